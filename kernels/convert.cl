@@ -1,0 +1,57 @@
+// Between pixels and the elements of a tensor. ELEMENT is the unsigned type of an element's size.
+
+#define RGB 0
+#define BGR 1
+#define GRAY 2
+
+// One item takes one pixel of one row. `table` has the element for each channel and level, and
+// `sources`, unless it is null, the picture for each row, or -1 for zeros.
+kernel void pack(global const uint *pictures, uint first_pixel, global const int *sources,
+                 global const uint *table, global ELEMENT *tensor, uint view, uint views, uint area,
+                 uint channels, uint pixel_stride, uint channel_stride)
+{
+    const uint index = get_global_id(0), row = get_global_id(1);
+    if (index >= area)
+        return;
+    const int source = sources ? sources[row] : (int)row;
+    const uint pixel = source < 0 ? 0 : pictures[first_pixel + source * area + index];
+    const uint keep = source < 0 ? 0 : ~0u;
+    const uint red = pixel & 255, green = (pixel >> 8) & 255, blue = (pixel >> 16) & 255;
+
+    const size_t image = ((size_t)row * views + view) * area;
+    if (channels == GRAY) {
+        tensor[image + index] = table[(19595 * red + 38470 * green + 7471 * blue + 32768) >> 16] & keep;
+        return;
+    }
+    global ELEMENT *element = tensor + 3 * image + (size_t)index * pixel_stride;
+    element[0] = table[channels == RGB ? red : blue] & keep;
+    element[channel_stride] = table[256 + green] & keep;
+    element[2 * (size_t)channel_stride] = table[512 + (channels == RGB ? blue : red)] & keep;
+}
+
+inline float value(global const ELEMENT *element, uint is_bfloat)
+{
+    if (sizeof(ELEMENT) == 1)
+        return *element;
+    if (sizeof(ELEMENT) == 4)
+        return as_float((uint)*element);
+    return is_bfloat ? as_float((uint)*element << 16) : vload_half(0, (global const half *)element);
+}
+
+// The reverse of `pack`. In channel c, an element's level is (element - inverse[c].x) * inverse[c].y.
+kernel void unpack(global const ELEMENT *tensor, global const float2 *inverse, global uint *pictures,
+                   uint is_bfloat, uint area, uint channels, uint pixel_stride, uint channel_stride)
+{
+    const uint index = get_global_id(0);
+    if (index >= area)
+        return;
+    const size_t image = get_global_id(1) * area;
+    global const ELEMENT *element = tensor + (channels == GRAY ? 1 : 3) * image + (size_t)index * pixel_stride;
+    uint pixel = 0;
+    for (uint colour = 0; colour < 3; colour++) {
+        const size_t c = channels == GRAY ? 0 : channels == RGB ? colour : 2 - colour;
+        const float level = (value(element + c * channel_stride, is_bfloat) - inverse[c].x) * inverse[c].y;
+        pixel |= (uint)convert_uchar_sat_rte(level) << 8 * colour;
+    }
+    pictures[image + index] = pixel;
+}

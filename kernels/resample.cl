@@ -1,0 +1,67 @@
+// Separable resampling with the tables and the rounding of the CPU path: rows first, then columns.
+//
+// Each item makes one output pixel and filters the few rows under it by itself. That repeats some
+// work, but needs no buffer between the passes and no second launch.
+
+// Mirrors `Filter` in src/gpu/slice.rs. Offsets are bytes from the start of the work buffer.
+typedef struct {
+    uint taps;
+    uint weights;
+    uint stride;
+    uint shift;
+} Filter;
+
+// Mirrors `Step` in src/gpu/slice.rs.
+typedef struct {
+    Filter x, y;
+    uint source;
+    uint source_width;
+    uint width;
+    uint height;
+    uint transpose;
+    // In pixels, within the batch's pictures if `is_last` and within the work buffer if not.
+    uint target;
+    uint is_last;
+    uint unused;
+} Step;
+
+// Mirrors `Entry` in src/gpu/slice.rs. The work buffer begins with one for each sample.
+typedef struct {
+    uint steps;
+    uint step_count;
+} Entry;
+
+inline int3 levels(uint pixel)
+{
+    return (int3)(pixel & 255, (pixel >> 8) & 255, (pixel >> 16) & 255);
+}
+
+kernel void resample(global uchar *work, global uint *pictures, uint step_index)
+{
+    const Entry entry = ((global const Entry *)work)[get_global_id(1)];
+    if (step_index >= entry.step_count)
+        return;
+    const Step step = ((global const Step *)(work + entry.steps))[step_index];
+    const uint index = get_global_id(0);
+    if (index >= step.width * step.height)
+        return;
+    const uint y = index / step.width, x = index - y * step.width;
+
+    const uint2 columns = ((global const uint2 *)(work + step.x.taps))[x];
+    const uint2 rows = ((global const uint2 *)(work + step.y.taps))[y];
+    global const short *across = (global const short *)(work + step.x.weights) + x * step.x.stride;
+    global const short *down = (global const short *)(work + step.y.weights) + y * step.y.stride;
+    global const uint *row = (global const uint *)(work + step.source) + rows.x * step.source_width + columns.x;
+
+    int3 total = 1 << (step.y.shift - 1);
+    for (uint j = 0; j < rows.y; j++, row += step.source_width) {
+        int3 sum = 1 << (step.x.shift - 1);
+        for (uint i = 0; i < columns.y; i++)
+            sum += levels(row[i]) * (int)across[i];
+        total += clamp(sum >> (int)step.x.shift, 0, 255) * (int)down[j];
+    }
+    total = clamp(total >> (int)step.y.shift, 0, 255);
+
+    global uint *target = (step.is_last ? pictures : (global uint *)work) + step.target;
+    target[step.transpose ? x * step.height + y : index] = total.x | total.y << 8 | total.z << 16;
+}

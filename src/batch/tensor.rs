@@ -1,0 +1,152 @@
+//! A tensor, and reading it in place.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use half::{bf16, f16};
+use ndarray::ArrayViewD;
+
+use crate::error::{Result, error};
+use crate::format::{DType, Format};
+use crate::geometry::Size;
+use crate::gpu::{Device, DeviceBuffer, PinnedBuffer};
+use crate::runtime::budget::Lease;
+use crate::runtime::host::HostBuffer;
+
+mod sealed {
+    pub trait Sealed: bytemuck::CheckedBitPattern + bytemuck::NoUninit {}
+}
+
+/// A Rust type that a tensor's elements can have.
+pub trait Element: sealed::Sealed {
+    /// The matching dtype.
+    const DTYPE: DType;
+}
+
+macro_rules! elements {
+    ($($type:ty: $dtype:ident),+) => {$(
+        impl sealed::Sealed for $type {}
+        impl Element for $type {
+            const DTYPE: DType = DType::$dtype;
+        }
+    )+};
+}
+elements!(u8: U8, f16: F16, bf16: BF16, f32: F32, i64: I64, bool: Bool);
+
+/// Where the elements are. They are complete, and nothing writes to them again.
+#[derive(Clone)]
+pub enum Storage {
+    /// An ordinary allocation, in words so that any element is aligned.
+    Small(Arc<[u64]>),
+    Copied(Arc<HostBuffer>),
+    Host(Arc<Lease<HostBuffer>>),
+    Pinned(Arc<Lease<PinnedBuffer>>),
+    Device(Arc<Lease<DeviceBuffer>>),
+}
+
+/// The images in a tensor.
+#[derive(Clone, Debug)]
+pub struct Images {
+    pub format: Format,
+    pub size: Size,
+}
+
+/// A dense array in row-major order. Clones share its memory, which returns to the pipeline's pool
+/// with the last of them.
+#[derive(Clone)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Vec<usize>,
+    pub(super) storage: Storage,
+    pub(super) images: Option<Images>,
+}
+
+impl Tensor {
+    pub(crate) fn small<T: Element>(shape: Vec<usize>, values: &[T]) -> Self {
+        let bytes: &[u8] = bytemuck::cast_slice(values);
+        let mut words = vec![0u64; bytes.len().div_ceil(8)];
+        bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
+        Self { dtype: T::DTYPE, shape, storage: Storage::Small(words.into()), images: None }
+    }
+
+    /// `shape` has the axes ahead of each image's own.
+    pub(crate) fn of_images(mut shape: Vec<usize>, images: Images, storage: Storage) -> Self {
+        shape.extend(images.format.axes(images.size.height, images.size.width));
+        Self { dtype: images.format.dtype, shape, storage, images: Some(images) }
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The form of its images, if it is one of the pipeline's outputs.
+    pub fn format(&self) -> Option<&Format> {
+        self.images.as_ref().map(|images| &images.format)
+    }
+
+    /// The height and width of its images, if it is one of the pipeline's outputs.
+    pub fn image_size(&self) -> Option<[usize; 2]> {
+        self.images.as_ref().map(|images| [images.size.height, images.size.width])
+    }
+
+    /// The device that it was left on.
+    pub fn device(&self) -> Option<&Device> {
+        self.device_buffer().map(|buffer| buffer.device())
+    }
+
+    /// The `cl_mem` of a tensor on a device. It is complete, and may be longer than the tensor. Only
+    /// read it, and keep the tensor until your commands are done.
+    pub fn raw_buffer(&self) -> Option<*mut c_void> {
+        self.device_buffer().map(|buffer| buffer.raw())
+    }
+
+    pub(super) fn device_buffer(&self) -> Option<&Arc<Lease<DeviceBuffer>>> {
+        if let Storage::Device(buffer) = &self.storage { Some(buffer) } else { None }
+    }
+
+    pub(super) fn byte_len(&self) -> usize {
+        self.shape.iter().product::<usize>() * self.dtype.size()
+    }
+
+    /// The bytes of a tensor on the host.
+    pub fn as_bytes(&self) -> Result<&[u8]> {
+        let memory: &crate::runtime::host::Bytes = match &self.storage {
+            Storage::Small(words) => return Ok(&bytemuck::cast_slice(words)[..self.byte_len()]),
+            Storage::Copied(buffer) => buffer,
+            Storage::Host(buffer) => buffer,
+            Storage::Pinned(buffer) => buffer,
+            Storage::Device(_) => {
+                return Err(error!(Usage, "the tensor is on the device")
+                    .with_help("call `to_host` or `copy_into`, or set the output's `memory` to \"host\""));
+            }
+        };
+        // SAFETY: nothing writes to a tensor's storage.
+        Ok(unsafe { memory.get(0..self.byte_len()) })
+    }
+
+    /// The elements of a tensor on the host, without a copy.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        if T::DTYPE != self.dtype {
+            return Err(error!(Usage, "the tensor holds {}, not {}", self.dtype, T::DTYPE)
+                .with_help("ask for that type, change the output's `dtype`, or convert with `copy_into`"));
+        }
+        Ok(bytemuck::checked::cast_slice(self.as_bytes()?))
+    }
+
+    /// A tensor on the host as an `ndarray` view, without a copy.
+    pub fn view<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
+        Ok(ArrayViewD::from_shape(self.shape(), self.as_slice()?).expect("the slice was cut to this shape"))
+    }
+}
+
+impl std::fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Tensor({} {:?})", self.dtype, self.shape)
+    }
+}

@@ -1,0 +1,36 @@
+//! Finds an image's orientation where Pillow does: in EXIF, or else in XMP.
+
+use crate::geometry::Orientation;
+
+pub const EXIF_PREFIX: &[u8] = b"Exif\0\0";
+
+/// Metadata that cannot be read leaves the picture as it is stored.
+pub fn orientation(exif: Option<&[u8]>, xmp: Option<&[u8]>) -> Orientation {
+    Orientation::from_exif(exif.and_then(from_exif).or_else(|| from_xmp(xmp?)).unwrap_or(1))
+}
+
+fn from_exif(mut exif: &[u8]) -> Option<u8> {
+    while let Some(rest) = exif.strip_prefix(EXIF_PREFIX) {
+        exif = rest;
+    }
+    let big_endian = exif.starts_with(b"MM");
+    let number = |at: usize, len: usize| {
+        let bytes = exif.get(at..at.checked_add(len)?)?.iter();
+        let push = |number: usize, byte: &u8| number << 8 | usize::from(*byte);
+        Some(if big_endian { bytes.fold(0, push) } else { bytes.rfold(0, push) })
+    };
+    let directory = number(4, 4)?;
+    let mut entries = (0..number(directory, 2)?).map(|index| directory + 2 + 12 * index);
+    let entry = entries.find(|&entry| number(entry, 2) == Some(0x0112))?;
+    // The standard asks for a SHORT, and some programs write a LONG.
+    let len = if number(entry + 2, 2)? == 4 { 4 } else { 2 };
+    u8::try_from(number(entry + 8, len)?).ok()
+}
+
+fn from_xmp(xmp: &[u8]) -> Option<u8> {
+    const NAME: &[u8] = b"tiff:Orientation";
+    memchr::memmem::find_iter(xmp, NAME).find_map(|at| match xmp[at + NAME.len()..] {
+        [b'=', b'"', digit, ..] | [b'>', digit, ..] if digit.is_ascii_digit() => Some(digit - b'0'),
+        _ => None,
+    })
+}

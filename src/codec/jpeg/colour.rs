@@ -1,0 +1,52 @@
+//! Converts a row of full-size components to pixels, in libjpeg's and Pillow's arithmetic.
+
+use super::frame::Colour;
+use crate::geometry::Pixel;
+use crate::simd::vectorised;
+
+#[inline(always)]
+fn pack([red, green, blue]: [i32; 3]) -> Pixel {
+    (red | green << 8 | blue << 16) as Pixel
+}
+
+#[inline(always)]
+fn from_ycbcr(y: u8, cb: u8, cr: u8) -> [i32; 3] {
+    let (cb, cr) = (i32::from(cb) - 128, i32::from(cr) - 128);
+    let channel = |chroma: i32| (i32::from(y) + ((chroma + (1 << 15)) >> 16)).clamp(0, 255);
+    [channel(91_881 * cr), channel(-22_554 * cb - 46_802 * cr), channel(116_130 * cb)]
+}
+
+/// `light` is the stored fourth component: Adobe's files invert their inks.
+#[inline(always)]
+fn from_inks(inks: [i32; 3], light: u8) -> Pixel {
+    pack(inks.map(|ink| {
+        let product = ink * i32::from(light) + 128;
+        i32::from(light) - ((product + (product >> 8)) >> 8)
+    }))
+}
+
+vectorised! {
+    pub fn convert(colour: Colour, rows: [&[u8]; 4], into: &mut [Pixel]) {
+        let [a, b, c, d] = rows;
+        let triples = a.iter().zip(b).zip(c).map(|((&a, &b), &c)| [a, b, c]);
+        match colour {
+            Colour::Grey => into.iter_mut().zip(a).for_each(|(into, &y)| *into = pack([y.into(); 3])),
+            Colour::Rgb => into.iter_mut().zip(triples).for_each(|(into, rgb)| *into = pack(rgb.map(i32::from))),
+            Colour::YCbCr => {
+                for (into, [y, cb, cr]) in into.iter_mut().zip(triples) {
+                    *into = pack(from_ycbcr(y, cb, cr));
+                }
+            }
+            Colour::Cmyk => {
+                for ((into, stored), &light) in into.iter_mut().zip(triples).zip(d) {
+                    *into = from_inks(stored.map(|sample| i32::from(!sample)), light);
+                }
+            }
+            Colour::Ycck => {
+                for ((into, [y, cb, cr]), &light) in into.iter_mut().zip(triples).zip(d) {
+                    *into = from_inks(from_ycbcr(y, cb, cr), light);
+                }
+            }
+        }
+    }
+}

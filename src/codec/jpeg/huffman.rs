@@ -1,0 +1,175 @@
+//! Huffman tables and the decoding of blocks on the CPU.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::damaged;
+use super::idct::{Block, SLOTS};
+use crate::error::Result;
+
+/// Codes up to this long take one look-up.
+const FAST_BITS: u32 = 10;
+
+/// What the end-of-block symbol adds to the coefficient's index. No run reaches this far.
+const END_OF_BLOCK: u8 = 128;
+
+/// What a code stands for.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C, align(4))]
+struct Symbol {
+    /// The bits of the code and of the value after it. 0 where there is no such code.
+    total: u8,
+    /// The bits of the code.
+    length: u8,
+    /// 63 less the bits of the value.
+    unused: u8,
+    /// The zeros before the coefficient, plus one.
+    advance: u8,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Table {
+    fast: [Symbol; 1 << FAST_BITS],
+    /// In the order of their codes.
+    symbols: [Symbol; 256],
+    /// For each length, the first 16-bit prefix past its codes, and what turns a code into an index.
+    lengths: [[i32; 2]; 16],
+}
+
+/// Calls `each` with every code, its length and its symbol, in order.
+pub fn codes(
+    (counts, symbols): (&[u8], &[u8]),
+    is_dc: bool,
+    mut each: impl FnMut(u32, u32, u8),
+) -> Result<()> {
+    let (mut code, mut symbols) = (0, symbols.iter());
+    for (length, &count) in (1..).zip(counts) {
+        for &symbol in symbols.by_ref().take(count.into()) {
+            if code >> length != 0 || (is_dc && symbol > 15) {
+                return Err(damaged("a Huffman table is malformed"));
+            }
+            each(code, length, symbol);
+            code += 1;
+        }
+        code <<= 1;
+    }
+    Ok(())
+}
+
+impl Table {
+    pub fn fill(&mut self, table: (&[u8], &[u8]), is_dc: bool) -> Result<()> {
+        self.fast.fill(Symbol::default());
+        self.lengths.fill([0; 2]);
+        let mut index = 0;
+        codes(table, is_dc, |code, length, symbol| {
+            let (run, size) = (symbol >> 4, symbol & 15);
+            let advance = if size == 0 && run != 15 { END_OF_BLOCK } else { run + 1 };
+            let symbol =
+                Symbol { total: length as u8 + size, length: length as u8, unused: 63 - size, advance };
+            if let Some(spare) = FAST_BITS.checked_sub(length) {
+                self.fast[(code << spare) as usize..][..1 << spare].fill(symbol);
+            }
+            self.symbols[index] = symbol;
+            self.lengths[length as usize - 1] =
+                [(code as i32 + 1) << (16 - length), index as i32 - code as i32];
+            index += 1;
+        })
+    }
+
+    #[cold]
+    fn long_code(&self, bits: u64) -> Option<Symbol> {
+        let prefix = (bits >> 48) as i32;
+        let length = (FAST_BITS as usize + 1..=16).find(|length| prefix < self.lengths[length - 1][0])?;
+        Some(self.symbols[((prefix >> (16 - length)) + self.lengths[length - 1][1]) as usize])
+    }
+}
+
+/// Reads unstuffed data that ends in [`Bits::PADDING`] spare bytes.
+#[derive(Clone, Copy)]
+pub struct Bits<'a> {
+    data: &'a [u8],
+    /// The next byte that is not counted in `count`.
+    next: usize,
+    /// The coming bits, the first at the top. Right after a refill all 64 are valid.
+    window: u64,
+    count: u32,
+}
+
+impl<'a> Bits<'a> {
+    /// An MCU can use 31 bits for each coefficient, and the position is checked only between MCUs.
+    pub const PADDING: usize = super::frame::MAX_MCU_BLOCKS * 64 * 4 + 16;
+
+    #[inline(always)]
+    pub fn new(data: &'a [u8], start: usize) -> Self {
+        let mut bits = Self { data, next: start, window: 0, count: 0 };
+        bits.refill();
+        bits
+    }
+
+    /// In bits.
+    #[inline(always)]
+    pub fn position(&self) -> usize {
+        self.next * 8 - self.count as usize
+    }
+
+    #[inline(always)]
+    fn refill(&mut self) {
+        let word = self.data[self.next..self.next + 8].try_into().expect("eight bytes");
+        self.window |= u64::from_be_bytes(word) >> self.count;
+        self.next += (63 - self.count as usize) >> 3;
+        self.count |= 56;
+    }
+
+    /// The next symbol and its value. Two short codes fit between refills, and leave enough for a
+    /// look-up, so the refill comes after the look-up and stays off the chain from code to code.
+    #[inline(always)]
+    fn read<const REFILL: bool>(&mut self, table: &Table) -> Option<(Symbol, i16)> {
+        let mut symbol = table.fast[(self.window >> (64 - FAST_BITS)) as usize];
+        if REFILL {
+            self.refill();
+        }
+        if symbol.total == 0 {
+            self.refill();
+            symbol = table.long_code(self.window)?;
+            let value = self.take(symbol);
+            self.refill();
+            return Some((symbol, value));
+        }
+        Some((symbol, self.take(symbol)))
+    }
+
+    #[inline(always)]
+    fn take(&mut self, symbol: Symbol) -> i16 {
+        let value = self.window.wrapping_shl(symbol.length.into());
+        self.window = self.window.wrapping_shl(symbol.total.into());
+        self.count -= u32::from(symbol.total);
+        // A value that begins with 0 is negative, and its bits are inverted.
+        let negative = !(value as i64 >> 63);
+        let magnitude = ((value ^ negative as u64) >> 1).wrapping_shr(symbol.unused.into());
+        ((magnitude as i64 ^ negative) - negative) as i16
+    }
+
+    /// Reads one block into `block`, which is all zeros, or only passes over it. `None` is damage.
+    #[inline(always)]
+    pub fn block<const KEEP: bool>(
+        &mut self,
+        [dc, ac]: [&Table; 2],
+        last_dc: &mut i16,
+        block: &mut Block,
+    ) -> Option<()> {
+        *last_dc = last_dc.wrapping_add(self.read::<true>(dc)?.1);
+        if KEEP {
+            block.0[0] = *last_dc;
+        }
+        let mut index = 0u8;
+        let mut put = |(symbol, value): (Symbol, i16)| {
+            index += symbol.advance;
+            if KEEP {
+                block.0[usize::from(SLOTS[usize::from(index)] & 127)] = value;
+            }
+            index >= 63
+        };
+        while !put(self.read::<false>(ac)?) && !put(self.read::<true>(ac)?) {}
+        (index == 63 || index >= END_OF_BLOCK).then_some(())
+    }
+}

@@ -1,0 +1,85 @@
+//! The JPEGs that `zune-jpeg` decodes, as far as their planes.
+
+use smallvec::SmallVec;
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::errors::DecodeErrors;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::options::DecoderOptions;
+
+use super::frame::{Component, Frame, Process};
+use super::markers::{EOI, SOS, is_metadata, next_segment};
+use super::planes::{Painter, Plane};
+use super::{cut_short, damaged, standard};
+use crate::codec::{Needs, guarded};
+use crate::error::Result;
+use crate::geometry::Size;
+use crate::runtime::host::Carver;
+
+fn copy_len(file_len: usize) -> usize {
+    file_len + standard::SEGMENT.len() + 2
+}
+
+fn plane_size(frame: &Frame, component: &Component) -> Size {
+    frame.sampling(component).size
+}
+
+pub fn needs(frame: &Frame, file_len: usize) -> Needs {
+    let planes =
+        frame.components.iter().map(|component| Carver::bytes::<u8>(plane_size(frame, component).area()));
+    let blocks: usize = frame.components.iter().map(|component| component.across() * component.down()).sum();
+    // The library keeps every coefficient, in 16 bits, until the last scan.
+    let library = frame.mcus().area() * blocks * 128;
+    Needs { scratch: Carver::bytes::<u8>(copy_len(file_len)) + planes.sum::<usize>(), library }
+}
+
+pub fn decode(frame: &Frame, file: &[u8], scratch: &mut Carver, painter: &mut Painter) -> Result<()> {
+    if !frame.has_end && frame.process != Process::Salvage {
+        return Err(cut_short());
+    }
+    let plain = without_metadata(frame, file, scratch.take(copy_len(file.len())))?;
+    let plane = |size: Size| Plane { samples: scratch.take(size.area()), size, left: 0 };
+    let mut planes: SmallVec<[_; 4]> =
+        frame.components.iter().map(|at| plane_size(frame, at)).map(plane).collect();
+    // Whatever the file does not reach is grey.
+    planes.iter_mut().for_each(|plane| plane.samples.fill(128));
+    guarded(|| decode_planes(plain, &mut planes).map_err(|cause| damaged(cause.to_string().trim())))?;
+    painter.paint(&planes, usize::MAX);
+    Ok(())
+}
+
+fn decode_planes(file: &[u8], planes: &mut [Plane]) -> Result<(), DecodeErrors> {
+    let options =
+        DecoderOptions::default().set_max_width(1 << 16).set_max_height(1 << 16).set_strict_mode(false);
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(file), options);
+    decoder.decode_headers()?;
+    let strides: SmallVec<[_; 4]> = planes.iter().map(|plane| plane.size.width).collect();
+    let mut samples: SmallVec<[_; 4]> = planes.iter_mut().map(|plane| &mut *plane.samples).collect();
+    let mut session = decoder.raw_output();
+    session.set_input_complete();
+    session.decode_into_planes_strided(&mut samples, &strides)
+}
+
+/// Copies what the planes depend on. The library refuses some metadata that libjpeg passes over.
+fn without_metadata<'a>(frame: &Frame, file: &[u8], copy: &'a mut [u8]) -> Result<&'a [u8]> {
+    let mut len = 0;
+    let mut append = |bytes: &[u8]| {
+        copy[len..][..bytes.len()].copy_from_slice(bytes);
+        len += bytes.len();
+    };
+    append(&file[..2]);
+    if frame.process != Process::Arithmetic {
+        append(standard::SEGMENT);
+    }
+    let mut at = 2;
+    loop {
+        let (marker, contents) = next_segment(file, at)?;
+        at = contents.end;
+        match marker {
+            SOS => break append(&file[contents.start - 4..]),
+            _ if is_metadata(marker) => {}
+            _ => append(&file[contents.start - 4..at]),
+        }
+    }
+    append(&[0xff, EOI]);
+    Ok(&copy[..len])
+}

@@ -1,0 +1,59 @@
+//! JPEG, with the bytes of libjpeg-turbo's defaults.
+//!
+//! Sequential Huffman files with one scan, which are most, have a decoder of their own that works
+//! only on a region. `zune-jpeg` takes the rest as far as their planes. Upsampling and colour are
+//! done here for both.
+
+mod colour;
+mod frame;
+mod huffman;
+mod idct;
+mod library;
+mod markers;
+mod planes;
+mod region;
+mod scan;
+mod standard;
+
+pub use frame::{Frame, Process};
+pub use markers::header;
+
+use super::{Needs, Strip};
+use crate::error::{Error, Result, error};
+use crate::geometry::Region;
+use crate::runtime::host::Carver;
+
+impl Frame {
+    pub(super) fn needs(&self, file_len: usize, region: Region) -> Needs {
+        let needs = match self.process {
+            Process::Sequential => {
+                Needs { scratch: region::scratch_bytes(self, file_len, region), library: 0 }
+            }
+            _ => library::needs(self, file_len),
+        };
+        Needs { scratch: needs.scratch + planes::Painter::bytes(self, region), ..needs }
+    }
+
+    pub(super) fn decode(
+        &self,
+        file: &[u8],
+        region: Region,
+        scratch: &mut Carver,
+        strip: &mut Strip,
+    ) -> Result<()> {
+        let mut painter = planes::Painter::new(self, region, scratch, strip);
+        match self.process {
+            Process::Sequential => region::decode(self, file, region, scratch, &mut painter),
+            _ => library::decode(self, file, scratch, &mut painter),
+        }
+    }
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    error!(Sample, "the JPEG is damaged: {cause}")
+}
+
+fn cut_short() -> Error {
+    error!(Sample, "the JPEG is cut short (truncated)")
+        .with_help("fetch the file again, or set `source.allow_truncated = true` to use what is there")
+}

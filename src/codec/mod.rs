@@ -1,0 +1,90 @@
+//! Headers and decoding. A decoder hands the rows of one region to a sink, while they are in cache.
+
+mod exif;
+pub mod jpeg;
+mod png;
+mod still;
+mod strip;
+
+use crate::error::{Result, error};
+use crate::geometry::{Orientation, Region, Rows, Size};
+use crate::runtime::host::Carver;
+use strip::Strip;
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub exif: bool,
+    pub allow_truncated: bool,
+}
+
+/// What is known of an image before it is decoded.
+pub struct Header {
+    /// As stored.
+    pub size: Size,
+    pub orientation: Orientation,
+    pub coding: Coding,
+}
+
+pub enum Coding {
+    Jpeg(jpeg::Frame),
+    Still(still::Still),
+}
+
+/// The memory that a decode uses.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    /// Bytes that the caller provides.
+    pub scratch: usize,
+    /// An estimate of what a library allocates by itself.
+    pub library: usize,
+}
+
+impl Header {
+    /// Tells the format by content.
+    pub fn read(file: &[u8], options: Options) -> Result<Self> {
+        let mut header = match file {
+            [] => Err(error!(Sample, "the file is empty")),
+            [0xff, 0xd8, ..] => jpeg::header(file, options),
+            _ => still::header(file),
+        }?;
+        if header.size.area() == 0 {
+            return Err(error!(Sample, "the image has no pixels: it is {}", header.size));
+        }
+        if !options.exif {
+            header.orientation = Orientation::default();
+        }
+        Ok(header)
+    }
+
+    pub fn needs(&self, file_len: usize, region: Region) -> Needs {
+        let needs = match &self.coding {
+            Coding::Jpeg(frame) => frame.needs(file_len, region),
+            Coding::Still(still) => still.needs(self.size, file_len),
+        };
+        Needs { scratch: needs.scratch + Strip::bytes(region), ..needs }
+    }
+
+    /// Gives `sink` every row of `region` once, from the top down.
+    pub fn decode(
+        &self,
+        file: &[u8],
+        region: Region,
+        scratch: &mut Carver,
+        sink: &mut dyn FnMut(Rows),
+    ) -> Result<()> {
+        let mut strip = Strip::new(region, scratch, sink);
+        match &self.coding {
+            Coding::Jpeg(frame) => frame.decode(file, region, scratch, &mut strip),
+            Coding::Still(still) => still.decode(file, self.size, region, scratch, &mut strip),
+        }?;
+        strip.flush();
+        Ok(())
+    }
+}
+
+/// Runs a library's decoder. A panic on a malformed file is that file's failure, not the pipeline's.
+fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(decode)).unwrap_or_else(|panic| {
+        Err(error!(Sample, "the decoder gave up: {}", crate::error::panic_text(&*panic)))
+    })
+}

@@ -1,0 +1,252 @@
+//! How pixels become the elements of a tensor.
+
+use std::fmt;
+
+use half::{bf16, f16};
+
+use crate::error::{Result, error};
+use crate::geometry::Size;
+
+/// Declares a public enum together with the words for it in a pipeline file.
+macro_rules! keywords {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum $name { $($(#[$doc])* $variant,)+ }
+
+        impl $crate::format::Keyword for $name {
+            const ALL: &'static [Self] = &[$(Self::$variant),+];
+
+            fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word,)+ }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad($crate::format::Keyword::word(*self))
+            }
+        }
+    };
+}
+pub(crate) use keywords;
+
+pub trait Keyword: Copy + 'static {
+    const ALL: &'static [Self];
+
+    fn word(self) -> &'static str;
+}
+
+keywords! {
+    /// The type of a tensor's elements.
+    DType {
+        /// A byte.
+        U8 = "u8",
+        /// IEEE half precision.
+        F16 = "f16",
+        /// The upper half of an `f32`, rounded.
+        BF16 = "bf16",
+        /// Single precision.
+        F32 = "f32",
+        /// For labels; not for images.
+        I64 = "i64",
+        /// For flags; not for images.
+        Bool = "bool",
+    }
+}
+
+impl DType {
+    pub(crate) const FOR_IMAGES: [Self; 4] = [Self::U8, Self::F16, Self::BF16, Self::F32];
+
+    /// The bytes of one element.
+    pub fn size(self) -> usize {
+        match self {
+            Self::U8 | Self::Bool => 1,
+            Self::F16 | Self::BF16 => 2,
+            Self::F32 => 4,
+            Self::I64 => 8,
+        }
+    }
+}
+
+keywords! {
+    /// The order of an image tensor's axes.
+    Layout {
+        /// Batch, channel, row, column.
+        Nchw = "nchw",
+        /// Batch, row, column, channel.
+        Nhwc = "nhwc",
+    }
+}
+
+keywords! {
+    /// The channels of an image tensor.
+    Channels {
+        /// Red, green, blue.
+        Rgb = "rgb",
+        /// Blue, green, red.
+        Bgr = "bgr",
+        /// One channel, by the weights of ITU-R BT.601, as in Pillow.
+        Gray = "gray",
+    }
+}
+
+impl Channels {
+    pub(crate) fn count(self) -> usize {
+        if self == Self::Gray { 1 } else { 3 }
+    }
+}
+
+/// The form of an image tensor. The default is `f32` RGB in NCHW order, from 0 to 1.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Format {
+    pub(crate) dtype: DType,
+    pub(crate) layout: Layout,
+    pub(crate) channels: Channels,
+    pub(crate) scaling: Option<Scaling>,
+}
+
+/// Each list has one value for all channels, or one for each.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Scaling {
+    Normalize { mean: Vec<f32>, std: Vec<f32> },
+    Affine { multiplier: Vec<f32>, offset: Vec<f32> },
+}
+
+impl Scaling {
+    /// The two lists with their keys in a pipeline file. The second one scales.
+    pub fn lists(&self) -> [(&'static str, &[f32]); 2] {
+        match self {
+            Self::Normalize { mean, std } => [("mean", mean), ("std", std)],
+            Self::Affine { multiplier, offset } => [("offset", offset), ("multiplier", multiplier)],
+        }
+    }
+}
+
+/// For each of up to three channels, the bits of the element for each level of a pixel. Looking
+/// elements up gives the same bytes on every device, whatever its floating point does.
+pub type Table = [[u32; 256]; 3];
+
+impl Default for Format {
+    fn default() -> Self {
+        Self::new(DType::F32)
+    }
+}
+
+impl Format {
+    /// RGB in NCHW order. Floats run from 0 to 1.
+    pub fn new(dtype: DType) -> Self {
+        Self { dtype, layout: Layout::Nchw, channels: Channels::Rgb, scaling: None }
+    }
+
+    /// Sets the order of the axes.
+    #[must_use]
+    pub fn layout(self, layout: Layout) -> Self {
+        Self { layout, ..self }
+    }
+
+    /// Sets the channels.
+    #[must_use]
+    pub fn channels(self, channels: Channels) -> Self {
+        Self { channels, ..self }
+    }
+
+    /// Makes each element `(pixel / 255 - mean) / std`. The lists are in the order of the channels.
+    #[must_use]
+    pub fn normalize(self, mean: impl Into<Vec<f32>>, std: impl Into<Vec<f32>>) -> Self {
+        Self { scaling: Some(Scaling::Normalize { mean: mean.into(), std: std.into() }), ..self }
+    }
+
+    /// Makes each element `pixel * multiplier + offset`, in place of [`Format::normalize`].
+    #[must_use]
+    pub fn affine(self, multiplier: impl Into<Vec<f32>>, offset: impl Into<Vec<f32>>) -> Self {
+        Self {
+            scaling: Some(Scaling::Affine { multiplier: multiplier.into(), offset: offset.into() }),
+            ..self
+        }
+    }
+
+    /// Gives the key that is at fault with the error.
+    pub(crate) fn check(&self) -> Result<(), (&'static str, crate::Error)> {
+        if !DType::FOR_IMAGES.contains(&self.dtype) {
+            let error =
+                error!(Usage, "images cannot be {}", self.dtype).with_help("use u8, f16, bf16 or f32");
+            return Err(("dtype", error));
+        }
+        let count = self.channels.count();
+        for (position, (key, values)) in self.scaling.iter().flat_map(Scaling::lists).enumerate() {
+            let error = if self.dtype == DType::U8 {
+                let [(first, _), (second, _)] = self.scaling.as_ref().expect("in its loop").lists();
+                error!(Usage, "`{first}` and `{second}` cannot apply to u8")
+                    .with_help("choose a float `dtype`, or remove them")
+            } else if values.len() != 1 && values.len() != count {
+                error!(Usage, "`{key}` has {} values, but {} has {count}", values.len(), self.channels)
+                    .with_help("give one value for each channel, or one for all")
+            } else if values.iter().any(|value| !value.is_finite() || (position == 1 && *value == 0.0)) {
+                error!(Usage, "`{key}` must be finite{}", if position == 1 { " and not 0" } else { "" })
+            } else {
+                continue;
+            };
+            return Err((key, error));
+        }
+        Ok(())
+    }
+
+    /// The element for a level, before rounding to the dtype. The arithmetic is torchvision's.
+    pub(crate) fn value(&self, channel: usize, level: u8) -> f32 {
+        let (level, pick) = (f32::from(level), |values: &[f32]| values[channel % values.len()]);
+        match &self.scaling {
+            None if self.dtype == DType::U8 => level,
+            None => level / 255.0,
+            Some(Scaling::Normalize { mean, std }) => (level / 255.0 - pick(mean)) / pick(std),
+            Some(Scaling::Affine { multiplier, offset }) => level * pick(multiplier) + pick(offset),
+        }
+    }
+
+    /// For each channel, `[zero, gain]` such that an element's level is `(element - zero) * gain`.
+    pub(crate) fn inverse(&self) -> [[f32; 2]; 3] {
+        [0, 1, 2].map(|c| [self.value(c, 0), 255.0 / (self.value(c, 255) - self.value(c, 0))])
+    }
+
+    pub(crate) fn table(&self) -> Box<Table> {
+        let bits = |value: f32| match self.dtype {
+            DType::F16 => f16::from_f32(value).to_bits().into(),
+            DType::BF16 => bf16::from_f32(value).to_bits().into(),
+            DType::F32 => value.to_bits(),
+            _ => value as u32,
+        };
+        Box::new([0, 1, 2].map(|channel| std::array::from_fn(|level| bits(self.value(channel, level as u8)))))
+    }
+
+    /// The axes of one image. `T` is a length, or one that may be unknown.
+    pub(crate) fn axes<T: From<usize>>(&self, height: T, width: T) -> [T; 3] {
+        let channels = self.channels.count().into();
+        match self.layout {
+            Layout::Nchw => [channels, height, width],
+            Layout::Nhwc => [height, width, channels],
+        }
+    }
+
+    /// The distance in elements between the pixels, and between the channels, of an image.
+    pub(crate) fn strides(&self, size: Size) -> (usize, usize) {
+        match self.layout {
+            Layout::Nchw => (1, size.area()),
+            Layout::Nhwc => (self.channels.count(), 1),
+        }
+    }
+
+    pub(crate) fn image_bytes(&self, size: Size) -> usize {
+        size.area() * self.channels.count() * self.dtype.size()
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.dtype, self.layout, self.channels)?;
+        self.scaling
+            .iter()
+            .flat_map(Scaling::lists)
+            .try_for_each(|(key, values)| write!(f, ", {key} {values:?}"))
+    }
+}

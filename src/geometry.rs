@@ -1,0 +1,116 @@
+//! Sizes and rectangles in whole pixels, and the pixel itself.
+
+use std::fmt;
+
+/// Red, green and blue in the low three bytes, red lowest. The top byte means nothing.
+pub type Pixel = u32;
+
+#[inline(always)]
+pub fn pixel(red: u8, green: u8, blue: u8) -> Pixel {
+    u32::from_le_bytes([red, green, blue, 0])
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Size {
+    pub height: usize,
+    pub width: usize,
+}
+
+impl Size {
+    pub fn new(height: usize, width: usize) -> Self {
+        Self { height, width }
+    }
+
+    pub fn area(self) -> usize {
+        self.height * self.width
+    }
+
+    pub fn transposed_if(self, transpose: bool) -> Self {
+        if transpose { Self::new(self.width, self.height) } else { self }
+    }
+}
+
+/// Height first, like every pair of sizes.
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}x{}", self.height, self.width)
+    }
+}
+
+/// A run of pixels on one axis, without `end`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Span {
+    pub fn new(start: usize, end: usize) -> Self {
+        Self { start, end }
+    }
+
+    pub fn len(self) -> usize {
+        self.end - self.start
+    }
+
+    pub fn range(self) -> std::ops::Range<usize> {
+        self.start..self.end
+    }
+
+    fn hull(self, other: Self) -> Self {
+        Self::new(self.start.min(other.start), self.end.max(other.end))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Region {
+    pub x: Span,
+    pub y: Span,
+}
+
+impl Region {
+    pub fn size(self) -> Size {
+        Size::new(self.y.len(), self.x.len())
+    }
+
+    /// The smallest region that covers both.
+    pub fn hull(self, other: Self) -> Self {
+        Self { x: self.x.hull(other.x), y: self.y.hull(other.y) }
+    }
+}
+
+/// How stored pixels are turned upright: first the transposition, then the flips.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Orientation {
+    pub transpose: bool,
+    pub flip_x: bool,
+    pub flip_y: bool,
+}
+
+impl Orientation {
+    /// From the value of EXIF's tag. Values outside 2 to 8 leave the picture as stored.
+    pub fn from_exif(tag: u8) -> Self {
+        Self {
+            transpose: matches!(tag, 5..=8),
+            flip_x: matches!(tag, 2 | 3 | 6 | 7),
+            flip_y: matches!(tag, 3 | 4 | 7 | 8),
+        }
+    }
+}
+
+/// Consecutive rows of a region, on their way from a decoder to the first step.
+///
+/// `pixels` goes on for [`Rows::slack`] past the last row, so vector code may read beyond a row's end.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    /// The index of the first row within the region.
+    pub first: usize,
+    pub size: Size,
+    pub pixels: &'a [Pixel],
+}
+
+impl Rows<'_> {
+    pub fn slack(width: usize) -> usize {
+        width + 4
+    }
+}

@@ -1,0 +1,51 @@
+//! Program binaries on disk. Whatever goes wrong here only costs a compile.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+
+use super::DeviceInfo;
+
+/// The file for one program on one device and driver. It holds the binary's SHA-256 and then the
+/// binary, because drivers crash on a damaged one.
+pub struct Entry(PathBuf);
+
+impl Entry {
+    pub fn new(source: &str, options: &str, device: &DeviceInfo) -> Option<Self> {
+        let moved = std::env::var_os("FEEDMILL_CACHE_DIR").filter(|folder| !folder.is_empty());
+        let folder = moved.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("feedmill")))?;
+        let parts = [
+            source,
+            options,
+            &device.name,
+            &device.vendor,
+            &device.version,
+            &device.driver,
+            &device.platform,
+        ];
+        let name: String =
+            Sha256::digest(parts.join("\0")).iter().map(|byte| format!("{byte:02x}")).collect();
+        Some(Self(folder.join(name + ".bin")))
+    }
+
+    pub fn load(&self) -> Option<Vec<u8>> {
+        let contents = std::fs::read(&self.0).ok()?;
+        let (sum, binary) = contents.split_at_checked(32)?;
+        (Sha256::digest(binary)[..] == *sum).then(|| binary.to_vec())
+    }
+
+    /// The file is renamed into place, so other processes see all of it or none.
+    pub fn store(&self, binary: &[u8]) -> std::io::Result<()> {
+        let folder = self.0.parent().unwrap_or(&self.0);
+        let write = || {
+            std::fs::create_dir_all(folder)?;
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(&Sha256::digest(binary))?;
+            file.write_all(binary)?;
+            Ok(file.persist(&self.0).map(drop)?)
+        };
+        write()
+            .map_err(|cause: std::io::Error| std::io::Error::other(format!("{}: {cause}", folder.display())))
+    }
+}

@@ -1,0 +1,75 @@
+//! A pipeline's `device` setting.
+
+use std::fmt;
+
+use super::{DeviceInfo, devices, driver_advice};
+use crate::error::{Error, Result, error};
+
+/// Where a pipeline runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeviceChoice {
+    /// The first GPU where there is one, and otherwise the CPU path.
+    #[default]
+    Auto,
+    /// The CPU path, without OpenCL.
+    Cpu,
+    /// A GPU by its number. Discrete ones come first, in PCI order.
+    Gpu(usize),
+    /// Any OpenCL device, by its index in [`devices`].
+    OpenCl(usize),
+}
+
+impl DeviceChoice {
+    /// The device that this names, or `None` for the CPU path.
+    pub(crate) fn resolve(self) -> Result<Option<DeviceInfo>> {
+        if self == Self::Cpu {
+            return Ok(None);
+        }
+        let name = if self == Self::Auto { Self::Gpu(0) } else { self }.to_string();
+        let devices = devices();
+        let found = devices.iter().find(|device| device.id == name || device.gpu.as_ref() == Some(&name));
+        if found.is_some() || self == Self::Auto {
+            return Ok(found.cloned());
+        }
+        let present = devices
+            .iter()
+            .map(|device| format!("{} ({})", device.gpu.as_ref().unwrap_or(&device.id), device.name));
+        let present: Vec<_> = present.chain(["cpu".into()]).collect();
+        let help: Vec<_> = driver_advice()
+            .into_iter()
+            .chain([format!("set `device` to one of: {}", present.join(", "))])
+            .collect();
+        Err(error!(Device, "there is no device `{name}`").with_help(help.join("\n  help: ")))
+    }
+}
+
+impl std::str::FromStr for DeviceChoice {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let lower = text.trim().to_lowercase();
+        let (kind, number) =
+            lower.split_once(':').map_or((&*lower, None), |(kind, number)| (kind, Some(number.parse())));
+        match (kind, number) {
+            ("auto", None) => Ok(Self::Auto),
+            ("cpu", None) => Ok(Self::Cpu),
+            ("gpu", None) => Ok(Self::Gpu(0)),
+            ("gpu", Some(Ok(index))) => Ok(Self::Gpu(index)),
+            ("opencl", Some(Ok(index))) => Ok(Self::OpenCl(index)),
+            _ => Err(error!(Spec, "unknown device `{text}`")
+                .with_help("use auto, cpu, gpu, gpu:N or opencl:N; `feedmill devices` lists them")),
+        }
+    }
+}
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Cpu => f.write_str("cpu"),
+            Self::Gpu(index) => write!(f, "gpu:{index}"),
+            Self::OpenCl(index) => write!(f, "opencl:{index}"),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Converts between pictures and tensors on the device.
+
+use std::sync::Arc;
+
+use super::cl::Raw;
+use super::job::{Arg, Holds, uint};
+use super::programs::{Kernel, Recipe};
+use super::{Device, DeviceBuffer, Job};
+use crate::error::Result;
+use crate::format::{DType, Format};
+use crate::geometry::Size;
+
+const GROUP: usize = 256;
+
+/// The arguments with which both kernels end.
+fn shape_args(format: &Format, size: Size) -> [Arg; 4] {
+    let (pixel_stride, channel_stride) = format.strides(size);
+    [size.area(), format.channels as usize, pixel_stride, channel_stride].map(uint)
+}
+
+/// Pictures of one size that lie one after another in a buffer.
+pub struct Pictures<'a, B> {
+    pub buffer: &'a Arc<B>,
+    pub first_pixel: usize,
+    pub size: Size,
+}
+
+/// Which rows of a tensor are written, and from which pictures.
+pub struct Gather<'a> {
+    pub rows: usize,
+    /// For each row its picture, or -1 for zeros. Without it, each row takes its own.
+    pub sources: Option<&'a Arc<DeviceBuffer>>,
+    /// The place within each row, and the number of places.
+    pub view: (usize, usize),
+}
+
+/// Writes tensors of one format.
+pub struct Packer {
+    kernel: Kernel,
+    table: Arc<DeviceBuffer>,
+    format: Format,
+}
+
+impl Packer {
+    /// Compiles, unless that was done before.
+    pub fn new(device: &Device, format: &Format) -> Result<Self> {
+        let kernel = Kernel::new(device, &Recipe::convert(format.dtype), "pack")?;
+        Ok(Self { kernel, table: DeviceBuffer::constant(device, &*format.table())?, format: format.clone() })
+    }
+
+    pub fn pack(
+        &self,
+        job: &mut Job,
+        from: Pictures<impl Holds<DeviceBuffer>>,
+        gather: Gather,
+        tensor: &Arc<impl Holds<DeviceBuffer>>,
+    ) {
+        let sources =
+            gather.sources.map_or(Arg::Buffer(Raw(std::ptr::null_mut())), |sources| job.buffer(sources));
+        let mut args =
+            vec![job.buffer(from.buffer), uint(from.first_pixel), sources, job.buffer(&self.table)];
+        args.extend([job.buffer(tensor), uint(gather.view.0), uint(gather.view.1)]);
+        args.extend(shape_args(&self.format, from.size));
+        job.launch(&self.kernel, args, [from.size.area(), gather.rows], GROUP);
+    }
+}
+
+/// Recovers the pixels of a tensor's `count` images, into a new buffer.
+pub fn unpack(
+    job: &mut Job,
+    tensor: &Arc<impl Holds<DeviceBuffer>>,
+    format: &Format,
+    size: Size,
+    count: usize,
+) -> Result<Arc<DeviceBuffer>> {
+    let device = tensor.held().device();
+    let kernel = Kernel::new(device, &Recipe::convert(format.dtype), "unpack")?;
+    let pictures = Arc::new(DeviceBuffer::new(device, 4 * size.area() * count)?);
+    let inverse = DeviceBuffer::constant(device, &format.inverse())?;
+    let mut args = vec![job.buffer(tensor), job.buffer(&inverse), job.buffer(&pictures)];
+    args.push(uint((format.dtype == DType::BF16).into()));
+    args.extend(shape_args(format, size));
+    job.launch(&kernel, args, [size.area(), count], GROUP);
+    Ok(pictures)
+}

@@ -1,0 +1,97 @@
+//! One in-order command queue, which runs one job at a time. Jobs on different lanes overlap.
+
+use std::time::{Duration, Instant};
+
+use cl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, create_command_queue, flush};
+use cl3::event::*;
+
+use super::Submission;
+use crate::error::Result;
+use crate::gpu::cl::{Context, Event, Explain, Queue};
+use crate::gpu::job::{Command, KernelObjects, Timing};
+use crate::gpu::{DeviceInfo, Report};
+
+pub struct Lane {
+    index: usize,
+    queue: Queue,
+    running: Option<Running>,
+}
+
+struct Running {
+    submission: Submission,
+    /// One for each command that reached the driver.
+    events: Vec<Event>,
+    enqueued_at: Instant,
+    enqueued: Result<()>,
+}
+
+impl Lane {
+    pub fn new(index: usize, context: &Context, device: &DeviceInfo) -> Result<Self> {
+        // SAFETY: the device is the context's own, and the new queue's reference is ours.
+        let queue = unsafe {
+            create_command_queue(context.raw(), device.raw.0, CL_QUEUE_PROFILING_ENABLE)
+                .map(|raw| Queue::new(raw))
+        };
+        Ok(Self { index, queue: queue.explain("create a command queue")?, running: None })
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.running.is_none()
+    }
+
+    pub fn start(&mut self, submission: Submission, kernels: &mut KernelObjects) {
+        let running = self.running.insert(Running {
+            submission,
+            events: Vec::new(),
+            enqueued_at: Instant::now(),
+            enqueued: Ok(()),
+        });
+        let enqueued = running.submission.job.commands.iter().try_for_each(|command| {
+            // SAFETY: the lane keeps the job until its last event has completed, also after an error.
+            running.events.push(unsafe { command.enqueue(&self.queue, kernels) }?);
+            Ok(())
+        });
+        running.enqueued = enqueued.and(flush(self.queue.raw()).explain("flush a queue"));
+    }
+
+    /// The job and its outcome, once the device is done with it.
+    pub fn poll(&mut self) -> Option<(Submission, Result<Report>)> {
+        let is_done =
+            |running: &mut Running| running.events.last().is_none_or(|last| status(last) != Ok(false));
+        let running = self.running.take_if(is_done)?;
+        let outcome = running.report(self.index);
+        Some((running.submission, outcome))
+    }
+}
+
+/// Whether the event's command has completed.
+fn status(event: &Event) -> Result<bool, i32> {
+    match get_event_info(event.raw(), CL_EVENT_COMMAND_EXECUTION_STATUS)?.into() {
+        code @ ..0 => Err(code),
+        state => Ok(state == CL_COMPLETE),
+    }
+}
+
+impl Running {
+    fn report(&self, lane: usize) -> Result<Report> {
+        self.enqueued.clone()?;
+        let time = |event: &Event, key| get_event_profiling_info(event.raw(), key).map_or(0, u64::from);
+        // The device's clock is tied to the host's at the moment that the first command was queued.
+        let origin = self.events.first().map_or(0, |first| time(first, CL_PROFILING_COMMAND_QUEUED));
+        let mut timings = Vec::with_capacity(self.events.len());
+        for (command, event) in self.submission.job.commands.iter().zip(&self.events) {
+            status(event).explain(command.verb())?;
+            let (start, end) =
+                (time(event, CL_PROFILING_COMMAND_START), time(event, CL_PROFILING_COMMAND_END));
+            timings.push(Timing {
+                name: command.name(),
+                is_kernel: matches!(command, Command::Launch { .. }),
+                start: self.enqueued_at + Duration::from_nanos(start.saturating_sub(origin)),
+                duration: Duration::from_nanos(end.saturating_sub(start)),
+            });
+        }
+        let waited =
+            self.submission.at.elapsed().saturating_sub(timings.iter().map(|timing| timing.duration).sum());
+        Ok(Report { waited, lane, timings })
+    }
+}

@@ -1,0 +1,56 @@
+//! Turns image files into batched, augmented tensors, on the CPU or on any OpenCL GPU.
+//!
+//! Describe a pipeline with a [`Spec`], from a file or in code, and take batches from the
+//! [`Pipeline`], as a stream on any executor or as a blocking iterator.
+//!
+//! ```no_run
+//! use feedmill::{DType, Format, Op, Pipeline, Source, Spec, f16};
+//!
+//! # async fn train() -> feedmill::Result<()> {
+//! let spec = Spec::new(Source::folder("photos").shuffle(true), 256)
+//!     .op(Op::random_resized_crop([224, 224]))
+//!     .op(Op::horizontal_flip(0.5))
+//!     .output("image", Format::new(DType::F16).normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]));
+//!
+//! let mut pipeline = Pipeline::start(spec).await?;
+//! while let Some(batch) = pipeline.try_next().await? {
+//!     let images = batch.tensor("image")?.view::<f16>()?;
+//!     println!("{:?} from {:?}", images.shape(), batch.keys());
+//! }
+//! pipeline.shutdown().await
+//! # }
+//! ```
+
+mod batch;
+mod codec;
+mod cpu;
+mod error;
+mod format;
+mod geometry;
+mod gpu;
+mod ops;
+mod pipeline;
+mod plan;
+mod random;
+mod runtime;
+mod simd;
+mod source;
+mod spec;
+mod stages;
+
+pub use batch::{Batch, Destination, Element, Failure, Tensor};
+pub use error::{Error, ErrorKind, Result};
+pub use format::{Channels, DType, Format, Layout};
+pub use gpu::{
+    Device, DeviceChoice, DeviceInfo, DeviceKind, Priority, Realtime, WarmProgress, devices, driver_advice,
+};
+pub use half::{bf16, f16};
+pub use ndarray;
+pub use ops::{OperatorInfo, ParameterInfo, operators};
+pub use pipeline::{
+    Batches, Decoded, DeviceStatistics, Handle, MemoryStatistics, Pipeline, StageStatistics, Statistics,
+    Summary, TensorInfo, Times,
+};
+pub use plan::Interpolation;
+pub use source::{IndexedSource, LastBatch};
+pub use spec::{Decode, Memory, OnError, Op, Output, Param, Source, Spec};

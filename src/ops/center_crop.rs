@@ -1,0 +1,18 @@
+use super::{Operator, P, SIZE, given_size};
+
+pub const CENTER_CROP: Operator = Operator {
+    name: "center_crop",
+    summary: "Cuts out the centre. A smaller image is padded with black.",
+    parameters: &[SIZE, P],
+    lower: |args, chain| {
+        let (image, size) = (chain.size(), args.size());
+        chain.crop(start(image.height, size.height), start(image.width, size.width), size)
+    },
+    size: given_size,
+};
+
+/// An odd margin is split as torchvision does: by Python's `round`, or with the spare padding last.
+fn start(image: usize, crop: usize) -> i64 {
+    let half_margin = (image as f64 - crop as f64) / 2.0;
+    (if half_margin < 0.0 { half_margin.trunc() } else { half_margin.round_ties_even() }) as i64
+}

@@ -1,0 +1,26 @@
+use super::{Operator, P, Parameter, Presence};
+
+/// torchvision's default here is 0.5 and every other operator's is 1, so either would surprise.
+const REQUIRED_P: Parameter = Parameter { presence: Presence::Required, ..P };
+
+pub const HORIZONTAL_FLIP: Operator = Operator {
+    name: "horizontal_flip",
+    summary: "Swaps left and right.",
+    parameters: &[REQUIRED_P],
+    lower: |_, chain| {
+        chain.flip_horizontally();
+        Ok(())
+    },
+    size: |_, input| input,
+};
+
+pub const VERTICAL_FLIP: Operator = Operator {
+    name: "vertical_flip",
+    summary: "Swaps top and bottom.",
+    parameters: &[REQUIRED_P],
+    lower: |_, chain| {
+        chain.flip_vertically();
+        Ok(())
+    },
+    size: |_, input| input,
+};

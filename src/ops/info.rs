@@ -1,0 +1,71 @@
+//! The operators' declarations, as users read them.
+
+use serde::Serialize;
+
+use super::{Kind, Parameter, Presence, REGISTRY};
+
+/// What an operator does and takes.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct OperatorInfo {
+    /// The value of `op` in a pipeline file.
+    pub name: &'static str,
+    /// What it does.
+    pub summary: &'static str,
+    /// Its parameters.
+    pub parameters: Vec<ParameterInfo>,
+}
+
+/// One parameter of an operator.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ParameterInfo {
+    /// Its key in a pipeline file.
+    pub name: &'static str,
+    /// What it means.
+    pub summary: &'static str,
+    /// The values that it takes, in words.
+    pub values: String,
+    /// Whether it must be given.
+    pub required: bool,
+    /// What stands in where it is left out, as written in a pipeline file.
+    pub default: Option<&'static str>,
+}
+
+/// Every operator.
+pub fn operators() -> Vec<OperatorInfo> {
+    let describe = |operator: &&super::Operator| OperatorInfo {
+        name: operator.name,
+        summary: operator.summary,
+        parameters: operator.parameters.iter().map(describe_parameter).collect(),
+    };
+    REGISTRY.iter().map(describe).collect()
+}
+
+fn describe_parameter(parameter: &Parameter) -> ParameterInfo {
+    ParameterInfo {
+        name: parameter.name,
+        summary: parameter.summary,
+        values: parameter.kind.to_string(),
+        required: matches!(parameter.presence, Presence::Required),
+        default: match parameter.presence {
+            Presence::Default(text) => Some(text),
+            Presence::Required | Presence::Optional => None,
+        },
+    }
+}
+
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Numbers { domain, counts: [1] } => write!(f, "{domain}"),
+            Self::Numbers { domain, counts } => {
+                let counts: Vec<_> = counts.iter().map(usize::to_string).collect();
+                write!(f, "{} values, each {domain}", counts.join(" or "))
+            }
+            Self::Range(domain) => write!(f, "`[low, high]`, each {domain}"),
+            Self::Choice(names) => write!(f, "`{}`", names.join("`, `")),
+            Self::Flag => f.write_str("`true` or `false`"),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! A numeric parameter: a constant or a draw.
+
+use std::fmt;
+
+use crate::random::Key;
+
+/// The values that a parameter may have. Both ends are included.
+#[derive(Clone, Copy, Debug)]
+pub struct Domain {
+    pub integer: bool,
+    pub min: f64,
+    pub max: f64,
+}
+
+impl Domain {
+    pub const REAL: Self = Self { integer: false, min: f64::MIN, max: f64::MAX };
+
+    pub fn contains(self, value: f64) -> bool {
+        (self.min..=self.max).contains(&value) && (!self.integer || value.fract() == 0.0)
+    }
+}
+
+impl fmt::Display for Domain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.integer { "a whole number" } else { "a number" })?;
+        match (self.min > f64::MIN, self.max < f64::MAX) {
+            (true, true) => write!(f, " from {} to {}", self.min, self.max),
+            (true, false) => write!(f, " of {} or more", self.min),
+            (false, _) => Ok(()),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Number {
+    Constant(f64),
+    Uniform(f64, f64),
+    /// Mean and standard deviation. The draw is clamped to the parameter's domain.
+    Normal(f64, f64),
+    /// Each value with its weight. The weights' sum is positive.
+    Choice(Vec<(f64, f64)>),
+}
+
+impl Number {
+    pub(super) fn draw(&self, domain: Domain, key: Key) -> f64 {
+        let mut generator = key.generator();
+        match *self {
+            Self::Constant(value) => value,
+            Self::Uniform(low, high) if domain.integer => generator.integer(low as i64, high as i64) as f64,
+            Self::Uniform(low, high) => generator.uniform(low, high),
+            Self::Normal(mean, deviation) => {
+                let value = generator.normal(mean, deviation).clamp(domain.min, domain.max);
+                if domain.integer { value.round() } else { value }
+            }
+            Self::Choice(ref options) => {
+                let mut left = generator.unit() * options.iter().map(|option| option.1).sum::<f64>();
+                let mut chosen = options[0].0;
+                for &(value, weight) in options.iter().filter(|option| option.1 > 0.0) {
+                    chosen = value;
+                    left -= weight;
+                    if left < 0.0 {
+                        break;
+                    }
+                }
+                chosen
+            }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+use super::{Args, Domain, INTERPOLATION, Kind, Operator, P, Parameter, Presence, SIZE, given_size};
+use crate::error::Result;
+use crate::geometry::Size;
+use crate::plan::Chain;
+
+pub const RANDOM_RESIZED_CROP: Operator = Operator {
+    name: "random_resized_crop",
+    summary: "Cuts out a rectangle of random area and shape, and scales it to `size`.",
+    parameters: &[
+        SIZE,
+        Parameter {
+            name: "scale",
+            kind: Kind::Range(Domain { integer: false, min: 0.0, max: 100.0 }),
+            presence: Presence::Default("[0.08, 1.0]"),
+            summary: "The range of the rectangle's area, as a share of the image's.",
+        },
+        Parameter {
+            name: "ratio",
+            kind: Kind::Range(Domain { integer: false, min: 0.001, max: 1000.0 }),
+            presence: Presence::Default("[0.75, 1.3333333333333333]"),
+            summary: "The range of its width over its height, drawn evenly on a log scale.",
+        },
+        INTERPOLATION,
+        P,
+    ],
+    lower,
+    size: given_size,
+};
+
+fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
+    let image = chain.size();
+    let (scale, ratio) = (args.range("scale"), args.range("ratio"));
+    let whole = |length: f64| length.round_ties_even() as usize;
+    let mut shapes = args.generator("shape");
+    // As in torchvision: ten tries, and then the largest central rectangle of an allowed shape.
+    let drawn = (0..10).find_map(|_| {
+        let area = image.area() as f64 * shapes.uniform(scale.0, scale.1);
+        let aspect = shapes.uniform(ratio.0.ln(), ratio.1.ln()).exp();
+        let size = Size::new(whole((area / aspect).sqrt()), whole((area * aspect).sqrt()));
+        (size.area() > 0 && size.height <= image.height && size.width <= image.width).then_some(size)
+    });
+    let size = drawn.unwrap_or_else(|| {
+        let height = whole(image.width as f64 / ratio.0).clamp(1, image.height);
+        Size::new(height, whole(image.height as f64 * ratio.1).clamp(1, image.width))
+    });
+    let start = |name: &str, margin: usize| match drawn {
+        Some(_) => args.generator(name).integer(0, margin as i64),
+        None => margin as i64 / 2,
+    };
+    chain.crop(start("top", image.height - size.height), start("left", image.width - size.width), size)?;
+    chain.resize(args.size(), args.interpolation())
+}

@@ -1,0 +1,40 @@
+use super::{Args, INTERPOLATION, LENGTH, Operator, P, Parameter, Presence, SIZE, one};
+use crate::geometry::Size;
+
+pub const RESIZE: Operator = Operator {
+    name: "resize",
+    summary: "Scales the image.",
+    parameters: &[
+        Parameter {
+            summary: "`[height, width]`, or one number for the shorter side, which keeps the aspect ratio.",
+            ..SIZE
+        },
+        Parameter {
+            name: "max_size",
+            kind: one(LENGTH),
+            presence: Presence::Optional,
+            summary: "Caps the longer side where `size` is one number.",
+        },
+        INTERPOLATION,
+        P,
+    ],
+    lower: |args, chain| chain.resize(target(args, chain.size()), args.interpolation()),
+    size: |args, input| {
+        let known = args.are_constant(&["size", "max_size"]);
+        let input = input.or((args.numbers("size").len() == 2).then(Size::default));
+        input.filter(|_| known).map(|input| target(args, input))
+    },
+};
+
+fn target(args: &Args, input: Size) -> Size {
+    let [shorter] = args.numbers("size")[..] else { return args.size() };
+    let landscape = input.width > input.height;
+    let portrait = input.transposed_if(landscape);
+    let mut size = Size::new(shorter as usize * portrait.height / portrait.width, shorter as usize);
+    if let [cap] = args.numbers("max_size")[..]
+        && size.height > cap as usize
+    {
+        size = Size::new(cap as usize, (cap as usize * size.width / size.height).max(1));
+    }
+    size.transposed_if(landscape)
+}

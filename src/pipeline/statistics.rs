@@ -1,0 +1,216 @@
+//! Statistics, as users read them. All times are in seconds.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use crate::batch::Batch;
+use crate::gpu::Priority;
+use crate::runtime::budget::{Budget, Usage};
+use crate::stages::{self, Counters, Engine};
+
+/// What a pipeline has done, and where its time went. All times are in seconds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// The valid rows that the consumer has taken.
+    pub samples: u64,
+    /// The batches that it has taken.
+    pub batches: u64,
+    /// The samples in them that were skipped or replaced.
+    pub failed: u64,
+    /// The time that these statistics cover.
+    pub seconds: f64,
+    /// `samples` over `seconds`.
+    pub samples_per_second: f64,
+    /// `cpu`, or the device's id and name.
+    pub device: String,
+    /// The four stages, in order.
+    pub stages: Vec<StageStatistics>,
+    /// The stage in which batches spend the longest, or `consumer` if that hardly waits.
+    pub bottleneck: &'static str,
+    /// How long the consumer has waited for batches.
+    pub consumer_waited: f64,
+    /// The batches that are admitted and not yet taken.
+    pub in_flight: usize,
+    /// Where samples were decoded, prefetched ones included.
+    pub decoded: Decoded,
+    /// Time by kind of work.
+    pub times: Times,
+    /// What came of the `realtime` setting.
+    pub realtime: Priority,
+    /// The device's side, unless the pipeline runs on the CPU path.
+    pub device_times: Option<DeviceStatistics>,
+    /// The pools.
+    pub memory: MemoryStatistics,
+}
+
+/// One stage's time. The three states add up to the whole.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct StageStatistics {
+    /// `loader`, `augment`, `rearrange` or `output`.
+    pub name: &'static str,
+    /// The batches that it has finished.
+    pub batches: u64,
+    /// With at least one batch in hand.
+    pub working: f64,
+    /// Waiting for the stage before it.
+    pub starved: f64,
+    /// Waiting for room after it. For the loader, that is prefetch or memory.
+    pub blocked: f64,
+}
+
+/// Samples by where they were decoded.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Decoded {
+    /// On the device.
+    pub device: u64,
+    /// On the CPU.
+    pub cpu: u64,
+}
+
+/// Time by kind of work, summed over threads and kernels.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Times {
+    /// Reading files and headers, and planning.
+    pub load: f64,
+    /// Decoding.
+    pub decode: f64,
+    /// Running the operators.
+    pub process: f64,
+    /// Writing the outputs.
+    pub convert: f64,
+}
+
+/// A pipeline's use of its device. Jobs overlap, so the sums can exceed the time that has passed.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct DeviceStatistics {
+    /// The jobs that have run.
+    pub jobs: u64,
+    /// How much longer they took than their own commands.
+    pub waited: f64,
+    /// The time of each kernel.
+    pub kernels: BTreeMap<&'static str, f64>,
+    /// The time of uploads and downloads.
+    pub transfers: f64,
+}
+
+/// The buffers under the memory limit, whether in use or idle.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MemoryStatistics {
+    /// Bytes on the host.
+    pub host: u64,
+    /// Bytes on the device.
+    pub device: u64,
+    /// The buffers allocated since the start. It stops rising once shapes are steady.
+    pub allocations: u64,
+}
+
+type Gauge = Box<dyn Fn() -> Usage + Send + Sync>;
+
+/// Reads a pipeline's counters, without keeping its buffers or its device alive.
+pub(super) struct Meter {
+    counters: Arc<Counters>,
+    since: Mutex<Instant>,
+    waiting_since: Mutex<Option<Instant>>,
+    device: Option<(String, Priority)>,
+    host_memory: [Gauge; 4],
+    device_memory: [Gauge; 2],
+}
+
+impl Meter {
+    pub fn new(engine: &Engine) -> Self {
+        let gauge = |share: &Budget| Box::new(share.gauge()) as Gauge;
+        let device = engine.gpu.as_ref().map(|gpu| (gpu.client.device().info(), gpu.client.priority()));
+        engine.counters.clear();
+        Self {
+            counters: engine.counters.clone(),
+            since: Mutex::new(Instant::now()),
+            waiting_since: Mutex::new(None),
+            device: device.map(|(info, priority)| (format!("{} ({})", info.id, info.name), priority)),
+            host_memory: engine.shares.on_host().map(gauge),
+            device_memory: engine.shares.on_device().map(gauge),
+        }
+    }
+
+    pub fn clear(&self) {
+        self.counters.clear();
+        *self.since.lock() = Instant::now();
+        self.waiting_since.lock().iter_mut().for_each(|since| *since = Instant::now());
+    }
+
+    pub fn note_wait(&self) {
+        self.waiting_since.lock().get_or_insert_with(Instant::now);
+    }
+
+    pub fn note_delivery(&self, batch: Option<&Batch>) {
+        let waited = self.waiting_since.lock().take().map(|since| since.elapsed());
+        let mut tally = self.counters.tally.lock();
+        tally.consumer_waited += waited.unwrap_or_default();
+        if let Some(batch) = batch {
+            tally.batches += 1;
+            tally.samples += batch.samples as u64;
+            tally.failed += batch.failures.len() as u64;
+        }
+    }
+
+    pub fn read(&self, in_flight: usize) -> Statistics {
+        let (counters, tally) = (&*self.counters, self.counters.tally.lock().clone());
+        let seconds = self.since.lock().elapsed().as_secs_f64();
+        let waiting = self.waiting_since.lock().map(|since| since.elapsed()).unwrap_or_default();
+        let consumer_waited = (tally.consumer_waited + waiting).as_secs_f64();
+        let stages: Vec<_> =
+            stages::NAMES.into_iter().zip(counters.stages.iter().map(|clock| clock.read())).collect();
+        let slowest = stages.iter().max_by_key(|(_, times)| times.residence.max(times.working));
+        let sum =
+            |gauges: &[Gauge], part: fn(Usage) -> u64| gauges.iter().map(|gauge| part(gauge())).sum::<u64>();
+        Statistics {
+            samples: tally.samples,
+            batches: tally.batches,
+            failed: tally.failed,
+            seconds,
+            samples_per_second: tally.samples as f64 / seconds.max(f64::MIN_POSITIVE),
+            device: self.device.as_ref().map_or("cpu", |device| &device.0).into(),
+            bottleneck: slowest
+                .filter(|_| consumer_waited > 0.1 * seconds)
+                .map_or("consumer", |stage| stage.0),
+            stages: Vec::from_iter(stages.iter().map(|(name, times)| StageStatistics {
+                name,
+                batches: times.batches,
+                working: times.working.as_secs_f64(),
+                starved: times.starved.as_secs_f64(),
+                blocked: times.blocked.as_secs_f64(),
+            })),
+            consumer_waited,
+            in_flight,
+            decoded: Decoded { device: tally.decoded_on_device, cpu: tally.decoded_on_cpu },
+            times: Times {
+                load: counters.load.read().as_secs_f64(),
+                decode: counters.decode.read().as_secs_f64(),
+                process: counters.process.read().as_secs_f64(),
+                convert: counters.convert.read().as_secs_f64(),
+            },
+            realtime: self.device.as_ref().map_or(Priority::Off, |device| device.1),
+            device_times: self.device.as_ref().map(|_| DeviceStatistics {
+                jobs: tally.jobs,
+                waited: tally.jobs_waited.as_secs_f64(),
+                kernels: tally.kernels.iter().map(|(&name, time)| (name, time.as_secs_f64())).collect(),
+                transfers: tally.transfers.as_secs_f64(),
+            }),
+            memory: MemoryStatistics {
+                host: sum(&self.host_memory, |usage| usage.held),
+                device: sum(&self.device_memory, |usage| usage.held),
+                allocations: sum(&self.host_memory, |usage| usage.allocations)
+                    + sum(&self.device_memory, |usage| usage.allocations),
+            },
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Randomness as a pure function of a key, so that it does not depend on threads or order.
+//!
+//! The generator is SplitMix64. Stored pipelines rely on these exact numbers; tests pin them.
+
+const GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
+
+fn scramble(mut z: u64) -> u64 {
+    z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    z ^ (z >> 31)
+}
+
+/// A hash of everything that a draw depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key(u64);
+
+impl Key {
+    pub fn new(seed: u64) -> Self {
+        Self(0).with(seed)
+    }
+
+    pub fn with(self, part: u64) -> Self {
+        Self(scramble(self.0.wrapping_add(GAMMA) ^ scramble(part.wrapping_add(GAMMA))).wrapping_add(self.0))
+    }
+
+    pub fn with_name(self, name: &str) -> Self {
+        // FNV-1a, which `with` then scrambles.
+        self.with(name.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+        }))
+    }
+
+    pub fn generator(self) -> Generator {
+        Generator(self.0)
+    }
+
+    /// Where a shuffle of `len` items by this key takes item `position` from.
+    ///
+    /// A Feistel network permutes the next power of four, and is applied again until the result is
+    /// below `len`. That needs no table, so an epoch of any length starts at once.
+    pub fn permute(self, position: u64, len: u64) -> u64 {
+        // Narrower halves would make some orders of a short list much likelier than others.
+        let half = (u64::BITS - (len - 1).leading_zeros()).div_ceil(2).max(4);
+        let mask = (1 << half) - 1;
+        let mut value = position;
+        loop {
+            let (mut left, mut right) = (value >> half, value & mask);
+            for round in 1..=8 {
+                let noise = scramble(self.0.wrapping_add(GAMMA.wrapping_mul(round)) ^ right);
+                (left, right) = (right, left ^ (noise & mask));
+            }
+            value = (left << half) | right;
+            if value < len {
+                return value;
+            }
+        }
+    }
+}
+
+/// The draws of one key.
+pub struct Generator(u64);
+
+impl Generator {
+    fn next(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(GAMMA);
+        scramble(self.0)
+    }
+
+    /// From 0 up to, but never, 1.
+    pub fn unit(&mut self) -> f64 {
+        (self.next() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    pub fn uniform(&mut self, low: f64, high: f64) -> f64 {
+        low + (high - low) * self.unit()
+    }
+
+    /// From `low` to `high`, both included.
+    pub fn integer(&mut self, low: i64, high: i64) -> i64 {
+        low + ((u128::from(self.next()) * (high - low + 1) as u128) >> 64) as i64
+    }
+
+    /// By the Box-Muller transform.
+    pub fn normal(&mut self, mean: f64, deviation: f64) -> f64 {
+        let radius = (-2.0 * (1.0 - self.unit()).ln()).sqrt();
+        mean + deviation * radius * (std::f64::consts::TAU * self.unit()).cos()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_generator_is_splitmix64() {
+        // The first outputs of Vigna's reference code for the state 1234567.
+        let mut generator = Generator(1_234_567);
+        assert_eq!([generator.next(), generator.next()], [6457827717110365317, 3203168211198807973]);
+    }
+
+    #[test]
+    fn neighbouring_seeds_share_no_epoch() {
+        let keys: std::collections::HashSet<_> =
+            (0..64).flat_map(|seed| (0..64).map(move |epoch| Key::new(seed).with(epoch).0)).collect();
+        assert_eq!(keys.len(), 64 * 64);
+    }
+
+    #[test]
+    fn a_shuffle_is_a_permutation() {
+        for len in [1, 2, 3, 255, 256, 257, 1000, 4097] {
+            let mut order: Vec<_> = (0..len).map(|at| Key::new(len).permute(at, len)).collect();
+            order.sort_unstable();
+            assert!(order.into_iter().eq(0..len), "length {len}");
+        }
+    }
+
+    #[test]
+    fn every_order_of_a_short_list_is_equally_likely() {
+        let mut counts = std::collections::HashMap::<Vec<u64>, f64>::new();
+        for seed in 0..12_000 {
+            *counts.entry((0..4).map(|at| Key::new(seed).permute(at, 4)).collect()).or_default() += 1.0;
+        }
+        let chi_square: f64 = counts.values().map(|count| (count - 500.0).powi(2) / 500.0).sum();
+        // 49.7 is the 99.9th percentile for 23 degrees of freedom.
+        assert!(counts.len() == 24 && chi_square < 49.7, "{chi_square}");
+    }
+}

@@ -1,0 +1,231 @@
+//! A share of the memory limit, and the buffers pooled under it.
+//!
+//! A [`Reservation`] is a promise of bytes, awaited first come, first served. Buffers are then taken
+//! from it without waiting. Idle buffers never delay a reservation: they are freed when an
+//! allocation needs their room, so buffers in use and idle ones together stay under the limit.
+
+use std::any::Any;
+use std::ops::Deref;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::error::Result;
+
+/// Budgets count in pages.
+const PAGE: u64 = 4096;
+
+/// An idle buffer is freed when this many others have been taken since its return, so that a rare
+/// huge image does not leave the pool large.
+const MAX_IDLE_AGE: u64 = 256;
+
+/// What a buffer of `bytes` counts against a budget.
+pub fn footprint(bytes: u64) -> u64 {
+    bytes.max(1).checked_next_multiple_of(PAGE).unwrap_or(u64::MAX)
+}
+
+/// Makes buffers of one kind.
+pub trait Allocator {
+    type Buffer: Send + Sync + 'static;
+
+    fn allocate(&self, bytes: usize) -> impl Future<Output = Result<Self::Buffer>>;
+}
+
+/// A limit in bytes.
+#[derive(Clone)]
+pub struct Budget {
+    limit: u64,
+    pages: Arc<Semaphore>,
+    stock: Arc<Mutex<Stock>>,
+}
+
+#[derive(Default)]
+struct Stock {
+    /// Oldest first.
+    idle: Vec<Idle>,
+    usage: Usage,
+    takes: u64,
+}
+
+struct Idle {
+    buffer: Box<dyn Any + Send>,
+    bytes: u64,
+    returned_at: u64,
+}
+
+/// What a budget holds.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    /// Bytes in use or idle.
+    pub held: u64,
+    pub allocations: u64,
+}
+
+impl Budget {
+    pub fn new(limit: u64) -> Self {
+        let pages = (limit / PAGE).min(u64::from(u32::MAX));
+        Self { limit: pages * PAGE, pages: Arc::new(Semaphore::new(pages as usize)), stock: Arc::default() }
+    }
+
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// Reads the usage from elsewhere, without keeping the pool's buffers alive.
+    pub fn gauge(&self) -> impl Fn() -> Usage + Send + Sync + use<> {
+        let stock = Arc::downgrade(&self.stock);
+        move || stock.upgrade().map_or_else(Usage::default, |stock| stock.lock().usage)
+    }
+
+    /// The size of buffer to use for `bytes` where needs vary: few sizes, so that buffers are reused.
+    pub fn size_class(&self, bytes: u64) -> u64 {
+        footprint(bytes).next_power_of_two().min(self.limit)
+    }
+
+    /// Waits for `bytes`, which is a sum of [`footprint`]s and at most the limit.
+    pub async fn reserve(&self, bytes: u64) -> Reservation {
+        assert!(bytes <= self.limit, "{bytes} bytes can never be reserved under {}", self.limit);
+        let permit = self.pages.clone().acquire_many_owned(bytes.div_ceil(PAGE) as u32).await;
+        Reservation { permit: permit.expect("the semaphore is never closed"), budget: self.clone() }
+    }
+
+    /// Waits for one buffer of at least `bytes`.
+    pub async fn lease<A: Allocator>(&self, allocator: &A, bytes: u64) -> Result<Lease<A::Buffer>> {
+        let bytes = self.size_class(bytes);
+        self.reserve(bytes).await.take(allocator, bytes).await
+    }
+
+    /// Counts `bytes` more as held, and frees idle buffers that are stale or in the way.
+    fn make_room(&self, bytes: u64) {
+        let mut stock = self.stock.lock();
+        stock.takes += 1;
+        stock.usage.held += bytes;
+        let mut freed = Vec::new();
+        while stock.idle.first().is_some_and(|oldest| {
+            stock.usage.held > self.limit || stock.takes - oldest.returned_at > MAX_IDLE_AGE
+        }) {
+            let oldest = stock.idle.remove(0);
+            stock.usage.held -= oldest.bytes;
+            freed.push(oldest);
+        }
+        // Freeing can be slow, so it happens outside the lock.
+        drop(stock);
+    }
+
+    /// The most recently returned buffer of this kind and size: it is the likeliest to be in cache.
+    fn reuse<B: 'static>(&self, bytes: u64) -> Option<Box<B>> {
+        let idle = &mut self.stock.lock().idle;
+        let at = idle.iter().rposition(|idle| idle.bytes == bytes && idle.buffer.is::<B>())?;
+        idle.remove(at).buffer.downcast().ok()
+    }
+}
+
+/// Bytes promised by a budget. What is not taken returns when this is dropped.
+pub struct Reservation {
+    permit: OwnedSemaphorePermit,
+    budget: Budget,
+}
+
+impl Reservation {
+    /// Takes a buffer of `bytes`, from the pool or new. Its contents are left over from earlier use.
+    pub async fn take<A: Allocator>(&mut self, allocator: &A, bytes: u64) -> Result<Lease<A::Buffer>> {
+        let bytes = footprint(bytes);
+        let reused = self.budget.reuse(bytes);
+        self.budget.make_room(if reused.is_some() { 0 } else { bytes });
+        let mut lease = self.split(bytes, reused);
+        if lease.buffer.is_none() {
+            lease.buffer = Some(Box::new(allocator.allocate(bytes as usize).await?));
+            self.budget.stock.lock().usage.allocations += 1;
+        }
+        Ok(lease)
+    }
+
+    /// Accounts for `bytes` that a library allocates by itself, until the result is dropped.
+    pub fn charge(&mut self, bytes: u64) -> Lease<()> {
+        let bytes = footprint(bytes);
+        self.budget.make_room(bytes);
+        self.split(bytes, None)
+    }
+
+    fn split<B: Send>(&mut self, bytes: u64, buffer: Option<Box<B>>) -> Lease<B> {
+        let permit = self.permit.split((bytes / PAGE) as usize).expect("buffers were reserved beforehand");
+        Lease { buffer, bytes, stock: Arc::downgrade(&self.budget.stock), _permit: permit }
+    }
+}
+
+/// A buffer that returns to its pool when dropped, or is freed if the pool is gone.
+pub struct Lease<B: Send + 'static> {
+    buffer: Option<Box<B>>,
+    bytes: u64,
+    stock: Weak<Mutex<Stock>>,
+    /// Released after the buffer is back, so that the next in line finds it.
+    _permit: OwnedSemaphorePermit,
+}
+
+impl<B: Send> Deref for Lease<B> {
+    type Target = B;
+
+    fn deref(&self) -> &B {
+        self.buffer.as_ref().expect("a lease that was taken has a buffer")
+    }
+}
+
+impl<B: Send> Drop for Lease<B> {
+    fn drop(&mut self) {
+        let Some(stock) = self.stock.upgrade() else { return };
+        let mut stock = stock.lock();
+        let (bytes, returned_at) = (self.bytes, stock.takes);
+        match self.buffer.take() {
+            Some(buffer) => stock.idle.push(Idle { buffer, bytes, returned_at }),
+            None => stock.usage.held -= bytes,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::runtime::host::HostAllocator;
+
+    fn lease(budget: &Budget, pages: u64) -> Option<Lease<crate::runtime::host::HostBuffer>> {
+        budget.lease(&HostAllocator, pages * PAGE).now_or_never().map(Result::unwrap)
+    }
+
+    #[test]
+    fn steady_sizes_allocate_once() {
+        let budget = Budget::new(8 * PAGE);
+        (0..100).for_each(|_| drop(lease(&budget, 4)));
+        assert_eq!(budget.gauge()().allocations, 1);
+    }
+
+    #[test]
+    fn idle_buffers_make_way_and_used_ones_do_not() {
+        let budget = Budget::new(8 * PAGE);
+        drop(lease(&budget, 4));
+        let whole = lease(&budget, 8);
+        assert_eq!((whole.is_some(), budget.gauge()().held), (true, 8 * PAGE));
+        assert!(lease(&budget, 1).is_none());
+    }
+
+    #[test]
+    fn a_rare_huge_buffer_is_not_kept() {
+        let budget = Budget::new(2048 * PAGE);
+        drop(lease(&budget, 1024));
+        (0..=MAX_IDLE_AGE).for_each(|_| drop(lease(&budget, 1)));
+        assert_eq!(budget.gauge()().held, PAGE);
+    }
+
+    #[test]
+    fn a_small_request_does_not_overtake_a_large_one() {
+        let budget = Budget::new(8 * PAGE);
+        let held = lease(&budget, 4);
+        let mut large = Box::pin(budget.reserve(8 * PAGE));
+        assert!((&mut large).now_or_never().is_none());
+        assert!(lease(&budget, 1).is_none());
+        drop(held);
+        assert!(large.now_or_never().is_some());
+    }
+}

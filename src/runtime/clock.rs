@@ -1,0 +1,109 @@
+//! Where time goes: the state of a stage, and sums of work done on other threads.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+/// What a stage is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// At least one batch is being processed.
+    Working,
+    /// It has nothing to do and waits for the stage before it.
+    Starved,
+    /// It has nothing to do and waits for room after it.
+    Blocked,
+}
+
+/// A stage's times so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StageTimes {
+    pub working: Duration,
+    pub starved: Duration,
+    pub blocked: Duration,
+    /// The time that batches spent in the stage, summed. Batches pile up where work is slowest.
+    pub residence: Duration,
+    pub batches: u64,
+}
+
+/// Splits the time since its creation among a stage's activities.
+pub struct StageClock(Mutex<ClockState>);
+
+struct ClockState {
+    times: StageTimes,
+    activity: Activity,
+    since: Instant,
+}
+
+impl ClockState {
+    fn settle(&mut self) {
+        let now = Instant::now();
+        *match self.activity {
+            Activity::Working => &mut self.times.working,
+            Activity::Starved => &mut self.times.starved,
+            Activity::Blocked => &mut self.times.blocked,
+        } += now - self.since;
+        self.since = now;
+    }
+}
+
+impl Default for StageClock {
+    fn default() -> Self {
+        let times = StageTimes::default();
+        Self(Mutex::new(ClockState { times, activity: Activity::Starved, since: Instant::now() }))
+    }
+}
+
+impl StageClock {
+    pub fn switch(&self, activity: Activity) {
+        let mut state = self.0.lock();
+        if state.activity != activity {
+            state.settle();
+            state.activity = activity;
+        }
+    }
+
+    pub fn count_batch(&self, residence: Duration) {
+        let times = &mut self.0.lock().times;
+        times.residence += residence;
+        times.batches += 1;
+    }
+
+    pub fn clear(&self) {
+        let mut state = self.0.lock();
+        (state.times, state.since) = (StageTimes::default(), Instant::now());
+    }
+
+    pub fn read(&self) -> StageTimes {
+        let mut state = self.0.lock();
+        state.settle();
+        state.times
+    }
+}
+
+/// A sum of durations that many threads add to. It counts tenths of a microsecond, in which it
+/// lasts for 58,000 years of thread time.
+#[derive(Default)]
+pub struct TimeSum(AtomicU64);
+
+impl TimeSum {
+    pub fn add(&self, time: Duration) {
+        self.0.fetch_add((time.as_nanos() / 100) as u64, Relaxed);
+    }
+
+    pub fn measure<T>(&self, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = work();
+        self.add(start.elapsed());
+        result
+    }
+
+    pub fn clear(&self) {
+        self.0.store(0, Relaxed);
+    }
+
+    pub fn read(&self) -> Duration {
+        Duration::from_nanos(self.0.load(Relaxed)) * 100
+    }
+}

@@ -1,0 +1,112 @@
+//! Host memory that several threads fill side by side.
+
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use bytemuck::Pod;
+use bytesize::ByteSize;
+use memmap2::{MmapMut, MmapRaw};
+
+use super::budget::Allocator;
+use crate::error::{Result, error};
+
+/// A view of initialised bytes whose owner keeps them alive and in place.
+pub struct Bytes {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+// SAFETY: the bytes are plain data, and every access to them is an unsafe call that rules out races.
+unsafe impl Send for Bytes {}
+// SAFETY: as above.
+unsafe impl Sync for Bytes {}
+
+impl Bytes {
+    /// # Safety
+    /// `len` bytes at `start` are readable and writable for as long as the result lives.
+    pub unsafe fn new(start: NonNull<u8>, len: usize) -> Self {
+        Self { start, len }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The address of `range`, which is checked to lie within.
+    pub fn pointer(&self, range: &Range<usize>) -> *mut u8 {
+        assert!(range.start <= range.end && range.end <= self.len, "{range:?} is outside {}", self.len);
+        self.start.as_ptr().wrapping_add(range.start)
+    }
+
+    /// # Safety
+    /// Nothing writes to the bytes in `range` while the result lives.
+    pub unsafe fn get<T: Pod>(&self, range: Range<usize>) -> &[T] {
+        // SAFETY: `pointer` checks the range, and the caller rules out writers.
+        bytemuck::cast_slice(unsafe { std::slice::from_raw_parts(self.pointer(&range), range.len()) })
+    }
+
+    /// # Safety
+    /// Nothing else reads or writes the bytes in `range` while the result lives.
+    #[allow(clippy::mut_from_ref)]
+    pub unsafe fn get_mut<T: Pod>(&self, range: Range<usize>) -> &mut [T] {
+        // SAFETY: `pointer` checks the range, and the caller rules out all other access.
+        bytemuck::cast_slice_mut(unsafe { std::slice::from_raw_parts_mut(self.pointer(&range), range.len()) })
+    }
+}
+
+/// Pages straight from the system. Unlike heap blocks they cannot fragment, and they return to the
+/// system the moment that they are freed.
+pub struct HostBuffer {
+    bytes: Bytes,
+    _map: MmapRaw,
+}
+
+impl HostBuffer {
+    pub fn new(len: usize) -> Result<Self> {
+        let map = MmapRaw::from(MmapMut::map_anon(len.max(1)).map_err(|cause| {
+            error!(Overload, "the system refused {} of memory: {cause}", ByteSize(len as u64))
+                .with_help("lower `limits.memory`, `prefetch` or `batch_size`")
+        })?);
+        // Only a hint: large pages save faults and TLB misses on the tensors.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        let start = NonNull::new(map.as_mut_ptr()).expect("a mapping is not null");
+        // SAFETY: the mapping is writable, and lives beside the view.
+        Ok(Self { bytes: unsafe { Bytes::new(start, len) }, _map: map })
+    }
+}
+
+impl std::ops::Deref for HostBuffer {
+    type Target = Bytes;
+
+    fn deref(&self) -> &Bytes {
+        &self.bytes
+    }
+}
+
+/// Allocates [`HostBuffer`]s.
+pub struct HostAllocator;
+
+impl Allocator for HostAllocator {
+    type Buffer = HostBuffer;
+
+    async fn allocate(&self, bytes: usize) -> Result<HostBuffer> {
+        HostBuffer::new(bytes)
+    }
+}
+
+/// Hands out consecutive pieces of a scratch buffer.
+pub struct Carver<'a>(pub &'a mut [u8]);
+
+impl<'a> Carver<'a> {
+    /// The bytes that a piece of `count` elements uses up: whole cache lines.
+    pub fn bytes<T>(count: usize) -> usize {
+        (count * size_of::<T>()).next_multiple_of(64)
+    }
+
+    pub fn take<T: Pod>(&mut self, count: usize) -> &'a mut [T] {
+        let (piece, rest) = std::mem::take(&mut self.0).split_at_mut(Self::bytes::<T>(count));
+        self.0 = rest;
+        bytemuck::cast_slice_mut(&mut piece[..count * size_of::<T>()])
+    }
+}

@@ -1,0 +1,16 @@
+//! Queues, the stage actor, thread pools, memory budgets and clocks. Nothing here knows of images.
+
+pub mod budget;
+pub mod clock;
+pub mod host;
+pub mod queue;
+pub mod stage;
+pub mod workers;
+
+/// The primitives under [`queue`]. Its loom test puts models in their place.
+mod sync {
+    pub use crossbeam_queue::ArrayQueue;
+    pub use futures::task::AtomicWaker;
+    pub use std::sync::Arc;
+    pub use std::sync::atomic::{AtomicBool, Ordering};
+}

@@ -1,0 +1,233 @@
+//! The one actor that runs every stage. It alone knows about queues, order, timing, closing and
+//! panics.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use actix::{Actor, ActorContext, ActorFuture, AsyncContext, Handler, Message, Recipient};
+use futures::channel::oneshot;
+use futures::future::LocalBoxFuture;
+use futures::stream::FuturesOrdered;
+use futures::{FutureExt, StreamExt};
+use tracing::Instrument;
+
+use super::clock::{Activity, StageClock};
+use super::queue::{Closed, Receiver, Sender};
+use crate::error::{Error, Result, error, panic_text};
+
+/// What travels in a queue.
+pub struct Parcel<T> {
+    /// Raised by each reset. Parcels of an older generation are discarded.
+    pub generation: u64,
+    /// Counts the parcels of a generation.
+    pub sequence: u64,
+    /// A batch, the error that took its place, or `None` for the end of the stream.
+    pub content: Result<Option<T>>,
+}
+
+/// An async function from a batch to a batch.
+pub trait Stage: 'static {
+    type Input: 'static;
+    type Output: 'static;
+    const NAME: &'static str;
+
+    /// Called in batch order. The futures then run side by side, and may be dropped at any await.
+    fn process(self: Rc<Self>, input: Self::Input) -> impl Future<Output = Result<Self::Output>> + 'static;
+}
+
+/// Where a stage gets its parcels.
+pub trait Inlet<T>: Unpin + 'static {
+    /// The next parcel, or `None` when no more can come.
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Parcel<T>>>;
+
+    /// What the stage counts as while it waits here.
+    fn waiting(&self) -> Activity {
+        Activity::Starved
+    }
+
+    /// Begins a generation at the start of an epoch.
+    fn reset(&mut self, _generation: u64, _epoch: u64) {}
+}
+
+impl<T: 'static> Inlet<T> for Receiver<Parcel<T>> {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Parcel<T>>> {
+        self.poll_recv(cx)
+    }
+}
+
+/// What travels in a mailbox, and so overtakes batches.
+#[derive(Clone, Copy)]
+pub enum Control {
+    Reset { generation: u64, epoch: u64 },
+    Stop,
+}
+
+impl Message for Control {
+    type Result = ();
+}
+
+/// An actor that has been started.
+pub struct Running {
+    pub mailbox: Recipient<Control>,
+    /// Resolves once the actor is gone, with all its batches.
+    pub stopped: oneshot::Receiver<()>,
+}
+
+/// Starts an actor for `stage` on this thread's actix system. It keeps up to `window` batches in
+/// flight and sends them on in order.
+pub fn spawn<S: Stage>(
+    stage: S,
+    inlet: impl Inlet<S::Input>,
+    outlet: Sender<Parcel<S::Output>>,
+    window: usize,
+    clock: Arc<StageClock>,
+) -> Running {
+    let (alive, stopped) = oneshot::channel();
+    let actor = StageActor {
+        stage: Rc::new(stage),
+        inlet: Box::new(inlet),
+        outlet,
+        running: FuturesOrdered::new(),
+        finished: Default::default(),
+        window,
+        generation: 0,
+        clock,
+        _alive: alive,
+    };
+    Running { mailbox: actor.start().recipient(), stopped }
+}
+
+/// The error for a panic that was caught in `stage`.
+pub fn panicked(stage: &str, payload: &(dyn std::any::Any + Send)) -> Error {
+    error!(Internal, "the {stage} stage panicked: {}", panic_text(payload))
+}
+
+struct StageActor<S: Stage> {
+    stage: Rc<S>,
+    inlet: Box<dyn Inlet<S::Input>>,
+    outlet: Sender<Parcel<S::Output>>,
+    running: FuturesOrdered<LocalBoxFuture<'static, Parcel<S::Output>>>,
+    /// Parcels that wait for room in the outlet. Later batches run on meanwhile, because they may
+    /// hold memory that others wait for.
+    finished: std::collections::VecDeque<Parcel<S::Output>>,
+    window: usize,
+    generation: u64,
+    clock: Arc<StageClock>,
+    _alive: oneshot::Sender<()>,
+}
+
+// No field is ever pinned in place: the futures are boxed.
+impl<S: Stage> Unpin for StageActor<S> {}
+
+impl<S: Stage> StageActor<S> {
+    /// Moves parcels until nothing can move. Ready once a neighbour is gone.
+    fn pump(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        loop {
+            while let Poll::Ready(Some(parcel)) = self.running.poll_next_unpin(cx) {
+                self.finished.push_back(parcel);
+            }
+            if self.flush(cx) == Poll::Ready(Err(Closed)) {
+                return Poll::Ready(());
+            }
+            if self.running.len() + self.finished.len() >= self.window {
+                break;
+            }
+            match self.inlet.poll_next(cx) {
+                Poll::Ready(Some(parcel)) => self.accept(parcel),
+                Poll::Ready(None) => return Poll::Ready(()),
+                Poll::Pending => break,
+            }
+        }
+        self.clock.switch(match (self.running.is_empty(), self.finished.is_empty()) {
+            (false, _) => Activity::Working,
+            (true, false) => Activity::Blocked,
+            (true, true) => self.inlet.waiting(),
+        });
+        Poll::Pending
+    }
+
+    fn flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Closed>> {
+        while !self.finished.is_empty() {
+            let mut slot = self.finished.pop_front();
+            let sent = self.outlet.poll_send(cx, &mut slot);
+            if let Some(parcel) = slot {
+                self.finished.push_front(parcel);
+            }
+            ready!(sent)?;
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn accept(&mut self, Parcel { generation, sequence, content }: Parcel<S::Input>) {
+        self.advance(generation);
+        if generation < self.generation {
+            return;
+        }
+        self.clock.switch(Activity::Working);
+        let (clock, start) = (self.clock.clone(), Instant::now());
+        let span = tracing::debug_span!("stage", stage = S::NAME, generation, batch = sequence);
+        let stage = self.stage.clone();
+        let begun = span.in_scope(|| {
+            catch_unwind(AssertUnwindSafe(|| content.map(|batch| batch.map(|batch| stage.process(batch)))))
+        });
+        let content = async move {
+            let Some(work) = begun.map_err(|panic| panicked(S::NAME, &*panic))?? else { return Ok(None) };
+            let outcome = AssertUnwindSafe(work).catch_unwind().await;
+            clock.count_batch(start.elapsed());
+            outcome.map_err(|panic| panicked(S::NAME, &*panic))?.map(Some)
+        };
+        let parcel = content.map(move |content| Parcel { generation, sequence, content });
+        self.running.push_back(parcel.instrument(span).boxed_local());
+    }
+
+    /// A parcel can bring news of a generation before this actor's own message does.
+    fn advance(&mut self, generation: u64) {
+        if generation > self.generation {
+            self.generation = generation;
+            self.running = FuturesOrdered::new();
+            self.finished.clear();
+        }
+    }
+}
+
+impl<S: Stage> Actor for StageActor<S> {
+    type Context = actix::Context<Self>;
+
+    fn started(&mut self, context: &mut Self::Context) {
+        context.spawn(Pump);
+    }
+}
+
+impl<S: Stage> Handler<Control> for StageActor<S> {
+    type Result = ();
+
+    fn handle(&mut self, message: Control, context: &mut Self::Context) {
+        match message {
+            Control::Reset { generation, epoch } => {
+                self.advance(generation);
+                self.inlet.reset(generation, epoch);
+            }
+            Control::Stop => context.stop(),
+        }
+    }
+}
+
+/// Pumps whenever the actor wakes, which includes after each message.
+struct Pump;
+
+impl<S: Stage> ActorFuture<StageActor<S>> for Pump {
+    type Output = ();
+
+    fn poll(
+        self: Pin<&mut Self>,
+        actor: &mut StageActor<S>,
+        context: &mut actix::Context<StageActor<S>>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        actor.pump(cx).map(|()| context.stop())
+    }
+}

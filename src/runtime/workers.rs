@@ -1,0 +1,200 @@
+//! Thread pools that take pipelines in turn, and each pipeline's oldest batch first.
+//!
+//! Rayon owns the threads but has no priorities, so its tasks here only drain a queue that does.
+
+use std::any::Any;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use futures::channel::oneshot;
+use parking_lot::Mutex;
+
+use crate::error::{Result, error};
+
+/// A pool. Its threads end once it is dropped and their current items are done; nothing joins them,
+/// so a read that is stuck delays no one.
+pub struct Pool {
+    threads: rayon::ThreadPool,
+    backlog: Arc<Mutex<Backlog>>,
+    /// Threads that are inside an item or between two.
+    active: Arc<AtomicUsize>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    entries: Vec<Entry>,
+    turns: u64,
+}
+
+struct Entry {
+    /// When the entry's pipeline was last served.
+    turn: Arc<AtomicU64>,
+    order: u64,
+    unclaimed: Range<usize>,
+    grain: usize,
+    task: Arc<dyn Task>,
+}
+
+trait Task: Send + Sync {
+    fn run(&self, items: Range<usize>);
+}
+
+impl Pool {
+    pub fn new(name: &'static str, threads: usize) -> Result<Arc<Self>> {
+        let threads = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .thread_name(move |index| format!("{name}-{index}"))
+            .build()
+            .map_err(|cause| error!(Internal, "cannot start {threads} threads for {name}: {cause}"))?;
+        Ok(Arc::new(Self { threads, backlog: Arc::default(), active: Arc::default() }))
+    }
+
+    /// The pool for pixel work that pipelines share. It lives as long as one of them does.
+    pub fn shared() -> Result<Arc<Self>> {
+        static SHARED: Mutex<Weak<Pool>> = Mutex::new(Weak::new());
+        let mut shared = SHARED.lock();
+        let pool = shared.upgrade().map_or_else(|| Self::new("feedmill-px", cores()), Ok)?;
+        *shared = Arc::downgrade(&pool);
+        Ok(pool)
+    }
+
+    fn submit(&self, entry: Entry) {
+        let chunks = entry.unclaimed.len().div_ceil(entry.grain);
+        let mut backlog = self.backlog.lock();
+        backlog.entries.push(entry);
+        // `active` changes only under the lock, so no entry is left without a thread.
+        let wanted = chunks.min(self.threads.current_num_threads() - self.active.load(Relaxed));
+        self.active.fetch_add(wanted, Relaxed);
+        drop(backlog);
+        for _ in 0..wanted {
+            let (backlog, active) = (self.backlog.clone(), self.active.clone());
+            self.threads.spawn(move || {
+                while let Some((task, items)) = claim(&backlog, &active) {
+                    task.run(items);
+                }
+            });
+        }
+    }
+}
+
+/// The cores that this process may use.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+fn claim(backlog: &Mutex<Backlog>, active: &AtomicUsize) -> Option<(Arc<dyn Task>, Range<usize>)> {
+    let Backlog { entries, turns } = &mut *backlog.lock();
+    let Some(at) = (0..entries.len()).min_by_key(|&at| (entries[at].turn.load(Relaxed), entries[at].order))
+    else {
+        active.fetch_sub(1, Relaxed);
+        return None;
+    };
+    let entry = &mut entries[at];
+    *turns += 1;
+    entry.turn.store(*turns, Relaxed);
+    let items = entry.unclaimed.start..entry.unclaimed.end.min(entry.unclaimed.start + entry.grain);
+    entry.unclaimed.start = items.end;
+    Some((if entry.unclaimed.is_empty() { entries.remove(at).task } else { entry.task.clone() }, items))
+}
+
+/// One pipeline's use of a pool.
+pub struct Workers {
+    pool: Arc<Pool>,
+    turn: Arc<AtomicU64>,
+    /// Each task holds a clone.
+    busy: Arc<()>,
+}
+
+impl Workers {
+    pub fn new(pool: Arc<Pool>) -> Self {
+        Self { pool, turn: Arc::default(), busy: Arc::default() }
+    }
+
+    /// Whether the pool has let go of all this pipeline's work.
+    pub fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.busy) == 1
+    }
+
+    pub fn threads(&self) -> usize {
+        self.pool.threads.current_num_threads()
+    }
+
+    /// Runs `work` for each index below `count`, at most `grain` at a time on one thread. Lower
+    /// `order`s go first.
+    ///
+    /// `work` has been dropped, with all it holds, when the results arrive. A panic in it goes on in
+    /// the caller. Dropping the future withdraws the items that have not begun.
+    pub async fn map<T, F>(&self, order: u64, count: usize, grain: usize, work: F) -> Vec<T>
+    where
+        T: Send + 'static,
+        F: Fn(usize) -> T + Send + Sync + 'static,
+    {
+        if count == 0 {
+            return Vec::new();
+        }
+        let (done, outcome) = oneshot::channel();
+        let slots = (0..count).map(|_| Mutex::new(None)).collect();
+        let results = Results { slots, panic: Mutex::new(None), done: Some(done), _busy: self.busy.clone() };
+        let task: Arc<dyn Task> = Arc::new(Map { work, span: tracing::Span::current(), results });
+        let _withdraw = Withdraw { pool: &self.pool, task: Arc::downgrade(&task) };
+        let grain = grain.min(count.div_ceil(self.threads()));
+        self.pool.submit(Entry { turn: self.turn.clone(), order, unclaimed: 0..count, grain, task });
+        match outcome.await.expect("results are sent when the task is dropped") {
+            Ok(slots) => slots.into_iter().map(|slot| slot.into_inner().expect("every item ran")).collect(),
+            Err(panic) => resume_unwind(panic),
+        }
+    }
+}
+
+type Slots<T> = Vec<Mutex<Option<T>>>;
+type Panic = Box<dyn Any + Send>;
+
+/// Fields drop in order, so `work` is gone before `results` reports.
+struct Map<T, F> {
+    work: F,
+    span: tracing::Span,
+    results: Results<T>,
+}
+
+struct Results<T> {
+    slots: Slots<T>,
+    panic: Mutex<Option<Panic>>,
+    done: Option<oneshot::Sender<Result<Slots<T>, Panic>>>,
+    _busy: Arc<()>,
+}
+
+impl<T: Send, F: Fn(usize) -> T + Send + Sync> Task for Map<T, F> {
+    fn run(&self, items: Range<usize>) {
+        let _entered = self.span.enter();
+        let run = || items.for_each(|item| *self.results.slots[item].lock() = Some((self.work)(item)));
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(run)) {
+            *self.results.panic.lock() = Some(panic);
+        }
+    }
+}
+
+impl<T> Drop for Results<T> {
+    fn drop(&mut self) {
+        let outcome = self.panic.get_mut().take().map_or(Ok(std::mem::take(&mut self.slots)), Err);
+        if let Some(done) = self.done.take() {
+            // The caller may have gone.
+            let _ = done.send(outcome);
+        }
+    }
+}
+
+struct Withdraw<'a> {
+    pool: &'a Pool,
+    task: Weak<dyn Task>,
+}
+
+impl Drop for Withdraw<'_> {
+    fn drop(&mut self) {
+        // Holding the task here keeps its buffers from being freed under the lock.
+        if let Some(task) = self.task.upgrade() {
+            self.pool.backlog.lock().entries.retain(|entry| !Arc::ptr_eq(&entry.task, &task));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Samples that are files, for the folder and the list alike.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::{Columns, Dataset};
+use crate::error::{Error, Result, error};
+
+/// The extensions of images, in any letter case. The format itself is told by content.
+pub const EXTENSIONS: [&str; 11] =
+    ["jpg", "jpeg", "jpe", "jfif", "mpo", "png", "webp", "bmp", "gif", "tif", "tiff"];
+
+pub fn is_image(path: &Path) -> bool {
+    path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
+}
+
+/// Files under one root, each with a label.
+pub struct Files {
+    pub root: PathBuf,
+    pub samples: Vec<(Box<Path>, i64)>,
+    pub classes: Vec<String>,
+    pub columns: Vec<Columns>,
+}
+
+impl Dataset for Files {
+    fn len(&self) -> usize {
+        self.samples.len()
+    }
+
+    fn key(&self, index: usize) -> Cow<'_, str> {
+        self.samples[index].0.to_string_lossy()
+    }
+
+    fn label(&self, index: usize) -> i64 {
+        self.samples[index].1
+    }
+
+    fn classes(&self) -> Vec<String> {
+        self.classes.clone()
+    }
+
+    fn columns(&self) -> &[Columns] {
+        &self.columns
+    }
+
+    fn open(&self, index: usize) -> Result<Opened<'_>> {
+        thread_local! {
+            /// Kept, so that no sample allocates.
+            static PATH: RefCell<PathBuf> = RefCell::default();
+        }
+        let mut options = File::options();
+        // Opening a named pipe would otherwise wait for its writer. Regular files ignore the flag.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
+        let file = PATH.with_borrow_mut(|path| {
+            path.clone_from(&self.root);
+            path.push(&self.samples[index].0);
+            options.read(true).open(path)
+        });
+        let (metadata, file) =
+            file.and_then(|file| Ok((file.metadata()?, file))).map_err(|cause| blame(&self.root, cause))?;
+        if !metadata.is_file() {
+            return Err(error!(Sample, "it is not a regular file"));
+        }
+        Ok(Opened::File { file, len: metadata.len(), root: &self.root })
+    }
+}
+
+/// A sample whose size is known.
+pub enum Opened<'a> {
+    File { file: File, len: u64, root: &'a Path },
+    Bytes(Cow<'a, [u8]>),
+}
+
+impl Opened<'_> {
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::File { len, .. } => *len,
+            Self::Bytes(bytes) => bytes.len() as u64,
+        }
+    }
+
+    /// Fills `into`, which has the sample's length.
+    pub fn read(self, into: &mut [u8]) -> Result<()> {
+        match self {
+            Self::File { mut file, root, .. } => file.read_exact(into).map_err(|cause| blame(root, cause))?,
+            Self::Bytes(bytes) => into.copy_from_slice(&bytes),
+        }
+        Ok(())
+    }
+}
+
+/// Tells a bad file from an outage, which would otherwise pass for a run of bad files.
+fn blame(root: &Path, cause: io::Error) -> Error {
+    use io::ErrorKind::{HostUnreachable, NetworkDown, NotConnected, OutOfMemory, TimedOut};
+    #[cfg(unix)]
+    if matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) {
+        return error!(Source, "cannot open files under {}: {cause}", root.display())
+            .with_help("raise `ulimit -n`, or lower `read_threads`");
+    }
+    // An unmounted folder is still there, but empty.
+    let gone = !root.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    if gone || matches!(cause.kind(), HostUnreachable | NetworkDown | NotConnected | OutOfMemory | TimedOut) {
+        return error!(Source, "the folder {} can no longer be read: {cause}", root.display())
+            .with_help("check that it is still there and mounted");
+    }
+    error!(Sample, "cannot read the file: {cause}")
+}

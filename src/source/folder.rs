@@ -1,0 +1,80 @@
+//! The `folder` source.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use walkdir::WalkDir;
+
+use super::file::{EXTENSIONS, Files, is_image};
+use crate::error::{Result, error};
+
+pub fn scan(root: &Path, classes: Option<&[String]>) -> Result<Files> {
+    let unreadable = |path: &Path, cause: &dyn std::fmt::Display| {
+        error!(Source, "cannot read the folder {}: {cause}", path.display())
+    };
+    root.read_dir().map_err(|cause| {
+        unreadable(root, &cause).with_help("set `source.path`, or --input, to a folder of images")
+    })?;
+    // The run must not depend on where the working directory goes later.
+    let absolute = std::path::absolute(root).map_err(|cause| unreadable(root, &cause))?;
+
+    let mut samples: Vec<(Box<Path>, i64)> = Vec::new();
+    let mut folders: Vec<OsString> = Vec::new();
+    let visible =
+        |path: &Path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let mut add = |path: &Path| samples.push((path.strip_prefix(root).unwrap_or(path).into(), -1));
+    let walk = WalkDir::new(root).min_depth(1).follow_links(true).into_iter();
+    for entry in walk.filter_entry(|entry| visible(entry.path())) {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() && is_image(entry.path()) => add(entry.path()),
+            Ok(entry) if entry.file_type().is_dir() && entry.depth() == 1 => {
+                folders.push(entry.file_name().into())
+            }
+            Ok(_) => {}
+            Err(cause) => match cause.path().unwrap_or(root) {
+                path if path != root && !visible(path) => {}
+                path if cause.loop_ancestor().is_some() => {
+                    tracing::warn!("{} leads back to a folder above it, and is not followed", path.display());
+                }
+                // A broken link to an image is a sample that will fail, under `on_error`.
+                path if !path.exists() && path.is_symlink() && is_image(path) => add(path),
+                path if !path.exists() && path.is_symlink() => {
+                    tracing::warn!("the link {} leads nowhere, and is left out", path.display());
+                }
+                path => {
+                    let cause = cause.io_error().map_or_else(|| cause.to_string(), ToString::to_string);
+                    return Err(unreadable(path, &cause).with_help("make it readable, or move it away"));
+                }
+            },
+        }
+    }
+    if samples.is_empty() {
+        return Err(error!(Source, "there are no images in the folder {}", root.display())
+            .with_help(format_args!("files count if their names end in .{}", EXTENSIONS.join(", ."))));
+    }
+    // By bytes: paths compare by components, which puts `a/b` before `a-b`.
+    samples.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+    folders.sort_unstable();
+    if let Some(classes) = classes {
+        folders = classes.iter().map(OsString::from).collect();
+    }
+
+    let labels: HashMap<&OsStr, i64> = folders.iter().map(OsString::as_os_str).zip(0..).collect();
+    for (path, label) in &mut samples {
+        let mut parts = path.iter();
+        if let (Some(folder), Some(_)) = (parts.next(), parts.next()) {
+            *label = *labels.get(folder).ok_or_else(|| {
+                error!(
+                    Spec,
+                    "the folder `{}` in {} is not in `source.classes`",
+                    folder.display(),
+                    root.display()
+                )
+                .with_help("add it to `classes`, or move it away")
+            })?;
+        }
+    }
+    let classes = folders.iter().map(|name| name.to_string_lossy().into_owned()).collect();
+    Ok(Files { root: absolute, samples, classes, columns: Vec::new() })
+}

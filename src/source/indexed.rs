@@ -1,0 +1,65 @@
+//! A source that the embedding program brings.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::{Dataset, Opened};
+use crate::error::Result;
+
+/// Encoded images that can be read by index. Shuffling, epochs and shards come on top.
+///
+/// Only [`read`](Self::read) may block. The other methods should answer from memory.
+pub trait IndexedSource: Send + Sync + 'static {
+    /// The number of samples, which must not change.
+    fn len(&self) -> usize;
+
+    /// The bytes of one image file. Several threads call this at once, and may ask for an index again.
+    ///
+    /// An error of kind [`Sample`](crate::ErrorKind::Sample) fails this sample under `on_error`.
+    /// Any other kind is an outage, and ends the stream.
+    fn read(&self, index: usize) -> Result<Cow<'_, [u8]>>;
+
+    /// The name of a sample in batches and errors. By default it is the index.
+    fn key(&self, index: usize) -> Cow<'_, str> {
+        index.to_string().into()
+    }
+
+    /// The label of a sample. By default it is -1.
+    fn label(&self, _index: usize) -> i64 {
+        -1
+    }
+
+    /// The names of the labels from 0 on.
+    fn classes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether there are no samples.
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+pub(super) struct Own(pub Arc<dyn IndexedSource>);
+
+impl Dataset for Own {
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn key(&self, index: usize) -> Cow<'_, str> {
+        self.0.key(index)
+    }
+
+    fn label(&self, index: usize) -> i64 {
+        self.0.label(index)
+    }
+
+    fn classes(&self) -> Vec<String> {
+        self.0.classes()
+    }
+
+    fn open(&self, index: usize) -> Result<Opened<'_>> {
+        self.0.read(index).map(Opened::Bytes)
+    }
+}

@@ -1,0 +1,155 @@
+//! A description after its checks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::entry::Entry;
+use super::graph::{self, OutputConfig};
+use super::{Decode, OnError, Spec, source};
+use crate::codec::Options;
+use crate::error::{Result, error};
+use crate::gpu::{Device, DeviceChoice, Realtime};
+use crate::ops::{Domain, Graph};
+use crate::source::{LastBatch, Order, SourceConfig};
+
+const MAX_BATCH_SIZE: u64 = 1 << 20;
+const MAX_THREADS: u64 = 1024;
+const MAX_PREFETCH: u64 = 1024;
+
+pub struct Config {
+    pub order: Order,
+    pub on_error: OnError,
+    pub device: DeviceChoice,
+    pub own_device: Option<Device>,
+    pub decode: Decode,
+    pub realtime: Realtime,
+    pub threads: Option<usize>,
+    pub read_threads: Option<usize>,
+    pub prefetch: Option<usize>,
+    pub source: SourceConfig,
+    pub codec: Options,
+    pub graph: Arc<Graph>,
+    pub outputs: Vec<OutputConfig>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub memory: Option<u64>,
+    pub max_pixels: u64,
+    pub max_bytes: u64,
+    pub max_failures: Option<f64>,
+    pub stall_timeout: Duration,
+}
+
+const KEYS: &[&str] = &[
+    "version",
+    "batch_size",
+    "seed",
+    "epochs",
+    "shard",
+    "last_batch",
+    "on_error",
+    "device",
+    "decode",
+    "realtime",
+    "max_wait",
+    "threads",
+    "read_threads",
+    "prefetch",
+    "source",
+    "ops",
+    "outputs",
+    "limits",
+];
+
+impl Config {
+    pub fn new(spec: &Spec) -> Result<Self> {
+        let root = Entry::root(&spec.tree, spec.origin.as_deref());
+        // A newer file may have keys that are unknown here, so its version is looked at first.
+        if let Some(version) = root.get("version").filter(|version| version.value.as_f64() != Some(1.0)) {
+            return Err(version.expected("1").with_help("a file from a later release needs that release"));
+        }
+        root.allow(KEYS)?;
+        root.require("version", "put `version = 1` on the first line")?;
+        // Only live sources wait for samples.
+        root.read("max_wait", Entry::duration)?;
+
+        let source_entry = root.require("source", "add a `[source]` with `kind` and `path`")?;
+        let source = source::read(&source_entry, spec)?;
+        let flag = |key: &str| source_entry.read(key, Entry::flag);
+        let (graph, outputs) = graph::read(&root)?;
+        let taken = |name: &&str| outputs.iter().any(|output| output.name == *name);
+        if let Some(name) = source.tensor_names().find(taken) {
+            return Err(error!(Spec, "`{name}` names both an output and a tensor of the source")
+                .with_help("rename one of them"));
+        }
+        let (shard, shards) = root.read("shard", shard)?.unwrap_or((0, 1));
+        let batch_size = root.require("batch_size", "add a line such as `batch_size = 256`")?;
+        let order = Order {
+            batch_size: batch_size.count(MAX_BATCH_SIZE)?,
+            seed: root.read("seed", |seed| seed.integer(0..=u64::MAX))?.unwrap_or(0),
+            epochs: root.read("epochs", epochs)?.unwrap_or(Some(1)),
+            endless: spec.endless,
+            shuffle: flag("shuffle")?.unwrap_or(false),
+            shard,
+            shards,
+            last_batch: root.read("last_batch", Entry::keyword)?.unwrap_or(LastBatch::Keep),
+        };
+        let device = |entry: &Entry| entry.text()?.parse().map_err(|cause| entry.blame(cause));
+        Ok(Self {
+            order,
+            on_error: root.read("on_error", Entry::keyword)?.unwrap_or(OnError::Fail),
+            device: root.read("device", device)?.unwrap_or(DeviceChoice::Auto),
+            own_device: spec.own_device.clone(),
+            decode: root.read("decode", Entry::keyword)?.unwrap_or(Decode::Auto),
+            realtime: root.read("realtime", Entry::keyword)?.unwrap_or(Realtime::Auto),
+            threads: root.read("threads", |entry| entry.count(MAX_THREADS))?,
+            read_threads: root.read("read_threads", |entry| entry.count(MAX_THREADS))?,
+            prefetch: root.read("prefetch", |entry| entry.count(MAX_PREFETCH))?,
+            source,
+            codec: Options {
+                exif: flag("exif")?.unwrap_or(true),
+                allow_truncated: flag("allow_truncated")?.unwrap_or(false),
+            },
+            graph: Arc::new(graph),
+            outputs,
+            limits: limits(
+                &root.get("limits").unwrap_or(Entry::root(&Value::Object(Default::default()), None)),
+            )?,
+        })
+    }
+}
+
+fn epochs(entry: &Entry) -> Result<Option<u64>> {
+    if entry.value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case("forever")) {
+        return Ok(None);
+    }
+    entry.integer(1..=u64::MAX).map(Some).map_err(|_| entry.expected("1 or more, or \"forever\""))
+}
+
+fn shard(entry: &Entry) -> Result<(u64, u64)> {
+    let parse = |(index, count): (&str, &str)| Some((index.trim().parse().ok()?, count.trim().parse().ok()?));
+    let pair: Option<(u32, u32)> = entry.value.as_str().and_then(|text| text.split_once('/')).and_then(parse);
+    pair.filter(|(index, count)| index < count).map(|(index, count)| (index.into(), count.into())).ok_or_else(
+        || {
+            entry
+                .expected("\"I/N\" with I below N")
+                .with_help("I counts from 0: the first of four shards is 0/4")
+        },
+    )
+}
+
+fn limits(entry: &Entry) -> Result<Limits> {
+    entry.allow(&["memory", "max_pixels", "max_bytes", "max_failures", "stall_timeout"])?;
+    let share = Domain { integer: false, min: 0.0, max: 1.0 };
+    Ok(Limits {
+        memory: entry.read("memory", Entry::bytes)?,
+        max_pixels: entry.read("max_pixels", |pixels| pixels.integer(1..=1 << 36))?.unwrap_or(250_000_000),
+        max_bytes: entry.read("max_bytes", Entry::bytes)?.unwrap_or(512 << 20),
+        max_failures: entry.read("max_failures", |failures| failures.number(share))?,
+        stall_timeout: entry.read("stall_timeout", Entry::duration)?.unwrap_or(Duration::from_secs(10)),
+    })
+}

@@ -1,0 +1,269 @@
+//! The description of a pipeline, and its checks.
+//!
+//! Files, the builder and overrides all write one tree of values, and one pass checks it.
+
+mod config;
+mod entry;
+mod graph;
+mod origin;
+mod parameter;
+mod parts;
+mod source;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use config::{Config, Limits};
+pub use graph::OutputConfig;
+use origin::{Origin, Syntax};
+pub use parts::{Op, Output, Param, Source};
+use serde_json::{Value, json};
+
+use crate::error::{Result, error};
+use crate::format::{Keyword, keywords};
+use crate::gpu::{Device, DeviceChoice, Realtime};
+use crate::source::{IndexedSource, LastBatch};
+
+keywords! {
+    /// What becomes of a sample that cannot be used.
+    OnError {
+        /// Every earlier batch is delivered, then an error that names the sample.
+        Fail = "fail",
+        /// Its row is left out.
+        Skip = "skip",
+        /// Its row copies the nearest earlier good one, and is not `valid`.
+        Replace = "replace",
+    }
+}
+
+keywords! {
+    /// Where JPEGs are decoded in a pipeline on a device. The bytes are the same either way.
+    Decode {
+        /// On the CPU while that keeps the consumer fed, and on the device as far as it waits.
+        Auto = "auto",
+        /// On the CPU.
+        Cpu = "cpu",
+        /// On the device, but for files that it cannot take.
+        Device = "device",
+    }
+}
+
+keywords! {
+    /// Where a tensor is.
+    Memory {
+        /// In the host's memory.
+        Host = "host",
+        /// In an OpenCL buffer. A pipeline on the CPU path gives host memory instead.
+        Device = "device",
+    }
+}
+
+/// The description of a pipeline, from a file or built in code.
+///
+/// Setters never fail: [`Spec::check`] and starting the pipeline report what is wrong.
+#[derive(Clone)]
+#[must_use]
+pub struct Spec {
+    tree: Value,
+    origin: Option<Arc<Origin>>,
+    /// What paths in the tree are relative to.
+    base: PathBuf,
+    /// Paths from code stand beside the tree, because they need not be UTF-8.
+    input: Option<PathBuf>,
+    root: Option<PathBuf>,
+    own_source: Option<Arc<dyn IndexedSource>>,
+    own_device: Option<Device>,
+    endless: bool,
+}
+
+impl std::fmt::Debug for Spec {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Spec({})", self.tree)
+    }
+}
+
+impl Spec {
+    /// A pipeline with no operators and no outputs yet.
+    pub fn new(source: Source, batch_size: usize) -> Self {
+        Self::with_tree(json!({ "version": 1 })).source(source).batch_size(batch_size)
+    }
+
+    fn with_tree(tree: Value) -> Self {
+        let base = PathBuf::new();
+        Self {
+            tree,
+            origin: None,
+            base,
+            input: None,
+            root: None,
+            own_source: None,
+            own_device: None,
+            endless: false,
+        }
+    }
+
+    /// Reads a pipeline file: JSON if its name ends in `.json`, and TOML otherwise.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let text = std::fs::read_to_string(path).map_err(|cause| {
+            error!(Spec, "cannot read the pipeline file {}: {cause}", path.display())
+                .with_help("give the path of a TOML or JSON file, saved as UTF-8")
+        })?;
+        let json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+        let spec =
+            Self::parse(path.display().to_string(), &text, if json { Syntax::Json } else { Syntax::Toml })?;
+        Ok(Self { base: path.parent().unwrap_or(path).to_owned(), ..spec })
+    }
+
+    /// Reads the text of a pipeline file. Its paths are relative to the working directory.
+    pub fn from_toml(text: &str) -> Result<Self> {
+        Self::parse("<toml>".into(), text, Syntax::Toml)
+    }
+
+    /// Reads the same description as JSON.
+    pub fn from_json(text: &str) -> Result<Self> {
+        Self::parse("<json>".into(), text, Syntax::Json)
+    }
+
+    fn parse(name: String, text: &str, syntax: Syntax) -> Result<Self> {
+        let origin = Arc::new(Origin::parse(name, text, syntax)?);
+        let spec = Self { origin: Some(origin.clone()), ..Self::with_tree(origin.tree.clone()) };
+        Config::new(&spec)?;
+        Ok(spec)
+    }
+
+    /// Sets any key of the pipeline file by its dotted path, such as `"outputs.image.dtype"` or
+    /// `"ops.0.size"`.
+    pub fn set(mut self, key: &str, value: impl Into<Param>) -> Self {
+        *key.split('.').fold(&mut self.tree, slot) = value.into().0;
+        match key {
+            "device" => self.own_device = None,
+            "source.path" => self.input = None,
+            "source.root" => self.root = None,
+            _ => {}
+        }
+        self
+    }
+
+    /// Replaces the source.
+    pub fn source(self, source: Source) -> Self {
+        Self {
+            input: source.path,
+            root: source.root,
+            own_source: source.own,
+            ..self.set("source", Param(source.tree))
+        }
+    }
+
+    /// Replaces the source's `path`.
+    pub fn input(self, path: impl Into<PathBuf>) -> Self {
+        Self { input: Some(path.into()), ..self }
+    }
+
+    /// Appends an operator.
+    pub fn op(mut self, op: Op) -> Self {
+        match slot(&mut self.tree, "ops") {
+            Value::Array(ops) => ops.push(op.0),
+            ops => *ops = Some(ops.take()).into_iter().filter(|lone| !lone.is_null()).chain([op.0]).collect(),
+        }
+        self
+    }
+
+    /// Adds the output `name`, or replaces it.
+    pub fn output(mut self, name: &str, output: impl Into<Output>) -> Self {
+        *slot(slot(&mut self.tree, "outputs"), name) = output.into().0;
+        self
+    }
+
+    /// Sets the samples in a batch.
+    pub fn batch_size(self, samples: usize) -> Self {
+        self.set("batch_size", samples)
+    }
+
+    /// Sets the seed of the shuffle and of all draws.
+    pub fn seed(self, seed: u64) -> Self {
+        self.set("seed", seed)
+    }
+
+    /// Sets the passes over the source.
+    pub fn epochs(self, epochs: u64) -> Self {
+        self.set("epochs", epochs)
+    }
+
+    /// Goes on from epoch to epoch without end.
+    pub fn forever(self) -> Self {
+        self.set("epochs", "forever")
+    }
+
+    /// Repeats the source as one endless epoch, in which every batch is full.
+    pub fn endless(self) -> Self {
+        Self { endless: true, ..self }
+    }
+
+    /// Takes shard `index`, counted from 0, of `count`.
+    pub fn shard(self, index: usize, count: usize) -> Self {
+        self.set("shard", format!("{index}/{count}"))
+    }
+
+    /// Sets what becomes of samples that do not fill an epoch's last batch.
+    pub fn last_batch(self, policy: LastBatch) -> Self {
+        self.set("last_batch", policy.word())
+    }
+
+    /// Sets what becomes of a sample that cannot be used.
+    pub fn on_error(self, policy: OnError) -> Self {
+        self.set("on_error", policy.word())
+    }
+
+    /// Chooses where the work runs.
+    pub fn device(self, choice: DeviceChoice) -> Self {
+        self.set("device", choice.to_string())
+    }
+
+    /// Runs on a device that is already open, such as one that wraps your own context.
+    pub fn on_device(self, device: &Device) -> Self {
+        Self { own_device: Some(device.clone()), ..self }
+    }
+
+    /// Sets where JPEGs are decoded.
+    pub fn decode(self, decode: Decode) -> Self {
+        self.set("decode", decode.word())
+    }
+
+    /// Sets whether the device's scheduler thread gets real-time priority.
+    pub fn realtime(self, realtime: Realtime) -> Self {
+        self.set("realtime", realtime.word())
+    }
+
+    /// Gives the pipeline its own pool of this many threads for pixel work.
+    pub fn threads(self, threads: usize) -> Self {
+        self.set("threads", threads)
+    }
+
+    /// Sets how many batches may be admitted and not yet taken.
+    pub fn prefetch(self, batches: usize) -> Self {
+        self.set("prefetch", batches)
+    }
+
+    /// Limits the memory on the host and on the device, each, in bytes.
+    pub fn memory_limit(self, bytes: u64) -> Self {
+        self.set("limits.memory", bytes)
+    }
+
+    /// Sets how long the consumer may wait on batches that it holds itself, before it gets an error.
+    pub fn stall_timeout(self, timeout: Duration) -> Self {
+        self.set("limits.stall_timeout", humantime::format_duration(timeout).to_string())
+    }
+}
+
+/// The place of `key` within `value`. A key that does not fit makes a table, which the checks refuse.
+fn slot<'a>(value: &'a mut Value, key: &str) -> &'a mut Value {
+    if let Some(index) = key.parse::<usize>().ok().filter(|&index| value.get(index).is_some()) {
+        return &mut value[index];
+    }
+    if !value.is_object() {
+        *value = json!({});
+    }
+    &mut value[key]
+}

@@ -1,0 +1,90 @@
+//! Checks an operator's parameters against their declarations.
+
+use serde_json::Value;
+
+use super::entry::Entry;
+use crate::error::Result;
+use crate::ops::{Domain, Kind, Number, Parameter, Presence, Setting};
+
+const NOT_NEGATIVE: Domain = Domain { min: 0.0, ..Domain::REAL };
+
+pub fn read(op: &Entry, parameter: &Parameter) -> Result<Setting> {
+    match (op.get(parameter.name), parameter.presence) {
+        (Some(entry), _) => setting(&entry, parameter.kind),
+        (None, Presence::Default(text)) => {
+            let value: Value = serde_json::from_str(text).expect("defaults are JSON");
+            setting(&Entry::root(&value, None), parameter.kind)
+        }
+        (None, Presence::Optional) => Ok(Setting::Numbers(Domain::REAL, Vec::new())),
+        (None, Presence::Required) => {
+            let name = op.value["op"].as_str().unwrap_or_default();
+            Err(op
+                .error(format_args!("`{name}` needs `{}`", parameter.name))
+                .with_help(format_args!("give it as {}. {}", parameter.kind, parameter.summary)))
+        }
+    }
+}
+
+fn setting(entry: &Entry, kind: Kind) -> Result<Setting> {
+    let (domain, counts): (_, &[usize]) = match kind {
+        Kind::Flag => return entry.flag().map(Setting::Flag),
+        Kind::Choice(names) => return entry.choice("value", names).map(Setting::Choice),
+        Kind::Numbers { domain, counts } => (domain, counts),
+        Kind::Range(domain) => (domain, &[2]),
+    };
+    let items = entry.items();
+    if !counts.contains(&items.len()) {
+        return Err(entry.expected(kind));
+    }
+    let numbers = items.iter().map(|item| number(item, domain)).collect::<Result<Vec<_>>>()?;
+    match (kind, &numbers[..]) {
+        (Kind::Range(_), [Number::Constant(low), Number::Constant(high)]) if low > high => {
+            Err(entry.expected(kind))
+        }
+        _ => Ok(Setting::Numbers(domain, numbers)),
+    }
+}
+
+fn number(entry: &Entry, domain: Domain) -> Result<Number> {
+    if !entry.value.is_object() {
+        return entry.number(domain).map(Number::Constant);
+    }
+    entry.allow(&["uniform", "normal", "choice", "weights"])?;
+    let pair = |pair: &Entry, what: &str, first: Domain, second: Domain| match &pair.items()[..] {
+        [a, b] => Ok((a.number(first)?, b.number(second)?)),
+        _ => Err(pair.expected(what)),
+    };
+    match (entry.get("uniform"), entry.get("normal"), entry.get("choice"), entry.get("weights")) {
+        (Some(ends), None, None, None) => match pair(&ends, "`[low, high]`", domain, domain)? {
+            (low, high) if low <= high => Ok(Number::Uniform(low, high)),
+            _ => Err(ends.expected("`[low, high]`, the lower first")),
+        },
+        (None, Some(normal), None, None) => {
+            let centre = Domain { integer: false, ..domain };
+            let (mean, deviation) = pair(&normal, "`[mean, standard deviation]`", centre, NOT_NEGATIVE)?;
+            Ok(Number::Normal(mean, deviation))
+        }
+        (None, None, Some(values), weights) => choice(&values, weights, domain),
+        _ => Err(entry.expected("a number, or a table with one of `uniform`, `normal` and `choice`")),
+    }
+}
+
+fn choice(entry: &Entry, weights: Option<Entry>, domain: Domain) -> Result<Number> {
+    let list = |list: &Entry, domain| {
+        list.items().iter().map(|item| item.number(domain)).collect::<Result<Vec<_>>>()
+    };
+    let values = list(entry, domain)?;
+    if values.is_empty() {
+        return Err(entry.expected("a list of at least one value"));
+    }
+    let Some(weights) = weights else {
+        return Ok(Number::Choice(values.iter().map(|&v| (v, 1.0)).collect()));
+    };
+    let shares = list(&weights, NOT_NEGATIVE)?;
+    if shares.len() != values.len() || !shares.iter().sum::<f64>().is_normal() {
+        return Err(
+            weights.expected(format_args!("{} numbers, one for each choice and not all 0", values.len()))
+        );
+    }
+    Ok(Number::Choice(values.into_iter().zip(shares).collect()))
+}

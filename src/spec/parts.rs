@@ -1,0 +1,255 @@
+//! The typed parts from which a [`super::Spec`] is built.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::Memory;
+use crate::format::{Format, Keyword, Scaling};
+use crate::plan::Interpolation;
+use crate::source::IndexedSource;
+
+/// Where samples come from.
+#[derive(Clone)]
+#[must_use]
+pub struct Source {
+    pub(super) tree: Value,
+    pub(super) path: Option<PathBuf>,
+    pub(super) root: Option<PathBuf>,
+    pub(super) own: Option<Arc<dyn IndexedSource>>,
+}
+
+impl Source {
+    /// The images under `path`, labelled by their top-level subfolder.
+    pub fn folder(path: impl Into<PathBuf>) -> Self {
+        Self { tree: json!({ "kind": "folder" }), path: Some(path.into()), root: None, own: None }
+    }
+
+    /// The images that the text or CSV file at `path` names.
+    pub fn list(path: impl Into<PathBuf>) -> Self {
+        Self { tree: json!({ "kind": "list" }), ..Self::folder(path) }
+    }
+
+    /// A source of your own.
+    pub fn indexed(source: impl IndexedSource) -> Self {
+        Self { tree: json!({}), path: None, root: None, own: Some(Arc::new(source)) }
+    }
+
+    fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.tree[key] = value.into();
+        self
+    }
+
+    /// Gives each epoch its own order.
+    pub fn shuffle(self, shuffle: bool) -> Self {
+        self.with("shuffle", shuffle)
+    }
+
+    /// Fixes the class names and their order, for a folder or a list.
+    pub fn classes(self, classes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with("classes", classes.into_iter().map(Into::into).collect::<Vec<String>>())
+    }
+
+    /// The folder that a list's paths are relative to. By default it is the list's own.
+    pub fn root(self, root: impl Into<PathBuf>) -> Self {
+        let root = root.into();
+        Self { root: Some(root.clone()), ..self }.with("root", root.to_string_lossy())
+    }
+
+    /// Makes the `f32` tensor `name` from columns of a list, given by header or by number from 1.
+    pub fn tensor(mut self, name: &str, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.tree["tensors"][name] = columns.into_iter().map(Into::<String>::into).collect();
+        self
+    }
+
+    /// Whether images are turned upright by their EXIF orientation. They are by default.
+    pub fn exif(self, exif: bool) -> Self {
+        self.with("exif", exif)
+    }
+
+    /// Decodes a JPEG that was cut short as far as it goes, where it would otherwise fail.
+    pub fn allow_truncated(self, allow: bool) -> Self {
+        self.with("allow_truncated", allow)
+    }
+}
+
+/// The value of a parameter or setting. Numbers, text, flags and arrays of them convert into it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Param(pub(super) Value);
+
+impl Param {
+    /// A draw between two ends. For a whole-numbered parameter both are included.
+    pub fn uniform(low: impl Into<f64>, high: impl Into<f64>) -> Self {
+        Self(json!({ "uniform": [low.into(), high.into()] }))
+    }
+
+    /// A normal draw, clamped to what the parameter allows.
+    pub fn normal(mean: impl Into<f64>, deviation: impl Into<f64>) -> Self {
+        Self(json!({ "normal": [mean.into(), deviation.into()] }))
+    }
+
+    /// One of `values`, each as likely as any other.
+    pub fn choice(values: impl IntoIterator<Item = impl Into<f64>>) -> Self {
+        Self::weighted(values.into_iter().map(|value| (value, 1.0)))
+    }
+
+    /// One of several values, each given with its weight.
+    pub fn weighted(options: impl IntoIterator<Item = (impl Into<f64>, impl Into<f64>)>) -> Self {
+        let (values, weights): (Vec<f64>, Vec<f64>) =
+            options.into_iter().map(|(v, w)| (v.into(), w.into())).unzip();
+        Self(json!({ "choice": values, "weights": weights }))
+    }
+
+    /// Reads a value as it is written in a pipeline file. Text needs no quotes.
+    pub fn parse(text: &str) -> Self {
+        let parsed = toml::de::ValueDeserializer::parse(text).and_then(serde::Deserialize::deserialize);
+        Self(parsed.unwrap_or_else(|_| text.into()))
+    }
+}
+
+macro_rules! param_from {
+    ($($type:ty),+) => {$(
+        impl From<$type> for Param {
+            fn from(value: $type) -> Self {
+                Self(value.into())
+            }
+        }
+    )+};
+}
+param_from!(bool, i32, i64, u32, u64, usize, f32, f64, &str, String);
+
+impl<T: Into<Param>, const N: usize> From<[T; N]> for Param {
+    fn from(values: [T; N]) -> Self {
+        Vec::from(values).into()
+    }
+}
+
+impl<T: Into<Param>> From<Vec<T>> for Param {
+    fn from(values: Vec<T>) -> Self {
+        Self(values.into_iter().map(|value| value.into().0).collect())
+    }
+}
+
+impl From<Interpolation> for Param {
+    fn from(filter: Interpolation) -> Self {
+        Interpolation::NAMES[filter as usize].into()
+    }
+}
+
+/// One operator. [`crate::operators`] lists them with their parameters.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Op(pub(super) Value);
+
+impl Op {
+    /// The operator called `name`.
+    pub fn new(name: &str) -> Self {
+        Self(json!({ "op": name }))
+    }
+
+    /// Scales to `[height, width]`, or the shorter side to one number.
+    pub fn resize(size: impl Into<Param>) -> Self {
+        Self::new("resize").with("size", size)
+    }
+
+    /// Cuts out a rectangle.
+    pub fn crop(
+        top: impl Into<Param>,
+        left: impl Into<Param>,
+        height: impl Into<Param>,
+        width: impl Into<Param>,
+    ) -> Self {
+        Self::new("crop").with("top", top).with("left", left).with("height", height).with("width", width)
+    }
+
+    /// Cuts out the centre.
+    pub fn center_crop(size: impl Into<Param>) -> Self {
+        Self::new("center_crop").with("size", size)
+    }
+
+    /// Cuts out a rectangle at a random place.
+    pub fn random_crop(size: impl Into<Param>) -> Self {
+        Self::new("random_crop").with("size", size)
+    }
+
+    /// Cuts out a rectangle of random area and shape, and scales it to `size`.
+    pub fn random_resized_crop(size: impl Into<Param>) -> Self {
+        Self::new("random_resized_crop").with("size", size)
+    }
+
+    /// Swaps left and right, with probability `p`.
+    pub fn horizontal_flip(p: f64) -> Self {
+        Self::new("horizontal_flip").p(p)
+    }
+
+    /// Swaps top and bottom, with probability `p`.
+    pub fn vertical_flip(p: f64) -> Self {
+        Self::new("vertical_flip").p(p)
+    }
+
+    /// Sets any parameter.
+    pub fn with(mut self, parameter: &str, value: impl Into<Param>) -> Self {
+        self.0[parameter] = value.into().0;
+        self
+    }
+
+    /// Sets the probability that a sample gets this operator.
+    pub fn p(self, p: f64) -> Self {
+        self.with("p", p)
+    }
+
+    /// Sets the filter of an operator that resizes.
+    pub fn interpolation(self, filter: Interpolation) -> Self {
+        self.with("interpolation", filter)
+    }
+
+    /// Names the result, so that later operators and outputs can use it.
+    pub fn id(self, id: &str) -> Self {
+        self.with("id", id)
+    }
+
+    /// Takes the result of an earlier operator, or `"input"`, in place of the one just before.
+    pub fn from(self, id: &str) -> Self {
+        self.with("from", id)
+    }
+}
+
+/// One image tensor of each batch. A [`Format`] converts into it.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Output(pub(super) Value);
+
+impl Output {
+    /// The last operator's result, in host memory.
+    pub fn new(format: Format) -> Self {
+        let Format { dtype, layout, channels, scaling } = format;
+        let mut tree = json!({ "dtype": dtype.word(), "layout": layout.word(), "channels": channels.word() });
+        scaling.iter().flat_map(Scaling::lists).for_each(|(key, values)| tree[key] = values.into());
+        Self(tree)
+    }
+
+    /// Takes the result with this id, or a list of them, stacked on an axis after the batch's.
+    pub fn from(mut self, ids: impl Into<Param>) -> Self {
+        self.0["from"] = ids.into().0;
+        self
+    }
+
+    /// Sets where the tensor is left.
+    pub fn memory(mut self, memory: Memory) -> Self {
+        self.0["memory"] = memory.word().into();
+        self
+    }
+
+    /// Adds the tensor `NAME.transform`, which maps the upright source to this output.
+    pub fn transform(mut self, transform: bool) -> Self {
+        self.0["transform"] = transform.into();
+        self
+    }
+}
+
+impl From<Format> for Output {
+    fn from(format: Format) -> Self {
+        Self::new(format)
+    }
+}

@@ -1,0 +1,96 @@
+//! The rearrange stage: decides which picture each row of the outputs shows.
+//!
+//! It moves no pixels. It composes one index map, through which the output stage then reads.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::engine::Engine;
+use super::work::{Handle, Row, Work};
+use crate::error::{Result, error};
+use crate::runtime::stage::Stage;
+use crate::spec::OnError;
+
+/// `limits.max_failures` is a share of this many samples.
+const WINDOW: u64 = 1000;
+
+pub struct Rearrange {
+    engine: Arc<Engine>,
+    recent: RefCell<Recent>,
+}
+
+#[derive(Default)]
+struct Recent {
+    generation: u64,
+    seen: u64,
+    /// The number of each sample within the window that failed.
+    failed: VecDeque<u64>,
+}
+
+impl Stage for Rearrange {
+    type Input = Handle;
+    type Output = Handle;
+    const NAME: &'static str = "rearrange";
+
+    fn process(self: Rc<Self>, mut work: Handle) -> impl Future<Output = Result<Handle>> + 'static {
+        std::future::ready(self.judge(&work).map(|()| {
+            work.gather = (!work.is_whole()).then(|| gather(&work, self.engine.config.on_error));
+            work
+        }))
+    }
+}
+
+impl Rearrange {
+    pub fn new(engine: Arc<Engine>) -> Self {
+        Self { engine, recent: RefCell::default() }
+    }
+
+    /// Whether the batch's failures end the run.
+    fn judge(&self, work: &Work) -> Result<()> {
+        let config = &self.engine.config;
+        let mut recent = self.recent.borrow_mut();
+        if recent.generation != work.generation {
+            *recent = Recent { generation: work.generation, ..Recent::default() };
+        }
+        for (&row, failure) in &work.failures {
+            let named = failure.clone().context(format_args!("cannot use {}", work.key(&self.engine, row)));
+            if config.on_error == OnError::Fail {
+                let go_on = "set `on_error` to \"skip\" or \"replace\" to go on without it";
+                return Err(
+                    named.with_help(failure.help().map_or(go_on.into(), |fix| format!("{fix}; or {go_on}")))
+                );
+            }
+            tracing::warn!("{}", named.message());
+            let number = recent.seen + row as u64;
+            recent.failed.retain(|earlier| earlier + WINDOW > number);
+            recent.failed.push_back(number);
+            let count = recent.failed.len();
+            if let Some(share) =
+                config.limits.max_failures.filter(|share| count as f64 > share * WINDOW as f64)
+            {
+                let summary = format!(
+                    "{count} of the last {WINDOW} samples failed, more than `limits.max_failures` ({share})"
+                );
+                return Err(error!(Sample, "{summary}\n  the last: {}", named.message())
+                    .with_help("mend the source, or raise that limit"));
+            }
+        }
+        recent.seen += work.ticket.picks.len() as u64;
+        Ok(())
+    }
+}
+
+/// Failed rows that are not skipped, and padded ones, copy the nearest earlier good row, wrapping round.
+fn gather(work: &Work, on_error: OnError) -> Arc<[Row]> {
+    let is_good = |row: &usize| *row < work.ticket.picks.len() && !work.failures.contains_key(row);
+    let mut nearest = (0..work.ticket.rows).rfind(is_good);
+    let kept =
+        (0..work.ticket.rows).filter(|row| on_error != OnError::Skip || !work.failures.contains_key(row));
+    kept.map(|row| {
+        nearest = Some(row).filter(is_good).or(nearest);
+        Row { shows: nearest, valid: nearest == Some(row) }
+    })
+    .collect()
+}

@@ -1,0 +1,175 @@
+//! Divides the memory limit into shares.
+//!
+//! A batch holds them in this order: `batches`, `large_file`, `staging`, `scratch`. It never waits
+//! for one while it holds a later one, and only `batches` outlives the augment stage. So whoever
+//! holds a share can finish without anything that a waiter holds.
+
+use bytesize::ByteSize;
+
+use super::demand::{Demand, Peak};
+use crate::error::{Result, error};
+use crate::geometry::Size;
+use crate::gpu::{DeviceInfo, slice};
+use crate::runtime::budget::{Budget, footprint};
+use crate::spec::Limits;
+
+const MIB: u64 = 1 << 20;
+
+/// The least room for a batch's files. What does not fit is read in further rounds.
+pub const MIN_FILES: u64 = MIB;
+
+/// What a file is taken to weigh until some have been read.
+pub const TYPICAL_FILE: u64 = 192 << 10;
+
+/// With these, the smallest limit still takes a twelve-megapixel photo.
+const MIN_LARGE_FILE: u64 = 12 * MIB;
+const MIN_SCRATCH: u64 = 44 * MIB;
+const MIN_STAGING: u64 = 4 * MIB;
+
+/// What a decoder and the steps after it may need for each pixel: a 16-bit RGBA image, twice.
+const SCRATCH_PER_PIXEL: u64 = 16;
+
+/// The consumer may hold this many batches while the prefetch is full.
+const HELD_BATCHES: u64 = 3;
+
+#[derive(Clone)]
+pub struct Shares {
+    /// Each admitted batch's files, pictures and tensors.
+    pub batches: Budget,
+    /// A file too large for its batch's own room.
+    pub large_file: Budget,
+    /// Pinned memory for slices on their way to the device.
+    pub staging: Budget,
+    /// What a thread uses while it decodes one image.
+    pub scratch: Budget,
+    pub device_batches: Budget,
+    pub device_staging: Budget,
+    /// The most that one batch's pictures and tensors may take.
+    pub room: Peak,
+    /// The most room that one batch takes for files.
+    pub max_files: u64,
+    /// The largest slice.
+    pub max_slice: u64,
+    /// The smallest `limits.memory` that would be accepted.
+    pub minimum: u64,
+}
+
+impl Shares {
+    pub fn new(
+        demand: &Demand,
+        limits: &Limits,
+        prefetch: usize,
+        device: Option<&DeviceInfo>,
+    ) -> Result<Self> {
+        let views = demand.outputs.iter().flat_map(|output| &output.views).max().map_or(0, |last| last + 1);
+        // Where sizes vary, the limit must hold a batch of small pictures and by default holds a huge one.
+        let sizes = demand.fixed.clone().unwrap_or(vec![Size::new(256, 256); views]);
+        let huge =
+            vec![Size::new(1, if demand.fixed.is_some() { 0 } else { limits.max_pixels as usize }); views];
+        let (batch, huge) = (demand.peak(&sizes), Demand { rows: 1, ..demand.clone() }.peak(&huge));
+        let one_row = Demand { rows: 1, ..demand.clone() }.pictures(&sizes);
+        let if_device = |bytes: u64| if device.is_some() { bytes } else { 0 };
+        let min_staging = if_device(MIN_STAGING + one_row);
+        let staging = if_device(slice::MAX_BYTES.min(1024 * MIB + huge.largest));
+
+        let files = footprint(demand.rows as u64 * TYPICAL_FILE).max(MIN_FILES);
+        let batches = prefetch as u64 + HELD_BATCHES;
+        let scratch = SCRATCH_PER_PIXEL * limits.max_pixels + 2 * limits.max_bytes;
+        let host_claims = [
+            Claim::new(batch.host + MIN_FILES, batches * (batch.host + files) + huge.host + 1024 * MIB),
+            Claim::new(MIN_LARGE_FILE.min(footprint(limits.max_bytes)), limits.max_bytes),
+            Claim::new(min_staging, staging),
+            Claim::new(MIN_SCRATCH, scratch.max(256 * MIB)),
+        ];
+        let device_claims = [
+            Claim::new(batch.device, if_device(batches * batch.device + huge.device + 256 * MIB)),
+            Claim::new(min_staging, staging),
+        ];
+        let least = |claims: &[Claim]| claims.iter().map(|claim| claim.least).sum::<u64>();
+        let minimum = least(&host_claims).max(least(&device_claims)).next_multiple_of(MIB);
+        if let Some(limit) = limits.memory.filter(|&limit| limit < minimum) {
+            return Err(error!(
+                Spec,
+                "`limits.memory` is {}, too small for one batch of {}",
+                ByteSize(limit),
+                demand.rows
+            )
+            .with_help(format_args!("raise it to \"{}MiB\" or more, or lower `batch_size`", minimum / MIB)));
+        }
+        // Kernels count a buffer's pixels in 32 bits.
+        let largest = device.map_or(0, |device| device.max_allocation.min(u32::MAX.into()));
+        let capacity = device.map_or(0, |device| device.global_memory);
+        if let Some(device) = device.filter(|_| batch.largest > largest || least(&device_claims) > capacity) {
+            return Err(error!(
+                Spec,
+                "a batch of {} needs {}, which {} cannot allocate",
+                demand.rows,
+                ByteSize(batch.device),
+                device.name
+            )
+            .with_help("lower `batch_size`, or use a smaller `dtype`"));
+        }
+        if minimum > 1 << 43 {
+            return Err(error!(Spec, "a batch of {} needs {} of memory", demand.rows, ByteSize(minimum))
+                .with_help("lower `batch_size`, or the size of the outputs"));
+        }
+
+        let host = divide(limits.memory, host_claims, batch.host + files, batches).map(Budget::new);
+        let wanted = device_claims.iter().map(|claim| claim.wanted).sum();
+        let on_device = Some(limits.memory.unwrap_or(wanted).min(capacity));
+        let [device_batches, device_staging] =
+            divide(on_device, device_claims, batch.device, batches).map(Budget::new);
+        let [batches, large_file, staging, scratch] = host;
+        // Files take only what leaves room for the other batches, and always for a second one.
+        let side_by_side = (batches.limit() / (batch.host + files)).clamp(2, prefetch as u64 + HELD_BATCHES);
+        Ok(Self {
+            room: Peak { host: batches.limit() - MIN_FILES, device: device_batches.limit(), largest },
+            max_files: (batches.limit() / side_by_side).saturating_sub(batch.host).max(MIN_FILES) / MIB * MIB,
+            max_slice: staging.limit().min(device_staging.limit()).min(largest).min(slice::MAX_BYTES),
+            minimum,
+            batches,
+            large_file,
+            staging,
+            scratch,
+            device_batches,
+            device_staging,
+        })
+    }
+
+    pub fn on_host(&self) -> [&Budget; 4] {
+        [&self.batches, &self.large_file, &self.staging, &self.scratch]
+    }
+
+    pub fn on_device(&self) -> [&Budget; 2] {
+        [&self.device_batches, &self.device_staging]
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Claim {
+    least: u64,
+    wanted: u64,
+}
+
+impl Claim {
+    fn new(least: u64, wanted: u64) -> Self {
+        Self { least, wanted: footprint(wanted).max(least) }
+    }
+}
+
+/// The first claim is for up to `count` batches of `batch` bytes. Without a limit, all get what they want.
+fn divide<const N: usize>(limit: Option<u64>, claims: [Claim; N], batch: u64, count: u64) -> [u64; N] {
+    let Some(limit) = limit else { return claims.map(|claim| claim.wanted) };
+    let mut shares = claims.map(|claim| claim.least);
+    let spare = |shares: &[u64; N]| limit.saturating_sub(shares.iter().sum());
+    // A second batch matters most, since consumers tend to hold one while they ask for the next.
+    shares[0] += spare(&shares).min(batch);
+    shares[0] += (spare(&shares) / 2).min((count - 2) * batch);
+    let missing: [u64; N] = std::array::from_fn(|at| claims[at].wanted.saturating_sub(shares[at]));
+    let (left, total) = (spare(&shares), missing.iter().sum::<u64>().max(1));
+    for (share, missing) in shares.iter_mut().zip(missing) {
+        *share += (u128::from(missing) * u128::from(left.min(total)) / u128::from(total)) as u64;
+    }
+    shares[0] += spare(&shares);
+    shares
+}
