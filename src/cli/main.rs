@@ -1,1 +1,97 @@
-fn main() {}
+//! The `feedmill` command. It uses the library's public API alone.
+
+mod args;
+mod batch_file;
+mod bench;
+mod check;
+mod demo;
+mod devices;
+mod drive;
+mod ops;
+mod preview;
+mod report;
+mod run;
+mod terminal;
+mod warm;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use feedmill::{Error, ErrorKind};
+
+/// Turns image files into batched, augmented tensors, on the CPU or on any OpenCL GPU.
+#[derive(Parser)]
+#[command(name = "feedmill", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Runs the main job on images that it makes itself, prints the speed and writes a contact sheet
+    Demo(demo::Args),
+    /// Runs a pipeline, and can write its batches to files
+    Run(run::Args),
+    /// Measures a pipeline's speed, repeating the source and leaving out the warm-up
+    Bench(bench::Args),
+    /// Writes a picture of what the model will see
+    Preview(preview::Args),
+    /// Prints a pipeline's graph, output shapes, sample count and the memory that it needs
+    Check(args::PipelineArgs),
+    /// Compiles a pipeline's programs, or all, into the cache
+    Warm(warm::Args),
+    /// Lists the OpenCL devices
+    Devices(devices::Args),
+    /// Describes the operators
+    Ops(ops::Args),
+}
+
+/// Why a command ended early, and its exit status.
+pub(crate) struct Failure {
+    message: String,
+    status: u8,
+}
+
+type Outcome<T = ()> = Result<T, Failure>;
+
+impl Failure {
+    /// The run failed.
+    fn run(message: impl ToString) -> Self {
+        Self { message: message.to_string(), status: 1 }
+    }
+
+    /// The call or the pipeline file is wrong.
+    fn call(message: impl ToString) -> Self {
+        Self { message: message.to_string(), status: 2 }
+    }
+
+    fn write(path: &std::path::Path, cause: impl std::fmt::Display) -> Self {
+        let help = "check that the place is writable and that its disk has room";
+        Self::run(format_args!("cannot write {}: {cause}\n  help: {help}", path.display()))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        if error.kind() == ErrorKind::Spec { Self::call(error) } else { Self::run(error) }
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    terminal::start_logging();
+    let outcome = match command {
+        Command::Demo(args) => demo::main(&args),
+        Command::Run(args) => run::main(&args),
+        Command::Bench(args) => bench::main(&args),
+        Command::Preview(args) => preview::main(&args),
+        Command::Check(args) => check::main(&args),
+        Command::Warm(args) => warm::main(&args),
+        Command::Devices(args) => devices::main(&args),
+        Command::Ops(args) => ops::main(&args),
+    };
+    let Err(Failure { message, status }) = outcome else { return ExitCode::SUCCESS };
+    terminal::note(format_args!("error: {message}"));
+    ExitCode::from(status)
+}

@@ -1,0 +1,78 @@
+//! The arguments of every command that takes a pipeline.
+
+use std::path::PathBuf;
+
+use feedmill::{DeviceChoice, Param, Spec};
+
+use crate::Outcome;
+
+#[derive(clap::Args)]
+pub struct PipelineArgs {
+    /// The pipeline file, in TOML or JSON
+    pipeline: PathBuf,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+/// Each replaces a setting of the pipeline file.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Overrides")]
+pub struct Overrides {
+    /// The source's path, relative to the working directory
+    #[arg(long, value_name = "PATH")]
+    input: Option<PathBuf>,
+    /// auto, cpu, gpu, gpu:N or opencl:N
+    #[arg(long)]
+    pub device: Option<DeviceChoice>,
+    /// The seed of the shuffle and of all draws
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// The threads for pixel work
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    /// The samples in a batch
+    #[arg(long, value_name = "N")]
+    batch_size: Option<usize>,
+    /// The passes over the source, or `forever`
+    #[arg(long, value_name = "N")]
+    epochs: Option<String>,
+    /// Shard I of N, counted from 0
+    #[arg(long, value_name = "I/N")]
+    shard: Option<String>,
+    /// fail, skip or replace
+    #[arg(long, value_name = "POLICY")]
+    on_error: Option<String>,
+    /// Any other key, such as `outputs.image.dtype=f32`; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    set: Vec<(String, Param)>,
+}
+
+fn setting(text: &str) -> Result<(String, Param), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((key.trim().into(), Param::parse(value.trim())))
+}
+
+impl PipelineArgs {
+    pub fn spec(&self) -> Outcome<Spec> {
+        Ok(self.overrides.apply(Spec::from_file(&self.pipeline)?))
+    }
+}
+
+impl Overrides {
+    pub fn apply(&self, spec: Spec) -> Spec {
+        let named = [
+            ("device", self.device.map(|device| device.to_string().into())),
+            ("seed", self.seed.map(Param::from)),
+            ("threads", self.threads.map(Param::from)),
+            ("batch_size", self.batch_size.map(Param::from)),
+            ("epochs", self.epochs.as_deref().map(Param::parse)),
+            ("shard", self.shard.as_deref().map(Param::from)),
+            ("on_error", self.on_error.as_deref().map(Param::from)),
+        ];
+        let spec = named.into_iter().fold(spec, |spec, (key, value)| {
+            value.into_iter().fold(spec, |spec, value| spec.set(key, value))
+        });
+        let spec = self.set.iter().fold(spec, |spec, (key, value)| spec.set(key, value.clone()));
+        self.input.iter().fold(spec, Spec::input)
+    }
+}

@@ -1,0 +1,71 @@
+//! `feedmill bench`
+
+use std::time::{Duration, Instant};
+
+use feedmill::Pipeline;
+
+use crate::args::PipelineArgs;
+use crate::report::Report;
+use crate::{Outcome, drive, terminal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How long to measure, after the warm-up
+    #[arg(long, value_name = "S", default_value = "10", value_parser = seconds)]
+    seconds: Duration,
+    /// Takes only this many samples a second, as a model would
+    #[arg(long, value_name = "N")]
+    rate: Option<std::num::NonZeroU32>,
+    /// Prints the statistics as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    pipeline: PipelineArgs,
+}
+
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..1e9).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("give a positive number of seconds")
+}
+
+pub fn main(args: &Args) -> Outcome {
+    let rate = args.rate.map(|rate| rate.get());
+    drive::with_pipeline(args.pipeline.spec()?.endless(), |pipeline| measure(pipeline, args.seconds, rate))?
+        .print(args.json)
+}
+
+/// Measures from one batch's arrival to another's, once the pools and the prefetch are steady.
+pub fn measure(pipeline: &mut Pipeline, length: Duration, rate: Option<u32>) -> Outcome<Report> {
+    let prefetch = pipeline.summary().prefetch as u64;
+    let warm_up = (length / 2).min(Duration::from_secs(2));
+    consume(pipeline, warm_up, prefetch + 1, rate, "warming up")?;
+    if drive::interrupted() {
+        return Ok(Report::new(pipeline.statistics(), None));
+    }
+    pipeline.handle().clear_statistics();
+    let start = cpu_time::ProcessTime::now();
+    consume(pipeline, length, 1, rate, "measuring")?;
+    Ok(Report::new(pipeline.statistics(), Some(start.elapsed())))
+}
+
+/// Takes batches for `length`, and at least `least` of them.
+fn consume(
+    pipeline: &mut Pipeline,
+    length: Duration,
+    least: u64,
+    rate: Option<u32>,
+    doing: &'static str,
+) -> Outcome {
+    let (bar, start) =
+        (terminal::progress(Some(length.as_millis() as u64), "ms").with_message(doing), Instant::now());
+    let mut taken = 0;
+    while taken < least || start.elapsed() < length {
+        let Some(batch) = drive::next(pipeline)? else { break };
+        taken += 1;
+        if let Some(rate) = rate {
+            std::thread::sleep(Duration::from_secs(batch.len() as u64) / rate);
+        }
+        bar.set_position(start.elapsed().as_millis() as u64);
+    }
+    Ok(())
+}

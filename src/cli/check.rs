@@ -1,0 +1,48 @@
+//! `feedmill check`
+
+use bytesize::ByteSize;
+
+use crate::args::PipelineArgs;
+use crate::{Outcome, terminal};
+
+pub fn main(args: &PipelineArgs) -> Outcome {
+    let summary = args.spec()?.check()?;
+    let count =
+        |count: Option<u64>, otherwise: &str| count.map_or(otherwise.into(), |count| count.to_string());
+    let device =
+        summary.device.as_ref().map_or("cpu".into(), |device| format!("{} ({})", device.id, device.name));
+    let mut lines = vec![
+        format!(
+            "source:  {}: {} samples, {} classes",
+            summary.source,
+            summary.samples,
+            summary.classes.len()
+        ),
+        format!(
+            "epochs:  {}, of {} batches",
+            count(summary.epochs, "forever"),
+            count(summary.batches_per_epoch, "endless")
+        ),
+        format!("device:  {device}, {} threads, prefetch {}", summary.threads, summary.prefetch),
+        format!(
+            "memory:  needs {}MiB; may use {} on the host and {} on the device",
+            summary.minimum_memory >> 20,
+            ByteSize(summary.host_memory_limit),
+            ByteSize(summary.device_memory_limit)
+        ),
+        "tensors:".into(),
+    ];
+    for tensor in &summary.tensors {
+        let shape: Vec<_> =
+            tensor.shape.iter().map(|side| count(side.map(|side| side as u64), "?")).collect();
+        lines.push(format!(
+            "  {}: {} [{}] on the {}",
+            tensor.name,
+            tensor.dtype,
+            shape.join(", "),
+            tensor.memory
+        ));
+        lines.extend(tensor.steps.iter().map(|step| format!("    {step}")));
+    }
+    terminal::print(lines.join("\n"))
+}

@@ -1,0 +1,88 @@
+//! `feedmill preview`
+
+use std::path::{Path, PathBuf};
+
+use feedmill::{Batch, DType, Format, Layout, Pipeline};
+use image::{Rgb, RgbImage, imageops};
+
+use crate::args::PipelineArgs;
+use crate::{Failure, Outcome, drive, terminal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The PNG file to write
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// How many samples to show
+    #[arg(long, value_name = "N", default_value_t = SAMPLES, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    samples: u16,
+    #[command(flatten)]
+    pipeline: PipelineArgs,
+}
+
+pub const SAMPLES: u16 = 32;
+const GAP: u32 = 4;
+
+/// Larger pictures are shrunk to this side.
+const MAX_SIDE: u32 = 512;
+
+pub fn main(args: &Args) -> Outcome {
+    drive::with_pipeline(args.pipeline.spec()?, |pipeline| write_sheet(pipeline, args.samples, &args.out))
+}
+
+/// Draws the next samples of one epoch, each with all its outputs side by side.
+pub fn write_sheet(pipeline: &mut Pipeline, count: u16, path: &Path) -> Outcome {
+    let mut samples = Vec::new();
+    for _ in 0..pipeline.summary().batches_per_epoch.unwrap_or(count.into()) {
+        let wanted = usize::from(count) - samples.len();
+        let Some(batch) = (wanted > 0).then(|| drive::next(pipeline)).transpose()?.flatten() else { break };
+        samples.extend(pictures(&batch, wanted)?);
+    }
+    let views =
+        samples.first().map(Vec::len).ok_or_else(|| Failure::run("the pipeline gave no sample to show"))?;
+    let tiles: Vec<_> = samples.iter().flatten().collect();
+    let columns = (((2 * tiles.len()).isqrt() / views).max(1) * views).min(tiles.len()) as u32;
+    let cell = |side: fn(&RgbImage) -> u32| tiles.iter().map(|tile| side(tile)).max().unwrap_or(0) + GAP;
+    let (width, height) = (cell(RgbImage::width), cell(RgbImage::height));
+    let mut sheet = RgbImage::from_pixel(
+        columns * width + GAP,
+        (tiles.len() as u32).div_ceil(columns) * height + GAP,
+        Rgb([32; 3]),
+    );
+    for (at, tile) in (0..).zip(tiles) {
+        imageops::replace(
+            &mut sheet,
+            tile,
+            (at % columns * width + GAP).into(),
+            (at / columns * height + GAP).into(),
+        );
+    }
+    sheet.save_with_format(path, image::ImageFormat::Png).map_err(|cause| Failure::write(path, cause))?;
+    terminal::print(format_args!("wrote {} samples to {}", samples.len(), path.display()))
+}
+
+/// The pictures of each of the first rows, with the outputs' normalisation undone.
+fn pictures(batch: &Batch, rows: usize) -> Outcome<Vec<Vec<RgbImage>>> {
+    let mut samples = vec![Vec::new(); rows.min(batch.len())];
+    for (_, tensor) in batch.tensors() {
+        let Some([height, width]) = tensor.image_size().filter(|size| size[0] > 0) else { continue };
+        let views: usize = tensor.shape()[1..tensor.shape().len() - 3].iter().product();
+        let mut bytes = vec![0u8; batch.len() * views * height * width * 3];
+        tensor.copy_into(&mut bytes, &Format::new(DType::U8).layout(Layout::Nhwc))?;
+        let (width, height) = (width as u32, height as u32);
+        let shrunk = |side: u32| {
+            (u64::from(side) * u64::from(MAX_SIDE) / u64::from(width.max(height).max(MAX_SIDE))).max(1) as u32
+        };
+        for (index, pixels) in bytes
+            .chunks_exact(bytes.len().max(1) / (batch.len() * views).max(1))
+            .enumerate()
+            .take(rows * views)
+        {
+            let picture =
+                RgbImage::from_raw(width, height, pixels.to_vec()).expect("the chunk is one picture");
+            samples[index / views].push(imageops::thumbnail(&picture, shrunk(width), shrunk(height)));
+        }
+    }
+    samples.retain(|pictures| !pictures.is_empty());
+    Ok(samples)
+}

@@ -1,0 +1,68 @@
+//! What `run`, `bench` and `demo` print at the end.
+
+use std::fmt;
+use std::time::Duration;
+
+use feedmill::{Priority, Statistics};
+use indicatif::HumanCount;
+
+use crate::{Outcome, drive, terminal};
+
+#[derive(serde::Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    statistics: Statistics,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cores_busy: Option<f64>,
+    /// Whether a signal ended the run.
+    interrupted: bool,
+}
+
+impl Report {
+    pub fn new(statistics: Statistics, cpu_time: Option<Duration>) -> Self {
+        let cores_busy = cpu_time.map(|time| time.as_secs_f64() / statistics.seconds);
+        Self { statistics, cores_busy, interrupted: drive::interrupted() }
+    }
+
+    pub fn print(&self, json: bool) -> Outcome {
+        if json { terminal::print_json(self) } else { terminal::print(self) }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Statistics { samples, batches, failed, seconds, device, decoded, times, .. } = &self.statistics;
+        let rate = HumanCount(self.statistics.samples_per_second as u64);
+        write!(f, "{rate} images/s on {device}")?;
+        self.cores_busy.iter().try_for_each(|cores| write!(f, ", {cores:.1} cores busy"))?;
+        writeln!(
+            f,
+            "\n{} samples in {batches} batches, {failed} failed, {seconds:.2} s",
+            HumanCount(*samples)
+        )?;
+        writeln!(f, "\n{:10} {:>8} {:>8} {:>8}", "stage", "working", "starved", "blocked")?;
+        for stage in &self.statistics.stages {
+            let [working, starved, blocked] =
+                [stage.working, stage.starved, stage.blocked].map(|time| 100.0 * time / seconds);
+            writeln!(f, "{:10} {working:7.0}% {starved:7.0}% {blocked:7.0}%", stage.name)?;
+        }
+        let images = (decoded.cpu + decoded.device).max(1) as f64;
+        let [load, decode, process, convert] =
+            [times.load, times.decode, times.process, times.convert].map(|time| 1e6 * time / images);
+        writeln!(
+            f,
+            "\nµs an image: load {load:.1}, decode {decode:.1}, process {process:.1}, convert {convert:.1}"
+        )?;
+        writeln!(f, "decoded: {} on the device, {} on the CPU", decoded.device, decoded.cpu)?;
+        if let Some(device) = &self.statistics.device_times {
+            let each = |time: f64| 1e3 * time / (*batches).max(1) as f64;
+            write!(f, "device ms a batch: transfers {:.3}", each(device.transfers))?;
+            device.kernels.iter().try_for_each(|(name, &time)| write!(f, ", {name} {:.3}", each(time)))?;
+            writeln!(f)?;
+        }
+        if self.statistics.realtime == Priority::Denied {
+            writeln!(f, "real-time priority: denied")?;
+        }
+        write!(f, "bottleneck: {}", self.statistics.bottleneck)
+    }
+}

@@ -1,0 +1,71 @@
+//! Results go to standard output; logs and progress go to standard error.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use tracing::level_filters::LevelFilter;
+
+use crate::{Failure, Outcome};
+
+/// Draws only on a terminal.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Standard error, with the bars moved out of the way.
+struct Log;
+
+impl Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        BARS.suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn start_logging() {
+    let level =
+        std::env::var("FEEDMILL_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
+    let logger = tracing_subscriber::fmt().with_max_level(level).with_ansi(io::stderr().is_terminal());
+    logger.with_target(false).without_time().with_writer(|| Log).init();
+}
+
+/// A file's name could otherwise steer the terminal.
+fn plain(text: impl Display) -> String {
+    text.to_string()
+        .replace(|character: char| character.is_control() && !"\n\t".contains(character), "\u{fffd}")
+        + "\n"
+}
+
+pub fn note(text: impl Display) {
+    // There is nowhere left to report a failure to.
+    let _ = Log.write_all(plain(text).as_bytes());
+}
+
+/// A reader that leaves early, such as `head`, is no failure.
+pub fn print(text: impl Display) -> Outcome {
+    match io::stdout().write_all(plain(text).as_bytes()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::write("the output".as_ref(), cause))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Outcome {
+    print(serde_json::to_string_pretty(value).map_err(Failure::run)?)
+}
+
+/// A bar, or a spinner where there is no `total`.
+pub fn progress(total: Option<u64>, unit: &str) -> ProgressBar {
+    let template = match total {
+        Some(_) => format!("{{wide_bar}} {{human_pos}}/{{human_len}} {unit}, {{eta}} left {{msg}}"),
+        None => format!("{{spinner}} {{human_pos}} {unit} {{msg}}"),
+    };
+    let bar = BARS.add(total.map_or_else(ProgressBar::no_length, ProgressBar::new));
+    let bar = bar.with_style(ProgressStyle::with_template(&template).expect("the template is valid"));
+    bar.tick();
+    bar.with_finish(ProgressFinish::AndClear)
+}
