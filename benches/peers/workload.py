@@ -1,0 +1,87 @@
+"""The work that every system is given, and how a peer is timed on it."""
+
+import json
+import multiprocessing
+import os
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+# These repeat pipelines/train.toml and pipelines/eval.toml.
+SIZE = 224
+EVAL_SHORTER_SIDE = 256
+AREA = (0.08, 1.0)
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+
+WARM_UP_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Workload:
+    input: str
+    train: bool
+    gpu: bool
+    batch_size: int
+    seconds: float
+
+    @property
+    def dtype(self) -> str:
+        # DALI's f16 output is slow on the CPU, which would flatter feedmill.
+        return "f16" if self.gpu else "f32"
+
+
+def cores() -> list[int]:
+    """The cores that this process may use."""
+    return sorted(os.sched_getaffinity(0))
+
+
+def peer_command(script: str, workload: Workload, **settings: object) -> list[str]:
+    """The command that runs a peer's script in a process of its own."""
+    return [sys.executable, str(Path(__file__).with_name(script)), json.dumps([asdict(workload), settings])]
+
+
+def peer_arguments() -> tuple[Workload, dict[str, Any]]:
+    """In a peer's script, what `peer_command` was given."""
+    workload, settings = json.loads(sys.argv[1])
+    return Workload(**workload), settings
+
+
+def processor_seconds() -> float:
+    """The processor time of this process and its workers."""
+    ticks = 0
+    # os.times() counts a child only once it has ended.
+    for worker in multiprocessing.active_children():
+        fields = Path(f"/proc/{worker.pid}/stat").read_text().rpartition(")")[2].split()
+        ticks += int(fields[11]) + int(fields[12])
+    return time.process_time() + ticks / os.sysconf("SC_CLK_TCK")
+
+
+def measure(workload: Workload, next_batch: Callable[[], object], burst: int = 1) -> None:
+    """Times `next_batch`, which returns once a batch is complete, and prints what `feedmill bench` would.
+
+    A system that delivers `burst` batches at a time is timed over whole bursts.
+    """
+
+    def run(seconds: float) -> tuple[int, float]:
+        batches, start = 0, time.perf_counter()
+        while batches == 0 or batches % burst or time.perf_counter() - start < seconds:
+            next_batch()
+            batches += 1
+        return batches, time.perf_counter() - start
+
+    # The first burst includes the start-up, which must not use up the warm-up.
+    run(0)
+    run(WARM_UP_SECONDS)
+    before = processor_seconds()
+    batches, seconds = run(workload.seconds)
+    report = {
+        "samples_per_second": batches * workload.batch_size / seconds,
+        "cores_busy": (processor_seconds() - before) / seconds,
+        "batches": batches,
+        "seconds": seconds,
+    }
+    print(json.dumps(report), flush=True)
