@@ -1,6 +1,9 @@
-//! The pages that are generated from the code are current.
+//! The manual agrees with the code.
 
+use std::path::Path;
 use std::process::Command;
+
+use feedmill::Spec;
 
 #[test]
 fn the_operator_reference_is_what_the_command_prints() {
@@ -11,4 +14,16 @@ fn the_operator_reference_is_what_the_command_prints() {
         printed.lines().eq(include_str!("../docs/operators.md").lines()),
         "docs/operators.md is stale: run `cargo run -- ops --markdown > docs/operators.md`"
     );
+}
+
+#[test]
+fn the_pipeline_files_in_the_manual_are_accepted() {
+    for page in ["README.md", "docs/pipeline-file.md"] {
+        let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(page)).unwrap();
+        let files: Vec<_> = text.split("```").filter_map(|block| block.strip_prefix("toml")).collect();
+        assert!(!files.is_empty(), "{page} shows no pipeline file");
+        for file in files {
+            assert_eq!(Spec::from_toml(file).err(), None, "in {page}");
+        }
+    }
 }
