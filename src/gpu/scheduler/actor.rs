@@ -28,7 +28,9 @@ pub struct Actor {
 
 impl Actor {
     pub fn new(context: &Context, device: &DeviceInfo, inbox: Arc<Inbox>) -> Result<Self> {
-        let lanes = (0..LANES).map(|index| Lane::new(index, context, device)).collect::<Result<_>>()?;
+        // PoCL miscounts the users of a kernel that runs on two queues with unlike grids, and aborts.
+        let count = if device.platform.contains("Portable Computing Language") { 1 } else { LANES };
+        let lanes = (0..count).map(|index| Lane::new(index, context, device)).collect::<Result<_>>()?;
         Ok(Self {
             inbox,
             backlog: Backlog::new(),
@@ -52,7 +54,7 @@ impl Actor {
         for message in self.receive() {
             self.handle(message);
         }
-        for lane in 0..LANES {
+        for lane in 0..self.lanes.len() {
             if let Some((submission, outcome)) = self.lanes[lane].poll() {
                 self.finish(submission, outcome);
             }
