@@ -81,6 +81,12 @@ impl From<Error> for Failure {
 fn main() -> ExitCode {
     let command = Cli::parse().command;
     terminal::start_logging();
+    // A limit on file size then fails the write, where the signal would leave half a file behind.
+    #[cfg(unix)]
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+    }
     let outcome = match command {
         Command::Demo(args) => demo::main(&args),
         Command::Run(args) => run::main(&args),
