@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::frame::{Component, Frame, Process};
@@ -42,15 +43,30 @@ pub fn decode(frame: &Frame, file: &[u8], scratch: &mut Carver, painter: &mut Pa
         frame.components.iter().map(|at| plane_size(frame, at)).map(plane).collect();
     // Whatever the file does not reach is grey.
     planes.iter_mut().for_each(|plane| plane.samples.fill(128));
-    guarded(|| decode_planes(plain, &mut planes).map_err(|cause| damaged(cause.to_string().trim())))?;
+    guarded(|| {
+        // Unless it is strict, the library drops a damaged scan and gives a wrong picture with no error.
+        let outcome = match decode_planes(frame, plain, &mut planes, frame.process != Process::Salvage) {
+            // It then also refuses scans in an unusual order, which libjpeg decodes.
+            Err(DecodeErrors::SosError(_)) => decode_planes(frame, plain, &mut planes, false),
+            outcome => outcome,
+        };
+        outcome.map_err(|cause| damaged(cause.to_string().trim()))
+    })?;
     painter.paint(&planes, usize::MAX);
     Ok(())
 }
 
-fn decode_planes(file: &[u8], planes: &mut [Plane]) -> Result<(), DecodeErrors> {
-    let options =
-        DecoderOptions::default().set_max_width(1 << 16).set_max_height(1 << 16).set_strict_mode(false);
+fn decode_planes(frame: &Frame, file: &[u8], planes: &mut [Plane], strict: bool) -> Result<(), DecodeErrors> {
+    let options = DecoderOptions::default()
+        .set_max_width(1 << 16)
+        .set_max_height(1 << 16)
+        .set_strict_mode(strict)
+        .jpeg_set_out_colorspace(ColorSpace::Luma);
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(file), options);
+    // A grey picture is its own plane. Asked for planes, the library refuses a file with no DC scan.
+    if let ([grey], Process::Progressive) = (&mut *planes, frame.process) {
+        return decoder.decode_into(grey.samples);
+    }
     decoder.decode_headers()?;
     let strides: SmallVec<[_; 4]> = planes.iter().map(|plane| plane.size.width).collect();
     let mut samples: SmallVec<[_; 4]> = planes.iter_mut().map(|plane| &mut *plane.samples).collect();
