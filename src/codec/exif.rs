@@ -3,6 +3,7 @@
 use crate::geometry::Orientation;
 
 pub const EXIF_PREFIX: &[u8] = b"Exif\0\0";
+const ORIENTATION: u16 = 0x0112;
 
 /// Metadata that cannot be read leaves the picture as it is stored.
 pub fn orientation(exif: Option<&[u8]>, xmp: Option<&[u8]>) -> Orientation {
@@ -13,18 +14,23 @@ fn from_exif(mut exif: &[u8]) -> Option<u8> {
     while let Some(rest) = exif.strip_prefix(EXIF_PREFIX) {
         exif = rest;
     }
-    let big_endian = exif.starts_with(b"MM");
+    u8::try_from(field(exif, ORIENTATION)?.0).ok()
+}
+
+/// A field of one number in the first directory of a TIFF structure, and where its lowest byte is.
+pub fn field(tiff: &[u8], tag: u16) -> Option<(usize, usize)> {
+    let big_endian = tiff.starts_with(b"MM");
     let number = |at: usize, len: usize| {
-        let bytes = exif.get(at..at.checked_add(len)?)?.iter();
+        let bytes = tiff.get(at..at.checked_add(len)?)?.iter();
         let push = |number: usize, byte: &u8| number << 8 | usize::from(*byte);
         Some(if big_endian { bytes.fold(0, push) } else { bytes.rfold(0, push) })
     };
     let directory = number(4, 4)?;
     let mut entries = (0..number(directory, 2)?).map(|index| directory + 2 + 12 * index);
-    let entry = entries.find(|&entry| number(entry, 2) == Some(0x0112))?;
+    let entry = entries.find(|&entry| number(entry, 2) == Some(tag.into()))?;
     // The standard asks for a SHORT, and some programs write a LONG.
     let len = if number(entry + 2, 2)? == 4 { 4 } else { 2 };
-    u8::try_from(number(entry + 8, len)?).ok()
+    Some((number(entry + 8, len)?, entry + 8 + if big_endian { len - 1 } else { 0 }))
 }
 
 fn from_xmp(xmp: &[u8]) -> Option<u8> {

@@ -5,6 +5,7 @@ pub mod jpeg;
 mod png;
 mod still;
 mod strip;
+mod tiff;
 
 use crate::error::{Result, error};
 use crate::geometry::{Orientation, Region, Rows, Size};

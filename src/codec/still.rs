@@ -5,7 +5,7 @@ use std::io::Cursor;
 
 use image::{ImageDecoder, ImageFormat, ImageReader};
 
-use super::{Coding, Header, Needs, Strip, exif, guarded, png};
+use super::{Coding, Header, Needs, Strip, exif, guarded, png, tiff};
 use crate::error::{Error, Result, error};
 use crate::geometry::{Orientation, Pixel, Region, Size, pixel};
 use crate::runtime::host::Carver;
@@ -55,6 +55,7 @@ pub fn header(file: &[u8]) -> Result<Header> {
     };
     let (size, orientation, samples) = guarded(|| match format {
         Png => png::header(file).map_err(|cause| failure(format, cause)),
+        Tiff if tiff::is_indexed(file) => tiff::header(file).map_err(|cause| failure(format, cause)),
         _ => library_header(file, format).map_err(|cause| failure(format, cause)),
     })?;
     Ok(Header { size, orientation, coding: Coding::Still(Still { format, samples }) })
@@ -105,6 +106,9 @@ impl Still {
         guarded(|| match format {
             ImageFormat::Png => {
                 png::decode(file, self.samples, whole).map_err(|cause| failure(format, cause))
+            }
+            ImageFormat::Tiff if tiff::is_indexed(file) => {
+                tiff::decode(file, whole).map_err(|cause| failure(format, cause))
             }
             _ => open(file, format)
                 .and_then(|decoder| decoder.read_image(whole))
