@@ -1,0 +1,147 @@
+"""Runs the `feedmill` command and reads what it writes."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors import safe_open
+
+ROOT = Path(__file__).resolve().parent.parent
+BINARY = Path(os.environ.get("FEEDMILL_BIN", ROOT / "target/debug/feedmill")).resolve()
+DEVICES = ["cpu", "opencl:0"]
+# Only ends a hang. Nothing is expected to come near it.
+WATCHDOG_SECONDS = 300
+PIXELS = {"dtype": "u8", "layout": "nhwc"}
+
+# Every way in which a sample can be worked on, as flags and environment.
+ROUTES = {
+    "cpu": (["--device", "cpu", "--set", "decode=cpu"], {}),
+    "cpu without vector code": (["--device", "cpu", "--set", "decode=cpu"], {"FEEDMILL_SIMD": "off"}),
+    "opencl:0, decoding on the cpu": (["--device", "opencl:0", "--set", "decode=cpu"], {}),
+    "opencl:0, decoding on the device": (["--device", "opencl:0", "--set", "decode=device"], {}),
+}
+
+
+@contextlib.contextmanager
+def started(*arguments, env=None, wrapper=(), **options):
+    """The running command, which does not outlive the block. `wrapper` is a command that starts it."""
+    command = [str(part) for part in (*wrapper, BINARY, *arguments)]
+    environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    with subprocess.Popen(command, env=environment, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def finish(process, status=0):
+    """Waits for the command to end with `status`."""
+    stdout, stderr = process.communicate(timeout=WATCHDOG_SECONDS)
+    assert process.returncode == status, f"{process.args}\n{stdout}\n{stderr}"
+    assert "panicked" not in (stderr or ""), stderr
+    return subprocess.CompletedProcess(process.args, status, stdout, stderr)
+
+
+def feedmill(*arguments, status=0, **options):
+    with started(*arguments, **options) as process:
+        return finish(process, status)
+
+
+def report(*arguments, **options):
+    """What the command prints with `--json`."""
+    return json.loads(feedmill(*arguments, "--json", **options).stdout)
+
+
+def wait_for(path, process):
+    """Waits until the running command has written `path`."""
+    deadline = time.monotonic() + WATCHDOG_SECONDS
+    while not path.exists():
+        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline, f"{path} never came"
+        time.sleep(0.01)
+
+
+def pipeline(folder, images, ops=(), outputs=None, source=None, **settings):
+    """Writes a pipeline file into `folder`. By default each image comes as it is, in its own batch."""
+    description = {
+        "version": 1,
+        "batch_size": 1,
+        "device": "cpu",
+        "source": {"kind": "folder", "path": str(images)} | (source or {}),
+        "ops": list(ops),
+        "outputs": outputs or {"image": PIXELS},
+    }
+    path = folder / "pipeline.json"
+    path.write_text(json.dumps(description | settings, indent=1))
+    return path
+
+
+@dataclass
+class Batch:
+    tensors: dict
+    keys: list
+    failures: dict
+    epoch: int
+
+    @classmethod
+    def read(cls, path):
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata()
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        failures = {failure["key"]: failure["error"] for failure in json.loads(metadata["failures"])}
+        return cls(tensors, json.loads(metadata["keys"]), failures, int(metadata["epoch"]))
+
+
+def batches_in(folder):
+    """Reads a run's folder, which must hold consecutive batch files and nothing else."""
+    names = sorted(path.name for path in folder.iterdir())
+    assert names == [f"batch-{number:06}.safetensors" for number in range(len(names))]
+    return [Batch.read(folder / name) for name in names]
+
+
+def run(path, *flags, **options):
+    """The batches of one run."""
+    out = Path(tempfile.mkdtemp())
+    try:
+        feedmill("run", path, "--out", out, *flags, **options)
+        return batches_in(out)
+    finally:
+        shutil.rmtree(out)
+
+
+def rows(batches):
+    """Each row's key and its tensors."""
+    return [
+        (key, {name: tensor[row] for name, tensor in batch.tensors.items()})
+        for batch in batches
+        for row, key in enumerate(batch.keys)
+    ]
+
+
+def failures(batches):
+    return {key: error for batch in batches for key, error in batch.failures.items()}
+
+
+def run_everywhere(path, *flags):
+    """The batches of a run, after checking that every route gives the same bytes and the same verdicts."""
+    runs = ((route, run(path, *flags, *more, env=env)) for route, (more, env) in ROUTES.items())
+    first, expected = next(runs)
+    for route, batches in runs:
+        assert failures(batches).keys() == failures(expected).keys(), f"{route}: {failures(batches)}"
+        assert [batch.keys for batch in batches] == [batch.keys for batch in expected], route
+        differing = [
+            f"{key} ({name})"
+            for (key, row), (_, other) in zip(rows(expected), rows(batches), strict=True)
+            for name, tensor in row.items()
+            if np.shape(tensor) != np.shape(other[name]) or tensor.tobytes() != other[name].tobytes()
+        ]
+        assert not differing, f"`{route}` differs from `{first}` in {len(differing)}: {differing[:20]}"
+    return expected
