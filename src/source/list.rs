@@ -3,9 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+use csv::StringRecord;
+
 use super::Columns;
 use super::file::{Files, is_image};
-use super::table::{PATH_NAMES, Table, column_name};
+use super::table::{PATH_NAMES, Separator, Table, column_name, parse_number};
 use crate::error::{Error, Result, error};
 
 pub struct ListConfig {
@@ -33,17 +35,20 @@ pub fn read(path: &Path, config: &ListConfig) -> Result<Files> {
     }
     // Lists written on Windows part folders with backslashes.
     let relative = |cell: &str| PathBuf::from(cell.replace('\\', "/"));
-    let list = List { path, table: Table::parse(&text, |cell| root.join(relative(cell)).is_file()) };
+    let exists = |cell: &str| root.join(relative(cell)).is_file();
+    let list = List { path, table: Table::parse(&text, exists) };
     let Some((_, first)) = list.table.rows.first() else {
         return Err(error!(Source, "the list {} names no images", path.display())
             .with_help("give one image on each line, as in `cats/1.jpg,0`"));
     };
 
+    list.check_widths()?;
+
     let images = first.iter().position(|cell| is_image(Path::new(cell)));
     let named = list.find(&PATH_NAMES).filter(|&column| {
         images.is_none() || first.get(column).is_some_and(|cell| is_image(Path::new(cell)))
     });
-    let path_column = named.or(images).unwrap_or(0);
+    let path_column = named.or(images).or_else(|| first.iter().position(exists)).unwrap_or(0);
     let mut used = vec![path_column];
     let mut columns = Vec::new();
     for (name, wanted) in &config.tensors {
@@ -70,6 +75,37 @@ impl List<'_> {
         error!(Source, "{}:{line}: {message}", self.path.display())
     }
 
+    /// A cell beyond the header means that a separator stands within a value, and has moved the rest.
+    fn check_widths(&self) -> Result<()> {
+        let Table { header, rows, .. } = &self.table;
+        let is_wider = |row: &StringRecord| row.iter().skip(header.len()).any(|cell| !cell.is_empty());
+        rows.iter().find(|row| !header.is_empty() && is_wider(&row.1)).map_or(Ok(()), |(line, row)| {
+            let (cells, columns) = (Vec::from_iter(row).join("`, `"), header.len());
+            Err(self
+                .error(*line, format_args!("the header has {columns} column(s), but this line has `{cells}`"))
+                .with_help(
+                    "name every column, and save as CSV with quotes round a value that holds the separator",
+                ))
+        })
+    }
+
+    /// Where spaces part the cells, the word after a class's name may as well be a part of it.
+    fn check_single_words(&self, column: usize) -> Result<()> {
+        let Table { header, rows, separator: Separator::Spaces { .. } } = &self.table else { return Ok(()) };
+        let is_word = |cell: &&str| parse_number(cell).is_none() && !is_image(Path::new(cell));
+        let two_words = |(line, row): &(usize, StringRecord)| {
+            Some((
+                *line,
+                format!("{} {}", row.get(column).filter(is_word)?, row.get(column + 1).filter(is_word)?),
+            ))
+        };
+        rows.iter().find_map(two_words).filter(|_| header.is_empty()).map_or(Ok(()), |(line, words)| {
+            Err(self
+                .error(line, format_args!("`{words}` may be one label or two columns"))
+                .with_help("part the columns with commas or tabs, or name them in a header"))
+        })
+    }
+
     fn find(&self, names: &[&str]) -> Option<usize> {
         names.iter().find_map(|name| self.table.header.iter().position(|column| column == name))
     }
@@ -88,7 +124,7 @@ impl List<'_> {
     /// The column with a label's name, or else the one that is left. Without a header it is the
     /// first one after the path.
     fn label_column(&self, used: &[usize]) -> Result<Option<usize>> {
-        let Table { header, rows } = &self.table;
+        let Table { header, rows, .. } = &self.table;
         let filled =
             |column: usize| rows.iter().any(|row| row.1.get(column).is_some_and(|cell| !cell.is_empty()));
         let width = rows.iter().map(|row| row.1.len()).max().unwrap_or(0);
@@ -126,6 +162,7 @@ impl List<'_> {
 
     /// Whole numbers stand for themselves. Names count in the order of `classes`, or of their bytes.
     fn labels(&self, column: usize, classes: Option<&[String]>) -> Result<(Vec<i64>, Vec<String>)> {
+        self.check_single_words(column)?;
         let cells = self.cells(column, "label")?;
         let number =
             |cell: &str| parse_number(cell).filter(|x| x.fract() == 0.0 && x.abs() < 9e15).map(|x| x as i64);
@@ -133,7 +170,7 @@ impl List<'_> {
         let numeric = cells.iter().filter(|(_, cell)| parse_number(cell).is_some()).count();
         let names: Vec<String> = match classes {
             Some(classes) => classes.to_vec(),
-            None if numeric * 2 > cells.len() => Vec::new(),
+            None if numeric * 2 >= cells.len() => Vec::new(),
             None => cells
                 .iter()
                 .map(|cell| cell.1)
@@ -145,18 +182,18 @@ impl List<'_> {
         if classes.is_none() {
             let mut folded = HashMap::new();
             if let Some((name, other)) =
-                names.iter().find_map(|name| Some((name, folded.insert(name.to_lowercase(), name)?)))
+                names.iter().find_map(|name| Some((name, folded.insert(fold(name), name)?)))
             {
                 let line = cells.iter().find(|cell| cell.1 == name).map_or(0, |cell| cell.0);
                 return Err(self
-                    .error(line, format_args!("the labels `{name}` and `{other}` differ only in letter case"))
+                    .error(line, format_args!("the labels `{name}` and `{other}` differ only in letter case, spacing or a full stop"))
                     .with_help("spell them alike, or list the classes in `source.classes`"));
             }
         }
         let exact: HashMap<&str, i64> = names.iter().map(String::as_str).zip(0..).collect();
-        let folded: HashMap<String, i64> = names.iter().map(|name| name.to_lowercase()).zip(0..).collect();
+        let folded: HashMap<String, i64> = names.iter().map(|name| fold(name)).zip(0..).collect();
         let label = |&(line, cell): &(usize, &str)| {
-            let named = exact.get(cell).or_else(|| folded.get(&cell.to_lowercase())).copied();
+            let named = exact.get(cell).or_else(|| folded.get(&fold(cell))).copied();
             let in_range = |label: &i64| names.is_empty() || (-1..names.len() as i64).contains(label);
             named.or_else(|| number(cell).filter(in_range)).ok_or_else(|| match classes {
                 Some(_) => self
@@ -176,7 +213,7 @@ impl List<'_> {
             columns.iter().map(|&column| self.cells(column, "number")).collect::<Result<_>>()?;
         let cells = (0..self.table.rows.len()).flat_map(|row| columns.iter().map(move |column| column[row]));
         let number = |(line, cell)| {
-            parse_number(cell).map(|value| value as f32).ok_or_else(|| {
+            parse_number(cell).map(|value| value as f32).filter(|value| value.is_finite()).ok_or_else(|| {
                 self.error(line, format_args!("`{cell}` is not plainly a number"))
                     .with_help("write it with a decimal point, and with no unit or thousands separator")
             })
@@ -185,14 +222,8 @@ impl List<'_> {
     }
 }
 
-/// A comma is read as the decimal mark, unless it could as well part thousands.
-fn parse_number(cell: &str) -> Option<f64> {
-    let thousands = cell
-        .split_once(',')
-        .is_some_and(|(whole, rest)| rest.len() == 3 && whole.trim_start_matches('-') != "0");
-    cell.replace(',', ".")
-        .replace('\u{2212}', "-")
-        .parse()
-        .ok()
-        .filter(|value: &f64| value.is_finite() && !thousands)
+/// What is left of a class's name without the slips that would otherwise make two classes of one.
+fn fold(name: &str) -> String {
+    let visible = name.chars().filter(|c| !c.is_whitespace() && !c.is_control());
+    visible.collect::<String>().trim_end_matches('.').to_lowercase()
 }
