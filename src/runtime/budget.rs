@@ -96,6 +96,11 @@ impl Budget {
         self.reserve(bytes).await.take(allocator, bytes).await
     }
 
+    /// Makes idle buffers older, as a take does. Without this, a share that is rarely used keeps them.
+    pub fn age(&self) {
+        self.make_room(0);
+    }
+
     /// Counts `bytes` more as held, and frees idle buffers that are stale or in the way.
     fn make_room(&self, bytes: u64) {
         let mut stock = self.stock.lock();

@@ -169,7 +169,11 @@ impl<S: Stage> StageActor<S> {
         }
         self.clock.switch(Activity::Working);
         let (clock, start) = (self.clock.clone(), Instant::now());
-        let span = tracing::debug_span!("stage", stage = S::NAME, generation, batch = sequence);
+        let span = match content {
+            Ok(Some(_)) => tracing::debug_span!("stage", stage = S::NAME, generation, batch = sequence),
+            // An error, or the end of the stream, only passes through.
+            _ => tracing::Span::none(),
+        };
         let stage = self.stage.clone();
         let begun = span.in_scope(|| {
             catch_unwind(AssertUnwindSafe(|| content.map(|batch| batch.map(|batch| stage.process(batch)))))

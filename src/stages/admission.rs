@@ -1,8 +1,10 @@
 //! The loader's inlet. It lets batches in one at a time and in order, each with a prefetch permit and
 //! all the memory that it keeps until it is delivered.
 
+use std::cell::Cell;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
@@ -64,12 +66,15 @@ impl Consumer {
 pub struct Admission {
     engine: Arc<Engine>,
     consumer: Arc<Consumer>,
+    /// Admission mostly waits for room, but where sizes vary it also reads a sample.
+    activity: Rc<Cell<Activity>>,
     parcels: LocalBoxStream<'static, Parcel<Handle>>,
 }
 
 impl Admission {
     pub fn new(engine: Arc<Engine>, consumer: Arc<Consumer>) -> Self {
-        let mut admission = Self { engine, consumer, parcels: stream::pending().boxed_local() };
+        let activity = Rc::new(Cell::new(Activity::Blocked));
+        let mut admission = Self { engine, consumer, activity, parcels: stream::pending().boxed_local() };
         admission.reset(0, 0);
         admission
     }
@@ -81,25 +86,23 @@ impl Inlet<Handle> for Admission {
     }
 
     fn waiting(&self) -> Activity {
-        Activity::Blocked
+        self.activity.get()
     }
 
     fn reset(&mut self, generation: u64, first_epoch: u64) {
-        let (engine, consumer) = (self.engine.clone(), self.consumer.clone());
+        self.activity.set(Activity::Blocked);
+        let (engine, consumer, activity) =
+            (self.engine.clone(), self.consumer.clone(), self.activity.clone());
         let parcels = stream::unfold(Some(0), move |sequence: Option<u64>| {
-            let (engine, consumer) = (engine.clone(), consumer.clone());
+            let (engine, consumer, activity) = (engine.clone(), consumer.clone(), activity.clone());
             async move {
                 let sequence = sequence?;
                 let content = match engine.schedule.position(first_epoch, sequence) {
                     Some((epoch, index)) => {
-                        let admitted = admit(
-                            &engine,
-                            &consumer,
-                            engine.schedule.ticket(epoch, index),
-                            generation,
-                            sequence,
-                        );
+                        let ticket = engine.schedule.ticket(epoch, index);
+                        let admitted = admit(&engine, &consumer, &activity, ticket, generation, sequence);
                         let outcome = AssertUnwindSafe(admitted).catch_unwind().await;
+                        activity.set(Activity::Blocked);
                         outcome.unwrap_or_else(|panic| Err(panicked(Loader::NAME, &*panic))).map(Some)
                     }
                     None => Ok(None),
@@ -116,16 +119,20 @@ impl Inlet<Handle> for Admission {
 async fn admit(
     engine: &Engine,
     consumer: &Consumer,
+    activity: &Cell<Activity>,
     ticket: Ticket,
     generation: u64,
     sequence: u64,
 ) -> Result<Handle> {
     let permit = consumer.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
+    activity.set(Activity::Working);
     let (sized_by, sizes) = match &engine.demand.fixed {
         Some(sizes) => (0, sizes[..].into()),
         None => loader::first_sizes(engine, &ticket, sequence).await?,
     };
+    activity.set(Activity::Blocked);
     let (shares, peak) = (&engine.shares, engine.demand.peak(&sizes));
+    shares.large_file.age();
     let expected = engine.reader.typical_file.load(Relaxed) * ticket.picks.len() as u64 * 5 / 4;
     let files = expected
         .next_power_of_two()
