@@ -85,7 +85,9 @@ impl Pipeline {
     }
 
     fn position(&self) -> Option<(u64, u64)> {
-        self.schedule.position(self.first_epoch, self.taken).filter(|_| !self.ended)
+        self.schedule
+            .position(self.first_epoch, self.taken)
+            .filter(|_| !self.ended && !self.handle.is_stopped())
     }
 
     /// Discards what is prefetched and goes to the start of `epoch`, counted from 0. This also
@@ -145,7 +147,10 @@ impl Pipeline {
                 return Poll::Pending;
             };
             let content = match parcel {
-                _ if self.handle.is_stopped() => Ok(None),
+                _ if self.handle.is_stopped() => {
+                    self.discard();
+                    Ok(None)
+                }
                 Some(parcel) if parcel.generation < self.generation => continue,
                 Some(parcel) => parcel.content.map(|delivery| delivery.map(|delivery| delivery.batch)),
                 None => Err(error!(Internal, "the pipeline's thread ended unexpectedly")),
