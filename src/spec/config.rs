@@ -70,7 +70,12 @@ impl Config {
         let root = Entry::root(&spec.tree, spec.origin.as_deref());
         // A newer file may have keys that are unknown here, so its version is looked at first.
         if let Some(version) = root.get("version").filter(|version| version.value.as_f64() != Some(1.0)) {
-            return Err(version.expected("1").with_help("a file from a later release needs that release"));
+            let help = if version.value.is_number() {
+                "a file from a later release needs that release"
+            } else {
+                "write it as a number, without quotes"
+            };
+            return Err(version.expected("1").with_help(help));
         }
         root.allow(KEYS)?;
         root.require("version", "put `version = 1` on the first line")?;
