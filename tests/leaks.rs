@@ -1,0 +1,115 @@
+//! What pipelines leave behind. This counts the whole process, so it is the only test in it.
+#![cfg(target_os = "linux")]
+
+#[allow(dead_code, unused_imports, reason = "the library's tests use the rest")]
+#[path = "library/support/mod.rs"]
+mod support;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use feedmill::{Device, OnError, Op, Pipeline, Source, Spec};
+use futures::FutureExt;
+use support::*;
+
+/// Counts the blocks on Rust's heap. Every pooled buffer, on the host or a device, owns some.
+struct Counting(AtomicUsize);
+
+#[global_allocator]
+static BLOCKS: Counting = Counting(AtomicUsize::new(0));
+
+// SAFETY: every call goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        self.0.fetch_add(1, Relaxed);
+        // SAFETY: passed on to the caller.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        self.0.fetch_sub(1, Relaxed);
+        // SAFETY: passed on to the caller.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+fn entries(folder: &str) -> impl Iterator<Item = std::path::PathBuf> {
+    std::fs::read_dir(folder).unwrap().flatten().map(|entry| entry.path())
+}
+
+fn references(context: &OwnContext) -> u32 {
+    cl3::context::get_context_info(context.raw, cl3::context::CL_CONTEXT_REFERENCE_COUNT).unwrap().into()
+}
+
+/// The threads whose names start so. A driver's threads may inherit the name of the one that called it.
+fn threads(prefix: &str) -> usize {
+    let names = entries("/proc/self/task").filter_map(|task| std::fs::read_to_string(task.join("comm")).ok());
+    names.filter(|name| name.starts_with(prefix)).count()
+}
+
+/// Starts a pipeline, and abandons it at a moment and in a way that follow from `round`.
+fn abandon(spec: &Spec, device: &Device, round: usize) {
+    let draw = |salt: usize, options: usize| noise(16 * round + salt) % options;
+    let mut spec = spec.clone().batch_size(1 + draw(0, 6)).prefetch(1 + draw(1, 4));
+    if draw(2, 2) == 0 {
+        spec = spec.threads(2).on_error(OnError::Replace);
+    }
+    if draw(3, 5) == 0 {
+        spec = spec.on_device(device).set("outputs.image.memory", ["host", "device"][draw(4, 2)]);
+    }
+    if draw(5, 10) == 0 {
+        return drop(Pipeline::start(spec).now_or_never());
+    }
+    let mut pipeline = start(spec);
+    let _kept: Vec<_> = (0..draw(6, 4)).map(|_| wait(pipeline.try_next())).collect();
+    std::thread::sleep(Duration::from_micros(draw(7, 1500) as u64));
+    match draw(8, 4) {
+        0 => wait(pipeline.shutdown()).unwrap(),
+        1 => pipeline.reset(1).unwrap(),
+        2 => drop(pipeline.try_next().now_or_never()),
+        _ => {}
+    }
+}
+
+fn a_shared_device_is_released_with_its_last_user() {
+    let others = threads("feedmill-gpu");
+    let spec = plain(tiles(9), 2).op(Op::center_crop(2)).device(OPENCL).set("outputs.image.memory", "device");
+    let mut pipelines = [start(spec.clone()), start(spec)];
+    let (batch, handle) = (next(&mut pipelines[0]), pipelines[0].handle());
+    pipelines.into_iter().for_each(|pipeline| wait(pipeline.shutdown()).unwrap());
+    assert!(threads("feedmill-gpu") > others, "the batch keeps the device open");
+    drop(batch);
+    until("the scheduler had ended", || threads("feedmill-gpu") <= others);
+    assert_eq!(handle.statistics().memory.device, 0);
+}
+
+#[test]
+fn pipelines_dropped_at_random_moments_leave_no_thread_descriptor_or_buffer() {
+    let context = OwnContext::create();
+    let folder = folder(&[]);
+    for (at, file) in assorted(12).into_iter().chain([Vec::new()]).enumerate() {
+        write(&folder.path().join(format!("{at}.jpg")), file);
+    }
+    let spec = training(Source::folder(folder.path()).shuffle(true), 1).forever();
+    let unused = references(&context);
+    let abandon_all = |rounds: std::ops::Range<usize>| {
+        let device = context.wrap();
+        rounds.for_each(|round| abandon(&spec, &device, round));
+        drop(device);
+        until("the pools had ended", || threads("feedmill-px") + threads("feedmill-io") == 0);
+        until("the context had no other users", || references(&context) == unused);
+    };
+    let (descriptors, blocks) = (|| entries("/proc/self/fd").count(), || BLOCKS.0.load(Relaxed));
+
+    // Drivers and libraries set some things up once.
+    abandon_all(0..100);
+    let before = (threads(""), descriptors(), blocks());
+    abandon_all(100..1100);
+    until("no thread was left", || threads("") <= before.0);
+    until("no descriptor was left", || descriptors() <= before.1);
+    // Rayon's deques free their blocks lazily, so a few may be outstanding at any time.
+    assert!(blocks() < before.2 + 100, "{} blocks against {}", blocks(), before.2);
+
+    a_shared_device_is_released_with_its_last_user();
+}
