@@ -46,6 +46,7 @@ pub fn header(file: &[u8]) -> Result<Header> {
     use ImageFormat::{Bmp, Gif, Png, Tiff, WebP};
     let format = match image::guess_format(file) {
         Ok(format @ (Png | WebP | Bmp | Gif | Tiff)) => format,
+        _ if tiff::is_big(file) => Tiff,
         other => {
             let found = other.map_or("not an image in a known format".into(), name);
             return Err(

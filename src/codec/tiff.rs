@@ -17,12 +17,18 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 const GREY: usize = 1;
 const PALETTE: usize = 3;
 
+/// BigTIFF, which the `image` crate decodes but does not recognise. Its directories have another layout.
+pub fn is_big(file: &[u8]) -> bool {
+    file.starts_with(b"II+\0") || file.starts_with(b"MM\0+")
+}
+
 pub fn is_indexed(file: &[u8]) -> bool {
     let field = |tag: Tag| exif::field(file, tag.to_u16()).map(|(value, _)| value);
-    matches!(
-        (field(Tag::PhotometricInterpretation), field(Tag::SamplesPerPixel), field(Tag::BitsPerSample)),
-        (Some(PALETTE), ..) | (Some(GREY), Some(2), _) | (Some(0 | GREY), None | Some(1), Some(2 | 4))
-    )
+    !is_big(file)
+        && matches!(
+            (field(Tag::PhotometricInterpretation), field(Tag::SamplesPerPixel), field(Tag::BitsPerSample)),
+            (Some(PALETTE), ..) | (Some(GREY), Some(2), _) | (Some(0 | GREY), None | Some(1), Some(2 | 4))
+        )
 }
 
 pub fn header(file: &[u8]) -> Result<(Size, Orientation, Samples)> {

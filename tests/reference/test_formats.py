@@ -31,6 +31,7 @@ VARIANTS = {
         ("P", {"compression": "tiff_lzw"}),
         ("RGB", {"compression": "jpeg"}),
         ("L", {"compression": "jpeg"}),
+        ("RGB", {"big_tiff": True}),
         ("RGB", ANIMATED),
     ],
 }
