@@ -26,6 +26,7 @@ pub struct Header {
     pub coding: Coding,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each JPEG")]
 pub enum Coding {
     Jpeg(jpeg::Frame),
     Still(still::Still),
