@@ -168,8 +168,9 @@ mod tests {
         let mut random = Key::new(0).generator();
         for round in 0..2000 {
             let limit = 1 << (round % 16);
-            let mut draw =
-                |limit| Block::from_stream_order([(); 64].map(|()| random.integer(-limit, limit) as u16));
+            let mut draw = |limit: i64| {
+                Block::from_stream_order([(); 64].map(|()| random.integer(-limit, limit) as u16))
+            };
             let (block, divisors) = (draw(limit), draw(3));
             let [expected, actual] = [plain, fastest()].map(|transform: Transform| {
                 let mut samples = [0; 64];
