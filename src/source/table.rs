@@ -120,7 +120,7 @@ fn split_at_spaces(line: &str, before_path: usize) -> StringRecord {
     let before = line.split_whitespace().take(before_path);
     let line = before.clone().fold(line.trim(), |line, word| line[word.len()..].trim_start());
     let word_ends = line.match_indices(char::is_whitespace).map(|(at, _)| at).chain([line.len()]);
-    let end = word_ends.filter(|&end| is_image(Path::new(unquote(&line[..end])))).last().unwrap_or(0);
+    let end = word_ends.rev().find(|&end| is_image(Path::new(unquote(&line[..end])))).unwrap_or(0);
     let (path, rest) = line.split_at(end);
     let path = Some(path).filter(|path| !path.is_empty());
     before.chain(path).chain(rest.split_whitespace()).map(unquote).collect()
