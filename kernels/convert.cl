@@ -29,7 +29,7 @@ kernel void pack(global const uint *pictures, uint first_pixel, global const int
     element[2 * (size_t)channel_stride] = table[512 + (channels == RGB ? blue : red)] & keep;
 }
 
-inline float value(global const ELEMENT *element, uint is_bfloat)
+static float value(global const ELEMENT *element, uint is_bfloat)
 {
     if (sizeof(ELEMENT) == 1)
         return *element;

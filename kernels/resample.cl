@@ -3,7 +3,7 @@
 // Each item makes one output pixel and filters the few rows under it by itself. That repeats some
 // work, but needs no buffer between the passes and no second launch.
 
-// Mirrors `Filter` in src/gpu/slice.rs. Offsets are bytes from the start of the work buffer.
+// Mirrors `Filter` in src/gpu/steps.rs. Offsets are bytes from the start of the work buffer.
 typedef struct {
     uint taps;
     uint weights;
@@ -11,7 +11,7 @@ typedef struct {
     uint shift;
 } Filter;
 
-// Mirrors `Step` in src/gpu/slice.rs.
+// Mirrors `Step` in src/gpu/steps.rs.
 typedef struct {
     Filter x, y;
     uint source;
@@ -25,23 +25,17 @@ typedef struct {
     uint unused;
 } Step;
 
-// Mirrors `Entry` in src/gpu/slice.rs. The work buffer begins with one for each sample.
-typedef struct {
-    uint steps;
-    uint step_count;
-} Entry;
-
-inline int3 levels(uint pixel)
+static int3 levels(uint pixel)
 {
     return (int3)(pixel & 255, (pixel >> 8) & 255, (pixel >> 16) & 255);
 }
 
 kernel void resample(global uchar *work, global uint *pictures, uint step_index)
 {
-    const Entry entry = ((global const Entry *)work)[get_global_id(1)];
-    if (step_index >= entry.step_count)
+    global const Entry *entry = (global const Entry *)work + get_global_id(1);
+    if (step_index >= entry->step_count || (entry->unsynchronised | entry->damaged))
         return;
-    const Step step = ((global const Step *)(work + entry.steps))[step_index];
+    const Step step = ((global const Step *)(work + entry->steps))[step_index];
     const uint index = get_global_id(0);
     if (index >= step.width * step.height)
         return;
@@ -57,8 +51,8 @@ kernel void resample(global uchar *work, global uint *pictures, uint step_index)
     for (uint j = 0; j < rows.y; j++, row += step.source_width) {
         int3 sum = 1 << (step.x.shift - 1);
         for (uint i = 0; i < columns.y; i++)
-            sum += levels(row[i]) * (int)across[i];
-        total += clamp(sum >> (int)step.x.shift, 0, 255) * (int)down[j];
+            sum = mad24(levels(row[i]), (int3)(across[i]), sum);
+        total = mad24(clamp(sum >> (int)step.x.shift, 0, 255), (int3)(down[j]), total);
     }
     total = clamp(total >> (int)step.y.shift, 0, 255);
 

@@ -6,7 +6,7 @@ use feedmill::Pipeline;
 
 use crate::args::PipelineArgs;
 use crate::report::Report;
-use crate::{Outcome, drive, terminal};
+use crate::{Outcome, drive, terminal, trace};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,6 +16,9 @@ pub struct Args {
     /// Takes only this many samples a second, as a model would
     #[arg(long, value_name = "N")]
     rate: Option<std::num::NonZeroU32>,
+    /// Writes a timeline of stages, transfers and kernels that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<std::path::PathBuf>,
     /// Prints the statistics as JSON
     #[arg(long)]
     json: bool,
@@ -30,8 +33,11 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 pub fn main(args: &Args) -> Outcome {
     let rate = args.rate.map(|rate| rate.get());
-    drive::with_pipeline(args.pipeline.spec()?.endless(), |pipeline| measure(pipeline, args.seconds, rate))?
-        .print(args.json)
+    let report = drive::with_pipeline(args.pipeline.spec()?.endless(), |pipeline| {
+        measure(pipeline, args.seconds, rate)
+    })?;
+    report.print(args.json)?;
+    args.trace.as_deref().map_or(Ok(()), trace::write)
 }
 
 /// Measures from one batch's arrival to another's, once the pools and the prefetch are steady.
@@ -43,6 +49,7 @@ pub fn measure(pipeline: &mut Pipeline, length: Duration, rate: Option<u32>) -> 
         return Ok(Report::new(pipeline.statistics(), None));
     }
     pipeline.handle().clear_statistics();
+    trace::begin();
     let start = cpu_time::ProcessTime::now();
     consume(pipeline, length, 1, rate, "measuring")?;
     Ok(Report::new(pipeline.statistics(), Some(start.elapsed())))

@@ -12,6 +12,7 @@ mod preview;
 mod report;
 mod run;
 mod terminal;
+mod trace;
 mod warm;
 
 use std::process::ExitCode;
@@ -80,13 +81,13 @@ impl From<Error> for Failure {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    terminal::start_logging();
     // A limit on file size then fails the write, where the signal would leave half a file behind.
     #[cfg(unix)]
     // SAFETY: ignoring a signal installs no handler.
     unsafe {
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
     }
+    terminal::start_logging(matches!(&command, Command::Bench(args) if args.trace.is_some()));
     let outcome = match command {
         Command::Demo(args) => demo::main(&args),
         Command::Run(args) => run::main(&args),

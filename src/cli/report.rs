@@ -53,7 +53,12 @@ impl fmt::Display for Report {
             f,
             "\nµs an image: load {load:.1}, decode {decode:.1}, process {process:.1}, convert {convert:.1}"
         )?;
-        writeln!(f, "decoded: {} on the device, {} on the CPU", decoded.device, decoded.cpu)?;
+        write!(f, "decoded: {} on the device, {} on the CPU", decoded.device, decoded.cpu)?;
+        self.statistics
+            .cpu_reasons
+            .iter()
+            .try_for_each(|(reason, count)| write!(f, "; {reason}: {count}"))?;
+        writeln!(f)?;
         if let Some(device) = &self.statistics.device_times {
             let each = |time: f64| 1e3 * time / (*batches).max(1) as f64;
             write!(f, "device ms a batch: transfers {:.3}", each(device.transfers))?;

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::prelude::*;
 
 use crate::{Failure, Outcome};
 
@@ -25,11 +26,14 @@ impl Write for Log {
     }
 }
 
-pub fn start_logging() {
+pub fn start_logging(records_trace: bool) {
     let level =
         std::env::var("FEEDMILL_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
-    let logger = tracing_subscriber::fmt().with_max_level(level).with_ansi(io::stderr().is_terminal());
-    logger.with_target(false).without_time().with_writer(|| Log).init();
+    let logger = tracing_subscriber::fmt::layer().with_ansi(io::stderr().is_terminal());
+    let logger = logger.with_target(false).without_time().with_writer(|| Log).with_filter(level);
+    let recorder =
+        crate::trace::Recorder.with_filter(if records_trace { LevelFilter::TRACE } else { LevelFilter::OFF });
+    tracing_subscriber::registry().with(logger).with(recorder).init();
 }
 
 /// A file's name could otherwise steer the terminal.

@@ -6,17 +6,6 @@ use half::{bf16, f16};
 use crate::format::{Channels, DType, Format, Layout, Table};
 use crate::geometry::{Pixel, Size, pixel};
 
-/// The level of a pixel in one channel of the output.
-#[inline(always)]
-fn level(pixel: Pixel, channels: Channels, channel: usize) -> usize {
-    let [red, green, blue, _] = pixel.to_le_bytes().map(usize::from);
-    match channels {
-        Channels::Rgb => [red, green, blue][channel],
-        Channels::Bgr => [blue, green, red][channel],
-        Channels::Gray => ((19_595 * red + 38_470 * green + 7471 * blue + (1 << 15)) >> 16) & 255,
-    }
-}
-
 /// Writes one image's elements. `table` is the format's.
 pub fn pack(pixels: &[Pixel], format: &Format, table: &Table, into: &mut [u8]) {
     match format.dtype.size() {
@@ -33,27 +22,35 @@ fn pack_as<T: Pod>(
     into: &mut [T],
     narrow: impl Fn(u32) -> T,
 ) {
-    let element = |pixel: Pixel, channels: Channels, channel: usize| {
-        narrow(table[channel][level(pixel, channels, channel)])
-    };
-    let planar = |channels: Channels, into: &mut [T]| {
-        let (first, rest) = into.split_at_mut(pixels.len());
-        let (second, third) = rest.split_at_mut(pixels.len());
-        for (((&pixel, first), second), third) in pixels.iter().zip(first).zip(second).zip(third) {
-            [*first, *second, *third] = [0, 1, 2].map(|channel| element(pixel, channels, channel));
-        }
-    };
-    let interleaved = |channels: Channels, into: &mut [T]| {
-        for (&pixel, into) in pixels.iter().zip(into.as_chunks_mut().0) {
-            *into = [0, 1, 2].map(|channel| element(pixel, channels, channel));
-        }
-    };
+    let element = |channel: usize, level: u32| narrow(table[channel][level as usize & 255]);
+    // The first and last channel's bytes within a pixel.
+    let (first, last) = if format.channels == Channels::Bgr { (16, 0) } else { (0, 16) };
     match (format.channels, format.layout) {
         (Channels::Gray, _) => {
-            into.iter_mut().zip(pixels).for_each(|(into, &at)| *into = element(at, Channels::Gray, 0))
+            for (into, pixel) in into.iter_mut().zip(pixels) {
+                let weighed =
+                    19_595 * (pixel & 255) + 38_470 * (pixel >> 8 & 255) + 7471 * (pixel >> 16 & 255);
+                *into = element(0, (weighed + (1 << 15)) >> 16);
+            }
         }
-        (channels, Layout::Nchw) => planar(channels, into),
-        (channels, Layout::Nhwc) => interleaved(channels, into),
+        (_, Layout::Nchw) => {
+            for (channel, (plane, shift)) in
+                into.chunks_exact_mut(pixels.len().max(1)).zip([first, 8, last]).enumerate()
+            {
+                let (table, pixels) = (&table[channel], pixels.as_chunks::<4>());
+                let (fours, rest) = plane.as_chunks_mut::<4>();
+                let element = |pixel: Pixel| narrow(table[(pixel >> shift) as usize & 255]);
+                for (into, &[a, b, c, d]) in fours.iter_mut().zip(pixels.0) {
+                    *into = [element(a), element(b), element(c), element(d)];
+                }
+                rest.iter_mut().zip(pixels.1).for_each(|(into, &pixel)| *into = element(pixel));
+            }
+        }
+        (_, Layout::Nhwc) => {
+            for (pixel, into) in pixels.iter().zip(into.as_chunks_mut().0) {
+                *into = [element(0, pixel >> first), element(1, pixel >> 8), element(2, pixel >> last)];
+            }
+        }
     }
 }
 

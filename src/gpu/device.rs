@@ -88,7 +88,7 @@ impl Device {
 
     /// Compiles every built-in program now, and into the cache on disk. Blocks until it is done.
     pub fn warm(&self, mut progress: impl FnMut(&WarmProgress)) -> Result<()> {
-        programs::warm(self, &programs::all(), &mut progress)
+        programs::warm(self, &programs::needed(self, &crate::DType::FOR_IMAGES, true), &mut progress)
     }
 
     pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Send + Sync + use<> {

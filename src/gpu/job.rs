@@ -190,7 +190,7 @@ impl Command {
             Self::Transfer { upload: true, .. } => "upload",
             Self::Transfer { upload: false, .. } => "download",
             Self::Copy { .. } => "copy",
-            Self::Launch { kernel, .. } => kernel.name,
+            Self::Launch { kernel, .. } => kernel.label,
             Self::Map(_) => "map",
             Self::Unmap(..) => "unmap",
         }

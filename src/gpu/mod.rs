@@ -7,11 +7,13 @@ pub mod convert;
 mod device;
 mod discovery;
 mod job;
+pub mod jpeg;
 mod memory;
 mod priority;
 mod programs;
 mod scheduler;
 pub mod slice;
+mod steps;
 
 pub use choice::DeviceChoice;
 pub use device::Device;

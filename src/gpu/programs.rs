@@ -10,7 +10,7 @@ use cl3::program::*;
 use parking_lot::Mutex;
 
 use super::cl::{self, Explain, Program};
-use super::{Device, cache};
+use super::{Device, cache, jpeg};
 use crate::error::{Result, error};
 use crate::format::DType;
 
@@ -23,12 +23,16 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    fn new(name: impl Into<String>, source: &'static str, options: &str) -> Self {
+    pub(super) fn new(name: impl Into<String>, source: &'static str, options: &str) -> Self {
         Self { name: name.into(), source, options: format!("-cl-std=CL1.2 {options}") }
     }
 
     fn resample() -> Self {
-        Self::new("resample", include_str!("../../kernels/resample.cl"), "")
+        Self::new(
+            "resample",
+            concat!(include_str!("../../kernels/slice.cl"), include_str!("../../kernels/resample.cl")),
+            "",
+        )
     }
 
     pub(super) fn convert(dtype: DType) -> Self {
@@ -38,12 +42,10 @@ impl Recipe {
     }
 }
 
-pub fn all() -> Vec<Recipe> {
-    needed(&DType::FOR_IMAGES)
-}
-
-fn needed(dtypes: &[DType]) -> Vec<Recipe> {
+/// The programs for outputs of `dtypes`, and for decoding if `decodes`.
+pub fn needed(device: &Device, dtypes: &[DType], decodes: bool) -> Vec<Recipe> {
     let mut recipes = vec![Recipe::resample()];
+    recipes.extend(jpeg::Shape::new(device.info()).filter(|_| decodes).map(jpeg::Shape::recipe));
     for recipe in dtypes.iter().map(|&dtype| Recipe::convert(dtype)) {
         if !recipes.contains(&recipe) {
             recipes.push(recipe);
@@ -79,6 +81,8 @@ pub fn warm(device: &Device, recipes: &[Recipe], progress: &mut dyn FnMut(&WarmP
 pub struct Kernel {
     pub(super) program: Arc<Program>,
     pub(super) name: &'static str,
+    /// What its launches are called in statistics.
+    pub(super) label: &'static str,
     /// The most items in one of its work-groups.
     pub(super) max_group: usize,
 }
@@ -89,13 +93,14 @@ impl Kernel {
         let probe = cl::Kernel::create(&program, name)?;
         let max_group =
             get_kernel_work_group_info(probe.raw(), device.raw_device(), CL_KERNEL_WORK_GROUP_SIZE);
-        Ok(Self { program, name, max_group: max_group.explain("query a kernel")?.into() })
+        Ok(Self { program, name, label: name, max_group: max_group.explain("query a kernel")?.into() })
     }
 }
 
 /// The kernels with which a pipeline works on samples.
 pub struct Kernels {
     pub(super) resample: Kernel,
+    pub jpeg: Option<jpeg::Decoder>,
 }
 
 impl Kernels {
@@ -103,10 +108,14 @@ impl Kernels {
     pub fn compile(
         device: &Device,
         dtypes: &[DType],
+        decodes: bool,
         progress: &mut dyn FnMut(&WarmProgress),
     ) -> Result<Self> {
-        warm(device, &needed(dtypes), progress)?;
-        Ok(Self { resample: Kernel::new(device, &Recipe::resample(), "resample")? })
+        warm(device, &needed(device, dtypes, decodes), progress)?;
+        Ok(Self {
+            resample: Kernel::new(device, &Recipe::resample(), "resample")?,
+            jpeg: if decodes { jpeg::Decoder::new(device)? } else { None },
+        })
     }
 }
 

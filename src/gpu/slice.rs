@@ -1,8 +1,8 @@
 //! A slice of a batch on the device: where each sample lies in one work buffer, and the launches
 //! that run all their plans.
 //!
-//! The buffer begins with an [`Entry`] for each sample. Then comes each sample's part of the upload:
-//! its [`Step`]s, their tables and its pixels. After that comes what only the device touches.
+//! The buffer begins with an [`Entry`] for each sample. Then comes each sample's part of the upload,
+//! and after that what only the device touches.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,9 +10,9 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 
 use super::job::uint;
-use super::{DeviceBuffer, Job, Kernels, PinnedBuffer};
+use super::{DeviceBuffer, Job, Kernels, PinnedBuffer, jpeg, steps};
 use crate::geometry::Pixel;
-use crate::plan::{Axis, Plan, Resample};
+use crate::plan::Plan;
 use crate::runtime::budget::Lease;
 use crate::runtime::host::Carver;
 
@@ -24,82 +24,69 @@ const MAX_SAMPLES: usize = 65_535;
 
 const GROUP: usize = 128;
 
-/// Mirrors `Entry` in `kernels/resample.cl`, as the next two mirror their namesakes.
+/// Mirrors `Entry` in `kernels/slice.cl`. The kernels pass over one with no steps and no JPEG.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Entry {
     steps: u32,
     step_count: u32,
+    jpeg: u32,
+    first_group: [u32; 3],
+    unsynchronised: u32,
+    damaged: u32,
 }
 
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-struct Filter {
-    taps: u32,
-    weights: u32,
-    stride: u32,
-    shift: u32,
+impl Entry {
+    /// After the job: why the device gave the sample up, if it did.
+    pub fn refusal(&self) -> Option<&'static str> {
+        [(self.unsynchronised, "did not converge"), (self.damaged, "damaged")]
+            .into_iter()
+            .find(|flag| flag.0 != 0)
+            .map(|flag| flag.1)
+    }
 }
 
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-struct Step {
-    x: Filter,
-    y: Filter,
-    source: u32,
-    source_width: u32,
-    width: u32,
-    height: u32,
-    transpose: u32,
-    target: u32,
-    is_last: u32,
-    unused: u32,
-}
-
-/// How a sample's pixels reach the device.
+/// How a sample's pixels reach the device. The bytes are the same on all.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
+    /// The device decodes the file and runs the steps.
+    Coded,
     /// The CPU decodes the region, and the device runs the steps.
     Region,
-    /// The region is too large for a slice, so the CPU runs the steps too. The bytes are the same.
+    /// The region is too large for a slice, so the CPU runs the steps too.
     Finished,
 }
 
-/// The bytes that one sample takes.
+/// What one sample takes of a slice.
 #[derive(Clone, Copy)]
 pub struct Extent {
+    pub route: Route,
     upload: usize,
     private: usize,
-}
-
-fn pixel_bytes(area: usize) -> usize {
-    Carver::bytes::<Pixel>(area)
-}
-
-/// Steps are numbered by depth and then by view, so that one launch can run a number for all samples.
-fn step_count(plan: &Plan) -> usize {
-    plan.views.len() * plan.views.iter().map(|view| view.steps.len()).max().unwrap_or(0)
+    groups: [usize; 3],
 }
 
 impl Extent {
-    pub fn new(plan: &Plan, route: Route) -> Self {
-        if route == Route::Finished {
-            return Self {
-                upload: plan.views.iter().map(|view| pixel_bytes(view.size().area())).sum(),
-                private: 0,
-            };
-        }
-        let steps = plan.views.iter().flat_map(|view| &view.steps);
-        let tables: usize = steps.map(|step| step.x.taps_shape().bytes() + step.y.taps_shape().bytes()).sum();
-        let between = plan.views.iter().flat_map(|view| view.steps.iter().rev().skip(1));
-        Self {
-            upload: Carver::bytes::<Step>(step_count(plan)) + tables + pixel_bytes(plan.region.size().area()),
-            private: between.map(|step| pixel_bytes(step.size().area())).sum(),
-        }
+    pub fn coded(plan: &Plan, image: &jpeg::Image) -> Self {
+        let (upload, private) = (
+            image.upload_bytes() + steps::upload_bytes(plan),
+            image.private_bytes() + steps::private_bytes(plan),
+        );
+        Self { route: Route::Coded, upload, private, groups: image.groups() }
+    }
+
+    pub fn region(plan: &Plan) -> Self {
+        let upload = Carver::bytes::<Pixel>(plan.region.size().area()) + steps::upload_bytes(plan);
+        Self { route: Route::Region, upload, private: steps::private_bytes(plan), groups: [0; 3] }
+    }
+
+    pub fn finished(plan: &Plan) -> Self {
+        let upload = plan.views.iter().map(|view| Carver::bytes::<Pixel>(view.size().area())).sum();
+        Self { route: Route::Finished, upload, private: 0, groups: [0; 3] }
     }
 
     /// The size of a slice that holds only this sample.
-    pub fn alone(self) -> u64 {
+    pub fn alone(&self) -> u64 {
         (Carver::bytes::<Entry>(1) + self.upload + self.private) as u64
     }
 }
@@ -109,6 +96,7 @@ pub struct Item {
     pub route: Route,
     upload: Range<usize>,
     private: usize,
+    first_group: [usize; 3],
 }
 
 #[derive(Default)]
@@ -116,44 +104,50 @@ pub struct Slice {
     pub items: Vec<Item>,
     upload: usize,
     private: usize,
+    groups: [usize; 3],
     /// For each number of step, the most pixels that one makes.
     largest: Vec<usize>,
 }
 
 impl Slice {
     /// Adds a sample, unless the slice would outgrow `limit`. The first is always taken.
-    pub fn push(&mut self, plan: &Plan, route: Route, extent: Extent, limit: u64) -> bool {
+    pub fn push(&mut self, plan: &Plan, extent: Extent, limit: u64) -> bool {
         let full = self.bytes() + extent.alone() > limit || self.items.len() == MAX_SAMPLES;
         if full && !self.items.is_empty() {
             return false;
         }
+        let Extent { route, upload, private, groups } = extent;
         self.items.push(Item {
             route,
-            upload: self.upload..self.upload + extent.upload,
+            upload: self.upload..self.upload + upload,
             private: self.private,
+            first_group: self.groups,
         });
-        self.upload += extent.upload;
-        self.private += extent.private;
+        self.upload += upload;
+        self.private += private;
+        self.groups.iter_mut().zip(groups).for_each(|(total, groups)| *total += groups);
         if route != Route::Finished {
-            self.largest.resize(self.largest.len().max(step_count(plan)), 0);
-            for (index, view) in plan.views.iter().enumerate() {
-                for (largest, step) in
-                    self.largest[index..].iter_mut().step_by(plan.views.len()).zip(&view.steps)
-                {
-                    *largest = step.size().area().max(*largest);
-                }
-            }
+            self.largest.resize(self.largest.len().max(steps::count(plan)), 0);
+            steps::numbered(plan)
+                .for_each(|(at, step)| self.largest[at] = step.size().area().max(self.largest[at]));
         }
         true
     }
 
-    fn entries_bytes(&self) -> usize {
-        Carver::bytes::<Entry>(self.items.len())
+    /// Where the entries are, in the work buffer and in the pinned one.
+    pub fn entries(&self) -> Range<usize> {
+        0..self.items.len() * size_of::<Entry>()
+    }
+
+    /// Where an item's upload is, in both.
+    pub fn upload_of(&self, item: usize) -> Range<usize> {
+        let (start, upload) = (Carver::bytes::<Entry>(self.items.len()), &self.items[item].upload);
+        start + upload.start..start + upload.end
     }
 
     /// The size of the pinned buffer.
     pub fn upload_bytes(&self) -> usize {
-        self.entries_bytes() + self.upload
+        Carver::bytes::<Entry>(self.items.len()) + self.upload
     }
 
     /// The size of the work buffer.
@@ -161,66 +155,24 @@ impl Slice {
         (self.upload_bytes() + self.private) as u64
     }
 
-    /// The parts of the pinned buffer that are one item's: its entry, and its upload.
-    pub fn parts(&self, index: usize) -> [Range<usize>; 2] {
-        let (entry, upload) = (size_of::<Entry>(), &self.items[index].upload);
-        [
-            index * entry..(index + 1) * entry,
-            self.entries_bytes() + upload.start..self.entries_bytes() + upload.end,
-        ]
-    }
-
-    /// Writes an item's steps at the start of its upload, and leaves the rest for its pixels.
-    /// `targets` has the first pixel of each view within the batch's pictures.
-    pub fn describe(
-        &self,
-        index: usize,
-        plan: &Plan,
-        targets: impl Iterator<Item = usize>,
-        upload: &mut Carver,
-    ) -> Entry {
-        let [_, Range { start, end }] = self.parts(index);
-        let steps = upload.take::<Step>(step_count(plan));
-        steps.fill(Step::default());
-        let mut filter = |axis: &Axis| {
-            let (at, shape) = (end - upload.0.len(), axis.taps_shape());
-            axis.taps(upload);
-            Filter {
-                taps: at as u32,
-                weights: (at + shape.weights_offset()) as u32,
-                stride: shape.stride as u32,
-                shift: shape.shift,
-            }
-        };
-        let mut private = self.upload_bytes() + self.items[index].private;
-        let region = (end - pixel_bytes(plan.region.size().area()), plan.region.x.len());
-        for ((view_index, view), last_target) in plan.views.iter().enumerate().zip(targets) {
-            let mut source = region;
-            for (depth, step @ Resample { x, y, transpose }) in view.steps.iter().enumerate() {
-                let is_last = depth + 1 == view.steps.len();
-                steps[depth * plan.views.len() + view_index] = Step {
-                    x: filter(x),
-                    y: filter(y),
-                    source: source.0 as u32,
-                    source_width: source.1 as u32,
-                    width: x.len() as u32,
-                    height: y.len() as u32,
-                    transpose: (*transpose).into(),
-                    target: if is_last { last_target } else { private / 4 } as u32,
-                    is_last: is_last.into(),
-                    unused: 0,
-                };
-                source = (private, step.output_size().width);
-                private += if is_last { 0 } else { pixel_bytes(step.size().area()) };
-            }
-        }
-        Entry { steps: start as u32, step_count: steps.len() as u32 }
-    }
-
-    /// Adds the upload and the launches.
+    /// Begins an item's part of the pinned buffer. Until it is finished, the kernels pass it over.
     ///
     /// # Safety
-    /// Nothing writes to `pinned` until the job is dropped.
+    /// Nothing else uses this item's part of `pinned` while the result lives.
+    pub unsafe fn writer<'a>(&self, item: usize, pinned: &'a PinnedBuffer) -> Writer<'a> {
+        let (upload, Item { private, first_group, .. }) = (self.upload_of(item), &self.items[item]);
+        let (next, place) = (upload.start, item * size_of::<Entry>());
+        // SAFETY: passed on to the caller.
+        let (entry, memory) =
+            unsafe { (&mut pinned.get_mut(place..place + size_of::<Entry>())[0], pinned.get_mut(upload)) };
+        *entry = Entry { first_group: first_group.map(|groups| groups as u32), ..Entry::default() };
+        Writer { entry, memory: Carver(memory), next, private: self.upload_bytes() + private }
+    }
+
+    /// Adds the upload and the launches. Where the device decodes, the entries come back afterwards.
+    ///
+    /// # Safety
+    /// Nothing else uses `pinned` until the job is dropped.
     pub unsafe fn enqueue(
         &self,
         job: &mut Job,
@@ -231,9 +183,58 @@ impl Slice {
     ) {
         // SAFETY: passed on to the caller.
         unsafe { job.upload(pinned, 0..self.upload_bytes(), work, 0) };
+        let decoder = kernels.jpeg.as_ref().filter(|_| self.groups[0] > 0);
+        decoder.inspect(|decoder| decoder.enqueue(job, work, self.items.len(), self.groups));
         for (number, &largest) in self.largest.iter().enumerate() {
             let args = vec![job.buffer(work), job.buffer(pictures), uint(number)];
             job.launch(&kernels.resample, args, [largest, self.items.len()], GROUP);
         }
+        if decoder.is_some() {
+            // SAFETY: passed on to the caller.
+            unsafe { job.download(pinned, self.entries(), work, 0) };
+        }
+    }
+}
+
+/// Rows of pixels in the work buffer.
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub offset: u32,
+    /// The distance between rows, in pixels.
+    pub width: usize,
+}
+
+/// Hands out one sample's parts of the work buffer, each with its offset there.
+pub struct Writer<'a> {
+    entry: &'a mut Entry,
+    memory: Carver<'a>,
+    next: usize,
+    private: usize,
+}
+
+impl<'a> Writer<'a> {
+    pub fn upload<T: Pod>(&mut self, count: usize) -> (u32, &'a mut [T]) {
+        let offset = self.next as u32;
+        self.next += Carver::bytes::<T>(count);
+        (offset, self.memory.take(count))
+    }
+
+    pub(super) fn private(&mut self, bytes: usize) -> u32 {
+        self.private += bytes;
+        (self.private - bytes) as u32
+    }
+
+    /// Adds the plan's steps, which read `region`. `jpeg` is the offset of its description, if the
+    /// device is to decode it.
+    pub fn finish(
+        mut self,
+        plan: &Plan,
+        jpeg: Option<u32>,
+        region: Source,
+        targets: impl Iterator<Item = usize>,
+    ) {
+        let steps = steps::write(plan, region, targets, &mut self);
+        *self.entry =
+            Entry { steps, step_count: steps::count(plan) as u32, jpeg: jpeg.unwrap_or(0), ..*self.entry };
     }
 }

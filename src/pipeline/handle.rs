@@ -13,7 +13,7 @@ use super::statistics::{Meter, Statistics};
 use crate::batch::Batch;
 use crate::error::{Result, error};
 use crate::runtime::stage::Control;
-use crate::stages::{Consumer, Engine};
+use crate::stages::{Balance, Consumer, Engine};
 
 /// Watches and stops a pipeline from any task or thread. It does not keep the pipeline running.
 #[derive(Clone)]
@@ -24,6 +24,7 @@ struct Inner {
     stopped: AtomicBool,
     ended: Shared<oneshot::Receiver<Result<()>>>,
     consumer: Arc<Consumer>,
+    balance: Arc<Balance>,
     meter: Meter,
 }
 
@@ -39,6 +40,7 @@ impl Handle {
             stopped: false.into(),
             ended: ended.shared(),
             consumer,
+            balance: engine.balance.clone(),
             meter: Meter::new(engine),
         }))
     }
@@ -80,7 +82,9 @@ impl Handle {
         self.0.meter.note_wait();
     }
 
-    pub(super) fn note_delivery(&self, batch: Option<&Batch>) {
+    /// `ready` batches are left in the queue.
+    pub(super) fn note_delivery(&self, batch: Option<&Batch>, ready: usize) {
+        self.0.balance.note_delivery(ready);
         self.0.meter.note_delivery(batch);
     }
 }

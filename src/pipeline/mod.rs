@@ -156,7 +156,7 @@ impl Pipeline {
                 None => Err(error!(Internal, "the pipeline's thread ended unexpectedly")),
             };
             let batch = content.as_ref().ok().and_then(Option::as_ref);
-            self.handle.note_delivery(batch);
+            self.handle.note_delivery(batch, self.batches.len());
             (self.taken, self.ended) = (self.taken + 1, batch.is_none());
             return Poll::Ready(content.transpose());
         }

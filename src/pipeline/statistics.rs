@@ -38,6 +38,8 @@ pub struct Statistics {
     pub in_flight: usize,
     /// Where samples were decoded, prefetched ones included.
     pub decoded: Decoded,
+    /// Why the CPU decoded its samples, such as `progressive` or `idle cores`, with their counts.
+    pub cpu_reasons: BTreeMap<&'static str, u64>,
     /// Time by kind of work.
     pub times: Times,
     /// What came of the `realtime` setting.
@@ -191,7 +193,8 @@ impl Meter {
             })),
             consumer_waited,
             in_flight,
-            decoded: Decoded { device: tally.decoded_on_device, cpu: tally.decoded_on_cpu },
+            decoded: Decoded { device: tally.decoded_on_device, cpu: tally.decoded_on_cpu.values().sum() },
+            cpu_reasons: tally.decoded_on_cpu,
             times: Times {
                 load: counters.load.read().as_secs_f64(),
                 decode: counters.decode.read().as_secs_f64(),

@@ -83,6 +83,11 @@ impl<T> Receiver<T> {
         }
     }
 
+    /// The items that are waiting.
+    pub fn len(&self) -> usize {
+        self.0.items.len()
+    }
+
     /// The next item, if one is there.
     pub fn try_recv(&mut self) -> Option<T> {
         self.0.items.pop().inspect(|_| self.0.sender.wake())

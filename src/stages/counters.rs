@@ -26,7 +26,8 @@ pub struct Tally {
     pub samples: u64,
     pub failed: u64,
     pub consumer_waited: Duration,
-    pub decoded_on_cpu: u64,
+    /// By the reason.
+    pub decoded_on_cpu: BTreeMap<&'static str, u64>,
     pub decoded_on_device: u64,
     pub jobs: u64,
     pub jobs_waited: Duration,
@@ -40,6 +41,8 @@ impl Counters {
         tally.jobs += 1;
         tally.jobs_waited += report.waited;
         for timing in &report.timings {
+            let micros = |time: Duration| time.as_secs_f64() * 1e6;
+            tracing::trace!(target: "feedmill::device", command = timing.name, queue = report.lane, began_us_ago = micros(timing.start.elapsed()), us = micros(timing.duration));
             if timing.is_kernel {
                 *tally.kernels.entry(timing.name).or_default() += timing.duration;
                 match timing.name {

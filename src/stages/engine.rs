@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::balance::Balance;
 use super::counters::Counters;
 use super::demand::Demand;
 use super::reader::Reader;
@@ -57,7 +58,8 @@ impl Setup {
     ) -> Result<(Device, Kernels)> {
         let device = config.own_device.clone().map_or_else(|| Device::shared(info), Ok)?;
         let dtypes: Vec<_> = config.outputs.iter().map(|output| output.format.dtype).collect();
-        let kernels = Kernels::compile(&device, &dtypes, progress)?;
+        let kernels =
+            Kernels::compile(&device, &dtypes, Balance::may_use(config.decode, device.info()), progress)?;
         Ok((device, kernels))
     }
 
@@ -74,6 +76,7 @@ pub struct Engine {
     pub demand: Demand,
     pub shares: Shares,
     pub counters: Arc<Counters>,
+    pub balance: Arc<Balance>,
     pub reader: Arc<Reader>,
     /// For reads, which may block.
     pub readers: Workers,
@@ -94,7 +97,7 @@ pub struct Gpu {
 impl Engine {
     /// Opens the device and compiles, and so may take seconds.
     pub fn new(setup: Setup) -> Result<Self> {
-        let Setup { config, dataset, schedule, device, demand, shares, prefetch, .. } = setup;
+        let Setup { config, dataset, schedule, device, demand, shares, threads, prefetch } = setup;
         match &device {
             Some(device) => tracing::info!("running on {} ({})", device.id, device.name),
             None => tracing::info!("running on the CPU"),
@@ -122,6 +125,7 @@ impl Engine {
             reader: Arc::new(Reader::new(&config, dataset, &demand, &shares, counters.clone())),
             readers: Workers::new(Pool::new("feedmill-io", read_threads)?),
             workers: Workers::new(pool),
+            balance: Arc::new(Balance::new(config.decode, prefetch, threads)),
             tables: config.outputs.iter().map(|output| output.format.table()).collect(),
             config,
             schedule,

@@ -2,6 +2,7 @@
 
 mod admission;
 mod augment;
+mod balance;
 mod counters;
 mod demand;
 mod engine;
@@ -15,6 +16,7 @@ mod work;
 use std::sync::Arc;
 
 pub use admission::Consumer;
+pub use balance::Balance;
 pub use counters::Counters;
 pub use engine::{Engine, Setup};
 pub use output::Delivery;

@@ -70,7 +70,7 @@ impl Shares {
         let one_row = Demand { rows: 1, ..demand.clone() }.pictures(&sizes);
         let if_device = |bytes: u64| if device.is_some() { bytes } else { 0 };
         let min_staging = if_device(MIN_STAGING + one_row);
-        let staging = if_device(slice::MAX_BYTES.min(1024 * MIB + huge.largest));
+        let staging = if_device(slice::MAX_BYTES);
 
         let files = footprint(demand.rows as u64 * TYPICAL_FILE).max(MIN_FILES);
         let batches = prefetch as u64 + HELD_BATCHES;

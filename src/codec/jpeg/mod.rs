@@ -15,8 +15,10 @@ mod region;
 mod scan;
 mod standard;
 
-pub use frame::{Frame, Process};
+pub use frame::{Colour, Component, Frame, HuffmanPlace, Process, ZIGZAG};
+pub use huffman::codes;
 pub use markers::header;
+pub use scan::unstuff;
 
 use super::{Needs, Strip};
 use crate::error::{Error, Result, error};

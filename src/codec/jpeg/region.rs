@@ -21,10 +21,14 @@ fn plane_size(frame: &Frame, mcus: Region, component: usize) -> Size {
     Size::new(2 * 8 * component.down(), mcus.x.len() * 8 * component.across())
 }
 
+fn data_len(frame: &Frame, file_len: usize) -> usize {
+    file_len - frame.scan_start + frame.intervals() + Bits::PADDING
+}
+
 pub fn scratch_bytes(frame: &Frame, file_len: usize, region: Region) -> usize {
     let planes = (0..frame.components.len()).map(|at| plane_size(frame, frame.mcus_of(region), at).area());
-    Carver::bytes::<u8>(file_len - frame.scan_start + Bits::PADDING)
-        + Carver::bytes::<u32>(frame.intervals() + 1)
+    Carver::bytes::<u8>(data_len(frame, file_len))
+        + Carver::bytes::<[u32; 2]>(frame.intervals())
         + Carver::bytes::<Table>(2 * frame.components.len())
         + planes.map(Carver::bytes::<u8>).sum::<usize>()
 }
@@ -36,13 +40,12 @@ pub fn decode(
     scratch: &mut Carver,
     painter: &mut Painter,
 ) -> Result<()> {
-    let coded = &file[frame.scan_start..];
-    if u32::try_from(coded.len()).is_err() {
+    if u32::try_from(data_len(frame, file.len())).is_err() {
         return Err(error!(Sample, "JPEGs of more than 4 GiB are not supported"));
     }
-    let (data, bounds) = (scratch.take(coded.len() + Bits::PADDING), scratch.take(frame.intervals() + 1));
-    scan::unstuff(coded, data, bounds);
-    data[bounds[bounds.len() - 1] as usize..][..Bits::PADDING].fill(0);
+    let (data, bounds) = (scratch.take(data_len(frame, file.len())), scratch.take(frame.intervals()));
+    let len = scan::unstuff(&file[frame.scan_start..], data, bounds, 1);
+    data[len..][..Bits::PADDING].fill(0);
 
     let places: SmallVec<[_; 8]> = frame.components.iter().flat_map(|component| component.tables).collect();
     let first_use = |at: usize| places.iter().position(|place| *place == places[at]).unwrap_or(at);
@@ -103,7 +106,7 @@ struct McuBlock<'a> {
 
 struct Stream<'a> {
     data: &'a [u8],
-    bounds: &'a [u32],
+    bounds: &'a [[u32; 2]],
     interval_len: usize,
     blocks: SmallVec<[McuBlock<'a>; MAX_MCU_BLOCKS]>,
 }
@@ -121,10 +124,10 @@ impl<'a> Stream<'a> {
     #[inline(always)]
     fn begin(&self, interval: usize) -> Cursor<'a> {
         Cursor {
-            bits: Bits::new(self.data, self.bounds[interval] as usize),
+            bits: Bits::new(self.data, self.bounds[interval][0] as usize),
             mcu: interval * self.interval_len,
             last_dc: [0; 4],
-            end: ((interval + 1) * self.interval_len, 8 * self.bounds[interval + 1] as usize),
+            end: ((interval + 1) * self.interval_len, 8 * self.bounds[interval][1] as usize),
         }
     }
 }

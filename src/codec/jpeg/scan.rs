@@ -1,12 +1,30 @@
 //! Takes the markers and stuffed bytes out of a scan, so that decoders read a plain run of bits.
 
-/// Copies the coded data at the start of `scan` to `data`, which is at least as long.
+/// Copies the coded data at the start of `scan` to `data`, and gives the length of the copy.
 ///
-/// `bounds` gets the offset at which each restart interval begins, and then the end of the last.
-/// Intervals that are missing, or out of turn, are empty.
-pub fn unstuff(scan: &[u8], data: &mut [u8], bounds: &mut [u32]) {
-    let (mut read, mut written, mut interval) = (0, 0, 0);
-    bounds[0] = 0;
+/// `intervals` gets the start and the end of each restart interval. Those that are missing, or out
+/// of turn, are empty. Each is padded with zeros to one or more whole `unit`s, for which `data` has room.
+pub fn unstuff(mut scan: &[u8], data: &mut [u8], intervals: &mut [[u32; 2]], unit: usize) -> usize {
+    let mut start = 0;
+    for (number, interval) in intervals.iter_mut().enumerate() {
+        let (read, written) = copy_to_marker(scan, &mut data[start..]);
+        let (end, next) = (start + written, start + written.max(1).next_multiple_of(unit));
+        data[end..next].fill(0);
+        *interval = [start as u32, end as u32];
+        scan = scan[read..].strip_prefix(&[0xff, 0xd0 + (number % 8) as u8]).unwrap_or_default();
+        start = next;
+    }
+    start
+}
+
+/// Gives the bytes read and written.
+fn copy_to_marker(scan: &[u8], data: &mut [u8]) -> (usize, usize) {
+    let (mut read, mut written) = (0, 0);
+    #[cfg(target_arch = "x86_64")]
+    if crate::simd::avx2() {
+        // SAFETY: the processor has these instructions.
+        (read, written) = unsafe { copy_vectors(scan, data) };
+    }
     loop {
         let run = memchr::memchr(0xff, &scan[read..]).unwrap_or(scan.len() - read);
         data[written..written + run].copy_from_slice(&scan[read..read + run]);
@@ -18,12 +36,30 @@ pub fn unstuff(scan: &[u8], data: &mut [u8], bounds: &mut [u32]) {
             }
             // Any number of fill bytes may stand before a marker.
             Some(0xff) => read += 1,
-            Some(&marker) if marker == 0xd0 + (interval % 8) as u8 && interval + 2 < bounds.len() => {
-                (read, interval) = (read + 2, interval + 1);
-                bounds[interval] = written as u32;
-            }
-            _ => break,
+            _ => return (read, written),
         }
     }
-    bounds[interval + 1..].fill(written as u32);
+}
+
+/// Copies up to the first marker or the last whole vector, and may write past what it counts.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn copy_vectors(scan: &[u8], data: &mut [u8]) -> (usize, usize) {
+    use std::arch::x86_64::{_mm256_cmpeq_epi8, _mm256_movemask_epi8, _mm256_set1_epi8};
+    let (mut read, mut written) = (0, 0);
+    while let (Some(from), Some(into)) = (scan[read..].first_chunk::<32>(), data[written..].first_chunk_mut())
+    {
+        *into = *from;
+        let found = _mm256_movemask_epi8(_mm256_cmpeq_epi8(bytemuck::cast(*from), _mm256_set1_epi8(-1)));
+        if found == 0 {
+            (read, written) = (read + 32, written + 32);
+            continue;
+        }
+        let run = found.trailing_zeros() as usize;
+        if scan.get(read + run + 1) != Some(&0) {
+            break;
+        }
+        (read, written) = (read + run + 2, written + run + 1);
+    }
+    (read, written)
 }

@@ -1,36 +1,27 @@
 //! Augmenting on a device, in slices that fit the staging memory.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::host::{render_sample, with_scratch};
 use super::settle;
+use super::staging::{Part, choose};
 use crate::error::Result;
-use crate::geometry::{Pixel, Size};
-use crate::gpu::slice::{Entry, Extent, Route, Slice};
-use crate::gpu::{DeviceBuffer, Job, OnDevice, Pinned, PinnedBuffer};
+use crate::gpu::slice::{Entry, Route};
+use crate::gpu::{DeviceBuffer, Job, OnDevice, Pinned};
 use crate::runtime::budget::Lease;
 use crate::runtime::host::Carver;
 use crate::stages::engine::{Engine, Gpu};
 use crate::stages::output;
-use crate::stages::reader::too_large;
-use crate::stages::work::{Portion, Sample, Work};
+use crate::stages::work::{Portion, Work};
 
 /// Slices of several batches are under way at once, so each takes only a part of the staging memory.
-const SLICES_SIDE_BY_SIDE: u64 = 4;
+const SLICES_SIDE_BY_SIDE: u64 = 8;
 
-/// A slice with the samples that it is for.
-struct Part {
-    slice: Slice,
-    portion: Arc<Portion>,
-    /// For each item, its index in the portion.
-    samples: Vec<usize>,
-}
+/// Files that one thread copies at a time, where it has none to decode.
+const COPY_GRAIN: usize = 16;
 
-impl Part {
-    fn sample(&self, item: usize) -> &Sample {
-        &self.portion.samples[self.samples[item]]
-    }
-}
+/// A sample's index in its portion, and why the device has given it up if it has.
+type Turn = (usize, Option<&'static str>);
 
 /// One batch's slices run one after another: OpenCL lets only one queue at a time write to a buffer.
 pub async fn render(
@@ -40,28 +31,32 @@ pub async fn render(
     portion: Arc<Portion>,
     pictures: &Arc<Lease<DeviceBuffer>>,
 ) -> Result<()> {
-    let limit = engine.shares.max_slice;
-    let empty = || Part { slice: Slice::default(), portion: portion.clone(), samples: Vec::new() };
-    let mut part = empty();
-    for (index, Sample { row, plan, .. }) in portion.samples.iter().enumerate() {
-        let mut routes =
-            [Route::Region, Route::Finished].into_iter().map(|route| (route, Extent::new(plan, route)));
-        let Some((route, extent)) = routes.find(|(_, extent)| extent.alone() <= limit) else {
-            work.failures.insert(*row, too_large("its upload", Extent::new(plan, Route::Finished).alone()));
-            continue;
-        };
-        while !part.slice.push(plan, route, extent, limit / SLICES_SIDE_BY_SIDE) {
-            run(engine, gpu, work, std::mem::replace(&mut part, empty()), pictures, false).await?;
+    let mut turns: Vec<Turn> = (0..portion.samples.len()).map(|index| (index, None)).collect();
+    // What the device gives up has a second turn, in which the CPU decodes it and gives the verdict.
+    while !turns.is_empty() {
+        let mut part = Part::new(&portion);
+        for (index, refusal) in std::mem::take(&mut turns) {
+            let sample = &portion.samples[index];
+            let number = work.sequence * engine.demand.rows as u64 + sample.row as u64;
+            match choose(engine, gpu, &portion, sample, number, refusal) {
+                Ok(choice) => {
+                    while !part.push(index, choice, engine.shares.max_slice / SLICES_SIDE_BY_SIDE) {
+                        let full = std::mem::replace(&mut part, Part::new(&portion));
+                        turns.extend(run(engine, gpu, work, full, pictures, false).await?);
+                    }
+                }
+                Err(failure) => _ = work.failures.insert(sample.row, failure),
+            }
         }
-        part.samples.push(index);
+        if part.len() > 0 {
+            let is_last = turns.is_empty() && work.unread.is_empty() && work.large.is_empty();
+            turns.extend(run(engine, gpu, work, part, pictures, is_last).await?);
+        }
     }
-    if part.samples.is_empty() {
-        return Ok(());
-    }
-    let is_last = work.unread.is_empty() && work.large.is_empty();
-    run(engine, gpu, work, part, pictures, is_last).await
+    Ok(())
 }
 
+/// Runs one slice, and gives the samples that the device gave up.
 async fn run(
     engine: &Arc<Engine>,
     gpu: &Gpu,
@@ -69,67 +64,59 @@ async fn run(
     part: Part,
     pictures: &Arc<Lease<DeviceBuffer>>,
     is_last: bool,
-) -> Result<()> {
+) -> Result<Vec<Turn>> {
     let (part, shares) = (Arc::new(part), &engine.shares);
-    let pinned =
-        Arc::new(shares.staging.lease(&Pinned(&gpu.client), part.slice.upload_bytes() as u64).await?);
+    let (slice, route) = (&part.slice, |item: usize| part.slice.items[item].route);
+    let pinned = Arc::new(shares.staging.lease(&Pinned(&gpu.client), slice.upload_bytes() as u64).await?);
     let task = {
         let (engine, part, pinned, sizes) =
             (engine.clone(), part.clone(), pinned.clone(), work.sizes.clone());
-        move |item: usize| prepare(&engine, &part, item, &pinned, &sizes)
+        // SAFETY: each item has one task, and the upload has not begun.
+        move |item: usize| part.fill(&engine, item, unsafe { part.slice.writer(item, &pinned) }, &sizes)
     };
-    for (item, outcome) in
-        engine.workers.map(work.sequence, part.samples.len(), 1, task).await.into_iter().enumerate()
-    {
-        settle(engine, work, part.sample(item).row, outcome)?;
+    let only_copies = (0..part.len()).all(|item| route(item) == Route::Coded);
+    let outcomes =
+        engine.workers.map(work.sequence, part.len(), if only_copies { COPY_GRAIN } else { 1 }, task).await;
+    let mut coded = Vec::with_capacity(part.len());
+    for (item, outcome) in outcomes.into_iter().enumerate() {
+        match part.reason(item) {
+            None if outcome.is_ok() => coded.push(item),
+            reason => settle(engine, work, part.sample(item).row, outcome, reason)?,
+        }
     }
 
-    let bytes = shares.device_staging.size_class(part.slice.bytes()).min(shares.max_slice);
+    let bytes = shares.device_staging.size_class(slice.bytes()).min(shares.max_slice);
     let buffer =
         shares.device_staging.reserve(bytes).await.take(&OnDevice(gpu.client.device()), bytes).await?;
     let mut job = Job::default();
-    // SAFETY: the pool is done with the pinned buffer, and its lease ends only with the job.
-    unsafe { part.slice.enqueue(&mut job, &gpu.kernels, &pinned, &Arc::new(buffer), pictures) };
-    for item in (0..part.samples.len()).filter(|&item| part.slice.items[item].route == Route::Finished) {
-        let [_, mut from] = part.slice.parts(item);
+    // SAFETY: the pool is done with the pinned buffer, and it is next read once the job is gone.
+    unsafe { slice.enqueue(&mut job, &gpu.kernels, &pinned, &Arc::new(buffer), pictures) };
+    for item in (0..part.len()).filter(|&item| route(item) == Route::Finished) {
+        let mut from = slice.upload_of(item).start;
         for view in 0..work.sizes.len() {
             let target = engine.demand.picture(&work.sizes, view, part.sample(item).row);
             // SAFETY: as above.
-            unsafe { job.upload(&pinned, from.start..from.start + target.len(), pictures, target.start) };
-            from.start += Carver::bytes::<u8>(target.len());
+            unsafe { job.upload(&pinned, from..from + target.len(), pictures, target.start) };
+            from += Carver::bytes::<u8>(target.len());
         }
     }
     // Each submission takes time from a model that trains on the same card. So where nothing needs
-    // rearranging, the outputs are written by this job too.
+    // rearranging, the outputs are written by this job too, and again only if it gives a sample up.
     if is_last && work.is_whole() {
         output::write_on_device(engine, gpu, work, pictures, &mut job).await?;
     }
-    engine.run(gpu, job).await
-}
-
-/// Fills one sample's part of the pinned buffer.
-fn prepare(engine: &Engine, part: &Part, item: usize, pinned: &PinnedBuffer, sizes: &[Size]) -> Result<()> {
-    let sample @ Sample { row, header, plan, .. } = part.sample(item);
-    let (file, [entry, upload]) = (part.portion.file(sample), part.slice.parts(item));
-    // SAFETY: the parts of different items do not overlap, and the upload has not begun.
-    let (entry, mut upload) =
-        unsafe { (&mut pinned.get_mut::<Entry>(entry)[0], Carver(pinned.get_mut(upload))) };
-    // The kernels pass over a sample with no steps.
-    *entry = Entry::default();
-    if part.slice.items[item].route == Route::Finished {
-        return render_sample(engine, file, sample, sizes.iter().map(|size| upload.take(size.area())));
+    let start = Instant::now();
+    engine.run(gpu, job).await?;
+    if !coded.is_empty() {
+        engine
+            .balance
+            .note_job(start.elapsed(), (0..part.len()).map(|item| part.sample(item).file.len()).sum());
     }
-    let targets = (0..sizes.len()).map(|view| engine.demand.first_pixel(sizes, view, *row));
-    let described = engine.counters.process.measure(|| part.slice.describe(item, plan, targets, &mut upload));
-    let region = upload.take::<Pixel>(plan.region.size().area());
-    with_scratch(engine, header.needs(file.len(), plan.region), |scratch| {
-        engine.counters.decode.measure(|| {
-            header.decode(file, plan.region, scratch, &mut |rows| {
-                let len = rows.size.area();
-                region[rows.first * rows.size.width..][..len].copy_from_slice(&rows.pixels[..len]);
-            })
-        })
-    })?;
-    *entry = described;
-    Ok(())
+
+    // SAFETY: the job is gone.
+    let entries = unsafe { pinned.get::<Entry>(slice.entries()) };
+    let given_up: Vec<_> =
+        coded.iter().filter_map(|&item| Some((part.index(item), Some(entries[item].refusal()?)))).collect();
+    engine.counters.tally.lock().decoded_on_device += (coded.len() - given_up.len()) as u64;
+    Ok(given_up)
 }

@@ -38,7 +38,7 @@ pub async fn render(
         .samples
         .iter()
         .zip(outcomes)
-        .try_for_each(|(sample, outcome)| settle(engine, work, sample.row, outcome))
+        .try_for_each(|(sample, outcome)| settle(engine, work, sample.row, outcome, None))
 }
 
 pub fn render_sample<'a>(

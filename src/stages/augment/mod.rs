@@ -2,6 +2,7 @@
 
 mod device;
 mod host;
+mod staging;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -61,10 +62,19 @@ async fn render(engine: &Arc<Engine>, work: &mut Work, portion: Portion, picture
     }
 }
 
-/// Counts what the CPU made of a row. A sample's failure is the row's; any other is the batch's.
-fn settle(engine: &Engine, work: &mut Work, row: usize, outcome: Result<()>) -> Result<()> {
+/// Counts what the CPU made of a row, and why it was its work. A sample's failure is the row's; any other is the batch's.
+fn settle(
+    engine: &Engine,
+    work: &mut Work,
+    row: usize,
+    outcome: Result<()>,
+    reason: Option<&'static str>,
+) -> Result<()> {
     match outcome {
-        Ok(()) => engine.counters.tally.lock().decoded_on_cpu += 1,
+        Ok(()) => {
+            *engine.counters.tally.lock().decoded_on_cpu.entry(reason.unwrap_or("no device")).or_default() +=
+                1
+        }
         Err(failure) if failure.kind() == ErrorKind::Sample => _ = work.failures.insert(row, failure),
         Err(error) => return Err(error),
     }

@@ -1,0 +1,191 @@
+// Finds where each block of the region begins in the stream. One item reads one piece.
+
+// A stream that has not fallen into step by then is left to the CPU.
+#define MAX_ROUNDS 128
+
+// Passes over one piece. The result is the state on leaving, and from bit 16 the blocks that ended.
+static uint pass_over(global uchar *work, global const Jpeg *jpeg, local const ushort *tables, uint piece, uint state)
+{
+    global const ushort *longer = AT(ushort, jpeg->tables) + jpeg->table_pairs * PAIR;
+    const uint pairs = jpeg->pair_of_block, last = 2 * jpeg->mcu_blocks - 2;
+    Reader reader = reader_at(AT(uint, jpeg->stream) + piece * (PIECE_BITS / 32), STATE_BITS(state));
+    uint index = STATE_INDEX(state), shift = 2 * STATE_BLOCK(state), blocks = 0;
+    uint table = (pairs >> shift & 3) * PAIR + (index ? TABLE : 0);
+    while (reader.position < PIECE_BITS) {
+        const uint symbol = look_up(tables + table, longer, peek(&reader));
+        skip(&reader, TOTAL(symbol));
+        index += ADVANCE(symbol);
+        table |= TABLE;
+        if (index >= 64) {
+            index = 0;
+            blocks++;
+            shift = shift == last ? 0 : shift + 2;
+            table = (pairs >> shift & 3) * PAIR;
+        }
+    }
+    return STATE(reader.position - PIECE_BITS, index, shift / 2) | blocks << 16;
+}
+
+// Each piece is read from a guessed state, and again whenever the state in which the piece before
+// it is left has changed. The first pass does that within each group. The second goes on from the
+// state in which the first pass left the group before, so no group waits for another.
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+void synchronise(global uchar *work, uint samples, uint is_second)
+{
+    local uint4 tables[3 * PAIR / 8];
+    local uint exits[GROUP];
+    // The pieces to read are packed to the front, so that late rounds keep few items running.
+    local ushort todo[GROUP];
+    local uint todo_count[2];
+    local uchar begins_interval[GROUP];
+
+    global Entry *entry = find_entry(work, samples, PIECE_GROUPS);
+    if (!entry->jpeg)
+        return;
+    global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
+    const uint group = get_group_id(0) - entry->first_group[PIECE_GROUPS], first = group * GROUP;
+    if (first >= jpeg->piece_count || (is_second && group == 0))
+        return;
+    const uint item = get_local_id(0), count = min((uint)GROUP, jpeg->piece_count - first);
+    const uint incoming = is_second ? AT(uint, jpeg->borders)[group - 1] : 0;
+
+    load_tables(tables, AT(ushort, jpeg->tables), 2 * jpeg->table_pairs);
+    exits[item] = is_second && item < count ? AT(uint, jpeg->exits)[first + item] : 0;
+    begins_interval[item] = first_piece(work, jpeg, find_interval(work, jpeg, first + item)) == first + item;
+    todo[item] = item;
+    if (item == 0)
+        todo_count[0] = is_second ? 1 : count;
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    uint pending = todo_count[0];
+    for (uint round = 0; pending > 0 && round < MAX_ROUNDS; round++) {
+        const uint piece = todo[item];
+        const uint state = begins_interval[piece] ? 0 : piece == 0 ? incoming : exits[piece - 1];
+        if (item == 0)
+            todo_count[~round & 1] = 0;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (item < pending) {
+            const uint exit = pass_over(work, jpeg, (local const ushort *)tables, first + piece, state);
+            if ((ushort)exit != (ushort)exits[piece] && piece + 1 < count && !begins_interval[piece + 1])
+                todo[atomic_inc(&todo_count[~round & 1])] = piece + 1;
+            exits[piece] = exit;
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        pending = todo_count[~round & 1];
+    }
+
+    if (item < count) {
+        AT(uint, jpeg->exits)[first + item] = exits[item];
+        AT(uint4, jpeg->sums)[first + item] = (uint4)(exits[item] >> 16, 0, 0, 0);
+    }
+    if (item == GROUP - 1) {
+        const ushort border = exits[item];
+        // The next group has built on the first pass's border.
+        const bool moved = is_second && first + GROUP < jpeg->piece_count && border != AT(uint, jpeg->borders)[group];
+        if (!is_second)
+            AT(uint, jpeg->borders)[group] = border;
+        if (pending > 0 || moved)
+            atomic_or(&entry->unsynchronised, 1);
+    }
+}
+
+// Replaces each value in one of an image's arrays of sums by the sum of those before it.
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+void accumulate(global uchar *work, uint array)
+{
+    local uint4 totals[GROUP];
+    global const Entry *entry = AT(Entry, 0) + get_group_id(0);
+    if (!entry->jpeg || entry->unsynchronised)
+        return;
+    global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
+    const uint item = get_local_id(0), count = jpeg->piece_count, share = (count + GROUP - 1) / GROUP;
+    const uint start = item * share, end = min(start + share, count);
+    global uint4 *values = AT(uint4, jpeg->sums) + array * count;
+
+    uint4 own = 0;
+    for (uint at = start; at < end; at++)
+        own += values[at];
+    uint4 sum = own;
+    for (uint reach = 1; reach < GROUP; reach *= 2) {
+        totals[item] = sum;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (item >= reach)
+            sum += totals[item - reach];
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    sum -= own;
+    for (uint at = start; at < end; at++) {
+        const uint4 value = values[at];
+        values[at] = sum;
+        sum += value;
+    }
+}
+
+// Reads each piece from its true state, up to the region's last block. It notes the region's blocks,
+// sums the DC differences, and finds all damage, so `reconstruct` reads only what is known to be sound.
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+void locate(global uchar *work, uint samples)
+{
+    local uint4 tables[3 * PAIR / 8];
+    global Entry *entry = find_entry(work, samples, PIECE_GROUPS);
+    if (!entry->jpeg || entry->unsynchronised)
+        return;
+    global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
+    load_tables(tables, AT(ushort, jpeg->tables), 2 * jpeg->table_pairs);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const uint piece = (get_group_id(0) - entry->first_group[PIECE_GROUPS]) * GROUP + get_local_id(0);
+    if (piece >= jpeg->piece_count)
+        return;
+
+    const uint interval = find_interval(work, jpeg, piece), opening = first_piece(work, jpeg, interval);
+    const uint state = piece == opening ? 0 : AT(uint, jpeg->exits)[piece - 1];
+    const uint mcu_blocks = jpeg->mcu_blocks, across = jpeg->mcus_across;
+    const uint left = jpeg->left, top = jpeg->top, width = jpeg->width;
+    const uint first_mcu = interval * jpeg->interval_mcus;
+    const uint stop = min(first_mcu + jpeg->interval_mcus, (top + jpeg->height - 1) * across + left + width);
+    uint mcu = first_mcu + (AT(uint4, jpeg->sums)[piece].x - AT(uint4, jpeg->sums)[opening].x) / mcu_blocks;
+    uint y = mcu / across, x = mcu - y * across;
+
+    global const ushort *longer = AT(ushort, jpeg->tables) + jpeg->table_pairs * PAIR;
+    global uint2 *places = AT(uint2, jpeg->index);
+    const uint pairs = jpeg->pair_of_block, components = jpeg->component_of_block;
+    const uint data_end = 8 * AT(uint2, jpeg->intervals)[interval].y, piece_end = (piece + 1) * PIECE_BITS;
+    const uint end = min(data_end, piece_end);
+    Reader reader = reader_at(AT(uint, jpeg->stream), piece * PIECE_BITS + STATE_BITS(state));
+    uint index = STATE_INDEX(state), block = STATE_BLOCK(state);
+    int3 dc = 0;
+    bool damaged = false;
+    // Whole blocks in an inner loop would make items wait for each other's longest.
+    while (reader.position < end && mcu < stop) {
+        const uint window = peek(&reader);
+        const uint table = (pairs >> 2 * block & 3) * PAIR + (index ? TABLE : 0);
+        const uint symbol = look_up((local const ushort *)tables + table, longer, window);
+        if (index == 0) {
+            const uint component = components >> 2 * block & 3;
+            const int sum = (component == 0 ? dc.x : component == 1 ? dc.y : dc.z) + value_of(symbol, window);
+            dc = (int3)(component == 0 ? sum : dc.x, component == 1 ? sum : dc.y, component == 2 ? sum : dc.z);
+            if (y >= top && x - left < width)
+                places[((y - top) * width + x - left) * mcu_blocks + block] =
+                    (uint2)(reader.position, (ushort)sum | TOTAL(symbol) << 16);
+        }
+        skip(&reader, TOTAL(symbol));
+        index += ADVANCE(symbol);
+        if (index >= 64) {
+            damaged |= index > 64 && ADVANCE(symbol) != END_OF_BLOCK;
+            index = 0;
+            if (++block == mcu_blocks) {
+                block = 0;
+                mcu++;
+                if (++x == across) {
+                    x = 0;
+                    y++;
+                }
+            }
+        }
+    }
+    AT(uint4, jpeg->sums)[jpeg->piece_count + piece] = as_uint4((int4)(dc, 0));
+
+    const bool has_read = reader.position != piece * PIECE_BITS + STATE_BITS(state);
+    if (damaged || (has_read && reader.position > data_end) || (data_end <= piece_end && mcu < stop))
+        atomic_or(&entry->damaged, 1);
+}

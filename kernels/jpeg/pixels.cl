@@ -1,0 +1,151 @@
+// From blocks to pixels, in the arithmetic of src/codec/jpeg.
+
+// One pass of libjpeg's accurate inverse DCT, in place. Unsigned, so that damaged data wraps.
+#define IDCT(v0, v1, v2, v3, v4, v5, v6, v7, shift, narrow) { \
+    const uint outer = ((uint)(v0 + v4) << 13) + (1 << (shift - 1)); \
+    const uint inner = ((uint)(v0 - v4) << 13) + (1 << (shift - 1)); \
+    const uint wide = 10703u * v2 + 4433u * v6, slim = 4433u * v2 - 10704u * v6; \
+    const uint odd0 = 11363u * v1 + 9633u * v3 + 6437u * v5 + 2260u * v7; \
+    const uint odd1 = 9633u * v1 - 2259u * v3 - 11362u * v5 - 6436u * v7; \
+    const uint odd2 = 6437u * v1 - 11362u * v3 + 2261u * v5 + 9633u * v7; \
+    const uint odd3 = 2260u * v1 - 6436u * v3 + 9633u * v5 - 11363u * v7; \
+    v0 = narrow((int)(outer + wide + odd0) >> shift); \
+    v7 = narrow((int)(outer + wide - odd0) >> shift); \
+    v1 = narrow((int)(inner + slim + odd1) >> shift); \
+    v6 = narrow((int)(inner + slim - odd1) >> shift); \
+    v2 = narrow((int)(inner - slim + odd2) >> shift); \
+    v5 = narrow((int)(inner - slim - odd2) >> shift); \
+    v3 = narrow((int)(outer - wide + odd3) >> shift); \
+    v4 = narrow((int)(outer - wide - odd3) >> shift); \
+}
+#define TO_SHORT(value) clamp(value, -32768, 32767)
+#define TO_SAMPLE(value) clamp((value) + 128, 0, 255)
+
+// One item decodes one block and writes its samples, so coefficients never reach global memory.
+kernel __attribute__((reqd_work_group_size(BLOCK_GROUP, 1, 1)))
+void reconstruct(global uchar *work, uint samples)
+{
+    local uint4 table[TABLE / 8];
+    // For each index in the stream, the coefficient's divisor, and from bit 16 its natural index.
+    local uint order[64];
+    // Two coefficients to a word. An item's words lie in one column, and so in one bank.
+    local uint coefficients[32][BLOCK_GROUP];
+
+    global const Entry *entry = find_entry(work, samples, BLOCK_GROUPS);
+    if (!entry->jpeg || (entry->unsynchronised | entry->damaged))
+        return;
+    global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
+    const uint item = get_local_id(0), group = get_group_id(0) - entry->first_group[BLOCK_GROUPS];
+    const uint which = (group >= jpeg->components[1].first_group) + (group >= jpeg->components[2].first_group);
+    global const Component *component = &jpeg->components[which];
+    load_tables(table, AT(ushort, jpeg->tables) + component->table_pair * PAIR + TABLE, 1);
+    for (uint at = item; at < 64; at += BLOCK_GROUP)
+        order[at] = AT(uint, component->divisors)[at];
+    for (uint word = 0; word < 32; word++)
+        coefficients[word][item] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    const uint across = component->across, down = component->down, blocks_across = jpeg->width * across;
+    const uint number = (group - component->first_group) * BLOCK_GROUP + item;
+    const uint y = number / blocks_across, x = number - y * blocks_across;
+    if (y >= jpeg->height * down)
+        return;
+    // Sampling factors are 1 or 2.
+    const uint mcu_x = x >> (across - 1), mcu_y = y >> (down - 1);
+    const uint block = component->first_block + (y & (down - 1)) * across + (x & (across - 1));
+    const uint2 place = AT(uint2, jpeg->index)[(mcu_y * jpeg->width + mcu_x) * jpeg->mcu_blocks + block];
+    const uint interval = ((jpeg->top + mcu_y) * jpeg->mcus_across + jpeg->left + mcu_x) / jpeg->interval_mcus;
+    global const uint *dc_before = AT(uint, jpeg->sums) + 4 * jpeg->piece_count + which;
+    const uint dc = place.y + dc_before[4 * (place.x / PIECE_BITS)] - dc_before[4 * first_piece(work, jpeg, interval)];
+    coefficients[0][item] = (ushort)(dc * order[0]);
+
+    global const ushort *longer = AT(ushort, jpeg->tables) + jpeg->table_pairs * PAIR;
+    Reader reader = reader_at(AT(uint, jpeg->stream), place.x + (place.y >> 16));
+    for (uint index = 0; index < 63;) {
+        const uint window = peek(&reader), symbol = look_up((local const ushort *)table, longer, window);
+        skip(&reader, TOTAL(symbol));
+        index += ADVANCE(symbol);
+        if (index < 64) {
+            const uint slot = order[index];
+            coefficients[slot >> 17][item] |= (uint)(ushort)(value_of(symbol, window) * slot) << (slot >> 12 & 16);
+        }
+    }
+
+    int v[8][8];
+#pragma unroll
+    for (uint word = 0; word < 32; word++) {
+        const uint pair = coefficients[word][item];
+        v[word / 4][word % 4 * 2] = (short)pair;
+        v[word / 4][word % 4 * 2 + 1] = (int)pair >> 16;
+    }
+#pragma unroll
+    for (uint c = 0; c < 8; c++)
+        IDCT(v[0][c], v[1][c], v[2][c], v[3][c], v[4][c], v[5][c], v[6][c], v[7][c], 11, TO_SHORT)
+    global uint2 *rows = AT(uint2, component->plane) + 8 * y * blocks_across + x;
+#pragma unroll
+    for (uint r = 0; r < 8; r++) {
+        IDCT(v[r][0], v[r][1], v[r][2], v[r][3], v[r][4], v[r][5], v[r][6], v[r][7], 18, TO_SAMPLE)
+        rows[r * blocks_across] = (uint2)(v[r][0] | v[r][1] << 8 | v[r][2] << 16 | (uint)v[r][3] << 24,
+                                          v[r][4] | v[r][5] << 8 | v[r][6] << 16 | (uint)v[r][7] << 24);
+    }
+}
+
+static int4 four_at(global const uchar *samples)
+{
+    return convert_int4(as_uchar4(*(global const uint *)samples));
+}
+
+// A component at the four pixels from (x, y), which count from the planes' corner.
+static int4 full_size(global uchar *work, global const Jpeg *jpeg, uint which, uint x, uint y)
+{
+    global const Component *component = &jpeg->components[which];
+    const uint stride = 8 * jpeg->width * component->across;
+    const bool is_narrow = component->across < jpeg->components[0].across;
+    const bool is_short = component->down < jpeg->components[0].down;
+    const int row = is_short ? y / 2 : y;
+    global const uchar *near = work + component->plane + row * stride;
+    if (!is_narrow && !is_short)
+        return four_at(near + x);
+
+    // Clamping to the plane is right at the picture's edge. Elsewhere it touches no pixel of the region.
+    const int other = is_short ? clamp(row + (y & 1 ? 1 : -1), 0, (int)component->last_y) : row;
+    global const uchar *far = work + component->plane + other * stride;
+    if (!is_narrow)
+        return (3 * four_at(near + x) + four_at(far + x) + (int)(1 + (y & 1))) >> 2;
+    const int4 at = clamp((int)x / 2 + (int4)(-1, 0, 1, 2), 0, (int)component->last_x);
+    const int4 under = (int4)(near[at.x], near[at.y], near[at.z], near[at.w]);
+    if (!component->smooth)
+        return under.yyzz;
+    const int4 sums = 3 * under + (int4)(far[at.x], far[at.y], far[at.z], far[at.w]);
+    return (3 * sums.yyzz + sums.xzyw + (is_short ? (int4)(8, 7, 8, 7) : (int4)(4, 8, 4, 8))) >> 4;
+}
+
+// Upsamples and converts. One item makes four pixels at a time, COLOUR_TURNS times.
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+void colour(global uchar *work, uint samples)
+{
+    global const Entry *entry = find_entry(work, samples, COLOUR_GROUPS);
+    if (!entry->jpeg || (entry->unsynchronised | entry->damaged))
+        return;
+    global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
+    const uint fours = jpeg->pixels_width / 4;
+    const uint first = (get_group_id(0) - entry->first_group[COLOUR_GROUPS]) * GROUP * COLOUR_TURNS;
+    const uint end = min(first + GROUP * COLOUR_TURNS, fours * jpeg->pixels_height);
+    for (uint number = first + get_local_id(0); number < end; number += GROUP) {
+        const uint row = number / fours;
+        const uint x = jpeg->pixels_left + 4 * (number - row * fours), y = jpeg->pixels_top + row;
+        int4 red = four_at(work + jpeg->components[0].plane + y * 8 * jpeg->width * jpeg->components[0].across + x);
+        int4 green = red, blue = red;
+        if (jpeg->component_count == 3) {
+            green = full_size(work, jpeg, 1, x, y);
+            blue = full_size(work, jpeg, 2, x, y);
+        }
+        if (jpeg->is_ycbcr) {
+            const int4 luma = red * 65536 + 32768, cb = green - 128, cr = blue - 128;
+            red = clamp((luma + 91881 * cr) >> 16, 0, 255);
+            green = clamp((luma - 22554 * cb - 46802 * cr) >> 16, 0, 255);
+            blue = clamp((luma + 116130 * cb) >> 16, 0, 255);
+        }
+        AT(int4, jpeg->pixels)[number] = red | green << 8 | blue << 16;
+    }
+}

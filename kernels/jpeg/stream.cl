@@ -1,0 +1,150 @@
+// What the JPEG kernels share: an image's description, and the reading of its Huffman codes.
+//
+// The host defines PIECE_BITS, FAST_BITS and END_OF_BLOCK, and the work-group sizes GROUP and
+// BLOCK_GROUP, which are powers of two. docs/jpeg.md explains the method.
+
+// Mirrors `Component` in src/gpu/jpeg/mod.rs.
+typedef struct {
+    // Its blocks across and down an MCU, and the place of the first of them within it.
+    uint across, down, first_block;
+    uint table_pair;
+    uint divisors;
+    // Its samples under the region's MCUs.
+    uint plane;
+    // The last column and row of that plane that belong to the picture.
+    uint last_x, last_y;
+    uint smooth;
+    // The groups of `reconstruct` that earlier components take.
+    uint first_group;
+} Component;
+
+// Mirrors `Jpeg` in src/gpu/jpeg/mod.rs.
+typedef struct {
+    // The scan without markers or stuffing. Each restart interval begins a new piece.
+    uint stream, piece_count;
+    // The first byte and the end of each interval.
+    uint intervals, interval_count, interval_mcus;
+    // Pairs of a DC and an AC table, then the tables of longer codes.
+    uint tables, table_pairs;
+    // Two bits for each block of an MCU: its pair of tables, and its component.
+    uint pair_of_block, component_of_block, mcu_blocks;
+    uint mcus_across;
+    // The region, in MCUs.
+    uint left, top, width, height;
+    // Each piece's state on leaving it, and each group's after the first pass.
+    uint exits, borders;
+    // Two arrays of uint4: each piece's blocks, then its sums of DC differences.
+    uint sums;
+    // For each block of the region, where it begins and its DC within its piece.
+    uint index;
+    // The decoded region, and its place in the planes. Its left and width are multiples of four.
+    uint pixels, pixels_left, pixels_top, pixels_width, pixels_height;
+    uint component_count, is_ycbcr;
+    Component components[3];
+} Jpeg;
+
+#define AT(type, offset) ((global type *)(work + (offset)))
+
+#define TABLE (1 << FAST_BITS)
+#define PAIR (2 * TABLE)
+
+// The sample that this group works on, in a launch of kind `launch`.
+static global Entry *find_entry(global uchar *work, uint samples, uint launch)
+{
+    uint low = 0, high = samples;
+    while (high - low > 1) {
+        const uint middle = (low + high) / 2;
+        if (AT(Entry, 0)[middle].first_group[launch] <= get_group_id(0))
+            low = middle;
+        else
+            high = middle;
+    }
+    return AT(Entry, 0) + low;
+}
+
+// The restart interval that a piece lies in.
+static uint find_interval(global uchar *work, global const Jpeg *jpeg, uint piece)
+{
+    uint low = 0, high = jpeg->interval_count;
+    while (high - low > 1) {
+        const uint middle = (low + high) / 2;
+        if (AT(uint2, jpeg->intervals)[middle].x <= piece * (PIECE_BITS / 8))
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static uint first_piece(global uchar *work, global const Jpeg *jpeg, uint interval)
+{
+    return AT(uint2, jpeg->intervals)[interval].x / (PIECE_BITS / 8);
+}
+
+// All items of the group call this, and then wait at a barrier.
+static void load_tables(local uint4 *into, global const ushort *from, uint tables)
+{
+    for (uint at = get_local_id(0); at < tables * (TABLE / 8); at += get_local_size(0))
+        into[at] = ((global const uint4 *)from)[at];
+}
+
+// Two words of the stream, of which the first holds the bit at `position`.
+typedef struct {
+    global const uint *words;
+    uint position, high, low;
+} Reader;
+
+static uint big_endian(uint word)
+{
+    return as_uint(as_uchar4(word).wzyx);
+}
+
+static Reader reader_at(global const uint *words, uint position)
+{
+    const Reader reader = {words, position, big_endian(words[position / 32]), big_endian(words[position / 32 + 1])};
+    return reader;
+}
+
+// The next 32 bits. No code is longer than 31 with its value.
+static uint peek(const Reader *reader)
+{
+    return upsample(reader->high, reader->low) << (reader->position & 31) >> 32;
+}
+
+static void skip(Reader *reader, uint bits)
+{
+    const uint before = reader->position;
+    reader->position += bits;
+    if ((before ^ reader->position) & 32) {
+        reader->high = reader->low;
+        reader->low = big_endian(reader->words[reader->position / 32 + 1]);
+    }
+}
+
+// A symbol holds the bits of its code and value together, those of the value alone, and how far it
+// moves the coefficient's index. Mirrors `symbol` in src/gpu/jpeg/tables.rs.
+#define TOTAL(symbol) ((symbol) & 31)
+#define SIZE(symbol) ((symbol) >> 5 & 15)
+#define ADVANCE(symbol) ((symbol) >> 9)
+
+// Every prefix has an entry, so no stream can lead outside the tables or fail to move on.
+static uint look_up(local const ushort *table, global const ushort *longer, uint window)
+{
+    const uint symbol = table[window >> (32 - FAST_BITS)];
+    if (TOTAL(symbol))
+        return symbol;
+    return longer[(symbol >> 5 << (16 - FAST_BITS)) + (window >> 16 & (0xffff >> FAST_BITS))];
+}
+
+static int value_of(uint symbol, uint window)
+{
+    const uint mask = (1u << SIZE(symbol)) - 1, bits = window >> (32 - TOTAL(symbol)) & mask;
+    return bits > mask / 2 ? bits : bits - mask;
+}
+
+// A decoder's state between pieces: the bits that it has read of the next piece, the coefficient's
+// index, and the block within the MCU. An interval begins in state 0.
+#define STATE(bits, index, block) ((bits) | (index) << 5 | (block) << 11)
+#define STATE_BITS(state) ((state) & 31)
+#define STATE_INDEX(state) ((state) >> 5 & 63)
+#define STATE_BLOCK(state) ((state) >> 11 & 15)

@@ -1,0 +1,19 @@
+// The head of a slice's work buffer. Every offset in it counts bytes from the buffer's start.
+
+// The launches in which samples have different numbers of groups.
+#define PIECE_GROUPS 0
+#define BLOCK_GROUPS 1
+#define COLOUR_GROUPS 2
+
+// Mirrors `Entry` in src/gpu/slice.rs. The buffer begins with one for each sample.
+typedef struct {
+    uint steps;
+    uint step_count;
+    // 0 unless the device decodes the sample.
+    uint jpeg;
+    // For each such launch, the groups of all earlier samples.
+    uint first_group[3];
+    // Kernels set these, and the CPU then decodes the sample.
+    uint unsynchronised;
+    uint damaged;
+} Entry;
