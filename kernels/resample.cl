@@ -52,9 +52,9 @@ kernel void resample(global uchar *work, global uint *pictures, uint step_index)
         int3 sum = 1 << (step.x.shift - 1);
         for (uint i = 0; i < columns.y; i++)
             sum = mad24(levels(row[i]), (int3)(across[i]), sum);
-        total = mad24(clamp(sum >> (int)step.x.shift, 0, 255), (int3)(down[j]), total);
+        total = mad24(clamp(sum >> (int)step.x.shift, (int3)0, (int3)255), (int3)(down[j]), total);
     }
-    total = clamp(total >> (int)step.y.shift, 0, 255);
+    total = clamp(total >> (int)step.y.shift, (int3)0, (int3)255);
 
     global uint *target = (step.is_last ? pictures : (global uint *)work) + step.target;
     target[step.transpose ? x * step.height + y : index] = total.x | total.y << 8 | total.z << 16;

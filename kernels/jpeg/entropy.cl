@@ -40,21 +40,20 @@ void synchronise(global uchar *work, uint samples, uint is_second)
     local uchar begins_interval[GROUP];
 
     global Entry *entry = find_entry(work, samples, PIECE_GROUPS);
-    if (!entry->jpeg)
-        return;
     global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
     const uint group = get_group_id(0) - entry->first_group[PIECE_GROUPS], first = group * GROUP;
-    if (first >= jpeg->piece_count || (is_second && group == 0))
-        return;
-    const uint item = get_local_id(0), count = min((uint)GROUP, jpeg->piece_count - first);
-    const uint incoming = is_second ? AT(uint, jpeg->borders)[group - 1] : 0;
+    const bool has_work = entry->jpeg && first < jpeg->piece_count && !(is_second && group == 0);
+    const uint item = get_local_id(0), count = has_work ? min((uint)GROUP, jpeg->piece_count - first) : 0;
+    const uint incoming = has_work && is_second ? AT(uint, jpeg->borders)[group - 1] : 0;
 
-    load_tables(tables, AT(ushort, jpeg->tables), 2 * jpeg->table_pairs);
+    if (has_work)
+        load_tables(tables, AT(ushort, jpeg->tables), 2 * jpeg->table_pairs);
     exits[item] = is_second && item < count ? AT(uint, jpeg->exits)[first + item] : 0;
-    begins_interval[item] = first_piece(work, jpeg, find_interval(work, jpeg, first + item)) == first + item;
+    begins_interval[item] =
+        item >= count || first_piece(work, jpeg, find_interval(work, jpeg, first + item)) == first + item;
     todo[item] = item;
     if (item == 0)
-        todo_count[0] = is_second ? 1 : count;
+        todo_count[0] = is_second ? min(count, 1u) : count;
     barrier(CLK_LOCAL_MEM_FENCE);
 
     uint pending = todo_count[0];
@@ -78,7 +77,7 @@ void synchronise(global uchar *work, uint samples, uint is_second)
         AT(uint, jpeg->exits)[first + item] = exits[item];
         AT(uint4, jpeg->sums)[first + item] = (uint4)(exits[item] >> 16, 0, 0, 0);
     }
-    if (item == GROUP - 1) {
+    if (item + 1 == count) {
         const ushort border = exits[item];
         // The next group has built on the first pass's border.
         const bool moved = is_second && first + GROUP < jpeg->piece_count && border != AT(uint, jpeg->borders)[group];
@@ -95,12 +94,11 @@ void accumulate(global uchar *work, uint array)
 {
     local uint4 totals[GROUP];
     global const Entry *entry = AT(Entry, 0) + get_group_id(0);
-    if (!entry->jpeg || entry->unsynchronised)
-        return;
     global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
-    const uint item = get_local_id(0), count = jpeg->piece_count, share = (count + GROUP - 1) / GROUP;
+    const uint count = entry->jpeg && !entry->unsynchronised ? jpeg->piece_count : 0;
+    const uint item = get_local_id(0), share = (count + GROUP - 1) / GROUP;
     const uint start = item * share, end = min(start + share, count);
-    global uint4 *values = AT(uint4, jpeg->sums) + array * count;
+    global uint4 *values = AT(uint4, count ? jpeg->sums : 0) + array * count;
 
     uint4 own = 0;
     for (uint at = start; at < end; at++)
@@ -123,20 +121,9 @@ void accumulate(global uchar *work, uint array)
 
 // Reads each piece from its true state, up to the region's last block. It notes the region's blocks,
 // sums the DC differences, and finds all damage, so `reconstruct` reads only what is known to be sound.
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void locate(global uchar *work, uint samples)
+// The result tells whether there is any.
+static bool locate_in(global uchar *work, global const Jpeg *jpeg, local const ushort *tables, uint piece)
 {
-    local uint4 tables[3 * PAIR / 8];
-    global Entry *entry = find_entry(work, samples, PIECE_GROUPS);
-    if (!entry->jpeg || entry->unsynchronised)
-        return;
-    global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
-    load_tables(tables, AT(ushort, jpeg->tables), 2 * jpeg->table_pairs);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    const uint piece = (get_group_id(0) - entry->first_group[PIECE_GROUPS]) * GROUP + get_local_id(0);
-    if (piece >= jpeg->piece_count)
-        return;
-
     const uint interval = find_interval(work, jpeg, piece), opening = first_piece(work, jpeg, interval);
     const uint state = piece == opening ? 0 : AT(uint, jpeg->exits)[piece - 1];
     const uint mcu_blocks = jpeg->mcu_blocks, across = jpeg->mcus_across;
@@ -159,7 +146,7 @@ void locate(global uchar *work, uint samples)
     while (reader.position < end && mcu < stop) {
         const uint window = peek(&reader);
         const uint table = (pairs >> 2 * block & 3) * PAIR + (index ? TABLE : 0);
-        const uint symbol = look_up((local const ushort *)tables + table, longer, window);
+        const uint symbol = look_up(tables + table, longer, window);
         if (index == 0) {
             const uint component = components >> 2 * block & 3;
             const int sum = (component == 0 ? dc.x : component == 1 ? dc.y : dc.z) + value_of(symbol, window);
@@ -186,6 +173,20 @@ void locate(global uchar *work, uint samples)
     AT(uint4, jpeg->sums)[jpeg->piece_count + piece] = as_uint4((int4)(dc, 0));
 
     const bool has_read = reader.position != piece * PIECE_BITS + STATE_BITS(state);
-    if (damaged || (has_read && reader.position > data_end) || (data_end <= piece_end && mcu < stop))
+    return damaged || (has_read && reader.position > data_end) || (data_end <= piece_end && mcu < stop);
+}
+
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+void locate(global uchar *work, uint samples)
+{
+    local uint4 tables[3 * PAIR / 8];
+    global Entry *entry = find_entry(work, samples, PIECE_GROUPS);
+    global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
+    const uint count = entry->jpeg && !entry->unsynchronised ? jpeg->piece_count : 0;
+    if (count)
+        load_tables(tables, AT(ushort, jpeg->tables), 2 * jpeg->table_pairs);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const uint piece = (get_group_id(0) - entry->first_group[PIECE_GROUPS]) * GROUP + get_local_id(0);
+    if (piece < count && locate_in(work, jpeg, (local const ushort *)tables, piece))
         atomic_or(&entry->damaged, 1);
 }

@@ -21,32 +21,13 @@
 #define TO_SHORT(value) clamp(value, -32768, 32767)
 #define TO_SAMPLE(value) clamp((value) + 128, 0, 255)
 
-// One item decodes one block and writes its samples, so coefficients never reach global memory.
-kernel __attribute__((reqd_work_group_size(BLOCK_GROUP, 1, 1)))
-void reconstruct(global uchar *work, uint samples)
+// Decodes this item's block of component `which`, and writes its samples.
+static void reconstruct_block(global uchar *work, global const Jpeg *jpeg, uint which, uint group,
+                              local const ushort *table, local const uint *order, local uint *coefficients)
 {
-    local uint4 table[TABLE / 8];
-    // For each index in the stream, the coefficient's divisor, and from bit 16 its natural index.
-    local uint order[64];
-    // Two coefficients to a word. An item's words lie in one column, and so in one bank.
-    local uint coefficients[32][BLOCK_GROUP];
-
-    global const Entry *entry = find_entry(work, samples, BLOCK_GROUPS);
-    if (!entry->jpeg || (entry->unsynchronised | entry->damaged))
-        return;
-    global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
-    const uint item = get_local_id(0), group = get_group_id(0) - entry->first_group[BLOCK_GROUPS];
-    const uint which = (group >= jpeg->components[1].first_group) + (group >= jpeg->components[2].first_group);
     global const Component *component = &jpeg->components[which];
-    load_tables(table, AT(ushort, jpeg->tables) + component->table_pair * PAIR + TABLE, 1);
-    for (uint at = item; at < 64; at += BLOCK_GROUP)
-        order[at] = AT(uint, component->divisors)[at];
-    for (uint word = 0; word < 32; word++)
-        coefficients[word][item] = 0;
-    barrier(CLK_LOCAL_MEM_FENCE);
-
     const uint across = component->across, down = component->down, blocks_across = jpeg->width * across;
-    const uint number = (group - component->first_group) * BLOCK_GROUP + item;
+    const uint number = (group - component->first_group) * BLOCK_GROUP + get_local_id(0);
     const uint y = number / blocks_across, x = number - y * blocks_across;
     if (y >= jpeg->height * down)
         return;
@@ -57,24 +38,26 @@ void reconstruct(global uchar *work, uint samples)
     const uint interval = ((jpeg->top + mcu_y) * jpeg->mcus_across + jpeg->left + mcu_x) / jpeg->interval_mcus;
     global const uint *dc_before = AT(uint, jpeg->sums) + 4 * jpeg->piece_count + which;
     const uint dc = place.y + dc_before[4 * (place.x / PIECE_BITS)] - dc_before[4 * first_piece(work, jpeg, interval)];
-    coefficients[0][item] = (ushort)(dc * order[0]);
+    coefficients[0] = (ushort)(dc * order[0]);
+    for (uint word = 1; word < 32; word++)
+        coefficients[word * BLOCK_GROUP] = 0;
 
     global const ushort *longer = AT(ushort, jpeg->tables) + jpeg->table_pairs * PAIR;
     Reader reader = reader_at(AT(uint, jpeg->stream), place.x + (place.y >> 16));
     for (uint index = 0; index < 63;) {
-        const uint window = peek(&reader), symbol = look_up((local const ushort *)table, longer, window);
+        const uint window = peek(&reader), symbol = look_up(table, longer, window);
         skip(&reader, TOTAL(symbol));
         index += ADVANCE(symbol);
         if (index < 64) {
             const uint slot = order[index];
-            coefficients[slot >> 17][item] |= (uint)(ushort)(value_of(symbol, window) * slot) << (slot >> 12 & 16);
+            coefficients[(slot >> 17) * BLOCK_GROUP] |= (uint)(ushort)(value_of(symbol, window) * slot) << (slot >> 12 & 16);
         }
     }
 
     int v[8][8];
 #pragma unroll
     for (uint word = 0; word < 32; word++) {
-        const uint pair = coefficients[word][item];
+        const uint pair = coefficients[word * BLOCK_GROUP];
         v[word / 4][word % 4 * 2] = (short)pair;
         v[word / 4][word % 4 * 2 + 1] = (int)pair >> 16;
     }
@@ -88,6 +71,32 @@ void reconstruct(global uchar *work, uint samples)
         rows[r * blocks_across] = (uint2)(v[r][0] | v[r][1] << 8 | v[r][2] << 16 | (uint)v[r][3] << 24,
                                           v[r][4] | v[r][5] << 8 | v[r][6] << 16 | (uint)v[r][7] << 24);
     }
+}
+
+// One item takes one block from its bits to its samples, so coefficients never reach global memory.
+kernel __attribute__((reqd_work_group_size(BLOCK_GROUP, 1, 1)))
+void reconstruct(global uchar *work, uint samples)
+{
+    local uint4 table[TABLE / 8];
+    // For each index in the stream, the coefficient's divisor, and from bit 16 its natural index.
+    local uint order[64];
+    // Two coefficients to a word. An item's words lie BLOCK_GROUP apart, and so in one bank.
+    local uint coefficients[32 * BLOCK_GROUP];
+
+    global const Entry *entry = find_entry(work, samples, BLOCK_GROUPS);
+    global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
+    const bool is_sound = entry->jpeg && !(entry->unsynchronised | entry->damaged);
+    const uint item = get_local_id(0), group = get_group_id(0) - entry->first_group[BLOCK_GROUPS];
+    uint which = 0;
+    if (is_sound) {
+        which = (group >= jpeg->components[1].first_group) + (group >= jpeg->components[2].first_group);
+        load_tables(table, AT(ushort, jpeg->tables) + jpeg->components[which].table_pair * PAIR + TABLE, 1);
+        for (uint at = item; at < 64; at += BLOCK_GROUP)
+            order[at] = AT(uint, jpeg->components[which].divisors)[at];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (is_sound)
+        reconstruct_block(work, jpeg, which, group, (local const ushort *)table, order, coefficients + item);
 }
 
 static int4 four_at(global const uchar *samples)
@@ -112,7 +121,7 @@ static int4 full_size(global uchar *work, global const Jpeg *jpeg, uint which, u
     global const uchar *far = work + component->plane + other * stride;
     if (!is_narrow)
         return (3 * four_at(near + x) + four_at(far + x) + (int)(1 + (y & 1))) >> 2;
-    const int4 at = clamp((int)x / 2 + (int4)(-1, 0, 1, 2), 0, (int)component->last_x);
+    const int4 at = clamp((int)x / 2 + (int4)(-1, 0, 1, 2), (int4)0, (int4)component->last_x);
     const int4 under = (int4)(near[at.x], near[at.y], near[at.z], near[at.w]);
     if (!component->smooth)
         return under.yyzz;
@@ -142,9 +151,9 @@ void colour(global uchar *work, uint samples)
         }
         if (jpeg->is_ycbcr) {
             const int4 luma = red * 65536 + 32768, cb = green - 128, cr = blue - 128;
-            red = clamp((luma + 91881 * cr) >> 16, 0, 255);
-            green = clamp((luma - 22554 * cb - 46802 * cr) >> 16, 0, 255);
-            blue = clamp((luma + 116130 * cb) >> 16, 0, 255);
+            red = clamp((luma + 91881 * cr) >> 16, (int4)0, (int4)255);
+            green = clamp((luma - 22554 * cb - 46802 * cr) >> 16, (int4)0, (int4)255);
+            blue = clamp((luma + 116130 * cb) >> 16, (int4)0, (int4)255);
         }
         AT(int4, jpeg->pixels)[number] = red | green << 8 | blue << 16;
     }

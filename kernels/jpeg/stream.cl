@@ -2,6 +2,8 @@
 //
 // The host defines PIECE_BITS, FAST_BITS and END_OF_BLOCK, and the work-group sizes GROUP and
 // BLOCK_GROUP, which are powers of two. docs/jpeg.md explains the method.
+//
+// A kernel with a barrier never returns early, not even as a whole group: PoCL 3.1 miscompiles that.
 
 // Mirrors `Component` in src/gpu/jpeg/mod.rs.
 typedef struct {
