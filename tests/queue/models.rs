@@ -35,6 +35,10 @@ mod sync {
             Ok(())
         }
 
+        pub fn len(&self) -> usize {
+            self.0.lock().unwrap().len()
+        }
+
         pub fn pop(&self) -> Option<T> {
             self.0.lock().unwrap().pop_front()
         }
@@ -89,6 +93,7 @@ fn an_item_wakes_the_receiver_while_the_queue_stays_open() {
         let sending = thread::spawn(move || (send(&mut sender, 1), sender));
         assert_eq!(receive(&mut receiver), Some(1));
         assert_eq!(sending.join().unwrap().0, Ok(()));
+        assert_eq!(receiver.len(), 0);
     });
 }
 

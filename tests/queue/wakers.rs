@@ -87,3 +87,11 @@ fn dropping_the_receiver_wakes_the_sender_which_keeps_its_item() {
     drop(receiver);
     assert_eq!((task.wakes(), task.send(&mut sender, 2)), (1, (Poll::Ready(Err(Closed)), Some(2))));
 }
+
+#[test]
+fn the_length_counts_what_was_sent_and_not_yet_received() {
+    let ((mut sender, mut receiver), task) = (bounded(3), Task::new());
+    (0..2).for_each(|item| assert_eq!(task.send(&mut sender, item), SENT));
+    assert_eq!(receiver.len(), 2);
+    assert_eq!((task.receive(&mut receiver), receiver.len()), (Poll::Ready(Some(0)), 1));
+}
