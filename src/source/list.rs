@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use csv::StringRecord;
+use unicode_normalization::UnicodeNormalization;
 
 use super::Columns;
 use super::file::{Files, is_image};
@@ -186,7 +187,7 @@ impl List<'_> {
             {
                 let line = cells.iter().find(|cell| cell.1 == name).map_or(0, |cell| cell.0);
                 return Err(self
-                    .error(line, format_args!("the labels `{name}` and `{other}` differ only in letter case, spacing or a full stop"))
+                    .error(line, format_args!("the labels `{name}` and `{other}` differ only in letter case, spacing, Unicode form or a full stop"))
                     .with_help("spell them alike, or list the classes in `source.classes`"));
             }
         }
@@ -224,6 +225,6 @@ impl List<'_> {
 
 /// What is left of a class's name without the slips that would otherwise make two classes of one.
 fn fold(name: &str) -> String {
-    let visible = name.chars().filter(|c| !c.is_whitespace() && !c.is_control());
+    let visible = name.nfkc().filter(|c| !c.is_whitespace() && !c.is_control());
     visible.collect::<String>().trim_end_matches('.').to_lowercase()
 }

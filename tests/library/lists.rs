@@ -85,6 +85,15 @@ fn class_names_count_in_byte_order_or_in_the_given_one() {
 }
 
 #[test]
+fn a_class_name_is_the_same_in_every_unicode_form() {
+    // A combining accent, as in file names from macOS, and full-width letters.
+    let text = "a/1.png,cafe\u{301}\nb/2.png,\u{ff43}\u{ff41}\u{ff54}\n";
+    assert_eq!(labels(&with_list(text, |source| source.classes(["cat", "caf\u{e9}"]), run)), [1, 0]);
+    let error = with_list("a/1.png,caf\u{e9}\nb/2.png,cafe\u{301}\n", |source| source, failure);
+    assert_error(&error, ErrorKind::Source, &["list.txt:1", "Unicode form"]);
+}
+
+#[test]
 fn paths_are_relative_to_the_root_where_one_is_given() {
     let elsewhere = folder(&["other.png", "a/1.png"]);
     let seen = with_list("a/1.png 0", |source| source.root(elsewhere.path()), run);
