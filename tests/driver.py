@@ -20,12 +20,13 @@ DEVICES = ["cpu", "opencl:0"]
 WATCHDOG_SECONDS = 300
 PIXELS = {"dtype": "u8", "layout": "nhwc"}
 
+ON_DEVICE = "opencl:0, decoding on the device"
 # Every way in which a sample can be worked on, as flags and environment.
 ROUTES = {
     "cpu": (["--device", "cpu", "--set", "decode=cpu"], {}),
     "cpu without vector code": (["--device", "cpu", "--set", "decode=cpu"], {"FEEDMILL_SIMD": "off"}),
     "opencl:0, decoding on the cpu": (["--device", "opencl:0", "--set", "decode=cpu"], {}),
-    "opencl:0, decoding on the device": (["--device", "opencl:0", "--set", "decode=device"], {}),
+    ON_DEVICE: (["--device", "opencl:0", "--set", "decode=device"], {}),
 }
 
 
@@ -107,14 +108,18 @@ def batches_in(folder):
     return [Batch.read(folder / name) for name in names]
 
 
-def run(path, *flags, **options):
-    """The batches of one run."""
+def run_with_statistics(path, *flags, **options):
     out = Path(tempfile.mkdtemp())
     try:
-        feedmill("run", path, "--out", out, *flags, **options)
-        return batches_in(out)
+        statistics = report("run", path, "--out", out, *flags, **options)
+        return batches_in(out), statistics
     finally:
         shutil.rmtree(out)
+
+
+def run(path, *flags, **options):
+    """The batches of one run."""
+    return run_with_statistics(path, *flags, **options)[0]
 
 
 def rows(batches):
@@ -130,11 +135,23 @@ def failures(batches):
     return {key: error for batch in batches for key, error in batch.failures.items()}
 
 
-def run_everywhere(path, *flags):
-    """The batches of a run, after checking that every route gives the same bytes and the same verdicts."""
-    runs = ((route, run(path, *flags, *more, env=env)) for route, (more, env) in ROUTES.items())
-    first, expected = next(runs)
-    for route, batches in runs:
+def assert_decoded_on_device(statistics, count):
+    """Without this, a device that left every file to the CPU would pass each comparison."""
+    unsettled = statistics["cpu_reasons"].get("did not converge", 0)
+    assert statistics["decoded"]["device"] + unsettled == count, statistics["cpu_reasons"]
+    assert unsettled <= count // 50
+
+
+def run_everywhere(path, *flags, is_for_device=None):
+    """The batches of a run, after checking that every route gives the same bytes and the same verdicts.
+
+    `is_for_device` tells by its key whether a sample must be decoded on the device when that is asked for.
+    """
+    runs = (
+        (route, *run_with_statistics(path, *flags, *more, env=env)) for route, (more, env) in ROUTES.items()
+    )
+    first, expected, _ = next(runs)
+    for route, batches, statistics in runs:
         assert failures(batches).keys() == failures(expected).keys(), f"{route}: {failures(batches)}"
         assert [batch.keys for batch in batches] == [batch.keys for batch in expected], route
         differing = [
@@ -144,4 +161,6 @@ def run_everywhere(path, *flags):
             if np.shape(tensor) != np.shape(other[name]) or tensor.tobytes() != other[name].tobytes()
         ]
         assert not differing, f"`{route}` differs from `{first}` in {len(differing)}: {differing[:20]}"
+        if is_for_device and route == ON_DEVICE:
+            assert_decoded_on_device(statistics, sum(is_for_device(key) for key, _ in rows(batches)))
     return expected

@@ -1,38 +1,17 @@
 //! What pipelines leave behind. This counts the whole process, so it is the only test in it.
 #![cfg(target_os = "linux")]
 
+mod heap;
 #[allow(dead_code, unused_imports, reason = "the library's tests use the rest")]
 #[path = "library/support/mod.rs"]
 mod support;
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use feedmill::{Device, OnError, Op, Pipeline, Source, Spec};
 use futures::FutureExt;
 use support::*;
-
-/// Counts the blocks on Rust's heap. Every pooled buffer, on the host or a device, owns some.
-struct Counting(AtomicUsize);
-
-#[global_allocator]
-static BLOCKS: Counting = Counting(AtomicUsize::new(0));
-
-// SAFETY: every call goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        self.0.fetch_add(1, Relaxed);
-        // SAFETY: passed on to the caller.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        self.0.fetch_sub(1, Relaxed);
-        // SAFETY: passed on to the caller.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
 
 fn entries(folder: &str) -> impl Iterator<Item = std::path::PathBuf> {
     std::fs::read_dir(folder).unwrap().flatten().map(|entry| entry.path())
@@ -100,7 +79,8 @@ fn pipelines_dropped_at_random_moments_leave_no_thread_descriptor_or_buffer() {
         until("the pools had ended", || threads("feedmill-px") + threads("feedmill-io") == 0);
         until("the context had no other users", || references(&context) == unused);
     };
-    let (descriptors, blocks) = (|| entries("/proc/self/fd").count(), || BLOCKS.0.load(Relaxed));
+    // Every pooled buffer, on the host or a device, owns some blocks of the heap.
+    let (descriptors, blocks) = (|| entries("/proc/self/fd").count(), || heap::LIVE.load(Relaxed));
 
     // Drivers and libraries set some things up once.
     abandon_all(0..100);

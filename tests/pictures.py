@@ -1,9 +1,13 @@
 """Makes input pictures, and reads them as the reference does."""
 
 import io
+import re
 
 import numpy as np
 from PIL import Image, ImageOps
+
+# The marker of a JPEG segment that has a length.
+SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")
 
 
 def noise(height, width, seed=0):
@@ -46,3 +50,21 @@ def upright(path):
     if image.mode.startswith("I"):
         image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
     return image.convert("RGB")
+
+
+def is_plain_jpeg(path):
+    """Whether devices decode a file: a whole sequential Huffman JPEG with one scan and usual sampling."""
+    file, at, segments = path.read_bytes(), 2, {}
+    if not file.startswith(b"\xff\xd8"):
+        return False
+    while 0xDA not in segments:
+        at = SEGMENT.search(file, at).end()
+        end = at + max(2, int.from_bytes(file[at : at + 2]))
+        segments[file[at - 1]], at = file[at + 2 : end], end
+    frame, scan = segments.get(0xC0) or segments.get(0xC1), segments[0xDA]
+    if not frame or frame[6::3] != scan[1:-3:2] or b"\xff\xd9" not in file[at:]:
+        return False
+    (across, down), *chroma = (divmod(factors, 16) for factors in frame[7::3])
+    return not chroma or (
+        len(chroma) == 2 and max(across, down) <= 2 and all(x <= across and y <= down for x, y in chroma)
+    )

@@ -3,6 +3,7 @@
 mod bad_files;
 mod consumer;
 mod copying;
+mod damaged_jpegs;
 mod descriptions;
 mod devices;
 mod draws;
@@ -11,8 +12,10 @@ mod formats;
 mod lists;
 mod memory;
 mod observing;
+mod oclgrind;
 mod order;
 mod outputs;
 mod policies;
+mod routes;
 mod stopping;
 mod support;

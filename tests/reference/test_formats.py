@@ -111,3 +111,22 @@ def test_a_file_cut_short_fails_with_its_format_named(tmp_path):
     failed = failures(run_everywhere(pipeline(tmp_path, save_all(tmp_path / "in", files), on_error="skip")))
     assert failed.keys() == files.keys()
     assert all(f"{format.upper()} file is" in failed[f"half.{format}"] for format in MODES), failed
+
+
+def test_rare_kinds_of_jpeg_and_tiff_fail_with_a_named_cause(tmp_path):
+    picture = scene(20, 30)
+    jpeg = encode(picture, "JPEG")
+    frame = jpeg.index(b"\xff\xc0")
+    cases = {
+        "deep.jpg": (jpeg[: frame + 4] + b"\x0c" + jpeg[frame + 5 :], "12 bits"),
+        "dnl.jpg": (jpeg[: frame + 5] + b"\0\0" + jpeg[frame + 7 :], "height after the image data"),
+        "ycbcr.tif": (encode(picture.convert("YCbCr"), "TIFF"), "color type"),
+        "deep.tif": (encode(picture.convert("I"), "TIFF"), "32 bits"),
+        "fax.tif": (encode(picture.convert("1"), "TIFF", compression="group3"), "Fax3"),
+    }
+    images = save_all(tmp_path / "in", {key: file for key, (file, _) in cases.items()})
+    failed = failures(run_everywhere(pipeline(tmp_path, images, on_error="skip")))
+    assert failed.keys() == cases.keys()
+    assert all(
+        "not supported" in failed[key] and cause in failed[key] for key, (_, cause) in cases.items()
+    ), failed

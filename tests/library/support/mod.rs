@@ -2,15 +2,19 @@
 
 mod formula;
 mod images;
+mod jpegs;
 mod opencl;
 mod source;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use feedmill::{Batch, DType, DeviceChoice, Error, ErrorKind, Format, Layout, Op, Pipeline, Source, Spec};
+use feedmill::{
+    Batch, DType, DeviceChoice, Error, ErrorKind, Format, Layout, Op, Pipeline, Source, Spec, Statistics,
+};
 pub use formula::*;
 pub use images::*;
+pub use jpegs::*;
 pub use opencl::*;
 pub use source::*;
 
@@ -130,11 +134,17 @@ pub fn drain(pipeline: &mut Pipeline) -> (Vec<Seen>, Option<Error>) {
 
 #[track_caller]
 pub fn run(spec: Spec) -> Vec<Seen> {
+    run_with_statistics(spec).0
+}
+
+#[track_caller]
+pub fn run_with_statistics(spec: Spec) -> (Vec<Seen>, Statistics) {
     let mut pipeline = start(spec);
     let (seen, error) = drain(&mut pipeline);
     assert_eq!(error, None);
+    let statistics = pipeline.statistics();
     wait(pipeline.shutdown()).unwrap();
-    seen
+    (seen, statistics)
 }
 
 /// The error that starting or running ends in.
