@@ -48,8 +48,11 @@ kernel void resample(global uchar *work, global uint *pictures, uint step_index)
     global const uint *row = (global const uint *)(work + step.source) + rows.x * step.source_width + columns.x;
 
     int3 total = 1 << (step.y.shift - 1);
+    // Most filters have a few taps, for which unrolled loops only add set-up.
+#pragma unroll 1
     for (uint j = 0; j < rows.y; j++, row += step.source_width) {
         int3 sum = 1 << (step.x.shift - 1);
+#pragma unroll 1
         for (uint i = 0; i < columns.y; i++)
             sum = mad24(levels(row[i]), (int3)(across[i]), sum);
         total = mad24(clamp(sum >> (int)step.x.shift, (int3)0, (int3)255), (int3)(down[j]), total);

@@ -3,27 +3,44 @@
 // A stream that has not fallen into step by then is left to the CPU.
 #define MAX_ROUNDS 128
 
-// Passes over one piece. The result is the state on leaving, and from bit 16 the blocks that ended.
-static uint pass_over(global uchar *work, global const Jpeg *jpeg, local const ushort *tables, uint piece, uint state)
+// A group keeps its pieces in local memory. In global memory each item would read a cache line of its
+// own, and at nearly every symbol one of them would miss and hold up the others. A gap after every
+// 32 words spreads the pieces over the banks.
+#define PIECE_WORDS (PIECE_BITS / 32)
+#define SPREAD(index) ((index) + (index) / 32)
+#define LOCAL_WORDS SPREAD(GROUP * PIECE_WORDS + 1)
+#define LOCAL_WORD(index) stream[SPREAD(index)]
+
+// Loads `count` pieces, and the word after them.
+static void load_pieces(local uint *stream, global const uint *words, uint count)
+{
+    for (uint at = get_local_id(0); at < count * PIECE_WORDS + 1; at += GROUP)
+        LOCAL_WORD(at) = big_endian(words[at]);
+}
+
+// Passes over one of the group's pieces. The result is the state on leaving, and from bit 16 the blocks that ended.
+static uint pass_over(global uchar *work, global const Jpeg *jpeg, local const ushort *tables,
+                      local const uint *stream, uint piece, uint state)
 {
     global const ushort *longer = AT(ushort, jpeg->tables) + jpeg->table_pairs * PAIR;
     const uint pairs = jpeg->pair_of_block, last = 2 * jpeg->mcu_blocks - 2;
-    Reader reader = reader_at(AT(uint, jpeg->stream) + piece * (PIECE_BITS / 32), STATE_BITS(state));
+    const uint end = (piece + 1) * PIECE_BITS;
+    uint position = piece * PIECE_BITS + STATE_BITS(state);
     uint index = STATE_INDEX(state), shift = 2 * STATE_BLOCK(state), blocks = 0;
     uint table = (pairs >> shift & 3) * PAIR + (index ? TABLE : 0);
-    while (reader.position < PIECE_BITS) {
-        const uint symbol = look_up(tables + table, longer, peek(&reader));
-        skip(&reader, TOTAL(symbol));
+    // Selects, not branches: a late round runs one item alone, and takes as long as this chain.
+    while (position < end) {
+        const uint next_shift = shift == last ? 0 : shift + 2, next_table = (pairs >> next_shift & 3) * PAIR;
+        const uint symbol = look_up(tables + table, longer, PEEK(LOCAL_WORD, position));
+        position += TOTAL(symbol);
         index += ADVANCE(symbol);
-        table |= TABLE;
-        if (index >= 64) {
-            index = 0;
-            blocks++;
-            shift = shift == last ? 0 : shift + 2;
-            table = (pairs >> shift & 3) * PAIR;
-        }
+        const bool ends = index >= 64;
+        table = ends ? next_table : table | TABLE;
+        shift = ends ? next_shift : shift;
+        index = ends ? 0 : index;
+        blocks += ends;
     }
-    return STATE(reader.position - PIECE_BITS, index, shift / 2) | blocks << 16;
+    return STATE(position - end, index, shift / 2) | blocks << 16;
 }
 
 // Each piece is read from a guessed state, and again whenever the state in which the piece before
@@ -33,6 +50,7 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void synchronise(global uchar *work, uint samples, uint is_second)
 {
     local uint4 tables[3 * PAIR / 8];
+    local uint stream[LOCAL_WORDS];
     local uint exits[GROUP];
     // The pieces to read are packed to the front, so that late rounds keep few items running.
     local ushort todo[GROUP];
@@ -46,8 +64,10 @@ void synchronise(global uchar *work, uint samples, uint is_second)
     const uint item = get_local_id(0), count = has_work ? min((uint)GROUP, jpeg->piece_count - first) : 0;
     const uint incoming = has_work && is_second ? AT(uint, jpeg->borders)[group - 1] : 0;
 
-    if (has_work)
+    if (has_work) {
         load_tables(tables, AT(ushort, jpeg->tables), 2 * jpeg->table_pairs);
+        load_pieces(stream, AT(uint, jpeg->stream) + first * PIECE_WORDS, count);
+    }
     exits[item] = is_second && item < count ? AT(uint, jpeg->exits)[first + item] : 0;
     begins_interval[item] =
         item >= count || first_piece(work, jpeg, find_interval(work, jpeg, first + item)) == first + item;
@@ -64,7 +84,7 @@ void synchronise(global uchar *work, uint samples, uint is_second)
             todo_count[~round & 1] = 0;
         barrier(CLK_LOCAL_MEM_FENCE);
         if (item < pending) {
-            const uint exit = pass_over(work, jpeg, (local const ushort *)tables, first + piece, state);
+            const uint exit = pass_over(work, jpeg, (local const ushort *)tables, stream, piece, state);
             if ((ushort)exit != (ushort)exits[piece] && piece + 1 < count && !begins_interval[piece + 1])
                 todo[atomic_inc(&todo_count[~round & 1])] = piece + 1;
             exits[piece] = exit;
@@ -122,7 +142,8 @@ void accumulate(global uchar *work, uint array)
 // Reads each piece from its true state, up to the region's last block. It notes the region's blocks,
 // sums the DC differences, and finds all damage, so `reconstruct` reads only what is known to be sound.
 // The result tells whether there is any.
-static bool locate_in(global uchar *work, global const Jpeg *jpeg, local const ushort *tables, uint piece)
+static bool locate_in(global uchar *work, global const Jpeg *jpeg, local const ushort *tables,
+                      local const uint *stream, uint piece)
 {
     const uint interval = find_interval(work, jpeg, piece), opening = first_piece(work, jpeg, interval);
     const uint state = piece == opening ? 0 : AT(uint, jpeg->exits)[piece - 1];
@@ -136,15 +157,17 @@ static bool locate_in(global uchar *work, global const Jpeg *jpeg, local const u
     global const ushort *longer = AT(ushort, jpeg->tables) + jpeg->table_pairs * PAIR;
     global uint2 *places = AT(uint2, jpeg->index);
     const uint pairs = jpeg->pair_of_block, components = jpeg->component_of_block;
-    const uint data_end = 8 * AT(uint2, jpeg->intervals)[interval].y, piece_end = (piece + 1) * PIECE_BITS;
+    // Positions count from the group's first piece.
+    const uint base = piece / GROUP * GROUP * PIECE_BITS, start = piece * PIECE_BITS - base + STATE_BITS(state);
+    const uint data_end = 8 * AT(uint2, jpeg->intervals)[interval].y - base, piece_end = (piece + 1) * PIECE_BITS - base;
     const uint end = min(data_end, piece_end);
-    Reader reader = reader_at(AT(uint, jpeg->stream), piece * PIECE_BITS + STATE_BITS(state));
+    uint position = start;
     uint index = STATE_INDEX(state), block = STATE_BLOCK(state);
     int3 dc = 0;
     bool damaged = false;
     // Whole blocks in an inner loop would make items wait for each other's longest.
-    while (reader.position < end && mcu < stop) {
-        const uint window = peek(&reader);
+    while (position < end && mcu < stop) {
+        const uint window = PEEK(LOCAL_WORD, position);
         const uint table = (pairs >> 2 * block & 3) * PAIR + (index ? TABLE : 0);
         const uint symbol = look_up(tables + table, longer, window);
         if (index == 0) {
@@ -153,9 +176,9 @@ static bool locate_in(global uchar *work, global const Jpeg *jpeg, local const u
             dc = (int3)(component == 0 ? sum : dc.x, component == 1 ? sum : dc.y, component == 2 ? sum : dc.z);
             if (y >= top && x - left < width)
                 places[((y - top) * width + x - left) * mcu_blocks + block] =
-                    (uint2)(reader.position, (ushort)sum | TOTAL(symbol) << 16);
+                    (uint2)(base + position, (ushort)sum | TOTAL(symbol) << 16);
         }
-        skip(&reader, TOTAL(symbol));
+        position += TOTAL(symbol);
         index += ADVANCE(symbol);
         if (index >= 64) {
             damaged |= index > 64 && ADVANCE(symbol) != END_OF_BLOCK;
@@ -172,21 +195,25 @@ static bool locate_in(global uchar *work, global const Jpeg *jpeg, local const u
     }
     AT(uint4, jpeg->sums)[jpeg->piece_count + piece] = as_uint4((int4)(dc, 0));
 
-    const bool has_read = reader.position != piece * PIECE_BITS + STATE_BITS(state);
-    return damaged || (has_read && reader.position > data_end) || (data_end <= piece_end && mcu < stop);
+    const bool has_read = position != start;
+    return damaged || (has_read && position > data_end) || (data_end <= piece_end && mcu < stop);
 }
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void locate(global uchar *work, uint samples)
 {
     local uint4 tables[3 * PAIR / 8];
+    local uint stream[LOCAL_WORDS];
     global Entry *entry = find_entry(work, samples, PIECE_GROUPS);
     global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
-    const uint count = entry->jpeg && !entry->unsynchronised ? jpeg->piece_count : 0;
-    if (count)
+    const uint first = (get_group_id(0) - entry->first_group[PIECE_GROUPS]) * GROUP;
+    const bool has_work = entry->jpeg && !entry->unsynchronised && first < jpeg->piece_count;
+    const uint item = get_local_id(0), count = has_work ? min((uint)GROUP, jpeg->piece_count - first) : 0;
+    if (has_work) {
         load_tables(tables, AT(ushort, jpeg->tables), 2 * jpeg->table_pairs);
+        load_pieces(stream, AT(uint, jpeg->stream) + first * PIECE_WORDS, count);
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
-    const uint piece = (get_group_id(0) - entry->first_group[PIECE_GROUPS]) * GROUP + get_local_id(0);
-    if (piece < count && locate_in(work, jpeg, (local const ushort *)tables, piece))
+    if (item < count && locate_in(work, jpeg, (local const ushort *)tables, stream, first + item))
         atomic_or(&entry->damaged, 1);
 }

@@ -21,6 +21,9 @@
 #define TO_SHORT(value) clamp(value, -32768, 32767)
 #define TO_SAMPLE(value) clamp((value) + 128, 0, 255)
 
+// Neighbouring items read neighbouring bits, which the cache serves well.
+#define GLOBAL_WORD(index) big_endian(stream[index])
+
 // Decodes this item's block of component `which`, and writes its samples.
 static void reconstruct_block(global uchar *work, global const Jpeg *jpeg, uint which, uint group,
                               local const ushort *table, local const uint *order, local uint *coefficients)
@@ -43,10 +46,11 @@ static void reconstruct_block(global uchar *work, global const Jpeg *jpeg, uint 
         coefficients[word * BLOCK_GROUP] = 0;
 
     global const ushort *longer = AT(ushort, jpeg->tables) + jpeg->table_pairs * PAIR;
-    Reader reader = reader_at(AT(uint, jpeg->stream), place.x + (place.y >> 16));
+    global const uint *stream = AT(uint, jpeg->stream);
+    uint position = place.x + (place.y >> 16);
     for (uint index = 0; index < 63;) {
-        const uint window = peek(&reader), symbol = look_up(table, longer, window);
-        skip(&reader, TOTAL(symbol));
+        const uint window = PEEK(GLOBAL_WORD, position), symbol = look_up(table, longer, window);
+        position += TOTAL(symbol);
         index += ADVANCE(symbol);
         if (index < 64) {
             const uint slot = order[index];

@@ -90,38 +90,15 @@ static void load_tables(local uint4 *into, global const ushort *from, uint table
         into[at] = ((global const uint4 *)from)[at];
 }
 
-// Two words of the stream, of which the first holds the bit at `position`.
-typedef struct {
-    global const uint *words;
-    uint position, high, low;
-} Reader;
-
 static uint big_endian(uint word)
 {
     return as_uint(as_uchar4(word).wzyx);
 }
 
-static Reader reader_at(global const uint *words, uint position)
-{
-    const Reader reader = {words, position, big_endian(words[position / 32]), big_endian(words[position / 32 + 1])};
-    return reader;
-}
-
-// The next 32 bits. No code is longer than 31 with its value.
-static uint peek(const Reader *reader)
-{
-    return upsample(reader->high, reader->low) << (reader->position & 31) >> 32;
-}
-
-static void skip(Reader *reader, uint bits)
-{
-    const uint before = reader->position;
-    reader->position += bits;
-    if ((before ^ reader->position) & 32) {
-        reader->high = reader->low;
-        reader->low = big_endian(reader->words[reader->position / 32 + 1]);
-    }
-}
+// The 32 bits at `position`. No code is longer than 31 with its value. WORD is a macro from an index
+// to that word of the stream, whichever memory it is in. Keeping words in registers measures no faster.
+#define PEEK(WORD, position) \
+    (uint)(upsample(WORD((position) / 32), WORD((position) / 32 + 1)) << ((position) & 31) >> 32)
 
 // A symbol holds the bits of its code and value together, those of the value alone, and how far it
 // moves the coefficient's index. Mirrors `symbol` in src/gpu/jpeg/tables.rs.

@@ -158,7 +158,7 @@ pub fn driver_advice() -> Vec<String> {
             advice.push(format!(
                 "{vendor}'s OpenCL library is installed but shows no device. To register it, run as root: \
                  mkdir -p /etc/OpenCL/vendors && echo {quoted} > /etc/OpenCL/vendors/{file} \
-                 (without root, write that file to any folder and set OCL_ICD_VENDORS to the folder)"
+                 (without root, write that file to any folder and set OCL_ICD_VENDORS to the folder, with a slash at its end)"
             ));
         }
     }

@@ -45,11 +45,16 @@ fn copy_to_marker(scan: &[u8], data: &mut [u8]) -> (usize, usize) {
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 fn copy_vectors(scan: &[u8], data: &mut [u8]) -> (usize, usize) {
-    use std::arch::x86_64::{_mm256_cmpeq_epi8, _mm256_movemask_epi8, _mm256_set1_epi8};
+    use std::arch::x86_64::*;
+    // Both buffers are out of cache, and each stuffed byte throws the processor off its own reading ahead.
+    const AHEAD: usize = 2048;
     let (mut read, mut written) = (0, 0);
-    while let (Some(from), Some(into)) = (scan[read..].first_chunk::<32>(), data[written..].first_chunk_mut())
+    while let (Some(from), Some(into)) =
+        (scan[read..].first_chunk::<32>(), data[written..].first_chunk_mut::<32>())
     {
         *into = *from;
+        _mm_prefetch::<_MM_HINT_T1>(from.as_ptr().wrapping_add(AHEAD).cast());
+        _mm_prefetch::<_MM_HINT_T1>(into.as_ptr().wrapping_add(AHEAD).cast());
         let found = _mm256_movemask_epi8(_mm256_cmpeq_epi8(bytemuck::cast(*from), _mm256_set1_epi8(-1)));
         if found == 0 {
             (read, written) = (read + 32, written + 32);

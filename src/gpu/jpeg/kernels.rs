@@ -19,15 +19,12 @@ const SOURCE: &str = concat!(
 /// The runs of four pixels that one item of `colour` makes.
 pub const COLOUR_TURNS: usize = 4;
 
-fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
-}
+/// The bytes of the stream that one item reads. Half and twice as many both measure slower.
+pub const PIECE: usize = 128;
 
 /// How the work is cut up on one device.
 #[derive(Clone, Copy)]
 pub struct Shape {
-    /// The bytes of the stream that one item reads.
-    pub piece: usize,
     /// The items in a group of `reconstruct`, and in one of any other kernel.
     pub block_group: usize,
     pub group: usize,
@@ -37,24 +34,20 @@ impl Shape {
     /// `None` where the tables do not fit the local memory.
     pub fn new(device: &DeviceInfo) -> Option<Self> {
         let table = 2 << FAST_BITS;
+        // The largest power of two for which a group's `shared` bytes, and `each` for every item, fit.
         let largest = |wanted: usize, shared: usize, each: usize| {
             let fitting = (device.local_memory as usize).checked_sub(shared + 1024)? / each;
             Some(1 << wanted.min(device.max_work_group_size).min(fitting).checked_ilog2()?)
         };
-        Some(Self {
-            piece: tune("T_PIECE", 128),
-            block_group: largest(tune("T_BLOCK", 128), table, 128)?,
-            group: largest(tune("T_GROUP", 256), 6 * table, 16)?,
-        })
+        Some(Self { block_group: largest(128, table, 128)?, group: largest(256, 6 * table, PIECE + 12)? })
     }
 
     pub(in crate::gpu) fn recipe(self) -> Recipe {
-        let Self { piece, block_group, group } = self;
+        let Self { block_group, group } = self;
         let options = format!(
             "-DPIECE_BITS={} -DGROUP={group} -DBLOCK_GROUP={block_group} -DFAST_BITS={FAST_BITS} \
-             -DEND_OF_BLOCK={END_OF_BLOCK} -DCOLOUR_TURNS={COLOUR_TURNS} {}",
-            8 * piece,
-            std::env::var("T_OPTIONS").unwrap_or_default()
+             -DEND_OF_BLOCK={END_OF_BLOCK} -DCOLOUR_TURNS={COLOUR_TURNS}",
+            8 * PIECE
         );
         Recipe::new("jpeg", SOURCE, &options)
     }

@@ -4,6 +4,7 @@ mod kernels;
 mod tables;
 
 use bytemuck::{Pod, Zeroable};
+use kernels::PIECE;
 pub use kernels::{Decoder, Shape};
 use tables::Pairs;
 
@@ -17,7 +18,7 @@ use crate::runtime::host::Carver;
 /// Positions in the stream count bits in 32-bit numbers.
 const MAX_STREAM: usize = 1 << 28;
 
-/// A reader looks up to three words past its piece.
+/// A reader looks a few words past its piece.
 const STREAM_SLACK: usize = 16;
 
 /// Mirrors `Component` in `kernels/jpeg/stream.cl`, as the next one mirrors its namesake.
@@ -101,11 +102,11 @@ pub struct Image<'a> {
 impl<'a> Image<'a> {
     /// `None` where the stream is too long.
     pub fn new(frame: &'a Frame, file: &'a [u8], region: Region, shape: Shape) -> Option<Self> {
-        let most_pieces = (file.len() - frame.scan_start) / shape.piece + frame.intervals();
+        let most_pieces = (file.len() - frame.scan_start) / PIECE + frame.intervals();
         let pixels =
             Region { x: Span::new(region.x.start / 4 * 4, region.x.end.next_multiple_of(4)), ..region };
         let (pairs, mcus) = (Pairs::new(frame), frame.mcus_of(region));
-        (most_pieces * shape.piece <= MAX_STREAM).then_some(Self {
+        (most_pieces * PIECE <= MAX_STREAM).then_some(Self {
             frame,
             file,
             shape,
@@ -130,7 +131,7 @@ impl<'a> Image<'a> {
     }
 
     fn stream_len(&self) -> usize {
-        self.most_pieces * self.shape.piece + STREAM_SLACK
+        self.most_pieces * PIECE + STREAM_SLACK
     }
 
     pub fn upload_bytes(&self) -> usize {
@@ -168,7 +169,7 @@ impl<'a> Image<'a> {
         self.pairs.write(file, entries)?;
         let ((intervals, bounds), (stream, data)) =
             (writer.upload(frame.intervals()), writer.upload(self.stream_len()));
-        let len = jpeg::unstuff(&file[frame.scan_start..], data, bounds, self.shape.piece);
+        let len = jpeg::unstuff(&file[frame.scan_start..], data, bounds, PIECE);
         data[len..][..STREAM_SLACK].fill(0);
 
         let [exits, borders, sums, index, decoded, mut plane] =
@@ -178,7 +179,7 @@ impl<'a> Image<'a> {
         };
         let mut jpeg = Jpeg {
             stream,
-            piece_count: (len / self.shape.piece) as u32,
+            piece_count: (len / PIECE) as u32,
             intervals,
             interval_count: frame.intervals() as u32,
             interval_mcus: frame.interval_len() as u32,

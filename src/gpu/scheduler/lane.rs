@@ -78,16 +78,20 @@ impl Running {
         let time = |event: &Event, key| get_event_profiling_info(event.raw(), key).map_or(0, u64::from);
         // The device's clock is tied to the host's at the moment that the first command was queued.
         let origin = self.events.first().map_or(0, |first| time(first, CL_PROFILING_COMMAND_QUEUED));
+        let elapsed = self.enqueued_at.elapsed();
         let mut timings = Vec::with_capacity(self.events.len());
         for (command, event) in self.submission.job.commands.iter().zip(&self.events) {
             status(event).explain(command.verb())?;
-            let (start, end) =
-                (time(event, CL_PROFILING_COMMAND_START), time(event, CL_PROFILING_COMMAND_END));
+            // NVIDIA's driver now and then reports times that cannot be. They are kept within the job.
+            let end = time(event, CL_PROFILING_COMMAND_END);
+            let start = Some(time(event, CL_PROFILING_COMMAND_START))
+                .filter(|start| (origin..end).contains(start))
+                .unwrap_or(end);
             timings.push(Timing {
                 name: command.name(),
                 is_kernel: matches!(command, Command::Launch { .. }),
-                start: self.enqueued_at + Duration::from_nanos(start.saturating_sub(origin)),
-                duration: Duration::from_nanos(end.saturating_sub(start)),
+                start: self.enqueued_at + Duration::from_nanos(start.saturating_sub(origin)).min(elapsed),
+                duration: Duration::from_nanos(end - start).min(elapsed),
             });
         }
         let waited =
