@@ -5,6 +5,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Axis, Interpolation};
 use crate::runtime::host::Carver;
+use crate::simd::vectorised;
 
 /// The input pixels of one output pixel. `count` is 0 for padding.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -59,7 +60,7 @@ impl Axis {
         // No weight exceeds 1.5 / ratio, so each halving of the size leaves room for one more bit.
         let spare_bits = match self.filter {
             Interpolation::Nearest => 0,
-            _ => (self.ratio() as u64).max(1).ilog2().min(8),
+            _ => (self.ratio() as u64).max(1).ilog2().min(7),
         };
         TapsShape { len: self.len(), stride: widest.next_multiple_of(4), shift: 14 + spare_bits }
     }
@@ -70,13 +71,7 @@ impl Axis {
         let (taps, weights) = (memory.take::<Tap>(len), memory.take::<i16>(len * stride));
         taps.fill(Tap::default());
         weights.fill(0);
-        let table = Table { taps, weights, stride, one: f64::from(1 << shift) };
-        match self.filter {
-            Interpolation::Nearest => self.pick(table),
-            // Named apart so that the usual filter is compiled into its loop.
-            Interpolation::Bilinear => self.weigh(table, |at| Interpolation::Bilinear.weight(at)),
-            filter => self.weigh(table, |at| filter.weight(at)),
-        }
+        fill(self, Table { taps, weights, stride, one: f64::from(1 << shift) });
         Taps { taps, weights, stride, shift }
     }
 
@@ -97,32 +92,100 @@ impl Axis {
         }
     }
 
+    /// Works on [`LANES`] outputs at a time and without branches, so that it vectorises: where the
+    /// device decodes, these tables would be a fifth of the host's work.
     #[inline(always)]
-    fn weigh(&self, table: Table<'_>, filter: impl Fn(f64) -> f64) {
-        let (ratio, reach) = (self.ratio(), self.reach());
-        let narrowing = 1.0 / ratio.max(1.0);
-        for output in self.after.clip(0..self.after.len) {
-            let centre = (self.after.at(output) as f64 + 0.5) * ratio;
-            let weight = |position: i64| filter((position as f64 + 0.5 - centre) * narrowing);
-            let positions = self.around(centre, reach);
-            let Some(input) = self.before.beneath(positions.clone()) else { continue };
-            let count = (input.end - input.start) as usize;
-            table.taps[output as usize] = Tap { start: input.start as u32, count: count as u32 };
+    fn weigh(&self, table: Table<'_>, filter: Interpolation) {
+        // Adding these leaves a whole number, rounded, in the low bits.
+        const WHOLE_F64: f64 = (1u64 << 52) as f64;
+        const WHOLE_F32: f32 = (3 << 22) as f32;
+        let (ratio, reach, before) = (self.ratio(), self.reach(), &self.before);
+        let (narrowing, step) = ((1.0 / ratio.max(1.0)) as f32, (self.after.at(1) - self.after.at(0)) as f64);
+        let (shown, outputs) = (before.clip(0..before.len), self.after.clip(0..self.after.len));
+        let (origin, shown_start, shown_end) = (before.at(0) as f64, shown.start as f64, shown.end as f64);
 
-            // Rounding the running sum makes the weights add up exactly, so flat areas stay flat.
-            // The bias keeps the sum positive, where a cast rounds down.
-            const BIAS: f64 = (1 << 24) as f64 + 0.5;
-            let scale = table.one / positions.clone().map(weight).sum::<f64>();
-            let weights = &mut table.weights[output as usize * table.stride..][..count];
-            let (mut sum, mut given) = (BIAS, BIAS as i64);
-            for (slot, position) in weights.iter_mut().zip(self.before.clip(positions)) {
-                sum += weight(position) * scale;
-                *slot = (sum as i64 - given) as i16;
-                given = sum as i64;
+        for first in outputs.clone().step_by(LANES) {
+            // All positions under the filter, and those of them that are no padding.
+            let (mut all, mut kept, mut starts) = (Runs::EMPTY, Runs::EMPTY, [0; LANES]);
+            let scaled = self.after.at(first) as f64 + 0.5;
+            for (lane, input) in starts.iter_mut().enumerate() {
+                let centre = (scaled + step * f64::from(lane as i32)) * ratio;
+                let low = (centre - reach + 0.5).floor().max(0.0);
+                let high = (centre + reach + 0.5).floor().min(before.len as f64);
+                let (start, end) = (low.max(shown_start), high.min(shown_end));
+                (all.offset[lane], all.len[lane]) = ((low + 0.5 - centre) as f32, (high - low) as f32);
+                (kept.offset[lane], kept.len[lane]) =
+                    ((start + 0.5 - centre) as f32, (end - start).max(0.0) as f32);
+                let pixel = if before.is_reversed() { origin - end + 1.0 } else { origin + start };
+                *input = if start < end { (pixel + WHOLE_F64).to_bits() as u32 } else { 0 };
             }
-            if self.before.is_reversed() {
-                weights.reverse();
+            let mut scale = [0.0; LANES];
+            for tap in 0..=(2.0 * reach) as usize {
+                for (lane, total) in scale.iter_mut().enumerate() {
+                    *total += all.weight(lane, tap, narrowing, filter);
+                }
             }
+            scale.iter_mut().for_each(|total| *total = table.one as f32 / *total);
+
+            // Rounding the running sum, and not each weight, keeps flat areas flat.
+            let (first, lanes) = (first as usize, LANES.min((outputs.end - first) as usize));
+            let rows = &mut table.weights[first * table.stride..][..lanes * table.stride];
+            let (mut sums, mut given) = ([0.0; LANES], [WHOLE_F32.to_bits(); LANES]);
+            for four in 0..table.stride / 4 {
+                let mut packed = [0u64; LANES];
+                for tap in 0..4 {
+                    for lane in 0..LANES {
+                        sums[lane] += kept.weight(lane, 4 * four + tap, narrowing, filter) * scale[lane];
+                        let rounded = (sums[lane] + WHOLE_F32).to_bits();
+                        packed[lane] |= u64::from(rounded.wrapping_sub(given[lane]) as u16) << (16 * tap);
+                        given[lane] = rounded;
+                    }
+                }
+                for (lane, &bits) in packed[..lanes].iter().enumerate() {
+                    let weights =
+                        [bits as i16, (bits >> 16) as i16, (bits >> 32) as i16, (bits >> 48) as i16];
+                    rows[lane * table.stride + 4 * four..][..4].copy_from_slice(&weights);
+                }
+            }
+            for (lane, tap) in table.taps[first..first + lanes].iter_mut().enumerate() {
+                *tap = Tap {
+                    start: starts[lane],
+                    count: (kept.len[lane] + WHOLE_F32).to_bits() - WHOLE_F32.to_bits(),
+                };
+                if before.is_reversed() {
+                    rows[lane * table.stride..][..tap.count as usize].reverse();
+                }
+            }
+        }
+    }
+}
+
+/// With fewer, the compiler unrolls the loops over lanes and no longer vectorises them.
+const LANES: usize = 32;
+
+/// For each lane, a run of input positions: how far the first is from the centre, and how many there are.
+struct Runs {
+    offset: [f32; LANES],
+    len: [f32; LANES],
+}
+
+impl Runs {
+    const EMPTY: Self = Self { offset: [0.0; LANES], len: [0.0; LANES] };
+
+    #[inline(always)]
+    fn weight(&self, lane: usize, tap: usize, narrowing: f32, filter: Interpolation) -> f32 {
+        let weight = filter.weight((self.offset[lane] + tap as f32) * narrowing);
+        if (tap as f32) < self.len[lane] { weight } else { 0.0 }
+    }
+}
+
+vectorised! {
+    fn fill(axis: &Axis, table: Table<'_>) {
+        match axis.filter {
+            Interpolation::Nearest => axis.pick(table),
+            // Named apart so that the usual filter is compiled into its loop.
+            Interpolation::Bilinear => axis.weigh(table, Interpolation::Bilinear),
+            filter => axis.weigh(table, filter),
         }
     }
 }

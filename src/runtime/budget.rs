@@ -16,7 +16,7 @@ use crate::error::Result;
 /// Budgets count in pages.
 const PAGE: u64 = 4096;
 
-/// An idle buffer is freed when this many others have been taken since its return, so that a rare
+/// An idle buffer is freed when this many takes in a row were of other sizes, so that a rare
 /// huge image does not leave the pool large.
 const MAX_IDLE_AGE: u64 = 256;
 
@@ -51,7 +51,8 @@ struct Stock {
 struct Idle {
     buffer: Box<dyn Any + Send>,
     bytes: u64,
-    returned_at: u64,
+    /// The last take that was of its size.
+    wanted_at: u64,
 }
 
 /// What a budget holds.
@@ -106,21 +107,21 @@ impl Budget {
         let mut stock = self.stock.lock();
         stock.takes += 1;
         stock.usage.held += bytes;
-        let mut freed = Vec::new();
-        while stock.idle.first().is_some_and(|oldest| {
-            stock.usage.held > self.limit || stock.takes - oldest.returned_at > MAX_IDLE_AGE
-        }) {
-            let oldest = stock.idle.remove(0);
-            stock.usage.held -= oldest.bytes;
-            freed.push(oldest);
-        }
+        let Stock { idle, usage, takes } = &mut *stock;
+        let is_freed = |idle: &mut Idle| {
+            let is_freed = usage.held > self.limit || *takes - idle.wanted_at > MAX_IDLE_AGE;
+            usage.held -= if is_freed { idle.bytes } else { 0 };
+            is_freed
+        };
+        let _freed: Vec<_> = idle.extract_if(.., is_freed).collect();
         // Freeing can be slow, so it happens outside the lock.
         drop(stock);
     }
 
     /// The most recently returned buffer of this kind and size: it is the likeliest to be in cache.
     fn reuse<B: 'static>(&self, bytes: u64) -> Option<Box<B>> {
-        let idle = &mut self.stock.lock().idle;
+        let Stock { idle, takes, .. } = &mut *self.stock.lock();
+        idle.iter_mut().filter(|idle| idle.bytes == bytes).for_each(|idle| idle.wanted_at = *takes);
         let at = idle.iter().rposition(|idle| idle.bytes == bytes && idle.buffer.is::<B>())?;
         idle.remove(at).buffer.downcast().ok()
     }
@@ -180,9 +181,9 @@ impl<B: Send> Drop for Lease<B> {
     fn drop(&mut self) {
         let Some(stock) = self.stock.upgrade() else { return };
         let mut stock = stock.lock();
-        let (bytes, returned_at) = (self.bytes, stock.takes);
+        let (bytes, wanted_at) = (self.bytes, stock.takes);
         match self.buffer.take() {
-            Some(buffer) => stock.idle.push(Idle { buffer, bytes, returned_at }),
+            Some(buffer) => stock.idle.push(Idle { buffer, bytes, wanted_at }),
             None => stock.usage.held -= bytes,
         }
     }

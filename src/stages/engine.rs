@@ -36,7 +36,7 @@ impl Setup {
         let (rows, threads) = (schedule.rows(), config.threads.unwrap_or_else(cores));
         // Small batches need more of them in flight to keep all cores, or a whole GPU, busy.
         let enough = if device.is_some() {
-            4 + 1024usize.div_ceil(rows).min(28)
+            8 + 1024usize.div_ceil(rows).min(24)
         } else {
             2 + (2 * threads).div_ceil(rows)
         };
@@ -83,7 +83,7 @@ pub struct Engine {
     /// For pixel work.
     pub workers: Workers,
     /// For each output.
-    pub tables: Vec<Box<Table>>,
+    pub tables: Vec<Table>,
     pub gpu: Option<Gpu>,
 }
 
@@ -126,7 +126,7 @@ impl Engine {
             readers: Workers::new(Pool::new("feedmill-io", read_threads)?),
             workers: Workers::new(pool),
             balance: Arc::new(Balance::new(config.decode, prefetch, threads)),
-            tables: config.outputs.iter().map(|output| output.format.table()).collect(),
+            tables: config.outputs.iter().map(|output| *output.format.table()).collect(),
             config,
             schedule,
             prefetch,
