@@ -5,6 +5,7 @@ pub mod clock;
 pub mod host;
 pub mod queue;
 pub mod stage;
+pub mod turns;
 pub mod workers;
 
 /// The primitives under [`queue`]. Its loom test puts models in their place.

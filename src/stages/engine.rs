@@ -95,7 +95,7 @@ pub struct Gpu {
 }
 
 impl Engine {
-    /// Opens the device and compiles, and so may take seconds.
+    /// Opens the device and compiles, and so may take seconds. Runs on the pipeline's own thread.
     pub fn new(setup: Setup) -> Result<Self> {
         let Setup { config, dataset, schedule, device, demand, shares, threads, prefetch } = setup;
         match &device {
@@ -120,10 +120,13 @@ impl Engine {
         let counters = Arc::<Counters>::default();
         let pool = config.threads.map_or_else(Pool::shared, |threads| Pool::new("feedmill-px", threads))?;
         let read_threads = config.read_threads.unwrap_or_else(|| cores().clamp(4, 16));
+        let readers = Workers::new(Pool::new("feedmill-io", read_threads)?);
+        // For the actors, and for the threads that the driver is about to start, but not for the pools.
+        crate::runtime::turns::prefer_short_turns();
         Ok(Self {
             gpu: device.map(open).transpose()?,
             reader: Arc::new(Reader::new(&config, dataset, &demand, &shares, counters.clone())),
-            readers: Workers::new(Pool::new("feedmill-io", read_threads)?),
+            readers,
             workers: Workers::new(pool),
             balance: Arc::new(Balance::new(config.decode, prefetch, threads)),
             tables: config.outputs.iter().map(|output| *output.format.table()).collect(),

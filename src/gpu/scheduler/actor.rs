@@ -42,6 +42,7 @@ impl Actor {
     }
 
     pub fn run(mut self) {
+        crate::runtime::turns::prefer_short_turns();
         while !(self.stopping && self.lanes.iter().all(Lane::is_free)) {
             // After a panic the thread goes on, to answer every job with the error.
             if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.turn())) {
