@@ -51,7 +51,7 @@ impl Tensor {
         let (host, mut job) = (Arc::new(HostBuffer::new(self.byte_len())?), Job::default());
         // SAFETY: the buffer is new, and is first read once the job is gone.
         unsafe { job.download(&host, 0..self.byte_len(), buffer, 0) };
-        block_on(Client::new(buffer.device()).run(job))?;
+        block_on(Client::for_copies(buffer.device()).run(job))?;
         let mut copy = self.clone();
         copy.storage = Storage::Copied(host);
         Ok(copy)
@@ -131,14 +131,17 @@ impl Tensor {
                 Packer::new(device, format)?.pack(&mut job, from, gather, into);
             }
             None => {
-                let host = Arc::new(HostBuffer::new(len)?);
+                // The caller's buffer may forbid writes from the host, but not copies on the device.
+                let (host, uploaded) =
+                    (Arc::new(HostBuffer::new(len)?), Arc::new(DeviceBuffer::new(device, len)?));
                 // SAFETY: the buffer is new, and is filled before the job takes it.
                 unsafe {
                     self.convert_on_host(images, format, host.get_mut(0..len))?;
-                    job.upload(&host, 0..len, into, 0);
+                    job.upload(&host, 0..len, &uploaded, 0);
                 }
+                job.copy(&uploaded, into, len);
             }
         }
-        block_on(Client::new(device).run(job)).map(drop)
+        block_on(Client::for_copies(device).run(job)).map(drop)
     }
 }

@@ -29,6 +29,7 @@ fn failure(format: ImageFormat, cause: impl std::fmt::Display) -> Error {
         "the {} file is damaged, cut short or of a kind that is not supported: {cause}",
         name(format)
     )
+    .with_help("fetch it again, or convert it to an 8-bit RGB PNG")
 }
 
 fn name(format: ImageFormat) -> String {

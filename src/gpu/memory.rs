@@ -48,6 +48,10 @@ impl DeviceBuffer {
             return Err(error!(Usage, "the buffer belongs to another OpenCL context than the device")
                 .with_help("wrap your context with `Device::from_raw`, and run the pipeline on that"));
         }
+        if u64::from(query(CL_MEM_FLAGS)?) & CL_MEM_READ_ONLY != 0 {
+            return Err(error!(Usage, "kernels may not write to the buffer")
+                .with_help("create it without CL_MEM_READ_ONLY"));
+        }
         let len = query(CL_MEM_SIZE)?.into();
         // SAFETY: the caller vouches for the buffer, and retaining it gives us a reference.
         let memory =

@@ -54,7 +54,7 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
             actors.into_iter().map(|actor| (actor.mailbox, actor.stopped)).unzip();
         let handle = Handle::new(&engine, consumer, mailboxes, ended);
         let device = engine.gpu.as_ref().map(|gpu| Arc::new(gpu.client.device().downgrade()) as _);
-        let schedule = engine.schedule;
+        let (schedule, drain) = (engine.schedule, batches.drainer());
         // If the caller has gone, this drops the pipeline, which stops the actors.
         drop(started.send(Ok(Pipeline {
             batches,
@@ -68,6 +68,8 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
             ended: false,
         })));
         futures::future::join_all(stopped).await;
+        // After a stop from a handle, the consumer may never ask again, and these hold the device.
+        drain();
     });
     drop(system);
 

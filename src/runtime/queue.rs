@@ -83,6 +83,12 @@ impl<T> Receiver<T> {
         }
     }
 
+    /// A way for another thread to drop what is left once the sender is gone.
+    pub fn drainer(&self) -> impl FnOnce() + use<T> {
+        let shared = self.0.clone();
+        move || while shared.items.pop().is_some() {}
+    }
+
     /// The items that are waiting.
     pub fn len(&self) -> usize {
         self.0.items.len()

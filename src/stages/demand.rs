@@ -30,6 +30,10 @@ impl Peak {
 }
 
 impl Demand {
+    pub fn one_row(&self) -> Self {
+        Self { rows: 1, ..self.clone() }
+    }
+
     /// A buffer for `bytes` in each row. Sizes that vary are rounded up by at most an eighth, so
     /// that buffers can be reused.
     fn buffer(&self, bytes: usize) -> u64 {

@@ -146,7 +146,21 @@ impl Reader {
             let sizes: SmallVec<[_; 4]> = plan.views.iter().map(View::size).collect();
             let peak = self.demand.peak(&sizes);
             if !peak.fits(self.room) {
-                return Err(too_large(&format!("a batch of size {}", sizes[0]), peak.host.max(peak.device)));
+                let alone = self.demand.one_row().peak(&sizes);
+                if !alone.fits(self.room) {
+                    return Err(too_large(
+                        &format!("a result of {}", sizes[0]),
+                        alone.host.max(alone.device),
+                    ));
+                }
+                // The sample is not to blame, and every other of its size would fail too.
+                let (rows, needed) = (self.demand.rows, ByteSize(peak.host.max(peak.device)));
+                return Err(error!(
+                    Overload,
+                    "a batch of {rows} images of {} needs {needed}, more than `limits.memory` leaves for it",
+                    sizes[0]
+                )
+                .with_help("raise that limit, lower `batch_size`, or add a `resize`"));
             }
         }
         Ok(Sample { row, file: place, header, plan })

@@ -29,6 +29,9 @@ const MIN_STAGING: u64 = 4 * MIB;
 /// What a decoder and the steps after it may need for each pixel: a 16-bit RGBA image, twice.
 const SCRATCH_PER_PIXEL: u64 = 16;
 
+/// Where sizes vary, the smallest limit holds a batch with this many pixels in all.
+const NOMINAL_BATCH_PIXELS: usize = 1 << 20;
+
 /// The consumer may hold this many batches while the prefetch is full.
 const HELD_BATCHES: u64 = 3;
 
@@ -63,30 +66,21 @@ impl Shares {
     ) -> Result<Self> {
         let views = demand.outputs.iter().flat_map(|output| &output.views).max().map_or(0, |last| last + 1);
         // Where sizes vary, the limit must hold a batch of small pictures and by default holds a huge one.
-        let sizes = demand.fixed.clone().unwrap_or(vec![Size::new(256, 256); views]);
-        let huge =
-            vec![Size::new(1, if demand.fixed.is_some() { 0 } else { limits.max_pixels as usize }); views];
-        let (batch, huge) = (demand.peak(&sizes), Demand { rows: 1, ..demand.clone() }.peak(&huge));
-        let one_row = Demand { rows: 1, ..demand.clone() }.pictures(&sizes);
-        let if_device = |bytes: u64| if device.is_some() { bytes } else { 0 };
-        let min_staging = if_device(MIN_STAGING + one_row);
-        let staging = if_device(slice::MAX_BYTES);
-
+        let small = Size::new(1, (NOMINAL_BATCH_PIXELS / demand.rows).max(32 * 32));
+        let sizes = demand.fixed.clone().unwrap_or(vec![small; views]);
+        let huge = Size::new(1, if demand.fixed.is_some() { 0 } else { limits.max_pixels as usize });
+        let (batch, huge) = (demand.peak(&sizes), demand.one_row().peak(&vec![huge; views]));
         let files = footprint(demand.rows as u64 * TYPICAL_FILE).max(MIN_FILES);
-        let batches = prefetch as u64 + HELD_BATCHES;
+        let min_staging = MIN_STAGING + demand.one_row().pictures(&sizes);
+
+        // These figures decide which samples are too large, so they depend on neither the device nor
+        // the threads: they count a batch as it is on the CPU path, and staging as on a device.
+        let whole_batch = Demand { on_device: false, ..demand.clone() }.peak(&sizes).host;
+        let large_file = Claim::new(MIN_LARGE_FILE.min(footprint(limits.max_bytes)), limits.max_bytes);
         let scratch = SCRATCH_PER_PIXEL * limits.max_pixels + 2 * limits.max_bytes;
-        let host_claims = [
-            Claim::new(batch.host + MIN_FILES, batches * (batch.host + files) + huge.host + 1024 * MIB),
-            Claim::new(MIN_LARGE_FILE.min(footprint(limits.max_bytes)), limits.max_bytes),
-            Claim::new(min_staging, staging),
-            Claim::new(MIN_SCRATCH, scratch.max(256 * MIB)),
-        ];
-        let device_claims = [
-            Claim::new(batch.device, if_device(batches * batch.device + huge.device + 256 * MIB)),
-            Claim::new(min_staging, staging),
-        ];
-        let least = |claims: &[Claim]| claims.iter().map(|claim| claim.least).sum::<u64>();
-        let minimum = least(&host_claims).max(least(&device_claims)).next_multiple_of(MIB);
+        let scratch = Claim::new(MIN_SCRATCH, scratch.max(256 * MIB));
+        let minimum =
+            (whole_batch + MIN_FILES + large_file.least + min_staging + scratch.least).next_multiple_of(MIB);
         if let Some(limit) = limits.memory.filter(|&limit| limit < minimum) {
             return Err(error!(
                 Spec,
@@ -99,7 +93,9 @@ impl Shares {
         // Kernels count a buffer's pixels in 32 bits.
         let largest = device.map_or(0, |device| device.max_allocation.min(u32::MAX.into()));
         let capacity = device.map_or(0, |device| device.global_memory);
-        if let Some(device) = device.filter(|_| batch.largest > largest || least(&device_claims) > capacity) {
+        if let Some(device) =
+            device.filter(|_| batch.largest > largest || batch.device + min_staging > capacity)
+        {
             return Err(error!(
                 Spec,
                 "a batch of {} needs {}, which {} cannot allocate",
@@ -114,14 +110,35 @@ impl Shares {
                 .with_help("lower `batch_size`, or the size of the outputs"));
         }
 
-        let host = divide(limits.memory, host_claims, batch.host + files, batches).map(Budget::new);
-        let wanted = device_claims.iter().map(|claim| claim.wanted).sum();
-        let on_device = Some(limits.memory.unwrap_or(wanted).min(capacity));
-        let [device_batches, device_staging] =
-            divide(on_device, device_claims, batch.device, batches).map(Budget::new);
-        let [batches, large_file, staging, scratch] = host;
+        let staging =
+            if device.is_some() { Claim::new(min_staging, slice::MAX_BYTES) } else { Claim::new(0, 0) };
+        let held = prefetch as u64 + HELD_BATCHES;
+        let host = match limits.memory {
+            None => [
+                held * (batch.host + files) + huge.host + 1024 * MIB,
+                large_file.wanted,
+                staging.wanted,
+                scratch.wanted,
+            ],
+            Some(limit) => {
+                // A second batch matters most, since consumers tend to hold one while they ask for the next.
+                let spare = (limit - minimum).saturating_sub(whole_batch + files);
+                let (large_file, staging, scratch) =
+                    (large_file.with(spare / 5), staging.with(spare / 5), scratch.with(spare / 3));
+                [limit - large_file - staging - scratch, large_file, staging, scratch]
+            }
+        };
+        let on_device = limits
+            .memory
+            .unwrap_or(held * batch.device + huge.device + 256 * MIB + staging.wanted)
+            .min(capacity);
+        let spare = on_device.saturating_sub(staging.least + 2 * batch.device);
+        let device_staging =
+            staging.with(if limits.memory.is_none() && on_device < capacity { spare } else { spare / 2 });
+        let [device_batches, device_staging] = [on_device - device_staging, device_staging].map(Budget::new);
+        let [batches, large_file, staging, scratch] = host.map(Budget::new);
         // Files take only what leaves room for the other batches, and always for a second one.
-        let side_by_side = (batches.limit() / (batch.host + files)).clamp(2, prefetch as u64 + HELD_BATCHES);
+        let side_by_side = (batches.limit() / (batch.host + files)).clamp(2, held);
         Ok(Self {
             room: Peak { host: batches.limit() - MIN_FILES, device: device_batches.limit(), largest },
             max_files: (batches.limit() / side_by_side).saturating_sub(batch.host).max(MIN_FILES) / MIB * MIB,
@@ -153,23 +170,11 @@ struct Claim {
 
 impl Claim {
     fn new(least: u64, wanted: u64) -> Self {
-        Self { least, wanted: footprint(wanted).max(least) }
+        Self { least, wanted: wanted.next_multiple_of(MIB).max(least) }
     }
-}
 
-/// The first claim is for up to `count` batches of `batch` bytes. Without a limit, all get what they want.
-fn divide<const N: usize>(limit: Option<u64>, claims: [Claim; N], batch: u64, count: u64) -> [u64; N] {
-    let Some(limit) = limit else { return claims.map(|claim| claim.wanted) };
-    let mut shares = claims.map(|claim| claim.least);
-    let spare = |shares: &[u64; N]| limit.saturating_sub(shares.iter().sum());
-    // A second batch matters most, since consumers tend to hold one while they ask for the next.
-    shares[0] += spare(&shares).min(batch);
-    shares[0] += (spare(&shares) / 2).min((count - 2) * batch);
-    let missing: [u64; N] = std::array::from_fn(|at| claims[at].wanted.saturating_sub(shares[at]));
-    let (left, total) = (spare(&shares), missing.iter().sum::<u64>().max(1));
-    for (share, missing) in shares.iter_mut().zip(missing) {
-        *share += (u128::from(missing) * u128::from(left.min(total)) / u128::from(total)) as u64;
+    /// Its share, where it may have `spare` bytes beyond the least.
+    fn with(self, spare: u64) -> u64 {
+        self.wanted.min(self.least + spare / MIB * MIB)
     }
-    shares[0] += spare(&shares);
-    shares
 }

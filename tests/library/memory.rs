@@ -154,3 +154,41 @@ fn a_rare_huge_image_does_not_leave_the_pools_large() {
         assert!(with <= without + (1 << 20), "{with} against {without} on {device}");
     }
 }
+
+#[test]
+fn whether_a_file_is_too_large_depends_on_neither_threads_nor_device() {
+    // Bytes after the picture only make the file longer.
+    let padded = |mebibytes: usize| [tile(0), vec![0; mebibytes << 20]].concat();
+    let spec = training(files([8, 24, 36, 60].map(padded).into()), 1)
+        .memory_limit(200 << 20)
+        .on_error(OnError::Skip);
+    for (device, threads) in [(DEVICES[0], 1), (DEVICES[0], 64), (DEVICES[1], 2)] {
+        assert_eq!(
+            keys(&run(spec.clone().device(device).threads(threads))),
+            ["0", "1", "2"],
+            "{device}, {threads} threads"
+        );
+    }
+}
+
+#[test]
+fn a_batch_too_large_for_the_limit_is_an_error_and_no_run_of_bad_samples() {
+    let spec =
+        plain(files(vec![jpeg(0, [1200, 1600]); 16]), 16).memory_limit(100 << 20).on_error(OnError::Skip);
+    assert_error(
+        &failure(spec),
+        ErrorKind::Overload,
+        &["16 images of 1200x1600", "limits.memory", "batch_size"],
+    );
+}
+
+#[test]
+fn shutting_down_from_a_handle_frees_the_prefetched_batches() {
+    let device = OwnContext::create().wrap();
+    let pipeline =
+        start(plain(tiles(8), 2).prefetch(2).on_device(&device).set("outputs.image.memory", "device"));
+    drop(device);
+    until_finished(&pipeline, 2);
+    wait(pipeline.handle().shutdown()).unwrap();
+    assert!(pipeline.device().is_none());
+}

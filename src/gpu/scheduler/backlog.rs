@@ -38,7 +38,8 @@ impl<T> Backlog<T> {
     /// The next job for a free lane.
     pub fn pop(&mut self, now: Instant) -> Option<T> {
         self.0.retain(|line| line.running + line.waiting.len() > 0 || now - line.last_finished < MEMORY);
-        let clients = self.0.iter().filter(|line| line.client != super::HOUSEKEEPING).count();
+        let clients =
+            self.0.iter().filter(|line| ![super::HOUSEKEEPING, super::COPIES].contains(&line.client)).count();
         // One lane stays free for a newcomer.
         let share = if clients > 1 { LANES_WITH_A_NEIGHBOUR } else { LANES - 1 };
         let turn = self.0.iter().position(|line| line.running < share && !line.waiting.is_empty())?;

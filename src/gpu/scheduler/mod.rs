@@ -21,6 +21,10 @@ use crate::error::{Error, Result, error};
 /// The client that stands for the scheduler's own housekeeping.
 const HOUSEKEEPING: u64 = 0;
 
+/// The client that all copies out of tensors share. They come from a pipeline's own consumer, so they
+/// do not count as its neighbour.
+const COPIES: u64 = u64::MAX;
+
 enum Message {
     Run(Submission),
     /// One more client wants real-time priority.
@@ -100,19 +104,15 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(device: &Device) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(HOUSEKEEPING + 1);
-        Self {
-            device: device.clone(),
-            id: NEXT.fetch_add(1, Relaxed),
-            priority: Priority::Off,
-            busy: Arc::default(),
-        }
+    pub fn for_copies(device: &Device) -> Self {
+        Self { device: device.clone(), id: COPIES, priority: Priority::Off, busy: Arc::default() }
     }
 
     /// A client for whose lifetime the scheduler has real-time priority. Blocks for the answer.
     pub fn with_priority(device: &Device, realtime: Realtime) -> Result<Self> {
-        let mut client = Self::new(device);
+        static NEXT: AtomicU64 = AtomicU64::new(HOUSEKEEPING + 1);
+        let mut client = Self::for_copies(device);
+        client.id = NEXT.fetch_add(1, Relaxed);
         if realtime == Realtime::Off {
             return Ok(client);
         }
