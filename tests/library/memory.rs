@@ -80,7 +80,7 @@ fn batches_of_varying_size_finish_at_the_smallest_limit() {
 fn a_sample_too_large_for_the_limit_even_alone_fails_under_on_error() {
     let mut heavy = tile(1);
     heavy.resize(40 << 20, 0);
-    let source = files(vec![tile(0), heavy, bmp(2, [900, 900]), tile(3)]);
+    let source = files(vec![tile(0), heavy, png(2, [2000, 2000]), tile(3)]);
     for device in DEVICES {
         let seen = run(at_smallest_limit(plain(source.clone(), 1).on_error(OnError::Skip).device(device)).0);
         assert_eq!(labels(&seen), [0, 3]);
@@ -165,7 +165,7 @@ fn whether_a_file_is_too_large_depends_on_neither_threads_nor_device() {
     for (device, threads) in [(DEVICES[0], 1), (DEVICES[0], 64), (DEVICES[1], 2)] {
         assert_eq!(
             keys(&run(spec.clone().device(device).threads(threads))),
-            ["0", "1", "2"],
+            ["sample-0", "sample-1", "sample-2"],
             "{device}, {threads} threads"
         );
     }
