@@ -107,3 +107,16 @@ fn a_sender_on_a_full_queue_learns_that_the_receiver_is_gone() {
         closing.join().unwrap();
     });
 }
+
+#[test]
+fn a_drainer_beside_the_receiver_leaves_it_the_end() {
+    loom::model(|| {
+        let (mut sender, mut receiver) = bounded(1);
+        send(&mut sender, 1).unwrap();
+        drop(sender);
+        let draining = thread::spawn(receiver.drainer());
+        receive(&mut receiver);
+        assert_eq!(receive(&mut receiver), None);
+        draining.join().unwrap();
+    });
+}

@@ -95,3 +95,12 @@ fn the_length_counts_what_was_sent_and_not_yet_received() {
     assert_eq!(receiver.len(), 2);
     assert_eq!((task.receive(&mut receiver), receiver.len()), (Poll::Ready(Some(0)), 1));
 }
+
+#[test]
+fn a_drainer_drops_what_the_receiver_has_not_taken() {
+    let ((mut sender, mut receiver), task) = (bounded(2), Task::new());
+    (0..2).for_each(|item| assert_eq!(task.send(&mut sender, item), SENT));
+    drop(sender);
+    receiver.drainer()();
+    assert_eq!(task.receive(&mut receiver), Poll::Ready(None));
+}
