@@ -8,7 +8,7 @@ pub const LANES: usize = 8;
 
 /// The driver serves its queues first come, first served. So while a client has a neighbour, this
 /// is all that it may put ahead of the neighbour's next job.
-const LANES_WITH_A_NEIGHBOUR: usize = 2;
+const LANES_WITH_A_NEIGHBOUR: usize = 1;
 
 /// How long a client with no jobs still counts as a neighbour.
 const MEMORY: Duration = Duration::from_secs(2);
@@ -73,13 +73,13 @@ mod tests {
     }
 
     #[test]
-    fn a_bulk_client_keeps_to_two_lanes_until_its_neighbour_is_forgotten() {
+    fn a_bulk_client_keeps_to_one_lane_until_its_neighbour_is_forgotten() {
         let (mut backlog, now) = (Backlog::new(), Instant::now());
         backlog.push(2, "small", now);
         backlog.pop(now);
         backlog.finished(2, now);
         (0..20).for_each(|_| backlog.push(1, "bulk", now));
-        assert_eq!(std::iter::from_fn(|| backlog.pop(now)).count(), 2);
-        assert_eq!(std::iter::from_fn(|| backlog.pop(now + MEMORY)).count(), LANES - 3);
+        assert_eq!(std::iter::from_fn(|| backlog.pop(now)).count(), 1);
+        assert_eq!(std::iter::from_fn(|| backlog.pop(now + MEMORY)).count(), LANES - 2);
     }
 }
