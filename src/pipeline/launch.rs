@@ -68,7 +68,7 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
             ended: false,
         })));
         futures::future::join_all(stopped).await;
-        // After a stop from a handle, the consumer may never ask again, and these hold the device.
+        // The consumer takes no more, and these batches hold memory and the device.
         drain();
     });
     drop(system);

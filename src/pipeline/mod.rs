@@ -103,7 +103,7 @@ impl Pipeline {
             )
             .with_help("raise `epochs`, or set it to \"forever\""));
         }
-        self.discard();
+        while self.batches.try_recv().is_some() {}
         (self.generation, self.first_epoch, self.taken, self.ended) = (self.generation + 1, epoch, 0, false);
         self.handle.send(Control::Reset { generation: self.generation, epoch });
         Ok(())
@@ -136,10 +136,6 @@ impl Pipeline {
         pollster::block_on(self.shutdown())
     }
 
-    fn discard(&mut self) {
-        while self.batches.try_recv().is_some() {}
-    }
-
     fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Batch>>> {
         while !self.ended {
             let Poll::Ready(parcel) = self.batches.poll_recv(cx) else {
@@ -147,10 +143,7 @@ impl Pipeline {
                 return Poll::Pending;
             };
             let content = match parcel {
-                _ if self.handle.is_stopped() => {
-                    self.discard();
-                    Ok(None)
-                }
+                _ if self.handle.is_stopped() => Ok(None),
                 Some(parcel) if parcel.generation < self.generation => continue,
                 Some(parcel) => parcel.content.map(|delivery| delivery.map(|delivery| delivery.batch)),
                 None => Err(error!(Internal, "the pipeline's thread ended unexpectedly")),
@@ -166,7 +159,6 @@ impl Pipeline {
 
 impl Drop for Pipeline {
     fn drop(&mut self) {
-        self.discard();
         self.handle.stop();
     }
 }
