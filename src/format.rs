@@ -209,14 +209,14 @@ impl Format {
         [0, 1, 2].map(|c| [self.value(c, 0), 255.0 / (self.value(c, 255) - self.value(c, 0))])
     }
 
-    pub(crate) fn table(&self) -> Box<Table> {
+    pub(crate) fn table(&self) -> Table {
         let bits = |value: f32| match self.dtype {
             DType::F16 => f16::from_f32(value).to_bits().into(),
             DType::BF16 => bf16::from_f32(value).to_bits().into(),
             DType::F32 => value.to_bits(),
             _ => value as u32,
         };
-        Box::new([0, 1, 2].map(|channel| std::array::from_fn(|level| bits(self.value(channel, level as u8)))))
+        [0, 1, 2].map(|channel| std::array::from_fn(|level| bits(self.value(channel, level as u8))))
     }
 
     /// The axes of one image. `T` is a length, or one that may be unknown.

@@ -45,7 +45,7 @@ impl Packer {
     /// Compiles, unless that was done before.
     pub fn new(device: &Device, format: &Format) -> Result<Self> {
         let kernel = Kernel::new(device, &Recipe::convert(format.dtype), "pack")?;
-        Ok(Self { kernel, table: DeviceBuffer::constant(device, &*format.table())?, format: format.clone() })
+        Ok(Self { kernel, table: DeviceBuffer::constant(device, &format.table())?, format: format.clone() })
     }
 
     pub fn pack(

@@ -110,6 +110,7 @@ impl Axis {
             let scaled = self.after.at(first) as f64 + 0.5;
             for (lane, input) in starts.iter_mut().enumerate() {
                 let centre = (scaled + step * f64::from(lane as i32)) * ratio;
+                // `Axis::around` in floats, which vectorise. The two must agree: `needs` relies on it.
                 let low = (centre - reach + 0.5).floor().max(0.0);
                 let high = (centre + reach + 0.5).floor().min(before.len as f64);
                 let (start, end) = (low.max(shown_start), high.min(shown_end));

@@ -129,7 +129,7 @@ impl Engine {
             readers,
             workers: Workers::new(pool),
             balance: Arc::new(Balance::new(config.decode, prefetch, threads)),
-            tables: config.outputs.iter().map(|output| *output.format.table()).collect(),
+            tables: config.outputs.iter().map(|output| output.format.table()).collect(),
             config,
             schedule,
             prefetch,

@@ -104,15 +104,18 @@ pub struct Client {
 }
 
 impl Client {
+    fn new(device: &Device, id: u64) -> Self {
+        Self { device: device.clone(), id, priority: Priority::Off, busy: Arc::default() }
+    }
+
     pub fn for_copies(device: &Device) -> Self {
-        Self { device: device.clone(), id: COPIES, priority: Priority::Off, busy: Arc::default() }
+        Self::new(device, COPIES)
     }
 
     /// A client for whose lifetime the scheduler has real-time priority. Blocks for the answer.
     pub fn with_priority(device: &Device, realtime: Realtime) -> Result<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(HOUSEKEEPING + 1);
-        let mut client = Self::for_copies(device);
-        client.id = NEXT.fetch_add(1, Relaxed);
+        let mut client = Self::new(device, NEXT.fetch_add(1, Relaxed));
         if realtime == Realtime::Off {
             return Ok(client);
         }
