@@ -1,5 +1,6 @@
 //! Plans: what happens to one sample, as plain numbers that are settled before a pixel is decoded.
 
+pub mod annotations;
 mod axis;
 mod chain;
 mod filter;
