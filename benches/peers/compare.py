@@ -9,8 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from images import list_images
-from systems import FEEDMILL_DECODE, ROOT, SYSTEMS, commands
-from workload import Workload, cores
+from systems import (
+    DALI_CONCURRENCY,
+    DALI_REGIONS,
+    DALI_VARIANTS,
+    FEEDMILL_DECODE,
+    ROOT,
+    SYSTEMS,
+    TORCHVISION_VARIANTS,
+    commands,
+)
+from workload import WORKLOADS, Workload, cores
 
 ERROR_LINES = 12
 
@@ -34,7 +43,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--input", type=Path, required=True, metavar="DIR", help="a folder of photos")
     add("--device", choices=SYSTEMS, default="cpu", help="cpu (default): f32; gpu: f16, left on the device")
-    add("--workload", choices=["train", "eval"], default="train", help="default: train")
+    add("--workload", choices=WORKLOADS, default="train", help="default: train; simclr counts source images")
     add("--batch-size", type=int, help="default: 64 on the CPU, 256 on the GPU")
     add("--seconds", type=float, default=10, help="the timed part of each run (default: 10)")
     add("--systems", nargs="+", metavar="NAME", help=f"default: all; on the GPU, {' '.join(SYSTEMS['gpu'])}")
@@ -47,6 +56,16 @@ def parse_options() -> argparse.Namespace:
     add("--dali-load", nargs="+", type=float, default=[0.8], help="hw_decoder_load (default: 0.8)")
     add("--dali-threads", nargs="+", type=int, default=[len(cores())], help="default: one for each core")
     add("--dali-read", nargs="+", choices=["mmap", "plain"], default=["mmap"], help="default: mmap")
+    add = parser.add_argument_group(
+        "randaugment and simclr", "Ways to write the peers' recipes."
+    ).add_argument
+    for flag, choices in [
+        ("--dali-variants", DALI_VARIANTS),
+        ("--dali-regions", DALI_REGIONS),
+        ("--dali-concurrency", DALI_CONCURRENCY),
+        ("--torchvision-variants", TORCHVISION_VARIANTS),
+    ]:
+        add(flag, nargs="+", choices=choices, default=choices, help="default: all, and the best counts")
     options = parser.parse_args()
 
     known = SYSTEMS[options.device]
@@ -107,8 +126,10 @@ def table(best: list[Trial]) -> str:
 def main() -> int:
     options = parse_options()
     files = list_images(options.input)
-    train, gpu = options.workload == "train", options.device == "gpu"
-    workload = Workload(str(options.input.resolve()), train, gpu, options.batch_size, options.seconds)
+    gpu = options.device == "gpu"
+    workload = Workload(
+        str(options.input.resolve()), options.workload, gpu, options.batch_size, options.seconds
+    )
 
     trials: list[Trial] = []
     for system in options.systems:

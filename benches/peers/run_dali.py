@@ -4,18 +4,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import nvidia.dali
 from PIL import Image
 
+from dali_recipes import Options, dali, fn, randaugment, simclr, types
 from images import list_images
-from workload import AREA, EVAL_SHORTER_SIDE, MEAN, SIZE, STD, Workload, measure, peer_arguments
-
-# DALI has type stubs for only a part of what is used here.
-dali: Any = nvidia.dali
-fn, types = dali.fn, dali.types
+from workload import AREA, AUGMENTED, EVAL_SHORTER_SIDE, MEAN, SIZE, STD, Workload, measure, peer_arguments
 
 PREFETCH = 4
 HEADERS_FOR_HINTS = 1000
+# Independent branches run at the same time, on streams of their own.
+SIDE_BY_SIDE = {
+    "concurrency": dali.pipeline.OperatorConcurrency.FULL,
+    "stream_policy": dali.pipeline.StreamPolicy.PER_OPERATOR,
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Settings:
     read: str
     # The hardware decoder's share. None decodes on the CPU.
     load: float | None = None
+    variant: str = "documented"
+    region: str = "whole"
+    concurrency: str = "backend"
 
 
 def decoder_options(files: list[Path], settings: Settings) -> dict[str, object]:
@@ -50,40 +54,58 @@ def decode_region(encoded: Any, train: bool, options: dict[str, object]) -> Any:
     return fn.decoders.image_crop(encoded, crop_h=side, crop_w=side, **options)
 
 
+def views(encoded: Any, workload: Workload, settings: Settings, options: Options) -> list[Any]:
+    """The normalised views of each picture."""
+    if workload.name == "simclr":
+        results = simclr(encoded, options, settings.variant, settings.region)
+    else:
+        crops = options.move(decode_region(encoded, workload.train, options.decoder))
+        if workload.name == "randaugment":
+            results = [randaugment(crops, options, settings.variant)]
+        else:
+            results = [fn.resize(crops, **options.resize)]
+    # Here the flip is free, but RandAugment must come after it.
+    flip = workload.name in ("train", "simclr")
+    return [
+        fn.crop_mirror_normalize(
+            images,
+            dtype={"f16": types.FLOAT16, "f32": types.FLOAT}[workload.dtype],
+            output_layout="CHW",
+            mean=[255 * value for value in MEAN],
+            std=[255 * value for value in STD],
+            mirror=fn.random.coin_flip(probability=0.5) if flip else 0,
+        )
+        for images in results
+    ]
+
+
 def build(workload: Workload, settings: Settings) -> Any:
     files = list_images(Path(workload.input))
-    pipeline = dali.Pipeline(
-        batch_size=workload.batch_size,
-        num_threads=settings.threads,
-        device_id=0 if workload.gpu else None,
-        prefetch_queue_depth=PREFETCH,
-        seed=0,
-    )
-    with pipeline:
+    resize = {
+        "size": [SIZE, SIZE],
+        "interp_type": types.INTERP_LINEAR,
+        "antialias": True,
+        "minibatch_size": workload.batch_size,
+    }
+    options = Options(workload.gpu, decoder_options(files, settings), resize)
+
+    def graph() -> tuple[Any, ...]:
         encoded, labels = fn.readers.file(
             files=[str(path) for path in files],
             shuffle_after_epoch=workload.train,
             dont_use_mmap=settings.read == "plain",
             prefetch_queue_depth=PREFETCH,
         )
-        images = decode_region(encoded, workload.train, decoder_options(files, settings))
-        images = fn.resize(
-            images.gpu() if workload.gpu else images,
-            size=[SIZE, SIZE],
-            interp_type=types.INTERP_LINEAR,
-            antialias=True,
-            minibatch_size=workload.batch_size,
-        )
-        images = fn.crop_mirror_normalize(
-            images,
-            dtype={"f16": types.FLOAT16, "f32": types.FLOAT}[workload.dtype],
-            output_layout="CHW",
-            mean=[255 * value for value in MEAN],
-            std=[255 * value for value in STD],
-            mirror=fn.random.coin_flip(probability=0.5) if workload.train else 0,
-        )
-        pipeline.set_outputs(images, labels)
-    return pipeline
+        return *views(encoded, workload, settings, options), labels
+
+    return dali.pipeline_def(graph, enable_conditionals=workload.name in AUGMENTED)(
+        batch_size=workload.batch_size,
+        num_threads=settings.threads,
+        device_id=0 if workload.gpu else None,
+        prefetch_queue_depth=PREFETCH,
+        seed=0,
+        **(SIDE_BY_SIDE if settings.concurrency == "full" else {}),
+    )
 
 
 def main() -> None:

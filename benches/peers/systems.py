@@ -4,7 +4,7 @@ import itertools
 from argparse import Namespace
 from pathlib import Path
 
-from workload import Workload, cores, peer_command
+from workload import AUGMENTED, Workload, cores, peer_command
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -13,6 +13,11 @@ SYSTEMS = {
     "cpu": ["feedmill", "dali", "torchvision"],
     "gpu": [*FEEDMILL_DECODE, "dali", "dali-cpu-decode", "torchvision"],
 }
+# dali_recipes.py, run_dali.py and run_torchvision.py say what these are.
+DALI_VARIANTS = ["documented", "merged", "neutral"]
+DALI_REGIONS = ["whole", "union"]
+DALI_CONCURRENCY = ["backend", "full"]
+TORCHVISION_VARIANTS = ["tensor", "pillow"]
 
 
 def commands(system: str, workload: Workload, options: Namespace) -> dict[str, list[str]]:
@@ -20,21 +25,28 @@ def commands(system: str, workload: Workload, options: Namespace) -> dict[str, l
     if system in FEEDMILL_DECODE:
         return feedmill(FEEDMILL_DECODE[system], workload, options)
     if system == "torchvision":
-        return {f"workers={len(cores())}": peer_command("run_torchvision.py", workload)}
-    choices = {"threads": options.dali_threads, "read": options.dali_read}
-    if system == "dali" and workload.gpu:
-        choices["load"] = options.dali_load
+        script, variants = "run_torchvision.py", options.torchvision_variants
+        choices: dict[str, list[object]] = {"workers": [len(cores())]}
+    else:
+        script, variants = "run_dali.py", options.dali_variants
+        choices = {"threads": options.dali_threads, "read": options.dali_read}
+        if system == "dali" and workload.gpu:
+            choices["load"] = options.dali_load
+        if workload.gpu and workload.name in AUGMENTED:
+            choices["concurrency"] = options.dali_concurrency
+        if workload.name == "simclr":
+            choices["region"] = options.dali_regions
+    if workload.name in AUGMENTED:
+        choices["variant"] = variants
     trials = (dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values()))
     return {
-        " ".join(f"{key}={value}" for key, value in trial.items()): peer_command(
-            "run_dali.py", workload, **trial
-        )
+        " ".join(f"{key}={value}" for key, value in trial.items()): peer_command(script, workload, **trial)
         for trial in trials
     }
 
 
 def feedmill(decode: str, workload: Workload, options: Namespace) -> dict[str, list[str]]:
-    pipeline = ROOT / "pipelines" / ("train.toml" if workload.train else "eval.toml")
+    pipeline = ROOT / "pipelines" / f"{workload.name}.toml"
     settings = [f"decode={decode}", *options.feedmill_set]
     output = [f"dtype={workload.dtype}", f"memory={'device' if workload.gpu else 'host'}"]
     command = [str(options.feedmill), "bench", str(pipeline), "--json", "--input", workload.input]

@@ -10,12 +10,24 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-# These repeat pipelines/train.toml and pipelines/eval.toml.
+# Each is a file in pipelines/. The peers have several ways to write the augmented ones.
+AUGMENTED = ("randaugment", "simclr")
+WORKLOADS = ("train", "eval", *AUGMENTED)
+
+# These repeat those files, and the defaults of their operators.
 SIZE = 224
 EVAL_SHORTER_SIDE = 256
 AREA = (0.08, 1.0)
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
+
+NUM_OPS, MAGNITUDE, MAGNITUDE_BINS = 2, 9, 31
+ERASE_P, ERASE_AREA, ERASE_RATIO = 0.25, (0.02, 0.33), (0.3, 3.3)
+
+VIEWS = 2
+JITTER_P, JITTER, JITTER_HUE = 0.8, 0.8, 0.2
+GRAYSCALE_P = 0.2
+BLUR_P, BLUR_KERNEL, BLUR_SIGMA = 0.5, 23, (0.1, 2.0)
 
 WARM_UP_SECONDS = 1.0
 
@@ -23,10 +35,15 @@ WARM_UP_SECONDS = 1.0
 @dataclass(frozen=True)
 class Workload:
     input: str
-    train: bool
+    name: str
     gpu: bool
     batch_size: int
     seconds: float
+
+    @property
+    def train(self) -> bool:
+        """Whether the order, the crop and the flip are random."""
+        return self.name != "eval"
 
     @property
     def dtype(self) -> str:
