@@ -54,7 +54,7 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
             actors.into_iter().map(|actor| (actor.mailbox, actor.stopped)).unzip();
         let handle = Handle::new(&engine, consumer, mailboxes, ended);
         let device = engine.gpu.as_ref().map(|gpu| Arc::new(gpu.client.device().downgrade()) as _);
-        let (schedule, drain) = (engine.schedule, batches.drainer());
+        let (schedule, drain) = (engine.schedule.clone(), batches.drainer());
         // If the caller has gone, this drops the pipeline, which stops the actors.
         drop(started.send(Ok(Pipeline {
             batches,

@@ -1,4 +1,4 @@
-//! Samples that are files, for the folder and the list alike.
+//! Samples that are files, for the folder, the list and COCO alike.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -6,8 +6,11 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::masks::Masks;
 use super::{Columns, Dataset};
 use crate::error::{Error, Result, error};
+use crate::geometry::Size;
+use crate::plan::annotations::{Annotated, Annotations};
 
 /// The extensions of images, in any letter case. The format itself is told by content.
 pub const EXTENSIONS: [&str; 11] =
@@ -23,6 +26,7 @@ pub struct Files {
     pub samples: Vec<(Box<Path>, i64)>,
     pub classes: Vec<String>,
     pub columns: Vec<Columns>,
+    pub masks: Option<Masks>,
 }
 
 impl Dataset for Files {
@@ -46,27 +50,50 @@ impl Dataset for Files {
         &self.columns
     }
 
-    fn open(&self, index: usize) -> Result<Opened<'_>> {
+    fn open(&self, index: usize, _image: usize) -> Result<Opened<'_>> {
         thread_local! {
             /// Kept, so that no sample allocates.
             static PATH: RefCell<PathBuf> = RefCell::default();
         }
-        let mut options = File::options();
-        // Opening a named pipe would otherwise wait for its writer. Regular files ignore the flag.
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
-        let file = PATH.with_borrow_mut(|path| {
+        let (file, len) = PATH.with_borrow_mut(|path| {
             path.clone_from(&self.root);
             path.push(&self.samples[index].0);
-            options.read(true).open(path)
-        });
-        let (metadata, file) =
-            file.and_then(|file| Ok((file.metadata()?, file))).map_err(|cause| blame(&self.root, cause))?;
-        if !metadata.is_file() {
-            return Err(error!(Sample, "it is not a regular file"));
-        }
-        Ok(Opened::File { file, len: metadata.len(), root: &self.root })
+            open_regular(&self.root, path)
+        })?;
+        Ok(Opened::File { file, len, root: &self.root })
     }
+
+    fn annotated(&self) -> Annotated {
+        Annotated { class_masks: self.masks.is_some(), ..Annotated::default() }
+    }
+
+    fn annotations(
+        &self,
+        index: usize,
+        _image: usize,
+        upright: Size,
+        masks: bool,
+    ) -> Result<Option<Annotations>> {
+        let Some(folder) = self.masks.as_ref().filter(|_| masks) else { return Ok(None) };
+        let path = &self.samples[index].0;
+        let classes = folder.read(path.strip_prefix(&self.root).unwrap_or(path), upright)?;
+        Ok(Some(Annotations { objects: Vec::new(), classes: Some(classes) }))
+    }
+}
+
+/// Opens a file that lies under `root`, and gives its length.
+pub fn open_regular(root: &Path, path: &Path) -> Result<(File, u64)> {
+    let mut options = File::options();
+    // Opening a named pipe would otherwise wait for its writer. Regular files ignore the flag.
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
+    let file = options.read(true).open(path);
+    let (metadata, file) =
+        file.and_then(|file| Ok((file.metadata()?, file))).map_err(|cause| blame(root, cause))?;
+    if !metadata.is_file() {
+        return Err(error!(Sample, "it is not a regular file"));
+    }
+    Ok((file, metadata.len()))
 }
 
 /// A sample whose size is known.

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::file::{EXTENSIONS, Files, is_image};
+use super::masks::Masks;
 use crate::error::{Result, error};
 
-pub fn scan(root: &Path, classes: Option<&[String]>) -> Result<Files> {
+pub fn scan(root: &Path, classes: Option<&[String]>, masks: Option<Masks>) -> Result<Files> {
     let unreadable = |path: &Path, cause: &dyn std::fmt::Display| {
         error!(Source, "cannot read the folder {}: {cause}", path.display())
     };
@@ -24,8 +25,15 @@ pub fn scan(root: &Path, classes: Option<&[String]>) -> Result<Files> {
     let visible =
         |path: &Path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     let mut add = |path: &Path| samples.push((path.strip_prefix(root).unwrap_or(path).into(), -1));
+    // Where masks lie beside their images, only their names tell them apart.
+    let beside = masks.as_ref().is_some_and(|masks| masks.is_folder(root));
+    let is_mask = |entry: &DirEntry| match &masks {
+        Some(masks) if entry.file_type().is_dir() => masks.is_folder(entry.path()),
+        Some(masks) => beside && masks.has_name_of_mask(entry.path()),
+        None => false,
+    };
     let walk = WalkDir::new(root).min_depth(1).follow_links(true).into_iter();
-    for entry in walk.filter_entry(|entry| visible(entry.path())) {
+    for entry in walk.filter_entry(|entry| visible(entry.path()) && !is_mask(entry)) {
         match entry {
             Ok(entry) if entry.file_type().is_file() && is_image(entry.path()) => add(entry.path()),
             Ok(entry) if entry.file_type().is_dir() && entry.depth() == 1 => {
@@ -76,5 +84,5 @@ pub fn scan(root: &Path, classes: Option<&[String]>) -> Result<Files> {
         }
     }
     let classes = folders.iter().map(|name| name.to_string_lossy().into_owned()).collect();
-    Ok(Files { root: absolute, samples, classes, columns: Vec::new() })
+    Ok(Files { root: absolute, samples, classes, columns: Vec::new(), masks })
 }

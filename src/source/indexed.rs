@@ -59,7 +59,7 @@ impl Dataset for Own {
         self.0.classes()
     }
 
-    fn open(&self, index: usize) -> Result<Opened<'_>> {
+    fn open(&self, index: usize, _image: usize) -> Result<Opened<'_>> {
         self.0.read(index).map(Opened::Bytes)
     }
 }

@@ -12,7 +12,6 @@ use super::table::{PATH_NAMES, Separator, Table, column_name, parse_number};
 use crate::error::{Error, Result, error};
 
 pub struct ListConfig {
-    pub path: Option<PathBuf>,
     pub root: Option<PathBuf>,
     pub classes: Option<Vec<String>>,
     /// Each tensor's name and columns.
@@ -63,7 +62,7 @@ pub fn read(path: &Path, config: &ListConfig) -> Result<Files> {
     };
     let paths = list.cells(path_column, "path")?;
     let samples = paths.iter().map(|(_, cell)| relative(cell).into_boxed_path()).zip(labels).collect();
-    Ok(Files { root, samples, classes, columns })
+    Ok(Files { root, samples, classes, columns, masks: None })
 }
 
 struct List<'a> {

@@ -1,22 +1,33 @@
 //! Where samples come from, and in which order.
 
+mod balance;
+mod coco;
+mod config;
 mod file;
 mod folder;
+mod groups;
 mod indexed;
 mod list;
+mod masks;
+mod mix;
 mod order;
 mod table;
+mod zip;
 
 use std::borrow::Cow;
-use std::path::PathBuf;
-use std::sync::Arc;
 
+pub use balance::Balance;
+pub use coco::CocoConfig;
+pub use config::{Kind, Part, SourceConfig};
 pub use file::Opened;
 pub use indexed::IndexedSource;
 pub use list::ListConfig;
+pub use masks::Masks;
 pub use order::{LastBatch, Order, Pick, Schedule, Ticket};
 
-use crate::error::{Result, error};
+use crate::error::Result;
+use crate::geometry::Size;
+use crate::plan::annotations::{Annotated, Annotations};
 
 /// Samples that can be read in any order.
 pub trait Dataset: Send + Sync {
@@ -28,8 +39,27 @@ pub trait Dataset: Send + Sync {
 
     fn classes(&self) -> Vec<String>;
 
-    /// Finds a sample's size, so that memory can be found before it is read. May block.
-    fn open(&self, index: usize) -> Result<Opened<'_>>;
+    /// Finds a file's size, so that memory can be found before it is read. May block.
+    ///
+    /// `image` counts the images of a sample, as [`SourceConfig::images`] names them.
+    fn open(&self, index: usize, image: usize) -> Result<Opened<'_>>;
+
+    /// What the annotations of all images hold. May look at every sample.
+    fn annotated(&self) -> Annotated {
+        Annotated::default()
+    }
+
+    /// The annotations of an image whose size is `upright` after its EXIF orientation. Without
+    /// `masks`, none is drawn or read. May block.
+    fn annotations(
+        &self,
+        _index: usize,
+        _image: usize,
+        _upright: Size,
+        _masks: bool,
+    ) -> Result<Option<Annotations>> {
+        Ok(None)
+    }
 
     fn columns(&self) -> &[Columns] {
         &[]
@@ -51,43 +81,13 @@ impl Columns {
     }
 }
 
-pub enum SourceConfig {
-    Folder { path: Option<PathBuf>, classes: Option<Vec<String>> },
-    List(ListConfig),
-    Own(Arc<dyn IndexedSource>),
-}
-
-impl SourceConfig {
-    pub fn tensor_names(&self) -> impl Iterator<Item = &str> {
-        let tensors = if let Self::List(list) = self { &list.tensors[..] } else { &[] };
-        tensors.iter().map(|(name, _)| name.as_str())
-    }
-
-    /// Lists the samples, of which there is at least one. May take seconds.
-    pub fn open(&self) -> Result<Arc<dyn Dataset>> {
-        let no_path =
-            || error!(Spec, "`source` needs `path`").with_help("add it to the file, or give --input");
-        Ok(match self {
-            Self::Folder { path, classes } => {
-                Arc::new(folder::scan(path.as_ref().ok_or_else(no_path)?, classes.as_deref())?)
-            }
-            Self::List(list) => Arc::new(list::read(list.path.as_ref().ok_or_else(no_path)?, list)?),
-            Self::Own(source) if source.is_empty() => {
-                return Err(error!(Source, "the source has no samples"));
-            }
-            Self::Own(source) => Arc::new(indexed::Own(source.clone())),
-        })
-    }
-}
-
-impl std::fmt::Display for SourceConfig {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (kind, path) = match self {
-            Self::Folder { path, .. } => ("folder", path),
-            Self::List(list) => ("list", &list.path),
-            Self::Own(_) => ("indexed", &None),
-        };
-        f.write_str(kind)?;
-        path.iter().try_for_each(|path| write!(f, " {}", path.display()))
-    }
+/// What any of the parts has.
+fn annotated_by<'a>(parts: impl Iterator<Item = &'a dyn Dataset>) -> Annotated {
+    parts.map(Dataset::annotated).fold(Annotated::default(), |a, b| Annotated {
+        boxes: a.boxes || b.boxes,
+        most_objects: a.most_objects.max(b.most_objects),
+        keypoints: a.keypoints.max(b.keypoints),
+        object_masks: a.object_masks || b.object_masks,
+        class_masks: a.class_masks || b.class_masks,
+    })
 }

@@ -1,5 +1,8 @@
 //! Which samples make up each batch: a pure function of the settings, the epoch and the index.
 
+use std::sync::Arc;
+
+use super::groups::Quotas;
 use crate::error::{Result, error};
 use crate::format::keywords;
 use crate::random::Key;
@@ -50,15 +53,20 @@ pub struct Ticket {
 }
 
 /// An order applied to a source of known length.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Schedule {
     pub order: Order,
+    /// The samples in an epoch, over all shards.
     len: u64,
+    quotas: Option<Arc<Quotas>>,
 }
 
 impl Schedule {
-    pub fn new(order: Order, len: usize) -> Result<Self> {
-        let schedule = Self { order, len: len as u64 };
+    pub(super) fn new(order: Order, samples: usize, quotas: Option<Quotas>) -> Result<Self> {
+        let len = quotas.as_ref().map_or(samples as u64, |quotas| quotas.epoch_size);
+        // The slots of a weighted epoch are sorted by group, so it is always shuffled.
+        let order = Order { shuffle: order.shuffle || quotas.is_some(), ..order };
+        let schedule = Self { order, len, quotas: quotas.map(Arc::new) };
         if order.last_batch == LastBatch::Drop && schedule.batches() == Some(0) {
             let Order { batch_size, shards, .. } = order;
             return Err(error!(
@@ -114,8 +122,9 @@ impl Schedule {
             // The epoch is shuffled as a whole and then dealt, so every shard sees all parts of it.
             let turn = (index * batch_size as u64 + row as u64) * shards + shard;
             let (key, position) = (Key::new(seed).with(epoch.wrapping_add(turn / self.len)), turn % self.len);
-            let index = if shuffle { key.with_name("shuffle").permute(position, self.len) } else { position };
-            Pick { index: index as usize, draws: key.with(position) }
+            let slot = if shuffle { key.with_name("shuffle").permute(position, self.len) } else { position };
+            let index = self.quotas.as_ref().map_or(slot as usize, |quotas| quotas.sample(key, slot));
+            Pick { index, draws: key.with(position) }
         };
         let rows = if last_batch == LastBatch::Pad { batch_size } else { count };
         Ticket { epoch, index, picks: (0..count).map(pick).collect(), rows }

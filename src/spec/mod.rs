@@ -9,6 +9,8 @@ mod origin;
 mod parameter;
 mod parts;
 mod source;
+mod source_builder;
+mod source_parts;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,13 +19,15 @@ use std::time::Duration;
 pub use config::{Config, Limits};
 pub use graph::OutputConfig;
 use origin::{Origin, Syntax};
-pub use parts::{Op, Output, Param, Source};
+pub use parts::{Op, Output, Param};
 use serde_json::{Value, json};
+use source_builder::Attached;
+pub use source_builder::Source;
 
 use crate::error::{Result, error};
 use crate::format::{Keyword, keywords};
 use crate::gpu::{Device, DeviceChoice, Realtime};
-use crate::source::{IndexedSource, LastBatch};
+use crate::source::LastBatch;
 
 keywords! {
     /// What becomes of a sample that cannot be used.
@@ -69,10 +73,9 @@ pub struct Spec {
     origin: Option<Arc<Origin>>,
     /// What paths in the tree are relative to.
     base: PathBuf,
-    /// Paths from code stand beside the tree, because they need not be UTF-8.
+    /// Stands beside the tree, because it need not be UTF-8.
     input: Option<PathBuf>,
-    root: Option<PathBuf>,
-    own_source: Option<Arc<dyn IndexedSource>>,
+    attached: Attached,
     own_device: Option<Device>,
     endless: bool,
 }
@@ -96,8 +99,7 @@ impl Spec {
             origin: None,
             base,
             input: None,
-            root: None,
-            own_source: None,
+            attached: Attached::default(),
             own_device: None,
             endless: false,
         }
@@ -140,7 +142,6 @@ impl Spec {
         match key {
             "device" => self.own_device = None,
             "source.path" => self.input = None,
-            "source.root" => self.root = None,
             _ => {}
         }
         self
@@ -148,12 +149,7 @@ impl Spec {
 
     /// Replaces the source.
     pub fn source(self, source: Source) -> Self {
-        Self {
-            input: source.path,
-            root: source.root,
-            own_source: source.own,
-            ..self.set("source", Param(source.tree))
-        }
+        Self { input: None, attached: source.attached, ..self.set("source", Param(source.tree)) }
     }
 
     /// Replaces the source's `path`.

@@ -1,78 +1,10 @@
 //! The typed parts from which a [`super::Spec`] is built.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::Memory;
 use crate::format::{Format, Keyword, Scaling};
 use crate::plan::Interpolation;
-use crate::source::IndexedSource;
-
-/// Where samples come from.
-#[derive(Clone)]
-#[must_use]
-pub struct Source {
-    pub(super) tree: Value,
-    pub(super) path: Option<PathBuf>,
-    pub(super) root: Option<PathBuf>,
-    pub(super) own: Option<Arc<dyn IndexedSource>>,
-}
-
-impl Source {
-    /// The images under `path`, labelled by their top-level subfolder.
-    pub fn folder(path: impl Into<PathBuf>) -> Self {
-        Self { tree: json!({ "kind": "folder" }), path: Some(path.into()), root: None, own: None }
-    }
-
-    /// The images that the text or CSV file at `path` names.
-    pub fn list(path: impl Into<PathBuf>) -> Self {
-        Self { tree: json!({ "kind": "list" }), ..Self::folder(path) }
-    }
-
-    /// A source of your own.
-    pub fn indexed(source: impl IndexedSource) -> Self {
-        Self { tree: json!({}), path: None, root: None, own: Some(Arc::new(source)) }
-    }
-
-    fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
-        self.tree[key] = value.into();
-        self
-    }
-
-    /// Gives each epoch its own order.
-    pub fn shuffle(self, shuffle: bool) -> Self {
-        self.with("shuffle", shuffle)
-    }
-
-    /// Fixes the class names and their order, for a folder or a list.
-    pub fn classes(self, classes: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.with("classes", classes.into_iter().map(Into::into).collect::<Vec<String>>())
-    }
-
-    /// The folder that a list's paths are relative to. By default it is the list's own.
-    pub fn root(self, root: impl Into<PathBuf>) -> Self {
-        let root = root.into();
-        Self { root: Some(root.clone()), ..self }.with("root", root.to_string_lossy())
-    }
-
-    /// Makes the `f32` tensor `name` from columns of a list, given by header or by number from 1.
-    pub fn tensor(mut self, name: &str, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.tree["tensors"][name] = columns.into_iter().map(Into::<String>::into).collect();
-        self
-    }
-
-    /// Whether images are turned upright by their EXIF orientation. They are by default.
-    pub fn exif(self, exif: bool) -> Self {
-        self.with("exif", exif)
-    }
-
-    /// Decodes a JPEG that was cut short as far as it goes, where it would otherwise fail.
-    pub fn allow_truncated(self, allow: bool) -> Self {
-        self.with("allow_truncated", allow)
-    }
-}
 
 /// The value of a parameter or setting. Numbers, text, flags and arrays of them convert into it.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,40 +1,146 @@
 //! Checks `[source]`.
 
+use std::path::{Path, PathBuf};
+
 use super::Spec;
 use super::entry::Entry;
 use super::graph::check_name;
+use super::source_builder::Attached;
+use super::source_parts;
 use crate::error::Result;
-use crate::source::{ListConfig, SourceConfig};
+use crate::source::{CocoConfig, Kind, ListConfig, Masks, SourceConfig};
 
-const COMMON: [&str; 4] = ["kind", "shuffle", "exif", "allow_truncated"];
+/// Each kind with its own keys.
+const KINDS: [(&str, &[&str]); 5] = [
+    ("folder", &["path", "classes", "masks", "mask_suffix"]),
+    ("list", &["path", "classes", "root", "tensors", "masks", "mask_suffix"]),
+    ("coco", &["path", "annotations", "crowd", "empty", "masks", "mask_suffix"]),
+    ("zip", &["path", "parts", "lead", "shortest"]),
+    ("mix", &["path", "parts"]),
+];
+const OUTER: [&str; 4] = ["shuffle", "exif", "allow_truncated", "epoch_size"];
+const BALANCE: [&str; 2] = ["balanced", "class_weights"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Outer,
+    InZip,
+    InMix,
+}
+
+/// Where a source stands in the description.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub spec: &'a Spec,
+    pub role: Role,
+    pub attached: Option<&'a Attached>,
+    /// The `path` of the zip or mix around it.
+    pub within: Option<&'a Path>,
+}
+
+impl Place<'_> {
+    fn path(&self, entry: &Entry) -> Result<PathBuf> {
+        let text = entry.text()?;
+        // Paths from code start from the working directory, and not from the pipeline file.
+        Ok(match self.attached.and_then(|attached| attached.path(entry.key(), text)) {
+            Some(path) => self.within.unwrap_or(Path::new("")).join(path),
+            None => self.within.unwrap_or(&self.spec.base).join(text),
+        })
+    }
+}
 
 pub fn read(entry: &Entry, spec: &Spec) -> Result<SourceConfig> {
-    let allow = |own: &[&str]| entry.allow(&[&COMMON, own].concat());
-    if let Some(source) = &spec.own_source {
-        allow(&[])?;
-        return Ok(SourceConfig::Own(source.clone()));
-    }
-    let kind = entry.read("kind", |kind| kind.choice("kind of source", &["folder", "list"]))?;
-    allow(if kind == Some(0) { &["path", "classes"] } else { &["path", "classes", "root", "tensors"] })?;
-    entry.require("kind", "add `kind = \"folder\"` or `kind = \"list\"`")?;
+    read_at(entry, Place { spec, role: Role::Outer, attached: Some(&spec.attached), within: None })
+}
 
-    let relative = |path: &Entry| Ok(spec.base.join(path.text()?));
-    let path = spec.input.clone().or(entry.read("path", relative)?);
-    let classes = entry.read("classes", |entry| {
-        let classes = entry.texts()?;
-        let mut seen = std::collections::HashSet::new();
-        match classes.iter().find(|class| !seen.insert(*class)) {
-            Some(class) => Err(entry.error(format_args!("the class `{class}` is listed twice"))),
-            None => Ok(classes),
-        }
-    })?;
-    if kind == Some(0) {
-        return Ok(SourceConfig::Folder { path, classes });
+pub fn read_at(entry: &Entry, place: Place) -> Result<SourceConfig> {
+    let located = |entry: &Entry| place.path(entry);
+    let input = place.spec.input.clone().filter(|_| place.role == Role::Outer);
+    let path = input.or(entry.read("path", located)?);
+    let kind = match place.attached.and_then(|attached| attached.own.clone()) {
+        Some(own) => allow(entry, place.role, &[]).map(|()| Kind::Own(own))?,
+        None => kind(entry, place, path.as_deref())?,
+    };
+    let suffix = entry.read("mask_suffix", Entry::text)?;
+    if suffix.is_some() {
+        entry.require("masks", "name the folder of masks, or remove `mask_suffix`")?;
     }
-    let tensor = |tensor: &Entry| check_name(tensor).and_then(|name| Ok((name, columns(tensor)?)));
-    let tensors = entry.read("tensors", |tensors| tensors.entries()?.iter().map(tensor).collect())?;
-    let root = spec.root.clone().or(entry.read("root", relative)?);
-    Ok(SourceConfig::List(ListConfig { path, root, classes, tensors: tensors.unwrap_or_default() }))
+    let masks =
+        entry.read("masks", located)?.map(|folder| Masks { folder, suffix: suffix.unwrap_or("").into() });
+    let source = SourceConfig {
+        kind,
+        path,
+        masks,
+        balance: source_parts::balance(entry)?,
+        epoch_size: entry.read("epoch_size", |size| size.integer(1..=1 << 40))?,
+    };
+    match entry.get("epoch_size").filter(|_| !source.is_weighted()) {
+        Some(size) => Err(size
+            .error("`epoch_size` is for a source that is drawn by weight")
+            .with_help("remove it, or use it with a mix, `balanced` or `class_weights`")),
+        None => Ok(source),
+    }
+}
+
+fn allow(entry: &Entry, role: Role, own: &[&str]) -> Result<()> {
+    let placed: &[&str] = match role {
+        Role::Outer => &[&OUTER[..], &BALANCE].concat(),
+        Role::InMix => &[&["weight"], &BALANCE[..]].concat(),
+        Role::InZip => &[],
+    };
+    let mut misplaced = OUTER.iter().chain(&BALANCE).filter(|key| !placed.contains(key));
+    match misplaced.find_map(|key| entry.get(key)) {
+        Some(found) => Err(found
+            .error(format_args!(
+                "`{}` belongs to the outer source, not to the part `{}`",
+                found.key(),
+                entry.key()
+            ))
+            .with_help("move it to `[source]`, where it holds for all parts")),
+        None => entry.allow(&[&["kind"], placed, own].concat()),
+    }
+}
+
+fn kind(entry: &Entry, place: Place, path: Option<&Path>) -> Result<Kind> {
+    let kind = entry.read("kind", |kind| kind.choice("kind of source", &KINDS.map(|kind| kind.0)))?;
+    // Without a kind, a misspelt `kind` is the likelier fault.
+    allow(
+        entry,
+        place.role,
+        &kind.map_or_else(|| KINDS.map(|kind| kind.1).concat(), |at| KINDS[at].1.into()),
+    )?;
+    entry.require("kind", "add `kind = \"folder\"`, or `list`, `coco`, `zip` or `mix`")?;
+    let (kind, keys) = KINDS[kind.unwrap_or_default()];
+    if place.role != Role::Outer && !keys.contains(&"parts") {
+        entry.require("path", "each part has its own, which starts from that of `[source]`")?;
+    }
+    let around = Place { within: path.or(place.within), ..place };
+    let classes = entry.read("classes", classes)?;
+    Ok(match kind {
+        "folder" => Kind::Folder { classes },
+        "list" => {
+            let tensor = |tensor: &Entry| check_name(tensor).and_then(|name| Ok((name, columns(tensor)?)));
+            let tensors = entry.read("tensors", |tensors| tensors.entries()?.iter().map(tensor).collect())?;
+            let root = entry.read("root", |root| place.path(root))?;
+            Kind::List(ListConfig { root, classes, tensors: tensors.unwrap_or_default() })
+        }
+        "coco" => Kind::Coco(CocoConfig {
+            annotations: place.path(&entry.require("annotations", "give the path of the COCO JSON file")?)?,
+            crowd: entry.read("crowd", Entry::flag)?.unwrap_or(false),
+            drop_empty: entry.read("empty", |empty| empty.choice("value", &["keep", "drop"]))? == Some(1),
+        }),
+        "zip" => source_parts::zip(entry, around)?,
+        _ => source_parts::mix(entry, around)?,
+    })
+}
+
+fn classes(entry: &Entry) -> Result<Vec<String>> {
+    let classes = entry.texts()?;
+    let mut seen = std::collections::HashSet::new();
+    match classes.iter().find(|class| !seen.insert(*class)) {
+        Some(class) => Err(entry.error(format_args!("the class `{class}` is listed twice"))),
+        None => Ok(classes),
+    }
 }
 
 /// Column names, or numbers that count from 1.

@@ -31,8 +31,7 @@ impl Setup {
     /// Lists the source, and so may take seconds.
     pub fn new(config: Config) -> Result<Self> {
         let device = Self::find_device(&config)?;
-        let dataset = config.source.open()?;
-        let schedule = Schedule::new(config.order, dataset.len())?;
+        let (dataset, schedule) = config.source.open(config.order)?;
         let (rows, threads) = (schedule.rows(), config.threads.unwrap_or_else(cores));
         // Small batches need more of them in flight to keep all cores, or a whole GPU, busy.
         let enough = if device.is_some() {

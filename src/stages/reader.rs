@@ -98,7 +98,7 @@ impl Reader {
             return Ok(Outcome::Later);
         }
         self.counters.load.measure(|| {
-            let opened = self.dataset.open(pick.index)?;
+            let opened = self.dataset.open(pick.index, 0)?;
             let len = opened.len();
             self.check_length(len)?;
             if len > shelf.buffer.len() as u64 {

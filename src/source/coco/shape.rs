@@ -1,0 +1,135 @@
+//! An object's `segmentation`, kept small until its mask is asked for.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::json::{Number, parse};
+use super::packed::{pack, unpack};
+use super::polygon::{self, FINE};
+use crate::error::{Result, error};
+use crate::geometry::Size;
+use crate::plan::annotations::Mask;
+use crate::source::masks::{check_size, runs};
+
+/// All numbers are packed.
+pub enum Shape {
+    /// The corners of each, on the fine grid. The mask is their union.
+    Polygons(Box<[Box<[u8]>]>),
+    /// How many pixels are off, on, off and so forth, down the columns. They add up to the area.
+    Counts { size: [u32; 2], counts: Box<[u8]> },
+}
+
+#[derive(Deserialize)]
+struct Rle<'a> {
+    size: [Number; 2],
+    #[serde(borrow)]
+    counts: &'a RawValue,
+}
+
+impl Shape {
+    /// `None` where the value is empty.
+    pub fn read(json: &RawValue) -> Result<Option<Self>> {
+        if json.get().bytes().all(|byte| b"[]{},\"".contains(&byte) || byte.is_ascii_whitespace()) {
+            return Ok(None);
+        }
+        if json.get().starts_with('{') { Self::counts(parse(json)?) } else { Self::polygons(json) }.map(Some)
+    }
+
+    fn polygons(json: &RawValue) -> Result<Self> {
+        // Some tools leave out the outer list, and some write each corner as a pair.
+        let lone = || parse(json).map(|polygon| vec![polygon]);
+        let paired = || {
+            let polygons: Vec<Vec<[Number; 2]>> = parse(json)?;
+            Ok(polygons.into_iter().map(Vec::into_flattened).collect())
+        };
+        let mut polygons: Vec<Vec<Number>> =
+            parse(json).or_else(|cause| lone().or_else(|_| -> Result<_> { paired() }).map_err(|_| cause))?;
+        if polygons.iter().all(|polygon| polygon.len() == 2) {
+            polygons = vec![polygons.concat()];
+        }
+        let packed = polygons.iter().map(|polygon| match polygon.len() {
+            len if len % 2 == 1 => {
+                Err(error!(Source, "a polygon has {len} numbers").with_help("give x and y for each corner"))
+            }
+            _ => Ok(pack(&Vec::from_iter(polygon.iter().map(|number| polygon::to_grid(number.0))))),
+        });
+        packed.collect::<Result<_>>().map(Self::Polygons)
+    }
+
+    fn counts(Rle { size, counts }: Rle) -> Result<Self> {
+        let side = |side: Number| side.whole().filter(|side| (0..1 << 28).contains(side));
+        let [Some(height), Some(width)] = size.map(side) else {
+            return Err(error!(Source, "the RLE's size is [{}, {}]", size[0].0, size[1].0)
+                .with_help("give the image's height and width"));
+        };
+        let counts: Option<Vec<i64>> = if counts.get().starts_with('"') {
+            unpack(parse::<Cow<str>>(counts)?.as_bytes())
+        } else {
+            parse::<Vec<Number>>(counts)?.into_iter().map(Number::whole).collect()
+        };
+        let help = "encode the mask again, as `pycocotools.mask.encode` does";
+        let counts = counts.filter(|counts| counts.iter().all(|&count| count >= 0));
+        let counts =
+            counts.ok_or_else(|| error!(Source, "the RLE's counts are not run lengths").with_help(help))?;
+        let (sum, area) =
+            (counts.iter().fold(0, |sum: i64, &count| sum.saturating_add(count)), height * width);
+        if sum != area {
+            return Err(error!(Source, "the RLE's counts add up to {sum}, but {height}x{width} is {area}")
+                .with_help(help));
+        }
+        Ok(Self::Counts { size: [height as u32, width as u32], counts: pack(&counts) })
+    }
+
+    pub fn mask(&self, upright: Size) -> Result<Mask> {
+        let mut found = Vec::new();
+        match self {
+            Self::Polygons(polygons) => {
+                for corners in polygons {
+                    let switches = polygon::switches(&numbers(corners), upright);
+                    found.extend(switches.as_chunks().0.iter().flat_map(|&[on, off]| runs(on..off, 1)));
+                }
+            }
+            Self::Counts { size: [height, width], counts } => {
+                check_size("an object's RLE", Size::new(*height as usize, *width as usize), upright)?;
+                found.extend(spans(counts).flat_map(|span| runs(span, 1)));
+            }
+        }
+        Ok(Mask { size: upright, by_columns: true, runs: found })
+    }
+
+    /// Points that have the same hull as the shape.
+    pub fn extremes(&self) -> Vec<[f64; 2]> {
+        match self {
+            Self::Polygons(polygons) => {
+                let all: Vec<_> = polygons.iter().flat_map(|corners| numbers(corners)).collect();
+                all.as_chunks().0.iter().map(|corner| corner.map(|at| at as f64 / FINE as f64)).collect()
+            }
+            Self::Counts { size: [height, _], counts } => {
+                let height = *height as usize;
+                let corners = |span: Range<usize>| {
+                    let (left, right) = (span.start / height, span.end.div_ceil(height));
+                    let top = span.start % height;
+                    let rows = if right - left > 1 { 0..height } else { top..top + span.len() };
+                    [[left as f64, rows.start as f64], [right as f64, rows.end as f64]]
+                };
+                spans(counts).flat_map(corners).collect()
+            }
+        }
+    }
+}
+
+fn numbers(packed: &[u8]) -> Vec<i64> {
+    unpack(packed).expect("a shape holds what `pack` wrote")
+}
+
+/// The pixels that are on.
+fn spans(counts: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let all = numbers(counts).into_iter().scan(0, |end, count| {
+        let start = std::mem::replace(end, *end + count as usize);
+        Some(start..*end)
+    });
+    all.skip(1).step_by(2).filter(|span| !span.is_empty())
+}

@@ -1,0 +1,175 @@
+//! A source as it is described, and the way from there to its samples.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::balance::Balance;
+use super::coco::{self, CocoConfig};
+use super::file::Files;
+use super::groups::{Group, Quotas};
+use super::indexed::{IndexedSource, Own};
+use super::list::{self, ListConfig};
+use super::masks::Masks;
+use super::mix::Mix;
+use super::order::{Order, Schedule};
+use super::zip::Zip;
+use super::{Dataset, folder};
+use crate::error::{Result, error};
+
+pub struct SourceConfig {
+    pub kind: Kind,
+    pub path: Option<PathBuf>,
+    pub masks: Option<Masks>,
+    pub balance: Option<Balance>,
+    pub epoch_size: Option<u64>,
+}
+
+/// A zip or a mix has at least one part.
+pub enum Kind {
+    Folder {
+        classes: Option<Vec<String>>,
+    },
+    List(ListConfig),
+    Coco(CocoConfig),
+    /// The lead is the first part. Each has one image.
+    Zip {
+        parts: Vec<Part>,
+        shortest: bool,
+    },
+    /// All parts have the same images and tensors, and one has a weight above 0.
+    Mix(Vec<Part>),
+    Own(Arc<dyn IndexedSource>),
+}
+
+pub struct Part {
+    pub name: String,
+    pub weight: f64,
+    pub source: SourceConfig,
+}
+
+/// The samples, and the groups to draw them from. Of those, at least one is drawn.
+type Listing = (Arc<dyn Dataset>, Vec<Group>);
+
+impl SourceConfig {
+    /// The names of a sample's images, in the order in which [`Dataset::open`] counts them.
+    pub fn images(&self) -> Vec<&str> {
+        match &self.kind {
+            Kind::Zip { parts, .. } => parts.iter().map(|part| part.name.as_str()).collect(),
+            Kind::Mix(parts) => parts[0].source.images(),
+            _ => vec!["input"],
+        }
+    }
+
+    pub fn tensor_names(&self) -> impl Iterator<Item = &str> {
+        let mut source = self;
+        while let Kind::Zip { parts, .. } | Kind::Mix(parts) = &source.kind {
+            source = &parts[0].source;
+        }
+        let tensors = if let Kind::List(list) = &source.kind { &list.tensors[..] } else { &[] };
+        tensors.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Whether an epoch is drawn by weight, and is not one pass over the samples.
+    pub fn is_weighted(&self) -> bool {
+        match &self.kind {
+            _ if self.balance.is_some() => true,
+            Kind::Zip { parts, .. } => parts[0].source.is_weighted(),
+            kind => matches!(kind, Kind::Mix(_)),
+        }
+    }
+
+    /// Lists the samples, of which there is at least one, and puts them in order. May take seconds.
+    pub fn open(&self, order: Order) -> Result<(Arc<dyn Dataset>, Schedule)> {
+        let (dataset, groups) = self.list()?;
+        let epoch_size = self.epoch_size.unwrap_or(dataset.len() as u64);
+        let quotas = self.is_weighted().then(|| Quotas::new(groups, epoch_size));
+        let schedule = Schedule::new(order, dataset.len(), quotas)?;
+        Ok((dataset, schedule))
+    }
+
+    fn list(&self) -> Result<Listing> {
+        let path = || {
+            let missing =
+                || error!(Spec, "`source` needs `path`").with_help("add it to the file, or give --input");
+            self.path.as_ref().ok_or_else(missing)
+        };
+        let masks = self.masks.as_ref().map(Masks::located).transpose()?;
+        let (dataset, groups) = match &self.kind {
+            Kind::Folder { classes } => whole(folder::scan(path()?, classes.as_deref(), masks)?),
+            Kind::List(config) => whole(Files { masks, ..list::read(path()?, config)? }),
+            Kind::Coco(config) => whole(coco::read(path()?, config, masks)?),
+            Kind::Zip { parts, shortest } => zip(parts, *shortest)?,
+            Kind::Mix(parts) => mix(parts)?,
+            Kind::Own(source) if source.is_empty() => {
+                return Err(error!(Source, "the source has no samples"));
+            }
+            Kind::Own(source) => whole(Own(source.clone())),
+        };
+        let balanced = self.balance.as_ref().map(|balance| balance.apply(&groups, &*dataset)).transpose()?;
+        Ok((dataset, balanced.unwrap_or(groups)))
+    }
+}
+
+impl Part {
+    fn list(&self) -> Result<Listing> {
+        self.source.list().map_err(|cause| cause.context(format_args!("in the part `{}`", self.name)))
+    }
+}
+
+fn whole(dataset: impl Dataset + 'static) -> Listing {
+    let groups = vec![Group::whole(dataset.len())];
+    (Arc::new(dataset), groups)
+}
+
+fn zip(parts: &[Part], shortest: bool) -> Result<Listing> {
+    let (mut datasets, mut lead) = (Vec::new(), None);
+    for part in parts {
+        let (dataset, groups) = part.list()?;
+        datasets.push((part.name.clone(), dataset));
+        lead.get_or_insert(groups);
+    }
+    let (zip, mut groups) = (Zip::new(datasets, shortest)?, lead.unwrap_or_default());
+    groups.iter_mut().for_each(|group| group.members.keep_below(zip.len()));
+    if !groups.iter().any(Group::is_drawn) {
+        return Err(error!(Source, "the zip ends after {} samples, which all have a weight of 0", zip.len())
+            .with_help("make its parts equally long"));
+    }
+    Ok((Arc::new(zip), groups))
+}
+
+fn mix(parts: &[Part]) -> Result<Listing> {
+    let (mut datasets, mut all, mut start) = (Vec::new(), Vec::new(), 0);
+    for part in parts {
+        let (dataset, mut groups) = part.list()?;
+        groups.retain(Group::is_drawn);
+        let total: f64 = groups.iter().map(|group| group.share).sum();
+        for group in &mut groups {
+            group.share = group.share / total * part.weight;
+            group.members.shift(start);
+        }
+        all.extend(groups);
+        start += dataset.len();
+        datasets.push((part.name.clone(), dataset));
+    }
+    Ok((Arc::new(Mix::new(datasets)?), all))
+}
+
+impl fmt::Display for SourceConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kind, parts): (_, &[Part]) = match &self.kind {
+            Kind::Folder { .. } => ("folder", &[]),
+            Kind::List(_) => ("list", &[]),
+            Kind::Coco(_) => ("coco", &[]),
+            Kind::Zip { parts, .. } => ("zip", parts),
+            Kind::Mix(parts) => ("mix", parts),
+            Kind::Own(_) => return f.write_str("indexed"),
+        };
+        f.write_str(kind)?;
+        if parts.is_empty() {
+            return self.path.iter().try_for_each(|path| write!(f, " {}", path.display()));
+        }
+        let parts = Vec::from_iter(parts.iter().map(|part| format!("{}: {}", part.name, part.source)));
+        write!(f, " ({})", parts.join(", "))
+    }
+}

@@ -1,0 +1,131 @@
+//! The source of a [`super::Spec`] that is built in code.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Param, slot};
+use crate::source::IndexedSource;
+
+/// Where samples come from.
+#[derive(Clone)]
+#[must_use]
+pub struct Source {
+    pub(super) tree: Value,
+    pub(super) attached: Attached,
+}
+
+/// What a tree cannot hold, and so stands beside it.
+#[derive(Clone, Default)]
+pub struct Attached {
+    /// By their keys. They need not be UTF-8.
+    paths: HashMap<&'static str, PathBuf>,
+    pub own: Option<Arc<dyn IndexedSource>>,
+    pub parts: Vec<(String, Attached)>,
+}
+
+impl Attached {
+    /// The path that `text` stands for in the tree, unless the key has been set anew.
+    pub fn path(&self, key: &str, text: &str) -> Option<&Path> {
+        self.paths.get(key).map(PathBuf::as_path).filter(|path| path.to_string_lossy() == text)
+    }
+}
+
+impl Source {
+    /// The images under `path`, labelled by their top-level subfolder.
+    pub fn folder(path: impl Into<PathBuf>) -> Self {
+        Self::of_kind("folder").with_path("path", path.into())
+    }
+
+    /// The images that the text or CSV file at `path` names.
+    pub fn list(path: impl Into<PathBuf>) -> Self {
+        Self::of_kind("list").with_path("path", path.into())
+    }
+
+    /// The images under `images`, with the boxes, keypoints and masks of a JSON file in COCO's format.
+    pub fn coco(images: impl Into<PathBuf>, annotations: impl Into<PathBuf>) -> Self {
+        Self::of_kind("coco").with_path("path", images.into()).with_path("annotations", annotations.into())
+    }
+
+    /// Several sources in lockstep, each giving the image of its name. The first gives keys and labels.
+    pub fn zip(parts: impl IntoIterator<Item = (impl Into<String>, Self)>) -> Self {
+        parts.into_iter().fold(Self::of_kind("zip"), |zip, (name, part)| zip.with_part(name.into(), part))
+    }
+
+    /// Several named sources, each with a share of the epoch that follows its weight.
+    pub fn mix(parts: impl IntoIterator<Item = (impl Into<String>, Self, impl Into<f64>)>) -> Self {
+        parts.into_iter().fold(Self::of_kind("mix"), |mix, (name, part, weight)| {
+            mix.with_part(name.into(), part.with("weight", weight.into()))
+        })
+    }
+
+    /// A source of your own.
+    pub fn indexed(source: impl IndexedSource) -> Self {
+        Self { tree: json!({}), attached: Attached { own: Some(Arc::new(source)), ..Attached::default() } }
+    }
+
+    fn of_kind(kind: &str) -> Self {
+        Self { tree: json!({ "kind": kind }), attached: Attached::default() }
+    }
+
+    fn with_path(mut self, key: &'static str, path: PathBuf) -> Self {
+        self.tree[key] = path.to_string_lossy().into();
+        self.attached.paths.insert(key, path);
+        self
+    }
+
+    fn with_part(mut self, name: String, part: Self) -> Self {
+        self.tree["parts"][&name] = part.tree;
+        self.attached.parts.push((name, part.attached));
+        self
+    }
+
+    /// Sets any key of `[source]`, such as `"epoch_size"` or `"crowd"`.
+    pub fn with(mut self, key: &str, value: impl Into<Param>) -> Self {
+        *key.split('.').fold(&mut self.tree, slot) = value.into().0;
+        self
+    }
+
+    /// Gives each epoch its own order.
+    pub fn shuffle(self, shuffle: bool) -> Self {
+        self.with("shuffle", shuffle)
+    }
+
+    /// Fixes the class names and their order, for a folder or a list.
+    pub fn classes(self, classes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with("classes", classes.into_iter().map(Into::into).collect::<Vec<String>>())
+    }
+
+    /// The folder that a list's paths are relative to. By default it is the list's own.
+    pub fn root(self, root: impl Into<PathBuf>) -> Self {
+        self.with_path("root", root.into())
+    }
+
+    /// Makes the `f32` tensor `name` from columns of a list, given by header or by number from 1.
+    pub fn tensor(mut self, name: &str, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        *slot(&mut self.tree["tensors"], name) = columns.into_iter().map(Into::<String>::into).collect();
+        self
+    }
+
+    /// Takes the mask of `a/b.jpg` from `a/b.png` under `folder`, for a folder, a list or COCO.
+    pub fn masks(self, folder: impl Into<PathBuf>) -> Self {
+        self.with_path("masks", folder.into())
+    }
+
+    /// Draws every class equally often, in a shuffled order.
+    pub fn balanced(self, balanced: bool) -> Self {
+        self.with("balanced", balanced)
+    }
+
+    /// Whether images are turned upright by their EXIF orientation. They are by default.
+    pub fn exif(self, exif: bool) -> Self {
+        self.with("exif", exif)
+    }
+
+    /// Decodes a JPEG that was cut short as far as it goes, where it would otherwise fail.
+    pub fn allow_truncated(self, allow: bool) -> Self {
+        self.with("allow_truncated", allow)
+    }
+}
