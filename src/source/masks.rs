@@ -64,7 +64,7 @@ pub fn check_size(what: &str, size: Size, upright: Size) -> Result<()> {
         return Ok(());
     }
     let help = if size.transposed_if(true) == upright {
-        "height and width are exchanged: if the image was annotated without its EXIF orientation, set `source.exif = false`"
+        "if the image was annotated without its EXIF orientation, set `source.exif = false`"
     } else {
         "annotations must be made for the image at the size that it has"
     };
@@ -140,5 +140,93 @@ impl Painter {
             start = end;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Cursor;
+
+    use png::{BitDepth, ColorType};
+
+    use super::*;
+    use crate::error::ErrorKind;
+
+    const SIZE: Size = Size { height: 2, width: 3 };
+
+    fn encode(colour: ColorType, bits: u8, data: &[u8]) -> Vec<u8> {
+        let mut file = Vec::new();
+        let mut encoder = png::Encoder::new(&mut file, 3, 2);
+        encoder.set_color(colour);
+        encoder.set_depth(BitDepth::from_u8(bits).unwrap());
+        if colour == ColorType::Indexed {
+            encoder.set_palette(vec![200; 3 << bits]);
+        }
+        encoder.write_header().unwrap().write_image_data(data).unwrap();
+        file
+    }
+
+    fn classes(file: &[u8]) -> Result<[u32; 6]> {
+        let mut classes = [0; 6];
+        for Run { start, len, value } in decode(Cursor::new(file), SIZE)?.runs {
+            classes[start..][..len as usize].fill(value);
+        }
+        Ok(classes)
+    }
+
+    #[test]
+    fn classes_are_the_samples_as_they_are_stored() {
+        use ColorType::{Grayscale, GrayscaleAlpha, Indexed, Rgb};
+        let cases: [(_, _, &[u8], _); 7] = [
+            (Grayscale, 1, &[0b1010_0000, 0b0110_0000], [1, 0, 1, 0, 1, 1]),
+            (Indexed, 2, &[0b0110_1100, 0b0000_0100], [1, 2, 3, 0, 0, 1]),
+            (Grayscale, 4, &[0x1f, 0x20, 0x00, 0x70], [1, 15, 2, 0, 0, 7]),
+            (Indexed, 8, &[0, 5, 5, 5, 255, 0], [0, 5, 5, 5, 255, 0]),
+            (Grayscale, 16, &[1, 2, 0, 0, 0, 3, 255, 255, 0, 0, 0, 0], [258, 0, 3, 65535, 0, 0]),
+            (GrayscaleAlpha, 8, &[1, 9, 2, 9, 3, 9, 4, 9, 5, 9, 6, 0], [1, 2, 3, 4, 5, 6]),
+            (Rgb, 8, &[1, 1, 1, 0, 0, 0, 2, 2, 2, 7, 7, 7, 7, 7, 7, 0, 0, 0], [1, 0, 2, 7, 7, 0]),
+        ];
+        for (colour, bits, data, expected) in cases {
+            assert_eq!(classes(&encode(colour, bits, data)), Ok(expected), "{colour:?} of {bits} bits");
+        }
+    }
+
+    #[test]
+    fn an_interlaced_mask_is_put_in_order() {
+        let (mut file, mut info) = (Vec::new(), png::Info::with_size(3, 2));
+        info.interlaced = true;
+        let mut writer = png::Encoder::with_info(&mut file, info).unwrap().write_header().unwrap();
+        // The encoder cannot interlace. These are passes 1, 4, 6 and 7, in a stored block of zlib.
+        let stored = [0x78, 1, 1, 10, 0, !10, !0, 0, 1, 0, 3, 0, 2, 0, 4, 5, 6, 0, 79, 0, 22];
+        writer.write_chunk(png::chunk::IDAT, &stored).unwrap();
+        drop(writer);
+        assert_eq!(classes(&file), Ok([1, 2, 3, 4, 5, 6]));
+    }
+
+    #[test]
+    fn colour_damage_and_another_size_fail_the_sample() {
+        let grey = encode(ColorType::Grayscale, 8, &[1; 6]);
+        let colour = encode(ColorType::Rgb, 8, &[128, 0, 0].repeat(6));
+        for (outcome, expected) in [
+            (classes(&colour).err(), "[128, 0, 0]"),
+            (classes(&grey[..grey.len() - 24]).err(), "as a PNG"),
+            // The header alone is enough to tell.
+            (decode(Cursor::new(&grey[..33]), Size::new(3, 2)).err(), "exif = false"),
+        ] {
+            let error = outcome.expect(expected);
+            assert!(error.kind() == ErrorKind::Sample && error.to_string().contains(expected), "{error:?}");
+        }
+    }
+
+    #[test]
+    fn a_mask_has_its_images_path_and_stem() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("a")).unwrap();
+        std::fs::write(folder.path().join("a/b.1_m.png"), encode(ColorType::Grayscale, 8, &[1; 6])).unwrap();
+        let masks = Masks { folder: folder.path().into(), suffix: "_m".into() };
+        assert!(masks.read(Path::new("a/b.1.jpg"), SIZE).is_ok());
+        let missing = masks.read(Path::new("a/c.jpg"), SIZE).unwrap_err();
+        assert!(missing.kind() == ErrorKind::Sample && missing.message().contains("c_m.png"), "{missing:?}");
+        assert!(masks.read(&folder.path().join("a/b.1.jpg"), SIZE).is_err());
     }
 }

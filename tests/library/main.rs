@@ -17,5 +17,7 @@ mod order;
 mod outputs;
 mod policies;
 mod routes;
+mod sampling;
+mod sources;
 mod stopping;
 mod support;

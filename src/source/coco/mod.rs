@@ -6,6 +6,8 @@ mod objects;
 mod packed;
 mod polygon;
 mod shape;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
