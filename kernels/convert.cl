@@ -55,3 +55,16 @@ kernel void unpack(global const ELEMENT *tensor, global const float2 *inverse, g
     }
     pictures[image + index] = pixel;
 }
+
+// Gathers a user's tensor as `pack` does pictures. One item takes one element of one row, which has `len`
+// elements and takes `stride` words among the pictures.
+kernel void gather(global const uint *pictures, uint first_pixel, global const int *sources,
+                   global ELEMENT *tensor, uint view, uint views, uint len, uint stride, uint is_flag)
+{
+    const uint index = get_global_id(0), row = get_global_id(1);
+    if (index >= len)
+        return;
+    const int source = sources ? sources[row] : (int)row;
+    const uint element = source < 0 ? 0 : ((global const ELEMENT *)(pictures + first_pixel + source * stride))[index];
+    tensor[((size_t)row * views + view) * len + index] = is_flag ? element != 0 : element;
+}

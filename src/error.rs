@@ -64,6 +64,11 @@ impl Error {
         self.0.help.as_deref()
     }
 
+    /// Names the image at fault, where a sample has several.
+    pub(crate) fn of_image(self, name: Option<&str>) -> Self {
+        name.into_iter().fold(self, |error, name| error.context(format_args!("in the part `{name}`")))
+    }
+
     /// Puts what was being done in front of the cause.
     pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);

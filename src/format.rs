@@ -53,18 +53,27 @@ keywords! {
         I64 = "i64",
         /// For flags; not for images.
         Bool = "bool",
+        /// For users' tensors.
+        I8 = "i8",
+        /// For masks and users' tensors.
+        I32 = "i32",
+        /// For users' tensors.
+        U32 = "u32",
     }
 }
 
 impl DType {
     pub(crate) const FOR_IMAGES: [Self; 4] = [Self::U8, Self::F16, Self::BF16, Self::F32];
 
+    pub(crate) const FOR_TENSORS: [Self; 6] =
+        [Self::F32, Self::U32, Self::I32, Self::U8, Self::I8, Self::Bool];
+
     /// The bytes of one element.
     pub fn size(self) -> usize {
         match self {
-            Self::U8 | Self::Bool => 1,
+            Self::U8 | Self::I8 | Self::Bool => 1,
             Self::F16 | Self::BF16 => 2,
-            Self::F32 => 4,
+            Self::F32 | Self::I32 | Self::U32 => 4,
             Self::I64 => 8,
         }
     }

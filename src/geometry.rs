@@ -10,6 +10,14 @@ pub fn pixel(red: u8, green: u8, blue: u8) -> Pixel {
     u32::from_le_bytes([red, green, blue, 0])
 }
 
+/// The weights of red, green and blue by ITU-R BT.601, in Pillow's parts of 65,536.
+pub const GREY: [u32; 3] = [19_595, 38_470, 7471];
+
+#[inline(always)]
+pub fn grey(pixel: Pixel) -> u32 {
+    (GREY[0] * (pixel & 255) + GREY[1] * (pixel >> 8 & 255) + GREY[2] * (pixel >> 16 & 255) + (1 << 15)) >> 16
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Size {
     pub height: usize,
@@ -57,6 +65,12 @@ impl Span {
         self.start..self.end
     }
 
+    /// The part that lies within `other`, which may be empty.
+    pub fn within(self, other: Self) -> Self {
+        let start = self.start.max(other.start);
+        Self::new(start, self.end.min(other.end).max(start))
+    }
+
     fn hull(self, other: Self) -> Self {
         Self::new(self.start.min(other.start), self.end.max(other.end))
     }
@@ -69,6 +83,28 @@ pub struct Region {
 }
 
 impl Region {
+    pub fn new(top: usize, left: usize, size: Size) -> Self {
+        Self { x: Span::new(left, left + size.width), y: Span::new(top, top + size.height) }
+    }
+
+    pub fn whole(size: Size) -> Self {
+        Self::new(0, 0, size)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.size().area() == 0
+    }
+
+    pub fn within(self, other: Self) -> Self {
+        Self { x: self.x.within(other.x), y: self.y.within(other.y) }
+    }
+
+    /// With `margin` more on every side, as far as an image of `size` goes.
+    pub fn grown(self, margin: Size, size: Size) -> Self {
+        let grow = |span: Span, by: usize| Span::new(span.start.saturating_sub(by), span.end + by);
+        Self { x: grow(self.x, margin.width), y: grow(self.y, margin.height) }.within(Self::whole(size))
+    }
+
     pub fn size(self) -> Size {
         Size::new(self.y.len(), self.x.len())
     }

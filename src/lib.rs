@@ -24,6 +24,7 @@
 mod batch;
 mod codec;
 mod cpu;
+mod custom;
 mod error;
 mod format;
 mod geometry;
@@ -39,10 +40,12 @@ mod spec;
 mod stages;
 
 pub use batch::{Batch, Destination, Element, Failure, Tensor};
+pub use custom::{CustomOperator, Operand, OperandMut, Scalars};
 pub use error::{Error, ErrorKind, Result};
 pub use format::{Channels, DType, Format, Layout};
 pub use gpu::{
-    Device, DeviceChoice, DeviceInfo, DeviceKind, Priority, Realtime, WarmProgress, devices, driver_advice,
+    Device, DeviceChoice, DeviceInfo, DeviceKind, KernelInfo, Priority, Realtime, WarmProgress, devices,
+    driver_advice,
 };
 pub use half::{bf16, f16};
 pub use ndarray;
@@ -54,3 +57,4 @@ pub use pipeline::{
 pub use plan::Interpolation;
 pub use source::{IndexedSource, LastBatch};
 pub use spec::{Decode, Memory, OnError, Op, Output, Param, Source, Spec};
+pub use stages::{Position, When};

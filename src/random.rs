@@ -10,6 +10,20 @@ fn scramble(mut z: u64) -> u64 {
     z ^ (z >> 31)
 }
 
+/// Noise that is keyed by position. `kernels/steps/common.cl` has the same.
+#[inline(always)]
+pub fn hash(seed: u32, x: u32, y: u32) -> u32 {
+    stir(stir(seed ^ y.wrapping_mul(0x9e37_79b9)).wrapping_add(x.wrapping_mul(0x85eb_ca6b)))
+}
+
+/// Further noise from a [`hash`].
+#[inline(always)]
+pub fn stir(mut bits: u32) -> u32 {
+    bits = (bits ^ (bits >> 16)).wrapping_mul(0x7feb_352d);
+    bits = (bits ^ (bits >> 15)).wrapping_mul(0x846c_a68b);
+    bits ^ (bits >> 16)
+}
+
 /// A hash of everything that a draw depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key(u64);
@@ -57,11 +71,24 @@ impl Key {
     }
 }
 
+/// The keys of one sample's draws, and of those that it shares with its batch.
+#[derive(Clone, Copy)]
+pub struct Keys {
+    pub sample: Key,
+    pub batch: Key,
+}
+
+impl Keys {
+    pub fn with_name(self, name: &str) -> Self {
+        Self { sample: self.sample.with_name(name), batch: self.batch.with_name(name) }
+    }
+}
+
 /// The draws of one key.
 pub struct Generator(u64);
 
 impl Generator {
-    fn next(&mut self) -> u64 {
+    pub fn next(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(GAMMA);
         scramble(self.0)
     }
@@ -78,6 +105,44 @@ impl Generator {
     /// From `low` to `high`, both included.
     pub fn integer(&mut self, low: i64, high: i64) -> i64 {
         low + ((u128::from(self.next()) * (high - low + 1) as u128) >> 64) as i64
+    }
+
+    /// An index below `len`.
+    pub fn index(&mut self, len: usize) -> usize {
+        self.integer(0, len as i64 - 1) as usize
+    }
+
+    /// An index, by weights whose sum is positive.
+    pub fn weighted(&mut self, weights: impl Iterator<Item = f64> + Clone) -> usize {
+        let (mut left, mut chosen) = (self.unit() * weights.clone().sum::<f64>(), 0);
+        for (index, weight) in weights.enumerate().filter(|(_, weight)| *weight > 0.0) {
+            (chosen, left) = (index, left - weight);
+            if left < 0.0 {
+                break;
+            }
+        }
+        chosen
+    }
+
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        (1..items.len()).for_each(|last| items.swap(last, self.index(last + 1)));
+    }
+
+    /// From the beta distribution with both parameters `alpha`.
+    pub fn beta(&mut self, alpha: f64) -> f64 {
+        1.0 / (1.0 + (self.log_gamma(alpha) - self.log_gamma(alpha)).exp())
+    }
+
+    /// The logarithm of a gamma draw, by Marsaglia and Tsang. The draw itself underflows for a small `shape`.
+    fn log_gamma(&mut self, shape: f64) -> f64 {
+        let mode = shape + 2.0 / 3.0;
+        loop {
+            let normal = self.normal(0.0, 1.0);
+            let cube = (1.0 + normal / (9.0 * mode).sqrt()).powi(3);
+            if cube > 0.0 && self.unit().ln() < normal * normal / 2.0 + mode * (1.0 - cube + cube.ln()) {
+                return (mode * cube).ln() + (1.0 - self.unit()).ln() / shape;
+            }
+        }
     }
 
     /// By the Box-Muller transform.

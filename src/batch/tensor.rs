@@ -31,7 +31,7 @@ macro_rules! elements {
         }
     )+};
 }
-elements!(u8: U8, f16: F16, bf16: BF16, f32: F32, i64: I64, bool: Bool);
+elements!(u8: U8, f16: F16, bf16: BF16, f32: F32, i64: I64, bool: Bool, i8: I8, i32: I32, u32: U32);
 
 /// Where the elements are. They are complete, and nothing writes to them again.
 #[derive(Clone)]
@@ -62,6 +62,10 @@ pub struct Tensor {
 }
 
 impl Tensor {
+    pub(crate) fn new(dtype: DType, shape: Vec<usize>, storage: Storage) -> Self {
+        Self { dtype, shape, storage, images: None }
+    }
+
     pub(crate) fn small<T: Element>(shape: Vec<usize>, values: &[T]) -> Self {
         let bytes: &[u8] = bytemuck::cast_slice(values);
         let mut words = vec![0u64; bytes.len().div_ceil(8)];

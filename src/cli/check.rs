@@ -44,5 +44,6 @@ pub fn main(args: &PipelineArgs) -> Outcome {
         ));
         lines.extend(tensor.steps.iter().map(|step| format!("    {step}")));
     }
+    lines.extend(summary.transfers.iter().map(|transfer| format!("transfer: {transfer}")));
     terminal::print(lines.join("\n"))
 }

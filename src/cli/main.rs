@@ -7,10 +7,14 @@ mod check;
 mod demo;
 mod devices;
 mod drive;
+mod gallery;
+mod kernels;
 mod ops;
+mod overlay;
 mod preview;
 mod report;
 mod run;
+mod scene;
 mod terminal;
 mod trace;
 mod warm;
@@ -46,6 +50,8 @@ enum Command {
     Devices(devices::Args),
     /// Describes the operators
     Ops(ops::Args),
+    /// Lists the kernels of your own OpenCL program
+    Kernels(kernels::Args),
 }
 
 /// Why a command ended early, and its exit status.
@@ -97,6 +103,7 @@ fn main() -> ExitCode {
         Command::Warm(args) => warm::main(&args),
         Command::Devices(args) => devices::main(&args),
         Command::Ops(args) => ops::main(&args),
+        Command::Kernels(args) => kernels::main(&args),
     };
     let Err(Failure { message, status }) = outcome else { return ExitCode::SUCCESS };
     terminal::note(format_args!("error: {message}"));

@@ -2,7 +2,7 @@
 
 use feedmill::{OperatorInfo, ParameterInfo};
 
-use crate::{Failure, Outcome, terminal};
+use crate::{Failure, Outcome, gallery, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,13 +14,21 @@ pub struct Args {
     /// Prints the reference page
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
+    /// Writes the reference page's pictures into this folder
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["json", "markdown"])]
+    pictures: Option<std::path::PathBuf>,
 }
 
 const INTRODUCTION: &str = "# Operators
 
-`feedmill ops --markdown` writes this page. Names, parameters and results are those of torchvision v2 on a Pillow
-image. Any number may be a draw, and any operator may have an `id` and a `from`: see
-[the pipeline file](pipeline-file.md).";
+`feedmill ops --markdown` writes this page, and `feedmill ops --pictures docs/operators` its pictures. Where torchvision v2
+has an operator, the parameters and results are its own on a Pillow image. Any number may be a draw, and any operator
+may have `id`, `from`, `draws` and `per`: see [the pipeline file](pipeline-file.md). [Pixels](pixels.md) says how exact
+the results are, and [your own operators](own-operators.md) explains the last two.
+
+Each picture shows the operator's example on this one. A box is drawn where the operator moves it.
+
+![The original](operators/original.jpg)";
 
 pub fn main(args: &Args) -> Outcome {
     let mut operators = feedmill::operators();
@@ -34,12 +42,15 @@ pub fn main(args: &Args) -> Outcome {
             )));
         }
     }
+    if let Some(folder) = &args.pictures {
+        return gallery::write(&operators, folder);
+    }
     if args.json {
         return terminal::print_json(&operators);
     }
     let text = |each: fn(&OperatorInfo) -> String| operators.iter().map(each).collect::<Vec<_>>().join("\n");
     terminal::print(match (args.markdown, &args.name) {
-        (true, _) => format!("{INTRODUCTION}\n{}", text(section)),
+        (true, _) => page(&operators),
         (false, Some(_)) => text(details),
         (false, None) => text(|operator| format!("{:20} {}", operator.name, operator.summary)),
     })
@@ -63,12 +74,26 @@ fn details(operator: &OperatorInfo) -> String {
     })
 }
 
+fn page(operators: &[OperatorInfo]) -> String {
+    let groups = || operators.chunk_by(|a, b| a.group == b.group);
+    let link = |operator: &OperatorInfo| format!("[`{0}`](#{0})", operator.name);
+    let contents = groups().map(|group| {
+        format!("\n- {}: {}", group[0].group, group.iter().map(link).collect::<Vec<_>>().join(", "))
+    });
+    let sections = groups()
+        .map(|group| format!("\n\n## {}{}", group[0].group, group.iter().map(section).collect::<String>()));
+    format!("{INTRODUCTION}\n") + &contents.chain(sections).collect::<String>()
+}
+
 fn section(operator: &OperatorInfo) -> String {
-    let head = "| Parameter | Values | Default | Meaning |\n| --- | --- | --- | --- |";
-    operator
-        .parameters
-        .iter()
-        .fold(format!("\n## `{}`\n\n{}\n\n{head}", operator.name, operator.summary), |text, at| {
-            format!("{text}\n| `{}` | {} | {} | {} |", at.name, at.values, default(at), at.summary)
-        })
+    let OperatorInfo { name, summary, example, .. } = operator;
+    let example = if example.is_empty() { String::new() } else { format!(" `{example}`") };
+    let head = format!(
+        "\n\n### `{name}`\n\n{summary}\n\n![{name}](operators/{name}.jpg){example}\n\n\
+         | Parameter | Values | Default | Meaning |\n| --- | --- | --- | --- |"
+    );
+    let row = |text, at: &ParameterInfo| {
+        format!("{text}\n| `{}` | {} | {} | {} |", at.name, at.values, default(at), at.summary)
+    };
+    operator.parameters.iter().fold(head, row)
 }

@@ -6,6 +6,7 @@ use feedmill::{Batch, DType, Format, Layout, Pipeline};
 use image::{Rgb, RgbImage, imageops};
 
 use crate::args::PipelineArgs;
+use crate::overlay::Overlay;
 use crate::{Failure, Outcome, drive, terminal};
 
 #[derive(clap::Args)]
@@ -61,10 +62,10 @@ pub fn write_sheet(pipeline: &mut Pipeline, count: u16, path: &Path) -> Outcome 
     terminal::print(format_args!("wrote {} samples to {}", samples.len(), path.display()))
 }
 
-/// The pictures of each of the first rows, with the outputs' normalisation undone.
-fn pictures(batch: &Batch, rows: usize) -> Outcome<Vec<Vec<RgbImage>>> {
+/// The pictures of each of the first rows, with the outputs' normalisation undone and their labels drawn.
+pub fn pictures(batch: &Batch, rows: usize) -> Outcome<Vec<Vec<RgbImage>>> {
     let mut samples = vec![Vec::new(); rows.min(batch.len())];
-    for (_, tensor) in batch.tensors() {
+    for (output, tensor) in batch.tensors() {
         let Some([height, width]) = tensor.image_size().filter(|size| size[0] > 0) else { continue };
         let views: usize = tensor.shape()[1..tensor.shape().len() - 3].iter().product();
         let mut bytes = vec![0u8; batch.len() * views * height * width * 3];
@@ -80,7 +81,14 @@ fn pictures(batch: &Batch, rows: usize) -> Outcome<Vec<Vec<RgbImage>>> {
         {
             let picture =
                 RgbImage::from_raw(width, height, pixels.to_vec()).expect("the chunk is one picture");
-            samples[index / views].push(imageops::thumbnail(&picture, shrunk(width), shrunk(height)));
+            let mut picture = if width.max(height) > MAX_SIDE {
+                imageops::thumbnail(&picture, shrunk(width), shrunk(height))
+            } else {
+                picture
+            };
+            let size = [height as usize, width as usize];
+            Overlay { batch, output, picture: (index, batch.len() * views), size }.draw(&mut picture)?;
+            samples[index / views].push(picture);
         }
     }
     samples.retain(|pictures| !pictures.is_empty());

@@ -4,7 +4,7 @@ use bytemuck::{Pod, cast_slice_mut, pod_read_unaligned};
 use half::{bf16, f16};
 
 use crate::format::{Channels, DType, Format, Layout, Table};
-use crate::geometry::{Pixel, Size, pixel};
+use crate::geometry::{Pixel, Size, grey, pixel};
 
 /// Writes one image's elements. `table` is the format's.
 pub fn pack(pixels: &[Pixel], format: &Format, table: &Table, into: &mut [u8]) {
@@ -28,9 +28,7 @@ fn pack_as<T: Pod>(
     match (format.channels, format.layout) {
         (Channels::Gray, _) => {
             for (into, pixel) in into.iter_mut().zip(pixels) {
-                let weighed =
-                    19_595 * (pixel & 255) + 38_470 * (pixel >> 8 & 255) + 7471 * (pixel >> 16 & 255);
-                *into = element(0, (weighed + (1 << 15)) >> 16);
+                *into = element(0, grey(*pixel));
             }
         }
         (_, Layout::Nchw) => {

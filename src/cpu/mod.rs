@@ -1,61 +1,59 @@
-//! The steps of a plan, and the conversion to tensors, on the CPU.
+//! The steps of a plan, and the conversion to tensors, on the CPU. Each has a twin in `kernels/`.
 
+mod compose;
 mod convert;
+mod convolve;
+mod effects;
+mod host;
+pub mod masks;
+mod measure;
+mod render;
 mod resample;
-
-use std::time::{Duration, Instant};
-
-use smallvec::SmallVec;
+mod tones;
+mod warp;
 
 pub use convert::{pack, unpack};
-use resample::Resampler;
+pub use host::call;
+pub use render::{Encoded, Pictures, needs, render};
 
-use crate::codec::{Header, Needs};
-use crate::error::Result;
-use crate::geometry::{Pixel, Rows};
-use crate::plan::{Plan, Resample};
-use crate::runtime::clock::TimeSum;
-use crate::runtime::host::Carver;
+use crate::geometry::{Pixel, Region, Size, Span};
 
-/// The result of a step that another one reads.
-fn between_len(step: &Resample) -> usize {
-    step.size().area() + Rows::slack(step.output_size().width)
+/// The `window` of a picture of `size`, for a step to read.
+#[derive(Clone, Copy)]
+struct Frame<'a> {
+    pixels: &'a [Pixel],
+    window: Region,
+    size: Size,
 }
 
-/// The memory that [`render`] uses.
-pub fn needs(header: &Header, file_len: usize, plan: &Plan) -> Needs {
-    let mut needs = header.needs(file_len, plan.region);
-    for steps in plan.views.iter().map(|view| &view.steps) {
-        needs.scratch += steps.iter().map(Resampler::bytes).sum::<usize>();
-        needs.scratch +=
-            steps.iter().rev().skip(1).map(|step| Carver::bytes::<Pixel>(between_len(step))).sum::<usize>();
+impl<'a> Frame<'a> {
+    #[inline(always)]
+    fn row(&self, y: usize, columns: Span) -> &'a [Pixel] {
+        &self.pixels[(y - self.window.y.start) * self.window.x.len() + columns.start - self.window.x.start..]
+            [..columns.len()]
     }
-    needs
 }
 
-/// Decodes a sample and writes each view of its plan. Returns the part of the time that was decoding.
-pub fn render<'a>(
-    header: &Header,
-    file: &[u8],
-    plan: &Plan,
-    scratch: &mut Carver,
-    views: impl Iterator<Item = &'a mut [Pixel]>,
-) -> Result<Duration> {
-    let mut firsts: SmallVec<[_; 2]> =
-        plan.views.iter().map(|view| Resampler::new(&view.steps[0], scratch)).collect();
-    let (start, filtering) = (Instant::now(), TimeSum::default());
-    header.decode(file, plan.region, scratch, &mut |rows| {
-        filtering.measure(|| firsts.iter_mut().for_each(|step| step.push(rows)));
-    })?;
-    let decoding = start.elapsed().saturating_sub(filtering.read());
-    for ((mut resampler, view), into) in firsts.into_iter().zip(&plan.views).zip(views) {
-        for (earlier, later) in view.steps.iter().zip(&view.steps[1..]) {
-            let pixels = scratch.take(between_len(earlier));
-            resampler.finish(pixels);
-            resampler = Resampler::new(later, scratch);
-            resampler.push(Rows { first: 0, size: earlier.output_size(), pixels });
-        }
-        resampler.finish(into);
+/// The `window` of a picture, for a step to fill.
+struct Target<'a> {
+    pixels: &'a mut [Pixel],
+    window: Region,
+}
+
+impl<'a> Target<'a> {
+    #[inline(always)]
+    fn rows(self) -> impl Iterator<Item = (usize, &'a mut [Pixel])> {
+        self.window.y.range().zip(self.pixels.chunks_exact_mut(self.window.x.len()))
     }
-    Ok(decoding)
+}
+
+#[inline(always)]
+fn split(pixel: Pixel) -> [i32; 3] {
+    [(pixel & 255) as i32, (pixel >> 8 & 255) as i32, (pixel >> 16 & 255) as i32]
+}
+
+/// A pixel from what `level` gives for each channel, clamped. `array::from_fn` would not vectorise.
+#[inline(always)]
+fn join(level: impl Fn(usize) -> i32) -> Pixel {
+    (level(0).clamp(0, 255) | level(1).clamp(0, 255) << 8 | level(2).clamp(0, 255) << 16) as Pixel
 }

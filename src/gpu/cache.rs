@@ -7,25 +7,22 @@ use sha2::{Digest, Sha256};
 
 use super::DeviceInfo;
 
-/// The file for one program on one device and driver. It holds the binary's SHA-256 and then the
-/// binary, because drivers crash on a damaged one.
+/// The file for one program on one device and driver. It begins with the SHA-256 of the rest,
+/// because drivers crash on a damaged binary.
 pub struct Entry(PathBuf);
 
 impl Entry {
-    pub fn new(source: &str, options: &str, device: &DeviceInfo) -> Option<Self> {
+    pub fn new(code: &[u8], options: &str, device: &DeviceInfo) -> Option<Self> {
         let moved = std::env::var_os("FEEDMILL_CACHE_DIR").filter(|folder| !folder.is_empty());
         let folder = moved.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("feedmill")))?;
-        let parts = [
-            source,
-            options,
-            &device.name,
-            &device.vendor,
-            &device.version,
-            &device.driver,
-            &device.platform,
-        ];
-        let name: String =
-            Sha256::digest(parts.join("\0")).iter().map(|byte| format!("{byte:02x}")).collect();
+        let parts =
+            [options, &device.name, &device.vendor, &device.version, &device.driver, &device.platform];
+        let name: String = Sha256::new_with_prefix(parts.join("\0") + "\0")
+            .chain_update(code)
+            .finalize()
+            .iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         Some(Self(folder.join(name + ".bin")))
     }
 

@@ -34,6 +34,44 @@ pub struct Gather<'a> {
     pub view: (usize, usize),
 }
 
+impl Gather<'_> {
+    fn sources(&self, job: &mut Job) -> Arg {
+        self.sources.map_or(Arg::Buffer(Raw(std::ptr::null_mut())), |sources| job.buffer(sources))
+    }
+}
+
+/// Passes users' tensors of one dtype on.
+pub struct Passer {
+    kernel: Kernel,
+    dtype: DType,
+}
+
+impl Passer {
+    /// Compiles, unless that was done before.
+    pub fn new(device: &Device, dtype: DType) -> Result<Self> {
+        Ok(Self { kernel: Kernel::named(device, &Recipe::convert(dtype), "gather", "pack")?, dtype })
+    }
+
+    /// Each of the pictures holds `bytes` of a tensor.
+    pub fn pass(
+        &self,
+        job: &mut Job,
+        from: Pictures<impl Holds<DeviceBuffer>>,
+        bytes: usize,
+        gather: Gather,
+        tensor: &Arc<impl Holds<DeviceBuffer>>,
+    ) {
+        let len = bytes / self.dtype.size();
+        let mut args =
+            vec![job.buffer(from.buffer), uint(from.first_pixel), gather.sources(job), job.buffer(tensor)];
+        args.extend(
+            [gather.view.0, gather.view.1, len, from.size.area(), (self.dtype == DType::Bool).into()]
+                .map(uint),
+        );
+        job.launch(&self.kernel, args, [len, gather.rows], GROUP);
+    }
+}
+
 /// Writes tensors of one format.
 pub struct Packer {
     kernel: Kernel,
@@ -55,8 +93,7 @@ impl Packer {
         gather: Gather,
         tensor: &Arc<impl Holds<DeviceBuffer>>,
     ) {
-        let sources =
-            gather.sources.map_or(Arg::Buffer(Raw(std::ptr::null_mut())), |sources| job.buffer(sources));
+        let sources = gather.sources(job);
         let mut args =
             vec![job.buffer(from.buffer), uint(from.first_pixel), sources, job.buffer(&self.table)];
         args.extend([job.buffer(tensor), uint(gather.view.0), uint(gather.view.1)]);

@@ -7,7 +7,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::cl::{Context, Explain};
-use super::programs::{self, Registry, WarmProgress};
+use super::programs::{self, WarmProgress};
+use super::registry::Registry;
 use super::scheduler::Scheduler;
 use super::{DeviceChoice, DeviceInfo, discovery};
 use crate::error::Result;

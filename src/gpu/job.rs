@@ -62,7 +62,7 @@ pub(super) fn uint(value: usize) -> Arg {
 pub(super) enum Command {
     Transfer { upload: bool, host: Raw, buffer: Raw, range: Range<usize> },
     Copy { from: Raw, to: Raw, len: usize },
-    Launch { kernel: Kernel, args: Vec<Arg>, global: [usize; 2], group: usize },
+    Launch { kernel: Kernel, args: Vec<Arg>, global: [usize; 3], local: Option<[usize; 3]> },
     Map(Arc<Mapping>),
     Unmap(Arc<Memory>, Raw),
 }
@@ -175,14 +175,23 @@ impl Job {
     ) {
         let group = group.min(kernel.max_group);
         if items * rows > 0 {
-            let global = [items.next_multiple_of(group), rows];
-            self.commands.push(Command::Launch { kernel: kernel.clone(), args, global, group });
+            self.launch_exactly(kernel, args, [items.next_multiple_of(group), rows, 1], Some([group, 1, 1]));
         }
+    }
+
+    pub(super) fn launch_exactly(
+        &mut self,
+        kernel: &Kernel,
+        args: Vec<Arg>,
+        global: [usize; 3],
+        local: Option<[usize; 3]>,
+    ) {
+        self.commands.push(Command::Launch { kernel: kernel.clone(), args, global, local });
     }
 }
 
 /// The scheduler's kernel objects, by program and name.
-pub(super) type KernelObjects = HashMap<(Raw, &'static str), cl::Kernel>;
+pub(super) type KernelObjects = HashMap<(Raw, Arc<str>), cl::Kernel>;
 
 impl Command {
     pub(super) fn name(&self) -> &'static str {
@@ -213,11 +222,11 @@ impl Command {
                 Self::Copy { from, to, len } => {
                     enqueue_copy_buffer(queue, from.0, to.0, 0, 0, *len, 0, null())
                 }
-                Self::Launch { kernel, args, global, group } => {
-                    let object = match kernels.entry((Raw(kernel.program.raw()), kernel.name)) {
+                Self::Launch { kernel, args, global, local } => {
+                    let object = match kernels.entry((Raw(kernel.program.raw()), kernel.name.clone())) {
                         Entry::Occupied(entry) => entry.get().raw(),
                         Entry::Vacant(entry) => {
-                            entry.insert(cl::Kernel::create(&kernel.program, kernel.name)?).raw()
+                            entry.insert(cl::Kernel::create(&kernel.program, &kernel.name)?).raw()
                         }
                     };
                     let set = (0..).zip(args).try_for_each(|(index, arg)| match arg {
@@ -231,18 +240,9 @@ impl Command {
                             cl3::kernel::set_kernel_arg(object, index, 4, (&raw const *value).cast())
                         }
                     });
-                    let local = [*group, 1];
+                    let local = local.as_ref().map_or(null(), |local| local.as_ptr());
                     set.and_then(|()| {
-                        enqueue_nd_range_kernel(
-                            queue,
-                            object,
-                            2,
-                            null(),
-                            global.as_ptr(),
-                            local.as_ptr(),
-                            0,
-                            null(),
-                        )
+                        enqueue_nd_range_kernel(queue, object, 3, null(), global.as_ptr(), local, 0, null())
                     })
                 }
                 Self::Map(mapping) => {

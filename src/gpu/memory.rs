@@ -59,6 +59,21 @@ impl DeviceBuffer {
         Ok(Self { memory, len, device: device.clone() })
     }
 
+    /// A sub-buffer, whose start is aligned as the device asks.
+    pub(super) fn part(&self, bytes: std::ops::Range<usize>) -> Result<Self> {
+        let region = [bytes.start, bytes.len()];
+        // SAFETY: `region` is laid out as `cl_buffer_region`, the driver checks it, and the new reference is ours.
+        let memory = unsafe {
+            create_sub_buffer(self.raw(), 0, CL_BUFFER_CREATE_TYPE_REGION, region.as_ptr().cast())
+                .map(|raw| Memory::new(raw))
+        };
+        Ok(Self {
+            memory: memory.explain("make a sub-buffer")?,
+            len: bytes.len(),
+            device: self.device.clone(),
+        })
+    }
+
     pub fn raw(&self) -> *mut c_void {
         self.memory.raw()
     }

@@ -1,38 +1,39 @@
-//! The programs of a device, compiled on first use and one at a time.
+//! The programs that a pipeline needs, and their kernels.
 
-use std::collections::HashMap;
-use std::ffi::CString;
-use std::ptr::null_mut;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use cl3::kernel::{CL_KERNEL_WORK_GROUP_SIZE, get_kernel_work_group_info};
-use cl3::program::*;
-use parking_lot::Mutex;
 
 use super::cl::{self, Explain, Program};
-use super::{Device, cache, jpeg};
-use crate::error::{Result, error};
+use super::{Device, UserKernel, jpeg, steps};
+use crate::error::Result;
 use crate::format::DType;
 
 /// What a program is built from.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Recipe {
-    name: String,
-    source: &'static str,
-    options: String,
+    pub(super) name: String,
+    pub(super) code: Cow<'static, [u8]>,
+    pub(super) options: String,
+    pub(super) is_users: bool,
+    pub(super) is_spirv: bool,
 }
 
 impl Recipe {
     pub(super) fn new(name: impl Into<String>, source: &'static str, options: &str) -> Self {
-        Self { name: name.into(), source, options: format!("-cl-std=CL1.2 {options}") }
+        let options = format!("-cl-std=CL1.2 {options}");
+        Self { name: name.into(), code: source.as_bytes().into(), options, is_users: false, is_spirv: false }
     }
 
-    fn resample() -> Self {
-        Self::new(
-            "resample",
-            concat!(include_str!("../../kernels/slice.cl"), include_str!("../../kernels/resample.cl")),
-            "",
-        )
+    pub(super) fn users(name: String, code: Vec<u8>, is_spirv: bool, options: &str) -> Self {
+        Self {
+            name,
+            code: code.into(),
+            options: format!("-cl-kernel-arg-info {options}"),
+            is_users: true,
+            is_spirv,
+        }
     }
 
     pub(super) fn convert(dtype: DType) -> Self {
@@ -44,7 +45,7 @@ impl Recipe {
 
 /// The programs for outputs of `dtypes`, and for decoding if `decodes`.
 pub fn needed(device: &Device, dtypes: &[DType], decodes: bool) -> Vec<Recipe> {
-    let mut recipes = vec![Recipe::resample()];
+    let mut recipes = vec![steps::recipe()];
     recipes.extend(jpeg::Shape::new(device.info()).filter(|_| decodes).map(jpeg::Shape::recipe));
     for recipe in dtypes.iter().map(|&dtype| Recipe::convert(dtype)) {
         if !recipes.contains(&recipe) {
@@ -80,7 +81,7 @@ pub fn warm(device: &Device, recipes: &[Recipe], progress: &mut dyn FnMut(&WarmP
 #[derive(Clone)]
 pub struct Kernel {
     pub(super) program: Arc<Program>,
-    pub(super) name: &'static str,
+    pub(super) name: Arc<str>,
     /// What its launches are called in statistics.
     pub(super) label: &'static str,
     /// The most items in one of its work-groups.
@@ -89,17 +90,23 @@ pub struct Kernel {
 
 impl Kernel {
     pub(super) fn new(device: &Device, recipe: &Recipe, name: &'static str) -> Result<Self> {
-        let (program, _) = device.0.programs.get(device, recipe)?;
+        Self::named(device, recipe, name, name)
+    }
+
+    pub(super) fn named(device: &Device, recipe: &Recipe, name: &str, label: &'static str) -> Result<Self> {
+        let program = device.0.programs.get(device, recipe)?.0.program.clone();
         let probe = cl::Kernel::create(&program, name)?;
         let max_group =
             get_kernel_work_group_info(probe.raw(), device.raw_device(), CL_KERNEL_WORK_GROUP_SIZE);
-        Ok(Self { program, name, label: name, max_group: max_group.explain("query a kernel")?.into() })
+        Ok(Self { program, name: name.into(), label, max_group: max_group.explain("query a kernel")?.into() })
     }
 }
 
 /// The kernels with which a pipeline works on samples.
 pub struct Kernels {
-    pub(super) resample: Kernel,
+    /// In the order of [`steps::KERNELS`].
+    pub(super) steps: Vec<Kernel>,
+    pub(super) users: Vec<Kernel>,
     pub jpeg: Option<jpeg::Decoder>,
 }
 
@@ -109,87 +116,22 @@ impl Kernels {
         device: &Device,
         dtypes: &[DType],
         decodes: bool,
+        users: &[UserKernel],
         progress: &mut dyn FnMut(&WarmProgress),
     ) -> Result<Self> {
-        warm(device, &needed(device, dtypes, decodes), progress)?;
+        let recipes = users.iter().map(UserKernel::recipe).collect::<Result<Vec<_>>>()?;
+        warm(device, &[&recipes[..], &needed(device, dtypes, decodes)].concat(), progress)?;
         Ok(Self {
-            resample: Kernel::new(device, &Recipe::resample(), "resample")?,
+            steps: steps::KERNELS
+                .iter()
+                .map(|name| Kernel::new(device, &steps::recipe(), name))
+                .collect::<Result<_>>()?,
+            users: users
+                .iter()
+                .zip(&recipes)
+                .map(|(user, recipe)| user.compile(device, recipe))
+                .collect::<Result<_>>()?,
             jpeg: if decodes { jpeg::Decoder::new(device)? } else { None },
         })
-    }
-}
-
-#[derive(Default)]
-pub struct Registry(Mutex<HashMap<Recipe, Arc<Program>>>);
-
-impl Registry {
-    /// The program, and whether it was there without compiling.
-    fn get(&self, device: &Device, recipe: &Recipe) -> Result<(Arc<Program>, bool)> {
-        let mut programs = self.0.lock();
-        if let Some(program) = programs.get(recipe) {
-            return Ok((program.clone(), true));
-        }
-        let _span = tracing::debug_span!("compile", program = recipe.name).entered();
-        let entry = cache::Entry::new(recipe.source, &recipe.options, device.info());
-        let loaded = entry.as_ref().and_then(cache::Entry::load).and_then(|binary| {
-            // SAFETY: the device is the context's own, and the binary came from this driver.
-            let created = unsafe {
-                create_program_with_binary(device.raw_context(), &[device.raw_device()], &[&binary])
-            };
-            build(device, recipe, created).ok()
-        });
-        let cached = loaded.is_some();
-        let compile =
-            || build(device, recipe, create_program_with_source(device.raw_context(), &[recipe.source]));
-        let program = Arc::new(loaded.map_or_else(compile, Ok)?);
-        if let Some(entry) = entry.filter(|_| !cached)
-            && let Some(binary) = binary(&program)
-            && let Err(cause) = entry.store(&binary)
-        {
-            tracing::warn!("cannot write the program cache in {cause}; FEEDMILL_CACHE_DIR moves it");
-        }
-        programs.insert(recipe.clone(), program.clone());
-        Ok((program, cached))
-    }
-}
-
-fn build(device: &Device, recipe: &Recipe, created: Result<cl_program, i32>) -> Result<Program> {
-    // SAFETY: the program is new, so its reference is ours.
-    let program = unsafe { Program::new(created.explain("create a program")?) };
-    let options = CString::new(recipe.options.as_str()).unwrap_or_default();
-    if let Err(cause) =
-        build_program(program.raw(), &[device.raw_device()], &options, None, null_mut()).explain("build")
-    {
-        let log = get_program_build_info(program.raw(), device.raw_device(), CL_PROGRAM_BUILD_LOG);
-        let (name, log) = (&device.info().name, log.map(String::from).unwrap_or_default());
-        return Err(error!(
-            Device,
-            "the program `{}` does not compile for {name}: {cause}\n{log}", recipe.name
-        ));
-    }
-    Ok(program)
-}
-
-/// A context may have several devices, of which only one was built for.
-fn binary(program: &Program) -> Option<Vec<u8>> {
-    let binaries = get_program_info(program.raw(), CL_PROGRAM_BINARIES).ok()?.to_vec_vec_uchar();
-    binaries.into_iter().find(|binary| !binary.is_empty())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::DeviceChoice;
-
-    #[test]
-    fn a_failed_build_shows_its_whole_log() {
-        let device = Device::open(DeviceChoice::OpenCl(0)).unwrap().unwrap();
-        let source = "kernel void a() { first_mistake = 1; }\nkernel void b() { last_mistake = 2; }";
-        let error =
-            device.0.programs.get(&device, &Recipe::new("broken", source, "")).err().unwrap().to_string();
-        assert!(
-            ["`broken`", "first_mistake", "last_mistake"].iter().all(|part| error.contains(part)),
-            "{error}"
-        );
     }
 }

@@ -1,35 +1,27 @@
-//! A slice of a batch on the device: where each sample lies in one work buffer, and the launches
-//! that run all their plans.
+//! A slice of a batch on the device: where each sample lies in one work buffer.
 //!
-//! The buffer begins with an [`Entry`] for each sample. Then comes each sample's part of the upload,
-//! and after that what only the device touches.
+//! The buffer begins with an [`Entry`] for each image that the device decodes, and with the offset of each
+//! step, in the order of their launches. Then comes each sample's part of the upload. After that the device
+//! has what only it touches, and the pinned buffer has what users' operators on the host take and give.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
+use smallvec::SmallVec;
 
-use super::job::uint;
-use super::{DeviceBuffer, Job, Kernels, PinnedBuffer, jpeg, steps};
+use super::steps::{self, Describer};
+use super::{PinnedBuffer, jpeg};
 use crate::geometry::Pixel;
-use crate::plan::Plan;
-use crate::runtime::budget::Lease;
+use crate::plan::{Action, Plan, Slot, Step};
 use crate::runtime::host::Carver;
 
 /// Offsets within a work buffer have 32 bits.
 pub const MAX_BYTES: u64 = 1 << 31;
 
-/// The second axis of a launch is not portable beyond this.
-const MAX_SAMPLES: usize = 65_535;
-
-const GROUP: usize = 128;
-
-/// Mirrors `Entry` in `kernels/slice.cl`. The kernels pass over one with no steps and no JPEG.
+/// Mirrors `Entry` in `kernels/slice.cl`.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Entry {
-    steps: u32,
-    step_count: u32,
     jpeg: u32,
     first_group: [u32; 3],
     unsynchronised: u32,
@@ -37,7 +29,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// After the job: why the device gave the sample up, if it did.
+    /// After the job: why the device gave the image up, if it did.
     pub fn refusal(&self) -> Option<&'static str> {
         [(self.unsynchronised, "did not converge"), (self.damaged, "damaged")]
             .into_iter()
@@ -49,105 +41,173 @@ impl Entry {
 /// How a sample's pixels reach the device. The bytes are the same on all.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
-    /// The device decodes the file and runs the steps.
+    /// The device decodes the files and runs the steps.
     Coded,
-    /// The CPU decodes the region, and the device runs the steps.
+    /// The CPU decodes the regions, and the device runs the steps.
     Region,
-    /// The region is too large for a slice, so the CPU runs the steps too.
+    /// The regions are too large for a slice, so the CPU runs the steps too.
     Finished,
 }
 
-/// What one sample takes of a slice.
-#[derive(Clone, Copy)]
+/// The bytes that one sample takes of a slice.
+#[derive(Clone)]
 pub struct Extent {
     pub route: Route,
     upload: usize,
     private: usize,
-    groups: [usize; 3],
+    exchange: usize,
+    steps: usize,
+    /// For each image that the device decodes.
+    groups: SmallVec<[[usize; 3]; 1]>,
+}
+
+/// The values that a step on the host takes and then those that it gives, each with its place in the step's
+/// part of the pinned buffer.
+pub fn exchanged<'a>(plan: &'a Plan, step: &'a Step) -> impl Iterator<Item = (Slot, Range<usize>)> + 'a {
+    let slots = step
+        .inputs
+        .iter()
+        .copied()
+        .chain(step.outputs.clone())
+        .filter(|_| matches!(step.action, Action::Host(_)));
+    slots.scan(0, |start, slot| {
+        let len = Carver::bytes::<Pixel>(plan.values[slot].shape.size().area());
+        *start += len;
+        Some((slot, *start - len..*start))
+    })
+}
+
+fn exchange_bytes(plan: &Plan, steps: &[Step]) -> usize {
+    steps.iter().flat_map(|step| exchanged(plan, step)).map(|(_, place)| place.len()).sum()
 }
 
 impl Extent {
-    pub fn coded(plan: &Plan, image: &jpeg::Image) -> Self {
-        let (upload, private) = (
-            image.upload_bytes() + steps::upload_bytes(plan),
-            image.private_bytes() + steps::private_bytes(plan),
-        );
-        Self { route: Route::Coded, upload, private, groups: image.groups() }
+    fn of_steps(plan: &Plan, route: Route) -> Self {
+        let (upload, private) =
+            (steps::upload_bytes(plan), plan.alignment + Carver::bytes::<Pixel>(plan.arena));
+        Self {
+            route,
+            upload,
+            private,
+            exchange: exchange_bytes(plan, &plan.steps),
+            steps: plan.steps.len(),
+            groups: SmallVec::new(),
+        }
+    }
+
+    pub fn coded<'a, E>(
+        plan: &Plan,
+        mut images: impl Iterator<Item = Result<jpeg::Image<'a>, E>>,
+    ) -> Result<Self, E> {
+        images.try_fold(Self::of_steps(plan, Route::Coded), |mut extent, image| {
+            let image = image?;
+            extent.upload += image.upload_bytes();
+            extent.private += image.private_bytes();
+            extent.groups.push(image.groups());
+            Ok(extent)
+        })
     }
 
     pub fn region(plan: &Plan) -> Self {
-        let upload = Carver::bytes::<Pixel>(plan.region.size().area()) + steps::upload_bytes(plan);
-        Self { route: Route::Region, upload, private: steps::private_bytes(plan), groups: [0; 3] }
+        let mut extent = Self::of_steps(plan, Route::Region);
+        extent.upload +=
+            plan.regions().map(|(_, region)| Carver::bytes::<Pixel>(region.size().area())).sum::<usize>();
+        extent
     }
 
     pub fn finished(plan: &Plan) -> Self {
-        let upload = plan.views.iter().map(|view| Carver::bytes::<Pixel>(view.size().area())).sum();
-        Self { route: Route::Finished, upload, private: 0, groups: [0; 3] }
+        let upload = plan.views.iter().map(|view| Carver::bytes::<Pixel>(view.shape.size().area())).sum();
+        Self { route: Route::Finished, upload, private: 0, exchange: 0, steps: 0, groups: SmallVec::new() }
     }
 
     /// The size of a slice that holds only this sample.
     pub fn alone(&self) -> u64 {
-        (Carver::bytes::<Entry>(1) + self.upload + self.private) as u64
+        (head_bytes(self.groups.len(), self.steps) + self.upload + self.private + self.exchange) as u64
     }
 }
 
-/// One sample's place. Both offsets count from the start of their section.
+fn head_bytes(entries: usize, steps: usize) -> usize {
+    Carver::bytes::<Entry>(entries) + Carver::bytes::<u32>(steps)
+}
+
+/// One sample's place. The offsets count from the start of their section.
 pub struct Item {
     pub route: Route,
+    pub entries: Range<usize>,
     upload: Range<usize>,
     private: usize,
-    first_group: [usize; 3],
+    exchange: usize,
 }
 
 #[derive(Default)]
 pub struct Slice {
     pub items: Vec<Item>,
+    /// For each entry.
+    first_groups: Vec<[u32; 3]>,
+    pub(super) groups: [usize; 3],
+    steps: usize,
     upload: usize,
     private: usize,
-    groups: [usize; 3],
-    /// For each number of step, the most pixels that one makes.
-    largest: Vec<usize>,
+    exchange: usize,
 }
 
 impl Slice {
     /// Adds a sample, unless the slice would outgrow `limit`. The first is always taken.
-    pub fn push(&mut self, plan: &Plan, extent: Extent, limit: u64) -> bool {
-        let full = self.bytes() + extent.alone() > limit || self.items.len() == MAX_SAMPLES;
-        if full && !self.items.is_empty() {
+    pub fn push(&mut self, extent: &Extent, limit: u64) -> bool {
+        if self.bytes() + self.exchange as u64 + extent.alone() > limit && !self.items.is_empty() {
             return false;
         }
-        let Extent { route, upload, private, groups } = extent;
         self.items.push(Item {
-            route,
-            upload: self.upload..self.upload + upload,
+            route: extent.route,
+            entries: self.first_groups.len()..self.first_groups.len() + extent.groups.len(),
+            upload: self.upload..self.upload + extent.upload,
             private: self.private,
-            first_group: self.groups,
+            exchange: self.exchange,
         });
-        self.upload += upload;
-        self.private += private;
-        self.groups.iter_mut().zip(groups).for_each(|(total, groups)| *total += groups);
-        if route != Route::Finished {
-            self.largest.resize(self.largest.len().max(steps::count(plan)), 0);
-            steps::numbered(plan)
-                .for_each(|(at, step)| self.largest[at] = step.size().area().max(self.largest[at]));
+        for groups in &extent.groups {
+            self.first_groups.push(self.groups.map(|groups| groups as u32));
+            self.groups.iter_mut().zip(groups).for_each(|(total, groups)| *total += groups);
         }
+        self.steps += extent.steps;
+        self.upload += extent.upload;
+        self.private += extent.private;
+        self.exchange += extent.exchange;
         true
     }
 
     /// Where the entries are, in the work buffer and in the pinned one.
     pub fn entries(&self) -> Range<usize> {
-        0..self.items.len() * size_of::<Entry>()
+        0..self.first_groups.len() * size_of::<Entry>()
     }
 
-    /// Where an item's upload is, in both.
+    /// Where the steps' offsets are, in both.
+    pub(super) fn list(&self) -> Range<usize> {
+        Carver::bytes::<Entry>(self.first_groups.len())..head_bytes(self.first_groups.len(), self.steps)
+    }
+
+    /// Where an item's upload is, in both. It begins with the item's steps.
     pub fn upload_of(&self, item: usize) -> Range<usize> {
-        let (start, upload) = (Carver::bytes::<Entry>(self.items.len()), &self.items[item].upload);
+        let (start, upload) = (self.list().end, &self.items[item].upload);
         start + upload.start..start + upload.end
     }
 
+    pub(super) fn upload_bytes(&self) -> usize {
+        self.list().end + self.upload
+    }
+
+    /// Where an item's arena begins in the work buffer.
+    pub(super) fn arena_of(&self, item: usize, plan: &Plan) -> usize {
+        (self.upload_bytes() + self.items[item].private).next_multiple_of(plan.alignment)
+    }
+
+    /// Where the values of an item's step on the host begin in the pinned buffer.
+    pub(super) fn exchange_of(&self, item: usize, plan: &Plan, step: usize) -> usize {
+        self.upload_bytes() + self.items[item].exchange + exchange_bytes(plan, &plan.steps[..step])
+    }
+
     /// The size of the pinned buffer.
-    pub fn upload_bytes(&self) -> usize {
-        Carver::bytes::<Entry>(self.items.len()) + self.upload
+    pub fn pinned_bytes(&self) -> u64 {
+        (self.upload_bytes() + self.exchange) as u64
     }
 
     /// The size of the work buffer.
@@ -155,44 +215,26 @@ impl Slice {
         (self.upload_bytes() + self.private) as u64
     }
 
-    /// Begins an item's part of the pinned buffer. Until it is finished, the kernels pass it over.
+    /// Begins an item's part of the pinned buffer.
     ///
     /// # Safety
     /// Nothing else uses this item's part of `pinned` while the result lives.
-    pub unsafe fn writer<'a>(&self, item: usize, pinned: &'a PinnedBuffer) -> Writer<'a> {
-        let (upload, Item { private, first_group, .. }) = (self.upload_of(item), &self.items[item]);
-        let (next, place) = (upload.start, item * size_of::<Entry>());
+    pub unsafe fn writer<'a>(&self, item: usize, plan: &'a Plan, pinned: &'a PinnedBuffer) -> Writer<'a> {
+        let (upload, Item { route, entries: own, .. }) = (self.upload_of(item), &self.items[item]);
+        let (next, place) = (upload.start, own.start * size_of::<Entry>()..own.end * size_of::<Entry>());
         // SAFETY: passed on to the caller.
-        let (entry, memory) =
-            unsafe { (&mut pinned.get_mut(place..place + size_of::<Entry>())[0], pinned.get_mut(upload)) };
-        *entry = Entry { first_group: first_group.map(|groups| groups as u32), ..Entry::default() };
-        Writer { entry, memory: Carver(memory), next, private: self.upload_bytes() + private }
-    }
-
-    /// Adds the upload and the launches. Where the device decodes, the entries come back afterwards.
-    ///
-    /// # Safety
-    /// Nothing else uses `pinned` until the job is dropped.
-    pub unsafe fn enqueue(
-        &self,
-        job: &mut Job,
-        kernels: &Kernels,
-        pinned: &Arc<Lease<PinnedBuffer>>,
-        work: &Arc<Lease<DeviceBuffer>>,
-        pictures: &Arc<Lease<DeviceBuffer>>,
-    ) {
-        // SAFETY: passed on to the caller.
-        unsafe { job.upload(pinned, 0..self.upload_bytes(), work, 0) };
-        let decoder = kernels.jpeg.as_ref().filter(|_| self.groups[0] > 0);
-        decoder.inspect(|decoder| decoder.enqueue(job, work, self.items.len(), self.groups));
-        for (number, &largest) in self.largest.iter().enumerate() {
-            let args = vec![job.buffer(work), job.buffer(pictures), uint(number)];
-            job.launch(&kernels.resample, args, [largest, self.items.len()], GROUP);
+        let (entries, memory) = unsafe { (pinned.get_mut::<Entry>(place), pinned.get_mut(upload)) };
+        for (entry, &first_group) in entries.iter_mut().zip(&self.first_groups[own.clone()]) {
+            *entry = Entry { first_group, ..Entry::default() };
         }
-        if decoder.is_some() {
-            // SAFETY: passed on to the caller.
-            unsafe { job.download(pinned, self.entries(), work, 0) };
+        let arena = self.arena_of(item, plan);
+        let private = arena + Carver::bytes::<Pixel>(plan.arena);
+        let mut writer =
+            Writer { plan, entries, steps: &mut [], memory: Carver(memory), next, arena, private };
+        if *route != Route::Finished {
+            writer.steps = writer.upload(plan.steps.len()).1;
         }
+        writer
     }
 }
 
@@ -206,9 +248,12 @@ pub struct Source {
 
 /// Hands out one sample's parts of the work buffer, each with its offset there.
 pub struct Writer<'a> {
-    entry: &'a mut Entry,
+    plan: &'a Plan,
+    entries: &'a mut [Entry],
+    steps: &'a mut [steps::Step],
     memory: Carver<'a>,
     next: usize,
+    arena: usize,
     private: usize,
 }
 
@@ -219,22 +264,33 @@ impl<'a> Writer<'a> {
         (offset, self.memory.take(count))
     }
 
+    pub(super) fn put<T: Pod>(&mut self, values: &[T]) -> u32 {
+        let (offset, into) = self.upload(values.len());
+        into.copy_from_slice(values);
+        offset
+    }
+
     pub(super) fn private(&mut self, bytes: usize) -> u32 {
         self.private += bytes;
         (self.private - bytes) as u32
     }
 
-    /// Adds the plan's steps, which read `region`. `jpeg` is the offset of its description, if the
-    /// device is to decode it.
+    /// Has the device decode the sample's next image, whose description is at `offset`.
+    pub(super) fn decode(&mut self, offset: u32) {
+        self.entries.split_off_first_mut().expect("each image has an entry").jpeg = offset;
+    }
+
+    /// Adds the plan's steps, which read `sources`. `first_pixel` says where a picture begins among the
+    /// batch's, by view and row.
     pub fn finish(
         mut self,
-        plan: &Plan,
-        jpeg: Option<u32>,
-        region: Source,
-        targets: impl Iterator<Item = usize>,
+        row: usize,
+        sources: &[(Slot, Source)],
+        first_pixel: &dyn Fn(usize, usize) -> usize,
     ) {
-        let steps = steps::write(plan, region, targets, &mut self);
-        *self.entry =
-            Entry { steps, step_count: steps::count(plan) as u32, jpeg: jpeg.unwrap_or(0), ..*self.entry };
+        let describer = Describer { plan: self.plan, row, arena: self.arena, sources, first_pixel };
+        for (into, step) in std::mem::take(&mut self.steps).iter_mut().zip(&self.plan.steps) {
+            *into = describer.describe(step, &mut self);
+        }
     }
 }

@@ -1,63 +1,141 @@
-//! The checked operators of a pipeline, and the planning of one sample through them.
+//! The checked operators of a pipeline, and how they are wired.
 
-use super::{Args, Operator, Setting};
-use crate::error::Result;
-use crate::geometry::{Orientation, Size};
-use crate::plan::{Chain, Plan};
-use crate::random::Key;
+use std::ops::Range;
 
-/// One use of an operator.
-pub struct Node {
-    pub operator: &'static Operator,
-    /// One for each of the operator's parameters.
-    pub settings: Vec<Setting>,
-    /// Tells its draws from every other node's.
-    pub identity: String,
-    /// The node and its parameters, as `feedmill check` prints them.
-    pub description: String,
+use super::Call;
+use crate::format::DType;
+use crate::geometry::Size;
+use crate::plan::Shape;
+
+/// What is known of a result before the run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Form {
+    /// `None` is an image, whose axes are its height and width.
+    pub dtype: Option<DType>,
+    /// `None` where the length depends on the sample.
+    pub axes: Vec<Option<usize>>,
 }
 
-impl Node {
-    fn args(&self, sample: Key) -> Args<'_> {
-        Args { node: self, key: sample.with_name(&self.identity) }
+impl Form {
+    pub fn image(size: Option<Size>) -> Self {
+        Self { dtype: None, axes: vec![size.map(|size| size.height), size.map(|size| size.width)] }
     }
 
-    fn size(&self, input: Option<Size>) -> Option<Size> {
-        let args = self.args(Key::new(0));
-        let applied = (self.operator.size)(&args, input);
-        match args.are_constant(&["p"]).then(|| args.number("p")) {
-            Some(0.0) => input,
-            Some(1.0) => applied,
-            _ => applied.filter(|_| applied == input),
+    /// Its shape in a batch that has no sample.
+    pub fn empty(&self) -> Shape {
+        let axes = self.axes.iter().map(|_| Some(0)).collect();
+        Self { axes, ..*self }.shape().expect("every length is given")
+    }
+
+    /// The shape, where it is the same for every sample.
+    pub fn shape(&self) -> Option<Shape> {
+        let axes: Vec<_> = self.axes.iter().copied().collect::<Option<_>>()?;
+        Some(self.dtype.map_or_else(
+            || Shape::Image(Size::new(axes[0], axes[1])),
+            |dtype| Shape::Tensor(dtype, axes[..].into()),
+        ))
+    }
+}
+
+impl From<&Shape> for Form {
+    fn from(shape: &Shape) -> Self {
+        match shape {
+            Shape::Image(size) => Self::image(Some(*size)),
+            Shape::Tensor(dtype, axes) => {
+                Self { dtype: Some(*dtype), axes: axes.iter().copied().map(Some).collect() }
+            }
         }
     }
 }
 
+/// One of the source's images or tensors, or a result of a node.
+pub struct Wire {
+    pub form: Form,
+    /// The points before it at which rows are mixed.
+    pub phase: usize,
+    /// The nodes and views that take it.
+    pub readers: usize,
+    /// The most images whose objects it shows.
+    pub origins: usize,
+    /// The way to it, as `feedmill check` prints it.
+    pub description: String,
+}
+
+pub struct Node {
+    pub call: Call,
+    pub inputs: Vec<usize>,
+    pub results: Range<usize>,
+    pub phase: usize,
+}
+
+#[derive(Default)]
 pub struct Graph {
+    /// Each comes after those whose results it takes.
     pub nodes: Vec<Node>,
-    /// For each picture that an output uses, the nodes from the source's image to it.
-    pub views: Vec<Vec<usize>>,
+    /// The source's images come first, and then its tensors.
+    pub wires: Vec<Wire>,
+    /// The wires that are kept in the batch's pictures: for an output, or for a later phase.
+    pub views: Vec<usize>,
 }
 
 impl Graph {
-    /// The size of a view, where it is the same for every sample.
-    pub fn view_size(&self, view: usize) -> Option<Size> {
-        self.views[view].iter().fold(None, |size, &node| self.nodes[node].size(size))
+    pub fn add_source(&mut self, name: &str, form: Form) {
+        self.wires.push(Wire { form, phase: 0, readers: 0, origins: 1, description: name.into() });
     }
 
-    /// Settles everything about one sample, from its header and the key of its draws.
-    pub fn plan(&self, stored: Size, orientation: Orientation, sample: Key) -> Result<Plan> {
-        let views = self.views.iter().map(|path| {
-            let mut chain = Chain::new(stored, orientation);
-            for node in path.iter().map(|&node| &self.nodes[node]) {
-                let args = node.args(sample);
-                if args.generator("applied").unit() < args.number("p") {
-                    let lowered = (node.operator.lower)(&args, &mut chain);
-                    lowered.map_err(|cause| cause.context(format_args!("`{}`", node.operator.name)))?;
-                }
+    /// Adds a node whose results have these `forms`, and gives their wires.
+    pub fn add(
+        &mut self,
+        call: Call,
+        inputs: Vec<usize>,
+        forms: Vec<Form>,
+        description: &str,
+    ) -> Range<usize> {
+        let given = || inputs.iter().map(|&input| &self.wires[input]);
+        let phase = given().map(|wire| wire.phase).max().unwrap_or(0) + usize::from(call.rows() > 1);
+        let origins =
+            given().map(|wire| wire.origins).fold(0, usize::saturating_add).saturating_mul(call.rows());
+        let ways: Vec<_> =
+            given().map(|wire| wire.description.chars().take(1000).collect::<String>()).collect();
+        let way = if let [way] = &ways[..] { way.clone() } else { format!("({})", ways.join("; ")) };
+        for &input in &inputs {
+            self.wires[input].readers += 1;
+            if self.wires[input].phase < phase {
+                self.view_of(input);
             }
-            Ok(chain.finish())
-        });
-        Ok(Plan::new(views.collect::<Result<_>>()?))
+        }
+        let first = self.wires.len();
+        let wire =
+            |form| Wire { form, phase, readers: 0, origins, description: format!("{way} -> {description}") };
+        self.wires.extend(forms.into_iter().map(wire));
+        self.nodes.push(Node { call, inputs, results: first..self.wires.len(), phase });
+        first..self.wires.len()
+    }
+
+    /// The form of what a built-in operator makes of a wire.
+    pub fn form_after(&self, call: &Call, input: usize) -> Form {
+        Form::image(call.size(self.wires[input].form.shape().map(|shape| shape.size())))
+    }
+
+    /// Keeps a wire in the batch's pictures.
+    pub fn view_of(&mut self, wire: usize) -> usize {
+        self.views.iter().position(|&view| view == wire).unwrap_or_else(|| {
+            self.wires[wire].readers += 1;
+            self.views.push(wire);
+            self.views.len() - 1
+        })
+    }
+
+    pub fn view(&self, view: usize) -> &Wire {
+        &self.wires[self.views[view]]
+    }
+
+    pub fn phases(&self) -> usize {
+        1 + self.wires.iter().map(|wire| wire.phase).max().unwrap_or(0)
+    }
+
+    /// Every use of an operator, also within others.
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.nodes.iter().flat_map(|node| node.call.all())
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Kind, Parameter, Presence, REGISTRY};
+use super::{GROUPS, Kind, Operator, Parameter, Presence};
 
 /// What an operator does and takes.
 #[derive(Clone, Debug, Serialize)]
@@ -12,6 +12,10 @@ pub struct OperatorInfo {
     pub name: &'static str,
     /// What it does.
     pub summary: &'static str,
+    /// Its heading in the reference, such as `"Colour"`.
+    pub group: &'static str,
+    /// Parameters that show it well on a picture of about 200 pixels, as the inside of a TOML inline table.
+    pub example: &'static str,
     /// Its parameters.
     pub parameters: Vec<ParameterInfo>,
 }
@@ -34,12 +38,17 @@ pub struct ParameterInfo {
 
 /// Every operator.
 pub fn operators() -> Vec<OperatorInfo> {
-    let describe = |operator: &&super::Operator| OperatorInfo {
+    let describe = |group, operator: &Operator| OperatorInfo {
+        group,
+        example: operator.example,
         name: operator.name,
         summary: operator.summary,
         parameters: operator.parameters.iter().map(describe_parameter).collect(),
     };
-    REGISTRY.iter().map(describe).collect()
+    GROUPS
+        .iter()
+        .flat_map(|&(group, operators)| operators.iter().map(move |operator| describe(group, operator)))
+        .collect()
 }
 
 fn describe_parameter(parameter: &Parameter) -> ParameterInfo {
@@ -59,12 +68,17 @@ impl std::fmt::Display for Kind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Numbers { domain, counts: [1] } => write!(f, "{domain}"),
+            Self::Numbers { domain, counts: [] } => write!(f, "a list of values, each {domain}"),
             Self::Numbers { domain, counts } => {
                 let counts: Vec<_> = counts.iter().map(usize::to_string).collect();
                 write!(f, "{} values, each {domain}", counts.join(" or "))
             }
             Self::Range(domain) => write!(f, "`[low, high]`, each {domain}"),
             Self::Choice(names) => write!(f, "`{}`", names.join("`, `")),
+            Self::Odd(1) => f.write_str("an odd number from 1 to 255"),
+            Self::Odd(_) => f.write_str("1 or 2 values, each an odd number from 1 to 255"),
+            Self::ColourOr(word) => write!(f, "{}; or `{word}`", Self::COLOUR),
+            Self::Special(words) => f.write_str(words),
             Self::Flag => f.write_str("`true` or `false`"),
         }
     }

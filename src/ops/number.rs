@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::random::Key;
+use crate::random::Keys;
 
 /// The values that a parameter may have. Both ends are included.
 #[derive(Clone, Copy, Debug)]
@@ -39,11 +39,14 @@ pub enum Number {
     Normal(f64, f64),
     /// Each value with its weight. The weights' sum is positive.
     Choice(Vec<(f64, f64)>),
+    /// A draw that all samples of a batch share.
+    PerBatch(Box<Number>),
 }
 
 impl Number {
-    pub(super) fn draw(&self, domain: Domain, key: Key) -> f64 {
-        let mut generator = key.generator();
+    /// `index` is its place in the parameter's list.
+    pub(super) fn draw(&self, domain: Domain, keys: Keys, index: u64) -> f64 {
+        let mut generator = keys.sample.with(index).generator();
         match *self {
             Self::Constant(value) => value,
             Self::Uniform(low, high) if domain.integer => generator.integer(low as i64, high as i64) as f64,
@@ -52,18 +55,8 @@ impl Number {
                 let value = generator.normal(mean, deviation).clamp(domain.min, domain.max);
                 if domain.integer { value.round() } else { value }
             }
-            Self::Choice(ref options) => {
-                let mut left = generator.unit() * options.iter().map(|option| option.1).sum::<f64>();
-                let mut chosen = options[0].0;
-                for &(value, weight) in options.iter().filter(|option| option.1 > 0.0) {
-                    chosen = value;
-                    left -= weight;
-                    if left < 0.0 {
-                        break;
-                    }
-                }
-                chosen
-            }
+            Self::Choice(ref options) => options[generator.weighted(options.iter().map(|option| option.1))].0,
+            Self::PerBatch(ref number) => number.draw(domain, Keys { sample: keys.batch, ..keys }, index),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The part of a pipeline that other tasks can hold.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::task::Context;
 
 use actix::Recipient;
@@ -13,9 +13,10 @@ use super::statistics::{Meter, Statistics};
 use crate::batch::Batch;
 use crate::error::{Result, error};
 use crate::runtime::stage::Control;
-use crate::stages::{Balance, Consumer, Engine};
+use crate::spec::Param;
+use crate::stages::{Balance, Consumer, Engine, Position, When};
 
-/// Watches and stops a pipeline from any task or thread. It does not keep the pipeline running.
+/// Watches, changes and stops a pipeline from any task or thread. It does not keep the pipeline running.
 #[derive(Clone)]
 pub struct Handle(Arc<Inner>);
 
@@ -26,11 +27,12 @@ struct Inner {
     consumer: Arc<Consumer>,
     balance: Arc<Balance>,
     meter: Meter,
+    engine: Weak<Engine>,
 }
 
 impl Handle {
     pub(super) fn new(
-        engine: &Engine,
+        engine: &Arc<Engine>,
         consumer: Arc<Consumer>,
         mailboxes: Vec<Recipient<Control>>,
         ended: oneshot::Receiver<Result<()>>,
@@ -42,6 +44,7 @@ impl Handle {
             consumer,
             balance: engine.balance.clone(),
             meter: Meter::new(engine),
+            engine: Arc::downgrade(engine),
         }))
     }
 
@@ -53,6 +56,26 @@ impl Handle {
     /// Starts the statistics afresh, for example after a warm-up.
     pub fn clear_statistics(&self) {
         self.0.meter.clear();
+    }
+
+    /// Changes an operator's parameter, and gives the first batch that has the new value. `key` is
+    /// `"ops.0.size"`, or `"ops.crop.size"` for the operator with that id.
+    ///
+    /// Prefetched batches from there on are made again. A refused change leaves everything as it was.
+    pub fn set(&self, key: &str, value: impl Into<Param>, when: When) -> Result<Position> {
+        self.set_all([(key, value.into())], when)
+    }
+
+    /// As [`Handle::set`], for several changes that hold from the same batch, all or none.
+    pub fn set_all(
+        &self,
+        changes: impl IntoIterator<Item = (impl Into<String>, Param)>,
+        when: When,
+    ) -> Result<Position> {
+        let engine = self.0.engine.upgrade().filter(|_| !self.is_stopped());
+        let engine = engine
+            .ok_or_else(|| error!(Usage, "the pipeline has been stopped").with_help("start a new one"))?;
+        engine.change(changes.into_iter().map(|(key, value)| (key.into(), value)).collect(), when)
     }
 
     /// Ends the stream at once, without waiting. Prefetched batches are discarded.

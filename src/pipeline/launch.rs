@@ -61,6 +61,7 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
             handle,
             summary,
             schedule,
+            timeline: engine.timeline.clone(),
             device,
             generation: 0,
             first_epoch: 0,

@@ -4,6 +4,7 @@ mod handle;
 mod launch;
 mod statistics;
 mod summary;
+mod tensors;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -12,7 +13,8 @@ use std::task::{Context, Poll};
 use futures::stream::{FusedStream, Stream};
 pub use handle::Handle;
 pub use statistics::{Decoded, DeviceStatistics, MemoryStatistics, StageStatistics, Statistics, Times};
-pub use summary::{Summary, TensorInfo};
+pub use summary::Summary;
+pub use tensors::TensorInfo;
 
 use crate::batch::Batch;
 use crate::error::{Result, error};
@@ -21,7 +23,7 @@ use crate::runtime::queue::Receiver;
 use crate::runtime::stage::{Control, Parcel};
 use crate::source::Schedule;
 use crate::spec::{Config, Spec};
-use crate::stages::Delivery;
+use crate::stages::{Delivery, Position, Timeline};
 
 /// A running pipeline: a [`Stream`] of batches that works on any executor.
 ///
@@ -31,6 +33,7 @@ pub struct Pipeline {
     handle: Handle,
     summary: Summary,
     schedule: Schedule,
+    timeline: Arc<Timeline>,
     /// Only the pipeline's own thread keeps the device open, since releasing it can take a while.
     device: Option<Arc<dyn Fn() -> Option<Device> + Send + Sync>>,
     generation: u64,
@@ -103,10 +106,21 @@ impl Pipeline {
             )
             .with_help("raise `epochs`, or set it to \"forever\""));
         }
-        while self.batches.try_recv().is_some() {}
-        (self.generation, self.first_epoch, self.taken, self.ended) = (self.generation + 1, epoch, 0, false);
-        self.handle.send(Control::Reset { generation: self.generation, epoch });
+        self.timeline.reset(epoch);
+        (self.first_epoch, self.taken, self.ended) = (epoch, 0, false);
+        self.restart();
         Ok(())
+    }
+
+    /// Discards what is prefetched, and has it made again from the next batch on.
+    fn restart(&mut self) {
+        while self.batches.try_recv().is_some() {}
+        self.generation += 1;
+        self.handle.send(Control::Reset {
+            generation: self.generation,
+            epoch: self.first_epoch,
+            taken: self.taken,
+        });
     }
 
     /// The device that it runs on, while it runs. `None` on the CPU path.
@@ -145,6 +159,14 @@ impl Pipeline {
             let content = match parcel {
                 _ if self.handle.is_stopped() => Ok(None),
                 Some(parcel) if parcel.generation < self.generation => continue,
+                Some(_)
+                    if self
+                        .position()
+                        .is_some_and(|(epoch, index)| !self.timeline.take(Position { epoch, index })) =>
+                {
+                    self.restart();
+                    continue;
+                }
                 Some(parcel) => parcel.content.map(|delivery| delivery.map(|delivery| delivery.batch)),
                 None => Err(error!(Internal, "the pipeline's thread ended unexpectedly")),
             };

@@ -1,10 +1,13 @@
 //! What can be said of a pipeline before it runs.
 
+use bytesize::ByteSize;
+
+use super::tensors::{self, TensorInfo};
 use crate::error::Result;
-use crate::format::DType;
 use crate::gpu::{Device, DeviceInfo, WarmProgress};
+use crate::ops::{Call, Node, Role};
 use crate::runtime::budget::Budget;
-use crate::spec::{Config, Memory, Spec};
+use crate::spec::{Config, Spec};
 use crate::stages::Setup;
 
 /// What a pipeline reads, yields and needs.
@@ -23,6 +26,8 @@ pub struct Summary {
     pub epochs: Option<u64>,
     /// The tensors of each batch, in their order.
     pub tensors: Vec<TensorInfo>,
+    /// What users' Rust operators cost on a device, in words.
+    pub transfers: Vec<String>,
     /// `None` is the CPU path.
     pub device: Option<DeviceInfo>,
     /// The threads for pixel work.
@@ -37,64 +42,17 @@ pub struct Summary {
     pub device_memory_limit: u64,
 }
 
-/// One tensor of every batch.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct TensorInfo {
-    /// Its name.
-    pub name: String,
-    /// The type of its elements.
-    pub dtype: DType,
-    /// Its shape in a full batch. A side that depends on the samples is `None`.
-    pub shape: Vec<Option<usize>>,
-    /// Where it is left.
-    pub memory: Memory,
-    /// For an output, the operators that lead to each of its pictures, and then its format, in words.
-    pub steps: Vec<String>,
-}
-
 impl Summary {
     pub(super) fn new(setup: &Setup) -> Self {
         let Setup { config, dataset, schedule, shares, .. } = setup;
-        let rows = schedule.rows();
-        let small = |name: &str, dtype: DType, shape: Vec<usize>| TensorInfo {
-            name: name.into(),
-            dtype,
-            shape: shape.into_iter().map(Some).collect(),
-            memory: Memory::Host,
-            steps: Vec::new(),
-        };
-        let mut tensors = Vec::new();
-        for output in &config.outputs {
-            let size = config.graph.view_size(output.views[0]);
-            let image = output.format.axes(size.map(|size| size.height), size.map(|size| size.width));
-            let path = |&view: &usize| {
-                let nodes = config.graph.views[view].iter().map(|&node| &config.graph.nodes[node]);
-                nodes.fold("input".to_owned(), |path, node| format!("{path} -> {}", node.description))
-            };
-            tensors.push(TensorInfo {
-                name: output.name.clone(),
-                dtype: output.format.dtype,
-                shape: output.leading_axes(rows).into_iter().chain(image).collect(),
-                memory: if setup.device.is_some() { output.memory } else { Memory::Host },
-                steps: output.views.iter().map(path).chain([output.format.to_string()]).collect(),
-            });
-            let matrices = [output.leading_axes(rows), vec![3, 3]].concat();
-            tensors.extend(
-                output.transform.then(|| small(&format!("{}.transform", output.name), DType::F32, matrices)),
-            );
-        }
-        tensors.extend([small("label", DType::I64, vec![rows]), small("valid", DType::Bool, vec![rows])]);
-        tensors.extend(
-            dataset.columns().iter().map(|columns| small(&columns.name, DType::F32, columns.shape(rows))),
-        );
         Self {
             source: config.source.to_string(),
             samples: dataset.len() as u64,
             classes: dataset.classes(),
             batches_per_epoch: schedule.batches(),
             epochs: config.order.epochs,
-            tensors,
+            tensors: tensors::describe(setup),
+            transfers: transfers(setup),
             device: setup.device.clone(),
             threads: setup.threads,
             prefetch: setup.prefetch,
@@ -105,10 +63,34 @@ impl Summary {
     }
 }
 
+fn transfers(Setup { config: Config { graph, .. }, device, schedule, .. }: &Setup) -> Vec<String> {
+    let bytes = |wires: &mut dyn Iterator<Item = usize>| {
+        let each: Option<usize> = wires.map(|wire| Some(graph.wires[wire].form.shape()?.bytes())).sum();
+        each.map_or("a size that depends on the samples".into(), |each| {
+            ByteSize((each * schedule.rows()) as u64).to_string()
+        })
+    };
+    let nodes = graph.nodes.iter().filter(|_| device.is_some());
+    let calls = nodes.flat_map(|node| node.call.all().into_iter().map(move |call| (node, call)));
+    let describe = |(node, call): (&Node, &Call)| {
+        let (down, up) = (bytes(&mut node.inputs.iter().copied()), bytes(&mut node.results.clone()));
+        format!(
+            "`{}` runs on the host: each batch downloads {down} and uploads {up} for it, in a further job",
+            call.name()
+        )
+    };
+    calls.filter(|(_, call)| call.operator.role == Role::Rust).map(describe).collect()
+}
+
 impl Spec {
-    /// Makes every check that starting would, and reads no image. Blocks while the source is listed.
+    /// Makes every check that starting would, and reads no image. Blocks while the source is listed, and
+    /// while any kernels of your own are compiled.
     pub fn check(&self) -> Result<Summary> {
-        Ok(Summary::new(&Setup::new(Config::new(self)?)?))
+        let setup = Setup::new(Config::new(self)?)?;
+        if !setup.config.kernels.is_empty() {
+            Setup::warm(&setup.config, &mut |_| {})?;
+        }
+        Ok(Summary::new(&setup))
     }
 
     /// Compiles this pipeline's programs now, and into the cache on disk. Gives the device, or

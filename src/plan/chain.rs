@@ -1,125 +1,198 @@
-//! Lowers a run of geometric operations to as few steps as keep the pixels right.
+//! What operators do to a picture. It lowers that to as few steps as keep the pixels right, and moves
+//! the labels along.
 
-use smallvec::SmallVec;
-
-use super::{Axis, Interpolation, Resample, View};
+use super::labels::Motion;
+use super::tone::Levels;
+use super::trail::Move;
+use super::{
+    Action, Border, Compose, Convolve, Draft, Interpolation, Layer, Map, Matrix, Measure, Picture, Shape,
+    Tone, Trace, Warp, matrix,
+};
 use crate::error::{Result, error};
-use crate::geometry::{Orientation, Size};
-
-/// A 3 x 3 matrix, row by row, that acts on the column (x, y, 1).
-pub type Matrix = [[f64; 3]; 3];
+use crate::geometry::{Pixel, Region, Size};
 
 /// The longest side of any picture within a plan, which keeps all index arithmetic in range.
 const MAX_SIDE: usize = 1 << 24;
 
-/// A view under construction. Its methods speak of the upright picture so far.
-pub struct Chain {
-    done: SmallVec<[Resample; 1]>,
-    open: Resample,
-    /// Whether `open` has used its one resampling.
-    scaled: bool,
-    transform: Matrix,
+/// Its methods speak of the upright picture so far.
+pub struct Chain<'a> {
+    pub draft: &'a mut Draft,
+    pub picture: &'a mut Picture,
 }
 
-const IDENTITY: Matrix = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
-const X: usize = 0;
-const Y: usize = 1;
-
-fn copy_of(size: Size, transpose: bool) -> Resample {
-    Resample { x: Axis::identity(size.width), y: Axis::identity(size.height), transpose }
-}
-
-impl Chain {
-    /// Starts from an image of `stored` size, turned upright.
-    pub fn new(stored: Size, orientation: Orientation) -> Self {
-        let open = copy_of(stored, orientation.transpose);
-        let mut chain = Self { done: SmallVec::new(), open, scaled: false, transform: IDENTITY };
-        if orientation.flip_x {
-            chain.flip_horizontally();
-        }
-        if orientation.flip_y {
-            chain.flip_vertically();
-        }
-        Self { transform: IDENTITY, ..chain }
-    }
-
+impl Chain<'_> {
     pub fn size(&self) -> Size {
-        self.open.output_size()
+        self.picture.size()
     }
 
     /// Whatever lies outside the picture is black.
     pub fn crop(&mut self, top: i64, left: i64, size: Size) -> Result<()> {
         check(size)?;
-        for (axis, start, len) in [(X, left, size.width), (Y, top, size.height)] {
-            self.axis(axis).crop(start, len);
-            self.map(axis, 1.0, -start as f64);
-        }
+        let shown = Layer::at([-left, -top], self.size(), Region::whole(size)).covers;
+        let [x, y] = self.picture.resample(self.draft, false).upright();
+        x.crop(left, size.width);
+        y.crop(top, size.height);
+        self.picture.shape = Shape::Image(size);
+        self.picture.trace.scale([1.0; 2], [-left as f64, -top as f64], shown);
         Ok(())
+    }
+
+    /// A crop for which the picture goes on as `border` says, or else with `fill`.
+    pub fn frame(
+        &mut self,
+        top: i64,
+        left: i64,
+        size: Size,
+        border: Option<Border>,
+        fill: Pixel,
+    ) -> Result<()> {
+        let (corner, whole) = ([-left, -top], Region::whole(size));
+        let layer = Layer::at(corner, self.size(), whole);
+        match border {
+            _ if layer.covers == whole => self.crop(top, left, size),
+            None if fill == 0 => self.crop(top, left, size),
+            None => self.compose(size, fill, layer, Vec::new()),
+            Some(border) => {
+                let forward = matrix::scaling([1.0; 2], corner.map(|at| at as f64));
+                let warp = Warp { map: Map::Pad { corner, border }, filter: Interpolation::Nearest, fill };
+                self.warp(warp, Some(forward), size)
+            }
+        }
     }
 
     pub fn resize(&mut self, size: Size, filter: Interpolation) -> Result<()> {
         check(size)?;
-        if size == self.size() {
-            return Ok(());
-        }
-        // Two resamplings are never fused: the result would differ from doing one after the other.
-        if self.scaled {
-            self.done.push(self.open);
-            self.open = copy_of(self.size(), false);
-        }
-        self.scaled = true;
-        for (axis, len) in [(X, size.width), (Y, size.height)] {
-            let factor = len as f64 / self.axis(axis).len() as f64;
-            self.axis(axis).scale(len, filter);
-            self.map(axis, factor, 0.0);
+        let before = self.size();
+        if size != before {
+            let [x, y] = self.picture.resample(self.draft, true).upright();
+            x.scale(size.width, filter);
+            y.scale(size.height, filter);
+            self.picture.shape = Shape::Image(size);
+            self.picture.trace.stretch(before, size);
         }
         Ok(())
     }
 
-    pub fn flip_horizontally(&mut self) {
-        self.flip(X);
+    /// Axis 0 swaps left and right.
+    pub fn flip(&mut self, axis: usize) {
+        let (size, mut factor, mut offset) = (self.size(), [1.0; 2], [0.0; 2]);
+        self.picture.resample(self.draft, false).upright()[axis].flip();
+        (factor[axis], offset[axis]) = (-1.0, [size.width, size.height][axis] as f64);
+        self.picture.trace.scale(factor, offset, Region::whole(size));
     }
 
-    pub fn flip_vertically(&mut self) {
-        self.flip(Y);
+    /// `forward` is the inverse of the warp's map, where that has a matrix.
+    pub fn warp(&mut self, warp: Warp, forward: Option<Matrix>, size: Size) -> Result<()> {
+        check(size)?;
+        let (before, Trace { transform, labels, .. }) = (self.picture.size(), &mut self.picture.trace);
+        *transform = forward.map_or([[f64::NAN; 3]; 3], |forward| matrix::product(&forward, transform));
+        let motion = Motion {
+            point: &|point| {
+                forward.map_or_else(|| warp.map.forward(point, before), |map| matrix::apply(&map, point))
+            },
+            nudge: [0.0; 2],
+            bends_lines: forward.is_none(),
+            mirrors: forward.is_some_and(|forward| {
+                matrix::mirrors(&forward, [before.width as f64 / 2.0, before.height as f64 / 2.0])
+            }),
+            shown: Region::whole(size),
+        };
+        labels.iter_mut().for_each(|labels| labels.follow(&motion, Move::Warp(warp.map, before)));
+        self.picture.then(self.draft, Action::Warp(warp), size);
+        Ok(())
     }
 
-    /// Ends the chain, and trims each step to what the next one reads.
-    pub fn finish(mut self) -> View {
-        self.done.push(self.open);
-        let mut steps = self.done;
-        for later in (1..steps.len()).rev() {
-            let needed = steps[later].needs();
-            steps[later].rebase(needed);
-            let earlier = &mut steps[later - 1];
-            let (x, y) = if earlier.transpose { (needed.y, needed.x) } else { (needed.x, needed.y) };
-            earlier.x.crop(x.start as i64, x.len());
-            earlier.y.crop(y.start as i64, y.len());
+    pub fn tone(&mut self, tone: Tone) {
+        match (self.picture.tones.last_mut(), &tone) {
+            (Some(Tone::Table(first)), Tone::Table(second)) => {
+                for (first, second) in first.iter_mut().zip(&**second) {
+                    first.iter_mut().for_each(|level| *level = second[usize::from(*level)]);
+                }
+            }
+            _ => self.picture.tones.push(tone),
         }
-        View { steps, transform: self.transform }
     }
 
-    fn flip(&mut self, axis: usize) {
-        self.axis(axis).flip();
-        let len = self.axis(axis).len();
-        self.map(axis, -1.0, len as f64);
+    /// Replaces each level, in all channels alike.
+    pub fn levels(&mut self, replace: impl Fn(u8) -> u8) {
+        self.tone(Tone::Table(Box::new([std::array::from_fn(|level| replace(level as u8)); 3])));
     }
 
-    fn axis(&mut self, upright: usize) -> &mut Axis {
-        if (upright == X) != self.open.transpose { &mut self.open.x } else { &mut self.open.y }
+    pub fn measure(&mut self, measure: Measure) {
+        let (input, table) = (self.picture.settle(self.draft), Size::new(1, size_of::<Levels>() / 4));
+        self.picture.table = Some(self.draft.push(Action::Measure(measure), &[input], [Shape::Image(table)]));
+        self.tone(Tone::Measured);
     }
 
-    /// Follows the transform with `coordinate * factor + offset` on one axis.
-    fn map(&mut self, axis: usize, factor: f64, offset: f64) {
-        let last = self.transform[2];
-        for (entry, last) in self.transform[axis].iter_mut().zip(last) {
-            *entry = *entry * factor + last * offset;
+    pub fn convolve(&mut self, convolve: Option<Convolve>) {
+        if let Some(convolve) = convolve {
+            self.picture.then(self.draft, Action::Convolve(convolve), self.size());
         }
+    }
+
+    /// Lays the picture on a canvas of `size`, and then the `others`. Each of those comes with its row,
+    /// if it is another sample's.
+    pub fn compose(
+        &mut self,
+        size: Size,
+        fill: Pixel,
+        own: Layer,
+        others: Vec<(Picture, Layer, Option<usize>)>,
+    ) -> Result<()> {
+        check(size)?;
+        let (mut layers, mut inputs) = (vec![own], vec![self.picture.settle(self.draft)]);
+        let mut trace = std::mem::take(&mut self.picture.trace);
+        let place = |trace: &mut Trace, layer: &Layer| {
+            trace.scale([1.0; 2], layer.corner.map(|at| at as f64), layer.covers)
+        };
+        place(&mut trace, &own);
+        // The pixels that the layers so far show.
+        let mut shown = own.covers.size().area() as f64;
+        for (mut other, layer, row) in
+            others.into_iter().filter(|other| !other.1.covers.is_empty() && other.1.weight > 0)
+        {
+            inputs.push(other.settle(self.draft));
+            place(&mut other.trace, &layer);
+            let overlap = own.covers.within(layer.covers).size().area();
+            shown += (layer.covers.size().area() - overlap) as f64;
+            if layer.weight == Layer::OPAQUE && overlap > 0 {
+                trace.labels.iter_mut().for_each(|labels| labels.hide(layer.covers));
+            }
+            for mut labels in other.trace.labels {
+                labels.gives_classes &= layer.share() > 0.5;
+                // Two branches of one sample show the same objects.
+                if row.is_some()
+                    || !trace
+                        .labels
+                        .iter()
+                        .any(|own| std::sync::Arc::ptr_eq(&own.annotations, &labels.annotations))
+                {
+                    trace.labels.push(labels);
+                }
+            }
+            let share = layer.share() * layer.covers.size().area() as f64 / shown;
+            let theirs = 1.0 - other.trace.mixed.iter().map(|(_, share)| share).sum::<f64>();
+            trace.mixed.iter_mut().for_each(|(_, earlier)| *earlier *= 1.0 - share);
+            let added = other.trace.mixed.into_iter().chain(row.map(|row| (row, theirs)));
+            trace.mixed.extend(added.map(|(row, part)| (row, part * share)));
+            layers.push(layer);
+        }
+        let slot = self.draft.push(Action::Compose(Compose { fill, layers }), &inputs, [Shape::Image(size)]);
+        *self.picture = Picture::of(self.draft, slot, trace);
+        Ok(())
+    }
+
+    /// Runs `change`, which leaves all things where they are, without moving the labels.
+    pub fn in_place(&mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let trace = std::mem::take(&mut self.picture.trace);
+        change(self)?;
+        self.picture.trace = trace;
+        Ok(())
     }
 }
 
 fn check(size: Size) -> Result<()> {
-    if size.area() == 0 || size.height.max(size.width) > MAX_SIDE {
+    if size.height.max(size.width) > MAX_SIDE || size.area() == 0 {
         return Err(error!(Sample, "it would become {size}, and each side must be from 1 to {MAX_SIDE}"));
     }
     Ok(())

@@ -3,80 +3,73 @@
 pub mod annotations;
 mod axis;
 mod chain;
+mod compose;
+mod convolve;
+mod draft;
 mod filter;
+mod labels;
+pub mod matrix;
+mod picture;
+mod resample;
+mod step;
 mod taps;
+pub mod tone;
+mod trail;
+mod value;
+mod warp;
 
 use smallvec::SmallVec;
 
 pub use axis::Axis;
-pub use chain::{Chain, Matrix};
+pub use chain::Chain;
+pub use compose::{Compose, Layer};
+pub use convolve::{Convolve, Neighbour, reflect};
+pub use draft::Draft;
 pub use filter::Interpolation;
+pub use labels::{Labels, Tracked};
+pub use matrix::Matrix;
+pub use picture::{Picture, Trace};
+pub use resample::Resample;
+pub use step::{Action, HostCall, KernelCall, Step};
 pub use taps::Taps;
+pub use tone::{Measure, Tone};
+pub use trail::Trail;
+pub use value::{Place, Shape, Slot, Value};
+pub use warp::{Border, Map, Warp};
 
-use crate::geometry::{Region, Size};
+use crate::geometry::Region;
 
-/// One separable resampling, with any crops, padding and flips before and after it.
-///
-/// Both axes are those of its input. Rows are filtered first and rounded to 8 bits, then columns.
-#[derive(Clone, Copy, Debug)]
-pub struct Resample {
-    pub x: Axis,
-    pub y: Axis,
-    /// The result is written with rows as columns.
-    pub transpose: bool,
-}
-
-impl Resample {
-    /// The size of the result, before any transposition.
-    pub fn size(&self) -> Size {
-        Size::new(self.y.len(), self.x.len())
-    }
-
-    pub fn output_size(&self) -> Size {
-        self.size().transposed_if(self.transpose)
-    }
-
-    /// The part of its input that it reads. Never empty.
-    pub fn needs(&self) -> Region {
-        Region { x: self.x.needs(), y: self.y.needs() }
-    }
-
-    /// Makes it read from a copy of `region` of its input.
-    fn rebase(&mut self, region: Region) {
-        self.x.rebase(region.x.start);
-        self.y.rebase(region.y.start);
-    }
-}
-
-/// The way from the decoded region to one picture of the output.
-#[derive(Clone, Debug)]
+/// One of the results that a plan leaves in the batch's pictures.
+#[derive(Clone)]
 pub struct View {
-    /// Never empty. Each step reads the result of the one before it.
-    pub steps: SmallVec<[Resample; 1]>,
-    /// Maps the upright source to the result.
-    pub transform: Matrix,
+    /// Its place among the graph's views.
+    pub index: usize,
+    pub shape: Shape,
+    pub trace: Trace,
 }
 
-impl View {
-    pub fn size(&self) -> Size {
-        self.steps[self.steps.len() - 1].output_size()
-    }
-}
-
-/// Everything that happens to one sample.
-#[derive(Clone, Debug)]
+/// Everything that happens to one sample between two points at which rows meet.
 pub struct Plan {
-    /// What the views need of the image as it is stored.
-    pub region: Region,
+    pub values: SmallVec<[Value; 2]>,
+    /// In the order of their waves.
+    pub steps: SmallVec<[Step; 1]>,
     pub views: SmallVec<[View; 1]>,
+    /// The words of memory for the values between steps.
+    pub arena: usize,
+    /// What the arena's start must be a multiple of, in bytes.
+    pub alignment: usize,
 }
 
 impl Plan {
-    /// Joins at least one view on a single decode.
-    pub fn new(mut views: SmallVec<[View; 1]>) -> Self {
-        let needs = views.iter().map(|view| view.steps[0].needs());
-        let region = needs.reduce(Region::hull).expect("a pipeline has an output");
-        views.iter_mut().for_each(|view| view.steps[0].rebase(region));
-        Self { region, views }
+    /// The sample's images that are needed, each with the part of it that is, as it is stored. An
+    /// image's number is also its slot.
+    pub fn regions(&self) -> impl Iterator<Item = (Slot, Region)> {
+        let sources = self.values.iter().enumerate().filter(|(_, value)| value.place == Place::Source);
+        sources.map(|(slot, value)| (slot, value.window))
+    }
+
+    /// Whether only a device can run it.
+    pub fn has_kernel(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.action, Action::Kernel(_)))
     }
 }

@@ -6,6 +6,7 @@
 
 use std::any::Any;
 use std::ops::Deref;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -35,7 +36,7 @@ pub trait Allocator {
 /// A limit in bytes.
 #[derive(Clone)]
 pub struct Budget {
-    limit: u64,
+    limit: Arc<AtomicU64>,
     pages: Arc<Semaphore>,
     stock: Arc<Mutex<Stock>>,
 }
@@ -65,12 +66,20 @@ pub struct Usage {
 
 impl Budget {
     pub fn new(limit: u64) -> Self {
-        let pages = (limit / PAGE).min(u64::from(u32::MAX));
-        Self { limit: pages * PAGE, pages: Arc::new(Semaphore::new(pages as usize)), stock: Arc::default() }
+        let budget =
+            Self { limit: Arc::default(), pages: Arc::new(Semaphore::new(0)), stock: Arc::default() };
+        budget.raise(limit);
+        budget
     }
 
     pub fn limit(&self) -> u64 {
-        self.limit
+        self.limit.load(Relaxed)
+    }
+
+    /// Makes the limit at least this.
+    pub fn raise(&self, limit: u64) {
+        let limit = (limit / PAGE).min(u64::from(u32::MAX)) * PAGE;
+        self.pages.add_permits((limit.saturating_sub(self.limit.fetch_max(limit, Relaxed)) / PAGE) as usize);
     }
 
     /// Reads the usage from elsewhere, without keeping the pool's buffers alive.
@@ -81,12 +90,12 @@ impl Budget {
 
     /// The size of buffer to use for `bytes` where needs vary: few sizes, so that buffers are reused.
     pub fn size_class(&self, bytes: u64) -> u64 {
-        footprint(bytes).next_power_of_two().min(self.limit)
+        footprint(bytes).next_power_of_two().min(self.limit())
     }
 
     /// Waits for `bytes`, which is a sum of [`footprint`]s and at most the limit.
     pub async fn reserve(&self, bytes: u64) -> Reservation {
-        assert!(bytes <= self.limit, "{bytes} bytes can never be reserved under {}", self.limit);
+        assert!(bytes <= self.limit(), "{bytes} bytes can never be reserved under {}", self.limit());
         let permit = self.pages.clone().acquire_many_owned(bytes.div_ceil(PAGE) as u32).await;
         Reservation { permit: permit.expect("the semaphore is never closed"), budget: self.clone() }
     }
@@ -109,7 +118,7 @@ impl Budget {
         stock.usage.held += bytes;
         let Stock { idle, usage, takes } = &mut *stock;
         let is_freed = |idle: &mut Idle| {
-            let is_freed = usage.held > self.limit || *takes - idle.wanted_at > MAX_IDLE_AGE;
+            let is_freed = usage.held > self.limit() || *takes - idle.wanted_at > MAX_IDLE_AGE;
             usage.held -= if is_freed { idle.bytes } else { 0 };
             is_freed
         };

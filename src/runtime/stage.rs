@@ -23,7 +23,7 @@ use crate::error::{Error, Result, error, panic_text};
 pub struct Parcel<T> {
     /// Raised by each reset. Parcels of an older generation are discarded.
     pub generation: u64,
-    /// Counts the parcels of a generation.
+    /// Rises by one with each parcel of a generation.
     pub sequence: u64,
     /// A batch, the error that took its place, or `None` for the end of the stream.
     pub content: Result<Option<T>>,
@@ -49,8 +49,8 @@ pub trait Inlet<T>: Unpin + 'static {
         Activity::Starved
     }
 
-    /// Begins a generation at the start of an epoch.
-    fn reset(&mut self, _generation: u64, _epoch: u64) {}
+    /// Begins a generation `taken` batches after the start of an epoch.
+    fn reset(&mut self, _generation: u64, _epoch: u64, _taken: u64) {}
 }
 
 impl<T: 'static> Inlet<T> for Receiver<Parcel<T>> {
@@ -62,7 +62,7 @@ impl<T: 'static> Inlet<T> for Receiver<Parcel<T>> {
 /// What travels in a mailbox, and so overtakes batches.
 #[derive(Clone, Copy)]
 pub enum Control {
-    Reset { generation: u64, epoch: u64 },
+    Reset { generation: u64, epoch: u64, taken: u64 },
     Stop,
 }
 
@@ -211,9 +211,9 @@ impl<S: Stage> Handler<Control> for StageActor<S> {
 
     fn handle(&mut self, message: Control, context: &mut Self::Context) {
         match message {
-            Control::Reset { generation, epoch } => {
+            Control::Reset { generation, epoch, taken } => {
                 self.advance(generation);
-                self.inlet.reset(generation, epoch);
+                self.inlet.reset(generation, epoch, taken);
             }
             Control::Stop => context.stop(),
         }

@@ -62,12 +62,17 @@ impl SourceConfig {
     }
 
     pub fn tensor_names(&self) -> impl Iterator<Item = &str> {
+        self.tensors().map(|(name, _)| name)
+    }
+
+    /// The name and the length of each of a sample's tensors.
+    pub fn tensors(&self) -> impl Iterator<Item = (&str, usize)> {
         let mut source = self;
         while let Kind::Zip { parts, .. } | Kind::Mix(parts) = &source.kind {
             source = &parts[0].source;
         }
         let tensors = if let Kind::List(list) = &source.kind { &list.tensors[..] } else { &[] };
-        tensors.iter().map(|(name, _)| name.as_str())
+        tensors.iter().map(|(name, columns)| (name.as_str(), columns.len()))
     }
 
     /// Whether an epoch is drawn by weight, and is not one pass over the samples.

@@ -23,7 +23,7 @@ pub use file::Opened;
 pub use indexed::IndexedSource;
 pub use list::ListConfig;
 pub use masks::Masks;
-pub use order::{LastBatch, Order, Pick, Schedule, Ticket};
+pub use order::{LastBatch, Order, Schedule, Ticket};
 
 use crate::error::Result;
 use crate::geometry::Size;

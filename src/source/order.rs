@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::groups::Quotas;
 use crate::error::{Result, error};
 use crate::format::keywords;
-use crate::random::Key;
+use crate::random::{Key, Keys};
 
 keywords! {
     /// What becomes of samples that do not fill an epoch's last batch.
@@ -50,6 +50,14 @@ pub struct Ticket {
     pub picks: Vec<Pick>,
     /// The picks, and any padding after them.
     pub rows: usize,
+    /// The key of the draws that its samples share. It is the same on every shard.
+    pub draws: Key,
+}
+
+impl Ticket {
+    pub fn keys(&self, row: usize) -> Keys {
+        Keys { sample: self.picks[row].draws, batch: self.draws }
+    }
 }
 
 /// An order applied to a source of known length.
@@ -127,6 +135,12 @@ impl Schedule {
             Pick { index, draws: key.with(position) }
         };
         let rows = if last_batch == LastBatch::Pad { batch_size } else { count };
-        Ticket { epoch, index, picks: (0..count).map(pick).collect(), rows }
+        Ticket {
+            epoch,
+            index,
+            draws: Key::new(seed).with(epoch).with_name("batch").with(index),
+            picks: (0..count).map(pick).collect(),
+            rows,
+        }
     }
 }

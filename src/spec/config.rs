@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::call::Calls;
 use super::entry::Entry;
-use super::graph::{self, OutputConfig};
-use super::{Decode, OnError, Spec, source};
+use super::{Decode, OnError, OutputConfig, Spec, graph, source};
 use crate::codec::Options;
 use crate::error::{Result, error};
-use crate::gpu::{Device, DeviceChoice, Realtime};
+use crate::gpu::{Device, DeviceChoice, Realtime, UserKernel};
 use crate::ops::{Domain, Graph};
 use crate::source::{LastBatch, Order, SourceConfig};
 
@@ -32,7 +32,10 @@ pub struct Config {
     pub codec: Options,
     pub graph: Arc<Graph>,
     pub outputs: Vec<OutputConfig>,
+    pub kernels: Vec<UserKernel>,
     pub limits: Limits,
+    /// What live changes are made to.
+    pub spec: Spec,
 }
 
 #[derive(Clone, Copy)]
@@ -85,7 +88,8 @@ impl Config {
         let source_entry = root.require("source", "add a `[source]` with `kind` and `path`")?;
         let source = source::read(&source_entry, spec)?;
         let flag = |key: &str| source_entry.read(key, Entry::flag);
-        let (graph, outputs) = graph::read(&root)?;
+        let mut calls = Calls::new(spec);
+        let (graph, outputs) = graph::read(&root, &source, &mut calls)?;
         let taken = |name: &&str| outputs.iter().any(|output| output.name == *name);
         if let Some(name) = source.tensor_names().find(taken) {
             return Err(error!(Spec, "`{name}` names both an output and a tensor of the source")
@@ -121,6 +125,8 @@ impl Config {
             },
             graph: Arc::new(graph),
             outputs,
+            kernels: calls.kernels,
+            spec: spec.for_changes(),
             limits: limits(
                 &root.get("limits").unwrap_or(Entry::root(&Value::Object(Default::default()), None)),
             )?,

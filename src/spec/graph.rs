@@ -1,102 +1,188 @@
-//! Checks `[[ops]]` and `[outputs]`, and how they are wired.
+//! Checks how `[[ops]]` and `[outputs]` are wired.
 
+use super::call::Calls;
 use super::entry::{Entry, suggest};
-use super::{Memory, parameter};
-use crate::error::Result;
-use crate::format::{Channels, DType, Format, Layout, Scaling};
-use crate::geometry::Size;
-use crate::ops::{Domain, Graph, Node, REGISTRY};
+use super::output::{self, OutputConfig};
+use crate::error::{Error, Result};
+use crate::format::DType;
+use crate::ops::{Call, Form, Graph, Role};
+use crate::source::SourceConfig;
 
-#[derive(Clone)]
-pub struct OutputConfig {
-    pub name: String,
-    /// Indices into the graph's views.
-    pub views: Vec<usize>,
-    /// Whether the tensor has an axis for its views.
-    pub stacked: bool,
-    pub format: Format,
-    pub memory: Memory,
-    pub transform: bool,
+const MAX_OPS: usize = 1024;
+
+/// The graph so far, and the names of its wires.
+pub struct Wiring<'a> {
+    pub graph: Graph,
+    ops: Vec<Entry<'a>>,
+    ids: Vec<(String, usize)>,
+    /// The wire that an operator or an output takes by default.
+    pub last: usize,
 }
 
-impl OutputConfig {
-    /// The axes ahead of each image's own. `T` is a length, or one that may be unknown.
-    pub fn leading_axes<T: From<usize>>(&self, rows: usize) -> Vec<T> {
-        [Some(rows), self.stacked.then_some(self.views.len())].into_iter().flatten().map(T::from).collect()
-    }
-
-    /// The bytes of one row, given the size of every view.
-    pub fn row_bytes(&self, sizes: &[Size]) -> usize {
-        self.views.len() * self.format.image_bytes(sizes[self.views[0]])
-    }
-}
-
-/// The ids so far, each with the nodes that lead to it.
-type Ids<'a> = Vec<(&'a str, Vec<usize>)>;
-
-pub fn read(root: &Entry) -> Result<(Graph, Vec<OutputConfig>)> {
+pub fn read(root: &Entry, source: &SourceConfig, calls: &mut Calls) -> Result<(Graph, Vec<OutputConfig>)> {
     let ops = root.get("ops").map(|ops| ops.items()).unwrap_or_default();
-    let mut graph = Graph { nodes: Vec::new(), views: Vec::new() };
-    let mut ids: Ids = vec![("input", Vec::new())];
-    let mut path = Vec::new();
-    for op in &ops {
-        let node = node(op, &graph)?;
-        path = op.read("from", |from| resolve(from, &ids))?.unwrap_or(path);
-        path.push(graph.nodes.len());
-        graph.nodes.push(node);
-        if let Some(id) = op.get("id") {
-            if ids.iter().any(|known| id.value == known.0) {
-                return Err(id
-                    .error(format_args!("the id {} is taken", id.value))
-                    .with_help("choose another"));
-            }
-            ids.push((id.text()?, path.clone()));
-        }
+    if let Some(excess) = ops.get(MAX_OPS) {
+        return Err(
+            excess.error(format_args!("a pipeline may have {MAX_OPS} operators, and this is one more"))
+        );
     }
+    let mut wiring =
+        Wiring { graph: Graph::default(), ops: ops.clone(), ids: vec![("input".into(), 0)], last: 0 };
+    let images = source.images().into_iter().map(|name| (name, Form::image(None)));
+    let tensors =
+        source.tensors().map(|(name, len)| (name, Form { dtype: Some(DType::F32), axes: vec![Some(len)] }));
+    for (wire, (name, form)) in images.chain(tensors).enumerate() {
+        wiring.graph.add_source(name, form);
+        wiring.ids.push((name.into(), wire));
+    }
+    ops.iter().try_for_each(|op| wiring.add(op, calls))?;
 
     const HELP: &str = "add a line such as `[outputs.image]`";
     let entry = root.require("outputs", HELP)?;
     let outputs: Vec<_> =
-        entry.entries()?.iter().map(|entry| output(entry, &ids, &path, &mut graph)).collect::<Result<_>>()?;
+        entry.entries()?.iter().map(|entry| output::read(entry, &mut wiring)).collect::<Result<_>>()?;
     if outputs.is_empty() {
         return Err(entry.error("the pipeline has no output").with_help(HELP));
     }
-    if let Some(unused) = (0..ops.len()).find(|node| !graph.views.iter().any(|view| view.contains(node))) {
-        return Err(ops[unused]
-            .error(format_args!("no output uses the result of this `{}`", graph.nodes[unused].operator.name))
+    let graph = wiring.graph;
+    let is_unused =
+        |node: &crate::ops::Node| graph.wires[node.results.clone()].iter().all(|wire| wire.readers == 0);
+    if let Some((op, node)) = ops.iter().zip(&graph.nodes).find(|(_, node)| is_unused(node)) {
+        return Err(op
+            .error(format_args!("no output uses the result of this `{}`", node.call.name()))
             .with_help("remove it, or give it an `id` and name that in a `from`"));
     }
     Ok((graph, outputs))
 }
 
-fn node(op: &Entry, graph: &Graph) -> Result<Node> {
-    let given = op.entries()?;
-    let names: Vec<_> = REGISTRY.iter().map(|operator| operator.name).collect();
-    let name = op.require("op", "name the operator, as in `op = \"resize\"`; `feedmill ops` lists them")?;
-    let operator = REGISTRY[name.choice("operator", &names)?];
-    let declared = operator.parameters.iter().map(|parameter| parameter.name);
-    op.allow(&declared.chain(["op", "id", "from"]).collect::<Vec<_>>())?;
-    let settings =
-        operator.parameters.iter().map(|declared| parameter::read(op, declared)).collect::<Result<_>>()?;
+impl Wiring<'_> {
+    fn add(&mut self, op: &Entry, calls: &mut Calls) -> Result<()> {
+        let inputs = self.inputs(op)?;
+        let forms: Vec<_> = inputs.iter().map(|&wire| self.graph.wires[wire].form.clone()).collect();
+        let call = calls.read(op, &forms)?;
+        check_inputs(op, &call, &forms)?;
+        let results = match &call.user {
+            Some(user) => {
+                user_results(op, &call, user.forms(&forms).map_err(|cause| op.blame(cause))?, &forms)?
+            }
+            None => vec![self.graph.form_after(&call, inputs[0])],
+        };
+        let names: Vec<_> =
+            call.user.iter().flat_map(|user| &user.results).map(|result| result.name.clone()).collect();
+        let description = describe(op, &call)?;
+        let wires = self.graph.add(call, inputs, results, &description);
+        self.last = wires.start;
+        let Some(id) = op.get("id") else { return Ok(()) };
+        let name = id.text()?;
+        if self.ids.iter().any(|known| known.0 == name) {
+            return Err(id.error(format_args!("the id {} is taken", id.value)).with_help("choose another"));
+        }
+        self.ids.push((name.into(), wires.start));
+        self.ids.extend(names.iter().map(|result| format!("{name}.{result}")).zip(wires));
+        Ok(())
+    }
 
-    // Nodes with an id are not counted, so one can be added anywhere without moving others' draws.
-    let unnamed = format!("{}#", operator.name);
-    let occurrence = graph.nodes.iter().filter(|node| node.identity.starts_with(&unnamed)).count();
-    let identity =
-        op.read("id", Entry::text)?.map_or(format!("{unnamed}{occurrence}"), |id| format!("id:{id}"));
-    let given = given.iter().filter(|entry| entry.key() != "op");
-    let description =
-        given.fold(operator.name.to_owned(), |text, at| format!("{text} {}={}", at.key(), at.value));
-    Ok(Node { operator, settings, identity, description })
+    /// The wires that an operator or an output takes.
+    pub fn inputs(&self, entry: &Entry) -> Result<Vec<usize>> {
+        match entry.get("from") {
+            Some(from) if from.items().is_empty() => Err(from.expected("an id or a list of ids")),
+            Some(from) => from.items().iter().map(|id| self.resolve(id)).collect(),
+            None => Ok(vec![self.last]),
+        }
+    }
+
+    fn resolve(&self, from: &Entry) -> Result<usize> {
+        let id = from.text()?;
+        self.ids.iter().find(|known| known.0 == id).map(|known| known.1).ok_or_else(|| {
+            match self.position(id) {
+                Some(later) if later >= self.graph.nodes.len() => self.too_early(from, id, later),
+                _ => {
+                    let known: Vec<_> = self.ids.iter().map(|known| &*known.0).collect();
+                    from.error(format_args!("no earlier operator has the id `{id}`"))
+                        .with_help(suggest(id, &known))
+                }
+            }
+        })
+    }
+
+    fn position(&self, id: &str) -> Option<usize> {
+        let is_named = |op: &Entry| {
+            op.value["id"].as_str().is_some_and(|own| own == id || id.split('.').next() == Some(own))
+        };
+        self.ops.iter().position(is_named)
+    }
+
+    /// The error for the next operator, which takes the result of a `later` one.
+    fn too_early(&self, from: &Entry, id: &str, later: usize) -> Error {
+        let (own, mut needed) = (self.graph.nodes.len(), vec![later]);
+        for at in 0..self.ops.len() {
+            let Some(&op) = needed.get(at) else { break };
+            let inputs = match self.ops[op].get("from") {
+                Some(from) => {
+                    from.items().iter().filter_map(|id| self.position(id.value.as_str()?)).collect()
+                }
+                None => Vec::from_iter(op.checked_sub(1)),
+            };
+            needed.extend(inputs.into_iter().filter(|input| !needed.contains(input)).collect::<Vec<_>>());
+        }
+        if needed.contains(&own) {
+            return from
+                .error(format_args!("this makes a cycle: `{id}` needs the result of this operator"))
+                .with_help("take an earlier operator's `id`, or \"input\"; without `from`, each takes the one before it");
+        }
+        from.error(format_args!("no earlier operator has the id `{id}`"))
+            .with_help("it comes later: move it above this one")
+    }
 }
 
-/// Only earlier operators can be named, so there are no cycles.
-fn resolve(from: &Entry, ids: &Ids) -> Result<Vec<usize>> {
-    let id = from.text()?;
-    ids.iter().find(|known| known.0 == id).map(|known| known.1.clone()).ok_or_else(|| {
-        let known: Vec<_> = ids.iter().map(|known| known.0).collect();
-        from.error(format_args!("no earlier operator has the id `{id}`")).with_help(suggest(id, &known))
-    })
+fn check_inputs(op: &Entry, call: &Call, forms: &[Form]) -> Result<()> {
+    let (name, from) = (call.operator.name, op.get("from").unwrap_or(op.clone()));
+    let wanted = if call.operator.role == Role::Joins { 2 } else { 1 };
+    match forms {
+        _ if call.user.is_some() => Ok(()),
+        _ if forms.len() != wanted => Err(from
+            .error(format_args!("`{name}` takes {wanted} image(s), but gets {}", forms.len()))
+            .with_help(["name one id in `from`", "name two ids, as in `from = [\"a\", \"b\"]`"][wanted - 1])),
+        _ if forms.iter().any(|form| form.dtype.is_some()) => Err(from
+            .error(format_args!("`{name}` takes images, but gets a tensor"))
+            .with_help("name an image in `from`")),
+        [first, second] => match (first.shape(), second.shape()) {
+            (Some(first), Some(second)) if first != second => Err(from
+                .error(format_args!("the two images of `{name}` are {first} and {second}"))
+                .with_help("resize both to one size first")),
+            _ => Ok(()),
+        },
+        _ => Ok(()),
+    }
+}
+
+/// A sample that does not get a user's operator passes each input on as the result of the same number.
+fn user_results(op: &Entry, call: &Call, results: Vec<Form>, inputs: &[Form]) -> Result<Vec<Form>> {
+    if call.certainty() == Some(true) {
+        return Ok(results);
+    }
+    let either = |(at, result): (usize, Form)| {
+        let input = inputs
+            .get(at)
+            .filter(|input| input.dtype == result.dtype && input.axes.len() == result.axes.len());
+        let input = input.ok_or_else(|| {
+            op.error(format_args!(
+                "`{}` may be left out, but has no input that could stand in for result {at}",
+                call.name()
+            ))
+            .with_help("remove `p`, or give each result the kind of the input with the same number")
+        })?;
+        Ok(Form {
+            axes: result.axes.iter().zip(&input.axes).map(|(a, b)| a.filter(|_| a == b)).collect(),
+            ..result
+        })
+    };
+    results.into_iter().enumerate().map(either).collect()
+}
+
+fn describe(op: &Entry, call: &Call) -> Result<String> {
+    let given = op.entries()?.into_iter().filter(|entry| !["op", "source"].contains(&entry.key()));
+    Ok(given.fold(call.operator.name.to_owned(), |text, at| format!("{text} {}={}", at.key(), at.value)))
 }
 
 /// The entry's key, if a tensor may be called that.
@@ -112,84 +198,4 @@ pub fn check_name(entry: &Entry) -> Result<String> {
         }
         name => Ok(name.to_owned()),
     }
-}
-
-fn output(entry: &Entry, ids: &Ids, last: &[usize], graph: &mut Graph) -> Result<OutputConfig> {
-    if !entry.value.is_object() {
-        return Err(entry.expected("a table").with_help("an output has a name, as in `[outputs.image]`"));
-    }
-    entry.allow(&[
-        "from",
-        "layout",
-        "dtype",
-        "channels",
-        "mean",
-        "std",
-        "multiplier",
-        "offset",
-        "memory",
-        "transform",
-    ])?;
-    let from = entry.get("from");
-    let paths = match &from {
-        Some(from) if from.items().is_empty() => return Err(from.expected("an id or a list of ids")),
-        Some(from) => from.items().iter().map(|id| resolve(id, ids)).collect::<Result<_>>()?,
-        None => vec![last.to_vec()],
-    };
-    let mut view_of = |path: Vec<usize>| {
-        graph.views.iter().position(|view| *view == path).unwrap_or_else(|| {
-            graph.views.push(path);
-            graph.views.len() - 1
-        })
-    };
-    let views: Vec<_> = paths.into_iter().map(&mut view_of).collect();
-    let sizes: Vec<_> = views.iter().map(|&view| graph.view_size(view)).collect();
-    if let Some(from) = &from
-        && sizes.len() > 1
-        && sizes.iter().any(|size| size.is_none() || *size != sizes[0])
-    {
-        return Err(from
-            .error("pictures that are stacked in one tensor must have the same fixed size")
-            .with_help("end each branch with a `resize` or a crop to that size, or make several outputs"));
-    }
-    Ok(OutputConfig {
-        name: check_name(entry)?,
-        views,
-        stacked: from.is_some_and(|from| from.value.is_array()),
-        format: format(entry)?,
-        memory: entry.read("memory", Entry::keyword)?.unwrap_or(Memory::Host),
-        transform: entry.read("transform", Entry::flag)?.unwrap_or(false),
-    })
-}
-
-fn format(entry: &Entry) -> Result<Format> {
-    let list = |key: &str| {
-        entry
-            .read(key, |list| list.items().iter().map(|item| Ok(item.number(Domain::REAL)? as f32)).collect())
-    };
-    let or = |values: Option<Vec<f32>>, default: f32| values.unwrap_or(vec![default]);
-    let scaling = match (list("mean")?, list("std")?, list("multiplier")?, list("offset")?) {
-        (None, None, None, None) => None,
-        (mean, std, None, None) => Some(Scaling::Normalize { mean: or(mean, 0.0), std: or(std, 1.0) }),
-        (None, None, factor, offset) => {
-            Some(Scaling::Affine { multiplier: or(factor, 1.0), offset: or(offset, 0.0) })
-        }
-        _ => {
-            return Err(entry
-                .error(format_args!(
-                    "output `{}` mixes `mean` or `std` with `multiplier` or `offset`",
-                    entry.key()
-                ))
-                .with_help("use `(pixel / 255 - mean) / std` or `pixel * multiplier + offset`, not both"));
-        }
-    };
-    let dtype = |dtype: &Entry| Ok(DType::FOR_IMAGES[dtype.choice("dtype", &["u8", "f16", "bf16", "f32"])?]);
-    let format = Format {
-        dtype: entry.read("dtype", dtype)?.unwrap_or(DType::F32),
-        layout: entry.read("layout", Entry::keyword)?.unwrap_or(Layout::Nchw),
-        channels: entry.read("channels", Entry::keyword)?.unwrap_or(Channels::Rgb),
-        scaling,
-    };
-    format.check().map_err(|(key, cause)| entry.get(key).as_ref().unwrap_or(entry).blame(cause))?;
-    Ok(format)
 }

@@ -2,28 +2,34 @@
 //!
 //! Files, the builder and overrides all write one tree of values, and one pass checks it.
 
+mod call;
+mod change;
 mod config;
 mod entry;
 mod graph;
 mod origin;
+mod output;
 mod parameter;
 mod parts;
 mod source;
 mod source_builder;
 mod source_parts;
+mod user;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use config::{Config, Limits};
-pub use graph::OutputConfig;
 use origin::{Origin, Syntax};
+pub use output::{Content, LabelConfig, Masks, OutputConfig};
 pub use parts::{Op, Output, Param};
 use serde_json::{Value, json};
 use source_builder::Attached;
 pub use source_builder::Source;
 
+use crate::custom::CustomOperator;
 use crate::error::{Result, error};
 use crate::format::{Keyword, keywords};
 use crate::gpu::{Device, DeviceChoice, Realtime};
@@ -76,6 +82,7 @@ pub struct Spec {
     /// Stands beside the tree, because it need not be UTF-8.
     input: Option<PathBuf>,
     attached: Attached,
+    operators: HashMap<String, Arc<dyn CustomOperator>>,
     own_device: Option<Device>,
     endless: bool,
 }
@@ -100,6 +107,7 @@ impl Spec {
             base,
             input: None,
             attached: Attached::default(),
+            operators: HashMap::new(),
             own_device: None,
             endless: false,
         }
@@ -163,6 +171,12 @@ impl Spec {
             Value::Array(ops) => ops.push(op.0),
             ops => *ops = Some(ops.take()).into_iter().filter(|lone| !lone.is_null()).chain([op.0]).collect(),
         }
+        self
+    }
+
+    /// Gives your own operator the `name` by which [`Op::custom`], or `op = "custom"` in a file, calls it.
+    pub fn operator(mut self, name: &str, operator: impl CustomOperator) -> Self {
+        self.operators.insert(name.into(), Arc::new(operator));
         self
     }
 

@@ -29,11 +29,17 @@ fn setting(entry: &Entry, kind: Kind) -> Result<Setting> {
     let (domain, counts): (_, &[usize]) = match kind {
         Kind::Flag => return entry.flag().map(Setting::Flag),
         Kind::Choice(names) => return entry.choice("value", names).map(Setting::Choice),
+        Kind::ColourOr(word) if entry.value.is_string() => {
+            return entry.choice("value", &[word]).map(Setting::Choice);
+        }
+        Kind::ColourOr(_) => return setting(entry, Kind::COLOUR),
+        Kind::Special(_) => return Ok(Setting::Flag(true)),
         Kind::Numbers { domain, counts } => (domain, counts),
         Kind::Range(domain) => (domain, &[2]),
+        Kind::Odd(most) => (Domain { integer: true, min: 1.0, max: 255.0 }, &[1, 2][..most]),
     };
-    let items = entry.items();
-    if !counts.contains(&items.len()) {
+    let items: Vec<_> = entry.items().iter().flat_map(Entry::items).collect();
+    if items.is_empty() || !(counts.is_empty() || counts.contains(&items.len())) {
         return Err(entry.expected(kind));
     }
     let numbers = items.iter().map(|item| number(item, domain)).collect::<Result<Vec<_>>>()?;
@@ -41,15 +47,39 @@ fn setting(entry: &Entry, kind: Kind) -> Result<Setting> {
         (Kind::Range(_), [Number::Constant(low), Number::Constant(high)]) if low > high => {
             Err(entry.expected(kind))
         }
+        (Kind::Odd(_), _) if numbers.iter().any(names_even) => Err(entry.expected(kind)),
         _ => Ok(Setting::Numbers(domain, numbers)),
     }
 }
 
-fn number(entry: &Entry, domain: Domain) -> Result<Number> {
+/// An even number that a range or a normal draw gives is raised by one.
+fn names_even(number: &Number) -> bool {
+    match number {
+        Number::Constant(value) => value % 2.0 == 0.0,
+        Number::Choice(options) => options.iter().any(|(value, _)| value % 2.0 == 0.0),
+        Number::PerBatch(number) => names_even(number),
+        Number::Uniform(..) | Number::Normal(..) => false,
+    }
+}
+
+pub fn is_per_batch(per: &Entry) -> Result<bool> {
+    Ok(per.choice("value", &["sample", "batch"])? == 1)
+}
+
+pub fn number(entry: &Entry, domain: Domain) -> Result<Number> {
     if !entry.value.is_object() {
         return entry.number(domain).map(Number::Constant);
     }
-    entry.allow(&["uniform", "normal", "choice", "weights"])?;
+    entry.allow(&["uniform", "normal", "choice", "weights", "per"])?;
+    let number = draw(entry, domain)?;
+    Ok(if entry.read("per", is_per_batch)? == Some(true) {
+        Number::PerBatch(Box::new(number))
+    } else {
+        number
+    })
+}
+
+fn draw(entry: &Entry, domain: Domain) -> Result<Number> {
     let pair = |pair: &Entry, what: &str, first: Domain, second: Domain| match &pair.items()[..] {
         [a, b] => Ok((a.number(first)?, b.number(second)?)),
         _ => Err(pair.expected(what)),

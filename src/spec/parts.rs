@@ -51,6 +51,12 @@ macro_rules! param_from {
 }
 param_from!(bool, i32, i64, u32, u64, usize, f32, f64, &str, String);
 
+impl From<&String> for Param {
+    fn from(text: &String) -> Self {
+        text.as_str().into()
+    }
+}
+
 impl<T: Into<Param>, const N: usize> From<[T; N]> for Param {
     fn from(values: [T; N]) -> Self {
         Vec::from(values).into()
@@ -60,6 +66,12 @@ impl<T: Into<Param>, const N: usize> From<[T; N]> for Param {
 impl<T: Into<Param>> From<Vec<T>> for Param {
     fn from(values: Vec<T>) -> Self {
         Self(values.into_iter().map(|value| value.into().0).collect())
+    }
+}
+
+impl From<Op> for Param {
+    fn from(op: Op) -> Self {
+        Self(op.0)
     }
 }
 
@@ -120,9 +132,24 @@ impl Op {
         Self::new("vertical_flip").p(p)
     }
 
-    /// Sets any parameter.
+    /// Runs one of `ops`.
+    pub fn one_of(ops: impl IntoIterator<Item = Self>) -> Self {
+        Self::new("one_of").with("ops", Vec::from_iter(ops))
+    }
+
+    /// Runs the Rust operator that [`Spec::operator`](super::Spec::operator) gave this name.
+    pub fn custom(name: &str) -> Self {
+        Self::new("custom").with("name", name)
+    }
+
+    /// Runs the OpenCL kernel of this name. Set `source`, `file` or `search` to say where it is.
+    pub fn kernel(name: &str) -> Self {
+        Self::new("kernel").with("name", name)
+    }
+
+    /// Sets any parameter, or a part of one by its dotted path, such as `"scalars.gain.float"`.
     pub fn with(mut self, parameter: &str, value: impl Into<Param>) -> Self {
-        self.0[parameter] = value.into().0;
+        *parameter.split('.').fold(&mut self.0, super::slot) = value.into().0;
         self
     }
 
@@ -141,13 +168,14 @@ impl Op {
         self.with("id", id)
     }
 
-    /// Takes the result of an earlier operator, or `"input"`, in place of the one just before.
-    pub fn from(self, id: &str) -> Self {
-        self.with("from", id)
+    /// Takes the result of an earlier operator, or `"input"`, in place of the one just before. An
+    /// operator with several inputs takes a list.
+    pub fn from(self, ids: impl Into<Param>) -> Self {
+        self.with("from", ids)
     }
 }
 
-/// One image tensor of each batch. A [`Format`] converts into it.
+/// One tensor of each batch. A [`Format`] converts into it.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Output(pub(super) Value);
@@ -159,6 +187,17 @@ impl Output {
         let mut tree = json!({ "dtype": dtype.word(), "layout": layout.word(), "channels": channels.word() });
         scaling.iter().flat_map(Scaling::lists).for_each(|(key, values)| tree[key] = values.into());
         Self(tree)
+    }
+
+    /// The last operator's result where that is a tensor of your own, as it is.
+    pub fn raw() -> Self {
+        Self(json!({ "layout": "raw" }))
+    }
+
+    /// Sets any key of the output, such as `"mask"` or `"max_boxes"`.
+    pub fn with(mut self, key: &str, value: impl Into<Param>) -> Self {
+        self.0[key] = value.into().0;
+        self
     }
 
     /// Takes the result with this id, or a list of them, stacked on an axis after the batch's.

@@ -18,6 +18,7 @@ use tokio::sync::Semaphore;
 use super::engine::Engine;
 use super::loader::{self, Loader};
 use super::shares::MIN_FILES;
+use super::timeline::Position;
 use super::work::{Handle, Work};
 use crate::error::{Result, error};
 use crate::runtime::clock::Activity;
@@ -75,7 +76,7 @@ impl Admission {
     pub fn new(engine: Arc<Engine>, consumer: Arc<Consumer>) -> Self {
         let activity = Rc::new(Cell::new(Activity::Blocked));
         let mut admission = Self { engine, consumer, activity, parcels: stream::pending().boxed_local() };
-        admission.reset(0, 0);
+        admission.reset(0, 0, 0);
         admission
     }
 }
@@ -89,11 +90,11 @@ impl Inlet<Handle> for Admission {
         self.activity.get()
     }
 
-    fn reset(&mut self, generation: u64, first_epoch: u64) {
+    fn reset(&mut self, generation: u64, first_epoch: u64, taken: u64) {
         self.activity.set(Activity::Blocked);
         let (engine, consumer, activity) =
             (self.engine.clone(), self.consumer.clone(), self.activity.clone());
-        let parcels = stream::unfold(Some(0), move |sequence: Option<u64>| {
+        let parcels = stream::unfold(Some(taken), move |sequence: Option<u64>| {
             let (engine, consumer, activity) = (engine.clone(), consumer.clone(), activity.clone());
             async move {
                 let sequence = sequence?;
@@ -126,12 +127,13 @@ async fn admit(
 ) -> Result<Handle> {
     let permit = consumer.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
     activity.set(Activity::Working);
-    let (sized_by, sizes) = match &engine.demand.fixed {
-        Some(sizes) => (0, sizes[..].into()),
-        None => loader::first_sizes(engine, &ticket, sequence).await?,
+    let version = engine.timeline.admit(Position { epoch: ticket.epoch, index: ticket.index });
+    let (sized_by, shapes) = match &version.demand.fixed {
+        Some(shapes) => (0, shapes[..].into()),
+        None => loader::first_shapes(engine, &ticket, &version, sequence).await?,
     };
     activity.set(Activity::Blocked);
-    let (shares, peak) = (&engine.shares, engine.demand.peak(&sizes));
+    let (shares, peak) = (&engine.shares, version.demand.peak(&shapes));
     shares.large_file.age();
     let expected = engine.reader.typical_file.load(Relaxed) * ticket.picks.len() as u64 * 5 / 4;
     let files = expected
@@ -148,7 +150,8 @@ async fn admit(
         generation,
         sequence,
         permit,
-        sizes,
+        version,
+        shapes,
         sized_by,
         host,
         device,
@@ -156,7 +159,7 @@ async fn admit(
         portion: None,
         large: Vec::new(),
         failures: Default::default(),
-        transforms: Vec::new(),
+        traces: Vec::new(),
         pictures: None,
         gather: None,
         written: None,

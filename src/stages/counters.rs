@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::gpu::Report;
+use crate::gpu::{Report, STEP_KERNELS};
 use crate::runtime::clock::{StageClock, TimeSum};
 
 #[derive(Default)]
@@ -46,8 +46,8 @@ impl Counters {
             if timing.is_kernel {
                 *tally.kernels.entry(timing.name).or_default() += timing.duration;
                 match timing.name {
-                    "resample" => &self.process,
                     "pack" => &self.convert,
+                    name if name == "custom" || STEP_KERNELS.contains(&name) => &self.process,
                     _ => &self.decode,
                 }
                 .add(timing.duration);

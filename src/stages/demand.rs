@@ -1,6 +1,7 @@
-//! The buffers that a batch needs, given the size of each view.
+//! The buffers that a batch needs, given the shape of each view.
 
-use crate::geometry::{Pixel, Size};
+use crate::geometry::Pixel;
+use crate::plan::Shape;
 use crate::runtime::budget::footprint;
 use crate::spec::{Memory, OutputConfig};
 
@@ -8,10 +9,12 @@ use crate::spec::{Memory, OutputConfig};
 pub struct Demand {
     /// Short batches take full buffers too, so that the pool has one size.
     pub rows: usize,
-    pub outputs: Vec<OutputConfig>,
+    pub views: usize,
+    /// Each with the most masks of one picture, if it has masks.
+    pub outputs: Vec<(OutputConfig, Option<usize>)>,
     pub on_device: bool,
-    /// The size of each view, where they are the same for all samples.
-    pub fixed: Option<Vec<Size>>,
+    /// The shape of each view, where they are the same for all samples.
+    pub fixed: Option<Vec<Shape>>,
 }
 
 /// Bytes.
@@ -47,34 +50,50 @@ impl Demand {
     }
 
     /// The buffer of augmented pictures: all rows of the first view, then all of the next.
-    pub fn pictures(&self, sizes: &[Size]) -> u64 {
-        self.buffer(sizes.iter().map(|size| size.area() * size_of::<Pixel>()).sum())
+    pub fn pictures(&self, shapes: &[Shape]) -> u64 {
+        self.buffer(shapes.iter().map(|shape| shape.size().area() * size_of::<Pixel>()).sum())
     }
 
     /// Where a picture begins in that buffer, in pixels.
-    pub fn first_pixel(&self, sizes: &[Size], view: usize, row: usize) -> usize {
-        sizes[..view].iter().map(|size| size.area() * self.rows).sum::<usize>() + row * sizes[view].area()
+    pub fn first_pixel(&self, shapes: &[Shape], view: usize, row: usize) -> usize {
+        shapes[..view].iter().map(|shape| shape.size().area() * self.rows).sum::<usize>()
+            + row * shapes[view].size().area()
     }
 
     /// The bytes of a picture in that buffer.
-    pub fn picture(&self, sizes: &[Size], view: usize, row: usize) -> std::ops::Range<usize> {
-        let at = |row: usize| self.first_pixel(sizes, view, row) * size_of::<Pixel>();
+    pub fn picture(&self, shapes: &[Shape], view: usize, row: usize) -> std::ops::Range<usize> {
+        let at = |row: usize| self.first_pixel(shapes, view, row) * size_of::<Pixel>();
         at(row)..at(row + 1)
     }
 
-    pub fn tensor(&self, output: &OutputConfig, sizes: &[Size]) -> u64 {
-        self.buffer(output.row_bytes(sizes))
+    pub fn tensor(&self, output: &OutputConfig, shapes: &[Shape]) -> u64 {
+        self.buffer(output.row_bytes(shapes))
     }
 
-    pub fn peak(&self, sizes: &[Size]) -> Peak {
-        let tensors = || self.outputs.iter().map(|output| self.tensor(output, sizes));
-        let all = self.pictures(sizes) + tensors().sum::<u64>();
+    /// The buffer for the masks of the output with this number, which is on the host.
+    pub fn masks(&self, output: usize, shapes: &[Shape]) -> Option<u64> {
+        let (OutputConfig { views, labels, .. }, planes) = &self.outputs[output];
+        Some(
+            self.buffer(
+                (shapes[views[0]].size().area() * labels.mask_dtype.size())
+                    .saturating_mul(views.len() * (*planes)?),
+            ),
+        )
+    }
+
+    pub fn peak(&self, shapes: &[Shape]) -> Peak {
+        let tensors = || self.outputs.iter().map(|(output, _)| (output.memory, self.tensor(output, shapes)));
+        let masks: u64 = (0..self.outputs.len()).filter_map(|output| self.masks(output, shapes)).sum();
+        let all = self.pictures(shapes) + tensors().map(|(_, bytes)| bytes).sum::<u64>();
         if !self.on_device {
-            return Peak { host: all, ..Peak::default() };
+            return Peak { host: all + masks, ..Peak::default() };
         }
-        let downloaded =
-            self.outputs.iter().zip(tensors()).filter(|(output, _)| output.memory == Memory::Host);
-        let largest = tensors().fold(self.pictures(sizes), u64::max);
-        Peak { host: downloaded.map(|(_, bytes)| bytes).sum(), device: all, largest }
+        let downloaded: u64 =
+            tensors().filter(|(memory, _)| *memory == Memory::Host).map(|(_, bytes)| bytes).sum();
+        Peak {
+            host: downloaded + masks,
+            device: all,
+            largest: tensors().map(|(_, bytes)| bytes).fold(self.pictures(shapes), u64::max),
+        }
     }
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::engine::Engine;
-use super::reader::{Outcome, Shelf};
+use super::reader::{Outcome, Request, Shelf};
 use super::shares::MIN_FILES;
+use super::version::Version;
 use super::work::{Handle, Portion, Sample, Work};
 use crate::error::{ErrorKind, Result, error};
-use crate::geometry::Size;
-use crate::plan::View;
+use crate::plan::Shape;
 use crate::runtime::budget::Lease;
 use crate::runtime::host::{HostAllocator, HostBuffer};
 use crate::runtime::stage::Stage;
@@ -31,7 +31,7 @@ impl Stage for Loader {
         let rows = std::mem::take(&mut work.unread);
         let portion = load(&self.0, &mut work, rows, files).await?;
 
-        let lengths = portion.samples.iter().map(|sample| sample.file.len() as u64);
+        let lengths = portion.samples.iter().map(|sample| sample.bytes() as u64);
         let lengths = lengths.chain(work.large.iter().map(|large| large.1));
         if let Some(mean) =
             lengths.sum::<u64>().checked_div((portion.samples.len() + work.large.len()) as u64)
@@ -46,17 +46,18 @@ impl Stage for Loader {
 
 async fn read(
     engine: &Engine,
-    ticket: &Ticket,
-    order: u64,
+    (ticket, version, order): (&Ticket, &Arc<Version>, u64),
     rows: &[usize],
     files: &Arc<Lease<HostBuffer>>,
 ) -> Vec<Result<Outcome>> {
-    let (reader, shelf) = (engine.reader.clone(), Shelf::new(files.clone()));
-    let picks: Vec<_> = rows.iter().map(|&row| (row, ticket.picks[row])).collect();
-    engine
-        .readers
-        .map(order, picks.len(), GRAIN, move |at| reader.read(picks[at].0, picks[at].1, &shelf))
-        .await
+    let (reader, shelf, version, room) =
+        (engine.reader.clone(), Shelf::new(files.clone()), version.clone(), engine.shares.room());
+    let picks: Vec<_> = rows.iter().map(|&row| (row, ticket.picks[row].index, ticket.keys(row))).collect();
+    let task = move |at: usize| {
+        let (row, index, keys) = picks[at];
+        reader.read(&Request { row, index, keys, version: &version, room }, &shelf)
+    };
+    engine.readers.map(order, rows.len(), GRAIN, task).await
 }
 
 /// Reads as many of `rows` as fit in `files`, and notes the others in `work`.
@@ -67,53 +68,61 @@ pub async fn load(
     files: Arc<Lease<HostBuffer>>,
 ) -> Result<Portion> {
     let mut samples = Vec::with_capacity(rows.len());
-    for (outcome, row) in read(engine, &work.ticket, work.sequence, &rows, &files).await.into_iter().zip(rows)
-    {
+    let outcomes = read(engine, (&work.ticket, &work.version, work.sequence), &rows, &files).await;
+    for (outcome, row) in outcomes.into_iter().zip(rows) {
         match outcome {
-            Ok(Outcome::Ready(sample)) => {
-                note(engine, work, &sample)?;
-                samples.push(sample);
-            }
+            Ok(Outcome::Ready(sample)) => samples.push(note(engine, work, sample)?),
             Ok(Outcome::Later) => work.unread.push(row),
             Ok(Outcome::Large(len)) => work.large.push((row, len)),
-            Err(failure) if failure.kind() == ErrorKind::Sample => _ = work.failures.insert(row, failure),
-            Err(outage) => return Err(outage),
+            Err(error) => work.fail(row, error)?,
         }
     }
-    Ok(Portion { files, samples })
+    Ok(Portion { files: Some(files), samples })
 }
 
-/// Checks that a sample ends at the batch's size, and keeps its transforms.
-fn note(engine: &Engine, work: &mut Work, sample: &Sample) -> Result<()> {
-    let (views, outputs) = (&sample.plan.views, &engine.config.outputs);
-    if let Some(view) = (0..views.len()).find(|&view| views[view].size() != work.sizes[view]) {
-        let output =
-            outputs.iter().find(|output| output.views.contains(&view)).map_or("", |output| &output.name);
+/// Checks that a sample ends at the batch's shapes, and takes its traces.
+pub fn note(engine: &Engine, work: &mut Work, mut sample: Sample) -> Result<Sample> {
+    if let Some(view) = sample.plan.views.iter().find(|view| view.shape != work.shapes[view.index]) {
         let (first, other) = (work.key(engine, work.sized_by), work.key(engine, sample.row));
-        let (expected, found) = (work.sizes[view], views[view].size());
-        return Err(error!(Spec, "cannot batch images of different sizes for output `{output}`\n  {first} is {expected}, but {other} is {found}")
-            .with_help("add a `resize` to [height, width] or a crop before the output, or set batch_size = 1"));
+        let both = format!("{first} is {}, but {other} is {}", work.shapes[view.index], view.shape);
+        return Err(match engine.config.outputs.iter().find(|output| output.views.contains(&view.index)) {
+            Some(output) => error!(
+                Spec,
+                "cannot batch images of different sizes for output `{}`\n  {both}", output.name
+            )
+            .with_help(
+                "add a `resize` to [height, width] or a crop before the output, or set batch_size = 1",
+            ),
+            None => error!(Spec, "cannot mix rows whose images differ in size\n  {both}").with_help(
+                "add a `resize` to [height, width], a `letterbox` or a crop before the operator that mixes",
+            ),
+        });
     }
-    if outputs.iter().any(|output| output.transform) {
-        work.transforms.resize(work.ticket.rows * views.len(), Default::default());
-        work.transforms[sample.row * views.len()..]
-            .iter_mut()
-            .zip(views)
-            .for_each(|(slot, view)| *slot = view.transform);
+    if work.version.keeps_traces {
+        work.traces.resize_with(work.ticket.rows * work.shapes.len(), Default::default);
+        for view in &mut sample.plan.views {
+            work.traces[sample.row * work.shapes.len() + view.index] = std::mem::take(&mut view.trace);
+        }
     }
-    Ok(())
+    Ok(sample)
 }
 
-/// The first row that can be planned, and the sizes of its views. Where the graph does not fix them,
+/// The first row that can be planned, and the shapes of its views. Where the graph does not fix them,
 /// admission needs these to reserve memory. The file is not kept, so that the wait holds nothing.
-pub async fn first_sizes(engine: &Engine, ticket: &Ticket, order: u64) -> Result<(usize, Arc<[Size]>)> {
+pub async fn first_shapes(
+    engine: &Engine,
+    ticket: &Ticket,
+    version: &Arc<Version>,
+    order: u64,
+) -> Result<(usize, Arc<[Shape]>)> {
+    let graph = &version.graph;
     for row in 0..ticket.picks.len() {
         let mut len = MIN_FILES;
         loop {
             let files = Arc::new(engine.shares.large_file.lease(&HostAllocator, len).await?);
-            match read(engine, ticket, order, &[row], &files).await.remove(0) {
+            match read(engine, (ticket, version, order), &[row], &files).await.remove(0) {
                 Ok(Outcome::Ready(sample)) => {
-                    return Ok((row, sample.plan.views.iter().map(View::size).collect()));
+                    return Ok((row, graph.shapes(&sample.plan, ticket.keys(row))?.into()));
                 }
                 Ok(Outcome::Large(actual)) => len = actual,
                 Err(outage) if outage.kind() != ErrorKind::Sample => return Err(outage),
@@ -121,5 +130,5 @@ pub async fn first_sizes(engine: &Engine, ticket: &Ticket, order: u64) -> Result
             }
         }
     }
-    Ok((0, vec![Size::default(); engine.config.graph.views.len()].into()))
+    Ok((0, (0..graph.views.len()).map(|view| graph.view(view).form.empty()).collect()))
 }

@@ -11,6 +11,8 @@ mod output;
 mod reader;
 mod rearrange;
 mod shares;
+mod timeline;
+mod version;
 mod work;
 
 use std::sync::Arc;
@@ -20,6 +22,7 @@ pub use balance::Balance;
 pub use counters::Counters;
 pub use engine::{Engine, Setup};
 pub use output::Delivery;
+pub use timeline::{Position, Timeline, When};
 
 use crate::runtime::queue::{self, Receiver};
 use crate::runtime::stage::{self, Parcel, Running, Stage};

@@ -1,6 +1,7 @@
 //! Reads and plans one sample. This runs on threads that may be stuck for good, so it holds neither
 //! the device nor the pools.
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -9,31 +10,49 @@ use bytesize::ByteSize;
 use smallvec::SmallVec;
 
 use super::counters::Counters;
-use super::demand::{Demand, Peak};
+use super::demand::Peak;
 use super::shares::{Shares, TYPICAL_FILE};
-use super::work::Sample;
+use super::version::{Survey, Version};
+use super::work::{Image, Sample};
 use crate::codec::{Header, Needs, Options};
-use crate::cpu;
+use crate::cpu::{self, Encoded};
 use crate::error::{Error, Result, error};
-use crate::ops::Graph;
-use crate::plan::View;
+use crate::format::DType;
+use crate::ops::Start;
+use crate::plan::annotations::Annotations;
+use crate::plan::{Labels, Plan, Shape};
+use crate::random::Keys;
 use crate::runtime::budget::{Lease, footprint};
 use crate::runtime::host::HostBuffer;
-use crate::source::{Dataset, Pick};
-use crate::spec::{Config, Limits};
+use crate::source::{Dataset, Opened};
+use crate::spec::{Config, Limits, Masks};
 
 pub struct Reader {
     pub dataset: Arc<dyn Dataset>,
-    graph: Arc<Graph>,
+    /// For each image of a sample, what errors call it.
+    names: Vec<Option<Arc<str>>>,
     codec: Options,
     limits: Limits,
-    demand: Demand,
-    room: Peak,
+    reads_annotations: bool,
+    reads_masks: bool,
+    /// The least dtype of the outputs' masks of classes.
+    class_dtype: Option<DType>,
     max_file: u64,
     max_scratch: u64,
     counters: Arc<Counters>,
-    /// The mean length of recent files.
+    /// The mean length of recent samples' files.
     pub typical_file: AtomicU64,
+}
+
+/// What one sample is read for.
+pub struct Request<'a> {
+    pub row: usize,
+    /// Its index in the source.
+    pub index: usize,
+    pub keys: Keys,
+    pub version: &'a Version,
+    /// The most that its batch's pictures and tensors may take.
+    pub room: Peak,
 }
 
 /// A buffer that several threads fill with files.
@@ -75,17 +94,23 @@ impl Reader {
     pub fn new(
         config: &Config,
         dataset: Arc<dyn Dataset>,
-        demand: &Demand,
+        survey: &Survey,
         shares: &Shares,
         counters: Arc<Counters>,
     ) -> Self {
+        let (names, labels) = (config.source.images(), || config.outputs.iter().map(|output| output.labels));
+        let reads_masks = labels().any(|labels| labels.masks.is_some());
         Self {
             dataset,
-            graph: config.graph.clone(),
+            names: names.iter().map(|&name| (names.len() > 1).then(|| name.into())).collect(),
             codec: config.codec,
             limits: config.limits,
-            demand: demand.clone(),
-            room: shares.room,
+            reads_annotations: survey.annotated.boxes || reads_masks,
+            reads_masks,
+            class_dtype: labels()
+                .filter(|at| at.masks == Some(Masks::Classes))
+                .map(|at| at.mask_dtype)
+                .min_by_key(|dtype| dtype.size()),
             max_file: shares.large_file.limit(),
             max_scratch: shares.scratch.limit(),
             counters,
@@ -93,39 +118,54 @@ impl Reader {
         }
     }
 
-    pub fn read(&self, row: usize, pick: Pick, shelf: &Shelf) -> Result<Outcome> {
+    pub fn read(&self, request: &Request, shelf: &Shelf) -> Result<Outcome> {
         if shelf.full.load(Relaxed) {
             return Ok(Outcome::Later);
         }
         self.counters.load.measure(|| {
-            let opened = self.dataset.open(pick.index, 0)?;
-            let len = opened.len();
-            self.check_length(len)?;
+            let files = (0..self.names.len())
+                .map(|image| self.open(request.index, image))
+                .collect::<Result<SmallVec<[_; 2]>>>()?;
+            let len: u64 = files.iter().map(Opened::len).sum();
+            if len > self.max_file {
+                return Err(too_large("the file", len));
+            }
             if len > shelf.buffer.len() as u64 {
                 return Ok(Outcome::Large(len));
             }
-            let Some(place) = shelf.claim(len as usize) else { return Ok(Outcome::Later) };
-            // SAFETY: `claim` gives each range out once.
-            let file = unsafe { shelf.buffer.get_mut(place.clone()) };
-            opened.read(file)?;
-            self.plan(row, pick, file, place).map(Outcome::Ready)
+            let Some(Range { mut start, .. }) = shelf.claim(len as usize) else { return Ok(Outcome::Later) };
+            let mut images = SmallVec::<[Image; 1]>::new();
+            for (opened, name) in files.into_iter().zip(&self.names) {
+                let place = start..start + opened.len() as usize;
+                // SAFETY: `claim` gives each range out once.
+                let file = unsafe { shelf.buffer.get_mut(place.clone()) };
+                let header = opened
+                    .read(file)
+                    .and_then(|()| self.header(file))
+                    .map_err(|cause| cause.of_image(name.as_deref()))?;
+                start = place.end;
+                images.push(Image { file: place, header, name: name.clone() });
+            }
+            let plan = self.plan(request, &images)?;
+            // SAFETY: the files have been read, and their part of the shelf is no other sample's.
+            let image = |number: usize| unsafe { images[number].within(&shelf.buffer) };
+            self.check_scratch(&plan, image, format_args!("an image of {}", images[0].header.size))?;
+            check_room(request, &plan)?;
+            Ok(Outcome::Ready(Sample { row: request.row, images, plan }))
         })
     }
 
-    fn check_length(&self, len: u64) -> Result<()> {
-        if len > self.limits.max_bytes {
-            let limit = ByteSize(self.limits.max_bytes);
-            return Err(error!(
-                Sample,
-                "the file has {}, more than `limits.max_bytes` ({limit})",
-                ByteSize(len)
-            )
-            .with_help("raise that limit"));
+    fn open(&self, index: usize, image: usize) -> Result<Opened<'_>> {
+        let opened = self.dataset.open(index, image)?;
+        if opened.len() > self.limits.max_bytes {
+            let (len, limit) = (ByteSize(opened.len()), ByteSize(self.limits.max_bytes));
+            let error = error!(Sample, "the file has {len}, more than `limits.max_bytes` ({limit})");
+            return Err(error.with_help("raise that limit").of_image(self.names[image].as_deref()));
         }
-        if len > self.max_file { Err(too_large("the file", len)) } else { Ok(()) }
+        Ok(opened)
     }
 
-    fn plan(&self, row: usize, pick: Pick, file: &[u8], place: Range<usize>) -> Result<Sample> {
+    fn header(&self, file: &[u8]) -> Result<Header> {
         let header = Header::read(file, self.codec)?;
         let (size, limit) = (header.size, self.limits.max_pixels);
         if size.area() as u64 > limit {
@@ -135,34 +175,87 @@ impl Reader {
             )
             .with_help("raise that limit if the image is real"));
         }
-        let plan = self.graph.plan(size, header.orientation, pick.draws)?;
-        // Measured against the CPU path on every device, so that the verdict is the same on all.
-        let Needs { scratch, library } = cpu::needs(&header, file.len(), &plan);
-        let working = footprint(scratch as u64) + footprint(library as u64);
-        if working > self.max_scratch {
-            return Err(too_large(&format!("an image of {size}"), working));
-        }
-        if self.demand.fixed.is_none() {
-            let sizes: SmallVec<[_; 4]> = plan.views.iter().map(View::size).collect();
-            let peak = self.demand.peak(&sizes);
-            if !peak.fits(self.room) {
-                let alone = self.demand.one_row().peak(&sizes);
-                if !alone.fits(self.room) {
-                    return Err(too_large(
-                        &format!("a result of {}", sizes[0]),
-                        alone.host.max(alone.device),
-                    ));
-                }
-                // The sample is not to blame, and every other of its size would fail too.
-                let (rows, needed) = (self.demand.rows, ByteSize(peak.host.max(peak.device)));
-                return Err(error!(
-                    Overload,
-                    "a batch of {rows} images of {} needs {needed}, more than `limits.memory` leaves for it",
-                    sizes[0]
-                )
-                .with_help("raise that limit, lower `batch_size`, or add a `resize`"));
-            }
-        }
-        Ok(Sample { row, file: place, header, plan })
+        Ok(header)
     }
+
+    fn plan(&self, request: &Request, images: &[Image]) -> Result<Plan> {
+        let mut starts = SmallVec::<[_; 2]>::new();
+        for (number, Image { header: Header { size, orientation, .. }, .. }) in images.iter().enumerate() {
+            let upright = size.transposed_if(orientation.transpose);
+            let read = || self.dataset.annotations(request.index, number, upright, self.reads_masks);
+            let annotations = self.reads_annotations.then(read).transpose()?.flatten();
+            annotations.iter().try_for_each(|annotations| self.check_classes(annotations))?;
+            starts.push(Start {
+                stored: *size,
+                orientation: *orientation,
+                labels: annotations.map(|all| Labels::new(all, upright)),
+            });
+        }
+        let tensors = self
+            .dataset
+            .columns()
+            .iter()
+            .map(|columns| &columns.values[request.index * columns.width..][..columns.width]);
+        request.version.graph.plan(starts.into_iter(), tensors, request.keys)
+    }
+
+    fn check_classes(&self, Annotations { objects, classes }: &Annotations) -> Result<()> {
+        let Some(dtype) = self.class_dtype else { return Ok(()) };
+        let allowed = if dtype == DType::U8 { 0..=255 } else { i32::MIN.into()..=i32::MAX.into() };
+        let painted = classes.iter().flat_map(|mask| &mask.runs).map(|run| i64::from(run.value));
+        let mut all = painted.chain(objects.iter().filter(|_| classes.is_none()).map(|object| object.label));
+        all.find(|class| !allowed.contains(class)).map_or(Ok(()), |class| {
+            Err(error!(Sample, "its mask has the class {class}, which does not fit `mask_dtype` ({dtype})")
+                .with_help(
+                    "set the output's `mask_dtype` to \"i32\" or \"i64\", which take classes of 32 bits",
+                ))
+        })
+    }
+
+    /// Measures a plan against the CPU path on every device, so that the verdict is the same on all.
+    pub fn check_scratch<'a>(
+        &self,
+        plan: &Plan,
+        image: impl Fn(usize) -> Encoded<'a>,
+        what: impl Display,
+    ) -> Result<()> {
+        let Needs { scratch, library } = cpu::needs(image, plan);
+        let masks = plan
+            .views
+            .iter()
+            .filter(|_| self.reads_masks)
+            .map(|view| cpu::masks::needs(&view.trace.labels, view.shape.size()));
+        let working =
+            footprint(masks.fold(scratch, usize::max) as u64).saturating_add(footprint(library as u64));
+        if working > self.max_scratch { Err(too_large(&what.to_string(), working)) } else { Ok(()) }
+    }
+}
+
+/// Where the graph does not fix the sizes, a batch of this sample's must fit the memory.
+fn check_room(
+    Request { version: Version { graph, demand, .. }, keys, room, .. }: &Request,
+    plan: &Plan,
+) -> Result<()> {
+    if demand.fixed.is_some() {
+        return Ok(());
+    }
+    let shapes: Vec<Shape> = graph.shapes(plan, *keys)?;
+    let peak = demand.peak(&shapes);
+    if peak.fits(*room) {
+        return Ok(());
+    }
+    let (alone, largest) = (
+        demand.one_row().peak(&shapes),
+        shapes.iter().max_by_key(|shape| shape.bytes()).expect("there is a view"),
+    );
+    if !alone.fits(*room) {
+        return Err(too_large(&format!("a result of {largest}"), alone.host.max(alone.device)));
+    }
+    // The sample is not to blame, and every other of its size would fail too.
+    let (rows, needed) = (demand.rows, ByteSize(peak.host.max(peak.device)));
+    Err(error!(
+        Overload,
+        "a batch of {rows} images of {largest} needs {needed}, more than `limits.memory` leaves for it"
+    )
+    .with_help("raise that limit, lower `batch_size`, or add a `resize`"))
 }

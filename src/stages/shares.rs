@@ -10,6 +10,7 @@ use super::demand::{Demand, Peak};
 use crate::error::{Result, error};
 use crate::geometry::Size;
 use crate::gpu::{DeviceInfo, slice};
+use crate::plan::Shape;
 use crate::runtime::budget::{Budget, footprint};
 use crate::spec::Limits;
 
@@ -47,8 +48,8 @@ pub struct Shares {
     pub scratch: Budget,
     pub device_batches: Budget,
     pub device_staging: Budget,
-    /// The most that one batch's pictures and tensors may take.
-    pub room: Peak,
+    /// The largest buffer on the device.
+    largest: u64,
     /// The most room that one batch takes for files.
     pub max_files: u64,
     /// The largest slice.
@@ -64,18 +65,18 @@ impl Shares {
         prefetch: usize,
         device: Option<&DeviceInfo>,
     ) -> Result<Self> {
-        let views = demand.outputs.iter().flat_map(|output| &output.views).max().map_or(0, |last| last + 1);
         // Where sizes vary, the limit must hold a batch of small pictures and by default holds a huge one.
         let small = Size::new(1, (NOMINAL_BATCH_PIXELS / demand.rows).max(32 * 32));
-        let sizes = demand.fixed.clone().unwrap_or(vec![small; views]);
+        let shapes = demand.fixed.clone().unwrap_or(vec![Shape::Image(small); demand.views]);
         let huge = Size::new(1, if demand.fixed.is_some() { 0 } else { limits.max_pixels as usize });
-        let (batch, huge) = (demand.peak(&sizes), demand.one_row().peak(&vec![huge; views]));
+        let (batch, huge) =
+            (demand.peak(&shapes), demand.one_row().peak(&vec![Shape::Image(huge); demand.views]));
         let files = footprint(demand.rows as u64 * TYPICAL_FILE).max(MIN_FILES);
-        let min_staging = MIN_STAGING + demand.one_row().pictures(&sizes);
+        let min_staging = MIN_STAGING + demand.one_row().pictures(&shapes);
 
         // These figures decide which samples are too large, so they depend on neither the device nor
         // the threads: they count a batch as it is on the CPU path, and staging as on a device.
-        let whole_batch = Demand { on_device: false, ..demand.clone() }.peak(&sizes).host;
+        let whole_batch = Demand { on_device: false, ..demand.clone() }.peak(&shapes).host;
         let large_file = Claim::new(MIN_LARGE_FILE.min(footprint(limits.max_bytes)), limits.max_bytes);
         let scratch = SCRATCH_PER_PIXEL * limits.max_pixels + 2 * limits.max_bytes;
         let scratch = Claim::new(MIN_SCRATCH, scratch.max(256 * MIB));
@@ -140,7 +141,7 @@ impl Shares {
         // Files take only what leaves room for the other batches, and always for a second one.
         let side_by_side = (batches.limit() / (batch.host + files)).clamp(2, held);
         Ok(Self {
-            room: Peak { host: batches.limit() - MIN_FILES, device: device_batches.limit(), largest },
+            largest,
             max_files: (batches.limit() / side_by_side).saturating_sub(batch.host).max(MIN_FILES) / MIB * MIB,
             max_slice: staging.limit().min(device_staging.limit()).min(largest).min(slice::MAX_BYTES),
             minimum,
@@ -151,6 +152,39 @@ impl Shares {
             device_batches,
             device_staging,
         })
+    }
+
+    /// The most that one batch's pictures and tensors may take.
+    pub fn room(&self) -> Peak {
+        Peak {
+            host: self.batches.limit() - MIN_FILES,
+            device: self.device_batches.limit(),
+            largest: self.largest,
+        }
+    }
+
+    /// Makes room for batches of other shapes. Only a limit that the pipeline did not set is raised.
+    pub fn fit(
+        &self,
+        demand: &Demand,
+        limits: &Limits,
+        prefetch: usize,
+        device: Option<&DeviceInfo>,
+    ) -> Result<()> {
+        let wanted = Self::new(demand, limits, prefetch, device)?;
+        if limits.memory.is_none() {
+            self.batches.raise(wanted.batches.limit());
+            self.device_batches.raise(wanted.device_batches.limit());
+        }
+        match demand.fixed.as_ref().map(|shapes| demand.peak(shapes)).filter(|peak| !peak.fits(self.room())) {
+            Some(peak) => Err(error!(
+                Spec,
+                "a batch would need {}, more than `limits.memory` leaves for it",
+                ByteSize(peak.host.max(peak.device))
+            )
+            .with_help("start the pipeline with a higher limit, or with its largest size")),
+            None => Ok(()),
+        }
     }
 
     pub fn on_host(&self) -> [&Budget; 4] {

@@ -4,18 +4,21 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::engine::Engine;
 use super::output::Written;
+use super::version::Version;
 use crate::codec::Header;
-use crate::error::Error;
-use crate::geometry::Size;
+use crate::cpu::Encoded;
+use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::DeviceBuffer;
-use crate::plan::{Matrix, Plan};
+use crate::plan::{Plan, Shape, Trace};
 use crate::runtime::budget::{Lease, Reservation};
 use crate::runtime::host::HostBuffer;
 use crate::source::Ticket;
+use crate::spec::OutputConfig;
 
 /// The handle that travels in the queues.
 pub type Handle = Box<Work>;
@@ -27,9 +30,11 @@ pub struct Work {
     pub sequence: u64,
     /// Its place among the prefetched batches, until the consumer takes it.
     pub permit: OwnedSemaphorePermit,
-    /// The size of each view.
-    pub sizes: Arc<[Size]>,
-    /// The row whose sample decided `sizes`, where the graph did not.
+    /// The parameters that hold for it.
+    pub version: Arc<Version>,
+    /// The shape of each view.
+    pub shapes: Arc<[Shape]>,
+    /// The row whose sample decided `shapes`, where the graph did not.
     pub sized_by: usize,
     pub host: Reservation,
     pub device: Reservation,
@@ -43,8 +48,8 @@ pub struct Work {
     /// Rows whose files do not fit the batch's own room, with their lengths.
     pub large: Vec<(usize, u64)>,
     pub failures: BTreeMap<usize, Error>,
-    /// For each row and view, where an output asks for them.
-    pub transforms: Vec<Matrix>,
+    /// For each row and view, where anything reads them.
+    pub traces: Vec<Trace>,
     pub pictures: Option<Pictures>,
     /// The rows of the outputs. Unset where each shows its own sample.
     pub gather: Option<Arc<[Row]>>,
@@ -54,6 +59,31 @@ pub struct Work {
 impl Work {
     pub fn key(&self, engine: &Engine, row: usize) -> String {
         engine.reader.dataset.key(self.ticket.picks[row].index).into_owned()
+    }
+
+    /// A sample's error is its row's failure. Any other is the batch's, and is given back.
+    pub fn fail(&mut self, row: usize, error: Error) -> Result<()> {
+        if error.kind() != ErrorKind::Sample {
+            return Err(error);
+        }
+        self.failures.entry(row).or_insert(error);
+        Ok(())
+    }
+
+    /// The rows of the outputs.
+    pub fn sources(&self) -> Arc<[Row]> {
+        let own = |row: usize| Row { shows: Some(row), valid: true };
+        self.gather.clone().unwrap_or_else(|| (0..self.ticket.rows).map(own).collect())
+    }
+
+    pub fn trace(&self, row: usize, view: usize) -> &Trace {
+        &self.traces[row * self.shapes.len() + view]
+    }
+
+    /// For each picture of an output, what it shows, unless that is zeros.
+    pub fn traces_of(&self, output: &OutputConfig) -> Vec<Option<&Trace>> {
+        let of_row = |row: Option<usize>| output.views.iter().map(move |&view| Some(self.trace(row?, view)));
+        self.sources().iter().flat_map(|row| of_row(row.shows)).collect()
     }
 
     /// Whether every row shows its own sample, as far as is known yet.
@@ -73,24 +103,48 @@ pub struct Row {
 
 /// As many of a batch's samples as fit in one buffer of files.
 pub struct Portion {
-    pub files: Arc<Lease<HostBuffer>>,
+    /// A later phase has none.
+    pub files: Option<Arc<Lease<HostBuffer>>>,
     pub samples: Vec<Sample>,
 }
 
 impl Portion {
-    pub fn file(&self, sample: &Sample) -> &[u8] {
+    pub fn image<'a>(&'a self, sample: &'a Sample, number: usize) -> Encoded<'a> {
         // SAFETY: the reads into this buffer ended before the portion was made, and the next ones
         // begin only once it is gone.
-        unsafe { self.files.get(sample.file.clone()) }
+        unsafe { sample.images[number].within(self.files.as_ref().expect("a sample with images has files")) }
     }
 }
 
 pub struct Sample {
     pub row: usize,
+    pub images: SmallVec<[Image; 1]>,
+    pub plan: Plan,
+}
+
+impl Sample {
+    /// The length of its files.
+    pub fn bytes(&self) -> usize {
+        self.images.iter().map(|image| image.file.len()).sum()
+    }
+}
+
+pub struct Image {
     /// Where it is in the portion's buffer.
     pub file: Range<usize>,
     pub header: Header,
-    pub plan: Plan,
+    /// What errors call it, where a sample has several.
+    pub name: Option<Arc<str>>,
+}
+
+impl Image {
+    /// # Safety
+    /// Nothing writes to its part of `files` while the result lives.
+    pub unsafe fn within<'a>(&'a self, files: &'a HostBuffer) -> Encoded<'a> {
+        // SAFETY: passed on to the caller.
+        let file = unsafe { files.get(self.file.clone()) };
+        Encoded { header: &self.header, file, name: self.name.as_deref() }
+    }
 }
 
 /// The augmented pixels, laid out as [`super::demand::Demand::pictures`] says.

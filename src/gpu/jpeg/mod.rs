@@ -160,9 +160,8 @@ impl<'a> Image<'a> {
         self.private_parts().iter().sum()
     }
 
-    /// Writes the description, the tables and the stream. Gives the description's offset, and where
-    /// the kernels will leave the region.
-    pub fn write(&self, writer: &mut Writer) -> Result<(u32, Source)> {
+    /// Writes the description, the tables and the stream. Gives where the kernels will leave the region.
+    pub fn write(&self, writer: &mut Writer) -> Result<Source> {
         let Self { frame, file, mcus, pixels, .. } = *self;
         let (offset, description) = writer.upload::<Jpeg>(1);
         let (tables, entries) = writer.upload(self.pairs.entries(file));
@@ -235,6 +234,7 @@ impl<'a> Image<'a> {
         }
         description[0] = jpeg;
         let skipped = (self.region.x.start - pixels.x.start) * size_of::<Pixel>();
-        Ok((offset, Source { offset: decoded + skipped as u32, width: pixels.x.len() }))
+        writer.decode(offset);
+        Ok(Source { offset: decoded + skipped as u32, width: pixels.x.len() })
     }
 }

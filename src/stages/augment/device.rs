@@ -5,9 +5,12 @@ use std::time::Instant;
 
 use super::settle;
 use super::staging::{Part, choose};
+use crate::cpu;
 use crate::error::Result;
+use crate::gpu::launches::{HostTask, Launches};
 use crate::gpu::slice::{Entry, Route};
-use crate::gpu::{DeviceBuffer, Job, OnDevice, Pinned};
+use crate::gpu::{DeviceBuffer, Job, OnDevice, Pinned, PinnedBuffer};
+use crate::plan::Action;
 use crate::runtime::budget::Lease;
 use crate::runtime::host::Carver;
 use crate::stages::engine::{Engine, Gpu};
@@ -23,100 +26,186 @@ const COPY_GRAIN: usize = 16;
 /// A sample's index in its portion, and why the device has given it up if it has.
 type Turn = (usize, Option<&'static str>);
 
-/// One batch's slices run one after another: OpenCL lets only one queue at a time write to a buffer.
-pub async fn render(
-    engine: &Arc<Engine>,
-    gpu: &Gpu,
-    work: &mut Work,
-    portion: Arc<Portion>,
-    pictures: &Arc<Lease<DeviceBuffer>>,
-) -> Result<()> {
-    let mut turns: Vec<Turn> = (0..portion.samples.len()).map(|index| (index, None)).collect();
-    // What the device gives up has a second turn, in which the CPU decodes it and gives the verdict.
-    while !turns.is_empty() {
-        let mut part = Part::new(&portion);
-        for (index, refusal) in std::mem::take(&mut turns) {
-            let sample = &portion.samples[index];
-            let number = work.sequence * engine.demand.rows as u64 + sample.row as u64;
-            match choose(engine, gpu, &portion, sample, number, refusal) {
-                Ok(choice) => {
-                    while !part.push(index, choice, engine.shares.max_slice / SLICES_SIDE_BY_SIDE) {
-                        let full = std::mem::replace(&mut part, Part::new(&portion));
-                        turns.extend(run(engine, gpu, work, full, pictures, false).await?);
-                    }
-                }
-                Err(failure) => _ = work.failures.insert(sample.row, failure),
-            }
-        }
-        if part.len() > 0 {
-            let is_last = turns.is_empty() && work.unread.is_empty() && work.large.is_empty();
-            turns.extend(run(engine, gpu, work, part, pictures, is_last).await?);
-        }
-    }
-    Ok(())
+/// One batch on one device.
+pub struct Renderer<'a> {
+    pub engine: &'a Arc<Engine>,
+    pub gpu: &'a Gpu,
+    pub work: &'a mut Work,
+    pub pictures: &'a Arc<Lease<DeviceBuffer>>,
 }
 
-/// Runs one slice, and gives the samples that the device gave up.
-async fn run(
-    engine: &Arc<Engine>,
-    gpu: &Gpu,
-    work: &mut Work,
-    part: Part,
-    pictures: &Arc<Lease<DeviceBuffer>>,
-    is_last: bool,
-) -> Result<Vec<Turn>> {
-    let (part, shares) = (Arc::new(part), &engine.shares);
-    let (slice, route) = (&part.slice, |item: usize| part.slice.items[item].route);
-    let pinned = Arc::new(shares.staging.lease(&Pinned(&gpu.client), slice.upload_bytes() as u64).await?);
-    let task = {
-        let (engine, part, pinned, sizes) =
-            (engine.clone(), part.clone(), pinned.clone(), work.sizes.clone());
-        // SAFETY: each item has one task, and the upload has not begun.
-        move |item: usize| part.fill(&engine, item, unsafe { part.slice.writer(item, &pinned) }, &sizes)
-    };
-    let only_copies = (0..part.len()).all(|item| route(item) == Route::Coded);
-    let outcomes =
-        engine.workers.map(work.sequence, part.len(), if only_copies { COPY_GRAIN } else { 1 }, task).await;
-    let mut coded = Vec::with_capacity(part.len());
-    for (item, outcome) in outcomes.into_iter().enumerate() {
-        match part.reason(item) {
-            None if outcome.is_ok() => coded.push(item),
-            reason => settle(engine, work, part.sample(item).row, outcome, reason)?,
+impl Renderer<'_> {
+    /// One batch's slices run one after another: OpenCL lets only one queue at a time write to a buffer.
+    pub async fn render(&mut self, portion: Arc<Portion>, is_last_phase: bool) -> Result<()> {
+        let mut turns: Vec<Turn> = (0..portion.samples.len()).map(|index| (index, None)).collect();
+        // What the device gives up has a second turn, in which the CPU decodes it and gives the verdict.
+        while !turns.is_empty() {
+            let mut part = Part::new(&portion);
+            for (index, refusal) in std::mem::take(&mut turns) {
+                let sample = &portion.samples[index];
+                let number = self.work.sequence * self.work.version.demand.rows as u64 + sample.row as u64;
+                match choose(self.engine, self.gpu, &portion, sample, number, refusal) {
+                    Ok(choice) => {
+                        while !part.push(index, &choice, self.engine.shares.max_slice / SLICES_SIDE_BY_SIDE) {
+                            turns.extend(
+                                self.run(std::mem::replace(&mut part, Part::new(&portion)), false).await?,
+                            );
+                        }
+                    }
+                    Err(failure) => self.work.fail(sample.row, failure)?,
+                }
+            }
+            if part.len() > 0 {
+                let is_last = is_last_phase
+                    && turns.is_empty()
+                    && self.work.unread.is_empty()
+                    && self.work.large.is_empty();
+                turns.extend(self.run(part, is_last).await?);
+            }
         }
+        Ok(())
     }
 
-    let bytes = shares.device_staging.size_class(slice.bytes()).min(shares.max_slice);
-    let buffer =
-        shares.device_staging.reserve(bytes).await.take(&OnDevice(gpu.client.device()), bytes).await?;
-    let mut job = Job::default();
-    // SAFETY: the pool is done with the pinned buffer, and it is next read once the job is gone.
-    unsafe { slice.enqueue(&mut job, &gpu.kernels, &pinned, &Arc::new(buffer), pictures) };
-    for item in (0..part.len()).filter(|&item| route(item) == Route::Finished) {
-        let mut from = slice.upload_of(item).start;
-        for view in 0..work.sizes.len() {
-            let target = engine.demand.picture(&work.sizes, view, part.sample(item).row);
+    /// Runs one slice, and gives the samples that the device gave up.
+    async fn run(&mut self, part: Part, is_last: bool) -> Result<Vec<Turn>> {
+        let (engine, gpu, part) = (self.engine, self.gpu, Arc::new(part));
+        let (slice, shares) = (&part.slice, &engine.shares);
+        let pinned = Arc::new(shares.staging.lease(&Pinned(&gpu.client), slice.pinned_bytes()).await?);
+        self.fill(&part, &pinned).await?;
+
+        let bytes = shares.device_staging.size_class(slice.bytes()).min(shares.max_slice);
+        let buffer = Arc::new(
+            shares.device_staging.reserve(bytes).await.take(&OnDevice(gpu.client.device()), bytes).await?,
+        );
+        let plans =
+            (0..part.len()).map(|item| self.is_good(&part, item).then(|| &part.sample(item).plan)).collect();
+        let launches = Launches {
+            slice,
+            plans,
+            kernels: &gpu.kernels,
+            pinned: &pinned,
+            work: &buffer,
+            pictures: self.pictures,
+        };
+        let (mut job, start) = (Job::default(), Instant::now());
+        // SAFETY: here and below, the pool and the device take turns with the pinned buffer.
+        let mut agenda = unsafe { launches.begin(&mut job) };
+        loop {
             // SAFETY: as above.
-            unsafe { job.upload(&pinned, from..from + target.len(), pictures, target.start) };
-            from += Carver::bytes::<u8>(target.len());
+            let calls = unsafe { launches.round(&mut job, &mut agenda) }?;
+            if calls.is_empty() {
+                break;
+            }
+            engine.run(gpu, std::mem::take(&mut job)).await?;
+            for call in self.call(&part, &pinned, calls).await?.iter() {
+                // SAFETY: as above.
+                unsafe { launches.resume(&mut job, call) };
+            }
         }
-    }
-    // Each submission takes time from a model that trains on the same card. So where nothing needs
-    // rearranging, the outputs are written by this job too, and again only if it gives a sample up.
-    if is_last && work.is_whole() {
-        output::write_on_device(engine, gpu, work, pictures, &mut job).await?;
-    }
-    let start = Instant::now();
-    engine.run(gpu, job).await?;
-    if !coded.is_empty() {
-        engine
-            .balance
-            .note_job(start.elapsed(), (0..part.len()).map(|item| part.sample(item).file.len()).sum());
+        for item in (0..part.len()).filter(|&item| slice.items[item].route == Route::Finished) {
+            let (sample, mut from) = (part.sample(item), slice.upload_of(item).start);
+            for view in &sample.plan.views {
+                let target = self.work.version.demand.picture(&self.work.shapes, view.index, sample.row);
+                // SAFETY: as above.
+                unsafe { job.upload(&pinned, from..from + target.len(), self.pictures, target.start) };
+                from += Carver::bytes::<u8>(target.len());
+            }
+        }
+        // Each submission takes time from a model that trains on the same card. So where nothing needs
+        // rearranging, the outputs are written by this job too, and again only if it gives a sample up.
+        if is_last && self.work.is_whole() {
+            output::write_on_device(engine, gpu, self.work, self.pictures, &mut job).await?;
+        }
+        engine.run(gpu, job).await?;
+
+        let coded: Vec<_> = (0..part.len())
+            .filter(|&item| !slice.items[item].entries.is_empty() && self.is_good(&part, item))
+            .collect();
+        if !coded.is_empty() {
+            engine
+                .balance
+                .note_job(start.elapsed(), (0..part.len()).map(|item| part.sample(item).bytes()).sum());
+        }
+        let given_up: Vec<_> = coded
+            .iter()
+            .filter_map(|&item| Some((part.index(item), Some(refusal(&part, &pinned, item)?))))
+            .collect();
+        engine.counters.tally.lock().decoded_on_device += (coded.len() - given_up.len()) as u64;
+        Ok(given_up)
     }
 
-    // SAFETY: the job is gone.
-    let entries = unsafe { pinned.get::<Entry>(slice.entries()) };
-    let given_up: Vec<_> =
-        coded.iter().filter_map(|&item| Some((part.index(item), Some(entries[item].refusal()?)))).collect();
-    engine.counters.tally.lock().decoded_on_device += (coded.len() - given_up.len()) as u64;
-    Ok(given_up)
+    fn is_good(&self, part: &Part, item: usize) -> bool {
+        !self.work.failures.contains_key(&part.sample(item).row)
+    }
+
+    /// Writes the upload on the CPU pool.
+    async fn fill(&mut self, part: &Arc<Part>, pinned: &Arc<Lease<PinnedBuffer>>) -> Result<()> {
+        let task = {
+            let (engine, part, pinned) = (self.engine.clone(), part.clone(), pinned.clone());
+            let (version, shapes) = (self.work.version.clone(), self.work.shapes.clone());
+            move |item: usize| {
+                // SAFETY: each item has one task, and the upload has not begun.
+                let writer = unsafe { part.slice.writer(item, &part.sample(item).plan, &pinned) };
+                part.fill(&engine, item, writer, &|view, row| version.demand.first_pixel(&shapes, view, row))
+            }
+        };
+        let only_copies =
+            (0..part.len()).all(|item| part.reason(item).is_none() || part.sample(item).images.is_empty());
+        let outcomes = self
+            .engine
+            .workers
+            .map(self.work.sequence, part.len(), if only_copies { COPY_GRAIN } else { 1 }, task)
+            .await;
+        let mut outcomes = outcomes.into_iter().enumerate();
+        outcomes.try_for_each(|(item, outcome)| {
+            settle(self.engine, self.work, part.sample(item), outcome, part.reason(item))
+        })
+    }
+
+    /// Runs users' operators on the CPU pool, for the samples whose pixels are sound. Gives those calls.
+    async fn call(
+        &mut self,
+        part: &Arc<Part>,
+        pinned: &Arc<Lease<PinnedBuffer>>,
+        calls: Vec<HostTask>,
+    ) -> Result<Arc<[HostTask]>> {
+        let is_sound =
+            |call: &HostTask| self.is_good(part, call.item) && refusal(part, pinned, call.item).is_none();
+        let calls: Arc<[_]> = calls.into_iter().filter(is_sound).collect();
+        let task = {
+            let (engine, part, pinned, calls) =
+                (self.engine.clone(), part.clone(), pinned.clone(), calls.clone());
+            move |at: usize| {
+                let plan = &part.sample(calls[at].item).plan;
+                let step = &plan.steps[calls[at].step];
+                let Action::Host(call) = &step.action else { unreachable!("only such steps are calls") };
+                let (inputs, results) = calls[at].values.split_at(step.inputs.len());
+                // SAFETY: no job has the buffer now, and each value has a place of its own.
+                let (inputs, results) = unsafe {
+                    (
+                        inputs
+                            .iter()
+                            .map(|(slot, place)| (&plan.values[*slot].shape, pinned.get(place.clone()))),
+                        results
+                            .iter()
+                            .map(|(slot, place)| (&plan.values[*slot].shape, pinned.get_mut(place.clone()))),
+                    )
+                };
+                engine.counters.process.measure(|| cpu::call(call, inputs, results))
+            }
+        };
+        for (call, outcome) in
+            calls.iter().zip(self.engine.workers.map(self.work.sequence, calls.len(), 1, task).await)
+        {
+            settle(self.engine, self.work, part.sample(call.item), outcome, None)?;
+        }
+        Ok(calls)
+    }
+}
+
+/// Between jobs, once the first has run: why the device gave an item up, if it did.
+fn refusal(part: &Part, pinned: &PinnedBuffer, item: usize) -> Option<&'static str> {
+    // SAFETY: only jobs write to the entries after they are filled.
+    let entries = unsafe { pinned.get::<Entry>(part.slice.entries()) };
+    entries[part.slice.items[item].entries.clone()].iter().find_map(Entry::refusal)
 }

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use super::host::{render_sample, with_scratch};
+use smallvec::SmallVec;
+
+use super::host::render_sample;
+use crate::cpu::{self, Encoded};
 use crate::error::Result;
-use crate::geometry::{Pixel, Size};
+use crate::geometry::{Pixel, Region};
 use crate::gpu::jpeg;
 use crate::gpu::slice::{Extent, Route, Slice, Source, Writer};
 use crate::spec::Decode;
@@ -12,23 +15,21 @@ use crate::stages::engine::{Engine, Gpu};
 use crate::stages::reader::too_large;
 use crate::stages::work::{Portion, Sample};
 
-#[derive(Clone, Copy)]
 pub struct Choice {
     extent: Extent,
     /// Why the CPU decodes the sample, if it does.
     reason: Option<&'static str>,
 }
 
-fn image<'a>(
+fn for_device<'a>(
     engine: &Engine,
     gpu: &Gpu,
-    portion: &'a Portion,
-    sample: &'a Sample,
+    image: Encoded<'a>,
+    region: Region,
 ) -> Result<jpeg::Image<'a>, &'static str> {
     let absent = if engine.config.decode == Decode::Cpu { "decode = cpu" } else { "device not suited" };
     let shape = gpu.kernels.jpeg.as_ref().ok_or(absent)?.shape;
-    jpeg::Image::new(jpeg::accept(&sample.header)?, portion.file(sample), sample.plan.region, shape)
-        .ok_or("too large")
+    jpeg::Image::new(jpeg::accept(image.header)?, image.file, region, shape).ok_or("too large")
 }
 
 /// `number` counts the pipeline's samples. `refusal` is the device's, from an earlier turn.
@@ -41,19 +42,19 @@ pub fn choose(
     refusal: Option<&'static str>,
 ) -> Result<Choice> {
     let (plan, fits) = (&sample.plan, |extent: &Extent| extent.alone() <= engine.shares.max_slice);
-    let coded = refusal.map_or_else(|| image(engine, gpu, portion, sample), Err).and_then(|image| {
+    let images =
+        plan.regions().map(|(slot, region)| for_device(engine, gpu, portion.image(sample, slot), region));
+    let coded = refusal.map_or_else(|| Extent::coded(plan, images), Err).and_then(|extent| {
         engine.balance.is_for_device(number).then_some(()).ok_or("idle cores")?;
-        Some(Extent::coded(plan, &image)).filter(fits).ok_or("too large")
+        Some(extent).filter(fits).ok_or("too large")
     });
-    let extent = coded
-        .ok()
-        .or_else(|| Some(Extent::region(plan)).filter(fits))
-        .unwrap_or_else(|| Extent::finished(plan));
-    if fits(&extent) {
-        Ok(Choice { extent, reason: coded.err() })
-    } else {
-        Err(too_large("its upload", extent.alone()))
-    }
+    let reason = coded.as_ref().err().copied();
+    // The CPU has neither the users' kernels nor the pictures of an earlier phase.
+    let needs_device = || plan.has_kernel() || sample.images.is_empty();
+    let extent =
+        coded.ok().or_else(|| Some(Extent::region(plan)).filter(|extent| fits(extent) || needs_device()));
+    let extent = extent.unwrap_or_else(|| Extent::finished(plan));
+    if fits(&extent) { Ok(Choice { extent, reason }) } else { Err(too_large("its upload", extent.alone())) }
 }
 
 /// A slice with the samples that it is for.
@@ -70,8 +71,8 @@ impl Part {
     }
 
     /// Adds a sample, unless the slice would outgrow `limit`.
-    pub fn push(&mut self, index: usize, choice: Choice, limit: u64) -> bool {
-        let taken = self.slice.push(&self.portion.samples[index].plan, choice.extent, limit);
+    pub fn push(&mut self, index: usize, choice: &Choice, limit: u64) -> bool {
+        let taken = self.slice.push(&choice.extent, limit);
         self.samples.extend(taken.then_some((index, choice.reason)));
         taken
     }
@@ -92,42 +93,55 @@ impl Part {
         &self.portion.samples[self.index(item)]
     }
 
-    /// Fills one item's part of the pinned buffer.
-    pub fn fill(&self, engine: &Engine, item: usize, mut writer: Writer, sizes: &[Size]) -> Result<()> {
-        let sample @ Sample { row, header, plan, .. } = self.sample(item);
-        let (file, counters) = (self.portion.file(sample), &engine.counters);
-        let (jpeg, region) = match self.slice.items[item].route {
-            Route::Finished => {
-                return render_sample(
-                    engine,
-                    file,
-                    sample,
-                    sizes.iter().map(|size| writer.upload(size.area()).1),
-                );
-            }
-            Route::Coded => {
-                let image =
-                    engine.gpu.as_ref().and_then(|gpu| image(engine, gpu, &self.portion, sample).ok());
-                let (jpeg, region) =
-                    counters.decode.measure(|| image.expect("it was accepted before").write(&mut writer))?;
-                (Some(jpeg), region)
-            }
-            Route::Region => {
-                let (offset, pixels) = writer.upload::<Pixel>(plan.region.size().area());
-                with_scratch(engine, header.needs(file.len(), plan.region), |scratch| {
-                    counters.decode.measure(|| {
-                        header.decode(file, plan.region, scratch, &mut |rows| {
-                            let len = rows.size.area();
-                            pixels[rows.first * rows.size.width..][..len]
-                                .copy_from_slice(&rows.pixels[..len]);
-                        })
-                    })
-                })?;
-                (None, Source { offset, width: plan.region.x.len() })
-            }
-        };
-        let targets = (0..sizes.len()).map(|view| engine.demand.first_pixel(sizes, view, *row));
-        counters.process.measure(|| writer.finish(plan, jpeg, region, targets));
+    /// Fills one item's part of the pinned buffer. `first_pixel` says where a picture begins among the
+    /// batch's, by view and row.
+    pub fn fill(
+        &self,
+        engine: &Engine,
+        item: usize,
+        mut writer: Writer,
+        first_pixel: &dyn Fn(usize, usize) -> usize,
+    ) -> Result<()> {
+        let (sample @ Sample { row, plan, .. }, route) = (self.sample(item), self.slice.items[item].route);
+        if route == Route::Finished {
+            let views = plan.views.iter().map(|view| writer.upload(view.shape.size().area()).1).collect();
+            return render_sample(
+                engine,
+                &self.portion,
+                sample,
+                cpu::Pictures { views, carried: &|_, _| &[] },
+            );
+        }
+        let mut sources = SmallVec::<[_; 2]>::new();
+        for (slot, region) in plan.regions() {
+            let image = self.portion.image(sample, slot);
+            let source = match engine.gpu.as_ref().filter(|_| route == Route::Coded) {
+                Some(gpu) => {
+                    let coded = for_device(engine, gpu, image, region).expect("it was accepted before");
+                    engine
+                        .counters
+                        .decode
+                        .measure(|| coded.write(&mut writer))
+                        .map_err(|cause| cause.of_image(image.name))
+                }
+                None => decode(engine, image, region, &mut writer),
+            };
+            sources.push((slot, source?));
+        }
+        engine.counters.process.measure(|| writer.finish(*row, &sources, first_pixel));
         Ok(())
     }
+}
+
+fn decode(engine: &Engine, image: Encoded, region: Region, writer: &mut Writer) -> Result<Source> {
+    let (offset, pixels) = writer.upload::<Pixel>(region.size().area());
+    engine.with_scratch(image.header.needs(image.file.len(), region), |scratch| {
+        engine.counters.decode.measure(|| {
+            image.decode(region, scratch, &mut |rows| {
+                let len = rows.size.area();
+                pixels[rows.first * rows.size.width..][..len].copy_from_slice(&rows.pixels[..len]);
+            })
+        })
+    })?;
+    Ok(Source { offset, width: region.x.len() })
 }

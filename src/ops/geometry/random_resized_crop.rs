@@ -1,34 +1,43 @@
-use super::{Args, Domain, INTERPOLATION, Kind, Operator, P, Parameter, Presence, SIZE, given_size};
 use crate::error::Result;
 use crate::geometry::Size;
+use crate::ops::Args;
+use crate::ops::declare::*;
 use crate::plan::Chain;
 
 pub const RANDOM_RESIZED_CROP: Operator = Operator {
     name: "random_resized_crop",
     summary: "Cuts out a rectangle of random area and shape, and scales it to `size`.",
+    example: "size = 150",
     parameters: &[
         SIZE,
-        Parameter {
-            name: "scale",
-            kind: Kind::Range(Domain { integer: false, min: 0.0, max: 100.0 }),
-            presence: Presence::Default("[0.08, 1.0]"),
-            summary: "The range of the rectangle's area, as a share of the image's.",
-        },
-        Parameter {
-            name: "ratio",
-            kind: Kind::Range(Domain { integer: false, min: 0.001, max: 1000.0 }),
-            presence: Presence::Default("[0.75, 1.3333333333333333]"),
-            summary: "The range of its width over its height, drawn evenly on a log scale.",
-        },
+        preset(
+            "scale",
+            Kind::Range(real(0.0, 100.0)),
+            "[0.08, 1.0]",
+            "The range of the rectangle's area, as a share of the image's.",
+        ),
+        preset(
+            "ratio",
+            Kind::Range(real(0.001, 1000.0)),
+            "[0.75, 1.3333333333333333]",
+            "The range of its width over its height, drawn evenly on a log scale.",
+        ),
         INTERPOLATION,
         P,
     ],
     lower,
     size: given_size,
+    ..PLAIN
 };
 
 fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
     let image = chain.size();
+    let [top, left, height, width] = args.rectangle(image, || Ok(draw(args, image)))?;
+    chain.crop(top, left, Size::new(height as usize, width as usize))?;
+    chain.resize(args.size(), args.interpolation())
+}
+
+fn draw(args: &Args, image: Size) -> [i64; 4] {
     let (scale, ratio) = (args.range("scale"), args.range("ratio"));
     let whole = |length: f64| length.round_ties_even() as usize;
     let mut shapes = args.generator("shape");
@@ -47,6 +56,10 @@ fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
         Some(_) => args.generator(name).integer(0, margin as i64),
         None => margin as i64 / 2,
     };
-    chain.crop(start("top", image.height - size.height), start("left", image.width - size.width), size)?;
-    chain.resize(args.size(), args.interpolation())
+    [
+        start("top", image.height - size.height),
+        start("left", image.width - size.width),
+        size.height as i64,
+        size.width as i64,
+    ]
 }

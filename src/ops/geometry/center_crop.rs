@@ -1,14 +1,16 @@
-use super::{Operator, P, SIZE, given_size};
+use crate::ops::declare::*;
 
 pub const CENTER_CROP: Operator = Operator {
     name: "center_crop",
     summary: "Cuts out the centre. A smaller image is padded with black.",
+    example: "size = 100",
     parameters: &[SIZE, P],
     lower: |args, chain| {
         let (image, size) = (chain.size(), args.size());
         chain.crop(start(image.height, size.height), start(image.width, size.width), size)
     },
     size: given_size,
+    ..PLAIN
 };
 
 /// An odd margin is split as torchvision does: by Python's `round`, or with the spare padding last.

@@ -1,20 +1,23 @@
-use super::{Args, Domain, LENGTH, Operator, P, one, required};
 use crate::geometry::Size;
+use crate::ops::Args;
+use crate::ops::declare::*;
 
-const OFFSET: Domain = Domain { min: -LENGTH.max, ..LENGTH };
+const OFFSET: Kind = one(whole(-LENGTH.max, LENGTH.max));
 
 pub const CROP: Operator = Operator {
     name: "crop",
     summary: "Cuts out a rectangle. What lies outside the image is black.",
+    example: "top = 10, left = 20, height = 90, width = 120",
     parameters: &[
-        required("top", one(OFFSET), "The first row."),
-        required("left", one(OFFSET), "The first column."),
+        required("top", OFFSET, "The first row."),
+        required("left", OFFSET, "The first column."),
         required("height", one(LENGTH), "The number of rows."),
         required("width", one(LENGTH), "The number of columns."),
         P,
     ],
     lower: |args, chain| chain.crop(args.number("top") as i64, args.number("left") as i64, size(args)),
     size: |args, _| args.are_constant(&["height", "width"]).then(|| size(args)),
+    ..PLAIN
 };
 
 fn size(args: &Args) -> Size {

@@ -1,20 +1,17 @@
-use super::{Args, INTERPOLATION, LENGTH, Operator, P, Parameter, Presence, SIZE, one};
 use crate::geometry::Size;
+use crate::ops::Args;
+use crate::ops::declare::*;
 
 pub const RESIZE: Operator = Operator {
     name: "resize",
     summary: "Scales the image.",
+    example: "size = [90, 200]",
     parameters: &[
         Parameter {
             summary: "`[height, width]`, or one number for the shorter side, which keeps the aspect ratio.",
             ..SIZE
         },
-        Parameter {
-            name: "max_size",
-            kind: one(LENGTH),
-            presence: Presence::Optional,
-            summary: "Caps the longer side where `size` is one number.",
-        },
+        optional("max_size", one(LENGTH), "Caps the longer side where `size` is one number."),
         INTERPOLATION,
         P,
     ],
@@ -24,6 +21,7 @@ pub const RESIZE: Operator = Operator {
         let input = input.or((args.numbers("size").len() == 2).then(Size::default));
         input.filter(|_| known).map(|input| target(args, input))
     },
+    ..PLAIN
 };
 
 fn target(args: &Args, input: Size) -> Size {

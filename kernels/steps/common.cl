@@ -1,0 +1,86 @@
+// What the kernels for a plan's steps share. Each has a twin in src/cpu that gives the same bytes.
+//
+// One launch runs one kind of step for a whole slice. `list` is the offset of the steps' offsets, and the
+// second axis of the launch picks one. Offsets count bytes from the start of the work buffer.
+
+#define AT(type, offset) ((global const type *)(work + (offset)))
+#define STEP_ARGUMENTS global uchar *work, global uint *pictures, uint list
+
+// The part of a picture that is stored. The structs mirror their namesakes in src/gpu/steps.rs.
+typedef struct {
+    // In pixels, within the batch's pictures or the work buffer.
+    uint first;
+    uint in_pictures;
+    int left, top;
+    int width, height;
+    // The distance between rows.
+    uint stride;
+} Frame;
+
+typedef struct {
+    Frame target, source;
+    // Of the whole picture that `source` is a part of.
+    int source_width, source_height;
+    // What the kind of step needs beside: a list of `count` items, and two numbers.
+    uint detail, count;
+    uint first, second;
+} Step;
+
+#define OWN_STEP (*AT(Step, AT(uint, list)[get_global_id(1)]))
+#define PIXELS(frame) (((frame).in_pictures ? pictures : (global uint *)work) + (frame).first)
+#define PIXEL(frame, x, y) PIXELS(frame)[((y) - (frame).top) * (frame).stride + (x) - (frame).left]
+
+// Begins a kernel in which each item makes pixel (x, y), which is number `index` of the target.
+#define EACH_PIXEL                                              \
+    const Step step = OWN_STEP;                                 \
+    const uint index = get_global_id(0);                        \
+    if (index >= (uint)(step.target.width * step.target.height)) \
+        return;                                                 \
+    const int y = step.target.top + index / step.target.width, x = step.target.left + index % step.target.width
+
+static int3 split(uint pixel)
+{
+    return (int3)(pixel & 255, (pixel >> 8) & 255, (pixel >> 16) & 255);
+}
+
+static int3 saturate(int3 levels)
+{
+    return clamp(levels, (int3)0, (int3)255);
+}
+
+static uint join(int3 levels)
+{
+    levels = saturate(levels);
+    return levels.x | levels.y << 8 | levels.z << 16;
+}
+
+static int grey(int3 levels)
+{
+    return (19595 * levels.x + 38470 * levels.y + 7471 * levels.z + 32768) >> 16;
+}
+
+// The product must be rounded before the sum. No compiler may fuse a sum into an explicit `fma`.
+static int3 extrapolate(int3 from, int3 to, float factor)
+{
+    return saturate(convert_int3(convert_float3(from) + fma((float3)factor, convert_float3(to - from), (float3)0)));
+}
+
+static int reflect(int position, int len)
+{
+    if ((uint)position < (uint)len)
+        return position;
+    const int turn = abs(position) % max(2 * len - 2, 1);
+    return min(turn, 2 * len - 2 - turn);
+}
+
+static uint stir(uint bits)
+{
+    bits = (bits ^ bits >> 16) * 0x7feb352du;
+    bits = (bits ^ bits >> 15) * 0x846ca68bu;
+    return bits ^ bits >> 16;
+}
+
+static uint hash(uint seed, uint x, uint y)
+{
+    return stir(stir(seed ^ y * 0x9e3779b9u) + x * 0x85ebca6bu);
+}

@@ -1,0 +1,54 @@
+// Makes a table of levels from a picture's histogram. One work-group takes one picture.
+
+enum { CONTRAST, AUTOCONTRAST, EQUALIZE };
+
+static void make_table(local const uint *counts, uint area, uint kind, float factor, global uchar *table)
+{
+    int lowest = 255, highest = 0;
+    ulong total = 0;
+    for (int level = 0; level < 256; level++) {
+        lowest = counts[level] ? min(lowest, level) : lowest;
+        highest = counts[level] ? level : highest;
+        total += (ulong)counts[level] * level;
+    }
+    const int mean = (2 * total + area) / (2 * (ulong)area);
+    const uint per_level = (area - counts[highest]) / 255;
+    uint below = 0;
+    for (int level = 0; level < 256; level++) {
+        uint spread = level;
+        if (kind == CONTRAST)
+            spread = extrapolate(mean, level, factor).x;
+        else if (kind == AUTOCONTRAST && highest > lowest)
+            spread = max(level - lowest, 0) * 255 / (highest - lowest);
+        else if (kind == EQUALIZE && per_level)
+            spread = (below + per_level / 2) / per_level;
+        table[level] = min(spread, 255u);
+        below += counts[level];
+    }
+}
+
+// `first` is the kind, and `second` the factor of a contrast, for which the histogram is that of the grey.
+kernel void measure(STEP_ARGUMENTS)
+{
+    local uint counts[3 * 256];
+    const Step step = OWN_STEP;
+    const uint item = get_local_id(0), items = get_local_size(0), area = step.source.width * step.source.height;
+    for (uint at = item; at < 3 * 256; at += items)
+        counts[at] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (uint at = item; at < area; at += items) {
+        const int3 levels = split(PIXELS(step.source)[at]);
+        if (step.first == CONTRAST) {
+            atomic_inc(counts + grey(levels));
+        } else {
+            atomic_inc(counts + levels.x);
+            atomic_inc(counts + 256 + levels.y);
+            atomic_inc(counts + 512 + levels.z);
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (uint channel = item; channel < 3; channel += items) {
+        global uchar *table = (global uchar *)PIXELS(step.target) + 256 * channel;
+        make_table(counts + (step.first == CONTRAST ? 0 : 256 * channel), area, step.first, as_float(step.second), table);
+    }
+}

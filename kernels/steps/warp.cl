@@ -1,0 +1,92 @@
+// Looks each pixel up somewhere else. src/plan/warp.rs explains the maps.
+
+enum { AFFINE, PROJECTIVE, RADIAL, JITTER, PAD };
+enum { EDGE, REFLECT, SYMMETRIC };
+enum { NEAREST, BILINEAR };
+
+static long apply_row(global const long *row, int x, int y)
+{
+    return (ulong)row[0] * x + (ulong)row[1] * y + (ulong)row[2];
+}
+
+static int beyond(int border, int position, int len)
+{
+    if (border == EDGE)
+        return clamp(position, 0, len - 1);
+    if (border == REFLECT)
+        return reflect(position, len);
+    const int turn = max(position, -1 - position) % (2 * len);
+    return min(turn, 2 * len - 1 - turn);
+}
+
+// `map` has the kind, and then the numbers of its namesake in their order.
+static long2 locate(global const long *map, int x, int y, int width, int height)
+{
+    const int kind = *map++;
+    if (kind == AFFINE)
+        return (long2)(apply_row(map, x, y) >> 16, apply_row(map + 3, x, y) >> 16);
+    if (kind == PROJECTIVE) {
+        const long divisor = apply_row(map + 6, x, y);
+        return divisor ? (long2)(apply_row(map, x, y) * 65536 / divisor, apply_row(map + 3, x, y) * 65536 / divisor) : (long2)-1;
+    }
+    if (kind == RADIAL) {
+        const long across = 2 * x + 1 - width, down = 2 * y + 1 - height;
+        const long square = (across * across + down * down) * map[3] >> 32;
+        const long factor = map[0] + (square * (map[1] + (square * map[2] >> 24)) >> 24);
+        return (long2)(width * 32768L + (across * factor >> 9), height * 32768L + (down * factor >> 9));
+    }
+    if (kind == JITTER) {
+        const uint bits = hash(map[0], x, y), radius = map[1];
+        x = beyond(EDGE, x + ((bits & 0xffff) * (2 * radius + 1) >> 16) - radius, width);
+        y = beyond(EDGE, y + ((bits >> 16) * (2 * radius + 1) >> 16) - radius, height);
+    } else {
+        x = beyond(map[2], x - map[0], width);
+        y = beyond(map[2], y - map[1], height);
+    }
+    return (long2)(x * 65536L + 32768, y * 65536L + 32768);
+}
+
+// The outermost pixels go on beyond the edge.
+static int3 fetch(global const uint *pixels, Frame frame, int x, int y)
+{
+    return split(pixels[clamp(y - frame.top, 0, frame.height - 1) * frame.stride + clamp(x - frame.left, 0, frame.width - 1)]);
+}
+
+static int4 cubic_weights(int fraction)
+{
+    const int near = (fraction + 8) >> 4, both = (near * (4096 - near) + 2048) >> 12;
+    const int first = -((both * (4096 - near) + 2048) >> 12), last = -((both * near + 2048) >> 12);
+    return (int4)(first, 4096 - near - first, near - last, last);
+}
+
+static int3 cubic_row(global const uint *pixels, Frame frame, int x, int y, int4 weights)
+{
+    return (fetch(pixels, frame, x - 1, y) * weights.x + fetch(pixels, frame, x, y) * weights.y +
+            fetch(pixels, frame, x + 1, y) * weights.z + fetch(pixels, frame, x + 2, y) * weights.w) >> 5;
+}
+
+static int3 sample(global const uint *pixels, Frame frame, long2 position, uint filter)
+{
+    if (filter == NEAREST)
+        return fetch(pixels, frame, position.x >> 16, position.y >> 16);
+    position -= 32768;
+    const int x = position.x >> 16, y = position.y >> 16, right = position.x & 0xffff, low = position.y & 0xffff;
+    if (filter == BILINEAR) {
+        const int across = (right + 16) >> 5, down = (low + 16) >> 5;
+        const int3 upper = fetch(pixels, frame, x, y) * (2048 - across) + fetch(pixels, frame, x + 1, y) * across;
+        const int3 lower = fetch(pixels, frame, x, y + 1) * (2048 - across) + fetch(pixels, frame, x + 1, y + 1) * across;
+        return (upper * (2048 - down) + lower * down) >> 22;
+    }
+    const int4 across = cubic_weights(right), down = cubic_weights(low);
+    return (cubic_row(pixels, frame, x, y - 1, across) * down.x + cubic_row(pixels, frame, x, y, across) * down.y +
+            cubic_row(pixels, frame, x, y + 1, across) * down.z + cubic_row(pixels, frame, x, y + 2, across) * down.w) >> 19;
+}
+
+// `detail` has the map, `first` is the filter, and `second` the fill.
+kernel void warp(STEP_ARGUMENTS)
+{
+    EACH_PIXEL;
+    const long2 position = locate(AT(long, step.detail), x, y, step.source_width, step.source_height);
+    const bool is_inside = (ulong)(position.x >> 16) < (ulong)step.source_width && (ulong)(position.y >> 16) < (ulong)step.source_height;
+    PIXELS(step.target)[index] = is_inside ? join(sample(PIXELS(step.source), step.source, position, step.first)) : step.second;
+}

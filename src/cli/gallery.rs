@@ -1,0 +1,66 @@
+//! `feedmill ops --pictures`: a picture of what each operator does.
+
+use std::path::Path;
+
+use feedmill::{DeviceChoice, Op, Operand, OperandMut, OperatorInfo, Param, Scalars, Source, Spec};
+use serde_json::json;
+
+use crate::{Failure, Outcome, drive, preview, scene};
+
+const SIZE: [u32; 2] = [150, 200];
+
+const QUALITY: u8 = 90;
+
+/// With this one, every policy draws something that shows.
+const SEED: u64 = 2;
+
+/// Operators that mix rows need several.
+const IMAGES: u32 = 4;
+
+fn negative(inputs: &[Operand], results: &mut [OperandMut], _: &Scalars) -> feedmill::Result<()> {
+    results[0].image()?.zip_mut_with(&inputs[0].image()?, |result, level| *result = 255 - level);
+    Ok(())
+}
+
+/// Paints the images into `folder`, each with a box around its house.
+fn source(folder: &Path) -> Outcome<Source> {
+    let bounds = scene::HOUSE.map(|share| share * SIZE[1] as f32);
+    let images: Vec<_> =
+        (0..IMAGES).map(|id| json!({ "id": id, "file_name": format!("{id}.jpg") })).collect();
+    let boxes: Vec<_> =
+        (0..IMAGES).map(|id| json!({ "id": id, "image_id": id, "category_id": 1, "bbox": bounds })).collect();
+    let (path, annotations) = (folder.join("boxes.json"), json!({ "images": images, "annotations": boxes }));
+    std::fs::write(&path, annotations.to_string()).map_err(|cause| Failure::write(&path, cause))?;
+    (0..IMAGES).try_for_each(|id| {
+        scene::write_jpeg(&scene::paint(id, SIZE, 0.0), 100, &folder.join(format!("{id}.jpg")))
+    })?;
+    Ok(Source::coco(folder, path))
+}
+
+pub fn write(operators: &[OperatorInfo], out: &Path) -> Outcome {
+    let folder = tempfile::tempdir().map_err(|cause| Failure::write(&std::env::temp_dir(), cause))?;
+    let source = source(folder.path())?;
+    scene::write_jpeg(&scene::paint(0, SIZE, 0.0), QUALITY, &out.join("original.jpg"))?;
+    for OperatorInfo { name, example, group, .. } in operators {
+        let mut spec = Spec::new(source.clone(), 1).operator("negative", negative).device(DeviceChoice::Auto);
+        if *name == "blend" {
+            spec = spec.op(Op::horizontal_flip(1.0).id("mirrored"));
+        }
+        let place = usize::from(*name == "blend");
+        let spec = spec
+            .op(Op::new(name))
+            .set(&format!("ops.{place}"), Param::parse(&format!("{{ {example} }}")))
+            .set(&format!("ops.{place}.op"), *name);
+        let spec = spec.batch_size(if *group == "Several images" { IMAGES as usize } else { 1 }).seed(SEED);
+        drive::with_pipeline(
+            spec.set("outputs.image.boxes", ["Geometry", "Several images"].contains(group)),
+            |pipeline| {
+                let batch =
+                    drive::next(pipeline)?.ok_or_else(|| Failure::run("the pipeline gave no batch"))?;
+                let picture = &preview::pictures(&batch, 1)?[0][0];
+                scene::write_jpeg(picture, QUALITY, &out.join(format!("{name}.jpg")))
+            },
+        )?;
+    }
+    Ok(())
+}

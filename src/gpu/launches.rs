@@ -1,0 +1,197 @@
+//! The commands that run the plans of a slice.
+//!
+//! Steps of one wave and kind are one launch for all samples. A user's kernel is a launch for each sample.
+//! A user's operator on the host ends the job, and the next round begins another.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::job::uint;
+use super::slice::{Entry, Route, Slice, exchanged};
+use super::{DeviceBuffer, Job, Kernels, PinnedBuffer, steps};
+use crate::error::Result;
+use crate::plan::{Action, Place, Plan, Slot};
+use crate::runtime::budget::Lease;
+
+const GROUP: usize = 128;
+const MEASURE_GROUP: usize = 512;
+
+/// The second axis of a launch is not portable beyond this.
+const MAX_STEPS: usize = 65_535;
+
+/// One step of one sample. They sort into the order in which they run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Task {
+    wave: u32,
+    /// `None` for a user's operator.
+    kernel: Option<usize>,
+    /// Every step of a launch gets as many items as its largest, so very different sizes stay apart.
+    size_class: u32,
+    item: usize,
+    step: usize,
+    items: usize,
+}
+
+/// A call of a user's operator that is due.
+pub struct HostTask {
+    pub item: usize,
+    pub step: usize,
+    /// Where its inputs and then its results lie in the pinned buffer.
+    pub values: Vec<(Slot, Range<usize>)>,
+}
+
+pub struct Launches<'a> {
+    pub slice: &'a Slice,
+    /// For each item, unless the host has failed it.
+    pub plans: Vec<Option<&'a Plan>>,
+    pub kernels: &'a Kernels,
+    pub pinned: &'a Arc<Lease<PinnedBuffer>>,
+    pub work: &'a Arc<Lease<DeviceBuffer>>,
+    pub pictures: &'a Arc<Lease<DeviceBuffer>>,
+}
+
+/// The steps that are still to run.
+pub struct Agenda {
+    tasks: Vec<Task>,
+    done: usize,
+}
+
+impl Launches<'_> {
+    fn plan(&self, item: usize) -> &Plan {
+        self.plans[item].expect("only items with a plan have tasks")
+    }
+
+    /// Adds the upload and the decoding.
+    ///
+    /// # Safety
+    /// Nothing else uses the pinned buffer until the job is dropped.
+    pub unsafe fn begin(&self, job: &mut Job) -> Agenda {
+        let mut tasks = Vec::with_capacity(self.plans.len());
+        for (item, plan) in
+            self.plans.iter().enumerate().filter(|(item, _)| self.slice.items[*item].route != Route::Finished)
+        {
+            for (plan, (number, step)) in
+                plan.iter().flat_map(|plan| plan.steps.iter().enumerate().map(move |step| (plan, step)))
+            {
+                let (kernel, items) =
+                    (steps::kernel_of(&step.action), plan.values[step.outputs.start].window.size().area());
+                tasks.push(Task {
+                    wave: step.wave,
+                    kernel,
+                    size_class: items.ilog2() / 2,
+                    item,
+                    step: number,
+                    items,
+                });
+            }
+        }
+        tasks.sort_unstable();
+        // SAFETY: passed on to the caller.
+        for (offset, task) in unsafe { self.pinned.get_mut::<u32>(self.slice.list()) }.iter_mut().zip(&tasks)
+        {
+            *offset = (self.slice.upload_of(task.item).start + task.step * size_of::<steps::Step>()) as u32;
+        }
+        // SAFETY: passed on to the caller.
+        unsafe { job.upload(self.pinned, 0..self.slice.upload_bytes(), self.work, 0) };
+        if let Some(decoder) = self.kernels.jpeg.as_ref().filter(|_| !self.slice.entries().is_empty()) {
+            decoder.enqueue(
+                job,
+                self.work,
+                self.slice.entries().len() / size_of::<Entry>(),
+                self.slice.groups,
+            );
+        }
+        Agenda { tasks, done: 0 }
+    }
+
+    /// Adds the steps up to the next ones on the host, and gives those. The first round also brings the
+    /// entries back.
+    ///
+    /// # Safety
+    /// As for [`Launches::begin`].
+    pub unsafe fn round(&self, job: &mut Job, agenda: &mut Agenda) -> Result<Vec<HostTask>> {
+        let (is_first, mut calls) = (agenda.done == 0, Vec::new());
+        let together = |a: &Task, b: &Task| {
+            (a.wave, a.kernel) == (b.wave, b.kernel) && (a.kernel.is_none() || a.size_class == b.size_class)
+        };
+        for tasks in agenda.tasks[agenda.done..].chunk_by(together) {
+            match tasks[0].kernel {
+                Some(kernel) => self.launch(job, kernel, tasks, agenda.done),
+                None => {
+                    for task in tasks {
+                        // SAFETY: passed on to the caller.
+                        calls.extend(unsafe { self.for_user(job, task) }?);
+                    }
+                }
+            }
+            agenda.done += tasks.len();
+            if !calls.is_empty() {
+                break;
+            }
+        }
+        if is_first {
+            // SAFETY: passed on to the caller.
+            unsafe { job.download(self.pinned, self.slice.entries(), self.work, 0) };
+        }
+        Ok(calls)
+    }
+
+    /// The `tasks` begin at place `first` of the slice's list.
+    fn launch(&self, job: &mut Job, kernel: usize, tasks: &[Task], first: usize) {
+        for (first, tasks) in (first..).step_by(MAX_STEPS).zip(tasks.chunks(MAX_STEPS)) {
+            let args = vec![
+                job.buffer(self.work),
+                job.buffer(self.pictures),
+                uint(self.slice.list().start + 4 * first),
+            ];
+            let most = tasks.iter().map(|task| task.items).max().unwrap_or(0);
+            let (items, group) = if kernel == steps::MEASURE { (1, MEASURE_GROUP) } else { (most, GROUP) };
+            job.launch(&self.kernels.steps[kernel], args, [items, tasks.len()], group);
+        }
+    }
+
+    /// Where a value of a user's operator lies in the work buffer.
+    fn bytes_of(&self, item: usize, slot: Slot) -> Range<usize> {
+        let (plan, value) = (self.plan(item), &self.plan(item).values[slot]);
+        let Place::Arena(word) = value.place else { unreachable!("a user's operator works in the arena") };
+        let start = self.slice.arena_of(item, plan) + 4 * word;
+        start..start + 4 * value.shape.size().area()
+    }
+
+    /// Launches a user's kernel, or fetches the inputs of an operator on the host.
+    unsafe fn for_user(
+        &self,
+        job: &mut Job,
+        &Task { item, step: number, .. }: &Task,
+    ) -> Result<Option<HostTask>> {
+        let (plan, step) = (self.plan(item), &self.plan(item).steps[number]);
+        if let Action::Kernel(call) = &step.action {
+            let values =
+                step.inputs.iter().copied().chain(step.outputs.clone()).map(|slot| self.bytes_of(item, slot));
+            return self.kernels.users[call.kernel].launch_users(job, self.work, values, call).map(|()| None);
+        }
+        let start = self.slice.exchange_of(item, plan, number);
+        let placed = |(slot, place): (Slot, Range<usize>)| {
+            (slot, start + place.start..start + place.start + self.bytes_of(item, slot).len())
+        };
+        let values: Vec<_> = exchanged(plan, step).map(placed).collect();
+        for (slot, place) in &values[..step.inputs.len()] {
+            // SAFETY: passed on to the caller.
+            unsafe { job.download(self.pinned, place.clone(), self.work, self.bytes_of(item, *slot).start) };
+        }
+        Ok(Some(HostTask { item, step: number, values }))
+    }
+
+    /// Sends the results of a call on the host to the device.
+    ///
+    /// # Safety
+    /// As for [`Launches::begin`].
+    pub unsafe fn resume(&self, job: &mut Job, task: &HostTask) {
+        for (slot, place) in &task.values[self.plan(task.item).steps[task.step].inputs.len()..] {
+            // SAFETY: passed on to the caller.
+            unsafe {
+                job.upload(self.pinned, place.clone(), self.work, self.bytes_of(task.item, *slot).start)
+            };
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The operators with a `factor`.
+
+use crate::error::Result;
+use crate::ops::Args;
+use crate::ops::declare::*;
+use crate::plan::tone::extrapolate;
+use crate::plan::{Chain, Convolve, Measure, Tone};
+
+const FACTOR: &[Parameter] = &[required("factor", one(real(0.0, 100.0)), "1 changes nothing."), P];
+
+fn with_factor(args: &Args, chain: &mut Chain, change: fn(&mut Chain, f64)) -> Result<()> {
+    change(chain, args.number("factor"));
+    Ok(())
+}
+
+pub const BRIGHTNESS: Operator = Operator {
+    name: "brightness",
+    summary: "Scales each level.",
+    example: "factor = 1.4",
+    parameters: FACTOR,
+    lower: |args, chain| with_factor(args, chain, brightness),
+    ..PLAIN
+};
+
+pub fn brightness(chain: &mut Chain, factor: f64) {
+    chain.levels(|level| extrapolate(0, level.into(), factor as f32) as u8);
+}
+
+pub const CONTRAST: Operator = Operator {
+    name: "contrast",
+    summary: "Scales each level's distance from the image's mean grey.",
+    example: "factor = 1.8",
+    parameters: FACTOR,
+    lower: |args, chain| with_factor(args, chain, contrast),
+    ..PLAIN
+};
+
+pub fn contrast(chain: &mut Chain, factor: f64) {
+    chain.measure(Measure::Contrast(factor as f32));
+}
+
+pub const SATURATION: Operator = Operator {
+    name: "saturation",
+    summary: "Scales each level's distance from its pixel's grey.",
+    example: "factor = 2.0",
+    parameters: FACTOR,
+    lower: |args, chain| with_factor(args, chain, saturation),
+    ..PLAIN
+};
+
+pub fn saturation(chain: &mut Chain, factor: f64) {
+    chain.tone(Tone::Saturation(factor as f32));
+}
+
+pub const HUE: Operator = Operator {
+    name: "hue",
+    summary: "Turns the hue, by way of 8-bit HSV.",
+    example: "factor = 0.25",
+    parameters: &[required("factor", one(real(-0.5, 0.5)), "The share of a full turn."), P],
+    lower: |args, chain| with_factor(args, chain, hue),
+    ..PLAIN
+};
+
+pub fn hue(chain: &mut Chain, factor: f64) {
+    chain.tone(Tone::Hue((factor * 255.0) as i32 as u32 & 255));
+}
+
+pub const SHARPNESS: Operator = Operator {
+    name: "sharpness",
+    summary: "Scales each level's distance from a slightly blurred image. The outermost pixels stay.",
+    example: "factor = 6.0",
+    parameters: FACTOR,
+    lower: |args, chain| with_factor(args, chain, sharpness),
+    ..PLAIN
+};
+
+pub fn sharpness(chain: &mut Chain, factor: f64) {
+    let weights: [_; 9] =
+        std::array::from_fn(|at| ([at as i64 % 3 - 1, at as i64 / 3 - 1], if at == 4 { 5.0 } else { 1.0 }));
+    chain.convolve(Convolve::new(&weights).map(|blur| Convolve { sharpen: Some(factor as f32), ..blur }));
+}

@@ -1,0 +1,110 @@
+//! The operators that replace each level by a table.
+
+use crate::ops::declare::*;
+use crate::plan::{Chain, Measure, Tone};
+
+pub const GAMMA: Operator = Operator {
+    name: "gamma",
+    summary: "Raises each level, as a share of 255, to a power.",
+    example: "gamma = 2.2",
+    parameters: &[
+        required("gamma", one(real(0.0, 100.0)), "Above 1 it darkens."),
+        preset("gain", one(real(0.0, 100.0)), "1.0", "Scales the result."),
+        P,
+    ],
+    lower: |args, chain| {
+        let (gamma, gain) = (args.number("gamma"), args.number("gain"));
+        chain.levels(|level| (255.999 * gain * (f64::from(level) / 255.0).powf(gamma)) as u8);
+        Ok(())
+    },
+    ..PLAIN
+};
+
+pub const EXPOSURE: Operator = Operator {
+    name: "exposure",
+    summary: "Multiplies each level by 2 to the power of `stops`.",
+    example: "stops = -0.8",
+    parameters: &[required("stops", one(real(-8.0, 8.0)), "0 changes nothing."), P],
+    lower: |args, chain| {
+        let factor = args.number("stops").exp2();
+        chain.levels(|level| (f64::from(level) * factor).round() as u8);
+        Ok(())
+    },
+    ..PLAIN
+};
+
+pub const COLOR_TEMPERATURE: Operator = Operator {
+    name: "color_temperature",
+    summary: "Adds `shift` to red, and takes it from blue.",
+    example: "shift = 40",
+    parameters: &[required("shift", one(real(-255.0, 255.0)), "In levels. Above 0 it warms."), P],
+    lower: |args, chain| {
+        let shift = args.number("shift");
+        let table = |shift: f64| std::array::from_fn(|level| (level as f64 + shift).round() as u8);
+        chain.tone(Tone::Table(Box::new([shift, 0.0, -shift].map(table))));
+        Ok(())
+    },
+    ..PLAIN
+};
+
+pub const INVERT: Operator = Operator {
+    name: "invert",
+    summary: "Takes each level from 255.",
+    lower: |_, chain| {
+        solarize(chain, 0.0);
+        Ok(())
+    },
+    ..PLAIN
+};
+
+pub const POSTERIZE: Operator = Operator {
+    name: "posterize",
+    summary: "Keeps the upper bits of each level.",
+    example: "bits = 2",
+    parameters: &[required("bits", one(whole(0.0, 8.0)), "How many."), P],
+    lower: |args, chain| {
+        posterize(chain, args.number("bits"));
+        Ok(())
+    },
+    ..PLAIN
+};
+
+pub fn posterize(chain: &mut Chain, bits: f64) {
+    chain.levels(|level| level & (0xff00 >> bits as u32) as u8);
+}
+
+pub const SOLARIZE: Operator = Operator {
+    name: "solarize",
+    summary: "Inverts the levels from a threshold on.",
+    example: "threshold = 160",
+    parameters: &[required("threshold", one(real(0.0, 256.0)), "A level, not a share."), P],
+    lower: |args, chain| {
+        solarize(chain, args.number("threshold"));
+        Ok(())
+    },
+    ..PLAIN
+};
+
+pub fn solarize(chain: &mut Chain, threshold: f64) {
+    chain.levels(|level| if f64::from(level) < threshold { level } else { !level });
+}
+
+pub const EQUALIZE: Operator = Operator {
+    name: "equalize",
+    summary: "Spreads each channel's levels so that its histogram is even.",
+    lower: |_, chain| {
+        chain.measure(Measure::Equalize);
+        Ok(())
+    },
+    ..PLAIN
+};
+
+pub const AUTOCONTRAST: Operator = Operator {
+    name: "autocontrast",
+    summary: "Stretches each channel so that its levels run from 0 to 255.",
+    lower: |_, chain| {
+        chain.measure(Measure::Autocontrast);
+        Ok(())
+    },
+    ..PLAIN
+};

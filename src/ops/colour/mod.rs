@@ -1,0 +1,31 @@
+//! Operators that change colours.
+
+mod enhance;
+mod jitter;
+mod levels;
+mod matrices;
+mod vignette;
+
+pub use enhance::{brightness, contrast, saturation, sharpness};
+pub use levels::{posterize, solarize};
+
+pub const ALL: &[super::Operator] = &[
+    enhance::BRIGHTNESS,
+    enhance::CONTRAST,
+    enhance::SATURATION,
+    enhance::HUE,
+    jitter::COLOR_JITTER,
+    matrices::COLOR_TWIST,
+    matrices::COLOR_MATRIX,
+    matrices::GRAYSCALE,
+    levels::GAMMA,
+    levels::EXPOSURE,
+    levels::COLOR_TEMPERATURE,
+    vignette::VIGNETTE,
+    levels::INVERT,
+    levels::POSTERIZE,
+    levels::SOLARIZE,
+    levels::EQUALIZE,
+    levels::AUTOCONTRAST,
+    enhance::SHARPNESS,
+];

@@ -1,0 +1,22 @@
+use crate::ops::declare::*;
+use crate::plan::Tone;
+use crate::plan::tone::Vignette;
+
+pub const VIGNETTE: Operator = Operator {
+    name: "vignette",
+    summary: "Multiplies each level by 1 - strength r², where r is the distance from the centre and the corners are at 1.",
+    example: "strength = 1.0",
+    parameters: &[preset("strength", one(real(-2.0, 2.0)), "0.5", "Below 0 it brightens the corners."), P],
+    lower: |args, chain| {
+        let (width, height) = (chain.size().width as i32, chain.size().height as i32);
+        let unit = (f64::from(1 << 30) / f64::from(width).hypot(height.into())) as i32;
+        chain.tone(Tone::Vignette(Vignette {
+            width,
+            height,
+            unit,
+            strength: (args.number("strength") * 16_384.0) as i32,
+        }));
+        Ok(())
+    },
+    ..PLAIN
+};

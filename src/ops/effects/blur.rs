@@ -1,0 +1,76 @@
+use crate::ops::Args;
+use crate::ops::declare::*;
+use crate::plan::{Chain, Convolve};
+
+const KERNEL_SIZE: Parameter =
+    required("kernel_size", Kind::Odd(2), "One length, or `[along x, along y]`, as in torchvision.");
+
+pub const GAUSSIAN_BLUR: Operator = Operator {
+    name: "gaussian_blur",
+    summary: "Blurs with a Gaussian. As in all blurs, the image's mirror image lies beyond its edge.",
+    example: "kernel_size = 13, sigma = 2.0",
+    parameters: &[
+        KERNEL_SIZE,
+        optional(
+            "sigma",
+            numbers(real(0.001, 1000.0), &[1, 2]),
+            "One standard deviation, or `[along x, along y]`; a range is `{ uniform = [low, high] }`. By default it is \
+             0.15 `kernel_size` + 0.35.",
+        ),
+        P,
+    ],
+    lower: |args, chain| {
+        let given = args.pair("sigma");
+        let sigma = |axis: usize, len: f64| given.map_or(0.15 * len + 0.35, |sigma| sigma[axis]);
+        separable(args, chain, |axis, len, distance| (-0.5 * (distance / sigma(axis, len)).powi(2)).exp());
+        Ok(())
+    },
+    ..PLAIN
+};
+
+pub const BOX_BLUR: Operator = Operator {
+    name: "box_blur",
+    summary: "Takes the mean of a rectangle around each pixel.",
+    example: "kernel_size = 7",
+    parameters: &[KERNEL_SIZE, P],
+    lower: |args, chain| {
+        separable(args, chain, |_, _, _| 1.0);
+        Ok(())
+    },
+    ..PLAIN
+};
+
+/// `weight` takes the axis, the kernel's length along it, and a distance.
+fn separable(args: &Args, chain: &mut Chain, weight: impl Fn(usize, f64, f64) -> f64) {
+    for (axis, len) in args.pair("kernel_size").into_iter().flatten().enumerate() {
+        let neighbour = |at: i64| (if axis == 0 { [at, 0] } else { [0, at] }, weight(axis, len, at as f64));
+        chain.convolve(Convolve::new(&around(len).map(neighbour).collect::<Vec<_>>()));
+    }
+}
+
+fn around(len: f64) -> impl Iterator<Item = i64> {
+    -(len as i64 / 2)..=len as i64 / 2
+}
+
+pub const MOTION_BLUR: Operator = Operator {
+    name: "motion_blur",
+    summary: "Takes the mean of the pixels nearest to points on a line through each pixel, one pixel apart.",
+    example: "kernel_size = 15, angle = 20",
+    parameters: &[
+        required("kernel_size", Kind::Odd(1), "The number of points."),
+        preset(
+            "angle",
+            one(DEGREES),
+            "0.0",
+            "The line's direction, in degrees counter-clockwise from the horizontal.",
+        ),
+        P,
+    ],
+    lower: |args, chain| {
+        let (sin, cos) = args.number("angle").to_radians().sin_cos();
+        let neighbour = |at: i64| ([cos, -sin].map(|step| (step * at as f64).round() as i64), 1.0);
+        chain.convolve(Convolve::new(&around(args.number("kernel_size")).map(neighbour).collect::<Vec<_>>()));
+        Ok(())
+    },
+    ..PLAIN
+};

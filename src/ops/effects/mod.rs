@@ -1,0 +1,23 @@
+//! Blurs, noise, weather and erasing.
+
+mod blur;
+mod erasing;
+mod noise;
+mod weather;
+
+pub const ALL: &[super::Operator] = &[
+    blur::GAUSSIAN_BLUR,
+    blur::BOX_BLUR,
+    blur::MOTION_BLUR,
+    noise::GAUSSIAN_NOISE,
+    noise::SALT_AND_PEPPER,
+    weather::FOG,
+    weather::RAIN,
+    weather::SNOW,
+    erasing::RANDOM_ERASING,
+];
+
+/// A number with this many fractional bits.
+fn fixed(number: f64, bits: u32) -> i32 {
+    (number * f64::from(1 << bits)).round() as i32
+}

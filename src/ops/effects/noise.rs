@@ -1,0 +1,44 @@
+use super::fixed;
+use crate::ops::declare::*;
+use crate::plan::Tone;
+use crate::plan::tone::{Noise, Speckle};
+
+pub const GAUSSIAN_NOISE: Operator = Operator {
+    name: "gaussian_noise",
+    summary: "Adds its own noise to each level, and clips. The noise is a smoothed sum of 32 coins, which is normal to \
+              within 0.2% in any quantile's probability.",
+    example: "sigma = 0.12",
+    parameters: &[
+        preset("mean", one(real(-1.0, 1.0)), "0.0", "As a share of 255."),
+        preset("sigma", SHARE, "0.1", "The standard deviation, as a share of 255."),
+        P,
+    ],
+    lower: |args, chain| {
+        let (mean, scale) =
+            (fixed(255.0 * args.number("mean"), 8), fixed(255.0 * args.number("sigma") / Noise::SPREAD, 8));
+        chain.tone(Tone::Noise(Noise { seed: args.seed(), mean, scale }));
+        Ok(())
+    },
+    ..PLAIN
+};
+
+pub const SALT_AND_PEPPER: Operator = Operator {
+    name: "salt_and_pepper",
+    summary: "Makes random pixels white or black.",
+    example: "amount = 0.05",
+    parameters: &[
+        preset("amount", SHARE, "0.05", "The chance that a pixel is replaced."),
+        preset("salt", SHARE, "0.5", "The chance that it is then white."),
+        P,
+    ],
+    lower: |args, chain| {
+        let threshold = (args.number("amount") * f64::from(u32::MAX)) as u32;
+        chain.tone(Tone::Speckle(Speckle {
+            seed: args.seed(),
+            threshold,
+            salt: fixed(args.number("salt"), 16) as u32,
+        }));
+        Ok(())
+    },
+    ..PLAIN
+};

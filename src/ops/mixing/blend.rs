@@ -1,0 +1,26 @@
+use crate::error::error;
+use crate::ops::declare::*;
+use crate::plan::Layer;
+
+pub const BLEND: Operator = Operator {
+    name: "blend",
+    summary: "Takes the weighted mean of two branches of one size, given as `from = [first, second]`. A sample that does \
+              not get it keeps the first.",
+    example: "from = [\"input\", \"mirrored\"], weight = 0.5",
+    parameters: &[preset("weight", SHARE, "0.5", "The share of the second."), P],
+    role: Role::Joins,
+    lower: |args, chain| {
+        let (size, second) = (chain.size(), args.scene.others[0].clone());
+        if second.size() != size {
+            return Err(error!(Sample, "the two images are {size} and {}", second.size())
+                .with_help("resize both to one size first"));
+        }
+        chain.compose(
+            size,
+            0,
+            Layer::whole(size),
+            vec![(second, Layer::whole(size).faded(args.number("weight")), None)],
+        )
+    },
+    ..PLAIN
+};

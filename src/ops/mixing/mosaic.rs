@@ -1,0 +1,52 @@
+use super::NUM_CLASSES;
+use crate::error::Result;
+use crate::geometry::{Region, Size};
+use crate::ops::Args;
+use crate::ops::declare::*;
+use crate::plan::{Chain, Layer};
+
+pub const MOSAIC: Operator = Operator {
+    name: "mosaic",
+    summary: "Lays each row and three others on a canvas, so that their corners meet at a random point, as YOLO does. The \
+              row's own image is at the top left. It keeps the objects of all four, and adds `label.soft` by their areas.",
+    example: "size = [240, 320], fill = 114",
+    parameters: &[
+        optional(
+            "size",
+            SIZE.kind,
+            "The canvas, as `[height, width]` or one number. By default it has twice the images' sides.",
+        ),
+        preset(
+            "center",
+            Kind::Range(real(0.0, 1.0)),
+            "[0.25, 0.75]",
+            "The range of the point, as a share of each side.",
+        ),
+        FILL,
+        NUM_CLASSES,
+        P,
+    ],
+    role: Role::Mixes { rows: 4, per_batch: false },
+    lower,
+    size: |args, input| {
+        let input = input.or(args.given("size").map(|_| Size::default()));
+        input.filter(|_| args.are_constant(&["size"])).map(|input| canvas(args, input))
+    },
+    ..PLAIN
+};
+
+fn canvas(args: &Args, tile: Size) -> Size {
+    args.given("size").map_or(Size::new(2 * tile.height, 2 * tile.width), |_| args.size())
+}
+
+fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
+    let (tile, (low, high)) = (chain.size(), args.range("center"));
+    let size = canvas(args, tile);
+    let [x, y] = [("x", size.width), ("y", size.height)]
+        .map(|(name, len)| (args.generator(name).uniform(low, high) * len as f64) as i64);
+    let (left, top) = (x - tile.width as i64, y - tile.height as i64);
+    let layer = |corner| Layer::at(corner, tile, Region::whole(size));
+    let others = args.partners::<3>(chain.draft).into_iter().zip([[x, top], [left, y], [x, y]]);
+    let others = others.map(|((partner, row), corner)| (partner, layer(corner), Some(row))).collect();
+    chain.compose(size, args.colour("fill"), layer([left, top]), others)
+}

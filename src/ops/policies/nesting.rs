@@ -1,0 +1,62 @@
+use crate::error::error;
+use crate::ops::declare::*;
+
+const OPS: Parameter = required(
+    "ops",
+    Kind::Special("a list of operators"),
+    "Each takes and gives one image, and keeps its own `p`.",
+);
+
+pub const ONE_OF: Operator = Operator {
+    name: "one_of",
+    summary: "Runs one of several operators.",
+    example: "ops = [{ op = \"invert\" }, { op = \"grayscale\" }]",
+    parameters: &[
+        OPS,
+        optional(
+            "weights",
+            numbers(real(0.0, 1e9), &[]),
+            "One for each operator. By default all are equally likely.",
+        ),
+        P,
+    ],
+    role: Role::Chooses,
+    lower: |args, chain| {
+        let (ops, weights) = (&args.call.children, args.numbers("weights"));
+        let chosen = args
+            .generator("choice")
+            .weighted((0..ops.len()).map(|at| weights.get(at).copied().unwrap_or(1.0)));
+        ops[chosen].apply(args.scene, chain)
+    },
+    size: |args, input| {
+        args.call.children.iter().map(|op| op.size(input)).reduce(|a, b| a.filter(|_| a == b))?
+    },
+    check: |args| match (args.numbers("weights"), args.call.children.len()) {
+        (weights, ops)
+            if weights.is_empty() || (weights.len() == ops && weights.iter().any(|&weight| weight > 0.0)) =>
+        {
+            Ok(())
+        }
+        (_, ops) => Err(error!(Spec, "`weights` must be {ops} numbers, one for each operator and not all 0")),
+    },
+};
+
+pub const SEQUENCE: Operator = Operator {
+    name: "sequence",
+    summary: "Runs several operators one after another, under one `p`.",
+    example: "ops = [{ op = \"grayscale\" }, { op = \"solarize\", threshold = 160 }]",
+    parameters: &[OPS, preset("shuffle", Kind::Flag, "false", "Runs them in a random order."), P],
+    role: Role::Repeats,
+    lower: |args, chain| {
+        let mut ops: Vec<_> = args.call.children.iter().collect();
+        if args.flag("shuffle") {
+            args.generator("order").shuffle(&mut ops);
+        }
+        ops.iter().try_for_each(|op| op.apply(args.scene, chain))
+    },
+    size: |args, input| match args.flag("shuffle") {
+        true => input.filter(|_| args.call.children.iter().all(|op| op.size(input) == input)),
+        false => args.call.children.iter().fold(input, |size, op| op.size(size)),
+    },
+    ..PLAIN
+};

@@ -1,0 +1,110 @@
+//! Whole numbers that follow from the shapes of a user's operator: `(in0.width + 1) / factor`.
+
+use std::iter::Peekable;
+
+use crate::error::{Result, error};
+use crate::ops::Form;
+
+#[derive(Clone, Debug)]
+pub enum Length {
+    Number(i64),
+    /// An axis of an operand, or the product of all. Results count after the inputs.
+    Axis(usize, Option<usize>),
+    Scalar(usize),
+    Combined(Box<[Length; 2]>, char),
+}
+
+/// The names that a length may use.
+#[derive(Clone, Copy)]
+pub struct Names<'a> {
+    pub inputs: usize,
+    pub operands: &'a [Form],
+    /// Empty for one that is not a whole number.
+    pub scalars: &'a [&'a str],
+}
+
+impl Names<'_> {
+    /// `in0` or `out0`.
+    pub fn operand(&self, name: &str) -> Option<usize> {
+        let number = |prefix: &str| name.strip_prefix(prefix)?.parse::<u16>().ok().map(usize::from);
+        let operand =
+            number("in").filter(|&input| input < self.inputs).or_else(|| Some(self.inputs + number("out")?));
+        operand.filter(|&operand| operand < self.operands.len())
+    }
+
+    fn word(&self, word: &str) -> Option<Length> {
+        let Some((operand, axis)) = word.split_once('.') else {
+            return word.parse().ok().map(Length::Number).or(self
+                .scalars
+                .iter()
+                .position(|name| *name == word)
+                .map(Length::Scalar));
+        };
+        let operand = self.operand(operand)?;
+        let named = ["height", "width"].iter().position(|name| *name == axis).or(axis.parse().ok());
+        let named = named.filter(|&axis| axis < self.operands[operand].axes.len());
+        (named.is_some() || axis == "len").then_some(Length::Axis(operand, named))
+    }
+}
+
+/// Bounds the recursion.
+const MAX_TEXT: usize = 256;
+
+impl Length {
+    pub fn parse(text: &str, names: Names) -> Result<Self> {
+        let spaced =
+            "+-*/()".chars().fold(text.to_owned(), |text, sign| text.replace(sign, &format!(" {sign} ")));
+        let mut words = spaced.split_whitespace().peekable();
+        let parsed =
+            if text.len() > MAX_TEXT { Err("so long a text") } else { Self::terms(&mut words, names, 0) };
+        parsed.and_then(|length| words.next().map_or(Ok(length), Err)).map_err(|word| {
+            error!(Spec, "cannot make sense of {}", if word.contains(' ') { word.into() } else { format!("`{word}`") }).with_help(
+                "use whole numbers, + - * / and brackets, `int` scalars that are numbers, and `in0.height`, `in0.width`, \
+                 `in0.2` or `in0.len` of the inputs and, outside `results`, of `out0` and so on",
+            )
+        })
+    }
+
+    /// A sum at `level` 0, a product at 1, and a single value at 2. The error is the word at fault.
+    fn terms<'a>(
+        words: &mut Peekable<impl Iterator<Item = &'a str>>,
+        names: Names,
+        level: usize,
+    ) -> Result<Self, &'a str> {
+        let Some(signs) = ["+-", "*/"].get(level) else {
+            return match words.next().ok_or("its end")? {
+                "(" => Self::terms(words, names, 0)
+                    .and_then(|inner| words.next_if_eq(&")").map(|_| inner).ok_or("(")),
+                word => names.word(word).ok_or(word),
+            };
+        };
+        let mut length = Self::terms(words, names, level + 1)?;
+        while let Some(sign) = words.next_if(|word| signs.contains(word)).and_then(|word| word.chars().next())
+        {
+            length = Self::Combined(Box::new([length, Self::terms(words, names, level + 1)?]), sign);
+        }
+        Ok(length)
+    }
+
+    /// `None` where it depends on what is unknown. A division by 0 gives 0.
+    pub fn value(&self, operands: &[Form], scalars: &[Option<f64>]) -> Option<i64> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Axis(operand, Some(axis)) => operands[*operand].axes[*axis].map(|len| len as i64),
+            Self::Axis(operand, None) => operands[*operand]
+                .axes
+                .iter()
+                .try_fold(1i64, |all, len| Some(all.saturating_mul((*len)? as i64))),
+            Self::Scalar(scalar) => scalars[*scalar].map(|value| value as i64),
+            Self::Combined(parts, sign) => {
+                let (a, b) = (parts[0].value(operands, scalars)?, parts[1].value(operands, scalars)?);
+                Some(match sign {
+                    '+' => a.saturating_add(b),
+                    '-' => a.saturating_sub(b),
+                    '*' => a.saturating_mul(b),
+                    _ => a.checked_div_euclid(b).unwrap_or(0),
+                })
+            }
+        }
+    }
+}

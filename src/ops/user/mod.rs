@@ -1,0 +1,209 @@
+//! Users' own operators: what they take and give, and their part of a plan.
+
+mod length;
+
+use std::sync::Arc;
+
+pub use length::{Length, Names};
+
+use super::declare::*;
+use super::{Args, Call, Domain, Form, Number};
+use crate::custom::{CustomOperator, Scalars};
+use crate::error::{Result, error};
+use crate::format::DType;
+use crate::plan::{Action, Chain, Draft, HostCall, KernelCall, Picture};
+
+const RESULTS: Parameter = optional(
+    "results",
+    Kind::Special("a table of results"),
+    "The form of each, in order. By default there is one, like the first input.",
+);
+const SCALARS: Parameter =
+    optional("scalars", Kind::Special("a table of `int`, `float` and `bool` values"), "Each may be a draw.");
+const TEXT: Kind = Kind::Special("text");
+const LENGTHS: Kind = Kind::Special("1 to 3 lengths");
+
+pub const ALL: &[Operator] = &[
+    Operator {
+        name: "kernel",
+        summary: "Runs your own OpenCL kernel, on a device only.",
+        example: "name = \"swap\", source = \"kernel void swap(global uchar4 *image, global uchar4 *result) { \
+                  size_t at = get_global_id(1) * get_global_size(0) + get_global_id(0); result[at] = image[at].zyxw; }\"",
+        parameters: &[
+            required("name", TEXT, "The kernel's name."),
+            optional("source", TEXT, "The program, in OpenCL C."),
+            optional(
+                "file",
+                TEXT,
+                "In its place, a `.cl` or `.spv` file. By default it is named as the kernel is.",
+            ),
+            optional(
+                "search",
+                Kind::Special("a list of folders"),
+                "Where that file may be. By default it is beside the pipeline file.",
+            ),
+            optional("options", TEXT, "Further build options."),
+            RESULTS,
+            SCALARS,
+            optional(
+                "global",
+                LENGTHS,
+                "The work items. By default there is one for each pixel or element of the first result.",
+            ),
+            optional("local", LENGTHS, "The items of a work-group. `global` is rounded up to whole groups."),
+            P,
+        ],
+        role: Role::Kernel,
+        lower,
+        size,
+        ..PLAIN
+    },
+    Operator {
+        name: "custom",
+        summary: "Runs your own Rust operator, on the host.",
+        example: "name = \"negative\"",
+        parameters: &[required("name", TEXT, "The name that `Spec::operator` gave it."), RESULTS, SCALARS, P],
+        role: Role::Rust,
+        lower,
+        size,
+        ..PLAIN
+    },
+];
+
+/// For one that stands within another operator, and so takes and gives one image.
+fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
+    let user = args.call.user.as_ref().expect("its role gives it one");
+    *chain.picture = user.lower(args, chain.draft, std::slice::from_mut(chain.picture))?.remove(0);
+    Ok(())
+}
+
+fn size(args: &Args, input: Option<crate::geometry::Size>) -> Option<crate::geometry::Size> {
+    Some(args.call.user.as_ref()?.forms(&[Form::image(input)]).ok()?[0].shape()?.size())
+}
+
+pub struct User {
+    pub name: Arc<str>,
+    pub code: Code,
+    pub results: Vec<Outcome>,
+    pub scalars: Vec<Scalar>,
+}
+
+pub enum Code {
+    /// `None` until the program has given it.
+    Rust(Option<Arc<dyn CustomOperator>>),
+    /// `number` is its place among the pipeline's kernels.
+    Kernel { number: usize, global: Vec<Length>, local: Vec<Length> },
+}
+
+/// The form of one result.
+pub struct Outcome {
+    pub name: String,
+    pub dtype: Option<DType>,
+    pub axes: Vec<Length>,
+}
+
+pub struct Scalar {
+    pub name: Arc<str>,
+    /// `I32`, `F32` or `Bool`.
+    pub dtype: DType,
+    pub value: Given,
+}
+
+pub enum Given {
+    Number(Domain, Number),
+    Length(Length),
+}
+
+/// Kernels count a value's bytes in 32 bits.
+const MAX_BYTES: i64 = 1 << 30;
+const MAX_ITEMS: i64 = 1 << 30;
+
+impl User {
+    /// The forms of the results, as far as they are known before the run.
+    pub fn forms(&self, inputs: &[Form]) -> Result<Vec<Form>> {
+        let constant = |scalar: &Scalar| {
+            if let Given::Number(_, Number::Constant(value)) = scalar.value { Some(value) } else { None }
+        };
+        self.forms_with(inputs, &self.scalars.iter().map(constant).collect::<Vec<_>>())
+    }
+
+    fn forms_with(&self, inputs: &[Form], scalars: &[Option<f64>]) -> Result<Vec<Form>> {
+        let form = |Outcome { name, dtype, axes }: &Outcome| {
+            let axes: Vec<_> = axes.iter().map(|axis| axis.value(inputs, scalars)).collect();
+            let known: Vec<_> = axes.iter().flatten().collect();
+            let bytes = known
+                .iter()
+                .fold(dtype.map_or(4, DType::size) as i64, |bytes, &&len| bytes.saturating_mul(len));
+            if bytes > MAX_BYTES || known.iter().any(|&&len| len < 1 || (dtype.is_none() && len > 1 << 24)) {
+                return Err(error!(
+                    Sample,
+                    "the result `{name}` of `{}` would have the lengths {known:?}", self.name
+                )
+                .with_help("each must be 1 or more, and the result at most 1 GiB"));
+            }
+            Ok(Form { dtype: *dtype, axes: axes.iter().map(|len| len.map(|len| len as usize)).collect() })
+        };
+        self.results.iter().map(form).collect()
+    }
+
+    pub(super) fn lower(
+        &self,
+        args: &Args,
+        draft: &mut Draft,
+        inputs: &mut [Picture],
+    ) -> Result<Vec<Picture>> {
+        let draw = |scalar: &Scalar| match &scalar.value {
+            Given::Number(domain, number) => {
+                Some(number.draw(*domain, args.keys.with_name("scalars").with_name(&scalar.name), 0))
+            }
+            Given::Length(_) => None,
+        };
+        let drawn: Vec<_> = self.scalars.iter().map(draw).collect();
+        let mut operands: Vec<Form> = inputs.iter().map(|input| input.shape().into()).collect();
+        operands.extend(self.forms_with(&operands, &drawn)?);
+        let length = |length: &Length| length.value(&operands, &drawn).expect("a sample's shapes are known");
+        let values = self.scalars.iter().zip(&drawn).map(|(scalar, drawn)| match &scalar.value {
+            Given::Length(given) => (scalar, length(given) as f64),
+            Given::Number(..) => (scalar, drawn.unwrap_or_default()),
+        });
+        let action = match &self.code {
+            Code::Rust(operator) => Action::Host(HostCall {
+                name: self.name.clone(),
+                operator: operator.clone().expect("starting has checked that it is there"),
+                scalars: Scalars {
+                    values: values.map(|(scalar, value)| (scalar.name.clone(), value)).collect(),
+                    seed: args.generator("seed").next(),
+                },
+            }),
+            Code::Kernel { number, global, local } => {
+                let sides = |given: &[Length]| [0, 1, 2].map(|axis| given.get(axis).map_or(1, length));
+                let (items, group) = (sides(global), sides(local));
+                if items.iter().chain(&group).any(|&side| side < 1)
+                    || items.into_iter().fold(1, i64::saturating_mul) > MAX_ITEMS
+                {
+                    return Err(error!(Sample, "`{}` would run {items:?} items in groups of {group:?}", self.name)
+                        .with_help("each length of `global` and `local` must be 1 or more, with at most 2³⁰ items in all"));
+                }
+                let bits = |(scalar, value): (&Scalar, f64)| {
+                    if scalar.dtype == DType::F32 { (value as f32).to_bits() } else { value as i32 as u32 }
+                };
+                Action::Kernel(KernelCall {
+                    kernel: *number,
+                    scalars: values.map(bits).collect(),
+                    global: [0, 1, 2]
+                        .map(|axis| (items[axis] as usize).next_multiple_of(group[axis] as usize)),
+                    local: (!local.is_empty()).then(|| group.map(|side| side as usize)),
+                })
+            }
+        };
+        let shapes = operands[inputs.len()..].iter().filter_map(Form::shape).collect();
+        Ok(Picture::results(draft, action, inputs, shapes))
+    }
+}
+
+impl Call {
+    /// The name that errors give it.
+    pub fn name(&self) -> &str {
+        self.user.as_ref().map_or(self.operator.name, |user| &user.name)
+    }
+}

@@ -1,0 +1,74 @@
+//! The tensors that every batch of a pipeline will have.
+
+use crate::format::DType;
+use crate::spec::{Content, Masks, Memory, OutputConfig};
+use crate::stages::Setup;
+
+/// One tensor of every batch.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TensorInfo {
+    /// Its name.
+    pub name: String,
+    /// The type of its elements.
+    pub dtype: DType,
+    /// Its shape in a full batch. A side that depends on the batch is `None`.
+    pub shape: Vec<Option<usize>>,
+    /// Where it is left.
+    pub memory: Memory,
+    /// For an output, the operators that lead to each of its pictures, and then its format, in words.
+    pub steps: Vec<String>,
+}
+
+fn small(name: &str, dtype: DType, shape: impl IntoIterator<Item = impl Into<Option<usize>>>) -> TensorInfo {
+    let shape = shape.into_iter().map(Into::into).collect();
+    TensorInfo { name: name.into(), dtype, shape, memory: Memory::Host, steps: Vec::new() }
+}
+
+pub fn describe(setup: &Setup) -> Vec<TensorInfo> {
+    let rows = setup.schedule.rows();
+    let mut tensors: Vec<_> =
+        setup.config.outputs.iter().flat_map(|output| of_output(setup, output)).collect();
+    tensors.extend([small("label", DType::I64, [rows]), small("valid", DType::Bool, [rows])]);
+    tensors.extend(
+        setup.version.soft_labels.map(|(_, classes)| small("label.soft", DType::F32, [rows, classes])),
+    );
+    tensors.extend(
+        setup.dataset.columns().iter().map(|columns| small(&columns.name, DType::F32, columns.shape(rows))),
+    );
+    tensors
+}
+
+fn of_output(setup: &Setup, output: &OutputConfig) -> Vec<TensorInfo> {
+    let (graph, labels, annotated) = (&setup.config.graph, output.labels, setup.survey.annotated);
+    let shape = |last: &[Option<usize>]| [&output.leading_axes(setup.schedule.rows()), last].concat();
+    let sides = &graph.view(output.views[0]).form.axes;
+    let (axes, ending) = match &output.content {
+        Content::Images(format) => (format.axes(sides[0], sides[1]).to_vec(), format.to_string()),
+        Content::Raw(dtype) => (sides.clone(), format!("{dtype} raw")),
+    };
+    let main = TensorInfo {
+        memory: if setup.device.is_some() { output.memory } else { Memory::Host },
+        steps: output
+            .views
+            .iter()
+            .map(|&view| graph.view(view).description.clone())
+            .chain([ending])
+            .collect(),
+        ..small(&output.name, output.content.dtype(), shape(&axes))
+    };
+    let (has_boxes, most) = (labels.boxes && annotated.boxes, labels.max_boxes);
+    let further = [
+        (output.transform, "transform", DType::F32, vec![Some(3); 2]),
+        (has_boxes, "boxes", DType::F32, vec![most, Some(4)]),
+        (has_boxes, "box_labels", DType::I64, vec![most]),
+        (has_boxes, "box_count", DType::I64, vec![]),
+        (labels.keypoints, "keypoints", DType::F32, vec![most, Some(annotated.keypoints), Some(3)]),
+        (labels.masks == Some(Masks::Classes), "mask", labels.mask_dtype, sides.clone()),
+        (labels.masks == Some(Masks::Instances), "mask", labels.mask_dtype, [&[most], &sides[..]].concat()),
+    ];
+    let further = further.into_iter().filter(|(is_there, ..)| *is_there);
+    let further = further
+        .map(|(_, suffix, dtype, last)| small(&format!("{}.{suffix}", output.name), dtype, shape(&last)));
+    [main].into_iter().chain(further).collect()
+}

@@ -1,0 +1,127 @@
+//! Boxes, keypoints and masks, as they follow a picture's geometry.
+
+use std::sync::Arc;
+
+use super::annotations::{Annotations, Object};
+use super::trail::{Move, Trail};
+use crate::geometry::{Region, Size};
+
+/// One annotated image that shows in a picture.
+#[derive(Clone, Debug)]
+pub struct Labels {
+    pub annotations: Arc<Annotations>,
+    pub trail: Trail,
+    /// Whether it gives its pixels their classes. Of two that are blended, the stronger does.
+    pub gives_classes: bool,
+    /// Those that are still in the picture.
+    pub objects: Vec<Tracked>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Tracked {
+    /// Its place in the annotations.
+    pub index: usize,
+    pub bounds: [f64; 4],
+    /// The share of its box that no edge has cut off and no other picture hides.
+    pub visibility: f64,
+    pub keypoints: Vec<[f64; 3]>,
+}
+
+fn area([left, top, right, bottom]: [f64; 4]) -> f64 {
+    (right - left).max(0.0) * (bottom - top).max(0.0)
+}
+
+fn clip([left, top, right, bottom]: [f64; 4], Region { x, y }: Region) -> [f64; 4] {
+    [left.max(x.start as f64), top.max(y.start as f64), right.min(x.end as f64), bottom.min(y.end as f64)]
+}
+
+fn holds(Region { x, y }: Region, point: &[f64; 3]) -> bool {
+    (x.start as f64..x.end as f64).contains(&point[0]) && (y.start as f64..y.end as f64).contains(&point[1])
+}
+
+impl Tracked {
+    /// The share of the union of its box and `region` that both cover.
+    pub fn overlap(&self, region: Region) -> f64 {
+        let both = area(clip(self.bounds, region));
+        both / (area(self.bounds) + region.size().area() as f64 - both)
+    }
+}
+
+/// What one operator does to the points of a picture.
+pub(super) struct Motion<'a> {
+    pub point: &'a dyn Fn([f64; 2]) -> [f64; 2],
+    /// What keypoints move by on top of that.
+    pub nudge: [f64; 2],
+    pub bends_lines: bool,
+    pub mirrors: bool,
+    /// The part of the result that shows the input.
+    pub shown: Region,
+}
+
+impl Labels {
+    pub fn new(annotations: Annotations, size: Size) -> Self {
+        let track = |(index, object): (usize, &Object)| {
+            let bounds = clip(object.bounds, Region::whole(size));
+            (area(bounds) > 0.0).then(|| Tracked {
+                index,
+                bounds,
+                visibility: 1.0,
+                keypoints: object.keypoints.clone(),
+            })
+        };
+        let objects = annotations.objects.iter().enumerate().filter_map(track).collect();
+        let mut labels = Self {
+            annotations: Arc::new(annotations),
+            trail: Trail::default(),
+            gives_classes: true,
+            objects,
+        };
+        labels.keep_keypoints(|point| holds(Region::whole(size), point));
+        labels
+    }
+
+    fn keep_keypoints(&mut self, is_kept: impl Fn(&[f64; 3]) -> bool) {
+        let points = self.objects.iter_mut().flat_map(|object| &mut object.keypoints);
+        points.filter(|point| point[2] == 0.0 || !is_kept(point)).for_each(|point| *point = [0.0; 3]);
+    }
+
+    /// As in torchvision, a box becomes the smallest around its image, and is clipped after each move.
+    pub(super) fn follow(&mut self, motion: &Motion, back: Move) {
+        self.trail.0.push(back);
+        let parts = if motion.bends_lines { 16 } else { 1 };
+        for object in &mut self.objects {
+            let [left, top, right, bottom] = object.bounds;
+            let outline = (0..=parts).flat_map(|part| {
+                let share = f64::from(part) / f64::from(parts);
+                let (x, y) = (left + (right - left) * share, top + (bottom - top) * share);
+                [[x, top], [x, bottom], [left, y], [right, y]]
+            });
+            let around = |[left, top, right, bottom]: [f64; 4], [x, y]: [f64; 2]| {
+                [left.min(x), top.min(y), right.max(x), bottom.max(y)]
+            };
+            let moved = outline.map(motion.point).fold([f64::MAX, f64::MAX, f64::MIN, f64::MIN], around);
+            object.bounds = clip(moved, motion.shown);
+            object.visibility *= area(object.bounds) / area(moved);
+            for point in &mut object.keypoints {
+                let [x, y] = (motion.point)([point[0], point[1]]);
+                *point = [x + motion.nudge[0], y + motion.nudge[1], point[2]];
+            }
+            if motion.mirrors {
+                let partners = self.annotations.objects[object.index].mirrored.iter();
+                object.keypoints = partners.map(|&partner| object.keypoints[partner]).collect();
+            }
+        }
+        self.objects.retain(|object| object.visibility > 0.0);
+        self.keep_keypoints(|point| holds(motion.shown, point));
+    }
+
+    /// Lays another picture over `region`.
+    pub(super) fn hide(&mut self, region: Region) {
+        self.trail.0.push(Move::Hidden(region));
+        for object in &mut self.objects {
+            object.visibility *= 1.0 - area(clip(object.bounds, region)) / area(object.bounds);
+        }
+        self.objects.retain(|object| object.visibility > 0.0);
+        self.keep_keypoints(|point| !holds(region, point));
+    }
+}

@@ -1,0 +1,146 @@
+//! A result between two operators: a value, and the work on it that may yet merge with the next.
+
+use super::labels::Motion;
+use super::matrix::{self, IDENTITY};
+use super::trail::Move;
+use super::{Action, Draft, Labels, Matrix, Place, Resample, Shape, Slot, Tone};
+use crate::geometry::{Orientation, Region, Size};
+
+/// What a picture shows, apart from its pixels.
+#[derive(Clone, Debug)]
+pub struct Trace {
+    /// Maps the upright source to the picture.
+    pub transform: Matrix,
+    pub labels: Vec<Labels>,
+    /// The rows whose samples are mixed in, each with its share. The rest is the row's own.
+    pub mixed: Vec<(usize, f64)>,
+}
+
+impl Default for Trace {
+    fn default() -> Self {
+        Self { transform: IDENTITY, labels: Vec::new(), mixed: Vec::new() }
+    }
+}
+
+impl Trace {
+    /// Follows `coordinate * factor + offset`, which lands in `shown`.
+    pub(super) fn scale(&mut self, factor: [f64; 2], offset: [f64; 2], shown: Region) {
+        let forward = matrix::scaling(factor, offset);
+        self.transform = matrix::product(&forward, &self.transform);
+        let motion = Motion {
+            point: &|point| matrix::apply(&forward, point),
+            // torchvision flips a keypoint as the index of a pixel, but scales it as a position.
+            nudge: factor.map(|factor| if factor < 0.0 { -1.0 } else { 0.0 }),
+            bends_lines: false,
+            mirrors: factor[0] * factor[1] < 0.0,
+            shown,
+        };
+        self.labels
+            .iter_mut()
+            .for_each(|labels| labels.follow(&motion, Move::Axes { factor, offset, shown }));
+    }
+
+    pub(super) fn stretch(&mut self, from: Size, to: Size) {
+        let factor = [to.width as f64 / from.width as f64, to.height as f64 / from.height as f64];
+        self.scale(factor, [0.0; 2], Region::whole(to));
+    }
+}
+
+#[derive(Clone)]
+pub struct Picture {
+    base: Slot,
+    /// What comes first, and whether it has used its one scaling.
+    resample: Option<(Resample, bool)>,
+    /// What comes after that, and the table for a [`Tone::Measured`] among it.
+    pub(super) tones: Vec<Tone>,
+    pub(super) table: Option<Slot>,
+    pub(super) shape: Shape,
+    pub trace: Trace,
+}
+
+impl Picture {
+    pub(super) fn of(draft: &Draft, base: Slot, trace: Trace) -> Self {
+        Self { base, resample: None, tones: Vec::new(), table: None, shape: draft.shape(base).clone(), trace }
+    }
+
+    /// The sample's next image, turned upright.
+    pub fn source(draft: &mut Draft, stored: Size, orientation: Orientation, labels: Option<Labels>) -> Self {
+        let mut resample = Resample::copy_of(stored, orientation.transpose);
+        let axes = resample.upright().into_iter().zip([orientation.flip_x, orientation.flip_y]);
+        axes.filter(|(_, is_flipped)| *is_flipped).for_each(|(axis, _)| axis.flip());
+        let base = draft.given(Shape::Image(stored), Place::Source);
+        Self {
+            resample: Some((resample, false)),
+            shape: Shape::Image(resample.output_size()),
+            ..Self::of(draft, base, Trace { labels: labels.into_iter().collect(), ..Trace::default() })
+        }
+    }
+
+    /// What an earlier plan left in the batch's pictures.
+    pub fn carried(draft: &mut Draft, view: usize, row: usize, shape: Shape, trace: Trace) -> Self {
+        let base = draft.given(shape, Place::Carried { view, row });
+        Self::of(draft, base, trace)
+    }
+
+    /// The results of a user's operator, or a constant. They keep the first input's labels, as a resize would.
+    pub fn results(draft: &mut Draft, action: Action, inputs: &mut [Self], shapes: Vec<Shape>) -> Vec<Self> {
+        let slots: Vec<_> = inputs.iter_mut().map(|input| input.settle(draft)).collect();
+        let first = draft.push(action, &slots, shapes.clone());
+        let trace = |shape: &Shape| match (inputs.first(), shape) {
+            (Some(Self { shape: Shape::Image(from), trace, .. }), Shape::Image(to)) => {
+                let mut trace = trace.clone();
+                trace.stretch(*from, *to);
+                trace
+            }
+            _ => Trace::default(),
+        };
+        (first..).zip(&shapes).map(|(slot, shape)| Self::of(draft, slot, trace(shape))).collect()
+    }
+
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    pub fn size(&self) -> Size {
+        self.shape.size()
+    }
+
+    /// Prepares for several readers, which would each repeat the work that is pending.
+    pub fn share(&mut self, draft: &mut Draft) {
+        if !self.tones.is_empty() || self.resample.is_some_and(|(_, scaled)| scaled) {
+            self.settle(draft);
+        }
+    }
+
+    /// The resampling that a crop, a flip or, if it `scales`, a resize can join.
+    pub(super) fn resample(&mut self, draft: &mut Draft, scales: bool) -> &mut Resample {
+        // Two scalings are never fused: the result would differ from doing one after the other.
+        if !self.tones.is_empty() || (scales && self.resample.is_some_and(|(_, scaled)| scaled)) {
+            self.settle(draft);
+        }
+        let (resample, scaled) =
+            self.resample.get_or_insert_with(|| (Resample::copy_of(self.shape.size(), false), false));
+        *scaled |= scales;
+        resample
+    }
+
+    /// Turns the pending work into steps, and gives their result.
+    pub(super) fn settle(&mut self, draft: &mut Draft) -> Slot {
+        if let Some((resample, _)) = self.resample.take() {
+            self.base = draft.push(Action::Resample(resample), &[self.base], [self.shape.clone()]);
+        }
+        if !self.tones.is_empty() {
+            let inputs: Vec<_> = [self.base].into_iter().chain(self.table.take()).collect();
+            self.base =
+                draft.push(Action::Tones(std::mem::take(&mut self.tones)), &inputs, [self.shape.clone()]);
+        }
+        self.base
+    }
+
+    /// Follows it with a step that reads only it.
+    pub(super) fn then(&mut self, draft: &mut Draft, action: Action, size: Size) {
+        let input = self.settle(draft);
+        self.shape = Shape::Image(size);
+        self.base = draft.push(action, &[input], [self.shape.clone()]);
+    }
+}

@@ -1,0 +1,77 @@
+//! The way back from a picture's pixels to those of its source, which masks follow.
+
+use super::Map;
+use crate::geometry::{Region, Size};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Move {
+    /// Each coordinate was multiplied by `factor` and moved by `offset`, and `shown` is where it landed.
+    Axes { factor: [f64; 2], offset: [f64; 2], shown: Region },
+    /// With the size of its input.
+    Warp(Map, Size),
+    /// Another picture was laid over this region.
+    Hidden(Region),
+}
+
+/// The moves so far. Each takes the nearest pixel.
+#[derive(Clone, Debug, Default)]
+pub struct Trail(pub(super) Vec<Move>);
+
+impl Move {
+    /// For a move that keeps the axes apart.
+    #[inline(always)]
+    fn back_along(&self, axis: usize, pixel: usize) -> Option<usize> {
+        let Self::Axes { factor, offset, shown } = self else { return None };
+        let is_shown = [shown.x, shown.y][axis].range().contains(&pixel);
+        is_shown.then(|| ((f64::from(pixel as i32) + 0.5 - offset[axis]) / factor[axis]) as i32 as usize)
+    }
+
+    #[inline(always)]
+    fn back(&self, [x, y]: [usize; 2]) -> Option<[usize; 2]> {
+        match self {
+            Self::Axes { .. } => Some([self.back_along(0, x)?, self.back_along(1, y)?]),
+            Self::Warp(map, size) => {
+                let [x, y] = map.position(x as i64, y as i64, *size);
+                let (x, y) = ((x >> 16) as usize, (y >> 16) as usize);
+                (x < size.width && y < size.height).then_some([x, y])
+            }
+            Self::Hidden(region) => {
+                (!(region.x.range().contains(&x) && region.y.range().contains(&y))).then_some([x, y])
+            }
+        }
+    }
+}
+
+impl Trail {
+    /// What [`Trail::trace`] gives for a pixel that shows nothing of the source.
+    pub const NONE: u32 = u32::MAX;
+
+    /// Gives each pixel of a picture of `size` the index of its source's pixel, where x and y count
+    /// `strides`.
+    pub fn trace(&self, size: Size, strides: [usize; 2], into: &mut [u32]) {
+        let index = |pixel: Option<usize>| pixel.map_or(Self::NONE, |index| index as u32);
+        let rows = into.chunks_exact_mut(size.width).enumerate();
+        if self.0.iter().all(|step| matches!(step, Move::Axes { .. })) {
+            let along = |axis: usize, pixel: usize| {
+                index(
+                    self.0
+                        .iter()
+                        .try_rfold(pixel, |pixel, step| step.back_along(axis, pixel))
+                        .map(|at| at * strides[axis]),
+                )
+            };
+            let columns: Vec<_> = (0..size.width).map(|x| along(0, x)).collect();
+            for (y, row) in rows {
+                let start = along(1, y);
+                row.iter_mut().zip(&columns).for_each(|(into, column)| *into = start.saturating_add(*column));
+            }
+            return;
+        }
+        for (y, row) in rows {
+            for (x, into) in row.iter_mut().enumerate() {
+                let source = self.0.iter().try_rfold([x, y], |pixel, step| step.back(pixel));
+                *into = index(source.map(|[x, y]| x * strides[0] + y * strides[1]));
+            }
+        }
+    }
+}

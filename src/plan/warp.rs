@@ -1,0 +1,186 @@
+//! The step that looks each pixel up somewhere else. Positions are whole numbers, so that every device
+//! picks the same pixel.
+
+use super::{Interpolation, Matrix, matrix, reflect};
+use crate::geometry::{Pixel, Region, Size, Span};
+use crate::random::hash;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Warp {
+    pub map: Map,
+    /// Not Lanczos. None of them antialiases.
+    pub filter: Interpolation,
+    /// For positions outside the input.
+    pub fill: Pixel,
+}
+
+/// How a padding goes on from the image.
+#[derive(Clone, Copy, Debug)]
+pub enum Border {
+    Edge,
+    /// Mirrored about the outermost pixels.
+    Reflect,
+    /// Mirrored about the edge, so that the outermost pixels repeat.
+    Symmetric,
+}
+
+/// From a pixel of the result to a position in the input. `kernels/steps/warp.cl` has the same arithmetic.
+#[derive(Clone, Copy, Debug)]
+pub enum Map {
+    /// Two rows that act on the pixel's (column, row, 1), with 32 fractional bits.
+    Affine([[i64; 3]; 2]),
+    /// Three such rows. The third divides the others.
+    Projective([[i64; 3]; 3]),
+    /// Scales the distance from the centre by a polynomial in its square, which is 1 in the corners.
+    /// `terms` have 24 fractional bits, and `unit` is 2⁵⁶ over the diagonal's square.
+    Radial {
+        terms: [i64; 3],
+        unit: i64,
+    },
+    Jitter {
+        seed: u32,
+        radius: u32,
+    },
+    /// The input's top left pixel lies at `corner`.
+    Pad {
+        corner: [i64; 2],
+        border: Border,
+    },
+}
+
+const HALF: i64 = 1 << 15;
+
+/// Makes a matrix act on a pixel's column and row, where it acted on its centre.
+fn from_centres(matrix: &Matrix) -> Matrix {
+    matrix.map(|[x, y, one]| [x, y, one + x * 0.5 + y * 0.5])
+}
+
+impl Map {
+    /// `back` takes the result, which has this `size`, to the input.
+    pub fn affine(back: &Matrix, size: Size, filter: Interpolation) -> Self {
+        let is_near = |corner| matrix::apply(back, corner).iter().all(|at| at.abs() < 32_768.0);
+        let is_turned = back[0][1] != 0.0 || back[1][0] != 0.0;
+        // For these maps Pillow finds the nearest pixel with 16 fractional bits, which decides ties.
+        let coarse = filter == Interpolation::Nearest && is_turned && corners(size).into_iter().all(is_near);
+        let bits = if coarse { 16 } else { 32 };
+        let fixed = |entry: f64| ((entry * (1u64 << bits) as f64 + 0.5).floor() as i64) << (32 - bits);
+        let [x, y, _] = from_centres(back);
+        Self::Affine([x.map(fixed), y.map(fixed)])
+    }
+
+    pub fn projective(back: &Matrix, size: Size) -> Self {
+        let rows = from_centres(back);
+        let reach =
+            |[x, y, one]: [f64; 3]| x.abs() * size.width as f64 + y.abs() * size.height as f64 + one.abs();
+        // This leaves room for the position's 16 fractional bits.
+        let scale = (1u64 << 46) as f64 / rows.map(reach).into_iter().fold(0.0, f64::max);
+        Self::Projective(rows.map(|row| row.map(|entry| (entry * scale).round() as i64)))
+    }
+
+    pub fn radial(terms: [f64; 3], size: Size) -> Self {
+        let diagonal = (size.width.pow(2) + size.height.pow(2)) as i64;
+        Self::Radial {
+            terms: terms.map(|term| (term * f64::from(1 << 24)).round() as i64),
+            unit: (1 << 56) / diagonal,
+        }
+    }
+
+    /// The position for pixel (`x`, `y`) in an input of `size`, with 16 fractional bits. Pixel 0 spans 0
+    /// to 1. An absurd map wraps round, and does so on every device.
+    #[inline(always)]
+    pub fn position(&self, x: i64, y: i64, size: Size) -> [i64; 2] {
+        let dot =
+            |row: &[i64; 3]| row[0].wrapping_mul(x).wrapping_add(row[1].wrapping_mul(y)).wrapping_add(row[2]);
+        let (width, height) = (size.width as i64, size.height as i64);
+        let centre = |pixel: i64| (pixel << 16) + HALF;
+        match self {
+            Self::Affine([first, second]) => [dot(first) >> 16, dot(second) >> 16],
+            Self::Projective([first, second, third]) => match dot(third) {
+                0 => [-1; 2],
+                divisor => [(dot(first) << 16) / divisor, (dot(second) << 16) / divisor],
+            },
+            Self::Radial { terms, unit } => {
+                let (across, down) = (2 * x + 1 - width, 2 * y + 1 - height);
+                let square = ((across * across + down * down) * unit) >> 32;
+                let factor = terms[0] + ((square * (terms[1] + ((square * terms[2]) >> 24))) >> 24);
+                [width * HALF + ((across * factor) >> 9), height * HALF + ((down * factor) >> 9)]
+            }
+            Self::Jitter { seed, radius } => {
+                let bits = hash(*seed, x as u32, y as u32);
+                let step = |bits: u32| i64::from((bits * (2 * radius + 1)) >> 16) - i64::from(*radius);
+                [
+                    centre((x + step(bits & 0xffff)).clamp(0, width - 1)),
+                    centre((y + step(bits >> 16)).clamp(0, height - 1)),
+                ]
+            }
+            Self::Pad { corner, border } => {
+                [centre(border.pixel(x - corner[0], width)), centre(border.pixel(y - corner[1], height))]
+            }
+        }
+    }
+
+    /// Where a point of the input of `size` goes, for the maps that have no matrix.
+    pub(super) fn forward(&self, point: [f64; 2], size: Size) -> [f64; 2] {
+        let Self::Radial { terms, .. } = self else { return point };
+        let [constant, linear, quadratic] = terms.map(|term| term as f64 / f64::from(1 << 24));
+        let factor = |radius: f64| constant + radius.powi(2) * (linear + radius.powi(2) * quadratic);
+        let centre = [size.width as f64 / 2.0, size.height as f64 / 2.0];
+        let wanted = (point[0] - centre[0]).hypot(point[1] - centre[1]) / centre[0].hypot(centre[1]);
+        // The first radius that shows it: a strong distortion folds back, and shows some points twice.
+        let is_past = |radius: f64| radius * factor(radius) >= wanted;
+        let Some(mut high) = (1..=128).map(|step| f64::from(step) / 64.0).find(|&radius| is_past(radius))
+        else {
+            return [0, 1].map(|axis| centre[axis] + (point[axis] - centre[axis]) * 2.0 / wanted);
+        };
+        for halving in 7..24 {
+            high = Some(high - 0.5f64.powi(halving)).filter(|&lower| is_past(lower)).unwrap_or(high);
+        }
+        [0, 1].map(|axis| centre[axis] + (point[axis] - centre[axis]) / factor(high))
+    }
+}
+
+impl Border {
+    #[inline(always)]
+    fn pixel(self, position: i64, len: i64) -> i64 {
+        match self {
+            Self::Edge => position.clamp(0, len - 1),
+            Self::Reflect => reflect(position, len),
+            Self::Symmetric => {
+                let turn = position.max(-1 - position) % (2 * len);
+                turn.min(2 * len - 1 - turn)
+            }
+        }
+    }
+}
+
+fn corners(size: Size) -> [[f64; 2]; 4] {
+    let (width, height) = (size.width as f64, size.height as f64);
+    [[0.0, 0.0], [width, 0.0], [width, height], [0.0, height]]
+}
+
+impl Warp {
+    pub(super) fn needs(&self, window: Region, size: Size) -> Region {
+        let ends = |span: Span| [span.start as i64, span.end as i64 - 1];
+        let corners = ends(window.x).map(|x| ends(window.y).map(|y| (x, y)));
+        let corners = corners.as_flattened();
+        let sides =
+            |row: [i64; 3]| corners.iter().map(move |(x, y)| (row[0] * x + row[1] * y + row[2]).signum());
+        match self.map {
+            Map::Jitter { radius, .. } => window.grown(Size::new(radius as usize, radius as usize), size),
+            Map::Radial { .. } | Map::Pad { .. } => Region::whole(size),
+            // The horizon crosses the window, so its corners do not bound it.
+            Map::Projective(rows) if sides(rows[2]).sum::<i64>().abs() < 4 => Region::whole(size),
+            Map::Affine(_) | Map::Projective(_) => {
+                let pixel = |&(x, y): &(i64, i64)| {
+                    let [x, y] = self.map.position(x, y, size);
+                    let span = |position: i64, len: usize| {
+                        let pixel = (position >> 16).clamp(0, len as i64 - 1) as usize;
+                        Span::new(pixel, pixel + 1)
+                    };
+                    Region { x: span(x, size.width), y: span(y, size.height) }
+                };
+                corners.iter().map(pixel).fold(pixel(&corners[0]), Region::hull).grown(Size::new(3, 3), size)
+            }
+        }
+    }
+}

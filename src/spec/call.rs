@@ -1,0 +1,134 @@
+//! Checks one use of an operator.
+
+use super::entry::{Entry, suggest};
+use super::{Spec, parameter, user};
+use crate::error::Result;
+use crate::gpu::UserKernel;
+use crate::ops::{Call, Form, Role, registry};
+
+/// Reads a pipeline's calls in order.
+pub struct Calls<'a> {
+    pub spec: &'a Spec,
+    pub kernels: Vec<UserKernel>,
+    /// Of the calls so far that stand within no other: each one's own identity, the one that it draws by,
+    /// and whether it draws once for each batch.
+    earlier: Vec<(String, String, bool)>,
+}
+
+/// Operators within operators go no deeper.
+const MAX_DEPTH: usize = 8;
+
+impl<'a> Calls<'a> {
+    pub fn new(spec: &'a Spec) -> Self {
+        Self { spec, kernels: Vec::new(), earlier: Vec::new() }
+    }
+
+    pub fn read(&mut self, op: &Entry, inputs: &[Form]) -> Result<Call> {
+        let mut call = self.alone(op, inputs, &["id", "from", "draws"])?;
+        // Calls with an id are not counted, so one can be added anywhere without moving others' draws.
+        let unnamed = format!("{}#", call.operator.name);
+        let occurrence = self.earlier.iter().filter(|earlier| earlier.0.starts_with(&unnamed)).count();
+        let own =
+            op.read("id", Entry::text)?.map_or(format!("{unnamed}{occurrence}"), |id| format!("id:{id}"));
+        call.identity = own.clone();
+        if let Some(draws) = op.get("draws") {
+            (call.identity, call.per_batch) = self.leader(&draws)?;
+            call.follows = true;
+        }
+        self.earlier.push((own, call.identity.clone(), call.per_batch));
+        self.nest(op, &mut call, 0)?;
+        Ok(call)
+    }
+
+    fn leader(&self, draws: &Entry) -> Result<(String, bool)> {
+        let id = draws.text()?;
+        let ids =
+            || self.earlier.iter().filter_map(|earlier| Some((earlier.0.strip_prefix("id:")?, earlier)));
+        ids().find(|known| known.0 == id).map(|(_, earlier)| (earlier.1.clone(), earlier.2)).ok_or_else(
+            || {
+                let known: Vec<_> = ids().map(|known| known.0).collect();
+                let help = if known.is_empty() {
+                    "give the operator that draws first an `id`".into()
+                } else {
+                    suggest(id, &known)
+                };
+                draws.error(format_args!("no earlier operator has the id `{id}`")).with_help(help)
+            },
+        )
+    }
+
+    /// Without its identity and its children. It may have the keys `wiring`.
+    fn alone(&mut self, op: &Entry, inputs: &[Form], wiring: &[&str]) -> Result<Call> {
+        op.entries()?;
+        let names: Vec<_> = registry().map(|operator| operator.name).collect();
+        let name =
+            op.require("op", "name the operator, as in `op = \"resize\"`; `feedmill ops` lists them")?;
+        let operator = registry().nth(name.choice("operator", &names)?).expect("the name is one of theirs");
+        let declared: Vec<_> = operator.parameters.iter().map(|parameter| parameter.name).collect();
+        op.allow(&[&declared[..], &["op", "per"], wiring].concat())?;
+        let per_batch = op.read("per", parameter::is_per_batch)?;
+        Ok(Call {
+            operator,
+            settings: operator
+                .parameters
+                .iter()
+                .map(|declared| parameter::read(op, declared))
+                .collect::<Result<_>>()?,
+            identity: String::new(),
+            follows: false,
+            per_batch: per_batch.unwrap_or(matches!(operator.role, Role::Mixes { per_batch: true, .. })),
+            children: Vec::new(),
+            user: matches!(operator.role, Role::Kernel | Role::Rust)
+                .then(|| user::read(op, operator.role, inputs, self))
+                .transpose()?,
+        })
+    }
+
+    /// Adds the children, which take the call's identity and way of drawing, and ends its checks.
+    fn nest(&mut self, op: &Entry, call: &mut Call, depth: usize) -> Result<()> {
+        if let Some(ops) = op.get("ops") {
+            if ops.items().is_empty() || depth == MAX_DEPTH {
+                return Err(
+                    ops.expected(format_args!("a list of at least one operator, at most {MAX_DEPTH} deep"))
+                );
+            }
+            for entry in &ops.items() {
+                let mut child = self.alone(entry, &[Form::image(None)], &[])?;
+                let occurrence = call
+                    .children
+                    .iter()
+                    .filter(|earlier| earlier.operator.name == child.operator.name)
+                    .count();
+                child.identity = format!("{}/{}#{occurrence}", call.identity, child.operator.name);
+                child.follows = call.follows;
+                child.per_batch |= call.per_batch && entry.get("per").is_none();
+                self.nest(entry, &mut child, depth + 1)?;
+                check_place(entry, &child, call)?;
+                call.children.push(child);
+            }
+            // A choice between ways to mix is made as those draw.
+            call.per_batch |= op.get("per").is_none()
+                && call.rows() > 1
+                && call.children.iter().all(|child| child.per_batch);
+        }
+        call.check().map_err(|cause| op.blame(cause))
+    }
+}
+
+fn check_place(entry: &Entry, child: &Call, parent: &Call) -> Result<()> {
+    let gives_one_image =
+        child.user.as_ref().is_none_or(|user| user.results.len() == 1 && user.results[0].dtype.is_none());
+    let reason = match child.operator.role {
+        Role::Joins => "takes two images",
+        _ if !gives_one_image => "gives something other than one image",
+        _ if child.rows() > 1 && parent.operator.role == Role::Repeats => "mixes rows",
+        _ => return Ok(()),
+    };
+    Err(entry
+        .error(format_args!(
+            "`{}` {reason}, and so cannot stand within `{}`",
+            child.name(),
+            parent.operator.name
+        ))
+        .with_help("make it an operator of its own"))
+}

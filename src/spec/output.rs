@@ -1,0 +1,225 @@
+//! Checks one of `[outputs]`.
+
+use super::Memory;
+use super::entry::Entry;
+use super::graph::{Wiring, check_name};
+use crate::error::Result;
+use crate::format::{Channels, DType, Format, Keyword, Layout, Scaling, keywords};
+use crate::ops::Domain;
+use crate::plan::Shape;
+
+keywords! {
+    /// What the tensor `NAME.mask` holds.
+    Masks {
+        /// Each pixel's class.
+        Classes = "classes",
+        /// For each box, which pixels belong to its object.
+        Instances = "instances",
+    }
+}
+
+#[derive(Clone)]
+pub struct OutputConfig {
+    pub name: String,
+    /// Indices into the graph's views.
+    pub views: Vec<usize>,
+    /// Whether the tensor has an axis for its views.
+    pub stacked: bool,
+    pub content: Content,
+    pub memory: Memory,
+    pub transform: bool,
+    pub labels: LabelConfig,
+}
+
+#[derive(Clone)]
+pub enum Content {
+    Images(Format),
+    /// A user's tensor, as it is.
+    Raw(DType),
+}
+
+#[derive(Clone, Copy)]
+pub struct LabelConfig {
+    /// Whether it has boxes if the source has them.
+    pub boxes: bool,
+    pub max_boxes: Option<usize>,
+    pub min_visibility: f64,
+    pub min_size: f64,
+    pub keypoints: bool,
+    pub masks: Option<Masks>,
+    pub mask_dtype: DType,
+    pub mask_fill: u32,
+}
+
+impl Content {
+    pub fn dtype(&self) -> DType {
+        match self {
+            Self::Images(format) => format.dtype,
+            Self::Raw(dtype) => *dtype,
+        }
+    }
+
+    /// The bytes that a view of this shape takes in the tensor.
+    pub fn bytes(&self, shape: &Shape) -> usize {
+        match self {
+            Self::Images(format) => format.image_bytes(shape.size()),
+            Self::Raw(_) => shape.bytes(),
+        }
+    }
+}
+
+impl OutputConfig {
+    /// The axes ahead of each image's own. `T` is a length, or one that may be unknown.
+    pub fn leading_axes<T: From<usize>>(&self, rows: usize) -> Vec<T> {
+        [Some(rows), self.stacked.then_some(self.views.len())].into_iter().flatten().map(T::from).collect()
+    }
+
+    /// The bytes of one row, given the shape of every view.
+    pub fn row_bytes(&self, shapes: &[Shape]) -> usize {
+        self.views.len() * self.content.bytes(&shapes[self.views[0]])
+    }
+}
+
+const KEYS: [&str; 3] = ["from", "layout", "memory"];
+const IMAGE_KEYS: [&str; 15] = [
+    "dtype",
+    "channels",
+    "mean",
+    "std",
+    "multiplier",
+    "offset",
+    "transform",
+    "boxes",
+    "max_boxes",
+    "min_visibility",
+    "min_size",
+    "keypoints",
+    "mask",
+    "mask_dtype",
+    "mask_fill",
+];
+
+pub fn read(entry: &Entry, wiring: &mut Wiring) -> Result<OutputConfig> {
+    if !entry.value.is_object() {
+        return Err(entry.expected("a table").with_help("an output has a name, as in `[outputs.image]`"));
+    }
+    entry.allow(&[&KEYS[..], &IMAGE_KEYS].concat())?;
+    let (wires, from) = (wiring.inputs(entry)?, entry.get("from"));
+    let form = wiring.graph.wires[wires[0]].form.clone();
+    if let Some(from) = &from
+        && wires.len() > 1
+        && (form.shape().is_none() || wires.iter().any(|&wire| wiring.graph.wires[wire].form != form))
+    {
+        return Err(from
+            .error("pictures that are stacked in one tensor must have the same fixed size")
+            .with_help("end each branch with a `resize` or a crop to that size, or make several outputs"));
+    }
+    let content = content(entry, form.dtype)?;
+    Ok(OutputConfig {
+        name: check_name(entry)?,
+        views: wires.into_iter().map(|wire| wiring.graph.view_of(wire)).collect(),
+        stacked: from.is_some_and(|from| from.value.is_array()),
+        memory: entry.read("memory", Entry::keyword)?.unwrap_or(Memory::Host),
+        transform: entry.read("transform", Entry::flag)?.unwrap_or(false),
+        labels: labels(entry, form.dtype.is_none())?,
+        content,
+    })
+}
+
+/// `dtype` is that of a user's tensor.
+fn content(entry: &Entry, dtype: Option<DType>) -> Result<Content> {
+    let layout = entry
+        .read("layout", |layout| layout.choice("value", &["nchw", "nhwc", "raw"]))?
+        .map(|at| Layout::ALL.get(at));
+    let for_images = IMAGE_KEYS
+        .iter()
+        .find_map(|key| entry.get(key))
+        .or(entry.get("layout").filter(|_| layout != Some(None)));
+    match (dtype, for_images) {
+        (None, _) if layout == Some(None) => Err(entry
+            .error(format_args!(
+                "output `{}` is an image, but `raw` is for the tensors of your own operators",
+                entry.key()
+            ))
+            .with_help("use `layout = \"nhwc\"` with `dtype = \"u8\"` for the plain pixels")),
+        (None, _) => format(entry).map(Content::Images),
+        (Some(dtype), None) => Ok(Content::Raw(dtype)),
+        (Some(_), Some(key)) => Err(key
+            .error(format_args!(
+                "output `{}` is a tensor, and this `{}` is for images",
+                entry.key(),
+                key.key()
+            ))
+            .with_help("remove it: a tensor is passed on as it is, with `layout = \"raw\"`")),
+    }
+}
+
+fn labels(entry: &Entry, is_image: bool) -> Result<LabelConfig> {
+    const DTYPES: [DType; 3] = [DType::U8, DType::I32, DType::I64];
+    let number = |key: &str, max: f64| {
+        Ok(entry.read(key, |at| at.number(Domain { integer: false, min: 0.0, max }))?.unwrap_or(0.0))
+    };
+    let mask_dtype = DTYPES
+        [entry.read("mask_dtype", |dtype| dtype.choice("dtype", &DTYPES.map(DType::word)))?.unwrap_or(0)];
+    let least_fill = if mask_dtype == DType::U8 { 0.0 } else { i32::MIN.into() };
+    let fills = Domain {
+        integer: true,
+        min: least_fill,
+        max: if mask_dtype == DType::U8 { 255.0 } else { i32::MAX.into() },
+    };
+    let labels = LabelConfig {
+        boxes: entry.read("boxes", Entry::flag)?.unwrap_or(is_image),
+        max_boxes: entry.read("max_boxes", |most| most.count(1 << 16))?,
+        min_visibility: number("min_visibility", 1.0)?,
+        min_size: number("min_size", 65_535.0)?,
+        keypoints: entry.read("keypoints", Entry::flag)?.unwrap_or(false),
+        masks: entry.read("mask", Entry::keyword)?,
+        mask_dtype,
+        mask_fill: entry.read("mask_fill", |fill| fill.number(fills))?.unwrap_or(0.0) as i32 as u32,
+    };
+    let stray = ["mask_dtype", "mask_fill"]
+        .iter()
+        .find_map(|key| entry.get(key))
+        .filter(|_| labels.masks != Some(Masks::Classes));
+    match (stray, entry.get("boxes")) {
+        (Some(key), _) => Err(key
+            .error(format_args!("`{}` needs `mask = \"classes\"`", key.key()))
+            .with_help("add that, or remove this")),
+        (_, Some(boxes)) if !labels.boxes && (labels.keypoints || labels.masks == Some(Masks::Instances)) => {
+            Err(boxes.error("keypoints and instance masks belong to boxes").with_help("remove this line"))
+        }
+        _ => Ok(labels),
+    }
+}
+
+fn format(entry: &Entry) -> Result<Format> {
+    let list = |key: &str| {
+        entry
+            .read(key, |list| list.items().iter().map(|item| Ok(item.number(Domain::REAL)? as f32)).collect())
+    };
+    let or = |values: Option<Vec<f32>>, default: f32| values.unwrap_or(vec![default]);
+    let scaling = match (list("mean")?, list("std")?, list("multiplier")?, list("offset")?) {
+        (None, None, None, None) => None,
+        (mean, std, None, None) => Some(Scaling::Normalize { mean: or(mean, 0.0), std: or(std, 1.0) }),
+        (None, None, factor, offset) => {
+            Some(Scaling::Affine { multiplier: or(factor, 1.0), offset: or(offset, 0.0) })
+        }
+        _ => {
+            return Err(entry
+                .error(format_args!(
+                    "output `{}` mixes `mean` or `std` with `multiplier` or `offset`",
+                    entry.key()
+                ))
+                .with_help("use `(pixel / 255 - mean) / std` or `pixel * multiplier + offset`, not both"));
+        }
+    };
+    let dtype = |dtype: &Entry| Ok(DType::FOR_IMAGES[dtype.choice("dtype", &["u8", "f16", "bf16", "f32"])?]);
+    let format = Format {
+        dtype: entry.read("dtype", dtype)?.unwrap_or(DType::F32),
+        layout: entry.read("layout", Entry::keyword)?.unwrap_or(Layout::Nchw),
+        channels: entry.read("channels", Entry::keyword)?.unwrap_or(Channels::Rgb),
+        scaling,
+    };
+    format.check().map_err(|(key, cause)| entry.get(key).as_ref().unwrap_or(entry).blame(cause))?;
+    Ok(format)
+}

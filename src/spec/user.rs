@@ -1,0 +1,147 @@
+//! Checks the declaration of a user's operator.
+
+use std::path::PathBuf;
+
+use super::call::Calls;
+use super::entry::Entry;
+use super::parameter;
+use crate::error::Result;
+use crate::format::{DType, Keyword};
+use crate::gpu::{Argument, Program, UserKernel};
+use crate::ops::user::{Code, Given, Length, Names, Outcome, Scalar, User};
+use crate::ops::{Domain, Form, Number, Role};
+
+const MAX_RANK: usize = 32;
+
+pub fn read(op: &Entry, role: Role, inputs: &[Form], calls: &mut Calls) -> Result<User> {
+    let name = op.require("name", "give the name of the kernel or the operator")?.text()?;
+    let table = |key: &str| Ok(op.read(key, Entry::entries)?.unwrap_or_default());
+    let (results, scalars): (Vec<_>, Vec<_>) = (table("results")?, table("scalars")?);
+    let scalar_names: Vec<_> = scalars
+        .iter()
+        .map(|at| if at.get("int").is_some_and(|int| !int.value.is_string()) { at.key() } else { "" })
+        .collect();
+
+    let names = Names { inputs: inputs.len(), operands: inputs, scalars: &scalar_names };
+    let mut results: Vec<_> = results.iter().map(|entry| result(entry, names)).collect::<Result<_>>()?;
+    if results.is_empty() {
+        results.push(like("result", 0, inputs));
+    }
+    let unknown = |result: &Outcome| Form { dtype: result.dtype, axes: vec![None; result.axes.len()] };
+    let operands: Vec<_> = inputs.iter().cloned().chain(results.iter().map(unknown)).collect();
+    let names = Names { operands: &operands, ..names };
+    let scalars: Vec<_> = scalars.iter().map(|entry| scalar(entry, names)).collect::<Result<_>>()?;
+    let code = match role {
+        Role::Kernel => kernel(op, name, names, &scalars, calls)?,
+        _ => Code::Rust(calls.spec.operators.get(name).cloned()),
+    };
+    Ok(User { name: name.into(), code, results, scalars })
+}
+
+fn like(name: &str, input: usize, inputs: &[Form]) -> Outcome {
+    let axes = (0..inputs[input].axes.len()).map(|axis| Length::Axis(input, Some(axis))).collect();
+    Outcome { name: name.into(), dtype: inputs[input].dtype, axes }
+}
+
+fn lengths(entry: &Entry, counts: std::ops::RangeInclusive<usize>, names: Names) -> Result<Vec<Length>> {
+    if !counts.contains(&entry.items().len()) {
+        return Err(entry.expected(format_args!("a list of {} to {} lengths", counts.start(), counts.end())));
+    }
+    let length = |item: &Entry| match item.value.as_str() {
+        Some(text) => Length::parse(text, names).map_err(|cause| item.blame(cause)),
+        None => item.count(1 << 30).map(|len| Length::Number(len as i64)),
+    };
+    entry.items().iter().map(length).collect()
+}
+
+fn result(entry: &Entry, names: Names) -> Result<Outcome> {
+    entry.allow(&["like", "size", "dtype", "shape"])?;
+    let input =
+        |like: &Entry| names.operand(like.text()?).ok_or_else(|| like.expected("an input, such as \"in0\""));
+    let like = like(entry.key(), entry.read("like", input)?.unwrap_or(0), names.operands);
+    let dtype =
+        |dtype: &Entry| Ok(DType::FOR_TENSORS[dtype.choice("dtype", &DType::FOR_TENSORS.map(DType::word))?]);
+    match (entry.get("size"), entry.read("dtype", dtype)?, entry.get("shape")) {
+        (Some(size), None, None) => {
+            let sides = lengths(&size, 1..=2, names)?;
+            Ok(Outcome { dtype: None, axes: vec![sides[0].clone(), sides[sides.len() - 1].clone()], ..like })
+        }
+        (None, dtype, None) => Ok(Outcome { dtype: dtype.or(like.dtype), ..like }),
+        (None, dtype, Some(shape)) if dtype.or(like.dtype).is_some() => {
+            Ok(Outcome { dtype: dtype.or(like.dtype), axes: lengths(&shape, 0..=MAX_RANK, names)?, ..like })
+        }
+        _ => Err(entry
+            .error(format_args!("the result `{}` is neither an image nor a tensor", entry.key()))
+            .with_help("an image has a `size`, and a tensor a `dtype` and a `shape`")),
+    }
+}
+
+fn scalar(entry: &Entry, names: Names) -> Result<Scalar> {
+    const FORM: &str = "a table with one of `int`, `float` and `bool`, such as { float = 1.5 }";
+    let [given] = &entry.entries().unwrap_or_default()[..] else { return Err(entry.expected(FORM)) };
+    entry.allow(&["int", "float", "bool"])?;
+    let (dtype, domain) = match given.key() {
+        "int" => (DType::I32, Domain { integer: true, min: i32::MIN.into(), max: i32::MAX.into() }),
+        "float" => (DType::F32, Domain { integer: false, min: -1e38, max: 1e38 }),
+        _ => (DType::Bool, Domain { integer: true, min: 0.0, max: 1.0 }),
+    };
+    let value = match (dtype, given.value.as_str(), given.value.as_bool()) {
+        (DType::I32, Some(text), _) => {
+            Given::Length(Length::parse(text, names).map_err(|cause| given.blame(cause))?)
+        }
+        (DType::Bool, _, Some(flag)) => Given::Number(domain, Number::Constant(u8::from(flag).into())),
+        _ => Given::Number(domain, parameter::number(given, domain)?),
+    };
+    Ok(Scalar { name: entry.key().into(), dtype, value })
+}
+
+fn kernel(op: &Entry, name: &str, names: Names, scalars: &[Scalar], calls: &mut Calls) -> Result<Code> {
+    let sides = |key: &str| op.read(key, |entry| lengths(entry, 1..=3, names));
+    let global = sides("global")?.unwrap_or(match names.operands[names.inputs].dtype {
+        None => vec![Length::Axis(names.inputs, Some(1)), Length::Axis(names.inputs, Some(0))],
+        Some(_) => vec![Length::Axis(names.inputs, None)],
+    });
+    let local = sides("local")?.unwrap_or_default();
+    let buffers = names.operands.iter().enumerate().map(|(at, form)| Argument {
+        name: at.checked_sub(names.inputs).map_or(format!("in{at}"), |at| format!("out{at}")),
+        dtype: form.dtype,
+        is_scalar: false,
+    });
+    let scalars = scalars.iter().map(|scalar| Argument {
+        name: scalar.name.to_string(),
+        dtype: Some(scalar.dtype),
+        is_scalar: true,
+    });
+    let constant = |all: usize, side: &Length| {
+        if let Length::Number(len) = side { Some(all.saturating_mul(*len as usize)) } else { None }
+    };
+    calls.kernels.push(UserKernel {
+        name: name.into(),
+        program: program(op, name, &calls.spec.base)?,
+        options: op.read("options", Entry::text)?.unwrap_or_default().into(),
+        arguments: buffers.chain(scalars).collect(),
+        group: local.iter().try_fold(1, constant),
+    });
+    Ok(Code::Kernel { number: calls.kernels.len() - 1, global, local })
+}
+
+fn program(op: &Entry, name: &str, base: &std::path::Path) -> Result<Program> {
+    if let Some(source) = op.read("source", Entry::text)? {
+        return match op.get("file").or(op.get("search")) {
+            Some(other) => Err(other
+                .error(format_args!("`source` and `{}` exclude each other", other.key()))
+                .with_help("remove one")),
+            None => Ok(Program::Text(source.into())),
+        };
+    }
+    let files = op
+        .read("file", Entry::text)?
+        .map_or(vec![format!("{name}.cl"), format!("{name}.spv")], |file| vec![file.into()]);
+    let folders: Vec<PathBuf> = op
+        .read("search", Entry::texts)?
+        .unwrap_or(vec![String::new()])
+        .iter()
+        .map(|folder| base.join(folder))
+        .collect();
+    Ok(Program::Files(folders.iter().flat_map(|folder| files.iter().map(|file| folder.join(file))).collect()))
+}

@@ -1,0 +1,88 @@
+//! The boxes of an output, and their keypoints.
+
+use crate::batch::Tensor;
+use crate::plan::{Trace, Tracked};
+use crate::spec::{LabelConfig, OutputConfig};
+use crate::stages::engine::Engine;
+use crate::stages::work::Work;
+
+/// The objects that an output keeps.
+pub struct Objects {
+    /// For each of its pictures, each object as an index into the trace's labels and one into their objects.
+    pub kept: Vec<Vec<(usize, usize)>>,
+    /// The places for objects that each picture has in the tensors.
+    pub places: usize,
+}
+
+fn kept(trace: &Trace, config: &LabelConfig) -> Vec<(usize, usize)> {
+    let is_kept = |&Tracked { bounds: [left, top, right, bottom], visibility, .. }: &Tracked| {
+        visibility >= config.min_visibility && (right - left).min(bottom - top) >= config.min_size
+    };
+    let images = trace.labels.iter().enumerate();
+    images
+        .flat_map(|(image, labels)| {
+            (0..labels.objects.len()).filter(|&at| is_kept(&labels.objects[at])).map(move |at| (image, at))
+        })
+        .collect()
+}
+
+impl Objects {
+    /// `None` if the output has no boxes.
+    pub fn new(engine: &Engine, work: &Work, output: &OutputConfig) -> Option<Self> {
+        let config = Some(&output.labels).filter(|config| config.boxes && engine.survey.annotated.boxes)?;
+        let mut kept: Vec<_> = work
+            .traces_of(output)
+            .iter()
+            .map(|trace| trace.map_or(Vec::new(), |trace| kept(trace, config)))
+            .collect();
+        let most = kept.iter().map(Vec::len).max().unwrap_or(0);
+        let places = config.max_boxes.unwrap_or(most);
+        if most > places {
+            tracing::warn!(
+                "a picture of output `{}` has {most} boxes, and loses all after `max_boxes` ({places})",
+                output.name
+            );
+            kept.iter_mut().for_each(|objects| objects.truncate(places));
+        }
+        Some(Self { kept, places })
+    }
+
+    /// Each is named by what follows the output's name.
+    pub fn tensors(
+        &self,
+        engine: &Engine,
+        work: &Work,
+        output: &OutputConfig,
+    ) -> Vec<(&'static str, Tensor)> {
+        let (places, all) = (self.places, self.kept.len() * self.places);
+        let points = if output.labels.keypoints { engine.survey.annotated.keypoints } else { 0 };
+        let (mut boxes, mut labels, mut keypoints) =
+            (vec![[0f32; 4]; all], vec![-1; all], vec![[0f32; 3]; all * points]);
+        let pictures = work.traces_of(output).into_iter().zip(&self.kept).enumerate();
+        for (picture, trace, kept) in
+            pictures.filter_map(|(picture, (trace, kept))| Some((picture, trace?, kept)))
+        {
+            for (place, &(image, at)) in (picture * places..).zip(kept) {
+                let object = &trace.labels[image].objects[at];
+                boxes[place] = object.bounds.map(|side| side as f32);
+                labels[place] = trace.labels[image].annotations.objects[object.index].label;
+                for (into, point) in keypoints[place * points..][..points].iter_mut().zip(&object.keypoints) {
+                    *into = point.map(|number| number as f32);
+                }
+            }
+        }
+        let counts: Vec<_> = self.kept.iter().map(|objects| objects.len() as i64).collect();
+        let shape =
+            |last: &[usize]| [&output.leading_axes(self.kept.len() / output.views.len()), last].concat();
+        let mut tensors = vec![
+            ("boxes", Tensor::small(shape(&[places, 4]), boxes.as_flattened())),
+            ("box_labels", Tensor::small::<i64>(shape(&[places]), &labels)),
+            ("box_count", Tensor::small(shape(&[]), &counts)),
+        ];
+        tensors
+            .extend((points > 0).then(|| {
+                ("keypoints", Tensor::small(shape(&[places, points, 3]), keypoints.as_flattened()))
+            }));
+        tensors
+    }
+}

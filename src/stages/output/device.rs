@@ -1,0 +1,74 @@
+//! Writes the outputs on a device.
+
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::gpu::convert::{self, Gather, Packer, Passer};
+use crate::gpu::{Device, DeviceBuffer, Job, OnDevice, Pinned, PinnedBuffer};
+use crate::runtime::budget::Lease;
+use crate::spec::{Content, Memory};
+use crate::stages::engine::{Engine, Gpu};
+use crate::stages::work::Work;
+
+/// Each output's buffer on the device, and the one that it is downloaded to.
+pub type Written = Vec<(Arc<Lease<DeviceBuffer>>, Option<Arc<Lease<PinnedBuffer>>>)>;
+
+/// How one output is written.
+pub enum Writing {
+    Images(Packer),
+    Raw(Passer),
+}
+
+impl Writing {
+    pub fn new(device: &Device, content: &Content) -> Result<Self> {
+        match content {
+            Content::Images(format) => Packer::new(device, format).map(Self::Images),
+            Content::Raw(dtype) => Passer::new(device, *dtype).map(Self::Raw),
+        }
+    }
+}
+
+/// Adds the commands that write the outputs, and notes their buffers in `work.written`.
+pub async fn write(
+    engine: &Engine,
+    gpu: &Gpu,
+    work: &mut Work,
+    pictures: &Arc<Lease<DeviceBuffer>>,
+    job: &mut Job,
+) -> Result<()> {
+    let (device, outputs, demand) = (gpu.client.device(), &engine.config.outputs, &work.version.demand);
+    let mut written = work.written.take().unwrap_or_default();
+    for output in &outputs[written.len()..] {
+        let bytes = demand.tensor(output, &work.shapes);
+        let pinned = match output.memory {
+            Memory::Host => Some(Arc::new(work.host.take(&Pinned(&gpu.client), bytes).await?)),
+            Memory::Device => None,
+        };
+        written.push((Arc::new(work.device.take(&OnDevice(device), bytes).await?), pinned));
+    }
+    let rows = work.gather.as_ref().map_or(work.ticket.rows, |gather| gather.len());
+    let map: Vec<_> = work
+        .gather
+        .iter()
+        .flat_map(|gather| gather.iter())
+        .map(|row| row.shows.map_or(-1, |row| row as i32))
+        .collect();
+    let sources = (!map.is_empty()).then(|| DeviceBuffer::constant(device, &map)).transpose()?;
+    for ((output, writing), (tensor, pinned)) in outputs.iter().zip(&gpu.writings).zip(&written) {
+        for (place, &view) in output.views.iter().enumerate() {
+            let (first_pixel, shape) = (demand.first_pixel(&work.shapes, view, 0), &work.shapes[view]);
+            let from = convert::Pictures { buffer: pictures, first_pixel, size: shape.size() };
+            let gather = Gather { rows, sources: sources.as_ref(), view: (place, output.views.len()) };
+            match writing {
+                Writing::Images(packer) => packer.pack(job, from, gather, tensor),
+                Writing::Raw(passer) => passer.pass(job, from, shape.bytes(), gather, tensor),
+            }
+        }
+        if let Some(pinned) = pinned {
+            // SAFETY: the buffer becomes a tensor, and so readable, only after the job.
+            unsafe { job.download(pinned, 0..rows * output.row_bytes(&work.shapes), tensor, 0) };
+        }
+    }
+    work.written = Some(written);
+    Ok(())
+}

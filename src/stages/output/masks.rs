@@ -1,0 +1,84 @@
+//! The masks of an output, which the CPU pool draws.
+
+use std::sync::Arc;
+
+use bytemuck::{Pod, cast_slice_mut};
+
+use super::boxes::Objects;
+use crate::batch::{Storage, Tensor};
+use crate::codec::Needs;
+use crate::cpu::masks;
+use crate::error::Result;
+use crate::format::DType;
+use crate::geometry::Size;
+use crate::plan::Labels;
+use crate::runtime::host::HostAllocator;
+use crate::spec::{LabelConfig, Masks};
+use crate::stages::engine::Engine;
+use crate::stages::work::Work;
+
+/// `None` if the output with this `number` has no masks.
+pub async fn write(
+    engine: &Arc<Engine>,
+    work: &mut Work,
+    number: usize,
+    objects: Option<Objects>,
+) -> Result<Option<Tensor>> {
+    let Some(bytes) = work.version.demand.masks(number, &work.shapes) else { return Ok(None) };
+    let output = &engine.config.outputs[number];
+    let (config, size) = (output.labels, work.shapes[output.views[0]].size());
+    let objects = objects.filter(|_| config.masks == Some(Masks::Instances));
+    let planes = objects.as_ref().map(|objects| objects.places);
+    let buffer = Arc::new(work.host.take(&HostAllocator, bytes).await?);
+    let pictures: Vec<_> = work
+        .traces_of(output)
+        .iter()
+        .map(|trace| trace.map_or(Vec::new(), |trace| trace.labels.clone()))
+        .collect();
+
+    let (count, shared, target) = (pictures.len(), engine.clone(), buffer.clone());
+    let draw = move |picture: usize| {
+        let (images, len) =
+            (&pictures[picture], planes.unwrap_or(1) * size.area() * config.mask_dtype.size());
+        // SAFETY: each picture has one task, and the buffer becomes a tensor only after them.
+        let into = unsafe { target.get_mut::<u8>(picture * len..(picture + 1) * len) };
+        shared.with_scratch(Needs { scratch: masks::needs(images, size), library: 0 }, |scratch| {
+            shared.counters.process.measure(|| match (&objects, config.mask_dtype) {
+                (Some(objects), _) => instances(images, &objects.kept[picture], size, scratch.0, into),
+                (None, DType::U8) => classes(images, &config, size, scratch.0, into, |class| class as u8),
+                (None, DType::I32) => classes(images, &config, size, scratch.0, into, |class| class as i32),
+                (None, _) => classes(images, &config, size, scratch.0, into, |class| i64::from(class as i32)),
+            });
+            Ok(())
+        })
+    };
+    engine.workers.map(work.sequence, count, 1, draw).await.into_iter().collect::<Result<()>>()?;
+    let shape = output
+        .leading_axes(count / output.views.len())
+        .into_iter()
+        .chain(planes)
+        .chain([size.height, size.width]);
+    Ok(Some(Tensor::new(config.mask_dtype, shape.collect(), Storage::Host(buffer))))
+}
+
+fn classes<T: Pod>(
+    images: &[Labels],
+    config: &LabelConfig,
+    size: Size,
+    scratch: &mut [u8],
+    into: &mut [u8],
+    narrow: impl Fn(u32) -> T,
+) {
+    cast_slice_mut(into).fill(narrow(config.mask_fill));
+    masks::classes(images, size, scratch, cast_slice_mut(into), narrow);
+}
+
+fn instances(images: &[Labels], kept: &[(usize, usize)], size: Size, scratch: &mut [u8], into: &mut [u8]) {
+    into.fill(0);
+    let mut planes = into.chunks_exact_mut(size.area().max(1));
+    for objects in kept.chunk_by(|a, b| a.0 == b.0) {
+        let labels = &images[objects[0].0];
+        let own: Vec<_> = objects.iter().map(|&(_, at)| labels.objects[at].index).zip(&mut planes).collect();
+        masks::objects(labels, size, scratch, own.into_iter());
+    }
+}

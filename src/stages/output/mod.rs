@@ -1,0 +1,63 @@
+//! The output stage: writes the final tensors in one pass, and puts the batch together.
+
+mod assemble;
+mod boxes;
+mod device;
+mod host;
+mod masks;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub use device::{Writing, Written, write as write_on_device};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::engine::Engine;
+use super::work::{Handle, Pictures};
+use crate::batch::{Batch, Storage};
+use crate::error::Result;
+use crate::gpu::Job;
+use crate::runtime::stage::Stage;
+
+pub struct Output(pub Arc<Engine>);
+
+/// A batch that counts as prefetched until the consumer takes it out.
+pub struct Delivery {
+    pub batch: Batch,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Stage for Output {
+    type Input = Handle;
+    type Output = Delivery;
+    const NAME: &'static str = "output";
+
+    async fn process(self: Rc<Self>, mut work: Handle) -> Result<Delivery> {
+        let engine = &self.0;
+        let storages = match (&engine.gpu, work.pictures.take().expect("the batch has been augmented")) {
+            (Some(gpu), Pictures::Device(pictures)) => {
+                if work.written.is_none() || work.gather.is_some() {
+                    let mut job = Job::default();
+                    write_on_device(engine, gpu, &mut work, &pictures, &mut job).await?;
+                    engine.run(gpu, job).await?;
+                }
+                let written = work.written.take().into_iter().flatten();
+                written
+                    .map(|(device, pinned)| pinned.map_or(Storage::Device(device), Storage::Pinned))
+                    .collect()
+            }
+            (_, Pictures::Host(pictures)) => host::write(engine, &mut work, pictures).await?,
+            (None, Pictures::Device(_)) => unreachable!("only a pipeline on a device has pictures there"),
+        };
+        let mut labels = Vec::new();
+        for (number, output) in engine.config.outputs.iter().enumerate() {
+            let objects = boxes::Objects::new(engine, &work, output);
+            let mut tensors =
+                objects.as_ref().map_or(Vec::new(), |objects| objects.tensors(engine, &work, output));
+            tensors
+                .extend(masks::write(engine, &mut work, number, objects).await?.map(|masks| ("mask", masks)));
+            labels.push(tensors);
+        }
+        Ok(Delivery { batch: assemble::batch(engine, &work, storages, labels), _permit: work.permit })
+    }
+}

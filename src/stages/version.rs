@@ -1,0 +1,113 @@
+//! The operators with one set of parameters, checked against the source. Each batch has its own.
+
+use std::sync::Arc;
+
+use super::demand::Demand;
+use crate::error::{Result, error};
+use crate::ops::user::Code;
+use crate::ops::{Call, Graph, Role};
+use crate::plan::annotations::Annotated;
+use crate::source::Dataset;
+use crate::spec::{Config, Masks, OutputConfig};
+
+/// What is found out once about a source.
+#[derive(Clone, Copy)]
+pub struct Survey {
+    pub annotated: Annotated,
+    /// The number of its classes' names, and one more than its highest label. Only where rows are mixed.
+    classes: (usize, usize),
+}
+
+impl Survey {
+    pub fn new(config: &Config, dataset: &dyn Dataset) -> Self {
+        let classes = (config.graph.phases() > 1).then(|| {
+            let highest = (0..dataset.len()).map(|index| dataset.label(index)).max().unwrap_or(-1);
+            (dataset.classes().len(), highest.saturating_add(1).max(0) as usize)
+        });
+        Self { annotated: dataset.annotated(), classes: classes.unwrap_or_default() }
+    }
+}
+
+const MAX_CLASSES: usize = 1_000_000;
+
+pub struct Version {
+    pub graph: Arc<Graph>,
+    pub demand: Demand,
+    /// Where rows are mixed: the view whose mixture `label.soft` gives, and its width.
+    pub soft_labels: Option<(usize, usize)>,
+    /// Whether anything reads what the pictures show beside their pixels.
+    pub keeps_traces: bool,
+}
+
+impl Version {
+    pub fn new(config: &Config, survey: &Survey, rows: usize, on_device: bool) -> Result<Self> {
+        let Config { graph, outputs, .. } = config;
+        graph.calls().try_for_each(|call| check_call(call, survey.annotated))?;
+        outputs.iter().try_for_each(|output| check_output(output, survey.annotated))?;
+        let planes = |output: &OutputConfig| match output.labels.masks? {
+            Masks::Classes => Some(1),
+            Masks::Instances => output.labels.max_boxes.or_else(|| {
+                let origins = output.views.iter().map(|&view| graph.view(view).origins).max()?;
+                Some(origins.saturating_mul(survey.annotated.most_objects).min(1 << 20))
+            }),
+        };
+        let demand = Demand {
+            rows,
+            views: graph.views.len(),
+            outputs: outputs.iter().map(|output| (output.clone(), planes(output))).collect(),
+            on_device,
+            fixed: (0..graph.views.len()).map(|view| graph.view(view).form.shape()).collect(),
+        };
+        let mixed = outputs.iter().flat_map(|output| &output.views).find(|&&view| graph.view(view).phase > 0);
+        let has_labels = survey.annotated.boxes || survey.annotated.class_masks;
+        Ok(Self {
+            graph: graph.clone(),
+            demand,
+            soft_labels: mixed.map(|&view| Ok((view, classes(graph, survey)?))).transpose()?,
+            keeps_traces: mixed.is_some() || has_labels || outputs.iter().any(|output| output.transform),
+        })
+    }
+}
+
+fn classes(graph: &Graph, survey: &Survey) -> Result<usize> {
+    let (named, needed) = survey.classes;
+    match graph.calls().filter_map(Call::classes).max() {
+        Some(given) if given < needed => {
+            Err(error!(Spec, "`num_classes` is {given}, but the source has the label {}", needed - 1)
+                .with_help("raise it, or leave it out"))
+        }
+        None if needed > MAX_CLASSES => {
+            Err(error!(Spec, "the label {} is too high for `label.soft`", needed - 1)
+                .with_help(format_args!("number the classes from 0, and below {MAX_CLASSES}")))
+        }
+        given => Ok(given.unwrap_or(named.max(needed))),
+    }
+}
+
+fn check_call(call: &Call, annotated: Annotated) -> Result<()> {
+    match call.user.as_ref().map(|user| &user.code) {
+        Some(Code::Rust(None)) => Err(error!(Spec, "there is no Rust operator called `{}`", call.name())
+            .with_help("the program that starts the pipeline must give it with `Spec::operator`")),
+        _ if call.operator.role == Role::NeedsBoxes && !annotated.boxes => {
+            Err(error!(Spec, "`{}` needs boxes, and the source has none", call.name())
+                .with_help("use a `coco` source, or `random_resized_crop`"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_output(OutputConfig { name, labels, .. }: &OutputConfig, annotated: Annotated) -> Result<()> {
+    let (missing, help) = match labels.masks {
+        _ if labels.keypoints && annotated.keypoints == 0 => {
+            ("keypoints", "use a `coco` source whose annotations have them")
+        }
+        Some(Masks::Instances) if !annotated.object_masks => {
+            ("instance masks", "use a `coco` source whose annotations have a `segmentation`")
+        }
+        Some(Masks::Classes) if !annotated.object_masks && !annotated.class_masks => {
+            ("masks", "set `source.masks` to a folder of PNGs")
+        }
+        _ => return Ok(()),
+    };
+    Err(error!(Spec, "output `{name}` asks for {missing}, and the source has none").with_help(help))
+}
