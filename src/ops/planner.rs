@@ -62,6 +62,11 @@ impl<'a> Scene<'a> {
 }
 
 impl Args<'_> {
+    /// Whether its row is the batch's only good one.
+    pub(super) fn is_alone(&self) -> bool {
+        self.scene.meeting.is_none_or(|(meeting, ..)| meeting.rows.len() == 1)
+    }
+
     /// The pictures of `N` other good rows, each with its row. Rows repeat only where there are too few.
     /// Where the draws are the batch's, each row is a partner equally often.
     pub(super) fn partners<const N: usize>(&self, draft: &mut Draft) -> [(Picture, usize); N] {

@@ -160,15 +160,10 @@ impl Chain<'_> {
             }
             for mut labels in other.trace.labels {
                 labels.gives_classes &= layer.share() > 0.5;
-                // Two branches of one sample show the same objects.
-                if row.is_some()
-                    || !trace
-                        .labels
-                        .iter()
-                        .any(|own| std::sync::Arc::ptr_eq(&own.annotations, &labels.annotations))
-                {
-                    trace.labels.push(labels);
+                if row.is_none() {
+                    trace.labels.iter().for_each(|own| labels.leave_out_those_of(own));
                 }
+                trace.labels.push(labels);
             }
             let share = layer.share() * layer.covers.size().area() as f64 / shown;
             let theirs = 1.0 - other.trace.mixed.iter().map(|(_, share)| share).sum::<f64>();

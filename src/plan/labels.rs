@@ -27,8 +27,16 @@ pub struct Tracked {
     pub keypoints: Vec<[f64; 3]>,
 }
 
+/// A share of a box, or of a pixel, that only rounding can account for.
+const ROUNDING: f64 = 1e-9;
+
 fn area([left, top, right, bottom]: [f64; 4]) -> f64 {
     (right - left).max(0.0) * (bottom - top).max(0.0)
+}
+
+/// A box that only touches an edge must not live on as a sliver.
+fn beyond_rounding(share: f64) -> f64 {
+    if share > ROUNDING { share } else { 0.0 }
 }
 
 fn clip([left, top, right, bottom]: [f64; 4], Region { x, y }: Region) -> [f64; 4] {
@@ -40,6 +48,12 @@ fn holds(Region { x, y }: Region, point: &[f64; 3]) -> bool {
 }
 
 impl Tracked {
+    /// Whether at least this share of it shows, and its shorter side has at least this length.
+    pub fn reaches(&self, visibility: f64, size: f64) -> bool {
+        let [left, top, right, bottom] = self.bounds;
+        self.visibility + ROUNDING >= visibility && (right - left).min(bottom - top) + ROUNDING >= size
+    }
+
     /// The share of the union of its box and `region` that both cover.
     pub fn overlap(&self, region: Region) -> f64 {
         let both = area(clip(self.bounds, region));
@@ -101,7 +115,7 @@ impl Labels {
             };
             let moved = outline.map(motion.point).fold([f64::MAX, f64::MAX, f64::MIN, f64::MIN], around);
             object.bounds = clip(moved, motion.shown);
-            object.visibility *= area(object.bounds) / area(moved);
+            object.visibility *= beyond_rounding(area(object.bounds) / area(moved));
             for point in &mut object.keypoints {
                 let [x, y] = (motion.point)([point[0], point[1]]);
                 *point = [x + motion.nudge[0], y + motion.nudge[1], point[2]];
@@ -115,11 +129,22 @@ impl Labels {
         self.keep_keypoints(|point| holds(motion.shown, point));
     }
 
+    /// An object that two branches of one sample show in the same place counts once.
+    pub(super) fn leave_out_those_of(&mut self, other: &Self) {
+        let is_same = |a: &Tracked, b: &Tracked| {
+            a.index == b.index && a.bounds.iter().zip(b.bounds).all(|(a, b)| (a - b).abs() <= ROUNDING)
+        };
+        if Arc::ptr_eq(&self.annotations, &other.annotations) {
+            self.objects.retain(|own| !other.objects.iter().any(|theirs| is_same(own, theirs)));
+        }
+    }
+
     /// Lays another picture over `region`.
     pub(super) fn hide(&mut self, region: Region) {
         self.trail.0.push(Move::Hidden(region));
         for object in &mut self.objects {
-            object.visibility *= 1.0 - area(clip(object.bounds, region)) / area(object.bounds);
+            object.visibility *=
+                beyond_rounding(1.0 - area(clip(object.bounds, region)) / area(object.bounds));
         }
         self.objects.retain(|object| object.visibility > 0.0);
         self.keep_keypoints(|point| !holds(region, point));

@@ -23,8 +23,9 @@ impl Default for Trace {
 }
 
 impl Trace {
-    /// Follows `coordinate * factor + offset`, which lands in `shown`.
-    pub(super) fn scale(&mut self, factor: [f64; 2], offset: [f64; 2], shown: Region) {
+    /// Follows `coordinate / ratio + offset`, which lands in `shown`.
+    pub(super) fn scale(&mut self, ratio: [f64; 2], offset: [f64; 2], shown: Region) {
+        let factor = ratio.map(f64::recip);
         let forward = matrix::scaling(factor, offset);
         self.transform = matrix::product(&forward, &self.transform);
         let motion = Motion {
@@ -35,14 +36,12 @@ impl Trace {
             mirrors: factor[0] * factor[1] < 0.0,
             shown,
         };
-        self.labels
-            .iter_mut()
-            .for_each(|labels| labels.follow(&motion, Move::Axes { factor, offset, shown }));
+        self.labels.iter_mut().for_each(|labels| labels.follow(&motion, Move::Axes { ratio, offset, shown }));
     }
 
     pub(super) fn stretch(&mut self, from: Size, to: Size) {
-        let factor = [to.width as f64 / from.width as f64, to.height as f64 / from.height as f64];
-        self.scale(factor, [0.0; 2], Region::whole(to));
+        let ratio = [from.width as f64 / to.width as f64, from.height as f64 / to.height as f64];
+        self.scale(ratio, [0.0; 2], Region::whole(to));
     }
 }
 

@@ -5,8 +5,8 @@ use crate::geometry::{Region, Size};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Move {
-    /// Each coordinate was multiplied by `factor` and moved by `offset`, and `shown` is where it landed.
-    Axes { factor: [f64; 2], offset: [f64; 2], shown: Region },
+    /// Each coordinate was divided by `ratio` and moved by `offset`, and `shown` is where it landed.
+    Axes { ratio: [f64; 2], offset: [f64; 2], shown: Region },
     /// With the size of its input.
     Warp(Map, Size),
     /// Another picture was laid over this region.
@@ -17,25 +17,43 @@ pub(super) enum Move {
 #[derive(Clone, Debug, Default)]
 pub struct Trail(pub(super) Vec<Move>);
 
-impl Move {
+/// A move with the tables that undo it.
+struct Undo<'a> {
+    step: &'a Move,
+    /// For each axis of [`Move::Axes`], the input's pixel for each one that is shown.
+    picks: [Vec<u32>; 2],
+}
+
+impl<'a> Undo<'a> {
+    fn new(step: &'a Move) -> Self {
+        let pick = |axis: usize| {
+            let Move::Axes { ratio, offset, shown } = step else { return Vec::new() };
+            let span = [shown.x, shown.y][axis];
+            // Adding up the steps decides ties as a `nearest` resize does, and as Pillow does.
+            let first = (span.start as f64 + 0.5 - offset[axis]) * ratio[axis];
+            let centres = std::iter::successors(Some(first), |centre| Some(centre + ratio[axis]));
+            centres.take(span.len()).map(|centre| centre as u32).collect()
+        };
+        Self { step, picks: [0, 1].map(pick) }
+    }
+
     /// For a move that keeps the axes apart.
     #[inline(always)]
     fn back_along(&self, axis: usize, pixel: usize) -> Option<usize> {
-        let Self::Axes { factor, offset, shown } = self else { return None };
-        let is_shown = [shown.x, shown.y][axis].range().contains(&pixel);
-        is_shown.then(|| ((f64::from(pixel as i32) + 0.5 - offset[axis]) / factor[axis]) as i32 as usize)
+        let Move::Axes { shown, .. } = self.step else { return None };
+        self.picks[axis].get(pixel.wrapping_sub([shown.x, shown.y][axis].start)).map(|&at| at as usize)
     }
 
     #[inline(always)]
     fn back(&self, [x, y]: [usize; 2]) -> Option<[usize; 2]> {
-        match self {
-            Self::Axes { .. } => Some([self.back_along(0, x)?, self.back_along(1, y)?]),
-            Self::Warp(map, size) => {
+        match self.step {
+            Move::Axes { .. } => Some([self.back_along(0, x)?, self.back_along(1, y)?]),
+            Move::Warp(map, size) => {
                 let [x, y] = map.position(x as i64, y as i64, *size);
                 let (x, y) = ((x >> 16) as usize, (y >> 16) as usize);
                 (x < size.width && y < size.height).then_some([x, y])
             }
-            Self::Hidden(region) => {
+            Move::Hidden(region) => {
                 (!(region.x.range().contains(&x) && region.y.range().contains(&y))).then_some([x, y])
             }
         }
@@ -51,10 +69,11 @@ impl Trail {
     pub fn trace(&self, size: Size, strides: [usize; 2], into: &mut [u32]) {
         let index = |pixel: Option<usize>| pixel.map_or(Self::NONE, |index| index as u32);
         let rows = into.chunks_exact_mut(size.width).enumerate();
+        let steps: Vec<_> = self.0.iter().map(Undo::new).collect();
         if self.0.iter().all(|step| matches!(step, Move::Axes { .. })) {
             let along = |axis: usize, pixel: usize| {
                 index(
-                    self.0
+                    steps
                         .iter()
                         .try_rfold(pixel, |pixel, step| step.back_along(axis, pixel))
                         .map(|at| at * strides[axis]),
@@ -69,7 +88,7 @@ impl Trail {
         }
         for (y, row) in rows {
             for (x, into) in row.iter_mut().enumerate() {
-                let source = self.0.iter().try_rfold([x, y], |pixel, step| step.back(pixel));
+                let source = steps.iter().try_rfold([x, y], |pixel, step| step.back(pixel));
                 *into = index(source.map(|[x, y]| x * strides[0] + y * strides[1]));
             }
         }

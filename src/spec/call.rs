@@ -11,8 +11,8 @@ pub struct Calls<'a> {
     pub spec: &'a Spec,
     pub kernels: Vec<UserKernel>,
     /// Of the calls so far that stand within no other: each one's own identity, the one that it draws by,
-    /// and whether it draws once for each batch.
-    earlier: Vec<(String, String, bool)>,
+    /// and whether it draws once for each batch, unless that is left to the calls within it.
+    earlier: Vec<(String, String, Option<bool>)>,
 }
 
 /// Operators within operators go no deeper.
@@ -31,16 +31,22 @@ impl<'a> Calls<'a> {
         let own =
             op.read("id", Entry::text)?.map_or(format!("{unnamed}{occurrence}"), |id| format!("id:{id}"));
         call.identity = own.clone();
+        let mut per_batch = op.read("per", parameter::is_per_batch)?.or(call.per_batch.then_some(true));
         if let Some(draws) = op.get("draws") {
-            (call.identity, call.per_batch) = self.leader(&draws)?;
-            call.follows = true;
+            (call.identity, per_batch) = self.leader(&draws)?;
+            if let Some(per) = op.get("per").filter(|_| call.per_batch != per_batch.unwrap_or(false)) {
+                return Err(per
+                    .error("an operator with `draws` draws as often as the one that it follows")
+                    .with_help("set `per` on that one, and remove it here"));
+            }
+            (call.follows, call.per_batch) = (true, per_batch.unwrap_or(false));
         }
-        self.earlier.push((own, call.identity.clone(), call.per_batch));
-        self.nest(op, &mut call, 0)?;
+        self.earlier.push((own, call.identity.clone(), per_batch));
+        self.nest(op, &mut call, per_batch, 0)?;
         Ok(call)
     }
 
-    fn leader(&self, draws: &Entry) -> Result<(String, bool)> {
+    fn leader(&self, draws: &Entry) -> Result<(String, Option<bool>)> {
         let id = draws.text()?;
         let ids =
             || self.earlier.iter().filter_map(|earlier| Some((earlier.0.strip_prefix("id:")?, earlier)));
@@ -84,8 +90,8 @@ impl<'a> Calls<'a> {
         })
     }
 
-    /// Adds the children, which take the call's identity and way of drawing, and ends its checks.
-    fn nest(&mut self, op: &Entry, call: &mut Call, depth: usize) -> Result<()> {
+    /// Adds the children, which take the call's identity and, if it has one, its `per`, and ends its checks.
+    fn nest(&mut self, op: &Entry, call: &mut Call, per_batch: Option<bool>, depth: usize) -> Result<()> {
         if let Some(ops) = op.get("ops") {
             if ops.items().is_empty() || depth == MAX_DEPTH {
                 return Err(
@@ -101,15 +107,15 @@ impl<'a> Calls<'a> {
                     .count();
                 child.identity = format!("{}/{}#{occurrence}", call.identity, child.operator.name);
                 child.follows = call.follows;
-                child.per_batch |= call.per_batch && entry.get("per").is_none();
-                self.nest(entry, &mut child, depth + 1)?;
+                let stated = entry.read("per", parameter::is_per_batch)?.or(per_batch);
+                child.per_batch = stated.unwrap_or(child.per_batch);
+                self.nest(entry, &mut child, stated, depth + 1)?;
                 check_place(entry, &child, call)?;
                 call.children.push(child);
             }
             // A choice between ways to mix is made as those draw.
-            call.per_batch |= op.get("per").is_none()
-                && call.rows() > 1
-                && call.children.iter().all(|child| child.per_batch);
+            call.per_batch |=
+                per_batch.is_none() && call.rows() > 1 && call.children.iter().all(|child| child.per_batch);
         }
         call.check().map_err(|cause| op.blame(cause))
     }

@@ -55,6 +55,10 @@ fn partners_share(args: &Args) -> f64 {
 }
 
 fn lay(args: &Args, chain: &mut Chain, layer: Layer) -> Result<()> {
+    // Mixed with itself, a row would keep its pixels but show each object twice.
+    if args.is_alone() {
+        return Ok(());
+    }
     let ([(partner, row)], size) = (args.partners(chain.draft), chain.size());
     chain.compose(size, 0, Layer::whole(size), vec![(partner, layer, Some(row))])
 }

@@ -15,9 +15,7 @@ pub struct Objects {
 }
 
 fn kept(trace: &Trace, config: &LabelConfig) -> Vec<(usize, usize)> {
-    let is_kept = |&Tracked { bounds: [left, top, right, bottom], visibility, .. }: &Tracked| {
-        visibility >= config.min_visibility && (right - left).min(bottom - top) >= config.min_size
-    };
+    let is_kept = |object: &Tracked| object.reaches(config.min_visibility, config.min_size);
     let images = trace.labels.iter().enumerate();
     images
         .flat_map(|(image, labels)| {
