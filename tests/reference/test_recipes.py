@@ -1,0 +1,71 @@
+"""Every file in pipelines/ runs, and `preview` shows what it gives."""
+
+import tomllib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from annotated import random_coco, write_coco
+from driver import DEVICES, PIXELS, ROOT, feedmill, run, run_with_statistics
+from pictures import save_all, scene
+
+RECIPES = sorted((ROOT / "pipelines").glob("*.toml"))
+# The margin round each picture of a sheet.
+GAP = 4
+
+
+def flags_for(recipe, scratch):
+    if tomllib.loads(recipe.read_text())["source"]["kind"] == "coco":
+        coco = random_coco(scratch, [(60, 80), (90, 70), (64, 64)], [3, 0, 2])
+        return ["--input", coco.images, "--set", f"source.annotations={coco.annotations}"]
+    files = {f"{at}/photo.jpg": scene(90 + 30 * at, 130, at) for at in range(3)}
+    return ["--input", save_all(scratch / "photos", files)]
+
+
+def sheet(path, scratch, *flags):
+    feedmill("preview", path, "--out", scratch / "sheet.png", *flags)
+    return np.array(Image.open(scratch / "sheet.png"))
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: path.stem)
+def test_a_recipe_runs_and_previews_alike_on_every_device(recipe, tmp_path):
+    flags = flags_for(recipe, tmp_path)
+    devices = DEVICES
+    if recipe.stem == "custom-kernel":
+        devices = ["auto", "opencl:0"]
+        assert "OpenCL" in feedmill("run", recipe, *flags, "--device", "cpu", status=2).stderr
+    runs = [run_with_statistics(recipe, *flags, "--device", device) for device in devices]
+    ([first], _), ([second], statistics) = runs
+    assert statistics["samples"] == 3
+    assert first.keys == second.keys
+    assert first.tensors.keys() == second.tensors.keys()
+    for name, tensor in first.tensors.items():
+        assert np.isfinite(tensor).all()
+        assert tensor.tobytes() == second.tensors[name].tobytes(), name
+    sheets = [sheet(recipe, tmp_path, *flags, "--device", device) for device in devices]
+    assert np.array_equal(*sheets)
+    assert len(np.unique(sheets[0])) > 5
+
+
+@pytest.mark.parametrize("mask", [{"mask": "instances"}, {"mask": "classes", "mask_dtype": "i64"}])
+def test_preview_draws_boxes_keypoints_and_masks(tmp_path, mask):
+    points = [[20, 15, 2], [0, 0, 0], [0, 0, 0], [26, 24, 1], [0, 0, 0]]
+    coco = write_coco(tmp_path, [((40, 60), [(3, [10, 8, 24, 22], points)]), ((40, 60), [])])
+    plain = [batch.tensors["image"][0] for batch in run(coco.pipeline(tmp_path))]
+
+    def drawn(**keys):
+        whole = sheet(coco.pipeline(tmp_path, outputs={"image": PIXELS | keys}), tmp_path)
+        first, second = (whole[GAP:-GAP, left : left + 60] for left in (GAP, 60 + 2 * GAP))
+        assert np.array_equal(second, plain[1])
+        return (first != plain[0]).any(axis=2)
+
+    inside = np.zeros((40, 60), bool)
+    inside[8:30, 10:34] = True
+    outline = inside.copy()
+    outline[9:29, 11:33] = False
+    assert not drawn(boxes=False).any()
+    assert np.array_equal(drawn(), outline)
+    assert np.array_equal(drawn(**mask), inside)
+    outline[13:17, 18:22] = outline[22:26, 24:28] = True
+    assert np.array_equal(drawn(keypoints=True), outline)
