@@ -33,7 +33,9 @@ impl Registry {
             return Ok((compiled.clone(), true));
         }
         let _span = tracing::debug_span!("compile", program = recipe.name).entered();
-        let entry = cache::Entry::new(&recipe.code, &recipe.options, device.info()).filter(|_| !includes);
+        // The same bytes are another program when they are read as SPIR-V.
+        let options = format!("{}{}", if recipe.is_spirv { "SPIR-V " } else { "" }, recipe.options);
+        let entry = cache::Entry::new(&recipe.code, &options, device.info()).filter(|_| !includes);
         let loaded =
             entry.as_ref().and_then(cache::Entry::load).and_then(|contents| load(device, recipe, &contents));
         let cached = loaded.is_some();

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use cl3::kernel::*;
+use cl3::program::{CL_PROGRAM_KERNEL_NAMES, CL_PROGRAM_NUM_KERNELS, get_program_info};
 use serde::{Deserialize, Serialize};
 
 use super::cl::{self, Explain, Program};
@@ -27,7 +28,11 @@ impl fmt::Display for KernelInfo {
 
 /// Drivers describe parameters only for a program that was just built from source.
 pub fn list(program: &Program) -> Result<Vec<KernelInfo>> {
-    let names = cl3::program::get_program_info(program.raw(), cl3::program::CL_PROGRAM_KERNEL_NAMES);
+    let query = |key| get_program_info(program.raw(), key).explain("list the kernels");
+    // Where there are none, PoCL gives stray bytes for their names.
+    if usize::from(query(CL_PROGRAM_NUM_KERNELS)?) == 0 {
+        return Ok(Vec::new());
+    }
     let describe = |name: &str| {
         let kernel = cl::Kernel::create(program, name)?;
         let parameter = |at: u32| {
@@ -50,7 +55,7 @@ pub fn list(program: &Program) -> Result<Vec<KernelInfo>> {
             parameters: (0..count).map(|at| parameter(at).unwrap_or("?".into())).collect(),
         })
     };
-    String::from(names.explain("list the kernels")?)
+    String::from(query(CL_PROGRAM_KERNEL_NAMES)?)
         .split(';')
         .filter(|name| !name.is_empty())
         .map(describe)
