@@ -2,17 +2,41 @@
 #![cfg(all(target_os = "linux", feature = "cli"))]
 
 use std::io::Write;
+use std::path::Path;
 use std::process::Command;
 
 use crate::support::*;
 
 const RUNTIME: &str = "/usr/lib/oclgrind/liboclgrind-rt.so";
 
+fn is_missing() -> bool {
+    let is_missing = !Path::new(RUNTIME).exists();
+    if is_missing {
+        // Unlike `eprintln!`, this shows although the test passes.
+        writeln!(std::io::stderr(), "SKIPPED: needs oclgrind, and {RUNTIME} is missing").unwrap();
+    }
+    is_missing
+}
+
+/// The statistics and the first batch of the folder's `pipeline.toml`, which must run without a report.
+fn run(folder: &Path, wrapper: &[&str], device: &str) -> (serde_json::Value, Vec<u8>) {
+    // The watchdog ends a kernel that hangs.
+    let mut command = Command::new("timeout");
+    command.args(["--signal=KILL", "600"]).args(wrapper).arg(env!("CARGO_BIN_EXE_feedmill"));
+    command.args(["run", "pipeline.toml", "--json", "--device", device, "--out", device]);
+    // The library opens OpenCL by name, so it would pass by the one that oclgrind preloads.
+    command.env("OPENCL_DYLIB_PATH", RUNTIME).env("FEEDMILL_CACHE_DIR", folder.join("cache"));
+    let output = command.env("FEEDMILL_LOG", "off").current_dir(folder).output().unwrap();
+    let reports = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && reports.is_empty(), "{}: {reports:.6000}", output.status);
+    let batch = std::fs::read(folder.join(device).join("batch-000000.safetensors")).unwrap();
+    (serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap(), batch)
+}
+
 #[test]
 fn mutants_cause_no_stray_access_or_race_in_the_kernels() {
-    if !std::path::Path::new(RUNTIME).exists() {
-        // Unlike `eprintln!`, this shows although the test passes.
-        return writeln!(std::io::stderr(), "SKIPPED: needs oclgrind, and {RUNTIME} is missing").unwrap();
+    if is_missing() {
+        return;
     }
     let (folder, mutants) = (folder(&[]), mutants([56, 72], 52));
     // At 16 items a group, a group reads 2 KB.
@@ -30,25 +54,66 @@ fn mutants_cause_no_stray_access_or_race_in_the_kernels() {
         outputs.image = { dtype = "u8" }
     "#;
     write(&folder.path().join("pipeline.toml"), pipeline);
-    let run = |wrapper: &[&str], device: &str| {
-        // The watchdog ends a kernel that hangs.
-        let mut command = Command::new("timeout");
-        command.args(["--signal=KILL", "600"]).args(wrapper).arg(env!("CARGO_BIN_EXE_feedmill"));
-        command.args(["run", "pipeline.toml", "--json", "--device", device, "--out", device]);
-        // The library opens OpenCL by name, so it would pass by the one that oclgrind preloads.
-        command.env("OPENCL_DYLIB_PATH", RUNTIME).env("FEEDMILL_CACHE_DIR", folder.path().join("cache"));
-        let output = command.env("FEEDMILL_LOG", "off").current_dir(folder.path()).output().unwrap();
-        let reports = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success() && reports.is_empty(), "{}: {reports:.6000}", output.status);
-        let batch = std::fs::read(folder.path().join(device).join("batch-000000.safetensors")).unwrap();
-        (serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap(), batch)
-    };
-    let (_, expected) = run(&[], "cpu");
+    let (_, expected) = run(folder.path(), &[], "cpu");
     for group in ["16", "256"] {
-        let (statistics, batch) = run(&["oclgrind", "--data-races", "--max-wgsize", group], "opencl:0");
+        let (statistics, batch) =
+            run(folder.path(), &["oclgrind", "--data-races", "--max-wgsize", group], "opencl:0");
         assert!(statistics["device"].as_str().unwrap().contains("Oclgrind"), "{statistics}");
         assert!(statistics["decoded"]["device"].as_u64() > Some(10), "{statistics}");
         assert!(statistics["failed"].as_u64() > Some(10), "{statistics}");
         assert_same(&batch, &expected, group);
+    }
+}
+
+#[test]
+fn no_operator_causes_a_stray_access_or_race_on_windows_or_tiny_images() {
+    if is_missing() {
+        return;
+    }
+    let folder = folder(&[]);
+    for (at, size) in [[1, 1], [2, 3], [1, 17], [19, 1], [21, 26]].into_iter().enumerate() {
+        write(&folder.path().join(format!("in/{at}.png")), png(at, size));
+    }
+    // These need boxes, a Rust program or larger images, and have no kernel to themselves.
+    let left_out = ["random_iou_crop", "custom", "crop", "random_crop"];
+    let mut pipeline = r#"
+        version = 1
+        batch_size = 5
+        source = { kind = "folder", path = "in" }
+        [[ops]]
+        op = "resize"
+        id = "even"
+        size = [6, 9]
+        [[ops]]
+        op = "horizontal_flip"
+        id = "mirrored"
+        p = 1
+        from = "input"
+    "#
+    .to_owned();
+    for operator in feedmill::operators().iter().filter(|operator| !left_out.contains(&operator.name)) {
+        let (name, example) = (operator.name, operator.example);
+        let from = match name {
+            "blend" => "",
+            _ if operator.group == "Several images" => "from = 'even'",
+            _ => "from = 'input'",
+        };
+        // Reflection needs an image that is larger than the padding.
+        let example = if name == "pad" { "padding = [3, 2], padding_mode = 'edge'" } else { example };
+        let example: toml::Table = toml::from_str(&format!("example = {{ {example} }}")).unwrap();
+        let parameters = example["example"].as_table().unwrap().iter();
+        let parameters: String = parameters.map(|(key, value)| format!("{key} = {value}\n")).collect();
+        // Only the window that the crop takes is computed.
+        pipeline += &format!(
+            "[[ops]]\nop = '{name}'\n{from}\n{parameters}\
+             [[ops]]\nop = 'random_crop'\nid = '{name}'\nsize = [4, 5]\npad_if_needed = true\n\
+             [outputs.{name}]\nfrom = '{name}'\ndtype = 'u8'\n"
+        );
+    }
+    write(&folder.path().join("pipeline.toml"), pipeline);
+    let (statistics, _) = run(folder.path(), &["oclgrind", "--data-races", "--max-wgsize", "32"], "opencl:0");
+    assert!(statistics["device"].as_str().unwrap().contains("Oclgrind"), "{statistics}");
+    for kernel in ["resample", "warp", "tones", "convolve", "compose", "measure", "custom"] {
+        assert!(statistics["device_times"]["kernels"].get(kernel).is_some(), "{kernel}: {statistics}");
     }
 }

@@ -4,6 +4,7 @@ mod formula;
 mod images;
 mod jpegs;
 mod opencl;
+mod own;
 mod source;
 
 use std::path::Path;
@@ -16,6 +17,7 @@ pub use formula::*;
 pub use images::*;
 pub use jpegs::*;
 pub use opencl::*;
+pub use own::*;
 pub use source::*;
 
 pub const OPENCL: DeviceChoice = DeviceChoice::OpenCl(0);
