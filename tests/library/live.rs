@@ -162,6 +162,16 @@ fn the_output_grows_and_shrinks_with_and_without_a_limit() {
 }
 
 #[test]
+fn a_limit_that_was_not_set_grows_with_the_output() {
+    let spec = plain(tiles(8), 8).op(Op::center_crop(8)).set("outputs.image.memory", "device");
+    let mut pipeline = start(spec.prefetch(1).device(OPENCL));
+    // Batches have 256 MiB to spare on a device, and this one takes 307.
+    let side = 2400;
+    pipeline.handle().set("ops.0.size", side, batch(0)).unwrap();
+    assert_eq!(next(&mut pipeline).tensor("image").unwrap().shape(), [8, side, side, 3]);
+}
+
+#[test]
 fn under_a_limit_each_size_is_either_refused_or_delivered() {
     for (device, rows) in DEVICES.into_iter().flat_map(|device| [(device, 1), (device, 4)]) {
         let spec = plain(tiles(rows), rows).op(Op::center_crop(8)).forever().device(device);
