@@ -9,10 +9,10 @@ use crate::support::*;
 
 const RUNTIME: &str = "/usr/lib/oclgrind/liboclgrind-rt.so";
 
+#[allow(clippy::explicit_write, reason = "unlike `eprintln!`, it shows although the test passes")]
 fn is_missing() -> bool {
     let is_missing = !Path::new(RUNTIME).exists();
     if is_missing {
-        // Unlike `eprintln!`, this shows although the test passes.
         writeln!(std::io::stderr(), "SKIPPED: needs oclgrind, and {RUNTIME} is missing").unwrap();
     }
     is_missing
