@@ -2,6 +2,21 @@
 
 enum { CONTRAST, AUTOCONTRAST, EQUALIZE };
 
+// Rounds to the 53 bits of a double, with ties to even.
+static ulong as_in_double(ulong number)
+{
+    const int lost = 11 - (int)clz(number);
+    return lost <= 0 ? number : (number + ((ulong)1 << (lost - 1)) - 1 + (number >> lost & 1)) >> lost << lost;
+}
+
+// `stretch` of src/cpu/measure.rs in whole numbers, since not every device has doubles.
+static uint stretch(uint level, uint lowest, uint highest)
+{
+    const uint range = highest - lowest, bits = 21 + clz(255 / range);
+    const ulong scale = (((ulong)255 << bits) + range / 2) / range;
+    return as_in_double(as_in_double(max(level, lowest) * scale) - as_in_double(lowest * scale)) >> bits;
+}
+
 static void make_table(local const uint *counts, uint area, uint kind, float factor, global uchar *table)
 {
     int lowest = 255, highest = 0;
@@ -19,7 +34,7 @@ static void make_table(local const uint *counts, uint area, uint kind, float fac
         if (kind == CONTRAST)
             spread = extrapolate(mean, level, factor).x;
         else if (kind == AUTOCONTRAST && highest > lowest)
-            spread = max(level - lowest, 0) * 255 / (highest - lowest);
+            spread = stretch(level, lowest, highest);
         else if (kind == EQUALIZE && per_level)
             spread = (below + per_level / 2) / per_level;
         table[level] = min(spread, 255u);

@@ -28,15 +28,19 @@ pub(super) fn measure(step: Measure, input: Frame, target: Target) {
         let (per_level, mut below) = ((pixels.len() as u64 - counts[highest]) / 255, 0);
         for (level, into) in table.iter_mut().enumerate() {
             let spread = match step {
-                Measure::Autocontrast => {
-                    (level.saturating_sub(lowest) as u64 * 255).checked_div((highest - lowest) as u64)
-                }
+                Measure::Autocontrast => (highest > lowest).then(|| stretch(level, lowest, highest)),
                 _ => (below + per_level / 2).checked_div(per_level),
             };
             *into = spread.unwrap_or(level as u64).min(255) as u8;
             below += counts[level];
         }
     }
+}
+
+/// In Pillow's doubles, which leave some whole results just short. A policy's next change can make much of that level.
+fn stretch(level: usize, lowest: usize, highest: usize) -> u64 {
+    let scale = 255.0 / (highest - lowest) as f64;
+    (level as f64 * scale - lowest as f64 * scale) as u64
 }
 
 vectorised! {
