@@ -58,14 +58,21 @@ fn from_centres(matrix: &Matrix) -> Matrix {
 impl Map {
     /// `back` takes the result, which has this `size`, to the input.
     pub fn affine(back: &Matrix, size: Size, filter: Interpolation) -> Self {
-        let is_near = |corner| matrix::apply(back, corner).iter().all(|at| at.abs() < 32_768.0);
+        let farthest = corners(size).map(|corner| matrix::apply(back, corner));
+        let farthest = farthest.as_flattened().iter().fold(0.0, |most, at| at.abs().max(most));
+        // Such positions would wrap round into the input. A projective map picks its own scale.
+        if farthest >= f64::from(1 << 29) {
+            return Self::projective(back, size);
+        }
         let is_turned = back[0][1] != 0.0 || back[1][0] != 0.0;
         // For these maps Pillow finds the nearest pixel with 16 fractional bits, which decides ties.
-        let coarse = filter == Interpolation::Nearest && is_turned && corners(size).into_iter().all(is_near);
+        let coarse = filter == Interpolation::Nearest && is_turned && farthest < 32_768.0;
         let bits = if coarse { 16 } else { 32 };
         let fixed = |entry: f64| ((entry * (1u64 << bits) as f64 + 0.5).floor() as i64) << (32 - bits);
+        // Rounding keeps a position that is exactly on an edge from falling just short of it.
+        let rounding = if coarse { 0 } else { HALF };
         let [x, y, _] = from_centres(back);
-        Self::Affine([x.map(fixed), y.map(fixed)])
+        Self::Affine([x, y].map(|[x, y, one]| [fixed(x), fixed(y), fixed(one) + rounding]))
     }
 
     pub fn projective(back: &Matrix, size: Size) -> Self {
@@ -86,7 +93,7 @@ impl Map {
     }
 
     /// The position for pixel (`x`, `y`) in an input of `size`, with 16 fractional bits. Pixel 0 spans 0
-    /// to 1. An absurd map wraps round, and does so on every device.
+    /// to 1.
     #[inline(always)]
     pub fn position(&self, x: i64, y: i64, size: Size) -> [i64; 2] {
         let dot =
@@ -100,7 +107,8 @@ impl Map {
                 divisor => [(dot(first) << 16) / divisor, (dot(second) << 16) / divisor],
             },
             Self::Radial { terms, unit } => {
-                let (across, down) = (2 * x + 1 - width, 2 * y + 1 - height);
+                // The CPU also asks for its spare lanes beyond the right edge, where the square would overflow.
+                let (across, down) = (2 * x.min(width - 1) + 1 - width, 2 * y + 1 - height);
                 let square = ((across * across + down * down) * unit) >> 32;
                 let factor = terms[0] + ((square * (terms[1] + ((square * terms[2]) >> 24))) >> 24);
                 [width * HALF + ((across * factor) >> 9), height * HALF + ((down * factor) >> 9)]
