@@ -6,7 +6,7 @@ use crate::plan::tone::{Noise, Speckle};
 pub const GAUSSIAN_NOISE: Operator = Operator {
     name: "gaussian_noise",
     summary: "Adds its own noise to each level, and clips. The noise is a smoothed sum of 32 coins, which is normal to \
-              within 0.2% in any quantile's probability.",
+              within 0.3% in any quantile's probability.",
     example: "sigma = 0.12",
     parameters: &[
         preset("mean", one(real(-1.0, 1.0)), "0.0", "As a share of 255."),
