@@ -1,4 +1,4 @@
-"""The operators that draw nothing, against torchvision on Pillow images."""
+"""Crops, flips and resizes, alone and fused, against torchvision on Pillow images."""
 
 import numpy as np
 import pytest

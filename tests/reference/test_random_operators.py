@@ -1,4 +1,4 @@
-"""The operators that draw: their pixels by way of `transform`, and their draws against torchvision's."""
+"""The random crops and flips: their pixels by way of `transform`, and their draws against torchvision's."""
 
 import numpy as np
 import pytest
@@ -7,12 +7,9 @@ from torchvision.transforms import v2
 
 from branches import HORIZONTAL_FLIP, VERTICAL_FLIP, crop, resize, torchvision
 from compare import LOCATED, assert_close, source_box
-from driver import pipeline, rows, run, run_everywhere
+from draws import DRAWS, assert_alike, draw
+from driver import pipeline, rows, run_everywhere
 from pictures import noise, save_all, upright
-
-DRAWS = 3000
-# Two samples of DRAWS from one distribution are further apart than this less than once in a million.
-KOLMOGOROV_SMIRNOV = 2.7 * (2 / DRAWS) ** 0.5
 
 
 def is_flipped(row):
@@ -39,23 +36,13 @@ def test_a_random_resized_crop_and_flips_show_what_the_transform_says(tmp_path, 
     assert_close(((key, row["image"], reference(key, row)) for key, row in delivered), levels)
 
 
-def draw(scratch, image, op):
-    """DRAWS rows of one image under one operator."""
-    images = save_all(scratch / "images", {f"{number}.bmp": image for number in range(30)})
-    path = pipeline(scratch, images, [op], LOCATED, batch_size=30, epochs=DRAWS // 30)
-    return [row for _, row in rows(run(path))]
-
-
 def assert_same_distribution(boxes, references):
     def measures(boxes):
         left, top, right, bottom = np.array(boxes).T
         width, height = right - left, bottom - top
-        return {"left": left, "top": top, "right": right, "area": width * height, "ratio": width / height}
+        return np.stack([left, top, right, width * height, width / height], 1)
 
-    for (name, ours), theirs in zip(measures(boxes).items(), measures(references).values(), strict=True):
-        points = np.union1d(ours, theirs)
-        shares = [np.searchsorted(np.sort(values), points, "right") / DRAWS for values in (ours, theirs)]
-        assert np.abs(shares[0] - shares[1]).max() < KOLMOGOROV_SMIRNOV, name
+    assert_alike(measures(boxes), measures(references))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,178 @@
+"""The table: for every operator, parameters, a reference and the bound that docs/pixels.md states."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+import references
+from branches import HORIZONTAL_FLIP, VERTICAL_FLIP, center_crop, crop, op, paint, resize
+from references import but_for_ties, candidate, formula, framed, framed_and_resized, like, torchvision, warped
+
+
+@dataclass
+class Case:
+    op: dict
+    reference: Callable
+    # The greatest difference, in levels. Against a formula, rounding alone is 0.5.
+    levels: float = 0
+    # A flat level, and parameters to replace: the operator is also run on that, with the same draws.
+    probe: tuple[int, dict] | None = None
+
+    def chains(self, name):
+        if not self.probe:
+            return {name: [self.op]}
+        level, changes = self.probe
+        return {name: [self.op], f"{name}_probe": [paint(level), self.op | changes | {"draws": name}]}
+
+
+def each(name, parameter, values, reference, levels=0, **more):
+    return [Case(op(name, **{parameter: value}, **more), reference, levels) for value in values]
+
+
+def warps(name, reference, *variants):
+    """Each variant with each filter."""
+    return [
+        Case(op(name, interpolation=interpolation, **variant), reference, levels)
+        for variant in variants
+        for interpolation, levels in [("nearest", 0), ("bilinear", 1), ("bicubic", 1)]
+    ]
+
+
+TEAL = [10, 140, 200]
+MODES = ["constant", "edge", "reflect", "symmetric"]
+RESIZES = [("nearest", 0), ("bilinear", 1)]
+CORNERS = [[0, 0], [46, 0], [46, 32], [0, 32]]
+PARTS = {"angle": -21.5, "translate": [3, -2], "scale": 1.3, "shear": [11, -7]}
+
+GEOMETRY = [
+    *(Case(resize(size, name), torchvision, levels) for size in ([19, 70], 5) for name, levels in RESIZES),
+    Case(crop(-2, 1, 20, 290), torchvision),
+    Case(center_crop([8, 13]), torchvision),
+    *each("random_crop", "padding_mode", MODES, framed, size=[9, 14], padding=[3, 2], pad_if_needed=True),
+    Case(op("random_crop", size=40, pad_if_needed=True, fill=TEAL), framed),
+    *(
+        Case(op("random_resized_crop", size=[15, 22], interpolation=name), framed_and_resized, levels)
+        for name, levels in RESIZES
+    ),
+    Case(HORIZONTAL_FLIP, torchvision),
+    Case(VERTICAL_FLIP, torchvision),
+    *each("pad", "padding_mode", MODES, torchvision, padding=[1, 40, 9, 0]),
+    *each("pad", "padding", [0, 2, [3, 1]], torchvision, fill=TEAL),
+    Case(op("letterbox", size=[31, 40], fill=TEAL), formula, 1),
+    Case(op("letterbox", size=40, upscale=False, interpolation="nearest"), formula),
+    Case(op("letterbox", size=[50, 9], align="top_left", interpolation="nearest"), formula),
+    *each("random_zoom_out", "fill", [0, TEAL], framed, side_range=[1.2, 3]),
+    *each("random_iou_crop", "sampler_options", [[0.0], [0.3, 0.5], [1.0]], framed),
+    *warps(
+        "rotate",
+        torchvision,
+        *({"angle": angle} for angle in (0, 31, 45, 90, 180, -133.7)),
+        *({"angle": angle, "expand": True, "fill": TEAL} for angle in (17, 45, 270)),
+        {"angle": 400, "center": [2, 5.5]},
+        {"angle": 25, "center": [2, 5.5], "expand": True},
+    ),
+    Case(op("rotate", angle=30), torchvision),
+    # A sine of one half puts some pixels' centres exactly on the border.
+    *each("rotate", "interpolation", ["bilinear", "bicubic"], but_for_ties, 1, angle=30),
+    *warps("affine", torchvision, PARTS, PARTS | {"center": [0, 3], "fill": TEAL}, {"translate": [4, -1]}),
+    *warps("affine", but_for_ties, {"shear": 45}, {"scale": 0.4}, {"scale": 3, "translate": [0.5, 0]}),
+    *warps("affine", formula, {"matrix": [[0.9, 0.31, -2], [-0.17, -1.1, 25]], "fill": TEAL}),
+    Case(op("affine", matrix=[[1e-12, 0, 0.25], [0, 1, 0]], fill=TEAL), formula),
+    *warps("random_affine", warped, {"degrees": 50, "translate": [0.2, 0.1], "scale": [0.7, 2], "shear": 9}),
+    Case(op("random_affine", degrees=[20, 20], scale=[0.9, 0.9], shear=[5, 5, -8, -8]),
+         like(op("affine", angle=20, scale=0.9, shear=[5, -8]))),
+    *warps(
+        "perspective",
+        torchvision,
+        {"startpoints": CORNERS, "endpoints": [[5.3, 2.1], [40.7, -3.2], [49.1, 30.3], [-2.2, 25.9]]},
+        {"coefficients": [1.1031, 0.2017, -1.0713, -0.1043, 0.9071, 2.0319, 0.00213, 0.00471], "fill": TEAL},
+        # The horizon crosses the picture.
+        {"coefficients": [-0.7031, 0.2017, 1.0713, -0.5043, 0.9071, 0.2319, -0.05213, 0.00471]},
+    ),
+    *warps("random_perspective", warped, {"distortion_scale": 0.6, "fill": TEAL}),
+    *warps("fisheye", formula, {}, {"strength": -0.5, "fill": TEAL}, {"strength": 0.95}),
+    *warps("lens_correction", formula, {"k1": 0.3, "fill": TEAL}, {"k1": -0.4, "k2": 0.15, "zoom": 0.8}),
+    *each("pixel_jitter", "radius", [0, 1, 3], formula),
+    *each("pixelate", "block", [1, 2, 8, 500], formula, 1),
+]  # fmt: skip
+
+JITTER = op("color_jitter", brightness=[1.3] * 2, contrast=[0.6] * 2, saturation=[1.7] * 2, hue=[-0.1] * 2)
+
+COLOUR = [
+    *(
+        case
+        for name in ("brightness", "contrast", "saturation", "sharpness")
+        for case in each(name, "factor", [0, 0.1, 0.73, 1, 1.9, 100], torchvision)
+    ),
+    *each("hue", "factor", [-0.5, -0.13, 0, 0.002, 0.25, 0.5], torchvision),
+    Case(JITTER, candidate),
+    Case(op("color_jitter"), like()),
+    *each("color_twist", "hue", [0, 60, -200], formula, 0.51, saturation=1.3, contrast=0.8, brightness=1.1),
+    Case(op("color_twist", hue=123, saturation=2.5, contrast=2.5, brightness=2.5), formula, 0.51),
+    *each("color_matrix", "offset", [0, [-30, 4.5, 90]], formula, 0.51,
+          matrix=[[0.39, 0.77, 0.19], [-1.2, 2, 0.1], [32, -32, 0.3]]),
+    Case(op("grayscale"), torchvision),
+    *each("gamma", "gamma", [0, 0.45, 1, 2.2, 100], torchvision),
+    Case(op("gamma", gamma=0.8, gain=1.4), torchvision),
+    *each("exposure", "stops", [-8, -0.8, 0, 1.3, 8], formula, 0.5),
+    *each("color_temperature", "shift", [-255, -12.3, 40], formula, 0.5),
+    *each("vignette", "strength", [-2, 0, 0.5, 2], formula, 0.6),
+    *(Case(op(name), torchvision) for name in ("invert", "equalize", "autocontrast")),
+    *each("posterize", "bits", range(1, 9), torchvision),
+    Case(op("posterize", bits=0), like(op("brightness", factor=0))),
+    *each("solarize", "threshold", [0, 99.5, 128, 255], torchvision),
+    Case(op("solarize", threshold=256), like()),
+]  # fmt: skip
+
+GREY, SHARES = (128, {}), (0, {"color": 255})
+
+EFFECTS = [
+    *each("gaussian_blur", "kernel_size", [1, 3, [9, 1], [5, 23]], references.gaussian_blur, 1.1),
+    *each("gaussian_blur", "sigma", [0.1, 2.0, [0.6, 3.0]], references.gaussian_blur, 1.1, kernel_size=13),
+    *each("box_blur", "kernel_size", [1, 3, [7, 1], [3, 11], [255, 1]], formula, 1.1),
+    *each("motion_blur", "angle", [0, 20, 45, 90, -110], formula, 0.6, kernel_size=9),
+    Case(op("gaussian_noise", sigma=0.05, mean=0.02), references.noise_added, 0, GREY),
+    Case(op("gaussian_noise", sigma=0), like()),
+    Case(op("salt_and_pepper", amount=0.3), references.painted_over, 0, GREY),
+    Case(op("salt_and_pepper", amount=0), like()),
+    Case(op("fog", density=0.9, color=TEAL), references.veiled, 1, SHARES),
+    Case(op("rain", amount=0.3, length=4, angle=-25, color=TEAL), references.veiled, 1, SHARES),
+    Case(op("snow", amount=0.8, radius=2), references.veiled, 1, (0, {})),
+    *(
+        Case(op("random_erasing", value=value), references.painted_over, 0, GREY)
+        for value in (TEAL, "random")
+    ),
+    Case(op("blend", weight=0.3) | {"from": ["input", "mirrored"]}, references.blend, 0.51),
+]
+
+STEPS = [op("solarize", threshold=100), op("rotate", angle=10), op("contrast", factor=1.6)]
+
+POLICIES = [
+    Case(op("one_of", ops=STEPS, weights=[1, 0, 3]), candidate),
+    *each("sequence", "shuffle", [False, True], candidate, ops=STEPS),
+    Case(op("rand_augment"), candidate),
+    Case(op("rand_augment", num_ops=1, magnitude=30, fill=TEAL), candidate),
+    Case(op("rand_augment", num_ops=1, magnitude=20, interpolation="bilinear"), candidate, 1),
+    Case(op("trivial_augment", num_magnitude_bins=6), candidate),
+    *each("auto_augment", "policy", ["imagenet", "cifar10", "svhn"], candidate),
+]
+
+# Each of these has a pipeline to itself, with batches of four.
+MIXING = [
+    Case(op("mixup", alpha=2), references.mixup, 0.51),
+    Case(op("cutmix", alpha=2, per="sample"), references.cutmix),
+    Case(op("mosaic", fill=TEAL), references.mosaic),
+]
+
+SWAP = """kernel void swap(global uchar4 *image, global uchar4 *result) {
+    size_t at = get_global_id(1) * get_global_size(0) + get_global_id(0);
+    result[at] = image[at].zyxw;
+}"""
+ON_DEVICES = [Case(op("kernel", name="swap", source=SWAP), lambda sample: np.array(sample.image)[..., ::-1])]
+
+# The command has no Rust operators, so it must refuse this. tests/library/own_operators.rs runs some.
+REFUSED = op("custom", name="negative")
+
+ALONE = GEOMETRY + COLOUR + EFFECTS + POLICIES
+CASES = ALONE + MIXING + ON_DEVICES
