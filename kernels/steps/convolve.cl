@@ -3,7 +3,7 @@
 typedef struct {
     short x, y;
     uint weight;
-} Neighbour;
+} __attribute__((aligned(8))) Neighbour;
 
 // `detail` has the neighbours. `first` says that it sharpens, and `second` is then the factor.
 kernel void convolve(STEP_ARGUMENTS)

@@ -17,6 +17,17 @@ static uint stretch(uint level, uint lowest, uint highest)
     return as_in_double(as_in_double(max(level, lowest) * scale) - as_in_double(lowest * scale)) >> bits;
 }
 
+static void count(local uint *counts, uint kind, int3 levels)
+{
+    if (kind == CONTRAST) {
+        atomic_inc(counts + grey(levels));
+    } else {
+        atomic_inc(counts + levels.x);
+        atomic_inc(counts + 256 + levels.y);
+        atomic_inc(counts + 512 + levels.z);
+    }
+}
+
 static void make_table(local const uint *counts, uint area, uint kind, float factor, global uchar *table)
 {
     int lowest = 255, highest = 0;
@@ -51,16 +62,17 @@ kernel void measure(STEP_ARGUMENTS)
     for (uint at = item; at < 3 * 256; at += items)
         counts[at] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (uint at = item; at < area; at += items) {
-        const int3 levels = split(PIXELS(step.source)[at]);
-        if (step.first == CONTRAST) {
-            atomic_inc(counts + grey(levels));
-        } else {
-            atomic_inc(counts + levels.x);
-            atomic_inc(counts + 256 + levels.y);
-            atomic_inc(counts + 512 + levels.z);
-        }
+    // One group cannot hide the memory's latency, unless each item asks for many pixels at once.
+    global const uint *pixels = PIXELS(step.source);
+    for (uint at = item; at < area / 16; at += items) {
+        uint run[16];
+        vstore16(((global const uint16 *)pixels)[at], 0, run);
+#pragma unroll
+        for (uint lane = 0; lane < 16; lane++)
+            count(counts, step.first, split(run[lane]));
     }
+    for (uint at = area / 16 * 16 + item; at < area; at += items)
+        count(counts, step.first, split(pixels[at]));
     barrier(CLK_LOCAL_MEM_FENCE);
     for (uint channel = item; channel < 3; channel += items) {
         global uchar *table = (global uchar *)PIXELS(step.target) + 256 * channel;

@@ -1,16 +1,17 @@
 //! The commands that run the plans of a slice.
 //!
-//! Steps of one wave and kind are one launch for all samples. A user's kernel is a launch for each sample.
-//! A user's operator on the host ends the job, and the next round begins another.
+//! Steps of one wave and kind are one launch for all samples. A user's operator on the host ends the job,
+//! and the next round begins another.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::job::uint;
+use super::caller::Caller;
+use super::job::{Arg, uint};
 use super::slice::{Entry, Route, Slice, exchanged};
 use super::{DeviceBuffer, Job, Kernels, PinnedBuffer, steps};
 use crate::error::Result;
-use crate::plan::{Action, Place, Plan, Slot};
+use crate::plan::{Action, KernelCall, Place, Plan, Slot, Step};
 use crate::runtime::budget::Lease;
 
 const GROUP: usize = 128;
@@ -19,17 +20,44 @@ const MEASURE_GROUP: usize = 512;
 /// The second axis of a launch is not portable beyond this.
 const MAX_STEPS: usize = 65_535;
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    /// Every step of a launch gets as many items as its largest, so very different sizes stay apart.
+    BuiltIn {
+        kernel: usize,
+        size_class: u32,
+    },
+    Users {
+        kernel: usize,
+        global: [usize; 3],
+        local: Option<[usize; 3]>,
+    },
+    Host,
+}
+
 /// One step of one sample. They sort into the order in which they run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Task {
     wave: u32,
-    /// `None` for a user's operator.
-    kernel: Option<usize>,
-    /// Every step of a launch gets as many items as its largest, so very different sizes stay apart.
-    size_class: u32,
+    kind: Kind,
     item: usize,
     step: usize,
-    items: usize,
+    pixels: usize,
+}
+
+impl Task {
+    fn new(item: usize, plan: &Plan, step: usize) -> Self {
+        let Step { action, outputs, wave, .. } = &plan.steps[step];
+        let pixels = plan.values[outputs.start].window.size().area();
+        let kind = match (steps::kernel_of(action), action) {
+            (Some(kernel), _) => Kind::BuiltIn { kernel, size_class: pixels.ilog2() / 2 },
+            (None, &Action::Kernel(KernelCall { kernel, global, local, .. })) => {
+                Kind::Users { kernel, global, local }
+            }
+            (None, _) => Kind::Host,
+        };
+        Self { wave: *wave, kind, item, step, pixels }
+    }
 }
 
 /// A call of a user's operator that is due.
@@ -70,20 +98,9 @@ impl Launches<'_> {
         for (item, plan) in
             self.plans.iter().enumerate().filter(|(item, _)| self.slice.items[*item].route != Route::Finished)
         {
-            for (plan, (number, step)) in
-                plan.iter().flat_map(|plan| plan.steps.iter().enumerate().map(move |step| (plan, step)))
-            {
-                let (kernel, items) =
-                    (steps::kernel_of(&step.action), plan.values[step.outputs.start].window.size().area());
-                tasks.push(Task {
-                    wave: step.wave,
-                    kernel,
-                    size_class: items.ilog2() / 2,
-                    item,
-                    step: number,
-                    items,
-                });
-            }
+            tasks.extend(
+                plan.iter().flat_map(|plan| (0..plan.steps.len()).map(|step| Task::new(item, plan, step))),
+            );
         }
         tasks.sort_unstable();
         // SAFETY: passed on to the caller.
@@ -111,17 +128,16 @@ impl Launches<'_> {
     /// As for [`Launches::begin`].
     pub unsafe fn round(&self, job: &mut Job, agenda: &mut Agenda) -> Result<Vec<HostTask>> {
         let (is_first, mut calls) = (agenda.done == 0, Vec::new());
-        let together = |a: &Task, b: &Task| {
-            (a.wave, a.kernel) == (b.wave, b.kernel) && (a.kernel.is_none() || a.size_class == b.size_class)
-        };
-        for tasks in agenda.tasks[agenda.done..].chunk_by(together) {
-            match tasks[0].kernel {
-                Some(kernel) => self.launch(job, kernel, tasks, agenda.done),
-                None => {
-                    for task in tasks {
-                        // SAFETY: passed on to the caller.
-                        calls.extend(unsafe { self.for_user(job, task) }?);
+        for tasks in agenda.tasks[agenda.done..].chunk_by(|a, b| (a.wave, a.kind) == (b.wave, b.kind)) {
+            for (first, tasks) in (agenda.done..).step_by(MAX_STEPS).zip(tasks.chunks(MAX_STEPS)) {
+                let list = uint(self.slice.list().start + 4 * first);
+                match tasks[0].kind {
+                    Kind::BuiltIn { kernel, .. } => self.launch(job, kernel, tasks, list),
+                    Kind::Users { kernel, .. } => {
+                        self.launch_users(job, &self.kernels.users[kernel], tasks, list)?
                     }
+                    // SAFETY: passed on to the caller.
+                    Kind::Host => calls.extend(tasks.iter().map(|task| unsafe { self.fetch(job, task) })),
                 }
             }
             agenda.done += tasks.len();
@@ -136,18 +152,27 @@ impl Launches<'_> {
         Ok(calls)
     }
 
-    /// The `tasks` begin at place `first` of the slice's list.
-    fn launch(&self, job: &mut Job, kernel: usize, tasks: &[Task], first: usize) {
-        for (first, tasks) in (first..).step_by(MAX_STEPS).zip(tasks.chunks(MAX_STEPS)) {
-            let args = vec![
-                job.buffer(self.work),
-                job.buffer(self.pictures),
-                uint(self.slice.list().start + 4 * first),
-            ];
-            let most = tasks.iter().map(|task| task.items).max().unwrap_or(0);
-            let (items, group) = if kernel == steps::MEASURE { (1, MEASURE_GROUP) } else { (most, GROUP) };
-            job.launch(&self.kernels.steps[kernel], args, [items, tasks.len()], group);
+    /// `list` is where the offsets of the tasks' steps are.
+    fn launch(&self, job: &mut Job, kernel: usize, tasks: &[Task], list: Arg) {
+        let args = vec![job.buffer(self.work), job.buffer(self.pictures), list];
+        let most = tasks.iter().map(|task| task.pixels).max().unwrap_or(0);
+        let (items, group) = if kernel == steps::MEASURE { (1, MEASURE_GROUP) } else { (most, GROUP) };
+        job.launch(&self.kernels.steps[kernel], args, [items, tasks.len()], group);
+    }
+
+    fn launch_users(&self, job: &mut Job, caller: &Caller, tasks: &[Task], list: Arg) -> Result<()> {
+        let call = |task: &Task| match &self.plan(task.item).steps[task.step] {
+            step @ Step { action: Action::Kernel(call), .. } => (step, call),
+            _ => unreachable!("the task's kind is that of its step"),
+        };
+        if caller.launch_run(job, self.work, list, tasks.len(), call(&tasks[0]).1) {
+            return Ok(());
         }
+        tasks.iter().try_for_each(|task| {
+            let (step, call) = call(task);
+            let slots = step.inputs.iter().copied().chain(step.outputs.clone());
+            caller.launch(job, self.work, slots.map(|slot| self.bytes_of(task.item, slot)), call)
+        })
     }
 
     /// Where a value of a user's operator lies in the work buffer.
@@ -158,18 +183,12 @@ impl Launches<'_> {
         start..start + 4 * value.shape.size().area()
     }
 
-    /// Launches a user's kernel, or fetches the inputs of an operator on the host.
-    unsafe fn for_user(
-        &self,
-        job: &mut Job,
-        &Task { item, step: number, .. }: &Task,
-    ) -> Result<Option<HostTask>> {
+    /// Downloads the inputs of a call on the host.
+    ///
+    /// # Safety
+    /// As for [`Launches::begin`].
+    unsafe fn fetch(&self, job: &mut Job, &Task { item, step: number, .. }: &Task) -> HostTask {
         let (plan, step) = (self.plan(item), &self.plan(item).steps[number]);
-        if let Action::Kernel(call) = &step.action {
-            let values =
-                step.inputs.iter().copied().chain(step.outputs.clone()).map(|slot| self.bytes_of(item, slot));
-            return self.kernels.users[call.kernel].launch_users(job, self.work, values, call).map(|()| None);
-        }
         let start = self.slice.exchange_of(item, plan, number);
         let placed = |(slot, place): (Slot, Range<usize>)| {
             (slot, start + place.start..start + place.start + self.bytes_of(item, slot).len())
@@ -179,7 +198,7 @@ impl Launches<'_> {
             // SAFETY: passed on to the caller.
             unsafe { job.download(self.pinned, place.clone(), self.work, self.bytes_of(item, *slot).start) };
         }
-        Ok(Some(HostTask { item, step: number, values }))
+        HostTask { item, step: number, values }
     }
 
     /// Sends the results of a call on the host to the device.

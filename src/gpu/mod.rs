@@ -1,6 +1,7 @@
 //! OpenCL devices: discovery, programs, memory, the scheduler, and the steps of a plan as kernels.
 
 mod cache;
+mod caller;
 mod choice;
 mod cl;
 pub mod convert;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cl3::kernel::{CL_KERNEL_WORK_GROUP_SIZE, get_kernel_work_group_info};
 
+use super::caller::Caller;
 use super::cl::{self, Explain, Program};
 use super::{Device, UserKernel, jpeg, steps};
 use crate::error::Result;
@@ -106,7 +107,7 @@ impl Kernel {
 pub struct Kernels {
     /// In the order of [`steps::KERNELS`].
     pub(super) steps: Vec<Kernel>,
-    pub(super) users: Vec<Kernel>,
+    pub(super) users: Vec<Caller>,
     pub jpeg: Option<jpeg::Decoder>,
 }
 

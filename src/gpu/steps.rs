@@ -70,6 +70,8 @@ pub struct Step {
     second: u32,
 }
 
+pub const DETAIL: usize = std::mem::offset_of!(Step, detail);
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Filter {
@@ -132,7 +134,10 @@ pub fn upload_bytes(plan: &Plan) -> usize {
         Action::Convolve(step) => Carver::bytes::<Neighbour>(step.neighbours.len()),
         Action::Compose(step) => Carver::bytes::<Shown>(step.layers.len()),
         Action::Constant(words) => Carver::bytes::<Shown>(1) + Carver::bytes::<u32>(words.len()),
-        Action::Measure(_) | Action::Host(_) | Action::Kernel(_) => 0,
+        Action::Kernel(call) => {
+            Carver::bytes::<u32>(step.inputs.len() + step.outputs.len() + call.scalars.len())
+        }
+        Action::Measure(_) | Action::Host(_) => 0,
     };
     Carver::bytes::<Step>(plan.steps.len()) + plan.steps.iter().map(detail).sum::<usize>()
 }
@@ -208,7 +213,16 @@ impl Describer<'_> {
             Action::Measure(Measure::Contrast(factor)) => (0, 0, [0, factor.to_bits()]),
             Action::Measure(Measure::Autocontrast) => (0, 0, [1, 0]),
             Action::Measure(Measure::Equalize) => (0, 0, [2, 0]),
-            Action::Host(_) | Action::Kernel(_) => return Step::default(),
+            Action::Kernel(call) => {
+                let offsets = step
+                    .inputs
+                    .iter()
+                    .copied()
+                    .chain(step.outputs.clone())
+                    .map(|slot| 4 * self.frame(slot).first);
+                (writer.put(&offsets.chain(call.scalars.iter().copied()).collect::<Vec<_>>()), 0, [0; 2])
+            }
+            Action::Host(_) => return Step::default(),
         };
         let (source, size) = step
             .inputs

@@ -1,16 +1,12 @@
-//! Users' own kernels: finding and compiling them, and their launches.
+//! Users' own kernels: finding, compiling and checking them.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::job::Arg;
+use super::Device;
+use super::caller::Caller;
 use super::programs::{Kernel, Recipe};
 use super::signature::{Argument, KernelInfo};
-use super::{Device, DeviceBuffer, Job};
 use crate::error::{Result, error};
-use crate::plan::KernelCall;
-use crate::runtime::budget::Lease;
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Program {
@@ -62,7 +58,7 @@ impl UserKernel {
     }
 
     /// Finds it in its program, and checks that it takes the operator's arguments.
-    pub(super) fn compile(&self, device: &Device, recipe: &Recipe) -> Result<Kernel> {
+    pub(super) fn compile(&self, device: &Device, recipe: &Recipe) -> Result<Caller> {
         let (compiled, _) = device.0.programs.get(device, recipe)?;
         let Some(info) = compiled.kernels.iter().find(|info| info.name == self.name) else {
             let all: Vec<_> = compiled.kernels.iter().map(|info| format!("`{}`", info.name)).collect();
@@ -87,8 +83,7 @@ impl UserKernel {
             return Err(error!(Spec, "the kernel `{}` does not take its operator's arguments\n  it is       {info}\n  and must be {given}", self.name)
                 .with_help("the inputs come first, then the `results`, and then the `scalars`, each in their order"));
         }
-        self.group.map_or(Ok(()), |group| kernel.check_group(group))?;
-        Ok(kernel)
+        Caller::new(device, self, recipe, kernel, info)
     }
 }
 
@@ -100,36 +95,6 @@ impl Kernel {
         let takes =
             |at| unsafe { cl3::kernel::set_kernel_arg(probe.raw(), at, 4, (&raw const word).cast()) }.is_ok();
         Ok((0..).zip(are_scalars).all(|(at, is_scalar)| !is_scalar || takes(at)))
-    }
-
-    fn check_group(&self, items: usize) -> Result<()> {
-        if items > self.max_group {
-            return Err(error!(
-                Spec,
-                "`local` of the kernel `{}` makes groups of {items} items, but the device allows it {}",
-                self.name,
-                self.max_group
-            )
-            .with_help("lower `local`, or leave it to the driver"));
-        }
-        Ok(())
-    }
-
-    /// Launches a user's kernel on these `values` within the `work` buffer.
-    pub(super) fn launch_users(
-        &self,
-        job: &mut Job,
-        work: &Arc<Lease<DeviceBuffer>>,
-        values: impl Iterator<Item = Range<usize>>,
-        call: &KernelCall,
-    ) -> Result<()> {
-        call.local
-            .map_or(Ok(()), |local| self.check_group(local.into_iter().fold(1, usize::saturating_mul)))?;
-        let mut args =
-            values.map(|bytes| Ok(job.buffer(&Arc::new(work.part(bytes)?)))).collect::<Result<Vec<_>>>()?;
-        args.extend(call.scalars.iter().copied().map(Arg::Uint));
-        job.launch_exactly(self, args, call.global, call.local);
-        Ok(())
     }
 }
 

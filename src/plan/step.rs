@@ -49,6 +49,15 @@ pub struct KernelCall {
     pub scalars: Vec<u32>,
     pub global: [usize; 3],
     pub local: Option<[usize; 3]>,
+    /// The axes of those that the user gave.
+    pub axes: usize,
+}
+
+impl KernelCall {
+    /// The items of a work-group, or 1 where the driver chooses.
+    pub fn group(&self) -> usize {
+        self.local.into_iter().flatten().fold(1, usize::saturating_mul)
+    }
 }
 
 impl Action {

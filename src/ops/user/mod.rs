@@ -189,6 +189,7 @@ impl User {
                 };
                 Action::Kernel(KernelCall {
                     kernel: *number,
+                    axes: global.len().max(local.len()),
                     scalars: values.map(bits).collect(),
                     global: [0, 1, 2]
                         .map(|axis| (items[axis] as usize).next_multiple_of(group[axis] as usize)),
