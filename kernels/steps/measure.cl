@@ -65,11 +65,15 @@ kernel void measure(STEP_ARGUMENTS)
     // One group cannot hide the memory's latency, unless each item asks for many pixels at once.
     global const uint *pixels = PIXELS(step.source);
     for (uint at = item; at < area / 16; at += items) {
-        uint run[16];
-        vstore16(((global const uint16 *)pixels)[at], 0, run);
+        global const uint4 *from = (global const uint4 *)pixels + 4 * at;
+        const uint4 run[4] = { from[0], from[1], from[2], from[3] };
 #pragma unroll
-        for (uint lane = 0; lane < 16; lane++)
-            count(counts, step.first, split(run[lane]));
+        for (uint four = 0; four < 4; four++) {
+            count(counts, step.first, split(run[four].x));
+            count(counts, step.first, split(run[four].y));
+            count(counts, step.first, split(run[four].z));
+            count(counts, step.first, split(run[four].w));
+        }
     }
     for (uint at = area / 16 * 16 + item; at < area; at += items)
         count(counts, step.first, split(pixels[at]));
