@@ -21,6 +21,8 @@ pub enum ErrorKind {
     Device,
     /// A call got arguments that do not fit, such as the wrong element type for a tensor.
     Usage,
+    /// The pipeline takes no more samples, or has stopped before it answered.
+    Closed,
     /// A stage panicked, or the system refused a thread.
     Internal,
 }

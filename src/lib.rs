@@ -22,6 +22,7 @@
 //! ```
 
 mod batch;
+mod checkpoint;
 mod codec;
 mod cpu;
 mod custom;
@@ -40,6 +41,8 @@ mod spec;
 mod stages;
 
 pub use batch::{Batch, Destination, Element, Failure, Tensor};
+pub use checkpoint::Checkpoint;
+pub use codec::PixelFormat;
 pub use custom::{CustomOperator, Operand, OperandMut, Scalars};
 pub use error::{Error, ErrorKind, Result};
 pub use format::{Channels, DType, Format, Layout};
@@ -55,6 +58,7 @@ pub use pipeline::{
     Summary, TensorInfo, Times,
 };
 pub use plan::Interpolation;
-pub use source::{IndexedSource, LastBatch};
+pub use source::live::{Refused, Sample, Sender};
+pub use source::{IndexedSource, LastBatch, Position};
 pub use spec::{Decode, Memory, OnError, Op, Output, Param, Source, Spec};
-pub use stages::{Position, When};
+pub use stages::When;

@@ -1,10 +1,15 @@
 //! What the consumer receives.
 
 mod copy;
+mod extras;
 mod keys;
 mod tensor;
 
+use std::any::Any;
+use std::sync::Arc;
+
 pub use copy::Destination;
+pub use extras::{Extras, Receipt};
 pub use keys::Keys;
 use serde::Serialize;
 pub use tensor::{Element, Images, Storage, Tensor};
@@ -29,6 +34,9 @@ pub struct Batch {
     pub(crate) failures: Vec<Failure>,
     pub(crate) epoch: u64,
     pub(crate) index: u64,
+    /// For each row and for each failure, or empty.
+    pub(crate) extras: Vec<Option<Arc<Extras>>>,
+    pub(crate) failed_extras: Vec<Option<Arc<Extras>>>,
     /// The rows that are `valid`.
     pub(crate) samples: usize,
 }
@@ -56,6 +64,44 @@ impl Batch {
     /// The samples that were skipped or replaced.
     pub fn failures(&self) -> &[Failure] {
         &self.failures
+    }
+
+    /// The value that was sent with a valid row's sample, if it is a `T`.
+    pub fn value<T: Any>(&self, row: usize) -> Option<&T> {
+        self.extras.get(row)?.as_ref()?.value.as_ref()?.downcast_ref()
+    }
+
+    /// The same for the sample at this place in [`Batch::failures`].
+    pub fn failure_value<T: Any>(&self, failure: usize) -> Option<&T> {
+        self.failed_extras.get(failure)?.as_ref()?.value.as_ref()?.downcast_ref()
+    }
+
+    /// The `source.fields` that a valid row's sample has, each with its name.
+    pub fn fields(&self, row: usize) -> impl Iterator<Item = (&str, &[u8])> {
+        self.extras
+            .get(row)
+            .into_iter()
+            .flatten()
+            .flat_map(|extras| &extras.fields)
+            .map(|(name, bytes)| (&**name, &**bytes))
+    }
+
+    /// Tells a `watch` or `nats` source that the batch's samples, failed ones too, are dealt with and need not
+    /// come again. For other sources it does nothing. It works after the pipeline has stopped.
+    pub fn acknowledge(&self) -> impl Future<Output = Result<()>> + Send + use<> {
+        let all = [(&self.extras, false), (&self.failed_extras, true)].into_iter();
+        let all = all.flat_map(|(extras, failed)| {
+            extras
+                .iter()
+                .filter_map(move |extras| Some(extras.as_ref()?.receipt.as_ref()?.acknowledge(failed)))
+        });
+        let all = futures::future::join_all(all);
+        async { all.await.into_iter().collect() }
+    }
+
+    /// [`Batch::acknowledge`] for code that is not async.
+    pub fn acknowledge_blocking(&self) -> Result<()> {
+        pollster::block_on(self.acknowledge())
     }
 
     /// The number of rows.

@@ -37,7 +37,7 @@ elements!(u8: U8, f16: F16, bf16: BF16, f32: F32, i64: I64, bool: Bool, i8: I8, 
 #[derive(Clone)]
 pub enum Storage {
     /// An ordinary allocation, in words so that any element is aligned.
-    Small(Arc<[u64]>),
+    Small(Arc<Vec<u64>>),
     Copied(Arc<HostBuffer>),
     Host(Arc<Lease<HostBuffer>>),
     Pinned(Arc<Lease<PinnedBuffer>>),
@@ -71,6 +71,18 @@ impl Tensor {
         let mut words = vec![0u64; bytes.len().div_ceil(8)];
         bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
         Self { dtype: T::DTYPE, shape, storage: Storage::Small(words.into()), images: None }
+    }
+
+    /// A copy of one row of a tensor on the host.
+    pub(crate) fn row(&self, row: usize) -> Result<Self> {
+        let len = self.byte_len() / self.shape[0];
+        let storage = Self::small(Vec::new(), &self.as_bytes()?[row * len..][..len]).storage;
+        Ok(Self {
+            dtype: self.dtype,
+            shape: [&[1], &self.shape[1..]].concat(),
+            storage,
+            images: self.images.clone(),
+        })
     }
 
     /// `shape` has the axes ahead of each image's own.

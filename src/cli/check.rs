@@ -15,13 +15,13 @@ pub fn main(args: &PipelineArgs) -> Outcome {
         format!(
             "source:  {}: {} samples, {} classes",
             summary.source,
-            summary.samples,
+            count(summary.samples, "uncounted"),
             summary.classes.len()
         ),
         format!(
             "epochs:  {}, of {} batches",
             count(summary.epochs, "forever"),
-            count(summary.batches_per_epoch, "endless")
+            count(summary.batches_per_epoch, "uncounted")
         ),
         format!("device:  {device}, {} threads, prefetch {}", summary.threads, summary.prefetch),
         format!(

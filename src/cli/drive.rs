@@ -1,7 +1,8 @@
 //! Runs a pipeline for a command: Ctrl-C and SIGTERM stop it, and it is always shut down.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::{Mutex, Once, OnceLock, PoisonError};
+use std::time::Duration;
 
 use feedmill::{Batch, Handle, Pipeline, Spec};
 
@@ -10,6 +11,8 @@ use crate::{Failure, Outcome, terminal};
 static RUNNING: Mutex<Option<Handle>> = Mutex::new(None);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
+static DRAIN: OnceLock<Duration> = OnceLock::new();
+
 /// The status with which shells report a program that a signal has ended.
 const ABORTED: i32 = 130;
 
@@ -17,12 +20,17 @@ pub fn interrupted() -> bool {
     INTERRUPTED.load(SeqCst)
 }
 
+/// Has a signal drain the pipeline, for at most this long, where it would stop it at once.
+pub fn drain_on_signal(timeout: Duration) {
+    DRAIN.get_or_init(|| timeout);
+}
+
 fn on_signal() {
     let again = INTERRUPTED.swap(true, SeqCst);
     match &*RUNNING.lock().unwrap_or_else(PoisonError::into_inner) {
         Some(handle) if !again => {
             terminal::note("stopping; a second signal aborts");
-            handle.stop();
+            DRAIN.get().map_or_else(|| handle.stop(), |&timeout| drop(handle.drain(timeout)));
         }
         _ => std::process::exit(ABORTED),
     }
@@ -30,6 +38,11 @@ fn on_signal() {
 
 pub fn with_pipeline<T>(spec: Spec, work: impl FnOnce(&mut Pipeline) -> Outcome<T>) -> Outcome<T> {
     let mut pipeline = Pipeline::start_blocking(spec)?;
+    if pipeline.sender().is_ok() {
+        return Err(Failure::call(
+            "a `push` source takes its samples from a program\n  help: the command reads `watch` and `nats`",
+        ));
+    }
     *RUNNING.lock().unwrap_or_else(PoisonError::into_inner) = Some(pipeline.handle());
     // Until now a signal simply ends the process, which has written nothing.
     static HANDLER: Once = Once::new();

@@ -7,6 +7,7 @@ mod check;
 mod demo;
 mod devices;
 mod drive;
+mod folder;
 mod gallery;
 mod kernels;
 mod ops;
@@ -15,6 +16,7 @@ mod preview;
 mod report;
 mod run;
 mod scene;
+mod serve;
 mod terminal;
 mod trace;
 mod warm;
@@ -30,6 +32,9 @@ use feedmill::{Error, ErrorKind};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Writes each line of the log as a JSON object
+    #[arg(long, global = true)]
+    json_logs: bool,
 }
 
 #[derive(Subcommand)]
@@ -86,14 +91,14 @@ impl From<Error> for Failure {
 }
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let Cli { command, json_logs } = Cli::parse();
     // A limit on file size then fails the write, where the signal would leave half a file behind.
     #[cfg(unix)]
     // SAFETY: ignoring a signal installs no handler.
     unsafe {
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
     }
-    terminal::start_logging(matches!(&command, Command::Bench(args) if args.trace.is_some()));
+    terminal::start_logging(matches!(&command, Command::Bench(args) if args.trace.is_some()), json_logs);
     let outcome = match command {
         Command::Demo(args) => demo::main(&args),
         Command::Run(args) => run::main(&args),
@@ -106,6 +111,6 @@ fn main() -> ExitCode {
         Command::Kernels(args) => kernels::main(&args),
     };
     let Err(Failure { message, status }) = outcome else { return ExitCode::SUCCESS };
-    terminal::note(format_args!("error: {message}"));
+    terminal::fail(&message);
     ExitCode::from(status)
 }

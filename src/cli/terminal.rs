@@ -3,15 +3,19 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::{Failure, Outcome};
 
 /// Draws only on a terminal.
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+static JSON: AtomicBool = AtomicBool::new(false);
 
 /// Standard error, with the bars moved out of the way.
 struct Log;
@@ -26,11 +30,17 @@ impl Write for Log {
     }
 }
 
-pub fn start_logging(records_trace: bool) {
+pub fn start_logging(records_trace: bool, json: bool) {
     let level =
         std::env::var("FEEDMILL_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
-    let logger = tracing_subscriber::fmt::layer().with_ansi(io::stderr().is_terminal());
-    let logger = logger.with_target(false).without_time().with_writer(|| Log).with_filter(level);
+    JSON.store(json, Relaxed);
+    let layer = || tracing_subscriber::fmt::layer().with_target(false).with_writer(|| Log);
+    let logger = match json {
+        true => layer().json().flatten_event(true).boxed(),
+        false => layer().with_ansi(io::stderr().is_terminal()).without_time().boxed(),
+    };
+    // Libraries log requests and connections, which can hold credentials.
+    let logger = logger.with_filter(Targets::new().with_target("feedmill", level));
     let recorder =
         crate::trace::Recorder.with_filter(if records_trace { LevelFilter::TRACE } else { LevelFilter::OFF });
     tracing_subscriber::registry().with(logger).with(recorder).init();
@@ -43,7 +53,14 @@ fn plain(text: impl Display) -> String {
         + "\n"
 }
 
+pub fn fail(message: &str) {
+    if JSON.load(Relaxed) { tracing::error!("{message}") } else { note(format_args!("error: {message}")) }
+}
+
 pub fn note(text: impl Display) {
+    if JSON.load(Relaxed) {
+        return tracing::info!("{text}");
+    }
     // There is nowhere left to report a failure to.
     let _ = Log.write_all(plain(text).as_bytes());
 }

@@ -3,6 +3,7 @@
 mod exif;
 pub mod jpeg;
 mod png;
+mod raw;
 mod still;
 mod strip;
 mod tiff;
@@ -10,6 +11,7 @@ mod tiff;
 use crate::error::{Result, error};
 use crate::geometry::{Orientation, Region, Rows, Size};
 use crate::runtime::host::Carver;
+pub use raw::{PixelFormat, Raw};
 use strip::Strip;
 
 #[derive(Clone, Copy)]
@@ -30,6 +32,7 @@ pub struct Header {
 pub enum Coding {
     Jpeg(jpeg::Frame),
     Still(still::Still),
+    Raw(Raw),
 }
 
 /// The memory that a decode uses.
@@ -58,10 +61,16 @@ impl Header {
         Ok(header)
     }
 
+    pub fn of_raw(raw: Raw, bytes: &[u8]) -> Result<Self> {
+        raw.check(bytes.len())?;
+        Ok(Self { size: raw.size, orientation: Orientation::default(), coding: Coding::Raw(raw) })
+    }
+
     pub fn needs(&self, file_len: usize, region: Region) -> Needs {
         let needs = match &self.coding {
             Coding::Jpeg(frame) => frame.needs(file_len, region),
             Coding::Still(still) => still.needs(self.size, file_len),
+            Coding::Raw(_) => Needs::default(),
         };
         Needs { scratch: needs.scratch + Strip::bytes(region), ..needs }
     }
@@ -78,6 +87,10 @@ impl Header {
         match &self.coding {
             Coding::Jpeg(frame) => frame.decode(file, region, scratch, &mut strip),
             Coding::Still(still) => still.decode(file, self.size, region, scratch, &mut strip),
+            Coding::Raw(raw) => {
+                raw.decode(file, region, &mut strip);
+                Ok(())
+            }
         }?;
         strip.flush();
         Ok(())

@@ -1,56 +1,70 @@
 //! The part of a pipeline that other tasks can hold.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::Context;
+use std::time::{Duration, Instant};
 
-use actix::Recipient;
 use futures::FutureExt;
 use futures::channel::oneshot;
 use futures::future::Shared;
+use serde_json::Value;
 
 use super::statistics::{Meter, Statistics};
 use crate::batch::Batch;
+use crate::checkpoint::Checkpoint;
 use crate::error::{Result, error};
-use crate::runtime::stage::Control;
-use crate::spec::Param;
-use crate::stages::{Balance, Consumer, Engine, Position, When};
+use crate::gpu::Device;
+use crate::source::Position;
+use crate::spec::{Param, Spec};
+use crate::stages::{Balance, Consumer, Engine, Plant, Progress, When};
 
 /// Watches, changes and stops a pipeline from any task or thread. It does not keep the pipeline running.
 #[derive(Clone)]
 pub struct Handle(Arc<Inner>);
 
+/// The keys of the samples that a pipeline left undelivered.
+pub(super) type Ending = Result<Arc<Vec<String>>>;
+
 struct Inner {
-    mailboxes: Vec<Recipient<Control>>,
-    stopped: AtomicBool,
-    ended: Shared<oneshot::Receiver<Result<()>>>,
+    progress: Arc<Progress>,
+    plant: Weak<Plant>,
+    ended: Shared<oneshot::Receiver<Ending>>,
     consumer: Arc<Consumer>,
     balance: Arc<Balance>,
     meter: Meter,
-    engine: Weak<Engine>,
+    spec: Spec,
+    identity: OnceLock<Value>,
 }
 
 impl Handle {
     pub(super) fn new(
-        engine: &Arc<Engine>,
+        plant: &Arc<Plant>,
+        engine: &Engine,
         consumer: Arc<Consumer>,
-        mailboxes: Vec<Recipient<Control>>,
-        ended: oneshot::Receiver<Result<()>>,
+        ended: oneshot::Receiver<Ending>,
     ) -> Self {
         Self(Arc::new(Inner {
-            mailboxes,
-            stopped: false.into(),
+            progress: engine.progress.clone(),
+            plant: Arc::downgrade(plant),
             ended: ended.shared(),
             consumer,
             balance: engine.balance.clone(),
             meter: Meter::new(engine),
-            engine: Arc::downgrade(engine),
+            spec: engine.config.spec.clone(),
+            identity: OnceLock::new(),
         }))
     }
 
     /// Where the time has gone since the start, or since [`Handle::clear_statistics`].
     pub fn statistics(&self) -> Statistics {
-        self.0.meter.read(self.0.consumer.in_flight())
+        self.0.meter.read()
+    }
+
+    /// The state after the last batch that the consumer took, for [`Spec::resume`]. It is there after a stop too.
+    /// The first call looks at every key of the source.
+    pub fn checkpoint(&self) -> Checkpoint {
+        let identity = self.0.identity.get_or_init(|| self.0.spec.identity(self.0.progress.feed.identity()));
+        Checkpoint::new(identity.clone(), self.0.progress.saved())
     }
 
     /// Starts the statistics afresh, for example after a warm-up.
@@ -72,32 +86,46 @@ impl Handle {
         changes: impl IntoIterator<Item = (impl Into<String>, Param)>,
         when: When,
     ) -> Result<Position> {
-        let engine = self.0.engine.upgrade().filter(|_| !self.is_stopped());
-        let engine = engine
+        let plant = self.0.plant.upgrade().filter(|_| !self.0.progress.is_stopped());
+        let plant = plant
             .ok_or_else(|| error!(Usage, "the pipeline has been stopped").with_help("start a new one"))?;
-        engine.change(changes.into_iter().map(|(key, value)| (key.into(), value)).collect(), when)
+        plant.change(changes.into_iter().map(|(key, value)| (key.into(), value.0)).collect(), when)
     }
 
-    /// Ends the stream at once, without waiting. Prefetched batches are discarded.
+    /// Ends the stream at once, without waiting. Prefetched batches are discarded, and requests get an error.
     pub fn stop(&self) {
-        if !self.0.stopped.swap(true, Ordering::SeqCst) {
-            self.send(Control::Stop);
-        }
+        self.0.progress.stop();
     }
 
     /// Stops, and waits until the stages have let go of their memory and the device. It does not
     /// wait for a read that is stuck.
     pub async fn shutdown(&self) -> Result<()> {
         self.stop();
-        self.0.ended.clone().await.unwrap_or_else(|_| Err(error!(Internal, "the pipeline's thread panicked")))
+        self.ending().await.map(drop)
     }
 
-    pub(super) fn is_stopped(&self) -> bool {
-        self.0.stopped.load(Ordering::SeqCst)
+    /// Takes no more samples from now on, and shuts down once those under way are delivered, or after `timeout`.
+    /// The consumer must go on taking batches meanwhile. The future gives the keys of the samples that were
+    /// abandoned, and need not be awaited.
+    pub fn drain(&self, timeout: Duration) -> impl Future<Output = Result<Vec<String>>> + Send + use<> {
+        self.0.progress.drain(Instant::now() + timeout.min(Duration::from_secs(1 << 30)));
+        self.ending().map(|ending| ending.map(Arc::unwrap_or_clone))
     }
 
-    pub(super) fn send(&self, message: Control) {
-        self.0.mailboxes.iter().for_each(|mailbox| mailbox.do_send(message));
+    fn ending(&self) -> impl Future<Output = Ending> + Send + use<> {
+        self.0
+            .ended
+            .clone()
+            .map(|ending| ending.unwrap_or_else(|_| Err(error!(Internal, "the pipeline's thread panicked"))))
+    }
+
+    pub(super) fn progress(&self) -> &Progress {
+        &self.0.progress
+    }
+
+    /// Only the pipeline's own thread keeps the device open, since releasing it can take a while.
+    pub(super) fn device(&self) -> Option<Device> {
+        self.0.meter.counters.equipment.lock().open.as_ref()?()
     }
 
     pub(super) fn note_wait(&self, cx: &Context<'_>) {
@@ -114,6 +142,6 @@ impl Handle {
 
 impl std::fmt::Debug for Handle {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Handle").field("stopped", &self.is_stopped()).finish()
+        f.debug_struct("Handle").field("stopped", &self.0.progress.is_stopped()).finish()
     }
 }

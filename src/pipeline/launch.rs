@@ -6,13 +6,18 @@ use std::time::{Duration, Instant};
 
 use futures::channel::oneshot;
 
+use super::monitor::Monitor;
 use super::{Handle, Pipeline, Summary};
 use crate::error::{Result, error, panic_text};
+use crate::source::live::{Senders, stopped};
 use crate::spec::Config;
-use crate::stages::{self, Consumer, Engine, Setup};
+use crate::stages::{self, Consumer, Engine, Intake, Plant, Setup, Wires};
 
 /// How long a shutdown waits for images that are being decoded and jobs that are with the driver.
 const WIND_DOWN: Duration = Duration::from_secs(30);
+
+/// The log names this many abandoned samples.
+const NAMED: usize = 20;
 
 pub async fn launch(config: Config) -> Result<Pipeline> {
     let (started, pipeline) = oneshot::channel();
@@ -29,62 +34,74 @@ pub async fn launch(config: Config) -> Result<Pipeline> {
     pipeline.await.unwrap_or_else(|_| Err(error!(Internal, "the pipeline's thread ended unexpectedly")))
 }
 
-fn set_up(config: Config) -> Result<(Summary, Arc<Engine>, actix::SystemRunner)> {
+fn set_up(config: Config) -> Result<(Summary, Engine, Intake, actix::SystemRunner)> {
     let setup = Setup::new(config)?;
-    let (summary, engine) = (Summary::new(&setup), Arc::new(Engine::new(setup)?));
+    let (summary, engine) = (Summary::new(&setup), Engine::new(setup)?);
     // Timers but no I/O driver, so the runtime holds no descriptors.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
     let runtime = runtime.map_err(|cause| error!(Internal, "cannot start the actors' runtime: {cause}"))?;
-    Ok((summary, engine, actix::System::with_tokio_rt(|| runtime)))
+    // Last, since a live source takes samples from here on.
+    let intake =
+        Intake::new(engine.progress.clone(), engine.prefetch).inspect_err(|_| engine.progress.stop())?;
+    Ok((summary, engine, intake, actix::System::with_tokio_rt(|| runtime)))
 }
 
 fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
     let outcome = catch_unwind(AssertUnwindSafe(|| set_up(config))).unwrap_or_else(|panic| {
         Err(error!(Internal, "starting the pipeline panicked: {}", panic_text(&*panic)))
     });
-    let (summary, engine, system) = match outcome {
+    let (summary, engine, intake, system) = match outcome {
         Ok(parts) => parts,
         Err(error) => return drop(started.send(Err(error))),
     };
-    let (finished, ended) = oneshot::channel();
+    let ((finished, ended), plant) = (oneshot::channel(), Arc::new(Plant::new(engine)));
+    let (config, progress) = (&plant.common.config, &plant.common.progress);
     system.block_on(async {
-        let consumer = Arc::new(Consumer::new(engine.prefetch));
-        let (actors, batches) = stages::spawn(&engine, consumer.clone());
+        let consumer = Arc::new(Consumer::new(plant.common.prefetch));
+        let handle =
+            Handle::new(&plant, &plant.current().expect("no batch has run"), consumer.clone(), ended);
+        let (actors, batches) = stages::spawn(&plant, intake, consumer);
         let (mailboxes, stopped): (Vec<_>, Vec<_>) =
             actors.into_iter().map(|actor| (actor.mailbox, actor.stopped)).unzip();
-        let handle = Handle::new(&engine, consumer, mailboxes, ended);
-        let device = engine.gpu.as_ref().map(|gpu| Arc::new(gpu.client.device().downgrade()) as _);
-        let (schedule, drain) = (engine.schedule.clone(), batches.drainer());
+        let wires = progress.wires.get_or_init(|| Wires { mailboxes, discard: Box::new(batches.drainer()) });
+        let senders = progress.feed.inbox().filter(|_| config.source.is_push());
+        let senders = senders.map(|inbox| Senders::new(inbox.clone(), config.limits.max_bytes));
+        let mut monitor = Monitor::new(handle.clone(), &plant.common.counters, &config.name);
         // If the caller has gone, this drops the pipeline, which stops the actors.
-        drop(started.send(Ok(Pipeline {
-            batches,
-            handle,
-            summary,
-            schedule,
-            timeline: engine.timeline.clone(),
-            device,
-            generation: 0,
-            first_epoch: 0,
-            taken: 0,
-            ended: false,
-        })));
-        futures::future::join_all(stopped).await;
+        drop(started.send(Ok(Pipeline { batches, handle, summary, senders, ended: false })));
+        tokio::select! {
+            _ = futures::future::join_all(stopped) => {}
+            () = monitor.watch() => {}
+        }
+        monitor.look();
         // The consumer takes no more, and these batches hold memory and the device.
-        drain();
+        (wires.discard)();
     });
     drop(system);
+    let abandoned = progress.refuse(&stopped());
+    progress.clear();
+    if !abandoned.is_empty() && (progress.is_drained().is_some() || config.source.is_push()) {
+        let (count, first) = (abandoned.len(), abandoned[..abandoned.len().min(NAMED)].join(", "));
+        tracing::warn!(
+            "{count} sample(s) were abandoned: {first}{}",
+            if count > NAMED { ", ..." } else { "" }
+        );
+    }
+    let outcome = plant.current().map_or(Ok(()), |engine| wind_down(&engine));
+    drop(plant);
+    let _ = finished.send(outcome.map(|()| Arc::new(abandoned)));
+}
 
+fn wind_down(engine: &Engine) -> Result<()> {
     let start = Instant::now();
     while !engine.is_idle() && start.elapsed() < WIND_DOWN {
         std::thread::sleep(Duration::from_micros(200).max(start.elapsed() / 8));
     }
-    let outcome = match (engine.is_idle(), engine.workers.is_idle()) {
+    match (engine.is_idle(), engine.workers.is_idle()) {
         (true, _) => Ok(()),
         (false, true) => {
             Err(error!(Device, "the device did not finish the pipeline's jobs within {WIND_DOWN:?}"))
         }
         (false, false) => Err(error!(Internal, "an image was still being decoded after {WIND_DOWN:?}")),
-    };
-    drop(engine);
-    let _ = finished.send(outcome);
+    }
 }

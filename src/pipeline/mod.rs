@@ -2,12 +2,12 @@
 
 mod handle;
 mod launch;
+mod monitor;
 mod statistics;
 mod summary;
 mod tensors;
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures::stream::{FusedStream, Stream};
@@ -16,14 +16,15 @@ pub use statistics::{Decoded, DeviceStatistics, MemoryStatistics, StageStatistic
 pub use summary::Summary;
 pub use tensors::TensorInfo;
 
+use crate::Checkpoint;
 use crate::batch::Batch;
 use crate::error::{Result, error};
 use crate::gpu::Device;
 use crate::runtime::queue::Receiver;
-use crate::runtime::stage::{Control, Parcel};
-use crate::source::Schedule;
+use crate::runtime::stage::Parcel;
+use crate::source::live::{Sender, Senders};
 use crate::spec::{Config, Spec};
-use crate::stages::{Delivery, Position, Timeline};
+use crate::stages::Delivery;
 
 /// A running pipeline: a [`Stream`] of batches that works on any executor.
 ///
@@ -32,14 +33,7 @@ pub struct Pipeline {
     batches: Receiver<Parcel<Delivery>>,
     handle: Handle,
     summary: Summary,
-    schedule: Schedule,
-    timeline: Arc<Timeline>,
-    /// Only the pipeline's own thread keeps the device open, since releasing it can take a while.
-    device: Option<Arc<dyn Fn() -> Option<Device> + Send + Sync>>,
-    generation: u64,
-    first_epoch: u64,
-    /// Batches since the start of `first_epoch`.
-    taken: u64,
+    senders: Option<Senders>,
     ended: bool,
 }
 
@@ -70,62 +64,67 @@ impl Pipeline {
         &self.summary
     }
 
-    /// The samples still to come in this shard, failures included. `None` if there is no end.
+    /// The samples still to come in this shard, failures included. `None` if there is no end, or it is not known.
     pub fn remaining(&self) -> Option<u64> {
-        let Some((epoch, index)) = self.position() else { return Some(0) };
-        let later_epochs = self.schedule.order.epochs? - epoch - 1;
-        Some(
-            self.schedule
-                .samples_from(0)?
-                .saturating_mul(later_epochs)
-                .saturating_add(self.schedule.samples_from(index)?),
-        )
+        let Some(cursor) = self.cursor() else { return Some(0) };
+        let progress = self.handle.progress();
+        let later =
+            progress.feed.outline().dealt?.saturating_mul(progress.epochs? - cursor.position.epoch - 1);
+        Some(later.saturating_add(progress.feed.remaining(&cursor)?))
     }
 
-    /// The samples still to come in the next batch's epoch. `None` if that epoch is endless.
+    /// The samples still to come in the next batch's epoch. `None` if that epoch is endless, or its end not known.
     pub fn remaining_in_epoch(&self) -> Option<u64> {
-        self.position().map_or(Some(0), |(_, index)| self.schedule.samples_from(index))
+        self.cursor().map_or(Some(0), |cursor| self.handle.progress().feed.remaining(&cursor))
     }
 
-    fn position(&self) -> Option<(u64, u64)> {
-        self.schedule
-            .position(self.first_epoch, self.taken)
-            .filter(|_| !self.ended && !self.handle.is_stopped())
+    /// `None` at the end.
+    fn cursor(&self) -> Option<crate::source::Cursor> {
+        let progress = self.handle.progress();
+        let is_over = |epoch: u64| {
+            self.ended || progress.is_stopped() || progress.epochs.is_some_and(|epochs| epoch >= epochs)
+        };
+        Some(progress.cursor()).filter(|cursor| !is_over(cursor.position.epoch))
     }
 
     /// Discards what is prefetched and goes to the start of `epoch`, counted from 0. This also
-    /// restarts a stream that has ended or failed.
+    /// restarts a stream that has ended or failed. A live source cannot go back.
     pub fn reset(&mut self, epoch: u64) -> Result<()> {
-        if self.handle.is_stopped() {
+        let progress = self.handle.progress();
+        if progress.is_stopped() {
             return Err(error!(Usage, "the pipeline has been stopped").with_help("start a new one"));
         }
-        if let Some(epochs) = self.schedule.order.epochs.filter(|&epochs| epoch >= epochs) {
+        if self.summary.is_live {
+            return Err(
+                error!(Usage, "a live source has no epochs to go to").with_help("start a new pipeline")
+            );
+        }
+        if let Some(epochs) = self.summary.epochs.filter(|&epochs| epoch >= epochs) {
             return Err(error!(
                 Usage,
                 "cannot go to epoch {epoch}: the pipeline has {epochs}, counted from 0"
             )
             .with_help("raise `epochs`, or set it to \"forever\""));
         }
-        self.timeline.reset(epoch);
-        (self.first_epoch, self.taken, self.ended) = (epoch, 0, false);
-        self.restart();
+        progress.reset(epoch);
+        self.ended = false;
         Ok(())
     }
 
-    /// Discards what is prefetched, and has it made again from the next batch on.
-    fn restart(&mut self) {
-        while self.batches.try_recv().is_some() {}
-        self.generation += 1;
-        self.handle.send(Control::Reset {
-            generation: self.generation,
-            epoch: self.first_epoch,
-            taken: self.taken,
-        });
+    /// A sender for a `push` source. The stream ends when all that were given out are dropped.
+    pub fn sender(&mut self) -> Result<Sender> {
+        let other = || error!(Usage, "the source is {}, and only `push` has a sender", self.summary.source);
+        self.senders.as_mut().ok_or_else(other)?.next()
+    }
+
+    /// The state after the last batch that was taken, for [`Spec::resume`].
+    pub fn checkpoint(&self) -> Checkpoint {
+        self.handle.checkpoint()
     }
 
     /// The device that it runs on, while it runs. `None` on the CPU path.
     pub fn device(&self) -> Option<Device> {
-        self.device.as_ref()?()
+        self.handle.device()
     }
 
     /// A handle for other tasks and threads.
@@ -156,23 +155,21 @@ impl Pipeline {
                 self.handle.note_wait(cx);
                 return Poll::Pending;
             };
+            let progress = self.handle.progress();
             let content = match parcel {
-                _ if self.handle.is_stopped() => Ok(None),
-                Some(parcel) if parcel.generation < self.generation => continue,
-                Some(_)
-                    if self
-                        .position()
-                        .is_some_and(|(epoch, index)| !self.timeline.take(Position { epoch, index })) =>
-                {
-                    self.restart();
-                    continue;
-                }
-                Some(parcel) => parcel.content.map(|delivery| delivery.map(|delivery| delivery.batch)),
+                _ if progress.is_stopped() => Ok(None),
+                Some(Parcel { generation, content, .. }) => match content {
+                    Ok(Some(delivery)) if progress.deliver(generation, &delivery.ticket) => {
+                        Ok(Some(delivery.batch))
+                    }
+                    end if progress.is_current(generation) => end.map(|_| None),
+                    _ => continue,
+                },
                 None => Err(error!(Internal, "the pipeline's thread ended unexpectedly")),
             };
             let batch = content.as_ref().ok().and_then(Option::as_ref);
             self.handle.note_delivery(batch, self.batches.len());
-            (self.taken, self.ended) = (self.taken + 1, batch.is_none());
+            self.ended = batch.is_none();
             return Poll::Ready(content.transpose());
         }
         Poll::Ready(None)
@@ -203,7 +200,7 @@ impl std::fmt::Debug for Pipeline {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Pipeline")
             .field("source", &self.summary.source)
-            .field("next", &self.position())
+            .field("next", &self.cursor().map(|cursor| cursor.position))
             .finish()
     }
 }

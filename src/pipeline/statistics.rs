@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::batch::Batch;
 use crate::gpu::Priority;
-use crate::runtime::budget::{Budget, Usage};
-use crate::stages::{self, Counters, Engine};
+use crate::runtime::budget::Usage;
+use crate::stages::{self, Counters, Engine, Progress};
 
 /// What a pipeline has done, and where its time went. All times are in seconds.
 #[derive(Clone, Debug, Serialize)]
@@ -36,6 +36,12 @@ pub struct Statistics {
     pub consumer_waited: f64,
     /// The batches that are admitted and not yet taken.
     pub in_flight: usize,
+    /// The samples of a live source that wait for their batch.
+    pub queued: usize,
+    /// A stage that has been working for `limits.watchdog` without finishing a batch.
+    pub stalled: Option<&'static str>,
+    /// How often the device has failed and the batches were to be made again.
+    pub device_faults: u64,
     /// Where samples were decoded, prefetched ones included.
     pub decoded: Decoded,
     /// Why the CPU decoded its samples, such as `progressive` or `idle cores`, with their counts.
@@ -116,30 +122,24 @@ pub struct MemoryStatistics {
     pub allocations: u64,
 }
 
-type Gauge = Box<dyn Fn() -> Usage + Send + Sync>;
-
 /// Reads a pipeline's counters, without keeping its buffers or its device alive.
 pub(super) struct Meter {
-    counters: Arc<Counters>,
+    pub counters: Arc<Counters>,
+    progress: Arc<Progress>,
+    watchdog: Duration,
     since: Mutex<Instant>,
     waiting_since: Mutex<Option<Instant>>,
-    device: Option<(String, Priority)>,
-    host_memory: [Gauge; 4],
-    device_memory: [Gauge; 2],
 }
 
 impl Meter {
     pub fn new(engine: &Engine) -> Self {
-        let gauge = |share: &Budget| Box::new(share.gauge()) as Gauge;
-        let device = engine.gpu.as_ref().map(|gpu| (gpu.client.device().info(), gpu.client.priority()));
         engine.counters.clear();
         Self {
             counters: engine.counters.clone(),
+            progress: engine.progress.clone(),
+            watchdog: engine.config.limits.watchdog,
             since: Mutex::new(Instant::now()),
             waiting_since: Mutex::new(None),
-            device: device.map(|(info, priority)| (format!("{} ({})", info.id, info.name), priority)),
-            host_memory: engine.shares.on_host().map(gauge),
-            device_memory: engine.shares.on_device().map(gauge),
         }
     }
 
@@ -155,16 +155,13 @@ impl Meter {
 
     pub fn note_delivery(&self, batch: Option<&Batch>) {
         let waited = self.waiting_since.lock().take().map(|since| since.elapsed());
-        let mut tally = self.counters.tally.lock();
-        tally.consumer_waited += waited.unwrap_or_default();
-        if let Some(batch) = batch {
-            tally.batches += 1;
-            tally.samples += batch.samples as u64;
-            tally.failed += batch.failures.len() as u64;
-        }
+        self.counters.tally.lock().consumer_waited += waited.unwrap_or_default();
+        batch.inspect(|batch| self.counters.count_batch(batch));
     }
 
-    pub fn read(&self, in_flight: usize) -> Statistics {
+    pub fn read(&self) -> Statistics {
+        let (in_flight, queued) =
+            (self.progress.in_flight(), self.progress.feed.inbox().map_or(0, |inbox| inbox.len()));
         let (counters, tally) = (&*self.counters, self.counters.tally.lock().clone());
         let seconds = self.since.lock().elapsed().as_secs_f64();
         let waiting = self.waiting_since.lock().map(|since| since.elapsed()).unwrap_or_default();
@@ -172,15 +169,17 @@ impl Meter {
         let stages: Vec<_> =
             stages::NAMES.into_iter().zip(counters.stages.iter().map(|clock| clock.read())).collect();
         let slowest = stages.iter().max_by_key(|(_, times)| times.residence.max(times.working));
-        let sum =
-            |gauges: &[Gauge], part: fn(Usage) -> u64| gauges.iter().map(|gauge| part(gauge())).sum::<u64>();
+        let sum = |gauges: &[Box<dyn Fn() -> Usage + Send + Sync>], part: fn(Usage) -> u64| {
+            gauges.iter().map(|gauge| part(gauge())).sum::<u64>()
+        };
+        let equipment = counters.equipment.lock();
         Statistics {
             samples: tally.samples,
             batches: tally.batches,
             failed: tally.failed,
             seconds,
             samples_per_second: tally.samples as f64 / seconds.max(f64::MIN_POSITIVE),
-            device: self.device.as_ref().map_or("cpu", |device| &device.0).into(),
+            device: equipment.device.as_ref().map_or("cpu", |device| &device.0).into(),
             bottleneck: slowest
                 .filter(|_| consumer_waited > 0.1 * seconds)
                 .map_or("consumer", |stage| stage.0),
@@ -193,6 +192,9 @@ impl Meter {
             })),
             consumer_waited,
             in_flight,
+            queued,
+            stalled: stages.iter().rfind(|(_, times)| times.stuck > self.watchdog).map(|stage| stage.0),
+            device_faults: tally.device_faults,
             decoded: Decoded { device: tally.decoded_on_device, cpu: tally.decoded_on_cpu.values().sum() },
             cpu_reasons: tally.decoded_on_cpu,
             times: Times {
@@ -201,18 +203,18 @@ impl Meter {
                 process: counters.process.read().as_secs_f64(),
                 convert: counters.convert.read().as_secs_f64(),
             },
-            realtime: self.device.as_ref().map_or(Priority::Off, |device| device.1),
-            device_times: self.device.as_ref().map(|_| DeviceStatistics {
+            realtime: equipment.device.as_ref().map_or(Priority::Off, |device| device.1),
+            device_times: equipment.device.as_ref().map(|_| DeviceStatistics {
                 jobs: tally.jobs,
                 waited: tally.jobs_waited.as_secs_f64(),
                 kernels: tally.kernels.iter().map(|(&name, time)| (name, time.as_secs_f64())).collect(),
                 transfers: tally.transfers.as_secs_f64(),
             }),
             memory: MemoryStatistics {
-                host: sum(&self.host_memory, |usage| usage.held),
-                device: sum(&self.device_memory, |usage| usage.held),
-                allocations: sum(&self.host_memory, |usage| usage.allocations)
-                    + sum(&self.device_memory, |usage| usage.allocations),
+                host: sum(&equipment.host_memory, |usage| usage.held),
+                device: sum(&equipment.device_memory, |usage| usage.held),
+                allocations: sum(&equipment.host_memory, |usage| usage.allocations)
+                    + sum(&equipment.device_memory, |usage| usage.allocations),
             },
         }
     }

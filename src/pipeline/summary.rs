@@ -16,11 +16,13 @@ use crate::stages::Setup;
 pub struct Summary {
     /// The kind of source and its path.
     pub source: String,
-    /// The samples in the source.
-    pub samples: u64,
+    /// Whether its samples arrive, as in `push`, `watch` and `nats`.
+    pub is_live: bool,
+    /// The samples in the source, where that is known.
+    pub samples: Option<u64>,
     /// The names of the labels from 0 on, where the source has names.
     pub classes: Vec<String>,
-    /// This shard's batches in an epoch. `None` if that is endless.
+    /// This shard's batches in an epoch. `None` if that is endless or not known.
     pub batches_per_epoch: Option<u64>,
     /// `None` is forever.
     pub epochs: Option<u64>,
@@ -44,12 +46,13 @@ pub struct Summary {
 
 impl Summary {
     pub(super) fn new(setup: &Setup) -> Self {
-        let Setup { config, dataset, schedule, shares, .. } = setup;
+        let (Setup { config, progress, shares, .. }, outline) = (setup, setup.progress.feed.outline());
         Self {
             source: config.source.to_string(),
-            samples: dataset.len() as u64,
-            classes: dataset.classes(),
-            batches_per_epoch: schedule.batches(),
+            samples: outline.samples,
+            classes: outline.classes.clone(),
+            batches_per_epoch: outline.batches,
+            is_live: progress.feed.inbox().is_some(),
             epochs: config.order.epochs,
             tensors: tensors::describe(setup),
             transfers: transfers(setup),
@@ -63,11 +66,11 @@ impl Summary {
     }
 }
 
-fn transfers(Setup { config: Config { graph, .. }, device, schedule, .. }: &Setup) -> Vec<String> {
+fn transfers(Setup { config: Config { graph, .. }, device, version, .. }: &Setup) -> Vec<String> {
     let bytes = |wires: &mut dyn Iterator<Item = usize>| {
         let each: Option<usize> = wires.map(|wire| Some(graph.wires[wire].form.shape()?.bytes())).sum();
         each.map_or("a size that depends on the samples".into(), |each| {
-            ByteSize((each * schedule.rows()) as u64).to_string()
+            ByteSize((each * version.demand.rows) as u64).to_string()
         })
     };
     let nodes = graph.nodes.iter().filter(|_| device.is_some());

@@ -26,22 +26,23 @@ fn small(name: &str, dtype: DType, shape: impl IntoIterator<Item = impl Into<Opt
 }
 
 pub fn describe(setup: &Setup) -> Vec<TensorInfo> {
-    let rows = setup.schedule.rows();
+    let rows = setup.version.demand.rows;
     let mut tensors: Vec<_> =
         setup.config.outputs.iter().flat_map(|output| of_output(setup, output)).collect();
     tensors.extend([small("label", DType::I64, [rows]), small("valid", DType::Bool, [rows])]);
     tensors.extend(
         setup.version.soft_labels.map(|(_, classes)| small("label.soft", DType::F32, [rows, classes])),
     );
-    tensors.extend(
-        setup.dataset.columns().iter().map(|columns| small(&columns.name, DType::F32, columns.shape(rows))),
-    );
+    tensors.extend(setup.config.source.tensors().map(|(name, width)| {
+        small(name, DType::F32, [rows].into_iter().chain((width != 1).then_some(width)))
+    }));
     tensors
 }
 
 fn of_output(setup: &Setup, output: &OutputConfig) -> Vec<TensorInfo> {
-    let (graph, labels, annotated) = (&setup.config.graph, output.labels, setup.survey.annotated);
-    let shape = |last: &[Option<usize>]| [&output.leading_axes(setup.schedule.rows()), last].concat();
+    let (graph, labels, annotated) =
+        (&setup.version.graph, output.labels, setup.progress.feed.outline().annotated);
+    let shape = |last: &[Option<usize>]| [&output.leading_axes(setup.version.demand.rows), last].concat();
     let sides = &graph.view(output.views[0]).form.axes;
     let (axes, ending) = match &output.content {
         Content::Images(format) => (format.axes(sides[0], sides[1]).to_vec(), format.to_string()),

@@ -25,6 +25,8 @@ pub struct StageTimes {
     /// The time that batches spent in the stage, summed. Batches pile up where work is slowest.
     pub residence: Duration,
     pub batches: u64,
+    /// For how long it has been working without finishing a batch.
+    pub stuck: Duration,
 }
 
 /// Splits the time since its creation among a stage's activities.
@@ -34,6 +36,8 @@ struct ClockState {
     times: StageTimes,
     activity: Activity,
     since: Instant,
+    /// When it last finished a batch, or began to work.
+    advanced: Instant,
 }
 
 impl ClockState {
@@ -51,7 +55,12 @@ impl ClockState {
 impl Default for StageClock {
     fn default() -> Self {
         let times = StageTimes::default();
-        Self(Mutex::new(ClockState { times, activity: Activity::Starved, since: Instant::now() }))
+        Self(Mutex::new(ClockState {
+            times,
+            activity: Activity::Starved,
+            since: Instant::now(),
+            advanced: Instant::now(),
+        }))
     }
 }
 
@@ -60,12 +69,13 @@ impl StageClock {
         let mut state = self.0.lock();
         if state.activity != activity {
             state.settle();
-            state.activity = activity;
+            (state.activity, state.advanced) = (activity, state.since);
         }
     }
 
     pub fn count_batch(&self, residence: Duration) {
-        let times = &mut self.0.lock().times;
+        let ClockState { times, advanced, .. } = &mut *self.0.lock();
+        *advanced = Instant::now();
         times.residence += residence;
         times.batches += 1;
     }
@@ -78,7 +88,9 @@ impl StageClock {
     pub fn read(&self) -> StageTimes {
         let mut state = self.0.lock();
         state.settle();
-        state.times
+        let stuck =
+            if state.activity == Activity::Working { state.advanced.elapsed() } else { Duration::ZERO };
+        StageTimes { stuck, ..state.times }
     }
 }
 

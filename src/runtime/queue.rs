@@ -83,8 +83,8 @@ impl<T> Receiver<T> {
         }
     }
 
-    /// A way for another thread to drop what is left once the sender is gone.
-    pub fn drainer(&self) -> impl FnOnce() + use<T> {
+    /// A way for another thread to drop what is waiting. It does not wake the sender.
+    pub fn drainer(&self) -> impl Fn() + use<T> {
         let shared = self.0.clone();
         move || while shared.items.pop().is_some() {}
     }

@@ -37,6 +37,11 @@ pub trait Stage: 'static {
 
     /// Called in batch order. The futures then run side by side, and may be dropped at any await.
     fn process(self: Rc<Self>, input: Self::Input) -> impl Future<Output = Result<Self::Output>> + 'static;
+
+    /// Whether a finished parcel goes on to the next queue. Called in order.
+    fn passes_on(&self, _parcel: &Parcel<Self::Output>) -> bool {
+        true
+    }
 }
 
 /// Where a stage gets its parcels.
@@ -49,8 +54,8 @@ pub trait Inlet<T>: Unpin + 'static {
         Activity::Starved
     }
 
-    /// Begins a generation `taken` batches after the start of an epoch.
-    fn reset(&mut self, _generation: u64, _epoch: u64, _taken: u64) {}
+    /// Begins a generation.
+    fn reset(&mut self, _generation: u64) {}
 }
 
 impl<T: 'static> Inlet<T> for Receiver<Parcel<T>> {
@@ -62,7 +67,7 @@ impl<T: 'static> Inlet<T> for Receiver<Parcel<T>> {
 /// What travels in a mailbox, and so overtakes batches.
 #[derive(Clone, Copy)]
 pub enum Control {
-    Reset { generation: u64, epoch: u64, taken: u64 },
+    Reset { generation: u64 },
     Stop,
 }
 
@@ -128,7 +133,7 @@ impl<S: Stage> StageActor<S> {
     fn pump(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         loop {
             while let Poll::Ready(Some(parcel)) = self.running.poll_next_unpin(cx) {
-                self.finished.push_back(parcel);
+                self.finished.extend(Some(parcel).filter(|parcel| self.stage.passes_on(parcel)));
             }
             if self.flush(cx) == Poll::Ready(Err(Closed)) {
                 return Poll::Ready(());
@@ -211,9 +216,9 @@ impl<S: Stage> Handler<Control> for StageActor<S> {
 
     fn handle(&mut self, message: Control, context: &mut Self::Context) {
         match message {
-            Control::Reset { generation, epoch, taken } => {
+            Control::Reset { generation } => {
                 self.advance(generation);
-                self.inlet.reset(generation, epoch, taken);
+                self.inlet.reset(generation);
             }
             Control::Stop => context.stop(),
         }

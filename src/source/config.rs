@@ -10,11 +10,12 @@ use super::file::Files;
 use super::groups::{Group, Quotas};
 use super::indexed::{IndexedSource, Own};
 use super::list::{self, ListConfig};
+use super::live::{Live, LiveConfig};
 use super::masks::Masks;
 use super::mix::Mix;
 use super::order::{Order, Schedule};
 use super::zip::Zip;
-use super::{Dataset, folder};
+use super::{Dataset, Feed, folder};
 use crate::error::{Result, error};
 
 pub struct SourceConfig {
@@ -40,6 +41,7 @@ pub enum Kind {
     /// All parts have the same images and tensors, and one has a weight above 0.
     Mix(Vec<Part>),
     Own(Arc<dyn IndexedSource>),
+    Live(LiveConfig),
 }
 
 pub struct Part {
@@ -75,6 +77,10 @@ impl SourceConfig {
         tensors.iter().map(|(name, columns)| (name.as_str(), columns.len()))
     }
 
+    pub fn is_push(&self) -> bool {
+        matches!(&self.kind, Kind::Live(config) if config.producer.kind() == "push")
+    }
+
     /// Whether an epoch is drawn by weight, and is not one pass over the samples.
     pub fn is_weighted(&self) -> bool {
         match &self.kind {
@@ -85,12 +91,14 @@ impl SourceConfig {
     }
 
     /// Lists the samples, of which there is at least one, and puts them in order. May take seconds.
-    pub fn open(&self, order: Order) -> Result<(Arc<dyn Dataset>, Schedule)> {
+    pub fn open(&self, order: Order) -> Result<Arc<dyn Feed>> {
+        if let Kind::Live(config) = &self.kind {
+            return Ok(Arc::new(Live::new(config, order)?));
+        }
         let (dataset, groups) = self.list()?;
         let epoch_size = self.epoch_size.unwrap_or(dataset.len() as u64);
         let quotas = self.is_weighted().then(|| Quotas::new(groups, epoch_size));
-        let schedule = Schedule::new(order, dataset.len(), quotas)?;
-        Ok((dataset, schedule))
+        Ok(Arc::new(Schedule::new(order, dataset, quotas)?))
     }
 
     fn list(&self) -> Result<Listing> {
@@ -110,6 +118,7 @@ impl SourceConfig {
                 return Err(error!(Source, "the source has no samples"));
             }
             Kind::Own(source) => whole(Own(source.clone())),
+            Kind::Live(_) => unreachable!("a stream is no part of another source"),
         };
         let balanced = self.balance.as_ref().map(|balance| balance.apply(&groups, &*dataset)).transpose()?;
         Ok((dataset, balanced.unwrap_or(groups)))
@@ -169,6 +178,9 @@ impl fmt::Display for SourceConfig {
             Kind::Zip { parts, .. } => ("zip", parts),
             Kind::Mix(parts) => ("mix", parts),
             Kind::Own(_) => return f.write_str("indexed"),
+            Kind::Live(LiveConfig { producer, .. }) => {
+                return f.write_str(format!("{} {}", producer.kind(), producer.place()).trim_end());
+            }
         };
         f.write_str(kind)?;
         if parts.is_empty() {

@@ -99,13 +99,23 @@ pub fn open_regular(root: &Path, path: &Path) -> Result<(File, u64)> {
 /// A sample whose size is known.
 pub enum Opened<'a> {
     File { file: File, len: u64, root: &'a Path },
+    Part { file: &'a File, start: u64, len: u64 },
     Bytes(Cow<'a, [u8]>),
 }
 
-impl Opened<'_> {
+impl<'a> Opened<'a> {
+    /// A file in a folder that may well be empty by now, and that is then no outage.
+    pub fn arrival(root: &'a Path, path: &Path) -> Result<Self> {
+        let path = root.join(path);
+        match open_regular(root, &path) {
+            Err(_) if root.is_dir() && !path.exists() => Err(error!(Sample, "the file has gone")),
+            opened => opened.map(|(file, len)| Self::File { file, len, root }),
+        }
+    }
+
     pub fn len(&self) -> u64 {
         match self {
-            Self::File { len, .. } => *len,
+            Self::File { len, .. } | Self::Part { len, .. } => *len,
             Self::Bytes(bytes) => bytes.len() as u64,
         }
     }
@@ -114,10 +124,27 @@ impl Opened<'_> {
     pub fn read(self, into: &mut [u8]) -> Result<()> {
         match self {
             Self::File { mut file, root, .. } => file.read_exact(into).map_err(|cause| blame(root, cause))?,
+            Self::Part { file, start, .. } => {
+                read_at(file, start, into).map_err(|cause| match cause.kind() {
+                    io::ErrorKind::UnexpectedEof => error!(Sample, "its archive ends before it does"),
+                    _ => error!(Source, "cannot read an archive: {cause}"),
+                })?
+            }
             Self::Bytes(bytes) => into.copy_from_slice(&bytes),
         }
         Ok(())
     }
+}
+
+#[cfg(unix)]
+fn read_at(file: &File, start: u64, into: &mut [u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, into, start)
+}
+
+#[cfg(windows)]
+fn read_at(file: &File, start: u64, into: &mut [u8]) -> io::Result<()> {
+    let len = std::os::windows::fs::FileExt::seek_read(file, into, start)?;
+    if len < into.len() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
 }
 
 /// Tells a bad file from an outage, which would otherwise pass for a run of bad files.

@@ -3,14 +3,17 @@
 mod balance;
 mod coco;
 mod config;
+mod feed;
 mod file;
 mod folder;
 mod groups;
 mod indexed;
 mod list;
+pub mod live;
 mod masks;
 mod mix;
 mod order;
+mod record;
 mod table;
 mod zip;
 
@@ -19,11 +22,13 @@ use std::borrow::Cow;
 pub use balance::Balance;
 pub use coco::CocoConfig;
 pub use config::{Kind, Part, SourceConfig};
+pub use feed::{Cursor, Feed, Outline, Pick, Position, Ticket, Tickets};
 pub use file::Opened;
 pub use indexed::IndexedSource;
 pub use list::ListConfig;
 pub use masks::Masks;
-pub use order::{LastBatch, Order, Schedule, Ticket};
+pub use order::{LastBatch, Order};
+pub use record::{Content, Record};
 
 use crate::error::Result;
 use crate::geometry::Size;
@@ -59,6 +64,20 @@ pub trait Dataset: Send + Sync {
         _masks: bool,
     ) -> Result<Option<Annotations>> {
         Ok(None)
+    }
+
+    /// The form of a sample that is plain pixels, and no file.
+    fn raw(&self, _index: usize) -> Option<crate::codec::Raw> {
+        None
+    }
+
+    fn extras(&self, _index: usize) -> Option<&std::sync::Arc<crate::batch::Extras>> {
+        None
+    }
+
+    /// The threads that should read, where the usual number would be too few.
+    fn read_threads(&self) -> Option<usize> {
+        None
     }
 
     fn columns(&self) -> &[Columns] {

@@ -1,11 +1,17 @@
-//! Which samples make up each batch: a pure function of the settings, the epoch and the index.
+//! Which samples of an indexed source make up each batch: a pure function of the settings, the epoch, and
+//! how many of its samples all shards together have had.
 
 use std::sync::Arc;
 
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
 use super::groups::Quotas;
+use super::{Cursor, Dataset, Feed, Outline, Pick, Position, Ticket, Tickets};
 use crate::error::{Result, error};
 use crate::format::keywords;
-use crate::random::{Key, Keys};
+use crate::random::Key;
 
 keywords! {
     /// What becomes of samples that do not fill an epoch's last batch.
@@ -31,116 +37,140 @@ pub struct Order {
     pub shard: u64,
     pub shards: u64,
     pub last_batch: LastBatch,
+    /// Whether the graph leaves the size of a result to the sample.
+    pub sizes_vary: bool,
+    /// Whether it mixes rows.
+    pub mixes: bool,
 }
 
-/// One sample's turn.
-#[derive(Clone, Copy)]
-pub struct Pick {
-    /// Its index in the source.
-    pub index: usize,
-    /// The key of its draws.
-    pub draws: Key,
-}
-
-/// What one batch is to hold.
-pub struct Ticket {
-    pub epoch: u64,
-    /// Counts the batches of the epoch.
-    pub index: u64,
-    pub picks: Vec<Pick>,
-    /// The picks, and any padding after them.
-    pub rows: usize,
-    /// The key of the draws that its samples share. It is the same on every shard.
-    pub draws: Key,
-}
-
-impl Ticket {
-    pub fn keys(&self, row: usize) -> Keys {
-        Keys { sample: self.picks[row].draws, batch: self.draws }
+impl Order {
+    /// This shard's batches, where all shards together have `len` samples.
+    pub fn batches(&self, len: u64) -> u64 {
+        let size = self.batch_size as u64;
+        match self.last_batch {
+            LastBatch::Keep => self.share(len).div_ceil(size),
+            LastBatch::Drop => len / self.shards / size,
+            LastBatch::Pad => len.div_ceil(self.shards).div_ceil(size),
+        }
     }
-}
 
-/// An order applied to a source of known length.
-#[derive(Clone)]
-pub struct Schedule {
-    pub order: Order,
-    /// The samples in an epoch, over all shards.
-    len: u64,
-    quotas: Option<Arc<Quotas>>,
-}
+    /// The samples in those, without padding.
+    pub fn dealt(&self, len: u64) -> u64 {
+        self.share(len).min(self.batches(len) * self.batch_size as u64)
+    }
 
-impl Schedule {
-    pub(super) fn new(order: Order, samples: usize, quotas: Option<Quotas>) -> Result<Self> {
-        let len = quotas.as_ref().map_or(samples as u64, |quotas| quotas.epoch_size);
-        // The slots of a weighted epoch are sorted by group, so it is always shuffled.
-        let order = Order { shuffle: order.shuffle || quotas.is_some(), ..order };
-        let schedule = Self { order, len, quotas: quotas.map(Arc::new) };
-        if order.last_batch == LastBatch::Drop && schedule.batches() == Some(0) {
-            let Order { batch_size, shards, .. } = order;
+    fn share(&self, len: u64) -> u64 {
+        len.saturating_sub(self.shard).div_ceil(self.shards)
+    }
+
+    /// What follows from an epoch of `len` samples.
+    pub fn outline(&self, len: u64) -> Result<Outline> {
+        let Self { batch_size, shards, endless, last_batch, .. } = *self;
+        if last_batch == LastBatch::Drop && !endless && self.batches(len) == 0 {
             return Err(error!(
                 Spec,
                 "{len} samples do not fill a batch of {batch_size} on each of {shards} shard(s)"
             )
             .with_help("lower `batch_size`, or set `last_batch` to \"keep\" or \"pad\""));
         }
-        Ok(schedule)
-    }
-
-    /// The samples that are dealt to this shard in an epoch.
-    fn dealt(&self) -> u64 {
-        self.len.saturating_sub(self.order.shard).div_ceil(self.order.shards)
-    }
-
-    /// This shard's batches in an epoch, unless that is endless.
-    pub fn batches(&self) -> Option<u64> {
-        let (shards, size) = (self.order.shards, self.order.batch_size as u64);
-        (!self.order.endless).then(|| match self.order.last_batch {
-            LastBatch::Keep => self.dealt().div_ceil(size),
-            LastBatch::Drop => self.len / shards / size,
-            LastBatch::Pad => self.len.div_ceil(shards).div_ceil(size),
+        let is_short = !endless && last_batch == LastBatch::Keep;
+        Ok(Outline {
+            samples: Some(len),
+            batches: (!endless).then(|| self.batches(len)),
+            dealt: (!endless).then(|| self.dealt(len)),
+            rows: if is_short { batch_size.min(self.share(len).max(1) as usize) } else { batch_size },
+            ..Outline::default()
         })
     }
+}
 
-    /// The samples in an epoch's batches from `index` on, without padding.
-    pub fn samples_from(&self, index: u64) -> Option<u64> {
-        let size = self.order.batch_size as u64;
-        Some(self.dealt().min(self.batches()? * size).saturating_sub(index * size))
-    }
+/// An order applied to samples that can be read in any order.
+#[derive(Clone)]
+pub struct Schedule {
+    order: Order,
+    dataset: Arc<dyn Dataset>,
+    /// The samples in an epoch, over all shards.
+    len: u64,
+    quotas: Option<Arc<Quotas>>,
+    outline: Arc<Outline>,
+}
 
-    /// The most rows that a batch has.
-    pub fn rows(&self) -> usize {
-        match (self.order.endless, self.order.last_batch) {
-            (false, LastBatch::Keep) => self.order.batch_size.min(self.dealt().max(1) as usize),
-            _ => self.order.batch_size,
-        }
-    }
+/// The samples of the cursor's epoch that lie behind it, over all shards.
+fn behind(cursor: &Cursor) -> u64 {
+    cursor.source["behind"].as_u64().unwrap_or(0).min(1 << 62)
+}
 
-    /// The epoch and index of the batch that comes after `taken` others, counted from the start of
-    /// `first_epoch`.
-    pub fn position(&self, first_epoch: u64, taken: u64) -> Option<(u64, u64)> {
-        let Some(batches) = self.batches() else { return Some((first_epoch, taken)) };
-        let epoch = first_epoch.checked_add(taken.checked_div(batches)?)?;
-        self.order.epochs.is_none_or(|epochs| epoch < epochs).then_some((epoch, taken % batches))
-    }
-
-    pub fn ticket(&self, epoch: u64, index: u64) -> Ticket {
-        let Order { batch_size, seed, shuffle, shard, shards, last_batch, .. } = self.order;
-        let count = self.samples_from(index).map_or(batch_size, |left| batch_size.min(left as usize));
-        let pick = |row: usize| {
-            // The epoch is shuffled as a whole and then dealt, so every shard sees all parts of it.
-            let turn = (index * batch_size as u64 + row as u64) * shards + shard;
-            let (key, position) = (Key::new(seed).with(epoch.wrapping_add(turn / self.len)), turn % self.len);
-            let slot = if shuffle { key.with_name("shuffle").permute(position, self.len) } else { position };
-            let index = self.quotas.as_ref().map_or(slot as usize, |quotas| quotas.sample(key, slot));
-            Pick { index, draws: key.with(position) }
+impl Schedule {
+    pub(super) fn new(order: Order, dataset: Arc<dyn Dataset>, quotas: Option<Quotas>) -> Result<Self> {
+        let len = quotas.as_ref().map_or(dataset.len() as u64, |quotas| quotas.epoch_size);
+        // The slots of a weighted epoch are sorted by group, so it is always shuffled.
+        let order = Order { shuffle: order.shuffle || quotas.is_some(), ..order };
+        let highest = || (0..dataset.len()).map(|index| dataset.label(index)).max().unwrap_or(-1);
+        let outline = Outline {
+            samples: Some(dataset.len() as u64),
+            classes: dataset.classes(),
+            labels: order.mixes.then(|| highest().saturating_add(1).max(0) as usize),
+            annotated: dataset.annotated(),
+            read_threads: dataset.read_threads(),
+            ..order.outline(len)?
         };
-        let rows = if last_batch == LastBatch::Pad { batch_size } else { count };
-        Ticket {
-            epoch,
-            index,
-            draws: Key::new(seed).with(epoch).with_name("batch").with(index),
-            picks: (0..count).map(pick).collect(),
-            rows,
+        Ok(Self { order, dataset, len, quotas: quotas.map(Arc::new), outline: Arc::new(outline) })
+    }
+
+    /// The cursor itself, or the start of the next epoch if this shard has nothing more in its own.
+    fn settled(&self, cursor: Cursor) -> Cursor {
+        let is_over =
+            !self.order.endless && self.order.batches(self.len.saturating_sub(behind(&cursor))) == 0;
+        if is_over { Cursor::start_of(cursor.position.epoch.saturating_add(1)) } else { cursor }
+    }
+
+    fn ticket(&self, cursor: Cursor) -> Option<Ticket> {
+        let Order { batch_size, seed, shuffle, shard, shards, epochs, endless, .. } = self.order;
+        let cursor = self.settled(cursor);
+        let (position @ Position { epoch, index }, behind) = (cursor.position, behind(&cursor));
+        if !endless && (self.outline.batches == Some(0) || epoch >= epochs.unwrap_or(u64::MAX)) {
+            return None;
         }
+        let pick = |row: u64| {
+            // The epoch is shuffled as a whole and then dealt, so every shard sees all parts of it.
+            let turn = behind + row * shards + shard;
+            let (key, place) = (Key::new(seed).with(epoch.wrapping_add(turn / self.len)), turn % self.len);
+            let slot = if shuffle { key.with_name("shuffle").permute(place, self.len) } else { place };
+            let index = self.quotas.as_ref().map_or(slot as usize, |quotas| quotas.sample(key, slot));
+            Pick { index, draws: key.with(place) }
+        };
+        let count = self.remaining(&cursor).unwrap_or(u64::MAX).min(batch_size as u64);
+        let source = json!({ "behind": behind + batch_size as u64 * shards });
+        let after =
+            self.settled(Cursor { position: Position { epoch, index: index.saturating_add(1) }, source });
+        Some(Ticket::new(&self.order, position, self.dataset.clone(), (0..count).map(pick).collect(), after))
+    }
+}
+
+impl Feed for Schedule {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    fn identity(&self) -> Value {
+        let mut hash = Sha256::new();
+        for index in 0..self.dataset.len() {
+            let key = self.dataset.key(index);
+            hash.update([key.len() as i64, self.dataset.label(index)].map(i64::to_le_bytes).as_flattened());
+            hash.update(&*key);
+        }
+        let hash: String = hash.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+        json!({ "samples": self.dataset.len(), "epoch_size": self.len, "keys_and_labels": hash })
+    }
+
+    fn tickets(&self, cursor: &Cursor, _in_flight: usize) -> Result<Tickets> {
+        let (schedule, mut cursor) = (self.clone(), cursor.clone());
+        let next =
+            move || schedule.ticket(cursor.clone()).inspect(|ticket| cursor = ticket.after.clone()).map(Ok);
+        Ok(stream::iter(std::iter::from_fn(next)).boxed_local())
+    }
+
+    fn remaining(&self, cursor: &Cursor) -> Option<u64> {
+        (!self.order.endless).then(|| self.order.dealt(self.len.saturating_sub(behind(cursor))))
     }
 }

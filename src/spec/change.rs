@@ -1,5 +1,7 @@
 //! Changes to the description of a running pipeline.
 
+use serde_json::{Value, json};
+
 use super::entry::suggest;
 use super::{Config, Param, Spec};
 use crate::error::{Result, error};
@@ -7,11 +9,35 @@ use crate::error::{Result, error};
 impl Spec {
     /// What a running pipeline keeps of its description. It holds no device open.
     pub(crate) fn for_changes(&self) -> Self {
-        Self { own_device: None, ..self.clone() }
+        Self { own_device: None, checkpoint: None, ..self.clone() }
+    }
+
+    /// What decides the batches, and so must be the same for a checkpoint to fit.
+    pub(crate) fn identity(&self, dataset: Value) -> Value {
+        let (tree, mut outputs) = (&self.tree, self.tree["outputs"].clone());
+        outputs
+            .as_object_mut()
+            .into_iter()
+            .flat_map(|all| all.values_mut())
+            .filter_map(Value::as_object_mut)
+            .for_each(|output| _ = output.remove("memory"));
+        let flag = |key: &str, default: bool| tree["source"][key].as_bool().unwrap_or(default);
+        let mut source = json!({ "shuffle": flag("shuffle", false), "exif": flag("exif", true), "allow_truncated": flag("allow_truncated", false) });
+        ["balanced", "class_weights"].into_iter().for_each(|key| source[key] = tree["source"][key].clone());
+        source["weights"] = tree["source"]["parts"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(_, part)| part["weight"].clone())
+            .collect();
+        let ops = Value::from_iter(
+            self.root().get("ops").iter().flat_map(|ops| ops.items()).map(|op| op.value.clone()),
+        );
+        json!({ "seed": tree.get("seed").unwrap_or(&0.into()), "endless": self.endless, "source": source, "dataset": dataset, "ops": ops, "outputs": outputs })
     }
 
     /// Sets `ops.OPERATOR.PARAMETER`, where an operator is named by its id or its place.
-    pub(crate) fn changed(self, key: &str, value: &Param) -> Result<Self> {
+    pub(crate) fn changed(self, key: &str, value: &Value) -> Result<Self> {
         let ops = self.tree["ops"].as_array().map_or(&[][..], Vec::as_slice);
         let ["ops", name, parameter] = key.splitn(3, '.').collect::<Vec<_>>()[..] else {
             return Err(error!(
@@ -33,7 +59,7 @@ impl Spec {
                 .collect();
             error!(Spec, "`{key}` names no operator").with_help(suggest(name, &known))
         })?;
-        Ok(self.set(&format!("ops.{place}.{parameter}"), value.clone()))
+        Ok(self.set(&format!("ops.{place}.{parameter}"), Param(value.clone())))
     }
 }
 

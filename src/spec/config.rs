@@ -1,5 +1,6 @@
 //! A description after its checks.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,8 @@ use serde_json::Value;
 
 use super::call::Calls;
 use super::entry::Entry;
-use super::{Decode, OnError, OutputConfig, Spec, graph, source};
+use super::{Decode, OnDeviceFault, OnError, OutputConfig, Spec, graph, source};
+use crate::checkpoint::Checkpoint;
 use crate::codec::Options;
 use crate::error::{Result, error};
 use crate::gpu::{Device, DeviceChoice, Realtime, UserKernel};
@@ -20,7 +22,12 @@ const MAX_PREFETCH: u64 = 1024;
 
 pub struct Config {
     pub order: Order,
+    /// What tells it from others in metrics.
+    pub name: String,
     pub on_error: OnError,
+    pub dead_letter: Option<PathBuf>,
+    pub on_device_fault: OnDeviceFault,
+    pub checkpoint: Option<Checkpoint>,
     pub device: DeviceChoice,
     pub own_device: Option<Device>,
     pub decode: Decode,
@@ -45,6 +52,8 @@ pub struct Limits {
     pub max_bytes: u64,
     pub max_failures: Option<f64>,
     pub stall_timeout: Duration,
+    pub watchdog: Duration,
+    pub device_retries: u32,
 }
 
 const KEYS: &[&str] = &[
@@ -54,7 +63,10 @@ const KEYS: &[&str] = &[
     "epochs",
     "shard",
     "last_batch",
+    "name",
     "on_error",
+    "dead_letter",
+    "on_device_fault",
     "device",
     "decode",
     "realtime",
@@ -70,7 +82,7 @@ const KEYS: &[&str] = &[
 
 impl Config {
     pub fn new(spec: &Spec) -> Result<Self> {
-        let root = Entry::root(&spec.tree, spec.origin.as_deref());
+        let root = spec.root();
         // A newer file may have keys that are unknown here, so its version is looked at first.
         if let Some(version) = root.get("version").filter(|version| version.value.as_f64() != Some(1.0)) {
             let help = if version.value.is_number() {
@@ -102,14 +114,28 @@ impl Config {
             seed: root.read("seed", |seed| seed.integer(0..=u64::MAX))?.unwrap_or(0),
             epochs: root.read("epochs", epochs)?.unwrap_or(Some(1)),
             endless: spec.endless,
+            sizes_vary: (0..graph.views.len()).any(|view| graph.view(view).form.shape().is_none()),
+            mixes: graph.phases() > 1,
             shuffle: flag("shuffle")?.unwrap_or(false),
             shard,
             shards,
             last_batch: root.read("last_batch", Entry::keyword)?.unwrap_or(LastBatch::Keep),
         };
+        let on_device_fault = root.read("on_device_fault", Entry::keyword)?.unwrap_or(OnDeviceFault::Retry);
+        if let (OnDeviceFault::Cpu, Some(kernel), Some(entry)) =
+            (on_device_fault, calls.kernels.first(), root.get("on_device_fault"))
+        {
+            return Err(entry
+                .error(format_args!("the kernel `{}` cannot run on the CPU path", kernel.name))
+                .with_help("remove this line"));
+        }
         let device = |entry: &Entry| entry.text()?.parse().map_err(|cause| entry.blame(cause));
         Ok(Self {
             order,
+            name: root.read("name", Entry::text)?.unwrap_or("default").into(),
+            dead_letter: root.read("dead_letter", Entry::text)?.map(|folder| spec.base.join(folder)),
+            on_device_fault,
+            checkpoint: spec.checkpoint.clone(),
             on_error: root.read("on_error", Entry::keyword)?.unwrap_or(OnError::Fail),
             device: root.read("device", device)?.unwrap_or(DeviceChoice::Auto),
             own_device: spec.own_device.clone(),
@@ -154,13 +180,23 @@ fn shard(entry: &Entry) -> Result<(u64, u64)> {
 }
 
 fn limits(entry: &Entry) -> Result<Limits> {
-    entry.allow(&["memory", "max_pixels", "max_bytes", "max_failures", "stall_timeout"])?;
+    entry.allow(&[
+        "memory",
+        "max_pixels",
+        "max_bytes",
+        "max_failures",
+        "stall_timeout",
+        "watchdog",
+        "device_retries",
+    ])?;
     let share = Domain { integer: false, min: 0.0, max: 1.0 };
     Ok(Limits {
         memory: entry.read("memory", Entry::bytes)?,
         max_pixels: entry.read("max_pixels", |pixels| pixels.integer(1..=1 << 36))?.unwrap_or(250_000_000),
         max_bytes: entry.read("max_bytes", Entry::bytes)?.unwrap_or(512 << 20),
         max_failures: entry.read("max_failures", |failures| failures.number(share))?,
+        watchdog: entry.read("watchdog", Entry::duration)?.unwrap_or(Duration::from_secs(60)),
+        device_retries: entry.read("device_retries", |retries| retries.integer(0..=100))?.unwrap_or(3) as u32,
         stall_timeout: entry.read("stall_timeout", Entry::duration)?.unwrap_or(Duration::from_secs(10)),
     })
 }

@@ -7,6 +7,7 @@ mod change;
 mod config;
 mod entry;
 mod graph;
+mod live;
 mod origin;
 mod output;
 mod parameter;
@@ -29,6 +30,7 @@ use serde_json::{Value, json};
 use source_builder::Attached;
 pub use source_builder::Source;
 
+use crate::checkpoint::Checkpoint;
 use crate::custom::CustomOperator;
 use crate::error::{Result, error};
 use crate::format::{Keyword, keywords};
@@ -60,6 +62,18 @@ keywords! {
 }
 
 keywords! {
+    /// What a pipeline does when its device fails.
+    OnDeviceFault {
+        /// It makes its batches again on a fresh context, up to `limits.device_retries` times in a row.
+        Retry = "retry",
+        /// The same, and then it goes on with the CPU.
+        Cpu = "cpu",
+        /// It ends with the error.
+        Fail = "fail",
+    }
+}
+
+keywords! {
     /// Where a tensor is.
     Memory {
         /// In the host's memory.
@@ -85,6 +99,7 @@ pub struct Spec {
     operators: HashMap<String, Arc<dyn CustomOperator>>,
     own_device: Option<Device>,
     endless: bool,
+    checkpoint: Option<Checkpoint>,
 }
 
 impl std::fmt::Debug for Spec {
@@ -110,7 +125,12 @@ impl Spec {
             operators: HashMap::new(),
             own_device: None,
             endless: false,
+            checkpoint: None,
         }
+    }
+
+    fn root(&self) -> entry::Entry<'_> {
+        entry::Entry::root(&self.tree, self.origin.as_deref())
     }
 
     /// Reads a pipeline file: JSON if its name ends in `.json`, and TOML otherwise.
@@ -209,6 +229,16 @@ impl Spec {
     /// Repeats the source as one endless epoch, in which every batch is full.
     pub fn endless(self) -> Self {
         Self { endless: true, ..self }
+    }
+
+    /// Begins where a checkpoint was taken. Starting refuses one from another seed, graph or dataset.
+    pub fn resume(self, checkpoint: Checkpoint) -> Self {
+        Self { checkpoint: Some(checkpoint), ..self }
+    }
+
+    /// Sets how long after its first sample a short batch of a live source leaves.
+    pub fn max_wait(self, wait: Duration) -> Self {
+        self.set("max_wait", humantime::format_duration(wait).to_string())
     }
 
     /// Takes shard `index`, counted from 0, of `count`.

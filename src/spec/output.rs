@@ -157,7 +157,9 @@ fn content(entry: &Entry, dtype: Option<DType>) -> Result<Content> {
 fn labels(entry: &Entry, is_image: bool) -> Result<LabelConfig> {
     const DTYPES: [DType; 3] = [DType::U8, DType::I32, DType::I64];
     let number = |key: &str, max: f64| {
-        Ok(entry.read(key, |at| at.number(Domain { integer: false, min: 0.0, max }))?.unwrap_or(0.0))
+        entry
+            .read(key, |at| at.number(Domain { integer: false, min: 0.0, max }))
+            .map(Option::unwrap_or_default)
     };
     let mask_dtype = DTYPES
         [entry.read("mask_dtype", |dtype| dtype.choice("dtype", &DTYPES.map(DType::word)))?.unwrap_or(0)];

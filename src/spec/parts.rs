@@ -8,7 +8,7 @@ use crate::plan::Interpolation;
 
 /// The value of a parameter or setting. Numbers, text, flags and arrays of them convert into it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Param(pub(super) Value);
+pub struct Param(pub(crate) Value);
 
 impl Param {
     /// A draw between two ends. For a whole-numbered parameter both are included.

@@ -6,18 +6,23 @@ use super::Spec;
 use super::entry::Entry;
 use super::graph::check_name;
 use super::source_builder::Attached;
-use super::source_parts;
+use super::{live, source_parts};
 use crate::error::Result;
 use crate::source::{CocoConfig, Kind, ListConfig, Masks, SourceConfig};
 
 /// Each kind with its own keys.
-const KINDS: [(&str, &[&str]); 5] = [
+const KINDS: [(&str, &[&str]); 8] = [
     ("folder", &["path", "classes", "masks", "mask_suffix"]),
     ("list", &["path", "classes", "root", "tensors", "masks", "mask_suffix"]),
     ("coco", &["path", "annotations", "crowd", "empty", "masks", "mask_suffix"]),
     ("zip", &["path", "parts", "lead", "shortest"]),
     ("mix", &["path", "parts"]),
+    ("push", live::PUSH),
+    ("watch", live::WATCH),
+    ("nats", live::NATS),
 ];
+/// The kinds from this one on are streams.
+const FIRST_STREAM: usize = 5;
 const OUTER: [&str; 4] = ["shuffle", "exif", "allow_truncated", "epoch_size"];
 const BALANCE: [&str; 2] = ["balanced", "class_weights"];
 
@@ -109,8 +114,19 @@ fn kind(entry: &Entry, place: Place, path: Option<&Path>) -> Result<Kind> {
         place.role,
         &kind.map_or_else(|| KINDS.map(|kind| kind.1).concat(), |at| KINDS[at].1.into()),
     )?;
-    entry.require("kind", "add `kind = \"folder\"`, or `list`, `coco`, `zip` or `mix`")?;
-    let (kind, keys) = KINDS[kind.unwrap_or_default()];
+    entry.require("kind", "add `kind = \"folder\"`, or another kind of source")?;
+    let (is_stream, (kind, keys)) = (kind >= Some(FIRST_STREAM), KINDS[kind.unwrap_or_default()]);
+    let by_index = BALANCE
+        .iter()
+        .find_map(|key| entry.get(key))
+        .or(entry.get("kind").filter(|_| place.role != Role::Outer));
+    if let Some(key) = by_index.filter(|_| is_stream) {
+        return Err(key
+            .error(format_args!(
+                "a `{kind}` source is a stream, and cannot be zipped, mixed or drawn by weight"
+            ))
+            .with_help("those need a `folder`, a `list` or `coco`"));
+    }
     if place.role != Role::Outer && !keys.contains(&"parts") {
         entry.require("path", "each part has its own, which starts from that of `[source]`")?;
     }
@@ -129,6 +145,7 @@ fn kind(entry: &Entry, place: Place, path: Option<&Path>) -> Result<Kind> {
             crowd: entry.read("crowd", Entry::flag)?.unwrap_or(false),
             drop_empty: entry.read("empty", |empty| empty.choice("value", &["keep", "drop"]))? == Some(1),
         }),
+        "push" | "watch" | "nats" => Kind::Live(live::read(kind, entry, place, path, classes)?),
         "zip" => source_parts::zip(entry, around)?,
         _ => source_parts::mix(entry, around)?,
     })

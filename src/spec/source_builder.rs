@@ -61,6 +61,11 @@ impl Source {
         })
     }
 
+    /// The samples that the program sends, through [`Pipeline::sender`](crate::Pipeline::sender).
+    pub fn push() -> Self {
+        Self::of_kind("push")
+    }
+
     /// A source of your own.
     pub fn indexed(source: impl IndexedSource) -> Self {
         Self { tree: json!({}), attached: Attached { own: Some(Arc::new(source)), ..Attached::default() } }

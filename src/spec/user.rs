@@ -15,7 +15,7 @@ const MAX_RANK: usize = 32;
 
 pub fn read(op: &Entry, role: Role, inputs: &[Form], calls: &mut Calls) -> Result<User> {
     let name = op.require("name", "give the name of the kernel or the operator")?.text()?;
-    let table = |key: &str| Ok(op.read(key, Entry::entries)?.unwrap_or_default());
+    let table = |key: &str| op.read(key, Entry::entries).map(Option::unwrap_or_default);
     let (results, scalars): (Vec<_>, Vec<_>) = (table("results")?, table("scalars")?);
     let scalar_names: Vec<_> = scalars
         .iter()

@@ -13,17 +13,18 @@ use bytesize::ByteSize;
 use futures::stream::{self, LocalBoxStream};
 use futures::task::AtomicWaker;
 use futures::{FutureExt, StreamExt};
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
 use super::engine::Engine;
+use super::intake::Intake;
 use super::loader::{self, Loader};
+use super::plant::Plant;
 use super::shares::MIN_FILES;
-use super::timeline::Position;
 use super::work::{Handle, Work};
 use crate::error::{Result, error};
 use crate::runtime::clock::Activity;
 use crate::runtime::stage::{Inlet, Parcel, Stage, panicked};
-use crate::source::Ticket;
+use crate::source::Position;
 
 /// What admission can see of the consumer.
 pub struct Consumer {
@@ -45,7 +46,7 @@ impl Consumer {
     }
 
     /// Batches that are admitted, or next in line for memory, and not yet taken.
-    pub fn in_flight(&self) -> usize {
+    fn in_flight(&self) -> usize {
         self.prefetch - self.permits.available_permits()
     }
 
@@ -65,18 +66,29 @@ impl Consumer {
 }
 
 pub struct Admission {
-    engine: Arc<Engine>,
-    consumer: Arc<Consumer>,
-    /// Admission mostly waits for room, but where sizes vary it also reads a sample.
-    activity: Rc<Cell<Activity>>,
+    gate: Rc<Gate>,
     parcels: LocalBoxStream<'static, Parcel<Handle>>,
 }
 
+/// What outlives a generation.
+struct Gate {
+    plant: Arc<Plant>,
+    intake: Mutex<Intake>,
+    consumer: Arc<Consumer>,
+    /// Admission mostly waits for room, but it also waits for the source, and where sizes vary it reads a sample.
+    activity: Cell<Activity>,
+}
+
 impl Admission {
-    pub fn new(engine: Arc<Engine>, consumer: Arc<Consumer>) -> Self {
-        let activity = Rc::new(Cell::new(Activity::Blocked));
-        let mut admission = Self { engine, consumer, activity, parcels: stream::pending().boxed_local() };
-        admission.reset(0, 0, 0);
+    pub fn new(plant: Arc<Plant>, intake: Intake, consumer: Arc<Consumer>) -> Self {
+        let gate = Rc::new(Gate {
+            plant,
+            intake: Mutex::new(intake),
+            consumer,
+            activity: Cell::new(Activity::Blocked),
+        });
+        let mut admission = Self { gate, parcels: stream::pending().boxed_local() };
+        admission.reset(0);
         admission
     }
 }
@@ -87,28 +99,21 @@ impl Inlet<Handle> for Admission {
     }
 
     fn waiting(&self) -> Activity {
-        self.activity.get()
+        self.gate.activity.get()
     }
 
-    fn reset(&mut self, generation: u64, first_epoch: u64, taken: u64) {
-        self.activity.set(Activity::Blocked);
-        let (engine, consumer, activity) =
-            (self.engine.clone(), self.consumer.clone(), self.activity.clone());
-        let parcels = stream::unfold(Some(taken), move |sequence: Option<u64>| {
-            let (engine, consumer, activity) = (engine.clone(), consumer.clone(), activity.clone());
+    fn reset(&mut self, generation: u64) {
+        self.gate.activity.set(Activity::Blocked);
+        let gate = self.gate.clone();
+        let parcels = stream::unfold(Some((0, None)), move |state: Option<(u64, Option<Position>)>| {
+            let gate = gate.clone();
             async move {
-                let sequence = sequence?;
-                let content = match engine.schedule.position(first_epoch, sequence) {
-                    Some((epoch, index)) => {
-                        let ticket = engine.schedule.ticket(epoch, index);
-                        let admitted = admit(&engine, &consumer, &activity, ticket, generation, sequence);
-                        let outcome = AssertUnwindSafe(admitted).catch_unwind().await;
-                        activity.set(Activity::Blocked);
-                        outcome.unwrap_or_else(|panic| Err(panicked(Loader::NAME, &*panic))).map(Some)
-                    }
-                    None => Ok(None),
-                };
-                let next = matches!(content, Ok(Some(_))).then_some(sequence + 1);
+                let (sequence, last) = state?;
+                let outcome = AssertUnwindSafe(admit(&gate, last, generation, sequence)).catch_unwind().await;
+                gate.activity.set(Activity::Blocked);
+                let content = outcome.unwrap_or_else(|panic| Err(panicked(Loader::NAME, &*panic)));
+                let next =
+                    content.iter().flatten().next().map(|work| (sequence + 1, Some(work.ticket.position)));
                 Some((Parcel { generation, sequence, content }, next))
             }
         });
@@ -117,25 +122,32 @@ impl Inlet<Handle> for Admission {
     }
 }
 
+/// The batch after the one at `last`.
 async fn admit(
-    engine: &Engine,
-    consumer: &Consumer,
-    activity: &Cell<Activity>,
-    ticket: Ticket,
+    gate: &Gate,
+    last: Option<Position>,
     generation: u64,
     sequence: u64,
-) -> Result<Handle> {
+) -> Result<Option<Handle>> {
+    let Gate { plant, intake, consumer, activity } = gate;
     let permit = consumer.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
+    activity.set(if plant.common.progress.feed.inbox().is_some() {
+        Activity::Starved
+    } else {
+        Activity::Working
+    });
+    let Some((ticket, version)) = intake.lock().await.next(last).await? else { return Ok(None) };
     activity.set(Activity::Working);
-    let version = engine.timeline.admit(Position { epoch: ticket.epoch, index: ticket.index });
+    let engine = &plant.engine().await?;
     let (sized_by, shapes) = match &version.demand.fixed {
         Some(shapes) => (0, shapes[..].into()),
         None => loader::first_shapes(engine, &ticket, &version, sequence).await?,
     };
     activity.set(Activity::Blocked);
-    let (shares, peak) = (&engine.shares, version.demand.peak(&shapes));
+    let (shares, peak) = (&engine.shares, version.demand.peak(&shapes, engine.gpu.is_some()));
     shares.large_file.age();
-    let expected = engine.reader.typical_file.load(Relaxed) * ticket.picks.len() as u64 * 5 / 4;
+    // Short batches take as much as full ones, so that the pool has few sizes.
+    let expected = engine.reader.typical_file.load(Relaxed) * version.demand.rows as u64 * 5 / 4;
     let files = expected
         .next_power_of_two()
         .clamp(MIN_FILES, shares.max_files)
@@ -144,7 +156,8 @@ async fn admit(
         (shares.batches.reserve(peak.host + files).await, shares.device_batches.reserve(peak.device).await)
     };
     let (host, device) = unless_stalled(engine, consumer, memory).await?;
-    Ok(Box::new(Work {
+    Ok(Some(Box::new(Work {
+        engine: engine.clone(),
         unread: (0..ticket.picks.len()).collect(),
         ticket,
         generation,
@@ -163,7 +176,7 @@ async fn admit(
         pictures: None,
         gather: None,
         written: None,
-    }))
+    })))
 }
 
 /// Awaits memory, unless only the consumer can give it back and it is waiting itself.

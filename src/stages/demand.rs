@@ -12,7 +12,6 @@ pub struct Demand {
     pub views: usize,
     /// Each with the most masks of one picture, if it has masks.
     pub outputs: Vec<(OutputConfig, Option<usize>)>,
-    pub on_device: bool,
     /// The shape of each view, where they are the same for all samples.
     pub fixed: Option<Vec<Shape>>,
 }
@@ -81,11 +80,11 @@ impl Demand {
         )
     }
 
-    pub fn peak(&self, shapes: &[Shape]) -> Peak {
+    pub fn peak(&self, shapes: &[Shape], on_device: bool) -> Peak {
         let tensors = || self.outputs.iter().map(|(output, _)| (output.memory, self.tensor(output, shapes)));
         let masks: u64 = (0..self.outputs.len()).filter_map(|output| self.masks(output, shapes)).sum();
         let all = self.pictures(shapes) + tensors().map(|(_, bytes)| bytes).sum::<u64>();
-        if !self.on_device {
+        if !on_device {
             return Peak { host: all + masks, ..Peak::default() };
         }
         let downloaded: u64 =

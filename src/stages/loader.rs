@@ -19,7 +19,7 @@ use crate::source::Ticket;
 /// Reads that one thread takes at a time.
 const GRAIN: usize = 8;
 
-pub struct Loader(pub Arc<Engine>);
+pub struct Loader;
 
 impl Stage for Loader {
     type Input = Handle;
@@ -27,16 +27,17 @@ impl Stage for Loader {
     const NAME: &'static str = "loader";
 
     async fn process(self: Rc<Self>, mut work: Handle) -> Result<Handle> {
+        let engine = work.engine.clone();
         let files = Arc::new(work.host.take(&HostAllocator, work.files).await?);
         let rows = std::mem::take(&mut work.unread);
-        let portion = load(&self.0, &mut work, rows, files).await?;
+        let portion = load(&engine, &mut work, rows, files).await?;
 
         let lengths = portion.samples.iter().map(|sample| sample.bytes() as u64);
         let lengths = lengths.chain(work.large.iter().map(|large| large.1));
         if let Some(mean) =
             lengths.sum::<u64>().checked_div((portion.samples.len() + work.large.len()) as u64)
         {
-            let typical = &self.0.reader.typical_file;
+            let typical = &engine.reader.typical_file;
             typical.store((3 * typical.load(Relaxed) + mean) / 4, Relaxed);
         }
         work.portion = Some(portion);
@@ -46,16 +47,15 @@ impl Stage for Loader {
 
 async fn read(
     engine: &Engine,
-    (ticket, version, order): (&Ticket, &Arc<Version>, u64),
+    (ticket, version, order): (&Arc<Ticket>, &Arc<Version>, u64),
     rows: &[usize],
     files: &Arc<Lease<HostBuffer>>,
 ) -> Vec<Result<Outcome>> {
     let (reader, shelf, version, room) =
         (engine.reader.clone(), Shelf::new(files.clone()), version.clone(), engine.shares.room());
-    let picks: Vec<_> = rows.iter().map(|&row| (row, ticket.picks[row].index, ticket.keys(row))).collect();
+    let (ticket, wanted, on_device) = (ticket.clone(), rows.to_vec(), engine.gpu.is_some());
     let task = move |at: usize| {
-        let (row, index, keys) = picks[at];
-        reader.read(&Request { row, index, keys, version: &version, room }, &shelf)
+        reader.read(&Request { ticket: &ticket, row: wanted[at], version: &version, room, on_device }, &shelf)
     };
     engine.readers.map(order, rows.len(), GRAIN, task).await
 }
@@ -71,7 +71,7 @@ pub async fn load(
     let outcomes = read(engine, (&work.ticket, &work.version, work.sequence), &rows, &files).await;
     for (outcome, row) in outcomes.into_iter().zip(rows) {
         match outcome {
-            Ok(Outcome::Ready(sample)) => samples.push(note(engine, work, sample)?),
+            Ok(Outcome::Ready(sample)) => samples.extend(note(engine, work, sample)?),
             Ok(Outcome::Later) => work.unread.push(row),
             Ok(Outcome::Large(len)) => work.large.push((row, len)),
             Err(error) => work.fail(row, error)?,
@@ -81,9 +81,14 @@ pub async fn load(
 }
 
 /// Checks that a sample ends at the batch's shapes, and takes its traces.
-pub fn note(engine: &Engine, work: &mut Work, mut sample: Sample) -> Result<Sample> {
+pub fn note(engine: &Engine, work: &mut Work, mut sample: Sample) -> Result<Option<Sample>> {
     if let Some(view) = sample.plan.views.iter().find(|view| view.shape != work.shapes[view.index]) {
-        let (first, other) = (work.key(engine, work.sized_by), work.key(engine, sample.row));
+        if work.ticket.is_requests {
+            let (own, others) = (&view.shape, &work.shapes[view.index]);
+            let failure = error!(Sample, "its result is {own}, but those of its batch are {others}");
+            return work.fail(sample.row, failure.with_help("end the operators at one size")).map(|()| None);
+        }
+        let (first, other) = (work.ticket.key(work.sized_by), work.ticket.key(sample.row));
         let both = format!("{first} is {}, but {other} is {}", work.shapes[view.index], view.shape);
         return Err(match engine.config.outputs.iter().find(|output| output.views.contains(&view.index)) {
             Some(output) => error!(
@@ -104,14 +109,14 @@ pub fn note(engine: &Engine, work: &mut Work, mut sample: Sample) -> Result<Samp
             work.traces[sample.row * work.shapes.len() + view.index] = std::mem::take(&mut view.trace);
         }
     }
-    Ok(sample)
+    Ok(Some(sample))
 }
 
 /// The first row that can be planned, and the shapes of its views. Where the graph does not fix them,
 /// admission needs these to reserve memory. The file is not kept, so that the wait holds nothing.
 pub async fn first_shapes(
     engine: &Engine,
-    ticket: &Ticket,
+    ticket: &Arc<Ticket>,
     version: &Arc<Version>,
     order: u64,
 ) -> Result<(usize, Arc<[Shape]>)> {

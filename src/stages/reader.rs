@@ -12,23 +12,21 @@ use smallvec::SmallVec;
 use super::counters::Counters;
 use super::demand::Peak;
 use super::shares::{Shares, TYPICAL_FILE};
-use super::version::{Survey, Version};
+use super::version::Version;
 use super::work::{Image, Sample};
 use crate::codec::{Header, Needs, Options};
 use crate::cpu::{self, Encoded};
 use crate::error::{Error, Result, error};
 use crate::format::DType;
 use crate::ops::Start;
-use crate::plan::annotations::Annotations;
+use crate::plan::annotations::{Annotated, Annotations};
 use crate::plan::{Labels, Plan, Shape};
-use crate::random::Keys;
 use crate::runtime::budget::{Lease, footprint};
 use crate::runtime::host::HostBuffer;
-use crate::source::{Dataset, Opened};
+use crate::source::{Opened, Ticket};
 use crate::spec::{Config, Limits, Masks};
 
 pub struct Reader {
-    pub dataset: Arc<dyn Dataset>,
     /// For each image of a sample, what errors call it.
     names: Vec<Option<Arc<str>>>,
     codec: Options,
@@ -46,13 +44,18 @@ pub struct Reader {
 
 /// What one sample is read for.
 pub struct Request<'a> {
+    pub ticket: &'a Ticket,
     pub row: usize,
-    /// Its index in the source.
-    pub index: usize,
-    pub keys: Keys,
     pub version: &'a Version,
     /// The most that its batch's pictures and tensors may take.
     pub room: Peak,
+    pub on_device: bool,
+}
+
+impl Request<'_> {
+    fn index(&self) -> usize {
+        self.ticket.picks[self.row].index
+    }
 }
 
 /// A buffer that several threads fill with files.
@@ -91,21 +94,14 @@ pub fn too_large(what: &str, bytes: u64) -> Error {
 }
 
 impl Reader {
-    pub fn new(
-        config: &Config,
-        dataset: Arc<dyn Dataset>,
-        survey: &Survey,
-        shares: &Shares,
-        counters: Arc<Counters>,
-    ) -> Self {
+    pub fn new(config: &Config, annotated: Annotated, shares: &Shares, counters: Arc<Counters>) -> Self {
         let (names, labels) = (config.source.images(), || config.outputs.iter().map(|output| output.labels));
         let reads_masks = labels().any(|labels| labels.masks.is_some());
         Self {
-            dataset,
             names: names.iter().map(|&name| (names.len() > 1).then(|| name.into())).collect(),
             codec: config.codec,
             limits: config.limits,
-            reads_annotations: survey.annotated.boxes || reads_masks,
+            reads_annotations: annotated.boxes || reads_masks,
             reads_masks,
             class_dtype: labels()
                 .filter(|at| at.masks == Some(Masks::Classes))
@@ -124,7 +120,7 @@ impl Reader {
         }
         self.counters.load.measure(|| {
             let files = (0..self.names.len())
-                .map(|image| self.open(request.index, image))
+                .map(|image| self.open(request, image))
                 .collect::<Result<SmallVec<[_; 2]>>>()?;
             let len: u64 = files.iter().map(Opened::len).sum();
             if len > self.max_file {
@@ -141,7 +137,7 @@ impl Reader {
                 let file = unsafe { shelf.buffer.get_mut(place.clone()) };
                 let header = opened
                     .read(file)
-                    .and_then(|()| self.header(file))
+                    .and_then(|()| self.header(request, file))
                     .map_err(|cause| cause.of_image(name.as_deref()))?;
                 start = place.end;
                 images.push(Image { file: place, header, name: name.clone() });
@@ -155,8 +151,8 @@ impl Reader {
         })
     }
 
-    fn open(&self, index: usize, image: usize) -> Result<Opened<'_>> {
-        let opened = self.dataset.open(index, image)?;
+    fn open<'a>(&self, request: &Request<'a>, image: usize) -> Result<Opened<'a>> {
+        let opened = request.ticket.samples.open(request.index(), image)?;
         if opened.len() > self.limits.max_bytes {
             let (len, limit) = (ByteSize(opened.len()), ByteSize(self.limits.max_bytes));
             let error = error!(Sample, "the file has {len}, more than `limits.max_bytes` ({limit})");
@@ -165,8 +161,12 @@ impl Reader {
         Ok(opened)
     }
 
-    fn header(&self, file: &[u8]) -> Result<Header> {
-        let header = Header::read(file, self.codec)?;
+    fn header(&self, request: &Request, file: &[u8]) -> Result<Header> {
+        let header = request
+            .ticket
+            .samples
+            .raw(request.index())
+            .map_or_else(|| Header::read(file, self.codec), |raw| Header::of_raw(raw, file))?;
         let (size, limit) = (header.size, self.limits.max_pixels);
         if size.area() as u64 > limit {
             return Err(error!(
@@ -182,7 +182,8 @@ impl Reader {
         let mut starts = SmallVec::<[_; 2]>::new();
         for (number, Image { header: Header { size, orientation, .. }, .. }) in images.iter().enumerate() {
             let upright = size.transposed_if(orientation.transpose);
-            let read = || self.dataset.annotations(request.index, number, upright, self.reads_masks);
+            let read =
+                || request.ticket.samples.annotations(request.index(), number, upright, self.reads_masks);
             let annotations = self.reads_annotations.then(read).transpose()?.flatten();
             annotations.iter().try_for_each(|annotations| self.check_classes(annotations))?;
             starts.push(Start {
@@ -191,12 +192,13 @@ impl Reader {
                 labels: annotations.map(|all| Labels::new(all, upright)),
             });
         }
-        let tensors = self
-            .dataset
+        let tensors = request
+            .ticket
+            .samples
             .columns()
             .iter()
-            .map(|columns| &columns.values[request.index * columns.width..][..columns.width]);
-        request.version.graph.plan(starts.into_iter(), tensors, request.keys)
+            .map(|columns| &columns.values[request.index() * columns.width..][..columns.width]);
+        request.version.graph.plan(starts.into_iter(), tensors, request.ticket.keys(request.row))
     }
 
     fn check_classes(&self, Annotations { objects, classes }: &Annotations) -> Result<()> {
@@ -233,23 +235,26 @@ impl Reader {
 
 /// Where the graph does not fix the sizes, a batch of this sample's must fit the memory.
 fn check_room(
-    Request { version: Version { graph, demand, .. }, keys, room, .. }: &Request,
+    Request { version: Version { graph, demand, .. }, ticket, row, room, on_device }: &Request,
     plan: &Plan,
 ) -> Result<()> {
     if demand.fixed.is_some() {
         return Ok(());
     }
-    let shapes: Vec<Shape> = graph.shapes(plan, *keys)?;
-    let peak = demand.peak(&shapes);
+    let shapes: Vec<Shape> = graph.shapes(plan, ticket.keys(*row))?;
+    let peak = demand.peak(&shapes, *on_device);
     if peak.fits(*room) {
         return Ok(());
     }
     let (alone, largest) = (
-        demand.one_row().peak(&shapes),
+        demand.one_row().peak(&shapes, *on_device),
         shapes.iter().max_by_key(|shape| shape.bytes()).expect("there is a view"),
     );
     if !alone.fits(*room) {
         return Err(too_large(&format!("a result of {largest}"), alone.host.max(alone.device)));
+    }
+    if ticket.is_requests {
+        return Err(too_large(&format!("a batch of {largest}"), peak.host.max(peak.device)));
     }
     // The sample is not to blame, and every other of its size would fail too.
     let (rows, needed) = (demand.rows, ByteSize(peak.host.max(peak.device)));

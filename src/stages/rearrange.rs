@@ -7,17 +7,17 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::engine::Engine;
+use super::dead_letter;
 use super::work::{Handle, Row, Work};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::runtime::stage::Stage;
 use crate::spec::OnError;
 
 /// `limits.max_failures` is a share of this many samples.
 const WINDOW: u64 = 1000;
 
+#[derive(Default)]
 pub struct Rearrange {
-    engine: Arc<Engine>,
     recent: RefCell<Recent>,
 }
 
@@ -35,34 +35,51 @@ impl Stage for Rearrange {
     const NAME: &'static str = "rearrange";
 
     fn process(self: Rc<Self>, mut work: Handle) -> impl Future<Output = Result<Handle>> + 'static {
-        std::future::ready(self.judge(&work).map(|()| {
-            work.gather = (!work.is_whole()).then(|| gather(&work, self.engine.config.on_error));
-            work
-        }))
+        let verdict = self.judge(&work);
+        async move {
+            dead_letter::record(&work).await?;
+            if let Err(Verdict { row, error }) = verdict {
+                // It would otherwise come again, and end every later run too.
+                if let Some(receipt) = work.ticket.extras(row).and_then(|extras| extras.receipt.as_ref()) {
+                    work.engine.counters.log_failure(&work.named_failure(row));
+                    let _ = receipt.acknowledge(true).await;
+                }
+                return Err(error);
+            }
+            let on_error =
+                if work.ticket.is_requests { OnError::Replace } else { work.engine.config.on_error };
+            work.gather = (!work.is_whole()).then(|| gather(&work, on_error));
+            Ok(work)
+        }
     }
 }
 
-impl Rearrange {
-    pub fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, recent: RefCell::default() }
-    }
+/// The error that ends the run, and the row whose failure it is.
+struct Verdict {
+    row: usize,
+    error: Error,
+}
 
+impl Rearrange {
     /// Whether the batch's failures end the run.
-    fn judge(&self, work: &Work) -> Result<()> {
-        let config = &self.engine.config;
+    fn judge(&self, work: &Work) -> Result<(), Verdict> {
+        if work.ticket.is_requests {
+            return Ok(());
+        }
+        let config = &work.engine.config;
         let mut recent = self.recent.borrow_mut();
         if recent.generation != work.generation {
             *recent = Recent { generation: work.generation, ..Recent::default() };
         }
         for (&row, failure) in &work.failures {
-            let named = failure.clone().context(format_args!("cannot use {}", work.key(&self.engine, row)));
+            let named = work.named_failure(row);
             if config.on_error == OnError::Fail {
                 let go_on = "set `on_error` to \"skip\" or \"replace\" to go on without it";
-                return Err(
-                    named.with_help(failure.help().map_or(go_on.into(), |fix| format!("{fix}; or {go_on}")))
-                );
+                let error =
+                    named.with_help(failure.help().map_or(go_on.into(), |fix| format!("{fix}; or {go_on}")));
+                return Err(Verdict { row, error });
             }
-            tracing::warn!("{}", named.message());
+            work.engine.counters.log_failure(&named);
             let number = recent.seen + row as u64;
             recent.failed.retain(|earlier| earlier + WINDOW > number);
             recent.failed.push_back(number);
@@ -73,8 +90,8 @@ impl Rearrange {
                 let summary = format!(
                     "{count} of the last {WINDOW} samples failed, more than `limits.max_failures` ({share})"
                 );
-                return Err(error!(Sample, "{summary}\n  the last: {}", named.message())
-                    .with_help("mend the source, or raise that limit"));
+                let error = error!(Sample, "{summary}\n  the last: {}", named.message());
+                return Err(Verdict { row, error: error.with_help("mend the source, or raise that limit") });
             }
         }
         recent.seen += work.ticket.picks.len() as u64;

@@ -69,14 +69,16 @@ impl Shares {
         let small = Size::new(1, (NOMINAL_BATCH_PIXELS / demand.rows).max(32 * 32));
         let shapes = demand.fixed.clone().unwrap_or(vec![Shape::Image(small); demand.views]);
         let huge = Size::new(1, if demand.fixed.is_some() { 0 } else { limits.max_pixels as usize });
-        let (batch, huge) =
-            (demand.peak(&shapes), demand.one_row().peak(&vec![Shape::Image(huge); demand.views]));
+        let (batch, huge) = (
+            demand.peak(&shapes, device.is_some()),
+            demand.one_row().peak(&vec![Shape::Image(huge); demand.views], device.is_some()),
+        );
         let files = footprint(demand.rows as u64 * TYPICAL_FILE).max(MIN_FILES);
         let min_staging = MIN_STAGING + demand.one_row().pictures(&shapes);
 
         // These figures decide which samples are too large, so they depend on neither the device nor
         // the threads: they count a batch as it is on the CPU path, and staging as on a device.
-        let whole_batch = Demand { on_device: false, ..demand.clone() }.peak(&shapes).host;
+        let whole_batch = demand.peak(&shapes, false).host;
         let large_file = Claim::new(MIN_LARGE_FILE.min(footprint(limits.max_bytes)), limits.max_bytes);
         let scratch = SCRATCH_PER_PIXEL * limits.max_pixels + 2 * limits.max_bytes;
         let scratch = Claim::new(MIN_SCRATCH, scratch.max(256 * MIB));
@@ -176,7 +178,12 @@ impl Shares {
             self.batches.raise(wanted.batches.limit());
             self.device_batches.raise(wanted.device_batches.limit());
         }
-        match demand.fixed.as_ref().map(|shapes| demand.peak(shapes)).filter(|peak| !peak.fits(self.room())) {
+        match demand
+            .fixed
+            .as_ref()
+            .map(|shapes| demand.peak(shapes, device.is_some()))
+            .filter(|peak| !peak.fits(self.room()))
+        {
             Some(peak) => Err(error!(
                 Spec,
                 "a batch would need {}, more than `limits.memory` leaves for it",

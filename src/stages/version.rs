@@ -7,26 +7,8 @@ use crate::error::{Result, error};
 use crate::ops::user::Code;
 use crate::ops::{Call, Graph, Role};
 use crate::plan::annotations::Annotated;
-use crate::source::Dataset;
+use crate::source::Outline;
 use crate::spec::{Config, Masks, OutputConfig};
-
-/// What is found out once about a source.
-#[derive(Clone, Copy)]
-pub struct Survey {
-    pub annotated: Annotated,
-    /// The number of its classes' names, and one more than its highest label. Only where rows are mixed.
-    classes: (usize, usize),
-}
-
-impl Survey {
-    pub fn new(config: &Config, dataset: &dyn Dataset) -> Self {
-        let classes = (config.graph.phases() > 1).then(|| {
-            let highest = (0..dataset.len()).map(|index| dataset.label(index)).max().unwrap_or(-1);
-            (dataset.classes().len(), highest.saturating_add(1).max(0) as usize)
-        });
-        Self { annotated: dataset.annotated(), classes: classes.unwrap_or_default() }
-    }
-}
 
 const MAX_CLASSES: usize = 1_000_000;
 
@@ -40,37 +22,38 @@ pub struct Version {
 }
 
 impl Version {
-    pub fn new(config: &Config, survey: &Survey, rows: usize, on_device: bool) -> Result<Self> {
+    pub fn new(config: &Config, outline: &Outline) -> Result<Self> {
         let Config { graph, outputs, .. } = config;
-        graph.calls().try_for_each(|call| check_call(call, survey.annotated))?;
-        outputs.iter().try_for_each(|output| check_output(output, survey.annotated))?;
+        graph.calls().try_for_each(|call| check_call(call, outline.annotated))?;
+        outputs.iter().try_for_each(|output| check_output(output, outline.annotated))?;
         let planes = |output: &OutputConfig| match output.labels.masks? {
             Masks::Classes => Some(1),
             Masks::Instances => output.labels.max_boxes.or_else(|| {
                 let origins = output.views.iter().map(|&view| graph.view(view).origins).max()?;
-                Some(origins.saturating_mul(survey.annotated.most_objects).min(1 << 20))
+                Some(origins.saturating_mul(outline.annotated.most_objects).min(1 << 20))
             }),
         };
         let demand = Demand {
-            rows,
+            rows: outline.rows,
             views: graph.views.len(),
             outputs: outputs.iter().map(|output| (output.clone(), planes(output))).collect(),
-            on_device,
             fixed: (0..graph.views.len()).map(|view| graph.view(view).form.shape()).collect(),
         };
         let mixed = outputs.iter().flat_map(|output| &output.views).find(|&&view| graph.view(view).phase > 0);
-        let has_labels = survey.annotated.boxes || survey.annotated.class_masks;
+        let has_labels = outline.annotated.boxes || outline.annotated.class_masks;
         Ok(Self {
             graph: graph.clone(),
             demand,
-            soft_labels: mixed.map(|&view| Ok((view, classes(graph, survey)?))).transpose()?,
+            soft_labels: mixed
+                .map(|&view| classes(graph, outline).map(|classes| (view, classes)))
+                .transpose()?,
             keeps_traces: mixed.is_some() || has_labels || outputs.iter().any(|output| output.transform),
         })
     }
 }
 
-fn classes(graph: &Graph, survey: &Survey) -> Result<usize> {
-    let (named, needed) = survey.classes;
+fn classes(graph: &Graph, outline: &Outline) -> Result<usize> {
+    let (named, needed) = (outline.classes.len(), outline.labels.unwrap_or(0));
     match graph.calls().filter_map(Call::classes).max() {
         Some(given) if given < needed => {
             Err(error!(Spec, "`num_classes` is {given}, but the source has the label {}", needed - 1)
@@ -79,6 +62,10 @@ fn classes(graph: &Graph, survey: &Survey) -> Result<usize> {
         None if needed > MAX_CLASSES => {
             Err(error!(Spec, "the label {} is too high for `label.soft`", needed - 1)
                 .with_help(format_args!("number the classes from 0, and below {MAX_CLASSES}")))
+        }
+        None if named == 0 && outline.labels.is_none() => {
+            Err(error!(Spec, "`label.soft` needs the number of classes, which a stream does not tell")
+                .with_help("give `num_classes` to the operator that mixes, or list `source.classes`"))
         }
         given => Ok(given.unwrap_or(named.max(needed))),
     }

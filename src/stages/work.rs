@@ -24,7 +24,8 @@ use crate::spec::OutputConfig;
 pub type Handle = Box<Work>;
 
 pub struct Work {
-    pub ticket: Ticket,
+    pub engine: Arc<Engine>,
+    pub ticket: Arc<Ticket>,
     pub generation: u64,
     /// Its rank on the thread pools.
     pub sequence: u64,
@@ -57,10 +58,6 @@ pub struct Work {
 }
 
 impl Work {
-    pub fn key(&self, engine: &Engine, row: usize) -> String {
-        engine.reader.dataset.key(self.ticket.picks[row].index).into_owned()
-    }
-
     /// A sample's error is its row's failure. Any other is the batch's, and is given back.
     pub fn fail(&mut self, row: usize, error: Error) -> Result<()> {
         if error.kind() != ErrorKind::Sample {
@@ -68,6 +65,10 @@ impl Work {
         }
         self.failures.entry(row).or_insert(error);
         Ok(())
+    }
+
+    pub fn named_failure(&self, row: usize) -> Error {
+        self.failures[&row].clone().context(format_args!("cannot use {}", self.ticket.key(row)))
     }
 
     /// The rows of the outputs.

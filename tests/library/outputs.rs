@@ -78,7 +78,7 @@ fn the_summary_tells_the_tensors_before_any_batch() {
     let half = Output::new(Format::new(DType::F16)).memory(Memory::Device);
     let spec = two_corners(tiles(7)).output("image", half).epochs(2).device(OPENCL);
     let summary = spec.check().unwrap();
-    assert_eq!((summary.samples, summary.batches_per_epoch, summary.epochs), (7, Some(3), Some(2)));
+    assert_eq!((summary.samples, summary.batches_per_epoch, summary.epochs), (Some(7), Some(3), Some(2)));
     let side = |side: &Option<usize>| side.map_or("?".into(), |side| side.to_string());
     let told = summary.tensors.iter().map(|tensor| {
         let shape = Vec::from_iter(tensor.shape.iter().map(side)).join("x");

@@ -40,7 +40,7 @@ pub async fn plan(engine: &Arc<Engine>, work: &mut Work, phase: usize) -> Result
     let mut samples = Vec::with_capacity(rows.len());
     for (&row, sample) in rows.iter().zip(planned) {
         match sample {
-            Ok(sample) => samples.push(loader::note(engine, work, sample)?),
+            Ok(sample) => samples.extend(loader::note(engine, work, sample)?),
             Err(error) => work.fail(row, error)?,
         }
     }

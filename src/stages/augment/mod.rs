@@ -16,7 +16,7 @@ use crate::gpu::OnDevice;
 use crate::runtime::host::HostAllocator;
 use crate::runtime::stage::Stage;
 
-pub struct Augment(pub Arc<Engine>);
+pub struct Augment;
 
 impl Stage for Augment {
     type Input = Handle;
@@ -24,7 +24,7 @@ impl Stage for Augment {
     const NAME: &'static str = "augment";
 
     async fn process(self: Rc<Self>, mut work: Handle) -> Result<Handle> {
-        let engine = &self.0;
+        let engine = &work.engine.clone();
         let bytes = work.version.demand.pictures(&work.shapes);
         let pictures = match &engine.gpu {
             Some(gpu) => {

@@ -1,8 +1,9 @@
 //! Puts a batch together from its outputs and the small tensors.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use crate::batch::{Batch, Failure, Images, Storage, Tensor};
+use crate::batch::{Batch, Extras, Failure, Images, Storage, Tensor};
 use crate::plan::Shape;
 use crate::spec::{Content, OutputConfig};
 use crate::stages::engine::Engine;
@@ -15,7 +16,7 @@ pub fn batch(
     storages: Vec<Storage>,
     labels: Vec<Vec<(&str, Tensor)>>,
 ) -> Batch {
-    let (dataset, sources) = (&engine.reader.dataset, work.sources());
+    let (dataset, sources) = (&work.ticket.samples, work.sources());
     let rows = sources.len();
     let samples: Vec<_> =
         sources.iter().map(|row| row.shows.map(|row| work.ticket.picks[row].index)).collect();
@@ -43,7 +44,7 @@ pub fn batch(
         ("label".into(), Tensor::small(vec![rows], &labels)),
         ("valid".into(), Tensor::small(vec![rows], &valid)),
     ]);
-    tensors.extend(soft_labels(engine, work, &sources).map(|tensor| ("label.soft".into(), tensor)));
+    tensors.extend(soft_labels(work, &sources).map(|tensor| ("label.soft".into(), tensor)));
     for columns in dataset.columns() {
         let value = |sample: Option<usize>, column| {
             sample.map_or(0.0, |index| columns.values[index * columns.width + column])
@@ -55,7 +56,7 @@ pub fn batch(
         tensors.push((columns.name.clone(), Tensor::small(columns.shape(rows), &values)));
     }
     let failure = |(&row, error): (&usize, &crate::Error)| Failure {
-        key: work.key(engine, row),
+        key: work.ticket.key(row),
         error: error.message().into(),
     };
     Batch {
@@ -65,10 +66,18 @@ pub fn batch(
             .map(|sample| sample.map_or(Cow::Borrowed(""), |index| dataset.key(index)))
             .collect(),
         failures: work.failures.iter().map(failure).collect(),
-        epoch: work.ticket.epoch,
-        index: work.ticket.index,
+        epoch: work.ticket.position.epoch,
+        index: work.ticket.position.index,
+        extras: extras(work, sources.iter().map(|row| row.shows.filter(|_| row.valid))),
+        failed_extras: extras(work, work.failures.keys().copied().map(Some)),
         samples: valid.iter().filter(|&&valid| valid).count(),
     }
+}
+
+/// Empty for a source whose samples have none.
+fn extras(work: &Work, rows: impl Iterator<Item = Option<usize>>) -> Vec<Option<Arc<Extras>>> {
+    let has_any = (0..work.ticket.picks.len()).any(|row| work.ticket.extras(row).is_some());
+    rows.filter(|_| has_any).map(|row| work.ticket.extras(row?).cloned()).collect()
 }
 
 fn transforms(work: &Work, output: &OutputConfig, rows: usize) -> Tensor {
@@ -80,7 +89,7 @@ fn transforms(work: &Work, output: &OutputConfig, rows: usize) -> Tensor {
     Tensor::small([output.leading_axes(rows), vec![3, 3]].concat(), &values)
 }
 
-fn soft_labels(engine: &Engine, work: &Work, sources: &[Row]) -> Option<Tensor> {
+fn soft_labels(work: &Work, sources: &[Row]) -> Option<Tensor> {
     let (view, classes) = work.version.soft_labels?;
     let mut values = vec![0f32; sources.len() * classes];
     for (values, row) in values
@@ -91,7 +100,7 @@ fn soft_labels(engine: &Engine, work: &Work, sources: &[Row]) -> Option<Tensor> 
         let mixed = &work.trace(row, view).mixed;
         let own = (1.0 - mixed.iter().map(|(_, share)| share).sum::<f64>()).max(0.0);
         for &(row, share) in mixed.iter().chain(&[(row, own)]) {
-            let label = usize::try_from(engine.reader.dataset.label(work.ticket.picks[row].index));
+            let label = usize::try_from(work.ticket.samples.label(work.ticket.picks[row].index));
             label
                 .ok()
                 .and_then(|label| values.get_mut(label))

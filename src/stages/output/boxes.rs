@@ -27,7 +27,8 @@ fn kept(trace: &Trace, config: &LabelConfig) -> Vec<(usize, usize)> {
 impl Objects {
     /// `None` if the output has no boxes.
     pub fn new(engine: &Engine, work: &Work, output: &OutputConfig) -> Option<Self> {
-        let config = Some(&output.labels).filter(|config| config.boxes && engine.survey.annotated.boxes)?;
+        let config = Some(&output.labels)
+            .filter(|config| config.boxes && engine.progress.feed.outline().annotated.boxes)?;
         let mut kept: Vec<_> = work
             .traces_of(output)
             .iter()
@@ -53,7 +54,8 @@ impl Objects {
         output: &OutputConfig,
     ) -> Vec<(&'static str, Tensor)> {
         let (places, all) = (self.places, self.kept.len() * self.places);
-        let points = if output.labels.keypoints { engine.survey.annotated.keypoints } else { 0 };
+        let points =
+            if output.labels.keypoints { engine.progress.feed.outline().annotated.keypoints } else { 0 };
         let (mut boxes, mut labels, mut keypoints) =
             (vec![[0f32; 4]; all], vec![-1; all], vec![[0f32; 3]; all * points]);
         let pictures = work.traces_of(output).into_iter().zip(&self.kept).enumerate();

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::runtime::budget::Lease;
 use crate::runtime::host::{HostAllocator, HostBuffer};
 use crate::spec::Content;
-use crate::stages::engine::Engine;
+use crate::stages::engine::{Common, Engine};
 use crate::stages::work::Work;
 
 /// Rows that one thread converts at a time.
@@ -28,7 +28,7 @@ pub async fn write(
     let (sources, version, shapes) = (work.sources(), work.version.clone(), work.shapes.clone());
     let (rows, shared, targets) = (sources.len(), engine.clone(), tensors.clone());
     let write_row = move |row: usize| {
-        let Engine { config, tables, counters, .. } = &*shared;
+        let Common { config, tables, counters, .. } = &*shared.common;
         for ((output, tensor), table) in config.outputs.iter().zip(&targets).zip(tables) {
             for (place, &view) in output.views.iter().enumerate() {
                 let len = output.content.bytes(&shapes[view]);

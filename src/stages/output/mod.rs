@@ -5,6 +5,7 @@ mod boxes;
 mod device;
 mod host;
 mod masks;
+mod replies;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,18 +13,20 @@ use std::sync::Arc;
 pub use device::{Writing, Written, write as write_on_device};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::engine::Engine;
+use super::plant::Plant;
 use super::work::{Handle, Pictures};
 use crate::batch::{Batch, Storage};
 use crate::error::Result;
 use crate::gpu::Job;
-use crate::runtime::stage::Stage;
+use crate::runtime::stage::{Parcel, Stage};
+use crate::source::Ticket;
 
-pub struct Output(pub Arc<Engine>);
+pub struct Output(pub Arc<Plant>);
 
 /// A batch that counts as prefetched until the consumer takes it out.
 pub struct Delivery {
     pub batch: Batch,
+    pub ticket: Arc<Ticket>,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -33,7 +36,7 @@ impl Stage for Output {
     const NAME: &'static str = "output";
 
     async fn process(self: Rc<Self>, mut work: Handle) -> Result<Delivery> {
-        let engine = &self.0;
+        let engine = &work.engine.clone();
         let storages = match (&engine.gpu, work.pictures.take().expect("the batch has been augmented")) {
             (Some(gpu), Pictures::Device(pictures)) => {
                 if work.written.is_none() || work.gather.is_some() {
@@ -58,6 +61,30 @@ impl Stage for Output {
                 .extend(masks::write(engine, &mut work, number, objects).await?.map(|masks| ("mask", masks)));
             labels.push(tensors);
         }
-        Ok(Delivery { batch: assemble::batch(engine, &work, storages, labels), _permit: work.permit })
+        let batch = assemble::batch(engine, &work, storages, labels);
+        if work.ticket.is_requests {
+            replies::answer(&work, &batch).await?;
+        }
+        Ok(Delivery { batch, ticket: work.ticket, _permit: work.permit })
+    }
+
+    /// Answered requests end here, and so does a fault from which the pipeline recovers.
+    fn passes_on(&self, parcel: &Parcel<Delivery>) -> bool {
+        let (progress, counters) = (&self.0.common.progress, &self.0.common.counters);
+        match &parcel.content {
+            _ if !progress.is_current(parcel.generation) => false,
+            Ok(Some(Delivery { batch, ticket, .. })) if ticket.is_requests => {
+                if progress.deliver(parcel.generation, ticket) {
+                    counters.count_batch(batch);
+                }
+                false
+            }
+            Ok(_) => true,
+            Err(error) if self.0.recovers(error) => false,
+            Err(error) => {
+                progress.refuse(error);
+                true
+            }
+        }
     }
 }

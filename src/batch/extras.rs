@@ -1,0 +1,48 @@
+//! What a sample of a stream brings beside its pixels.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::channel::oneshot;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+
+use super::Batch;
+use crate::error::Result;
+
+/// The way back to where a live sample came from. It is dropped with the last batch that has the sample,
+/// or when the pipeline gives the sample up.
+pub trait Receipt: Send + Sync {
+    /// The consumer has taken the sample's batch, so checkpoints count it from now on. Must not block.
+    fn taken(&self) {}
+
+    /// The program is done with the sample, which was either used or has `failed`. It may say so again.
+    /// Dropping the future does not withdraw that, and the future runs on any executor.
+    fn acknowledge(&self, failed: bool) -> BoxFuture<'static, Result<()>>;
+}
+
+#[derive(Default)]
+pub struct Extras {
+    /// Each with its name.
+    pub fields: Vec<(Arc<str>, Bytes)>,
+    /// The sender's own.
+    pub value: Option<Box<dyn Any + Send + Sync>>,
+    pub receipt: Option<Box<dyn Receipt>>,
+    /// Where a caller waits for the sample's row, until that is answered.
+    pub reply: Mutex<Option<oneshot::Sender<Result<Batch>>>>,
+}
+
+impl Extras {
+    /// Answers the caller, if one still waits.
+    pub fn answer(&self, reply: impl FnOnce() -> Result<Batch>) {
+        let caller = self.reply.lock().take().filter(|caller| !caller.is_canceled());
+        caller.into_iter().zip([reply]).for_each(|(caller, reply)| _ = caller.send(reply()));
+    }
+}
+
+impl std::fmt::Debug for Extras {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Extras").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,125 @@
+//! Checkpoints: what the consumer has taken, in a form that can be stored.
+
+use std::io::Write;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::error::{Result, error};
+use crate::source::{Cursor, Position};
+use crate::stages::Change;
+
+const VERSION: u32 = 1;
+
+/// Where a pipeline stands after the last batch that was taken, with the changes to its parameters.
+///
+/// Serde writes it as plain JSON data, which every later release reads.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Checkpoint {
+    #[serde(deserialize_with = "known_version")]
+    version: u32,
+    batches: u64,
+    next: Cursor,
+    changes: Vec<Change>,
+    /// What must be the same in the pipeline that resumes.
+    pipeline: Value,
+}
+
+fn known_version<'a, D: serde::Deserializer<'a>>(deserializer: D) -> Result<u32, D::Error> {
+    match u32::deserialize(deserializer)? {
+        VERSION => Ok(VERSION),
+        other => Err(serde::de::Error::custom(format_args!(
+            "its version is {other}, which needs a later release than this one"
+        ))),
+    }
+}
+
+/// Each place at which two trees differ, in words. A missing key counts as null.
+fn differences(path: &str, saved: &Value, own: &Value) -> Vec<String> {
+    let within = |key: &dyn std::fmt::Display| format!("{path}.{key}");
+    match (saved, own) {
+        (Value::Object(a), Value::Object(b)) => {
+            let keys = a.keys().chain(b.keys().filter(|key| !a.contains_key(*key)));
+            keys.flat_map(|key| differences(&within(key), &saved[key], &own[key])).collect()
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            (0..a.len().max(b.len())).flat_map(|at| differences(&within(&at), &saved[at], &own[at])).collect()
+        }
+        (Value::Number(a), Value::Number(b)) if (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64() => {
+            Vec::new()
+        }
+        _ if saved == own => Vec::new(),
+        _ => {
+            let shown = |value: &Value| {
+                if value.is_null() {
+                    "not set".into()
+                } else {
+                    value.to_string().chars().take(80).collect::<String>()
+                }
+            };
+            vec![format!(
+                "`{}` was {}, and is now {}",
+                path.trim_start_matches('.'),
+                shown(saved),
+                shown(own)
+            )]
+        }
+    }
+}
+
+impl Checkpoint {
+    pub(crate) fn new(pipeline: Value, (next, batches, changes): (Cursor, u64, Vec<Change>)) -> Self {
+        Self { version: VERSION, batches, next, changes, pipeline }
+    }
+
+    pub(crate) fn check(&self, pipeline: &Value) -> Result<()> {
+        match &differences("", &self.pipeline, pipeline)[..] {
+            [] => Ok(()),
+            all => Err(error!(
+                Spec,
+                "the checkpoint is from another pipeline\n  {}",
+                all[..all.len().min(8)].join("\n  ")
+            )
+            .with_help("undo the difference, or start afresh without the checkpoint")),
+        }
+    }
+
+    pub(crate) fn into_run(self) -> (Cursor, u64, Vec<Change>) {
+        (self.next, self.batches, self.changes)
+    }
+
+    /// The next batch.
+    pub fn position(&self) -> Position {
+        self.next.position
+    }
+
+    /// The batches that were taken before it, over all epochs and resumes.
+    pub fn batches(&self) -> u64 {
+        self.batches
+    }
+
+    /// Reads a file that [`Checkpoint::save`] wrote.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            error!(Spec, "cannot read the checkpoint {}: {cause}", path.as_ref().display())
+                .with_help("name a checkpoint that feedmill wrote, or start afresh without one")
+        };
+        serde_json::from_slice(&std::fs::read(&path).map_err(|cause| unreadable(&cause))?)
+            .map_err(|cause| unreadable(&cause))
+    }
+
+    /// Replaces the file at `path`, whole or not at all, by way of `PATH.new`. Blocks until it is on disk.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (path, new) = (path.as_ref(), path.as_ref().with_added_extension("new"));
+        let save = || {
+            let mut file = std::fs::File::create(&new)?;
+            file.write_all(&serde_json::to_vec(self)?).and_then(|()| file.sync_data())?;
+            std::fs::rename(&new, path)
+        };
+        save().map_err(|cause| {
+            error!(Usage, "cannot write the checkpoint {}: {cause}", path.display())
+                .with_help("check that its folder exists and is writable, and that its disk has room")
+        })
+    }
+}

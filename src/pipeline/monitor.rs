@@ -1,0 +1,111 @@
+//! Looks at a running pipeline once a second: for metrics, for a stage that has stalled, and to end a drain.
+
+use std::time::{Duration, Instant};
+
+use metrics::{Label, counter, gauge};
+
+use super::{Handle, Statistics};
+use crate::stages::Counters;
+
+const INTERVAL: Duration = Duration::from_secs(1);
+const WHILE_DRAINING: Duration = Duration::from_millis(2);
+
+pub struct Monitor<'a> {
+    handle: Handle,
+    counters: &'a Counters,
+    pipeline: Label,
+    last: Statistics,
+}
+
+/// Each counter's name, any further label, and its value.
+fn totals(now: &Statistics) -> Vec<(&'static str, Vec<Label>, u64)> {
+    let milliseconds = |seconds: f64| (seconds * 1e3) as u64;
+    let mut totals = vec![
+        ("feedmill_samples_total", vec![], now.samples),
+        ("feedmill_batches_total", vec![], now.batches),
+        ("feedmill_failed_samples_total", vec![], now.failed),
+        ("feedmill_device_faults_total", vec![], now.device_faults),
+        ("feedmill_decoded_total", vec![Label::new("on", "device")], now.decoded.device),
+        ("feedmill_decoded_total", vec![Label::new("on", "cpu")], now.decoded.cpu),
+        ("feedmill_consumer_waited_milliseconds_total", vec![], milliseconds(now.consumer_waited)),
+    ];
+    for stage in &now.stages {
+        for (state, seconds) in
+            [("working", stage.working), ("starved", stage.starved), ("blocked", stage.blocked)]
+        {
+            let labels = vec![Label::new("stage", stage.name), Label::new("state", state)];
+            totals.push(("feedmill_stage_milliseconds_total", labels, milliseconds(seconds)));
+        }
+    }
+    totals
+}
+
+impl<'a> Monitor<'a> {
+    pub fn new(handle: Handle, counters: &'a Counters, name: &str) -> Self {
+        let mut monitor = Self {
+            last: handle.statistics(),
+            handle,
+            counters,
+            pipeline: Label::new("pipeline", name.to_owned()),
+        };
+        monitor.look();
+        monitor
+    }
+
+    /// Never ends.
+    pub async fn watch(&mut self) {
+        let mut looked = Instant::now();
+        loop {
+            let progress = self.handle.progress();
+            let drained = progress.is_drained();
+            if drained == Some(true) {
+                progress.stop();
+            }
+            let _ =
+                tokio::time::timeout(drained.map_or(INTERVAL, |_| WHILE_DRAINING), progress.hurry.notified())
+                    .await;
+            if looked.elapsed() >= INTERVAL {
+                looked = Instant::now();
+                self.look();
+            }
+        }
+    }
+
+    pub fn look(&mut self) {
+        let now = self.handle.statistics();
+        self.counters.log_flood();
+        match (self.last.stalled, now.stalled) {
+            (before, Some(stage)) if before != now.stalled => {
+                tracing::error!(
+                    "the {stage} stage has stalled: it has finished no batch within `limits.watchdog`"
+                );
+            }
+            (Some(stage), None) => tracing::info!("the {stage} stage makes progress again"),
+            _ => {}
+        }
+        self.publish(&now);
+        self.last = now;
+    }
+
+    fn publish(&self, now: &Statistics) {
+        let labelled = |further: Vec<Label>| [vec![self.pipeline.clone()], further].concat();
+        for ((name, labels, total), (.., before)) in totals(now).into_iter().zip(totals(&self.last)) {
+            // A lower total means that the statistics were cleared.
+            counter!(name, labelled(labels)).increment(total.checked_sub(before).unwrap_or(total));
+        }
+        let gauges = [
+            ("feedmill_batches_in_flight", vec![], now.in_flight as u64),
+            ("feedmill_samples_queued", vec![], now.queued as u64),
+            ("feedmill_memory_bytes", vec![Label::new("on", "host")], now.memory.host),
+            ("feedmill_memory_bytes", vec![Label::new("on", "device")], now.memory.device),
+        ];
+        let stalled = |name| {
+            ("feedmill_stage_stalled", vec![Label::new("stage", name)], (now.stalled == Some(name)).into())
+        };
+        for (name, labels, value) in
+            gauges.into_iter().chain(now.stages.iter().map(|stage| stalled(stage.name)))
+        {
+            gauge!(name, labelled(labels)).set(value as f64);
+        }
+    }
+}

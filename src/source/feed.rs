@@ -1,0 +1,137 @@
+//! What every kind of source gives the pipeline: a stream of tickets, one for each batch.
+
+use std::sync::Arc;
+
+use futures::stream::LocalBoxStream;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::live::Inbox;
+use super::{Dataset, LastBatch, Order};
+use crate::error::Result;
+use crate::plan::annotations::Annotated;
+use crate::random::{Key, Keys};
+
+/// A batch's place in the stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Position {
+    /// Its epoch, counted from 0.
+    pub epoch: u64,
+    /// Its place within the epoch, counted from 0.
+    pub index: u64,
+}
+
+/// A point between two batches, from which a feed can go on. Checkpoints store it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Cursor {
+    /// Of the next batch.
+    #[serde(flatten)]
+    pub position: Position,
+    /// What else the feed needs, in little room. Null at the start of an epoch.
+    pub source: Value,
+}
+
+impl Cursor {
+    pub fn start_of(epoch: u64) -> Self {
+        Self { position: Position { epoch, index: 0 }, source: Value::Null }
+    }
+}
+
+/// One sample's turn.
+#[derive(Clone, Copy)]
+pub struct Pick {
+    /// Its index in the ticket's samples.
+    pub index: usize,
+    /// The key of its draws.
+    pub draws: Key,
+}
+
+/// What one batch is to hold. It is kept until the batch is delivered, so that the batch can be made again.
+pub struct Ticket {
+    pub position: Position,
+    pub samples: Arc<dyn Dataset>,
+    pub picks: Vec<Pick>,
+    /// The picks, and any padding after them.
+    pub rows: usize,
+    /// The key of the draws that its samples share. It is the same on every shard.
+    draws: Key,
+    /// Where the feed stands after it.
+    pub after: Cursor,
+    /// Whether its rows go back to callers, and not to the consumer.
+    pub is_requests: bool,
+}
+
+impl Ticket {
+    pub fn new(
+        order: &Order,
+        position: Position,
+        samples: Arc<dyn Dataset>,
+        picks: Vec<Pick>,
+        after: Cursor,
+    ) -> Self {
+        let rows = if order.last_batch == LastBatch::Pad { order.batch_size } else { picks.len() };
+        let draws = Key::new(order.seed).with(position.epoch).with_name("batch").with(position.index);
+        Self { position, samples, picks, rows, draws, after, is_requests: false }
+    }
+
+    pub fn keys(&self, row: usize) -> Keys {
+        Keys { sample: self.picks[row].draws, batch: self.draws }
+    }
+
+    pub fn key(&self, row: usize) -> String {
+        self.samples.key(self.picks[row].index).into_owned()
+    }
+
+    pub fn extras(&self, row: usize) -> Option<&Arc<crate::batch::Extras>> {
+        self.samples.extras(self.picks[row].index)
+    }
+}
+
+/// What is known of a source before its first sample.
+#[derive(Clone, Default)]
+pub struct Outline {
+    /// In the whole source.
+    pub samples: Option<u64>,
+    /// In one epoch of this shard. Neither is known for an endless epoch.
+    pub batches: Option<u64>,
+    pub dealt: Option<u64>,
+    /// The most rows that a batch has.
+    pub rows: usize,
+    pub classes: Vec<String>,
+    /// One more than the highest label, where all are known.
+    pub labels: Option<usize>,
+    pub annotated: Annotated,
+    /// The threads that should read samples, where the usual number would be too few.
+    pub read_threads: Option<usize>,
+}
+
+/// The tickets in order, over all epochs. It ends after an error. It is polled on the actors' thread, which
+/// has tokio's timers but no I/O driver, and must not block. Dropping it stops whatever works for it.
+pub type Tickets = LocalBoxStream<'static, Result<Ticket>>;
+
+pub trait Feed: Send + Sync {
+    fn outline(&self) -> &Outline;
+
+    /// An object with whatever must be the same for a checkpoint to fit, beside the seed, `shuffle`, the
+    /// operators and the outputs. A difference is reported by its key. It holds no credentials, and no path,
+    /// so that data may move.
+    fn identity(&self) -> Value;
+
+    /// Starts from `cursor`, which may come from a file. `in_flight` is the most batches that are taken from
+    /// the stream and not yet delivered. The first call may block; a later one, from a reset, may not.
+    fn tickets(&self, cursor: &Cursor, in_flight: usize) -> Result<Tickets>;
+
+    /// This shard's samples from `cursor` to the end of its epoch, where that is known.
+    fn remaining(&self, cursor: &Cursor) -> Option<u64>;
+
+    /// The cursor as a checkpoint stores it.
+    fn saved(&self, cursor: Cursor) -> Cursor {
+        cursor
+    }
+
+    /// Where the samples of a live source arrive.
+    fn inbox(&self) -> Option<&Arc<Inbox>> {
+        None
+    }
+}

@@ -1,0 +1,207 @@
+//! Where the samples of a live source wait for their batch. It is bounded in samples and in bytes.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+
+use crate::error::{Error, Result, error};
+use crate::source::Record;
+
+/// Bytes are counted in these, so that their number fits a semaphore.
+const UNIT: u64 = 1024;
+
+pub struct Inbox {
+    /// A sample holds a place until it is in a batch, and its bytes until that is delivered.
+    places: Arc<Semaphore>,
+    units: Arc<Semaphore>,
+    capacity: usize,
+    most_units: u32,
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Waiting>,
+    /// What further senders are told, and whether the stream ends with that error too.
+    closed: Option<(Error, bool)>,
+}
+
+struct Waiting {
+    record: Record,
+    since: Instant,
+    is_request: bool,
+    _place: OwnedSemaphorePermit,
+}
+
+/// Room for one sample.
+pub struct Slot<'a> {
+    inbox: &'a Inbox,
+    place: OwnedSemaphorePermit,
+    units: OwnedSemaphorePermit,
+}
+
+impl Slot<'_> {
+    /// Makes the record only if the inbox is still open.
+    pub fn fill(self, record: impl FnOnce() -> Record) -> Result<()> {
+        let mut state = self.inbox.state.lock();
+        state.closed.as_ref().map_or(Ok(()), |(reason, _)| Err(reason.clone()))?;
+        let record = Record { held: Some(self.units), ..record() };
+        let is_request = record.extras.as_ref().is_some_and(|extras| extras.reply.lock().is_some());
+        state.waiting.push_back(Waiting { record, since: Instant::now(), is_request, _place: self.place });
+        self.inbox.changed.notify_waiters();
+        Ok(())
+    }
+}
+
+pub fn stopped() -> Error {
+    error!(Closed, "the pipeline takes no more samples")
+}
+
+impl Inbox {
+    pub fn new(samples: usize, bytes: u64) -> Self {
+        let most_units = bytes.div_ceil(UNIT).min(1 << 28) as u32;
+        Self {
+            places: Arc::new(Semaphore::new(samples)),
+            units: Arc::new(Semaphore::new(most_units as usize)),
+            capacity: samples,
+            most_units,
+            state: Mutex::default(),
+            changed: Notify::new(),
+        }
+    }
+
+    /// The most samples that wait here.
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub fn len(&self) -> usize {
+        self.state.lock().waiting.len()
+    }
+
+    /// A sample above the whole limit gets in when it is alone.
+    fn units(&self, bytes: usize) -> u32 {
+        (bytes as u64).div_ceil(UNIT).min(self.most_units.into()) as u32
+    }
+
+    fn reason(&self) -> Option<Error> {
+        self.state.lock().closed.as_ref().map(|(reason, _)| reason.clone())
+    }
+
+    /// Waits its turn, on any executor, for room for a sample that holds this many bytes.
+    pub async fn reserve(&self, bytes: usize) -> Result<Slot<'_>> {
+        let closed = |_| self.reason().unwrap_or_else(stopped);
+        let place = self.places.clone().acquire_owned().await.map_err(closed)?;
+        Ok(Slot {
+            inbox: self,
+            place,
+            units: self.units.clone().acquire_many_owned(self.units(bytes)).await.map_err(closed)?,
+        })
+    }
+
+    pub fn try_reserve(&self, bytes: usize) -> Result<Slot<'_>> {
+        let full = |_| {
+            self.reason().unwrap_or_else(|| {
+                error!(Overload, "the pipeline is full")
+                    .with_help("try again later, or raise `source.queue` or `source.queue_bytes`")
+            })
+        };
+        let place = self.places.clone().try_acquire_owned().map_err(full)?;
+        Ok(Slot {
+            inbox: self,
+            place,
+            units: self.units.clone().try_acquire_many_owned(self.units(bytes)).map_err(full)?,
+        })
+    }
+
+    fn shut(&self, reason: Error, is_outage: bool) {
+        self.state.lock().closed.get_or_insert((reason, is_outage));
+        self.places.close();
+        self.units.close();
+        self.changed.notify_waiters();
+    }
+
+    /// Takes no more. The stream ends after the samples that wait.
+    pub fn close(&self) {
+        self.shut(stopped(), false);
+    }
+
+    /// The same, but the stream then ends with this outage.
+    pub fn fail(&self, outage: Error) {
+        self.shut(outage, true);
+    }
+
+    /// Takes no more, for this `reason`, and gives up the samples that wait.
+    pub fn abandon(&self, reason: Error) -> Vec<Record> {
+        self.shut(reason, false);
+        let waiting = std::mem::take(&mut self.state.lock().waiting);
+        waiting.into_iter().map(|waiting| waiting.record).collect()
+    }
+
+    /// Resolves, on any executor, once it takes no more.
+    pub async fn closed(&self) {
+        loop {
+            let changed = self.changed.notified();
+            if self.is_closed() {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.places.is_closed()
+    }
+
+    /// The next batch, and whether it is one of requests: `size` samples, or fewer once the first has waited
+    /// for `max_wait`. Requests and other samples never share one, and requests come `requests` at a time.
+    pub(super) async fn next_batch(
+        &self,
+        size: usize,
+        requests: usize,
+        max_wait: Duration,
+    ) -> Option<Result<(Vec<Record>, bool)>> {
+        loop {
+            let changed = pin!(self.changed.notified());
+            let deadline = {
+                let State { waiting, closed } = &mut *self.state.lock();
+                let is_withdrawn = |at: &Waiting| {
+                    at.record
+                        .extras
+                        .iter()
+                        .any(|extras| extras.reply.lock().as_ref().is_some_and(|caller| caller.is_canceled()))
+                };
+                while waiting.pop_front_if(|first| is_withdrawn(first)).is_some() {}
+                match (waiting.front(), &*closed) {
+                    (None, Some((reason, is_outage))) => return is_outage.then(|| Err(reason.clone())),
+                    (None, None) => None,
+                    (Some(&Waiting { since, is_request, .. }), _) => {
+                        let most = if is_request { requests } else { size }.min(self.capacity);
+                        let deadline = since + max_wait;
+                        if waiting.len() >= most || closed.is_some() || Instant::now() >= deadline {
+                            let alike = waiting
+                                .iter()
+                                .take(most)
+                                .take_while(|at| at.is_request == is_request)
+                                .count();
+                            return Some(Ok((
+                                waiting.drain(..alike).map(|at| at.record).collect(),
+                                is_request,
+                            )));
+                        }
+                        Some(deadline)
+                    }
+                }
+            };
+            match deadline {
+                Some(deadline) => _ = tokio::time::timeout_at(deadline.into(), changed).await,
+                None => changed.await,
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Sources whose samples arrive: they wait in an inbox, and leave as batches.
+
+mod inbox;
+mod push;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+pub use inbox::{Inbox, stopped};
+pub use push::{Push, Refused, Sample, Sender, Senders};
+use serde_json::{Value, json};
+
+use super::{Cursor, Feed, Order, Outline, Position, Ticket, Tickets};
+use crate::error::Result;
+use crate::random::Key;
+
+/// What fills an inbox. Making one touches neither files nor the network.
+pub trait Producer: Send + Sync {
+    /// Its `kind`.
+    fn kind(&self) -> &'static str;
+
+    /// Where it reads, in words and without credentials.
+    fn place(&self) -> String {
+        String::new()
+    }
+
+    /// Checks what can be checked without taking a sample, for `feedmill check` and before a start. May block.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Begins to fill `inbox` in the background, until that is closed. It is called once, and may block. `saved`
+    /// is what [`Producer::save`] gave, or null. Up to `in_flight` samples are received and not yet with the
+    /// consumer. An outage that retrying does not mend goes to [`Inbox::fail`].
+    fn start(&self, inbox: Arc<Inbox>, saved: &Value, in_flight: usize) -> Result<()>;
+
+    /// What a checkpoint must hold for the samples that the consumer has taken.
+    fn save(&self) -> Value {
+        Value::Null
+    }
+}
+
+#[derive(Clone)]
+pub struct LiveConfig {
+    pub producer: Arc<dyn Producer>,
+    pub classes: Vec<String>,
+    /// The bounds of the inbox. By default it holds two batches.
+    pub queue: Option<usize>,
+    pub queue_bytes: u64,
+    pub max_wait: Duration,
+}
+
+pub struct Live {
+    config: LiveConfig,
+    order: Order,
+    outline: Outline,
+    inbox: Arc<Inbox>,
+}
+
+impl Live {
+    pub fn new(config: &LiveConfig, order: Order) -> Result<Self> {
+        config.producer.check()?;
+        let inbox = Arc::new(Inbox::new(config.queue.unwrap_or(2 * order.batch_size), config.queue_bytes));
+        let outline =
+            Outline { rows: order.batch_size, classes: config.classes.clone(), ..Outline::default() };
+        Ok(Self { config: config.clone(), order, outline, inbox })
+    }
+}
+
+impl Feed for Live {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    fn identity(&self) -> Value {
+        json!({ "kind": self.config.producer.kind() })
+    }
+
+    fn tickets(&self, cursor: &Cursor, in_flight: usize) -> Result<Tickets> {
+        let (inbox, order, max_wait) = (self.inbox.clone(), self.order, self.config.max_wait);
+        self.config.producer.start(
+            inbox.clone(),
+            &cursor.source["producer"],
+            in_flight * order.batch_size + inbox.capacity(),
+        )?;
+        let next = move |(index, arrived): (u64, u64)| {
+            let inbox = inbox.clone();
+            async move {
+                // One upload's size must not fail another's.
+                let requests = if order.sizes_vary { 1 } else { order.batch_size };
+                let (records, is_requests) =
+                    match inbox.next_batch(order.batch_size, requests, max_wait).await? {
+                        Ok(batch) => batch,
+                        Err(outage) => return Some((Err(outage), (index, arrived))),
+                    };
+                let (position, total) = (Position { epoch: 0, index }, arrived + records.len() as u64);
+                let records = records
+                    .into_iter()
+                    .zip(arrived..)
+                    .map(|(record, number)| (record, Key::new(order.seed).with(0).with(number)));
+                let after = Cursor {
+                    position: Position { epoch: 0, index: index + 1 },
+                    source: json!({ "arrived": total }),
+                };
+                let mut ticket = Ticket::of_records(&order, position, records.collect(), &[], after);
+                ticket.is_requests = is_requests;
+                Some((Ok(ticket), (index + 1, total)))
+            }
+        };
+        Ok(stream::unfold((cursor.position.index, cursor.source["arrived"].as_u64().unwrap_or(0)), next)
+            .boxed_local())
+    }
+
+    fn remaining(&self, _: &Cursor) -> Option<u64> {
+        None
+    }
+
+    fn saved(&self, cursor: Cursor) -> Cursor {
+        Cursor {
+            source: json!({ "arrived": cursor.source["arrived"], "producer": self.config.producer.save() }),
+            ..cursor
+        }
+    }
+
+    fn inbox(&self) -> Option<&Arc<Inbox>> {
+        Some(&self.inbox)
+    }
+}

@@ -1,0 +1,116 @@
+//! The samples of a stream, which exist only while their batch does.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::feed::{Cursor, Pick, Position, Ticket};
+use super::{Columns, Dataset, Opened, Order};
+use crate::batch::Extras;
+use crate::codec::Raw;
+use crate::error::Result;
+use crate::random::Key;
+
+pub enum Content {
+    Encoded(Bytes),
+    Frame(Bytes, Raw),
+    /// The file at `root.join(path)`, which is read when its turn comes.
+    File {
+        root: Arc<PathBuf>,
+        path: PathBuf,
+    },
+    /// A run of an open file, which is read then too.
+    Part {
+        file: Arc<File>,
+        start: u64,
+        len: u64,
+    },
+}
+
+pub struct Record {
+    pub key: String,
+    pub label: i64,
+    /// An error of kind `Sample` fails it under `on_error`, in its turn.
+    pub content: Result<Content>,
+    /// The values of all the source's tensors, one after another. Missing ones are 0.
+    pub numbers: Vec<f32>,
+    pub extras: Option<Arc<Extras>>,
+    /// Whatever accounts for its memory.
+    #[expect(dead_code, reason = "it is only held")]
+    pub held: Option<tokio::sync::OwnedSemaphorePermit>,
+}
+
+impl Record {
+    pub fn new(key: String, content: Result<Content>) -> Self {
+        Self { key, label: -1, content, numbers: Vec::new(), extras: None, held: None }
+    }
+}
+
+struct Records {
+    records: Vec<Record>,
+    columns: Vec<Columns>,
+}
+
+impl Ticket {
+    /// Each record comes with the key of its draws. `tensors` has the name and length of each of the source's.
+    pub fn of_records(
+        order: &Order,
+        position: Position,
+        records: Vec<(Record, Key)>,
+        tensors: &[(String, usize)],
+        after: Cursor,
+    ) -> Self {
+        let picks = records.iter().enumerate().map(|(index, &(_, draws))| Pick { index, draws }).collect();
+        let (records, mut start): (Vec<_>, _) = (records.into_iter().map(|(record, _)| record).collect(), 0);
+        let column = |&(ref name, width): &(String, usize)| {
+            start += width;
+            let values = records
+                .iter()
+                .flat_map(|record| (start - width..start).map(|at| *record.numbers.get(at).unwrap_or(&0.0)));
+            Columns { name: name.clone(), width, values: values.collect() }
+        };
+        let columns = tensors.iter().map(column).collect();
+        Self::new(order, position, Arc::new(Records { records, columns }), picks, after)
+    }
+}
+
+impl Dataset for Records {
+    fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    fn key(&self, index: usize) -> Cow<'_, str> {
+        self.records[index].key.as_str().into()
+    }
+
+    fn label(&self, index: usize) -> i64 {
+        self.records[index].label
+    }
+
+    fn classes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn open(&self, index: usize, _image: usize) -> Result<Opened<'_>> {
+        match self.records[index].content.as_ref().map_err(Clone::clone)? {
+            Content::Encoded(bytes) | Content::Frame(bytes, _) => Ok(Opened::Bytes(Cow::Borrowed(bytes))),
+            Content::File { root, path } => Opened::arrival(root, path),
+            Content::Part { file, start, len } => Ok(Opened::Part { file, start: *start, len: *len }),
+        }
+    }
+
+    fn raw(&self, index: usize) -> Option<Raw> {
+        if let Ok(Content::Frame(_, raw)) = self.records[index].content { Some(raw) } else { None }
+    }
+
+    fn extras(&self, index: usize) -> Option<&Arc<Extras>> {
+        self.records[index].extras.as_ref()
+    }
+
+    fn columns(&self) -> &[Columns] {
+        &self.columns
+    }
+}

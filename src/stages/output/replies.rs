@@ -1,0 +1,43 @@
+//! Gives each caller of a batch of requests a copy of its own row, or its own error.
+
+use crate::batch::Batch;
+use crate::error::Result;
+use crate::stages::work::Work;
+
+/// Rows that one thread copies at a time.
+const GRAIN: usize = 4;
+
+pub async fn answer(work: &Work, batch: &Batch) -> Result<()> {
+    let (workers, whole) = (&work.engine.workers, batch.clone());
+    let batch = match batch.tensors().any(|(_, tensor)| tensor.device().is_some()) {
+        true => workers.map(work.sequence, 1, 1, move |_| to_host(&whole)).await.remove(0)?,
+        false => whole,
+    };
+    for &row in work.failures.keys() {
+        work.ticket.extras(row).inspect(|extras| extras.answer(|| Err(work.named_failure(row))));
+    }
+    let answer =
+        move |row: usize| batch.extras[row].iter().for_each(|extras| extras.answer(|| one_row(&batch, row)));
+    workers.map(work.sequence, work.ticket.picks.len(), GRAIN, answer).await;
+    Ok(())
+}
+
+fn to_host(batch: &Batch) -> Result<Batch> {
+    let tensors = batch.tensors().map(|(name, tensor)| Ok((name.into(), tensor.to_host()?)));
+    Ok(Batch { tensors: tensors.collect::<Result<_>>()?, ..batch.clone() })
+}
+
+fn one_row(batch: &Batch, row: usize) -> Result<Batch> {
+    Ok(Batch {
+        tensors: batch
+            .tensors()
+            .map(|(name, tensor)| Ok((name.into(), tensor.row(row)?)))
+            .collect::<Result<_>>()?,
+        keys: [batch.keys.get(row)].into_iter().collect(),
+        failures: Vec::new(),
+        extras: vec![batch.extras[row].clone()],
+        failed_extras: Vec::new(),
+        samples: 1,
+        ..*batch
+    })
+}

@@ -1,0 +1,133 @@
+//! The engine that new batches run on, and its replacement after a device fault.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::engine::{Common, Engine};
+use super::timeline::When;
+use super::version::Version;
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::source::Position;
+use crate::spec::{Config, OnDeviceFault, Spec};
+
+/// Before the second fresh context in a row. It doubles for each further one.
+const PAUSE: Duration = Duration::from_millis(250);
+
+pub struct Plant {
+    pub common: Arc<Common>,
+    /// `None` while one is being made.
+    engine: watch::Sender<Option<Result<Arc<Engine>>>>,
+    /// The fresh contexts since a batch was last delivered, and where the consumer then stood.
+    retries: Mutex<(u32, Position)>,
+}
+
+impl Plant {
+    pub fn new(engine: Engine) -> Self {
+        Self {
+            common: engine.common.clone(),
+            engine: watch::Sender::new(Some(Ok(Arc::new(engine)))),
+            retries: Mutex::default(),
+        }
+    }
+
+    pub async fn engine(&self) -> Result<Arc<Engine>> {
+        let mut changes = self.engine.subscribe();
+        let engine = changes.wait_for(Option::is_some).await.expect("the sender is here");
+        engine.clone().expect("it was waited for")
+    }
+
+    pub fn current(&self) -> Option<Arc<Engine>> {
+        self.engine.borrow().clone()?.ok()
+    }
+
+    /// Changes parameters from a batch on, or changes nothing.
+    pub fn change(&self, values: Vec<(String, Value)>, when: When) -> Result<Position> {
+        let engine = self.current().ok_or_else(|| {
+            error!(Device, "the pipeline has lost its device").with_help("try again once it delivers batches")
+        })?;
+        self.common.progress.change(values, when, |spec| {
+            let version = revise(&self.common.config, spec, &self.common.progress.feed)?;
+            engine.make_room(&version).map(|()| version)
+        })
+    }
+
+    /// Whether the batches are made again after this error, so that the consumer need not see it.
+    pub fn recovers(self: &Arc<Self>, fault: &Error) -> bool {
+        let (Common { config, progress, .. }, fault) = (&*self.common, fault.clone());
+        let lost =
+            self.current().and_then(|engine| Some(engine.gpu.as_ref()?.client.device().info().clone()));
+        let Some(lost) = lost
+            .filter(|_| fault.kind() == ErrorKind::Device && config.on_device_fault != OnDeviceFault::Fail)
+        else {
+            return false;
+        };
+        self.engine.send_replace(None);
+        progress.redo();
+        let (plant, dispatch) = (self.clone(), tracing::dispatcher::get_default(Clone::clone));
+        let replace = move || {
+            _ = plant.engine.send_replace(Some(tracing::dispatcher::with_default(&dispatch, || {
+                plant.replace(&lost, fault)
+            })))
+        };
+        if let Err(cause) = std::thread::Builder::new().name("feedmill-renew".into()).spawn(replace) {
+            self.engine.send_replace(Some(Err(error!(
+                Internal,
+                "cannot start a thread to renew the device: {cause}"
+            ))));
+        }
+        true
+    }
+
+    /// The number of the next fresh context, if another is allowed.
+    fn next_retry(&self) -> Option<u32> {
+        let (Common { config, progress, .. }, mut retries) = (&*self.common, self.retries.lock());
+        let position = progress.cursor().position;
+        *retries = (if retries.1 == position { retries.0 + 1 } else { 1 }, position);
+        // A context of the program's own is not ours to replace.
+        (retries.0 <= config.limits.device_retries && config.own_device.is_none() && !progress.is_stopped())
+            .then_some(retries.0)
+    }
+
+    fn replace(&self, lost: &crate::DeviceInfo, mut fault: Error) -> Result<Arc<Engine>> {
+        let Common { config, counters, .. } = &*self.common;
+        counters.tally.lock().device_faults += 1;
+        while let Some(retry) = self.next_retry() {
+            tracing::warn!(
+                "{}; trying a fresh context ({retry} of {})",
+                fault.message(),
+                config.limits.device_retries
+            );
+            std::thread::sleep(PAUSE * (1 << retry.min(8) >> 2));
+            match Engine::renew(&self.common, Some(lost.clone())) {
+                Ok(engine) => return Ok(Arc::new(engine)),
+                Err(error) => fault = error,
+            }
+        }
+        if config.on_device_fault == OnDeviceFault::Cpu {
+            tracing::warn!("{}; going on with the CPU", fault.message());
+            return Engine::renew(&self.common, None).map(Arc::new);
+        }
+        Err(error!(Device, "{} failed, and did not recover: {}", lost.name, fault.message()).with_help(
+            "raise `limits.device_retries`, or set `on_device_fault = \"cpu\"` to go on without it",
+        ))
+    }
+}
+
+/// The version for a changed description of the pipeline that `config` describes.
+pub fn revise(config: &Config, changed: &Spec, feed: &Arc<dyn crate::source::Feed>) -> Result<Version> {
+    let changed = Config::new(changed)?;
+    if !changed.is_wired_as(config) {
+        return Err(error!(
+            Spec,
+            "the operators, their wiring and their programs cannot change while a pipeline runs"
+        )
+        .with_help(
+            "change only parameters, such as `p` to switch an operator on or off, or start a new pipeline",
+        ));
+    }
+    Version::new(&changed, feed.outline())
+}
