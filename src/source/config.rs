@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::archive::ArchiveConfig;
 use super::balance::Balance;
 use super::coco::{self, CocoConfig};
 use super::file::Files;
@@ -14,6 +15,7 @@ use super::live::{Live, LiveConfig};
 use super::masks::Masks;
 use super::mix::Mix;
 use super::order::{Order, Schedule};
+use super::remote::{RemoteConfig, is_url, shown};
 use super::zip::Zip;
 use super::{Dataset, Feed, folder};
 use crate::error::{Result, error};
@@ -30,6 +32,7 @@ pub struct SourceConfig {
 pub enum Kind {
     Folder {
         classes: Option<Vec<String>>,
+        remote: RemoteConfig,
     },
     List(ListConfig),
     Coco(CocoConfig),
@@ -41,6 +44,7 @@ pub enum Kind {
     /// All parts have the same images and tensors, and one has a weight above 0.
     Mix(Vec<Part>),
     Own(Arc<dyn IndexedSource>),
+    Archive(Box<ArchiveConfig>),
     Live(LiveConfig),
 }
 
@@ -73,8 +77,12 @@ impl SourceConfig {
         while let Kind::Zip { parts, .. } | Kind::Mix(parts) = &source.kind {
             source = &parts[0].source;
         }
-        let tensors = if let Kind::List(list) = &source.kind { &list.tensors[..] } else { &[] };
-        tensors.iter().map(|(name, columns)| (name.as_str(), columns.len()))
+        let tensors = match &source.kind {
+            Kind::List(list) => list.tensors.iter().map(|(name, columns)| (&**name, columns.len())).collect(),
+            Kind::Archive(archive) => archive.tensors().collect(),
+            _ => Vec::new(),
+        };
+        tensors.into_iter()
     }
 
     pub fn is_push(&self) -> bool {
@@ -91,7 +99,10 @@ impl SourceConfig {
     }
 
     /// Lists the samples, of which there is at least one, and puts them in order. May take seconds.
-    pub fn open(&self, order: Order) -> Result<Arc<dyn Feed>> {
+    pub fn open(&self, order: Order, max_bytes: u64) -> Result<Arc<dyn Feed>> {
+        if let Kind::Archive(config) = &self.kind {
+            return config.open(order, max_bytes);
+        }
         if let Kind::Live(config) = &self.kind {
             return Ok(Arc::new(Live::new(config, order)?));
         }
@@ -109,7 +120,10 @@ impl SourceConfig {
         };
         let masks = self.masks.as_ref().map(Masks::located).transpose()?;
         let (dataset, groups) = match &self.kind {
-            Kind::Folder { classes } => whole(folder::scan(path()?, classes.as_deref(), masks)?),
+            Kind::Folder { classes, remote } if is_url(path()?) => {
+                whole(Files { masks, ..folder::list(path()?, classes.as_deref(), remote)? })
+            }
+            Kind::Folder { classes, .. } => whole(folder::scan(path()?, classes.as_deref(), masks)?),
             Kind::List(config) => whole(Files { masks, ..list::read(path()?, config)? }),
             Kind::Coco(config) => whole(coco::read(path()?, config, masks)?),
             Kind::Zip { parts, shortest } => zip(parts, *shortest)?,
@@ -118,7 +132,7 @@ impl SourceConfig {
                 return Err(error!(Source, "the source has no samples"));
             }
             Kind::Own(source) => whole(Own(source.clone())),
-            Kind::Live(_) => unreachable!("a stream is no part of another source"),
+            Kind::Archive(_) | Kind::Live(_) => unreachable!("a stream is no part of another source"),
         };
         let balanced = self.balance.as_ref().map(|balance| balance.apply(&groups, &*dataset)).transpose()?;
         Ok((dataset, balanced.unwrap_or(groups)))
@@ -177,6 +191,7 @@ impl fmt::Display for SourceConfig {
             Kind::Coco(_) => ("coco", &[]),
             Kind::Zip { parts, .. } => ("zip", parts),
             Kind::Mix(parts) => ("mix", parts),
+            Kind::Archive(config) => return config.fmt(f),
             Kind::Own(_) => return f.write_str("indexed"),
             Kind::Live(LiveConfig { producer, .. }) => {
                 return f.write_str(format!("{} {}", producer.kind(), producer.place()).trim_end());
@@ -184,7 +199,7 @@ impl fmt::Display for SourceConfig {
         };
         f.write_str(kind)?;
         if parts.is_empty() {
-            return self.path.iter().try_for_each(|path| write!(f, " {}", path.display()));
+            return self.path.iter().try_for_each(|path| write!(f, " {}", shown(path)));
         }
         let parts = Vec::from_iter(parts.iter().map(|part| format!("{}: {}", part.name, part.source)));
         write!(f, " ({})", parts.join(", "))

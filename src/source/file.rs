@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::masks::Masks;
+use super::remote::Objects;
 use super::{Columns, Dataset};
 use crate::error::{Error, Result, error};
 use crate::geometry::Size;
@@ -27,6 +28,8 @@ pub struct Files {
     pub classes: Vec<String>,
     pub columns: Vec<Columns>,
     pub masks: Option<Masks>,
+    /// Stands in for `root` where the files lie on a server.
+    pub remote: Option<Objects>,
 }
 
 impl Dataset for Files {
@@ -50,7 +53,14 @@ impl Dataset for Files {
         &self.columns
     }
 
+    fn read_threads(&self) -> Option<usize> {
+        self.remote.as_ref().map(|objects| objects.concurrency)
+    }
+
     fn open(&self, index: usize, _image: usize) -> Result<Opened<'_>> {
+        if let Some(objects) = &self.remote {
+            return objects.open(index, &self.samples[index].0);
+        }
         thread_local! {
             /// Kept, so that no sample allocates.
             static PATH: RefCell<PathBuf> = RefCell::default();
@@ -98,10 +108,25 @@ pub fn open_regular(root: &Path, path: &Path) -> Result<(File, u64)> {
 
 /// A sample whose size is known.
 pub enum Opened<'a> {
-    File { file: File, len: u64, root: &'a Path },
-    Part { file: &'a File, start: u64, len: u64 },
+    File {
+        file: File,
+        len: u64,
+        root: &'a Path,
+    },
+    Part {
+        file: &'a File,
+        start: u64,
+        len: u64,
+    },
     Bytes(Cow<'a, [u8]>),
+    #[cfg_attr(not(feature = "remote"), expect(dead_code))]
+    Remote {
+        len: u64,
+        fill: Fill<'a>,
+    },
 }
+
+type Fill<'a> = Box<dyn FnOnce(&mut [u8]) -> Result<()> + 'a>;
 
 impl<'a> Opened<'a> {
     /// A file in a folder that may well be empty by now, and that is then no outage.
@@ -115,7 +140,7 @@ impl<'a> Opened<'a> {
 
     pub fn len(&self) -> u64 {
         match self {
-            Self::File { len, .. } | Self::Part { len, .. } => *len,
+            Self::File { len, .. } | Self::Part { len, .. } | Self::Remote { len, .. } => *len,
             Self::Bytes(bytes) => bytes.len() as u64,
         }
     }
@@ -131,6 +156,7 @@ impl<'a> Opened<'a> {
                 })?
             }
             Self::Bytes(bytes) => into.copy_from_slice(&bytes),
+            Self::Remote { fill, .. } => fill(into)?,
         }
         Ok(())
     }

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
 use super::file::{EXTENSIONS, Files, is_image};
 use super::masks::Masks;
+use super::remote::{Objects, RemoteConfig};
 use crate::error::{Result, error};
 
 pub fn scan(root: &Path, classes: Option<&[String]>, masks: Option<Masks>) -> Result<Files> {
@@ -57,32 +58,64 @@ pub fn scan(root: &Path, classes: Option<&[String]>, masks: Option<Masks>) -> Re
             },
         }
     }
-    if samples.is_empty() {
-        return Err(error!(Source, "there are no images in the folder {}", root.display())
-            .with_help(format_args!("files count if their names end in .{}", EXTENSIONS.join(", ."))));
-    }
     // By bytes: paths compare by components, which puts `a/b` before `a-b`.
     samples.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+    let classes = label(&root.to_string_lossy(), &mut samples, folders, classes)?;
+    Ok(Files { root: absolute, samples, classes, columns: Vec::new(), masks, remote: None })
+}
+
+/// The same for a folder on a server.
+pub fn list(url: &Path, classes: Option<&[String]>, config: &RemoteConfig) -> Result<Files> {
+    let mut objects = Objects::under(url, config)?;
+    let Objects { store, prefix, sizes, .. } = &mut objects;
+    let visible = |path: &str| {
+        let key = path.strip_prefix(prefix.as_str())?.trim_start_matches('/');
+        key.split('/').all(|name| !name.starts_with('.')).then(|| PathBuf::from(key))
+    };
+    let mut samples = Vec::new();
+    for (path, size) in store.list(prefix)? {
+        if let Some(key) = visible(&path).filter(|key| is_image(key)) {
+            samples.push((key.into(), -1));
+            sizes.push(size);
+        }
+    }
+    let folders = store.folders(prefix)?.iter().filter_map(|path| Some(visible(path)?.into())).collect();
+    let classes = label(&store.shown(prefix), &mut samples, folders, classes)?;
+    Ok(Files {
+        root: PathBuf::new(),
+        samples,
+        classes,
+        columns: Vec::new(),
+        masks: None,
+        remote: Some(objects),
+    })
+}
+
+/// Labels each sample by the top-level folder that it lies in, and gives the classes.
+fn label(
+    root: &str,
+    samples: &mut [(Box<Path>, i64)],
+    mut folders: Vec<OsString>,
+    classes: Option<&[String]>,
+) -> Result<Vec<String>> {
+    if samples.is_empty() {
+        return Err(error!(Source, "there are no images in the folder {root}")
+            .with_help(format_args!("files count if their names end in .{}", EXTENSIONS.join(", ."))));
+    }
     folders.sort_unstable();
     if let Some(classes) = classes {
         folders = classes.iter().map(OsString::from).collect();
     }
 
     let labels: HashMap<&OsStr, i64> = folders.iter().map(OsString::as_os_str).zip(0..).collect();
-    for (path, label) in &mut samples {
+    for (path, label) in samples {
         let mut parts = path.iter();
         if let (Some(folder), Some(_)) = (parts.next(), parts.next()) {
             *label = *labels.get(folder).ok_or_else(|| {
-                error!(
-                    Spec,
-                    "the folder `{}` in {} is not in `source.classes`",
-                    folder.display(),
-                    root.display()
-                )
-                .with_help("add it to `classes`, or move it away")
+                error!(Spec, "the folder `{}` in {root} is not in `source.classes`", folder.display())
+                    .with_help("add it to `classes`, or move it away")
             })?;
         }
     }
-    let classes = folders.iter().map(|name| name.to_string_lossy().into_owned()).collect();
-    Ok(Files { root: absolute, samples, classes, columns: Vec::new(), masks })
+    Ok(folders.iter().map(|name| name.to_string_lossy().into_owned()).collect())
 }

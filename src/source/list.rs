@@ -8,6 +8,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::Columns;
 use super::file::{Files, is_image};
+use super::remote::{self, Objects, RemoteConfig, Store, is_url, redact, shown};
 use super::table::{PATH_NAMES, Separator, Table, column_name, parse_number};
 use crate::error::{Error, Result, error};
 
@@ -16,29 +17,51 @@ pub struct ListConfig {
     pub classes: Option<Vec<String>>,
     /// Each tensor's name and columns.
     pub tensors: Vec<(String, Vec<String>)>,
+    pub remote: RemoteConfig,
 }
 
 /// Names of the column of labels, the likeliest first.
 const LABEL_NAMES: [&str; 7] = ["label", "labels", "class", "class_id", "class_name", "category", "target"];
 
-pub fn read(path: &Path, config: &ListConfig) -> Result<Files> {
-    let unreadable = |cause| {
-        error!(Source, "cannot read the list {}: {cause}", path.display())
-            .with_help("set `source.path`, or --input, to a text or CSV file, saved as UTF-8")
-    };
-    let text = std::fs::read_to_string(path).map_err(unreadable)?;
-    let beside = path.with_file_name(".");
-    let root = std::path::absolute(config.root.as_ref().unwrap_or(&beside)).map_err(unreadable)?;
+/// Keeps a URL that leads to something else from filling the memory.
+const MAX_REMOTE_BYTES: u64 = 4 << 30;
+
+fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
+    error!(Source, "cannot read the list {}: {cause}", shown(path))
+        .with_help("set `source.path`, or --input, to a text or CSV file, saved as UTF-8")
+}
+
+fn text(path: &Path, config: &RemoteConfig) -> Result<String> {
+    if !is_url(path) {
+        return std::fs::read_to_string(path).map_err(|cause| unreadable(path, cause));
+    }
+    let (store, object) = Store::open(&path.to_string_lossy(), config)?;
+    String::from_utf8(store.get(&object, MAX_REMOTE_BYTES)?).map_err(|cause| unreadable(path, cause))
+}
+
+/// Where the images lie: in a folder, or on a server.
+fn root(path: &Path, config: &ListConfig) -> Result<(PathBuf, Option<Objects>)> {
+    let root = config.root.clone().unwrap_or_else(|| remote::parent(path));
+    if is_url(&root) {
+        return Ok((PathBuf::new(), Some(Objects::under(&root, &config.remote)?)));
+    }
+    let root = std::path::absolute(root).map_err(|cause| unreadable(path, cause))?;
     if !root.is_dir() {
         return Err(error!(Source, "the list's root {} is not a folder", root.display())
             .with_help("correct `source.root`"));
     }
+    Ok((root, None))
+}
+
+pub fn read(path: &Path, config: &ListConfig) -> Result<Files> {
+    let text = text(path, &config.remote)?;
+    let (root, remote) = root(path, config)?;
     // Lists written on Windows part folders with backslashes.
     let relative = |cell: &str| PathBuf::from(cell.replace('\\', "/"));
-    let exists = |cell: &str| root.join(relative(cell)).is_file();
-    let list = List { path, table: Table::parse(&text, exists) };
+    let exists = |cell: &str| remote.is_none() && root.join(relative(cell)).is_file();
+    let list = List { name: shown(path), table: Table::parse(&text, exists) };
     let Some((_, first)) = list.table.rows.first() else {
-        return Err(error!(Source, "the list {} names no images", path.display())
+        return Err(error!(Source, "the list {} names no images", list.name)
             .with_help("give one image on each line, as in `cats/1.jpg,0`"));
     };
 
@@ -61,18 +84,25 @@ pub fn read(path: &Path, config: &ListConfig) -> Result<Files> {
         None => (vec![-1; list.table.rows.len()], config.classes.clone().unwrap_or_default()),
     };
     let paths = list.cells(path_column, "path")?;
+    if let Some((line, url)) = paths.iter().find(|(_, cell)| is_url(Path::new(cell))) {
+        return Err(list
+            .error(*line, format_args!("a list holds paths, but this is the URL {url}"))
+            .with_help(
+                "put the server, and any credentials, in `source.root`, and list the paths under it",
+            ));
+    }
     let samples = paths.iter().map(|(_, cell)| relative(cell).into_boxed_path()).zip(labels).collect();
-    Ok(Files { root, samples, classes, columns, masks: None })
+    Ok(Files { root, samples, classes, columns, masks: None, remote })
 }
 
-struct List<'a> {
-    path: &'a Path,
+struct List {
+    name: String,
     table: Table,
 }
 
-impl List<'_> {
+impl List {
     fn error(&self, line: usize, message: std::fmt::Arguments) -> Error {
-        error!(Source, "{}:{line}: {message}", self.path.display())
+        error!(Source, "{}:{line}: {}", self.name, redact(&message.to_string()))
     }
 
     /// A cell beyond the header means that a separator stands within a value, and has moved the rest.
@@ -114,7 +144,7 @@ impl List<'_> {
     fn column(&self, wanted: &str) -> Result<usize> {
         let numbered = || wanted.parse::<usize>().ok()?.checked_sub(1);
         self.find(&[&column_name(wanted)]).or_else(numbered).ok_or_else(|| {
-            error!(Spec, "the list {} has no column `{wanted}`", self.path.display()).with_help(format_args!(
+            error!(Spec, "the list {} has no column `{wanted}`", self.name).with_help(format_args!(
                 "use a column's number, from 1, or a name from its header: [{}]",
                 self.table.header.join(", ")
             ))
@@ -135,10 +165,8 @@ impl List<'_> {
             (Some(column), _) | (None, &[column]) => Ok(Some(column)),
             (None, []) => Ok(None),
             (None, _) if header.is_empty() && left[0] > used[0] => Ok(Some(left[0])),
-            (None, _) => {
-                Err(error!(Source, "cannot tell which column of {} holds the labels", self.path.display())
-                    .with_help("call it `label` in the header"))
-            }
+            (None, _) => Err(error!(Source, "cannot tell which column of {} holds the labels", self.name)
+                .with_help("call it `label` in the header")),
         }
     }
 

@@ -109,6 +109,10 @@ impl Dataset for Mix {
         self.classes.clone()
     }
 
+    fn read_threads(&self) -> Option<usize> {
+        self.parts.iter().filter_map(|part| part.dataset.read_threads()).max()
+    }
+
     fn columns(&self) -> &[Columns] {
         &self.columns
     }

@@ -1,5 +1,6 @@
 //! Where samples come from, and in which order.
 
+pub mod archive;
 mod balance;
 mod coco;
 mod config;
@@ -14,6 +15,7 @@ mod masks;
 mod mix;
 mod order;
 mod record;
+pub mod remote;
 mod table;
 mod zip;
 

@@ -56,6 +56,10 @@ impl Dataset for Zip {
         self.lead().classes()
     }
 
+    fn read_threads(&self) -> Option<usize> {
+        self.parts.iter().filter_map(|part| part.1.read_threads()).max()
+    }
+
     fn columns(&self) -> &[Columns] {
         self.lead().columns()
     }

@@ -11,6 +11,7 @@ use super::origin::{Origin, child};
 use crate::error::{Error, Result, error};
 use crate::format::Keyword;
 use crate::ops::Domain;
+use crate::source::remote::redact;
 
 /// A value, and where it stands.
 #[derive(Clone)]
@@ -63,7 +64,7 @@ impl<'a> Entry<'a> {
         let found = match self.value {
             Value::Null => "null or not finite".into(),
             Value::Object(_) => "a table".into(),
-            other => other.to_string().chars().take(60).collect::<String>(),
+            other => redact(&other.to_string()).chars().take(60).collect::<String>(),
         };
         self.error(format_args!("{} must be {what}, but is {found}", self.name()))
     }

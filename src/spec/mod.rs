@@ -2,6 +2,7 @@
 //!
 //! Files, the builder and overrides all write one tree of values, and one pass checks it.
 
+mod archive;
 mod call;
 mod change;
 mod config;
@@ -12,6 +13,7 @@ mod origin;
 mod output;
 mod parameter;
 mod parts;
+mod remote;
 mod source;
 mod source_builder;
 mod source_parts;
@@ -36,6 +38,7 @@ use crate::error::{Result, error};
 use crate::format::{Keyword, keywords};
 use crate::gpu::{Device, DeviceChoice, Realtime};
 use crate::source::LastBatch;
+use crate::source::remote::redact;
 
 keywords! {
     /// What becomes of a sample that cannot be used.
@@ -104,7 +107,7 @@ pub struct Spec {
 
 impl std::fmt::Debug for Spec {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Spec({})", self.tree)
+        write!(f, "Spec({})", redact(&self.tree.to_string()))
     }
 }
 

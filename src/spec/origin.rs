@@ -6,6 +6,7 @@ use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
 use crate::error::{Error, Result, error};
+use crate::source::remote::redact;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
@@ -13,7 +14,6 @@ pub enum Syntax {
     Json,
 }
 
-#[derive(Debug)]
 pub struct Origin {
     name: String,
     text: String,
@@ -55,7 +55,7 @@ impl Origin {
 
     fn error_at(&self, line: usize, message: impl Display) -> Error {
         let text = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-        let text: String = text.chars().take(160).collect();
+        let text: String = redact(text).chars().take(160).collect();
         error!(Spec, "{message}\n  at {}:{line}\n  {line} | {text}", self.name)
     }
 

@@ -5,18 +5,22 @@ use std::path::{Path, PathBuf};
 use super::Spec;
 use super::entry::Entry;
 use super::graph::check_name;
+use super::remote;
 use super::source_builder::Attached;
-use super::{live, source_parts};
-use crate::error::Result;
+use super::{archive, live, source_parts};
+use crate::error::{Result, error};
+use crate::source::remote::{is_url, join, shown};
 use crate::source::{CocoConfig, Kind, ListConfig, Masks, SourceConfig};
 
 /// Each kind with its own keys.
-const KINDS: [(&str, &[&str]); 8] = [
-    ("folder", &["path", "classes", "masks", "mask_suffix"]),
-    ("list", &["path", "classes", "root", "tensors", "masks", "mask_suffix"]),
+const KINDS: [(&str, &[&str]); 10] = [
+    ("folder", &["path", "classes", "masks", "mask_suffix", "remote"]),
+    ("list", &["path", "classes", "root", "tensors", "masks", "mask_suffix", "remote"]),
     ("coco", &["path", "annotations", "crowd", "empty", "masks", "mask_suffix"]),
     ("zip", &["path", "parts", "lead", "shortest"]),
     ("mix", &["path", "parts"]),
+    ("tar", archive::KEYS),
+    ("tfrecord", archive::KEYS),
     ("push", live::PUSH),
     ("watch", live::WATCH),
     ("nats", live::NATS),
@@ -44,14 +48,28 @@ pub struct Place<'a> {
 }
 
 impl Place<'_> {
-    fn path(&self, entry: &Entry) -> Result<PathBuf> {
+    pub fn path(&self, entry: &Entry) -> Result<PathBuf> {
         let text = entry.text()?;
         // Paths from code start from the working directory, and not from the pipeline file.
         Ok(match self.attached.and_then(|attached| attached.path(entry.key(), text)) {
-            Some(path) => self.within.unwrap_or(Path::new("")).join(path),
-            None => self.within.unwrap_or(&self.spec.base).join(text),
+            Some(path) => join(self.within.unwrap_or(Path::new("")), path),
+            None => join(self.within.unwrap_or(&self.spec.base), text.as_ref()),
         })
     }
+
+    fn local_path(&self, entry: &Entry) -> Result<PathBuf> {
+        let path = self.path(entry)?;
+        check_local(entry.key(), &path).map(|()| path)
+    }
+}
+
+fn check_local(key: &str, path: &Path) -> Result<()> {
+    if !is_url(path) {
+        return Ok(());
+    }
+    Err(error!(Spec, "this source's `{key}` cannot be a URL, but is {}", shown(path)).with_help(
+        "copy it to this machine; only folders of images, lists and shards can be read from a server",
+    ))
 }
 
 pub fn read(entry: &Entry, spec: &Spec) -> Result<SourceConfig> {
@@ -61,7 +79,10 @@ pub fn read(entry: &Entry, spec: &Spec) -> Result<SourceConfig> {
 pub fn read_at(entry: &Entry, place: Place) -> Result<SourceConfig> {
     let located = |entry: &Entry| place.path(entry);
     let input = place.spec.input.clone().filter(|_| place.role == Role::Outer);
-    let path = input.or(entry.read("path", located)?);
+    // Shards may have a list of paths, which they read themselves.
+    let is_several =
+        entry.get("path").is_some_and(|path| path.value.is_array()) && archive::format(entry).is_some();
+    let path = if is_several { input } else { input.or(entry.read("path", located)?) };
     let kind = match place.attached.and_then(|attached| attached.own.clone()) {
         Some(own) => allow(entry, place.role, &[]).map(|()| Kind::Own(own))?,
         None => kind(entry, place, path.as_deref())?,
@@ -70,8 +91,9 @@ pub fn read_at(entry: &Entry, place: Place) -> Result<SourceConfig> {
     if suffix.is_some() {
         entry.require("masks", "name the folder of masks, or remove `mask_suffix`")?;
     }
-    let masks =
-        entry.read("masks", located)?.map(|folder| Masks { folder, suffix: suffix.unwrap_or("").into() });
+    let masks = entry
+        .read("masks", |masks| place.local_path(masks))?
+        .map(|folder| Masks { folder, suffix: suffix.unwrap_or("").into() });
     let source = SourceConfig {
         kind,
         path,
@@ -102,7 +124,10 @@ fn allow(entry: &Entry, role: Role, own: &[&str]) -> Result<()> {
                 entry.key()
             ))
             .with_help("move it to `[source]`, where it holds for all parts")),
-        None => entry.allow(&[&["kind"], placed, own].concat()),
+        None => {
+            let known = [&["kind"], placed, own].concat();
+            remote::refuse_credentials(entry, &known).and_then(|()| entry.allow(&known))
+        }
     }
 }
 
@@ -130,21 +155,31 @@ fn kind(entry: &Entry, place: Place, path: Option<&Path>) -> Result<Kind> {
     if place.role != Role::Outer && !keys.contains(&"parts") {
         entry.require("path", "each part has its own, which starts from that of `[source]`")?;
     }
+    if let ("coco" | "watch", Some(path)) = (kind, path) {
+        check_local("path", path)?;
+    }
     let around = Place { within: path.or(place.within), ..place };
     let classes = entry.read("classes", classes)?;
     Ok(match kind {
-        "folder" => Kind::Folder { classes },
+        "folder" => Kind::Folder { classes, remote: remote::read(entry)? },
         "list" => {
             let tensor = |tensor: &Entry| check_name(tensor).and_then(|name| Ok((name, columns(tensor)?)));
             let tensors = entry.read("tensors", |tensors| tensors.entries()?.iter().map(tensor).collect())?;
             let root = entry.read("root", |root| place.path(root))?;
-            Kind::List(ListConfig { root, classes, tensors: tensors.unwrap_or_default() })
+            Kind::List(ListConfig {
+                root,
+                classes,
+                tensors: tensors.unwrap_or_default(),
+                remote: remote::read(entry)?,
+            })
         }
         "coco" => Kind::Coco(CocoConfig {
-            annotations: place.path(&entry.require("annotations", "give the path of the COCO JSON file")?)?,
+            annotations: place
+                .local_path(&entry.require("annotations", "give the path of the COCO JSON file")?)?,
             crowd: entry.read("crowd", Entry::flag)?.unwrap_or(false),
             drop_empty: entry.read("empty", |empty| empty.choice("value", &["keep", "drop"]))? == Some(1),
         }),
+        "tar" | "tfrecord" => Kind::Archive(Box::new(archive::read(entry, place, path, classes)?)),
         "push" | "watch" | "nats" => Kind::Live(live::read(kind, entry, place, path, classes)?),
         "zip" => source_parts::zip(entry, around)?,
         _ => source_parts::mix(entry, around)?,

@@ -1,0 +1,42 @@
+//! The images of a folder or a list that lie on a server.
+
+use std::path::{Component, Path};
+
+use super::{RemoteConfig, Store};
+use crate::error::{Result, error};
+use crate::source::Opened;
+
+pub struct Objects {
+    pub store: Store,
+    pub prefix: String,
+    /// Each sample's, where a listing gave them.
+    pub sizes: Vec<u64>,
+    pub concurrency: usize,
+}
+
+impl Objects {
+    pub fn under(url: &Path, config: &RemoteConfig) -> Result<Self> {
+        let (store, prefix) = Store::open(&url.to_string_lossy(), config)?;
+        Ok(Self { store, prefix, sizes: Vec::new(), concurrency: config.concurrency })
+    }
+
+    pub fn open(&self, index: usize, path: &Path) -> Result<Opened<'_>> {
+        let mut names = Vec::from_iter(self.prefix.split_terminator('/').map(Into::into));
+        for part in path.components() {
+            match part {
+                Component::Normal(name) => names.push(name.to_string_lossy()),
+                Component::CurDir => {}
+                Component::ParentDir if names.pop().is_some() => {}
+                _ => {
+                    return Err(error!(
+                        Sample,
+                        "its path leads away from {}",
+                        self.store.shown(&self.prefix)
+                    )
+                    .with_help("give paths that start from the list's `root`"));
+                }
+            }
+        }
+        self.store.image(names.join("/"), self.sizes.get(index).copied())
+    }
+}
