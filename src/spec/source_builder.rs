@@ -49,6 +49,16 @@ impl Source {
         Self::of_kind("coco").with_path("path", images.into()).with_path("annotations", annotations.into())
     }
 
+    /// WebDataset shards: a file, a folder, a pattern such as `train-{000..127}.tar`, or a URL.
+    pub fn tar(path: impl Into<PathBuf>) -> Self {
+        Self::of_kind("tar").with_path("path", path.into())
+    }
+
+    /// TFRecord files of `tf.train.Example`, named as for [`Self::tar`].
+    pub fn tfrecord(path: impl Into<PathBuf>) -> Self {
+        Self::of_kind("tfrecord").with_path("path", path.into())
+    }
+
     /// Several sources in lockstep, each giving the image of its name. The first gives keys and labels.
     pub fn zip(parts: impl IntoIterator<Item = (impl Into<String>, Self)>) -> Self {
         parts.into_iter().fold(Self::of_kind("zip"), |zip, (name, part)| zip.with_part(name.into(), part))
@@ -64,6 +74,16 @@ impl Source {
     /// The samples that the program sends, through [`Pipeline::sender`](crate::Pipeline::sender).
     pub fn push() -> Self {
         Self::of_kind("push")
+    }
+
+    /// The images under `path`, and then each new one once it is complete.
+    pub fn watch(path: impl Into<PathBuf>) -> Self {
+        Self::of_kind("watch").with_path("path", path.into())
+    }
+
+    /// The messages of a JetStream pull consumer, which is created if it is missing. Needs the feature `nats`.
+    pub fn nats(url: &str, stream: &str, consumer: &str) -> Self {
+        Self::of_kind("nats").with("url", url).with("stream", stream).with("consumer", consumer)
     }
 
     /// A source of your own.

@@ -29,7 +29,7 @@ impl Setup {
     /// Lists the source, and so may take seconds.
     pub fn new(mut config: Config) -> Result<Self> {
         let device = Self::find_device(&config)?;
-        let feed = config.source.open(config.order)?;
+        let feed = config.source.open(config.order, config.limits.max_bytes)?;
         let (rows, threads) = (feed.outline().rows, config.threads.unwrap_or_else(cores));
         // Small batches need more of them in flight to keep all cores, or a whole GPU, busy.
         let enough = if device.is_some() {

@@ -1,0 +1,87 @@
+//! The members of a tar. The `tar` crate's own walk neither bounds a long name nor starts in mid-file.
+
+use ::tar::{EntryType, Header, PaxExtensions};
+
+use super::Format;
+use super::input::Input;
+use crate::error::Result;
+
+const BLOCK: u64 = 512;
+/// The most bytes of a long name or a pax header.
+const MOST_METADATA: u64 = 1 << 20;
+
+pub struct Member {
+    /// Where its first header begins.
+    pub start: u64,
+    pub path: String,
+    pub len: u64,
+    pub kind: EntryType,
+}
+
+/// Reads up to the next member's data. The caller takes that, and then calls [`align`].
+pub fn next(input: &mut Input) -> Result<Option<Member>> {
+    let (start, mut block) = (input.offset, [0; BLOCK as usize]);
+    let (mut path, mut size, mut is_sparse, mut has_ended) = (None, None, false, false);
+    loop {
+        let at = input.offset;
+        if !input.fill(&mut block)? {
+            // Only the closing zeros tell a whole tar from one that was cut between two members.
+            return if has_ended { Ok(None) } else { Err(input.cut_short()) };
+        }
+        // Reading on finds tars that were joined, a header that was wiped, and the compression's checksum.
+        has_ended = block == [0; BLOCK as usize];
+        if has_ended {
+            continue;
+        }
+        let header = Header::from_byte_slice(&block);
+        let Some(len) = header.entry_size().ok().filter(|_| has_right_sum(header)) else {
+            return Err(match at {
+                0 => input.foreign(Format::Tar),
+                _ => input.damaged(format_args!("there is no valid header at byte {at}")),
+            });
+        };
+        let kind = header.entry_type();
+        use EntryType::{GNULongLink, GNULongName, GNUSparse, XGlobalHeader, XHeader};
+        if !matches!(kind, GNULongName | GNULongLink | XHeader | XGlobalHeader) {
+            let mut goes_on = kind == GNUSparse && header.as_gnu().is_some_and(|gnu| gnu.is_extended());
+            let path = path.unwrap_or_else(|| text(&header.path_bytes()));
+            while goes_on {
+                goes_on = input.bytes(BLOCK)?[504] == 1;
+            }
+            let len = if kind.is_dir() { 0 } else { size.unwrap_or(len) };
+            return Ok(Some(Member { start, path, len, kind: if is_sparse { GNUSparse } else { kind } }));
+        }
+        if len > MOST_METADATA {
+            return Err(input.damaged(format_args!("the header at byte {at} claims {len} bytes")));
+        }
+        let data = input.bytes(len)?;
+        align(input)?;
+        if kind == GNULongName {
+            path = data.split(|&byte| byte == 0).next().map(text);
+        }
+        // A value with a line break in it, such as an extended attribute, reads as errors.
+        for record in PaxExtensions::new(if kind == XHeader { &data } else { &[] }).flatten() {
+            match record.key_bytes() {
+                b"path" if !is_sparse => path = Some(text(record.value_bytes())),
+                b"size" => size = record.value().ok().and_then(|size| size.parse().ok()),
+                b"GNU.sparse.name" => (path, is_sparse) = (Some(text(record.value_bytes())), true),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Passes the padding after a member's data.
+pub fn align(input: &mut Input) -> Result<()> {
+    input.skip(input.offset.wrapping_neg() % BLOCK)
+}
+
+fn has_right_sum(header: &Header) -> bool {
+    let sum = |bytes: &[u8]| bytes.iter().map(|&byte| u32::from(byte)).sum::<u32>();
+    let bytes = header.as_bytes();
+    header.cksum().is_ok_and(|stated| stated == sum(bytes) - sum(&bytes[148..156]) + sum(&[b' '; 8]))
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}

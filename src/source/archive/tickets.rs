@@ -1,0 +1,83 @@
+//! Cuts a rank's samples into batches, on a thread that works a window ahead.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+
+use super::Archive;
+use super::channel::{self, Sender, Stop, StopOnDrop};
+use super::mixer::{Mixer, State};
+use crate::error::{Error, Result, error};
+use crate::source::{Cursor, LastBatch, Position, Ticket, Tickets};
+
+pub fn start(archive: Arc<Archive>, cursor: &Cursor) -> Result<Tickets> {
+    let (state, position, stop) = (State::of(cursor, &archive)?, cursor.position, Stop::default());
+    let guard = StopOnDrop(stop.clone());
+    let tickets = channel::spawn("feedmill-shards", archive.config.buffer_bytes, move |sender| {
+        let _lanes_end_too = StopOnDrop(stop.clone());
+        run(&archive, Mixer::new(archive.clone(), state, stop)?, position, sender)
+    })?;
+    let next = async |(mut tickets, guard): (channel::Receiver<Ticket>, _)| {
+        Some((tickets.next().await?, (tickets, guard)))
+    };
+    Ok(futures::stream::unfold((tickets, guard), next).boxed_local())
+}
+
+fn run(archive: &Archive, mut mixer: Mixer, mut position: Position, sender: &Sender<Ticket>) -> Result<()> {
+    let (order, config, batches) = (&archive.order, &archive.config, archive.outline.batches);
+    let tensors = Vec::from_iter(config.tensors().map(|(name, length)| (name.to_owned(), length)));
+    // One window's batches wait while the next fills, and no more, however small they are.
+    let waiting = if order.shuffle { config.shuffle_buffer.div_ceil(order.batch_size) } else { 0 };
+    let least_bytes = config.buffer_bytes / (waiting as u64 + 2);
+    while batches != Some(0) && (order.endless || order.epochs.is_none_or(|epochs| position.epoch < epochs)) {
+        let (mut records, mut bytes) = (Vec::new(), 0);
+        while records.len() < order.batch_size {
+            match mixer.next()? {
+                Some(item) => {
+                    bytes += item.bytes;
+                    records.push((item.record, item.draws));
+                }
+                None if !order.endless => break,
+                None if mixer.turn_over()? == 0 => return Err(too_few(archive, 0)),
+                None => {}
+            }
+        }
+        let is_full = records.len() == order.batch_size;
+        if batches.is_some() || is_full || !records.is_empty() && order.last_batch != LastBatch::Drop {
+            let next = Position { index: position.index + 1, ..position };
+            let is_last = match batches {
+                Some(batches) => next.index == batches,
+                None => !order.endless && mixer.has_ended()?,
+            };
+            let after = match is_last {
+                true => Cursor::start_of(position.epoch + 1),
+                false => Cursor { position: next, source: serde_json::json!(mixer.state()) },
+            };
+            sender.send(
+                Ticket::of_records(order, position, records, &tensors, after),
+                bytes.max(least_bytes),
+            )?;
+            if !is_last {
+                position = next;
+                continue;
+            }
+        } else if position.index == 0 {
+            return Err(too_few(archive, records.len()));
+        }
+        mixer.turn_over()?;
+        position = Position { epoch: position.epoch + 1, index: 0 };
+    }
+    Ok(())
+}
+
+fn too_few(archive: &Archive, samples: usize) -> Error {
+    match samples {
+        0 if archive.order.shards > 1 && archive.counts.is_none() => {
+            error!(Source, "the files that were dealt to shard {} have no samples", archive.order.shard)
+                .with_help("set `counts = \"scan\"`, so that samples are dealt and not files")
+        }
+        0 => super::no_samples(&archive.shards),
+        _ => error!(Spec, "{samples} samples do not fill a batch of {}", archive.order.batch_size)
+            .with_help("lower `batch_size`, or set `last_batch` to \"keep\" or \"pad\""),
+    }
+}

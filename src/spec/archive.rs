@@ -1,0 +1,117 @@
+//! Checks a `[source]` of tar or TFRecord shards.
+
+use std::path::Path;
+
+use super::entry::Entry;
+use super::graph::check_name;
+use super::remote;
+use super::source::Place;
+use crate::error::Result;
+use crate::source::archive::{ArchiveConfig, Counts, Format, Layout, Selector};
+
+pub const KEYS: &[&str] = &[
+    "path",
+    "image",
+    "label",
+    "classes",
+    "tensors",
+    "fields",
+    "counts",
+    "interleave",
+    "shuffle_buffer",
+    "buffer_bytes",
+    "remote",
+];
+
+pub fn format(source: &Entry) -> Option<Format> {
+    let formats = [Format::Tar, Format::TfRecord];
+    source.get("kind")?.choice("kind", &formats.map(Format::name)).ok().map(|at| formats[at])
+}
+
+/// `path` is the one from `--input` or the file, unless that has a list.
+pub fn read(
+    entry: &Entry,
+    place: Place,
+    path: Option<&Path>,
+    classes: Option<Vec<String>>,
+) -> Result<ArchiveConfig> {
+    let format = format(entry).unwrap_or(Format::Tar);
+    let listed = entry.get("path").filter(|_| path.is_none()).map(|list| list.items()).unwrap_or_default();
+    let listed = listed.iter().map(|item| place.path(item));
+    let paths = path.map(|path| Ok(path.into())).into_iter().chain(listed).collect::<Result<_>>()?;
+    let classes = classes.unwrap_or_default();
+    Ok(ArchiveConfig {
+        format,
+        paths,
+        remote: remote::read(entry)?,
+        layout: layout(format, entry, &classes)?,
+        classes,
+        counts: entry.read("counts", counts)?,
+        interleave: entry.read("interleave", |files| files.count(256))?.unwrap_or(4),
+        shuffle_buffer: entry.read("shuffle_buffer", |samples| samples.count(1 << 24))?.unwrap_or(1000),
+        buffer_bytes: entry.read("buffer_bytes", Entry::bytes)?.unwrap_or(256 << 20),
+    })
+}
+
+fn layout(format: Format, entry: &Entry, classes: &[String]) -> Result<Layout> {
+    let (images, labels): (&[&str], &[&str]) = match format {
+        Format::Tar => (&[], &["cls"]),
+        Format::TfRecord => (&["image/encoded", "image"], &["image/class/label", "label"]),
+    };
+    let names = |list: &Entry| list.items().iter().map(|item| name(format, item, item.text()?)).collect();
+    let label = match entry.get("label") {
+        None => labels.iter().map(|&name| Selector { name: name.into(), field: None }).collect(),
+        Some(label) if label.value == false => Vec::new(),
+        Some(label) => vec![selector(format, &label)?],
+    };
+    let tensors = |all: &Entry| all.entries()?.iter().map(|one| tensor(format, one)).collect();
+    let fields: Vec<String> = entry.read("fields", names)?.unwrap_or_default();
+    Ok(Layout {
+        image: entry
+            .read("image", names)?
+            .unwrap_or_else(|| images.iter().map(|&name| name.into()).collect()),
+        needs_label: entry.get("label").is_some() && !label.is_empty(),
+        label,
+        classes: classes.iter().cloned().zip(0..).collect(),
+        tensors: entry.read("tensors", tensors)?.unwrap_or_default(),
+        fields: fields.into_iter().map(Into::into).collect(),
+    })
+}
+
+/// A feature's name as it is, or a member's extension as the reader spells it.
+fn name(format: Format, entry: &Entry, text: &str) -> Result<String> {
+    let name = if format == Format::Tar { text.trim_start_matches('.').to_lowercase() } else { text.into() };
+    if name.is_empty() { Err(entry.expected("the name of a member or feature")) } else { Ok(name) }
+}
+
+fn selector(format: Format, entry: &Entry) -> Result<Selector> {
+    let text = entry.text()?;
+    let nested = text.split_once(':').filter(|_| format == Format::Tar);
+    let name = name(format, entry, nested.map_or(text, |(member, _)| member))?;
+    Ok(Selector { name, field: nested.map(|(_, field)| field.into()) })
+}
+
+fn tensor(format: Format, entry: &Entry) -> Result<(String, Selector, usize)> {
+    let name = check_name(entry)?;
+    if entry.value.is_string() {
+        return Ok((name, selector(format, entry)?, 1));
+    }
+    if !entry.value.is_object() {
+        return Err(entry.expected("a name, or a table such as { from = \"json:box\", length = 4 }"));
+    }
+    entry.allow(&["from", "length"])?;
+    let from =
+        selector(format, &entry.require("from", "name the member or feature that holds the numbers")?)?;
+    Ok((name, from, entry.read("length", |length| length.count(1 << 20))?.unwrap_or(1)))
+}
+
+fn counts(entry: &Entry) -> Result<Counts> {
+    let count = |count: &Entry| count.integer(0..=u32::MAX.into());
+    match entry.value {
+        serde_json::Value::String(_) => entry.choice("value", &["scan"]).map(|_| Counts::Scan),
+        serde_json::Value::Array(_) => {
+            entry.items().iter().map(count).collect::<Result<_>>().map(Counts::Listed)
+        }
+        _ => entry.integer(1..=u32::MAX.into()).map(Counts::Each),
+    }
+}
