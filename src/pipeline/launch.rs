@@ -88,6 +88,7 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
         );
     }
     let outcome = plant.current().map_or(Ok(()), |engine| wind_down(&engine));
+    progress.feed.finish();
     drop(plant);
     let _ = finished.send(outcome.map(|()| Arc::new(abandoned)));
 }

@@ -134,4 +134,7 @@ pub trait Feed: Send + Sync {
     fn inbox(&self) -> Option<&Arc<Inbox>> {
         None
     }
+
+    /// The pipeline has let go of its tickets. May block for a moment.
+    fn finish(&self) {}
 }

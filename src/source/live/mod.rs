@@ -1,7 +1,10 @@
 //! Sources whose samples arrive: they wait in an inbox, and leave as batches.
 
 mod inbox;
+#[cfg(feature = "nats")]
+pub mod nats;
 mod push;
+pub mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,6 +42,9 @@ pub trait Producer: Send + Sync {
     fn save(&self) -> Value {
         Value::Null
     }
+
+    /// The pipeline has dropped its receipts, and the process may end next. May block for a moment.
+    fn finish(&self) {}
 }
 
 #[derive(Clone)]
@@ -121,6 +127,10 @@ impl Feed for Live {
             source: json!({ "arrived": cursor.source["arrived"], "producer": self.config.producer.save() }),
             ..cursor
         }
+    }
+
+    fn finish(&self) {
+        self.config.producer.finish();
     }
 
     fn inbox(&self) -> Option<&Arc<Inbox>> {

@@ -1,0 +1,79 @@
+//! The connection, with its credentials and TLS.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use async_nats::{Client, ConnectErrorKind, ConnectOptions};
+
+use super::NatsConfig;
+use super::servers::Login;
+use crate::error::{Result, error};
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn read(what: &str, path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).map_err(|cause| {
+        error!(Source, "cannot read the {what} in {}: {cause}", path.display())
+            .with_help("check the path, and that this user may read the file")
+    })
+}
+
+fn from_file(path: &Path) -> Result<ConnectOptions> {
+    let text = read("credentials", path)?;
+    if text.starts_with("SU") {
+        return Ok(ConnectOptions::with_nkey(text.trim().into()));
+    }
+    // The cause might quote the file.
+    ConnectOptions::with_credentials(&text).map_err(|_| {
+        error!(Source, "the file {} holds no NATS credentials", path.display())
+            .with_help("give a `.creds` file with a JWT and a seed, or a file with a user's NKey seed alone")
+    })
+}
+
+/// What the pipeline file says goes before the environment.
+fn with_credentials(config: &NatsConfig) -> Result<ConnectOptions> {
+    let from_login = |login| match login {
+        Login::Token(token) => Ok(ConnectOptions::with_token(token)),
+        Login::User(user, password) => Ok(ConnectOptions::with_user_and_password(user, password)),
+    };
+    let user = || Some(Login::User(variable("NATS_USER")?, variable("NATS_PASSWORD").unwrap_or_default()));
+    (config.credentials.as_deref().map(from_file))
+        .or_else(|| config.servers.login.clone().map(from_login))
+        .or_else(|| variable("NATS_CREDS").map(|path| from_file(&PathBuf::from(path))))
+        .or_else(|| user().or_else(|| variable("NATS_TOKEN").map(Login::Token)).map(from_login))
+        .unwrap_or_else(|| Ok(ConnectOptions::new()))
+}
+
+pub async fn connect(config: &NatsConfig) -> Result<Client> {
+    let mut options = with_credentials(config)?
+        .name("feedmill")
+        // A server that falls silent is left after three of these.
+        .ping_interval(Duration::from_secs(5))
+        .reconnect_delay_callback(|attempt| {
+            Duration::from_millis(100) * attempt.saturating_sub(1).min(10) as u32
+        });
+    // The client's own errors do not name the file.
+    if let Some(ca) = &config.tls_ca {
+        read("certificates", ca)?;
+        options = options.add_root_certificates(ca.clone());
+    }
+    if let Some((certificate, key)) = &config.tls_client {
+        read("certificate", certificate).and(read("key", key))?;
+        options = options.add_client_certificate(certificate.clone(), key.clone());
+    }
+    let servers = &config.servers;
+    options.connect(&servers.urls).await.map_err(|cause| match cause.kind() {
+        ConnectErrorKind::AuthorizationViolation | ConnectErrorKind::Authentication => {
+            error!(Source, "the NATS server at {servers} refused the credentials").with_help(
+                "give them in `source.url` or `source.credentials`, or in NATS_USER and NATS_PASSWORD, \
+                 NATS_TOKEN or NATS_CREDS",
+            )
+        }
+        kind => error!(Source, "cannot connect to the NATS server at {servers}: {cause}").with_help(match kind {
+            ConnectErrorKind::Tls => "check `source.tls_ca`, `source.tls_cert` and `source.tls_key`",
+            _ => "check `source.url`, and that the server runs; one with its own authority needs `source.tls_ca`",
+        }),
+    })
+}

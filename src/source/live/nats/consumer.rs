@@ -1,0 +1,91 @@
+//! Finds or creates the consumer, and refuses one that would lose messages or stall.
+
+use async_nats::Client;
+use async_nats::jetstream::consumer::{AckPolicy, Config, Info};
+use async_nats::jetstream::response::Response;
+use async_nats::jetstream::{self, ErrorCode};
+
+use super::NatsConfig;
+use crate::error::{Result, error};
+
+/// The consumer's settings, if it exists.
+pub async fn find(client: &Client, config: &NatsConfig) -> Result<Option<Config>> {
+    let NatsConfig { stream, consumer, servers, .. } = config;
+    let unanswered = |cause: &dyn std::fmt::Display| {
+        error!(Source, "cannot look up {}: {cause}", config.place()).with_help(
+            "the server needs JetStream (`nats-server -js`), and the user needs access to `$JS.API.>`",
+        )
+    };
+    let subject = format!("CONSUMER.INFO.{stream}.{consumer}");
+    match jetstream::new(client.clone()).request(subject, &serde_json::json!({})).await {
+        Ok(Response::<Info>::Ok(info)) => check(&info.config, config).map(|()| Some(info.config)),
+        Ok(Response::Err { error }) => match error.error_code() {
+            ErrorCode::CONSUMER_NOT_FOUND => Ok(None),
+            ErrorCode::STREAM_NOT_FOUND => Err(error!(Source, "there is no stream `{stream}` at {servers}")
+                .with_help(format_args!("check `source.stream`, or create it: `nats stream add {stream}`"))),
+            _ => Err(unanswered(&error)),
+        },
+        Err(cause) => Err(unanswered(&cause)),
+    }
+}
+
+fn check(found: &Config, config: &NatsConfig) -> Result<()> {
+    let fault = if found.deliver_subject.is_some() {
+        "is a push consumer, not a pull consumer".into()
+    } else if found.ack_policy != AckPolicy::Explicit {
+        format!("has the ack policy `{}`, not `explicit`", format!("{:?}", found.ack_policy).to_lowercase())
+    } else if found.headers_only {
+        "delivers only headers, without the images".into()
+    } else if let Some(subject) = config.subject.as_ref().filter(|subject| **subject != found.filter_subject)
+    {
+        format!("has the filter `{}`, but `source.subject` is `{subject}`", found.filter_subject)
+    } else {
+        return Ok(());
+    };
+    Err(error!(Source, "{} {fault}", config.place())
+        .with_help("set `source.consumer` to a new name, and a fitting consumer is created"))
+}
+
+async fn create(client: &Client, config: &NatsConfig) -> Result<Config> {
+    let wanted = Config {
+        durable_name: Some(config.consumer.clone()),
+        ack_policy: AckPolicy::Explicit,
+        ack_wait: config.ack_wait,
+        filter_subject: config.subject.clone().unwrap_or_default(),
+        // Each process bounds what it holds, and any number of them may join.
+        max_ack_pending: -1,
+        ..Config::default()
+    };
+    match jetstream::new(client.clone()).create_consumer_on_stream(wanted, &config.stream).await {
+        Ok(consumer) => Ok(consumer.cached_info().config.clone()),
+        // Another process may have been first.
+        Err(cause) => find(client, config).await?.ok_or_else(|| {
+            error!(Source, "cannot create {}: {cause}", config.place())
+                .with_help("check `source.subject`, or create a pull consumer with explicit acks yourself")
+        }),
+    }
+}
+
+pub async fn open(client: &Client, config: &NatsConfig, in_flight: usize) -> Result<Config> {
+    let consumer = match find(client, config).await? {
+        Some(consumer) => consumer,
+        None => create(client, config).await?,
+    };
+    let (most, place) = (consumer.max_ack_pending, config.place());
+    if (1..in_flight as i64).contains(&most) {
+        let error = error!(
+            Source,
+            "{place} has a `max_ack_pending` of {most}, but {in_flight} messages can be in flight"
+        );
+        return Err(error.with_help(format_args!(
+            "raise it to {in_flight} for each process, or lower `batch_size`, `prefetch` or `source.queue`"
+        )));
+    }
+    if consumer.max_deliver > 0 {
+        tracing::warn!(
+            "{place} gives a message up after {} deliveries (`max_deliver`)",
+            consumer.max_deliver
+        );
+    }
+    Ok(consumer)
+}

@@ -1,0 +1,114 @@
+//! The `nats` source: messages from a JetStream pull consumer.
+
+mod acks;
+mod connect;
+mod consumer;
+mod message;
+mod pull;
+mod servers;
+
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use serde_json::Value;
+pub use servers::Servers;
+
+use super::{Inbox, Producer};
+use crate::error::{Result, error};
+
+/// How long an end waits to hand messages back. Those that it misses come again after `ack_wait`.
+const PARTING: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct NatsConfig {
+    pub servers: Servers,
+    pub stream: String,
+    pub consumer: String,
+    pub subject: Option<String>,
+    /// For a consumer that is created here.
+    pub ack_wait: Duration,
+    pub retry_for: Duration,
+    pub credentials: Option<PathBuf>,
+    pub tls_ca: Option<PathBuf>,
+    /// A certificate and its key.
+    pub tls_client: Option<(PathBuf, PathBuf)>,
+    pub classes: Vec<String>,
+}
+
+impl NatsConfig {
+    fn place(&self) -> String {
+        format!("the consumer `{}` of the stream `{}` at {}", self.consumer, self.stream, self.servers)
+    }
+}
+
+pub struct Nats {
+    config: NatsConfig,
+    /// From the start to the finish. The channel closes when the pulling is over.
+    running: Mutex<Option<(acks::Desk, mpsc::Receiver<()>)>>,
+}
+
+impl Nats {
+    pub fn new(config: NatsConfig) -> Self {
+        Self { config, running: Mutex::default() }
+    }
+}
+
+/// Runs `work` on a thread and a runtime of its own, and waits only for the answer that it sends.
+fn in_background<T: Send + 'static>(
+    work: impl AsyncFnOnce(&mpsc::Sender<Result<T>>) -> Result<()> + Send + 'static,
+) -> Result<T> {
+    let refused = |cause| error!(Internal, "cannot start a thread for NATS: {cause}");
+    let (answer, answered) = mpsc::channel();
+    let run = move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(refused);
+        if let Err(error) = runtime.and_then(|runtime| runtime.block_on(work(&answer))) {
+            _ = answer.send(Err(error));
+        }
+    };
+    std::thread::Builder::new().name("feedmill-nats".into()).spawn(run).map_err(refused)?;
+    answered.recv().unwrap_or_else(|_| Err(error!(Internal, "the thread for NATS has panicked")))
+}
+
+impl Producer for Nats {
+    fn kind(&self) -> &'static str {
+        "nats"
+    }
+
+    fn place(&self) -> String {
+        self.config.place()
+    }
+
+    fn check(&self) -> Result<()> {
+        let config = self.config.clone();
+        in_background(async move |answer| {
+            consumer::find(&connect::connect(&config).await?, &config).await?;
+            _ = answer.send(Ok(()));
+            Ok(())
+        })
+    }
+
+    fn start(&self, inbox: Arc<Inbox>, _: &Value, in_flight: usize) -> Result<()> {
+        let (config, (pulling, pulled)) = (self.config.clone(), mpsc::channel());
+        let desk = in_background(async move |answer| {
+            let client = connect::connect(&config).await?;
+            let consumer = consumer::open(&client, &config, in_flight).await?;
+            let (desk, serve) = acks::open(client.clone(), &config, &consumer);
+            let puller = pull::Puller::new(client, &config, consumer, desk.clone()).await?;
+            _ = answer.send(Ok(desk));
+            tokio::join!(puller.run(&inbox).map(|()| drop(pulling)), serve);
+            Ok(())
+        })?;
+        *self.running.lock() = Some((desk, pulled));
+        Ok(())
+    }
+
+    fn finish(&self) {
+        if let Some((desk, pulled)) = self.running.lock().take() {
+            _ = pulled.recv_timeout(PARTING);
+            desk.flush();
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The servers' addresses, kept apart from the credentials in them.
+
+use std::fmt;
+
+use url::Url;
+
+#[derive(Clone)]
+pub enum Login {
+    Token(String),
+    User(String, String),
+}
+
+/// It shows no credentials, and has no `Debug`.
+#[derive(Clone)]
+pub struct Servers {
+    pub urls: Vec<String>,
+    pub login: Option<Login>,
+}
+
+fn decoded(text: &str) -> String {
+    let text = text.replace('+', "%2B").replace('&', "%26");
+    url::form_urlencoded::parse(text.as_bytes()).map(|(name, _)| name).collect()
+}
+
+impl Servers {
+    /// Reads URLs with commas between them. An error would have to quote a password, so there is none.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut servers = Self { urls: Vec::new(), login: None };
+        for part in text.split(',') {
+            let url = Url::parse(part.trim()).ok().filter(|url| ["nats", "tls"].contains(&url.scheme()))?;
+            // After a bare `/`, `?` or `#` in a password, its start would pass for the host and port.
+            if url.path().len() > 1 || url.query().is_some() || url.fragment().is_some() {
+                return None;
+            }
+            servers.urls.push(format!("{}://{}:{}", url.scheme(), url.host()?, url.port().unwrap_or(4222)));
+            servers.login = servers.login.or(match (url.username(), url.password()) {
+                ("", None) => None,
+                (token, None) => Some(Login::Token(decoded(token))),
+                (user, Some(password)) => Some(Login::User(decoded(user), decoded(password))),
+            });
+        }
+        Some(servers)
+    }
+}
+
+impl fmt::Display for Servers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.urls.join(","))
+    }
+}

@@ -1,0 +1,208 @@
+//! The thread that finds files and offers them. It goes on looking while the inbox is full.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::time::sleep_until;
+
+use super::events::{Events, Signal};
+use super::ledger::{Ledger, Stamp};
+use super::receipt::Desk;
+use super::tree::{Found, Tree};
+use super::waiting::Waiting;
+use super::{WatchConfig, dispose};
+use crate::batch::Extras;
+use crate::error::{Result, error};
+use crate::source::live::Inbox;
+use crate::source::{Content, Record};
+
+const RETRY: Duration = Duration::from_millis(250);
+
+pub struct Watcher {
+    config: WatchConfig,
+    tree: Tree,
+    ledger: Arc<Ledger>,
+    desk: Arc<Desk>,
+    events: Events,
+    waiting: Waiting,
+    is_first_scan: bool,
+    /// Whether notifications may have been missed, also those about new folders.
+    has_gap: bool,
+    unreadable: HashSet<PathBuf>,
+    /// Files that went missing when a subfolder became unreadable, and so may lie in it.
+    spared: HashSet<Stamp>,
+}
+
+impl Watcher {
+    pub fn new(config: WatchConfig, tree: Tree, ledger: Arc<Ledger>) -> Result<Self> {
+        Ok(Self {
+            desk: Desk::open(&tree, ledger.clone())?,
+            events: Events::default(),
+            waiting: Waiting::new(config.settle),
+            is_first_scan: true,
+            has_gap: true,
+            unreadable: HashSet::new(),
+            spared: HashSet::new(),
+            config,
+            tree,
+            ledger,
+        })
+    }
+
+    pub async fn run(mut self, inbox: &Inbox) -> Result<()> {
+        let mut next_scan = Instant::now();
+        while !inbox.is_closed() {
+            self.read_news();
+            if self.has_gap || Instant::now() >= next_scan {
+                let took = self.scan_with_retries(inbox).await?;
+                // A huge folder must leave time to offer its files.
+                next_scan = Instant::now() + self.config.rescan.max(3 * took);
+            }
+            let due = self.waiting.next_due();
+            let turn = async {
+                // Even a sleep that is over may cost a tick of the timer.
+                if let Some(due) = due.filter(|&due| due > Instant::now()) {
+                    sleep_until(due.into()).await;
+                }
+                inbox.reserve(0).await
+            };
+            tokio::select! {
+                Ok(slot) = turn, if due.is_some() => {
+                    if let Some((key, stamp)) = self.waiting.take(&self.tree.root) {
+                        tracing::debug!("{} is complete", key.display());
+                        _ = slot.fill(|| self.record(key, stamp));
+                    }
+                }
+                () = self.events.arrived() => {}
+                () = sleep_until(next_scan.into()) => {}
+                () = inbox.closed() => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn read_news(&mut self) {
+        let news = self.events.take();
+        self.has_gap |= news.has_gap;
+        let mut signals: Vec<_> = news.signals.into_iter().collect();
+        signals.sort_unstable_by_key(|(_, (order, _))| *order);
+        for (key, (_, signal)) in signals {
+            match self.tree.root.join(&key).metadata() {
+                Ok(found) if found.is_dir() => self.events.catch_up(),
+                Ok(_) => {}
+                Err(_) => self.waiting.remove(&key),
+            }
+            let image = |found| {
+                if let Found::Image(key, file) = found { Some((Stamp::new(&key, &file), key)) } else { None }
+            };
+            let mut new: Vec<_> = self.tree.walk(&key).filter_map(image).collect();
+            new.sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
+            for (stamp, image) in new.into_iter().filter(|(stamp, _)| !self.ledger.has(*stamp)) {
+                // Of what happens to a folder, only a rename says anything about its files.
+                let applies = image == key || signal == Signal::Renamed;
+                self.waiting.see(&image, stamp, applies.then_some(signal));
+            }
+        }
+    }
+
+    /// Gives the time that the scan took.
+    async fn scan_with_retries(&mut self, inbox: &Inbox) -> Result<Duration> {
+        let (mut outage, folder) = (None, self.config.path.display().to_string());
+        loop {
+            let start = Instant::now();
+            let Err(cause) = self.scan(inbox) else {
+                outage.inspect(|_| tracing::info!("the folder {folder} is back"));
+                return Ok(start.elapsed());
+            };
+            self.has_gap = true;
+            let since = outage.get_or_insert_with(|| {
+                tracing::warn!("waiting for the folder {folder}: {cause}");
+                start
+            });
+            if since.elapsed() >= self.config.retry_for {
+                return Err(error!(Source, "the folder {folder} can no longer be read: {cause}")
+                    .with_help("check that it is still there and mounted, or raise `source.retry_for`"));
+            }
+            if tokio::time::timeout(RETRY, inbox.closed()).await.is_ok() {
+                return Ok(Duration::ZERO);
+            }
+        }
+    }
+
+    fn scan(&mut self, inbox: &Inbox) -> io::Result<()> {
+        if (self.tree.is_replaced()? | std::mem::take(&mut self.has_gap)) && self.config.notify {
+            self.events.subscribe(&self.tree.root);
+            self.waiting.expect_no_closes();
+        }
+        let (mut present, mut unreadable, mut new) = (HashSet::new(), HashSet::new(), Vec::new());
+        for found in self.tree.walk(Path::new("")).take_while(|_| !inbox.is_closed()) {
+            let (key, file) = match found {
+                Found::Image(key, file) => (key, file),
+                // Later ones belong to work that is under way.
+                Found::Aside(path) if self.is_first_scan => match dispose::recover(&self.tree.root, &path) {
+                    Some(image) => image,
+                    None => continue,
+                },
+                Found::Aside(_) => continue,
+                Found::Unreadable(path, cause) => {
+                    if !self.unreadable.contains(&path) {
+                        tracing::warn!("{} is left out until it can be read: {cause}", path.display());
+                    }
+                    unreadable.insert(path);
+                    continue;
+                }
+            };
+            let stamp = Stamp::new(&key, &file);
+            present.insert(stamp);
+            new.extend((!self.ledger.has(stamp)).then_some((key, stamp)));
+        }
+        new.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+        new.iter().for_each(|(key, stamp)| self.waiting.see(key, *stamp, None));
+        if std::mem::take(&mut self.is_first_scan) {
+            self.waiting.line_up();
+            tracing::info!("watching {}, where {} file(s) wait", self.config.path.display(), new.len());
+        }
+        // A walk that was cut short says nothing about what is gone.
+        self.has_gap = self.tree.is_replaced()?;
+        if !self.has_gap && !inbox.is_closed() {
+            self.forget_the_absent(&present, unreadable);
+        }
+        Ok(())
+    }
+
+    fn forget_the_absent(&mut self, present: &HashSet<Stamp>, unreadable: HashSet<PathBuf>) {
+        self.waiting.retain(|stamp| present.contains(&stamp));
+        let mut ledger = self.ledger.0.lock();
+        if unreadable.is_empty() {
+            self.spared.clear();
+        } else if !unreadable.is_subset(&self.unreadable) {
+            self.spared.extend(ledger.keys().filter(|stamp| !present.contains(stamp)));
+        }
+        self.unreadable = unreadable;
+        // An empty folder may be a mount point whose files will be back.
+        if !present.is_empty() {
+            ledger.retain(|stamp, _| present.contains(stamp) || self.spared.contains(stamp));
+        }
+    }
+
+    fn label(&self, key: &Path) -> Result<i64> {
+        let (mut parts, classes) = (key.iter(), &self.config.classes);
+        let (Some(folder), Some(_), false) = (parts.next(), parts.next(), classes.is_empty()) else {
+            return Ok(-1);
+        };
+        classes.iter().position(|class| folder == class.as_str()).map(|label| label as i64).ok_or_else(|| {
+            error!(Sample, "its folder `{}` is not in `source.classes`", folder.display())
+                .with_help("add it to `classes`, or move it away")
+        })
+    }
+
+    fn record(&self, key: PathBuf, stamp: Stamp) -> Record {
+        let (label, name) = (self.label(&key), key.to_string_lossy().into_owned());
+        let extras = Extras { receipt: Some(self.desk.receipt(key.clone(), stamp)), ..Extras::default() };
+        let content = label.clone().map(|_| Content::File { root: self.tree.root.clone(), path: key });
+        Record { label: label.unwrap_or(-1), extras: Some(Arc::new(extras)), ..Record::new(name, content) }
+    }
+}
