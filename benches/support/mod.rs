@@ -50,3 +50,13 @@ pub fn made_photos() -> TempDir {
     }
     folder
 }
+
+/// The process's resident memory, on Linux.
+#[allow(dead_code, reason = "only the long benchmarks look at it")]
+pub fn resident_bytes() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").expect("the system has /proc");
+    let kilobytes = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
+    kilobytes.expect("the status has the resident memory") << 10
+}

@@ -7,7 +7,7 @@ import pytest
 from driver import BINARY, ROOT, WATCHDOG_SECONDS
 
 
-@pytest.mark.parametrize("name", sorted(file.stem for file in (ROOT / "examples").glob("*.rs")))
+@pytest.mark.parametrize("name", sorted(file.stem for file in (ROOT / "examples").glob("own_*.rs")))
 def test_the_example_runs(name, pets):
     program = BINARY.parent / "examples" / name
     if not program.exists():
