@@ -28,29 +28,24 @@ static void count(local uint *counts, uint kind, int3 levels)
     }
 }
 
-static void make_table(local const uint *counts, uint area, uint kind, float factor, global uchar *table)
+// Each item reads the whole histogram for its own level, which is sooner done than one item's table.
+static uint replace(local const uint *counts, uint area, uint kind, float factor, int own)
 {
     int lowest = 255, highest = 0;
+    uint below = 0;
     ulong total = 0;
     for (int level = 0; level < 256; level++) {
         lowest = counts[level] ? min(lowest, level) : lowest;
         highest = counts[level] ? level : highest;
+        below += level < own ? counts[level] : 0;
         total += (ulong)counts[level] * level;
     }
-    const int mean = (2 * total + area) / (2 * (ulong)area);
+    if (kind == CONTRAST)
+        return extrapolate((int)((2 * total + area) / (2 * (ulong)area)), own, factor).x;
+    if (kind == AUTOCONTRAST)
+        return highest > lowest ? stretch(own, lowest, highest) : own;
     const uint per_level = (area - counts[highest]) / 255;
-    uint below = 0;
-    for (int level = 0; level < 256; level++) {
-        uint spread = level;
-        if (kind == CONTRAST)
-            spread = extrapolate(mean, level, factor).x;
-        else if (kind == AUTOCONTRAST && highest > lowest)
-            spread = stretch(level, lowest, highest);
-        else if (kind == EQUALIZE && per_level)
-            spread = (below + per_level / 2) / per_level;
-        table[level] = min(spread, 255u);
-        below += counts[level];
-    }
+    return per_level ? (below + per_level / 2) / per_level : own;
 }
 
 // `first` is the kind, and `second` the factor of a contrast, for which the histogram is that of the grey.
@@ -78,8 +73,9 @@ kernel void measure(STEP_ARGUMENTS)
     for (uint at = area / 16 * 16 + item; at < area; at += items)
         count(counts, step.first, split(pixels[at]));
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (uint channel = item; channel < 3; channel += items) {
-        global uchar *table = (global uchar *)PIXELS(step.target) + 256 * channel;
-        make_table(counts + (step.first == CONTRAST ? 0 : 256 * channel), area, step.first, as_float(step.second), table);
+    for (uint at = item; at < 3 * 256; at += items) {
+        local const uint *own = counts + (step.first == CONTRAST ? 0 : at / 256 * 256);
+        const uint level = replace(own, area, step.first, as_float(step.second), at % 256);
+        ((global uchar *)PIXELS(step.target))[at] = min(level, 255u);
     }
 }

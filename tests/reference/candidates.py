@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 
 from PIL import Image
-from torchvision.transforms import AutoAugmentPolicy, v2
+from torchvision.transforms import AutoAugmentPolicy, InterpolationMode, v2
 
 from branches import op, torchvision
 
@@ -35,7 +35,12 @@ def change(policy, image, name, bin, bins):
     magnitude = 0.0 if magnitudes is None else float(magnitudes[bin])
     apply = policy._apply_image_or_video_transform
     return mixed(
-        (certain(apply(image, name, sign * magnitude, policy.interpolation, policy._fill)), 1)
+        (
+            certain(
+                apply(image, name, sign * magnitude, InterpolationMode(policy.interpolation), policy._fill)
+            ),
+            1,
+        )
         for sign in ([1, -1] if is_signed else [1])
     )
 
