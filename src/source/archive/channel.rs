@@ -101,3 +101,28 @@ pub fn map<T: Sync, U: Send>(
     let pool = pool.map_err(|cause| error!(Internal, "cannot start threads to look at shards: {cause}"))?;
     pool.install(|| items.par_iter().with_max_len(1).map(work).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_waiting_sender_ends_with_its_receiver() {
+        let (sent, counted) = std::sync::mpsc::channel();
+        let receiver = spawn("test", 2 * UNIT, move |sender| {
+            loop {
+                sender.send((), UNIT)?;
+                _ = sent.send(());
+            }
+        });
+        assert_eq!(counted.iter().take(2).count(), 2);
+        drop(receiver);
+        assert_eq!(counted.iter().count(), 0);
+    }
+
+    #[test]
+    fn a_panic_does_not_pass_for_the_end() {
+        let mut receiver = spawn::<()>("test", 1, |_| panic!("boom")).unwrap();
+        assert!(pollster::block_on(receiver.next()).unwrap().unwrap_err().message().contains("boom"));
+    }
+}

@@ -87,21 +87,22 @@ impl<'a> Input<'a> {
                 }
             };
             let left = shard.size.saturating_sub(start);
-            let file = file.filter(|_| format == Format::Tar);
-            let capacity = if file.is_some() { HEADER_BUFFER } else { BUFFER };
             let stored = Stored { reader, left, outage: outage.clone(), stop: stop.clone() };
-            Ok((BufReader::with_capacity(capacity, stored), file))
+            Ok((BufReader::with_capacity(BUFFER, stored), file))
         };
         let mut opened = stored(0).map_err(failed)?;
-        let (bytes, offset) = match Compression::of(opened.0.fill_buf().map_err(failed)?, format) {
-            Some(compression) => {
-                let packed = compression.reader(BufReader::with_capacity(BUFFER, opened.0));
-                (Bytestream::Packed(BufReader::with_capacity(BUFFER, packed)), 0)
+        let compression = Compression::of(opened.0.fill_buf().map_err(failed)?, format);
+        let offset = if compression.is_some() { 0 } else { offset };
+        let bytes = match (compression, if offset > 0 { stored(offset).map_err(failed)? } else { opened }) {
+            (Some(compression), (reader, _)) => {
+                Bytestream::Packed(BufReader::with_capacity(BUFFER, compression.reader(reader)))
             }
-            None => match if offset > 0 { stored(offset).map_err(failed)? } else { opened } {
-                (reader, Some(file)) if lend(&file) => (Bytestream::Lent(reader, file), offset),
-                (reader, _) => (Bytestream::Plain(reader), offset),
-            },
+            (None, (reader, Some(mut file))) if format == Format::Tar && lend(&file) => {
+                let stored = Stored { left: shard.size.saturating_sub(offset), ..reader.into_inner() };
+                file.seek(io::SeekFrom::Start(offset)).map_err(failed)?;
+                Bytestream::Lent(BufReader::with_capacity(HEADER_BUFFER, stored), file)
+            }
+            (None, (reader, _)) => Bytestream::Plain(reader),
         };
         Ok(Self { shard, bytes, outage, stop: stop.clone(), offset })
     }
