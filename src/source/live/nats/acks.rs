@@ -21,6 +21,7 @@ use super::message::Id;
 use super::{NatsConfig, PARTING};
 use crate::batch::Receipt;
 use crate::error::{Result, error};
+use crate::source::live::Inbox;
 
 const ANSWER: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(100);
@@ -30,6 +31,12 @@ enum Order {
     Return(Subject),
     /// Dropped once the messages given up so far are on their way back.
     Flush(blocking::Sender<()>),
+}
+
+/// How the end of the pulling shows.
+pub struct Parting {
+    pub inbox: Arc<Inbox>,
+    pub pulled: Shared<oneshot::Receiver<()>>,
 }
 
 struct Link {
@@ -54,6 +61,7 @@ pub fn open(
     client: Client,
     config: &NatsConfig,
     consumer: &Config,
+    parting: Parting,
 ) -> (Desk, impl Future<Output = ()> + use<>) {
     let link = Arc::new(Link {
         client,
@@ -68,7 +76,7 @@ pub fn open(
     let desk = Desk { link: link.clone(), orders };
     let work = async move {
         tokio::select! {
-            () = link.serve(queue) => {}
+            () = link.serve(queue, parting) => {}
             () = link.keep_alive((patience / 4).max(Duration::from_millis(10))) => {}
         }
     };
@@ -94,10 +102,14 @@ impl Link {
         }
     }
 
-    async fn serve(self: &Arc<Self>, mut queue: mpsc::UnboundedReceiver<Order>) {
+    async fn serve(self: &Arc<Self>, mut queue: mpsc::UnboundedReceiver<Order>, parting: Parting) {
         let mut tasks = JoinSet::new();
         while let Some(order) = queue.recv().await {
             while tasks.try_join_next().is_some() {}
+            // What is handed back before the last request is withdrawn would come here again.
+            if !matches!(order, Order::Confirm(..)) && parting.inbox.is_closed() {
+                _ = parting.pulled.clone().await;
+            }
             let link = self.clone();
             match order {
                 Order::Confirm(id, subject, kind, reply) => {

@@ -12,6 +12,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::channel::oneshot;
 use parking_lot::Mutex;
 use serde_json::Value;
 pub use servers::Servers;
@@ -20,7 +21,7 @@ use super::{Inbox, Producer};
 use crate::error::{Result, error};
 
 /// How long an end waits to hand messages back. Those that it misses come again after `ack_wait`.
-const PARTING: Duration = Duration::from_secs(1);
+const PARTING: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct NatsConfig {
@@ -46,13 +47,13 @@ impl NatsConfig {
 
 pub struct Nats {
     config: NatsConfig,
-    /// From the start to the finish. The channel closes when the pulling is over.
-    running: Mutex<Option<(acks::Desk, mpsc::Receiver<()>)>>,
+    /// From the start to the finish.
+    desk: Mutex<Option<acks::Desk>>,
 }
 
 impl Nats {
     pub fn new(config: NatsConfig) -> Self {
-        Self { config, running: Mutex::default() }
+        Self { config, desk: Mutex::default() }
     }
 }
 
@@ -91,24 +92,22 @@ impl Producer for Nats {
     }
 
     fn start(&self, inbox: Arc<Inbox>, _: &Value, in_flight: usize) -> Result<()> {
-        let (config, (pulling, pulled)) = (self.config.clone(), mpsc::channel());
+        let (config, (pulling, pulled)) = (self.config.clone(), oneshot::channel());
+        let parting = acks::Parting { inbox: inbox.clone(), pulled: pulled.shared() };
         let desk = in_background(async move |answer| {
             let client = connect::connect(&config).await?;
             let consumer = consumer::open(&client, &config, in_flight).await?;
-            let (desk, serve) = acks::open(client.clone(), &config, &consumer);
+            let (desk, serve) = acks::open(client.clone(), &config, &consumer, parting);
             let puller = pull::Puller::new(client, &config, consumer, desk.clone()).await?;
             _ = answer.send(Ok(desk));
             tokio::join!(puller.run(&inbox).map(|()| drop(pulling)), serve);
             Ok(())
         })?;
-        *self.running.lock() = Some((desk, pulled));
+        *self.desk.lock() = Some(desk);
         Ok(())
     }
 
     fn finish(&self) {
-        if let Some((desk, pulled)) = self.running.lock().take() {
-            _ = pulled.recv_timeout(PARTING);
-            desk.flush();
-        }
+        self.desk.lock().take().inspect(acks::Desk::flush);
     }
 }

@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::acks::Desk;
-use super::{NatsConfig, PARTING, message};
+use super::{NatsConfig, PARTING, consumer, message};
 use crate::error::{Result, error};
 use crate::source::Record;
 use crate::source::live::Inbox;
@@ -81,6 +81,8 @@ impl<'a> Puller<'a> {
             while let Some(message) = self.replies.next().await {
                 _ = self.receive(message);
             }
+            // This has the server drop our last request, on which version 2.9 would waste a redelivery.
+            _ = consumer::find(&self.client, self.config).await;
         };
         _ = timeout(PARTING / 2, last).await;
     }
