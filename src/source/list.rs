@@ -59,7 +59,12 @@ pub fn read(path: &Path, config: &ListConfig) -> Result<Files> {
     // Lists written on Windows part folders with backslashes.
     let relative = |cell: &str| PathBuf::from(cell.replace('\\', "/"));
     let exists = |cell: &str| remote.is_none() && root.join(relative(cell)).is_file();
-    let list = List { name: shown(path), table: Table::parse(&text, exists) };
+    let mut table = Table::parse(&text, exists);
+    if table.rows.is_empty() && remote.is_some() {
+        // No name has an image's extension, and asking the server about each cell would take long.
+        table = Table::parse(&text, |cell| !cell.contains([',', ';', '|', '\t', ' ']));
+    }
+    let list = List { name: shown(path), table };
     let Some((_, first)) = list.table.rows.first() else {
         return Err(error!(Source, "the list {} names no images", list.name)
             .with_help("give one image on each line, as in `cats/1.jpg,0`"));
