@@ -7,7 +7,7 @@ use crate::error::{Result, error};
 use crate::source::Opened;
 
 #[derive(Clone)]
-pub enum Store {}
+pub struct Store(std::convert::Infallible);
 
 impl Store {
     pub fn open(url: &str, _: &RemoteConfig) -> Result<(Self, String)> {
@@ -17,30 +17,30 @@ impl Store {
     }
 
     pub fn list(&self, _: &str) -> Result<Vec<(String, u64)>> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn folders(&self, _: &str) -> Result<Vec<String>> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn size(&self, _: &str) -> Result<u64> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn reader(&self, _: &str, _: u64) -> io::Empty {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn get(&self, _: &str, _: u64) -> Result<Vec<u8>> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn image(&self, _: String, _: Option<u64>) -> Result<Opened<'_>> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn shown(&self, _: &str) -> String {
-        match *self {}
+        match self.0 {}
     }
 }
