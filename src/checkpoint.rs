@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::source::{Cursor, Position};
 use crate::stages::Change;
 
@@ -68,12 +68,26 @@ fn differences(path: &str, saved: &Value, own: &Value) -> Vec<String> {
     }
 }
 
+/// Waits until the names in a folder are on disk.
+pub(crate) fn sync_folder(folder: &Path) -> std::io::Result<()> {
+    if cfg!(unix) { std::fs::File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
 impl Checkpoint {
     pub(crate) fn new(pipeline: Value, (next, batches, changes): (Cursor, u64, Vec<Change>)) -> Self {
         Self { version: VERSION, batches, next, changes, pipeline }
     }
 
+    pub(crate) fn damaged() -> Error {
+        error!(Spec, "the checkpoint is damaged: it names no place in the stream")
+            .with_help("use an earlier one, or start afresh without it")
+    }
+
     pub(crate) fn check(&self, pipeline: &Value) -> Result<()> {
+        if [self.batches, self.position().epoch, self.position().index].iter().any(|&count| count >= 1 << 62)
+        {
+            return Err(Self::damaged());
+        }
         match &differences("", &self.pipeline, pipeline)[..] {
             [] => Ok(()),
             all => Err(error!(
@@ -115,7 +129,8 @@ impl Checkpoint {
         let save = || {
             let mut file = std::fs::File::create(&new)?;
             file.write_all(&serde_json::to_vec(self)?).and_then(|()| file.sync_data())?;
-            std::fs::rename(&new, path)
+            std::fs::rename(&new, path)?;
+            sync_folder(path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")))
         };
         save().map_err(|cause| {
             error!(Usage, "cannot write the checkpoint {}: {cause}", path.display())

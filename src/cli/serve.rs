@@ -1,47 +1,83 @@
 //! `feedmill run --metrics`: metrics for Prometheus, and a health route.
+//!
+//! Two fixed routes need little of HTTP. Nothing that a client sends can take more than a bounded time and room.
 
-use std::net::SocketAddr;
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use feedmill::Handle;
-use metrics_exporter_prometheus::PrometheusBuilder;
-use tiny_http::{Header, Response, Server};
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
 use crate::{Failure, Outcome};
 
+/// The clients that are served at once.
+const THREADS: usize = 4;
+/// For a client to send its request, and again to take the answer.
+const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_HEAD: usize = 16 << 10;
+
 /// Serves until the process ends. The pipeline counts as healthy once its handle is in the result.
 pub fn start(address: &str) -> Outcome<Arc<OnceLock<Handle>>> {
-    let server = Server::http(address).map_err(|cause| {
-        Failure::call(format_args!("cannot serve metrics at `{address}`: {cause}\n  help: give a free HOST:PORT, such as 127.0.0.1:9100"))
+    let listener = TcpListener::bind(address).map_err(|cause| {
+        let help = "give a free HOST:PORT, such as 127.0.0.1:9100";
+        Failure::call(format_args!("cannot serve metrics at `{address}`: {cause}\n  help: {help}"))
     })?;
     let recorder = PrometheusBuilder::new().install_recorder().map_err(Failure::run)?;
-    server
-        .server_addr()
-        .to_ip()
-        .inspect(|address: &SocketAddr| tracing::info!("serving http://{address}/metrics and /health"));
-    let pipeline = Arc::<OnceLock<Handle>>::default();
-    let running = pipeline.clone();
-    let serve = move || {
-        for request in server.incoming_requests() {
-            let (status, text) = match request.url().split('?').next() {
-                Some("/metrics") => (200, recorder.render()),
-                Some("/health") => health(running.get()),
-                _ => (404, "there are /metrics and /health\n".into()),
-            };
-            let kind = Header::from_bytes("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-                .expect("it is ASCII");
-            // A client that has gone needs no answer.
-            let _ = request.respond(Response::from_string(text).with_status_code(status).with_header(kind));
-        }
-    };
-    std::thread::Builder::new().name("feedmill-http".into()).spawn(serve).map_err(Failure::run)?;
+    tracing::info!("serving http://{}/metrics and /health", listener.local_addr().map_err(Failure::run)?);
+    let (listener, pipeline) = (Arc::new(listener), Arc::<OnceLock<Handle>>::default());
+    for _ in 0..THREADS {
+        let (listener, recorder, pipeline) = (listener.clone(), recorder.clone(), pipeline.clone());
+        let serve = move || {
+            for client in listener.incoming() {
+                match client {
+                    // A client that has gone needs no answer.
+                    Ok(client) => _ = answer(client, &recorder, pipeline.get()),
+                    // The process may be out of descriptors for now.
+                    Err(_) => std::thread::sleep(Duration::from_millis(100)),
+                }
+            }
+        };
+        std::thread::Builder::new().name("feedmill-http".into()).spawn(serve).map_err(Failure::run)?;
+    }
     Ok(pipeline)
 }
 
-fn health(pipeline: Option<&Handle>) -> (u16, String) {
-    match pipeline.map(|pipeline| pipeline.statistics().stalled) {
-        None => (503, "starting\n".into()),
-        Some(Some(stage)) => (503, format!("the {stage} stage has stalled\n")),
-        Some(None) => (200, "ok\n".into()),
+/// A request up to its empty line. Any body is ignored.
+fn head(client: &mut TcpStream) -> io::Result<String> {
+    let (mut bytes, mut len, deadline) = ([0; MAX_HEAD], 0, Instant::now() + PATIENCE);
+    while ![&b"\n\r\n"[..], b"\n\n"].iter().any(|end| memchr::memmem::find(&bytes[..len], end).is_some()) {
+        // No time left is an error here.
+        client.set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())))?;
+        match client.read(&mut bytes[len..])? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => len += count,
+        }
     }
+    Ok(String::from_utf8_lossy(&bytes[..len]).into())
+}
+
+fn answer(mut client: TcpStream, recorder: &PrometheusHandle, pipeline: Option<&Handle>) -> io::Result<()> {
+    let head = head(&mut client)?;
+    let mut words = head.split([' ', '?']);
+    let (method, path) = (words.next(), words.next());
+    let (status, text) = match path {
+        Some("/metrics") => ("200 OK", recorder.render()),
+        Some("/health") => match trouble(pipeline) {
+            Some(trouble) => ("503 Service Unavailable", trouble),
+            None => ("200 OK", "ok\n".into()),
+        },
+        _ => ("404 Not Found", "there are /metrics and /health\n".into()),
+    };
+    let fixed = "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\nConnection: close";
+    let (len, body) = (text.len(), if method == Some("HEAD") { "" } else { &text });
+    client.set_write_timeout(Some(PATIENCE))?;
+    client
+        .write_all(format!("HTTP/1.1 {status}\r\n{fixed}\r\nContent-Length: {len}\r\n\r\n{body}").as_bytes())
+}
+
+fn trouble(pipeline: Option<&Handle>) -> Option<String> {
+    let Some(pipeline) = pipeline else { return Some("starting\n".into()) };
+    pipeline.statistics().stalled.map(|stage| format!("the {stage} stage has stalled\n"))
 }

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -34,13 +34,21 @@ pub fn start_logging(records_trace: bool, json: bool) {
     let level =
         std::env::var("FEEDMILL_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
     JSON.store(json, Relaxed);
+    if json {
+        BARS.set_draw_target(ProgressDrawTarget::hidden());
+    }
     let layer = || tracing_subscriber::fmt::layer().with_target(false).with_writer(|| Log);
     let logger = match json {
         true => layer().json().flatten_event(true).boxed(),
         false => layer().with_ansi(io::stderr().is_terminal()).without_time().boxed(),
     };
     // Libraries log requests and connections, which can hold credentials.
-    let logger = logger.with_filter(Targets::new().with_target("feedmill", level));
+    let logger = logger.with_filter(
+        // The error that ends the command is shown at any level.
+        Targets::new()
+            .with_target("feedmill", level)
+            .with_target(module_path!(), level.max(LevelFilter::ERROR)),
+    );
     let recorder =
         crate::trace::Recorder.with_filter(if records_trace { LevelFilter::TRACE } else { LevelFilter::OFF });
     tracing_subscriber::registry().with(logger).with(recorder).init();

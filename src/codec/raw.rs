@@ -42,14 +42,12 @@ impl Raw {
 
     pub(super) fn check(&self, len: usize) -> Result<()> {
         let (Self { size, format, stride }, row) = (*self, self.size.width.saturating_mul(self.layout().0));
-        let most = stride.unwrap_or(row).saturating_mul(size.height);
+        let stride = stride.unwrap_or(row);
+        let most = stride as u128 * size.height as u128;
         // The last row may come without its padding.
-        let fits = stride
-            .unwrap_or(row)
-            .checked_sub(row)
-            .is_some_and(|padding| (most.saturating_sub(padding)..=most).contains(&len));
+        let fits =
+            stride >= row && (most.saturating_sub((stride - row) as u128)..=most).contains(&(len as u128));
         if !fits || len == 0 {
-            let stride = stride.unwrap_or(row);
             return Err(error!(
                 Sample,
                 "{len} bytes are no {format:?} frame of {size} with {stride} bytes from row to row"

@@ -14,7 +14,7 @@ use crate::batch::Batch;
 use crate::checkpoint::Checkpoint;
 use crate::error::{Result, error};
 use crate::gpu::Device;
-use crate::source::Position;
+use crate::source::{Feed, Position};
 use crate::spec::{Param, Spec};
 use crate::stages::{Balance, Consumer, Engine, Plant, Progress, When};
 
@@ -25,7 +25,17 @@ pub struct Handle(Arc<Inner>);
 /// The keys of the samples that a pipeline left undelivered.
 pub(super) type Ending = Result<Arc<Vec<String>>>;
 
+/// Keeps the source's dataset while the pipeline or its thread is there.
+pub(super) struct Tenancy(pub Arc<dyn Feed>);
+
+impl Drop for Tenancy {
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
 struct Inner {
+    tenancy: Weak<Tenancy>,
     progress: Arc<Progress>,
     plant: Weak<Plant>,
     ended: Shared<oneshot::Receiver<Ending>>,
@@ -39,6 +49,7 @@ struct Inner {
 impl Handle {
     pub(super) fn new(
         plant: &Arc<Plant>,
+        tenancy: &Arc<Tenancy>,
         engine: &Engine,
         consumer: Arc<Consumer>,
         ended: oneshot::Receiver<Ending>,
@@ -46,6 +57,7 @@ impl Handle {
         Self(Arc::new(Inner {
             progress: engine.progress.clone(),
             plant: Arc::downgrade(plant),
+            tenancy: Arc::downgrade(tenancy),
             ended: ended.shared(),
             consumer,
             balance: engine.balance.clone(),
@@ -61,9 +73,18 @@ impl Handle {
     }
 
     /// The state after the last batch that the consumer took, for [`Spec::resume`]. It is there after a stop too.
-    /// The first call looks at every key of the source.
-    pub fn checkpoint(&self) -> Checkpoint {
-        let identity = self.0.identity.get_or_init(|| self.0.spec.identity(self.0.progress.feed.identity()));
+    /// A pipeline's first checkpoint looks at every key of the source, so there is none once that is dropped.
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        match (self.0.tenancy.upgrade(), self.0.identity.get()) {
+            (Some(tenancy), _) => Ok(self.checkpoint_of(&tenancy)),
+            (None, Some(identity)) => Ok(Checkpoint::new(identity.clone(), self.0.progress.saved())),
+            (None, None) => Err(error!(Usage, "the pipeline has been dropped, and its source with it")
+                .with_help("take one checkpoint before that; later ones do not need the source")),
+        }
+    }
+
+    pub(super) fn checkpoint_of(&self, tenancy: &Tenancy) -> Checkpoint {
+        let identity = self.0.identity.get_or_init(|| self.0.spec.identity(tenancy.0.identity()));
         Checkpoint::new(identity.clone(), self.0.progress.saved())
     }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures::channel::oneshot;
 
+use super::handle::Tenancy;
 use super::monitor::Monitor;
 use super::{Handle, Pipeline, Summary};
 use crate::error::{Result, error, panic_text};
@@ -56,10 +57,16 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
     };
     let ((finished, ended), plant) = (oneshot::channel(), Arc::new(Plant::new(engine)));
     let (config, progress) = (&plant.common.config, &plant.common.progress);
+    let tenancy = Arc::new(Tenancy(progress.feed.clone()));
     system.block_on(async {
         let consumer = Arc::new(Consumer::new(plant.common.prefetch));
-        let handle =
-            Handle::new(&plant, &plant.current().expect("no batch has run"), consumer.clone(), ended);
+        let handle = Handle::new(
+            &plant,
+            &tenancy,
+            &plant.current().expect("no batch has run"),
+            consumer.clone(),
+            ended,
+        );
         let (actors, batches) = stages::spawn(&plant, intake, consumer);
         let (mailboxes, stopped): (Vec<_>, Vec<_>) =
             actors.into_iter().map(|actor| (actor.mailbox, actor.stopped)).unzip();
@@ -68,7 +75,14 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
         let senders = senders.map(|inbox| Senders::new(inbox.clone(), config.limits.max_bytes));
         let mut monitor = Monitor::new(handle.clone(), &plant.common.counters, &config.name);
         // If the caller has gone, this drops the pipeline, which stops the actors.
-        drop(started.send(Ok(Pipeline { batches, handle, summary, senders, ended: false })));
+        drop(started.send(Ok(Pipeline {
+            batches,
+            handle,
+            tenancy: tenancy.clone(),
+            summary,
+            senders,
+            ended: false,
+        })));
         tokio::select! {
             _ = futures::future::join_all(stopped) => {}
             () = monitor.watch() => {}
@@ -87,9 +101,10 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
             if count > NAMED { ", ..." } else { "" }
         );
     }
+    plant.common.dead_letters.close();
     let outcome = plant.current().map_or(Ok(()), |engine| wind_down(&engine));
     progress.feed.finish();
-    drop(plant);
+    drop((plant, tenancy));
     let _ = finished.send(outcome.map(|()| Arc::new(abandoned)));
 }
 

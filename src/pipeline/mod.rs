@@ -32,6 +32,7 @@ use crate::stages::Delivery;
 pub struct Pipeline {
     batches: Receiver<Parcel<Delivery>>,
     handle: Handle,
+    tenancy: std::sync::Arc<handle::Tenancy>,
     summary: Summary,
     senders: Option<Senders>,
     ended: bool,
@@ -119,7 +120,7 @@ impl Pipeline {
 
     /// The state after the last batch that was taken, for [`Spec::resume`].
     pub fn checkpoint(&self) -> Checkpoint {
-        self.handle.checkpoint()
+        self.handle.checkpoint_of(&self.tenancy)
     }
 
     /// The device that it runs on, while it runs. `None` on the CPU path.
@@ -167,6 +168,9 @@ impl Pipeline {
                 },
                 None => Err(error!(Internal, "the pipeline's thread ended unexpectedly")),
             };
+            if content.is_err() {
+                progress.note_failure();
+            }
             let batch = content.as_ref().ok().and_then(Option::as_ref);
             self.handle.note_delivery(batch, self.batches.len());
             self.ended = batch.is_none();

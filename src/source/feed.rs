@@ -130,6 +130,10 @@ pub trait Feed: Send + Sync {
         cursor
     }
 
+    /// Lets go of the dataset, since a handle may outlive its pipeline. Neither tickets nor the identity are
+    /// asked for afterwards.
+    fn release(&self) {}
+
     /// Where the samples of a live source arrive.
     fn inbox(&self) -> Option<&Arc<Inbox>> {
         None

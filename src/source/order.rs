@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -88,7 +89,8 @@ impl Order {
 #[derive(Clone)]
 pub struct Schedule {
     order: Order,
-    dataset: Arc<dyn Dataset>,
+    /// Until it is released.
+    dataset: Arc<Mutex<Option<Arc<dyn Dataset>>>>,
     /// The samples in an epoch, over all shards.
     len: u64,
     quotas: Option<Arc<Quotas>>,
@@ -114,6 +116,7 @@ impl Schedule {
             read_threads: dataset.read_threads(),
             ..order.outline(len)?
         };
+        let dataset = Arc::new(Mutex::new(Some(dataset)));
         Ok(Self { order, dataset, len, quotas: quotas.map(Arc::new), outline: Arc::new(outline) })
     }
 
@@ -143,7 +146,8 @@ impl Schedule {
         let source = json!({ "behind": behind + batch_size as u64 * shards });
         let after =
             self.settled(Cursor { position: Position { epoch, index: index.saturating_add(1) }, source });
-        Some(Ticket::new(&self.order, position, self.dataset.clone(), (0..count).map(pick).collect(), after))
+        let dataset = self.dataset.lock().clone()?;
+        Some(Ticket::new(&self.order, position, dataset, (0..count).map(pick).collect(), after))
     }
 }
 
@@ -153,21 +157,29 @@ impl Feed for Schedule {
     }
 
     fn identity(&self) -> Value {
+        let Some(dataset) = self.dataset.lock().clone() else { return Value::Null };
         let mut hash = Sha256::new();
-        for index in 0..self.dataset.len() {
-            let key = self.dataset.key(index);
-            hash.update([key.len() as i64, self.dataset.label(index)].map(i64::to_le_bytes).as_flattened());
+        for index in 0..dataset.len() {
+            let key = dataset.key(index);
+            hash.update([key.len() as i64, dataset.label(index)].map(i64::to_le_bytes).as_flattened());
             hash.update(&*key);
         }
         let hash: String = hash.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
-        json!({ "samples": self.dataset.len(), "epoch_size": self.len, "keys_and_labels": hash })
+        json!({ "samples": dataset.len(), "epoch_size": self.len, "keys_and_labels": hash })
     }
 
     fn tickets(&self, cursor: &Cursor, _in_flight: usize) -> Result<Tickets> {
+        if cursor.position.index > 0 && !cursor.source["behind"].is_u64() {
+            return Err(crate::Checkpoint::damaged());
+        }
         let (schedule, mut cursor) = (self.clone(), cursor.clone());
         let next =
             move || schedule.ticket(cursor.clone()).inspect(|ticket| cursor = ticket.after.clone()).map(Ok);
         Ok(stream::iter(std::iter::from_fn(next)).boxed_local())
+    }
+
+    fn release(&self) {
+        let _dataset = self.dataset.lock().take();
     }
 
     fn remaining(&self, cursor: &Cursor) -> Option<u64> {

@@ -7,9 +7,9 @@ use super::{Config, Param, Spec};
 use crate::error::{Result, error};
 
 impl Spec {
-    /// What a running pipeline keeps of its description. It holds no device open.
+    /// What a running pipeline keeps of its description. It holds no device open, and no source.
     pub(crate) fn for_changes(&self) -> Self {
-        Self { own_device: None, checkpoint: None, ..self.clone() }
+        Self { own_device: None, checkpoint: None, attached: self.attached.without_sources(), ..self.clone() }
     }
 
     /// What decides the batches, and so must be the same for a checkpoint to fit.

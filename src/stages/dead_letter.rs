@@ -2,13 +2,26 @@
 
 use std::io::Write;
 use std::path::Path;
+use std::time::Duration;
 
+use parking_lot::RwLock;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::work::Work;
 use crate::error::{Error, Result, error};
 use crate::source::{Opened, Ticket};
+
+/// Whether the pipeline has ended. Whoever writes a record holds it.
+#[derive(Default)]
+pub struct DeadLetters(RwLock<bool>);
+
+impl DeadLetters {
+    /// Waits for the records that are begun, and allows no more, so that the process leaves none half written.
+    pub fn close(&self) {
+        self.0.try_write_for(Duration::from_secs(5)).into_iter().for_each(|mut is_closed| *is_closed = true);
+    }
+}
 
 /// The records are on disk before the batch goes on, since acknowledging it may remove the samples.
 pub async fn record(work: &Work) -> Result<()> {
@@ -18,8 +31,9 @@ pub async fn record(work: &Work) -> Result<()> {
     };
     let (ticket, failures, max_bytes) =
         (work.ticket.clone(), Vec::from_iter(work.failures.clone()), config.limits.max_bytes);
+    let letters = work.engine.dead_letters.clone();
     let task = move |at: usize| {
-        write(&folder, &ticket, &failures[at], max_bytes).map_err(|cause| {
+        write(&letters, &folder, &ticket, &failures[at], max_bytes).map_err(|cause| {
             error!(Source, "cannot record {} in {}: {cause}", ticket.key(failures[at].0), folder.display())
                 .with_help("check that `dead_letter` is writable and that its disk has room")
         })
@@ -33,6 +47,7 @@ fn contents(opened: Opened) -> Result<Vec<u8>> {
 }
 
 fn write(
+    letters: &DeadLetters,
     folder: &Path,
     ticket: &Ticket,
     (row, failure): &(usize, Error),
@@ -48,7 +63,8 @@ fn write(
         .finalize();
     let name: String = hash[..12].iter().map(|byte| format!("{byte:02x}")).collect();
     let (data, note) = (format!("{name}.bin"), format!("{name}.json"));
-    if folder.join(&note).exists() {
+    let is_closed = letters.0.read();
+    if *is_closed || folder.join(&note).exists() {
         return Ok(());
     }
     let time = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
@@ -61,5 +77,5 @@ fn write(
         file.write_all(&bytes).and_then(|()| file.as_file().sync_data())?;
         file.persist(folder.join(name))?;
     }
-    Ok(())
+    crate::checkpoint::sync_folder(folder)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::balance::Balance;
 use super::counters::{Counters, Equipment};
+use super::dead_letter::DeadLetters;
 use super::output::Writing;
 use super::progress::Progress;
 use super::reader::Reader;
@@ -31,6 +32,7 @@ pub struct Common {
     pub counters: Arc<Counters>,
     pub balance: Arc<Balance>,
     pub reader: Arc<Reader>,
+    pub dead_letters: Arc<DeadLetters>,
     /// For reads, which may block.
     pub readers: Workers,
     /// For pixel work.
@@ -80,6 +82,7 @@ impl Engine {
             config.read_threads.or(outline.read_threads).unwrap_or_else(|| cores().clamp(4, 16));
         let common = Common {
             reader: Arc::new(Reader::new(&config, outline.annotated, &shares, counters.clone())),
+            dead_letters: Arc::default(),
             readers: Workers::new(Pool::new("feedmill-io", read_threads)?),
             workers: Workers::new(pool),
             balance: Arc::new(Balance::new(config.decode, prefetch, threads)),

@@ -93,7 +93,7 @@ impl Plant {
     }
 
     fn replace(&self, lost: &crate::DeviceInfo, mut fault: Error) -> Result<Arc<Engine>> {
-        let Common { config, counters, .. } = &*self.common;
+        let Common { config, counters, progress, .. } = &*self.common;
         counters.tally.lock().device_faults += 1;
         while let Some(retry) = self.next_retry() {
             tracing::warn!(
@@ -102,12 +102,15 @@ impl Plant {
                 config.limits.device_retries
             );
             std::thread::sleep(PAUSE * (1 << retry.min(8) >> 2));
+            if progress.is_stopped() {
+                break;
+            }
             match Engine::renew(&self.common, Some(lost.clone())) {
                 Ok(engine) => return Ok(Arc::new(engine)),
                 Err(error) => fault = error,
             }
         }
-        if config.on_device_fault == OnDeviceFault::Cpu {
+        if config.on_device_fault == OnDeviceFault::Cpu && !progress.is_stopped() {
             tracing::warn!("{}; going on with the CPU", fault.message());
             return Engine::renew(&self.common, None).map(Arc::new);
         }
@@ -129,5 +132,7 @@ pub fn revise(config: &Config, changed: &Spec, feed: &Arc<dyn crate::source::Fee
             "change only parameters, such as `p` to switch an operator on or off, or start a new pipeline",
         ));
     }
-    Version::new(&changed, feed.outline())
+    let version = Version::new(&changed, feed.outline())?;
+    feed.inbox().filter(|_| changed.order.sizes_vary).inspect(|inbox| inbox.single_out_requests());
+    Ok(version)
 }

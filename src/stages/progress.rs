@@ -52,6 +52,8 @@ struct State {
     timeline: Timeline,
     /// When a drain ends.
     deadline: Option<Instant>,
+    /// Whether the consumer has been given an error, and so takes no more.
+    has_failed: bool,
 }
 
 /// Where admission finds its next ticket.
@@ -71,8 +73,17 @@ impl Progress {
         delivered: u64,
     ) -> Self {
         let (backlog, fetched) = (VecDeque::new(), cursor.position);
-        let state =
-            State { generation: 0, lap: 0, cursor, delivered, backlog, fetched, timeline, deadline: None };
+        let state = State {
+            generation: 0,
+            lap: 0,
+            cursor,
+            delivered,
+            backlog,
+            fetched,
+            timeline,
+            deadline: None,
+            has_failed: false,
+        };
         Self {
             feed,
             epochs,
@@ -129,6 +140,10 @@ impl Progress {
         true
     }
 
+    pub fn note_failure(&self) {
+        self.state.lock().has_failed = true;
+    }
+
     /// The batches that are begun and not yet delivered.
     pub fn in_flight(&self) -> usize {
         self.state.lock().backlog.len()
@@ -173,6 +188,7 @@ impl Progress {
         let state = &mut *self.state.lock();
         state.timeline.settle(state.cursor.position);
         state.backlog.clear();
+        state.has_failed = false;
         state.cursor = Cursor::start_of(epoch);
         (state.lap, state.fetched) = (state.lap + 1, state.cursor.position);
         self.restart(state);
@@ -240,7 +256,7 @@ impl Progress {
     pub fn is_drained(&self) -> Option<bool> {
         let state = self.state.lock();
         let is_empty = state.backlog.is_empty() && self.feed.inbox().is_none_or(|inbox| inbox.len() == 0);
-        state.deadline.map(|deadline| is_empty || Instant::now() >= deadline)
+        state.deadline.map(|deadline| is_empty || state.has_failed || Instant::now() >= deadline)
     }
 
     /// Gives every waiting caller and all later senders the `reason`, and gives the keys of the samples that
@@ -256,6 +272,8 @@ impl Progress {
             answer(ticket.extras(row));
             keys.push(ticket.key(row));
         }
+        // A drain need not wait for these.
+        self.state.lock().backlog.retain(|ticket| !ticket.is_requests);
         for record in self.feed.inbox().iter().flat_map(|inbox| inbox.abandon(reason.clone())) {
             answer(record.extras.as_ref());
             keys.push(record.key);

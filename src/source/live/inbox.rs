@@ -26,7 +26,10 @@ pub struct Inbox {
 
 #[derive(Default)]
 struct State {
-    waiting: VecDeque<Waiting>,
+    /// Sent samples, and then requests. They never share a batch.
+    lines: [VecDeque<Waiting>; 2],
+    /// Whether each request is a batch of its own.
+    singles_out: bool,
     /// What further senders are told, and whether the stream ends with that error too.
     closed: Option<(Error, bool)>,
 }
@@ -34,8 +37,41 @@ struct State {
 struct Waiting {
     record: Record,
     since: Instant,
-    is_request: bool,
     _place: OwnedSemaphorePermit,
+}
+
+const REQUESTS: usize = 1;
+
+impl Waiting {
+    fn is_withdrawn(&self) -> bool {
+        let extras = self.record.extras.as_ref();
+        extras.is_some_and(|extras| extras.reply.lock().as_ref().is_some_and(|caller| caller.is_canceled()))
+    }
+}
+
+impl State {
+    fn len(&self) -> usize {
+        self.lines.iter().map(VecDeque::len).sum()
+    }
+
+    /// When the first in a line came.
+    fn since(&self, line: usize) -> Option<Instant> {
+        Some(self.lines[line].front()?.since)
+    }
+
+    /// Takes a batch from the line that has waited longest among those that are due.
+    fn take(&mut self, size: usize, capacity: usize, max_wait: Duration) -> Option<(Vec<Waiting>, bool)> {
+        let most = |line| if line == REQUESTS && self.singles_out { 1 } else { size };
+        let (now, can_grow) = (Instant::now(), self.closed.is_none() && self.len() < capacity);
+        let due = |line: usize| {
+            let since = self.since(line)?;
+            (!can_grow || self.lines[line].len() >= most(line) || now >= since + max_wait)
+                .then_some((since, line))
+        };
+        let (_, line) = (0..2).filter_map(due).min()?;
+        let count = self.lines[line].len().min(most(line));
+        Some((self.lines[line].drain(..count).collect(), line == REQUESTS))
+    }
 }
 
 /// Room for one sample.
@@ -52,7 +88,8 @@ impl Slot<'_> {
         state.closed.as_ref().map_or(Ok(()), |(reason, _)| Err(reason.clone()))?;
         let record = Record { held: Some(self.units), ..record() };
         let is_request = record.extras.as_ref().is_some_and(|extras| extras.reply.lock().is_some());
-        state.waiting.push_back(Waiting { record, since: Instant::now(), is_request, _place: self.place });
+        let waiting = Waiting { record, since: Instant::now(), _place: self.place };
+        state.lines[usize::from(is_request)].push_back(waiting);
         self.inbox.changed.notify_waiters();
         Ok(())
     }
@@ -81,7 +118,13 @@ impl Inbox {
     }
 
     pub fn len(&self) -> usize {
-        self.state.lock().waiting.len()
+        self.state.lock().len()
+    }
+
+    /// Gives each request a batch of its own from now on. Where sizes vary, one would otherwise fail another.
+    pub fn single_out_requests(&self) {
+        self.state.lock().singles_out = true;
+        self.changed.notify_waiters();
     }
 
     /// A sample above the whole limit gets in when it is alone.
@@ -139,8 +182,8 @@ impl Inbox {
     /// Takes no more, for this `reason`, and gives up the samples that wait.
     pub fn abandon(&self, reason: Error) -> Vec<Record> {
         self.shut(reason, false);
-        let waiting = std::mem::take(&mut self.state.lock().waiting);
-        waiting.into_iter().map(|waiting| waiting.record).collect()
+        let lines = std::mem::take(&mut self.state.lock().lines);
+        lines.into_iter().flatten().map(|waiting| waiting.record).collect()
     }
 
     /// Resolves, on any executor, once it takes no more.
@@ -159,47 +202,33 @@ impl Inbox {
     }
 
     /// The next batch, and whether it is one of requests: `size` samples, or fewer once the first has waited
-    /// for `max_wait`. Requests and other samples never share one, and requests come `requests` at a time.
+    /// for `max_wait`.
     pub(super) async fn next_batch(
         &self,
         size: usize,
-        requests: usize,
         max_wait: Duration,
     ) -> Option<Result<(Vec<Record>, bool)>> {
         loop {
             let changed = pin!(self.changed.notified());
-            let deadline = {
-                let State { waiting, closed } = &mut *self.state.lock();
-                let is_withdrawn = |at: &Waiting| {
-                    at.record
-                        .extras
-                        .iter()
-                        .any(|extras| extras.reply.lock().as_ref().is_some_and(|caller| caller.is_canceled()))
-                };
-                while waiting.pop_front_if(|first| is_withdrawn(first)).is_some() {}
-                match (waiting.front(), &*closed) {
+            // Samples are dropped outside the lock, since a caller's value may hold a sender.
+            let taken = self.state.lock().take(size, self.capacity, max_wait);
+            if let Some((batch, is_requests)) = taken {
+                let records =
+                    Vec::from_iter(batch.into_iter().filter(|at| !at.is_withdrawn()).map(|at| at.record));
+                if records.is_empty() {
+                    continue;
+                }
+                return Some(Ok((records, is_requests)));
+            }
+            let first = {
+                let state = self.state.lock();
+                match ((0..2).filter_map(|line| state.since(line)).min(), &state.closed) {
                     (None, Some((reason, is_outage))) => return is_outage.then(|| Err(reason.clone())),
-                    (None, None) => None,
-                    (Some(&Waiting { since, is_request, .. }), _) => {
-                        let most = if is_request { requests } else { size }.min(self.capacity);
-                        let deadline = since + max_wait;
-                        if waiting.len() >= most || closed.is_some() || Instant::now() >= deadline {
-                            let alike = waiting
-                                .iter()
-                                .take(most)
-                                .take_while(|at| at.is_request == is_request)
-                                .count();
-                            return Some(Ok((
-                                waiting.drain(..alike).map(|at| at.record).collect(),
-                                is_request,
-                            )));
-                        }
-                        Some(deadline)
-                    }
+                    (first, _) => first,
                 }
             };
-            match deadline {
-                Some(deadline) => _ = tokio::time::timeout_at(deadline.into(), changed).await,
+            match first {
+                Some(since) => _ = tokio::time::timeout_at((since + max_wait).into(), changed).await,
                 None => changed.await,
             }
         }

@@ -68,6 +68,9 @@ impl Live {
     pub fn new(config: &LiveConfig, order: Order) -> Result<Self> {
         config.producer.check()?;
         let inbox = Arc::new(Inbox::new(config.queue.unwrap_or(2 * order.batch_size), config.queue_bytes));
+        if order.sizes_vary {
+            inbox.single_out_requests();
+        }
         let outline =
             Outline { rows: order.batch_size, classes: config.classes.clone(), ..Outline::default() };
         Ok(Self { config: config.clone(), order, outline, inbox })
@@ -93,13 +96,10 @@ impl Feed for Live {
         let next = move |(index, arrived): (u64, u64)| {
             let inbox = inbox.clone();
             async move {
-                // One upload's size must not fail another's.
-                let requests = if order.sizes_vary { 1 } else { order.batch_size };
-                let (records, is_requests) =
-                    match inbox.next_batch(order.batch_size, requests, max_wait).await? {
-                        Ok(batch) => batch,
-                        Err(outage) => return Some((Err(outage), (index, arrived))),
-                    };
+                let (records, is_requests) = match inbox.next_batch(order.batch_size, max_wait).await? {
+                    Ok(batch) => batch,
+                    Err(outage) => return Some((Err(outage), (index, arrived))),
+                };
                 let (position, total) = (Position { epoch: 0, index }, arrived + records.len() as u64);
                 let records = records
                     .into_iter()
@@ -114,8 +114,11 @@ impl Feed for Live {
                 Some((Ok(ticket), (index + 1, total)))
             }
         };
-        Ok(stream::unfold((cursor.position.index, cursor.source["arrived"].as_u64().unwrap_or(0)), next)
-            .boxed_local())
+        Ok(stream::unfold(
+            (cursor.position.index, cursor.source["arrived"].as_u64().unwrap_or(0).min(1 << 62)),
+            next,
+        )
+        .boxed_local())
     }
 
     fn remaining(&self, _: &Cursor) -> Option<u64> {
