@@ -9,7 +9,7 @@ mod support;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use feedmill::{Device, OnError, Op, Pipeline, Source, Spec};
+use feedmill::{Device, OnError, Op, Pipeline, Sample, Source, Spec};
 use futures::FutureExt;
 use support::*;
 
@@ -40,6 +40,9 @@ fn abandon(spec: &Spec, device: &Device, round: usize) {
     if draw(5, 10) == 0 {
         return drop(Pipeline::start(spec).now_or_never());
     }
+    if draw(9, 3) == 0 {
+        return abandon_push(spec, draw);
+    }
     let mut pipeline = start(spec);
     let _kept: Vec<_> = (0..draw(6, 4)).map(|_| wait(pipeline.try_next())).collect();
     std::thread::sleep(Duration::from_micros(draw(7, 1500) as u64));
@@ -49,6 +52,28 @@ fn abandon(spec: &Spec, device: &Device, round: usize) {
         2 => drop(pipeline.try_next().now_or_never()),
         _ => {}
     }
+}
+
+/// The same with samples and requests under way, some of them bad, and callers that leave or stay.
+fn abandon_push(spec: Spec, draw: impl Fn(usize, usize) -> usize) {
+    let mut pipeline = start(spec.source(Source::push()).max_wait(Duration::from_micros(200)));
+    let (sender, mut requests) = (pipeline.sender().unwrap(), Vec::new());
+    for at in 0..draw(10, 20) {
+        let sample = Sample::encoded(if at % 7 == 6 { Vec::new() } else { tile(at) }).value(vec![at]);
+        match (at / 2 + draw(11, 3)) % 3 {
+            0 => drop(sender.try_send(sample)),
+            1 => drop(sender.try_request(sample)),
+            _ => requests.extend(sender.try_request(sample)),
+        }
+    }
+    std::thread::sleep(Duration::from_micros(draw(7, 1500) as u64));
+    let _kept = pipeline.try_next().now_or_never();
+    match draw(8, 3) {
+        0 => wait(pipeline.shutdown()).unwrap(),
+        1 => drop(wait(pipeline.handle().drain(Duration::from_millis(1))).unwrap()),
+        _ => drop(pipeline),
+    }
+    wait(futures::future::join_all(requests));
 }
 
 fn a_shared_device_is_released_with_its_last_user() {

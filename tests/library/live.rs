@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use feedmill::{DeviceChoice, ErrorKind, OnError, Op, Param, Pipeline, Position, Spec, When};
+use feedmill::{DeviceChoice, ErrorKind, OnError, Op, Param, Position, Spec, When};
 use futures::FutureExt;
 
 use crate::support::*;
@@ -23,17 +23,6 @@ fn batch(number: usize) -> When {
 
 fn number(position: Position) -> usize {
     position.epoch as usize * BATCHES + position.index as usize
-}
-
-fn take(pipeline: &mut Pipeline, count: usize) -> Vec<Seen> {
-    (0..count).map(|_| Seen::new(&next(pipeline))).collect()
-}
-
-#[track_caller]
-fn rest(pipeline: &mut Pipeline) -> Vec<Seen> {
-    let (seen, error) = drain(pipeline);
-    assert_eq!(error, None);
-    seen
 }
 
 /// The batches of `spec`, and from each number on those of the spec beside it.
@@ -347,6 +336,7 @@ fn a_handle_keeps_neither_the_source_nor_memory_nor_the_device() {
     wait(pipeline.shutdown()).unwrap();
     until("the source was dropped", || Arc::strong_count(&token) == 1);
     until("the context had no other users", || references() == unused);
+    assert_error(&handle.checkpoint().unwrap_err(), ErrorKind::Usage, &["dropped"]);
     let memory = handle.statistics().memory;
     assert_eq!((memory.host, memory.device), (0, 0));
     assert_error(&handle.set("ops.0.size", 5, When::Soonest).unwrap_err(), ErrorKind::Usage, &["stopped"]);

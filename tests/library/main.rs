@@ -1,6 +1,7 @@
 //! The library through its public API. One binary, because linking takes longer than the tests.
 
 mod bad_files;
+mod checkpoints;
 mod consumer;
 mod copying;
 mod damaged_jpegs;
@@ -14,11 +15,13 @@ mod live;
 mod memory;
 mod observing;
 mod oclgrind;
+mod operation;
 mod order;
 mod outputs;
 mod own_kernels;
 mod own_operators;
 mod policies;
+mod push;
 mod routes;
 mod sampling;
 mod sources;

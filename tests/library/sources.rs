@@ -26,8 +26,8 @@ fn masks_are_not_samples() {
     let data = folder(&["cats/1.png", "cats/1_m.png", "masks/cats/1.png"]);
     let summary = |source: Source| plain(source, 2).check().map(|found| (found.samples, found.classes.len()));
     let source = Source::folder(data.path());
-    assert_eq!(summary(source.clone().masks(data.path().join("cats/../masks"))), Ok((2, 1)));
-    assert_eq!(summary(source.clone().masks(data.path()).with("mask_suffix", "_m")), Ok((2, 2)));
+    assert_eq!(summary(source.clone().masks(data.path().join("cats/../masks"))), Ok((Some(2), 1)));
+    assert_eq!(summary(source.clone().masks(data.path()).with("mask_suffix", "_m")), Ok((Some(2), 2)));
     let missing = summary(source.masks(data.path().join("gone"))).unwrap_err();
     assert_error(&missing, ErrorKind::Source, &["gone", "source.masks"]);
 }

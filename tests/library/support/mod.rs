@@ -135,6 +135,18 @@ pub fn drain(pipeline: &mut Pipeline) -> (Vec<Seen>, Option<Error>) {
 }
 
 #[track_caller]
+pub fn take(pipeline: &mut Pipeline, count: usize) -> Vec<Seen> {
+    (0..count).map(|_| Seen::new(&next(pipeline))).collect()
+}
+
+#[track_caller]
+pub fn rest(pipeline: &mut Pipeline) -> Vec<Seen> {
+    let (seen, error) = drain(pipeline);
+    assert_eq!(error, None);
+    seen
+}
+
+#[track_caller]
 pub fn run(spec: Spec) -> Vec<Seen> {
     run_with_statistics(spec).0
 }
