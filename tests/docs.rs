@@ -18,10 +18,20 @@ fn the_operator_reference_is_what_the_command_prints() {
 
 #[test]
 fn the_pipeline_files_in_the_manual_are_accepted() {
-    for page in
-        ["README.md", "docs/pipeline-file.md", "docs/sources.md", "docs/labels.md", "docs/own-operators.md"]
-    {
-        let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(page)).unwrap();
+    let pages = [
+        "pipeline-file",
+        "sources",
+        "labels",
+        "own-operators",
+        "archives",
+        "operation",
+        "remote",
+        "live-sources",
+    ];
+    // The last two show sources that a build may lack.
+    let pages = &pages[..pages.len() - if cfg!(all(feature = "remote", feature = "nats")) { 0 } else { 2 }];
+    for page in pages.iter().map(|page| format!("docs/{page}.md")).chain(["README.md".into()]) {
+        let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(&page)).unwrap();
         let files: Vec<_> = text.split("```").filter_map(|block| block.strip_prefix("toml")).collect();
         assert!(!files.is_empty(), "{page} shows no pipeline file");
         for file in files {

@@ -1,6 +1,6 @@
 //! The folder of `run --out`. Each batch file appears whole or not at all, and is on disk when it has.
 
-use std::fs::File;
+use std::fs::{DirEntry, File};
 use std::io::ErrorKind::AlreadyExists;
 use std::path::{Path, PathBuf};
 
@@ -19,14 +19,26 @@ fn number_of(name: &std::ffi::OsStr) -> Option<u64> {
     name.to_str()?.strip_prefix("batch-")?.strip_suffix(".safetensors")?.parse().ok()
 }
 
+/// Whether it is what a killed run began to write, and so old that no other process is still at it.
+fn is_left_over(entry: &DirEntry) -> bool {
+    let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+    entry.file_name().as_encoded_bytes().starts_with(b".batch-")
+        && age().is_some_and(|age| age.as_secs() > 3600)
+}
+
 impl<'a> Folder<'a> {
     /// The numbers begin at `first`, or after those that are there if it `only_adds`.
     pub fn open(path: &'a Path, first: u64, only_adds: bool) -> Outcome<Self> {
         let entries = std::fs::create_dir_all(path)
             .and_then(|()| path.read_dir())
             .map_err(|cause| Failure::write(path, cause))?;
+        let entries: Vec<_> = entries.flatten().collect();
+        entries
+            .iter()
+            .filter(|entry| is_left_over(entry))
+            .for_each(|entry| _ = std::fs::remove_file(entry.path()));
         let after = entries
-            .flatten()
+            .iter()
             .filter_map(|entry| number_of(&entry.file_name())?.checked_add(1))
             .max()
             .unwrap_or(0);

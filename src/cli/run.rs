@@ -55,7 +55,9 @@ fn consume(args: &Args, pipeline: &mut Pipeline, earlier: u64) -> Outcome {
     if is_live {
         drive::drain_on_signal(args.drain);
         if args.out.is_none() {
-            tracing::warn!("without --out no sample is acknowledged, and all will come again");
+            tracing::warn!(
+                "without --out nothing is acknowledged or checkpointed, and all samples will come again"
+            );
         }
     }
     let mut folder = args.out.as_deref().map(|path| Folder::open(path, earlier, is_live)).transpose()?;
@@ -67,7 +69,8 @@ fn consume(args: &Args, pipeline: &mut Pipeline, earlier: u64) -> Outcome {
     let save = |path: Option<&Path>, pipeline: &Pipeline| {
         path.map_or(Ok(()), |path| pipeline.checkpoint().save(path).map_err(Failure::run))
     };
-    let (checkpoint, mut due) = (args.checkpoint.as_deref(), Instant::now());
+    let (checkpoint, mut due) =
+        (args.checkpoint.as_deref().filter(|_| folder.is_some() || !is_live), Instant::now());
     save(checkpoint, pipeline)?;
     for _ in 0..args.max_batches.unwrap_or(u64::MAX) {
         let batch = drive::next(pipeline).or_else(|failure| save(checkpoint, pipeline).and(Err(failure)))?;

@@ -1,5 +1,6 @@
 //! Records failed samples in the `dead_letter` folder.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
@@ -38,12 +39,24 @@ pub async fn record(work: &Work) -> Result<()> {
                 .with_help("check that `dead_letter` is writable and that its disk has room")
         })
     };
-    work.engine.readers.map(work.sequence, work.failures.len(), 1, task).await.into_iter().collect()
+    // One after another, which bounds the memory for the copies.
+    let count = work.failures.len();
+    work.engine.readers.map(work.sequence, 1, 1, move |_| (0..count).try_for_each(&task)).await.remove(0)
 }
 
-fn contents(opened: Opened) -> Result<Vec<u8>> {
-    let mut bytes = vec![0; opened.len() as usize];
-    opened.read(&mut bytes).map(|()| bytes)
+/// Bytes that are in memory anyway are always kept. A file is copied only up to this size, and otherwise stays
+/// where it is.
+const MAX_COPY: u64 = 16 << 20;
+
+fn contents(opened: Opened<'_>) -> Option<Cow<'_, [u8]>> {
+    match opened {
+        Opened::Bytes(bytes) => Some(bytes),
+        _ if opened.len() > MAX_COPY => None,
+        _ => {
+            let mut bytes = vec![0; opened.len() as usize];
+            opened.read(&mut bytes).ok().map(|()| bytes.into())
+        }
+    }
 }
 
 fn write(
@@ -54,8 +67,7 @@ fn write(
     max_bytes: u64,
 ) -> std::io::Result<()> {
     let (key, opened) = (ticket.key(*row), ticket.samples.open(ticket.picks[*row].index, 0));
-    let bytes =
-        opened.ok().filter(|opened| opened.len() <= max_bytes).and_then(|opened| contents(opened).ok());
+    let bytes = opened.ok().filter(|opened| opened.len() <= max_bytes).and_then(contents);
     // A hash, so that a key cannot choose the place, and a sample that fails in every epoch is there once.
     let hash = Sha256::new_with_prefix(&key)
         .chain_update([0])
@@ -71,7 +83,7 @@ fn write(
     let text = json!({ "key": key, "error": failure.message(), "time": time, "file": bytes.as_ref().map(|_| &data) });
     std::fs::create_dir_all(folder)?;
     for (name, bytes) in
-        bytes.map(|bytes| (data, bytes)).into_iter().chain([(note, format!("{text}\n").into_bytes())])
+        bytes.map(|bytes| (data, bytes)).into_iter().chain([(note, format!("{text}\n").into_bytes().into())])
     {
         let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
         file.write_all(&bytes).and_then(|()| file.as_file().sync_data())?;

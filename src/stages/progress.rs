@@ -54,6 +54,10 @@ struct State {
     deadline: Option<Instant>,
     /// Whether the consumer has been given an error, and so takes no more.
     has_failed: bool,
+    /// The first sample whose failure is to end the run, by its batch's position and its row.
+    culprit: Option<(Position, usize)>,
+    /// The keys of the samples that were dropped from the inbox.
+    refused: Vec<String>,
 }
 
 /// Where admission finds its next ticket.
@@ -83,6 +87,8 @@ impl Progress {
             timeline,
             deadline: None,
             has_failed: false,
+            culprit: None,
+            refused: Vec::new(),
         };
         Self {
             feed,
@@ -141,7 +147,22 @@ impl Progress {
     }
 
     pub fn note_failure(&self) {
-        self.state.lock().has_failed = true;
+        let state = &mut *self.state.lock();
+        state.has_failed = true;
+        // A live sample would otherwise come again, and end every later run too.
+        if let (Some((position, row)), Some(ticket)) = (state.culprit.take(), state.backlog.front())
+            && let Some(receipt) = ticket
+                .extras(row)
+                .filter(|_| ticket.position == position)
+                .and_then(|extras| extras.receipt.as_ref())
+        {
+            drop(receipt.acknowledge(true));
+        }
+    }
+
+    /// Notes the row whose failure takes the place of the batch at `position`. Called in batch order.
+    pub fn blame(&self, position: Position, row: usize) {
+        self.state.lock().culprit.get_or_insert((position, row));
     }
 
     /// The batches that are begun and not yet delivered.
@@ -170,7 +191,7 @@ impl Progress {
 
     /// Under the lock, so that it cannot discard a later generation's batches.
     fn restart(&self, state: &mut State) {
-        state.generation += 1;
+        (state.generation, state.culprit) = (state.generation + 1, None);
         self.wires.get().inspect(|wires| (wires.discard)());
         self.send(Control::Reset { generation: state.generation });
     }
@@ -276,9 +297,9 @@ impl Progress {
         self.state.lock().backlog.retain(|ticket| !ticket.is_requests);
         for record in self.feed.inbox().iter().flat_map(|inbox| inbox.abandon(reason.clone())) {
             answer(record.extras.as_ref());
-            keys.push(record.key);
+            self.state.lock().refused.push(record.key);
         }
-        keys
+        [keys, self.state.lock().refused.clone()].concat()
     }
 
     /// Lets go of the tickets, once the stages have stopped.

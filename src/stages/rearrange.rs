@@ -36,16 +36,12 @@ impl Stage for Rearrange {
 
     fn process(self: Rc<Self>, mut work: Handle) -> impl Future<Output = Result<Handle>> + 'static {
         let verdict = self.judge(&work);
+        if let Err(Verdict { row, .. }) = verdict {
+            work.engine.progress.blame(work.ticket.position, row);
+        }
         async move {
             dead_letter::record(&work).await?;
-            if let Err(Verdict { row, error }) = verdict {
-                // It would otherwise come again, and end every later run too.
-                if let Some(receipt) = work.ticket.extras(row).and_then(|extras| extras.receipt.as_ref()) {
-                    work.engine.counters.log_failure(&work.named_failure(row));
-                    let _ = receipt.acknowledge(true).await;
-                }
-                return Err(error);
-            }
+            verdict.map_err(|verdict| verdict.error)?;
             let on_error =
                 if work.ticket.is_requests { OnError::Replace } else { work.engine.config.on_error };
             work.gather = (!work.is_whole()).then(|| gather(&work, on_error));

@@ -73,11 +73,17 @@ impl Timeline {
     /// Makes one revision of those up to `position`. It keeps only the last value of each key.
     pub fn settle(&mut self, position: Position) {
         for _ in 0..self.at(position) {
-            let mut values = self.0.remove(0).change.values;
-            let later = std::mem::take(&mut self.0[0].change).values;
-            values.retain(|(key, _)| later.iter().all(|(other, _)| other != key));
-            self.0[0].change.values = [values, later].concat();
+            self.merge(0);
         }
+        self.0[0].change.from = Position::default();
+    }
+
+    /// Has the revision after this one stand for both.
+    fn merge(&mut self, earlier: usize) {
+        let mut values = self.0.remove(earlier).change.values;
+        let later = &mut self.0[earlier].change.values;
+        values.retain(|(key, _)| later.iter().all(|(other, _)| other != key));
+        later.splice(..0, values);
     }
 
     /// Makes the change, unless `check` refuses it or a later revision that follows from it.
@@ -89,6 +95,9 @@ impl Timeline {
             revised.push(Revision { change, version: Arc::new(check(&spec)?), spec: spec.clone() });
         }
         self.0.splice(kept.., revised);
+        if kept > 1 && self.0[kept - 1].change.from == self.0[kept].change.from {
+            self.merge(kept - 1);
+        }
         Ok(())
     }
 }

@@ -60,7 +60,10 @@ pub struct Work {
 impl Work {
     /// A sample's error is its row's failure. Any other is the batch's, and is given back.
     pub fn fail(&mut self, row: usize, error: Error) -> Result<()> {
-        if error.kind() != ErrorKind::Sample {
+        // What a user's operator makes of one caller's image must not end the service.
+        let is_callers =
+            self.ticket.is_requests && matches!(error.kind(), ErrorKind::Internal | ErrorKind::Usage);
+        if error.kind() != ErrorKind::Sample && !is_callers {
             return Err(error);
         }
         self.failures.entry(row).or_insert(error);

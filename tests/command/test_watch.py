@@ -300,3 +300,12 @@ def test_killed_runs_lose_no_file(folder, output, tmp_path, after):
     print(f"{after}: {repeats} repeats of {len(keys)} files after {KILLS} kills")
     # A checkpoint that is slow to save may lag further behind.
     assert after == "keep" or repeats <= 4 * KILLS, "a kill repeats one batch at most"
+
+
+def test_a_bad_file_that_was_only_prefetched_is_reported_by_the_next_run(folder, tmp_path):
+    save_all(folder, {"a.png": image(), "b.png": b"no image", "c.png": b"none either"})
+    path = watch(folder)
+    flags = ["--batch-size", 1, "--on-error", "fail", "--out", tmp_path / "o", "--checkpoint", tmp_path / "c"]
+    feedmill("run", path, *flags, "--max-batches", 1)
+    for key in ("b.png", "c.png"):
+        assert f"cannot use {key}" in feedmill("run", path, *flags, status=1).stderr

@@ -4,7 +4,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill::{Batch, ErrorKind, OnError, Op, Pipeline, PixelFormat, Sample, Sender, Source, Spec, When};
+use feedmill::{
+    Batch, ErrorKind, OnError, Op, Operand, OperandMut, Pipeline, PixelFormat, Sample, Scalars, Sender,
+    Source, Spec, When,
+};
 use futures::FutureExt;
 use futures::future::join_all;
 
@@ -431,4 +434,27 @@ fn a_drain_names_what_it_abandons_at_the_deadline() {
     assert_eq!(abandoned, ["tile-2", "tile-3", "tile-4", "tile-5"]);
     assert_error(&wait(request).unwrap_err(), ErrorKind::Closed, &[]);
     assert!(rest(&mut pipeline).is_empty());
+}
+
+#[test]
+fn an_operator_that_panics_on_one_request_fails_only_that_one() {
+    let picky = |inputs: &[Operand], results: &mut [OperandMut], _: &Scalars| {
+        let image = inputs[0].image()?;
+        assert!(image.iter().ne(&tile_pixels([1])), "not this one");
+        results[0].image()?.assign(&image);
+        Ok(())
+    };
+    let (_pipeline, sender) = open(fixed(3).operator("picky", picky).op(Op::custom("picky")));
+    for _ in 0..2 {
+        let replies = wait(join_all((0..3).map(|number| sender.request(numbered(number)))));
+        [0, 2].into_iter().for_each(|number| assert_own_row(replies[number].as_ref().unwrap(), number));
+        assert!(replies[1].as_ref().unwrap_err().message().contains("`picky` panicked: not this one"));
+    }
+}
+
+#[test]
+fn a_batch_leaves_once_it_has_half_the_bytes() {
+    let (mut pipeline, sender) = open(pushed(100).set("source.queue_bytes", "5KiB"));
+    send_all(&sender, (0..3).map(numbered));
+    assert_eq!(next(&mut pipeline).len(), 3);
 }

@@ -28,6 +28,8 @@ pub struct Inbox {
 struct State {
     /// Sent samples, and then requests. They never share a batch.
     lines: [VecDeque<Waiting>; 2],
+    /// The bytes of all those.
+    units: usize,
     /// Whether each request is a batch of its own.
     singles_out: bool,
     /// What further senders are told, and whether the stream ends with that error too.
@@ -37,6 +39,7 @@ struct State {
 struct Waiting {
     record: Record,
     since: Instant,
+    units: usize,
     _place: OwnedSemaphorePermit,
 }
 
@@ -60,9 +63,11 @@ impl State {
     }
 
     /// Takes a batch from the line that has waited longest among those that are due.
-    fn take(&mut self, size: usize, capacity: usize, max_wait: Duration) -> Option<(Vec<Waiting>, bool)> {
+    fn take(&mut self, size: usize, inbox: &Inbox, max_wait: Duration) -> Option<(Vec<Waiting>, bool)> {
         let most = |line| if line == REQUESTS && self.singles_out { 1 } else { size };
-        let (now, can_grow) = (Instant::now(), self.closed.is_none() && self.len() < capacity);
+        // Half the bytes are left for the samples that arrive while this batch is under way.
+        let has_room = self.len() < inbox.capacity && 2 * self.units <= inbox.most_units as usize;
+        let (now, can_grow) = (Instant::now(), self.closed.is_none() && has_room);
         let due = |line: usize| {
             let since = self.since(line)?;
             (!can_grow || self.lines[line].len() >= most(line) || now >= since + max_wait)
@@ -70,7 +75,9 @@ impl State {
         };
         let (_, line) = (0..2).filter_map(due).min()?;
         let count = self.lines[line].len().min(most(line));
-        Some((self.lines[line].drain(..count).collect(), line == REQUESTS))
+        let batch: Vec<_> = self.lines[line].drain(..count).collect();
+        self.units -= batch.iter().map(|waiting| waiting.units).sum::<usize>();
+        Some((batch, line == REQUESTS))
     }
 }
 
@@ -86,9 +93,11 @@ impl Slot<'_> {
     pub fn fill(self, record: impl FnOnce() -> Record) -> Result<()> {
         let mut state = self.inbox.state.lock();
         state.closed.as_ref().map_or(Ok(()), |(reason, _)| Err(reason.clone()))?;
+        let units = self.units.num_permits();
+        state.units += units;
         let record = Record { held: Some(self.units), ..record() };
         let is_request = record.extras.as_ref().is_some_and(|extras| extras.reply.lock().is_some());
-        let waiting = Waiting { record, since: Instant::now(), _place: self.place };
+        let waiting = Waiting { record, since: Instant::now(), units, _place: self.place };
         state.lines[usize::from(is_request)].push_back(waiting);
         self.inbox.changed.notify_waiters();
         Ok(())
@@ -179,9 +188,9 @@ impl Inbox {
         self.shut(outage, true);
     }
 
-    /// Takes no more, for this `reason`, and gives up the samples that wait.
+    /// As [`Inbox::fail`], but gives up the samples that wait.
     pub fn abandon(&self, reason: Error) -> Vec<Record> {
-        self.shut(reason, false);
+        self.fail(reason);
         let lines = std::mem::take(&mut self.state.lock().lines);
         lines.into_iter().flatten().map(|waiting| waiting.record).collect()
     }
@@ -211,7 +220,7 @@ impl Inbox {
         loop {
             let changed = pin!(self.changed.notified());
             // Samples are dropped outside the lock, since a caller's value may hold a sender.
-            let taken = self.state.lock().take(size, self.capacity, max_wait);
+            let taken = self.state.lock().take(size, self, max_wait);
             if let Some((batch, is_requests)) = taken {
                 let records =
                     Vec::from_iter(batch.into_iter().filter(|at| !at.is_withdrawn()).map(|at| at.record));
