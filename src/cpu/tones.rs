@@ -40,7 +40,8 @@ fn each(row: &mut [Pixel], left: u32, change: impl Fn(Pixel, u32) -> Pixel) {
     }
 }
 
-#[inline(always)]
+/// Not inlined into the vector code, which would look levels up more slowly.
+#[inline(never)]
 fn look_up(levels: &Levels, row: &mut [Pixel]) {
     for pixel in bytemuck::cast_slice_mut::<_, [u8; 4]>(row) {
         pixel.iter_mut().zip(levels).for_each(|(level, table)| *level = table[usize::from(*level)]);
