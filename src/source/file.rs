@@ -119,8 +119,8 @@ pub enum Opened<'a> {
         len: u64,
     },
     Bytes(Cow<'a, [u8]>),
-    #[cfg_attr(not(feature = "remote"), expect(dead_code))]
-    Remote {
+    /// Its source reads it in a way of its own.
+    Deferred {
         len: u64,
         fill: Fill<'a>,
     },
@@ -128,19 +128,10 @@ pub enum Opened<'a> {
 
 type Fill<'a> = Box<dyn FnOnce(&mut [u8]) -> Result<()> + 'a>;
 
-impl<'a> Opened<'a> {
-    /// A file in a folder that may well be empty by now, and that is then no outage.
-    pub fn arrival(root: &'a Path, path: &Path) -> Result<Self> {
-        let path = root.join(path);
-        match open_regular(root, &path) {
-            Err(_) if root.is_dir() && !path.exists() => Err(error!(Sample, "the file has gone")),
-            opened => opened.map(|(file, len)| Self::File { file, len, root }),
-        }
-    }
-
+impl Opened<'_> {
     pub fn len(&self) -> u64 {
         match self {
-            Self::File { len, .. } | Self::Part { len, .. } | Self::Remote { len, .. } => *len,
+            Self::File { len, .. } | Self::Part { len, .. } | Self::Deferred { len, .. } => *len,
             Self::Bytes(bytes) => bytes.len() as u64,
         }
     }
@@ -156,7 +147,7 @@ impl<'a> Opened<'a> {
                 })?
             }
             Self::Bytes(bytes) => into.copy_from_slice(&bytes),
-            Self::Remote { fill, .. } => fill(into)?,
+            Self::Deferred { fill, .. } => fill(into)?,
         }
         Ok(())
     }

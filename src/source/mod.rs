@@ -32,7 +32,7 @@ pub use masks::Masks;
 pub use order::{LastBatch, Order};
 pub use record::{Content, Record};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::geometry::Size;
 use crate::plan::annotations::{Annotated, Annotations};
 
@@ -50,6 +50,11 @@ pub trait Dataset: Send + Sync {
     ///
     /// `image` counts the images of a sample, as [`SourceConfig::images`] names them.
     fn open(&self, index: usize, image: usize) -> Result<Opened<'_>>;
+
+    /// What fails a sample although it can be opened, such as a bad label.
+    fn failure(&self, _index: usize) -> Option<&Error> {
+        None
+    }
 
     /// What the annotations of all images hold. May look at every sample.
     fn annotated(&self) -> Annotated {

@@ -2,26 +2,23 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::feed::{Cursor, Pick, Position, Ticket};
+use super::live::watch::Arrival;
 use super::{Columns, Dataset, Opened, Order};
 use crate::batch::Extras;
 use crate::codec::Raw;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::random::Key;
 
 pub enum Content {
     Encoded(Bytes),
     Frame(Bytes, Raw),
-    /// The file at `root.join(path)`, which is read when its turn comes.
-    File {
-        root: Arc<PathBuf>,
-        path: PathBuf,
-    },
+    /// A file that is read when its turn comes.
+    File(Arc<Arrival>),
     /// A run of an open file, which is read then too.
     Part {
         file: Arc<File>,
@@ -35,6 +32,8 @@ pub struct Record {
     pub label: i64,
     /// An error of kind `Sample` fails it under `on_error`, in its turn.
     pub content: Result<Content>,
+    /// Fails it too, but leaves its content for the dead letter.
+    pub failure: Option<Error>,
     /// The values of all the source's tensors, one after another. Missing ones are 0.
     pub numbers: Vec<f32>,
     pub extras: Option<Arc<Extras>>,
@@ -45,7 +44,7 @@ pub struct Record {
 
 impl Record {
     pub fn new(key: String, content: Result<Content>) -> Self {
-        Self { key, label: -1, content, numbers: Vec::new(), extras: None, held: None }
+        Self { key, label: -1, content, failure: None, numbers: Vec::new(), extras: None, held: None }
     }
 }
 
@@ -97,9 +96,13 @@ impl Dataset for Records {
     fn open(&self, index: usize, _image: usize) -> Result<Opened<'_>> {
         match self.records[index].content.as_ref().map_err(Clone::clone)? {
             Content::Encoded(bytes) | Content::Frame(bytes, _) => Ok(Opened::Bytes(Cow::Borrowed(bytes))),
-            Content::File { root, path } => Opened::arrival(root, path),
+            Content::File(arrival) => arrival.open(),
             Content::Part { file, start, len } => Ok(Opened::Part { file, start: *start, len: *len }),
         }
+    }
+
+    fn failure(&self, index: usize) -> Option<&Error> {
+        self.records[index].failure.as_ref()
     }
 
     fn raw(&self, index: usize) -> Option<Raw> {

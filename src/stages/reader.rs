@@ -115,6 +115,7 @@ impl Reader {
     }
 
     pub fn read(&self, request: &Request, shelf: &Shelf) -> Result<Outcome> {
+        request.ticket.samples.failure(request.index()).cloned().map_or(Ok(()), Err)?;
         if shelf.full.load(Relaxed) {
             return Ok(Outcome::Later);
         }

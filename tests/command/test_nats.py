@@ -82,6 +82,30 @@ def test_keys_and_labels_come_from_headers(server, output):
     assert server.consumer()["config"]["ack_policy"] == "explicit"
 
 
+def test_the_dead_letter_of_a_bad_label_has_the_payload(server, output, tmp_path):
+    server.publish([(image(), {"Feedmill-Key": "a", "Feedmill-Label": "bird"})])
+    with output.running(nats(server, {"dead_letter": str(tmp_path / "dead")})):
+        output.wait_for("a")
+    assert "not a label" in output.failures["a"]
+    assert [path.read_bytes() for path in tmp_path.glob("dead/*.bin")] == [image()]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'password = "hunter2',
+        'source={kind="nats",password="hunter2",qeue=3}',
+        'Token = "hunter2',
+        "A_SECRET=hunter2",
+    ],
+)
+def test_a_line_that_may_hold_a_secret_is_not_quoted(tmp_path, line):
+    (tmp_path / "a.toml").write_text(f"version = 1\nbatch_size = 1\n{line}\n[outputs.image]\n")
+    stderr = feedmill("check", tmp_path / "a.toml", status=2).stderr
+    assert "a.toml:3" in stderr
+    assert "hunter2" not in stderr
+
+
 @pytest.mark.parametrize("on_error", ["skip", "fail"])
 def test_a_message_that_cannot_be_decoded_is_reported_once(server, output, on_error):
     server.publish([(b"no image", {"Feedmill-Key": "bad"}), (b"", {"Feedmill-Key": "empty"})])

@@ -139,6 +139,19 @@ def test_a_shard_that_changes_midway_is_an_error(site, etags):
         assert "shards/0.tar: it has changed" in feedmill("run", path, status=1).stderr
 
 
+@pytest.mark.parametrize("samples", [1, 40])
+def test_a_shard_that_is_replaced_after_the_listing_is_an_error(site, samples):
+    save_shards(site / "other", shards=1, samples=samples)
+
+    def replace(request):
+        if request.method == "GET":
+            shutil.copy(site / "other/0.tar", site / request.path)
+
+    with Http(site, replace) as server:
+        path = described(site, "tar", f"{server.url}/shards/0.tar", on_error="skip")
+        assert "shards/0.tar: its size has changed" in feedmill("run", path, status=1).stderr
+
+
 def test_an_image_that_is_missing_or_has_changed_is_a_bad_sample(site, pets):
     def meddle(request):
         if request.path == "pets/dog/1.png":

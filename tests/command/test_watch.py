@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -262,6 +263,69 @@ def test_a_vanished_or_empty_folder_does_not_erase_the_checkpoint(folder, output
     with output.running(path, *checkpoint):
         let_settle(folder, output)
     assert output.keys.count("a.png") == 1
+
+
+def queue_one(folder, output):
+    """Returns once a.png waits for its batch. The run must log at `debug`."""
+    output.wait_for_log("watching")
+    rename_in(folder, "a.png")
+    output.wait_for_log("a.png is complete")
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_queued_file_that_was_away_comes_again(folder, output, tmp_path, restart):
+    path, checkpoint = watch(folder, {"max_wait": "1s"}, rescan="20ms"), ("--checkpoint", tmp_path / "state")
+    with output.running(path, *checkpoint, env={"FEEDMILL_LOG": "debug"}):
+        queue_one(folder, output)
+        (folder / "a.png").rename(tmp_path / "a.png")
+        output.wait_for("a.png")
+        assert "has gone" in output.failures["a.png"]
+        if restart:
+            output.stop()
+        (tmp_path / "a.png").rename(folder / "a.png")
+        output.wait(lambda: restart or output.keys)
+    with output.running(path, *checkpoint):
+        output.wait(lambda: "a.png" in output.keys)
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may read any file")
+def test_a_file_that_could_not_be_read_comes_after_a_restart(folder, output, tmp_path):
+    save_all(folder, {"a.png": image()})
+    (folder / "a.png").chmod(0)
+    path, checkpoint = watch(folder, rescan="20ms"), ("--checkpoint", tmp_path / "state")
+    with output.running(path, *checkpoint):
+        let_settle(folder, output)
+        output.stop()
+    assert sum(len(batch.failures) for batch in output.batches) == 1
+    (folder / "a.png").chmod(0o600)
+    with output.running(path, *checkpoint):
+        output.wait(lambda: "a.png" in output.keys)
+
+
+@pytest.mark.parametrize("end", ["return", "stop", "retry_for"])
+def test_a_queued_file_waits_for_its_folder(folder, output, tmp_path, end):
+    path = watch(folder, {"max_wait": "1s"}, retry_for="2s" if end == "retry_for" else NEVER)
+    with output.running(path, env={"FEEDMILL_LOG": "debug"}):
+        queue_one(folder, output)
+        folder.rename(tmp_path / "away")
+        time.sleep(1.5)
+        assert output.process.poll() is None
+        if end == "return":
+            (tmp_path / "away").rename(folder)
+            output.wait_for("a.png")
+            output.stop()
+        else:
+            if end == "stop":
+                output.process.send_signal(signal.SIGTERM)
+            assert "can no longer be read" in finish(output.process, 1).stderr
+    assert (output.keys, output.failures) == (["a.png"] * (end == "return"), {})
+
+
+def test_the_dead_letter_of_a_bad_label_has_the_file(folder, output, tmp_path):
+    save_all(folder, {"bird/1.png": image()})
+    with output.running(watch(folder, {"dead_letter": str(tmp_path / "dead")}, classes=["cat"])):
+        output.wait_for("bird/1.png")
+    assert [path.read_bytes() for path in tmp_path.glob("dead/*.bin")] == [image()]
 
 
 @pytest.mark.parametrize(

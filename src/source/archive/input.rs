@@ -76,7 +76,7 @@ impl<'a> Input<'a> {
         let stored = |start: u64| -> io::Result<_> {
             let (reader, file): (Box<dyn Read>, _) = match &shard.location {
                 _ if start >= shard.size => (Box::new(io::empty()), None),
-                Location::Remote(store, path) => (Box::new(store.reader(path, start)), None),
+                Location::Remote(store, path) => (Box::new(store.reader(path, start, shard.size)?), None),
                 Location::Local(path, _) => {
                     if path.metadata()?.len() != shard.size {
                         return Err(io::Error::other("its size has changed since the start"));

@@ -121,7 +121,7 @@ fn read(
         if count == Some(number + 1)
             && let Some(damage) = check_end(&mut samples, number + 1)?
         {
-            item.record.content = Err(damage);
+            (item.record.content, item.record.failure) = (Err(damage), None);
         }
         held += item.bytes;
         chunk.push(item);

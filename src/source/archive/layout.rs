@@ -62,10 +62,8 @@ impl Layout {
         find: impl Fn(&str) -> Result<Option<Datum>>,
     ) -> Record {
         let mut record = Record::new(key, image);
-        if record.content.is_ok()
-            && let Err(cause) = self.fill(&mut record, find)
-        {
-            record.content = Err(cause);
+        if record.content.is_ok() {
+            record.failure = self.fill(&mut record, find).err();
         }
         record
     }

@@ -63,7 +63,8 @@ pub fn read(folder: &Path, config: &CocoConfig, masks: Option<Masks>) -> Result<
         return Err(error!(Source, "no image in {file} has an object").with_help("set `empty = \"keep\"`"));
     }
     let (samples, images) = images.into_iter().map(|(path, image)| ((path, -1), image)).unzip();
-    let files = Files { root, samples, classes: categories.names(), columns: Vec::new(), masks, remote: None };
+    let files =
+        Files { root, samples, classes: categories.names(), columns: Vec::new(), masks, remote: None };
     Ok(Coco { files, images, categories })
 }
 

@@ -15,7 +15,7 @@ pub use push::{Push, Refused, Sample, Sender, Senders};
 use serde_json::{Value, json};
 
 use super::{Cursor, Feed, Order, Outline, Position, Ticket, Tickets};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::random::Key;
 
 /// What fills an inbox. Making one touches neither files nor the network.
@@ -45,6 +45,17 @@ pub trait Producer: Send + Sync {
 
     /// The pipeline has dropped its receipts, and the process may end next. May block for a moment.
     fn finish(&self) {}
+}
+
+/// Ends the stream if the thread that fills it panics. The pipeline would otherwise wait for ever.
+struct PanicGuard<'a>(&'a Inbox);
+
+impl Drop for PanicGuard<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.fail(error!(Internal, "the thread that receives samples has panicked"));
+        }
+    }
 }
 
 #[derive(Clone)]

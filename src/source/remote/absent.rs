@@ -28,7 +28,7 @@ impl Store {
         match self.0 {}
     }
 
-    pub fn reader(&self, _: &str, _: u64) -> io::Empty {
+    pub fn reader(&self, _: &str, _: u64, _: u64) -> io::Result<io::Empty> {
         match self.0 {}
     }
 

@@ -1,5 +1,6 @@
 //! A bucket or an HTTP server.
 
+use std::io;
 use std::sync::{Arc, Weak};
 
 use bytesize::ByteSize;
@@ -63,9 +64,15 @@ impl Store {
         size.map_err(|fault| self.error(path, &fault))
     }
 
-    /// Starts to download from the byte `start`. The reader's errors wrap an [`Error`].
-    pub fn reader(&self, path: &str, start: u64) -> Download {
-        Download::start(self, path.into(), start, false)
+    /// Starts to download from the byte `start`, if the size is still as `listed`. All errors wrap an [`Error`].
+    pub fn reader(&self, path: &str, start: u64, listed: u64) -> io::Result<Download> {
+        let mut download = Download::start(self, path.into(), start, false);
+        let fault = match download.size() {
+            Ok(size) if size == listed => return Ok(download),
+            Ok(_) => Fault::new(Cause::Changed, "its size has changed since the start"),
+            Err(fault) => fault,
+        };
+        Err(io::Error::other(self.error(path, &fault)))
     }
 
     pub fn get(&self, path: &str, max_bytes: u64) -> Result<Vec<u8>> {
@@ -100,7 +107,7 @@ impl Store {
             let download = started.map_or_else(|| start(&path).map(|started| started.1), Ok);
             download.and_then(|download| download.fill(into)).map_err(|fault| self.blame(&path, &fault))
         };
-        Ok(Opened::Remote { len, fill: Box::new(fill) })
+        Ok(Opened::Deferred { len, fill: Box::new(fill) })
     }
 
     /// The URL, without credentials or query.

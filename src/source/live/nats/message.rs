@@ -43,6 +43,6 @@ pub fn record(message: Message, (sequence, _): Id, classes: &[String], receipt: 
     let key = key.map_or_else(|| format!("{}:{sequence}", message.subject), str::to_owned);
     let label = header("Feedmill-Label").map_or(Ok(-1), |text| label(text, classes));
     let extras = Some(Arc::new(Extras { receipt: Some(receipt), ..Extras::default() }));
-    let content = label.clone().map(|_| Content::Encoded(message.payload));
-    Record { label: label.unwrap_or(-1), extras, ..Record::new(key, content) }
+    let record = Record::new(key, Ok(Content::Encoded(message.payload)));
+    Record { failure: label.clone().err(), label: label.unwrap_or(-1), extras, ..record }
 }

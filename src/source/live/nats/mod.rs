@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 pub use servers::Servers;
 
-use super::{Inbox, Producer};
+use super::{Inbox, PanicGuard, Producer};
 use crate::error::{Result, error};
 
 /// How long an end waits to hand messages back. Those that it misses come again after `ack_wait`.
@@ -99,6 +99,7 @@ impl Producer for Nats {
             let consumer = consumer::open(&client, &config, in_flight).await?;
             let (desk, serve) = acks::open(client.clone(), &config, &consumer, parting);
             let puller = pull::Puller::new(client, &config, consumer, desk.clone()).await?;
+            let _guard = PanicGuard(&inbox);
             _ = answer.send(Ok(desk));
             tokio::join!(puller.run(&inbox).map(|()| drop(pulling)), serve);
             Ok(())

@@ -1,5 +1,6 @@
 //! The `watch` source: files as they arrive in a folder.
 
+mod arrival;
 mod dispose;
 mod events;
 mod ledger;
@@ -13,13 +14,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use arrival::Arrival;
 use ledger::Ledger;
 use serde_json::Value;
 use tree::Tree;
 use watcher::Watcher;
 
-use super::{Inbox, Producer};
+use super::{Inbox, PanicGuard, Producer};
 use crate::error::{Result, error};
+
+/// The pause between tries during an outage.
+const RETRY: Duration = Duration::from_millis(250);
 
 /// What becomes of a file once it is acknowledged.
 #[derive(Clone, PartialEq)]
@@ -69,9 +74,14 @@ impl Producer for Watch {
         self.ledger.restore(saved)?;
         let watcher = Watcher::new(self.config.clone(), Tree::open(&self.config)?, self.ledger.clone())?;
         let refused = |cause| error!(Internal, "cannot start a thread to watch {}: {cause}", self.place());
-        let run = move || match tokio::runtime::Builder::new_current_thread().enable_time().build() {
-            Ok(runtime) => runtime.block_on(watcher.run(&inbox)).unwrap_or_else(|outage| inbox.fail(outage)),
-            Err(cause) => inbox.fail(error!(Internal, "cannot start a timer: {cause}")),
+        let run = move || {
+            let _guard = PanicGuard(&inbox);
+            match tokio::runtime::Builder::new_current_thread().enable_time().build() {
+                Ok(runtime) => {
+                    runtime.block_on(watcher.run(&inbox)).unwrap_or_else(|outage| inbox.fail(outage))
+                }
+                Err(cause) => inbox.fail(error!(Internal, "cannot start a timer: {cause}")),
+            }
         };
         std::thread::Builder::new().name("feedmill-watch".into()).spawn(run).map(drop).map_err(refused)
     }

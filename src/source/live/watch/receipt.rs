@@ -9,7 +9,7 @@ use futures::future::{BoxFuture, Shared};
 
 use super::ledger::{Ledger, Mark, Stamp};
 use super::tree::Tree;
-use super::{After, dispose};
+use super::{After, Arrival, dispose};
 use crate::batch::Receipt;
 use crate::error::{Result, error};
 
@@ -47,16 +47,16 @@ impl Desk {
         Ok(Arc::new(desk))
     }
 
-    pub fn receipt(self: &Arc<Self>, key: PathBuf, stamp: Stamp) -> Box<dyn Receipt> {
-        self.ledger.mark(stamp, Mark::Offered);
-        Box::new(Offered { desk: self.clone(), key, stamp, outcome: OnceLock::new() })
+    pub fn receipt(self: &Arc<Self>, file: Arc<Arrival>) -> Box<dyn Receipt> {
+        self.ledger.mark(file.stamp, Mark::Offered);
+        Box::new(Offered { desk: self.clone(), file, outcome: OnceLock::new() })
     }
 }
 
 struct Offered {
     desk: Arc<Desk>,
-    key: PathBuf,
-    stamp: Stamp,
+    /// One that could not be read is never done, and must come again.
+    file: Arc<Arrival>,
     /// Of the first acknowledgement, which later ones share.
     outcome: OnceLock<Shared<oneshot::Receiver<Result<()>>>>,
 }
@@ -64,8 +64,8 @@ struct Offered {
 impl Receipt for Offered {
     fn taken(&self) {
         // A file that is to go must come again if it is still there after a restart.
-        if self.desk.jobs.is_none() {
-            self.desk.ledger.mark(self.stamp, Mark::Done);
+        if self.desk.jobs.is_none() && !self.file.is_unread() {
+            self.desk.ledger.mark(self.file.stamp, Mark::Done);
         }
     }
 
@@ -73,9 +73,10 @@ impl Receipt for Offered {
         let outcome = self.outcome.get_or_init(|| {
             let (reply, outcome) = oneshot::channel();
             match self.desk.jobs.as_ref().filter(|_| !failed) {
-                Some(jobs) => _ = jobs.send((self.key.clone(), self.stamp, reply)),
+                Some(jobs) => _ = jobs.send((self.file.key.clone(), self.file.stamp, reply)),
+                None if self.file.is_unread() => _ = reply.send(Ok(())),
                 None => {
-                    self.desk.ledger.mark(self.stamp, Mark::Done);
+                    self.desk.ledger.mark(self.file.stamp, Mark::Done);
                     _ = reply.send(Ok(()));
                 }
             }
@@ -88,8 +89,8 @@ impl Receipt for Offered {
 
 impl Drop for Offered {
     fn drop(&mut self) {
-        if self.outcome.get().is_none() {
-            self.desk.ledger.0.lock().entry(self.stamp).and_modify(|mark| *mark = Mark::Offered);
+        if self.outcome.get().is_none() && !self.file.is_unread() {
+            self.desk.ledger.0.lock().entry(self.file.stamp).and_modify(|mark| *mark = Mark::Offered);
         }
     }
 }

@@ -70,6 +70,10 @@ impl Tree {
         Ok(Self { root: Arc::new(root), after, identity })
     }
 
+    pub fn device(&self) -> u64 {
+        self.identity.0
+    }
+
     /// Fails during an outage. Otherwise it tells whether another folder has taken the place of the last.
     pub fn is_replaced(&mut self) -> io::Result<bool> {
         let is_empty = self.root.read_dir()?.next().transpose()?.is_none();

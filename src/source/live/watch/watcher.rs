@@ -13,13 +13,11 @@ use super::ledger::{Ledger, Stamp};
 use super::receipt::Desk;
 use super::tree::{Found, Tree};
 use super::waiting::Waiting;
-use super::{WatchConfig, dispose};
+use super::{Arrival, RETRY, WatchConfig, dispose};
 use crate::batch::Extras;
 use crate::error::{Result, error};
 use crate::source::live::Inbox;
 use crate::source::{Content, Record};
-
-const RETRY: Duration = Duration::from_millis(250);
 
 pub struct Watcher {
     config: WatchConfig,
@@ -52,7 +50,7 @@ impl Watcher {
         })
     }
 
-    pub async fn run(mut self, inbox: &Inbox) -> Result<()> {
+    pub async fn run(mut self, inbox: &Arc<Inbox>) -> Result<()> {
         let mut next_scan = Instant::now();
         while !inbox.is_closed() {
             self.read_news();
@@ -73,7 +71,7 @@ impl Watcher {
                 Ok(slot) = turn, if due.is_some() => {
                     if let Some((key, stamp)) = self.waiting.take(&self.tree.root) {
                         tracing::debug!("{} is complete", key.display());
-                        _ = slot.fill(|| self.record(key, stamp));
+                        _ = slot.fill(|| self.record(key, stamp, inbox));
                     }
                 }
                 () = self.events.arrived() => {}
@@ -199,10 +197,21 @@ impl Watcher {
         })
     }
 
-    fn record(&self, key: PathBuf, stamp: Stamp) -> Record {
+    fn record(&self, key: PathBuf, stamp: Stamp, inbox: &Arc<Inbox>) -> Record {
         let (label, name) = (self.label(&key), key.to_string_lossy().into_owned());
-        let extras = Extras { receipt: Some(self.desk.receipt(key.clone(), stamp)), ..Extras::default() };
-        let content = label.clone().map(|_| Content::File { root: self.tree.root.clone(), path: key });
-        Record { label: label.unwrap_or(-1), extras: Some(Arc::new(extras)), ..Record::new(name, content) }
+        let arrival = Arc::new(Arrival {
+            root: self.tree.root.clone(),
+            device: self.tree.device(),
+            key,
+            stamp,
+            ledger: self.ledger.clone(),
+            inbox: Arc::downgrade(inbox),
+            retry_for: self.config.retry_for,
+            is_unread: false.into(),
+        });
+        let extras =
+            Some(Arc::new(Extras { receipt: Some(self.desk.receipt(arrival.clone())), ..Extras::default() }));
+        let record = Record::new(name, Ok(Content::File(arrival)));
+        Record { failure: label.clone().err(), label: label.unwrap_or(-1), extras, ..record }
     }
 }
