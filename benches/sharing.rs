@@ -113,7 +113,7 @@ struct Observed {
 
 /// With a prefetch of one, taking a batch admits the next: the time between two is a batch's whole latency.
 fn observe(pipeline: &mut Pipeline, length: Duration) -> Result<Observed> {
-    let mut next = || {
+    let mut next = || -> Result<_> {
         take(pipeline)?;
         Ok((Instant::now(), on_device(&pipeline.statistics()).waited))
     };

@@ -37,7 +37,7 @@ def change(policy, image, name, bin, bins):
     return mixed(
         (
             certain(
-                apply(image, name, sign * magnitude, InterpolationMode(policy.interpolation), policy._fill)
+                apply(image, name, sign * magnitude, policy.interpolation, policy._fill)
             ),
             1,
         )
@@ -50,8 +50,9 @@ def any_change(policy, image, strengths):
     return mixed((change(policy, image, name, bin, policy.num_magnitude_bins), 1) for name, bin in choices)
 
 
-def rand_augment(image, **parameters):
-    policy, outcomes = v2.RandAugment(**parameters), certain(image)
+def rand_augment(image, interpolation="nearest", **parameters):
+    policy = v2.RandAugment(interpolation=InterpolationMode(interpolation), **parameters)
+    outcomes = certain(image)
     for _ in range(policy.num_ops):
         outcomes = then(outcomes, image.size, lambda image: any_change(policy, image, [policy.magnitude]))
     return outcomes
