@@ -62,6 +62,10 @@ pub struct DeviceInfo {
 
 /// Every OpenCL device. Without a driver there are none, and pipelines run on the CPU path.
 pub fn devices() -> Vec<DeviceInfo> {
+    super::signals::keeping(list)
+}
+
+fn list() -> Vec<DeviceInfo> {
     // Some drivers start up on the first query, and not safely from two threads.
     static DISCOVERY: Mutex<()> = Mutex::new(());
     let _alone = DISCOVERY.lock();

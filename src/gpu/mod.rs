@@ -15,6 +15,7 @@ mod priority;
 mod programs;
 mod registry;
 mod scheduler;
+mod signals;
 mod signature;
 pub mod slice;
 mod steps;
