@@ -59,7 +59,18 @@ fn processing(pipeline: &mut Pipeline, batches: u64) -> Duration {
     Duration::from_secs_f64(so_far(pipeline) - before)
 }
 
-fn measure(criterion: &mut Criterion, source: &Source, device: DeviceChoice) {
+/// Clips of the same image, as long as the examples need.
+fn clips(folder: &Path) -> Source {
+    let frames = folder.join("frames");
+    std::fs::create_dir(&frames).expect("the folder is writable");
+    for frame in 0..4 {
+        std::fs::copy(folder.join("image.bmp"), frames.join(format!("{frame}.bmp")))
+            .expect("the folder is writable");
+    }
+    Source::frames(frames, 4)
+}
+
+fn measure(criterion: &mut Criterion, [source, clips]: &[Source; 2], device: DeviceChoice) {
     let spec = Spec::new(source.clone(), IMAGES).output("image", Format::new(DType::U8));
     let spec = spec.operator("negative", negative).device(device).prefetch(1).endless();
     let mut group = criterion.benchmark_group(device.to_string());
@@ -67,7 +78,9 @@ fn measure(criterion: &mut Criterion, source: &Source, device: DeviceChoice) {
     group.warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(1));
     let operators = feedmill::operators();
     let operators = operators.iter().filter(|op| op.name != "kernel" || device != DeviceChoice::Cpu);
-    let cases = operators.map(|operator| (operator.name, with_example(spec.clone(), operator)));
+    let of_clips = spec.clone().source(clips.clone()).batch_size(IMAGES / 4);
+    let cases = operators
+        .map(|op| (op.name, with_example(if op.group == "Clips" { &of_clips } else { &spec }.clone(), op)));
     for (name, spec) in [("none", spec.clone())].into_iter().chain(cases) {
         // It starts only if the filter lets this one run.
         let mut pipeline = None;
@@ -82,7 +95,7 @@ fn measure(criterion: &mut Criterion, source: &Source, device: DeviceChoice) {
 
 fn operators(criterion: &mut Criterion) {
     let folder = tempfile::tempdir().expect("a temporary folder");
-    let source = source(folder.path());
+    let source = [source(folder.path()), clips(folder.path())];
     measure(criterion, &source, DeviceChoice::Cpu);
     for choice in [DeviceChoice::Gpu(0), DeviceChoice::OpenCl(0)] {
         if let Ok(_stays_open) = feedmill::Device::open(choice) {

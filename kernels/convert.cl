@@ -4,26 +4,26 @@
 #define BGR 1
 #define GRAY 2
 
-// One item takes one pixel of one row. `table` has the element for each channel and level, and
-// `sources`, unless it is null, the picture for each row, or -1 for zeros.
+// One item takes one pixel of one frame of one row. `table` has the element for each channel and level, and
+// `sources`, unless it is null, the picture for each row and frame, or -1 for zeros.
 kernel void pack(global const uint *pictures, uint first_pixel, global const int *sources,
-                 global const uint *table, global ELEMENT *tensor, uint view, uint views, uint area,
-                 uint channels, uint pixel_stride, uint channel_stride)
+                 global const uint *table, global ELEMENT *tensor, uint view, uint views, uint frames, uint area,
+                 uint channels, uint frame_stride, uint pixel_stride, uint channel_stride)
 {
-    const uint index = get_global_id(0), row = get_global_id(1);
+    const uint index = get_global_id(0), picture = get_global_id(1);
     if (index >= area)
         return;
-    const int source = sources ? sources[row] : (int)row;
+    const int source = sources ? sources[picture] : (int)picture;
     const uint pixel = source < 0 ? 0 : pictures[first_pixel + source * area + index];
     const uint keep = source < 0 ? 0 : ~0u;
     const uint red = pixel & 255, green = (pixel >> 8) & 255, blue = (pixel >> 16) & 255;
 
-    const size_t image = ((size_t)row * views + view) * area;
+    const size_t clip = ((size_t)(picture / frames) * views + view) * frames * area * (channels == GRAY ? 1 : 3);
+    global ELEMENT *element = tensor + clip + (size_t)(picture % frames) * frame_stride + (size_t)index * pixel_stride;
     if (channels == GRAY) {
-        tensor[image + index] = table[(19595 * red + 38470 * green + 7471 * blue + 32768) >> 16] & keep;
+        *element = table[(19595 * red + 38470 * green + 7471 * blue + 32768) >> 16] & keep;
         return;
     }
-    global ELEMENT *element = tensor + 3 * image + (size_t)index * pixel_stride;
     element[0] = table[channels == RGB ? red : blue] & keep;
     element[channel_stride] = table[256 + green] & keep;
     element[2 * (size_t)channel_stride] = table[512 + (channels == RGB ? blue : red)] & keep;
@@ -40,31 +40,33 @@ static float value(global const ELEMENT *element, uint is_bfloat)
 
 // The reverse of `pack`. In channel c, an element's level is (element - inverse[c].x) * inverse[c].y.
 kernel void unpack(global const ELEMENT *tensor, global const float2 *inverse, global uint *pictures,
-                   uint is_bfloat, uint area, uint channels, uint pixel_stride, uint channel_stride)
+                   uint is_bfloat, uint frames, uint area, uint channels, uint frame_stride, uint pixel_stride,
+                   uint channel_stride)
 {
     const uint index = get_global_id(0);
     if (index >= area)
         return;
-    const size_t image = get_global_id(1) * area;
-    global const ELEMENT *element = tensor + (channels == GRAY ? 1 : 3) * image + (size_t)index * pixel_stride;
+    const size_t picture = get_global_id(1), clip = picture / frames * frames * area * (channels == GRAY ? 1 : 3);
+    global const ELEMENT *element = tensor + clip + picture % frames * frame_stride + (size_t)index * pixel_stride;
     uint pixel = 0;
     for (uint colour = 0; colour < 3; colour++) {
         const size_t c = channels == GRAY ? 0 : channels == RGB ? colour : 2 - colour;
         const float level = (value(element + c * channel_stride, is_bfloat) - inverse[c].x) * inverse[c].y;
         pixel |= (uint)convert_uchar_sat_rte(level) << 8 * colour;
     }
-    pictures[image + index] = pixel;
+    pictures[picture * area + index] = pixel;
 }
 
-// Gathers a user's tensor as `pack` does pictures. One item takes one element of one row, which has `len`
+// Gathers a user's tensor as `pack` does pictures. One item takes one element of one frame, which has `len`
 // elements and takes `stride` words among the pictures.
 kernel void gather(global const uint *pictures, uint first_pixel, global const int *sources,
-                   global ELEMENT *tensor, uint view, uint views, uint len, uint stride, uint is_flag)
+                   global ELEMENT *tensor, uint view, uint views, uint frames, uint len, uint stride, uint is_flag)
 {
-    const uint index = get_global_id(0), row = get_global_id(1);
+    const uint index = get_global_id(0), picture = get_global_id(1);
     if (index >= len)
         return;
-    const int source = sources ? sources[row] : (int)row;
+    const int source = sources ? sources[picture] : (int)picture;
     const uint element = source < 0 ? 0 : ((global const ELEMENT *)(pictures + first_pixel + source * stride))[index];
-    tensor[((size_t)row * views + view) * len + index] = is_flag ? element != 0 : element;
+    const size_t place = ((size_t)(picture / frames) * views + view) * frames + picture % frames;
+    tensor[place * len + index] = is_flag ? element != 0 : element;
 }

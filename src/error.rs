@@ -68,7 +68,7 @@ impl Error {
 
     /// Names the image at fault, where a sample has several.
     pub(crate) fn of_image(self, name: Option<&str>) -> Self {
-        name.into_iter().fold(self, |error, name| error.context(format_args!("in the part `{name}`")))
+        name.into_iter().fold(self, |error, name| error.context(format_args!("in {name}")))
     }
 
     /// Puts what was being done in front of the cause.

@@ -59,6 +59,8 @@ keywords! {
         I32 = "i32",
         /// For users' tensors.
         U32 = "u32",
+        /// For timestamps.
+        F64 = "f64",
     }
 }
 
@@ -74,7 +76,7 @@ impl DType {
             Self::U8 | Self::I8 | Self::Bool => 1,
             Self::F16 | Self::BF16 => 2,
             Self::F32 | Self::I32 | Self::U32 => 4,
-            Self::I64 => 8,
+            Self::I64 | Self::F64 => 8,
         }
     }
 }
@@ -82,10 +84,12 @@ impl DType {
 keywords! {
     /// The order of an image tensor's axes.
     Layout {
-        /// Batch, channel, row, column.
+        /// Batch, channel, row, column. The frames of clips come after the batch.
         Nchw = "nchw",
-        /// Batch, row, column, channel.
+        /// Batch, row, column, channel, likewise.
         Nhwc = "nhwc",
+        /// Batch, channel, frame, row, column, for clips.
+        Ncthw = "ncthw",
     }
 }
 
@@ -228,20 +232,29 @@ impl Format {
         [0, 1, 2].map(|channel| std::array::from_fn(|level| bits(self.value(channel, level as u8))))
     }
 
-    /// The axes of one image. `T` is a length, or one that may be unknown.
-    pub(crate) fn axes<T: From<usize>>(&self, height: T, width: T) -> [T; 3] {
-        let channels = self.channels.count().into();
-        match self.layout {
-            Layout::Nchw => [channels, height, width],
-            Layout::Nhwc => [height, width, channels],
-        }
+    /// The axes of one image or clip. `T` is a length, or one that may be unknown.
+    pub(crate) fn axes<T: From<usize>>(
+        &self,
+        frames: Option<usize>,
+        height: T,
+        width: T,
+    ) -> impl Iterator<Item = T> {
+        let (frames, channels) = (frames.map(T::from), Some(self.channels.count().into()));
+        let axes = match self.layout {
+            Layout::Nchw => [frames, channels, Some(height), Some(width)],
+            Layout::Nhwc => [frames, Some(height), Some(width), channels],
+            Layout::Ncthw => [channels, frames, Some(height), Some(width)],
+        };
+        axes.into_iter().flatten()
     }
 
-    /// The distance in elements between the pixels, and between the channels, of an image.
-    pub(crate) fn strides(&self, size: Size) -> (usize, usize) {
+    /// The distances in elements between the frames, the pixels and the channels of a clip.
+    pub(crate) fn strides(&self, size: Size, frames: usize) -> [usize; 3] {
+        let (area, channels) = (size.area(), self.channels.count());
         match self.layout {
-            Layout::Nchw => (1, size.area()),
-            Layout::Nhwc => (self.channels.count(), 1),
+            Layout::Nchw => [area * channels, 1, area],
+            Layout::Nhwc => [area * channels, channels, 1],
+            Layout::Ncthw => [area, 1, area * frames],
         }
     }
 

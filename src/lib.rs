@@ -1,4 +1,4 @@
-//! Turns image files into batched, augmented tensors, on the CPU or on any OpenCL GPU.
+//! Turns images and video into batched, augmented tensors, on the CPU or on any OpenCL GPU.
 //!
 //! Describe a pipeline with a [`Spec`], from a file or in code, and take batches from the
 //! [`Pipeline`], as a stream on any executor or as a blocking iterator.
@@ -42,7 +42,7 @@ mod stages;
 
 pub use batch::{Batch, Destination, Element, Failure, Tensor};
 pub use checkpoint::Checkpoint;
-pub use codec::PixelFormat;
+pub use codec::YuvMatrix;
 pub use custom::{CustomOperator, Operand, OperandMut, Scalars};
 pub use error::{Error, ErrorKind, Result};
 pub use format::{Channels, DType, Format, Layout};
@@ -50,6 +50,8 @@ pub use gpu::{
     Device, DeviceChoice, DeviceInfo, DeviceKind, KernelInfo, Priority, Realtime, WarmProgress, devices,
     driver_advice,
 };
+#[cfg(unix)]
+pub use gpu::{FrameMemory, MemoryKind};
 pub use half::{bf16, f16};
 pub use ndarray;
 pub use ops::{OperatorInfo, ParameterInfo, operators};
@@ -58,7 +60,7 @@ pub use pipeline::{
     Summary, TensorInfo, Times,
 };
 pub use plan::Interpolation;
-pub use source::live::{Refused, Sample, Sender};
+pub use source::live::{PixelFormat, Refused, Sample, Sender};
 pub use source::{IndexedSource, LastBatch, Position};
 pub use spec::{Decode, Memory, OnError, Op, Output, Param, Source, Spec};
 pub use stages::When;

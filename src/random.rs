@@ -76,11 +76,39 @@ impl Key {
 pub struct Keys {
     pub sample: Key,
     pub batch: Key,
+    /// The place in its clip of the frame that is drawn for.
+    pub frame: usize,
+    /// Where `sample` is one frame's key, that of its clip.
+    clip: Option<Key>,
+}
+
+/// What a draw is made once for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Per {
+    Sample,
+    Batch,
+    Frame,
 }
 
 impl Keys {
+    pub fn new(sample: Key, batch: Key) -> Self {
+        Self { sample, batch, frame: 0, clip: None }
+    }
+
     pub fn with_name(self, name: &str) -> Self {
-        Self { sample: self.sample.with_name(name), batch: self.batch.with_name(name) }
+        let named = |key: Key| key.with_name(name);
+        Self { sample: named(self.sample), batch: named(self.batch), clip: self.clip.map(named), ..self }
+    }
+
+    pub fn per(self, per: Per) -> Self {
+        let clip = self.clip.unwrap_or(self.sample);
+        match per {
+            Per::Sample => Self { sample: clip, clip: None, ..self },
+            Per::Batch => Self { sample: self.batch, clip: None, ..self },
+            Per::Frame => {
+                Self { sample: clip.with_name("frame").with(self.frame as u64), clip: Some(clip), ..self }
+            }
+        }
     }
 }
 

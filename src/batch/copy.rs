@@ -68,8 +68,9 @@ impl Tensor {
                 .with_help("read this one with `as_slice`")
         })?;
         format.check().map_err(|(_, cause)| cause)?;
-        let count = self.shape()[..self.shape().len() - 3].iter().product();
-        let len = count * format.image_bytes(images.size);
+        let count =
+            self.shape()[..self.shape().len() - 3 - usize::from(images.frames.is_some())].iter().product();
+        let len = count * images.bytes(format);
         let Destination(place) = destination.into();
         let room = match &place {
             Place::Host(dtype, _) if *dtype != format.dtype => {
@@ -104,10 +105,13 @@ impl Tensor {
             return Ok(());
         }
         let (table, mut pixels) = (format.table(), vec![0; images.size.area()]);
-        let sources = host.as_bytes()?.chunks_exact(images.format.image_bytes(images.size));
-        for (from, into) in sources.zip(into.chunks_exact_mut(format.image_bytes(images.size))) {
-            cpu::unpack(from, &images.format, images.size, &mut pixels);
-            cpu::pack(&pixels, format, &table, into);
+        let sources = host.as_bytes()?.chunks_exact(images.bytes(&images.format));
+        let frames = images.frames.unwrap_or(1);
+        for (from, into) in sources.zip(into.chunks_exact_mut(images.bytes(format))) {
+            for frame in (0..frames).map(|frame| (frame, frames)) {
+                cpu::unpack(from, frame, &images.format, &mut pixels);
+                cpu::pack(&pixels, format, &table, into, frame);
+            }
         }
         Ok(())
     }
@@ -119,14 +123,15 @@ impl Tensor {
         format: &Format,
         into: &Arc<DeviceBuffer>,
     ) -> Result<()> {
-        let (device, len, mut job) = (into.device(), count * format.image_bytes(images.size), Job::default());
+        let (device, len, mut job) = (into.device(), count * images.bytes(format), Job::default());
+        let frames = images.frames.unwrap_or(1);
         match self.device_buffer().filter(|own| own.device().raw_context() == device.raw_context()) {
             Some(own) if *format == images.format => job.copy(own, into, len),
             Some(own) => {
-                let buffer = &convert::unpack(&mut job, own, &images.format, images.size, count)?;
+                let buffer = &convert::unpack(&mut job, own, &images.format, images.size, count, frames)?;
                 let (from, gather) = (
                     Pictures { buffer, first_pixel: 0, size: images.size },
-                    Gather { rows: count, sources: None, view: (0, 1) },
+                    Gather { rows: count, frames, sources: None, view: (0, 1) },
                 );
                 Packer::new(device, format)?.pack(&mut job, from, gather, into);
             }

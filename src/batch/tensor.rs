@@ -31,7 +31,7 @@ macro_rules! elements {
         }
     )+};
 }
-elements!(u8: U8, f16: F16, bf16: BF16, f32: F32, i64: I64, bool: Bool, i8: I8, i32: I32, u32: U32);
+elements!(u8: U8, f16: F16, bf16: BF16, f32: F32, i64: I64, bool: Bool, i8: I8, i32: I32, u32: U32, f64: F64);
 
 /// Where the elements are. They are complete, and nothing writes to them again.
 #[derive(Clone)]
@@ -49,6 +49,14 @@ pub enum Storage {
 pub struct Images {
     pub format: Format,
     pub size: Size,
+    pub frames: Option<usize>,
+}
+
+impl Images {
+    /// The bytes of one image or clip in a `format`.
+    pub(super) fn bytes(&self, format: &Format) -> usize {
+        format.image_bytes(self.size) * self.frames.unwrap_or(1)
+    }
 }
 
 /// A dense array in row-major order. Clones share its memory, which returns to the pipeline's pool
@@ -85,9 +93,9 @@ impl Tensor {
         })
     }
 
-    /// `shape` has the axes ahead of each image's own.
+    /// `shape` has the axes ahead of those of each image or clip.
     pub(crate) fn of_images(mut shape: Vec<usize>, images: Images, storage: Storage) -> Self {
-        shape.extend(images.format.axes(images.size.height, images.size.width));
+        shape.extend(images.format.axes(images.frames, images.size.height, images.size.width));
         Self { dtype: images.format.dtype, shape, storage, images: Some(images) }
     }
 
@@ -109,6 +117,11 @@ impl Tensor {
     /// The height and width of its images, if it is one of the pipeline's outputs.
     pub fn image_size(&self) -> Option<[usize; 2]> {
         self.images.as_ref().map(|images| [images.size.height, images.size.width])
+    }
+
+    /// The frames in each of its clips, if it is an output of clips.
+    pub fn frames(&self) -> Option<usize> {
+        self.images.as_ref()?.frames
     }
 
     /// The device that it was left on.

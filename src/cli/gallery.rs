@@ -37,11 +37,25 @@ fn source(folder: &Path) -> Outcome<Source> {
     Ok(Source::coco(folder, path))
 }
 
+/// Paints a clip whose frames are easy to tell apart.
+fn clip(folder: &Path) -> Outcome<Source> {
+    std::fs::create_dir(folder).map_err(|cause| Failure::write(folder, cause))?;
+    let paint = |id| {
+        scene::write_jpeg(
+            &scene::paint(id, SIZE.map(|side| side / 3), 0.0),
+            100,
+            &folder.join(format!("{id}.jpg")),
+        )
+    };
+    (0..IMAGES).try_for_each(paint).map(|()| Source::frames(folder, IMAGES as usize))
+}
+
 pub fn write(operators: &[OperatorInfo], out: &Path) -> Outcome {
     let folder = tempfile::tempdir().map_err(|cause| Failure::write(&std::env::temp_dir(), cause))?;
-    let source = source(folder.path())?;
+    let (source, clip) = (source(folder.path())?, clip(&folder.path().join("clip"))?);
     scene::write_jpeg(&scene::paint(0, SIZE, 0.0), QUALITY, &out.join("original.jpg"))?;
     for OperatorInfo { name, example, group, .. } in operators {
+        let source = if *group == "Clips" { &clip } else { &source };
         let mut spec = Spec::new(source.clone(), 1).operator("negative", negative).device(DeviceChoice::Auto);
         if *name == "blend" {
             spec = spec.op(Op::horizontal_flip(1.0).id("mirrored"));

@@ -27,22 +27,28 @@ const GAP: u32 = 4;
 /// Larger pictures are shrunk to this side.
 const MAX_SIDE: u32 = 512;
 
+/// And the frames of a clip so far that they fit this width.
+const MAX_STRIP: u32 = 4096;
+
 pub fn main(args: &Args) -> Outcome {
     drive::with_pipeline(args.pipeline.spec()?, |pipeline| write_sheet(pipeline, args.samples, &args.out))
 }
 
-/// Draws the next samples of one epoch, each with all its outputs side by side.
+/// Draws the next samples of one epoch, each with all its outputs side by side. Each clip has a line to itself.
 pub fn write_sheet(pipeline: &mut Pipeline, count: u16, path: &Path) -> Outcome {
-    let mut samples = Vec::new();
+    let (mut samples, mut has_clips) = (Vec::new(), false);
     for _ in 0..pipeline.summary().batches_per_epoch.unwrap_or(count.into()) {
         let wanted = usize::from(count) - samples.len();
         let Some(batch) = (wanted > 0).then(|| drive::next(pipeline)).transpose()?.flatten() else { break };
+        has_clips |= batch.tensors().any(|(_, tensor)| tensor.frames().is_some());
         samples.extend(pictures(&batch, wanted)?);
     }
     let views =
         samples.first().map(Vec::len).ok_or_else(|| Failure::run("the pipeline gave no sample to show"))?;
     let tiles: Vec<_> = samples.iter().flatten().collect();
-    let columns = (((2 * tiles.len()).isqrt() / views).max(1) * views).min(tiles.len()) as u32;
+    let columns =
+        (((2 * tiles.len()).isqrt() / views).max(1) * views).min(if has_clips { 1 } else { tiles.len() })
+            as u32;
     let cell = |side: fn(&RgbImage) -> u32| tiles.iter().map(|tile| side(tile)).max().unwrap_or(0) + GAP;
     let (width, height) = (cell(RgbImage::width), cell(RgbImage::height));
     let mut sheet = RgbImage::from_pixel(
@@ -67,7 +73,10 @@ pub fn pictures(batch: &Batch, rows: usize) -> Outcome<Vec<Vec<RgbImage>>> {
     let mut samples = vec![Vec::new(); rows.min(batch.len())];
     for (output, tensor) in batch.tensors() {
         let Some([height, width]) = tensor.image_size().filter(|size| size[0] > 0) else { continue };
-        let views: usize = tensor.shape()[1..tensor.shape().len() - 3].iter().product();
+        let frames = tensor.frames();
+        let views =
+            tensor.shape()[1..tensor.shape().len() - 3 - frames.iter().len()].iter().product::<usize>()
+                * frames.unwrap_or(1);
         let mut bytes = vec![0u8; batch.len() * views * height * width * 3];
         tensor.copy_into(&mut bytes, &Format::new(DType::U8).layout(Layout::Nhwc))?;
         let (width, height) = (width as u32, height as u32);
@@ -90,7 +99,33 @@ pub fn pictures(batch: &Batch, rows: usize) -> Outcome<Vec<Vec<RgbImage>>> {
             Overlay { batch, output, picture: (index, batch.len() * views), size }.draw(&mut picture)?;
             samples[index / views].push(picture);
         }
+        for (frames, pictures) in samples.iter_mut().filter_map(|pictures| Some((frames?, pictures))) {
+            let own = pictures.split_off(pictures.len() - views);
+            pictures.extend(own.chunks(frames).map(film_strip));
+        }
     }
     samples.retain(|pictures| !pictures.is_empty());
     Ok(samples)
+}
+
+/// A clip's frames side by side, between two rows of holes.
+fn film_strip(frames: &[RgbImage]) -> RgbImage {
+    let (count, (width, height)) = (frames.len() as u32, frames[0].dimensions());
+    let room = (MAX_STRIP / count).saturating_sub(GAP / 2).clamp(1, width);
+    let (width, height) = (room, (height * room / width).max(1));
+    let (step, edge) = (width + GAP / 2, 2 * GAP);
+    let is_hole =
+        |x: u32, y: u32| (2..edge - 2).contains(&y.min(height + 2 * edge - 1 - y)) && x % (3 * GAP) < GAP;
+    let mut strip = RgbImage::from_fn(count * step - GAP / 2, height + 2 * edge, |x, y| {
+        Rgb([if is_hole(x, y) { 200 } else { 0 }; 3])
+    });
+    for (at, frame) in (0..).zip(frames) {
+        imageops::replace(
+            &mut strip,
+            &imageops::thumbnail(frame, width, height),
+            (at * step).into(),
+            edge.into(),
+        );
+    }
+    strip
 }

@@ -7,12 +7,14 @@ mod raw;
 mod still;
 mod strip;
 mod tiff;
+mod yuv;
 
 use crate::error::{Result, error};
 use crate::geometry::{Orientation, Region, Rows, Size};
 use crate::runtime::host::Carver;
-pub use raw::{PixelFormat, Raw};
+pub use raw::{Plane, Raw};
 use strip::Strip;
+pub use yuv::{Weights, YuvMatrix};
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -28,7 +30,6 @@ pub struct Header {
     pub coding: Coding,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each JPEG")]
 pub enum Coding {
     Jpeg(jpeg::Frame),
     Still(still::Still),
@@ -61,9 +62,9 @@ impl Header {
         Ok(header)
     }
 
-    pub fn of_raw(raw: Raw, bytes: &[u8]) -> Result<Self> {
-        raw.check(bytes.len())?;
-        Ok(Self { size: raw.size, orientation: Orientation::default(), coding: Coding::Raw(raw) })
+    pub fn of_raw(raw: Raw, options: Options) -> Self {
+        let orientation = if options.exif { raw.orientation } else { Orientation::default() };
+        Self { size: raw.size, orientation, coding: Coding::Raw(raw) }
     }
 
     pub fn needs(&self, file_len: usize, region: Region) -> Needs {

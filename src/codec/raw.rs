@@ -1,68 +1,103 @@
 //! Frames of plain pixels.
 
+use std::ops::Range;
+
 use super::Strip;
-use crate::error::{Result, error};
-use crate::geometry::{Region, Size, pixel};
+use super::yuv::{self, Weights};
+use crate::geometry::{Orientation, Region, Size, Span, pixel};
 
-/// The bytes of one pixel in a frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum PixelFormat {
-    /// Red, green and blue.
-    Rgb,
-    /// Blue, green and red, as OpenCV has them.
-    Bgr,
-    /// Red, green, blue and a byte that is left out.
-    Rgba,
-    /// Blue, green, red and a byte that is left out.
-    Bgra,
-    /// One grey.
-    Gray,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Plane {
+    pub offset: usize,
+    /// The bytes from row to row, and from sample to sample.
+    pub stride: usize,
+    pub step: usize,
+    /// Across and down, 1 where two pixels share a sample.
+    pub halved: [u32; 2],
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Raw {
-    pub size: Size,
-    pub format: PixelFormat,
-    /// The bytes from row to row, where rows are padded.
-    pub stride: Option<usize>,
-}
-
-impl Raw {
-    /// The bytes of a pixel, and the places of red, green and blue among them.
-    fn layout(&self) -> (usize, [usize; 3]) {
-        match self.format {
-            PixelFormat::Rgb => (3, [0, 1, 2]),
-            PixelFormat::Bgr => (3, [2, 1, 0]),
-            PixelFormat::Rgba => (4, [0, 1, 2]),
-            PixelFormat::Bgra => (4, [2, 1, 0]),
-            PixelFormat::Gray => (1, [0; 3]),
-        }
+impl Plane {
+    /// Its samples under a region of pixels.
+    pub fn under(&self, region: Region) -> Region {
+        let shrunk = |span: Span, by: u32| Span::new(span.start >> by, span.end.div_ceil(1 << by));
+        Region { x: shrunk(region.x, self.halved[0]), y: shrunk(region.y, self.halved[1]) }
     }
 
-    pub(super) fn check(&self, len: usize) -> Result<()> {
-        let (Self { size, format, stride }, row) = (*self, self.size.width.saturating_mul(self.layout().0));
-        let stride = stride.unwrap_or(row);
-        let most = stride as u128 * size.height as u128;
-        // The last row may come without its padding.
-        let fits =
-            stride >= row && (most.saturating_sub((stride - row) as u128)..=most).contains(&(len as u128));
-        if !fits || len == 0 {
-            return Err(error!(
-                Sample,
-                "{len} bytes are no {format:?} frame of {size} with {stride} bytes from row to row"
-            )
-            .with_help("the size is [height, width]; give padded rows a `stride`"));
-        }
-        Ok(())
+    /// The bytes of some samples in one of its rows.
+    pub fn bytes(&self, row: usize, columns: Span) -> Range<usize> {
+        let start = self.offset + row * self.stride;
+        start + columns.start * self.step..start + columns.end * self.step
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Raw {
+    pub size: Size,
+    pub orientation: Orientation,
+    /// Those that no channel names are unused.
+    pub planes: [Plane; 3],
+    /// For red, green and blue, or luma and chroma: the plane, and the byte within its samples.
+    pub channels: [(usize, usize); 3],
+    /// Whether samples have two bytes. They then have a plane to themselves.
+    pub is_wide: bool,
+    pub weights: Weights,
+}
+
+/// Pixels that are converted at a time.
+const RUN: usize = 512;
+
+impl Raw {
+    pub fn planes(&self) -> &[Plane] {
+        &self.planes[..=self.channels[2].0]
+    }
+
+    /// Where its last byte ends.
+    pub fn len(&self) -> usize {
+        let end = |plane: &Plane| {
+            let all = plane.under(Region::whole(self.size));
+            plane.bytes(all.y.end - 1, all.x).end
+        };
+        self.planes().iter().map(end).max().unwrap_or(0)
     }
 
     pub(super) fn decode(&self, bytes: &[u8], region: Region, strip: &mut Strip) {
-        let (width, [red, green, blue]) = self.layout();
+        if self.weights != Weights::RGB {
+            return self.convert(bytes, region, strip);
+        }
+        let (plane, [red, green, blue]) = (self.planes[0], self.channels.map(|channel| channel.1));
         for y in region.y.range() {
-            let row = &bytes[y * self.stride.unwrap_or(width * self.size.width) + region.x.start * width..];
-            for (into, from) in strip.next_row().iter_mut().zip(row.chunks_exact(width)) {
+            for (into, from) in
+                strip.next_row().iter_mut().zip(bytes[plane.bytes(y, region.x)].chunks_exact(plane.step))
+            {
                 *into = pixel(from[red], from[green], from[blue]);
+            }
+        }
+    }
+
+    /// Each pixel takes the chroma sample that it lies in.
+    fn convert(&self, bytes: &[u8], region: Region, strip: &mut Strip) {
+        let (mut samples, mut pixels) = ([[0; RUN]; 3], [0; RUN]);
+        let is_halved = self.planes[self.channels[1].0].halved[0] == 1;
+        for y in region.y.range() {
+            let into = strip.next_row();
+            // Runs begin at even columns, so that pairs are whole.
+            for left in (region.x.start & !1..region.x.end).step_by(RUN) {
+                let run = Region { x: Span::new(left, region.x.end.min(left + RUN)), y: Span::new(y, y + 1) };
+                for (into, (plane, byte)) in samples.iter_mut().zip(self.channels) {
+                    let (plane, under) = (self.planes[plane], self.planes[plane].under(run));
+                    let from = &bytes[plane.bytes(under.y.start, under.x)][byte..];
+                    yuv::gather(from, plane.step, self.is_wide, &mut into[..under.x.len()]);
+                }
+                let channels = samples.each_ref().map(|channel| &channel[..]);
+                yuv::convert(
+                    self.weights,
+                    channels,
+                    is_halved,
+                    &mut pixels[..run.x.len().next_multiple_of(2)],
+                );
+                let wanted = run.x.within(region.x);
+                into[wanted.start - region.x.start..][..wanted.len()]
+                    .copy_from_slice(&pixels[wanted.start - left..][..wanted.len()]);
             }
         }
     }

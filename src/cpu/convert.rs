@@ -6,12 +6,15 @@ use half::{bf16, f16};
 use crate::format::{Channels, DType, Format, Layout, Table};
 use crate::geometry::{Pixel, Size, grey, pixel};
 
-/// Writes one image's elements. `table` is the format's.
-pub fn pack(pixels: &[Pixel], format: &Format, table: &Table, into: &mut [u8]) {
+/// One frame of a clip, and the number of them. An image is a clip of one.
+pub type Frame = (usize, usize);
+
+/// Writes one frame's elements among those of its `clip`. `table` is the format's.
+pub fn pack(pixels: &[Pixel], format: &Format, table: &Table, clip: &mut [u8], frame: Frame) {
     match format.dtype.size() {
-        1 => pack_as(pixels, format, table, into, |bits| bits as u8),
-        2 => pack_as(pixels, format, table, cast_slice_mut(into), |bits| bits as u16),
-        _ => pack_as(pixels, format, table, cast_slice_mut(into), |bits| bits),
+        1 => pack_as(pixels, format, table, clip, frame, |bits| bits as u8),
+        2 => pack_as(pixels, format, table, cast_slice_mut(clip), frame, |bits| bits as u16),
+        _ => pack_as(pixels, format, table, cast_slice_mut(clip), frame, |bits| bits),
     }
 }
 
@@ -19,9 +22,12 @@ fn pack_as<T: Pod>(
     pixels: &[Pixel],
     format: &Format,
     table: &Table,
-    into: &mut [T],
+    clip: &mut [T],
+    (frame, frames): Frame,
     narrow: impl Fn(u32) -> T,
 ) {
+    let [frame_stride, _, channel_stride] = format.strides(Size::new(1, pixels.len()), frames);
+    let into = &mut clip[frame * frame_stride..];
     let element = |channel: usize, level: u32| narrow(table[channel][level as usize & 255]);
     // The first and last channel's bytes within a pixel.
     let (first, last) = if format.channels == Channels::Bgr { (16, 0) } else { (0, 16) };
@@ -31,12 +37,12 @@ fn pack_as<T: Pod>(
                 *into = element(0, grey(*pixel));
             }
         }
-        (_, Layout::Nchw) => {
+        (_, Layout::Nchw | Layout::Ncthw) => {
             for (channel, (plane, shift)) in
-                into.chunks_exact_mut(pixels.len().max(1)).zip([first, 8, last]).enumerate()
+                into.chunks_mut(channel_stride.max(1)).zip([first, 8, last]).enumerate()
             {
+                let (fours, rest) = plane[..pixels.len()].as_chunks_mut::<4>();
                 let (table, pixels) = (&table[channel], pixels.as_chunks::<4>());
-                let (fours, rest) = plane.as_chunks_mut::<4>();
                 let element = |pixel: Pixel| narrow(table[(pixel >> shift) as usize & 255]);
                 for (into, &[a, b, c, d]) in fours.iter_mut().zip(pixels.0) {
                     *into = [element(a), element(b), element(c), element(d)];
@@ -52,10 +58,11 @@ fn pack_as<T: Pod>(
     }
 }
 
-/// Recovers one image's pixels from its elements.
-pub fn unpack(elements: &[u8], format: &Format, size: Size, into: &mut [Pixel]) {
-    let ((pixel_stride, channel_stride), inverse) = (format.strides(size), format.inverse());
-    let width = format.dtype.size();
+/// Recovers one frame's pixels from the elements of its `clip`.
+pub fn unpack(clip: &[u8], (frame, frames): Frame, format: &Format, into: &mut [Pixel]) {
+    let [frame_stride, pixel_stride, channel_stride] = format.strides(Size::new(1, into.len()), frames);
+    let (width, inverse) = (format.dtype.size(), format.inverse());
+    let elements = &clip[frame * frame_stride * width..];
     for (index, into) in into.iter_mut().enumerate() {
         let level = |channel: usize| {
             let bytes = &elements[(index * pixel_stride + channel * channel_stride) * width..][..width];

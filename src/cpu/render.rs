@@ -27,7 +27,7 @@ pub struct Encoded<'a> {
 pub struct Pictures<'a> {
     /// For each of its views.
     pub views: SmallVec<[&'a mut [Pixel]; 2]>,
-    /// What an earlier phase left, by view and row.
+    /// What an earlier phase left, by view and picture.
     pub carried: &'a dyn Fn(usize, usize) -> &'a [Pixel],
 }
 
@@ -163,7 +163,7 @@ impl Memory<'_, '_> {
             let pixels = match values[slot].place {
                 Place::Arena(start) if start < before.len() => &before[start..],
                 Place::Arena(start) => &after[start - before.len() - target.len()..],
-                Place::Carried { view, row } => (self.pictures.carried)(view, row),
+                Place::Carried { view, picture } => (self.pictures.carried)(view, picture),
                 Place::Source | Place::View(_) | Place::Unused => &[],
             };
             Frame { pixels, window: values[slot].window, size: values[slot].shape.size() }

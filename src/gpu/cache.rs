@@ -13,8 +13,7 @@ pub struct Entry(PathBuf);
 
 impl Entry {
     pub fn new(code: &[u8], options: &str, device: &DeviceInfo) -> Option<Self> {
-        let moved = std::env::var_os("FEEDMILL_CACHE_DIR").filter(|folder| !folder.is_empty());
-        let folder = moved.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("feedmill")))?;
+        let folder = crate::runtime::cache::folder()?;
         let parts =
             [options, &device.name, &device.vendor, &device.version, &device.driver, &device.platform];
         let name: String = Sha256::new_with_prefix(parts.join("\0") + "\0")

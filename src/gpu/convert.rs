@@ -13,9 +13,9 @@ use crate::geometry::Size;
 const GROUP: usize = 256;
 
 /// The arguments with which both kernels end.
-fn shape_args(format: &Format, size: Size) -> [Arg; 4] {
-    let (pixel_stride, channel_stride) = format.strides(size);
-    [size.area(), format.channels as usize, pixel_stride, channel_stride].map(uint)
+fn shape_args(format: &Format, size: Size, frames: usize) -> [Arg; 6] {
+    let [frame_stride, pixel_stride, channel_stride] = format.strides(size, frames);
+    [frames, size.area(), format.channels as usize, frame_stride, pixel_stride, channel_stride].map(uint)
 }
 
 /// Pictures of one size that lie one after another in a buffer.
@@ -28,7 +28,9 @@ pub struct Pictures<'a, B> {
 /// Which rows of a tensor are written, and from which pictures.
 pub struct Gather<'a> {
     pub rows: usize,
-    /// For each row its picture, or -1 for zeros. Without it, each row takes its own.
+    /// In each row. An image is a clip of one.
+    pub frames: usize,
+    /// For each row and frame its picture, or -1 for zeros. Without it, each takes its own.
     pub sources: Option<&'a Arc<DeviceBuffer>>,
     /// The place within each row, and the number of places.
     pub view: (usize, usize),
@@ -65,10 +67,17 @@ impl Passer {
         let mut args =
             vec![job.buffer(from.buffer), uint(from.first_pixel), gather.sources(job), job.buffer(tensor)];
         args.extend(
-            [gather.view.0, gather.view.1, len, from.size.area(), (self.dtype == DType::Bool).into()]
-                .map(uint),
+            [
+                gather.view.0,
+                gather.view.1,
+                gather.frames,
+                len,
+                from.size.area(),
+                (self.dtype == DType::Bool).into(),
+            ]
+            .map(uint),
         );
-        job.launch(&self.kernel, args, [len, gather.rows], GROUP);
+        job.launch(&self.kernel, args, [len, gather.rows * gather.frames], GROUP);
     }
 }
 
@@ -97,26 +106,27 @@ impl Packer {
         let mut args =
             vec![job.buffer(from.buffer), uint(from.first_pixel), sources, job.buffer(&self.table)];
         args.extend([job.buffer(tensor), uint(gather.view.0), uint(gather.view.1)]);
-        args.extend(shape_args(&self.format, from.size));
-        job.launch(&self.kernel, args, [from.size.area(), gather.rows], GROUP);
+        args.extend(shape_args(&self.format, from.size, gather.frames));
+        job.launch(&self.kernel, args, [from.size.area(), gather.rows * gather.frames], GROUP);
     }
 }
 
-/// Recovers the pixels of a tensor's `count` images, into a new buffer.
+/// Recovers the pixels of a tensor's `count` images or clips, into a new buffer.
 pub fn unpack(
     job: &mut Job,
     tensor: &Arc<impl Holds<DeviceBuffer>>,
     format: &Format,
     size: Size,
     count: usize,
+    frames: usize,
 ) -> Result<Arc<DeviceBuffer>> {
     let device = tensor.held().device();
     let kernel = Kernel::new(device, &Recipe::convert(format.dtype), "unpack")?;
-    let pictures = Arc::new(DeviceBuffer::new(device, 4 * size.area() * count)?);
+    let pictures = Arc::new(DeviceBuffer::new(device, 4 * size.area() * count * frames)?);
     let inverse = DeviceBuffer::constant(device, &format.inverse())?;
     let mut args = vec![job.buffer(tensor), job.buffer(&inverse), job.buffer(&pictures)];
     args.push(uint((format.dtype == DType::BF16).into()));
-    args.extend(shape_args(format, size));
-    job.launch(&kernel, args, [size.area(), count], GROUP);
+    args.extend(shape_args(format, size, frames));
+    job.launch(&kernel, args, [size.area(), count * frames], GROUP);
     Ok(pictures)
 }

@@ -14,6 +14,7 @@ use cl3::types::CL_NON_BLOCKING;
 
 use super::DeviceBuffer;
 use super::cl::{self, Event, Explain, Memory, Queue, Raw};
+use super::external::import::Turn;
 use super::memory::Mapping;
 use super::programs::Kernel;
 use crate::error::Result;
@@ -60,9 +61,24 @@ pub(super) fn uint(value: usize) -> Arg {
 }
 
 pub(super) enum Command {
-    Transfer { upload: bool, host: Raw, buffer: Raw, range: Range<usize> },
-    Copy { from: Raw, to: Raw, len: usize },
-    Launch { kernel: Kernel, args: Vec<Arg>, global: [usize; 3], local: Option<[usize; 3]> },
+    Transfer {
+        upload: bool,
+        host: Raw,
+        buffer: Raw,
+        range: Range<usize>,
+    },
+    Copy {
+        from: Raw,
+        to: Raw,
+        len: usize,
+    },
+    Launch {
+        kernel: Kernel,
+        args: Vec<Arg>,
+        global: [usize; 3],
+        local: Option<[usize; 3]>,
+        turns: Option<[Turn; 2]>,
+    },
     Map(Arc<Mapping>),
     Unmap(Arc<Memory>, Raw),
 }
@@ -186,7 +202,14 @@ impl Job {
         global: [usize; 3],
         local: Option<[usize; 3]>,
     ) {
-        self.commands.push(Command::Launch { kernel: kernel.clone(), args, global, local });
+        self.commands.push(Command::Launch { kernel: kernel.clone(), args, global, local, turns: None });
+    }
+
+    /// Has the last launch take an imported buffer from its exporter, and give it back.
+    pub(super) fn take_turns(&mut self, loan: &super::Loan) {
+        if let Some(Command::Launch { turns, .. }) = self.commands.last_mut() {
+            *turns = Some(loan.memory.turns());
+        }
     }
 }
 
@@ -222,7 +245,7 @@ impl Command {
                 Self::Copy { from, to, len } => {
                     enqueue_copy_buffer(queue, from.0, to.0, 0, 0, *len, 0, null())
                 }
-                Self::Launch { kernel, args, global, local } => {
+                Self::Launch { kernel, args, global, local, turns } => {
                     let object = match kernels.entry((Raw(kernel.program.raw()), kernel.name.clone())) {
                         Entry::Occupied(entry) => entry.get().raw(),
                         Entry::Vacant(entry) => {
@@ -241,9 +264,22 @@ impl Command {
                         }
                     });
                     let local = local.as_ref().map_or(null(), |local| local.as_ptr());
-                    set.and_then(|()| {
-                        enqueue_nd_range_kernel(queue, object, 3, null(), global.as_ptr(), local, 0, null())
-                    })
+                    let turn = |at: usize| turns.map_or(Ok(()), |turns| turns[at].enqueue(queue));
+                    set.and_then(|()| turn(0))
+                        .and_then(|()| {
+                            enqueue_nd_range_kernel(
+                                queue,
+                                object,
+                                3,
+                                null(),
+                                global.as_ptr(),
+                                local,
+                                0,
+                                null(),
+                            )
+                        })
+                        // The event must be kept. A queue that refuses this refuses the job's next command too.
+                        .inspect(|_| _ = turn(1))
                 }
                 Self::Map(mapping) => {
                     let (mut address, access) = (null_mut(), CL_MAP_READ | CL_MAP_WRITE);

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::caller::Caller;
+use super::frame::Conversion;
 use super::job::{Arg, uint};
 use super::slice::{Entry, Route, Slice, exchanged};
 use super::{DeviceBuffer, Job, Kernels, PinnedBuffer, steps};
@@ -22,6 +23,11 @@ const MAX_STEPS: usize = 65_535;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
+    /// These come first. One in imported memory has a launch of its own, so it names its item.
+    Frame {
+        imported: Option<usize>,
+        size_class: u32,
+    },
     /// Every step of a launch gets as many items as its largest, so very different sizes stay apart.
     BuiltIn {
         kernel: usize,
@@ -57,6 +63,13 @@ impl Task {
             (None, _) => Kind::Host,
         };
         Self { wave: *wave, kind, item, step, pixels }
+    }
+
+    fn of_frame(item: usize, frame: &Conversion, step: usize) -> Self {
+        let pixels = frame.region.size().area();
+        let kind =
+            Kind::Frame { imported: frame.loan.as_ref().map(|_| item), size_class: pixels.ilog2() / 2 };
+        Self { wave: 0, kind, item, step, pixels }
     }
 }
 
@@ -98,9 +111,10 @@ impl Launches<'_> {
         for (item, plan) in
             self.plans.iter().enumerate().filter(|(item, _)| self.slice.items[*item].route != Route::Finished)
         {
-            tasks.extend(
-                plan.iter().flat_map(|plan| (0..plan.steps.len()).map(|step| Task::new(item, plan, step))),
-            );
+            let Some(plan) = plan else { continue };
+            tasks.extend((0..plan.steps.len()).map(|step| Task::new(item, plan, step)));
+            let frames = self.slice.items[item].frames.iter().zip(plan.steps.len()..);
+            tasks.extend(frames.map(|(frame, step)| Task::of_frame(item, frame, step)));
         }
         tasks.sort_unstable();
         // SAFETY: passed on to the caller.
@@ -132,6 +146,7 @@ impl Launches<'_> {
             for (first, tasks) in (agenda.done..).step_by(MAX_STEPS).zip(tasks.chunks(MAX_STEPS)) {
                 let list = uint(self.slice.list().start + 4 * first);
                 match tasks[0].kind {
+                    Kind::Frame { imported, .. } => self.convert(job, imported, tasks, list),
                     Kind::BuiltIn { kernel, .. } => self.launch(job, kernel, tasks, list),
                     Kind::Users { kernel, .. } => {
                         self.launch_users(job, &self.kernels.users[kernel], tasks, list)?
@@ -158,6 +173,18 @@ impl Launches<'_> {
         let most = tasks.iter().map(|task| task.pixels).max().unwrap_or(0);
         let (items, group) = if kernel == steps::MEASURE { (1, MEASURE_GROUP) } else { (most, GROUP) };
         job.launch(&self.kernels.steps[kernel], args, [items, tasks.len()], group);
+    }
+
+    fn convert(&self, job: &mut Job, imported: Option<usize>, tasks: &[Task], list: Arg) {
+        let loan = imported.and_then(|item| self.slice.items[item].frames[0].loan.as_ref());
+        let planes = match loan {
+            Some(loan) => job.buffer(loan),
+            None => job.buffer(self.work),
+        };
+        let args = vec![job.buffer(self.work), job.buffer(self.pictures), list, planes];
+        let most = tasks.iter().map(|task| task.pixels).max().unwrap_or(0);
+        job.launch(&self.kernels.steps[steps::FRAME], args, [most, tasks.len()], GROUP);
+        loan.inspect(|loan| job.take_turns(loan));
     }
 
     fn launch_users(&self, job: &mut Job, caller: &Caller, tasks: &[Task], list: Arg) -> Result<()> {

@@ -31,6 +31,10 @@ impl DeviceBuffer {
         Ok(Self { memory: create(device, CL_MEM_READ_WRITE, len, null_mut())?, len, device: device.clone() })
     }
 
+    pub(super) fn of(device: &Device, memory: Memory, len: usize) -> Self {
+        Self { memory, len, device: device.clone() }
+    }
+
     /// A small buffer that kernels only read.
     pub fn constant<T: bytemuck::Pod>(device: &Device, values: &[T]) -> Result<Arc<Self>> {
         let len = size_of_val(values);

@@ -9,10 +9,11 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
 
+use super::frame::Conversion;
 use super::steps::{self, Describer};
 use super::{PinnedBuffer, jpeg};
-use crate::geometry::Pixel;
-use crate::plan::{Action, Plan, Slot, Step};
+use crate::geometry::{Pixel, Region};
+use crate::plan::{Action, Gallery, Plan, Slot, Step};
 use crate::runtime::host::Carver;
 
 /// Offsets within a work buffer have 32 bits.
@@ -43,7 +44,7 @@ impl Entry {
 pub enum Route {
     /// The device decodes the files and runs the steps.
     Coded,
-    /// The CPU decodes the regions, and the device runs the steps.
+    /// The CPU decodes the regions, or uploads those of plain frames, and the device does the rest.
     Region,
     /// The regions are too large for a slice, so the CPU runs the steps too.
     Finished,
@@ -59,6 +60,7 @@ pub struct Extent {
     steps: usize,
     /// For each image that the device decodes.
     groups: SmallVec<[[usize; 3]; 1]>,
+    frames: Vec<Conversion>,
 }
 
 /// The values that a step on the host takes and then those that it gives, each with its place in the step's
@@ -82,16 +84,22 @@ fn exchange_bytes(plan: &Plan, steps: &[Step]) -> usize {
 }
 
 impl Extent {
-    fn of_steps(plan: &Plan, route: Route) -> Self {
-        let (upload, private) =
-            (steps::upload_bytes(plan), plan.alignment + Carver::bytes::<Pixel>(plan.arena));
+    fn of_steps(plan: &Plan, route: Route, frames: Vec<Conversion>) -> Self {
+        let steps = plan.steps.len() + frames.len();
+        let of_frames = |bytes: fn(&Conversion) -> usize| frames.iter().map(bytes).sum::<usize>();
+        let upload = Carver::bytes::<steps::Step>(steps)
+            + steps::upload_bytes(plan)
+            + of_frames(Conversion::upload_bytes);
+        let private =
+            plan.alignment + Carver::bytes::<Pixel>(plan.arena) + of_frames(Conversion::private_bytes);
         Self {
             route,
             upload,
             private,
             exchange: exchange_bytes(plan, &plan.steps),
-            steps: plan.steps.len(),
+            steps,
             groups: SmallVec::new(),
+            frames,
         }
     }
 
@@ -99,7 +107,7 @@ impl Extent {
         plan: &Plan,
         mut images: impl Iterator<Item = Result<jpeg::Image<'a>, E>>,
     ) -> Result<Self, E> {
-        images.try_fold(Self::of_steps(plan, Route::Coded), |mut extent, image| {
+        images.try_fold(Self::of_steps(plan, Route::Coded, Vec::new()), |mut extent, image| {
             let image = image?;
             extent.upload += image.upload_bytes();
             extent.private += image.private_bytes();
@@ -108,16 +116,24 @@ impl Extent {
         })
     }
 
-    pub fn region(plan: &Plan) -> Self {
-        let mut extent = Self::of_steps(plan, Route::Region);
-        extent.upload +=
-            plan.regions().map(|(_, region)| Carver::bytes::<Pixel>(region.size().area())).sum::<usize>();
+    /// The sample's images that are not `frames` are `decoded` by the CPU.
+    pub fn region(plan: &Plan, frames: Vec<Conversion>, decoded: impl Iterator<Item = Region>) -> Self {
+        let mut extent = Self::of_steps(plan, Route::Region, frames);
+        extent.upload += decoded.map(|region| Carver::bytes::<Pixel>(region.size().area())).sum::<usize>();
         extent
     }
 
     pub fn finished(plan: &Plan) -> Self {
         let upload = plan.views.iter().map(|view| Carver::bytes::<Pixel>(view.shape.size().area())).sum();
-        Self { route: Route::Finished, upload, private: 0, exchange: 0, steps: 0, groups: SmallVec::new() }
+        Self {
+            route: Route::Finished,
+            upload,
+            private: 0,
+            exchange: 0,
+            steps: 0,
+            groups: SmallVec::new(),
+            frames: Vec::new(),
+        }
     }
 
     /// The size of a slice that holds only this sample.
@@ -134,6 +150,8 @@ fn head_bytes(entries: usize, steps: usize) -> usize {
 pub struct Item {
     pub route: Route,
     pub entries: Range<usize>,
+    /// Their steps follow the plan's.
+    pub frames: Vec<Conversion>,
     upload: Range<usize>,
     private: usize,
     exchange: usize,
@@ -159,6 +177,7 @@ impl Slice {
         }
         self.items.push(Item {
             route: extent.route,
+            frames: extent.frames.clone(),
             entries: self.first_groups.len()..self.first_groups.len() + extent.groups.len(),
             upload: self.upload..self.upload + extent.upload,
             private: self.private,
@@ -220,7 +239,7 @@ impl Slice {
     /// # Safety
     /// Nothing else uses this item's part of `pinned` while the result lives.
     pub unsafe fn writer<'a>(&self, item: usize, plan: &'a Plan, pinned: &'a PinnedBuffer) -> Writer<'a> {
-        let (upload, Item { route, entries: own, .. }) = (self.upload_of(item), &self.items[item]);
+        let (upload, Item { route, entries: own, frames, .. }) = (self.upload_of(item), &self.items[item]);
         let (next, place) = (upload.start, own.start * size_of::<Entry>()..own.end * size_of::<Entry>());
         // SAFETY: passed on to the caller.
         let (entries, memory) = unsafe { (pinned.get_mut::<Entry>(place), pinned.get_mut(upload)) };
@@ -229,10 +248,19 @@ impl Slice {
         }
         let arena = self.arena_of(item, plan);
         let private = arena + Carver::bytes::<Pixel>(plan.arena);
-        let mut writer =
-            Writer { plan, entries, steps: &mut [], memory: Carver(memory), next, arena, private };
+        let mut writer = Writer {
+            plan,
+            entries,
+            steps: &mut [],
+            conversions: &mut [],
+            memory: Carver(memory),
+            next,
+            arena,
+            private,
+        };
         if *route != Route::Finished {
-            writer.steps = writer.upload(plan.steps.len()).1;
+            (writer.steps, writer.conversions) =
+                writer.upload(plan.steps.len() + frames.len()).1.split_at_mut(plan.steps.len());
         }
         writer
     }
@@ -251,6 +279,7 @@ pub struct Writer<'a> {
     plan: &'a Plan,
     entries: &'a mut [Entry],
     steps: &'a mut [steps::Step],
+    conversions: &'a mut [steps::Step],
     memory: Carver<'a>,
     next: usize,
     arena: usize,
@@ -280,15 +309,14 @@ impl<'a> Writer<'a> {
         self.entries.split_off_first_mut().expect("each image has an entry").jpeg = offset;
     }
 
-    /// Adds the plan's steps, which read `sources`. `first_pixel` says where a picture begins among the
-    /// batch's, by view and row.
-    pub fn finish(
-        mut self,
-        row: usize,
-        sources: &[(Slot, Source)],
-        first_pixel: &dyn Fn(usize, usize) -> usize,
-    ) {
-        let describer = Describer { plan: self.plan, row, arena: self.arena, sources, first_pixel };
+    /// Has the device convert the sample's next frame.
+    pub(super) fn convert(&mut self, step: steps::Step) {
+        *self.conversions.split_off_first_mut().expect("each frame has a step") = step;
+    }
+
+    /// Adds the plan's steps, which read `sources`.
+    pub fn finish(mut self, row: usize, sources: &[(Slot, Source)], pictures: &Gallery) {
+        let describer = Describer { plan: self.plan, row, arena: self.arena, sources, pictures };
         for (into, step) in std::mem::take(&mut self.steps).iter_mut().zip(&self.plan.steps) {
             *into = describer.describe(step, &mut self);
         }

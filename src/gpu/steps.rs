@@ -4,14 +4,16 @@ use bytemuck::{Pod, Zeroable, bytes_of};
 
 use super::programs::Recipe;
 use super::slice::{Source, Writer};
+use crate::geometry::Region;
 use crate::plan::tone::HUES_ROUNDED_DOWN;
-use crate::plan::{self, Action, Axis, Layer, Map, Measure, Neighbour, Place, Plan, Slot, Tone};
+use crate::plan::{self, Action, Axis, Gallery, Layer, Map, Measure, Neighbour, Place, Plan, Slot, Tone};
 use crate::runtime::host::Carver;
 
-/// The kernels, in the order of [`kernel_of`].
-pub const KERNELS: [&str; 6] = ["resample", "warp", "tones", "convolve", "compose", "measure"];
+/// The kernels, in the order of [`kernel_of`], and then the one that converts frames.
+pub const KERNELS: [&str; 7] = ["resample", "warp", "tones", "convolve", "compose", "measure", "frame"];
 
 pub const MEASURE: usize = 5;
+pub const FRAME: usize = 6;
 
 /// `None` for a user's operator.
 pub fn kernel_of(action: &Action) -> Option<usize> {
@@ -36,6 +38,7 @@ pub fn recipe() -> Recipe {
         include_str!("../../kernels/steps/convolve.cl"),
         include_str!("../../kernels/steps/compose.cl"),
         include_str!("../../kernels/steps/measure.cl"),
+        include_str!("../../kernels/steps/frame.cl"),
     );
     Recipe::new(
         "steps",
@@ -68,6 +71,17 @@ pub struct Step {
     count: u32,
     first: u32,
     second: u32,
+}
+
+impl Step {
+    /// The conversion of a frame's `region` into `target`.
+    pub(super) fn of_frame(target: Source, region: Region, detail: u32, is_wide: bool) -> Self {
+        let [left, top, width, height] =
+            [region.x.start, region.y.start, region.x.len(), region.y.len()].map(|side| side as u32);
+        let target =
+            Frame { first: target.offset / 4, in_pictures: 0, left, top, width, height, stride: width };
+        Self { target, detail, first: is_wide.into(), ..Self::default() }
+    }
 }
 
 pub const DETAIL: usize = std::mem::offset_of!(Step, detail);
@@ -120,7 +134,7 @@ fn numbers(map: Map) -> [i64; 10] {
     }
 }
 
-/// What [`Describer::describe`] uploads for all steps, with their array.
+/// What [`Describer::describe`] uploads for all steps.
 pub fn upload_bytes(plan: &Plan) -> usize {
     let detail = |step: &plan::Step| match &step.action {
         Action::Resample(step) => {
@@ -139,7 +153,7 @@ pub fn upload_bytes(plan: &Plan) -> usize {
         }
         Action::Measure(_) | Action::Host(_) => 0,
     };
-    Carver::bytes::<Step>(plan.steps.len()) + plan.steps.iter().map(detail).sum::<usize>()
+    plan.steps.iter().map(detail).sum()
 }
 
 /// Knows where a plan's values are on the device.
@@ -150,8 +164,7 @@ pub struct Describer<'a> {
     pub arena: usize,
     /// Each decoded region, by its slot.
     pub sources: &'a [(Slot, Source)],
-    /// Where a picture begins among the batch's, by view and row.
-    pub first_pixel: &'a dyn Fn(usize, usize) -> usize,
+    pub pictures: &'a Gallery,
 }
 
 impl Describer<'_> {
@@ -160,8 +173,8 @@ impl Describer<'_> {
         let source = self.sources.iter().find(|source| source.0 == slot).map(|source| source.1);
         let (first, in_pictures) = match place {
             Place::Arena(word) => (self.arena / 4 + word, false),
-            Place::View(view) => ((self.first_pixel)(self.plan.views[view].index, self.row), true),
-            Place::Carried { view, row } => ((self.first_pixel)(view, row), true),
+            Place::View(view) => (self.pictures.of_row(self.row, &self.plan.views[view]).start / 4, true),
+            Place::Carried { view, picture } => (self.pictures.first_pixel(view, picture), true),
             Place::Source | Place::Unused => (source.map_or(0, |source| source.offset as usize / 4), false),
         };
         let stride = source.map_or(window.x.len(), |source| source.width);

@@ -3,12 +3,12 @@
 use smallvec::SmallVec;
 
 use super::planner::Scene;
-use super::user::User;
+use super::user::{Given, User};
 use super::{Domain, Kind, Number, Operator, Role};
 use crate::error::Result;
 use crate::geometry::{Pixel, Region, Size, pixel};
 use crate::plan::{Chain, Interpolation};
-use crate::random::{Generator, Keys};
+use crate::random::{Generator, Keys, Per};
 
 /// What a pipeline gives for one parameter, already checked against its declaration.
 #[derive(Clone, Debug)]
@@ -27,8 +27,7 @@ pub struct Call {
     pub identity: String,
     /// Whether it took that from another call.
     pub follows: bool,
-    /// Whether all samples of a batch get the same draws.
-    pub per_batch: bool,
+    pub per: Per,
     /// Its `ops`.
     pub children: Vec<Call>,
     pub user: Option<User>,
@@ -36,8 +35,7 @@ pub struct Call {
 
 impl Call {
     pub(super) fn args<'a>(&'a self, scene: &'a Scene<'a>) -> Args<'a> {
-        let Keys { sample, batch } = scene.keys.with_name(&self.identity);
-        Args { call: self, keys: Keys { sample: if self.per_batch { batch } else { sample }, batch }, scene }
+        Args { call: self, keys: scene.keys.with_name(&self.identity).per(self.per), scene }
     }
 
     /// For what is known without a sample.
@@ -79,6 +77,23 @@ impl Call {
         [self].into_iter().chain(self.children.iter().flat_map(Self::all)).collect()
     }
 
+    /// Whether it may treat two frames of a clip that are one picture differently.
+    pub(super) fn tells_frames_apart(&self) -> bool {
+        let settings = self.settings.iter().flat_map(|setting| match setting {
+            Setting::Numbers(_, numbers) => &numbers[..],
+            Setting::Choice(_) | Setting::Flag(_) => &[],
+        });
+        let scalars =
+            self.user.iter().flat_map(|user| &user.scalars).filter_map(|scalar| match &scalar.value {
+                Given::Number(_, number) => Some(number),
+                Given::Length(_) => None,
+            });
+        self.per == Per::Frame
+            || self.rows() > 1
+            || settings.chain(scalars).any(|number| matches!(number, Number::Per(Per::Frame, _)))
+            || self.children.iter().any(Self::tells_frames_apart)
+    }
+
     /// The most rows that it mixes, with its own.
     pub fn rows(&self) -> usize {
         let own = if let Role::Mixes { rows, .. } = self.operator.role { rows } else { 1 };
@@ -103,7 +118,7 @@ pub struct Args<'a> {
 }
 
 impl Args<'_> {
-    fn setting(&self, name: &str) -> (&Setting, Kind) {
+    pub(super) fn setting(&self, name: &str) -> (&Setting, Kind) {
         let parameters = self.call.operator.parameters;
         let at = parameters.iter().position(|parameter| parameter.name == name);
         let at = at.expect("the operator declares the parameter");

@@ -40,6 +40,15 @@ pub enum Role {
     Repeats,
     Kernel,
     Rust,
+    /// Takes a clip, and changes only the order of its frames.
+    Rearranges(Reordering),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reordering {
+    Given,
+    Reversed,
+    Shuffled,
 }
 
 /// What an operator is unless it says otherwise.
@@ -133,6 +142,8 @@ pub const fn preset(
 
 pub const P: Parameter = preset("p", SHARE, "1.0", "The probability that a sample gets this operator.");
 
+/// For flips: torchvision's default there is 0.5 and every other operator's is 1, so either would surprise.
+pub const REQUIRED_P: Parameter = Parameter { presence: Presence::Required, ..P };
 pub const SIZE: Parameter =
     required("size", numbers(LENGTH, &[1, 2]), "`[height, width]`, or one number for a square.");
 

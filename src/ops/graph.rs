@@ -50,7 +50,11 @@ impl From<&Shape> for Form {
 
 /// One of the source's images or tensors, or a result of a node.
 pub struct Wire {
+    /// Of each frame, if it is a clip.
     pub form: Form,
+    pub frames: Option<usize>,
+    /// The frames of all wires before it, where what is no clip counts as one.
+    pub(super) first: usize,
     /// The points before it at which rows are mixed.
     pub phase: usize,
     /// The nodes and views that take it.
@@ -59,6 +63,22 @@ pub struct Wire {
     pub origins: usize,
     /// The way to it, as `feedmill check` prints it.
     pub description: String,
+}
+
+impl Wire {
+    /// Its pictures in one sample.
+    pub fn len(&self) -> usize {
+        self.frames.unwrap_or(1)
+    }
+
+    /// A frame's number among those of all wires. What is no clip goes with every frame.
+    pub(super) fn take(&self, frame: usize) -> usize {
+        self.first + frame.min(self.len() - 1)
+    }
+
+    pub(super) fn takes(&self) -> Range<usize> {
+        self.first..self.first + self.len()
+    }
 }
 
 pub struct Node {
@@ -79,8 +99,14 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn add_source(&mut self, name: &str, form: Form) {
-        self.wires.push(Wire { form, phase: 0, readers: 0, origins: 1, description: name.into() });
+    pub fn add_source(&mut self, name: &str, form: Form, frames: Option<usize>) {
+        let (first, description) = (self.takes(), name.into());
+        self.wires.push(Wire { form, frames, first, phase: 0, readers: 0, origins: 1, description });
+    }
+
+    /// The frames of all wires.
+    pub(super) fn takes(&self) -> usize {
+        self.wires.last().map_or(0, |wire| wire.takes().end)
     }
 
     /// Adds a node whose results have these `forms`, and gives their wires.
@@ -89,6 +115,7 @@ impl Graph {
         call: Call,
         inputs: Vec<usize>,
         forms: Vec<Form>,
+        frames: Option<usize>,
         description: &str,
     ) -> Range<usize> {
         let given = || inputs.iter().map(|&input| &self.wires[input]);
@@ -105,9 +132,10 @@ impl Graph {
             }
         }
         let first = self.wires.len();
-        let wire =
-            |form| Wire { form, phase, readers: 0, origins, description: format!("{way} -> {description}") };
-        self.wires.extend(forms.into_iter().map(wire));
+        for form in forms {
+            let (first, description) = (self.takes(), format!("{way} -> {description}"));
+            self.wires.push(Wire { form, frames, first, phase, readers: 0, origins, description });
+        }
         self.nodes.push(Node { call, inputs, results: first..self.wires.len(), phase });
         first..self.wires.len()
     }

@@ -2,7 +2,9 @@
 //! that declaration.
 
 mod args;
+mod clips;
 mod colour;
+mod cut;
 mod declare;
 mod effects;
 mod geometry;
@@ -15,6 +17,8 @@ mod policies;
 pub mod user;
 
 pub use args::{Args, Call, Setting};
+pub use clips::MAX_FRAMES;
+pub use cut::{Cut, Stamp};
 pub use declare::{Kind, Operator, Parameter, Presence, Role};
 pub use graph::{Form, Graph, Node};
 pub use info::{OperatorInfo, ParameterInfo, operators};
@@ -22,11 +26,12 @@ pub use number::{Domain, Number};
 pub use planner::{Meeting, Start};
 
 /// The operators by group, in the order of the reference page.
-const GROUPS: [(&str, &[Operator]); 6] = [
+const GROUPS: [(&str, &[Operator]); 7] = [
     ("Geometry", geometry::ALL),
     ("Colour", colour::ALL),
     ("Filters and weather", effects::ALL),
     ("Several images", mixing::ALL),
+    ("Clips", clips::ALL),
     ("Policies", policies::ALL),
     ("Your own", user::ALL),
 ];

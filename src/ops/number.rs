@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::random::Keys;
+use crate::random::{Keys, Per};
 
 /// The values that a parameter may have. Both ends are included.
 #[derive(Clone, Copy, Debug)]
@@ -39,11 +39,20 @@ pub enum Number {
     Normal(f64, f64),
     /// Each value with its weight. The weights' sum is positive.
     Choice(Vec<(f64, f64)>),
-    /// A draw that all samples of a batch share.
-    PerBatch(Box<Number>),
+    /// A draw that is made more or less often than its operator's others.
+    Per(Per, Box<Number>),
 }
 
 impl Number {
+    /// The highest value that it names. A normal draw may go beyond that.
+    pub fn highest(&self) -> f64 {
+        match self {
+            Self::Constant(value) | Self::Uniform(_, value) | Self::Normal(value, _) => *value,
+            Self::Choice(options) => options.iter().map(|option| option.0).fold(f64::MIN, f64::max),
+            Self::Per(_, number) => number.highest(),
+        }
+    }
+
     /// `index` is its place in the parameter's list.
     pub(super) fn draw(&self, domain: Domain, keys: Keys, index: u64) -> f64 {
         let mut generator = keys.sample.with(index).generator();
@@ -56,7 +65,7 @@ impl Number {
                 if domain.integer { value.round() } else { value }
             }
             Self::Choice(ref options) => options[generator.weighted(options.iter().map(|option| option.1))].0,
-            Self::PerBatch(ref number) => number.draw(domain, Keys { sample: keys.batch, ..keys }, index),
+            Self::Per(per, ref number) => number.draw(domain, keys.per(per), index),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 
 use smallvec::SmallVec;
 
-use super::{Args, Graph, Node};
+use super::{Args, Cut, Graph, Node};
 use crate::error::Result;
 use crate::format::DType;
 use crate::geometry::{Orientation, Size};
@@ -27,13 +27,14 @@ pub struct Meeting<'a> {
     pub rows: &'a [usize],
     /// For each view.
     pub shapes: &'a [Shape],
-    /// By row and view.
-    pub trace: &'a dyn Fn(usize, usize) -> Trace,
+    /// By row, view and frame: the picture's number within the view, and its trace.
+    pub find: &'a dyn Fn(usize, usize, usize) -> (usize, Trace),
 }
 
 impl Meeting<'_> {
-    fn picture(&self, draft: &mut Draft, view: usize, row: usize) -> Picture {
-        Picture::carried(draft, view, row, self.shapes[view].clone(), (self.trace)(row, view))
+    fn picture(&self, draft: &mut Draft, view: usize, row: usize, frame: usize) -> Picture {
+        let (picture, trace) = (self.find)(row, view, frame);
+        Picture::carried(draft, view, picture, self.shapes[view].clone(), trace)
     }
 }
 
@@ -52,12 +53,11 @@ pub(super) struct Scene<'a> {
 
 impl<'a> Scene<'a> {
     pub fn alone(rectangles: &'a Rectangles) -> Self {
-        Self {
-            keys: Keys { sample: Key::new(0), batch: Key::new(0) },
-            rectangles,
-            others: &[],
-            meeting: None,
-        }
+        Self::with_keys(Keys::new(Key::new(0), Key::new(0)), rectangles)
+    }
+
+    pub fn with_keys(keys: Keys, rectangles: &'a Rectangles) -> Self {
+        Self { keys, rectangles, others: &[], meeting: None }
     }
 }
 
@@ -76,7 +76,7 @@ impl Args<'_> {
         std::array::from_fn(|number| {
             let distance = 1 + self.keys.sample.with_name("partners").permute(number as u64 % others, others);
             let partner = meeting.rows[(own + distance as usize) % meeting.rows.len()];
-            (meeting.picture(draft, view, partner), partner)
+            (meeting.picture(draft, view, partner, self.keys.frame), partner)
         })
     }
 }
@@ -84,7 +84,8 @@ impl Args<'_> {
 struct Planner<'a> {
     graph: &'a Graph,
     draft: Draft,
-    /// For each wire.
+    cut: Option<&'a Cut>,
+    /// For each frame of each wire.
     pictures: SmallVec<[Option<Picture>; 4]>,
     keys: Keys,
     meeting: Option<(&'a Meeting<'a>, usize)>,
@@ -92,35 +93,45 @@ struct Planner<'a> {
 }
 
 impl Graph {
-    /// Settles the first phase of a sample, from its headers and the source's `tensors` for it.
+    /// Settles the first phase of a sample, from its headers and the source's `tensors` for it. A clip has an
+    /// image for each of its cut's sources.
     pub fn plan<'a>(
         &self,
         images: impl Iterator<Item = Start>,
         tensors: impl Iterator<Item = &'a [f32]>,
         keys: Keys,
+        cut: Option<&Cut>,
     ) -> Result<Plan> {
-        let mut planner = Planner::new(self, keys, None);
-        let mut wires = 0..;
-        for (image, wire) in images.zip(&mut wires) {
+        let mut planner = Planner::new(self, keys, cut, None);
+        for (number, image) in images.enumerate() {
+            let (wire, frame) = cut.map_or((number, 0), |cut| cut.sources[number]);
             let picture = Picture::source(&mut planner.draft, image.stored, image.orientation, image.labels);
-            planner.pictures[wire] = Some(picture);
+            planner.pictures[self.wires[wire].take(frame)] = Some(picture);
         }
-        for (values, wire) in tensors.zip(wires).filter(|(_, wire)| self.wires[*wire].readers > 0) {
+        let wires = self.wires.iter().skip_while(|wire| wire.form.dtype.is_none());
+        for (values, wire) in tensors.zip(wires).filter(|(_, wire)| wire.readers > 0) {
             let (words, shape) =
                 (bytemuck::cast_slice(values).to_vec(), Shape::Tensor(DType::F32, [values.len()].into()));
-            planner.pictures[wire] =
+            planner.pictures[wire.first] =
                 Picture::results(&mut planner.draft, Action::Constant(words), &mut [], vec![shape]).pop();
         }
         planner.run(0)
     }
 
     /// Settles a later `phase` of one good row.
-    pub fn plan_later(&self, phase: usize, meeting: &Meeting, row: usize, keys: Keys) -> Result<Plan> {
-        Planner::new(self, keys, Some((meeting, row))).run(phase)
+    pub fn plan_later(
+        &self,
+        phase: usize,
+        meeting: &Meeting,
+        row: usize,
+        keys: Keys,
+        cut: Option<&Cut>,
+    ) -> Result<Plan> {
+        Planner::new(self, keys, cut, Some((meeting, row))).run(phase)
     }
 
     /// The shape of every view, given a sample's first plan.
-    pub fn shapes(&self, first: &Plan, keys: Keys) -> Result<Vec<Shape>> {
+    pub fn shapes(&self, first: &Plan, keys: Keys, cut: Option<&Cut>) -> Result<Vec<Shape>> {
         let mut shapes = vec![Shape::Image(Size::default()); self.views.len()];
         let mut traces = vec![Trace::default(); self.views.len()];
         let mut views = first.views.clone();
@@ -129,8 +140,9 @@ impl Graph {
                 .drain(..)
                 .for_each(|view| (shapes[view.index], traces[view.index]) = (view.shape, view.trace));
             if phase < self.phases() {
-                let meeting = Meeting { rows: &[0], shapes: &shapes, trace: &|_, view| traces[view].clone() };
-                views = self.plan_later(phase, &meeting, 0, keys)?.views;
+                let meeting =
+                    Meeting { rows: &[0], shapes: &shapes, find: &|_, view, _| (0, traces[view].clone()) };
+                views = self.plan_later(phase, &meeting, 0, keys, cut)?.views;
             }
         }
         Ok(shapes)
@@ -138,41 +150,77 @@ impl Graph {
 }
 
 impl<'a> Planner<'a> {
-    fn new(graph: &'a Graph, keys: Keys, meeting: Option<(&'a Meeting<'a>, usize)>) -> Self {
-        let pictures = graph.wires.iter().map(|_| None).collect();
-        Self { graph, draft: Draft::default(), pictures, keys, meeting, rectangles: Rectangles::default() }
+    fn new(
+        graph: &'a Graph,
+        keys: Keys,
+        cut: Option<&'a Cut>,
+        meeting: Option<(&'a Meeting<'a>, usize)>,
+    ) -> Self {
+        let pictures = (0..graph.takes()).map(|_| None).collect();
+        Self {
+            graph,
+            draft: Draft::default(),
+            cut,
+            pictures,
+            keys,
+            meeting,
+            rectangles: Rectangles::default(),
+        }
     }
 
     fn run(mut self, phase: usize) -> Result<Plan> {
-        let graph = self.graph;
-        graph.nodes.iter().filter(|node| node.phase == phase).try_for_each(|node| self.run_node(node))?;
-        let views = graph.views.iter().enumerate().filter(|(_, wire)| graph.wires[**wire].phase == phase);
-        let pictures =
-            views.map(|(view, &wire)| (view, self.pictures[wire].take().expect("its node has run")));
-        Ok(self.draft.finish(pictures))
+        let (graph, cut) = (self.graph, self.cut);
+        for node in graph.nodes.iter().filter(|node| node.phase == phase) {
+            let frames = 0..graph.wires[node.results.start].len();
+            for frame in
+                frames.filter(|&frame| cut.is_none_or(|cut| node.is_needed(graph, &cut.takes, frame)))
+            {
+                self.keys.frame = frame;
+                self.run_node(node)?;
+            }
+        }
+        let mut pictures = SmallVec::<[_; 1]>::new();
+        for (view, &wire) in
+            graph.views.iter().enumerate().filter(|(_, wire)| graph.wires[**wire].phase == phase)
+        {
+            let frames = 0..graph.wires[wire].len();
+            for frame in frames.filter(|&frame| cut.is_none_or(|cut| cut.views[view][frame].stored == frame))
+            {
+                pictures.push(((view, frame), self.read(wire, frame, phase)));
+            }
+        }
+        Ok(self.draft.finish(pictures.into_iter()))
     }
 
     fn view(&self, wire: usize) -> Option<usize> {
         self.graph.views.iter().position(|&view| view == wire)
     }
 
-    fn read(&mut self, wire: usize) -> Picture {
-        match &mut self.pictures[wire] {
-            Some(picture) if self.graph.wires[wire].readers > 1 => {
+    fn read(&mut self, number: usize, frame: usize, phase: usize) -> Picture {
+        let wire = &self.graph.wires[number];
+        if wire.phase < phase {
+            let ((meeting, row), view) =
+                self.meeting.zip(self.view(number)).expect("an earlier phase left it");
+            return meeting.picture(&mut self.draft, view, row, frame.min(wire.len() - 1));
+        }
+        let (take, readers) = self.cut.map_or((wire.first, wire.readers), |cut| {
+            let same = cut.takes[wire.take(frame)].same;
+            (same, cut.takes[same].readers)
+        });
+        match &mut self.pictures[take] {
+            Some(picture) if readers > 1 => {
                 picture.share(&mut self.draft);
                 picture.clone()
             }
-            held => held.take().unwrap_or_else(|| {
-                let ((meeting, row), view) =
-                    self.meeting.zip(self.view(wire)).expect("an earlier phase left it");
-                meeting.picture(&mut self.draft, view, row)
-            }),
+            held => held.take().expect("its node has run"),
         }
     }
 
     fn run_node(&mut self, node: &Node) -> Result<()> {
-        let mut picture = self.read(node.inputs[0]);
-        let mut others: Vec<_> = node.inputs[1..].iter().map(|&wire| self.read(wire)).collect();
+        let (wires, frame) = (&self.graph.wires, self.keys.frame);
+        let mut picture = self.read(node.inputs[0], frame, node.phase);
+        let mut others: Vec<_> =
+            node.inputs[1..].iter().map(|&wire| self.read(wire, frame, node.phase)).collect();
         let meeting =
             self.meeting.zip(self.view(node.inputs[0])).map(|((meeting, row), view)| (meeting, view, row));
         let scene = Scene { keys: self.keys, rectangles: &self.rectangles, others: &[], meeting };
@@ -181,14 +229,16 @@ impl<'a> Planner<'a> {
                 &Scene { others: &others, ..scene },
                 &mut Chain { draft: &mut self.draft, picture: &mut picture },
             )?;
-            self.pictures[node.results.start] = Some(picture);
+            self.pictures[wires[node.results.start].take(frame)] = Some(picture);
             return Ok(());
         };
         others.insert(0, picture);
         let args = node.call.args(&scene);
         let results =
             if args.is_applied() { user.lower(&args, &mut self.draft, &mut others)? } else { others };
-        node.results.clone().zip(results).for_each(|(wire, result)| self.pictures[wire] = Some(result));
+        for (wire, result) in wires[node.results.clone()].iter().zip(results) {
+            self.pictures[wire.take(frame)] = Some(result);
+        }
         Ok(())
     }
 }

@@ -24,6 +24,7 @@ fn totals(now: &Statistics) -> Vec<(&'static str, Vec<Label>, u64)> {
         ("feedmill_samples_total", vec![], now.samples),
         ("feedmill_batches_total", vec![], now.batches),
         ("feedmill_failed_samples_total", vec![], now.failed),
+        ("feedmill_dropped_samples_total", vec![], now.dropped),
         ("feedmill_device_faults_total", vec![], now.device_faults),
         ("feedmill_decoded_total", vec![Label::new("on", "device")], now.decoded.device),
         ("feedmill_decoded_total", vec![Label::new("on", "cpu")], now.decoded.cpu),

@@ -38,6 +38,8 @@ pub struct Statistics {
     pub in_flight: usize,
     /// The samples of a live source that wait for their batch.
     pub queued: usize,
+    /// The samples that a `stream` has dropped since its start, because the consumer was slow.
+    pub dropped: u64,
     /// A stage that has been working for `limits.watchdog` without finishing a batch.
     pub stalled: Option<&'static str>,
     /// How often the device has failed and the batches were to be made again.
@@ -193,6 +195,7 @@ impl Meter {
             consumer_waited,
             in_flight,
             queued,
+            dropped: self.progress.feed.inbox().map_or(0, |inbox| inbox.dropped()),
             stalled: stages.iter().rfind(|(_, times)| times.stuck > self.watchdog).map(|stage| stage.0),
             device_faults: tally.device_faults,
             decoded: Decoded { device: tally.decoded_on_device, cpu: tally.decoded_on_cpu.values().sum() },

@@ -16,7 +16,7 @@ use crate::stages::Setup;
 pub struct Summary {
     /// The kind of source and its path.
     pub source: String,
-    /// Whether its samples arrive, as in `push`, `watch` and `nats`.
+    /// Whether its samples arrive, as in `push`, `watch`, `nats` and `stream`.
     pub is_live: bool,
     /// The samples in the source, where that is known.
     pub samples: Option<u64>,
@@ -68,7 +68,8 @@ impl Summary {
 
 fn transfers(Setup { config: Config { graph, .. }, device, version, .. }: &Setup) -> Vec<String> {
     let bytes = |wires: &mut dyn Iterator<Item = usize>| {
-        let each: Option<usize> = wires.map(|wire| Some(graph.wires[wire].form.shape()?.bytes())).sum();
+        let each: Option<usize> =
+            wires.map(|wire| Some(graph.wires[wire].form.shape()?.bytes() * graph.wires[wire].len())).sum();
         each.map_or("a size that depends on the samples".into(), |each| {
             ByteSize((each * version.demand.rows) as u64).to_string()
         })

@@ -30,6 +30,10 @@ pub fn describe(setup: &Setup) -> Vec<TensorInfo> {
     let mut tensors: Vec<_> =
         setup.config.outputs.iter().flat_map(|output| of_output(setup, output)).collect();
     tensors.extend([small("label", DType::I64, [rows]), small("valid", DType::Bool, [rows])]);
+    for output in setup.config.stamped().iter() {
+        let shape = || output.picture_axes::<usize>(rows);
+        tensors.extend([small("frame", DType::I64, shape()), small("timestamp", DType::F64, shape())]);
+    }
     tensors.extend(
         setup.version.soft_labels.map(|(_, classes)| small("label.soft", DType::F32, [rows, classes])),
     );
@@ -44,9 +48,14 @@ fn of_output(setup: &Setup, output: &OutputConfig) -> Vec<TensorInfo> {
         (&setup.version.graph, output.labels, setup.progress.feed.outline().annotated);
     let shape = |last: &[Option<usize>]| [&output.leading_axes(setup.version.demand.rows), last].concat();
     let sides = &graph.view(output.views[0]).form.axes;
+    let framed = |last: &[Option<usize>]| {
+        Vec::from_iter(output.frames.map(Some).into_iter().chain(last.iter().copied()))
+    };
     let (axes, ending) = match &output.content {
-        Content::Images(format) => (format.axes(sides[0], sides[1]).to_vec(), format.to_string()),
-        Content::Raw(dtype) => (sides.clone(), format!("{dtype} raw")),
+        Content::Images(format) => {
+            (format.axes(output.frames, sides[0], sides[1]).collect(), format.to_string())
+        }
+        Content::Raw(dtype) => (framed(sides), format!("{dtype} raw")),
     };
     let main = TensorInfo {
         memory: if setup.device.is_some() { output.memory } else { Memory::Host },
@@ -60,13 +69,15 @@ fn of_output(setup: &Setup, output: &OutputConfig) -> Vec<TensorInfo> {
     };
     let (has_boxes, most) = (labels.boxes && annotated.boxes, labels.max_boxes);
     let further = [
-        (output.transform, "transform", DType::F32, vec![Some(3); 2]),
+        (output.transform, "transform", DType::F32, framed(&[Some(3); 2])),
         (has_boxes, "boxes", DType::F32, vec![most, Some(4)]),
         (has_boxes, "box_labels", DType::I64, vec![most]),
         (has_boxes, "box_count", DType::I64, vec![]),
         (labels.keypoints, "keypoints", DType::F32, vec![most, Some(annotated.keypoints), Some(3)]),
         (labels.masks == Some(Masks::Classes), "mask", labels.mask_dtype, sides.clone()),
         (labels.masks == Some(Masks::Instances), "mask", labels.mask_dtype, [&[most], &sides[..]].concat()),
+        (setup.version.stamps_outputs, "frame", DType::I64, framed(&[])),
+        (setup.version.stamps_outputs, "timestamp", DType::F64, framed(&[])),
     ];
     let further = further.into_iter().filter(|(is_there, ..)| *is_there);
     let further = further

@@ -7,6 +7,7 @@ mod compose;
 mod convolve;
 mod draft;
 mod filter;
+mod gallery;
 mod labels;
 pub mod matrix;
 mod picture;
@@ -26,6 +27,7 @@ pub use compose::{Compose, Layer};
 pub use convolve::{Convolve, Neighbour, reflect};
 pub use draft::Draft;
 pub use filter::Interpolation;
+pub use gallery::Gallery;
 pub use labels::{Labels, Tracked};
 pub use matrix::Matrix;
 pub use picture::{Picture, Trace};
@@ -44,6 +46,8 @@ use crate::geometry::Region;
 pub struct View {
     /// Its place among the graph's views.
     pub index: usize,
+    /// Its place in a clip.
+    pub frame: usize,
     pub shape: Shape,
     pub trace: Trace,
 }

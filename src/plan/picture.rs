@@ -76,8 +76,8 @@ impl Picture {
     }
 
     /// What an earlier plan left in the batch's pictures.
-    pub fn carried(draft: &mut Draft, view: usize, row: usize, shape: Shape, trace: Trace) -> Self {
-        let base = draft.given(shape, Place::Carried { view, row });
+    pub fn carried(draft: &mut Draft, view: usize, picture: usize, shape: Shape, trace: Trace) -> Self {
+        let base = draft.given(shape, Place::Carried { view, picture });
         Self::of(draft, base, trace)
     }
 

@@ -58,7 +58,7 @@ pub enum Place {
     /// An earlier plan left it, whole, in the batch's pictures. Only compositions read it.
     Carried {
         view: usize,
-        row: usize,
+        picture: usize,
     },
     /// At this word of the plan's arena.
     Arena(usize),

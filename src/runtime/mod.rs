@@ -1,6 +1,7 @@
 //! Queues, the stage actor, thread pools, memory budgets and clocks. Nothing here knows of images.
 
 pub mod budget;
+pub mod cache;
 pub mod clock;
 pub mod host;
 pub mod queue;

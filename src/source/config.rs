@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::archive::ArchiveConfig;
 use super::balance::Balance;
+use super::clips::ClipsConfig;
 use super::coco::{self, CocoConfig};
-use super::file::Files;
+use super::file::{Files, IMAGES};
 use super::groups::{Group, Quotas};
 use super::indexed::{IndexedSource, Own};
 use super::list::{self, ListConfig};
@@ -36,6 +37,7 @@ pub enum Kind {
     },
     List(ListConfig),
     Coco(CocoConfig),
+    Clips(ClipsConfig),
     /// The lead is the first part. Each has one image.
     Zip {
         parts: Vec<Part>,
@@ -67,6 +69,16 @@ impl SourceConfig {
         }
     }
 
+    /// `None` for still images. Otherwise the samples are taken from videos: clips of this many frames, or single frames.
+    pub fn clips(&self) -> Option<Option<usize>> {
+        match &self.kind {
+            Kind::Zip { parts, .. } | Kind::Mix(parts) => parts[0].source.clips(),
+            Kind::Clips(config) => Some(config.sampling.length),
+            Kind::Live(config) => config.clips,
+            _ => None,
+        }
+    }
+
     pub fn tensor_names(&self) -> impl Iterator<Item = &str> {
         self.tensors().map(|(name, _)| name)
     }
@@ -78,7 +90,9 @@ impl SourceConfig {
             source = &parts[0].source;
         }
         let tensors = match &source.kind {
-            Kind::List(list) => list.tensors.iter().map(|(name, columns)| (&**name, columns.len())).collect(),
+            Kind::List(list) | Kind::Clips(ClipsConfig { list, .. }) => {
+                list.tensors.iter().map(|(name, columns)| (&**name, columns.len())).collect()
+            }
             Kind::Archive(archive) => archive.tensors().collect(),
             _ => Vec::new(),
         };
@@ -123,9 +137,10 @@ impl SourceConfig {
             Kind::Folder { classes, remote } if is_url(path()?) => {
                 whole(Files { masks, ..folder::list(path()?, classes.as_deref(), remote)? })
             }
-            Kind::Folder { classes, .. } => whole(folder::scan(path()?, classes.as_deref(), masks)?),
-            Kind::List(config) => whole(Files { masks, ..list::read(path()?, config)? }),
+            Kind::Folder { classes, .. } => whole(folder::scan(path()?, IMAGES, classes.as_deref(), masks)?),
+            Kind::List(config) => whole(Files { masks, ..list::read(path()?, IMAGES, config)? }),
             Kind::Coco(config) => whole(coco::read(path()?, config, masks)?),
+            Kind::Clips(config) => whole(config.list(path()?)?),
             Kind::Zip { parts, shortest } => zip(parts, *shortest)?,
             Kind::Mix(parts) => mix(parts)?,
             Kind::Own(source) if source.is_empty() => {
@@ -189,6 +204,7 @@ impl fmt::Display for SourceConfig {
             Kind::Folder { .. } => ("folder", &[]),
             Kind::List(_) => ("list", &[]),
             Kind::Coco(_) => ("coco", &[]),
+            Kind::Clips(config) => (config.kind(), &[]),
             Kind::Zip { parts, .. } => ("zip", parts),
             Kind::Mix(parts) => ("mix", parts),
             Kind::Archive(config) => return config.fmt(f),

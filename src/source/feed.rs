@@ -76,7 +76,7 @@ impl Ticket {
     }
 
     pub fn keys(&self, row: usize) -> Keys {
-        Keys { sample: self.picks[row].draws, batch: self.draws }
+        Keys::new(self.picks[row].draws, self.draws)
     }
 
     pub fn key(&self, row: usize) -> String {
@@ -104,6 +104,8 @@ pub struct Outline {
     pub annotated: Annotated,
     /// The threads that should read samples, where the usual number would be too few.
     pub read_threads: Option<usize>,
+    /// The highest [`Dataset::weight`].
+    pub heaviest: Option<u64>,
 }
 
 /// The tickets in order, over all epochs. It ends after an error. It is polled on the actors' thread, which

@@ -13,12 +13,30 @@ use crate::error::{Error, Result, error};
 use crate::geometry::Size;
 use crate::plan::annotations::{Annotated, Annotations};
 
-/// The extensions of images, in any letter case. The format itself is told by content.
-pub const EXTENSIONS: [&str; 11] =
-    ["jpg", "jpeg", "jpe", "jfif", "mpo", "png", "webp", "bmp", "gif", "tif", "tiff"];
+/// The files that a folder or a list is of.
+#[derive(Clone, Copy)]
+pub struct Media {
+    /// What messages call them.
+    pub name: &'static str,
+    /// In any letter case. The format itself is told by content.
+    pub extensions: &'static [&'static str],
+}
+
+pub const IMAGES: Media = Media {
+    name: "images",
+    extensions: &["jpg", "jpeg", "jpe", "jfif", "mpo", "png", "webp", "bmp", "gif", "tif", "tiff"],
+};
+
+impl Media {
+    pub fn has(self, path: impl AsRef<Path>) -> bool {
+        path.as_ref()
+            .extension()
+            .is_some_and(|found| self.extensions.iter().any(|known| found.eq_ignore_ascii_case(known)))
+    }
+}
 
 pub fn is_image(path: &Path) -> bool {
-    path.extension().is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
+    IMAGES.has(path)
 }
 
 /// Files under one root, each with a label.
@@ -165,7 +183,7 @@ fn read_at(file: &File, start: u64, into: &mut [u8]) -> io::Result<()> {
 }
 
 /// Tells a bad file from an outage, which would otherwise pass for a run of bad files.
-fn blame(root: &Path, cause: io::Error) -> Error {
+pub fn blame(root: &Path, cause: io::Error) -> Error {
     use io::ErrorKind::{HostUnreachable, NetworkDown, NotConnected, OutOfMemory, TimedOut};
     #[cfg(unix)]
     if matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) {

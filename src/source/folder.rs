@@ -6,17 +6,18 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::file::{EXTENSIONS, Files, is_image};
+use super::file::{Files, IMAGES, Media, is_image};
 use super::masks::Masks;
 use super::remote::{Objects, RemoteConfig};
 use crate::error::{Result, error};
 
-pub fn scan(root: &Path, classes: Option<&[String]>, masks: Option<Masks>) -> Result<Files> {
+pub fn scan(root: &Path, media: Media, classes: Option<&[String]>, masks: Option<Masks>) -> Result<Files> {
     let unreadable = |path: &Path, cause: &dyn std::fmt::Display| {
         error!(Source, "cannot read the folder {}: {cause}", path.display())
     };
     root.read_dir().map_err(|cause| {
-        unreadable(root, &cause).with_help("set `source.path`, or --input, to a folder of images")
+        unreadable(root, &cause)
+            .with_help(format_args!("set `source.path`, or --input, to a folder of {}", media.name))
     })?;
     // The run must not depend on where the working directory goes later.
     let absolute = std::path::absolute(root).map_err(|cause| unreadable(root, &cause))?;
@@ -36,7 +37,7 @@ pub fn scan(root: &Path, classes: Option<&[String]>, masks: Option<Masks>) -> Re
     let walk = WalkDir::new(root).min_depth(1).follow_links(true).into_iter();
     for entry in walk.filter_entry(|entry| visible(entry.path()) && !is_mask(entry)) {
         match entry {
-            Ok(entry) if entry.file_type().is_file() && is_image(entry.path()) => add(entry.path()),
+            Ok(entry) if entry.file_type().is_file() && media.has(entry.path()) => add(entry.path()),
             Ok(entry) if entry.file_type().is_dir() && entry.depth() == 1 => {
                 folders.push(entry.file_name().into())
             }
@@ -47,7 +48,7 @@ pub fn scan(root: &Path, classes: Option<&[String]>, masks: Option<Masks>) -> Re
                     tracing::warn!("{} leads back to a folder above it, and is not followed", path.display());
                 }
                 // A broken link to an image is a sample that will fail, under `on_error`.
-                path if !path.exists() && path.is_symlink() && is_image(path) => add(path),
+                path if !path.exists() && path.is_symlink() && media.has(path) => add(path),
                 path if !path.exists() && path.is_symlink() => {
                     tracing::warn!("the link {} leads nowhere, and is left out", path.display());
                 }
@@ -60,7 +61,7 @@ pub fn scan(root: &Path, classes: Option<&[String]>, masks: Option<Masks>) -> Re
     }
     // By bytes: paths compare by components, which puts `a/b` before `a-b`.
     samples.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
-    let classes = label(&root.to_string_lossy(), &mut samples, folders, classes)?;
+    let classes = label(&root.to_string_lossy(), media, &mut samples, folders, classes)?;
     Ok(Files { root: absolute, samples, classes, columns: Vec::new(), masks, remote: None })
 }
 
@@ -80,7 +81,7 @@ pub fn list(url: &Path, classes: Option<&[String]>, config: &RemoteConfig) -> Re
         }
     }
     let folders = store.folders(prefix)?.iter().filter_map(|path| Some(visible(path)?.into())).collect();
-    let classes = label(&store.shown(prefix), &mut samples, folders, classes)?;
+    let classes = label(&store.shown(prefix), IMAGES, &mut samples, folders, classes)?;
     Ok(Files {
         root: PathBuf::new(),
         samples,
@@ -94,13 +95,14 @@ pub fn list(url: &Path, classes: Option<&[String]>, config: &RemoteConfig) -> Re
 /// Labels each sample by the top-level folder that it lies in, and gives the classes.
 fn label(
     root: &str,
+    media: Media,
     samples: &mut [(Box<Path>, i64)],
     mut folders: Vec<OsString>,
     classes: Option<&[String]>,
 ) -> Result<Vec<String>> {
     if samples.is_empty() {
-        return Err(error!(Source, "there are no images in the folder {root}")
-            .with_help(format_args!("files count if their names end in .{}", EXTENSIONS.join(", ."))));
+        return Err(error!(Source, "there are no {} in the folder {root}", media.name)
+            .with_help(format_args!("files count if their names end in .{}", media.extensions.join(", ."))));
     }
     folders.sort_unstable();
     if let Some(classes) = classes {

@@ -7,7 +7,7 @@ use csv::StringRecord;
 use unicode_normalization::UnicodeNormalization;
 
 use super::Columns;
-use super::file::{Files, is_image};
+use super::file::{Files, Media};
 use super::remote::{self, Objects, RemoteConfig, Store, is_url, redact, shown};
 use super::table::{PATH_NAMES, Separator, Table, column_name, parse_number};
 use crate::error::{Error, Result, error};
@@ -53,29 +53,29 @@ fn root(path: &Path, config: &ListConfig) -> Result<(PathBuf, Option<Objects>)> 
     Ok((root, None))
 }
 
-pub fn read(path: &Path, config: &ListConfig) -> Result<Files> {
+pub fn read(path: &Path, media: Media, config: &ListConfig) -> Result<Files> {
     let text = text(path, &config.remote)?;
     let (root, remote) = root(path, config)?;
     // Lists written on Windows part folders with backslashes.
     let relative = |cell: &str| PathBuf::from(cell.replace('\\', "/"));
     let exists = |cell: &str| remote.is_none() && root.join(relative(cell)).is_file();
-    let mut table = Table::parse(&text, exists);
+    let mut table = Table::parse(&text, media, exists);
     if table.rows.is_empty() && remote.is_some() {
         // No name has an image's extension, and asking the server about each cell would take long.
-        table = Table::parse(&text, |cell| !cell.contains([',', ';', '|', '\t', ' ']));
+        table = Table::parse(&text, media, |cell| !cell.contains([',', ';', '|', '\t', ' ']));
     }
-    let list = List { name: shown(path), table };
+    let list = List { name: shown(path), media, table };
     let Some((_, first)) = list.table.rows.first() else {
-        return Err(error!(Source, "the list {} names no images", list.name)
-            .with_help("give one image on each line, as in `cats/1.jpg,0`"));
+        return Err(error!(Source, "the list {} names no {}", list.name, media.name)
+            .with_help(format_args!("give one on each line, as in `cats/1.{},0`", media.extensions[0])));
     };
 
     list.check_widths()?;
 
-    let images = first.iter().position(|cell| is_image(Path::new(cell)));
-    let named = list.find(&PATH_NAMES).filter(|&column| {
-        images.is_none() || first.get(column).is_some_and(|cell| is_image(Path::new(cell)))
-    });
+    let images = first.iter().position(|cell| media.has(cell));
+    let named = list
+        .find(&PATH_NAMES)
+        .filter(|&column| images.is_none() || first.get(column).is_some_and(|cell| media.has(cell)));
     let path_column = named.or(images).or_else(|| first.iter().position(exists)).unwrap_or(0);
     let mut used = vec![path_column];
     let mut columns = Vec::new();
@@ -102,6 +102,7 @@ pub fn read(path: &Path, config: &ListConfig) -> Result<Files> {
 
 struct List {
     name: String,
+    media: Media,
     table: Table,
 }
 
@@ -127,7 +128,7 @@ impl List {
     /// Where spaces part the cells, the word after a class's name may as well be a part of it.
     fn check_single_words(&self, column: usize) -> Result<()> {
         let Table { header, rows, separator: Separator::Spaces { .. } } = &self.table else { return Ok(()) };
-        let is_word = |cell: &&str| parse_number(cell).is_none() && !is_image(Path::new(cell));
+        let is_word = |cell: &&str| parse_number(cell).is_none() && !self.media.has(cell);
         let two_words = |(line, row): &(usize, StringRecord)| {
             Some((
                 *line,

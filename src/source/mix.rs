@@ -4,10 +4,12 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::clips::Footage;
 use super::{Columns, Dataset, Opened, annotated_by};
 use crate::error::{Result, error};
 use crate::geometry::Size;
 use crate::plan::annotations::{Annotated, Annotations};
+use crate::random::Key;
 
 pub struct Mix {
     parts: Vec<Part>,
@@ -120,6 +122,16 @@ impl Dataset for Mix {
     fn open(&self, index: usize, image: usize) -> Result<Opened<'_>> {
         let (part, index) = self.locate(index);
         part.dataset.open(index, image)
+    }
+
+    fn footage(&self, index: usize, image: usize, draws: Key) -> Result<Box<dyn Footage + '_>> {
+        let (part, index) = self.locate(index);
+        part.dataset.footage(index, image, draws)
+    }
+
+    fn weight(&self, index: usize) -> Option<u64> {
+        let (part, index) = self.locate(index);
+        part.dataset.weight(index)
     }
 
     fn annotated(&self) -> Annotated {

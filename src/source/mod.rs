@@ -2,6 +2,7 @@
 
 pub mod archive;
 mod balance;
+pub mod clips;
 mod coco;
 mod config;
 mod feed;
@@ -17,6 +18,8 @@ mod order;
 mod record;
 pub mod remote;
 mod table;
+#[cfg(feature = "video")]
+mod video;
 mod zip;
 
 use std::borrow::Cow;
@@ -30,11 +33,12 @@ pub use indexed::IndexedSource;
 pub use list::ListConfig;
 pub use masks::Masks;
 pub use order::{LastBatch, Order};
-pub use record::{Content, Record};
+pub use record::{Content, Held, Record};
 
 use crate::error::{Error, Result};
 use crate::geometry::Size;
 use crate::plan::annotations::{Annotated, Annotations};
+use crate::random::Key;
 
 /// Samples that can be read in any order.
 pub trait Dataset: Send + Sync {
@@ -73,8 +77,23 @@ pub trait Dataset: Send + Sync {
         Ok(None)
     }
 
-    /// The form of a sample that is plain pixels, and no file.
-    fn raw(&self, _index: usize) -> Option<crate::codec::Raw> {
+    /// A sample that is plain pixels, and no file.
+    fn frame(&self, _index: usize) -> Option<(&Held, crate::codec::Raw)> {
+        None
+    }
+
+    /// For a source of [clips](SourceConfig::clips), in place of [`Dataset::open`]. `draws` are the sample's. May block.
+    fn footage(&self, _index: usize, _image: usize, _draws: Key) -> Result<Box<dyn clips::Footage + '_>> {
+        unreachable!("only a source of clips is asked")
+    }
+
+    /// Whether a clip is best decoded straight after an `earlier` one, by the same decoder.
+    fn follows(&self, _earlier: usize, _index: usize) -> bool {
+        false
+    }
+
+    /// The most bytes that reading a sample takes, where it is decoded from a video.
+    fn weight(&self, _index: usize) -> Option<u64> {
         None
     }
 

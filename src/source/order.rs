@@ -114,6 +114,7 @@ impl Schedule {
             labels: order.mixes.then(|| highest().saturating_add(1).max(0) as usize),
             annotated: dataset.annotated(),
             read_threads: dataset.read_threads(),
+            heaviest: (0..dataset.len()).filter_map(|index| dataset.weight(index)).max(),
             ..order.outline(len)?
         };
         let dataset = Arc::new(Mutex::new(Some(dataset)));

@@ -6,17 +6,29 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::clips::{Captured, Footage};
 use super::feed::{Cursor, Pick, Position, Ticket};
 use super::live::watch::Arrival;
 use super::{Columns, Dataset, Opened, Order};
 use crate::batch::Extras;
 use crate::codec::Raw;
 use crate::error::{Error, Result};
+use crate::gpu::FrameMemory;
 use crate::random::Key;
+
+/// Plain pixels that stay where they are.
+#[derive(Clone)]
+pub struct Held {
+    pub bytes: Bytes,
+    /// Where they are instead, if that is behind a descriptor. `bytes` is then empty, and stands for the loan.
+    pub memory: Option<FrameMemory>,
+}
 
 pub enum Content {
     Encoded(Bytes),
-    Frame(Bytes, Raw),
+    Frame(Held, Raw),
+    #[cfg_attr(not(feature = "video"), expect(dead_code))]
+    Clip(Captured),
     /// A file that is read when its turn comes.
     File(Arc<Arrival>),
     /// A run of an open file, which is read then too.
@@ -95,7 +107,10 @@ impl Dataset for Records {
 
     fn open(&self, index: usize, _image: usize) -> Result<Opened<'_>> {
         match self.records[index].content.as_ref().map_err(Clone::clone)? {
-            Content::Encoded(bytes) | Content::Frame(bytes, _) => Ok(Opened::Bytes(Cow::Borrowed(bytes))),
+            Content::Encoded(bytes) | Content::Frame(Held { bytes, .. }, _) => {
+                Ok(Opened::Bytes(Cow::Borrowed(bytes)))
+            }
+            Content::Clip(_) => Ok(Opened::Bytes(Cow::Borrowed(&[]))),
             Content::File(arrival) => arrival.open(),
             Content::Part { file, start, len } => Ok(Opened::Part { file, start: *start, len: *len }),
         }
@@ -105,8 +120,19 @@ impl Dataset for Records {
         self.records[index].failure.as_ref()
     }
 
-    fn raw(&self, index: usize) -> Option<Raw> {
-        if let Ok(Content::Frame(_, raw)) = self.records[index].content { Some(raw) } else { None }
+    fn frame(&self, index: usize) -> Option<(&Held, Raw)> {
+        if let Ok(Content::Frame(held, raw)) = &self.records[index].content {
+            Some((held, *raw))
+        } else {
+            None
+        }
+    }
+
+    fn footage(&self, index: usize, _image: usize, _draws: Key) -> Result<Box<dyn Footage + '_>> {
+        let Content::Clip(clip) = self.records[index].content.as_ref().map_err(Clone::clone)? else {
+            unreachable!("only a source of clips is asked")
+        };
+        Ok(Box::new(clip))
     }
 
     fn extras(&self, index: usize) -> Option<&Arc<Extras>> {

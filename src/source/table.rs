@@ -1,10 +1,8 @@
 //! Splits a list file into a header and rows of cells, however it was saved or typed.
 
-use std::path::Path;
-
 use csv::StringRecord;
 
-use super::file::is_image;
+use super::file::Media;
 
 pub struct Table {
     /// The names of the columns, in lower case. Empty where the file has no header.
@@ -24,8 +22,20 @@ pub enum Separator {
 }
 
 /// Names of the column of paths, the likeliest first.
-pub const PATH_NAMES: [&str; 10] =
-    ["path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path", "img", "name"];
+pub const PATH_NAMES: [&str; 12] = [
+    "path",
+    "file",
+    "filename",
+    "file_name",
+    "filepath",
+    "file_path",
+    "image",
+    "image_path",
+    "img",
+    "video",
+    "video_path",
+    "name",
+];
 
 /// A header's cell as it is compared.
 pub fn column_name(cell: &str) -> String {
@@ -34,18 +44,18 @@ pub fn column_name(cell: &str) -> String {
 
 impl Table {
     /// `exists` tells whether a cell names a file, for paths that have no image's extension.
-    pub fn parse(text: &str, exists: impl Fn(&str) -> bool) -> Self {
+    pub fn parse(text: &str, media: Media, exists: impl Fn(&str) -> bool) -> Self {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let lines: Vec<&str> = text.lines().collect();
         let is_header = |row: &StringRecord| row.iter().any(|cell| PATH_NAMES.contains(&&*column_name(cell)));
         let is_sample = |row: &StringRecord| {
-            row.iter().any(|cell| is_image(Path::new(cell))) || (!is_header(row) && row.iter().any(&exists))
+            row.iter().any(|cell| media.has(cell)) || (!is_header(row) && row.iter().any(&exists))
         };
 
         // The separator is the one that frees a path, in the most rows, and leaves the most cells.
         let probe = &lines[..lines.len().min(64)];
         let score = |separator: Separator| {
-            let rows = split(probe, separator);
+            let rows = split(probe, separator, media);
             let samples: Vec<_> = rows.iter().map(|row| &row.1).filter(|row| is_sample(row)).collect();
             let found = samples.iter().filter(|row| row.iter().any(&exists)).count();
             // Only a file that is there can show that a line's first words are no part of its path.
@@ -56,7 +66,7 @@ impl Table {
         let separators = spaces.into_iter().chain(b"|,;\t".map(Separator::Byte));
         let separator = separators.max_by_key(|&separator| score(separator)).expect("there are candidates");
 
-        let mut rows = split(&lines, separator);
+        let mut rows = split(&lines, separator, media);
         // Above the first sample stand a title, a header, or both. A header is as wide as a sample.
         let first = rows.iter().position(|row| is_sample(&row.1)).unwrap_or(rows.len());
         let alike = |row: &&(usize, StringRecord)| rows.get(first).is_some_and(|at| is_like(&row.1, &at.1));
@@ -83,10 +93,10 @@ fn is_like(row: &StringRecord, sample: &StringRecord) -> bool {
 }
 
 /// The rows that are neither empty nor comments.
-fn split(lines: &[&str], separator: Separator) -> Vec<(usize, StringRecord)> {
+fn split(lines: &[&str], separator: Separator, media: Media) -> Vec<(usize, StringRecord)> {
     let mut rows: Vec<_> = match separator {
         Separator::Spaces { before_path } => {
-            (1..).zip(lines.iter().map(|line| split_at_spaces(line, before_path))).collect()
+            (1..).zip(lines.iter().map(|line| split_at_spaces(line, before_path, media))).collect()
         }
         Separator::Byte(separator) => {
             // The reader would pass over an empty line without counting it in the next row's position.
@@ -100,9 +110,8 @@ fn split(lines: &[&str], separator: Separator) -> Vec<(usize, StringRecord)> {
             records.map(|row| (row.position().map_or(0, |at| at.line() as usize), cells(&row))).collect()
         }
     };
-    let is_comment = |cell: &str| {
-        cell.starts_with("# ") || cell == "#" || (cell.starts_with('#') && !is_image(cell.as_ref()))
-    };
+    let is_comment =
+        |cell: &str| cell.starts_with("# ") || cell == "#" || (cell.starts_with('#') && !media.has(cell));
     rows.retain(|(_, row): &(_, StringRecord)| {
         row.iter().any(|cell| !cell.is_empty()) && !is_comment(&row[0])
     });
@@ -116,11 +125,11 @@ fn unquote(cell: &str) -> &str {
 }
 
 /// A path may hold spaces: it runs to the last word with an image's extension.
-fn split_at_spaces(line: &str, before_path: usize) -> StringRecord {
+fn split_at_spaces(line: &str, before_path: usize, media: Media) -> StringRecord {
     let before = line.split_whitespace().take(before_path);
     let line = before.clone().fold(line.trim(), |line, word| line[word.len()..].trim_start());
     let word_ends = line.match_indices(char::is_whitespace).map(|(at, _)| at).chain([line.len()]);
-    let end = word_ends.rev().find(|&end| is_image(Path::new(unquote(&line[..end])))).unwrap_or(0);
+    let end = word_ends.rev().find(|&end| media.has(unquote(&line[..end]))).unwrap_or(0);
     let (path, rest) = line.split_at(end);
     let path = Some(path).filter(|path| !path.is_empty());
     before.chain(path).chain(rest.split_whitespace()).map(unquote).collect()

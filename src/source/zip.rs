@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::clips::Footage;
 use super::{Columns, Dataset, Opened, annotated_by};
 use crate::error::{Error, Result, error};
 use crate::geometry::Size;
 use crate::plan::annotations::{Annotated, Annotations};
+use crate::random::Key;
 
 pub struct Zip {
     /// The lead is the first.
@@ -66,6 +68,18 @@ impl Dataset for Zip {
 
     fn open(&self, index: usize, image: usize) -> Result<Opened<'_>> {
         self.parts[image].1.open(index, 0).map_err(|cause| self.blame(index, image, cause))
+    }
+
+    fn footage(&self, index: usize, image: usize, draws: Key) -> Result<Box<dyn Footage + '_>> {
+        self.parts[image].1.footage(index, 0, draws).map_err(|cause| self.blame(index, image, cause))
+    }
+
+    fn follows(&self, earlier: usize, index: usize) -> bool {
+        self.parts.iter().any(|(_, part)| part.follows(earlier, index))
+    }
+
+    fn weight(&self, index: usize) -> Option<u64> {
+        self.parts.iter().map(|(_, part)| part.weight(index)).sum()
     }
 
     fn annotated(&self) -> Annotated {

@@ -5,14 +5,15 @@ use super::{Spec, parameter, user};
 use crate::error::Result;
 use crate::gpu::UserKernel;
 use crate::ops::{Call, Form, Role, registry};
+use crate::random::Per;
 
 /// Reads a pipeline's calls in order.
 pub struct Calls<'a> {
     pub spec: &'a Spec,
     pub kernels: Vec<UserKernel>,
     /// Of the calls so far that stand within no other: each one's own identity, the one that it draws by,
-    /// and whether it draws once for each batch, unless that is left to the calls within it.
-    earlier: Vec<(String, String, Option<bool>)>,
+    /// and how often it draws, unless that is left to the calls within it.
+    earlier: Vec<(String, String, Option<Per>)>,
 }
 
 /// Operators within operators go no deeper.
@@ -31,22 +32,22 @@ impl<'a> Calls<'a> {
         let own =
             op.read("id", Entry::text)?.map_or(format!("{unnamed}{occurrence}"), |id| format!("id:{id}"));
         call.identity = own.clone();
-        let mut per_batch = op.read("per", parameter::is_per_batch)?.or(call.per_batch.then_some(true));
+        let mut stated = op.read("per", parameter::per)?.or((call.per == Per::Batch).then_some(Per::Batch));
         if let Some(draws) = op.get("draws") {
-            (call.identity, per_batch) = self.leader(&draws)?;
-            if let Some(per) = op.get("per").filter(|_| call.per_batch != per_batch.unwrap_or(false)) {
+            (call.identity, stated) = self.leader(&draws)?;
+            if let Some(per) = op.get("per").filter(|_| call.per != stated.unwrap_or(Per::Sample)) {
                 return Err(per
                     .error("an operator with `draws` draws as often as the one that it follows")
                     .with_help("set `per` on that one, and remove it here"));
             }
-            (call.follows, call.per_batch) = (true, per_batch.unwrap_or(false));
+            (call.follows, call.per) = (true, stated.unwrap_or(Per::Sample));
         }
-        self.earlier.push((own, call.identity.clone(), per_batch));
-        self.nest(op, &mut call, per_batch, 0)?;
+        self.earlier.push((own, call.identity.clone(), stated));
+        self.nest(op, &mut call, stated, 0)?;
         Ok(call)
     }
 
-    fn leader(&self, draws: &Entry) -> Result<(String, Option<bool>)> {
+    fn leader(&self, draws: &Entry) -> Result<(String, Option<Per>)> {
         let id = draws.text()?;
         let ids =
             || self.earlier.iter().filter_map(|earlier| Some((earlier.0.strip_prefix("id:")?, earlier)));
@@ -72,7 +73,9 @@ impl<'a> Calls<'a> {
         let operator = registry().nth(name.choice("operator", &names)?).expect("the name is one of theirs");
         let declared: Vec<_> = operator.parameters.iter().map(|parameter| parameter.name).collect();
         op.allow(&[&declared[..], &["op", "per"], wiring].concat())?;
-        let per_batch = op.read("per", parameter::is_per_batch)?;
+        let usual =
+            if let Role::Mixes { per_batch: true, .. } = operator.role { Per::Batch } else { Per::Sample };
+        let per = op.read("per", parameter::per)?.unwrap_or(usual);
         Ok(Call {
             operator,
             settings: operator
@@ -82,7 +85,7 @@ impl<'a> Calls<'a> {
                 .collect::<Result<_>>()?,
             identity: String::new(),
             follows: false,
-            per_batch: per_batch.unwrap_or(matches!(operator.role, Role::Mixes { per_batch: true, .. })),
+            per,
             children: Vec::new(),
             user: matches!(operator.role, Role::Kernel | Role::Rust)
                 .then(|| user::read(op, operator.role, inputs, self))
@@ -91,7 +94,7 @@ impl<'a> Calls<'a> {
     }
 
     /// Adds the children, which take the call's identity and, if it has one, its `per`, and ends its checks.
-    fn nest(&mut self, op: &Entry, call: &mut Call, per_batch: Option<bool>, depth: usize) -> Result<()> {
+    fn nest(&mut self, op: &Entry, call: &mut Call, per: Option<Per>, depth: usize) -> Result<()> {
         if let Some(ops) = op.get("ops") {
             if ops.items().is_empty() || depth == MAX_DEPTH {
                 return Err(
@@ -107,15 +110,16 @@ impl<'a> Calls<'a> {
                     .count();
                 child.identity = format!("{}/{}#{occurrence}", call.identity, child.operator.name);
                 child.follows = call.follows;
-                let stated = entry.read("per", parameter::is_per_batch)?.or(per_batch);
-                child.per_batch = stated.unwrap_or(child.per_batch);
+                let stated = entry.read("per", parameter::per)?.or(per);
+                child.per = stated.unwrap_or(child.per);
                 self.nest(entry, &mut child, stated, depth + 1)?;
                 check_place(entry, &child, call)?;
                 call.children.push(child);
             }
             // A choice between ways to mix is made as those draw.
-            call.per_batch |=
-                per_batch.is_none() && call.rows() > 1 && call.children.iter().all(|child| child.per_batch);
+            if per.is_none() && call.rows() > 1 && call.children.iter().all(|child| child.per == Per::Batch) {
+                call.per = Per::Batch;
+            }
         }
         call.check().map_err(|cause| op.blame(cause))
     }
@@ -126,6 +130,7 @@ fn check_place(entry: &Entry, child: &Call, parent: &Call) -> Result<()> {
         child.user.as_ref().is_none_or(|user| user.results.len() == 1 && user.results[0].dtype.is_none());
     let reason = match child.operator.role {
         Role::Joins => "takes two images",
+        Role::Rearranges(_) => "takes a whole clip",
         _ if !gives_one_image => "gives something other than one image",
         _ if child.rows() > 1 && parent.operator.role == Role::Repeats => "mixes rows",
         _ => return Ok(()),

@@ -24,6 +24,9 @@ impl Spec {
         let flag = |key: &str, default: bool| tree["source"][key].as_bool().unwrap_or(default);
         let mut source = json!({ "shuffle": flag("shuffle", false), "exif": flag("exif", true), "allow_truncated": flag("allow_truncated", false) });
         ["balanced", "class_weights"].into_iter().for_each(|key| source[key] = tree["source"][key].clone());
+        if let Some(clips) = super::clips::identity(&tree["source"]) {
+            source["clips"] = clips;
+        }
         source["weights"] = tree["source"]["parts"]
             .as_object()
             .into_iter()
@@ -73,7 +76,7 @@ impl Config {
                 .iter()
                 .map(|node| (node.call.name().to_owned(), node.inputs.clone(), node.phase))
                 .collect();
-            let wires: Vec<_> = graph.wires.iter().map(|wire| wire.form.dtype).collect();
+            let wires: Vec<_> = graph.wires.iter().map(|wire| (wire.form.dtype, wire.frames)).collect();
             (nodes, wires, graph.views.clone())
         };
         outline(self) == outline(other) && self.kernels == other.kernels

@@ -81,6 +81,16 @@ const KEYS: &[&str] = &[
 ];
 
 impl Config {
+    /// For a source of clips, what `frame` and `timestamp` are those of: the first view of the first output.
+    pub fn stamped(&self) -> Option<OutputConfig> {
+        let first = self.outputs.iter().find(|output| output.frames.is_some()).unwrap_or(&self.outputs[0]);
+        self.source.clips().map(|_| OutputConfig {
+            views: vec![first.views[0]],
+            stacked: false,
+            ..first.clone()
+        })
+    }
+
     pub fn new(spec: &Spec) -> Result<Self> {
         let root = spec.root();
         // A newer file may have keys that are unknown here, so its version is looked at first.
@@ -107,6 +117,14 @@ impl Config {
             return Err(error!(Spec, "`{name}` names both an output and a tensor of the source")
                 .with_help("rename one of them"));
         }
+        let mut names = outputs.iter().map(|output| &*output.name).chain(source.tensor_names());
+        if let Some(name) =
+            names.find(|name| source.clips().is_some() && ["frame", "timestamp"].contains(name))
+        {
+            return Err(error!(Spec, "a tensor cannot be called `{name}`")
+                .with_help("with this source, `frame` and `timestamp` are feedmill's own"));
+        }
+        drop(names);
         let (shard, shards) = root.read("shard", shard)?.unwrap_or((0, 1));
         let batch_size = root.require("batch_size", "add a line such as `batch_size = 256`")?;
         let order = Order {

@@ -28,11 +28,12 @@ pub fn read(root: &Entry, source: &SourceConfig, calls: &mut Calls) -> Result<(G
     }
     let mut wiring =
         Wiring { graph: Graph::default(), ops: ops.clone(), ids: vec![("input".into(), 0)], last: 0 };
-    let images = source.images().into_iter().map(|name| (name, Form::image(None)));
-    let tensors =
-        source.tensors().map(|(name, len)| (name, Form { dtype: Some(DType::F32), axes: vec![Some(len)] }));
-    for (wire, (name, form)) in images.chain(tensors).enumerate() {
-        wiring.graph.add_source(name, form);
+    let images = source.images().into_iter().map(|name| (name, Form::image(None), source.clips().flatten()));
+    let tensors = source
+        .tensors()
+        .map(|(name, len)| (name, Form { dtype: Some(DType::F32), axes: vec![Some(len)] }, None));
+    for (wire, (name, form, frames)) in images.chain(tensors).enumerate() {
+        wiring.graph.add_source(name, form, frames);
         wiring.ids.push((name.into(), wire));
     }
     ops.iter().try_for_each(|op| wiring.add(op, calls))?;
@@ -70,7 +71,9 @@ impl Wiring<'_> {
         let names: Vec<_> =
             call.user.iter().flat_map(|user| &user.results).map(|result| result.name.clone()).collect();
         let description = describe(op, &call)?;
-        let wires = self.graph.add(call, inputs, results, &description);
+        let frames = call.frames(inputs.iter().map(|&wire| self.graph.wires[wire].frames));
+        let frames = frames.map_err(|cause| op.get("order").as_ref().unwrap_or(op).blame(cause))?;
+        let wires = self.graph.add(call, inputs, results, frames, &description);
         self.last = wires.start;
         let Some(id) = op.get("id") else { return Ok(()) };
         let name = id.text()?;

@@ -32,10 +32,15 @@ pub const NATS: &[&str] = &[
     "password", "token",
 ];
 
+#[rustfmt::skip]
+pub const STREAM: &[&str] = &[
+    "url", "path", "sequence_length", "stride", "step", "fps", "when_full", "timeout", "retry_for", "queue", "queue_bytes",
+];
+
 const RETRY_FOR: Duration = Duration::from_secs(60);
 
 /// The time under `key`, small enough to add to any instant.
-fn time(entry: &Entry, key: &str, least: Duration, usual: Duration) -> Result<Duration> {
+pub fn time(entry: &Entry, key: &str, least: Duration, usual: Duration) -> Result<Duration> {
     let read = |time: &Entry| match time.duration()? {
         found if found < least => Err(time.expected(format_args!("at least {least:?}"))),
         found => Ok(found.min(Duration::from_secs(1 << 30))),
@@ -139,14 +144,21 @@ fn nats(
     }))
 }
 
+#[cfg_attr(not(feature = "video"), expect(clippy::ptr_arg, reason = "a stream adds its cameras"))]
 fn producer(
     kind: &str,
     entry: &Entry,
     place: Place,
     path: Option<&Path>,
-    classes: &[String],
+    classes: &mut Vec<String>,
 ) -> Result<Arc<dyn Producer>> {
     Ok(match kind {
+        #[cfg(feature = "video")]
+        "stream" => {
+            let stream = super::stream::read(entry, place)?;
+            classes.extend(stream.cameras.iter().map(|camera| camera.name.clone()));
+            Arc::new(stream)
+        }
         "watch" => Arc::new(watch(entry, place, path, classes)?),
         "nats" => Arc::new(nats(entry, place, path, classes)?),
         _ => Arc::new(Push),
@@ -175,11 +187,15 @@ pub fn read(
             .error(format_args!("this `{}` does not apply to a `{kind}` source", key.key()))
             .with_help(format_args!("remove it: {help}")));
     }
-    let classes = classes.unwrap_or_default();
+    let mut classes = classes.unwrap_or_default();
+    let clips = (kind == "stream")
+        .then(|| super::clips::check_build(entry, kind).and_then(|()| super::clips::sampling(entry)))
+        .transpose()?;
     let memory = root.get("limits").map_or(Ok(None), |limits| limits.read("memory", Entry::bytes))?;
     Ok(LiveConfig {
-        producer: producer(kind, entry, place, path, &classes)?,
+        producer: producer(kind, entry, place, path, &mut classes)?,
         classes,
+        clips: clips.map(|sampling| sampling.length),
         queue: entry.read("queue", |queue| queue.count(1 << 22))?,
         queue_bytes: entry
             .read("queue_bytes", Entry::bytes)?

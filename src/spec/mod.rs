@@ -5,6 +5,7 @@
 mod archive;
 mod call;
 mod change;
+mod clips;
 mod config;
 mod entry;
 mod graph;
@@ -17,6 +18,8 @@ mod remote;
 mod source;
 mod source_builder;
 mod source_parts;
+#[cfg(feature = "video")]
+mod stream;
 mod user;
 
 use std::collections::HashMap;

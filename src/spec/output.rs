@@ -25,6 +25,8 @@ pub struct OutputConfig {
     pub views: Vec<usize>,
     /// Whether the tensor has an axis for its views.
     pub stacked: bool,
+    /// In each view, if those are clips.
+    pub frames: Option<usize>,
     pub content: Content,
     pub memory: Memory,
     pub transform: bool,
@@ -69,14 +71,19 @@ impl Content {
 }
 
 impl OutputConfig {
-    /// The axes ahead of each image's own. `T` is a length, or one that may be unknown.
+    /// The axes ahead of those of each image or clip. `T` is a length, or one that may be unknown.
     pub fn leading_axes<T: From<usize>>(&self, rows: usize) -> Vec<T> {
         [Some(rows), self.stacked.then_some(self.views.len())].into_iter().flatten().map(T::from).collect()
     }
 
+    /// The axes of a tensor with something for each picture.
+    pub fn picture_axes<T: From<usize>>(&self, rows: usize) -> Vec<T> {
+        self.leading_axes(rows).into_iter().chain(self.frames.map(T::from)).collect()
+    }
+
     /// The bytes of one row, given the shape of every view.
     pub fn row_bytes(&self, shapes: &[Shape]) -> usize {
-        self.views.len() * self.content.bytes(&shapes[self.views[0]])
+        self.views.len() * self.frames.unwrap_or(1) * self.content.bytes(&shapes[self.views[0]])
     }
 }
 
@@ -114,10 +121,26 @@ pub fn read(entry: &Entry, wiring: &mut Wiring) -> Result<OutputConfig> {
             .error("pictures that are stacked in one tensor must have the same fixed size")
             .with_help("end each branch with a `resize` or a crop to that size, or make several outputs"));
     }
+    let frames = wiring.graph.wires[wires[0]].frames;
+    if let Some(from) =
+        from.as_ref().filter(|_| wires.iter().any(|&wire| wiring.graph.wires[wire].frames != frames))
+    {
+        return Err(from
+            .error("clips that are stacked in one tensor must have the same length")
+            .with_help("`rearrange` them to one length, or make several outputs"));
+    }
     let content = content(entry, form.dtype)?;
+    if let (Content::Images(Format { layout: Layout::Ncthw, .. }), None, Some(layout)) =
+        (&content, frames, entry.get("layout"))
+    {
+        return Err(layout
+            .error(format_args!("`ncthw` is for clips, and output `{}` has single images", entry.key()))
+            .with_help("use `nchw`, or a `video`, `frames` or `stream` source with a `sequence_length`"));
+    }
     Ok(OutputConfig {
         name: check_name(entry)?,
         views: wires.into_iter().map(|wire| wiring.graph.view_of(wire)).collect(),
+        frames,
         stacked: from.is_some_and(|from| from.value.is_array()),
         memory: entry.read("memory", Entry::keyword)?.unwrap_or(Memory::Host),
         transform: entry.read("transform", Entry::flag)?.unwrap_or(false),
@@ -128,9 +151,10 @@ pub fn read(entry: &Entry, wiring: &mut Wiring) -> Result<OutputConfig> {
 
 /// `dtype` is that of a user's tensor.
 fn content(entry: &Entry, dtype: Option<DType>) -> Result<Content> {
-    let layout = entry
-        .read("layout", |layout| layout.choice("value", &["nchw", "nhwc", "raw"]))?
-        .map(|at| Layout::ALL.get(at));
+    const LAYOUTS: [Layout; 5] = [Layout::Nchw, Layout::Nhwc, Layout::Ncthw, Layout::Nchw, Layout::Nhwc];
+    let names = ["nchw", "nhwc", "ncthw", "ntchw", "nthwc", "raw"];
+    let layout =
+        entry.read("layout", |layout| layout.choice("value", &names))?.map(|at| LAYOUTS.get(at).copied());
     let for_images = IMAGE_KEYS
         .iter()
         .find_map(|key| entry.get(key))
@@ -142,7 +166,7 @@ fn content(entry: &Entry, dtype: Option<DType>) -> Result<Content> {
                 entry.key()
             ))
             .with_help("use `layout = \"nhwc\"` with `dtype = \"u8\"` for the plain pixels")),
-        (None, _) => format(entry).map(Content::Images),
+        (None, _) => format(entry, layout.flatten().unwrap_or(Layout::Nchw)).map(Content::Images),
         (Some(dtype), None) => Ok(Content::Raw(dtype)),
         (Some(_), Some(key)) => Err(key
             .error(format_args!(
@@ -194,7 +218,7 @@ fn labels(entry: &Entry, is_image: bool) -> Result<LabelConfig> {
     }
 }
 
-fn format(entry: &Entry) -> Result<Format> {
+fn format(entry: &Entry, layout: Layout) -> Result<Format> {
     let list = |key: &str| {
         entry
             .read(key, |list| list.items().iter().map(|item| Ok(item.number(Domain::REAL)? as f32)).collect())
@@ -218,7 +242,7 @@ fn format(entry: &Entry) -> Result<Format> {
     let dtype = |dtype: &Entry| Ok(DType::FOR_IMAGES[dtype.choice("dtype", &["u8", "f16", "bf16", "f32"])?]);
     let format = Format {
         dtype: entry.read("dtype", dtype)?.unwrap_or(DType::F32),
-        layout: entry.read("layout", Entry::keyword)?.unwrap_or(Layout::Nchw),
+        layout,
         channels: entry.read("channels", Entry::keyword)?.unwrap_or(Channels::Rgb),
         scaling,
     };

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::entry::Entry;
 use crate::error::Result;
 use crate::ops::{Domain, Kind, Number, Parameter, Presence, Setting};
+use crate::random::Per;
 
 const NOT_NEGATIVE: Domain = Domain { min: 0.0, ..Domain::REAL };
 
@@ -57,13 +58,13 @@ fn names_even(number: &Number) -> bool {
     match number {
         Number::Constant(value) => value % 2.0 == 0.0,
         Number::Choice(options) => options.iter().any(|(value, _)| value % 2.0 == 0.0),
-        Number::PerBatch(number) => names_even(number),
+        Number::Per(_, number) => names_even(number),
         Number::Uniform(..) | Number::Normal(..) => false,
     }
 }
 
-pub fn is_per_batch(per: &Entry) -> Result<bool> {
-    Ok(per.choice("value", &["sample", "batch"])? == 1)
+pub fn per(per: &Entry) -> Result<Per> {
+    Ok([Per::Sample, Per::Batch, Per::Frame][per.choice("value", &["sample", "batch", "frame"])?])
 }
 
 pub fn number(entry: &Entry, domain: Domain) -> Result<Number> {
@@ -72,11 +73,7 @@ pub fn number(entry: &Entry, domain: Domain) -> Result<Number> {
     }
     entry.allow(&["uniform", "normal", "choice", "weights", "per"])?;
     let number = draw(entry, domain)?;
-    Ok(if entry.read("per", is_per_batch)? == Some(true) {
-        Number::PerBatch(Box::new(number))
-    } else {
-        number
-    })
+    Ok(entry.read("per", per)?.into_iter().fold(number, |number, per| Number::Per(per, Box::new(number))))
 }
 
 fn draw(entry: &Entry, domain: Domain) -> Result<Number> {

@@ -7,26 +7,29 @@ use super::entry::Entry;
 use super::graph::check_name;
 use super::remote;
 use super::source_builder::Attached;
-use super::{archive, live, source_parts};
+use super::{archive, clips, live, source_parts};
 use crate::error::{Result, error};
 use crate::source::remote::{is_url, join, shown};
 use crate::source::{CocoConfig, Kind, ListConfig, Masks, SourceConfig};
 
 /// Each kind with its own keys.
-const KINDS: [(&str, &[&str]); 10] = [
+const KINDS: [(&str, &[&str]); 13] = [
     ("folder", &["path", "classes", "masks", "mask_suffix", "remote"]),
     ("list", &["path", "classes", "root", "tensors", "masks", "mask_suffix", "remote"]),
     ("coco", &["path", "annotations", "crowd", "empty", "masks", "mask_suffix"]),
     ("zip", &["path", "parts", "lead", "shortest"]),
     ("mix", &["path", "parts"]),
+    ("video", clips::VIDEO),
+    ("frames", clips::FRAMES),
     ("tar", archive::KEYS),
     ("tfrecord", archive::KEYS),
     ("push", live::PUSH),
     ("watch", live::WATCH),
     ("nats", live::NATS),
+    ("stream", live::STREAM),
 ];
 /// The kinds from this one on are streams.
-const FIRST_STREAM: usize = 5;
+const FIRST_STREAM: usize = 7;
 const OUTER: [&str; 4] = ["shuffle", "exif", "allow_truncated", "epoch_size"];
 const BALANCE: [&str; 2] = ["balanced", "class_weights"];
 
@@ -63,7 +66,7 @@ impl Place<'_> {
     }
 }
 
-fn check_local(key: &str, path: &Path) -> Result<()> {
+pub fn check_local(key: &str, path: &Path) -> Result<()> {
     if !is_url(path) {
         return Ok(());
     }
@@ -150,28 +153,33 @@ fn kind(entry: &Entry, place: Place, path: Option<&Path>) -> Result<Kind> {
             .error(format_args!(
                 "a `{kind}` source is a stream, and cannot be zipped, mixed or drawn by weight"
             ))
-            .with_help("those need a `folder`, a `list` or `coco`"));
+            .with_help("those need a `folder`, a `list`, `coco`, `video` or `frames`"));
     }
     if place.role != Role::Outer && !keys.contains(&"parts") {
         entry.require("path", "each part has its own, which starts from that of `[source]`")?;
     }
-    if let ("coco" | "watch", Some(path)) = (kind, path) {
+    if let ("coco" | "watch" | "video" | "frames", Some(path)) = (kind, path) {
         check_local("path", path)?;
     }
     let around = Place { within: path.or(place.within), ..place };
     let classes = entry.read("classes", classes)?;
     Ok(match kind {
         "folder" => Kind::Folder { classes, remote: remote::read(entry)? },
-        "list" => {
+        "list" | "video" | "frames" => {
             let tensor = |tensor: &Entry| check_name(tensor).and_then(|name| Ok((name, columns(tensor)?)));
             let tensors = entry.read("tensors", |tensors| tensors.entries()?.iter().map(tensor).collect())?;
             let root = entry.read("root", |root| place.path(root))?;
-            Kind::List(ListConfig {
+            let list = ListConfig {
                 root,
                 classes,
                 tensors: tensors.unwrap_or_default(),
                 remote: remote::read(entry)?,
-            })
+            };
+            if kind == "list" {
+                Kind::List(list)
+            } else {
+                Kind::Clips(clips::read(kind, entry, place, list)?)
+            }
         }
         "coco" => Kind::Coco(CocoConfig {
             annotations: place
@@ -180,7 +188,7 @@ fn kind(entry: &Entry, place: Place, path: Option<&Path>) -> Result<Kind> {
             drop_empty: entry.read("empty", |empty| empty.choice("value", &["keep", "drop"]))? == Some(1),
         }),
         "tar" | "tfrecord" => Kind::Archive(Box::new(archive::read(entry, place, path, classes)?)),
-        "push" | "watch" | "nats" => Kind::Live(live::read(kind, entry, place, path, classes)?),
+        "push" | "watch" | "nats" | "stream" => Kind::Live(live::read(kind, entry, place, path, classes)?),
         "zip" => source_parts::zip(entry, around)?,
         _ => source_parts::mix(entry, around)?,
     })

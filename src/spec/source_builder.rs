@@ -81,6 +81,21 @@ impl Source {
         Self::of_kind("tfrecord").with_path("path", path.into())
     }
 
+    /// Clips of `frames` frames from a video file, a folder of them or a list. Needs the feature `video`.
+    pub fn video(path: impl Into<PathBuf>, frames: usize) -> Self {
+        Self::of_kind("video").with_path("path", path.into()).with("sequence_length", frames)
+    }
+
+    /// Clips of `frames` frames from the folders of numbered images under `path`.
+    pub fn frames(path: impl Into<PathBuf>, frames: usize) -> Self {
+        Self::of_kind("frames").with_path("path", path.into()).with("sequence_length", frames)
+    }
+
+    /// The frames of live cameras, by their URLs. Needs the feature `video`.
+    pub fn stream(urls: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::of_kind("stream").with("url", urls.into_iter().map(Into::into).collect::<Vec<String>>())
+    }
+
     /// Several sources in lockstep, each giving the image of its name. The first gives keys and labels.
     pub fn zip(parts: impl IntoIterator<Item = (impl Into<String>, Self)>) -> Self {
         parts.into_iter().fold(Self::of_kind("zip"), |zip, (name, part)| zip.with_part(name.into(), part))

@@ -76,8 +76,25 @@ fn parts(entry: &Entry, place: Place) -> Result<Vec<Part>> {
     };
     match table.entries()? {
         entries if entries.is_empty() => Err(table.error("`parts` is empty").with_help(help)),
-        entries => entries.iter().map(part).collect(),
+        entries => entries
+            .iter()
+            .map(part)
+            .collect::<Result<Vec<_>>>()
+            .and_then(|parts| check_clips(&table, &parts).map(|()| parts)),
     }
+}
+
+fn check_clips(table: &Entry, parts: &[Part]) -> Result<()> {
+    let describe = |part: &Part| match part.source.clips() {
+        None => format!("`{}` has still images", part.name),
+        Some(None) => format!("`{}` has single frames", part.name),
+        Some(Some(frames)) => format!("`{}` has clips of {frames}", part.name),
+    };
+    parts.iter().find(|part| part.source.clips() != parts[0].source.clips()).map_or(Ok(()), |other| {
+        Err(table
+            .error(format_args!("the parts differ: {}, but {}", describe(&parts[0]), describe(other)))
+            .with_help("join videos only with videos, and give them the same `sequence_length`"))
+    })
 }
 
 pub fn balance(entry: &Entry) -> Result<Option<Balance>> {

@@ -140,14 +140,17 @@ async fn admit(
     activity.set(Activity::Working);
     let engine = &plant.engine().await?;
     let (sized_by, shapes) = match &version.demand.fixed {
-        Some(shapes) => (0, shapes[..].into()),
+        Some(shapes) => (0, shapes.clone()),
         None => loader::first_shapes(engine, &ticket, &version, sequence).await?,
     };
     activity.set(Activity::Blocked);
     let (shares, peak) = (&engine.shares, version.demand.peak(&shapes, engine.gpu.is_some()));
     shares.large_file.age();
     // Short batches take as much as full ones, so that the pool has few sizes.
-    let expected = engine.reader.typical_file.load(Relaxed) * version.demand.rows as u64 * 5 / 4;
+    let guessed = engine.reader.typical_file.load(Relaxed) * version.demand.rows as u64 * 5 / 4;
+    let known: Option<u64> =
+        ticket.picks.iter().map(|pick| Some(ticket.samples.weight(pick.index)? + 64)).sum();
+    let expected = known.unwrap_or(guessed);
     let files = expected
         .next_power_of_two()
         .clamp(MIN_FILES, shares.max_files)
@@ -163,8 +166,8 @@ async fn admit(
         generation,
         sequence,
         permit,
+        gallery: Arc::new(version.demand.gallery(shapes)),
         version,
-        shapes,
         sized_by,
         host,
         device,
@@ -172,6 +175,7 @@ async fn admit(
         portion: None,
         large: Vec::new(),
         failures: Default::default(),
+        cuts: Default::default(),
         traces: Vec::new(),
         pictures: None,
         gather: None,

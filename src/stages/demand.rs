@@ -1,7 +1,7 @@
 //! The buffers that a batch needs, given the shape of each view.
 
 use crate::geometry::Pixel;
-use crate::plan::Shape;
+use crate::plan::{Gallery, Shape};
 use crate::runtime::budget::footprint;
 use crate::spec::{Memory, OutputConfig};
 
@@ -9,7 +9,10 @@ use crate::spec::{Memory, OutputConfig};
 pub struct Demand {
     /// Short batches take full buffers too, so that the pool has one size.
     pub rows: usize,
-    pub views: usize,
+    /// For each view, its pictures in one row.
+    pub frames: Vec<usize>,
+    /// The most bytes that one sample's frames take, where the source decodes them.
+    pub heaviest: u64,
     /// Each with the most masks of one picture, if it has masks.
     pub outputs: Vec<(OutputConfig, Option<usize>)>,
     /// The shape of each view, where they are the same for all samples.
@@ -48,21 +51,14 @@ impl Demand {
         }
     }
 
-    /// The buffer of augmented pictures: all rows of the first view, then all of the next.
+    /// The buffer of augmented pictures, which is laid out as the gallery says.
     pub fn pictures(&self, shapes: &[Shape]) -> u64 {
-        self.buffer(shapes.iter().map(|shape| shape.size().area() * size_of::<Pixel>()).sum())
+        let views = shapes.iter().zip(&self.frames);
+        self.buffer(views.map(|(shape, frames)| shape.size().area() * frames * size_of::<Pixel>()).sum())
     }
 
-    /// Where a picture begins in that buffer, in pixels.
-    pub fn first_pixel(&self, shapes: &[Shape], view: usize, row: usize) -> usize {
-        shapes[..view].iter().map(|shape| shape.size().area() * self.rows).sum::<usize>()
-            + row * shapes[view].size().area()
-    }
-
-    /// The bytes of a picture in that buffer.
-    pub fn picture(&self, shapes: &[Shape], view: usize, row: usize) -> std::ops::Range<usize> {
-        let at = |row: usize| self.first_pixel(shapes, view, row) * size_of::<Pixel>();
-        at(row)..at(row + 1)
+    pub fn gallery(&self, shapes: Vec<Shape>) -> Gallery {
+        Gallery::new(self.rows, shapes, self.frames.clone())
     }
 
     pub fn tensor(&self, output: &OutputConfig, shapes: &[Shape]) -> u64 {

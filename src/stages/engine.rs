@@ -9,6 +9,7 @@ use super::dead_letter::DeadLetters;
 use super::output::Writing;
 use super::progress::Progress;
 use super::reader::Reader;
+use super::relay::Relay;
 use super::setup::Setup;
 use super::shares::Shares;
 use super::version::Version;
@@ -35,6 +36,7 @@ pub struct Common {
     pub dead_letters: Arc<DeadLetters>,
     /// For reads, which may block.
     pub readers: Workers,
+    pub relay: Relay,
     /// For pixel work.
     pub workers: Workers,
     /// For each output of images.
@@ -78,11 +80,13 @@ impl Engine {
         };
         let (counters, outline) = (Arc::<Counters>::default(), progress.feed.outline());
         let pool = config.threads.map_or_else(Pool::shared, |threads| Pool::new("feedmill-px", threads))?;
-        let read_threads =
-            config.read_threads.or(outline.read_threads).unwrap_or_else(|| cores().clamp(4, 16));
+        // Threads that decode video are busy, and do not wait for a disk.
+        let usual = outline.heaviest.map(|_| threads).or(outline.read_threads);
+        let read_threads = config.read_threads.or(usual).unwrap_or_else(|| cores().clamp(4, 16));
         let common = Common {
             reader: Arc::new(Reader::new(&config, outline.annotated, &shares, counters.clone())),
             dead_letters: Arc::default(),
+            relay: Relay::default(),
             readers: Workers::new(Pool::new("feedmill-io", read_threads)?),
             workers: Workers::new(pool),
             balance: Arc::new(Balance::new(config.decode, prefetch, threads)),

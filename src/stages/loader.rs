@@ -45,19 +45,37 @@ impl Stage for Loader {
     }
 }
 
+/// With `only_shapes`, frames whose size is known without it are not decoded.
 async fn read(
     engine: &Engine,
     (ticket, version, order): (&Arc<Ticket>, &Arc<Version>, u64),
     rows: &[usize],
     files: &Arc<Lease<HostBuffer>>,
+    only_shapes: bool,
 ) -> Vec<Result<Outcome>> {
     let (reader, shelf, version, room) =
         (engine.reader.clone(), Shelf::new(files.clone()), version.clone(), engine.shares.room());
-    let (ticket, wanted, on_device) = (ticket.clone(), rows.to_vec(), engine.gpu.is_some());
+    let (shared, wanted, on_device) = (ticket.clone(), rows.to_vec(), engine.gpu.is_some());
+    let device = engine.gpu.as_ref().map(|gpu| gpu.client.device().downgrade());
     let task = move |at: usize| {
-        reader.read(&Request { ticket: &ticket, row: wanted[at], version: &version, room, on_device }, &shelf)
+        let device = &|| device.as_ref().and_then(|device| device());
+        reader.read(
+            &Request {
+                ticket: &shared,
+                row: wanted[at],
+                version: &version,
+                room,
+                on_device,
+                device,
+                only_shapes,
+            },
+            &shelf,
+        )
     };
-    engine.readers.map(order, rows.len(), GRAIN, task).await
+    match engine.config.source.clips().filter(|_| !only_shapes) {
+        Some(_) => engine.relay.read(&engine.readers, order, ticket, rows, task).await,
+        None => engine.readers.map(order, rows.len(), GRAIN, task).await,
+    }
 }
 
 /// Reads as many of `rows` as fit in `files`, and notes the others in `work`.
@@ -68,7 +86,7 @@ pub async fn load(
     files: Arc<Lease<HostBuffer>>,
 ) -> Result<Portion> {
     let mut samples = Vec::with_capacity(rows.len());
-    let outcomes = read(engine, (&work.ticket, &work.version, work.sequence), &rows, &files).await;
+    let outcomes = read(engine, (&work.ticket, &work.version, work.sequence), &rows, &files, false).await;
     for (outcome, row) in outcomes.into_iter().zip(rows) {
         match outcome {
             Ok(Outcome::Ready(sample)) => samples.extend(note(engine, work, sample)?),
@@ -80,16 +98,22 @@ pub async fn load(
     Ok(Portion { files: Some(files), samples })
 }
 
-/// Checks that a sample ends at the batch's shapes, and takes its traces.
+/// Checks that a sample ends at the batch's shapes, and takes its traces and its cut.
 pub fn note(engine: &Engine, work: &mut Work, mut sample: Sample) -> Result<Option<Sample>> {
-    if let Some(view) = sample.plan.views.iter().find(|view| view.shape != work.shapes[view.index]) {
+    if let Some(view) = sample.plan.views.iter().find(|view| view.shape != work.gallery.shapes[view.index]) {
+        let mut frames = sample.plan.views.iter().filter(|frame| frame.index == view.index);
+        if let Some(other) = frames.find(|frame| frame.shape != view.shape) {
+            let failure =
+                error!(Sample, "its frames end at different sizes: {} and {}", other.shape, view.shape);
+            return work.fail(sample.row, failure.with_help("end the operators at one size")).map(|()| None);
+        }
         if work.ticket.is_requests {
-            let (own, others) = (&view.shape, &work.shapes[view.index]);
+            let (own, others) = (&view.shape, &work.gallery.shapes[view.index]);
             let failure = error!(Sample, "its result is {own}, but those of its batch are {others}");
             return work.fail(sample.row, failure.with_help("end the operators at one size")).map(|()| None);
         }
         let (first, other) = (work.ticket.key(work.sized_by), work.ticket.key(sample.row));
-        let both = format!("{first} is {}, but {other} is {}", work.shapes[view.index], view.shape);
+        let both = format!("{first} is {}, but {other} is {}", work.gallery.shapes[view.index], view.shape);
         return Err(match engine.config.outputs.iter().find(|output| output.views.contains(&view.index)) {
             Some(output) => error!(
                 Spec,
@@ -104,11 +128,14 @@ pub fn note(engine: &Engine, work: &mut Work, mut sample: Sample) -> Result<Opti
         });
     }
     if work.version.keeps_traces {
-        work.traces.resize_with(work.ticket.rows * work.shapes.len(), Default::default);
+        let gallery = &work.gallery;
+        work.traces.resize_with(gallery.before(gallery.shapes.len()), Default::default);
         for view in &mut sample.plan.views {
-            work.traces[sample.row * work.shapes.len() + view.index] = std::mem::take(&mut view.trace);
+            let picture = gallery.before(view.index) + gallery.picture(sample.row, view.index, view.frame);
+            work.traces[picture] = std::mem::take(&mut view.trace);
         }
     }
+    sample.cut.take().into_iter().for_each(|cut| work.cuts.set(sample.row, cut));
     Ok(Some(sample))
 }
 
@@ -119,15 +146,15 @@ pub async fn first_shapes(
     ticket: &Arc<Ticket>,
     version: &Arc<Version>,
     order: u64,
-) -> Result<(usize, Arc<[Shape]>)> {
+) -> Result<(usize, Vec<Shape>)> {
     let graph = &version.graph;
     for row in 0..ticket.picks.len() {
         let mut len = MIN_FILES;
         loop {
             let files = Arc::new(engine.shares.large_file.lease(&HostAllocator, len).await?);
-            match read(engine, (ticket, version, order), &[row], &files).await.remove(0) {
+            match read(engine, (ticket, version, order), &[row], &files, true).await.remove(0) {
                 Ok(Outcome::Ready(sample)) => {
-                    return Ok((row, graph.shapes(&sample.plan, ticket.keys(row))?.into()));
+                    return Ok((row, graph.shapes(&sample.plan, ticket.keys(row), sample.cut.as_deref())?));
                 }
                 Ok(Outcome::Large(actual)) => len = actual,
                 Err(outage) if outage.kind() != ErrorKind::Sample => return Err(outage),

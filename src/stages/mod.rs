@@ -3,6 +3,7 @@
 mod admission;
 mod augment;
 mod balance;
+mod clip;
 mod counters;
 mod dead_letter;
 mod demand;
@@ -14,6 +15,7 @@ mod plant;
 mod progress;
 mod reader;
 mod rearrange;
+mod relay;
 mod setup;
 mod shares;
 mod timeline;

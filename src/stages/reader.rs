@@ -7,29 +7,32 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use bytesize::ByteSize;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::counters::Counters;
 use super::demand::Peak;
 use super::shares::{Shares, TYPICAL_FILE};
 use super::version::Version;
 use super::work::{Image, Sample};
-use crate::codec::{Header, Needs, Options};
+use crate::codec::{Header, Needs, Options, Raw};
 use crate::cpu::{self, Encoded};
 use crate::error::{Error, Result, error};
 use crate::format::DType;
-use crate::ops::Start;
+use crate::geometry::Size;
+use crate::gpu::Device;
+use crate::ops::{Cut, Start};
 use crate::plan::annotations::{Annotated, Annotations};
 use crate::plan::{Labels, Plan, Shape};
 use crate::runtime::budget::{Lease, footprint};
 use crate::runtime::host::HostBuffer;
-use crate::source::{Opened, Ticket};
+use crate::source::{Held, Opened, Ticket};
 use crate::spec::{Config, Limits, Masks};
 
 pub struct Reader {
     /// For each image of a sample, what errors call it.
-    names: Vec<Option<Arc<str>>>,
-    codec: Options,
+    pub(super) names: Vec<Option<Arc<str>>>,
+    is_clips: bool,
+    pub(super) codec: Options,
     limits: Limits,
     reads_annotations: bool,
     reads_masks: bool,
@@ -50,10 +53,14 @@ pub struct Request<'a> {
     /// The most that its batch's pictures and tensors may take.
     pub room: Peak,
     pub on_device: bool,
+    /// It is asked for only to import a frame.
+    pub device: &'a dyn Fn() -> Option<Device>,
+    /// Whether only the plan is wanted, so that no video need be decoded.
+    pub only_shapes: bool,
 }
 
 impl Request<'_> {
-    fn index(&self) -> usize {
+    pub(super) fn index(&self) -> usize {
         self.ticket.picks[self.row].index
     }
 }
@@ -98,7 +105,11 @@ impl Reader {
         let (names, labels) = (config.source.images(), || config.outputs.iter().map(|output| output.labels));
         let reads_masks = labels().any(|labels| labels.masks.is_some());
         Self {
-            names: names.iter().map(|&name| (names.len() > 1).then(|| name.into())).collect(),
+            names: names
+                .iter()
+                .map(|&name| (names.len() > 1).then(|| format!("the part `{name}`").into()))
+                .collect(),
+            is_clips: config.source.clips().is_some(),
             codec: config.codec,
             limits: config.limits,
             reads_annotations: annotated.boxes || reads_masks,
@@ -119,55 +130,104 @@ impl Reader {
         if shelf.full.load(Relaxed) {
             return Ok(Outcome::Later);
         }
-        self.counters.load.measure(|| {
-            let files = (0..self.names.len())
-                .map(|image| self.open(request, image))
-                .collect::<Result<SmallVec<[_; 2]>>>()?;
-            let len: u64 = files.iter().map(Opened::len).sum();
-            if len > self.max_file {
-                return Err(too_large("the file", len));
-            }
-            if len > shelf.buffer.len() as u64 {
-                return Ok(Outcome::Large(len));
-            }
-            let Some(Range { mut start, .. }) = shelf.claim(len as usize) else { return Ok(Outcome::Later) };
-            let mut images = SmallVec::<[Image; 1]>::new();
-            for (opened, name) in files.into_iter().zip(&self.names) {
-                let place = start..start + opened.len() as usize;
-                // SAFETY: `claim` gives each range out once.
-                let file = unsafe { shelf.buffer.get_mut(place.clone()) };
-                let header = opened
-                    .read(file)
-                    .and_then(|()| self.header(request, file))
-                    .map_err(|cause| cause.of_image(name.as_deref()))?;
-                start = place.end;
-                images.push(Image { file: place, header, name: name.clone() });
-            }
-            let plan = self.plan(request, &images)?;
-            // SAFETY: the files have been read, and their part of the shelf is no other sample's.
-            let image = |number: usize| unsafe { images[number].within(&shelf.buffer) };
-            self.check_scratch(&plan, image, format_args!("an image of {}", images[0].header.size))?;
-            check_room(request, &plan)?;
-            Ok(Outcome::Ready(Sample { row: request.row, images, plan }))
+        self.counters.load.measure(|| match request.ticket.samples.frame(request.index()) {
+            Some((held, raw)) => self.finish(request, shelf, smallvec![self.hold(request, held, raw)?], None),
+            None if self.is_clips => self.read_clip(request, shelf),
+            None => self.read_files(request, shelf),
         })
     }
 
-    fn open<'a>(&self, request: &Request<'a>, image: usize) -> Result<Opened<'a>> {
-        let opened = request.ticket.samples.open(request.index(), image)?;
-        if opened.len() > self.limits.max_bytes {
-            let (len, limit) = (ByteSize(opened.len()), ByteSize(self.limits.max_bytes));
-            let error = error!(Sample, "the file has {len}, more than `limits.max_bytes` ({limit})");
-            return Err(error.with_help("raise that limit").of_image(self.names[image].as_deref()));
-        }
-        Ok(opened)
+    fn hold(&self, request: &Request, held: &Held, raw: Raw) -> Result<Image> {
+        let held = match held
+            .memory
+            .as_ref()
+            .map(|memory| (memory, (request.device)().map(|device| memory.import(&device))))
+        {
+            None | Some((_, Some(Ok(_)))) => held.clone(),
+            Some((memory, Some(Err(refusal)))) if memory.is_opaque() => return Err(refusal),
+            Some((memory, _)) => Held { bytes: memory.map(held.bytes.clone())?, memory: None },
+        };
+        Ok(Image {
+            file: 0..0,
+            held: Some(held),
+            header: self.check_pixels(Header::of_raw(raw, self.codec))?,
+            name: None,
+        })
     }
 
-    fn header(&self, request: &Request, file: &[u8]) -> Result<Header> {
-        let header = request
-            .ticket
-            .samples
-            .raw(request.index())
-            .map_or_else(|| Header::read(file, self.codec), |raw| Header::of_raw(raw, file))?;
+    /// Where `len` bytes begin on the shelf, or else why there is no room.
+    pub(super) fn claim(&self, shelf: &Shelf, what: &str, len: u64) -> Result<Result<usize, Outcome>> {
+        if len > self.max_file {
+            return Err(too_large(what, len));
+        }
+        if len > shelf.buffer.len() as u64 {
+            return Ok(Err(Outcome::Large(len)));
+        }
+        Ok(shelf.claim(len as usize).map(|place| place.start).ok_or(Outcome::Later))
+    }
+
+    fn read_files(&self, request: &Request, shelf: &Shelf) -> Result<Outcome> {
+        let open = |image: usize| {
+            let opened = request.ticket.samples.open(request.index(), image)?;
+            self.check_bytes(opened.len())
+                .map_err(|cause| cause.of_image(self.names[image].as_deref()))
+                .map(|()| opened)
+        };
+        let files = (0..self.names.len()).map(open).collect::<Result<SmallVec<[_; 2]>>>()?;
+        let mut start = match self.claim(shelf, "the file", files.iter().map(Opened::len).sum())? {
+            Ok(start) => start,
+            Err(outcome) => return Ok(outcome),
+        };
+        let mut images = SmallVec::new();
+        for (opened, name) in files.into_iter().zip(&self.names) {
+            let place = start..start + opened.len() as usize;
+            // SAFETY: `claim` gives each range out once.
+            let file = unsafe { shelf.buffer.get_mut(place.clone()) };
+            let header = opened
+                .read(file)
+                .and_then(|()| self.header(file))
+                .map_err(|cause| cause.of_image(name.as_deref()))?;
+            start = place.end;
+            images.push(Image { file: place, held: None, header, name: name.clone() });
+        }
+        self.finish(request, shelf, images, None)
+    }
+
+    /// Plans a sample whose images have been read.
+    pub(super) fn finish(
+        &self,
+        request: &Request,
+        shelf: &Shelf,
+        images: SmallVec<[Image; 1]>,
+        cut: Option<Cut>,
+    ) -> Result<Outcome> {
+        let plan = self.plan(request, &images, cut.as_ref())?;
+        // SAFETY: the files have been read, and their part of the shelf is no other sample's.
+        let image = |number: usize| unsafe { images[number].within(&shelf.buffer) };
+        let size = images.first().map_or(Size::default(), |image| image.header.size);
+        self.check_scratch(
+            &plan,
+            image,
+            format_args!("{} of {size}", if cut.is_some() { "a clip" } else { "an image" }),
+        )?;
+        check_room(request, &plan, cut.as_ref())?;
+        Ok(Outcome::Ready(Sample { row: request.row, images, plan, cut: cut.map(Arc::new) }))
+    }
+
+    pub(super) fn check_bytes(&self, len: u64) -> Result<()> {
+        let (len, limit) = (ByteSize(len), ByteSize(self.limits.max_bytes));
+        if len > limit {
+            return Err(error!(Sample, "the file has {len}, more than `limits.max_bytes` ({limit})")
+                .with_help("raise that limit"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn header(&self, file: &[u8]) -> Result<Header> {
+        self.check_pixels(Header::read(file, self.codec)?)
+    }
+
+    pub(super) fn check_pixels(&self, header: Header) -> Result<Header> {
         let (size, limit) = (header.size, self.limits.max_pixels);
         if size.area() as u64 > limit {
             return Err(error!(
@@ -179,7 +239,7 @@ impl Reader {
         Ok(header)
     }
 
-    fn plan(&self, request: &Request, images: &[Image]) -> Result<Plan> {
+    fn plan(&self, request: &Request, images: &[Image], cut: Option<&Cut>) -> Result<Plan> {
         let mut starts = SmallVec::<[_; 2]>::new();
         for (number, Image { header: Header { size, orientation, .. }, .. }) in images.iter().enumerate() {
             let upright = size.transposed_if(orientation.transpose);
@@ -199,7 +259,7 @@ impl Reader {
             .columns()
             .iter()
             .map(|columns| &columns.values[request.index() * columns.width..][..columns.width]);
-        request.version.graph.plan(starts.into_iter(), tensors, request.ticket.keys(request.row))
+        request.version.graph.plan(starts.into_iter(), tensors, request.ticket.keys(request.row), cut)
     }
 
     fn check_classes(&self, Annotations { objects, classes }: &Annotations) -> Result<()> {
@@ -236,13 +296,14 @@ impl Reader {
 
 /// Where the graph does not fix the sizes, a batch of this sample's must fit the memory.
 fn check_room(
-    Request { version: Version { graph, demand, .. }, ticket, row, room, on_device }: &Request,
+    Request { version: Version { graph, demand, .. }, ticket, row, room, on_device, .. }: &Request,
     plan: &Plan,
+    cut: Option<&Cut>,
 ) -> Result<()> {
     if demand.fixed.is_some() {
         return Ok(());
     }
-    let shapes: Vec<Shape> = graph.shapes(plan, ticket.keys(*row))?;
+    let shapes: Vec<Shape> = graph.shapes(plan, ticket.keys(*row), cut)?;
     let peak = demand.peak(&shapes, *on_device);
     if peak.fits(*room) {
         return Ok(());

@@ -1,4 +1,4 @@
-//! The rearrange stage: decides which picture each row of the outputs shows.
+//! The rearrange stage: decides which picture each row and frame of the outputs shows.
 //!
 //! It moves no pixels. It composes one index map, through which the output stage then reads.
 
@@ -106,4 +106,13 @@ fn gather(work: &Work, on_error: OnError) -> Arc<[Row]> {
         Row { shows: nearest, valid: nearest == Some(row) }
     })
     .collect()
+}
+
+/// The index map of one view: for each row and frame of the outputs its picture, or `None` for zeros.
+pub fn index_map(work: &Work, view: usize) -> Vec<Option<usize>> {
+    let of_row = |row: Option<usize>| {
+        (0..work.gallery.frames[view])
+            .map(move |frame| Some(work.cuts.picture(&work.gallery, row?, view, frame)))
+    };
+    work.sources().iter().flat_map(|row| of_row(row.shows)).collect()
 }

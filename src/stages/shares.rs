@@ -22,6 +22,9 @@ pub const MIN_FILES: u64 = MIB;
 /// What a file is taken to weigh until some have been read.
 pub const TYPICAL_FILE: u64 = 192 << 10;
 
+/// By default, the decoded frames of a batch get this much room at most.
+const MAX_DECODED: u64 = 2048 * MIB;
+
 /// With these, the smallest limit still takes a twelve-megapixel photo.
 const MIN_LARGE_FILE: u64 = 12 * MIB;
 const MIN_SCRATCH: u64 = 44 * MIB;
@@ -66,20 +69,28 @@ impl Shares {
         device: Option<&DeviceInfo>,
     ) -> Result<Self> {
         // Where sizes vary, the limit must hold a batch of small pictures and by default holds a huge one.
-        let small = Size::new(1, (NOMINAL_BATCH_PIXELS / demand.rows).max(32 * 32));
-        let shapes = demand.fixed.clone().unwrap_or(vec![Shape::Image(small); demand.views]);
-        let huge = Size::new(1, if demand.fixed.is_some() { 0 } else { limits.max_pixels as usize });
+        let small = Size::new(1, (NOMINAL_BATCH_PIXELS / demand.rows / demand.frames[0]).max(32 * 32));
+        let shapes = demand.fixed.clone().unwrap_or(vec![Shape::Image(small); demand.frames.len()]);
+        let huge = Size::new(
+            1,
+            if demand.fixed.is_some() { 0 } else { limits.max_pixels as usize / demand.frames[0] },
+        );
         let (batch, huge) = (
             demand.peak(&shapes, device.is_some()),
-            demand.one_row().peak(&vec![Shape::Image(huge); demand.views], device.is_some()),
+            demand.one_row().peak(&vec![Shape::Image(huge); demand.frames.len()], device.is_some()),
         );
-        let files = footprint(demand.rows as u64 * TYPICAL_FILE).max(MIN_FILES);
+        let files = demand.rows as u64 * TYPICAL_FILE * demand.frames[0] as u64;
+        let files =
+            footprint(files.max((demand.rows as u64 * demand.heaviest).min(MAX_DECODED))).max(MIN_FILES);
         let min_staging = MIN_STAGING + demand.one_row().pictures(&shapes);
 
         // These figures decide which samples are too large, so they depend on neither the device nor
         // the threads: they count a batch as it is on the CPU path, and staging as on a device.
         let whole_batch = demand.peak(&shapes, false).host;
-        let large_file = Claim::new(MIN_LARGE_FILE.min(footprint(limits.max_bytes)), limits.max_bytes);
+        let large_file = MIN_LARGE_FILE
+            .min(footprint(limits.max_bytes))
+            .max(demand.heaviest.min(MAX_DECODED).next_multiple_of(MIB));
+        let large_file = Claim::new(large_file, limits.max_bytes);
         let scratch = SCRATCH_PER_PIXEL * limits.max_pixels + 2 * limits.max_bytes;
         let scratch = Claim::new(MIN_SCRATCH, scratch.max(256 * MIB));
         let minimum =

@@ -17,6 +17,8 @@ pub struct Version {
     pub demand: Demand,
     /// Where rows are mixed: the view whose mixture `label.soft` gives, and its width.
     pub soft_labels: Option<(usize, usize)>,
+    /// Whether each output has its own `frame` and `timestamp`, since their orders may differ.
+    pub stamps_outputs: bool,
     /// Whether anything reads what the pictures show beside their pixels.
     pub keeps_traces: bool,
 }
@@ -35,7 +37,8 @@ impl Version {
         };
         let demand = Demand {
             rows: outline.rows,
-            views: graph.views.len(),
+            frames: (0..graph.views.len()).map(|view| graph.view(view).len()).collect(),
+            heaviest: outline.heaviest.unwrap_or(0),
             outputs: outputs.iter().map(|output| (output.clone(), planes(output))).collect(),
             fixed: (0..graph.views.len()).map(|view| graph.view(view).form.shape()).collect(),
         };
@@ -47,6 +50,8 @@ impl Version {
             soft_labels: mixed
                 .map(|&view| classes(graph, outline).map(|classes| (view, classes)))
                 .transpose()?,
+            stamps_outputs: graph.views.len() > 1
+                && graph.calls().any(|call| matches!(call.operator.role, Role::Rearranges(_))),
             keeps_traces: mixed.is_some() || has_labels || outputs.iter().any(|output| output.transform),
         })
     }

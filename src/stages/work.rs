@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use smallvec::SmallVec;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -13,11 +14,12 @@ use super::version::Version;
 use crate::codec::Header;
 use crate::cpu::Encoded;
 use crate::error::{Error, ErrorKind, Result};
-use crate::gpu::DeviceBuffer;
-use crate::plan::{Plan, Shape, Trace};
+use crate::gpu::{DeviceBuffer, FrameMemory};
+use crate::ops::Cut;
+use crate::plan::{Gallery, Plan, Trace};
 use crate::runtime::budget::{Lease, Reservation};
 use crate::runtime::host::HostBuffer;
-use crate::source::Ticket;
+use crate::source::{Held, Ticket};
 use crate::spec::OutputConfig;
 
 /// The handle that travels in the queues.
@@ -33,9 +35,8 @@ pub struct Work {
     pub permit: OwnedSemaphorePermit,
     /// The parameters that hold for it.
     pub version: Arc<Version>,
-    /// The shape of each view.
-    pub shapes: Arc<[Shape]>,
-    /// The row whose sample decided `shapes`, where the graph did not.
+    pub gallery: Arc<Gallery>,
+    /// The row whose sample decided its shapes, where the graph did not.
     pub sized_by: usize,
     pub host: Reservation,
     pub device: Reservation,
@@ -49,7 +50,8 @@ pub struct Work {
     /// Rows whose files do not fit the batch's own room, with their lengths.
     pub large: Vec<(usize, u64)>,
     pub failures: BTreeMap<usize, Error>,
-    /// For each row and view, where anything reads them.
+    pub cuts: Cuts,
+    /// For each picture, where anything reads them.
     pub traces: Vec<Trace>,
     pub pictures: Option<Pictures>,
     /// The rows of the outputs. Unset where each shows its own sample.
@@ -80,19 +82,52 @@ impl Work {
         self.gather.clone().unwrap_or_else(|| (0..self.ticket.rows).map(own).collect())
     }
 
-    pub fn trace(&self, row: usize, view: usize) -> &Trace {
-        &self.traces[row * self.shapes.len() + view]
+    pub fn trace(&self, row: usize, view: usize, frame: usize) -> &Trace {
+        &self.traces[self.gallery.before(view) + self.cuts.picture(&self.gallery, row, view, frame)]
     }
 
-    /// For each picture of an output, what it shows, unless that is zeros.
-    pub fn traces_of(&self, output: &OutputConfig) -> Vec<Option<&Trace>> {
-        let of_row = |row: Option<usize>| output.views.iter().map(move |&view| Some(self.trace(row?, view)));
+    /// For each picture of an output, its row, view and frame, unless it is zeros.
+    pub fn pictures_of(&self, output: &OutputConfig) -> Vec<Option<(usize, usize, usize)>> {
+        let frames = |view: usize| (0..self.gallery.frames[view]).map(move |frame| (view, frame));
+        let of_row = |row: Option<usize>| {
+            output
+                .views
+                .iter()
+                .flat_map(move |&view| frames(view))
+                .map(move |(view, frame)| Some((row?, view, frame)))
+        };
         self.sources().iter().flat_map(|row| of_row(row.shows)).collect()
+    }
+
+    /// The same for what each shows.
+    pub fn traces_of(&self, output: &OutputConfig) -> Vec<Option<&Trace>> {
+        let pictures = self.pictures_of(output).into_iter();
+        pictures.map(|picture| picture.map(|(row, view, frame)| self.trace(row, view, frame))).collect()
     }
 
     /// Whether every row shows its own sample, as far as is known yet.
     pub fn is_whole(&self) -> bool {
         self.failures.is_empty() && self.ticket.picks.len() == self.ticket.rows
+    }
+}
+
+/// The cut of each row that is a clip and has been planned.
+#[derive(Clone, Default)]
+pub struct Cuts(Vec<Option<Arc<Cut>>>);
+
+impl Cuts {
+    pub fn set(&mut self, row: usize, cut: Arc<Cut>) {
+        self.0.resize(self.0.len().max(row + 1), None);
+        self.0[row] = Some(cut);
+    }
+
+    pub fn get(&self, row: usize) -> Option<&Cut> {
+        self.0.get(row)?.as_deref()
+    }
+
+    /// Which of a view's pictures a frame of a row shows.
+    pub fn picture(&self, gallery: &Gallery, row: usize, view: usize, frame: usize) -> usize {
+        gallery.picture(row, view, self.get(row).map_or(frame, |cut| cut.views[view][frame].stored))
     }
 }
 
@@ -124,6 +159,7 @@ pub struct Sample {
     pub row: usize,
     pub images: SmallVec<[Image; 1]>,
     pub plan: Plan,
+    pub cut: Option<Arc<Cut>>,
 }
 
 impl Sample {
@@ -136,22 +172,30 @@ impl Sample {
 pub struct Image {
     /// Where it is in the portion's buffer.
     pub file: Range<usize>,
+    /// Plain pixels that are read where they are, and so take none of that.
+    pub held: Option<Held>,
     pub header: Header,
     /// What errors call it, where a sample has several.
     pub name: Option<Arc<str>>,
 }
 
 impl Image {
+    /// The memory in which the device reads it, and what its sender waits to be released.
+    pub fn imported(&self) -> Option<(&FrameMemory, &Bytes)> {
+        self.held.as_ref().and_then(|held| Some((held.memory.as_ref()?, &held.bytes)))
+    }
+
     /// # Safety
     /// Nothing writes to its part of `files` while the result lives.
     pub unsafe fn within<'a>(&'a self, files: &'a HostBuffer) -> Encoded<'a> {
         // SAFETY: passed on to the caller.
-        let file = unsafe { files.get(self.file.clone()) };
+        let file =
+            self.held.as_ref().map_or_else(|| unsafe { files.get(self.file.clone()) }, |held| &held.bytes);
         Encoded { header: &self.header, file, name: self.name.as_deref() }
     }
 }
 
-/// The augmented pixels, laid out as [`super::demand::Demand::pictures`] says.
+/// The augmented pixels, laid out as the batch's [`Gallery`] says.
 pub enum Pictures {
     Host(Arc<Lease<HostBuffer>>),
     Device(Arc<Lease<DeviceBuffer>>),

@@ -74,8 +74,9 @@ fn no_operator_causes_a_stray_access_or_race_on_windows_or_tiny_images() {
     for (at, size) in [[1, 1], [2, 3], [1, 17], [19, 1], [21, 26]].into_iter().enumerate() {
         write(&folder.path().join(format!("in/{at}.png")), png(at, size));
     }
-    // These need boxes, a Rust program or larger images, and have no kernel to themselves.
-    let left_out = ["random_iou_crop", "custom", "crop", "random_crop"];
+    // These need boxes, clips, a Rust program or larger images, and have no kernel to themselves.
+    let left_out =
+        ["random_iou_crop", "custom", "crop", "random_crop", "rearrange", "reverse_frames", "shuffle_frames"];
     let mut pipeline = r#"
         version = 1
         batch_size = 5

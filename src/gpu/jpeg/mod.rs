@@ -68,7 +68,11 @@ type Rectangle = [u32; 4];
 
 /// The frame of an image that the kernels can decode, or why they cannot.
 pub fn accept(header: &Header) -> Result<&Frame, &'static str> {
-    let Coding::Jpeg(frame) = &header.coding else { return Err("not a JPEG") };
+    let frame = match &header.coding {
+        Coding::Jpeg(frame) => frame,
+        Coding::Still(_) => return Err("not a JPEG"),
+        Coding::Raw(_) => return Err("video or plain pixels"),
+    };
     let first = frame.components[0].blocks;
     match frame.process {
         Process::Progressive => Err("progressive"),

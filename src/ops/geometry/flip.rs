@@ -1,8 +1,5 @@
 use crate::ops::declare::*;
 
-/// torchvision's default here is 0.5 and every other operator's is 1, so either would surprise.
-const REQUIRED_P: Parameter = Parameter { presence: Presence::Required, ..P };
-
 pub const HORIZONTAL_FLIP: Operator = Operator {
     name: "horizontal_flip",
     summary: "Swaps left and right.",

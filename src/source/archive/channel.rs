@@ -98,7 +98,8 @@ pub fn map<T: Sync, U: Send>(
 ) -> Result<Vec<U>> {
     use rayon::prelude::*;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.min(items.len()).max(1)).build();
-    let pool = pool.map_err(|cause| error!(Internal, "cannot start threads to look at shards: {cause}"))?;
+    let pool =
+        pool.map_err(|cause| error!(Internal, "cannot start threads to look at the files: {cause}"))?;
     pool.install(|| items.par_iter().with_max_len(1).map(work).collect())
 }
 

@@ -61,8 +61,7 @@ fn scan(shards: &[Shard], format: Format) -> Result<Vec<u64>> {
 }
 
 fn cache_entry(shard: &Shard, format: Format) -> Option<PathBuf> {
-    let moved = std::env::var_os("FEEDMILL_CACHE_DIR").filter(|folder| !folder.is_empty());
-    let folder = moved.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("feedmill")))?;
+    let folder = crate::runtime::cache::folder()?;
     let place = match &shard.location {
         Location::Local(path, modified) => format!("{:?} {modified:?}", path.canonicalize().ok()?),
         Location::Remote(..) => shard.shown(),

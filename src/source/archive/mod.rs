@@ -3,7 +3,7 @@
 //! `shard` finds the files, `deal` gives a rank its pieces of them, a `lane` reads one piece, the `mixer`
 //! puts the lanes' samples in order, and `tickets` cuts them into batches.
 
-mod channel;
+pub(super) mod channel;
 mod counts;
 mod deal;
 mod example;
@@ -24,10 +24,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::runtime::cache::digest;
 pub use counts::Counts;
 pub use layout::{Layout, Selector};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use self::shard::Shard;
 use super::remote::{self, RemoteConfig};
@@ -178,9 +178,4 @@ fn no_samples(shards: &[Shard]) -> Error {
     let others = if shards.len() > 1 { " or the other shards" } else { "" };
     error!(Source, "there are no samples in {}{others}", shards[0].shown())
         .with_help("check `source.path`; in a tar, a sample is files such as `0001.jpg` and `0001.cls`")
-}
-
-fn digest(parts: impl IntoIterator<Item = String>) -> String {
-    let hash = parts.into_iter().fold(Sha256::new(), |hash, part| hash.chain_update(part + "\0")).finalize();
-    hash[..12].iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -32,6 +32,8 @@ struct State {
     units: usize,
     /// Whether each request is a batch of its own.
     singles_out: bool,
+    /// The samples that newer ones have displaced, or that found no room.
+    dropped: u64,
     /// What further senders are told, and whether the stream ends with that error too.
     closed: Option<(Error, bool)>,
 }
@@ -169,6 +171,27 @@ impl Inbox {
             place,
             units: self.units.clone().try_acquire_many_owned(self.units(bytes)).map_err(full)?,
         })
+    }
+
+    /// Makes room for a sample by dropping those that have waited longest. Where batches under way hold all the
+    /// room, it is dropped itself.
+    #[cfg(feature = "video")]
+    pub fn displace(&self, bytes: usize, record: impl FnOnce() -> Record) -> Result<()> {
+        loop {
+            match self.try_reserve(bytes) {
+                Ok(slot) => return slot.fill(record),
+                Err(reason) if self.is_closed() => return Err(reason),
+                Err(_) => {}
+            }
+            let mut state = self.state.lock();
+            state.dropped += 1;
+            let Some(oldest) = state.lines[0].pop_front() else { return Ok(()) };
+            state.units -= oldest.units;
+        }
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.state.lock().dropped
     }
 
     fn shut(&self, reason: Error, is_outage: bool) {

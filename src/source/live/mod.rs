@@ -1,17 +1,23 @@
 //! Sources whose samples arrive: they wait in an inbox, and leave as batches.
 
+mod form;
 mod inbox;
 #[cfg(feature = "nats")]
 pub mod nats;
 mod push;
+mod sample;
+#[cfg(feature = "video")]
+pub mod stream;
 pub mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+pub use form::PixelFormat;
+use futures::StreamExt;
 pub use inbox::{Inbox, stopped};
-pub use push::{Push, Refused, Sample, Sender, Senders};
+pub use push::{Push, Refused, Sender, Senders};
+pub use sample::Sample;
 use serde_json::{Value, json};
 
 use super::{Cursor, Feed, Order, Outline, Position, Ticket, Tickets};
@@ -62,6 +68,8 @@ impl Drop for PanicGuard<'_> {
 pub struct LiveConfig {
     pub producer: Arc<dyn Producer>,
     pub classes: Vec<String>,
+    /// As [`SourceConfig::clips`](super::SourceConfig::clips) gives it.
+    pub clips: Option<Option<usize>>,
     /// The bounds of the inbox. By default it holds two batches.
     pub queue: Option<usize>,
     pub queue_bytes: u64,
@@ -125,7 +133,7 @@ impl Feed for Live {
                 Some((Ok(ticket), (index + 1, total)))
             }
         };
-        Ok(stream::unfold(
+        Ok(futures::stream::unfold(
             (cursor.position.index, cursor.source["arrived"].as_u64().unwrap_or(0).min(1 << 62)),
             next,
         )

@@ -1,22 +1,18 @@
 //! The `push` source: samples that the embedding program sends.
 
-use std::any::Any;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use bytes::Bytes;
 use bytesize::ByteSize;
 use futures::channel::oneshot;
 use serde_json::Value;
 
 use super::inbox::{Slot, stopped};
-use super::{Inbox, Producer};
-use crate::batch::{Batch, Extras};
-use crate::codec::{PixelFormat, Raw};
+use super::{Inbox, Producer, Sample};
+use crate::batch::Batch;
+
 use crate::error::{Error, Result, error};
-use crate::geometry::Size;
-use crate::source::{Content, Record};
 
 pub struct Push;
 
@@ -27,66 +23,6 @@ impl Producer for Push {
 
     fn start(&self, _: Arc<Inbox>, _: &Value, _: usize) -> Result<()> {
         Ok(())
-    }
-}
-
-/// One image for a [`Sender`].
-#[must_use]
-pub struct Sample {
-    bytes: Bytes,
-    raw: Option<Raw>,
-    key: Option<String>,
-    label: i64,
-    value: Option<Box<dyn Any + Send + Sync>>,
-}
-
-impl Sample {
-    /// The bytes of an image file, such as a `Vec<u8>` or a request's body.
-    pub fn encoded(bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
-        Self { bytes: Bytes::from_owner(bytes), raw: None, key: None, label: -1, value: None }
-    }
-
-    /// Plain pixels, row after row from the top.
-    pub fn frame(
-        pixels: impl AsRef<[u8]> + Send + 'static,
-        [height, width]: [usize; 2],
-        format: PixelFormat,
-    ) -> Self {
-        Self {
-            raw: Some(Raw { size: Size::new(height, width), format, stride: None }),
-            ..Self::encoded(pixels)
-        }
-    }
-
-    /// The bytes from one row of a frame to the next, where rows are padded.
-    pub fn stride(self, bytes: usize) -> Self {
-        Self { raw: self.raw.map(|raw| Raw { stride: Some(bytes), ..raw }), ..self }
-    }
-
-    /// Its name in batches and errors. By default it is a count of the samples sent.
-    pub fn key(self, key: impl Into<String>) -> Self {
-        Self { key: Some(key.into()), ..self }
-    }
-
-    /// Its label. By default it is -1.
-    pub fn label(self, label: i64) -> Self {
-        Self { label, ..self }
-    }
-
-    /// A value of your own, which [`Batch::value`] gives back with the sample's row.
-    pub fn value(self, value: impl Any + Send + Sync) -> Self {
-        Self { value: Some(Box::new(value)), ..self }
-    }
-
-    /// The bytes that it was made from.
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
-impl fmt::Debug for Sample {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sample").field("key", &self.key).field("bytes", &self.bytes.len()).finish()
     }
 }
 
@@ -167,7 +103,7 @@ type Caller = oneshot::Sender<Result<Batch>>;
 impl Sender {
     /// Waits while the pipeline is full. Dropping the future sends nothing.
     pub async fn send(&self, sample: Sample) -> Result<(), Refused> {
-        self.fill(self.reserve(sample.bytes.len()).await, sample, None)
+        self.fill(self.reserve(sample.bytes().len()).await, sample, None)
     }
 
     /// [`Sender::send`] for code that is not async.
@@ -177,7 +113,7 @@ impl Sender {
 
     /// Hands the sample back if the pipeline is full.
     pub fn try_send(&self, sample: Sample) -> Result<(), Refused> {
-        self.fill(self.try_reserve(sample.bytes.len()), sample, None)
+        self.fill(self.try_reserve(sample.bytes().len()), sample, None)
     }
 
     /// Sends a sample, and gives a batch with a copy of its row alone, on the host, or its own error whatever
@@ -185,7 +121,7 @@ impl Sender {
     /// which need not be polled. Dropping the future withdraws the request.
     pub async fn request(&self, sample: Sample) -> Result<Batch> {
         let (caller, reply) = oneshot::channel();
-        self.fill(self.reserve(sample.bytes.len()).await, sample, Some(caller))?;
+        self.fill(self.reserve(sample.bytes().len()).await, sample, Some(caller))?;
         reply.await.unwrap_or_else(|_| Err(stopped()))
     }
 
@@ -195,7 +131,7 @@ impl Sender {
         sample: Sample,
     ) -> Result<impl Future<Output = Result<Batch>> + Send + use<>, Refused> {
         let (caller, reply) = oneshot::channel();
-        self.fill(self.try_reserve(sample.bytes.len()), sample, Some(caller))?;
+        self.fill(self.try_reserve(sample.bytes().len()), sample, Some(caller))?;
         Ok(async { reply.await.unwrap_or_else(|_| Err(stopped())) })
     }
 
@@ -219,13 +155,8 @@ impl Sender {
 
     fn fill(&self, slot: Result<Slot>, sample: Sample, caller: Option<Caller>) -> Result<(), Refused> {
         let mut kept = Some(sample);
-        let record = || {
-            let Sample { bytes, raw, key, label, value } = kept.take().expect("it is made once");
-            let number = self.0.sent.fetch_add(1, Relaxed);
-            let content = raw.map_or(Content::Encoded(bytes.clone()), |raw| Content::Frame(bytes, raw));
-            let extras = Some(Arc::new(Extras { value, reply: caller.into(), ..Extras::default() }));
-            Record { label, extras, ..Record::new(key.unwrap_or_else(|| number.to_string()), Ok(content)) }
-        };
+        let record =
+            || kept.take().expect("it is made once").into_record(self.0.sent.fetch_add(1, Relaxed), caller);
         let outcome = slot.and_then(|slot| slot.fill(record));
         outcome.map_err(|error| Refused {
             sample: Box::new(kept.expect("a refused sample is not taken")),

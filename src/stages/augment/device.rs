@@ -105,7 +105,7 @@ impl Renderer<'_> {
         for item in (0..part.len()).filter(|&item| slice.items[item].route == Route::Finished) {
             let (sample, mut from) = (part.sample(item), slice.upload_of(item).start);
             for view in &sample.plan.views {
-                let target = self.work.version.demand.picture(&self.work.shapes, view.index, sample.row);
+                let target = self.work.gallery.of_row(sample.row, view);
                 // SAFETY: as above.
                 unsafe { job.upload(&pinned, from..from + target.len(), self.pictures, target.start) };
                 from += Carver::bytes::<u8>(target.len());
@@ -142,11 +142,11 @@ impl Renderer<'_> {
     async fn fill(&mut self, part: &Arc<Part>, pinned: &Arc<Lease<PinnedBuffer>>) -> Result<()> {
         let task = {
             let (engine, part, pinned) = (self.engine.clone(), part.clone(), pinned.clone());
-            let (version, shapes) = (self.work.version.clone(), self.work.shapes.clone());
+            let gallery = self.work.gallery.clone();
             move |item: usize| {
                 // SAFETY: each item has one task, and the upload has not begun.
                 let writer = unsafe { part.slice.writer(item, &part.sample(item).plan, &pinned) };
-                part.fill(&engine, item, writer, &|view, row| version.demand.first_pixel(&shapes, view, row))
+                part.fill(&engine, item, writer, &gallery)
             }
         };
         let only_copies =

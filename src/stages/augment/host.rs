@@ -19,19 +19,18 @@ pub async fn render(
 ) -> Result<()> {
     let task = {
         let (engine, portion, pictures) = (engine.clone(), portion.clone(), pictures.clone());
-        let (version, shapes) = (work.version.clone(), work.shapes.clone());
+        let gallery = work.gallery.clone();
         move |at: usize| {
-            let (sample, place) =
-                (&portion.samples[at], |view: usize, row: usize| version.demand.picture(&shapes, view, row));
+            let sample = &portion.samples[at];
             // SAFETY: each row has one sample, and a phase's own views are read only after it.
             let views = sample
                 .plan
                 .views
                 .iter()
-                .map(|view| unsafe { pictures.get_mut(place(view.index, sample.row)) })
+                .map(|view| unsafe { pictures.get_mut(gallery.of_row(sample.row, view)) })
                 .collect();
             // SAFETY: an earlier phase's views are no longer written.
-            let carried = |view: usize, row: usize| unsafe { pictures.get(place(view, row)) };
+            let carried = |view: usize, picture: usize| unsafe { pictures.get(gallery.bytes(view, picture)) };
             render_sample(&engine, &portion, sample, cpu::Pictures { views, carried: &carried })
         }
     };

@@ -18,21 +18,22 @@ pub async fn plan(engine: &Arc<Engine>, work: &mut Work, phase: usize) -> Result
     let keys: Vec<_> = rows.iter().map(|&row| work.ticket.keys(row)).collect();
     let traces = Arc::new(std::mem::take(&mut work.traces));
     let task = {
-        let (engine, version, shapes, rows, traces) =
-            (engine.clone(), work.version.clone(), work.shapes.clone(), rows.clone(), traces.clone());
+        let (engine, version, gallery, rows, traces) =
+            (engine.clone(), work.version.clone(), work.gallery.clone(), rows.clone(), traces.clone());
+        let cuts = work.cuts.clone();
         move |at: usize| {
-            let meeting = Meeting {
-                rows: &rows,
-                shapes: &shapes,
-                trace: &|row, view| traces[row * shapes.len() + view].clone(),
+            let find = |row, view, frame| {
+                let picture = cuts.picture(&gallery, row, view, frame);
+                (picture, traces[gallery.before(view) + picture].clone())
             };
-            let plan = version.graph.plan_later(phase, &meeting, rows[at], keys[at])?;
+            let meeting = Meeting { rows: &rows, shapes: &gallery.shapes, find: &find };
+            let plan = version.graph.plan_later(phase, &meeting, rows[at], keys[at], cuts.get(rows[at]))?;
             engine.reader.check_scratch(
                 &plan,
                 |_| unreachable!("a later phase decodes nothing"),
                 "mixing it",
             )?;
-            Ok(Sample { row: rows[at], images: Default::default(), plan })
+            Ok(Sample { row: rows[at], images: Default::default(), plan, cut: None })
         }
     };
     let planned: Vec<Result<Sample>> = engine.workers.map(work.sequence, rows.len(), GRAIN, task).await;

@@ -25,7 +25,7 @@ impl Stage for Augment {
 
     async fn process(self: Rc<Self>, mut work: Handle) -> Result<Handle> {
         let engine = &work.engine.clone();
-        let bytes = work.version.demand.pictures(&work.shapes);
+        let bytes = work.version.demand.pictures(&work.gallery.shapes);
         let pictures = match &engine.gpu {
             Some(gpu) => {
                 Pictures::Device(Arc::new(work.device.take(&OnDevice(gpu.client.device()), bytes).await?))

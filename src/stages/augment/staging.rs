@@ -5,11 +5,14 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::host::render_sample;
+use crate::codec::Coding;
 use crate::cpu::{self, Encoded};
 use crate::error::Result;
 use crate::geometry::{Pixel, Region};
-use crate::gpu::jpeg;
+use crate::gpu::frame::Conversion;
 use crate::gpu::slice::{Extent, Route, Slice, Source, Writer};
+use crate::gpu::{Loan, jpeg};
+use crate::plan::Gallery;
 use crate::spec::Decode;
 use crate::stages::engine::{Engine, Gpu};
 use crate::stages::reader::too_large;
@@ -49,12 +52,33 @@ pub fn choose(
         Some(extent).filter(fits).ok_or("too large")
     });
     let reason = coded.as_ref().err().copied();
-    // The CPU has neither the users' kernels nor the pictures of an earlier phase.
-    let needs_device = || plan.has_kernel() || sample.images.is_empty();
-    let extent =
-        coded.ok().or_else(|| Some(Extent::region(plan)).filter(|extent| fits(extent) || needs_device()));
+    // The CPU has neither the users' kernels, nor the pictures of an earlier phase, nor imported memory.
+    let needs_device = || {
+        plan.has_kernel()
+            || sample.images.is_empty()
+            || sample.images.iter().any(|image| image.imported().is_some())
+    };
+    let extent = match coded {
+        Ok(extent) => Some(extent),
+        Err(_) => Some(regions(gpu, sample)?).filter(|extent| fits(extent) || needs_device()),
+    };
     let extent = extent.unwrap_or_else(|| Extent::finished(plan));
     if fits(&extent) { Ok(Choice { extent, reason }) } else { Err(too_large("its upload", extent.alone())) }
+}
+
+fn regions(gpu: &Gpu, sample: &Sample) -> Result<Extent> {
+    let (mut frames, mut decoded) = (Vec::new(), SmallVec::<[_; 2]>::new());
+    for (slot, region) in sample.plan.regions() {
+        let image = &sample.images[slot];
+        let Coding::Raw(raw) = image.header.coding else {
+            decoded.push(region);
+            continue;
+        };
+        let loan =
+            image.imported().map(|(memory, sample)| Loan::new(memory, gpu.client.device(), sample.clone()));
+        frames.push(Conversion { raw, region, loan: loan.transpose()? });
+    }
+    Ok(Extent::region(&sample.plan, frames, decoded.into_iter()))
 }
 
 /// A slice with the samples that it is for.
@@ -93,15 +117,8 @@ impl Part {
         &self.portion.samples[self.index(item)]
     }
 
-    /// Fills one item's part of the pinned buffer. `first_pixel` says where a picture begins among the
-    /// batch's, by view and row.
-    pub fn fill(
-        &self,
-        engine: &Engine,
-        item: usize,
-        mut writer: Writer,
-        first_pixel: &dyn Fn(usize, usize) -> usize,
-    ) -> Result<()> {
+    /// Fills one item's part of the pinned buffer.
+    pub fn fill(&self, engine: &Engine, item: usize, mut writer: Writer, gallery: &Gallery) -> Result<()> {
         let (sample @ Sample { row, plan, .. }, route) = (self.sample(item), self.slice.items[item].route);
         if route == Route::Finished {
             let views = plan.views.iter().map(|view| writer.upload(view.shape.size().area()).1).collect();
@@ -113,6 +130,7 @@ impl Part {
             );
         }
         let mut sources = SmallVec::<[_; 2]>::new();
+        let mut frames = self.slice.items[item].frames.iter();
         for (slot, region) in plan.regions() {
             let image = self.portion.image(sample, slot);
             let source = match engine.gpu.as_ref().filter(|_| route == Route::Coded) {
@@ -124,11 +142,15 @@ impl Part {
                         .measure(|| coded.write(&mut writer))
                         .map_err(|cause| cause.of_image(image.name))
                 }
+                None if matches!(image.header.coding, Coding::Raw(_)) => {
+                    let frame = frames.next().expect("each was counted");
+                    Ok(engine.counters.decode.measure(|| frame.write(image.file, &mut writer)))
+                }
                 None => decode(engine, image, region, &mut writer),
             };
             sources.push((slot, source?));
         }
-        engine.counters.process.measure(|| writer.finish(*row, &sources, first_pixel));
+        engine.counters.process.measure(|| writer.finish(*row, &sources, gallery));
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::batch::{Batch, Extras, Failure, Images, Storage, Tensor};
+use crate::ops::Stamp;
 use crate::plan::Shape;
 use crate::spec::{Content, OutputConfig};
 use crate::stages::engine::Engine;
@@ -22,19 +23,21 @@ pub fn batch(
         sources.iter().map(|row| row.shows.map(|row| work.ticket.picks[row].index)).collect();
     let mut tensors = Vec::new();
     for ((output, storage), labels) in engine.config.outputs.iter().zip(storages).zip(labels) {
-        let leading = output.leading_axes(rows);
-        let tensor = match (&output.content, &work.shapes[output.views[0]]) {
+        let tensor = match (&output.content, &work.gallery.shapes[output.views[0]]) {
             (Content::Images(format), shape) => {
-                Tensor::of_images(leading, Images { format: format.clone(), size: shape.size() }, storage)
+                let images = Images { format: format.clone(), size: shape.size(), frames: output.frames };
+                Tensor::of_images(output.leading_axes(rows), images, storage)
             }
             (Content::Raw(_), Shape::Tensor(dtype, axes)) => {
-                Tensor::new(*dtype, [&leading, &axes[..]].concat(), storage)
+                Tensor::new(*dtype, [&output.picture_axes(rows), &axes[..]].concat(), storage)
             }
             (Content::Raw(_), Shape::Image(_)) => unreachable!("only a tensor is raw"),
         };
         tensors.push((output.name.clone(), tensor));
         let further =
             output.transform.then(|| ("transform", transforms(work, output, rows))).into_iter().chain(labels);
+        let own_stamps = work.version.stamps_outputs.then(|| stamps(work, output, rows));
+        let further = further.chain(own_stamps.into_iter().flatten());
         tensors.extend(further.map(|(suffix, tensor)| (format!("{}.{suffix}", output.name), tensor)));
     }
     let labels: Vec<_> =
@@ -44,6 +47,8 @@ pub fn batch(
         ("label".into(), Tensor::small(vec![rows], &labels)),
         ("valid".into(), Tensor::small(vec![rows], &valid)),
     ]);
+    let clips = engine.config.stamped().map(|output| stamps(work, &output, rows));
+    tensors.extend(clips.into_iter().flatten().map(|(name, tensor)| (name.into(), tensor)));
     tensors.extend(soft_labels(work, &sources).map(|tensor| ("label.soft".into(), tensor)));
     for columns in dataset.columns() {
         let value = |sample: Option<usize>, column| {
@@ -80,13 +85,25 @@ fn extras(work: &Work, rows: impl Iterator<Item = Option<usize>>) -> Vec<Option<
     rows.filter(|_| has_any).map(|row| work.ticket.extras(row?).cloned()).collect()
 }
 
+fn stamps(work: &Work, output: &OutputConfig, rows: usize) -> [(&'static str, Tensor); 2] {
+    let stamp =
+        |(row, view, frame): (usize, usize, usize)| Some(work.cuts.get(row)?.views[view][frame].stamp);
+    let stamps =
+        work.pictures_of(output).into_iter().map(|picture| picture.and_then(stamp).unwrap_or(Stamp::NONE));
+    let (numbers, times): (Vec<_>, Vec<_>) = stamps.map(|stamp| (stamp.number, stamp.time)).unzip();
+    [
+        ("frame", Tensor::small(output.picture_axes(rows), &numbers)),
+        ("timestamp", Tensor::small(output.picture_axes(rows), &times)),
+    ]
+}
+
 fn transforms(work: &Work, output: &OutputConfig, rows: usize) -> Tensor {
     let matrices = work
         .traces_of(output)
         .into_iter()
         .map(|trace| trace.map_or_else(Default::default, |trace| trace.transform));
     let values: Vec<_> = matrices.flatten().flatten().map(|value| value as f32).collect();
-    Tensor::small([output.leading_axes(rows), vec![3, 3]].concat(), &values)
+    Tensor::small([output.picture_axes(rows), vec![3, 3]].concat(), &values)
 }
 
 fn soft_labels(work: &Work, sources: &[Row]) -> Option<Tensor> {
@@ -97,9 +114,11 @@ fn soft_labels(work: &Work, sources: &[Row]) -> Option<Tensor> {
         .zip(sources)
         .filter_map(|(values, row)| Some((values, row.shows?)))
     {
-        let mixed = &work.trace(row, view).mixed;
-        let own = (1.0 - mixed.iter().map(|(_, share)| share).sum::<f64>()).max(0.0);
-        for &(row, share) in mixed.iter().chain(&[(row, own)]) {
+        let frames = work.gallery.frames[view];
+        let mixed = (0..frames).flat_map(|frame| &work.trace(row, view, frame).mixed);
+        let mixed = mixed.map(|&(row, share)| (row, share / frames as f64));
+        let own = (1.0 - mixed.clone().map(|(_, share)| share).sum::<f64>()).max(0.0);
+        for (row, share) in mixed.chain([(row, own)]) {
             let label = usize::try_from(work.ticket.samples.label(work.ticket.picks[row].index));
             label
                 .ok()

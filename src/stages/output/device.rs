@@ -8,6 +8,7 @@ use crate::gpu::{Device, DeviceBuffer, Job, OnDevice, Pinned, PinnedBuffer};
 use crate::runtime::budget::Lease;
 use crate::spec::{Content, Memory};
 use crate::stages::engine::{Engine, Gpu};
+use crate::stages::rearrange::index_map;
 use crate::stages::work::Work;
 
 /// Each output's buffer on the device, and the one that it is downloaded to.
@@ -39,7 +40,7 @@ pub async fn write(
     let (device, outputs, demand) = (gpu.client.device(), &engine.config.outputs, &work.version.demand);
     let mut written = work.written.take().unwrap_or_default();
     for output in &outputs[written.len()..] {
-        let bytes = demand.tensor(output, &work.shapes);
+        let bytes = demand.tensor(output, &work.gallery.shapes);
         let pinned = match output.memory {
             Memory::Host => Some(Arc::new(work.host.take(&Pinned(&gpu.client), bytes).await?)),
             Memory::Device => None,
@@ -47,18 +48,19 @@ pub async fn write(
         written.push((Arc::new(work.device.take(&OnDevice(device), bytes).await?), pinned));
     }
     let rows = work.gather.as_ref().map_or(work.ticket.rows, |gather| gather.len());
-    let map: Vec<_> = work
-        .gather
-        .iter()
-        .flat_map(|gather| gather.iter())
-        .map(|row| row.shows.map_or(-1, |row| row as i32))
-        .collect();
-    let sources = (!map.is_empty()).then(|| DeviceBuffer::constant(device, &map)).transpose()?;
+
     for ((output, writing), (tensor, pinned)) in outputs.iter().zip(&gpu.writings).zip(&written) {
         for (place, &view) in output.views.iter().enumerate() {
-            let (first_pixel, shape) = (demand.first_pixel(&work.shapes, view, 0), &work.shapes[view]);
+            let (first_pixel, shape) = (work.gallery.first_pixel(view, 0), &work.gallery.shapes[view]);
+            let map = Vec::from_iter(
+                index_map(work, view).iter().map(|picture| picture.map_or(-1, |at| at as i32)),
+            );
+            let is_plain = map.iter().zip(0..).all(|(&picture, own)| picture == own);
+            let sources = (!is_plain).then(|| DeviceBuffer::constant(device, &map)).transpose()?;
+            let frames = work.gallery.frames[view];
             let from = convert::Pictures { buffer: pictures, first_pixel, size: shape.size() };
-            let gather = Gather { rows, sources: sources.as_ref(), view: (place, output.views.len()) };
+            let gather =
+                Gather { rows, frames, sources: sources.as_ref(), view: (place, output.views.len()) };
             match writing {
                 Writing::Images(packer) => packer.pack(job, from, gather, tensor),
                 Writing::Raw(passer) => passer.pass(job, from, shape.bytes(), gather, tensor),
@@ -66,7 +68,7 @@ pub async fn write(
         }
         if let Some(pinned) = pinned {
             // SAFETY: the buffer becomes a tensor, and so readable, only after the job.
-            unsafe { job.download(pinned, 0..rows * output.row_bytes(&work.shapes), tensor, 0) };
+            unsafe { job.download(pinned, 0..rows * output.row_bytes(&work.gallery.shapes), tensor, 0) };
         }
     }
     work.written = Some(written);

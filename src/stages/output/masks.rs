@@ -24,9 +24,9 @@ pub async fn write(
     number: usize,
     objects: Option<Objects>,
 ) -> Result<Option<Tensor>> {
-    let Some(bytes) = work.version.demand.masks(number, &work.shapes) else { return Ok(None) };
+    let Some(bytes) = work.version.demand.masks(number, &work.gallery.shapes) else { return Ok(None) };
     let output = &engine.config.outputs[number];
-    let (config, size) = (output.labels, work.shapes[output.views[0]].size());
+    let (config, size) = (output.labels, work.gallery.shapes[output.views[0]].size());
     let objects = objects.filter(|_| config.masks == Some(Masks::Instances));
     let planes = objects.as_ref().map(|objects| objects.places);
     let buffer = Arc::new(work.host.take(&HostAllocator, bytes).await?);

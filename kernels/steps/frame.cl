@@ -1,0 +1,23 @@
+// Turns a region of a frame of plain pixels into the picture that the first steps read, as src/codec/raw.rs does.
+
+// Mirrors its namesake in src/gpu/frame.rs.
+typedef struct {
+    uint offset, stride, step, halved_x, halved_y;
+} Channel;
+
+// `detail` has three channels, and then the weights. `first` says that samples have two bytes. `planes` is the
+// work buffer, or memory that was imported.
+kernel void frame(STEP_ARGUMENTS, global const uchar *planes)
+{
+    EACH_PIXEL;
+    global const Channel *channels = AT(Channel, step.detail);
+    global const uint *weights = (global const uint *)(channels + 3);
+    uint3 sum = (uint3)(weights[3], weights[7], weights[11]);
+    for (int c = 0; c < 3; c++) {
+        const Channel own = channels[c];
+        const uint at = own.offset + ((uint)y >> own.halved_y) * own.stride + ((uint)x >> own.halved_x) * own.step;
+        const uint level = step.first ? planes[at] | planes[at + 1] << 8 : planes[at];
+        sum += level * (uint3)(weights[c], weights[4 + c], weights[8 + c]);
+    }
+    PIXELS(step.target)[index] = join(as_int3(sum) >> 20);
+}

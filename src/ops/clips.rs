@@ -1,0 +1,102 @@
+//! The operators that change the order of a clip's frames.
+
+use super::declare::*;
+use super::{Args, Call, Setting};
+use crate::error::{Result, error};
+
+/// The most frames in a clip.
+pub const MAX_FRAMES: usize = 1024;
+
+pub const ALL: &[Operator] = &[
+    Operator {
+        name: "rearrange",
+        summary: "Picks the frames of a clip in any order. The result may be shorter or longer, and may repeat frames.",
+        example: "order = [3, 0, 0, 2]",
+        parameters: &[
+            required(
+                "order",
+                numbers(whole(0.0, (MAX_FRAMES - 1) as f64), &[]),
+                "For each frame of the result, the index of its frame in the input.",
+            ),
+            P,
+        ],
+        role: Role::Rearranges(Reordering::Given),
+        ..PLAIN
+    },
+    Operator {
+        name: "reverse_frames",
+        summary: "Plays a clip backwards.",
+        example: "p = 1",
+        parameters: &[REQUIRED_P],
+        role: Role::Rearranges(Reordering::Reversed),
+        ..PLAIN
+    },
+    Operator {
+        name: "shuffle_frames",
+        summary: "Puts the frames of a clip in a random order.",
+        role: Role::Rearranges(Reordering::Shuffled),
+        ..PLAIN
+    },
+];
+
+impl Args<'_> {
+    /// Where the operator rearranges a clip of `len` frames: for each frame of the result, that of the input.
+    pub(super) fn order(&self, len: usize) -> Option<Vec<usize>> {
+        let Role::Rearranges(reordering) = self.call.operator.role else { return None };
+        let mut order = Vec::from_iter(0..len);
+        match reordering {
+            _ if !self.is_applied() => {}
+            Reordering::Given => {
+                order = self.numbers("order").iter().map(|&at| (at as usize).min(len - 1)).collect()
+            }
+            Reordering::Reversed => order.reverse(),
+            Reordering::Shuffled => self.generator("order").shuffle(&mut order),
+        }
+        Some(order)
+    }
+}
+
+impl Call {
+    /// The frames of its results, given those of its inputs. `None` is no clip.
+    pub fn frames(&self, inputs: impl Iterator<Item = Option<usize>>) -> Result<Option<usize>> {
+        let (name, lengths) = (self.name(), Vec::from_iter(inputs.flatten()));
+        match (self.operator.role, &lengths[..]) {
+            (Role::Rearranges(_), []) => Err(error!(Spec, "`{name}` takes a clip, but gets a single image")
+                .with_help("use a `video`, `frames` or `stream` source, with a `sequence_length`")),
+            (Role::Rearranges(_), _) if self.tells_frames_apart() => {
+                Err(error!(Spec, "`{name}` draws for a whole clip").with_help("remove `per = \"frame\"`"))
+            }
+            (Role::Rearranges(Reordering::Given), &[len]) => {
+                self.with_constants(|args| args.ordered(len)).map(Some)
+            }
+            (_, [first, others @ ..]) if others.iter().any(|other| other != first) => {
+                Err(error!(Spec, "`{name}` joins clips frame by frame, but they have {lengths:?} frames")
+                    .with_help("`rearrange` them to one length first"))
+            }
+            _ => Ok(lengths.first().copied()),
+        }
+    }
+}
+
+impl Args<'_> {
+    /// The length of what `order` makes of a clip of `len` frames.
+    fn ordered(&self, len: usize) -> Result<usize> {
+        let Setting::Numbers(_, order) = self.setting("order").0 else { unreachable!("it is declared so") };
+        let highest = order.iter().map(|index| index.highest() as usize).max().unwrap_or(0);
+        match self.call.certainty() {
+            _ if highest >= len => {
+                Err(error!(Spec, "`order` has the index {highest}, but the clip has {len} frames")
+                    .with_help(format_args!("they count from 0 to {}", len - 1)))
+            }
+            _ if order.len() > MAX_FRAMES => {
+                Err(error!(Spec, "`order` has {} frames, and a clip may have {MAX_FRAMES}", order.len()))
+            }
+            Some(false) => Ok(len),
+            None if order.len() != len => {
+                Err(error!(Spec, "with `p`, some clips would have {len} frames and others {}", order.len())
+                    .with_help("remove `p`, or keep the length"))
+            }
+            _ => Ok(order.len()),
+        }
+    }
+}

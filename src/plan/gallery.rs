@@ -1,0 +1,47 @@
+//! Where each picture of a batch lies: all of the first view, row after row and frame after frame, and then
+//! all of the next.
+
+use std::ops::Range;
+
+use super::{Shape, View};
+use crate::geometry::Pixel;
+
+pub struct Gallery {
+    rows: usize,
+    /// Of each view's pictures.
+    pub shapes: Vec<Shape>,
+    /// For each view, the pictures in one row.
+    pub frames: Vec<usize>,
+}
+
+impl Gallery {
+    pub fn new(rows: usize, shapes: Vec<Shape>, frames: Vec<usize>) -> Self {
+        Self { rows, shapes, frames }
+    }
+
+    /// The pictures of the views before this one.
+    pub fn before(&self, view: usize) -> usize {
+        self.frames[..view].iter().sum::<usize>() * self.rows
+    }
+
+    /// A frame's number among its view's pictures.
+    pub fn picture(&self, row: usize, view: usize, frame: usize) -> usize {
+        row * self.frames[view] + frame
+    }
+
+    pub fn first_pixel(&self, view: usize, picture: usize) -> usize {
+        let earlier =
+            self.shapes[..view].iter().zip(&self.frames).map(|(shape, frames)| shape.size().area() * frames);
+        earlier.sum::<usize>() * self.rows + picture * self.shapes[view].size().area()
+    }
+
+    pub fn bytes(&self, view: usize, picture: usize) -> Range<usize> {
+        let at = |picture: usize| self.first_pixel(view, picture) * size_of::<Pixel>();
+        at(picture)..at(picture + 1)
+    }
+
+    /// The bytes that a row's plan writes one of its views to.
+    pub fn of_row(&self, row: usize, view: &View) -> Range<usize> {
+        self.bytes(view.index, self.picture(row, view.index, view.frame))
+    }
+}

@@ -1,0 +1,16 @@
+//! Where results that take long to find are kept on disk.
+
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+
+pub fn folder() -> Option<PathBuf> {
+    let moved = std::env::var_os("FEEDMILL_CACHE_DIR").filter(|folder| !folder.is_empty());
+    moved.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("feedmill")))
+}
+
+/// A short name that stands for all the parts.
+pub fn digest(parts: impl IntoIterator<Item = String>) -> String {
+    let hash = parts.into_iter().fold(Sha256::new(), |hash, part| hash.chain_update(part + "\0")).finalize();
+    hash[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,117 @@
+//! The `frames` source: each folder of images is one video.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::{Clipper, Extent, Footage, Look, Reels};
+use crate::error::Result;
+use crate::ops::Stamp;
+use crate::source::file::{Files, IMAGES};
+use crate::source::{Dataset, Opened, folder};
+
+struct Folders {
+    /// Folder after folder.
+    images: Files,
+    /// For each folder, its first image and its length.
+    folders: Vec<(usize, Extent)>,
+    rate: f64,
+}
+
+/// What sorts names as people do: runs of digits by their value, and letters in any case.
+fn natural(path: &Path) -> Vec<(bool, usize, Vec<u8>)> {
+    let name = path.file_stem().unwrap_or_default().as_encoded_bytes();
+    let piece = |run: &[u8]| {
+        let number = &run[run.iter().take_while(|&&byte| byte == b'0').count()..];
+        if run[0].is_ascii_digit() {
+            (false, number.len(), number.to_vec())
+        } else {
+            (true, 0, run.to_ascii_lowercase())
+        }
+    };
+    name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(piece).collect()
+}
+
+/// The folders, as samples with keys and labels, and their frames.
+pub fn list(root: &Path, classes: Option<&[String]>, rate: f64) -> Result<(Files, Box<dyn Reels>)> {
+    let mut images = folder::scan(root, IMAGES, classes, None)?;
+    let mut by_folder = BTreeMap::<_, Vec<_>>::new();
+    for image in std::mem::take(&mut images.samples) {
+        by_folder
+            .entry(image.0.parent().unwrap_or("".as_ref()).as_os_str().to_owned())
+            .or_default()
+            .push(image);
+    }
+    let (mut samples, mut folders) = (Vec::new(), Vec::new());
+    for (folder, mut frames) in by_folder {
+        let folder = PathBuf::from(if folder.is_empty() { ".".into() } else { folder });
+        // A folder at the top is a video, and no class, unless it is listed as one.
+        let label = if folder.iter().count() > 1 || classes.is_some() { frames[0].1 } else { -1 };
+        samples.push((folder.into(), label));
+        let extent = Extent {
+            frames: frames.len(),
+            duration: frames.len() as f64 / rate,
+            frame_bytes: 0,
+            longest_group: 1,
+        };
+        folders.push((images.samples.len(), extent));
+        frames.sort_by_cached_key(|frame| natural(&frame.0));
+        images.samples.extend(frames);
+    }
+    let classes =
+        if samples.iter().any(|sample| sample.1 >= 0) { images.classes.clone() } else { Vec::new() };
+    let videos =
+        Files { root: images.root.clone(), samples, classes, columns: Vec::new(), masks: None, remote: None };
+    Ok((videos, Box::new(Folders { images, folders, rate })))
+}
+
+impl Reels for Folders {
+    fn extent(&self, video: usize) -> Result<&Extent> {
+        Ok(&self.folders[video].1)
+    }
+
+    fn footage(&self, video: usize, clips: Clipper) -> Result<Box<dyn Footage + '_>> {
+        let stamps = clips(&|frame| frame as f64 / self.rate).swap_remove(0);
+        Ok(Box::new(Clip { images: &self.images, first: self.folders[video].0, stamps }))
+    }
+}
+
+struct Clip<'a> {
+    images: &'a Files,
+    first: usize,
+    stamps: Vec<Stamp>,
+}
+
+impl Clip<'_> {
+    fn index(&self, frame: usize) -> usize {
+        self.first + self.stamps[frame].number as usize
+    }
+
+    /// Each file is open only while `with` runs, since the clips of all threads could use up the descriptors.
+    fn open<T>(&self, frame: usize, with: impl FnOnce(Opened) -> Result<T>) -> Result<T> {
+        self.images
+            .open(self.index(frame), 0)
+            .and_then(with)
+            .map_err(|cause| cause.of_image(self.name(frame).as_deref()))
+    }
+}
+
+impl Footage for Clip<'_> {
+    fn stamps(&self) -> &[Stamp] {
+        &self.stamps
+    }
+
+    fn look(&self, frame: usize) -> Result<Look> {
+        self.open(frame, |file| Ok(Look::File(file.len())))
+    }
+
+    fn read(&self, frames: &mut [(usize, &mut [u8])]) -> Result<()> {
+        frames.iter_mut().try_for_each(|(frame, into)| self.open(*frame, |file| file.read(into)))
+    }
+
+    fn name(&self, frame: usize) -> Option<Cow<'_, str>> {
+        Some(
+            format!("the frame `{}`", self.images.samples[self.index(frame)].0.file_name()?.display()).into(),
+        )
+    }
+}

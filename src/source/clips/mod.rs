@@ -1,0 +1,216 @@
+//! Sources whose samples are clips: of video files, or of folders of frames.
+
+mod frames;
+mod sampling;
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use bytes::Bytes;
+#[cfg(feature = "video")]
+pub use sampling::SLACK;
+pub use sampling::{Extent, Sampling, Starts};
+
+use super::file::Files;
+use super::{Columns, Dataset, ListConfig, Opened};
+use crate::codec::Raw;
+use crate::error::{Result, error};
+use crate::ops::Stamp;
+use crate::random::Key;
+
+/// One clip, whose frames are known and not yet read. They are counted by their place in it.
+pub trait Footage {
+    fn stamps(&self) -> &[Stamp];
+
+    /// May block.
+    fn look(&self, frame: usize) -> Result<Look>;
+
+    /// Fills the bytes of each of these frames, which differ and are in order. May block.
+    fn read(&self, frames: &mut [(usize, &mut [u8])]) -> Result<()>;
+
+    /// What errors call a frame that is a file of its own.
+    fn name(&self, _frame: usize) -> Option<Cow<'_, str>> {
+        None
+    }
+}
+
+pub enum Look {
+    /// An image file of this length.
+    File(u64),
+    /// Pixels that reading decodes.
+    #[cfg_attr(not(feature = "video"), expect(dead_code))]
+    Decoded(Raw),
+    /// Pixels that need no reading.
+    Held(Bytes, Raw),
+}
+
+/// A clip of a live stream.
+pub struct Captured {
+    pub stamps: Vec<Stamp>,
+    pub frames: Vec<Bytes>,
+    pub raw: Raw,
+}
+
+impl Footage for &Captured {
+    fn stamps(&self) -> &[Stamp] {
+        &self.stamps
+    }
+
+    fn look(&self, frame: usize) -> Result<Look> {
+        Ok(Look::Held(self.frames[frame].clone(), self.raw))
+    }
+
+    fn read(&self, _: &mut [(usize, &mut [u8])]) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Videos of one kind, by their number.
+pub trait Reels: Send + Sync {
+    /// The error is that of a video that cannot be read.
+    fn extent(&self, video: usize) -> Result<&Extent>;
+
+    /// `clips` is given the time of each frame. It gives the clip, and then those that are to be read next.
+    fn footage(&self, video: usize, clips: Clipper) -> Result<Box<dyn Footage + '_>>;
+}
+
+pub type Clipper<'a> = &'a dyn Fn(&dyn Fn(usize) -> f64) -> Vec<Vec<Stamp>>;
+
+pub struct ClipsConfig {
+    /// That of folders of frames. `None` for video files.
+    pub frame_rate: Option<f64>,
+    pub sampling: Sampling,
+    /// Whether a video's clips are read one after another.
+    pub is_in_order: bool,
+    pub list: ListConfig,
+}
+
+impl ClipsConfig {
+    pub fn kind(&self) -> &'static str {
+        if self.frame_rate.is_some() { "frames" } else { "video" }
+    }
+
+    pub fn list(&self, path: &Path) -> Result<Clips> {
+        let (mut videos, reels) = match self.frame_rate {
+            Some(rate) => frames::list(path, self.list.classes.as_deref(), rate)?,
+            #[cfg(feature = "video")]
+            None => super::video::list(path, &self.list)?,
+            #[cfg(not(feature = "video"))]
+            None => unreachable!("such a description is refused"),
+        };
+        // A video that cannot be read is one sample, which fails in its turn.
+        let counts = (0..videos.len())
+            .map(|video| reels.extent(video).map_or(1, |extent| self.sampling.count(extent)));
+        let counts = Vec::from_iter(counts);
+        let short = counts.iter().filter(|&&count| count == 0).count();
+        if short == counts.len() {
+            return Err(error!(
+                Source,
+                "no video in {} is as long as a clip, which spans {} frames",
+                path.display(),
+                self.sampling.span()
+            )
+            .with_help("lower `sequence_length` or `stride`, or set `short = \"pad\"`"));
+        }
+        if short > 0 {
+            tracing::info!("{short} of {} videos are too short for a clip, and are left out", counts.len());
+        }
+        for Columns { width, values, .. } in &mut videos.columns {
+            *values =
+                values.chunks(*width).zip(&counts).flat_map(|(row, &count)| row.repeat(count)).collect();
+        }
+        let ends =
+            counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count) + count)).collect();
+        let is_in_order = self.is_in_order && !matches!(self.sampling.starts, Starts::Random(_));
+        Ok(Clips { videos, reels, ends, sampling: self.sampling, is_in_order })
+    }
+}
+
+/// How far a decoder may run ahead of the frame that it is asked for.
+const LOOKAHEAD: usize = 32;
+
+pub struct Clips {
+    videos: Files,
+    reels: Box<dyn Reels>,
+    /// For each video, the clips up to and with its own.
+    ends: Vec<usize>,
+    sampling: Sampling,
+    is_in_order: bool,
+}
+
+impl Clips {
+    /// A clip's video, and its number there.
+    fn locate(&self, index: usize) -> (usize, usize) {
+        let video = self.ends.partition_point(|&end| end <= index);
+        (video, index - video.checked_sub(1).map_or(0, |before| self.ends[before]))
+    }
+
+    /// The frames from the end of one clip to the start of a later one. `None` where they overlap.
+    fn gap(&self, extent: &Extent, earlier: usize, later: usize) -> Option<usize> {
+        let start = |number| self.sampling.start(extent, number, Key::new(0));
+        Some(
+            self.sampling.frames_in(extent, start(later).checked_sub(start(earlier) + self.sampling.span())?),
+        )
+    }
+}
+
+impl Dataset for Clips {
+    fn len(&self) -> usize {
+        self.ends[self.ends.len() - 1]
+    }
+
+    fn key(&self, index: usize) -> Cow<'_, str> {
+        self.videos.key(self.locate(index).0)
+    }
+
+    fn label(&self, index: usize) -> i64 {
+        self.videos.label(self.locate(index).0)
+    }
+
+    fn classes(&self) -> Vec<String> {
+        self.videos.classes()
+    }
+
+    fn columns(&self) -> &[Columns] {
+        self.videos.columns()
+    }
+
+    fn open(&self, index: usize, image: usize) -> Result<Opened<'_>> {
+        self.videos.open(self.locate(index).0, image)
+    }
+
+    fn footage(&self, index: usize, _image: usize, draws: Key) -> Result<Box<dyn Footage + '_>> {
+        let ((video, number), sampling) = (self.locate(index), &self.sampling);
+        let extent = self.reels.extent(video)?;
+        // The clips that begin within the decoder's reach, and one more, which tells that there is more to come.
+        let later = (number + 1..sampling.count(extent)).take_while(|&later| {
+            self.is_in_order
+                && extent.frame_bytes > 0
+                && self.gap(extent, number, later - 1).is_none_or(|gap| gap < LOOKAHEAD)
+        });
+        let starts = [number].into_iter().chain(later).map(|number| sampling.start(extent, number, draws));
+        self.reels.footage(video, &|time| {
+            starts.clone().map(|start| sampling.stamps(extent, start, time)).collect()
+        })
+    }
+
+    fn follows(&self, earlier: usize, index: usize) -> bool {
+        let ((video, earlier), (own, number)) = (self.locate(earlier), self.locate(index));
+        let shares_frames = |extent: &Extent| {
+            extent.frame_bytes > 0
+                && self.gap(extent, earlier, number).is_none_or(|gap| gap + 1 < extent.longest_group)
+        };
+        self.is_in_order
+            && video == own
+            && earlier < number
+            && self.reels.extent(video).is_ok_and(shares_frames)
+    }
+
+    fn weight(&self, index: usize) -> Option<u64> {
+        let frame_bytes = self
+            .reels
+            .extent(self.locate(index).0)
+            .map_or(Some(0), |extent| Some(extent.frame_bytes).filter(|&bytes| bytes > 0));
+        Some(frame_bytes? * self.sampling.frames() as u64)
+    }
+}

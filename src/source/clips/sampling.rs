@@ -1,0 +1,98 @@
+//! Which frames of a video make up each of its clips.
+//!
+//! Clips are laid over **ticks**: the frames themselves, or the moments of a target frame rate.
+
+use crate::ops::Stamp;
+use crate::random::Key;
+
+/// Containers round times to milliseconds, so a frame that is this little late is on time.
+pub const SLACK: f64 = 0.001;
+
+#[derive(Clone, Copy)]
+pub struct Sampling {
+    /// `None` is one frame, with no axis for it.
+    pub length: Option<usize>,
+    pub stride: usize,
+    pub starts: Starts,
+    pub fps: Option<f64>,
+    /// Whether a video that is too short repeats its last frame. Otherwise it has no clips.
+    pub pads: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Starts {
+    /// A step apart.
+    Every(usize),
+    /// This many.
+    Even(usize),
+    Random(usize),
+}
+
+/// The length of a video.
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Extent {
+    pub frames: usize,
+    /// In seconds, to the end of the last frame.
+    pub duration: f64,
+    /// Of one decoded frame. 0 where the frames are files.
+    pub frame_bytes: u64,
+    /// The most frames from one keyframe to the next.
+    pub longest_group: usize,
+}
+
+impl Sampling {
+    pub fn frames(&self) -> usize {
+        self.length.unwrap_or(1)
+    }
+
+    /// The ticks from a clip's first to its last, with both.
+    pub fn span(&self) -> usize {
+        (self.frames() - 1) * self.stride + 1
+    }
+
+    fn ticks(&self, extent: &Extent) -> usize {
+        // The cap is for a damaged timestamp.
+        self.fps.map_or(extent.frames, |fps| {
+            (((extent.duration - SLACK) * fps).ceil() as usize).clamp(1, 1024 * extent.frames)
+        })
+    }
+
+    pub fn count(&self, extent: &Extent) -> usize {
+        match (self.ticks(extent).checked_sub(self.span()), self.starts) {
+            (None, _) if !self.pads => 0,
+            (last, Starts::Every(step)) => last.unwrap_or(0) / step + 1,
+            (_, Starts::Even(count) | Starts::Random(count)) => count,
+        }
+    }
+
+    /// The first tick of a video's clip with this `number`.
+    pub fn start(&self, extent: &Extent, number: usize, draws: Key) -> usize {
+        let last = self.ticks(extent).saturating_sub(self.span());
+        match self.starts {
+            Starts::Every(step) => number * step,
+            Starts::Even(1) => last / 2,
+            Starts::Even(count) => (number as f64 * last as f64 / (count - 1) as f64).round() as usize,
+            Starts::Random(_) => draws.with_name("clip").generator().index(last + 1),
+        }
+    }
+
+    /// The frames of the clip that begins at a tick. `time` is that of each frame, and does not fall.
+    pub fn stamps(&self, extent: &Extent, start: usize, time: &dyn Fn(usize) -> f64) -> Vec<Stamp> {
+        let showing = |tick: usize| {
+            let Some(fps) = self.fps else { return tick.min(extent.frames - 1) };
+            let (moment, mut shown, mut later) = (time(0) + tick as f64 / fps + SLACK, 0, extent.frames);
+            while later - shown > 1 {
+                let middle = shown.midpoint(later);
+                *(if time(middle) <= moment { &mut shown } else { &mut later }) = middle;
+            }
+            shown
+        };
+        let frames = (0..self.frames()).map(|at| showing(start + at * self.stride));
+        frames.map(|frame| Stamp { number: frame as i64, time: time(frame) }).collect()
+    }
+
+    /// About how many frames a number of ticks covers.
+    pub fn frames_in(&self, extent: &Extent, ticks: usize) -> usize {
+        (ticks as f64 * extent.frames as f64 / self.ticks(extent) as f64) as usize
+    }
+}

@@ -1,0 +1,108 @@
+//! A pushed frame's layout, as its sender gives it.
+
+use crate::codec::{Plane, Raw, Weights, YuvMatrix};
+use crate::error::{Result, error};
+use crate::geometry::{Orientation, Region, Size};
+
+/// The bytes of a frame's pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PixelFormat {
+    /// Red, green and blue.
+    Rgb,
+    /// Blue, green and red, as OpenCV has them.
+    Bgr,
+    /// Red, green, blue and a byte that is left out.
+    Rgba,
+    /// Blue, green, red and a byte that is left out.
+    Bgra,
+    /// One grey.
+    Gray,
+    /// A plane of luma, and one with a pair of Cb and Cr for each 2 × 2 pixels.
+    Nv12,
+}
+
+#[derive(Clone, Copy)]
+pub struct Form {
+    pub size: Size,
+    pub format: PixelFormat,
+    /// Of each plane, where they are given.
+    pub offsets: [Option<usize>; 2],
+    pub strides: [Option<usize>; 2],
+    /// The highest plane that was described.
+    pub last_plane: usize,
+    pub matrix: YuvMatrix,
+    pub is_full_range: bool,
+}
+
+/// No buffer is larger, and sums of such numbers stay in range.
+const HUGE: usize = 1 << 30;
+
+impl Form {
+    pub fn new([height, width]: [usize; 2], format: PixelFormat) -> Self {
+        let (size, matrix) = (Size::new(height, width), YuvMatrix::Bt601);
+        Self {
+            size,
+            format,
+            offsets: [None; 2],
+            strides: [None; 2],
+            last_plane: 0,
+            matrix,
+            is_full_range: false,
+        }
+    }
+
+    /// Checks it against a buffer of `len` bytes. One that `is_own` holds nothing else, so its length must fit.
+    pub fn raw(&self, len: usize, is_own: bool) -> Result<Raw> {
+        let Self { size, format, offsets, strides, .. } = *self;
+        let (step, channels) = match format {
+            PixelFormat::Rgb => (3, [(0, 0), (0, 1), (0, 2)]),
+            PixelFormat::Bgr => (3, [(0, 2), (0, 1), (0, 0)]),
+            PixelFormat::Rgba => (4, [(0, 0), (0, 1), (0, 2)]),
+            PixelFormat::Bgra => (4, [(0, 2), (0, 1), (0, 0)]),
+            PixelFormat::Gray => (1, [(0, 0); 3]),
+            PixelFormat::Nv12 => (1, [(0, 0), (1, 0), (1, 1)]),
+        };
+        if self.last_plane > channels[2].0 {
+            return Err(error!(Sample, "a frame in {format:?} has no plane {}", self.last_plane)
+                .with_help("they count from 0"));
+        }
+        let stride = strides[0].unwrap_or(size.width.saturating_mul(step));
+        let misfit = || {
+            error!(
+                Sample,
+                "{len} bytes are no {format:?} frame of {size} with {stride} bytes from row to row"
+            )
+            .with_help("the size is [height, width]; give padded rows a `stride`, or each `plane` its place")
+        };
+        let mut lengths = [size.height, size.width, stride].into_iter().chain(strides[1]);
+        if lengths.any(|length| !(1..=HUGE).contains(&length)) || offsets.iter().flatten().any(|&at| at > len)
+        {
+            return Err(misfit());
+        }
+        let first = Plane { offset: offsets[0].unwrap_or(0), stride, step, halved: [0; 2] };
+        let second = Plane {
+            offset: offsets[1].unwrap_or(first.offset + stride * size.height),
+            stride: strides[1].unwrap_or(stride.max(size.width.next_multiple_of(2))),
+            step: 2,
+            halved: [1; 2],
+        };
+        let weights = match format {
+            PixelFormat::Nv12 => Weights::yuv(self.matrix.shares(), 8, self.is_full_range),
+            _ => Weights::RGB,
+        };
+        let (planes, orientation) = ([first, second, Plane::default()], Orientation::default());
+        let raw = Raw { size, orientation, planes, channels, is_wide: false, weights };
+        let samples = |plane: &Plane| plane.under(Region::whole(size)).size();
+        let padded =
+            raw.planes().iter().map(|plane| plane.offset + plane.stride * samples(plane).height).max();
+        // The last row may come without its padding.
+        let is_short = raw.planes().iter().any(|plane| plane.stride < samples(plane).width * plane.step)
+            || len < raw.len();
+        if is_short || (is_own && offsets == [None; 2] && Some(len) > padded) {
+            Err(misfit())
+        } else {
+            Ok(raw)
+        }
+    }
+}

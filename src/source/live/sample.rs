@@ -1,0 +1,136 @@
+//! What a program sends to a `push` source.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::channel::oneshot;
+
+use super::form::{Form, PixelFormat};
+use crate::batch::{Batch, Extras};
+use crate::codec::YuvMatrix;
+use crate::error::Result;
+use crate::gpu::FrameMemory;
+use crate::source::{Content, Held, Record};
+
+/// One image for a [`Sender`](super::Sender).
+#[must_use]
+pub struct Sample {
+    bytes: Bytes,
+    form: Option<Form>,
+    memory: Option<FrameMemory>,
+    key: Option<String>,
+    label: i64,
+    value: Option<Box<dyn Any + Send + Sync>>,
+}
+
+/// Bytes that say when nothing reads them any more.
+struct Lent<F: FnOnce()>(Bytes, Option<F>);
+
+impl<F: FnOnce()> AsRef<[u8]> for Lent<F> {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl<F: FnOnce()> Drop for Lent<F> {
+    fn drop(&mut self) {
+        self.0 = Bytes::new();
+        self.1.take().into_iter().for_each(|released| released());
+    }
+}
+
+impl Sample {
+    /// The bytes of an image file, such as a `Vec<u8>` or a request's body.
+    pub fn encoded(bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
+        Self { bytes: Bytes::from_owner(bytes), form: None, memory: None, key: None, label: -1, value: None }
+    }
+
+    /// Plain pixels, row after row from the top. `size` is `[height, width]`.
+    pub fn frame(pixels: impl AsRef<[u8]> + Send + 'static, size: [usize; 2], format: PixelFormat) -> Self {
+        Self { form: Some(Form::new(size, format)), ..Self::encoded(pixels) }
+    }
+
+    /// The same in memory that another process or a decoder has filled. It is not copied, so leave the frame as
+    /// it is until [`Sample::on_release`] tells you.
+    #[cfg(unix)]
+    pub fn shared(memory: &FrameMemory, size: [usize; 2], format: PixelFormat) -> Self {
+        Self { memory: Some(memory.clone()), ..Self::frame([], size, format) }
+    }
+
+    fn with_form(mut self, change: impl FnOnce(&mut Form)) -> Self {
+        self.form.as_mut().map(change);
+        self
+    }
+
+    /// The bytes from one row of a frame to the next, where rows are padded.
+    pub fn stride(self, bytes: usize) -> Self {
+        self.with_form(|form| form.strides[0] = Some(bytes))
+    }
+
+    /// Where plane `index` of a frame begins, and the bytes from one of its rows to the next. By default the first
+    /// begins at 0, and the chroma of NV12 follows it with the same stride.
+    pub fn plane(self, index: usize, offset: usize, stride: usize) -> Self {
+        self.with_form(|form| {
+            form.last_plane = form.last_plane.max(index);
+            (form.offsets[index.min(1)], form.strides[index.min(1)]) = (Some(offset), Some(stride));
+        })
+    }
+
+    /// The colours of a frame in NV12. By default they are BT.601's, with luma from 16 to 235.
+    pub fn yuv(self, matrix: YuvMatrix, full_range: bool) -> Self {
+        self.with_form(|form| (form.matrix, form.is_full_range) = (matrix, full_range))
+    }
+
+    /// Calls `released` once neither the host nor a device will read the sample again: when its batch has been taken
+    /// or given up, or when it is dropped unsent. That may be on any thread, so it must neither block nor panic.
+    pub fn on_release(self, released: impl FnOnce() + Send + 'static) -> Self {
+        Self { bytes: Bytes::from_owner(Lent(self.bytes, Some(released))), ..self }
+    }
+
+    /// Its name in batches and errors. By default it is a count of the samples sent.
+    pub fn key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Its label. By default it is -1.
+    pub fn label(self, label: i64) -> Self {
+        Self { label, ..self }
+    }
+
+    /// A value of your own, which [`Batch::value`] gives back with the sample's row.
+    pub fn value(self, value: impl Any + Send + Sync) -> Self {
+        Self { value: Some(Box::new(value)), ..self }
+    }
+
+    /// The bytes that it was made from. A [shared](Sample::shared) frame has none of its own.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// `number` counts the samples sent.
+    pub(super) fn into_record(self, number: u64, caller: Option<oneshot::Sender<Result<Batch>>>) -> Record {
+        let Self { bytes, form, memory, key, label, value } = self;
+        let (content, failure) = match form
+            .map(|form| form.raw(memory.as_ref().map_or(bytes.len(), FrameMemory::len), memory.is_none()))
+        {
+            Some(Ok(raw)) => (Content::Frame(Held { bytes, memory }, raw), None),
+            Some(Err(misfit)) => (Content::Encoded(bytes), Some(misfit)),
+            None => (Content::Encoded(bytes), None),
+        };
+        let extras = Some(Arc::new(Extras { value, reply: caller.into(), ..Extras::default() }));
+        Record {
+            label,
+            extras,
+            failure,
+            ..Record::new(key.unwrap_or_else(|| number.to_string()), Ok(content))
+        }
+    }
+}
+
+impl fmt::Debug for Sample {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sample").field("key", &self.key).field("bytes", &self.bytes.len()).finish()
+    }
+}

@@ -1,0 +1,184 @@
+//! Opens FFmpeg's demuxers and decoders, so that what they read cannot lead them to other files or URLs.
+
+use std::ffi::CString;
+use std::path::Path;
+use std::ptr::null_mut;
+
+use ffmpeg_next::format::context::{Input, StreamIo};
+use ffmpeg_next::format::stream::Disposition;
+use ffmpeg_next::{Dictionary, Error as Fault, Packet, codec, decoder, ffi, frame, media, packet};
+
+use super::pixels;
+use crate::error::{Error, Result, error};
+use crate::geometry::Orientation;
+use crate::source::file::{blame, open_regular};
+
+/// Those that hold their own pictures. Playlists, scripts and session descriptions name others.
+pub const CONTAINERS: &str = "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,ogg,nut,mxf,ivf,obu,av1,h264,hevc,m4v,\
+                              mpegvideo,mjpeg,jpeg_pipe,mpjpeg,yuv4mpegpipe";
+
+/// An H.264 stream need not say how far it reorders frames, and FFmpeg loses one each time that it guesses too low.
+pub const REORDERING: i32 = 4;
+
+/// FFmpeg's log would go to standard error, with any password that a URL has.
+pub fn start() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        ffmpeg_next::log::set_level(ffmpeg_next::log::Level::Quiet);
+        // This only fills in the texts of errors.
+        _ = ffmpeg_next::init();
+        ffmpeg_next::format::network::init();
+    });
+}
+
+/// The video track of an open container.
+pub struct Track {
+    pub input: Input,
+    pub stream: usize,
+}
+
+impl Track {
+    /// `path` lies under `root`.
+    pub fn of_file(root: &Path, path: &Path) -> Result<Self> {
+        start();
+        let (file, len) = open_regular(root, path)?;
+        let unreadable = |fault| match fault {
+            _ if len == 0 => error!(Sample, "the file is empty"),
+            Fault::Other { errno: ffi::EINVAL } => {
+                error!(Sample, "it is not in a container of video, such as MP4 or Matroska")
+                    .with_help("playlists and scripts are not followed: name the videos themselves")
+            }
+            Fault::Other { errno } => blame(root, std::io::Error::from_raw_os_error(errno)),
+            _ => error!(Sample, "it is no video, or is damaged or cut short: {fault}"),
+        };
+        // Streams without a container are told by their extension too.
+        let name = CString::new(format!("video.{}", path.extension().unwrap_or_default().display()))
+            .unwrap_or_default();
+        let mut file = StreamIo::from_read_seek(file).map_err(unreadable)?;
+        let mut options = Dictionary::new();
+        options.set("format_whitelist", CONTAINERS);
+        options.set("protocol_whitelist", "none");
+        // SAFETY: the context reads through `file`, which then lives as long. FFmpeg frees a context that fails to open.
+        let mut input = unsafe {
+            let (mut context, mut options) = (ffi::avformat_alloc_context(), options.disown());
+            context.as_mut().expect("there is memory").pb = file.as_mut_ptr();
+            let status =
+                ffi::avformat_open_input(&raw mut context, name.as_ptr(), null_mut(), &raw mut options);
+            drop(Dictionary::own(options));
+            check(status).map_err(unreadable)?;
+            Input::wrap_with_custom_io(context, file)
+        };
+        // This decodes frames, and the two usual containers say all that is needed without it.
+        if !["mov,", "matroska,"].iter().any(|name| input.format().name().starts_with(name)) {
+            // SAFETY: the context is open.
+            check(unsafe { ffi::avformat_find_stream_info(input.as_mut_ptr(), null_mut()) })
+                .map_err(unreadable)?;
+        }
+        Self::new(input)
+    }
+
+    pub fn new(mut input: Input) -> Result<Self> {
+        let best = input.streams().best(media::Type::Video);
+        let stream = best
+            .filter(|stream| !stream.disposition().contains(Disposition::ATTACHED_PIC))
+            .map(|stream| stream.index());
+        let stream = stream.ok_or_else(|| error!(Sample, "it has no video track"))?;
+        for other in (0..input.nb_streams() as usize).filter(|&other| other != stream) {
+            // SAFETY: the stream is the context's, and this field is for its user to set.
+            unsafe {
+                (*input.stream_mut(other).expect("it is counted").as_mut_ptr()).discard =
+                    ffi::AVDiscard::AVDISCARD_ALL
+            };
+        }
+        Ok(Self { input, stream })
+    }
+
+    pub fn stream(&self) -> ffmpeg_next::Stream<'_> {
+        self.input.stream(self.stream).expect("it was found")
+    }
+
+    /// How it is turned upright: as its container says, or else its `first` frame.
+    pub fn orientation(&self, first: &frame::Video) -> Orientation {
+        let stream = self.stream();
+        let stated = stream.side_data().find(|data| data.kind() == packet::side_data::Type::DisplayMatrix);
+        let own = first.side_data(frame::side_data::Type::DisplayMatrix);
+        let matrix = stated.as_ref().map(|data| data.data()).or(own.as_ref().map(|data| data.data()));
+        matrix.and_then(pixels::orientation).unwrap_or_default()
+    }
+
+    /// Its next packet.
+    pub fn read(&mut self) -> Result<Packet, Fault> {
+        loop {
+            let mut packet = Packet::empty();
+            match packet.read(&mut self.input) {
+                // To a decoder, an empty packet means the end.
+                Ok(()) if packet.stream() == self.stream && packet.size() > 0 => return Ok(packet),
+                Ok(()) | Err(Fault::Other { errno: ffi::EAGAIN }) => {}
+                Err(fault) => return Err(fault),
+            }
+        }
+    }
+
+    /// `reordering` is the least number of frames that an H.264 decoder holds back.
+    pub fn decoder(&self, reordering: i32) -> Result<Decoder> {
+        let parameters = self.stream().parameters();
+        let id = parameters.id();
+        let unusable = |fault: Fault| error!(Sample, "FFmpeg cannot decode its {} track: {fault}", id.name());
+        let mut decoder = codec::Context::from_parameters(parameters).map_err(unusable)?.decoder();
+        // SAFETY: the context is not yet open, and these fields are for its user to set.
+        let context = unsafe { &mut *decoder.as_mut_ptr() };
+        // Threads work on different clips, which needs less memory, and gives the same verdict on damage every time.
+        context.thread_count = 1;
+        match id {
+            // It marks what it conceals. Asked to stop at errors, it would find some after any seek into an open GOP.
+            codec::Id::H264 => context.has_b_frames = context.has_b_frames.max(reordering),
+            _ => context.err_recognition = ffi::AV_EF_EXPLODE | ffi::AV_EF_CRCCHECK,
+        }
+        decoder.open_as(id).map(Decoder).map_err(unusable)
+    }
+}
+
+pub fn check(status: i32) -> Result<(), Fault> {
+    if status < 0 { Err(status.into()) } else { Ok(()) }
+}
+
+pub struct Decoder(pub decoder::Opened);
+
+/// What one packet gave.
+#[derive(Default)]
+pub struct Yield {
+    pub frames: Vec<frame::Video>,
+    pub fault: Option<Fault>,
+}
+
+impl Decoder {
+    /// `None` asks for the frames that it holds back.
+    pub fn decode(&mut self, packet: Option<&Packet>) -> Yield {
+        let fault = match packet {
+            Some(packet) => {
+                self.0.send_packet(packet).err().or(packet.is_corrupt().then_some(Fault::InvalidData))
+            }
+            None => self.0.send_eof().err(),
+        };
+        let (mut yielded, mut faults) = (Yield { frames: Vec::new(), fault }, 0);
+        // A decoder may have more to give after a fault, but need not ever get past it.
+        while faults < 32 {
+            let mut frame = frame::Video::empty();
+            match self.0.receive_frame(&mut frame) {
+                Ok(()) => yielded.frames.push(frame),
+                Err(Fault::Eof | Fault::Other { errno: ffi::EAGAIN }) => break,
+                Err(fault) => (yielded.fault, faults) = (Some(fault), faults + 1),
+            }
+        }
+        yielded
+    }
+}
+
+pub fn is_damaged(frame: &frame::Video) -> bool {
+    frame.is_corrupt() || frame.has_decode_errors()
+}
+
+/// The file is no longer the one that was scanned.
+pub fn changed() -> Error {
+    error!(Sample, "the file has changed since it was scanned").with_help("start again")
+}

@@ -1,0 +1,79 @@
+//! Checks a `stream` source. No error shows a URL or its line: what is malformed cannot be told from a password.
+
+use std::time::Duration;
+
+use super::entry::Entry;
+use super::live::time;
+use super::source::Place;
+use crate::error::{Result, error};
+use crate::source::live::stream::{Camera, Settings, Stream};
+
+const MAX_CAMERAS: usize = 1024;
+
+/// Without a `name`, the camera is called by its host and port.
+fn camera(origin: &str, name: Option<&str>, url: Option<&str>) -> Result<Camera> {
+    let url = url.map(str::trim).filter(|url| !url.contains('\0')).and_then(|url| url.split_once("://"));
+    let url = url.map(|(scheme, rest)| format!("{}://{rest}", scheme.to_lowercase())).unwrap_or_default();
+    // An unescaped `/`, `?` or `#` in a password would make the part before it pass for the host.
+    let is_clear = |parsed: &url::Url| {
+        !url.contains('@') || parsed.password().is_some() || !parsed.username().is_empty()
+    };
+    let parsed = url::Url::parse(&url)
+        .ok()
+        .filter(|parsed| Camera::SCHEMES.contains(&parsed.scheme()) && parsed.has_host() && is_clear(parsed));
+    let parsed = parsed.ok_or_else(|| {
+        error!(Spec, "{origin} is not the URL of a live stream").with_help(format_args!(
+            "begin it with {}://, and percent-encode a user, a password and any other `@`; files need `kind = \"video\"`",
+            Camera::SCHEMES.join("://, ")
+        ))
+    })?;
+    let port = parsed.port().map_or(String::new(), |port| format!(":{port}"));
+    let is_host = url.matches('@').count() <= 1 || !parsed[url::Position::AfterPort..].contains('@');
+    let place =
+        if is_host { format!("{}{port}", parsed.host_str().unwrap_or_default()) } else { "camera".into() };
+    Ok(Camera { name: name.map_or(place, Into::into), url })
+}
+
+fn cameras(entry: &Entry, place: Place) -> Result<Vec<Camera>> {
+    if let Some(input) = &place.spec.input {
+        return Ok(vec![camera("--input", None, input.to_str())?]);
+    }
+    if entry.get("url").and(entry.get("path")).is_some() {
+        return Err(error!(Spec, "`source` has both `url` and `path`").with_help("remove `path`"));
+    }
+    let Some(urls) = entry.get("url").or(entry.get("path")) else { return Ok(Vec::new()) };
+    let is_named = urls.value.is_object();
+    let items = if is_named { urls.entries()? } else { urls.items() };
+    if items.len() > MAX_CAMERAS {
+        return Err(error!(
+            Spec,
+            "`source.url` has {} cameras, and a pipeline may have {MAX_CAMERAS}",
+            items.len()
+        ));
+    }
+    let read = |url: &Entry| {
+        let origin = if urls.value.is_string() {
+            "`source.url`".into()
+        } else {
+            format!("`source.url.{}`", url.key())
+        };
+        camera(&origin, is_named.then(|| url.key()), url.value.as_str())
+    };
+    let all: Vec<_> = items.iter().map(read).collect::<Result<_>>()?;
+    let told_apart =
+        |(number, own): (usize, &Camera)| match all.iter().filter(|other| other.name == own.name).count() {
+            1 => own.clone(),
+            _ => Camera { name: format!("{}#{number}", own.name), ..own.clone() },
+        };
+    Ok(all.iter().enumerate().map(told_apart).collect())
+}
+
+pub fn read(entry: &Entry, place: Place) -> Result<Stream> {
+    let settings = Settings {
+        sampling: super::clips::sampling(entry)?,
+        drops: entry.read("when_full", |full| full.choice("value", &["wait", "drop"]))? == Some(1),
+        timeout: time(entry, "timeout", Duration::from_millis(100), Duration::from_secs(5))?,
+        retry_for: entry.read("retry_for", Entry::duration)?,
+    };
+    Ok(Stream::new(cameras(entry, place)?, settings))
+}
