@@ -36,9 +36,7 @@ def change(policy, image, name, bin, bins):
     apply = policy._apply_image_or_video_transform
     return mixed(
         (
-            certain(
-                apply(image, name, sign * magnitude, policy.interpolation, policy._fill)
-            ),
+            certain(apply(image, name, sign * magnitude, policy.interpolation, policy._fill)),
             1,
         )
         for sign in ([1, -1] if is_signed else [1])
