@@ -27,9 +27,12 @@ fn the_pipeline_files_in_the_manual_are_accepted() {
         "operation",
         "remote",
         "live-sources",
+        "video",
+        "cameras",
     ];
-    // The last two show sources that a build may lack.
-    let pages = &pages[..pages.len() - if cfg!(all(feature = "remote", feature = "nats")) { 0 } else { 2 }];
+    // The last four show sources that a build may lack.
+    let pages = &pages[..pages.len()
+        - if cfg!(all(feature = "remote", feature = "nats", feature = "video")) { 0 } else { 4 }];
     for page in pages.iter().map(|page| format!("docs/{page}.md")).chain(["README.md".into()]) {
         let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(&page)).unwrap();
         let files: Vec<_> = text.split("```").filter_map(|block| block.strip_prefix("toml")).collect();

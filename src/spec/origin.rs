@@ -56,7 +56,11 @@ impl Origin {
     fn error_at(&self, line: usize, message: impl Display) -> Error {
         let text = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
         let lowered = text.to_lowercase();
-        if ["password", "token", "secret"].iter().any(|word| lowered.contains(word)) {
+        // Cameras also take passwords in the path of a URL.
+        if ["password", "token", "secret", "rtsp", "rtmp", "srt:", "pwd"]
+            .iter()
+            .any(|word| lowered.contains(word))
+        {
             return error!(Spec, "{message}\n  at {}:{line}", self.name);
         }
         let text: String = redact(text).chars().take(160).collect();

@@ -126,7 +126,7 @@ pub fn revise(config: &Config, changed: &Spec, feed: &Arc<dyn crate::source::Fee
     if !changed.is_wired_as(config) {
         return Err(error!(
             Spec,
-            "the operators, their wiring, their programs and the length of clips cannot change while a pipeline runs"
+            "the length of clips, the operators, their wiring and their programs cannot change while a pipeline runs"
         )
         .with_help(
             "change only parameters, such as `p` to switch an operator on or off, or start a new pipeline",

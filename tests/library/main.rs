@@ -2,10 +2,12 @@
 
 mod bad_files;
 mod checkpoints;
+mod clips;
 mod consumer;
 mod copying;
 mod damaged_jpegs;
 mod descriptions;
+mod descriptors;
 mod devices;
 mod draws;
 mod folders;

@@ -118,3 +118,37 @@ fn no_operator_causes_a_stray_access_or_race_on_windows_or_tiny_images() {
         assert!(statistics["device_times"]["kernels"].get(kernel).is_some(), "{kernel}: {statistics}");
     }
 }
+
+#[test]
+#[cfg(feature = "video")]
+fn converting_and_rearranging_frames_causes_no_stray_access() {
+    if is_missing() {
+        return;
+    }
+    let folder = folder(&[]);
+    for (format, samples, bytes) in
+        [("420jpeg", 11 * 7 + 2 * 6 * 4, 1), ("444", 3 * 11 * 7, 1), ("420p10", 11 * 7 + 2 * 6 * 4, 2)]
+    {
+        let mut file = format!("YUV4MPEG2 W11 H7 F25:1 C{format}\n").into_bytes();
+        for frame in 0..3 {
+            file.extend(b"FRAME\n");
+            file.extend(
+                (0..samples).flat_map(|at| [noise(frame * samples + at) as u8, 2].into_iter().take(bytes)),
+            );
+        }
+        write(&folder.path().join(format!("in/{format}.y4m")), file);
+    }
+    let pipeline = r#"
+        version = 1
+        batch_size = 4
+        last_batch = "pad"
+        source = { kind = "video", path = "in", sequence_length = 3 }
+        ops = [{ op = "random_crop", size = [5, 7], per = "frame" }, { op = "rearrange", order = [2, 0, 2, 1] }]
+        outputs.image = { dtype = "u8", layout = "ncthw" }
+        outputs.whole = { dtype = "u8", from = "input" }
+    "#;
+    write(&folder.path().join("pipeline.toml"), pipeline);
+    let (statistics, batch) = run(folder.path(), &["oclgrind", "--data-races"], "opencl:0");
+    assert!(statistics["device_times"]["kernels"].get("frame").is_some(), "{statistics}");
+    assert!(batch == run(folder.path(), &[], "cpu").1);
+}

@@ -121,10 +121,8 @@ impl FrameMemory {
         let (descriptor, flags) =
             (std::os::fd::AsRawFd::as_raw_fd(&self.0.file), if is_end { READ | END } else { READ });
         // SAFETY: the request only reads these eight bytes.
-        let fails = || {
-            self.0.kind == MemoryKind::DmaBuf
-                && unsafe { libc::ioctl(descriptor, IOCTL_SYNC, &raw const flags) } != 0
-        };
+        let request = || unsafe { libc::ioctl(descriptor, IOCTL_SYNC, &raw const flags) };
+        let fails = || self.0.kind == MemoryKind::DmaBuf && request() != 0;
         let mut causes = std::iter::from_fn(|| fails().then(std::io::Error::last_os_error));
         causes
             .find(|cause| !matches!(cause.raw_os_error(), Some(libc::EINTR | libc::EAGAIN)))

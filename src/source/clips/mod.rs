@@ -91,6 +91,14 @@ impl ClipsConfig {
     }
 
     pub fn list(&self, path: &Path) -> Result<Clips> {
+        if path.to_string_lossy().contains("://") {
+            return Err(error!(
+                Spec,
+                "the `{}` source reads local files, and its path is a URL",
+                self.kind()
+            )
+            .with_help("copy or mount the files; for a camera, use `kind = \"stream\"` with `url`"));
+        }
         let (mut videos, reels) = match self.frame_rate {
             Some(rate) => frames::list(path, self.list.classes.as_deref(), rate)?,
             #[cfg(feature = "video")]

@@ -119,6 +119,39 @@ impl Track {
         }
     }
 
+    /// Whether a packet that the container calls a keyframe is a whole picture. In H.264 it may only begin a gradual
+    /// refresh, and FFmpeg does not always know when that is over.
+    pub fn is_whole_picture(&self, packet: &Packet) -> bool {
+        let parameters = self.stream().parameters();
+        if parameters.id() != codec::Id::H264 {
+            return true;
+        }
+        let Ok(mut context) = codec::Context::from_parameters(parameters) else { return true };
+        let (mut frame, mut len, no_time) = (null_mut(), 0, ffi::AV_NOPTS_VALUE);
+        // SAFETY: the parser is ours until it is closed, and a packet has the padding that it needs.
+        unsafe {
+            let Some(parser) = ffi::av_parser_init(ffi::AVCodecID::AV_CODEC_ID_H264 as _).as_mut() else {
+                return true;
+            };
+            parser.flags |= ffi::PARSER_FLAG_COMPLETE_FRAMES;
+            let (context, bytes) = (context.as_mut_ptr(), packet.data().unwrap_or_default());
+            ffi::av_parser_parse2(
+                parser,
+                context,
+                &raw mut frame,
+                &raw mut len,
+                bytes.as_ptr(),
+                bytes.len() as i32,
+                no_time,
+                no_time,
+                0,
+            );
+            let is_whole = parser.pict_type == ffi::AVPictureType::AV_PICTURE_TYPE_I as i32;
+            ffi::av_parser_close(parser);
+            is_whole
+        }
+    }
+
     /// `reordering` is the least number of frames that an H.264 decoder holds back.
     pub fn decoder(&self, reordering: i32) -> Result<Decoder> {
         let parameters = self.stream().parameters();
@@ -152,6 +185,18 @@ pub struct Yield {
 }
 
 impl Decoder {
+    /// After a keyframe that is no IDR, FFmpeg's H.264 decoder doubts all frames until that one has come out, and
+    /// drops them if it is drained sooner. With this it gives them. It marks as corrupt those that it would have
+    /// dropped without a drain.
+    pub fn for_seeking(mut self) -> Self {
+        // SAFETY: the context is ours, and the field is for its user to set.
+        let context = unsafe { &mut *self.0.as_mut_ptr() };
+        if context.codec_id == ffi::AVCodecID::AV_CODEC_ID_H264 {
+            context.flags2 |= ffi::AV_CODEC_FLAG2_SHOW_ALL;
+        }
+        self
+    }
+
     /// `None` asks for the frames that it holds back.
     pub fn decode(&mut self, packet: Option<&Packet>) -> Yield {
         let fault = match packet {

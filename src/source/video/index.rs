@@ -86,7 +86,10 @@ impl Pass {
                 let (pts, dts, duration, position) =
                     (packet.pts(), packet.dts(), packet.duration(), packet.position());
                 // SAFETY: the packet is ours.
-                let flags = unsafe { (*packet.as_ptr()).flags };
+                let mut flags = unsafe { (*packet.as_ptr()).flags };
+                if packet.is_key() && !track.is_whole_picture(packet) {
+                    flags &= !ffi::AV_PKT_FLAG_KEY;
+                }
                 pass.seen.push(Seen { pts, dts, duration, position, size: packet.size() as u32, flags });
                 mark(packet, pass.seen.len() - 1);
             }

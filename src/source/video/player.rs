@@ -43,7 +43,8 @@ pub struct Player {
 impl Player {
     pub fn new(index: Arc<Index>, open: Open) -> Result<Self> {
         let track = open()?;
-        let (decoder, promised, kept) = (track.decoder(REORDERING)?, BTreeSet::new(), BTreeMap::new());
+        let (decoder, promised, kept) =
+            (track.decoder(REORDERING)?.for_seeking(), BTreeSet::new(), BTreeMap::new());
         Ok(Self { index, track, decoder, next: 0, peeked: None, warm: None, reached: None, promised, kept })
     }
 
@@ -65,7 +66,10 @@ impl Player {
         let frames = Vec::from_iter(wanted.keys().copied());
         let goes_on = |&a: &usize, &b: &usize| {
             let key = self.index.keys[self.index.key_of(b)].packet;
-            key <= self.packet(a) + NOT_WORTH_A_SEEK || ahead.first().is_some_and(|&next| next < b)
+            let is_at_hand = b == a + 1 || self.kept.contains_key(&b) || self.promised.contains(&b);
+            is_at_hand
+                || key <= self.packet(a) + NOT_WORTH_A_SEEK
+                || ahead.first().is_some_and(|&next| next <= b)
         };
         let (stretches, nothing) = (Vec::from_iter(frames.chunk_by(goes_on)), BTreeSet::new());
         for (left, stretch) in (0..stretches.len()).rev().zip(stretches) {
@@ -98,7 +102,7 @@ impl Player {
                 return Ok(());
             }
         }
-        // Where a picture is refreshed bit by bit, the frames just after a keyframe need the one before it.
+        // A keyframe may turn out to need the packets before it.
         let mut missing = None;
         for key in (key.saturating_sub(1)..=key).rev() {
             self.seek(key, open)?;
@@ -134,7 +138,7 @@ impl Player {
         // A frame may rest on one that is shown after it.
         let horizon =
             index.entries[last.saturating_sub(32)..=last].iter().filter_map(|entry| entry.frame).max();
-        let skips = self.track.stream().parameters().id() == codec::Id::H264;
+        let is_h264 = self.track.stream().parameters().id() == codec::Id::H264;
         while let Some(second_group) = self.warm {
             let is_fed = self.next > last;
             if is_fed
@@ -157,7 +161,7 @@ impl Player {
                         .filter(|frame| missing.contains(frame) || ahead.contains(frame));
                     self.promised.extend(needed);
                     // Nothing rests on such frames in H.264. In HEVC those of a higher temporal layer may.
-                    self.decoder.0.skip_frame(if skips && needed.is_none() {
+                    self.decoder.0.skip_frame(if is_h264 && needed.is_none() {
                         Discard::NonReference
                     } else {
                         Discard::Default
@@ -181,7 +185,7 @@ impl Player {
                 let near = index.entries[..self.next].iter().rev().find_map(|entry| entry.frame).unwrap_or(0);
                 return Err(error!(Sample, "it is damaged at frame {near}: {fault}"));
             }
-            for frame in frames {
+            for frame in frames.into_iter().filter(|frame| !(is_h264 && frame.is_corrupt())) {
                 let packet = frame.pts().unwrap_or(-1) as usize;
                 let number =
                     index.entries.get(packet).and_then(|entry| entry.frame).map(|number| number as usize);

@@ -1,5 +1,6 @@
 //! What the tests share: inputs, a watchdog, and plain copies of batches.
 
+mod cuda;
 mod formula;
 mod images;
 mod jpegs;
@@ -10,6 +11,8 @@ mod source;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+#[cfg(target_os = "linux")]
+pub use cuda::*;
 use feedmill::{
     Batch, DType, DeviceChoice, Error, ErrorKind, Format, Layout, Op, Pipeline, Source, Spec, Statistics,
 };
