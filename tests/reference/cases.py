@@ -1,10 +1,12 @@
 """The table: for every operator, parameters, a reference and the bound that docs/pixels.md states."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+import formulas
 import references
 from branches import HORIZONTAL_FLIP, VERTICAL_FLIP, center_crop, crop, op, paint, resize
 from references import but_for_ties, candidate, formula, framed, framed_and_resized, like, torchvision, warped
@@ -24,6 +26,21 @@ class Case:
             return {name: [self.op]}
         level, changes = self.probe
         return {name: [self.op], f"{name}_probe": [paint(level), self.op | changes | {"draws": name}]}
+
+    def expected(self, sample):
+        reference = self.reference(sample)
+        if not isinstance(reference, formulas.AnyOf):
+            return reference
+        options = np.stack([formulas.levels(option) for option in reference])
+        nearest = np.abs(options - sample.picture).max(-1, keepdims=True).argmin(0, keepdims=True)
+        return np.take_along_axis(options, nearest, 0)[0]
+
+
+@dataclass
+class ClipCase:
+    op: dict
+    # Every order in which the frames of a clip of three may come. Each must come in a hundred draws.
+    orders: set
 
 
 def each(name, parameter, values, reference, levels=0, **more):
@@ -170,6 +187,18 @@ SWAP = """kernel void swap(global uchar4 *image, global uchar4 *result) {
     result[at] = image[at].zyxw;
 }"""
 ON_DEVICES = [Case(op("kernel", name="swap", source=SWAP), lambda sample: np.array(sample.image)[..., ::-1])]
+
+KEPT, REVERSED = (0, 1, 2), (2, 1, 0)
+
+ON_CLIPS = [
+    *(ClipCase(op("rearrange", order=order), {order}) for order in [KEPT, (1,), (2, 0), (2, 2, 0, 1, 2)]),
+    ClipCase(op("rearrange", order=[1, 1, 0], p=0.5), {KEPT, (1, 1, 0)}),
+    ClipCase(op("reverse_frames", p=1), {REVERSED}),
+    ClipCase(op("reverse_frames", p=0.5), {KEPT, REVERSED}),
+    ClipCase(op("reverse_frames", p=0), {KEPT}),
+    ClipCase(op("shuffle_frames"), set(itertools.permutations(KEPT))),
+    ClipCase(op("shuffle_frames", p=0), {KEPT}),
+]
 
 # The command has no Rust operators, so it must refuse this. tests/library/own_operators.rs runs some.
 REFUSED = op("custom", name="negative")

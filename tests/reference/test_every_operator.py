@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 
 from branches import HORIZONTAL_FLIP, as_branches
-from cases import ALONE, CASES, MIXING, ON_DEVICES, REFUSED
+from cases import ALONE, CASES, MIXING, ON_CLIPS, ON_DEVICES, REFUSED
 from compare import assert_close
 from driver import ROUTES, feedmill, pipeline, report, rows, run, run_everywhere
-from formulas import AnyOf, levels
+from films import frames_pipeline, save_sequences
 from pictures import noise, save_all, scene, upright
 from references import Sample
 
 SIZES = [(1, 1), (1, 9), (7, 1), (2, 2), (3, 3), (33, 47), (18, 301)]
 NAMES = sorted({case.op["op"] for case in CASES})
+CLIP_NAMES = sorted({case.op["op"] for case in ON_CLIPS})
 
 
 def save_coco(folder):
@@ -79,17 +80,8 @@ def results(tmp_path_factory):
     return of
 
 
-def expected(case, sample):
-    reference = case.reference(sample)
-    if not isinstance(reference, AnyOf):
-        return reference
-    options = np.stack([levels(option) for option in reference])
-    nearest = np.abs(options - sample.picture).max(-1, keepdims=True).argmin(0, keepdims=True)
-    return np.take_along_axis(options, nearest, 0)[0]
-
-
 def test_every_operator_has_a_case():
-    assert {operator["name"] for operator in report("ops")} == {*NAMES, REFUSED["op"]}
+    assert {operator["name"] for operator in report("ops")} == {*NAMES, *CLIP_NAMES, REFUSED["op"]}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -97,11 +89,25 @@ def test_an_operator_gives_its_reference_and_the_same_bytes_on_every_route(resul
     own = [result for result in results(name) if result[0].op["op"] == name]
     for bound in sorted({case.levels for case in CASES if case.op["op"] == name}):
         pairs = (
-            (f"{key} {case.op}", sample.picture, expected(case, sample))
+            (f"{key} {case.op}", sample.picture, case.expected(sample))
             for case, key, sample in own
             if case.levels == bound
         )
         assert_close(pairs, bound)
+
+
+@pytest.mark.parametrize("name", CLIP_NAMES)
+def test_an_operator_on_clips_gives_its_orders_and_the_same_bytes_on_every_route(tmp_path, name):
+    cases = {f"case{number}": case for number, case in enumerate(ON_CLIPS) if case.op["op"] == name}
+    folder = save_sequences(tmp_path / "frames", {"clip": 3})
+    clip = np.array([upright(folder / f"clip/{number}.png") for number in (1, 2, 3)])
+    ops, outputs = as_branches({output: [case.op] for output, case in cases.items()})
+    source = {"sequence_length": 3, "clips": 100}
+    [batch] = run_everywhere(frames_pipeline(tmp_path, folder, ops, outputs, source, batch_size=100))
+    for output, case in cases.items():
+        orders = batch.tensors[f"{output}.frame"]
+        assert {tuple(order) for order in orders.tolist()} == case.orders, case.op
+        assert np.array_equal(batch.tensors[output], clip[orders]), case.op
 
 
 def test_the_command_refuses_a_rust_operator(tmp_path, pets):
