@@ -107,13 +107,13 @@ def ratios(best: list[Trial]) -> dict[str, dict[str, float]]:
     }
 
 
-def table(best: list[Trial]) -> str:
+def table(best: list[Trial], unit: str = "Images/s", digits: int = 0) -> str:
     columns = ratios(best)
-    rows = [["System", "Images/s", "Cores busy", *(f"{ours} / this" for ours in columns), "Settings"]]
+    rows = [["System", unit, "Cores busy", *(f"{ours} / this" for ours in columns), "Settings"]]
     for trial in best:
         if trial.speed > 0:
             busy = trial.report.get("cores_busy")
-            figures = [f"{trial.speed:,.0f}", "" if busy is None else f"{busy:.1f}"]
+            figures = [f"{trial.speed:,.{digits}f}", "" if busy is None else f"{busy:.1f}"]
             figures += [f"{column[trial.system]:.2f}" for column in columns.values()]
         else:
             figures = ["failed", "", *("" for _ in columns)]
