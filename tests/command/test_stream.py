@@ -225,6 +225,12 @@ SLOW = [{"op": "resize", "size": [300, 300]}, {"op": "gaussian_blur", "kernel_si
 SLOW += [{"op": "resize", "size": [64, 96]}]
 
 
+def dropped_by_metrics(port):
+    with socket.create_connection((HOST, port)) as client:
+        client.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+        return float(re.search(r"^feedmill_dropped\w*\{.*\} (\S+)", client.makefile().read(), re.M)[1])
+
+
 @pytest.mark.parametrize(("when_full", "count"), [("wait", 30), ("drop", 600)])
 def test_every_frame_is_delivered_or_counted_as_dropped(tmp_path, output, when_full, count):
     with HttpCamera(count=count, rate=None) as camera:
@@ -232,16 +238,14 @@ def test_every_frame_is_delivered_or_counted_as_dropped(tmp_path, output, when_f
         path, [port] = describe(tmp_path, camera.url, source, SLOW, batch_size=2, threads=1), free_ports(1)
         with output.running(path, "--json", "--metrics", f"{HOST}:{port}"):
             output.wait(lambda: count - 1 in column(output.batches, "frame"))
-            with socket.create_connection((HOST, port)) as client:
-                client.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
-                metrics = client.makefile().read()
+            # Metrics are brought up to date now and then.
+            output.wait(lambda: dropped_by_metrics(port) == count - len(column(output.batches, "frame")))
             printed = json.loads(output.stop().stdout)
     frames = column(output.batches, "frame")
     assert column(output.batches, "image") == frames == sorted(set(frames))
     assert frames[-4:] == list(range(count - 4, count))
     assert printed["dropped"] == count - len(frames)
     assert (printed["dropped"] > 0) == (when_full == "drop")
-    assert float(re.search(r"^feedmill_dropped\w*\{.*\} (\S+)", metrics, re.M)[1]) == printed["dropped"]
 
 
 @pytest.mark.parametrize("scheme", ["http", "rtsp"])
