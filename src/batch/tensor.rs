@@ -9,6 +9,7 @@ use ndarray::ArrayViewD;
 use crate::error::{Result, error};
 use crate::format::{DType, Format};
 use crate::geometry::Size;
+use crate::gpu::cuda::Lent;
 use crate::gpu::{Device, DeviceBuffer, PinnedBuffer};
 use crate::runtime::budget::Lease;
 use crate::runtime::host::HostBuffer;
@@ -42,6 +43,7 @@ pub enum Storage {
     Host(Arc<Lease<HostBuffer>>),
     Pinned(Arc<Lease<PinnedBuffer>>),
     Device(Arc<Lease<DeviceBuffer>>),
+    Cuda(Arc<Lent>),
 }
 
 /// The images in a tensor.
@@ -135,8 +137,26 @@ impl Tensor {
         self.device_buffer().map(|buffer| buffer.raw())
     }
 
+    /// The `CUdeviceptr` of a tensor that was left [for CUDA](crate::Spec::for_cuda), in the primary context of
+    /// [its card](Tensor::cuda_device). It is complete, so any stream may read it at once.
+    ///
+    /// Keep the tensor until your work on it is queued. Its memory is reused only once CUDA has done all that was queued
+    /// before the last clone was dropped. Do not drop that while a graph is being captured.
+    pub fn cuda_pointer(&self) -> Option<u64> {
+        if let Storage::Cuda(lent) = &self.storage { Some(lent.address()) } else { None }
+    }
+
+    /// CUDA's number for the card that such a tensor is on.
+    pub fn cuda_device(&self) -> Option<usize> {
+        if let Storage::Cuda(lent) = &self.storage { Some(lent.ordinal()) } else { None }
+    }
+
     pub(super) fn device_buffer(&self) -> Option<&Arc<Lease<DeviceBuffer>>> {
-        if let Storage::Device(buffer) = &self.storage { Some(buffer) } else { None }
+        match &self.storage {
+            Storage::Device(buffer) => Some(buffer),
+            Storage::Cuda(lent) => Some(lent.buffer()),
+            _ => None,
+        }
     }
 
     pub(super) fn byte_len(&self) -> usize {
@@ -150,7 +170,7 @@ impl Tensor {
             Storage::Copied(buffer) => buffer,
             Storage::Host(buffer) => buffer,
             Storage::Pinned(buffer) => buffer,
-            Storage::Device(_) => {
+            Storage::Device(_) | Storage::Cuda(_) => {
                 return Err(error!(Usage, "the tensor is on the device")
                     .with_help("call `to_host` or `copy_into`, or set the output's `memory` to \"host\""));
             }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use feedmill::{DeviceChoice, Param, Spec};
 
-use crate::Outcome;
+use super::Outcome;
 
 #[derive(clap::Args)]
 pub struct PipelineArgs {
@@ -21,7 +21,7 @@ pub struct Overrides {
     /// The source's path, relative to the working directory
     #[arg(long, value_name = "PATH")]
     input: Option<PathBuf>,
-    /// auto, cpu, gpu, gpu:N or opencl:N
+    /// auto, cpu, gpu, gpu:N, opencl:N or cuda:N
     #[arg(long)]
     pub device: Option<DeviceChoice>,
     /// The seed of the shuffle and of all draws

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use feedmill::{Batch, Tensor};
 use serde_json::{Value, json};
 
-use crate::Outcome;
+use super::Outcome;
 
 pub struct Contents {
     header: Vec<u8>,

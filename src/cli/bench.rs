@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use feedmill::Pipeline;
 
-use crate::args::PipelineArgs;
-use crate::report::Report;
-use crate::{Outcome, drive, terminal, trace};
+use super::args::PipelineArgs;
+use super::report::Report;
+use super::{Outcome, drive, terminal, trace};
 
 #[derive(clap::Args)]
 pub struct Args {

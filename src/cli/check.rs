@@ -2,8 +2,8 @@
 
 use bytesize::ByteSize;
 
-use crate::args::PipelineArgs;
-use crate::{Outcome, terminal};
+use super::args::PipelineArgs;
+use super::{Outcome, terminal};
 
 pub fn main(args: &PipelineArgs) -> Outcome {
     let summary = args.spec()?.check()?;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use feedmill::{DeviceChoice, Spec};
 
-use crate::scene::{self, CLASSES};
-use crate::{Failure, Outcome, bench, drive, preview, terminal};
+use super::scene::{self, CLASSES};
+use super::{Failure, Outcome, bench, drive, preview, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {

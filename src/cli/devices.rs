@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use feedmill::DeviceInfo;
 
-use crate::{Outcome, terminal};
+use super::{Outcome, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use feedmill::{Batch, Handle, Pipeline, Spec};
 
-use crate::{Failure, Outcome, terminal};
+use super::{Failure, Outcome, terminal};
 
 static RUNNING: Mutex<Option<Handle>> = Mutex::new(None);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use feedmill::Batch;
 
-use crate::{Failure, Outcome, batch_file};
+use super::{Failure, Outcome, batch_file};
 
 pub struct Folder<'a> {
     path: &'a Path,

@@ -5,7 +5,7 @@ use std::path::Path;
 use feedmill::{DeviceChoice, Op, Operand, OperandMut, OperatorInfo, Param, Scalars, Source, Spec};
 use serde_json::json;
 
-use crate::{Failure, Outcome, drive, preview, scene};
+use super::{Failure, Outcome, drive, scene, sheet};
 
 const SIZE: [u32; 2] = [150, 200];
 
@@ -71,7 +71,7 @@ pub fn write(operators: &[OperatorInfo], out: &Path) -> Outcome {
             |pipeline| {
                 let batch =
                     drive::next(pipeline)?.ok_or_else(|| Failure::run("the pipeline gave no batch"))?;
-                let picture = &preview::pictures(&batch, 1)?[0][0];
+                let picture = &sheet::pictures(&batch, 1)?[0][0];
                 scene::write_jpeg(picture, QUALITY, &out.join(format!("{name}.jpg")))
             },
         )?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use feedmill::{Device, DeviceChoice};
 
-use crate::{Failure, Outcome, terminal};
+use super::{Failure, Outcome, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -17,6 +17,7 @@ mod report;
 mod run;
 mod scene;
 mod serve;
+pub(crate) mod sheet;
 mod terminal;
 mod trace;
 mod warm;
@@ -61,7 +62,7 @@ enum Command {
 
 /// Why a command ended early, and its exit status.
 pub(crate) struct Failure {
-    message: String,
+    pub message: String,
     status: u8,
 }
 
@@ -91,7 +92,12 @@ impl From<Error> for Failure {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, json_logs } = Cli::parse();
+    execute(std::env::args_os()).into()
+}
+
+/// Gives the exit status. The Python package's command begins here too.
+pub fn execute(arguments: impl Iterator<Item = std::ffi::OsString>) -> u8 {
+    let Cli { command, json_logs } = Cli::parse_from(arguments);
     // A limit on file size then fails the write, where the signal would leave half a file behind.
     #[cfg(unix)]
     // SAFETY: ignoring a signal installs no handler.
@@ -110,7 +116,7 @@ fn main() -> ExitCode {
         Command::Ops(args) => ops::main(&args),
         Command::Kernels(args) => kernels::main(&args),
     };
-    let Err(Failure { message, status }) = outcome else { return ExitCode::SUCCESS };
+    let Err(Failure { message, status }) = outcome else { return 0 };
     terminal::fail(&message);
-    ExitCode::from(status)
+    status
 }

@@ -2,7 +2,7 @@
 
 use feedmill::{OperatorInfo, ParameterInfo};
 
-use crate::{Failure, Outcome, gallery, terminal};
+use super::{Failure, Outcome, gallery, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,7 +3,7 @@
 use feedmill::{Batch, DType, Element};
 use image::{Rgb, RgbImage};
 
-use crate::Outcome;
+use super::Outcome;
 
 /// The labels of one picture of an output.
 pub struct Overlay<'a> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use feedmill::{Priority, Statistics};
 use indicatif::HumanCount;
 
-use crate::{Outcome, drive, terminal};
+use super::{Outcome, drive, terminal};
 
 #[derive(serde::Serialize)]
 pub struct Report {

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use feedmill::{Checkpoint, Pipeline};
 
-use crate::args::PipelineArgs;
-use crate::folder::Folder;
-use crate::report::Report;
-use crate::{Failure, Outcome, drive, serve, terminal};
+use super::args::PipelineArgs;
+use super::folder::Folder;
+use super::report::Report;
+use super::{Failure, Outcome, drive, serve, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "ADDR")]
     metrics: Option<String>,
     /// How long a live source's samples may take to be written after a signal
-    #[arg(long, value_name = "S", default_value = "10", value_parser = crate::bench::seconds)]
+    #[arg(long, value_name = "S", default_value = "10", value_parser = super::bench::seconds)]
     drain: Duration,
     /// Prints the statistics as JSON
     #[arg(long)]

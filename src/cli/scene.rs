@@ -5,7 +5,7 @@ use std::path::Path;
 use image::{Rgb, RgbImage};
 use jpeg_encoder::{ColorType, Encoder};
 
-use crate::{Failure, Outcome};
+use super::{Failure, Outcome};
 
 /// Each class's name, and the colours of its sky and its land.
 pub const CLASSES: [(&str, [f32; 3], [f32; 3]); 4] = [

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use feedmill::Handle;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
-use crate::{Failure, Outcome};
+use super::{Failure, Outcome};
 
 /// The clients that are served at once.
 const THREADS: usize = 4;

@@ -10,7 +10,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::{Failure, Outcome};
+use super::{Failure, Outcome};
 
 /// Draws only on a terminal.
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -50,7 +50,7 @@ pub fn start_logging(records_trace: bool, json: bool) {
             .with_target(module_path!(), level.max(LevelFilter::ERROR)),
     );
     let recorder =
-        crate::trace::Recorder.with_filter(if records_trace { LevelFilter::TRACE } else { LevelFilter::OFF });
+        super::trace::Recorder.with_filter(if records_trace { LevelFilter::TRACE } else { LevelFilter::OFF });
     tracing_subscriber::registry().with(logger).with(recorder).init();
 }
 

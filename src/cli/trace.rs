@@ -11,7 +11,7 @@ use tracing::field::{Field, Visit};
 use tracing::{Event, Subscriber, span};
 use tracing_subscriber::layer::{Context, Layer};
 
-use crate::{Failure, Outcome};
+use super::{Failure, Outcome};
 
 /// Recording stops here, which keeps the file under about 50 MB.
 const MAX_EVENTS: usize = 400_000;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use feedmill::{Device, Spec, WarmProgress};
 
-use crate::args::Overrides;
-use crate::{Outcome, terminal};
+use super::args::Overrides;
+use super::{Outcome, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {

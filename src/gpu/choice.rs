@@ -18,6 +18,8 @@ pub enum DeviceChoice {
     Gpu(usize),
     /// Any OpenCL device, by its index in [`devices`].
     OpenCl(usize),
+    /// The card that CUDA calls by this number, under `CUDA_VISIBLE_DEVICES`.
+    Cuda(usize),
 }
 
 impl DeviceChoice {
@@ -28,7 +30,20 @@ impl DeviceChoice {
         }
         let name = if self == Self::Auto { Self::Gpu(0) } else { self }.to_string();
         let devices = devices();
-        let found = devices.iter().find(|device| device.id == name || device.gpu.as_ref() == Some(&name));
+        let uuid = match self {
+            Self::Cuda(ordinal) => {
+                let unknown = |cause: Error| {
+                    cause
+                        .context(format_args!("there is no device `{name}`"))
+                        .with_help("install NVIDIA's driver, or set `device` to \"auto\"")
+                };
+                super::cuda::uuids().map_err(unknown)?.into_iter().nth(ordinal)
+            }
+            _ => None,
+        };
+        let found = devices.iter().find(|device| {
+            device.id == name || device.gpu.as_ref() == Some(&name) || (uuid.is_some() && device.uuid == uuid)
+        });
         if found.is_some() || self == Self::Auto {
             return Ok(found.cloned());
         }
@@ -57,8 +72,10 @@ impl std::str::FromStr for DeviceChoice {
             ("gpu", None) => Ok(Self::Gpu(0)),
             ("gpu", Some(Ok(index))) => Ok(Self::Gpu(index)),
             ("opencl", Some(Ok(index))) => Ok(Self::OpenCl(index)),
+            ("cuda", None) => Ok(Self::Cuda(0)),
+            ("cuda", Some(Ok(ordinal))) => Ok(Self::Cuda(ordinal)),
             _ => Err(error!(Spec, "unknown device `{text}`")
-                .with_help("use auto, cpu, gpu, gpu:N or opencl:N; `feedmill devices` lists them")),
+                .with_help("use auto, cpu, gpu, gpu:N, opencl:N or cuda:N; `feedmill devices` lists them")),
         }
     }
 }
@@ -70,6 +87,7 @@ impl fmt::Display for DeviceChoice {
             Self::Cpu => f.write_str("cpu"),
             Self::Gpu(index) => write!(f, "gpu:{index}"),
             Self::OpenCl(index) => write!(f, "opencl:{index}"),
+            Self::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
         }
     }
 }

@@ -44,6 +44,8 @@ pub struct DeviceInfo {
     pub integrated: bool,
     /// Its address on the PCI bus, where the driver tells.
     pub pci: Option<String>,
+    /// Its UUID, where the driver tells.
+    pub uuid: Option<String>,
     /// Its compute units.
     pub compute_units: u32,
     /// Its memory, in bytes.
@@ -58,6 +60,12 @@ pub struct DeviceInfo {
     pub extensions: Vec<String>,
     #[serde(skip)]
     pub(super) raw: Raw,
+}
+
+impl DeviceInfo {
+    pub(crate) fn is_nvidias(&self) -> bool {
+        self.kind == DeviceKind::Gpu && self.platform.contains("NVIDIA")
+    }
 }
 
 /// Every OpenCL device. Without a driver there are none, and pipelines run on the CPU path.
@@ -105,6 +113,9 @@ pub(super) fn describe(device: cl_device_id) -> DeviceInfo {
         version: text(CL_DEVICE_VERSION),
         integrated: small(CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
         pci: pci_address(device),
+        uuid: get_device_data(device, CL_DEVICE_UUID_KHR)
+            .ok()
+            .and_then(|bytes| Some(spell_uuid(&bytes.try_into().ok()?))),
         compute_units: small(CL_DEVICE_MAX_COMPUTE_UNITS),
         global_memory: large(CL_DEVICE_GLOBAL_MEM_SIZE),
         max_allocation: large(CL_DEVICE_MAX_MEM_ALLOC_SIZE),
@@ -113,6 +124,11 @@ pub(super) fn describe(device: cl_device_id) -> DeviceInfo {
         extensions: text(CL_DEVICE_EXTENSIONS).split_whitespace().map(String::from).collect(),
         raw: Raw(device),
     }
+}
+
+pub(super) fn spell_uuid(bytes: &[u8; 16]) -> String {
+    let digits = format!("{:032x}", u128::from_be_bytes(*bytes));
+    [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &digits[part]).join("-")
 }
 
 /// From `cl_khr_pci_bus_info`, or else from AMD's own query.

@@ -23,23 +23,33 @@ fn create(device: &Device, flags: u64, len: usize, from: *const u8) -> Result<Me
 pub struct DeviceBuffer {
     memory: Memory,
     len: usize,
+    /// Freed after OpenCL has let go of it.
+    cuda: Option<super::cuda::Mapping>,
     device: Device,
 }
 
 impl DeviceBuffer {
     pub fn new(device: &Device, len: usize) -> Result<Self> {
-        Ok(Self { memory: create(device, CL_MEM_READ_WRITE, len, null_mut())?, len, device: device.clone() })
+        Ok(Self::of(device, create(device, CL_MEM_READ_WRITE, len, null_mut())?, len))
     }
 
     pub(super) fn of(device: &Device, memory: Memory, len: usize) -> Self {
-        Self { memory, len, device: device.clone() }
+        Self { memory, len, cuda: None, device: device.clone() }
+    }
+
+    pub(super) fn with_cuda(self, mapping: super::cuda::Mapping) -> Self {
+        Self { cuda: Some(mapping), ..self }
+    }
+
+    pub fn cuda(&self) -> Option<&super::cuda::Mapping> {
+        self.cuda.as_ref()
     }
 
     /// A small buffer that kernels only read.
     pub fn constant<T: bytemuck::Pod>(device: &Device, values: &[T]) -> Result<Arc<Self>> {
         let len = size_of_val(values);
         let memory = create(device, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, len, values.as_ptr().cast())?;
-        Ok(Arc::new(Self { memory, len, device: device.clone() }))
+        Ok(Arc::new(Self::of(device, memory, len)))
     }
 
     /// Takes a reference of its own to a caller's buffer.
@@ -60,7 +70,7 @@ impl DeviceBuffer {
         // SAFETY: the caller vouches for the buffer, and retaining it gives us a reference.
         let memory =
             unsafe { retain_mem_object(raw).map(|()| Memory::new(raw)) }.explain("retain the buffer")?;
-        Ok(Self { memory, len, device: device.clone() })
+        Ok(Self::of(device, memory, len))
     }
 
     /// A sub-buffer, whose start is aligned as the device asks.
@@ -71,11 +81,7 @@ impl DeviceBuffer {
             create_sub_buffer(self.raw(), 0, CL_BUFFER_CREATE_TYPE_REGION, region.as_ptr().cast())
                 .map(|raw| Memory::new(raw))
         };
-        Ok(Self {
-            memory: memory.explain("make a sub-buffer")?,
-            len: bytes.len(),
-            device: self.device.clone(),
-        })
+        Ok(Self::of(&self.device, memory.explain("make a sub-buffer")?, bytes.len()))
     }
 
     pub fn raw(&self) -> *mut c_void {
@@ -99,6 +105,10 @@ impl Allocator for OnDevice<'_> {
 
     async fn allocate(&self, bytes: usize) -> Result<DeviceBuffer> {
         DeviceBuffer::new(self.0, bytes)
+    }
+
+    fn suits(&self, buffer: &DeviceBuffer) -> bool {
+        buffer.cuda.is_none()
     }
 }
 

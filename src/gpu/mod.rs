@@ -5,6 +5,7 @@ mod caller;
 mod choice;
 mod cl;
 pub mod convert;
+pub mod cuda;
 mod device;
 mod discovery;
 mod external;

@@ -65,6 +65,11 @@ impl Pipeline {
         &self.summary
     }
 
+    /// Where the next batch stands. After an epoch's last batch, that is the start of the next epoch.
+    pub fn position(&self) -> crate::Position {
+        self.handle.progress().cursor().position
+    }
+
     /// The samples still to come in this shard, failures included. `None` if there is no end, or it is not known.
     pub fn remaining(&self) -> Option<u64> {
         let Some(cursor) = self.cursor() else { return Some(0) };

@@ -58,7 +58,11 @@ fn of_output(setup: &Setup, output: &OutputConfig) -> Vec<TensorInfo> {
         Content::Raw(dtype) => (framed(sides), format!("{dtype} raw")),
     };
     let main = TensorInfo {
-        memory: if setup.device.is_some() { output.memory } else { Memory::Host },
+        memory: match &setup.device {
+            Some(device) if output.is_for_cuda && device.is_nvidias() => Memory::Device,
+            Some(_) => output.memory,
+            None => Memory::Host,
+        },
         steps: output
             .views
             .iter()

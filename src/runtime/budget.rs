@@ -31,6 +31,11 @@ pub trait Allocator {
     type Buffer: Send + Sync + 'static;
 
     fn allocate(&self, bytes: usize) -> impl Future<Output = Result<Self::Buffer>>;
+
+    /// Whether an idle buffer of the same type is one that it could have made.
+    fn suits(&self, _buffer: &Self::Buffer) -> bool {
+        true
+    }
 }
 
 /// A limit in bytes.
@@ -128,10 +133,12 @@ impl Budget {
     }
 
     /// The most recently returned buffer of this kind and size: it is the likeliest to be in cache.
-    fn reuse<B: 'static>(&self, bytes: u64) -> Option<Box<B>> {
+    fn reuse<A: Allocator>(&self, allocator: &A, bytes: u64) -> Option<Box<A::Buffer>> {
         let Stock { idle, takes, .. } = &mut *self.stock.lock();
         idle.iter_mut().filter(|idle| idle.bytes == bytes).for_each(|idle| idle.wanted_at = *takes);
-        let at = idle.iter().rposition(|idle| idle.bytes == bytes && idle.buffer.is::<B>())?;
+        let at = idle.iter().rposition(|idle| {
+            idle.bytes == bytes && idle.buffer.downcast_ref().is_some_and(|buffer| allocator.suits(buffer))
+        })?;
         idle.remove(at).buffer.downcast().ok()
     }
 }
@@ -146,7 +153,7 @@ impl Reservation {
     /// Takes a buffer of `bytes`, from the pool or new. Its contents are left over from earlier use.
     pub async fn take<A: Allocator>(&mut self, allocator: &A, bytes: u64) -> Result<Lease<A::Buffer>> {
         let bytes = footprint(bytes);
-        let reused = self.budget.reuse(bytes);
+        let reused = self.budget.reuse(allocator, bytes);
         self.budget.make_room(if reused.is_some() { 0 } else { bytes });
         let mut lease = self.split(bytes, reused);
         if lease.buffer.is_none() {

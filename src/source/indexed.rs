@@ -29,6 +29,12 @@ pub trait IndexedSource: Send + Sync + 'static {
         -1
     }
 
+    /// Whether [`label`](Self::label) answers for samples that have not been read. A source that learns each label
+    /// by reading says no. Checkpoints then do not compare labels, and the source cannot be drawn by class.
+    fn knows_labels(&self) -> bool {
+        true
+    }
+
     /// The names of the labels from 0 on.
     fn classes(&self) -> Vec<String> {
         Vec::new()
@@ -53,6 +59,10 @@ impl Dataset for Own {
 
     fn label(&self, index: usize) -> i64 {
         self.0.label(index)
+    }
+
+    fn knows_labels(&self) -> bool {
+        self.0.knows_labels()
     }
 
     fn classes(&self) -> Vec<String> {

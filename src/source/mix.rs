@@ -107,6 +107,10 @@ impl Dataset for Mix {
         part.relabel(part.dataset.label(index))
     }
 
+    fn knows_labels(&self) -> bool {
+        self.parts.iter().all(|part| part.dataset.knows_labels())
+    }
+
     fn classes(&self) -> Vec<String> {
         self.classes.clone()
     }

@@ -48,6 +48,11 @@ pub trait Dataset: Send + Sync {
 
     fn label(&self, index: usize) -> i64;
 
+    /// Whether a label is there before its sample is read.
+    fn knows_labels(&self) -> bool {
+        true
+    }
+
     fn classes(&self) -> Vec<String>;
 
     /// Finds a file's size, so that memory can be found before it is read. May block.

@@ -111,7 +111,8 @@ impl Schedule {
         let outline = Outline {
             samples: Some(dataset.len() as u64),
             classes: dataset.classes(),
-            labels: order.mixes.then(|| highest().saturating_add(1).max(0) as usize),
+            labels: (order.mixes && dataset.knows_labels())
+                .then(|| highest().saturating_add(1).max(0) as usize),
             annotated: dataset.annotated(),
             read_threads: dataset.read_threads(),
             heaviest: (0..dataset.len()).filter_map(|index| dataset.weight(index)).max(),
@@ -162,7 +163,8 @@ impl Feed for Schedule {
         let mut hash = Sha256::new();
         for index in 0..dataset.len() {
             let key = dataset.key(index);
-            hash.update([key.len() as i64, dataset.label(index)].map(i64::to_le_bytes).as_flattened());
+            let label = if dataset.knows_labels() { dataset.label(index) } else { -1 };
+            hash.update([key.len() as i64, label].map(i64::to_le_bytes).as_flattened());
             hash.update(&*key);
         }
         let hash: String = hash.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect();

@@ -54,6 +54,10 @@ impl Dataset for Zip {
         self.lead().label(index)
     }
 
+    fn knows_labels(&self) -> bool {
+        self.lead().knows_labels()
+    }
+
     fn classes(&self) -> Vec<String> {
         self.lead().classes()
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::call::Calls;
 use super::entry::Entry;
-use super::{Decode, OnDeviceFault, OnError, OutputConfig, Spec, graph, source};
+use super::{Decode, Memory, OnDeviceFault, OnError, OutputConfig, Spec, graph, source};
 use crate::checkpoint::Checkpoint;
 use crate::codec::Options;
 use crate::error::{Result, error};
@@ -111,7 +111,10 @@ impl Config {
         let source = source::read(&source_entry, spec)?;
         let flag = |key: &str| source_entry.read(key, Entry::flag);
         let mut calls = Calls::new(spec);
-        let (graph, outputs) = graph::read(&root, &source, &mut calls)?;
+        let (graph, mut outputs) = graph::read(&root, &source, &mut calls)?;
+        for output in outputs.iter_mut().filter(|output| spec.for_cuda && output.memory == Memory::Device) {
+            (output.memory, output.is_for_cuda) = (Memory::Host, true);
+        }
         let taken = |name: &&str| outputs.iter().any(|output| output.name == *name);
         if let Some(name) = source.tensor_names().find(taken) {
             return Err(error!(Spec, "`{name}` names both an output and a tensor of the source")

@@ -105,6 +105,7 @@ pub struct Spec {
     operators: HashMap<String, Arc<dyn CustomOperator>>,
     own_device: Option<Device>,
     endless: bool,
+    for_cuda: bool,
     checkpoint: Option<Checkpoint>,
 }
 
@@ -131,6 +132,7 @@ impl Spec {
             operators: HashMap::new(),
             own_device: None,
             endless: false,
+            for_cuda: false,
             checkpoint: None,
         }
     }
@@ -179,6 +181,11 @@ impl Spec {
             _ => {}
         }
         self
+    }
+
+    /// What the description says at such a path. Defaults are not filled in.
+    pub fn get(&self, key: &str) -> Option<Param> {
+        key.split('.').try_fold(&self.tree, origin::child).cloned().map(Param)
     }
 
     /// Replaces the source.
@@ -270,6 +277,13 @@ impl Spec {
     /// Runs on a device that is already open, such as one that wraps your own context.
     pub fn on_device(self, device: &Device) -> Self {
         Self { own_device: Some(device.clone()), ..self }
+    }
+
+    /// Has the outputs whose `memory` is `device` left where CUDA reads them without a copy: see
+    /// [`Tensor::cuda_pointer`](crate::Tensor::cuda_pointer). On a device that cannot share memory with CUDA, they come
+    /// in pinned host memory, and the log says so.
+    pub fn for_cuda(self) -> Self {
+        Self { for_cuda: true, ..self }
     }
 
     /// Sets where JPEGs are decoded.

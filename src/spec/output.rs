@@ -29,6 +29,8 @@ pub struct OutputConfig {
     pub frames: Option<usize>,
     pub content: Content,
     pub memory: Memory,
+    /// Whether it stays on the device if CUDA can read it there. `memory` is then the host, for the other case.
+    pub is_for_cuda: bool,
     pub transform: bool,
     pub labels: LabelConfig,
 }
@@ -143,6 +145,7 @@ pub fn read(entry: &Entry, wiring: &mut Wiring) -> Result<OutputConfig> {
         frames,
         stacked: from.is_some_and(|from| from.value.is_array()),
         memory: entry.read("memory", Entry::keyword)?.unwrap_or(Memory::Host),
+        is_for_cuda: false,
         transform: entry.read("transform", Entry::flag)?.unwrap_or(false),
         labels: labels(entry, form.dtype.is_none())?,
         content,

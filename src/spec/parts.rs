@@ -6,8 +6,10 @@ use super::Memory;
 use crate::format::{Format, Keyword, Scaling};
 use crate::plan::Interpolation;
 
-/// The value of a parameter or setting. Numbers, text, flags and arrays of them convert into it.
-#[derive(Clone, Debug, PartialEq)]
+/// The value of a parameter or setting. Numbers, text, flags and arrays of them convert into it, and serde
+/// makes one of any value that a pipeline file can hold.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(transparent)]
 pub struct Param(pub(crate) Value);
 
 impl Param {

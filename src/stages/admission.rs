@@ -197,7 +197,8 @@ async fn unless_stalled<T>(
         if let Ok(memory) = tokio::time::timeout(interval, &mut memory).await {
             return Ok(memory);
         }
-        stalled += u32::from(consumer.in_flight() == 1 && consumer.is_waiting());
+        let is_due = engine.gpu.iter().flat_map(|gpu| &gpu.cuda).any(|cuda| cuda.returns.are_due());
+        stalled += u32::from(consumer.in_flight() == 1 && consumer.is_waiting() && !is_due);
     }
     let limit = ByteSize(engine.shares.on_host().iter().map(|share| share.limit()).sum());
     let limit = engine

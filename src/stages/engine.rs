@@ -16,6 +16,7 @@ use super::version::Version;
 use crate::codec::Needs;
 use crate::error::Result;
 use crate::format::Table;
+use crate::gpu::cuda::Cuda;
 use crate::gpu::{self, Client, DeviceInfo, Job, Kernels};
 use crate::runtime::budget::footprint;
 use crate::runtime::host::{Carver, HostAllocator};
@@ -55,6 +56,8 @@ pub struct Gpu {
     pub kernels: Kernels,
     /// For each output.
     pub writings: Vec<Writing>,
+    /// Where an output is for CUDA, and the device can share memory with that.
+    pub cuda: Option<Cuda>,
 }
 
 impl Deref for Engine {
@@ -125,7 +128,15 @@ impl Engine {
                 .iter()
                 .map(|output| Writing::new(&device, &output.content))
                 .collect::<Result<_>>()?;
-            Ok(Gpu { client: Client::with_priority(&device, config.realtime)?, kernels, writings })
+            let refused = |cause: &crate::Error| {
+                let name = &device.info().name;
+                tracing::warn!(
+                    "outputs go through pinned host memory, because {name} cannot leave them to CUDA: {cause}"
+                );
+            };
+            let is_wanted = config.outputs.iter().any(|output| output.is_for_cuda);
+            let cuda = is_wanted.then(|| Cuda::open(&device).inspect_err(refused).ok()).flatten();
+            Ok(Gpu { client: Client::with_priority(&device, config.realtime)?, kernels, writings, cuda })
         };
         let engine = Self { gpu: device.map(open).transpose()?, common, shares };
         engine.progress.versions().iter().try_for_each(|version| engine.make_room(version))?;

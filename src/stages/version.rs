@@ -69,7 +69,7 @@ fn classes(graph: &Graph, outline: &Outline) -> Result<usize> {
                 .with_help(format_args!("number the classes from 0, and below {MAX_CLASSES}")))
         }
         None if named == 0 && outline.labels.is_none() => {
-            Err(error!(Spec, "`label.soft` needs the number of classes, which a stream does not tell")
+            Err(error!(Spec, "`label.soft` needs the number of classes, which this source does not tell")
                 .with_help("give `num_classes` to the operator that mixes, or list `source.classes`"))
         }
         given => Ok(given.unwrap_or(named.max(needed))),

@@ -41,6 +41,10 @@ pub async fn write(
     let mut written = work.written.take().unwrap_or_default();
     for output in &outputs[written.len()..] {
         let bytes = demand.tensor(output, &work.gallery.shapes);
+        if let Some(cuda) = gpu.cuda.as_ref().filter(|_| output.is_for_cuda) {
+            written.push((Arc::new(work.device.take(cuda, bytes).await?), None));
+            continue;
+        }
         let pinned = match output.memory {
             Memory::Host => Some(Arc::new(work.host.take(&Pinned(&gpu.client), bytes).await?)),
             Memory::Device => None,

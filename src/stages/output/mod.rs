@@ -46,7 +46,13 @@ impl Stage for Output {
                 }
                 let written = work.written.take().into_iter().flatten();
                 written
-                    .map(|(device, pinned)| pinned.map_or(Storage::Device(device), Storage::Pinned))
+                    .map(|(buffer, pinned)| {
+                        match (pinned, gpu.cuda.as_ref().filter(|_| buffer.cuda().is_some())) {
+                            (Some(pinned), _) => Storage::Pinned(pinned),
+                            (None, Some(cuda)) => Storage::Cuda(Arc::new(cuda.returns.lend(buffer))),
+                            (None, None) => Storage::Device(buffer),
+                        }
+                    })
                     .collect()
             }
             (_, Pictures::Host(pictures)) => host::write(engine, &mut work, pictures).await?,

@@ -1,0 +1,106 @@
+"""Makes a description of a file or a dict, and of the settings that override it."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from . import _native
+from ._dataset import Dataset, Indexed
+from .errors import SpecError
+
+Description: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class Settings(TypedDict, total=False):
+    """The keys of a pipeline file, and `input`, `shuffle` and `overrides`. `None` leaves a key as it is."""
+
+    source: Mapping[str, Any] | Dataset | Indexed
+    ops: Sequence[Mapping[str, Any]]
+    outputs: Mapping[str, Mapping[str, Any]]
+    limits: Mapping[str, Any]
+    batch_size: int
+    seed: int
+    epochs: int | Literal["forever"]
+    shard: str | tuple[int, int]
+    last_batch: Literal["keep", "drop", "pad"]
+    on_error: Literal["fail", "skip", "replace"]
+    on_device_fault: Literal["retry", "cpu", "fail"]
+    device: str
+    decode: Literal["auto", "cpu", "device"]
+    realtime: Literal["auto", "off", "required"]
+    threads: int | None
+    read_threads: int | None
+    prefetch: int | None
+    max_wait: str
+    name: str
+    dead_letter: str | os.PathLike[str] | None
+    # The source's `path`, relative to the working directory, and its `shuffle`.
+    input: str | os.PathLike[str] | None
+    shuffle: bool
+    # Any other keys by their dotted paths, such as {"outputs.image.dtype": "f32"}.
+    overrides: Mapping[str, Any]
+
+
+# What a source of any kind can have, and so a dataset takes over from the source that it replaces.
+ORDER_KEYS = ("shuffle", "balanced", "class_weights", "epoch_size", "exif", "allow_truncated")
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, range):
+        return list(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise SpecError(
+        f"a pipeline cannot hold a {type(value).__name__}\n  help: give numbers, text, lists and dicts. "
+        "Operators come from `feedmill.ops`"
+    )
+
+
+def to_json(value: object) -> str:
+    # An error shows the line of the key at fault.
+    return json.dumps(value, default=_plain, indent=1)
+
+
+def get(spec: _native.Spec, key: str) -> Any:
+    return json.loads(spec.get(key))
+
+
+def override(spec: _native.Spec, values: Mapping[str, Any]) -> _native.Spec:
+    for key, value in values.items():
+        spec = spec if value is None else spec.set(key, to_json(value))
+    return spec
+
+
+def describe(description: Description | None, settings: Settings) -> _native.Spec:
+    values: dict[str, Any] = dict(description) if isinstance(description, Mapping) else {}
+    values |= {key: value for key, value in settings.items() if value is not None}
+    path, overrides = values.pop("input", None), values.pop("overrides", {})
+    order = {"source.shuffle": values.pop("shuffle", None)}
+    if isinstance(values.get("shard"), tuple):
+        values["shard"] = "/".join(map(str, values["shard"]))
+    if "device" in values:
+        values["device"] = str(values["device"])
+    own = None if isinstance(values.get("source", {}), Mapping) else values.pop("source")
+    if isinstance(own, str | os.PathLike):
+        raise SpecError(
+            "`source` is a path\n  help: give that as `input`, or as the `path` of a dict with `kind`"
+        )
+
+    if isinstance(description, str | os.PathLike):
+        spec = override(_native.Spec.from_file(description), values)
+    else:
+        source = (description or {}).get("source")
+        source = source if isinstance(source, Mapping) else {"kind": "folder"}
+        spec = _native.Spec.from_json(
+            to_json({"version": 1, "source": source, "outputs": {"image": {}}} | values)
+        )
+    if own is not None:
+        kept = {f"source.{key}": get(spec, f"source.{key}") for key in ORDER_KEYS}
+        spec = override(spec.dataset(own if isinstance(own, Dataset) else Dataset(own)), kept)
+    spec = override(spec, order | dict(overrides))
+    return spec if path is None else spec.input(path)

@@ -1,0 +1,35 @@
+"""What a program may give as one image."""
+
+import os
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from .errors import SampleError
+
+Image: TypeAlias = bytes | bytearray | memoryview | str | os.PathLike[str] | npt.ArrayLike
+# A file's bytes, or pixels with their height, width and channels, of which there are 1 or 3.
+Packed: TypeAlias = tuple[bytes, tuple[int, int, int] | None]
+
+
+def pack(image: Any) -> Packed:
+    """Copies a file's bytes, the file at a path, a Pillow image or an array of pixels."""
+    if isinstance(image, bytes | bytearray):
+        return bytes(image), None
+    if isinstance(image, str | os.PathLike):
+        return Path(image).read_bytes(), None
+    array = np.asarray(image.convert("RGB") if hasattr(image, "getbands") else image)
+    match array.shape if array.dtype == np.uint8 else None:
+        case (_,):
+            return array.tobytes(), None
+        case (height, width) | (height, width, 1):
+            return array.tobytes(), (height, width, 1)
+        case (height, width, 3 | 4):
+            return array[..., :3].tobytes(), (height, width, 3)
+    found = f"{array.dtype} {list(array.shape)}" if array.ndim else f"a {type(image).__name__}"
+    raise SampleError(
+        f"the image is {found}\n  help: give a file's bytes or its path, a Pillow image, or uint8 pixels as "
+        "[height, width] or [height, width, channels]. Leave transforms such as ToTensor to the pipeline"
+    )

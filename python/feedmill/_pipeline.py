@@ -1,0 +1,203 @@
+"""A running pipeline."""
+
+import itertools
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, NamedTuple, NoReturn, Self, Unpack
+
+from . import _native
+from ._batch import Batch, Preview, draw
+from ._description import Description, Settings, describe, override, to_json
+from ._sender import Sender
+from ._waiting import finish
+from .errors import UsageError
+
+
+class Position(NamedTuple):
+    """A batch's place in the stream. Both count from 0."""
+
+    epoch: int
+    batch: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a pipeline reads and yields. `None` stands for what is endless or not known."""
+
+    source: str
+    is_live: bool
+    samples: int | None
+    classes: list[str]
+    # Of this shard.
+    batches_per_epoch: int | None
+    epochs: int | None
+    # The device's name, or `None` on the CPU path.
+    device: str | None
+    threads: int
+    prefetch: int
+    # By name, each with its `dtype`, `shape` and `memory`.
+    tensors: dict[str, dict[str, Any]]
+
+
+class Pipeline:
+    """Yields the batches of all its epochs, to `for` or to `async for`. After an error the stream ends.
+
+    `description` is the path of a pipeline file or a dict with the same keys, and `settings` override it or
+    stand in for it. `state` is one from `state_dict`. The pipeline starts at once, and prefetches on threads
+    of its own.
+    """
+
+    def __init__(
+        self,
+        description: Description | None = None,
+        /,
+        *,
+        state: Mapping[str, Any] | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        self._start(describe(description, settings), state)
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        state: Mapping[str, Any] | None = None,
+        **settings: Unpack[Settings],
+    ) -> Self:
+        return cls(path, state=state, **settings)
+
+    @classmethod
+    def from_dict(
+        cls,
+        description: Mapping[str, Any],
+        *,
+        state: Mapping[str, Any] | None = None,
+        **settings: Unpack[Settings],
+    ) -> Self:
+        return cls(description, state=state, **settings)
+
+    @classmethod
+    def _of(cls, spec: _native.Spec, state: Mapping[str, Any] | None = None) -> Self:
+        pipeline = cls.__new__(cls)
+        pipeline._start(spec, state)
+        return pipeline
+
+    def _start(self, spec: _native.Spec, state: Mapping[str, Any] | None) -> None:
+        self._inner = (spec if state is None else spec.resume(to_json(state))).start().wait()
+        self._spec, self._summary = spec, Summary(**json.loads(self._inner.summary()))
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Batch:
+        if (batch := self._inner.next().wait()) is None:
+            raise StopIteration
+        return Batch(batch)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Batch:
+        """Cancelling the wait loses no batch."""
+        if (batch := await finish(self._inner.next())) is None:
+            raise StopAsyncIteration
+        return Batch(batch)
+
+    def __len__(self) -> int:
+        """This shard's batches over all epochs."""
+        batches, epochs = self._summary.batches_per_epoch, self._summary.epochs
+        if batches is None or epochs is None:
+            raise TypeError("the pipeline has no known end: see `summary.batches_per_epoch`")
+        return batches * epochs
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def summary(self) -> Summary:
+        return self._summary
+
+    @property
+    def position(self) -> Position:
+        """That of the next batch."""
+        return Position(*self._inner.position())
+
+    def reset(self, epoch: int = 0) -> None:
+        """Goes to the start of an epoch. This also restarts a stream that has ended or failed."""
+        self._inner.reset(epoch)
+
+    def statistics(self) -> dict[str, Any]:
+        """Where the time has gone, as `feedmill run --json` prints it."""
+        statistics: dict[str, Any] = json.loads(self._inner.statistics())
+        return statistics
+
+    def clear_statistics(self) -> None:
+        self._inner.clear_statistics()
+
+    def set(self, changes: Mapping[str, Any], *, epoch: int | None = None, batch: int = 0) -> Position:
+        """Changes operators' parameters, such as `{"ops.0.size": 192}`, and gives the first batch that has
+        them.
+
+        That is the `batch` of `epoch`, or without `epoch` the first that is not begun.
+        """
+        if epoch is None and batch:
+            raise UsageError("`batch` counts within an epoch\n  help: give `epoch` too")
+        start = None if epoch is None else (epoch, batch)
+        return Position(*self._inner.set(to_json(list(changes.items())), start))
+
+    def sender(self) -> Sender:
+        """A sender for a `push` source."""
+        return Sender(self._inner.sender(), self)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state after the last batch that was taken, as plain JSON data."""
+        state: dict[str, Any] = json.loads(self._inner.checkpoint())
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Starts afresh from a state, and closes earlier senders. A refused state changes nothing."""
+        earlier = self._inner
+        self._start(self._spec, state)
+        earlier.shutdown().wait()
+
+    def preview(self, samples: int = 32) -> Preview:
+        """The first samples as the model sees them. A second pipeline makes them, so this one loses none."""
+        if self._summary.is_live:
+            raise UsageError(
+                "a live source cannot be read twice\n  help: call `preview` on one of its batches"
+            )
+        with self._of(override(self._spec, {"prefetch": 1})) as second:
+            return draw(itertools.islice(second, self._summary.batches_per_epoch or samples), samples)
+
+    def drain(self, timeout: float = 10.0) -> None:
+        """Takes no more samples. The stream ends once those under way are taken, or after `timeout` seconds."""
+        self._inner.drain(timedelta(seconds=timeout))
+
+    def close(self) -> None:
+        """Ends the stream, also for a thread that waits, and lets go of the memory and the device."""
+        self._inner.shutdown().wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await finish(self._inner.shutdown())
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a running pipeline cannot be pickled: make it in the process that uses it, and save its "
+            "`state_dict()`"
+        )
+
+    def __repr__(self) -> str:
+        return f"Pipeline({self._summary.source})"

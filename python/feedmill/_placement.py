@@ -1,0 +1,50 @@
+"""Where one process of a training job works: its shard, its GPU and its share of the cores."""
+
+import logging
+import os
+
+import torch
+
+from . import _native, devices
+from .errors import UsageError
+
+
+def _variable(name: str, default: int) -> int:
+    text = os.environ.get(name, "").strip()
+    if text and not text.isdecimal():
+        raise UsageError(f"{name} is `{text}`\n  help: set it to a whole number, or unset it")
+    return int(text) if text else default
+
+
+def shard() -> tuple[int, int]:
+    """This rank, and the number of ranks."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return _variable("RANK", 0), _variable("WORLD_SIZE", 1)
+
+
+def threads() -> int | None:
+    """`None` where the process has the machine to itself."""
+    neighbours = _variable("LOCAL_WORLD_SIZE", 1)
+    return max(1, _native.cores() // neighbours) if neighbours > 1 else None
+
+
+def card() -> torch.device:
+    """The GPU that this rank trains on, among those that CUDA_VISIBLE_DEVICES leaves."""
+    # Asking for the current device before CUDA has started would start it on the first card.
+    current = torch.cuda.current_device() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]
+    return torch.device("cuda", current or _variable("LOCAL_RANK", 0) % torch.cuda.device_count())
+
+
+def device_for(card: torch.device) -> str:
+    """The pipeline's `device` that is that same GPU, or else the next best."""
+    properties, known = torch.cuda.get_device_properties(card), devices()
+    same = [device for device in known if device["uuid"] == str(properties.uuid)]
+    if found := same or [device for device in known if device["gpu"] == f"gpu:{card.index}"]:
+        return str(found[0]["id"])
+    logging.getLogger("feedmill").warning(
+        "OpenCL does not list %s, so batches are made on the CPU and copied to it. %s",
+        properties.name,
+        " ".join(_native.driver_advice()),
+    )
+    return "cpu"

@@ -1,0 +1,60 @@
+"""Sends samples to a `push` source."""
+
+from typing import Self
+
+from . import _native
+from ._batch import Batch
+from ._images import Image, pack
+from ._waiting import finish
+from .errors import ClosedError
+
+
+class Sender:
+    """Comes from `Pipeline.sender`, and works from any thread or task. The stream ends once all are closed.
+
+    An image is a file's bytes or its path, a Pillow image, or an array of uint8 pixels. It is copied. `value`
+    is any object, and comes back in `Batch.values`.
+    """
+
+    def __init__(self, inner: _native.Sender, pipeline: object) -> None:
+        self._inner: _native.Sender | None = inner
+        self._pipeline = pipeline
+
+    def _open(self) -> _native.Sender:
+        if (inner := self._inner) is None:
+            raise ClosedError("the sender is closed")
+        return inner
+
+    def send(self, image: Image, *, key: str | None = None, label: int = -1, value: object = None) -> None:
+        """Waits while the pipeline is full."""
+        self._open().send((pack(image), key, label, value)).wait()
+
+    async def send_async(
+        self, image: Image, *, key: str | None = None, label: int = -1, value: object = None
+    ) -> None:
+        await finish(self._open().send((pack(image), key, label, value)))
+
+    def try_send(
+        self, image: Image, *, key: str | None = None, label: int = -1, value: object = None
+    ) -> bool:
+        """Says whether the pipeline had room, and so took the sample."""
+        return self._open().try_send((pack(image), key, label, value))
+
+    def request(self, image: Image, *, key: str | None = None, wait: bool = True) -> Batch:
+        """Gives a batch with a copy of this sample's row alone, or raises its own error.
+
+        Without `wait`, a pipeline that is full raises `OverloadError`.
+        """
+        return Batch(self._open().request((pack(image), key, -1, None), wait).wait())
+
+    async def request_async(self, image: Image, *, key: str | None = None, wait: bool = True) -> Batch:
+        return Batch(await finish(self._open().request((pack(image), key, -1, None), wait)))
+
+    def close(self) -> None:
+        self._inner = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

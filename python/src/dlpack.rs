@@ -1,0 +1,147 @@
+//! DLPack capsules. The layouts are those of `dlpack.h`, version 1.0.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::NonNull;
+
+use feedmill::{DType, Tensor};
+use pyo3::exceptions::PyBufferError;
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+
+use crate::errors::raise;
+use crate::process::Guarded;
+
+pub const HOST: (i32, i32) = (1, 0);
+const CUDA: i32 = 2;
+const IS_COPIED: u64 = 2;
+
+/// `DLTensor`
+#[repr(C)]
+struct Description {
+    data: *const c_void,
+    device: [i32; 2],
+    axes: i32,
+    code: u8,
+    bits: u8,
+    lanes: u16,
+    shape: *const i64,
+    strides: *const i64,
+    byte_offset: u64,
+}
+
+/// `DLManagedTensor`
+#[repr(C)]
+struct Plain {
+    tensor: Description,
+    context: *mut c_void,
+    deleter: unsafe extern "C" fn(*mut c_void),
+}
+
+/// `DLManagedTensorVersioned`
+#[repr(C)]
+struct Versioned {
+    version: [u32; 2],
+    context: *mut c_void,
+    deleter: unsafe extern "C" fn(*mut c_void),
+    flags: u64,
+    tensor: Description,
+}
+
+trait Header {
+    /// The capsule's, until a consumer takes it over.
+    const NAME: &CStr;
+}
+
+impl Header for Plain {
+    const NAME: &CStr = c"dltensor";
+}
+
+impl Header for Versioned {
+    const NAME: &CStr = c"dltensor_versioned";
+}
+
+/// A header, and what it points to.
+#[repr(C)]
+struct Export<H> {
+    header: H,
+    held: Held,
+}
+
+type Held = (Guarded<Option<Tensor>>, Vec<u8>, [Vec<i64>; 2]);
+
+pub fn device(tensor: &Tensor) -> (i32, i32) {
+    tensor.cuda_device().map_or(HOST, |ordinal| (CUDA, ordinal as i32))
+}
+
+fn type_code(dtype: DType) -> PyResult<u8> {
+    match dtype {
+        DType::I8 | DType::I32 | DType::I64 => Ok(0),
+        DType::U8 | DType::U32 => Ok(1),
+        DType::F16 | DType::F32 | DType::F64 => Ok(2),
+        DType::BF16 => Ok(4),
+        DType::Bool => Ok(6),
+        _ => Err(PyBufferError::new_err(format!("DLPack has no type for {dtype}"))),
+    }
+}
+
+/// The consumer may write to it: a buffer is filled anew before its next use. Only a tensor on the host `is_copied`.
+pub fn export(
+    py: Python<'_>,
+    tensor: Tensor,
+    is_copied: bool,
+    is_versioned: bool,
+) -> PyResult<Bound<'_, PyCapsule>> {
+    let shape = Vec::from_iter(tensor.shape().iter().map(|&side| side as i64));
+    let strides = Vec::from_iter((1..=shape.len()).map(|later| shape[later..].iter().product()));
+    let copy = if is_copied { tensor.as_bytes().map_err(raise)?.to_vec() } else { Vec::new() };
+    let data = match tensor.cuda_pointer() {
+        Some(address) => std::ptr::without_provenance(address as usize),
+        None if !copy.is_empty() => copy.as_ptr().cast(),
+        None => tensor.as_bytes().map_err(raise)?.as_ptr().cast(),
+    };
+    let description = Description {
+        data,
+        device: device(&tensor).into(),
+        axes: shape.len() as i32,
+        code: type_code(tensor.dtype())?,
+        bits: 8 * tensor.dtype().size() as u8,
+        lanes: 1,
+        shape: shape.as_ptr(),
+        strides: strides.as_ptr(),
+        byte_offset: 0,
+    };
+    let (held, context) =
+        ((Guarded::new(copy.is_empty().then_some(tensor)), copy, [shape, strides]), std::ptr::null_mut());
+    if is_versioned {
+        let flags = if is_copied { IS_COPIED } else { 0 };
+        capsule(
+            py,
+            Versioned { version: [1, 0], context, deleter: delete::<Versioned>, flags, tensor: description },
+            held,
+        )
+    } else {
+        capsule(py, Plain { tensor: description, context, deleter: delete::<Plain> }, held)
+    }
+}
+
+fn capsule<H: Header>(py: Python<'_>, header: H, held: Held) -> PyResult<Bound<'_, PyCapsule>> {
+    let export = NonNull::from(Box::leak(Box::new(Export { header, held }))).cast();
+    // SAFETY: the export begins with the header that this name stands for, and is freed by just one of the two functions.
+    unsafe { PyCapsule::new_with_pointer_and_destructor(py, export, H::NAME, Some(delete_unused::<H>)) }
+}
+
+/// Consumers call this on any thread, with or without the GIL.
+unsafe extern "C" fn delete<H>(export: *mut c_void) {
+    // SAFETY: `capsule` made the box, and DLPack's deleter is called once.
+    drop(unsafe { Box::from_raw(export.cast::<Export<H>>()) });
+}
+
+unsafe extern "C" fn delete_unused<H: Header>(capsule: *mut ffi::PyObject) {
+    // SAFETY: a capsule that still has its first name still owns the export.
+    unsafe {
+        if ffi::PyCapsule_IsValid(capsule, H::NAME.as_ptr()) != 0 {
+            delete::<H>(ffi::PyCapsule_GetPointer(capsule, H::NAME.as_ptr()));
+        }
+    }
+}

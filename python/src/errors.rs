@@ -1,0 +1,37 @@
+//! The library's errors as Python's exceptions, and plain data as JSON.
+
+use feedmill::{Error, ErrorKind};
+use pyo3::import_exception;
+use pyo3::prelude::*;
+
+import_exception!(feedmill.errors, ClosedError);
+import_exception!(feedmill.errors, DeviceError);
+import_exception!(feedmill.errors, InternalError);
+import_exception!(feedmill.errors, OverloadError);
+import_exception!(feedmill.errors, SampleError);
+import_exception!(feedmill.errors, SourceError);
+import_exception!(feedmill.errors, SpecError);
+import_exception!(feedmill.errors, UsageError);
+
+pub fn raise(error: Error) -> PyErr {
+    let new = match error.kind() {
+        ErrorKind::Spec => SpecError::new_err,
+        ErrorKind::Sample => SampleError::new_err,
+        ErrorKind::Overload => OverloadError::new_err,
+        ErrorKind::Source => SourceError::new_err,
+        ErrorKind::Device => DeviceError::new_err,
+        ErrorKind::Usage => UsageError::new_err,
+        ErrorKind::Closed => ClosedError::new_err,
+        _ => InternalError::new_err,
+    };
+    new(error.to_string())
+}
+
+pub fn to_json(value: &impl serde::Serialize) -> PyResult<String> {
+    serde_json::to_string(value).map_err(|cause| InternalError::new_err(cause.to_string()))
+}
+
+/// `what` names the value in the error.
+pub fn from_json<T: serde::de::DeserializeOwned>(what: &str, text: &str) -> PyResult<T> {
+    serde_json::from_str(text).map_err(|cause| SpecError::new_err(format!("cannot read {what}: {cause}")))
+}

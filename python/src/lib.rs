@@ -1,0 +1,59 @@
+//! `feedmill._native`, on which the Python package stands. It uses the library's public API alone.
+
+mod batch;
+#[path = "../../src/cli/main.rs"]
+#[expect(dead_code, reason = "Python has its own `main`")]
+mod command;
+mod dataset;
+mod dlpack;
+mod errors;
+mod logs;
+mod pipeline;
+mod process;
+mod sender;
+mod spec;
+mod task;
+mod tensor;
+
+#[pyo3::pymodule]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::{
+        batch::{Batch, draw_sheet},
+        pipeline::Pipeline,
+        process::{note_fork, shut_down},
+        sender::Sender,
+        spec::Spec,
+        task::{Task, next_woken},
+        tensor::Tensor,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| super::command::execute(arguments.into_iter()))
+    }
+
+    /// The cores that this process may use, by its affinity and its control group.
+    #[pyfunction]
+    fn cores() -> usize {
+        std::thread::available_parallelism().map_or(1, usize::from)
+    }
+
+    #[pyfunction]
+    fn devices(py: Python) -> PyResult<String> {
+        super::process::begin()?;
+        super::errors::to_json(&py.detach(feedmill::devices))
+    }
+
+    #[pyfunction]
+    fn driver_advice(py: Python) -> PyResult<Vec<String>> {
+        super::process::begin().map(|()| py.detach(feedmill::driver_advice))
+    }
+}

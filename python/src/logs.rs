@@ -1,0 +1,54 @@
+//! Hands the library's log to the logger `feedmill`. Its threads never wait for the interpreter: lines are queued,
+//! and passed on by whoever next waits for a pipeline.
+
+use std::collections::VecDeque;
+use std::fmt::Write;
+
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use tracing::field::Field;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::prelude::*;
+
+/// Beyond this many, the oldest lines are lost.
+const MOST_LINES: usize = 1000;
+
+static LINES: Mutex<VecDeque<(Level, String)>> = Mutex::new(VecDeque::new());
+
+struct Queue;
+
+impl<S: Subscriber> Layer<S> for Queue {
+    fn on_event(&self, event: &Event, _: Context<S>) {
+        let mut line = String::new();
+        event.record(&mut |field: &Field, value: &dyn std::fmt::Debug| match field.name() {
+            "message" => line.insert_str(0, &format!("{value:?}")),
+            name => _ = write!(line, " {name}={value:?}"),
+        });
+        let mut lines = LINES.lock();
+        if lines.len() == MOST_LINES {
+            lines.pop_front();
+        }
+        lines.push_back((*event.metadata().level(), line));
+    }
+}
+
+pub fn start() {
+    // Other libraries log requests, which can hold credentials.
+    let own = Targets::new().with_target("feedmill", Level::INFO);
+    _ = tracing_subscriber::registry().with(Queue).with(own).try_init();
+}
+
+pub fn pass_on(py: Python) -> PyResult<()> {
+    let lines = std::mem::take(&mut *LINES.lock());
+    for (level, line) in lines {
+        let method = match level {
+            Level::ERROR => "error",
+            Level::WARN => "warning",
+            _ => "info",
+        };
+        py.import("logging")?.call_method1("getLogger", ("feedmill",))?.call_method1(method, ("%s", line))?;
+    }
+    Ok(())
+}

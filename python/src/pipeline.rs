@@ -1,0 +1,120 @@
+//! A running pipeline.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use feedmill::{Handle, Param, Position, TensorInfo, When};
+use futures::StreamExt;
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use serde_json::json;
+
+use crate::batch::Batch;
+use crate::errors::{from_json, raise, to_json};
+use crate::process::{self, Guarded};
+use crate::sender::Sender;
+use crate::task::Task;
+
+struct Running {
+    /// Locked for one call at a time, and never during a wait.
+    pipeline: Mutex<feedmill::Pipeline>,
+    /// Held by whoever waits for a batch, since a pipeline wakes only one.
+    turn: futures::lock::Mutex<()>,
+    handle: Handle,
+    _sign: Arc<()>,
+}
+
+#[pyclass(frozen, module = "feedmill._native")]
+pub struct Pipeline(Guarded<Arc<Running>>);
+
+impl Pipeline {
+    pub fn new(pipeline: feedmill::Pipeline) -> Self {
+        let (handle, _sign) = (pipeline.handle(), process::register(pipeline.handle()));
+        Self(Guarded::new(Arc::new(Running {
+            pipeline: pipeline.into(),
+            turn: Default::default(),
+            handle,
+            _sign,
+        })))
+    }
+
+    fn handle(&self) -> PyResult<Handle> {
+        Ok(self.0.get()?.handle.clone())
+    }
+}
+
+#[pymethods]
+impl Pipeline {
+    fn next(&self) -> PyResult<Task> {
+        let running = self.0.get()?.clone();
+        Ok(Task::new(async move {
+            let _turn = running.turn.lock().await;
+            let batch = std::future::poll_fn(|cx| running.pipeline.lock().poll_next_unpin(cx)).await;
+            Ok(batch.transpose()?.map(Batch::new))
+        }))
+    }
+
+    fn summary(&self) -> PyResult<String> {
+        let summary = self.0.get()?.pipeline.lock().summary().clone();
+        let describe = |TensorInfo { name, dtype, shape, memory, .. }: &TensorInfo| {
+            (
+                name.clone(),
+                json!({ "dtype": dtype.to_string(), "shape": shape, "memory": memory.to_string() }),
+            )
+        };
+        to_json(&json!({
+            "source": summary.source,
+            "is_live": summary.is_live,
+            "samples": summary.samples,
+            "classes": summary.classes,
+            "batches_per_epoch": summary.batches_per_epoch,
+            "epochs": summary.epochs,
+            "device": summary.device.map(|device| device.name),
+            "threads": summary.threads,
+            "prefetch": summary.prefetch,
+            "tensors": serde_json::Map::from_iter(summary.tensors.iter().map(describe)),
+        }))
+    }
+
+    fn position(&self) -> PyResult<(u64, u64)> {
+        let Position { epoch, index, .. } = self.0.get()?.pipeline.lock().position();
+        Ok((epoch, index))
+    }
+
+    fn reset(&self, epoch: u64) -> PyResult<()> {
+        self.0.get()?.pipeline.lock().reset(epoch).map_err(raise)
+    }
+
+    fn sender(&self) -> PyResult<Sender> {
+        self.0.get()?.pipeline.lock().sender().map(Sender::new).map_err(raise)
+    }
+
+    fn statistics(&self) -> PyResult<String> {
+        to_json(&self.handle()?.statistics())
+    }
+
+    fn clear_statistics(&self) -> PyResult<()> {
+        self.handle().map(|handle| handle.clear_statistics())
+    }
+
+    fn checkpoint(&self, py: Python) -> PyResult<String> {
+        let handle = self.handle()?;
+        to_json(&py.detach(|| handle.checkpoint()).map_err(raise)?)
+    }
+
+    fn set(&self, py: Python, changes: &str, from: Option<(u64, u64)>) -> PyResult<(u64, u64)> {
+        let (handle, changes) = (self.handle()?, from_json::<Vec<(String, Param)>>("the changes", changes)?);
+        let when = from.map_or(When::Soonest, |(epoch, index)| When::Batch { epoch, index });
+        let Position { epoch, index, .. } = py.detach(|| handle.set_all(changes, when)).map_err(raise)?;
+        Ok((epoch, index))
+    }
+
+    fn drain(&self, timeout: Duration) -> PyResult<()> {
+        self.handle().map(|handle| drop(handle.drain(timeout)))
+    }
+
+    fn shutdown(&self) -> PyResult<Task> {
+        let handle = self.handle()?;
+        Ok(Task::new(async move { handle.shutdown().await }))
+    }
+}

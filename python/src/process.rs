@@ -1,0 +1,87 @@
+//! Forks and the interpreter's exit. After either, the library's threads and drivers cannot be relied on.
+
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+
+use feedmill::Handle;
+use futures::FutureExt;
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+
+use crate::errors::UsageError;
+
+static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+
+/// The pipelines that may still run, each with a sign of whether Python has it.
+static RUNNING: Mutex<Vec<(Weak<()>, Handle)>> = Mutex::new(Vec::new());
+
+/// Comes before whatever starts threads or loads a driver.
+pub fn begin() -> PyResult<()> {
+    check()?;
+    if !HAS_BEGUN.swap(true, SeqCst) {
+        crate::logs::start();
+    }
+    Ok(())
+}
+
+fn check() -> PyResult<()> {
+    if IS_FORKED.load(SeqCst) {
+        return Err(UsageError::new_err(
+            "feedmill cannot run in a process that was forked after its parent had used it: threads and GPU drivers \
+             do not survive a fork\n  help: start processes with `spawn` or `forkserver`, and make the pipeline in \
+             each. Do not wrap one in a DataLoader with workers: it has threads of its own",
+        ));
+    }
+    Ok(())
+}
+
+#[pyfunction]
+pub fn note_fork() {
+    IS_FORKED.store(HAS_BEGUN.load(SeqCst), SeqCst);
+}
+
+/// The result is to be kept with the pipeline.
+pub fn register(handle: Handle) -> Arc<()> {
+    let (sign, mut running) = (Arc::new(()), RUNNING.lock());
+    running.retain(|(sign, handle)| sign.strong_count() > 0 || handle.shutdown().now_or_never().is_none());
+    running.push((Arc::downgrade(&sign), handle));
+    sign
+}
+
+/// A thread that is inside a driver while the process exits can crash it.
+#[pyfunction]
+pub fn shut_down(py: Python) -> PyResult<()> {
+    if check().is_err() {
+        return Ok(());
+    }
+    let running = std::mem::take(&mut *RUNNING.lock());
+    let all = futures::future::join_all(running.iter().map(|(_, handle)| handle.shutdown()));
+    let outcome = crate::task::wait(py, all);
+    IS_EXITING.store(true, SeqCst);
+    outcome.map(drop)
+}
+
+/// Something of the library's. After a fork it cannot be reached, and then, as during the exit, it is not dropped.
+pub struct Guarded<T>(ManuallyDrop<T>);
+
+impl<T> Guarded<T> {
+    pub fn new(value: T) -> Self {
+        Self(ManuallyDrop::new(value))
+    }
+
+    pub fn get(&self) -> PyResult<&T> {
+        check().map(|()| &*self.0)
+    }
+}
+
+impl<T> Drop for Guarded<T> {
+    fn drop(&mut self) {
+        if !IS_FORKED.load(SeqCst) && !IS_EXITING.load(SeqCst) {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.0) };
+        }
+    }
+}

@@ -1,0 +1,77 @@
+"""Prints python/feedmill/ops.py, from what `feedmill ops --json` prints to its standard input."""
+
+import json
+import keyword
+import re
+import sys
+import textwrap
+from typing import Any
+
+WIDTH = 110
+# It calls an operator in Rust.
+LEFT_OUT = "custom"
+
+HEAD = '''"""One typed function for each operator. Each gives an entry for a pipeline's `ops`.
+
+A parameter that is left out has the default of the pipeline file. `from` and `global` end in an underscore.
+scripts/python_ops.py writes this module.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Unpack
+
+from ._draws import Integer, Number, Op, Wiring, make
+from ._draws import choice as choice
+from ._draws import normal as normal
+from ._draws import uniform as uniform
+'''
+
+# The first pattern that matches a parameter's values gives its type. N is that of one number.
+TYPES = {
+    r"`true` or `false`": "bool",
+    r"text": "str",
+    r"a list of folders": "Sequence[str]",
+    r"a list of operators": "Sequence[Op]",
+    r"a table of .*": "Mapping[str, Any]",
+    r"1 to 3 lengths": "Sequence[int | str]",
+    r"`\[low, high\]`.*": "Sequence[float]",
+    r"1 or .*; or `random`": 'N | Sequence[N] | Literal["random"]',
+    r"1 or .*": "N | Sequence[N]",
+    r"(\d+|a list of) values.*": "Sequence[N]",
+    r"an? (whole |odd )?number .*": "N",
+}
+
+
+def annotation(values: str) -> str:
+    if re.fullmatch(r"(`\w+`(, )?)+", values):
+        return f"Literal[{values.replace('`', chr(34))}]"
+    found = next(kind for pattern, kind in TYPES.items() if re.fullmatch(pattern, values))
+    return re.sub(r"\bN\b", "Integer" if re.search("whole|odd", values) else "Number", found)
+
+
+def wrap(text: str, hanging: int = 0) -> str:
+    return textwrap.fill(text, WIDTH - 3, initial_indent=" " * 4, subsequent_indent=" " * (4 + hanging))
+
+
+def function(operator: dict[str, Any]) -> str:
+    parameters = [
+        at | {"name": at["name"] + "_" * keyword.iskeyword(at["name"])} for at in operator["parameters"]
+    ]
+    # Those that may be left out are named in a call, so that an operator can gain more.
+    required = [f"{at['name']}: {annotation(at['values'])}" for at in parameters if at["required"]]
+    optional = [
+        f"{at['name']}: {annotation(at['values'])} | None = None" for at in parameters if not at["required"]
+    ]
+    arguments = [*required, *(["*"] if optional else []), *optional, "**wiring: Unpack[Wiring]"]
+    notes = [
+        wrap(f"{at['name']}: {at['summary']}" + (f" Default: {at['default']}." if at["default"] else ""), 4)
+        for at in parameters
+    ]
+    lines = [f"\n\ndef {operator['name']}(", *(f"    {argument}," for argument in arguments), ") -> Op:"]
+    lines += [wrap(f'"""{operator["summary"]}'), "", *notes, '    """']
+    return "\n".join([*lines, f'    return make("{operator["name"]}", locals())\n'])
+
+
+if __name__ == "__main__":
+    functions = [function(operator) for operator in json.load(sys.stdin) if operator["name"] != LEFT_OUT]
+    print(HEAD + "".join(functions), end="")
