@@ -28,6 +28,8 @@ class Settings:
     variant: str = "documented"
     region: str = "whole"
     concurrency: str = "backend"
+    # For a training loop: channels come last, and labels go to the GPU too.
+    trains: bool = False
 
 
 def decoder_options(files: list[Path], settings: Settings) -> dict[str, object]:
@@ -70,7 +72,7 @@ def views(encoded: Any, workload: Workload, settings: Settings, options: Options
         fn.crop_mirror_normalize(
             images,
             dtype={"f16": types.FLOAT16, "f32": types.FLOAT}[workload.dtype],
-            output_layout="CHW",
+            output_layout="HWC" if settings.trains else "CHW",
             mean=[255 * value for value in MEAN],
             std=[255 * value for value in STD],
             mirror=fn.random.coin_flip(probability=0.5) if flip else 0,
@@ -96,7 +98,9 @@ def build(workload: Workload, settings: Settings) -> Any:
             dont_use_mmap=settings.read == "plain",
             prefetch_queue_depth=PREFETCH,
         )
-        return *views(encoded, workload, settings, options), labels
+        return *views(
+            encoded, workload, settings, options
+        ), labels.gpu() if settings.trains and workload.gpu else labels
 
     return dali.pipeline_def(graph, enable_conditionals=workload.name in AUGMENTED)(
         batch_size=workload.batch_size,

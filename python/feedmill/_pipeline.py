@@ -174,7 +174,7 @@ class Pipeline:
             return draw(itertools.islice(second, self._summary.batches_per_epoch or samples), samples)
 
     def drain(self, timeout: float = 10.0) -> None:
-        """Takes no more samples. The stream ends once those under way are taken, or after `timeout` seconds."""
+        """Takes no more samples. The stream ends after those under way, or after `timeout` seconds."""
         self._inner.drain(timedelta(seconds=timeout))
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from . import _placement
 from ._batch import Batch
@@ -106,9 +107,9 @@ class Loader:
 
     def tensor(self, name: str) -> torch.Tensor:
         """Any tensor of that batch, as the loader would yield it."""
-        tensor = torch.from_dlpack(self.batch[name])
+        tensor = from_dlpack(self.batch[name])
         if name in ("label", "label.soft"):
-            valid = torch.from_dlpack(self.batch["valid"])
+            valid = from_dlpack(self.batch["valid"])
             tensor = tensor.masked_fill(~valid, IGNORED) if name == "label" else tensor * valid[:, None]
         if tensor.is_cpu and self._device.type == "cuda":
             # From PyTorch's pinned memory the copy need not wait for the steps that are queued.

@@ -5,6 +5,7 @@ mod checkpoints;
 mod clips;
 mod consumer;
 mod copying;
+mod cuda;
 mod damaged_jpegs;
 mod descriptions;
 mod descriptors;

@@ -51,3 +51,11 @@ impl CudaMemory {
         call(c"cuCtxSynchronize", []);
     }
 }
+
+pub fn read_with_cuda(address: u64, len: usize) -> Vec<u8> {
+    let (mut context, mut bytes) = (0usize, vec![0u8; len]);
+    call(c"cuDevicePrimaryCtxRetain", [at(&mut context)]);
+    call(c"cuCtxSetCurrent", [context]);
+    call(c"cuMemcpyDtoH_v2", [bytes.as_mut_ptr().expose_provenance(), address as usize, len]);
+    bytes
+}

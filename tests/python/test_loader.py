@@ -1,0 +1,131 @@
+"""`feedmill.torch.Loader`: its epochs, ranks, labels and states."""
+
+import io
+import itertools
+import os
+import tarfile
+
+import numpy as np
+import pytest
+import torch
+
+import feedmill
+from feedmill import ops
+from feedmill.torch import Loader
+from plain import KEYS, numbered
+
+
+def load(count=10, **settings):
+    return Loader(**{"source": numbered(count), "batch_size": 4, "shuffle": True, "device": "cpu"} | settings)
+
+
+def labels(steps):
+    return [labels.tolist() for _, labels in steps]
+
+
+@pytest.fixture(scope="module")
+def epochs():
+    """What a plain pipeline gives."""
+    pipeline = feedmill.Pipeline(source=numbered(10), batch_size=4, shuffle=True, device="cpu", epochs=5)
+    by_epoch = itertools.groupby(pipeline, lambda batch: batch.epoch)
+    return [[batch["label"].numpy().tolist() for batch in batches] for _, batches in by_epoch]
+
+
+def test_each_iter_is_the_next_epoch_even_after_a_break(epochs):
+    with load() as loader:
+        assert (len(loader), labels(loader), loader.epoch) == (3, epochs[0], 1)
+        assert labels(itertools.islice(loader, 1)) == epochs[1][:1]
+        unused = iter(loader)
+        assert labels(loader) == epochs[3] != epochs[2]
+        with pytest.raises(feedmill.UsageError, match="one iterator at a time"):
+            next(unused)
+
+
+def test_set_epoch_chooses_the_next(epochs):
+    with load() as loader:
+        for epoch in (0, 3, 3, 1):
+            loader.set_epoch(epoch)
+            assert labels(loader) == epochs[epoch]
+        assert labels(loader) == epochs[2]
+
+
+@pytest.mark.parametrize("sets_epoch", [False, True])
+@pytest.mark.parametrize("steps", [0, 1, 3, None], ids=["none", "one", "all", "after the loop"])
+def test_a_state_goes_on_within_its_epoch(epochs, steps, sets_epoch):
+    with load() as loader:
+        labels(loader)
+        labels(itertools.islice(loader, steps))
+        torch.save(loader.state_dict(), file := io.BytesIO())
+    with load() as loader:
+        loader.load_state_dict(torch.load(io.BytesIO(file.getvalue())))
+        seen = []
+        for epoch in range(loader.epoch, 4):
+            if sets_epoch:
+                loader.set_epoch(epoch)
+            seen.append(labels(loader))
+    assert seen == ([] if steps is None else [epochs[1][steps:]]) + epochs[2:4]
+
+
+def test_ranks_take_their_place_from_the_environment_and_pad_with_ignored_labels(monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", str(len(os.sched_getaffinity(0))))
+    seen = []
+    for rank in range(3):
+        monkeypatch.setenv("RANK", str(rank))
+        with load(13) as loader:
+            steps = labels(loader)
+            assert (len(loader), np.shape(steps), loader.pipeline.summary.threads) == (2, (2, 4), 1)
+            seen += itertools.chain(*steps)
+    assert sorted(seen) == [-100] * 11 + list(range(13))
+    assert [len(load(13, shard=(0, 1))), len(load(13, last_batch="drop"))] == [4, 1]
+
+
+def test_a_replaced_row_is_ignored_by_the_loss_and_the_batch_tells_why():
+    items = [*numbered(3), (b"no picture", 3)]
+    with load(source=items, on_error="replace", shuffle=False) as loader:
+        for images, targets in loader:
+            assert (targets.tolist(), images.shape) == ([0, 1, 2, -100], (4, 3, 6, 8))
+            assert [failure.key for failure in loader.batch.failures] == ["3"]
+            assert loader.tensor("valid").tolist() == [True, True, True, False]
+    logits = torch.randn(4, 3)
+    loss = torch.nn.functional.cross_entropy
+    torch.testing.assert_close(loss(logits, targets), loss(logits[:3], targets[:3]))
+
+
+def test_mixed_rows_have_soft_labels_and_padding_has_none():
+    [(_, soft)] = load(3, ops=[ops.mixup(num_classes=5)], last_batch="pad")
+    torch.testing.assert_close(soft.sum(1), torch.tensor([1.0, 1, 1, 0]))
+
+
+def test_channels_last_has_the_same_values(pets):
+    [(plain, _)], [(last, _)] = (
+        Loader(input=pets, batch_size=10, device="cpu", channels_last=flag) for flag in (False, True)
+    )
+    assert torch.equal(plain, last)
+    assert last.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_the_tensors_can_be_chosen():
+    valid, image, label = next(iter(load(tensors=["valid", "image", "label"])))
+    assert (valid.dtype, image.shape, label.dtype) == (torch.bool, (4, 3, 6, 8), torch.int64)
+    with pytest.raises(feedmill.SpecError, match="no tensor `boxes`"):
+        load(tensors=["image", "boxes"])
+
+
+@pytest.mark.parametrize("batch_size", [4, 5])
+def test_an_epoch_of_unknown_length_ends_with_its_shards(pets, tmp_path, batch_size):
+    with tarfile.open(tmp_path / "pets.tar", "w") as tar:
+        for key in KEYS:
+            tar.add(pets / key, key)
+    with Loader(
+        source={"kind": "tar", "path": tmp_path / "pets.tar"}, batch_size=batch_size, device="cpu"
+    ) as loader:
+        assert [sum(len(images) for images, _ in loader) for _ in range(3)] == [10] * 3
+
+
+def test_a_live_source_goes_on_over_iterators():
+    with Loader(source={"kind": "push"}, batch_size=1, device="cpu") as loader:
+        with loader.pipeline.sender() as sender:
+            for image, label in numbered(2):
+                sender.send(image, label=label)
+        assert [labels(itertools.islice(loader, 1)), labels(loader)] == [[[0]], [[1]]]
