@@ -21,7 +21,7 @@ class Dataset:
 
     `labels` and `keys` have one entry for each item. With `labels`, those of the items are ignored, the
     source can be drawn by class, and a saved state is checked against them. `classes` names the labels from 0
-    on.
+    on, and is by default the items' own attribute of that name.
     """
 
     def __init__(
@@ -30,12 +30,14 @@ class Dataset:
         *,
         labels: Iterable[SupportsIndex] | None = None,
         keys: Iterable[object] | None = None,
-        classes: Iterable[str] = (),
+        classes: Iterable[str] | None = None,
     ) -> None:
         self._items, self._len = items, len(items)
         self._labels = None if labels is None else [operator.index(label) for label in labels]
         self._keys = None if keys is None else [str(key) for key in keys]
-        self._classes = list(classes)
+        self._classes = [
+            str(name) for name in (getattr(items, "classes", ()) if classes is None else classes)
+        ]
         for name, given in (("labels", self._labels), ("keys", self._keys)):
             if given is not None and len(given) != self._len:
                 raise SpecError(
@@ -47,7 +49,11 @@ class Dataset:
 
     def _read(self, index: int) -> tuple[Packed, int]:
         item = self._items[index]
-        image, label = item if isinstance(item, tuple | list) and len(item) == 2 else (item, -1)
+        if isinstance(item, tuple | list) and len(item) != 2:
+            raise SampleError(
+                f"the item has {len(item)} parts\n  help: give an image, or an image and its label"
+            )
+        image, label = item if isinstance(item, tuple | list) else (item, -1)
         if self._labels is None and not isinstance(label, SupportsIndex):
             raise SampleError(
                 f"the label is a {type(label).__name__}\n"

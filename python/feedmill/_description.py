@@ -1,5 +1,6 @@
 """Makes a description of a file or a dict, and of the settings that override it."""
 
+import enum
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,7 @@ from . import _native
 from ._dataset import Dataset, Indexed
 from .errors import SpecError
 
-Description: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+Description: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Dataset | Indexed
 
 
 class Settings(TypedDict, total=False):
@@ -45,19 +46,33 @@ class Settings(TypedDict, total=False):
 # What a source of any kind can have, and so a dataset takes over from the source that it replaces.
 ORDER_KEYS = ("shuffle", "balanced", "class_weights", "epoch_size", "exif", "allow_truncated")
 
+# What a `DataLoader`'s arguments become.
+INSTEAD = {
+    "num_workers": "leave it out, or set `threads`",
+    "drop_last": 'set `last_batch` to "drop" or "keep"',
+    "pin_memory": "leave it out",
+    "persistent_workers": "leave it out",
+    "prefetch_factor": "leave it out, or set `prefetch`",
+    "sampler": "set `shuffle`. The loader shards by itself",
+    "transform": "give `ops`, from `feedmill.ops`",
+}
+
 
 def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, enum.Enum):
+        return value.value
     if isinstance(value, range):
         return list(value)
     if hasattr(value, "tolist"):
         return value.tolist()
     raise SpecError(
-        f"a pipeline cannot hold a {type(value).__name__}\n  help: give numbers, text, lists and dicts. "
-        "Operators come from `feedmill.ops`"
+        f"a pipeline cannot hold {type(value).__name__} `{value!r:.60}`\n"
+        "  help: give numbers, text, lists and dicts, "
+        'as in a pipeline file: "f16" is a dtype. Operators come from `feedmill.ops`'
     )
 
 
@@ -76,20 +91,32 @@ def override(spec: _native.Spec, values: Mapping[str, Any]) -> _native.Spec:
     return spec
 
 
+def _refuse_mistakes(description: object, values: Mapping[str, Any]) -> None:
+    if foreign := next((key for key in values if key in INSTEAD), None):
+        raise SpecError(f"feedmill has no `{foreign}`\n  help: {INSTEAD[foreign]}")
+    if isinstance(description, str | os.PathLike) and os.path.isdir(description):
+        raise SpecError(f"{description} is a folder, not a pipeline file\n  help: give it as `input`")
+    if isinstance(values.get("source"), str | os.PathLike):
+        raise SpecError(
+            "`source` is a path\n  help: give that as `input`, or as the `path` of a dict with `kind`"
+        )
+
+
 def describe(description: Description | None, settings: Settings) -> _native.Spec:
+    if not isinstance(description, str | os.PathLike | Mapping | None):
+        description = {"source": description}
     values: dict[str, Any] = dict(description) if isinstance(description, Mapping) else {}
     values |= {key: value for key, value in settings.items() if value is not None}
+    _refuse_mistakes(description, values)
     path, overrides = values.pop("input", None), values.pop("overrides", {})
     order = {"source.shuffle": values.pop("shuffle", None)}
     if isinstance(values.get("shard"), tuple):
         values["shard"] = "/".join(map(str, values["shard"]))
     if "device" in values:
-        values["device"] = str(values["device"])
-    own = None if isinstance(values.get("source", {}), Mapping) else values.pop("source")
-    if isinstance(own, str | os.PathLike):
-        raise SpecError(
-            "`source` is a path\n  help: give that as `input`, or as the `path` of a dict with `kind`"
+        values["device"] = (
+            f"cuda:{values['device']}" if isinstance(values["device"], int) else str(values["device"])
         )
+    own = None if isinstance(values.get("source", {}), Mapping) else values.pop("source")
 
     if isinstance(description, str | os.PathLike):
         spec = override(_native.Spec.from_file(description), values)

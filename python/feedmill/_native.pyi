@@ -7,6 +7,24 @@ import numpy.typing as npt
 
 from ._images import Packed
 
+__all__ = [
+    "VERSION",
+    "Batch",
+    "Pipeline",
+    "Sender",
+    "Spec",
+    "Task",
+    "Tensor",
+    "cores",
+    "devices",
+    "draw_sheet",
+    "driver_advice",
+    "next_woken",
+    "note_fork",
+    "run_command",
+    "shut_down",
+]
+
 _T = TypeVar("_T")
 _Parts: TypeAlias = tuple[Packed, str | None, int, object]
 

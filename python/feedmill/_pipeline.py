@@ -45,9 +45,9 @@ class Summary:
 class Pipeline:
     """Yields the batches of all its epochs, to `for` or to `async for`. After an error the stream ends.
 
-    `description` is the path of a pipeline file or a dict with the same keys, and `settings` override it or
-    stand in for it. `state` is one from `state_dict`. The pipeline starts at once, and prefetches on threads
-    of its own.
+    `description` is the path of a pipeline file, a dict with the same keys, or a dataset, and `settings`
+    override it or stand in for it. `state` is one from `state_dict`. The pipeline starts at once, and
+    prefetches on threads of its own.
     """
 
     def __init__(

@@ -30,7 +30,7 @@ class Loader:
 
     It takes what `feedmill.Pipeline` takes, but for `epochs`. Where they are not set, `shard`, `device` and
     `threads` follow from torchrun's environment. With several ranks, short batches are padded, so that all
-    have the same number of steps.
+    have the same number of steps, unless `last_batch` is given here.
 
     `tensors` names what is yielded: by default the first output, and `label`, or `label.soft` where rows are
     mixed. `channels_last` gives images the same shape in PyTorch's memory format of that name, at no cost.
@@ -51,7 +51,8 @@ class Loader:
         if _word(get(spec, "source.kind")) not in _LIVE_KINDS:
             shard = get(spec, "shard") or f"{rank}/{ranks}"
             changes |= {"epochs": "forever", "shard": shard}
-            if _word(shard).replace(" ", "") != "0/1" and _word(get(spec, "last_batch")) != "drop":
+            is_chosen = settings.get("last_batch") or _word(get(spec, "last_batch")) == "drop"
+            if _word(shard).replace(" ", "") != "0/1" and not is_chosen:
                 changes["last_batch"] = "pad"
 
         self._device, device = torch.device("cpu"), _word(get(spec, "device") or "auto")
@@ -67,6 +68,7 @@ class Loader:
         changes |= {f"outputs.{name}.layout": "nhwc" for name in self._permuted}
 
         self._pipeline = Pipeline._of(override(spec, changes))
+        tensors = [tensors] if isinstance(tensors, str) else tensors
         known = self._pipeline.summary.tensors
         self._names = tuple(
             tensors or (next(iter(outputs)), "label.soft" if "label.soft" in known else "label")

@@ -8,7 +8,7 @@ use image::ExtendedColorType::{L8, Rgb8};
 use image::codecs::bmp::BmpEncoder;
 use pyo3::prelude::*;
 
-use crate::errors::SourceError;
+use crate::errors::{SampleError, SourceError};
 
 /// A file's bytes, or pixels with their height, width and channels.
 pub type Image = (Vec<u8>, Option<[u32; 3]>);
@@ -35,12 +35,10 @@ impl Dataset {
     }
 
     fn call(&self, py: Python, index: usize) -> Result<(Image, i64)> {
-        self.read.bind(py).call1((index,)).and_then(|item| item.extract()).map_err(|cause| match cause
-            .is_instance_of::<SourceError>(
-            py,
-        ) {
-            true => Error::new(ErrorKind::Source, cause.value(py)),
-            false => Error::new(ErrorKind::Sample, cause),
+        self.read.bind(py).call1((index,)).and_then(|item| item.extract()).map_err(|cause| match cause {
+            _ if cause.is_instance_of::<SourceError>(py) => Error::new(ErrorKind::Source, cause.value(py)),
+            _ if cause.is_instance_of::<SampleError>(py) => Error::new(ErrorKind::Sample, cause.value(py)),
+            _ => Error::new(ErrorKind::Sample, cause),
         })
     }
 }

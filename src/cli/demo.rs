@@ -13,7 +13,7 @@ pub struct Args {
     /// The contact sheet to write
     #[arg(long, value_name = "FILE", default_value = "feedmill-demo.png")]
     out: PathBuf,
-    /// auto, cpu, gpu, gpu:N or opencl:N
+    /// auto, cpu, gpu, gpu:N, opencl:N or cuda:N
     #[arg(long, default_value_t)]
     device: DeviceChoice,
     /// How long to measure

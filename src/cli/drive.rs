@@ -40,7 +40,7 @@ pub fn with_pipeline<T>(spec: Spec, work: impl FnOnce(&mut Pipeline) -> Outcome<
     let mut pipeline = Pipeline::start_blocking(spec)?;
     if pipeline.sender().is_ok() {
         return Err(Failure::call(
-            "a `push` source takes its samples from a program\n  help: the command reads `watch` and `nats`",
+            "a `push` source takes its samples from a program\n  help: the command reads `watch`, `nats` and `stream`",
         ));
     }
     *RUNNING.lock().unwrap_or_else(PoisonError::into_inner) = Some(pipeline.handle());

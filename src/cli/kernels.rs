@@ -13,7 +13,7 @@ pub struct Args {
     /// Build options, such as "-DOUT1_T=float"; element types are uchar4 otherwise
     #[arg(long, default_value = "", allow_hyphen_values = true)]
     options: String,
-    /// auto, gpu, gpu:N or opencl:N
+    /// auto, gpu, gpu:N, opencl:N or cuda:N
     #[arg(long, default_value_t)]
     device: DeviceChoice,
     /// Prints a list of objects

@@ -1,6 +1,6 @@
 //! Changes to the description of a running pipeline.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::entry::suggest;
 use super::{Config, Param, Spec};
@@ -33,6 +33,9 @@ impl Spec {
             .flatten()
             .map(|(_, part)| part["weight"].clone())
             .collect();
+        if let Some(parts) = drawing_in_parts(&tree["source"], false) {
+            source["parts"] = parts;
+        }
         let ops = Value::from_iter(
             self.root().get("ops").iter().flat_map(|ops| ops.items()).map(|op| op.value.clone()),
         );
@@ -64,6 +67,19 @@ impl Spec {
         })?;
         Ok(self.set(&format!("ops.{place}.{parameter}"), Param(value.clone())))
     }
+}
+
+/// How the parts of a source are drawn within themselves, where any says so. The outermost weights stand apart.
+fn drawing_in_parts(source: &Value, with_weights: bool) -> Option<Value> {
+    let describe = |(name, part): (&String, &Value)| {
+        let keys = ["balanced", "class_weights", "weight"].into_iter().take(2 + usize::from(with_weights));
+        let own = keys.filter_map(|key| Some((key.into(), part.get(key)?.clone())));
+        let all =
+            Map::from_iter(own.chain(drawing_in_parts(part, true).map(|parts| ("parts".into(), parts))));
+        (!all.is_empty()).then(|| (name.clone(), all.into()))
+    };
+    let parts = Map::from_iter(source["parts"].as_object()?.iter().filter_map(describe));
+    (!parts.is_empty()).then(|| parts.into())
 }
 
 impl Config {

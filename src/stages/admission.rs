@@ -206,6 +206,7 @@ async fn unless_stalled<T>(
         .limits
         .memory
         .map_or(format!("{limit} by default"), |limit| ByteSize(limit).to_string());
-    Err(error!(Overload, "the batches that the consumer holds leave no room for another under `limits.memory` ({limit})")
+    let share = ByteSize(engine.shares.batches.limit());
+    Err(error!(Overload, "the batches that the consumer holds leave no room for another under `limits.memory` ({limit}, of which batches may take {share})")
         .with_help("drop each batch and its image tensors before you ask for more, copy out what you keep, or raise the limit"))
 }

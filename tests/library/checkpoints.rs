@@ -219,6 +219,20 @@ fn one_from_another_seed_graph_or_dataset_is_refused_with_the_difference() {
 }
 
 #[test]
+fn one_from_other_weights_within_a_part_is_refused() {
+    let pets = folder(&["cat/0.png", "dog/0.png"]);
+    let inner = Source::mix([("a", Source::folder(pets.path()), 1), ("b", Source::folder(pets.path()), 1)]);
+    let spec = base(Source::mix([("real", Source::folder(pets.path()), 1), ("made", inner, 1)]));
+    let checkpoint = after(&spec, 1);
+    for other in [
+        spec.clone().set("source.parts.real.class_weights", [1, 0]),
+        spec.clone().set("source.parts.made.parts.a.weight", 2),
+    ] {
+        assert_error(&failure(other.resume(checkpoint.clone())), ErrorKind::Spec, &["`source.parts."]);
+    }
+}
+
+#[test]
 fn a_damaged_file_or_one_of_a_later_version_is_refused() {
     let (folder, spec) = (folder(&[]), base(tiles(11)));
     let (path, mut pipeline) = (folder.path().join("state.json"), with_changes(spec.clone()));

@@ -8,6 +8,7 @@ import tarfile
 import numpy as np
 import pytest
 import torch
+import torchvision
 
 import feedmill
 from feedmill import ops
@@ -78,6 +79,7 @@ def test_ranks_take_their_place_from_the_environment_and_pad_with_ignored_labels
             seen += itertools.chain(*steps)
     assert sorted(seen) == [-100] * 11 + list(range(13))
     assert [len(load(13, shard=(0, 1))), len(load(13, last_batch="drop"))] == [4, 1]
+    assert [len(step) for step in labels(load(13, last_batch="keep"))] == [4]
 
 
 def test_a_replaced_row_is_ignored_by_the_loss_and_the_batch_tells_why():
@@ -103,6 +105,15 @@ def test_channels_last_has_the_same_values(pets):
     )
     assert torch.equal(plain, last)
     assert last.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_a_dataset_may_come_first_as_for_a_dataloader(pets):
+    [(images, soft)] = Loader(
+        torchvision.datasets.ImageFolder(pets), batch_size=10, ops=[ops.mixup()], device="cpu"
+    )
+    assert (images.shape, soft.shape) == ((10, 3, 24, 32), (10, 2))
+    with pytest.raises(feedmill.SpecError, match="give it as `input`"):
+        Loader(pets, batch_size=10)
 
 
 def test_the_tensors_can_be_chosen():

@@ -84,6 +84,7 @@ def test_errors_have_the_commands_messages(pets, tmp_path):
     [
         ({"bach_size": 2}, feedmill.SpecError, "did you mean `batch_size`"),
         ({"ops": [print]}, feedmill.SpecError, "come from `feedmill.ops`"),
+        ({"num_workers": 8}, feedmill.SpecError, "set `threads`"),
         ({"source": "photos"}, feedmill.SpecError, "give that as `input`"),
         ({"input": "no such folder"}, feedmill.SourceError, "no such folder"),
         ({"device": "cuda:99"}, feedmill.DeviceError, "there is no device `cuda:99`"),
@@ -93,6 +94,11 @@ def test_errors_have_the_commands_messages(pets, tmp_path):
 def test_a_wrong_call_names_its_cause(pets, settings, kind, words):
     with pytest.raises(kind, match=words):
         start(**{"input": pets} | settings)
+
+
+def test_a_mean_in_levels_is_warned_of(pets, caplog):
+    start(input=pets, outputs={"image": {"mean": [123.7, 116.3, 103.5], "std": 58}})
+    assert "divide it and `std` by 255" in caplog.text
 
 
 def test_skipped_samples_are_listed_counted_and_logged(pets, caplog):
