@@ -1,0 +1,136 @@
+"""A pipeline as a source of Ray Data."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias, Unpack
+
+import numpy as np
+import numpy.typing as npt
+import ray
+import ray.data
+
+from . import _native
+from ._batch import Batch
+from ._description import Description, Settings, describe, get, override
+from ._pipeline import Pipeline
+from .errors import DeviceError, SpecError
+
+__all__ = ["read"]
+
+_Columns: TypeAlias = dict[str, npt.NDArray[Any]]
+
+_LIVE_KINDS = ("push", "watch", "nats", "stream")
+
+
+def read(
+    description: Description | None = None, /, *, shards: int, **settings: Unpack[Settings]
+) -> ray.data.Dataset:
+    """A dataset with one row for each good sample of each epoch: its `key`, its tensors and its `fields`.
+
+    It takes what `feedmill.Pipeline` takes, but for `shard`. Each of the `shards` is one task, which reserves
+    `threads` CPUs (one by default), and a GPU if `device` is "gpu". A task that Ray runs again gives the same
+    rows. Samples that `on_error` lets pass are logged and left out.
+
+    The driver and every worker must find the pipeline file and the data at the same paths.
+    """
+    if not isinstance(shards, int) or shards < 1:
+        raise SpecError(f"`shards` is {shards!r}\n  help: give the number of tasks, which is 1 or more")
+    spec = describe(description, settings)
+    _refuse_unfit(spec)
+    changes = _changes(spec)
+    # This finds a wrong description before any task does. The driver need not have the workers' device.
+    trial = override(spec, changes | {"shard": f"0/{shards}", "prefetch": 1})
+    with contextlib.suppress(DeviceError), Pipeline._of(trial) as pipeline:
+        _refuse_equal_names(["key", *pipeline.summary.tensors, *_fields(spec)])
+
+    # A user's dataset can be large, and so travels once for each node.
+    job = ray.put(_Job(description, settings, changes, shards, os.getcwd()))
+
+    def read_shards(numbers: Any) -> Iterator[_Columns]:
+        for shard in numbers["id"]:
+            yield from ray.get(job).read(int(shard))
+
+    return ray.data.range(shards, override_num_blocks=shards).map_batches(
+        read_shards,
+        batch_size=None,
+        num_cpus=changes["threads"],
+        num_gpus=1 if changes["device"] == "gpu" else None,
+    )
+
+
+@dataclass(frozen=True)
+class _Job:
+    description: Description | None
+    settings: Settings
+    changes: dict[str, Any]
+    shards: int
+    # The driver's working directory, from which relative paths start.
+    folder: str
+
+    def read(self, shard: int) -> Iterator[_Columns]:
+        # A node without that folder keeps its own, which is where Ray unpacks a job's `working_dir`.
+        with contextlib.chdir(self.folder if os.path.isdir(self.folder) else os.curdir):
+            spec = override(describe(self.description, self.settings), self.changes)
+            with Pipeline._of(override(spec, {"shard": f"{shard}/{self.shards}"})) as pipeline:
+                for batch in pipeline:
+                    if batch["valid"].numpy().any():
+                        yield _columns(batch, _fields(spec))
+
+
+def _columns(batch: Batch, fields: list[str]) -> _Columns:
+    columns = {"key": np.array(batch.keys, dtype=object)}
+    columns |= {name: tensor.numpy() for name, tensor in batch.tensors.items()}
+    rows = batch.fields if fields else []
+    columns |= {name: np.array([row.get(name) for row in rows], dtype=object) for name in fields}
+    valid = columns.pop("valid")
+    # A mask always copies, so Ray never holds a buffer that the pipeline waits for.
+    return {name: column[valid] for name, column in columns.items()}
+
+
+def _word(value: object) -> str:
+    return str(value).strip().lower()
+
+
+def _fields(spec: _native.Spec) -> list[str]:
+    fields = get(spec, "source.fields") or []
+    return [fields] if isinstance(fields, str) else list(fields)
+
+
+def _changes(spec: _native.Spec) -> dict[str, Any]:
+    device, threads = _word(get(spec, "device") or "auto"), get(spec, "threads")
+    if device == "auto":
+        # A task must not take a GPU that Ray has not given it.
+        device = "cpu"
+    elif device.partition(":")[0] in ("gpu", "cuda"):
+        # Ray chooses the card, and hides the others.
+        device = "gpu"
+    changes = {"device": device, "threads": 1 if threads is None else threads, "last_batch": "keep"}
+    return changes | {f"outputs.{name}.memory": "host" for name in get(spec, "outputs")}
+
+
+def _refuse_unfit(spec: _native.Spec) -> None:
+    if (kind := _word(get(spec, "source.kind"))) in _LIVE_KINDS:
+        raise SpecError(
+            f"a `{kind}` source is live, so Ray could not read it again after a failure\n"
+            "  help: run a `feedmill.Pipeline` in an actor"
+        )
+    if _word(get(spec, "epochs")) == "forever":
+        raise SpecError('a Ray dataset must end, but `epochs` is "forever"\n  help: give `epochs=1`')
+    if get(spec, "shard") is not None:
+        raise SpecError("`shard` is set, but each Ray task has its own\n  help: remove it, and give `shards`")
+    for name, output in get(spec, "outputs").items():
+        if _word(output.get("dtype")) == "bf16":
+            raise SpecError(
+                f"the output `{name}` is bf16, which Ray Data cannot hold\n"
+                f'  help: give `overrides={{"outputs.{name}.dtype": "f16"}}`, or "f32"'
+            )
+
+
+def _refuse_equal_names(columns: list[str]) -> None:
+    for name in columns:
+        if columns.count(name) > 1:
+            raise SpecError(
+                f"two columns would be called `{name}`\n  help: rename the output or tensor of that name"
+            )
