@@ -114,7 +114,9 @@ def from_feedmill(options: argparse.Namespace, decode: str, stack: contextlib.Ex
         channels_last=True,
         overrides={"decode": decode},
     )
-    return itertools.chain.from_iterable(itertools.repeat(stack.enter_context(loader)))
+    stack.enter_context(loader)
+    stack.callback(lambda: print(f"\ndecode={decode} decoded:", loader.pipeline.statistics()["decoded"]))
+    return itertools.chain.from_iterable(itertools.repeat(loader))
 
 
 def from_dali(options: argparse.Namespace, load: float) -> Feed:

@@ -85,6 +85,15 @@ def get(spec: _native.Spec, key: str) -> Any:
     return json.loads(spec.get(key))
 
 
+def word(value: object) -> str:
+    """A fixed word, as the library reads it."""
+    return str(value).strip().lower()
+
+
+def is_live(spec: _native.Spec) -> bool:
+    return word(get(spec, "source.kind")) in ("push", "watch", "nats", "stream")
+
+
 def override(spec: _native.Spec, values: Mapping[str, Any]) -> _native.Spec:
     for key, value in values.items():
         spec = spec if value is None else spec.set(key, to_json(value))

@@ -13,15 +13,13 @@ import ray.data
 
 from . import _native
 from ._batch import Batch
-from ._description import Description, Settings, describe, get, override
+from ._description import Description, Settings, describe, get, is_live, override, word
 from ._pipeline import Pipeline
 from .errors import DeviceError, SpecError
 
 __all__ = ["read"]
 
 _Columns: TypeAlias = dict[str, npt.NDArray[Any]]
-
-_LIVE_KINDS = ("push", "watch", "nats", "stream")
 
 
 def read(
@@ -89,17 +87,13 @@ def _columns(batch: Batch, fields: list[str]) -> _Columns:
     return {name: column[valid] for name, column in columns.items()}
 
 
-def _word(value: object) -> str:
-    return str(value).strip().lower()
-
-
 def _fields(spec: _native.Spec) -> list[str]:
     fields = get(spec, "source.fields") or []
     return [fields] if isinstance(fields, str) else list(fields)
 
 
 def _changes(spec: _native.Spec) -> dict[str, Any]:
-    device, threads = _word(get(spec, "device") or "auto"), get(spec, "threads")
+    device, threads = word(get(spec, "device") or "auto"), get(spec, "threads")
     if device == "auto":
         # A task must not take a GPU that Ray has not given it.
         device = "cpu"
@@ -111,17 +105,18 @@ def _changes(spec: _native.Spec) -> dict[str, Any]:
 
 
 def _refuse_unfit(spec: _native.Spec) -> None:
-    if (kind := _word(get(spec, "source.kind"))) in _LIVE_KINDS:
+    if is_live(spec):
         raise SpecError(
-            f"a `{kind}` source is live, so Ray could not read it again after a failure\n"
+            f"a `{word(get(spec, 'source.kind'))}` source is live, so Ray could not read it again "
+            "after a failure\n"
             "  help: run a `feedmill.Pipeline` in an actor"
         )
-    if _word(get(spec, "epochs")) == "forever":
+    if word(get(spec, "epochs")) == "forever":
         raise SpecError('a Ray dataset must end, but `epochs` is "forever"\n  help: give `epochs=1`')
     if get(spec, "shard") is not None:
         raise SpecError("`shard` is set, but each Ray task has its own\n  help: remove it, and give `shards`")
     for name, output in get(spec, "outputs").items():
-        if _word(output.get("dtype")) == "bf16":
+        if word(output.get("dtype")) == "bf16":
             raise SpecError(
                 f"the output `{name}` is bf16, which Ray Data cannot hold\n"
                 f'  help: give `overrides={{"outputs.{name}.dtype": "f16"}}`, or "f32"'

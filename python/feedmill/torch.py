@@ -8,7 +8,7 @@ from torch.utils.dlpack import from_dlpack
 
 from . import _placement
 from ._batch import Batch
-from ._description import Description, Settings, describe, get, override
+from ._description import Description, Settings, describe, get, is_live, override, word
 from ._pipeline import Pipeline
 from .errors import SpecError, UsageError
 
@@ -16,12 +16,6 @@ __all__ = ["IGNORED", "Loader"]
 
 IGNORED = -100
 """The label of a row that is not valid. PyTorch's losses ignore it by default."""
-
-_LIVE_KINDS = ("push", "watch", "nats", "stream")
-
-
-def _word(value: object) -> str:
-    return str(value).strip().lower()
 
 
 class Loader:
@@ -48,14 +42,14 @@ class Loader:
         spec, (rank, ranks) = describe(description, settings), _placement.shard()
         outputs: dict[str, dict[str, Any]] = get(spec, "outputs")
         changes: dict[str, Any] = {"threads": get(spec, "threads") or _placement.threads()}
-        if _word(get(spec, "source.kind")) not in _LIVE_KINDS:
+        if not is_live(spec):
             shard = get(spec, "shard") or f"{rank}/{ranks}"
             changes |= {"epochs": "forever", "shard": shard}
-            is_chosen = settings.get("last_batch") or _word(get(spec, "last_batch")) == "drop"
-            if _word(shard).replace(" ", "") != "0/1" and not is_chosen:
+            is_chosen = settings.get("last_batch") or word(get(spec, "last_batch")) == "drop"
+            if word(shard).replace(" ", "") != "0/1" and not is_chosen:
                 changes["last_batch"] = "pad"
 
-        self._device, device = torch.device("cpu"), _word(get(spec, "device") or "auto")
+        self._device, device = torch.device("cpu"), word(get(spec, "device") or "auto")
         if device != "cpu" and torch.cuda.is_available():
             is_named = device.startswith("cuda:") and device[5:].isdecimal()
             self._device = torch.device(device) if is_named else _placement.card()
@@ -63,7 +57,7 @@ class Loader:
                 changes["device"] = _placement.device_for(self._device)
         memory = "device" if self._device.type == "cuda" else "host"
         changes |= {f"outputs.{name}.memory": memory for name in outputs}
-        planar = [name for name, output in outputs.items() if _word(output.get("layout", "nchw")) == "nchw"]
+        planar = [name for name, output in outputs.items() if word(output.get("layout", "nchw")) == "nchw"]
         self._permuted = planar if channels_last else []
         changes |= {f"outputs.{name}.layout": "nhwc" for name in self._permuted}
 

@@ -156,7 +156,7 @@ impl Handle {
 
     /// `ready` batches are left in the queue.
     pub(super) fn note_delivery(&self, batch: Option<&Batch>, ready: usize) {
-        self.0.balance.note_delivery(ready);
+        self.0.balance.note_delivery(Instant::now(), ready);
         self.0.meter.note_delivery(batch);
     }
 }

@@ -58,7 +58,7 @@ keywords! {
 keywords! {
     /// Where JPEGs are decoded in a pipeline on a device. The bytes are the same either way.
     Decode {
-        /// On the CPU while that keeps the consumer fed, and on the device as far as it waits.
+        /// On the CPU while that keeps the consumer fed with ease, and otherwise on the device.
         Auto = "auto",
         /// On the CPU.
         Cpu = "cpu",

@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::augment::Uploads;
 use super::balance::Balance;
 use super::counters::{Counters, Equipment};
 use super::dead_letter::DeadLetters;
@@ -33,6 +34,7 @@ pub struct Common {
     pub progress: Arc<Progress>,
     pub counters: Arc<Counters>,
     pub balance: Arc<Balance>,
+    pub uploads: Uploads,
     pub reader: Arc<Reader>,
     pub dead_letters: Arc<DeadLetters>,
     /// For reads, which may block.
@@ -103,7 +105,8 @@ impl Engine {
             relay: Relay::default(),
             readers: Workers::new(Pool::new("feedmill-io", read_threads)?),
             workers: Workers::new(pool),
-            balance: Arc::new(Balance::new(config.decode, prefetch, threads)),
+            balance: Arc::new(Balance::new(config.decode, prefetch, threads, outline.rows)),
+            uploads: Uploads::new(outline.rows, threads),
             tables: config.outputs.iter().map(table).collect(),
             config,
             prefetch,

@@ -22,7 +22,7 @@ CYCLES = 40_000_000
 def test_they_have_the_cpus_values_and_are_not_copied():
     recipe = {
         "source": numbered(10, (40, 50)),
-        "ops": [ops.gaussian_noise(std=0.2), ops.random_resized_crop(31)],
+        "ops": [ops.gaussian_noise(sigma=0.2), ops.random_resized_crop(31)],
     }
     with start(**recipe, **ON_CUDA) as pipeline:
         assert pipeline.summary.device == torch.cuda.get_device_name(0)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::settle;
-use super::staging::{Part, choose};
+use super::staging::{IDLE_CORES, Part, choose};
 use crate::cpu;
 use crate::error::Result;
 use crate::gpu::launches::{HostTask, Launches};
@@ -70,6 +70,7 @@ impl Renderer<'_> {
     async fn run(&mut self, part: Part, is_last: bool) -> Result<Vec<Turn>> {
         let (engine, gpu, part) = (self.engine, self.gpu, Arc::new(part));
         let (slice, shares) = (&part.slice, &engine.shares);
+        let _upload = engine.uploads.admit(&part).await;
         let pinned = Arc::new(shares.staging.lease(&Pinned(&gpu.client), slice.pinned_bytes()).await?);
         self.fill(&part, &pinned).await?;
 
@@ -146,7 +147,10 @@ impl Renderer<'_> {
             move |item: usize| {
                 // SAFETY: each item has one task, and the upload has not begun.
                 let writer = unsafe { part.slice.writer(item, &part.sample(item).plan, &pinned) };
-                part.fill(&engine, item, writer, &gallery)
+                let start = (part.reason(item) == Some(IDLE_CORES)).then(Instant::now);
+                let outcome = part.fill(&engine, item, writer, &gallery);
+                start.inspect(|start| engine.balance.note_decode(start.elapsed(), part.sample(item).bytes()));
+                outcome
             }
         };
         let only_copies =

@@ -5,6 +5,8 @@ mod host;
 mod mixing;
 mod staging;
 
+pub use staging::Uploads;
+
 use std::rc::Rc;
 use std::sync::Arc;
 

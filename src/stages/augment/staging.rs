@@ -1,8 +1,10 @@
 //! Chooses each sample's route to the device, and fills its part of the upload.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::host::render_sample;
 use crate::codec::Coding;
@@ -17,6 +19,28 @@ use crate::spec::Decode;
 use crate::stages::engine::{Engine, Gpu};
 use crate::stages::reader::too_large;
 use crate::stages::work::{Portion, Sample};
+
+/// The reason of a sample that the device could have decoded.
+pub const IDLE_CORES: &str = "idle cores";
+
+/// Bounds the samples that the CPU has decoded or is decoding for the device.
+///
+/// Their pixels need large pinned buffers, and the driver is slow to allocate one. Without a bound, the batches that
+/// are admitted meanwhile would each allocate another, although the cores can fill only one at a time.
+pub struct Uploads(Semaphore, usize);
+
+impl Uploads {
+    pub fn new(rows: usize, threads: usize) -> Self {
+        let samples = (3 * rows).max(4 * threads);
+        Self(Semaphore::new(samples), samples)
+    }
+
+    /// Comes before the part's staging memory. One that the device decodes whole does not wait.
+    pub async fn admit(&self, part: &Part) -> Option<SemaphorePermit<'_>> {
+        let decoded = part.samples.iter().filter(|(_, reason)| reason.is_some()).count().min(self.1);
+        self.0.acquire_many(NonZeroUsize::new(decoded)?.get() as u32).await.ok()
+    }
+}
 
 pub struct Choice {
     extent: Extent,
@@ -48,7 +72,7 @@ pub fn choose(
     let images =
         plan.regions().map(|(slot, region)| for_device(engine, gpu, portion.image(sample, slot), region));
     let coded = refusal.map_or_else(|| Extent::coded(plan, images), Err).and_then(|extent| {
-        engine.balance.is_for_device(number).then_some(()).ok_or("idle cores")?;
+        engine.balance.is_for_device(number, sample.bytes()).then_some(()).ok_or(IDLE_CORES)?;
         Some(extent).filter(fits).ok_or("too large")
     });
     let reason = coded.as_ref().err().copied();
