@@ -20,10 +20,7 @@ scripts/python_ops.py writes this module.
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
-from ._draws import Integer, Number, Op, Wiring, make
-from ._draws import choice as choice
-from ._draws import normal as normal
-from ._draws import uniform as uniform
+from ._draws import Integer, Number, Op, Wiring, choice, make, normal, uniform
 '''
 
 # The first pattern that matches a parameter's values gives its type. N is that of one number.
@@ -73,5 +70,7 @@ def function(operator: dict[str, Any]) -> str:
 
 
 if __name__ == "__main__":
-    functions = [function(operator) for operator in json.load(sys.stdin) if operator["name"] != LEFT_OUT]
-    print(HEAD + "".join(functions), end="")
+    operators = [operator for operator in json.load(sys.stdin) if operator["name"] != LEFT_OUT]
+    names = sorted(["Op", "choice", "normal", "uniform", *(operator["name"] for operator in operators)])
+    exports = "".join(f'    "{name}",\n' for name in names)
+    print(f"{HEAD}\n__all__ = [\n{exports}]\n" + "".join(map(function, operators)), end="")

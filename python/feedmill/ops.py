@@ -7,10 +7,74 @@ scripts/python_ops.py writes this module.
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
-from ._draws import Integer, Number, Op, Wiring, make
-from ._draws import choice as choice
-from ._draws import normal as normal
-from ._draws import uniform as uniform
+from ._draws import Integer, Number, Op, Wiring, choice, make, normal, uniform
+
+__all__ = [
+    "Op",
+    "affine",
+    "auto_augment",
+    "autocontrast",
+    "blend",
+    "box_blur",
+    "brightness",
+    "center_crop",
+    "choice",
+    "color_jitter",
+    "color_matrix",
+    "color_temperature",
+    "color_twist",
+    "contrast",
+    "crop",
+    "cutmix",
+    "equalize",
+    "exposure",
+    "fisheye",
+    "fog",
+    "gamma",
+    "gaussian_blur",
+    "gaussian_noise",
+    "grayscale",
+    "horizontal_flip",
+    "hue",
+    "invert",
+    "kernel",
+    "lens_correction",
+    "letterbox",
+    "mixup",
+    "mosaic",
+    "motion_blur",
+    "normal",
+    "one_of",
+    "pad",
+    "perspective",
+    "pixel_jitter",
+    "pixelate",
+    "posterize",
+    "rain",
+    "rand_augment",
+    "random_affine",
+    "random_crop",
+    "random_erasing",
+    "random_iou_crop",
+    "random_perspective",
+    "random_resized_crop",
+    "random_zoom_out",
+    "rearrange",
+    "resize",
+    "reverse_frames",
+    "rotate",
+    "salt_and_pepper",
+    "saturation",
+    "sequence",
+    "sharpness",
+    "shuffle_frames",
+    "snow",
+    "solarize",
+    "trivial_augment",
+    "uniform",
+    "vertical_flip",
+    "vignette",
+]
 
 
 def resize(
