@@ -14,13 +14,22 @@ Image: TypeAlias = bytes | bytearray | memoryview | str | os.PathLike[str] | npt
 Packed: TypeAlias = tuple[bytes, tuple[int, int, int] | None]
 
 
+def _pixels(image: Any) -> npt.NDArray[Any]:
+    # Pillow's conversion would clip the modes that have more than 8 bits.
+    if not hasattr(image, "getbands") or image.mode in ("I", "F"):
+        return np.asarray(image)
+    if image.mode.startswith("I;16"):
+        return np.asarray(np.rint(np.asarray(image) / 257), np.uint8)
+    return np.asarray(image.convert("RGB"))
+
+
 def pack(image: Any) -> Packed:
     """Copies a file's bytes, the file at a path, a Pillow image or an array of pixels."""
     if isinstance(image, bytes | bytearray):
         return bytes(image), None
     if isinstance(image, str | os.PathLike):
         return Path(image).read_bytes(), None
-    array = np.asarray(image.convert("RGB") if hasattr(image, "getbands") else image)
+    array = _pixels(image)
     match array.shape if array.dtype == np.uint8 else None:
         case (_,):
             return array.tobytes(), None

@@ -39,8 +39,13 @@ def card() -> torch.device:
 def device_for(card: torch.device) -> str:
     """The pipeline's `device` that is that same GPU, or else the next best."""
     properties, known = torch.cuda.get_device_properties(card), devices()
-    same = [device for device in known if device["uuid"] == str(properties.uuid)]
-    if found := same or [device for device in known if device["gpu"] == f"gpu:{card.index}"]:
+    gpus = [device for device in known if device["gpu"]]
+    same = [device for device in gpus if device["uuid"] == str(properties.uuid)]
+    # Where OpenCL lists more cards than PyTorch, the same number may be another job's.
+    alike = [
+        gpu for gpu in gpus if gpu["gpu"] == f"gpu:{card.index}" and len(gpus) == torch.cuda.device_count()
+    ]
+    if found := same or alike:
         return str(found[0]["id"])
     logging.getLogger("feedmill").warning(
         "OpenCL does not list %s, so batches are made on the CPU and copied to it. %s",

@@ -1,5 +1,6 @@
 """A loader that takes the place of PyTorch's `DataLoader`."""
 
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, Unpack
 
@@ -10,7 +11,7 @@ from . import _placement
 from ._batch import Batch
 from ._description import Description, Settings, describe, get, is_live, override, word
 from ._pipeline import Pipeline
-from .errors import SpecError, UsageError
+from .errors import Error, SpecError, UsageError
 
 __all__ = ["IGNORED", "Loader"]
 
@@ -37,6 +38,7 @@ class Loader:
         *,
         tensors: Sequence[str] | None = None,
         channels_last: bool = False,
+        state: Mapping[str, Any] | None = None,
         **settings: Unpack[Settings],
     ) -> None:
         spec, (rank, ranks) = describe(description, settings), _placement.shard()
@@ -45,9 +47,13 @@ class Loader:
         if not is_live(spec):
             shard = get(spec, "shard") or f"{rank}/{ranks}"
             changes |= {"epochs": "forever", "shard": shard}
-            is_chosen = settings.get("last_batch") or word(get(spec, "last_batch")) == "drop"
-            if word(shard).replace(" ", "") != "0/1" and not is_chosen:
+            last_batch = word(get(spec, "last_batch"))
+            is_chosen = settings.get("last_batch") or "last_batch" in settings.get("overrides", {})
+            if word(shard).replace(" ", "") != "0/1" and last_batch != "drop" and not is_chosen:
                 changes["last_batch"] = "pad"
+            # Without counts, the end of such an epoch would show only with the next one's first batch.
+            if last_batch == "drop" and word(get(spec, "source.kind")) in ("tar", "tfrecord"):
+                changes["source.counts"] = get(spec, "source.counts") or "scan"
 
         self._device, device = torch.device("cpu"), word(get(spec, "device") or "auto")
         if device != "cpu" and torch.cuda.is_available():
@@ -61,7 +67,7 @@ class Loader:
         self._permuted = planar if channels_last else []
         changes |= {f"outputs.{name}.layout": "nhwc" for name in self._permuted}
 
-        self._pipeline = Pipeline._of(override(spec, changes))
+        self._pipeline = Pipeline._of(override(spec, changes), state)
         tensors = [tensors] if isinstance(tensors, str) else tensors
         known = self._pipeline.summary.tensors
         self._names = tuple(
@@ -72,12 +78,18 @@ class Loader:
             raise SpecError(
                 f"the batches have no tensor `{unknown[0]}`\n  help: they have `{'`, `'.join(known)}`"
             )
+        self._begin(state or {})
+
+    def _begin(self, state: Mapping[str, Any]) -> None:
         self._batch: Batch | None = None
-        # The epoch of the next `iter()`, and whether that goes on from where a state was taken.
-        self._epoch, self._is_resumed = 0, False
+        # The epoch of the next `iter()`, and whether that goes on from where the pipeline stands.
+        self._epoch: int = state.get("epoch", self._pipeline.position.epoch)
+        self._is_resumed = True
         # The epoch that was begun and not run to its end, and what tells its iterator from earlier ones.
         self._open_epoch: int | None = None
         self._turn = object()
+        # Whether the stream has ended, by an error or a stop.
+        self._has_ended = False
 
     @property
     def pipeline(self) -> Pipeline:
@@ -118,7 +130,10 @@ class Loader:
     def __len__(self) -> int:
         """The steps in a whole epoch, which are the same on every rank."""
         if (batches := self._pipeline.summary.batches_per_epoch) is None:
-            raise TypeError(f"the length of {self._pipeline.summary.source} is not known")
+            source = self._pipeline.summary.source
+            raise TypeError(
+                f'the length of {source} is not known: for archives, set `source.counts` to "scan"'
+            )
         return batches
 
     def __bool__(self) -> bool:
@@ -126,14 +141,17 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of the next `iter()`. That of a state just loaded goes on where it was."""
+        if (epoch := operator.index(epoch)) < 0:
+            raise UsageError(f"there is no epoch {epoch}\n  help: they count from 0")
         self._is_resumed &= epoch == self._epoch
         self._epoch, self._open_epoch, self._turn = epoch, None, object()
         self._seek()
 
     def _seek(self) -> None:
         is_there = self._is_resumed or self._pipeline.position == (self._epoch, 0)
-        if not (is_there or self._pipeline.summary.is_live):
+        if (self._has_ended or not is_there) and not self._pipeline.summary.is_live:
             self._pipeline.reset(self._epoch)
+            self._has_ended = False
 
     def __iter__(self) -> Iterator[tuple[torch.Tensor, ...]]:
         self._seek()
@@ -145,17 +163,21 @@ class Loader:
         while turn is self._turn:
             self._batch = None
             if not self._pipeline.summary.is_live and self._pipeline.position.epoch != epoch:
-                break
-            self._batch = next(self._pipeline, None)
-            if self._batch is None:
-                break
+                self._open_epoch = None
+                return
+            try:
+                self._batch = next(self._pipeline)
+            except (StopIteration, Error) as end:
+                # The epoch stays open, so that a state has the rest of it.
+                self._has_ended = True
+                if isinstance(end, Error):
+                    raise
+                return
             yield tuple(self.tensor(name) for name in self._names)
-        else:
-            raise UsageError(
-                f"the loader has moved on from this iterator's epoch, {epoch}\n"
-                "  help: use one iterator at a time, or make a second loader"
-            )
-        self._open_epoch = None
+        raise UsageError(
+            f"the loader has moved on from this iterator's epoch, {epoch}\n"
+            "  help: use one iterator at a time, or make a second loader"
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """The pipeline's state after the last step, with the `epoch` that a resume goes on with."""
@@ -163,13 +185,12 @@ class Loader:
         return self._pipeline.state_dict() | {"epoch": epoch}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Has the next `iter()` give the rest of that epoch. Every rank may load the state of rank 0."""
+        """Has the next `iter()` give the rest of that epoch."""
         self._pipeline.load_state_dict(state)
-        self._epoch, self._is_resumed = state.get("epoch", self._pipeline.position.epoch), True
-        self._batch, self._open_epoch, self._turn = None, None, object()
+        self._begin(state)
 
     def close(self) -> None:
-        self._batch = None
+        self._batch, self._has_ended = None, True
         self._pipeline.close()
 
     def __enter__(self) -> Self:

@@ -7,18 +7,25 @@ use feedmill::{Error, ErrorKind, IndexedSource, Result};
 use image::ExtendedColorType::{L8, Rgb8};
 use image::codecs::bmp::BmpEncoder;
 use pyo3::prelude::*;
+use pyo3::types::PyWeakrefReference;
 
 use crate::errors::{SampleError, SourceError};
+use crate::process::call_python;
 
 /// A file's bytes, or pixels with their height, width and channels.
 pub type Image = (Vec<u8>, Option<[u32; 3]>);
 
 pub struct Dataset {
-    read: Py<PyAny>,
+    /// Its description keeps it, where the garbage collector sees that.
+    own: Py<PyWeakrefReference>,
     labels: Vec<AtomicI64>,
     knows_labels: bool,
     keys: Option<Vec<String>>,
     classes: Vec<String>,
+}
+
+fn gone() -> Error {
+    Error::new(ErrorKind::Source, "the dataset is gone, or Python is exiting")
 }
 
 impl Dataset {
@@ -26,7 +33,7 @@ impl Dataset {
     pub fn new(dataset: &Bound<PyAny>) -> PyResult<Self> {
         let (labels, len) = (dataset.getattr("_labels")?.extract::<Option<Vec<i64>>>()?, dataset.len()?);
         Ok(Self {
-            read: dataset.getattr("_read")?.unbind(),
+            own: PyWeakrefReference::new(dataset)?.unbind(),
             knows_labels: labels.is_some(),
             labels: labels.unwrap_or_else(|| vec![-1; len]).into_iter().map(AtomicI64::new).collect(),
             keys: dataset.getattr("_keys")?.extract()?,
@@ -35,7 +42,8 @@ impl Dataset {
     }
 
     fn call(&self, py: Python, index: usize) -> Result<(Image, i64)> {
-        self.read.bind(py).call1((index,)).and_then(|item| item.extract()).map_err(|cause| match cause {
+        let own = self.own.bind(py).upgrade().ok_or_else(gone)?;
+        own.call_method1("_read", (index,)).and_then(|item| item.extract()).map_err(|cause| match cause {
             _ if cause.is_instance_of::<SourceError>(py) => Error::new(ErrorKind::Source, cause.value(py)),
             _ if cause.is_instance_of::<SampleError>(py) => Error::new(ErrorKind::Sample, cause.value(py)),
             _ => Error::new(ErrorKind::Sample, cause),
@@ -49,8 +57,7 @@ impl IndexedSource for Dataset {
     }
 
     fn read(&self, index: usize) -> Result<Cow<'_, [u8]>> {
-        let gone = || Err(Error::new(ErrorKind::Source, "Python is exiting"));
-        let ((bytes, shape), label) = Python::try_attach(|py| self.call(py, index)).unwrap_or_else(gone)?;
+        let ((bytes, shape), label) = call_python(|py| self.call(py, index)).ok_or_else(gone)??;
         if !self.knows_labels {
             self.labels[index].store(label, Relaxed);
         }

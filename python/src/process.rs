@@ -1,19 +1,26 @@
 //! Forks and the interpreter's exit. After either, the library's threads and drivers cannot be relied on.
 
 use std::mem::ManuallyDrop;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use feedmill::Handle;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
-use crate::errors::UsageError;
+use crate::errors::{ClosedError, UsageError};
 
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
+
+/// The library's threads that are inside Python, or on their way.
+static CALLERS: AtomicUsize = AtomicUsize::new(0);
+
+/// How long the exit waits for them.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The pipelines that may still run, each with a sign of whether Python has it.
 static RUNNING: Mutex<Vec<(Weak<()>, Handle)>> = Mutex::new(Vec::new());
@@ -21,6 +28,9 @@ static RUNNING: Mutex<Vec<(Weak<()>, Handle)>> = Mutex::new(Vec::new());
 /// Comes before whatever starts threads or loads a driver.
 pub fn begin() -> PyResult<()> {
     check()?;
+    if IS_EXITING.load(SeqCst) {
+        return Err(ClosedError::new_err("Python is exiting"));
+    }
     if !HAS_BEGUN.swap(true, SeqCst) {
         crate::logs::start();
     }
@@ -61,7 +71,39 @@ pub fn shut_down(py: Python) -> PyResult<()> {
     let all = futures::future::join_all(running.iter().map(|(_, handle)| handle.shutdown()));
     let outcome = crate::task::wait(py, all);
     IS_EXITING.store(true, SeqCst);
+    py.detach(|| {
+        let start = Instant::now();
+        while CALLERS.load(SeqCst) > 0 && start.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    });
     outcome.map(drop)
+}
+
+/// Calls into Python from one of the library's threads, unless that is exiting.
+pub fn call_python<T>(call: impl FnOnce(Python) -> T) -> Option<T> {
+    /// Before 3.14, Python ends a thread that wants the GIL too late, by unwinding it. Giving the GIL back would
+    /// then abort the process, so the thread stays here.
+    struct Stay;
+
+    impl Drop for Stay {
+        fn drop(&mut self) {
+            while IS_EXITING.load(SeqCst) {
+                std::thread::park();
+            }
+        }
+    }
+
+    let attached = |py: Python| {
+        let stay = Stay;
+        let outcome = call(py);
+        std::mem::forget(stay);
+        outcome
+    };
+    CALLERS.fetch_add(1, SeqCst);
+    let outcome = if IS_EXITING.load(SeqCst) { None } else { Python::try_attach(attached) };
+    CALLERS.fetch_sub(1, SeqCst);
+    outcome
 }
 
 /// Something of the library's. After a fork it cannot be reached, and then, as during the exit, it is not dropped.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use feedmill::{Param, Source};
 use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit};
 
 use crate::dataset::Dataset;
 use crate::errors::{from_json, raise, to_json};
@@ -12,43 +13,67 @@ use crate::task::Task;
 
 /// Values travel as JSON, and each change gives a new one.
 #[pyclass(frozen, module = "feedmill._native")]
-pub struct Spec(feedmill::Spec);
+pub struct Spec {
+    inner: feedmill::Spec,
+    dataset: Option<Py<PyAny>>,
+}
+
+impl Spec {
+    fn new(inner: feedmill::Result<feedmill::Spec>) -> PyResult<Self> {
+        Ok(Self { inner: inner.map_err(raise)?, dataset: None })
+    }
+
+    fn changed(&self, py: Python, change: impl FnOnce(feedmill::Spec) -> feedmill::Spec) -> Self {
+        Self {
+            inner: change(self.inner.clone()),
+            dataset: self.dataset.as_ref().map(|own| own.clone_ref(py)),
+        }
+    }
+}
 
 #[pymethods]
 impl Spec {
     #[staticmethod]
     fn from_file(path: PathBuf) -> PyResult<Self> {
-        feedmill::Spec::from_file(path).map(Self).map_err(raise)
+        Self::new(feedmill::Spec::from_file(path))
     }
 
     #[staticmethod]
     fn from_json(text: &str) -> PyResult<Self> {
-        feedmill::Spec::from_json(text).map(Self).map_err(raise)
+        Self::new(feedmill::Spec::from_json(text))
     }
 
     fn get(&self, key: &str) -> PyResult<String> {
-        to_json(&self.0.get(key))
+        to_json(&self.inner.get(key))
     }
 
-    fn set(&self, key: &str, value: &str) -> PyResult<Self> {
-        Ok(Self(self.0.clone().set(key, from_json::<Param>(&format!("`{key}`"), value)?)))
+    fn set(&self, py: Python, key: &str, value: &str) -> PyResult<Self> {
+        let value: Param = from_json(&format!("`{key}`"), value)?;
+        Ok(self.changed(py, |spec| spec.set(key, value)))
     }
 
-    fn input(&self, path: PathBuf) -> Self {
-        Self(self.0.clone().input(path))
+    fn input(&self, py: Python, path: PathBuf) -> Self {
+        self.changed(py, |spec| spec.input(path))
     }
 
-    fn dataset(&self, dataset: &Bound<PyAny>) -> PyResult<Self> {
-        Ok(Self(self.0.clone().source(Source::indexed(Dataset::new(dataset)?))))
+    /// Keep the result for as long as its pipelines run.
+    fn dataset(&self, dataset: Bound<PyAny>) -> PyResult<Self> {
+        let inner = self.inner.clone().source(Source::indexed(Dataset::new(&dataset)?));
+        Ok(Self { inner, dataset: Some(dataset.unbind()) })
     }
 
-    fn resume(&self, state: &str) -> PyResult<Self> {
-        Ok(Self(self.0.clone().resume(from_json("the state, which must be one from `state_dict`", state)?)))
+    fn resume(&self, py: Python, state: &str) -> PyResult<Self> {
+        let checkpoint = from_json("the state, which must be one from `state_dict`", state)?;
+        Ok(self.changed(py, |spec| spec.resume(checkpoint)))
     }
 
     fn start(&self) -> PyResult<Task> {
         crate::process::begin()?;
-        let spec = self.0.clone().for_cuda();
+        let spec = self.inner.clone().for_cuda();
         Ok(Task::new(async { feedmill::Pipeline::start(spec).await.map(Pipeline::new) }))
+    }
+
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        visit.call(&self.dataset)
     }
 }

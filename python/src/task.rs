@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -27,28 +27,16 @@ impl Wake for Unpark {
     }
 }
 
-/// Waits without the GIL. A signal's exception drops the future.
-pub fn wait<T: Send>(py: Python, future: impl Future<Output = T> + Send) -> PyResult<T> {
+/// Waits without the GIL. An exception from a signal or the log drops the future, and never comes after its result.
+pub fn wait<T>(py: Python, future: impl Future<Output = T>) -> PyResult<T> {
     let (mut future, waker) = (pin!(future), Waker::from(Arc::new(Unpark(std::thread::current()))));
-    let mut poll = || future.as_mut().poll(&mut Context::from_waker(&waker));
-    // What is ready is taken at once, since getting the GIL back can take milliseconds.
-    let mut state = poll();
     loop {
         logs::pass_on(py)?;
-        if let Poll::Ready(value) = state {
+        py.check_signals()?;
+        if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return Ok(value);
         }
-        py.check_signals()?;
-        let end = Instant::now() + TICK;
-        state = py.detach(|| {
-            loop {
-                std::thread::park_timeout(end.saturating_duration_since(Instant::now()));
-                let state = poll();
-                if state.is_ready() || Instant::now() >= end {
-                    return state;
-                }
-            }
-        });
+        py.detach(|| std::thread::park_timeout(TICK));
     }
 }
 

@@ -65,7 +65,8 @@ impl Pipeline {
         &self.summary
     }
 
-    /// Where the next batch stands. After an epoch's last batch, that is the start of the next epoch.
+    /// Where the next batch stands. After an epoch's last batch, that is the start of the next epoch, unless
+    /// an archive without counts is about to drop the rest.
     pub fn position(&self) -> crate::Position {
         self.handle.progress().cursor().position
     }

@@ -43,6 +43,29 @@ def test_ctrl_c_ends_a_wait_and_leaves_the_pipeline_running(script):
     assert script(code) == "after\n"
 
 
+def test_a_signal_that_arrives_with_a_batch_does_not_lose_it(script):
+    code = """
+        import os, signal, threading
+        import feedmill, numpy as np
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def interrupt_and_send():
+            os.kill(os.getpid(), signal.SIGINT)
+            sender.send(np.zeros((2, 2), np.uint8))
+
+        with feedmill.Pipeline(source={"kind": "push"}, batch_size=1, device="cpu") as pipeline:
+            sender = pipeline.sender()
+            for _ in range(10):
+                try:
+                    threading.Timer(0.01, interrupt_and_send).start()
+                    next(pipeline)
+                except KeyboardInterrupt:
+                    print(pipeline.position.batch, end=" ")
+                    next(pipeline)
+    """
+    assert script(code).split() == list("0123456789")
+
+
 def test_async_for_gives_the_same_batches(pets):
     async def take():
         async with start(input=pets, epochs=3) as pipeline:
@@ -129,3 +152,25 @@ def test_the_interpreter_exits_beside_running_pipelines_and_a_stuck_read(pets, s
         print(reading.wait())
     """
     assert script(code, pets) == "True\n"
+
+
+@pytest.mark.parametrize(
+    "work", ["time.sleep(0.01)", "while True: time.sleep(0.001)"], ids=["brief", "endless"]
+)
+def test_the_interpreter_exits_while_items_are_being_read(script, work):
+    code = f"""
+        import time
+        import feedmill, numpy as np
+
+        class Slow:
+            def __len__(self):
+                return 999
+            def __getitem__(self, index):
+                if index > 1:
+                    {work}
+                return np.zeros((2, 2), np.uint8)
+
+        with feedmill.Pipeline(Slow(), batch_size=2, device="cpu") as pipeline:
+            print(*next(pipeline).keys)
+    """
+    assert script(code) == "0 1\n"

@@ -1,11 +1,14 @@
 """Samples that Python gives: from a dataset of its own, or by sending them."""
 
+import gc
 import threading
+import weakref
 
 import numpy as np
 import pytest
 import torch
 import torchvision
+from PIL import Image
 
 import driver
 import feedmill
@@ -23,6 +26,7 @@ FORMS = {
     "a palette": (PICTURE.quantize(), PICTURE.quantize().convert("RGB")),
     "a strided array": (np.array(PICTURE)[::-1], np.array(PICTURE)[::-1]),
     "rgba": (np.array(PICTURE.convert("RGBA")), PICTURE),
+    "16 bits": (Image.fromarray(np.array(GREY, np.uint16) * 257), GREY.convert("RGB")),
     "grey": (np.array(GREY), GREY.convert("RGB")),
 }
 PUSH = {"source": {"kind": "push"}}
@@ -87,6 +91,19 @@ def test_an_exception_fails_its_sample_and_an_outage_the_stream():
     assert "the label is a str" in errors[2]
     with pytest.raises(feedmill.SourceError, match="the disk is gone"):
         next(pipeline)
+
+
+def test_a_dataset_that_holds_its_own_pipeline_is_collected():
+    class Items(list):
+        pass
+
+    items = Items(numbered(1))
+    items.pipeline, alive = start(source=items), weakref.ref(items)
+    gc.collect()
+    assert len(list(items.pipeline)) == 1
+    del items
+    gc.collect()
+    assert alive() is None
 
 
 def test_sent_samples_come_back_with_their_keys_labels_and_values(pets):

@@ -123,15 +123,36 @@ def test_the_tensors_can_be_chosen():
         load(tensors=["image", "boxes"])
 
 
-@pytest.mark.parametrize("batch_size", [4, 5])
-def test_an_epoch_of_unknown_length_ends_with_its_shards(pets, tmp_path, batch_size):
+@pytest.mark.parametrize(
+    ("batch_size", "last_batch", "count"), [(4, "keep", 10), (5, "keep", 10), (4, "drop", 8)]
+)
+def test_an_epoch_of_unknown_length_ends_with_its_shards(pets, tmp_path, batch_size, last_batch, count):
     with tarfile.open(tmp_path / "pets.tar", "w") as tar:
         for key in KEYS:
             tar.add(pets / key, key)
-    with Loader(
-        source={"kind": "tar", "path": tmp_path / "pets.tar"}, batch_size=batch_size, device="cpu"
-    ) as loader:
-        assert [sum(len(images) for images, _ in loader) for _ in range(3)] == [10] * 3
+    source = {"kind": "tar", "path": tmp_path / "pets.tar"}
+    with Loader(source=source, batch_size=batch_size, last_batch=last_batch, device="cpu") as loader:
+        assert [sum(len(images) for images, _ in loader) for _ in range(3)] == [count] * 3
+
+
+def test_a_state_after_a_stop_has_the_rest_of_the_epoch(epochs):
+    loader = load()
+    for _ in loader:
+        loader.close()
+    with load(state=loader.state_dict()) as resumed:
+        assert [labels(resumed), labels(resumed)] == [epochs[0][1:], epochs[1]]
+    with pytest.raises(feedmill.UsageError, match="stopped"):
+        iter(resumed)
+
+
+def test_an_epoch_that_failed_at_once_can_be_tried_again():
+    items = [(b"no picture", 0)]
+    with load(source=items) as loader:
+        with pytest.raises(feedmill.SampleError):
+            labels(loader)
+        items[:] = numbered(1)
+        loader.set_epoch(np.int64(0))
+        assert labels(loader) == [[0]]
 
 
 def test_a_live_source_goes_on_over_iterators():
