@@ -100,7 +100,7 @@ fn a_wrong_value_is_refused_with_what_was_expected() {
         ("batch_size = 2", "batch_size = ", &["not valid TOML", "2 | batch_size"]),
         ("seed = 5", "epochs = 0", &["\"forever\""]),
         ("seed = 5", "shard = \"4/4\"", &["counts from 0"]),
-        ("\"cpu\"", "\"cuda\"", &["`cuda`", "gpu:N", "4 | device"]),
+        ("\"cpu\"", "\"tpu\"", &["`tpu`", "gpu:N", "4 | device"]),
         ("[24, 20]", "[24, 20, 3]", &["size", "14 | size"]),
         ("[24, 20]", "[24, -1]", &["from 1 to 65535", "-1"]),
         ("size = [24, 20]", "sise = 24", &["did you mean `size`?"]),
