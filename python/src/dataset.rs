@@ -7,10 +7,10 @@ use feedmill::{Error, ErrorKind, IndexedSource, Result};
 use image::ExtendedColorType::{L8, Rgb8};
 use image::codecs::bmp::BmpEncoder;
 use pyo3::prelude::*;
-use pyo3::types::PyWeakrefReference;
+use pyo3::types::{PyTuple, PyWeakrefReference};
 
 use crate::errors::{SampleError, SourceError};
-use crate::process::call_python;
+use crate::process;
 
 /// A file's bytes, or pixels with their height, width and channels.
 pub type Image = (Vec<u8>, Option<[u32; 3]>);
@@ -43,7 +43,8 @@ impl Dataset {
 
     fn call(&self, py: Python, index: usize) -> Result<(Image, i64)> {
         let own = self.own.bind(py).upgrade().ok_or_else(gone)?;
-        own.call_method1("_read", (index,)).and_then(|item| item.extract()).map_err(|cause| match cause {
+        let read = || process::call(&own.getattr("_read")?, &PyTuple::new(py, [index])?)?.extract();
+        read().map_err(|cause: PyErr| match cause {
             _ if cause.is_instance_of::<SourceError>(py) => Error::new(ErrorKind::Source, cause.value(py)),
             _ if cause.is_instance_of::<SampleError>(py) => Error::new(ErrorKind::Sample, cause.value(py)),
             _ => Error::new(ErrorKind::Sample, cause),
@@ -57,7 +58,7 @@ impl IndexedSource for Dataset {
     }
 
     fn read(&self, index: usize) -> Result<Cow<'_, [u8]>> {
-        let ((bytes, shape), label) = call_python(|py| self.call(py, index)).ok_or_else(gone)??;
+        let ((bytes, shape), label) = process::attach(|py| self.call(py, index)).ok_or_else(gone)??;
         if !self.knows_labels {
             self.labels[index].store(label, Relaxed);
         }

@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 use feedmill::Handle;
 use futures::FutureExt;
 use parking_lot::Mutex;
+use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use crate::errors::{ClosedError, UsageError};
 
@@ -80,30 +82,44 @@ pub fn shut_down(py: Python) -> PyResult<()> {
     outcome.map(drop)
 }
 
-/// Calls into Python from one of the library's threads, unless that is exiting.
-pub fn call_python<T>(call: impl FnOnce(Python) -> T) -> Option<T> {
-    /// Before 3.14, Python ends a thread that wants the GIL too late, by unwinding it. Giving the GIL back would
-    /// then abort the process, so the thread stays here.
+/// Takes the GIL on one of the library's threads, unless Python is exiting.
+pub fn attach<T>(work: impl FnOnce(Python) -> T) -> Option<T> {
+    CALLERS.fetch_add(1, SeqCst);
+    let outcome = if IS_EXITING.load(SeqCst) { None } else { Python::try_attach(work) };
+    CALLERS.fetch_sub(1, SeqCst);
+    outcome
+}
+
+/// Runs the program's code on such a thread, where it may outlast the exit's patience.
+///
+/// Before 3.14, Python ends a thread that wants the GIL too late by unwinding it. Dropping any object then, or giving
+/// the GIL back, would crash the process. So the thread stays in this frame, which has nothing of Python's above it.
+pub fn call<'py>(
+    function: &Bound<'py, PyAny>,
+    arguments: &Bound<'py, PyTuple>,
+) -> PyResult<Bound<'py, PyAny>> {
     struct Stay;
 
     impl Drop for Stay {
         fn drop(&mut self) {
-            while IS_EXITING.load(SeqCst) {
+            loop {
                 std::thread::park();
             }
         }
     }
 
-    let attached = |py: Python| {
-        let stay = Stay;
-        let outcome = call(py);
+    unsafe extern "C-unwind" {
+        /// PyO3 declares it as a function that never unwinds.
+        fn PyObject_CallObject(function: *mut PyObject, arguments: *mut PyObject) -> *mut PyObject;
+    }
+
+    let stay = Stay;
+    // SAFETY: the thread has the GIL, and the result is a new reference, or null with an exception set.
+    unsafe {
+        let result = PyObject_CallObject(function.as_ptr(), arguments.as_ptr());
         std::mem::forget(stay);
-        outcome
-    };
-    CALLERS.fetch_add(1, SeqCst);
-    let outcome = if IS_EXITING.load(SeqCst) { None } else { Python::try_attach(attached) };
-    CALLERS.fetch_sub(1, SeqCst);
-    outcome
+        Bound::from_owned_ptr_or_err(function.py(), result)
+    }
 }
 
 /// Something of the library's. After a fork it cannot be reached, and then, as during the exit, it is not dropped.

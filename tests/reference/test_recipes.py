@@ -8,15 +8,22 @@ from PIL import Image
 
 from annotated import random_coco, write_coco
 from driver import DEVICES, PIXELS, ROOT, feedmill, run, run_with_statistics
+from encoding import make_video
 from pictures import save_all, scene
 
-RECIPES = sorted((ROOT / "pipelines").glob("*.toml"))
+# A live stream differs from run to run, so that recipe is tested with the cameras.
+RECIPES = sorted(path for path in (ROOT / "pipelines").glob("*.toml") if path.stem != "camera")
 # The margin round each picture of a sheet.
 GAP = 4
 
 
 def flags_for(recipe, scratch):
-    if tomllib.loads(recipe.read_text())["source"]["kind"] == "coco":
+    kind = tomllib.loads(recipe.read_text())["source"]["kind"]
+    if kind == "video":
+        for at in range(3):
+            make_video(scratch / f"videos/{at}/clip.mp4", count=20, first=100 * at)
+        return ["--input", scratch / "videos"]
+    if kind == "coco":
         coco = random_coco(scratch, [(60, 80), (90, 70), (64, 64)], [3, 0, 2])
         return ["--input", coco.images, "--set", f"source.annotations={coco.annotations}"]
     files = {f"{at}/photo.jpg": scene(90 + 30 * at, 130, at) for at in range(3)}
