@@ -94,8 +94,8 @@ fn frames_of_every_format_and_stride_give_the_pixels_of_a_file() {
         let (stride, padded) = (rows[0].len() + 5, rows.join(&[9; 5][..]));
         let frames = [
             Sample::frame(rows.concat(), SIZE, format),
-            Sample::frame([&padded[..], &[9; 5]].concat(), SIZE, format).plane(0, 0, stride),
-            Sample::frame(padded, SIZE, format).plane(0, 0, stride),
+            Sample::frame([&padded[..], &[9; 5]].concat(), SIZE, format).stride(stride),
+            Sample::frame(padded, SIZE, format).stride(stride),
         ];
         let mut file = png(1, SIZE);
         if format == PixelFormat::Gray {
@@ -118,11 +118,12 @@ fn a_frame_that_does_not_fit_its_size_is_a_bad_sample() {
         frame(106, TILE),
         frame(0, [0, 0]),
         frame(3, [0, 1]),
-        frame(105, TILE).plane(0, 0, 20),
-        frame(105, TILE).plane(0, 0, 0),
-        frame(105, TILE).plane(0, 0, usize::MAX),
+        frame(105, TILE).stride(20),
+        frame(105, TILE).stride(0),
+        frame(121, TILE).stride(24),
+        frame(105, TILE).stride(usize::MAX),
         frame(3, [usize::MAX; 2]),
-        frame(21, [2, 7]).plane(0, 0, usize::MAX),
+        frame(21, [2, 7]).stride(usize::MAX),
     ];
     let count = frames.len();
     let seen = stream_of(fixed(count + 1).on_error(OnError::Skip), frames.into_iter().chain([numbered(4)]));

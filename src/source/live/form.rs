@@ -73,9 +73,7 @@ impl Form {
                 Sample,
                 "{len} bytes are no {format:?} frame of {size} with {stride} bytes from row to row"
             )
-            .with_help(
-                "the size is [height, width]; where rows are padded, give each `plane` its offset and stride",
-            )
+            .with_help("the size is [height, width]; give padded rows a `stride`, or each `plane` its place")
         };
         let mut lengths = [size.height, size.width, stride].into_iter().chain(strides[1]);
         if lengths.any(|length| !(1..=HUGE).contains(&length)) || offsets.iter().flatten().any(|&at| at > len)

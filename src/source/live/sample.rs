@@ -64,6 +64,11 @@ impl Sample {
         self
     }
 
+    /// The bytes from one row of a frame to the next, where rows are padded.
+    pub fn stride(self, bytes: usize) -> Self {
+        self.with_form(|form| form.strides[0] = Some(bytes))
+    }
+
     /// Where plane `index` of a frame begins, and the bytes from one of its rows to the next. By default the first
     /// begins at 0, and the chroma of NV12 follows it with the same stride.
     pub fn plane(self, index: usize, offset: usize, stride: usize) -> Self {
