@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Error, Result, error};
-use crate::source::{Cursor, Position};
+use crate::source::{Cursor, Feed, Position};
 use crate::stages::Change;
 
 const VERSION: u32 = 1;
@@ -39,6 +39,12 @@ fn known_version<'a, D: serde::Deserializer<'a>>(deserializer: D) -> Result<u32,
 fn differences(path: &str, saved: &Value, own: &Value) -> Vec<String> {
     let within = |key: &dyn std::fmt::Display| format!("{path}.{key}");
     match (saved, own) {
+        _ if path.ends_with("dataset.contents") || path.ends_with("source.contents") => {
+            let is_changed =
+                |(name, digest): &(&String, &Value)| own.get(name).is_some_and(|own| own != *digest);
+            let changed = saved.as_object().into_iter().flatten().filter(is_changed);
+            changed.map(|(name, _)| format!("{name} has changed")).collect()
+        }
         (Value::Object(a), Value::Object(b)) => {
             let keys = a.keys().chain(b.keys().filter(|key| !a.contains_key(*key)));
             keys.flat_map(|key| differences(&within(key), &saved[key], &own[key])).collect()
@@ -83,7 +89,7 @@ impl Checkpoint {
             .with_help("use an earlier one, or start afresh without it")
     }
 
-    pub(crate) fn check(&self, pipeline: &Value) -> Result<()> {
+    pub(crate) fn check(&self, pipeline: &Value, feed: &dyn Feed) -> Result<()> {
         if [self.batches, self.position().epoch, self.position().index].iter().any(|&count| count >= 1 << 62)
         {
             return Err(Self::damaged());
@@ -95,7 +101,11 @@ impl Checkpoint {
                 "the checkpoint is from another pipeline\n  {}",
                 all[..all.len().min(8)].join("\n  ")
             )
-            .with_help("undo the difference, or start afresh without the checkpoint")),
+            .with_help(
+                feed.advice(&self.pipeline["dataset"])
+                    .as_deref()
+                    .unwrap_or("undo the difference, or start afresh without the checkpoint"),
+            )),
         }
     }
 

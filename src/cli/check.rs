@@ -30,8 +30,15 @@ pub fn main(args: &PipelineArgs) -> Outcome {
             ByteSize(summary.host_memory_limit),
             ByteSize(summary.device_memory_limit)
         ),
-        "tensors:".into(),
     ];
+    if let Some(total) = summary.total_memory {
+        let total = total.div_ceil(1 << 20);
+        lines.push(format!(
+            "total:   at most {total}MiB on the host, beside the list of samples and the driver"
+        ));
+    }
+    lines.extend(summary.notes.iter().map(|note| format!("note:    {}", feedmill::printable(note))));
+    lines.push("tensors:".into());
     for tensor in &summary.tensors {
         let shape: Vec<_> =
             tensor.shape.iter().map(|side| count(side.map(|side| side as u64), "?")).collect();

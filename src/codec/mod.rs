@@ -20,6 +20,16 @@ pub use yuv::{Weights, YuvMatrix};
 pub struct Options {
     pub exif: bool,
     pub allow_truncated: bool,
+    pub alpha: Alpha,
+}
+
+/// What becomes of a file's transparency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alpha {
+    /// The picture is blended on this red, green and blue.
+    Blend([u8; 3]),
+    /// The colours are taken as they are stored.
+    Drop,
 }
 
 /// What is known of an image before it is decoded.

@@ -9,7 +9,6 @@ use smallvec::SmallVec;
 
 use super::{Args, Cut, Graph, Node};
 use crate::error::Result;
-use crate::format::DType;
 use crate::geometry::{Orientation, Size};
 use crate::plan::{Action, Chain, Draft, Labels, Picture, Plan, Shape, Trace};
 use crate::random::{Key, Keys};
@@ -98,7 +97,7 @@ impl Graph {
     pub fn plan<'a>(
         &self,
         images: impl Iterator<Item = Start>,
-        tensors: impl Iterator<Item = &'a [f32]>,
+        tensors: impl Iterator<Item = &'a [u32]>,
         keys: Keys,
         cut: Option<&Cut>,
     ) -> Result<Plan> {
@@ -109,11 +108,11 @@ impl Graph {
             planner.pictures[self.wires[wire].take(frame)] = Some(picture);
         }
         let wires = self.wires.iter().skip_while(|wire| wire.form.dtype.is_none());
-        for (values, wire) in tensors.zip(wires).filter(|(_, wire)| wire.readers > 0) {
-            let (words, shape) =
-                (bytemuck::cast_slice(values).to_vec(), Shape::Tensor(DType::F32, [values.len()].into()));
+        for (words, wire) in tensors.zip(wires).filter(|(_, wire)| wire.readers > 0) {
+            let shape = wire.form.shape().expect("a source's tensor has a fixed length");
             planner.pictures[wire.first] =
-                Picture::results(&mut planner.draft, Action::Constant(words), &mut [], vec![shape]).pop();
+                Picture::results(&mut planner.draft, Action::Constant(words.to_vec()), &mut [], vec![shape])
+                    .pop();
         }
         planner.run(0)
     }

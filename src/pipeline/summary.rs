@@ -18,6 +18,8 @@ pub struct Summary {
     pub source: String,
     /// Whether its samples arrive, as in `push`, `watch`, `nats` and `stream`.
     pub is_live: bool,
+    /// What the source chose or left out, in words.
+    pub notes: Vec<String>,
     /// The samples in the source, where that is known.
     pub samples: Option<u64>,
     /// The names of the labels from 0 on, where the source has names.
@@ -42,6 +44,9 @@ pub struct Summary {
     pub host_memory_limit: u64,
     /// The most that it will hold on the device, in bytes.
     pub device_memory_limit: u64,
+    /// With `limits.memory` set, the most that the command takes on the host in bytes, apart from the list of
+    /// samples and a device's driver.
+    pub total_memory: Option<u64>,
 }
 
 impl Summary {
@@ -49,7 +54,9 @@ impl Summary {
         let (Setup { config, progress, shares, .. }, outline) = (setup, setup.progress.feed.outline());
         Self {
             source: config.source.to_string(),
+            notes: outline.notes.clone(),
             samples: outline.samples,
+            total_memory: config.limits.memory.map(|limit| limit + crate::memory::ALLOWANCE),
             classes: outline.classes.clone(),
             batches_per_epoch: outline.batches,
             is_live: progress.feed.inbox().is_some(),

@@ -37,9 +37,8 @@ pub fn describe(setup: &Setup) -> Vec<TensorInfo> {
     tensors.extend(
         setup.version.soft_labels.map(|(_, classes)| small("label.soft", DType::F32, [rows, classes])),
     );
-    tensors.extend(setup.config.source.tensors().map(|(name, width)| {
-        small(name, DType::F32, [rows].into_iter().chain((width != 1).then_some(width)))
-    }));
+    let own = setup.config.source.tensors();
+    tensors.extend(own.map(|tensor| small(&tensor.name, tensor.dtype(), tensor.shape(rows))));
     tensors
 }
 

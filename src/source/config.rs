@@ -18,7 +18,7 @@ use super::mix::Mix;
 use super::order::{Order, Schedule};
 use super::remote::{RemoteConfig, is_url, shown};
 use super::zip::Zip;
-use super::{Dataset, Feed, folder};
+use super::{Dataset, Feed, TensorConfig, folder};
 use crate::error::{Result, error};
 
 pub struct SourceConfig {
@@ -80,18 +80,17 @@ impl SourceConfig {
     }
 
     pub fn tensor_names(&self) -> impl Iterator<Item = &str> {
-        self.tensors().map(|(name, _)| name)
+        self.tensors().map(|tensor| tensor.name.as_str())
     }
 
-    /// The name and the length of each of a sample's tensors.
-    pub fn tensors(&self) -> impl Iterator<Item = (&str, usize)> {
+    pub fn tensors(&self) -> impl Iterator<Item = &TensorConfig> {
         let mut source = self;
         while let Kind::Zip { parts, .. } | Kind::Mix(parts) = &source.kind {
             source = &parts[0].source;
         }
         let tensors = match &source.kind {
             Kind::List(list) | Kind::Clips(ClipsConfig { list, .. }) => {
-                list.tensors.iter().map(|(name, columns)| (&**name, columns.len())).collect()
+                list.tensors.iter().map(|(tensor, _)| tensor).collect()
             }
             Kind::Archive(archive) => archive.tensors().collect(),
             _ => Vec::new(),

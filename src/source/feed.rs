@@ -102,6 +102,8 @@ pub struct Outline {
     /// One more than the highest label, where all are known.
     pub labels: Option<usize>,
     pub annotated: Annotated,
+    /// What the source chose or left out, for `feedmill check` and the log.
+    pub notes: Vec<String>,
     /// The threads that should read samples, where the usual number would be too few.
     pub read_threads: Option<usize>,
     /// The highest [`Dataset::weight`].
@@ -118,7 +120,14 @@ pub trait Feed: Send + Sync {
     /// An object with whatever must be the same for a checkpoint to fit, beside the seed, `shuffle`, the
     /// operators and the outputs. A difference is reported by its key. It holds no credentials, and no path,
     /// so that data may move.
+    ///
+    /// The entries of its object `contents` are compared only where the checkpoint has them too.
     fn identity(&self) -> Value;
+
+    /// What would make this source fit a checkpoint with the `saved` identity, which differs from its own.
+    fn advice(&self, _saved: &Value) -> Option<String> {
+        None
+    }
 
     /// Starts from `cursor`, which may come from a file. `in_flight` is the most batches that are taken from
     /// the stream and not yet delivered. The first call may block; a later one, from a reset, may not.

@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 
 use super::masks::Masks;
 use super::remote::Objects;
-use super::{Columns, Dataset};
+use super::{Columns, Dataset, LabelledImage};
 use crate::error::{Error, Result, error};
-use crate::geometry::Size;
 use crate::plan::annotations::{Annotated, Annotations};
 
 /// The files that a folder or a list is of.
@@ -40,6 +39,7 @@ pub fn is_image(path: &Path) -> bool {
 }
 
 /// Files under one root, each with a label.
+#[derive(Default)]
 pub struct Files {
     pub root: PathBuf,
     pub samples: Vec<(Box<Path>, i64)>,
@@ -99,12 +99,12 @@ impl Dataset for Files {
         &self,
         index: usize,
         _image: usize,
-        upright: Size,
+        labelled: LabelledImage,
         masks: bool,
     ) -> Result<Option<Annotations>> {
         let Some(folder) = self.masks.as_ref().filter(|_| masks) else { return Ok(None) };
         let path = &self.samples[index].0;
-        let classes = folder.read(path.strip_prefix(&self.root).unwrap_or(path), upright)?;
+        let classes = folder.read(path.strip_prefix(&self.root).unwrap_or(path), labelled)?;
         Ok(Some(Annotations { objects: Vec::new(), classes: Some(classes) }))
     }
 }
@@ -137,6 +137,8 @@ pub enum Opened<'a> {
         len: u64,
     },
     Bytes(Cow<'a, [u8]>),
+    /// With the label that its source learnt by reading it.
+    Labelled(Cow<'a, [u8]>, i64),
     /// Its source reads it in a way of its own.
     Deferred {
         len: u64,
@@ -150,7 +152,7 @@ impl Opened<'_> {
     pub fn len(&self) -> u64 {
         match self {
             Self::File { len, .. } | Self::Part { len, .. } | Self::Deferred { len, .. } => *len,
-            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Bytes(bytes) | Self::Labelled(bytes, _) => bytes.len() as u64,
         }
     }
 
@@ -164,7 +166,7 @@ impl Opened<'_> {
                     _ => error!(Source, "cannot read an archive: {cause}"),
                 })?
             }
-            Self::Bytes(bytes) => into.copy_from_slice(&bytes),
+            Self::Bytes(bytes) | Self::Labelled(bytes, _) => into.copy_from_slice(&bytes),
             Self::Deferred { fill, .. } => fill(into)?,
         }
         Ok(())

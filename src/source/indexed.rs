@@ -8,7 +8,7 @@ use crate::error::Result;
 
 /// Encoded images that can be read by index. Shuffling, epochs and shards come on top.
 ///
-/// Only [`read`](Self::read) may block. The other methods should answer from memory.
+/// Only [`read`](Self::read) and [`read_labelled`](Self::read_labelled) may block. The other methods should answer from memory.
 pub trait IndexedSource: Send + Sync + 'static {
     /// The number of samples, which must not change.
     fn len(&self) -> usize;
@@ -18,6 +18,13 @@ pub trait IndexedSource: Send + Sync + 'static {
     /// An error of kind [`Sample`](crate::ErrorKind::Sample) fails this sample under `on_error`.
     /// Any other kind is an outage, and ends the stream.
     fn read(&self, index: usize) -> Result<Cow<'_, [u8]>>;
+
+    /// The same bytes with their label, for a source that learns a label by reading, or whose reads differ from
+    /// one time to the next. The label that this gives goes with these bytes, in place of [`label`](Self::label).
+    fn read_labelled(&self, index: usize) -> Result<(Cow<'_, [u8]>, i64)> {
+        let bytes = self.read(index)?;
+        Ok((bytes, self.label(index)))
+    }
 
     /// The name of a sample in batches and errors. By default it is the index.
     fn key(&self, index: usize) -> Cow<'_, str> {
@@ -70,6 +77,6 @@ impl Dataset for Own {
     }
 
     fn open(&self, index: usize, _image: usize) -> Result<Opened<'_>> {
-        self.0.read(index).map(Opened::Bytes)
+        self.0.read_labelled(index).map(|(bytes, label)| Opened::Labelled(bytes, label))
     }
 }

@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use csv::StringRecord;
 use unicode_normalization::UnicodeNormalization;
 
-use super::Columns;
 use super::file::{Files, Media};
 use super::remote::{self, Objects, RemoteConfig, Store, is_url, redact, shown};
 use super::table::{PATH_NAMES, Separator, Table, column_name, parse_number};
+use super::{Columns, Number, TensorConfig};
 use crate::error::{Error, Result, error};
 
 pub struct ListConfig {
     pub root: Option<PathBuf>,
     pub classes: Option<Vec<String>>,
-    /// Each tensor's name and columns.
-    pub tensors: Vec<(String, Vec<String>)>,
+    /// Each tensor with its columns.
+    pub tensors: Vec<(TensorConfig, Vec<String>)>,
     pub remote: RemoteConfig,
 }
 
@@ -79,9 +79,9 @@ pub fn read(path: &Path, media: Media, config: &ListConfig) -> Result<Files> {
     let path_column = named.or(images).or_else(|| first.iter().position(exists)).unwrap_or(0);
     let mut used = vec![path_column];
     let mut columns = Vec::new();
-    for (name, wanted) in &config.tensors {
+    for (tensor, wanted) in &config.tensors {
         let indices: Vec<_> = wanted.iter().map(|column| list.column(column)).collect::<Result<_>>()?;
-        columns.push(Columns { name: name.clone(), width: indices.len(), values: list.numbers(&indices)? });
+        columns.push(Columns { tensor: tensor.clone(), words: list.numbers(tensor, &indices)? });
         used.extend(indices);
     }
     let (labels, classes) = match list.label_column(&used)? {
@@ -242,17 +242,23 @@ impl List {
     }
 
     /// The values of `columns`, row by row.
-    fn numbers(&self, columns: &[usize]) -> Result<Vec<f32>> {
+    fn numbers(&self, tensor: &TensorConfig, columns: &[usize]) -> Result<Vec<u32>> {
         let columns: Vec<_> =
             columns.iter().map(|&column| self.cells(column, "number")).collect::<Result<_>>()?;
         let cells = (0..self.table.rows.len()).flat_map(|row| columns.iter().map(move |column| column[row]));
-        let number = |(line, cell)| {
-            parse_number(cell).map(|value| value as f32).filter(|value| value.is_finite()).ok_or_else(|| {
+        let mut words = Vec::new();
+        for (line, cell) in cells {
+            let real = parse_number(cell).ok_or_else(|| {
                 self.error(line, format_args!("`{cell}` is not plainly a number"))
                     .with_help("write it with a decimal point, and with no unit or thousands separator")
-            })
-        };
-        cells.map(number).collect()
+            })?;
+            let number = Number::parse(&cell.replace('\u{2212}', "-")).unwrap_or(Number::Real(real));
+            tensor.push(number, &mut words).map_err(|cause| {
+                self.error(line, format_args!("{}", cause.message()))
+                    .with_help(cause.help().unwrap_or_default())
+            })?;
+        }
+        Ok(words)
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use png::{Decoder, DecodingError};
 
+use super::LabelledImage;
 use super::file::open_regular;
 use crate::error::{Result, error};
 use crate::geometry::Size;
@@ -38,7 +39,8 @@ impl Masks {
     }
 
     /// Reads the mask of the image at `image`, a path within the folder of images.
-    pub fn read(&self, image: &Path, upright: Size) -> Result<Mask> {
+    pub fn read(&self, image: &Path, labelled: LabelledImage) -> Result<Mask> {
+        let upright = labelled.upright();
         // Such a path would lead out of the folder of masks too, and maybe to the image itself.
         if !image.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(error!(Sample, "it lies outside the folder of images, so its mask has no place")
@@ -224,9 +226,10 @@ mod tests {
         std::fs::create_dir(folder.path().join("a")).unwrap();
         std::fs::write(folder.path().join("a/b.1_m.png"), encode(ColorType::Grayscale, 8, &[1; 6])).unwrap();
         let masks = Masks { folder: folder.path().into(), suffix: "_m".into() };
-        assert!(masks.read(Path::new("a/b.1.jpg"), SIZE).is_ok());
-        let missing = masks.read(Path::new("a/c.jpg"), SIZE).unwrap_err();
+        let labelled = LabelledImage { stored: SIZE, orientation: Default::default(), labels_on: None };
+        assert!(masks.read(Path::new("a/b.1.jpg"), labelled).is_ok());
+        let missing = masks.read(Path::new("a/c.jpg"), labelled).unwrap_err();
         assert!(missing.kind() == ErrorKind::Sample && missing.message().contains("c_m.png"), "{missing:?}");
-        assert!(masks.read(&folder.path().join("a/b.1.jpg"), SIZE).is_err());
+        assert!(masks.read(&folder.path().join("a/b.1.jpg"), labelled).is_err());
     }
 }

@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::clips::Footage;
-use super::{Columns, Dataset, Opened, annotated_by};
+use super::{Columns, Dataset, LabelledImage, Opened, TensorConfig, annotated_by};
 use crate::error::{Result, error};
-use crate::geometry::Size;
 use crate::plan::annotations::{Annotated, Annotations};
 use crate::random::Key;
 
@@ -74,22 +73,24 @@ fn unify(parts: &mut [Part]) -> Vec<String> {
     classes
 }
 
-fn join(Columns { name, width, .. }: &Columns, parts: &[Part]) -> Result<Columns> {
-    let mut values = Vec::new();
+fn join(Columns { tensor, .. }: &Columns, parts: &[Part]) -> Result<Columns> {
+    let form = |tensor: &TensorConfig| (tensor.width, tensor.dtype(), tensor.mix);
+    let mut words = Vec::new();
     for part in parts {
-        let same = part.dataset.columns().iter().find(|own| own.name == *name && own.width == *width);
-        let same = same.ok_or_else(|| {
-            let (first, other) = (&parts[0].name, &part.name);
+        let same = part.dataset.columns().iter().find(|own| own.tensor.name == tensor.name);
+        let same = same.filter(|own| form(&own.tensor) == form(tensor)).ok_or_else(|| {
+            let (name, width, first, other) = (&tensor.name, tensor.width, &parts[0].name, &part.name);
             error!(
                 Spec,
-                "the tensor `{name}` has {width} column(s) in the part `{first}`, but not in `{other}`"
+                "the tensor `{name}` has {width} column(s) of {} in the part `{first}`, but differs in `{other}`",
+                tensor.dtype()
             )
-            .with_help("give it equally many in every part")
+            .with_help("give it equally many in every part, and the same `dtype` and `mix`")
         })?;
         // A zip that ends with its shortest part has values to spare.
-        values.extend(&same.values[..part.dataset.len() * width]);
+        words.extend(&same.words[..part.dataset.len() * tensor.words()]);
     }
-    Ok(Columns { name: name.clone(), width: *width, values })
+    Ok(Columns { tensor: tensor.clone(), words })
 }
 
 impl Dataset for Mix {
@@ -125,7 +126,10 @@ impl Dataset for Mix {
 
     fn open(&self, index: usize, image: usize) -> Result<Opened<'_>> {
         let (part, index) = self.locate(index);
-        part.dataset.open(index, image)
+        Ok(match part.dataset.open(index, image)? {
+            Opened::Labelled(bytes, label) => Opened::Labelled(bytes, part.relabel(label)),
+            opened => opened,
+        })
     }
 
     fn footage(&self, index: usize, image: usize, draws: Key) -> Result<Box<dyn Footage + '_>> {
@@ -146,11 +150,11 @@ impl Dataset for Mix {
         &self,
         index: usize,
         image: usize,
-        upright: Size,
+        labelled: LabelledImage,
         masks: bool,
     ) -> Result<Option<Annotations>> {
         let (part, index) = self.locate(index);
-        let mut annotations = part.dataset.annotations(index, image, upright, masks)?;
+        let mut annotations = part.dataset.annotations(index, image, labelled, masks)?;
         for object in annotations.iter_mut().flat_map(|annotations| &mut annotations.objects) {
             object.label = part.relabel(object.label);
         }

@@ -10,6 +10,7 @@ mod file;
 mod folder;
 mod groups;
 mod indexed;
+mod labelled;
 mod list;
 pub mod live;
 mod masks;
@@ -18,6 +19,7 @@ mod order;
 mod record;
 pub mod remote;
 mod table;
+mod tensor;
 #[cfg(feature = "video")]
 mod video;
 mod zip;
@@ -30,13 +32,14 @@ pub use config::{Kind, Part, SourceConfig};
 pub use feed::{Cursor, Feed, Outline, Pick, Position, Ticket, Tickets};
 pub use file::Opened;
 pub use indexed::IndexedSource;
+pub use labelled::{LabelledImage, LabelsOn};
 pub use list::ListConfig;
 pub use masks::Masks;
 pub use order::{LastBatch, Order};
 pub use record::{Content, Held, Record};
+pub use tensor::{Columns, Mixing, Number, TensorConfig};
 
 use crate::error::{Error, Result};
-use crate::geometry::Size;
 use crate::plan::annotations::{Annotated, Annotations};
 use crate::random::Key;
 
@@ -70,13 +73,13 @@ pub trait Dataset: Send + Sync {
         Annotated::default()
     }
 
-    /// The annotations of an image whose size is `upright` after its EXIF orientation. Without
+    /// The annotations of an image, as they lie on it once it is upright. Without
     /// `masks`, none is drawn or read. May block.
     fn annotations(
         &self,
         _index: usize,
         _image: usize,
-        _upright: Size,
+        _labelled: LabelledImage,
         _masks: bool,
     ) -> Result<Option<Annotations>> {
         Ok(None)
@@ -114,20 +117,15 @@ pub trait Dataset: Send + Sync {
     fn columns(&self) -> &[Columns] {
         &[]
     }
-}
 
-/// Numbers that come with each sample and become a tensor.
-pub struct Columns {
-    pub name: String,
-    /// Values for each sample.
-    pub width: usize,
-    pub values: Vec<f32>,
-}
+    /// See [`Outline::notes`].
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
 
-impl Columns {
-    /// One column gives `[N]`, and several `[N, K]`.
-    pub fn shape(&self, rows: usize) -> Vec<usize> {
-        if self.width == 1 { vec![rows] } else { vec![rows, self.width] }
+    /// What a checkpoint compares beside keys and labels: a name for the message, and a digest.
+    fn contents(&self) -> Vec<(String, String)> {
+        Vec::new()
     }
 }
 

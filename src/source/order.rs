@@ -42,6 +42,8 @@ pub struct Order {
     pub sizes_vary: bool,
     /// Whether it mixes rows.
     pub mixes: bool,
+    /// With `limits.memory` set, the bytes that all the source's own buffers may hold together.
+    pub source_memory: Option<u64>,
 }
 
 impl Order {
@@ -114,6 +116,7 @@ impl Schedule {
             labels: (order.mixes && dataset.knows_labels())
                 .then(|| highest().saturating_add(1).max(0) as usize),
             annotated: dataset.annotated(),
+            notes: dataset.notes(),
             read_threads: dataset.read_threads(),
             heaviest: (0..dataset.len()).filter_map(|index| dataset.weight(index)).max(),
             ..order.outline(len)?
@@ -168,7 +171,8 @@ impl Feed for Schedule {
             hash.update(&*key);
         }
         let hash: String = hash.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
-        json!({ "samples": dataset.len(), "epoch_size": self.len, "keys_and_labels": hash })
+        let contents = Value::from_iter(dataset.contents());
+        json!({ "samples": dataset.len(), "epoch_size": self.len, "keys_and_labels": hash, "contents": contents })
     }
 
     fn tickets(&self, cursor: &Cursor, _in_flight: usize) -> Result<Tickets> {

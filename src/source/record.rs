@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::clips::{Captured, Footage};
 use super::feed::{Cursor, Pick, Position, Ticket};
 use super::live::watch::Arrival;
-use super::{Columns, Dataset, Opened, Order};
+use super::{Columns, Dataset, Opened, Order, TensorConfig};
 use crate::batch::Extras;
 use crate::codec::Raw;
 use crate::error::{Error, Result};
@@ -46,8 +46,8 @@ pub struct Record {
     pub content: Result<Content>,
     /// Fails it too, but leaves its content for the dead letter.
     pub failure: Option<Error>,
-    /// The values of all the source's tensors, one after another. Missing ones are 0.
-    pub numbers: Vec<f32>,
+    /// The words of all the source's tensors, one after another. Missing ones are 0.
+    pub numbers: Vec<u32>,
     pub extras: Option<Arc<Extras>>,
     /// Whatever accounts for its memory.
     #[expect(dead_code, reason = "it is only held")]
@@ -66,22 +66,23 @@ struct Records {
 }
 
 impl Ticket {
-    /// Each record comes with the key of its draws. `tensors` has the name and length of each of the source's.
+    /// Each record comes with the key of its draws. `tensors` are the source's.
     pub fn of_records(
         order: &Order,
         position: Position,
         records: Vec<(Record, Key)>,
-        tensors: &[(String, usize)],
+        tensors: &[TensorConfig],
         after: Cursor,
     ) -> Self {
         let picks = records.iter().enumerate().map(|(index, &(_, draws))| Pick { index, draws }).collect();
         let (records, mut start): (Vec<_>, _) = (records.into_iter().map(|(record, _)| record).collect(), 0);
-        let column = |&(ref name, width): &(String, usize)| {
-            start += width;
-            let values = records
+        let column = |tensor: &TensorConfig| {
+            let places = start..start + tensor.words();
+            start = places.end;
+            let words = records
                 .iter()
-                .flat_map(|record| (start - width..start).map(|at| *record.numbers.get(at).unwrap_or(&0.0)));
-            Columns { name: name.clone(), width, values: values.collect() }
+                .flat_map(|record| places.clone().map(|at| *record.numbers.get(at).unwrap_or(&0)));
+            Columns { tensor: tensor.clone(), words: words.collect() }
         };
         let columns = tensors.iter().map(column).collect();
         Self::new(order, position, Arc::new(Records { records, columns }), picks, after)

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::clips::Footage;
-use super::{Columns, Dataset, Opened, annotated_by};
+use super::{Columns, Dataset, LabelledImage, Opened, annotated_by};
 use crate::error::{Error, Result, error};
-use crate::geometry::Size;
 use crate::plan::annotations::{Annotated, Annotations};
 use crate::random::Key;
 
@@ -94,12 +93,12 @@ impl Dataset for Zip {
         &self,
         index: usize,
         image: usize,
-        upright: Size,
+        labelled: LabelledImage,
         masks: bool,
     ) -> Result<Option<Annotations>> {
         self.parts[image]
             .1
-            .annotations(index, 0, upright, masks)
+            .annotations(index, 0, labelled, masks)
             .map_err(|cause| self.blame(index, image, cause))
     }
 }

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::entry::Entry;
-use super::graph::check_name;
 use super::remote;
 use super::source::Place;
 use crate::error::Result;
+use crate::source::TensorConfig;
 use crate::source::archive::{ArchiveConfig, Counts, Format, Layout, Selector};
 
 pub const KEYS: &[&str] = &[
@@ -91,18 +91,12 @@ fn selector(format: Format, entry: &Entry) -> Result<Selector> {
     Ok(Selector { name, field: nested.map(|(_, field)| field.into()) })
 }
 
-fn tensor(format: Format, entry: &Entry) -> Result<(String, Selector, usize)> {
-    let name = check_name(entry)?;
-    if entry.value.is_string() {
-        return Ok((name, selector(format, entry)?, 1));
-    }
-    if !entry.value.is_object() {
+fn tensor(format: Format, entry: &Entry) -> Result<(TensorConfig, Selector)> {
+    if !entry.value.is_string() && !entry.value.is_object() {
         return Err(entry.expected("a name, or a table such as { from = \"json:box\", length = 4 }"));
     }
-    entry.allow(&["from", "length"])?;
-    let from =
-        selector(format, &entry.require("from", "name the member or feature that holds the numbers")?)?;
-    Ok((name, from, entry.read("length", |length| length.count(1 << 20))?.unwrap_or(1)))
+    let (tensor, from) = super::tensor::read(entry)?;
+    Ok((tensor, selector(format, &from)?))
 }
 
 fn counts(entry: &Entry) -> Result<Counts> {

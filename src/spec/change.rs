@@ -24,6 +24,11 @@ impl Spec {
         let flag = |key: &str, default: bool| tree["source"][key].as_bool().unwrap_or(default);
         let mut source = json!({ "shuffle": flag("shuffle", false), "exif": flag("exif", true), "allow_truncated": flag("allow_truncated", false) });
         ["balanced", "class_weights"].into_iter().for_each(|key| source[key] = tree["source"][key].clone());
+        let setting = |key: &str, usual: Value| match tree["source"].get(key) {
+            Some(Value::String(word)) => word.trim().to_lowercase().into(),
+            other => other.cloned().unwrap_or(usual),
+        };
+        source["contents"] = json!({ "`source.alpha`": setting("alpha", "white".into()) });
         if let Some(clips) = super::clips::identity(&tree["source"]) {
             source["clips"] = clips;
         }

@@ -10,11 +10,13 @@ use super::call::Calls;
 use super::entry::Entry;
 use super::{Decode, Memory, OnDeviceFault, OnError, OutputConfig, Spec, graph, source};
 use crate::checkpoint::Checkpoint;
-use crate::codec::Options;
+use crate::codec::{Alpha, Options};
 use crate::error::{Result, error};
 use crate::gpu::{Device, DeviceChoice, Realtime, UserKernel};
+use crate::memory;
 use crate::ops::{Domain, Graph};
-use crate::source::{LastBatch, Order, SourceConfig};
+use crate::source::remote::{is_url, shown};
+use crate::source::{Kind, LabelsOn, LastBatch, Order, SourceConfig};
 
 const MAX_BATCH_SIZE: u64 = 1 << 20;
 const MAX_THREADS: u64 = 1024;
@@ -37,6 +39,7 @@ pub struct Config {
     pub prefetch: Option<usize>,
     pub source: SourceConfig,
     pub codec: Options,
+    pub labels_on: Option<LabelsOn>,
     pub graph: Arc<Graph>,
     pub outputs: Vec<OutputConfig>,
     pub kernels: Vec<UserKernel>,
@@ -130,7 +133,10 @@ impl Config {
         drop(names);
         let (shard, shards) = root.read("shard", shard)?.unwrap_or((0, 1));
         let batch_size = root.require("batch_size", "add a line such as `batch_size = 256`")?;
+        let no_limits = Value::Object(Default::default());
+        let limits = limits(&root.get("limits").unwrap_or(Entry::root(&no_limits, None)))?;
         let order = Order {
+            source_memory: limits.memory.map(memory::for_source),
             batch_size: batch_size.count(MAX_BATCH_SIZE)?,
             seed: root.read("seed", |seed| seed.integer(0..=u64::MAX))?.unwrap_or(0),
             epochs: root.read("epochs", epochs)?.unwrap_or(Some(1)),
@@ -150,14 +156,16 @@ impl Config {
                 .error(format_args!("the kernel `{}` cannot run on the CPU path", kernel.name))
                 .with_help("remove this line"));
         }
+        // One bad arrival must not end a service.
+        let usual_on_error = if matches!(source.kind, Kind::Live(_)) { OnError::Skip } else { OnError::Fail };
         let device = |entry: &Entry| entry.text()?.parse().map_err(|cause| entry.blame(cause));
         Ok(Self {
             order,
             name: root.read("name", Entry::text)?.unwrap_or("default").into(),
-            dead_letter: root.read("dead_letter", Entry::text)?.map(|folder| spec.base.join(folder)),
+            dead_letter: root.read("dead_letter", |folder| dead_letter(folder, spec))?,
             on_device_fault,
             checkpoint: spec.checkpoint.clone(),
-            on_error: root.read("on_error", Entry::keyword)?.unwrap_or(OnError::Fail),
+            on_error: root.read("on_error", Entry::keyword)?.unwrap_or(usual_on_error),
             device: root.read("device", device)?.unwrap_or(DeviceChoice::Auto),
             own_device: spec.own_device.clone(),
             decode: root.read("decode", Entry::keyword)?.unwrap_or(Decode::Auto),
@@ -169,16 +177,44 @@ impl Config {
             codec: Options {
                 exif: flag("exif")?.unwrap_or(true),
                 allow_truncated: flag("allow_truncated")?.unwrap_or(false),
+                alpha: source_entry.read("alpha", alpha)?.unwrap_or(WHITE),
             },
+            labels_on: source_entry.read("labels_on", Entry::keyword)?,
             graph: Arc::new(graph),
             outputs,
             kernels: calls.kernels,
             spec: spec.for_changes(),
-            limits: limits(
-                &root.get("limits").unwrap_or(Entry::root(&Value::Object(Default::default()), None)),
-            )?,
+            limits,
         })
     }
+}
+
+const WHITE: Alpha = Alpha::Blend([255; 3]);
+
+fn alpha(entry: &Entry) -> Result<Alpha> {
+    if entry.value.is_string() {
+        let named = [WHITE, Alpha::Blend([0; 3]), Alpha::Drop];
+        return Ok(named[entry.choice("value", &["white", "black", "drop"])?]);
+    }
+    let levels =
+        entry.items().iter().map(|level| Ok(level.integer(0..=255)? as u8)).collect::<Result<Vec<_>>>();
+    let levels = levels.ok().and_then(|levels| levels.try_into().ok());
+    levels
+        .map(Alpha::Blend)
+        .ok_or_else(|| entry.expected("\"white\", \"black\", \"drop\" or three levels from 0 to 255"))
+}
+
+fn dead_letter(entry: &Entry, spec: &Spec) -> Result<PathBuf> {
+    let folder = std::path::Path::new(entry.text()?);
+    if is_url(folder) {
+        return Err(error!(
+            Spec,
+            "`dead_letter` must be a folder on this machine, but is the URL {}",
+            shown(folder)
+        )
+        .with_help("name a local folder, and copy from there"));
+    }
+    Ok(spec.base.join(folder))
 }
 
 fn epochs(entry: &Entry) -> Result<Option<u64>> {

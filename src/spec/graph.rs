@@ -4,7 +4,6 @@ use super::call::Calls;
 use super::entry::{Entry, suggest};
 use super::output::{self, OutputConfig};
 use crate::error::{Error, Result};
-use crate::format::DType;
 use crate::ops::{Call, Form, Graph, Role};
 use crate::source::SourceConfig;
 
@@ -29,9 +28,9 @@ pub fn read(root: &Entry, source: &SourceConfig, calls: &mut Calls) -> Result<(G
     let mut wiring =
         Wiring { graph: Graph::default(), ops: ops.clone(), ids: vec![("input".into(), 0)], last: 0 };
     let images = source.images().into_iter().map(|name| (name, Form::image(None), source.clips().flatten()));
-    let tensors = source
-        .tensors()
-        .map(|(name, len)| (name, Form { dtype: Some(DType::F32), axes: vec![Some(len)] }, None));
+    let tensors = source.tensors().map(|tensor| {
+        (&*tensor.name, Form { dtype: Some(tensor.dtype()), axes: vec![Some(tensor.width)] }, None)
+    });
     for (wire, (name, form, frames)) in images.chain(tensors).enumerate() {
         wiring.graph.add_source(name, form, frames);
         wiring.ids.push((name.into(), wire));

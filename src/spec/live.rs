@@ -35,6 +35,7 @@ pub const NATS: &[&str] = &[
 #[rustfmt::skip]
 pub const STREAM: &[&str] = &[
     "url", "path", "sequence_length", "stride", "step", "fps", "when_full", "timeout", "retry_for", "queue", "queue_bytes",
+    "tls_ca", "tls_verify",
 ];
 
 const RETRY_FOR: Duration = Duration::from_secs(60);

@@ -6,6 +6,7 @@ mod archive;
 mod call;
 mod change;
 mod clips;
+mod coco;
 mod config;
 mod entry;
 mod graph;
@@ -20,6 +21,7 @@ mod source_builder;
 mod source_parts;
 #[cfg(feature = "video")]
 mod stream;
+mod tensor;
 mod user;
 
 use std::collections::HashMap;

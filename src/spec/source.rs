@@ -4,19 +4,18 @@ use std::path::{Path, PathBuf};
 
 use super::Spec;
 use super::entry::Entry;
-use super::graph::check_name;
 use super::remote;
 use super::source_builder::Attached;
-use super::{archive, clips, live, source_parts};
+use super::{archive, clips, coco, live, source_parts};
 use crate::error::{Result, error};
 use crate::source::remote::{is_url, join, shown};
-use crate::source::{CocoConfig, Kind, ListConfig, Masks, SourceConfig};
+use crate::source::{Kind, ListConfig, Masks, SourceConfig, TensorConfig};
 
 /// Each kind with its own keys.
 const KINDS: [(&str, &[&str]); 13] = [
     ("folder", &["path", "classes", "masks", "mask_suffix", "remote"]),
     ("list", &["path", "classes", "root", "tensors", "masks", "mask_suffix", "remote"]),
-    ("coco", &["path", "annotations", "crowd", "empty", "masks", "mask_suffix"]),
+    ("coco", coco::KEYS),
     ("zip", &["path", "parts", "lead", "shortest"]),
     ("mix", &["path", "parts"]),
     ("video", clips::VIDEO),
@@ -30,7 +29,7 @@ const KINDS: [(&str, &[&str]); 13] = [
 ];
 /// The kinds from this one on are streams.
 const FIRST_STREAM: usize = 7;
-const OUTER: [&str; 4] = ["shuffle", "exif", "allow_truncated", "epoch_size"];
+const OUTER: [&str; 6] = ["shuffle", "exif", "allow_truncated", "alpha", "labels_on", "epoch_size"];
 const BALANCE: [&str; 2] = ["balanced", "class_weights"];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,7 +59,7 @@ impl Place<'_> {
         })
     }
 
-    fn local_path(&self, entry: &Entry) -> Result<PathBuf> {
+    pub fn local_path(&self, entry: &Entry) -> Result<PathBuf> {
         let path = self.path(entry)?;
         check_local(entry.key(), &path).map(|()| path)
     }
@@ -166,7 +165,6 @@ fn kind(entry: &Entry, place: Place, path: Option<&Path>) -> Result<Kind> {
     Ok(match kind {
         "folder" => Kind::Folder { classes, remote: remote::read(entry)? },
         "list" | "video" | "frames" => {
-            let tensor = |tensor: &Entry| check_name(tensor).and_then(|name| Ok((name, columns(tensor)?)));
             let tensors = entry.read("tensors", |tensors| tensors.entries()?.iter().map(tensor).collect())?;
             let root = entry.read("root", |root| place.path(root))?;
             let list = ListConfig {
@@ -181,12 +179,7 @@ fn kind(entry: &Entry, place: Place, path: Option<&Path>) -> Result<Kind> {
                 Kind::Clips(clips::read(kind, entry, place, list)?)
             }
         }
-        "coco" => Kind::Coco(CocoConfig {
-            annotations: place
-                .local_path(&entry.require("annotations", "give the path of the COCO JSON file")?)?,
-            crowd: entry.read("crowd", Entry::flag)?.unwrap_or(false),
-            drop_empty: entry.read("empty", |empty| empty.choice("value", &["keep", "drop"]))? == Some(1),
-        }),
+        "coco" => Kind::Coco(coco::read(entry, place)?),
         "tar" | "tfrecord" => Kind::Archive(Box::new(archive::read(entry, place, path, classes)?)),
         "push" | "watch" | "nats" | "stream" => Kind::Live(live::read(kind, entry, place, path, classes)?),
         "zip" => source_parts::zip(entry, around)?,
@@ -201,6 +194,16 @@ fn classes(entry: &Entry) -> Result<Vec<String>> {
         Some(class) => Err(entry.error(format_args!("the class `{class}` is listed twice"))),
         None => Ok(classes),
     }
+}
+
+/// A list's tensor, with its columns.
+fn tensor(entry: &Entry) -> Result<(TensorConfig, Vec<String>)> {
+    let (tensor, from) = super::tensor::read(entry)?;
+    let columns = columns(&from)?;
+    if let Some(length) = entry.get("length").filter(|_| tensor.width != columns.len()) {
+        return Err(length.expected(format_args!("{}, the number of its columns", columns.len())));
+    }
+    Ok((TensorConfig { width: columns.len(), ..tensor }, columns))
 }
 
 /// Column names, or numbers that count from 1.

@@ -162,6 +162,7 @@ async fn admit(
     Ok(Some(Box::new(Work {
         engine: engine.clone(),
         unread: (0..ticket.picks.len()).collect(),
+        read_labels: vec![None; ticket.picks.len()],
         ticket,
         generation,
         sequence,

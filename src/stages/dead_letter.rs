@@ -50,7 +50,7 @@ const MAX_COPY: u64 = 16 << 20;
 
 fn contents(opened: Opened<'_>) -> Option<Cow<'_, [u8]>> {
     match opened {
-        Opened::Bytes(bytes) => Some(bytes),
+        Opened::Bytes(bytes) | Opened::Labelled(bytes, _) => Some(bytes),
         _ if opened.len() > MAX_COPY => None,
         _ => {
             let mut bytes = vec![0; opened.len() as usize];

@@ -16,7 +16,7 @@ use super::shares::Shares;
 use super::version::Version;
 use crate::codec::Needs;
 use crate::error::Result;
-use crate::format::{Format, Scaling, Table};
+use crate::format::Table;
 use crate::gpu::cuda::Cuda;
 use crate::gpu::{self, Client, DeviceInfo, Job, Kernels};
 use crate::runtime::budget::footprint;
@@ -80,16 +80,8 @@ impl Engine {
                 .filter(|advice| advice.contains("installed"))
                 .for_each(|advice| tracing::warn!("{advice}"));
         }
-        for output in &config.outputs {
-            if let Content::Images(Format { scaling: Some(Scaling::Normalize { mean, .. }), .. }) =
-                &output.content
-                && mean.iter().all(|&mean| mean > 1.0)
-            {
-                tracing::warn!(
-                    "the `mean` of output `{}` is above 1, but applies to pixels from 0 to 1: divide it and `std` by 255",
-                    output.name
-                );
-            }
+        for note in &progress.feed.outline().notes {
+            tracing::info!("{note}");
         }
         let table = |output: &OutputConfig| {
             if let Content::Images(format) = &output.content { Some(format.table()) } else { None }

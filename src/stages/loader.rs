@@ -127,6 +127,9 @@ pub fn note(engine: &Engine, work: &mut Work, mut sample: Sample) -> Result<Opti
             ),
         });
     }
+    if sample.label.is_some() {
+        work.read_labels[sample.row] = sample.label;
+    }
     if work.version.keeps_traces {
         let gallery = &work.gallery;
         work.traces.resize_with(gallery.before(gallery.shapes.len()), Default::default);

@@ -1,6 +1,7 @@
 //! The four stages, and what they share.
 
 mod admission;
+mod annotations;
 mod augment;
 mod balance;
 mod clip;

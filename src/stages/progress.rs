@@ -54,8 +54,6 @@ struct State {
     deadline: Option<Instant>,
     /// Whether the consumer has been given an error, and so takes no more.
     has_failed: bool,
-    /// The first sample whose failure is to end the run, by its batch's position and its row.
-    culprit: Option<(Position, usize)>,
     /// The keys of the samples that were dropped from the inbox.
     refused: Vec<String>,
 }
@@ -87,7 +85,6 @@ impl Progress {
             timeline,
             deadline: None,
             has_failed: false,
-            culprit: None,
             refused: Vec::new(),
         };
         Self {
@@ -147,22 +144,7 @@ impl Progress {
     }
 
     pub fn note_failure(&self) {
-        let state = &mut *self.state.lock();
-        state.has_failed = true;
-        // A live sample would otherwise come again, and end every later run too.
-        if let (Some((position, row)), Some(ticket)) = (state.culprit.take(), state.backlog.front())
-            && let Some(receipt) = ticket
-                .extras(row)
-                .filter(|_| ticket.position == position)
-                .and_then(|extras| extras.receipt.as_ref())
-        {
-            drop(receipt.acknowledge(true));
-        }
-    }
-
-    /// Notes the row whose failure takes the place of the batch at `position`. Called in batch order.
-    pub fn blame(&self, position: Position, row: usize) {
-        self.state.lock().culprit.get_or_insert((position, row));
+        self.state.lock().has_failed = true;
     }
 
     /// The batches that are begun and not yet delivered.
@@ -191,7 +173,7 @@ impl Progress {
 
     /// Under the lock, so that it cannot discard a later generation's batches.
     fn restart(&self, state: &mut State) {
-        (state.generation, state.culprit) = (state.generation + 1, None);
+        state.generation += 1;
         self.wires.get().inspect(|wires| (wires.discard)());
         self.send(Control::Reset { generation: state.generation });
     }

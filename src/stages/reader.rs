@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use bytesize::ByteSize;
 use smallvec::{SmallVec, smallvec};
 
+use super::annotations::AnnotationReader;
 use super::counters::Counters;
 use super::demand::Peak;
 use super::shares::{Shares, TYPICAL_FILE};
@@ -17,16 +18,15 @@ use super::work::{Image, Sample};
 use crate::codec::{Header, Needs, Options, Raw};
 use crate::cpu::{self, Encoded};
 use crate::error::{Error, Result, error};
-use crate::format::DType;
 use crate::geometry::Size;
 use crate::gpu::Device;
 use crate::ops::{Cut, Start};
-use crate::plan::annotations::{Annotated, Annotations};
-use crate::plan::{Labels, Plan, Shape};
+use crate::plan::annotations::Annotated;
+use crate::plan::{Plan, Shape};
 use crate::runtime::budget::{Lease, footprint};
 use crate::runtime::host::HostBuffer;
 use crate::source::{Held, Opened, Ticket};
-use crate::spec::{Config, Limits, Masks};
+use crate::spec::{Config, Limits};
 
 pub struct Reader {
     /// For each image of a sample, what errors call it.
@@ -34,10 +34,7 @@ pub struct Reader {
     is_clips: bool,
     pub(super) codec: Options,
     limits: Limits,
-    reads_annotations: bool,
-    reads_masks: bool,
-    /// The least dtype of the outputs' masks of classes.
-    class_dtype: Option<DType>,
+    annotations: AnnotationReader,
     max_file: u64,
     max_scratch: u64,
     counters: Arc<Counters>,
@@ -102,8 +99,7 @@ pub fn too_large(what: &str, bytes: u64) -> Error {
 
 impl Reader {
     pub fn new(config: &Config, annotated: Annotated, shares: &Shares, counters: Arc<Counters>) -> Self {
-        let (names, labels) = (config.source.images(), || config.outputs.iter().map(|output| output.labels));
-        let reads_masks = labels().any(|labels| labels.masks.is_some());
+        let names = config.source.images();
         Self {
             names: names
                 .iter()
@@ -112,12 +108,7 @@ impl Reader {
             is_clips: config.source.clips().is_some(),
             codec: config.codec,
             limits: config.limits,
-            reads_annotations: annotated.boxes || reads_masks,
-            reads_masks,
-            class_dtype: labels()
-                .filter(|at| at.masks == Some(Masks::Classes))
-                .map(|at| at.mask_dtype)
-                .min_by_key(|dtype| dtype.size()),
+            annotations: AnnotationReader::new(config, annotated),
             max_file: shares.large_file.limit(),
             max_scratch: shares.scratch.limit(),
             counters,
@@ -178,6 +169,7 @@ impl Reader {
             Ok(start) => start,
             Err(outcome) => return Ok(outcome),
         };
+        let label = if let Opened::Labelled(_, label) = files[0] { Some(label) } else { None };
         let mut images = SmallVec::new();
         for (opened, name) in files.into_iter().zip(&self.names) {
             let place = start..start + opened.len() as usize;
@@ -190,7 +182,11 @@ impl Reader {
             start = place.end;
             images.push(Image { file: place, held: None, header, name: name.clone() });
         }
-        self.finish(request, shelf, images, None)
+        let mut outcome = self.finish(request, shelf, images, None)?;
+        if let Outcome::Ready(sample) = &mut outcome {
+            sample.label = label;
+        }
+        Ok(outcome)
     }
 
     /// Plans a sample whose images have been read.
@@ -211,7 +207,7 @@ impl Reader {
             format_args!("{} of {size}", if cut.is_some() { "a clip" } else { "an image" }),
         )?;
         check_room(request, &plan, cut.as_ref())?;
-        Ok(Outcome::Ready(Sample { row: request.row, images, plan, cut: cut.map(Arc::new) }))
+        Ok(Outcome::Ready(Sample { row: request.row, label: None, images, plan, cut: cut.map(Arc::new) }))
     }
 
     pub(super) fn check_bytes(&self, len: u64) -> Result<()> {
@@ -242,37 +238,12 @@ impl Reader {
     fn plan(&self, request: &Request, images: &[Image], cut: Option<&Cut>) -> Result<Plan> {
         let mut starts = SmallVec::<[_; 2]>::new();
         for (number, Image { header: Header { size, orientation, .. }, .. }) in images.iter().enumerate() {
-            let upright = size.transposed_if(orientation.transpose);
-            let read =
-                || request.ticket.samples.annotations(request.index(), number, upright, self.reads_masks);
-            let annotations = self.reads_annotations.then(read).transpose()?.flatten();
-            annotations.iter().try_for_each(|annotations| self.check_classes(annotations))?;
-            starts.push(Start {
-                stored: *size,
-                orientation: *orientation,
-                labels: annotations.map(|all| Labels::new(all, upright)),
-            });
+            let labels = self.annotations.read(request, number, *size, *orientation)?;
+            starts.push(Start { stored: *size, orientation: *orientation, labels });
         }
-        let tensors = request
-            .ticket
-            .samples
-            .columns()
-            .iter()
-            .map(|columns| &columns.values[request.index() * columns.width..][..columns.width]);
+        let tensors =
+            request.ticket.samples.columns().iter().map(|columns| columns.of_sample(request.index()));
         request.version.graph.plan(starts.into_iter(), tensors, request.ticket.keys(request.row), cut)
-    }
-
-    fn check_classes(&self, Annotations { objects, classes }: &Annotations) -> Result<()> {
-        let Some(dtype) = self.class_dtype else { return Ok(()) };
-        let allowed = if dtype == DType::U8 { 0..=255 } else { i32::MIN.into()..=i32::MAX.into() };
-        let painted = classes.iter().flat_map(|mask| &mask.runs).map(|run| i64::from(run.value));
-        let mut all = painted.chain(objects.iter().filter(|_| classes.is_none()).map(|object| object.label));
-        all.find(|class| !allowed.contains(class)).map_or(Ok(()), |class| {
-            Err(error!(Sample, "its mask has the class {class}, which does not fit `mask_dtype` ({dtype})")
-                .with_help(
-                    "set the output's `mask_dtype` to \"i32\" or \"i64\", which take classes of 32 bits",
-                ))
-        })
     }
 
     /// Measures a plan against the CPU path on every device, so that the verdict is the same on all.
@@ -286,7 +257,7 @@ impl Reader {
         let masks = plan
             .views
             .iter()
-            .filter(|_| self.reads_masks)
+            .filter(|_| self.annotations.reads_masks)
             .map(|view| cpu::masks::needs(&view.trace.labels, view.shape.size()));
         let working =
             footprint(masks.fold(scratch, usize::max) as u64).saturating_add(footprint(library as u64));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::dead_letter;
 use super::work::{Handle, Row, Work};
-use crate::error::{Error, Result, error};
+use crate::error::{Result, error};
 use crate::runtime::stage::Stage;
 use crate::spec::OnError;
 
@@ -36,12 +36,9 @@ impl Stage for Rearrange {
 
     fn process(self: Rc<Self>, mut work: Handle) -> impl Future<Output = Result<Handle>> + 'static {
         let verdict = self.judge(&work);
-        if let Err(Verdict { row, .. }) = verdict {
-            work.engine.progress.blame(work.ticket.position, row);
-        }
         async move {
             dead_letter::record(&work).await?;
-            verdict.map_err(|verdict| verdict.error)?;
+            verdict?;
             let on_error =
                 if work.ticket.is_requests { OnError::Replace } else { work.engine.config.on_error };
             work.gather = (!work.is_whole()).then(|| gather(&work, on_error));
@@ -50,15 +47,9 @@ impl Stage for Rearrange {
     }
 }
 
-/// The error that ends the run, and the row whose failure it is.
-struct Verdict {
-    row: usize,
-    error: Error,
-}
-
 impl Rearrange {
     /// Whether the batch's failures end the run.
-    fn judge(&self, work: &Work) -> Result<(), Verdict> {
+    fn judge(&self, work: &Work) -> Result<()> {
         if work.ticket.is_requests {
             return Ok(());
         }
@@ -73,7 +64,7 @@ impl Rearrange {
                 let go_on = "set `on_error` to \"skip\" or \"replace\" to go on without it";
                 let error =
                     named.with_help(failure.help().map_or(go_on.into(), |fix| format!("{fix}; or {go_on}")));
-                return Err(Verdict { row, error });
+                return Err(error);
             }
             work.engine.counters.log_failure(&named);
             let number = recent.seen + row as u64;
@@ -87,7 +78,7 @@ impl Rearrange {
                     "{count} of the last {WINDOW} samples failed, more than `limits.max_failures` ({share})"
                 );
                 let error = error!(Sample, "{summary}\n  the last: {}", named.message());
-                return Err(Verdict { row, error: error.with_help("mend the source, or raise that limit") });
+                return Err(error.with_help("mend the source, or raise that limit"));
             }
         }
         recent.seen += work.ticket.picks.len() as u64;

@@ -43,6 +43,17 @@ impl Version {
             fixed: (0..graph.views.len()).map(|view| graph.view(view).form.shape()).collect(),
         };
         let mixed = outputs.iter().flat_map(|output| &output.views).find(|&&view| graph.view(view).phase > 0);
+        if let Some(tensor) = config.source.tensors().find(|tensor| mixed.is_some() && tensor.mix.is_none()) {
+            let name = &tensor.name;
+            return Err(error!(
+                Spec,
+                "the operators mix rows, and the tensor `{name}` does not say how it follows"
+            )
+            .with_help(format_args!(
+                "write `tensors.{name}` as a table with `from`, and add `mix = \"blend\"` to mix its numbers \
+                     as the pictures are, or `mix = \"own\"` to keep each row's"
+            )));
+        }
         let has_labels = outline.annotated.boxes || outline.annotated.class_masks;
         Ok(Self {
             graph: graph.clone(),

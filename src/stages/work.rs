@@ -21,6 +21,7 @@ use crate::runtime::budget::{Lease, Reservation};
 use crate::runtime::host::HostBuffer;
 use crate::source::{Held, Ticket};
 use crate::spec::OutputConfig;
+use crate::text::printable;
 
 /// The handle that travels in the queues.
 pub type Handle = Box<Work>;
@@ -50,6 +51,8 @@ pub struct Work {
     /// Rows whose files do not fit the batch's own room, with their lengths.
     pub large: Vec<(usize, u64)>,
     pub failures: BTreeMap<usize, Error>,
+    /// The labels that came with the rows' bytes.
+    pub read_labels: Vec<Option<i64>>,
     pub cuts: Cuts,
     /// For each picture, where anything reads them.
     pub traces: Vec<Trace>,
@@ -72,8 +75,12 @@ impl Work {
         Ok(())
     }
 
+    pub fn label(&self, row: usize) -> i64 {
+        self.read_labels[row].unwrap_or_else(|| self.ticket.samples.label(self.ticket.picks[row].index))
+    }
+
     pub fn named_failure(&self, row: usize) -> Error {
-        self.failures[&row].clone().context(format_args!("cannot use {}", self.ticket.key(row)))
+        self.failures[&row].clone().context(format_args!("cannot use {}", printable(&self.ticket.key(row))))
     }
 
     /// The rows of the outputs.
@@ -158,6 +165,8 @@ impl Portion {
 pub struct Sample {
     pub row: usize,
     pub images: SmallVec<[Image; 1]>,
+    /// Where the source gave one with the bytes.
+    pub label: Option<i64>,
     pub plan: Plan,
     pub cut: Option<Arc<Cut>>,
 }

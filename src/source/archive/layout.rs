@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::batch::Extras;
 use crate::error::{Error, Result, error};
-use crate::source::{Content, Record};
+use crate::source::{Content, Number, Record, TensorConfig};
 
 /// The most bytes that are parsed for a label or a tensor. Parsing multiplies them.
 pub const MOST_PARSED: usize = 4 << 20;
@@ -30,8 +30,8 @@ pub struct Layout {
     pub needs_label: bool,
     /// Each class's label.
     pub classes: HashMap<String, i64>,
-    /// Each with its name and length.
-    pub tensors: Vec<(String, Selector, usize)>,
+    /// Each with the place of its numbers.
+    pub tensors: Vec<(TensorConfig, Selector)>,
     pub fields: Vec<Arc<str>>,
 }
 
@@ -50,7 +50,8 @@ impl Layout {
 
     /// What decides the tensors, for a checkpoint to compare.
     pub fn described(&self) -> impl Iterator<Item = String> {
-        let tensors = self.tensors.iter().map(|(name, from, length)| format!("{name} {from} {length}"));
+        let tensors =
+            self.tensors.iter().map(|(tensor, from)| format!("{} {from} {}", tensor.name, tensor.width));
         self.image.iter().cloned().chain(self.label.iter().map(Selector::to_string)).chain(tensors)
     }
 
@@ -76,12 +77,10 @@ impl Layout {
             None if self.needs_label => return Err(self.label[0].missing("label")),
             None => {}
         }
-        for (name, selector, length) in &self.tensors {
+        for (tensor @ TensorConfig { name, width: length, .. }, selector) in &self.tensors {
             let value = select(selector)?.ok_or_else(|| selector.missing(&format!("tensors.{name}")))?;
-            let start = record.numbers.len();
-            let count = numbers(&value, &mut record.numbers).map(|()| record.numbers.len() - start);
-            if count != Some(*length) {
-                record.numbers.truncate(start);
+            let mut found = Vec::new();
+            if numbers(&value, &mut found).is_none() || found.len() != *length {
                 return Err(error!(
                     Sample,
                     "its {selector} is {}, but the tensor `{name}` takes {length} number(s)",
@@ -89,6 +88,7 @@ impl Layout {
                 )
                 .with_help(format_args!("check `from` and `length` in `source.tensors.{name}`")));
             }
+            found.into_iter().try_for_each(|number| tensor.push(number, &mut record.numbers))?;
         }
         let mut fields = Vec::new();
         for name in &self.fields {
@@ -159,17 +159,17 @@ impl std::fmt::Display for Selector {
 }
 
 /// Appends all that `value` holds, unless some of it is no number.
-fn numbers(value: &Value, into: &mut Vec<f32>) -> Option<()> {
+fn numbers(value: &Value, into: &mut Vec<Number>) -> Option<()> {
     match value {
         Value::Array(list) => return list.iter().try_for_each(|item| numbers(item, into)),
         Value::String(text) => {
             let words = text.split(|letter: char| letter.is_whitespace() || ",;[]".contains(letter));
             for word in words.filter(|word| !word.is_empty()) {
-                into.push(word.parse().ok()?);
+                into.push(Number::parse(word)?);
             }
         }
-        Value::Bool(flag) => into.push(f32::from(*flag)),
-        other => into.push(other.as_f64()? as f32),
+        Value::Bool(flag) => into.push(Number::Whole((*flag).into())),
+        other => into.push(other.as_number()?.as_i128().map_or(Number::Real(other.as_f64()?), Number::Whole)),
     }
     Some(())
 }

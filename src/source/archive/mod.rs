@@ -31,7 +31,7 @@ use serde_json::{Value, json};
 
 use self::shard::Shard;
 use super::remote::{self, RemoteConfig};
-use super::{Cursor, Feed, LastBatch, Order, Outline, Tickets};
+use super::{Cursor, Feed, LastBatch, Order, Outline, TensorConfig, Tickets};
 use crate::error::{Error, Result, error};
 use crate::format::Keyword;
 
@@ -88,8 +88,8 @@ struct Archive {
 }
 
 impl ArchiveConfig {
-    pub fn tensors(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.layout.tensors.iter().map(|(name, _, length)| (name.as_str(), *length))
+    pub fn tensors(&self) -> impl Iterator<Item = &TensorConfig> {
+        self.layout.tensors.iter().map(|(tensor, _)| tensor)
     }
 
     /// Finds the files, and may scan them.

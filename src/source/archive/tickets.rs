@@ -25,7 +25,7 @@ pub fn start(archive: Arc<Archive>, cursor: &Cursor) -> Result<Tickets> {
 
 fn run(archive: &Archive, mut mixer: Mixer, mut position: Position, sender: &Sender<Ticket>) -> Result<()> {
     let (order, config, batches) = (&archive.order, &archive.config, archive.outline.batches);
-    let tensors = Vec::from_iter(config.tensors().map(|(name, length)| (name.to_owned(), length)));
+    let tensors = Vec::from_iter(config.tensors().cloned());
     // One window's batches wait while the next fills, and no more, however small they are.
     let waiting = if order.shuffle { config.shuffle_buffer.div_ceil(order.batch_size) } else { 0 };
     let least_bytes = config.buffer_bytes / (waiting as u64 + 2);

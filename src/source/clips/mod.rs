@@ -2,6 +2,8 @@
 
 mod frames;
 mod sampling;
+#[cfg(feature = "video")]
+mod videos;
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -102,7 +104,11 @@ impl ClipsConfig {
         let (mut videos, reels) = match self.frame_rate {
             Some(rate) => frames::list(path, self.list.classes.as_deref(), rate)?,
             #[cfg(feature = "video")]
-            None => super::video::list(path, &self.list)?,
+            None => {
+                let files = videos::list(path, &self.list)?;
+                let reels = super::video::open(&files)?;
+                (files, reels)
+            }
             #[cfg(not(feature = "video"))]
             None => unreachable!("such a description is refused"),
         };
@@ -123,9 +129,12 @@ impl ClipsConfig {
         if short > 0 {
             tracing::info!("{short} of {} videos are too short for a clip, and are left out", counts.len());
         }
-        for Columns { width, values, .. } in &mut videos.columns {
-            *values =
-                values.chunks(*width).zip(&counts).flat_map(|(row, &count)| row.repeat(count)).collect();
+        for Columns { tensor, words } in &mut videos.columns {
+            *words = words
+                .chunks(tensor.words())
+                .zip(&counts)
+                .flat_map(|(row, &count)| row.repeat(count))
+                .collect();
         }
         let ends =
             counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count) + count)).collect();

@@ -18,7 +18,7 @@ use objects::{Categories, Stored};
 
 use super::file::Files;
 use super::masks::{Masks, check_size};
-use super::{Dataset, Opened};
+use super::{Dataset, LabelledImage, Opened};
 use crate::error::{Result, error};
 use crate::geometry::Size;
 use crate::plan::annotations::{Annotated, Annotations};
@@ -63,8 +63,7 @@ pub fn read(folder: &Path, config: &CocoConfig, masks: Option<Masks>) -> Result<
         return Err(error!(Source, "no image in {file} has an object").with_help("set `empty = \"keep\"`"));
     }
     let (samples, images) = images.into_iter().map(|(path, image)| ((path, -1), image)).unzip();
-    let files =
-        Files { root, samples, classes: categories.names(), columns: Vec::new(), masks, remote: None };
+    let files = Files { root, samples, classes: categories.names(), masks, ..Files::default() };
     Ok(Coco { files, images, categories })
 }
 
@@ -151,14 +150,15 @@ impl Dataset for Coco {
         &self,
         index: usize,
         image: usize,
-        upright: Size,
+        labelled: LabelledImage,
         masks: bool,
     ) -> Result<Option<Annotations>> {
+        let upright = labelled.upright();
         let Image { size, objects } = &self.images[index];
         size.map_or(Ok(()), |size| check_size("its size in the annotation file", size, upright))?;
         let objects = objects.iter().map(|object| object.object(&self.categories, upright, masks));
         let objects = objects.collect::<Result<_>>()?;
-        let classes = self.files.annotations(index, image, upright, masks)?.and_then(|found| found.classes);
+        let classes = self.files.annotations(index, image, labelled, masks)?.and_then(|found| found.classes);
         Ok(Some(Annotations { objects, classes }))
     }
 }

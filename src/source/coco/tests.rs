@@ -8,6 +8,10 @@ use crate::plan::annotations::{Mask, Object};
 
 const SIZE: Size = Size { height: 6, width: 8 };
 
+fn plain(stored: Size) -> LabelledImage {
+    LabelledImage { stored, orientation: Default::default(), labels_on: None }
+}
+
 fn load(text: &str, crowd: bool, drop_empty: bool) -> Result<Coco> {
     let folder = tempfile::tempdir().unwrap();
     let annotations = folder.path().join("objects.json");
@@ -28,7 +32,7 @@ fn file(fields: Value) -> Value {
 
 fn object(fields: Value) -> Result<Object> {
     let coco = load(&file(fields).to_string(), false, false)?;
-    Ok(coco.annotations(0, 0, SIZE, true)?.unwrap().objects.remove(0))
+    Ok(coco.annotations(0, 0, plain(SIZE), true)?.unwrap().objects.remove(0))
 }
 
 fn picture(segmentation: Value) -> Vec<String> {
@@ -170,9 +174,13 @@ fn what_is_ambiguous_is_refused_and_named() {
 fn another_size_fails_the_sample() {
     let text = file(json!({ "segmentation": { "size": [2, 2], "counts": [4] } })).to_string();
     let coco = load(&text, false, false).unwrap();
-    assert_error(coco.annotations(0, 0, Size::new(8, 6), false).err(), ErrorKind::Sample, &["exif = false"]);
-    assert_error(coco.annotations(0, 0, SIZE, true).err(), ErrorKind::Sample, &["2x2", "6x8"]);
-    assert!(coco.annotations(0, 0, SIZE, false).is_ok());
+    assert_error(
+        coco.annotations(0, 0, plain(Size::new(8, 6)), false).err(),
+        ErrorKind::Sample,
+        &["exif = false"],
+    );
+    assert_error(coco.annotations(0, 0, plain(SIZE), true).err(), ErrorKind::Sample, &["2x2", "6x8"]);
+    assert!(coco.annotations(0, 0, plain(SIZE), false).is_ok());
 }
 
 #[test]

@@ -190,6 +190,11 @@ impl Inbox {
         }
     }
 
+    /// Counts a sample that was gone before it could be read.
+    pub fn count_dropped(&self) {
+        self.state.lock().dropped += 1;
+    }
+
     pub fn dropped(&self) -> u64 {
         self.state.lock().dropped
     }

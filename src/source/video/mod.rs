@@ -14,23 +14,12 @@ use index::Index;
 use parking_lot::Mutex;
 use player::Player;
 
+use super::archive;
 use super::clips::{Clipper, Extent, Footage, Look, Reels};
-use super::file::{Files, Media};
-use super::{ListConfig, archive, folder, list};
-use crate::error::{ErrorKind, Result, error};
+use super::file::Files;
+use crate::error::{ErrorKind, Result};
 use crate::ops::Stamp;
 use crate::runtime::{cache, workers::cores};
-
-const VIDEOS: Media = Media {
-    name: "videos",
-    extensions: &[
-        "mp4", "m4v", "mov", "3gp", "mkv", "webm", "avi", "ts", "mts", "m2ts", "mpg", "mpeg", "flv", "wmv",
-        "asf", "ogv", "mxf", "nut", "ivf", "obu", "h264", "264", "h265", "265", "hevc", "mjpeg", "mjpg",
-        "y4m",
-    ],
-};
-
-const LISTS: Media = Media { name: "lists", extensions: &["txt", "csv", "tsv", "lst", "list"] };
 
 /// The packets whose indexes are kept, at 24 bytes each. An index counts as this many more.
 const MOST_INDEXED: usize = 2 << 20;
@@ -57,21 +46,8 @@ struct Videos {
     most_idle: usize,
 }
 
-/// `path` is a video, a folder or a list. Each video is read once, unless its length is in the cache.
-pub fn list(path: &Path, config: &ListConfig) -> Result<(Files, Box<dyn Reels>)> {
-    let files = match path {
-        _ if path.is_dir() => folder::scan(path, VIDEOS, config.classes.as_deref(), None)?,
-        _ if LISTS.has(path) => list::read(path, VIDEOS, config)?,
-        _ => one_file(path, config)?,
-    };
-    if !(config.tensors.is_empty() && config.root.is_none() || LISTS.has(path)) {
-        return Err(error!(
-            Spec,
-            "`root` and `tensors` are for a list of videos, and {} is none",
-            path.display()
-        )
-        .with_help("remove them, or give a .csv or .txt file"));
-    }
+/// Each video is read once, unless its length is in the cache.
+pub fn open(files: &Files) -> Result<Box<dyn Reels>> {
     let mut videos = Videos {
         root: files.root.clone(),
         paths: files.samples.iter().map(|sample| sample.0.clone()).collect(),
@@ -86,22 +62,7 @@ pub fn list(path: &Path, config: &ListConfig) -> Result<(Files, Box<dyn Reels>)>
             Err(outage) if outage.kind() != ErrorKind::Sample => Err(outage),
             extent => Ok(extent),
         })?;
-    Ok((files, Box::new(videos)))
-}
-
-fn one_file(path: &Path, config: &ListConfig) -> Result<Files> {
-    let absolute = path.metadata().and_then(|_| std::path::absolute(path)).map_err(|cause| {
-        error!(Source, "cannot read {}: {cause}", path.display())
-            .with_help("set `source.path`, or --input, to a video, a folder of them, or a list")
-    })?;
-    Ok(Files {
-        root: absolute.with_file_name(""),
-        samples: vec![(Path::new(absolute.file_name().unwrap_or_default()).into(), -1)],
-        classes: config.classes.clone().unwrap_or_default(),
-        columns: Vec::new(),
-        masks: None,
-        remote: None,
-    })
+    Ok(Box::new(videos))
 }
 
 impl Videos {

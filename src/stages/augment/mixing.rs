@@ -33,7 +33,7 @@ pub async fn plan(engine: &Arc<Engine>, work: &mut Work, phase: usize) -> Result
                 |_| unreachable!("a later phase decodes nothing"),
                 "mixing it",
             )?;
-            Ok(Sample { row: rows[at], images: Default::default(), plan, cut: None })
+            Ok(Sample { row: rows[at], label: None, images: Default::default(), plan, cut: None })
         }
     };
     let planned: Vec<Result<Sample>> = engine.workers.map(work.sequence, rows.len(), GRAIN, task).await;

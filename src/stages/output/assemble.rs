@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::targets;
 use crate::batch::{Batch, Extras, Failure, Images, Storage, Tensor};
 use crate::ops::Stamp;
 use crate::plan::Shape;
 use crate::spec::{Content, OutputConfig};
 use crate::stages::engine::Engine;
-use crate::stages::work::{Row, Work};
+use crate::stages::work::Work;
 
 /// `labels` has further tensors for each output, named by what follows its name.
 pub fn batch(
@@ -40,8 +41,7 @@ pub fn batch(
         let further = further.chain(own_stamps.into_iter().flatten());
         tensors.extend(further.map(|(suffix, tensor)| (format!("{}.{suffix}", output.name), tensor)));
     }
-    let labels: Vec<_> =
-        samples.iter().map(|sample| sample.map_or(-1, |index| dataset.label(index))).collect();
+    let labels: Vec<_> = sources.iter().map(|row| row.shows.map_or(-1, |row| work.label(row))).collect();
     let valid: Vec<_> = sources.iter().map(|row| row.valid).collect();
     tensors.extend([
         ("label".into(), Tensor::small(vec![rows], &labels)),
@@ -49,16 +49,9 @@ pub fn batch(
     ]);
     let clips = engine.config.stamped().map(|output| stamps(work, &output, rows));
     tensors.extend(clips.into_iter().flatten().map(|(name, tensor)| (name.into(), tensor)));
-    tensors.extend(soft_labels(work, &sources).map(|tensor| ("label.soft".into(), tensor)));
+    tensors.extend(targets::soft_labels(work, &sources).map(|tensor| ("label.soft".into(), tensor)));
     for columns in dataset.columns() {
-        let value = |sample: Option<usize>, column| {
-            sample.map_or(0.0, |index| columns.values[index * columns.width + column])
-        };
-        let values: Vec<_> = samples
-            .iter()
-            .flat_map(|&sample| (0..columns.width).map(move |column| value(sample, column)))
-            .collect();
-        tensors.push((columns.name.clone(), Tensor::small(columns.shape(rows), &values)));
+        tensors.push((columns.tensor.name.clone(), targets::source_tensor(work, &sources, columns)));
     }
     let failure = |(&row, error): (&usize, &crate::Error)| Failure {
         key: work.ticket.key(row),
@@ -104,28 +97,4 @@ fn transforms(work: &Work, output: &OutputConfig, rows: usize) -> Tensor {
         .map(|trace| trace.map_or_else(Default::default, |trace| trace.transform));
     let values: Vec<_> = matrices.flatten().flatten().map(|value| value as f32).collect();
     Tensor::small([output.picture_axes(rows), vec![3, 3]].concat(), &values)
-}
-
-fn soft_labels(work: &Work, sources: &[Row]) -> Option<Tensor> {
-    let (view, classes) = work.version.soft_labels?;
-    let mut values = vec![0f32; sources.len() * classes];
-    for (values, row) in values
-        .chunks_exact_mut(classes.max(1))
-        .zip(sources)
-        .filter_map(|(values, row)| Some((values, row.shows?)))
-    {
-        let frames = work.gallery.frames[view];
-        let mixed = (0..frames).flat_map(|frame| &work.trace(row, view, frame).mixed);
-        let mixed = mixed.map(|&(row, share)| (row, share / frames as f64));
-        let own = (1.0 - mixed.clone().map(|(_, share)| share).sum::<f64>()).max(0.0);
-        for (row, share) in mixed.chain([(row, own)]) {
-            let label = usize::try_from(work.ticket.samples.label(work.ticket.picks[row].index));
-            label
-                .ok()
-                .and_then(|label| values.get_mut(label))
-                .into_iter()
-                .for_each(|value| *value += share as f32);
-        }
-    }
-    Some(Tensor::small(vec![sources.len(), classes], &values))
 }

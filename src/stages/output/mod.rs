@@ -6,6 +6,7 @@ mod device;
 mod host;
 mod masks;
 mod replies;
+mod targets;
 
 use std::rc::Rc;
 use std::sync::Arc;

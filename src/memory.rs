@@ -1,0 +1,18 @@
+//! What a process holds beside the buffers of its batches, where `limits.memory` is set.
+
+const MIB: u64 = 1 << 20;
+
+/// The most that the command holds beyond the limit, apart from its list of samples and the driver.
+pub const ALLOWANCE: u64 = 128 * MIB;
+/// The part of that which is for a source's own buffers. The rest is for code, stacks and the heap.
+const SOURCE_ALLOWANCE: u64 = 64 * MIB;
+
+/// The part of `limit` that a source with buffers of its own takes from the batches.
+pub fn source_share(limit: u64) -> u64 {
+    limit.saturating_sub(ALLOWANCE) / 4 / MIB * MIB
+}
+
+/// All that a source's own buffers may hold under `limit`.
+pub fn for_source(limit: u64) -> u64 {
+    SOURCE_ALLOWANCE + source_share(limit)
+}

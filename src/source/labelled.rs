@@ -1,0 +1,29 @@
+//! Which way an image lies, for those who read its annotations.
+
+use crate::format::keywords;
+use crate::geometry::{Orientation, Size};
+
+/// An image whose annotations are asked for.
+#[derive(Clone, Copy)]
+pub struct LabelledImage {
+    pub stored: Size,
+    /// What turns it upright. It is the default where `source.exif` is off.
+    pub orientation: Orientation,
+    pub labels_on: Option<LabelsOn>,
+}
+
+impl LabelledImage {
+    pub fn upright(self) -> Size {
+        self.stored.transposed_if(self.orientation.transpose)
+    }
+}
+
+keywords! {
+    /// The pixels on which boxes and masks were drawn, where EXIF turns the image.
+    LabelsOn {
+        /// As a viewer shows them.
+        Upright = "upright",
+        /// As the file stores them.
+        Stored = "stored",
+    }
+}

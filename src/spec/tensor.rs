@@ -1,0 +1,32 @@
+//! Checks one of `source.tensors`, for any kind of source.
+
+use super::entry::Entry;
+use super::graph::check_name;
+use crate::error::Result;
+use crate::format::{DType, Keyword};
+use crate::source::{Mixing, TensorConfig};
+
+const DTYPES: [DType; 3] = [DType::F32, DType::F64, DType::I64];
+
+/// Gives the tensor, and the entry that says where its numbers are. Its width is `length`, or else 1.
+pub fn read<'a>(entry: &Entry<'a>) -> Result<(TensorConfig, Entry<'a>)> {
+    let plain = TensorConfig { name: check_name(entry)?, width: 1, dtype: None, mix: None };
+    if !entry.value.is_object() {
+        return Ok((plain, entry.clone()));
+    }
+    entry.allow(&["from", "dtype", "length", "mix"])?;
+    let from = entry.require("from", "name the columns, member or feature that hold the numbers")?;
+    let dtype = entry.read("dtype", |dtype| dtype.choice("dtype", &DTYPES.map(DType::word)))?;
+    let tensor = TensorConfig {
+        width: entry.read("length", |length| length.count(1 << 20))?.unwrap_or(1),
+        dtype: dtype.map(|at| DTYPES[at]),
+        mix: entry.read("mix", Entry::keyword)?,
+        ..plain
+    };
+    if tensor.mix == Some(Mixing::Blend) && tensor.dtype() == DType::I64 {
+        return Err(entry
+            .error(format_args!("the tensor `{}` has whole numbers, which cannot be blended", tensor.name))
+            .with_help("set `mix = \"own\"`, or a `dtype` of floats"));
+    }
+    Ok((tensor, from))
+}
