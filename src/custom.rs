@@ -16,8 +16,8 @@ use crate::plan::Shape;
 pub trait CustomOperator: Send + Sync + 'static {
     /// Fills the `results`, which begin as zeros, from the `inputs`.
     ///
-    /// An error of kind [`Sample`](crate::ErrorKind::Sample) fails this sample under `on_error`. Any other
-    /// error, or a panic, ends the stream.
+    /// An error of kind [`Sample`](crate::ErrorKind::Sample) fails this sample under `on_error`, and so does a
+    /// panic. Any other error ends the stream.
     fn run(&self, inputs: &[Operand<'_>], results: &mut [OperandMut<'_>], scalars: &Scalars) -> Result<()>;
 }
 

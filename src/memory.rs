@@ -16,3 +16,10 @@ pub fn source_share(limit: u64) -> u64 {
 pub fn for_source(limit: u64) -> u64 {
     SOURCE_ALLOWANCE + source_share(limit)
 }
+
+/// The smallest limit that leaves `bytes` beside the [`source_share`].
+pub fn limit_leaving(bytes: u64) -> u64 {
+    let estimate = (bytes + bytes.saturating_sub(ALLOWANCE) / 3) / MIB * MIB;
+    let mut candidates = (0..).map(|step| estimate.saturating_sub(2 * MIB) + step * MIB);
+    candidates.find(|&limit| limit - source_share(limit) >= bytes).expect("the candidates have no end")
+}

@@ -33,6 +33,6 @@ pub fn call<'a>(
         .collect();
     results.iter_mut().for_each(|result| result.bytes.fill(0));
     catch_unwind(AssertUnwindSafe(|| call.operator.run(&inputs, &mut results, &call.scalars)))
-        .map_err(|panic| error!(Internal, "the operator `{}` panicked: {}", call.name, panic_text(&*panic)))?
+        .map_err(|panic| error!(Sample, "the operator `{}` panicked: {}", call.name, panic_text(&*panic)))?
         .map_err(|cause| cause.context(format_args!("the operator `{}`", call.name)))
 }

@@ -9,7 +9,7 @@ use crate::error::{Error, Result, error};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DeviceChoice {
-    /// The first GPU where there is one, and otherwise the CPU path.
+    /// The first GPU where there is one that can compile the kernels, and otherwise the CPU path.
     #[default]
     Auto,
     /// The CPU path, without OpenCL.
@@ -28,8 +28,10 @@ impl DeviceChoice {
         if self == Self::Cpu {
             return Ok(None);
         }
-        let name = if self == Self::Auto { Self::Gpu(0) } else { self }.to_string();
-        let devices = devices();
+        let (name, devices) = (self.to_string(), devices());
+        if self == Self::Auto {
+            return Ok(first_usable_gpu(devices));
+        }
         let uuid = match self {
             Self::Cuda(ordinal) => {
                 let unknown = |cause: Error| {
@@ -44,7 +46,7 @@ impl DeviceChoice {
         let found = devices.iter().find(|device| {
             device.id == name || device.gpu.as_ref() == Some(&name) || (uuid.is_some() && device.uuid == uuid)
         });
-        if found.is_some() || self == Self::Auto {
+        if found.is_some() {
             return Ok(found.cloned());
         }
         let present = devices
@@ -57,6 +59,21 @@ impl DeviceChoice {
             .collect();
         Err(error!(Device, "there is no device `{name}`").with_help(help.join("\n  help: ")))
     }
+}
+
+/// The kernels are OpenCL C 1.2.
+fn first_usable_gpu(devices: Vec<DeviceInfo>) -> Option<DeviceInfo> {
+    let is_too_old =
+        |gpu: &DeviceInfo| ["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| gpu.version.starts_with(old));
+    for number in 0.. {
+        let name = Some(DeviceChoice::Gpu(number).to_string());
+        let gpu = devices.iter().find(|device| device.gpu == name)?;
+        if !is_too_old(gpu) {
+            return Some(gpu.clone());
+        }
+        tracing::warn!("{} is passed over: it has {}, and feedmill needs OpenCL 1.2", gpu.name, gpu.version);
+    }
+    None
 }
 
 impl std::str::FromStr for DeviceChoice {

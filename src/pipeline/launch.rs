@@ -37,7 +37,11 @@ pub async fn launch(config: Config) -> Result<Pipeline> {
 
 fn set_up(config: Config) -> Result<(Summary, Engine, Intake, actix::SystemRunner)> {
     let setup = Setup::new(config)?;
-    let (summary, engine) = (Summary::new(&setup), Engine::new(setup)?);
+    let mut summary = Summary::new(&setup);
+    let engine = Engine::new(setup)?;
+    if engine.gpu.is_none() {
+        summary.leave_device();
+    }
     // Timers but no I/O driver, so the runtime holds no descriptors.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
     let runtime = runtime.map_err(|cause| error!(Internal, "cannot start the actors' runtime: {cause}"))?;
@@ -72,7 +76,7 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
             actors.into_iter().map(|actor| (actor.mailbox, actor.stopped)).unzip();
         let wires = progress.wires.get_or_init(|| Wires { mailboxes, discard: Box::new(batches.drainer()) });
         let senders = progress.feed.inbox().filter(|_| config.source.is_push());
-        let senders = senders.map(|inbox| Senders::new(inbox.clone(), config.limits.max_bytes));
+        let senders = senders.map(|inbox| Senders::new(inbox.clone(), &config.limits));
         let mut monitor = Monitor::new(handle.clone(), &plant.common.counters, &config.name);
         // If the caller has gone, this drops the pipeline, which stops the actors.
         drop(started.send(Ok(Pipeline {

@@ -157,6 +157,9 @@ impl Pipeline {
     }
 
     fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Batch>>> {
+        if let Some(senders) = &self.senders {
+            senders.note_reader();
+        }
         while !self.ended {
             let Poll::Ready(parcel) = self.batches.poll_recv(cx) else {
                 self.handle.note_wait(cx);

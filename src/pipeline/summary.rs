@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::gpu::{Device, DeviceInfo, WarmProgress};
 use crate::ops::{Call, Node, Role};
 use crate::runtime::budget::Budget;
-use crate::spec::{Config, Spec};
+use crate::spec::{Config, Memory, Spec};
 use crate::stages::Setup;
 
 /// What a pipeline reads, yields and needs.
@@ -70,6 +70,14 @@ impl Summary {
             host_memory_limit: shares.on_host().map(Budget::limit).iter().sum(),
             device_memory_limit: shares.on_device().map(Budget::limit).iter().sum(),
         }
+    }
+
+    /// The pipeline runs on the CPU path, whichever device it was set up for.
+    pub(super) fn leave_device(&mut self) {
+        self.device = None;
+        self.device_memory_limit = 0;
+        self.transfers.clear();
+        self.tensors.iter_mut().for_each(|tensor| tensor.memory = Memory::Host);
     }
 }
 

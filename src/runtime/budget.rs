@@ -105,6 +105,12 @@ impl Budget {
         Reservation { permit: permit.expect("the semaphore is never closed"), budget: self.clone() }
     }
 
+    /// The same without waiting, and never ahead of one who waits.
+    pub fn try_reserve(&self, bytes: u64) -> Option<Reservation> {
+        let permit = self.pages.clone().try_acquire_many_owned(bytes.div_ceil(PAGE) as u32).ok()?;
+        Some(Reservation { permit, budget: self.clone() })
+    }
+
     /// Waits for one buffer of at least `bytes`.
     pub async fn lease<A: Allocator>(&self, allocator: &A, bytes: u64) -> Result<Lease<A::Buffer>> {
         let bytes = self.size_class(bytes);

@@ -1,5 +1,6 @@
 //! Queues, the stage actor, thread pools, memory budgets and clocks. Nothing here knows of images.
 
+pub mod blocking;
 pub mod budget;
 pub mod cache;
 pub mod clock;

@@ -48,6 +48,7 @@ pub struct Pick {
 }
 
 /// What one batch is to hold. It is kept until the batch is delivered, so that the batch can be made again.
+#[derive(Clone)]
 pub struct Ticket {
     pub position: Position,
     pub samples: Arc<dyn Dataset>,
@@ -73,6 +74,12 @@ impl Ticket {
         let rows = if order.last_batch == LastBatch::Pad { order.batch_size } else { picks.len() };
         let draws = Key::new(order.seed).with(position.epoch).with_name("batch").with(position.index);
         Self { position, samples, picks, rows, draws, after, is_requests: false }
+    }
+
+    /// Moves it this many batches back in its epoch.
+    pub fn postpone(&mut self, batches: u64) {
+        self.position.index += batches;
+        self.after.position.index += batches;
     }
 
     pub fn keys(&self, row: usize) -> Keys {

@@ -14,14 +14,18 @@ pub struct Calls<'a> {
     /// Of the calls so far that stand within no other: each one's own identity, the one that it draws by,
     /// and how often it draws, unless that is left to the calls within it.
     earlier: Vec<(String, String, Option<Per>)>,
+    /// All calls so far, with those within others.
+    count: usize,
 }
+
+const MAX_OPS: usize = 1024;
 
 /// Operators within operators go no deeper.
 const MAX_DEPTH: usize = 8;
 
 impl<'a> Calls<'a> {
     pub fn new(spec: &'a Spec) -> Self {
-        Self { spec, kernels: Vec::new(), earlier: Vec::new() }
+        Self { spec, kernels: Vec::new(), earlier: Vec::new(), count: 0 }
     }
 
     pub fn read(&mut self, op: &Entry, inputs: &[Form]) -> Result<Call> {
@@ -66,6 +70,12 @@ impl<'a> Calls<'a> {
 
     /// Without its identity and its children. It may have the keys `wiring`.
     fn alone(&mut self, op: &Entry, inputs: &[Form], wiring: &[&str]) -> Result<Call> {
+        self.count += 1;
+        if self.count > MAX_OPS {
+            return Err(op
+                .error(format_args!("a pipeline may have {MAX_OPS} operators, and this is one more"))
+                .with_help("those within `sequence` and `one_of` count too"));
+        }
         op.entries()?;
         let names: Vec<_> = registry().map(|operator| operator.name).collect();
         let name =

@@ -51,6 +51,8 @@ pub struct Config {
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub memory: Option<u64>,
+    /// Whether the source has buffers of its own, which take a part of `memory`.
+    pub source_has_buffers: bool,
     pub max_pixels: u64,
     pub max_bytes: u64,
     pub max_failures: Option<f64>,
@@ -94,6 +96,14 @@ impl Config {
         })
     }
 
+    /// Whether the device is only `auto`'s pick, and the CPU path would do as well.
+    pub fn may_leave_device(&self) -> bool {
+        self.device == DeviceChoice::Auto
+            && self.own_device.is_none()
+            && self.kernels.is_empty()
+            && self.realtime != Realtime::Required
+    }
+
     pub fn new(spec: &Spec) -> Result<Self> {
         let root = spec.root();
         // A newer file may have keys that are unknown here, so its version is looked at first.
@@ -134,7 +144,7 @@ impl Config {
         let (shard, shards) = root.read("shard", shard)?.unwrap_or((0, 1));
         let batch_size = root.require("batch_size", "add a line such as `batch_size = 256`")?;
         let no_limits = Value::Object(Default::default());
-        let limits = limits(&root.get("limits").unwrap_or(Entry::root(&no_limits, None)))?;
+        let limits = limits(&root.get("limits").unwrap_or(Entry::root(&no_limits, None)), &source)?;
         let order = Order {
             source_memory: limits.memory.map(memory::for_source),
             batch_size: batch_size.count(MAX_BATCH_SIZE)?,
@@ -236,7 +246,7 @@ fn shard(entry: &Entry) -> Result<(u64, u64)> {
     )
 }
 
-fn limits(entry: &Entry) -> Result<Limits> {
+fn limits(entry: &Entry, source: &SourceConfig) -> Result<Limits> {
     entry.allow(&[
         "memory",
         "max_pixels",
@@ -249,6 +259,8 @@ fn limits(entry: &Entry) -> Result<Limits> {
     let share = Domain { integer: false, min: 0.0, max: 1.0 };
     Ok(Limits {
         memory: entry.read("memory", Entry::bytes)?,
+        source_has_buffers: matches!(source.kind, Kind::Archive(_) | Kind::Live(_))
+            || source.clips().is_some(),
         max_pixels: entry.read("max_pixels", |pixels| pixels.integer(1..=1 << 36))?.unwrap_or(250_000_000),
         max_bytes: entry.read("max_bytes", Entry::bytes)?.unwrap_or(512 << 20),
         max_failures: entry.read("max_failures", |failures| failures.number(share))?,

@@ -8,10 +8,10 @@ use bytesize::ByteSize;
 use serde_json::Value;
 
 use super::origin::{Origin, child};
+use super::secrets;
 use crate::error::{Error, Result, error};
 use crate::format::Keyword;
 use crate::ops::Domain;
-use crate::source::remote::redact;
 
 /// A value, and where it stands.
 #[derive(Clone)]
@@ -60,11 +60,18 @@ impl<'a> Entry<'a> {
         cause.help().into_iter().fold(error, Error::with_help)
     }
 
+    /// The value as an error may show it.
+    fn shown(&self) -> Value {
+        let value =
+            self.origin.map_or(self.value.clone(), |origin| origin.with_variables(&self.path, self.value));
+        secrets::shown(&self.path, &value)
+    }
+
     pub fn expected(&self, what: impl Display) -> Error {
         let found = match self.value {
             Value::Null => "null or not finite".into(),
             Value::Object(_) => "a table".into(),
-            other => redact(&other.to_string()).chars().take(60).collect::<String>(),
+            _ => self.shown().to_string().chars().take(60).collect::<String>(),
         };
         self.error(format_args!("{} must be {what}, but is {found}", self.name()))
     }
@@ -139,7 +146,9 @@ impl<'a> Entry<'a> {
     pub fn choice(&self, what: &str, names: &[&str]) -> Result<usize> {
         let text = self.text()?.trim();
         names.iter().position(|name| name.eq_ignore_ascii_case(text)).ok_or_else(|| {
-            self.error(format_args!("unknown {what} `{text}` in {}", self.name()))
+            let shown = self.shown();
+            let shown = crate::text::printable(shown.as_str().unwrap_or_default().trim());
+            self.error(format_args!("unknown {what} `{shown}` in {}", self.name()))
                 .with_help(suggest(text, names))
         })
     }

@@ -7,8 +7,6 @@ use crate::error::{Error, Result};
 use crate::ops::{Call, Form, Graph, Role};
 use crate::source::SourceConfig;
 
-const MAX_OPS: usize = 1024;
-
 /// The graph so far, and the names of its wires.
 pub struct Wiring<'a> {
     pub graph: Graph,
@@ -20,11 +18,6 @@ pub struct Wiring<'a> {
 
 pub fn read(root: &Entry, source: &SourceConfig, calls: &mut Calls) -> Result<(Graph, Vec<OutputConfig>)> {
     let ops = root.get("ops").map(|ops| ops.items()).unwrap_or_default();
-    if let Some(excess) = ops.get(MAX_OPS) {
-        return Err(
-            excess.error(format_args!("a pipeline may have {MAX_OPS} operators, and this is one more"))
-        );
-    }
     let mut wiring =
         Wiring { graph: Graph::default(), ops: ops.clone(), ids: vec![("input".into(), 0)], last: 0 };
     let images = source.images().into_iter().map(|name| (name, Form::image(None), source.clips().flatten()));

@@ -16,6 +16,7 @@ mod output;
 mod parameter;
 mod parts;
 mod remote;
+mod secrets;
 mod source;
 mod source_builder;
 mod source_parts;
@@ -23,6 +24,7 @@ mod source_parts;
 mod stream;
 mod tensor;
 mod user;
+mod variables;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -43,7 +45,6 @@ use crate::error::{Result, error};
 use crate::format::{Keyword, keywords};
 use crate::gpu::{Device, DeviceChoice, Realtime};
 use crate::source::LastBatch;
-use crate::source::remote::redact;
 
 keywords! {
     /// What becomes of a sample that cannot be used.
@@ -113,7 +114,9 @@ pub struct Spec {
 
 impl std::fmt::Debug for Spec {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Spec({})", redact(&self.tree.to_string()))
+        let tree =
+            self.origin.as_ref().map_or(self.tree.clone(), |origin| origin.with_variables(&[], &self.tree));
+        write!(f, "Spec({})", secrets::shown(&[], &tree))
     }
 }
 
@@ -143,7 +146,8 @@ impl Spec {
         entry::Entry::root(&self.tree, self.origin.as_deref())
     }
 
-    /// Reads a pipeline file: JSON if its name ends in `.json`, and TOML otherwise.
+    /// Reads a pipeline file: JSON if its name ends in `.json`, and TOML otherwise. `${NAME}`, `${NAME:-default}`
+    /// and `${file:PATH}` are substituted in its text values.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = std::fs::read_to_string(path).map_err(|cause| {
@@ -151,23 +155,25 @@ impl Spec {
                 .with_help("give the path of a TOML or JSON file, saved as UTF-8")
         })?;
         let json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-        let spec =
-            Self::parse(path.display().to_string(), &text, if json { Syntax::Json } else { Syntax::Toml })?;
-        Ok(Self { base: path.parent().unwrap_or(path).to_owned(), ..spec })
+        let syntax = if json { Syntax::Json } else { Syntax::Toml };
+        let mut origin = Origin::parse(path.display().to_string(), &text, syntax)?;
+        let base = path.parent().unwrap_or(path).to_owned();
+        origin.tree = variables::substituted(&entry::Entry::root(&origin.tree, Some(&origin)), &base)?;
+        Ok(Self { base, ..Self::of_origin(origin)? })
     }
 
     /// Reads the text of a pipeline file. Its paths are relative to the working directory.
     pub fn from_toml(text: &str) -> Result<Self> {
-        Self::parse("<toml>".into(), text, Syntax::Toml)
+        Self::of_origin(Origin::parse("<toml>".into(), text, Syntax::Toml)?)
     }
 
     /// Reads the same description as JSON.
     pub fn from_json(text: &str) -> Result<Self> {
-        Self::parse("<json>".into(), text, Syntax::Json)
+        Self::of_origin(Origin::parse("<json>".into(), text, Syntax::Json)?)
     }
 
-    fn parse(name: String, text: &str, syntax: Syntax) -> Result<Self> {
-        let origin = Arc::new(Origin::parse(name, text, syntax)?);
+    fn of_origin(origin: Origin) -> Result<Self> {
+        let origin = Arc::new(origin);
         let spec = Self { origin: Some(origin.clone()), ..Self::with_tree(origin.tree.clone()) };
         Config::new(&spec)?;
         Ok(spec)

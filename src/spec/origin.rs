@@ -5,8 +5,9 @@ use std::fmt::Display;
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
+use super::secrets::may_quote;
 use crate::error::{Error, Result, error};
-use crate::source::remote::redact;
+use crate::text::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
@@ -18,7 +19,9 @@ pub struct Origin {
     name: String,
     text: String,
     syntax: Syntax,
-    /// The description as parsed, before any setting was overridden.
+    /// The description as it is written, with its variables.
+    written: Value,
+    /// The same once they are substituted, before any setting was overridden.
     pub tree: Value,
 }
 
@@ -30,7 +33,7 @@ pub fn child<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
 impl Origin {
     pub fn parse(name: String, text: &str, syntax: Syntax) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}').to_owned();
-        let mut origin = Self { name, text, syntax, tree: Value::Null };
+        let mut origin = Self { name, text, syntax, written: Value::Null, tree: Value::Null };
         origin.tree = match syntax {
             Syntax::Toml => toml::from_str(&origin.text).map_err(|cause| {
                 let line = origin.line_of(cause.span().map_or(0, |span| span.start));
@@ -39,7 +42,29 @@ impl Origin {
             Syntax::Json => serde_json::from_str(&origin.text)
                 .map_err(|cause| origin.error_at(cause.line(), format_args!("not valid JSON: {cause}"))),
         }?;
+        origin.written = origin.tree.clone();
         Ok(origin)
+    }
+
+    /// `value`, which is at `path`, with the variables back in place of what they hold, which may be a secret.
+    pub fn with_variables(&self, path: &[String], value: &Value) -> Value {
+        fn restore(value: &Value, substituted: &Value, written: &Value) -> Value {
+            match value {
+                Value::String(_) if value == substituted => written.clone(),
+                Value::Array(items) => items
+                    .iter()
+                    .enumerate()
+                    .map(|(at, item)| restore(item, &substituted[at], &written[at]))
+                    .collect(),
+                Value::Object(table) => table
+                    .iter()
+                    .map(|(key, item)| (key, restore(item, &substituted[key], &written[key])))
+                    .collect(),
+                other => other.clone(),
+            }
+        }
+        let find = |tree| path.iter().try_fold(tree, |value, key| child(value, key)).unwrap_or(&Value::Null);
+        restore(value, find(&self.tree), find(&self.written))
     }
 
     /// An error about `value`, at `path`. It shows the line if that is where the value came from.
@@ -55,15 +80,10 @@ impl Origin {
 
     fn error_at(&self, line: usize, message: impl Display) -> Error {
         let text = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-        let lowered = text.to_lowercase();
-        // Cameras also take passwords in the path of a URL.
-        if ["password", "token", "secret", "rtsp", "rtmp", "srt:", "pwd"]
-            .iter()
-            .any(|word| lowered.contains(word))
-        {
+        if !may_quote(text) {
             return error!(Spec, "{message}\n  at {}:{line}", self.name);
         }
-        let text: String = redact(text).chars().take(160).collect();
+        let text: String = printable(&text.replace('\t', " ")).chars().take(160).collect();
         error!(Spec, "{message}\n  at {}:{line}\n  {line} | {text}", self.name)
     }
 

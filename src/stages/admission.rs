@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use futures::stream::{self, LocalBoxStream};
@@ -17,11 +18,13 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::engine::Engine;
 use super::intake::Intake;
-use super::loader::{self, Loader};
+use super::loader::Loader;
 use super::plant::Plant;
 use super::shares::MIN_FILES;
+use super::sizes;
 use super::work::{Handle, Work};
 use crate::error::{Result, error};
+use crate::runtime::budget::{Budget, Reservation};
 use crate::runtime::clock::Activity;
 use crate::runtime::stage::{Inlet, Parcel, Stage, panicked};
 use crate::source::Position;
@@ -131,17 +134,27 @@ async fn admit(
 ) -> Result<Option<Handle>> {
     let Gate { plant, intake, consumer, activity } = gate;
     let permit = consumer.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
-    activity.set(if plant.common.progress.feed.inbox().is_some() {
-        Activity::Starved
-    } else {
-        Activity::Working
-    });
-    let Some((ticket, version)) = intake.lock().await.next(last).await? else { return Ok(None) };
-    activity.set(Activity::Working);
-    let engine = &plant.engine().await?;
+    let is_live = plant.common.progress.feed.inbox().is_some();
+    let (engine, ticket, version) = loop {
+        activity.set(if is_live { Activity::Starved } else { Activity::Working });
+        let Some((ticket, version)) = intake.lock().await.next(last).await? else { return Ok(None) };
+        activity.set(Activity::Working);
+        let engine = plant.engine().await?;
+        if !is_live || version.demand.fixed.is_some() {
+            break (engine, ticket, version);
+        }
+        // Nobody chooses what arrives, so sizes that differ must not end a live run.
+        let lengths = sizes::runs(&engine, &ticket, &version, sequence).await?;
+        if lengths.len() == 1 {
+            let version = version.with_rows(ticket.rows);
+            break (engine, ticket, version);
+        }
+        engine.progress.replace(&ticket, ticket.split(&lengths, engine.config.order.last_batch));
+    };
+    let engine = &engine;
     let (sized_by, shapes) = match &version.demand.fixed {
         Some(shapes) => (0, shapes.clone()),
-        None => loader::first_shapes(engine, &ticket, &version, sequence).await?,
+        None => sizes::of_first(engine, &ticket, &version, sequence).await?,
     };
     activity.set(Activity::Blocked);
     let (shares, peak) = (&engine.shares, version.demand.peak(&shapes, engine.gpu.is_some()));
@@ -155,10 +168,10 @@ async fn admit(
         .next_power_of_two()
         .clamp(MIN_FILES, shares.max_files)
         .min(shares.batches.limit() - peak.host);
-    let memory = async {
-        (shares.batches.reserve(peak.host + files).await, shares.device_batches.reserve(peak.device).await)
-    };
-    let (host, device) = unless_stalled(engine, consumer, memory).await?;
+    let host = reserve(engine, consumer, &shares.batches, peak.host + files, u64::MAX).await?;
+    let capacity = engine.gpu.as_ref().map_or(0, |gpu| gpu.client.device().info().global_memory);
+    let capacity = capacity.saturating_sub(shares.device_staging.limit());
+    let device = reserve(engine, consumer, &shares.device_batches, peak.device, capacity).await?;
     Ok(Some(Box::new(Work {
         engine: engine.clone(),
         unread: (0..ticket.picks.len()).collect(),
@@ -184,30 +197,40 @@ async fn admit(
     })))
 }
 
-/// Awaits memory, unless only the consumer can give it back and it is waiting itself.
-async fn unless_stalled<T>(
+/// Awaits `bytes` of a share. Where only the consumer can give them back and it is waiting itself, the share grows
+/// up to `capacity` if the pipeline set no limit, and otherwise that is an error after `limits.stall_timeout`.
+async fn reserve(
     engine: &Engine,
     consumer: &Consumer,
-    memory: impl Future<Output = T>,
-) -> Result<T> {
+    share: &Budget,
+    bytes: u64,
+    capacity: u64,
+) -> Result<Reservation> {
     const CHECKS: u32 = 8;
-    let (mut memory, timeout) = (pin!(memory), engine.config.limits.stall_timeout);
-    let interval = (timeout / CHECKS).max(std::time::Duration::from_millis(10));
+    const SHORTEST: Duration = Duration::from_millis(10);
+    let (mut reservation, limits) = (pin!(share.reserve(bytes)), engine.config.limits);
     let mut stalled = 0;
     while stalled <= CHECKS {
-        if let Ok(memory) = tokio::time::timeout(interval, &mut memory).await {
-            return Ok(memory);
+        let can_grow = limits.memory.is_none() && share.limit().saturating_add(bytes) <= capacity;
+        let interval = if can_grow { SHORTEST } else { SHORTEST.max(limits.stall_timeout / CHECKS) };
+        if let Ok(reservation) = tokio::time::timeout(interval, &mut reservation).await {
+            return Ok(reservation);
         }
         let is_due = engine.gpu.iter().flat_map(|gpu| &gpu.cuda).any(|cuda| cuda.returns.are_due());
         stalled += u32::from(consumer.in_flight() == 1 && consumer.is_waiting() && !is_due);
+        // The first sign of a wait may be from before the consumer got its last batch.
+        if can_grow && stalled >= 2 {
+            share.raise(capacity.min(share.limit() + bytes * consumer.prefetch as u64));
+            stalled = 0;
+        }
     }
-    let limit = ByteSize(engine.shares.on_host().iter().map(|share| share.limit()).sum());
-    let limit = engine
-        .config
-        .limits
-        .memory
-        .map_or(format!("{limit} by default"), |limit| ByteSize(limit).to_string());
-    let share = ByteSize(engine.shares.batches.limit());
-    Err(error!(Overload, "the batches that the consumer holds leave no room for another under `limits.memory` ({limit}, of which batches may take {share})")
-        .with_help("drop each batch and its image tensors before you ask for more, copy out what you keep, or raise the limit"))
+    let held = ByteSize(share.limit());
+    let error = match limits.memory.map(ByteSize) {
+        Some(limit) => error!(
+            Overload,
+            "the batches that the consumer holds leave no room for another under `limits.memory` ({limit}, of which batches may take {held})"
+        ),
+        None => error!(Overload, "the batches that the consumer holds fill the device's memory ({held})"),
+    };
+    Err(error.with_help("drop each batch and its image tensors before you ask for more, copy out what you keep, or raise the limit"))
 }

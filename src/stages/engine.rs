@@ -14,18 +14,12 @@ use super::relay::Relay;
 use super::setup::Setup;
 use super::shares::Shares;
 use super::version::Version;
-use crate::codec::Needs;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::format::Table;
 use crate::gpu::cuda::Cuda;
 use crate::gpu::{self, Client, DeviceInfo, Job, Kernels};
-use crate::runtime::budget::footprint;
-use crate::runtime::host::{Carver, HostAllocator};
 use crate::runtime::workers::{Pool, Workers, cores};
 use crate::spec::{Config, Content, OutputConfig};
-
-/// Ordinary photos all fit this, so one buffer for each thread serves them.
-const USUAL_SCRATCH: u64 = 2 << 20;
 
 /// What outlives a device fault.
 pub struct Common {
@@ -107,7 +101,16 @@ impl Engine {
         };
         // For the actors, and for the threads that the driver is about to start, but not for the pools.
         crate::runtime::turns::prefer_short_turns();
-        Self::open(Arc::new(common), shares, device)
+        let (common, name) = (Arc::new(common), device.as_ref().map(|device| device.name.clone()));
+        match (Self::open(common.clone(), shares, device), name) {
+            (Err(cause), Some(name))
+                if cause.kind() == ErrorKind::Device && common.config.may_leave_device() =>
+            {
+                tracing::warn!("going on with the CPU, because {name} cannot be used: {}", cause.message());
+                Self::renew(&common, None)
+            }
+            (engine, _) => engine,
+        }
     }
 
     /// Another for the same pipeline, on a fresh context or on the CPU. May take seconds.
@@ -160,19 +163,6 @@ impl Engine {
     /// Whether no thread and no job is still at work on the pixels. Reads do not count.
     pub fn is_idle(&self) -> bool {
         self.workers.is_idle() && self.gpu.as_ref().is_none_or(|gpu| gpu.client.is_idle())
-    }
-
-    /// Blocks the pool's thread until there is room. Scratch is held only by threads that are running.
-    pub fn with_scratch(&self, needs: Needs, work: impl FnOnce(&mut Carver) -> Result<()>) -> Result<()> {
-        let (share, library) = (&self.shares.scratch, footprint(needs.library as u64));
-        let bytes = share.size_class(USUAL_SCRATCH.max(needs.scratch as u64)).min(share.limit() - library);
-        let (buffer, _library) = pollster::block_on(async {
-            let mut reservation = share.reserve(bytes + library).await;
-            (reservation.take(&HostAllocator, bytes).await, reservation.charge(library))
-        });
-        let buffer = buffer?;
-        // SAFETY: the lease is this thread's alone.
-        work(&mut Carver(unsafe { buffer.get_mut(0..buffer.len()) }))
     }
 
     pub async fn run(&self, gpu: &Gpu, job: Job) -> Result<()> {

@@ -47,7 +47,6 @@ impl Intake {
             self.tickets = Err(next.as_ref().err().cloned());
             return next.map(|_| None);
         };
-        let ticket = Arc::new(ticket);
-        Ok(Some((ticket.clone(), self.progress.fetched(self.lap, &ticket))))
+        Ok(Some(self.progress.fetched(self.lap, ticket)))
     }
 }

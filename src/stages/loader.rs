@@ -6,11 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::engine::Engine;
 use super::reader::{Outcome, Request, Shelf};
-use super::shares::MIN_FILES;
 use super::version::Version;
 use super::work::{Handle, Portion, Sample, Work};
-use crate::error::{ErrorKind, Result, error};
-use crate::plan::Shape;
+use crate::error::{Result, error};
 use crate::runtime::budget::Lease;
 use crate::runtime::host::{HostAllocator, HostBuffer};
 use crate::runtime::stage::Stage;
@@ -46,7 +44,7 @@ impl Stage for Loader {
 }
 
 /// With `only_shapes`, frames whose size is known without it are not decoded.
-async fn read(
+pub async fn read(
     engine: &Engine,
     (ticket, version, order): (&Arc<Ticket>, &Arc<Version>, u64),
     rows: &[usize],
@@ -56,6 +54,7 @@ async fn read(
     let (reader, shelf, version, room) =
         (engine.reader.clone(), Shelf::new(files.clone()), version.clone(), engine.shares.room());
     let (shared, wanted, on_device) = (ticket.clone(), rows.to_vec(), engine.gpu.is_some());
+    let is_live = engine.progress.feed.inbox().is_some();
     let device = engine.gpu.as_ref().map(|gpu| gpu.client.device().downgrade());
     let task = move |at: usize| {
         let device = &|| device.as_ref().and_then(|device| device());
@@ -66,6 +65,7 @@ async fn read(
                 version: &version,
                 room,
                 on_device,
+                is_live,
                 device,
                 only_shapes,
             },
@@ -107,7 +107,8 @@ pub fn note(engine: &Engine, work: &mut Work, mut sample: Sample) -> Result<Opti
                 error!(Sample, "its frames end at different sizes: {} and {}", other.shape, view.shape);
             return work.fail(sample.row, failure.with_help("end the operators at one size")).map(|()| None);
         }
-        if work.ticket.is_requests {
+        // Admission has sorted a live batch by size, so this sample has changed since.
+        if engine.progress.feed.inbox().is_some() {
             let (own, others) = (&view.shape, &work.gallery.shapes[view.index]);
             let failure = error!(Sample, "its result is {own}, but those of its batch are {others}");
             return work.fail(sample.row, failure.with_help("end the operators at one size")).map(|()| None);
@@ -140,30 +141,4 @@ pub fn note(engine: &Engine, work: &mut Work, mut sample: Sample) -> Result<Opti
     }
     sample.cut.take().into_iter().for_each(|cut| work.cuts.set(sample.row, cut));
     Ok(Some(sample))
-}
-
-/// The first row that can be planned, and the shapes of its views. Where the graph does not fix them,
-/// admission needs these to reserve memory. The file is not kept, so that the wait holds nothing.
-pub async fn first_shapes(
-    engine: &Engine,
-    ticket: &Arc<Ticket>,
-    version: &Arc<Version>,
-    order: u64,
-) -> Result<(usize, Vec<Shape>)> {
-    let graph = &version.graph;
-    for row in 0..ticket.picks.len() {
-        let mut len = MIN_FILES;
-        loop {
-            let files = Arc::new(engine.shares.large_file.lease(&HostAllocator, len).await?);
-            match read(engine, (ticket, version, order), &[row], &files, true).await.remove(0) {
-                Ok(Outcome::Ready(sample)) => {
-                    return Ok((row, graph.shapes(&sample.plan, ticket.keys(row), sample.cut.as_deref())?));
-                }
-                Ok(Outcome::Large(actual)) => len = actual,
-                Err(outage) if outage.kind() != ErrorKind::Sample => return Err(outage),
-                Ok(Outcome::Later) | Err(_) => break,
-            }
-        }
-    }
-    Ok((0, (0..graph.views.len()).map(|view| graph.view(view).form.empty()).collect()))
 }

@@ -132,7 +132,5 @@ pub fn revise(config: &Config, changed: &Spec, feed: &Arc<dyn crate::source::Fee
             "change only parameters, such as `p` to switch an operator on or off, or start a new pipeline",
         ));
     }
-    let version = Version::new(&changed, feed.outline())?;
-    feed.inbox().filter(|_| changed.order.sizes_vary).inspect(|inbox| inbox.single_out_requests());
-    Ok(version)
+    Version::new(&changed, feed.outline())
 }

@@ -49,6 +49,8 @@ struct State {
     /// The tickets that are not yet delivered, and the position after the last.
     backlog: VecDeque<Arc<Ticket>>,
     fetched: Position,
+    /// The batches that splitting a live source's tickets has added, of which the feed does not know.
+    inserted: u64,
     timeline: Timeline,
     /// When a drain ends.
     deadline: Option<Instant>,
@@ -82,19 +84,22 @@ impl Progress {
             delivered,
             backlog,
             fetched,
+            inserted: 0,
             timeline,
             deadline: None,
             has_failed: false,
             refused: Vec::new(),
         };
-        Self {
+        let progress = Self {
             feed,
             epochs,
             wires: OnceLock::new(),
             hurry: Notify::new(),
             stopped: false.into(),
             state: Mutex::new(state),
-        }
+        };
+        progress.note_sizes(&progress.state.lock().timeline);
+        progress
     }
 
     /// What follows the ticket at `last`, or comes first in a generation.
@@ -109,13 +114,30 @@ impl Progress {
     }
 
     /// Keeps a ticket that the feed gave in `lap`, and gives its parameters.
-    pub fn fetched(&self, lap: u64, ticket: &Arc<Ticket>) -> Arc<Version> {
+    pub fn fetched(&self, lap: u64, mut ticket: Ticket) -> (Arc<Ticket>, Arc<Version>) {
         let mut state = self.state.lock();
+        ticket.postpone(state.inserted);
+        let ticket = Arc::new(ticket);
         if lap == state.lap {
             state.backlog.push_back(ticket.clone());
             state.fetched = ticket.after.position;
         }
-        state.timeline.version(ticket.position)
+        let version = state.timeline.version(ticket.position);
+        (ticket, version)
+    }
+
+    /// Puts several tickets of a live source in the place of one that is not yet admitted, and moves later ones back.
+    pub fn replace(&self, whole: &Arc<Ticket>, parts: Vec<Ticket>) {
+        let state = &mut *self.state.lock();
+        let Some(at) = state.backlog.iter().position(|ticket| Arc::ptr_eq(ticket, whole)) else { return };
+        let (added, later) = (parts.len() as u64 - 1, state.backlog.split_off(at));
+        state.backlog.extend(parts.into_iter().map(Arc::new));
+        for mut ticket in later.into_iter().skip(1) {
+            Arc::make_mut(&mut ticket).postpone(added);
+            state.backlog.push_back(ticket);
+        }
+        state.inserted += added;
+        state.fetched.index += added;
     }
 
     pub fn is_current(&self, generation: u64) -> bool {
@@ -212,10 +234,20 @@ impl Progress {
             }
         };
         state.timeline.change(Change { from, values }, check)?;
+        self.note_sizes(&state.timeline);
         if state.backlog.back().is_some_and(|last| last.position >= from) {
             self.restart(&mut state);
         }
         Ok(from)
+    }
+
+    /// Requests have a batch each while any version lets sizes vary.
+    fn note_sizes(&self, timeline: &Timeline) {
+        if let Some(inbox) = self.feed.inbox() {
+            inbox.single_out_requests(
+                timeline.versions().iter().any(|version| version.demand.fixed.is_none()),
+            );
+        }
     }
 
     fn check_position(

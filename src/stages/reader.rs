@@ -50,6 +50,7 @@ pub struct Request<'a> {
     /// The most that its batch's pictures and tensors may take.
     pub room: Peak,
     pub on_device: bool,
+    pub is_live: bool,
     /// It is asked for only to import a frame.
     pub device: &'a dyn Fn() -> Option<Device>,
     /// Whether only the plan is wanted, so that no video need be decoded.
@@ -267,7 +268,7 @@ impl Reader {
 
 /// Where the graph does not fix the sizes, a batch of this sample's must fit the memory.
 fn check_room(
-    Request { version: Version { graph, demand, .. }, ticket, row, room, on_device, .. }: &Request,
+    Request { version: Version { graph, demand, .. }, ticket, row, room, on_device, is_live, .. }: &Request,
     plan: &Plan,
     cut: Option<&Cut>,
 ) -> Result<()> {
@@ -286,7 +287,7 @@ fn check_room(
     if !alone.fits(*room) {
         return Err(too_large(&format!("a result of {largest}"), alone.host.max(alone.device)));
     }
-    if ticket.is_requests {
+    if *is_live {
         return Err(too_large(&format!("a batch of {largest}"), peak.host.max(peak.device)));
     }
     // The sample is not to blame, and every other of its size would fail too.

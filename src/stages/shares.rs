@@ -10,6 +10,7 @@ use super::demand::{Demand, Peak};
 use crate::error::{Result, error};
 use crate::geometry::Size;
 use crate::gpu::{DeviceInfo, slice};
+use crate::memory;
 use crate::plan::Shape;
 use crate::runtime::budget::{Budget, footprint};
 use crate::spec::Limits;
@@ -93,8 +94,9 @@ impl Shares {
         let large_file = Claim::new(large_file, limits.max_bytes);
         let scratch = SCRATCH_PER_PIXEL * limits.max_pixels + 2 * limits.max_bytes;
         let scratch = Claim::new(MIN_SCRATCH, scratch.max(256 * MIB));
-        let minimum =
+        let least =
             (whole_batch + MIN_FILES + large_file.least + min_staging + scratch.least).next_multiple_of(MIB);
+        let minimum = if limits.source_has_buffers { memory::limit_leaving(least) } else { least };
         if let Some(limit) = limits.memory.filter(|&limit| limit < minimum) {
             return Err(error!(
                 Spec,
@@ -135,8 +137,9 @@ impl Shares {
                 scratch.wanted,
             ],
             Some(limit) => {
+                let limit = limit - if limits.source_has_buffers { memory::source_share(limit) } else { 0 };
                 // A second batch matters most, since consumers tend to hold one while they ask for the next.
-                let spare = (limit - minimum).saturating_sub(whole_batch + files);
+                let spare = limit.saturating_sub(least + whole_batch + files);
                 let (large_file, staging, scratch) =
                     (large_file.with(spare / 5), staging.with(spare / 5), scratch.with(spare / 3));
                 [limit - large_file - staging - scratch, large_file, staging, scratch]

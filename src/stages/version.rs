@@ -12,6 +12,7 @@ use crate::spec::{Config, Masks, OutputConfig};
 
 const MAX_CLASSES: usize = 1_000_000;
 
+#[derive(Clone)]
 pub struct Version {
     pub graph: Arc<Graph>,
     pub demand: Demand,
@@ -65,6 +66,11 @@ impl Version {
                 && graph.calls().any(|call| matches!(call.operator.role, Role::Rearranges(_))),
             keeps_traces: mixed.is_some() || has_labels || outputs.iter().any(|output| output.transform),
         })
+    }
+
+    /// The same for a batch that takes memory for only this many rows.
+    pub fn with_rows(&self, rows: usize) -> Arc<Self> {
+        Arc::new(Self { demand: Demand { rows, ..self.demand.clone() }, ..self.clone() })
     }
 }
 

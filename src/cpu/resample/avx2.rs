@@ -19,11 +19,13 @@ pub fn filter_rows(taps: &Taps, from: &[Pixel], width: usize, into: &mut [Pixel]
     let last_pair = cast([[8, Z, 12, Z, 9, Z, 13, Z, 10, Z, 14, Z, 11, Z, 15, Z]; 2]);
     let (half, shift) = (_mm256_set1_epi32(1 << (taps.shift - 1)), _mm256_set1_epi32(taps.shift as i32));
 
+    // One borrow for all eight rows: each further one would make the earlier pointers invalid.
+    let into = into.as_mut_ptr();
     for top in (0..rows).step_by(8) {
         // Past the last row, that row is done again.
         let row: [usize; 8] = std::array::from_fn(|at| (top + at).min(rows - 1));
         let sources = row.map(|row| from[row * width..].as_ptr());
-        let targets = row.map(|row| into.as_mut_ptr().wrapping_add(row * len));
+        let targets = row.map(|row| into.wrapping_add(row * len));
         for (x, (tap, weights)) in taps.taps.iter().zip(taps.weights.chunks_exact(taps.stride)).enumerate() {
             let (start, fours) = (tap.start as usize, (tap.count as usize).div_ceil(4));
             assert!(start + 4 * fours <= width + 3);

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use libloading::Library;
 
-use crate::error::{Result, error};
+use crate::error::{Error, ErrorKind, Result, error};
 
 /// A context or an event.
 pub type Object = usize;
@@ -34,6 +34,8 @@ pub struct Access {
     flags: c_int,
 }
 
+/// `CUDA_ERROR_OUT_OF_MEMORY`
+const OUT_OF_MEMORY: c_int = 2;
 pub const POSIX_DESCRIPTOR: c_int = 1;
 pub const CAPTURE_RELAXED: c_int = 2;
 /// `CU_EVENT_BLOCKING_SYNC` and `CU_EVENT_DISABLE_TIMING`: waiting for such an event does not spin.
@@ -139,6 +141,8 @@ impl Driver {
             let is_known = self.error_name.is_some_and(|function| function(status, &raw mut name) == 0);
             if is_known { CStr::from_ptr(name).to_string_lossy() } else { status.to_string().into() }
         };
-        Err(error!(Device, "{function} failed with {name}"))
+        // A full card is no fault, and a fresh context would not mend it.
+        let kind = if status == OUT_OF_MEMORY { ErrorKind::Overload } else { ErrorKind::Device };
+        Err(Error::new(kind, format_args!("{function} failed with {name}")))
     }
 }

@@ -149,10 +149,11 @@ impl Cuda {
     fn share(&self, len: usize) -> Result<DeviceBuffer> {
         let (mapping, file) = Mapping::new(&self.card, len)?;
         let imported = Imported::new(&self.device, &file, MemoryKind::Opaque, mapping.len);
-        Ok(imported
-            .map_err(|cause| Error::new(ErrorKind::Device, cause.message()))?
-            .buffer
-            .with_cuda(mapping))
+        let imported = imported.map_err(|cause| match cause.kind() {
+            ErrorKind::Overload => cause,
+            _ => Error::new(ErrorKind::Device, cause.message()),
+        });
+        Ok(imported?.buffer.with_cuda(mapping))
     }
 }
 

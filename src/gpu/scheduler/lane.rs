@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use cl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, create_command_queue, flush};
+use cl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, create_command_queue, finish, flush};
 use cl3::event::*;
 
 use super::Submission;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::gpu::cl::{Context, Event, Explain, Queue};
 use crate::gpu::job::{Command, KernelObjects, Timing};
 use crate::gpu::{DeviceInfo, Report};
@@ -56,10 +56,22 @@ impl Lane {
 
     /// The job and its outcome, once the device is done with it.
     pub fn poll(&mut self) -> Option<(Submission, Result<Report>)> {
-        let is_done =
-            |running: &mut Running| running.events.last().is_none_or(|last| status(last) != Ok(false));
-        let running = self.running.take_if(is_done)?;
-        let outcome = running.report(self.index);
+        let last = self.running.as_ref()?.events.last();
+        let is_idle = match last.map(|last| (last, status(last))) {
+            Some((_, Ok(false))) => return None,
+            None => true,
+            // Only a wait makes the commands' writes visible to the host. This one returns at once.
+            Some((last, Ok(true))) if wait_for_events(&[last.raw()]).is_ok() => true,
+            // A command or a query has failed, and others may still be running.
+            Some(_) => finish(self.queue.raw()).is_ok() || self.running.iter().all(Running::has_ended),
+        };
+        let mut running = self.running.take()?;
+        let mut outcome = running.report(self.index);
+        if !is_idle {
+            // The device may yet write to the job's memory, so that is never freed or reused.
+            std::mem::forget(std::mem::take(&mut running.submission.job));
+            outcome = outcome.and(Err(error!(Device, "OpenCL cannot tell whether a job has ended")));
+        }
         Some((running.submission, outcome))
     }
 }
@@ -73,6 +85,13 @@ fn status(event: &Event) -> Result<bool, i32> {
 }
 
 impl Running {
+    /// Whether the driver says of every command that it has completed or was terminated.
+    fn has_ended(&self) -> bool {
+        let state =
+            |event: &Event| get_event_info(event.raw(), CL_EVENT_COMMAND_EXECUTION_STATUS).map(i32::from);
+        self.events.iter().all(|event| state(event).is_ok_and(|state| state <= CL_COMPLETE))
+    }
+
     fn report(&self, lane: usize) -> Result<Report> {
         self.enqueued.clone()?;
         let time = |event: &Event, key| get_event_profiling_info(event.raw(), key).map_or(0, u64::from);

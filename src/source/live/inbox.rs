@@ -132,9 +132,9 @@ impl Inbox {
         self.state.lock().len()
     }
 
-    /// Gives each request a batch of its own from now on. Where sizes vary, one would otherwise fail another.
-    pub fn single_out_requests(&self) {
-        self.state.lock().singles_out = true;
+    /// Sets whether each request is a batch of its own. Where sizes vary, it would mostly wait for others in vain.
+    pub fn single_out_requests(&self, singles_out: bool) {
+        self.state.lock().singles_out = singles_out;
         self.changed.notify_waiters();
     }
 

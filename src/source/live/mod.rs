@@ -20,7 +20,7 @@ pub use push::{Push, Refused, Sender, Senders};
 pub use sample::Sample;
 use serde_json::{Value, json};
 
-use super::{Cursor, Feed, Order, Outline, Position, Ticket, Tickets};
+use super::{Cursor, Feed, LastBatch, Order, Outline, Position, Ticket, Tickets};
 use crate::error::{Result, error};
 use crate::random::Key;
 
@@ -86,13 +86,27 @@ pub struct Live {
 impl Live {
     pub fn new(config: &LiveConfig, order: Order) -> Result<Self> {
         config.producer.check()?;
-        let inbox = Arc::new(Inbox::new(config.queue.unwrap_or(2 * order.batch_size), config.queue_bytes));
-        if order.sizes_vary {
-            inbox.single_out_requests();
-        }
+        let bytes = config.queue_bytes.min(order.source_memory.unwrap_or(u64::MAX));
+        let inbox = Arc::new(Inbox::new(config.queue.unwrap_or(2 * order.batch_size), bytes));
         let outline =
             Outline { rows: order.batch_size, classes: config.classes.clone(), ..Outline::default() };
         Ok(Self { config: config.clone(), order, outline, inbox })
+    }
+}
+
+impl Ticket {
+    /// A live source's ticket as several in a row, of these many samples each. They keep their draws.
+    pub fn split(&self, lengths: &[usize], last_batch: LastBatch) -> Vec<Self> {
+        let (mut rest, arrived) = (&self.picks[..], self.after.source["arrived"].as_u64().unwrap_or(0));
+        let part = |(number, &len): (u64, &usize)| {
+            let mut part = self.clone();
+            part.picks = rest.split_off(..len).expect("the lengths add up").to_vec();
+            part.rows = if last_batch == LastBatch::Pad { self.rows } else { len };
+            part.after.source = json!({ "arrived": arrived - rest.len() as u64 });
+            part.postpone(number);
+            part
+        };
+        (0..).zip(lengths).map(part).collect()
     }
 }
 

@@ -1,11 +1,15 @@
 //! The `push` source: samples that the embedding program sends.
 
 use std::fmt;
+use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
+use std::thread::ThreadId;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 use futures::channel::oneshot;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::inbox::{Slot, stopped};
@@ -13,6 +17,8 @@ use super::{Inbox, Producer, Sample};
 use crate::batch::Batch;
 
 use crate::error::{Error, Result, error};
+use crate::runtime::blocking::block_for;
+use crate::spec::Limits;
 
 pub struct Push;
 
@@ -34,8 +40,8 @@ pub struct Refused {
 }
 
 impl Refused {
-    /// Its kind is `Overload` where the pipeline is full, `Closed` where that has stopped, and `Sample` for one
-    /// past `limits.max_bytes`. A pipeline that has failed gives its own error.
+    /// Its kind is `Overload` where the pipeline is full, `Closed` where that has stopped or failed, and `Sample`
+    /// for one past `limits.max_bytes`.
     pub fn error(&self) -> &Error {
         &self.error
     }
@@ -66,10 +72,15 @@ impl From<Refused> for Error {
 #[derive(Clone)]
 pub struct Sender(Arc<Shared>);
 
+/// The thread that last asked the pipeline for a batch or a sender.
+type Reader = Arc<Mutex<Option<ThreadId>>>;
+
 struct Shared {
     inbox: Arc<Inbox>,
     max_bytes: u64,
+    stall_timeout: Duration,
     sent: AtomicU64,
+    reader: Reader,
 }
 
 impl Drop for Shared {
@@ -82,15 +93,24 @@ impl Drop for Shared {
 pub struct Senders {
     first: Option<Sender>,
     later: Weak<Shared>,
+    reader: Reader,
 }
 
 impl Senders {
-    pub fn new(inbox: Arc<Inbox>, max_bytes: u64) -> Self {
-        let shared = Arc::new(Shared { inbox, max_bytes, sent: 0.into() });
-        Self { later: Arc::downgrade(&shared), first: Some(Sender(shared)) }
+    pub fn new(inbox: Arc<Inbox>, limits: &Limits) -> Self {
+        let (Limits { max_bytes, stall_timeout, .. }, reader) = (*limits, Reader::default());
+        let shared =
+            Arc::new(Shared { inbox, max_bytes, stall_timeout, sent: 0.into(), reader: reader.clone() });
+        Self { later: Arc::downgrade(&shared), first: Some(Sender(shared)), reader }
+    }
+
+    /// Notes that this thread has the pipeline.
+    pub fn note_reader(&self) {
+        *self.reader.lock() = Some(std::thread::current().id());
     }
 
     pub fn next(&mut self) -> Result<Sender> {
+        self.note_reader();
         self.first
             .take()
             .or_else(|| self.later.upgrade().map(Sender))
@@ -106,9 +126,23 @@ impl Sender {
         self.fill(self.reserve(sample.bytes().len()).await, sample, None)
     }
 
-    /// [`Sender::send`] for code that is not async.
+    /// [`Sender::send`] for code that is not async. On the thread that takes the pipeline's batches, a full pipeline
+    /// would block it for good, so there the sample comes back with an `Overload` error after `limits.stall_timeout`.
     pub fn send_blocking(&self, sample: Sample) -> Result<(), Refused> {
-        pollster::block_on(self.send(sample))
+        let mut reserving = pin!(self.reserve(sample.bytes().len()));
+        let slot = loop {
+            if let Some(slot) = block_for(self.0.stall_timeout, &mut reserving) {
+                break slot;
+            }
+            if *self.0.reader.lock() == Some(std::thread::current().id()) {
+                break Err(error!(
+                    Overload,
+                    "the pipeline is full, and the thread that takes its batches is sending"
+                )
+                .with_help("take batches between sends, send from another thread, or raise `source.queue`"));
+            }
+        };
+        self.fill(slot, sample, None)
     }
 
     /// Hands the sample back if the pipeline is full.

@@ -144,22 +144,20 @@ impl Renderer<'_> {
         let task = {
             let (engine, part, pinned) = (self.engine.clone(), part.clone(), pinned.clone());
             let gallery = self.work.gallery.clone();
-            move |item: usize| {
+            move |item: usize, scratch: &mut [u8]| {
                 // SAFETY: each item has one task, and the upload has not begun.
                 let writer = unsafe { part.slice.writer(item, &part.sample(item).plan, &pinned) };
                 let start = (part.reason(item) == Some(IDLE_CORES)).then(Instant::now);
-                let outcome = part.fill(&engine, item, writer, &gallery);
+                let outcome = part.fill(&engine, item, writer, &gallery, scratch);
                 start.inspect(|start| engine.balance.note_decode(start.elapsed(), part.sample(item).bytes()));
                 outcome
             }
         };
         let only_copies =
             (0..part.len()).all(|item| part.reason(item).is_none() || part.sample(item).images.is_empty());
-        let outcomes = self
-            .engine
-            .workers
-            .map(self.work.sequence, part.len(), if only_copies { COPY_GRAIN } else { 1 }, task)
-            .await;
+        let (grain, items) = (if only_copies { COPY_GRAIN } else { 1 }, part.clone());
+        let needs = move |item: usize| items.needs(item);
+        let outcomes = self.engine.map_with_scratch(self.work.sequence, part.len(), grain, needs, task).await;
         let mut outcomes = outcomes.into_iter().enumerate();
         outcomes.try_for_each(|(item, outcome)| {
             settle(self.engine, self.work, part.sample(item), outcome, part.reason(item))

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::settle;
+use crate::codec::Needs;
 use crate::cpu;
 use crate::error::Result;
 use crate::runtime::budget::Lease;
-use crate::runtime::host::HostBuffer;
+use crate::runtime::host::{Carver, HostBuffer};
 use crate::stages::engine::Engine;
 use crate::stages::work::{Portion, Sample, Work};
 
@@ -20,7 +21,7 @@ pub async fn render(
     let task = {
         let (engine, portion, pictures) = (engine.clone(), portion.clone(), pictures.clone());
         let gallery = work.gallery.clone();
-        move |at: usize| {
+        move |at: usize, scratch: &mut [u8]| {
             let sample = &portion.samples[at];
             // SAFETY: each row has one sample, and a phase's own views are read only after it.
             let views = sample
@@ -31,10 +32,14 @@ pub async fn render(
                 .collect();
             // SAFETY: an earlier phase's views are no longer written.
             let carried = |view: usize, picture: usize| unsafe { pictures.get(gallery.bytes(view, picture)) };
-            render_sample(&engine, &portion, sample, cpu::Pictures { views, carried: &carried })
+            render_sample(&engine, &portion, sample, cpu::Pictures { views, carried: &carried }, scratch)
         }
     };
-    let outcomes = engine.workers.map(work.sequence, portion.samples.len(), 1, task).await;
+    let needs = {
+        let portion = portion.clone();
+        move |at: usize| Some(needs(&portion, &portion.samples[at]))
+    };
+    let outcomes = engine.map_with_scratch(work.sequence, portion.samples.len(), 1, needs, task).await;
     portion
         .samples
         .iter()
@@ -42,18 +47,22 @@ pub async fn render(
         .try_for_each(|(sample, outcome)| settle(engine, work, sample, outcome, Some("no device")))
 }
 
+/// The scratch memory of [`render_sample`].
+pub fn needs(portion: &Portion, sample: &Sample) -> Needs {
+    cpu::needs(|slot| portion.image(sample, slot), &sample.plan)
+}
+
 pub fn render_sample(
     engine: &Engine,
     portion: &Portion,
     sample: &Sample,
     pictures: cpu::Pictures,
+    scratch: &mut [u8],
 ) -> Result<()> {
-    let image = |slot: usize| portion.image(sample, slot);
-    engine.with_scratch(cpu::needs(image, &sample.plan), |scratch| {
-        let start = Instant::now();
-        let decoding = cpu::render(image, &sample.plan, scratch, pictures)?;
-        engine.counters.decode.add(decoding);
-        engine.counters.process.add(start.elapsed().saturating_sub(decoding));
-        Ok(())
-    })
+    let start = Instant::now();
+    let decoding =
+        cpu::render(|slot| portion.image(sample, slot), &sample.plan, &mut Carver(scratch), pictures)?;
+    engine.counters.decode.add(decoding);
+    engine.counters.process.add(start.elapsed().saturating_sub(decoding));
+    Ok(())
 }

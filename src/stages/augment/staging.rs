@@ -6,8 +6,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::host::render_sample;
-use crate::codec::Coding;
+use super::host::{self, render_sample};
+use crate::codec::{Coding, Needs};
 use crate::cpu::{self, Encoded};
 use crate::error::Result;
 use crate::geometry::{Pixel, Region};
@@ -15,10 +15,11 @@ use crate::gpu::frame::Conversion;
 use crate::gpu::slice::{Extent, Route, Slice, Source, Writer};
 use crate::gpu::{Loan, jpeg};
 use crate::plan::Gallery;
+use crate::runtime::host::Carver;
 use crate::spec::Decode;
 use crate::stages::engine::{Engine, Gpu};
 use crate::stages::reader::too_large;
-use crate::stages::work::{Portion, Sample};
+use crate::stages::work::{Image, Portion, Sample};
 
 /// The reason of a sample that the device could have decoded.
 pub const IDLE_CORES: &str = "idle cores";
@@ -141,8 +142,24 @@ impl Part {
         &self.portion.samples[self.index(item)]
     }
 
+    /// The scratch memory that filling an item takes, if the CPU decodes it.
+    pub fn needs(&self, item: usize) -> Option<Needs> {
+        let (sample, route) = (self.sample(item), self.slice.items[item].route);
+        let is_file = |image: &Image| !matches!(image.header.coding, Coding::Raw(_));
+        let is_decoded =
+            route == Route::Finished || (route != Route::Coded && sample.images.iter().any(is_file));
+        is_decoded.then(|| host::needs(&self.portion, sample))
+    }
+
     /// Fills one item's part of the pinned buffer.
-    pub fn fill(&self, engine: &Engine, item: usize, mut writer: Writer, gallery: &Gallery) -> Result<()> {
+    pub fn fill(
+        &self,
+        engine: &Engine,
+        item: usize,
+        mut writer: Writer,
+        gallery: &Gallery,
+        scratch: &mut [u8],
+    ) -> Result<()> {
         let (sample @ Sample { row, plan, .. }, route) = (self.sample(item), self.slice.items[item].route);
         if route == Route::Finished {
             let views = plan.views.iter().map(|view| writer.upload(view.shape.size().area()).1).collect();
@@ -151,6 +168,7 @@ impl Part {
                 &self.portion,
                 sample,
                 cpu::Pictures { views, carried: &|_, _| &[] },
+                scratch,
             );
         }
         let mut sources = SmallVec::<[_; 2]>::new();
@@ -170,7 +188,7 @@ impl Part {
                     let frame = frames.next().expect("each was counted");
                     Ok(engine.counters.decode.measure(|| frame.write(image.file, &mut writer)))
                 }
-                None => decode(engine, image, region, &mut writer),
+                None => decode(engine, image, region, &mut writer, scratch),
             };
             sources.push((slot, source?));
         }
@@ -179,14 +197,18 @@ impl Part {
     }
 }
 
-fn decode(engine: &Engine, image: Encoded, region: Region, writer: &mut Writer) -> Result<Source> {
+fn decode(
+    engine: &Engine,
+    image: Encoded,
+    region: Region,
+    writer: &mut Writer,
+    scratch: &mut [u8],
+) -> Result<Source> {
     let (offset, pixels) = writer.upload::<Pixel>(region.size().area());
-    engine.with_scratch(image.header.needs(image.file.len(), region), |scratch| {
-        engine.counters.decode.measure(|| {
-            image.decode(region, scratch, &mut |rows| {
-                let len = rows.size.area();
-                pixels[rows.first * rows.size.width..][..len].copy_from_slice(&rows.pixels[..len]);
-            })
+    engine.counters.decode.measure(|| {
+        image.decode(region, &mut Carver(scratch), &mut |rows| {
+            let len = rows.size.area();
+            pixels[rows.first * rows.size.width..][..len].copy_from_slice(&rows.pixels[..len]);
         })
     })?;
     Ok(Source { offset, width: region.x.len() })

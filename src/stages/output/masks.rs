@@ -37,22 +37,27 @@ pub async fn write(
         .collect();
 
     let (count, shared, target) = (pictures.len(), engine.clone(), buffer.clone());
-    let draw = move |picture: usize| {
+    let needs = Vec::from_iter(
+        pictures.iter().map(|images| Needs { scratch: masks::needs(images, size), library: 0 }),
+    );
+    let draw = move |picture: usize, scratch: &mut [u8]| {
         let (images, len) =
             (&pictures[picture], planes.unwrap_or(1) * size.area() * config.mask_dtype.size());
         // SAFETY: each picture has one task, and the buffer becomes a tensor only after them.
         let into = unsafe { target.get_mut::<u8>(picture * len..(picture + 1) * len) };
-        shared.with_scratch(Needs { scratch: masks::needs(images, size), library: 0 }, |scratch| {
-            shared.counters.process.measure(|| match (&objects, config.mask_dtype) {
-                (Some(objects), _) => instances(images, &objects.kept[picture], size, scratch.0, into),
-                (None, DType::U8) => classes(images, &config, size, scratch.0, into, |class| class as u8),
-                (None, DType::I32) => classes(images, &config, size, scratch.0, into, |class| class as i32),
-                (None, _) => classes(images, &config, size, scratch.0, into, |class| i64::from(class as i32)),
-            });
-            Ok(())
-        })
+        shared.counters.process.measure(|| match (&objects, config.mask_dtype) {
+            (Some(objects), _) => instances(images, &objects.kept[picture], size, scratch, into),
+            (None, DType::U8) => classes(images, &config, size, scratch, into, |class| class as u8),
+            (None, DType::I32) => classes(images, &config, size, scratch, into, |class| class as i32),
+            (None, _) => classes(images, &config, size, scratch, into, |class| i64::from(class as i32)),
+        });
+        Ok(())
     };
-    engine.workers.map(work.sequence, count, 1, draw).await.into_iter().collect::<Result<()>>()?;
+    engine
+        .map_with_scratch(work.sequence, count, 1, move |picture| Some(needs[picture]), draw)
+        .await
+        .into_iter()
+        .collect::<Result<()>>()?;
     let shape = output
         .leading_axes(count / output.views.len())
         .into_iter()

@@ -17,7 +17,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::plant::Plant;
 use super::work::{Handle, Pictures};
 use crate::batch::{Batch, Storage};
-use crate::error::Result;
+use crate::error::{Error, Result, error};
 use crate::gpu::Job;
 use crate::runtime::stage::{Parcel, Stage};
 use crate::source::Ticket;
@@ -89,9 +89,19 @@ impl Stage for Output {
             Ok(_) => true,
             Err(error) if self.0.recovers(error) => false,
             Err(error) => {
-                progress.refuse(error);
+                if self.0.common.config.source.is_push() {
+                    // A service that only answers requests never polls the stream.
+                    tracing::error!("the pipeline has failed: {}", error.message());
+                }
+                progress.refuse(&failed());
                 true
             }
         }
     }
+}
+
+/// What callers are told once the pipeline has failed. The cause may name another caller's sample, so they do not get it.
+fn failed() -> Error {
+    error!(Closed, "the pipeline has failed, and takes no more samples")
+        .with_help("its stream of batches and its log have the cause")
 }

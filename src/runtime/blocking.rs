@@ -1,0 +1,30 @@
+//! Waiting for a future on a thread that has no executor and no timer.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+
+/// A shorter wait would spin.
+const SHORTEST: Duration = Duration::from_millis(10);
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+/// Blocks until `future` is ready, or gives `None` after `timeout`. The future can then be waited for again.
+pub fn block_for<T>(timeout: Duration, future: &mut (impl Future<Output = T> + Unpin)) -> Option<T> {
+    let (start, waker) = (Instant::now(), Waker::from(Arc::new(Unpark(std::thread::current()))));
+    loop {
+        if let Poll::Ready(value) = future.poll_unpin(&mut Context::from_waker(&waker)) {
+            return Some(value);
+        }
+        std::thread::park_timeout(timeout.max(SHORTEST).checked_sub(start.elapsed())?);
+    }
+}

@@ -1,0 +1,49 @@
+//! What of a description may be shown. A camera takes its password anywhere in its URL, and a URL that is malformed
+//! cannot be told from a password, so these rules go by keys and words, and in doubt hide more.
+
+use serde_json::Value;
+
+use crate::source::remote::redact;
+
+const HIDDEN: &str = "<hidden>";
+
+/// Parts of the keys under which a secret may stand.
+const WORDS: [&str; 9] = ["url", "pass", "pwd", "token", "secret", "auth", "credential", "_key", "headers"];
+
+fn has_word(text: &str) -> bool {
+    let text = text.to_lowercase();
+    WORDS.iter().any(|word| text.contains(word))
+}
+
+/// Whether an error may quote this line of a pipeline file.
+pub fn may_quote(line: &str) -> bool {
+    !has_word(line) && !line.contains(['@', '?']) && !line.contains(":/")
+}
+
+/// The value at `path` of a description, with its secrets taken out.
+pub fn shown(path: &[String], value: &Value) -> Value {
+    match value {
+        _ if path.first().is_some_and(|first| first == "source") && path.iter().any(|key| has_word(key)) => {
+            HIDDEN.into()
+        }
+        Value::String(text) => redact(text).into(),
+        Value::Array(items) => items.iter().map(|item| shown(path, item)).collect(),
+        Value::Object(table) => {
+            let is_camera =
+                value["kind"].as_str().is_some_and(|kind| kind.trim().eq_ignore_ascii_case("stream"));
+            let child = |(key, child): (&String, &Value)| {
+                let is_hidden = has_word(key) || (is_camera && key == "path");
+                (
+                    key.clone(),
+                    if is_hidden {
+                        HIDDEN.into()
+                    } else {
+                        shown(&[path, std::slice::from_ref(key)].concat(), child)
+                    },
+                )
+            };
+            table.iter().map(child).collect()
+        }
+        other => other.clone(),
+    }
+}

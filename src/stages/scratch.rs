@@ -1,0 +1,89 @@
+//! Pixel work that needs scratch memory.
+//!
+//! Pipelines share the pool's threads, so no thread ever waits for one pipeline's memory. An item that finds no room
+//! leaves the pool, and goes back to it with a reservation.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+
+use super::engine::Engine;
+use crate::codec::Needs;
+use crate::error::Result;
+use crate::runtime::budget::{Budget, Reservation, footprint};
+use crate::runtime::host::HostAllocator;
+
+/// Ordinary photos all fit this, so one buffer for each thread serves them.
+const USUAL_SCRATCH: u64 = 2 << 20;
+
+/// The bytes that one item takes of the scratch share.
+#[derive(Clone, Copy)]
+struct Size {
+    buffer: u64,
+    library: u64,
+}
+
+impl Size {
+    fn new(needs: Needs, share: &Budget) -> Self {
+        let library = footprint(needs.library as u64);
+        Self {
+            buffer: share.size_class(USUAL_SCRATCH.max(needs.scratch as u64)).min(share.limit() - library),
+            library,
+        }
+    }
+
+    fn total(self) -> u64 {
+        self.buffer + self.library
+    }
+
+    fn run(self, mut reservation: Reservation, work: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<()> {
+        // The host's allocator never waits.
+        let buffer = pollster::block_on(reservation.take(&HostAllocator, self.buffer))?;
+        let _library = reservation.charge(self.library);
+        // SAFETY: the lease is this thread's alone.
+        work(unsafe { buffer.get_mut(0..buffer.len()) })
+    }
+}
+
+impl Engine {
+    /// As [`Workers::map`](crate::runtime::workers::Workers::map), where `work` gets the scratch memory that `needs`
+    /// asks for. An item that needs `None` gets an empty buffer.
+    pub async fn map_with_scratch(
+        &self,
+        order: u64,
+        count: usize,
+        grain: usize,
+        needs: impl Fn(usize) -> Option<Needs> + Send + Sync + 'static,
+        work: impl Fn(usize, &mut [u8]) -> Result<()> + Send + Sync + 'static,
+    ) -> Vec<Result<()>> {
+        let work = Arc::new(work);
+        let attempt = {
+            let (work, share) = (work.clone(), self.shares.scratch.clone());
+            move |item: usize| -> Result<Result<()>, Size> {
+                let Some(needs) = needs(item) else { return Ok(work(item, &mut [])) };
+                let size = Size::new(needs, &share);
+                let reservation = share.try_reserve(size.total()).ok_or(size)?;
+                Ok(size.run(reservation, |scratch| work(item, scratch)))
+            }
+        };
+        let attempts = self.workers.map(order, count, grain, attempt).await;
+        if attempts.iter().all(Result::is_ok) {
+            return attempts.into_iter().flatten().collect();
+        }
+        let finish = async |(item, attempt): (usize, Result<Result<()>, Size>)| {
+            let size = match attempt {
+                Ok(outcome) => return outcome,
+                Err(size) => size,
+            };
+            let (work, reservation) =
+                (work.clone(), Mutex::new(Some(self.shares.scratch.reserve(size.total()).await)));
+            let run = move |_| {
+                let reservation = reservation.lock().take().expect("the item runs once");
+                size.run(reservation, |scratch| work(item, scratch))
+            };
+            self.workers.map(order, 1, 1, run).await.remove(0)
+        };
+        join_all(attempts.into_iter().enumerate().map(finish)).await
+    }
+}
