@@ -20,10 +20,15 @@ pub struct Checkpoint {
     #[serde(deserialize_with = "known_version")]
     version: u32,
     batches: u64,
+    /// Its index and their count. Older checkpoints lack it.
+    #[serde(default)]
+    shard: Option<(u64, u64)>,
     next: Cursor,
     changes: Vec<Change>,
     /// What must be the same in the pipeline that resumes.
     pipeline: Value,
+    #[serde(skip)]
+    fits_any_pipeline: bool,
 }
 
 fn known_version<'a, D: serde::Deserializer<'a>>(deserializer: D) -> Result<u32, D::Error> {
@@ -80,8 +85,20 @@ pub(crate) fn sync_folder(folder: &Path) -> std::io::Result<()> {
 }
 
 impl Checkpoint {
-    pub(crate) fn new(pipeline: Value, (next, batches, changes): (Cursor, u64, Vec<Change>)) -> Self {
-        Self { version: VERSION, batches, next, changes, pipeline }
+    pub(crate) fn new(
+        pipeline: Value,
+        shard: (u64, u64),
+        (next, batches, changes): (Cursor, u64, Vec<Change>),
+    ) -> Self {
+        Self {
+            version: VERSION,
+            batches,
+            shard: Some(shard),
+            next,
+            changes,
+            pipeline,
+            fits_any_pipeline: false,
+        }
     }
 
     pub(crate) fn damaged() -> Error {
@@ -94,7 +111,13 @@ impl Checkpoint {
         {
             return Err(Self::damaged());
         }
-        match &differences("", &self.pipeline, pipeline)[..] {
+        let found = match self.fits_any_pipeline && feed.inbox().is_some() {
+            true => {
+                differences("dataset.kind", &self.pipeline["dataset"]["kind"], &pipeline["dataset"]["kind"])
+            }
+            false => differences("", &self.pipeline, pipeline),
+        };
+        match &found[..] {
             [] => Ok(()),
             all => Err(error!(
                 Spec,
@@ -121,6 +144,23 @@ impl Checkpoint {
     /// The batches that were taken before it, over all epochs and resumes.
     pub fn batches(&self) -> u64 {
         self.batches
+    }
+
+    /// The index of the shard that it was taken on, and the count of shards. `None` if it does not say.
+    pub fn shard(&self) -> Option<(u64, u64)> {
+        self.shard
+    }
+
+    /// In words, what would keep the pipeline of `later` from resuming from this checkpoint. Empty if nothing would.
+    pub fn differences(&self, later: &Self) -> Vec<String> {
+        differences("", &self.pipeline, &later.pipeline)
+    }
+
+    /// Lets a pipeline on the same kind of live source resume from it, whatever its seed, operators and outputs. The
+    /// source then does not give its finished samples again. Changes to parameters are dropped.
+    #[must_use]
+    pub fn for_any_pipeline(self) -> Self {
+        Self { changes: Vec::new(), fits_any_pipeline: true, ..self }
     }
 
     /// Reads a file that [`Checkpoint::save`] wrote.

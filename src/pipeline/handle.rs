@@ -44,6 +44,7 @@ struct Inner {
     meter: Meter,
     spec: Spec,
     identity: OnceLock<Value>,
+    shard: (u64, u64),
 }
 
 impl Handle {
@@ -64,6 +65,7 @@ impl Handle {
             meter: Meter::new(engine),
             spec: engine.config.spec.clone(),
             identity: OnceLock::new(),
+            shard: (engine.config.order.shard, engine.config.order.shards),
         }))
     }
 
@@ -77,7 +79,9 @@ impl Handle {
     pub fn checkpoint(&self) -> Result<Checkpoint> {
         match (self.0.tenancy.upgrade(), self.0.identity.get()) {
             (Some(tenancy), _) => Ok(self.checkpoint_of(&tenancy)),
-            (None, Some(identity)) => Ok(Checkpoint::new(identity.clone(), self.0.progress.saved())),
+            (None, Some(identity)) => {
+                Ok(Checkpoint::new(identity.clone(), self.0.shard, self.0.progress.saved()))
+            }
             (None, None) => Err(error!(Usage, "the pipeline has been dropped, and its source with it")
                 .with_help("take one checkpoint before that; later ones do not need the source")),
         }
@@ -85,7 +89,7 @@ impl Handle {
 
     pub(super) fn checkpoint_of(&self, tenancy: &Tenancy) -> Checkpoint {
         let identity = self.0.identity.get_or_init(|| self.0.spec.identity(tenancy.0.identity()));
-        Checkpoint::new(identity.clone(), self.0.progress.saved())
+        Checkpoint::new(identity.clone(), self.0.shard, self.0.progress.saved())
     }
 
     /// Starts the statistics afresh, for example after a warm-up.

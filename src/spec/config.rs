@@ -172,7 +172,9 @@ impl Config {
         Ok(Self {
             order,
             name: root.read("name", Entry::text)?.unwrap_or("default").into(),
-            dead_letter: root.read("dead_letter", |folder| dead_letter(folder, spec))?,
+            dead_letter: root
+                .read("dead_letter", |folder| dead_letter(folder, spec))?
+                .or_else(|| spec.default_dead_letter.clone()),
             on_device_fault,
             checkpoint: spec.checkpoint.clone(),
             on_error: root.read("on_error", Entry::keyword)?.unwrap_or(usual_on_error),

@@ -104,6 +104,7 @@ pub struct Spec {
     base: PathBuf,
     /// Stands beside the tree, because it need not be UTF-8.
     input: Option<PathBuf>,
+    default_dead_letter: Option<PathBuf>,
     attached: Attached,
     operators: HashMap<String, Arc<dyn CustomOperator>>,
     own_device: Option<Device>,
@@ -133,6 +134,7 @@ impl Spec {
             origin: None,
             base,
             input: None,
+            default_dead_letter: None,
             attached: Attached::default(),
             operators: HashMap::new(),
             own_device: None,
@@ -275,6 +277,24 @@ impl Spec {
     /// Sets what becomes of a sample that cannot be used.
     pub fn on_error(self, policy: OnError) -> Self {
         self.set("on_error", policy.word())
+    }
+
+    /// Keeps bad samples in `folder`, unless the description sets `dead_letter`.
+    pub fn default_dead_letter(self, folder: impl Into<PathBuf>) -> Self {
+        Self { default_dead_letter: Some(folder.into()), ..self }
+    }
+
+    /// Whether the source's samples arrive. It checks the description, and does not look at the source.
+    pub fn is_live(&self) -> Result<bool> {
+        Ok(matches!(Config::new(self)?.source.kind, crate::source::Kind::Live(_)))
+    }
+
+    /// The folder of a `watch` source, and `None` for any other kind.
+    pub fn watched_folder(&self) -> Result<Option<PathBuf>> {
+        let source = Config::new(self)?.source;
+        let is_watch =
+            matches!(&source.kind, crate::source::Kind::Live(live) if live.producer.kind() == "watch");
+        Ok(source.path.filter(|_| is_watch))
     }
 
     /// Chooses where the work runs.
