@@ -44,11 +44,13 @@ def save_all(folder, files):
 
 
 def upright(path):
-    """Pillow's reading of a file: upright and in RGB, with 16-bit grey scaled where Pillow would clip."""
+    """Pillow's reading of a file: upright, in RGB and on white, with 16-bit grey scaled where Pillow clips."""
     with Image.open(path) as image:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):
         image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
 
 

@@ -103,10 +103,11 @@ fn build(device: &Device, recipe: &Recipe, created: Result<cl_program, i32>) -> 
     {
         let log = get_program_build_info(program.raw(), device.raw_device(), CL_PROGRAM_BUILD_LOG);
         let (name, log) = (&device.info().name, log.map(String::from).unwrap_or_default());
+        let log = log.trim().replace('\n', "\n  ");
         let kind = if recipe.is_users { ErrorKind::Spec } else { ErrorKind::Device };
         return Err(Error::new(
             kind,
-            format_args!("the program `{}` does not compile for {name}: {cause}\n{log}", recipe.name),
+            format_args!("the program `{}` does not compile for {name}: {cause}\n  {log}", recipe.name),
         ));
     }
     Ok(Arc::new(program))

@@ -1,11 +1,19 @@
 //! Where results that take long to find are kept on disk.
 
 use std::path::PathBuf;
+use std::sync::Once;
 
 use sha2::{Digest, Sha256};
 
 pub fn folder() -> Option<PathBuf> {
     let moved = std::env::var_os("FEEDMILL_CACHE_DIR").filter(|folder| !folder.is_empty());
+    let is_url = moved.as_ref().is_some_and(|folder| folder.to_string_lossy().contains("://"));
+    if is_url {
+        static WARNED: Once = Once::new();
+        WARNED
+            .call_once(|| tracing::warn!("FEEDMILL_CACHE_DIR is a URL, and no folder, so nothing is cached"));
+        return None;
+    }
     moved.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("feedmill")))
 }
 

@@ -131,6 +131,11 @@ pub trait Feed: Send + Sync {
     /// The entries of its object `contents` are compared only where the checkpoint has them too.
     fn identity(&self) -> Value;
 
+    /// The identity to compare with a `saved` one, which may hold more or less of the same source. May block.
+    fn identity_like(&self, _saved: &Value) -> Result<Value> {
+        Ok(self.identity())
+    }
+
     /// What would make this source fit a checkpoint with the `saved` identity, which differs from its own.
     fn advice(&self, _saved: &Value) -> Option<String> {
         None

@@ -29,6 +29,9 @@ impl Spec {
             other => other.cloned().unwrap_or(usual),
         };
         source["contents"] = json!({ "`source.alpha`": setting("alpha", "white".into()) });
+        if tree["source"].get("labels_on").is_some() {
+            source["contents"]["`source.labels_on`"] = setting("labels_on", Value::Null);
+        }
         if let Some(clips) = super::clips::identity(&tree["source"]) {
             source["clips"] = clips;
         }

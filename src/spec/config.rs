@@ -53,6 +53,9 @@ pub struct Limits {
     pub memory: Option<u64>,
     /// Whether the source has buffers of its own, which take a part of `memory`.
     pub source_has_buffers: bool,
+    /// What the decoders of one source of videos or cameras may hold.
+    #[cfg_attr(not(feature = "video"), expect(dead_code))]
+    pub decoders: Option<u64>,
     pub max_pixels: u64,
     pub max_bytes: u64,
     pub max_failures: Option<f64>,
@@ -143,8 +146,7 @@ impl Config {
         drop(names);
         let (shard, shards) = root.read("shard", shard)?.unwrap_or((0, 1));
         let batch_size = root.require("batch_size", "add a line such as `batch_size = 256`")?;
-        let no_limits = Value::Object(Default::default());
-        let limits = limits(&root.get("limits").unwrap_or(Entry::root(&no_limits, None)), &source)?;
+        let limits = limits_of(spec)?;
         let order = Order {
             source_memory: limits.memory.map(memory::for_source),
             batch_size: batch_size.count(MAX_BATCH_SIZE)?,
@@ -165,6 +167,14 @@ impl Config {
             return Err(entry
                 .error(format_args!("the kernel `{}` cannot run on the CPU path", kernel.name))
                 .with_help("remove this line"));
+        }
+        let labels_on = source_entry.read("labels_on", Entry::keyword)?;
+        if let (Some(false), Some(LabelsOn::Upright), Some(entry)) =
+            (flag("exif")?, labels_on, source_entry.get("labels_on"))
+        {
+            return Err(entry
+                .error("the labels lie on the upright image, but `exif = false` leaves the image as it is stored")
+                .with_help("remove `exif = false`, so that the image is turned as its labels are"));
         }
         // One bad arrival must not end a service.
         let usual_on_error = if matches!(source.kind, Kind::Live(_)) { OnError::Skip } else { OnError::Fail };
@@ -191,7 +201,7 @@ impl Config {
                 allow_truncated: flag("allow_truncated")?.unwrap_or(false),
                 alpha: source_entry.read("alpha", alpha)?.unwrap_or(WHITE),
             },
-            labels_on: source_entry.read("labels_on", Entry::keyword)?,
+            labels_on,
             graph: Arc::new(graph),
             outputs,
             kernels: calls.kernels,
@@ -248,7 +258,16 @@ fn shard(entry: &Entry) -> Result<(u64, u64)> {
     )
 }
 
-fn limits(entry: &Entry, source: &SourceConfig) -> Result<Limits> {
+/// The kinds of `source` and of all its parts, in lower case.
+fn kinds(source: &Value) -> Vec<String> {
+    let own = source["kind"].as_str().map(|kind| kind.trim().to_lowercase());
+    let parts = source["parts"].as_object().into_iter().flatten();
+    own.into_iter().chain(parts.flat_map(|(_, part)| kinds(part))).collect()
+}
+
+pub(super) fn limits_of(spec: &Spec) -> Result<Limits> {
+    let none = Value::Object(Default::default());
+    let entry = spec.root().get("limits").unwrap_or(Entry::root(&none, None));
     entry.allow(&[
         "memory",
         "max_pixels",
@@ -259,10 +278,15 @@ fn limits(entry: &Entry, source: &SourceConfig) -> Result<Limits> {
         "device_retries",
     ])?;
     let share = Domain { integer: false, min: 0.0, max: 1.0 };
+    let memory = entry.read("memory", Entry::bytes)?;
+    let kinds = kinds(&spec.tree["source"]);
+    let count = |wanted: &[&str]| kinds.iter().filter(|kind| wanted.contains(&kind.as_str())).count() as u64;
+    // Cameras leave half to their queue.
+    let decoding_sources = count(&["video"]) + 2 * count(&["stream"]);
     Ok(Limits {
-        memory: entry.read("memory", Entry::bytes)?,
-        source_has_buffers: matches!(source.kind, Kind::Archive(_) | Kind::Live(_))
-            || source.clips().is_some(),
+        memory,
+        source_has_buffers: decoding_sources + count(&["tar", "tfrecord", "push", "watch", "nats"]) > 0,
+        decoders: memory.map(|limit| memory::for_source(limit) / decoding_sources.max(1)),
         max_pixels: entry.read("max_pixels", |pixels| pixels.integer(1..=1 << 36))?.unwrap_or(250_000_000),
         max_bytes: entry.read("max_bytes", Entry::bytes)?.unwrap_or(512 << 20),
         max_failures: entry.read("max_failures", |failures| failures.number(share))?,

@@ -39,6 +39,11 @@ pub trait Producer: Send + Sync {
         Ok(())
     }
 
+    /// See [`Outline::notes`]. It is called after [`Producer::check`].
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Begins to fill `inbox` in the background, until that is closed. It is called once, and may block. `saved`
     /// is what [`Producer::save`] gave, or null. Up to `in_flight` samples are received and not yet with the
     /// consumer. An outage that retrying does not mend goes to [`Inbox::fail`].
@@ -86,10 +91,16 @@ pub struct Live {
 impl Live {
     pub fn new(config: &LiveConfig, order: Order) -> Result<Self> {
         config.producer.check()?;
-        let bytes = config.queue_bytes.min(order.source_memory.unwrap_or(u64::MAX));
+        // Cameras leave half to their decoders.
+        let room = order.source_memory.map(|bytes| if config.clips.is_some() { bytes / 2 } else { bytes });
+        let bytes = config.queue_bytes.min(room.unwrap_or(u64::MAX));
         let inbox = Arc::new(Inbox::new(config.queue.unwrap_or(2 * order.batch_size), bytes));
-        let outline =
-            Outline { rows: order.batch_size, classes: config.classes.clone(), ..Outline::default() };
+        let outline = Outline {
+            rows: order.batch_size,
+            classes: config.classes.clone(),
+            notes: config.producer.notes(),
+            ..Outline::default()
+        };
         Ok(Self { config: config.clone(), order, outline, inbox })
     }
 }
