@@ -5,7 +5,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from driver import feedmill
+from driver import feedmill, pipeline
 from pictures import encode, noise
 
 
@@ -22,8 +22,13 @@ def save_shards(folder, shards, samples, padding=0):
                     archive.addfile(member, io.BytesIO(data))
 
 
+def described(folder, kind, path, settings=None, **keys):
+    """A pipeline file that reads `path` in order, one image to a batch."""
+    return pipeline(folder, path, source={"kind": kind} | keys, **(settings or {}))
+
+
 def contents(folder):
-    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    files = {path.name: path.read_bytes() for path in folder.glob("batch-*")}
     assert files
     return files
 

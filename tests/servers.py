@@ -12,7 +12,7 @@ import subprocess
 import threading
 import time
 import urllib.parse
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pytest
 
@@ -20,6 +20,13 @@ from driver import ROOT, WATCHDOG_SECONDS
 
 HOST = "127.0.0.1"
 WEED = ROOT / ".servers/bin/weed"
+
+# Keeps AWS's client from the developer's own profiles and from the cloud's metadata service.
+NO_AWS_DEFAULTS = {
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
 
 
 def require(is_installed, name):
@@ -54,7 +61,7 @@ class S3:
         ]
         self.ports = dict(zip(names, free_ports(len(names)), strict=True))
         self.endpoint = f"http://{HOST}:{self.ports['s3.port']}"
-        self.env = {
+        self.env = NO_AWS_DEFAULTS | {
             "AWS_ACCESS_KEY_ID": self.KEY,
             "AWS_SECRET_ACCESS_KEY": self.SECRET,
             "AWS_ENDPOINT_URL_S3": self.endpoint,
@@ -126,6 +133,8 @@ class Request:
     headers: http.client.HTTPMessage
     # The earlier requests with this method and path.
     repeats: int
+    # The path and query as they were sent.
+    target: str
 
 
 @dataclass
@@ -136,6 +145,9 @@ class Mishap:
     cut: int | None = None
     # Whether the connection then stays open, and silent.
     stalls: bool = False
+    # These are added to the answer's, and with a `status`, `body` replaces its body.
+    headers: dict = field(default_factory=dict)
+    body: bytes | None = None
 
 
 class Http(http.server.ThreadingHTTPServer):
@@ -175,15 +187,17 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             super().handle()
 
     def answer(self):
-        server, url = self.server, urllib.parse.urlsplit(self.path)
-        name = urllib.parse.unquote(url.path).strip("/")
+        server, target = self.server, self.requestline.split()[1]
+        encoded, _, query = target.partition("?")
+        name = urllib.parse.unquote(encoded).strip("/")
         repeats = sum((earlier.method, earlier.path) == (self.command, name) for earlier in server.requests)
-        request = Request(self.command, name, url.query, self.headers, repeats)
+        request = Request(self.command, name, query, self.headers, repeats, target)
         server.requests.append(request)
         mishap, path = server.mishap(request) or Mishap(), server.root / name
         if mishap.status:
             # As careless servers do, it repeats what it was sent.
-            self.send(mishap.status, {}, f"{self.path}\n{self.headers}".encode(), Mishap())
+            echo = f"{self.path}\n{self.headers}".encode()
+            self.send(mishap.status, {}, echo if mishap.body is None else mishap.body, mishap)
         elif self.command == "PROPFIND" and not server.webdav:
             self.send(501, {}, b"", mishap)
         elif self.command == "PROPFIND" and path.exists():
@@ -194,6 +208,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self.send(404, {}, b"", mishap)
 
     do_GET = do_HEAD = do_PROPFIND = answer
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.answer()
 
     def file(self, path):
         body, changed = path.read_bytes(), path.stat().st_mtime_ns
@@ -220,7 +238,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def send(self, status, headers, body, mishap):
         if mishap.cut != 0:
             self.send_response(status)
-            for name, value in (headers | {"Content-Length": len(body)}).items():
+            for name, value in (headers | mishap.headers | {"Content-Length": len(body)}).items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body[: mishap.cut] * (self.command != "HEAD"))

@@ -216,7 +216,7 @@ def test_a_signal_stops_a_run_during_an_outage(site, kind, path, mishap):
         with started("run", path) as process:
             wait_until(lambda: any(request.method == "GET" for request in server.requests), "a request")
             process.send_signal(signal.SIGTERM)
-            finish(process)
+            finish(process, 128 + signal.SIGTERM)
 
 
 @pytest.mark.parametrize(("kind", "path"), [("folder", "pets"), ("list", "pets/list.csv"), ("tar", SHARDS)])

@@ -2,18 +2,33 @@
 
 use std::io;
 
-use super::{RemoteConfig, redact};
+use super::{RemoteConfig, shown};
 use crate::error::{Result, error};
 use crate::source::Opened;
 
 #[derive(Clone)]
 pub struct Store(std::convert::Infallible);
 
+pub struct Download(std::convert::Infallible);
+
+impl Download {
+    pub fn size(&self) -> u64 {
+        match self.0 {}
+    }
+}
+
+impl io::Read for Download {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        match self.0 {}
+    }
+}
+
 impl Store {
     pub fn open(url: &str, _: &RemoteConfig) -> Result<(Self, String)> {
-        Err(error!(Spec, "cannot read {}: this build has no support for HTTP and S3", redact(url)).with_help(
-            "use `cargo install feedmill --features remote`, or turn that feature on in Cargo.toml",
-        ))
+        Err(error!(Spec, "cannot read {}: this build has no support for HTTP and S3", shown(url.as_ref()))
+            .with_help(
+                "use `cargo install feedmill --features remote`, or turn that feature on in Cargo.toml",
+            ))
     }
 
     pub fn list(&self, _: &str) -> Result<Vec<(String, u64)>> {
@@ -24,11 +39,43 @@ impl Store {
         match self.0 {}
     }
 
+    pub fn files(&self, _: &str) -> Result<Vec<(String, u64)>> {
+        match self.0 {}
+    }
+
+    pub fn subfolders(&self, _: &str) -> Result<Vec<String>> {
+        match self.0 {}
+    }
+
+    pub fn child(&self, _: &str, _: &str) -> String {
+        match self.0 {}
+    }
+
+    pub fn decoded(&self, _: &str) -> String {
+        match self.0 {}
+    }
+
+    pub fn version(&self, _: &str) -> Option<u64> {
+        match self.0 {}
+    }
+
+    pub fn download(&self, _: &str, _: u64, _: Option<u64>) -> Result<Download> {
+        match self.0 {}
+    }
+
     pub fn size(&self, _: &str) -> Result<u64> {
         match self.0 {}
     }
 
     pub fn reader(&self, _: &str, _: u64, _: u64) -> io::Result<io::Empty> {
+        match self.0 {}
+    }
+
+    pub fn copy_to(&self, _: &str, _: u64, _: &mut dyn io::Write) -> Result<()> {
+        match self.0 {}
+    }
+
+    pub fn head(&self, _: &str, _: usize) -> Result<Vec<u8>> {
         match self.0 {}
     }
 

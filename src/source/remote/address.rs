@@ -1,10 +1,20 @@
-//! URLs where a path is expected, and what of them may be shown.
+//! URLs where a path is expected.
 
 use std::path::{Path, PathBuf};
 
+/// Schemes that mark a URL even where its `://` is mistyped.
+pub(super) const KNOWN_SCHEMES: [&str; 14] = [
+    "http", "https", "s3", "gs", "hf", "ftp", "ftps", "sftp", "rtsp", "rtsps", "rtmp", "rtmps", "srt", "nats",
+];
+
+/// True of any `scheme://`, and of `s3:/bucket`, which is what path libraries make of a URL.
 pub fn is_url(path: &Path) -> bool {
-    let scheme = path.to_str().and_then(|text| text.split_once("://")).map_or("", |parts| parts.0);
-    ["s3", "http", "https"].iter().any(|known| scheme.eq_ignore_ascii_case(known))
+    let text = path.to_string_lossy();
+    let Some((scheme, rest)) = text.trim_start().split_once(":/") else { return false };
+    // One letter is a drive of Windows.
+    let is_scheme =
+        scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-._:".contains(c));
+    is_scheme && rest.starts_with('/') || KNOWN_SCHEMES.iter().any(|known| scheme.eq_ignore_ascii_case(known))
 }
 
 /// As [`Path::join`], but a URL stands for itself, and a query stays at the end.
@@ -31,59 +41,19 @@ fn split_query(url: &Path) -> Option<(&str, &str)> {
     Some(text.split_at(text.find('?').unwrap_or(text.len())))
 }
 
-/// A path or URL, for a message.
-pub fn shown(path: &Path) -> String {
-    redact(&path.to_string_lossy())
-}
-
-/// Takes the user, password and query out of every URL in a line. In doubt it takes more.
-pub fn redact(mut line: &str) -> String {
-    let mut kept = String::new();
-    while let Some(at) = line.find("://") {
-        kept += &line[..at + 3];
-        line = &line[at + 3..];
-        line = &line[user_info_len(&line[..quoted_len(line)])..];
-        let url = &line[..quoted_len(line)];
-        if let Some(query) = url.find('?').filter(|&query| !url[..query].contains("://")) {
-            kept += &url[..query];
-            line = &line[url.len()..];
-        }
-    }
-    kept + line
-}
-
-/// Up to the quote that closes a string of JSON or TOML.
-fn quoted_len(text: &str) -> usize {
-    let mut quotes = text.match_indices('"').map(|found| found.0);
-    quotes.find(|&at| !text[..at].ends_with('\\')).unwrap_or(text.len())
-}
-
-/// With its `@`, in what follows a scheme.
-fn user_info_len(url: &str) -> usize {
-    let authority = url.split(['/', '?']).next().unwrap_or(url);
-    let host = authority.rfind('@').map_or(0, |at| at + 1);
-    // What is no port is the start of a password with a slash in it, as AWS's often have.
-    let port = authority[host..].rsplit_once(':').map_or("0", |parts| parts.1);
-    let is_cut = port.parse::<u16>().is_err() && !authority.ends_with(']');
-    url.rfind('@').filter(|_| is_cut).map_or(host, |at| at + 1)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn credentials_are_taken_out_of_urls() {
-        for (line, expected) in [
-            ("https://me:p@ss@host:8/a@2x.png?sig=1&u=http://x", "https://host:8/a@2x.png"),
-            ("s3://KEY:se/cr+et@bucket/a", "s3://bucket/a"),
-            ("http://[::1]/a@b", "http://[::1]/a@b"),
-            ("http://host/my photos?sig=a@b", "http://host/my photos"),
-            (r#"["http://a/?s=\"1", "nats://token@b"] # why?"#, r#"["http://a/", "nats://b"] # why?"#),
-            ("['http://a/', 'http://u:p@b/?s=1']", "['http://a/', 'http://b/"),
-            ("photos/what?.jpg", "photos/what?.jpg"),
-        ] {
-            assert_eq!(redact(line), expected);
+    fn any_scheme_makes_a_url() {
+        for url in
+            ["ftp://a", "GS://a", " https://a", "git+ssh://a", "simplecache::s3://a", "s3:/a", "file:///a"]
+        {
+            assert!(is_url(url.as_ref()), "{url}");
+        }
+        for path in ["a", "C://a", "./s3://a", "/data/http://a", "10:30/a", "take:/a", "my photos://a"] {
+            assert!(!is_url(path.as_ref()), "{path}");
         }
     }
 

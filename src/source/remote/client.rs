@@ -1,141 +1,191 @@
-//! From a URL to its client, with credentials.
+//! Sends one request, with its credentials, and follows redirects.
 
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
-use object_store::http::HttpBuilder;
-use object_store::{ClientOptions, HeaderMap, HeaderValue, ObjectStore, RetryConfig};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::header::{HeaderMap, LOCATION};
+use reqwest::{Method, Request, Response, redirect};
 use url::Url;
 
-use super::fault::root_cause;
-use super::{RemoteConfig, redact};
+use super::bucket::Bucket;
+use super::fault::{Cause, Fault, root_cause};
+use super::secrets::{HIDDEN, hide_parameters};
+use super::site::Site;
+use super::{RemoteConfig, shown};
 use crate::error::{Result, error};
 
+const MAX_REDIRECTS: usize = 10;
+/// What is percent-encoded in a query's value, as AWS's signature demands.
+pub const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// What is percent-encoded in a file's path.
+pub const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
+
+enum Service {
+    Http(Site),
+    S3(Bucket),
+}
+
+/// A path here is an S3 key as it is written, or an HTTP path as it is sent.
 pub struct Client {
-    pub objects: Arc<dyn ObjectStore>,
-    /// The same, where it is S3.
-    pub s3: Option<AmazonS3>,
-    /// Whether requests are signed with AWS's credentials.
-    pub signs: bool,
-    /// The scheme, and the host or bucket.
+    http: reqwest::Client,
+    service: Service,
+    /// The scheme, and the host or bucket, for messages.
     pub origin: String,
 }
 
+/// A request, before it has an address and credentials.
+#[derive(Default)]
+pub struct Call<'a> {
+    pub method: Method,
+    pub path: &'a str,
+    /// For S3 only. An HTTP server gets the query of the source's URL.
+    pub query: Option<String>,
+    pub headers: HeaderMap,
+}
+
 impl Client {
-    /// Also gives the URL's path, with no slash at either end. Sends nothing.
-    pub fn new(url: &str, config: &RemoteConfig) -> Result<(Self, String)> {
-        // This fails only where the program has chosen its own.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let options = ClientOptions::new()
-            .with_allow_http(true)
-            .with_user_agent(HeaderValue::from_static(concat!("feedmill/", env!("CARGO_PKG_VERSION"))))
-            // Its clock would run on while the consumer pauses.
-            .with_timeout_disabled()
-            .with_connect_timeout_disabled();
-        let made = match url.split_once("://") {
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => s3(rest, config, options),
-            _ => http(url, config, options),
+    /// Also gives the URL's path, without its first and last slash. Sends nothing.
+    pub async fn new(url: &str, config: &RemoteConfig) -> Result<(Self, String)> {
+        let visible = shown(url.as_ref());
+        let (scheme, location) = url.trim_start().split_once("://").unwrap_or_default();
+        let scheme = scheme.to_lowercase();
+        let http = http_client()?;
+        let opened = match scheme.as_str() {
+            "s3" => Bucket::new(location, config, &http).await.map(|(it, path)| (Service::S3(it), path)),
+            "http" | "https" => Site::new(url, config).map(|(it, path)| (Service::Http(it), path)),
+            _ => Err(error!(Spec, "only s3://, http:// and https:// URLs can be read")
+                .with_help("give one of those, or the path of a local copy")),
         };
-        let (client, path) =
-            made.map_err(|cause| cause.context(format_args!("cannot use {}", redact(url))))?;
-        Ok((client, path.trim_matches('/').into()))
+        let (service, path) = opened.map_err(|cause| cause.context(format_args!("cannot use {visible}")))?;
+        let origin = match &service {
+            Service::S3(bucket) => format!("s3://{}", bucket.name),
+            // What passes for the host may be the start of a password.
+            Service::Http(_) if visible.ends_with(&format!("://{HIDDEN}")) => format!("{scheme}://{HIDDEN}"),
+            Service::Http(site) => site.origin(),
+        };
+        Ok((Self { http, service, origin }, path))
     }
-}
 
-/// `object_store` cannot go on where a server gives no ETag or ignores ranges, and its time for retries runs
-/// from the start of a download. So the retries are ours.
-fn no_retries() -> RetryConfig {
-    RetryConfig { max_retries: 0, ..RetryConfig::default() }
-}
-
-/// A system without root certificates, such as a bare container, can still use plain HTTP.
-fn build<T>(options: ClientOptions, build: impl Fn(ClientOptions) -> object_store::Result<T>) -> Result<T> {
-    build(options.clone())
-        .or_else(|_| build(options.with_no_system_certificates(true)))
-        .map_err(|cause| error!(Source, "{}", root_cause(&cause)))
-}
-
-/// A key is taken as it is written, as AWS's tools take it.
-fn s3(location: &str, config: &RemoteConfig, options: ClientOptions) -> Result<(Client, String)> {
-    let (bucket, path) = location.split_once('/').unwrap_or((location, ""));
-    if bucket.is_empty() || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) {
-        return Err(error!(Spec, "it does not begin with a bucket's name").with_help(
-            "write s3://BUCKET/PATH; credentials go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and a \
-             server in `source.remote.endpoint`",
-        ));
-    }
-    let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(no_retries());
-    if let Some(endpoint) = &config.endpoint {
-        builder = builder.with_config(AmazonS3ConfigKey::S3Endpoint, endpoint);
-    }
-    if let Some(region) = &config.region {
-        builder = builder.with_region(region);
-    }
-    if config.anonymous {
-        builder = builder.with_skip_signature(true);
-    }
-    let setting = |key| builder.get_config_value(&key);
-    // `object_store` panics on what it cannot put in a request.
-    let endpoint = setting(AmazonS3ConfigKey::S3Endpoint).or_else(|| setting(AmazonS3ConfigKey::Endpoint));
-    let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_graphic() && !"@?#\"<>\\^`{|}".contains(c));
-    let is_server =
-        |text: &str| is_plain(text) && Url::parse(text).is_ok_and(|url| url.scheme().starts_with("http"));
-    if endpoint.is_some_and(|endpoint| !is_server(&endpoint)) {
-        return Err(error!(Spec, "the endpoint is not a server's URL").with_help(
-            "set `source.remote.endpoint` or AWS_ENDPOINT_URL to one like http://localhost:9000, with no credentials",
-        ));
-    }
-    for key in [AmazonS3ConfigKey::Region, AmazonS3ConfigKey::AccessKeyId, AmazonS3ConfigKey::Token] {
-        if setting(key).is_some_and(|value| value.contains(|c: char| !c.is_ascii_graphic())) {
-            return Err(error!(Spec, "{} holds a space or a line break", key.as_ref().to_uppercase())
-                .with_help("set it to the value alone"));
+    pub fn bucket(&self) -> Option<&Bucket> {
+        match &self.service {
+            Service::S3(bucket) => Some(bucket),
+            Service::Http(_) => None,
         }
     }
-    let signs = setting(AmazonS3ConfigKey::SkipSignature).is_none_or(|skips| skips == "false");
-    let s3 = build(options, |options| builder.clone().with_client_options(options).build())
-        .map_err(|cause| cause.with_help("check the AWS_* environment variables"))?;
-    let origin = format!("s3://{bucket}");
-    Ok((Client { objects: Arc::new(s3.clone()), s3: Some(s3), signs, origin }, path.into()))
-}
 
-/// The query goes with every request.
-fn http(url: &str, config: &RemoteConfig, options: ClientOptions) -> Result<(Client, String)> {
-    let mut url = Url::parse(url).map_err(|cause| {
-        error!(Spec, "{cause}").with_help("correct the URL; in a password, write / ? # as %2F %3F %23")
-    })?;
-    let mut headers = HeaderMap::new();
-    if let Some(authorization) = authorization(&url, config)? {
-        headers.insert(reqwest::header::AUTHORIZATION, authorization);
+    /// The name that a path, or a part of one, stands for.
+    pub fn decoded<'a>(&self, path: &'a str) -> Cow<'a, str> {
+        match self.service {
+            Service::S3(_) => path.into(),
+            Service::Http(_) => percent_decode_str(path).decode_utf8_lossy(),
+        }
     }
-    let path = percent_decode_str(url.path()).decode_utf8_lossy().into_owned();
-    let _ = (url.set_username(""), url.set_password(None));
-    url.set_path("");
-    url.set_fragment(None);
-    let builder = HttpBuilder::new().with_url(url.as_str()).with_retry(no_retries());
-    let options = options.with_default_headers(headers);
-    let objects = Arc::new(build(options, |options| builder.clone().with_client_options(options).build())?);
-    Ok((Client { objects, s3: None, signs: false, origin: url.origin().ascii_serialization() }, path))
+
+    /// The path of the file `name` in `folder`.
+    pub fn child(&self, folder: &str, name: &str) -> String {
+        let name: Cow<str> = match self.service {
+            Service::S3(_) => name.into(),
+            Service::Http(_) => utf8_percent_encode(name, IN_PATH).into(),
+        };
+        if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
+    }
+
+    /// The URL of `path`, without secrets.
+    pub fn shown(&self, path: &str) -> String {
+        if self.bucket().is_some() {
+            return format!("{}/{path}", self.origin);
+        }
+        let last_name = path.rsplit(['/', '@']).next().unwrap_or(path);
+        let path = if self.origin.ends_with(HIDDEN) { last_name } else { path };
+        format!("{}/{}", self.origin, self.decoded(&hide_parameters(path)))
+    }
+
+    /// Gives an answer whose status is one of success.
+    pub async fn send(&self, call: &Call<'_>) -> Result<Response, Fault> {
+        let bucket = match &self.service {
+            Service::Http(site) => return self.follow(call, site.url(call.path), "").await,
+            Service::S3(bucket) => bucket,
+        };
+        let attempt = async |region: &str| self.follow(call, bucket.url(call, region)?, region).await;
+        let (region, sent) = (bucket.region(), Instant::now());
+        match attempt(&region).await {
+            Err(Fault { region: Some(right), .. }) if right != region => {
+                bucket.set_region(&right);
+                attempt(&right).await
+            }
+            Err(fault) if fault.cause == Cause::Refused && bucket.renew_credentials(sent).await => {
+                attempt(&region).await
+            }
+            answer => answer,
+        }
+    }
+
+    /// Credentials go only to the server that `url` names, and no `Referer` goes anywhere. `region` is S3's.
+    async fn follow(&self, call: &Call<'_>, mut url: Url, region: &str) -> Result<Response, Fault> {
+        let home = url.origin();
+        for _ in 0..=MAX_REDIRECTS {
+            let mut request = Request::new(call.method.clone(), url.clone());
+            *request.headers_mut() = call.headers.clone();
+            match &self.service {
+                _ if url.origin() != home => {}
+                Service::Http(site) => site.authorize(&mut request),
+                Service::S3(bucket) => bucket.sign(&mut request, region).await?,
+            }
+            let response = self.http.execute(request).await?;
+            if response.status().is_success() {
+                return Ok(response);
+            }
+            let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+            let next = location.and_then(|to| url.join(&String::from_utf8_lossy(to.as_bytes())).ok());
+            let fault = Fault::of_answer(response).await;
+            let has_moved =
+                self.bucket().is_some() && fault.region.as_ref().is_some_and(|right| right != region);
+            match next {
+                Some(next) if !has_moved => url = next,
+                _ => return Err(fault),
+            }
+        }
+        Err(Fault::new(Cause::Answer, format_args!("it redirects more than {MAX_REDIRECTS} times")))
+    }
 }
 
-/// No error names the variable, in case the token was written in its place.
-fn authorization(url: &Url, config: &RemoteConfig) -> Result<Option<HeaderValue>> {
-    let unusable = || {
-        error!(Spec, "the environment variable that `source.remote.token_env` names holds no token")
-            .with_help("give the variable's name there, and set it to the token")
+/// It has no time-outs, since their clock would run on while the consumer pauses.
+fn http_client() -> Result<reqwest::Client> {
+    // This fails only where the program has chosen its own.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let builder = || {
+        reqwest::Client::builder()
+            .user_agent(concat!("feedmill/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .dns_resolver(RoundRobin::default())
+            .http1_only()
+            // Another crate of the program may turn these on, and they hide `Content-Length`.
+            .no_gzip()
+            .no_brotli()
+            .no_zstd()
+            .no_deflate()
     };
-    let text = if let Some(name) = &config.token_env {
-        let token = std::env::var(name).ok().filter(|token| !token.trim().is_empty()).ok_or_else(unusable)?;
-        format!("Bearer {}", token.trim())
-    } else if url.username().is_empty() && url.password().is_none() {
-        return Ok(None);
-    } else {
-        let both = format!("{}:{}", url.username(), url.password().unwrap_or(""));
-        format!("Basic {}", BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&both))))
-    };
-    let mut value = HeaderValue::try_from(text).map_err(|_| unusable())?;
-    value.set_sensitive(true);
-    Ok(Some(value))
+    // A system without root certificates, such as a bare container, can still use plain HTTP.
+    let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
+    client.map_err(|cause| error!(Source, "cannot start the HTTP client: {}", root_cause(&cause)))
+}
+
+/// Spreads the connections over all of a host's addresses, which S3 needs for its full speed.
+#[derive(Default)]
+struct RoundRobin(AtomicUsize);
+
+impl Resolve for RoundRobin {
+    fn resolve(&self, name: Name) -> Resolving {
+        let turn = self.0.fetch_add(1, Ordering::Relaxed);
+        Box::pin(async move {
+            let mut addresses = Vec::from_iter(tokio::net::lookup_host((name.as_str(), 0)).await?);
+            let first = turn.checked_rem(addresses.len()).unwrap_or(0);
+            addresses.rotate_left(first);
+            Ok(Box::new(addresses.into_iter()) as Addrs)
+        })
+    }
 }

@@ -1,209 +1,114 @@
-//! One object's bytes in order, over as many connections as that takes.
+//! A blocking reader of one object, which reads ahead as far as its memory allows.
 
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use bytes::{Buf, Bytes};
-use futures::TryStreamExt;
-use object_store::path::Path;
-use object_store::{GetOptions, GetRange, GetResult, ObjectMeta, ObjectStoreExt};
-use reqwest::StatusCode;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 
-use super::Store;
 use super::fault::{Cause, Fault};
-use super::retry::Failures;
-use super::store::Server;
+use super::transfer::Transfer;
+use super::{MIN_DOWNLOAD_BYTES, Store};
 
 /// The most bytes that wait for a reader.
-const READ_AHEAD: usize = 2 << 20;
+const MAX_READ_AHEAD: u64 = 2 << 20;
+/// Holds the largest piece that the HTTP client gives.
+const MIN_READ_AHEAD: u64 = 512 << 10;
 
-enum Piece {
-    /// The object's size. It comes first.
-    Size(u64),
-    Bytes(Bytes, OwnedSemaphorePermit),
-    End,
+/// Bytes, which are empty at the end, and the room that they take.
+type Piece = (Bytes, Option<OwnedSemaphorePermit>);
+
+enum Supply {
+    OnDemand(Box<Transfer>),
+    Ahead(Receiver<Result<Piece, Fault>>, AbortHandle),
+    Ended,
     Failed(Fault),
 }
 
+/// Each of its errors wraps an [`Error`](crate::Error).
 pub struct Download {
-    store: Store,
-    path: String,
-    pieces: Receiver<Piece>,
+    supply: Supply,
     current: Piece,
-    /// Dropping it lets the body come.
-    hold: Option<oneshot::Sender<()>>,
-    task: AbortHandle,
+    size: u64,
+    path: String,
+    store: Store,
 }
 
 impl Download {
-    /// With `hold`, no more than the headers is taken until the first read.
-    pub fn start(store: &Store, path: String, start: u64, hold: bool) -> Self {
-        let ((sender, pieces), (holder, held)) = (channel(), oneshot::channel());
-        let room = Arc::new(Semaphore::new(READ_AHEAD));
-        let pump =
-            Pump { server: store.server.clone(), sender, room, at: start, first: None, held: Some(held) };
-        let task = store.runtime().spawn(pump.run(path.clone())).abort_handle();
-        Self {
-            store: store.clone(),
-            path,
-            pieces,
-            current: Piece::Size(0),
-            hold: hold.then_some(holder),
-            task,
-        }
+    /// `memory` is all that it may hold, with the buffers of its connection.
+    pub(super) fn new(store: &Store, path: &str, transfer: Transfer, memory: Option<u64>) -> Self {
+        let size = transfer.size();
+        let room = memory.unwrap_or(u64::MAX).saturating_sub(MIN_DOWNLOAD_BYTES).min(MAX_READ_AHEAD);
+        let supply = if room < MIN_READ_AHEAD {
+            Supply::OnDemand(Box::new(transfer))
+        } else {
+            let (sender, pieces) = channel();
+            let task = store.threads.spawn(read_ahead(transfer, room as usize, sender));
+            Supply::Ahead(pieces, task)
+        };
+        Self { supply, current: Piece::default(), size, path: path.into(), store: store.clone() }
     }
 
-    /// Waits for the headers. To be called once, before any read.
-    pub fn size(&mut self) -> Result<u64, Fault> {
-        self.advance();
-        match &self.current {
-            Piece::Size(size) => Ok(*size),
-            Piece::Failed(fault) => Err(fault.clone()),
-            _ => Ok(0),
-        }
+    /// The whole object's, wherever the download starts.
+    pub fn size(&self) -> u64 {
+        self.size
     }
 
-    /// `into` has the object's size.
-    pub fn fill(mut self, mut into: &mut [u8]) -> Result<(), Fault> {
-        loop {
-            // Reading on to the end leaves the connection fit for another request.
-            match self.copy_to(into)? {
-                0 if into.is_empty() => return Ok(()),
-                0 => return Err(Fault::new(Cause::Answer, "it is shorter than the server said")),
-                len => into = &mut into[len..],
-            }
-        }
-    }
-
-    fn advance(&mut self) {
-        let lost = |_| Piece::Failed(Fault::new(Cause::Answer, "the HTTP client could not make the request"));
+    fn advance(&mut self) -> Result<(), Fault> {
         // Gives back the room first, which the next piece may need.
-        self.current = Piece::End;
-        self.current = self.pieces.recv().unwrap_or_else(lost);
-    }
-
-    fn copy_to(&mut self, into: &mut [u8]) -> Result<usize, Fault> {
-        self.hold = None;
-        loop {
-            match &mut self.current {
-                Piece::Bytes(bytes, _room) if !bytes.is_empty() => {
-                    let len = bytes.len().min(into.len());
-                    bytes.copy_to_slice(&mut into[..len]);
-                    return Ok(len);
-                }
-                Piece::End => return Ok(0),
-                Piece::Failed(fault) => return Err(fault.clone()),
-                _ => self.advance(),
+        self.current = Piece::default();
+        let lost = |_| Err(Fault::new(Cause::Answer, "the HTTP client has stopped"));
+        let next = match &mut self.supply {
+            Supply::OnDemand(transfer) => self.store.threads.block_on(transfer.next()).map(|it| (it, None)),
+            Supply::Ahead(pieces, _) => pieces.recv().unwrap_or_else(lost),
+            Supply::Ended => return Ok(()),
+            Supply::Failed(fault) => return Err(fault.clone()),
+        };
+        match next {
+            Ok((bytes, _)) if bytes.is_empty() => self.supply = Supply::Ended,
+            Ok(piece) => self.current = piece,
+            Err(fault) => {
+                self.supply = Supply::Failed(fault.clone());
+                return Err(fault);
             }
         }
+        Ok(())
     }
 }
 
 impl Read for Download {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.copy_to(into).map_err(|fault| io::Error::other(self.store.error(&self.path, &fault)))
+        if self.current.0.is_empty() {
+            self.advance().map_err(|fault| io::Error::other(self.store.error(&self.path, &fault)))?;
+        }
+        let len = self.current.0.len().min(into.len());
+        self.current.0.copy_to_slice(&mut into[..len]);
+        Ok(len)
     }
 }
 
 impl Drop for Download {
     fn drop(&mut self) {
-        self.task.abort();
+        if let Supply::Ahead(_, task) = &self.supply {
+            task.abort();
+        }
     }
 }
 
-struct Pump {
-    server: Arc<Server>,
-    sender: Sender<Piece>,
-    room: Arc<Semaphore>,
-    /// The next byte to send.
-    at: u64,
-    /// The object as it was first seen.
-    first: Option<ObjectMeta>,
-    held: Option<oneshot::Receiver<()>>,
-}
-
-impl Pump {
-    async fn run(mut self, path: String) {
-        let last = self.persist(&path).await.map_or_else(Piece::Failed, |()| Piece::End);
-        let _ = self.sender.send(last);
-    }
-
-    async fn persist(&mut self, path: &str) -> Result<(), Fault> {
-        let (path, mut failures) = (Path::parse(path)?, Failures::default());
-        loop {
-            let before = self.at;
-            let Err(fault) = self.transfer(&path).await else { return Ok(()) };
-            if self.at > before {
-                failures = Failures::default();
+async fn read_ahead(mut transfer: Transfer, room: usize, pieces: Sender<Result<Piece, Fault>>) {
+    let free = Arc::new(Semaphore::new(room));
+    loop {
+        match transfer.next().await {
+            Ok(bytes) if !bytes.is_empty() => {
+                let permit = free.clone().acquire_many_owned(bytes.len().min(room) as u32).await;
+                let _ = pieces.send(Ok((bytes, permit.ok())));
             }
-            self.server.patience.back_off(&mut failures, fault).await?;
-        }
-    }
-
-    /// Sends what one connection gives.
-    async fn transfer(&mut self, path: &Path) -> Result<(), Fault> {
-        let answer = self.request(path).await?;
-        self.check(&answer.meta)?;
-        if let Some(held) = self.held.take() {
-            let _ = held.await;
-        }
-        let (mut position, size) = (answer.range.start, answer.meta.size);
-        let mut body = answer.into_stream();
-        while let Some(mut bytes) = self.server.patience.wait(body.try_next()).await? {
-            let known = self.at.saturating_sub(position).min(bytes.len() as u64);
-            position += bytes.len() as u64;
-            bytes.advance(known as usize);
-            self.at += bytes.len() as u64;
-            let room = self.room.clone().acquire_many_owned(bytes.len().min(READ_AHEAD) as u32).await;
-            if let Some(room) = room.ok().filter(|_| !bytes.is_empty()) {
-                let _ = self.sender.send(Piece::Bytes(bytes, room));
+            last => {
+                let _ = pieces.send(last.map(|end| (end, None)));
+                return;
             }
         }
-        if position < size { Err(Fault::new(Cause::Outage, "the answer was cut short")) } else { Ok(()) }
-    }
-
-    /// The answer starts at `at` or before it, unless the object ends there.
-    async fn request(&self, path: &Path) -> Result<GetResult, Fault> {
-        let Server { client, patience } = &*self.server;
-        if self.at > 0 {
-            let from = |start| async move {
-                let options = GetOptions::new().with_range(Some(GetRange::Offset(start)));
-                match client.objects.get_opts(path, options).await {
-                    Err(object_store::Error::NotSupported { .. }) => Ok(None),
-                    answer => answer.map(Some),
-                }
-            };
-            // A range cannot be empty, so one that may start at the end starts a byte early.
-            match patience.wait(from(self.at - 1)).await {
-                Ok(Some(answer)) => return Ok(answer),
-                Ok(None) => {}
-                Err(fault) if fault.status == Some(StatusCode::RANGE_NOT_SATISFIABLE) => {
-                    return Err(Fault::new(
-                        Cause::Changed,
-                        "it has changed, and is now shorter than what was read",
-                    ));
-                }
-                Err(fault) => return Err(fault),
-            }
-        }
-        patience.wait(client.objects.get(path)).await
-    }
-
-    fn check(&mut self, now: &ObjectMeta) -> Result<(), Fault> {
-        let first = self.first.get_or_insert_with(|| {
-            let _ = self.sender.send(Piece::Size(now.size));
-            now.clone()
-        });
-        let is_same = match (&first.e_tag, &now.e_tag) {
-            (Some(first), Some(now)) => first == now,
-            _ => first.last_modified == now.last_modified,
-        };
-        if is_same && first.size == now.size && self.at <= now.size {
-            return Ok(());
-        }
-        Err(Fault::new(Cause::Changed, "it has changed since its first bytes were read"))
     }
 }

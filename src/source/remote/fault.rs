@@ -2,11 +2,15 @@
 
 use std::error::Error as StdError;
 use std::fmt;
+use std::time::Duration;
 
-use object_store::client::HttpError;
-use reqwest::StatusCode;
+use reqwest::{Response, StatusCode};
 
-use super::redact;
+use super::bucket::is_name;
+use super::{headers, redact};
+
+/// An error's body is read no further than this.
+const MAX_BODY_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cause {
@@ -15,6 +19,8 @@ pub enum Cause {
     Missing,
     Changed,
     BadName,
+    /// In cold storage, such as S3's Glacier.
+    Archived,
     NoBucket,
     Refused,
     Untrusted,
@@ -27,19 +33,34 @@ pub struct Fault {
     pub cause: Cause,
     pub status: Option<StatusCode>,
     pub text: String,
+    /// How long the server asks to be left alone.
+    pub wait: Option<Duration>,
+    /// The bucket's region, where S3 says that the request was for another.
+    pub region: Option<String>,
 }
 
 impl Fault {
     pub fn new(cause: Cause, text: impl fmt::Display) -> Self {
-        Self { cause, status: None, text: text.to_string() }
+        Self { cause, status: None, text: text.to_string(), wait: None, region: None }
     }
 
-    /// Of the body only S3's code is kept, since the rest may repeat the credentials.
-    fn answered(status: StatusCode, body: &str) -> Self {
-        let code = body.split_once("<Code>").and_then(|parts| parts.1.split_once("</Code>"));
-        let code = code.map(|parts| parts.0).filter(|code| code.chars().all(char::is_alphanumeric));
+    /// Of the body only S3's code and region are kept, since the rest may repeat the credentials.
+    pub async fn of_answer(mut response: Response) -> Self {
+        let mut body = Vec::new();
+        while body.len() < MAX_BODY_BYTES
+            && let Ok(Some(piece)) = response.chunk().await
+        {
+            body.extend_from_slice(&piece);
+        }
+        let body = String::from_utf8_lossy(&body);
+        let status = response.status();
+        let code = element(&body, "Code").filter(|code| code.chars().all(char::is_alphanumeric));
+        let region = headers::text(&response, "x-amz-bucket-region")
+            .or_else(|| element(&body, "Region"))
+            .filter(|region| matches!(status.as_u16(), 301 | 307 | 400) && is_name(region));
         let cause = match (status.as_u16(), code.unwrap_or("")) {
             (_, "NoSuchBucket") => Cause::NoBucket,
+            (_, "InvalidObjectState") => Cause::Archived,
             (401 | 403, _) | (_, "ExpiredToken" | "InvalidToken") => Cause::Refused,
             (404 | 410, _) => Cause::Missing,
             (501 | 505, _) => Cause::Answer,
@@ -50,10 +71,18 @@ impl Fault {
             Cause::NoBucket => "there is no such bucket",
             Cause::Refused => "the server refused the credentials",
             Cause::Missing => "there is no such object",
+            Cause::Archived => "it is in cold storage",
             _ => "the server answered with an error",
         };
         let code = code.map_or(String::new(), |code| format!(", {code}"));
-        Self { cause, status: Some(status), text: format!("{what} ({status}{code})") }
+        let place = region.map_or(String::new(), |region| format!("; the bucket is in the region {region}"));
+        Self {
+            cause,
+            status: Some(status),
+            text: format!("{what} ({status}{code}){place}"),
+            wait: headers::requested_wait(&response),
+            region: region.map(String::from),
+        }
     }
 
     pub fn help(&self, is_s3: bool) -> &'static str {
@@ -66,6 +95,7 @@ impl Fault {
                 "check the URL, and that the server is up; `source.remote.retry_for` sets how long to wait for it"
             }
             Cause::Missing | Cause::BadName => "correct the path",
+            Cause::Archived => "restore it, or set `on_error = \"skip\"` to go on without it",
             Cause::Changed => "leave the data as it is during a run, and start this one again",
             Cause::Refused if is_s3 => {
                 "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN, and that they may list and \
@@ -81,34 +111,25 @@ impl Fault {
     }
 }
 
-impl From<object_store::path::Error> for Fault {
-    fn from(cause: object_store::path::Error) -> Self {
-        Self::new(Cause::BadName, cause)
-    }
-}
-
-impl From<object_store::Error> for Fault {
-    fn from(error: object_store::Error) -> Self {
-        let innermost = chain(&error).last().map(ToString::to_string).unwrap_or_default();
-        // The type that holds the status is private, so its text must do.
-        let answer = innermost.strip_prefix("Server returned non-2xx status code: ");
-        match answer.and_then(|answer| answer.get(..3)?.parse().ok()) {
-            Some(status) => Self::answered(status, &innermost),
-            None if innermost.contains("certificate") => Self::new(Cause::Untrusted, root_cause(&error)),
-            None if chain(&error).any(|cause| cause.is::<HttpError>()) => {
-                Self::new(Cause::Outage, format_args!("the connection failed: {}", root_cause(&error)))
-            }
-            None => Self::new(Cause::Answer, root_cause(&error)),
+impl From<reqwest::Error> for Fault {
+    fn from(error: reqwest::Error) -> Self {
+        let is_ours = error.is_builder();
+        match root_cause(&error.without_url()) {
+            text if text.contains("certificate") => Self::new(Cause::Untrusted, text),
+            text if is_ours => Self::new(Cause::Answer, text),
+            text => Self::new(Cause::Outage, format_args!("the connection failed: {text}")),
         }
     }
 }
 
-fn chain(error: &object_store::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {
-    std::iter::successors(Some(error as &dyn StdError), |&error| error.source())
+/// The text of the first XML element of this name.
+fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
+    let (_, rest) = xml.split_once(&format!("<{name}>"))?;
+    rest.split_once('<').map(|(text, _)| text)
 }
 
 /// The errors around it quote the whole URL.
-pub fn root_cause(error: &object_store::Error) -> String {
-    let text = chain(error).last().map(ToString::to_string).unwrap_or_default();
-    redact(text.lines().next().unwrap_or_default())
+pub fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    let innermost = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+    redact(innermost.to_string().lines().next().unwrap_or_default())
 }

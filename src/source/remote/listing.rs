@@ -1,70 +1,225 @@
-//! What lies under a prefix.
+//! What lies in a folder of an S3 or WebDAV server.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::ListResult;
-use object_store::aws::AmazonS3;
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
-use object_store::path::Path;
+use percent_encoding::{percent_decode_str, utf8_percent_encode};
+use reqwest::Method;
+use reqwest::header::HeaderValue;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::Url;
 
-use super::fault::Fault;
-use super::store::Server;
+use super::client::{Call, IN_QUERY};
+use super::fault::{Cause, Fault};
+use super::server::Server;
+use super::version::{Mark, Version};
 
 /// WebDAV folders that are listed at once.
 const FOLDERS_AT_ONCE: usize = 16;
 
+/// Its names are decoded, and start from the folder that was listed.
 #[derive(Default)]
-pub struct Listing {
-    pub objects: Vec<(String, u64)>,
-    pub folders: Vec<String>,
+struct Listing {
+    files: Vec<(String, Version)>,
+    folders: Vec<String>,
 }
 
-impl Listing {
-    /// Gives back the folders.
-    fn add(&mut self, page: ListResult) -> Vec<Path> {
-        self.objects.extend(page.objects.into_iter().map(|object| (object.location.into(), object.size)));
-        self.folders.extend(page.common_prefixes.iter().map(Path::to_string));
-        page.common_prefixes
-    }
-}
-
-pub async fn list(server: &Server, prefix: &str, deep: bool) -> Result<Listing, Fault> {
-    let prefix = Path::parse(prefix)?;
-    let mut listing = match &server.client.s3 {
-        Some(s3) => pages(server, s3, &prefix, deep).await?,
-        None => walk(server, prefix.clone(), deep).await?,
+/// The name and size of every file under `folder`, at any depth, in byte order.
+pub async fn files(server: &Server, folder: &str) -> Result<Vec<(String, u64)>, Fault> {
+    let mut files = match server.client.bucket() {
+        Some(_) => s3_pages(server, &s3_prefix(folder), true).await?.files,
+        None => webdav_tree(server, folder).await?,
     };
-    // S3's consoles mark a folder with an empty object of its name.
-    listing.objects.retain(|(path, _)| path.len() > prefix.as_ref().len());
-    listing.objects.sort_unstable();
-    Ok(listing)
+    files.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    let record = |(name, version): (String, Version)| {
+        server.versions.check(&server.client.child(folder, &name), version)?;
+        Ok((name, version.size))
+    };
+    files.into_iter().map(record).collect()
+}
+
+/// The names of the folders directly under `folder`, in byte order.
+pub async fn subfolders(server: &Server, folder: &str) -> Result<Vec<String>, Fault> {
+    let mut names = Vec::new();
+    if server.client.bucket().is_none() {
+        names = webdav_folder(server, folder).await?.folders;
+    } else {
+        let mut prefix = s3_prefix(folder);
+        // The key `pets//cat/1.png` lies in the folder `cat`, as it does in a local copy.
+        loop {
+            names.extend(s3_pages(server, &prefix, false).await?.folders);
+            let Some(nameless) = names.iter().position(String::is_empty) else { break };
+            names.swap_remove(nameless);
+            prefix.push('/');
+        }
+    }
+    names.sort_unstable();
+    names.dedup();
+    Ok(names)
+}
+
+/// Also gives the URL that answered, after any redirects.
+async fn document<T: DeserializeOwned>(server: &Server, call: &Call<'_>) -> Result<(T, Url), Fault> {
+    let download = || async {
+        let mut response = server.send(call).await?;
+        let mut body = Vec::new();
+        while let Some(piece) = server.patience.wait(response.chunk()).await? {
+            body.extend_from_slice(&piece);
+        }
+        Ok((body, response.url().clone()))
+    };
+    let (body, url) = server.patience.retry(download).await?;
+    // The parser's error may quote the page, and the page the credentials.
+    let parsed = quick_xml::de::from_str(&String::from_utf8_lossy(&body));
+    Ok((parsed.map_err(|_| Fault::new(Cause::Answer, "the server's answer is not a listing"))?, url))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct S3Page {
+    #[serde(default)]
+    contents: Vec<S3Object>,
+    #[serde(default)]
+    common_prefixes: Vec<S3Folder>,
+    #[serde(default)]
+    is_truncated: bool,
+    next_continuation_token: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct S3Object {
+    key: String,
+    size: u64,
+    #[serde(default)]
+    e_tag: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct S3Folder {
+    prefix: String,
+}
+
+fn s3_prefix(folder: &str) -> String {
+    if folder.is_empty() { String::new() } else { format!("{folder}/") }
 }
 
 /// Page by page, so that an outage costs only the page that it meets.
-async fn pages(server: &Server, s3: &AmazonS3, prefix: &Path, deep: bool) -> Result<Listing, Fault> {
-    let prefix = (!prefix.as_ref().is_empty()).then(|| format!("{prefix}/"));
-    let mut options = PaginatedListOptions { delimiter: (!deep).then(|| "/".into()), ..Default::default() };
+async fn s3_pages(server: &Server, prefix: &str, is_deep: bool) -> Result<Listing, Fault> {
+    let delimiter = if is_deep { "" } else { "&delimiter=%2F" };
+    let first = format!("list-type=2{delimiter}&prefix={}", utf8_percent_encode(prefix, IN_QUERY));
+    let mut call = Call { query: Some(first.clone()), ..Call::default() };
     let mut listing = Listing::default();
     loop {
-        let page = server.patience.retry(|| s3.list_paginated(prefix.as_deref(), options.clone())).await?;
-        listing.add(page.result);
-        options.page_token = page.page_token.filter(|token| !token.is_empty());
-        if options.page_token.is_none() {
-            return Ok(listing);
+        let (page, _) = document::<S3Page>(server, &call).await?;
+        // S3's consoles mark a folder with an empty object of its name.
+        for object in page.contents.iter().filter(|object| !object.key.ends_with('/')) {
+            let version = Version { size: object.size, mark: Mark::etag(&object.e_tag) };
+            listing.files.extend(object.key.strip_prefix(prefix).map(|name| (name.into(), version)));
+        }
+        for folder in &page.common_prefixes {
+            let name = folder.prefix.strip_prefix(prefix).and_then(|name| name.strip_suffix('/'));
+            listing.folders.extend(name.map(String::from));
+        }
+        match page.next_continuation_token.filter(|token| !token.is_empty()) {
+            Some(token) => {
+                call.query =
+                    Some(format!("{first}&continuation-token={}", utf8_percent_encode(&token, IN_QUERY)));
+            }
+            None if page.is_truncated => {
+                return Err(Fault::new(
+                    Cause::Answer,
+                    "the server cut the listing short, with no way to go on",
+                ));
+            }
+            None => return Ok(listing),
         }
     }
 }
 
+#[derive(Deserialize)]
+struct DavPage {
+    response: Vec<DavEntry>,
+}
+
+#[derive(Deserialize)]
+struct DavEntry {
+    href: String,
+    /// One for the properties that it has, and perhaps one for those that it lacks.
+    #[serde(default)]
+    propstat: Vec<DavStatus>,
+}
+
+#[derive(Deserialize)]
+struct DavStatus {
+    prop: DavProperties,
+    status: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct DavProperties {
+    getcontentlength: String,
+    getetag: String,
+    getlastmodified: String,
+    resourcetype: DavType,
+}
+
+#[derive(Default, Deserialize)]
+struct DavType {
+    collection: Option<()>,
+}
+
 /// Level by level, since most WebDAV servers refuse to list a whole tree.
-async fn walk(Server { client, patience }: &Server, top: Path, deep: bool) -> Result<Listing, Fault> {
-    let (mut listing, mut level) = (Listing::default(), vec![top]);
+async fn webdav_tree(server: &Server, top: &str) -> Result<Vec<(String, Version)>, Fault> {
+    let mut files = Vec::new();
+    // Each but the first ends in a slash.
+    let mut level = vec![String::new()];
     while !level.is_empty() {
-        let list = |folder: Path| async move {
-            patience.retry(|| client.objects.list_with_delimiter(Some(&folder))).await
+        let list = |folder: String| async move {
+            let listing = webdav_folder(server, &server.client.child(top, &folder)).await?;
+            Ok::<_, Fault>((folder, listing))
         };
-        let mut pages = stream::iter(std::mem::take(&mut level)).map(list).buffer_unordered(FOLDERS_AT_ONCE);
-        while let Some(page) = pages.try_next().await? {
-            level.extend(listing.add(page).into_iter().filter(|_| deep));
+        let mut listed = stream::iter(std::mem::take(&mut level)).map(list).buffer_unordered(FOLDERS_AT_ONCE);
+        while let Some((folder, listing)) = listed.try_next().await? {
+            level.extend(listing.folders.iter().map(|name| format!("{folder}{name}/")));
+            files.extend(listing.files.iter().map(|(name, version)| (format!("{folder}{name}"), *version)));
         }
     }
+    Ok(files)
+}
+
+async fn webdav_folder(server: &Server, folder: &str) -> Result<Listing, Fault> {
+    let method = Method::from_bytes(b"PROPFIND").expect("it is a method's name");
+    let mut call = Call { method, path: folder.trim_end_matches('/'), ..Call::default() };
+    call.headers.insert("depth", HeaderValue::from_static("1"));
+    let mut listing = Listing::default();
+    let (page, url) = match document::<DavPage>(server, &call).await {
+        Err(fault) if fault.cause == Cause::Missing => return Ok(listing),
+        answer => answer?,
+    };
+    let folder = names_in(&url);
+    for entry in page.response {
+        let mut names = url.join(entry.href.trim()).map(|url| names_in(&url)).unwrap_or_default();
+        // The folder itself is among the entries.
+        let Some(name) = names.pop().filter(|_| names == folder) else { continue };
+        let known = entry.propstat.into_iter().find(|group| group.status.contains(" 200"));
+        let properties = known.map(|group| group.prop).unwrap_or_default();
+        if properties.resourcetype.collection.is_some() {
+            listing.folders.push(name);
+            continue;
+        }
+        let no_size = |_| Fault::new(Cause::Answer, format_args!("the server gives no size for `{name}`"));
+        let size = properties.getcontentlength.trim().parse().map_err(no_size)?;
+        let stamp = properties.getetag + &properties.getlastmodified;
+        let mark = (!stamp.is_empty()).then(|| Mark::listed(&stamp));
+        listing.files.push((name, Version { size, mark }));
+    }
     Ok(listing)
+}
+
+/// The decoded names between the slashes of a URL's path.
+fn names_in(url: &Url) -> Vec<String> {
+    let path = percent_decode_str(url.path()).decode_utf8_lossy();
+    path.split('/').filter(|name| !name.is_empty()).map(String::from).collect()
 }

@@ -2,9 +2,12 @@
 
 mod address;
 mod objects;
+mod secrets;
 
 #[cfg(not(feature = "remote"))]
 mod absent;
+#[cfg(feature = "remote")]
+mod bucket;
 #[cfg(feature = "remote")]
 mod client;
 #[cfg(feature = "remote")]
@@ -12,20 +15,40 @@ mod download;
 #[cfg(feature = "remote")]
 mod fault;
 #[cfg(feature = "remote")]
+mod headers;
+#[cfg(feature = "remote")]
 mod listing;
+#[cfg(feature = "remote")]
+mod profile;
 #[cfg(feature = "remote")]
 mod retry;
 #[cfg(feature = "remote")]
+mod server;
+#[cfg(feature = "remote")]
+mod signer;
+#[cfg(feature = "remote")]
+mod site;
+#[cfg(feature = "remote")]
 mod store;
+#[cfg(feature = "remote")]
+mod threads;
+#[cfg(feature = "remote")]
+mod transfer;
+#[cfg(feature = "remote")]
+mod version;
 
 use std::time::Duration;
 
 #[cfg(not(feature = "remote"))]
 pub use absent::Store;
-pub use address::{is_url, join, parent, redact, shown};
+pub use address::{is_url, join, parent};
 pub use objects::Objects;
+pub use secrets::{redact, shown};
 #[cfg(feature = "remote")]
 pub use store::Store;
+
+/// What one download holds in the buffers of its connection, with nothing read ahead.
+pub const MIN_DOWNLOAD_BYTES: u64 = 1 << 20;
 
 /// `[source.remote]`. It holds no credentials.
 #[derive(Clone)]
@@ -41,6 +64,14 @@ pub struct RemoteConfig {
     /// How long a request is tried again while it makes no progress.
     pub retry_for: Duration,
     pub concurrency: usize,
+}
+
+impl RemoteConfig {
+    /// These settings, with no more images requested at once than `memory` has room for.
+    pub fn within(&self, memory: Option<u64>) -> Self {
+        let room = memory.map_or(u64::MAX, |bytes| (bytes / MIN_DOWNLOAD_BYTES).max(1));
+        Self { concurrency: room.min(self.concurrency as u64) as usize, ..self.clone() }
+    }
 }
 
 impl Default for RemoteConfig {

@@ -20,11 +20,23 @@ impl Objects {
         Ok(Self { store, prefix, sizes: Vec::new(), concurrency: config.concurrency })
     }
 
+    /// The first `len` bytes of a listed file, or all of a shorter one. It has `size` bytes.
+    pub fn head(&self, path: &Path, size: u64, len: usize) -> Result<Vec<u8>> {
+        if size == 0 {
+            return Ok(Vec::new());
+        }
+        self.store.head(&self.store.child(&self.prefix, &path.to_string_lossy()), len)
+    }
+
     pub fn open(&self, index: usize, path: &Path) -> Result<Opened<'_>> {
-        let mut names = Vec::from_iter(self.prefix.split_terminator('/').map(Into::into));
+        // A listing's names are exact: on S3, `a//b` and `a/b` are two objects.
+        if let Some(&size) = self.sizes.get(index) {
+            return self.store.image(self.store.child(&self.prefix, &path.to_string_lossy()), Some(size));
+        }
+        let mut names = Vec::from_iter(self.prefix.split_terminator('/').map(String::from));
         for part in path.components() {
             match part {
-                Component::Normal(name) => names.push(name.to_string_lossy()),
+                Component::Normal(name) => names.push(self.store.child("", &name.to_string_lossy())),
                 Component::CurDir => {}
                 Component::ParentDir if names.pop().is_some() => {}
                 _ => {
@@ -37,6 +49,6 @@ impl Objects {
                 }
             }
         }
-        self.store.image(names.join("/"), self.sizes.get(index).copied())
+        self.store.image(names.join("/"), None)
     }
 }

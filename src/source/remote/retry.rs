@@ -11,14 +11,18 @@ use super::fault::{Cause, Fault};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How long a request waits in all because the server tells it to, unless `retry_for` is longer.
+const LONGEST_TOLD_WAIT: Duration = Duration::from_secs(3600);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
 
-/// What the requests to one server share.
+/// When the requests to one server wait, and when they give up.
 pub struct Patience {
     server: String,
     timeout: Duration,
     retry_for: Duration,
     warned: Mutex<Option<Instant>>,
+    /// The server has asked for no requests before this.
+    quiet_until: Mutex<Instant>,
     /// The reads that queue behind one that gave up fail with it, or each would wait as long again.
     gave_up: Mutex<Option<(Instant, Fault)>>,
 }
@@ -26,17 +30,40 @@ pub struct Patience {
 /// One request's failures since it last made progress.
 #[derive(Default)]
 pub struct Failures {
+    /// The first failure since the server last said when to come back.
     since: Option<Instant>,
+    told_to_wait: Duration,
     count: u32,
 }
 
 impl Patience {
     pub fn new(server: String, &RemoteConfig { timeout, retry_for, .. }: &RemoteConfig) -> Self {
-        Self { server, timeout, retry_for, warned: Mutex::default(), gave_up: Mutex::default() }
+        Self {
+            server,
+            timeout,
+            retry_for,
+            warned: Mutex::default(),
+            quiet_until: Mutex::new(Instant::now()),
+            gave_up: Mutex::default(),
+        }
+    }
+
+    /// Holds every request back for as long as the server has asked any of them to wait.
+    pub async fn wait_as_told(&self) {
+        loop {
+            let left = self.quiet_until.lock().saturating_duration_since(Instant::now());
+            if left.is_zero() {
+                return;
+            }
+            tokio::time::sleep(left).await;
+        }
     }
 
     /// Waits for one answer, or one piece of it.
-    pub async fn wait<T>(&self, step: impl Future<Output = object_store::Result<T>>) -> Result<T, Fault> {
+    pub async fn wait<T, E: Into<Fault>>(
+        &self,
+        step: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Fault> {
         let is_recent = |at: &Instant| at.elapsed() < self.timeout.saturating_add(LONGEST_PAUSE);
         if let Some((_, fault)) = self.gave_up.lock().as_ref().filter(|(at, _)| is_recent(at)) {
             return Err(fault.clone());
@@ -47,21 +74,22 @@ impl Patience {
                 format_args!("the server sent nothing for {}", format_duration(self.timeout)),
             )
         };
-        Ok(tokio::time::timeout(self.timeout, step).await.map_err(silent)??)
+        tokio::time::timeout(self.timeout, step).await.map_err(silent)?.map_err(Into::into)
     }
 
     /// Pauses before the next try, or gives the fault back.
-    pub async fn back_off(&self, failures: &mut Failures, mut fault: Fault) -> Result<(), Fault> {
+    pub async fn back_off(&self, failures: &mut Failures, fault: Fault) -> Result<(), Fault> {
         let is_shared = self.gave_up.lock().as_ref().is_some_and(|(_, last)| last.text == fault.text);
         if fault.cause != Cause::Outage || is_shared {
             return Err(fault);
         }
+        if let Some(wait) = fault.wait {
+            return self.hold_requests(wait, failures, fault);
+        }
         let limit = format_duration(self.retry_for);
         let left = self.retry_for.saturating_sub(failures.since.get_or_insert_with(Instant::now).elapsed());
         if left.is_zero() {
-            fault.text = format!("{}; gave up on {} after {limit}", fault.text, self.server);
-            *self.gave_up.lock() = Some((Instant::now(), fault.clone()));
-            return Err(fault);
+            return Err(self.give_up(fault, format_args!("gave up on {} after {limit}", self.server)));
         }
         // A connection that was closed while it lay idle is no news.
         if failures.count > 0 && self.may_warn() {
@@ -75,13 +103,45 @@ impl Patience {
         Ok(())
     }
 
-    pub async fn retry<T, F>(&self, request: impl Fn() -> F) -> Result<T, Fault>
+    /// The time that the server asks for does not count towards `retry_for`.
+    fn hold_requests(&self, wait: Duration, failures: &mut Failures, fault: Fault) -> Result<(), Fault> {
+        failures.since = None;
+        failures.told_to_wait = failures.told_to_wait.saturating_add(wait);
+        let limit = self.retry_for.max(LONGEST_TOLD_WAIT);
+        let until = Instant::now().checked_add(wait).filter(|_| failures.told_to_wait <= limit);
+        let Some(until) = until else {
+            let (total, limit) = (format_duration(failures.told_to_wait), format_duration(limit));
+            let reason =
+                format_args!("{} asks to wait for {total} in all, which is over {limit}", self.server);
+            return Err(self.give_up(fault, reason));
+        };
+        if self.may_warn() {
+            tracing::warn!(
+                "{}: {}; waiting for {}, as it asks",
+                self.server,
+                fault.text,
+                format_duration(wait)
+            );
+        }
+        let mut quiet_until = self.quiet_until.lock();
+        *quiet_until = until.max(*quiet_until);
+        Ok(())
+    }
+
+    fn give_up(&self, mut fault: Fault, reason: std::fmt::Arguments) -> Fault {
+        fault.text = format!("{}; {reason}", fault.text);
+        *self.gave_up.lock() = Some((Instant::now(), fault.clone()));
+        fault
+    }
+
+    /// Repeats `attempt` through an outage. Each attempt keeps to the time-outs by itself.
+    pub async fn retry<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, Fault>
     where
-        F: Future<Output = object_store::Result<T>>,
+        F: Future<Output = Result<T, Fault>>,
     {
         let mut failures = Failures::default();
         loop {
-            match self.wait(request()).await {
+            match attempt().await {
                 Ok(answer) => return Ok(answer),
                 Err(fault) => self.back_off(&mut failures, fault).await?,
             }
@@ -90,7 +150,10 @@ impl Patience {
 
     fn may_warn(&self) -> bool {
         let mut warned = self.warned.lock();
-        warned.take_if(|at| at.elapsed() > BETWEEN_WARNINGS);
-        warned.is_none().then(|| *warned = Some(Instant::now())).is_some()
+        let is_due = warned.is_none_or(|at| at.elapsed() > BETWEEN_WARNINGS);
+        if is_due {
+            *warned = Some(Instant::now());
+        }
+        is_due
     }
 }

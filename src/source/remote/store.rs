@@ -1,211 +1,221 @@
 //! A bucket or an HTTP server.
 
 use std::io;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use bytesize::ByteSize;
-use object_store::ObjectStoreExt;
-use object_store::path::Path;
-use parking_lot::Mutex;
-use tokio::runtime::{Builder, Handle, Runtime};
+use reqwest::Method;
 
-use super::RemoteConfig;
-use super::client::Client;
+use super::client::{Call, Client};
 use super::download::Download;
 use super::fault::{Cause, Fault};
-use super::listing::{self, Listing};
 use super::retry::Patience;
+use super::server::Server;
+use super::threads::Threads;
+use super::transfer::Transfer;
+use super::version::{Mark, Versions};
+use super::{RemoteConfig, headers, listing};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::source::Opened;
 
-/// Paths start from the top of the bucket or server. Errors are of the kind `Source`, but for an image's own.
+/// Paths start from the top of the bucket or server, and are percent-encoded for HTTP. Names never are.
+///
+/// A store and its clones remember each object as they first saw it, and refuse to read it once it has changed.
+/// Errors are of the kind `Source`, but for an image's own and for an object in cold storage.
 #[derive(Clone)]
 pub struct Store {
-    pub(super) server: Arc<Server>,
-    threads: Arc<Threads>,
-}
-
-pub struct Server {
-    pub client: Client,
-    pub patience: Patience,
+    server: Arc<Server>,
+    pub(super) threads: Arc<Threads>,
 }
 
 impl Store {
-    /// Also gives the path that `url` names, with no slash at either end.
+    /// Also gives the path that `url` names, without its first and last slash.
     pub fn open(url: &str, config: &RemoteConfig) -> Result<(Self, String)> {
-        let (client, path) = Client::new(url, config)?;
+        let threads = Threads::shared()?;
+        let (client, path) = threads.block_on(Client::new(url, config))?;
         let patience = Patience::new(client.origin.clone(), config);
-        let store = Self { server: Arc::new(Server { client, patience }), threads: Threads::shared()? };
+        let server = Arc::new(Server { client, patience, versions: Versions::default() });
+        let store = Self { server, threads };
         store.find_credentials()?;
         Ok((store, path))
     }
 
-    /// The path and size of every object under `prefix`, at any depth, in byte order.
+    /// The name and size of every file under `folder`, at any depth, in byte order. Names start from `folder`.
+    pub fn files(&self, folder: &str) -> Result<Vec<(String, u64)>> {
+        let files = self.threads.block_on(listing::files(&self.server, folder));
+        files.map_err(|fault| self.listing_error(folder, &fault))
+    }
+
+    /// The names of the folders directly under `folder`, empty ones too.
+    pub fn subfolders(&self, folder: &str) -> Result<Vec<String>> {
+        let names = self.threads.block_on(listing::subfolders(&self.server, folder));
+        names.map_err(|fault| self.listing_error(folder, &fault))
+    }
+
+    /// As `files`, with `prefix` before each name.
     pub fn list(&self, prefix: &str) -> Result<Vec<(String, u64)>> {
-        Ok(self.listing(prefix, true)?.objects)
+        Ok(self.files(prefix)?.into_iter().map(|(name, size)| (format!("{prefix}/{name}"), size)).collect())
     }
 
-    /// The paths of the folders directly under `prefix`, empty ones too.
+    /// As `subfolders`, with `prefix` before each name.
     pub fn folders(&self, prefix: &str) -> Result<Vec<String>> {
-        Ok(self.listing(prefix, false)?.folders)
+        Ok(self.subfolders(prefix)?.iter().map(|name| format!("{prefix}/{name}")).collect())
     }
 
+    /// As `download`, with no limit on memory.
+    pub fn reader(&self, path: &str, start: u64, _listed: u64) -> io::Result<Download> {
+        self.download(path, start, None).map_err(io::Error::other)
+    }
+
+    /// The path of the file `name` in `folder`.
+    pub fn child(&self, folder: &str, name: &str) -> String {
+        self.server.client.child(folder, name)
+    }
+
+    /// The name that a path, or a part of one, stands for.
+    pub fn decoded(&self, path: &str) -> String {
+        self.server.client.decoded(path).into()
+    }
+
+    /// Costs a request only where the object has not been seen yet.
     pub fn size(&self, path: &str) -> Result<u64> {
-        let Server { client, patience } = &*self.server;
-        let head = async {
-            let path = Path::parse(path)?;
-            patience.retry(|| client.objects.head(&path)).await
-        };
-        let size = match self.block_on(head) {
+        if let Some(version) = self.server.versions.first(path) {
+            return Ok(version.size);
+        }
+        let call = Call { method: Method::HEAD, path, ..Call::default() };
+        let head = self.threads.block_on(self.server.patience.retry(|| self.server.send(&call)));
+        let size = match head.and_then(|response| headers::version_and_offset(&response)) {
+            Ok((version, _)) => self.server.versions.check(path, version).map(|()| version.size),
+            Err(fault) if fault.cause == Cause::Outage => Err(fault),
             // A signed URL holds only for GET, whose answer also says more about a fault.
-            Err(fault) if fault.cause != Cause::Outage => Download::start(self, path.into(), 0, true).size(),
-            head => head.map(|object| object.size),
+            Err(_) => self.transfer(path, 0).map(|transfer| transfer.size()),
         };
         size.map_err(|fault| self.error(path, &fault))
     }
 
-    /// Starts to download from the byte `start`, if the size is still as `listed`. All errors wrap an [`Error`].
-    pub fn reader(&self, path: &str, start: u64, listed: u64) -> io::Result<Download> {
-        let mut download = Download::start(self, path.into(), start, false);
-        let fault = match download.size() {
-            Ok(size) if size == listed => return Ok(download),
-            Ok(_) => Fault::new(Cause::Changed, "its size has changed since the start"),
-            Err(fault) => fault,
-        };
-        Err(io::Error::other(self.error(path, &fault)))
+    /// A hash of the ETag or date with which the object was first seen, if it had one. Costs no request.
+    pub fn version(&self, path: &str) -> Option<u64> {
+        let (Mark::ETag(hash) | Mark::Date(hash) | Mark::Listed(hash) | Mark::Content(hash)) =
+            self.server.versions.first(path)?.mark?;
+        Some(hash.into())
     }
 
-    pub fn get(&self, path: &str, max_bytes: u64) -> Result<Vec<u8>> {
-        let mut download = Download::start(self, path.into(), 0, true);
-        let size = download.size().map_err(|fault| self.error(path, &fault))?;
-        if size > max_bytes {
-            let (size, limit) = (ByteSize(size), ByteSize(max_bytes));
+    /// Starts to download from the byte `start`. The download holds at most `memory`, if that is not under
+    /// [`MIN_DOWNLOAD_BYTES`](super::MIN_DOWNLOAD_BYTES).
+    pub fn download(&self, path: &str, start: u64, memory: Option<u64>) -> Result<Download> {
+        let transfer = self.transfer(path, start).map_err(|fault| self.error(path, &fault))?;
+        Ok(Download::new(self, path, transfer, memory))
+    }
+
+    /// Copies a whole file that is no sample, such as a list.
+    pub fn copy_to(&self, path: &str, max_bytes: u64, into: &mut dyn io::Write) -> Result<()> {
+        let failed = |fault| self.error_of(ErrorKind::Source, path, &fault);
+        let mut transfer = self.transfer(path, 0).map_err(failed)?;
+        if transfer.size() > max_bytes {
+            let (size, limit) = (ByteSize(transfer.size()), ByteSize(max_bytes));
             return Err(error!(Source, "{} has {size}, more than the {limit} allowed", self.shown(path))
                 .with_help("check that it is the file that you mean"));
         }
-        let mut bytes = vec![0; size as usize];
-        download.fill(&mut bytes).map_err(|fault| self.error(path, &fault))?;
-        Ok(bytes)
+        loop {
+            let bytes = self.threads.block_on(transfer.next()).map_err(failed)?;
+            if bytes.is_empty() {
+                return Ok(());
+            }
+            into.write_all(&bytes)
+                .map_err(|cause| error!(Source, "cannot keep a copy of {}: {cause}", self.shown(path)))?;
+        }
     }
 
-    /// Asks for nothing yet where the size is `listed`, and otherwise for no more than the headers.
+    /// As `copy_to`, into memory.
+    pub fn get(&self, path: &str, max_bytes: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy_to(path, max_bytes, &mut bytes).map(|()| bytes)
+    }
+
+    /// The first `len` bytes of an image, or all of a shorter one.
+    pub fn head(&self, path: &str, len: usize) -> Result<Vec<u8>> {
+        let failed = |fault| self.blame(path, &fault);
+        let mut transfer = self.transfer(path, 0).map_err(failed)?;
+        let mut head = Vec::new();
+        while (head.len() as u64) < transfer.size().min(len as u64) {
+            let bytes = self.threads.block_on(transfer.next()).map_err(failed)?;
+            head.extend(bytes.iter().take(len - head.len()));
+        }
+        Ok(head)
+    }
+
+    /// Asks for nothing yet where the size is `listed`, and otherwise waits for the headers.
     pub fn image(&self, path: String, listed: Option<u64>) -> Result<Opened<'_>> {
-        let start = move |path: &str| {
-            let mut download = Download::start(self, path.into(), 0, listed.is_none());
-            match download.size()? {
-                size if listed.is_none_or(|listed| listed == size) => Ok((size, download)),
-                _ => Err(Fault::new(Cause::Changed, "it has changed since the folder was listed")),
-            }
-        };
         let (len, started) = match listed {
             Some(len) => (len, None),
             None => {
-                start(&path).map(|(len, it)| (len, Some(it))).map_err(|fault| self.blame(&path, &fault))?
+                let transfer = self.transfer(&path, 0).map_err(|fault| self.blame(&path, &fault))?;
+                (transfer.size(), Some(transfer))
             }
         };
         let fill = move |into: &mut [u8]| {
-            let download = started.map_or_else(|| start(&path).map(|started| started.1), Ok);
-            download.and_then(|download| download.fill(into)).map_err(|fault| self.blame(&path, &fault))
+            let transfer = started.map_or_else(|| self.transfer(&path, 0), Ok);
+            let filled = transfer.and_then(|transfer| self.threads.block_on(transfer.fill(into)));
+            filled.map_err(|mut fault| {
+                if listed.is_some() && fault.cause == Cause::Changed {
+                    fault.text = "it has changed since the folder was listed".into();
+                }
+                self.blame(&path, &fault)
+            })
         };
         Ok(Opened::Deferred { len, fill: Box::new(fill) })
     }
 
     /// The URL, without credentials or query.
     pub fn shown(&self, path: &str) -> String {
-        format!("{}/{path}", self.server.client.origin)
+        self.server.client.shown(path)
     }
 
+    fn transfer(&self, path: &str, start: u64) -> Result<Transfer, Fault> {
+        self.threads.block_on(Transfer::open(self.server.clone(), path, start))
+    }
+
+    /// The error of a shard.
     pub(super) fn error(&self, path: &str, fault: &Fault) -> Error {
-        self.error_of(ErrorKind::Source, path, fault)
+        let kind = if fault.cause == Cause::Archived { ErrorKind::Sample } else { ErrorKind::Source };
+        self.error_of(kind, path, fault)
     }
 
     /// Tells a bad image from an outage.
     fn blame(&self, path: &str, fault: &Fault) -> Error {
-        let is_own = matches!(fault.cause, Cause::Missing | Cause::Changed | Cause::BadName);
+        let is_own =
+            matches!(fault.cause, Cause::Missing | Cause::Changed | Cause::BadName | Cause::Archived);
         self.error_of(if is_own { ErrorKind::Sample } else { ErrorKind::Source }, path, fault)
     }
 
     fn error_of(&self, kind: ErrorKind, path: &str, fault: &Fault) -> Error {
         Error::new(kind, format_args!("cannot read {}: {}", self.shown(path), fault.text))
-            .with_help(fault.help(self.server.client.s3.is_some()))
+            .with_help(fault.help(self.server.client.bucket().is_some()))
     }
 
-    fn listing(&self, prefix: &str, deep: bool) -> Result<Listing> {
-        self.block_on(listing::list(&self.server, prefix, deep)).map_err(|fault| {
-            let (url, is_s3) = (self.shown(prefix), self.server.client.s3.is_some());
-            // Many servers refuse a method that they do not know as they would a stranger.
-            let help = match fault.status.map(|status| status.as_u16()) {
-                _ if is_s3 => fault.help(true),
-                status if fault.cause == Cause::Answer || status == Some(403) => {
-                    "only S3 and WebDAV servers can be listed, by those who may; name shards with a pattern such \
-                     as `train-{000..099}.tar`, or images with a `list` source whose `root` is this URL"
-                }
-                _ => fault.help(false),
-            };
-            error!(Source, "cannot list {url}: {}", fault.text).with_help(help)
-        })
+    fn listing_error(&self, folder: &str, fault: &Fault) -> Error {
+        // Many servers refuse a method that they do not know as they would a stranger.
+        let help = match fault.status.map(|status| status.as_u16()) {
+            _ if self.server.client.bucket().is_some() => fault.help(true),
+            status if fault.cause == Cause::Answer || status == Some(403) => {
+                "only S3 and WebDAV servers can be listed, by those who may; name shards with a pattern such as \
+                 `train-{000..099}.tar`, or images with a `list` source whose `root` is this URL"
+            }
+            _ => fault.help(false),
+        };
+        error!(Source, "cannot list {}: {}", self.shown(folder), fault.text).with_help(help)
     }
 
     /// Without keys, the client asks the cloud's own services. Elsewhere that would pass for an outage.
     fn find_credentials(&self) -> Result<()> {
-        let Server { client, patience } = &*self.server;
-        let Some(s3) = client.s3.as_ref().filter(|_| client.signs) else { return Ok(()) };
-        let ask = || self.block_on(patience.wait(s3.credentials().get_credential()));
-        ask().or_else(|_| ask()).map(drop).map_err(|fault| {
-            error!(
-                Source,
-                "found no credentials for {}, and got none for a role: {}", client.origin, fault.text
-            )
-            .with_help(
+        let Server { client, patience, .. } = &*self.server;
+        let Some(signer) = client.bucket().and_then(|bucket| bucket.signer.as_ref()) else { return Ok(()) };
+        let ask = || self.threads.block_on(patience.wait(signer.check()));
+        ask().or_else(|_| ask()).map_err(|fault| {
+            error!(Source, "found no credentials for {}: {}", client.origin, fault.text).with_help(
                 "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or `source.remote.anonymous = true` for a \
-                     public bucket",
+                 public bucket",
             )
         })
-    }
-
-    pub(super) fn runtime(&self) -> &Handle {
-        &self.threads.handle
-    }
-
-    /// Tokio's own panics on a thread of the caller's runtime.
-    fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
-        let _context = self.runtime().enter();
-        pollster::block_on(tokio::task::unconstrained(future))
-    }
-}
-
-/// The runtime that all stores share while there are any.
-struct Threads {
-    handle: Handle,
-    runtime: Option<Runtime>,
-}
-
-impl Threads {
-    fn shared() -> Result<Arc<Self>> {
-        static SHARED: Mutex<Weak<Threads>> = Mutex::new(Weak::new());
-        let mut shared = SHARED.lock();
-        if let Some(threads) = shared.upgrade() {
-            return Ok(threads);
-        }
-        // One thread takes in what about eight can decode, TLS included.
-        let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(8).min(8));
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(workers)
-            .thread_name("feedmill-remote")
-            .enable_all()
-            .build()
-            .map_err(|cause| error!(Internal, "cannot start the threads for HTTP and S3: {cause}"))?;
-        let threads = Arc::new(Self { handle: runtime.handle().clone(), runtime: Some(runtime) });
-        *shared = Arc::downgrade(&threads);
-        Ok(threads)
-    }
-}
-
-impl Drop for Threads {
-    fn drop(&mut self) {
-        // A plain drop would wait for any name that is being looked up.
-        if let Some(runtime) = self.runtime.take() {
-            runtime.shutdown_background();
-        }
     }
 }

@@ -1,0 +1,69 @@
+//! The address and credentials of an HTTP server.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
+use reqwest::Request;
+use reqwest::header::{AUTHORIZATION, HeaderValue};
+use url::Url;
+
+use super::RemoteConfig;
+use crate::error::{Result, error};
+
+pub struct Site {
+    /// The source's URL without its user and password. Its query goes with every request.
+    base: Url,
+    authorization: Option<HeaderValue>,
+}
+
+impl Site {
+    /// Also gives the URL's path. It stays percent-encoded, since a signature or a server may tell `%2F` from `/`.
+    pub fn new(url: &str, config: &RemoteConfig) -> Result<(Self, String)> {
+        let mut base = Url::parse(url).map_err(|cause| {
+            error!(Spec, "{cause}").with_help("correct the URL; in a password, write / ? # as %2F %3F %23")
+        })?;
+        let authorization = authorization(&base, config)?;
+        let _ = base.set_username("");
+        let _ = base.set_password(None);
+        base.set_fragment(None);
+        // Parsing has encoded the braces of a pattern. Any that are left in a request's path are encoded again.
+        let path = base.path().replace("%7B", "{").replace("%7D", "}");
+        let path = path.strip_prefix('/').unwrap_or(&path).trim_end_matches('/').into();
+        Ok((Self { base, authorization }, path))
+    }
+
+    pub fn origin(&self) -> String {
+        self.base.origin().ascii_serialization()
+    }
+
+    pub fn url(&self, path: &str) -> Url {
+        let mut url = self.base.clone();
+        url.set_path(&format!("/{path}"));
+        url
+    }
+
+    pub fn authorize(&self, request: &mut Request) {
+        if let Some(authorization) = &self.authorization {
+            request.headers_mut().insert(AUTHORIZATION, authorization.clone());
+        }
+    }
+}
+
+/// No error names the variable, in case the token was written in its place.
+fn authorization(url: &Url, config: &RemoteConfig) -> Result<Option<HeaderValue>> {
+    let unusable = || {
+        error!(Spec, "the environment variable that `source.remote.token_env` names holds no token")
+            .with_help("give the variable's name there, and set it to the token")
+    };
+    let text = if let Some(name) = &config.token_env {
+        let token = std::env::var(name).ok().filter(|token| !token.trim().is_empty()).ok_or_else(unusable)?;
+        format!("Bearer {}", token.trim())
+    } else if url.username().is_empty() && url.password().is_none() {
+        return Ok(None);
+    } else {
+        let both = format!("{}:{}", url.username(), url.password().unwrap_or(""));
+        format!("Basic {}", BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&both))))
+    };
+    let mut value = HeaderValue::try_from(text).map_err(|_| unusable())?;
+    value.set_sensitive(true);
+    Ok(Some(value))
+}
