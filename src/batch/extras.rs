@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures::channel::oneshot;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use serde_json::{Map, Value};
 
 use super::Batch;
 use crate::error::Result;
@@ -20,6 +21,11 @@ pub trait Receipt: Send + Sync {
     /// The program is done with the sample, which was either used or has `failed`. It may say so again.
     /// Dropping the future does not withdraw that, and the future runs on any executor.
     fn acknowledge(&self, failed: bool) -> BoxFuture<'static, Result<()>>;
+
+    /// Whether the sample was overwritten or renamed before it could be read.
+    fn is_withdrawn(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Default)]
@@ -29,11 +35,18 @@ pub struct Extras {
     /// The sender's own.
     pub value: Option<Box<dyn Any + Send + Sync>>,
     pub receipt: Option<Box<dyn Receipt>>,
+    /// What its dead letter holds beside the key and the bytes, such as a message's headers.
+    pub origin: Map<String, Value>,
     /// Where a caller waits for the sample's row, until that is answered.
     pub reply: Mutex<Option<oneshot::Sender<Result<Batch>>>>,
 }
 
 impl Extras {
+    /// Whether its source took the sample back before it was read. Its row is left out, and is no failure.
+    pub fn is_withdrawn(&self) -> bool {
+        self.receipt.as_ref().is_some_and(|receipt| receipt.is_withdrawn())
+    }
+
     /// Answers the caller, if one still waits.
     pub fn answer(&self, reply: impl FnOnce() -> Result<Batch>) {
         let caller = self.reply.lock().take().filter(|caller| !caller.is_canceled());
