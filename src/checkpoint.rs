@@ -50,6 +50,8 @@ fn differences(path: &str, saved: &Value, own: &Value) -> Vec<String> {
             let changed = saved.as_object().into_iter().flatten().filter(is_changed);
             changed.map(|(name, _)| format!("{name} has changed")).collect()
         }
+        // A run that has ended by asking for this key must resume once it is added.
+        (Value::Null, _) if path.ends_with(".mask_fill") => Vec::new(),
         (Value::Object(a), Value::Object(b)) => {
             let keys = a.keys().chain(b.keys().filter(|key| !a.contains_key(*key)));
             keys.flat_map(|key| differences(&within(key), &saved[key], &own[key])).collect()
@@ -106,16 +108,19 @@ impl Checkpoint {
             .with_help("use an earlier one, or start afresh without it")
     }
 
+    /// The `dataset` of the `pipeline` is taken from the `feed`.
     pub(crate) fn check(&self, pipeline: &Value, feed: &dyn Feed) -> Result<()> {
         if [self.batches, self.position().epoch, self.position().index].iter().any(|&count| count >= 1 << 62)
         {
             return Err(Self::damaged());
         }
+        let mut pipeline = pipeline.clone();
+        pipeline["dataset"] = feed.identity_like(&self.pipeline["dataset"])?;
         let found = match self.fits_any_pipeline && feed.inbox().is_some() {
             true => {
                 differences("dataset.kind", &self.pipeline["dataset"]["kind"], &pipeline["dataset"]["kind"])
             }
-            false => differences("", &self.pipeline, pipeline),
+            false => differences("", &self.pipeline, &pipeline),
         };
         match &found[..] {
             [] => Ok(()),
