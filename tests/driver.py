@@ -44,11 +44,12 @@ def started(*arguments, env=None, wrapper=(), **options):
 
 
 def finish(process, status=0):
-    """Waits for the command to end with `status`."""
+    """Waits for the command to end with `status`, or with one of a tuple of them."""
     stdout, stderr = process.communicate(timeout=WATCHDOG_SECONDS)
-    assert process.returncode == status, f"{process.args}\n{stdout}\n{stderr}"
+    expected = status if isinstance(status, tuple) else (status,)
+    assert process.returncode in expected, f"{process.args}\n{stdout}\n{stderr}"
     assert "panicked" not in (stderr or ""), stderr
-    return subprocess.CompletedProcess(process.args, status, stdout, stderr)
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
 def feedmill(*arguments, status=0, **options):
@@ -91,19 +92,39 @@ class Batch:
     keys: list
     failures: dict
     epoch: int
+    # For each row, its fields as bytes. Empty if the batch has none.
+    fields: list
 
     @classmethod
     def read(cls, path):
         with safe_open(path, "numpy") as file:
             metadata = file.metadata()
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        # What does not fit the header is in tensors of bytes.
+        for name in [name for name in tensors if name.startswith("__metadata__.")]:
+            metadata[name.removeprefix("__metadata__.")] = tensors.pop(name).tobytes()
+
+        def as_bytes(field):
+            is_text = isinstance(field, str)
+            return field.encode() if is_text else metadata["field_bytes"][field["start"] : field["end"]]
+
+        fields = [
+            {name: as_bytes(field) for name, field in row.items()}
+            for row in json.loads(metadata.get("fields", "[]"))
+        ]
         failures = {failure["key"]: failure["error"] for failure in json.loads(metadata["failures"])}
-        return cls(tensors, json.loads(metadata["keys"]), failures, int(metadata["epoch"]))
+        return cls(tensors, json.loads(metadata["keys"]), failures, int(metadata["epoch"]), fields)
+
+
+def files_in(folder):
+    """What is in a run's folder, apart from its manifest, its locks and the dead letters."""
+    paths = sorted(folder.iterdir())
+    return [path for path in paths if not path.name.startswith(".feedmill.") and path.name != "rejected"]
 
 
 def batches_in(folder):
-    """Reads a run's folder, which must hold consecutive batch files and nothing else."""
-    names = sorted(path.name for path in folder.iterdir())
+    """Reads a run's folder, which must hold consecutive batch files and no others."""
+    names = [path.name for path in files_in(folder)]
     assert names == [f"batch-{number:06}.safetensors" for number in range(len(names))]
     return [Batch.read(folder / name) for name in names]
 
@@ -111,14 +132,18 @@ def batches_in(folder):
 def run_with_statistics(path, *flags, **options):
     out = Path(tempfile.mkdtemp())
     try:
-        statistics = report("run", path, "--out", out, *flags, **options)
+        result = feedmill("run", path, "--out", out, *flags, "--json", **({"status": (0, 1)} | options))
+        # Only a run in which every sample is bad fails and still has statistics.
+        assert result.stdout, result.stderr
+        statistics = json.loads(result.stdout)
+        assert result.returncode == 0 or statistics["samples"] == 0, result.stderr
         return batches_in(out), statistics
     finally:
         shutil.rmtree(out)
 
 
 def run(path, *flags, **options):
-    """The batches of one run."""
+    """The batches of one run. They may hold nothing but failures."""
     return run_with_statistics(path, *flags, **options)[0]
 
 

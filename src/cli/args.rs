@@ -4,7 +4,26 @@ use std::path::PathBuf;
 
 use feedmill::{DeviceChoice, Param, Spec};
 
-use super::Outcome;
+use super::{Failure, Outcome, echo};
+
+/// Refuses a URL for any path but `--input`, since it would become a local folder such as `s3:`.
+pub fn refuse_urls(matches: &clap::ArgMatches) -> Outcome {
+    let Some((_, matches)) = matches.subcommand() else { return Ok(()) };
+    for id in matches.ids().map(clap::Id::as_str).filter(|&id| id != "input") {
+        let Ok(Some(path)) = matches.try_get_one::<PathBuf>(id) else { continue };
+        if let Some(scheme) = echo::scheme(&path.to_string_lossy()) {
+            let name = match id {
+                "pipeline" => "the pipeline file".into(),
+                "file" => "the file".into(),
+                flag => format!("--{flag}"),
+            };
+            return Err(Failure::call(format_args!(
+                "{name} cannot be a URL, but begins with {scheme}://\n  help: give a path on this machine; only --input may be on a server"
+            )));
+        }
+    }
+    Ok(())
+}
 
 #[derive(clap::Args)]
 pub struct PipelineArgs {
@@ -59,7 +78,7 @@ impl PipelineArgs {
 }
 
 impl Overrides {
-    pub fn apply(&self, spec: Spec) -> Spec {
+    pub fn apply(&self, mut spec: Spec) -> Spec {
         let named = [
             ("device", self.device.map(|device| device.to_string().into())),
             ("seed", self.seed.map(Param::from)),
@@ -69,10 +88,17 @@ impl Overrides {
             ("shard", self.shard.as_deref().map(Param::from)),
             ("on_error", self.on_error.as_deref().map(Param::from)),
         ];
-        let spec = named.into_iter().fold(spec, |spec, (key, value)| {
-            value.into_iter().fold(spec, |spec, value| spec.set(key, value))
-        });
-        let spec = self.set.iter().fold(spec, |spec, (key, value)| spec.set(key, value.clone()));
-        self.input.iter().fold(spec, Spec::input)
+        for (key, value) in named {
+            if let Some(value) = value {
+                spec = spec.set(key, value);
+            }
+        }
+        for (key, value) in &self.set {
+            spec = spec.set(key, value.clone());
+        }
+        match &self.input {
+            Some(input) => spec.input(input),
+            None => spec,
+        }
     }
 }

@@ -1,58 +1,184 @@
 //! A batch as a safetensors file.
 //!
-//! The `safetensors` crate orders metadata by hash, so with it equal batches would give unequal files.
+//! The `safetensors` crate orders metadata by hash, so with it equal batches would give unequal files. Fields can be
+//! large, so the header is never held in memory: it is formatted once for its length, and once into the file.
 
+use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use feedmill::{Batch, Tensor};
+use serde::Serializer;
 use serde_json::{Value, json};
 
 use super::Outcome;
 
-pub struct Contents {
-    header: Vec<u8>,
-    /// On the host, in their order in the file.
-    tensors: Vec<Tensor>,
+/// Readers of safetensors refuse a longer header.
+const MAX_HEADER: u64 = 100_000_000;
+
+/// The tensor with the fields that are not UTF-8, one after another.
+const FIELD_BYTES: &str = "__metadata__.field_bytes";
+
+/// An entry of the metadata. Each is a JSON list.
+#[derive(Clone, Copy, PartialEq)]
+enum List {
+    Keys,
+    Failures,
+    Fields,
 }
 
-impl Contents {
-    pub fn new(batch: &Batch) -> Outcome<Self> {
-        let mut tensors = batch
-            .tensors()
-            .map(|(name, tensor)| Ok((name, tensor.to_host()?)))
-            .collect::<Outcome<Vec<_>>>()?;
+impl List {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Keys => "keys",
+            Self::Failures => "failures",
+            Self::Fields => "fields",
+        }
+    }
+
+    fn text(self, batch: &Batch) -> impl Display {
+        fmt::from_fn(move |f| match self {
+            Self::Keys => write!(f, "{}", json!(batch.keys())),
+            Self::Failures => write!(f, "{}", json!(batch.failures())),
+            Self::Fields => write_fields(batch, f),
+        })
+    }
+}
+
+/// An object for each row. A field is its text, or else its place in the tensor [`FIELD_BYTES`].
+fn write_fields(batch: &Batch, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let mut end = 0;
+    f.write_str("[")?;
+    for row in 0..batch.len() {
+        let mut fields = serde_json::Map::new();
+        for (name, bytes) in batch.fields(row) {
+            let value = str::from_utf8(bytes).map(Value::from).unwrap_or_else(|_| {
+                end += bytes.len();
+                json!({ "start": end - bytes.len(), "end": end })
+            });
+            fields.insert(name.into(), value);
+        }
+        write!(f, "{}{}", if row > 0 { "," } else { "" }, Value::from(fields))?;
+    }
+    f.write_str("]")
+}
+
+fn binary_fields(batch: &Batch) -> impl Iterator<Item = &[u8]> {
+    let fields = (0..batch.len()).flat_map(|row| batch.fields(row));
+    fields.map(|(_, bytes)| bytes).filter(|bytes| str::from_utf8(bytes).is_err())
+}
+
+/// Counts the bytes that are written to it.
+struct Length(u64);
+
+impl Write for Length {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn length_of(write: impl FnOnce(&mut Length) -> io::Result<()>) -> u64 {
+    let mut length = Length(0);
+    write(&mut length).expect("counting cannot fail");
+    length.0
+}
+
+pub struct Contents<'a> {
+    batch: &'a Batch,
+    /// On the host, in their order in the file.
+    tensors: Vec<(&'a str, Tensor)>,
+    in_header: Vec<List>,
+    /// The lists that are too long for the header, with their lengths. Each follows the tensors as one of bytes.
+    in_tensors: Vec<(List, u64)>,
+    header_length: u64,
+}
+
+impl<'a> Contents<'a> {
+    pub fn new(batch: &'a Batch) -> Outcome<Self> {
+        let mut tensors = Vec::new();
+        for (name, tensor) in batch.tensors() {
+            tensors.push((name, tensor.to_host()?));
+        }
         // Wider elements first, so that each tensor is aligned.
         tensors.sort_by_key(|(name, tensor)| (std::cmp::Reverse(tensor.dtype().size()), *name));
-        let mut header = json!({ "__metadata__": {
-            "keys": json!(batch.keys()).to_string(),
-            "failures": json!(batch.failures()).to_string(),
-            "epoch": batch.epoch().to_string(),
-        }});
+        let mut in_header = vec![List::Keys, List::Failures];
         if (0..batch.len()).any(|row| batch.fields(row).next().is_some()) {
-            let of_row = |row| {
-                Value::from_iter(
-                    batch.fields(row).map(|(name, bytes)| (name, String::from_utf8_lossy(bytes))),
-                )
-            };
-            header["__metadata__"]["fields"] =
-                Value::from_iter((0..batch.len()).map(of_row)).to_string().into();
+            in_header.push(List::Fields);
         }
+        let mut contents = Self { batch, tensors, in_header, in_tensors: Vec::new(), header_length: 0 };
+        loop {
+            contents.header_length = length_of(|length| contents.write_header(length));
+            if contents.header_length <= MAX_HEADER || !contents.move_longest_list() {
+                return Ok(contents);
+            }
+        }
+    }
+
+    /// False if the header has no list left.
+    fn move_longest_list(&mut self) -> bool {
+        let measure = |&list: &List| (list, length_of(|length| write!(length, "{}", list.text(self.batch))));
+        let Some(longest) = self.in_header.iter().map(measure).max_by_key(|(_, length)| *length) else {
+            return false;
+        };
+        self.in_header.retain(|&list| list != longest.0);
+        self.in_tensors.push(longest);
+        true
+    }
+
+    fn write_header(&self, into: &mut impl Write) -> io::Result<()> {
+        into.write_all(br#"{"__metadata__":{"#)?;
+        let write_list = |into: &mut dyn Write, list: List, before: &str, after: &str| {
+            write!(into, r#"{before}"{}":"#, list.name())?;
+            serde_json::Serializer::new(&mut *into).collect_str(&list.text(self.batch))?;
+            into.write_all(after.as_bytes())
+        };
+        for &list in self.in_header.iter().filter(|&&list| list != List::Fields) {
+            write_list(into, list, "", ",")?;
+        }
+        write!(into, r#""epoch":"{}""#, self.batch.epoch())?;
+        if self.in_header.contains(&List::Fields) {
+            write_list(into, List::Fields, ",", "")?;
+        }
+        into.write_all(b"}")?;
+
         let mut end = 0;
-        for (name, tensor) in &tensors {
-            let (start, dtype) = (end, tensor.dtype().to_string().to_uppercase());
-            end += tensor.as_bytes()?.len();
-            header[name] = json!({ "dtype": dtype, "shape": tensor.shape(), "data_offsets": [start, end] });
+        let mut describe = |name: &str, dtype: &str, shape: Value, length: u64| {
+            end += length;
+            let tensor = json!({ "dtype": dtype, "shape": shape, "data_offsets": [end - length, end] });
+            write!(into, ",{}:{tensor}", json!(name))
+        };
+        for (name, tensor) in &self.tensors {
+            let length = tensor.shape().iter().product::<usize>() * tensor.dtype().size();
+            describe(name, &tensor.dtype().to_string().to_uppercase(), json!(tensor.shape()), length as u64)?;
         }
-        let mut header = header.to_string().into_bytes();
-        header.resize(header.len().next_multiple_of(8), b' ');
-        Ok(Self { header, tensors: tensors.into_iter().map(|(_, tensor)| tensor).collect() })
+        let binary: u64 = binary_fields(self.batch).map(|bytes| bytes.len() as u64).sum();
+        if binary > 0 {
+            describe(FIELD_BYTES, "U8", json!([binary]), binary)?;
+        }
+        for &(list, length) in &self.in_tensors {
+            describe(&format!("__metadata__.{}", list.name()), "U8", json!([length]), length)?;
+        }
+        into.write_all(b"}")
     }
 
     pub fn write(&self, into: &mut impl Write) -> io::Result<()> {
-        into.write_all(&(self.header.len() as u64).to_le_bytes())?;
-        into.write_all(&self.header)?;
-        self.tensors
-            .iter()
-            .try_for_each(|tensor| into.write_all(tensor.as_bytes().map_err(io::Error::other)?))
+        let padded = self.header_length.next_multiple_of(8);
+        into.write_all(&padded.to_le_bytes())?;
+        self.write_header(into)?;
+        into.write_all(&[b' '; 8][..(padded - self.header_length) as usize])?;
+        for (_, tensor) in &self.tensors {
+            into.write_all(tensor.as_bytes().map_err(io::Error::other)?)?;
+        }
+        for bytes in binary_fields(self.batch) {
+            into.write_all(bytes)?;
+        }
+        for (list, _) in &self.in_tensors {
+            write!(into, "{}", list.text(self.batch))?;
+        }
+        Ok(())
     }
 }

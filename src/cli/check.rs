@@ -37,7 +37,7 @@ pub fn main(args: &PipelineArgs) -> Outcome {
             "total:   at most {total}MiB on the host, beside the list of samples and the driver"
         ));
     }
-    lines.extend(summary.notes.iter().map(|note| format!("note:    {}", feedmill::printable(note))));
+    lines.extend(summary.notes.iter().map(|note| format!("note:    {note}")));
     lines.push("tensors:".into());
     for tensor in &summary.tensors {
         let shape: Vec<_> =
@@ -52,5 +52,5 @@ pub fn main(args: &PipelineArgs) -> Outcome {
         lines.extend(tensor.steps.iter().map(|step| format!("    {step}")));
     }
     lines.extend(summary.transfers.iter().map(|transfer| format!("transfer: {transfer}")));
-    terminal::print(lines.join("\n"))
+    terminal::print(Vec::from_iter(lines.iter().map(|line| feedmill::printable(line))).join("\n"))
 }

@@ -7,9 +7,11 @@ mod check;
 mod demo;
 mod devices;
 mod drive;
+mod echo;
 mod folder;
 mod gallery;
 mod kernels;
+mod lock;
 mod ops;
 mod overlay;
 mod preview;
@@ -18,13 +20,16 @@ mod run;
 mod scene;
 mod serve;
 pub(crate) mod sheet;
+mod signals;
+mod state_file;
 mod terminal;
 mod trace;
 mod warm;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use feedmill::{Error, ErrorKind};
 
 /// Turns image files into batched, augmented tensors, on the CPU or on any OpenCL GPU.
@@ -60,10 +65,11 @@ enum Command {
     Kernels(kernels::Args),
 }
 
-/// Why a command ended early, and its exit status.
+/// Why a command ended early.
 pub(crate) struct Failure {
     pub message: String,
-    status: u8,
+    /// `None` after a signal, which is no error.
+    status: Option<u8>,
 }
 
 type Outcome<T = ()> = Result<T, Failure>;
@@ -71,12 +77,17 @@ type Outcome<T = ()> = Result<T, Failure>;
 impl Failure {
     /// The run failed.
     fn run(message: impl ToString) -> Self {
-        Self { message: message.to_string(), status: 1 }
+        Self { message: message.to_string(), status: Some(1) }
     }
 
     /// The call or the pipeline file is wrong.
     fn call(message: impl ToString) -> Self {
-        Self { message: message.to_string(), status: 2 }
+        Self { message: message.to_string(), status: Some(2) }
+    }
+
+    /// A signal came before the pipeline had started.
+    fn interrupted() -> Self {
+        Self { message: "stopped before the start".into(), status: None }
     }
 
     fn write(path: &std::path::Path, cause: impl std::fmt::Display) -> Self {
@@ -96,8 +107,12 @@ fn main() -> ExitCode {
 }
 
 /// Gives the exit status. The Python package's command begins here too.
-pub fn execute(arguments: impl Iterator<Item = std::ffi::OsString>) -> u8 {
-    let Cli { command, json_logs } = Cli::parse_from(arguments);
+pub fn execute(arguments: impl Iterator<Item = OsString>) -> u8 {
+    let arguments = Vec::from_iter(arguments);
+    echo::remember(&arguments);
+    let matches =
+        Cli::command().try_get_matches_from(arguments).unwrap_or_else(|error| echo::exit_with(error));
+    let Cli { command, json_logs } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // A limit on file size then fails the write, where the signal would leave half a file behind.
     #[cfg(unix)]
     // SAFETY: ignoring a signal installs no handler.
@@ -105,7 +120,25 @@ pub fn execute(arguments: impl Iterator<Item = std::ffi::OsString>) -> u8 {
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
     }
     terminal::start_logging(matches!(&command, Command::Bench(args) if args.trace.is_some()), json_logs);
-    let outcome = match command {
+    let status = match args::refuse_urls(&matches).and_then(|()| dispatch(command)) {
+        Ok(()) => drive::status(),
+        Err(Failure { message, status: None }) => {
+            terminal::note(message);
+            drive::status()
+        }
+        Err(Failure { message, status: Some(status) }) => {
+            terminal::fail(&message);
+            status
+        }
+    };
+    if drive::has_left_work() {
+        signals::exit_at_once(status);
+    }
+    status
+}
+
+fn dispatch(command: Command) -> Outcome {
+    match command {
         Command::Demo(args) => demo::main(&args),
         Command::Run(args) => run::main(&args),
         Command::Bench(args) => bench::main(&args),
@@ -115,8 +148,5 @@ pub fn execute(arguments: impl Iterator<Item = std::ffi::OsString>) -> u8 {
         Command::Devices(args) => devices::main(&args),
         Command::Ops(args) => ops::main(&args),
         Command::Kernels(args) => kernels::main(&args),
-    };
-    let Err(Failure { message, status }) = outcome else { return 0 };
-    terminal::fail(&message);
-    status
+    }
 }

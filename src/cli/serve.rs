@@ -7,7 +7,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use feedmill::Handle;
+use feedmill::{Handle, Spec};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
 use super::{Failure, Outcome};
@@ -17,6 +17,14 @@ const THREADS: usize = 4;
 /// For a client to send its request, and again to take the answer.
 const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_HEAD: usize = 16 << 10;
+
+/// Doubles the backslashes of the pipeline's `name`, since the exporter takes those of a label for escapes.
+pub fn with_label_escaped(spec: Spec) -> Spec {
+    match serde_json::json!(spec.get("name")).as_str() {
+        Some(name) => spec.set("name", name.replace('\\', r"\\")),
+        None => spec,
+    }
+}
 
 /// Serves until the process ends. The pipeline counts as healthy once its handle is in the result.
 pub fn start(address: &str) -> Outcome<Arc<OnceLock<Handle>>> {

@@ -1,16 +1,19 @@
 //! Results go to standard output; logs and progress go to standard error.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{self, IsTerminal, Write};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use feedmill::printable;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::{self, Writer};
 use tracing_subscriber::prelude::*;
 
-use super::{Failure, Outcome};
+use super::{Failure, Outcome, echo};
 
 /// Draws only on a terminal.
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -22,11 +25,21 @@ struct Log;
 
 impl Write for Log {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        BARS.suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
+        let text = echo::hide(String::from_utf8_lossy(bytes).into());
+        BARS.suspend(|| io::stderr().write_all(text.as_bytes())).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+/// An event of the log is one line, whatever the names in it.
+fn write_field(line: &mut Writer<'_>, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {
+    let text = format!("{value:?}").replace("\n  help: ", "; help: ");
+    match field.name() {
+        "message" => write!(line, "{}", printable(&text)),
+        name => write!(line, "{name}={}", printable(&text)),
     }
 }
 
@@ -40,7 +53,10 @@ pub fn start_logging(records_trace: bool, json: bool) {
     let layer = || tracing_subscriber::fmt::layer().with_target(false).with_writer(|| Log);
     let logger = match json {
         true => layer().json().flatten_event(true).boxed(),
-        false => layer().with_ansi(io::stderr().is_terminal()).without_time().boxed(),
+        false => {
+            let fields = format::debug_fn(write_field).delimited(" ");
+            layer().fmt_fields(fields).with_ansi(io::stderr().is_terminal()).without_time().boxed()
+        }
     };
     // Libraries log requests and connections, which can hold credentials.
     let logger = logger.with_filter(
@@ -54,28 +70,32 @@ pub fn start_logging(records_trace: bool, json: bool) {
     tracing_subscriber::registry().with(logger).with(recorder).init();
 }
 
-/// A file's name could otherwise steer the terminal.
-fn plain(text: impl Display) -> String {
-    text.to_string()
-        .replace(|character: char| character.is_control() && !"\n\t".contains(character), "\u{fffd}")
-        + "\n"
+/// Escapes every control character but those of the `line_break`, so that a file's name cannot steer the terminal.
+fn plain(text: &str, line_break: &str) -> String {
+    Vec::from_iter(text.split(line_break).map(printable)).join(line_break) + "\n"
 }
 
 pub fn fail(message: &str) {
+    let message = echo::hide(message.into());
     if JSON.load(Relaxed) { tracing::error!("{message}") } else { note(format_args!("error: {message}")) }
 }
 
+/// Only an indented line goes on a message. Any other line break is part of a name.
 pub fn note(text: impl Display) {
     if JSON.load(Relaxed) {
         return tracing::info!("{text}");
     }
     // There is nowhere left to report a failure to.
-    let _ = Log.write_all(plain(text).as_bytes());
+    let _ = Log.write_all(plain(&text.to_string(), "\n  ").as_bytes());
+}
+
+pub fn print(text: impl Display) -> Outcome {
+    write_out(&plain(&text.to_string(), "\n"))
 }
 
 /// A reader that leaves early, such as `head`, is no failure.
-pub fn print(text: impl Display) -> Outcome {
-    match io::stdout().write_all(plain(text).as_bytes()) {
+fn write_out(text: &str) -> Outcome {
+    match io::stdout().write_all(text.as_bytes()) {
         Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::write("the output".as_ref(), cause))
         }
@@ -84,7 +104,7 @@ pub fn print(text: impl Display) -> Outcome {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Outcome {
-    print(serde_json::to_string_pretty(value).map_err(Failure::run)?)
+    write_out(&(serde_json::to_string_pretty(value).map_err(Failure::run)? + "\n"))
 }
 
 /// A bar, or a spinner where there is no `total`.

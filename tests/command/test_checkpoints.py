@@ -86,7 +86,7 @@ def test_a_signal_leaves_a_checkpoint_for_exactly_the_files_written(tmp_path):
     with started("run", path, *flags(tmp_path)) as process:
         wait_for(out / "batch-000002.safetensors", process)
         process.terminate()
-        finish(process)
+        finish(process, 128 + signal.SIGTERM)
     count = len(batches_in(out))
     assert json.loads((tmp_path / "state").read_text())["batches"] == count
     feedmill("run", path, *flags(tmp_path), "--max-batches", 2)
@@ -121,6 +121,6 @@ def test_a_checkpoint_that_cannot_be_written_fails_before_the_first_batch(tmp_pa
     path, out = describe(tmp_path), tmp_path / "out"
     result = feedmill("run", path, "--out", out, "--checkpoint", tmp_path / "missing/state", status=1)
     assert "cannot write the checkpoint" in result.stderr
-    assert batches_in(out) == []
-    feedmill("run", path, "--checkpoint", "bare", "--max-batches", 1, cwd=tmp_path)
+    assert not list(out.glob("batch-*"))
+    feedmill("run", path, "--out", out, "--checkpoint", "bare", "--max-batches", 1, cwd=tmp_path)
     assert (tmp_path / "bare").exists()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from compare import assert_close
-from driver import DEVICES, batches_in, feedmill, pipeline, report, rows, run
+from driver import DEVICES, batches_in, feedmill, files_in, pipeline, report, rows, run
 from pictures import noise, save_all, upright
 
 KEYS = [f"{name}/{number}.png" for name in ("cat", "dog") for number in range(5)]
@@ -38,7 +38,7 @@ def test_a_seed_gives_identical_files_whatever_the_threads_and_the_device(pets, 
     def files(*flags):
         out = tmp_path / "".join(map(str, flags))
         feedmill("run", path, "--out", out, *flags)
-        return {file.name: file.read_bytes() for file in out.iterdir()}
+        return {file.name: file.read_bytes() for file in files_in(out)}
 
     expected = files("--threads", 1)
     assert len(expected) == 6

@@ -1,0 +1,100 @@
+//! What a message may repeat of the command's arguments. They can hold passwords, also where they are misplaced.
+
+use std::ffi::OsString;
+use std::sync::OnceLock;
+
+use clap::error::{ContextKind, ContextValue};
+use feedmill::printable;
+
+/// Parts of the arguments, longest first, each with what is shown in its place.
+static HIDDEN: OnceLock<Vec<(String, String)>> = OnceLock::new();
+
+/// The scheme of a URL. `s3:/bucket` counts, since that is what a program's path type makes of `s3://bucket`.
+pub fn scheme(text: &str) -> Option<&str> {
+    let (scheme, _) = text.split_once(":/")?;
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "+-.".contains(letter);
+    // One letter is a Windows drive.
+    let is_scheme =
+        scheme.len() > 1 && scheme.starts_with(char::is_alphabetic) && scheme.chars().all(is_allowed);
+    is_scheme.then_some(scheme)
+}
+
+/// An argument that was not understood, up to where a secret could begin.
+fn beginning(argument: &str) -> String {
+    let is_plain = |letter: char| letter.is_alphanumeric() || " ._-+/,".contains(letter);
+    let Some((at, letter)) = argument.char_indices().find(|&(_, letter)| !is_plain(letter)) else {
+        return argument.into();
+    };
+    match scheme(argument) {
+        Some(scheme) => format!("{scheme}://..."),
+        // What stands before an `@` or a `:` may be a token or a user's name.
+        None if letter != '=' && argument.contains('@') => "...".into(),
+        None => format!("{}...", printable(&argument[..at + letter.len_utf8()])),
+    }
+}
+
+/// Prints a usage error, with the arguments that it quotes cut short, or the help. Then it ends the process.
+pub fn exit_with(mut error: clap::Error) -> ! {
+    use clap::error::ErrorKind::{InvalidSubcommand, UnknownArgument};
+    let quoted = match error.kind() {
+        UnknownArgument => ContextKind::InvalidArg,
+        InvalidSubcommand => ContextKind::InvalidSubcommand,
+        _ => ContextKind::InvalidValue,
+    };
+    if let Some(ContextValue::String(argument)) = error.get(quoted) {
+        let shown = beginning(argument);
+        if shown != *argument {
+            error.insert(quoted, ContextValue::String(shown));
+            // A tip would quote it again.
+            error.remove(ContextKind::Suggested);
+        }
+    }
+    // The cause of a wrong value may quote it too.
+    let text = error.to_string();
+    let shown = hide(text.clone());
+    if error.use_stderr() && shown != text {
+        error = clap::Error::raw(error.kind(), shown.trim_start_matches("error: "));
+    }
+    error.exit()
+}
+
+/// The URLs in an argument such as `--set=source.url=["rtsp://a", "rtsp://b"]`, each with its scheme.
+fn urls(argument: &str) -> impl Iterator<Item = (&str, &str)> {
+    argument.match_indices("://").map(|(at, _)| {
+        let before = argument[..at].trim_end_matches(|letter: char| letter.is_ascii_alphanumeric());
+        let url = &argument[before.len()..];
+        let url = match before.chars().next_back() {
+            Some(quote @ ('"' | '\'')) => url.split(quote).next().unwrap_or(url),
+            _ => url,
+        };
+        (url, &argument[before.len()..at])
+    })
+}
+
+/// Has [`hide`] look for these arguments.
+pub fn remember(arguments: &[OsString]) {
+    let mut hidden = Vec::new();
+    for argument in arguments.iter().map(|argument| argument.to_string_lossy()) {
+        for (url, scheme) in urls(&argument) {
+            // Cameras also take passwords in the path.
+            let is_storage = ["http", "https", "s3"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+            let has_path = url[scheme.len() + 3..].contains('/');
+            if url.contains(['@', '?']) || has_path && !is_storage {
+                hidden.push((url.to_owned(), format!("{scheme}://...")));
+            }
+        }
+        if argument.contains(char::is_control) && !argument.trim().is_empty() {
+            hidden.push((argument.to_string(), printable(&argument).into()));
+        }
+    }
+    hidden.sort_by_key(|(part, _)| std::cmp::Reverse(part.len()));
+    HIDDEN.get_or_init(|| hidden);
+}
+
+/// `text` without the arguments' URLs that could hold a secret, and with their control characters escaped.
+pub fn hide(mut text: String) -> String {
+    for (part, shown) in HIDDEN.get().into_iter().flatten() {
+        text = text.replace(part, shown);
+    }
+    text
+}

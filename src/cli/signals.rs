@@ -1,0 +1,94 @@
+//! Ctrl-C, SIGTERM and SIGHUP. The first is noted for the command to act on, and a second ends the process.
+
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::SeqCst};
+use std::sync::{Arc, Once};
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::Thread;
+use std::time::Duration;
+
+/// How often a waiting command looks for a signal, since a handler may not wake a thread.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The exit status for the first signal, or 0 before it.
+static STATUS: AtomicU8 = AtomicU8::new(0);
+
+/// Once a signal has come, the status with which shells report it: 128 plus its number.
+pub fn status() -> Option<u8> {
+    Some(STATUS.load(SeqCst)).filter(|&status| status != 0)
+}
+
+extern "C" fn on_signal(number: std::ffi::c_int) {
+    let status = 128 + number as u8;
+    if STATUS.swap(status, SeqCst) != 0 {
+        exit_at_once(status);
+    }
+}
+
+/// From here on, the caller must look at [`status`] whenever it waits.
+pub fn catch() {
+    static INSTALLED: Once = Once::new();
+    INSTALLED.call_once(install);
+}
+
+#[cfg(unix)]
+fn install() {
+    for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        // SAFETY: the handler only swaps an atomic and calls `_exit`, and both are async-signal-safe.
+        let before = unsafe { libc::signal(number, on_signal as *const () as libc::sighandler_t) };
+        // A command that was started by `nohup` is meant to outlive its terminal.
+        if number == libc::SIGHUP && before == libc::SIG_IGN {
+            // SAFETY: ignoring a signal installs no handler.
+            unsafe { libc::signal(number, libc::SIG_IGN) };
+        }
+    }
+}
+
+#[cfg(not(unix))]
+fn install() {
+    const SIGINT: std::ffi::c_int = 2;
+    if let Err(cause) = ctrlc::set_handler(|| on_signal(SIGINT)) {
+        tracing::warn!("Ctrl-C will not stop the run cleanly: {cause}");
+    }
+}
+
+/// Ends the process without the exit handlers of drivers, which may still be at work on other threads.
+pub fn exit_at_once(status: u8) -> ! {
+    #[cfg(unix)]
+    // SAFETY: `_exit` may be called at any time.
+    unsafe {
+        libc::_exit(status.into())
+    }
+    #[cfg(not(unix))]
+    std::process::exit(status.into())
+}
+
+struct Unparker {
+    thread: Thread,
+    is_woken: AtomicBool,
+}
+
+impl Wake for Unparker {
+    fn wake(self: Arc<Self>) {
+        self.is_woken.store(true, SeqCst);
+        self.thread.unpark();
+    }
+}
+
+/// Blocks until `future` is ready, or gives `None` once `gives_up` is true. That is asked before the future is first
+/// polled, and then at least every [`POLL_INTERVAL`].
+pub fn block_on_unless<F: Future>(
+    mut future: Pin<&mut F>,
+    mut gives_up: impl FnMut() -> bool,
+) -> Option<F::Output> {
+    let unparker = Arc::new(Unparker { thread: std::thread::current(), is_woken: true.into() });
+    let waker = Waker::from(unparker.clone());
+    while !gives_up() {
+        if !unparker.is_woken.swap(false, SeqCst) {
+            std::thread::park_timeout(POLL_INTERVAL);
+        } else if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return Some(output);
+        }
+    }
+    None
+}

@@ -1,0 +1,102 @@
+//! The file in which `run` keeps its checkpoint current.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use feedmill::{Checkpoint, Pipeline};
+
+use super::lock::LockFile;
+use super::{Failure, Outcome, drive, signals};
+
+/// The checkpoint of a watched folder grows with its files, and is written whole. It is saved after a batch if that
+/// takes no more than this many bytes for each new sample, which keeps the work linear in the files.
+const BYTES_PER_SAMPLE: u64 = 1 << 10;
+/// A checkpoint of this size is saved after every batch.
+const SMALL: u64 = 16 << 10;
+/// Otherwise it is saved after this pause, or after `PAUSE_FACTOR` times the length of a save if that is longer.
+const LEAST_PAUSE: Duration = Duration::from_secs(1);
+const PAUSE_FACTOR: u32 = 20;
+
+/// What a run does when another uses its checkpoint file.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfBusy {
+    Refuse,
+    /// It takes over when the other ends.
+    Wait,
+    /// The source keeps its own position, so the file only counts samples.
+    Share,
+}
+
+pub struct StateFile {
+    path: PathBuf,
+    _lock: LockFile,
+    /// Of the last save.
+    size: u64,
+    /// The samples since the last save, or `None` if there has been no batch.
+    unsaved: Option<u64>,
+    pause_ends: Instant,
+}
+
+/// `None` if there is no such file yet.
+pub fn load(path: &Path) -> Outcome<Option<Checkpoint>> {
+    // A file that cannot be looked at is an error, and no reason to start afresh.
+    if path.try_exists().unwrap_or(true) { Ok(Some(Checkpoint::load(path)?)) } else { Ok(None) }
+}
+
+impl StateFile {
+    pub fn lock(path: &Path, if_busy: IfBusy) -> Outcome<Self> {
+        let mut name = std::ffi::OsString::new();
+        if !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".") {
+            name.push(".");
+        }
+        name.extend(path.file_name());
+        let mut lock =
+            LockFile::open(&path.with_file_name(name).with_added_extension("lock")).map_err(|cause| {
+                let help = "check that its folder exists and is writable, and that its disk has room";
+                Failure::run(format_args!(
+                    "cannot write the checkpoint {}: {cause}\n  help: {help}",
+                    path.display()
+                ))
+            })?;
+        if if_busy != IfBusy::Share && !lock.try_lock() {
+            if if_busy == IfBusy::Refuse {
+                return Err(Failure::call(format_args!(
+                    "another run is using the checkpoint {}\n  help: give each run and each shard its own --checkpoint",
+                    path.display()
+                )));
+            }
+            signals::catch();
+            tracing::warn!("waiting for another run to end, since it keeps its state in {}", path.display());
+            while !lock.try_lock() {
+                if drive::interrupted() {
+                    return Err(Failure::interrupted());
+                }
+                std::thread::sleep(signals::POLL_INTERVAL);
+            }
+        }
+        Ok(Self { path: path.into(), _lock: lock, size: 0, unsaved: None, pause_ends: Instant::now() })
+    }
+
+    pub fn save(&mut self, pipeline: &Pipeline) -> Outcome {
+        let start = Instant::now();
+        pipeline.checkpoint().save(&self.path).map_err(Failure::run)?;
+        if pipeline.summary().is_live {
+            self.size = self.path.metadata().map_or(0, |file| file.len());
+        }
+        self.unsaved = None;
+        self.pause_ends = Instant::now() + LEAST_PAUSE.max(PAUSE_FACTOR * start.elapsed());
+        Ok(())
+    }
+
+    /// Notes a batch of that many samples as stored, and saves unless that would cost too much yet.
+    pub fn note_batch(&mut self, samples: usize, pipeline: &Pipeline) -> Outcome {
+        let unsaved = self.unsaved.get_or_insert(0);
+        *unsaved += samples as u64;
+        if self.size <= SMALL.max(*unsaved * BYTES_PER_SAMPLE) { self.save(pipeline) } else { Ok(()) }
+    }
+
+    /// When to save, even if no further batch comes.
+    pub fn due(&self) -> Option<Instant> {
+        self.unsaved.map(|_| self.pause_ends)
+    }
+}
