@@ -14,11 +14,11 @@ fn from_exif(mut exif: &[u8]) -> Option<u8> {
     while let Some(rest) = exif.strip_prefix(EXIF_PREFIX) {
         exif = rest;
     }
-    u8::try_from(field(exif, ORIENTATION)?.0).ok()
+    u8::try_from(field(exif, ORIENTATION)?).ok()
 }
 
-/// A field of one number in the first directory of a TIFF structure, and where its lowest byte is.
-pub fn field(tiff: &[u8], tag: u16) -> Option<(usize, usize)> {
+/// A field of one number in the first directory of a TIFF structure.
+fn field(tiff: &[u8], tag: u16) -> Option<usize> {
     let big_endian = tiff.starts_with(b"MM");
     let number = |at: usize, len: usize| {
         let bytes = tiff.get(at..at.checked_add(len)?)?.iter();
@@ -30,7 +30,7 @@ pub fn field(tiff: &[u8], tag: u16) -> Option<(usize, usize)> {
     let entry = entries.find(|&entry| number(entry, 2) == Some(tag.into()))?;
     // The standard asks for a SHORT, and some programs write a LONG.
     let len = if number(entry + 2, 2)? == 4 { 4 } else { 2 };
-    Some((number(entry + 8, len)?, entry + 8 + if big_endian { len - 1 } else { 0 }))
+    number(entry + 8, len)
 }
 
 fn from_xmp(xmp: &[u8]) -> Option<u8> {

@@ -1,17 +1,23 @@
 //! Headers and decoding. A decoder hands the rows of one region to a sink, while they are in cache.
 
+mod bmp;
 mod exif;
+mod format;
+mod gif;
 pub mod jpeg;
+mod levels;
 mod png;
 mod raw;
 mod still;
 mod strip;
 mod tiff;
+mod webp;
 mod yuv;
 
 use crate::error::{Result, error};
 use crate::geometry::{Orientation, Region, Rows, Size};
 use crate::runtime::host::Carver;
+pub use format::Format;
 pub use raw::{Plane, Raw};
 use strip::Strip;
 pub use yuv::{Weights, YuvMatrix};
@@ -51,17 +57,23 @@ pub enum Coding {
 pub struct Needs {
     /// Bytes that the caller provides.
     pub scratch: usize,
-    /// An estimate of what a library allocates by itself.
+    /// The most that a library allocates by itself.
     pub library: usize,
 }
 
 impl Header {
     /// Tells the format by content.
     pub fn read(file: &[u8], options: Options) -> Result<Self> {
-        let mut header = match file {
-            [] => Err(error!(Sample, "the file is empty")),
-            [0xff, 0xd8, ..] => jpeg::header(file, options),
-            _ => still::header(file),
+        let mut header = match Format::of(file) {
+            Some(Format::Jpeg) => jpeg::header(file, options),
+            Some(format) if format.is_supported() => still::header(file, format, options.alpha),
+            Some(other) => {
+                Err(error!(Sample, "the file is in the {} format, which is not supported", other.name())
+                    .with_help("convert it to JPEG, PNG, WebP, BMP, GIF or TIFF"))
+            }
+            None if file.is_empty() => Err(error!(Sample, "the file is empty")),
+            None => Err(error!(Sample, "the file is not an image in a known format")
+                .with_help("use JPEG, PNG, WebP, BMP, GIF or TIFF")),
         }?;
         if header.size.area() == 0 {
             return Err(error!(Sample, "the image has no pixels: it is {}", header.size));
@@ -80,7 +92,7 @@ impl Header {
     pub fn needs(&self, file_len: usize, region: Region) -> Needs {
         let needs = match &self.coding {
             Coding::Jpeg(frame) => frame.needs(file_len, region),
-            Coding::Still(still) => still.needs(self.size, file_len),
+            Coding::Still(still) => still.needs,
             Coding::Raw(_) => Needs::default(),
         };
         Needs { scratch: needs.scratch + Strip::bytes(region), ..needs }
@@ -97,7 +109,7 @@ impl Header {
         let mut strip = Strip::new(region, scratch, sink);
         match &self.coding {
             Coding::Jpeg(frame) => frame.decode(file, region, scratch, &mut strip),
-            Coding::Still(still) => still.decode(file, self.size, region, scratch, &mut strip),
+            Coding::Still(still) => still.decode(file, region, scratch, &mut strip),
             Coding::Raw(raw) => {
                 raw.decode(file, region, &mut strip);
                 Ok(())

@@ -1,57 +1,170 @@
 //! PNG, through the `png` crate.
 
-use std::io::Cursor;
+use std::borrow::Cow;
+use std::io::{self, BufRead, Read, Seek};
 
-use png::{DecodeOptions, Decoder, DecodingError, Limits, Transformations};
+use png::{BitDepth, DecodeOptions, Decoder, Transformations};
 
-use super::exif;
-use super::still::Samples;
+use super::levels::{Layout, Painter, narrow};
+use super::still::{Outline, product};
+use super::{Format, Needs, exif};
+use crate::error::{Error, Result};
 use crate::geometry::{Orientation, Size};
+use crate::runtime::host::Carver;
 
-pub fn header(file: &[u8]) -> Result<(Size, Orientation, Samples), DecodingError> {
-    // Checks the sums of all chunks ahead of the pixels.
-    let reader = open(file, DecodeOptions::default())?;
-    let (width, height) = reader.info().size();
-    let (colour, depth) = reader.output_color_type();
-    let samples = Samples { channels: colour.samples(), bytes: depth as usize / 8 };
-    let xmp = chunks(file).find(|(name, data)| name == b"iTXt" && data.starts_with(b"XML:com.adobe.xmp\0"));
-    let exif = chunks(file).find(|(name, _)| name == b"eXIf");
-    let orientation = exif::orientation(exif.map(|chunk| chunk.1), xmp.map(|chunk| chunk.1));
-    Ok((Size::new(height as usize, width as usize), orientation, samples))
+const SIGNATURE_LEN: usize = 8;
+
+/// The most of a text chunk that is read, as in Pillow.
+const MAX_TEXT: usize = 1 << 20;
+
+fn damaged(cause: png::DecodingError) -> Error {
+    Format::Png.damaged(cause)
 }
 
-/// Writes the samples in the machine's byte order.
-pub fn decode(file: &[u8], samples: Samples, into: &mut [u8]) -> Result<(), DecodingError> {
+pub fn inspect(file: &[u8]) -> Result<Outline> {
+    // Checks the sums of the chunks ahead of the pixels.
+    let reader = open(file, DecodeOptions::default())?;
+    let (size, row_len) = dimensions(&reader);
+    // The library shifts its buffer once 4 to 8 rows in it are done, and doubles it to grow.
+    let needs =
+        Needs { scratch: Carver::bytes::<u8>(product([size.height, row_len])), library: 32 * row_len };
+    Ok(Outline { size, orientation: orientation(file), needs })
+}
+
+pub fn decode(file: &[u8], scratch: &mut Carver, painter: &mut Painter) -> Result<()> {
     // As in Pillow, the pixels answer to zlib's checksum, not to that of the chunks around them.
     let mut options = DecodeOptions::default();
     options.set_ignore_crc(true);
     options.set_ignore_adler32(false);
-    open(file, options)?.next_frame(into)?;
-    if samples.bytes == 2 {
-        bytemuck::cast_slice_mut::<u8, u16>(into)
-            .iter_mut()
-            .for_each(|sample| *sample = u16::from_be(*sample));
+    let mut reader = open(file, options)?;
+    let (size, row_len) = dimensions(&reader);
+    let (colour, depth) = reader.output_color_type();
+    let layout = Layout::of_channels(colour.samples());
+    let whole = scratch.take::<u8>(size.height * row_len);
+    reader.next_frame(whole).map_err(damaged)?;
+    for row in whole.chunks_exact_mut(row_len) {
+        if depth == BitDepth::Sixteen {
+            for at in 0..row_len / 2 {
+                row[at] = narrow(u16::from_be_bytes([row[2 * at], row[2 * at + 1]]), layout.extra);
+            }
+        }
+        painter.paint(row, layout);
     }
     Ok(())
 }
 
-fn open(file: &[u8], mut options: DecodeOptions) -> Result<png::Reader<Cursor<&[u8]>>, DecodingError> {
-    options.set_ignore_text_chunk(true);
-    options.set_ignore_iccp_chunk(true);
-    let mut decoder = Decoder::new_with_options(Cursor::new(file), options);
-    decoder.set_limits(Limits { bytes: file.len() + (64 << 20) });
+fn open(file: &[u8], options: DecodeOptions) -> Result<png::Reader<PixelChunks<'_>>> {
+    let (current, rest) = file.split_at(SIGNATURE_LEN);
+    let mut decoder = Decoder::new_with_options(PixelChunks { current, rest: Chunks(rest) }, options);
     decoder.set_transformations(Transformations::EXPAND);
-    decoder.read_info()
+    decoder.read_info().map_err(damaged)
 }
 
-/// Each chunk's name and data. The library would show only those ahead of the pixels.
-fn chunks(file: &[u8]) -> impl Iterator<Item = ([u8; 4], &[u8])> {
-    let mut rest = file.get(8..).unwrap_or_default();
-    std::iter::from_fn(move || {
-        let (len, after) = rest.split_first_chunk()?;
+/// The size, and the bytes of a decoded row.
+fn dimensions(reader: &png::Reader<PixelChunks>) -> (Size, usize) {
+    let (width, height) = reader.info().size();
+    let (colour, depth) = reader.output_color_type();
+    (Size::new(height as usize, width as usize), width as usize * colour.samples() * (depth as usize / 8))
+}
+
+/// The chunks of a file after its signature.
+struct Chunks<'a>(&'a [u8]);
+
+struct Chunk<'a> {
+    name: [u8; 4],
+    /// These two end early in a file that is cut short.
+    data: &'a [u8],
+    whole: &'a [u8],
+}
+
+impl<'a> Iterator for Chunks<'a> {
+    type Item = Chunk<'a>;
+
+    fn next(&mut self) -> Option<Chunk<'a>> {
+        let (len, after) = self.0.split_first_chunk()?;
         let (name, after) = after.split_first_chunk()?;
-        let (data, after) = after.split_at_checked(u32::from_be_bytes(*len) as usize)?;
-        rest = after.get(4..)?;
-        Some((*name, data))
-    })
+        let data = &after[..after.len().min(u32::from_be_bytes(*len) as usize)];
+        let (whole, rest) = self.0.split_at(self.0.len().min(data.len() + 12));
+        self.0 = rest;
+        Some(Chunk { name: *name, data, whole })
+    }
+}
+
+/// Reads only the chunks that the first picture depends on. The library would keep a copy of some others.
+struct PixelChunks<'a> {
+    current: &'a [u8],
+    rest: Chunks<'a>,
+}
+
+impl BufRead for PixelChunks<'_> {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.current.is_empty() {
+            let is_needed = |chunk: &Chunk| chunk.name[0].is_ascii_uppercase() || &chunk.name == b"tRNS";
+            self.current = self.rest.find(is_needed).map_or(&[], |chunk| chunk.whole);
+        }
+        Ok(self.current)
+    }
+
+    fn consume(&mut self, len: usize) {
+        self.current = &self.current[len..];
+    }
+}
+
+impl Read for PixelChunks<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.fill_buf()?;
+        self.current.read(into)
+    }
+}
+
+/// The library asks for this trait, and does not use it.
+impl Seek for PixelChunks<'_> {
+    fn seek(&mut self, _: io::SeekFrom) -> io::Result<u64> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+/// EXIF is in a chunk of its own, or in text, where ImageMagick writes it in hexadecimal.
+fn orientation(file: &[u8]) -> Orientation {
+    let (mut binary, mut profile, mut xmp) = (None, None, None);
+    for chunk in Chunks(&file[SIGNATURE_LEN..]).take_while(|chunk| &chunk.name != b"IEND") {
+        match &chunk.name {
+            b"eXIf" => binary = Some(chunk.data),
+            b"tEXt" if chunk.data.starts_with(b"exif\0") => binary = Some(&chunk.data[5..]),
+            b"tEXt" | b"zTXt" | b"iTXt" if chunk.data.starts_with(b"Raw profile type exif\0") => {
+                profile = Some(chunk);
+            }
+            b"tEXt" | b"zTXt" | b"iTXt" if chunk.data.starts_with(b"XML:com.adobe.xmp\0") => {
+                xmp = Some(chunk)
+            }
+            _ => {}
+        }
+    }
+    let profile = profile.and_then(text).and_then(|text| raw_profile(&text));
+    exif::orientation(binary.or(profile.as_deref()), xmp.and_then(text).as_deref())
+}
+
+/// What a text chunk has after its keyword.
+fn text(chunk: Chunk<'_>) -> Option<Cow<'_, [u8]>> {
+    let after_keyword = chunk.data.splitn(2, |&byte| byte == 0).nth(1)?;
+    let (is_compressed, text) = match (&chunk.name, after_keyword) {
+        (b"tEXt", text) => (false, text),
+        (b"zTXt", [_method, text @ ..]) => (true, text),
+        // A language and a translated keyword come first.
+        (b"iTXt", [flag, _method, rest @ ..]) => (*flag != 0, rest.splitn(3, |&byte| byte == 0).nth(2)?),
+        _ => return None,
+    };
+    if !is_compressed {
+        return Some(text.into());
+    }
+    let mut plain = Vec::new();
+    flate2::bufread::ZlibDecoder::new(text).take(MAX_TEXT as u64).read_to_end(&mut plain).ok()?;
+    Some(plain.into())
+}
+
+/// The bytes that follow, in hexadecimal, an empty line, a name and a length.
+fn raw_profile(text: &[u8]) -> Option<Vec<u8>> {
+    let body = text.splitn(4, |&byte| byte == b'\n').nth(3)?;
+    let mut digits = body.iter().take(MAX_TEXT).filter_map(|&digit| char::from(digit).to_digit(16));
+    Some(std::iter::from_fn(|| Some((digits.next()? << 4 | digits.next()?) as u8)).collect())
 }

@@ -84,5 +84,6 @@ pub fn read(kind: &str, entry: &Entry, place: super::source::Place, list: ListCo
         sampling: sampling(entry)?,
         is_in_order: !is_drawn && place.role != Role::InMix,
         list,
+        limits: super::config::limits_of(place.spec)?,
     })
 }

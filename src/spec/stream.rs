@@ -6,7 +6,7 @@ use super::entry::Entry;
 use super::live::time;
 use super::source::Place;
 use crate::error::{Result, error};
-use crate::source::live::stream::{Camera, Settings, Stream};
+use crate::source::live::stream::{Allowance, Camera, Settings, Stream, Tls};
 
 const MAX_CAMERAS: usize = 1024;
 
@@ -69,11 +69,24 @@ fn cameras(entry: &Entry, place: Place) -> Result<Vec<Camera>> {
 }
 
 pub fn read(entry: &Entry, place: Place) -> Result<Stream> {
+    let tls = Tls {
+        verifies: entry.read("tls_verify", Entry::flag)?.unwrap_or(true),
+        authorities: entry.read("tls_ca", |file| place.path(file))?,
+    };
+    if !tls.verifies && tls.authorities.is_some() {
+        return Err(error!(Spec, "`source.tls_ca` has no effect with `tls_verify = false`")
+            .with_help("remove one of them"));
+    }
+    let cameras = cameras(entry, place)?;
+    let limits = super::config::limits_of(place.spec)?;
+    let memory = limits.decoders.map_or(u64::MAX, |all| all / cameras.len().max(1) as u64);
     let settings = Settings {
+        tls,
+        allowance: Allowance::new(memory, limits.max_pixels),
         sampling: super::clips::sampling(entry)?,
         drops: entry.read("when_full", |full| full.choice("value", &["wait", "drop"]))? == Some(1),
         timeout: time(entry, "timeout", Duration::from_millis(100), Duration::from_secs(5))?,
         retry_for: entry.read("retry_for", Entry::duration)?,
     };
-    Ok(Stream::new(cameras(entry, place)?, settings))
+    Ok(Stream::new(cameras, settings))
 }

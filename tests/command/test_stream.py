@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cameras import HttpCamera, MuteCamera, RtspCamera, broadcast
+from cameras import HttpCamera, MuteCamera, RtspCamera, broadcast, jpeg
 from driver import PIXELS, ROOT, ROUTES, feedmill, finish, pipeline, rows, run, started
 from encoding import H264, make_video, require_ffmpeg
 from films import cut, refusal, shown
@@ -100,6 +100,36 @@ def test_a_target_rate_thins_out_the_frames(videos, tmp_path):
     frames = column(batches, "frame")
     assert column(batches, "image") == [frame % 50 for frame in frames]
     assert np.median(np.diff(frames)) == 5
+
+
+class PacedCamera(HttpCamera):
+    """Sends 5 frames a second, and notes when. With `is_bare` they follow one another with nothing between."""
+
+    def __init__(self, is_bare):
+        super().__init__(size=(240, 320), rate=5)
+        self.is_bare, self.times = is_bare, []
+
+    def answer(self, client, method, headers):
+        if not self.is_bare:
+            return super().answer(client, method, headers)
+        client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        return True
+
+    def frame(self, number):
+        self.times.append(time.time())
+        return jpeg(number, self.size) if self.is_bare else super().frame(number)
+
+
+@pytest.mark.parametrize("is_bare", [False, True], ids=["multipart", "bare"])
+def test_frames_without_times_get_those_of_their_arrival(tmp_path, is_bare):
+    with PacedCamera(is_bare) as camera:
+        path = describe(tmp_path, camera.url, {"fps": 2, "timeout": "600s"}, batch_size=1)
+        batches = run(path, "--max-batches", 5)
+    numbers, times = column(batches, "image"), column(batches, "timestamp")
+    assert all(camera.times[number] <= stamp for number, stamp in zip(numbers, times, strict=True))
+    # No row comes before its moment. A busy machine only makes frames arrive later.
+    moments = [times[0] + row / 2 for row in range(5)]
+    assert all(stamp >= moment - 0.01 for stamp, moment in zip(times, moments, strict=True))
 
 
 def test_no_clip_spans_a_reconnection(tmp_path, output):

@@ -9,6 +9,7 @@ import pytest
 from driver import failures, feedmill, rows, run, run_everywhere
 from encoding import call, make_video
 from films import listed, shown
+from pictures import save_all
 from servers import HOST, Http
 from traps import Tripwire, playlist, script
 from videos import MJPEG, NEAREST_CHROMA, VP9, X264, X265, decode, video_pipeline
@@ -134,7 +135,7 @@ def test_a_file_that_gives_no_video_is_one_failing_sample(mixed, tmp_path):
 
     path, out = video_pipeline(tmp_path, mixed, CLIPS), tmp_path / "out"
     assert "empty.mp4" in feedmill("run", path, "--out", out, status=1).stderr
-    assert len(list(out.iterdir())) == 2
+    assert len(list(out.glob("batch-*"))) == 2
 
 
 def test_a_video_past_the_limit_on_pixels_is_a_failure(whole, tmp_path):
@@ -212,3 +213,18 @@ def test_a_files_name_is_never_taken_for_a_url(tmp_path, name):
     make_video(tmp_path / "own.mp4", X264, 3).rename(tmp_path / name)
     [(key, row)] = rows(run(video_pipeline(tmp_path, tmp_path, CLIPS), "--input", name, cwd=tmp_path))
     assert (key, shown(row["image"])) == (name, [0, 1, 2])
+
+
+@pytest.mark.parametrize("name", ["mjpeg.avi", "h264.ts", "h264.flv", "h264.mp4"])
+def test_a_warning_names_a_video_that_is_cut_short_and_no_whole_one(whole, tmp_path, name):
+    file, (offset, size) = (whole / name).read_bytes(), packets(whole / name)[24]
+    # A transport stream has packets of 188 bytes.
+    lengths = {"whole": len(file), "half": len(file) // 2 | 1, "aligned": (offset + size // 2) // 188 * 188}
+    save_all(tmp_path / "in", {f"{kind}-{name}": file[:length] for kind, length in lengths.items()})
+    path = video_pipeline(tmp_path, tmp_path / "in", CLIPS)
+    for _with_cache in (False, True):
+        warnings = [line for line in feedmill("check", path).stderr.splitlines() if "cut short" in line]
+        assert {kind for kind in lengths for line in warnings if f"{kind}-{name}" in line} == {
+            "half",
+            "aligned",
+        }

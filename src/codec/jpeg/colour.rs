@@ -42,6 +42,11 @@ vectorised! {
                     *into = from_inks(stored.map(|sample| i32::from(!sample)), light);
                 }
             }
+            Colour::FourBands => {
+                for ((into, [a, b, c]), &d) in into.iter_mut().zip(triples).zip(d) {
+                    *into = Pixel::from_le_bytes([a, b, c, d]);
+                }
+            }
             Colour::Ycck => {
                 for ((into, [y, cb, cr]), &light) in into.iter_mut().zip(triples).zip(d) {
                     *into = from_inks(from_ycbcr(y, cb, cr), light);

@@ -32,6 +32,8 @@ pub enum Colour {
     Rgb,
     Cmyk,
     Ycck,
+    /// Within a TIFF, which gives them their meaning. Each is one byte of a pixel.
+    FourBands,
 }
 
 /// How the coefficients are coded.

@@ -28,8 +28,8 @@ pub fn needs(frame: &Frame, file_len: usize) -> Needs {
     let planes =
         frame.components.iter().map(|component| Carver::bytes::<u8>(plane_size(frame, component).area()));
     let blocks: usize = frame.components.iter().map(|component| component.across() * component.down()).sum();
-    // The library keeps every coefficient, in 16 bits, until the last scan.
-    let library = frame.mcus().area() * blocks * 128;
+    // The library keeps every coefficient, in 16 bits, until the last scan, and has tables and a few rows of MCUs.
+    let library = (frame.mcus().height + 8) * frame.mcus().width * blocks * 128 + (256 << 10);
     Needs { scratch: Carver::bytes::<u8>(copy_len(file_len)) + planes.sum::<usize>(), library }
 }
 

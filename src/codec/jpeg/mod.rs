@@ -22,7 +22,7 @@ pub use scan::unstuff;
 
 use super::{Needs, Strip};
 use crate::error::{Error, Result, error};
-use crate::geometry::Region;
+use crate::geometry::{Region, Size};
 use crate::runtime::host::Carver;
 
 impl Frame {
@@ -49,6 +49,15 @@ impl Frame {
             _ => library::decode(self, file, scratch, &mut painter),
         }
     }
+}
+
+/// The most scratch that any sequential JPEG of up to this size and length needs.
+pub(super) fn most_scratch(size: Size, file_len: usize) -> usize {
+    // A restart interval is at least one block, and takes 9 bytes.
+    let intervals = 9 * size.height.div_ceil(8) * size.width.div_ceil(8);
+    // Four components have up to 64 rows each, beside those of the painter and the strip.
+    let rows = 384 * (size.width + 32);
+    file_len + intervals + rows + Carver::bytes::<huffman::Table>(8) + (16 << 10)
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

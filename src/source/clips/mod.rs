@@ -85,6 +85,8 @@ pub struct ClipsConfig {
     /// Whether a video's clips are read one after another.
     pub is_in_order: bool,
     pub list: ListConfig,
+    #[cfg_attr(not(feature = "video"), expect(dead_code))]
+    pub limits: crate::spec::Limits,
 }
 
 impl ClipsConfig {
@@ -106,7 +108,7 @@ impl ClipsConfig {
             #[cfg(feature = "video")]
             None => {
                 let files = videos::list(path, &self.list)?;
-                let reels = super::video::open(&files)?;
+                let reels = super::video::open(&files, self.limits)?;
                 (files, reels)
             }
             #[cfg(not(feature = "video"))]

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 
 use ffmpeg_next::format::context::{Input, StreamIo};
 use ffmpeg_next::format::stream::Disposition;
-use ffmpeg_next::{Dictionary, Error as Fault, Packet, codec, decoder, ffi, frame, media, packet};
+use ffmpeg_next::{Dictionary, Error as Fault, Packet, codec, ffi, frame, media, packet};
 
 use super::pixels;
 use crate::error::{Error, Result, error};
@@ -14,7 +14,7 @@ use crate::geometry::Orientation;
 use crate::source::file::{blame, open_regular};
 
 /// Those that hold their own pictures. Playlists, scripts and session descriptions name others.
-pub const CONTAINERS: &str = "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,ogg,nut,mxf,ivf,obu,av1,h264,hevc,m4v,\
+const CONTAINERS: &str = "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,ogg,nut,mxf,ivf,obu,av1,h264,hevc,m4v,\
                               mpegvideo,mjpeg,jpeg_pipe,mpjpeg,yuv4mpegpipe";
 
 /// An H.264 stream need not say how far it reorders frames, and FFmpeg loses one each time that it guesses too low.
@@ -29,6 +29,22 @@ pub fn start() {
         _ = ffmpeg_next::init();
         ffmpeg_next::format::network::init();
     });
+}
+
+/// The options that any container is opened with. `more_formats` is empty, or begins with a comma.
+pub fn demuxer_options(more_formats: &str, protocols: &str) -> Dictionary<'static> {
+    let mut options = Dictionary::new();
+    options.set("format_whitelist", &format!("{CONTAINERS}{more_formats}"));
+    options.set("protocol_whitelist", protocols);
+    // To learn about the tracks FFmpeg would decode frames of each, with any amount of memory. Its parsers tell enough.
+    options.set("codec_whitelist", "none");
+    options
+}
+
+/// Whether a container has only pictures, for which FFmpeg makes up times.
+pub fn lacks_times(input: &Input) -> bool {
+    ["mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc", "m4v", "mpegvideo", "obu", "av1"]
+        .contains(&input.format().name())
 }
 
 /// The video track of an open container.
@@ -55,9 +71,7 @@ impl Track {
         let name = CString::new(format!("video.{}", path.extension().unwrap_or_default().display()))
             .unwrap_or_default();
         let mut file = StreamIo::from_read_seek(file).map_err(unreadable)?;
-        let mut options = Dictionary::new();
-        options.set("format_whitelist", CONTAINERS);
-        options.set("protocol_whitelist", "none");
+        let options = demuxer_options("", "none");
         // SAFETY: the context reads through `file`, which then lives as long. FFmpeg frees a context that fails to open.
         let mut input = unsafe {
             let (mut context, mut options) = (ffi::avformat_alloc_context(), options.disown());
@@ -68,7 +82,7 @@ impl Track {
             check(status).map_err(unreadable)?;
             Input::wrap_with_custom_io(context, file)
         };
-        // This decodes frames, and the two usual containers say all that is needed without it.
+        // This reads ahead, and the two usual containers say all that is needed without it.
         if !["mov,", "matroska,"].iter().any(|name| input.format().name().starts_with(name)) {
             // SAFETY: the context is open.
             check(unsafe { ffi::avformat_find_stream_info(input.as_mut_ptr(), null_mut()) })
@@ -151,72 +165,10 @@ impl Track {
             is_whole
         }
     }
-
-    /// `reordering` is the least number of frames that an H.264 decoder holds back.
-    pub fn decoder(&self, reordering: i32) -> Result<Decoder> {
-        let parameters = self.stream().parameters();
-        let id = parameters.id();
-        let unusable = |fault: Fault| error!(Sample, "FFmpeg cannot decode its {} track: {fault}", id.name());
-        let mut decoder = codec::Context::from_parameters(parameters).map_err(unusable)?.decoder();
-        // SAFETY: the context is not yet open, and these fields are for its user to set.
-        let context = unsafe { &mut *decoder.as_mut_ptr() };
-        // Threads work on different clips, which needs less memory, and gives the same verdict on damage every time.
-        context.thread_count = 1;
-        match id {
-            // It marks what it conceals. Asked to stop at errors, it would find some after any seek into an open GOP.
-            codec::Id::H264 => context.has_b_frames = context.has_b_frames.max(reordering),
-            _ => context.err_recognition = ffi::AV_EF_EXPLODE | ffi::AV_EF_CRCCHECK,
-        }
-        decoder.open_as(id).map(Decoder).map_err(unusable)
-    }
 }
 
 pub fn check(status: i32) -> Result<(), Fault> {
     if status < 0 { Err(status.into()) } else { Ok(()) }
-}
-
-pub struct Decoder(pub decoder::Opened);
-
-/// What one packet gave.
-#[derive(Default)]
-pub struct Yield {
-    pub frames: Vec<frame::Video>,
-    pub fault: Option<Fault>,
-}
-
-impl Decoder {
-    /// After a keyframe that is no IDR, FFmpeg's H.264 decoder doubts all frames until that one has come out, and
-    /// drops them if it is drained sooner. With this it gives them. It marks as corrupt those that it would have
-    /// dropped without a drain.
-    pub fn for_seeking(mut self) -> Self {
-        // SAFETY: the context is ours, and the field is for its user to set.
-        let context = unsafe { &mut *self.0.as_mut_ptr() };
-        if context.codec_id == ffi::AVCodecID::AV_CODEC_ID_H264 {
-            context.flags2 |= ffi::AV_CODEC_FLAG2_SHOW_ALL;
-        }
-        self
-    }
-
-    /// `None` asks for the frames that it holds back.
-    pub fn decode(&mut self, packet: Option<&Packet>) -> Yield {
-        let fault = match packet {
-            Some(packet) => {
-                self.0.send_packet(packet).err().or(packet.is_corrupt().then_some(Fault::InvalidData))
-            }
-            None => self.0.send_eof().err(),
-        };
-        let (mut yielded, mut faults) = (Yield { frames: Vec::new(), fault }, 0);
-        // A decoder may have more to give after a fault, but need not ever get past it.
-        while faults < 32 {
-            let mut frame = frame::Video::empty();
-            match self.0.receive_frame(&mut frame) {
-                Ok(()) => yielded.frames.push(frame),
-                Err(Fault::Eof | Fault::Other { errno: ffi::EAGAIN }) => break,
-                Err(fault) => (yielded.fault, faults) = (Some(fault), faults + 1),
-            }
-        }
-        yielded
-    }
 }
 
 pub fn is_damaged(frame: &frame::Video) -> bool {

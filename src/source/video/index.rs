@@ -3,7 +3,9 @@
 use ffmpeg_next::packet::{Mut, Ref};
 use ffmpeg_next::{Packet, codec, ffi, frame};
 
-use super::ffmpeg::{REORDERING, Track, changed};
+use super::decoder::Decoder;
+use super::ffmpeg::{REORDERING, Track, changed, lacks_times};
+use super::memory::{self, Allowance};
 use super::pixels;
 use crate::codec::Raw;
 use crate::error::{Result, error};
@@ -41,13 +43,29 @@ pub struct Index {
     pub times: Vec<f64>,
     pub raw: Raw,
     pub extent: Extent,
-    /// The seconds by which its frames fall well short of what the container says.
-    pub missing: Option<f64>,
+    /// What its decoder is expected to hold at most.
+    pub decoder_bytes: u64,
+    pub ending: Ending,
+}
+
+/// What the container tells of whether a video is whole.
+#[derive(Clone, Copy)]
+pub enum Ending {
+    Whole,
+    /// Its frames fall well short of the stated length, by these seconds.
+    Early(f64),
+    /// The file ends within a packet.
+    Torn,
+    /// The container states no length.
+    Unknown,
 }
 
 /// The frames whose order is checked against their times. A stream that was wrapped carelessly has them rising
 /// in the order of decoding.
 const PROBE: usize = 3;
+
+/// The lengths that the packets of an MPEG transport stream may have.
+const TRANSPORT_PACKETS: [i64; 3] = [188, 192, 204];
 
 struct Seen {
     pts: Option<i64>,
@@ -76,8 +94,8 @@ struct Pass {
 
 impl Pass {
     /// Decodes the first few frames, or with `decodes_all` to the end.
-    fn run(track: &mut Track, decodes_all: bool) -> Result<Self> {
-        let mut decoder = track.decoder(REORDERING)?;
+    fn run(track: &mut Track, decodes_all: bool, allowance: &Allowance) -> Result<Self> {
+        let mut decoder = Decoder::new(track, REORDERING, allowance)?;
         let mut pass = Self { seen: Vec::new(), shown: Vec::new(), first: None };
         loop {
             // Like FFmpeg's own command, it ends at the first packet that cannot be read.
@@ -94,7 +112,7 @@ impl Pass {
                 mark(packet, pass.seen.len() - 1);
             }
             if decodes_all || pass.shown.len() < PROBE {
-                for frame in decoder.decode(packet.as_ref()).frames {
+                for frame in decoder.decode(packet.as_ref())?.frames {
                     let number = frame.pts().and_then(|number| usize::try_from(number).ok());
                     if let Some(number) =
                         number.filter(|&number| pass.seen.get(number).is_some_and(Seen::is_shown))
@@ -166,15 +184,47 @@ impl Seen {
     }
 }
 
+impl Ending {
+    /// `start` and `duration` are those of the frames that are there.
+    fn of(track: &Track, last: &Seen, start: f64, duration: f64) -> Self {
+        let (stream, format) = (track.stream(), track.input.format());
+        // FFmpeg shortens an AVI's duration in step with the file. The count of frames is as the header has it.
+        let ticks =
+            if format.name() == "avi" { stream.frames().max(stream.duration()) } else { stream.duration() };
+        let stated = match ticks {
+            1.. => ticks as f64 * f64::from(stream.time_base()),
+            _ => track.input.duration() as f64 / 1e6 - start,
+        };
+        // SAFETY: the context is open, and reads a file.
+        let len = unsafe { ffi::avio_size((*track.input.as_ptr()).pb) };
+        let is_torn = last.flags & ffi::AV_PKT_FLAG_CORRUPT != 0
+            || format.name() == "mpegts" && TRANSPORT_PACKETS.iter().all(|packet| len % packet != 0);
+        let states_length = !["mpegts", "mpeg"].contains(&format.name()) && !lacks_times(&track.input);
+        if states_length && stated - duration > (duration / 10.0).max(0.5) {
+            Self::Early(stated - duration)
+        } else if is_torn {
+            Self::Torn
+        } else if !states_length {
+            Self::Unknown
+        } else {
+            Self::Whole
+        }
+    }
+}
+
 impl Index {
-    pub fn scan(open: impl Fn() -> Result<Track>) -> Result<Self> {
+    pub fn scan(open: impl Fn() -> Result<Track>, allowance: &Allowance) -> Result<Self> {
         let mut track = open()?;
-        let mut pass = Pass::run(&mut track, false)?;
+        let mut pass = Pass::run(&mut track, false, allowance)?;
         let first = pass.first.as_ref().ok_or_else(|| error!(Sample, "none of its frames can be decoded"))?;
         let raw = pixels::describe(first, track.orientation(first));
+        let decoder_bytes = memory::expected_bytes(track.stream().parameters().id(), first);
         match pass.by_time(&track) {
             Some(order) => pass.shown = order,
-            None => pass = Pass::run(&mut open()?, true)?,
+            None => {
+                drop(pass);
+                pass = Pass::run(&mut open()?, true, allowance)?;
+            }
         }
         let (mut frames, mut packets) = (vec![None; pass.seen.len()], Vec::new());
         for &at in &pass.shown {
@@ -192,10 +242,8 @@ impl Index {
         let ends = keys.iter().map(|key| key.frame).skip(1).chain([packets.len()]);
         let longest_group = ends.zip(&keys).map(|(end, key)| end - key.frame).max().unwrap_or(1);
         let extent = Extent { frames: packets.len(), duration, frame_bytes: raw.len() as u64, longest_group };
-        let stated = track.stream().duration() as f64 * f64::from(track.stream().time_base());
-        let stated = if stated > 0.0 { stated } else { track.input.duration() as f64 / 1e6 - times[0] };
-        let missing = Some(stated - duration).filter(|&missing| missing > (duration / 10.0).max(0.5));
-        Ok(Self { entries, keys, packets, times, raw, extent, missing })
+        let ending = Ending::of(&track, &pass.seen[pass.seen.len() - 1], times[0], duration);
+        Ok(Self { entries, keys, packets, times, raw, extent, decoder_bytes, ending })
     }
 
     /// The last key from which a frame can be decoded, by its place among them.

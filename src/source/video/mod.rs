@@ -1,18 +1,22 @@
 //! The `video` source, on FFmpeg's libraries.
 
+pub mod decoder;
 pub mod ffmpeg;
 mod index;
+pub mod memory;
 pub mod pixels;
 mod player;
+mod pool;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ffmpeg::{Track, changed};
-use index::Index;
+use index::{Ending, Index};
 use parking_lot::Mutex;
-use player::Player;
+use player::{MOST_KEPT, Player, Wanted};
+use pool::Pool;
 
 use super::archive;
 use super::clips::{Clipper, Extent, Footage, Look, Reels};
@@ -20,6 +24,7 @@ use super::file::Files;
 use crate::error::{ErrorKind, Result};
 use crate::ops::Stamp;
 use crate::runtime::{cache, workers::cores};
+use crate::spec::Limits;
 
 /// The packets whose indexes are kept, at 24 bytes each. An index counts as this many more.
 const MOST_INDEXED: usize = 2 << 20;
@@ -41,24 +46,35 @@ struct Videos {
     paths: Vec<Box<Path>>,
     extents: Vec<Result<Extent>>,
     indexes: Mutex<Indexes>,
-    /// Each with its video, the longest idle first.
-    idle: Mutex<Vec<(usize, Player)>>,
-    most_idle: usize,
+    pool: Pool,
+}
+
+/// What the cache holds of a video.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Cached {
+    extent: Extent,
+    /// Of one frame.
+    pixels: u64,
+    decoder_bytes: u64,
+}
+
+/// How many videos are counted at once.
+fn counting_threads() -> usize {
+    cores().max(4)
 }
 
 /// Each video is read once, unless its length is in the cache.
-pub fn open(files: &Files) -> Result<Box<dyn Reels>> {
+pub fn open(files: &Files, limits: Limits) -> Result<Box<dyn Reels>> {
     let mut videos = Videos {
         root: files.root.clone(),
         paths: files.samples.iter().map(|sample| sample.0.clone()).collect(),
         extents: Vec::new(),
         indexes: Mutex::default(),
-        idle: Mutex::default(),
-        most_idle: cores() + 2,
+        pool: Pool::new(limits, cores() + 2),
     };
     let (all, announce) = (Vec::from_iter(0..videos.paths.len()), std::sync::Once::new());
     videos.extents =
-        archive::channel::map(&all, cores().max(4), |&video| match videos.measure(video, &announce) {
+        archive::channel::map(&all, counting_threads(), |&video| match videos.measure(video, &announce) {
             Err(outage) if outage.kind() != ErrorKind::Sample => Err(outage),
             extent => Ok(extent),
         })?;
@@ -77,7 +93,7 @@ impl Videos {
         let versions =
             (env!("CARGO_PKG_VERSION"), ffmpeg_next::format::version(), ffmpeg_next::codec::version());
         let name = cache::digest([format!(
-            "{path:?} {} {:?} {versions:?}",
+            "whole {path:?} {} {:?} {versions:?}",
             metadata.len(),
             metadata.modified().ok()?
         )]);
@@ -88,23 +104,51 @@ impl Videos {
         let entry = self.cache_entry(video);
         let cached = entry
             .as_ref()
-            .and_then(|entry| serde_json::from_slice::<Extent>(&std::fs::read(entry).ok()?).ok());
-        if let Some(extent) = cached.filter(|extent| extent.frames > 0) {
-            return Ok(extent);
+            .and_then(|entry| serde_json::from_slice::<Cached>(&std::fs::read(entry).ok()?).ok());
+        // A video that the limits may refuse is read again, so that its samples do not depend on the cache.
+        let is_usable = |cached: &Cached| {
+            cached.extent.frames > 0 && self.pool.admits(cached.pixels, cached.decoder_bytes)
+        };
+        if let Some(cached) = cached.filter(is_usable) {
+            return Ok(cached.extent);
         }
         announce.call_once(|| tracing::info!("counting the frames of {} video(s), once", self.paths.len()));
         let index = self.index(video)?;
-        if let Some(missing) = index.missing {
-            tracing::warn!(
-                "the frames of {} end {missing:.1} s early: it may be cut short",
-                self.paths[video].display()
-            );
+        let name = self.paths[video].display();
+        if let Ending::Early(missing) = index.ending {
+            tracing::warn!("the frames of {name} end {missing:.1} s early: it may be cut short");
+        } else if self.ends_within_frame(video, &index) {
+            tracing::warn!("{name} ends within a frame: it may be cut short");
         } else if let Some(entry) = entry {
+            let pixels = index.raw.size.area() as u64;
+            let cached = Cached { extent: index.extent, pixels, decoder_bytes: index.decoder_bytes };
             // Without the cache, the next start only takes longer.
             _ = std::fs::create_dir_all(entry.with_file_name(""))
-                .and_then(|()| std::fs::write(&entry, serde_json::to_vec(&index.extent)?));
+                .and_then(|()| std::fs::write(&entry, serde_json::to_vec(&cached)?));
         }
         Ok(index.extent)
+    }
+
+    /// Where the container states no length, only decoding the last packet can tell.
+    fn ends_within_frame(&self, video: usize, index: &Arc<Index>) -> bool {
+        match index.ending {
+            Ending::Whole | Ending::Early(_) => false,
+            Ending::Torn => true,
+            Ending::Unknown => {
+                let Some(last) = index.entries[index.entries.len() - 1].frame else { return true };
+                let open = || self.open(video);
+                let decoded = self.pool.within(index.decoder_bytes, |lease| {
+                    let mut pixels = vec![0; index.raw.len()];
+                    let mut wanted = Wanted::from([(last as usize, &mut pixels[..])]);
+                    let mut player = Player::new(index.clone(), &open, lease.allowance.clone())?;
+                    match player.play(&mut wanted, &BTreeSet::new(), &open) {
+                        Err(refusal) if lease.allowance.is_exceeded() => Err(refusal),
+                        outcome => Ok(outcome.is_ok()),
+                    }
+                });
+                decoded == Ok(false)
+            }
+        }
     }
 
     fn index(&self, video: usize) -> Result<Arc<Index>> {
@@ -113,7 +157,9 @@ impl Videos {
         if let Some(index) = &*slot {
             return Ok(index.clone());
         }
-        let index = slot.insert(Arc::new(Index::scan(|| self.open(video))?)).clone();
+        let share = self.pool.total / counting_threads() as u64;
+        let index = self.pool.within(share, |lease| Index::scan(|| self.open(video), &lease.allowance))?;
+        let index = slot.insert(Arc::new(index)).clone();
         let (Indexes { slots, ages, packets }, own) =
             (&mut *self.indexes.lock(), index.entries.len() + INDEX_OVERHEAD);
         *packets += own;
@@ -163,24 +209,32 @@ impl Footage for Clip<'_> {
 
     fn read(&self, frames: &mut [(usize, &mut [u8])]) -> Result<()> {
         let (Self { videos, video, stamps, .. }, open) = (self, || self.videos.open(self.video));
-        let mut wanted: player::Wanted =
+        let mut wanted: Wanted =
             frames.iter_mut().map(|(at, into)| (stamps[*at].number as usize, &mut **into)).collect();
         let Some(&first) = wanted.keys().next() else { return Ok(()) };
-        let waiting = {
-            let mut idle = videos.idle.lock();
-            let own = (0..idle.len()).filter(|&at| idle[at].0 == *video);
-            own.max_by_key(|&at| (idle[at].1.leads_to(first), std::cmp::Reverse(at)))
-                .map(|at| idle.remove(at).1)
+        let mut play = |lease: pool::Lease, mut player: Player| {
+            player.play(&mut wanted, &self.ahead, &open).map_err(|cause| {
+                cause.context(format_args!(
+                    "frames {} to {}",
+                    stamps[0].number,
+                    stamps[stamps.len() - 1].number
+                ))
+            })?;
+            lease.park(*video, player);
+            Ok(())
         };
-        let mut player = waiting.map_or_else(|| Player::new(self.index.clone(), &open), Ok)?;
-        player.play(&mut wanted, &self.ahead, &open).map_err(|cause| {
-            cause.context(format_args!("frames {} to {}", stamps[0].number, stamps[stamps.len() - 1].number))
-        })?;
-        let mut idle = videos.idle.lock();
-        idle.push((*video, player));
-        let oldest = (idle.len() > videos.most_idle).then(|| idle.remove(0));
-        // Closing takes a while.
-        drop((idle, oldest));
-        Ok(())
+        if let Some((player, lease)) = videos.pool.resume(*video, first) {
+            let allowance = lease.allowance.clone();
+            match play(lease, player) {
+                Err(_) if allowance.is_exceeded() => {}
+                outcome => return outcome,
+            }
+        }
+        // A kept frame takes up to twice its pixels' bytes.
+        let kept = 2 * (self.ahead.len() * self.index.raw.len()).min(MOST_KEPT) as u64;
+        videos.pool.within(self.index.decoder_bytes + kept, |lease| {
+            let player = Player::new(self.index.clone(), &open, lease.allowance.clone())?;
+            play(lease, player)
+        })
     }
 }

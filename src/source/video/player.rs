@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use ffmpeg_next::{Discard, Packet, codec, ffi, frame};
 
-use super::ffmpeg::{self, Decoder, REORDERING, Track, Yield, changed};
+use super::decoder::{Decoder, Yield};
+use super::ffmpeg::{self, REORDERING, Track, changed};
 use super::index::{Index, Key, mark};
+use super::memory::{self, Allowance};
 use super::pixels;
 use crate::error::{Result, error};
 
 /// The most bytes of frames that are kept for the clips to come.
-const MOST_KEPT: usize = 512 << 20;
+pub const MOST_KEPT: usize = 512 << 20;
 
 /// Decoding this many packets costs no more than a seek past them.
 const NOT_WORTH_A_SEEK: usize = 4;
@@ -28,6 +30,7 @@ pub struct Player {
     index: Arc<Index>,
     track: Track,
     decoder: Decoder,
+    allowance: Allowance,
     /// The packet that the track gives next, and that itself if a seek has read it.
     next: usize,
     peeked: Option<Packet>,
@@ -41,11 +44,22 @@ pub struct Player {
 }
 
 impl Player {
-    pub fn new(index: Arc<Index>, open: Open) -> Result<Self> {
+    pub fn new(index: Arc<Index>, open: Open, allowance: Allowance) -> Result<Self> {
         let track = open()?;
-        let (decoder, promised, kept) =
-            (track.decoder(REORDERING)?.for_seeking(), BTreeSet::new(), BTreeMap::new());
-        Ok(Self { index, track, decoder, next: 0, peeked: None, warm: None, reached: None, promised, kept })
+        let decoder = Decoder::new(&track, REORDERING, &allowance)?.for_seeking();
+        let (promised, kept) = (BTreeSet::new(), BTreeMap::new());
+        Ok(Self {
+            index,
+            track,
+            decoder,
+            allowance,
+            next: 0,
+            peeked: None,
+            warm: None,
+            reached: None,
+            promised,
+            kept,
+        })
     }
 
     fn packet(&self, frame: usize) -> usize {
@@ -161,7 +175,7 @@ impl Player {
                         .filter(|frame| missing.contains(frame) || ahead.contains(frame));
                     self.promised.extend(needed);
                     // Nothing rests on such frames in H.264. In HEVC those of a higher temporal layer may.
-                    self.decoder.0.skip_frame(if is_h264 && needed.is_none() {
+                    self.decoder.context.skip_frame(if is_h264 && needed.is_none() {
                         Discard::NonReference
                     } else {
                         Discard::Default
@@ -172,13 +186,12 @@ impl Player {
                         .ok_or_else(changed)?;
                     mark(&mut packet, number);
                     tracing::trace!(packet = number, "decoding");
-                    let yielded = self.decoder.decode(Some(&packet));
-
+                    let yielded = self.decoder.decode(Some(&packet))?;
                     Yield { fault: yielded.fault.filter(|_| !is_excused(number)), ..yielded }
                 }
                 None => {
                     self.warm = None;
-                    self.decoder.decode(None)
+                    self.decoder.decode(None)?
                 }
             };
             if let Some(fault) = fault {
@@ -199,13 +212,19 @@ impl Player {
                     if missing.remove(&number) {
                         pixels::copy(&frame, &index.raw, wanted.get_mut(&number).expect("it is wanted"))?;
                     }
-                    if ahead.contains(&number) && self.kept.len() * index.raw.len() < MOST_KEPT {
+                    if ahead.contains(&number) && self.has_room_to_keep(&frame) {
                         self.kept.insert(number, frame);
                     }
                 }
             }
         }
         Ok(missing.first().copied())
+    }
+
+    fn has_room_to_keep(&self, frame: &frame::Video) -> bool {
+        let spare = self.allowance.bytes.saturating_sub(self.index.decoder_bytes);
+        self.kept.len() * self.index.raw.len() < MOST_KEPT
+            && (self.kept.len() as u64 + 1) * memory::bytes_of(frame) <= spare
     }
 
     fn check_form(&self, frame: &frame::Video, number: usize) -> Result<()> {
@@ -240,7 +259,7 @@ impl Player {
         while self.next < target.packet {
             self.read().ok_or_else(changed)?;
         }
-        self.decoder.0.flush();
+        self.decoder.context.flush();
         self.promised.clear();
         self.kept.clear();
         (self.warm, self.reached) =

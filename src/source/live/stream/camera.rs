@@ -2,24 +2,20 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
-use ffmpeg_next::{Dictionary, Error as Fault, format};
+use ffmpeg_next::{Error as Fault, ffi};
 use parking_lot::Mutex;
 
 use super::Rig;
 use super::clipper::Clipper;
+use super::connection::{PROBE, connect};
 use crate::error::{Result, error};
 use crate::ops::Stamp;
-use crate::source::video::ffmpeg::{CONTAINERS, Track, Yield, is_damaged};
+use crate::source::video::decoder::{Decoder, Yield};
+use crate::source::video::ffmpeg::{Track, is_damaged, lacks_times};
 use crate::source::video::pixels;
 use crate::source::{Content, Record};
-
-/// What the schemes stand on. None reaches a file.
-const PROTOCOLS: &str = "http,https,httpproxy,tcp,tls,udp,rtp,srtp,crypto,rtmp,rtmps,srt";
-
-/// How much of a stream FFmpeg may read to learn its tracks.
-const PROBE: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub struct Camera {
@@ -28,7 +24,8 @@ pub struct Camera {
     pub url: String,
 }
 
-/// Turns a stream's own times into Unix time, with their spacing and without their drift.
+/// Turns a stream's own times into Unix time, with their spacing and without their drift. A frame with no time
+/// of its own gets that of its arrival.
 #[derive(Default)]
 struct Clock(Option<(f64, f64)>);
 
@@ -52,32 +49,6 @@ impl Camera {
     pub const SCHEMES: [&str; 10] =
         ["rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "srt", "tcp", "udp", "rtp"];
 
-    /// Waits end at the `deadline`, and when the inbox closes.
-    fn connect(
-        &self,
-        rig: &Arc<Rig>,
-        deadline: &Arc<Mutex<Instant>>,
-    ) -> Result<format::context::Input, Fault> {
-        // A playlist names other URLs, so it is followed only where the user has named one.
-        let is_playlist = self.url.split('?').next().is_some_and(|path| path.ends_with(".m3u8"));
-        let mut options = Dictionary::new();
-        options.set(
-            "format_whitelist",
-            &format!("{CONTAINERS},rtsp,rtp{}", if is_playlist { ",hls" } else { "" }),
-        );
-        options.set("protocol_whitelist", PROTOCOLS);
-        options.set("rtsp_flags", "prefer_tcp");
-        options.set("allowed_media_types", "video");
-        options.set("analyzeduration", &PROBE.as_micros().to_string());
-        options.set("fpsprobesize", "0");
-        let (rig, deadline) = (rig.clone(), deadline.clone());
-        format::input_with_interrupt_and_dictionary(
-            &self.url,
-            move || rig.inbox.is_closed() || Instant::now() > *deadline.lock(),
-            options,
-        )
-    }
-
     /// Sends its clips to the inbox until the connection ends. `frames` counts its frames, and `alive` is called for each.
     pub(super) fn record(
         &self,
@@ -95,18 +66,35 @@ impl Camera {
             Fault::Eof => error!(Source, "its stream has ended"),
             _ => error!(Source, "{fault}"),
         };
-        let mut track = Track::new(self.connect(rig, &deadline).map_err(lost)?)?;
-        let (mut decoder, time_base) = (track.decoder(0)?, f64::from(track.stream().time_base()));
+        let not_connected = |fault| match fault {
+            // FFmpeg has no other word for a certificate that fails.
+            Fault::Other { errno: ffi::EIO }
+                if rig.settings.tls.applies_to(&self.url) && Instant::now() <= *deadline.lock() =>
+            {
+                error!(
+                    Source,
+                    "no TLS connection was made, perhaps as its certificate is not trusted or is for another name \
+                 (name its authority in `source.tls_ca`, or set `source.tls_verify = false`)"
+                )
+            }
+            _ => lost(fault),
+        };
+        let (inbox, until) = (rig.inbox.clone(), deadline.clone());
+        let is_interrupted = move || inbox.is_closed() || Instant::now() > *until.lock();
+        let mut track =
+            Track::new(connect(&self.url, &rig.settings.tls, is_interrupted).map_err(not_connected)?)?;
+        let time_base = (!lacks_times(&track.input)).then(|| f64::from(track.stream().time_base()));
         let (mut clipper, mut clock, mut orientation) =
             (Clipper::new(rig.settings.sampling), Clock::default(), None);
+        let mut decoder = Decoder::new(&track, 0, &rig.settings.allowance)?.beside(clipper.most_frames());
         // From damage up to the next keyframe, the pixels are wrong.
         let (mut is_sound, mut warned) = (true, None::<Instant>);
         while rig.has_given_up().is_none() {
             *deadline.lock() = Instant::now() + timeout;
             let packet = track.read().map_err(lost);
-            let Yield { frames: decoded, fault } = decoder.decode(packet.as_ref().ok());
+            let Yield { frames: decoded, fault } = decoder.decode(packet.as_ref().ok())?;
             for frame in decoded {
-                let own = frame.timestamp().map(|ticks| ticks as f64 * time_base);
+                let own = frame.timestamp().zip(time_base).map(|(ticks, base)| ticks as f64 * base);
                 let stamp = Stamp { number: std::mem::replace(frames, *frames + 1), time: clock.time(own) };
                 is_sound = (is_sound || frame.is_key()) && !is_damaged(&frame);
                 if !is_sound {

@@ -27,6 +27,12 @@ impl Clipper {
         Self { sampling, ticks: 0, run: None, begun: VecDeque::new() }
     }
 
+    /// The most frames that its unfinished clips hold.
+    pub fn most_frames(&self) -> usize {
+        let Starts::Every(step) = self.sampling.starts else { unreachable!("a stream has no length") };
+        (self.sampling.span().div_ceil(step) * self.sampling.frames()).min(self.sampling.span())
+    }
+
     /// No clip spans a break.
     pub fn restart(&mut self) {
         *self = Self::new(self.sampling);

@@ -2,6 +2,8 @@
 
 mod camera;
 mod clipper;
+mod connection;
+mod tls;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,11 +11,13 @@ use std::time::{Duration, Instant};
 pub use camera::Camera;
 use parking_lot::Mutex;
 use serde_json::Value;
+pub use tls::Tls;
 
 use super::{Inbox, PanicGuard, Producer};
 use crate::error::{Error, Result, error};
 use crate::source::clips::Sampling;
 use crate::source::video::ffmpeg;
+pub use crate::source::video::memory::Allowance;
 
 /// Between tries to connect. It doubles from the first to the second.
 const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(5)];
@@ -24,13 +28,16 @@ const POLL: Duration = Duration::from_millis(20);
 /// By default, how long the first frame of any camera is waited for.
 const FIRST_FRAME: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Settings {
     pub sampling: Sampling,
     /// Whether a full inbox loses its oldest sample. Otherwise the camera waits.
     pub drops: bool,
     pub timeout: Duration,
     pub retry_for: Option<Duration>,
+    pub tls: Tls,
+    /// For each camera's decoder and unfinished clips.
+    pub allowance: Allowance,
 }
 
 pub struct Stream {
@@ -119,13 +126,13 @@ impl Producer for Stream {
             return Err(error!(Spec, "`source` needs `url`")
                 .with_help("add `url = \"rtsp://HOST/PATH\"`, or give --input"));
         }
-        Ok(())
+        self.settings.tls.check(&self.cameras)
     }
 
     fn start(&self, inbox: Arc<Inbox>, _: &Value, _: usize) -> Result<()> {
         ffmpeg::start();
         let health = Mutex::new(Health { alive: 0, since: Instant::now(), has_had_frames: false });
-        let rig = Arc::new(Rig { inbox, settings: self.settings, health });
+        let rig = Arc::new(Rig { inbox, settings: self.settings.clone(), health });
         for (label, camera) in self.cameras.iter().cloned().enumerate() {
             let (rig, running, dispatch) =
                 (rig.clone(), self.running.clone(), tracing::dispatcher::get_default(Clone::clone));

@@ -1,0 +1,143 @@
+//! What the targets for images share: they decode a file, and check it against the memory that its header declares.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+
+use crate::codec::{Alpha, Format, Header, Options};
+use crate::error::{ErrorKind, Result};
+use crate::geometry::{Pixel, Region, Rows, Size, Span};
+use crate::random;
+use crate::runtime::host::Carver;
+
+/// The most that reading a header may allocate. The pipeline reserves nothing for it.
+const HEADER_BYTES: usize = 4 << 20;
+/// What the text of a failure or a caught panic may take.
+const MESSAGE_BYTES: usize = 16 << 10;
+/// The WebP library reserves a partition of up to this length before it finds that the file lacks it.
+const UNTOUCHED_WEBP_BYTES: usize = 16 << 20;
+/// The highest `limits.max_pixels`.
+const MOST_PIXELS: usize = 1 << 36;
+/// More memory takes longer, and reaches no other code.
+const MOST_BYTES: usize = 1 << 30;
+
+thread_local! {
+    /// This thread's allocated bytes since a measurement began, and their peak.
+    static HEAP: Cell<(isize, isize)> = const { Cell::new((0, 0)) };
+}
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn count(bytes: isize) {
+    let (now, peak) = HEAP.get();
+    HEAP.set((now + bytes, peak.max(now + bytes)));
+}
+
+// SAFETY: the system's allocator does the work.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        count(layout.size() as isize);
+        // SAFETY: the caller's promises are the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        count(layout.size() as isize);
+        // SAFETY: as above.
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        count(-(layout.size() as isize));
+        // SAFETY: as above.
+        unsafe { System.dealloc(memory, layout) }
+    }
+}
+
+/// The result of `work`, and the most bytes that it had allocated at once.
+fn measured<T>(work: impl FnOnce() -> T) -> (T, usize) {
+    HEAP.set((0, 0));
+    let result = work();
+    (result, HEAP.get().1 as usize)
+}
+
+/// Replaces the fuzzer's hook, which aborts even on a library's panic that the codec turns into a file's failure.
+/// A panic in feedmill's own code is a crash, caught or not.
+pub fn report_panics() {
+    static PLACES: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    std::panic::set_hook(Box::new(|panic| {
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        if !place.contains("/registry/src/") && !place.starts_with("/rustc/") {
+            eprintln!("{panic}");
+            std::process::abort();
+        }
+        if PLACES.lock().insert(place) {
+            eprintln!("{panic}");
+        }
+    }));
+}
+
+/// Pictures of more than `max_pixels` are not decoded.
+pub fn check(file: &[u8], max_pixels: usize) {
+    // The choices follow from the contents, so that an input is an ordinary file.
+    let mut draws = random::Key::new(file.iter().map(|&byte| u64::from(byte)).sum()).generator();
+    let alpha = if draws.unit() < 0.5 { Alpha::Drop } else { Alpha::Blend([255, 128, 0]) };
+    let options = Options { exif: true, allow_truncated: draws.unit() < 0.5, alpha };
+    let (header, allocated) = measured(|| Header::read(file, options));
+    assert!(allocated <= HEADER_BYTES, "reading the header took {allocated} bytes");
+    let Some(header) = verdict(header).filter(|header| header.size.area() <= MOST_PIXELS) else { return };
+    let Size { height, width } = header.size;
+    let mut span = |len: usize| {
+        let start = draws.integer(0, len as i64 - 1);
+        Span::new(start as usize, draws.integer(start + 1, len as i64) as usize)
+    };
+    let (region, all) = (Region { x: span(width), y: span(height) }, Region::whole(header.size));
+    // With a high `FUZZ_MAX_PIXELS`, single large files can be checked.
+    let max_pixels = std::env::var("FUZZ_MAX_PIXELS").map_or(max_pixels, |most| most.parse().expect("a number"));
+    let needs = header.needs(file.len(), all);
+    if header.size.area() > max_pixels || needs.scratch + needs.library > MOST_BYTES.min(256 * max_pixels) {
+        return;
+    }
+    // The scratch differs, so that a pixel which depends on what was there before shows.
+    let part = verdict(decode(&header, file, region, 0x00));
+    let whole = verdict(decode(&header, file, all, 0xa5));
+    if let (Some(part), Some(whole)) = (part, whole) {
+        for (y, row) in region.y.range().zip(part.chunks(region.x.len())) {
+            assert!(row == &whole[y * width..][region.x.range()], "row {y} of {region:?} differs");
+        }
+    }
+}
+
+/// Any other kind of error would end the pipeline.
+fn verdict<T>(outcome: Result<T>) -> Option<T> {
+    outcome.inspect_err(|failure| assert_eq!(failure.kind(), ErrorKind::Sample, "{failure}")).ok()
+}
+
+/// Decodes with exactly the scratch that `needs` promises, filled with `stale`. Taking more panics.
+fn decode(header: &Header, file: &[u8], region: Region, stale: u8) -> Result<Vec<Pixel>> {
+    let needs = header.needs(file.len(), region);
+    let mut memory = vec![stale; needs.scratch + 64];
+    let start = memory.as_ptr().align_offset(64);
+    let (mut pixels, width) = (Vec::with_capacity(region.size().area()), region.x.len());
+    let (outcome, allocated) = measured(|| {
+        header.decode(file, region, &mut Carver(&mut memory[start..][..needs.scratch]), &mut |rows| {
+            assert_eq!((rows.first * width, rows.size.width), (pixels.len(), width), "rows come in order");
+            assert!(rows.pixels.len() >= rows.size.area() + Rows::slack(width));
+            pixels.extend(rows.pixels[..rows.size.area()].iter().map(|pixel| pixel & 0xff_ffff));
+        })
+    });
+    let slack = match (&outcome, Format::of(file)) {
+        (Ok(()), _) => 0,
+        (Err(_), Some(Format::WebP)) => UNTOUCHED_WEBP_BYTES,
+        (Err(_), _) => MESSAGE_BYTES,
+    };
+    assert!(allocated <= needs.library + slack, "{allocated} bytes were allocated, and {} declared", needs.library);
+    outcome?;
+    assert_eq!(pixels.len(), region.size().area(), "every row comes");
+    Ok(pixels)
+}

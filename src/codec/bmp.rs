@@ -1,0 +1,48 @@
+//! BMP, through the `image` crate.
+
+use std::io::Cursor;
+
+use image::codecs::bmp::BmpDecoder;
+use image::error::UnsupportedErrorKind;
+use image::{ImageDecoder, ImageError};
+
+use super::levels::{Layout, Painter};
+use super::still::Outline;
+use super::{Format, Needs};
+use crate::error::{Error, Result};
+use crate::geometry::{Orientation, Size};
+use crate::runtime::host::Carver;
+
+fn failure(cause: ImageError) -> Error {
+    match cause {
+        ImageError::Unsupported(cause) => match cause.kind() {
+            UnsupportedErrorKind::GenericFeature(what) => {
+                Format::Bmp.unsupported(format_args!("this coding ({what})"))
+            }
+            _ => Format::Bmp.unsupported("this coding"),
+        },
+        _ => Format::Bmp.damaged(cause),
+    }
+}
+
+pub fn inspect(file: &[u8]) -> Result<Outline> {
+    let decoder = BmpDecoder::new(Cursor::new(file)).map_err(failure)?;
+    let (width, height) = decoder.dimensions();
+    let size = Size::new(height as usize, width as usize);
+    // The library keeps one row.
+    let needs =
+        Needs { scratch: Carver::bytes::<u8>(decoder.total_bytes() as usize), library: 4 * size.width };
+    Ok(Outline { size, orientation: Orientation::default(), needs })
+}
+
+pub fn decode(file: &[u8], scratch: &mut Carver, painter: &mut Painter) -> Result<()> {
+    let decoder = BmpDecoder::new(Cursor::new(file)).map_err(failure)?;
+    let layout = Layout::of_channels(decoder.color_type().channel_count().into());
+    let row_len = decoder.dimensions().0 as usize * layout.channels();
+    let whole = scratch.take(decoder.total_bytes() as usize);
+    // Run-length coding may pass over pixels.
+    whole.fill(0);
+    decoder.read_image(whole).map_err(failure)?;
+    whole.chunks_exact(row_len).for_each(|row| painter.paint(row, layout));
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! The first frame of a GIF, through the `gif` crate, on the canvas that Pillow gives it.
+
+use std::io::Read;
+
+use gif::Decoder;
+
+use super::levels::{Extra, Layout, Model, Painter};
+use super::still::Outline;
+use super::{Format, Needs};
+use crate::error::{Error, Result};
+use crate::geometry::{Orientation, Region, Size, Span};
+use crate::runtime::host::Carver;
+
+const EXTENSION: u8 = b'!';
+const FRAME: u8 = b',';
+const TRAILER: u8 = b';';
+/// The extension that names the transparent colour.
+const GRAPHIC_CONTROL: u8 = 0xf9;
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Format::Gif.damaged(cause)
+}
+
+/// The file up to its first frame without the metadata, which the library would copy, and then the rest.
+fn without_metadata(file: &[u8]) -> Option<impl Read> {
+    let flags = file.get(10)?;
+    let palette_len = if flags & 0x80 == 0 { 0 } else { 6 << (flags & 7) };
+    let (screen, mut rest) = file.split_at_checked(13 + palette_len)?;
+    let mut control: &[u8] = &[];
+    loop {
+        match *rest {
+            [FRAME, ..] => return Some(screen.chain(control).chain(rest)),
+            [] | [TRAILER, ..] => return None,
+            [EXTENSION, label, ..] => {
+                let mut len = 2;
+                while *rest.get(len)? != 0 {
+                    len += 1 + usize::from(rest[len]);
+                }
+                if label == GRAPHIC_CONTROL {
+                    control = &rest[..=len];
+                }
+                rest = &rest[len + 1..];
+            }
+            _ => rest = &rest[1..],
+        }
+    }
+}
+
+struct FirstFrame<R: Read> {
+    decoder: Decoder<R>,
+    /// It grows to hold a frame that reaches beyond it.
+    canvas: Size,
+    place: Region,
+    transparent: Option<u8>,
+}
+
+fn open(file: &[u8]) -> Result<FirstFrame<impl Read>> {
+    let no_frame = || damaged("it ends before its first frame");
+    let mut decoder = Decoder::new(without_metadata(file).ok_or_else(no_frame)?).map_err(damaged)?;
+    let frame = decoder.next_frame_info().map_err(damaged)?.ok_or_else(no_frame)?;
+    let span = |start: u16, len: u16| Span::new(start.into(), usize::from(start) + usize::from(len));
+    let place = Region { x: span(frame.left, frame.width), y: span(frame.top, frame.height) };
+    let transparent = frame.transparent;
+    // A code has at least 3 bits, and stands for at most 4,096 pixels.
+    if !(1..=file.len().saturating_mul(4096 * 8 / 3)).contains(&place.size().area()) {
+        return Err(damaged(format_args!(
+            "its {} bytes cannot hold a frame of {}",
+            file.len(),
+            place.size()
+        )));
+    }
+    let canvas = Size::new(place.y.end.max(decoder.height().into()), place.x.end.max(decoder.width().into()));
+    Ok(FirstFrame { decoder, canvas, place, transparent })
+}
+
+pub fn inspect(file: &[u8]) -> Result<Outline> {
+    let FirstFrame { canvas, place, .. } = open(file)?;
+    let scratch = Carver::bytes::<u8>(place.size().area()) + Carver::bytes::<u8>(canvas.width);
+    Ok(Outline { size: canvas, orientation: Orientation::default(), needs: Needs { scratch, library: 0 } })
+}
+
+pub fn decode(file: &[u8], scratch: &mut Carver, painter: &mut Painter) -> Result<()> {
+    let FirstFrame { mut decoder, canvas, place, transparent } = open(file)?;
+    let mut colours = [[0, 0, 0, 255]; 256];
+    for (colour, stored) in colours.iter_mut().zip(decoder.palette().map_err(damaged)?.chunks_exact(3)) {
+        colour[..3].copy_from_slice(stored);
+    }
+    if let Some(index) = transparent {
+        colours[usize::from(index)][3] = 0;
+    }
+    let indices = scratch.take::<u8>(place.size().area());
+    decoder.read_into_buffer(indices).map_err(damaged)?;
+    let row = scratch.take::<u8>(canvas.width);
+    for y in 0..canvas.height {
+        row.fill(transparent.unwrap_or(0));
+        if place.y.range().contains(&y) {
+            row[place.x.range()]
+                .copy_from_slice(&indices[(y - place.y.start) * place.x.len()..][..place.x.len()]);
+        }
+        painter.paint(row, Layout { model: Model::Indexed(&colours), extra: Extra::None });
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! The first picture of a TIFF, which is decoded one row of strips or tiles at a time.
+
+mod block;
+mod directory;
+mod samples;
+
+use std::fmt::Display;
+
+use block::Coding;
+use directory::{Directory, Numbers};
+use samples::{Colours, Samples};
+use tiff::tags::Tag;
+
+use super::levels::{Layout, Model, Painter};
+use super::still::{Outline, product};
+use super::{Alpha, Format, exif};
+use crate::error::{Error, Result};
+use crate::geometry::{Orientation, Size};
+use crate::runtime::host::Carver;
+
+const XMP: Tag = Tag::Unknown(700);
+
+/// The pixels by which tiles may reach beyond a picture, however small it is.
+const PADDING: usize = 32 << 20;
+
+fn damaged(cause: impl Display) -> Error {
+    Format::Tiff.damaged(cause)
+}
+
+fn unsupported(what: impl Display) -> Error {
+    Format::Tiff.unsupported(what)
+}
+
+/// A picture as a grid of blocks, with a grid for each band where those lie in separate planes.
+struct Picture<'a> {
+    file: &'a [u8],
+    directory: Directory<'a>,
+    size: Size,
+    samples: Samples,
+    coding: Coding<'a>,
+    /// The blocks down and across.
+    grid: Size,
+    planes: usize,
+    offsets: Numbers<'a>,
+    lengths: Numbers<'a>,
+}
+
+impl<'a> Picture<'a> {
+    fn read(file: &'a [u8], alpha: Alpha) -> Result<Self> {
+        let directory = Directory::first(file)?;
+        let size = Size::new(directory.positive(Tag::ImageLength)?, directory.positive(Tag::ImageWidth)?);
+        let samples = Samples::read(directory, alpha)?;
+        let block = if directory.number(Tag::TileWidth)?.is_some() {
+            Size::new(directory.positive(Tag::TileLength)?, directory.positive(Tag::TileWidth)?)
+        } else {
+            let rows = directory.number(Tag::RowsPerStrip)?.filter(|&rows| rows > 0);
+            Size::new(rows.map_or(size.height, |rows| rows.min(size.height)), size.width)
+        };
+        let grid = Size::new(size.height.div_ceil(block.height), size.width.div_ceil(block.width));
+        if product([grid.width, block.width, size.height]) > product([4, size.height, size.width]) + PADDING {
+            return Err(damaged(format_args!(
+                "its tiles of {block} are far larger than its picture of {size}"
+            )));
+        }
+        let planes = if directory.number(Tag::PlanarConfiguration)? == Some(2) { samples.count } else { 1 };
+        let coding = Coding::read(directory, samples, block, samples.count / planes)?;
+        // Old files have their tiles in the fields for strips.
+        let for_each_block = |of_tiles, of_strips| {
+            let numbers = directory.numbers(of_tiles)?.or(directory.numbers(of_strips)?);
+            let numbers =
+                numbers.filter(|numbers| numbers.count() == product([grid.height, grid.width, planes]));
+            numbers.ok_or_else(|| {
+                damaged(format_args!("its strips or tiles do not make up its picture of {size}"))
+            })
+        };
+        let offsets = for_each_block(Tag::TileOffsets, Tag::StripOffsets)?;
+        let lengths = for_each_block(Tag::TileByteCounts, Tag::StripByteCounts)?;
+        Ok(Self { file, directory, size, samples, coding, grid, planes, offsets, lengths })
+    }
+
+    /// A block's stored bytes, and the size of its part within the picture.
+    fn block(&self, index: usize) -> Result<(&'a [u8], Size)> {
+        let (down, across) = (index / self.grid.width % self.grid.height, index % self.grid.width);
+        let Size { height, width } = self.coding.size;
+        let part = Size::new(
+            height.min(self.size.height - down * height),
+            width.min(self.size.width - across * width),
+        );
+        let (offset, stated) = (self.offsets.get(index), self.lengths.get(index));
+        if offset == 0 {
+            return Err(unsupported("strips or tiles that are left out (sparse files)"));
+        }
+        let len = self.coding.stored_len(stated, part.height);
+        let data = self.file.get(offset..).and_then(|rest| rest.get(..len));
+        Ok((data.ok_or_else(|| damaged("a strip or tile lies beyond its end"))?, part))
+    }
+
+    /// The bytes of a decoded block.
+    fn block_len(&self) -> usize {
+        product([self.coding.size.height.min(self.size.height), self.coding.row_len()])
+    }
+
+    fn orientation(&self) -> Orientation {
+        match self.directory.number(Tag::Orientation) {
+            Ok(Some(number)) => Orientation::from_exif(u8::try_from(number).unwrap_or(1)),
+            _ => exif::orientation(None, self.directory.numbers(XMP).ok().flatten().map(|xmp| xmp.bytes)),
+        }
+    }
+}
+
+pub fn inspect(file: &[u8], alpha: Alpha) -> Result<Outline> {
+    let picture = Picture::read(file, alpha)?;
+    let (blocks, mut longest, mut total) = (picture.offsets.count(), 0, 0usize);
+    for index in 0..blocks {
+        let len = picture.block(index)?.0.len();
+        longest = longest.max(len);
+        total = total.saturating_add(len + picture.coding.jpeg_tables.len());
+    }
+    // Blocks may share their data, but not so that a small file takes hours to read.
+    if total > 2 * file.len() + product([blocks, 2 * picture.block_len() + 4096]) {
+        return Err(damaged("its strips or tiles overlap"));
+    }
+    let mut needs = picture.coding.needs(longest);
+    needs.scratch += Carver::bytes::<u8>(product([picture.planes, picture.grid.width, picture.block_len()]))
+        + Carver::bytes::<u8>(picture.size.width * picture.samples.count);
+    Ok(Outline { size: picture.size, orientation: picture.orientation(), needs })
+}
+
+pub fn decode(file: &[u8], alpha: Alpha, scratch: &mut Carver, painter: &mut Painter) -> Result<()> {
+    let picture = Picture::read(file, alpha)?;
+    let Picture { size, samples, ref coding, grid, planes, .. } = picture;
+    let palette = samples.palette(picture.directory)?;
+    let model = match samples.colours {
+        Colours::BlackIsZero => Model::Grey,
+        Colours::WhiteIsZero | Colours::Palette => Model::Indexed(&palette),
+        Colours::Rgb | Colours::YCbCr => Model::Rgb,
+        Colours::Cmyk => Model::Cmyk,
+    };
+    let (block_len, row_len) = (picture.block_len(), coding.row_len());
+    let blocks = scratch.take::<u8>(planes * grid.width * block_len);
+    let levels = scratch.take::<u8>(size.width * samples.count);
+    for down in 0..grid.height {
+        let rows = coding.size.height.min(size.height - down * coding.size.height);
+        for (at, into) in blocks.chunks_exact_mut(block_len).enumerate() {
+            let (plane, across) = (at / grid.width, at % grid.width);
+            let (data, part) = picture.block(plane * grid.area() + down * grid.width + across)?;
+            coding.decode(data, part, &mut Carver(scratch.0), &mut into[..rows * row_len])?;
+        }
+        for row in 0..rows {
+            for (plane, blocks) in blocks.chunks_exact(grid.width * block_len).enumerate() {
+                let stretches = levels.chunks_mut(coding.size.width * samples.count);
+                for (block, into) in blocks.chunks_exact(block_len).zip(stretches) {
+                    let from = &block[row * row_len..][..row_len];
+                    match planes {
+                        1 => samples.to_levels(from, into.iter_mut())?,
+                        _ => samples.to_levels(from, into[plane..].iter_mut().step_by(planes))?,
+                    }
+                }
+            }
+            painter.paint(levels, Layout { model, extra: samples.extra });
+        }
+    }
+    Ok(())
+}

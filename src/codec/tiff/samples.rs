@@ -1,0 +1,157 @@
+//! What a TIFF's samples stand for. Those that 8-bit RGB cannot show as they are meant are refused, by name.
+
+use tiff::tags::Tag;
+
+use super::directory::Directory;
+use super::{damaged, unsupported};
+use crate::codec::Alpha;
+use crate::codec::levels::{Extra, narrow};
+use crate::error::Result;
+
+/// Values of the field `SampleFormat`.
+pub const UNSIGNED: usize = 1;
+const SIGNED: usize = 2;
+pub const FLOAT: usize = 3;
+
+const INK_SET: Tag = Tag::Unknown(332);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Colours {
+    WhiteIsZero,
+    BlackIsZero,
+    Palette,
+    Rgb,
+    Cmyk,
+    YCbCr,
+}
+
+#[derive(Clone, Copy)]
+pub struct Samples {
+    pub colours: Colours,
+    pub extra: Extra,
+    /// In a pixel.
+    pub count: usize,
+    /// 1, 2, 4, 8 or 16 for whole numbers, and 32 for floats.
+    pub bits: usize,
+}
+
+impl Samples {
+    pub fn read(directory: Directory, alpha: Alpha) -> Result<Self> {
+        let (colours, name, colour_count) = colours(directory)?;
+        let count = directory.number(Tag::SamplesPerPixel)?.unwrap_or(1);
+        let extra = match (count.checked_sub(colour_count), directory.number(Tag::ExtraSamples)?) {
+            (None, _) => return Err(damaged(format_args!("it has {count} band(s), too few for {name}"))),
+            (Some(0), _) => Extra::None,
+            (Some(1), Some(1)) => Extra::Premultiplied,
+            (Some(1), Some(2)) => Extra::Alpha,
+            (Some(1), _) if alpha == Alpha::Drop => Extra::Unused,
+            (Some(1), _) => {
+                return Err(unsupported(format_args!(
+                    "{count} bands ({name}, and one that is not marked as alpha)"
+                ))
+                .with_help("set `source.alpha = \"drop\"` to leave that band out, or convert the file"));
+            }
+            (Some(more), _) => {
+                return Err(unsupported(format_args!("{count} bands ({name}, and {more} more)"))
+                    .with_help("save the bands that you need as a grey or RGB image"));
+            }
+        };
+        let bits = same_for_all(directory, Tag::BitsPerSample, 1, "depth")?;
+        let format = same_for_all(directory, Tag::SampleFormat, UNSIGNED, "kind of number")?;
+        let is_supported = match (format, bits) {
+            (UNSIGNED, 1 | 2 | 4 | 8) => true,
+            (UNSIGNED, 16) => colours != Colours::Palette,
+            (FLOAT, 32) => colours == Colours::Rgb,
+            _ => false,
+        };
+        if !is_supported {
+            let kind = match format {
+                UNSIGNED => "unsigned integers",
+                SIGNED => "signed integers",
+                FLOAT => "floats",
+                _ => "complex or untyped numbers",
+            };
+            return Err(unsupported(format_args!("{bits} bits a sample ({kind}, {name})"))
+                .with_help("scale its values to unsigned integers of 8 or 16 bits"));
+        }
+        Ok(Self { colours, extra, count, bits })
+    }
+
+    /// Writes the samples of `from`, which are in the machine's byte order, as levels from 0 to 255.
+    pub fn to_levels<'a>(self, from: &[u8], into: impl Iterator<Item = &'a mut u8>) -> Result<()> {
+        match self.bits {
+            8 => into.zip(from).for_each(|(into, &level)| *into = level),
+            16 => {
+                for (into, &sample) in into.zip(from.as_chunks().0) {
+                    *into = narrow(u16::from_ne_bytes(sample), self.extra);
+                }
+            }
+            32 => {
+                for (into, &sample) in into.zip(from.as_chunks().0) {
+                    let value = f32::from_ne_bytes(sample);
+                    let level = (value * 255.0).round();
+                    if !(0.0..=255.0).contains(&level) {
+                        return Err(unsupported(format_args!(
+                            "floats of 32 bits outside 0 to 1, such as {value},"
+                        ))
+                        .with_help("scale its values to that range"));
+                    }
+                    *into = level as u8;
+                }
+            }
+            bits => {
+                let last = (1 << bits) - 1;
+                for (into, bit) in into.zip((0..).step_by(bits)) {
+                    *into = (from[bit / 8] >> (8 - bits - bit % 8) & last) * (255 / last);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The colour of each level, for a palette or for grey that runs from white to black.
+    pub fn palette(self, directory: Directory) -> Result<[[u8; 4]; 256]> {
+        let mut colours = std::array::from_fn(|level| [!level as u8, !level as u8, !level as u8, 255]);
+        if self.colours == Colours::Palette {
+            let len = 1 << self.bits;
+            let map = directory.numbers(Tag::ColorMap)?.filter(|map| map.count() >= 3 * len);
+            let map = map.ok_or_else(|| damaged("its palette is too short"))?;
+            for index in 0..len {
+                let [red, green, blue] = [0, 1, 2].map(|plane| (map.get(plane * len + index) >> 8) as u8);
+                colours[index * 255 / (len - 1)] = [red, green, blue, 255];
+            }
+        }
+        Ok(colours)
+    }
+}
+
+/// The colour model, its name and its bands.
+fn colours(directory: Directory) -> Result<(Colours, &'static str, usize)> {
+    let refused = match directory.number(Tag::PhotometricInterpretation)? {
+        Some(0) => return Ok((Colours::WhiteIsZero, "grey", 1)),
+        Some(1) => return Ok((Colours::BlackIsZero, "grey", 1)),
+        Some(2) => return Ok((Colours::Rgb, "RGB", 3)),
+        Some(3) => return Ok((Colours::Palette, "a palette", 1)),
+        Some(5) if directory.number(INK_SET)?.is_none_or(|set| set == 1) => {
+            return Ok((Colours::Cmyk, "CMYK", 4));
+        }
+        Some(6) => return Ok((Colours::YCbCr, "YCbCr", 3)),
+        Some(4) => "only a transparency mask",
+        Some(5) => "inks other than CMYK",
+        Some(8..=10) => "Lab colours",
+        Some(32803 | 34892) => "a camera's raw data",
+        Some(32844 | 32845) => "LogLuv (high dynamic range) colours",
+        Some(_) => "an unknown colour model",
+        None => "no stated colour model",
+    };
+    Err(unsupported(refused))
+}
+
+/// A field that has a number for each band.
+fn same_for_all(directory: Directory, tag: Tag, usual: usize, what: &str) -> Result<usize> {
+    match directory.numbers(tag)? {
+        None => Ok(usual),
+        Some(all) if all.iter().all(|number| number == all.get(0)) => Ok(all.get(0)),
+        Some(_) => Err(unsupported(format_args!("bands that differ in {what}"))),
+    }
+}

@@ -1,0 +1,111 @@
+//! Opens a camera's URL with FFmpeg.
+
+use std::ffi::{CString, c_char, c_int};
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ffmpeg_next::format::context::Input;
+use ffmpeg_next::util::interrupt;
+use ffmpeg_next::{Dictionary, Error as Fault, ffi};
+
+use super::Tls;
+use crate::source::video::ffmpeg::{check, demuxer_options, lacks_times};
+
+/// What the schemes stand on, apart from TLS. None reaches a file.
+const PROTOCOLS: &str = "http,httpproxy,tcp,udp,rtp,srtp,crypto,rtmp,srt";
+
+/// How much of a stream FFmpeg may read to learn its tracks.
+pub const PROBE: Duration = Duration::from_millis(500);
+
+type Open = unsafe extern "C" fn(
+    *mut ffi::AVFormatContext,
+    *mut *mut ffi::AVIOContext,
+    *const c_char,
+    c_int,
+    *mut *mut ffi::AVDictionary,
+) -> c_int;
+
+/// What [`open_with_tls`] needs.
+struct Opener {
+    usual: Open,
+    tls_options: Vec<(CString, CString)>,
+}
+
+/// Opens each URL that a demuxer asks for with the options of TLS. FFmpeg would leave them out for a playlist's segments.
+///
+/// # Safety
+///
+/// FFmpeg calls it, for a context whose `opaque` points to a live [`Opener`].
+unsafe extern "C" fn open_with_tls(
+    context: *mut ffi::AVFormatContext,
+    opened: *mut *mut ffi::AVIOContext,
+    url: *const c_char,
+    flags: c_int,
+    given: *mut *mut ffi::AVDictionary,
+) -> c_int {
+    // SAFETY: as above. The other arguments go on as they came, and `options` is a copy that is freed here.
+    unsafe {
+        let opener = &*(*context).opaque.cast::<Opener>();
+        let mut options = null_mut();
+        let mut status = if given.is_null() { 0 } else { ffi::av_dict_copy(&raw mut options, *given, 0) };
+        for (key, value) in &opener.tls_options {
+            status = status.min(ffi::av_dict_set(&raw mut options, key.as_ptr(), value.as_ptr(), 0));
+        }
+        if status >= 0 {
+            status = (opener.usual)(context, opened, url, flags, &raw mut options);
+        }
+        ffi::av_dict_free(&raw mut options);
+        status
+    }
+}
+
+/// Any wait, now or in a later read, ends once `is_interrupted` says so.
+pub fn connect(
+    url: &str,
+    tls: &Tls,
+    is_interrupted: impl Fn() -> bool + Send + 'static,
+) -> Result<Input, Fault> {
+    // A playlist names other URLs, so it is followed only where the user has named one.
+    let is_playlist = url.split('?').next().is_some_and(|path| path.ends_with(".m3u8"));
+    let protocols = format!("{PROTOCOLS}{}", if tls.allows(url) { ",tls,https,rtmps" } else { "" });
+    let mut options = demuxer_options(if is_playlist { ",rtsp,rtp,hls" } else { ",rtsp,rtp" }, &protocols);
+    options.set("rtsp_flags", "prefer_tcp");
+    options.set("allowed_media_types", "video");
+    options.set("analyzeduration", &PROBE.as_micros().to_string());
+    options.set("fpsprobesize", "0");
+    let text = |text: &str| CString::new(text).map_err(|_| Fault::Other { errno: ffi::EINVAL });
+    let mut tls_options = Vec::new();
+    for (key, value) in tls.options() {
+        // RTSP makes its own connection.
+        options.set(key, &value);
+        tls_options.push((text(key)?, text(&value)?));
+    }
+    let url = text(url)?;
+
+    // SAFETY: FFmpeg frees a context that fails to open. The opener lives in the interrupt's closure, which outlives
+    // the context.
+    let mut input = unsafe {
+        let mut context = ffi::avformat_alloc_context();
+        let usual = context.as_ref().and_then(|context| context.io_open).expect("there is memory");
+        let opener = Arc::new(Opener { usual, tls_options });
+        (*context).opaque = Arc::as_ptr(&opener).cast_mut().cast();
+        (*context).io_open = Some(open_with_tls);
+        let interrupt = interrupt::new(Box::new(move || {
+            let _kept = &opener;
+            is_interrupted()
+        }));
+        (*context).interrupt_callback = interrupt.interrupt;
+        let mut options = options.disown();
+        let status = ffi::avformat_open_input(&raw mut context, url.as_ptr(), null_mut(), &raw mut options);
+        drop(Dictionary::own(options));
+        check(status)?;
+        Input::wrap_with_interrupt(context, interrupt.guard)
+    };
+    // Such a stream has one known track. Reading ahead would make its first frames seem to arrive together.
+    if !lacks_times(&input) {
+        // SAFETY: the context is open.
+        check(unsafe { ffi::avformat_find_stream_info(input.as_mut_ptr(), null_mut()) })?;
+    }
+    Ok(input)
+}
