@@ -6,7 +6,7 @@ use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 
 use crate::command::sheet::Sheet;
-use crate::errors::UsageError;
+use crate::errors::{UsageError, raise};
 use crate::process::Guarded;
 use crate::task::Task;
 use crate::tensor::Tensor;
@@ -77,7 +77,9 @@ pub fn draw_sheet(py: Python, batches: &Bound<PyAny>, samples: usize) -> PyResul
     for batch in batches.try_iter()? {
         let batch = batch?.cast_into::<Batch>()?;
         let (batch, wanted) = (batch.get().0.get()?, samples - sheet.samples());
-        py.detach(|| sheet.add(batch, wanted)).map_err(failed)?;
+        // Arrays that share the batch's memory may be written to at any time.
+        let copy = py.detach(|| batch.deep_copy()).map_err(raise)?;
+        py.detach(|| sheet.add(&copy, wanted)).map_err(failed)?;
         if sheet.samples() == samples {
             break;
         }

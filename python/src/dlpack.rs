@@ -19,7 +19,7 @@ const IS_COPIED: u64 = 2;
 /// `DLTensor`
 #[repr(C)]
 struct Description {
-    data: *const c_void,
+    data: *mut c_void,
     device: [i32; 2],
     axes: i32,
     code: u8,
@@ -68,7 +68,7 @@ struct Export<H> {
     held: Held,
 }
 
-type Held = (Guarded<Option<Tensor>>, Vec<u8>, [Vec<i64>; 2]);
+type Held = (Guarded<Tensor>, [Vec<i64>; 2]);
 
 pub fn device(tensor: &Tensor) -> (i32, i32) {
     tensor.cuda_device().map_or(HOST, |ordinal| (CUDA, ordinal as i32))
@@ -85,7 +85,8 @@ fn type_code(dtype: DType) -> PyResult<u8> {
     }
 }
 
-/// The consumer may write to it: a buffer is filled anew before its next use. Only a tensor on the host `is_copied`.
+/// The consumer may write to the tensor at any time, so this crate makes slices only of deep copies.
+/// A pooled buffer is filled anew before its next use.
 pub fn export(
     py: Python<'_>,
     tensor: Tensor,
@@ -94,11 +95,9 @@ pub fn export(
 ) -> PyResult<Bound<'_, PyCapsule>> {
     let shape = Vec::from_iter(tensor.shape().iter().map(|&side| side as i64));
     let strides = Vec::from_iter((1..=shape.len()).map(|later| shape[later..].iter().product()));
-    let copy = if is_copied { tensor.as_bytes().map_err(raise)?.to_vec() } else { Vec::new() };
     let data = match tensor.cuda_pointer() {
-        Some(address) => std::ptr::without_provenance(address as usize),
-        None if !copy.is_empty() => copy.as_ptr().cast(),
-        None => tensor.as_bytes().map_err(raise)?.as_ptr().cast(),
+        Some(address) => std::ptr::without_provenance_mut(address as usize),
+        None => tensor.host_pointer().map_err(raise)?.cast(),
     };
     let description = Description {
         data,
@@ -111,8 +110,8 @@ pub fn export(
         strides: strides.as_ptr(),
         byte_offset: 0,
     };
-    let (held, context) =
-        ((Guarded::new(copy.is_empty().then_some(tensor)), copy, [shape, strides]), std::ptr::null_mut());
+    let held = (Guarded::new(tensor), [shape, strides]);
+    let context = std::ptr::null_mut();
     if is_versioned {
         let flags = if is_copied { IS_COPIED } else { 0 };
         capsule(

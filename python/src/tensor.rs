@@ -94,7 +94,8 @@ impl Tensor {
                 self.device()?
             )));
         }
-        let tensor = if is_copied { py.detach(|| tensor.to_host()).map_err(raise)? } else { tensor.clone() };
+        let tensor =
+            if is_copied { py.detach(|| tensor.deep_copy()).map_err(raise)? } else { tensor.clone() };
         dlpack::export(py, tensor, is_copied, is_versioned)
     }
 

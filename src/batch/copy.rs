@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use pollster::block_on;
 
-use super::{Element, Images, Storage, Tensor};
+use super::{Batch, Element, Images, Storage, Tensor};
 use crate::cpu;
 use crate::error::{Result, error};
 use crate::format::{DType, Format};
 use crate::gpu::convert::{self, Gather, Packer, Pictures};
 use crate::gpu::{Client, Device, DeviceBuffer, Job};
-use crate::runtime::host::HostBuffer;
+use crate::runtime::host::{HeapBuffer, HostBuffer};
 
 /// Memory of the caller's for [`Tensor::copy_into`]. A mutable slice or vector converts into it.
 pub struct Destination<'a>(Place<'a>);
@@ -44,6 +44,17 @@ impl<'a, T: Element + bytemuck::Pod> From<&'a mut Vec<T>> for Destination<'a> {
     }
 }
 
+impl Batch {
+    /// The same batch with a [`deep_copy`](Tensor::deep_copy) of each tensor.
+    pub fn deep_copy(&self) -> Result<Self> {
+        let mut copy = self.clone();
+        for (_, tensor) in &mut copy.tensors {
+            *tensor = tensor.deep_copy()?;
+        }
+        Ok(copy)
+    }
+}
+
 impl Tensor {
     /// The same tensor in host memory. Blocks while one on a device is downloaded.
     pub fn to_host(&self) -> Result<Self> {
@@ -54,6 +65,20 @@ impl Tensor {
         block_on(Client::for_copies(buffer.device()).run(job))?;
         let mut copy = self.clone();
         copy.storage = Storage::Copied(host);
+        Ok(copy)
+    }
+
+    /// A copy in host memory that shares nothing with this tensor. It is made without borrowing the elements, so it
+    /// is the way to read a tensor whose [`host_pointer`](Tensor::host_pointer) was given away.
+    pub fn deep_copy(&self) -> Result<Self> {
+        if self.device_buffer().is_some() {
+            return self.to_host();
+        }
+        let start = self.host_pointer()?;
+        // SAFETY: the pointer is to that many bytes. A write during the copy would be the race of whoever makes it.
+        let buffer = unsafe { HeapBuffer::copy_of(start, self.byte_len()) };
+        let mut copy = self.clone();
+        copy.storage = Storage::Small(buffer.into());
         Ok(copy)
     }
 

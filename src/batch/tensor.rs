@@ -12,7 +12,7 @@ use crate::geometry::Size;
 use crate::gpu::cuda::Lent;
 use crate::gpu::{Device, DeviceBuffer, PinnedBuffer};
 use crate::runtime::budget::Lease;
-use crate::runtime::host::HostBuffer;
+use crate::runtime::host::{Bytes, HeapBuffer, HostBuffer};
 
 mod sealed {
     pub trait Sealed: bytemuck::CheckedBitPattern + bytemuck::NoUninit {}
@@ -34,11 +34,10 @@ macro_rules! elements {
 }
 elements!(u8: U8, f16: F16, bf16: BF16, f32: F32, i64: I64, bool: Bool, i8: I8, i32: I32, u32: U32, f64: F64);
 
-/// Where the elements are. They are complete, and nothing writes to them again.
+/// Where the elements are. They are complete, and the library never writes to them again.
 #[derive(Clone)]
 pub enum Storage {
-    /// An ordinary allocation, in words so that any element is aligned.
-    Small(Arc<Vec<u64>>),
+    Small(Arc<HeapBuffer>),
     Copied(Arc<HostBuffer>),
     Host(Arc<Lease<HostBuffer>>),
     Pinned(Arc<Lease<PinnedBuffer>>),
@@ -78,9 +77,9 @@ impl Tensor {
 
     pub(crate) fn small<T: Element>(shape: Vec<usize>, values: &[T]) -> Self {
         let bytes: &[u8] = bytemuck::cast_slice(values);
-        let mut words = vec![0u64; bytes.len().div_ceil(8)];
-        bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
-        Self { dtype: T::DTYPE, shape, storage: Storage::Small(words.into()), images: None }
+        // SAFETY: the bytes are borrowed for the call.
+        let buffer = unsafe { HeapBuffer::copy_of(bytes.as_ptr(), bytes.len()) };
+        Self { dtype: T::DTYPE, shape, storage: Storage::Small(buffer.into()), images: None }
     }
 
     /// A copy of one row of a tensor on the host.
@@ -163,19 +162,30 @@ impl Tensor {
         self.shape.iter().product::<usize>() * self.dtype.size()
     }
 
+    fn host_memory(&self) -> Result<&Bytes> {
+        match &self.storage {
+            Storage::Small(buffer) => Ok(buffer),
+            Storage::Copied(buffer) => Ok(buffer),
+            Storage::Host(buffer) => Ok(buffer),
+            Storage::Pinned(buffer) => Ok(buffer),
+            Storage::Device(_) | Storage::Cuda(_) => Err(error!(Usage, "the tensor is on the device")
+                .with_help("call `to_host` or `copy_into`, or set the output's `memory` to \"host\"")),
+        }
+    }
+
+    /// The address of a tensor on the host, for a library that takes its memory over and may write to it. It is
+    /// valid while the tensor or a clone lives.
+    ///
+    /// A write is sound only while no slice or view of the tensor or its clones exists, and no `copy_into` reads
+    /// them. Where that is out of your hands, read a [`deep_copy`](Tensor::deep_copy) in their place.
+    pub fn host_pointer(&self) -> Result<*mut u8> {
+        Ok(self.host_memory()?.pointer(&(0..self.byte_len())))
+    }
+
     /// The bytes of a tensor on the host.
     pub fn as_bytes(&self) -> Result<&[u8]> {
-        let memory: &crate::runtime::host::Bytes = match &self.storage {
-            Storage::Small(words) => return Ok(&bytemuck::cast_slice(words)[..self.byte_len()]),
-            Storage::Copied(buffer) => buffer,
-            Storage::Host(buffer) => buffer,
-            Storage::Pinned(buffer) => buffer,
-            Storage::Device(_) | Storage::Cuda(_) => {
-                return Err(error!(Usage, "the tensor is on the device")
-                    .with_help("call `to_host` or `copy_into`, or set the output's `memory` to \"host\""));
-            }
-        };
-        // SAFETY: nothing writes to a tensor's storage.
+        let memory = self.host_memory()?;
+        // SAFETY: the library writes to no tensor, and whoever writes through `host_pointer` rules out such slices.
         Ok(unsafe { memory.get(0..self.byte_len()) })
     }
 
@@ -185,7 +195,8 @@ impl Tensor {
             return Err(error!(Usage, "the tensor holds {}, not {}", self.dtype, T::DTYPE)
                 .with_help("ask for that type, change the output's `dtype`, or convert with `copy_into`"));
         }
-        Ok(bytemuck::checked::cast_slice(self.as_bytes()?))
+        bytemuck::checked::try_cast_slice(self.as_bytes()?)
+            .map_err(|_| error!(Usage, "the tensor was overwritten with bytes that are not {}", self.dtype))
     }
 
     /// A tensor on the host as an `ndarray` view, without a copy.

@@ -84,6 +84,36 @@ impl std::ops::Deref for HostBuffer {
     }
 }
 
+/// A heap allocation that is aligned for any element, for the many tensors too small to take pages of their own.
+pub struct HeapBuffer {
+    bytes: Bytes,
+    _words: Vec<u64>,
+}
+
+impl HeapBuffer {
+    /// # Safety
+    /// `len` bytes at `start` are readable, and nothing writes to them during the call.
+    pub unsafe fn copy_of(start: *const u8, len: usize) -> Self {
+        let mut words = vec![0u64; len.div_ceil(8)];
+        let own = NonNull::new(words.as_mut_ptr().cast::<u8>()).expect("a vector's pointer is not null");
+        // SAFETY: the words are new, and hold at least `len` bytes. They live beside the view, and are not touched
+        // again but through it.
+        let bytes = unsafe {
+            own.as_ptr().copy_from_nonoverlapping(start, len);
+            Bytes::new(own, len)
+        };
+        Self { bytes, _words: words }
+    }
+}
+
+impl std::ops::Deref for HeapBuffer {
+    type Target = Bytes;
+
+    fn deref(&self) -> &Bytes {
+        &self.bytes
+    }
+}
+
 /// Allocates [`HostBuffer`]s.
 pub struct HostAllocator;
 
