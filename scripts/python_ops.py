@@ -14,13 +14,14 @@ LEFT_OUT = "custom"
 HEAD = '''"""One typed function for each operator. Each gives an entry for a pipeline's `ops`.
 
 A parameter that is left out has the default of the pipeline file. `from` and `global` end in an underscore.
+Where `[along x, along y]` could be read as a range, write `per_axis(x=..., y=...)`.
 scripts/python_ops.py writes this module.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
-from ._draws import Integer, Number, Op, Wiring, choice, make, normal, uniform
+from ._draws import Integer, Number, Op, Wiring, choice, make, normal, per_axis, uniform
 '''
 
 # The first pattern that matches a parameter's values gives its type. N is that of one number.
@@ -71,6 +72,8 @@ def function(operator: dict[str, Any]) -> str:
 
 if __name__ == "__main__":
     operators = [operator for operator in json.load(sys.stdin) if operator["name"] != LEFT_OUT]
-    names = sorted(["Op", "choice", "normal", "uniform", *(operator["name"] for operator in operators)])
+    names = sorted(
+        ["Op", "choice", "normal", "per_axis", "uniform", *(operator["name"] for operator in operators)]
+    )
     exports = "".join(f'    "{name}",\n' for name in names)
     print(f"{HEAD}\n__all__ = [\n{exports}]\n" + "".join(map(function, operators)), end="")

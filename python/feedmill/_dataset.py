@@ -1,11 +1,15 @@
 """A program's own dataset as a source."""
 
+import errno
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, SupportsIndex
 
-from ._images import Packed, pack
-from .errors import SampleError, SpecError
+from ._images import Packed, as_key, pack
+from .errors import SampleError, SourceError, SpecError
+
+# These tell of the machine or its network, and not of the sample that was being read.
+OUTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENOTCONN)
 
 
 class Indexed(Protocol):
@@ -17,11 +21,12 @@ class Dataset:
     """Makes a source of anything with a length and items, such as a list or a PyTorch dataset.
 
     An item is an image, or a pair of an image and its label. Several threads ask for items at once, and may
-    ask for one again. An exception fails the sample under `on_error`, but a `SourceError` ends the stream.
+    ask for one again. An exception fails the sample under `on_error`, but a `SourceError`, a `MemoryError` or
+    `SystemExit` ends the stream.
 
-    `labels` and `keys` have one entry for each item. With `labels`, those of the items are ignored, the
-    source can be drawn by class, and a saved state is checked against them. `classes` names the labels from 0
-    on, and is by default the items' own attribute of that name.
+    `labels` and `keys` have one entry for each item, by position, also in a pandas series. With `labels`,
+    those of the items are ignored, the source can be drawn by class, and a saved state is checked against
+    them. `classes` names the labels from 0 on, and is by default the items' own attribute of that name.
     """
 
     def __init__(
@@ -32,9 +37,16 @@ class Dataset:
         keys: Iterable[object] | None = None,
         classes: Iterable[str] | None = None,
     ) -> None:
-        self._items, self._len = items, len(items)
+        for name, entries in (("labels", labels), ("keys", keys), ("classes", classes)):
+            if isinstance(entries, set | frozenset) or (name == "labels" and isinstance(entries, Mapping)):
+                raise SpecError(
+                    f"`{name}` is a {type(entries).__name__}, but its entries count by position\n"
+                    "  help: give a list, in the right order"
+                )
+        # A pandas series looks a number up in its index, which a shuffle or a filter puts out of order.
+        self._items, self._len = getattr(items, "iloc", items), len(items)
         self._labels = None if labels is None else [operator.index(label) for label in labels]
-        self._keys = None if keys is None else [str(key) for key in keys]
+        self._keys = None if keys is None else [as_key(key) for key in keys]
         self._classes = [
             str(name) for name in (getattr(items, "classes", ()) if classes is None else classes)
         ]
@@ -48,7 +60,14 @@ class Dataset:
         return self._len
 
     def _read(self, index: int) -> tuple[Packed, int]:
-        item = self._items[index]
+        try:
+            return self._unpack(self._items[index])
+        except OSError as cause:
+            if cause.errno in OUTAGES:
+                raise SourceError(f"the dataset cannot be read: {cause}") from cause
+            raise
+
+    def _unpack(self, item: Any) -> tuple[Packed, int]:
         if isinstance(item, tuple | list) and len(item) != 2:
             raise SampleError(
                 f"the item has {len(item)} parts\n  help: give an image, or an image and its label"

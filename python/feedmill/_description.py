@@ -44,7 +44,7 @@ class Settings(TypedDict, total=False):
 
 
 # What a source of any kind can have, and so a dataset takes over from the source that it replaces.
-ORDER_KEYS = ("shuffle", "balanced", "class_weights", "epoch_size", "exif", "allow_truncated")
+ORDER_KEYS = ("shuffle", "balanced", "class_weights", "epoch_size", "exif", "allow_truncated", "alpha")
 
 # What a `DataLoader`'s arguments become.
 INSTEAD = {
@@ -69,8 +69,9 @@ def _plain(value: object) -> object:
         return list(value)
     if hasattr(value, "tolist"):
         return value.tolist()
+    # The value is not shown, since it may be a password or an address with one.
     raise SpecError(
-        f"a pipeline cannot hold {type(value).__name__} `{value!r:.60}`\n"
+        f"a pipeline cannot hold a value of the type `{type(value).__name__}`\n"
         "  help: give numbers, text, lists and dicts, "
         'as in a pipeline file: "f16" is a dtype. Operators come from `feedmill.ops`'
     )
@@ -92,6 +93,11 @@ def word(value: object) -> str:
 
 def is_live(spec: _native.Spec) -> bool:
     return word(get(spec, "source.kind")) in ("push", "watch", "nats", "stream")
+
+
+def field_names(spec: _native.Spec) -> list[str]:
+    fields = get(spec, "source.fields") or []
+    return [fields] if isinstance(fields, str) else list(fields)
 
 
 def override(spec: _native.Spec, values: Mapping[str, Any]) -> _native.Spec:

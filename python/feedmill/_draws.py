@@ -1,12 +1,24 @@
 """Draws, and what the functions of all operators share."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias, TypedDict
+from numbers import Real
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
+
+from .errors import SpecError
 
 Op: TypeAlias = dict[str, Any]
 Draw: TypeAlias = dict[str, Any]
 Integer: TypeAlias = int | Draw
 Number: TypeAlias = float | Draw
+
+
+# Here a pair is x and y, while the like-named transform of torchvision or Albumentations takes it as a range.
+PER_AXIS = {"gaussian_blur": "sigma", "box_blur": "kernel_size", "affine": "shear"}
+
+
+class PerAxis(NamedTuple):
+    x: Any
+    y: Any
 
 
 class Wiring(TypedDict, total=False):
@@ -22,9 +34,31 @@ def _given(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key.removesuffix("_"): value for key, value in values.items() if value is not None}
 
 
+def _refuse_range(name: str, parameter: str, value: Any) -> None:
+    if isinstance(value, PerAxis):
+        return
+    match value.tolist() if hasattr(value, "tolist") else value:
+        case [Real() as low, Real() as high] if low < high:
+            # A kernel's length is odd, so it cannot be any number of a range.
+            is_length = parameter == "kernel_size"
+            draw = f"ops.choice(range({low}, {high} + 1, 2))" if is_length else f"ops.uniform({low}, {high})"
+            raise SpecError(
+                f"`{parameter}` of `{name}` is ({low}, {high}), which may be a range, or x and y\n"
+                f"  help: for a range write `{parameter}={draw}`, "
+                f"and for the axes `{parameter}=ops.per_axis(x={low}, y={high})`"
+            )
+
+
 def make(name: str, arguments: Mapping[str, Any]) -> Op:
     """An entry of `ops`, from the arguments of an operator's function."""
+    if parameter := PER_AXIS.get(name):
+        _refuse_range(name, parameter, arguments[parameter])
     return _given({"op": name, **arguments, "wiring": None, **arguments["wiring"]})
+
+
+def per_axis(*, x: Number, y: Number) -> Sequence[Any]:
+    """One value along x and one along y, for a parameter whose plain pair could be read as a range."""
+    return PerAxis(x, y)
 
 
 def uniform(low: float, high: float, *, per: Literal["batch"] | None = None) -> Draw:

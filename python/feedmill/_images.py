@@ -1,6 +1,7 @@
 """What a program may give as one image."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,6 +15,14 @@ Image: TypeAlias = bytes | bytearray | memoryview | str | os.PathLike[str] | npt
 Packed: TypeAlias = tuple[bytes, tuple[int, int, int] | None]
 
 
+def as_key(name: object) -> str:
+    """A name as a key. As in a folder's keys, a byte that is not UTF-8 is written `\\xNN`."""
+    text = str(name)
+    if isinstance(name, os.PathLike) and "\\x" in text:
+        text = re.sub(r"\\(?=x[0-9a-fA-F]{2})", r"\\x5c", text)
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def _pixels(image: Any) -> npt.NDArray[Any]:
     # Pillow's conversion would clip the modes that have more than 8 bits.
     if not hasattr(image, "getbands") or image.mode in ("I", "F"):
@@ -24,7 +33,10 @@ def _pixels(image: Any) -> npt.NDArray[Any]:
 
 
 def pack(image: Any) -> Packed:
-    """Copies a file's bytes, the file at a path, a Pillow image or an array of pixels."""
+    """Copies a file's bytes, the file at a path, a Pillow image or an array of pixels.
+
+    The alpha of a Pillow image or an array is ignored.
+    """
     if isinstance(image, bytes | bytearray):
         return bytes(image), None
     if isinstance(image, str | os.PathLike):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn, Self, Unpack
 
 from . import _native
 from ._batch import Batch, Preview, draw
+from ._consumers import Consumers, DeadlockCheck
 from ._description import Description, Settings, describe, override, to_json
 from ._sender import Sender
 from ._waiting import finish
@@ -58,6 +59,7 @@ class Pipeline:
         state: Mapping[str, Any] | None = None,
         **settings: Unpack[Settings],
     ) -> None:
+        self._consumers = Consumers()
         self._start(describe(description, settings), state)
 
     @classmethod
@@ -83,6 +85,7 @@ class Pipeline:
     @classmethod
     def _of(cls, spec: _native.Spec, state: Mapping[str, Any] | None = None) -> Self:
         pipeline = cls.__new__(cls)
+        pipeline._consumers = Consumers()
         pipeline._start(spec, state)
         return pipeline
 
@@ -90,10 +93,16 @@ class Pipeline:
         self._inner = (spec if state is None else spec.resume(to_json(state))).start().wait()
         self._spec, self._summary = spec, Summary(**json.loads(self._inner.summary()))
 
+    def _restart(self, spec: _native.Spec, state: Mapping[str, Any] | None) -> None:
+        earlier = self._inner
+        self._start(spec, state)
+        earlier.shutdown().wait()
+
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Batch:
+        self._consumers.note_asking()
         if (batch := self._inner.next().wait()) is None:
             raise StopIteration
         return Batch(batch)
@@ -103,6 +112,7 @@ class Pipeline:
 
     async def __anext__(self) -> Batch:
         """Cancelling the wait loses no batch."""
+        self._consumers.note_asking()
         if (batch := await finish(self._inner.next())) is None:
             raise StopAsyncIteration
         return Batch(batch)
@@ -151,7 +161,7 @@ class Pipeline:
 
     def sender(self) -> Sender:
         """A sender for a `push` source."""
-        return Sender(self._inner.sender(), self)
+        return Sender(self._inner.sender(), lambda: DeadlockCheck(self._consumers, self.statistics))
 
     def state_dict(self) -> dict[str, Any]:
         """The state after the last batch that was taken, as plain JSON data."""
@@ -160,9 +170,7 @@ class Pipeline:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Starts afresh from a state, and closes earlier senders. A refused state changes nothing."""
-        earlier = self._inner
-        self._start(self._spec, state)
-        earlier.shutdown().wait()
+        self._restart(self._spec, state)
 
     def preview(self, samples: int = 32) -> Preview:
         """The first samples as the model sees them. A second pipeline makes them, so this one loses none."""

@@ -1,12 +1,35 @@
 """Where one process of a training job works: its shard, its GPU and its share of the cores."""
 
+import contextlib
 import logging
 import os
+from dataclasses import dataclass, field
 
 import torch
 
 from . import _native, devices
-from .errors import UsageError
+from ._cards import given_amd_cards
+from ._description import get, word
+from .errors import DeviceError, UsageError
+
+
+@dataclass(frozen=True)
+class Place:
+    # As a pipeline file has it, such as "1/8".
+    shard: str
+    # Where the tensors arrive.
+    device: torch.device
+    threads: int | None
+    is_in_group: bool = field(compare=False)
+
+
+def here(spec: _native.Spec) -> Place:
+    """What the description sets, and for the rest, what follows from the job as it is now."""
+    named, device = word(get(spec, "device") or "auto"), torch.device("cpu")
+    if named != "cpu" and torch.cuda.is_available():
+        device = torch.device(named) if named.startswith("cuda:") and named[5:].isdecimal() else card()
+    own_shard = word(get(spec, "shard") or shard()).replace(" ", "")
+    return Place(own_shard, device, get(spec, "threads") or threads(), is_in_group())
 
 
 def _variable(name: str, default: int) -> int:
@@ -16,11 +39,15 @@ def _variable(name: str, default: int) -> int:
     return int(text) if text else default
 
 
-def shard() -> tuple[int, int]:
-    """This rank, and the number of ranks."""
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return torch.distributed.get_rank(), torch.distributed.get_world_size()
-    return _variable("RANK", 0), _variable("WORLD_SIZE", 1)
+def is_in_group() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
+
+
+def shard() -> str:
+    """This rank, over the number of ranks."""
+    if is_in_group():
+        return f"{torch.distributed.get_rank()}/{torch.distributed.get_world_size()}"
+    return f"{_variable('RANK', 0)}/{_variable('WORLD_SIZE', 1)}"
 
 
 def threads() -> int | None:
@@ -45,8 +72,13 @@ def device_for(card: torch.device) -> str:
     alike = [
         gpu for gpu in gpus if gpu["gpu"] == f"gpu:{card.index}" and len(gpus) == torch.cuda.device_count()
     ]
-    if found := same or alike:
-        return str(found[0]["id"])
+    if same:
+        return str(same[0]["id"])
+    with contextlib.suppress(DeviceError):
+        if torch.version.hip and (given := given_amd_cards(known)):
+            return given[card.index]
+        if alike:
+            return str(alike[0]["id"])
     logging.getLogger("feedmill").warning(
         "OpenCL does not list %s, so batches are made on the CPU and copied to it. %s",
         properties.name,

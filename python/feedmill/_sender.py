@@ -1,12 +1,19 @@
 """Sends samples to a `push` source."""
 
+from collections.abc import Callable
 from typing import Self
 
 from . import _native
 from ._batch import Batch
-from ._images import Image, pack
+from ._images import Image, Packed, as_key, pack
 from ._waiting import finish
 from .errors import ClosedError
+
+
+def _parts(
+    image: Image, key: str | None, label: int = -1, value: object = None
+) -> tuple[Packed, str | None, int, object]:
+    return pack(image), None if key is None else as_key(key), label, value
 
 
 class Sender:
@@ -16,9 +23,10 @@ class Sender:
     is any object, and comes back in `Batch.values`.
     """
 
-    def __init__(self, inner: _native.Sender, pipeline: object) -> None:
+    def __init__(self, inner: _native.Sender, new_check: Callable[[], Callable[[], None]]) -> None:
         self._inner: _native.Sender | None = inner
-        self._pipeline = pipeline
+        # It also keeps the pipeline alive.
+        self._new_check = new_check
 
     def _open(self) -> _native.Sender:
         if (inner := self._inner) is None:
@@ -26,29 +34,29 @@ class Sender:
         return inner
 
     def send(self, image: Image, *, key: str | None = None, label: int = -1, value: object = None) -> None:
-        """Waits while the pipeline is full."""
-        self._open().send((pack(image), key, label, value)).wait()
+        """Waits while the pipeline is full. If no other thread could take a batch, that is a `UsageError`."""
+        self._open().send(_parts(image, key, label, value)).wait(self._new_check())
 
     async def send_async(
         self, image: Image, *, key: str | None = None, label: int = -1, value: object = None
     ) -> None:
-        await finish(self._open().send((pack(image), key, label, value)))
+        await finish(self._open().send(_parts(image, key, label, value)))
 
     def try_send(
         self, image: Image, *, key: str | None = None, label: int = -1, value: object = None
     ) -> bool:
         """Says whether the pipeline had room, and so took the sample."""
-        return self._open().try_send((pack(image), key, label, value))
+        return self._open().try_send(_parts(image, key, label, value))
 
     def request(self, image: Image, *, key: str | None = None, wait: bool = True) -> Batch:
         """Gives a batch with a copy of this sample's row alone, or raises its own error.
 
         Without `wait`, a pipeline that is full raises `OverloadError`.
         """
-        return Batch(self._open().request((pack(image), key, -1, None), wait).wait())
+        return Batch(self._open().request(_parts(image, key), wait).wait(self._new_check()))
 
     async def request_async(self, image: Image, *, key: str | None = None, wait: bool = True) -> Batch:
-        return Batch(await finish(self._open().request((pack(image), key, -1, None), wait)))
+        return Batch(await finish(self._open().request(_parts(image, key), wait)))
 
     def close(self) -> None:
         self._inner = None

@@ -9,6 +9,7 @@ from typing import TypeVar
 from . import _native
 
 T = TypeVar("T")
+WAKER = "feedmill-waker"
 
 
 def _wake_for_ever() -> None:
@@ -20,7 +21,7 @@ def _wake_for_ever() -> None:
 
 @functools.cache
 def _start_waker() -> None:
-    threading.Thread(target=_wake_for_ever, name="feedmill-waker", daemon=True).start()
+    threading.Thread(target=_wake_for_ever, name=WAKER, daemon=True).start()
 
 
 async def finish(task: "_native.Task[T]") -> T:

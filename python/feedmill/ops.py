@@ -1,13 +1,14 @@
 """One typed function for each operator. Each gives an entry for a pipeline's `ops`.
 
 A parameter that is left out has the default of the pipeline file. `from` and `global` end in an underscore.
+Where `[along x, along y]` could be read as a range, write `per_axis(x=..., y=...)`.
 scripts/python_ops.py writes this module.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
-from ._draws import Integer, Number, Op, Wiring, choice, make, normal, uniform
+from ._draws import Integer, Number, Op, Wiring, choice, make, normal, per_axis, uniform
 
 __all__ = [
     "Op",
@@ -46,6 +47,7 @@ __all__ = [
     "normal",
     "one_of",
     "pad",
+    "per_axis",
     "perspective",
     "pixel_jitter",
     "pixelate",

@@ -11,9 +11,10 @@ import numpy.typing as npt
 import ray
 import ray.data
 
-from . import _native
+from . import _native, devices
 from ._batch import Batch
-from ._description import Description, Settings, describe, get, is_live, override, word
+from ._cards import given_amd_cards
+from ._description import Description, Settings, describe, field_names, get, is_live, override, word
 from ._pipeline import Pipeline
 from .errors import DeviceError, SpecError
 
@@ -41,7 +42,7 @@ def read(
     # This finds a wrong description before any task does. The driver need not have the workers' device.
     trial = override(spec, changes | {"shard": f"0/{shards}", "prefetch": 1})
     with contextlib.suppress(DeviceError), Pipeline._of(trial) as pipeline:
-        _refuse_equal_names(["key", *pipeline.summary.tensors, *_fields(spec)])
+        _refuse_equal_names(["key", *pipeline.summary.tensors, *field_names(spec)])
 
     # A user's dataset can be large, and so travels once for each node.
     job = ray.put(_Job(description, settings, changes, shards, os.getcwd()))
@@ -58,7 +59,8 @@ def read(
     )
 
 
-@dataclass(frozen=True)
+# Its description may hold secrets.
+@dataclass(frozen=True, repr=False)
 class _Job:
     description: Description | None
     settings: Settings
@@ -71,10 +73,17 @@ class _Job:
         # A node without that folder keeps its own, which is where Ray unpacks a job's `working_dir`.
         with contextlib.chdir(self.folder if os.path.isdir(self.folder) else os.curdir):
             spec = override(describe(self.description, self.settings), self.changes)
-            with Pipeline._of(override(spec, {"shard": f"{shard}/{self.shards}"})) as pipeline:
+            place = {"shard": f"{shard}/{self.shards}", "device": _own_device(self.changes["device"])}
+            with Pipeline._of(override(spec, place)) as pipeline:
                 for batch in pipeline:
                     if batch["valid"].numpy().any():
-                        yield _columns(batch, _fields(spec))
+                        yield _columns(batch, field_names(spec))
+
+
+def _own_device(device: str) -> str:
+    """The card that Ray gave this task. NVIDIA's driver hides the others from OpenCL, and AMD's does not."""
+    cards = given_amd_cards(devices()) if device == "gpu" else None
+    return cards[0] if cards else device
 
 
 def _columns(batch: Batch, fields: list[str]) -> _Columns:
@@ -87,18 +96,13 @@ def _columns(batch: Batch, fields: list[str]) -> _Columns:
     return {name: column[valid] for name, column in columns.items()}
 
 
-def _fields(spec: _native.Spec) -> list[str]:
-    fields = get(spec, "source.fields") or []
-    return [fields] if isinstance(fields, str) else list(fields)
-
-
 def _changes(spec: _native.Spec) -> dict[str, Any]:
     device, threads = word(get(spec, "device") or "auto"), get(spec, "threads")
     if device == "auto":
         # A task must not take a GPU that Ray has not given it.
         device = "cpu"
     elif device.partition(":")[0] in ("gpu", "cuda"):
-        # Ray chooses the card, and hides the others.
+        # Ray chooses the card.
         device = "gpu"
     changes = {"device": device, "threads": 1 if threads is None else threads, "last_batch": "keep"}
     return changes | {f"outputs.{name}.memory": "host" for name in get(spec, "outputs")}

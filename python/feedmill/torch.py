@@ -1,17 +1,19 @@
 """A loader that takes the place of PyTorch's `DataLoader`."""
 
-import operator
+import logging
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, Unpack
 
 import torch
 from torch.utils.dlpack import from_dlpack
 
-from . import _placement
+from . import _native, _placement, _states
 from ._batch import Batch
-from ._description import Description, Settings, describe, get, is_live, override, word
+from ._description import Description, Settings, describe, field_names, get, is_live, override, word
+from ._epochs import Epochs, Sampler
 from ._pipeline import Pipeline
-from .errors import Error, SpecError, UsageError
+from .errors import SpecError, UsageError
 
 __all__ = ["IGNORED", "Loader"]
 
@@ -19,16 +21,32 @@ IGNORED = -100
 """The label of a row that is not valid. PyTorch's losses ignore it by default."""
 
 
+def _is_called_by_lightning() -> bool:
+    packages = (
+        frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in traceback.walk_stack(None)
+    )
+    return any(package in ("lightning", "pytorch_lightning") for package in packages)
+
+
+def _text_or_bytes(value: bytes | None) -> str | bytes | None:
+    try:
+        return None if value is None else value.decode()
+    except UnicodeDecodeError:
+        return value
+
+
 class Loader:
-    """Yields `(images, labels)` on this rank's GPU, or on the CPU where it has none. Each `iter()` is one
-    epoch.
+    """Yields `(images, labels)` on this rank's GPU, or on the CPU where it has none. Each `iter()` that takes
+    a batch is one epoch.
 
     It takes what `feedmill.Pipeline` takes, but for `epochs`. Where they are not set, `shard`, `device` and
-    `threads` follow from torchrun's environment. With several ranks, short batches are padded, so that all
-    have the same number of steps, unless `last_batch` is given here.
+    `threads` follow from the process group or torchrun's environment, as those are at the first batch. With
+    several ranks, short batches are padded, so that all have the same number of steps, unless `last_batch` is
+    given here.
 
     `tensors` names what is yielded: by default the first output, and `label`, or `label.soft` where rows are
-    mixed. `channels_last` gives images the same shape in PyTorch's memory format of that name, at no cost.
+    mixed. `key` and the source's `fields` are yielded as lists. `channels_last` gives images the same shape
+    in PyTorch's memory format of that name, at no cost.
     """
 
     def __init__(
@@ -41,70 +59,106 @@ class Loader:
         state: Mapping[str, Any] | None = None,
         **settings: Unpack[Settings],
     ) -> None:
-        spec, (rank, ranks) = describe(description, settings), _placement.shard()
+        spec = describe(description, settings)
         outputs: dict[str, dict[str, Any]] = get(spec, "outputs")
-        changes: dict[str, Any] = {"threads": get(spec, "threads") or _placement.threads()}
-        if not is_live(spec):
-            shard = get(spec, "shard") or f"{rank}/{ranks}"
-            changes |= {"epochs": "forever", "shard": shard}
-            last_batch = word(get(spec, "last_batch"))
-            is_chosen = settings.get("last_batch") or "last_batch" in settings.get("overrides", {})
-            if word(shard).replace(" ", "") != "0/1" and last_batch != "drop" and not is_chosen:
-                changes["last_batch"] = "pad"
-            # Without counts, the end of such an epoch would show only with the next one's first batch.
-            if last_batch == "drop" and word(get(spec, "source.kind")) in ("tar", "tfrecord"):
-                changes["source.counts"] = get(spec, "source.counts") or "scan"
-
-        self._device, device = torch.device("cpu"), word(get(spec, "device") or "auto")
-        if device != "cpu" and torch.cuda.is_available():
-            is_named = device.startswith("cuda:") and device[5:].isdecimal()
-            self._device = torch.device(device) if is_named else _placement.card()
-            if device in ("auto", "cuda"):
-                changes["device"] = _placement.device_for(self._device)
-        memory = "device" if self._device.type == "cuda" else "host"
-        changes |= {f"outputs.{name}.memory": memory for name in outputs}
         planar = [name for name, output in outputs.items() if word(output.get("layout", "nchw")) == "nchw"]
         self._permuted = planar if channels_last else []
-        changes |= {f"outputs.{name}.layout": "nhwc" for name in self._permuted}
+        self._spec = override(spec, {f"outputs.{name}.layout": "nhwc" for name in self._permuted})
+        self._may_pad = not (settings.get("last_batch") or "last_batch" in settings.get("overrides", {}))
+        self._place = _placement.here(spec)
+        self._has_begun = self._is_closed = False
+        self._batch: Batch | None = None
 
-        self._pipeline = Pipeline._of(override(spec, changes), state)
+        is_adapted = state is not None and _states.is_of_archive(state)
+        self._pipeline = Pipeline._of(self._spec_for(self._place), None if is_adapted else state)
+        if state is not None and is_adapted:
+            _states.load(self._pipeline, state)
+        self._epochs = Epochs(self._pipeline)
+        self._epochs.restore(state or {})
+
         tensors = [tensors] if isinstance(tensors, str) else tensors
         known = self._pipeline.summary.tensors
         self._names = tuple(
             tensors or (next(iter(outputs)), "label.soft" if "label.soft" in known else "label")
         )
-        if unknown := [name for name in self._names if name not in known]:
+        offered = [*known, "key", *field_names(spec)]
+        if unknown := [name for name in self._names if name not in offered]:
             self.close()
+            advice = ". For a member or a feature, add it to `source.fields`" if self._is_archive() else ""
             raise SpecError(
-                f"the batches have no tensor `{unknown[0]}`\n  help: they have `{'`, `'.join(known)}`"
+                f"the batches have no tensor `{unknown[0]}`\n"
+                f"  help: they have `{'`, `'.join(offered)}`{advice}"
             )
-        self._begin(state or {})
+        self._unseen_fields = [name for name in self._names if name not in (*known, "key")]
 
-    def _begin(self, state: Mapping[str, Any]) -> None:
-        self._batch: Batch | None = None
-        # The epoch of the next `iter()`, and whether that goes on from where the pipeline stands.
-        self._epoch: int = state.get("epoch", self._pipeline.position.epoch)
-        self._is_resumed = True
-        # The epoch that was begun and not run to its end, and what tells its iterator from earlier ones.
-        self._open_epoch: int | None = None
-        self._turn = object()
-        # Whether the stream has ended, by an error or a stop.
-        self._has_ended = False
+    def _is_archive(self) -> bool:
+        return word(get(self._spec, "source.kind")) in ("tar", "tfrecord")
+
+    def _spec_for(self, place: _placement.Place) -> _native.Spec:
+        spec = self._spec
+        changes: dict[str, Any] = {"threads": place.threads}
+        if not is_live(spec):
+            changes |= {"epochs": "forever", "shard": place.shard}
+            last_batch = word(get(spec, "last_batch"))
+            if place.shard != "0/1" and last_batch != "drop" and self._may_pad:
+                changes["last_batch"] = "pad"
+            # Without counts, the end of such an epoch would show only with the next one's first batch.
+            if last_batch == "drop" and self._is_archive():
+                changes["source.counts"] = get(spec, "source.counts") or "scan"
+        is_on_gpu = place.device.type == "cuda"
+        if is_on_gpu and word(get(spec, "device") or "auto") in ("auto", "cuda"):
+            changes["device"] = _placement.device_for(place.device)
+        changes |= {
+            f"outputs.{name}.memory": "device" if is_on_gpu else "host" for name in get(spec, "outputs")
+        }
+        return override(spec, changes)
+
+    def _follow_job(self) -> None:
+        """Moves to where this process now works. A trainer may set up the process group after the loader is
+        made, and even after a look at its first batch."""
+        if self._is_closed or self._epochs.open is not None:
+            return
+        if self._has_begun and (self._place.is_in_group or not _placement.is_in_group()):
+            return
+        place = _placement.here(self._spec)
+        # A live source has no shards, and starting it again would close its senders.
+        if place != self._place and not self._pipeline.summary.is_live:
+            self._restart(place)
+        self._place, self._has_begun = place, False
+
+    def _restart(self, place: _placement.Place) -> None:
+        state = self._pipeline.state_dict()
+        self._pipeline._restart(self._spec_for(place), None)
+        if self._epochs.is_resumed:
+            _states.load(self._pipeline, state)
+        elif state["changes"]:
+            self._pipeline.load_state_dict(self._pipeline.state_dict() | {"changes": state["changes"]})
+        self._epochs.seek()
 
     @property
     def pipeline(self) -> Pipeline:
         """For statistics, live parameters and previews. Take batches and states from the loader."""
+        self._follow_job()
         return self._pipeline
 
     @property
     def device(self) -> torch.device:
         """Where the tensors arrive."""
-        return self._device
+        self._follow_job()
+        return self._place.device
 
     @property
     def epoch(self) -> int:
         """The epoch that the next `iter()` gives."""
-        return self._epoch
+        return self._epochs.next
+
+    @property
+    def sampler(self) -> Sampler:
+        """Has `set_epoch`, by which Lightning tells the epoch."""
+        return Sampler(self._epochs, get(self._spec, "batch_size"))
+
+    # Lightning expects it wherever there is a sampler.
+    batch_sampler = sampler
 
     @property
     def batch(self) -> Batch:
@@ -115,20 +169,32 @@ class Loader:
 
     def tensor(self, name: str) -> torch.Tensor:
         """Any tensor of that batch, as the loader would yield it."""
-        tensor = from_dlpack(self.batch[name])
+        tensor, device = from_dlpack(self.batch[name]), self._place.device
         if name in ("label", "label.soft"):
             valid = from_dlpack(self.batch["valid"])
             tensor = tensor.masked_fill(~valid, IGNORED) if name == "label" else tensor * valid[:, None]
-        if tensor.is_cpu and self._device.type == "cuda":
+        if tensor.is_cpu and device.type == "cuda":
             # From PyTorch's pinned memory the copy need not wait for the steps that are queued.
-            tensor = (
-                torch.empty_like(tensor, pin_memory=True).copy_(tensor).to(self._device, non_blocking=True)
-            )
-        tensor = tensor.to(self._device)
+            tensor = torch.empty_like(tensor, pin_memory=True).copy_(tensor).to(device, non_blocking=True)
+        tensor = tensor.to(device)
         return tensor.movedim(-1, -3) if name in self._permuted else tensor
+
+    def _column(self, name: str) -> Any:
+        if name in self.batch:
+            return self.tensor(name)
+        if name == "key":
+            return self.batch.keys
+        rows = zip(self.batch.fields, self.batch["valid"].numpy(), strict=True)
+        return [_text_or_bytes(fields.get(name)) if is_valid else "" for fields, is_valid in rows]
 
     def __len__(self) -> int:
         """The steps in a whole epoch, which are the same on every rank."""
+        is_unknown = self.pipeline.summary.batches_per_epoch is None
+        # Without a length Lightning takes a batch before it tells the epoch, and saves states that are one
+        # batch ahead. No resume could be right, so the samples are counted.
+        if is_unknown and self._is_archive() and self._epochs.open is None and _is_called_by_lightning():
+            self._spec = override(self._spec, {"source.counts": "scan"})
+            self._restart(self._place)
         if (batches := self._pipeline.summary.batches_per_epoch) is None:
             source = self._pipeline.summary.source
             raise TypeError(
@@ -141,56 +207,55 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of the next `iter()`. That of a state just loaded goes on where it was."""
-        if (epoch := operator.index(epoch)) < 0:
-            raise UsageError(f"there is no epoch {epoch}\n  help: they count from 0")
-        self._is_resumed &= epoch == self._epoch
-        self._epoch, self._open_epoch, self._turn = epoch, None, object()
-        self._seek()
+        self._epochs.choose(epoch)
 
-    def _seek(self) -> None:
-        is_there = self._is_resumed or self._pipeline.position == (self._epoch, 0)
-        if (self._has_ended or not is_there) and not self._pipeline.summary.is_live:
-            self._pipeline.reset(self._epoch)
-            self._has_ended = False
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        turn = self._epochs.new_turn()
+        self._follow_job()
+        self._epochs.seek()
+        return self._steps(turn)
 
-    def __iter__(self) -> Iterator[tuple[torch.Tensor, ...]]:
-        self._seek()
-        epoch, self._turn = self._epoch, object()
-        self._epoch, self._open_epoch, self._is_resumed = epoch + 1, epoch, False
-        return self._steps(epoch, self._turn)
-
-    def _steps(self, epoch: int, turn: object) -> Iterator[tuple[torch.Tensor, ...]]:
-        while turn is self._turn:
+    def _steps(self, turn: object) -> Iterator[tuple[Any, ...]]:
+        self._follow_job()
+        if not self._has_begun:
+            self._has_begun = True
+            shard = "a live source" if self._pipeline.summary.is_live else f"shard {self._place.shard}"
+            logging.getLogger("feedmill").info("the loader yields %s on %s", shard, self._place.device)
+        batches, steps = self._epochs.batches(turn), 0
+        while True:
+            # The last batch's buffers are free for the next.
             self._batch = None
-            if not self._pipeline.summary.is_live and self._pipeline.position.epoch != epoch:
-                self._open_epoch = None
+            self._batch = next(batches, None)
+            if self._batch is None:
                 return
-            try:
-                self._batch = next(self._pipeline)
-            except (StopIteration, Error) as end:
-                # The epoch stays open, so that a state has the rest of it.
-                self._has_ended = True
-                if isinstance(end, Error):
-                    raise
-                return
-            yield tuple(self.tensor(name) for name in self._names)
-        raise UsageError(
-            f"the loader has moved on from this iterator's epoch, {epoch}\n"
-            "  help: use one iterator at a time, or make a second loader"
-        )
+            steps += 1
+            if self._unseen_fields:
+                self._check_fields(self._batch, steps)
+            yield tuple(self._column(name) for name in self._names)
+
+    def _check_fields(self, batch: Batch, steps: int) -> None:
+        """Raises once all samples have passed without a field that is to be yielded."""
+        seen = {name for fields in batch.fields for name in fields}
+        self._unseen_fields = [name for name in self._unseen_fields if name not in seen]
+        is_whole_epoch = steps == batch.index + 1 and self._pipeline.position.epoch > batch.epoch
+        if self._unseen_fields and is_whole_epoch and self._place.shard == "0/1":
+            raise SpecError(
+                f"no sample of {self._pipeline.summary.source} has the field `{self._unseen_fields[0]}`\n"
+                "  help: check its name, or remove it from `tensors`"
+            )
 
     def state_dict(self) -> dict[str, Any]:
         """The pipeline's state after the last step, with the `epoch` that a resume goes on with."""
-        epoch = self._epoch if self._open_epoch is None else self._open_epoch
-        return self._pipeline.state_dict() | {"epoch": epoch}
+        return self.pipeline.state_dict() | self._epochs.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Has the next `iter()` give the rest of that epoch."""
-        self._pipeline.load_state_dict(state)
-        self._begin(state)
+        _states.load(self.pipeline, state)
+        self._batch, self._is_closed = None, False
+        self._epochs.restore(state)
 
     def close(self) -> None:
-        self._batch, self._has_ended = None, True
+        self._batch, self._is_closed, self._epochs.has_ended = None, True, True
         self._pipeline.close()
 
     def __enter__(self) -> Self:

@@ -1,11 +1,11 @@
 //! A Python dataset as a source.
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use feedmill::{Error, ErrorKind, IndexedSource, Result};
 use image::ExtendedColorType::{L8, Rgb8};
 use image::codecs::bmp::BmpEncoder;
+use pyo3::exceptions::{PyException, PyMemoryError};
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyWeakrefReference};
 
@@ -18,8 +18,9 @@ pub type Image = (Vec<u8>, Option<[u32; 3]>);
 pub struct Dataset {
     /// Its description keeps it, where the garbage collector sees that.
     own: Py<PyWeakrefReference>,
-    labels: Vec<AtomicI64>,
-    knows_labels: bool,
+    len: usize,
+    /// `None` where each comes with its item.
+    labels: Option<Vec<i64>>,
     keys: Option<Vec<String>>,
     classes: Vec<String>,
 }
@@ -28,14 +29,23 @@ fn gone() -> Error {
     Error::new(ErrorKind::Source, "the dataset is gone, or Python is exiting")
 }
 
+/// A source gives files, so pixels become a BMP, which is little more than a copy.
+fn as_file((bytes, shape): Image) -> Result<Vec<u8>> {
+    let Some([height, width, channels]) = shape else { return Ok(bytes) };
+    let mut file = Vec::with_capacity(bytes.len() + 2048);
+    BmpEncoder::new(&mut file)
+        .encode(&bytes, width, height, if channels == 1 { L8 } else { Rgb8 })
+        .map_err(|cause| Error::new(ErrorKind::Sample, cause))?;
+    Ok(file)
+}
+
 impl Dataset {
     /// Of a `feedmill.Dataset`, which has checked the lengths.
     pub fn new(dataset: &Bound<PyAny>) -> PyResult<Self> {
-        let (labels, len) = (dataset.getattr("_labels")?.extract::<Option<Vec<i64>>>()?, dataset.len()?);
         Ok(Self {
             own: PyWeakrefReference::new(dataset)?.unbind(),
-            knows_labels: labels.is_some(),
-            labels: labels.unwrap_or_else(|| vec![-1; len]).into_iter().map(AtomicI64::new).collect(),
+            len: dataset.len()?,
+            labels: dataset.getattr("_labels")?.extract()?,
             keys: dataset.getattr("_keys")?.extract()?,
             classes: dataset.getattr("_classes")?.extract()?,
         })
@@ -47,6 +57,10 @@ impl Dataset {
         read().map_err(|cause: PyErr| match cause {
             _ if cause.is_instance_of::<SourceError>(py) => Error::new(ErrorKind::Source, cause.value(py)),
             _ if cause.is_instance_of::<SampleError>(py) => Error::new(ErrorKind::Sample, cause.value(py)),
+            // Neither a lack of memory nor a call for the end, such as `SystemExit`, is the sample's fault.
+            _ if cause.is_instance_of::<PyMemoryError>(py) || !cause.is_instance_of::<PyException>(py) => {
+                Error::new(ErrorKind::Source, format!("the dataset's item {index} raised {cause}"))
+            }
             _ => Error::new(ErrorKind::Sample, cause),
         })
     }
@@ -54,20 +68,17 @@ impl Dataset {
 
 impl IndexedSource for Dataset {
     fn len(&self) -> usize {
-        self.labels.len()
+        self.len
     }
 
     fn read(&self, index: usize) -> Result<Cow<'_, [u8]>> {
-        let ((bytes, shape), label) = process::attach(|py| self.call(py, index)).ok_or_else(gone)??;
-        if !self.knows_labels {
-            self.labels[index].store(label, Relaxed);
-        }
-        let Some([height, width, channels]) = shape else { return Ok(bytes.into()) };
-        // A source gives files, and this format is little more than a copy.
-        let mut file = Vec::with_capacity(bytes.len() + 2048);
-        let encoded =
-            BmpEncoder::new(&mut file).encode(&bytes, width, height, if channels == 1 { L8 } else { Rgb8 });
-        encoded.map(|()| file.into()).map_err(|cause| Error::new(ErrorKind::Sample, cause))
+        self.read_labelled(index).map(|(bytes, _)| bytes)
+    }
+
+    fn read_labelled(&self, index: usize) -> Result<(Cow<'_, [u8]>, i64)> {
+        let (image, own_label) = process::attach(|py| self.call(py, index)).ok_or_else(gone)??;
+        let label = self.labels.as_ref().map_or(own_label, |labels| labels[index]);
+        Ok((as_file(image)?.into(), label))
     }
 
     fn key(&self, index: usize) -> Cow<'_, str> {
@@ -75,11 +86,11 @@ impl IndexedSource for Dataset {
     }
 
     fn label(&self, index: usize) -> i64 {
-        self.labels[index].load(Relaxed)
+        self.labels.as_ref().map_or(-1, |labels| labels[index])
     }
 
     fn knows_labels(&self) -> bool {
-        self.knows_labels
+        self.labels.is_some()
     }
 
     fn classes(&self) -> Vec<String> {

@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::fmt::Write;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
@@ -12,10 +13,12 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
-/// Beyond this many, the oldest lines are lost.
+/// Beyond this many, the oldest lines are only counted.
 const MOST_LINES: usize = 1000;
 
 static LINES: Mutex<VecDeque<(Level, String)>> = Mutex::new(VecDeque::new());
+
+static LEFT_OUT: AtomicU64 = AtomicU64::new(0);
 
 struct Queue;
 
@@ -29,6 +32,7 @@ impl<S: Subscriber> Layer<S> for Queue {
         let mut lines = LINES.lock();
         if lines.len() == MOST_LINES {
             lines.pop_front();
+            LEFT_OUT.fetch_add(1, Relaxed);
         }
         lines.push_back((*event.metadata().level(), line));
     }
@@ -41,13 +45,18 @@ pub fn start() {
 }
 
 pub fn pass_on(py: Python) -> PyResult<()> {
-    let lines = std::mem::take(&mut *LINES.lock());
+    let mut lines = std::mem::take(&mut *LINES.lock());
+    let left_out = LEFT_OUT.swap(0, Relaxed);
+    if left_out > 0 {
+        lines.push_front((Level::WARN, format!("{left_out} earlier line(s) of the log were left out")));
+    }
     for (level, line) in lines {
         let method = match level {
             Level::ERROR => "error",
             Level::WARN => "warning",
             _ => "info",
         };
+        let line = feedmill::printable(&line);
         py.import("logging")?.call_method1("getLogger", ("feedmill",))?.call_method1(method, ("%s", line))?;
     }
     Ok(())

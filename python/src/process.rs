@@ -71,7 +71,7 @@ pub fn shut_down(py: Python) -> PyResult<()> {
     }
     let running = std::mem::take(&mut *RUNNING.lock());
     let all = futures::future::join_all(running.iter().map(|(_, handle)| handle.shutdown()));
-    let outcome = crate::task::wait(py, all);
+    let outcome = crate::task::wait(py, all, None);
     IS_EXITING.store(true, SeqCst);
     py.detach(|| {
         let start = Instant::now();

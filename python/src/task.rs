@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -27,14 +27,22 @@ impl Wake for Unpark {
     }
 }
 
-/// Waits without the GIL. An exception from a signal or the log drops the future, and never comes after its result.
-pub fn wait<T>(py: Python, future: impl Future<Output = T>) -> PyResult<T> {
+/// Waits without the GIL, and calls `check` once a tick. An exception from that, a signal or the log drops the future,
+/// and never comes after its result.
+pub fn wait<T>(py: Python, future: impl Future<Output = T>, check: Option<&Bound<PyAny>>) -> PyResult<T> {
+    let mut checked = Instant::now();
     let (mut future, waker) = (pin!(future), Waker::from(Arc::new(Unpark(std::thread::current()))));
     loop {
         logs::pass_on(py)?;
         py.check_signals()?;
         if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return Ok(value);
+        }
+        if let Some(check) = check
+            && checked.elapsed() >= TICK
+        {
+            checked = Instant::now();
+            check.call0()?;
         }
         py.detach(|| std::thread::park_timeout(TICK));
     }
@@ -85,8 +93,9 @@ impl Task {
 
 #[pymethods]
 impl Task {
-    fn wait(&self, py: Python) -> PyResult<Py<PyAny>> {
-        wait(py, self.take()?)?(py)
+    #[pyo3(signature = (check=None))]
+    fn wait(&self, py: Python, check: Option<Bound<PyAny>>) -> PyResult<Py<PyAny>> {
+        wait(py, self.take()?, check.as_ref())?(py)
     }
 
     /// The result in a tuple, or else `None`, and `wake` is later given to `next_woken`.

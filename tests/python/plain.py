@@ -1,9 +1,15 @@
 """Pipelines that give their pictures as they are."""
 
+import io
+import itertools
+import tarfile
+
 import numpy as np
+from PIL import Image
 
 import feedmill
 from driver import PIXELS
+from pictures import encode
 
 KEYS = [f"{name}/{number}.png" for name in ("cat", "dog") for number in range(5)]
 
@@ -19,3 +25,18 @@ def contents(batches):
 def numbered(count, size=(6, 8)):
     """Pictures that are filled with their own number, which is their label too."""
     return [(np.full((*size, 3), number, np.uint8), number) for number in range(count)]
+
+
+def captioned_shards(folder, count, more=None):
+    """Tars of up to seven numbered pictures, each with its number as its label and in its caption."""
+    members = dict(more or {})
+    for image, number in numbered(count):
+        members[f"{number:02}.png"] = encode(Image.fromarray(image), "PNG")
+        members[f"{number:02}.cls"] = str(number).encode()
+        members[f"{number:02}.txt"] = f"picture № {number}".encode()
+    for shard, names in itertools.groupby(sorted(members), lambda name: int(name[:2]) // 7):
+        with tarfile.open(folder / f"{shard}.tar", "w") as tar:
+            for name in names:
+                header = tarfile.TarInfo(name)
+                header.size = len(members[name])
+                tar.addfile(header, io.BytesIO(members[name]))

@@ -1,10 +1,15 @@
 """Samples that Python gives: from a dataset of its own, or by sending them."""
 
+import errno
 import gc
+import itertools
+import os
 import threading
 import weakref
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import torchvision
@@ -25,7 +30,8 @@ FORMS = {
     "pillow": (PICTURE, PICTURE),
     "a palette": (PICTURE.quantize(), PICTURE.quantize().convert("RGB")),
     "a strided array": (np.array(PICTURE)[::-1], np.array(PICTURE)[::-1]),
-    "rgba": (np.array(PICTURE.convert("RGBA")), PICTURE),
+    "an array with alpha": (np.dstack([PICTURE, GREY]), PICTURE),
+    "pillow with alpha": (Image.fromarray(np.dstack([PICTURE, GREY])), PICTURE),
     "16 bits": (Image.fromarray(np.array(GREY, np.uint16) * 257), GREY.convert("RGB")),
     "grey": (np.array(GREY), GREY.convert("RGB")),
 }
@@ -69,6 +75,86 @@ def test_labels_given_ahead_allow_drawing_by_class_and_mixing():
         start(source=numbered(10), ops=[ops.mixup()])
     with pytest.raises(feedmill.SpecError, match="10 items, but 1 `labels`"):
         Dataset(numbered(10), labels=[0])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda table: table.sample(frac=1, random_state=1),
+        lambda table: table[table.label % 3 > 0],
+        lambda table: table.set_index(table.key),
+        lambda table: pd.concat([table, table[:3]]),
+    ],
+    ids=["shuffled", "filtered", "indexed by text", "joined"],
+)
+def test_the_columns_of_a_data_frame_pair_by_position(change):
+    rows = [(encode(Image.fromarray(image), "PNG"), label, f"n{label}") for image, label in numbered(10)]
+    table = change(pd.DataFrame(rows, columns=["file", "label", "key"]))
+    [batch] = start(source=Dataset(table.file, labels=table.label, keys=table.key), batch_size=16)
+    assert batch["image"].numpy()[:, 0, 0, 0].tolist() == batch["label"].numpy().tolist() == list(table.label)
+    assert batch.keys == list(table.key)
+
+
+@pytest.mark.parametrize("entries", [{"labels": {0: 5, 1: 7}}, {"keys": {"a", "b"}}, {"classes": {"a", "b"}}])
+def test_entries_that_have_no_positions_are_refused(entries):
+    with pytest.raises(feedmill.SpecError, match="count by position"):
+        Dataset(numbered(2), **entries)
+
+
+def test_an_item_that_differs_at_each_read_keeps_its_own_label():
+    items, reads = numbered(200), itertools.count()
+
+    class Changing:
+        def __len__(self):
+            return 1
+
+        def __getitem__(self, index):
+            return items[next(reads)]
+
+    # Every batch that is prefetched has the same index.
+    for batch in start(source=Changing(), epochs=100, prefetch=16):
+        assert batch["label"].numpy().tolist() == batch["image"].numpy()[:, 0, 0, 0].tolist()
+
+
+def test_paths_that_are_not_utf8_have_keys_of_their_own():
+    names = [Path(os.fsdecode(name)) for name in (b"caf\xe9", b"caf\xe8", rb"caf\xe9")]
+    [batch] = start(source=Dataset(numbered(3), keys=names))
+    assert batch.keys == [r"caf\xe9", r"caf\xe8", r"caf\x5cxe9"]
+
+
+@pytest.mark.parametrize("on_error", ["skip", "replace"])
+@pytest.mark.parametrize(
+    ("cause", "words"),
+    [
+        (SystemExit(3), "SystemExit: 3"),
+        (MemoryError(), "MemoryError"),
+        (KeyboardInterrupt(), "KeyboardInterrupt"),
+        (OSError(errno.EMFILE, "Too many open files"), "Too many open files"),
+    ],
+)
+def test_an_exception_that_is_not_the_samples_fault_ends_the_run(cause, words, on_error):
+    class Failing(list):
+        def __getitem__(self, index):
+            if index == 5:
+                raise cause
+            return super().__getitem__(index)
+
+    pipeline = start(source=Failing(numbered(8)), on_error=on_error)
+    assert len(next(pipeline)) == 4
+    with pytest.raises(feedmill.SourceError, match=words):
+        next(pipeline)
+
+
+def test_a_dataset_takes_over_how_the_files_source_treats_alpha():
+    clear = encode(Image.new("RGBA", (2, 2), (9, 9, 9, 0)), "PNG")
+    for alpha, level in [("white", 255), ("black", 0), ("drop", 9)]:
+        pipeline = feedmill.Pipeline(
+            {"source": {"kind": "folder", "alpha": alpha}, "outputs": {"image": driver.PIXELS}},
+            source=[clear],
+            batch_size=1,
+            device="cpu",
+        )
+        assert np.unique(next(pipeline)["image"]).tolist() == [level]
 
 
 class Faulty:

@@ -1,13 +1,16 @@
 """Tensors in NumPy, PyTorch and JAX: their values, their memory, and how long that is theirs."""
 
+import io
 import logging
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import driver
 import feedmill
+from feedmill.torch import Loader
 from pictures import upright
 from plain import KEYS, numbered, start
 
@@ -49,6 +52,16 @@ def test_numpy_and_pytorch_share_the_memory_unless_a_copy_is_asked_for(pets):
         first(pets, dtype="bf16")["image"].numpy()
 
 
+def test_what_is_written_to_any_tensor_shows_in_later_copies_and_previews(pets):
+    batch = next(start(input=pets))
+    np.from_dlpack(batch["image"]).fill(9)
+    torch.from_dlpack(batch["label"]).fill_(7)
+    copy = np.from_dlpack(batch["label"], copy=True)
+    np.from_dlpack(batch["label"]).fill(8)
+    assert (copy.tolist(), batch["label"].numpy().tolist()) == ([7] * 4, [8] * 4)
+    assert np.unique(np.array(Image.open(io.BytesIO(batch.preview(1).png)))[4:-4, 4:-4]).tolist() == [9]
+
+
 def test_jax_shares_the_memory(pets, script):
     # JAX's threads would make later forks of this process unsafe.
     code = """
@@ -82,7 +95,16 @@ def test_a_buffer_is_reused_only_after_its_last_view(device):
     assert len(addresses) < 20
 
 
-def test_keeping_every_batch_is_an_error_and_no_hang():
+def test_without_a_memory_limit_every_batch_may_be_kept():
+    # Each batch takes a buffer of 96 MB, but with one good sample it touches little of that.
+    items = [item for good in numbered(24) for item in [good, *[b""] * 31]]
+    enlarged = {"ops": [feedmill.ops.resize([500, 500])], "batch_size": 32, "on_error": "skip"}
+    with Loader(source=items, prefetch=1, device="cpu", **enlarged) as loader:
+        steps = list(loader)
+    assert [round(255 * float(images[0, 0, 0, 0])) for images, _ in steps] == list(range(24))
+
+
+def test_keeping_every_batch_under_a_limit_is_an_error_and_no_hang():
     limits = {"memory": "100MiB", "stall_timeout": "100ms"}
     pipeline = start(
         source=numbered(2), ops=[feedmill.ops.resize([1000, 1000])], epochs="forever", limits=limits

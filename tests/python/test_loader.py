@@ -2,6 +2,8 @@
 
 import io
 import itertools
+import logging
+import operator
 import os
 import tarfile
 
@@ -32,14 +34,28 @@ def epochs():
     return [[batch["label"].numpy().tolist() for batch in batches] for _, batches in by_epoch]
 
 
-def test_each_iter_is_the_next_epoch_even_after_a_break(epochs):
+def test_each_iter_that_takes_a_batch_is_the_next_epoch_even_after_a_break(epochs):
     with load() as loader:
         assert (len(loader), labels(loader), loader.epoch) == (3, epochs[0], 1)
         assert labels(itertools.islice(loader, 1)) == epochs[1][:1]
         unused = iter(loader)
-        assert labels(loader) == epochs[3] != epochs[2]
+        assert loader.epoch == 2
+        assert labels(loader) == epochs[2] != epochs[3]
         with pytest.raises(feedmill.UsageError, match="one iterator at a time"):
             next(unused)
+
+
+def test_an_iterator_that_has_taken_nothing_follows_a_later_choice_of_epoch(epochs):
+    with load() as loader:
+        for choose in (loader.set_epoch, loader.sampler.set_epoch):
+            steps = iter(loader)
+            choose(3)
+            assert labels(steps) == epochs[3]
+        steps = iter(loader)
+        next(steps)
+        loader.set_epoch(1)
+        with pytest.raises(feedmill.UsageError, match="one iterator at a time"):
+            next(steps)
 
 
 def test_set_epoch_chooses_the_next(epochs):
@@ -50,7 +66,7 @@ def test_set_epoch_chooses_the_next(epochs):
         assert labels(loader) == epochs[2]
 
 
-@pytest.mark.parametrize("sets_epoch", [False, True])
+@pytest.mark.parametrize("sets_epoch", [None, "set_epoch", "sampler.set_epoch"])
 @pytest.mark.parametrize("steps", [0, 1, 3, None], ids=["none", "one", "all", "after the loop"])
 def test_a_state_goes_on_within_its_epoch(epochs, steps, sets_epoch):
     with load() as loader:
@@ -62,7 +78,7 @@ def test_a_state_goes_on_within_its_epoch(epochs, steps, sets_epoch):
         seen = []
         for epoch in range(loader.epoch, 4):
             if sets_epoch:
-                loader.set_epoch(epoch)
+                operator.attrgetter(sets_epoch)(loader)(epoch)
             seen.append(labels(loader))
     assert seen == ([] if steps is None else [epochs[1][steps:]]) + epochs[2:4]
 
@@ -80,6 +96,35 @@ def test_ranks_take_their_place_from_the_environment_and_pad_with_ignored_labels
     assert sorted(seen) == [-100] * 11 + list(range(13))
     assert [len(load(13, shard=(0, 1))), len(load(13, last_batch="drop"))] == [4, 1]
     assert [len(step) for step in labels(load(13, last_batch="keep"))] == [4]
+
+
+@pytest.mark.parametrize("steps", [0, 2], ids=["afresh", "resumed"])
+def test_the_shard_is_that_of_the_first_batch_and_is_logged(monkeypatch, caplog, steps):
+    with load(24, shard=(0, 3), batch_size=2) as first:
+        labels(itertools.islice(first, steps))
+        state = first.state_dict() if steps else None
+    with load(24, shard=(2, 3), state=state) as known:
+        expected = [labels(known), labels(known)]
+    with caplog.at_level(logging.INFO), load(24, state=state) as loader:
+        early = iter(loader)
+        monkeypatch.setenv("WORLD_SIZE", "3")
+        monkeypatch.setenv("RANK", "2")
+        assert labels(early) == expected[0]
+        monkeypatch.setenv("RANK", "1")
+        assert labels(loader) == expected[1]
+    assert "the loader yields shard 2/3 on cpu" in caplog.messages
+
+
+def test_a_process_group_that_comes_after_a_look_at_the_data_is_followed(monkeypatch):
+    with load(24, ops=[ops.resize([4, 4])]) as loader:
+        loader.pipeline.set({"ops.0.size": [5, 5]}, epoch=1)
+        next(iter(loader))
+        for name, value in {"is_initialized": True, "get_rank": 1, "get_world_size": 2}.items():
+            monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
+        steps = [(images.shape[-1], labels.tolist()) for images, labels in loader]
+    with load(24, shard=(1, 2)) as known:
+        known.set_epoch(1)
+        assert steps == [(5, step) for step in labels(known)]
 
 
 def test_a_replaced_row_is_ignored_by_the_loss_and_the_batch_tells_why():

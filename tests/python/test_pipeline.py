@@ -96,9 +96,9 @@ def test_a_wrong_call_names_its_cause(pets, settings, kind, words):
         start(**{"input": pets} | settings)
 
 
-def test_a_mean_in_levels_is_warned_of(pets, caplog):
-    start(input=pets, outputs={"image": {"mean": [123.7, 116.3, 103.5], "std": 58}})
-    assert "divide it and `std` by 255" in caplog.text
+def test_a_mean_in_levels_is_refused_with_the_numbers_to_write(pets):
+    with pytest.raises(feedmill.SpecError, match=r"0\.485, 0\.456, 0\.406"):
+        start(input=pets, outputs={"image": {"mean": [123.7, 116.3, 103.5], "std": 58}})
 
 
 def test_skipped_samples_are_listed_counted_and_logged(pets, caplog):

@@ -81,6 +81,42 @@ def test_an_unfit_description_is_refused_before_ray_is_asked(crops, monkeypatch,
         feedmill.ray.read(crops, **{"shards": 2} | settings)
 
 
+def gpu(number, platform):
+    return {"id": f"opencl:{number}", "gpu": f"gpu:{9 - number}", "platform": platform}
+
+
+AMD = [
+    gpu(0, "Intel(R) OpenCL Graphics"),
+    *(gpu(n, "AMD Accelerated Parallel Processing") for n in (1, 2, 3)),
+]
+
+
+@pytest.mark.parametrize(
+    ("listed", "variables", "expected"),
+    [
+        (AMD, {"HIP_VISIBLE_DEVICES": "0"}, "opencl:1"),
+        (AMD, {"HIP_VISIBLE_DEVICES": "2"}, "opencl:3"),
+        (AMD, {"HIP_VISIBLE_DEVICES": "1", "ROCR_VISIBLE_DEVICES": "4,6,7"}, "opencl:2"),
+        (AMD, {"HIP_VISIBLE_DEVICES": "5", "GPU_DEVICE_ORDINAL": "2,5,7"}, "opencl:2"),
+        (AMD, {"HIP_VISIBLE_DEVICES": "3"}, "names the card `3`"),
+        ([gpu(0, "NVIDIA CUDA")], {"CUDA_VISIBLE_DEVICES": "3", "HIP_VISIBLE_DEVICES": "3"}, "gpu"),
+    ],
+)
+def test_a_task_takes_the_card_that_ray_gave_it(crops, monkeypatch, listed, variables, expected):
+    def refuse(spec):
+        raise feedmill.DeviceError(f"`{json.loads(spec.get('device'))}`")
+
+    monkeypatch.delenv("GPU_DEVICE_ORDINAL", raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(feedmill.ray, "devices", lambda: listed, raising=False)
+    monkeypatch.setattr(feedmill.Pipeline, "_of", refuse)
+    job = feedmill.ray._Job(crops, {"name": "a secret"}, {"device": "gpu"}, 2, os.getcwd())
+    with pytest.raises(feedmill.DeviceError, match=expected):
+        next(job.read(1))
+    assert "secret" not in repr(job)
+
+
 @pytest.mark.parametrize("shards", [2, 12], ids=["short batches", "empty shards"])
 def test_each_sample_comes_once_from_a_path_relative_to_the_driver(cluster, crops, monkeypatch, shards):
     monkeypatch.chdir(crops.parent)
