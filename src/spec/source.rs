@@ -8,6 +8,7 @@ use super::remote;
 use super::source_builder::Attached;
 use super::{archive, clips, coco, live, source_parts};
 use crate::error::{Result, error};
+use crate::source::media::FileFilter;
 use crate::source::remote::{is_url, join, shown};
 use crate::source::{Kind, ListConfig, Masks, SourceConfig, TensorConfig};
 
@@ -215,5 +216,26 @@ fn columns(tensor: &Entry) -> Result<Vec<String>> {
     match tensor.items() {
         items if items.is_empty() => Err(tensor.expected("a column or a list of columns")),
         items => items.iter().map(column).collect(),
+    }
+}
+
+/// The images that count, by the key `extensions`.
+pub fn file_filter(entry: &Entry) -> Result<FileFilter> {
+    Ok(FileFilter::images(entry.read("extensions", extensions)?))
+}
+
+/// `jpg`, `.JPG` and `*.jpg` are the same.
+pub fn extensions(entry: &Entry) -> Result<Vec<String>> {
+    let extension = |item: &Entry| {
+        let text = item.text()?.trim();
+        let bare = text.trim_start_matches(['*', '.']);
+        if bare.contains(['/', '*', ',', ' ']) || (bare.is_empty() && !text.is_empty()) {
+            return Err(item.expected("one extension, such as \"jpg\", or \"\" for names without one"));
+        }
+        Ok(bare.to_ascii_lowercase())
+    };
+    match entry.items() {
+        items if items.is_empty() => Err(entry.expected("a list such as [\"jpg\", \"png\"]")),
+        items => items.iter().map(extension).collect(),
     }
 }

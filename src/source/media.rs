@@ -1,0 +1,291 @@
+//! Which files count as samples, for folders, lists, watched folders and archives alike.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+
+use super::file::open_regular;
+use crate::error::{Error, error};
+
+/// The bytes at the start of a file that tell its format.
+pub const HEAD_BYTES: usize = 32;
+
+const IMAGE_EXTENSIONS: &[&str] =
+    &["jpg", "jpeg", "jpe", "jfif", "mpo", "png", "webp", "bmp", "gif", "tif", "tiff"];
+
+const VIDEO_EXTENSIONS: &[&str] = &[
+    "mp4", "m4v", "mov", "3gp", "mkv", "webm", "avi", "ts", "mts", "m2ts", "mpg", "mpeg", "flv", "wmv",
+    "asf", "ogv", "mxf", "nut", "ivf", "obu", "h264", "264", "h265", "265", "hevc", "mjpeg", "mjpg", "y4m",
+];
+
+/// The image formats that have no decoder, with their extensions.
+const UNSUPPORTED: [(&str, &[&str]); 11] = [
+    ("AVIF", &["avif"]),
+    ("HEIC", &["heic", "heif", "hif"]),
+    ("JPEG XL", &["jxl"]),
+    ("JPEG 2000", &["jp2", "j2k", "j2c", "jpf", "jpx"]),
+    ("Netpbm", &["ppm", "pgm", "pbm", "pnm", "pam", "pfm"]),
+    ("OpenEXR", &["exr"]),
+    ("DICOM", &["dcm", "dicom"]),
+    ("Photoshop", &["psd"]),
+    ("QOI", &["qoi"]),
+    ("Targa", &["tga"]),
+    ("camera raw", &["dng", "cr2", "cr3", "nef", "arw", "orf", "raf", "rw2"]),
+];
+
+/// What a file is to a source.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Sample,
+    /// An image in the named format, which has no decoder. It is a sample too, and will fail.
+    Unsupported(&'static str),
+    /// No sample. [`Census`] counts it.
+    Other,
+}
+
+/// Tells samples from other files, by the key `extensions` or else by the usual extensions and by content.
+#[derive(Clone, Default)]
+pub struct FileFilter {
+    is_for_videos: bool,
+    /// In lower case, without the leading dot. An empty one stands for names that have none.
+    chosen: Option<Vec<String>>,
+}
+
+impl FileFilter {
+    pub fn images(chosen: Option<Vec<String>>) -> Self {
+        Self { is_for_videos: false, chosen }
+    }
+
+    pub fn videos(chosen: Option<Vec<String>>) -> Self {
+        Self { is_for_videos: true, chosen }
+    }
+
+    /// What messages call the samples.
+    pub fn noun(&self) -> &'static str {
+        if self.is_for_videos { "videos" } else { "images" }
+    }
+
+    /// The extensions of the formats that can be read.
+    pub fn usual_extensions(&self) -> &'static [&'static str] {
+        if self.is_for_videos { VIDEO_EXTENSIONS } else { IMAGE_EXTENSIONS }
+    }
+
+    pub fn has_usual_extension(&self, path: &Path) -> bool {
+        self.usual_extensions().iter().any(|known| has_extension(path, known))
+    }
+
+    /// Whether a name looks like that of an image or a video, whether or not it counts.
+    pub fn is_media_name(&self, path: &Path) -> bool {
+        self.has_usual_extension(path)
+            || self.unsupported_extension(path).is_some()
+            || self.chosen.iter().flatten().any(|chosen| !chosen.is_empty() && has_extension(path, chosen))
+    }
+
+    /// Whether `extensions` is set, and leaves this name out.
+    pub fn excludes(&self, path: &Path) -> bool {
+        self.chosen.as_ref().is_some_and(|chosen| !chosen.iter().any(|chosen| has_extension(path, chosen)))
+    }
+
+    /// The verdict on a name alone. `None` for a name without an extension, where the content decides.
+    pub fn by_name(&self, path: &Path) -> Option<Verdict> {
+        if self.excludes(path) {
+            Some(Verdict::Other)
+        } else if self.has_usual_extension(path) {
+            Some(Verdict::Sample)
+        } else if let Some(format) = self.unsupported_extension(path) {
+            Some(Verdict::Unsupported(format))
+        } else if self.chosen.is_some() {
+            Some(Verdict::Sample)
+        } else {
+            path.extension().map(|_| Verdict::Other)
+        }
+    }
+
+    /// The verdict on the first [`HEAD_BYTES`] of a file.
+    pub fn by_content(&self, head: &[u8]) -> Verdict {
+        match image_format(head) {
+            Verdict::Other if self.is_for_videos && is_video(head) => Verdict::Sample,
+            _ if self.is_for_videos => Verdict::Other,
+            verdict => verdict,
+        }
+    }
+
+    /// The verdict on a file. `head` gives its first bytes, and is called only where the name leaves a doubt.
+    /// A file whose content is needed and cannot be had is a sample, so that it is never passed over.
+    pub fn judge(&self, path: &Path, head: impl FnOnce() -> Option<Vec<u8>>) -> Verdict {
+        match self.by_name(path) {
+            None => head().map_or(Verdict::Sample, |head| self.by_content(&head)),
+            // Downloads often have the extension of a format that the server did not send.
+            Some(named @ Verdict::Unsupported(_)) => match head().map(|head| self.by_content(&head)) {
+                Some(Verdict::Sample) if !is_camera_raw(named) => Verdict::Sample,
+                _ => named,
+            },
+            Some(verdict) => verdict,
+        }
+    }
+
+    /// The verdict on a local file. May block.
+    pub fn judge_file(&self, path: &Path) -> Verdict {
+        self.judge(path, || read_head(open_regular(path.parent()?, path).ok()?.0))
+    }
+
+    /// Which files count, for the help of an error.
+    pub fn describe(&self) -> String {
+        match &self.chosen {
+            Some(chosen) => format!("`source.extensions` is {chosen:?}"),
+            None => format!(
+                "files count if their names end in .{}; `source.extensions` chooses others",
+                self.usual_extensions().join(", .")
+            ),
+        }
+    }
+
+    fn unsupported_extension(&self, path: &Path) -> Option<&'static str> {
+        let is_named = |extensions: &[&str]| extensions.iter().any(|known| has_extension(path, known));
+        UNSUPPORTED.iter().find(|format| !self.is_for_videos && is_named(format.1)).map(|format| format.0)
+    }
+}
+
+/// The first [`HEAD_BYTES`] of a file, or all of a shorter one.
+pub fn read_head(file: impl Read) -> Option<Vec<u8>> {
+    let mut head = Vec::with_capacity(HEAD_BYTES);
+    file.take(HEAD_BYTES as u64).read_to_end(&mut head).ok()?;
+    Some(head)
+}
+
+/// Most raw files begin as a TIFF does, whose first picture is only a preview.
+fn is_camera_raw(verdict: Verdict) -> bool {
+    verdict == Verdict::Unsupported("camera raw")
+}
+
+/// In any letter case. The extension may have dots of its own, as `depth.png` has.
+fn has_extension(path: &Path, extension: &str) -> bool {
+    if extension.is_empty() {
+        return path.extension().is_none();
+    }
+    let name = path.as_os_str().as_encoded_bytes();
+    match name.split_at(name.len().saturating_sub(extension.len())) {
+        ([.., before, b'.'], end) => *before != b'/' && end.eq_ignore_ascii_case(extension.as_bytes()),
+        _ => false,
+    }
+}
+
+fn image_format(head: &[u8]) -> Verdict {
+    let has = |at: usize, magic: &[u8]| head.get(at..).is_some_and(|rest| rest.starts_with(magic));
+    let begins = |magics: &[&[u8]]| magics.iter().any(|magic| has(0, magic));
+    let brand = |brands: &[&[u8]]| has(4, b"ftyp") && brands.iter().any(|brand| has(8, brand));
+    // Text may begin with `BM` or `P1` too, so more is compared.
+    let is_bmp = has(0, b"BM") && has(15, &[0, 0, 0]);
+    let is_netpbm =
+        matches!(head, [b'P', b'1'..=b'7', b'\n' | b'\r' | b' ', b'0'..=b'9' | b'#' | b'W' | b'\n', ..]);
+    let is_tiff = begins(&[b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"]);
+    let is_webp = has(0, b"RIFF") && has(8, b"WEBP");
+    if begins(&[b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a"]) || is_webp || is_tiff || is_bmp {
+        return Verdict::Sample;
+    }
+    let formats = [
+        ("AVIF", brand(&[b"avif", b"avis"])),
+        ("HEIC", brand(&[b"heic", b"heix", b"hevc", b"mif1", b"msf1"])),
+        ("JPEG XL", begins(&[b"\xff\x0a", b"\0\0\0\x0cJXL "])),
+        ("JPEG 2000", begins(&[b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  "])),
+        ("Netpbm", is_netpbm),
+        ("OpenEXR", has(0, b"\x76\x2f\x31\x01")),
+        ("Photoshop", has(0, b"8BPS")),
+        ("QOI", has(0, b"qoif")),
+    ];
+    formats
+        .into_iter()
+        .find(|format| format.1)
+        .map_or(Verdict::Other, |format| Verdict::Unsupported(format.0))
+}
+
+/// MP4 and QuickTime, AVI, Matroska and WebM, and Flash.
+fn is_video(head: &[u8]) -> bool {
+    let has = |at: usize, magic: &[u8]| head.get(at..).is_some_and(|rest| rest.starts_with(magic));
+    has(4, b"ftyp")
+        || (has(0, b"RIFF") && has(8, b"AVI "))
+        || has(0, b"\x1a\x45\xdf\xa3")
+        || has(0, b"FLV\x01")
+}
+
+/// Counts the files that are no samples, and the images that cannot be read.
+#[derive(Default)]
+pub struct Census {
+    /// By extension, with its dot.
+    others: BTreeMap<String, u64>,
+    /// By format, each with the key of the first file.
+    unsupported: BTreeMap<&'static str, (u64, String)>,
+}
+
+/// Further extensions are counted together, which bounds both the memory and the line.
+const MOST_EXTENSIONS: usize = 16;
+const LONGEST_EXTENSION: usize = 12;
+
+impl Census {
+    /// Gives whether the file is a sample.
+    pub fn add(&mut self, path: &Path, verdict: Verdict) -> bool {
+        match verdict {
+            Verdict::Sample => {}
+            Verdict::Unsupported(format) => {
+                let key = crate::text::key(path.as_os_str().as_encoded_bytes()).to_string();
+                let (count, first) = self.unsupported.entry(format).or_insert_with(|| (0, key.clone()));
+                *count += 1;
+                if key < *first {
+                    *first = key;
+                }
+            }
+            Verdict::Other => {
+                let is_plain =
+                    |text: &&str| text.len() <= LONGEST_EXTENSION && !text.contains(char::is_control);
+                let named = match path.extension() {
+                    Some(found) => {
+                        found.to_str().filter(is_plain).map(|text| format!(".{}", text.to_lowercase()))
+                    }
+                    None => Some("without an extension".into()),
+                };
+                let has_room = self.others.len() < MOST_EXTENSIONS;
+                let group = named.filter(|named| has_room || self.others.contains_key(named));
+                *self.others.entry(group.unwrap_or_else(|| "with other extensions".into())).or_default() += 1;
+            }
+        }
+        verdict != Verdict::Other
+    }
+
+    /// The other files, as in `12 .json, 1 .txt`.
+    pub fn others(&self) -> Option<String> {
+        let counts = Vec::from_iter(self.others.iter().map(|(group, count)| format!("{count} {group}")));
+        (!counts.is_empty()).then(|| counts.join(", "))
+    }
+
+    /// The images that cannot be read, as in ``3 AVIF (such as `a.avif`)``.
+    fn unsupported(&self) -> Option<String> {
+        let counts = self
+            .unsupported
+            .iter()
+            .map(|(format, (count, first))| format!("{count} {format} (such as `{first}`)"));
+        (!self.unsupported.is_empty()).then(|| Vec::from_iter(counts).join(", "))
+    }
+
+    /// What ends a run under `on_error = "fail"` at its start, and not hours later.
+    pub fn refusal(&self, place: &str) -> Option<Error> {
+        let error =
+            error!(Source, "{place} has images in a format that cannot be read: {}", self.unsupported()?);
+        Some(error.with_help(format_args!(
+            "convert them to JPEG or PNG, set `on_error = \"skip\"` to have them listed as failures, or leave them \
+             out with `extensions = {IMAGE_EXTENSIONS:?}` in the source"
+        )))
+    }
+
+    /// Lines for `check` and the log.
+    pub fn notes(&self) -> Vec<String> {
+        let unsupported =
+            self.unsupported().map(|all| format!("images that cannot be read, and will fail: {all}"));
+        let others = self.others().map(|all| format!("other files, which are no samples: {all}"));
+        unsupported.into_iter().chain(others).collect()
+    }
+}
+
+/// Whether a file or folder is a system's own: one whose name begins with a dot, or what macOS adds to a zip file.
+pub fn is_hidden(name: &std::ffi::OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX"
+}
