@@ -158,3 +158,38 @@ fn any_value_under_any_key_is_accepted_or_refused_as_a_description() {
         }
     }
 }
+
+#[test]
+fn operators_within_others_count_against_the_most_that_a_pipeline_may_have() {
+    let nested = |width: usize, depth: usize| {
+        let within = |op: Op, _| Op::new("sequence").with("ops", vec![op; width]);
+        plain(tiles(1), 1).op((0..depth).fold(Op::horizontal_flip(0.5), within))
+    };
+    for (width, depth) in [(1024, 1), (32, 2), (4, 8)] {
+        assert_error(&nested(width, depth).check().unwrap_err(), ErrorKind::Spec, &["1024 operators"]);
+    }
+    nested(1023, 1).check().unwrap();
+}
+
+#[test]
+fn a_description_shows_no_secret_when_it_is_debugged() {
+    for source in [
+        Source::stream(["rtsp://camera/user=admin_key=hunter2/stream"]),
+        Source::stream(["x"]).with("url", Param::parse("{ door = 'http://camera/hunter2' }")),
+        Source::stream(["x"]).with("path", "http://camera/hunter2"),
+        Source::nats("me:hunter2@server", "images", "feedmill"),
+        Source::nats("nats://a:1,nats://me:a/b\"hunter2@server", "images", "feedmill"),
+        Source::nats("nats://server", "images", "feedmill").with("token", "hunter2"),
+        Source::tar("https://me:hunter2@server/a.tar?signature=hunter2"),
+    ] {
+        let shown = format!("{:?}", plain(source, 7));
+        assert!(shown.contains("\"batch_size\":7") && !shown.contains("hunter2"), "{shown}");
+    }
+    let folder = folder(&[]);
+    write(&folder.path().join("secret"), "hunter2");
+    let text = "version = 1\nbatch_size = 1\noutputs.image = {}\nsource = { kind = 'folder', path = '${file:secret}' }";
+    write(&folder.path().join("a.toml"), text);
+    let spec = Spec::from_file(folder.path().join("a.toml")).unwrap();
+    assert!(spec.get("source.path") == Some("hunter2".into()) && !format!("{spec:?}").contains("hunter2"));
+    assert_eq!(Spec::from_toml(text).unwrap().get("source.path"), Some("${file:secret}".into()));
+}

@@ -1,5 +1,6 @@
 //! The library through its public API. One binary, because linking takes longer than the tests.
 
+mod arrivals;
 mod bad_files;
 mod checkpoints;
 mod clips;

@@ -1,8 +1,11 @@
 //! The memory limit and the pools.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use feedmill::{ErrorKind, Format, OnError, Op, Spec};
+use feedmill::{ErrorKind, Format, OnError, Op, Operand, OperandMut, Scalars, Spec};
+use parking_lot::RwLock;
 
 use crate::support::*;
 
@@ -191,4 +194,40 @@ fn shutting_down_from_a_handle_frees_the_prefetched_batches() {
     until_finished(&pipeline, 2);
     wait(pipeline.handle().shutdown()).unwrap();
     assert!(pipeline.device().is_none());
+}
+
+#[test]
+fn batches_that_are_kept_do_not_count_without_a_limit() {
+    for device in DEVICES {
+        let spec = plain(tiles(1), 1).op(Op::center_crop(2500)).output("image", Format::default());
+        let spec = spec.prefetch(1).device(device).set("limits.max_pixels", 1000);
+        let count = spec.check().unwrap().host_memory_limit / (2500 * 2500 * 12) + 1;
+        let mut pipeline = start(spec.epochs(count).stall_timeout(Duration::ZERO));
+        let kept = Vec::from_iter(pipeline.iter().map(Result::unwrap));
+        assert_eq!(kept.len() as u64, count);
+    }
+}
+
+#[test]
+fn a_pipeline_that_waits_for_scratch_memory_leaves_the_shared_threads_to_its_neighbours() {
+    if std::thread::available_parallelism().unwrap().get() == 1 {
+        return eprintln!("skipped: the operator would hold the only thread");
+    }
+    // Each decode takes more than half of the scratch memory, and the first keeps it until the gate opens.
+    let (reached, gate) = (Arc::new(AtomicBool::new(false)), Arc::new(RwLock::new(())));
+    let closed = gate.write();
+    let (flag, passage) = (reached.clone(), gate.clone());
+    let wait_at_gate = move |_: &[Operand], _: &mut [OperandMut], _: &Scalars| {
+        flag.store(true, SeqCst);
+        drop(passage.read());
+        Ok(())
+    };
+    let file = bmp(0, [1, 1]);
+    let spec = plain(scripted(64, move |_| Ok(file.clone())), 64).operator("gate", wait_at_gate);
+    let spec = spec.op(Op::center_crop(1500)).op(Op::custom("gate")).op(Op::center_crop(1));
+    let mut tight = start(at_smallest_limit(spec).0);
+    until("the gate was reached", || reached.load(SeqCst));
+    assert_eq!(labels(&run(plain(tiles(20), 2))).len(), 20);
+    drop(closed);
+    assert_eq!(next(&mut tight).len(), 64);
 }

@@ -181,10 +181,12 @@ fn a_sample_error_follows_on_error() {
 }
 
 #[test]
-fn a_panic_or_another_error_ends_the_stream_and_names_the_operator() {
+fn a_panic_fails_its_sample_and_another_error_ends_the_stream() {
     for device in DEVICES {
         let error = |outcome| failure(failing(outcome).on_error(OnError::Skip).device(device));
-        assert_error(&error(|| panic!("a bug")), ErrorKind::Internal, &["`fussy` panicked", "a bug"]);
+        let panics = failing(|| panic!("a bug")).device(device);
+        assert_error(&failure(panics.clone()), ErrorKind::Sample, &["sample-2", "`fussy` panicked", "a bug"]);
+        assert_eq!(run(panics.on_error(OnError::Skip))[0].failures[0].key, "sample-2");
         let outage = || Err(Error::new(ErrorKind::Source, "no model"));
         assert_error(&error(outage), ErrorKind::Source, &["`fussy`", "no model"]);
     }

@@ -329,15 +329,20 @@ fn a_stop_answers_every_pending_request_and_sender() {
 
 #[test]
 fn a_failure_answers_every_pending_request_though_no_one_polls_the_stream() {
-    let (mut pipeline, sender) = open(fixed(2).prefetch(3).set("source.queue", 10));
+    let (mut pipeline, sender) = open(fixed(2).prefetch(3).set("source.queue", 10).on_error(OnError::Fail));
+    let assert_closed = |error: feedmill::Error| {
+        assert_error(&error, ErrorKind::Closed, &["failed"]);
+        assert!(!error.to_string().contains("bad-3"), "{error}");
+    };
     let request = sender.try_request(numbered(9)).unwrap();
     send_all(&sender, [numbered(0), numbered(1), numbered(2), bad(3)]);
-    assert_error(&wait(request).unwrap_err(), ErrorKind::Sample, &["bad-3"]);
+    assert_closed(wait(request).unwrap_err());
     until("senders were refused", || sender.try_send(numbered(0)).is_err());
     let (seen, error) = drain(&mut pipeline);
     assert_eq!(labels(&seen), [0, 1]);
     assert_error(&error.unwrap(), ErrorKind::Sample, &["bad-3"]);
-    assert_error(&wait(sender.request(numbered(0))).unwrap_err(), ErrorKind::Sample, &["bad-3"]);
+    assert_closed(wait(sender.request(numbered(0))).unwrap_err());
+    assert_closed(sender.try_send(numbered(0)).unwrap_err().into());
 }
 
 #[test]
