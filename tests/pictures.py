@@ -44,7 +44,7 @@ def save_all(folder, files):
 
 
 def upright(path):
-    """Pillow's reading of a file: upright, in RGB and on white, with 16-bit grey scaled where Pillow clips."""
+    """Pillow's reading of a file: upright, in RGB and on white. 16-bit grey is scaled, not clipped."""
     with Image.open(path) as image:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):

@@ -159,9 +159,6 @@ impl Progress {
             state.cursor = ticket.after.clone();
         }
         state.delivered += 1;
-        (0..ticket.picks.len())
-            .filter_map(|row| ticket.extras(row)?.receipt.as_ref())
-            .for_each(|receipt| receipt.taken());
         true
     }
 

@@ -58,7 +58,7 @@ impl Rearrange {
         if recent.generation != work.generation {
             *recent = Recent { generation: work.generation, ..Recent::default() };
         }
-        for (&row, failure) in &work.failures {
+        for (&row, failure) in work.bad_rows() {
             let named = work.named_failure(row);
             if config.on_error == OnError::Fail {
                 let go_on = "set `on_error` to \"skip\" or \"replace\" to go on without it";
@@ -91,7 +91,7 @@ fn gather(work: &Work, on_error: OnError) -> Arc<[Row]> {
     let is_good = |row: &usize| *row < work.ticket.picks.len() && !work.failures.contains_key(row);
     let mut nearest = (0..work.ticket.rows).rfind(is_good);
     let kept =
-        (0..work.ticket.rows).filter(|row| on_error != OnError::Skip || !work.failures.contains_key(row));
+        (0..work.ticket.rows).filter(|row| on_error == OnError::Replace || !work.failures.contains_key(row));
     kept.map(|row| {
         nearest = Some(row).filter(is_good).or(nearest);
         Row { shows: nearest, valid: nearest == Some(row) }

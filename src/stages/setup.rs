@@ -43,7 +43,7 @@ impl Setup {
             Timeline::new(config.spec.clone(), Arc::new(Version::new(&config, feed.outline())?));
         let (mut cursor, mut delivered) = (Cursor::default(), 0);
         if let Some(checkpoint) = config.checkpoint.take() {
-            checkpoint.check(&config.spec.identity(feed.identity()), &*feed)?;
+            checkpoint.check(&config.spec.identity(serde_json::Value::Null), &*feed)?;
             let changes;
             (cursor, delivered, changes) = checkpoint.into_run();
             for change in changes {

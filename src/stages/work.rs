@@ -79,6 +79,12 @@ impl Work {
         self.read_labels[row].unwrap_or_else(|| self.ticket.samples.label(self.ticket.picks[row].index))
     }
 
+    /// The failures, less the rows that their source took back before they were read. Those are only left out.
+    pub fn bad_rows(&self) -> impl Iterator<Item = (&usize, &Error)> {
+        let is_withdrawn = |row: usize| self.ticket.extras(row).is_some_and(|extras| extras.is_withdrawn());
+        self.failures.iter().filter(move |(row, _)| !is_withdrawn(**row))
+    }
+
     pub fn named_failure(&self, row: usize) -> Error {
         self.failures[&row].clone().context(format_args!("cannot use {}", printable(&self.ticket.key(row))))
     }

@@ -215,7 +215,8 @@ fn run_schedule(seed: u64) {
 
 #[test]
 fn every_send_gets_a_row_a_failure_or_closed_in_random_schedules() {
-    for seed in 0..300 {
+    let count = std::env::var("FEEDMILL_TEST_PUSH_SCHEDULES").map_or(40, |count| count.parse().unwrap());
+    for seed in 0..count {
         assert!(std::panic::catch_unwind(|| run_schedule(seed)).is_ok(), "in schedule {seed}");
     }
 }

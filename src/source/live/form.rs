@@ -1,5 +1,7 @@
 //! A pushed frame's layout, as its sender gives it.
 
+use serde_json::{Map, Value, json};
+
 use crate::codec::{Plane, Raw, Weights, YuvMatrix};
 use crate::error::{Result, error};
 use crate::geometry::{Orientation, Region, Size};
@@ -50,6 +52,19 @@ impl Form {
             matrix,
             is_full_range: false,
         }
+    }
+
+    /// What a dead letter needs for the frame to be sent again.
+    pub fn described(&self) -> Map<String, Value> {
+        let frame = json!({
+            "size": [self.size.height, self.size.width],
+            "format": format!("{:?}", self.format),
+            "offsets": self.offsets,
+            "strides": self.strides,
+            "matrix": format!("{:?}", self.matrix),
+            "full_range": self.is_full_range,
+        });
+        Map::from_iter([("frame".into(), frame)])
     }
 
     /// Checks it against a buffer of `len` bytes. One that `is_own` holds nothing else, so its length must fit.

@@ -119,7 +119,8 @@ impl Sample {
             Some(Err(misfit)) => (Content::Encoded(bytes), Some(misfit)),
             None => (Content::Encoded(bytes), None),
         };
-        let extras = Some(Arc::new(Extras { value, reply: caller.into(), ..Extras::default() }));
+        let origin = form.as_ref().map(Form::described).unwrap_or_default();
+        let extras = Some(Arc::new(Extras { value, origin, reply: caller.into(), ..Extras::default() }));
         Record {
             label,
             extras,

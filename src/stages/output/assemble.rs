@@ -63,11 +63,11 @@ pub fn batch(
             .iter()
             .map(|sample| sample.map_or(Cow::Borrowed(""), |index| dataset.key(index)))
             .collect(),
-        failures: work.failures.iter().map(failure).collect(),
+        failures: work.bad_rows().map(failure).collect(),
         epoch: work.ticket.position.epoch,
         index: work.ticket.position.index,
         extras: extras(work, sources.iter().map(|row| row.shows.filter(|_| row.valid))),
-        failed_extras: extras(work, work.failures.keys().copied().map(Some)),
+        failed_extras: extras(work, work.bad_rows().map(|(&row, _)| Some(row))),
         samples: valid.iter().filter(|&&valid| valid).count(),
     }
 }
