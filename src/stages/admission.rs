@@ -152,8 +152,8 @@ async fn admit(
         engine.progress.replace(&ticket, ticket.split(&lengths, engine.config.order.last_batch));
     };
     let engine = &engine;
-    let (sized_by, shapes) = match &version.demand.fixed {
-        Some(shapes) => (0, shapes.clone()),
+    let (shapes, failures) = match &version.demand.fixed {
+        Some(shapes) => (shapes.clone(), Default::default()),
         None => sizes::of_first(engine, &ticket, &version, sequence).await?,
     };
     activity.set(Activity::Blocked);
@@ -174,7 +174,7 @@ async fn admit(
     let device = reserve(engine, consumer, &shares.device_batches, peak.device, capacity).await?;
     Ok(Some(Box::new(Work {
         engine: engine.clone(),
-        unread: (0..ticket.picks.len()).collect(),
+        unread: (failures.len()..ticket.picks.len()).collect(),
         read_labels: vec![None; ticket.picks.len()],
         ticket,
         generation,
@@ -182,13 +182,13 @@ async fn admit(
         permit,
         gallery: Arc::new(version.demand.gallery(shapes)),
         version,
-        sized_by,
+        sized_by: failures.len(),
         host,
         device,
         files,
         portion: None,
         large: Vec::new(),
-        failures: Default::default(),
+        failures,
         cuts: Default::default(),
         traces: Vec::new(),
         pictures: None,

@@ -21,7 +21,9 @@ import pytest
 from PIL import Image
 from tfrecord.writer import TFRecordWriter
 
+from cameras import HttpCamera
 from driver import BINARY, WATCHDOG_SECONDS, feedmill, pipeline
+from jetstream import CONSUMER, STREAM, Server
 from pictures import encode, noise, save_all
 
 MEGAPIXELS = [float(size) for size in os.environ.get("FEEDMILL_TEST_MEGAPIXELS", "0.2,2").split(",")]
@@ -205,3 +207,23 @@ def test_videos(tmp_path, megapixels):
         (folder / f"{number}.mp4").hardlink_to(folder / "0.mp4")
     source = {"kind": "video", "sequence_length": 2, "clips": 2, "shuffle": True}
     assert_within_total(tmp_path, megapixels, folder, source, 16)
+
+
+@pytest.mark.parametrize("megapixels", MEGAPIXELS)
+def test_a_camera(tmp_path, megapixels):
+    with HttpCamera(size=size_of(megapixels)[::-1], period=1, rate=None) as camera:
+        flags = ["--max-batches", "12", "--set", "source.timeout=5m"]
+        assert_within_total(
+            tmp_path, megapixels, None, {"kind": "stream", "url": camera.url}, 12, flags=flags
+        )
+
+
+@pytest.mark.parametrize("megapixels", MEGAPIXELS)
+def test_nats(tmp_path, megapixels):
+    (tmp_path / "nats.conf").write_text("max_payload: 64MB\nmax_pending: 1GB")
+    file = file_of(megapixels, "bmp")
+    count = max(20, min(400, (300 << 20) // len(file)))
+    with Server(tmp_path, "-c", tmp_path / "nats.conf") as server:
+        server.add_stream().publish([(file, None)] * count)
+        source = {"kind": "nats", "url": server.url, "stream": STREAM, "consumer": CONSUMER}
+        assert_within_total(tmp_path, megapixels, None, source, 5, flags=["--max-batches", "5"])

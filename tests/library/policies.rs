@@ -163,3 +163,14 @@ fn a_panic_while_starting_is_an_error() {
 fn a_source_without_samples_is_an_error() {
     assert_error(&failure(plain(tiles(0), 2)), ErrorKind::Source, &["no samples"]);
 }
+
+#[test]
+fn a_sample_that_fails_only_when_its_size_is_measured_is_one_bad_sample() {
+    let reads = std::sync::atomic::AtomicUsize::new(0);
+    let flaky = scripted(3, move |index| {
+        let is_first = reads.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == 0;
+        Ok(if is_first { Vec::new() } else { tile(index) })
+    });
+    let seen = run(plain(flaky, 1).on_error(OnError::Skip));
+    assert_eq!((labels(&seen), &*seen[0].failures[0].key), (vec![1, 2], "sample-0"));
+}
