@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from branches import as_branches
+from branches import HORIZONTAL_FLIP, as_branches
 from cases import ALONE, MIXING
 from driver import ROOT, assert_decoded_on_device, pipeline, report, rows, run, run_with_statistics
 from pictures import encode, noise, save_all, scene, upright
@@ -42,7 +42,7 @@ def assert_same_as_on_the_cpu(path, env):
 
 
 def branches_of(cases):
-    chains = {}
+    chains = {"mirrored": [HORIZONTAL_FLIP]}
     for number, case in enumerate(cases):
         chains |= case.chains(f"case{number}")
     return as_branches(chains)
