@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use clap::error::{ContextKind, ContextValue};
 use feedmill::printable;
 
-/// Parts of the arguments, longest first, each with what is shown in its place.
-static HIDDEN: OnceLock<Vec<(String, String)>> = OnceLock::new();
+/// The command's arguments, longest first, since one may contain another.
+static ARGUMENTS: OnceLock<Vec<String>> = OnceLock::new();
 
 /// The scheme of a URL. `s3:/bucket` counts, since that is what a program's path type makes of `s3://bucket`.
 pub fn scheme(text: &str) -> Option<&str> {
@@ -51,7 +51,7 @@ pub fn exit_with(mut error: clap::Error) -> ! {
     }
     // The cause of a wrong value may quote it too.
     let text = error.to_string();
-    let shown = hide(text.clone());
+    let shown = escape_arguments(hide_urls(text.clone()));
     if error.use_stderr() && shown != text {
         error = clap::Error::raw(error.kind(), shown.trim_start_matches("error: "));
     }
@@ -71,30 +71,30 @@ fn urls(argument: &str) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-/// Has [`hide`] look for these arguments.
 pub fn remember(arguments: &[OsString]) {
-    let mut hidden = Vec::new();
-    for argument in arguments.iter().map(|argument| argument.to_string_lossy()) {
-        for (url, scheme) in urls(&argument) {
-            // Cameras also take passwords in the path.
-            let is_storage = ["http", "https", "s3"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
-            let has_path = url[scheme.len() + 3..].contains('/');
-            if url.contains(['@', '?']) || has_path && !is_storage {
-                hidden.push((url.to_owned(), format!("{scheme}://...")));
-            }
-        }
-        if argument.contains(char::is_control) && !argument.trim().is_empty() {
-            hidden.push((argument.to_string(), printable(&argument).into()));
-        }
-    }
-    hidden.sort_by_key(|(part, _)| std::cmp::Reverse(part.len()));
-    HIDDEN.get_or_init(|| hidden);
+    let mut arguments =
+        Vec::from_iter(arguments.iter().map(|argument| argument.to_string_lossy().into_owned()));
+    arguments.sort_by_key(|argument| std::cmp::Reverse(argument.len()));
+    ARGUMENTS.get_or_init(|| arguments);
 }
 
-/// `text` without the arguments' URLs that could hold a secret, and with their control characters escaped.
-pub fn hide(mut text: String) -> String {
-    for (part, shown) in HIDDEN.get().into_iter().flatten() {
-        text = text.replace(part, shown);
+/// `text` without those of the arguments' URLs that could hold a secret.
+pub fn hide_urls(mut text: String) -> String {
+    for (url, scheme) in ARGUMENTS.get().into_iter().flatten().flat_map(|argument| urls(argument)) {
+        // Cameras also take passwords in the path.
+        let is_storage = ["http", "https", "s3"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
+        let has_path = url[scheme.len() + 3..].contains('/');
+        if url.contains(['@', '?']) || has_path && !is_storage {
+            text = text.replace(url, &format!("{scheme}://..."));
+        }
+    }
+    text
+}
+
+/// Escapes the control characters of any argument that `text` repeats, and leaves the text's own line breaks.
+pub fn escape_arguments(mut text: String) -> String {
+    for argument in ARGUMENTS.get().into_iter().flatten().filter(|argument| !argument.trim().is_empty()) {
+        text = text.replace(argument, &printable(argument));
     }
     text
 }

@@ -43,8 +43,14 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Outcome {
-    let spec = args.pipeline.spec()?;
-    if spec.is_live()? { run_live(args, spec) } else { run_finite(args, spec) }
+    let mut spec = args.pipeline.spec()?;
+    let is_live = spec.is_live()?;
+    // Before any wait for another run, so that `/health` answers meanwhile.
+    if let Some(address) = &args.metrics {
+        serve::start(address)?;
+        spec = serve::with_label_escaped(spec);
+    }
+    if is_live { run_live(args, spec) } else { run_finite(args, spec) }
 }
 
 fn run_finite(args: &Args, spec: Spec) -> Outcome {
@@ -56,7 +62,7 @@ fn run_finite(args: &Args, spec: Spec) -> Outcome {
         }
         resumed = state_file::load(path)?;
     }
-    let (report, has_only_failures) = with_pipeline(args, spec.clone(), resumed.clone(), |pipeline| {
+    let (report, has_only_failures) = with_pipeline(spec.clone(), resumed.clone(), |pipeline| {
         if let Some(resumed) = resumed.as_ref().filter(|_| !args.reshard) {
             check_shard(resumed, &pipeline.checkpoint())?;
         }
@@ -92,7 +98,7 @@ fn run_live(args: &Args, mut spec: Spec) -> Outcome {
             "without --out nothing is acknowledged or checkpointed, and all samples will come again"
         );
         let resumed = args.checkpoint.as_deref().map_or(Ok(None), state_file::load)?;
-        let report = with_pipeline(args, spec, resumed, |pipeline| {
+        let report = with_pipeline(spec, resumed, |pipeline| {
             consume(args, pipeline, args.max_batches, None, |_| Ok(()))?;
             Ok(Report::new(pipeline.statistics(), None))
         })?;
@@ -115,7 +121,7 @@ fn run_live(args: &Args, mut spec: Spec) -> Outcome {
         (None, None) => {}
     }
     let earlier = resumed.as_ref().map_or(0, Checkpoint::batches);
-    let report = with_pipeline(args, spec, resumed, |pipeline| {
+    let report = with_pipeline(spec, resumed, |pipeline| {
         folder.begin(earlier)?;
         consume(args, pipeline, args.max_batches, state.as_mut(), |batch| {
             // A batch of files that were all overwritten before they were read has nothing to store.
@@ -129,9 +135,8 @@ fn run_live(args: &Args, mut spec: Spec) -> Outcome {
     report.print(args.json)
 }
 
-/// Starts the pipeline from its checkpoint, with its metrics served.
+/// Starts the pipeline from its checkpoint.
 fn with_pipeline<T>(
-    args: &Args,
     mut spec: Spec,
     resumed: Option<Checkpoint>,
     work: impl FnOnce(&mut Pipeline) -> Outcome<T>,
@@ -139,14 +144,8 @@ fn with_pipeline<T>(
     if let Some(checkpoint) = resumed {
         spec = spec.resume(checkpoint);
     }
-    if args.metrics.is_some() {
-        spec = serve::with_label_escaped(spec);
-    }
-    let served = args.metrics.as_deref().map(serve::start).transpose()?;
     drive::with_pipeline(spec, |pipeline| {
-        if let Some(served) = served {
-            served.get_or_init(|| pipeline.handle());
-        }
+        serve::report_on(pipeline.handle());
         work(pipeline)
     })
 }

@@ -26,22 +26,29 @@ pub fn with_label_escaped(spec: Spec) -> Spec {
     }
 }
 
-/// Serves until the process ends. The pipeline counts as healthy once its handle is in the result.
-pub fn start(address: &str) -> Outcome<Arc<OnceLock<Handle>>> {
+static PIPELINE: OnceLock<Handle> = OnceLock::new();
+
+/// Until this is called, `/health` says that the pipeline is starting.
+pub fn report_on(pipeline: Handle) {
+    PIPELINE.get_or_init(|| pipeline);
+}
+
+/// Serves until the process ends.
+pub fn start(address: &str) -> Outcome {
     let listener = TcpListener::bind(address).map_err(|cause| {
         let help = "give a free HOST:PORT, such as 127.0.0.1:9100";
         Failure::call(format_args!("cannot serve metrics at `{address}`: {cause}\n  help: {help}"))
     })?;
     let recorder = PrometheusBuilder::new().install_recorder().map_err(Failure::run)?;
     tracing::info!("serving http://{}/metrics and /health", listener.local_addr().map_err(Failure::run)?);
-    let (listener, pipeline) = (Arc::new(listener), Arc::<OnceLock<Handle>>::default());
+    let listener = Arc::new(listener);
     for _ in 0..THREADS {
-        let (listener, recorder, pipeline) = (listener.clone(), recorder.clone(), pipeline.clone());
+        let (listener, recorder) = (listener.clone(), recorder.clone());
         let serve = move || {
             for client in listener.incoming() {
                 match client {
                     // A client that has gone needs no answer.
-                    Ok(client) => _ = answer(client, &recorder, pipeline.get()),
+                    Ok(client) => _ = answer(client, &recorder, PIPELINE.get()),
                     // The process may be out of descriptors for now.
                     Err(_) => std::thread::sleep(Duration::from_millis(100)),
                 }
@@ -49,7 +56,7 @@ pub fn start(address: &str) -> Outcome<Arc<OnceLock<Handle>>> {
         };
         std::thread::Builder::new().name("feedmill-http".into()).spawn(serve).map_err(Failure::run)?;
     }
-    Ok(pipeline)
+    Ok(())
 }
 
 /// A request up to its empty line. Any body is ignored.

@@ -25,7 +25,7 @@ struct Log;
 
 impl Write for Log {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let text = echo::hide(String::from_utf8_lossy(bytes).into());
+        let text = echo::hide_urls(String::from_utf8_lossy(bytes).into());
         BARS.suspend(|| io::stderr().write_all(text.as_bytes())).map(|()| bytes.len())
     }
 
@@ -76,11 +76,11 @@ fn plain(text: &str, line_break: &str) -> String {
 }
 
 pub fn fail(message: &str) {
-    let message = echo::hide(message.into());
+    let message = echo::escape_arguments(echo::hide_urls(message.into()));
     if JSON.load(Relaxed) { tracing::error!("{message}") } else { note(format_args!("error: {message}")) }
 }
 
-/// Only an indented line goes on a message. Any other line break is part of a name.
+/// The further lines of a message are indented. Any other line break is part of a name, and is escaped.
 pub fn note(text: impl Display) {
     if JSON.load(Relaxed) {
         return tracing::info!("{text}");

@@ -117,7 +117,7 @@ def test_a_resume_with_larger_batches_leaves_no_stale_file(pets, tmp_path, out):
     feedmill("run", path, "--out", out, "--checkpoint", state, "--max-batches", 2)
     early = shutil.copy(state, tmp_path / "early")
     feedmill("run", path, "--out", out, "--checkpoint", state)
-    feedmill("run", path, "--out", out, "--checkpoint", early, "--batch-size", 4)
+    feedmill("run", path, "--out", out, "--checkpoint", early, "--batch-size", 4, "--max-batches", 2)
     assert keys_in(out) == KEYS
 
 

@@ -93,6 +93,7 @@ impl FiniteFolder {
         let mut manifest = Manifest::load(&folder)?;
         let mut own = run.as_owner();
         let (first, end) = (own.start.batches(), folder.end()?);
+        let mut is_dealt_anew = false;
         let clears = match &manifest.owner {
             _ if end == 0 => false,
             Some(Owner::Live) => {
@@ -110,6 +111,8 @@ impl FiniteFolder {
                         differences[..differences.len().min(8)].join("\n  ")
                     )));
                 }
+                is_dealt_anew = (earlier.start.shard(), earlier.batch_size, &earlier.last_batch)
+                    != (own.start.shard(), own.batch_size, &own.last_batch);
                 own.is_adopted = earlier.is_adopted;
                 own.has_rows &= earlier.has_rows;
                 !differences.is_empty() || run.overwrite && first == 0
@@ -125,8 +128,8 @@ impl FiniteFolder {
         } else if own.is_adopted && first == 0 {
             let path = path.display();
             tracing::warn!("{path} already has batch files; those with the same numbers are replaced");
-        } else if !own.is_adopted && run.resumed.is_some() {
-            // The checkpoint does not cover these, and another shard or batch size may not come to replace them.
+        } else if !own.is_adopted && is_dealt_anew {
+            // The checkpoint does not cover these, and their samples now come in other batches.
             folder.remove_batches_from(first)?;
         }
         folder.remove_staged_files()?;
