@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import shutil
+import socket
 import subprocess
 
 import nats
@@ -62,8 +63,8 @@ class Server:
         assert "error" not in answer, answer
         return answer
 
-    def add_stream(self):
-        self.api(f"STREAM.CREATE.{STREAM}", {"name": STREAM, "subjects": ["images.>"]})
+    def add_stream(self, **config):
+        self.api(f"STREAM.CREATE.{STREAM}", {"name": STREAM, "subjects": ["images.>"]} | config)
         return self
 
     def add_consumer(self, **config):
@@ -72,6 +73,10 @@ class Server:
 
     def consumer(self):
         return self.api(f"CONSUMER.INFO.{STREAM}.{CONSUMER}")
+
+    def stored(self):
+        """The number of messages in the stream."""
+        return self.api(f"STREAM.INFO.{STREAM}")["state"]["messages"]
 
     def is_done(self):
         state = self.consumer()
@@ -85,6 +90,15 @@ class Server:
                 await client.jetstream().publish(subject, payload, WATCHDOG_SECONDS, headers=headers)
 
         self.call(work)
+
+    def publish_raw(self, payload, header_lines, subject="images.a"):
+        """Stores a message with headers that no client library would send."""
+        block = b"".join(line + b"\r\n" for line in [b"NATS/1.0", *header_lines, b""])
+        options = json.dumps({"headers": True, "verbose": False})
+        head = f"CONNECT {options}\r\nSUB ack 1\r\nHPUB {subject} ack {len(block)} {len(block + payload)}\r\n"
+        with socket.create_connection((HOST, self.port), WATCHDOG_SECONDS) as connection:
+            connection.sendall(head.encode() + block + payload + b"\r\n")
+            assert any(b'"seq"' in line for line in connection.makefile("rb"))
 
     def acks(self, count):
         """The next `count` acks of any kind, as the message's sequence number and the ack's text."""

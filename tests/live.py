@@ -1,14 +1,17 @@
 """Runs the command on a source that never ends by itself."""
 
 import contextlib
+import json
 import os
 import random
 import re
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
-from driver import WATCHDOG_SECONDS, Batch, failures, finish, started
+from driver import ROOT, WATCHDOG_SECONDS, Batch, failures, finish, started
 from pictures import encode, noise
 
 KILLS = int(os.environ.get("FEEDMILL_TEST_KILLS", "10"))
@@ -16,6 +19,19 @@ KILLS = int(os.environ.get("FEEDMILL_TEST_KILLS", "10"))
 
 def image(seed=0, format="PNG"):
     return encode(noise(16, 16, seed), format)
+
+
+def dead_letters(folder):
+    """The notes in a folder, each with its file's contents under `bytes`."""
+    notes = [json.loads(path.read_text()) for path in folder.glob("*.json")]
+    return [note | {"bytes": note["file"] and (folder / note["file"]).read_bytes()} for note in notes]
+
+
+def run_documented_script(word, folder, **env):
+    """Runs the script in the page on operation that has `word` in it."""
+    scripts = re.findall(r"```python\n(.*?)```", (ROOT / "docs/operation.md").read_text(), re.DOTALL)
+    [script] = [script for script in scripts if word in script]
+    subprocess.run([sys.executable, "-c", script], cwd=folder, env=os.environ | env, check=True)
 
 
 class Output:

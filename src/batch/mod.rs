@@ -9,7 +9,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 pub use copy::Destination;
-pub use extras::{Extras, Receipt};
+pub use extras::{Extras, Fate, Receipt};
 pub use keys::Keys;
 use serde::Serialize;
 pub use tensor::{Element, Images, Storage, Tensor};
@@ -86,16 +86,13 @@ impl Batch {
             .map(|(name, bytes)| (&**name, &**bytes))
     }
 
-    /// Tells a `watch` or `nats` source that the batch's samples, failed ones too, are dealt with and need not
-    /// come again. For other sources it does nothing. It works after the pipeline has stopped.
+    /// Tells a `watch` or `nats` source that the batch's results are stored, so its samples need not come again.
+    /// A failed sample is given up only if it has a dead letter. For other sources this does nothing. It works
+    /// after the pipeline has stopped.
     pub fn acknowledge(&self) -> impl Future<Output = Result<()>> + Send + use<> {
-        let all = [(&self.extras, false), (&self.failed_extras, true)].into_iter();
-        let all = all.flat_map(|(extras, failed)| {
-            extras
-                .iter()
-                .filter_map(move |extras| Some(extras.as_ref()?.receipt.as_ref()?.acknowledge(failed)))
-        });
-        let all = futures::future::join_all(all);
+        let used = self.extras.iter().flatten().filter_map(|extras| extras.acknowledge(false));
+        let failed = self.failed_extras.iter().flatten().filter_map(|extras| extras.acknowledge(true));
+        let all = futures::future::join_all(used.chain(failed));
         async { all.await.into_iter().collect() }
     }
 

@@ -1,20 +1,22 @@
 //! Checks a `[source]` whose samples arrive.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::entry::Entry;
 use super::source::Place;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::source::live::watch::{After, Watch, WatchConfig};
 use crate::source::live::{LiveConfig, Producer, Push};
+use crate::source::remote::{is_url, shown};
 
 /// Each kind with its own keys.
 pub const PUSH: &[&str] = &["classes", "queue", "queue_bytes"];
 pub const WATCH: &[&str] = &[
     "path",
     "classes",
+    "extensions",
     "queue",
     "queue_bytes",
     "after",
@@ -49,12 +51,20 @@ pub fn time(entry: &Entry, key: &str, least: Duration, usual: Duration) -> Resul
     Ok(entry.read(key, read)?.unwrap_or(usual))
 }
 
+fn move_to(entry: &Entry, place: Place) -> Result<PathBuf> {
+    let folder = place.path(&entry.require("move_to", "name the folder to move files to")?)?;
+    if is_url(&folder) {
+        let url = shown(&folder);
+        return Err(error!(Spec, "`source.move_to` must be a folder on this machine, but is the URL {url}")
+            .with_help("name a local folder, and copy from there"));
+    }
+    Ok(folder)
+}
+
 fn watch(entry: &Entry, place: Place, path: Option<&Path>, classes: &[String]) -> Result<Watch> {
     let after = entry.read("after", |after| after.choice("value", &["keep", "move", "delete"]))?;
     let after = match (after, entry.get("move_to")) {
-        (Some(1), _) => {
-            After::Move(place.path(&entry.require("move_to", "name the folder to move files to")?)?)
-        }
+        (Some(1), _) => After::Move(move_to(entry, place)?),
         (_, Some(to)) => {
             return Err(to
                 .error("`move_to` is for `after = \"move\"`")
@@ -66,7 +76,13 @@ fn watch(entry: &Entry, place: Place, path: Option<&Path>, classes: &[String]) -
     Ok(Watch::new(WatchConfig {
         path: path.map(Path::to_owned).unwrap_or_default(),
         classes: classes.into(),
+        filter: super::source::file_filter(entry)?,
         after,
+        dead_letter: place
+            .spec
+            .root()
+            .read("dead_letter", Entry::text)?
+            .map(|folder| place.spec.base.join(folder)),
         settle: time(entry, "settle", Duration::ZERO, Duration::from_secs(1))?,
         rescan: time(entry, "rescan", Duration::from_millis(10), Duration::from_secs(10))?,
         notify: entry.read("notify", Entry::flag)?.unwrap_or(true),
@@ -88,7 +104,6 @@ fn nats(
     input: Option<&Path>,
     classes: &[String],
 ) -> Result<impl Producer + use<>> {
-    use crate::error::error;
     use crate::source::live::nats::{Nats, NatsConfig, Servers};
 
     if let Some(secret) = entry.get("password").or(entry.get("token")) {

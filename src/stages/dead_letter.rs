@@ -1,17 +1,28 @@
-//! Records failed samples in the `dead_letter` folder.
+//! Records failed samples in the `dead_letter` folder, each with all that it takes to run it again.
 
-use std::borrow::Cow;
-use std::io::Write;
-use std::path::Path;
-use std::time::Duration;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::RwLock;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 
 use super::work::Work;
 use crate::error::{Error, Result, error};
+use crate::source::live::watch::disk;
 use crate::source::{Opened, Ticket};
+use crate::text;
+
+/// Bytes are copied in pieces of this size.
+const PIECE: usize = 256 << 10;
+/// The most that is copied of a video, whose every clip would have a copy of its own. Under `limits.memory`, also of
+/// an object on a server, which can only be read whole. Both stay in their source.
+const MAX_WHOLE: u64 = 16 << 20;
 
 /// Whether the pipeline has ended. Whoever writes a record holds it.
 #[derive(Default)]
@@ -20,7 +31,9 @@ pub struct DeadLetters(RwLock<bool>);
 impl DeadLetters {
     /// Waits for the records that are begun, and allows no more, so that the process leaves none half written.
     pub fn close(&self) {
-        self.0.try_write_for(Duration::from_secs(5)).into_iter().for_each(|mut is_closed| *is_closed = true);
+        if let Some(mut is_closed) = self.0.try_write_for(Duration::from_secs(5)) {
+            *is_closed = true;
+        }
     }
 }
 
@@ -30,64 +43,189 @@ pub async fn record(work: &Work) -> Result<()> {
     let Some(folder) = config.dead_letter.clone().filter(|_| !work.failures.is_empty()) else {
         return Ok(());
     };
-    let (ticket, failures, max_bytes) =
-        (work.ticket.clone(), Vec::from_iter(work.failures.clone()), config.limits.max_bytes);
-    let letters = work.engine.dead_letters.clone();
-    let task = move |at: usize| {
-        write(&letters, &folder, &ticket, &failures[at], max_bytes).map_err(|cause| {
-            error!(Source, "cannot record {} in {}: {cause}", ticket.key(failures[at].0), folder.display())
-                .with_help("check that `dead_letter` is writable and that its disk has room")
-        })
+    let writer = Writer {
+        folder,
+        ticket: work.ticket.clone(),
+        images: config.source.images().into_iter().map(str::to_owned).collect(),
+        is_video: config.source.clips().is_some(),
+        max_whole: if config.limits.memory.is_some() { MAX_WHOLE } else { config.limits.max_bytes },
     };
+    let (failures, letters) = (work.failures.clone(), work.engine.dead_letters.clone());
     // One after another, which bounds the memory for the copies.
-    let count = work.failures.len();
-    work.engine.readers.map(work.sequence, 1, 1, move |_| (0..count).try_for_each(&task)).await.remove(0)
+    let write_all = move |_| {
+        for (&row, failure) in &failures {
+            let is_closed = letters.0.read();
+            if *is_closed {
+                break;
+            }
+            writer.write(row, failure).map_err(|cause| {
+                let (key, folder) = (writer.ticket.key(row), writer.folder.display());
+                error!(Source, "cannot record {} in {folder}: {cause}", text::printable(&key))
+                    .with_help("check that `dead_letter` is writable and that its disk has room")
+            })?;
+        }
+        Ok(())
+    };
+    work.engine.readers.map(work.sequence, 1, 1, write_all).await.remove(0)
 }
 
-/// Bytes that are in memory anyway are always kept. A file is copied only up to this size, and otherwise stays
-/// where it is.
-const MAX_COPY: u64 = 16 << 20;
+struct Writer {
+    folder: PathBuf,
+    ticket: Arc<Ticket>,
+    /// The names of a sample's images.
+    images: Vec<String>,
+    is_video: bool,
+    /// The most bytes of an image that cannot be read in pieces.
+    max_whole: u64,
+}
 
-fn contents(opened: Opened<'_>) -> Option<Cow<'_, [u8]>> {
-    match opened {
-        Opened::Bytes(bytes) | Opened::Labelled(bytes, _) => Some(bytes),
-        _ if opened.len() > MAX_COPY => None,
-        _ => {
-            let mut bytes = vec![0; opened.len() as usize];
-            opened.read(&mut bytes).ok().map(|()| bytes.into())
+/// The bytes of one image, in a hidden file.
+struct ImageCopy {
+    file: NamedTempFile,
+    hash: Sha256,
+    /// The label that came with them.
+    label: Option<i64>,
+}
+
+impl Writer {
+    fn write(&self, row: usize, failure: &Error) -> io::Result<()> {
+        let extras = self.ticket.extras(row);
+        let is_withdrawn = || extras.is_some_and(|extras| extras.is_withdrawn());
+        if is_withdrawn() {
+            return Ok(());
+        }
+        disk::create_folder(&self.folder)?;
+        let copies =
+            (0..self.images.len()).map(|image| self.copy(row, image)).collect::<io::Result<Vec<_>>>()?;
+        // Copying may be what shows that.
+        if is_withdrawn() {
+            return Ok(());
+        }
+        let is_whole = copies.iter().all(Option::is_some);
+        let mut note = self.describe(row, copies.iter().flatten().find_map(|copy| copy.label));
+
+        // A hash, so that a key cannot choose the place, and a sample that fails in every epoch is there once.
+        let mut hash = Sha256::new_with_prefix(serde_json::to_vec(&note)?);
+        for copy in &copies {
+            hash.update(copy.as_ref().map(|copy| copy.hash.clone().finalize()).unwrap_or_default());
+        }
+        let name: String = hash.finalize()[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+
+        let mut files = Map::new();
+        for (number, (copy, image)) in copies.into_iter().zip(&self.images).enumerate() {
+            let file = if number == 0 { format!("{name}.bin") } else { format!("{name}.{number}.bin") };
+            files.insert(image.clone(), json!(copy.is_some().then_some(&file)));
+            if let Some(copy) = copy {
+                keep(copy.file, &self.folder.join(file))?;
+            }
+        }
+        note.insert("error".into(), failure.message().into());
+        note.insert("time".into(), humantime::format_rfc3339_seconds(SystemTime::now()).to_string().into());
+        note.insert("file".into(), json!(files.values().next()));
+        if files.len() > 1 {
+            note.insert("files".into(), files.into());
+        }
+        // Last, so that a note always has its files.
+        let mut file = self.hidden_file()?;
+        file.write_all(format!("{}\n", Value::Object(note)).as_bytes())?;
+        keep(file, &self.folder.join(format!("{name}.json")))?;
+        disk::sync_names(&self.folder)?;
+        if let Some(extras) = extras {
+            extras.has_dead_letter.store(is_whole, SeqCst);
+        }
+        Ok(())
+    }
+
+    /// What a sample has beside its bytes.
+    fn describe(&self, row: usize, label: Option<i64>) -> Map<String, Value> {
+        let label = label.unwrap_or_else(|| self.ticket.samples.label(self.ticket.picks[row].index));
+        let mut note =
+            Map::from_iter([("key".into(), self.ticket.key(row).into()), ("label".into(), label.into())]);
+        if let Some(extras) = self.ticket.extras(row) {
+            note.extend(extras.origin.clone());
+            if !extras.fields.is_empty() {
+                let fields = extras.fields.iter().map(|(name, bytes)| (&**name, text::key(bytes)));
+                note.insert("fields".into(), fields.collect());
+            }
+        }
+        note
+    }
+
+    /// Opened by hand, so that it gets the permissions of an ordinary file.
+    fn hidden_file(&self) -> io::Result<NamedTempFile> {
+        tempfile::Builder::new().prefix(".letter-").make_in(&self.folder, |path| File::create_new(path))
+    }
+
+    /// None where the image cannot be read. An error is one of writing.
+    fn copy(&self, row: usize, image: usize) -> io::Result<Option<ImageCopy>> {
+        let mut copy = ImageCopy { file: self.hidden_file()?, hash: Sha256::new(), label: None };
+        let receipt = self.ticket.extras(row).and_then(|extras| extras.receipt.as_ref());
+        let is_whole = match receipt.and_then(|receipt| receipt.reader()) {
+            Some(Ok(reader)) => copy.add_all(reader)?,
+            Some(Err(_)) => false,
+            None => match self.ticket.samples.open(self.ticket.picks[row].index, image) {
+                Ok(opened) if self.is_video && opened.len() > MAX_WHOLE => false,
+                Ok(opened) => copy.add_opened(opened, self.max_whole)?,
+                Err(_) => false,
+            },
+        };
+        Ok(is_whole.then_some(copy))
+    }
+}
+
+/// Those that read give whether they could read all.
+impl ImageCopy {
+    fn add(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.hash.update(bytes);
+        self.file.write_all(bytes)
+    }
+
+    fn add_all(&mut self, mut reader: impl Read) -> io::Result<bool> {
+        let mut piece = vec![0; PIECE];
+        loop {
+            match reader.read(&mut piece) {
+                Ok(0) => return Ok(true),
+                Ok(count) => self.add(&piece[..count])?,
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(_) => return Ok(false),
+            }
         }
     }
+
+    fn add_opened(&mut self, opened: Opened<'_>, max_whole: u64) -> io::Result<bool> {
+        match opened {
+            Opened::Bytes(bytes) => self.add(&bytes)?,
+            Opened::Labelled(bytes, label) => {
+                self.label = Some(label);
+                self.add(&bytes)?;
+            }
+            Opened::File { file, len, .. } => return self.add_all(file.take(len)),
+            Opened::Part { file, start, len } if len > PIECE as u64 => {
+                for at in (0..len).step_by(PIECE) {
+                    let piece = Opened::Part { file, start: start + at, len: (len - at).min(PIECE as u64) };
+                    if !self.add_opened(piece, u64::MAX)? {
+                        return Ok(false);
+                    }
+                }
+            }
+            _ if opened.len() > max_whole.max(PIECE as u64) => return Ok(false),
+            _ => {
+                let mut bytes = vec![0; opened.len() as usize];
+                if opened.read(&mut bytes).is_err() {
+                    return Ok(false);
+                }
+                self.add(&bytes)?;
+            }
+        }
+        Ok(true)
+    }
 }
 
-fn write(
-    letters: &DeadLetters,
-    folder: &Path,
-    ticket: &Ticket,
-    (row, failure): &(usize, Error),
-    max_bytes: u64,
-) -> std::io::Result<()> {
-    let (key, opened) = (ticket.key(*row), ticket.samples.open(ticket.picks[*row].index, 0));
-    let bytes = opened.ok().filter(|opened| opened.len() <= max_bytes).and_then(contents);
-    // A hash, so that a key cannot choose the place, and a sample that fails in every epoch is there once.
-    let hash = Sha256::new_with_prefix(&key)
-        .chain_update([0])
-        .chain_update(bytes.as_deref().unwrap_or_default())
-        .finalize();
-    let name: String = hash[..12].iter().map(|byte| format!("{byte:02x}")).collect();
-    let (data, note) = (format!("{name}.bin"), format!("{name}.json"));
-    let is_closed = letters.0.read();
-    if *is_closed || folder.join(&note).exists() {
-        return Ok(());
+/// Puts a file on disk as `path`, unless an earlier failure of the same sample has done that.
+fn keep(file: NamedTempFile, path: &Path) -> io::Result<()> {
+    if !path.exists() {
+        file.as_file().sync_data()?;
+        file.persist(path)?;
     }
-    let time = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
-    let text = json!({ "key": key, "error": failure.message(), "time": time, "file": bytes.as_ref().map(|_| &data) });
-    std::fs::create_dir_all(folder)?;
-    for (name, bytes) in
-        bytes.map(|bytes| (data, bytes)).into_iter().chain([(note, format!("{text}\n").into_bytes().into())])
-    {
-        let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-        file.write_all(&bytes).and_then(|()| file.as_file().sync_data())?;
-        file.persist(folder.join(name))?;
-    }
-    crate::checkpoint::sync_folder(folder)
+    Ok(())
 }

@@ -106,18 +106,14 @@ def test_a_line_that_may_hold_a_secret_is_not_quoted(tmp_path, line):
     assert "hunter2" not in stderr
 
 
-@pytest.mark.parametrize("on_error", ["skip", "fail"])
-def test_a_message_that_cannot_be_decoded_is_reported_once(server, output, on_error):
+def test_a_message_that_cannot_be_decoded_is_reported_once(server, output):
     server.publish([(b"no image", {"Feedmill-Key": "bad"}), (b"", {"Feedmill-Key": "empty"})])
-    keys, path = send(server, range(3)), nats(server, {"on_error": on_error}, ack_wait="1s")
-    for key in ("bad", "empty") if on_error == "fail" else ():
-        with output.running(path):
-            assert key in finish(output.process, 1).stderr
+    keys, path = send(server, range(3)), nats(server, ack_wait="1s")
     with output.running(path):
         output.wait_for(*keys)
         output.wait(server.is_done)
         output.stop()
-    assert sum(len(batch.failures) for batch in output.batches) == (2 if on_error == "skip" else 0)
+    assert sum(len(batch.failures) for batch in output.batches) == 2
 
 
 def test_only_written_batches_are_acknowledged_and_the_rest_are_handed_back(server, output):

@@ -201,7 +201,7 @@ def test_a_file_that_took_the_place_of_the_offered_one_is_not_deleted(folder, ou
         # It has no ending to show that it is whole, so it is never offered.
         save_all(folder, {"a.png": image(1, "BMP")})
         output.stop()
-    assert output.keys == files(folder) == ["a.png"]
+    assert (output.keys, output.failures, files(folder)) == ([], {}, ["a.png"])
 
 
 def test_a_file_that_a_killed_run_had_set_aside_comes_back(folder, output):
@@ -373,3 +373,4 @@ def test_a_bad_file_that_was_only_prefetched_is_reported_by_the_next_run(folder,
     feedmill("run", path, *flags, "--max-batches", 1)
     for key in ("b.png", "c.png"):
         assert f"cannot use {key}" in feedmill("run", path, *flags, status=1).stderr
+        (folder / key).unlink()

@@ -17,14 +17,16 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::message::Id;
+use super::message::{self, Id};
 use super::{NatsConfig, PARTING};
-use crate::batch::Receipt;
+use crate::batch::{Fate, Receipt};
 use crate::error::{Result, error};
 use crate::source::live::Inbox;
 
 const ANSWER: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(100);
+/// When a message comes again that has failed and has no dead letter.
+const LATER: Duration = Duration::from_secs(3600);
 
 enum Order {
     Confirm(Id, Subject, AckKind, oneshot::Sender<Result<()>>),
@@ -43,6 +45,8 @@ struct Link {
     client: Client,
     place: String,
     retry_for: Duration,
+    /// The consumer's `max_deliver`, if it has one.
+    max_deliver: Option<u64>,
     /// Each with the subject for its acks.
     held: Mutex<HashMap<Id, Subject>>,
     /// Once `retry_for` has passed for one ack, the others do not wait as long again.
@@ -67,6 +71,7 @@ pub fn open(
         client,
         place: config.place(),
         retry_for: config.retry_for,
+        max_deliver: u64::try_from(consumer.max_deliver).ok().filter(|&most| most > 0),
         held: Mutex::default(),
         has_given_up: false.into(),
     });
@@ -87,6 +92,20 @@ impl Link {
     /// While it is not, the client would pile up what it is given.
     fn is_connected(&self) -> bool {
         self.client.connection_state() == State::Connected
+    }
+
+    /// Stops keeping a message alive that is to go back to the server, and gives the subject for its acks.
+    fn release(&self, id: Id) -> Option<Subject> {
+        let subject = self.held.lock().remove(&id)?;
+        if self.max_deliver.is_some_and(|most| message::deliveries(&subject) >= Some(most)) {
+            tracing::error!(
+                "message {} is unfinished, but {} has used up its `max_deliver`; the stream still has it, so \
+                 publish it again, or read it with a new consumer",
+                id.0,
+                self.place
+            );
+        }
+        Some(subject)
     }
 
     async fn keep_alive(&self, period: Duration) {
@@ -161,6 +180,10 @@ impl Desk {
         is_new.then(|| Box::new(Held { desk: self.clone(), id, outcome: OnceLock::new() }) as _)
     }
 
+    pub fn holds(&self, id: Id) -> bool {
+        self.link.held.lock().contains_key(&id)
+    }
+
     /// Blocks until the messages given up so far are on their way back, for a moment at most.
     pub fn flush(&self) {
         let (waiter, flushed) = blocking::channel();
@@ -177,12 +200,17 @@ struct Held {
 }
 
 impl Receipt for Held {
-    fn acknowledge(&self, failed: bool) -> BoxFuture<'static, Result<()>> {
+    fn acknowledge(&self, fate: Fate) -> BoxFuture<'static, Result<()>> {
         let outcome = self.outcome.get_or_init(|| {
-            let ((reply, outcome), kind) =
-                (oneshot::channel(), if failed { AckKind::Term } else { AckKind::Ack });
-            if let Some(subject) = self.desk.link.held.lock().get(&self.id) {
-                _ = self.desk.orders.send(Order::Confirm(self.id, subject.clone(), kind, reply));
+            let (link, (reply, outcome)) = (&self.desk.link, oneshot::channel());
+            let held = || link.held.lock().get(&self.id).cloned();
+            let (kind, subject) = match fate {
+                Fate::Used => (AckKind::Ack, held()),
+                Fate::Rejected => (AckKind::Term, held()),
+                Fate::Failed => (AckKind::Nak(Some(LATER)), link.release(self.id)),
+            };
+            if let Some(subject) = subject {
+                _ = self.desk.orders.send(Order::Confirm(self.id, subject, kind, reply));
             }
             outcome.shared()
         });
@@ -194,7 +222,7 @@ impl Receipt for Held {
 impl Drop for Held {
     fn drop(&mut self) {
         if self.outcome.get().is_none()
-            && let Some(subject) = self.desk.link.held.lock().remove(&self.id)
+            && let Some(subject) = self.desk.link.release(self.id)
         {
             _ = self.desk.orders.send(Order::Return(subject));
         }

@@ -1,9 +1,11 @@
 //! The connection, with its credentials and TLS.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::{Client, ConnectErrorKind, ConnectOptions};
+use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event};
+use tokio::sync::Notify;
 
 use super::NatsConfig;
 use super::servers::Login;
@@ -13,8 +15,21 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// Whether what stands for a file's path is rather the seed, JWT or key that the file should hold.
+fn is_secret(path: &Path) -> bool {
+    let text = path.to_string_lossy();
+    let is_seed =
+        |word: &str| word.len() >= 50 && word.starts_with('S') && !word.contains(char::is_lowercase);
+    let mut words = text.split(|letter: char| !letter.is_ascii_alphanumeric());
+    text.contains("-----") || words.any(|word| is_seed(word) || word.starts_with("eyJ"))
+}
+
 fn read(what: &str, path: &Path) -> Result<String> {
     std::fs::read_to_string(path).map_err(|cause| {
+        if is_secret(path) {
+            return error!(Source, "a secret is given in the place of the file with the NATS {what}")
+                .with_help("put it in a file, and give that file's path");
+        }
         error!(Source, "cannot read the {what} in {}: {cause}", path.display())
             .with_help("check the path, and that this user may read the file")
     })
@@ -46,9 +61,16 @@ fn with_credentials(config: &NatsConfig) -> Result<ConnectOptions> {
         .unwrap_or_else(|| Ok(ConnectOptions::new()))
 }
 
-pub async fn connect(config: &NatsConfig) -> Result<Client> {
+/// `connected` is notified each time that a connection is made.
+pub async fn connect(config: &NatsConfig, connected: Arc<Notify>) -> Result<Client> {
     let mut options = with_credentials(config)?
         .name("feedmill")
+        .event_callback(move |event| {
+            if matches!(event, Event::Connected) {
+                connected.notify_one();
+            }
+            std::future::ready(())
+        })
         // A server that falls silent is left after three of these.
         .ping_interval(Duration::from_secs(5))
         .reconnect_delay_callback(|attempt| {

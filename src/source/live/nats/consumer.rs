@@ -1,15 +1,48 @@
 //! Finds or creates the consumer, and refuses one that would lose messages or stall.
 
 use async_nats::Client;
-use async_nats::jetstream::consumer::{AckPolicy, Config, Info};
+use async_nats::jetstream::consumer::{AckPolicy, Config};
 use async_nats::jetstream::response::Response;
 use async_nats::jetstream::{self, ErrorCode};
+use serde::Deserialize;
 
 use super::NatsConfig;
 use crate::error::{Result, error};
 
-/// The consumer's settings, if it exists.
-pub async fn find(client: &Client, config: &NatsConfig) -> Result<Option<Config>> {
+/// What the server tells of a consumer.
+#[derive(Deserialize)]
+pub struct Info {
+    pub config: Settings,
+    /// The last message that it has sent to anyone.
+    pub delivered: Sequence,
+    /// Every message up to this one is acknowledged.
+    pub ack_floor: Sequence,
+}
+
+#[derive(Deserialize)]
+pub struct Settings {
+    /// Servers since 2.10 may have these in place of `filter_subject`.
+    #[serde(default)]
+    filter_subjects: Vec<String>,
+    #[serde(flatten)]
+    common: Config,
+}
+
+#[derive(Deserialize)]
+pub struct Sequence {
+    pub stream_seq: u64,
+}
+
+impl Settings {
+    /// None for a consumer of the whole stream.
+    pub fn filters(&self) -> Vec<&str> {
+        let all = self.filter_subjects.iter().chain([&self.common.filter_subject]);
+        all.map(String::as_str).filter(|filter| !filter.is_empty()).collect()
+    }
+}
+
+/// The consumer, if it exists.
+pub async fn find(client: &Client, config: &NatsConfig) -> Result<Option<Info>> {
     let NatsConfig { stream, consumer, servers, .. } = config;
     let unanswered = |cause: &dyn std::fmt::Display| {
         error!(Source, "cannot look up {}: {cause}", config.place()).with_help(
@@ -18,7 +51,7 @@ pub async fn find(client: &Client, config: &NatsConfig) -> Result<Option<Config>
     };
     let subject = format!("CONSUMER.INFO.{stream}.{consumer}");
     match jetstream::new(client.clone()).request(subject, &serde_json::json!({})).await {
-        Ok(Response::<Info>::Ok(info)) => check(&info.config, config).map(|()| Some(info.config)),
+        Ok(Response::<Info>::Ok(info)) => check(&info.config, config).map(|()| Some(info)),
         Ok(Response::Err { error }) => match error.error_code() {
             ErrorCode::CONSUMER_NOT_FOUND => Ok(None),
             ErrorCode::STREAM_NOT_FOUND => Err(error!(Source, "there is no stream `{stream}` at {servers}")
@@ -29,16 +62,21 @@ pub async fn find(client: &Client, config: &NatsConfig) -> Result<Option<Config>
     }
 }
 
-fn check(found: &Config, config: &NatsConfig) -> Result<()> {
+fn check(settings: &Settings, config: &NatsConfig) -> Result<()> {
+    let (found, filters) = (&settings.common, settings.filters());
     let fault = if found.deliver_subject.is_some() {
         "is a push consumer, not a pull consumer".into()
     } else if found.ack_policy != AckPolicy::Explicit {
         format!("has the ack policy `{}`, not `explicit`", format!("{:?}", found.ack_policy).to_lowercase())
     } else if found.headers_only {
         "delivers only headers, without the images".into()
-    } else if let Some(subject) = config.subject.as_ref().filter(|subject| **subject != found.filter_subject)
-    {
-        format!("has the filter `{}`, but `source.subject` is `{subject}`", found.filter_subject)
+    } else if let Some(subject) = config.subject.as_deref().filter(|subject| !filters.contains(subject)) {
+        let has = match filters[..] {
+            [] => "no filter".into(),
+            [filter] => format!("the filter `{filter}`"),
+            _ => format!("the filters `{}`", filters.join("`, `")),
+        };
+        format!("has {has}, but `source.subject` is `{subject}`")
     } else {
         return Ok(());
     };
@@ -59,7 +97,7 @@ async fn create(client: &Client, config: &NatsConfig) -> Result<Config> {
     match jetstream::new(client.clone()).create_consumer_on_stream(wanted, &config.stream).await {
         Ok(consumer) => Ok(consumer.cached_info().config.clone()),
         // Another process may have been first.
-        Err(cause) => find(client, config).await?.ok_or_else(|| {
+        Err(cause) => find(client, config).await?.map(|info| info.config.common).ok_or_else(|| {
             error!(Source, "cannot create {}: {cause}", config.place())
                 .with_help("check `source.subject`, or create a pull consumer with explicit acks yourself")
         }),
@@ -68,7 +106,7 @@ async fn create(client: &Client, config: &NatsConfig) -> Result<Config> {
 
 pub async fn open(client: &Client, config: &NatsConfig, in_flight: usize) -> Result<Config> {
     let consumer = match find(client, config).await? {
-        Some(consumer) => consumer,
+        Some(info) => info.config.common,
         None => create(client, config).await?,
     };
     let (most, place) = (consumer.max_ack_pending, config.place());

@@ -1,8 +1,11 @@
 //! A message as a sample.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_nats::Message;
+use bytes::Bytes;
+use serde_json::{Map, Value, json};
 
 use crate::batch::{Extras, Receipt};
 use crate::error::{Result, error};
@@ -11,11 +14,38 @@ use crate::source::{Content, Record};
 /// A message's number in its stream and its time there. Together they tell it from any other.
 pub type Id = (u64, u64);
 
-/// Reads `$JS.ACK.[domain.account.]stream.consumer.deliveries.sequence.consumer_sequence.time.pending`.
-pub fn id(reply: &str) -> Option<Id> {
+/// A message's content, whether it was delivered or fetched by its number.
+pub struct Parts {
+    pub subject: String,
+    /// Each name with one of its values.
+    pub headers: Vec<(String, String)>,
+    pub payload: Bytes,
+}
+
+impl From<Message> for Parts {
+    fn from(message: Message) -> Self {
+        let mut headers = Vec::new();
+        for (name, values) in message.headers.iter().flat_map(|headers| headers.iter()) {
+            headers.extend(values.iter().map(|value| (name.to_string(), value.as_str().to_owned())));
+        }
+        Self { subject: message.subject.to_string(), headers, payload: message.payload }
+    }
+}
+
+/// Reads `$JS.ACK.[domain.account.]stream.consumer.deliveries.sequence.consumer_sequence.time.pending`, where
+/// `at` counts from the stream.
+fn number(reply: &str, at: usize) -> Option<u64> {
     let tokens: Vec<_> = reply.strip_prefix("$JS.ACK.")?.split('.').collect();
-    let number = |at: usize| tokens.get(if tokens.len() == 7 { at } else { at + 2 })?.parse().ok();
-    Some((number(3)?, number(5)?))
+    tokens.get(if tokens.len() == 7 { at } else { at + 2 })?.parse().ok()
+}
+
+pub fn id(reply: &str) -> Option<Id> {
+    Some((number(reply, 3)?, number(reply, 5)?))
+}
+
+/// How often the message has been delivered, this time included.
+pub fn deliveries(reply: &str) -> Option<u64> {
+    number(reply, 2)
 }
 
 fn label(text: &str, classes: &[String]) -> Result<i64> {
@@ -31,18 +61,28 @@ fn label(text: &str, classes: &[String]) -> Result<i64> {
     })
 }
 
-pub fn record(message: Message, (sequence, _): Id, classes: &[String], receipt: Box<dyn Receipt>) -> Record {
+/// What a dead letter needs so that the message can be published again.
+fn origin(message: &Parts) -> Map<String, Value> {
+    let mut headers = BTreeMap::<&str, Vec<&str>>::new();
+    for (name, value) in &message.headers {
+        headers.entry(name).or_default().push(value);
+    }
+    Map::from_iter([("subject".into(), json!(message.subject)), ("headers".into(), json!(headers))])
+}
+
+pub fn record(message: Parts, (sequence, _): Id, classes: &[String], receipt: Box<dyn Receipt>) -> Record {
     // Clients differ in the letter case that they send.
     let header = |wanted: &str| {
-        let mut headers = message.headers.as_ref()?.iter();
-        let (_, values) =
-            headers.find(|(name, _)| AsRef::<str>::as_ref(name).eq_ignore_ascii_case(wanted))?;
-        Some(values.first()?.as_str().trim()).filter(|value| !value.is_empty())
+        let (_, value) = message.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted))?;
+        Some(value.trim()).filter(|value| !value.is_empty())
     };
     let key = header("Feedmill-Key").or_else(|| header("Nats-Msg-Id"));
     let key = key.map_or_else(|| format!("{}:{sequence}", message.subject), str::to_owned);
     let label = header("Feedmill-Label").map_or(Ok(-1), |text| label(text, classes));
-    let extras = Some(Arc::new(Extras { receipt: Some(receipt), ..Extras::default() }));
-    let record = Record::new(key, Ok(Content::Encoded(message.payload)));
+    let mut extras = Extras { receipt: Some(receipt), origin: origin(&message), ..Extras::default() };
+    if label.is_err() {
+        extras.origin.insert("label".into(), header("Feedmill-Label").into());
+    }
+    let (record, extras) = (Record::new(key, Ok(Content::Encoded(message.payload))), Some(Arc::new(extras)));
     Record { failure: label.clone().err(), label: label.unwrap_or(-1), extras, ..record }
 }

@@ -5,6 +5,7 @@ mod connect;
 mod consumer;
 mod message;
 mod pull;
+mod salvage;
 mod servers;
 
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use futures::channel::oneshot;
 use parking_lot::Mutex;
 use serde_json::Value;
 pub use servers::Servers;
+use tokio::sync::Notify;
 
 use super::{Inbox, PanicGuard, Producer};
 use crate::error::{Result, error};
@@ -85,7 +87,7 @@ impl Producer for Nats {
     fn check(&self) -> Result<()> {
         let config = self.config.clone();
         in_background(async move |answer| {
-            consumer::find(&connect::connect(&config).await?, &config).await?;
+            consumer::find(&connect::connect(&config, Arc::default()).await?, &config).await?;
             _ = answer.send(Ok(()));
             Ok(())
         })
@@ -95,10 +97,11 @@ impl Producer for Nats {
         let (config, (pulling, pulled)) = (self.config.clone(), oneshot::channel());
         let parting = acks::Parting { inbox: inbox.clone(), pulled: pulled.shared() };
         let desk = in_background(async move |answer| {
-            let client = connect::connect(&config).await?;
+            let connected = Arc::new(Notify::new());
+            let client = connect::connect(&config, connected.clone()).await?;
             let consumer = consumer::open(&client, &config, in_flight).await?;
             let (desk, serve) = acks::open(client.clone(), &config, &consumer, parting);
-            let puller = pull::Puller::new(client, &config, consumer, desk.clone()).await?;
+            let puller = pull::Puller::new(client, &config, consumer, desk.clone(), connected).await?;
             let _guard = PanicGuard(&inbox);
             _ = answer.send(Ok(desk));
             tokio::join!(puller.run(&inbox).map(|()| drop(pulling)), serve);

@@ -2,16 +2,21 @@
 //! buffered, out of the other processes' reach and with nothing to keep them alive.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_nats::connection::State;
 use async_nats::jetstream::consumer::Config;
-use async_nats::{Client, Message, StatusCode, Subscriber};
+use async_nats::{Client, Message, StatusCode, Subject, Subscriber};
 use futures::StreamExt;
 use serde_json::json;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::acks::Desk;
+use super::message::{Id, Parts};
+use super::salvage::Salvage;
 use super::{NatsConfig, PARTING, consumer, message};
 use crate::error::{Result, error};
 use crate::source::Record;
@@ -47,10 +52,20 @@ pub struct Puller<'a> {
     /// A running mean of the sizes.
     usual_bytes: usize,
     outage: Option<Instant>,
+    connected: Arc<Notify>,
+    /// The connections that had been made at the last look.
+    connections: u64,
+    salvage: Salvage,
 }
 
 impl<'a> Puller<'a> {
-    pub async fn new(client: Client, config: &'a NatsConfig, consumer: Config, desk: Desk) -> Result<Self> {
+    pub async fn new(
+        client: Client,
+        config: &'a NatsConfig,
+        consumer: Config,
+        desk: Desk,
+        connected: Arc<Notify>,
+    ) -> Result<Self> {
         let (prefix, usual_bytes) = (client.new_inbox(), client.max_payload());
         let replies = client.subscribe(format!("{prefix}.*")).await;
         let replies =
@@ -68,6 +83,9 @@ impl<'a> Puller<'a> {
             received,
             usual_bytes,
             outage: None,
+            connected,
+            connections: 1,
+            salvage: Salvage::default(),
         })
     }
 
@@ -107,11 +125,33 @@ impl<'a> Puller<'a> {
                 }
             }
             Some(message) = self.replies.next() => self.receive(message)?,
+            () = self.connected.notified() => self.after_connecting(inbox).await?,
             () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => match self.phase {
                 Phase::Asked(..) => self.retry("it does not answer")?,
                 _ => self.phase = Phase::Ready,
             }
         }
+        Ok(())
+    }
+
+    /// A message that the client cannot read may be what broke the last connection.
+    async fn after_connecting(&mut self, inbox: &Inbox) -> Result<()> {
+        let connections = self.client.statistics().connects.load(Relaxed);
+        if std::mem::replace(&mut self.connections, connections) == connections {
+            return Ok(());
+        }
+        let found = tokio::select! {
+            found = self.salvage.search(&self.client, self.config, &self.desk) => found?,
+            () = inbox.closed() => return Ok(()),
+        };
+        if !found.is_empty() {
+            self.answered();
+        }
+        for message in found {
+            self.accept(message.id, message.reply, message.parts);
+        }
+        // A request does not outlast its connection.
+        self.phase = Phase::Ready;
         Ok(())
     }
 
@@ -146,12 +186,17 @@ impl<'a> Puller<'a> {
             Phase::Asked(left @ 2.., lost) => (*left, *lost) = (*left - 1, Instant::now() + EXPIRES + GRACE),
             phase => *phase = Phase::Ready,
         }
+        self.salvage.note_delivery(id.0);
+        self.accept(id, reply, message.into());
+        Ok(())
+    }
+
+    fn accept(&mut self, id: Id, reply: Subject, message: Parts) {
         let bytes = message.payload.len();
         self.usual_bytes = (3 * self.usual_bytes + bytes) / 4;
         if let Some(receipt) = self.desk.hold(id, reply) {
             self.received.push_back((message::record(message, id, &self.config.classes, receipt), bytes));
         }
-        Ok(())
     }
 
     fn status(&mut self, message: &Message) -> Result<()> {

@@ -9,41 +9,59 @@ use tempfile::TempPath;
 
 use super::ledger::Stamp;
 use super::tree::metadata;
+use super::{disk, shown};
 use crate::error::{Result, error};
 
 /// No call removes a file only if it is a certain one. So it first gets a name that no writer uses.
 const ASIDE: &str = ".feedmill-aside.";
 
+#[derive(PartialEq)]
+pub enum Disposal {
+    /// The file is no longer in the folder.
+    Gone,
+    /// It is reached through a link that leads out of the folder, and so has been left alone.
+    Outside,
+}
+
 /// Moves the file under `to`, or else deletes it.
-pub fn dispose(root: &Path, key: &Path, stamp: Stamp, to: Option<&Path>) -> Result<()> {
+pub fn dispose(root: &Path, key: &Path, stamp: Stamp, to: Option<&Path>) -> Result<Disposal> {
     let (path, target) = (root.join(key), to.map(|to| to.join(key)));
-    let is_same = |path: &Path| metadata(path).map(|file| Stamp::new(key, &file) == stamp);
-    let remove =
-        |path: &Path| target.as_ref().map_or_else(|| fs::remove_file(path), |to| relocate(path, to, stamp));
     let attempt = || {
-        if !is_same(&path)? {
-            return Ok(());
+        let folder = path.parent().unwrap_or(root).canonicalize()?;
+        if !folder.starts_with(root.canonicalize()?) {
+            return Ok(Disposal::Outside);
         }
-        let mut name = OsString::from(ASIDE);
-        name.extend(path.file_name());
-        let aside = path.with_file_name(name);
-        match fs::rename(&path, &aside) {
-            // The longer name does not fit.
-            Err(cause) if cause.kind() == ErrorKind::InvalidFilename => return remove(&path),
-            renamed => renamed?,
-        }
-        match is_same(&aside).and_then(|is_same| is_same.then(|| remove(&aside)).transpose()) {
-            Ok(Some(())) => Ok(()),
-            outcome => outcome.and(rename_beside(&aside, &path, stamp)).map(drop),
-        }
+        // By the path without links, which a link that changes now cannot lead elsewhere.
+        take_away(&folder.join(key.file_name().unwrap_or_default()), key, stamp, target.as_deref())?;
+        Ok(Disposal::Gone)
     };
-    attempt().or_else(|cause| match &target {
-        _ if cause.kind() == ErrorKind::NotFound && root.exists() && !path.exists() => Ok(()),
-        Some(to) => Err(error!(Source, "cannot move {} to {}: {cause}", path.display(), to.display())
+    attempt().or_else(|cause: io::Error| match &target {
+        _ if cause.kind() == ErrorKind::NotFound && root.exists() && !path.exists() => Ok(Disposal::Gone),
+        Some(to) => Err(error!(Source, "cannot move {} to {}: {cause}", shown(&path), shown(to))
             .with_help("both folders must be writable, and `source.move_to` must have room")),
-        None => Err(error!(Source, "cannot delete {}: {cause}", path.display())
+        None => Err(error!(Source, "cannot delete {}: {cause}", shown(&path))
             .with_help("make its folder writable, or set `source.after = \"keep\"`")),
     })
+}
+
+fn take_away(path: &Path, key: &Path, stamp: Stamp, target: Option<&Path>) -> io::Result<()> {
+    let is_same = |path: &Path| metadata(path).map(|file| Stamp::new(key, &file) == stamp);
+    let remove = |path: &Path| target.map_or_else(|| fs::remove_file(path), |to| relocate(path, to, stamp));
+    if !is_same(path)? {
+        return Ok(());
+    }
+    let mut name = OsString::from(ASIDE);
+    name.extend(path.file_name());
+    let aside = path.with_file_name(name);
+    match fs::rename(path, &aside) {
+        // The longer name does not fit.
+        Err(cause) if cause.kind() == ErrorKind::InvalidFilename => return remove(path),
+        renamed => renamed?,
+    }
+    match is_same(&aside).and_then(|is_same| is_same.then(|| remove(&aside)).transpose()) {
+        Ok(Some(())) => Ok(()),
+        outcome => outcome.and(rename_beside(&aside, path, stamp)).map(drop),
+    }
 }
 
 pub fn name_before_aside(path: &Path) -> Option<PathBuf> {
@@ -54,7 +72,7 @@ pub fn name_before_aside(path: &Path) -> Option<PathBuf> {
 
 /// Brings back a file that a killed process had set aside, and gives its key.
 pub fn recover(root: &Path, aside: &Path) -> Option<(PathBuf, Metadata)> {
-    let warn = |cause: &io::Error| tracing::warn!("cannot give {} its name back: {cause}", aside.display());
+    let warn = |cause: &io::Error| tracing::warn!("cannot give {} its name back: {cause}", shown(aside));
     let path = rename_beside(aside, &name_before_aside(aside)?, Stamp(0)).inspect_err(warn).ok()?;
     Some((path.strip_prefix(root).ok()?.into(), metadata(&path).ok()?))
 }
@@ -79,7 +97,7 @@ fn rename_beside(from: &Path, to: &Path, stamp: Stamp) -> io::Result<PathBuf> {
 
 fn relocate(from: &Path, to: &Path, stamp: Stamp) -> io::Result<()> {
     let folder = to.parent().unwrap_or(to);
-    fs::create_dir_all(folder)?;
+    disk::create_folder(folder)?;
     // A relative link would lead nowhere from there.
     if !from.is_symlink() {
         match rename_beside(from, to, stamp) {
@@ -88,14 +106,14 @@ fn relocate(from: &Path, to: &Path, stamp: Stamp) -> io::Result<()> {
         }
     }
     // Named by the stamp, so that the next try replaces what a killed one left.
-    let part = TempPath::try_from_path(folder.join(format!(".feedmill-{:016x}.part", stamp.0)))?;
+    let part = TempPath::try_from_path(folder.join(format!(".feedmill-{stamp}.part")))?;
     _ = fs::remove_file(&part);
     fs::copy(from, &part)?;
     let copy = File::options().read(true).write(cfg!(windows)).open(&part)?;
-    // Not every file system takes times, and not every platform syncs a folder.
+    // Not every file system takes times.
     _ = from.metadata().and_then(|file| copy.set_modified(file.modified()?));
     copy.sync_all()?;
     rename_beside(&part, to, stamp)?;
-    _ = File::open(folder).and_then(|folder| folder.sync_all());
+    disk::sync_names(folder)?;
     fs::remove_file(from)
 }

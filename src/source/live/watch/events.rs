@@ -1,6 +1,6 @@
 //! Notifications, reduced to the last one for each path.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,15 +9,19 @@ use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, Recurs
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::tree::is_hidden;
-use crate::source::file::is_image;
+use super::shown;
+use crate::source::media::{FileFilter, Verdict, is_hidden};
+use crate::text::printable;
 
 /// Beyond this many paths, a scan is as cheap.
 const MOST: usize = 1 << 16;
+/// How many renames are remembered.
+const MOST_RENAMES: usize = 1 << 12;
 
 /// The last thing that happened to a file.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Signal {
+    #[default]
     Unknown,
     Created,
     /// Its close is still to come.
@@ -26,12 +30,50 @@ pub enum Signal {
     Renamed,
 }
 
+/// What has happened under one name since the last look.
+#[derive(Clone, Copy, Default)]
+pub struct Changes {
+    pub last: Signal,
+    /// Whether a file was created under the name.
+    pub is_new: bool,
+    /// The files that were renamed onto it, less those that were taken away again.
+    pub renames: u64,
+    /// How often it was written and then closed.
+    pub writes: u64,
+}
+
 #[derive(Default)]
 pub struct News {
     /// By key, each with its place in the order of events.
-    pub signals: HashMap<PathBuf, (u64, Signal)>,
+    pub changes: HashMap<PathBuf, (u64, Changes)>,
     pub has_gap: bool,
     count: u64,
+}
+
+/// The former keys of the latest files and subfolders that were renamed within the folder.
+#[derive(Default)]
+pub struct Renames(Mutex<VecDeque<PathBuf>>);
+
+impl Renames {
+    pub fn has(&self, key: &Path) -> bool {
+        self.0.lock().iter().rev().any(|former| key.starts_with(former))
+    }
+
+    fn add(&self, root: &Path, paths: &[PathBuf]) {
+        let visible = |path: &PathBuf| {
+            let key = path.strip_prefix(root).ok()?;
+            (!key.iter().any(is_hidden)).then(|| key.to_owned())
+        };
+        if let [from, to] = paths
+            && let (Some(former), Some(_)) = (visible(from), visible(to))
+        {
+            let mut all = self.0.lock();
+            if all.len() == MOST_RENAMES {
+                all.pop_front();
+            }
+            all.push_back(former);
+        }
+    }
 }
 
 #[derive(Default)]
@@ -43,19 +85,28 @@ struct Shared {
 #[derive(Default)]
 pub struct Events {
     shared: Arc<Shared>,
+    pub renames: Arc<Renames>,
     watcher: Option<RecommendedWatcher>,
     has_warned: bool,
 }
 
 impl Events {
     /// Begins anew. Where the system refuses, scans do the work.
-    pub fn subscribe(&mut self, root: &Arc<PathBuf>) {
+    pub fn subscribe(&mut self, root: &Arc<PathBuf>, filter: &FileFilter) {
         self.watcher = None;
-        let (shared, top) = (self.shared.clone(), root.clone());
+        let (shared, renames) = (self.shared.clone(), self.renames.clone());
+        let (top, filter) = (root.clone(), filter.clone());
         let handler = move |event: notify::Result<Event>| {
             match event {
-                Ok(event) => shared.news.lock().add(&top, &event),
-                Err(cause) => tracing::warn!("some files in {} wait for a rescan: {cause}", top.display()),
+                // Its two halves come too.
+                Ok(event) if event.kind == EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => {
+                    renames.add(&top, &event.paths)
+                }
+                Ok(event) => shared.news.lock().add(&top, &filter, &event),
+                Err(cause) => {
+                    let cause = cause.to_string();
+                    tracing::warn!("some files in {} wait for a rescan: {}", shown(&top), printable(&cause))
+                }
             }
             shared.arrived.notify_one();
         };
@@ -66,7 +117,10 @@ impl Events {
         {
             Ok(watcher) => self.watcher = Some(watcher),
             Err(_) if std::mem::replace(&mut self.has_warned, true) => {}
-            Err(cause) => tracing::warn!("files in {} are found only by rescans: {cause}", root.display()),
+            Err(cause) => {
+                let cause = cause.to_string();
+                tracing::warn!("files in {} are found only by rescans: {}", shown(root), printable(&cause))
+            }
         }
     }
 
@@ -85,11 +139,9 @@ impl Events {
 }
 
 impl News {
-    fn add(&mut self, root: &Path, event: &Event) {
+    fn add(&mut self, root: &Path, filter: &FileFilter, event: &Event) {
         self.has_gap |= event.need_rescan();
         let (signal, may_be_folder) = match event.kind {
-            // Its two halves come too.
-            EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => return,
             EventKind::Modify(ModifyKind::Name(RenameMode::To)) => (Signal::Renamed, true),
             // Only Linux reports the close.
             EventKind::Create(CreateKind::File) if cfg!(target_os = "linux") => (Signal::Created, true),
@@ -98,12 +150,30 @@ impl News {
             _ => (Signal::Unknown, true),
         };
         for key in event.paths.iter().filter_map(|path| path.strip_prefix(root).ok()) {
-            if key.as_os_str().is_empty() || self.signals.len() >= MOST {
+            let may_count = may_be_folder || filter.by_name(key) != Some(Verdict::Other);
+            if key.as_os_str().is_empty() || self.changes.len() >= MOST {
                 self.has_gap = true;
-            } else if (may_be_folder || is_image(key)) && !key.iter().any(is_hidden) {
+            } else if may_count && !key.iter().any(is_hidden) {
                 self.count += 1;
-                self.signals.insert(key.into(), (self.count, signal));
+                let (place, changes) = self.changes.entry(key.into()).or_default();
+                *place = self.count;
+                changes.add(signal, event.kind);
             }
         }
+    }
+}
+
+impl Changes {
+    fn add(&mut self, signal: Signal, kind: EventKind) {
+        match (signal, kind) {
+            (Signal::Created, _) => (self.is_new, self.writes) = (true, 0),
+            (Signal::Renamed, _) => self.renames += 1,
+            (Signal::Closed, _) if self.last != Signal::Closed => self.writes += 1,
+            (_, EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(RenameMode::From))) => {
+                self.renames = self.renames.saturating_sub(1)
+            }
+            _ => {}
+        }
+        self.last = signal;
     }
 }

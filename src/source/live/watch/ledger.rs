@@ -1,7 +1,7 @@
 //! The files that are not to be offered again.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::fs::Metadata;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -31,20 +31,29 @@ impl Stamp {
     }
 }
 
+/// As checkpoints have it: sixteen hexadecimal digits.
+impl fmt::Display for Stamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mark {
     /// It comes again after a restart.
     Offered,
-    /// Checkpoints hold it.
+    /// It is acknowledged, and checkpoints hold it.
     Done,
+    /// It has no extension, and its content is no image.
+    NoSample,
 }
 
 #[derive(Default)]
 pub struct Ledger(pub Mutex<BTreeMap<Stamp, Mark>>);
 
 impl Ledger {
-    pub fn has(&self, stamp: Stamp) -> bool {
-        self.0.lock().contains_key(&stamp)
+    pub fn get(&self, stamp: Stamp) -> Option<Mark> {
+        self.0.lock().get(&stamp).copied()
     }
 
     pub fn mark(&self, stamp: Stamp, mark: Mark) {
@@ -55,11 +64,10 @@ impl Ledger {
         self.0.lock().remove(&stamp);
     }
 
-    /// Sixteen hexadecimal digits for each file.
     pub fn save(&self) -> Value {
         let mut text = String::new();
         for (stamp, _) in self.0.lock().iter().filter(|(_, mark)| **mark == Mark::Done) {
-            _ = write!(text, "{:016x}", stamp.0);
+            _ = write!(text, "{stamp}");
         }
         json!({ "done": text })
     }

@@ -1,7 +1,13 @@
 //! What can be learnt about whether a file is complete.
 
 use std::fs::{File, Metadata};
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+
+use tiff::TiffError;
+use tiff::tags::Tag;
+
+const JPEG_END: &[u8] = b"\xff\xd9";
+const PNG_END: &[u8] = b"IEND\xae\x42\x60\x82";
 
 /// Its file system and its inode, where the platform has them.
 pub fn identity(file: &Metadata) -> (u64, u64) {
@@ -15,7 +21,88 @@ pub fn identity(file: &Metadata) -> (u64, u64) {
 pub fn has_ending(mut file: &File) -> bool {
     let mut tail = [0; 8];
     let read = file.seek(SeekFrom::End(-8)).and_then(|_| file.read_exact(&mut tail));
-    read.is_ok() && (tail.ends_with(b"\xff\xd9") || tail == *b"IEND\xae\x42\x60\x82")
+    read.is_ok() && (tail.ends_with(PNG_END) || tail.ends_with(JPEG_END) && !is_cut_short(file))
+}
+
+/// Whether its format shows that there is more to come. That is so too for a file of only a few bytes.
+pub fn is_cut_short(file: &File) -> bool {
+    read_to_ending(BufReader::new(file)).is_err_and(|cause| cause.kind() == io::ErrorKind::UnexpectedEof)
+}
+
+fn bytes<const N: usize>(file: &mut impl Read) -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    file.read_exact(&mut bytes).map(|()| bytes)
+}
+
+fn read_to_ending(mut file: BufReader<&File>) -> io::Result<()> {
+    let len = file.seek(SeekFrom::End(0))?;
+    file.rewind()?;
+    let require = |is_met: bool| if is_met { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) };
+    match bytes::<8>(&mut file)? {
+        [0xff, 0xd8, ..] => {
+            file.seek_relative(-6)?;
+            skip_jpeg_headers(&mut file)?;
+            find_ending(file, len, JPEG_END)
+        }
+        [0x89, b'P', b'N', b'G', ..] => find_ending(file, len, PNG_END),
+        [b'G', b'I', b'F', b'8', ..] => {
+            file.seek(SeekFrom::End(-2))?;
+            require(bytes(&mut file)? == *b"\0;")
+        }
+        [b'B', b'M', a, b, c, d, ..] => require(len >= u32::from_le_bytes([a, b, c, d]).into()),
+        [b'R', b'I', b'F', b'F', a, b, c, d] => require(len - 8 >= u32::from_le_bytes([a, b, c, d]).into()),
+        [b'I', b'I', ..] | [b'M', b'M', ..] => match end_of_tiff(file) {
+            Ok(end) => require(len >= end),
+            Err(TiffError::IoError(cause)) => Err(cause),
+            // Where the directory comes last, the header points nowhere until that is written.
+            Err(TiffError::FormatError(_)) => require(false),
+            Err(_) => Ok(()),
+        },
+        _ => Ok(()),
+    }
+}
+
+/// Goes to the first scan, since a thumbnail before it has an ending of its own.
+fn skip_jpeg_headers(file: &mut BufReader<&File>) -> io::Result<()> {
+    const START_OF_SCAN: u8 = 0xda;
+    loop {
+        match bytes(file)? {
+            [0xff, marker @ 0xc0..=0xfe, high, low] if marker != START_OF_SCAN => {
+                file.seek_relative((i64::from(u16::from_be_bytes([high, low])) - 2).max(0))?
+            }
+            _ => return Ok(()),
+        }
+    }
+}
+
+/// Looks for `ending` in the rest of the file, from the back: cameras append data of their own to it.
+fn find_ending(mut file: BufReader<&File>, mut end: u64, ending: &[u8]) -> io::Result<()> {
+    let (first, mut block) = (file.stream_position()?, [0; 1 << 14]);
+    while end >= first + ending.len() as u64 {
+        let start = end.saturating_sub(block.len() as u64).max(first);
+        let block = &mut block[..(end - start) as usize];
+        file.seek(SeekFrom::Start(start))?;
+        file.read_exact(block)?;
+        if memchr::memmem::find(block, ending).is_some() {
+            return Ok(());
+        }
+        end = start + ending.len() as u64 - 1;
+    }
+    Err(io::ErrorKind::UnexpectedEof.into())
+}
+
+/// Where the pixels of the first picture end.
+fn end_of_tiff(mut file: BufReader<&File>) -> Result<u64, TiffError> {
+    file.rewind()?;
+    let (mut decoder, mut end) = (tiff::decoder::Decoder::new(file)?, 0);
+    for (starts, lengths) in
+        [(Tag::StripOffsets, Tag::StripByteCounts), (Tag::TileOffsets, Tag::TileByteCounts)]
+    {
+        let starts = decoder.find_tag_unsigned_vec::<u64>(starts)?.unwrap_or_default();
+        let lengths = decoder.find_tag_unsigned_vec::<u64>(lengths)?.unwrap_or_default();
+        end = starts.iter().zip(lengths).map(|(start, len)| start.saturating_add(len)).fold(end, u64::max);
+    }
+    Ok(end)
 }
 
 /// Whether any process has it open for writing. Linux tells the file's owner, by refusing a read lease.

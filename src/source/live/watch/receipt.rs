@@ -1,19 +1,30 @@
 //! What an acknowledgement does for a file.
 
+use std::io::Read;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock, mpsc};
 
 use futures::FutureExt;
 use futures::channel::oneshot;
 use futures::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
 
+use super::dispose::{Disposal, dispose};
 use super::ledger::{Ledger, Mark, Stamp};
+use super::lock::FolderLock;
 use super::tree::Tree;
-use super::{After, Arrival, dispose};
-use crate::batch::Receipt;
+use super::{After, Arrival, shown};
+use crate::batch::{Fate, Receipt};
 use crate::error::{Result, error};
 
-type Job = (PathBuf, Stamp, oneshot::Sender<Result<()>>);
+/// A file to move or delete.
+struct Job {
+    key: PathBuf,
+    stamp: Stamp,
+    lock: Option<Arc<FolderLock>>,
+    reply: oneshot::Sender<Result<()>>,
+}
 
 /// What all receipts share. Its thread ends with the last of them.
 pub struct Desk {
@@ -32,14 +43,23 @@ impl Desk {
         let (jobs, queue) = mpsc::channel::<Job>();
         let (root, desk) = (tree.root.clone(), Self { ledger: ledger.clone(), jobs: Some(jobs) });
         let work = move || {
-            for (key, stamp, reply) in queue {
-                let outcome = dispose::dispose(&root, &key, stamp, to.as_deref());
+            let mut has_told_of_links = false;
+            for Job { key, stamp, lock, reply } in queue {
+                let outcome = dispose(&root, &key, stamp, to.as_deref());
                 match outcome {
                     // If the same file is brought back, it is a new sample.
-                    Ok(()) => ledger.forget(stamp),
-                    Err(_) => ledger.mark(stamp, Mark::Offered),
+                    Ok(Disposal::Gone) => ledger.forget(stamp),
+                    Ok(Disposal::Outside) => ledger.mark(stamp, Mark::Done),
+                    Err(_) => {}
                 }
-                _ = reply.send(outcome);
+                if outcome == Ok(Disposal::Outside) && !std::mem::replace(&mut has_told_of_links, true) {
+                    tracing::info!(
+                        "files that a link leads to outside the folder are kept, such as {}",
+                        shown(&key)
+                    );
+                }
+                drop(lock);
+                _ = reply.send(outcome.map(drop));
             }
         };
         let spawned = std::thread::Builder::new().name("feedmill-files".into()).spawn(work);
@@ -47,50 +67,48 @@ impl Desk {
         Ok(Arc::new(desk))
     }
 
-    pub fn receipt(self: &Arc<Self>, file: Arc<Arrival>) -> Box<dyn Receipt> {
+    pub fn receipt(self: &Arc<Self>, file: Arc<Arrival>, lock: Option<Arc<FolderLock>>) -> Box<dyn Receipt> {
         self.ledger.mark(file.stamp, Mark::Offered);
-        Box::new(Offered { desk: self.clone(), file, outcome: OnceLock::new() })
+        Box::new(Offered { desk: self.clone(), file, lock: lock.into(), outcome: OnceLock::new() })
     }
 }
 
 struct Offered {
     desk: Arc<Desk>,
-    /// One that could not be read is never done, and must come again.
     file: Arc<Arrival>,
+    /// Until it is acknowledged.
+    lock: Mutex<Option<Arc<FolderLock>>>,
     /// Of the first acknowledgement, which later ones share.
     outcome: OnceLock<Shared<oneshot::Receiver<Result<()>>>>,
 }
 
 impl Receipt for Offered {
-    fn taken(&self) {
-        // A file that is to go must come again if it is still there after a restart.
-        if self.desk.jobs.is_none() && !self.file.is_unread() {
-            self.desk.ledger.mark(self.file.stamp, Mark::Done);
-        }
-    }
-
-    fn acknowledge(&self, failed: bool) -> BoxFuture<'static, Result<()>> {
+    fn acknowledge(&self, fate: Fate) -> BoxFuture<'static, Result<()>> {
         let outcome = self.outcome.get_or_init(|| {
             let (reply, outcome) = oneshot::channel();
-            match self.desk.jobs.as_ref().filter(|_| !failed) {
-                Some(jobs) => _ = jobs.send((self.file.key.clone(), self.file.stamp, reply)),
-                None if self.file.is_unread() => _ = reply.send(Ok(())),
-                None => {
-                    self.desk.ledger.mark(self.file.stamp, Mark::Done);
+            let (lock, stamp) = (self.lock.lock().take(), self.file.stamp);
+            match (fate, &self.desk.jobs) {
+                (Fate::Used, Some(jobs)) => {
+                    _ = jobs.send(Job { key: self.file.key.clone(), stamp, lock, reply })
+                }
+                (Fate::Used | Fate::Rejected, _) => {
+                    self.desk.ledger.mark(stamp, Mark::Done);
                     _ = reply.send(Ok(()));
                 }
+                // It comes again after a restart, by when the cause may have been mended.
+                (Fate::Failed, _) => _ = reply.send(Ok(())),
             }
             outcome.shared()
         });
         let ended = |_| Err(error!(Internal, "the thread that clears files away has ended"));
         outcome.clone().map(move |outcome| outcome.unwrap_or_else(ended)).boxed()
     }
-}
 
-impl Drop for Offered {
-    fn drop(&mut self) {
-        if self.outcome.get().is_none() && !self.file.is_unread() {
-            self.desk.ledger.0.lock().entry(self.file.stamp).and_modify(|mark| *mark = Mark::Offered);
-        }
+    fn is_withdrawn(&self) -> bool {
+        self.file.is_withdrawn.load(SeqCst)
+    }
+
+    fn reader(&self) -> Option<Result<Box<dyn Read + '_>>> {
+        Some(self.file.open_version().map(|version| Box::new(version) as _))
     }
 }

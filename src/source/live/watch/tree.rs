@@ -7,26 +7,30 @@ use std::sync::Arc;
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{After, WatchConfig, dispose, probe};
-use crate::error::{Result, error};
-use crate::source::file::is_image;
+use super::{After, WatchConfig, disk, dispose, probe};
+use crate::error::{Error, Result, error};
+use crate::source::links::LinkCounts;
+use crate::source::media::{Census, FileFilter, Verdict, is_hidden};
 
 pub struct Tree {
     pub root: Arc<PathBuf>,
     /// A folder to move to is canonical here.
     pub after: After,
+    pub filter: FileFilter,
+    dead_letter: Option<PathBuf>,
     identity: (u64, u64),
 }
 
 pub enum Found {
+    /// By its name it is a sample, or its content will tell once it is complete.
     Image(PathBuf, Metadata),
+    /// By its name it is no sample.
+    Other(PathBuf),
     /// A file that was set aside to be moved or deleted, with its whole path.
     Aside(PathBuf),
     Unreadable(PathBuf, String),
-}
-
-pub fn is_hidden(name: &std::ffi::OsStr) -> bool {
-    name.as_encoded_bytes().starts_with(b".")
+    /// Links lead to the same files in too many ways. This ends the walk.
+    TooManyLinks(Error),
 }
 
 /// A broken link counts too, as a sample that will fail.
@@ -35,7 +39,8 @@ pub fn metadata(path: &Path) -> io::Result<Metadata> {
 }
 
 impl Tree {
-    pub fn check(config: &WatchConfig) -> Result<()> {
+    /// Checks the folder, and counts the files in it that are no samples or cannot be read.
+    pub fn check(config: &WatchConfig) -> Result<Census> {
         if config.path.as_os_str().is_empty() {
             return Err(
                 error!(Spec, "`source` needs `path`").with_help("add it to the file, or give --input")
@@ -46,28 +51,50 @@ impl Tree {
             error!(Source, "cannot read the folder {shown}: {cause}")
                 .with_help("create it, or set `source.path`, or --input, to the folder to watch")
         })?;
-        match &config.after {
-            After::Move(to) if to.canonicalize().is_ok_and(|to| root.starts_with(to)) => {
-                Err(error!(Spec, "`source.move_to` is the watched folder {shown}, or holds it")
-                    .with_help("name a folder beside it or within it"))
+        let mut after = config.after.clone();
+        if let After::Move(to) = &mut after
+            && let Ok(canonical) = to.canonicalize()
+        {
+            if root.starts_with(&canonical) {
+                return Err(error!(Spec, "`source.move_to` is the watched folder {shown}, or holds it")
+                    .with_help("name a folder beside it or within it"));
             }
-            _ => Ok(()),
+            *to = canonical;
         }
+        Self::new(config, after)?.census()
     }
 
     pub fn open(config: &WatchConfig) -> Result<Self> {
-        let unreadable = |cause| error!(Source, "cannot read the folder {}: {cause}", config.path.display());
-        // The run must not depend on where the working directory goes later.
-        let root = std::path::absolute(&config.path).map_err(unreadable)?;
-        let identity = probe::identity(&root.metadata().map_err(unreadable)?);
         let mut after = config.after.clone();
         if let After::Move(to) = &mut after {
-            *to = std::fs::create_dir_all(&to).and_then(|()| to.canonicalize()).map_err(|cause| {
+            *to = disk::create_folder(to).and_then(|()| to.canonicalize()).map_err(|cause| {
                 error!(Source, "cannot create the folder {}: {cause}", to.display())
                     .with_help("set `source.move_to` to a folder that can be written")
             })?;
         }
-        Ok(Self { root: Arc::new(root), after, identity })
+        Self::new(config, after)
+    }
+
+    fn new(config: &WatchConfig, after: After) -> Result<Self> {
+        let unreadable = |cause| error!(Source, "cannot read the folder {}: {cause}", config.path.display());
+        // The run must not depend on where the working directory goes later.
+        let root = std::path::absolute(&config.path).map_err(unreadable)?;
+        let identity = probe::identity(&root.metadata().map_err(unreadable)?);
+        let dead_letter = config.dead_letter.as_ref().and_then(|folder| std::path::absolute(folder).ok());
+        Ok(Self { root: Arc::new(root), after, filter: config.filter.clone(), dead_letter, identity })
+    }
+
+    fn census(&self) -> Result<Census> {
+        let mut census = Census::default();
+        for found in self.walk(Path::new("")) {
+            match found {
+                Found::Image(key, _) => _ = census.add(&key, self.filter.judge_file(&self.root.join(&key))),
+                Found::Other(key) => _ = census.add(&key, Verdict::Other),
+                Found::TooManyLinks(error) => return Err(error),
+                Found::Aside(_) | Found::Unreadable(..) => {}
+            }
+        }
+        Ok(census)
     }
 
     pub fn device(&self) -> u64 {
@@ -84,46 +111,64 @@ impl Tree {
         Ok(std::mem::replace(&mut self.identity, identity) != identity)
     }
 
-    /// Links may lead there too.
-    fn holds_moved_files(&self, folder: &Path) -> bool {
-        matches!(&self.after, After::Move(to) if folder.canonicalize().is_ok_and(|at| at.starts_with(to)))
+    /// The canonical folders to which the pipeline itself writes, and which are not watched.
+    fn own_folders(&self) -> Vec<PathBuf> {
+        let letters = self.dead_letter.as_ref().and_then(|folder| folder.canonicalize().ok());
+        let letters =
+            letters.filter(|folder| self.root.canonicalize().is_ok_and(|root| !root.starts_with(folder)));
+        let moved = if let After::Move(to) = &self.after { Some(to.clone()) } else { None };
+        letters.into_iter().chain(moved).collect()
     }
 
-    /// The images at or under `key`, with their keys, in no order.
+    /// The files at or under `key`, with their keys, in no order.
     pub fn walk(&self, key: &Path) -> impl Iterator<Item = Found> {
         let top = self.root.join(key);
-        let is_moved = key.parent().is_some_and(|parent| self.holds_moved_files(&self.root.join(parent)));
-        let counts = move |entry: &DirEntry| {
-            let is_left_out = || {
-                let name = entry.file_name();
-                (entry.depth() > 0 && is_hidden(name)) || self.holds_moved_files(entry.path())
-            };
-            !(is_moved || entry.file_type().is_dir() && is_left_out())
+        let own_folders = self.own_folders();
+        // Links may lead there too.
+        let is_own = move |folder: &Path| {
+            own_folders.iter().any(|own| folder.canonicalize().is_ok_and(|folder| folder.starts_with(own)))
         };
-        WalkDir::new(top).follow_links(true).into_iter().filter_entry(counts).filter_map(
-            |entry| match entry {
-                Ok(entry) if entry.file_type().is_file() => self.file(entry.path()),
-                Ok(_) => None,
-                Err(cause) => {
-                    let path = cause.path().unwrap_or(&self.root);
-                    let is_ignored =
-                        path.file_name().is_some_and(|name| is_hidden(name) || name == "lost+found");
-                    match cause.io_error()? {
-                        _ if path.is_symlink() && is_image(path) => self.file(path),
-                        cause if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => None,
-                        cause => (!is_ignored).then(|| Found::Unreadable(path.into(), cause.to_string())),
-                    }
-                }
-            },
-        )
+        let lies_in_own = key.parent().is_some_and(|parent| is_own(&self.root.join(parent)));
+        let counts = move |entry: &DirEntry| {
+            let is_left_out = || (entry.depth() > 0 && is_hidden(entry.file_name())) || is_own(entry.path());
+            !(lies_in_own || entry.file_type().is_dir() && is_left_out())
+        };
+        let entries = WalkDir::new(top).follow_links(true).into_iter().filter_entry(counts);
+        let (mut links, mut has_ended) = (LinkCounts::default(), false);
+        let found = entries.map_while(move |entry| match entry {
+            _ if has_ended => None,
+            Ok(entry) if entry.file_type().is_file() => Some(self.file(entry.path())),
+            Ok(entry) => {
+                let refusal = links.visit(&entry).err();
+                has_ended = refusal.is_some();
+                Some(refusal.map(Found::TooManyLinks))
+            }
+            Err(cause) => Some(self.unreadable(&cause)),
+        });
+        found.flatten()
+    }
+
+    fn unreadable(&self, cause: &walkdir::Error) -> Option<Found> {
+        let path = cause.path().unwrap_or(&self.root);
+        let is_ignored = path.file_name().is_some_and(|name| is_hidden(name) || name == "lost+found");
+        let is_image = self.filter.by_name(path).is_some_and(|verdict| verdict != Verdict::Other);
+        match cause.io_error()? {
+            _ if path.is_symlink() && is_image => self.file(path),
+            cause if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => None,
+            cause => (!is_ignored).then(|| Found::Unreadable(path.into(), cause.to_string())),
+        }
     }
 
     fn file(&self, path: &Path) -> Option<Found> {
-        if is_hidden(path.file_name()?) || !is_image(path) {
+        if is_hidden(path.file_name()?) {
             return dispose::name_before_aside(path).map(|_| Found::Aside(path.into()));
         }
+        let key = path.strip_prefix(&*self.root).ok()?.to_owned();
+        if self.filter.by_name(&key) == Some(Verdict::Other) {
+            return Some(Found::Other(key));
+        }
         match metadata(path) {
-            Ok(file) => Some(Found::Image(path.strip_prefix(&*self.root).ok()?.into(), file)),
+            Ok(file) => Some(Found::Image(key, file)),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => None,
             Err(cause) => Some(Found::Unreadable(path.into(), cause.to_string())),
         }

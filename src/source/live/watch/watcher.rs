@@ -8,22 +8,28 @@ use std::time::{Duration, Instant};
 
 use tokio::time::sleep_until;
 
-use super::events::{Events, Signal};
-use super::ledger::{Ledger, Stamp};
+use super::events::{Changes, Events, Signal};
+use super::ledger::{Ledger, Mark, Stamp};
+use super::lock::Turn;
 use super::receipt::Desk;
 use super::tree::{Found, Tree};
 use super::waiting::Waiting;
-use super::{Arrival, RETRY, WatchConfig, dispose};
+use super::{After, Arrival, RETRY, WatchConfig, dispose, key_of, shown};
 use crate::batch::Extras;
 use crate::error::{Result, error};
 use crate::source::live::Inbox;
+use crate::source::media::{Census, Verdict};
 use crate::source::{Content, Record};
+
+/// The least time between two lines of the log that count the files that are no samples.
+const CENSUS_PAUSE: Duration = Duration::from_secs(60);
 
 pub struct Watcher {
     config: WatchConfig,
     tree: Tree,
     ledger: Arc<Ledger>,
     desk: Arc<Desk>,
+    turn: Arc<Turn>,
     events: Events,
     waiting: Waiting,
     is_first_scan: bool,
@@ -32,10 +38,12 @@ pub struct Watcher {
     unreadable: HashSet<PathBuf>,
     /// Files that went missing when a subfolder became unreadable, and so may lie in it.
     spared: HashSet<Stamp>,
+    /// The count of the files that are no samples as the log last had it, and when it may have the next.
+    other_files: (Option<String>, Instant),
 }
 
 impl Watcher {
-    pub fn new(config: WatchConfig, tree: Tree, ledger: Arc<Ledger>) -> Result<Self> {
+    pub fn new(config: WatchConfig, tree: Tree, ledger: Arc<Ledger>, turn: Arc<Turn>) -> Result<Self> {
         Ok(Self {
             desk: Desk::open(&tree, ledger.clone())?,
             events: Events::default(),
@@ -44,6 +52,8 @@ impl Watcher {
             has_gap: true,
             unreadable: HashSet::new(),
             spared: HashSet::new(),
+            other_files: (None, Instant::now()),
+            turn,
             config,
             tree,
             ledger,
@@ -54,6 +64,9 @@ impl Watcher {
         let mut next_scan = Instant::now();
         while !inbox.is_closed() {
             self.read_news();
+            for _ in 0..std::mem::take(&mut self.waiting.overwritten) {
+                inbox.count_dropped();
+            }
             if self.has_gap || Instant::now() >= next_scan {
                 let took = self.scan_with_retries(inbox).await?;
                 // A huge folder must leave time to offer its files.
@@ -69,8 +82,8 @@ impl Watcher {
             };
             tokio::select! {
                 Ok(slot) = turn, if due.is_some() => {
-                    if let Some((key, stamp)) = self.waiting.take(&self.tree.root) {
-                        tracing::debug!("{} is complete", key.display());
+                    if let Some((key, stamp)) = self.next_sample() {
+                        tracing::debug!("{} is complete", shown(&key));
                         _ = slot.fill(|| self.record(key, stamp, inbox));
                     }
                 }
@@ -82,12 +95,21 @@ impl Watcher {
         Ok(())
     }
 
+    fn next_sample(&mut self) -> Option<(PathBuf, Stamp)> {
+        let (key, stamp) = self.waiting.take(&self.tree.root)?;
+        if self.tree.filter.judge_file(&self.tree.root.join(&key)) == Verdict::Other {
+            self.ledger.mark(stamp, Mark::NoSample);
+            return None;
+        }
+        Some((key, stamp))
+    }
+
     fn read_news(&mut self) {
         let news = self.events.take();
         self.has_gap |= news.has_gap;
-        let mut signals: Vec<_> = news.signals.into_iter().collect();
-        signals.sort_unstable_by_key(|(_, (order, _))| *order);
-        for (key, (_, signal)) in signals {
+        let mut all: Vec<_> = news.changes.into_iter().collect();
+        all.sort_unstable_by_key(|(_, (order, _))| *order);
+        for (key, (_, changes)) in all {
             match self.tree.root.join(&key).metadata() {
                 Ok(found) if found.is_dir() => self.events.catch_up(),
                 Ok(_) => {}
@@ -98,10 +120,18 @@ impl Watcher {
             };
             let mut new: Vec<_> = self.tree.walk(&key).filter_map(image).collect();
             new.sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
-            for (stamp, image) in new.into_iter().filter(|(stamp, _)| !self.ledger.has(*stamp)) {
-                // Of what happens to a folder, only a rename says anything about its files.
-                let applies = image == key || signal == Signal::Renamed;
-                self.waiting.see(&image, stamp, applies.then_some(signal));
+            // Of what happens to a folder, only a rename says anything about its files.
+            let within = Changes { last: Signal::Renamed, ..Changes::default() };
+            let within = (changes.last == Signal::Renamed).then_some(within);
+            for (stamp, image) in new {
+                match self.ledger.get(stamp) {
+                    None => {
+                        self.waiting.see(&image, stamp, if image == key { Some(changes) } else { within })
+                    }
+                    // It was offered ahead of its notification, in the place of the version before it.
+                    Some(Mark::Offered) if image == key => self.waiting.overwritten += changes.renames,
+                    Some(_) => {}
+                }
             }
         }
     }
@@ -110,6 +140,9 @@ impl Watcher {
     async fn scan_with_retries(&mut self, inbox: &Inbox) -> Result<Duration> {
         let (mut outage, folder) = (None, self.config.path.display().to_string());
         loop {
+            if self.tree.after != After::Keep && !self.turn.wait(&self.tree.root, inbox).await {
+                return Ok(Duration::ZERO);
+            }
             let start = Instant::now();
             let Err(cause) = self.scan(inbox) else {
                 outage.inspect(|_| tracing::info!("the folder {folder} is back"));
@@ -132,10 +165,11 @@ impl Watcher {
 
     fn scan(&mut self, inbox: &Inbox) -> io::Result<()> {
         if (self.tree.is_replaced()? | std::mem::take(&mut self.has_gap)) && self.config.notify {
-            self.events.subscribe(&self.tree.root);
+            self.events.subscribe(&self.tree.root, &self.tree.filter);
             self.waiting.expect_no_closes();
         }
         let (mut present, mut unreadable, mut new) = (HashSet::new(), HashSet::new(), Vec::new());
+        let mut census = Census::default();
         for found in self.tree.walk(Path::new("")).take_while(|_| !inbox.is_closed()) {
             let (key, file) = match found {
                 Found::Image(key, file) => (key, file),
@@ -145,9 +179,17 @@ impl Watcher {
                     None => continue,
                 },
                 Found::Aside(_) => continue,
+                Found::Other(key) => {
+                    census.add(&key, Verdict::Other);
+                    continue;
+                }
+                Found::TooManyLinks(error) => {
+                    inbox.fail(error);
+                    break;
+                }
                 Found::Unreadable(path, cause) => {
                     if !self.unreadable.contains(&path) {
-                        tracing::warn!("{} is left out until it can be read: {cause}", path.display());
+                        tracing::warn!("{} is left out until it can be read: {cause}", shown(&path));
                     }
                     unreadable.insert(path);
                     continue;
@@ -155,20 +197,38 @@ impl Watcher {
             };
             let stamp = Stamp::new(&key, &file);
             present.insert(stamp);
-            new.extend((!self.ledger.has(stamp)).then_some((key, stamp)));
+            match self.ledger.get(stamp) {
+                None => new.push((key, stamp)),
+                Some(Mark::NoSample) => _ = census.add(&key, Verdict::Other),
+                Some(_) => {}
+            }
         }
         new.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
         new.iter().for_each(|(key, stamp)| self.waiting.see(key, *stamp, None));
         if std::mem::take(&mut self.is_first_scan) {
             self.waiting.line_up();
+            // The notes at the start have counted these.
+            self.other_files.0 = census.others();
             tracing::info!("watching {}, where {} file(s) wait", self.config.path.display(), new.len());
         }
         // A walk that was cut short says nothing about what is gone.
         self.has_gap = self.tree.is_replaced()?;
         if !self.has_gap && !inbox.is_closed() {
             self.forget_the_absent(&present, unreadable);
+            self.log_other_files(census.others());
         }
         Ok(())
+    }
+
+    fn log_other_files(&mut self, counts: Option<String>) {
+        let (logged, not_before) = &self.other_files;
+        if let Some(counts) = counts
+            && logged.as_ref() != Some(&counts)
+            && Instant::now() >= *not_before
+        {
+            tracing::info!("other files in {}, which are no samples: {counts}", self.config.path.display());
+            self.other_files = (Some(counts), Instant::now() + CENSUS_PAUSE);
+        }
     }
 
     fn forget_the_absent(&mut self, present: &HashSet<Stamp>, unreadable: HashSet<PathBuf>) {
@@ -192,26 +252,32 @@ impl Watcher {
             return Ok(-1);
         };
         classes.iter().position(|class| folder == class.as_str()).map(|label| label as i64).ok_or_else(|| {
-            error!(Sample, "its folder `{}` is not in `source.classes`", folder.display())
+            error!(Sample, "its folder `{}` is not in `source.classes`", shown(folder.as_ref()))
                 .with_help("add it to `classes`, or move it away")
         })
     }
 
     fn record(&self, key: PathBuf, stamp: Stamp, inbox: &Arc<Inbox>) -> Record {
-        let (label, name) = (self.label(&key), key.to_string_lossy().into_owned());
+        let (label, name) = (self.label(&key), key_of(&key));
+        let mut extras = Extras::default();
+        if label.is_err() {
+            extras
+                .origin
+                .insert("label".into(), key.iter().next().map(|folder| key_of(folder.as_ref())).into());
+        }
         let arrival = Arc::new(Arrival {
             root: self.tree.root.clone(),
             device: self.tree.device(),
             key,
             stamp,
             ledger: self.ledger.clone(),
+            renames: self.events.renames.clone(),
             inbox: Arc::downgrade(inbox),
             retry_for: self.config.retry_for,
-            is_unread: false.into(),
+            is_withdrawn: false.into(),
         });
-        let extras =
-            Some(Arc::new(Extras { receipt: Some(self.desk.receipt(arrival.clone())), ..Extras::default() }));
-        let record = Record::new(name, Ok(Content::File(arrival)));
+        extras.receipt = Some(self.desk.receipt(arrival.clone(), self.turn.lock()));
+        let (record, extras) = (Record::new(name, Ok(Content::File(arrival))), Some(Arc::new(extras)));
         Record { failure: label.clone().err(), label: label.unwrap_or(-1), extras, ..record }
     }
 }

@@ -1,0 +1,112 @@
+//! Lets one pipeline at a time move or delete the files of a folder.
+//!
+//! The lock is on the folder itself, so it leaves no file behind, and ends with its process.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::{RETRY, probe};
+use crate::source::live::Inbox;
+
+/// The locks of this process. A batch that outlives its pipeline must not keep the next one here waiting.
+static LOCKS: Mutex<Vec<Weak<FolderLock>>> = Mutex::new(Vec::new());
+
+/// Keeps other processes out. The pipeline holds it, and so does each file that may still be acknowledged.
+pub struct FolderLock {
+    /// None where the file system has no locks.
+    folder: Option<File>,
+    identity: (u64, u64),
+    has_pipeline: AtomicBool,
+}
+
+impl FolderLock {
+    /// None while another pipeline has it.
+    fn try_new(root: &Path, identity: (u64, u64)) -> Option<Arc<Self>> {
+        let mut locks = LOCKS.lock();
+        locks.retain(|lock| lock.strong_count() > 0);
+        if let Some(lock) = locks.iter().filter_map(Weak::upgrade).find(|lock| lock.identity == identity) {
+            return (!lock.has_pipeline.swap(true, SeqCst)).then_some(lock);
+        }
+        let opened = File::open(root).map_err(TryLockError::Error);
+        let folder = match opened.and_then(|folder| folder.try_lock().map(|()| folder)) {
+            Ok(folder) => Some(folder),
+            Err(TryLockError::WouldBlock) => return None,
+            Err(TryLockError::Error(cause)) => {
+                tracing::warn!("cannot lock {}, so let only one process watch it: {cause}", root.display());
+                None
+            }
+        };
+        let lock = Arc::new(Self { folder, identity, has_pipeline: true.into() });
+        locks.push(Arc::downgrade(&lock));
+        Some(lock)
+    }
+}
+
+impl Drop for FolderLock {
+    /// Closing would not do where a forked child has the descriptor too.
+    fn drop(&mut self) {
+        if let Some(folder) = &self.folder {
+            _ = folder.unlock();
+        }
+    }
+}
+
+/// One pipeline's hold on the lock.
+#[derive(Default)]
+pub struct Turn(Mutex<Option<Arc<FolderLock>>>);
+
+impl Turn {
+    /// Waits until the pipeline has the lock of the folder that is now at `root`, or there is no folder.
+    /// Gives false if the inbox is closed first.
+    pub async fn wait(&self, root: &Path, inbox: &Inbox) -> bool {
+        if self.try_take(root, inbox) {
+            return true;
+        }
+        tracing::warn!(
+            "waiting for another pipeline to finish with {}, since both remove its files",
+            root.display()
+        );
+        while tokio::time::timeout(RETRY, inbox.closed()).await.is_err() {
+            if self.try_take(root, inbox) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn try_take(&self, root: &Path, inbox: &Inbox) -> bool {
+        let Ok(identity) = root.metadata().map(|folder| probe::identity(&folder)) else { return true };
+        let mut held = self.0.lock();
+        // Once the inbox is closed, the turn may have ended already, and nothing would end it again.
+        if inbox.is_closed() || held.as_ref().is_some_and(|lock| lock.identity == identity) {
+            return true;
+        }
+        release(&mut held);
+        *held = FolderLock::try_new(root, identity);
+        held.is_some()
+    }
+
+    pub fn lock(&self) -> Option<Arc<FolderLock>> {
+        self.0.lock().clone()
+    }
+
+    pub fn end(&self) {
+        release(&mut self.0.lock());
+    }
+}
+
+fn release(held: &mut Option<Arc<FolderLock>>) {
+    if let Some(lock) = held.take() {
+        lock.has_pipeline.store(false, SeqCst);
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
