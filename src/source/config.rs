@@ -8,7 +8,7 @@ use super::archive::ArchiveConfig;
 use super::balance::Balance;
 use super::clips::ClipsConfig;
 use super::coco::{self, CocoConfig};
-use super::file::{Files, IMAGES};
+use super::file::{Files, FilesConfig};
 use super::groups::{Group, Quotas};
 use super::indexed::{IndexedSource, Own};
 use super::list::{self, ListConfig};
@@ -16,8 +16,9 @@ use super::live::{Live, LiveConfig};
 use super::masks::Masks;
 use super::mix::Mix;
 use super::order::{Order, Schedule};
-use super::remote::{RemoteConfig, is_url, shown};
-use super::zip::Zip;
+use super::pairing::Pair;
+use super::remote::{is_url, shown};
+use super::zip::{Ordered, Zip};
 use super::{Dataset, Feed, TensorConfig, folder};
 use crate::error::{Result, error};
 
@@ -31,16 +32,15 @@ pub struct SourceConfig {
 
 /// A zip or a mix has at least one part.
 pub enum Kind {
-    Folder {
-        classes: Option<Vec<String>>,
-        remote: RemoteConfig,
-    },
+    Folder(FilesConfig),
     List(ListConfig),
     Coco(CocoConfig),
     Clips(ClipsConfig),
     /// The lead is the first part. Each has one image.
     Zip {
         parts: Vec<Part>,
+        /// `None` leaves it to the kinds of the parts.
+        pair: Option<Pair>,
         shortest: bool,
     },
     /// All parts have the same images and tensors, and one has a weight above 0.
@@ -119,13 +119,26 @@ impl SourceConfig {
         if let Kind::Live(config) = &self.kind {
             return Ok(Arc::new(Live::new(config, order)?));
         }
-        let (dataset, groups) = self.list()?;
+        let (dataset, groups) = self.list(order.source_memory)?;
         let epoch_size = self.epoch_size.unwrap_or(dataset.len() as u64);
         let quotas = self.is_weighted().then(|| Quotas::new(groups, epoch_size));
-        Ok(Arc::new(Schedule::new(order, dataset, quotas)?))
+        Ok(Arc::new(Schedule::new(order, dataset, quotas, &self.to_string())?))
     }
 
-    fn list(&self) -> Result<Listing> {
+    /// What gives the samples their order.
+    fn ordered(&self) -> Ordered {
+        let is_folder = || self.path.as_ref().is_some_and(|path| path.is_dir());
+        match &self.kind {
+            Kind::Folder(_) => Ordered::BySorting,
+            Kind::Clips(_) if is_folder() => Ordered::BySorting,
+            Kind::Coco(_) | Kind::Mix(_) => Ordered::ByChance,
+            Kind::List(_) | Kind::Clips(_) => Ordered::ByList,
+            _ => Ordered::ByProgram,
+        }
+    }
+
+    /// `memory` is what the buffers of downloads may take.
+    fn list(&self, memory: Option<u64>) -> Result<Listing> {
         let path = || {
             let missing =
                 || error!(Spec, "`source` needs `path`").with_help("add it to the file, or give --input");
@@ -133,15 +146,15 @@ impl SourceConfig {
         };
         let masks = self.masks.as_ref().map(Masks::located).transpose()?;
         let (dataset, groups) = match &self.kind {
-            Kind::Folder { classes, remote } if is_url(path()?) => {
-                whole(Files { masks, ..folder::list(path()?, classes.as_deref(), remote)? })
+            Kind::Folder(config) if is_url(path()?) => {
+                files(Files { masks, ..folder::list(path()?, config, memory)? })?
             }
-            Kind::Folder { classes, .. } => whole(folder::scan(path()?, IMAGES, classes.as_deref(), masks)?),
-            Kind::List(config) => whole(Files { masks, ..list::read(path()?, IMAGES, config)? }),
+            Kind::Folder(config) => files(folder::scan(path()?, config, masks)?)?,
+            Kind::List(config) => files(Files { masks, ..list::read(path()?, config, memory)? })?,
             Kind::Coco(config) => whole(coco::read(path()?, config, masks)?),
             Kind::Clips(config) => whole(config.list(path()?)?),
-            Kind::Zip { parts, shortest } => zip(parts, *shortest)?,
-            Kind::Mix(parts) => mix(parts)?,
+            Kind::Zip { parts, pair, shortest } => zip(parts, *pair, *shortest, memory)?,
+            Kind::Mix(parts) => mix(parts, memory)?,
             Kind::Own(source) if source.is_empty() => {
                 return Err(error!(Source, "the source has no samples"));
             }
@@ -154,8 +167,10 @@ impl SourceConfig {
 }
 
 impl Part {
-    fn list(&self) -> Result<Listing> {
-        self.source.list().map_err(|cause| cause.context(format_args!("in the part `{}`", self.name)))
+    /// It takes its share of `memory`, as one of `parts`.
+    fn list(&self, memory: Option<u64>, parts: usize) -> Result<Listing> {
+        let share = memory.map(|bytes| bytes / parts as u64);
+        self.source.list(share).map_err(|cause| cause.context(format_args!("in the part `{}`", self.name)))
     }
 }
 
@@ -164,14 +179,18 @@ fn whole(dataset: impl Dataset + 'static) -> Listing {
     (Arc::new(dataset), groups)
 }
 
-fn zip(parts: &[Part], shortest: bool) -> Result<Listing> {
+fn files(files: Files) -> Result<Listing> {
+    Ok(whole(files))
+}
+
+fn zip(parts: &[Part], pair: Option<Pair>, shortest: bool, memory: Option<u64>) -> Result<Listing> {
     let (mut datasets, mut lead) = (Vec::new(), None);
     for part in parts {
-        let (dataset, groups) = part.list()?;
-        datasets.push((part.name.clone(), dataset));
+        let (dataset, groups) = part.list(memory, parts.len())?;
+        datasets.push((part.name.clone(), dataset, part.source.ordered()));
         lead.get_or_insert(groups);
     }
-    let (zip, mut groups) = (Zip::new(datasets, shortest)?, lead.unwrap_or_default());
+    let (zip, mut groups) = (Zip::new(datasets, pair, shortest)?, lead.unwrap_or_default());
     groups.iter_mut().for_each(|group| group.members.keep_below(zip.len()));
     if !groups.iter().any(Group::is_drawn) {
         return Err(error!(Source, "the zip ends after {} samples, which all have a weight of 0", zip.len())
@@ -180,10 +199,10 @@ fn zip(parts: &[Part], shortest: bool) -> Result<Listing> {
     Ok((Arc::new(zip), groups))
 }
 
-fn mix(parts: &[Part]) -> Result<Listing> {
+fn mix(parts: &[Part], memory: Option<u64>) -> Result<Listing> {
     let (mut datasets, mut all, mut start) = (Vec::new(), Vec::new(), 0);
     for part in parts {
-        let (dataset, mut groups) = part.list()?;
+        let (dataset, mut groups) = part.list(memory, parts.len())?;
         groups.retain(Group::is_drawn);
         let total: f64 = groups.iter().map(|group| group.share).sum();
         for group in &mut groups {
@@ -200,7 +219,7 @@ fn mix(parts: &[Part]) -> Result<Listing> {
 impl fmt::Display for SourceConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, parts): (_, &[Part]) = match &self.kind {
-            Kind::Folder { .. } => ("folder", &[]),
+            Kind::Folder(_) => ("folder", &[]),
             Kind::List(_) => ("list", &[]),
             Kind::Coco(_) => ("coco", &[]),
             Kind::Clips(config) => (config.kind(), &[]),

@@ -7,35 +7,31 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::masks::Masks;
-use super::remote::Objects;
+use super::media::{Census, FileFilter};
+use super::remote::{Objects, RemoteConfig};
+use super::report::{Report, Upgrade, digest};
 use super::{Columns, Dataset, LabelledImage};
 use crate::error::{Error, Result, error};
 use crate::plan::annotations::{Annotated, Annotations};
 
-/// The files that a folder or a list is of.
-#[derive(Clone, Copy)]
-pub struct Media {
-    /// What messages call them.
-    pub name: &'static str,
-    /// In any letter case. The format itself is told by content.
-    pub extensions: &'static [&'static str],
+/// What a folder and a list have in common.
+pub struct FilesConfig {
+    pub filter: FileFilter,
+    pub classes: Option<Vec<String>>,
+    pub remote: RemoteConfig,
+    /// Whether `on_error` is `fail`.
+    pub ends_at_bad_sample: bool,
 }
 
-pub const IMAGES: Media = Media {
-    name: "images",
-    extensions: &["jpg", "jpeg", "jpe", "jfif", "mpo", "png", "webp", "bmp", "gif", "tif", "tiff"],
-};
-
-impl Media {
-    pub fn has(self, path: impl AsRef<Path>) -> bool {
-        path.as_ref()
-            .extension()
-            .is_some_and(|found| self.extensions.iter().any(|known| found.eq_ignore_ascii_case(known)))
+impl FilesConfig {
+    /// Ends a run at its start, if an image that cannot be read would end it later.
+    pub fn check(&self, census: &Census, place: &str) -> Result<()> {
+        census.refusal(place).filter(|_| self.ends_at_bad_sample).map_or(Ok(()), Err)
     }
 }
 
 pub fn is_image(path: &Path) -> bool {
-    IMAGES.has(path)
+    FileFilter::default().has_usual_extension(path)
 }
 
 /// Files under one root, each with a label.
@@ -48,6 +44,7 @@ pub struct Files {
     pub masks: Option<Masks>,
     /// Stands in for `root` where the files lie on a server.
     pub remote: Option<Objects>,
+    pub report: Report,
 }
 
 impl Dataset for Files {
@@ -56,6 +53,10 @@ impl Dataset for Files {
     }
 
     fn key(&self, index: usize) -> Cow<'_, str> {
+        crate::text::key(self.samples[index].0.as_os_str().as_encoded_bytes())
+    }
+
+    fn checkpoint_key(&self, index: usize) -> Cow<'_, str> {
         self.samples[index].0.to_string_lossy()
     }
 
@@ -69,6 +70,22 @@ impl Dataset for Files {
 
     fn columns(&self) -> &[Columns] {
         &self.columns
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.report.notes.clone()
+    }
+
+    fn upgrades(&self) -> Vec<Upgrade> {
+        self.report.upgrades.clone()
+    }
+
+    fn contents(&self) -> Vec<(String, String)> {
+        let entry = |Columns { tensor, words }: &Columns| {
+            let bytes: &[u8] = bytemuck::cast_slice(words);
+            (format!("the list's tensor `{}`", tensor.name), digest([bytes]))
+        };
+        self.columns.iter().map(entry).collect()
     }
 
     fn read_threads(&self) -> Option<usize> {

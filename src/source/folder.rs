@@ -2,31 +2,44 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::file::{Files, IMAGES, Media, is_image};
+use super::archive::channel;
+use super::file::{Files, FilesConfig};
+use super::links::LinkCounts;
 use super::masks::Masks;
-use super::remote::{Objects, RemoteConfig};
-use crate::error::{Result, error};
+use super::media::{Census, HEAD_BYTES, Verdict, is_hidden};
+use super::remote::Objects;
+use super::report::{Report, Subject, Upgrade};
+use crate::error::{ErrorKind, Result, error};
+use crate::text;
 
-pub fn scan(root: &Path, media: Media, classes: Option<&[String]>, masks: Option<Masks>) -> Result<Files> {
+/// What a folder holds, on this machine or on a server.
+#[derive(Default)]
+struct Found {
+    samples: Vec<(Box<Path>, i64)>,
+    /// The folders at the top.
+    folders: Vec<OsString>,
+    census: Census,
+    /// The hidden files, and the hidden folders that were not entered.
+    hidden: u64,
+    has_macos_folder: bool,
+}
+
+pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<Files> {
+    let filter = &config.filter;
     let unreadable = |path: &Path, cause: &dyn std::fmt::Display| {
         error!(Source, "cannot read the folder {}: {cause}", path.display())
     };
     root.read_dir().map_err(|cause| {
         unreadable(root, &cause)
-            .with_help(format_args!("set `source.path`, or --input, to a folder of {}", media.name))
+            .with_help(format_args!("set `source.path`, or --input, to a folder of {}", filter.noun()))
     })?;
     // The run must not depend on where the working directory goes later.
     let absolute = std::path::absolute(root).map_err(|cause| unreadable(root, &cause))?;
 
-    let mut samples: Vec<(Box<Path>, i64)> = Vec::new();
-    let mut folders: Vec<OsString> = Vec::new();
-    let visible =
-        |path: &Path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    let mut add = |path: &Path| samples.push((path.strip_prefix(root).unwrap_or(path).into(), -1));
     // Where masks lie beside their images, only their names tell them apart.
     let beside = masks.as_ref().is_some_and(|masks| masks.is_folder(root));
     let is_mask = |entry: &DirEntry| match &masks {
@@ -34,21 +47,38 @@ pub fn scan(root: &Path, media: Media, classes: Option<&[String]>, masks: Option
         Some(masks) => beside && masks.has_name_of_mask(entry.path()),
         None => false,
     };
-    let walk = WalkDir::new(root).min_depth(1).follow_links(true).into_iter();
-    for entry in walk.filter_entry(|entry| visible(entry.path()) && !is_mask(entry)) {
+    let is_named_sample = |path: &Path| filter.by_name(path).is_some_and(|verdict| verdict != Verdict::Other);
+    let (mut found, mut links) = (Found::default(), LinkCounts::default());
+    let mut walk = WalkDir::new(root).min_depth(1).follow_links(true).into_iter();
+    while let Some(entry) = walk.next() {
         match entry {
-            Ok(entry) if entry.file_type().is_file() && media.has(entry.path()) => add(entry.path()),
-            Ok(entry) if entry.file_type().is_dir() && entry.depth() == 1 => {
-                folders.push(entry.file_name().into())
+            Ok(entry) if is_hidden(entry.file_name()) || is_mask(&entry) => {
+                found.hidden += u64::from(is_hidden(entry.file_name()));
+                if entry.file_type().is_dir() {
+                    found.has_macos_folder |= entry.depth() == 1 && entry.file_name() == "__MACOSX";
+                    walk.skip_current_dir();
+                }
             }
-            Ok(_) => {}
+            Ok(entry) if entry.file_type().is_dir() => {
+                links.visit(&entry)?;
+                if entry.depth() == 1 {
+                    found.folders.push(entry.file_name().into());
+                }
+            }
+            Ok(entry) => {
+                let is_file = entry.file_type().is_file();
+                let verdict = if is_file { filter.judge_file(entry.path()) } else { Verdict::Other };
+                found.add(entry.path().strip_prefix(root).unwrap_or(entry.path()), verdict);
+            }
             Err(cause) => match cause.path().unwrap_or(root) {
-                path if path != root && !visible(path) => {}
+                path if path != root && path.file_name().is_some_and(is_hidden) => {}
                 path if cause.loop_ancestor().is_some() => {
                     tracing::warn!("{} leads back to a folder above it, and is not followed", path.display());
                 }
                 // A broken link to an image is a sample that will fail, under `on_error`.
-                path if !path.exists() && path.is_symlink() && media.has(path) => add(path),
+                path if !path.exists() && path.is_symlink() && is_named_sample(path) => {
+                    found.add(path.strip_prefix(root).unwrap_or(path), Verdict::Sample);
+                }
                 path if !path.exists() && path.is_symlink() => {
                     tracing::warn!("the link {} leads nowhere, and is left out", path.display());
                 }
@@ -60,64 +90,146 @@ pub fn scan(root: &Path, media: Media, classes: Option<&[String]>, masks: Option
         }
     }
     // By bytes: paths compare by components, which puts `a/b` before `a-b`.
-    samples.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
-    let classes = label(&root.to_string_lossy(), media, &mut samples, folders, classes)?;
-    Ok(Files { root: absolute, samples, classes, columns: Vec::new(), masks, remote: None })
+    found.samples.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+    Ok(Files { root: absolute, masks, ..found.into_files(&root.to_string_lossy(), config)? })
 }
 
-/// The same for a folder on a server.
-pub fn list(url: &Path, classes: Option<&[String]>, config: &RemoteConfig) -> Result<Files> {
-    let mut objects = Objects::under(url, config)?;
-    let Objects { store, prefix, sizes, .. } = &mut objects;
-    let visible = |path: &str| {
-        let key = path.strip_prefix(prefix.as_str())?.trim_start_matches('/');
-        key.split('/').all(|name| !name.starts_with('.')).then(|| PathBuf::from(key))
-    };
-    let mut samples = Vec::new();
-    for (path, size) in store.list(prefix)? {
-        if let Some(key) = visible(&path).filter(|key| is_image(key)) {
-            samples.push((key.into(), -1));
-            sizes.push(size);
+/// Lists a folder on a server. `memory` is what the buffers of downloads may take.
+pub fn list(url: &Path, config: &FilesConfig, memory: Option<u64>) -> Result<Files> {
+    let mut objects = Objects::under(url, &config.remote.within(memory))?;
+    let mut found = Found::default();
+    let mut files = objects.store.files(&objects.prefix)?;
+    let listed = files.len();
+    files.retain(|(name, _)| !name.split('/').any(|part| is_hidden(part.as_ref())));
+    found.hidden = (listed - files.len()) as u64;
+
+    let mut by_content = judge_by_content(&objects, &files, config)?.into_iter();
+    for (name, size) in files {
+        let verdict = config.filter.by_name(name.as_ref()).or_else(|| by_content.next());
+        if found.add(name.as_ref(), verdict.unwrap_or(Verdict::Sample)) {
+            objects.sizes.push(size);
         }
     }
-    let folders = store.folders(prefix)?.iter().filter_map(|path| Some(visible(path)?.into())).collect();
-    let classes = label(&store.shown(prefix), IMAGES, &mut samples, folders, classes)?;
-    Ok(Files {
-        root: PathBuf::new(),
-        samples,
-        classes,
-        columns: Vec::new(),
-        masks: None,
-        remote: Some(objects),
+    for name in objects.store.subfolders(&objects.prefix)? {
+        found.has_macos_folder |= name == "__MACOSX";
+        if !is_hidden(name.as_ref()) {
+            found.folders.push(name.into());
+        }
+    }
+    let files = found.into_files(&objects.store.shown(&objects.prefix), config)?;
+    Ok(Files { remote: Some(objects), ..files })
+}
+
+/// The verdicts on the files whose names give none, in their order. Each costs a request.
+fn judge_by_content(
+    objects: &Objects,
+    files: &[(String, u64)],
+    config: &FilesConfig,
+) -> Result<Vec<Verdict>> {
+    let doubtful =
+        Vec::from_iter(files.iter().filter(|(name, _)| config.filter.by_name(name.as_ref()).is_none()));
+    if doubtful.is_empty() {
+        return Ok(Vec::new());
+    }
+    if doubtful.len() > objects.concurrency {
+        tracing::info!(
+            "looking into {} files without an extension; `source.extensions` spares that",
+            doubtful.len()
+        );
+    }
+    channel::map(&doubtful, objects.concurrency, |(name, size)| {
+        match objects.head(name.as_ref(), *size, HEAD_BYTES) {
+            Ok(head) => Ok(config.filter.by_content(&head)),
+            // It fails in its turn, under `on_error`.
+            Err(cause) if cause.kind() == ErrorKind::Sample => Ok(Verdict::Sample),
+            Err(outage) => Err(outage),
+        }
     })
 }
 
-/// Labels each sample by the top-level folder that it lies in, and gives the classes.
-fn label(
-    root: &str,
-    media: Media,
-    samples: &mut [(Box<Path>, i64)],
-    mut folders: Vec<OsString>,
-    classes: Option<&[String]>,
-) -> Result<Vec<String>> {
-    if samples.is_empty() {
-        return Err(error!(Source, "there are no {} in the folder {root}", media.name)
-            .with_help(format_args!("files count if their names end in .{}", media.extensions.join(", ."))));
-    }
-    folders.sort_unstable();
-    if let Some(classes) = classes {
-        folders = classes.iter().map(OsString::from).collect();
+impl Found {
+    /// Gives whether the file is a sample.
+    fn add(&mut self, key: &Path, verdict: Verdict) -> bool {
+        let is_sample = self.census.add(key, verdict);
+        if is_sample {
+            self.samples.push((key.into(), -1));
+        }
+        is_sample
     }
 
-    let labels: HashMap<&OsStr, i64> = folders.iter().map(OsString::as_os_str).zip(0..).collect();
-    for (path, label) in samples {
-        let mut parts = path.iter();
-        if let (Some(folder), Some(_)) = (parts.next(), parts.next()) {
-            *label = *labels.get(folder).ok_or_else(|| {
-                error!(Spec, "the folder `{}` in {root} is not in `source.classes`", folder.display())
-                    .with_help("add it to `classes`, or move it away")
-            })?;
+    /// `root` is what messages call the folder.
+    fn into_files(mut self, root: &str, config: &FilesConfig) -> Result<Files> {
+        if self.samples.is_empty() {
+            let others =
+                self.census.others().map_or(String::new(), |others| format!("; its files are {others}"));
+            return Err(error!(Source, "there are no {} in the folder {root}{others}", config.filter.noun())
+                .with_help(config.filter.describe()));
         }
+        config.check(&self.census, &format!("the folder {root}"))?;
+        self.folders.sort_unstable();
+        let of_folders = || self.folders.iter().map(|name| key(name)).collect();
+        let classes: Vec<String> = config.classes.clone().unwrap_or_else(of_folders);
+        self.label(root, &classes)?;
+        let report = self.report(root, config, &classes);
+        Ok(Files { samples: self.samples, classes, report, ..Files::default() })
     }
-    Ok(folders.iter().map(|name| name.to_string_lossy().into_owned()).collect())
+
+    /// Labels each sample by the top-level folder that it lies in.
+    fn label(&mut self, root: &str, classes: &[String]) -> Result<()> {
+        let labels: HashMap<&str, i64> = classes.iter().map(String::as_str).zip(0..).collect();
+        for (path, label) in &mut self.samples {
+            // On S3, `pets//cat/1.png` gives the key `/cat/1.png`.
+            let mut parts = path.iter().filter(|&part| part != "/");
+            if let (Some(folder), Some(_)) = (parts.next(), parts.next()) {
+                let folder = text::key(folder.as_encoded_bytes());
+                *label = *labels.get(&*folder).ok_or_else(|| {
+                    error!(Spec, "the folder `{folder}` in {root} is not in `source.classes`")
+                        .with_help("add it to `classes`, or move it away")
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&self, root: &str, config: &FilesConfig, classes: &[String]) -> Report {
+        let mut report = Report { notes: self.census.notes(), upgrades: Vec::new() };
+        if self.hidden > 0 {
+            report.notes.push(format!("hidden files and folders, which are passed over: {}", self.hidden));
+        }
+        let mut is_empty = vec![true; classes.len()];
+        for (_, label) in self.samples.iter().filter(|(_, label)| *label >= 0) {
+            is_empty[*label as usize] = false;
+        }
+        if let Some(first) = is_empty.iter().position(|&is_empty| is_empty) {
+            let count = is_empty.iter().filter(|&&is_empty| is_empty).count();
+            report.notes.push(format!("classes without samples: {count}, such as `{}`", classes[first]));
+        }
+
+        if let Some((path, _)) =
+            self.samples.iter().find(|(path, _)| !config.filter.has_usual_extension(path))
+        {
+            let advice = format!(
+                "it passed over files such as `{}` in {root}: set `extensions = {:?}`",
+                key(path.as_os_str()),
+                config.filter.usual_extensions()
+            );
+            report.upgrades.push(Upgrade { subject: Subject::Files, advice });
+        }
+        if self.has_macos_folder && config.classes.is_none() {
+            let mut all = Vec::from_iter(classes.iter().map(String::as_str));
+            all.insert(all.partition_point(|&class| class < "__MACOSX"), "__MACOSX");
+            let remedy = match all.len() {
+                ..=50 => format!("set `classes = {all:?}`"),
+                _ => "set `classes` to the names of all the folders, `__MACOSX` too, sorted by their bytes"
+                    .into(),
+            };
+            let advice = format!("it counted `__MACOSX` in {root} as a class: {remedy}");
+            report.upgrades.push(Upgrade { subject: Subject::Labels, advice });
+        }
+        report
+    }
+}
+
+fn key(name: &OsStr) -> String {
+    text::key(name.as_encoded_bytes()).into_owned()
 }

@@ -5,10 +5,11 @@ use std::io::Read;
 use std::path::Path;
 
 use super::file::open_regular;
+use crate::codec::Format;
 use crate::error::{Error, error};
 
 /// The bytes at the start of a file that tell its format.
-pub const HEAD_BYTES: usize = 32;
+pub const HEAD_BYTES: usize = 132;
 
 const IMAGE_EXTENSIONS: &[&str] =
     &["jpg", "jpeg", "jpe", "jfif", "mpo", "png", "webp", "bmp", "gif", "tif", "tiff"];
@@ -24,7 +25,7 @@ const UNSUPPORTED: [(&str, &[&str]); 11] = [
     ("HEIC", &["heic", "heif", "hif"]),
     ("JPEG XL", &["jxl"]),
     ("JPEG 2000", &["jp2", "j2k", "j2c", "jpf", "jpx"]),
-    ("Netpbm", &["ppm", "pgm", "pbm", "pnm", "pam", "pfm"]),
+    ("PNM", &["ppm", "pgm", "pbm", "pnm", "pam", "pfm"]),
     ("OpenEXR", &["exr"]),
     ("DICOM", &["dcm", "dicom"]),
     ("Photoshop", &["psd"]),
@@ -58,6 +59,10 @@ impl FileFilter {
 
     pub fn videos(chosen: Option<Vec<String>>) -> Self {
         Self { is_for_videos: true, chosen }
+    }
+
+    pub fn is_for_videos(&self) -> bool {
+        self.is_for_videos
     }
 
     /// What messages call the samples.
@@ -103,10 +108,11 @@ impl FileFilter {
 
     /// The verdict on the first [`HEAD_BYTES`] of a file.
     pub fn by_content(&self, head: &[u8]) -> Verdict {
-        match image_format(head) {
-            Verdict::Other if self.is_for_videos && is_video(head) => Verdict::Sample,
-            _ if self.is_for_videos => Verdict::Other,
-            verdict => verdict,
+        match Format::of(head) {
+            None if self.is_for_videos && is_video(head) => Verdict::Sample,
+            Some(format) if !self.is_for_videos && format.is_supported() => Verdict::Sample,
+            Some(format) if !self.is_for_videos => Verdict::Unsupported(format.name()),
+            _ => Verdict::Other,
         }
     }
 
@@ -168,35 +174,6 @@ fn has_extension(path: &Path, extension: &str) -> bool {
         ([.., before, b'.'], end) => *before != b'/' && end.eq_ignore_ascii_case(extension.as_bytes()),
         _ => false,
     }
-}
-
-fn image_format(head: &[u8]) -> Verdict {
-    let has = |at: usize, magic: &[u8]| head.get(at..).is_some_and(|rest| rest.starts_with(magic));
-    let begins = |magics: &[&[u8]]| magics.iter().any(|magic| has(0, magic));
-    let brand = |brands: &[&[u8]]| has(4, b"ftyp") && brands.iter().any(|brand| has(8, brand));
-    // Text may begin with `BM` or `P1` too, so more is compared.
-    let is_bmp = has(0, b"BM") && has(15, &[0, 0, 0]);
-    let is_netpbm =
-        matches!(head, [b'P', b'1'..=b'7', b'\n' | b'\r' | b' ', b'0'..=b'9' | b'#' | b'W' | b'\n', ..]);
-    let is_tiff = begins(&[b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"]);
-    let is_webp = has(0, b"RIFF") && has(8, b"WEBP");
-    if begins(&[b"\xff\xd8\xff", b"\x89PNG", b"GIF87a", b"GIF89a"]) || is_webp || is_tiff || is_bmp {
-        return Verdict::Sample;
-    }
-    let formats = [
-        ("AVIF", brand(&[b"avif", b"avis"])),
-        ("HEIC", brand(&[b"heic", b"heix", b"hevc", b"mif1", b"msf1"])),
-        ("JPEG XL", begins(&[b"\xff\x0a", b"\0\0\0\x0cJXL "])),
-        ("JPEG 2000", begins(&[b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  "])),
-        ("Netpbm", is_netpbm),
-        ("OpenEXR", has(0, b"\x76\x2f\x31\x01")),
-        ("Photoshop", has(0, b"8BPS")),
-        ("QOI", has(0, b"qoif")),
-    ];
-    formats
-        .into_iter()
-        .find(|format| format.1)
-        .map_or(Verdict::Other, |format| Verdict::Unsupported(format.0))
 }
 
 /// MP4 and QuickTime, AVI, Matroska and WebM, and Flash.

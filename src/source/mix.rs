@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::clips::Footage;
+use super::report::{Upgrade, contents_of_part, notes_of_part};
 use super::{Columns, Dataset, LabelledImage, Opened, TensorConfig, annotated_by};
 use crate::error::{Result, error};
 use crate::plan::annotations::{Annotated, Annotations};
@@ -101,6 +102,23 @@ impl Dataset for Mix {
     fn key(&self, index: usize) -> Cow<'_, str> {
         let (part, index) = self.locate(index);
         format!("{}/{}", part.name, part.dataset.key(index)).into()
+    }
+
+    fn checkpoint_key(&self, index: usize) -> Cow<'_, str> {
+        let (part, index) = self.locate(index);
+        format!("{}/{}", part.name, part.dataset.checkpoint_key(index)).into()
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.parts.iter().flat_map(|part| notes_of_part(&part.name, &*part.dataset)).collect()
+    }
+
+    fn upgrades(&self) -> Vec<Upgrade> {
+        self.parts.iter().flat_map(|part| part.dataset.upgrades()).collect()
+    }
+
+    fn contents(&self) -> Vec<(String, String)> {
+        self.parts.iter().flat_map(|part| contents_of_part(&part.name, &*part.dataset)).collect()
     }
 
     fn label(&self, index: usize) -> i64 {

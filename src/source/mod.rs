@@ -18,9 +18,10 @@ mod masks;
 pub mod media;
 mod mix;
 mod order;
+mod pairing;
 mod record;
 pub mod remote;
-mod table;
+mod report;
 mod tensor;
 #[cfg(feature = "video")]
 mod video;
@@ -32,12 +33,13 @@ pub use balance::Balance;
 pub use coco::CocoConfig;
 pub use config::{Kind, Part, SourceConfig};
 pub use feed::{Cursor, Feed, Outline, Pick, Position, Ticket, Tickets};
-pub use file::Opened;
+pub use file::{FilesConfig, Opened};
 pub use indexed::IndexedSource;
 pub use labelled::{LabelledImage, LabelsOn};
-pub use list::ListConfig;
+pub use list::{LabelColumn, ListConfig};
 pub use masks::Masks;
 pub use order::{LastBatch, Order};
+pub use pairing::Pair;
 pub use record::{Content, Held, Record};
 pub use tensor::{Columns, Mixing, Number, TensorConfig};
 
@@ -50,6 +52,11 @@ pub trait Dataset: Send + Sync {
     fn len(&self) -> usize;
 
     fn key(&self, index: usize) -> Cow<'_, str>;
+
+    /// The key as checkpoints digest it: a byte of a file's name that is not UTF-8 counts as U+FFFD there.
+    fn checkpoint_key(&self, index: usize) -> Cow<'_, str> {
+        self.key(index)
+    }
 
     fn label(&self, index: usize) -> i64;
 
@@ -122,6 +129,11 @@ pub trait Dataset: Send + Sync {
 
     /// See [`Outline::notes`].
     fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Why a checkpoint of an earlier release may not fit.
+    fn upgrades(&self) -> Vec<report::Upgrade> {
         Vec::new()
     }
 

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::groups::Quotas;
+use super::report;
 use super::{Cursor, Dataset, Feed, Outline, Pick, Position, Ticket, Tickets};
 use crate::error::{Result, error};
 use crate::format::keywords;
@@ -38,9 +39,7 @@ pub struct Order {
     pub shard: u64,
     pub shards: u64,
     pub last_batch: LastBatch,
-    /// Whether the graph leaves the size of a result to the sample.
-    pub sizes_vary: bool,
-    /// Whether it mixes rows.
+    /// Whether the graph mixes rows.
     pub mixes: bool,
     /// With `limits.memory` set, the bytes that all the source's own buffers may hold together.
     pub source_memory: Option<u64>,
@@ -97,6 +96,8 @@ pub struct Schedule {
     len: u64,
     quotas: Option<Arc<Quotas>>,
     outline: Arc<Outline>,
+    /// The source's kind and paths, for messages.
+    description: Arc<str>,
 }
 
 /// The samples of the cursor's epoch that lie behind it, over all shards.
@@ -105,7 +106,12 @@ fn behind(cursor: &Cursor) -> u64 {
 }
 
 impl Schedule {
-    pub(super) fn new(order: Order, dataset: Arc<dyn Dataset>, quotas: Option<Quotas>) -> Result<Self> {
+    pub(super) fn new(
+        order: Order,
+        dataset: Arc<dyn Dataset>,
+        quotas: Option<Quotas>,
+        description: &str,
+    ) -> Result<Self> {
         let len = quotas.as_ref().map_or(dataset.len() as u64, |quotas| quotas.epoch_size);
         // The slots of a weighted epoch are sorted by group, so it is always shuffled.
         let order = Order { shuffle: order.shuffle || quotas.is_some(), ..order };
@@ -122,7 +128,14 @@ impl Schedule {
             ..order.outline(len)?
         };
         let dataset = Arc::new(Mutex::new(Some(dataset)));
-        Ok(Self { order, dataset, len, quotas: quotas.map(Arc::new), outline: Arc::new(outline) })
+        Ok(Self {
+            order,
+            dataset,
+            len,
+            quotas: quotas.map(Arc::new),
+            outline: Arc::new(outline),
+            description: description.into(),
+        })
     }
 
     /// The cursor itself, or the start of the next epoch if this shard has nothing more in its own.
@@ -165,14 +178,46 @@ impl Feed for Schedule {
         let Some(dataset) = self.dataset.lock().clone() else { return Value::Null };
         let mut hash = Sha256::new();
         for index in 0..dataset.len() {
-            let key = dataset.key(index);
+            let key = dataset.checkpoint_key(index);
             let label = if dataset.knows_labels() { dataset.label(index) } else { -1 };
             hash.update([key.len() as i64, label].map(i64::to_le_bytes).as_flattened());
             hash.update(&*key);
         }
-        let hash: String = hash.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
-        let contents = Value::from_iter(dataset.contents());
-        json!({ "samples": dataset.len(), "epoch_size": self.len, "keys_and_labels": hash, "contents": contents })
+        let mut identity = json!({
+            "samples": dataset.len(),
+            "epoch_size": self.len,
+            "keys_and_labels": report::finish(hash),
+            "contents": Value::from_iter(dataset.contents()),
+        });
+        for (key, value) in dataset.upgrades().iter().filter_map(|upgrade| upgrade.subject.identity_entry()) {
+            identity[key] = value.into();
+        }
+        identity
+    }
+
+    fn advice(&self, saved: &Value) -> Option<String> {
+        let own = self.identity();
+        let upgrades = self.dataset.lock().clone()?.upgrades();
+        let has_same_keys = saved["keys_and_labels"] == own["keys_and_labels"];
+        let applies =
+            |upgrade: &&report::Upgrade| !has_same_keys || upgrade.subject.identity_entry().is_some();
+        let advice = Vec::from_iter(upgrades.iter().filter(applies).map(|upgrade| upgrade.advice.as_str()));
+        if saved.get("contents").is_none() && !advice.is_empty() {
+            return Some(format!(
+                "the checkpoint is from an earlier release, and {}; or start afresh without the checkpoint",
+                advice.join("; and ")
+            ));
+        }
+        let mut contents = saved["contents"].as_object().into_iter().flatten();
+        let has_other_contents =
+            contents.any(|(name, digest)| own["contents"].get(name).is_some_and(|own| own != digest));
+        (!has_same_keys || has_other_contents).then(|| {
+            format!(
+                "the source ({}) has changed since the checkpoint: restore its files and settings, or start afresh \
+                 without the checkpoint",
+                self.description
+            )
+        })
     }
 
     fn tickets(&self, cursor: &Cursor, _in_flight: usize) -> Result<Tickets> {

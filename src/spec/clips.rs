@@ -14,18 +14,20 @@ use crate::source::clips::{ClipsConfig, Sampling, Starts};
 /// Each kind with its own keys.
 #[rustfmt::skip]
 pub const VIDEO: &[&str] = &[
-    "path", "classes", "root", "tensors", "sequence_length", "stride", "step", "fps", "clips", "placement", "short",
+    "path", "classes", "extensions", "root", "label", "label_offset", "tensors",
+    "sequence_length", "stride", "step", "fps", "clips", "placement", "short",
 ];
 #[rustfmt::skip]
 pub const FRAMES: &[&str] = &[
-    "path", "classes", "frame_rate", "sequence_length", "stride", "step", "fps", "clips", "placement", "short",
+    "path", "classes", "extensions",
+    "frame_rate", "sequence_length", "stride", "step", "fps", "clips", "placement", "short",
 ];
 
 const RATE: Domain = Domain { integer: false, min: 0.0001, max: 10_000.0 };
 
 /// The keys that decide which frames a clip has, of a source and its parts. `None` if there are none.
 pub fn identity(source: &Value) -> Option<Value> {
-    let own = FRAMES[2..].iter().filter_map(|&key| Some((key.to_owned(), source.get(key)?.clone())));
+    let own = FRAMES[3..].iter().filter_map(|&key| Some((key.to_owned(), source.get(key)?.clone())));
     let parts = source["parts"].as_object().into_iter().flatten();
     let all = own.chain(parts.filter_map(|(name, part)| Some((name.clone(), identity(part)?))));
     Some(serde_json::Map::from_iter(all)).filter(|all| !all.is_empty()).map(Value::Object)

@@ -153,7 +153,6 @@ impl Config {
             seed: root.read("seed", |seed| seed.integer(0..=u64::MAX))?.unwrap_or(0),
             epochs: root.read("epochs", epochs)?.unwrap_or(Some(1)),
             endless: spec.endless,
-            sizes_vary: (0..graph.views.len()).any(|view| graph.view(view).form.shape().is_none()),
             mixes: graph.phases() > 1,
             shuffle: flag("shuffle")?.unwrap_or(false),
             shard,

@@ -96,7 +96,8 @@ impl Source {
         Self::of_kind("stream").with("url", urls.into_iter().map(Into::into).collect::<Vec<String>>())
     }
 
-    /// Several sources in lockstep, each giving the image of its name. The first gives keys and labels.
+    /// Several sources in lockstep, each giving the image of its name. The first gives keys and labels. Folders are
+    /// paired by the names of their files.
     pub fn zip(parts: impl IntoIterator<Item = (impl Into<String>, Self)>) -> Self {
         parts.into_iter().fold(Self::of_kind("zip"), |zip, (name, part)| zip.with_part(name.into(), part))
     }
@@ -163,6 +164,11 @@ impl Source {
     /// The folder that a list's paths are relative to. By default it is the list's own.
     pub fn root(self, root: impl Into<PathBuf>) -> Self {
         self.with_path("root", root.into())
+    }
+
+    /// The file extensions that count as samples, in a folder, a list or a watched folder. `""` stands for none.
+    pub fn extensions(self, extensions: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with("extensions", extensions.into_iter().map(Into::into).collect::<Vec<String>>())
     }
 
     /// Makes the `f32` tensor `name` from columns of a list, given by header or by number from 1.

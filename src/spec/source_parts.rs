@@ -3,7 +3,7 @@
 use super::entry::{Entry, suggest};
 use super::source::{Place, Role, read_at};
 use crate::error::Result;
-use crate::source::{Balance, Kind, Part, SourceConfig};
+use crate::source::{Balance, Kind, Pair, Part, SourceConfig};
 
 pub fn zip(entry: &Entry, place: Place) -> Result<Kind> {
     let mut parts = parts(entry, Place { role: Role::InZip, ..place })?;
@@ -20,7 +20,17 @@ pub fn zip(entry: &Entry, place: Place) -> Result<Kind> {
         })?;
         parts[..=at].rotate_right(1);
     }
-    Ok(Kind::Zip { parts, shortest: entry.read("shortest", Entry::flag)?.unwrap_or(false) })
+    let shortest = entry.read("shortest", Entry::flag)?.unwrap_or(false);
+    let pair = match entry.read("pair", Entry::keyword)? {
+        Some(Pair::Name) if shortest => {
+            return Err(entry
+                .error("`shortest` pairs by position, but `pair` is \"name\"")
+                .with_help("remove one of them"));
+        }
+        None if shortest => Some(Pair::Position),
+        pair => pair,
+    };
+    Ok(Kind::Zip { parts, pair, shortest })
 }
 
 pub fn mix(entry: &Entry, place: Place) -> Result<Kind> {

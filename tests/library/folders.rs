@@ -32,7 +32,7 @@ fn given_classes_decide_the_labels_and_must_cover_the_folders() {
 
 #[test]
 fn hidden_files_and_other_extensions_are_ignored() {
-    let folder = folder(&[".git/1.png", "a/._1.png", "a/1.png", "a/notes.txt", "a/png"]);
+    let folder = folder(&[".git/1.png", "a/._1.png", "a/1.png", "a/notes.txt", "a/1.png.bak"]);
     let seen = read(folder.path());
     assert_eq!((keys(&seen), labels(&seen)), (vec!["a/1.png"], vec![0]));
 }
@@ -81,6 +81,6 @@ fn names_that_are_not_utf8_are_read() {
     let root = folder.path().join(std::ffi::OsStr::from_bytes(b"r\xf6\xf6t"));
     write(&root.join(std::ffi::OsStr::from_bytes(b"caf\xe9/\xff.png")), tile(3));
     let seen = read(&root);
-    assert_eq!((keys(&seen), labels(&seen)), (vec!["caf\u{fffd}/\u{fffd}.png"], vec![0]));
+    assert_eq!((keys(&seen), labels(&seen)), (vec![r"caf\xe9/\xff.png"], vec![0]));
     assert_same(seen[0].image(), &tile_pixels([3]), "pixels");
 }

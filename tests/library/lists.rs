@@ -47,7 +47,7 @@ fn separators_headers_titles_and_line_endings_do_not_change_the_samples() {
         "label path\n7 b/2.png\n3 a/1.png\n",
         "\"path\", \"label\"\n\"b/2.png\", \"7\"\n\"a/1.png\", \"3\"\n",
         "Training set, second draft\n\npath,label\nb/2.png,7\n,\n\na/1.png,3\n,\n",
-        "sep=;\nBild;Klasse\nb/2.png;7\na/1.png;3\n",
+        "sep=;\nBild;Class\nb/2.png;7\na/1.png;3\n",
         "0,1\nb/2.png,7\na/1.png,3\n",
         ",path,label\n0,b/2.png,7\n1,a/1.png,3\n",
         "id,path,width,class\n0,b/2.png,640,7\n1,a/1.png,480,3\n",
@@ -119,7 +119,7 @@ fn what_is_ambiguous_or_wrong_is_an_error_that_names_its_line() {
     let cases: &[(&str, &[&str])] = &[
         ("", &["names no images"]),
         ("path,label\n", &["names no images"]),
-        ("path,width,height\na/1.png,640,480\n", &["which column", "`label`"]),
+        ("path,width,height\na/1.png,640,480\n", &["which column", "`width`, `height`", "label = false"]),
         ("a/1.png,0\n\nb/2.png\n", &["list.txt:3", "no label"]),
         ("a/1.png,0\n,1\n", &["list.txt:2", "no path"]),
         ("a/1.png,0\nb/2.png,1.5\n", &["list.txt:2", "`1.5`"]),

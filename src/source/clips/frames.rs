@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use super::{Clipper, Extent, Footage, Look, Reels};
 use crate::error::Result;
 use crate::ops::Stamp;
-use crate::source::file::{Files, IMAGES};
+use crate::source::file::{Files, FilesConfig};
+use crate::source::report::{Subject, digest};
 use crate::source::{Dataset, Opened, folder};
 
 struct Folders {
@@ -33,8 +34,8 @@ fn natural(path: &Path) -> Vec<(bool, usize, Vec<u8>)> {
 }
 
 /// The folders, as samples with keys and labels, and their frames.
-pub fn list(root: &Path, classes: Option<&[String]>, rate: f64) -> Result<(Files, Box<dyn Reels>)> {
-    let mut images = folder::scan(root, IMAGES, classes, None)?;
+pub fn list(root: &Path, config: &FilesConfig, rate: f64) -> Result<(Files, Box<dyn Reels>)> {
+    let mut images = folder::scan(root, config, None)?;
     let mut by_folder = BTreeMap::<_, Vec<_>>::new();
     for image in std::mem::take(&mut images.samples) {
         by_folder
@@ -46,7 +47,7 @@ pub fn list(root: &Path, classes: Option<&[String]>, rate: f64) -> Result<(Files
     for (folder, mut frames) in by_folder {
         let folder = PathBuf::from(if folder.is_empty() { ".".into() } else { folder });
         // A folder at the top is a video, and no class, unless it is listed as one.
-        let label = if folder.iter().count() > 1 || classes.is_some() { frames[0].1 } else { -1 };
+        let label = if folder.iter().count() > 1 || config.classes.is_some() { frames[0].1 } else { -1 };
         samples.push((folder.into(), label));
         let extent = Extent {
             frames: frames.len(),
@@ -60,12 +61,20 @@ pub fn list(root: &Path, classes: Option<&[String]>, rate: f64) -> Result<(Files
     }
     let classes =
         if samples.iter().any(|sample| sample.1 >= 0) { images.classes.clone() } else { Vec::new() };
-    let videos =
-        Files { root: images.root.clone(), samples, classes, columns: Vec::new(), masks: None, remote: None };
+    let mut report = std::mem::take(&mut images.report);
+    for upgrade in report.upgrades.iter_mut().filter(|upgrade| upgrade.subject == Subject::Files) {
+        upgrade.subject = Subject::InnerFiles;
+    }
+    let videos = Files { root: images.root.clone(), samples, classes, report, ..Files::default() };
     Ok((videos, Box::new(Folders { images, folders, rate })))
 }
 
 impl Reels for Folders {
+    fn contents(&self) -> Vec<(String, String)> {
+        let names = self.images.samples.iter().map(|(path, _)| path.as_os_str().as_encoded_bytes());
+        vec![("the set of frames".into(), digest(names))]
+    }
+
     fn extent(&self, video: usize) -> Result<&Extent> {
         Ok(&self.folders[video].1)
     }

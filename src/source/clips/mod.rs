@@ -14,6 +14,8 @@ pub use sampling::SLACK;
 pub use sampling::{Extent, Sampling, Starts};
 
 use super::file::Files;
+use super::remote::is_url;
+use super::report::{Upgrade, digest};
 use super::{Columns, Dataset, ListConfig, Opened};
 use crate::codec::Raw;
 use crate::error::{Result, error};
@@ -74,6 +76,11 @@ pub trait Reels: Send + Sync {
 
     /// `clips` is given the time of each frame. It gives the clip, and then those that are to be read next.
     fn footage(&self, video: usize, clips: Clipper) -> Result<Box<dyn Footage + '_>>;
+
+    /// See [`Dataset::contents`].
+    fn contents(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
 }
 
 pub type Clipper<'a> = &'a dyn Fn(&dyn Fn(usize) -> f64) -> Vec<Vec<Stamp>>;
@@ -95,7 +102,7 @@ impl ClipsConfig {
     }
 
     pub fn list(&self, path: &Path) -> Result<Clips> {
-        if path.to_string_lossy().contains("://") {
+        if is_url(path) {
             return Err(error!(
                 Spec,
                 "the `{}` source reads local files, and its path is a URL",
@@ -104,7 +111,7 @@ impl ClipsConfig {
             .with_help("copy or mount the files; for a camera, use `kind = \"stream\"` with `url`"));
         }
         let (mut videos, reels) = match self.frame_rate {
-            Some(rate) => frames::list(path, self.list.classes.as_deref(), rate)?,
+            Some(rate) => frames::list(path, &self.list.files, rate)?,
             #[cfg(feature = "video")]
             None => {
                 let files = videos::list(path, &self.list)?;
@@ -129,7 +136,9 @@ impl ClipsConfig {
             .with_help("lower `sequence_length` or `stride`, or set `short = \"pad\"`"));
         }
         if short > 0 {
-            tracing::info!("{short} of {} videos are too short for a clip, and are left out", counts.len());
+            let note =
+                format!("{short} of {} videos are too short for a clip, and are left out", counts.len());
+            videos.report.notes.push(note);
         }
         for Columns { tensor, words } in &mut videos.columns {
             *words = words
@@ -180,6 +189,24 @@ impl Dataset for Clips {
 
     fn key(&self, index: usize) -> Cow<'_, str> {
         self.videos.key(self.locate(index).0)
+    }
+
+    fn checkpoint_key(&self, index: usize) -> Cow<'_, str> {
+        self.videos.checkpoint_key(self.locate(index).0)
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.videos.notes()
+    }
+
+    fn upgrades(&self) -> Vec<Upgrade> {
+        self.videos.upgrades()
+    }
+
+    fn contents(&self) -> Vec<(String, String)> {
+        let frames = |video| self.reels.extent(video).map_or(0, |extent| extent.frames as u64).to_le_bytes();
+        let lengths = ("the length of a video".to_owned(), digest((0..self.videos.len()).map(frames)));
+        [vec![lengths], self.videos.contents(), self.reels.contents()].concat()
     }
 
     fn label(&self, index: usize) -> i64 {

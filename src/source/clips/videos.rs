@@ -3,31 +3,24 @@
 use std::path::Path;
 
 use crate::error::{Result, error};
-use crate::source::file::{Files, Media};
-use crate::source::{ListConfig, folder, list};
+use crate::source::file::Files;
+use crate::source::{LabelColumn, ListConfig, folder, list};
 
-const VIDEOS: Media = Media {
-    name: "videos",
-    extensions: &[
-        "mp4", "m4v", "mov", "3gp", "mkv", "webm", "avi", "ts", "mts", "m2ts", "mpg", "mpeg", "flv", "wmv",
-        "asf", "ogv", "mxf", "nut", "ivf", "obu", "h264", "264", "h265", "265", "hevc", "mjpeg", "mjpg",
-        "y4m",
-    ],
-};
-
-const LISTS: Media = Media { name: "lists", extensions: &["txt", "csv", "tsv", "lst", "list"] };
+const LIST_EXTENSIONS: [&str; 5] = ["txt", "csv", "tsv", "lst", "list"];
 
 /// `path` is a video, a folder or a list.
 pub fn list(path: &Path, config: &ListConfig) -> Result<Files> {
-    let files = match path {
-        _ if path.is_dir() => folder::scan(path, VIDEOS, config.classes.as_deref(), None)?,
-        _ if LISTS.has(path) => list::read(path, VIDEOS, config)?,
-        _ => one_file(path, config)?,
-    };
-    if !(config.tensors.is_empty() && config.root.is_none() || LISTS.has(path)) {
+    let extension = path.extension().unwrap_or_default();
+    if !path.is_dir() && LIST_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+        return list::read(path, config, None);
+    }
+    let files =
+        if path.is_dir() { folder::scan(path, &config.files, None)? } else { one_file(path, config)? };
+    let has_label_keys = config.label != LabelColumn::Implied || config.label_offset != 0;
+    if has_label_keys || !config.tensors.is_empty() || config.root.is_some() {
         return Err(error!(
             Spec,
-            "`root` and `tensors` are for a list of videos, and {} is none",
+            "`label`, `label_offset`, `root` and `tensors` are for a list of videos, and {} is none",
             path.display()
         )
         .with_help("remove them, or give a .csv or .txt file"));
@@ -43,9 +36,7 @@ fn one_file(path: &Path, config: &ListConfig) -> Result<Files> {
     Ok(Files {
         root: absolute.with_file_name(""),
         samples: vec![(Path::new(absolute.file_name().unwrap_or_default()).into(), -1)],
-        classes: config.classes.clone().unwrap_or_default(),
-        columns: Vec::new(),
-        masks: None,
-        remote: None,
+        classes: config.files.classes.clone().unwrap_or_default(),
+        ..Files::default()
     })
 }

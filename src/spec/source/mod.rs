@@ -1,5 +1,7 @@
 //! Checks `[source]`.
 
+mod listing;
+
 use std::path::{Path, PathBuf};
 
 use super::Spec;
@@ -10,14 +12,14 @@ use super::{archive, clips, coco, live, source_parts};
 use crate::error::{Result, error};
 use crate::source::media::FileFilter;
 use crate::source::remote::{is_url, join, shown};
-use crate::source::{Kind, ListConfig, Masks, SourceConfig, TensorConfig};
+use crate::source::{Kind, Masks, SourceConfig};
 
 /// Each kind with its own keys.
 const KINDS: [(&str, &[&str]); 13] = [
-    ("folder", &["path", "classes", "masks", "mask_suffix", "remote"]),
-    ("list", &["path", "classes", "root", "tensors", "masks", "mask_suffix", "remote"]),
+    ("folder", listing::FOLDER),
+    ("list", listing::LIST),
     ("coco", coco::KEYS),
-    ("zip", &["path", "parts", "lead", "shortest"]),
+    ("zip", &["path", "parts", "lead", "pair", "shortest"]),
     ("mix", &["path", "parts"]),
     ("video", clips::VIDEO),
     ("frames", clips::FRAMES),
@@ -164,16 +166,9 @@ fn kind(entry: &Entry, place: Place, path: Option<&Path>) -> Result<Kind> {
     let around = Place { within: path.or(place.within), ..place };
     let classes = entry.read("classes", classes)?;
     Ok(match kind {
-        "folder" => Kind::Folder { classes, remote: remote::read(entry)? },
+        "folder" => Kind::Folder(listing::files(kind, entry, place, classes)?),
         "list" | "video" | "frames" => {
-            let tensors = entry.read("tensors", |tensors| tensors.entries()?.iter().map(tensor).collect())?;
-            let root = entry.read("root", |root| place.path(root))?;
-            let list = ListConfig {
-                root,
-                classes,
-                tensors: tensors.unwrap_or_default(),
-                remote: remote::read(entry)?,
-            };
+            let list = listing::list(entry, place, listing::files(kind, entry, place, classes)?)?;
             if kind == "list" {
                 Kind::List(list)
             } else {
@@ -197,45 +192,7 @@ fn classes(entry: &Entry) -> Result<Vec<String>> {
     }
 }
 
-/// A list's tensor, with its columns.
-fn tensor(entry: &Entry) -> Result<(TensorConfig, Vec<String>)> {
-    let (tensor, from) = super::tensor::read(entry)?;
-    let columns = columns(&from)?;
-    if let Some(length) = entry.get("length").filter(|_| tensor.width != columns.len()) {
-        return Err(length.expected(format_args!("{}, the number of its columns", columns.len())));
-    }
-    Ok((TensorConfig { width: columns.len(), ..tensor }, columns))
-}
-
-/// Column names, or numbers that count from 1.
-fn columns(tensor: &Entry) -> Result<Vec<String>> {
-    let column = |column: &Entry| match column.value.as_str() {
-        Some(name) => Ok(name.to_owned()),
-        None => column.count(1 << 20).map(|number| number.to_string()),
-    };
-    match tensor.items() {
-        items if items.is_empty() => Err(tensor.expected("a column or a list of columns")),
-        items => items.iter().map(column).collect(),
-    }
-}
-
 /// The images that count, by the key `extensions`.
 pub fn file_filter(entry: &Entry) -> Result<FileFilter> {
-    Ok(FileFilter::images(entry.read("extensions", extensions)?))
-}
-
-/// `jpg`, `.JPG` and `*.jpg` are the same.
-pub fn extensions(entry: &Entry) -> Result<Vec<String>> {
-    let extension = |item: &Entry| {
-        let text = item.text()?.trim();
-        let bare = text.trim_start_matches(['*', '.']);
-        if bare.contains(['/', '*', ',', ' ']) || (bare.is_empty() && !text.is_empty()) {
-            return Err(item.expected("one extension, such as \"jpg\", or \"\" for names without one"));
-        }
-        Ok(bare.to_ascii_lowercase())
-    };
-    match entry.items() {
-        items if items.is_empty() => Err(entry.expected("a list such as [\"jpg\", \"png\"]")),
-        items => items.iter().map(extension).collect(),
-    }
+    Ok(FileFilter::images(entry.read("extensions", listing::extensions)?))
 }

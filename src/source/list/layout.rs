@@ -1,0 +1,283 @@
+//! Which columns of a list hold the paths, the labels and the tensors.
+
+use std::path::Path;
+
+use csv::StringRecord;
+
+use super::rows::{Separator, unclosed_quote, unquote};
+use super::table::{PATH_NAMES, PROBED_CELLS, Table, column_name, counts_up, parse_number};
+use super::text::{ListFile, error_at};
+use super::{LabelColumn, ListConfig};
+use crate::error::{Result, error};
+use crate::source::media::FileFilter;
+use crate::source::report::{Report, Subject, Upgrade};
+
+/// Names of the column of labels, the likeliest first.
+const LABEL_NAMES: [&str; 7] = ["label", "labels", "class", "class_id", "class_name", "category", "target"];
+
+/// Messages name no more columns than this.
+const MOST_SHOWN: usize = 12;
+
+/// Columns count from 0.
+pub struct Layout<'a> {
+    /// What messages call the list.
+    name: String,
+    table: &'a Table,
+    filter: &'a FileFilter,
+    pub path: usize,
+    /// The columns of each tensor.
+    pub tensors: Vec<Vec<usize>>,
+    pub label: Option<usize>,
+    /// The column that holds the labels unless `label` says otherwise.
+    implied_label: Option<usize>,
+    /// The columns that have values and no use, in rising order.
+    unused: Vec<usize>,
+    pub rows: usize,
+}
+
+/// What all the rows hold in one column.
+#[derive(Clone, Copy, Default)]
+struct Survey {
+    is_filled: bool,
+    has_fractions: bool,
+}
+
+impl<'a> Layout<'a> {
+    /// Reads the whole list once. `exists` tells whether a cell names a file.
+    pub fn choose(
+        file: &mut ListFile,
+        table: &'a Table,
+        config: &'a ListConfig,
+        exists: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
+        let mut layout = Self {
+            name: file.name.clone(),
+            table,
+            filter: &config.files.filter,
+            path: 0,
+            tensors: Vec::new(),
+            label: None,
+            implied_label: None,
+            unused: Vec::new(),
+            rows: 0,
+        };
+        layout.path = layout.path_column(exists);
+        for (_, wanted) in &config.tensors {
+            let columns = wanted.iter().map(|column| layout.column(column)).collect::<Result<_>>()?;
+            layout.tensors.push(columns);
+        }
+        let columns = layout.survey(file)?;
+        layout.choose_label(&columns, &config.label)?;
+        layout.refuse_ranges()?;
+        Ok(layout)
+    }
+
+    fn is_media(&self, cell: &str) -> bool {
+        self.filter.is_media_name(Path::new(cell))
+    }
+
+    fn has_names(&self) -> bool {
+        !counts_up(self.table.header.iter().map(String::as_str))
+    }
+
+    fn find(&self, name: &str) -> Option<usize> {
+        self.table.header.iter().position(|column| column == name)
+    }
+
+    /// What `label` and `tensors` call a column.
+    fn called(&self, column: usize) -> String {
+        let name = self.table.header.get(column).filter(|name| !name.is_empty());
+        name.cloned().unwrap_or_else(|| (column + 1).to_string())
+    }
+
+    fn shown(&self, columns: &[usize]) -> String {
+        let shown = columns.iter().take(MOST_SHOWN).map(|&column| format!("`{}`", self.called(column)));
+        Vec::from_iter(shown.chain((columns.len() > MOST_SHOWN).then(|| "...".into()))).join(", ")
+    }
+
+    fn path_column(&self, exists: impl Fn(&str) -> bool) -> usize {
+        let first = &self.table.first.1;
+        let media = first.iter().position(|cell| self.is_media(cell));
+        let named = PATH_NAMES.iter().find_map(|name| self.find(name));
+        let named =
+            named.filter(|&at| media.is_none() || first.get(at).is_some_and(|cell| self.is_media(cell)));
+        named.or(media).or_else(|| first.iter().take(PROBED_CELLS).position(exists)).unwrap_or(0)
+    }
+
+    /// A column by its header, or by its number from 1.
+    fn column(&self, wanted: &str) -> Result<usize> {
+        let numbered = || wanted.parse::<usize>().ok()?.checked_sub(1);
+        let Some(column) = self.find(&column_name(wanted)) else {
+            return numbered().ok_or_else(|| {
+                error!(Spec, "the list {} has no column `{wanted}`", self.name).with_help(format_args!(
+                    "use a column's number, from 1, or a name from its header: [{}]",
+                    self.table.header.join(", ")
+                ))
+            });
+        };
+        if self.table.header[column + 1..].contains(&self.table.header[column]) {
+            return Err(error!(Source, "the list {} has two columns called `{wanted}`", self.name)
+                .with_help("rename one, or give the column's number, from 1"));
+        }
+        Ok(column)
+    }
+
+    fn survey(&mut self, file: &mut ListFile) -> Result<Vec<Survey>> {
+        let candidates = Vec::from_iter(LABEL_NAMES.iter().filter_map(|name| self.find(name)));
+        let (mut columns, mut rows) = (Vec::<Survey>::new(), 0);
+        self.table.each_row(file, self.filter, |line, row| {
+            self.check_shape(line, row)?;
+            rows += 1;
+            columns.resize(columns.len().max(row.len()), Survey::default());
+            for (column, cell) in columns.iter_mut().zip(row) {
+                column.is_filled |= !cell.is_empty();
+            }
+            for &at in &candidates {
+                if row.get(at).and_then(parse_number).is_some_and(|number| number.fract() != 0.0) {
+                    columns[at].has_fractions = true;
+                }
+            }
+            Ok(())
+        })?;
+        self.rows = rows;
+        Ok(columns)
+    }
+
+    /// Refuses a row whose cells have moved, or that has swallowed other rows.
+    fn check_shape(&self, line: usize, row: &StringRecord) -> Result<()> {
+        if let Separator::Byte(separator) = self.table.separator
+            && row.as_slice().contains('\n')
+        {
+            let is_row = |text: &str| {
+                let path = text.split(char::from(separator)).nth(self.path).map(unquote);
+                text.contains(char::from(separator)) && path.is_some_and(|path| self.is_media(path))
+            };
+            let is_in_path = row.get(self.path).is_some_and(|path| path.contains('\n'));
+            if is_in_path || row.iter().any(|cell| cell.lines().skip(1).any(is_row)) {
+                return Err(unclosed_quote(&self.name, line));
+            }
+        }
+        // A cell beyond the header means that a separator stands within a value, and has moved the rest.
+        let columns = self.table.header.len();
+        if columns > 0 && row.iter().skip(columns).any(|cell| !cell.is_empty()) {
+            let cells = Vec::from_iter(row).join("`, `");
+            let message = format!("the header has {columns} column(s), but this line has `{cells}`");
+            return Err(error_at(&self.name, line, message).with_help(
+                "name every column, and save as CSV with quotes round a value that holds the separator",
+            ));
+        }
+        Ok(())
+    }
+
+    fn choose_label(&mut self, columns: &[Survey], wanted: &LabelColumn) -> Result<()> {
+        let in_tensor = |at: usize| self.tensors.iter().any(|tensor| tensor.contains(&at));
+        // pandas writes its index as a first column without a name.
+        let is_index = |at: usize| at == 0 && self.table.header.first().is_some_and(String::is_empty);
+        let is_left =
+            |&at: &usize| columns[at].is_filled && at != self.path && !in_tensor(at) && !is_index(at);
+        let mut left = Vec::from_iter((0..columns.len()).filter(is_left));
+        let implied = if self.has_names() {
+            let is_measure = |at: usize| in_tensor(at) && columns.get(at).is_some_and(|it| it.has_fractions);
+            LABEL_NAMES.iter().filter_map(|name| self.find(name)).find(|&at| !is_measure(at))
+        } else {
+            left.iter().find(|&&at| at > self.path).or(left.last()).copied()
+        };
+        let label = match (wanted, implied) {
+            (LabelColumn::None, _) => None,
+            (LabelColumn::Named(name), _) => Some(self.column(name)?),
+            (LabelColumn::Implied, Some(at)) if self.has_names() => Some(self.column(&self.called(at))?),
+            (LabelColumn::Implied, Some(at)) => {
+                let (line, first) = &self.table.first;
+                if let Some(cell) = first.get(at).filter(|cell| self.is_media(cell)) {
+                    return Err(error_at(
+                        &self.name,
+                        *line,
+                        format_args!("`{cell}` is a second path, and no label"),
+                    )
+                    .with_help("set `label = false`; to read both files, make a `zip` of two lists"));
+                }
+                Some(at)
+            }
+            (LabelColumn::Implied, None) if left.is_empty() => None,
+            (LabelColumn::Implied, None) => {
+                let (name, left) = (&self.name, self.shown(&left));
+                return Err(error!(
+                    Source,
+                    "cannot tell which column of {name} holds the labels, if any: {left}"
+                )
+                .with_help("in the source, set `label = \"NAME\"` to that column, or `label = false`"));
+            }
+        };
+        // Without a header, `label = false` accounts for the column that would have been the label.
+        let accounted = label.or(implied.filter(|_| !self.has_names()));
+        left.retain(|&at| Some(at) != accounted);
+        (self.label, self.implied_label, self.unused) = (label, implied, left);
+        Ok(())
+    }
+
+    /// A video is read whole, so a row's label would go to the clips outside its range too.
+    fn refuse_ranges(&self) -> Result<()> {
+        let with_word = |word: &str| {
+            self.unused.iter().copied().find(|&at| self.called(at).split('_').any(|part| part == word))
+        };
+        match (with_word("start"), with_word("end")) {
+            (Some(start), Some(end)) if self.filter.is_for_videos() => {
+                let (name, columns) = (&self.name, self.shown(&[start, end]));
+                Err(error!(Source, "the list {name} has the columns {columns}, but each video is read whole")
+                    .with_help(
+                        "cut the videos to those ranges, and remove the columns or name them in `tensors`",
+                    ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Without a header, nothing says that a column may be ignored.
+    pub fn check_row(&self, line: usize, row: &StringRecord) -> Result<()> {
+        if self.has_names() {
+            return Ok(());
+        }
+        let word =
+            |at: usize| row.get(at).filter(|cell| parse_number(cell).is_none() && !self.is_media(cell));
+        if let (Separator::Spaces { .. }, Some(at)) = (self.table.separator, self.label)
+            && let (Some(first), Some(second)) = (word(at), word(at + 1))
+        {
+            let message = format!("`{first} {second}` may be one label or two columns");
+            return Err(error_at(&self.name, line, message)
+                .with_help("part the columns with commas or tabs, or name them in a header"));
+        }
+        if self.unused.iter().all(|&at| row.get(at).is_none_or(str::is_empty)) {
+            return Ok(());
+        }
+        let (columns, cells) = (self.shown(&self.unused), Vec::from_iter(row).join(" "));
+        let message = format!("the list has no header, and nothing uses its column(s) {columns}: `{cells}`");
+        let ranges =
+            if self.filter.is_for_videos() { "; a video is read whole, and not by ranges" } else { "" };
+        Err(error_at(&self.name, line, message).with_help(format_args!(
+            "name them in `source.tensors`, remove them, or add a header that names every column{ranges}"
+        )))
+    }
+
+    pub fn report(&self) -> Report {
+        let mut report = Report::default();
+        let (path, label) = (self.shown(&[self.path]), self.label.map(|at| self.shown(&[at])));
+        let labels = label.map_or("no labels".into(), |label| format!("labels from the column {label}"));
+        let mut note = format!("paths from the column {path}, {labels}");
+        if !self.unused.is_empty() {
+            note += &format!("; not used: {}", self.shown(&self.unused));
+        }
+        report.notes.push(note);
+        if self.table.titles > 0 {
+            report.notes.push(format!("{} line(s) above the table are taken for a title", self.table.titles));
+        }
+        let guess = self.implied_label.or(self.unused.first().copied().filter(|_| self.label.is_none()));
+        if let Some(at) = guess.filter(|&at| Some(at) != self.label) {
+            let (name, column) = (&self.name, self.called(at));
+            let advice = format!(
+                "it took the labels of {name} from the column `{column}`: set `label = \"{column}\"`"
+            );
+            report.upgrades.push(Upgrade { subject: Subject::Labels, advice });
+        }
+        report
+    }
+}

@@ -1,0 +1,169 @@
+//! The `list` source: paths, labels and further numbers from a text or CSV file.
+
+mod labels;
+mod layout;
+mod rows;
+mod table;
+mod text;
+
+use std::path::{Path, PathBuf};
+
+use csv::StringRecord;
+use labels::LabelCells;
+use layout::Layout;
+use table::{Table, parse_number};
+use text::{ListFile, error_at, unreadable};
+
+use super::file::{Files, FilesConfig};
+use super::media::{Census, FileFilter, Verdict};
+use super::remote::{self, Objects, RemoteConfig, is_url, shown};
+use super::{Columns, Number, TensorConfig};
+use crate::error::{Result, error};
+
+pub struct ListConfig {
+    pub files: FilesConfig,
+    pub root: Option<PathBuf>,
+    pub label: LabelColumn,
+    pub label_offset: i64,
+    /// Each tensor with its columns.
+    pub tensors: Vec<(TensorConfig, Vec<String>)>,
+}
+
+/// The key `label`.
+#[derive(PartialEq)]
+pub enum LabelColumn {
+    /// The one whose name says so, or the only one left in a list without a header.
+    Implied,
+    /// By its name, or its number from 1.
+    Named(String),
+    None,
+}
+
+/// Where the images lie: in a folder, or on a server.
+fn root(path: &Path, config: &ListConfig, remote: &RemoteConfig) -> Result<(PathBuf, Option<Objects>)> {
+    let root = config.root.clone().unwrap_or_else(|| remote::parent(path));
+    if is_url(&root) {
+        return Ok((PathBuf::new(), Some(Objects::under(&root, remote)?)));
+    }
+    let root = std::path::absolute(root).map_err(|cause| unreadable(&shown(path), cause))?;
+    if !root.is_dir() {
+        return Err(error!(Source, "the list's root {} is not a folder", root.display())
+            .with_help("correct `source.root`"));
+    }
+    Ok((root, None))
+}
+
+/// Lists written on Windows part folders with backslashes.
+fn relative(cell: &str) -> PathBuf {
+    cell.replace('\\', "/").into()
+}
+
+/// `memory` is what the buffers of downloads may take.
+pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Files> {
+    let (filter, remote) = (&config.files.filter, config.files.remote.within(memory));
+    let mut file = ListFile::open(path, &remote)?;
+    let (root, remote) = root(path, config, &remote)?;
+    let exists = |cell: &str| remote.is_none() && root.join(relative(cell)).is_file();
+    let mut table = Table::find(&mut file, filter, exists)?;
+    if table.is_none() && remote.is_some() {
+        // No name has an image's extension, and asking the server about each cell would take long.
+        table = Table::find(&mut file, filter, |cell| !cell.contains([',', ';', '|', '\t', ' ']))?;
+    }
+    let name = file.name.clone();
+    let Some(table) = table else {
+        return Err(error!(Source, "the list {name} names no {}", filter.noun()).with_help(format_args!(
+            "give one on each line, as in `cats/1.{},0`",
+            filter.usual_extensions()[0]
+        )));
+    };
+    let layout = Layout::choose(&mut file, &table, config, exists)?;
+    if layout.label.is_none() && config.label_offset != 0 {
+        return Err(error!(Spec, "`label_offset` is set, but the list {name} has no labels")
+            .with_help("remove it, or name the column in `label`"));
+    }
+
+    let mut samples: Vec<(Box<Path>, i64)> = Vec::with_capacity(layout.rows);
+    let columns =
+        config.tensors.iter().map(|(tensor, _)| Columns { tensor: tensor.clone(), words: Vec::new() });
+    let mut columns = Vec::from_iter(columns);
+    let (mut labels, mut census) = (LabelCells::default(), Census::default());
+    table.each_row(&mut file, filter, |line, cells| {
+        layout.check_row(line, cells)?;
+        let row = Row { list: &name, line, cells };
+        let path = row.path(layout.path)?;
+        if !census.add(&path, judge(filter, remote.is_none().then_some(root.as_path()), &path)) {
+            return Ok(());
+        }
+        for (Columns { tensor, words }, sources) in columns.iter_mut().zip(&layout.tensors) {
+            sources.iter().try_for_each(|&column| row.push_number(column, tensor, words))?;
+        }
+        // The number of its cell stands in for a label until all the names are known.
+        let cell = layout.label.map(|column| row.cell(column, "label")).transpose()?;
+        samples.push((path.into(), cell.map_or(-1, |cell| labels.add(line, cell) as i64)));
+        Ok(())
+    })?;
+    if samples.is_empty() {
+        return Err(error!(Source, "the list {name} names no {} that count", filter.noun())
+            .with_help(filter.describe()));
+    }
+    config.files.check(&census, &format!("the list {name}"))?;
+
+    let (labels, classes) = labels.resolve(&name, config.files.classes.as_deref(), config.label_offset)?;
+    for (_, label) in samples.iter_mut().filter(|_| layout.label.is_some()) {
+        *label = labels[*label as usize];
+    }
+    let mut report = layout.report();
+    report.notes.extend(census.notes());
+    Ok(Files { root, samples, classes, columns, masks: None, remote, report })
+}
+
+/// What a list names is a sample, whatever its name, unless `extensions` leaves it out. `root` is a local folder.
+fn judge(filter: &FileFilter, root: Option<&Path>, path: &Path) -> Verdict {
+    match (filter.by_name(path), root) {
+        (Some(Verdict::Unsupported(_)), Some(root)) => filter.judge_file(&root.join(path)),
+        (Some(verdict @ Verdict::Unsupported(_)), None) => verdict,
+        _ if filter.excludes(path) => Verdict::Other,
+        _ => Verdict::Sample,
+    }
+}
+
+struct Row<'a> {
+    /// What messages call the list.
+    list: &'a str,
+    line: usize,
+    cells: &'a StringRecord,
+}
+
+impl Row<'_> {
+    fn cell(&self, column: usize, what: &str) -> Result<&str> {
+        self.cells.get(column).filter(|cell| !cell.is_empty()).ok_or_else(|| {
+            let (cells, column) = (Vec::from_iter(self.cells).join(" "), column + 1);
+            error_at(self.list, self.line, format_args!("`{cells}` has no {what} in column {column}"))
+                .with_help("fill it in, or remove the line")
+        })
+    }
+
+    fn path(&self, column: usize) -> Result<PathBuf> {
+        let cell = self.cell(column, "path")?;
+        if is_url(Path::new(cell)) {
+            let message = format!("a list holds paths, but this is the URL {cell}");
+            return Err(error_at(self.list, self.line, message).with_help(
+                "put the server, and any credentials, in `source.root`, and list the paths under it",
+            ));
+        }
+        Ok(relative(cell))
+    }
+
+    fn push_number(&self, column: usize, tensor: &TensorConfig, words: &mut Vec<u32>) -> Result<()> {
+        let cell = self.cell(column, "number")?;
+        let real = parse_number(cell).ok_or_else(|| {
+            error_at(self.list, self.line, format_args!("`{cell}` is not plainly a number"))
+                .with_help("write it with a decimal point, and with no unit or thousands separator")
+        })?;
+        let number =
+            Number::parse(&cell.replace('\u{2212}', "-").replace(',', ".")).unwrap_or(Number::Real(real));
+        tensor.push(number, words).map_err(|cause| {
+            error_at(self.list, self.line, cause.message()).with_help(cause.help().unwrap_or_default())
+        })
+    }
+}

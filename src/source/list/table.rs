@@ -1,0 +1,164 @@
+//! Finds the separator, the header and the first sample of a list, however it was saved or typed.
+
+use std::path::Path;
+
+use csv::StringRecord;
+
+use super::rows::{Separator, split};
+use super::text::ListFile;
+use crate::error::Result;
+use crate::source::media::FileFilter;
+
+/// The lines that tell the separator.
+const PROBED_LINES: usize = 64;
+
+/// The first sample is looked for within this many lines, and bytes.
+const HEAD_LINES: usize = 1024;
+const HEAD_BYTES: usize = 1 << 20;
+
+/// The cells of a row that may be the path of a file without an image's extension.
+pub const PROBED_CELLS: usize = 256;
+
+pub struct Table {
+    /// The names of the columns, in lower case. Empty where the file has no header.
+    pub header: Vec<String>,
+    pub separator: Separator,
+    /// The first row of samples, with its line number.
+    pub first: (usize, StringRecord),
+    /// The rows above it, apart from the header.
+    pub titles: usize,
+}
+
+/// Names of the column of paths, the likeliest first.
+pub const PATH_NAMES: [&str; 12] = [
+    "path",
+    "file",
+    "filename",
+    "file_name",
+    "filepath",
+    "file_path",
+    "image",
+    "image_path",
+    "img",
+    "video",
+    "video_path",
+    "name",
+];
+
+/// A header's cell as it is compared.
+pub fn column_name(cell: &str) -> String {
+    cell.trim().to_lowercase().replace([' ', '-'], "_")
+}
+
+pub fn is_header(row: &StringRecord) -> bool {
+    row.iter().any(|cell| PATH_NAMES.contains(&&*column_name(cell)))
+}
+
+impl Table {
+    /// `exists` tells whether a cell names a file, for paths that have no image's extension. `None` if no
+    /// row is a sample.
+    pub fn find(
+        file: &mut ListFile,
+        filter: &FileFilter,
+        exists: impl Fn(&str) -> bool,
+    ) -> Result<Option<Self>> {
+        let lines = head(file)?;
+        let rows_of = |lines: &[String], separator: Separator| {
+            let mut rows = Vec::new();
+            // A separator under which the lines cannot be split gives fewer rows, and loses.
+            _ = split(&file.name, lines.iter().cloned().map(Ok), separator, filter, |line, row| {
+                rows.push((line, row.clone()));
+                Ok(())
+            });
+            rows
+        };
+        let names_file = |row: &StringRecord| row.iter().take(PROBED_CELLS).any(&exists);
+        let is_sample = |row: &StringRecord| {
+            row.iter().any(|cell| filter.is_media_name(Path::new(cell)))
+                || (!is_header(row) && names_file(row))
+        };
+
+        // The separator is the one that frees a path, in the most rows, and leaves the most cells.
+        let score = |separator: Separator| {
+            let rows = rows_of(&lines[..lines.len().min(PROBED_LINES)], separator);
+            let samples: Vec<_> = rows.iter().map(|row| &row.1).filter(|row| is_sample(row)).collect();
+            let found = samples.iter().filter(|row| names_file(row)).count();
+            // Only a file that is there can show that a line's first words are no part of its path.
+            let plausible = found > 0 || !matches!(separator, Separator::Spaces { before_path: 1.. });
+            (plausible, found, samples.len(), samples.iter().filter(|row| row.len() > 1).count())
+        };
+        let spaces = [2, 1, 0].map(|before_path| Separator::Spaces { before_path });
+        let separators = spaces.into_iter().chain(b"|,;\t".map(Separator::Byte));
+        let separator = separators.max_by_key(|&separator| score(separator)).expect("there are candidates");
+
+        let rows = rows_of(&lines, separator);
+        // Above the first sample stand a title, a header, or both. A header is as wide as a sample.
+        let first = rows.iter().position(|row| is_sample(&row.1)).unwrap_or(rows.len());
+        let alike = |row: &&(usize, StringRecord)| rows.get(first).is_some_and(|at| is_like(&row.1, &at.1));
+        let first = first - rows[..first].iter().rev().take_while(alike).count();
+        let filled = |row: &StringRecord| row.iter().filter(|cell| !cell.is_empty()).count();
+        let as_wide =
+            |row: &StringRecord| rows.get(first).is_some_and(|sample| filled(row) >= sample.1.len().max(2));
+        let above = || rows[..first].iter().map(|row| &row.1);
+        let at = above().rposition(is_header).or_else(|| above().rposition(as_wide));
+        let header: Vec<_> = at.iter().flat_map(|&at| rows[at].1.iter().map(column_name)).collect();
+        let titles = at.unwrap_or(first);
+        let first =
+            rows.into_iter().skip(at.map_or(first, |at| at + 1)).find(|row| !repeats(&header, &row.1));
+        Ok(first.map(|first| Self { header, separator, first, titles }))
+    }
+
+    /// Gives `take` each row of samples, with the number of its line.
+    pub fn each_row(
+        &self,
+        file: &mut ListFile,
+        filter: &FileFilter,
+        mut take: impl FnMut(usize, &StringRecord) -> Result<()>,
+    ) -> Result<()> {
+        let name = file.name.clone();
+        split(&name, file.lines()?, self.separator, filter, |line, row| {
+            if line < self.first.0 || repeats(&self.header, row) { Ok(()) } else { take(line, row) }
+        })
+    }
+}
+
+fn head(file: &mut ListFile) -> Result<Vec<String>> {
+    let (mut lines, mut bytes) = (Vec::new(), 0);
+    for line in file.lines()?.take(HEAD_LINES) {
+        let line = line?;
+        bytes += line.len();
+        lines.push(line);
+        if bytes > HEAD_BYTES {
+            break;
+        }
+    }
+    Ok(lines)
+}
+
+/// Lists that were joined repeat their header.
+fn repeats(header: &[String], row: &StringRecord) -> bool {
+    row.len() == header.len() && row.iter().zip(header).all(|(cell, name)| column_name(cell) == *name)
+}
+
+/// pandas numbers the columns that have no names.
+pub fn counts_up<'a>(cells: impl IntoIterator<Item = &'a str>) -> bool {
+    cells.into_iter().enumerate().all(|(at, cell)| cell == at.to_string())
+}
+
+/// Whether a row has numbers just where a sample does, and so is one whose path is wrong, and no header.
+fn is_like(row: &StringRecord, sample: &StringRecord) -> bool {
+    let numbers = |row: &StringRecord| Vec::from_iter(row.iter().map(|cell| parse_number(cell).is_some()));
+    numbers(row) == numbers(sample) && numbers(row).contains(&true) && !counts_up(row)
+}
+
+/// A comma is read as the decimal mark, unless it could as well part thousands.
+pub fn parse_number(cell: &str) -> Option<f64> {
+    let thousands = cell
+        .split_once(',')
+        .is_some_and(|(whole, rest)| rest.len() == 3 && whole.trim_start_matches('-') != "0");
+    cell.replace(',', ".")
+        .replace('\u{2212}', "-")
+        .parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite() && !thousands)
+}

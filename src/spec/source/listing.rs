@@ -1,0 +1,88 @@
+//! Checks the keys of folders and lists, of images or of videos.
+
+use super::Place;
+use crate::error::Result;
+use crate::source::media::FileFilter;
+use crate::source::{FilesConfig, LabelColumn, ListConfig, TensorConfig};
+use crate::spec::entry::Entry;
+use crate::spec::{OnError, remote};
+
+/// Each kind with its own keys.
+pub const FOLDER: &[&str] = &["path", "classes", "extensions", "masks", "mask_suffix", "remote"];
+#[rustfmt::skip]
+pub const LIST: &[&str] = &[
+    "path", "classes", "extensions", "root", "label", "label_offset", "tensors", "masks", "mask_suffix", "remote",
+];
+
+pub fn files(kind: &str, entry: &Entry, place: Place, classes: Option<Vec<String>>) -> Result<FilesConfig> {
+    let chosen = entry.read("extensions", extensions)?;
+    let on_error: Option<OnError> = place.spec.root().read("on_error", Entry::keyword)?;
+    Ok(FilesConfig {
+        filter: if kind == "video" { FileFilter::videos(chosen) } else { FileFilter::images(chosen) },
+        classes,
+        remote: remote::read(entry)?,
+        ends_at_bad_sample: matches!(on_error, None | Some(OnError::Fail)),
+    })
+}
+
+pub fn list(entry: &Entry, place: Place, files: FilesConfig) -> Result<ListConfig> {
+    let tensors = entry.read("tensors", |tensors| tensors.entries()?.iter().map(tensor).collect())?;
+    let offset = |offset: &Entry| offset.value.as_i64().ok_or_else(|| offset.expected("a whole number"));
+    Ok(ListConfig {
+        files,
+        root: entry.read("root", |root| place.path(root))?,
+        label: entry.read("label", label)?.unwrap_or(LabelColumn::Implied),
+        label_offset: entry.read("label_offset", offset)?.unwrap_or(0),
+        tensors: tensors.unwrap_or_default(),
+    })
+}
+
+fn label(entry: &Entry) -> Result<LabelColumn> {
+    if entry.value.as_bool() == Some(false) {
+        return Ok(LabelColumn::None);
+    }
+    column(entry)
+        .map(LabelColumn::Named)
+        .map_err(|_| entry.expected("a column's name, its number from 1, or false"))
+}
+
+/// A list's tensor, with its columns.
+fn tensor(entry: &Entry) -> Result<(TensorConfig, Vec<String>)> {
+    let (tensor, from) = crate::spec::tensor::read(entry)?;
+    let columns = columns(&from)?;
+    if let Some(length) = entry.get("length").filter(|_| tensor.width != columns.len()) {
+        return Err(length.expected(format_args!("{}, the number of its columns", columns.len())));
+    }
+    Ok((TensorConfig { width: columns.len(), ..tensor }, columns))
+}
+
+fn columns(tensor: &Entry) -> Result<Vec<String>> {
+    match tensor.items() {
+        items if items.is_empty() => Err(tensor.expected("a column or a list of columns")),
+        items => items.iter().map(column).collect(),
+    }
+}
+
+/// A name, or a number that counts from 1.
+fn column(entry: &Entry) -> Result<String> {
+    match entry.value.as_str() {
+        Some(name) => Ok(name.to_owned()),
+        None => entry.count(1 << 20).map(|number| number.to_string()),
+    }
+}
+
+/// `jpg`, `.JPG` and `*.jpg` are the same.
+pub fn extensions(entry: &Entry) -> Result<Vec<String>> {
+    let extension = |item: &Entry| {
+        let text = item.text()?.trim();
+        let bare = text.trim_start_matches(['*', '.']);
+        if bare.contains(['/', '*', ',', ' ']) || (bare.is_empty() && !text.is_empty()) {
+            return Err(item.expected("one extension, such as \"jpg\", or \"\" for names without one"));
+        }
+        Ok(bare.to_ascii_lowercase())
+    };
+    match entry.items() {
+        items if items.is_empty() => Err(entry.expected("a list such as [\"jpg\", \"png\"]")),
+        items => items.iter().map(extension).collect(),
+    }
+}
