@@ -98,7 +98,8 @@ pub fn check(file: &[u8], max_pixels: usize) {
     };
     let (region, all) = (Region { x: span(width), y: span(height) }, Region::whole(header.size));
     // With a high `FUZZ_MAX_PIXELS`, single large files can be checked.
-    let max_pixels = std::env::var("FUZZ_MAX_PIXELS").map_or(max_pixels, |most| most.parse().expect("a number"));
+    let max_pixels =
+        std::env::var("FUZZ_MAX_PIXELS").map_or(max_pixels, |most| most.parse().expect("a number"));
     let needs = header.needs(file.len(), all);
     if header.size.area() > max_pixels || needs.scratch + needs.library > MOST_BYTES.min(256 * max_pixels) {
         return;
@@ -136,7 +137,11 @@ fn decode(header: &Header, file: &[u8], region: Region, stale: u8) -> Result<Vec
         (Err(_), Some(Format::WebP)) => UNTOUCHED_WEBP_BYTES,
         (Err(_), _) => MESSAGE_BYTES,
     };
-    assert!(allocated <= needs.library + slack, "{allocated} bytes were allocated, and {} declared", needs.library);
+    assert!(
+        allocated <= needs.library + slack,
+        "{allocated} bytes were allocated, and {} declared",
+        needs.library
+    );
     outcome?;
     assert_eq!(pixels.len(), region.size().area(), "every row comes");
     Ok(pixels)

@@ -225,9 +225,11 @@ def resident_bytes(process):
     return 1024 * int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
 
 
-def settled(camera, frames):
-    """Waits until the camera has sent `frames` more, or has been held up for a second."""
+def settled(camera, frames, may_be_held):
+    """Waits until the camera has sent `frames` more, or, if it may be, has been held up for a second."""
     goal, before = camera.sent + frames, None
+    if not may_be_held:
+        wait_until(lambda: camera.sent >= goal, "frames")
     while before != camera.sent < goal:
         before = camera.sent
         deadline = time.monotonic() + 1
@@ -242,9 +244,9 @@ def test_memory_stays_level_while_the_consumer_is_stalled(tmp_path, when_full):
         path = describe(tmp_path, camera.url, {"when_full": when_full, "queue": 8}, batch_size=1, prefetch=2)
         with started("bench", path, "--rate", 1, "--seconds", 600) as process:
             wait_until(lambda: camera.sent > 50 or process.poll() is not None, "frames")
-            settled(camera, 1000)
+            settled(camera, 1000, when_full == "wait")
             level, sent = resident_bytes(process), camera.sent
-            settled(camera, 1000)
+            settled(camera, 1000, when_full == "wait")
             assert resident_bytes(process) - level < 20e6
             assert (camera.sent - sent >= 1000) == (when_full == "drop")
             assert level < 300e6

@@ -47,6 +47,9 @@ impl<'a> Coding<'a> {
     pub fn read(directory: Directory<'a>, samples: Samples, size: Size, bands: usize) -> Result<Self> {
         let compression = directory.number(Tag::Compression)?.unwrap_or(NONE);
         check_compression(compression, samples, bands)?;
+        if compression == FAX_GROUP_4 && size.height.max(size.width) > u16::MAX.into() {
+            return Err(unsupported("fax compression of more than 65,535 pixels on a side"));
+        }
         let tables = directory.numbers(Tag::JPEGTables)?.map_or(&[][..], |tables| tables.bytes);
         let has_predictor = [LZW, DEFLATE, OLD_DEFLATE].contains(&compression);
         Ok(Self {

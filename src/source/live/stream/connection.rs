@@ -102,10 +102,12 @@ pub fn connect(
         check(status)?;
         Input::wrap_with_interrupt(context, interrupt.guard)
     };
-    // Such a stream has one known track. Reading ahead would make its first frames seem to arrive together.
-    if !lacks_times(&input) {
-        // SAFETY: the context is open.
-        check(unsafe { ffi::avformat_find_stream_info(input.as_mut_ptr(), null_mut()) })?;
+    // Such a stream has one known track. Reading past a packet would make its first frames seem to arrive together.
+    if lacks_times(&input) {
+        // SAFETY: the context is ours, and the field is for its user to set.
+        unsafe { (*input.as_mut_ptr()).probesize = 1 };
     }
+    // SAFETY: the context is open.
+    check(unsafe { ffi::avformat_find_stream_info(input.as_mut_ptr(), null_mut()) })?;
     Ok(input)
 }
