@@ -103,7 +103,7 @@ def test_a_target_rate_thins_out_the_frames(videos, tmp_path):
 
 
 class PacedCamera(HttpCamera):
-    """Sends 5 frames a second, and notes when. With `is_bare` they follow one another with nothing between."""
+    """Sends 5 frames a second, and notes when. With `is_bare` nothing stands between them."""
 
     def __init__(self, is_bare):
         super().__init__(size=(240, 320), rate=5)

@@ -19,7 +19,7 @@ RGB = np.array(PICTURE)
 
 
 def outcomes(scratch, files, **source):
-    """The picture or the failure of each file. Their names all end alike, so only content tells the format."""
+    """The picture or the failure of each file. All are named as PNG, so only content tells the format."""
     images = save_all(scratch / "in", {f"{name}.png": file for name, file in files.items()})
     batches = run(pipeline(scratch, images, source=source, on_error="skip"))
     pictures = {key.removesuffix(".png"): row["image"] for key, row in rows(batches)}

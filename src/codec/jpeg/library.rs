@@ -28,8 +28,9 @@ pub fn needs(frame: &Frame, file_len: usize) -> Needs {
     let planes =
         frame.components.iter().map(|component| Carver::bytes::<u8>(plane_size(frame, component).area()));
     let blocks: usize = frame.components.iter().map(|component| component.across() * component.down()).sum();
-    // The library keeps every coefficient, in 16 bits, until the last scan, and has tables and a few rows of MCUs.
-    let library = (frame.mcus().height + 8) * frame.mcus().width * blocks * 128 + (256 << 10);
+    // The library keeps every coefficient, in 16 bits, and a mask for each block until the last scan. It also has tables,
+    // a few rows of MCUs, and a copy of any metadata between the scans.
+    let library = (frame.mcus().height + 8) * frame.mcus().width * blocks * 136 + file_len + (256 << 10);
     Needs { scratch: Carver::bytes::<u8>(copy_len(file_len)) + planes.sum::<usize>(), library }
 }
 
