@@ -163,7 +163,7 @@ def test_a_broken_download_with_no_etag_or_date_never_joins_two_versions(site, r
 
     with Http(site, replace, ranges=ranges, etags=False) as server:
         batches = run(
-            described(site, "list", f"{server.url}/pictures/list.txt", {"on_error": "skip", "batch_size": 2})
+            described(site, "list", f"{server.url}/pictures/list.txt", {"on_error": "skip"})
         )
     if FIRST[:cut] == SECOND[:cut]:
         assert np.array_equal(dict(rows(batches))["b.bmp"]["image"], noise(24, 24, 2))

@@ -35,10 +35,6 @@ impl Store {
         match self.0 {}
     }
 
-    pub fn folders(&self, _: &str) -> Result<Vec<String>> {
-        match self.0 {}
-    }
-
     pub fn files(&self, _: &str) -> Result<Vec<(String, u64)>> {
         match self.0 {}
     }
@@ -76,10 +72,6 @@ impl Store {
     }
 
     pub fn head(&self, _: &str, _: usize) -> Result<Vec<u8>> {
-        match self.0 {}
-    }
-
-    pub fn get(&self, _: &str, _: u64) -> Result<Vec<u8>> {
         match self.0 {}
     }
 

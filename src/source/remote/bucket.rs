@@ -61,7 +61,7 @@ impl Bucket {
             region: RwLock::new(profile.region.clone()),
             is_virtual_host: is_on("AWS_VIRTUAL_HOSTED_STYLE_REQUEST"),
             requester_pays: is_on("AWS_REQUEST_PAYER"),
-            signer: if config.anonymous { None } else { Some(Signer::new(profile)?) },
+            signer: (!config.anonymous).then(|| Signer::new(profile)),
         };
         Ok((bucket, key.trim_matches('/').into()))
     }

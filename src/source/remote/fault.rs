@@ -98,8 +98,8 @@ impl Fault {
             Cause::Archived => "restore it, or set `on_error = \"skip\"` to go on without it",
             Cause::Changed => "leave the data as it is during a run, and start this one again",
             Cause::Refused if is_s3 => {
-                "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN, and that they may list and \
-                 read the bucket; a public one needs `source.remote.anonymous = true`"
+                "check AWS_PROFILE, or AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN, and that they may \
+                 list and read the bucket; a public one needs `source.remote.anonymous = true`"
             }
             Cause::Refused => {
                 "give a user and password or a signed query in the URL, or a token by `source.remote.token_env`"

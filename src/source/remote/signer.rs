@@ -1,54 +1,140 @@
-//! Signs S3 requests.
+//! Signs S3 requests, and renews the credentials before they expire.
 
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
-use object_store::aws::{AmazonS3Builder, AwsAuthorizer, AwsCredentialProvider};
-use object_store::client::{HttpRequest, HttpRequestBody};
-use object_store::{ClientOptions, RetryConfig};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::ProvideCredentials;
+use aws_sigv4::http_request::{
+    PayloadChecksumKind, PercentEncodingMode, SignableBody, SignableRequest, SigningSettings,
+    UriPathNormalizationMode, sign,
+};
+use aws_sigv4::sign::v4::SigningParams;
+use aws_smithy_runtime_api::box_error::BoxError;
+use parking_lot::Mutex;
 use reqwest::Request;
+use reqwest::header::HeaderValue;
 
 use super::fault::{Cause, Fault, root_cause};
-use super::profile::{Profile, variable};
-use crate::error::{Result, error};
+use super::profile::Profile;
 
-pub struct Signer(AwsCredentialProvider);
+/// Credentials are renewed this long before they expire, or halfway there if that is later.
+const RENEW_BEFORE: Duration = Duration::from_secs(300);
+/// The pause after a renewal that failed while the old credentials still hold.
+const BETWEEN_RENEWALS: Duration = Duration::from_secs(10);
+
+pub struct Signer {
+    profile: Profile,
+    cached: Mutex<Option<Cached>>,
+    /// Held while credentials are fetched, so that many requests make one fetch.
+    fetching: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone)]
+struct Cached {
+    credentials: Credentials,
+    /// When they last differed from those before.
+    changed: Instant,
+    fetched: Instant,
+    /// `None` where they do not expire.
+    renew_at: Option<SystemTime>,
+}
 
 impl Signer {
-    pub fn new(profile: Profile) -> Result<Self> {
-        for name in ["AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN"] {
-            if variable(name).is_some_and(|value| value.contains(|c: char| !c.is_ascii_graphic())) {
-                return Err(error!(Spec, "{name} holds a space or a line break")
-                    .with_help("set it to the value alone"));
+    pub fn new(profile: Profile) -> Self {
+        Self { profile, cached: Mutex::default(), fetching: Default::default() }
+    }
+
+    /// Fails unless there are credentials.
+    pub async fn check(&self) -> Result<(), Fault> {
+        self.credentials().await.map(drop)
+    }
+
+    /// Signs a request that has no body.
+    pub async fn sign(&self, request: &mut Request, region: &str) -> Result<(), Fault> {
+        let credentials = self.credentials().await.map_err(|fault| Fault {
+            text: format!("cannot renew the credentials: {}", fault.text),
+            ..fault
+        })?;
+        add_signature(request, credentials, region)
+            .map_err(|cause| Fault::new(Cause::Refused, format_args!("cannot sign the request: {cause}")))
+    }
+
+    /// Whether there are now other credentials than those of a request that was `sent` then, and refused.
+    pub async fn renew(&self, sent: Instant) -> bool {
+        self.fetched_after(sent).await.is_ok_and(|cached| cached.changed > sent)
+    }
+
+    async fn credentials(&self) -> Result<Credentials, Fault> {
+        let (asked, now) = (Instant::now(), SystemTime::now());
+        let mut still_valid = None;
+        if let Some(cached) = self.cached.lock().as_mut() {
+            if cached.renew_at.is_none_or(|at| now < at) {
+                return Ok(cached.credentials.clone());
+            }
+            if let Some(expiry) = cached.credentials.expiry().filter(|&expiry| now < expiry) {
+                // The other requests go on with these while this one renews them.
+                cached.renew_at = Some(expiry.min(now + BETWEEN_RENEWALS));
+                still_valid = Some(cached.credentials.clone());
             }
         }
-        let builder = AmazonS3Builder::from_env()
-            .with_bucket_name("any")
-            .with_region(profile.region)
-            .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() });
-        let bare = ClientOptions::new().with_no_system_certificates(true);
-        let s3 = builder.clone().build().or_else(|_| builder.with_client_options(bare).build());
-        let s3 = s3.map_err(|cause| error!(Source, "{}", root_cause(&cause)))?;
-        Ok(Self(s3.credentials().clone()))
+        match (self.fetched_after(asked).await, still_valid) {
+            (Ok(cached), _) => Ok(cached.credentials),
+            (Err(fault), Some(credentials)) => {
+                tracing::warn!("cannot renew AWS's credentials, which expire soon: {}", fault.text);
+                Ok(credentials)
+            }
+            (Err(fault), None) => Err(fault),
+        }
     }
 
-    pub async fn check(&self) -> Result<(), Fault> {
-        self.0.get_credential().await.map(drop).map_err(|cause| Fault::new(Cause::Outage, root_cause(&cause)))
+    /// Fetches credentials, unless another request has done so since `time`.
+    async fn fetched_after(&self, time: Instant) -> Result<Cached, Fault> {
+        let _fetching = self.fetching.lock().await;
+        let old = self.cached.lock().clone();
+        if let Some(old) = old.as_ref().filter(|old| old.fetched > time) {
+            return Ok(old.clone());
+        }
+        let provider = self.profile.sdk_config().await.credentials_provider();
+        let provider = provider.expect("the default configuration has a provider of credentials");
+        let credentials = provider
+            .provide_credentials()
+            .await
+            .map_err(|cause| Fault::new(Cause::Outage, root_cause(&cause)))?;
+        let renew_at = credentials.expiry().map(|expiry| {
+            let life = expiry.duration_since(SystemTime::now()).unwrap_or_default();
+            expiry - RENEW_BEFORE.min(life / 2)
+        });
+        let fetched = Instant::now();
+        let unchanged = old.filter(|old| old.credentials == credentials);
+        let cached =
+            Cached { credentials, changed: unchanged.map_or(fetched, |old| old.changed), fetched, renew_at };
+        *self.cached.lock() = Some(cached.clone());
+        Ok(cached)
     }
+}
 
-    pub async fn sign(&self, request: &mut Request, region: &str) -> Result<(), Fault> {
-        let failed = |cause| Fault::new(Cause::Outage, root_cause(&cause));
-        let credentials = self.0.get_credential().await.map_err(failed)?;
-        let mut copy = HttpRequest::new(HttpRequestBody::empty());
-        *copy.method_mut() = request.method().clone();
-        *copy.uri_mut() =
-            request.url().as_str().parse().map_err(|_| Fault::new(Cause::BadName, "bad name"))?;
-        *copy.headers_mut() = request.headers().clone();
-        AwsAuthorizer::new(&credentials, "s3", region).try_authorize(&mut copy, None).map_err(failed)?;
-        *request.headers_mut() = copy.into_parts().0.headers;
-        Ok(())
+fn add_signature(request: &mut Request, credentials: Credentials, region: &str) -> Result<(), BoxError> {
+    // Unlike AWS's other services, S3 signs a path exactly as it is sent.
+    let mut settings = SigningSettings::default();
+    settings.percent_encoding_mode = PercentEncodingMode::Single;
+    settings.uri_path_normalization_mode = UriPathNormalizationMode::Disabled;
+    settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
+    let identity = credentials.into();
+    let params =
+        SigningParams::builder().identity(&identity).region(region).name("s3").time(SystemTime::now());
+    let headers =
+        request.headers().iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+    let signable = SignableRequest::new(
+        request.method().as_str(),
+        request.url().as_str(),
+        headers,
+        SignableBody::empty(),
+    )?;
+    let (instructions, _) = sign(signable, &params.settings(settings).build()?.into())?.into_parts();
+    for header in instructions.into_parts().0 {
+        let mut value = HeaderValue::from_str(header.value())?;
+        value.set_sensitive(true);
+        request.headers_mut().insert(header.name(), value);
     }
-
-    pub async fn renew(&self, _sent: Instant) -> bool {
-        false
-    }
+    Ok(())
 }

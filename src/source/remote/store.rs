@@ -57,11 +57,6 @@ impl Store {
         Ok(self.files(prefix)?.into_iter().map(|(name, size)| (format!("{prefix}/{name}"), size)).collect())
     }
 
-    /// As `subfolders`, with `prefix` before each name.
-    pub fn folders(&self, prefix: &str) -> Result<Vec<String>> {
-        Ok(self.subfolders(prefix)?.iter().map(|name| format!("{prefix}/{name}")).collect())
-    }
-
     /// As `download`, with no limit on memory.
     pub fn reader(&self, path: &str, start: u64, _listed: u64) -> io::Result<Download> {
         self.download(path, start, None).map_err(io::Error::other)
@@ -124,12 +119,6 @@ impl Store {
             into.write_all(&bytes)
                 .map_err(|cause| error!(Source, "cannot keep a copy of {}: {cause}", self.shown(path)))?;
         }
-    }
-
-    /// As `copy_to`, into memory.
-    pub fn get(&self, path: &str, max_bytes: u64) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.copy_to(path, max_bytes, &mut bytes).map(|()| bytes)
     }
 
     /// The first `len` bytes of an image, or all of a shorter one.
@@ -213,8 +202,8 @@ impl Store {
         let ask = || self.threads.block_on(patience.wait(signer.check()));
         ask().or_else(|_| ask()).map_err(|fault| {
             error!(Source, "found no credentials for {}: {}", client.origin, fault.text).with_help(
-                "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or `source.remote.anonymous = true` for a \
-                 public bucket",
+                "set AWS_PROFILE, and log in if it needs that; or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or \
+                 `source.remote.anonymous = true` for a public bucket",
             )
         })
     }
