@@ -1,11 +1,11 @@
 //! The samples of a stream, which exist only while their batch does.
 
 use std::borrow::Cow;
-use std::fs::File;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::archive::Part;
 use super::clips::{Captured, Footage};
 use super::feed::{Cursor, Pick, Position, Ticket};
 use super::live::watch::Arrival;
@@ -32,11 +32,7 @@ pub enum Content {
     /// A file that is read when its turn comes.
     File(Arc<Arrival>),
     /// A run of an open file, which is read then too.
-    Part {
-        file: Arc<File>,
-        start: u64,
-        len: u64,
-    },
+    Part(Part),
 }
 
 pub struct Record {
@@ -113,7 +109,7 @@ impl Dataset for Records {
             }
             Content::Clip(_) => Ok(Opened::Bytes(Cow::Borrowed(&[]))),
             Content::File(arrival) => arrival.open(),
-            Content::Part { file, start, len } => Ok(Opened::Part { file, start: *start, len: *len }),
+            Content::Part(part) => Ok(part.open()),
         }
     }
 

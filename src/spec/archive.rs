@@ -13,6 +13,7 @@ pub const KEYS: &[&str] = &[
     "path",
     "image",
     "label",
+    "label_offset",
     "classes",
     "tensors",
     "fields",
@@ -72,6 +73,7 @@ fn layout(format: Format, entry: &Entry, classes: &[String]) -> Result<Layout> {
             .unwrap_or_else(|| images.iter().map(|&name| name.into()).collect()),
         needs_label: entry.get("label").is_some() && !label.is_empty(),
         label,
+        label_offset: entry.read("label_offset", label_offset)?.unwrap_or(0),
         classes: classes.iter().cloned().zip(0..).collect(),
         tensors: entry.read("tensors", tensors)?.unwrap_or_default(),
         fields: fields.into_iter().map(Into::into).collect(),
@@ -97,6 +99,11 @@ fn tensor(format: Format, entry: &Entry) -> Result<(TensorConfig, Selector)> {
     }
     let (tensor, from) = super::tensor::read(entry)?;
     Ok((tensor, selector(format, &from)?))
+}
+
+fn label_offset(entry: &Entry) -> Result<i64> {
+    let offset = entry.value.as_i64().filter(|&offset| i32::try_from(offset).is_ok());
+    offset.ok_or_else(|| entry.expected("a whole number, such as -1"))
 }
 
 fn counts(entry: &Entry) -> Result<Counts> {

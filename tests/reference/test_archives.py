@@ -79,10 +79,12 @@ def test_members_are_grouped_by_their_names(tmp_path, form):
         ("README", b""),
         ("__meta__/b.png", b""),
         (f"{long}.png", png(2)),
+        (f"{long}.cls", b"4"),
         (f"{long}.png", png(3)),
+        (f"{long}.cls", b"-1"),
     ]
     batches = read(tmp_path, "tar", tar(members, form))
-    assert labels(batches) == [("v1.0/a", 3), (long, -1), (long, -1)]
+    assert labels(batches) == [("v1.0/a", 3), (long, 4), (long, -1)]
     assert not failures(batches)
     for (_, row), image in zip(rows(batches), [png(0, side=90), png(2), png(3)], strict=True):
         np.testing.assert_array_equal(row["image"], pixels(image))

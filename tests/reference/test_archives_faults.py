@@ -36,7 +36,7 @@ def test_a_bad_sample_of_a_tar_fails_alone(tmp_path):
         "syntax": {"png": png(0), "json": b"{"},
         "absent": {"png": png(0), "json": b"{}"},
         "length": {"png": png(0), "json": b'{"x": [1, 2]}'},
-        "good": {"png": png(0), "json": b'{"x": 1}'},
+        "good": {"png": png(0), "cls": b"1", "json": b'{"x": 1}'},
     }
     members = [(f"{name}.{end}", data) for name, parts in samples.items() for end, data in parts.items()]
     path = described(

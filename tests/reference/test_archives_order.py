@@ -110,7 +110,7 @@ def test_a_resume_at_every_batch_gives_the_unbroken_run(tmp_path, kind, packing,
     for done in range(len(expected) + 1):
         limit = ["--max-batches", 1] if done < len(expected) else []
         feedmill("run", path, "--out", out, "--checkpoint", tmp_path / "state", *limit, *flags)
-        assert len(list(out.iterdir())) == min(done + 1, len(expected))
+        assert len(list(out.glob("batch-*"))) == min(done + 1, len(expected))
     assert contents(batches_in(out)) == contents(expected)
 
 
@@ -126,7 +126,7 @@ def test_a_run_resumes_after_its_files_have_moved_to_a_server(tmp_path, packing)
 
 def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path):
     path, state = described(tmp_path), tmp_path / "state"
-    feedmill("run", path, "--checkpoint", state, "--max-batches", 1)
+    feedmill("run", path, "--out", tmp_path / "out", "--checkpoint", state, "--max-batches", 1)
     other = described(tmp_path, source={"shuffle_buffer": 6})
     assert "shuffle_buffer" in feedmill("run", other, "--checkpoint", state, status=2).stderr
     other = described(tmp_path, counts=[*COUNTS, 1])
@@ -136,7 +136,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path):
 @pytest.mark.parametrize("field", ["piece", "opened", "emitted", "pass", "record"])
 def test_a_changed_position_is_refused(tmp_path, field):
     path, state = described(tmp_path), tmp_path / "state"
-    feedmill("run", path, "--checkpoint", state, "--max-batches", 2)
+    feedmill("run", path, "--out", tmp_path / "out", "--checkpoint", state, "--max-batches", 2)
     changed = json.loads(state.read_text(), object_hook=lambda at: at | {field: 999} if field in at else at)
     state.write_text(json.dumps(changed))
     assert "does not lie within" in feedmill("run", path, "--checkpoint", state, status=2).stderr
@@ -149,7 +149,7 @@ def test_a_scan_is_kept_until_the_file_changes(tmp_path):
     (tmp_path / "set/part-01.tar").write_bytes(shard("tar", [50, 51]))
     assert report("run", path, env=env)["samples"] == len(ALL) + 1
     for entry in (tmp_path / "cache/counts").iterdir():
-        entry.write_text(entry.read_text().replace("12", "11"))
+        entry.write_text(entry.read_text().replace("12 ", "11 "))
     assert "had 11 when it was scanned" in feedmill("run", path, env=env, status=1).stderr
     assert report("run", path, env=env)["samples"] == len(ALL) + 1
 

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use super::channel::{self, Stop};
-use super::samples::{Mark, Samples};
+use super::samples::{Purpose, Samples};
 use super::shard::{Location, Shard};
-use super::{Archive, Format, digest};
+use super::{Archive, Reading, state};
 use crate::error::{Error, Result, error};
+use crate::runtime::cache::{self, digest};
 
 #[derive(Clone, PartialEq)]
 pub enum Counts {
@@ -16,7 +17,7 @@ pub enum Counts {
 }
 
 impl Counts {
-    pub fn of(&self, shards: &[Shard], format: Format) -> Result<Vec<u64>> {
+    pub(super) fn of(&self, shards: &[Shard], reading: &Reading) -> Result<Vec<u64>> {
         match self {
             Self::Each(count) => Ok(vec![*count; shards.len()]),
             Self::Listed(counts) if counts.len() == shards.len() => Ok(counts.clone()),
@@ -27,46 +28,78 @@ impl Counts {
                 shards.len()
             )
             .with_help("give one for each file, in their order, or set `counts = \"scan\"`")),
-            Self::Scan => scan(shards, format),
+            Self::Scan => scan(shards, reading),
         }
     }
 }
 
-fn scan(shards: &[Shard], format: Format) -> Result<Vec<u64>> {
+fn scan(shards: &[Shard], reading: &Reading) -> Result<Vec<u64>> {
     let (announce, warn) = (std::sync::Once::new(), std::sync::Once::new());
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    channel::map(shards, cores.clamp(8, 32), |shard| {
-        let entry = cache_entry(shard, format);
-        // The line's end shows that the entry is whole.
-        let cached = |entry| std::fs::read_to_string(entry).ok()?.strip_suffix('\n')?.parse::<u32>().ok();
-        if let Some(count) = entry.as_ref().and_then(cached) {
-            return Ok(count.into());
+    let (cores, plan) = (std::thread::available_parallelism().map_or(1, usize::from), &reading.storage.plan);
+    let threads = if plan.total.is_some() { plan.most_open_files } else { cores.clamp(8, 32) };
+    channel::map(shards, threads, |shard| {
+        let entry = CacheEntry::of_count(shard, reading);
+        if let Some(count) = entry.as_ref().and_then(CacheEntry::read) {
+            return Ok(count);
         }
         announce.call_once(|| tracing::info!("counting the samples in {} shard(s), once", shards.len()));
-        let mut samples = Samples::open(shard, format, Mark::default(), &Stop::default())?;
+        let mut samples = Samples::open(shard, reading, Purpose::Survey, &Stop::default())?;
         samples.skip_to(u64::MAX)?;
         // A damaged file may be mended without a change of its size.
-        if let Some(entry) = entry.filter(|_| samples.damage.is_none()) {
-            let folder = entry.parent().map_or(Ok(()), std::fs::create_dir_all);
-            if let Err(cause) = folder.and_then(|()| std::fs::write(&entry, format!("{}\n", samples.number)))
-            {
-                let entry = entry.display();
-                warn.call_once(|| {
-                    tracing::warn!("cannot keep a count in {entry}: {cause}; FEEDMILL_CACHE_DIR moves it")
-                });
-            }
+        if let Some(entry) = entry.filter(|_| samples.damage.is_none())
+            && let Err(cause) = entry.write(samples.number)
+        {
+            let path = entry.path.display();
+            warn.call_once(|| {
+                tracing::warn!("cannot keep a count in {path}: {cause}; FEEDMILL_CACHE_DIR moves it")
+            });
         }
         Ok(samples.number)
     })
 }
 
-fn cache_entry(shard: &Shard, format: Format) -> Option<PathBuf> {
-    let folder = crate::runtime::cache::folder()?;
-    let place = match &shard.location {
-        Location::Local(path, modified) => format!("{:?} {modified:?}", path.canonicalize().ok()?),
-        Location::Remote(..) => shard.shown(),
-    };
-    Some(folder.join("counts").join(digest([format.name().into(), place, shard.size.to_string()])))
+/// A number that took a reading of a shard to find, in the cache folder.
+pub struct CacheEntry<'a> {
+    path: PathBuf,
+    shard: &'a Shard,
+}
+
+impl<'a> CacheEntry<'a> {
+    fn of_count(shard: &'a Shard, reading: &Reading) -> Option<Self> {
+        Self::new(shard, reading, "samples")
+    }
+
+    pub fn new(shard: &'a Shard, reading: &Reading, subject: &str) -> Option<Self> {
+        let place = match &shard.location {
+            Location::Local(path, _) => format!("{:?}", path.canonicalize().ok()?),
+            _ => shard.shown(),
+        };
+        // How a tar's members are grouped depends on the images that the pipeline names, and on dotted side names.
+        let layout = &reading.layout;
+        let dotted = layout.side_names().filter(|name| name.contains('.'));
+        let grouping = format!("{} {:?} {:?}", state::VERSION, layout.image, Vec::from_iter(dotted));
+        let name = digest([reading.format.name().into(), subject.into(), place, grouping]);
+        Some(Self { path: cache::folder()?.join("counts").join(name), shard })
+    }
+
+    /// The shard's size and version, unless nobody has asked the server for them.
+    fn stamp(&self) -> Option<String> {
+        Some(digest([self.shard.size.get()?.to_string(), self.shard.version().unwrap_or_default()]))
+    }
+
+    /// Without a stamp it is trusted. The rank that reads the shard finds out if that was wrong.
+    pub fn read(&self) -> Option<u64> {
+        let text = std::fs::read_to_string(&self.path).ok()?;
+        // The line's end shows that the entry is whole.
+        let (number, stamp) = text.strip_suffix('\n')?.split_once(' ')?;
+        let is_current = self.stamp().is_none_or(|own| own == stamp);
+        number.parse::<u32>().ok().filter(|_| is_current).map(u64::from)
+    }
+
+    pub fn write(&self, number: u64) -> std::io::Result<()> {
+        self.path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        std::fs::write(&self.path, format!("{number} {}\n", self.stamp().unwrap_or_default()))
+    }
 }
 
 impl Archive {
@@ -79,7 +112,11 @@ impl Archive {
             )
             .with_help("correct that, or set `counts = \"scan\"`");
         }
-        cache_entry(shard, self.config.format).map(std::fs::remove_file);
+        // The counts that were trusted may be as stale as this one.
+        let doubted = self.shards.iter().filter(|other| other.is_remote()).chain([shard]);
+        for entry in doubted.filter_map(|shard| CacheEntry::of_count(shard, &self.reading)) {
+            _ = std::fs::remove_file(entry.path);
+        }
         error!(Source, "the shard {path} has {found} sample(s), but had {count} when it was scanned")
             .with_help("start again, which counts it anew")
     }

@@ -1,9 +1,11 @@
 //! Just enough of protobuf to read a `tf.train.Example`.
 
+use std::fmt::Write;
+
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::layout::{self, Datum, MOST_PARSED};
+use super::datum::{Datum, MOST_PARSED, too_long};
 use crate::error::{Error, Result, error};
 
 const MOST_FEATURES: usize = 1 << 16;
@@ -81,44 +83,77 @@ impl<'a> Example<'a> {
         self.features.iter().map(|feature| feature.0)
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.names().any(|found| found == name)
+    }
+
     /// One string is bytes, and all else a list.
     pub fn get(&self, name: &str) -> Result<Option<Datum>> {
         // Of two entries with one name, the last counts.
         let Some(&(_, feature)) = self.features.iter().rfind(|feature| feature.0 == name) else {
             return Ok(None);
         };
-        let (mut strings, mut numbers) = (Vec::new(), Vec::<Value>::new());
+        let mut list = ListText::default();
         let is_long = feature.len() > MOST_PARSED;
         let mut add = |kind, item| {
             match (kind, item) {
-                (1, Field::Bytes(bytes)) if !is_long || strings.is_empty() => strings.push(bytes),
+                (1, Field::Bytes(bytes)) if !is_long || list.is_empty() => list.push_string(bytes),
                 _ if is_long => return None,
                 (2, Field::Bytes(packed)) => {
                     let (floats, []) = packed.as_chunks() else { return None };
-                    numbers.extend(floats.iter().map(|&bits| float(f32::from_le_bytes(bits))));
+                    floats.iter().for_each(|&bits| list.push(float(f32::from_le_bytes(bits))));
                 }
-                (3, Field::Varint(number)) => numbers.push((number as i64).into()),
+                (3, Field::Varint(number)) => list.push((number as i64).into()),
                 (3, Field::Bytes(mut packed)) => {
                     while !packed.is_empty() {
-                        numbers.push((varint(&mut packed)? as i64).into());
+                        list.push((varint(&mut packed)? as i64).into());
                     }
                 }
                 _ => return None,
             }
             Some(())
         };
-        let walked = walk(feature, |kind, list| match list {
-            Field::Bytes(list) => {
-                walk(list, |number, item| if number == 1 { add(kind, item) } else { Some(()) })
+        let walked = walk(feature, |kind, items| match items {
+            Field::Bytes(items) => {
+                walk(items, |number, item| if number == 1 { add(kind, item) } else { Some(()) })
             }
             Field::Varint(_) => None,
         });
-        walked.ok_or_else(|| if is_long { layout::too_long(name) } else { malformed() })?;
-        Ok(Some(match strings[..] {
-            [] => Datum::List(numbers),
-            [one] => Datum::Bytes(self.record.slice_ref(one)),
-            _ => Datum::List(strings.iter().map(|text| String::from_utf8_lossy(text).into()).collect()),
+        walked.ok_or_else(|| if is_long { too_long(name) } else { malformed() })?;
+        Ok(Some(match list.only_string {
+            Some(bytes) => Datum::Bytes(self.record.slice_ref(bytes)),
+            None => Datum::List(format!("[{}]", list.items)),
         }))
+    }
+}
+
+/// A feature's items as JSON, which takes far less memory than a `Value` for each.
+#[derive(Default)]
+struct ListText<'a> {
+    /// A first string, for as long as nothing follows it.
+    only_string: Option<&'a [u8]>,
+    items: String,
+}
+
+impl<'a> ListText<'a> {
+    fn is_empty(&self) -> bool {
+        self.only_string.is_none() && self.items.is_empty()
+    }
+
+    fn push_string(&mut self, bytes: &'a [u8]) {
+        if self.is_empty() {
+            self.only_string = Some(bytes);
+        } else {
+            self.push(String::from_utf8_lossy(bytes).into());
+        }
+    }
+
+    fn push(&mut self, item: Value) {
+        if let Some(first) = self.only_string.take() {
+            self.push(String::from_utf8_lossy(first).into());
+        }
+        let comma = if self.items.is_empty() { "" } else { "," };
+        _ = write!(self.items, "{comma}{item}");
     }
 }
 
@@ -147,7 +182,7 @@ mod tests {
             (example(2, &[&[13, 0, 0, 0xc0, 0x3f][..], &nested(1, &[0, 0, 0, 0x40])].concat()), "[1.5,2.0]"),
         ] {
             let Ok(Some(Datum::List(list))) = Example::parse(&record).unwrap().get("a") else { panic!() };
-            assert_eq!(Value::Array(list).to_string(), expected);
+            assert_eq!(list, expected);
         }
     }
 

@@ -9,22 +9,23 @@ use std::sync::{Arc, Weak};
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::Format;
 use super::channel::Stop;
+use super::part::{self, CheckedReader, OpenFile, Part};
 use super::shard::{Location, Shard};
+use super::storage::{Blob, BlobWriter};
 use super::unpack::Compression;
+use super::{Format, Reading};
 use crate::error::{Error, Result, error};
-use crate::source::Content;
 
 const BUFFER: usize = 128 << 10;
 /// Holds the headers and small members between two images.
 const HEADER_BUFFER: usize = 8 << 10;
 
 /// The files that samples keep open. Small shards would otherwise use up the descriptors.
-static LENT: Mutex<Vec<Weak<File>>> = Mutex::new(Vec::new());
+static LENT: Mutex<Vec<Weak<OpenFile>>> = Mutex::new(Vec::new());
 const MOST_LENT: usize = 128;
 
-fn lend(file: &Arc<File>) -> bool {
+fn lend(file: &Arc<OpenFile>) -> bool {
     let mut lent = LENT.lock();
     lent.retain(|file| file.strong_count() > 0);
     (lent.len() < MOST_LENT).then(|| lent.push(Arc::downgrade(file))).is_some()
@@ -33,9 +34,34 @@ fn lend(file: &Arc<File>) -> bool {
 /// The bytes as stored. Its errors are outages, and are kept aside because decoders rewrap them.
 struct Stored {
     reader: Box<dyn Read>,
+    /// What `reader` reads, if that is local.
+    file: Option<Arc<OpenFile>>,
     left: u64,
     outage: Rc<OnceCell<io::Error>>,
     stop: Stop,
+}
+
+impl Stored {
+    fn open(shard: &Shard, reading: &Reading, start: u64, stop: &Stop) -> Result<Self> {
+        let (reader, file): (Box<dyn Read>, _) = match &shard.location {
+            _ if shard.size.get().is_some_and(|&size| start >= size) => (Box::new(io::empty()), None),
+            Location::Remote(store, path) => {
+                let download = store.download(path, start, reading.storage.plan.download)?;
+                shard.size.get_or_init(|| download.size());
+                (Box::new(download), None)
+            }
+            Location::Local(path, stamp) => {
+                let mut file = File::open(path).map_err(|cause| outage_of(shard, &cause))?;
+                file.seek(io::SeekFrom::Start(start)).map_err(|cause| outage_of(shard, &cause))?;
+                let file = Arc::new(OpenFile { file, shard: Some((shard.shown(), *stamp)) });
+                (Box::new(CheckedReader(file.clone())), Some(file))
+            }
+            #[cfg(any(fuzzing, test))]
+            Location::Memory(bytes) => (Box::new(io::Cursor::new(bytes.slice(start as usize..))), None),
+        };
+        let left = shard.find_size()?.saturating_sub(start);
+        Ok(Self { reader, file, left, outage: Rc::default(), stop: stop.clone() })
+    }
 }
 
 impl Read for Stored {
@@ -55,7 +81,7 @@ impl Read for Stored {
 
 enum Bytestream {
     /// Its images are passed over, and read by the pipeline's readers in their turn.
-    Lent(BufReader<Stored>, Arc<File>),
+    Lent(BufReader<Stored>, Arc<OpenFile>),
     Plain(BufReader<Stored>),
     Packed(BufReader<Box<dyn Read>>),
 }
@@ -63,48 +89,62 @@ enum Bytestream {
 /// Damage is an error of kind `Sample` here, and an outage one of kind `Source`.
 pub struct Input<'a> {
     shard: &'a Shard,
+    reading: &'a Reading,
     bytes: Bytestream,
     outage: Rc<OnceCell<io::Error>>,
     stop: Stop,
     pub offset: u64,
+    /// A checksum of the file's size and its first bytes.
+    pub head: u32,
 }
 
 impl<'a> Input<'a> {
-    pub fn open(shard: &'a Shard, format: Format, offset: u64, stop: &Stop) -> Result<Self> {
-        let outage = Rc::new(OnceCell::new());
-        let failed = |cause: io::Error| outage_of(shard, outage.get().unwrap_or(&cause));
-        let stored = |start: u64| -> io::Result<_> {
-            let (reader, file): (Box<dyn Read>, _) = match &shard.location {
-                _ if start >= shard.size => (Box::new(io::empty()), None),
-                Location::Remote(store, path) => (Box::new(store.reader(path, start, shard.size)?), None),
-                Location::Local(path, _) => {
-                    if path.metadata()?.len() != shard.size {
-                        return Err(io::Error::other("its size has changed since the start"));
-                    }
-                    let mut file = Arc::new(File::open(path)?);
-                    file.seek(io::SeekFrom::Start(start))?;
-                    (Box::new(file.clone()), Some(file))
-                }
-            };
-            let left = shard.size.saturating_sub(start);
-            let stored = Stored { reader, left, outage: outage.clone(), stop: stop.clone() };
-            Ok((BufReader::with_capacity(BUFFER, stored), file))
-        };
-        let mut opened = stored(0).map_err(failed)?;
-        let compression = Compression::of(opened.0.fill_buf().map_err(failed)?, format);
-        let offset = if compression.is_some() { 0 } else { offset };
-        let bytes = match (compression, if offset > 0 { stored(offset).map_err(failed)? } else { opened }) {
-            (Some(compression), (reader, _)) => {
-                Bytestream::Packed(BufReader::with_capacity(BUFFER, compression.reader(reader)))
+    pub fn open(shard: &'a Shard, reading: &'a Reading, stop: &Stop) -> Result<Self> {
+        let stored = Stored::open(shard, reading, 0, stop)?;
+        let (size, outage) = (stored.left, stored.outage.clone());
+        let mut reader = BufReader::with_capacity(BUFFER, stored);
+        let start = reader.fill_buf().map_err(|cause| outage_of(shard, outage.get().unwrap_or(&cause)))?;
+        if let Some(packer) = Compression::unsupported(start, reading.format) {
+            return Err(error!(
+                Sample,
+                "the shard {} is packed with {packer}, which cannot be read", shard.name
+            )
+            .with_help("unpack it, or pack it with gzip or zstd"));
+        }
+        let head = crc32c::crc32c_append(crc32c::crc32c(&size.to_le_bytes()), start);
+        if *shard.head.get_or_init(|| head) != head {
+            return Err(part::changed(&shard.shown()));
+        }
+        let bytes = match (Compression::of(start, reading.format), reader.get_ref().file.clone()) {
+            (Some(compression), _) => {
+                let unpacked = compression.reader(reader, reading.storage.clone());
+                Bytestream::Packed(BufReader::with_capacity(BUFFER, unpacked))
             }
-            (None, (reader, Some(mut file))) if format == Format::Tar && lend(&file) => {
-                let stored = Stored { left: shard.size.saturating_sub(offset), ..reader.into_inner() };
-                file.seek(io::SeekFrom::Start(offset)).map_err(failed)?;
+            (None, Some(file)) if reading.format == Format::Tar && lend(&file) => {
+                (&file.file).rewind().map_err(|cause| outage_of(shard, &cause))?;
+                let stored = Stored { left: size, ..reader.into_inner() };
                 Bytestream::Lent(BufReader::with_capacity(HEADER_BUFFER, stored), file)
             }
-            (None, (reader, _)) => Bytestream::Plain(reader),
+            (None, _) => Bytestream::Plain(reader),
         };
-        Ok(Self { shard, bytes, outage, stop: stop.clone(), offset })
+        Ok(Self { shard, reading, bytes, outage, stop: stop.clone(), offset: 0, head })
+    }
+
+    pub fn is_packed(&self) -> bool {
+        matches!(self.bytes, Bytestream::Packed(_))
+    }
+
+    /// Goes to `offset` where that saves reading up to it. Otherwise it stays, and the caller skips.
+    pub fn try_to_jump(&mut self, offset: u64) -> Result<()> {
+        if let Bytestream::Plain(reader) = &mut self.bytes
+            && offset > self.offset
+        {
+            let stored = Stored::open(self.shard, self.reading, offset, &self.stop)?;
+            self.outage = stored.outage.clone();
+            *reader = BufReader::with_capacity(BUFFER, stored);
+            self.offset = offset;
+        }
+        Ok(())
     }
 
     fn reader(&mut self) -> &mut dyn BufRead {
@@ -115,7 +155,7 @@ impl<'a> Input<'a> {
     }
 
     /// Hands `take` the next `len` bytes in pieces, and counts those that there were.
-    fn pass(&mut self, len: u64, mut take: impl FnMut(&[u8])) -> Result<u64> {
+    fn pass(&mut self, len: u64, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<u64> {
         let mut left = len;
         while left > 0 {
             // A few stored bytes can unpack to very many.
@@ -127,7 +167,7 @@ impl<'a> Input<'a> {
                 Ok([]) => break,
                 Ok(ready) => {
                     let count = left.min(ready.len() as u64) as usize;
-                    take(&ready[..count]);
+                    take(&ready[..count])?;
                     count
                 }
                 Err(cause) => return Err(self.blame(&cause)),
@@ -138,28 +178,41 @@ impl<'a> Input<'a> {
         Ok(len - left)
     }
 
+    /// Hands `take` the next `len` bytes in pieces. They must all be there.
+    pub fn read(&mut self, len: u64, take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        if self.pass(len, take)? == len { Ok(()) } else { Err(self.cut_short()) }
+    }
+
     /// Fills `into`, or is false if the file ends just here.
     pub fn fill(&mut self, into: &mut [u8]) -> Result<bool> {
         let (len, mut rest) = (into.len() as u64, into);
-        match self.pass(len, |piece| _ = io::Write::write(&mut rest, piece))? {
+        let copy = |piece: &[u8]| {
+            _ = io::Write::write(&mut rest, piece);
+            Ok(())
+        };
+        match self.pass(len, copy)? {
             0 => Ok(false),
             count if count == len => Ok(true),
             _ => Err(self.cut_short()),
         }
     }
 
+    /// For headers, which are short and soon dropped.
     pub fn bytes(&mut self, len: u64) -> Result<Bytes> {
-        // A length is only a claim, so memory follows the bytes that come.
-        let mut bytes = Vec::with_capacity(len.min(16 << 20) as usize);
-        let count = self.pass(len, |piece| bytes.extend_from_slice(piece))?;
-        bytes.shrink_to_fit();
-        if count == len { Ok(bytes.into()) } else { Err(self.cut_short()) }
+        self.blob(BlobWriter::heap(len, None), &[], len)?.bytes()
     }
 
-    pub fn content(&mut self, len: u64) -> Result<Content> {
-        let Bytestream::Lent(_, file) = &self.bytes else { return self.bytes(len).map(Content::Encoded) };
-        let part = Content::Part { file: file.clone(), start: self.offset, len };
-        self.skip(len).map(|()| part)
+    /// A run of `len` bytes, which begins with the `head` that has just been read.
+    pub fn blob(&mut self, mut writer: BlobWriter, head: &[u8], len: u64) -> Result<Blob> {
+        writer.write(head)?;
+        self.read(len - head.len() as u64, |piece| writer.write(piece))?;
+        Ok(writer.finish())
+    }
+
+    /// Such a run as a place in the file, where it can be read later. Nothing is consumed.
+    pub fn part(&self, head: &[u8], len: u64) -> Option<Part> {
+        let Bytestream::Lent(_, file) = &self.bytes else { return None };
+        Some(Part { file: file.clone(), start: self.offset - head.len() as u64, len })
     }
 
     pub fn skip(&mut self, len: u64) -> Result<()> {
@@ -169,12 +222,12 @@ impl<'a> Input<'a> {
             let Some(left) = reader.get_ref().left.checked_sub(beyond) else { return Err(self.cut_short()) };
             reader.consume(reader.buffer().len());
             (reader.get_mut().left, self.offset) = (left, self.offset + len);
-            return file
+            return (&file.file)
                 .seek(io::SeekFrom::Start(self.offset))
                 .map(drop)
                 .map_err(|cause| outage_of(self.shard, &cause));
         }
-        if self.pass(len, |_| ())? == len { Ok(()) } else { Err(self.cut_short()) }
+        self.read(len, |_| Ok(()))
     }
 
     pub fn cut_short(&self) -> Error {
@@ -187,24 +240,31 @@ impl<'a> Input<'a> {
     }
 
     /// For a file whose very first header is wrong.
-    pub fn foreign(&self, format: Format) -> Error {
-        error!(Sample, "the shard {} does not begin as a {} file does", self.shard.name, format.name())
+    pub fn foreign(&self) -> Error {
+        let format = self.reading.format.name();
+        error!(Sample, "the shard {} does not begin as a {format} file does", self.shard.name)
             .with_help("check `source.kind`, and that the file is plain or compressed with gzip or zstd")
     }
 
     fn blame(&self, cause: &io::Error) -> Error {
-        match self.outage.get() {
-            Some(outage) => outage_of(self.shard, outage),
-            None if cause.kind() == io::ErrorKind::UnexpectedEof => self.cut_short(),
-            None => self.damaged(cause),
+        match (self.outage.get(), own_error(cause)) {
+            (Some(outage), _) => outage_of(self.shard, outage),
+            (None, Some(refusal)) => {
+                refusal.clone().context(format_args!("cannot unpack the shard {}", self.shard.shown()))
+            }
+            (None, None) if cause.kind() == io::ErrorKind::UnexpectedEof => self.cut_short(),
+            (None, None) => self.damaged(cause),
         }
     }
 }
 
+fn own_error(cause: &io::Error) -> Option<&Error> {
+    cause.get_ref()?.downcast_ref()
+}
+
 fn outage_of(shard: &Shard, cause: &io::Error) -> Error {
-    match cause.get_ref().and_then(|cause| cause.downcast_ref::<Error>()) {
+    match own_error(cause) {
         Some(cause) => cause.help().into_iter().fold(error!(Source, "{}", cause.message()), Error::with_help),
-        None => error!(Source, "cannot read the shard {}: {cause}", shard.shown())
-            .with_help("it must stay in place and unchanged while the pipeline runs"),
+        None => part::unreadable(&shard.shown(), cause),
     }
 }

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
 
 use super::Archive;
 use super::channel::{self, Receiver, Sender, Stop};
 use super::deal::Piece;
-use super::samples::{Mark, Samples, Wanted};
-use crate::error::Result;
+use super::samples::{Mark, Purpose, Sample, Samples};
+use super::state::{Fingerprint, Spot};
+use super::storage::PAGE;
+use crate::error::{Error, Result, error};
 use crate::random::Key;
-use crate::source::Record;
+use crate::source::media::Census;
 
 const AHEAD_BYTES: u64 = 8 << 20;
 /// Samples travel together up to these bounds, so that threads seldom wake each other.
@@ -19,43 +21,61 @@ const CHUNK_SAMPLES: usize = 64;
 /// What a sample costs in memory beside its bytes.
 const OVERHEAD: u64 = 256;
 
-/// Where a lane stands.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Spot {
-    /// Its place among the pass's pieces.
-    pub piece: usize,
-    /// The number in the file of the next sample.
-    pub next: u64,
-    /// At that sample or before it.
-    #[serde(flatten)]
-    pub mark: Mark,
-}
-
 pub struct Item {
-    pub record: Record,
+    pub sample: Sample,
     pub draws: Key,
     /// As in the file, so that no limit or way of reading changes the order.
     pub bytes: u64,
     after: Mark,
+    fingerprint: Option<Fingerprint>,
+}
+
+impl Item {
+    pub fn field_lengths(&self) -> impl Iterator<Item = u64> {
+        self.sample.record.extras.iter().flat_map(|extras| &extras.fields).map(|field| field.1.len() as u64)
+    }
+
+    /// The bytes that it holds in memory even if its image and its long fields wait on disk.
+    pub fn side_bytes(&self) -> u64 {
+        let record = &self.sample.record;
+        let errors = record.content.as_ref().err().into_iter().chain(&record.failure);
+        let messages = errors.map(|error| error.message().len() + error.help().map_or(0, str::len));
+        let own =
+            size_of::<Self>() + record.key.len() + size_of_val(&*record.numbers) + messages.sum::<usize>();
+        own as u64 + self.field_lengths().map(|len| len.min(PAGE) + OVERHEAD).sum::<u64>()
+    }
+}
+
+/// What one lane is to read.
+pub struct Task {
+    pub piece: Piece,
+    pub spot: Spot,
+    /// What a checkpoint says of the file.
+    pub expected: Option<Fingerprint>,
+    /// Counts the members that are not used.
+    pub census: Option<Arc<Mutex<Census>>>,
 }
 
 pub struct Lane {
     pub pass: u64,
     pub spot: Spot,
+    /// Of the samples that have been taken.
+    pub fingerprint: Option<Fingerprint>,
     chunks: Receiver<Vec<Item>>,
     chunk: Result<std::vec::IntoIter<Item>>,
 }
 
 impl Lane {
-    pub fn start(archive: &Arc<Archive>, piece: Piece, spot: Spot, stop: &Stop) -> Result<Self> {
+    pub fn start(archive: &Arc<Archive>, task: Task, stop: &Stop) -> Result<Self> {
         let (archive, stop) = (archive.clone(), stop.clone());
-        let chunks = channel::spawn("feedmill-shard", AHEAD_BYTES, move |sender| {
+        let Task { piece: Piece { pass, .. }, spot, expected: fingerprint, .. } = task;
+        let chunks = channel::spawn("feedmill-shard", archive.ahead_bytes(), move |sender| {
             let mut chunk = Vec::new();
-            let outcome = read(&archive, piece, spot, &stop, &mut chunk, sender);
+            let outcome = read(&archive, &task, &stop, &mut chunk, sender);
             // The samples before an outage are as good as any.
             sender.send(chunk, 0).and(outcome)
         })?;
-        Ok(Self { pass: piece.pass, spot, chunks, chunk: Ok(Vec::new().into_iter()) })
+        Ok(Self { pass, spot, fingerprint, chunks, chunk: Ok(Vec::new().into_iter()) })
     }
 
     /// Waits until it is known whether a sample or an error comes next.
@@ -70,29 +90,65 @@ impl Lane {
     /// What `has_more` has found.
     pub fn take(&mut self) -> Result<Option<Item>> {
         let item = self.chunk.as_mut().map_err(|cause| cause.clone())?.next();
-        Ok(item.inspect(|item| (self.spot.next, self.spot.mark) = (self.spot.next + 1, item.after)))
+        if let Some(item) = &item {
+            self.spot = Spot { next: self.spot.next + 1, mark: item.after, ..self.spot };
+            self.fingerprint = item.fingerprint;
+        }
+        Ok(item)
     }
+}
+
+impl Archive {
+    /// The bytes of a file that its lane reads ahead. Under a limit, all lanes together leave room for the window.
+    fn ahead_bytes(&self) -> u64 {
+        self.order
+            .source_memory
+            .map_or(AHEAD_BYTES, |total| (total / 4 / self.open_files as u64).min(AHEAD_BYTES))
+    }
+}
+
+/// Opens the file at the task's spot. A file that may differ from the checkpoint's is read from its start.
+fn open<'a>(archive: &'a Archive, task: &'a Task, stop: &Stop) -> Result<Samples<'a>> {
+    let Task { piece, spot, expected, census } = task;
+    let purpose = Purpose::Read(census.as_deref());
+    let mut samples = Samples::open(&archive.shards[piece.file], &archive.reading, purpose, stop)?;
+    if expected.is_none_or(|expected| expected.version.is_some() && expected.version == samples.version()) {
+        samples.jump_to(spot.mark)?;
+    }
+    samples.skip_to(spot.next)?;
+    if samples.damage.is_some() {
+        samples.number = spot.next;
+    }
+    Ok(samples)
 }
 
 fn read(
     archive: &Archive,
-    piece: Piece,
-    spot: Spot,
+    task: &Task,
     stop: &Stop,
     chunk: &mut Vec<Item>,
     sender: &Sender<Vec<Item>>,
 ) -> Result<()> {
+    let Task { piece, spot, expected, .. } = *task;
     let (shard, count) =
         (&archive.shards[piece.file], archive.counts.as_ref().map(|counts| counts[piece.file]));
     if piece.end == Some(spot.next) && spot.next > 0 {
         return Ok(());
     }
-    let wanted = Wanted { layout: &archive.config.layout, max_bytes: archive.max_bytes };
-    let mut samples = Samples::open(shard, archive.config.format, spot.mark, stop)?;
-    samples.skip_to(spot.next)?;
-    if samples.damage.is_some() {
-        samples.number = spot.next;
-    }
+    let mut samples = open(archive, task, stop)?;
+    let version = samples.version();
+    // Compares the file with the checkpoint's, once as much has been read as then, or all that there is.
+    let verify = |samples: &Samples, has_ended: bool| match expected {
+        Some(expected)
+            if samples.number == expected.samples
+                && samples.digest.is_some_and(|at| at != expected.digest) =>
+        {
+            Err(rewritten(&shard.shown()))
+        }
+        Some(expected) if has_ended && samples.number < expected.samples => Err(rewritten(&shard.shown())),
+        _ => Ok(()),
+    };
+    verify(&samples, samples.number < spot.next)?;
     // Gives any damage that follows the file's last sample.
     let check_end = |samples: &mut Samples, count: u64| {
         let was_whole = samples.damage.is_none();
@@ -108,26 +164,43 @@ fn read(
     }
     let (draws, mut held) = (archive.key(piece.pass).with_name("sample").with(piece.file as u64), 0);
     for number in spot.next..piece.end.unwrap_or(u64::MAX) {
-        let (record, bytes) = match (samples.next(Some(wanted))?, count) {
+        let (sample, bytes) = match (samples.next(true)?, count) {
             (Some(sample), _) => sample,
-            (None, None) => break,
+            (None, None) => return verify(&samples, true),
             (None, Some(count)) => {
                 (samples.lost().ok_or_else(|| archive.wrong_count(shard, count, samples.number))?, 0)
             }
         };
-        let mut item =
-            Item { record, draws: draws.with(number), bytes: bytes + OVERHEAD, after: samples.mark };
+        verify(&samples, false)?;
+        let fingerprint = samples.digest.map(|digest| Fingerprint {
+            piece: spot.piece,
+            samples: number + 1,
+            digest,
+            version,
+        });
+        let mut item = Item {
+            sample,
+            draws: draws.with(number),
+            bytes: bytes + OVERHEAD,
+            after: samples.mark,
+            fingerprint,
+        };
         // With counts, late damage has no row of its own, so the last sample reports it.
         if count == Some(number + 1)
             && let Some(damage) = check_end(&mut samples, number + 1)?
         {
-            (item.record.content, item.record.failure) = (Err(damage), None);
+            (item.sample.record.content, item.sample.record.failure) = (Err(damage), None);
         }
-        held += item.bytes;
+        held += item.bytes.max(item.side_bytes());
         chunk.push(item);
         if held >= CHUNK_BYTES || chunk.len() == CHUNK_SAMPLES {
             sender.send(std::mem::take(chunk), std::mem::take(&mut held))?;
         }
     }
     Ok(())
+}
+
+fn rewritten(path: &str) -> Error {
+    error!(Spec, "the shard {path} has changed since the checkpoint was saved")
+        .with_help("put the old file back, or start afresh without the checkpoint")
 }

@@ -5,65 +5,26 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use bytesize::ByteSize;
+use parking_lot::Mutex;
 
 use super::Archive;
 use super::channel::Stop;
 use super::deal::Piece;
-use super::lane::{Item, Lane, Spot};
+use super::lane::{Item, Lane, Task};
 use super::samples::Mark;
-use crate::error::{Error, Result, error};
-use crate::source::Cursor;
+use super::state::{self, Fingerprint, Spot, State};
+use crate::error::{Result, error};
+use crate::source::media::Census;
 
-/// What a cursor holds.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct State {
-    pass: u64,
-    /// The pass's pieces that have had a lane, and its samples before the window.
-    opened: usize,
-    taken: u64,
-    /// In the order of their turns.
-    lanes: Vec<Spot>,
-    /// The window's samples that are in batches already.
-    emitted: usize,
-}
-
-fn misfit() -> Error {
-    error!(Spec, "the checkpoint's position does not lie within these shards")
-        .with_help("it was changed or belongs to other data; remove it to start anew")
-}
-
-impl State {
-    pub fn of(cursor: &Cursor, archive: &Archive) -> Result<Self> {
-        let (order, position) = (&archive.order, cursor.position);
-        let state = match &cursor.source {
-            serde_json::Value::Null => Self { pass: position.epoch, ..Self::default() },
-            source => Self::deserialize(source).map_err(|_| misfit())?,
-        };
-        let pieces = archive.pieces(state.pass);
-        let fits = |(at, spot): (usize, &Spot)| {
-            let within = |piece: &Piece| (piece.start..=piece.end.unwrap_or(1 << 62)).contains(&spot.next);
-            pieces.get(spot.piece).is_some_and(within)
-                && (spot.piece < state.opened && spot.mark.record <= spot.next && spot.mark.offset < 1 << 62)
-                && state.lanes[..at].iter().all(|other| other.piece != spot.piece)
-        };
-        let delivered = u128::from(position.index) * order.batch_size as u128;
-        let counted = u128::from(state.taken) + state.emitted as u128;
-        // The last batch of a padded epoch may be empty.
-        let is_in_step = state.pass == position.epoch
-            && counted == delivered.min(archive.outline.dealt.map_or(u128::MAX, u128::from));
-        let is_valid = (is_in_step || order.endless)
-            && [state.pass, state.taken, position.index].iter().all(|&number| number < 1 << 62)
-            && archive.outline.batches.is_none_or(|batches| position.index < batches.max(1))
-            && (state.opened <= pieces.len() && state.lanes.len() <= archive.lanes())
-            && state.lanes.iter().enumerate().all(fits);
-        if is_valid { Ok(state) } else { Err(misfit()) }
-    }
-}
+/// A state holds the fingerprints of no more ended lanes than this, however many small files a window spans.
+const MOST_ENDED: usize = 64;
 
 pub struct Mixer {
     archive: Arc<Archive>,
     stop: Stop,
+    /// The state that it began from.
+    resumed: State,
     pass: u64,
     opened: usize,
     taken: u64,
@@ -74,26 +35,56 @@ pub struct Mixer {
     /// Given out from its end.
     window: Vec<Item>,
     window_start: State,
+    /// Of the lanes that have ended since the window began.
+    ended: Vec<Fingerprint>,
+    /// Whether it is rebuilding a window that an earlier release began.
+    is_rebuilding_old_window: bool,
+    /// The members that its first pass did not use.
+    pub census: Arc<Mutex<Census>>,
 }
 
 impl Mixer {
     pub fn new(archive: Arc<Archive>, state: State, stop: Stop) -> Result<Self> {
-        let State { pass, opened, taken, emitted, .. } = state;
+        let State { version, pass, opened, taken, emitted, .. } = state;
         let pieces = archive.pieces(pass);
-        let resumed = state.lanes.iter().map(|&spot| Lane::start(&archive, pieces[spot.piece], spot, &stop));
-        let lanes = resumed.collect::<Result<_>>()?;
         let last = archive.order.epochs.filter(|_| !archive.order.endless).unwrap_or(u64::MAX);
         // A rank that is dealt nothing in one pass is dealt nothing in any.
         let (passes, dealer) = (pass..if pieces.is_empty() { pass } else { last }, archive.clone());
         let upcoming =
             Box::new(passes.flat_map(move |pass| dealer.pieces(pass).into_iter().enumerate()).skip(opened));
-        let (early, window) = Default::default();
-        let mut mixer =
-            Self { archive, stop, pass, opened, taken, lanes, early, upcoming, window, window_start: state };
-        for _ in 0..emitted {
-            mixer.next()?.ok_or_else(misfit)?;
+        let mut mixer = Self {
+            archive,
+            stop,
+            resumed: state.clone(),
+            pass,
+            opened,
+            taken,
+            lanes: VecDeque::new(),
+            early: VecDeque::new(),
+            upcoming,
+            window: Vec::new(),
+            window_start: State::default(),
+            ended: Vec::new(),
+            is_rebuilding_old_window: version == 0,
+            census: Arc::default(),
+        };
+        for spot in state.lanes {
+            let lane = mixer.start_lane(pieces[spot.piece], spot)?;
+            mixer.lanes.push_back(lane);
         }
+        for _ in 0..emitted {
+            mixer.next()?.ok_or_else(state::misfit)?;
+        }
+        mixer.is_rebuilding_old_window = false;
         Ok(mixer)
+    }
+
+    fn start_lane(&self, piece: Piece, spot: Spot) -> Result<Lane> {
+        let is_first_pass = piece.pass == self.resumed.pass;
+        let expected =
+            self.resumed.fingerprints.iter().find(|seen| is_first_pass && seen.piece == spot.piece);
+        let census = is_first_pass.then(|| self.census.clone());
+        Lane::start(&self.archive, Task { piece, spot, expected: expected.copied(), census }, &self.stop)
     }
 
     /// The pass's next sample.
@@ -102,25 +93,44 @@ impl Mixer {
             return self.next_in_turn();
         }
         if self.window.is_empty() {
-            self.window_start = self.state();
-            let key = self
-                .archive
-                .key(self.pass)
-                .with_name("window")
-                .with(self.archive.order.shard)
-                .with(self.taken);
-            let mut bytes = 0;
-            while self.window.len() < self.archive.config.shuffle_buffer
-                && bytes < self.archive.config.buffer_bytes
-                && let Some(item) = self.next_in_turn()?
-            {
-                bytes += item.bytes;
-                self.window.push(item);
-            }
-            key.generator().shuffle(&mut self.window);
+            self.fill_window()?;
         }
         self.window_start.emitted += 1;
         Ok(self.window.pop())
+    }
+
+    fn fill_window(&mut self) -> Result<()> {
+        let archive = self.archive.clone();
+        let key = archive.key(self.pass).with_name("window").with(archive.order.shard).with(self.taken);
+        let room = archive.reading.storage.plan.for_side_data();
+        let start = self.state();
+        self.ended.clear();
+        let (mut bytes, mut side_bytes) = (0, 0);
+        while self.window.len() < archive.config.shuffle_buffer
+            && bytes < archive.config.buffer_bytes
+            && let Some(item) = self.next_in_turn()?
+        {
+            if self.is_rebuilding_old_window && item.sample.is_regrouped {
+                return Err(state::regrouped(&item.sample.record.key));
+            }
+            bytes += item.bytes;
+            side_bytes += item.side_bytes();
+            if side_bytes > room {
+                return Err(error!(
+                    Overload,
+                    "the keys, tensors and fields of {} samples in the shuffle buffer need more than the {} that \
+                     `limits.memory` leaves for them",
+                    self.window.len() + 1,
+                    ByteSize(room)
+                )
+                .with_help("lower `source.shuffle_buffer`, or raise that limit"));
+            }
+            self.window.push(item);
+        }
+        key.generator().shuffle(&mut self.window);
+        let fingerprints = self.fingerprints().chain(self.ended.iter().copied()).collect();
+        self.window_start = State { fingerprints, ..start };
+        Ok(())
     }
 
     fn next_in_turn(&mut self) -> Result<Option<Item>> {
@@ -139,7 +149,8 @@ impl Mixer {
                 && let Some((number, piece)) = self.upcoming.next()
             {
                 let spot = Spot { piece: number, next: piece.start, mark: Mark::default() };
-                self.early.push_back(Lane::start(&self.archive, piece, spot, &self.stop)?);
+                let lane = self.start_lane(piece, spot)?;
+                self.early.push_back(lane);
             }
             while self.lanes.len() < self.archive.lanes()
                 && let Some(lane) = self.early.pop_front_if(|lane| lane.pass == self.pass)
@@ -147,8 +158,9 @@ impl Mixer {
                 self.lanes.push_back(lane);
                 self.opened += 1;
             }
-            if self.lanes.pop_front_if(|lane| !lane.has_more()).is_none() {
-                return Ok(());
+            let Some(ended) = self.lanes.pop_front_if(|lane| !lane.has_more()) else { return Ok(()) };
+            if self.ended.len() < MOST_ENDED {
+                self.ended.extend(ended.fingerprint);
             }
         }
     }
@@ -165,11 +177,22 @@ impl Mixer {
         Ok(std::mem::take(&mut self.taken))
     }
 
+    fn fingerprints(&self) -> impl Iterator<Item = Fingerprint> {
+        self.lanes.iter().filter_map(|lane| lane.fingerprint)
+    }
+
     pub fn state(&self) -> State {
         if !self.window.is_empty() {
             return self.window_start.clone();
         }
-        let lanes = self.lanes.iter().map(|lane| lane.spot).collect();
-        State { pass: self.pass, opened: self.opened, taken: self.taken, lanes, emitted: 0 }
+        State {
+            version: state::VERSION,
+            pass: self.pass,
+            opened: self.opened,
+            taken: self.taken,
+            lanes: self.lanes.iter().map(|lane| lane.spot).collect(),
+            emitted: 0,
+            fingerprints: self.fingerprints().collect(),
+        }
     }
 }

@@ -1,19 +1,31 @@
 //! The `tar` and `tfrecord` sources, whose files are read from start to end.
 //!
 //! `shard` finds the files, `deal` gives a rank its pieces of them, a `lane` reads one piece, the `mixer`
-//! puts the lanes' samples in order, and `tickets` cuts them into batches.
+//! puts the lanes' samples in order, and `tickets` cuts them into batches. A lane's `samples` come from a
+//! `webdataset` or `tfrecord` parser over an `input`, and their bytes wait in `storage`.
 
 pub(super) mod channel;
 mod counts;
+mod datum;
 mod deal;
 mod example;
+#[cfg(any(fuzzing, test))]
+mod fuzz;
+mod identity;
 mod input;
 mod lane;
 mod layout;
+mod members;
+mod memory;
 mod mixer;
+mod optional;
+mod part;
 mod pattern;
 mod samples;
 mod shard;
+mod splits;
+mod state;
+mod storage;
 mod tar;
 mod tfrecord;
 mod tickets;
@@ -22,21 +34,29 @@ mod webdataset;
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
-use crate::runtime::cache::digest;
+use bytesize::ByteSize;
 pub use counts::Counts;
-pub use layout::{Layout, Selector};
-use serde_json::{Value, json};
+pub use datum::Selector;
+#[cfg(fuzzing)]
+pub use fuzz::{fuzz_tar, fuzz_tfrecord};
+pub use layout::Layout;
+pub use part::Part;
+use serde_json::Value;
 
-use self::shard::Shard;
+use self::memory::MemoryPlan;
+use self::optional::Findings;
+use self::shard::{REQUESTS, Shard};
+use self::storage::Storage;
 use super::remote::{self, RemoteConfig};
 use super::{Cursor, Feed, LastBatch, Order, Outline, TensorConfig, Tickets};
 use crate::error::{Error, Result, error};
-use crate::format::Keyword;
 
 /// Remote files that have this much in all are opened before their turn, which hides the wait for each.
 const EARLY_BYTES: u64 = 64 << 20;
+/// A rank asks for the sizes of this many of its first files at the start, which shows a wrong address at once.
+const FIRST_FILES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -76,15 +96,43 @@ pub struct ArchiveConfig {
     pub buffer_bytes: u64,
 }
 
+/// How the bytes of a shard become samples.
+struct Reading {
+    format: Format,
+    layout: Layout,
+    max_bytes: u64,
+    storage: Arc<Storage>,
+}
+
+impl Reading {
+    /// Refuses a sample of `len` bytes that the limits leave no room for.
+    fn check_size(&self, len: u64) -> Result<()> {
+        let (size, limit) = (ByteSize(len), ByteSize(self.max_bytes));
+        if len > self.max_bytes {
+            return Err(error!(Sample, "the sample has {size}, more than `limits.max_bytes` ({limit})")
+                .with_help("raise that limit"));
+        }
+        if len > self.storage.plan.largest_sample() {
+            return Err(error!(Sample, "the sample needs {size}, more than `limits.memory` leaves for it")
+                .with_help("raise `limits.memory`"));
+        }
+        Ok(())
+    }
+}
+
 struct Archive {
     config: ArchiveConfig,
     order: Order,
-    max_bytes: u64,
+    reading: Reading,
     shards: Vec<Shard>,
+    /// Whether all shards were found with their sizes.
+    has_sizes: bool,
     counts: Option<Vec<u64>>,
     outline: Outline,
     /// The files that are read at once, in their turn or before it.
     open_files: usize,
+    findings: Findings,
+    census_report: Once,
 }
 
 impl ArchiveConfig {
@@ -101,10 +149,20 @@ impl ArchiveConfig {
         }
         let found = channel::map(&self.paths, 16, |path| shard::find(path, self.format, &self.remote))?;
         let shards = Vec::from_iter(found.into_iter().flatten());
-        let needs_counts =
-            order.shards > 1 && order.last_batch != LastBatch::Keep || order.shards > shards.len() as u64;
+        let has_sizes = shards.iter().all(|shard| shard.size.get().is_some());
+        let is_remote = shards.iter().any(Shard::is_remote);
+        let in_turn = if order.shuffle { self.interleave.min(shards.len()) } else { 1 };
+        let plan = MemoryPlan::new(order.source_memory, in_turn, is_remote)?;
+        let storage = Arc::new(Storage::new(plan));
+        let reading = Reading { format: self.format, layout: self.layout.clone(), max_bytes, storage };
+        let has_few_files = order.shards > shards.len() as u64;
+        let needs_counts = order.shards > 1 && order.last_batch != LastBatch::Keep || has_few_files;
         let counts = self.counts.as_ref().or(needs_counts.then_some(&Counts::Scan));
-        let counts = counts.map(|counts| counts.of(&shards, self.format)).transpose()?;
+        // Sizes show whether cached counts still hold. One of several ranks does not ask for all of many.
+        if counts == Some(&Counts::Scan) && (order.shards == 1 || has_few_files) {
+            channel::map(&shards, REQUESTS, Shard::find_size)?;
+        }
+        let counts = counts.map(|counts| counts.of(&shards, &reading)).transpose()?;
         let samples = counts.as_ref().map(|counts| counts.iter().sum::<u64>());
         if samples == Some(0) {
             return Err(no_samples(&shards));
@@ -115,11 +173,21 @@ impl ArchiveConfig {
             labels: Some(self.classes.len()).filter(|&classes| classes > 0),
             ..samples.map_or(Ok(uncounted), |samples| order.outline(samples))?
         };
-        let mean_size = shards.iter().map(|shard| shard.size / shards.len() as u64).sum::<u64>();
-        let early = if shards.iter().any(Shard::is_remote) { EARLY_BYTES / mean_size.max(1) } else { 0 };
-        let open_files = self.interleave + early.clamp(2, 32) as usize;
-        let config = self.clone();
-        Ok(Arc::new(Arc::new(Archive { config, order, max_bytes, shards, counts, outline, open_files })))
+        let mut archive = Archive {
+            config: self.clone(),
+            order,
+            findings: Findings::new(&reading.layout),
+            reading,
+            shards,
+            has_sizes,
+            counts,
+            outline,
+            open_files: 0,
+            census_report: Once::new(),
+        };
+        let early = if is_remote { EARLY_BYTES / archive.mean_size()?.max(1) } else { 0 };
+        archive.open_files = (self.interleave + early.clamp(2, 32) as usize).min(plan.most_open_files);
+        Ok(Arc::new(Arc::new(archive)))
     }
 }
 
@@ -136,6 +204,13 @@ impl Archive {
     fn lanes(&self) -> usize {
         if self.order.shuffle { self.config.interleave } else { 1 }
     }
+
+    /// Of the first files that this rank reads.
+    fn mean_size(&self) -> Result<u64> {
+        let first = Vec::from_iter(self.pieces(0).into_iter().take(FIRST_FILES));
+        let sizes = channel::map(&first, FIRST_FILES, |piece| self.shards[piece.file].find_size())?;
+        Ok(sizes.iter().map(|size| size / sizes.len() as u64).sum())
+    }
 }
 
 impl Feed for Arc<Archive> {
@@ -144,21 +219,15 @@ impl Feed for Arc<Archive> {
     }
 
     fn identity(&self) -> Value {
-        let (config, order) = (&self.config, &self.order);
-        let if_shuffled = |setting: u64| order.shuffle.then_some(setting);
-        json!({
-            "kind": config.format.name(),
-            "files": self.shards.len(),
-            "names_and_sizes": digest(self.shards.iter().map(|shard| format!("{} {}", shard.file_name(), shard.size))),
-            "counts": self.counts.as_ref().map(|counts| digest(counts.iter().map(u64::to_string))),
-            "shard": format!("{}/{}", order.shard, order.shards),
-            "batch_size": order.batch_size,
-            "last_batch": order.last_batch.word(),
-            "interleave": if_shuffled(config.interleave as u64),
-            "shuffle_buffer": if_shuffled(config.shuffle_buffer as u64),
-            "buffer_bytes": if_shuffled(config.buffer_bytes),
-            "image_label_and_tensors": digest(config.layout.described().chain(config.classes.iter().cloned())),
-        })
+        self.describe(self.has_sizes).unwrap_or_default()
+    }
+
+    fn identity_like(&self, saved: &Value) -> Result<Value> {
+        self.describe(saved.get("names_and_sizes").is_some())
+    }
+
+    fn advice(&self, saved: &Value) -> Option<String> {
+        self.advice_on_counts(saved)
     }
 
     fn tickets(&self, cursor: &Cursor, _in_flight: usize) -> Result<Tickets> {

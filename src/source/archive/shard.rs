@@ -1,20 +1,24 @@
 //! Finds the files that `path` stands for.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::sync::OnceLock;
 
 use walkdir::WalkDir;
 
-use super::{Format, channel, pattern};
+use super::part::Stamp;
+use super::{Format, channel, pattern, splits};
 use crate::error::{Error, Result, error};
 use crate::source::remote::{RemoteConfig, Store, is_url};
+use crate::text;
 
 /// Requests that are under way at once, when sizes are asked for.
-const REQUESTS: usize = 32;
+pub const REQUESTS: usize = 32;
 
 pub enum Location {
-    Local(PathBuf, Option<SystemTime>),
+    Local(PathBuf, Stamp),
     Remote(Store, String),
+    #[cfg(any(fuzzing, test))]
+    Memory(bytes::Bytes),
 }
 
 /// One file of the source. "Shard" is the formats' word; a process's share is a rank's here.
@@ -22,15 +26,47 @@ pub struct Shard {
     pub location: Location,
     /// Its path below what `path` names, which stays the same when the data moves.
     pub name: String,
-    pub size: u64,
+    /// For a URL that no listing gave, it is known only once the file has been asked for.
+    pub size: OnceLock<u64>,
+    /// The checksums of its first bytes and of all its samples' headers, as they were first read.
+    pub head: OnceLock<u32>,
+    pub digest: OnceLock<u32>,
 }
 
 impl Shard {
+    pub fn new(location: Location, name: String, size: Option<u64>) -> Self {
+        let size = size.map(OnceLock::from).unwrap_or_default();
+        Self { location, name, size, head: OnceLock::new(), digest: OnceLock::new() }
+    }
+
+    /// Asks the server, unless the size is known.
+    pub fn find_size(&self) -> Result<u64> {
+        match (self.size.get(), &self.location) {
+            (None, Location::Remote(store, path)) => {
+                let size = store.size(path)?;
+                Ok(*self.size.get_or_init(|| size))
+            }
+            (size, _) => Ok(*size.expect("a local file is found with its size")),
+        }
+    }
+
+    /// Its time of modification or its ETag, where that is known. A copy of the file may have another.
+    pub fn version(&self) -> Option<String> {
+        match &self.location {
+            Location::Local(_, stamp) => stamp.modified.map(|time| format!("{time:?}")),
+            Location::Remote(store, path) => store.version(path).map(|version| version.to_string()),
+            #[cfg(any(fuzzing, test))]
+            Location::Memory(_) => None,
+        }
+    }
+
     /// Its whole path, without credentials.
     pub fn shown(&self) -> String {
         match &self.location {
             Location::Local(path, _) => path.display().to_string(),
             Location::Remote(store, path) => store.shown(path),
+            #[cfg(any(fuzzing, test))]
+            Location::Memory(_) => self.name.clone(),
         }
     }
 
@@ -59,7 +95,7 @@ fn files(path: &Path, format: Format) -> Result<Vec<Shard>> {
         let start = if folder.is_empty() { root.to_owned() } else { root.join(folder) };
         let start = if start.as_os_str().is_empty() { ".".into() } else { start };
         if wildcard.is_none() && !start.is_dir() {
-            let name = start.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let name = text::key(start.file_name().unwrap_or_default().as_encoded_bytes()).into_owned();
             shards.push(file(start, name)?);
             continue;
         }
@@ -79,7 +115,7 @@ fn files(path: &Path, format: Format) -> Result<Vec<Shard>> {
                     None => return Err(unreadable(&start, cause)),
                 },
             };
-            let name = path.strip_prefix(&start).unwrap_or(&path).to_string_lossy();
+            let name = text::key(path.strip_prefix(&start).unwrap_or(&path).as_os_str().as_encoded_bytes());
             let name = name.replace(std::path::MAIN_SEPARATOR, "/");
             if is_wanted(&name, wildcard, format) {
                 found.push(file(path, name)?);
@@ -95,7 +131,7 @@ fn file(path: PathBuf, name: String) -> Result<Shard> {
     if !metadata.is_file() {
         return Err(unreadable(&path, "it is not a regular file"));
     }
-    Ok(Shard { location: Location::Local(path, metadata.modified().ok()), name, size: metadata.len() })
+    Ok(Shard::new(Location::Local(path, Stamp::of(&metadata)), name, Some(metadata.len())))
 }
 
 fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
@@ -105,26 +141,37 @@ fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
 
 fn objects(url: &str, format: Format, remote: &RemoteConfig) -> Result<Vec<Shard>> {
     let (store, path) = Store::open(url, remote)?;
-    let shard = |path: &str, name: &str, size| Shard {
-        location: Location::Remote(store.clone(), path.into()),
-        name: name.into(),
-        size,
+    let object = |path: &str| {
+        let name = store.decoded(path.rsplit('/').next().unwrap_or(path));
+        Shard::new(Location::Remote(store.clone(), path.into()), name, None)
     };
-    let object =
-        |path: &str| Ok(vec![shard(path, path.rsplit('/').next().unwrap_or(path), store.size(path)?)]);
     let listed = |folder: &str, wildcard: Option<&str>| {
-        let found = store.list(folder)?.into_iter().filter_map(|(path, size)| {
-            let name = path.strip_prefix(folder)?.trim_start_matches('/');
+        let wildcard = wildcard.map(|wildcard| store.decoded(wildcard));
+        let mut found = Vec::new();
+        for (name, size) in store.files(folder)? {
+            let location = Location::Remote(store.clone(), store.child(folder, &name));
+            let name = name.trim_start_matches('/');
             let is_hidden = name.split('/').any(|part| part.starts_with('.'));
-            (!is_hidden && is_wanted(name, wildcard, format)).then(|| shard(&path, name, size))
-        });
-        sorted(found.collect(), &store.shown(folder), wildcard, format)
+            if !is_hidden && is_wanted(name, wildcard.as_deref(), format) {
+                found.push(Shard::new(location, name.into(), Some(size)));
+            }
+        }
+        Ok(found)
     };
+    let sorted_in =
+        |folder: &str, wildcard: Option<&str>, found| sorted(found, &store.shown(folder), wildcard, format);
     let is_folder = url.split('?').next().is_some_and(|url| url.ends_with('/'));
     let found = channel::map(&pattern::expand(&path)?, REQUESTS, |path| match split(path) {
-        (folder, wildcard) if is_folder || wildcard.is_some() => listed(folder, wildcard),
-        _ if format.has_name(path) => object(path),
-        _ => listed(path, None).or_else(|cause| object(path).map_err(|_: Error| cause)),
+        (folder, wildcard) if is_folder || wildcard.is_some() => {
+            sorted_in(folder, wildcard, listed(folder, wildcard)?)
+        }
+        _ if format.has_name(&store.decoded(path)) => Ok(vec![object(path)]),
+        // It is a folder, or a file with an unusual name.
+        _ => listed(path, None).and_then(|found| sorted_in(path, None, found)).or_else(|cause: Error| {
+            let shard = object(path);
+            shard.find_size().map_err(|_| cause)?;
+            Ok(vec![shard])
+        }),
     })?;
     Ok(found.into_iter().flatten().collect())
 }
@@ -143,7 +190,11 @@ fn is_wanted(name: &str, wildcard: Option<&str>, format: Format) -> bool {
 fn sorted(mut found: Vec<Shard>, folder: &str, wildcard: Option<&str>, format: Format) -> Result<Vec<Shard>> {
     found.sort_by(|a, b| a.name.cmp(&b.name));
     match wildcard {
-        _ if !found.is_empty() => Ok(found),
+        None if !found.is_empty() => {
+            splits::check(folder, &Vec::from_iter(found.iter().map(|shard| shard.name.as_str())))?;
+            Ok(found)
+        }
+        Some(_) if !found.is_empty() => Ok(found),
         Some(wildcard) => Err(error!(Source, "no file in {folder} matches `{wildcard}`")
             .with_help("`*` and `?` stay within a name, and `**/` stands for any folders")),
         None => Err(error!(Source, "there are no {} shards in {folder}", format.name())

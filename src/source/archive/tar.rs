@@ -2,7 +2,6 @@
 
 use ::tar::{EntryType, Header, PaxExtensions};
 
-use super::Format;
 use super::input::Input;
 use crate::error::Result;
 
@@ -13,9 +12,12 @@ const MOST_METADATA: u64 = 1 << 20;
 pub struct Member {
     /// Where its first header begins.
     pub start: u64,
+    /// As `text::key` writes it.
     pub path: String,
     pub len: u64,
     pub kind: EntryType,
+    /// A checksum of its path and its header.
+    pub sum: u32,
 }
 
 /// Reads up to the next member's data. The caller takes that, and then calls [`align`].
@@ -36,7 +38,7 @@ pub fn next(input: &mut Input) -> Result<Option<Member>> {
         let header = Header::from_byte_slice(&block);
         let Some(len) = header.entry_size().ok().filter(|_| has_right_sum(header)) else {
             return Err(match at {
-                0 => input.foreign(Format::Tar),
+                0 => input.foreign(),
                 _ => input.damaged(format_args!("there is no valid header at byte {at}")),
             });
         };
@@ -49,7 +51,14 @@ pub fn next(input: &mut Input) -> Result<Option<Member>> {
                 goes_on = input.bytes(BLOCK)?[504] == 1;
             }
             let len = if kind.is_dir() { 0 } else { size.unwrap_or(len) };
-            return Ok(Some(Member { start, path, len, kind: if is_sparse { GNUSparse } else { kind } }));
+            let sum = crc32c::crc32c_append(crc32c::crc32c(path.as_bytes()), &block);
+            return Ok(Some(Member {
+                start,
+                path,
+                len,
+                kind: if is_sparse { GNUSparse } else { kind },
+                sum,
+            }));
         }
         if len > MOST_METADATA {
             return Err(input.damaged(format_args!("the header at byte {at} claims {len} bytes")));
@@ -76,6 +85,10 @@ pub fn align(input: &mut Input) -> Result<()> {
     input.skip(input.offset.wrapping_neg() % BLOCK)
 }
 
+pub fn begins_with_header(start: &[u8]) -> bool {
+    start.get(..BLOCK as usize).is_some_and(|block| has_right_sum(Header::from_byte_slice(block)))
+}
+
 fn has_right_sum(header: &Header) -> bool {
     let sum = |bytes: &[u8]| bytes.iter().map(|&byte| u32::from(byte)).sum::<u32>();
     let bytes = header.as_bytes();
@@ -83,5 +96,5 @@ fn has_right_sum(header: &Header) -> bool {
 }
 
 fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
+    crate::text::key(bytes).into_owned()
 }

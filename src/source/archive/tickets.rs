@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use bytesize::ByteSize;
 use futures::StreamExt;
 
 use super::Archive;
 use super::channel::{self, Sender, Stop, StopOnDrop};
-use super::mixer::{Mixer, State};
+use super::lane::Item;
+use super::mixer::Mixer;
+use super::optional::Inspector;
+use super::state::State;
 use crate::error::{Error, Result, error};
 use crate::source::{Cursor, LastBatch, Position, Ticket, Tickets};
 
@@ -15,7 +19,8 @@ pub fn start(archive: Arc<Archive>, cursor: &Cursor) -> Result<Tickets> {
     let guard = StopOnDrop(stop.clone());
     let tickets = channel::spawn("feedmill-shards", archive.config.buffer_bytes, move |sender| {
         let _lanes_end_too = StopOnDrop(stop.clone());
-        run(&archive, Mixer::new(archive.clone(), state, stop)?, position, sender)
+        let inspector = Inspector::new(&archive, stop.clone());
+        run(&archive, Mixer::new(archive.clone(), state, stop)?, inspector, position, sender)
     })?;
     let next = async |(mut tickets, guard): (channel::Receiver<Ticket>, _)| {
         Some((tickets.next().await?, (tickets, guard)))
@@ -23,19 +28,27 @@ pub fn start(archive: Arc<Archive>, cursor: &Cursor) -> Result<Tickets> {
     Ok(futures::stream::unfold((tickets, guard), next).boxed_local())
 }
 
-fn run(archive: &Archive, mut mixer: Mixer, mut position: Position, sender: &Sender<Ticket>) -> Result<()> {
+fn run(
+    archive: &Archive,
+    mut mixer: Mixer,
+    mut inspector: Inspector,
+    mut position: Position,
+    sender: &Sender<Ticket>,
+) -> Result<()> {
     let (order, config, batches) = (&archive.order, &archive.config, archive.outline.batches);
     let tensors = Vec::from_iter(config.tensors().cloned());
     // One window's batches wait while the next fills, and no more, however small they are.
     let waiting = if order.shuffle { config.shuffle_buffer.div_ceil(order.batch_size) } else { 0 };
     let least_bytes = config.buffer_bytes / (waiting as u64 + 2);
     while batches != Some(0) && (order.endless || order.epochs.is_none_or(|epochs| position.epoch < epochs)) {
-        let (mut records, mut bytes) = (Vec::new(), 0);
+        let (mut records, mut bytes, mut field_bytes) = (Vec::new(), 0, 0);
         while records.len() < order.batch_size {
             match mixer.next()? {
-                Some(item) => {
+                Some(mut item) => {
+                    inspector.inspect(&mut item.sample)?;
+                    add_fields(archive, &mut item, &mut field_bytes)?;
                     bytes += item.bytes;
-                    records.push((item.record, item.draws));
+                    records.push((item.sample.record, item.draws));
                 }
                 None if !order.endless => break,
                 None if mixer.turn_over()? == 0 => return Err(too_few(archive, 0)),
@@ -53,6 +66,10 @@ fn run(archive: &Archive, mut mixer: Mixer, mut position: Position, sender: &Sen
                 true => Cursor::start_of(position.epoch + 1),
                 false => Cursor { position: next, source: serde_json::json!(mixer.state()) },
             };
+            // The run may end with this batch.
+            if is_last {
+                report(archive, &mixer, &inspector);
+            }
             sender.send(
                 Ticket::of_records(order, position, records, &tensors, after),
                 bytes.max(least_bytes),
@@ -61,13 +78,49 @@ fn run(archive: &Archive, mut mixer: Mixer, mut position: Position, sender: &Sen
                 position = next;
                 continue;
             }
-        } else if position.index == 0 {
-            return Err(too_few(archive, records.len()));
+        } else {
+            report(archive, &mixer, &inspector);
+            if position.index == 0 {
+                return Err(too_few(archive, records.len()));
+            }
         }
         mixer.turn_over()?;
         position = Position { epoch: position.epoch + 1, index: 0 };
     }
     Ok(())
+}
+
+/// Counts a sample's fields towards those of its batch, which the consumer has in memory all at once.
+fn add_fields(archive: &Archive, item: &mut Item, batch_bytes: &mut u64) -> Result<()> {
+    let (own, room) = (item.field_lengths().sum::<u64>(), archive.reading.storage.plan.for_side_data());
+    if own > room {
+        let failure =
+            error!(Sample, "its fields need {}, more than `limits.memory` leaves for them", ByteSize(own));
+        item.sample.record.failure = Some(failure.with_help("raise that limit"));
+        item.sample.record.extras = None;
+        return Ok(());
+    }
+    *batch_bytes += own;
+    if *batch_bytes > room {
+        // No one sample is to blame, and other batches would fail too.
+        return Err(error!(
+            Overload,
+            "the fields of one batch need more than the {} that `limits.memory` leaves for them",
+            ByteSize(room)
+        )
+        .with_help("raise that limit, or lower `batch_size`"));
+    }
+    Ok(())
+}
+
+/// Says what an epoch has shown, the first time that one ends.
+fn report(archive: &Archive, mixer: &Mixer, inspector: &Inspector) {
+    inspector.report_absent_fields();
+    archive.census_report.call_once(|| {
+        if let Some(unused) = mixer.census.lock().others() {
+            tracing::info!("members of the shards that were not used: {unused}");
+        }
+    });
 }
 
 fn too_few(archive: &Archive, samples: usize) -> Error {

@@ -1,12 +1,20 @@
 //! Decompression, of files that may be several streams one after another.
 
 use std::io::{self, BufRead, Read};
+use std::sync::Arc;
 
+use bytesize::ByteSize;
 use flate2::bufread::{GzDecoder, ZlibDecoder};
 use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
+use super::memory::LARGEST_WINDOW;
+use super::storage::Storage;
 use super::{Format, tfrecord};
+use crate::error::error;
+
+/// The most that one zstd block unpacks to.
+const ZSTD_BLOCK: u64 = 128 << 10;
 
 #[derive(Clone, Copy)]
 pub enum Compression {
@@ -29,11 +37,28 @@ impl Compression {
         }
     }
 
-    pub fn reader<R: BufRead + 'static>(self, packed: R) -> Box<dyn Read> {
+    /// The name of a way of packing that has no decoder here, if `start` shows one.
+    pub fn unsupported(start: &[u8], format: Format) -> Option<&'static str> {
+        // A member's name or a record's length can look like any of them.
+        let is_plain = match format {
+            Format::Tar => super::tar::begins_with_header(start),
+            Format::TfRecord => tfrecord::length(start).is_some(),
+        };
+        let packers: [(&str, &[u8]); 5] = [
+            ("xz", b"\xfd7zXZ"),
+            ("bzip2", b"BZh"),
+            ("lz4", b"\x04\x22\x4d\x18"),
+            ("zip", b"PK\x03\x04"),
+            ("7-Zip", b"7z\xbc\xaf"),
+        ];
+        packers.into_iter().find(|(_, magic)| !is_plain && start.starts_with(magic)).map(|(name, _)| name)
+    }
+
+    pub fn reader<R: BufRead + 'static>(self, packed: R, storage: Arc<Storage>) -> Box<dyn Read> {
         match self {
             Self::Gzip => Box::new(Gzip(Some(GzDecoder::new(packed)))),
             Self::Zlib => Box::new(ZlibDecoder::new(packed)),
-            Self::Zstd => Box::new(Zstd { packed, frame: FrameDecoder::new(), is_in_frame: false }),
+            Self::Zstd => Box::new(Zstd { packed, frame: FrameDecoder::new(), window: None, storage }),
         }
     }
 }
@@ -62,29 +87,69 @@ impl<R: BufRead> Read for Gzip<R> {
 struct Zstd<R> {
     packed: R,
     frame: FrameDecoder,
-    is_in_frame: bool,
+    /// The bytes that the frame may refer back to. `None` between frames.
+    window: Option<u64>,
+    storage: Arc<Storage>,
 }
 
 impl<R: BufRead> Zstd<R> {
+    /// `start` is the frame's magic number, its descriptor and one byte more.
+    fn begin_frame(&mut self, start: [u8; 6]) -> Result<(), FrameDecoderError> {
+        // A new decoder's window grows with the data, where a used one would reserve all that the header claims.
+        self.frame = FrameDecoder::new();
+        self.frame.set_max_window_size(LARGEST_WINDOW);
+        self.frame.reset(start.chain(&mut self.packed))?;
+        let [.., descriptor, size] = start;
+        let is_single_segment = descriptor & 0x20 != 0;
+        let stated = (8 + u64::from(size & 7)) << (7 + (size >> 3));
+        let window = if is_single_segment { self.frame.content_size() } else { stated };
+        self.storage.note_window(window.next_power_of_two().min(self.storage.plan.window));
+        self.window = Some(window);
+        Ok(())
+    }
+
+    /// Goes by what has been unpacked, since a short file that came through a pipe never fills its window.
+    fn check_room(&self, window: u64) -> io::Result<()> {
+        let room = self.storage.plan.window;
+        if window.min(self.frame.blocks_decoded() as u64 * ZSTD_BLOCK) <= room {
+            return Ok(());
+        }
+        let refusal = error!(
+            Source,
+            "it was packed with a zstd window of {}, as by `zstd --long={}`, but `limits.memory` leaves {} for each \
+             open shard",
+            ByteSize(window),
+            window.next_power_of_two().ilog2(),
+            ByteSize(room)
+        );
+        Err(io::Error::other(refusal.with_help(
+            "pack it again without `--long` or `--ultra`, raise that limit, or lower `source.interleave`",
+        )))
+    }
+
     /// Makes some progress, unless the file has ended.
     fn advance(&mut self) -> io::Result<bool> {
-        let Self { packed, frame, is_in_frame } = self;
-        let outcome = if !*is_in_frame {
-            if packed.fill_buf()?.is_empty() {
-                return Ok(false);
+        let outcome = match self.window {
+            None if self.packed.fill_buf()?.is_empty() => return Ok(false),
+            None => {
+                let mut start = [0; 6];
+                self.packed.read_exact(&mut start)?;
+                self.begin_frame(start)
             }
-            frame.reset(&mut *packed).map(|()| *is_in_frame = true)
-        } else if !frame.is_finished() {
-            frame.decode_blocks(&mut *packed, BlockDecodingStrategy::UptoBlocks(1)).map(drop)
-        } else if frame
-            .get_checksum_from_data()
-            .is_some_and(|sum| Some(sum) != frame.get_calculated_checksum())
-        {
-            return Err(io::Error::other("its zstd checksum is wrong"));
-        } else {
-            *is_in_frame = false;
-            Ok(())
+            Some(window) if !self.frame.is_finished() => {
+                self.check_room(window)?;
+                self.frame.decode_blocks(&mut self.packed, BlockDecodingStrategy::UptoBlocks(1)).map(drop)
+            }
+            Some(_) => {
+                let stated = self.frame.get_checksum_from_data();
+                if stated.is_some() && stated != self.frame.get_calculated_checksum() {
+                    return Err(io::Error::other("its zstd checksum is wrong"));
+                }
+                self.window = None;
+                Ok(())
+            }
         };
+        let packed = &mut self.packed;
         match outcome {
             Ok(()) => Ok(true),
             Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
@@ -92,6 +157,10 @@ impl<R: BufRead> Zstd<R> {
             })) => {
                 let skipped = io::copy(&mut packed.take(length.into()), &mut io::sink())?;
                 if skipped == u64::from(length) { Ok(true) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+            }
+            Err(FrameDecoderError::DictNotProvided { .. }) => {
+                let refusal = error!(Sample, "it was packed with a zstd dictionary");
+                Err(io::Error::other(refusal.with_help("pack it again without `-D`")))
             }
             Err(_) if packed.fill_buf()?.is_empty() => Err(io::ErrorKind::UnexpectedEof.into()),
             Err(cause) => Err(io::Error::other(cause.to_string())),
