@@ -30,10 +30,6 @@ impl FilesConfig {
     }
 }
 
-pub fn is_image(path: &Path) -> bool {
-    FileFilter::default().has_usual_extension(path)
-}
-
 /// Files under one root, each with a label.
 #[derive(Default)]
 pub struct Files {
