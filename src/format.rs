@@ -166,6 +166,7 @@ impl Format {
     }
 
     /// Makes each element `(pixel / 255 - mean) / std`. The lists are in the order of the channels.
+    /// Values on a scale of 255 are an error.
     #[must_use]
     pub fn normalize(self, mean: impl Into<Vec<f32>>, std: impl Into<Vec<f32>>) -> Self {
         Self { scaling: Some(Scaling::Normalize { mean: mean.into(), std: std.into() }), ..self }
@@ -203,7 +204,10 @@ impl Format {
             };
             return Err((key, error));
         }
-        Ok(())
+        match &self.scaling {
+            Some(Scaling::Normalize { mean, std }) => check_scale(mean, std),
+            _ => Ok(()),
+        }
     }
 
     /// The element for a level, before rounding to the dtype. The arithmetic is torchvision's.
@@ -261,6 +265,31 @@ impl Format {
     pub(crate) fn image_bytes(&self, size: Size) -> usize {
         size.area() * self.channels.count() * self.dtype.size()
     }
+}
+
+/// Refuses a `mean` or a `std` that is meant for pixels from 0 to 255, as DALI takes them.
+fn check_scale(mean: &[f32], std: &[f32]) -> Result<(), (&'static str, crate::Error)> {
+    // A small `std` above 1 narrows the range on purpose. That of a photograph's levels is far higher.
+    const MAX_STD: f32 = 4.0;
+    let mean_is_levels = mean.iter().any(|&mean| mean > 1.0);
+    if !mean_is_levels && std.iter().all(|&std| std <= MAX_STD) {
+        return Ok(());
+    }
+    let written = |values: &[f32], is_levels: bool| {
+        let three_digits = |value: &f32| {
+            let scaled = value / 255.0;
+            format!("{scaled:.2e}").parse().unwrap_or(scaled)
+        };
+        if is_levels { values.iter().map(three_digits).collect() } else { values.to_vec() }
+    };
+    let (key, given) = if mean_is_levels { ("mean", mean) } else { ("std", std) };
+    let error = error!(Usage, "`{key}` is {given:?}, on a scale of 255, but applies to pixels from 0 to 1")
+        .with_help(format_args!(
+            "write `mean = {:?}` and `std = {:?}`; for any other scaling, use `multiplier` and `offset`",
+            written(mean, mean_is_levels),
+            written(std, std.iter().any(|&std| std >= 1.0)),
+        ));
+    Err((key, error))
 }
 
 impl fmt::Display for Format {

@@ -65,6 +65,18 @@ pub fn classes<T>(
     }
 }
 
+/// Whether [`classes`] leaves any pixel as it is.
+pub fn is_padded(images: &[Labels], size: Size) -> bool {
+    let trails = || images.iter().filter(|labels| labels.gives_classes).map(|labels| &labels.trail);
+    let corners = [[0, 0], [size.width - 1, size.height - 1]];
+    if trails().any(|trail| trail.keeps_axes() && corners.into_iter().all(trail.coverage())) {
+        return false;
+    }
+    let coverages: Vec<_> = trails().map(Trail::coverage).collect();
+    let mut pixels = (0..size.height).flat_map(|y| (0..size.width).map(move |x| [x, y]));
+    pixels.any(|pixel| !coverages.iter().any(|shows| shows(pixel)))
+}
+
 /// Writes the mask of each of an image's `objects`, given by its place in the annotations, as 0 and 1.
 pub fn objects<'a>(
     labels: &Labels,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::annotations::{Annotations, Object};
 use super::trail::{Move, Trail};
-use crate::geometry::{Region, Size};
+use crate::geometry::{Region, Size, Span};
 
 /// One annotated image that shows in a picture.
 #[derive(Clone, Debug)]
@@ -30,6 +30,13 @@ pub struct Tracked {
 /// A share of a box, or of a pixel, that only rounding can account for.
 const ROUNDING: f64 = 1e-9;
 
+/// A keypoint on the line between two pixels belongs to the later one. A step of this much, in pixels, leads
+/// into that pixel, whatever the rounding.
+const INTO_PIXEL: f64 = 1e-6;
+
+/// How far inside the right or the bottom edge a keypoint stays. An `f32` shows this on the longest side.
+const EDGE_MARGIN: f64 = 1.0 / 256.0;
+
 fn area([left, top, right, bottom]: [f64; 4]) -> f64 {
     (right - left).max(0.0) * (bottom - top).max(0.0)
 }
@@ -43,8 +50,14 @@ fn clip([left, top, right, bottom]: [f64; 4], Region { x, y }: Region) -> [f64; 
     [left.max(x.start as f64), top.max(y.start as f64), right.min(x.end as f64), bottom.min(y.end as f64)]
 }
 
-fn holds(Region { x, y }: Region, point: &[f64; 3]) -> bool {
+fn holds(Region { x, y }: Region, point: [f64; 2]) -> bool {
     (x.start as f64..x.end as f64).contains(&point[0]) && (y.start as f64..y.end as f64).contains(&point[1])
+}
+
+/// The nearest keypoint within a region that is not empty.
+fn moved_into(region: Region, [x, y, visibility]: [f64; 3]) -> [f64; 3] {
+    let within = |at: f64, span: Span| at.clamp(span.start as f64, span.end as f64 - EDGE_MARGIN);
+    [within(x, region.x), within(y, region.y), visibility]
 }
 
 impl Tracked {
@@ -72,31 +85,37 @@ pub(super) struct Motion<'a> {
     pub shown: Region,
 }
 
+impl Motion<'_> {
+    /// A keypoint stays visible as long as its pixel shows, even where its coordinates land just outside: at
+    /// -0.5 after a flip of W - 0.5, or at W after a half turn of 0.
+    fn keypoint(&self, [x, y, visibility]: [f64; 3]) -> [f64; 3] {
+        if visibility == 0.0 || !holds(self.shown, (self.point)([x + INTO_PIXEL, y + INTO_PIXEL])) {
+            return [0.0; 3];
+        }
+        let [x, y] = (self.point)([x, y]);
+        moved_into(self.shown, [x + self.nudge[0], y + self.nudge[1], visibility])
+    }
+}
+
 impl Labels {
     pub fn new(annotations: Annotations, size: Size) -> Self {
+        let whole = Region::whole(size);
+        // Labelling tools put a point that is dragged to the far edge at exactly the width or the height.
+        let keypoint = |&[x, y, visibility]: &[f64; 3]| {
+            let is_inside = (0.0..=size.width as f64).contains(&x) && (0.0..=size.height as f64).contains(&y);
+            if visibility != 0.0 && is_inside { moved_into(whole, [x, y, visibility]) } else { [0.0; 3] }
+        };
         let track = |(index, object): (usize, &Object)| {
-            let bounds = clip(object.bounds, Region::whole(size));
+            let bounds = clip(object.bounds, whole);
             (area(bounds) > 0.0).then(|| Tracked {
                 index,
                 bounds,
                 visibility: 1.0,
-                keypoints: object.keypoints.clone(),
+                keypoints: object.keypoints.iter().map(keypoint).collect(),
             })
         };
         let objects = annotations.objects.iter().enumerate().filter_map(track).collect();
-        let mut labels = Self {
-            annotations: Arc::new(annotations),
-            trail: Trail::default(),
-            gives_classes: true,
-            objects,
-        };
-        labels.keep_keypoints(|point| holds(Region::whole(size), point));
-        labels
-    }
-
-    fn keep_keypoints(&mut self, is_kept: impl Fn(&[f64; 3]) -> bool) {
-        let points = self.objects.iter_mut().flat_map(|object| &mut object.keypoints);
-        points.filter(|point| point[2] == 0.0 || !is_kept(point)).for_each(|point| *point = [0.0; 3]);
+        Self { annotations: Arc::new(annotations), trail: Trail::default(), gives_classes: true, objects }
     }
 
     /// As in torchvision, a box becomes the smallest around its image, and is clipped after each move.
@@ -117,8 +136,7 @@ impl Labels {
             object.bounds = clip(moved, motion.shown);
             object.visibility *= beyond_rounding(area(object.bounds) / area(moved));
             for point in &mut object.keypoints {
-                let [x, y] = (motion.point)([point[0], point[1]]);
-                *point = [x + motion.nudge[0], y + motion.nudge[1], point[2]];
+                *point = motion.keypoint(*point);
             }
             if motion.mirrors {
                 let partners = self.annotations.objects[object.index].mirrored.iter();
@@ -126,7 +144,6 @@ impl Labels {
             }
         }
         self.objects.retain(|object| object.visibility > 0.0);
-        self.keep_keypoints(|point| holds(motion.shown, point));
     }
 
     /// An object that two branches of one sample show in the same place counts once.
@@ -147,6 +164,7 @@ impl Labels {
                 beyond_rounding(1.0 - area(clip(object.bounds, region)) / area(object.bounds));
         }
         self.objects.retain(|object| object.visibility > 0.0);
-        self.keep_keypoints(|point| !holds(region, point));
+        let points = self.objects.iter_mut().flat_map(|object| &mut object.keypoints);
+        points.filter(|point| holds(region, [point[0], point[1]])).for_each(|point| *point = [0.0; 3]);
     }
 }

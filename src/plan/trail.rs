@@ -64,13 +64,24 @@ impl Trail {
     /// What [`Trail::trace`] gives for a pixel that shows nothing of the source.
     pub const NONE: u32 = u32::MAX;
 
+    /// Whether it only scales, shifts and flips, so that the source shows in one rectangle.
+    pub fn keeps_axes(&self) -> bool {
+        self.0.iter().all(|step| matches!(step, Move::Axes { .. }))
+    }
+
+    /// Tells of a pixel, given as x and y, whether it shows the source.
+    pub fn coverage(&self) -> impl Fn([usize; 2]) -> bool {
+        let steps: Vec<_> = self.0.iter().map(Undo::new).collect();
+        move |pixel| steps.iter().try_rfold(pixel, |pixel, step| step.back(pixel)).is_some()
+    }
+
     /// Gives each pixel of a picture of `size` the index of its source's pixel, where x and y count
     /// `strides`.
     pub fn trace(&self, size: Size, strides: [usize; 2], into: &mut [u32]) {
         let index = |pixel: Option<usize>| pixel.map_or(Self::NONE, |index| index as u32);
         let rows = into.chunks_exact_mut(size.width).enumerate();
         let steps: Vec<_> = self.0.iter().map(Undo::new).collect();
-        if self.0.iter().all(|step| matches!(step, Move::Axes { .. })) {
+        if self.keeps_axes() {
             let along = |axis: usize, pixel: usize| {
                 index(
                     steps

@@ -180,6 +180,9 @@ fn whole(dataset: impl Dataset + 'static) -> Listing {
 }
 
 fn files(files: Files) -> Result<Listing> {
+    if let Some(masks) = &files.masks {
+        masks.check_distinct(&files.root, &files.samples)?;
+    }
     Ok(whole(files))
 }
 

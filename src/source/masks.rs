@@ -1,16 +1,20 @@
 //! Masks of classes, from a folder of PNGs that mirrors the folder of images.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Seek};
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
 use png::{Decoder, DecodingError};
 
-use super::LabelledImage;
 use super::file::open_regular;
+use super::{LabelledImage, LabelsOn};
 use crate::error::{Result, error};
-use crate::geometry::Size;
+use crate::geometry::{Orientation, Size};
 use crate::plan::annotations::{Mask, Run};
+
+/// An interlaced PNG is decoded whole, into a buffer whose size only its header vouches for.
+const MAX_INTERLACED_BYTES: usize = 64 << 20;
 
 #[derive(Clone)]
 pub struct Masks {
@@ -38,19 +42,52 @@ impl Masks {
         name.strip_suffix(b".png").is_some_and(|stem| stem.ends_with(self.suffix.as_bytes()))
     }
 
+    /// The path of an image's mask within the folder of masks.
+    fn name_for(&self, image: &Path) -> PathBuf {
+        let mut name = image.file_stem().unwrap_or_default().to_owned();
+        name.extend([&self.suffix, ".png"].map(std::ffi::OsStr::new));
+        image.with_file_name(name)
+    }
+
+    /// Checks that no two images under `root` have the same mask, and that none is its own.
+    pub fn check_distinct(&self, root: &Path, samples: &[(Box<Path>, i64)]) -> Result<()> {
+        let is_beside_images = self.is_folder(root);
+        let mut owners = HashMap::with_capacity(samples.len());
+        for (image, _) in samples {
+            let image = image.strip_prefix(root).unwrap_or(image);
+            let mask = self.name_for(image);
+            if is_beside_images && mask == image {
+                return Err(error!(Source, "the image `{}` would be its own mask", image.display())
+                    .with_help(
+                        "set `source.masks` to the folder of the masks, or give their `mask_suffix`",
+                    ));
+            }
+            if let Some(other) = owners.insert(mask, image).filter(|other| *other != image) {
+                return Err(error!(
+                    Source,
+                    "the images `{}` and `{}` would both have the mask {}",
+                    other.display(),
+                    image.display(),
+                    self.folder.join(self.name_for(image)).display()
+                )
+                .with_help(
+                    "a mask has its image's name without the extension: rename or remove one of the two",
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// Reads the mask of the image at `image`, a path within the folder of images.
     pub fn read(&self, image: &Path, labelled: LabelledImage) -> Result<Mask> {
-        let upright = labelled.upright();
         // Such a path would lead out of the folder of masks too, and maybe to the image itself.
         if !image.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(error!(Sample, "it lies outside the folder of images, so its mask has no place")
                 .with_help("give paths that start from a list's `root`, or from a COCO source's `path`"));
         }
-        let mut name = image.file_stem().unwrap_or_default().to_owned();
-        name.extend([&self.suffix, ".png"].map(std::ffi::OsStr::new));
-        let path = self.folder.join(image.with_file_name(name));
+        let path = self.folder.join(self.name_for(image));
         let mask =
-            open_regular(&self.folder, &path).and_then(|(file, _)| decode(BufReader::new(file), upright));
+            open_regular(&self.folder, &path).and_then(|(file, _)| decode(BufReader::new(file), labelled));
         mask.map_err(|cause| match cause.help() {
             Some(_) => cause,
             None => {
@@ -61,16 +98,50 @@ impl Masks {
     }
 }
 
-pub fn check_size(what: &str, size: Size, upright: Size) -> Result<()> {
-    if size == upright {
-        return Ok(());
+/// The pixels on which an image's labels were drawn: as they are stored, or upright.
+#[derive(Clone, Copy)]
+pub struct Canvas {
+    pub size: Size,
+    pub to_upright: Orientation,
+}
+
+impl Canvas {
+    /// `size` is the one that the labels give, if they do, and `what` is what messages call it.
+    pub fn find(what: &str, size: Option<Size>, image: LabelledImage) -> Result<Self> {
+        let upright = Self { size: image.upright(), to_upright: Orientation::default() };
+        let stored = Self { size: image.stored, to_upright: image.orientation };
+        let fits = |canvas: Self| size.is_none_or(|size| size == canvas.size);
+        let own = size.unwrap_or_default();
+        match (fits(upright), fits(stored), image.labels_on) {
+            (false, false, _) => {
+                let help = if own.transposed_if(true) == upright.size {
+                    "if the labels were drawn on the image as EXIF turns it, remove `source.exif = false`; \
+                     otherwise their height and width are exchanged"
+                } else {
+                    "annotations must be made for the image at the size that it has"
+                };
+                Err(error!(Sample, "{what} is {own}, but the image is {}", upright.size).with_help(help))
+            }
+            _ if image.orientation == Orientation::default() => Ok(upright),
+            (true, false, None) | (true, _, Some(LabelsOn::Upright)) => Ok(upright),
+            (false, true, None) | (_, true, Some(LabelsOn::Stored)) => Ok(stored),
+            (true, true, None) => Err(error!(
+                Sample,
+                "EXIF turns or mirrors the image, and neither the sizes nor `source.labels_on` tell which way \
+                 its labels lie"
+            )
+            .with_help(
+                "set `source.labels_on` to \"upright\" if they were drawn on the image as a viewer shows it, or to \
+                 \"stored\" if EXIF was ignored; `feedmill preview` shows the result",
+            )),
+            (_, _, Some(labels_on)) => Err(error!(
+                Sample,
+                "{what} is {own}, but `source.labels_on` is \"{labels_on}\", and the {labels_on} image is {}",
+                own.transposed_if(true)
+            )
+            .with_help("correct `source.labels_on`")),
+        }
     }
-    let help = if size.transposed_if(true) == upright {
-        "if the image was annotated without its EXIF orientation, set `source.exif = false`"
-    } else {
-        "annotations must be made for the image at the size that it has"
-    };
-    Err(error!(Sample, "{what} is {size}, but the image is {upright}").with_help(help))
 }
 
 /// The runs that cover `pixels`: one, unless its length is too great.
@@ -80,7 +151,7 @@ pub fn runs(pixels: Range<usize>, value: u32) -> impl Iterator<Item = Run> {
 }
 
 /// Takes the samples as they are stored: a palette only colours the classes.
-fn decode(file: impl BufRead + Seek, upright: Size) -> Result<Mask> {
+fn decode(file: impl BufRead + Seek, labelled: LabelledImage) -> Result<Mask> {
     let damaged = |cause: DecodingError| {
         error!(Sample, "it cannot be read as a PNG: {cause}").with_help("save it as a grey or palette PNG")
     };
@@ -88,15 +159,22 @@ fn decode(file: impl BufRead + Seek, upright: Size) -> Result<Mask> {
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let (width, height) = decoder.read_header_info().map_err(damaged)?.size();
-    check_size("it", Size::new(height as usize, width as usize), upright)?;
+    let canvas = Canvas::find("it", Some(Size::new(height as usize, width as usize)), labelled)?;
     let mut reader = decoder.read_info().map_err(damaged)?;
     let (colour, depth) = reader.output_color_type();
-    let mut painter =
-        Painter { width: upright.width, channels: colour.samples(), bits: depth as usize, runs: Vec::new() };
+    let mut painter = Painter {
+        width: canvas.size.width,
+        channels: colour.samples(),
+        bits: depth as usize,
+        ..Painter::default()
+    };
 
     if reader.info().interlaced {
-        let mut frame =
-            vec![0; reader.output_buffer_size().ok_or(DecodingError::LimitsExceeded).map_err(damaged)?];
+        let Some(len) = reader.output_buffer_size().filter(|&len| len <= MAX_INTERLACED_BYTES) else {
+            return Err(error!(Sample, "it is interlaced, and too large for that at {}", canvas.size)
+                .with_help("save it without interlacing"));
+        };
+        let mut frame = vec![0; len];
         let stride = reader.next_frame(&mut frame).map_err(damaged)?.line_size;
         frame.chunks(stride).enumerate().try_for_each(|(y, row)| painter.add(y, row))?;
     } else {
@@ -107,14 +185,36 @@ fn decode(file: impl BufRead + Seek, upright: Size) -> Result<Mask> {
             y += 1;
         }
     }
-    Ok(Mask { size: upright, by_columns: false, runs: painter.runs })
+    if painter.alphas.differ && !painter.classes.differ {
+        return Err(error!(Sample, "its pixels differ only in their alpha, which gives no class")
+            .with_help("save the classes as a grey or palette PNG"));
+    }
+    let mut mask = Mask { size: canvas.size, by_columns: false, runs: painter.runs };
+    mask.turn(canvas.to_upright);
+    Ok(mask)
 }
 
+/// Notices whether the values that it is given are all the same.
+#[derive(Clone, Copy, Default)]
+struct Variety {
+    first: Option<u32>,
+    differ: bool,
+}
+
+impl Variety {
+    fn add(&mut self, value: u32) {
+        self.differ |= *self.first.get_or_insert(value) != value;
+    }
+}
+
+#[derive(Default)]
 struct Painter {
     width: usize,
     channels: usize,
     bits: usize,
     runs: Vec<Run>,
+    classes: Variety,
+    alphas: Variety,
 }
 
 impl Painter {
@@ -132,10 +232,14 @@ impl Painter {
             return Err(error!(Sample, "it is in colour, with {:?} in row {y}, column {x}", colour(x))
                 .with_help("map its colours to classes, and save it as a grey or palette PNG"));
         }
+        if matches!(channels, 2 | 4) {
+            (1..=width).for_each(|x| self.alphas.add(sample(x * channels - 1)));
+        }
         let mut start = 0;
         while start < width {
             let value = sample(start * channels);
             let end = (start + 1..width).find(|&x| sample(x * channels) != value).unwrap_or(width);
+            self.classes.add(value);
             if value != 0 {
                 self.runs.extend(runs(y * width + start..y * width + end, value));
             }
@@ -156,6 +260,10 @@ mod tests {
 
     const SIZE: Size = Size { height: 2, width: 3 };
 
+    fn unturned(stored: Size) -> LabelledImage {
+        LabelledImage { stored, orientation: Orientation::default(), labels_on: None }
+    }
+
     fn encode(colour: ColorType, bits: u8, data: &[u8]) -> Vec<u8> {
         let mut file = Vec::new();
         let mut encoder = png::Encoder::new(&mut file, 3, 2);
@@ -170,7 +278,7 @@ mod tests {
 
     fn classes(file: &[u8]) -> Result<[u32; 6]> {
         let mut classes = [0; 6];
-        for Run { start, len, value } in decode(Cursor::new(file), SIZE)?.runs {
+        for Run { start, len, value } in decode(Cursor::new(file), unturned(SIZE))?.runs {
             classes[start..][..len as usize].fill(value);
         }
         Ok(classes)
@@ -213,7 +321,10 @@ mod tests {
             (classes(&colour).err(), "[128, 0, 0]"),
             (classes(&grey[..grey.len() - 24]).err(), "as a PNG"),
             // The header alone is enough to tell.
-            (decode(Cursor::new(&grey[..33]), Size::new(3, 2)).err(), "exif = false"),
+            (
+                decode(Cursor::new(&grey[..33]), unturned(Size::new(3, 2))).err(),
+                "is 2x3, but the image is 3x2",
+            ),
         ] {
             let error = outcome.expect(expected);
             assert!(error.kind() == ErrorKind::Sample && error.to_string().contains(expected), "{error:?}");
@@ -226,7 +337,7 @@ mod tests {
         std::fs::create_dir(folder.path().join("a")).unwrap();
         std::fs::write(folder.path().join("a/b.1_m.png"), encode(ColorType::Grayscale, 8, &[1; 6])).unwrap();
         let masks = Masks { folder: folder.path().into(), suffix: "_m".into() };
-        let labelled = LabelledImage { stored: SIZE, orientation: Default::default(), labels_on: None };
+        let labelled = unturned(SIZE);
         assert!(masks.read(Path::new("a/b.1.jpg"), labelled).is_ok());
         let missing = masks.read(Path::new("a/c.jpg"), labelled).unwrap_err();
         assert!(missing.kind() == ErrorKind::Sample && missing.message().contains("c_m.png"), "{missing:?}");

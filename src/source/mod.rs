@@ -145,11 +145,5 @@ pub trait Dataset: Send + Sync {
 
 /// What any of the parts has.
 fn annotated_by<'a>(parts: impl Iterator<Item = &'a dyn Dataset>) -> Annotated {
-    parts.map(Dataset::annotated).fold(Annotated::default(), |a, b| Annotated {
-        boxes: a.boxes || b.boxes,
-        most_objects: a.most_objects.max(b.most_objects),
-        keypoints: a.keypoints.max(b.keypoints),
-        object_masks: a.object_masks || b.object_masks,
-        class_masks: a.class_masks || b.class_masks,
-    })
+    parts.map(Dataset::annotated).reduce(Annotated::union).unwrap_or_default()
 }

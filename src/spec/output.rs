@@ -52,7 +52,15 @@ pub struct LabelConfig {
     pub keypoints: bool,
     pub masks: Option<Masks>,
     pub mask_dtype: DType,
-    pub mask_fill: u32,
+    /// As the description gives it. [`LabelConfig::fill`] has the default.
+    pub mask_fill: Option<i32>,
+}
+
+impl LabelConfig {
+    /// The value of a mask of classes where no image shows. By default it is the one that losses usually ignore.
+    pub fn fill(&self) -> i32 {
+        self.mask_fill.unwrap_or(if self.mask_dtype == DType::U8 { 255 } else { -100 })
+    }
 }
 
 impl Content {
@@ -204,7 +212,7 @@ fn labels(entry: &Entry, is_image: bool) -> Result<LabelConfig> {
         keypoints: entry.read("keypoints", Entry::flag)?.unwrap_or(false),
         masks: entry.read("mask", Entry::keyword)?,
         mask_dtype,
-        mask_fill: entry.read("mask_fill", |fill| fill.number(fills))?.unwrap_or(0.0) as i32 as u32,
+        mask_fill: entry.read("mask_fill", |fill| fill.number(fills))?.map(|fill| fill as i32),
     };
     let stray = ["mask_dtype", "mask_fill"]
         .iter()

@@ -1,34 +1,47 @@
 //! Reads the boxes, keypoints and masks of an image, and checks them against the outputs.
 
 use super::reader::Request;
-use crate::error::{Result, error};
+use crate::cpu;
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::format::DType;
 use crate::geometry::{Orientation, Size};
-use crate::plan::Labels;
-use crate::plan::annotations::{Annotated, Annotations};
+use crate::ops::{Graph, Role};
+use crate::plan::annotations::Annotated;
+use crate::plan::{Labels, Plan};
 use crate::source::{LabelledImage, LabelsOn};
-use crate::spec::{Config, Masks};
+use crate::spec::{Config, LabelConfig, Masks, OutputConfig};
 
 pub struct AnnotationReader {
-    reads_any: bool,
+    /// For each image of a sample, the outputs that deliver its labels.
+    users: Vec<Vec<LabelConfig>>,
+    /// Whether an operator reads the boxes, so that they are needed even if no output has them.
+    operator_needs_boxes: bool,
     pub reads_masks: bool,
     labels_on: Option<LabelsOn>,
-    /// The least dtype of the outputs' masks of classes.
-    class_dtype: Option<DType>,
+    /// The outputs that have a mask of classes and no `mask_fill`.
+    with_default_fill: Vec<OutputConfig>,
 }
 
 impl AnnotationReader {
     pub fn new(config: &Config, annotated: Annotated) -> Self {
-        let labels = || config.outputs.iter().map(|output| output.labels);
-        let reads_masks = labels().any(|labels| labels.masks.is_some());
+        let Config { graph, outputs, .. } = config;
+        let users_of = |image: usize| {
+            let shows_image = wires_showing(graph, image);
+            let is_user = |OutputConfig { views, labels, .. }: &&OutputConfig| {
+                let has_labels = (labels.boxes && annotated.boxes) || labels.masks.is_some();
+                has_labels && views.iter().any(|&view| shows_image[graph.views[view]])
+            };
+            outputs.iter().filter(is_user).map(|output| output.labels).collect()
+        };
+        let has_default_fill = |OutputConfig { labels, .. }: &&OutputConfig| {
+            labels.masks == Some(Masks::Classes) && labels.mask_fill.is_none()
+        };
         Self {
-            reads_any: annotated.boxes || reads_masks,
-            reads_masks,
+            users: (0..config.source.images().len()).map(users_of).collect(),
+            operator_needs_boxes: graph.calls().any(|call| call.operator.role == Role::NeedsBoxes),
+            reads_masks: outputs.iter().any(|output| output.labels.masks.is_some()),
             labels_on: config.labels_on,
-            class_dtype: labels()
-                .filter(|at| at.masks == Some(Masks::Classes))
-                .map(|at| at.mask_dtype)
-                .min_by_key(|dtype| dtype.size()),
+            with_default_fill: outputs.iter().filter(has_default_fill).cloned().collect(),
         }
     }
 
@@ -40,27 +53,115 @@ impl AnnotationReader {
         stored: Size,
         orientation: Orientation,
     ) -> Result<Option<Labels>> {
-        if !self.reads_any {
+        // The frames of a clip count as images too, and have no labels.
+        let users = self.users.get(image).map_or(&[][..], Vec::as_slice);
+        if users.is_empty() && !self.operator_needs_boxes {
             return Ok(None);
         }
         let labelled = LabelledImage { stored, orientation, labels_on: self.labels_on };
-        let annotations =
-            request.ticket.samples.annotations(request.index(), image, labelled, self.reads_masks)?;
+        let masks = users.iter().any(|user| user.masks.is_some());
+        let annotations = request.ticket.samples.annotations(request.index(), image, labelled, masks)?;
         let Some(annotations) = annotations else { return Ok(None) };
-        self.check_classes(&annotations)?;
-        Ok(Some(Labels::new(annotations, labelled.upright())))
+        let labels = Labels::new(annotations, labelled.upright());
+        for user in users {
+            match user.masks {
+                Some(Masks::Instances) => check_outlines(&labels)?,
+                Some(Masks::Classes) => check_classes(&labels, user.mask_dtype)?,
+                None => {}
+            }
+        }
+        Ok(Some(labels))
     }
 
-    fn check_classes(&self, Annotations { objects, classes }: &Annotations) -> Result<()> {
-        let Some(dtype) = self.class_dtype else { return Ok(()) };
-        let allowed = if dtype == DType::U8 { 0..=255 } else { i32::MIN.into()..=i32::MAX.into() };
-        let painted = classes.iter().flat_map(|mask| &mask.runs).map(|run| i64::from(run.value));
-        let mut all = painted.chain(objects.iter().filter(|_| classes.is_none()).map(|object| object.label));
-        all.find(|class| !allowed.contains(class)).map_or(Ok(()), |class| {
+    /// Fails a sample whose padding, for want of a `mask_fill`, would get the value of one of its classes.
+    pub fn check_padding(&self, plan: &Plan) -> Result<()> {
+        for output in &self.with_default_fill {
+            let fill = i64::from(output.labels.fill());
+            let holds_fill = |labels: &Labels| {
+                labels.gives_classes && labels.annotations.painted_classes().any(|class| class == fill)
+            };
+            for view in plan.views.iter().filter(|view| output.views.contains(&view.index)) {
+                let images = &view.trace.labels;
+                if images.iter().any(holds_fill) && cpu::masks::is_padded(images, view.shape.size()) {
+                    return Err(error!(
+                        Sample,
+                        "its mask holds {fill}, which output `{}` would also give to the padding, as it has no `mask_fill`",
+                        output.name
+                    )
+                    .with_help(format_args!(
+                        "set `mask_fill = {fill}` if that value marks pixels to ignore, or else the value that \
+                         padding should have, such as 0 for the background"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// For each wire, whether the source's image with this number leads to it.
+fn wires_showing(graph: &Graph, image: usize) -> Vec<bool> {
+    let mut shows = vec![false; graph.wires.len()];
+    shows[image] = true;
+    for node in &graph.nodes {
+        if node.inputs.iter().any(|&input| shows[input]) {
+            shows[node.results.clone()].fill(true);
+        }
+    }
+    shows
+}
+
+fn check_outlines(labels: &Labels) -> Result<()> {
+    let mut objects = labels.objects.iter().map(|tracked| &labels.annotations.objects[tracked.index]);
+    let Some(object) = objects.find(|object| object.mask.is_none()) else { return Ok(()) };
+    Err(error!(
+        Sample,
+        "the object `annotations[{}]` (label {}) has no mask: its `segmentation` is missing, has fewer than \
+         three corners, or covers no pixel",
+        object.record,
+        object.label
+    )
+    .with_help("give it a polygon in pixels or an RLE, or remove it from the annotation file"))
+}
+
+fn check_classes(labels: &Labels, dtype: DType) -> Result<()> {
+    if labels.annotations.classes.is_none() {
+        check_outlines(labels)?;
+    }
+    let allowed = if dtype == DType::U8 { 0..=255 } else { i32::MIN.into()..=i32::MAX.into() };
+    match labels.annotations.painted_classes().find(|class| *class == 0 || !allowed.contains(class)) {
+        None => Ok(()),
+        Some(0) => Err(label_is_background(ErrorKind::Sample)),
+        Some(class) => {
             Err(error!(Sample, "its mask has the class {class}, which does not fit `mask_dtype` ({dtype})")
                 .with_help(
                     "set the output's `mask_dtype` to \"i32\" or \"i64\", which take classes of 32 bits",
                 ))
-        })
+        }
     }
+}
+
+fn label_is_background(kind: ErrorKind) -> Error {
+    Error::new(kind, "an object has the label 0, which is the background's in a mask of classes")
+        .with_help("set `label_offset = 1` on the `coco` source; in a mix, the first part gives the labels")
+}
+
+/// Checks before the run that the source has what an output asks for.
+pub fn check_output(OutputConfig { name, labels, .. }: &OutputConfig, annotated: Annotated) -> Result<()> {
+    let (missing, help) = match labels.masks {
+        _ if labels.keypoints && annotated.keypoints == 0 => {
+            ("keypoints", "use a `coco` source whose annotations have them")
+        }
+        Some(Masks::Instances) if !annotated.object_masks => {
+            ("instance masks", "use a `coco` source whose annotations have a `segmentation`")
+        }
+        Some(Masks::Classes) if !annotated.object_masks && !annotated.class_masks => {
+            ("masks", "set `source.masks` to a folder of PNGs")
+        }
+        Some(Masks::Classes) if annotated.paints_zero => {
+            return Err(label_is_background(ErrorKind::Spec).context(format_args!("output `{name}`")));
+        }
+        _ => return Ok(()),
+    };
+    Err(error!(Spec, "output `{name}` asks for {missing}, and the source has none").with_help(help))
 }

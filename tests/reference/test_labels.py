@@ -107,7 +107,9 @@ def test_labels_go_with_their_rows_when_a_sample_fails(coco, tmp_path, on_error)
         1 + (on_error == "skip") :
     ]
     for key, row in delivered:
-        assert all(np.array_equal(row[name], good[key][name]) for name in row if name != "valid")
+        same = row if row["valid"] else ["image", "classes", "label"]
+        assert all(np.array_equal(row[name], good[key][name]) for name in same)
+        assert row["valid"] or (row["image.box_count"] == 0 and (row["classes.mask"] == 9).all())
 
     lone = run(coco.pipeline(tmp_path, [op("resize", size=[8, 8])], outputs, on_error=on_error))[1].tensors
     count = int(on_error == "replace")
@@ -127,7 +129,7 @@ def test_labels_are_those_of_the_upright_image(tmp_path):
         stored, exif = ImageOps.exif_transpose(picture), Image.Exif()
         exif[274] = number + 1
         (coco.images / f"{number}.png").write_bytes(encode(stored, "PNG", exif=exif))
-    [turned] = run(coco.pipeline(tmp_path, ops, outputs, batch_size=8))
+    [turned] = run(coco.pipeline(tmp_path, ops, outputs, {"labels_on": "upright"}, batch_size=8))
     assert all(np.array_equal(tensor, expected.tensors[name]) for name, tensor in turned.tensors.items())
     unturned = run(coco.pipeline(tmp_path, ops, outputs, {"exif": False}, on_error="skip"))
     assert sorted(failures(unturned)) == ["4.png", "5.png", "6.png", "7.png"]

@@ -124,6 +124,9 @@ def torchvisions(size, objects, chain, transform, shape):
                 centres -= [arguments["left"], arguments["top"]]
                 kept &= ((centres > 0) & (centres < shape[::-1])).all(axis=1)
             boxes, points = (getattr(functional, name)(value, **arguments) for value in (boxes, points))
+            if name.endswith("flip"):
+                # torchvision takes a point in the last pixel to below 0.
+                points = tv_tensors.wrap(points.clamp(min=0), like=points)
             kept &= (boxes.numpy()[:, 2:] > boxes.numpy()[:, :2] + 1e-4).all(axis=1)
             # A point on an edge is inside or outside by its last bit, which the two may round apart.
             places = points.numpy().round(6)

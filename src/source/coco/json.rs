@@ -24,7 +24,9 @@ pub struct Document<'a> {
 #[serde(expecting = "an object")]
 pub struct Image {
     pub id: Id,
-    pub file_name: String,
+    pub file_name: Option<String>,
+    /// Of any type, since it is used only where there is no `file_name`.
+    pub coco_url: Option<serde_json::Value>,
     pub height: Option<Number>,
     pub width: Option<Number>,
 }
@@ -44,9 +46,35 @@ pub struct Annotation<'a> {
     pub category_id: Id,
     pub iscrowd: Option<Number>,
     pub bbox: Option<Vec<Number>>,
-    pub keypoints: Option<Vec<Number>>,
+    /// Pose tools write NaN, which arrives as `None`, for the place of a point that is not marked.
+    pub keypoints: Option<Vec<Option<Number>>>,
     #[serde(borrow)]
     pub segmentation: Option<&'a RawValue>,
+}
+
+/// Writes `null` for each `NaN`, `Infinity` and `-Infinity`, which Python puts in JSON and JSON does not allow.
+pub fn non_finite_as_null(text: &str) -> String {
+    let bytes = text.as_bytes();
+    let mut strict = String::with_capacity(text.len());
+    let (mut at, mut copied, mut in_string) = (0, 0, false);
+    while at < bytes.len() {
+        match bytes[at] {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => at += 1,
+            b'N' | b'I' | b'-' if !in_string => {
+                let words = ["NaN", "Infinity", "-Infinity"];
+                if let Some(word) = words.iter().find(|word| text[at..].starts_with(**word)) {
+                    strict.extend([&text[copied..at], "null"]);
+                    copied = at + word.len();
+                    at = copied;
+                    continue;
+                }
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    strict + &text[copied..]
 }
 
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T> {
@@ -58,18 +86,18 @@ pub fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T> {
     })
 }
 
-/// Reads each record of the list `name`. An error gives the record's place, and its id if it has one.
+/// Gives `take` each record of the list `name`, with its place. An error names the place, and any id.
 pub fn each<'a, T: Deserialize<'a>>(
     name: &str,
     records: &[&'a RawValue],
-    mut take: impl FnMut(T) -> Result<()>,
+    mut take: impl FnMut(usize, T) -> Result<()>,
 ) -> Result<()> {
     #[derive(Deserialize)]
     struct Named {
         id: Id,
     }
     records.iter().enumerate().try_for_each(|(at, record)| {
-        parse(record).and_then(&mut take).map_err(|cause| match parse(record) {
+        parse(record).and_then(|parsed| take(at, parsed)).map_err(|cause| match parse(record) {
             Ok(Named { id }) => cause.context(format_args!("{name}[{at}] (id {id})")),
             Err(_) => cause.context(format_args!("{name}[{at}]")),
         })
@@ -128,6 +156,10 @@ impl Visitor<'_> for AnyNumber {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a number")
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<f64, E> {
+        Err(E::custom("null, NaN or an infinity stands where a number is needed"))
     }
 
     fn visit_bool<E>(self, value: bool) -> Result<f64, E> {

@@ -1,6 +1,8 @@
 //! The `coco` source: images with the boxes, keypoints and masks of a JSON file.
 
+mod digest;
 mod json;
+mod listing;
 mod mirror;
 mod objects;
 mod packed;
@@ -10,37 +12,37 @@ mod shape;
 mod tests;
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use json::{Document, Number};
+use digest::Digest;
+use listing::{Image, Listing};
 use objects::{Categories, Stored};
 
 use super::file::Files;
-use super::masks::{Masks, check_size};
+use super::masks::{Canvas, Masks};
 use super::{Dataset, LabelledImage, Opened};
 use crate::error::{Result, error};
-use crate::geometry::Size;
-use crate::plan::annotations::{Annotated, Annotations};
+use crate::plan::annotations::{Annotated, Annotations, Object};
 
+#[derive(Clone, Default)]
 pub struct CocoConfig {
     pub annotations: PathBuf,
     pub crowd: bool,
     /// Leaves out the images that have no objects.
     pub drop_empty: bool,
+    /// Added to a category's id to give its label.
+    pub label_offset: i64,
 }
 
 pub struct Coco {
+    config: CocoConfig,
     files: Files,
     images: Vec<Image>,
     categories: Categories,
+    notes: Vec<String>,
 }
 
-struct Image {
-    /// What the file says, if it does.
-    size: Option<Size>,
-    objects: Vec<Stored>,
-}
+const FILE_HELP: &str = "set `source.annotations` to a JSON file in COCO's format, saved as UTF-8";
 
 pub fn read(folder: &Path, config: &CocoConfig, masks: Option<Masks>) -> Result<Coco> {
     let root = folder.read_dir().and_then(|_| std::path::absolute(folder)).map_err(|cause| {
@@ -48,70 +50,105 @@ pub fn read(folder: &Path, config: &CocoConfig, masks: Option<Masks>) -> Result<
             .with_help("set `source.path`, or --input, to the folder of the images")
     })?;
     let file = config.annotations.display();
-    let help = "set `source.annotations` to a JSON file in COCO's format, saved as UTF-8";
-    let text = std::fs::read_to_string(&config.annotations)
-        .map_err(|cause| error!(Source, "cannot read the annotations {file}: {cause}").with_help(help))?;
-    let document: Document = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|cause| error!(Source, "{file} is not a COCO file: {cause}").with_help(help))?;
-    let (mut images, categories) = collect(document, config.crowd).map_err(|cause| cause.context(&file))?;
-
-    if images.is_empty() {
-        return Err(error!(Source, "{file} lists no images").with_help(help));
+    let text = std::fs::read_to_string(&config.annotations).map_err(|cause| {
+        error!(Source, "cannot read the annotations {file}: {cause}").with_help(FILE_HELP)
+    })?;
+    let listing = parse(&text, config, |name| root.join(name).is_dir())?;
+    if listing.images.is_empty() {
+        return Err(error!(Source, "{file} lists no images").with_help(FILE_HELP));
     }
-    images.retain(|(_, image)| !(config.drop_empty && image.objects.is_empty()));
+
+    let notes = listing.notes(config.drop_empty).iter().map(|note| format!("in {file}, {note}")).collect();
+    let Listing { paths, images, categories, .. } = listing;
+    let kept =
+        paths.into_iter().zip(images).filter(|(_, image)| !config.drop_empty || !image.objects.is_empty());
+    let (samples, images): (Vec<_>, Vec<_>) = kept.map(|(path, image)| ((path, -1), image)).unzip();
     if images.is_empty() {
         return Err(error!(Source, "no image in {file} has an object").with_help("set `empty = \"keep\"`"));
     }
-    let (samples, images) = images.into_iter().map(|(path, image)| ((path, -1), image)).unzip();
+    if let Some(masks) = &masks {
+        masks.check_distinct(&root, &samples)?;
+    }
     let files = Files { root, samples, classes: categories.names(), masks, ..Files::default() };
-    Ok(Coco { files, images, categories })
+    Ok(Coco { config: config.clone(), files, images, categories, notes })
 }
 
-type Listing = Vec<(Box<Path>, Image)>;
-
-fn collect(document: Document, crowd: bool) -> Result<(Listing, Categories)> {
-    let mut categories = Categories::default();
-    json::each("categories", &document.categories.unwrap_or_default(), |category| categories.add(category))?;
-
-    let (mut images, mut places) = (Listing::new(), HashMap::new());
-    json::each("images", &document.images, |image: json::Image| {
-        if let Some(other) = places.insert(image.id, images.len()) {
-            return Err(error!(
-                Source,
-                "`{}` has the same id as `{}`",
-                image.file_name,
-                images[other].0.display()
-            )
-            .with_help("give each image its own"));
+fn parse(text: &str, config: &CocoConfig, has_folder: impl Fn(&str) -> bool) -> Result<Listing> {
+    let file = config.annotations.display();
+    let text = text.trim_start_matches('\u{feff}');
+    let strict;
+    let document = match serde_json::from_str(text) {
+        Ok(document) => document,
+        Err(_) => {
+            strict = json::non_finite_as_null(text);
+            serde_json::from_str(&strict)
+                .map_err(|cause| error!(Source, "{file} is not a COCO file: {cause}").with_help(FILE_HELP))?
         }
-        let size =
-            side(image.height)?.zip(side(image.width)?).map(|(height, width)| Size::new(height, width));
-        // Files written on Windows part folders with backslashes.
-        let path = PathBuf::from(image.file_name.replace('\\', "/"));
-        images.push((path.into(), Image { size, objects: Vec::new() }));
-        Ok(())
-    })?;
-
-    json::each("annotations", &document.annotations.unwrap_or_default(), |annotation: json::Annotation| {
-        let place = *places.get(&annotation.image_id).ok_or_else(|| {
-            error!(Source, "no image has the id {}", annotation.image_id)
-                .with_help("correct `image_id`, or remove the annotation")
-        })?;
-        if crowd || annotation.iscrowd.is_none_or(|flag| flag.0 == 0.0) {
-            images[place].1.objects.push(Stored::new(annotation, &categories)?);
-        }
-        Ok(())
-    })?;
-    images.iter_mut().for_each(|(_, image)| image.objects.shrink_to_fit());
-    Ok((images, categories))
+    };
+    listing::collect(document, config, has_folder).map_err(|cause| cause.context(file))
 }
 
-/// Tools that do not know an image's size write 0.
-fn side(side: Option<Number>) -> Result<Option<usize>> {
-    let Some(side) = side.filter(|side| side.0 != 0.0) else { return Ok(None) };
-    side.whole().and_then(|side| side.try_into().ok()).map(Some).ok_or_else(|| {
-        error!(Source, "a side of the image is {}", side.0).with_help("give `width` and `height` in pixels")
-    })
+/// The objects of an image, as they lie on it once it is upright.
+fn objects_of(
+    image: &Image,
+    categories: &Categories,
+    labelled: LabelledImage,
+    masks: bool,
+) -> Result<Vec<Object>> {
+    if image.objects.is_empty() {
+        return Ok(Vec::new());
+    }
+    let of_rle = || image.objects.iter().find_map(|object| object.shape.as_ref()?.size());
+    let canvas = match image.size {
+        Some(size) => Canvas::find("its size in the annotation file", Some(size), labelled)?,
+        None => Canvas::find("an object's RLE", of_rle(), labelled)?,
+    };
+    let mut crossings_left = polygon::MAX_CROSSINGS;
+    let mut objects = Vec::with_capacity(image.objects.len());
+    for stored in &image.objects {
+        let mut object = stored.object(categories);
+        if masks {
+            object.mask = stored.mask(canvas.size, &mut crossings_left)?;
+        }
+        object.turn(canvas.size, canvas.to_upright);
+        objects.push(object);
+    }
+    Ok(objects)
+}
+
+/// Parses `data` as an annotation file, and draws the objects of each small image in every orientation.
+#[cfg(any(fuzzing, test))]
+pub fn fuzz(data: &[u8]) {
+    use super::LabelsOn;
+    use crate::geometry::{Orientation, Size};
+
+    let Ok(text) = str::from_utf8(data) else { return };
+    let Ok(listing) = parse(text, &CocoConfig { crowd: true, ..CocoConfig::default() }, |_| false) else {
+        return;
+    };
+    listing.notes(false);
+    listing.categories.names();
+    for (number, image) in listing.images.iter().enumerate() {
+        image.objects.iter().for_each(|object| object.add_to(&mut Digest::default()));
+        let stored = image.size.unwrap_or(Size::new(6, 8));
+        if stored.height.max(stored.width) > 128 {
+            continue;
+        }
+        let orientation = Orientation::from_exif(((data.len() + number) % 8 + 1) as u8);
+        let labelled = LabelledImage { stored, orientation, labels_on: Some(LabelsOn::Stored) };
+        let mut plane = vec![0; stored.area()];
+        for object in objects_of(image, &listing.categories, labelled, true).unwrap_or_default() {
+            for run in object.mask.iter().flat_map(|mask| &mask.runs) {
+                plane[run.start..][..run.len as usize].fill(run.value);
+            }
+        }
+    }
+}
+
+impl Coco {
+    fn objects(&self) -> impl Iterator<Item = &Stored> {
+        self.images.iter().flat_map(|image| &image.objects)
+    }
 }
 
 impl Dataset for Coco {
@@ -136,12 +173,13 @@ impl Dataset for Coco {
     }
 
     fn annotated(&self) -> Annotated {
-        let objects = || self.images.iter().flat_map(|image| &image.objects);
         Annotated {
             boxes: true,
             most_objects: self.images.iter().map(|image| image.objects.len()).max().unwrap_or(0),
-            keypoints: objects().map(|object| object.keypoints.len()).max().unwrap_or(0),
-            object_masks: objects().any(|object| object.shape.is_some()),
+            keypoints: self.objects().map(|object| object.keypoints.len()).max().unwrap_or(0),
+            object_masks: self.objects().any(|object| object.shape.is_some()),
+            paints_zero: self.files.masks.is_none()
+                && self.objects().any(|object| self.categories.label(object.category_id) == 0),
             ..self.files.annotated()
         }
     }
@@ -153,12 +191,39 @@ impl Dataset for Coco {
         labelled: LabelledImage,
         masks: bool,
     ) -> Result<Option<Annotations>> {
-        let upright = labelled.upright();
-        let Image { size, objects } = &self.images[index];
-        size.map_or(Ok(()), |size| check_size("its size in the annotation file", size, upright))?;
-        let objects = objects.iter().map(|object| object.object(&self.categories, upright, masks));
-        let objects = objects.collect::<Result<_>>()?;
+        let objects = objects_of(&self.images[index], &self.categories, labelled, masks)?;
+        for object in
+            objects.iter().filter(|object| object.mask.as_ref().is_some_and(|mask| mask.runs.is_empty()))
+        {
+            tracing::warn!(
+                "the object `annotations[{}]` of {} is thinner than a pixel, so its mask is empty",
+                object.record,
+                self.key(index)
+            );
+        }
         let classes = self.files.annotations(index, image, labelled, masks)?.and_then(|found| found.classes);
         Ok(Some(Annotations { objects, classes }))
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.notes.clone()
+    }
+
+    fn contents(&self) -> Vec<(String, String)> {
+        let mut digest = Digest::default();
+        self.categories.add_to(&mut digest);
+        for image in &self.images {
+            digest.count(image.objects.len());
+            image.objects.iter().for_each(|object| object.add_to(&mut digest));
+        }
+        let digest = digest.finish();
+        let name = self.config.annotations.file_name().unwrap_or_default().display();
+        // The first entry names the file. The second is compared also where the file has another name.
+        vec![
+            (format!("the annotation file {name}"), digest.clone()),
+            ("the content of `source.annotations`".into(), digest),
+            ("`source.crowd`".into(), self.config.crowd.to_string()),
+            ("`source.label_offset`".into(), self.config.label_offset.to_string()),
+        ]
     }
 }

@@ -3,18 +3,24 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::digest::Digest;
 use super::json::{self, Id, Number};
 use super::mirror;
 use super::shape::Shape;
 use crate::error::{Result, error};
 use crate::geometry::Size;
-use crate::plan::annotations::Object;
+use crate::plan::annotations::{Mask, Object};
 
 /// Beyond this, ids are hashes or codes, and a list of names by id would be nearly all gaps.
 const MAX_NAMED_ID: i64 = 1 << 17;
 
-#[derive(Default)]
-pub struct Categories(BTreeMap<i64, Category>);
+/// How far a box may lie from the hull of its outline, in pixels, where a tool has rounded it.
+const BOX_ROUNDING: f64 = 2.0;
+
+pub struct Categories {
+    by_id: BTreeMap<i64, Category>,
+    label_offset: i64,
+}
 
 #[derive(PartialEq)]
 struct Category {
@@ -23,21 +29,25 @@ struct Category {
     mirrored: Arc<[usize]>,
 }
 
-fn label(id: &Id) -> Result<i64> {
+fn whole_id(id: &Id) -> Result<i64> {
     match id {
-        Id::Whole(label) => Ok(*label),
+        Id::Whole(id) => Ok(*id),
         Id::Text(id) => Err(error!(Source, "the category id `{id}` is not a whole number")
             .with_help("number the categories, since their ids become the labels")),
     }
 }
 
 impl Categories {
+    pub fn new(label_offset: i64) -> Self {
+        Self { by_id: BTreeMap::new(), label_offset }
+    }
+
     pub fn add(&mut self, json::Category { id, name, keypoints }: json::Category) -> Result<()> {
         let keypoints: Vec<_> = keypoints.iter().flatten().map(Id::to_string).collect();
         let name = name.as_ref().unwrap_or(&id).to_string();
-        let label = label(&id)?;
-        match self.0.insert(label, Category { name, mirrored: mirror::pairs(&keypoints).into() }) {
-            Some(other) if other != self.0[&label] => {
+        let id = whole_id(&id)?;
+        match self.by_id.insert(id, Category { name, mirrored: mirror::pairs(&keypoints).into() }) {
+            Some(other) if other != self.by_id[&id] => {
                 Err(error!(Source, "the category `{}` has the same id", other.name)
                     .with_help("give each category its own"))
             }
@@ -45,31 +55,70 @@ impl Categories {
         }
     }
 
-    /// The names by id, with empty ones in the gaps.
+    pub fn label(&self, id: i64) -> i64 {
+        id.saturating_add(self.label_offset)
+    }
+
+    fn is_offset_below_zero(&self, id: i64) -> bool {
+        self.label_offset < 0 && self.label(id) < 0
+    }
+
+    /// The names by label, with empty ones in the gaps.
     pub fn names(&self) -> Vec<String> {
-        let nameable = self.0.keys().all(|id| (0..MAX_NAMED_ID).contains(id));
-        let len = self.0.keys().last().filter(|_| nameable).map_or(0, |last| last + 1);
-        (0..len).map(|id| self.0.get(&id).map(|category| category.name.clone()).unwrap_or_default()).collect()
+        let mut names = Vec::new();
+        // No object has a category that the offset takes below 0. It is often a name for the background.
+        for (&id, category) in self.by_id.iter().filter(|(id, _)| !self.is_offset_below_zero(**id)) {
+            if !(0..MAX_NAMED_ID).contains(&self.label(id)) {
+                return Vec::new();
+            }
+            names.resize(self.label(id) as usize, String::new());
+            names.push(category.name.clone());
+        }
+        names
+    }
+
+    /// For each keypoint that the category names, the one whose place it takes in a mirror image.
+    fn mirrored(&self, id: i64) -> Option<&Arc<[usize]>> {
+        self.by_id.get(&id).map(|category| &category.mirrored).filter(|mirrored| !mirrored.is_empty())
+    }
+
+    pub fn add_to(&self, digest: &mut Digest) {
+        digest.count(self.by_id.len());
+        for (&id, Category { name, mirrored }) in &self.by_id {
+            digest.whole(id);
+            digest.bytes(name.as_bytes());
+            digest.count(mirrored.len());
+            mirrored.iter().for_each(|&partner| digest.whole(partner as i64));
+        }
     }
 }
 
 /// An object as it is kept for the whole run.
 pub struct Stored {
+    /// Its place in the file's `annotations`.
+    record: usize,
     bounds: [f64; 4],
-    label: i64,
+    pub category_id: i64,
     pub keypoints: Box<[[f32; 3]]>,
     pub shape: Option<Shape>,
 }
 
 impl Stored {
-    pub fn new(annotation: json::Annotation, categories: &Categories) -> Result<Self> {
-        let label = label(&annotation.category_id)?;
-        let category = categories.0.get(&label);
-        if category.is_none() && !categories.0.is_empty() {
-            return Err(error!(Source, "no category has the id {label}")
+    pub fn new(record: usize, annotation: json::Annotation, categories: &Categories) -> Result<Self> {
+        let id = whole_id(&annotation.category_id)?;
+        if !categories.by_id.contains_key(&id) && !categories.by_id.is_empty() {
+            return Err(error!(Source, "no category has the id {id}")
                 .with_help("correct `category_id`, or add it to `categories`"));
         }
-        let named = category.map_or(0, |category| category.mirrored.len());
+        if categories.is_offset_below_zero(id) {
+            return Err(error!(
+                Source,
+                "`label_offset` gives its category {id} the label {}",
+                categories.label(id)
+            )
+            .with_help("raise `source.label_offset`, so that no label is below 0"));
+        }
+        let named = categories.mirrored(id).map_or(0, |mirrored| mirrored.len());
         let keypoints = keypoints(&annotation.keypoints.unwrap_or_default(), named)?;
         let shape = annotation.segmentation.map_or(Ok(None), Shape::read);
         let shape = shape.map_err(|cause| cause.context("`segmentation`"))?;
@@ -80,6 +129,10 @@ impl Stored {
                 return Err(error!(Source, "`bbox` has a negative size, {width} wide and {height} high")
                     .with_help(help));
             }
+            // Tools that work out no box write zeros.
+            [Number(0.0), Number(0.0), Number(0.0), Number(0.0)] => {
+                hull(shape.as_ref(), &keypoints).unwrap_or_default()
+            }
             // The sums stay finite, and so do the transforms that follow.
             [x, y, width, height] => {
                 [x.0, y.0, x.0 + width.0, y.0 + height.0].map(|side| side.clamp(-1e15, 1e15))
@@ -89,36 +142,85 @@ impl Stored {
             })?,
             ref other => return Err(error!(Source, "`bbox` has {} numbers", other.len()).with_help(help)),
         };
-        Ok(Self { bounds, label, keypoints, shape })
+        Ok(Self { record, bounds, category_id: id, keypoints, shape })
     }
 
-    pub fn object(&self, categories: &Categories, upright: Size, masks: bool) -> Result<Object> {
-        let named = categories.0.get(&self.label).map(|category| &category.mirrored);
-        let mirrored = match named.filter(|named| named.len() == self.keypoints.len()) {
-            Some(named) => named.clone(),
-            None => (0..self.keypoints.len()).collect(),
+    /// Without its mask.
+    pub fn object(&self, categories: &Categories) -> Object {
+        let mirrored = match categories.mirrored(self.category_id) {
+            Some(named) if !self.keypoints.is_empty() => named.clone(),
+            _ => (0..self.keypoints.len()).collect(),
         };
-        Ok(Object {
+        Object {
+            record: self.record,
             bounds: self.bounds,
-            label: self.label,
+            label: categories.label(self.category_id),
             keypoints: self.keypoints.iter().map(|point| point.map(f64::from)).collect(),
             mirrored,
-            mask: self.shape.as_ref().filter(|_| masks).map(|shape| shape.mask(upright)).transpose()?,
-        })
+            mask: None,
+        }
+    }
+
+    /// `None` if it has no outline, or one that covers no pixel although the object does.
+    pub fn mask(&self, size: Size, crossings_left: &mut usize) -> Result<Option<Mask>> {
+        let Some(shape) = &self.shape else { return Ok(None) };
+        let mask = shape.mask(size, crossings_left)?;
+        Ok((!mask.runs.is_empty() || self.is_sliver(shape)).then_some(mask))
+    }
+
+    /// Whether an outline that covers no pixel is the true one, of an object that lies between the pixels' centres.
+    fn is_sliver(&self, shape: &Shape) -> bool {
+        let [left, top, right, bottom] = self.bounds;
+        let fits_box =
+            |hull: [f64; 4]| hull.iter().zip(self.bounds).all(|(a, b)| (a - b).abs() <= BOX_ROUNDING);
+        (right - left).min(bottom - top) < 1.0
+            || (shape.has_area() && hull(Some(shape), &[]).is_some_and(fits_box))
+    }
+
+    /// Whether its box has any area within an image of `size`, as far as that is known.
+    pub fn has_area(&self, size: Option<Size>) -> bool {
+        let [width, height] = size.map_or([f64::MAX; 2], |size| [size.width as f64, size.height as f64]);
+        let [left, top, right, bottom] = self.bounds;
+        left.max(0.0) < right.min(width) && top.max(0.0) < bottom.min(height)
+    }
+
+    /// Whether it has several keypoints, of which none change places in a mirror image.
+    pub fn has_unpaired_keypoints(&self, categories: &Categories) -> bool {
+        let has_pair =
+            |mirrored: &Arc<[usize]>| mirrored.iter().enumerate().any(|(at, &partner)| at != partner);
+        self.keypoints.len() > 1 && !categories.mirrored(self.category_id).is_some_and(has_pair)
+    }
+
+    pub fn add_to(&self, digest: &mut Digest) {
+        digest.whole(self.category_id);
+        self.bounds.iter().for_each(|&side| digest.real(side));
+        digest.count(self.keypoints.len());
+        self.keypoints.iter().flatten().for_each(|&number| digest.real(number.into()));
+        match &self.shape {
+            Some(shape) => shape.add_to(digest),
+            None => digest.count(0),
+        }
     }
 }
 
-fn keypoints(numbers: &[Number], named: usize) -> Result<Box<[[f32; 3]]>> {
+fn keypoints(numbers: &[Option<Number>], named: usize) -> Result<Box<[[f32; 3]]>> {
     let help = "give x, y and the visibility for each keypoint, with zeros for one that is not marked";
+    let keypoint = |point: &[Option<Number>; 3]| match *point {
+        [Some(x), Some(y), Some(visibility)] => {
+            Ok([x, y, visibility].map(|at| at.0.clamp(-1e15, 1e15) as f32))
+        }
+        [_, _, Some(Number(0.0))] | [None, None, None] => Ok([0.0; 3]),
+        _ => {
+            Err(error!(Source, "a marked keypoint has null, NaN or an infinity for a number").with_help(help))
+        }
+    };
     match numbers.as_chunks() {
         (_, [_, ..]) => Err(error!(Source, "`keypoints` has {} numbers", numbers.len()).with_help(help)),
         (points @ [_, ..], _) if named > 0 && points.len() != named => {
             Err(error!(Source, "it has {} keypoints, but its category names {named}", points.len())
                 .with_help(help))
         }
-        (points, _) => {
-            Ok(points.iter().map(|point| point.map(|number| number.0.clamp(-1e15, 1e15) as f32)).collect())
-        }
+        (points, _) => points.iter().map(keypoint).collect(),
     }
 }
 

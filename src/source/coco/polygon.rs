@@ -4,10 +4,16 @@
 //! wherever an edge steps over the middle of a column. Here those steps are solved for, column by
 //! column, so an edge costs nothing for its length outside the image.
 
+use std::ops::Range;
+
 use crate::geometry::Size;
 
 /// Grid points to a pixel.
 pub const FINE: i64 = 5;
+
+/// The most times that the edges of one image's polygons may cross a column. It bounds the time and the memory
+/// of drawing them, and is what a thousand objects take that are each 4,000 pixels wide.
+pub const MAX_CROSSINGS: usize = 1 << 23;
 
 /// Rounds towards zero after adding a half, which is not the nearest for negative values.
 fn round(value: f64) -> i64 {
@@ -18,28 +24,46 @@ pub fn to_grid(coordinate: f64) -> i64 {
     round(FINE as f64 * coordinate)
 }
 
+/// The first pixel whose middle lies past a grid point.
+fn pixel_after(point: i64) -> i64 {
+    (point + FINE / 2).div_euclid(FINE)
+}
+
+/// The two ends of each edge. `corners` has x and y in turn, on the grid, here and below.
+fn edges(corners: &[i64]) -> impl Iterator<Item = ([i64; 2], [i64; 2])> {
+    let corners = corners.as_chunks::<2>().0.iter().copied();
+    corners.clone().zip(corners.cycle().skip(1))
+}
+
+/// The columns of the image whose middles an edge crosses.
+fn columns(from: [i64; 2], to: [i64; 2], size: Size) -> Range<i64> {
+    pixel_after(from[0].min(to[0])).max(0)..pixel_after(from[0].max(to[0])).min(size.width as i64)
+}
+
+/// How often the edges cross a column, which is what drawing the polygon costs.
+pub fn crossings(corners: &[i64], size: Size) -> usize {
+    edges(corners).map(|(from, to)| columns(from, to, size).count()).fold(0, usize::saturating_add)
+}
+
+/// False where there are fewer than three corners, or they lie in a line.
+pub fn has_area(corners: &[i64]) -> bool {
+    let cross = |a: [i64; 2], b: [i64; 2]| i128::from(a[0] * b[1]) - i128::from(a[1] * b[0]);
+    edges(corners).map(|(from, to)| cross(from, to)).sum::<i128>() != 0
+}
+
 /// The pixels, counted down the columns, at which the mask switches: on, off, on and so forth.
-/// `corners` has x and y in turn, on the grid.
 pub fn switches(corners: &[i64], size: Size) -> Vec<usize> {
-    let corners = corners.as_chunks::<2>().0;
-    let (height, width) = (size.height as i64, size.width as i64);
-    // The first pixel whose middle lies past a grid point.
-    let pixel_after = |point: i64| (point + FINE / 2).div_euclid(FINE);
-    let (mut switches, mut tidy_at) = (Vec::new(), 1 << 16);
-    for (&from, &to) in corners.iter().zip(corners.iter().cycle().skip(1)) {
-        let (left, right) = (from[0].min(to[0]), from[0].max(to[0]));
-        for column in pixel_after(left).max(0)..pixel_after(right).min(width) {
+    let height = size.height as i64;
+    let mut switches = Vec::new();
+    for (from, to) in edges(corners) {
+        for column in columns(from, to, size) {
             let row = pixel_after(crossing(from, to, FINE * column + FINE / 2)).clamp(0, height);
             switches.push((column * height + row) as usize);
         }
-        // However often a scribble crosses the image, what is left of it is bounded by the area.
-        if switches.len() > tidy_at {
-            tidy(&mut switches);
-            tidy_at = tidy_at.max(2 * switches.len());
-        }
     }
-    tidy(&mut switches);
-    switches
+    // Two switches at one place undo each other.
+    switches.sort_unstable();
+    switches.chunk_by(|a, b| a == b).filter(|same| same.len() % 2 == 1).map(|same| same[0]).collect()
 }
 
 /// The lesser y of the two grid points between which an edge goes from `x` to `x + 1`.
@@ -60,11 +84,4 @@ fn crossing(from: [i64; 2], to: [i64; 2], x: i64) -> i64 {
         *(if (at(middle) <= x) == (start[0] <= x) { &mut before } else { &mut after }) = middle;
     }
     start[1] + before
-}
-
-/// Sorts the switches. Two at one place undo each other.
-fn tidy(switches: &mut Vec<usize>) {
-    switches.sort_unstable();
-    let odd = switches.chunk_by(|a, b| a == b).filter(|same| same.len() % 2 == 1);
-    *switches = odd.map(|same| same[0]).collect();
 }

@@ -6,13 +6,14 @@ use std::ops::Range;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::digest::Digest;
 use super::json::{Number, parse};
 use super::packed::{pack, unpack};
 use super::polygon::{self, FINE};
 use crate::error::{Result, error};
 use crate::geometry::Size;
 use crate::plan::annotations::Mask;
-use crate::source::masks::{check_size, runs};
+use crate::source::masks::runs;
 
 /// All numbers are packed.
 pub enum Shape {
@@ -83,21 +84,61 @@ impl Shape {
         Ok(Self::Counts { size: [height as u32, width as u32], counts: pack(&counts) })
     }
 
-    pub fn mask(&self, upright: Size) -> Result<Mask> {
+    /// The size that an RLE gives its image.
+    pub fn size(&self) -> Option<Size> {
+        match *self {
+            Self::Polygons(_) => None,
+            Self::Counts { size: [height, width], .. } => Some(Size::new(height as usize, width as usize)),
+        }
+    }
+
+    /// Draws it on pixels of `size`. Polygons use up some of `crossings_left`.
+    pub fn mask(&self, size: Size, crossings_left: &mut usize) -> Result<Mask> {
+        if let Some(own) = self.size().filter(|own| *own != size) {
+            return Err(error!(Sample, "an object's RLE is {own}, but the image was annotated at {size}")
+                .with_help("encode the mask at the image's size, and give that as [height, width]"));
+        }
         let mut found = Vec::new();
         match self {
             Self::Polygons(polygons) => {
-                for corners in polygons {
-                    let switches = polygon::switches(&numbers(corners), upright);
+                for corners in polygons.iter().map(|packed| numbers(packed)) {
+                    let left = crossings_left.checked_sub(polygon::crossings(&corners, size));
+                    *crossings_left = left.ok_or_else(|| {
+                        error!(
+                            Sample,
+                            "its polygons cross more than {} columns of pixels",
+                            polygon::MAX_CROSSINGS
+                        )
+                        .with_help("simplify them, or store the masks as RLE")
+                    })?;
+                    let switches = polygon::switches(&corners, size);
                     found.extend(switches.as_chunks().0.iter().flat_map(|&[on, off]| runs(on..off, 1)));
                 }
             }
-            Self::Counts { size: [height, width], counts } => {
-                check_size("an object's RLE", Size::new(*height as usize, *width as usize), upright)?;
-                found.extend(spans(counts).flat_map(|span| runs(span, 1)));
+            Self::Counts { counts, .. } => found.extend(spans(counts).flat_map(|span| runs(span, 1))),
+        }
+        Ok(Mask { size, by_columns: true, runs: found })
+    }
+
+    /// Whether it encloses anything, however little.
+    pub fn has_area(&self) -> bool {
+        match self {
+            Self::Polygons(polygons) => polygons.iter().any(|packed| polygon::has_area(&numbers(packed))),
+            Self::Counts { counts, .. } => spans(counts).next().is_some(),
+        }
+    }
+
+    pub fn add_to(&self, digest: &mut Digest) {
+        match self {
+            Self::Polygons(polygons) => {
+                digest.count(polygons.len());
+                polygons.iter().for_each(|packed| digest.bytes(packed));
+            }
+            Self::Counts { size: [height, _], counts } => {
+                digest.whole(-1 - i64::from(*height));
+                digest.bytes(counts);
             }
         }
-        Ok(Mask { size: upright, by_columns: true, runs: found })
     }
 
     /// Points that have the same hull as the shape.

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::error::{Error, ErrorKind};
+use crate::geometry::Size;
 use crate::plan::annotations::{Mask, Object};
 
 const SIZE: Size = Size { height: 6, width: 8 };
@@ -16,7 +17,7 @@ fn load(text: &str, crowd: bool, drop_empty: bool) -> Result<Coco> {
     let folder = tempfile::tempdir().unwrap();
     let annotations = folder.path().join("objects.json");
     std::fs::write(&annotations, text).unwrap();
-    read(folder.path(), &CocoConfig { annotations, crowd, drop_empty }, None)
+    read(folder.path(), &CocoConfig { annotations, crowd, drop_empty, label_offset: 0 }, None)
 }
 
 /// Two images, of which the first has one object with these fields.
@@ -84,7 +85,7 @@ fn absurd_corners_cost_no_more_than_others() {
         ["########"; 6]
     );
     let scribble = [-1e9, 2.0, 1e9, 2.0].repeat(20_000);
-    assert_eq!(picture(json!([scribble])), ["........"; 6]);
+    assert!(object(json!({ "segmentation": [scribble] })).unwrap().mask.is_none());
 }
 
 #[test]
@@ -104,6 +105,18 @@ fn images_keep_the_files_order_and_objects_their_category_ids() {
     assert_eq!(coco.classes(), ["", "dog", "", "cat"]);
     let Object { bounds, label, .. } = object(json!({})).unwrap();
     assert_eq!((bounds, label), ([1.0, 2.0, 4.0, 6.0], 3));
+}
+
+#[test]
+fn class_names_move_with_label_offset() {
+    let mut listed = file(json!({}));
+    listed["categories"][1]["id"] = 0.into();
+    let names = |label_offset: i64| {
+        let config = CocoConfig { label_offset, ..CocoConfig::default() };
+        parse(&listed.to_string(), &config, |_| false).unwrap().categories.names()
+    };
+    assert_eq!(names(1), ["", "dog", "", "", "cat"]);
+    assert_eq!(names(-2), ["", "cat"]);
 }
 
 #[test]
@@ -177,10 +190,26 @@ fn another_size_fails_the_sample() {
     assert_error(
         coco.annotations(0, 0, plain(Size::new(8, 6)), false).err(),
         ErrorKind::Sample,
-        &["exif = false"],
+        &["is 6x8", "is 8x6"],
     );
     assert_error(coco.annotations(0, 0, plain(SIZE), true).err(), ErrorKind::Sample, &["2x2", "6x8"]);
     assert!(coco.annotations(0, 0, plain(SIZE), false).is_ok());
+}
+
+#[test]
+fn damaged_files_cause_no_panic() {
+    let outlines =
+        [json!([[1.2, 0.4, 7.6, 1.5, 3.3, 5.8]]), json!({ "size": [6, 8], "counts": "6161N3MO1O1O6" })];
+    for outline in outlines {
+        let fields =
+            json!({ "segmentation": outline, "keypoints": [1, 2, 2, 0, 0, 0, 3, 4, 1], "area": "é" });
+        let whole = file(fields).to_string().into_bytes();
+        for at in 0..whole.len() {
+            for insert in ["", "0", "-", "e30", "999999999", "NaN", "\\", "\"", "[]"] {
+                fuzz(&[&whole[..at], insert.as_bytes(), &whole[at + 1..]].concat());
+            }
+        }
+    }
 }
 
 #[test]

@@ -14,6 +14,19 @@ pub struct Objects {
     pub places: usize,
 }
 
+/// The trace of each picture of an output. A row that is not valid has none, so that it gets no targets even
+/// though it repeats the pixels of another row.
+pub fn valid_traces<'a>(work: &'a Work, output: &OutputConfig) -> Vec<Option<&'a Trace>> {
+    let (rows, mut traces) = (work.sources(), work.traces_of(output));
+    let pictures_per_row = traces.len() / rows.len().max(1);
+    for (row, traces) in rows.iter().zip(traces.chunks_mut(pictures_per_row.max(1))) {
+        if !row.valid {
+            traces.fill(None);
+        }
+    }
+    traces
+}
+
 fn kept(trace: &Trace, config: &LabelConfig) -> Vec<(usize, usize)> {
     let is_kept = |object: &Tracked| object.reaches(config.min_visibility, config.min_size);
     let images = trace.labels.iter().enumerate();
@@ -29,19 +42,22 @@ impl Objects {
     pub fn new(engine: &Engine, work: &Work, output: &OutputConfig) -> Option<Self> {
         let config = Some(&output.labels)
             .filter(|config| config.boxes && engine.progress.feed.outline().annotated.boxes)?;
-        let mut kept: Vec<_> = work
-            .traces_of(output)
+        let mut kept: Vec<_> = valid_traces(work, output)
             .iter()
             .map(|trace| trace.map_or(Vec::new(), |trace| kept(trace, config)))
             .collect();
         let most = kept.iter().map(Vec::len).max().unwrap_or(0);
         let places = config.max_boxes.unwrap_or(most);
-        if most > places {
-            tracing::warn!(
-                "a picture of output `{}` has {most} boxes, and loses all after `max_boxes` ({places})",
-                output.name
-            );
-            kept.iter_mut().for_each(|objects| objects.truncate(places));
+        for (objects, picture) in kept.iter_mut().zip(work.pictures_of(output)) {
+            if let Some((row, ..)) = picture.filter(|_| objects.len() > places) {
+                tracing::warn!(
+                    "{} has {} boxes in output `{}`, and loses all after `max_boxes` ({places})",
+                    work.ticket.key(row),
+                    objects.len(),
+                    output.name
+                );
+                objects.truncate(places);
+            }
         }
         Some(Self { kept, places })
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice_mut};
 
-use super::boxes::Objects;
+use super::boxes::{Objects, valid_traces};
 use crate::batch::{Storage, Tensor};
 use crate::codec::Needs;
 use crate::cpu::masks;
@@ -30,8 +30,7 @@ pub async fn write(
     let objects = objects.filter(|_| config.masks == Some(Masks::Instances));
     let planes = objects.as_ref().map(|objects| objects.places);
     let buffer = Arc::new(work.host.take(&HostAllocator, bytes).await?);
-    let pictures: Vec<_> = work
-        .traces_of(output)
+    let pictures: Vec<_> = valid_traces(work, output)
         .iter()
         .map(|trace| trace.map_or(Vec::new(), |trace| trace.labels.clone()))
         .collect();
@@ -74,7 +73,7 @@ fn classes<T: Pod>(
     into: &mut [u8],
     narrow: impl Fn(u32) -> T,
 ) {
-    cast_slice_mut(into).fill(narrow(config.mask_fill));
+    cast_slice_mut(into).fill(narrow(config.fill() as u32));
     masks::classes(images, size, scratch, cast_slice_mut(into), narrow);
 }
 
