@@ -6,6 +6,7 @@ import logging
 import operator
 import os
 import tarfile
+import types
 
 import numpy as np
 import pytest
@@ -113,6 +114,25 @@ def test_the_shard_is_that_of_the_first_batch_and_is_logged(monkeypatch, caplog,
         monkeypatch.setenv("RANK", "1")
         assert labels(loader) == expected[1]
     assert "the loader yields shard 2/3 on cpu" in caplog.messages
+
+
+def test_the_card_is_the_one_that_is_current_before_the_first_batch(monkeypatch):
+    current, asked = 0, []
+    cuda = {
+        "is_available": lambda: True,
+        "is_initialized": lambda: True,
+        "device_count": lambda: 4,
+        "current_device": lambda: current,
+        "get_device_properties": lambda card: (
+            asked.append(card.index) or types.SimpleNamespace(uuid="", name="")
+        ),
+    }
+    for name, function in cuda.items():
+        monkeypatch.setattr(torch.cuda, name, function)
+    with load(device="auto") as loader:
+        current = 3
+        iter(loader)
+        assert (loader.device, asked) == (torch.device("cuda:3"), [0, 3])
 
 
 def test_a_process_group_that_comes_after_a_look_at_the_data_is_followed(monkeypatch):
