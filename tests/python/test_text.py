@@ -10,7 +10,6 @@ import pytest
 
 import feedmill
 from feedmill import Dataset
-from feedmill.torch import Loader
 from plain import captioned_shards, start
 
 SECRET = "hunter2"
@@ -46,9 +45,8 @@ def test_no_repr_shows_a_secret(tmp_path, caplog):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, caplog.at_level(logging.INFO):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         source = {"kind": "tar", "path": f"http://127.0.0.1:{server.server_port}/0.tar?signature={SECRET}"}
-        with Loader(source=source, batch_size=4, device="cpu") as loader:
-            next(iter(loader))
-            pipeline = loader.pipeline
-            shown = [loader, vars(loader), pipeline, vars(pipeline), loader.batch, loader.state_dict()]
+        with start(source=source) as pipeline:
+            [batch] = pipeline
+            shown = [pipeline, vars(pipeline), pipeline.summary, batch, pipeline.state_dict()]
         server.shutdown()
     assert SECRET not in repr(shown) + caplog.text
