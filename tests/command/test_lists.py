@@ -63,6 +63,7 @@ def test_a_column_of_fractions_that_a_tensor_takes_is_no_label(folder, name):
         ("a.mp4 0 0 2\na.mp4 1 4 6\n", {"kind": "video"}, ["list.csv:1", "ranges"]),
         ("video,label,start,end\na.mp4,0,0,2\n", {"kind": "video"}, ["`start`, `end`", "whole"]),
         ("a.png,b.png\nb.png,a.png\n", {}, ["`b.png` is a second path"]),
+        ('path,label\na.png,cat\nb.png,"cat\n(young)"\n', {}, ["list.csv:3", "control character"]),
         ("path,label,label\na.png,0,1\n", {}, ["two columns"]),
         ("path,label\na.png,cat\nb.png,NaN\na.png,dog\n", {}, ["list.csv:3", "missing"]),
         ('path,label,note\n\na.png,0,"5 inch\nb.png,1,small\n', {}, ["list.csv:3", "quote"]),

@@ -106,6 +106,10 @@ fn class_names(list: &str, cells: &[(usize, &str)]) -> Result<Vec<String>> {
                 "fill it in, or remove the line; if it is a class, list the classes in `source.classes`",
             ));
     }
+    if let Some((line, cell)) = cells.iter().find(|(_, cell)| cell.contains(char::is_control)) {
+        return Err(error_at(list, *line, format_args!("the label {cell:?} holds a control character"))
+            .with_help("remove it; if it is a part of the name, list the classes in `source.classes`"));
+    }
     let mut sorted = cells.to_vec();
     sorted.sort_unstable_by_key(|&(_, cell)| cell);
     let mut folded = HashMap::new();
