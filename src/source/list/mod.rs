@@ -163,7 +163,8 @@ impl Row<'_> {
         let number =
             Number::parse(&cell.replace('\u{2212}', "-").replace(',', ".")).unwrap_or(Number::Real(real));
         tensor.push(number, words).map_err(|cause| {
-            error_at(self.list, self.line, cause.message()).with_help(cause.help().unwrap_or_default())
+            error_at(self.list, self.line, format_args!("`{cell}`: {}", cause.message()))
+                .with_help(cause.help().unwrap_or_default())
         })
     }
 }
