@@ -42,6 +42,14 @@ mod spec;
 mod stages;
 mod text;
 
+/// What the fuzzers in `fuzz/` call.
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::source::archive::{fuzz_tar as tar, fuzz_tfrecord as tfrecord};
+    pub use crate::source::coco::fuzz as coco;
+}
+
 pub use batch::{Batch, Destination, Element, Failure, Tensor};
 pub use checkpoint::Checkpoint;
 pub use codec::YuvMatrix;

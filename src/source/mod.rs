@@ -3,7 +3,7 @@
 pub mod archive;
 mod balance;
 pub mod clips;
-mod coco;
+pub mod coco;
 mod config;
 mod feed;
 mod file;

@@ -262,7 +262,11 @@ impl Reader {
             .map(|view| cpu::masks::needs(&view.trace.labels, view.shape.size()));
         let working =
             footprint(masks.fold(scratch, usize::max) as u64).saturating_add(footprint(library as u64));
-        if working > self.max_scratch { Err(too_large(&what.to_string(), working)) } else { Ok(()) }
+        if working > self.max_scratch {
+            Err(too_large(&what.to_string(), working))
+        } else {
+            self.annotations.check_padding(plan)
+        }
     }
 }
 

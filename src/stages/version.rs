@@ -28,7 +28,7 @@ impl Version {
     pub fn new(config: &Config, outline: &Outline) -> Result<Self> {
         let Config { graph, outputs, .. } = config;
         graph.calls().try_for_each(|call| check_call(call, outline.annotated))?;
-        outputs.iter().try_for_each(|output| check_output(output, outline.annotated))?;
+        outputs.iter().try_for_each(|output| super::annotations::check_output(output, outline.annotated))?;
         let planes = |output: &OutputConfig| match output.labels.masks? {
             Masks::Classes => Some(1),
             Masks::Instances => output.labels.max_boxes.or_else(|| {
@@ -103,20 +103,4 @@ fn check_call(call: &Call, annotated: Annotated) -> Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-fn check_output(OutputConfig { name, labels, .. }: &OutputConfig, annotated: Annotated) -> Result<()> {
-    let (missing, help) = match labels.masks {
-        _ if labels.keypoints && annotated.keypoints == 0 => {
-            ("keypoints", "use a `coco` source whose annotations have them")
-        }
-        Some(Masks::Instances) if !annotated.object_masks => {
-            ("instance masks", "use a `coco` source whose annotations have a `segmentation`")
-        }
-        Some(Masks::Classes) if !annotated.object_masks && !annotated.class_masks => {
-            ("masks", "set `source.masks` to a folder of PNGs")
-        }
-        _ => return Ok(()),
-    };
-    Err(error!(Spec, "output `{name}` asks for {missing}, and the source has none").with_help(help))
 }
