@@ -25,6 +25,7 @@ pub fn interrupted() -> bool {
 /// Has a signal drain the pipeline, for at most this long, where it would stop it at once.
 pub fn drain_on_signal(timeout: Duration) {
     DRAIN.get_or_init(|| timeout);
+    signals::catch();
 }
 
 /// The exit status of a command that met no error. A signal cuts any command short but a live run, which has no other end.

@@ -21,7 +21,7 @@ const PAUSE_FACTOR: u32 = 20;
 #[derive(Clone, Copy, PartialEq)]
 pub enum IfBusy {
     Refuse,
-    /// It takes over when the other ends.
+    /// It takes over when the other ends. A signal ends the wait.
     Wait,
     /// The source keeps its own position, so the file only counts samples.
     Share,
@@ -65,7 +65,6 @@ impl StateFile {
                     path.display()
                 )));
             }
-            signals::catch();
             tracing::warn!("waiting for another run to end, since it keeps its state in {}", path.display());
             while !lock.try_lock() {
                 if drive::interrupted() {
