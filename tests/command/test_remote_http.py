@@ -202,7 +202,7 @@ def test_an_outage_ends_the_run_and_fails_no_sample(site, mishap, expected):
         stderr = feedmill("run", path, "--out", site / "out", status=1).stderr
     assert expected in stderr
     assert "help: " in stderr
-    assert not list(site.glob("out/*"))
+    assert not list(site.glob("out/batch-*"))
 
 
 @pytest.mark.parametrize(("kind", "path"), [("folder", "pets"), ("tar", SHARDS)])

@@ -31,10 +31,6 @@ impl Store {
             ))
     }
 
-    pub fn list(&self, _: &str) -> Result<Vec<(String, u64)>> {
-        match self.0 {}
-    }
-
     pub fn files(&self, _: &str) -> Result<Vec<(String, u64)>> {
         match self.0 {}
     }
@@ -60,10 +56,6 @@ impl Store {
     }
 
     pub fn size(&self, _: &str) -> Result<u64> {
-        match self.0 {}
-    }
-
-    pub fn reader(&self, _: &str, _: u64, _: u64) -> io::Result<io::Empty> {
         match self.0 {}
     }
 

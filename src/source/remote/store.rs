@@ -52,16 +52,6 @@ impl Store {
         names.map_err(|fault| self.listing_error(folder, &fault))
     }
 
-    /// As `files`, with `prefix` before each name.
-    pub fn list(&self, prefix: &str) -> Result<Vec<(String, u64)>> {
-        Ok(self.files(prefix)?.into_iter().map(|(name, size)| (format!("{prefix}/{name}"), size)).collect())
-    }
-
-    /// As `download`, with no limit on memory.
-    pub fn reader(&self, path: &str, start: u64, _listed: u64) -> io::Result<Download> {
-        self.download(path, start, None).map_err(io::Error::other)
-    }
-
     /// The path of the file `name` in `folder`.
     pub fn child(&self, folder: &str, name: &str) -> String {
         self.server.client.child(folder, name)
