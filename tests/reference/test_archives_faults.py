@@ -68,7 +68,7 @@ def test_a_bad_record_fails_alone(tmp_path):
 def test_the_dead_letter_of_a_bad_label_has_the_image(tmp_path, kind):
     members, features = [("a.png", png(0)), ("a.cls", b"cat")], {"image": png(0), "label": [1, 2]}
     path = described(tmp_path, kind, [tar(members) if kind == "tar" else example(features)])
-    feedmill("run", path, "--set", f"dead_letter={tmp_path / 'dead'}")
+    feedmill("run", path, "--set", f"dead_letter={tmp_path / 'dead'}", status=1)
     assert [path.read_bytes() for path in tmp_path.glob("dead/*.bin")] == [png(0)]
 
 

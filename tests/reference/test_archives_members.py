@@ -171,7 +171,7 @@ def test_no_image_is_passed_over_in_silence(tmp_path, packing):
     path = described(tmp_path, PACKERS[packing](tar(members)))
     batches = run(path)
     assert_rows(batches, [("bare", 1, -1), ("misnamed", 2, -1), ("10.2", 3, -1)])
-    formats = {"a": "AVIF", "b": "HEIC", "bare avif": "AVIF", "10.1": "Netpbm"}
+    formats = {"a": "AVIF", "b": "HEIC", "bare avif": "AVIF", "10.1": "PNM"}
     assert failures(batches).keys() == formats.keys()
     assert all(name in failures(batches)[sample] for sample, name in formats.items())
     assert "1 without an extension" in feedmill("run", path).stderr
