@@ -18,7 +18,7 @@ use super::mix::Mix;
 use super::order::{Order, Schedule};
 use super::pairing::Pair;
 use super::remote::{is_url, shown};
-use super::zip::{Ordered, Zip};
+use super::zip::{OrderedBy, Zip};
 use super::{Dataset, Feed, TensorConfig, folder};
 use crate::error::{Result, error};
 
@@ -126,14 +126,14 @@ impl SourceConfig {
     }
 
     /// What gives the samples their order.
-    fn ordered(&self) -> Ordered {
+    fn ordered(&self) -> OrderedBy {
         let is_folder = || self.path.as_ref().is_some_and(|path| path.is_dir());
         match &self.kind {
-            Kind::Folder(_) => Ordered::BySorting,
-            Kind::Clips(_) if is_folder() => Ordered::BySorting,
-            Kind::Coco(_) | Kind::Mix(_) => Ordered::ByChance,
-            Kind::List(_) | Kind::Clips(_) => Ordered::ByList,
-            _ => Ordered::ByProgram,
+            Kind::Folder(_) => OrderedBy::Sorting,
+            Kind::Clips(_) if is_folder() => OrderedBy::Sorting,
+            Kind::Coco(_) | Kind::Mix(_) => OrderedBy::Chance,
+            Kind::List(_) | Kind::Clips(_) => OrderedBy::List,
+            _ => OrderedBy::Program,
         }
     }
 

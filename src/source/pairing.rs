@@ -21,6 +21,8 @@ keywords! {
 pub type Named<'a> = (&'a str, &'a dyn Dataset);
 
 type Keys<'a> = [Cow<'a, str>];
+/// Gives each key the name by which it is paired.
+type Naming = fn(&Keys) -> Vec<Box<str>>;
 
 /// For each sample of `first`, the index of its partner in `second`.
 pub fn by_name(first: Named, second: Named) -> Result<Vec<usize>> {
@@ -28,7 +30,7 @@ pub fn by_name(first: Named, second: Named) -> Result<Vec<usize>> {
     let keys = parts.map(|(_, part)| Vec::from_iter((0..part.len()).map(|index| part.key(index))));
     // A missing file may change what a part's keys have in common. Under the naming that leaves the fewest
     // files over, the error blames the right one.
-    let namings: [fn(&Keys) -> Vec<Box<str>>; 3] = [whole_keys, stems, cores];
+    let namings: [Naming; 3] = [whole_keys, stems, cores];
     let mut closest: Option<Mismatch> = None;
     for naming in namings {
         match merge(&keys, &[naming(&keys[0]), naming(&keys[1])]) {

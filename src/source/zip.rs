@@ -19,20 +19,20 @@ pub struct Zip {
 
 /// What gives a part's samples their order, and so whether a position means anything.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Ordered {
+pub enum OrderedBy {
     /// A folder, whose names are sorted.
-    BySorting,
+    Sorting,
     /// A COCO file or a mix.
-    ByChance,
-    ByList,
+    Chance,
+    List,
     /// A program's own source, whose keys need not be names.
-    ByProgram,
+    Program,
 }
 
 struct Part {
     name: String,
     dataset: Arc<dyn Dataset>,
-    ordered: Ordered,
+    ordered: OrderedBy,
     is_paired_by_name: bool,
     /// Its sample for each of the lead's. `None` where the indices are the same.
     indices: Option<Vec<usize>>,
@@ -52,12 +52,12 @@ impl Part {
     /// Folders must match by name. A list or a COCO file beside them is paired by name if all its names match.
     /// `None` is by position.
     fn usual_partners(&self, earlier: &[Self]) -> Result<Option<Vec<usize>>> {
-        let is_folder = |part: &Self| part.ordered == Ordered::BySorting;
+        let is_folder = |part: &Self| part.ordered == OrderedBy::Sorting;
         if let Some(folder) = earlier.iter().find(|part| is_folder(part) && is_folder(self)) {
             return self.partners(folder).map(Some);
         }
         Ok(match (earlier[0].ordered, self.ordered) {
-            (Ordered::ByList, Ordered::ByList) | (Ordered::ByProgram, _) | (_, Ordered::ByProgram) => None,
+            (OrderedBy::List, OrderedBy::List) | (OrderedBy::Program, _) | (_, OrderedBy::Program) => None,
             _ => self.partners(&earlier[0]).ok(),
         })
     }
@@ -65,7 +65,7 @@ impl Part {
 
 impl Zip {
     pub fn new(
-        given: Vec<(String, Arc<dyn Dataset>, Ordered)>,
+        given: Vec<(String, Arc<dyn Dataset>, OrderedBy)>,
         pair: Option<Pair>,
         shortest: bool,
     ) -> Result<Self> {

@@ -51,7 +51,7 @@ def test_only_the_scheduler_gets_the_priority(pets, tmp_path, realtime, threads,
         wait_for(tmp_path / "out/batch-000001.safetensors", process)
         assert realtime_threads(process) == threads
         process.terminate()
-        assert json.loads(finish(process).stdout)["realtime"] == reported
+        assert json.loads(finish(process, 143).stdout)["realtime"] == reported
 
 
 def test_auto_goes_on_where_the_priority_is_denied(pets, tmp_path, denied):
