@@ -114,7 +114,7 @@ def test_a_resumed_run_writes_the_files_of_an_unbroken_one(videos, tmp_path, sou
 def test_a_checkpoint_of_other_clips_is_refused(videos, tmp_path):
     path, flags = video_pipeline(tmp_path, videos, {"sequence_length": 4, "clips": 2}), ["--max-batches", 1]
     flags += ["--checkpoint", tmp_path / "state"]
-    feedmill("run", path, *flags)
+    feedmill("run", path, *flags, "--out", tmp_path / "out")
     assert "checkpoint" in refusal(path, *flags, "--set", "source.clips=3")
 
 
@@ -171,5 +171,5 @@ def test_a_url_for_a_path_is_refused_without_its_password(tmp_path, kind):
     source = {"kind": kind, "sequence_length": 2}
     path = video_pipeline(tmp_path, "rtsp://admin:hunter2@127.0.0.1:1/door", source)
     message = feedmill("run", path, status=2).stderr
-    assert "reads local files" in message
+    assert "cannot be a URL" in message
     assert "hunter2" not in message

@@ -13,6 +13,8 @@ use crate::error::{Error, Result};
 use crate::geometry::Size;
 use crate::runtime::host::Carver;
 
+type Decoder<'a> = WebPDecoder<Cursor<&'a [u8]>>;
+
 const RIFF_HEADER_LEN: usize = 12;
 const FRAME_HEADER_LEN: usize = 16;
 
@@ -39,7 +41,7 @@ fn chunks(mut rest: &[u8]) -> impl Iterator<Item = Result<(&[u8], &[u8])>> {
 }
 
 /// The file without what follows its last chunk, and its decoder.
-fn open(file: &[u8]) -> Result<(&[u8], WebPDecoder<Cursor<&[u8]>>)> {
+fn open(file: &[u8]) -> Result<(&[u8], Decoder<'_>)> {
     let file = &file[..(8 + little_endian(&file[4..8])).clamp(RIFF_HEADER_LEN, file.len())];
     Ok((file, WebPDecoder::new(Cursor::new(file)).map_err(damaged)?))
 }
@@ -73,7 +75,7 @@ pub fn inspect(file: &[u8]) -> Result<Outline> {
     Ok(Outline { size, orientation: exif::orientation(exif, xmp), needs: Needs { scratch, library } })
 }
 
-fn channels(decoder: &WebPDecoder<Cursor<&[u8]>>) -> usize {
+fn channels(decoder: &Decoder) -> usize {
     3 + usize::from(decoder.has_alpha())
 }
 
