@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+import re
 import struct
 import zlib
 
@@ -99,7 +100,8 @@ def test_slivers_and_stray_corners_are_drawn_as_in_pycocotools(tmp_path):
     for key, row in rows(run(path)):
         assert np.array_equal(row["image.mask"][1], pycocotools_mask(objects[key[:-4]]["segmentation"]))
         assert row["image.mask"][1].any() == (key == "stray.png")
-    assert feedmill("run", path).stderr.count("its mask is empty") == 2
+    warned = re.findall(r"of (\w+).png is thinner than a pixel", feedmill("run", path).stderr)
+    assert set(warned) == {"sliver", "speck"}
 
 
 def test_a_box_of_zeros_is_taken_from_the_outline(tmp_path):
