@@ -6,6 +6,8 @@ const MIB: u64 = 1 << 20;
 pub const ALLOWANCE: u64 = 128 * MIB;
 /// The part of that which is for a source's own buffers. The rest is for code, stacks and the heap.
 const SOURCE_ALLOWANCE: u64 = 64 * MIB;
+/// The part of that which holds masks from their reading until they are drawn.
+pub const MASKS: usize = 32 << 20;
 
 /// The part of `limit` that a source with buffers of its own takes from the batches.
 pub fn source_share(limit: u64) -> u64 {

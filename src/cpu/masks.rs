@@ -1,5 +1,6 @@
 //! Draws masks where a picture's geometry has taken them. On a device's pipeline this runs on the host too.
 
+use crate::error::Result;
 use crate::geometry::Size;
 use crate::plan::annotations::Mask;
 use crate::plan::{Labels, Trail};
@@ -10,6 +11,7 @@ fn masks(labels: &Labels) -> impl Iterator<Item = &Mask> {
         .annotations
         .classes
         .iter()
+        .map(|classes| &classes.mask)
         .chain(labels.annotations.objects.iter().filter_map(|object| object.mask.as_ref()))
 }
 
@@ -36,10 +38,6 @@ fn prepare<'a>(
     (places, scratch.take(like.size.area()))
 }
 
-fn paint(mask: &Mask, plane: &mut [u32], value: Option<u32>) {
-    mask.runs.iter().for_each(|run| plane[run.start..][..run.len as usize].fill(value.unwrap_or(run.value)));
-}
-
 /// Gives each pixel that shows an annotated image its class, and leaves the others.
 pub fn classes<T>(
     images: &[Labels],
@@ -47,22 +45,23 @@ pub fn classes<T>(
     scratch: &mut [u8],
     into: &mut [T],
     narrow: impl Fn(u32) -> T,
-) {
+) -> Result<()> {
     for labels in images.iter().filter(|labels| labels.gives_classes) {
         // An image with no mask is all background.
         let empty = Mask { size: Size::default(), by_columns: false, runs: Vec::new() };
         let (places, plane) = prepare(labels, masks(labels).next().unwrap_or(&empty), size, scratch);
         plane.fill(0);
         match &labels.annotations.classes {
-            Some(classes) => paint(classes, plane, None),
+            Some(classes) => classes.paint(plane)?,
             None => labels.annotations.objects.iter().for_each(|object| {
-                object.mask.iter().for_each(|mask| paint(mask, plane, Some(object.label as u32)));
+                object.mask.iter().for_each(|mask| mask.paint(plane, Some(object.label as u32)));
             }),
         }
         for (into, &place) in into.iter_mut().zip(places).filter(|(_, place)| **place != Trail::NONE) {
             *into = narrow(plane.get(place as usize).copied().unwrap_or(0));
         }
     }
+    Ok(())
 }
 
 /// Whether [`classes`] leaves any pixel as it is.
@@ -89,10 +88,10 @@ pub fn objects<'a>(
     let (places, plane) = prepare(labels, like, size, scratch);
     plane.fill(0);
     for (mask, into) in objects.filter_map(|(index, into)| Some((all[index].mask.as_ref()?, into))) {
-        paint(mask, plane, Some(1));
+        mask.paint(plane, Some(1));
         into.iter_mut()
             .zip(places)
             .for_each(|(into, &place)| *into = plane.get(place as usize).map_or(0, |&value| value as u8));
-        paint(mask, plane, Some(0));
+        mask.paint(plane, Some(0));
     }
 }

@@ -22,6 +22,8 @@ const NAMED: usize = 20;
 
 pub async fn launch(config: Config) -> Result<Pipeline> {
     let (started, pipeline) = oneshot::channel();
+    // A caller who gives up waiting for the start ends the listing too.
+    let requests = config.source.request_guards();
     // Spans and logs go where the caller's do.
     let (dispatch, parent) = (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current());
     let run = move || {
@@ -32,7 +34,12 @@ pub async fn launch(config: Config) -> Result<Pipeline> {
     };
     let spawned = std::thread::Builder::new().name("feedmill".into()).spawn(run);
     spawned.map_err(|cause| error!(Internal, "cannot start the pipeline's thread: {cause}"))?;
-    pipeline.await.unwrap_or_else(|_| Err(error!(Internal, "the pipeline's thread ended unexpectedly")))
+    let pipeline =
+        pipeline.await.map_err(|_| error!(Internal, "the pipeline's thread ended unexpectedly"))??;
+    for guard in requests {
+        guard.disarm();
+    }
+    Ok(pipeline)
 }
 
 fn set_up(config: Config) -> Result<(Summary, Engine, Intake, actix::SystemRunner)> {
@@ -62,6 +69,7 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
     let ((finished, ended), plant) = (oneshot::channel(), Arc::new(Plant::new(engine)));
     let (config, progress) = (&plant.common.config, &plant.common.progress);
     let tenancy = Arc::new(Tenancy(progress.feed.clone()));
+    let requests = config.source.request_guards();
     system.block_on(async {
         let consumer = Arc::new(Consumer::new(plant.common.prefetch));
         let handle = Handle::new(
@@ -96,6 +104,7 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
         (wires.discard)();
     });
     drop(system);
+    drop(requests);
     let abandoned = progress.refuse(&stopped());
     progress.clear();
     if !abandoned.is_empty() && (progress.is_drained().is_some() || config.source.is_push()) {

@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::error::Result;
 use crate::geometry::{Orientation, Size};
 
 #[derive(Debug, Default)]
 pub struct Annotations {
     pub objects: Vec<Object>,
     /// The class of each pixel. Without it, the objects' masks are painted with their labels, in order.
-    pub classes: Option<Mask>,
+    pub classes: Option<ClassMask>,
 }
 
 #[derive(Debug)]
@@ -35,6 +36,48 @@ pub struct Mask {
     pub by_columns: bool,
     /// They lie within the mask, and may overlap where their values agree.
     pub runs: Vec<Run>,
+}
+
+/// The class of each pixel, from a file.
+pub struct ClassMask {
+    /// It has no runs where `reread` is set.
+    pub mask: Mask,
+    /// The classes that it holds, apart from 0.
+    pub classes: ClassSet,
+    /// Paints a mask whose runs would take too much memory to keep, by reading its file again. May block.
+    pub reread: Option<Box<PaintMask>>,
+}
+
+type PaintMask = dyn Fn(&mut [u32]) -> Result<()> + Send + Sync;
+
+impl ClassMask {
+    /// Sets the pixels of `plane` that are not background.
+    pub fn paint(&self, plane: &mut [u32]) -> Result<()> {
+        self.mask.paint(plane, None);
+        self.reread.as_ref().map_or(Ok(()), |reread| reread(plane))
+    }
+}
+
+impl std::fmt::Debug for ClassMask {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ClassMask").field("mask", &self.mask).finish_non_exhaustive()
+    }
+}
+
+/// One bit for each class, up to the highest that it holds.
+#[derive(Clone, Default, PartialEq)]
+pub struct ClassSet(Vec<u64>);
+
+impl ClassSet {
+    pub fn insert(&mut self, class: u32) {
+        let word = class as usize / 64;
+        self.0.resize(self.0.len().max(word + 1), 0);
+        self.0[word] |= 1 << (class % 64);
+    }
+
+    fn iter(&self) -> impl Iterator<Item = usize> {
+        (0..self.0.len() * 64).filter(|class| self.0[class / 64] >> (class % 64) & 1 == 1)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +119,7 @@ impl Annotated {
 impl Annotations {
     /// The values that a mask of classes gets, apart from the background's.
     pub fn painted_classes(&self) -> impl Iterator<Item = i64> {
-        let of_pixels = self.classes.iter().flat_map(|mask| &mask.runs).map(|run| i64::from(run.value));
+        let of_pixels = self.classes.iter().flat_map(|mask| mask.classes.iter()).map(|class| class as i64);
         let objects = if self.classes.is_none() { &self.objects[..] } else { &[] };
         of_pixels.chain(objects.iter().map(|object| object.label))
     }
@@ -121,6 +164,13 @@ impl Object {
 }
 
 impl Mask {
+    /// Sets the pixels of its runs in `plane`, to `value` or else to their own.
+    pub fn paint(&self, plane: &mut [u32], value: Option<u32>) {
+        for run in &self.runs {
+            plane[run.start..][..run.len as usize].fill(value.unwrap_or(run.value));
+        }
+    }
+
     /// Moves each value to where `orientation` takes its pixel.
     pub fn turn(&mut self, Orientation { transpose, flip_x, flip_y }: Orientation) {
         // The rows of a picture are the columns of its transpose, so that moves no run.

@@ -4,6 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tokio_util::sync::DropGuard;
+
 use super::archive::ArchiveConfig;
 use super::balance::Balance;
 use super::clips::ClipsConfig;
@@ -96,6 +98,19 @@ impl SourceConfig {
             _ => Vec::new(),
         };
         tensors.into_iter()
+    }
+
+    /// Dropping these ends the source's requests to servers, also those that wait for another try.
+    pub fn request_guards(&self) -> Vec<DropGuard> {
+        let remote = match &self.kind {
+            Kind::Folder(files) | Kind::List(ListConfig { files, .. }) => &files.remote,
+            Kind::Archive(archive) => &archive.remote,
+            Kind::Zip { parts, .. } | Kind::Mix(parts) => {
+                return parts.iter().flat_map(|part| part.source.request_guards()).collect();
+            }
+            _ => return Vec::new(),
+        };
+        vec![remote.stop.clone().drop_guard()]
     }
 
     pub fn is_push(&self) -> bool {

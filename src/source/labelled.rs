@@ -10,6 +10,8 @@ pub struct LabelledImage {
     /// What turns it upright. It is the default where `source.exif` is off.
     pub orientation: Orientation,
     pub labels_on: Option<LabelsOn>,
+    /// The most memory that its mask of classes may keep until it is drawn.
+    pub max_mask_bytes: usize,
 }
 
 impl LabelledImage {

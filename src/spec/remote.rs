@@ -34,6 +34,7 @@ pub fn read(source: &Entry) -> Result<RemoteConfig> {
         timeout: entry.read("timeout", timeout)?.unwrap_or(usual.timeout),
         retry_for: entry.read("retry_for", Entry::duration)?.unwrap_or(usual.retry_for),
         concurrency: entry.read("concurrency", |count| count.count(1024))?.unwrap_or(usual.concurrency),
+        stop: usual.stop,
     })
 }
 

@@ -5,6 +5,7 @@ use crate::cpu;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::format::DType;
 use crate::geometry::{Orientation, Size};
+use crate::memory;
 use crate::ops::{Graph, Role};
 use crate::plan::annotations::Annotated;
 use crate::plan::{Labels, Plan};
@@ -18,12 +19,15 @@ pub struct AnnotationReader {
     operator_needs_boxes: bool,
     pub reads_masks: bool,
     labels_on: Option<LabelsOn>,
+    max_mask_bytes: usize,
     /// The outputs that have a mask of classes and no `mask_fill`.
     with_default_fill: Vec<OutputConfig>,
 }
 
 impl AnnotationReader {
-    pub fn new(config: &Config, annotated: Annotated) -> Self {
+    /// `in_flight` is the most samples that are between reading and delivery.
+    pub fn new(config: &Config, annotated: Annotated, in_flight: usize) -> Self {
+        let images = config.source.images().len();
         let Config { graph, outputs, .. } = config;
         let users_of = |image: usize| {
             let shows_image = wires_showing(graph, image);
@@ -37,10 +41,14 @@ impl AnnotationReader {
             labels.masks == Some(Masks::Classes) && labels.mask_fill.is_none()
         };
         Self {
-            users: (0..config.source.images().len()).map(users_of).collect(),
+            users: (0..images).map(users_of).collect(),
             operator_needs_boxes: graph.calls().any(|call| call.operator.role == Role::NeedsBoxes),
             reads_masks: outputs.iter().any(|output| output.labels.masks.is_some()),
             labels_on: config.labels_on,
+            max_mask_bytes: config
+                .limits
+                .memory
+                .map_or(usize::MAX, |_| memory::MASKS / (in_flight * images).max(1)),
             with_default_fill: outputs.iter().filter(has_default_fill).cloned().collect(),
         }
     }
@@ -58,7 +66,12 @@ impl AnnotationReader {
         if users.is_empty() && !self.operator_needs_boxes {
             return Ok(None);
         }
-        let labelled = LabelledImage { stored, orientation, labels_on: self.labels_on };
+        let labelled = LabelledImage {
+            stored,
+            orientation,
+            labels_on: self.labels_on,
+            max_mask_bytes: self.max_mask_bytes,
+        };
         let masks = users.iter().any(|user| user.masks.is_some());
         let annotations = request.ticket.samples.annotations(request.index(), image, labelled, masks)?;
         let Some(annotations) = annotations else { return Ok(None) };

@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::annotations::AnnotationReader;
 use super::augment::Uploads;
 use super::balance::Balance;
 use super::counters::{Counters, Equipment};
@@ -85,8 +86,9 @@ impl Engine {
         // Threads that decode video are busy, and do not wait for a disk.
         let usual = outline.heaviest.map(|_| threads).or(outline.read_threads);
         let read_threads = config.read_threads.or(usual).unwrap_or_else(|| cores().clamp(4, 16));
+        let annotations = AnnotationReader::new(&config, outline.annotated, prefetch * outline.rows);
         let common = Common {
-            reader: Arc::new(Reader::new(&config, outline.annotated, &shares, counters.clone())),
+            reader: Arc::new(Reader::new(&config, annotations, &shares, counters.clone())),
             dead_letters: Arc::default(),
             relay: Relay::default(),
             readers: Workers::new(Pool::new("feedmill-io", read_threads)?),

@@ -21,7 +21,6 @@ use crate::error::{Error, Result, error};
 use crate::geometry::Size;
 use crate::gpu::Device;
 use crate::ops::{Cut, Start};
-use crate::plan::annotations::Annotated;
 use crate::plan::{Plan, Shape};
 use crate::runtime::budget::{Lease, footprint};
 use crate::runtime::host::HostBuffer;
@@ -99,7 +98,12 @@ pub fn too_large(what: &str, bytes: u64) -> Error {
 }
 
 impl Reader {
-    pub fn new(config: &Config, annotated: Annotated, shares: &Shares, counters: Arc<Counters>) -> Self {
+    pub fn new(
+        config: &Config,
+        annotations: AnnotationReader,
+        shares: &Shares,
+        counters: Arc<Counters>,
+    ) -> Self {
         let names = config.source.images();
         Self {
             names: names
@@ -109,7 +113,7 @@ impl Reader {
             is_clips: config.source.clips().is_some(),
             codec: config.codec,
             limits: config.limits,
-            annotations: AnnotationReader::new(config, annotated),
+            annotations,
             max_file: shares.large_file.limit(),
             max_scratch: shares.scratch.limit(),
             counters,

@@ -146,7 +146,9 @@ def served(folder):
 
 
 @pytest.mark.parametrize("megapixels", MEGAPIXELS)
-@pytest.mark.parametrize("kind", ["list", "http list", "coco", "masks", "zip", "mix", "frames", "watch"])
+@pytest.mark.parametrize(
+    "kind", ["list", "http list", "coco", "masks", "masks of noise", "zip", "mix", "frames", "watch"]
+)
 def test_every_source_of_files(tmp_path, kind, megapixels):
     count = count_for(megapixels) // 4 * 4
     folder, names = linked(tmp_path / "in", megapixels, "bmp", count), [f"{at}.bmp" for at in range(count)]
@@ -168,10 +170,10 @@ def test_every_source_of_files(tmp_path, kind, megapixels):
         }
         (tmp_path / "coco.json").write_text(json.dumps(coco))
         check(folder, {"kind": "coco", "annotations": "coco.json"}, count, with_masks)
-    elif kind == "masks":
-        width, height = size_of(megapixels)
-        classes = noise(height // 16, width // 16).convert("L").point(lambda level: level % 20)
-        mask = encode(classes.resize((width, height), Image.Resampling.NEAREST), "PNG")
+    elif kind.startswith("masks"):
+        (width, height), grain = size_of(megapixels), 16 if kind == "masks" else 1
+        classes = noise(height // grain, width // grain).convert("L").point(lambda level: level % 20)
+        mask = encode(classes.resize((width, height), Image.Resampling.NEAREST), "PNG", compress_level=1)
         save_all(tmp_path / "masks", {f"{at}.png": mask for at in range(count)})
         check(folder, {"masks": "masks"}, count, with_masks)
     elif kind in ("zip", "mix"):

@@ -162,9 +162,7 @@ def test_a_broken_download_with_no_etag_or_date_never_joins_two_versions(site, r
             return Mishap(cut=None if request.repeats else cut)
 
     with Http(site, replace, ranges=ranges, etags=False) as server:
-        batches = run(
-            described(site, "list", f"{server.url}/pictures/list.txt", {"on_error": "skip"})
-        )
+        batches = run(described(site, "list", f"{server.url}/pictures/list.txt", {"on_error": "skip"}))
     if FIRST[:cut] == SECOND[:cut]:
         assert np.array_equal(dict(rows(batches))["b.bmp"]["image"], noise(24, 24, 2))
     else:

@@ -180,17 +180,31 @@ def test_polygons_cannot_take_memory_without_bound(tmp_path):
     )
 
 
-def png(side, header_end):
-    """A square PNG whose data end long before its header says."""
+def png(size, header_end, data=bytes(9)):
+    """By default, its data end long before its header says."""
     chunks = {
-        b"IHDR": struct.pack(">II", side, side) + header_end,
-        b"IDAT": zlib.compress(bytes(9)),
+        b"IHDR": struct.pack(">II", *size[::-1]) + header_end,
+        b"IDAT": zlib.compress(data),
         b"IEND": b"",
     }
     return b"\x89PNG\r\n\x1a\n" + b"".join(
         struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
         for name, data in chunks.items()
     )
+
+
+def interlaced(classes):
+    passes = [
+        (0, 0, 8, 8),
+        (4, 0, 8, 8),
+        (0, 4, 4, 8),
+        (2, 0, 4, 4),
+        (0, 2, 2, 4),
+        (1, 0, 2, 2),
+        (0, 1, 1, 2),
+    ]
+    lines = [line for x, y, across, down in passes for line in classes[y::down, x::across] if line.size]
+    return png(classes.shape, bytes([8, 0, 0, 0, 1]), b"".join(b"\0" + line.tobytes() for line in lines))
 
 
 def folder_with_masks(scratch, images, masks, **settings):
@@ -202,8 +216,22 @@ def folder_with_masks(scratch, images, masks, **settings):
 
 def test_an_interlaced_mask_gets_no_buffer_of_any_size_that_it_claims(tmp_path):
     grey, deep_and_interlaced = bytes([8, 0, 0, 0, 0]), bytes([16, 6, 0, 0, 1])
-    images, masks = {"a.png": png(6000, grey)}, {"a.png": png(6000, deep_and_interlaced)}
-    assert "too large" in failures(run(folder_with_masks(tmp_path, images, masks, on_error="skip")))["a.png"]
+    images, masks = {"a.png": png((6000, 6000), grey)}, {"a.png": png((6000, 6000), deep_and_interlaced)}
+    path = folder_with_masks(tmp_path, images, masks, on_error="skip")
+    assert "cannot be read as a PNG" in failures(run(path))["a.png"]
+
+
+def test_masks_of_noise_and_interlaced_ones_are_exact(tmp_path):
+    """The larger ones have too many runs to keep, and are read again when they are drawn."""
+    random, images, masks = np.random.default_rng(0), {}, {}
+    for size in [(1, 1), (1, 9), (9, 1), (3, 4), (13, 21), (64, 90)]:
+        classes = random.integers(0, 5, size, np.uint8)
+        for name, file in {"plain": Image.fromarray(classes), "interlaced": interlaced(classes)}.items():
+            images[f"{name}{size}.png"], masks[f"{name}{size}.png"] = noise(*size), file
+    found = dict(rows(run(folder_with_masks(tmp_path, images, masks))))
+    assert found.keys() == masks.keys()
+    for key, row in found.items():
+        assert np.array_equal(row["image.mask"], Image.open(tmp_path / "masks" / key)), key
 
 
 def test_a_mask_that_lies_only_in_the_alpha_fails_its_sample(tmp_path):

@@ -195,7 +195,7 @@ def test_a_wrong_graph_is_refused_before_the_run(pets, tmp_path, ops, message):
 
 
 def test_the_largest_graph_runs(pets, tmp_path):
-    [batch] = run(pipeline(tmp_path, pets, [nested(8)] + [op("invert")] * 1023, batch_size=10))
+    [batch] = run(pipeline(tmp_path, pets, [nested(8)] + [op("invert")] * 1015, batch_size=10))
     assert np.array_equal(batch.tensors["image"], [upright(pets / key) for key in batch.keys])
 
 

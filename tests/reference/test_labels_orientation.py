@@ -141,10 +141,11 @@ def test_nothing_is_asked_where_no_labels_are_placed(tmp_path):
 
 @pytest.mark.parametrize("labels_on", ["upright", "stored"])
 @pytest.mark.parametrize("is_given", [False, True])
-def test_a_png_mask_is_turned_with_its_image(tmp_path, labels_on, is_given):
-    classes = np.random.default_rng(2).integers(0, 3, (9, 14), dtype=np.uint8)
+@pytest.mark.parametrize("size", [(9, 14), (40, 56)], ids=["kept as runs", "read again"])
+def test_a_png_mask_is_turned_with_its_image(tmp_path, labels_on, is_given, size):
+    classes = np.random.default_rng(2).integers(0, 3, size, dtype=np.uint8)
     classes[2:5] = 2
-    images = save_all(tmp_path / "images", {f"{tag}.png": tagged(noise(9, 14), tag) for tag in TAGS})
+    images = save_all(tmp_path / "images", {f"{tag}.png": tagged(noise(*size), tag) for tag in TAGS})
     masks = {
         f"{tag}.png": Image.fromarray(turned(classes, tag if labels_on == "upright" else 1)) for tag in TAGS
     }

@@ -135,11 +135,12 @@ pub fn fuzz(data: &[u8]) {
             continue;
         }
         let orientation = Orientation::from_exif(((data.len() + number) % 8 + 1) as u8);
-        let labelled = LabelledImage { stored, orientation, labels_on: Some(LabelsOn::Stored) };
+        let labelled =
+            LabelledImage { stored, orientation, labels_on: Some(LabelsOn::Stored), max_mask_bytes: 0 };
         let mut plane = vec![0; stored.area()];
         for object in objects_of(image, &listing.categories, labelled, true).unwrap_or_default() {
-            for run in object.mask.iter().flat_map(|mask| &mask.runs) {
-                plane[run.start..][..run.len as usize].fill(run.value);
+            if let Some(mask) = &object.mask {
+                mask.paint(&mut plane, None);
             }
         }
     }

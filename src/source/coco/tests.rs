@@ -10,7 +10,7 @@ use crate::plan::annotations::{Mask, Object};
 const SIZE: Size = Size { height: 6, width: 8 };
 
 fn plain(stored: Size) -> LabelledImage {
-    LabelledImage { stored, orientation: Default::default(), labels_on: None }
+    LabelledImage { stored, orientation: Default::default(), labels_on: None, max_mask_bytes: 0 }
 }
 
 fn load(text: &str, crowd: bool, drop_empty: bool) -> Result<Coco> {

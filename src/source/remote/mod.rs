@@ -39,6 +39,8 @@ mod version;
 
 use std::time::Duration;
 
+use tokio_util::sync::CancellationToken;
+
 #[cfg(not(feature = "remote"))]
 pub use absent::Store;
 pub use address::{is_url, join, parent};
@@ -64,6 +66,8 @@ pub struct RemoteConfig {
     /// How long a request is tried again while it makes no progress.
     pub retry_for: Duration,
     pub concurrency: usize,
+    /// Ends every request that is made with these settings.
+    pub stop: CancellationToken,
 }
 
 impl RemoteConfig {
@@ -84,6 +88,7 @@ impl Default for RemoteConfig {
             timeout: Duration::from_secs(30),
             retry_for: Duration::from_secs(120),
             concurrency: 64,
+            stop: CancellationToken::new(),
         }
     }
 }

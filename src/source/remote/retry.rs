@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use humantime::format_duration;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use super::RemoteConfig;
 use super::fault::{Cause, Fault};
@@ -20,6 +21,7 @@ pub struct Patience {
     server: String,
     timeout: Duration,
     retry_for: Duration,
+    stop: CancellationToken,
     warned: Mutex<Option<Instant>>,
     /// The server has asked for no requests before this.
     quiet_until: Mutex<Instant>,
@@ -37,11 +39,12 @@ pub struct Failures {
 }
 
 impl Patience {
-    pub fn new(server: String, &RemoteConfig { timeout, retry_for, .. }: &RemoteConfig) -> Self {
+    pub fn new(server: String, config: &RemoteConfig) -> Self {
         Self {
             server,
-            timeout,
-            retry_for,
+            timeout: config.timeout,
+            retry_for: config.retry_for,
+            stop: config.stop.clone(),
             warned: Mutex::default(),
             quiet_until: Mutex::new(Instant::now()),
             gave_up: Mutex::default(),
@@ -49,14 +52,19 @@ impl Patience {
     }
 
     /// Holds every request back for as long as the server has asked any of them to wait.
-    pub async fn wait_as_told(&self) {
+    pub async fn wait_as_told(&self) -> Result<(), Fault> {
         loop {
             let left = self.quiet_until.lock().saturating_duration_since(Instant::now());
             if left.is_zero() {
-                return;
+                return Ok(());
             }
-            tokio::time::sleep(left).await;
+            self.unless_stopped(tokio::time::sleep(left)).await?;
         }
+    }
+
+    async fn unless_stopped<T>(&self, step: impl Future<Output = T>) -> Result<T, Fault> {
+        let outcome = self.stop.run_until_cancelled(step).await;
+        outcome.ok_or_else(|| Fault::new(Cause::Answer, "the pipeline has been stopped"))
     }
 
     /// Waits for one answer, or one piece of it.
@@ -74,7 +82,10 @@ impl Patience {
                 format_args!("the server sent nothing for {}", format_duration(self.timeout)),
             )
         };
-        tokio::time::timeout(self.timeout, step).await.map_err(silent)?.map_err(Into::into)
+        self.unless_stopped(tokio::time::timeout(self.timeout, step))
+            .await?
+            .map_err(silent)?
+            .map_err(Into::into)
     }
 
     /// Pauses before the next try, or gives the fault back.
@@ -99,8 +110,7 @@ impl Patience {
         failures.count += 1;
         // So that the requests do not all come back at once.
         let share = 0.5 + (RandomState::new().hash_one(0) % 512) as f64 / 1024.0;
-        tokio::time::sleep(pause.mul_f64(share).min(left)).await;
-        Ok(())
+        self.unless_stopped(tokio::time::sleep(pause.mul_f64(share).min(left))).await
     }
 
     /// The time that the server asks for does not count towards `retry_for`.

@@ -16,7 +16,7 @@ pub struct Server {
 impl Server {
     /// One try, which starts once the server takes requests.
     pub async fn send(&self, call: &Call<'_>) -> Result<Response, Fault> {
-        self.patience.wait_as_told().await;
+        self.patience.wait_as_told().await?;
         self.patience.wait(self.client.send(call)).await
     }
 }

@@ -45,12 +45,14 @@ pub async fn write(
         // SAFETY: each picture has one task, and the buffer becomes a tensor only after them.
         let into = unsafe { target.get_mut::<u8>(picture * len..(picture + 1) * len) };
         shared.counters.process.measure(|| match (&objects, config.mask_dtype) {
-            (Some(objects), _) => instances(images, &objects.kept[picture], size, scratch, into),
+            (Some(objects), _) => {
+                instances(images, &objects.kept[picture], size, scratch, into);
+                Ok(())
+            }
             (None, DType::U8) => classes(images, &config, size, scratch, into, |class| class as u8),
             (None, DType::I32) => classes(images, &config, size, scratch, into, |class| class as i32),
             (None, _) => classes(images, &config, size, scratch, into, |class| i64::from(class as i32)),
-        });
-        Ok(())
+        })
     };
     engine
         .map_with_scratch(work.sequence, count, 1, move |picture| Some(needs[picture]), draw)
@@ -72,9 +74,9 @@ fn classes<T: Pod>(
     scratch: &mut [u8],
     into: &mut [u8],
     narrow: impl Fn(u32) -> T,
-) {
+) -> Result<()> {
     cast_slice_mut(into).fill(narrow(config.fill() as u32));
-    masks::classes(images, size, scratch, cast_slice_mut(into), narrow);
+    masks::classes(images, size, scratch, cast_slice_mut(into), narrow)
 }
 
 fn instances(images: &[Labels], kept: &[(usize, usize)], size: Size, scratch: &mut [u8], into: &mut [u8]) {

@@ -1,20 +1,17 @@
 //! Masks of classes, from a folder of PNGs that mirrors the folder of images.
 
+mod rows;
+
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Seek};
+use std::io::BufReader;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
-
-use png::{Decoder, DecodingError};
 
 use super::file::open_regular;
 use super::{LabelledImage, LabelsOn};
 use crate::error::{Result, error};
 use crate::geometry::{Orientation, Size};
-use crate::plan::annotations::{Mask, Run};
-
-/// An interlaced PNG is decoded whole, into a buffer whose size only its header vouches for.
-const MAX_INTERLACED_BYTES: usize = 64 << 20;
+use crate::plan::annotations::{ClassMask, ClassSet, Mask, Run};
 
 #[derive(Clone)]
 pub struct Masks {
@@ -79,22 +76,69 @@ impl Masks {
     }
 
     /// Reads the mask of the image at `image`, a path within the folder of images.
-    pub fn read(&self, image: &Path, labelled: LabelledImage) -> Result<Mask> {
+    pub fn read(&self, image: &Path, labelled: LabelledImage) -> Result<ClassMask> {
         // Such a path would lead out of the folder of masks too, and maybe to the image itself.
         if !image.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(error!(Sample, "it lies outside the folder of images, so its mask has no place")
                 .with_help("give paths that start from a list's `root`, or from a COCO source's `path`"));
         }
-        let path = self.folder.join(self.name_for(image));
-        let mask =
-            open_regular(&self.folder, &path).and_then(|(file, _)| decode(BufReader::new(file), labelled));
-        mask.map_err(|cause| match cause.help() {
-            Some(_) => cause,
-            None => {
-                cause.with_help("each image needs a PNG of its name there, with any `source.mask_suffix`")
+        MaskFile { folder: self.folder.clone(), path: self.folder.join(self.name_for(image)), labelled }
+            .load()
+    }
+}
+
+/// The PNG that holds one image's mask.
+struct MaskFile {
+    folder: PathBuf,
+    path: PathBuf,
+    labelled: LabelledImage,
+}
+
+impl MaskFile {
+    /// Keeps the mask's runs if they take little room. Otherwise the file is read again when the mask is drawn.
+    fn load(self) -> Result<ClassMask> {
+        let one_byte_a_pixel = self.labelled.stored.area().max(4096);
+        let most_runs = self.labelled.max_mask_bytes.min(one_byte_a_pixel) / size_of::<Run>();
+        let (mut runs, mut classes) = (Some(Vec::new()), ClassSet::default());
+        let canvas = self.decode(&mut |_, row| {
+            row.iter().for_each(|run| classes.insert(run.value));
+            runs.take_if(|runs| runs.len() + row.len() > most_runs);
+            if let Some(runs) = &mut runs {
+                runs.extend_from_slice(row);
             }
+        })?;
+        let is_kept = runs.is_some();
+        let mut mask = canvas.upright_mask(runs.unwrap_or_default());
+        mask.runs.shrink_to_fit();
+        let expected = classes.clone();
+        let reread = move |plane: &mut [u32]| self.paint(plane, &expected);
+        Ok(ClassMask { mask, classes, reread: if is_kept { None } else { Some(Box::new(reread)) } })
+    }
+
+    /// `expected` are the classes that the first reading found, and that have been checked.
+    fn paint(&self, plane: &mut [u32], expected: &ClassSet) -> Result<()> {
+        let mut classes = ClassSet::default();
+        self.decode(&mut |canvas, row| {
+            row.iter().for_each(|run| classes.insert(run.value));
+            canvas.upright_mask(row.to_vec()).paint(plane, None);
+        })?;
+        if classes != *expected {
+            return Err(error!(Source, "the mask {} has changed while it was in use", self.path.display())
+                .with_help("start again"));
+        }
+        Ok(())
+    }
+
+    fn decode(&self, on_row: &mut dyn FnMut(Canvas, &[Run])) -> Result<Canvas> {
+        let decoded = open_regular(&self.folder, &self.path)
+            .and_then(|(file, _)| rows::decode(BufReader::new(file), self.labelled, on_row));
+        decoded.map_err(|mut cause| {
+            if cause.help().is_none() {
+                cause = cause
+                    .with_help("each image needs a PNG of its name there, with any `source.mask_suffix`");
+            }
+            cause.context(format_args!("the mask {}", self.path.display()))
         })
-        .map_err(|cause| cause.context(format_args!("the mask {}", path.display())))
     }
 }
 
@@ -142,111 +186,19 @@ impl Canvas {
             .with_help("correct `source.labels_on`")),
         }
     }
+
+    /// `runs` count along the rows of this canvas.
+    fn upright_mask(self, runs: Vec<Run>) -> Mask {
+        let mut mask = Mask { size: self.size, by_columns: false, runs };
+        mask.turn(self.to_upright);
+        mask
+    }
 }
 
 /// The runs that cover `pixels`: one, unless its length is too great.
 pub fn runs(pixels: Range<usize>, value: u32) -> impl Iterator<Item = Run> {
     let (end, longest) = (pixels.end, u32::MAX as usize);
     pixels.step_by(longest).map(move |start| Run { start, len: (end - start).min(longest) as u32, value })
-}
-
-/// Takes the samples as they are stored: a palette only colours the classes.
-fn decode(file: impl BufRead + Seek, labelled: LabelledImage) -> Result<Mask> {
-    let damaged = |cause: DecodingError| {
-        error!(Sample, "it cannot be read as a PNG: {cause}").with_help("save it as a grey or palette PNG")
-    };
-    let mut decoder = Decoder::new(file);
-    decoder.set_ignore_text_chunk(true);
-    decoder.set_ignore_iccp_chunk(true);
-    let (width, height) = decoder.read_header_info().map_err(damaged)?.size();
-    let canvas = Canvas::find("it", Some(Size::new(height as usize, width as usize)), labelled)?;
-    let mut reader = decoder.read_info().map_err(damaged)?;
-    let (colour, depth) = reader.output_color_type();
-    let mut painter = Painter {
-        width: canvas.size.width,
-        channels: colour.samples(),
-        bits: depth as usize,
-        ..Painter::default()
-    };
-
-    if reader.info().interlaced {
-        let Some(len) = reader.output_buffer_size().filter(|&len| len <= MAX_INTERLACED_BYTES) else {
-            return Err(error!(Sample, "it is interlaced, and too large for that at {}", canvas.size)
-                .with_help("save it without interlacing"));
-        };
-        let mut frame = vec![0; len];
-        let stride = reader.next_frame(&mut frame).map_err(damaged)?.line_size;
-        frame.chunks(stride).enumerate().try_for_each(|(y, row)| painter.add(y, row))?;
-    } else {
-        // Reading past the last row checks the sums.
-        let mut y = 0;
-        while let Some(row) = reader.next_row().map_err(damaged)? {
-            painter.add(y, row.data())?;
-            y += 1;
-        }
-    }
-    if painter.alphas.differ && !painter.classes.differ {
-        return Err(error!(Sample, "its pixels differ only in their alpha, which gives no class")
-            .with_help("save the classes as a grey or palette PNG"));
-    }
-    let mut mask = Mask { size: canvas.size, by_columns: false, runs: painter.runs };
-    mask.turn(canvas.to_upright);
-    Ok(mask)
-}
-
-/// Notices whether the values that it is given are all the same.
-#[derive(Clone, Copy, Default)]
-struct Variety {
-    first: Option<u32>,
-    differ: bool,
-}
-
-impl Variety {
-    fn add(&mut self, value: u32) {
-        self.differ |= *self.first.get_or_insert(value) != value;
-    }
-}
-
-#[derive(Default)]
-struct Painter {
-    width: usize,
-    channels: usize,
-    bits: usize,
-    runs: Vec<Run>,
-    classes: Variety,
-    alphas: Variety,
-}
-
-impl Painter {
-    fn add(&mut self, y: usize, row: &[u8]) -> Result<()> {
-        let Self { width, channels, bits, .. } = *self;
-        let sample = |at: usize| match bits {
-            8 => u32::from(row[at]),
-            16 => u32::from(u16::from_be_bytes([row[2 * at], row[2 * at + 1]])),
-            _ => u32::from(row[at * bits / 8] >> (8 - bits - at * bits % 8)) & ((1 << bits) - 1),
-        };
-        let colour = |x: usize| [0, 1, 2].map(|channel| sample(x * channels + channel));
-        if channels >= 3
-            && let Some(x) = (0..width).find(|&x| colour(x) != [sample(x * channels); 3])
-        {
-            return Err(error!(Sample, "it is in colour, with {:?} in row {y}, column {x}", colour(x))
-                .with_help("map its colours to classes, and save it as a grey or palette PNG"));
-        }
-        if matches!(channels, 2 | 4) {
-            (1..=width).for_each(|x| self.alphas.add(sample(x * channels - 1)));
-        }
-        let mut start = 0;
-        while start < width {
-            let value = sample(start * channels);
-            let end = (start + 1..width).find(|&x| sample(x * channels) != value).unwrap_or(width);
-            self.classes.add(value);
-            if value != 0 {
-                self.runs.extend(runs(y * width + start..y * width + end, value));
-            }
-            start = end;
-        }
-        Ok(())
-    }
 }
 
 #[cfg(test)]
@@ -261,7 +213,12 @@ mod tests {
     const SIZE: Size = Size { height: 2, width: 3 };
 
     fn unturned(stored: Size) -> LabelledImage {
-        LabelledImage { stored, orientation: Orientation::default(), labels_on: None }
+        LabelledImage {
+            stored,
+            orientation: Orientation::default(),
+            labels_on: None,
+            max_mask_bytes: usize::MAX,
+        }
     }
 
     fn encode(colour: ColorType, bits: u8, data: &[u8]) -> Vec<u8> {
@@ -278,9 +235,9 @@ mod tests {
 
     fn classes(file: &[u8]) -> Result<[u32; 6]> {
         let mut classes = [0; 6];
-        for Run { start, len, value } in decode(Cursor::new(file), unturned(SIZE))?.runs {
-            classes[start..][..len as usize].fill(value);
-        }
+        rows::decode(Cursor::new(file), unturned(SIZE), &mut |canvas, row| {
+            canvas.upright_mask(row.to_vec()).paint(&mut classes, None);
+        })?;
         Ok(classes)
     }
 
@@ -322,7 +279,7 @@ mod tests {
             (classes(&grey[..grey.len() - 24]).err(), "as a PNG"),
             // The header alone is enough to tell.
             (
-                decode(Cursor::new(&grey[..33]), unturned(Size::new(3, 2))).err(),
+                rows::decode(Cursor::new(&grey[..33]), unturned(Size::new(3, 2)), &mut |_, _| {}).err(),
                 "is 2x3, but the image is 3x2",
             ),
         ] {
@@ -339,7 +296,7 @@ mod tests {
         let masks = Masks { folder: folder.path().into(), suffix: "_m".into() };
         let labelled = unturned(SIZE);
         assert!(masks.read(Path::new("a/b.1.jpg"), labelled).is_ok());
-        let missing = masks.read(Path::new("a/c.jpg"), labelled).unwrap_err();
+        let missing = masks.read(Path::new("a/c.jpg"), labelled).err().unwrap();
         assert!(missing.kind() == ErrorKind::Sample && missing.message().contains("c_m.png"), "{missing:?}");
         assert!(masks.read(&folder.path().join("a/b.1.jpg"), labelled).is_err());
     }
