@@ -49,17 +49,18 @@ impl Part {
         Ok((0..partners.len()).map(|index| partners[earlier.index(index)]).collect())
     }
 
-    /// Folders must match by name. A list or a COCO file beside them is paired by name if all its names match.
-    /// `None` is by position.
+    /// Parts must match by name, unless the user has put both in order. `None` is by position.
     fn usual_partners(&self, earlier: &[Self]) -> Result<Option<Vec<usize>>> {
         let is_folder = |part: &Self| part.ordered == OrderedBy::Sorting;
         if let Some(folder) = earlier.iter().find(|part| is_folder(part) && is_folder(self)) {
             return self.partners(folder).map(Some);
         }
-        Ok(match (earlier[0].ordered, self.ordered) {
-            (OrderedBy::List, OrderedBy::List) | (OrderedBy::Program, _) | (_, OrderedBy::Program) => None,
-            _ => self.partners(&earlier[0]).ok(),
-        })
+        match (earlier[0].ordered, self.ordered) {
+            (OrderedBy::List, OrderedBy::List) | (OrderedBy::Program, _) | (_, OrderedBy::Program) => {
+                Ok(None)
+            }
+            _ => self.partners(&earlier[0]).map(Some),
+        }
     }
 }
 

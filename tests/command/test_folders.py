@@ -117,8 +117,10 @@ def chain(folder, depth, links):
 
 
 @pytest.mark.parametrize(("depth", "links"), [(12, 2), (23, 2), (14, 5)])
-def test_links_that_multiply_the_paths_are_an_error(tmp_path, depth, links):
-    assert "paths lead to the link" in refusal(pipeline(tmp_path, chain(tmp_path, depth, links)))
+@pytest.mark.parametrize("kind", ["folder", "tar"])
+def test_links_that_multiply_the_paths_are_an_error(tmp_path, kind, depth, links):
+    path = pipeline(tmp_path, chain(tmp_path, depth, links), source={"kind": kind})
+    assert "paths lead to the link" in refusal(path)
 
 
 @pytest.mark.parametrize(("depth", "links"), [(3, 2), (1, 300)])

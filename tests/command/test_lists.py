@@ -38,6 +38,19 @@ def test_a_column_is_the_label_only_if_its_name_or_the_pipeline_says_so(folder, 
     assert f"labels from the column `{column}`" in feedmill("check", path).stdout
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (",image_id\n0,a.png\n1,b.png\n", [-1, -1]),
+        (",0\n0,a.png\n1,b.png\n", [-1, -1]),
+        (",image_id,label\n0,a.png,7\n1,b.png,5\n", [7, 5]),
+        (",A title\na.png,7\nb.png,5\n", [7, 5]),
+    ],
+)
+def test_pandas_index_is_no_label_whatever_the_other_columns_are_called(folder, text, expected):
+    assert labels(listed(folder, text)) == expected
+
+
 def test_label_overrides_the_names_of_the_columns(folder):
     text = "path,label,coarse\na.png,3,dog\nb.png,4,cat\n"
     assert "not used: `coarse`" in feedmill("check", listed(folder, text)).stdout

@@ -79,6 +79,14 @@ def test_lists_keep_their_order_unless_names_are_asked_for(pairs):
     assert levels(zipped(pairs, with_folders)) == [(2, 2, 2), (0, 0, 0), (1, 1, 1)]
 
 
+def test_a_list_beside_a_folder_is_never_paired_by_a_guess(pairs):
+    (pairs / "a/2.png").rename(pairs / "a/3.png")
+    (pairs / "a.txt").write_text("a/3.png\na/1.png\na/10.png\n")
+    parts = {"a": {"kind": "list", "path": "a.txt"}, "b": {}}
+    assert 'pair = "position"' in refusal(zipped(pairs, parts))
+    assert levels(zipped(pairs, parts, pair="position")) == [(2, 0), (0, 1), (1, 2)]
+
+
 def test_folders_of_frames_are_paired_clip_by_clip(tmp_path):
     save_greys(tmp_path / "a", ["1/0.png", "1/1.png", "10/0.png"])
     save_greys(tmp_path / "b", ["1_gt/0.png", "1_gt/1.png", "10_gt/0.png"])

@@ -1,5 +1,6 @@
 """Which members of a shard make a sample, and that none is lost or paired by a guess."""
 
+import hashlib
 import io
 import json
 import os
@@ -10,6 +11,7 @@ import pytest
 from PIL import Image
 
 from driver import batches_in, failures, feedmill, pipeline, rows, run
+from servers import Http
 from shards import PACKERS, example, key, png, shard, tar
 
 PACKINGS = ["plain", "gzip"]
@@ -199,6 +201,20 @@ def test_a_field_that_no_sample_has_is_reported(tmp_path, kind):
     assert "`txt`" not in log
 
 
+def test_a_count_that_an_earlier_release_cached_is_made_anew(tmp_path):
+    data = tar((f"10.03.0{n}.png", png(n)) for n in range(6))
+    (tmp_path / "a.tar").write_bytes(data)
+    (tmp_path / "cache/counts").mkdir(parents=True)
+    with Http(tmp_path) as server:
+        url = f"{server.url}/a.tar"
+        # That release took the six for one sample.
+        name = hashlib.sha256(f"tar\0{url}\0{len(data)}\0".encode()).hexdigest()[:24]
+        (tmp_path / "cache/counts" / name).write_text("1\n")
+        path = pipeline(tmp_path, url, source={"kind": "tar", "counts": "scan"})
+        batches = run(path, env={"FEEDMILL_CACHE_DIR": tmp_path / "cache"})
+    assert_rows(batches, [(f"10.03.0{n}", n, -1) for n in range(6)])
+
+
 def imagenet(has_synsets):
     """Three records whose labels count from 1."""
     return b"".join(
@@ -220,6 +236,33 @@ def test_labels_that_count_from_one_need_an_offset(tmp_path, form):
     assert not found or form != "synsets"
     batches = run(described(tmp_path, data, "fail", label_offset=-1, **source))
     assert_rows(batches, [(key(n), n, n) for n in range(3)])
+
+
+def test_two_synsets_may_share_a_text(tmp_path):
+    texts = [b"crane", b"drake", b"crane"]
+    data = b"".join(
+        example(
+            {"image/encoded": png(n), "image/class/label": [n + 1], "image/filename": key(n).encode()}
+            | {"image/class/synset": b"n0%d" % n, "image/class/text": text}
+        )
+        for n, text in enumerate(texts)
+    )
+    source = {"kind": "tfrecord", "classes": ["crane bird", "drake", "crane"], "label_offset": -1}
+    assert_rows(run(described(tmp_path, data, "fail", **source)), [(key(n), n, n) for n in range(3)])
+
+
+def test_labels_behind_gigabytes_of_images_give_no_wrong_row(tmp_path):
+    first, gap = tarfile.TarInfo("0.png"), tarfile.TarInfo("0.bin")
+    first.size, gap.size = len(png(0)), 3 << 30
+    path = described(tmp_path, b"", "fail")
+    with open(tmp_path / "set/0.tar", "wb") as file:
+        file.write(first.tobuf() + png(0) + bytes(-first.size % 512))
+        file.write(gap.tobuf())
+        file.seek(gap.size, os.SEEK_CUR)
+        file.write(tar([("1.png", png(1)), ("2.png", png(2)), ("0.cls", b"0"), ("1.cls", b"1")]))
+    found, log = ended(path)
+    assert not found
+    assert "adjacent" in log
 
 
 def test_an_offset_neither_makes_nor_hides_a_missing_label(tmp_path):

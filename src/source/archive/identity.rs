@@ -6,6 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 
 use serde_json::{Value, json};
 
+use super::layout::Layout;
 use super::part::Stamp;
 use super::shard::{Location, REQUESTS, Shard};
 use super::{Archive, Counts, channel};
@@ -33,7 +34,7 @@ impl Archive {
             "interleave": if_shuffled(config.interleave as u64),
             "shuffle_buffer": if_shuffled(config.shuffle_buffer as u64),
             "buffer_bytes": if_shuffled(config.buffer_bytes),
-            "image_label_and_tensors": digest(layout.described().chain(config.classes.iter().cloned())),
+            "image_label_and_tensors": self.digest_of(layout),
             "label_offset": Some(layout.label_offset).filter(|&offset| offset != 0),
             "contents": self.contents()?,
         });
@@ -45,6 +46,21 @@ impl Archive {
             identity["names_and_sizes"] = digest(lines).into();
         } else {
             identity["names"] = digest(self.shards.iter().map(name)).into();
+        }
+        Ok(identity)
+    }
+
+    fn digest_of(&self, layout: &Layout) -> String {
+        digest(layout.described().chain(self.config.classes.iter().cloned()))
+    }
+
+    /// The identity to compare with a `saved` one, which may be from an earlier release.
+    pub(super) fn describe_like(&self, saved: &Value) -> Result<Value> {
+        let mut identity = self.describe(saved.get("names_and_sizes").is_some())?;
+        // Such a release took the first of a sample's images, where `image` must now name one.
+        let without_image = self.digest_of(&Layout { image: Vec::new(), ..self.reading.layout.clone() });
+        if saved.get("contents").is_none() && saved["image_label_and_tensors"] == without_image {
+            identity["image_label_and_tensors"] = without_image.into();
         }
         Ok(identity)
     }

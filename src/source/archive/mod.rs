@@ -223,7 +223,7 @@ impl Feed for Arc<Archive> {
     }
 
     fn identity_like(&self, saved: &Value) -> Result<Value> {
-        self.describe(saved.get("names_and_sizes").is_some())
+        self.describe_like(saved)
     }
 
     fn advice(&self, saved: &Value) -> Option<String> {

@@ -211,8 +211,10 @@ impl<'a> Inspector<'a> {
     ) -> Result<bool> {
         let reading = &self.archive.reading;
         let mut samples = Samples::open(shard, reading, Purpose::Survey, &self.stop)?;
+        // In a plain local tar, only the headers are read.
+        let is_cheap = !shard.is_remote() && samples.version().is_some();
         while samples.number < most
-            && samples.mark.offset < SURVEYED_BYTES
+            && (is_cheap || samples.mark.offset < SURVEYED_BYTES)
             && let Some((sample, _)) = samples.next(reading.format == Format::TfRecord)?
         {
             if let Some(answer) = judge(&sample) {

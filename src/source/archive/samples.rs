@@ -20,7 +20,7 @@ pub struct Sample {
     pub parts: Parts,
     /// A checksum of its headers.
     pub sum: u32,
-    /// Whether grouping a tar's members by the first dot alone would give other samples here.
+    /// Whether grouping a tar's members by the first dot alone, and taking the first image, would give another sample.
     pub is_regrouped: bool,
 }
 

@@ -8,6 +8,7 @@ use walkdir::WalkDir;
 use super::part::Stamp;
 use super::{Format, channel, pattern, splits};
 use crate::error::{Error, Result, error};
+use crate::source::links::LinkCounts;
 use crate::source::remote::{RemoteConfig, Store, is_url};
 use crate::text;
 
@@ -103,10 +104,14 @@ fn files(path: &Path, format: Format) -> Result<Vec<Shard>> {
         let walk =
             WalkDir::new(&start).follow_links(true).min_depth(1).max_depth(depth.unwrap_or(usize::MAX));
         let mut found = Vec::new();
+        let mut links = LinkCounts::default();
         for entry in walk.into_iter().filter_entry(|at| !at.file_name().as_encoded_bytes().starts_with(b"."))
         {
             let path = match entry {
-                Ok(entry) if entry.file_type().is_dir() => continue,
+                Ok(entry) if entry.file_type().is_dir() => {
+                    links.visit(&entry)?;
+                    continue;
+                }
                 Ok(entry) => entry.into_path(),
                 Err(cause) if cause.loop_ancestor().is_some() => continue,
                 // A broken link matters only if it has a shard's name.

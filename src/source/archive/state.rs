@@ -63,8 +63,8 @@ pub fn misfit() -> Error {
 pub fn regrouped(key: &str) -> Error {
     error!(
         Spec,
-        "the checkpoint is from a release that found other samples in these shards: `{key}` is now one of its own, \
-         since a key may have dots and an image may lack an extension"
+        "the checkpoint is from a release that found other samples in these shards: `{key}` is now read otherwise, \
+         since a key may have dots, an image may lack an extension, and a plain extension is the image"
     )
     .with_help("no key brings the old samples back, so start afresh without the checkpoint")
 }

@@ -114,11 +114,15 @@ impl TfRecord<'_> {
         if label < 0 || layout.classes.is_empty() || !layout.label.first().is_some_and(is_imagenet) {
             return Ok(());
         }
+        let [synset, _] = IMAGENET_CLASS_NAMES;
         for feature in IMAGENET_CLASS_NAMES {
+            // Two synsets may share a text, as ImageNet's cranes do. Beside a synset, a text only shows a shift by one.
+            let is_unique = feature == synset || !example.has(synset);
             if let Ok(Some(Datum::Bytes(name))) = example.get(feature)
                 && let Some((name, &place)) =
                     str::from_utf8(&name).ok().and_then(|name| layout.classes.get_key_value(name))
                 && place != label
+                && (is_unique || place.abs_diff(label) == 1)
             {
                 return Err(error!(
                     Sample,

@@ -100,6 +100,8 @@ struct Gathered {
     image: Option<(ImageRank, Member)>,
     /// The extensions of the members that could as well be the image.
     rivals: Vec<String>,
+    /// Whether a readable image comes before the one that was chosen.
+    has_earlier_image: bool,
     /// The labels, tensors and fields, each with its extension.
     sides: Vec<(String, Option<Result<Data>>)>,
     /// The bytes of those, without the image's.
@@ -182,6 +184,7 @@ impl<'a> WebDataset<'a> {
             let best = gathered.image.as_ref().map(|(rank, _)| *rank);
             let better = rank.filter(|&rank| best.is_none_or(|best| rank < best));
             if better.is_some() {
+                gathered.has_earlier_image |= best.is_some_and(|best| !best.is_unsupported);
                 gathered.rivals.clear();
             } else if rank.is_some()
                 && rank == best
@@ -278,8 +281,10 @@ impl Parser for WebDataset<'_> {
         let has = |name: &str| gathered.sides.iter().any(|side| side.0 == name);
         let parts = self.reading.layout.parts(gathered.image.is_some(), has);
         let record = if is_wanted { self.record(key, &gathered)? } else { Sample::unread(key) };
+        let has_other_parts = gathered.has_earlier_image || self.is_split && !gathered.sides.is_empty();
         self.is_split &= self.members.front().is_some_and(|next| next.prefix == prefix);
-        Ok(Some(Sample { record, parts, sum: gathered.sum, is_regrouped: self.is_split || has_no_extension }))
+        let is_regrouped = has_other_parts || self.is_split || has_no_extension;
+        Ok(Some(Sample { record, parts, sum: gathered.sum, is_regrouped }))
     }
 
     fn resume(&mut self, mark: &Mark) {

@@ -96,7 +96,11 @@ impl Table {
         let first = rows.iter().position(|row| is_sample(&row.1)).unwrap_or(rows.len());
         let alike = |row: &&(usize, StringRecord)| rows.get(first).is_some_and(|at| is_like(&row.1, &at.1));
         let first = first - rows[..first].iter().rev().take_while(alike).count();
-        let filled = |row: &StringRecord| row.iter().filter(|cell| !cell.is_empty()).count();
+        // pandas writes its index as a first column without a name.
+        let has_index = rows.get(first).and_then(|sample| sample.1.get(0)).and_then(parse_number).is_some();
+        let filled = |row: &StringRecord| {
+            row.iter().enumerate().filter(|&(at, cell)| !cell.is_empty() || at == 0 && has_index).count()
+        };
         let as_wide =
             |row: &StringRecord| rows.get(first).is_some_and(|sample| filled(row) >= sample.1.len().max(2));
         let above = || rows[..first].iter().map(|row| &row.1);
