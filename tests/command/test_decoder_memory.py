@@ -112,6 +112,27 @@ def test_a_video_of_huge_frames_fails_before_it_is_decoded(huge, tmp_path, memor
     assert int((tmp_path / "peak").read_text()) < 2 * ALLOWANCE
 
 
+def test_an_mp4_that_claims_millions_of_samples_is_one_bad_sample(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    make_video(folder / "tables.mp4", count=4)
+    file = bytearray((folder / "tables.mp4").read_bytes())
+    struct.pack_into(">II", file, file.rindex(b"stsz") + 8, 1, 40_000_000)
+    struct.pack_into(">I", file, file.rindex(b"stsc") + 16, 40_000_000)
+    struct.pack_into(">I", file, file.rindex(b"stts") + 12, 40_000_000)
+    (folder / "tables.mp4").write_bytes(file)
+    make_video(folder / "fragment.mp4", f"{H264} -movflags empty_moov", count=4)
+    file = bytearray((folder / "fragment.mp4").read_bytes())
+    struct.pack_into(">II", file, file.index(b"trun") + 4, 1, 40_000_000)
+    (folder / "fragment.mp4").write_bytes(file)
+    # Uncompressed sound does have a million samples of one size.
+    inputs = ["-f", "lavfi", "-i", "color=size=16x16:duration=0.04", "-f", "lavfi", "-i", "sine=duration=30"]
+    call("ffmpeg", *inputs, "-c:a", "pcm_u8", folder / "sound.mov")
+    keys, failed = run_within(tmp_path, folder, 128, {"kind": "video"})
+    assert [key.split("#")[0] for key in keys] == ["sound.mov"]
+    assert len(failed) == 2
+    assert all("claims 40000000 samples" in error for error in failed.values())
+
+
 def test_decoders_of_large_videos_take_turns(tmp_path):
     (tmp_path / "in").mkdir()
     blank_video(tmp_path / "in/0.mp4", 1408, f"{FAST_H264} -refs 16")

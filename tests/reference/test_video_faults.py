@@ -222,8 +222,10 @@ def test_a_warning_names_a_video_that_is_cut_short_and_no_whole_one(whole, tmp_p
     lengths = {"whole": len(file), "half": len(file) // 2 | 1, "aligned": (offset + size // 2) // 188 * 188}
     save_all(tmp_path / "in", {f"{kind}-{name}": file[:length] for kind, length in lengths.items()})
     path = video_pipeline(tmp_path, tmp_path / "in", CLIPS)
-    for _with_cache in (False, True):
-        warnings = [line for line in feedmill("check", path).stderr.splitlines() if "cut short" in line]
+    for has_cache in (False, True):
+        log = feedmill("check", path).stderr
+        assert ("counting the frames" in log) != has_cache
+        warnings = [line for line in log.splitlines() if "cut short" in line]
         assert {kind for kind in lengths for line in warnings if f"{kind}-{name}" in line} == {
             "half",
             "aligned",

@@ -46,6 +46,8 @@ pub struct Index {
     /// What its decoder is expected to hold at most.
     pub decoder_bytes: u64,
     pub ending: Ending,
+    /// Whether a frame may have a packet for each of its two fields.
+    pub is_interlaced: bool,
 }
 
 /// What the container tells of whether a video is whole.
@@ -219,6 +221,7 @@ impl Index {
         let first = pass.first.as_ref().ok_or_else(|| error!(Sample, "none of its frames can be decoded"))?;
         let raw = pixels::describe(first, track.orientation(first));
         let decoder_bytes = memory::expected_bytes(track.stream().parameters().id(), first);
+        let is_interlaced = first.is_interlaced();
         match pass.by_time(&track) {
             Some(order) => pass.shown = order,
             None => {
@@ -243,7 +246,7 @@ impl Index {
         let longest_group = ends.zip(&keys).map(|(end, key)| end - key.frame).max().unwrap_or(1);
         let extent = Extent { frames: packets.len(), duration, frame_bytes: raw.len() as u64, longest_group };
         let ending = Ending::of(&track, &pass.seen[pass.seen.len() - 1], times[0], duration);
-        Ok(Self { entries, keys, packets, times, raw, extent, decoder_bytes, ending })
+        Ok(Self { entries, keys, packets, times, raw, extent, decoder_bytes, ending, is_interlaced })
     }
 
     /// The last key from which a frame can be decoded, by its place among them.

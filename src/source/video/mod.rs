@@ -4,6 +4,7 @@ pub mod decoder;
 pub mod ffmpeg;
 mod index;
 pub mod memory;
+mod mp4;
 pub mod pixels;
 mod player;
 mod pool;
@@ -20,7 +21,7 @@ use pool::Pool;
 
 use super::archive;
 use super::clips::{Clipper, Extent, Footage, Look, Reels};
-use super::file::Files;
+use super::file::{Files, open_regular};
 use crate::error::{ErrorKind, Result};
 use crate::ops::Stamp;
 use crate::runtime::{cache, workers::cores};
@@ -56,6 +57,8 @@ struct Cached {
     /// Of one frame.
     pixels: u64,
     decoder_bytes: u64,
+    /// What suggests that it is cut short.
+    cut_short: Option<String>,
 }
 
 /// How many videos are counted at once.
@@ -109,24 +112,35 @@ impl Videos {
         let is_usable = |cached: &Cached| {
             cached.extent.frames > 0 && self.pool.admits(cached.pixels, cached.decoder_bytes)
         };
-        if let Some(cached) = cached.filter(is_usable) {
-            return Ok(cached.extent);
+        let cached = match cached.filter(is_usable) {
+            Some(cached) => cached,
+            None => {
+                announce.call_once(|| {
+                    tracing::info!("counting the frames of {} video(s), once", self.paths.len())
+                });
+                let counted = self.count(video)?;
+                if let Some(entry) = entry {
+                    // Without the cache, the next start only takes longer.
+                    _ = std::fs::create_dir_all(entry.with_file_name(""))
+                        .and_then(|()| std::fs::write(&entry, serde_json::to_vec(&counted)?));
+                }
+                counted
+            }
+        };
+        if let Some(sign) = &cached.cut_short {
+            tracing::warn!("{} {sign}: it may be cut short", self.paths[video].display());
         }
-        announce.call_once(|| tracing::info!("counting the frames of {} video(s), once", self.paths.len()));
+        Ok(cached.extent)
+    }
+
+    fn count(&self, video: usize) -> Result<Cached> {
         let index = self.index(video)?;
-        let name = self.paths[video].display();
-        if let Ending::Early(missing) = index.ending {
-            tracing::warn!("the frames of {name} end {missing:.1} s early: it may be cut short");
-        } else if self.ends_within_frame(video, &index) {
-            tracing::warn!("{name} ends within a frame: it may be cut short");
-        } else if let Some(entry) = entry {
-            let pixels = index.raw.size.area() as u64;
-            let cached = Cached { extent: index.extent, pixels, decoder_bytes: index.decoder_bytes };
-            // Without the cache, the next start only takes longer.
-            _ = std::fs::create_dir_all(entry.with_file_name(""))
-                .and_then(|()| std::fs::write(&entry, serde_json::to_vec(&cached)?));
-        }
-        Ok(index.extent)
+        let cut_short = match index.ending {
+            Ending::Early(missing) => Some(format!("has frames that end {missing:.1} s early")),
+            _ => self.ends_within_frame(video, &index).then(|| "ends within a frame".into()),
+        };
+        let pixels = index.raw.size.area() as u64;
+        Ok(Cached { extent: index.extent, pixels, decoder_bytes: index.decoder_bytes, cut_short })
     }
 
     /// Where the container states no length, only decoding the last packet can tell.
@@ -135,7 +149,8 @@ impl Videos {
             Ending::Whole | Ending::Early(_) => false,
             Ending::Torn => true,
             Ending::Unknown => {
-                let Some(last) = index.entries[index.entries.len() - 1].frame else { return true };
+                let mut last_packets = index.entries.iter().rev().take(1 + usize::from(index.is_interlaced));
+                let Some(last) = last_packets.find_map(|entry| entry.frame) else { return true };
                 let open = || self.open(video);
                 let decoded = self.pool.within(index.decoder_bytes, |lease| {
                     let mut pixels = vec![0; index.raw.len()];
@@ -157,6 +172,8 @@ impl Videos {
         if let Some(index) = &*slot {
             return Ok(index.clone());
         }
+        let (file, len) = open_regular(&self.root, &self.root.join(&self.paths[video]))?;
+        mp4::check_sample_count(file, len)?;
         let share = self.pool.total / counting_threads() as u64;
         let index = self.pool.within(share, |lease| Index::scan(|| self.open(video), &lease.allowance))?;
         let index = slot.insert(Arc::new(index)).clone();

@@ -147,8 +147,11 @@ impl Player {
             }
         }
         self.kept.retain(|frame, _| ahead.contains(frame));
-        let (index, last) =
-            (self.index.clone(), frames.iter().map(|&frame| self.packet(frame)).max().unwrap_or(0));
+        let index = self.index.clone();
+        let last = frames.iter().map(|&frame| self.packet(frame)).max().unwrap_or(0);
+        let has_second_field =
+            index.is_interlaced && index.entries.get(last + 1).is_some_and(|entry| entry.frame.is_none());
+        let last = last + usize::from(has_second_field);
         // A frame may rest on one that is shown after it.
         let horizon =
             index.entries[last.saturating_sub(32)..=last].iter().filter_map(|entry| entry.frame).max();
@@ -175,7 +178,7 @@ impl Player {
                         .filter(|frame| missing.contains(frame) || ahead.contains(frame));
                     self.promised.extend(needed);
                     // Nothing rests on such frames in H.264. In HEVC those of a higher temporal layer may.
-                    self.decoder.context.skip_frame(if is_h264 && needed.is_none() {
+                    self.decoder.context.skip_frame(if is_h264 && !index.is_interlaced && needed.is_none() {
                         Discard::NonReference
                     } else {
                         Discard::Default
