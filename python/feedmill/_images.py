@@ -1,5 +1,6 @@
 """What a program may give as one image."""
 
+import io
 import os
 import re
 from pathlib import Path
@@ -35,12 +36,17 @@ def _pixels(image: Any) -> npt.NDArray[Any]:
 def pack(image: Any) -> Packed:
     """Copies a file's bytes, the file at a path, a Pillow image or an array of pixels.
 
-    The alpha of a Pillow image or an array is ignored.
+    The alpha of an array is ignored.
     """
     if isinstance(image, bytes | bytearray):
         return bytes(image), None
     if isinstance(image, str | os.PathLike):
         return Path(image).read_bytes(), None
+    if getattr(image, "has_transparency_data", False) and not image.mode.startswith("I"):
+        # As a file, it is blended in the way that `source.alpha` says.
+        file = io.BytesIO()
+        image.convert("RGBA").save(file, "PNG", compress_level=0, exif=b"")
+        return file.getvalue(), None
     array = _pixels(image)
     match array.shape if array.dtype == np.uint8 else None:
         case (_,):

@@ -23,6 +23,7 @@ from plain import KEYS, contents, numbered, start
 
 PICTURE = noise(7, 9)
 FILE, GREY = encode(PICTURE, "PNG"), PICTURE.convert("L")
+CLEAR = Image.fromarray(np.dstack([PICTURE, GREY]))
 FORMS = {
     "bytes": (FILE, PICTURE),
     "a view of bytes": (memoryview(FILE), PICTURE),
@@ -31,7 +32,10 @@ FORMS = {
     "a palette": (PICTURE.quantize(), PICTURE.quantize().convert("RGB")),
     "a strided array": (np.array(PICTURE)[::-1], np.array(PICTURE)[::-1]),
     "an array with alpha": (np.dstack([PICTURE, GREY]), PICTURE),
-    "pillow with alpha": (Image.fromarray(np.dstack([PICTURE, GREY])), PICTURE),
+    "pillow with alpha": (
+        CLEAR,
+        Image.alpha_composite(Image.new("RGBA", CLEAR.size, "white"), CLEAR).convert("RGB"),
+    ),
     "16 bits": (Image.fromarray(np.array(GREY, np.uint16) * 257), GREY.convert("RGB")),
     "grey": (np.array(GREY), GREY.convert("RGB")),
 }
