@@ -43,7 +43,10 @@ fn wait<T>(future: impl Future<Output = T>, grace: Duration) -> Option<T> {
     let mut noticed = None;
     let is_late = || interrupted() && noticed.get_or_insert_with(Instant::now).elapsed() >= grace;
     let output = signals::block_on_unless(pin!(future), is_late);
-    HAS_LEFT_WORK.fetch_or(output.is_none(), SeqCst);
+    if output.is_none() {
+        tracing::info!("ending without the work that cannot be interrupted");
+        HAS_LEFT_WORK.store(true, SeqCst);
+    }
     output
 }
 

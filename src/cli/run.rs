@@ -56,8 +56,15 @@ pub fn main(args: &Args) -> Outcome {
 fn run_finite(args: &Args, spec: Spec) -> Outcome {
     let (mut state, mut resumed) = (None, None);
     if let Some(path) = &args.checkpoint {
-        match args.out {
-            Some(_) => state = Some(StateFile::lock(path, IfBusy::Refuse)?),
+        match &args.out {
+            Some(out) => {
+                let is_inside = std::path::absolute(path)
+                    .is_ok_and(|path| std::path::absolute(out).is_ok_and(|out| path.starts_with(out)));
+                if is_inside {
+                    std::fs::create_dir_all(out).map_err(|cause| Failure::write(out, cause))?;
+                }
+                state = Some(StateFile::lock(path, IfBusy::Refuse)?);
+            }
             None => tracing::warn!("without --out no batch is stored, so the checkpoint is not saved"),
         }
         resumed = state_file::load(path)?;

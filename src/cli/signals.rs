@@ -1,15 +1,20 @@
 //! Ctrl-C, SIGTERM and SIGHUP. The first is noted for the command to act on, and a second ends the process.
 
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Once};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::Thread;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 /// How often a waiting command looks for a signal, since a handler may not wake a thread.
 pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+/// Signals this close together count as one: `timeout` sends one to the process, and another to its group.
+const ONE_SIGNAL_MILLISECONDS: u64 = 500;
+
+/// When the first signal came, in milliseconds since 1970, or 0 before it.
+static FIRST_AT: AtomicU64 = AtomicU64::new(0);
 /// The exit status for the first signal, or 0 before it.
 static STATUS: AtomicU8 = AtomicU8::new(0);
 
@@ -20,8 +25,11 @@ pub fn status() -> Option<u8> {
 
 extern "C" fn on_signal(number: std::ffi::c_int) {
     let status = 128 + number as u8;
-    if STATUS.swap(status, SeqCst) != 0 {
-        exit_at_once(status);
+    let now = UNIX_EPOCH.elapsed().map_or(1, |time| time.as_millis() as u64);
+    match FIRST_AT.compare_exchange(0, now, SeqCst, SeqCst) {
+        Ok(_) => STATUS.store(status, SeqCst),
+        Err(first) if now.abs_diff(first) < ONE_SIGNAL_MILLISECONDS => {}
+        Err(_) => exit_at_once(status),
     }
 }
 
@@ -34,7 +42,7 @@ pub fn catch() {
 #[cfg(unix)]
 fn install() {
     for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
-        // SAFETY: the handler only swaps an atomic and calls `_exit`, and both are async-signal-safe.
+        // SAFETY: the handler only reads the clock, sets atomics and calls `_exit`, which are all async-signal-safe.
         let before = unsafe { libc::signal(number, on_signal as *const () as libc::sighandler_t) };
         // A command that was started by `nohup` is meant to outlive its terminal.
         if number == libc::SIGHUP && before == libc::SIG_IGN {

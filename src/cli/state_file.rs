@@ -29,7 +29,9 @@ pub enum IfBusy {
 
 pub struct StateFile {
     path: PathBuf,
-    _lock: LockFile,
+    lock: LockFile,
+    /// Whether other runs save to the same file, so that each holds the lock only while it saves.
+    is_shared: bool,
     /// Of the last save.
     size: u64,
     /// The samples since the last save, or `None` if there has been no batch.
@@ -73,12 +75,24 @@ impl StateFile {
                 std::thread::sleep(signals::POLL_INTERVAL);
             }
         }
-        Ok(Self { path: path.into(), _lock: lock, size: 0, unsaved: None, pause_ends: Instant::now() })
+        Ok(Self {
+            path: path.into(),
+            lock,
+            is_shared: if_busy == IfBusy::Share,
+            size: 0,
+            unsaved: None,
+            pause_ends: Instant::now(),
+        })
     }
 
     pub fn save(&mut self, pipeline: &Pipeline) -> Outcome {
         let start = Instant::now();
-        pipeline.checkpoint().save(&self.path).map_err(Failure::run)?;
+        let save = || pipeline.checkpoint().save(&self.path).map_err(Failure::run);
+        if self.is_shared {
+            self.lock.while_locked(|_| save())?;
+        } else {
+            save()?;
+        }
         if pipeline.summary().is_live {
             self.size = self.path.metadata().map_or(0, |file| file.len());
         }

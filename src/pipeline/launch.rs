@@ -109,6 +109,7 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
     progress.clear();
     if !abandoned.is_empty() && (progress.is_drained().is_some() || config.source.is_push()) {
         let (count, first) = (abandoned.len(), abandoned[..abandoned.len().min(NAMED)].join(", "));
+        let first = crate::text::printable(&first);
         tracing::warn!(
             "{count} sample(s) were abandoned: {first}{}",
             if count > NAMED { ", ..." } else { "" }

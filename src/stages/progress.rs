@@ -144,10 +144,10 @@ impl Progress {
         self.state.lock().generation == generation
     }
 
-    /// Notes that a batch is delivered, unless its generation is over.
+    /// Notes that a batch is delivered, unless its generation is over or the pipeline has stopped.
     pub fn deliver(&self, generation: u64, ticket: &Ticket) -> bool {
         let mut state = self.state.lock();
-        if state.generation != generation {
+        if state.generation != generation || self.is_stopped() {
             return false;
         }
         state.backlog.retain(|other| other.position != ticket.position);

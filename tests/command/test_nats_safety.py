@@ -95,6 +95,16 @@ def test_the_last_delivery_of_an_unfinished_message_is_named(server, output, tmp
     assert server.stored() == 1
 
 
+def test_replicas_may_share_a_checkpoint(server, tmp_path):
+    path, state = nats(tmp_path, server.url, {"batch_size": 1}), ("--checkpoint", tmp_path / "state")
+    one, other = Output(tmp_path / "one"), Output(tmp_path / "other")
+    with one.running(path, *state), other.running(path, *state):
+        server.publish([(image(), {"Feedmill-Key": str(number)}) for number in range(200)])
+        one.wait(lambda: len({*one.keys, *other.keys}) == 200)
+        one.stop()
+        other.stop()
+
+
 def test_messages_with_malformed_headers_are_read_and_named(server, output, tmp_path):
     server.publish([(image(), {"Feedmill-Key": "before"})])
     server.publish_raw(image(), [b"Feedmill-Key: caf\xe9", b"Feedmill-Label: 7"])
@@ -106,13 +116,26 @@ def test_messages_with_malformed_headers_are_read_and_named(server, output, tmp_
     with output.running(nats(tmp_path, server.url, ack_wait="1s", retry_for="5s", subject="images.a")):
         output.wait(lambda: server.stored() == 1)
         log = output.stop().stderr
-    assert sorted(output.keys) == ["after", "before", "between", r"caf\xe9", "space"]
+    # A message may come again while an earlier one is being fetched by its number.
+    assert set(output.keys) == {"after", "before", "between", r"caf\xe9", "space"}
     assert output.labels[r"caf\xe9"] == 7
     assert [note["bytes"] for note in dead_letters(output.folder / "rejected")] == [b"no image"]
     for sequence, cause in [(2, "isn't valid utf-8"), (4, "invalid header name")]:
-        [line] = [line for line in log.splitlines() if f"message {sequence} broke" in line]
+        line, *_ = [line for line in log.splitlines() if f"message {sequence} broke" in line]
         assert cause in line
         assert f"nats stream rmm {STREAM} {sequence}" in line
+
+
+def test_a_malformed_message_that_cannot_be_fetched_is_named_in_the_error(output, tmp_path):
+    user = '{user: a, password: a, permissions: {publish: {deny: "$JS.API.STREAM.MSG.GET.>"}}}'
+    (tmp_path / "server.conf").write_text(f"authorization {{ users = [{user}] }}\nno_auth_user: a\n")
+    with Server(tmp_path, "-c", tmp_path / "server.conf") as server:
+        server.add_stream(retention="workqueue").publish_raw(image(), [b"Taken By: me"])
+        with output.running(nats(tmp_path, server.url, ack_wait="1s", retry_for="1h")):
+            error = finish(output.process, 1).stderr
+        assert server.stored() == 1
+    for part in ("at message 1", "space in its name", f"nats stream rmm {STREAM} 1"):
+        assert part in error
 
 
 class NewerServer(socketserver.StreamRequestHandler):

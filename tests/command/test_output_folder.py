@@ -9,6 +9,7 @@ import pytest
 from driver import Batch, batches_in, feedmill, files_in, finish, pipeline, rows, started, wait_for
 from live import Output, image
 from pictures import noise, save_all
+from remote import save_shards
 
 KEYS = [f"{name}/{number}.png" for name in ("cat", "dog") for number in range(5)]
 
@@ -279,3 +280,16 @@ def test_a_trial_without_out_reads_the_checkpoint_and_saves_none(pets, tmp_path,
     assert json.loads(feedmill(*call, "--json").stdout)["samples"] == 6
     feedmill(*call, "--out", out)
     assert keys_in(out) == KEYS
+
+
+def test_fewer_epochs_of_uncounted_shards_are_another_run(tmp_path, out):
+    save_shards(tmp_path / "shards", shards=1, samples=3)
+    path = pipeline(tmp_path, tmp_path / "shards", source={"kind": "tar"})
+    feedmill("run", path, "--out", out, "--epochs", 3)
+    assert "more epochs" in feedmill("run", path, "--out", out, status=2).stderr
+    assert len(stored(out)) == 9
+
+
+def test_the_checkpoint_may_lie_in_a_new_output_folder(pets, tmp_path, out):
+    feedmill("run", pipeline(tmp_path, pets), "--out", "./out", "--checkpoint", "out/state", cwd=tmp_path)
+    assert json.loads((out / "state").read_text())["batches"] == 10

@@ -27,6 +27,18 @@ def test_a_signal_stops_a_run_cleanly(pets, tmp_path, number, device):
     assert [len(batch.keys) for batch in batches_in(out)] == [5] * printed["batches"]
 
 
+def test_one_stop_that_arrives_twice_ends_a_run_cleanly(pets, tmp_path):
+    """`timeout` signals its child, and then the child's group."""
+    out = tmp_path / "out"
+    with started("run", pipeline(tmp_path, pets, epochs="forever"), "--out", out, "--json") as process:
+        wait_for(out / "batch-000000.safetensors", process)
+        # Two different signals cannot merge, and a stopped process gets both at once.
+        for number in (signal.SIGSTOP, signal.SIGINT, signal.SIGTERM, signal.SIGCONT):
+            process.send_signal(number)
+        printed = json.loads(finish(process, (128 + signal.SIGINT, 128 + signal.SIGTERM)).stdout)
+    assert printed["interrupted"]
+
+
 def test_a_hangup_stops_a_run_unless_it_was_started_by_nohup(pets, tmp_path):
     path = pipeline(tmp_path, pets, epochs="forever")
     for out, wrapper in (("plain", ["env", "--default-signal=HUP"]), ("detached", ["nohup"])):

@@ -88,6 +88,18 @@ def test_dead_letters_of_any_size_run_again_as_the_manual_shows(folder, output, 
     assert (output.labels, sorted(seeds(output, 2))) == (dict.fromkeys(keys, 1), [0, 1])
 
 
+def test_running_a_dead_letter_again_keeps_a_newer_file_of_its_name(folder, output, tmp_path):
+    save_all(folder, {"a.png": b"no image"})
+    with output.running(watch(folder)):
+        output.wait_for("a.png")
+        output.stop()
+    save_all(folder, {"a.png": image()})
+    (output.folder / "rejected").rename(tmp_path / "retry")
+    run_documented_script("incoming", tmp_path)
+    assert (folder / "a.png").read_bytes() == image()
+    assert {path.read_bytes() for path in folder.iterdir()} == {image(), b"no image"}
+
+
 def test_a_dead_letter_has_every_image_of_its_sample_and_its_label(tmp_path):
     parts = {"left": image(0) + bytes(1 << 20), "right": b"no image"}
     save_all(tmp_path, {f"{part}/{key}": image() for part in parts for key in ["cat/a.png"]})

@@ -47,6 +47,7 @@ impl FiniteRun<'_> {
             start: self.pipeline.checkpoint(),
             batch_size: setting("batch_size").as_f64().unwrap_or_default() as u64,
             last_batch: setting("last_batch").as_str().unwrap_or("keep").trim().to_lowercase(),
+            epochs: self.pipeline.summary().epochs,
             is_adopted: false,
             // Without a manifest, nothing is known against the earlier batches.
             has_rows: self.resumed.is_some_and(|checkpoint| checkpoint.batches() > 0),
@@ -76,6 +77,9 @@ impl FiniteRun<'_> {
             compare("`last_batch`", earlier.last_batch.clone(), own.last_batch.clone());
             if let Some(batches) = self.batches.filter(|&batches| batches < end && !earlier.is_adopted) {
                 differences.push(format!("it has {end} batches, and this run makes only {batches}"));
+            }
+            if self.batches.is_none() && own.epochs.unwrap_or(u64::MAX) < earlier.epochs.unwrap_or(u64::MAX) {
+                differences.push("it has more epochs than this run makes".into());
             }
         }
         differences

@@ -34,6 +34,8 @@ pub struct FiniteOwner {
     pub start: Checkpoint,
     pub batch_size: u64,
     pub last_batch: String,
+    /// `None` for a run without end.
+    pub epochs: Option<u64>,
     /// Whether the folder had batch files before it had a manifest. Nobody knows whose those are.
     pub is_adopted: bool,
     /// Whether any sample has been good so far, over all resumes.
