@@ -12,7 +12,8 @@ use support::*;
 
 const PREFETCH: usize = 2;
 
-/// The allocations for each batch, once the pools are filled.
+/// The allocations for a batch, once the pools are filled. It is the least of several batches, because publishing
+/// the metrics allocates once a second.
 fn allocations(source: Source, batch_size: usize) -> usize {
     let spec = training(source, batch_size).endless().prefetch(PREFETCH).threads(2).set("read_threads", 2);
     let mut pipeline = start(spec.device(OPENCL).decode(Decode::Device));
@@ -22,12 +23,14 @@ fn allocations(source: Source, batch_size: usize) -> usize {
         taken += batches;
         // With the prefetch full, no batch is half counted.
         until_finished(&pipeline, (taken + PREFETCH) as u64);
-        heap::ALLOCATED.load(Relaxed)
+        // That wait allocates for as long as it lasts.
+        heap::ALLOCATED.load(Relaxed) - heap::ALLOCATED_HERE.get()
     };
-    let (before, after) = (count_after(8), count_after(16));
+    count_after(8);
+    let counts: Vec<_> = (0..10).map(|_| count_after(1)).collect();
     assert_eq!(pipeline.statistics().decoded.cpu, 0);
     wait(pipeline.shutdown()).unwrap();
-    (after - before) / 16
+    counts.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap()
 }
 
 #[test]

@@ -160,6 +160,7 @@ class Http(http.server.ThreadingHTTPServer):
         self.root, self.mishap, self.ranges, self.etags, self.webdav = root, mishap, ranges, etags, webdav
         self.url = f"http://{HOST}:{self.server_port}"
         self.requests = []
+        self.lock = threading.Lock()
         self.closing = threading.Event()
 
     def __enter__(self):
@@ -190,9 +191,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         server, target = self.server, self.requestline.split()[1]
         encoded, _, query = target.partition("?")
         name = urllib.parse.unquote(encoded).strip("/")
-        repeats = sum((earlier.method, earlier.path) == (self.command, name) for earlier in server.requests)
-        request = Request(self.command, name, query, self.headers, repeats, target)
-        server.requests.append(request)
+        with server.lock:
+            repeats = sum((it.method, it.path) == (self.command, name) for it in server.requests)
+            request = Request(self.command, name, query, self.headers, repeats, target)
+            server.requests.append(request)
         mishap, path = server.mishap(request) or Mishap(), server.root / name
         if mishap.status:
             # As careless servers do, it repeats what it was sent.

@@ -26,8 +26,10 @@ int clBuildProgram(void *program, unsigned count, void *devices, const char *opt
 }
 
 /* With "lost query", the first query of an event fails while its commands are still queued. */
+static int queries;
+
 int clGetEventInfo(void *event, unsigned key, size_t size, void *value, size_t *length) {
-    static int queries;
+    if (is("lost queue") && queries++ < 2) return OUT_OF_RESOURCES;
     if (is("lost query") && queries++ == 0) {
         fputs("driver: query failed\n", stderr);
         return OUT_OF_RESOURCES;
@@ -46,6 +48,7 @@ int clFlush(void *queue) {
 }
 
 int clFinish(void *queue) {
+    if (is("lost queue") && queries == 1) return OUT_OF_RESOURCES;
     fputs("driver: finished\n", stderr);
     return REAL(clFinish)(queue);
 }

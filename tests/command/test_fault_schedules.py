@@ -146,10 +146,10 @@ class Schedule:
         self.has_checkpoint = self.random.random() < 0.3
         self.describe({})
 
-    def describe(self, mistake):
+    def describe(self, mistake, patience=("0s", "1h")):
         settings = {"version": 1, "device": "cpu", "batch_size": self.random.randint(1, 5), "max_wait": "5ms"}
         settings |= {"outputs": {"image": PIXELS}} | mistake
-        classes, retry_for = settings.pop("classes", CLASSES), self.random.choice(["0s", "1h"])
+        classes, retry_for = settings.pop("classes", CLASSES), self.random.choice(patience)
         settings["source"] = self.source.settings | {"classes": classes, "retry_for": retry_for}
         (self.root / "new.json").write_text(json.dumps(settings))
         (self.root / "new.json").rename(self.root / "pipeline.json")
@@ -261,7 +261,7 @@ class Schedule:
         self.reap()
         if self.is_away:
             self.begin_or_end_an_outage()
-        self.describe({})
+        self.describe({}, patience=["1h"])
 
     def unaccounted(self):
         """Checks every row and dead letter, and gives the samples that are neither."""

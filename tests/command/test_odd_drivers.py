@@ -67,3 +67,7 @@ def test_every_job_is_waited_for_before_its_results_are_read(run_on):
 def test_a_job_whose_query_fails_is_kept_until_its_queue_is_idle(run_on):
     made = calls(run_on("lost query")[1])
     assert made[made.index("query failed") + 1] == "finished"
+
+
+def test_a_job_whose_end_cannot_be_told_is_a_fault_and_spoils_no_row(run_on):
+    assert "cannot tell whether a job has ended" in run_on("lost queue")[1]

@@ -274,16 +274,20 @@ def queue_one(folder, output):
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_queued_file_that_was_away_comes_again(folder, output, tmp_path, restart):
-    path, checkpoint = watch(folder, {"max_wait": "1s"}, rescan="20ms"), ("--checkpoint", tmp_path / "state")
+    # A batch leaves only when the test adds its second file.
+    path = watch(folder, {"max_wait": NEVER, "batch_size": 2}, rescan="20ms")
+    checkpoint = ("--checkpoint", tmp_path / "state")
     with output.running(path, *checkpoint, env={"FEEDMILL_LOG": "debug"}):
         queue_one(folder, output)
         (folder / "a.png").rename(tmp_path / "a.png")
+        rename_in(folder, "first.png")
         output.wait_for("a.png")
         assert "has gone" in output.failures["a.png"]
         if restart:
             output.stop()
         (tmp_path / "a.png").rename(folder / "a.png")
-        output.wait(lambda: restart or output.keys)
+        rename_in(folder, "second.png")
+        output.wait(lambda: restart or "a.png" in output.keys)
     with output.running(path, *checkpoint):
         output.wait(lambda: "a.png" in output.keys)
 
@@ -307,9 +311,10 @@ def test_a_queued_file_waits_for_its_folder(folder, output, tmp_path, end):
     path = watch(folder, {"max_wait": "1s"}, retry_for="2s" if end == "retry_for" else NEVER)
     with output.running(path, env={"FEEDMILL_LOG": "debug"}):
         queue_one(folder, output)
+        began = time.monotonic()
         folder.rename(tmp_path / "away")
         time.sleep(1.5)
-        assert output.process.poll() is None
+        assert output.process.poll() is None or (end == "retry_for" and time.monotonic() - began >= 2)
         if end == "return":
             (tmp_path / "away").rename(folder)
             output.wait_for("a.png")

@@ -129,15 +129,15 @@ impl IndexedSource for Panicking {
         Ok(tile(index).into())
     }
 
-    fn label(&self, index: usize) -> i64 {
-        self.enter("label", index);
-        0
+    fn key(&self, index: usize) -> Cow<'_, str> {
+        self.enter("key", index);
+        index.to_string().into()
     }
 }
 
 #[test]
 fn a_panic_reaches_the_consumer_as_an_error_that_names_the_stage() {
-    for (method, stage) in [("read", "loader"), ("label", "output")] {
+    for (method, stage) in [("read", "loader"), ("key", "output")] {
         // Without a fixed size, a batch's first sample is read once more, on admission.
         let spec = plain(Source::indexed(Panicking(method)), 2).on_error(OnError::Skip);
         for spec in [spec.clone(), spec.op(Op::center_crop(2))] {

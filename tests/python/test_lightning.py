@@ -102,12 +102,14 @@ def test_captions_and_keys_reach_the_step_with_their_pictures(tmp_path):
 
 def launch(folder, environments):
     """Runs the job once with each environment, all at once, and gives what each rank records."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1])}
+    # A socket that is bound and does not listen keeps the port from others, and lets PyTorch have it.
+    port = socket.socket()
+    port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    port.bind(("127.0.0.1", 0))
+    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port.getsockname()[1])}
     common = os.environ | jobs.ENVIRONMENT | meeting | {"CUDA_VISIBLE_DEVICES": ""}
     common["PYTHONPATH"] = os.pathsep.join(sys.path)
-    with (folder / "log").open("w") as log, contextlib.ExitStack() as stack:
+    with port, (folder / "log").open("w") as log, contextlib.ExitStack() as stack:
         command, processes = [sys.executable, lightning_job.__file__, folder], []
         for own in environments:
             process = subprocess.Popen(

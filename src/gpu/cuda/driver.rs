@@ -146,3 +146,17 @@ impl Driver {
         Err(Error::new(kind, format_args!("{function} failed with {name}")))
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use crate::error::ErrorKind;
+
+    #[test]
+    fn a_full_card_is_overload_and_no_fault() {
+        let driver = Driver::of(libloading::os::unix::Library::this().into());
+        let kind = |status| driver.check("cuMemCreate", status).unwrap_err().kind();
+        // `CUDA_ERROR_OUT_OF_MEMORY` and `CUDA_ERROR_ILLEGAL_ADDRESS`
+        assert_eq!((kind(2), kind(700)), (ErrorKind::Overload, ErrorKind::Device));
+    }
+}

@@ -104,11 +104,13 @@ impl Signer {
             let life = expiry.duration_since(SystemTime::now()).unwrap_or_default();
             expiry - RENEW_BEFORE.min(life / 2)
         });
+        // No request may take the old credentials after this time.
+        let mut slot = self.cached.lock();
         let fetched = Instant::now();
         let unchanged = old.filter(|old| old.credentials == credentials);
         let cached =
             Cached { credentials, changed: unchanged.map_or(fetched, |old| old.changed), fetched, renew_at };
-        *self.cached.lock() = Some(cached.clone());
+        *slot = Some(cached.clone());
         Ok(cached)
     }
 }
