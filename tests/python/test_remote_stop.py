@@ -1,7 +1,6 @@
 """A pipeline that is closed leaves its server alone."""
 
 import contextlib
-import gc
 from pathlib import Path
 
 import pytest
@@ -12,12 +11,14 @@ from remote import save_shards
 from servers import Http, Mishap, wait_until
 
 
-def threads_for_requests():
-    names = []
+def reading_threads():
+    """The ids of the threads that wait for a server's answer."""
+    found = set()
     for task in Path("/proc/self/task").iterdir():
         with contextlib.suppress(OSError):
-            names.append((task / "comm").read_text().strip())
-    return names.count("feedmill-remote")
+            if (task / "comm").read_text().startswith(("feedmill-io", "feedmill-shard")):
+                found.add(task.name)
+    return found
 
 
 @pytest.mark.parametrize("headers", [{}, {"Retry-After": 3000}], ids=["an outage", "a long wait"])
@@ -31,10 +32,9 @@ def test_closing_ends_the_requests_that_wait_for_another_try(tmp_path, kind, hea
 
     with Http(tmp_path, refuse) as server:
         source = {"kind": kind, "path": f"{server.url}/{kind}", "remote": {"retry_for": "1h"}}
-        pipeline = start(source=source)
-        wait_until(lambda: any(request.method == "GET" for request in server.requests), "a request")
-        assert threads_for_requests()
-        pipeline.close()
-        del pipeline
-        gc.collect()
-        wait_until(lambda: not threads_for_requests(), "the end of the requests")
+        others = reading_threads()
+        with start(source=source):
+            wait_until(lambda: any(request.method == "GET" for request in server.requests), "a request")
+            own = reading_threads() - others
+        assert own
+        wait_until(lambda: not own & reading_threads(), "the end of the requests")
