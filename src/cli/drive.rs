@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use feedmill::{Batch, Handle, Pipeline, Spec};
 
-use super::{Failure, Outcome, signals, terminal};
+use super::{Failure, Outcome, allocator, signals, terminal};
 
 /// How long a command that got a signal waits for its pipeline to start or to shut down. A listing or the pixel work
 /// of one image cannot be interrupted, and may take minutes.
@@ -52,6 +52,9 @@ fn wait<T>(future: impl Future<Output = T>, grace: Duration) -> Option<T> {
 
 pub fn with_pipeline<T>(spec: Spec, work: impl FnOnce(&mut Pipeline) -> Outcome<T>) -> Outcome<T> {
     signals::catch();
+    if spec.get("limits.memory").is_some() {
+        allocator::return_large_blocks();
+    }
     // A live source accepts samples just before the start returns, and those are drained like any others.
     let grace = if DRAIN.get().is_some() { GRACE } else { Duration::ZERO };
     let mut pipeline = wait(Pipeline::start(spec), grace).ok_or_else(Failure::interrupted)??;

@@ -1,5 +1,6 @@
 //! The `feedmill` command. It uses the library's public API alone.
 
+mod allocator;
 mod args;
 mod batch_file;
 mod bench;

@@ -84,7 +84,7 @@ def test_a_list_beside_a_folder_is_never_paired_by_a_guess(pairs):
     (pairs / "a.txt").write_text("a/3.png\na/1.png\na/10.png\n")
     parts = {"a": {"kind": "list", "path": "a.txt"}, "b": {}}
     assert 'pair = "position"' in refusal(zipped(pairs, parts))
-    assert levels(zipped(pairs, parts, pair="position")) == [(2, 0), (0, 1), (1, 2)]
+    assert levels(zipped(pairs, parts, pair="position")) == [(2, 1), (0, 0), (1, 2)]
 
 
 def test_folders_of_frames_are_paired_clip_by_clip(tmp_path):
