@@ -57,9 +57,9 @@ def size_of(megapixels):
     return 4 * side, 3 * side
 
 
-def limit_for(megapixels):
-    """Tight, and enough for one picture of any format."""
-    return f"{max(128, int(megapixels * 40))}MiB"
+def limit_for(megapixels, kind):
+    """In MiB. It is tight, and enough for one picture of any format, or for one decoder of video."""
+    return max(128, int(megapixels * (100 if kind in ("video", "stream") else 40)))
 
 
 def count_for(megapixels):
@@ -84,7 +84,8 @@ def linked(folder, megapixels, name, count):
 
 def assert_within_total(tmp_path, megapixels, path, source, count, outputs=None, flags=()):
     ops = [{"op": "resize", "size": [32, 32]}]
-    settings = {"batch_size": 4, "threads": THREADS, "limits": {"memory": limit_for(megapixels)}}
+    limits = {"memory": f"{limit_for(megapixels, source.get('kind'))}MiB"}
+    settings = {"batch_size": 4, "threads": THREADS, "limits": limits}
     file = pipeline(tmp_path, path, ops, outputs, source, on_error="fail", **settings)
     if path is None:
         description = json.loads(file.read_text())
@@ -189,11 +190,9 @@ def test_every_source_of_files(tmp_path, kind, megapixels):
 @pytest.mark.parametrize("name", ["a.tar", "a.tgz", "a.tfrecord", "http/a.tar"])
 def test_every_source_of_shards(tmp_path, name, megapixels):
     file, path = file_of(megapixels, "bmp"), tmp_path / Path(name).name
-    # More than the total, so that reading ahead without a bound would show.
-    count = int(limit_for(megapixels).removesuffix("MiB")) * (1 << 20) * 2 // len(file) + 40 // max(
-        1, len(file) >> 20
-    )
     kind = "tfrecord" if path.suffix == ".tfrecord" else "tar"
+    # More than the total, so that reading ahead without a bound would show.
+    count = (limit_for(megapixels, kind) << 21) // len(file) + 40 // max(1, len(file) >> 20)
     (write_tfrecord if kind == "tfrecord" else write_tar)(path, file, count)
     with served(tmp_path) as url:
         place = f"{url}/a.tar" if name.startswith("http") else path
@@ -223,7 +222,8 @@ def test_a_camera(tmp_path, megapixels):
 @pytest.mark.parametrize("megapixels", MEGAPIXELS)
 def test_nats(tmp_path, megapixels):
     (tmp_path / "nats.conf").write_text("max_payload: 64MB\nmax_pending: 1GB")
-    file = file_of(megapixels, "bmp")
+    # The server cannot store a message of more than 32 MiB.
+    file = file_of(megapixels, "bmp" if megapixels < 10 else "jpg")
     count = max(20, min(400, (300 << 20) // len(file)))
     with Server(tmp_path, "-c", tmp_path / "nats.conf") as server:
         server.add_stream().publish([(file, None)] * count)
