@@ -1,6 +1,7 @@
 //! What becomes of failed samples, outages and panics.
 
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use feedmill::{Error, ErrorKind, Format, IndexedSource, OnError, Op, Source};
 
@@ -109,12 +110,21 @@ fn a_batch_of_one_may_have_any_size() {
     }
 }
 
-/// Panics in the method that it names, at its third sample.
-struct Panicking(&'static str);
+/// Panics once in the method that it names, at its third sample.
+struct Panicking {
+    method: &'static str,
+    has_panicked: AtomicBool,
+}
 
 impl Panicking {
+    fn source(method: &'static str) -> Source {
+        Source::indexed(Self { method, has_panicked: false.into() })
+    }
+
     fn enter(&self, method: &str, index: usize) {
-        assert!(method != self.0 || index != 2, "a bug in {method}");
+        if method == self.method && index == 2 && !self.has_panicked.swap(true, SeqCst) {
+            panic!("a bug in {method}");
+        }
     }
 }
 
@@ -129,6 +139,11 @@ impl IndexedSource for Panicking {
         Ok(tile(index).into())
     }
 
+    fn label(&self, index: usize) -> i64 {
+        self.enter("label", index);
+        0
+    }
+
     fn key(&self, index: usize) -> Cow<'_, str> {
         self.enter("key", index);
         index.to_string().into()
@@ -137,10 +152,10 @@ impl IndexedSource for Panicking {
 
 #[test]
 fn a_panic_reaches_the_consumer_as_an_error_that_names_the_stage() {
-    for (method, stage) in [("read", "loader"), ("key", "output")] {
+    for (method, stage) in [("read", "loader"), ("label", "loader"), ("key", "output")] {
         // Without a fixed size, a batch's first sample is read once more, on admission.
-        let spec = plain(Source::indexed(Panicking(method)), 2).on_error(OnError::Skip);
-        for spec in [spec.clone(), spec.op(Op::center_crop(2))] {
+        let spec = || plain(Panicking::source(method), 2).on_error(OnError::Skip);
+        for spec in [spec(), spec().op(Op::center_crop(2))] {
             let mut pipeline = start(spec);
             let (seen, error) = drain(&mut pipeline);
             assert_eq!(keys(&seen), ["0", "1"]);
@@ -152,11 +167,7 @@ fn a_panic_reaches_the_consumer_as_an_error_that_names_the_stage() {
 
 #[test]
 fn a_panic_while_starting_is_an_error() {
-    assert_error(
-        &failure(plain(Source::indexed(Panicking("len")), 2)),
-        ErrorKind::Internal,
-        &["a bug in len"],
-    );
+    assert_error(&failure(plain(Panicking::source("len"), 2)), ErrorKind::Internal, &["a bug in len"]);
 }
 
 #[test]
@@ -166,9 +177,9 @@ fn a_source_without_samples_is_an_error() {
 
 #[test]
 fn a_sample_that_fails_only_when_its_size_is_measured_is_one_bad_sample() {
-    let reads = std::sync::atomic::AtomicUsize::new(0);
+    let reads = AtomicUsize::new(0);
     let flaky = scripted(3, move |index| {
-        let is_first = reads.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == 0;
+        let is_first = reads.fetch_add(1, SeqCst) == 0;
         Ok(if is_first { Vec::new() } else { tile(index) })
     });
     let seen = run(plain(flaky, 1).on_error(OnError::Skip));
