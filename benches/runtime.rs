@@ -1,13 +1,5 @@
 //! What the runtime itself costs: its queue, and four stages with no work in them.
 
-// Both are private to the library, and need nothing else from it.
-#[allow(unused)]
-#[path = "../src/error.rs"]
-mod error;
-#[allow(unused)]
-#[path = "../src/runtime/mod.rs"]
-mod runtime;
-
 use std::future::poll_fn;
 use std::hint::black_box;
 use std::rc::Rc;
@@ -15,9 +7,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use criterion::{Criterion, criterion_group, criterion_main};
+use feedmill::benchmarking::queue::{Receiver, Sender, bounded};
+use feedmill::benchmarking::stage::{self, Parcel, Stage};
 use pollster::block_on;
-use runtime::queue::{Receiver, Sender, bounded};
-use runtime::stage::{self, Parcel, Stage};
 
 /// The room in each queue and stage, which in a pipeline is its prefetch.
 const ROOM: usize = 8;
@@ -59,7 +51,7 @@ impl Stage for Empty {
     type Output = ();
     const NAME: &'static str = "empty";
 
-    async fn process(self: Rc<Self>, (): ()) -> error::Result<()> {
+    async fn process(self: Rc<Self>, (): ()) -> feedmill::Result<()> {
         Ok(())
     }
 }

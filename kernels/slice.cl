@@ -5,7 +5,7 @@
 #define BLOCK_GROUPS 1
 #define COLOUR_GROUPS 2
 
-// Mirrors `Entry` in src/gpu/slice.rs. The buffer begins with one for each image that the device decodes.
+// Mirrors `Entry` in src/exec/device/slice.rs. The buffer begins with one for each image that the device decodes.
 typedef struct {
     // The offset of its description, or 0 if the host could not write one.
     uint jpeg;

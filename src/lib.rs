@@ -21,26 +21,30 @@
 //! # }
 //! ```
 
-mod batch;
-mod checkpoint;
+mod base;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod codec;
-mod cpu;
-mod custom;
-mod error;
-mod format;
-mod geometry;
-mod gpu;
+mod control;
+mod data;
+mod device;
+mod exec;
 mod memory;
 mod ops;
 mod pipeline;
 mod plan;
-mod random;
 mod runtime;
-mod simd;
 mod source;
 mod spec;
 mod stages;
-mod text;
+mod tensor;
+
+/// What `benches/runtime.rs` measures.
+#[doc(hidden)]
+pub mod benchmarking {
+    pub use crate::runtime::{queue, stage};
+}
 
 /// What the fuzzers in `fuzz/` call.
 #[cfg(fuzzing)]
@@ -50,18 +54,20 @@ pub mod fuzzing {
     pub use crate::source::coco::fuzz as coco;
 }
 
-pub use batch::{Batch, Destination, Element, Failure, Tensor};
-pub use checkpoint::Checkpoint;
+pub use base::element::Element;
+pub use base::error::{Error, ErrorKind, Result};
+pub use base::format::{Channels, DType, Format, Layout};
+pub use base::text::printable;
 pub use codec::YuvMatrix;
-pub use custom::{CustomOperator, Operand, OperandMut, Scalars};
-pub use error::{Error, ErrorKind, Result};
-pub use format::{Channels, DType, Format, Layout};
-pub use gpu::{
+pub use control::When;
+pub use data::checkpoint::Checkpoint;
+pub use data::position::Position;
+pub use device::{
     Device, DeviceChoice, DeviceInfo, DeviceKind, KernelInfo, Priority, Realtime, WarmProgress, devices,
     driver_advice,
 };
 #[cfg(unix)]
-pub use gpu::{FrameMemory, MemoryKind};
+pub use device::{FrameMemory, MemoryKind};
 pub use half::{bf16, f16};
 pub use ndarray;
 pub use ops::{OperatorInfo, ParameterInfo, operators};
@@ -70,8 +76,8 @@ pub use pipeline::{
     Summary, TensorInfo, Times,
 };
 pub use plan::Interpolation;
+pub use plan::custom::{CustomOperator, Operand, OperandMut, Scalars};
 pub use source::live::{PixelFormat, Refused, Sample, Sender};
-pub use source::{IndexedSource, LastBatch, Position};
+pub use source::{IndexedSource, LastBatch};
 pub use spec::{Decode, Memory, OnError, Op, Output, Param, Source, Spec};
-pub use stages::When;
-pub use text::printable;
+pub use tensor::{Batch, Destination, Failure, Tensor};

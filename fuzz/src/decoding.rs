@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 
+use crate::base::error::{ErrorKind, Result};
+use crate::base::geometry::{Pixel, Region, Rows, Size, Span};
+use crate::base::random;
 use crate::codec::{Alpha, Format, Header, Options};
-use crate::error::{ErrorKind, Result};
-use crate::geometry::{Pixel, Region, Rows, Size, Span};
-use crate::random;
 use crate::runtime::host::Carver;
 
 /// The most that reading a header may allocate. The pipeline reserves nothing for it.

@@ -5,11 +5,13 @@
 #[allow(dead_code, unused_imports, reason = "the library uses the rest")]
 #[path = "../../src"]
 mod library {
+    pub mod base {
+        pub mod error;
+        pub mod geometry;
+        pub mod random;
+        pub mod simd;
+    }
     pub mod codec;
-    pub mod error;
-    pub mod geometry;
-    pub mod random;
-    pub mod simd;
     pub mod runtime {
         pub mod budget;
         pub mod host;
@@ -18,7 +20,7 @@ mod library {
 
 mod decoding;
 
-use library::{codec, error, geometry, random, runtime, simd};
+use library::{base, codec, runtime};
 
 /// Larger pictures take longer and reach no other code.
 const MAX_PIXELS: usize = 1 << 17;

@@ -5,7 +5,7 @@
 //
 // A kernel with a barrier never returns early, not even as a whole group: PoCL 3.1 miscompiles that.
 
-// Mirrors `Component` in src/gpu/jpeg/mod.rs.
+// Mirrors `Component` in src/exec/device/jpeg/mod.rs.
 typedef struct {
     // Its blocks across and down an MCU, and the place of the first of them within it.
     uint across, down, first_block;
@@ -20,7 +20,7 @@ typedef struct {
     uint first_group;
 } Component;
 
-// Mirrors `Jpeg` in src/gpu/jpeg/mod.rs.
+// Mirrors `Jpeg` in src/exec/device/jpeg/mod.rs.
 typedef struct {
     // The scan without markers or stuffing. Each restart interval begins a new piece.
     uint stream, piece_count;
@@ -101,7 +101,7 @@ static uint big_endian(uint word)
     (uint)(upsample(WORD((position) / 32), WORD((position) / 32 + 1)) << ((position) & 31) >> 32)
 
 // A symbol holds the bits of its code and value together, those of the value alone, and how far it
-// moves the coefficient's index. Mirrors `symbol` in src/gpu/jpeg/tables.rs.
+// moves the coefficient's index. Mirrors `symbol` in src/exec/device/jpeg/tables.rs.
 #define TOTAL(symbol) ((symbol) & 31)
 #define SIZE(symbol) ((symbol) >> 5 & 15)
 #define ADVANCE(symbol) ((symbol) >> 9)

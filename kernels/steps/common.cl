@@ -1,4 +1,4 @@
-// What the kernels for a plan's steps share. Each has a twin in src/cpu that gives the same bytes.
+// What the kernels for a plan's steps share. Each has a twin in src/exec/cpu that gives the same bytes.
 //
 // One launch runs one kind of step for a whole slice. `list` is the offset of the steps' offsets, and the
 // second axis of the launch picks one. Offsets count bytes from the start of the work buffer.
@@ -6,7 +6,7 @@
 #define AT(type, offset) ((global const type *)(work + (offset)))
 #define STEP_ARGUMENTS global uchar *work, global uint *pictures, uint list
 
-// The part of a picture that is stored. The structs mirror their namesakes in src/gpu/steps.rs.
+// The part of a picture that is stored. The structs mirror their namesakes in src/exec/device/steps.rs.
 typedef struct {
     // In pixels, within the batch's pictures or the work buffer.
     uint first;

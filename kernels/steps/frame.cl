@@ -1,6 +1,6 @@
 // Turns a region of a frame of plain pixels into the picture that the first steps read, as src/codec/raw.rs does.
 
-// Mirrors its namesake in src/gpu/frame.rs.
+// Mirrors its namesake in src/exec/device/frame.rs.
 typedef struct {
     uint offset, stride, step, halved_x, halved_y;
 } Channel;

@@ -2,10 +2,10 @@
 
 use std::io::Cursor;
 
+use feedmill::cli::sheet::Sheet;
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 
-use crate::command::sheet::Sheet;
 use crate::errors::{UsageError, raise};
 use crate::process::Guarded;
 use crate::task::Task;
@@ -73,7 +73,7 @@ impl Batch {
 #[pyfunction]
 pub fn draw_sheet(py: Python, batches: &Bound<PyAny>, samples: usize) -> PyResult<Vec<u8>> {
     let (mut sheet, mut png) = (Sheet::default(), Cursor::new(Vec::new()));
-    let failed = |failure: crate::command::Failure| UsageError::new_err(failure.message);
+    let failed = |failure: feedmill::cli::Failure| UsageError::new_err(failure.message);
     for batch in batches.try_iter()? {
         let batch = batch?.cast_into::<Batch>()?;
         let (batch, wanted) = (batch.get().0.get()?, samples - sheet.samples());

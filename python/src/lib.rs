@@ -1,9 +1,6 @@
-//! `feedmill._native`, on which the Python package stands. It uses the library's public API alone.
+//! `feedmill._native`, on which the Python package stands. It uses the library's public API, and its command.
 
 mod batch;
-#[path = "../../src/cli/main.rs"]
-#[expect(dead_code, reason = "Python has its own `main`")]
-mod command;
 mod dataset;
 mod dlpack;
 mod errors;
@@ -37,7 +34,7 @@ mod _native {
 
     #[pyfunction]
     fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
-        py.detach(|| super::command::execute(arguments.into_iter()))
+        py.detach(|| feedmill::cli::execute(arguments.into_iter()))
     }
 
     /// The cores that this process may use, by its affinity and its control group.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use feedmill::{DeviceChoice, Param, Spec};
+use crate::{DeviceChoice, Param, Spec};
 
 use super::{Failure, Outcome, echo};
 

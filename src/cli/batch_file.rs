@@ -6,7 +6,7 @@
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use feedmill::{Batch, Tensor};
+use crate::{Batch, Tensor};
 use serde::Serializer;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use feedmill::Pipeline;
+use crate::Pipeline;
 
 use super::args::PipelineArgs;
 use super::report::Report;

@@ -52,5 +52,5 @@ pub fn main(args: &PipelineArgs) -> Outcome {
         lines.extend(tensor.steps.iter().map(|step| format!("    {step}")));
     }
     lines.extend(summary.transfers.iter().map(|transfer| format!("transfer: {transfer}")));
-    terminal::print(Vec::from_iter(lines.iter().map(|line| feedmill::printable(line))).join("\n"))
+    terminal::print(Vec::from_iter(lines.iter().map(|line| crate::printable(line))).join("\n"))
 }

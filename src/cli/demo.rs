@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use feedmill::{DeviceChoice, Spec};
+use crate::{DeviceChoice, Spec};
 
 use super::scene::{self, CLASSES};
 use super::{Failure, Outcome, bench, drive, preview, terminal};

@@ -1,7 +1,7 @@
 //! `feedmill devices`
 
+use crate::DeviceInfo;
 use bytesize::ByteSize;
-use feedmill::DeviceInfo;
 
 use super::{Outcome, terminal};
 
@@ -13,7 +13,7 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Outcome {
-    let (devices, advice) = (feedmill::devices(), feedmill::driver_advice());
+    let (devices, advice) = (crate::devices(), crate::driver_advice());
     let advice = advice.iter().map(|advice| format!("help: {advice}"));
     if args.json {
         advice.for_each(terminal::note);

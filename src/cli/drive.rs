@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use feedmill::{Batch, Handle, Pipeline, Spec};
+use crate::{Batch, Handle, Pipeline, Spec};
 
 use super::{Failure, Outcome, allocator, signals, terminal};
 

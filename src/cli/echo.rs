@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::sync::OnceLock;
 
+use crate::printable;
 use clap::error::{ContextKind, ContextValue};
-use feedmill::printable;
 
 /// The command's arguments, longest first, since one may contain another.
 static ARGUMENTS: OnceLock<Vec<String>> = OnceLock::new();

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use feedmill::{DeviceChoice, Op, Operand, OperandMut, OperatorInfo, Param, Scalars, Source, Spec};
+use crate::{DeviceChoice, Op, Operand, OperandMut, OperatorInfo, Param, Scalars, Source, Spec};
 use serde_json::json;
 
 use super::{Failure, Outcome, drive, scene, sheet};
@@ -17,7 +17,7 @@ const SEED: u64 = 2;
 /// Operators that mix rows need several.
 const IMAGES: u32 = 4;
 
-fn negative(inputs: &[Operand], results: &mut [OperandMut], _: &Scalars) -> feedmill::Result<()> {
+fn negative(inputs: &[Operand], results: &mut [OperandMut], _: &Scalars) -> crate::Result<()> {
     results[0].image()?.zip_mut_with(&inputs[0].image()?, |result, level| *result = 255 - level);
     Ok(())
 }

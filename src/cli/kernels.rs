@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use feedmill::{Device, DeviceChoice};
+use crate::{Device, DeviceChoice};
 
 use super::{Failure, Outcome, terminal};
 

@@ -1,6 +1,6 @@
 //! `feedmill ops`
 
-use feedmill::{OperatorInfo, ParameterInfo};
+use crate::{OperatorInfo, ParameterInfo};
 
 use super::{Failure, Outcome, gallery, terminal};
 
@@ -31,7 +31,7 @@ Each picture shows the operator's example on this one. A box is drawn where the 
 ![The original](operators/original.jpg)";
 
 pub fn main(args: &Args) -> Outcome {
-    let mut operators = feedmill::operators();
+    let mut operators = crate::operators();
     if let Some(name) = &args.name {
         let nearest = operators.iter().map(|op| op.name).min_by_key(|known| strsim::levenshtein(known, name));
         operators.retain(|operator| operator.name.eq_ignore_ascii_case(name));

@@ -1,6 +1,6 @@
 //! Draws an output's masks, boxes and keypoints on its pictures.
 
-use feedmill::{Batch, DType, Element};
+use crate::{Batch, DType, Element};
 use image::{Rgb, RgbImage};
 
 use super::Outcome;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use feedmill::Pipeline;
+use crate::Pipeline;
 
 use super::args::PipelineArgs;
 use super::sheet::Sheet;

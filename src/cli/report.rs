@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use feedmill::{Priority, Statistics};
+use crate::{Priority, Statistics};
 use indicatif::HumanCount;
 
 use super::{Outcome, drive, terminal};

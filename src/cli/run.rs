@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::task::Poll;
 use std::time::Duration;
 
-use feedmill::{Batch, Checkpoint, Pipeline, Spec};
+use crate::{Batch, Checkpoint, Pipeline, Spec};
 
 use super::args::PipelineArgs;
 use super::folder::{FiniteFolder, FiniteRun, LiveFolder};

@@ -1,6 +1,6 @@
 //! Contact sheets: what the model will see of each sample, with its labels drawn.
 
-use feedmill::{Batch, DType, Format, Layout};
+use crate::{Batch, DType, Format, Layout};
 use image::{Rgb, RgbImage, imageops};
 
 use super::overlay::Overlay;

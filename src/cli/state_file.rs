@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use feedmill::{Checkpoint, Pipeline};
+use crate::{Checkpoint, Pipeline};
 
 use super::lock::LockFile;
 use super::{Failure, Outcome, drive, signals};

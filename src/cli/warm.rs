@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use feedmill::{Device, Spec, WarmProgress};
+use crate::{Device, Spec, WarmProgress};
 
 use super::args::Overrides;
 use super::{Outcome, terminal};

@@ -9,8 +9,8 @@ use image::{ImageDecoder, ImageError};
 use super::levels::{Layout, Painter};
 use super::still::Outline;
 use super::{Format, Needs};
-use crate::error::{Error, Result};
-use crate::geometry::{Orientation, Size};
+use crate::base::error::{Error, Result};
+use crate::base::geometry::{Orientation, Size};
 use crate::runtime::host::Carver;
 
 fn failure(cause: ImageError) -> Error {

@@ -1,6 +1,6 @@
 //! Finds an image's orientation where Pillow does: in EXIF, or else in XMP.
 
-use crate::geometry::Orientation;
+use crate::base::geometry::Orientation;
 
 pub const EXIF_PREFIX: &[u8] = b"Exif\0\0";
 const ORIENTATION: u16 = 0x0112;

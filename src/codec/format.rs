@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::error::{Error, error};
+use crate::base::error::{Error, error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {

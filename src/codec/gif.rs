@@ -7,8 +7,8 @@ use gif::Decoder;
 use super::levels::{Extra, Layout, Model, Painter};
 use super::still::Outline;
 use super::{Format, Needs};
-use crate::error::{Error, Result};
-use crate::geometry::{Orientation, Region, Size, Span};
+use crate::base::error::{Error, Result};
+use crate::base::geometry::{Orientation, Region, Size, Span};
 use crate::runtime::host::Carver;
 
 const EXTENSION: u8 = b'!';

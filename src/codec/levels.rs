@@ -1,7 +1,7 @@
 //! Turns a still's rows of samples into rows of pixels, in Pillow's arithmetic.
 
 use super::{Alpha, Strip};
-use crate::geometry::{Pixel, Region, pixel};
+use crate::base::geometry::{Pixel, Region, pixel};
 
 /// What the first samples of a pixel stand for.
 #[derive(Clone, Copy)]

@@ -14,8 +14,8 @@ mod tiff;
 mod webp;
 mod yuv;
 
-use crate::error::{Result, error};
-use crate::geometry::{Orientation, Region, Rows, Size};
+use crate::base::error::{Result, error};
+use crate::base::geometry::{Orientation, Region, Rows, Size};
 use crate::runtime::host::Carver;
 pub use format::Format;
 pub use raw::{Plane, Raw};
@@ -123,6 +123,6 @@ impl Header {
 /// Runs a library's decoder. A panic on a malformed file is that file's failure, not the pipeline's.
 fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(decode)).unwrap_or_else(|panic| {
-        Err(error!(Sample, "the decoder gave up: {}", crate::error::panic_text(&*panic)))
+        Err(error!(Sample, "the decoder gave up: {}", crate::base::error::panic_text(&*panic)))
     })
 }

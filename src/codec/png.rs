@@ -8,8 +8,8 @@ use png::{BitDepth, DecodeOptions, Decoder, Transformations};
 use super::levels::{Layout, Painter, narrow};
 use super::still::{Outline, product};
 use super::{Format, Needs, exif};
-use crate::error::{Error, Result};
-use crate::geometry::{Orientation, Size};
+use crate::base::error::{Error, Result};
+use crate::base::geometry::{Orientation, Size};
 use crate::runtime::host::Carver;
 
 const SIGNATURE_LEN: usize = 8;

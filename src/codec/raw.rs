@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Strip;
 use super::yuv::{self, Weights};
-use crate::geometry::{Orientation, Region, Size, Span, pixel};
+use crate::base::geometry::{Orientation, Region, Size, Span, pixel};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Plane {

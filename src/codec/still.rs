@@ -5,8 +5,8 @@
 
 use super::levels::Painter;
 use super::{Alpha, Coding, Format, Header, Needs, Strip, bmp, gif, guarded, png, tiff, webp};
-use crate::error::Result;
-use crate::geometry::{Orientation, Region, Size};
+use crate::base::error::Result;
+use crate::base::geometry::{Orientation, Region, Size};
 use crate::runtime::host::Carver;
 
 /// What any of the libraries allocates for tables and buffers of a fixed size.

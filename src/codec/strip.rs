@@ -1,6 +1,6 @@
 //! Collects decoded rows and passes them on a few at a time.
 
-use crate::geometry::{Pixel, Region, Rows, Size};
+use crate::base::geometry::{Pixel, Region, Rows, Size};
 use crate::runtime::host::Carver;
 
 const ROWS: usize = 8;

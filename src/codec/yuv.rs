@@ -1,7 +1,7 @@
 //! From a frame's three channels to red, green and blue, in whole numbers. `kernels/steps/frame.cl` has the same.
 
-use crate::geometry::Pixel;
-use crate::simd::vectorised;
+use crate::base::geometry::Pixel;
+use crate::base::simd::vectorised;
 
 /// The standard by which luma and chroma stand for a colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

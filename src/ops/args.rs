@@ -5,10 +5,10 @@ use smallvec::SmallVec;
 use super::planner::Scene;
 use super::user::{Given, User};
 use super::{Domain, Kind, Number, Operator, Role};
-use crate::error::Result;
-use crate::geometry::{Pixel, Region, Size, pixel};
+use crate::base::error::Result;
+use crate::base::geometry::{Pixel, Region, Size, pixel};
+use crate::base::random::{Generator, Keys, Per};
 use crate::plan::{Chain, Interpolation};
-use crate::random::{Generator, Keys, Per};
 
 /// What a pipeline gives for one parameter, already checked against its declaration.
 #[derive(Clone, Debug)]

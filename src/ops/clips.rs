@@ -2,7 +2,7 @@
 
 use super::declare::*;
 use super::{Args, Call, Setting};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// The most frames in a clip.
 pub const MAX_FRAMES: usize = 1024;

@@ -7,20 +7,8 @@ use std::collections::HashMap;
 
 use super::Graph;
 use super::planner::Scene;
-use crate::random::Keys;
-
-/// A frame's place in its video.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stamp {
-    pub number: i64,
-    /// In seconds.
-    pub time: f64,
-}
-
-impl Stamp {
-    /// Of a row of zeros.
-    pub const NONE: Self = Self { number: -1, time: 0.0 };
-}
+use crate::base::random::Keys;
+use crate::data::stamp::Stamp;
 
 /// One frame of a view.
 #[derive(Clone, Copy)]

@@ -1,8 +1,8 @@
 //! How an operator is declared, and the parameters that many have.
 
 use super::{Args, Domain};
-use crate::error::Result;
-use crate::geometry::Size;
+use crate::base::error::Result;
+use crate::base::geometry::Size;
 use crate::plan::{Chain, Interpolation};
 
 pub struct Operator {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::Call;
-use crate::format::DType;
-use crate::geometry::Size;
+use crate::base::format::DType;
+use crate::base::geometry::Size;
 use crate::plan::Shape;
 
 /// What is known of a result before the run.

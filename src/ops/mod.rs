@@ -18,7 +18,7 @@ pub mod user;
 
 pub use args::{Args, Call, Setting};
 pub use clips::MAX_FRAMES;
-pub use cut::{Cut, Stamp};
+pub use cut::Cut;
 pub use declare::{Kind, Operator, Parameter, Presence, Role};
 pub use graph::{Form, Graph, Node};
 pub use info::{OperatorInfo, ParameterInfo, operators};

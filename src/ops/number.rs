@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::random::{Keys, Per};
+use crate::base::random::{Keys, Per};
 
 /// The values that a parameter may have. Both ends are included.
 #[derive(Clone, Copy, Debug)]

@@ -8,10 +8,10 @@ use std::cell::RefCell;
 use smallvec::SmallVec;
 
 use super::{Args, Cut, Graph, Node};
-use crate::error::Result;
-use crate::geometry::{Orientation, Size};
+use crate::base::error::Result;
+use crate::base::geometry::{Orientation, Size};
+use crate::base::random::{Key, Keys};
 use crate::plan::{Action, Chain, Draft, Labels, Picture, Plan, Shape, Trace};
-use crate::random::{Key, Keys};
 
 /// One image of a sample.
 pub struct Start {

@@ -10,13 +10,15 @@ use futures::future::Shared;
 use serde_json::Value;
 
 use super::statistics::{Meter, Statistics};
-use crate::batch::Batch;
-use crate::checkpoint::Checkpoint;
-use crate::error::{Result, error};
-use crate::gpu::Device;
-use crate::source::{Feed, Position};
+use crate::base::error::{Result, error};
+use crate::control::{Balance, Progress, When};
+use crate::data::checkpoint::Checkpoint;
+use crate::data::position::Position;
+use crate::device::Device;
+use crate::source::Feed;
 use crate::spec::{Param, Spec};
-use crate::stages::{Balance, Consumer, Engine, Plant, Progress, When};
+use crate::stages::{Consumer, Engine, Plant};
+use crate::tensor::Batch;
 
 /// Watches, changes and stops a pipeline from any task or thread. It does not keep the pipeline running.
 #[derive(Clone)]

@@ -9,10 +9,11 @@ use futures::channel::oneshot;
 use super::handle::Tenancy;
 use super::monitor::Monitor;
 use super::{Handle, Pipeline, Summary};
-use crate::error::{Result, error, panic_text};
+use crate::base::error::{Result, error, panic_text};
+use crate::control::{Intake, Wires};
 use crate::source::live::{Senders, stopped};
 use crate::spec::Config;
-use crate::stages::{self, Consumer, Engine, Intake, Plant, Setup, Wires};
+use crate::stages::{self, Consumer, Engine, Plant, Setup};
 
 /// How long a shutdown waits for images that are being decoded and jobs that are with the driver.
 const WIND_DOWN: Duration = Duration::from_secs(30);
@@ -109,7 +110,7 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
     progress.clear();
     if !abandoned.is_empty() && (progress.is_drained().is_some() || config.source.is_push()) {
         let (count, first) = (abandoned.len(), abandoned[..abandoned.len().min(NAMED)].join(", "));
-        let first = crate::text::printable(&first);
+        let first = crate::base::text::printable(&first);
         tracing::warn!(
             "{count} sample(s) were abandoned: {first}{}",
             if count > NAMED { ", ..." } else { "" }

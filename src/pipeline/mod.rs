@@ -16,15 +16,15 @@ pub use statistics::{Decoded, DeviceStatistics, MemoryStatistics, StageStatistic
 pub use summary::Summary;
 pub use tensors::TensorInfo;
 
-use crate::Checkpoint;
-use crate::batch::Batch;
-use crate::error::{Result, error};
-use crate::gpu::Device;
+use crate::base::error::{Result, error};
+use crate::data::checkpoint::Checkpoint;
+use crate::device::Device;
 use crate::runtime::queue::Receiver;
 use crate::runtime::stage::Parcel;
 use crate::source::live::{Sender, Senders};
 use crate::spec::{Config, Spec};
 use crate::stages::Delivery;
+use crate::tensor::Batch;
 
 /// A running pipeline: a [`Stream`] of batches that works on any executor.
 ///
@@ -67,7 +67,7 @@ impl Pipeline {
 
     /// Where the next batch stands. After an epoch's last batch, that is the start of the next epoch, unless
     /// an archive without counts is about to drop the rest.
-    pub fn position(&self) -> crate::Position {
+    pub fn position(&self) -> crate::data::position::Position {
         self.handle.progress().cursor().position
     }
 
@@ -86,7 +86,7 @@ impl Pipeline {
     }
 
     /// `None` at the end.
-    fn cursor(&self) -> Option<crate::source::Cursor> {
+    fn cursor(&self) -> Option<crate::data::position::Cursor> {
         let progress = self.handle.progress();
         let is_over = |epoch: u64| {
             self.ended || progress.is_stopped() || progress.epochs.is_some_and(|epochs| epoch >= epochs)

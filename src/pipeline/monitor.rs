@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use metrics::{Label, counter, gauge};
 
 use super::{Handle, Statistics};
-use crate::stages::Counters;
+use crate::control::Counters;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const WHILE_DRAINING: Duration = Duration::from_millis(2);

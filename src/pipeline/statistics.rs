@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::batch::Batch;
-use crate::gpu::Priority;
+use crate::control::{Counters, Progress};
+use crate::device::Priority;
 use crate::runtime::budget::Usage;
-use crate::stages::{self, Counters, Engine, Progress};
+use crate::stages::{self, Engine};
+use crate::tensor::Batch;
 
 /// What a pipeline has done, and where its time went. All times are in seconds.
 #[derive(Clone, Debug, Serialize)]

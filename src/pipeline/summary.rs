@@ -3,8 +3,8 @@
 use bytesize::ByteSize;
 
 use super::tensors::{self, TensorInfo};
-use crate::error::Result;
-use crate::gpu::{Device, DeviceInfo, WarmProgress};
+use crate::base::error::Result;
+use crate::device::{Device, DeviceInfo, WarmProgress};
 use crate::ops::{Call, Node, Role};
 use crate::runtime::budget::Budget;
 use crate::spec::{Config, Memory, Spec};
@@ -56,7 +56,7 @@ impl Summary {
             source: config.source.to_string(),
             notes: outline.notes.clone(),
             samples: outline.samples,
-            total_memory: config.limits.memory.map(|limit| limit + crate::memory::ALLOWANCE),
+            total_memory: config.limits.memory.map(|limit| limit + crate::data::limits::ALLOWANCE),
             classes: outline.classes.clone(),
             batches_per_epoch: outline.batches,
             is_live: progress.feed.inbox().is_some(),

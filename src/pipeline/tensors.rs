@@ -1,6 +1,6 @@
 //! The tensors that every batch of a pipeline will have.
 
-use crate::format::DType;
+use crate::base::format::DType;
 use crate::spec::{Content, Masks, Memory, OutputConfig};
 use crate::stages::Setup;
 

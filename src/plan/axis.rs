@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Interpolation;
-use crate::geometry::Span;
+use crate::base::geometry::Span;
 
 /// Any run of crops, paddings and flips on one axis, as a single index map.
 #[derive(Clone, Copy, Debug)]

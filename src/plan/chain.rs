@@ -8,8 +8,8 @@ use super::{
     Action, Border, Compose, Convolve, Draft, Interpolation, Layer, Map, Matrix, Measure, Picture, Shape,
     Tone, Trace, Warp, matrix,
 };
-use crate::error::{Result, error};
-use crate::geometry::{Pixel, Region, Size};
+use crate::base::error::{Result, error};
+use crate::base::geometry::{Pixel, Region, Size};
 
 /// The longest side of any picture within a plan, which keeps all index arithmetic in range.
 const MAX_SIDE: usize = 1 << 24;

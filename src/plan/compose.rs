@@ -1,6 +1,6 @@
 //! The step that lays pictures over one another: copies, padding, blends and mosaics.
 
-use crate::geometry::{Pixel, Region, Size, Span};
+use crate::base::geometry::{Pixel, Region, Size, Span};
 
 #[derive(Clone, Debug)]
 pub struct Compose {

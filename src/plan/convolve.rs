@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::geometry::Size;
+use crate::base::geometry::Size;
 
 /// Mirrors its namesake in `kernels/steps/convolve.cl`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Action, Compose, Layer, Picture, Place, Plan, Shape, Slot, Step, Value, View};
-use crate::geometry::{Region, Rows};
+use crate::base::geometry::{Region, Rows};
 
 /// A user's kernel gets each value as a sub-buffer. No device asks for a coarser alignment of those.
 const KERNEL_ALIGNMENT: usize = 4096;

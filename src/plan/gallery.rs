@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::{Shape, View};
-use crate::geometry::Pixel;
+use crate::base::geometry::Pixel;
 
 pub struct Gallery {
     rows: usize,

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::annotations::{Annotations, Object};
 use super::trail::{Move, Trail};
-use crate::geometry::{Region, Size, Span};
+use crate::base::geometry::{Region, Size, Span};
+use crate::data::annotations::{Annotations, Object};
 
 /// One annotated image that shows in a picture.
 #[derive(Clone, Debug)]

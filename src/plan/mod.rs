@@ -1,10 +1,10 @@
 //! Plans: what happens to one sample, as plain numbers that are settled before a pixel is decoded.
 
-pub mod annotations;
 mod axis;
 mod chain;
 mod compose;
 mod convolve;
+pub mod custom;
 mod draft;
 mod filter;
 mod gallery;
@@ -39,7 +39,7 @@ pub use trail::Trail;
 pub use value::{Place, Shape, Slot, Value};
 pub use warp::{Border, Map, Warp};
 
-use crate::geometry::Region;
+use crate::base::geometry::Region;
 
 /// One of the results that a plan leaves in the batch's pictures.
 #[derive(Clone)]

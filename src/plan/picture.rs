@@ -4,7 +4,7 @@ use super::labels::Motion;
 use super::matrix::{self, IDENTITY};
 use super::trail::Move;
 use super::{Action, Draft, Labels, Matrix, Place, Resample, Shape, Slot, Tone};
-use crate::geometry::{Orientation, Region, Size};
+use crate::base::geometry::{Orientation, Region, Size};
 
 /// What a picture shows, apart from its pixels.
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! The step that scales, crops, flips and pads with black.
 
 use super::Axis;
-use crate::geometry::{Region, Size};
+use crate::base::geometry::{Region, Size};
 
 /// One separable resampling, with any crops, padding and flips before and after it.
 ///

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Compose, Convolve, Measure, Resample, Slot, Tone, Warp};
-use crate::custom::{CustomOperator, Scalars};
-use crate::geometry::{Region, Size};
+use crate::base::geometry::{Region, Size};
+use crate::plan::custom::{CustomOperator, Scalars};
 
 pub struct Step {
     pub action: Action,

@@ -4,8 +4,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{Axis, Interpolation};
+use crate::base::simd::vectorised;
 use crate::runtime::host::Carver;
-use crate::simd::vectorised;
 
 /// The input pixels of one output pixel. `count` is 0 for padding.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]

@@ -5,7 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::geometry::Pixel;
+use crate::base::geometry::Pixel;
 
 /// For each channel, what each level becomes.
 pub type Levels = [[u8; 256]; 3];

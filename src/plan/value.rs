@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::format::DType;
-use crate::geometry::{Region, Size};
+use crate::base::format::DType;
+use crate::base::geometry::{Region, Size};
 
 /// An index into a plan's values.
 pub type Slot = usize;

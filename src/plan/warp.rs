@@ -2,8 +2,8 @@
 //! picks the same pixel.
 
 use super::{Interpolation, Matrix, matrix, reflect};
-use crate::geometry::{Pixel, Region, Size, Span};
-use crate::random::hash;
+use crate::base::geometry::{Pixel, Region, Size, Span};
+use crate::base::random::hash;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Warp {

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use memmap2::{MmapMut, MmapRaw};
 
 use super::budget::Allocator;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// A view of initialised bytes whose owner keeps them alive and in place.
 pub struct Bytes {

@@ -3,9 +3,12 @@
 pub mod blocking;
 pub mod budget;
 pub mod cache;
+#[doc(hidden)]
 pub mod clock;
 pub mod host;
+#[doc(hidden)]
 pub mod queue;
+#[doc(hidden)]
 pub mod stage;
 pub mod turns;
 pub mod workers;

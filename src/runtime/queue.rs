@@ -68,6 +68,7 @@ impl<T> Sender<T> {
     }
 }
 
+#[allow(clippy::len_without_is_empty, reason = "only the length is asked for")]
 impl<T> Receiver<T> {
     /// The next item, or `None` once the queue is closed and empty.
     pub fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {

@@ -17,7 +17,7 @@ use tracing::Instrument;
 
 use super::clock::{Activity, StageClock};
 use super::queue::{Closed, Receiver, Sender};
-use crate::error::{Error, Result, error, panic_text};
+use crate::base::error::{Error, Result, error, panic_text};
 
 /// What travels in a queue.
 pub struct Parcel<T> {

@@ -11,7 +11,7 @@ use std::sync::{Arc, Weak};
 use futures::channel::oneshot;
 use parking_lot::Mutex;
 
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// A pool. Its threads end once it is dropped and their current items are done; nothing joins them,
 /// so a read that is stuck delays no one.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::Dataset;
 use super::groups::{Group, Members};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 pub enum Balance {
     Equal,

@@ -22,7 +22,7 @@ use super::pairing::Pair;
 use super::remote::{is_url, shown};
 use super::zip::{OrderedBy, Zip};
 use super::{Dataset, Feed, TensorConfig, folder};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 pub struct SourceConfig {
     pub kind: Kind,

@@ -3,40 +3,14 @@
 use std::sync::Arc;
 
 use futures::stream::LocalBoxStream;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::live::Inbox;
 use super::{Dataset, LastBatch, Order};
-use crate::error::Result;
-use crate::plan::annotations::Annotated;
-use crate::random::{Key, Keys};
-
-/// A batch's place in the stream.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Position {
-    /// Its epoch, counted from 0.
-    pub epoch: u64,
-    /// Its place within the epoch, counted from 0.
-    pub index: u64,
-}
-
-/// A point between two batches, from which a feed can go on. Checkpoints store it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Cursor {
-    /// Of the next batch.
-    #[serde(flatten)]
-    pub position: Position,
-    /// What else the feed needs, in little room. Null at the start of an epoch.
-    pub source: Value,
-}
-
-impl Cursor {
-    pub fn start_of(epoch: u64) -> Self {
-        Self { position: Position { epoch, index: 0 }, source: Value::Null }
-    }
-}
+use crate::base::error::Result;
+use crate::base::random::{Key, Keys};
+use crate::data::annotations::Annotated;
+use crate::data::position::{Cursor, Position};
 
 /// One sample's turn.
 #[derive(Clone, Copy)]
@@ -90,7 +64,7 @@ impl Ticket {
         self.samples.key(self.picks[row].index).into_owned()
     }
 
-    pub fn extras(&self, row: usize) -> Option<&Arc<crate::batch::Extras>> {
+    pub fn extras(&self, row: usize) -> Option<&Arc<crate::tensor::Extras>> {
         self.samples.extras(self.picks[row].index)
     }
 }

@@ -11,8 +11,8 @@ use super::media::{Census, FileFilter};
 use super::remote::{Objects, RemoteConfig};
 use super::report::{Report, Upgrade, digest};
 use super::{Columns, Dataset, LabelledImage};
-use crate::error::{Error, Result, error};
-use crate::plan::annotations::{Annotated, Annotations};
+use crate::base::error::{Error, Result, error};
+use crate::data::annotations::{Annotated, Annotations};
 
 /// What a folder and a list have in common.
 pub struct FilesConfig {
@@ -49,7 +49,7 @@ impl Dataset for Files {
     }
 
     fn key(&self, index: usize) -> Cow<'_, str> {
-        crate::text::key(self.samples[index].0.as_os_str().as_encoded_bytes())
+        crate::base::text::key(self.samples[index].0.as_os_str().as_encoded_bytes())
     }
 
     fn checkpoint_key(&self, index: usize) -> Cow<'_, str> {

@@ -13,8 +13,8 @@ use super::masks::Masks;
 use super::media::{Census, HEAD_BYTES, Verdict, is_hidden};
 use super::remote::Objects;
 use super::report::{Report, Subject, Upgrade};
-use crate::error::{ErrorKind, Result, error};
-use crate::text;
+use crate::base::error::{ErrorKind, Result, error};
+use crate::base::text;
 
 /// What a folder holds, on this machine or on a server.
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::random::Key;
+use crate::base::random::Key;
 
 pub struct Group {
     /// Relative to the other groups'.

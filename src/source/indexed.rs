@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::{Dataset, Opened};
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// Encoded images that can be read by index. Shuffling, epochs and shards come on top.
 ///

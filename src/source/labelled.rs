@@ -1,7 +1,7 @@
 //! Which way an image lies, for those who read its annotations.
 
-use crate::format::keywords;
-use crate::geometry::{Orientation, Size};
+use crate::base::format::keywords;
+use crate::base::geometry::{Orientation, Size};
 
 /// An image whose annotations are asked for.
 #[derive(Clone, Copy)]

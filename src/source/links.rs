@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use walkdir::DirEntry;
 
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// Two links in each of N nested folders make 2^N paths, with no loop among them.
 const MOST_VISITS: u32 = 100;

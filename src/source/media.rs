@@ -5,8 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use super::file::open_regular;
+use crate::base::error::{Error, error};
 use crate::codec::Format;
-use crate::error::{Error, error};
 
 /// The bytes at the start of a file that tell its format.
 pub const HEAD_BYTES: usize = 132;
@@ -204,7 +204,7 @@ impl Census {
         match verdict {
             Verdict::Sample => {}
             Verdict::Unsupported(format) => {
-                let key = crate::text::key(path.as_os_str().as_encoded_bytes()).to_string();
+                let key = crate::base::text::key(path.as_os_str().as_encoded_bytes()).to_string();
                 let (count, first) = self.unsupported.entry(format).or_insert_with(|| (0, key.clone()));
                 *count += 1;
                 if key < *first {

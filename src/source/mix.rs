@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::clips::Footage;
 use super::report::{Upgrade, contents_of_part, notes_of_part};
 use super::{Columns, Dataset, LabelledImage, Opened, TensorConfig, annotated_by};
-use crate::error::{Result, error};
-use crate::plan::annotations::{Annotated, Annotations};
-use crate::random::Key;
+use crate::base::error::{Result, error};
+use crate::base::random::Key;
+use crate::data::annotations::{Annotated, Annotations};
 
 pub struct Mix {
     parts: Vec<Part>,

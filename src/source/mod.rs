@@ -32,7 +32,7 @@ use std::borrow::Cow;
 pub use balance::Balance;
 pub use coco::CocoConfig;
 pub use config::{Kind, Part, SourceConfig};
-pub use feed::{Cursor, Feed, Outline, Pick, Position, Ticket, Tickets};
+pub use feed::{Feed, Outline, Pick, Ticket, Tickets};
 pub use file::{FilesConfig, Opened};
 pub use indexed::IndexedSource;
 pub use labelled::{LabelledImage, LabelsOn};
@@ -43,9 +43,9 @@ pub use pairing::Pair;
 pub use record::{Content, Held, Record};
 pub use tensor::{Columns, Mixing, Number, TensorConfig};
 
-use crate::error::{Error, Result};
-use crate::plan::annotations::{Annotated, Annotations};
-use crate::random::Key;
+use crate::base::error::{Error, Result};
+use crate::base::random::Key;
+use crate::data::annotations::{Annotated, Annotations};
 
 /// Samples that can be read in any order.
 pub trait Dataset: Send + Sync {
@@ -114,7 +114,7 @@ pub trait Dataset: Send + Sync {
         None
     }
 
-    fn extras(&self, _index: usize) -> Option<&std::sync::Arc<crate::batch::Extras>> {
+    fn extras(&self, _index: usize) -> Option<&std::sync::Arc<crate::tensor::Extras>> {
         None
     }
 

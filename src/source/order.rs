@@ -10,10 +10,11 @@ use sha2::{Digest, Sha256};
 
 use super::groups::Quotas;
 use super::report;
-use super::{Cursor, Dataset, Feed, Outline, Pick, Position, Ticket, Tickets};
-use crate::error::{Result, error};
-use crate::format::keywords;
-use crate::random::Key;
+use super::{Dataset, Feed, Outline, Pick, Ticket, Tickets};
+use crate::base::error::{Result, error};
+use crate::base::format::keywords;
+use crate::base::random::Key;
+use crate::data::position::{Cursor, Position};
 
 keywords! {
     /// What becomes of samples that do not fill an epoch's last batch.
@@ -222,7 +223,7 @@ impl Feed for Schedule {
 
     fn tickets(&self, cursor: &Cursor, _in_flight: usize) -> Result<Tickets> {
         if cursor.position.index > 0 && !cursor.source["behind"].is_u64() {
-            return Err(crate::Checkpoint::damaged());
+            return Err(crate::data::checkpoint::Checkpoint::damaged());
         }
         let (schedule, mut cursor) = (self.clone(), cursor.clone());
         let next =

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::Dataset;
-use crate::error::{Error, Result, error};
-use crate::format::keywords;
+use crate::base::error::{Error, Result, error};
+use crate::base::format::keywords;
 
 keywords! {
     /// How the parts of a zip are paired.

@@ -7,14 +7,15 @@ use bytes::Bytes;
 
 use super::archive::Part;
 use super::clips::{Captured, Footage};
-use super::feed::{Cursor, Pick, Position, Ticket};
+use super::feed::{Pick, Ticket};
 use super::live::watch::Arrival;
 use super::{Columns, Dataset, Opened, Order, TensorConfig};
-use crate::batch::Extras;
+use crate::base::error::{Error, Result};
+use crate::base::random::Key;
 use crate::codec::Raw;
-use crate::error::{Error, Result};
-use crate::gpu::FrameMemory;
-use crate::random::Key;
+use crate::data::position::{Cursor, Position};
+use crate::device::FrameMemory;
+use crate::tensor::Extras;
 
 /// Plain pixels that stay where they are.
 #[derive(Clone)]

@@ -1,7 +1,7 @@
 //! Numbers that come with each sample, and become a tensor of the batch.
 
-use crate::error::{Result, error};
-use crate::format::{DType, keywords};
+use crate::base::error::{Result, error};
+use crate::base::format::{DType, keywords};
 
 keywords! {
     /// What a row has of a source's tensor where operators mix its picture with others.

@@ -7,9 +7,9 @@ use super::clips::Footage;
 use super::pairing::{Pair, by_name};
 use super::report::{Subject, Upgrade, contents_of_part, digest, notes_of_part};
 use super::{Columns, Dataset, LabelledImage, Opened, annotated_by};
-use crate::error::{Result, error};
-use crate::plan::annotations::{Annotated, Annotations};
-use crate::random::Key;
+use crate::base::error::{Result, error};
+use crate::base::random::Key;
+use crate::data::annotations::{Annotated, Annotations};
 
 pub struct Zip {
     /// The lead is the first.

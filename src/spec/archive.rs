@@ -5,7 +5,7 @@ use std::path::Path;
 use super::entry::Entry;
 use super::remote;
 use super::source::Place;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::source::TensorConfig;
 use crate::source::archive::{ArchiveConfig, Counts, Format, Layout, Selector};
 

@@ -2,10 +2,10 @@
 
 use super::entry::{Entry, suggest};
 use super::{Spec, parameter, user};
-use crate::error::Result;
-use crate::gpu::UserKernel;
+use crate::base::error::Result;
+use crate::base::random::Per;
+use crate::exec::device::UserKernel;
 use crate::ops::{Call, Form, Role, registry};
-use crate::random::Per;
 
 /// Reads a pipeline's calls in order.
 pub struct Calls<'a> {

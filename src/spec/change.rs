@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::entry::suggest;
 use super::{Config, Param, Spec};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 impl Spec {
     /// What a running pipeline keeps of its description. It holds no device open, and no source.

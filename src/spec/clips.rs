@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::entry::Entry;
 use super::source::Role;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::ops::{Domain, MAX_FRAMES};
 use crate::source::ListConfig;
 use crate::source::clips::{ClipsConfig, Sampling, Starts};

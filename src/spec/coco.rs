@@ -2,7 +2,7 @@
 
 use super::entry::Entry;
 use super::source::Place;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::ops::Domain;
 use crate::source::CocoConfig;
 

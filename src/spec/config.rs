@@ -9,11 +9,12 @@ use serde_json::Value;
 use super::call::Calls;
 use super::entry::Entry;
 use super::{Decode, Memory, OnDeviceFault, OnError, OutputConfig, Spec, graph, source};
-use crate::checkpoint::Checkpoint;
+use crate::base::error::{Result, error};
 use crate::codec::{Alpha, Options};
-use crate::error::{Result, error};
-use crate::gpu::{Device, DeviceChoice, Realtime, UserKernel};
-use crate::memory;
+use crate::data::checkpoint::Checkpoint;
+use crate::data::limits::{Limits, for_source};
+use crate::device::{Device, DeviceChoice, Realtime};
+use crate::exec::device::UserKernel;
 use crate::ops::{Domain, Graph};
 use crate::source::remote::{is_url, shown};
 use crate::source::{Kind, LabelsOn, LastBatch, Order, SourceConfig};
@@ -46,22 +47,6 @@ pub struct Config {
     pub limits: Limits,
     /// What live changes are made to.
     pub spec: Spec,
-}
-
-#[derive(Clone, Copy)]
-pub struct Limits {
-    pub memory: Option<u64>,
-    /// Whether the source has buffers of its own, which take a part of `memory`.
-    pub source_has_buffers: bool,
-    /// What the decoders of one source of videos or cameras may hold.
-    #[cfg_attr(not(feature = "video"), expect(dead_code))]
-    pub decoders: Option<u64>,
-    pub max_pixels: u64,
-    pub max_bytes: u64,
-    pub max_failures: Option<f64>,
-    pub stall_timeout: Duration,
-    pub watchdog: Duration,
-    pub device_retries: u32,
 }
 
 const KEYS: &[&str] = &[
@@ -148,7 +133,7 @@ impl Config {
         let batch_size = root.require("batch_size", "add a line such as `batch_size = 256`")?;
         let limits = limits_of(spec)?;
         let order = Order {
-            source_memory: limits.memory.map(memory::for_source),
+            source_memory: limits.memory.map(for_source),
             batch_size: batch_size.count(MAX_BATCH_SIZE)?,
             seed: root.read("seed", |seed| seed.integer(0..=u64::MAX))?.unwrap_or(0),
             epochs: root.read("epochs", epochs)?.unwrap_or(Some(1)),
@@ -285,7 +270,7 @@ pub(super) fn limits_of(spec: &Spec) -> Result<Limits> {
     Ok(Limits {
         memory,
         source_has_buffers: decoding_sources + count(&["tar", "tfrecord", "push", "watch", "nats"]) > 0,
-        decoders: memory.map(|limit| memory::for_source(limit) / decoding_sources.max(1)),
+        decoders: memory.map(|limit| for_source(limit) / decoding_sources.max(1)),
         max_pixels: entry.read("max_pixels", |pixels| pixels.integer(1..=1 << 36))?.unwrap_or(250_000_000),
         max_bytes: entry.read("max_bytes", Entry::bytes)?.unwrap_or(512 << 20),
         max_failures: entry.read("max_failures", |failures| failures.number(share))?,

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::origin::{Origin, child};
 use super::secrets;
-use crate::error::{Error, Result, error};
-use crate::format::Keyword;
+use crate::base::error::{Error, Result, error};
+use crate::base::format::Keyword;
 use crate::ops::Domain;
 
 /// A value, and where it stands.
@@ -147,7 +147,7 @@ impl<'a> Entry<'a> {
         let text = self.text()?.trim();
         names.iter().position(|name| name.eq_ignore_ascii_case(text)).ok_or_else(|| {
             let shown = self.shown();
-            let shown = crate::text::printable(shown.as_str().unwrap_or_default().trim());
+            let shown = crate::base::text::printable(shown.as_str().unwrap_or_default().trim());
             self.error(format_args!("unknown {what} `{shown}` in {}", self.name()))
                 .with_help(suggest(text, names))
         })

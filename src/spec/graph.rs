@@ -3,7 +3,7 @@
 use super::call::Calls;
 use super::entry::{Entry, suggest};
 use super::output::{self, OutputConfig};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::ops::{Call, Form, Graph, Role};
 use crate::source::SourceConfig;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::entry::Entry;
 use super::source::Place;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::live::watch::{After, Watch, WatchConfig};
 use crate::source::live::{LiveConfig, Producer, Push};
 use crate::source::remote::{is_url, shown};
@@ -194,7 +194,7 @@ pub fn read(
         (entry.get("shuffle").filter(|shuffle| shuffle.value == true), "its samples come as they arrive"),
         (is_set("shard", "0/1".into()), "to share the load, start several processes on one `nats` consumer"),
         (
-            root.get("last_batch").filter(|at| at.keyword() == Ok(crate::LastBatch::Drop)),
+            root.get("last_batch").filter(|at| at.keyword() == Ok(crate::source::LastBatch::Drop)),
             "every short batch would be lost",
         ),
     ];

@@ -31,7 +31,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use config::{Config, Limits};
+pub use config::Config;
 use origin::{Origin, Syntax};
 pub use output::{Content, LabelConfig, Masks, OutputConfig};
 pub use parts::{Op, Output, Param};
@@ -39,11 +39,11 @@ use serde_json::{Value, json};
 use source_builder::Attached;
 pub use source_builder::Source;
 
-use crate::checkpoint::Checkpoint;
-use crate::custom::CustomOperator;
-use crate::error::{Result, error};
-use crate::format::{Keyword, keywords};
-use crate::gpu::{Device, DeviceChoice, Realtime};
+use crate::base::error::{Result, error};
+use crate::base::format::{Keyword, keywords};
+use crate::data::checkpoint::Checkpoint;
+use crate::device::{Device, DeviceChoice, Realtime};
+use crate::plan::custom::CustomOperator;
 use crate::source::LastBatch;
 
 keywords! {

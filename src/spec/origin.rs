@@ -6,8 +6,8 @@ use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
 use super::secrets::may_quote;
-use crate::error::{Error, Result, error};
-use crate::text::printable;
+use crate::base::error::{Error, Result, error};
+use crate::base::text::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {

@@ -3,8 +3,8 @@
 use super::Memory;
 use super::entry::Entry;
 use super::graph::{Wiring, check_name};
-use crate::error::Result;
-use crate::format::{Channels, DType, Format, Keyword, Layout, Scaling, keywords};
+use crate::base::error::Result;
+use crate::base::format::{Channels, DType, Format, Keyword, Layout, Scaling, keywords};
 use crate::ops::Domain;
 use crate::plan::Shape;
 

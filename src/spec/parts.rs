@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Memory;
-use crate::format::{Format, Keyword, Scaling};
+use crate::base::format::{Format, Keyword, Scaling};
 use crate::plan::Interpolation;
 
 /// The value of a parameter or setting. Numbers, text, flags and arrays of them convert into it, and serde

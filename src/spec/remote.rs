@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::entry::Entry;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::remote::RemoteConfig;
 
 /// What a source that can read from a server adds to its keys.

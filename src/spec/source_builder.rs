@@ -34,7 +34,7 @@ impl IndexedSource for Absent {
         0
     }
 
-    fn read(&self, _: usize) -> crate::Result<std::borrow::Cow<'_, [u8]>> {
+    fn read(&self, _: usize) -> crate::base::error::Result<std::borrow::Cow<'_, [u8]>> {
         Ok(Vec::new().into())
     }
 }

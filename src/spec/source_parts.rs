@@ -2,7 +2,7 @@
 
 use super::entry::{Entry, suggest};
 use super::source::{Place, Role, read_at};
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::source::{Balance, Kind, Pair, Part, SourceConfig};
 
 pub fn zip(entry: &Entry, place: Place) -> Result<Kind> {

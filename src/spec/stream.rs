@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::entry::Entry;
 use super::live::time;
 use super::source::Place;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::live::stream::{Allowance, Camera, Settings, Stream, Tls};
 
 const MAX_CAMERAS: usize = 1024;

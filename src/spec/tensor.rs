@@ -2,8 +2,8 @@
 
 use super::entry::Entry;
 use super::graph::check_name;
-use crate::error::Result;
-use crate::format::{DType, Keyword};
+use crate::base::error::Result;
+use crate::base::format::{DType, Keyword};
 use crate::source::{Mixing, TensorConfig};
 
 const DTYPES: [DType; 3] = [DType::F32, DType::F64, DType::I64];

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use super::call::Calls;
 use super::entry::Entry;
 use super::parameter;
-use crate::error::Result;
-use crate::format::{DType, Keyword};
-use crate::gpu::{Argument, Program, UserKernel};
+use crate::base::error::Result;
+use crate::base::format::{DType, Keyword};
+use crate::device::Argument;
+use crate::exec::device::{Program, UserKernel};
 use crate::ops::user::{Code, Given, Length, Names, Outcome, Scalar, User};
 use crate::ops::{Domain, Form, Number, Role};
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::entry::Entry;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// The tree below `entry` with its variables substituted. Files are found from the folder `base`.
 pub fn substituted(entry: &Entry, base: &Path) -> Result<Value> {

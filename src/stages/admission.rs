@@ -17,17 +17,17 @@ use futures::{FutureExt, StreamExt};
 use tokio::sync::{Mutex, Semaphore};
 
 use super::engine::Engine;
-use super::intake::Intake;
 use super::loader::Loader;
 use super::plant::Plant;
-use super::shares::MIN_FILES;
 use super::sizes;
 use super::work::{Handle, Work};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
+use crate::control::intake::Intake;
+use crate::data::position::Position;
+use crate::memory::shares::MIN_FILES;
 use crate::runtime::budget::{Budget, Reservation};
 use crate::runtime::clock::Activity;
 use crate::runtime::stage::{Inlet, Parcel, Stage, panicked};
-use crate::source::Position;
 
 /// What admission can see of the consumer.
 pub struct Consumer {

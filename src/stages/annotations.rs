@@ -1,13 +1,13 @@
 //! Reads the boxes, keypoints and masks of an image, and checks them against the outputs.
 
 use super::reader::Request;
-use crate::cpu;
-use crate::error::{Error, ErrorKind, Result, error};
-use crate::format::DType;
-use crate::geometry::{Orientation, Size};
-use crate::memory;
+use crate::base::error::{ErrorKind, Result, error};
+use crate::base::format::DType;
+use crate::base::geometry::{Orientation, Size};
+use crate::data::annotations::{Annotated, label_is_background};
+use crate::data::limits;
+use crate::exec::cpu;
 use crate::ops::{Graph, Role};
-use crate::plan::annotations::Annotated;
 use crate::plan::{Labels, Plan};
 use crate::source::{LabelledImage, LabelsOn};
 use crate::spec::{Config, LabelConfig, Masks, OutputConfig};
@@ -48,7 +48,7 @@ impl AnnotationReader {
             max_mask_bytes: config
                 .limits
                 .memory
-                .map_or(usize::MAX, |_| memory::MASKS / (in_flight * images).max(1)),
+                .map_or(usize::MAX, |_| limits::MASKS / (in_flight * images).max(1)),
             with_default_fill: outputs.iter().filter(has_default_fill).cloned().collect(),
         }
     }
@@ -152,29 +152,4 @@ fn check_classes(labels: &Labels, dtype: DType) -> Result<()> {
                 ))
         }
     }
-}
-
-fn label_is_background(kind: ErrorKind) -> Error {
-    Error::new(kind, "an object has the label 0, which is the background's in a mask of classes")
-        .with_help("set `label_offset = 1` on the `coco` source; in a mix, the first part gives the labels")
-}
-
-/// Checks before the run that the source has what an output asks for.
-pub fn check_output(OutputConfig { name, labels, .. }: &OutputConfig, annotated: Annotated) -> Result<()> {
-    let (missing, help) = match labels.masks {
-        _ if labels.keypoints && annotated.keypoints == 0 => {
-            ("keypoints", "use a `coco` source whose annotations have them")
-        }
-        Some(Masks::Instances) if !annotated.object_masks => {
-            ("instance masks", "use a `coco` source whose annotations have a `segmentation`")
-        }
-        Some(Masks::Classes) if !annotated.object_masks && !annotated.class_masks => {
-            ("masks", "set `source.masks` to a folder of PNGs")
-        }
-        Some(Masks::Classes) if annotated.paints_zero => {
-            return Err(label_is_background(ErrorKind::Spec).context(format_args!("output `{name}`")));
-        }
-        _ => return Ok(()),
-    };
-    Err(error!(Spec, "output `{name}` asks for {missing}, and the source has none").with_help(help))
 }

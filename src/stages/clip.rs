@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::reader::{Outcome, Reader, Request, Shelf};
 use super::work::Image;
+use crate::base::error::Result;
 use crate::codec::Header;
-use crate::error::Result;
 use crate::ops::Cut;
 use crate::source::Held;
 use crate::source::clips::Look;

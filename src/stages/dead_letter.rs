@@ -13,10 +13,10 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use super::work::Work;
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
+use crate::base::text;
 use crate::source::live::watch::disk;
 use crate::source::{Opened, Ticket};
-use crate::text;
 
 /// Bytes are copied in pieces of this size.
 const PIECE: usize = 256 << 10;

@@ -5,20 +5,21 @@ use std::sync::Arc;
 
 use super::annotations::AnnotationReader;
 use super::augment::Uploads;
-use super::balance::Balance;
-use super::counters::{Counters, Equipment};
 use super::dead_letter::DeadLetters;
 use super::output::Writing;
-use super::progress::Progress;
 use super::reader::Reader;
 use super::relay::Relay;
 use super::setup::Setup;
-use super::shares::Shares;
-use super::version::Version;
-use crate::error::{ErrorKind, Result};
-use crate::format::Table;
-use crate::gpu::cuda::Cuda;
-use crate::gpu::{self, Client, DeviceInfo, Job, Kernels};
+use crate::base::error::{ErrorKind, Result};
+use crate::base::format::Table;
+use crate::control::balance::Balance;
+use crate::control::counters::{Counters, Equipment};
+use crate::control::progress::Progress;
+use crate::control::version::Version;
+use crate::device::cuda::Cuda;
+use crate::device::{self as gpu, Client, DeviceInfo, Job};
+use crate::exec::device::Kernels;
+use crate::memory::shares::Shares;
 use crate::runtime::workers::{Pool, Workers, cores};
 use crate::spec::{Config, Content, OutputConfig};
 
@@ -139,7 +140,7 @@ impl Engine {
                 .iter()
                 .map(|output| Writing::new(&device, &output.content))
                 .collect::<Result<_>>()?;
-            let refused = |cause: &crate::Error| {
+            let refused = |cause: &crate::base::error::Error| {
                 let name = &device.info().name;
                 tracing::warn!(
                     "outputs go through pinned host memory, because {name} cannot leave them to CUDA: {cause}"

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::engine::Engine;
 use super::reader::{Outcome, Request, Shelf};
-use super::version::Version;
 use super::work::{Handle, Portion, Sample, Work};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
+use crate::control::version::Version;
 use crate::runtime::budget::Lease;
 use crate::runtime::host::{HostAllocator, HostBuffer};
 use crate::runtime::stage::Stage;

@@ -3,41 +3,29 @@
 mod admission;
 mod annotations;
 mod augment;
-mod balance;
 mod clip;
-mod counters;
 mod dead_letter;
-mod demand;
 mod engine;
-mod intake;
 mod loader;
 mod output;
 mod plant;
-mod progress;
 mod reader;
 mod rearrange;
 mod relay;
 mod scratch;
 mod setup;
-mod shares;
 mod sizes;
-mod timeline;
-mod version;
 mod work;
 
 use std::sync::Arc;
 
 pub use admission::Consumer;
-pub use balance::Balance;
-pub use counters::Counters;
 pub use engine::Engine;
-pub use intake::Intake;
 pub use output::Delivery;
 pub use plant::Plant;
-pub use progress::{Progress, Wires};
 pub use setup::Setup;
-pub use timeline::{Change, When};
 
+use crate::control::Intake;
 use crate::runtime::queue::{self, Receiver};
 use crate::runtime::stage::{self, Parcel, Running, Stage};
 

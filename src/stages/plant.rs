@@ -8,10 +8,10 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use super::engine::{Common, Engine};
-use super::timeline::When;
-use super::version::Version;
-use crate::error::{Error, ErrorKind, Result, error};
-use crate::source::Position;
+use crate::base::error::{Error, ErrorKind, Result, error};
+use crate::control::timeline::When;
+use crate::control::version::Version;
+use crate::data::position::Position;
 use crate::spec::{Config, OnDeviceFault, Spec};
 
 /// Before the second fresh context in a row. It doubles for each further one.
@@ -92,7 +92,7 @@ impl Plant {
             .then_some(retries.0)
     }
 
-    fn replace(&self, lost: &crate::DeviceInfo, mut fault: Error) -> Result<Arc<Engine>> {
+    fn replace(&self, lost: &crate::device::DeviceInfo, mut fault: Error) -> Result<Arc<Engine>> {
         let Common { config, counters, progress, .. } = &*self.common;
         counters.tally.lock().device_faults += 1;
         while let Some(retry) = self.next_retry() {

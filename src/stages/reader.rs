@@ -10,22 +10,23 @@ use bytesize::ByteSize;
 use smallvec::{SmallVec, smallvec};
 
 use super::annotations::AnnotationReader;
-use super::counters::Counters;
-use super::demand::Peak;
-use super::shares::{Shares, TYPICAL_FILE};
-use super::version::Version;
 use super::work::{Image, Sample};
+use crate::base::error::{Error, Result, error};
+use crate::base::geometry::Size;
 use crate::codec::{Header, Needs, Options, Raw};
-use crate::cpu::{self, Encoded};
-use crate::error::{Error, Result, error};
-use crate::geometry::Size;
-use crate::gpu::Device;
+use crate::control::counters::Counters;
+use crate::control::version::Version;
+use crate::data::limits::Limits;
+use crate::device::Device;
+use crate::exec::cpu::{self, Encoded};
+use crate::memory::demand::Peak;
+use crate::memory::shares::{Shares, TYPICAL_FILE};
 use crate::ops::{Cut, Start};
 use crate::plan::{Plan, Shape};
 use crate::runtime::budget::{Lease, footprint};
 use crate::runtime::host::HostBuffer;
 use crate::source::{Held, Opened, Ticket};
-use crate::spec::{Config, Limits};
+use crate::spec::Config;
 
 pub struct Reader {
     /// For each image of a sample, what errors call it.

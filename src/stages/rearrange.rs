@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::dead_letter;
 use super::work::{Handle, Row, Work};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::runtime::stage::Stage;
 use crate::spec::OnError;
 

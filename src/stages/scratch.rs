@@ -9,8 +9,8 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 
 use super::engine::Engine;
+use crate::base::error::Result;
 use crate::codec::Needs;
-use crate::error::Result;
 use crate::runtime::budget::{Budget, Reservation, footprint};
 use crate::runtime::host::HostAllocator;
 

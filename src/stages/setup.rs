@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use super::balance::Balance;
 use super::plant::revise;
-use super::progress::Progress;
-use super::shares::Shares;
-use super::timeline::Timeline;
-use super::version::Version;
-use crate::error::{Result, error};
-use crate::gpu::{self, Device, DeviceInfo, Kernels, WarmProgress};
+use crate::base::error::{Result, error};
+use crate::control::balance::Balance;
+use crate::control::progress::Progress;
+use crate::control::resume;
+use crate::control::timeline::Timeline;
+use crate::control::version::Version;
+use crate::data::position::Cursor;
+use crate::device::{self as gpu, Device, DeviceInfo, WarmProgress};
+use crate::exec::device::Kernels;
+use crate::memory::shares::Shares;
 use crate::runtime::workers::cores;
-use crate::source::Cursor;
 use crate::spec::Config;
 
 pub struct Setup {
@@ -43,7 +45,7 @@ impl Setup {
             Timeline::new(config.spec.clone(), Arc::new(Version::new(&config, feed.outline())?));
         let (mut cursor, mut delivered) = (Cursor::default(), 0);
         if let Some(checkpoint) = config.checkpoint.take() {
-            checkpoint.check(&config.spec.identity(serde_json::Value::Null), &*feed)?;
+            resume::check(&checkpoint, &config.spec, &*feed)?;
             let changes;
             (cursor, delivered, changes) = checkpoint.into_run();
             for change in changes {

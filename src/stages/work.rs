@@ -10,18 +10,18 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::engine::Engine;
 use super::output::Written;
-use super::version::Version;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::printable;
 use crate::codec::Header;
-use crate::cpu::Encoded;
-use crate::error::{Error, ErrorKind, Result};
-use crate::gpu::{DeviceBuffer, FrameMemory};
+use crate::control::version::Version;
+use crate::device::{DeviceBuffer, FrameMemory};
+use crate::exec::cpu::Encoded;
 use crate::ops::Cut;
 use crate::plan::{Gallery, Plan, Trace};
 use crate::runtime::budget::{Lease, Reservation};
 use crate::runtime::host::HostBuffer;
 use crate::source::{Held, Ticket};
 use crate::spec::OutputConfig;
-use crate::text::printable;
 
 /// The handle that travels in the queues.
 pub type Handle = Box<Work>;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use feedmill::{Batch, Checkpoint, Pipeline, Spec};
+use crate::{Batch, Checkpoint, Pipeline, Spec};
 use serde_json::json;
 
 use super::manifest::{FiniteOwner, Manifest, Owner};

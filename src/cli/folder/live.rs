@@ -3,7 +3,7 @@
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use feedmill::Batch;
+use crate::Batch;
 
 use super::manifest::{Manifest, Owner};
 use super::{Contents, Failure, Folder, LockFile, Outcome};

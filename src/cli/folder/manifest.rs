@@ -1,11 +1,12 @@
 //! The hidden file that says whose batches an output folder holds.
 
-use std::io::{self, Write};
+use std::io;
 
-use feedmill::Checkpoint;
+use crate::Checkpoint;
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, Folder, Outcome};
+use crate::base::files;
 
 const NAME: &str = ".feedmill.json";
 
@@ -62,14 +63,7 @@ impl Manifest {
     /// Replaces the file whole or not at all, and waits until it is on disk.
     pub fn save(&self, folder: &Folder) -> Outcome {
         let path = folder.path.join(NAME);
-        let save = || {
-            let new = tempfile::TempPath::try_from_path(path.with_added_extension("new"))?;
-            let mut file = std::fs::File::create(&new)?;
-            file.write_all(&serde_json::to_vec(self)?)?;
-            file.sync_data()?;
-            new.persist(&path)?;
-            folder.sync()
-        };
+        let save = || files::replace(&path, &serde_json::to_vec(self)?);
         save().map_err(|cause| Failure::write(&path, cause))
     }
 }

@@ -1,8 +1,8 @@
 //! Converts a row of full-size components to pixels, in libjpeg's and Pillow's arithmetic.
 
 use super::frame::Colour;
-use crate::geometry::Pixel;
-use crate::simd::vectorised;
+use crate::base::geometry::Pixel;
+use crate::base::simd::vectorised;
 
 #[inline(always)]
 fn pack([red, green, blue]: [i32; 3]) -> Pixel {

@@ -1,7 +1,7 @@
 //! What a JPEG's headers say, and the geometry that follows from it.
 
 use super::standard;
-use crate::geometry::{Region, Size, Span};
+use crate::base::geometry::{Region, Size, Span};
 
 /// The natural index of each coefficient, in the order of the stream.
 pub const ZIGZAG: [u8; 64] = {

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::damaged;
 use super::idct::{Block, SLOTS};
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// Codes up to this long take one look-up.
 const FAST_BITS: u32 = 10;

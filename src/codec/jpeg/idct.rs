@@ -55,7 +55,7 @@ pub type Transform = fn(&mut Block, &Block, &mut [u8], usize);
 
 pub fn fastest() -> Transform {
     #[cfg(target_arch = "x86_64")]
-    if crate::simd::avx2() {
+    if crate::base::simd::avx2() {
         // SAFETY: the processor has these instructions.
         return |block, divisors, plane, stride| unsafe { avx2::transform(block, divisors, plane, stride) };
     }
@@ -161,7 +161,7 @@ mod avx2 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::random::Key;
+    use crate::base::random::Key;
 
     #[test]
     fn vector_and_plain_code_agree_even_where_they_overflow() {

@@ -11,9 +11,9 @@ use super::frame::{Component, Frame, Process};
 use super::markers::{EOI, SOS, is_metadata, next_segment};
 use super::planes::{Painter, Plane};
 use super::{cut_short, damaged, standard};
+use crate::base::error::Result;
+use crate::base::geometry::Size;
 use crate::codec::{Needs, guarded};
-use crate::error::Result;
-use crate::geometry::Size;
 use crate::runtime::host::Carver;
 
 fn copy_len(file_len: usize) -> usize {

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::frame::{Colour, Component, Frame, HuffmanPlace, MAX_MCU_BLOCKS, Process};
 use super::{cut_short, damaged, standard};
+use crate::base::error::{Error, Result, error};
+use crate::base::geometry::Size;
 use crate::codec::{Coding, Header, Options, exif};
-use crate::error::{Error, Result, error};
-use crate::geometry::Size;
 
 const DHT: u8 = 0xc4;
 const DAC: u8 = 0xcc;

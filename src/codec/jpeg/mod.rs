@@ -21,8 +21,8 @@ pub use markers::header;
 pub use scan::unstuff;
 
 use super::{Needs, Strip};
-use crate::error::{Error, Result, error};
-use crate::geometry::{Region, Size};
+use crate::base::error::{Error, Result, error};
+use crate::base::geometry::{Region, Size};
 use crate::runtime::host::Carver;
 
 impl Frame {

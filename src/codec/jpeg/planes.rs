@@ -4,10 +4,10 @@ use smallvec::SmallVec;
 
 use super::colour;
 use super::frame::{Frame, Sampling};
+use crate::base::geometry::{Region, Size, Span};
+use crate::base::simd::vectorised;
 use crate::codec::Strip;
-use crate::geometry::{Region, Size, Span};
 use crate::runtime::host::Carver;
-use crate::simd::vectorised;
 
 /// Samples of one component. Row `y` is kept at `y` modulo the height.
 pub struct Plane<'a> {

@@ -10,10 +10,10 @@ use super::huffman::{Bits, Table};
 use super::idct::{self, Block};
 use super::planes::{Painter, Plane};
 use super::{cut_short, damaged, scan};
-use crate::error::{Result, error};
-use crate::geometry::{Region, Size, Span};
+use crate::base::error::{Result, error};
+use crate::base::geometry::{Region, Size, Span};
+use crate::base::simd::vectorised;
 use crate::runtime::host::Carver;
-use crate::simd::vectorised;
 
 /// Two rows of MCUs: the upsampling filter looks one sample into the row above.
 fn plane_size(frame: &Frame, mcus: Region, component: usize) -> Size {

@@ -21,7 +21,7 @@ pub fn unstuff(mut scan: &[u8], data: &mut [u8], intervals: &mut [[u32; 2]], uni
 fn copy_to_marker(scan: &[u8], data: &mut [u8]) -> (usize, usize) {
     let (mut read, mut written) = (0, 0);
     #[cfg(target_arch = "x86_64")]
-    if crate::simd::avx2() {
+    if crate::base::simd::avx2() {
         // SAFETY: the processor has these instructions.
         (read, written) = unsafe { copy_vectors(scan, data) };
     }

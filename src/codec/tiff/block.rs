@@ -8,11 +8,11 @@ use tiff::tags::Tag;
 use super::directory::Directory;
 use super::samples::{Colours, FLOAT, Samples, UNSIGNED};
 use super::{damaged, unsupported};
+use crate::base::error::Result;
+use crate::base::geometry::{Region, Size};
 use crate::codec::jpeg::{self, Colour, Process};
 use crate::codec::still::product;
 use crate::codec::{self, Alpha, Needs, Options};
-use crate::error::Result;
-use crate::geometry::{Region, Size};
 use crate::runtime::host::Carver;
 
 /// Values of the field `Compression`.
@@ -47,7 +47,7 @@ impl<'a> Coding<'a> {
     pub fn read(directory: Directory<'a>, samples: Samples, size: Size, bands: usize) -> Result<Self> {
         let compression = directory.number(Tag::Compression)?.unwrap_or(NONE);
         check_compression(compression, samples, bands)?;
-        if compression == FAX_GROUP_4 && size.height.max(size.width) > u16::MAX.into() {
+        if compression == FAX_GROUP_4 && size.height.max(size.width) > usize::from(u16::MAX) {
             return Err(unsupported("fax compression of more than 65,535 pixels on a side"));
         }
         let tables = directory.numbers(Tag::JPEGTables)?.map_or(&[][..], |tables| tables.bytes);
@@ -167,7 +167,7 @@ impl<'a> Coding<'a> {
         head[2..].copy_from_slice(self.jpeg_tables);
         tail.copy_from_slice(segments);
 
-        let within = |cause: crate::error::Error| damaged(cause.message());
+        let within = |cause: crate::base::error::Error| damaged(cause.message());
         let options = Options { exif: false, allow_truncated: false, alpha: Alpha::Drop };
         let mut header = jpeg::header(file, options).map_err(within)?;
         let codec::Coding::Jpeg(frame) = &mut header.coding else { unreachable!("it is a JPEG") };
@@ -194,7 +194,7 @@ impl<'a> Coding<'a> {
             _ => Colour::FourBands,
         };
         let mut rows_into = into.chunks_exact_mut(self.row_len());
-        let sink = &mut |rows: crate::geometry::Rows| {
+        let sink = &mut |rows: crate::base::geometry::Rows| {
             for (from, into) in rows.pixels[..rows.size.area()].chunks_exact(wanted.width).zip(&mut rows_into)
             {
                 for (into, pixel) in into.chunks_exact_mut(self.bands).zip(from) {

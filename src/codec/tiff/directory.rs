@@ -3,7 +3,7 @@
 use tiff::tags::Tag;
 
 use super::damaged;
-use crate::error::Result;
+use crate::base::error::Result;
 
 #[derive(Clone, Copy)]
 pub struct Directory<'a> {

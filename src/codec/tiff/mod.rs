@@ -14,8 +14,8 @@ use tiff::tags::Tag;
 use super::levels::{Layout, Model, Painter};
 use super::still::{Outline, product};
 use super::{Alpha, Format, exif};
-use crate::error::{Error, Result};
-use crate::geometry::{Orientation, Size};
+use crate::base::error::{Error, Result};
+use crate::base::geometry::{Orientation, Size};
 use crate::runtime::host::Carver;
 
 const XMP: Tag = Tag::Unknown(700);

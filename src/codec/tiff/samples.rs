@@ -4,9 +4,9 @@ use tiff::tags::Tag;
 
 use super::directory::Directory;
 use super::{damaged, unsupported};
+use crate::base::error::Result;
 use crate::codec::Alpha;
 use crate::codec::levels::{Extra, narrow};
-use crate::error::Result;
 
 /// Values of the field `SampleFormat`.
 pub const UNSIGNED: usize = 1;

@@ -4,7 +4,7 @@
 //! nowhere: it follows from the largest pixel of the entropy image, which lies behind the images of the transforms.
 //! So this reads that far, by RFC 9649, and keeps no pixels.
 
-use crate::geometry::Size;
+use crate::base::geometry::Size;
 
 /// The most that the library's tables for one group take, and the most for each byte that describes them.
 const GROUP_BYTES: usize = 32 << 10;

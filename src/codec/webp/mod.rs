@@ -9,8 +9,8 @@ use image_webp::WebPDecoder;
 use super::levels::{Layout, Painter};
 use super::still::{Outline, product};
 use super::{Format, Needs, exif};
-use crate::error::{Error, Result};
-use crate::geometry::Size;
+use crate::base::error::{Error, Result};
+use crate::base::geometry::Size;
 use crate::runtime::host::Carver;
 
 type Decoder<'a> = WebPDecoder<Cursor<&'a [u8]>>;

@@ -1,6 +1,6 @@
 //! The operators with a `factor`.
 
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::ops::Args;
 use crate::ops::declare::*;
 use crate::plan::tone::extrapolate;

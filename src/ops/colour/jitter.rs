@@ -1,5 +1,5 @@
 use super::enhance::{brightness, contrast, hue, saturation};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::ops::Args;
 use crate::ops::declare::*;
 use crate::plan::Chain;

@@ -1,6 +1,6 @@
 //! The operators that mix the channels.
 
-use crate::geometry::GREY;
+use crate::base::geometry::GREY;
 use crate::ops::declare::*;
 use crate::plan::{Chain, Matrix, Tone, matrix};
 

@@ -1,5 +1,5 @@
-use crate::error::Result;
-use crate::geometry::{Region, Size};
+use crate::base::error::Result;
+use crate::base::geometry::{Region, Size};
 use crate::ops::Args;
 use crate::ops::args::sides;
 use crate::ops::declare::*;

@@ -1,4 +1,4 @@
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::ops::Args;
 use crate::ops::declare::*;
 use crate::plan::{Chain, Map, Warp};

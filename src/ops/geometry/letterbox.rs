@@ -1,4 +1,4 @@
-use crate::geometry::Size;
+use crate::base::geometry::Size;
 use crate::ops::declare::*;
 
 pub const LETTERBOX: Operator = Operator {

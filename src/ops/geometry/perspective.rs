@@ -1,4 +1,4 @@
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::ops::Args;
 use crate::ops::declare::*;
 use crate::plan::{Chain, Map, Matrix, Warp, matrix};

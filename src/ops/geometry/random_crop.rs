@@ -1,5 +1,5 @@
 use super::pad::{PADDING, PADDING_MODE, border, padding};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::ops::Args;
 use crate::ops::declare::*;
 use crate::plan::Chain;

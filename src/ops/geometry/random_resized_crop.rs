@@ -1,5 +1,5 @@
-use crate::error::Result;
-use crate::geometry::Size;
+use crate::base::error::Result;
+use crate::base::geometry::Size;
 use crate::ops::Args;
 use crate::ops::declare::*;
 use crate::plan::Chain;

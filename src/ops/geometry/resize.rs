@@ -1,4 +1,4 @@
-use crate::geometry::Size;
+use crate::base::geometry::Size;
 use crate::ops::Args;
 use crate::ops::declare::*;
 

@@ -1,6 +1,6 @@
 //! Operators that coarsen an image but leave its objects where they are.
 
-use crate::geometry::Size;
+use crate::base::geometry::Size;
 use crate::ops::declare::*;
 use crate::plan::{Interpolation, Map, Warp, matrix};
 

@@ -1,6 +1,6 @@
 use super::NUM_CLASSES;
-use crate::error::Result;
-use crate::geometry::{Region, Size};
+use crate::base::error::Result;
+use crate::base::geometry::{Region, Size};
 use crate::ops::Args;
 use crate::ops::declare::*;
 use crate::plan::{Chain, Layer};

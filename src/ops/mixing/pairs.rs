@@ -1,8 +1,8 @@
 //! The operators that mix each row with one other.
 
 use super::NUM_CLASSES;
-use crate::error::Result;
-use crate::geometry::{Region, Span};
+use crate::base::error::Result;
+use crate::base::geometry::{Region, Span};
 use crate::ops::Args;
 use crate::ops::declare::*;
 use crate::plan::{Chain, Layer};

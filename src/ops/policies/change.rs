@@ -1,11 +1,11 @@
 //! The changes that RandAugment, TrivialAugment and AutoAugment choose from, and their strengths.
 
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::random::Generator;
 use crate::ops::Args;
 use crate::ops::colour::{brightness, contrast, posterize, saturation, sharpness, solarize};
 use crate::ops::geometry::{Parts, rotate};
 use crate::plan::{Chain, Measure};
-use crate::random::Generator;
 
 #[derive(Clone, Copy)]
 pub enum Change {

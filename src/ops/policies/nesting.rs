@@ -1,4 +1,4 @@
-use crate::error::error;
+use crate::base::error::error;
 use crate::ops::declare::*;
 
 const OPS: Parameter = required(

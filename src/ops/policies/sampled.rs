@@ -2,7 +2,7 @@
 
 use super::change::Change::{self, *};
 use super::change::{Ranges, USUAL};
-use crate::error::error;
+use crate::base::error::error;
 use crate::ops::declare::*;
 
 const CHANGES: [Change; 14] = [

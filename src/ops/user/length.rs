@@ -2,7 +2,7 @@
 
 use std::iter::Peekable;
 
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::ops::Form;
 
 #[derive(Clone, Debug)]

@@ -8,9 +8,9 @@ pub use length::{Length, Names};
 
 use super::declare::*;
 use super::{Args, Call, Domain, Form, Number};
-use crate::custom::{CustomOperator, Scalars};
-use crate::error::{Result, error};
-use crate::format::DType;
+use crate::base::error::{Result, error};
+use crate::base::format::DType;
+use crate::plan::custom::{CustomOperator, Scalars};
 use crate::plan::{Action, Chain, Draft, HostCall, KernelCall, Picture};
 
 const RESULTS: Parameter = optional(
@@ -77,7 +77,7 @@ fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
     Ok(())
 }
 
-fn size(args: &Args, input: Option<crate::geometry::Size>) -> Option<crate::geometry::Size> {
+fn size(args: &Args, input: Option<crate::base::geometry::Size>) -> Option<crate::base::geometry::Size> {
     Some(args.call.user.as_ref()?.forms(&[Form::image(input)]).ok()?[0].shape()?.size())
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use crate::error::{Result, error, panic_text};
+use crate::base::error::{Result, error, panic_text};
 
 /// Ends all threads of one stream at their next read. Nobody waits for them.
 #[derive(Clone, Default)]

@@ -6,7 +6,7 @@ use super::channel::{self, Stop};
 use super::samples::{Purpose, Samples};
 use super::shard::{Location, Shard};
 use super::{Archive, Reading, state};
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::runtime::cache::{self, digest};
 
 #[derive(Clone, PartialEq)]

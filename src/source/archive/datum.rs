@@ -10,7 +10,7 @@ use serde::Deserializer;
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::source::Number;
 
 /// The most bytes that are parsed for a label or a tensor.

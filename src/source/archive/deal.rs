@@ -1,7 +1,7 @@
 //! Which parts of which files a rank reads in one pass over the source.
 
 use super::Archive;
-use crate::random::Key;
+use crate::base::random::Key;
 
 /// A run of one file's samples.
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::datum::{Datum, MOST_PARSED, too_long};
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 
 const MOST_FEATURES: usize = 1 << 16;
 

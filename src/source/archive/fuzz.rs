@@ -8,7 +8,7 @@ use super::samples::{Purpose, Samples};
 use super::shard::{Location, Shard};
 use super::storage::Storage;
 use super::{Format, Layout, Reading, Selector};
-use crate::format::DType;
+use crate::base::format::DType;
 use crate::source::TensorConfig;
 
 const MAX_BYTES: u64 = 1 << 20;

@@ -10,10 +10,10 @@ use super::layout::Layout;
 use super::part::Stamp;
 use super::shard::{Location, REQUESTS, Shard};
 use super::{Archive, Counts, channel};
-use crate::error::Result;
-use crate::format::Keyword;
+use crate::base::error::Result;
+use crate::base::format::Keyword;
+use crate::base::text;
 use crate::runtime::cache::digest;
-use crate::text;
 
 /// Of this many local shards, a checkpoint holds a checksum of these bytes at either end.
 const MOST_SAMPLED: usize = 1024;

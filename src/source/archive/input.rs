@@ -15,7 +15,7 @@ use super::shard::{Location, Shard};
 use super::storage::{Blob, BlobWriter};
 use super::unpack::Compression;
 use super::{Format, Reading};
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 
 const BUFFER: usize = 128 << 10;
 /// Holds the headers and small members between two images.

@@ -10,8 +10,8 @@ use super::deal::Piece;
 use super::samples::{Mark, Purpose, Sample, Samples};
 use super::state::{Fingerprint, Spot};
 use super::storage::PAGE;
-use crate::error::{Error, Result, error};
-use crate::random::Key;
+use crate::base::error::{Error, Result, error};
+use crate::base::random::Key;
 use crate::source::media::Census;
 
 const AHEAD_BYTES: u64 = 8 << 20;

@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 
 use super::datum::{Datum, Selected, Selector};
 use super::storage::Storage;
-use crate::batch::Extras;
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::source::{Content, Record, TensorConfig};
+use crate::tensor::Extras;
 
 /// A message lists this many names of members or features, each up to this many letters.
 pub const MOST_LISTED: usize = 20;

@@ -10,7 +10,7 @@ use super::Reading;
 use super::input::Input;
 use super::storage::Blob;
 use super::tar;
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::source::Content;
 use crate::source::media::{Census, FileFilter, HEAD_BYTES, Verdict};
 

@@ -5,7 +5,7 @@
 
 use bytesize::ByteSize;
 
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::remote::MIN_DOWNLOAD_BYTES;
 
 const MIB: u64 = 1 << 20;

@@ -14,7 +14,7 @@ use super::deal::Piece;
 use super::lane::{Item, Lane, Task};
 use super::samples::Mark;
 use super::state::{self, Fingerprint, Spot, State};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::media::Census;
 
 /// A state holds the fingerprints of no more ended lanes than this, however many small files a window spans.

@@ -50,8 +50,9 @@ use self::optional::Findings;
 use self::shard::{REQUESTS, Shard};
 use self::storage::Storage;
 use super::remote::{self, RemoteConfig};
-use super::{Cursor, Feed, LastBatch, Order, Outline, TensorConfig, Tickets};
-use crate::error::{Error, Result, error};
+use super::{Feed, LastBatch, Order, Outline, TensorConfig, Tickets};
+use crate::base::error::{Error, Result, error};
+use crate::data::position::Cursor;
 
 /// Remote files that have this much in all are opened before their turn, which hides the wait for each.
 const EARLY_BYTES: u64 = 64 << 20;

@@ -12,7 +12,7 @@ use super::layout::{self, Layout, Parts};
 use super::samples::{Purpose, Sample, Samples};
 use super::shard::Shard;
 use super::{Archive, Format};
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 
 /// How far a tar is searched for members that lie apart from their images.
 const SURVEYED_BYTES: u64 = 2 << 30;

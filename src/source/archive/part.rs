@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::source::Opened;
 
 /// What tells one version of a local file from another without reading it.

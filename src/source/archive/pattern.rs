@@ -1,6 +1,6 @@
 //! Braces and wildcards, as a shell reads them.
 
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 const MOST_NAMES: usize = 1 << 20;
 

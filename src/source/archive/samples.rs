@@ -10,7 +10,7 @@ use super::shard::Shard;
 use super::tfrecord::TfRecord;
 use super::webdataset::WebDataset;
 use super::{Format, Reading, part};
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::source::media::Census;
 use crate::source::{Content, Record};
 

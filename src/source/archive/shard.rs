@@ -7,10 +7,10 @@ use walkdir::WalkDir;
 
 use super::part::Stamp;
 use super::{Format, channel, pattern, splits};
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
+use crate::base::text;
 use crate::source::links::LinkCounts;
 use crate::source::remote::{RemoteConfig, Store, is_url};
-use crate::text;
 
 /// Requests that are under way at once, when sizes are asked for.
 pub const REQUESTS: usize = 32;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 const TRAINING: [&str; 3] = ["train", "training", "trainval"];
 const HELD_OUT: [&str; 8] = ["val", "valid", "validation", "test", "testing", "eval", "evaluation", "dev"];

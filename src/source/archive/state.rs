@@ -6,8 +6,8 @@ use super::channel::Stop;
 use super::deal::Piece;
 use super::samples::{Mark, Purpose, Samples};
 use super::{Archive, Format};
-use crate::error::{Error, Result, error};
-use crate::source::Cursor;
+use crate::base::error::{Error, Result, error};
+use crate::data::position::Cursor;
 
 /// States without a version come from releases that always ended a member's key at its first dot.
 pub const VERSION: u32 = 1;

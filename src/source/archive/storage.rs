@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::memory::MemoryPlan;
 use super::part::{OpenFile, Part};
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::source::Content;
 
 /// A spill file takes this much before the next is begun. It vanishes with the last sample that lies in it.

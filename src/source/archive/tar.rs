@@ -3,7 +3,7 @@
 use ::tar::{EntryType, Header, PaxExtensions};
 
 use super::input::Input;
-use crate::error::Result;
+use crate::base::error::Result;
 
 const BLOCK: u64 = 512;
 /// The most bytes of a long name or a pax header.
@@ -96,5 +96,5 @@ fn has_right_sum(header: &Header) -> bool {
 }
 
 fn text(bytes: &[u8]) -> String {
-    crate::text::key(bytes).into_owned()
+    crate::base::text::key(bytes).into_owned()
 }

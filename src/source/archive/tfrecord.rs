@@ -9,7 +9,7 @@ use super::input::Input;
 use super::layout::{self, Parts};
 use super::samples::{Mark, Parser, Sample};
 use super::storage::Blob;
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::source::Record;
 
 const KEYS: [&str; 2] = ["image/filename", "key"];
@@ -142,7 +142,7 @@ impl TfRecord<'_> {
 fn stated_key(example: &Example) -> Option<String> {
     KEYS.iter().find_map(|name| match example.get(name).ok()?? {
         Datum::Bytes(key) => {
-            (1..=LONGEST_KEY).contains(&key.len()).then(|| crate::text::key(&key).into_owned())
+            (1..=LONGEST_KEY).contains(&key.len()).then(|| crate::base::text::key(&key).into_owned())
         }
         Datum::List(list) => {
             let items = &list[1..list.len() - 1];

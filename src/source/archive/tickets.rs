@@ -11,8 +11,9 @@ use super::lane::Item;
 use super::mixer::Mixer;
 use super::optional::Inspector;
 use super::state::State;
-use crate::error::{Error, Result, error};
-use crate::source::{Cursor, LastBatch, Position, Ticket, Tickets};
+use crate::base::error::{Error, Result, error};
+use crate::data::position::{Cursor, Position};
+use crate::source::{LastBatch, Ticket, Tickets};
 
 pub fn start(archive: Arc<Archive>, cursor: &Cursor) -> Result<Tickets> {
     let (state, position, stop) = (State::of(cursor, &archive)?, cursor.position, Stop::default());

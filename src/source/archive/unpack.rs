@@ -11,7 +11,7 @@ use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 use super::memory::LARGEST_WINDOW;
 use super::storage::Storage;
 use super::{Format, tfrecord};
-use crate::error::error;
+use crate::base::error::error;
 
 /// The most that one zstd block unpacks to.
 const ZSTD_BLOCK: u64 = 128 << 10;

@@ -14,7 +14,7 @@ use super::input::Input;
 use super::layout::{self, Layout, MOST_LISTED};
 use super::members::{Data, Member, Members, Use};
 use super::samples::{Mark, Parser, Sample};
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::source::media::{Census, FileFilter, HEAD_BYTES, Verdict};
 use crate::source::{Content, Record};
 

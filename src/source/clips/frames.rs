@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{Clipper, Extent, Footage, Look, Reels};
-use crate::error::Result;
-use crate::ops::Stamp;
+use crate::base::error::Result;
+use crate::data::stamp::Stamp;
 use crate::source::file::{Files, FilesConfig};
 use crate::source::report::{Subject, digest};
 use crate::source::{Dataset, Opened, folder};

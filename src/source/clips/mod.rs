@@ -17,10 +17,10 @@ use super::file::Files;
 use super::remote::is_url;
 use super::report::{Upgrade, digest};
 use super::{Columns, Dataset, ListConfig, Opened};
+use crate::base::error::{Result, error};
+use crate::base::random::Key;
 use crate::codec::Raw;
-use crate::error::{Result, error};
-use crate::ops::Stamp;
-use crate::random::Key;
+use crate::data::stamp::Stamp;
 
 /// One clip, whose frames are known and not yet read. They are counted by their place in it.
 pub trait Footage {
@@ -93,7 +93,7 @@ pub struct ClipsConfig {
     pub is_in_order: bool,
     pub list: ListConfig,
     #[cfg_attr(not(feature = "video"), expect(dead_code))]
-    pub limits: crate::spec::Limits,
+    pub limits: crate::data::limits::Limits,
 }
 
 impl ClipsConfig {

@@ -2,8 +2,8 @@
 //!
 //! Clips are laid over **ticks**: the frames themselves, or the moments of a target frame rate.
 
-use crate::ops::Stamp;
-use crate::random::Key;
+use crate::base::random::Key;
+use crate::data::stamp::Stamp;
 
 /// Containers round times to milliseconds, so a frame that is this little late is on time.
 pub const SLACK: f64 = 0.001;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::file::Files;
 use crate::source::{LabelColumn, ListConfig, folder, list};
 

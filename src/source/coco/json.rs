@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, Unexpected, Visitor};
 use serde_json::value::RawValue;
 
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// Records stay text until their turn, so that an error can name one and no tree is built.
 #[derive(Deserialize)]

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::CocoConfig;
 use super::json::{self, Document, Number};
 use super::objects::{Categories, Stored};
-use crate::error::{Result, error};
-use crate::geometry::Size;
+use crate::base::error::{Result, error};
+use crate::base::geometry::Size;
 
 pub struct Listing {
     /// Within the folder of images, in the file's order.

@@ -21,8 +21,8 @@ use objects::{Categories, Stored};
 use super::file::Files;
 use super::masks::{Canvas, Masks};
 use super::{Dataset, LabelledImage, Opened};
-use crate::error::{Result, error};
-use crate::plan::annotations::{Annotated, Annotations, Object};
+use crate::base::error::{Result, error};
+use crate::data::annotations::{Annotated, Annotations, Object};
 
 #[derive(Clone, Default)]
 pub struct CocoConfig {
@@ -120,7 +120,7 @@ fn objects_of(
 #[cfg(any(fuzzing, test))]
 pub fn fuzz(data: &[u8]) {
     use super::LabelsOn;
-    use crate::geometry::{Orientation, Size};
+    use crate::base::geometry::{Orientation, Size};
 
     let Ok(text) = str::from_utf8(data) else { return };
     let Ok(listing) = parse(text, &CocoConfig { crowd: true, ..CocoConfig::default() }, |_| false) else {

@@ -7,9 +7,9 @@ use super::digest::Digest;
 use super::json::{self, Id, Number};
 use super::mirror;
 use super::shape::Shape;
-use crate::error::{Result, error};
-use crate::geometry::Size;
-use crate::plan::annotations::{Mask, Object};
+use crate::base::error::{Result, error};
+use crate::base::geometry::Size;
+use crate::data::annotations::{Mask, Object};
 
 /// Beyond this, ids are hashes or codes, and a list of names by id would be nearly all gaps.
 const MAX_NAMED_ID: i64 = 1 << 17;

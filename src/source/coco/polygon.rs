@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::geometry::Size;
+use crate::base::geometry::Size;
 
 /// Grid points to a pixel.
 pub const FINE: i64 = 5;

@@ -10,9 +10,9 @@ use super::digest::Digest;
 use super::json::{Number, parse};
 use super::packed::{pack, unpack};
 use super::polygon::{self, FINE};
-use crate::error::{Result, error};
-use crate::geometry::Size;
-use crate::plan::annotations::Mask;
+use crate::base::error::{Result, error};
+use crate::base::geometry::Size;
+use crate::data::annotations::Mask;
 use crate::source::masks::runs;
 
 /// All numbers are packed.

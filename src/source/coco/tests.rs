@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::error::{Error, ErrorKind};
-use crate::geometry::Size;
-use crate::plan::annotations::{Mask, Object};
+use crate::base::error::{Error, ErrorKind};
+use crate::base::geometry::Size;
+use crate::data::annotations::{Mask, Object};
 
 const SIZE: Size = Size { height: 6, width: 8 };
 

@@ -6,7 +6,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::table::parse_number;
 use super::text::error_at;
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// How pandas, spreadsheets and databases write a value that is missing.
 const MISSING: [&str; 8] = ["nan", "NaN", "<NA>", "N/A", "n/a", "#N/A", "NULL", "null"];

@@ -8,7 +8,7 @@ use super::rows::{Separator, unclosed_quote, unquote};
 use super::table::{PATH_NAMES, PROBED_CELLS, Table, column_name, counts_up, parse_number};
 use super::text::{ListFile, error_at};
 use super::{LabelColumn, ListConfig};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::media::FileFilter;
 use crate::source::report::{Report, Subject, Upgrade};
 

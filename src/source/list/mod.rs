@@ -18,7 +18,7 @@ use super::file::{Files, FilesConfig};
 use super::media::{Census, FileFilter, Verdict};
 use super::remote::{self, Objects, RemoteConfig, is_url, shown};
 use super::{Columns, Number, TensorConfig};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 pub struct ListConfig {
     pub files: FilesConfig,

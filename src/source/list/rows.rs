@@ -7,7 +7,7 @@ use csv::StringRecord;
 
 use super::table::is_header;
 use super::text::{MAX_ROW_BYTES, error_at, unreadable};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::source::media::FileFilter;
 
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use csv::StringRecord;
 
 use super::rows::{Separator, split};
 use super::text::ListFile;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::source::media::FileFilter;
 
 /// The lines that tell the separator.

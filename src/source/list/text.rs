@@ -7,7 +7,7 @@ use std::path::Path;
 
 use tempfile::SpooledTempFile;
 
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::source::remote::{RemoteConfig, Store, is_url, redact, shown};
 
 /// Keeps a URL that leads to something else from filling the disk.

@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::base::error::{Result, error};
+use crate::base::geometry::{Orientation, Region, Size};
 use crate::codec::{Plane, Raw, Weights, YuvMatrix};
-use crate::error::{Result, error};
-use crate::geometry::{Orientation, Region, Size};
 
 /// The bytes of a frame's pixels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

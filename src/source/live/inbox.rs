@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::source::Record;
 
 /// Bytes are counted in these, so that their number fits a semaphore.

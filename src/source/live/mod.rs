@@ -20,9 +20,10 @@ pub use push::{Push, Refused, Sender, Senders};
 pub use sample::Sample;
 use serde_json::{Value, json};
 
-use super::{Cursor, Feed, LastBatch, Order, Outline, Position, Ticket, Tickets};
-use crate::error::{Result, error};
-use crate::random::Key;
+use super::{Feed, LastBatch, Order, Outline, Ticket, Tickets};
+use crate::base::error::{Result, error};
+use crate::base::random::Key;
+use crate::data::position::{Cursor, Position};
 
 /// What fills an inbox. Making one touches neither files nor the network.
 pub trait Producer: Send + Sync {

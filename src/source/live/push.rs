@@ -14,11 +14,11 @@ use serde_json::Value;
 
 use super::inbox::{Slot, stopped};
 use super::{Inbox, Producer, Sample};
-use crate::batch::Batch;
+use crate::tensor::Batch;
 
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
+use crate::data::limits::Limits;
 use crate::runtime::blocking::block_for;
-use crate::spec::Limits;
 
 pub struct Push;
 

@@ -8,11 +8,11 @@ use bytes::Bytes;
 use futures::channel::oneshot;
 
 use super::form::{Form, PixelFormat};
-use crate::batch::{Batch, Extras};
+use crate::base::error::Result;
 use crate::codec::YuvMatrix;
-use crate::error::Result;
-use crate::gpu::FrameMemory;
+use crate::device::FrameMemory;
 use crate::source::{Content, Held, Record};
+use crate::tensor::{Batch, Extras};
 
 /// One image for a [`Sender`](super::Sender).
 #[must_use]

@@ -9,9 +9,9 @@ use std::path::{Component, Path, PathBuf};
 
 use super::file::open_regular;
 use super::{LabelledImage, LabelsOn};
-use crate::error::{Result, error};
-use crate::geometry::{Orientation, Size};
-use crate::plan::annotations::{ClassMask, ClassSet, Mask, Run};
+use crate::base::error::{Result, error};
+use crate::base::geometry::{Orientation, Size};
+use crate::data::annotations::{ClassMask, ClassSet, Mask, Run};
 
 #[derive(Clone)]
 pub struct Masks {
@@ -208,7 +208,7 @@ mod tests {
     use png::{BitDepth, ColorType};
 
     use super::*;
-    use crate::error::ErrorKind;
+    use crate::base::error::ErrorKind;
 
     const SIZE: Size = Size { height: 2, width: 3 };
 

@@ -5,9 +5,9 @@ use std::io::{BufRead, Seek};
 use png::{Decoder, DecodingError};
 
 use super::{Canvas, runs};
-use crate::error::{Result, error};
-use crate::geometry::Size;
-use crate::plan::annotations::Run;
+use crate::base::error::{Result, error};
+use crate::base::geometry::Size;
+use crate::data::annotations::Run;
 use crate::source::LabelledImage;
 
 /// The first column and row of each pass of an interlaced PNG, and the steps between its columns and rows.

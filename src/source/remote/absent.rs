@@ -3,7 +3,7 @@
 use std::io;
 
 use super::{RemoteConfig, shown};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::Opened;
 
 #[derive(Clone)]

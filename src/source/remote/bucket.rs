@@ -13,7 +13,7 @@ use super::client::{Call, IN_PATH};
 use super::fault::{Cause, Fault};
 use super::profile::{Profile, variable};
 use super::signer::Signer;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 pub struct Bucket {
     pub name: String,

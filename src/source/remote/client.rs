@@ -15,7 +15,7 @@ use super::fault::{Cause, Fault, root_cause};
 use super::secrets::{HIDDEN, hide_parameters};
 use super::site::Site;
 use super::{RemoteConfig, shown};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 const MAX_REDIRECTS: usize = 10;
 /// What is percent-encoded in a query's value, as AWS's signature demands.

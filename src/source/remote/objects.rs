@@ -3,7 +3,7 @@
 use std::path::{Component, Path};
 
 use super::{RemoteConfig, Store};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::Opened;
 
 pub struct Objects {

@@ -14,7 +14,7 @@ use aws_types::service_config::ServiceConfigKey;
 
 use super::RemoteConfig;
 use super::fault::root_cause;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 pub struct Profile {
     pub endpoint: Option<String>,

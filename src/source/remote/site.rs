@@ -7,7 +7,7 @@ use reqwest::header::{AUTHORIZATION, HeaderValue};
 use url::Url;
 
 use super::RemoteConfig;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 pub struct Site {
     /// The source's URL without its user and password. Its query goes with every request.

@@ -15,7 +15,7 @@ use super::threads::Threads;
 use super::transfer::Transfer;
 use super::version::{Mark, Versions};
 use super::{RemoteConfig, headers, listing};
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::source::Opened;
 
 /// Paths start from the top of the bucket or server, and are percent-encoded for HTTP. Names never are.

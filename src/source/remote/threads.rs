@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::AbortHandle;
 
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// The runtime that all stores share while there are any.
 pub struct Threads {

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 
 use super::ffmpeg::Track;
 use super::memory::{Allowance, Meter};
-use crate::error::{Result, error};
-use crate::geometry::Size;
+use crate::base::error::{Result, error};
+use crate::base::geometry::Size;
 
 pub struct Decoder {
     pub context: decoder::Opened,

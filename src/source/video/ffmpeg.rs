@@ -9,8 +9,8 @@ use ffmpeg_next::format::stream::Disposition;
 use ffmpeg_next::{Dictionary, Error as Fault, Packet, codec, ffi, frame, media, packet};
 
 use super::pixels;
-use crate::error::{Error, Result, error};
-use crate::geometry::Orientation;
+use crate::base::error::{Error, Result, error};
+use crate::base::geometry::Orientation;
 use crate::source::file::{blame, open_regular};
 
 /// Those that hold their own pictures. Playlists, scripts and session descriptions name others.

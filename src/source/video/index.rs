@@ -7,8 +7,8 @@ use super::decoder::Decoder;
 use super::ffmpeg::{REORDERING, Track, changed, lacks_times};
 use super::memory::{self, Allowance};
 use super::pixels;
+use crate::base::error::{Result, error};
 use crate::codec::Raw;
-use crate::error::{Result, error};
 use crate::source::clips::Extent;
 
 /// One packet.

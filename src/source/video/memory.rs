@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use bytesize::ByteSize;
 use ffmpeg_next::{codec, ffi, frame};
 
-use crate::error::{Error, Result, error};
-use crate::geometry::Size;
+use crate::base::error::{Error, Result, error};
+use crate::base::geometry::Size;
 
 /// What a decoder and its demuxer hold whatever the size of the frames.
 const BASE_BYTES: u64 = 4 << 20;

@@ -22,10 +22,10 @@ use pool::Pool;
 use super::archive;
 use super::clips::{Clipper, Extent, Footage, Look, Reels};
 use super::file::{Files, open_regular};
-use crate::error::{ErrorKind, Result};
-use crate::ops::Stamp;
+use crate::base::error::{ErrorKind, Result};
+use crate::data::limits::Limits;
+use crate::data::stamp::Stamp;
 use crate::runtime::{cache, workers::cores};
-use crate::spec::Limits;
 
 /// The packets whose indexes are kept, at 24 bytes each. An index counts as this many more.
 const MOST_INDEXED: usize = 2 << 20;

@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// A file may claim this many samples without listing their sizes, and one more for each `BYTES_PER_SAMPLE` that it has.
 const FREE_SAMPLES: u64 = 1 << 18;

@@ -5,9 +5,9 @@ use ffmpeg_next::format::Pixel;
 use ffmpeg_next::software::scaling;
 use ffmpeg_next::{ffi, frame};
 
+use crate::base::error::{Result, error};
+use crate::base::geometry::{Orientation, Region, Size};
 use crate::codec::{Plane, Raw, Weights, YuvMatrix};
-use crate::error::{Result, error};
-use crate::geometry::{Orientation, Region, Size};
 
 /// From a display matrix, by the nearest quarter turn.
 pub fn orientation(matrix: &[u8]) -> Option<Orientation> {

@@ -10,7 +10,7 @@ use super::ffmpeg::{self, REORDERING, Track, changed};
 use super::index::{Index, Key, mark};
 use super::memory::{self, Allowance};
 use super::pixels;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// The most bytes of frames that are kept for the clips to come.
 pub const MOST_KEPT: usize = 512 << 20;

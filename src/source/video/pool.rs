@@ -6,8 +6,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::memory::Allowance;
 use super::player::Player;
-use crate::error::Result;
-use crate::spec::Limits;
+use crate::base::error::Result;
+use crate::data::limits::Limits;
 
 pub struct Pool {
     /// `u64::MAX` without `limits.memory`.

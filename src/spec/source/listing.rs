@@ -1,7 +1,7 @@
 //! Checks the keys of folders and lists, of images or of videos.
 
 use super::Place;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::source::media::FileFilter;
 use crate::source::{FilesConfig, LabelColumn, ListConfig, TensorConfig};
 use crate::spec::entry::Entry;

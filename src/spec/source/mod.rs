@@ -9,7 +9,7 @@ use super::entry::Entry;
 use super::remote;
 use super::source_builder::Attached;
 use super::{archive, clips, coco, live, source_parts};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::media::FileFilter;
 use crate::source::remote::{is_url, join, shown};
 use crate::source::{Kind, Masks, SourceConfig};

@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use super::settle;
 use super::staging::{IDLE_CORES, Part, choose};
-use crate::cpu;
-use crate::error::Result;
-use crate::gpu::launches::{HostTask, Launches};
-use crate::gpu::slice::{Entry, Route};
-use crate::gpu::{DeviceBuffer, Job, OnDevice, Pinned, PinnedBuffer};
+use crate::base::error::Result;
+use crate::device::{DeviceBuffer, Job, OnDevice, Pinned, PinnedBuffer};
+use crate::exec::cpu;
+use crate::exec::device::launches::{HostTask, Launches};
+use crate::exec::device::slice::{Entry, Route};
 use crate::plan::Action;
 use crate::runtime::budget::Lease;
 use crate::runtime::host::Carver;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::settle;
+use crate::base::error::Result;
 use crate::codec::Needs;
-use crate::cpu;
-use crate::error::Result;
+use crate::exec::cpu;
 use crate::runtime::budget::Lease;
 use crate::runtime::host::{Carver, HostBuffer};
 use crate::stages::engine::Engine;

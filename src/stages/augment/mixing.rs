@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::ops::Meeting;
 use crate::stages::engine::Engine;
 use crate::stages::loader;

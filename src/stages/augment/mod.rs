@@ -13,8 +13,8 @@ use std::sync::Arc;
 use super::engine::Engine;
 use super::loader::load;
 use super::work::{Handle, Pictures, Portion, Sample, Work};
-use crate::error::Result;
-use crate::gpu::OnDevice;
+use crate::base::error::Result;
+use crate::device::OnDevice;
 use crate::runtime::host::HostAllocator;
 use crate::runtime::stage::Stage;
 

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::targets;
-use crate::batch::{Batch, Extras, Failure, Images, Storage, Tensor};
-use crate::ops::Stamp;
+use crate::data::stamp::Stamp;
 use crate::plan::Shape;
 use crate::spec::{Content, OutputConfig};
 use crate::stages::engine::Engine;
 use crate::stages::work::Work;
+use crate::tensor::{Batch, Extras, Failure, Images, Storage, Tensor};
 
 /// `labels` has further tensors for each output, named by what follows its name.
 pub fn batch(
@@ -53,7 +53,7 @@ pub fn batch(
     for columns in dataset.columns() {
         tensors.push((columns.tensor.name.clone(), targets::source_tensor(work, &sources, columns)));
     }
-    let failure = |(&row, error): (&usize, &crate::Error)| Failure {
+    let failure = |(&row, error): (&usize, &crate::base::error::Error)| Failure {
         key: work.ticket.key(row),
         error: error.message().into(),
     };

@@ -1,10 +1,10 @@
 //! The boxes of an output, and their keypoints.
 
-use crate::batch::Tensor;
 use crate::plan::{Trace, Tracked};
 use crate::spec::{LabelConfig, OutputConfig};
 use crate::stages::engine::Engine;
 use crate::stages::work::Work;
+use crate::tensor::Tensor;
 
 /// The objects that an output keeps.
 pub struct Objects {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::error::Result;
-use crate::gpu::convert::{self, Gather, Packer, Passer};
-use crate::gpu::{Device, DeviceBuffer, Job, OnDevice, Pinned, PinnedBuffer};
+use crate::base::error::Result;
+use crate::device::convert::{self, Gather, Packer, Passer};
+use crate::device::{Device, DeviceBuffer, Job, OnDevice, Pinned, PinnedBuffer};
 use crate::runtime::budget::Lease;
 use crate::spec::{Content, Memory};
 use crate::stages::engine::{Engine, Gpu};

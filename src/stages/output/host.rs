@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::batch::Storage;
-use crate::cpu;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::runtime::budget::Lease;
 use crate::runtime::host::{HostAllocator, HostBuffer};
 use crate::spec::Content;
 use crate::stages::engine::{Common, Engine};
 use crate::stages::rearrange::index_map;
 use crate::stages::work::Work;
+use crate::tensor;
+use crate::tensor::Storage;
 
 /// Rows that one thread converts at a time.
 const GRAIN: usize = 4;
@@ -42,7 +42,7 @@ pub async fn write(
                     let pixels = picture.map(|picture| unsafe { pictures.get(gallery.bytes(view, picture)) });
                     counters.convert.measure(|| match (pixels, &output.content, table) {
                         (Some(pixels), Content::Images(format), Some(table)) => {
-                            cpu::pack(pixels, format, table, clip, (frame, frames))
+                            tensor::pack(pixels, format, table, clip, (frame, frames))
                         }
                         (Some(words), ..) => {
                             clip[frame * len..][..len].copy_from_slice(&bytemuck::cast_slice(words)[..len])

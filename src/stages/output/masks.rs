@@ -5,17 +5,17 @@ use std::sync::Arc;
 use bytemuck::{Pod, cast_slice_mut};
 
 use super::boxes::{Objects, valid_traces};
-use crate::batch::{Storage, Tensor};
+use crate::base::error::Result;
+use crate::base::format::DType;
+use crate::base::geometry::Size;
 use crate::codec::Needs;
-use crate::cpu::masks;
-use crate::error::Result;
-use crate::format::DType;
-use crate::geometry::Size;
+use crate::exec::cpu::masks;
 use crate::plan::Labels;
 use crate::runtime::host::HostAllocator;
 use crate::spec::{LabelConfig, Masks};
 use crate::stages::engine::Engine;
 use crate::stages::work::Work;
+use crate::tensor::{Storage, Tensor};
 
 /// `None` if the output with this `number` has no masks.
 pub async fn write(

@@ -16,11 +16,11 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::plant::Plant;
 use super::work::{Handle, Pictures};
-use crate::batch::{Batch, Storage};
-use crate::error::{Error, Result, error};
-use crate::gpu::Job;
+use crate::base::error::{Error, Result, error};
+use crate::device::Job;
 use crate::runtime::stage::{Parcel, Stage};
 use crate::source::Ticket;
+use crate::tensor::{Batch, Storage};
 
 pub struct Output(pub Arc<Plant>);
 

@@ -1,8 +1,8 @@
 //! Gives each caller of a batch of requests a copy of its own row, or its own error.
 
-use crate::batch::Batch;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::stages::work::Work;
+use crate::tensor::Batch;
 
 /// Rows that one thread copies at a time.
 const GRAIN: usize = 4;

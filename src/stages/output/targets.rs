@@ -1,9 +1,9 @@
 //! The tensors that follow the mixing of rows: `label.soft`, and those of the source.
 
-use crate::batch::Tensor;
-use crate::format::DType;
+use crate::base::format::DType;
 use crate::source::{Columns, Mixing};
 use crate::stages::work::{Row, Work};
+use crate::tensor::Tensor;
 
 /// The rows that the picture of `row` shows in a mixed `view`, each with its share.
 fn mixture(work: &Work, view: usize, row: usize) -> impl Iterator<Item = (usize, f64)> {

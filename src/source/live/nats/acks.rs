@@ -19,9 +19,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::message::{self, Id};
 use super::{NatsConfig, PARTING};
-use crate::batch::{Fate, Receipt};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::live::Inbox;
+use crate::tensor::{Fate, Receipt};
 
 const ANSWER: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(100);

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::NatsConfig;
 use super::servers::Login;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())

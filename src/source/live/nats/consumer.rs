@@ -7,7 +7,7 @@ use async_nats::jetstream::{self, ErrorCode};
 use serde::Deserialize;
 
 use super::NatsConfig;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// What the server tells of a consumer.
 #[derive(Deserialize)]

@@ -7,9 +7,9 @@ use async_nats::Message;
 use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
-use crate::batch::{Extras, Receipt};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::{Content, Record};
+use crate::tensor::{Extras, Receipt};
 
 /// A message's number in its stream and its time there. Together they tell it from any other.
 pub type Id = (u64, u64);

@@ -20,7 +20,7 @@ pub use servers::Servers;
 use tokio::sync::Notify;
 
 use super::{Inbox, PanicGuard, Producer};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// How long an end waits to hand messages back. Those that it misses come again after `ack_wait`.
 const PARTING: Duration = Duration::from_secs(2);

@@ -18,7 +18,7 @@ use super::acks::Desk;
 use super::message::{Id, Parts};
 use super::salvage::Salvage;
 use super::{NatsConfig, PARTING, consumer, message};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::Record;
 use crate::source::live::Inbox;
 

@@ -18,8 +18,8 @@ use serde_json::json;
 use super::acks::Desk;
 use super::message::{Id, Parts};
 use super::{NatsConfig, consumer};
-use crate::error::{Result, error};
-use crate::text;
+use crate::base::error::{Result, error};
+use crate::base::text;
 
 /// One unacknowledged message can keep the range open for an hour. A range longer than this is searched as a whole
 /// only if its newest part held nothing at the last break.

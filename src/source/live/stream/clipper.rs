@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
+use crate::base::error::Result;
 use crate::codec::Raw;
-use crate::error::Result;
-use crate::ops::Stamp;
+use crate::data::stamp::Stamp;
 use crate::source::clips::{Captured, SLACK, Sampling, Starts};
 
 /// With `fps`, frames that are further apart than this many seconds are in no clip together.

@@ -14,7 +14,7 @@ use serde_json::Value;
 pub use tls::Tls;
 
 use super::{Inbox, PanicGuard, Producer};
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::source::clips::Sampling;
 use crate::source::video::ffmpeg;
 pub use crate::source::video::memory::Allowance;

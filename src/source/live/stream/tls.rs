@@ -7,7 +7,7 @@ use ffmpeg_next::{ffi, format};
 use url::{Host, Url};
 
 use super::Camera;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// The major versions of libavformat in FFmpeg 8 and 9.
 const FFMPEG_8: u32 = 62;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::events::Renames;
 use super::ledger::{Ledger, Stamp};
 use super::{RETRY, probe, shown};
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::source::Opened;
 use crate::source::file::{blame, open_regular};
 use crate::source::live::Inbox;

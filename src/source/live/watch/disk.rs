@@ -6,7 +6,7 @@ use std::path::Path;
 /// Waits until the names in a folder are on disk, where its file system can tell.
 pub fn sync_names(folder: &Path) -> io::Result<()> {
     use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
-    match crate::checkpoint::sync_folder(folder) {
+    match crate::base::files::sync_folder(folder) {
         Err(cause) if matches!(cause.kind(), InvalidInput | PermissionDenied | Unsupported) => Ok(()),
         outcome => outcome,
     }

@@ -10,7 +10,7 @@ use tempfile::TempPath;
 use super::ledger::Stamp;
 use super::tree::metadata;
 use super::{disk, shown};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// No call removes a file only if it is a certain one. So it first gets a name that no writer uses.
 const ASIDE: &str = ".feedmill-aside.";

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::shown;
+use crate::base::text::printable;
 use crate::source::media::{FileFilter, Verdict, is_hidden};
-use crate::text::printable;
 
 /// Beyond this many paths, a scan is as cheap.
 const MOST: usize = 1 << 16;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::probe;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 
 /// Stands for one version of one file. Checkpoints store it, so its recipe must not change.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -25,9 +25,9 @@ use tree::Tree;
 use watcher::Watcher;
 
 use super::{Inbox, PanicGuard, Producer};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
+use crate::base::text;
 use crate::source::media::FileFilter;
-use crate::text;
 
 /// The pause between tries during an outage.
 const RETRY: Duration = Duration::from_millis(250);

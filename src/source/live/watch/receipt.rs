@@ -15,8 +15,8 @@ use super::ledger::{Ledger, Mark, Stamp};
 use super::lock::FolderLock;
 use super::tree::Tree;
 use super::{After, Arrival, shown};
-use crate::batch::{Fate, Receipt};
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
+use crate::tensor::{Fate, Receipt};
 
 /// A file to move or delete.
 struct Job {

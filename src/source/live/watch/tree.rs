@@ -8,7 +8,7 @@ use std::sync::Arc;
 use walkdir::{DirEntry, WalkDir};
 
 use super::{After, WatchConfig, disk, dispose, probe};
-use crate::error::{Error, Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::source::links::LinkCounts;
 use crate::source::media::{Census, FileFilter, Verdict, is_hidden};
 

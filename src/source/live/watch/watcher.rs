@@ -15,11 +15,11 @@ use super::receipt::Desk;
 use super::tree::{Found, Tree};
 use super::waiting::Waiting;
 use super::{After, Arrival, RETRY, WatchConfig, dispose, key_of, shown};
-use crate::batch::Extras;
-use crate::error::{Result, error};
+use crate::base::error::{Result, error};
 use crate::source::live::Inbox;
 use crate::source::media::{Census, Verdict};
 use crate::source::{Content, Record};
+use crate::tensor::Extras;
 
 /// The least time between two lines of the log that count the files that are no samples.
 const CENSUS_PAUSE: Duration = Duration::from_secs(60);

@@ -1,0 +1,22 @@
+//! Writes that survive a crash.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use tempfile::TempPath;
+
+/// Waits until the names in a folder are on disk.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
+/// Replaces the file at `path` whole or not at all, by way of `PATH.new`, and waits until it is on disk.
+pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let new = TempPath::try_from_path(path.with_added_extension("new"))?;
+    let mut file = File::create(&new)?;
+    file.write_all(contents)?;
+    file.sync_data()?;
+    new.persist(path)?;
+    sync_folder(path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")))
+}

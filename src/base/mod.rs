@@ -1,0 +1,10 @@
+//! What any layer may need: errors, geometry, formats of tensors, random draws, and text and files.
+
+pub mod element;
+pub mod error;
+pub mod files;
+pub mod format;
+pub mod geometry;
+pub mod random;
+pub mod simd;
+pub mod text;

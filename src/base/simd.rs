@@ -1,0 +1,35 @@
+//! Chooses vector instructions at run time. Every vector routine has a plain twin with the same bytes.
+
+/// Whether AVX2 and BMI2 may be used. `FEEDMILL_SIMD=off` says no, so that tests can run the twins.
+#[cfg(target_arch = "x86_64")]
+pub fn avx2() -> bool {
+    static CHOICE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi2")
+            && std::env::var_os("FEEDMILL_SIMD").is_none_or(|value| value != "off")
+    });
+    *CHOICE
+}
+
+/// Defines a function whose plain body is compiled a second time for AVX2 and BMI2.
+macro_rules! vectorised {
+    ($(#[$meta:meta])* $visibility:vis fn $name:ident$(<$life:lifetime>)?($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block) => {
+        $(#[$meta])*
+        $visibility fn $name$(<$life>)?($($argument: $type),*) $(-> $result)? {
+            #[inline(always)]
+            fn plain$(<$life>)?($($argument: $type),*) $(-> $result)? $body
+
+            #[cfg(target_arch = "x86_64")]
+            if $crate::base::simd::avx2() {
+                #[target_feature(enable = "avx2,bmi2")]
+                fn wide$(<$life>)?($($argument: $type),*) $(-> $result)? {
+                    plain($($argument),*)
+                }
+                // SAFETY: the processor has these instructions.
+                return unsafe { wide($($argument),*) };
+            }
+            plain($($argument),*)
+        }
+    };
+}
+pub(crate) use vectorised;

@@ -1,0 +1,148 @@
+//! The `feedmill` command, which the binary and the Python package both run. It is no part of the public API.
+
+mod allocator;
+mod args;
+mod batch_file;
+mod bench;
+mod check;
+mod demo;
+mod devices;
+mod drive;
+mod echo;
+mod folder;
+mod gallery;
+mod kernels;
+mod lock;
+mod ops;
+mod overlay;
+mod preview;
+mod report;
+mod run;
+mod scene;
+mod serve;
+pub mod sheet;
+mod signals;
+mod state_file;
+mod terminal;
+mod trace;
+mod warm;
+
+use std::ffi::OsString;
+
+use crate::{Error, ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+/// Turns image files into batched, augmented tensors, on the CPU or on any OpenCL GPU.
+#[derive(Parser)]
+#[command(name = "feedmill", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Writes each line of the log as a JSON object
+    #[arg(long, global = true)]
+    json_logs: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Runs the main job on images that it makes itself, prints the speed and writes a contact sheet
+    Demo(demo::Args),
+    /// Runs a pipeline, and can write its batches to files
+    Run(run::Args),
+    /// Measures a pipeline's speed, repeating the source and leaving out the warm-up
+    Bench(bench::Args),
+    /// Writes a picture of what the model will see
+    Preview(preview::Args),
+    /// Prints a pipeline's graph, output shapes, sample count and the memory that it needs
+    Check(args::PipelineArgs),
+    /// Compiles a pipeline's programs, or all, into the cache
+    Warm(warm::Args),
+    /// Lists the OpenCL devices
+    Devices(devices::Args),
+    /// Describes the operators
+    Ops(ops::Args),
+    /// Lists the kernels of your own OpenCL program
+    Kernels(kernels::Args),
+}
+
+/// Why a command ended early.
+pub struct Failure {
+    pub message: String,
+    /// `None` after a signal, which is no error.
+    status: Option<u8>,
+}
+
+type Outcome<T = ()> = Result<T, Failure>;
+
+impl Failure {
+    /// The run failed.
+    fn run(message: impl ToString) -> Self {
+        Self { message: message.to_string(), status: Some(1) }
+    }
+
+    /// The call or the pipeline file is wrong.
+    fn call(message: impl ToString) -> Self {
+        Self { message: message.to_string(), status: Some(2) }
+    }
+
+    /// A signal came before the pipeline had started.
+    fn interrupted() -> Self {
+        Self { message: "stopped before the start".into(), status: None }
+    }
+
+    fn write(path: &std::path::Path, cause: impl std::fmt::Display) -> Self {
+        let help = "check that the place is writable and that its disk has room";
+        Self::run(format_args!("cannot write {}: {cause}\n  help: {help}", path.display()))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        if error.kind() == ErrorKind::Spec { Self::call(error) } else { Self::run(error) }
+    }
+}
+
+/// Gives the exit status. The Python package's command begins here too.
+pub fn execute(arguments: impl Iterator<Item = OsString>) -> u8 {
+    let arguments = Vec::from_iter(arguments);
+    echo::remember(&arguments);
+    let matches =
+        Cli::command().try_get_matches_from(arguments).unwrap_or_else(|error| echo::exit_with(error));
+    let Cli { command, json_logs } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    // A limit on file size then fails the write, where the signal would leave half a file behind.
+    #[cfg(unix)]
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+    }
+    terminal::start_logging(matches!(&command, Command::Bench(args) if args.trace.is_some()), json_logs);
+    let status = match args::refuse_urls(&matches).and_then(|()| dispatch(command)) {
+        Ok(()) => drive::status(),
+        Err(Failure { message, status: None }) => {
+            terminal::note(message);
+            drive::status()
+        }
+        Err(Failure { message, status: Some(status) }) => {
+            terminal::fail(&message);
+            status
+        }
+    };
+    if drive::has_left_work() {
+        signals::exit_at_once(status);
+    }
+    status
+}
+
+fn dispatch(command: Command) -> Outcome {
+    match command {
+        Command::Demo(args) => demo::main(&args),
+        Command::Run(args) => run::main(&args),
+        Command::Bench(args) => bench::main(&args),
+        Command::Preview(args) => preview::main(&args),
+        Command::Check(args) => check::main(&args),
+        Command::Warm(args) => warm::main(&args),
+        Command::Devices(args) => devices::main(&args),
+        Command::Ops(args) => ops::main(&args),
+        Command::Kernels(args) => kernels::main(&args),
+    }
+}

@@ -1,0 +1,185 @@
+//! `decode = "auto"`: whether the device or the cores decode JPEGs.
+//!
+//! Device time is taken from a model that trains on the same card, and idle cores cost nothing. So the cores decode
+//! when they can do all of it with ease. They do not take a part: the kernels need most of their time for even a few
+//! files, and busy cores slow the thread that feeds the model. Only a device that is slower than them gets help.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::device::{DeviceInfo, DeviceKind};
+use crate::spec::Decode;
+
+/// The device's share is counted in parts of this many, and moves by `STEP` where the two work together.
+const WHOLE: u32 = 32;
+const STEP: u32 = 4;
+
+/// About the seconds that one core takes for a byte of JPEG, until that has been measured.
+const USUAL_COST: f64 = 10e-9;
+
+/// The cores take over if decoding would fill less than the first share of their time, and give up past the second.
+const EASY: f64 = 0.6;
+const HARD: f64 = 0.8;
+
+/// The consumer's pace is the median of this many intervals, so that a pause does not count.
+const INTERVALS: usize = 7;
+
+/// For this many batches after a slow job, the device gets its work back by steps.
+const DOUBT: u32 = 64;
+
+pub struct Balance {
+    adapts: bool,
+    prefetch: usize,
+    threads: usize,
+    rows: usize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    share: u32,
+    /// Running means: of the JPEGs that the device could take, and of the seconds and bytes of those that the cores did.
+    sample_bytes: f64,
+    decoded: [f64; 2],
+    last_delivery: Option<Instant>,
+    intervals: [Duration; INTERVALS],
+    /// The last job suggested that the cores alone would be faster.
+    device_is_slow: bool,
+    doubt: u32,
+}
+
+fn blend(mean: &mut f64, value: f64) {
+    *mean += (value - *mean) / 256.0;
+}
+
+impl Balance {
+    /// Whether the device may be given any JPEG. One that is itself the CPU cannot relieve it.
+    pub fn may_use(decode: Decode, device: &DeviceInfo) -> bool {
+        decode == Decode::Device || (decode == Decode::Auto && device.kind != DeviceKind::Cpu)
+    }
+
+    /// Begins on the device, because the consumer waits for its first batch.
+    pub fn new(decode: Decode, prefetch: usize, threads: usize, rows: usize) -> Self {
+        let state = Mutex::new(State { share: WHOLE, ..State::default() });
+        Self { adapts: decode == Decode::Auto, prefetch, threads, rows, state }
+    }
+
+    /// Whether the device decodes the sample of this `number`. Its turns are spread evenly.
+    pub fn is_for_device(&self, number: u64, bytes: usize) -> bool {
+        let State { share, sample_bytes, .. } = &mut *self.state.lock();
+        if *sample_bytes == 0.0 {
+            *sample_bytes = bytes as f64;
+        }
+        blend(sample_bytes, bytes as f64);
+        (number % u64::from(WHOLE)) as u32 * *share % WHOLE < *share
+    }
+
+    /// Notes what a core took for a sample that the device could have had.
+    pub fn note_decode(&self, took: Duration, bytes: usize) {
+        let [seconds, all] = &mut self.state.lock().decoded;
+        blend(seconds, took.as_secs_f64());
+        blend(all, bytes as f64);
+    }
+
+    /// The share of the cores' time that decoding everything would take, at the consumer's pace.
+    fn load(&self, state: &State) -> f64 {
+        let (mut intervals, [seconds, bytes]) = (state.intervals, state.decoded);
+        let pace = intervals.select_nth_unstable(INTERVALS / 2).1.as_secs_f64();
+        let cost = if bytes > 0.0 { seconds / bytes } else { USUAL_COST };
+        cost * state.sample_bytes * self.rows as f64 / (pace * self.threads as f64)
+    }
+
+    /// Notes that the consumer took a batch and left `ready` others.
+    pub fn note_delivery(&self, now: Instant, ready: usize) {
+        if !self.adapts {
+            return;
+        }
+        let state = &mut *self.state.lock();
+        state.intervals.rotate_right(1);
+        state.intervals[0] = state.last_delivery.replace(now).map_or(Duration::ZERO, |last| now - last);
+        state.doubt = state.doubt.saturating_sub(1);
+        // The newest few batches are still being made, however fast the pipeline is.
+        let (is_ahead, load) = (2 * ready >= self.prefetch.saturating_sub(2).max(1), self.load(state));
+        state.share = match state.share {
+            share if is_ahead && load < if share == 0 { HARD } else { EASY } => 0,
+            share if std::mem::take(&mut state.device_is_slow) && !is_ahead => {
+                state.doubt = DOUBT;
+                share.saturating_sub(STEP)
+            }
+            share if state.doubt > 0 => (share + if ready == 0 { STEP } else { 1 }).min(WHOLE),
+            _ => WHOLE,
+        };
+    }
+
+    /// Notes how long a job took from its submission, for a slice with this many bytes of files. It
+    /// may have queued behind all the other prefetched batches.
+    pub fn note_job(&self, took: Duration, file_bytes: usize) {
+        let on_cpu = USUAL_COST * (file_bytes * self.prefetch) as f64 / self.threads as f64;
+        self.state.lock().device_is_slow = took.as_secs_f64() > on_cpu.max(0.02);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BYTES: usize = 100_000;
+
+    /// At first, 16 cores are taken to need 16 ms for one of its batches.
+    struct Run(Balance, Instant);
+
+    impl Run {
+        fn new(decode: Decode) -> Self {
+            Self(Balance::new(decode, 12, 16, 256), Instant::now())
+        }
+
+        /// Takes batches at a pace in milliseconds, and gives how many samples of the next the device decodes.
+        fn take(&mut self, batches: usize, pace: u64, ready: usize) -> usize {
+            let on_device =
+                |balance: &Balance| (0..256).filter(|&number| balance.is_for_device(number, BYTES)).count();
+            for _ in 0..batches {
+                on_device(&self.0);
+                self.1 += Duration::from_millis(pace);
+                self.0.note_delivery(self.1, ready);
+            }
+            on_device(&self.0)
+        }
+    }
+
+    #[test]
+    fn the_cores_take_over_from_a_slow_consumer_and_give_up_when_it_catches_up() {
+        let mut run = Run::new(Decode::Auto);
+        assert_eq!([run.take(8, 50, 11), run.take(1, 50, 6), run.take(1, 50, 4)], [0, 0, 256]);
+    }
+
+    #[test]
+    fn cores_that_would_be_busy_are_left_alone_even_after_a_pause() {
+        let mut run = Run::new(Decode::Auto);
+        assert_eq!([run.take(50, 20, 11), run.take(1, 60_000, 11), run.take(3, 20, 11)], [256; 3]);
+    }
+
+    #[test]
+    fn cores_that_turn_out_slow_give_up_and_are_not_tried_again_at_that_pace() {
+        let mut run = Run::new(Decode::Auto);
+        assert_eq!(run.take(8, 50, 11), 0);
+        run.0.note_decode(Duration::from_millis(2), BYTES);
+        assert_eq!(run.take(8, 50, 11), 0);
+        (0..256).for_each(|_| run.0.note_decode(Duration::from_millis(3), BYTES));
+        assert_eq!([run.take(1, 50, 11), run.take(100, 50, 11), run.take(8, 200, 11)], [256, 256, 0]);
+    }
+
+    #[test]
+    fn a_device_slower_than_the_cores_is_relieved_although_the_consumer_waits() {
+        let mut run = Run::new(Decode::Auto);
+        let mut after_slow_job =
+            || (run.0.note_job(Duration::from_secs(1), 256 * BYTES), run.take(1, 50, 0)).1;
+        assert_eq!([after_slow_job(), after_slow_job()], [224, 192]);
+        assert_eq!(run.take(1, 50, 0), 224);
+    }
+
+    #[test]
+    fn a_fixed_setting_does_not_move() {
+        assert_eq!(Run::new(Decode::Device).take(64, 50, 11), 256);
+    }
+}

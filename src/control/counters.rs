@@ -1,0 +1,121 @@
+//! What the stages count as they go.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::device::{Client, Device, DeviceInfo, Priority, Report};
+use crate::exec::device::STEP_KERNELS;
+use crate::memory::shares::Shares;
+use crate::runtime::budget::{Budget, Usage};
+use crate::runtime::clock::{StageClock, TimeSum};
+
+#[derive(Default)]
+pub struct Counters {
+    pub stages: [Arc<StageClock>; 4],
+    pub load: TimeSum,
+    pub decode: TimeSum,
+    pub process: TimeSum,
+    pub convert: TimeSum,
+    pub tally: Mutex<Tally>,
+    pub equipment: Mutex<Equipment>,
+    /// The failures since the monitor last looked.
+    recent_failures: AtomicU64,
+}
+
+type Gauge = Box<dyn Fn() -> Usage + Send + Sync>;
+
+/// What the pipeline runs on now. It keeps neither the buffers nor the device alive.
+#[derive(Default)]
+pub struct Equipment {
+    /// Its id and name, and what came of `realtime`.
+    pub device: Option<(String, Priority)>,
+    pub open: Option<Box<dyn Fn() -> Option<Device> + Send + Sync>>,
+    pub host_memory: Vec<Gauge>,
+    pub device_memory: Vec<Gauge>,
+}
+
+impl Equipment {
+    pub fn new(shares: &Shares, client: Option<&Client>) -> Self {
+        let gauge = |share: &Budget| Box::new(share.gauge()) as Gauge;
+        let name = |info: &DeviceInfo| format!("{} ({})", info.id, info.name);
+        Self {
+            device: client.map(|client| (name(client.device().info()), client.priority())),
+            open: client.map(|client| Box::new(client.device().downgrade()) as _),
+            host_memory: shares.on_host().map(gauge).into(),
+            device_memory: shares.on_device().map(gauge).into(),
+        }
+    }
+}
+
+/// What is counted once for a batch or a job.
+#[derive(Clone, Default)]
+pub struct Tally {
+    pub batches: u64,
+    pub samples: u64,
+    pub failed: u64,
+    pub consumer_waited: Duration,
+    /// By the reason.
+    pub decoded_on_cpu: BTreeMap<&'static str, u64>,
+    pub decoded_on_device: u64,
+    pub device_faults: u64,
+    pub jobs: u64,
+    pub jobs_waited: Duration,
+    pub kernels: BTreeMap<&'static str, Duration>,
+    pub transfers: Duration,
+}
+
+/// Of the failures between two looks of the monitor, only so many are logged one by one.
+const LOGGED_FAILURES: u64 = 20;
+
+impl Counters {
+    pub fn log_failure(&self, failure: &crate::base::error::Error) {
+        if self.recent_failures.fetch_add(1, Relaxed) < LOGGED_FAILURES {
+            tracing::warn!("{}", failure.message());
+        }
+    }
+
+    /// Says how many were not logged, and begins to log again.
+    pub fn log_flood(&self) {
+        if let more @ 1.. = self.recent_failures.swap(0, Relaxed).saturating_sub(LOGGED_FAILURES) {
+            tracing::warn!("{more} more samples failed; their batches list them");
+        }
+    }
+
+    pub fn count_batch(&self, batch: &crate::tensor::Batch) {
+        let mut tally = self.tally.lock();
+        tally.batches += 1;
+        tally.samples += batch.samples as u64;
+        tally.failed += batch.failures.len() as u64;
+    }
+
+    pub fn count_job(&self, report: &Report) {
+        let mut tally = self.tally.lock();
+        tally.jobs += 1;
+        tally.jobs_waited += report.waited;
+        for timing in &report.timings {
+            let micros = |time: Duration| time.as_secs_f64() * 1e6;
+            tracing::trace!(target: "feedmill::device", command = timing.name, queue = report.lane, began_us_ago = micros(timing.start.elapsed()), us = micros(timing.duration));
+            if timing.is_kernel {
+                *tally.kernels.entry(timing.name).or_default() += timing.duration;
+                match timing.name {
+                    "pack" => &self.convert,
+                    name if name == "custom" || STEP_KERNELS.contains(&name) => &self.process,
+                    _ => &self.decode,
+                }
+                .add(timing.duration);
+            } else {
+                tally.transfers += timing.duration;
+            }
+        }
+    }
+
+    pub fn clear(&self) {
+        self.stages.iter().for_each(|clock| clock.clear());
+        [&self.load, &self.decode, &self.process, &self.convert].into_iter().for_each(TimeSum::clear);
+        *self.tally.lock() = Tally::default();
+    }
+}

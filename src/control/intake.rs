@@ -1,0 +1,53 @@
+//! Gives admission its tickets: first those that are to be made again, and then the feed's next.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+
+use super::progress::{Next, Progress};
+use super::version::Version;
+use crate::base::error::{Error, Result};
+use crate::data::position::Position;
+use crate::source::{Ticket, Tickets};
+
+pub struct Intake {
+    progress: Arc<Progress>,
+    prefetch: usize,
+    lap: u64,
+    /// Once they have ended: the error, if that ended them.
+    tickets: Result<Tickets, Option<Error>>,
+}
+
+impl Intake {
+    /// Starts the feed, and so may block.
+    pub fn new(progress: Arc<Progress>, prefetch: usize) -> Result<Self> {
+        Ok(Self {
+            tickets: Ok(progress.feed.tickets(&progress.cursor(), prefetch)?),
+            progress,
+            prefetch,
+            lap: 0,
+        })
+    }
+
+    /// The ticket after the one at `last`, with its parameters. Dropping the future loses none.
+    pub async fn next(&mut self, last: Option<Position>) -> Result<Option<(Arc<Ticket>, Arc<Version>)>> {
+        match self.progress.next(last) {
+            Next::Again(ticket, version) => return Ok(Some((ticket, version))),
+            Next::End => return Ok(None),
+            Next::Feed(lap, cursor) if lap != self.lap => {
+                (self.lap, self.tickets) =
+                    (lap, self.progress.feed.tickets(&cursor, self.prefetch).map_err(Some));
+            }
+            Next::Feed(..) => {}
+        }
+        let next = match &mut self.tickets {
+            Ok(tickets) => tickets.next().await.transpose(),
+            Err(end) => end.clone().map_or(Ok(None), Err),
+        };
+        let Ok(Some(ticket)) = next else {
+            self.tickets = Err(next.as_ref().err().cloned());
+            return next.map(|_| None);
+        };
+        Ok(Some(self.progress.fetched(self.lap, ticket)))
+    }
+}

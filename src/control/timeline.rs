@@ -1,0 +1,93 @@
+//! Which parameters hold for which batch.
+
+use std::sync::Arc;
+
+use super::version::Version;
+use crate::base::error::Result;
+use crate::data::position::{Change, Position};
+use crate::spec::Spec;
+
+/// The batch from which a change holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum When {
+    /// The first that has not been begun, so that no work is lost.
+    Soonest,
+    /// The first of this epoch.
+    Epoch(u64),
+    /// This one.
+    Batch {
+        /// Its epoch, counted from 0.
+        epoch: u64,
+        /// Its place within the epoch, counted from 0.
+        index: u64,
+    },
+}
+
+struct Revision {
+    change: Change,
+    spec: Spec,
+    version: Arc<Version>,
+}
+
+/// In order. The first has taken effect, and stands for all before it.
+pub struct Timeline(Vec<Revision>);
+
+impl Timeline {
+    pub fn new(spec: Spec, version: Arc<Version>) -> Self {
+        Self(vec![Revision { change: Change::default(), spec, version }])
+    }
+
+    /// The revision that holds at `position`.
+    fn at(&self, position: Position) -> usize {
+        self.0[1..].partition_point(|revision| revision.change.from <= position)
+    }
+
+    pub fn version(&self, position: Position) -> Arc<Version> {
+        self.0[self.at(position)].version.clone()
+    }
+
+    pub fn versions(&self) -> Vec<Arc<Version>> {
+        self.0.iter().map(|revision| revision.version.clone()).collect()
+    }
+
+    /// What leads from the description to all revisions.
+    pub fn changes(&self) -> Vec<Change> {
+        self.0
+            .iter()
+            .map(|revision| revision.change.clone())
+            .filter(|change| !change.values.is_empty())
+            .collect()
+    }
+
+    /// Makes one revision of those up to `position`. It keeps only the last value of each key.
+    pub fn settle(&mut self, position: Position) {
+        for _ in 0..self.at(position) {
+            self.merge(0);
+        }
+        self.0[0].change.from = Position::default();
+    }
+
+    /// Has the revision after this one stand for both.
+    fn merge(&mut self, earlier: usize) {
+        let mut values = self.0.remove(earlier).change.values;
+        let later = &mut self.0[earlier].change.values;
+        values.retain(|(key, _)| later.iter().all(|(other, _)| other != key));
+        later.splice(..0, values);
+    }
+
+    /// Makes the change, unless `check` refuses it or a later revision that follows from it.
+    pub fn change(&mut self, change: Change, check: impl Fn(&Spec) -> Result<Version>) -> Result<()> {
+        let kept = self.at(change.from) + 1;
+        let (mut spec, mut revised) = (self.0[kept - 1].spec.clone(), Vec::new());
+        for change in [change].into_iter().chain(self.0[kept..].iter().map(|later| later.change.clone())) {
+            spec = change.values.iter().try_fold(spec, |spec, (key, value)| spec.changed(key, value))?;
+            revised.push(Revision { change, version: Arc::new(check(&spec)?), spec: spec.clone() });
+        }
+        self.0.splice(kept.., revised);
+        if kept > 1 && self.0[kept - 1].change.from == self.0[kept].change.from {
+            self.merge(kept - 1);
+        }
+        Ok(())
+    }
+}

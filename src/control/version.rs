@@ -1,0 +1,126 @@
+//! The operators with one set of parameters, checked against the source. Each batch has its own.
+
+use std::sync::Arc;
+
+use crate::base::error::{ErrorKind, Result, error};
+use crate::data::annotations::{Annotated, label_is_background};
+use crate::memory::demand::Demand;
+use crate::ops::user::Code;
+use crate::ops::{Call, Graph, Role};
+use crate::source::Outline;
+use crate::spec::{Config, Masks, OutputConfig};
+
+const MAX_CLASSES: usize = 1_000_000;
+
+#[derive(Clone)]
+pub struct Version {
+    pub graph: Arc<Graph>,
+    pub demand: Demand,
+    /// Where rows are mixed: the view whose mixture `label.soft` gives, and its width.
+    pub soft_labels: Option<(usize, usize)>,
+    /// Whether each output has its own `frame` and `timestamp`, since their orders may differ.
+    pub stamps_outputs: bool,
+    /// Whether anything reads what the pictures show beside their pixels.
+    pub keeps_traces: bool,
+}
+
+impl Version {
+    pub fn new(config: &Config, outline: &Outline) -> Result<Self> {
+        let Config { graph, outputs, .. } = config;
+        graph.calls().try_for_each(|call| check_call(call, outline.annotated))?;
+        outputs.iter().try_for_each(|output| check_output(output, outline.annotated))?;
+        let planes = |output: &OutputConfig| match output.labels.masks? {
+            Masks::Classes => Some(1),
+            Masks::Instances => output.labels.max_boxes.or_else(|| {
+                let origins = output.views.iter().map(|&view| graph.view(view).origins).max()?;
+                Some(origins.saturating_mul(outline.annotated.most_objects).min(1 << 20))
+            }),
+        };
+        let demand = Demand {
+            rows: outline.rows,
+            frames: (0..graph.views.len()).map(|view| graph.view(view).len()).collect(),
+            heaviest: outline.heaviest.unwrap_or(0),
+            outputs: outputs.iter().map(|output| (output.clone(), planes(output))).collect(),
+            fixed: (0..graph.views.len()).map(|view| graph.view(view).form.shape()).collect(),
+        };
+        let mixed = outputs.iter().flat_map(|output| &output.views).find(|&&view| graph.view(view).phase > 0);
+        if let Some(tensor) = config.source.tensors().find(|tensor| mixed.is_some() && tensor.mix.is_none()) {
+            let name = &tensor.name;
+            return Err(error!(
+                Spec,
+                "the operators mix rows, and the tensor `{name}` does not say how it follows"
+            )
+            .with_help(format_args!(
+                "write `tensors.{name}` as a table with `from`, and add `mix = \"blend\"` to mix its numbers \
+                     as the pictures are, or `mix = \"own\"` to keep each row's"
+            )));
+        }
+        let has_labels = outline.annotated.boxes || outline.annotated.class_masks;
+        Ok(Self {
+            graph: graph.clone(),
+            demand,
+            soft_labels: mixed
+                .map(|&view| classes(graph, outline).map(|classes| (view, classes)))
+                .transpose()?,
+            stamps_outputs: graph.views.len() > 1
+                && graph.calls().any(|call| matches!(call.operator.role, Role::Rearranges(_))),
+            keeps_traces: mixed.is_some() || has_labels || outputs.iter().any(|output| output.transform),
+        })
+    }
+
+    /// The same for a batch that takes memory for only this many rows.
+    pub fn with_rows(&self, rows: usize) -> Arc<Self> {
+        Arc::new(Self { demand: Demand { rows, ..self.demand.clone() }, ..self.clone() })
+    }
+}
+
+fn classes(graph: &Graph, outline: &Outline) -> Result<usize> {
+    let (named, needed) = (outline.classes.len(), outline.labels.unwrap_or(0));
+    match graph.calls().filter_map(Call::classes).max() {
+        Some(given) if given < needed => {
+            Err(error!(Spec, "`num_classes` is {given}, but the source has the label {}", needed - 1)
+                .with_help("raise it, or leave it out"))
+        }
+        None if needed > MAX_CLASSES => {
+            Err(error!(Spec, "the label {} is too high for `label.soft`", needed - 1)
+                .with_help(format_args!("number the classes from 0, and below {MAX_CLASSES}")))
+        }
+        None if named == 0 && outline.labels.is_none() => {
+            Err(error!(Spec, "`label.soft` needs the number of classes, which this source does not tell")
+                .with_help("give `num_classes` to the operator that mixes, or list `source.classes`"))
+        }
+        given => Ok(given.unwrap_or(named.max(needed))),
+    }
+}
+
+fn check_call(call: &Call, annotated: Annotated) -> Result<()> {
+    match call.user.as_ref().map(|user| &user.code) {
+        Some(Code::Rust(None)) => Err(error!(Spec, "there is no Rust operator called `{}`", call.name())
+            .with_help("the program that starts the pipeline must give it with `Spec::operator`")),
+        _ if call.operator.role == Role::NeedsBoxes && !annotated.boxes => {
+            Err(error!(Spec, "`{}` needs boxes, and the source has none", call.name())
+                .with_help("use a `coco` source, or `random_resized_crop`"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Checks before the run that the source has what an output asks for.
+fn check_output(OutputConfig { name, labels, .. }: &OutputConfig, annotated: Annotated) -> Result<()> {
+    let (missing, help) = match labels.masks {
+        _ if labels.keypoints && annotated.keypoints == 0 => {
+            ("keypoints", "use a `coco` source whose annotations have them")
+        }
+        Some(Masks::Instances) if !annotated.object_masks => {
+            ("instance masks", "use a `coco` source whose annotations have a `segmentation`")
+        }
+        Some(Masks::Classes) if !annotated.object_masks && !annotated.class_masks => {
+            ("masks", "set `source.masks` to a folder of PNGs")
+        }
+        Some(Masks::Classes) if annotated.paints_zero => {
+            return Err(label_is_background(ErrorKind::Spec).context(format_args!("output `{name}`")));
+        }
+        _ => return Ok(()),
+    };
+    Err(error!(Spec, "output `{name}` asks for {missing}, and the source has none").with_help(help))
+}

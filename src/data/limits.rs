@@ -1,0 +1,46 @@
+//! A pipeline's limits, and what a process holds beside its batches where `limits.memory` is set.
+
+use std::time::Duration;
+
+/// The table `[limits]`.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub memory: Option<u64>,
+    /// Whether the source has buffers of its own, which take a part of `memory`.
+    pub source_has_buffers: bool,
+    /// What the decoders of one source of videos or cameras may hold.
+    #[cfg_attr(not(feature = "video"), expect(dead_code))]
+    pub decoders: Option<u64>,
+    pub max_pixels: u64,
+    pub max_bytes: u64,
+    pub max_failures: Option<f64>,
+    pub stall_timeout: Duration,
+    pub watchdog: Duration,
+    pub device_retries: u32,
+}
+
+const MIB: u64 = 1 << 20;
+
+/// The most that the command holds beyond the limit, apart from its list of samples and the driver.
+pub const ALLOWANCE: u64 = 128 * MIB;
+/// The part of that which is for a source's own buffers. The rest is for code, stacks and the heap.
+const SOURCE_ALLOWANCE: u64 = 64 * MIB;
+/// The part of that which holds masks from their reading until they are drawn.
+pub const MASKS: usize = 32 << 20;
+
+/// The part of `limit` that a source with buffers of its own takes from the batches.
+pub fn source_share(limit: u64) -> u64 {
+    limit.saturating_sub(ALLOWANCE) / 4 / MIB * MIB
+}
+
+/// All that a source's own buffers may hold under `limit`.
+pub fn for_source(limit: u64) -> u64 {
+    SOURCE_ALLOWANCE + source_share(limit)
+}
+
+/// The smallest limit that leaves `bytes` beside the [`source_share`].
+pub fn limit_leaving(bytes: u64) -> u64 {
+    let estimate = (bytes + bytes.saturating_sub(ALLOWANCE) / 3) / MIB * MIB;
+    let mut candidates = (0..).map(|step| estimate.saturating_sub(2 * MIB) + step * MIB);
+    candidates.find(|&limit| limit - source_share(limit) >= bytes).expect("the candidates have no end")
+}

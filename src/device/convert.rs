@@ -1,0 +1,132 @@
+//! Converts between pictures and tensors on the device.
+
+use std::sync::Arc;
+
+use super::cl::Raw;
+use super::job::{Arg, Holds, uint};
+use super::programs::{Kernel, Recipe};
+use super::{Device, DeviceBuffer, Job};
+use crate::base::error::Result;
+use crate::base::format::{DType, Format};
+use crate::base::geometry::Size;
+
+const GROUP: usize = 256;
+
+/// The arguments with which both kernels end.
+fn shape_args(format: &Format, size: Size, frames: usize) -> [Arg; 6] {
+    let [frame_stride, pixel_stride, channel_stride] = format.strides(size, frames);
+    [frames, size.area(), format.channels as usize, frame_stride, pixel_stride, channel_stride].map(uint)
+}
+
+/// Pictures of one size that lie one after another in a buffer.
+pub struct Pictures<'a, B> {
+    pub buffer: &'a Arc<B>,
+    pub first_pixel: usize,
+    pub size: Size,
+}
+
+/// Which rows of a tensor are written, and from which pictures.
+pub struct Gather<'a> {
+    pub rows: usize,
+    /// In each row. An image is a clip of one.
+    pub frames: usize,
+    /// For each row and frame its picture, or -1 for zeros. Without it, each takes its own.
+    pub sources: Option<&'a Arc<DeviceBuffer>>,
+    /// The place within each row, and the number of places.
+    pub view: (usize, usize),
+}
+
+impl Gather<'_> {
+    fn sources(&self, job: &mut Job) -> Arg {
+        self.sources.map_or(Arg::Buffer(Raw(std::ptr::null_mut())), |sources| job.buffer(sources))
+    }
+}
+
+/// Passes users' tensors of one dtype on.
+pub struct Passer {
+    kernel: Kernel,
+    dtype: DType,
+}
+
+impl Passer {
+    /// Compiles, unless that was done before.
+    pub fn new(device: &Device, dtype: DType) -> Result<Self> {
+        Ok(Self { kernel: Kernel::named(device, &Recipe::convert(dtype), "gather", "pack")?, dtype })
+    }
+
+    /// Each of the pictures holds `bytes` of a tensor.
+    pub fn pass(
+        &self,
+        job: &mut Job,
+        from: Pictures<impl Holds<DeviceBuffer>>,
+        bytes: usize,
+        gather: Gather,
+        tensor: &Arc<impl Holds<DeviceBuffer>>,
+    ) {
+        let len = bytes / self.dtype.size();
+        let mut args =
+            vec![job.buffer(from.buffer), uint(from.first_pixel), gather.sources(job), job.buffer(tensor)];
+        args.extend(
+            [
+                gather.view.0,
+                gather.view.1,
+                gather.frames,
+                len,
+                from.size.area(),
+                (self.dtype == DType::Bool).into(),
+            ]
+            .map(uint),
+        );
+        job.launch(&self.kernel, args, [len, gather.rows * gather.frames], GROUP);
+    }
+}
+
+/// Writes tensors of one format.
+pub struct Packer {
+    kernel: Kernel,
+    table: Arc<DeviceBuffer>,
+    format: Format,
+}
+
+impl Packer {
+    /// Compiles, unless that was done before.
+    pub fn new(device: &Device, format: &Format) -> Result<Self> {
+        let kernel = Kernel::new(device, &Recipe::convert(format.dtype), "pack")?;
+        Ok(Self { kernel, table: DeviceBuffer::constant(device, &format.table())?, format: format.clone() })
+    }
+
+    pub fn pack(
+        &self,
+        job: &mut Job,
+        from: Pictures<impl Holds<DeviceBuffer>>,
+        gather: Gather,
+        tensor: &Arc<impl Holds<DeviceBuffer>>,
+    ) {
+        let sources = gather.sources(job);
+        let mut args =
+            vec![job.buffer(from.buffer), uint(from.first_pixel), sources, job.buffer(&self.table)];
+        args.extend([job.buffer(tensor), uint(gather.view.0), uint(gather.view.1)]);
+        args.extend(shape_args(&self.format, from.size, gather.frames));
+        job.launch(&self.kernel, args, [from.size.area(), gather.rows * gather.frames], GROUP);
+    }
+}
+
+/// Recovers the pixels of a tensor's `count` images or clips, into a new buffer.
+pub fn unpack(
+    job: &mut Job,
+    tensor: &Arc<impl Holds<DeviceBuffer>>,
+    format: &Format,
+    size: Size,
+    count: usize,
+    frames: usize,
+) -> Result<Arc<DeviceBuffer>> {
+    let device = tensor.held().device();
+    let kernel = Kernel::new(device, &Recipe::convert(format.dtype), "unpack")?;
+    let pictures = Arc::new(DeviceBuffer::new(device, 4 * size.area() * count * frames)?);
+    let inverse = DeviceBuffer::constant(device, &format.inverse())?;
+    let mut args = vec![job.buffer(tensor), job.buffer(&inverse), job.buffer(&pictures)];
+    args.push(uint((format.dtype == DType::BF16).into()));
+    args.extend(shape_args(format, size, frames));
+    job.launch(&kernel, args, [size.area(), count * frames], GROUP);
+    Ok(pictures)
+}

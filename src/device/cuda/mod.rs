@@ -1,0 +1,174 @@
+//! Buffers that OpenCL writes and CUDA reads: CUDA allocates and exports each, and OpenCL imports it.
+//!
+//! NVIDIA's driver needs no acquiring and releasing of them: a batch leaves only once its job has completed.
+
+mod driver;
+mod returns;
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::sync::Arc;
+
+use driver::{CAPTURE_RELAXED, Driver, Object, POSIX_DESCRIPTOR, Properties};
+pub use returns::{Lent, Returns};
+
+use super::external::import::Imported;
+use super::{Device, DeviceBuffer, MemoryKind};
+use crate::base::error::{Error, ErrorKind, Result, error};
+use crate::runtime::budget::Allocator;
+
+/// The UUID of each card that CUDA shows this process, in CUDA's order.
+pub fn uuids() -> Result<Vec<String>> {
+    Ok(cards()?.into_iter().map(|(_, uuid)| uuid).collect())
+}
+
+fn cards() -> Result<Vec<(c_int, String)>> {
+    let (driver, mut count) = (Driver::get()?, 0);
+    // SAFETY: these only write their results.
+    unsafe {
+        driver.count(&mut count)?;
+        let describe = |ordinal| {
+            let (mut device, mut uuid) = (0, [0; 16]);
+            driver.device(&mut device, ordinal)?;
+            driver.uuid(&mut uuid, device).map(|()| (device, super::discovery::spell_uuid(&uuid)))
+        };
+        (0..count).map(describe).collect()
+    }
+}
+
+/// A card's primary context, which is the one that PyTorch, JAX and CUDA's runtime use.
+struct Card {
+    driver: &'static Driver,
+    ordinal: usize,
+    device: c_int,
+    context: Object,
+}
+
+impl Card {
+    fn of(opencl: &Device) -> Result<Self> {
+        let (driver, info, mut context) = (Driver::get()?, opencl.info(), 0);
+        let found = cards()?.into_iter().enumerate().find(|(_, (_, uuid))| Some(uuid) == info.uuid.as_ref());
+        let (ordinal, (device, _)) = found.ok_or_else(|| error!(Device, "CUDA has no card with its UUID"))?;
+        // SAFETY: the device is CUDA's, and the reference is given back on drop.
+        unsafe { driver.retain_context(&mut context, device) }?;
+        Ok(Self { driver, ordinal, device, context })
+    }
+
+    /// Runs `calls` in the context. They would otherwise spoil a graph that another thread is capturing.
+    fn enter<T>(&self, calls: impl FnOnce(&Driver) -> Result<T>) -> Result<T> {
+        let mut mode = CAPTURE_RELAXED;
+        // SAFETY: the context is retained, and the thread is left as it was found.
+        unsafe {
+            self.driver.push_context(self.context)?;
+            _ = self.driver.swap_capture_mode(&mut mode);
+            let outcome = calls(self.driver);
+            _ = self.driver.swap_capture_mode(&mut mode);
+            self.driver.pop_context(&mut 0).and(outcome)
+        }
+    }
+}
+
+impl Drop for Card {
+    fn drop(&mut self) {
+        // SAFETY: this is the reference that `of` took.
+        _ = unsafe { self.driver.release_context(self.device) };
+    }
+}
+
+/// CUDA's side of a buffer.
+pub struct Mapping {
+    card: Arc<Card>,
+    address: u64,
+    len: usize,
+}
+
+impl Mapping {
+    /// At least `len` bytes, and their descriptor.
+    fn new(card: &Arc<Card>, len: usize) -> Result<(Self, File)> {
+        let (properties, mut unit, mut handle, mut address, mut descriptor) =
+            (Properties::exportable(card.device), 1, 0, 0, -1);
+        // SAFETY: sizes are whole units, and each call gets what those before it made. The mapping keeps the memory
+        // once its handle is released.
+        card.enter(|driver| unsafe {
+            driver.granularity(&mut unit, &properties, 0)?;
+            let len = len.next_multiple_of(unit);
+            driver.reserve(&mut address, len, 0, 0, 0)?;
+            let mapping = Self { card: card.clone(), address, len };
+            driver.create(&mut handle, len, &properties, 0)?;
+            let exported = driver
+                .map(address, len, 0, handle, 0)
+                .and_then(|()| driver.set_access(address, len, &properties.access(), 1))
+                .and_then(|()| driver.export(&mut descriptor, handle, POSIX_DESCRIPTOR, 0));
+            _ = driver.release(handle);
+            exported.map(|()| (mapping, own(descriptor)))
+        })
+    }
+}
+
+/// # Safety
+/// Nothing else owns the descriptor.
+#[cfg(unix)]
+unsafe fn own(descriptor: c_int) -> File {
+    // SAFETY: passed on to the caller.
+    unsafe { std::os::fd::FromRawFd::from_raw_fd(descriptor) }
+}
+
+#[cfg(not(unix))]
+unsafe fn own(_: c_int) -> File {
+    unreachable!("only Linux has this driver")
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the addresses are ours, and whoever used them has finished.
+        _ = self.card.enter(|driver| unsafe {
+            _ = driver.unmap(self.address, self.len);
+            driver.unreserve(self.address, self.len)
+        });
+    }
+}
+
+/// Allocates one pipeline's buffers for CUDA, and takes them back.
+pub struct Cuda {
+    card: Arc<Card>,
+    device: Device,
+    pub returns: Returns,
+}
+
+impl Cuda {
+    /// Tries the whole route with one small buffer.
+    pub fn open(device: &Device) -> Result<Self> {
+        if !device.info().is_nvidias() {
+            return Err(error!(Device, "it is not one of NVIDIA's GPUs"));
+        }
+        let cuda =
+            Self { card: Arc::new(Card::of(device)?), device: device.clone(), returns: Returns::start()? };
+        cuda.share(1).map(|_| cuda)
+    }
+
+    fn share(&self, len: usize) -> Result<DeviceBuffer> {
+        let (mapping, file) = Mapping::new(&self.card, len)?;
+        let imported = Imported::new(&self.device, &file, MemoryKind::Opaque, mapping.len);
+        let imported = imported.map_err(|cause| match cause.kind() {
+            ErrorKind::Overload => cause,
+            _ => Error::new(ErrorKind::Device, cause.message()),
+        });
+        Ok(imported?.buffer.with_cuda(mapping))
+    }
+}
+
+impl Allocator for Cuda {
+    type Buffer = DeviceBuffer;
+
+    async fn allocate(&self, bytes: usize) -> Result<DeviceBuffer> {
+        self.share(bytes).map_err(|cause| {
+            cause
+                .context(format_args!("cannot allocate {} for CUDA", bytesize::ByteSize(bytes as u64)))
+                .with_help("if the card is full, lower `prefetch` or `batch_size`")
+        })
+    }
+
+    fn suits(&self, buffer: &DeviceBuffer) -> bool {
+        buffer.cuda().is_some()
+    }
+}

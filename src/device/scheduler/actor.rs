@@ -1,0 +1,119 @@
+//! The scheduler's thread.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::backlog::{Backlog, LANES};
+use super::lane::Lane;
+use super::{HOUSEKEEPING, Inbox, Message, Submission};
+use crate::base::error::{ErrorKind, Result};
+use crate::device::cl::Context;
+use crate::device::job::KernelObjects;
+use crate::device::{DeviceInfo, Report, priority};
+use crate::runtime::stage::panicked;
+
+/// Completion is polled, and only while jobs run. On NVIDIA's driver a blocking wait spins, and a
+/// callback comes up to 20 ms late.
+const POLL_INTERVAL: Duration = Duration::from_micros(50);
+
+pub struct Actor {
+    inbox: Arc<Inbox>,
+    backlog: Backlog<Submission>,
+    lanes: Vec<Lane>,
+    kernels: KernelObjects,
+    realtime_clients: usize,
+    stopping: bool,
+}
+
+impl Actor {
+    pub fn new(context: &Context, device: &DeviceInfo, inbox: Arc<Inbox>) -> Result<Self> {
+        // PoCL miscounts the users of a kernel that runs on two queues with unlike grids, and aborts.
+        let count = if device.platform.contains("Portable Computing Language") { 1 } else { LANES };
+        let lanes = (0..count).map(|index| Lane::new(index, context, device)).collect::<Result<_>>()?;
+        Ok(Self {
+            inbox,
+            backlog: Backlog::new(),
+            lanes,
+            kernels: KernelObjects::new(),
+            realtime_clients: 0,
+            stopping: false,
+        })
+    }
+
+    pub fn run(mut self) {
+        crate::runtime::turns::prefer_short_turns();
+        while !(self.stopping && self.lanes.iter().all(Lane::is_free)) {
+            // After a panic the thread goes on, to answer every job with the error.
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.turn())) {
+                let _ = self.inbox.fault.set(panicked("GPU scheduler", &*panic));
+            }
+        }
+    }
+
+    fn turn(&mut self) {
+        for message in self.receive() {
+            self.handle(message);
+        }
+        for lane in 0..self.lanes.len() {
+            if let Some((submission, outcome)) = self.lanes[lane].poll() {
+                self.finish(submission, outcome);
+            }
+        }
+        while let Some(lane) = self.lanes.iter().position(Lane::is_free)
+            && let Some(submission) = self.backlog.pop(Instant::now())
+        {
+            match self.inbox.fault.get().filter(|_| submission.client != HOUSEKEEPING).cloned() {
+                Some(fault) => self.finish(submission, Err(fault)),
+                None if submission.reply.as_ref().is_some_and(|reply| reply.is_canceled()) => {
+                    self.backlog.finished(submission.client, Instant::now());
+                }
+                None => self.lanes[lane].start(submission, &mut self.kernels),
+            }
+        }
+    }
+
+    fn receive(&self) -> Vec<Message> {
+        let (arrived, is_empty) = (&self.inbox.arrived, |messages: &mut Vec<Message>| messages.is_empty());
+        let messages = self.inbox.messages.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut messages = if self.lanes.iter().all(Lane::is_free) {
+            arrived.wait_while(messages, is_empty).unwrap_or_else(PoisonError::into_inner)
+        } else {
+            arrived
+                .wait_timeout_while(messages, POLL_INTERVAL, is_empty)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0
+        };
+        std::mem::take(&mut messages)
+    }
+
+    fn handle(&mut self, message: Message) {
+        match message {
+            Message::Run(submission) => self.backlog.push(submission.client, submission, Instant::now()),
+            Message::Raise(reply) => {
+                let raised = priority::set(true);
+                self.realtime_clients += usize::from(raised.is_ok());
+                let _ = reply.send(raised);
+            }
+            Message::Lower => {
+                self.realtime_clients -= 1;
+                if self.realtime_clients == 0 {
+                    let _ = priority::set(false);
+                }
+            }
+            Message::Stop => self.stopping = true,
+        }
+    }
+
+    fn finish(&mut self, submission: Submission, outcome: Result<Report>) {
+        self.backlog.finished(submission.client, Instant::now());
+        // Running out of memory passes. Any other failure retires the context for all its users.
+        if let Some(fault) = outcome.as_ref().err().filter(|error| error.kind() == ErrorKind::Device) {
+            let _ = self.inbox.fault.set(fault.clone());
+        }
+        drop(submission.job);
+        if let Some(reply) = submission.reply {
+            let _ = reply.send(outcome);
+        }
+    }
+}

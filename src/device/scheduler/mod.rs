@@ -1,0 +1,178 @@
+//! The GPU scheduler: one actor for each device, and the only one that touches its command queues.
+//!
+//! It may run at real-time priority, where spinning could starve the very thread that it waits for.
+//! So it has a thread and a blocking inbox of its own in place of an actix mailbox.
+
+mod actor;
+mod backlog;
+mod lane;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use futures::channel::oneshot;
+
+use super::cl::Context;
+use super::{Device, DeviceInfo, Job, Priority, Realtime, Report};
+use crate::base::error::{Error, Result, error};
+
+/// The client that stands for the scheduler's own housekeeping.
+const HOUSEKEEPING: u64 = 0;
+
+/// The client that all copies out of tensors share. They come from a pipeline's own consumer, so they
+/// do not count as its neighbour.
+const COPIES: u64 = u64::MAX;
+
+enum Message {
+    Run(Submission),
+    /// One more client wants real-time priority.
+    Raise(mpsc::Sender<std::io::Result<()>>),
+    /// One of them has gone.
+    Lower,
+    Stop,
+}
+
+/// Fields drop in order, so a job's buffers are back before its client counts as idle.
+struct Submission {
+    job: Job,
+    client: u64,
+    at: Instant,
+    reply: Option<oneshot::Sender<Result<Report>>>,
+    _busy: Option<Arc<()>>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    messages: Mutex<Vec<Message>>,
+    arrived: Condvar,
+    /// The fault that retired the device.
+    fault: OnceLock<Error>,
+}
+
+impl Inbox {
+    fn send(&self, message: Message) {
+        self.messages.lock().unwrap_or_else(PoisonError::into_inner).push(message);
+        self.arrived.notify_one();
+    }
+}
+
+pub struct Scheduler {
+    inbox: Arc<Inbox>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Scheduler {
+    pub fn start(context: &Context, device: &DeviceInfo) -> Result<Self> {
+        let inbox = Arc::<Inbox>::default();
+        let actor = actor::Actor::new(context, device, inbox.clone())?;
+        let thread = std::thread::Builder::new().name("feedmill-gpu".into()).spawn(|| actor.run());
+        let thread = thread.map_err(|cause| error!(Internal, "cannot start the GPU scheduler: {cause}"))?;
+        Ok(Self { inbox, thread: Some(thread) })
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.inbox.fault.get().is_some()
+    }
+
+    /// Runs a job that no one waits for.
+    pub fn post(&self, job: Job) {
+        let at = Instant::now();
+        self.inbox.send(Message::Run(Submission { job, client: HOUSEKEEPING, at, reply: None, _busy: None }));
+    }
+}
+
+impl Drop for Scheduler {
+    fn drop(&mut self) {
+        self.inbox.send(Message::Stop);
+        // A finished job can be the device's last user, and is dropped on that thread itself.
+        if let Some(thread) =
+            self.thread.take().filter(|thread| thread.thread().id() != std::thread::current().id())
+        {
+            let _ = thread.join();
+        }
+    }
+}
+
+/// One user of a scheduler. Clients are served in turn.
+pub struct Client {
+    device: Device,
+    id: u64,
+    priority: Priority,
+    busy: Arc<()>,
+}
+
+impl Client {
+    fn new(device: &Device, id: u64) -> Self {
+        Self { device: device.clone(), id, priority: Priority::Off, busy: Arc::default() }
+    }
+
+    pub fn for_copies(device: &Device) -> Self {
+        Self::new(device, COPIES)
+    }
+
+    /// A client for whose lifetime the scheduler has real-time priority. Blocks for the answer.
+    pub fn with_priority(device: &Device, realtime: Realtime) -> Result<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(HOUSEKEEPING + 1);
+        let mut client = Self::new(device, NEXT.fetch_add(1, Relaxed));
+        if realtime == Realtime::Off {
+            return Ok(client);
+        }
+        let (reply, answer) = mpsc::channel();
+        client.inbox().send(Message::Raise(reply));
+        client.priority = match answer.recv().map_err(|_| stopped())? {
+            Ok(()) => Priority::Granted,
+            Err(cause) if realtime == Realtime::Required => {
+                return Err(error!(Device, "the system denied real-time priority (SCHED_FIFO): {cause}")
+                    .with_help("grant CAP_SYS_NICE or `ulimit -r 1`, or set `realtime = \"auto\"`"));
+            }
+            Err(_) => Priority::Denied,
+        };
+        Ok(client)
+    }
+
+    fn inbox(&self) -> &Inbox {
+        &self.device.0.scheduler.inbox
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    pub fn priority(&self) -> Priority {
+        self.priority
+    }
+
+    /// Whether the scheduler has let go of all its jobs.
+    pub fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.busy) == 1
+    }
+
+    /// Runs a job, which has been dropped when the report arrives. Dropping the future withdraws a
+    /// job that is not yet with the driver.
+    pub async fn run(&self, job: Job) -> Result<Report> {
+        let (reply, report) = oneshot::channel();
+        let _busy = Some(self.busy.clone());
+        self.inbox().send(Message::Run(Submission {
+            job,
+            client: self.id,
+            at: Instant::now(),
+            reply: Some(reply),
+            _busy,
+        }));
+        report.await.map_err(|_| stopped())?
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        if self.priority == Priority::Granted {
+            self.inbox().send(Message::Lower);
+        }
+    }
+}
+
+fn stopped() -> Error {
+    error!(Internal, "the GPU scheduler has stopped")
+}

@@ -1,0 +1,173 @@
+//! Runs one plan.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
+
+use super::resample::Resampler;
+use super::{Frame, Target, compose, convolve, host, measure, tones, warp};
+use crate::base::error::Result;
+use crate::base::geometry::{Pixel, Rows};
+use crate::codec::{Header, Needs};
+use crate::plan::{Action, Place, Plan, Resample, Slot, Step};
+use crate::runtime::clock::TimeSum;
+use crate::runtime::host::Carver;
+
+/// One image of a sample.
+#[derive(Clone, Copy)]
+pub struct Encoded<'a> {
+    pub header: &'a Header,
+    pub file: &'a [u8],
+    /// What errors call it, where a sample has several.
+    pub name: Option<&'a str>,
+}
+
+/// A plan's part of the batch's pictures.
+pub struct Pictures<'a> {
+    /// For each of its views.
+    pub views: SmallVec<[&'a mut [Pixel]; 2]>,
+    /// What an earlier phase left, by view and picture.
+    pub carried: &'a dyn Fn(usize, usize) -> &'a [Pixel],
+}
+
+fn resamplings(plan: &Plan) -> impl Iterator<Item = (&Step, &Resample)> {
+    plan.steps.iter().filter_map(|step| {
+        if let Action::Resample(resample) = &step.action { Some((step, resample)) } else { None }
+    })
+}
+
+/// The memory that [`render`] uses.
+pub fn needs<'a>(image: impl Fn(Slot) -> Encoded<'a>, plan: &Plan) -> Needs {
+    let mut most = Needs::default();
+    for (slot, region) in plan.regions() {
+        let Needs { scratch, library } = image(slot).header.needs(image(slot).file.len(), region);
+        let filters = resamplings(plan)
+            .filter(|(step, _)| step.inputs[0] == slot)
+            .map(|(_, step)| Resampler::bytes(step));
+        most = Needs {
+            scratch: most.scratch.max(scratch + filters.sum::<usize>()),
+            library: most.library.max(library),
+        };
+    }
+    let scratch = resamplings(plan).map(|(_, step)| Resampler::bytes(step)).fold(most.scratch, usize::max);
+    Needs { scratch: scratch + Carver::bytes::<Pixel>(plan.arena), ..most }
+}
+
+/// Decodes a sample and writes each view of its plan. Returns the part of the time that was decoding.
+pub fn render<'a>(
+    image: impl Fn(Slot) -> Encoded<'a>,
+    plan: &Plan,
+    scratch: &mut Carver,
+    pictures: Pictures,
+) -> Result<Duration> {
+    let mut memory = Memory { plan, arena: scratch.take(plan.arena), pictures };
+    let mut decoding = Duration::ZERO;
+    for (slot, region) in plan.regions() {
+        let (image, scratch) = (image(slot), &mut Carver(scratch.0));
+        let readers = resamplings(plan).filter(|(step, _)| step.inputs[0] == slot);
+        let mut readers: SmallVec<[_; 2]> =
+            readers.map(|(step, resample)| (step, Resampler::new(resample, scratch))).collect();
+        let (start, filtering) = (Instant::now(), TimeSum::default());
+        image.decode(region, scratch, &mut |rows| {
+            filtering.measure(|| readers.iter_mut().for_each(|reader| reader.1.push(rows)))
+        })?;
+        decoding += start.elapsed().saturating_sub(filtering.read());
+        readers.into_iter().for_each(|(step, resampler)| resampler.finish(memory.split(step).1));
+    }
+    let is_done =
+        |step: &&Step| step.inputs.first().is_some_and(|&input| plan.values[input].place == Place::Source);
+    plan.steps
+        .iter()
+        .filter(|step| !is_done(step))
+        .try_for_each(|step| run(step, &mut memory, &mut Carver(scratch.0)))?;
+    Ok(decoding)
+}
+
+impl Encoded<'_> {
+    pub fn decode(
+        &self,
+        region: crate::base::geometry::Region,
+        scratch: &mut Carver,
+        sink: &mut dyn FnMut(Rows),
+    ) -> Result<()> {
+        self.header.decode(self.file, region, scratch, sink).map_err(|cause| cause.of_image(self.name))
+    }
+}
+
+fn run(step: &Step, memory: &mut Memory, scratch: &mut Carver) -> Result<()> {
+    let values = &memory.plan.values;
+    let (inputs, pixels) = memory.split(step);
+    let target = Target { pixels, window: values[step.outputs.start].window };
+    match &step.action {
+        Action::Resample(resample) => {
+            let mut resampler = Resampler::new(resample, scratch);
+            resampler.push(Rows { first: 0, size: inputs[0].window.size(), pixels: inputs[0].pixels });
+            resampler.finish(target.pixels);
+        }
+        Action::Warp(step) => warp::warp(step, inputs[0], target),
+        Action::Tones(tones) => {
+            tones::apply(tones, inputs.get(1).map_or(&[], |table| table.pixels), inputs[0], target)
+        }
+        Action::Measure(step) => measure::measure(*step, inputs[0], target),
+        Action::Convolve(step) => convolve::convolve(step, inputs[0], target),
+        Action::Compose(step) => compose::compose(step, &inputs, target),
+        Action::Constant(words) => target.pixels[..words.len()].copy_from_slice(words),
+        Action::Host(call) => {
+            let inputs =
+                step.inputs.iter().zip(&inputs).map(|(&slot, frame)| (&values[slot].shape, frame.pixels));
+            let (mut rest, mut results) = (target.pixels, Vec::new());
+            for slot in step.outputs.clone().rev() {
+                let start = memory_of(&values[slot]).start - memory_of(&values[step.outputs.start]).start;
+                let (earlier, own) = rest.split_at_mut(start);
+                results.push((&values[slot].shape, own));
+                rest = earlier;
+            }
+            host::call(call, inputs, results.into_iter().rev())?;
+        }
+        Action::Kernel(_) => unreachable!("a plan with a kernel is given to a device"),
+    }
+    Ok(())
+}
+
+/// The words of a value in the arena.
+fn memory_of(value: &crate::plan::Value) -> Range<usize> {
+    let Place::Arena(start) = value.place else { unreachable!("only such values are asked for") };
+    start..start + value.window.size().area()
+}
+
+struct Memory<'a, 'b> {
+    plan: &'a Plan,
+    arena: &'a mut [Pixel],
+    pictures: Pictures<'b>,
+}
+
+impl Memory<'_, '_> {
+    /// A step's inputs, each with what follows it, and the memory of all its results.
+    fn split(&mut self, step: &Step) -> (SmallVec<[Frame<'_>; 4]>, &mut [Pixel]) {
+        let values = &self.plan.values;
+        let (before, target, after): (&[Pixel], &mut [Pixel], &[Pixel]) =
+            match values[step.outputs.start].place {
+                Place::View(view) => (self.arena, self.pictures.views[view], &[]),
+                _ => {
+                    let (start, end) = (
+                        memory_of(&values[step.outputs.start]).start,
+                        memory_of(&values[step.outputs.end - 1]).end,
+                    );
+                    let (before, rest) = self.arena.split_at_mut(start);
+                    let (target, after) = rest.split_at_mut(end - start);
+                    (before, target, after)
+                }
+            };
+        let frame = |&slot: &Slot| {
+            let pixels = match values[slot].place {
+                Place::Arena(start) if start < before.len() => &before[start..],
+                Place::Arena(start) => &after[start - before.len() - target.len()..],
+                Place::Carried { view, picture } => (self.pictures.carried)(view, picture),
+                Place::Source | Place::View(_) | Place::Unused => &[],
+            };
+            Frame { pixels, window: values[slot].window, size: values[slot].shape.size() }
+        };
+        (step.inputs.iter().map(frame).collect(), target)
+    }
+}

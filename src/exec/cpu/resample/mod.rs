@@ -1,0 +1,85 @@
+//! Resampling. Rows are filtered as the decoder yields them, so the region is never held whole.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod plain;
+
+use crate::base::geometry::{Pixel, Rows, Size, Span};
+use crate::plan::{Resample, Taps};
+use crate::runtime::host::Carver;
+
+pub struct Resampler<'a> {
+    x: Taps<'a>,
+    y: Taps<'a>,
+    size: Size,
+    /// The input rows that the result depends on.
+    wanted: Span,
+    /// Those rows, filtered.
+    filtered: &'a mut [Pixel],
+    /// A row of the result, on its way to becoming a column.
+    to_transpose: Option<&'a mut [Pixel]>,
+}
+
+impl<'a> Resampler<'a> {
+    pub fn bytes(step: &Resample) -> usize {
+        let pixels = |rows: usize| Carver::bytes::<Pixel>(rows * step.x.len());
+        step.x.taps_shape().bytes() + step.y.taps_shape().bytes() + pixels(step.needs().y.len()) + pixels(1)
+    }
+
+    pub fn new(step: &Resample, scratch: &mut Carver<'a>) -> Self {
+        let (size, wanted) = (step.size(), step.needs().y);
+        Self {
+            x: step.x.taps(scratch),
+            y: step.y.taps(scratch),
+            size,
+            wanted,
+            filtered: scratch.take(wanted.len() * size.width),
+            to_transpose: step.transpose.then(|| scratch.take(size.width)),
+        }
+    }
+
+    pub fn push(&mut self, rows: Rows) {
+        let (start, end) =
+            (rows.first.max(self.wanted.start), (rows.first + rows.size.height).min(self.wanted.end));
+        if start < end {
+            let from = &rows.pixels[(start - rows.first) * rows.size.width..];
+            let into = &mut self.filtered[(start - self.wanted.start) * self.size.width..];
+            filter_rows(&self.x, from, rows.size.width, &mut into[..(end - start) * self.size.width]);
+        }
+    }
+
+    /// Filters the columns, once all rows are in.
+    pub fn finish(mut self, into: &mut [Pixel]) {
+        let Size { height, width } = self.size;
+        for y in 0..height {
+            let (start, weights) = self.y.at(y);
+            let from = &self.filtered[start.saturating_sub(self.wanted.start) * width..];
+            if let Some(row) = &mut self.to_transpose {
+                filter_columns(weights, self.y.shift, from, row);
+                into[y..].iter_mut().step_by(height).zip(&**row).for_each(|(into, &pixel)| *into = pixel);
+            } else {
+                filter_columns(weights, self.y.shift, from, &mut into[y * width..][..width]);
+            }
+        }
+    }
+}
+
+/// Fills the rows of `into` from rows that are `width` apart in `from`.
+fn filter_rows(taps: &Taps, from: &[Pixel], width: usize, into: &mut [Pixel]) {
+    #[cfg(target_arch = "x86_64")]
+    if crate::base::simd::avx2() {
+        // SAFETY: the processor has these instructions.
+        return unsafe { avx2::filter_rows(taps, from, width, into) };
+    }
+    plain::filter_rows(taps, from, width, into);
+}
+
+/// Fills the row `into` from as many rows of its length as there are weights.
+fn filter_columns(weights: &[i16], shift: u32, from: &[Pixel], into: &mut [Pixel]) {
+    #[cfg(target_arch = "x86_64")]
+    if crate::base::simd::avx2() && into.len() >= 8 {
+        // SAFETY: the processor has these instructions.
+        return unsafe { avx2::filter_columns(weights, shift, from, into) };
+    }
+    plain::filter_columns(weights, shift, from, into);
+}

@@ -1,0 +1,115 @@
+//! Launches a user's kernel.
+//!
+//! The kernel takes one sample's buffers. A launch and sub-buffers for each sample cost NVIDIA's driver
+//! 150 µs, so where OpenCL allows it, a generated kernel calls the user's for a whole run of samples.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use cl3::kernel::{CL_KERNEL_LOCAL_MEM_SIZE, get_kernel_work_group_info};
+
+use super::{UserKernel, steps};
+use crate::base::error::{Result, error};
+use crate::device::cl::{self, Explain};
+use crate::device::job::Arg;
+use crate::device::programs::{Kernel, Recipe};
+use crate::device::{Argument, Device, DeviceBuffer, Job, KernelInfo};
+use crate::plan::KernelCall;
+use crate::runtime::budget::Lease;
+
+pub struct Caller {
+    name: String,
+    own: Kernel,
+    /// Takes the arguments of a step's kernel, and the third axis of its launch picks the step.
+    for_runs: Option<Kernel>,
+}
+
+const WRAPPER: &str = "feedmill_for_each_sample";
+
+/// A step's detail is each buffer's offset, and then each scalar's bits.
+fn wrapper(user: &UserKernel) -> String {
+    let argument = |(at, argument): (usize, &Argument)| match argument.is_scalar {
+        true => format!("as_{}(fm_words[{at}])", argument.types()[0]),
+        false => format!("(global void *)(fm_work + fm_words[{at}])"),
+    };
+    let arguments: Vec<_> = user.arguments.iter().enumerate().map(argument).collect();
+    format!(
+        "\n\nkernel void {WRAPPER}(global uchar *fm_work, uint fm_list) {{
+            const uint fm_step = ((global const uint *)(fm_work + fm_list))[get_global_id(2)];
+            global const uint *fm_words = (global const uint *)(fm_work + *(global const uint *)(fm_work + fm_step + {}));
+            {}({});
+        }}",
+        steps::DETAIL,
+        user.name,
+        arguments.join(", ")
+    )
+}
+
+impl Caller {
+    pub fn new(
+        device: &Device,
+        user: &UserKernel,
+        recipe: &Recipe,
+        own: Kernel,
+        info: &KernelInfo,
+    ) -> Result<Self> {
+        let probe = cl::Kernel::create(&own.program, &own.name)?;
+        let local = get_kernel_work_group_info(probe.raw(), device.raw_device(), CL_KERNEL_LOCAL_MEM_SIZE);
+        // A kernel with local variables may not be called. NVIDIA's driver counts one byte where there are none.
+        let may_be_called = u64::from(local.explain("query a kernel")?) <= 1
+            && !recipe.is_spirv
+            && info
+                .parameters
+                .iter()
+                .zip(&user.arguments)
+                .all(|(own, given)| given.is_scalar || own.starts_with("global "));
+        let recipe =
+            Recipe { code: [&recipe.code, wrapper(user).as_bytes()].concat().into(), ..recipe.clone() };
+        let for_runs =
+            may_be_called.then(|| Kernel::named(device, &recipe, WRAPPER, own.label)).transpose()?;
+        let caller = Self { name: user.name.clone(), own, for_runs };
+        user.group.map_or(Ok(()), |items| caller.check_group(items)).map(|()| caller)
+    }
+
+    fn check_group(&self, items: usize) -> Result<()> {
+        let (name, most) = (&self.name, self.own.max_group);
+        if items > most {
+            return Err(error!(Spec, "`local` of the kernel `{name}` makes groups of {items} items, but the device allows it {most}")
+                .with_help("lower `local`, or leave it to the driver"));
+        }
+        Ok(())
+    }
+
+    /// Launches `count` calls with the sizes of `call`, whose steps are listed from offset `list` on. Gives
+    /// false, and does nothing, where each needs a launch of its own.
+    pub fn launch_run(
+        &self,
+        job: &mut Job,
+        work: &Arc<Lease<DeviceBuffer>>,
+        list: Arg,
+        count: usize,
+        call: &KernelCall,
+    ) -> bool {
+        let fits = |kernel: &&Kernel| call.axes < 3 && call.group() <= kernel.max_group;
+        let Some(kernel) = self.for_runs.as_ref().filter(fits) else { return false };
+        let args = vec![job.buffer(work), list];
+        job.launch_exactly(kernel, args, [call.global[0], call.global[1], count], call.local);
+        true
+    }
+
+    /// Launches one call on these `values` within the `work` buffer.
+    pub fn launch(
+        &self,
+        job: &mut Job,
+        work: &Arc<Lease<DeviceBuffer>>,
+        values: impl Iterator<Item = Range<usize>>,
+        call: &KernelCall,
+    ) -> Result<()> {
+        self.check_group(call.group())?;
+        let mut args =
+            values.map(|bytes| Ok(job.buffer(&Arc::new(work.part(bytes)?)))).collect::<Result<Vec<_>>>()?;
+        args.extend(call.scalars.iter().copied().map(Arg::Uint));
+        job.launch_exactly(&self.own, args, call.global, call.local);
+        Ok(())
+    }
+}

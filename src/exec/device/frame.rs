@@ -1,0 +1,83 @@
+//! Frames of plain pixels, which go to the device as they are and are converted there.
+
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::slice::{Source, Writer};
+use super::steps::Step;
+use crate::base::geometry::{Pixel, Region};
+use crate::codec::{Plane, Raw};
+use crate::device::Loan;
+use crate::runtime::host::Carver;
+
+/// Mirrors its namesake in `kernels/steps/frame.cl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Channel {
+    offset: u32,
+    stride: u32,
+    step: u32,
+    halved: [u32; 2],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Detail {
+    channels: [Channel; 3],
+    weights: [[i32; 4]; 3],
+}
+
+/// One region of one frame.
+#[derive(Clone)]
+pub struct Conversion {
+    pub raw: Raw,
+    pub region: Region,
+    /// Where the device reads it in place. Otherwise the region's samples are uploaded.
+    pub loan: Option<Arc<Loan>>,
+}
+
+impl Conversion {
+    fn plane_bytes(&self, plane: &Plane) -> usize {
+        plane.under(self.region).size().area() * plane.step
+    }
+
+    pub(super) fn upload_bytes(&self) -> usize {
+        let planes = self.raw.planes().iter().filter(|_| self.loan.is_none());
+        Carver::bytes::<Detail>(1)
+            + planes.map(|plane| Carver::bytes::<u8>(self.plane_bytes(plane))).sum::<usize>()
+    }
+
+    pub(super) fn private_bytes(&self) -> usize {
+        Carver::bytes::<Pixel>(self.region.size().area())
+    }
+
+    /// `bytes` are the frame's, unless it is imported.
+    pub fn write(&self, bytes: &[u8], writer: &mut Writer) -> Source {
+        let mut planes = self.raw.planes;
+        for plane in planes[..self.raw.planes().len()].iter_mut().filter(|_| self.loan.is_none()) {
+            let (under, (offset, into)) =
+                (plane.under(self.region), writer.upload::<u8>(self.plane_bytes(plane)));
+            let stride = under.x.len() * plane.step;
+            for (row, into) in under.y.range().zip(into.chunks_exact_mut(stride)) {
+                into.copy_from_slice(&bytes[plane.bytes(row, under.x)]);
+            }
+            // Where the whole plane would begin. The kernel's sums wrap round likewise.
+            let offset = (offset as usize).wrapping_sub(under.y.start * stride + under.x.start * plane.step);
+            *plane = Plane { offset, stride, ..*plane };
+        }
+        let channels = self.raw.channels.map(|(plane, byte)| {
+            let Plane { offset, stride, step, halved } = planes[plane];
+            Channel {
+                offset: offset.wrapping_add(byte) as u32,
+                stride: stride as u32,
+                step: step as u32,
+                halved,
+            }
+        });
+        let detail = writer.put(&[Detail { channels, weights: self.raw.weights.0 }]);
+        let source = Source { offset: writer.private(self.private_bytes()), width: self.region.x.len() };
+        writer.convert(Step::of_frame(source, self.region, detail, self.raw.is_wide));
+        source
+    }
+}

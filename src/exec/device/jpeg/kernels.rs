@@ -1,0 +1,117 @@
+//! The JPEG program, fitted to a device, and its launches.
+
+use std::sync::Arc;
+
+use super::tables::{END_OF_BLOCK, FAST_BITS};
+use crate::base::error::Result;
+use crate::device::job::uint;
+use crate::device::programs::{Kernel, Recipe};
+use crate::device::{Device, DeviceBuffer, DeviceInfo, Job};
+use crate::runtime::budget::Lease;
+
+const SOURCE: &str = concat!(
+    include_str!("../../../../kernels/slice.cl"),
+    include_str!("../../../../kernels/jpeg/stream.cl"),
+    include_str!("../../../../kernels/jpeg/entropy.cl"),
+    include_str!("../../../../kernels/jpeg/pixels.cl"),
+);
+
+/// The runs of four pixels that one item of `colour` makes.
+pub const COLOUR_TURNS: usize = 4;
+
+/// The bytes of the stream that one item reads. Half and twice as many both measure slower.
+pub const PIECE: usize = 128;
+
+/// How the work is cut up on one device.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    /// The items in a group of `reconstruct`, and in one of any other kernel.
+    pub block_group: usize,
+    pub group: usize,
+}
+
+impl Shape {
+    /// `None` where the tables do not fit the local memory.
+    pub fn new(device: &DeviceInfo) -> Option<Self> {
+        let table = 2 << FAST_BITS;
+        // The largest power of two for which a group's `shared` bytes, and `each` for every item, fit.
+        let largest = |wanted: usize, shared: usize, each: usize| {
+            let fitting = (device.local_memory as usize).checked_sub(shared + 1024)? / each;
+            Some(1 << wanted.min(device.max_work_group_size).min(fitting).checked_ilog2()?)
+        };
+        Some(Self { block_group: largest(128, table, 128)?, group: largest(256, 6 * table, PIECE + 12)? })
+    }
+
+    pub fn recipe(self) -> Recipe {
+        let Self { block_group, group } = self;
+        let options = format!(
+            "-DPIECE_BITS={} -DGROUP={group} -DBLOCK_GROUP={block_group} -DFAST_BITS={FAST_BITS} \
+             -DEND_OF_BLOCK={END_OF_BLOCK} -DCOLOUR_TURNS={COLOUR_TURNS}",
+            8 * PIECE
+        );
+        Recipe::new("jpeg", SOURCE, &options)
+    }
+}
+
+pub struct Decoder {
+    pub shape: Shape,
+    synchronise: Kernel,
+    accumulate: Kernel,
+    locate: Kernel,
+    reconstruct: Kernel,
+    colour: Kernel,
+}
+
+impl Decoder {
+    /// `None` where the device is too small for these kernels.
+    pub fn new(device: &Device) -> Result<Option<Self>> {
+        let Some(mut shape) = Shape::new(device.info()) else { return Ok(None) };
+        loop {
+            let kernel = |name| Kernel::new(device, &shape.recipe(), name);
+            let decoder = Self {
+                shape,
+                synchronise: kernel("synchronise")?,
+                accumulate: kernel("accumulate")?,
+                locate: kernel("locate")?,
+                reconstruct: kernel("reconstruct")?,
+                colour: kernel("colour")?,
+            };
+            // A kernel's own limit, which its registers decide, is known only once it is compiled.
+            let others = [&decoder.synchronise, &decoder.accumulate, &decoder.locate, &decoder.colour];
+            if others.iter().any(|kernel| kernel.max_group < shape.group) {
+                shape.group /= 2;
+            } else if decoder.reconstruct.max_group < shape.block_group {
+                shape.block_group /= 2;
+            } else {
+                return Ok(Some(decoder));
+            }
+        }
+    }
+
+    /// `groups` are the slice's totals, in the order of `Entry::first_group`.
+    pub fn enqueue(
+        &self,
+        job: &mut Job,
+        work: &Arc<Lease<DeviceBuffer>>,
+        samples: usize,
+        groups: [usize; 3],
+    ) {
+        let ([pieces, blocks, colour], Shape { group, block_group, .. }) = (groups, self.shape);
+        let mut launch = |kernel: &Kernel, numbers: &[usize], groups: usize, group: usize| {
+            let args = [job.buffer(work)].into_iter().chain(numbers.iter().copied().map(uint)).collect();
+            job.launch(kernel, args, [groups * group, 1], group);
+        };
+        launch(&self.synchronise, &[samples, 0], pieces, group);
+        launch(
+            &Kernel { label: "synchronise groups", ..self.synchronise.clone() },
+            &[samples, 1],
+            pieces,
+            group,
+        );
+        launch(&self.accumulate, &[0], samples, group);
+        launch(&self.locate, &[samples], pieces, group);
+        launch(&self.accumulate, &[1], samples, group);
+        launch(&self.reconstruct, &[samples], blocks, block_group);
+        launch(&self.colour, &[samples], colour, group);
+    }
+}

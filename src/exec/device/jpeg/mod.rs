@@ -1,0 +1,244 @@
+//! The host's side of decoding JPEG on a device. `docs/jpeg.md` explains the method.
+
+mod kernels;
+mod tables;
+
+use bytemuck::{Pod, Zeroable};
+use kernels::PIECE;
+pub use kernels::{Decoder, Shape};
+use tables::Pairs;
+
+use super::slice::{Source, Writer};
+use crate::base::error::Result;
+use crate::base::geometry::{Pixel, Region, Span};
+use crate::codec::jpeg::{self, Colour, Frame, Process, ZIGZAG};
+use crate::codec::{Coding, Header};
+use crate::runtime::host::Carver;
+
+/// Positions in the stream count bits in 32-bit numbers.
+const MAX_STREAM: usize = 1 << 28;
+
+/// A reader looks a few words past its piece.
+const STREAM_SLACK: usize = 16;
+
+/// Mirrors `Component` in `kernels/jpeg/stream.cl`, as the next one mirrors its namesake.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Component {
+    across: u32,
+    down: u32,
+    first_block: u32,
+    table_pair: u32,
+    divisors: u32,
+    plane: u32,
+    last_x: u32,
+    last_y: u32,
+    smooth: u32,
+    first_group: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Jpeg {
+    stream: u32,
+    piece_count: u32,
+    intervals: u32,
+    interval_count: u32,
+    interval_mcus: u32,
+    tables: u32,
+    table_pairs: u32,
+    pair_of_block: u32,
+    component_of_block: u32,
+    mcu_blocks: u32,
+    mcus_across: u32,
+    mcus: Rectangle,
+    exits: u32,
+    borders: u32,
+    sums: u32,
+    index: u32,
+    pixels: u32,
+    pixels_place: Rectangle,
+    component_count: u32,
+    is_ycbcr: u32,
+    components: [Component; 3],
+}
+
+/// Left, top, width and height.
+type Rectangle = [u32; 4];
+
+/// The frame of an image that the kernels can decode, or why they cannot.
+pub fn accept(header: &Header) -> Result<&Frame, &'static str> {
+    let frame = match &header.coding {
+        Coding::Jpeg(frame) => frame,
+        Coding::Still(_) => return Err("not a JPEG"),
+        Coding::Raw(_) => return Err("video or plain pixels"),
+    };
+    let first = frame.components[0].blocks;
+    match frame.process {
+        Process::Progressive => Err("progressive"),
+        Process::Arithmetic => Err("arithmetic coding"),
+        Process::Scans => Err("several scans"),
+        _ if !frame.has_end => Err("no end marker"),
+        _ if frame.components.len() > 3 => Err("CMYK"),
+        _ if first.0.max(first.1) > 2
+            || frame.components.iter().any(|at| at.blocks.0 > first.0 || at.blocks.1 > first.1) =>
+        {
+            Err("unusual sampling")
+        }
+        _ => Ok(frame),
+    }
+}
+
+/// One region of one accepted image, on its way to the device.
+pub struct Image<'a> {
+    frame: &'a Frame,
+    file: &'a [u8],
+    shape: Shape,
+    pairs: Pairs,
+    region: Region,
+    mcus: Region,
+    /// The region, widened to whole runs of four pixels.
+    pixels: Region,
+    /// How many there are is known only once the stream is copied.
+    most_pieces: usize,
+}
+
+impl<'a> Image<'a> {
+    /// `None` where the stream is too long.
+    pub fn new(frame: &'a Frame, file: &'a [u8], region: Region, shape: Shape) -> Option<Self> {
+        let most_pieces = (file.len() - frame.scan_start) / PIECE + frame.intervals();
+        let pixels =
+            Region { x: Span::new(region.x.start / 4 * 4, region.x.end.next_multiple_of(4)), ..region };
+        let (pairs, mcus) = (Pairs::new(frame), frame.mcus_of(region));
+        (most_pieces * PIECE <= MAX_STREAM).then_some(Self {
+            frame,
+            file,
+            shape,
+            pairs,
+            region,
+            mcus,
+            pixels,
+            most_pieces,
+        })
+    }
+
+    fn blocks(&self, component: &jpeg::Component) -> usize {
+        self.mcus.size().area() * component.across() * component.down()
+    }
+
+    /// The groups that it takes in each kind of launch.
+    pub fn groups(&self) -> [usize; 3] {
+        let blocks =
+            self.frame.components.iter().map(|at| self.blocks(at).div_ceil(self.shape.block_group)).sum();
+        let colour = self.pixels.size().area().div_ceil(4 * kernels::COLOUR_TURNS * self.shape.group);
+        [self.most_pieces.div_ceil(self.shape.group), blocks, colour]
+    }
+
+    fn stream_len(&self) -> usize {
+        self.most_pieces * PIECE + STREAM_SLACK
+    }
+
+    pub fn upload_bytes(&self) -> usize {
+        Carver::bytes::<Jpeg>(1)
+            + Carver::bytes::<u16>(self.pairs.entries(self.file))
+            + Carver::bytes::<[u32; 2]>(self.frame.intervals())
+            + Carver::bytes::<u8>(self.stream_len())
+            + self.frame.components.len() * Carver::bytes::<u32>(64)
+    }
+
+    /// The bytes of `exits`, `borders`, `sums`, `index`, `pixels` and all planes.
+    fn private_parts(&self) -> [usize; 6] {
+        let (pieces, blocks) =
+            (self.most_pieces, self.frame.components.iter().map(|at| self.blocks(at)).sum());
+        [
+            Carver::bytes::<u32>(pieces),
+            Carver::bytes::<u32>(pieces.div_ceil(self.shape.group)),
+            Carver::bytes::<[u32; 4]>(2 * pieces),
+            Carver::bytes::<[u32; 2]>(blocks),
+            Carver::bytes::<Pixel>(self.pixels.size().area()),
+            Carver::bytes::<[u8; 64]>(blocks),
+        ]
+    }
+
+    pub fn private_bytes(&self) -> usize {
+        self.private_parts().iter().sum()
+    }
+
+    /// Writes the description, the tables and the stream. Gives where the kernels will leave the region.
+    pub fn write(&self, writer: &mut Writer) -> Result<Source> {
+        let Self { frame, file, mcus, pixels, .. } = *self;
+        let (offset, description) = writer.upload::<Jpeg>(1);
+        let (tables, entries) = writer.upload(self.pairs.entries(file));
+        self.pairs.write(file, entries)?;
+        let ((intervals, bounds), (stream, data)) =
+            (writer.upload(frame.intervals()), writer.upload(self.stream_len()));
+        let len = jpeg::unstuff(&file[frame.scan_start..], data, bounds, PIECE);
+        data[len..][..STREAM_SLACK].fill(0);
+
+        let [exits, borders, sums, index, decoded, mut plane] =
+            self.private_parts().map(|bytes| writer.private(bytes));
+        let place = |x: Span, y: Span, corner: (usize, usize)| {
+            [x.start - corner.0, y.start - corner.1, x.len(), y.len()].map(|n| n as u32)
+        };
+        let mut jpeg = Jpeg {
+            stream,
+            piece_count: (len / PIECE) as u32,
+            intervals,
+            interval_count: frame.intervals() as u32,
+            interval_mcus: frame.interval_len() as u32,
+            tables,
+            table_pairs: self.pairs.len() as u32,
+            mcus_across: frame.mcus().width as u32,
+            mcus: place(mcus.x, mcus.y, (0, 0)),
+            exits,
+            borders,
+            sums,
+            index,
+            pixels: decoded,
+            pixels_place: place(
+                pixels.x,
+                pixels.y,
+                (mcus.x.start * frame.mcu.width, mcus.y.start * frame.mcu.height),
+            ),
+            component_count: frame.components.len() as u32,
+            is_ycbcr: (frame.colour == Colour::YCbCr).into(),
+            components: [Component { first_group: u32::MAX, ..Zeroable::zeroed() }; 3],
+            ..Zeroable::zeroed()
+        };
+        let mut first_group = 0;
+        for (number, component) in frame.components.iter().enumerate() {
+            let (divisors, order) = writer.upload::<u32>(64);
+            for ((slot, divisor), natural) in order.iter_mut().zip(component.divisors(file)).zip(ZIGZAG) {
+                *slot = u32::from(divisor) | u32::from(natural) << 16;
+            }
+            let (sampling, table_pair) =
+                (frame.sampling(component), self.pairs.index(component.tables) as u32);
+            let last = |mcus: Span, blocks: usize, len: usize| {
+                (len.min(mcus.end * 8 * blocks) - mcus.start * 8 * blocks - 1) as u32
+            };
+            jpeg.components[number] = Component {
+                across: component.across() as u32,
+                down: component.down() as u32,
+                first_block: jpeg.mcu_blocks,
+                table_pair,
+                divisors,
+                plane,
+                last_x: last(mcus.x, component.across(), sampling.size.width),
+                last_y: last(mcus.y, component.down(), sampling.size.height),
+                smooth: sampling.smooth.into(),
+                first_group,
+            };
+            for _ in 0..component.across() * component.down() {
+                jpeg.pair_of_block |= table_pair << (2 * jpeg.mcu_blocks);
+                jpeg.component_of_block |= (number as u32) << (2 * jpeg.mcu_blocks);
+                jpeg.mcu_blocks += 1;
+            }
+            plane += 64 * self.blocks(component) as u32;
+            first_group += self.blocks(component).div_ceil(self.shape.block_group) as u32;
+        }
+        description[0] = jpeg;
+        let skipped = (self.region.x.start - pixels.x.start) * size_of::<Pixel>();
+        writer.decode(offset);
+        Ok(Source { offset: decoded + skipped as u32, width: pixels.x.len() })
+    }
+}

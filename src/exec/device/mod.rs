@@ -1,0 +1,14 @@
+//! Turns plans into uploads and launches of kernels.
+
+mod caller;
+pub mod frame;
+pub mod jpeg;
+mod kernels;
+pub mod launches;
+pub mod slice;
+mod steps;
+mod user;
+
+pub use kernels::Kernels;
+pub use steps::KERNELS as STEP_KERNELS;
+pub use user::{Program, UserKernel};

@@ -1,0 +1,99 @@
+//! Users' own kernels: finding, compiling and checking them.
+
+use std::path::{Path, PathBuf};
+
+use super::caller::Caller;
+use crate::base::error::{Result, error};
+use crate::device::Device;
+use crate::device::programs::{Kernel, Recipe};
+use crate::device::{Argument, KernelInfo};
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Program {
+    Text(String),
+    /// The first of these that exists.
+    Files(Vec<PathBuf>),
+}
+
+/// A kernel as a pipeline names it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct UserKernel {
+    pub name: String,
+    pub program: Program,
+    pub options: String,
+    pub arguments: Vec<Argument>,
+    /// The items of a work-group, where that is known before the run.
+    pub group: Option<usize>,
+}
+
+fn read(path: &Path, options: &str) -> Result<Recipe> {
+    let unreadable = |cause| error!(Spec, "cannot read the program {}: {cause}", path.display());
+    let name = path.display().to_string();
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("spv")) {
+        return Ok(Recipe::users(name, std::fs::read(path).map_err(unreadable)?, true, options));
+    }
+    let text = std::fs::read_to_string(path)
+        .map_err(|cause| unreadable(cause).with_help("give an OpenCL C file, saved as UTF-8"))?;
+    Ok(Recipe::users(name, text.trim_start_matches('\u{feff}').into(), false, options))
+}
+
+impl UserKernel {
+    pub(super) fn recipe(&self) -> Result<Recipe> {
+        let buffers = self.arguments.iter().filter(|argument| !argument.is_scalar);
+        let types: String = buffers
+            .map(|buffer| format!("-D{}_T={} ", buffer.name.to_uppercase(), buffer.types()[0]))
+            .collect();
+        let options = types + &self.options;
+        match &self.program {
+            Program::Text(text) => Ok(Recipe::users(self.name.clone(), text.clone().into(), false, &options)),
+            Program::Files(paths) => read(
+                paths.iter().find(|path| path.exists()).ok_or_else(|| {
+                    let tried: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
+                    error!(Spec, "the kernel `{}` has no program: there is no {}", self.name, tried.join(" or "))
+                        .with_help("correct `file` or `search`, which are relative to the pipeline file, or give `source`")
+                })?,
+                &options,
+            ),
+        }
+    }
+
+    /// Finds it in its program, and checks that it takes the operator's arguments.
+    pub(super) fn compile(&self, device: &Device, recipe: &Recipe) -> Result<Caller> {
+        let (compiled, _) = device.program(recipe)?;
+        let Some(info) = compiled.kernels.iter().find(|info| info.name == self.name) else {
+            let all: Vec<_> = compiled.kernels.iter().map(|info| format!("`{}`", info.name)).collect();
+            return Err(error!(Spec, "the program `{}` has no kernel `{}`", recipe.name, self.name)
+                .with_help(format_args!("set `name` to one of those that it has: [{}]", all.join(", "))));
+        };
+        let is_misplaced = |(argument, parameter): (&Argument, &String)| {
+            let own = parameter.rsplit(' ').next();
+            let is_anothers =
+                self.arguments.iter().any(|other| other.name != argument.name && Some(&*other.name) == own);
+            is_anothers || !argument.fits(parameter)
+        };
+        let kernel = Kernel::named(device, recipe, &self.name, "custom")?;
+        if info.parameters.len() != self.arguments.len()
+            || self.arguments.iter().zip(&info.parameters).any(is_misplaced)
+            || !kernel.takes_words(self.arguments.iter().map(|argument| argument.is_scalar))?
+        {
+            let given = KernelInfo {
+                name: self.name.clone(),
+                parameters: self.arguments.iter().map(ToString::to_string).collect(),
+            };
+            return Err(error!(Spec, "the kernel `{}` does not take its operator's arguments\n  it is       {info}\n  and must be {given}", self.name)
+                .with_help("the inputs come first, then the `results`, and then the `scalars`, each in their order"));
+        }
+        Caller::new(device, self, recipe, kernel, info)
+    }
+}
+
+impl Device {
+    /// Compiles a `.cl` or `.spv` file with these build options, and lists its kernels. Blocks until it is
+    /// done. The element types `IN0_T` to `IN7_T` and `OUT0_T` to `OUT7_T` are `uchar4` unless the options say otherwise.
+    pub fn kernels(&self, file: impl AsRef<Path>, options: &str) -> Result<Vec<KernelInfo>> {
+        let names = (0..8).flat_map(|number| [format!("IN{number}_T"), format!("OUT{number}_T")]);
+        let types: String =
+            names.filter(|name| !options.contains(name)).map(|name| format!("-D{name}=uchar4 ")).collect();
+        Ok(self.program(&read(file.as_ref(), &(types + options))?)?.0.kernels.clone())
+    }
+}

@@ -1,0 +1,94 @@
+//! The buffers that a batch needs, given the shape of each view.
+
+use crate::base::geometry::Pixel;
+use crate::plan::{Gallery, Shape};
+use crate::runtime::budget::footprint;
+use crate::spec::{Memory, OutputConfig};
+
+#[derive(Clone)]
+pub struct Demand {
+    /// Short batches take full buffers too, so that the pool has one size.
+    pub rows: usize,
+    /// For each view, its pictures in one row.
+    pub frames: Vec<usize>,
+    /// The most bytes that one sample's frames take, where the source decodes them.
+    pub heaviest: u64,
+    /// Each with the most masks of one picture, if it has masks.
+    pub outputs: Vec<(OutputConfig, Option<usize>)>,
+    /// The shape of each view, where they are the same for all samples.
+    pub fixed: Option<Vec<Shape>>,
+}
+
+/// Bytes.
+#[derive(Clone, Copy, Default)]
+pub struct Peak {
+    pub host: u64,
+    pub device: u64,
+    /// The largest single buffer on the device.
+    pub largest: u64,
+}
+
+impl Peak {
+    pub fn fits(self, room: Self) -> bool {
+        self.host <= room.host && self.device <= room.device && self.largest <= room.largest
+    }
+}
+
+impl Demand {
+    pub fn one_row(&self) -> Self {
+        Self { rows: 1, ..self.clone() }
+    }
+
+    /// A buffer for `bytes` in each row. Sizes that vary are rounded up by at most an eighth, so
+    /// that buffers can be reused.
+    fn buffer(&self, bytes: usize) -> u64 {
+        // The cap is beyond any limit, and keeps sums in range.
+        let bytes = footprint((bytes as u64).saturating_mul(self.rows as u64).min(1 << 50));
+        if self.fixed.is_some() {
+            bytes
+        } else {
+            bytes.next_multiple_of(footprint(bytes.next_power_of_two() / 16))
+        }
+    }
+
+    /// The buffer of augmented pictures, which is laid out as the gallery says.
+    pub fn pictures(&self, shapes: &[Shape]) -> u64 {
+        let views = shapes.iter().zip(&self.frames);
+        self.buffer(views.map(|(shape, frames)| shape.size().area() * frames * size_of::<Pixel>()).sum())
+    }
+
+    pub fn gallery(&self, shapes: Vec<Shape>) -> Gallery {
+        Gallery::new(self.rows, shapes, self.frames.clone())
+    }
+
+    pub fn tensor(&self, output: &OutputConfig, shapes: &[Shape]) -> u64 {
+        self.buffer(output.row_bytes(shapes))
+    }
+
+    /// The buffer for the masks of the output with this number, which is on the host.
+    pub fn masks(&self, output: usize, shapes: &[Shape]) -> Option<u64> {
+        let (OutputConfig { views, labels, .. }, planes) = &self.outputs[output];
+        Some(
+            self.buffer(
+                (shapes[views[0]].size().area() * labels.mask_dtype.size())
+                    .saturating_mul(views.len() * (*planes)?),
+            ),
+        )
+    }
+
+    pub fn peak(&self, shapes: &[Shape], on_device: bool) -> Peak {
+        let tensors = || self.outputs.iter().map(|(output, _)| (output.memory, self.tensor(output, shapes)));
+        let masks: u64 = (0..self.outputs.len()).filter_map(|output| self.masks(output, shapes)).sum();
+        let all = self.pictures(shapes) + tensors().map(|(_, bytes)| bytes).sum::<u64>();
+        if !on_device {
+            return Peak { host: all + masks, ..Peak::default() };
+        }
+        let downloaded: u64 =
+            tensors().filter(|(memory, _)| *memory == Memory::Host).map(|(_, bytes)| bytes).sum();
+        Peak {
+            host: downloaded + masks,
+            device: all,
+            largest: tensors().map(|(_, bytes)| bytes).fold(self.pictures(shapes), u64::max),
+        }
+    }
+}

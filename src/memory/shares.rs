@@ -1,0 +1,235 @@
+//! Divides the memory limit into shares.
+//!
+//! A batch holds them in this order: `batches`, `large_file`, `staging`, `scratch`. It never waits
+//! for one while it holds a later one, and only `batches` outlives the augment stage. So whoever
+//! holds a share can finish without anything that a waiter holds.
+
+use bytesize::ByteSize;
+
+use super::demand::{Demand, Peak};
+use crate::base::error::{Result, error};
+use crate::base::geometry::Size;
+use crate::data::limits::{Limits, limit_leaving, source_share};
+use crate::device::DeviceInfo;
+use crate::exec::device::slice;
+use crate::plan::Shape;
+use crate::runtime::budget::{Budget, footprint};
+
+const MIB: u64 = 1 << 20;
+
+/// The least room for a batch's files. What does not fit is read in further rounds.
+pub const MIN_FILES: u64 = MIB;
+
+/// What a file is taken to weigh until some have been read.
+pub const TYPICAL_FILE: u64 = 192 << 10;
+
+/// By default, the decoded frames of a batch get this much room at most.
+const MAX_DECODED: u64 = 2048 * MIB;
+
+/// With these, the smallest limit still takes a twelve-megapixel photo.
+const MIN_LARGE_FILE: u64 = 12 * MIB;
+const MIN_SCRATCH: u64 = 44 * MIB;
+const MIN_STAGING: u64 = 4 * MIB;
+
+/// What a decoder and the steps after it may need for each pixel: a 16-bit RGBA image, twice.
+const SCRATCH_PER_PIXEL: u64 = 16;
+
+/// Where sizes vary, the smallest limit holds a batch with this many pixels in all.
+const NOMINAL_BATCH_PIXELS: usize = 1 << 20;
+
+/// The consumer may hold this many batches while the prefetch is full.
+const HELD_BATCHES: u64 = 3;
+
+#[derive(Clone)]
+pub struct Shares {
+    /// Each admitted batch's files, pictures and tensors.
+    pub batches: Budget,
+    /// A file too large for its batch's own room.
+    pub large_file: Budget,
+    /// Pinned memory for slices on their way to the device.
+    pub staging: Budget,
+    /// What a thread uses while it decodes one image.
+    pub scratch: Budget,
+    pub device_batches: Budget,
+    pub device_staging: Budget,
+    /// The largest buffer on the device.
+    largest: u64,
+    /// The most room that one batch takes for files.
+    pub max_files: u64,
+    /// The largest slice.
+    pub max_slice: u64,
+    /// The smallest `limits.memory` that would be accepted.
+    pub minimum: u64,
+}
+
+impl Shares {
+    pub fn new(
+        demand: &Demand,
+        limits: &Limits,
+        prefetch: usize,
+        device: Option<&DeviceInfo>,
+    ) -> Result<Self> {
+        // Where sizes vary, the limit must hold a batch of small pictures and by default holds a huge one.
+        let small = Size::new(1, (NOMINAL_BATCH_PIXELS / demand.rows / demand.frames[0]).max(32 * 32));
+        let shapes = demand.fixed.clone().unwrap_or(vec![Shape::Image(small); demand.frames.len()]);
+        let huge = Size::new(
+            1,
+            if demand.fixed.is_some() { 0 } else { limits.max_pixels as usize / demand.frames[0] },
+        );
+        let (batch, huge) = (
+            demand.peak(&shapes, device.is_some()),
+            demand.one_row().peak(&vec![Shape::Image(huge); demand.frames.len()], device.is_some()),
+        );
+        let files = demand.rows as u64 * TYPICAL_FILE * demand.frames[0] as u64;
+        let files =
+            footprint(files.max((demand.rows as u64 * demand.heaviest).min(MAX_DECODED))).max(MIN_FILES);
+        let min_staging = MIN_STAGING + demand.one_row().pictures(&shapes);
+
+        // These figures decide which samples are too large, so they depend on neither the device nor
+        // the threads: they count a batch as it is on the CPU path, and staging as on a device.
+        let whole_batch = demand.peak(&shapes, false).host;
+        let large_file = MIN_LARGE_FILE
+            .min(footprint(limits.max_bytes))
+            .max(demand.heaviest.min(MAX_DECODED).next_multiple_of(MIB));
+        let large_file = Claim::new(large_file, limits.max_bytes);
+        let scratch = SCRATCH_PER_PIXEL * limits.max_pixels + 2 * limits.max_bytes;
+        let scratch = Claim::new(MIN_SCRATCH, scratch.max(256 * MIB));
+        let least =
+            (whole_batch + MIN_FILES + large_file.least + min_staging + scratch.least).next_multiple_of(MIB);
+        let minimum = if limits.source_has_buffers { limit_leaving(least) } else { least };
+        if let Some(limit) = limits.memory.filter(|&limit| limit < minimum) {
+            return Err(error!(
+                Spec,
+                "`limits.memory` is {}, too small for one batch of {}",
+                ByteSize(limit),
+                demand.rows
+            )
+            .with_help(format_args!("raise it to \"{}MiB\" or more, or lower `batch_size`", minimum / MIB)));
+        }
+        // Kernels count a buffer's pixels in 32 bits.
+        let largest = device.map_or(0, |device| device.max_allocation.min(u32::MAX.into()));
+        let capacity = device.map_or(0, |device| device.global_memory);
+        if let Some(device) =
+            device.filter(|_| batch.largest > largest || batch.device + min_staging > capacity)
+        {
+            return Err(error!(
+                Spec,
+                "a batch of {} needs {}, which {} cannot allocate",
+                demand.rows,
+                ByteSize(batch.device),
+                device.name
+            )
+            .with_help("lower `batch_size`, or use a smaller `dtype`"));
+        }
+        if minimum > 1 << 43 {
+            return Err(error!(Spec, "a batch of {} needs {} of memory", demand.rows, ByteSize(minimum))
+                .with_help("lower `batch_size`, or the size of the outputs"));
+        }
+
+        let staging =
+            if device.is_some() { Claim::new(min_staging, slice::MAX_BYTES) } else { Claim::new(0, 0) };
+        let held = prefetch as u64 + HELD_BATCHES;
+        let host = match limits.memory {
+            None => [
+                held * (batch.host + files) + huge.host + 1024 * MIB,
+                large_file.wanted,
+                staging.wanted,
+                scratch.wanted,
+            ],
+            Some(limit) => {
+                let limit = limit - if limits.source_has_buffers { source_share(limit) } else { 0 };
+                // A second batch matters most, since consumers tend to hold one while they ask for the next.
+                let spare = limit.saturating_sub(least + whole_batch + files);
+                let (large_file, staging, scratch) =
+                    (large_file.with(spare / 5), staging.with(spare / 5), scratch.with(spare / 3));
+                [limit - large_file - staging - scratch, large_file, staging, scratch]
+            }
+        };
+        let on_device = limits
+            .memory
+            .unwrap_or(held * batch.device + huge.device + 256 * MIB + staging.wanted)
+            .min(capacity);
+        let spare = on_device.saturating_sub(staging.least + 2 * batch.device);
+        let device_staging =
+            staging.with(if limits.memory.is_none() && on_device < capacity { spare } else { spare / 2 });
+        let [device_batches, device_staging] = [on_device - device_staging, device_staging].map(Budget::new);
+        let [batches, large_file, staging, scratch] = host.map(Budget::new);
+        // Files take only what leaves room for the other batches, and always for a second one.
+        let side_by_side = (batches.limit() / (batch.host + files)).clamp(2, held);
+        Ok(Self {
+            largest,
+            max_files: (batches.limit() / side_by_side).saturating_sub(batch.host).max(MIN_FILES) / MIB * MIB,
+            max_slice: staging.limit().min(device_staging.limit()).min(largest).min(slice::MAX_BYTES),
+            minimum,
+            batches,
+            large_file,
+            staging,
+            scratch,
+            device_batches,
+            device_staging,
+        })
+    }
+
+    /// The most that one batch's pictures and tensors may take.
+    pub fn room(&self) -> Peak {
+        Peak {
+            host: self.batches.limit() - MIN_FILES,
+            device: self.device_batches.limit(),
+            largest: self.largest,
+        }
+    }
+
+    /// Makes room for batches of other shapes. Only a limit that the pipeline did not set is raised.
+    pub fn fit(
+        &self,
+        demand: &Demand,
+        limits: &Limits,
+        prefetch: usize,
+        device: Option<&DeviceInfo>,
+    ) -> Result<()> {
+        let wanted = Self::new(demand, limits, prefetch, device)?;
+        if limits.memory.is_none() {
+            self.batches.raise(wanted.batches.limit());
+            self.device_batches.raise(wanted.device_batches.limit());
+        }
+        match demand
+            .fixed
+            .as_ref()
+            .map(|shapes| demand.peak(shapes, device.is_some()))
+            .filter(|peak| !peak.fits(self.room()))
+        {
+            Some(peak) => Err(error!(
+                Spec,
+                "a batch would need {}, more than `limits.memory` leaves for it",
+                ByteSize(peak.host.max(peak.device))
+            )
+            .with_help("start the pipeline with a higher limit, or with its largest size")),
+            None => Ok(()),
+        }
+    }
+
+    pub fn on_host(&self) -> [&Budget; 4] {
+        [&self.batches, &self.large_file, &self.staging, &self.scratch]
+    }
+
+    pub fn on_device(&self) -> [&Budget; 2] {
+        [&self.device_batches, &self.device_staging]
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Claim {
+    least: u64,
+    wanted: u64,
+}
+
+impl Claim {
+    fn new(least: u64, wanted: u64) -> Self {
+        Self { least, wanted: wanted.next_multiple_of(MIB).max(least) }
+    }
+
+    /// Its share, where it may have `spare` bytes beyond the least.
+    fn with(self, spare: u64) -> u64 {
+        self.wanted.min(self.least + spare / MIB * MIB)
+    }
+}

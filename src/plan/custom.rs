@@ -1,0 +1,113 @@
+//! Users' own operators in Rust.
+
+use std::sync::Arc;
+
+use ndarray::{ArrayView3, ArrayViewD, ArrayViewMut3, ArrayViewMutD, ShapeBuilder};
+
+use crate::base::element::Element;
+use crate::base::error::{Error, Result, error};
+use crate::base::geometry::Size;
+use crate::plan::Shape;
+
+/// An operator of your own, which [`Spec::operator`](crate::Spec::operator) gives a name. A closure with
+/// the arguments of [`run`](Self::run) is one.
+///
+/// It runs on the host, for one sample at a time and on several threads at once.
+pub trait CustomOperator: Send + Sync + 'static {
+    /// Fills the `results`, which begin as zeros, from the `inputs`.
+    ///
+    /// An error of kind [`Sample`](crate::ErrorKind::Sample) fails this sample under `on_error`, and so does a
+    /// panic. Any other error ends the stream.
+    fn run(&self, inputs: &[Operand<'_>], results: &mut [OperandMut<'_>], scalars: &Scalars) -> Result<()>;
+}
+
+impl<F> CustomOperator for F
+where
+    F: Fn(&[Operand<'_>], &mut [OperandMut<'_>], &Scalars) -> Result<()> + Send + Sync + 'static,
+{
+    fn run(&self, inputs: &[Operand<'_>], results: &mut [OperandMut<'_>], scalars: &Scalars) -> Result<()> {
+        self(inputs, results, scalars)
+    }
+}
+
+/// An image or a tensor that an operator reads.
+pub struct Operand<'a> {
+    pub(crate) shape: &'a Shape,
+    pub(crate) bytes: &'a [u8],
+}
+
+/// An image or a tensor that an operator writes.
+pub struct OperandMut<'a> {
+    pub(crate) shape: &'a Shape,
+    pub(crate) bytes: &'a mut [u8],
+}
+
+fn image_axes(shape: &Shape) -> Result<ndarray::StrideShape<ndarray::Ix3>> {
+    match *shape {
+        Shape::Image(Size { height, width }) => Ok((height, width, 3).strides((4 * width, 4, 1))),
+        Shape::Tensor(..) => Err(mismatch(shape, "an image")),
+    }
+}
+
+fn tensor_axes<T: Element>(shape: &Shape) -> Result<&[usize]> {
+    match shape {
+        Shape::Tensor(dtype, axes) if *dtype == T::DTYPE => Ok(axes),
+        _ => Err(mismatch(shape, &format!("a tensor of {}", T::DTYPE))),
+    }
+}
+
+fn mismatch(shape: &Shape, wanted: &str) -> Error {
+    let kind = if matches!(shape, Shape::Image(_)) { "an image" } else { "a tensor" };
+    error!(Usage, "it asks for {wanted}, but has {kind} of {shape} there")
+        .with_help("compare the code with the operator's `from` and `results`")
+}
+
+const FITS: &str = "the bytes were cut to this shape";
+
+impl Operand<'_> {
+    /// An image's levels by row, column and channel: red, green and blue.
+    pub fn image(&self) -> Result<ArrayView3<'_, u8>> {
+        Ok(ArrayView3::from_shape(image_axes(self.shape)?, self.bytes).expect(FITS))
+    }
+
+    /// A tensor's elements.
+    pub fn tensor<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
+        Ok(ArrayViewD::from_shape(tensor_axes::<T>(self.shape)?, bytemuck::checked::cast_slice(self.bytes))
+            .expect(FITS))
+    }
+}
+
+impl OperandMut<'_> {
+    /// An image's levels by row, column and channel: red, green and blue.
+    pub fn image(&mut self) -> Result<ArrayViewMut3<'_, u8>> {
+        Ok(ArrayViewMut3::from_shape(image_axes(self.shape)?, self.bytes).expect(FITS))
+    }
+
+    /// A tensor's elements.
+    pub fn tensor<T: Element>(&mut self) -> Result<ArrayViewMutD<'_, T>> {
+        let axes = tensor_axes::<T>(self.shape)?;
+        Ok(ArrayViewMutD::from_shape(axes, bytemuck::checked::cast_slice_mut(self.bytes)).expect(FITS))
+    }
+}
+
+/// An operator's scalars, as drawn for one sample.
+#[derive(Clone, Debug)]
+pub struct Scalars {
+    pub(crate) values: Vec<(Arc<str>, f64)>,
+    pub(crate) seed: u64,
+}
+
+impl Scalars {
+    /// The scalar called `name`. A flag is 0 or 1.
+    pub fn get(&self, name: &str) -> Result<f64> {
+        let found = self.values.iter().find(|scalar| *scalar.0 == *name).map(|scalar| scalar.1);
+        found.ok_or_else(|| {
+            error!(Usage, "it has no scalar `{name}`").with_help("add it to the operator's `scalars`")
+        })
+    }
+
+    /// For further randomness. It differs by sample, epoch and operator, and repeats with the pipeline's seed.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+}

@@ -1,0 +1,83 @@
+//! Converts between an image's pixels and its elements in a tensor.
+
+use bytemuck::{Pod, cast_slice_mut, pod_read_unaligned};
+use half::{bf16, f16};
+
+use crate::base::format::{Channels, DType, Format, Layout, Table};
+use crate::base::geometry::{Pixel, Size, grey, pixel};
+
+/// One frame of a clip, and the number of them. An image is a clip of one.
+pub type Frame = (usize, usize);
+
+/// Writes one frame's elements among those of its `clip`. `table` is the format's.
+pub fn pack(pixels: &[Pixel], format: &Format, table: &Table, clip: &mut [u8], frame: Frame) {
+    match format.dtype.size() {
+        1 => pack_as(pixels, format, table, clip, frame, |bits| bits as u8),
+        2 => pack_as(pixels, format, table, cast_slice_mut(clip), frame, |bits| bits as u16),
+        _ => pack_as(pixels, format, table, cast_slice_mut(clip), frame, |bits| bits),
+    }
+}
+
+fn pack_as<T: Pod>(
+    pixels: &[Pixel],
+    format: &Format,
+    table: &Table,
+    clip: &mut [T],
+    (frame, frames): Frame,
+    narrow: impl Fn(u32) -> T,
+) {
+    let [frame_stride, _, channel_stride] = format.strides(Size::new(1, pixels.len()), frames);
+    let into = &mut clip[frame * frame_stride..];
+    let element = |channel: usize, level: u32| narrow(table[channel][level as usize & 255]);
+    // The first and last channel's bytes within a pixel.
+    let (first, last) = if format.channels == Channels::Bgr { (16, 0) } else { (0, 16) };
+    match (format.channels, format.layout) {
+        (Channels::Gray, _) => {
+            for (into, pixel) in into.iter_mut().zip(pixels) {
+                *into = element(0, grey(*pixel));
+            }
+        }
+        (_, Layout::Nchw | Layout::Ncthw) => {
+            for (channel, (plane, shift)) in
+                into.chunks_mut(channel_stride.max(1)).zip([first, 8, last]).enumerate()
+            {
+                let (fours, rest) = plane[..pixels.len()].as_chunks_mut::<4>();
+                let (table, pixels) = (&table[channel], pixels.as_chunks::<4>());
+                let element = |pixel: Pixel| narrow(table[(pixel >> shift) as usize & 255]);
+                for (into, &[a, b, c, d]) in fours.iter_mut().zip(pixels.0) {
+                    *into = [element(a), element(b), element(c), element(d)];
+                }
+                rest.iter_mut().zip(pixels.1).for_each(|(into, &pixel)| *into = element(pixel));
+            }
+        }
+        (_, Layout::Nhwc) => {
+            for (pixel, into) in pixels.iter().zip(into.as_chunks_mut().0) {
+                *into = [element(0, pixel >> first), element(1, pixel >> 8), element(2, pixel >> last)];
+            }
+        }
+    }
+}
+
+/// Recovers one frame's pixels from the elements of its `clip`.
+pub fn unpack(clip: &[u8], (frame, frames): Frame, format: &Format, into: &mut [Pixel]) {
+    let [frame_stride, pixel_stride, channel_stride] = format.strides(Size::new(1, into.len()), frames);
+    let (width, inverse) = (format.dtype.size(), format.inverse());
+    let elements = &clip[frame * frame_stride * width..];
+    for (index, into) in into.iter_mut().enumerate() {
+        let level = |channel: usize| {
+            let bytes = &elements[(index * pixel_stride + channel * channel_stride) * width..][..width];
+            let value = match format.dtype {
+                DType::F16 => pod_read_unaligned::<f16>(bytes).into(),
+                DType::BF16 => pod_read_unaligned::<bf16>(bytes).into(),
+                DType::F32 => pod_read_unaligned(bytes),
+                _ => f32::from(bytes[0]),
+            };
+            ((value - inverse[channel][0]) * inverse[channel][1]).round_ties_even() as u8
+        };
+        *into = match format.channels {
+            Channels::Rgb => pixel(level(0), level(1), level(2)),
+            Channels::Bgr => pixel(level(2), level(1), level(0)),
+            Channels::Gray => pixel(level(0), level(0), level(0)),
+        };
+    }
+}

@@ -1,0 +1,177 @@
+//! Copies a tensor to memory that the caller owns, converting it on the way.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use pollster::block_on;
+
+use super::{Batch, Images, Storage, Tensor, pack, unpack};
+use crate::base::element::Element;
+use crate::base::error::{Result, error};
+use crate::base::format::{DType, Format};
+use crate::device::convert::{self, Gather, Packer, Pictures};
+use crate::device::{Client, Device, DeviceBuffer, Job};
+use crate::runtime::host::{HeapBuffer, HostBuffer};
+
+/// Memory of the caller's for [`Tensor::copy_into`]. A mutable slice or vector converts into it.
+pub struct Destination<'a>(Place<'a>);
+
+enum Place<'a> {
+    Host(DType, &'a mut [u8]),
+    Device(Arc<DeviceBuffer>),
+}
+
+impl Destination<'static> {
+    /// An OpenCL buffer in `device`'s context.
+    ///
+    /// # Safety
+    /// `buffer` is a valid `cl_mem`, and no other command uses it during the copy.
+    pub unsafe fn opencl(device: &Device, buffer: *mut c_void) -> Result<Self> {
+        // SAFETY: passed on to the caller.
+        Ok(Self(Place::Device(Arc::new(unsafe { DeviceBuffer::from_raw(device, buffer) }?))))
+    }
+}
+
+impl<'a, T: Element + bytemuck::Pod> From<&'a mut [T]> for Destination<'a> {
+    fn from(slice: &'a mut [T]) -> Self {
+        Self(Place::Host(T::DTYPE, bytemuck::cast_slice_mut(slice)))
+    }
+}
+
+impl<'a, T: Element + bytemuck::Pod> From<&'a mut Vec<T>> for Destination<'a> {
+    fn from(vector: &'a mut Vec<T>) -> Self {
+        vector.as_mut_slice().into()
+    }
+}
+
+impl Batch {
+    /// The same batch with a [`deep_copy`](Tensor::deep_copy) of each tensor.
+    pub fn deep_copy(&self) -> Result<Self> {
+        let mut copy = self.clone();
+        for (_, tensor) in &mut copy.tensors {
+            *tensor = tensor.deep_copy()?;
+        }
+        Ok(copy)
+    }
+}
+
+impl Tensor {
+    /// The same tensor in host memory. Blocks while one on a device is downloaded.
+    pub fn to_host(&self) -> Result<Self> {
+        let Some(buffer) = self.device_buffer() else { return Ok(self.clone()) };
+        let (host, mut job) = (Arc::new(HostBuffer::new(self.byte_len())?), Job::default());
+        // SAFETY: the buffer is new, and is first read once the job is gone.
+        unsafe { job.download(&host, 0..self.byte_len(), buffer, 0) };
+        block_on(Client::for_copies(buffer.device()).run(job))?;
+        let mut copy = self.clone();
+        copy.storage = Storage::Copied(host);
+        Ok(copy)
+    }
+
+    /// A copy in host memory that shares nothing with this tensor. It is made without borrowing the elements, so it
+    /// is the way to read a tensor whose [`host_pointer`](Tensor::host_pointer) was given away.
+    pub fn deep_copy(&self) -> Result<Self> {
+        if self.device_buffer().is_some() {
+            return self.to_host();
+        }
+        let start = self.host_pointer()?;
+        // SAFETY: the pointer is to that many bytes. A write during the copy would be the race of whoever makes it.
+        let buffer = unsafe { HeapBuffer::copy_of(start, self.byte_len()) };
+        let mut copy = self.clone();
+        copy.storage = Storage::Small(buffer.into());
+        Ok(copy)
+    }
+
+    /// Writes the tensor's images in `format` at the start of `destination`, and blocks until they
+    /// are there.
+    ///
+    /// The tensor's own normalisation is undone first, so the result is what an output of that
+    /// format would have held.
+    pub fn copy_into<'a>(&self, destination: impl Into<Destination<'a>>, format: &Format) -> Result<()> {
+        let images = self.images.as_ref().ok_or_else(|| {
+            error!(Usage, "only image tensors have a format to convert")
+                .with_help("read this one with `as_slice`")
+        })?;
+        format.check().map_err(|(_, cause)| cause)?;
+        let count =
+            self.shape()[..self.shape().len() - 3 - usize::from(images.frames.is_some())].iter().product();
+        let len = count * images.bytes(format);
+        let Destination(place) = destination.into();
+        let room = match &place {
+            Place::Host(dtype, _) if *dtype != format.dtype => {
+                return Err(error!(
+                    Usage,
+                    "the destination holds {dtype}, but the format is {}", format.dtype
+                ));
+            }
+            Place::Host(_, bytes) => bytes.len(),
+            Place::Device(buffer) => buffer.len(),
+        };
+        if room < len {
+            let size = format.dtype.size();
+            return Err(error!(
+                Usage,
+                "the destination holds {} elements, but {} are needed",
+                room / size,
+                len / size
+            ));
+        }
+        match place {
+            _ if len == 0 => Ok(()),
+            Place::Host(_, bytes) => self.convert_on_host(images, format, &mut bytes[..len]),
+            Place::Device(buffer) => self.copy_to_device(images, count, format, &buffer),
+        }
+    }
+
+    fn convert_on_host(&self, images: &Images, format: &Format, into: &mut [u8]) -> Result<()> {
+        let host = self.to_host()?;
+        if *format == images.format {
+            into.copy_from_slice(host.as_bytes()?);
+            return Ok(());
+        }
+        let (table, mut pixels) = (format.table(), vec![0; images.size.area()]);
+        let sources = host.as_bytes()?.chunks_exact(images.bytes(&images.format));
+        let frames = images.frames.unwrap_or(1);
+        for (from, into) in sources.zip(into.chunks_exact_mut(images.bytes(format))) {
+            for frame in (0..frames).map(|frame| (frame, frames)) {
+                unpack(from, frame, &images.format, &mut pixels);
+                pack(&pixels, format, &table, into, frame);
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_to_device(
+        &self,
+        images: &Images,
+        count: usize,
+        format: &Format,
+        into: &Arc<DeviceBuffer>,
+    ) -> Result<()> {
+        let (device, len, mut job) = (into.device(), count * images.bytes(format), Job::default());
+        let frames = images.frames.unwrap_or(1);
+        match self.device_buffer().filter(|own| own.device().raw_context() == device.raw_context()) {
+            Some(own) if *format == images.format => job.copy(own, into, len),
+            Some(own) => {
+                let buffer = &convert::unpack(&mut job, own, &images.format, images.size, count, frames)?;
+                let (from, gather) = (
+                    Pictures { buffer, first_pixel: 0, size: images.size },
+                    Gather { rows: count, frames, sources: None, view: (0, 1) },
+                );
+                Packer::new(device, format)?.pack(&mut job, from, gather, into);
+            }
+            None => {
+                // The caller's buffer may forbid writes from the host, but not copies on the device.
+                let (host, uploaded) =
+                    (Arc::new(HostBuffer::new(len)?), Arc::new(DeviceBuffer::new(device, len)?));
+                // SAFETY: the buffer is new, and is filled before the job takes it.
+                unsafe {
+                    self.convert_on_host(images, format, host.get_mut(0..len))?;
+                    job.upload(&host, 0..len, &uploaded, 0);
+                }
+                job.copy(&uploaded, into, len);
+            }
+        }
+        block_on(Client::for_copies(device).run(job)).map(drop)
+    }
+}

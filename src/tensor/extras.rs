@@ -1,0 +1,87 @@
+//! What a sample of a stream brings beside its pixels.
+
+use std::any::Any;
+use std::io::Read;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use bytes::Bytes;
+use futures::channel::oneshot;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use serde_json::{Map, Value};
+
+use super::Batch;
+use crate::base::error::Result;
+
+/// What has become of a sample that is acknowledged.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    /// The program has stored its result.
+    Used,
+    /// It has failed, and a whole dead letter is on disk.
+    Rejected,
+    /// It has failed, and its source has the only copy.
+    Failed,
+}
+
+/// The way back to where a live sample came from. It is dropped with the last batch that has the sample,
+/// or when the pipeline gives the sample up.
+pub trait Receipt: Send + Sync {
+    /// The program is done with the sample. It may say so again.
+    /// Dropping the future does not withdraw that, and the future runs on any executor.
+    fn acknowledge(&self, fate: Fate) -> BoxFuture<'static, Result<()>>;
+
+    /// Whether the sample was overwritten or renamed before it could be read.
+    fn is_withdrawn(&self) -> bool {
+        false
+    }
+
+    /// Reads a sample that is a file piece by piece, for its dead letter. May block.
+    fn reader(&self) -> Option<Result<Box<dyn Read + '_>>> {
+        None
+    }
+}
+
+#[derive(Default)]
+pub struct Extras {
+    /// Each with its name.
+    pub fields: Vec<(Arc<str>, Bytes)>,
+    /// The sender's own.
+    pub value: Option<Box<dyn Any + Send + Sync>>,
+    pub receipt: Option<Box<dyn Receipt>>,
+    /// What its dead letter holds beside the key and the bytes, such as a message's headers.
+    pub origin: Map<String, Value>,
+    /// Whether a dead letter with all its bytes is on disk.
+    pub has_dead_letter: AtomicBool,
+    /// Where a caller waits for the sample's row, until that is answered.
+    pub reply: Mutex<Option<oneshot::Sender<Result<Batch>>>>,
+}
+
+impl Extras {
+    /// Whether its source took the sample back before it was read. Its row is left out, and is no failure.
+    pub fn is_withdrawn(&self) -> bool {
+        self.receipt.as_ref().is_some_and(|receipt| receipt.is_withdrawn())
+    }
+
+    pub(super) fn acknowledge(&self, has_failed: bool) -> Option<BoxFuture<'static, Result<()>>> {
+        let fate = match has_failed {
+            false => Fate::Used,
+            true if self.has_dead_letter.load(SeqCst) => Fate::Rejected,
+            true => Fate::Failed,
+        };
+        Some(self.receipt.as_ref()?.acknowledge(fate))
+    }
+
+    /// Answers the caller, if one still waits.
+    pub fn answer(&self, reply: impl FnOnce() -> Result<Batch>) {
+        let caller = self.reply.lock().take().filter(|caller| !caller.is_canceled());
+        caller.into_iter().zip([reply]).for_each(|(caller, reply)| _ = caller.send(reply()));
+    }
+}
+
+impl std::fmt::Debug for Extras {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Extras").finish_non_exhaustive()
+    }
+}
