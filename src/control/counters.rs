@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::device::{Client, Device, DeviceInfo, Priority, Report};
 use crate::exec::device::STEP_KERNELS;
-use crate::memory::shares::Shares;
+use crate::memory::budgets::MemoryBudgets;
 use crate::runtime::budget::{Budget, Usage};
 use crate::runtime::clock::{StageClock, TimeSum};
 
@@ -39,14 +39,14 @@ pub struct Equipment {
 }
 
 impl Equipment {
-    pub fn new(shares: &Shares, client: Option<&Client>) -> Self {
+    pub fn new(budgets: &MemoryBudgets, client: Option<&Client>) -> Self {
         let gauge = |share: &Budget| Box::new(share.gauge()) as Gauge;
         let name = |info: &DeviceInfo| format!("{} ({})", info.id, info.name);
         Self {
             device: client.map(|client| (name(client.device().info()), client.priority())),
             open: client.map(|client| Box::new(client.device().downgrade()) as _),
-            host_memory: shares.on_host().map(gauge).into(),
-            device_memory: shares.on_device().map(gauge).into(),
+            host_memory: budgets.on_host().map(gauge).into(),
+            device_memory: budgets.on_device().map(gauge).into(),
         }
     }
 }

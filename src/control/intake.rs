@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 
+use super::compiled::CompiledGraph;
 use super::progress::{Next, Progress};
-use super::version::Version;
 use crate::base::error::{Error, Result};
 use crate::data::position::Position;
 use crate::source::{Ticket, Tickets};
@@ -30,9 +30,12 @@ impl Intake {
     }
 
     /// The ticket after the one at `last`, with its parameters. Dropping the future loses none.
-    pub async fn next(&mut self, last: Option<Position>) -> Result<Option<(Arc<Ticket>, Arc<Version>)>> {
+    pub async fn next(
+        &mut self,
+        last: Option<Position>,
+    ) -> Result<Option<(Arc<Ticket>, Arc<CompiledGraph>)>> {
         match self.progress.next(last) {
-            Next::Again(ticket, version) => return Ok(Some((ticket, version))),
+            Next::Again(ticket, compiled) => return Ok(Some((ticket, compiled))),
             Next::End => return Ok(None),
             Next::Feed(lap, cursor) if lap != self.lap => {
                 (self.lap, self.tickets) =

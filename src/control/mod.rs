@@ -1,15 +1,15 @@
 //! What steers the stages: the tickets that can be replayed, live parameters, resuming, and the counters.
 
 pub mod balance;
+pub mod compiled;
 pub mod counters;
 pub mod intake;
 pub mod progress;
 pub mod resume;
-pub mod timeline;
-pub mod version;
+pub mod schedule;
 
 pub use balance::Balance;
 pub use counters::Counters;
 pub use intake::Intake;
-pub use progress::{Progress, Wires};
-pub use timeline::When;
+pub use progress::{Progress, StageLinks};
+pub use schedule::When;

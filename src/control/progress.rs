@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::timeline::{Timeline, When};
-use super::version::Version;
+use super::compiled::CompiledGraph;
+use super::schedule::{ParamSchedule, When};
 use crate::base::error::{Error, Result, error};
 use crate::data::position::Change;
 use crate::data::position::{Cursor, Position};
@@ -24,7 +24,7 @@ use crate::spec::Spec;
 use crate::tensor::Extras;
 
 /// How the running stages are reached.
-pub struct Wires {
+pub struct StageLinks {
     pub mailboxes: Vec<Recipient<Control>>,
     /// Empties the consumer's queue.
     pub discard: Box<dyn Fn() + Send + Sync>,
@@ -33,7 +33,7 @@ pub struct Wires {
 pub struct Progress {
     pub feed: Arc<dyn Feed>,
     pub epochs: Option<u64>,
-    pub wires: OnceLock<Wires>,
+    pub links: OnceLock<StageLinks>,
     /// Tells the monitor that a drain has begun.
     pub hurry: Notify,
     stopped: AtomicBool,
@@ -53,7 +53,7 @@ struct State {
     fetched: Position,
     /// The batches that splitting a live source's tickets has added, of which the feed does not know.
     inserted: u64,
-    timeline: Timeline,
+    schedule: ParamSchedule,
     /// When a drain ends.
     deadline: Option<Instant>,
     /// Whether the consumer has been given an error, and so takes no more.
@@ -64,7 +64,7 @@ struct State {
 
 /// Where admission finds its next ticket.
 pub enum Next {
-    Again(Arc<Ticket>, Arc<Version>),
+    Again(Arc<Ticket>, Arc<CompiledGraph>),
     /// From the feed in this lap, which begins at the cursor.
     Feed(u64, Cursor),
     End,
@@ -74,7 +74,7 @@ impl Progress {
     pub fn new(
         feed: Arc<dyn Feed>,
         epochs: Option<u64>,
-        timeline: Timeline,
+        schedule: ParamSchedule,
         cursor: Cursor,
         delivered: u64,
     ) -> Self {
@@ -87,7 +87,7 @@ impl Progress {
             backlog,
             fetched,
             inserted: 0,
-            timeline,
+            schedule,
             deadline: None,
             has_failed: false,
             refused: Vec::new(),
@@ -95,12 +95,12 @@ impl Progress {
         let progress = Self {
             feed,
             epochs,
-            wires: OnceLock::new(),
+            links: OnceLock::new(),
             hurry: Notify::new(),
             stopped: false.into(),
             state: Mutex::new(state),
         };
-        progress.note_sizes(&progress.state.lock().timeline);
+        progress.note_sizes(&progress.state.lock().schedule);
         progress
     }
 
@@ -108,7 +108,7 @@ impl Progress {
     pub fn next(&self, last: Option<Position>) -> Next {
         let state = self.state.lock();
         match state.backlog.iter().find(|ticket| Some(ticket.position) > last) {
-            Some(ticket) => Next::Again(ticket.clone(), state.timeline.version(ticket.position)),
+            Some(ticket) => Next::Again(ticket.clone(), state.schedule.compiled(ticket.position)),
             // A live source still gives what it has accepted.
             None if state.deadline.is_some() && self.feed.inbox().is_none() => Next::End,
             None => Next::Feed(state.lap, state.cursor.clone()),
@@ -116,7 +116,7 @@ impl Progress {
     }
 
     /// Keeps a ticket that the feed gave in `lap`, and gives its parameters.
-    pub fn fetched(&self, lap: u64, mut ticket: Ticket) -> (Arc<Ticket>, Arc<Version>) {
+    pub fn fetched(&self, lap: u64, mut ticket: Ticket) -> (Arc<Ticket>, Arc<CompiledGraph>) {
         let mut state = self.state.lock();
         ticket.postpone(state.inserted);
         let ticket = Arc::new(ticket);
@@ -124,8 +124,8 @@ impl Progress {
             state.backlog.push_back(ticket.clone());
             state.fetched = ticket.after.position;
         }
-        let version = state.timeline.version(ticket.position);
-        (ticket, version)
+        let compiled = state.schedule.compiled(ticket.position);
+        (ticket, compiled)
     }
 
     /// Puts several tickets of a live source in the place of one that is not yet admitted, and moves later ones back.
@@ -156,7 +156,7 @@ impl Progress {
         // Requests may be answered ahead of earlier batches.
         let reached =
             state.backlog.front().map_or(ticket.position, |first| first.position.min(ticket.position));
-        state.timeline.settle(reached);
+        state.schedule.settle(reached);
         if ticket.after.position > state.cursor.position {
             state.cursor = ticket.after.clone();
         }
@@ -180,11 +180,11 @@ impl Progress {
     /// What a checkpoint holds of the run: the cursor, the batches so far, and the changes.
     pub fn saved(&self) -> (Cursor, u64, Vec<Change>) {
         let state = self.state.lock();
-        (self.feed.saved(state.cursor.clone()), state.delivered, state.timeline.changes())
+        (self.feed.saved(state.cursor.clone()), state.delivered, state.schedule.changes())
     }
 
-    pub fn versions(&self) -> Vec<Arc<Version>> {
-        self.state.lock().timeline.versions()
+    pub fn compiled_graphs(&self) -> Vec<Arc<CompiledGraph>> {
+        self.state.lock().schedule.compiled_graphs()
     }
 
     /// Discards the batches under way, and has them made again.
@@ -195,22 +195,22 @@ impl Progress {
     /// Under the lock, so that it cannot discard a later generation's batches.
     fn restart(&self, state: &mut State) {
         state.generation += 1;
-        self.wires.get().inspect(|wires| (wires.discard)());
+        self.links.get().inspect(|links| (links.discard)());
         self.send(Control::Reset { generation: state.generation });
     }
 
     fn send(&self, message: Control) {
-        self.wires
+        self.links
             .get()
             .iter()
-            .flat_map(|wires| &wires.mailboxes)
+            .flat_map(|links| &links.mailboxes)
             .for_each(|mailbox| mailbox.do_send(message));
     }
 
     /// Goes to the start of an epoch. The changes that the consumer has reached stay in effect.
     pub fn reset(&self, epoch: u64) {
         let state = &mut *self.state.lock();
-        state.timeline.settle(state.cursor.position);
+        state.schedule.settle(state.cursor.position);
         state.backlog.clear();
         state.has_failed = false;
         state.cursor = Cursor::start_of(epoch);
@@ -222,7 +222,7 @@ impl Progress {
         &self,
         values: Vec<(String, Value)>,
         when: When,
-        check: impl Fn(&Spec) -> Result<Version>,
+        check: impl Fn(&Spec) -> Result<CompiledGraph>,
     ) -> Result<Position> {
         let mut state = self.state.lock();
         let from = match when {
@@ -232,19 +232,19 @@ impl Progress {
                 self.check_position(Position { epoch, index }, state.cursor.position)?
             }
         };
-        state.timeline.change(Change { from, values }, check)?;
-        self.note_sizes(&state.timeline);
+        state.schedule.change(Change { from, values }, check)?;
+        self.note_sizes(&state.schedule);
         if state.backlog.back().is_some_and(|last| last.position >= from) {
             self.restart(&mut state);
         }
         Ok(from)
     }
 
-    /// Requests have a batch each while any version lets sizes vary.
-    fn note_sizes(&self, timeline: &Timeline) {
+    /// Requests have a batch each while any set of parameters lets sizes vary.
+    fn note_sizes(&self, schedule: &ParamSchedule) {
         if let Some(inbox) = self.feed.inbox() {
             inbox.single_out_requests(
-                timeline.versions().iter().any(|version| version.demand.fixed.is_none()),
+                schedule.compiled_graphs().iter().any(|compiled| compiled.footprint.fixed.is_none()),
             );
         }
     }

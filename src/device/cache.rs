@@ -9,9 +9,9 @@ use super::DeviceInfo;
 
 /// The file for one program on one device and driver. It begins with the SHA-256 of the rest,
 /// because drivers crash on a damaged binary.
-pub struct Entry(PathBuf);
+pub struct ProgramFile(PathBuf);
 
-impl Entry {
+impl ProgramFile {
     pub fn new(code: &[u8], options: &str, device: &DeviceInfo) -> Option<Self> {
         let folder = crate::runtime::cache::folder()?;
         let parts =

@@ -43,12 +43,12 @@ impl Gather<'_> {
 }
 
 /// Passes users' tensors of one dtype on.
-pub struct Passer {
+pub struct TensorGather {
     kernel: Kernel,
     dtype: DType,
 }
 
-impl Passer {
+impl TensorGather {
     /// Compiles, unless that was done before.
     pub fn new(device: &Device, dtype: DType) -> Result<Self> {
         Ok(Self { kernel: Kernel::named(device, &Recipe::convert(dtype), "gather", "pack")?, dtype })

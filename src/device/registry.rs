@@ -34,9 +34,11 @@ impl Registry {
         let _span = tracing::debug_span!("compile", program = recipe.name).entered();
         // The same bytes are another program when they are read as SPIR-V.
         let options = format!("{}{}", if recipe.is_spirv { "SPIR-V " } else { "" }, recipe.options);
-        let entry = cache::Entry::new(&recipe.code, &options, device.info()).filter(|_| !includes);
-        let loaded =
-            entry.as_ref().and_then(cache::Entry::load).and_then(|contents| load(device, recipe, &contents));
+        let entry = cache::ProgramFile::new(&recipe.code, &options, device.info()).filter(|_| !includes);
+        let loaded = entry
+            .as_ref()
+            .and_then(cache::ProgramFile::load)
+            .and_then(|contents| load(device, recipe, &contents));
         let cached = loaded.is_some();
         let compiled = Arc::new(loaded.map_or_else(|| compile(device, recipe), Ok)?);
         if let Some(entry) = entry.filter(|_| !cached)

@@ -1,4 +1,4 @@
 //! What a batch needs of memory, and how the limit is divided.
 
-pub mod demand;
-pub mod shares;
+pub mod budgets;
+pub mod footprint;

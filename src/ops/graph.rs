@@ -72,11 +72,11 @@ impl Wire {
     }
 
     /// A frame's number among those of all wires. What is no clip goes with every frame.
-    pub(super) fn take(&self, frame: usize) -> usize {
+    pub(super) fn frame_ref(&self, frame: usize) -> usize {
         self.first + frame.min(self.len() - 1)
     }
 
-    pub(super) fn takes(&self) -> Range<usize> {
+    pub(super) fn refs(&self) -> Range<usize> {
         self.first..self.first + self.len()
     }
 }
@@ -100,13 +100,13 @@ pub struct Graph {
 
 impl Graph {
     pub fn add_source(&mut self, name: &str, form: Form, frames: Option<usize>) {
-        let (first, description) = (self.takes(), name.into());
+        let (first, description) = (self.refs(), name.into());
         self.wires.push(Wire { form, frames, first, phase: 0, readers: 0, origins: 1, description });
     }
 
     /// The frames of all wires.
-    pub(super) fn takes(&self) -> usize {
-        self.wires.last().map_or(0, |wire| wire.takes().end)
+    pub(super) fn refs(&self) -> usize {
+        self.wires.last().map_or(0, |wire| wire.refs().end)
     }
 
     /// Adds a node whose results have these `forms`, and gives their wires.
@@ -133,7 +133,7 @@ impl Graph {
         }
         let first = self.wires.len();
         for form in forms {
-            let (first, description) = (self.takes(), format!("{way} -> {description}"));
+            let (first, description) = (self.refs(), format!("{way} -> {description}"));
             self.wires.push(Wire { form, frames, first, phase, readers: 0, origins, description });
         }
         self.nodes.push(Node { call, inputs, results: first..self.wires.len(), phase });

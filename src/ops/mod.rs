@@ -4,7 +4,6 @@
 mod args;
 mod clips;
 mod colour;
-mod cut;
 mod declare;
 mod effects;
 mod geometry;
@@ -14,16 +13,17 @@ mod mixing;
 mod number;
 mod planner;
 mod policies;
+mod selection;
 pub mod user;
 
 pub use args::{Args, Call, Setting};
 pub use clips::MAX_FRAMES;
-pub use cut::Cut;
 pub use declare::{Kind, Operator, Parameter, Presence, Role};
 pub use graph::{Form, Graph, Node};
 pub use info::{OperatorInfo, ParameterInfo, operators};
 pub use number::{Domain, Number};
 pub use planner::{Meeting, Start};
+pub use selection::FrameSelection;
 
 /// The operators by group, in the order of the reference page.
 const GROUPS: [(&str, &[Operator]); 7] = [

@@ -7,11 +7,11 @@ use std::cell::RefCell;
 
 use smallvec::SmallVec;
 
-use super::{Args, Cut, Graph, Node};
+use super::{Args, FrameSelection, Graph, Node};
 use crate::base::error::Result;
 use crate::base::geometry::{Orientation, Size};
 use crate::base::random::{Key, Keys};
-use crate::plan::{Action, Chain, Draft, Labels, Picture, Plan, Shape, Trace};
+use crate::plan::{Action, Chain, Draft, Labels, Picture, PictureMeta, Plan, Shape};
 
 /// One image of a sample.
 pub struct Start {
@@ -26,14 +26,14 @@ pub struct Meeting<'a> {
     pub rows: &'a [usize],
     /// For each view.
     pub shapes: &'a [Shape],
-    /// By row, view and frame: the picture's number within the view, and its trace.
-    pub find: &'a dyn Fn(usize, usize, usize) -> (usize, Trace),
+    /// By row, view and frame: the picture's number within the view, and what it shows.
+    pub find: &'a dyn Fn(usize, usize, usize) -> (usize, PictureMeta),
 }
 
 impl Meeting<'_> {
     fn picture(&self, draft: &mut Draft, view: usize, row: usize, frame: usize) -> Picture {
-        let (picture, trace) = (self.find)(row, view, frame);
-        Picture::carried(draft, view, picture, self.shapes[view].clone(), trace)
+        let (picture, meta) = (self.find)(row, view, frame);
+        Picture::carried(draft, view, picture, self.shapes[view].clone(), meta)
     }
 }
 
@@ -83,7 +83,7 @@ impl Args<'_> {
 struct Planner<'a> {
     graph: &'a Graph,
     draft: Draft,
-    cut: Option<&'a Cut>,
+    selection: Option<&'a FrameSelection>,
     /// For each frame of each wire.
     pictures: SmallVec<[Option<Picture>; 4]>,
     keys: Keys,
@@ -93,19 +93,19 @@ struct Planner<'a> {
 
 impl Graph {
     /// Settles the first phase of a sample, from its headers and the source's `tensors` for it. A clip has an
-    /// image for each of its cut's sources.
+    /// image for each source of its selection.
     pub fn plan<'a>(
         &self,
         images: impl Iterator<Item = Start>,
         tensors: impl Iterator<Item = &'a [u32]>,
         keys: Keys,
-        cut: Option<&Cut>,
+        selection: Option<&FrameSelection>,
     ) -> Result<Plan> {
-        let mut planner = Planner::new(self, keys, cut, None);
+        let mut planner = Planner::new(self, keys, selection, None);
         for (number, image) in images.enumerate() {
-            let (wire, frame) = cut.map_or((number, 0), |cut| cut.sources[number]);
+            let (wire, frame) = selection.map_or((number, 0), |selection| selection.sources[number]);
             let picture = Picture::source(&mut planner.draft, image.stored, image.orientation, image.labels);
-            planner.pictures[self.wires[wire].take(frame)] = Some(picture);
+            planner.pictures[self.wires[wire].frame_ref(frame)] = Some(picture);
         }
         let wires = self.wires.iter().skip_while(|wire| wire.form.dtype.is_none());
         for (words, wire) in tensors.zip(wires).filter(|(_, wire)| wire.readers > 0) {
@@ -124,24 +124,24 @@ impl Graph {
         meeting: &Meeting,
         row: usize,
         keys: Keys,
-        cut: Option<&Cut>,
+        selection: Option<&FrameSelection>,
     ) -> Result<Plan> {
-        Planner::new(self, keys, cut, Some((meeting, row))).run(phase)
+        Planner::new(self, keys, selection, Some((meeting, row))).run(phase)
     }
 
     /// The shape of every view, given a sample's first plan.
-    pub fn shapes(&self, first: &Plan, keys: Keys, cut: Option<&Cut>) -> Result<Vec<Shape>> {
+    pub fn shapes(&self, first: &Plan, keys: Keys, selection: Option<&FrameSelection>) -> Result<Vec<Shape>> {
         let mut shapes = vec![Shape::Image(Size::default()); self.views.len()];
-        let mut traces = vec![Trace::default(); self.views.len()];
+        let mut traces = vec![PictureMeta::default(); self.views.len()];
         let mut views = first.views.clone();
         for phase in 1..=self.phases() {
             views
                 .drain(..)
-                .for_each(|view| (shapes[view.index], traces[view.index]) = (view.shape, view.trace));
+                .for_each(|view| (shapes[view.index], traces[view.index]) = (view.shape, view.meta));
             if phase < self.phases() {
                 let meeting =
                     Meeting { rows: &[0], shapes: &shapes, find: &|_, view, _| (0, traces[view].clone()) };
-                views = self.plan_later(phase, &meeting, 0, keys, cut)?.views;
+                views = self.plan_later(phase, &meeting, 0, keys, selection)?.views;
             }
         }
         Ok(shapes)
@@ -152,14 +152,14 @@ impl<'a> Planner<'a> {
     fn new(
         graph: &'a Graph,
         keys: Keys,
-        cut: Option<&'a Cut>,
+        selection: Option<&'a FrameSelection>,
         meeting: Option<(&'a Meeting<'a>, usize)>,
     ) -> Self {
-        let pictures = (0..graph.takes()).map(|_| None).collect();
+        let pictures = (0..graph.refs()).map(|_| None).collect();
         Self {
             graph,
             draft: Draft::default(),
-            cut,
+            selection,
             pictures,
             keys,
             meeting,
@@ -168,12 +168,12 @@ impl<'a> Planner<'a> {
     }
 
     fn run(mut self, phase: usize) -> Result<Plan> {
-        let (graph, cut) = (self.graph, self.cut);
+        let (graph, selection) = (self.graph, self.selection);
         for node in graph.nodes.iter().filter(|node| node.phase == phase) {
             let frames = 0..graph.wires[node.results.start].len();
-            for frame in
-                frames.filter(|&frame| cut.is_none_or(|cut| node.is_needed(graph, &cut.takes, frame)))
-            {
+            for frame in frames.filter(|&frame| {
+                selection.is_none_or(|selection| node.is_needed(graph, &selection.refs, frame))
+            }) {
                 self.keys.frame = frame;
                 self.run_node(node)?;
             }
@@ -183,8 +183,9 @@ impl<'a> Planner<'a> {
             graph.views.iter().enumerate().filter(|(_, wire)| graph.wires[**wire].phase == phase)
         {
             let frames = 0..graph.wires[wire].len();
-            for frame in frames.filter(|&frame| cut.is_none_or(|cut| cut.views[view][frame].stored == frame))
-            {
+            for frame in frames.filter(|&frame| {
+                selection.is_none_or(|selection| selection.views[view][frame].stored == frame)
+            }) {
                 pictures.push(((view, frame), self.read(wire, frame, phase)));
             }
         }
@@ -202,11 +203,11 @@ impl<'a> Planner<'a> {
                 self.meeting.zip(self.view(number)).expect("an earlier phase left it");
             return meeting.picture(&mut self.draft, view, row, frame.min(wire.len() - 1));
         }
-        let (take, readers) = self.cut.map_or((wire.first, wire.readers), |cut| {
-            let same = cut.takes[wire.take(frame)].same;
-            (same, cut.takes[same].readers)
+        let (frame_ref, readers) = self.selection.map_or((wire.first, wire.readers), |selection| {
+            let same = selection.refs[wire.frame_ref(frame)].same;
+            (same, selection.refs[same].readers)
         });
-        match &mut self.pictures[take] {
+        match &mut self.pictures[frame_ref] {
             Some(picture) if readers > 1 => {
                 picture.share(&mut self.draft);
                 picture.clone()
@@ -228,7 +229,7 @@ impl<'a> Planner<'a> {
                 &Scene { others: &others, ..scene },
                 &mut Chain { draft: &mut self.draft, picture: &mut picture },
             )?;
-            self.pictures[wires[node.results.start].take(frame)] = Some(picture);
+            self.pictures[wires[node.results.start].frame_ref(frame)] = Some(picture);
             return Ok(());
         };
         others.insert(0, picture);
@@ -236,7 +237,7 @@ impl<'a> Planner<'a> {
         let results =
             if args.is_applied() { user.lower(&args, &mut self.draft, &mut others)? } else { others };
         for (wire, result) in wires[node.results.clone()].iter().zip(results) {
-            self.pictures[wire.take(frame)] = Some(result);
+            self.pictures[wire.frame_ref(frame)] = Some(result);
         }
         Ok(())
     }

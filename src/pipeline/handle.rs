@@ -17,7 +17,7 @@ use crate::data::position::Position;
 use crate::device::Device;
 use crate::source::Feed;
 use crate::spec::{Param, Spec};
-use crate::stages::{Consumer, Engine, Plant};
+use crate::stages::{Consumer, DeviceSession, DeviceSupervisor};
 use crate::tensor::Batch;
 
 /// Watches, changes and stops a pipeline from any task or thread. It does not keep the pipeline running.
@@ -28,18 +28,18 @@ pub struct Handle(Arc<Inner>);
 pub(super) type Ending = Result<Arc<Vec<String>>>;
 
 /// Keeps the source's dataset while the pipeline or its thread is there.
-pub(super) struct Tenancy(pub Arc<dyn Feed>);
+pub(super) struct DatasetGuard(pub Arc<dyn Feed>);
 
-impl Drop for Tenancy {
+impl Drop for DatasetGuard {
     fn drop(&mut self) {
         self.0.release();
     }
 }
 
 struct Inner {
-    tenancy: Weak<Tenancy>,
+    dataset_guard: Weak<DatasetGuard>,
     progress: Arc<Progress>,
-    plant: Weak<Plant>,
+    supervisor: Weak<DeviceSupervisor>,
     ended: Shared<oneshot::Receiver<Ending>>,
     consumer: Arc<Consumer>,
     balance: Arc<Balance>,
@@ -51,23 +51,23 @@ struct Inner {
 
 impl Handle {
     pub(super) fn new(
-        plant: &Arc<Plant>,
-        tenancy: &Arc<Tenancy>,
-        engine: &Engine,
+        supervisor: &Arc<DeviceSupervisor>,
+        dataset_guard: &Arc<DatasetGuard>,
+        session: &DeviceSession,
         consumer: Arc<Consumer>,
         ended: oneshot::Receiver<Ending>,
     ) -> Self {
         Self(Arc::new(Inner {
-            progress: engine.progress.clone(),
-            plant: Arc::downgrade(plant),
-            tenancy: Arc::downgrade(tenancy),
+            progress: session.progress.clone(),
+            supervisor: Arc::downgrade(supervisor),
+            dataset_guard: Arc::downgrade(dataset_guard),
             ended: ended.shared(),
             consumer,
-            balance: engine.balance.clone(),
-            meter: Meter::new(engine),
-            spec: engine.config.spec.clone(),
+            balance: session.balance.clone(),
+            meter: Meter::new(session),
+            spec: session.config.spec.clone(),
             identity: OnceLock::new(),
-            shard: (engine.config.order.shard, engine.config.order.shards),
+            shard: (session.config.order.shard, session.config.order.shards),
         }))
     }
 
@@ -79,8 +79,8 @@ impl Handle {
     /// The state after the last batch that the consumer took, for [`Spec::resume`]. It is there after a stop too.
     /// A pipeline's first checkpoint looks at every key of the source, so there is none once that is dropped.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
-        match (self.0.tenancy.upgrade(), self.0.identity.get()) {
-            (Some(tenancy), _) => Ok(self.checkpoint_of(&tenancy)),
+        match (self.0.dataset_guard.upgrade(), self.0.identity.get()) {
+            (Some(dataset_guard), _) => Ok(self.checkpoint_of(&dataset_guard)),
             (None, Some(identity)) => {
                 Ok(Checkpoint::new(identity.clone(), self.0.shard, self.0.progress.saved()))
             }
@@ -89,8 +89,8 @@ impl Handle {
         }
     }
 
-    pub(super) fn checkpoint_of(&self, tenancy: &Tenancy) -> Checkpoint {
-        let identity = self.0.identity.get_or_init(|| self.0.spec.identity(tenancy.0.identity()));
+    pub(super) fn checkpoint_of(&self, dataset_guard: &DatasetGuard) -> Checkpoint {
+        let identity = self.0.identity.get_or_init(|| self.0.spec.identity(dataset_guard.0.identity()));
         Checkpoint::new(identity.clone(), self.0.shard, self.0.progress.saved())
     }
 
@@ -113,10 +113,10 @@ impl Handle {
         changes: impl IntoIterator<Item = (impl Into<String>, Param)>,
         when: When,
     ) -> Result<Position> {
-        let plant = self.0.plant.upgrade().filter(|_| !self.0.progress.is_stopped());
-        let plant = plant
+        let supervisor = self.0.supervisor.upgrade().filter(|_| !self.0.progress.is_stopped());
+        let supervisor = supervisor
             .ok_or_else(|| error!(Usage, "the pipeline has been stopped").with_help("start a new one"))?;
-        plant.change(changes.into_iter().map(|(key, value)| (key.into(), value.0)).collect(), when)
+        supervisor.change(changes.into_iter().map(|(key, value)| (key.into(), value.0)).collect(), when)
     }
 
     /// Ends the stream at once, without waiting. Prefetched batches are discarded, and requests get an error.

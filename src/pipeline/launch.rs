@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use futures::channel::oneshot;
 
-use super::handle::Tenancy;
+use super::handle::DatasetGuard;
 use super::monitor::Monitor;
 use super::{Handle, Pipeline, Summary};
 use crate::base::error::{Result, error, panic_text};
-use crate::control::{Intake, Wires};
+use crate::control::{Intake, StageLinks};
 use crate::source::live::{Senders, stopped};
 use crate::spec::Config;
-use crate::stages::{self, Consumer, Engine, Plant, Setup};
+use crate::stages::{self, Consumer, DeviceSession, DeviceSupervisor, Setup};
 
 /// How long a shutdown waits for images that are being decoded and jobs that are with the driver.
 const WIND_DOWN: Duration = Duration::from_secs(30);
@@ -43,11 +43,11 @@ pub async fn launch(config: Config) -> Result<Pipeline> {
     Ok(pipeline)
 }
 
-fn set_up(config: Config) -> Result<(Summary, Engine, Intake, actix::SystemRunner)> {
+fn set_up(config: Config) -> Result<(Summary, DeviceSession, Intake, actix::SystemRunner)> {
     let setup = Setup::new(config)?;
     let mut summary = Summary::new(&setup);
-    let engine = Engine::new(setup)?;
-    if engine.gpu.is_none() {
+    let session = DeviceSession::new(setup)?;
+    if session.gpu.is_none() {
         summary.leave_device();
     }
     // Timers but no I/O driver, so the runtime holds no descriptors.
@@ -55,43 +55,44 @@ fn set_up(config: Config) -> Result<(Summary, Engine, Intake, actix::SystemRunne
     let runtime = runtime.map_err(|cause| error!(Internal, "cannot start the actors' runtime: {cause}"))?;
     // Last, since a live source takes samples from here on.
     let intake =
-        Intake::new(engine.progress.clone(), engine.prefetch).inspect_err(|_| engine.progress.stop())?;
-    Ok((summary, engine, intake, actix::System::with_tokio_rt(|| runtime)))
+        Intake::new(session.progress.clone(), session.prefetch).inspect_err(|_| session.progress.stop())?;
+    Ok((summary, session, intake, actix::System::with_tokio_rt(|| runtime)))
 }
 
 fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
     let outcome = catch_unwind(AssertUnwindSafe(|| set_up(config))).unwrap_or_else(|panic| {
         Err(error!(Internal, "starting the pipeline panicked: {}", panic_text(&*panic)))
     });
-    let (summary, engine, intake, system) = match outcome {
+    let (summary, session, intake, system) = match outcome {
         Ok(parts) => parts,
         Err(error) => return drop(started.send(Err(error))),
     };
-    let ((finished, ended), plant) = (oneshot::channel(), Arc::new(Plant::new(engine)));
-    let (config, progress) = (&plant.common.config, &plant.common.progress);
-    let tenancy = Arc::new(Tenancy(progress.feed.clone()));
+    let ((finished, ended), supervisor) = (oneshot::channel(), Arc::new(DeviceSupervisor::new(session)));
+    let (config, progress) = (&supervisor.shared.config, &supervisor.shared.progress);
+    let dataset_guard = Arc::new(DatasetGuard(progress.feed.clone()));
     let requests = config.source.request_guards();
     system.block_on(async {
-        let consumer = Arc::new(Consumer::new(plant.common.prefetch));
+        let consumer = Arc::new(Consumer::new(supervisor.shared.prefetch));
         let handle = Handle::new(
-            &plant,
-            &tenancy,
-            &plant.current().expect("no batch has run"),
+            &supervisor,
+            &dataset_guard,
+            &supervisor.current().expect("no batch has run"),
             consumer.clone(),
             ended,
         );
-        let (actors, batches) = stages::spawn(&plant, intake, consumer);
+        let (actors, batches) = stages::spawn(&supervisor, intake, consumer);
         let (mailboxes, stopped): (Vec<_>, Vec<_>) =
             actors.into_iter().map(|actor| (actor.mailbox, actor.stopped)).unzip();
-        let wires = progress.wires.get_or_init(|| Wires { mailboxes, discard: Box::new(batches.drainer()) });
+        let links =
+            progress.links.get_or_init(|| StageLinks { mailboxes, discard: Box::new(batches.drainer()) });
         let senders = progress.feed.inbox().filter(|_| config.source.is_push());
         let senders = senders.map(|inbox| Senders::new(inbox.clone(), &config.limits));
-        let mut monitor = Monitor::new(handle.clone(), &plant.common.counters, &config.name);
+        let mut monitor = Monitor::new(handle.clone(), &supervisor.shared.counters, &config.name);
         // If the caller has gone, this drops the pipeline, which stops the actors.
         drop(started.send(Ok(Pipeline {
             batches,
             handle,
-            tenancy: tenancy.clone(),
+            dataset_guard: dataset_guard.clone(),
             summary,
             senders,
             ended: false,
@@ -102,7 +103,7 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
         }
         monitor.look();
         // The consumer takes no more, and these batches hold memory and the device.
-        (wires.discard)();
+        (links.discard)();
     });
     drop(system);
     drop(requests);
@@ -116,19 +117,19 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
             if count > NAMED { ", ..." } else { "" }
         );
     }
-    plant.common.dead_letters.close();
-    let outcome = plant.current().map_or(Ok(()), |engine| wind_down(&engine));
+    supervisor.shared.dead_letters.close();
+    let outcome = supervisor.current().map_or(Ok(()), |session| wind_down(&session));
     progress.feed.finish();
-    drop((plant, tenancy));
+    drop((supervisor, dataset_guard));
     let _ = finished.send(outcome.map(|()| Arc::new(abandoned)));
 }
 
-fn wind_down(engine: &Engine) -> Result<()> {
+fn wind_down(session: &DeviceSession) -> Result<()> {
     let start = Instant::now();
-    while !engine.is_idle() && start.elapsed() < WIND_DOWN {
+    while !session.is_idle() && start.elapsed() < WIND_DOWN {
         std::thread::sleep(Duration::from_micros(200).max(start.elapsed() / 8));
     }
-    match (engine.is_idle(), engine.workers.is_idle()) {
+    match (session.is_idle(), session.workers.is_idle()) {
         (true, _) => Ok(()),
         (false, true) => {
             Err(error!(Device, "the device did not finish the pipeline's jobs within {WIND_DOWN:?}"))

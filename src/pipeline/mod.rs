@@ -32,7 +32,7 @@ use crate::tensor::Batch;
 pub struct Pipeline {
     batches: Receiver<Parcel<Delivery>>,
     handle: Handle,
-    tenancy: std::sync::Arc<handle::Tenancy>,
+    dataset_guard: std::sync::Arc<handle::DatasetGuard>,
     summary: Summary,
     senders: Option<Senders>,
     ended: bool,
@@ -126,7 +126,7 @@ impl Pipeline {
 
     /// The state after the last batch that was taken, for [`Spec::resume`].
     pub fn checkpoint(&self) -> Checkpoint {
-        self.handle.checkpoint_of(&self.tenancy)
+        self.handle.checkpoint_of(&self.dataset_guard)
     }
 
     /// The device that it runs on, while it runs. `None` on the CPU path.

@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::control::{Counters, Progress};
 use crate::device::Priority;
 use crate::runtime::budget::Usage;
-use crate::stages::{self, Engine};
+use crate::stages::{self, DeviceSession};
 use crate::tensor::Batch;
 
 /// What a pipeline has done, and where its time went. All times are in seconds.
@@ -135,12 +135,12 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub fn new(engine: &Engine) -> Self {
-        engine.counters.clear();
+    pub fn new(session: &DeviceSession) -> Self {
+        session.counters.clear();
         Self {
-            counters: engine.counters.clone(),
-            progress: engine.progress.clone(),
-            watchdog: engine.config.limits.watchdog,
+            counters: session.counters.clone(),
+            progress: session.progress.clone(),
+            watchdog: session.config.limits.watchdog,
             since: Mutex::new(Instant::now()),
             waiting_since: Mutex::new(None),
         }

@@ -51,7 +51,7 @@ pub struct Summary {
 
 impl Summary {
     pub(super) fn new(setup: &Setup) -> Self {
-        let (Setup { config, progress, shares, .. }, outline) = (setup, setup.progress.feed.outline());
+        let (Setup { config, progress, budgets, .. }, outline) = (setup, setup.progress.feed.outline());
         Self {
             source: config.source.to_string(),
             notes: outline.notes.clone(),
@@ -66,9 +66,9 @@ impl Summary {
             device: setup.device.clone(),
             threads: setup.threads,
             prefetch: setup.prefetch,
-            minimum_memory: shares.minimum,
-            host_memory_limit: shares.on_host().map(Budget::limit).iter().sum(),
-            device_memory_limit: shares.on_device().map(Budget::limit).iter().sum(),
+            minimum_memory: budgets.minimum,
+            host_memory_limit: budgets.on_host().map(Budget::limit).iter().sum(),
+            device_memory_limit: budgets.on_device().map(Budget::limit).iter().sum(),
         }
     }
 
@@ -81,12 +81,12 @@ impl Summary {
     }
 }
 
-fn transfers(Setup { config: Config { graph, .. }, device, version, .. }: &Setup) -> Vec<String> {
+fn transfers(Setup { config: Config { graph, .. }, device, compiled, .. }: &Setup) -> Vec<String> {
     let bytes = |wires: &mut dyn Iterator<Item = usize>| {
         let each: Option<usize> =
             wires.map(|wire| Some(graph.wires[wire].form.shape()?.bytes() * graph.wires[wire].len())).sum();
         each.map_or("a size that depends on the samples".into(), |each| {
-            ByteSize((each * version.demand.rows) as u64).to_string()
+            ByteSize((each * compiled.footprint.rows) as u64).to_string()
         })
     };
     let nodes = graph.nodes.iter().filter(|_| device.is_some());

@@ -26,7 +26,7 @@ fn small(name: &str, dtype: DType, shape: impl IntoIterator<Item = impl Into<Opt
 }
 
 pub fn describe(setup: &Setup) -> Vec<TensorInfo> {
-    let rows = setup.version.demand.rows;
+    let rows = setup.compiled.footprint.rows;
     let mut tensors: Vec<_> =
         setup.config.outputs.iter().flat_map(|output| of_output(setup, output)).collect();
     tensors.extend([small("label", DType::I64, [rows]), small("valid", DType::Bool, [rows])]);
@@ -35,7 +35,7 @@ pub fn describe(setup: &Setup) -> Vec<TensorInfo> {
         tensors.extend([small("frame", DType::I64, shape()), small("timestamp", DType::F64, shape())]);
     }
     tensors.extend(
-        setup.version.soft_labels.map(|(_, classes)| small("label.soft", DType::F32, [rows, classes])),
+        setup.compiled.soft_labels.map(|(_, classes)| small("label.soft", DType::F32, [rows, classes])),
     );
     let own = setup.config.source.tensors();
     tensors.extend(own.map(|tensor| small(&tensor.name, tensor.dtype(), tensor.shape(rows))));
@@ -44,8 +44,8 @@ pub fn describe(setup: &Setup) -> Vec<TensorInfo> {
 
 fn of_output(setup: &Setup, output: &OutputConfig) -> Vec<TensorInfo> {
     let (graph, labels, annotated) =
-        (&setup.version.graph, output.labels, setup.progress.feed.outline().annotated);
-    let shape = |last: &[Option<usize>]| [&output.leading_axes(setup.version.demand.rows), last].concat();
+        (&setup.compiled.graph, output.labels, setup.progress.feed.outline().annotated);
+    let shape = |last: &[Option<usize>]| [&output.leading_axes(setup.compiled.footprint.rows), last].concat();
     let sides = &graph.view(output.views[0]).form.axes;
     let framed = |last: &[Option<usize>]| {
         Vec::from_iter(output.frames.map(Some).into_iter().chain(last.iter().copied()))
@@ -79,8 +79,8 @@ fn of_output(setup: &Setup, output: &OutputConfig) -> Vec<TensorInfo> {
         (labels.keypoints, "keypoints", DType::F32, vec![most, Some(annotated.keypoints), Some(3)]),
         (labels.masks == Some(Masks::Classes), "mask", labels.mask_dtype, sides.clone()),
         (labels.masks == Some(Masks::Instances), "mask", labels.mask_dtype, [&[most], &sides[..]].concat()),
-        (setup.version.stamps_outputs, "frame", DType::I64, framed(&[])),
-        (setup.version.stamps_outputs, "timestamp", DType::F64, framed(&[])),
+        (setup.compiled.stamps_outputs, "frame", DType::I64, framed(&[])),
+        (setup.compiled.stamps_outputs, "timestamp", DType::F64, framed(&[])),
     ];
     let further = further.into_iter().filter(|(is_there, ..)| *is_there);
     let further = further

@@ -1,12 +1,12 @@
 //! What operators do to a picture. It lowers that to as few steps as keep the pixels right, and moves
 //! the labels along.
 
+use super::inverse::Move;
 use super::labels::Motion;
 use super::tone::Levels;
-use super::trail::Move;
 use super::{
-    Action, Border, Compose, Convolve, Draft, Interpolation, Layer, Map, Matrix, Measure, Picture, Shape,
-    Tone, Trace, Warp, matrix,
+    Action, Border, Compose, Convolve, Draft, Interpolation, Layer, Map, Matrix, Measure, Picture,
+    PictureMeta, Shape, Tone, Warp, matrix,
 };
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Pixel, Region, Size};
@@ -33,7 +33,7 @@ impl Chain<'_> {
         x.crop(left, size.width);
         y.crop(top, size.height);
         self.picture.shape = Shape::Image(size);
-        self.picture.trace.scale([1.0; 2], [-left as f64, -top as f64], shown);
+        self.picture.meta.scale([1.0; 2], [-left as f64, -top as f64], shown);
         Ok(())
     }
 
@@ -68,7 +68,7 @@ impl Chain<'_> {
             x.scale(size.width, filter);
             y.scale(size.height, filter);
             self.picture.shape = Shape::Image(size);
-            self.picture.trace.stretch(before, size);
+            self.picture.meta.stretch(before, size);
         }
         Ok(())
     }
@@ -78,13 +78,13 @@ impl Chain<'_> {
         let (size, mut factor, mut offset) = (self.size(), [1.0; 2], [0.0; 2]);
         self.picture.resample(self.draft, false).upright()[axis].flip();
         (factor[axis], offset[axis]) = (-1.0, [size.width, size.height][axis] as f64);
-        self.picture.trace.scale(factor, offset, Region::whole(size));
+        self.picture.meta.scale(factor, offset, Region::whole(size));
     }
 
     /// `forward` is the inverse of the warp's map, where that has a matrix.
     pub fn warp(&mut self, warp: Warp, forward: Option<Matrix>, size: Size) -> Result<()> {
         check(size)?;
-        let (before, Trace { transform, labels, .. }) = (self.picture.size(), &mut self.picture.trace);
+        let (before, PictureMeta { transform, labels, .. }) = (self.picture.size(), &mut self.picture.meta);
         *transform = forward.map_or([[f64::NAN; 3]; 3], |forward| matrix::product(&forward, transform));
         let motion = Motion {
             point: &|point| {
@@ -141,47 +141,47 @@ impl Chain<'_> {
     ) -> Result<()> {
         check(size)?;
         let (mut layers, mut inputs) = (vec![own], vec![self.picture.settle(self.draft)]);
-        let mut trace = std::mem::take(&mut self.picture.trace);
-        let place = |trace: &mut Trace, layer: &Layer| {
-            trace.scale([1.0; 2], layer.corner.map(|at| at as f64), layer.covers)
+        let mut meta = std::mem::take(&mut self.picture.meta);
+        let place = |meta: &mut PictureMeta, layer: &Layer| {
+            meta.scale([1.0; 2], layer.corner.map(|at| at as f64), layer.covers)
         };
-        place(&mut trace, &own);
+        place(&mut meta, &own);
         // The pixels that the layers so far show.
         let mut shown = own.covers.size().area() as f64;
         for (mut other, layer, row) in
             others.into_iter().filter(|other| !other.1.covers.is_empty() && other.1.weight > 0)
         {
             inputs.push(other.settle(self.draft));
-            place(&mut other.trace, &layer);
+            place(&mut other.meta, &layer);
             let overlap = own.covers.within(layer.covers).size().area();
             shown += (layer.covers.size().area() - overlap) as f64;
             if layer.weight == Layer::OPAQUE && overlap > 0 {
-                trace.labels.iter_mut().for_each(|labels| labels.hide(layer.covers));
+                meta.labels.iter_mut().for_each(|labels| labels.hide(layer.covers));
             }
-            for mut labels in other.trace.labels {
+            for mut labels in other.meta.labels {
                 labels.gives_classes &= layer.share() > 0.5;
                 if row.is_none() {
-                    trace.labels.iter().for_each(|own| labels.leave_out_those_of(own));
+                    meta.labels.iter().for_each(|own| labels.leave_out_those_of(own));
                 }
-                trace.labels.push(labels);
+                meta.labels.push(labels);
             }
             let share = layer.share() * layer.covers.size().area() as f64 / shown;
-            let theirs = 1.0 - other.trace.mixed.iter().map(|(_, share)| share).sum::<f64>();
-            trace.mixed.iter_mut().for_each(|(_, earlier)| *earlier *= 1.0 - share);
-            let added = other.trace.mixed.into_iter().chain(row.map(|row| (row, theirs)));
-            trace.mixed.extend(added.map(|(row, part)| (row, part * share)));
+            let theirs = 1.0 - other.meta.mixed.iter().map(|(_, share)| share).sum::<f64>();
+            meta.mixed.iter_mut().for_each(|(_, earlier)| *earlier *= 1.0 - share);
+            let added = other.meta.mixed.into_iter().chain(row.map(|row| (row, theirs)));
+            meta.mixed.extend(added.map(|(row, part)| (row, part * share)));
             layers.push(layer);
         }
         let slot = self.draft.push(Action::Compose(Compose { fill, layers }), &inputs, [Shape::Image(size)]);
-        *self.picture = Picture::of(self.draft, slot, trace);
+        *self.picture = Picture::of(self.draft, slot, meta);
         Ok(())
     }
 
     /// Runs `change`, which leaves all things where they are, without moving the labels.
     pub fn in_place(&mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let trace = std::mem::take(&mut self.picture.trace);
+        let meta = std::mem::take(&mut self.picture.meta);
         change(self)?;
-        self.picture.trace = trace;
+        self.picture.meta = meta;
         Ok(())
     }
 }

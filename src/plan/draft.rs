@@ -68,11 +68,11 @@ impl Draft {
 
     /// Ends the plan with these pictures, each given with its index among the graph's views and its frame.
     pub fn finish(mut self, pictures: impl Iterator<Item = ((usize, usize), Picture)>) -> Plan {
-        let settled = pictures.map(|(index, mut picture)| (index, picture.settle(&mut self), picture.trace));
+        let settled = pictures.map(|(index, mut picture)| (index, picture.settle(&mut self), picture.meta));
         let settled: SmallVec<[_; 2]> = settled.collect();
         let (slots, mut views) =
             (settled.iter().map(|view| view.1).collect::<SmallVec<[_; 2]>>(), SmallVec::new());
-        for (at, ((index, frame), mut slot, trace)) in settled.into_iter().enumerate() {
+        for (at, ((index, frame), mut slot, meta)) in settled.into_iter().enumerate() {
             let is_shared =
                 self.steps.iter().any(|step| step.inputs.contains(&slot)) || slots[at + 1..].contains(&slot);
             if is_shared || self.maker(slot).is_none_or(|step| step.action.is_users()) {
@@ -80,7 +80,7 @@ impl Draft {
             }
             let value = &mut self.values[slot];
             (value.window, value.place) = (Region::whole(value.shape.size()), Place::View(at));
-            views.push(View { index, frame, shape: value.shape.clone(), trace });
+            views.push(View { index, frame, shape: value.shape.clone(), meta });
         }
         self.trim();
         self.steps.sort_by_key(|step| step.wave);

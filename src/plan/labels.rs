@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::trail::{Move, Trail};
+use super::inverse::{InverseMap, Move};
 use crate::base::geometry::{Region, Size, Span};
 use crate::data::annotations::{Annotations, Object};
 
@@ -10,7 +10,7 @@ use crate::data::annotations::{Annotations, Object};
 #[derive(Clone, Debug)]
 pub struct Labels {
     pub annotations: Arc<Annotations>,
-    pub trail: Trail,
+    pub inverse: InverseMap,
     /// Whether it gives its pixels their classes. Of two that are blended, the stronger does.
     pub gives_classes: bool,
     /// Those that are still in the picture.
@@ -115,12 +115,17 @@ impl Labels {
             })
         };
         let objects = annotations.objects.iter().enumerate().filter_map(track).collect();
-        Self { annotations: Arc::new(annotations), trail: Trail::default(), gives_classes: true, objects }
+        Self {
+            annotations: Arc::new(annotations),
+            inverse: InverseMap::default(),
+            gives_classes: true,
+            objects,
+        }
     }
 
     /// As in torchvision, a box becomes the smallest around its image, and is clipped after each move.
     pub(super) fn follow(&mut self, motion: &Motion, back: Move) {
-        self.trail.0.push(back);
+        self.inverse.0.push(back);
         let parts = if motion.bends_lines { 16 } else { 1 };
         for object in &mut self.objects {
             let [left, top, right, bottom] = object.bounds;
@@ -158,7 +163,7 @@ impl Labels {
 
     /// Lays another picture over `region`.
     pub(super) fn hide(&mut self, region: Region) {
-        self.trail.0.push(Move::Hidden(region));
+        self.inverse.0.push(Move::Hidden(region));
         for object in &mut self.objects {
             object.visibility *=
                 beyond_rounding(1.0 - area(clip(object.bounds, region)) / area(object.bounds));

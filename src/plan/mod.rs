@@ -7,15 +7,15 @@ mod convolve;
 pub mod custom;
 mod draft;
 mod filter;
-mod gallery;
+mod inverse;
 mod labels;
+mod layout;
 pub mod matrix;
 mod picture;
 mod resample;
 mod step;
 mod taps;
 pub mod tone;
-mod trail;
 mod value;
 mod warp;
 
@@ -27,15 +27,15 @@ pub use compose::{Compose, Layer};
 pub use convolve::{Convolve, Neighbour, reflect};
 pub use draft::Draft;
 pub use filter::Interpolation;
-pub use gallery::Gallery;
+pub use inverse::InverseMap;
 pub use labels::{Labels, Tracked};
+pub use layout::BatchLayout;
 pub use matrix::Matrix;
-pub use picture::{Picture, Trace};
+pub use picture::{Picture, PictureMeta};
 pub use resample::Resample;
 pub use step::{Action, HostCall, KernelCall, Step};
 pub use taps::Taps;
 pub use tone::{Measure, Tone};
-pub use trail::Trail;
 pub use value::{Place, Shape, Slot, Value};
 pub use warp::{Border, Map, Warp};
 
@@ -49,7 +49,7 @@ pub struct View {
     /// Its place in a clip.
     pub frame: usize,
     pub shape: Shape,
-    pub trace: Trace,
+    pub meta: PictureMeta,
 }
 
 /// Everything that happens to one sample between two points at which rows meet.

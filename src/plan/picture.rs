@@ -1,14 +1,14 @@
 //! A result between two operators: a value, and the work on it that may yet merge with the next.
 
+use super::inverse::Move;
 use super::labels::Motion;
 use super::matrix::{self, IDENTITY};
-use super::trail::Move;
 use super::{Action, Draft, Labels, Matrix, Place, Resample, Shape, Slot, Tone};
 use crate::base::geometry::{Orientation, Region, Size};
 
 /// What a picture shows, apart from its pixels.
 #[derive(Clone, Debug)]
-pub struct Trace {
+pub struct PictureMeta {
     /// Maps the upright source to the picture.
     pub transform: Matrix,
     pub labels: Vec<Labels>,
@@ -16,13 +16,13 @@ pub struct Trace {
     pub mixed: Vec<(usize, f64)>,
 }
 
-impl Default for Trace {
+impl Default for PictureMeta {
     fn default() -> Self {
         Self { transform: IDENTITY, labels: Vec::new(), mixed: Vec::new() }
     }
 }
 
-impl Trace {
+impl PictureMeta {
     /// Follows `coordinate / ratio + offset`, which lands in `shown`.
     pub(super) fn scale(&mut self, ratio: [f64; 2], offset: [f64; 2], shown: Region) {
         let factor = ratio.map(f64::recip);
@@ -54,12 +54,12 @@ pub struct Picture {
     pub(super) tones: Vec<Tone>,
     pub(super) table: Option<Slot>,
     pub(super) shape: Shape,
-    pub trace: Trace,
+    pub meta: PictureMeta,
 }
 
 impl Picture {
-    pub(super) fn of(draft: &Draft, base: Slot, trace: Trace) -> Self {
-        Self { base, resample: None, tones: Vec::new(), table: None, shape: draft.shape(base).clone(), trace }
+    pub(super) fn of(draft: &Draft, base: Slot, meta: PictureMeta) -> Self {
+        Self { base, resample: None, tones: Vec::new(), table: None, shape: draft.shape(base).clone(), meta }
     }
 
     /// The sample's next image, turned upright.
@@ -71,29 +71,33 @@ impl Picture {
         Self {
             resample: Some((resample, false)),
             shape: Shape::Image(resample.output_size()),
-            ..Self::of(draft, base, Trace { labels: labels.into_iter().collect(), ..Trace::default() })
+            ..Self::of(
+                draft,
+                base,
+                PictureMeta { labels: labels.into_iter().collect(), ..PictureMeta::default() },
+            )
         }
     }
 
     /// What an earlier plan left in the batch's pictures.
-    pub fn carried(draft: &mut Draft, view: usize, picture: usize, shape: Shape, trace: Trace) -> Self {
+    pub fn carried(draft: &mut Draft, view: usize, picture: usize, shape: Shape, meta: PictureMeta) -> Self {
         let base = draft.given(shape, Place::Carried { view, picture });
-        Self::of(draft, base, trace)
+        Self::of(draft, base, meta)
     }
 
     /// The results of a user's operator, or a constant. They keep the first input's labels, as a resize would.
     pub fn results(draft: &mut Draft, action: Action, inputs: &mut [Self], shapes: Vec<Shape>) -> Vec<Self> {
         let slots: Vec<_> = inputs.iter_mut().map(|input| input.settle(draft)).collect();
         let first = draft.push(action, &slots, shapes.clone());
-        let trace = |shape: &Shape| match (inputs.first(), shape) {
-            (Some(Self { shape: Shape::Image(from), trace, .. }), Shape::Image(to)) => {
-                let mut trace = trace.clone();
-                trace.stretch(*from, *to);
-                trace
+        let meta = |shape: &Shape| match (inputs.first(), shape) {
+            (Some(Self { shape: Shape::Image(from), meta, .. }), Shape::Image(to)) => {
+                let mut meta = meta.clone();
+                meta.stretch(*from, *to);
+                meta
             }
-            _ => Trace::default(),
+            _ => PictureMeta::default(),
         };
-        (first..).zip(&shapes).map(|(slot, shape)| Self::of(draft, slot, trace(shape))).collect()
+        (first..).zip(&shapes).map(|(slot, shape)| Self::of(draft, slot, meta(shape))).collect()
     }
 
     pub fn shape(&self) -> &Shape {

@@ -22,7 +22,7 @@ const PAGE: u64 = 4096;
 const MAX_IDLE_AGE: u64 = 256;
 
 /// What a buffer of `bytes` counts against a budget.
-pub fn footprint(bytes: u64) -> u64 {
+pub fn whole_pages(bytes: u64) -> u64 {
     bytes.max(1).checked_next_multiple_of(PAGE).unwrap_or(u64::MAX)
 }
 
@@ -95,10 +95,10 @@ impl Budget {
 
     /// The size of buffer to use for `bytes` where needs vary: few sizes, so that buffers are reused.
     pub fn size_class(&self, bytes: u64) -> u64 {
-        footprint(bytes).next_power_of_two().min(self.limit())
+        whole_pages(bytes).next_power_of_two().min(self.limit())
     }
 
-    /// Waits for `bytes`, which is a sum of [`footprint`]s and at most the limit.
+    /// Waits for `bytes`, which is a sum of [`whole_pages`]s and at most the limit.
     pub async fn reserve(&self, bytes: u64) -> Reservation {
         assert!(bytes <= self.limit(), "{bytes} bytes can never be reserved under {}", self.limit());
         let permit = self.pages.clone().acquire_many_owned(bytes.div_ceil(PAGE) as u32).await;
@@ -158,7 +158,7 @@ pub struct Reservation {
 impl Reservation {
     /// Takes a buffer of `bytes`, from the pool or new. Its contents are left over from earlier use.
     pub async fn take<A: Allocator>(&mut self, allocator: &A, bytes: u64) -> Result<Lease<A::Buffer>> {
-        let bytes = footprint(bytes);
+        let bytes = whole_pages(bytes);
         let reused = self.budget.reuse(allocator, bytes);
         self.budget.make_room(if reused.is_some() { 0 } else { bytes });
         let mut lease = self.split(bytes, reused);
@@ -171,7 +171,7 @@ impl Reservation {
 
     /// Accounts for `bytes` that a library allocates by itself, until the result is dropped.
     pub fn charge(&mut self, bytes: u64) -> Lease<()> {
-        let bytes = footprint(bytes);
+        let bytes = whole_pages(bytes);
         self.budget.make_room(bytes);
         self.split(bytes, None)
     }

@@ -24,11 +24,11 @@ pub struct Pool {
 
 #[derive(Default)]
 struct Backlog {
-    entries: Vec<Entry>,
+    entries: Vec<QueuedTask>,
     turns: u64,
 }
 
-struct Entry {
+struct QueuedTask {
     /// When the entry's pipeline was last served.
     turn: Arc<AtomicU64>,
     order: u64,
@@ -60,7 +60,7 @@ impl Pool {
         Ok(pool)
     }
 
-    fn submit(&self, entry: Entry) {
+    fn submit(&self, entry: QueuedTask) {
         let chunks = entry.unclaimed.len().div_ceil(entry.grain);
         let mut backlog = self.backlog.lock();
         backlog.entries.push(entry);
@@ -140,7 +140,7 @@ impl Workers {
         let task: Arc<dyn Task> = Arc::new(Map { work, span: tracing::Span::current(), results });
         let _withdraw = Withdraw { pool: &self.pool, task: Arc::downgrade(&task) };
         let grain = grain.min(count.div_ceil(self.threads()));
-        self.pool.submit(Entry { turn: self.turn.clone(), order, unclaimed: 0..count, grain, task });
+        self.pool.submit(QueuedTask { turn: self.turn.clone(), order, unclaimed: 0..count, grain, task });
         match outcome.await.expect("results are sent when the task is dropped") {
             Ok(slots) => slots.into_iter().map(|slot| slot.into_inner().expect("every item ran")).collect(),
             Err(panic) => resume_unwind(panic),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::clips::Footage;
+use super::clips::Clip;
 use super::report::{Upgrade, contents_of_part, notes_of_part};
 use super::{Columns, Dataset, LabelledImage, Opened, TensorConfig, annotated_by};
 use crate::base::error::{Result, error};
@@ -150,9 +150,9 @@ impl Dataset for Mix {
         })
     }
 
-    fn footage(&self, index: usize, image: usize, draws: Key) -> Result<Box<dyn Footage + '_>> {
+    fn clip(&self, index: usize, image: usize, draws: Key) -> Result<Box<dyn Clip + '_>> {
         let (part, index) = self.locate(index);
-        part.dataset.footage(index, image, draws)
+        part.dataset.clip(index, image, draws)
     }
 
     fn weight(&self, index: usize) -> Option<u64> {

@@ -100,7 +100,7 @@ pub trait Dataset: Send + Sync {
     }
 
     /// For a source of [clips](SourceConfig::clips), in place of [`Dataset::open`]. `draws` are the sample's. May block.
-    fn footage(&self, _index: usize, _image: usize, _draws: Key) -> Result<Box<dyn clips::Footage + '_>> {
+    fn clip(&self, _index: usize, _image: usize, _draws: Key) -> Result<Box<dyn clips::Clip + '_>> {
         unreachable!("only a source of clips is asked")
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::archive::Part;
-use super::clips::{Captured, Footage};
+use super::clips::{Captured, Clip};
 use super::feed::{Pick, Ticket};
 use super::live::watch::Arrival;
 use super::{Columns, Dataset, Opened, Order, TensorConfig};
@@ -126,7 +126,7 @@ impl Dataset for Records {
         }
     }
 
-    fn footage(&self, index: usize, _image: usize, _draws: Key) -> Result<Box<dyn Footage + '_>> {
+    fn clip(&self, index: usize, _image: usize, _draws: Key) -> Result<Box<dyn Clip + '_>> {
         let Content::Clip(clip) = self.records[index].content.as_ref().map_err(Clone::clone)? else {
             unreachable!("only a source of clips is asked")
         };

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::clips::Footage;
+use super::clips::Clip;
 use super::pairing::{Pair, by_name};
 use super::report::{Subject, Upgrade, contents_of_part, digest, notes_of_part};
 use super::{Columns, Dataset, LabelledImage, Opened, annotated_by};
@@ -188,8 +188,8 @@ impl Dataset for Zip {
         self.with_image(index, image, |part, index| part.open(index, 0))
     }
 
-    fn footage(&self, index: usize, image: usize, draws: Key) -> Result<Box<dyn Footage + '_>> {
-        self.with_image(index, image, |part, index| part.footage(index, 0, draws))
+    fn clip(&self, index: usize, image: usize, draws: Key) -> Result<Box<dyn Clip + '_>> {
+        self.with_image(index, image, |part, index| part.clip(index, 0, draws))
     }
 
     fn follows(&self, earlier: usize, index: usize) -> bool {

@@ -16,15 +16,15 @@ use futures::task::AtomicWaker;
 use futures::{FutureExt, StreamExt};
 use tokio::sync::{Mutex, Semaphore};
 
-use super::engine::Engine;
 use super::loader::Loader;
-use super::plant::Plant;
+use super::session::DeviceSession;
 use super::sizes;
+use super::supervisor::DeviceSupervisor;
 use super::work::{Handle, Work};
 use crate::base::error::{Result, error};
 use crate::control::intake::Intake;
 use crate::data::position::Position;
-use crate::memory::shares::MIN_FILES;
+use crate::memory::budgets::MIN_FILES;
 use crate::runtime::budget::{Budget, Reservation};
 use crate::runtime::clock::Activity;
 use crate::runtime::stage::{Inlet, Parcel, Stage, panicked};
@@ -75,7 +75,7 @@ pub struct Admission {
 
 /// What outlives a generation.
 struct Gate {
-    plant: Arc<Plant>,
+    supervisor: Arc<DeviceSupervisor>,
     intake: Mutex<Intake>,
     consumer: Arc<Consumer>,
     /// Admission mostly waits for room, but it also waits for the source, and where sizes vary it reads a sample.
@@ -83,9 +83,9 @@ struct Gate {
 }
 
 impl Admission {
-    pub fn new(plant: Arc<Plant>, intake: Intake, consumer: Arc<Consumer>) -> Self {
+    pub fn new(supervisor: Arc<DeviceSupervisor>, intake: Intake, consumer: Arc<Consumer>) -> Self {
         let gate = Rc::new(Gate {
-            plant,
+            supervisor,
             intake: Mutex::new(intake),
             consumer,
             activity: Cell::new(Activity::Blocked),
@@ -132,65 +132,65 @@ async fn admit(
     generation: u64,
     sequence: u64,
 ) -> Result<Option<Handle>> {
-    let Gate { plant, intake, consumer, activity } = gate;
+    let Gate { supervisor, intake, consumer, activity } = gate;
     let permit = consumer.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
-    let is_live = plant.common.progress.feed.inbox().is_some();
-    let (engine, ticket, version) = loop {
+    let is_live = supervisor.shared.progress.feed.inbox().is_some();
+    let (session, ticket, compiled) = loop {
         activity.set(if is_live { Activity::Starved } else { Activity::Working });
-        let Some((ticket, version)) = intake.lock().await.next(last).await? else { return Ok(None) };
+        let Some((ticket, compiled)) = intake.lock().await.next(last).await? else { return Ok(None) };
         activity.set(Activity::Working);
-        let engine = plant.engine().await?;
-        if !is_live || version.demand.fixed.is_some() {
-            break (engine, ticket, version);
+        let session = supervisor.session().await?;
+        if !is_live || compiled.footprint.fixed.is_some() {
+            break (session, ticket, compiled);
         }
         // Nobody chooses what arrives, so sizes that differ must not end a live run.
-        let lengths = sizes::runs(&engine, &ticket, &version, sequence).await?;
+        let lengths = sizes::runs(&session, &ticket, &compiled, sequence).await?;
         if lengths.len() == 1 {
-            let version = version.with_rows(ticket.rows);
-            break (engine, ticket, version);
+            let compiled = compiled.with_rows(ticket.rows);
+            break (session, ticket, compiled);
         }
-        engine.progress.replace(&ticket, ticket.split(&lengths, engine.config.order.last_batch));
+        session.progress.replace(&ticket, ticket.split(&lengths, session.config.order.last_batch));
     };
-    let engine = &engine;
-    let (shapes, failures) = match &version.demand.fixed {
+    let session = &session;
+    let (shapes, failures) = match &compiled.footprint.fixed {
         Some(shapes) => (shapes.clone(), Default::default()),
-        None => sizes::of_first(engine, &ticket, &version, sequence).await?,
+        None => sizes::of_first(session, &ticket, &compiled, sequence).await?,
     };
     activity.set(Activity::Blocked);
-    let (shares, peak) = (&engine.shares, version.demand.peak(&shapes, engine.gpu.is_some()));
-    shares.large_file.age();
+    let (budgets, peak) = (&session.budgets, compiled.footprint.peak(&shapes, session.gpu.is_some()));
+    budgets.large_file.age();
     // Short batches take as much as full ones, so that the pool has few sizes.
-    let guessed = engine.reader.typical_file.load(Relaxed) * version.demand.rows as u64 * 5 / 4;
+    let guessed = session.reader.typical_file.load(Relaxed) * compiled.footprint.rows as u64 * 5 / 4;
     let known: Option<u64> =
         ticket.picks.iter().map(|pick| Some(ticket.samples.weight(pick.index)? + 64)).sum();
     let expected = known.unwrap_or(guessed);
     let files = expected
         .next_power_of_two()
-        .clamp(MIN_FILES, shares.max_files)
-        .min(shares.batches.limit() - peak.host);
-    let host = reserve(engine, consumer, &shares.batches, peak.host + files, u64::MAX).await?;
-    let capacity = engine.gpu.as_ref().map_or(0, |gpu| gpu.client.device().info().global_memory);
-    let capacity = capacity.saturating_sub(shares.device_staging.limit());
-    let device = reserve(engine, consumer, &shares.device_batches, peak.device, capacity).await?;
+        .clamp(MIN_FILES, budgets.max_files)
+        .min(budgets.batches.limit() - peak.host);
+    let host = reserve(session, consumer, &budgets.batches, peak.host + files, u64::MAX).await?;
+    let capacity = session.gpu.as_ref().map_or(0, |gpu| gpu.client.device().info().global_memory);
+    let capacity = capacity.saturating_sub(budgets.device_staging.limit());
+    let device = reserve(session, consumer, &budgets.device_batches, peak.device, capacity).await?;
     Ok(Some(Box::new(Work {
-        engine: engine.clone(),
+        session: session.clone(),
         unread: (failures.len()..ticket.picks.len()).collect(),
         read_labels: vec![None; ticket.picks.len()],
         ticket,
         generation,
         sequence,
         permit,
-        gallery: Arc::new(version.demand.gallery(shapes)),
-        version,
+        layout: Arc::new(compiled.footprint.layout(shapes)),
+        compiled,
         sized_by: failures.len(),
         host,
         device,
         files,
-        portion: None,
+        round: None,
         large: Vec::new(),
         failures,
-        cuts: Default::default(),
-        traces: Vec::new(),
+        selections: Default::default(),
+        metas: Vec::new(),
         pictures: None,
         gather: None,
         written: None,
@@ -200,7 +200,7 @@ async fn admit(
 /// Awaits `bytes` of a share. Where only the consumer can give them back and it is waiting itself, the share grows
 /// up to `capacity` if the pipeline set no limit, and otherwise that is an error after `limits.stall_timeout`.
 async fn reserve(
-    engine: &Engine,
+    session: &DeviceSession,
     consumer: &Consumer,
     share: &Budget,
     bytes: u64,
@@ -208,7 +208,7 @@ async fn reserve(
 ) -> Result<Reservation> {
     const CHECKS: u32 = 8;
     const SHORTEST: Duration = Duration::from_millis(10);
-    let (mut reservation, limits) = (pin!(share.reserve(bytes)), engine.config.limits);
+    let (mut reservation, limits) = (pin!(share.reserve(bytes)), session.config.limits);
     let mut stalled = 0;
     while stalled <= CHECKS {
         let can_grow = limits.memory.is_none() && share.limit().saturating_add(bytes) <= capacity;
@@ -216,7 +216,7 @@ async fn reserve(
         if let Ok(reservation) = tokio::time::timeout(interval, &mut reservation).await {
             return Ok(reservation);
         }
-        let is_due = engine.gpu.iter().flat_map(|gpu| &gpu.cuda).any(|cuda| cuda.returns.are_due());
+        let is_due = session.gpu.iter().flat_map(|gpu| &gpu.cuda).any(|cuda| cuda.returns.are_due());
         stalled += u32::from(consumer.in_flight() == 1 && consumer.is_waiting() && !is_due);
         // The first sign of a wait may be from before the consumer got its last batch.
         if can_grow && stalled >= 2 {

@@ -94,7 +94,7 @@ impl AnnotationReader {
                 labels.gives_classes && labels.annotations.painted_classes().any(|class| class == fill)
             };
             for view in plan.views.iter().filter(|view| output.views.contains(&view.index)) {
-                let images = &view.trace.labels;
+                let images = &view.meta.labels;
                 if images.iter().any(holds_fill) && cpu::masks::is_padded(images, view.shape.size()) {
                     return Err(error!(
                         Sample,

@@ -39,7 +39,7 @@ impl DeadLetters {
 
 /// The records are on disk before the batch goes on, since acknowledging it may remove the samples.
 pub async fn record(work: &Work) -> Result<()> {
-    let config = &work.engine.config;
+    let config = &work.session.config;
     let Some(folder) = config.dead_letter.clone().filter(|_| !work.failures.is_empty()) else {
         return Ok(());
     };
@@ -50,7 +50,7 @@ pub async fn record(work: &Work) -> Result<()> {
         is_video: config.source.clips().is_some(),
         max_whole: if config.limits.memory.is_some() { MAX_WHOLE } else { config.limits.max_bytes },
     };
-    let (failures, letters) = (work.failures.clone(), work.engine.dead_letters.clone());
+    let (failures, letters) = (work.failures.clone(), work.session.dead_letters.clone());
     // One after another, which bounds the memory for the copies.
     let write_all = move |_| {
         for (&row, failure) in &failures {
@@ -66,7 +66,7 @@ pub async fn record(work: &Work) -> Result<()> {
         }
         Ok(())
     };
-    work.engine.readers.map(work.sequence, 1, 1, write_all).await.remove(0)
+    work.session.readers.map(work.sequence, 1, 1, write_all).await.remove(0)
 }
 
 struct Writer {

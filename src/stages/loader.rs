@@ -4,11 +4,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::engine::Engine;
-use super::reader::{Outcome, Request, Shelf};
-use super::work::{Handle, Portion, Sample, Work};
+use super::reader::{FileArena, Outcome, Request};
+use super::session::DeviceSession;
+use super::work::{Handle, ReadRound, Sample, Work};
 use crate::base::error::{Result, error};
-use crate::control::version::Version;
+use crate::control::compiled::CompiledGraph;
 use crate::runtime::budget::Lease;
 use crate::runtime::host::{HostAllocator, HostBuffer};
 use crate::runtime::stage::Stage;
@@ -25,82 +25,81 @@ impl Stage for Loader {
     const NAME: &'static str = "loader";
 
     async fn process(self: Rc<Self>, mut work: Handle) -> Result<Handle> {
-        let engine = work.engine.clone();
+        let session = work.session.clone();
         let files = Arc::new(work.host.take(&HostAllocator, work.files).await?);
         let rows = std::mem::take(&mut work.unread);
-        let portion = load(&engine, &mut work, rows, files).await?;
+        let round = load(&session, &mut work, rows, files).await?;
 
-        let lengths = portion.samples.iter().map(|sample| sample.bytes() as u64);
+        let lengths = round.samples.iter().map(|sample| sample.bytes() as u64);
         let lengths = lengths.chain(work.large.iter().map(|large| large.1));
-        if let Some(mean) =
-            lengths.sum::<u64>().checked_div((portion.samples.len() + work.large.len()) as u64)
+        if let Some(mean) = lengths.sum::<u64>().checked_div((round.samples.len() + work.large.len()) as u64)
         {
-            let typical = &engine.reader.typical_file;
+            let typical = &session.reader.typical_file;
             typical.store((3 * typical.load(Relaxed) + mean) / 4, Relaxed);
         }
-        work.portion = Some(portion);
+        work.round = Some(round);
         Ok(work)
     }
 }
 
 /// With `only_shapes`, frames whose size is known without it are not decoded.
 pub async fn read(
-    engine: &Engine,
-    (ticket, version, order): (&Arc<Ticket>, &Arc<Version>, u64),
+    session: &DeviceSession,
+    (ticket, compiled, order): (&Arc<Ticket>, &Arc<CompiledGraph>, u64),
     rows: &[usize],
     files: &Arc<Lease<HostBuffer>>,
     only_shapes: bool,
 ) -> Vec<Result<Outcome>> {
-    let (reader, shelf, version, room) =
-        (engine.reader.clone(), Shelf::new(files.clone()), version.clone(), engine.shares.room());
-    let (shared, wanted, on_device) = (ticket.clone(), rows.to_vec(), engine.gpu.is_some());
-    let is_live = engine.progress.feed.inbox().is_some();
-    let device = engine.gpu.as_ref().map(|gpu| gpu.client.device().downgrade());
+    let (reader, arena, compiled, room) =
+        (session.reader.clone(), FileArena::new(files.clone()), compiled.clone(), session.budgets.room());
+    let (shared, wanted, on_device) = (ticket.clone(), rows.to_vec(), session.gpu.is_some());
+    let is_live = session.progress.feed.inbox().is_some();
+    let device = session.gpu.as_ref().map(|gpu| gpu.client.device().downgrade());
     let task = move |at: usize| {
         let device = &|| device.as_ref().and_then(|device| device());
         reader.read(
             &Request {
                 ticket: &shared,
                 row: wanted[at],
-                version: &version,
+                compiled: &compiled,
                 room,
                 on_device,
                 is_live,
                 device,
                 only_shapes,
             },
-            &shelf,
+            &arena,
         )
     };
-    match engine.config.source.clips().filter(|_| !only_shapes) {
-        Some(_) => engine.relay.read(&engine.readers, order, ticket, rows, task).await,
-        None => engine.readers.map(order, rows.len(), GRAIN, task).await,
+    match session.config.source.clips().filter(|_| !only_shapes) {
+        Some(_) => session.sequencer.read(&session.readers, order, ticket, rows, task).await,
+        None => session.readers.map(order, rows.len(), GRAIN, task).await,
     }
 }
 
 /// Reads as many of `rows` as fit in `files`, and notes the others in `work`.
 pub async fn load(
-    engine: &Engine,
+    session: &DeviceSession,
     work: &mut Work,
     rows: Vec<usize>,
     files: Arc<Lease<HostBuffer>>,
-) -> Result<Portion> {
+) -> Result<ReadRound> {
     let mut samples = Vec::with_capacity(rows.len());
-    let outcomes = read(engine, (&work.ticket, &work.version, work.sequence), &rows, &files, false).await;
+    let outcomes = read(session, (&work.ticket, &work.compiled, work.sequence), &rows, &files, false).await;
     for (outcome, row) in outcomes.into_iter().zip(rows) {
         match outcome {
-            Ok(Outcome::Ready(sample)) => samples.extend(note(engine, work, sample)?),
+            Ok(Outcome::Ready(sample)) => samples.extend(note(session, work, sample)?),
             Ok(Outcome::Later) => work.unread.push(row),
             Ok(Outcome::Large(len)) => work.large.push((row, len)),
             Err(error) => work.fail(row, error)?,
         }
     }
-    Ok(Portion { files: Some(files), samples })
+    Ok(ReadRound { files: Some(files), samples })
 }
 
-/// Checks that a sample ends at the batch's shapes, and takes its traces and its cut.
-pub fn note(engine: &Engine, work: &mut Work, mut sample: Sample) -> Result<Option<Sample>> {
-    if let Some(view) = sample.plan.views.iter().find(|view| view.shape != work.gallery.shapes[view.index]) {
+/// Checks that a sample ends at the batch's shapes, and moves its pictures' metadata and its selection of frames into the batch.
+pub fn note(session: &DeviceSession, work: &mut Work, mut sample: Sample) -> Result<Option<Sample>> {
+    if let Some(view) = sample.plan.views.iter().find(|view| view.shape != work.layout.shapes[view.index]) {
         let mut frames = sample.plan.views.iter().filter(|frame| frame.index == view.index);
         if let Some(other) = frames.find(|frame| frame.shape != view.shape) {
             let failure =
@@ -108,14 +107,14 @@ pub fn note(engine: &Engine, work: &mut Work, mut sample: Sample) -> Result<Opti
             return work.fail(sample.row, failure.with_help("end the operators at one size")).map(|()| None);
         }
         // Admission has sorted a live batch by size, so this sample has changed since.
-        if engine.progress.feed.inbox().is_some() {
-            let (own, others) = (&view.shape, &work.gallery.shapes[view.index]);
+        if session.progress.feed.inbox().is_some() {
+            let (own, others) = (&view.shape, &work.layout.shapes[view.index]);
             let failure = error!(Sample, "its result is {own}, but those of its batch are {others}");
             return work.fail(sample.row, failure.with_help("end the operators at one size")).map(|()| None);
         }
         let (first, other) = (work.ticket.key(work.sized_by), work.ticket.key(sample.row));
-        let both = format!("{first} is {}, but {other} is {}", work.gallery.shapes[view.index], view.shape);
-        return Err(match engine.config.outputs.iter().find(|output| output.views.contains(&view.index)) {
+        let both = format!("{first} is {}, but {other} is {}", work.layout.shapes[view.index], view.shape);
+        return Err(match session.config.outputs.iter().find(|output| output.views.contains(&view.index)) {
             Some(output) => error!(
                 Spec,
                 "cannot batch images of different sizes for output `{}`\n  {both}", output.name
@@ -131,14 +130,14 @@ pub fn note(engine: &Engine, work: &mut Work, mut sample: Sample) -> Result<Opti
     if sample.label.is_some() {
         work.read_labels[sample.row] = sample.label;
     }
-    if work.version.keeps_traces {
-        let gallery = &work.gallery;
-        work.traces.resize_with(gallery.before(gallery.shapes.len()), Default::default);
+    if work.compiled.keeps_metas {
+        let layout = &work.layout;
+        work.metas.resize_with(layout.before(layout.shapes.len()), Default::default);
         for view in &mut sample.plan.views {
-            let picture = gallery.before(view.index) + gallery.picture(sample.row, view.index, view.frame);
-            work.traces[picture] = std::mem::take(&mut view.trace);
+            let picture = layout.before(view.index) + layout.picture(sample.row, view.index, view.frame);
+            work.metas[picture] = std::mem::take(&mut view.meta);
         }
     }
-    sample.cut.take().into_iter().for_each(|cut| work.cuts.set(sample.row, cut));
+    sample.selection.take().into_iter().for_each(|selection| work.selections.set(sample.row, selection));
     Ok(Some(sample))
 }

@@ -14,16 +14,16 @@ use super::work::{Image, Sample};
 use crate::base::error::{Error, Result, error};
 use crate::base::geometry::Size;
 use crate::codec::{Header, Needs, Options, Raw};
+use crate::control::compiled::CompiledGraph;
 use crate::control::counters::Counters;
-use crate::control::version::Version;
 use crate::data::limits::Limits;
 use crate::device::Device;
 use crate::exec::cpu::{self, Encoded};
-use crate::memory::demand::Peak;
-use crate::memory::shares::{Shares, TYPICAL_FILE};
-use crate::ops::{Cut, Start};
+use crate::memory::budgets::{MemoryBudgets, TYPICAL_FILE};
+use crate::memory::footprint::Peak;
+use crate::ops::{FrameSelection, Start};
 use crate::plan::{Plan, Shape};
-use crate::runtime::budget::{Lease, footprint};
+use crate::runtime::budget::{Lease, whole_pages};
 use crate::runtime::host::HostBuffer;
 use crate::source::{Held, Opened, Ticket};
 use crate::spec::Config;
@@ -46,7 +46,7 @@ pub struct Reader {
 pub struct Request<'a> {
     pub ticket: &'a Ticket,
     pub row: usize,
-    pub version: &'a Version,
+    pub compiled: &'a CompiledGraph,
     /// The most that its batch's pictures and tensors may take.
     pub room: Peak,
     pub on_device: bool,
@@ -64,13 +64,13 @@ impl Request<'_> {
 }
 
 /// A buffer that several threads fill with files.
-pub struct Shelf {
+pub struct FileArena {
     pub buffer: Arc<Lease<HostBuffer>>,
     used: AtomicUsize,
     full: AtomicBool,
 }
 
-impl Shelf {
+impl FileArena {
     /// Nothing else may use the buffer until the reads are over.
     pub fn new(buffer: Arc<Lease<HostBuffer>>) -> Self {
         Self { buffer, used: AtomicUsize::new(0), full: AtomicBool::new(false) }
@@ -87,9 +87,9 @@ impl Shelf {
 #[allow(clippy::large_enum_variant, reason = "nearly all are `Ready`, and no sample is to allocate")]
 pub enum Outcome {
     Ready(Sample),
-    /// The shelf is full.
+    /// The arena is full.
     Later,
-    /// Its file, of this length, would not fit even an empty shelf.
+    /// Its file, of this length, would not fit even an empty arena.
     Large(u64),
 }
 
@@ -102,7 +102,7 @@ impl Reader {
     pub fn new(
         config: &Config,
         annotations: AnnotationReader,
-        shares: &Shares,
+        budgets: &MemoryBudgets,
         counters: Arc<Counters>,
     ) -> Self {
         let names = config.source.images();
@@ -115,22 +115,22 @@ impl Reader {
             codec: config.codec,
             limits: config.limits,
             annotations,
-            max_file: shares.large_file.limit(),
-            max_scratch: shares.scratch.limit(),
+            max_file: budgets.large_file.limit(),
+            max_scratch: budgets.scratch.limit(),
             counters,
             typical_file: AtomicU64::new(TYPICAL_FILE),
         }
     }
 
-    pub fn read(&self, request: &Request, shelf: &Shelf) -> Result<Outcome> {
+    pub fn read(&self, request: &Request, arena: &FileArena) -> Result<Outcome> {
         request.ticket.samples.failure(request.index()).cloned().map_or(Ok(()), Err)?;
-        if shelf.full.load(Relaxed) {
+        if arena.full.load(Relaxed) {
             return Ok(Outcome::Later);
         }
         self.counters.load.measure(|| match request.ticket.samples.frame(request.index()) {
-            Some((held, raw)) => self.finish(request, shelf, smallvec![self.hold(request, held, raw)?], None),
-            None if self.is_clips => self.read_clip(request, shelf),
-            None => self.read_files(request, shelf),
+            Some((held, raw)) => self.finish(request, arena, smallvec![self.hold(request, held, raw)?], None),
+            None if self.is_clips => self.read_clip(request, arena),
+            None => self.read_files(request, arena),
         })
     }
 
@@ -152,18 +152,18 @@ impl Reader {
         })
     }
 
-    /// Where `len` bytes begin on the shelf, or else why there is no room.
-    pub(super) fn claim(&self, shelf: &Shelf, what: &str, len: u64) -> Result<Result<usize, Outcome>> {
+    /// Where `len` bytes begin in the arena, or else why there is no room.
+    pub(super) fn claim(&self, arena: &FileArena, what: &str, len: u64) -> Result<Result<usize, Outcome>> {
         if len > self.max_file {
             return Err(too_large(what, len));
         }
-        if len > shelf.buffer.len() as u64 {
+        if len > arena.buffer.len() as u64 {
             return Ok(Err(Outcome::Large(len)));
         }
-        Ok(shelf.claim(len as usize).map(|place| place.start).ok_or(Outcome::Later))
+        Ok(arena.claim(len as usize).map(|place| place.start).ok_or(Outcome::Later))
     }
 
-    fn read_files(&self, request: &Request, shelf: &Shelf) -> Result<Outcome> {
+    fn read_files(&self, request: &Request, arena: &FileArena) -> Result<Outcome> {
         let open = |image: usize| {
             let opened = request.ticket.samples.open(request.index(), image)?;
             self.check_bytes(opened.len())
@@ -171,7 +171,7 @@ impl Reader {
                 .map(|()| opened)
         };
         let files = (0..self.names.len()).map(open).collect::<Result<SmallVec<[_; 2]>>>()?;
-        let mut start = match self.claim(shelf, "the file", files.iter().map(Opened::len).sum())? {
+        let mut start = match self.claim(arena, "the file", files.iter().map(Opened::len).sum())? {
             Ok(start) => start,
             Err(outcome) => return Ok(outcome),
         };
@@ -180,7 +180,7 @@ impl Reader {
         for (opened, name) in files.into_iter().zip(&self.names) {
             let place = start..start + opened.len() as usize;
             // SAFETY: `claim` gives each range out once.
-            let file = unsafe { shelf.buffer.get_mut(place.clone()) };
+            let file = unsafe { arena.buffer.get_mut(place.clone()) };
             let header = opened
                 .read(file)
                 .and_then(|()| self.header(file))
@@ -188,7 +188,7 @@ impl Reader {
             start = place.end;
             images.push(Image { file: place, held: None, header, name: name.clone() });
         }
-        let mut outcome = self.finish(request, shelf, images, None)?;
+        let mut outcome = self.finish(request, arena, images, None)?;
         if let Outcome::Ready(sample) = &mut outcome {
             sample.label = label;
         }
@@ -199,21 +199,27 @@ impl Reader {
     pub(super) fn finish(
         &self,
         request: &Request,
-        shelf: &Shelf,
+        arena: &FileArena,
         images: SmallVec<[Image; 1]>,
-        cut: Option<Cut>,
+        selection: Option<FrameSelection>,
     ) -> Result<Outcome> {
-        let plan = self.plan(request, &images, cut.as_ref())?;
-        // SAFETY: the files have been read, and their part of the shelf is no other sample's.
-        let image = |number: usize| unsafe { images[number].within(&shelf.buffer) };
+        let plan = self.plan(request, &images, selection.as_ref())?;
+        // SAFETY: the files have been read, and their part of the arena is no other sample's.
+        let image = |number: usize| unsafe { images[number].within(&arena.buffer) };
         let size = images.first().map_or(Size::default(), |image| image.header.size);
         self.check_scratch(
             &plan,
             image,
-            format_args!("{} of {size}", if cut.is_some() { "a clip" } else { "an image" }),
+            format_args!("{} of {size}", if selection.is_some() { "a clip" } else { "an image" }),
         )?;
-        check_room(request, &plan, cut.as_ref())?;
-        Ok(Outcome::Ready(Sample { row: request.row, label: None, images, plan, cut: cut.map(Arc::new) }))
+        check_room(request, &plan, selection.as_ref())?;
+        Ok(Outcome::Ready(Sample {
+            row: request.row,
+            label: None,
+            images,
+            plan,
+            selection: selection.map(Arc::new),
+        }))
     }
 
     pub(super) fn check_bytes(&self, len: u64) -> Result<()> {
@@ -241,7 +247,7 @@ impl Reader {
         Ok(header)
     }
 
-    fn plan(&self, request: &Request, images: &[Image], cut: Option<&Cut>) -> Result<Plan> {
+    fn plan(&self, request: &Request, images: &[Image], selection: Option<&FrameSelection>) -> Result<Plan> {
         let mut starts = SmallVec::<[_; 2]>::new();
         for (number, Image { header: Header { size, orientation, .. }, .. }) in images.iter().enumerate() {
             let labels = self.annotations.read(request, number, *size, *orientation)?;
@@ -249,7 +255,7 @@ impl Reader {
         }
         let tensors =
             request.ticket.samples.columns().iter().map(|columns| columns.of_sample(request.index()));
-        request.version.graph.plan(starts.into_iter(), tensors, request.ticket.keys(request.row), cut)
+        request.compiled.graph.plan(starts.into_iter(), tensors, request.ticket.keys(request.row), selection)
     }
 
     /// Measures a plan against the CPU path on every device, so that the verdict is the same on all.
@@ -264,9 +270,9 @@ impl Reader {
             .views
             .iter()
             .filter(|_| self.annotations.reads_masks)
-            .map(|view| cpu::masks::needs(&view.trace.labels, view.shape.size()));
+            .map(|view| cpu::masks::needs(&view.meta.labels, view.shape.size()));
         let working =
-            footprint(masks.fold(scratch, usize::max) as u64).saturating_add(footprint(library as u64));
+            whole_pages(masks.fold(scratch, usize::max) as u64).saturating_add(whole_pages(library as u64));
         if working > self.max_scratch {
             Err(too_large(&what.to_string(), working))
         } else {
@@ -277,20 +283,22 @@ impl Reader {
 
 /// Where the graph does not fix the sizes, a batch of this sample's must fit the memory.
 fn check_room(
-    Request { version: Version { graph, demand, .. }, ticket, row, room, on_device, is_live, .. }: &Request,
+    Request {
+        compiled: CompiledGraph { graph, footprint, .. }, ticket, row, room, on_device, is_live, ..
+    }: &Request,
     plan: &Plan,
-    cut: Option<&Cut>,
+    selection: Option<&FrameSelection>,
 ) -> Result<()> {
-    if demand.fixed.is_some() {
+    if footprint.fixed.is_some() {
         return Ok(());
     }
-    let shapes: Vec<Shape> = graph.shapes(plan, ticket.keys(*row), cut)?;
-    let peak = demand.peak(&shapes, *on_device);
+    let shapes: Vec<Shape> = graph.shapes(plan, ticket.keys(*row), selection)?;
+    let peak = footprint.peak(&shapes, *on_device);
     if peak.fits(*room) {
         return Ok(());
     }
     let (alone, largest) = (
-        demand.one_row().peak(&shapes, *on_device),
+        footprint.one_row().peak(&shapes, *on_device),
         shapes.iter().max_by_key(|shape| shape.bytes()).expect("there is a view"),
     );
     if !alone.fits(*room) {
@@ -300,7 +308,7 @@ fn check_room(
         return Err(too_large(&format!("a batch of {largest}"), peak.host.max(peak.device)));
     }
     // The sample is not to blame, and every other of its size would fail too.
-    let (rows, needed) = (demand.rows, ByteSize(peak.host.max(peak.device)));
+    let (rows, needed) = (footprint.rows, ByteSize(peak.host.max(peak.device)));
     Err(error!(
         Overload,
         "a batch of {rows} images of {largest} needs {needed}, more than `limits.memory` leaves for it"

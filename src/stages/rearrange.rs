@@ -40,7 +40,7 @@ impl Stage for Rearrange {
             dead_letter::record(&work).await?;
             verdict?;
             let on_error =
-                if work.ticket.is_requests { OnError::Replace } else { work.engine.config.on_error };
+                if work.ticket.is_requests { OnError::Replace } else { work.session.config.on_error };
             work.gather = (!work.is_whole()).then(|| gather(&work, on_error));
             Ok(work)
         }
@@ -53,7 +53,7 @@ impl Rearrange {
         if work.ticket.is_requests {
             return Ok(());
         }
-        let config = &work.engine.config;
+        let config = &work.session.config;
         let mut recent = self.recent.borrow_mut();
         if recent.generation != work.generation {
             *recent = Recent { generation: work.generation, ..Recent::default() };
@@ -66,7 +66,7 @@ impl Rearrange {
                     named.with_help(failure.help().map_or(go_on.into(), |fix| format!("{fix}; or {go_on}")));
                 return Err(error);
             }
-            work.engine.counters.log_failure(&named);
+            work.session.counters.log_failure(&named);
             let number = recent.seen + row as u64;
             recent.failed.retain(|earlier| earlier + WINDOW > number);
             recent.failed.push_back(number);
@@ -102,8 +102,8 @@ fn gather(work: &Work, on_error: OnError) -> Arc<[Row]> {
 /// The index map of one view: for each row and frame of the outputs its picture, or `None` for zeros.
 pub fn index_map(work: &Work, view: usize) -> Vec<Option<usize>> {
     let of_row = |row: Option<usize>| {
-        (0..work.gallery.frames[view])
-            .map(move |frame| Some(work.cuts.picture(&work.gallery, row?, view, frame)))
+        (0..work.layout.frames[view])
+            .map(move |frame| Some(work.selections.picture(&work.layout, row?, view, frame)))
     };
     work.sources().iter().flat_map(|row| of_row(row.shows)).collect()
 }

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use futures::future::join_all;
 use parking_lot::Mutex;
 
-use super::engine::Engine;
+use super::session::DeviceSession;
 use crate::base::error::Result;
 use crate::codec::Needs;
-use crate::runtime::budget::{Budget, Reservation, footprint};
+use crate::runtime::budget::{Budget, Reservation, whole_pages};
 use crate::runtime::host::HostAllocator;
 
 /// Ordinary photos all fit this, so one buffer for each thread serves them.
@@ -26,7 +26,7 @@ struct Size {
 
 impl Size {
     fn new(needs: Needs, share: &Budget) -> Self {
-        let library = footprint(needs.library as u64);
+        let library = whole_pages(needs.library as u64);
         Self {
             buffer: share.size_class(USUAL_SCRATCH.max(needs.scratch as u64)).min(share.limit() - library),
             library,
@@ -46,7 +46,7 @@ impl Size {
     }
 }
 
-impl Engine {
+impl DeviceSession {
     /// As [`Workers::map`](crate::runtime::workers::Workers::map), where `work` gets the scratch memory that `needs`
     /// asks for. An item that needs `None` gets an empty buffer.
     pub async fn map_with_scratch(
@@ -59,7 +59,7 @@ impl Engine {
     ) -> Vec<Result<()>> {
         let work = Arc::new(work);
         let attempt = {
-            let (work, share) = (work.clone(), self.shares.scratch.clone());
+            let (work, share) = (work.clone(), self.budgets.scratch.clone());
             move |item: usize| -> Result<Result<()>, Size> {
                 let Some(needs) = needs(item) else { return Ok(work(item, &mut [])) };
                 let size = Size::new(needs, &share);
@@ -77,7 +77,7 @@ impl Engine {
                 Err(size) => size,
             };
             let (work, reservation) =
-                (work.clone(), Mutex::new(Some(self.shares.scratch.reserve(size.total()).await)));
+                (work.clone(), Mutex::new(Some(self.budgets.scratch.reserve(size.total()).await)));
             let run = move |_| {
                 let reservation = reservation.lock().take().expect("the item runs once");
                 size.run(reservation, |scratch| work(item, scratch))

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use super::plant::revise;
+use super::supervisor::revise;
 use crate::base::error::{Result, error};
 use crate::control::balance::Balance;
+use crate::control::compiled::CompiledGraph;
 use crate::control::progress::Progress;
 use crate::control::resume;
-use crate::control::timeline::Timeline;
-use crate::control::version::Version;
+use crate::control::schedule::ParamSchedule;
 use crate::data::position::Cursor;
 use crate::device::{self as gpu, Device, DeviceInfo, WarmProgress};
 use crate::exec::device::Kernels;
-use crate::memory::shares::Shares;
+use crate::memory::budgets::MemoryBudgets;
 use crate::runtime::workers::cores;
 use crate::spec::Config;
 
@@ -21,8 +21,8 @@ pub struct Setup {
     pub progress: Arc<Progress>,
     pub device: Option<DeviceInfo>,
     /// For the first batch.
-    pub version: Arc<Version>,
-    pub shares: Shares,
+    pub compiled: Arc<CompiledGraph>,
+    pub budgets: MemoryBudgets,
     pub threads: usize,
     pub prefetch: usize,
 }
@@ -41,28 +41,28 @@ impl Setup {
         };
         let prefetch = config.prefetch.unwrap_or(enough);
 
-        let mut timeline =
-            Timeline::new(config.spec.clone(), Arc::new(Version::new(&config, feed.outline())?));
+        let mut schedule =
+            ParamSchedule::new(config.spec.clone(), Arc::new(CompiledGraph::new(&config, feed.outline())?));
         let (mut cursor, mut delivered) = (Cursor::default(), 0);
         if let Some(checkpoint) = config.checkpoint.take() {
             resume::check(&checkpoint, &config.spec, &*feed)?;
             let changes;
             (cursor, delivered, changes) = checkpoint.into_run();
             for change in changes {
-                timeline
+                schedule
                     .change(change, |spec| revise(&config, spec, &feed))
                     .map_err(|cause| cause.context("in the checkpoint"))?;
             }
         }
-        let version = timeline.version(cursor.position);
-        let shares = Shares::new(&version.demand, &config.limits, prefetch, device.as_ref())?;
+        let compiled = schedule.compiled(cursor.position);
+        let budgets = MemoryBudgets::new(&compiled.footprint, &config.limits, prefetch, device.as_ref())?;
         let epochs = if config.order.endless || feed.inbox().is_some() {
             Some(cursor.position.epoch + 1)
         } else {
             config.order.epochs
         };
-        let progress = Arc::new(Progress::new(feed, epochs, timeline, cursor, delivered));
-        Ok(Self { config, progress, device, version, shares, threads, prefetch })
+        let progress = Arc::new(Progress::new(feed, epochs, schedule, cursor, delivered));
+        Ok(Self { config, progress, device, compiled, budgets, threads, prefetch })
     }
 
     fn find_device(config: &Config) -> Result<Option<DeviceInfo>> {

@@ -8,16 +8,16 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::engine::Engine;
 use super::output::Written;
+use super::session::DeviceSession;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::printable;
 use crate::codec::Header;
-use crate::control::version::Version;
+use crate::control::compiled::CompiledGraph;
 use crate::device::{DeviceBuffer, FrameMemory};
 use crate::exec::cpu::Encoded;
-use crate::ops::Cut;
-use crate::plan::{Gallery, Plan, Trace};
+use crate::ops::FrameSelection;
+use crate::plan::{BatchLayout, PictureMeta, Plan};
 use crate::runtime::budget::{Lease, Reservation};
 use crate::runtime::host::HostBuffer;
 use crate::source::{Held, Ticket};
@@ -27,7 +27,7 @@ use crate::spec::OutputConfig;
 pub type Handle = Box<Work>;
 
 pub struct Work {
-    pub engine: Arc<Engine>,
+    pub session: Arc<DeviceSession>,
     pub ticket: Arc<Ticket>,
     pub generation: u64,
     /// Its rank on the thread pools.
@@ -35,8 +35,8 @@ pub struct Work {
     /// Its place among the prefetched batches, until the consumer takes it.
     pub permit: OwnedSemaphorePermit,
     /// The parameters that hold for it.
-    pub version: Arc<Version>,
-    pub gallery: Arc<Gallery>,
+    pub compiled: Arc<CompiledGraph>,
+    pub layout: Arc<BatchLayout>,
     /// The row whose sample decided its shapes, where the graph did not.
     pub sized_by: usize,
     pub host: Reservation,
@@ -45,7 +45,7 @@ pub struct Work {
     pub files: u64,
 
     /// Read and planned, and not yet augmented.
-    pub portion: Option<Portion>,
+    pub round: Option<ReadRound>,
     /// Rows that have not been read.
     pub unread: Vec<usize>,
     /// Rows whose files do not fit the batch's own room, with their lengths.
@@ -53,9 +53,9 @@ pub struct Work {
     pub failures: BTreeMap<usize, Error>,
     /// The labels that came with the rows' bytes.
     pub read_labels: Vec<Option<i64>>,
-    pub cuts: Cuts,
-    /// For each picture, where anything reads them.
-    pub traces: Vec<Trace>,
+    pub selections: FrameSelections,
+    /// What each picture shows apart from its pixels. It is empty unless an output needs that.
+    pub metas: Vec<PictureMeta>,
     pub pictures: Option<Pictures>,
     /// The rows of the outputs. Unset where each shows its own sample.
     pub gather: Option<Arc<[Row]>>,
@@ -95,13 +95,13 @@ impl Work {
         self.gather.clone().unwrap_or_else(|| (0..self.ticket.rows).map(own).collect())
     }
 
-    pub fn trace(&self, row: usize, view: usize, frame: usize) -> &Trace {
-        &self.traces[self.gallery.before(view) + self.cuts.picture(&self.gallery, row, view, frame)]
+    pub fn meta(&self, row: usize, view: usize, frame: usize) -> &PictureMeta {
+        &self.metas[self.layout.before(view) + self.selections.picture(&self.layout, row, view, frame)]
     }
 
     /// For each picture of an output, its row, view and frame, unless it is zeros.
     pub fn pictures_of(&self, output: &OutputConfig) -> Vec<Option<(usize, usize, usize)>> {
-        let frames = |view: usize| (0..self.gallery.frames[view]).map(move |frame| (view, frame));
+        let frames = |view: usize| (0..self.layout.frames[view]).map(move |frame| (view, frame));
         let of_row = |row: Option<usize>| {
             output
                 .views
@@ -112,10 +112,10 @@ impl Work {
         self.sources().iter().flat_map(|row| of_row(row.shows)).collect()
     }
 
-    /// The same for what each shows.
-    pub fn traces_of(&self, output: &OutputConfig) -> Vec<Option<&Trace>> {
+    /// What each picture of an output shows apart from its pixels, or `None` for a row of zeros.
+    pub fn metas_of(&self, output: &OutputConfig) -> Vec<Option<&PictureMeta>> {
         let pictures = self.pictures_of(output).into_iter();
-        pictures.map(|picture| picture.map(|(row, view, frame)| self.trace(row, view, frame))).collect()
+        pictures.map(|picture| picture.map(|(row, view, frame)| self.meta(row, view, frame))).collect()
     }
 
     /// Whether every row shows its own sample, as far as is known yet.
@@ -124,23 +124,27 @@ impl Work {
     }
 }
 
-/// The cut of each row that is a clip and has been planned.
+/// The selected frames of each row that is a clip and has been planned.
 #[derive(Clone, Default)]
-pub struct Cuts(Vec<Option<Arc<Cut>>>);
+pub struct FrameSelections(Vec<Option<Arc<FrameSelection>>>);
 
-impl Cuts {
-    pub fn set(&mut self, row: usize, cut: Arc<Cut>) {
+impl FrameSelections {
+    pub fn set(&mut self, row: usize, selection: Arc<FrameSelection>) {
         self.0.resize(self.0.len().max(row + 1), None);
-        self.0[row] = Some(cut);
+        self.0[row] = Some(selection);
     }
 
-    pub fn get(&self, row: usize) -> Option<&Cut> {
+    pub fn get(&self, row: usize) -> Option<&FrameSelection> {
         self.0.get(row)?.as_deref()
     }
 
     /// Which of a view's pictures a frame of a row shows.
-    pub fn picture(&self, gallery: &Gallery, row: usize, view: usize, frame: usize) -> usize {
-        gallery.picture(row, view, self.get(row).map_or(frame, |cut| cut.views[view][frame].stored))
+    pub fn picture(&self, layout: &BatchLayout, row: usize, view: usize, frame: usize) -> usize {
+        layout.picture(
+            row,
+            view,
+            self.get(row).map_or(frame, |selection| selection.views[view][frame].stored),
+        )
     }
 }
 
@@ -154,15 +158,15 @@ pub struct Row {
 }
 
 /// As many of a batch's samples as fit in one buffer of files.
-pub struct Portion {
+pub struct ReadRound {
     /// A later phase has none.
     pub files: Option<Arc<Lease<HostBuffer>>>,
     pub samples: Vec<Sample>,
 }
 
-impl Portion {
+impl ReadRound {
     pub fn image<'a>(&'a self, sample: &'a Sample, number: usize) -> Encoded<'a> {
-        // SAFETY: the reads into this buffer ended before the portion was made, and the next ones
+        // SAFETY: the reads into this buffer ended before the round was made, and the next ones
         // begin only once it is gone.
         unsafe { sample.images[number].within(self.files.as_ref().expect("a sample with images has files")) }
     }
@@ -174,7 +178,7 @@ pub struct Sample {
     /// Where the source gave one with the bytes.
     pub label: Option<i64>,
     pub plan: Plan,
-    pub cut: Option<Arc<Cut>>,
+    pub selection: Option<Arc<FrameSelection>>,
 }
 
 impl Sample {
@@ -185,7 +189,7 @@ impl Sample {
 }
 
 pub struct Image {
-    /// Where it is in the portion's buffer.
+    /// Where it is in its round's buffer of files.
     pub file: Range<usize>,
     /// Plain pixels that are read where they are, and so take none of that.
     pub held: Option<Held>,
@@ -210,7 +214,7 @@ impl Image {
     }
 }
 
-/// The augmented pixels, laid out as the batch's [`Gallery`] says.
+/// The augmented pixels, laid out as the batch's [`BatchLayout`] says.
 pub enum Pictures {
     Host(Arc<Lease<HostBuffer>>),
     Device(Arc<Lease<DeviceBuffer>>),

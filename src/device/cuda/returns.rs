@@ -51,26 +51,26 @@ impl Drop for Fence {
     }
 }
 
-struct Desk {
+struct FenceQueue {
     fences: mpsc::Sender<Fence>,
     waiting: Arc<AtomicUsize>,
 }
 
 /// A thread that waits for the fences of one pipeline. Dropping it waits for them too.
 pub struct Returns {
-    desk: Option<Arc<Desk>>,
+    fence_queue: Option<Arc<FenceQueue>>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Returns {
     pub(super) fn start() -> Result<Self> {
         let ((fences, queue), waiting) = (mpsc::channel(), Arc::<AtomicUsize>::default());
-        let desk = Some(Arc::new(Desk { fences, waiting: waiting.clone() }));
+        let fence_queue = Some(Arc::new(FenceQueue { fences, waiting: waiting.clone() }));
         let wait =
             move || queue.into_iter().map(drop::<Fence>).for_each(|()| _ = waiting.fetch_sub(1, SeqCst));
         let thread = std::thread::Builder::new().name("feedmill-cuda".into()).spawn(wait);
         Ok(Self {
-            desk,
+            fence_queue,
             thread: Some(thread.map_err(|cause| error!(Internal, "cannot start a thread: {cause}"))?),
         })
     }
@@ -79,19 +79,19 @@ impl Returns {
         Lent {
             buffer: Some(buffer),
             is_known: false.into(),
-            desk: self.desk.as_ref().map_or_else(Weak::new, Arc::downgrade),
+            fence_queue: self.fence_queue.as_ref().map_or_else(Weak::new, Arc::downgrade),
         }
     }
 
     /// Whether a buffer will come back without the consumer's doing anything more.
     pub fn are_due(&self) -> bool {
-        self.desk.as_ref().is_some_and(|desk| desk.waiting.load(SeqCst) > 0)
+        self.fence_queue.as_ref().is_some_and(|fence_queue| fence_queue.waiting.load(SeqCst) > 0)
     }
 }
 
 impl Drop for Returns {
     fn drop(&mut self) {
-        self.desk = None;
+        self.fence_queue = None;
         _ = self.thread.take().map(JoinHandle::join);
     }
 }
@@ -101,7 +101,7 @@ pub struct Lent {
     buffer: Option<Buffer>,
     /// Whether its address was given out.
     is_known: AtomicBool,
-    desk: Weak<Desk>,
+    fence_queue: Weak<FenceQueue>,
 }
 
 impl Lent {
@@ -123,9 +123,9 @@ impl Drop for Lent {
     /// Once the pipeline is gone, it waits here, as freeing CUDA's memory always does.
     fn drop(&mut self) {
         let fence = self.buffer.take().filter(|_| *self.is_known.get_mut()).map(Fence::new);
-        if let (Some(fence), Some(desk)) = (fence, self.desk.upgrade()) {
-            desk.waiting.fetch_add(1, SeqCst);
-            _ = desk.fences.send(fence);
+        if let (Some(fence), Some(fence_queue)) = (fence, self.fence_queue.upgrade()) {
+            fence_queue.waiting.fetch_add(1, SeqCst);
+            _ = fence_queue.fences.send(fence);
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::data::annotations::Mask;
-use crate::plan::{Labels, Trail};
+use crate::plan::{InverseMap, Labels};
 use crate::runtime::host::Carver;
 
 fn masks(labels: &Labels) -> impl Iterator<Item = &Mask> {
@@ -30,7 +30,7 @@ fn prepare<'a>(
 ) -> (&'a [u32], &'a mut [u32]) {
     let mut scratch = Carver(scratch);
     let places = scratch.take(size.area());
-    labels.trail.trace(
+    labels.inverse.source_places(
         size,
         if like.by_columns { [like.size.height, 1] } else { [1, like.size.width] },
         places,
@@ -57,7 +57,7 @@ pub fn classes<T>(
                 object.mask.iter().for_each(|mask| mask.paint(plane, Some(object.label as u32)));
             }),
         }
-        for (into, &place) in into.iter_mut().zip(places).filter(|(_, place)| **place != Trail::NONE) {
+        for (into, &place) in into.iter_mut().zip(places).filter(|(_, place)| **place != InverseMap::NONE) {
             *into = narrow(plane.get(place as usize).copied().unwrap_or(0));
         }
     }
@@ -66,12 +66,12 @@ pub fn classes<T>(
 
 /// Whether [`classes`] leaves any pixel as it is.
 pub fn is_padded(images: &[Labels], size: Size) -> bool {
-    let trails = || images.iter().filter(|labels| labels.gives_classes).map(|labels| &labels.trail);
+    let inverses = || images.iter().filter(|labels| labels.gives_classes).map(|labels| &labels.inverse);
     let corners = [[0, 0], [size.width - 1, size.height - 1]];
-    if trails().any(|trail| trail.keeps_axes() && corners.into_iter().all(trail.coverage())) {
+    if inverses().any(|inverse| inverse.keeps_axes() && corners.into_iter().all(inverse.coverage())) {
         return false;
     }
-    let coverages: Vec<_> = trails().map(Trail::coverage).collect();
+    let coverages: Vec<_> = inverses().map(InverseMap::coverage).collect();
     let mut pixels = (0..size.height).flat_map(|y| (0..size.width).map(move |x| [x, y]));
     pixels.any(|pixel| !coverages.iter().any(|shows| shows(pixel)))
 }

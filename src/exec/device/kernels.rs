@@ -1,6 +1,6 @@
 //! The built-in and users' kernels that a pipeline launches.
 
-use super::caller::Caller;
+use super::launcher::UserKernelLauncher;
 use super::{UserKernel, jpeg, steps};
 use crate::base::error::Result;
 use crate::base::format::DType;
@@ -11,7 +11,7 @@ use crate::device::{Device, WarmProgress};
 pub struct Kernels {
     /// In the order of [`steps::KERNELS`].
     pub(super) steps: Vec<Kernel>,
-    pub(super) users: Vec<Caller>,
+    pub(super) users: Vec<UserKernelLauncher>,
     pub jpeg: Option<jpeg::Decoder>,
 }
 

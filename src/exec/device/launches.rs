@@ -6,8 +6,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::caller::Caller;
 use super::frame::Conversion;
+use super::launcher::UserKernelLauncher;
 use super::slice::{Entry, Route, Slice, exchanged};
 use super::{Kernels, steps};
 use crate::base::error::Result;
@@ -188,18 +188,24 @@ impl Launches<'_> {
         loan.inspect(|loan| job.take_turns(loan));
     }
 
-    fn launch_users(&self, job: &mut Job, caller: &Caller, tasks: &[Task], list: Arg) -> Result<()> {
+    fn launch_users(
+        &self,
+        job: &mut Job,
+        launcher: &UserKernelLauncher,
+        tasks: &[Task],
+        list: Arg,
+    ) -> Result<()> {
         let call = |task: &Task| match &self.plan(task.item).steps[task.step] {
             step @ Step { action: Action::Kernel(call), .. } => (step, call),
             _ => unreachable!("the task's kind is that of its step"),
         };
-        if caller.launch_run(job, self.work, list, tasks.len(), call(&tasks[0]).1) {
+        if launcher.launch_run(job, self.work, list, tasks.len(), call(&tasks[0]).1) {
             return Ok(());
         }
         tasks.iter().try_for_each(|task| {
             let (step, call) = call(task);
             let slots = step.inputs.iter().copied().chain(step.outputs.clone());
-            caller.launch(job, self.work, slots.map(|slot| self.bytes_of(task.item, slot)), call)
+            launcher.launch(job, self.work, slots.map(|slot| self.bytes_of(task.item, slot)), call)
         })
     }
 

@@ -1,9 +1,9 @@
 //! Turns plans into uploads and launches of kernels.
 
-mod caller;
 pub mod frame;
 pub mod jpeg;
 mod kernels;
+mod launcher;
 pub mod launches;
 pub mod slice;
 mod steps;

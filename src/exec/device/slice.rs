@@ -14,7 +14,7 @@ use super::jpeg;
 use super::steps::{self, Describer};
 use crate::base::geometry::{Pixel, Region};
 use crate::device::PinnedBuffer;
-use crate::plan::{Action, Gallery, Plan, Slot, Step};
+use crate::plan::{Action, BatchLayout, Plan, Slot, Step};
 use crate::runtime::host::Carver;
 
 /// Offsets within a work buffer have 32 bits.
@@ -316,7 +316,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Adds the plan's steps, which read `sources`.
-    pub fn finish(mut self, row: usize, sources: &[(Slot, Source)], pictures: &Gallery) {
+    pub fn finish(mut self, row: usize, sources: &[(Slot, Source)], pictures: &BatchLayout) {
         let describer = Describer { plan: self.plan, row, arena: self.arena, sources, pictures };
         for (into, step) in std::mem::take(&mut self.steps).iter_mut().zip(&self.plan.steps) {
             *into = describer.describe(step, &mut self);

@@ -6,7 +6,7 @@ use super::slice::{Source, Writer};
 use crate::base::geometry::Region;
 use crate::device::programs::Recipe;
 use crate::plan::tone::HUES_ROUNDED_DOWN;
-use crate::plan::{self, Action, Axis, Gallery, Layer, Map, Measure, Neighbour, Place, Plan, Slot, Tone};
+use crate::plan::{self, Action, Axis, BatchLayout, Layer, Map, Measure, Neighbour, Place, Plan, Slot, Tone};
 use crate::runtime::host::Carver;
 
 /// The kernels, in the order of [`kernel_of`], and then the one that converts frames.
@@ -164,7 +164,7 @@ pub struct Describer<'a> {
     pub arena: usize,
     /// Each decoded region, by its slot.
     pub sources: &'a [(Slot, Source)],
-    pub pictures: &'a Gallery,
+    pub pictures: &'a BatchLayout,
 }
 
 impl Describer<'_> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::caller::Caller;
+use super::launcher::UserKernelLauncher;
 use crate::base::error::{Result, error};
 use crate::device::Device;
 use crate::device::programs::{Kernel, Recipe};
@@ -58,7 +58,7 @@ impl UserKernel {
     }
 
     /// Finds it in its program, and checks that it takes the operator's arguments.
-    pub(super) fn compile(&self, device: &Device, recipe: &Recipe) -> Result<Caller> {
+    pub(super) fn compile(&self, device: &Device, recipe: &Recipe) -> Result<UserKernelLauncher> {
         let (compiled, _) = device.program(recipe)?;
         let Some(info) = compiled.kernels.iter().find(|info| info.name == self.name) else {
             let all: Vec<_> = compiled.kernels.iter().map(|info| format!("`{}`", info.name)).collect();
@@ -83,7 +83,7 @@ impl UserKernel {
             return Err(error!(Spec, "the kernel `{}` does not take its operator's arguments\n  it is       {info}\n  and must be {given}", self.name)
                 .with_help("the inputs come first, then the `results`, and then the `scalars`, each in their order"));
         }
-        Caller::new(device, self, recipe, kernel, info)
+        UserKernelLauncher::new(device, self, recipe, kernel, info)
     }
 }
 

@@ -71,7 +71,7 @@ fn search(args: &Args, image: Size, objects: &[&Tracked]) -> Option<Region> {
 }
 
 fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
-    let (image, labels) = (chain.size(), &mut chain.picture.trace.labels);
+    let (image, labels) = (chain.size(), &mut chain.picture.meta.labels);
     let objects: Vec<_> = labels.iter().flat_map(|labels| &labels.objects).collect();
     let [top, left, height, width] =
         args.rectangle(image, || Ok(sides(search(args, image, &objects).unwrap_or(Region::whole(image)))))?;

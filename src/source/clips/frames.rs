@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Clipper, Extent, Footage, Look, Reels};
+use super::{Clip, Clipper, Extent, Look, VideoSet};
 use crate::base::error::Result;
 use crate::data::stamp::Stamp;
 use crate::source::file::{Files, FilesConfig};
@@ -34,7 +34,7 @@ fn natural(path: &Path) -> Vec<(bool, usize, Vec<u8>)> {
 }
 
 /// The folders, as samples with keys and labels, and their frames.
-pub fn list(root: &Path, config: &FilesConfig, rate: f64) -> Result<(Files, Box<dyn Reels>)> {
+pub fn list(root: &Path, config: &FilesConfig, rate: f64) -> Result<(Files, Box<dyn VideoSet>)> {
     let mut images = folder::scan(root, config, None)?;
     let mut by_folder = BTreeMap::<_, Vec<_>>::new();
     for image in std::mem::take(&mut images.samples) {
@@ -69,7 +69,7 @@ pub fn list(root: &Path, config: &FilesConfig, rate: f64) -> Result<(Files, Box<
     Ok((videos, Box::new(Folders { images, folders, rate })))
 }
 
-impl Reels for Folders {
+impl VideoSet for Folders {
     fn contents(&self) -> Vec<(String, String)> {
         let names = self.images.samples.iter().map(|(path, _)| path.as_os_str().as_encoded_bytes());
         vec![("the set of frames".into(), digest(names))]
@@ -79,19 +79,19 @@ impl Reels for Folders {
         Ok(&self.folders[video].1)
     }
 
-    fn footage(&self, video: usize, clips: Clipper) -> Result<Box<dyn Footage + '_>> {
+    fn clip(&self, video: usize, clips: Clipper) -> Result<Box<dyn Clip + '_>> {
         let stamps = clips(&|frame| frame as f64 / self.rate).swap_remove(0);
-        Ok(Box::new(Clip { images: &self.images, first: self.folders[video].0, stamps }))
+        Ok(Box::new(FolderClip { images: &self.images, first: self.folders[video].0, stamps }))
     }
 }
 
-struct Clip<'a> {
+struct FolderClip<'a> {
     images: &'a Files,
     first: usize,
     stamps: Vec<Stamp>,
 }
 
-impl Clip<'_> {
+impl FolderClip<'_> {
     fn index(&self, frame: usize) -> usize {
         self.first + self.stamps[frame].number as usize
     }
@@ -105,7 +105,7 @@ impl Clip<'_> {
     }
 }
 
-impl Footage for Clip<'_> {
+impl Clip for FolderClip<'_> {
     fn stamps(&self) -> &[Stamp] {
         &self.stamps
     }

@@ -23,7 +23,7 @@ use crate::codec::Raw;
 use crate::data::stamp::Stamp;
 
 /// One clip, whose frames are known and not yet read. They are counted by their place in it.
-pub trait Footage {
+pub trait Clip {
     fn stamps(&self) -> &[Stamp];
 
     /// May block.
@@ -55,7 +55,7 @@ pub struct Captured {
     pub raw: Raw,
 }
 
-impl Footage for &Captured {
+impl Clip for &Captured {
     fn stamps(&self) -> &[Stamp] {
         &self.stamps
     }
@@ -70,12 +70,12 @@ impl Footage for &Captured {
 }
 
 /// Videos of one kind, by their number.
-pub trait Reels: Send + Sync {
+pub trait VideoSet: Send + Sync {
     /// The error is that of a video that cannot be read.
     fn extent(&self, video: usize) -> Result<&Extent>;
 
     /// `clips` is given the time of each frame. It gives the clip, and then those that are to be read next.
-    fn footage(&self, video: usize, clips: Clipper) -> Result<Box<dyn Footage + '_>>;
+    fn clip(&self, video: usize, clips: Clipper) -> Result<Box<dyn Clip + '_>>;
 
     /// See [`Dataset::contents`].
     fn contents(&self) -> Vec<(String, String)> {
@@ -110,20 +110,20 @@ impl ClipsConfig {
             )
             .with_help("copy or mount the files; for a camera, use `kind = \"stream\"` with `url`"));
         }
-        let (mut videos, reels) = match self.frame_rate {
+        let (mut videos, video_set) = match self.frame_rate {
             Some(rate) => frames::list(path, &self.list.files, rate)?,
             #[cfg(feature = "video")]
             None => {
                 let files = videos::list(path, &self.list)?;
-                let reels = super::video::open(&files, self.limits)?;
-                (files, reels)
+                let video_set = super::video::open(&files, self.limits)?;
+                (files, video_set)
             }
             #[cfg(not(feature = "video"))]
             None => unreachable!("such a description is refused"),
         };
         // A video that cannot be read is one sample, which fails in its turn.
         let counts = (0..videos.len())
-            .map(|video| reels.extent(video).map_or(1, |extent| self.sampling.count(extent)));
+            .map(|video| video_set.extent(video).map_or(1, |extent| self.sampling.count(extent)));
         let counts = Vec::from_iter(counts);
         let short = counts.iter().filter(|&&count| count == 0).count();
         if short == counts.len() {
@@ -150,7 +150,7 @@ impl ClipsConfig {
         let ends =
             counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count) + count)).collect();
         let is_in_order = self.is_in_order && !matches!(self.sampling.starts, Starts::Random(_));
-        Ok(Clips { videos, reels, ends, sampling: self.sampling, is_in_order })
+        Ok(Clips { videos, video_set, ends, sampling: self.sampling, is_in_order })
     }
 }
 
@@ -159,7 +159,7 @@ const LOOKAHEAD: usize = 32;
 
 pub struct Clips {
     videos: Files,
-    reels: Box<dyn Reels>,
+    video_set: Box<dyn VideoSet>,
     /// For each video, the clips up to and with its own.
     ends: Vec<usize>,
     sampling: Sampling,
@@ -204,9 +204,10 @@ impl Dataset for Clips {
     }
 
     fn contents(&self) -> Vec<(String, String)> {
-        let frames = |video| self.reels.extent(video).map_or(0, |extent| extent.frames as u64).to_le_bytes();
+        let frames =
+            |video| self.video_set.extent(video).map_or(0, |extent| extent.frames as u64).to_le_bytes();
         let lengths = ("the length of a video".to_owned(), digest((0..self.videos.len()).map(frames)));
-        [vec![lengths], self.videos.contents(), self.reels.contents()].concat()
+        [vec![lengths], self.videos.contents(), self.video_set.contents()].concat()
     }
 
     fn label(&self, index: usize) -> i64 {
@@ -225,9 +226,9 @@ impl Dataset for Clips {
         self.videos.open(self.locate(index).0, image)
     }
 
-    fn footage(&self, index: usize, _image: usize, draws: Key) -> Result<Box<dyn Footage + '_>> {
+    fn clip(&self, index: usize, _image: usize, draws: Key) -> Result<Box<dyn Clip + '_>> {
         let ((video, number), sampling) = (self.locate(index), &self.sampling);
-        let extent = self.reels.extent(video)?;
+        let extent = self.video_set.extent(video)?;
         // The clips that begin within the decoder's reach, and one more, which tells that there is more to come.
         let later = (number + 1..sampling.count(extent)).take_while(|&later| {
             self.is_in_order
@@ -235,9 +236,8 @@ impl Dataset for Clips {
                 && self.gap(extent, number, later - 1).is_none_or(|gap| gap < LOOKAHEAD)
         });
         let starts = [number].into_iter().chain(later).map(|number| sampling.start(extent, number, draws));
-        self.reels.footage(video, &|time| {
-            starts.clone().map(|start| sampling.stamps(extent, start, time)).collect()
-        })
+        self.video_set
+            .clip(video, &|time| starts.clone().map(|start| sampling.stamps(extent, start, time)).collect())
     }
 
     fn follows(&self, earlier: usize, index: usize) -> bool {
@@ -249,12 +249,12 @@ impl Dataset for Clips {
         self.is_in_order
             && video == own
             && earlier < number
-            && self.reels.extent(video).is_ok_and(shares_frames)
+            && self.video_set.extent(video).is_ok_and(shares_frames)
     }
 
     fn weight(&self, index: usize) -> Option<u64> {
         let frame_bytes = self
-            .reels
+            .video_set
             .extent(self.locate(index).0)
             .map_or(Some(0), |extent| Some(extent.frame_bytes).filter(|&bytes| bytes > 0));
         Some(frame_bytes? * self.sampling.frames() as u64)

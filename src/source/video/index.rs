@@ -13,7 +13,7 @@ use crate::source::clips::Extent;
 
 /// One packet.
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct IndexedPacket {
     pub size: u32,
     /// `None` for one that shows nothing, such as those that an edit list hides.
     pub frame: Option<u32>,
@@ -35,7 +35,7 @@ pub struct Key {
 
 pub struct Index {
     /// In the order of decoding.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<IndexedPacket>,
     /// The first is the start of the file.
     pub keys: Vec<Key>,
     /// For each frame.
@@ -256,7 +256,7 @@ impl Index {
 }
 
 /// Divides the packets at their keyframes. `frames` has that of each.
-fn group(seen: &[Seen], frames: &[Option<u32>]) -> (Vec<Entry>, Vec<Key>) {
+fn group(seen: &[Seen], frames: &[Option<u32>]) -> (Vec<IndexedPacket>, Vec<Key>) {
     let (mut entries, mut keys) = (Vec::with_capacity(seen.len()), Vec::<Key>::new());
     let mut key = 0;
     for (at, (&Seen { pts, dts, position, size, flags, .. }, &frame)) in seen.iter().zip(frames).enumerate() {
@@ -269,7 +269,7 @@ fn group(seen: &[Seen], frames: &[Option<u32>]) -> (Vec<Entry>, Vec<Key>) {
             }
         }
         let is_leading = frames[key].map_or(pts < seen[key].pts, |own| frame.is_none_or(|frame| frame < own));
-        entries.push(Entry { size, frame, is_leading });
+        entries.push(IndexedPacket { size, frame, is_leading });
     }
     (entries, keys)
 }

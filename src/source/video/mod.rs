@@ -20,7 +20,7 @@ use player::{MOST_KEPT, Player, Wanted};
 use pool::Pool;
 
 use super::archive;
-use super::clips::{Clipper, Extent, Footage, Look, Reels};
+use super::clips::{Clip, Clipper, Extent, Look, VideoSet};
 use super::file::{Files, open_regular};
 use crate::base::error::{ErrorKind, Result};
 use crate::data::limits::Limits;
@@ -67,7 +67,7 @@ fn counting_threads() -> usize {
 }
 
 /// Each video is read once, unless its length is in the cache.
-pub fn open(files: &Files, limits: Limits) -> Result<Box<dyn Reels>> {
+pub fn open(files: &Files, limits: Limits) -> Result<Box<dyn VideoSet>> {
     let mut videos = Videos {
         root: files.root.clone(),
         paths: files.samples.iter().map(|sample| sample.0.clone()).collect(),
@@ -189,12 +189,12 @@ impl Videos {
     }
 }
 
-impl Reels for Videos {
+impl VideoSet for Videos {
     fn extent(&self, video: usize) -> Result<&Extent> {
         self.extents[video].as_ref().map_err(Clone::clone)
     }
 
-    fn footage(&self, video: usize, clips: Clipper) -> Result<Box<dyn Footage + '_>> {
+    fn clip(&self, video: usize, clips: Clipper) -> Result<Box<dyn Clip + '_>> {
         let index = self.index(video)?;
         if index.extent != *self.extent(video)? {
             return Err(changed());
@@ -202,11 +202,11 @@ impl Reels for Videos {
         let mut clips = clips(&|frame| index.times[frame]).into_iter();
         let stamps = clips.next().expect("the first is the clip itself");
         let ahead = clips.flatten().map(|stamp| stamp.number as usize).collect();
-        Ok(Box::new(Clip { videos: self, video, index, stamps, ahead }))
+        Ok(Box::new(VideoClip { videos: self, video, index, stamps, ahead }))
     }
 }
 
-struct Clip<'a> {
+struct VideoClip<'a> {
     videos: &'a Videos,
     video: usize,
     index: Arc<Index>,
@@ -215,7 +215,7 @@ struct Clip<'a> {
     ahead: BTreeSet<usize>,
 }
 
-impl Footage for Clip<'_> {
+impl Clip for VideoClip<'_> {
     fn stamps(&self) -> &[Stamp] {
         &self.stamps
     }

@@ -10,9 +10,9 @@ pub use staging::Uploads;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::engine::Engine;
 use super::loader::load;
-use super::work::{Handle, Pictures, Portion, Sample, Work};
+use super::session::DeviceSession;
+use super::work::{Handle, Pictures, ReadRound, Sample, Work};
 use crate::base::error::Result;
 use crate::device::OnDevice;
 use crate::runtime::host::HostAllocator;
@@ -26,33 +26,33 @@ impl Stage for Augment {
     const NAME: &'static str = "augment";
 
     async fn process(self: Rc<Self>, mut work: Handle) -> Result<Handle> {
-        let engine = &work.engine.clone();
-        let bytes = work.version.demand.pictures(&work.gallery.shapes);
-        let pictures = match &engine.gpu {
+        let session = &work.session.clone();
+        let bytes = work.compiled.footprint.pictures(&work.layout.shapes);
+        let pictures = match &session.gpu {
             Some(gpu) => {
                 Pictures::Device(Arc::new(work.device.take(&OnDevice(gpu.client.device()), bytes).await?))
             }
             None => Pictures::Host(Arc::new(work.host.take(&HostAllocator, bytes).await?)),
         };
-        let first = work.portion.take().expect("the loader has read a portion");
+        let first = work.round.take().expect("the loader has read a portion");
         let files = first.files.clone().expect("it has files");
-        render(engine, &mut work, first, 0, &pictures).await?;
+        render(session, &mut work, first, 0, &pictures).await?;
 
         // Only the outputs must fit whole. Files that did not are read now, in rounds.
         while !work.unread.is_empty() {
             let rows = std::mem::take(&mut work.unread);
-            let portion = load(engine, &mut work, rows, files.clone()).await?;
-            render(engine, &mut work, portion, 0, &pictures).await?;
+            let round = load(session, &mut work, rows, files.clone()).await?;
+            render(session, &mut work, round, 0, &pictures).await?;
         }
         drop(files);
         while let Some((row, len)) = work.large.pop() {
-            let file = Arc::new(engine.shares.large_file.lease(&HostAllocator, len).await?);
-            let portion = load(engine, &mut work, vec![row], file).await?;
-            render(engine, &mut work, portion, 0, &pictures).await?;
+            let file = Arc::new(session.budgets.large_file.lease(&HostAllocator, len).await?);
+            let round = load(session, &mut work, vec![row], file).await?;
+            render(session, &mut work, round, 0, &pictures).await?;
         }
-        for phase in 1..work.version.graph.phases() {
-            let portion = mixing::plan(engine, &mut work, phase).await?;
-            render(engine, &mut work, portion, phase, &pictures).await?;
+        for phase in 1..work.compiled.graph.phases() {
+            let round = mixing::plan(session, &mut work, phase).await?;
+            render(session, &mut work, round, phase, &pictures).await?;
         }
         work.pictures = Some(pictures);
         Ok(work)
@@ -60,32 +60,32 @@ impl Stage for Augment {
 }
 
 async fn render(
-    engine: &Arc<Engine>,
+    session: &Arc<DeviceSession>,
     work: &mut Work,
-    portion: Portion,
+    round: ReadRound,
     phase: usize,
     pictures: &Pictures,
 ) -> Result<()> {
-    match (&engine.gpu, pictures) {
+    match (&session.gpu, pictures) {
         (Some(gpu), Pictures::Device(pictures)) => {
-            let is_last = phase + 1 == work.version.graph.phases();
-            device::Renderer { engine, gpu, work, pictures }.render(Arc::new(portion), is_last).await
+            let is_last = phase + 1 == work.compiled.graph.phases();
+            device::Renderer { session, gpu, work, pictures }.render(Arc::new(round), is_last).await
         }
-        (_, Pictures::Host(pictures)) => host::render(engine, work, Arc::new(portion), pictures).await,
+        (_, Pictures::Host(pictures)) => host::render(session, work, Arc::new(round), pictures).await,
         (None, Pictures::Device(_)) => unreachable!("only a pipeline on a device has pictures there"),
     }
 }
 
 /// Notes what the CPU made of a sample. `reason` says why the CPU decoded it, if it did.
 fn settle(
-    engine: &Engine,
+    session: &DeviceSession,
     work: &mut Work,
     sample: &Sample,
     outcome: Result<()>,
     reason: Option<&'static str>,
 ) -> Result<()> {
     if let (Ok(()), Some(reason), false) = (&outcome, reason, sample.images.is_empty()) {
-        *engine.counters.tally.lock().decoded_on_cpu.entry(reason).or_default() += 1;
+        *session.counters.tally.lock().decoded_on_cpu.entry(reason).or_default() += 1;
     }
     outcome.or_else(|error| work.fail(sample.row, error))
 }

@@ -15,12 +15,12 @@ use crate::exec::cpu::{self, Encoded};
 use crate::exec::device::frame::Conversion;
 use crate::exec::device::jpeg;
 use crate::exec::device::slice::{Extent, Route, Slice, Source, Writer};
-use crate::plan::Gallery;
+use crate::plan::BatchLayout;
 use crate::runtime::host::Carver;
 use crate::spec::Decode;
-use crate::stages::engine::{Engine, Gpu};
 use crate::stages::reader::too_large;
-use crate::stages::work::{Image, Portion, Sample};
+use crate::stages::session::{DeviceSession, Gpu};
+use crate::stages::work::{Image, ReadRound, Sample};
 
 /// The reason of a sample that the device could have decoded.
 pub const IDLE_CORES: &str = "idle cores";
@@ -38,8 +38,8 @@ impl Uploads {
     }
 
     /// Comes before the part's staging memory. One that the device decodes whole does not wait.
-    pub async fn admit(&self, part: &Part) -> Option<SemaphorePermit<'_>> {
-        let decoded = part.samples.iter().filter(|(_, reason)| reason.is_some()).count().min(self.1);
+    pub async fn admit(&self, staged: &StagedSlice) -> Option<SemaphorePermit<'_>> {
+        let decoded = staged.samples.iter().filter(|(_, reason)| reason.is_some()).count().min(self.1);
         self.0.acquire_many(NonZeroUsize::new(decoded)?.get() as u32).await.ok()
     }
 }
@@ -51,30 +51,30 @@ pub struct Choice {
 }
 
 fn for_device<'a>(
-    engine: &Engine,
+    session: &DeviceSession,
     gpu: &Gpu,
     image: Encoded<'a>,
     region: Region,
 ) -> Result<jpeg::Image<'a>, &'static str> {
-    let absent = if engine.config.decode == Decode::Cpu { "decode = cpu" } else { "device not suited" };
+    let absent = if session.config.decode == Decode::Cpu { "decode = cpu" } else { "device not suited" };
     let shape = gpu.kernels.jpeg.as_ref().ok_or(absent)?.shape;
     jpeg::Image::new(jpeg::accept(image.header)?, image.file, region, shape).ok_or("too large")
 }
 
 /// `number` counts the pipeline's samples. `refusal` is the device's, from an earlier turn.
 pub fn choose(
-    engine: &Engine,
+    session: &DeviceSession,
     gpu: &Gpu,
-    portion: &Portion,
+    round: &ReadRound,
     sample: &Sample,
     number: u64,
     refusal: Option<&'static str>,
 ) -> Result<Choice> {
-    let (plan, fits) = (&sample.plan, |extent: &Extent| extent.alone() <= engine.shares.max_slice);
+    let (plan, fits) = (&sample.plan, |extent: &Extent| extent.alone() <= session.budgets.max_slice);
     let images =
-        plan.regions().map(|(slot, region)| for_device(engine, gpu, portion.image(sample, slot), region));
+        plan.regions().map(|(slot, region)| for_device(session, gpu, round.image(sample, slot), region));
     let coded = refusal.map_or_else(|| Extent::coded(plan, images), Err).and_then(|extent| {
-        engine.balance.is_for_device(number, sample.bytes()).then_some(()).ok_or(IDLE_CORES)?;
+        session.balance.is_for_device(number, sample.bytes()).then_some(()).ok_or(IDLE_CORES)?;
         Some(extent).filter(fits).ok_or("too large")
     });
     let reason = coded.as_ref().err().copied();
@@ -108,16 +108,16 @@ fn regions(gpu: &Gpu, sample: &Sample) -> Result<Extent> {
 }
 
 /// A slice with the samples that it is for.
-pub struct Part {
+pub struct StagedSlice {
     pub slice: Slice,
-    portion: Arc<Portion>,
-    /// For each item, its index in the portion and its [`Choice::reason`].
+    round: Arc<ReadRound>,
+    /// For each item, its index in the round and its [`Choice::reason`].
     samples: Vec<(usize, Option<&'static str>)>,
 }
 
-impl Part {
-    pub fn new(portion: &Arc<Portion>) -> Self {
-        Self { slice: Slice::default(), portion: portion.clone(), samples: Vec::new() }
+impl StagedSlice {
+    pub fn new(round: &Arc<ReadRound>) -> Self {
+        Self { slice: Slice::default(), round: round.clone(), samples: Vec::new() }
     }
 
     /// Adds a sample, unless the slice would outgrow `limit`.
@@ -140,7 +140,7 @@ impl Part {
     }
 
     pub fn sample(&self, item: usize) -> &Sample {
-        &self.portion.samples[self.index(item)]
+        &self.round.samples[self.index(item)]
     }
 
     /// The scratch memory that filling an item takes, if the CPU decodes it.
@@ -149,24 +149,24 @@ impl Part {
         let is_file = |image: &Image| !matches!(image.header.coding, Coding::Raw(_));
         let is_decoded =
             route == Route::Finished || (route != Route::Coded && sample.images.iter().any(is_file));
-        is_decoded.then(|| host::needs(&self.portion, sample))
+        is_decoded.then(|| host::needs(&self.round, sample))
     }
 
     /// Fills one item's part of the pinned buffer.
     pub fn fill(
         &self,
-        engine: &Engine,
+        session: &DeviceSession,
         item: usize,
         mut writer: Writer,
-        gallery: &Gallery,
+        layout: &BatchLayout,
         scratch: &mut [u8],
     ) -> Result<()> {
         let (sample @ Sample { row, plan, .. }, route) = (self.sample(item), self.slice.items[item].route);
         if route == Route::Finished {
             let views = plan.views.iter().map(|view| writer.upload(view.shape.size().area()).1).collect();
             return render_sample(
-                engine,
-                &self.portion,
+                session,
+                &self.round,
                 sample,
                 cpu::Pictures { views, carried: &|_, _| &[] },
                 scratch,
@@ -175,11 +175,11 @@ impl Part {
         let mut sources = SmallVec::<[_; 2]>::new();
         let mut frames = self.slice.items[item].frames.iter();
         for (slot, region) in plan.regions() {
-            let image = self.portion.image(sample, slot);
-            let source = match engine.gpu.as_ref().filter(|_| route == Route::Coded) {
+            let image = self.round.image(sample, slot);
+            let source = match session.gpu.as_ref().filter(|_| route == Route::Coded) {
                 Some(gpu) => {
-                    let coded = for_device(engine, gpu, image, region).expect("it was accepted before");
-                    engine
+                    let coded = for_device(session, gpu, image, region).expect("it was accepted before");
+                    session
                         .counters
                         .decode
                         .measure(|| coded.write(&mut writer))
@@ -187,26 +187,26 @@ impl Part {
                 }
                 None if matches!(image.header.coding, Coding::Raw(_)) => {
                     let frame = frames.next().expect("each was counted");
-                    Ok(engine.counters.decode.measure(|| frame.write(image.file, &mut writer)))
+                    Ok(session.counters.decode.measure(|| frame.write(image.file, &mut writer)))
                 }
-                None => decode(engine, image, region, &mut writer, scratch),
+                None => decode(session, image, region, &mut writer, scratch),
             };
             sources.push((slot, source?));
         }
-        engine.counters.process.measure(|| writer.finish(*row, &sources, gallery));
+        session.counters.process.measure(|| writer.finish(*row, &sources, layout));
         Ok(())
     }
 }
 
 fn decode(
-    engine: &Engine,
+    session: &DeviceSession,
     image: Encoded,
     region: Region,
     writer: &mut Writer,
     scratch: &mut [u8],
 ) -> Result<Source> {
     let (offset, pixels) = writer.upload::<Pixel>(region.size().area());
-    engine.counters.decode.measure(|| {
+    session.counters.decode.measure(|| {
         image.decode(region, &mut Carver(scratch), &mut |rows| {
             let len = rows.size.area();
             pixels[rows.first * rows.size.width..][..len].copy_from_slice(&rows.pixels[..len]);

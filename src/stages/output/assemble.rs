@@ -7,13 +7,13 @@ use super::targets;
 use crate::data::stamp::Stamp;
 use crate::plan::Shape;
 use crate::spec::{Content, OutputConfig};
-use crate::stages::engine::Engine;
+use crate::stages::session::DeviceSession;
 use crate::stages::work::Work;
 use crate::tensor::{Batch, Extras, Failure, Images, Storage, Tensor};
 
 /// `labels` has further tensors for each output, named by what follows its name.
 pub fn batch(
-    engine: &Engine,
+    session: &DeviceSession,
     work: &Work,
     storages: Vec<Storage>,
     labels: Vec<Vec<(&str, Tensor)>>,
@@ -23,8 +23,8 @@ pub fn batch(
     let samples: Vec<_> =
         sources.iter().map(|row| row.shows.map(|row| work.ticket.picks[row].index)).collect();
     let mut tensors = Vec::new();
-    for ((output, storage), labels) in engine.config.outputs.iter().zip(storages).zip(labels) {
-        let tensor = match (&output.content, &work.gallery.shapes[output.views[0]]) {
+    for ((output, storage), labels) in session.config.outputs.iter().zip(storages).zip(labels) {
+        let tensor = match (&output.content, &work.layout.shapes[output.views[0]]) {
             (Content::Images(format), shape) => {
                 let images = Images { format: format.clone(), size: shape.size(), frames: output.frames };
                 Tensor::of_images(output.leading_axes(rows), images, storage)
@@ -37,7 +37,7 @@ pub fn batch(
         tensors.push((output.name.clone(), tensor));
         let further =
             output.transform.then(|| ("transform", transforms(work, output, rows))).into_iter().chain(labels);
-        let own_stamps = work.version.stamps_outputs.then(|| stamps(work, output, rows));
+        let own_stamps = work.compiled.stamps_outputs.then(|| stamps(work, output, rows));
         let further = further.chain(own_stamps.into_iter().flatten());
         tensors.extend(further.map(|(suffix, tensor)| (format!("{}.{suffix}", output.name), tensor)));
     }
@@ -47,7 +47,7 @@ pub fn batch(
         ("label".into(), Tensor::small(vec![rows], &labels)),
         ("valid".into(), Tensor::small(vec![rows], &valid)),
     ]);
-    let clips = engine.config.stamped().map(|output| stamps(work, &output, rows));
+    let clips = session.config.stamped().map(|output| stamps(work, &output, rows));
     tensors.extend(clips.into_iter().flatten().map(|(name, tensor)| (name.into(), tensor)));
     tensors.extend(targets::soft_labels(work, &sources).map(|tensor| ("label.soft".into(), tensor)));
     for columns in dataset.columns() {
@@ -80,7 +80,7 @@ fn extras(work: &Work, rows: impl Iterator<Item = Option<usize>>) -> Vec<Option<
 
 fn stamps(work: &Work, output: &OutputConfig, rows: usize) -> [(&'static str, Tensor); 2] {
     let stamp =
-        |(row, view, frame): (usize, usize, usize)| Some(work.cuts.get(row)?.views[view][frame].stamp);
+        |(row, view, frame): (usize, usize, usize)| Some(work.selections.get(row)?.views[view][frame].stamp);
     let stamps =
         work.pictures_of(output).into_iter().map(|picture| picture.and_then(stamp).unwrap_or(Stamp::NONE));
     let (numbers, times): (Vec<_>, Vec<_>) = stamps.map(|stamp| (stamp.number, stamp.time)).unzip();
@@ -92,9 +92,9 @@ fn stamps(work: &Work, output: &OutputConfig, rows: usize) -> [(&'static str, Te
 
 fn transforms(work: &Work, output: &OutputConfig, rows: usize) -> Tensor {
     let matrices = work
-        .traces_of(output)
+        .metas_of(output)
         .into_iter()
-        .map(|trace| trace.map_or_else(Default::default, |trace| trace.transform));
+        .map(|meta| meta.map_or_else(Default::default, |meta| meta.transform));
     let values: Vec<_> = matrices.flatten().flatten().map(|value| value as f32).collect();
     Tensor::small([output.picture_axes(rows), vec![3, 3]].concat(), &values)
 }

@@ -1,35 +1,35 @@
 //! The boxes of an output, and their keypoints.
 
-use crate::plan::{Trace, Tracked};
+use crate::plan::{PictureMeta, Tracked};
 use crate::spec::{LabelConfig, OutputConfig};
-use crate::stages::engine::Engine;
+use crate::stages::session::DeviceSession;
 use crate::stages::work::Work;
 use crate::tensor::Tensor;
 
 /// The objects that an output keeps.
 pub struct Objects {
-    /// For each of its pictures, each object as an index into the trace's labels and one into their objects.
+    /// For each of its pictures, each object as an index into the picture's labels and one into their objects.
     pub kept: Vec<Vec<(usize, usize)>>,
     /// The places for objects that each picture has in the tensors.
     pub places: usize,
 }
 
-/// The trace of each picture of an output. A row that is not valid has none, so that it gets no targets even
+/// The metadata of each picture of an output. A row that is not valid has none, so that it gets no targets even
 /// though it repeats the pixels of another row.
-pub fn valid_traces<'a>(work: &'a Work, output: &OutputConfig) -> Vec<Option<&'a Trace>> {
-    let (rows, mut traces) = (work.sources(), work.traces_of(output));
-    let pictures_per_row = traces.len() / rows.len().max(1);
-    for (row, traces) in rows.iter().zip(traces.chunks_mut(pictures_per_row.max(1))) {
+pub fn valid_metas<'a>(work: &'a Work, output: &OutputConfig) -> Vec<Option<&'a PictureMeta>> {
+    let (rows, mut metas) = (work.sources(), work.metas_of(output));
+    let pictures_per_row = metas.len() / rows.len().max(1);
+    for (row, metas) in rows.iter().zip(metas.chunks_mut(pictures_per_row.max(1))) {
         if !row.valid {
-            traces.fill(None);
+            metas.fill(None);
         }
     }
-    traces
+    metas
 }
 
-fn kept(trace: &Trace, config: &LabelConfig) -> Vec<(usize, usize)> {
+fn kept(meta: &PictureMeta, config: &LabelConfig) -> Vec<(usize, usize)> {
     let is_kept = |object: &Tracked| object.reaches(config.min_visibility, config.min_size);
-    let images = trace.labels.iter().enumerate();
+    let images = meta.labels.iter().enumerate();
     images
         .flat_map(|(image, labels)| {
             (0..labels.objects.len()).filter(|&at| is_kept(&labels.objects[at])).map(move |at| (image, at))
@@ -39,12 +39,12 @@ fn kept(trace: &Trace, config: &LabelConfig) -> Vec<(usize, usize)> {
 
 impl Objects {
     /// `None` if the output has no boxes.
-    pub fn new(engine: &Engine, work: &Work, output: &OutputConfig) -> Option<Self> {
+    pub fn new(session: &DeviceSession, work: &Work, output: &OutputConfig) -> Option<Self> {
         let config = Some(&output.labels)
-            .filter(|config| config.boxes && engine.progress.feed.outline().annotated.boxes)?;
-        let mut kept: Vec<_> = valid_traces(work, output)
+            .filter(|config| config.boxes && session.progress.feed.outline().annotated.boxes)?;
+        let mut kept: Vec<_> = valid_metas(work, output)
             .iter()
-            .map(|trace| trace.map_or(Vec::new(), |trace| kept(trace, config)))
+            .map(|meta| meta.map_or(Vec::new(), |meta| kept(meta, config)))
             .collect();
         let most = kept.iter().map(Vec::len).max().unwrap_or(0);
         let places = config.max_boxes.unwrap_or(most);
@@ -65,23 +65,23 @@ impl Objects {
     /// Each is named by what follows the output's name.
     pub fn tensors(
         &self,
-        engine: &Engine,
+        session: &DeviceSession,
         work: &Work,
         output: &OutputConfig,
     ) -> Vec<(&'static str, Tensor)> {
         let (places, all) = (self.places, self.kept.len() * self.places);
         let points =
-            if output.labels.keypoints { engine.progress.feed.outline().annotated.keypoints } else { 0 };
+            if output.labels.keypoints { session.progress.feed.outline().annotated.keypoints } else { 0 };
         let (mut boxes, mut labels, mut keypoints) =
             (vec![[0f32; 4]; all], vec![-1; all], vec![[0f32; 3]; all * points]);
-        let pictures = work.traces_of(output).into_iter().zip(&self.kept).enumerate();
-        for (picture, trace, kept) in
-            pictures.filter_map(|(picture, (trace, kept))| Some((picture, trace?, kept)))
+        let pictures = work.metas_of(output).into_iter().zip(&self.kept).enumerate();
+        for (picture, meta, kept) in
+            pictures.filter_map(|(picture, (meta, kept))| Some((picture, meta?, kept)))
         {
             for (place, &(image, at)) in (picture * places..).zip(kept) {
-                let object = &trace.labels[image].objects[at];
+                let object = &meta.labels[image].objects[at];
                 boxes[place] = object.bounds.map(|side| side as f32);
-                labels[place] = trace.labels[image].annotations.objects[object.index].label;
+                labels[place] = meta.labels[image].annotations.objects[object.index].label;
                 for (into, point) in keypoints[place * points..][..points].iter_mut().zip(&object.keypoints) {
                     *into = point.map(|number| number as f32);
                 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use crate::base::error::Result;
-use crate::device::convert::{self, Gather, Packer, Passer};
+use crate::device::convert::{self, Gather, Packer, TensorGather};
 use crate::device::{Device, DeviceBuffer, Job, OnDevice, Pinned, PinnedBuffer};
 use crate::runtime::budget::Lease;
 use crate::spec::{Content, Memory};
-use crate::stages::engine::{Engine, Gpu};
 use crate::stages::rearrange::index_map;
+use crate::stages::session::{DeviceSession, Gpu};
 use crate::stages::work::Work;
 
 /// Each output's buffer on the device, and the one that it is downloaded to.
@@ -17,30 +17,31 @@ pub type Written = Vec<(Arc<Lease<DeviceBuffer>>, Option<Arc<Lease<PinnedBuffer>
 /// How one output is written.
 pub enum Writing {
     Images(Packer),
-    Raw(Passer),
+    Raw(TensorGather),
 }
 
 impl Writing {
     pub fn new(device: &Device, content: &Content) -> Result<Self> {
         match content {
             Content::Images(format) => Packer::new(device, format).map(Self::Images),
-            Content::Raw(dtype) => Passer::new(device, *dtype).map(Self::Raw),
+            Content::Raw(dtype) => TensorGather::new(device, *dtype).map(Self::Raw),
         }
     }
 }
 
 /// Adds the commands that write the outputs, and notes their buffers in `work.written`.
 pub async fn write(
-    engine: &Engine,
+    session: &DeviceSession,
     gpu: &Gpu,
     work: &mut Work,
     pictures: &Arc<Lease<DeviceBuffer>>,
     job: &mut Job,
 ) -> Result<()> {
-    let (device, outputs, demand) = (gpu.client.device(), &engine.config.outputs, &work.version.demand);
+    let (device, outputs, footprint) =
+        (gpu.client.device(), &session.config.outputs, &work.compiled.footprint);
     let mut written = work.written.take().unwrap_or_default();
     for output in &outputs[written.len()..] {
-        let bytes = demand.tensor(output, &work.gallery.shapes);
+        let bytes = footprint.tensor(output, &work.layout.shapes);
         if let Some(cuda) = gpu.cuda.as_ref().filter(|_| output.is_for_cuda) {
             written.push((Arc::new(work.device.take(cuda, bytes).await?), None));
             continue;
@@ -55,13 +56,13 @@ pub async fn write(
 
     for ((output, writing), (tensor, pinned)) in outputs.iter().zip(&gpu.writings).zip(&written) {
         for (place, &view) in output.views.iter().enumerate() {
-            let (first_pixel, shape) = (work.gallery.first_pixel(view, 0), &work.gallery.shapes[view]);
+            let (first_pixel, shape) = (work.layout.first_pixel(view, 0), &work.layout.shapes[view]);
             let map = Vec::from_iter(
                 index_map(work, view).iter().map(|picture| picture.map_or(-1, |at| at as i32)),
             );
             let is_plain = map.iter().zip(0..).all(|(&picture, own)| picture == own);
             let sources = (!is_plain).then(|| DeviceBuffer::constant(device, &map)).transpose()?;
-            let frames = work.gallery.frames[view];
+            let frames = work.layout.frames[view];
             let from = convert::Pictures { buffer: pictures, first_pixel, size: shape.size() };
             let gather =
                 Gather { rows, frames, sources: sources.as_ref(), view: (place, output.views.len()) };
@@ -72,7 +73,7 @@ pub async fn write(
         }
         if let Some(pinned) = pinned {
             // SAFETY: the buffer becomes a tensor, and so readable, only after the job.
-            unsafe { job.download(pinned, 0..rows * output.row_bytes(&work.gallery.shapes), tensor, 0) };
+            unsafe { job.download(pinned, 0..rows * output.row_bytes(&work.layout.shapes), tensor, 0) };
         }
     }
     work.written = Some(written);

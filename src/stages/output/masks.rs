@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice_mut};
 
-use super::boxes::{Objects, valid_traces};
+use super::boxes::{Objects, valid_metas};
 use crate::base::error::Result;
 use crate::base::format::DType;
 use crate::base::geometry::Size;
@@ -13,29 +13,29 @@ use crate::exec::cpu::masks;
 use crate::plan::Labels;
 use crate::runtime::host::HostAllocator;
 use crate::spec::{LabelConfig, Masks};
-use crate::stages::engine::Engine;
+use crate::stages::session::DeviceSession;
 use crate::stages::work::Work;
 use crate::tensor::{Storage, Tensor};
 
 /// `None` if the output with this `number` has no masks.
 pub async fn write(
-    engine: &Arc<Engine>,
+    session: &Arc<DeviceSession>,
     work: &mut Work,
     number: usize,
     objects: Option<Objects>,
 ) -> Result<Option<Tensor>> {
-    let Some(bytes) = work.version.demand.masks(number, &work.gallery.shapes) else { return Ok(None) };
-    let output = &engine.config.outputs[number];
-    let (config, size) = (output.labels, work.gallery.shapes[output.views[0]].size());
+    let Some(bytes) = work.compiled.footprint.masks(number, &work.layout.shapes) else { return Ok(None) };
+    let output = &session.config.outputs[number];
+    let (config, size) = (output.labels, work.layout.shapes[output.views[0]].size());
     let objects = objects.filter(|_| config.masks == Some(Masks::Instances));
     let planes = objects.as_ref().map(|objects| objects.places);
     let buffer = Arc::new(work.host.take(&HostAllocator, bytes).await?);
-    let pictures: Vec<_> = valid_traces(work, output)
+    let pictures: Vec<_> = valid_metas(work, output)
         .iter()
-        .map(|trace| trace.map_or(Vec::new(), |trace| trace.labels.clone()))
+        .map(|meta| meta.map_or(Vec::new(), |meta| meta.labels.clone()))
         .collect();
 
-    let (count, shared, target) = (pictures.len(), engine.clone(), buffer.clone());
+    let (count, shared, target) = (pictures.len(), session.clone(), buffer.clone());
     let needs = Vec::from_iter(
         pictures.iter().map(|images| Needs { scratch: masks::needs(images, size), library: 0 }),
     );
@@ -54,7 +54,7 @@ pub async fn write(
             (None, _) => classes(images, &config, size, scratch, into, |class| i64::from(class as i32)),
         })
     };
-    engine
+    session
         .map_with_scratch(work.sequence, count, 1, move |picture| Some(needs[picture]), draw)
         .await
         .into_iter()

@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub use device::{Writing, Written, write as write_on_device};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::plant::Plant;
+use super::supervisor::DeviceSupervisor;
 use super::work::{Handle, Pictures};
 use crate::base::error::{Error, Result, error};
 use crate::device::Job;
@@ -22,7 +22,7 @@ use crate::runtime::stage::{Parcel, Stage};
 use crate::source::Ticket;
 use crate::tensor::{Batch, Storage};
 
-pub struct Output(pub Arc<Plant>);
+pub struct Output(pub Arc<DeviceSupervisor>);
 
 /// A batch that counts as prefetched until the consumer takes it out.
 pub struct Delivery {
@@ -37,13 +37,13 @@ impl Stage for Output {
     const NAME: &'static str = "output";
 
     async fn process(self: Rc<Self>, mut work: Handle) -> Result<Delivery> {
-        let engine = &work.engine.clone();
-        let storages = match (&engine.gpu, work.pictures.take().expect("the batch has been augmented")) {
+        let session = &work.session.clone();
+        let storages = match (&session.gpu, work.pictures.take().expect("the batch has been augmented")) {
             (Some(gpu), Pictures::Device(pictures)) => {
                 if work.written.is_none() || work.gather.is_some() {
                     let mut job = Job::default();
-                    write_on_device(engine, gpu, &mut work, &pictures, &mut job).await?;
-                    engine.run(gpu, job).await?;
+                    write_on_device(session, gpu, &mut work, &pictures, &mut job).await?;
+                    session.run(gpu, job).await?;
                 }
                 let written = work.written.take().into_iter().flatten();
                 written
@@ -56,19 +56,20 @@ impl Stage for Output {
                     })
                     .collect()
             }
-            (_, Pictures::Host(pictures)) => host::write(engine, &mut work, pictures).await?,
+            (_, Pictures::Host(pictures)) => host::write(session, &mut work, pictures).await?,
             (None, Pictures::Device(_)) => unreachable!("only a pipeline on a device has pictures there"),
         };
         let mut labels = Vec::new();
-        for (number, output) in engine.config.outputs.iter().enumerate() {
-            let objects = boxes::Objects::new(engine, &work, output);
+        for (number, output) in session.config.outputs.iter().enumerate() {
+            let objects = boxes::Objects::new(session, &work, output);
             let mut tensors =
-                objects.as_ref().map_or(Vec::new(), |objects| objects.tensors(engine, &work, output));
-            tensors
-                .extend(masks::write(engine, &mut work, number, objects).await?.map(|masks| ("mask", masks)));
+                objects.as_ref().map_or(Vec::new(), |objects| objects.tensors(session, &work, output));
+            tensors.extend(
+                masks::write(session, &mut work, number, objects).await?.map(|masks| ("mask", masks)),
+            );
             labels.push(tensors);
         }
-        let batch = assemble::batch(engine, &work, storages, labels);
+        let batch = assemble::batch(session, &work, storages, labels);
         if work.ticket.is_requests {
             replies::answer(&work, &batch).await?;
         }
@@ -77,7 +78,7 @@ impl Stage for Output {
 
     /// Answered requests end here, and so does a fault from which the pipeline recovers.
     fn passes_on(&self, parcel: &Parcel<Delivery>) -> bool {
-        let (progress, counters) = (&self.0.common.progress, &self.0.common.counters);
+        let (progress, counters) = (&self.0.shared.progress, &self.0.shared.counters);
         match &parcel.content {
             _ if !progress.is_current(parcel.generation) => false,
             Ok(Some(Delivery { batch, ticket, .. })) if ticket.is_requests => {
@@ -89,7 +90,7 @@ impl Stage for Output {
             Ok(_) => true,
             Err(error) if self.0.recovers(error) => false,
             Err(error) => {
-                if self.0.common.config.source.is_push() {
+                if self.0.shared.config.source.is_push() {
                     // A service that only answers requests never polls the stream.
                     tracing::error!("the pipeline has failed: {}", error.message());
                 }

@@ -8,7 +8,7 @@ use crate::tensor::Batch;
 const GRAIN: usize = 4;
 
 pub async fn answer(work: &Work, batch: &Batch) -> Result<()> {
-    let (workers, whole) = (&work.engine.workers, batch.clone());
+    let (workers, whole) = (&work.session.workers, batch.clone());
     let batch = match batch.tensors().any(|(_, tensor)| tensor.device().is_some()) {
         true => workers.map(work.sequence, 1, 1, move |_| to_host(&whole)).await.remove(0)?,
         false => whole,

@@ -7,15 +7,15 @@ use crate::tensor::Tensor;
 
 /// The rows that the picture of `row` shows in a mixed `view`, each with its share.
 fn mixture(work: &Work, view: usize, row: usize) -> impl Iterator<Item = (usize, f64)> {
-    let frames = work.gallery.frames[view];
-    let others = (0..frames).flat_map(move |frame| &work.trace(row, view, frame).mixed);
+    let frames = work.layout.frames[view];
+    let others = (0..frames).flat_map(move |frame| &work.meta(row, view, frame).mixed);
     let others = others.map(move |&(row, share)| (row, share / frames as f64));
     let own = (1.0 - others.clone().map(|(_, share)| share).sum::<f64>()).max(0.0);
     others.chain([(row, own)])
 }
 
 pub fn soft_labels(work: &Work, rows: &[Row]) -> Option<Tensor> {
-    let (view, classes) = work.version.soft_labels?;
+    let (view, classes) = work.compiled.soft_labels?;
     let mut values = vec![0f32; rows.len() * classes];
     for (values, row) in values.chunks_exact_mut(classes.max(1)).zip(rows) {
         for (row, share) in row.shows.into_iter().flat_map(|row| mixture(work, view, row)) {
@@ -31,7 +31,7 @@ pub fn soft_labels(work: &Work, rows: &[Row]) -> Option<Tensor> {
 /// One of `source.tensors`. A row that shows no sample has zeros.
 pub fn source_tensor(work: &Work, rows: &[Row], columns: &Columns) -> Tensor {
     let tensor = &columns.tensor;
-    let blended = work.version.soft_labels.filter(|_| tensor.mix == Some(Mixing::Blend));
+    let blended = work.compiled.soft_labels.filter(|_| tensor.mix == Some(Mixing::Blend));
     let of_row = |row: usize| columns.of_sample(work.ticket.picks[row].index);
     let mut words = vec![0u32; rows.len() * tensor.words()];
     for (into, row) in words.chunks_exact_mut(tensor.words()).zip(rows) {

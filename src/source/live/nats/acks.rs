@@ -55,18 +55,18 @@ struct Link {
 
 /// What all receipts share. The runtime ends with the last of them.
 #[derive(Clone)]
-pub struct Desk {
+pub struct Acknowledger {
     link: Arc<Link>,
     orders: mpsc::UnboundedSender<Order>,
 }
 
-/// The future does the work, until every desk and receipt is gone.
+/// The future does the work, until every acknowledger and receipt is gone.
 pub fn open(
     client: Client,
     config: &NatsConfig,
     consumer: &Config,
     parting: Parting,
-) -> (Desk, impl Future<Output = ()> + use<>) {
+) -> (Acknowledger, impl Future<Output = ()> + use<>) {
     let link = Arc::new(Link {
         client,
         place: config.place(),
@@ -78,14 +78,14 @@ pub fn open(
     // A back-off replaces `ack_wait`.
     let patience = consumer.backoff.iter().fold(consumer.ack_wait, |least, &wait| least.min(wait));
     let (orders, queue) = mpsc::unbounded_channel();
-    let desk = Desk { link: link.clone(), orders };
+    let acknowledger = Acknowledger { link: link.clone(), orders };
     let work = async move {
         tokio::select! {
             () = link.serve(queue, parting) => {}
             () = link.keep_alive((patience / 4).max(Duration::from_millis(10))) => {}
         }
     };
-    (desk, work)
+    (acknowledger, work)
 }
 
 impl Link {
@@ -173,11 +173,11 @@ impl Link {
     }
 }
 
-impl Desk {
+impl Acknowledger {
     /// None for a message that is here already, as happens after an outage longer than `ack_wait`.
     pub fn hold(&self, id: Id, subject: Subject) -> Option<Box<dyn Receipt>> {
         let is_new = self.link.held.lock().insert(id, subject).is_none();
-        is_new.then(|| Box::new(Held { desk: self.clone(), id, outcome: OnceLock::new() }) as _)
+        is_new.then(|| Box::new(Held { acknowledger: self.clone(), id, outcome: OnceLock::new() }) as _)
     }
 
     pub fn holds(&self, id: Id) -> bool {
@@ -193,7 +193,7 @@ impl Desk {
 }
 
 struct Held {
-    desk: Desk,
+    acknowledger: Acknowledger,
     id: Id,
     /// Of the first acknowledgement, which later ones share.
     outcome: OnceLock<Shared<oneshot::Receiver<Result<()>>>>,
@@ -202,7 +202,7 @@ struct Held {
 impl Receipt for Held {
     fn acknowledge(&self, fate: Fate) -> BoxFuture<'static, Result<()>> {
         let outcome = self.outcome.get_or_init(|| {
-            let (link, (reply, outcome)) = (&self.desk.link, oneshot::channel());
+            let (link, (reply, outcome)) = (&self.acknowledger.link, oneshot::channel());
             let held = || link.held.lock().get(&self.id).cloned();
             let (kind, subject) = match fate {
                 Fate::Used => (AckKind::Ack, held()),
@@ -210,7 +210,7 @@ impl Receipt for Held {
                 Fate::Failed => (AckKind::Nak(Some(LATER)), link.release(self.id)),
             };
             if let Some(subject) = subject {
-                _ = self.desk.orders.send(Order::Confirm(self.id, subject, kind, reply));
+                _ = self.acknowledger.orders.send(Order::Confirm(self.id, subject, kind, reply));
             }
             outcome.shared()
         });
@@ -222,9 +222,9 @@ impl Receipt for Held {
 impl Drop for Held {
     fn drop(&mut self) {
         if self.outcome.get().is_none()
-            && let Some(subject) = self.desk.link.release(self.id)
+            && let Some(subject) = self.acknowledger.link.release(self.id)
         {
-            _ = self.desk.orders.send(Order::Return(subject));
+            _ = self.acknowledger.orders.send(Order::Return(subject));
         }
     }
 }

@@ -50,12 +50,12 @@ impl NatsConfig {
 pub struct Nats {
     config: NatsConfig,
     /// From the start to the finish.
-    desk: Mutex<Option<acks::Desk>>,
+    acknowledger: Mutex<Option<acks::Acknowledger>>,
 }
 
 impl Nats {
     pub fn new(config: NatsConfig) -> Self {
-        Self { config, desk: Mutex::default() }
+        Self { config, acknowledger: Mutex::default() }
     }
 }
 
@@ -96,22 +96,23 @@ impl Producer for Nats {
     fn start(&self, inbox: Arc<Inbox>, _: &Value, in_flight: usize) -> Result<()> {
         let (config, (pulling, pulled)) = (self.config.clone(), oneshot::channel());
         let parting = acks::Parting { inbox: inbox.clone(), pulled: pulled.shared() };
-        let desk = in_background(async move |answer| {
+        let acknowledger = in_background(async move |answer| {
             let connected = Arc::new(Notify::new());
             let client = connect::connect(&config, connected.clone()).await?;
             let consumer = consumer::open(&client, &config, in_flight).await?;
-            let (desk, serve) = acks::open(client.clone(), &config, &consumer, parting);
-            let puller = pull::Puller::new(client, &config, consumer, desk.clone(), connected).await?;
+            let (acknowledger, serve) = acks::open(client.clone(), &config, &consumer, parting);
+            let puller =
+                pull::Puller::new(client, &config, consumer, acknowledger.clone(), connected).await?;
             let _guard = PanicGuard(&inbox);
-            _ = answer.send(Ok(desk));
+            _ = answer.send(Ok(acknowledger));
             tokio::join!(puller.run(&inbox).map(|()| drop(pulling)), serve);
             Ok(())
         })?;
-        *self.desk.lock() = Some(desk);
+        *self.acknowledger.lock() = Some(acknowledger);
         Ok(())
     }
 
     fn finish(&self) {
-        self.desk.lock().take().inspect(acks::Desk::flush);
+        self.acknowledger.lock().take().inspect(acks::Acknowledger::flush);
     }
 }

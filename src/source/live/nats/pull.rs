@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::acks::Desk;
+use super::acks::Acknowledger;
 use super::message::{Id, Parts};
 use super::salvage::Salvage;
 use super::{NatsConfig, PARTING, consumer, message};
@@ -41,7 +41,7 @@ pub struct Puller<'a> {
     client: Client,
     config: &'a NatsConfig,
     consumer: Config,
-    desk: Desk,
+    acknowledger: Acknowledger,
     /// Each request has its own subject under this, so that a late status ends no other.
     prefix: String,
     requests: u64,
@@ -63,7 +63,7 @@ impl<'a> Puller<'a> {
         client: Client,
         config: &'a NatsConfig,
         consumer: Config,
-        desk: Desk,
+        acknowledger: Acknowledger,
         connected: Arc<Notify>,
     ) -> Result<Self> {
         let (prefix, usual_bytes) = (client.new_inbox(), client.max_payload());
@@ -75,7 +75,7 @@ impl<'a> Puller<'a> {
             client,
             config,
             consumer,
-            desk,
+            acknowledger,
             prefix,
             requests: 0,
             replies,
@@ -141,7 +141,7 @@ impl<'a> Puller<'a> {
             return Ok(());
         }
         let found = tokio::select! {
-            found = self.salvage.search(&self.client, self.config, &self.desk) => found?,
+            found = self.salvage.search(&self.client, self.config, &self.acknowledger) => found?,
             () = inbox.closed() => return Ok(()),
         };
         if !found.is_empty() {
@@ -194,7 +194,7 @@ impl<'a> Puller<'a> {
     fn accept(&mut self, id: Id, reply: Subject, message: Parts) {
         let bytes = message.payload.len();
         self.usual_bytes = (3 * self.usual_bytes + bytes) / 4;
-        if let Some(receipt) = self.desk.hold(id, reply) {
+        if let Some(receipt) = self.acknowledger.hold(id, reply) {
             self.received.push_back((message::record(message, id, &self.config.classes, receipt), bytes));
         }
     }

@@ -15,7 +15,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::acks::Desk;
+use super::acks::Acknowledger;
 use super::message::{Id, Parts};
 use super::{NatsConfig, consumer};
 use crate::base::error::{Result, error};
@@ -57,7 +57,7 @@ impl Salvage {
         &mut self,
         client: &Client,
         config: &NatsConfig,
-        desk: &Desk,
+        acknowledger: &Acknowledger,
     ) -> Result<Vec<Salvaged>> {
         // Where the server does not answer, it is an outage, which the next request meets.
         let Ok(Some(info)) = consumer::find(client, config).await else { return Ok(Vec::new()) };
@@ -68,7 +68,7 @@ impl Salvage {
             Ok(found) => found,
             Err(cause) => return self.note_blind_break(config, floor, last, &cause).map(|()| Vec::new()),
         };
-        found.retain(|message| !desk.holds(message.id));
+        found.retain(|message| !acknowledger.holds(message.id));
         self.salvaged.retain(|&sequence| sequence > floor);
         // The server does not tell which are acknowledged. An old one is to blame only if no new one is.
         if found.iter().any(|message| !self.salvaged.contains(&message.id.0)) {

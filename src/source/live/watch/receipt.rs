@@ -27,13 +27,13 @@ struct Job {
 }
 
 /// What all receipts share. Its thread ends with the last of them.
-pub struct Desk {
+pub struct Acknowledger {
     ledger: Arc<Ledger>,
     /// None where files are kept.
     jobs: Option<mpsc::Sender<Job>>,
 }
 
-impl Desk {
+impl Acknowledger {
     pub fn open(tree: &Tree, ledger: Arc<Ledger>) -> Result<Arc<Self>> {
         let to = match &tree.after {
             After::Keep => return Ok(Arc::new(Self { ledger, jobs: None })),
@@ -41,7 +41,7 @@ impl Desk {
             After::Delete => None,
         };
         let (jobs, queue) = mpsc::channel::<Job>();
-        let (root, desk) = (tree.root.clone(), Self { ledger: ledger.clone(), jobs: Some(jobs) });
+        let (root, acknowledger) = (tree.root.clone(), Self { ledger: ledger.clone(), jobs: Some(jobs) });
         let work = move || {
             let mut has_told_of_links = false;
             for Job { key, stamp, lock, reply } in queue {
@@ -64,17 +64,17 @@ impl Desk {
         };
         let spawned = std::thread::Builder::new().name("feedmill-files".into()).spawn(work);
         spawned.map_err(|cause| error!(Internal, "cannot start a thread to clear files away: {cause}"))?;
-        Ok(Arc::new(desk))
+        Ok(Arc::new(acknowledger))
     }
 
     pub fn receipt(self: &Arc<Self>, file: Arc<Arrival>, lock: Option<Arc<FolderLock>>) -> Box<dyn Receipt> {
         self.ledger.mark(file.stamp, Mark::Offered);
-        Box::new(Offered { desk: self.clone(), file, lock: lock.into(), outcome: OnceLock::new() })
+        Box::new(Offered { acknowledger: self.clone(), file, lock: lock.into(), outcome: OnceLock::new() })
     }
 }
 
 struct Offered {
-    desk: Arc<Desk>,
+    acknowledger: Arc<Acknowledger>,
     file: Arc<Arrival>,
     /// Until it is acknowledged.
     lock: Mutex<Option<Arc<FolderLock>>>,
@@ -87,12 +87,12 @@ impl Receipt for Offered {
         let outcome = self.outcome.get_or_init(|| {
             let (reply, outcome) = oneshot::channel();
             let (lock, stamp) = (self.lock.lock().take(), self.file.stamp);
-            match (fate, &self.desk.jobs) {
+            match (fate, &self.acknowledger.jobs) {
                 (Fate::Used, Some(jobs)) => {
                     _ = jobs.send(Job { key: self.file.key.clone(), stamp, lock, reply })
                 }
                 (Fate::Used | Fate::Rejected, _) => {
-                    self.desk.ledger.mark(stamp, Mark::Done);
+                    self.acknowledger.ledger.mark(stamp, Mark::Done);
                     _ = reply.send(Ok(()));
                 }
                 // It comes again after a restart, by when the cause may have been mended.

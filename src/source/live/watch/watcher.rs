@@ -11,7 +11,7 @@ use tokio::time::sleep_until;
 use super::events::{Changes, Events, Signal};
 use super::ledger::{Ledger, Mark, Stamp};
 use super::lock::Turn;
-use super::receipt::Desk;
+use super::receipt::Acknowledger;
 use super::tree::{Found, Tree};
 use super::waiting::Waiting;
 use super::{After, Arrival, RETRY, WatchConfig, dispose, key_of, shown};
@@ -28,7 +28,7 @@ pub struct Watcher {
     config: WatchConfig,
     tree: Tree,
     ledger: Arc<Ledger>,
-    desk: Arc<Desk>,
+    acknowledger: Arc<Acknowledger>,
     turn: Arc<Turn>,
     events: Events,
     waiting: Waiting,
@@ -45,7 +45,7 @@ pub struct Watcher {
 impl Watcher {
     pub fn new(config: WatchConfig, tree: Tree, ledger: Arc<Ledger>, turn: Arc<Turn>) -> Result<Self> {
         Ok(Self {
-            desk: Desk::open(&tree, ledger.clone())?,
+            acknowledger: Acknowledger::open(&tree, ledger.clone())?,
             events: Events::default(),
             waiting: Waiting::new(config.settle),
             is_first_scan: true,
@@ -276,7 +276,7 @@ impl Watcher {
             retry_for: self.config.retry_for,
             is_withdrawn: false.into(),
         });
-        extras.receipt = Some(self.desk.receipt(arrival.clone(), self.turn.lock()));
+        extras.receipt = Some(self.acknowledger.receipt(arrival.clone(), self.turn.lock()));
         let (record, extras) = (Record::new(name, Ok(Content::File(arrival))), Some(Arc::new(extras)));
         Record { failure: label.clone().err(), label: label.unwrap_or(-1), extras, ..record }
     }

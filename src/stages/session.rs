@@ -8,23 +8,23 @@ use super::augment::Uploads;
 use super::dead_letter::DeadLetters;
 use super::output::Writing;
 use super::reader::Reader;
-use super::relay::Relay;
+use super::sequencer::ClipSequencer;
 use super::setup::Setup;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::format::Table;
 use crate::control::balance::Balance;
+use crate::control::compiled::CompiledGraph;
 use crate::control::counters::{Counters, Equipment};
 use crate::control::progress::Progress;
-use crate::control::version::Version;
 use crate::device::cuda::Cuda;
 use crate::device::{self as gpu, Client, DeviceInfo, Job};
 use crate::exec::device::Kernels;
-use crate::memory::shares::Shares;
+use crate::memory::budgets::MemoryBudgets;
 use crate::runtime::workers::{Pool, Workers, cores};
 use crate::spec::{Config, Content, OutputConfig};
 
-/// What outlives a device fault.
-pub struct Common {
+/// What a pipeline's stages share, and what outlives a device fault.
+pub struct PipelineShared {
     pub config: Config,
     pub prefetch: usize,
     pub progress: Arc<Progress>,
@@ -35,17 +35,17 @@ pub struct Common {
     pub dead_letters: Arc<DeadLetters>,
     /// For reads, which may block.
     pub readers: Workers,
-    pub relay: Relay,
+    pub sequencer: ClipSequencer,
     /// For pixel work.
     pub workers: Workers,
     /// For each output of images.
     pub tables: Vec<Option<Table>>,
 }
 
-/// That, with one context and the buffers for it.
-pub struct Engine {
-    pub common: Arc<Common>,
-    pub shares: Shares,
+/// A pipeline's device context and buffer pools, or its pools alone on the CPU. It is replaced after a device fault.
+pub struct DeviceSession {
+    pub shared: Arc<PipelineShared>,
+    pub budgets: MemoryBudgets,
     pub gpu: Option<Gpu>,
 }
 
@@ -58,18 +58,18 @@ pub struct Gpu {
     pub cuda: Option<Cuda>,
 }
 
-impl Deref for Engine {
-    type Target = Common;
+impl Deref for DeviceSession {
+    type Target = PipelineShared;
 
-    fn deref(&self) -> &Common {
-        &self.common
+    fn deref(&self) -> &PipelineShared {
+        &self.shared
     }
 }
 
-impl Engine {
+impl DeviceSession {
     /// Opens the device and compiles, and so may take seconds. Runs on the pipeline's own thread.
     pub fn new(setup: Setup) -> Result<Self> {
-        let Setup { config, progress, device, shares, threads, prefetch, .. } = setup;
+        let Setup { config, progress, device, budgets, threads, prefetch, .. } = setup;
         if device.is_none() && config.device == gpu::DeviceChoice::Auto {
             gpu::driver_advice()
                 .iter()
@@ -88,10 +88,10 @@ impl Engine {
         let usual = outline.heaviest.map(|_| threads).or(outline.read_threads);
         let read_threads = config.read_threads.or(usual).unwrap_or_else(|| cores().clamp(4, 16));
         let annotations = AnnotationReader::new(&config, outline.annotated, prefetch * outline.rows);
-        let common = Common {
-            reader: Arc::new(Reader::new(&config, annotations, &shares, counters.clone())),
+        let shared = PipelineShared {
+            reader: Arc::new(Reader::new(&config, annotations, &budgets, counters.clone())),
             dead_letters: Arc::default(),
-            relay: Relay::default(),
+            sequencer: ClipSequencer::default(),
             readers: Workers::new(Pool::new("feedmill-io", read_threads)?),
             workers: Workers::new(pool),
             balance: Arc::new(Balance::new(config.decode, prefetch, threads, outline.rows)),
@@ -104,35 +104,35 @@ impl Engine {
         };
         // For the actors, and for the threads that the driver is about to start, but not for the pools.
         crate::runtime::turns::prefer_short_turns();
-        let (common, name) = (Arc::new(common), device.as_ref().map(|device| device.name.clone()));
-        match (Self::open(common.clone(), shares, device), name) {
+        let (shared, name) = (Arc::new(shared), device.as_ref().map(|device| device.name.clone()));
+        match (Self::open(shared.clone(), budgets, device), name) {
             (Err(cause), Some(name))
-                if cause.kind() == ErrorKind::Device && common.config.may_leave_device() =>
+                if cause.kind() == ErrorKind::Device && shared.config.may_leave_device() =>
             {
                 tracing::warn!("going on with the CPU, because {name} cannot be used: {}", cause.message());
-                Self::renew(&common, None)
+                Self::renew(&shared, None)
             }
-            (engine, _) => engine,
+            (session, _) => session,
         }
     }
 
-    /// Another for the same pipeline, on a fresh context or on the CPU. May take seconds.
-    pub fn renew(common: &Arc<Common>, device: Option<DeviceInfo>) -> Result<Self> {
-        let shares = Shares::new(
-            &common.progress.versions()[0].demand,
-            &common.config.limits,
-            common.prefetch,
+    /// A new session for the same pipeline, on a fresh context or on the CPU. May take seconds.
+    pub fn renew(shared: &Arc<PipelineShared>, device: Option<DeviceInfo>) -> Result<Self> {
+        let budgets = MemoryBudgets::new(
+            &shared.progress.compiled_graphs()[0].footprint,
+            &shared.config.limits,
+            shared.prefetch,
             device.as_ref(),
         )?;
-        Self::open(common.clone(), shares, device)
+        Self::open(shared.clone(), budgets, device)
     }
 
-    fn open(common: Arc<Common>, shares: Shares, device: Option<DeviceInfo>) -> Result<Self> {
+    fn open(shared: Arc<PipelineShared>, budgets: MemoryBudgets, device: Option<DeviceInfo>) -> Result<Self> {
         match &device {
             Some(device) => tracing::info!("running on {} ({})", device.id, device.name),
             None => tracing::info!("running on the CPU"),
         }
-        let config = &common.config;
+        let config = &shared.config;
         let open = |info| -> Result<Gpu> {
             let (device, kernels) = Setup::compile(config, info, &mut |_| {})?;
             let writings = config
@@ -150,17 +150,17 @@ impl Engine {
             let cuda = is_wanted.then(|| Cuda::open(&device).inspect_err(refused).ok()).flatten();
             Ok(Gpu { client: Client::with_priority(&device, config.realtime)?, kernels, writings, cuda })
         };
-        let engine = Self { gpu: device.map(open).transpose()?, common, shares };
-        engine.progress.versions().iter().try_for_each(|version| engine.make_room(version))?;
-        *engine.counters.equipment.lock() =
-            Equipment::new(&engine.shares, engine.gpu.as_ref().map(|gpu| &gpu.client));
-        Ok(engine)
+        let session = Self { gpu: device.map(open).transpose()?, shared, budgets };
+        session.progress.compiled_graphs().iter().try_for_each(|compiled| session.make_room(compiled))?;
+        *session.counters.equipment.lock() =
+            Equipment::new(&session.budgets, session.gpu.as_ref().map(|gpu| &gpu.client));
+        Ok(session)
     }
 
-    /// Makes sure that a batch of this version fits the memory.
-    pub fn make_room(&self, version: &Version) -> Result<()> {
+    /// Makes sure that a batch of this graph fits the memory.
+    pub fn make_room(&self, compiled: &CompiledGraph) -> Result<()> {
         let device = self.gpu.as_ref().map(|gpu| gpu.client.device().info());
-        self.shares.fit(&version.demand, &self.config.limits, self.prefetch, device)
+        self.budgets.fit(&compiled.footprint, &self.config.limits, self.prefetch, device)
     }
 
     /// Whether no thread and no job is still at work on the pixels. Reads do not count.

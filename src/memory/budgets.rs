@@ -1,19 +1,19 @@
-//! Divides the memory limit into shares.
+//! Divides the memory limit into budgets.
 //!
 //! A batch holds them in this order: `batches`, `large_file`, `staging`, `scratch`. It never waits
 //! for one while it holds a later one, and only `batches` outlives the augment stage. So whoever
-//! holds a share can finish without anything that a waiter holds.
+//! holds memory can finish without anything that a waiter holds.
 
 use bytesize::ByteSize;
 
-use super::demand::{Demand, Peak};
+use super::footprint::{BatchFootprint, Peak};
 use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
 use crate::data::limits::{Limits, limit_leaving, source_share};
 use crate::device::DeviceInfo;
 use crate::exec::device::slice;
 use crate::plan::Shape;
-use crate::runtime::budget::{Budget, footprint};
+use crate::runtime::budget::{Budget, whole_pages};
 
 const MIB: u64 = 1 << 20;
 
@@ -41,7 +41,7 @@ const NOMINAL_BATCH_PIXELS: usize = 1 << 20;
 const HELD_BATCHES: u64 = 3;
 
 #[derive(Clone)]
-pub struct Shares {
+pub struct MemoryBudgets {
     /// Each admitted batch's files, pictures and tensors.
     pub batches: Budget,
     /// A file too large for its batch's own room.
@@ -62,35 +62,35 @@ pub struct Shares {
     pub minimum: u64,
 }
 
-impl Shares {
+impl MemoryBudgets {
     pub fn new(
-        demand: &Demand,
+        footprint: &BatchFootprint,
         limits: &Limits,
         prefetch: usize,
         device: Option<&DeviceInfo>,
     ) -> Result<Self> {
         // Where sizes vary, the limit must hold a batch of small pictures and by default holds a huge one.
-        let small = Size::new(1, (NOMINAL_BATCH_PIXELS / demand.rows / demand.frames[0]).max(32 * 32));
-        let shapes = demand.fixed.clone().unwrap_or(vec![Shape::Image(small); demand.frames.len()]);
+        let small = Size::new(1, (NOMINAL_BATCH_PIXELS / footprint.rows / footprint.frames[0]).max(32 * 32));
+        let shapes = footprint.fixed.clone().unwrap_or(vec![Shape::Image(small); footprint.frames.len()]);
         let huge = Size::new(
             1,
-            if demand.fixed.is_some() { 0 } else { limits.max_pixels as usize / demand.frames[0] },
+            if footprint.fixed.is_some() { 0 } else { limits.max_pixels as usize / footprint.frames[0] },
         );
         let (batch, huge) = (
-            demand.peak(&shapes, device.is_some()),
-            demand.one_row().peak(&vec![Shape::Image(huge); demand.frames.len()], device.is_some()),
+            footprint.peak(&shapes, device.is_some()),
+            footprint.one_row().peak(&vec![Shape::Image(huge); footprint.frames.len()], device.is_some()),
         );
-        let files = demand.rows as u64 * TYPICAL_FILE * demand.frames[0] as u64;
-        let files =
-            footprint(files.max((demand.rows as u64 * demand.heaviest).min(MAX_DECODED))).max(MIN_FILES);
-        let min_staging = MIN_STAGING + demand.one_row().pictures(&shapes);
+        let files = footprint.rows as u64 * TYPICAL_FILE * footprint.frames[0] as u64;
+        let files = whole_pages(files.max((footprint.rows as u64 * footprint.heaviest).min(MAX_DECODED)))
+            .max(MIN_FILES);
+        let min_staging = MIN_STAGING + footprint.one_row().pictures(&shapes);
 
         // These figures decide which samples are too large, so they depend on neither the device nor
         // the threads: they count a batch as it is on the CPU path, and staging as on a device.
-        let whole_batch = demand.peak(&shapes, false).host;
+        let whole_batch = footprint.peak(&shapes, false).host;
         let large_file = MIN_LARGE_FILE
-            .min(footprint(limits.max_bytes))
-            .max(demand.heaviest.min(MAX_DECODED).next_multiple_of(MIB));
+            .min(whole_pages(limits.max_bytes))
+            .max(footprint.heaviest.min(MAX_DECODED).next_multiple_of(MIB));
         let large_file = Claim::new(large_file, limits.max_bytes);
         let scratch = SCRATCH_PER_PIXEL * limits.max_pixels + 2 * limits.max_bytes;
         let scratch = Claim::new(MIN_SCRATCH, scratch.max(256 * MIB));
@@ -102,7 +102,7 @@ impl Shares {
                 Spec,
                 "`limits.memory` is {}, too small for one batch of {}",
                 ByteSize(limit),
-                demand.rows
+                footprint.rows
             )
             .with_help(format_args!("raise it to \"{}MiB\" or more, or lower `batch_size`", minimum / MIB)));
         }
@@ -115,14 +115,14 @@ impl Shares {
             return Err(error!(
                 Spec,
                 "a batch of {} needs {}, which {} cannot allocate",
-                demand.rows,
+                footprint.rows,
                 ByteSize(batch.device),
                 device.name
             )
             .with_help("lower `batch_size`, or use a smaller `dtype`"));
         }
         if minimum > 1 << 43 {
-            return Err(error!(Spec, "a batch of {} needs {} of memory", demand.rows, ByteSize(minimum))
+            return Err(error!(Spec, "a batch of {} needs {} of memory", footprint.rows, ByteSize(minimum))
                 .with_help("lower `batch_size`, or the size of the outputs"));
         }
 
@@ -182,20 +182,20 @@ impl Shares {
     /// Makes room for batches of other shapes. Only a limit that the pipeline did not set is raised.
     pub fn fit(
         &self,
-        demand: &Demand,
+        footprint: &BatchFootprint,
         limits: &Limits,
         prefetch: usize,
         device: Option<&DeviceInfo>,
     ) -> Result<()> {
-        let wanted = Self::new(demand, limits, prefetch, device)?;
+        let wanted = Self::new(footprint, limits, prefetch, device)?;
         if limits.memory.is_none() {
             self.batches.raise(wanted.batches.limit());
             self.device_batches.raise(wanted.device_batches.limit());
         }
-        match demand
+        match footprint
             .fixed
             .as_ref()
-            .map(|shapes| demand.peak(shapes, device.is_some()))
+            .map(|shapes| footprint.peak(shapes, device.is_some()))
             .filter(|peak| !peak.fits(self.room()))
         {
             Some(peak) => Err(error!(

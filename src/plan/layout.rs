@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{Shape, View};
 use crate::base::geometry::Pixel;
 
-pub struct Gallery {
+pub struct BatchLayout {
     rows: usize,
     /// Of each view's pictures.
     pub shapes: Vec<Shape>,
@@ -14,7 +14,7 @@ pub struct Gallery {
     pub frames: Vec<usize>,
 }
 
-impl Gallery {
+impl BatchLayout {
     pub fn new(rows: usize, shapes: Vec<Shape>, frames: Vec<usize>) -> Self {
         Self { rows, shapes, frames }
     }

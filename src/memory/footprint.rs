@@ -1,12 +1,12 @@
 //! The buffers that a batch needs, given the shape of each view.
 
 use crate::base::geometry::Pixel;
-use crate::plan::{Gallery, Shape};
-use crate::runtime::budget::footprint;
+use crate::plan::{BatchLayout, Shape};
+use crate::runtime::budget::whole_pages;
 use crate::spec::{Memory, OutputConfig};
 
 #[derive(Clone)]
-pub struct Demand {
+pub struct BatchFootprint {
     /// Short batches take full buffers too, so that the pool has one size.
     pub rows: usize,
     /// For each view, its pictures in one row.
@@ -34,7 +34,7 @@ impl Peak {
     }
 }
 
-impl Demand {
+impl BatchFootprint {
     pub fn one_row(&self) -> Self {
         Self { rows: 1, ..self.clone() }
     }
@@ -43,22 +43,22 @@ impl Demand {
     /// that buffers can be reused.
     fn buffer(&self, bytes: usize) -> u64 {
         // The cap is beyond any limit, and keeps sums in range.
-        let bytes = footprint((bytes as u64).saturating_mul(self.rows as u64).min(1 << 50));
+        let bytes = whole_pages((bytes as u64).saturating_mul(self.rows as u64).min(1 << 50));
         if self.fixed.is_some() {
             bytes
         } else {
-            bytes.next_multiple_of(footprint(bytes.next_power_of_two() / 16))
+            bytes.next_multiple_of(whole_pages(bytes.next_power_of_two() / 16))
         }
     }
 
-    /// The buffer of augmented pictures, which is laid out as the gallery says.
+    /// The buffer of augmented pictures, which is arranged as the [`BatchLayout`] says.
     pub fn pictures(&self, shapes: &[Shape]) -> u64 {
         let views = shapes.iter().zip(&self.frames);
         self.buffer(views.map(|(shape, frames)| shape.size().area() * frames * size_of::<Pixel>()).sum())
     }
 
-    pub fn gallery(&self, shapes: Vec<Shape>) -> Gallery {
-        Gallery::new(self.rows, shapes, self.frames.clone())
+    pub fn layout(&self, shapes: Vec<Shape>) -> BatchLayout {
+        BatchLayout::new(self.rows, shapes, self.frames.clone())
     }
 
     pub fn tensor(&self, output: &OutputConfig, shapes: &[Shape]) -> u64 {

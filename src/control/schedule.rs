@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::version::Version;
+use super::compiled::CompiledGraph;
 use crate::base::error::Result;
 use crate::data::position::{Change, Position};
 use crate::spec::Spec;
@@ -27,15 +27,15 @@ pub enum When {
 struct Revision {
     change: Change,
     spec: Spec,
-    version: Arc<Version>,
+    compiled: Arc<CompiledGraph>,
 }
 
 /// In order. The first has taken effect, and stands for all before it.
-pub struct Timeline(Vec<Revision>);
+pub struct ParamSchedule(Vec<Revision>);
 
-impl Timeline {
-    pub fn new(spec: Spec, version: Arc<Version>) -> Self {
-        Self(vec![Revision { change: Change::default(), spec, version }])
+impl ParamSchedule {
+    pub fn new(spec: Spec, compiled: Arc<CompiledGraph>) -> Self {
+        Self(vec![Revision { change: Change::default(), spec, compiled }])
     }
 
     /// The revision that holds at `position`.
@@ -43,12 +43,12 @@ impl Timeline {
         self.0[1..].partition_point(|revision| revision.change.from <= position)
     }
 
-    pub fn version(&self, position: Position) -> Arc<Version> {
-        self.0[self.at(position)].version.clone()
+    pub fn compiled(&self, position: Position) -> Arc<CompiledGraph> {
+        self.0[self.at(position)].compiled.clone()
     }
 
-    pub fn versions(&self) -> Vec<Arc<Version>> {
-        self.0.iter().map(|revision| revision.version.clone()).collect()
+    pub fn compiled_graphs(&self) -> Vec<Arc<CompiledGraph>> {
+        self.0.iter().map(|revision| revision.compiled.clone()).collect()
     }
 
     /// What leads from the description to all revisions.
@@ -77,12 +77,12 @@ impl Timeline {
     }
 
     /// Makes the change, unless `check` refuses it or a later revision that follows from it.
-    pub fn change(&mut self, change: Change, check: impl Fn(&Spec) -> Result<Version>) -> Result<()> {
+    pub fn change(&mut self, change: Change, check: impl Fn(&Spec) -> Result<CompiledGraph>) -> Result<()> {
         let kept = self.at(change.from) + 1;
         let (mut spec, mut revised) = (self.0[kept - 1].spec.clone(), Vec::new());
         for change in [change].into_iter().chain(self.0[kept..].iter().map(|later| later.change.clone())) {
             spec = change.values.iter().try_fold(spec, |spec, (key, value)| spec.changed(key, value))?;
-            revised.push(Revision { change, version: Arc::new(check(&spec)?), spec: spec.clone() });
+            revised.push(Revision { change, compiled: Arc::new(check(&spec)?), spec: spec.clone() });
         }
         self.0.splice(kept.., revised);
         if kept > 1 && self.0[kept - 1].change.from == self.0[kept].change.from {

@@ -1,4 +1,4 @@
-//! The engine that new batches run on, and its replacement after a device fault.
+//! The device session that new batches run on, and its replacement after a device fault.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,74 +7,74 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::engine::{Common, Engine};
+use super::session::{DeviceSession, PipelineShared};
 use crate::base::error::{Error, ErrorKind, Result, error};
-use crate::control::timeline::When;
-use crate::control::version::Version;
+use crate::control::compiled::CompiledGraph;
+use crate::control::schedule::When;
 use crate::data::position::Position;
 use crate::spec::{Config, OnDeviceFault, Spec};
 
 /// Before the second fresh context in a row. It doubles for each further one.
 const PAUSE: Duration = Duration::from_millis(250);
 
-pub struct Plant {
-    pub common: Arc<Common>,
-    /// `None` while one is being made.
-    engine: watch::Sender<Option<Result<Arc<Engine>>>>,
+pub struct DeviceSupervisor {
+    pub shared: Arc<PipelineShared>,
+    /// `None` while a new session is being opened.
+    session: watch::Sender<Option<Result<Arc<DeviceSession>>>>,
     /// The fresh contexts since a batch was last delivered, and where the consumer then stood.
     retries: Mutex<(u32, Position)>,
 }
 
-impl Plant {
-    pub fn new(engine: Engine) -> Self {
+impl DeviceSupervisor {
+    pub fn new(session: DeviceSession) -> Self {
         Self {
-            common: engine.common.clone(),
-            engine: watch::Sender::new(Some(Ok(Arc::new(engine)))),
+            shared: session.shared.clone(),
+            session: watch::Sender::new(Some(Ok(Arc::new(session)))),
             retries: Mutex::default(),
         }
     }
 
-    pub async fn engine(&self) -> Result<Arc<Engine>> {
-        let mut changes = self.engine.subscribe();
-        let engine = changes.wait_for(Option::is_some).await.expect("the sender is here");
-        engine.clone().expect("it was waited for")
+    pub async fn session(&self) -> Result<Arc<DeviceSession>> {
+        let mut changes = self.session.subscribe();
+        let session = changes.wait_for(Option::is_some).await.expect("the sender is here");
+        session.clone().expect("it was waited for")
     }
 
-    pub fn current(&self) -> Option<Arc<Engine>> {
-        self.engine.borrow().clone()?.ok()
+    pub fn current(&self) -> Option<Arc<DeviceSession>> {
+        self.session.borrow().clone()?.ok()
     }
 
     /// Changes parameters from a batch on, or changes nothing.
     pub fn change(&self, values: Vec<(String, Value)>, when: When) -> Result<Position> {
-        let engine = self.current().ok_or_else(|| {
+        let session = self.current().ok_or_else(|| {
             error!(Device, "the pipeline has lost its device").with_help("try again once it delivers batches")
         })?;
-        self.common.progress.change(values, when, |spec| {
-            let version = revise(&self.common.config, spec, &self.common.progress.feed)?;
-            engine.make_room(&version).map(|()| version)
+        self.shared.progress.change(values, when, |spec| {
+            let compiled = revise(&self.shared.config, spec, &self.shared.progress.feed)?;
+            session.make_room(&compiled).map(|()| compiled)
         })
     }
 
     /// Whether the batches are made again after this error, so that the consumer need not see it.
     pub fn recovers(self: &Arc<Self>, fault: &Error) -> bool {
-        let (Common { config, progress, .. }, fault) = (&*self.common, fault.clone());
+        let (PipelineShared { config, progress, .. }, fault) = (&*self.shared, fault.clone());
         let lost =
-            self.current().and_then(|engine| Some(engine.gpu.as_ref()?.client.device().info().clone()));
+            self.current().and_then(|session| Some(session.gpu.as_ref()?.client.device().info().clone()));
         let Some(lost) = lost
             .filter(|_| fault.kind() == ErrorKind::Device && config.on_device_fault != OnDeviceFault::Fail)
         else {
             return false;
         };
-        self.engine.send_replace(None);
+        self.session.send_replace(None);
         progress.redo();
-        let (plant, dispatch) = (self.clone(), tracing::dispatcher::get_default(Clone::clone));
+        let (supervisor, dispatch) = (self.clone(), tracing::dispatcher::get_default(Clone::clone));
         let replace = move || {
-            _ = plant.engine.send_replace(Some(tracing::dispatcher::with_default(&dispatch, || {
-                plant.replace(&lost, fault)
+            _ = supervisor.session.send_replace(Some(tracing::dispatcher::with_default(&dispatch, || {
+                supervisor.replace(&lost, fault)
             })))
         };
         if let Err(cause) = std::thread::Builder::new().name("feedmill-renew".into()).spawn(replace) {
-            self.engine.send_replace(Some(Err(error!(
+            self.session.send_replace(Some(Err(error!(
                 Internal,
                 "cannot start a thread to renew the device: {cause}"
             ))));
@@ -84,7 +84,7 @@ impl Plant {
 
     /// The number of the next fresh context, if another is allowed.
     fn next_retry(&self) -> Option<u32> {
-        let (Common { config, progress, .. }, mut retries) = (&*self.common, self.retries.lock());
+        let (PipelineShared { config, progress, .. }, mut retries) = (&*self.shared, self.retries.lock());
         let position = progress.cursor().position;
         *retries = (if retries.1 == position { retries.0 + 1 } else { 1 }, position);
         // A context of the program's own is not ours to replace.
@@ -92,8 +92,8 @@ impl Plant {
             .then_some(retries.0)
     }
 
-    fn replace(&self, lost: &crate::device::DeviceInfo, mut fault: Error) -> Result<Arc<Engine>> {
-        let Common { config, counters, progress, .. } = &*self.common;
+    fn replace(&self, lost: &crate::device::DeviceInfo, mut fault: Error) -> Result<Arc<DeviceSession>> {
+        let PipelineShared { config, counters, progress, .. } = &*self.shared;
         counters.tally.lock().device_faults += 1;
         while let Some(retry) = self.next_retry() {
             tracing::warn!(
@@ -105,14 +105,14 @@ impl Plant {
             if progress.is_stopped() {
                 break;
             }
-            match Engine::renew(&self.common, Some(lost.clone())) {
-                Ok(engine) => return Ok(Arc::new(engine)),
+            match DeviceSession::renew(&self.shared, Some(lost.clone())) {
+                Ok(session) => return Ok(Arc::new(session)),
                 Err(error) => fault = error,
             }
         }
         if config.on_device_fault == OnDeviceFault::Cpu && !progress.is_stopped() {
             tracing::warn!("{}; going on with the CPU", fault.message());
-            return Engine::renew(&self.common, None).map(Arc::new);
+            return DeviceSession::renew(&self.shared, None).map(Arc::new);
         }
         Err(error!(Device, "{} failed, and did not recover: {}", lost.name, fault.message()).with_help(
             "raise `limits.device_retries`, or set `on_device_fault = \"cpu\"` to go on without it",
@@ -120,8 +120,8 @@ impl Plant {
     }
 }
 
-/// The version for a changed description of the pipeline that `config` describes.
-pub fn revise(config: &Config, changed: &Spec, feed: &Arc<dyn crate::source::Feed>) -> Result<Version> {
+/// The compiled graph for a changed description of the pipeline that `config` describes.
+pub fn revise(config: &Config, changed: &Spec, feed: &Arc<dyn crate::source::Feed>) -> Result<CompiledGraph> {
     let changed = Config::new(changed)?;
     if !changed.is_wired_as(config) {
         return Err(error!(
@@ -132,5 +132,5 @@ pub fn revise(config: &Config, changed: &Spec, feed: &Arc<dyn crate::source::Fee
             "change only parameters, such as `p` to switch an operator on or off, or start a new pipeline",
         ));
     }
-    Version::new(&changed, feed.outline())
+    CompiledGraph::new(&changed, feed.outline())
 }

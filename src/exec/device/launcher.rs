@@ -17,7 +17,7 @@ use crate::device::{Argument, Device, DeviceBuffer, Job, KernelInfo};
 use crate::plan::KernelCall;
 use crate::runtime::budget::Lease;
 
-pub struct Caller {
+pub struct UserKernelLauncher {
     name: String,
     own: Kernel,
     /// Takes the arguments of a step's kernel, and the third axis of its launch picks the step.
@@ -45,7 +45,7 @@ fn wrapper(user: &UserKernel) -> String {
     )
 }
 
-impl Caller {
+impl UserKernelLauncher {
     pub fn new(
         device: &Device,
         user: &UserKernel,
@@ -67,8 +67,8 @@ impl Caller {
             Recipe { code: [&recipe.code, wrapper(user).as_bytes()].concat().into(), ..recipe.clone() };
         let for_runs =
             may_be_called.then(|| Kernel::named(device, &recipe, WRAPPER, own.label)).transpose()?;
-        let caller = Self { name: user.name.clone(), own, for_runs };
-        user.group.map_or(Ok(()), |items| caller.check_group(items)).map(|()| caller)
+        let launcher = Self { name: user.name.clone(), own, for_runs };
+        user.group.map_or(Ok(()), |items| launcher.check_group(items)).map(|()| launcher)
     }
 
     fn check_group(&self, items: usize) -> Result<()> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::base::error::{ErrorKind, Result, error};
 use crate::data::annotations::{Annotated, label_is_background};
-use crate::memory::demand::Demand;
+use crate::memory::footprint::BatchFootprint;
 use crate::ops::user::Code;
 use crate::ops::{Call, Graph, Role};
 use crate::source::Outline;
@@ -13,18 +13,18 @@ use crate::spec::{Config, Masks, OutputConfig};
 const MAX_CLASSES: usize = 1_000_000;
 
 #[derive(Clone)]
-pub struct Version {
+pub struct CompiledGraph {
     pub graph: Arc<Graph>,
-    pub demand: Demand,
+    pub footprint: BatchFootprint,
     /// Where rows are mixed: the view whose mixture `label.soft` gives, and its width.
     pub soft_labels: Option<(usize, usize)>,
     /// Whether each output has its own `frame` and `timestamp`, since their orders may differ.
     pub stamps_outputs: bool,
     /// Whether anything reads what the pictures show beside their pixels.
-    pub keeps_traces: bool,
+    pub keeps_metas: bool,
 }
 
-impl Version {
+impl CompiledGraph {
     pub fn new(config: &Config, outline: &Outline) -> Result<Self> {
         let Config { graph, outputs, .. } = config;
         graph.calls().try_for_each(|call| check_call(call, outline.annotated))?;
@@ -36,7 +36,7 @@ impl Version {
                 Some(origins.saturating_mul(outline.annotated.most_objects).min(1 << 20))
             }),
         };
-        let demand = Demand {
+        let footprint = BatchFootprint {
             rows: outline.rows,
             frames: (0..graph.views.len()).map(|view| graph.view(view).len()).collect(),
             heaviest: outline.heaviest.unwrap_or(0),
@@ -58,19 +58,19 @@ impl Version {
         let has_labels = outline.annotated.boxes || outline.annotated.class_masks;
         Ok(Self {
             graph: graph.clone(),
-            demand,
+            footprint,
             soft_labels: mixed
                 .map(|&view| classes(graph, outline).map(|classes| (view, classes)))
                 .transpose()?,
             stamps_outputs: graph.views.len() > 1
                 && graph.calls().any(|call| matches!(call.operator.role, Role::Rearranges(_))),
-            keeps_traces: mixed.is_some() || has_labels || outputs.iter().any(|output| output.transform),
+            keeps_metas: mixed.is_some() || has_labels || outputs.iter().any(|output| output.transform),
         })
     }
 
-    /// The same for a batch that takes memory for only this many rows.
+    /// This graph, for a batch that takes memory for only this many rows.
     pub fn with_rows(&self, rows: usize) -> Arc<Self> {
-        Arc::new(Self { demand: Demand { rows, ..self.demand.clone() }, ..self.clone() })
+        Arc::new(Self { footprint: BatchFootprint { rows, ..self.footprint.clone() }, ..self.clone() })
     }
 }
 

@@ -13,9 +13,9 @@ pub(super) enum Move {
     Hidden(Region),
 }
 
-/// The moves so far. Each takes the nearest pixel.
+/// Leads from a picture's pixels back to the source's, by the geometric moves so far. Each takes the nearest pixel.
 #[derive(Clone, Debug, Default)]
-pub struct Trail(pub(super) Vec<Move>);
+pub struct InverseMap(pub(super) Vec<Move>);
 
 /// A move with the tables that undo it.
 struct Undo<'a> {
@@ -60,8 +60,8 @@ impl<'a> Undo<'a> {
     }
 }
 
-impl Trail {
-    /// What [`Trail::trace`] gives for a pixel that shows nothing of the source.
+impl InverseMap {
+    /// What [`InverseMap::source_places`] gives for a pixel that shows nothing of the source.
     pub const NONE: u32 = u32::MAX;
 
     /// Whether it only scales, shifts and flips, so that the source shows in one rectangle.
@@ -77,7 +77,7 @@ impl Trail {
 
     /// Gives each pixel of a picture of `size` the index of its source's pixel, where x and y count
     /// `strides`.
-    pub fn trace(&self, size: Size, strides: [usize; 2], into: &mut [u32]) {
+    pub fn source_places(&self, size: Size, strides: [usize; 2], into: &mut [u32]) {
         let index = |pixel: Option<usize>| pixel.map_or(Self::NONE, |index| index as u32);
         let rows = into.chunks_exact_mut(size.width).enumerate();
         let steps: Vec<_> = self.0.iter().map(Undo::new).collect();

@@ -12,9 +12,9 @@ use crate::source::Ticket;
 
 /// The sample that was last given out to be read, and what ends once it has been.
 #[derive(Default)]
-pub struct Relay(Mutex<Option<(usize, oneshot::Receiver<()>)>>);
+pub struct ClipSequencer(Mutex<Option<(usize, oneshot::Receiver<()>)>>);
 
-impl Relay {
+impl ClipSequencer {
     /// Runs `read` for each place in `rows`. No thread waits for another.
     pub async fn read<T: Send + 'static>(
         &self,
