@@ -20,7 +20,7 @@ use super::loader::Loader;
 use super::session::DeviceSession;
 use super::sizes;
 use super::supervisor::DeviceSupervisor;
-use super::work::{Handle, Work};
+use super::work::{AdmittedBatch, Work};
 use crate::base::error::{Result, error};
 use crate::control::intake::Intake;
 use crate::data::position::Position;
@@ -70,7 +70,7 @@ impl Consumer {
 
 pub struct Admission {
     gate: Rc<Gate>,
-    parcels: LocalBoxStream<'static, Parcel<Handle>>,
+    parcels: LocalBoxStream<'static, Parcel<AdmittedBatch>>,
 }
 
 /// What outlives a generation.
@@ -96,8 +96,8 @@ impl Admission {
     }
 }
 
-impl Inlet<Handle> for Admission {
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Parcel<Handle>>> {
+impl Inlet<AdmittedBatch> for Admission {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Parcel<AdmittedBatch>>> {
         self.parcels.poll_next_unpin(cx)
     }
 
@@ -131,7 +131,7 @@ async fn admit(
     last: Option<Position>,
     generation: u64,
     sequence: u64,
-) -> Result<Option<Handle>> {
+) -> Result<Option<AdmittedBatch>> {
     let Gate { supervisor, intake, consumer, activity } = gate;
     let permit = consumer.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
     let is_live = supervisor.shared.progress.feed.inbox().is_some();
@@ -186,12 +186,10 @@ async fn admit(
         host,
         device,
         files,
-        round: None,
         large: Vec::new(),
         failures,
         selections: Default::default(),
         metas: Vec::new(),
-        pictures: None,
         gather: None,
         written: None,
     })))

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::reader::{FileArena, Outcome, Request};
 use super::session::DeviceSession;
-use super::work::{Handle, ReadRound, Sample, Work};
+use super::work::{AdmittedBatch, LoadedBatch, ReadRound, Sample, Work};
 use crate::base::error::{Result, error};
 use crate::control::compiled::CompiledGraph;
 use crate::runtime::budget::Lease;
@@ -20,15 +20,15 @@ const GRAIN: usize = 8;
 pub struct Loader;
 
 impl Stage for Loader {
-    type Input = Handle;
-    type Output = Handle;
+    type Input = AdmittedBatch;
+    type Output = LoadedBatch;
     const NAME: &'static str = "loader";
 
-    async fn process(self: Rc<Self>, mut work: Handle) -> Result<Handle> {
+    async fn process(self: Rc<Self>, mut work: AdmittedBatch) -> Result<LoadedBatch> {
         let session = work.session.clone();
         let files = Arc::new(work.host.take(&HostAllocator, work.files).await?);
         let rows = std::mem::take(&mut work.unread);
-        let round = load(&session, &mut work, rows, files).await?;
+        let round = load(&session, &mut work, rows, files.clone()).await?;
 
         let lengths = round.samples.iter().map(|sample| sample.bytes() as u64);
         let lengths = lengths.chain(work.large.iter().map(|large| large.1));
@@ -37,8 +37,7 @@ impl Stage for Loader {
             let typical = &session.reader.typical_file;
             typical.store((3 * typical.load(Relaxed) + mean) / 4, Relaxed);
         }
-        work.round = Some(round);
-        Ok(work)
+        Ok(LoadedBatch { work, files, round })
     }
 }
 

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::dead_letter;
-use super::work::{Handle, Row, Work};
+use super::work::{RenderedBatch, Row, Work};
 use crate::base::error::{Result, error};
 use crate::runtime::stage::Stage;
 use crate::spec::OnError;
@@ -30,11 +30,15 @@ struct Recent {
 }
 
 impl Stage for Rearrange {
-    type Input = Handle;
-    type Output = Handle;
+    type Input = RenderedBatch;
+    type Output = RenderedBatch;
     const NAME: &'static str = "rearrange";
 
-    fn process(self: Rc<Self>, mut work: Handle) -> impl Future<Output = Result<Handle>> + 'static {
+    fn process(
+        self: Rc<Self>,
+        batch: RenderedBatch,
+    ) -> impl Future<Output = Result<RenderedBatch>> + 'static {
+        let RenderedBatch { mut work, pictures } = batch;
         let verdict = self.judge(&work);
         async move {
             dead_letter::record(&work).await?;
@@ -42,7 +46,7 @@ impl Stage for Rearrange {
             let on_error =
                 if work.ticket.is_requests { OnError::Replace } else { work.session.config.on_error };
             work.gather = (!work.is_whole()).then(|| gather(&work, on_error));
-            Ok(work)
+            Ok(RenderedBatch { work, pictures })
         }
     }
 }

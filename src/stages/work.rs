@@ -23,9 +23,24 @@ use crate::runtime::host::HostBuffer;
 use crate::source::{Held, Ticket};
 use crate::spec::OutputConfig;
 
-/// The handle that travels in the queues.
-pub type Handle = Box<Work>;
+/// A batch that has its memory, and no sample yet. The loader stage takes it.
+pub type AdmittedBatch = Box<Work>;
 
+/// A batch whose first round of samples is read and planned. The augment stage takes it.
+pub struct LoadedBatch {
+    pub work: Box<Work>,
+    /// The buffer that holds the round's files, and then those of each later round.
+    pub files: Arc<Lease<HostBuffer>>,
+    pub round: ReadRound,
+}
+
+/// A batch with all its pictures. The rearrange stage takes it, and then the output stage.
+pub struct RenderedBatch {
+    pub work: Box<Work>,
+    pub pictures: Pictures,
+}
+
+/// What every stage knows of a batch.
 pub struct Work {
     pub session: Arc<DeviceSession>,
     pub ticket: Arc<Ticket>,
@@ -44,8 +59,6 @@ pub struct Work {
     /// The bytes of `host` that are for files.
     pub files: u64,
 
-    /// Read and planned, and not yet augmented.
-    pub round: Option<ReadRound>,
     /// Rows that have not been read.
     pub unread: Vec<usize>,
     /// Rows whose files do not fit the batch's own room, with their lengths.
@@ -56,7 +69,6 @@ pub struct Work {
     pub selections: FrameSelections,
     /// What each picture shows apart from its pixels. It is empty unless an output needs that.
     pub metas: Vec<PictureMeta>,
-    pub pictures: Option<Pictures>,
     /// The rows of the outputs. Unset where each shows its own sample.
     pub gather: Option<Arc<[Row]>>,
     pub written: Option<Written>,

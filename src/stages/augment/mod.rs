@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use super::loader::load;
 use super::session::DeviceSession;
-use super::work::{Handle, Pictures, ReadRound, Sample, Work};
+use super::work::{LoadedBatch, Pictures, ReadRound, RenderedBatch, Sample, Work};
 use crate::base::error::Result;
 use crate::device::OnDevice;
 use crate::runtime::host::HostAllocator;
@@ -21,11 +21,12 @@ use crate::runtime::stage::Stage;
 pub struct Augment;
 
 impl Stage for Augment {
-    type Input = Handle;
-    type Output = Handle;
+    type Input = LoadedBatch;
+    type Output = RenderedBatch;
     const NAME: &'static str = "augment";
 
-    async fn process(self: Rc<Self>, mut work: Handle) -> Result<Handle> {
+    async fn process(self: Rc<Self>, batch: LoadedBatch) -> Result<RenderedBatch> {
+        let LoadedBatch { mut work, files, round: first } = batch;
         let session = &work.session.clone();
         let bytes = work.compiled.footprint.pictures(&work.layout.shapes);
         let pictures = match &session.gpu {
@@ -34,8 +35,6 @@ impl Stage for Augment {
             }
             None => Pictures::Host(Arc::new(work.host.take(&HostAllocator, bytes).await?)),
         };
-        let first = work.round.take().expect("the loader has read a portion");
-        let files = first.files.clone().expect("it has files");
         render(session, &mut work, first, 0, &pictures).await?;
 
         // Only the outputs must fit whole. Files that did not are read now, in rounds.
@@ -54,8 +53,7 @@ impl Stage for Augment {
             let round = mixing::plan(session, &mut work, phase).await?;
             render(session, &mut work, round, phase, &pictures).await?;
         }
-        work.pictures = Some(pictures);
-        Ok(work)
+        Ok(RenderedBatch { work, pictures })
     }
 }
 

@@ -15,7 +15,7 @@ pub use device::{Writing, Written, write as write_on_device};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::supervisor::DeviceSupervisor;
-use super::work::{Handle, Pictures};
+use super::work::{Pictures, RenderedBatch};
 use crate::base::error::{Error, Result, error};
 use crate::device::Job;
 use crate::runtime::stage::{Parcel, Stage};
@@ -32,13 +32,14 @@ pub struct Delivery {
 }
 
 impl Stage for Output {
-    type Input = Handle;
+    type Input = RenderedBatch;
     type Output = Delivery;
     const NAME: &'static str = "output";
 
-    async fn process(self: Rc<Self>, mut work: Handle) -> Result<Delivery> {
+    async fn process(self: Rc<Self>, batch: RenderedBatch) -> Result<Delivery> {
+        let RenderedBatch { mut work, pictures } = batch;
         let session = &work.session.clone();
-        let storages = match (&session.gpu, work.pictures.take().expect("the batch has been augmented")) {
+        let storages = match (&session.gpu, pictures) {
             (Some(gpu), Pictures::Device(pictures)) => {
                 if work.written.is_none() || work.gather.is_some() {
                     let mut job = Job::default();
