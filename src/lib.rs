@@ -3,13 +3,25 @@
 //! Describe a pipeline with a [`Spec`], from a file or in code, and take batches from the
 //! [`Pipeline`], as a stream on any executor or as a blocking iterator.
 //!
+//! | To | Start at |
+//! | --- | --- |
+//! | [Train](#training) on a dataset | [`Source::folder`], [`op`], [`Checkpoint`] |
+//! | [Serve](#serving) requests in batches | [`Source::push`], [`Sender::request`] |
+//! | [Ingest](#ingestion) files, messages or cameras | [`Source::watch`], [`Source::nats`], [`Source::stream`] |
+//! | Add your own data or operator | [`IndexedSource`], [`CustomOperator`], [`op::kernel`] |
+//!
+//! # Training
+//!
+//! [`Spec::shard`] divides an epoch among processes. [`Pipeline::checkpoint`] and [`Spec::resume`] continue a run,
+//! and a [`Handle`] changes parameters during one.
+//!
 //! ```no_run
-//! use feedmill::{DType, Format, Op, Pipeline, Source, Spec, f16};
+//! use feedmill::{DType, Format, Pipeline, Source, Spec, f16, op};
 //!
 //! # async fn train() -> feedmill::Result<()> {
 //! let spec = Spec::new(Source::folder("photos").shuffle(true), 256)
-//!     .op(Op::random_resized_crop([224, 224]))
-//!     .op(Op::horizontal_flip(0.5))
+//!     .op(op::random_resized_crop([224, 224]).scale([0.2, 1.0]))
+//!     .op(op::horizontal_flip(0.5))
 //!     .output("image", Format::new(DType::F16).normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]));
 //!
 //! let mut pipeline = Pipeline::start(spec).await?;
@@ -20,10 +32,50 @@
 //! pipeline.shutdown().await
 //! # }
 //! ```
+//!
+//! # Serving
+//!
+//! Each request handler holds a clone of a [`Sender`]. The samples of concurrent callers are processed in one batch,
+//! and [`Sender::request`] gives each caller its own row.
+//!
+//! ```no_run
+//! use feedmill::{DType, Format, Pipeline, Sample, Source, Spec, op};
+//!
+//! # async fn serve(jpeg: Vec<u8>) -> feedmill::Result<()> {
+//! let spec = Spec::new(Source::push(), 32).op(op::letterbox(640)).output("image", Format::new(DType::F32));
+//! let mut pipeline = Pipeline::start(spec).await?;
+//! let sender = pipeline.sender()?;
+//!
+//! let reply = sender.request(Sample::encoded(jpeg)).await?;
+//! println!("{:?}", reply.tensor("image")?.shape());
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Ingestion
+//!
+//! A live source delivers samples as they arrive. Call [`Batch::acknowledge`] once a batch is stored: until then, its
+//! files or messages stay in the source.
+//!
+//! ```no_run
+//! use feedmill::{DType, Format, Pipeline, Source, Spec, op};
+//!
+//! # async fn ingest(store: impl Fn(&feedmill::Batch)) -> feedmill::Result<()> {
+//! let source = Source::watch("inbox").move_to("done");
+//! let spec = Spec::new(source, 64).op(op::resize([256, 256])).output("image", Format::new(DType::U8));
+//! let mut pipeline = Pipeline::start(spec).await?;
+//! while let Some(batch) = pipeline.try_next().await? {
+//!     store(&batch);
+//!     batch.acknowledge().await?;
+//! }
+//! # Ok(())
+//! # }
+//! ```
 
 mod base;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
+#[allow(missing_debug_implementations, reason = "public only for the binary and the Python package")]
 pub mod cli;
 mod codec;
 mod control;
@@ -34,6 +86,7 @@ mod memory;
 mod ops;
 mod pipeline;
 mod plan;
+#[allow(missing_debug_implementations, reason = "public only for the benchmarks")]
 mod runtime;
 mod source;
 mod spec;
@@ -78,6 +131,15 @@ pub use pipeline::{
 pub use plan::Interpolation;
 pub use plan::custom::{CustomOperator, Operand, OperandMut, Scalars};
 pub use source::live::{PixelFormat, Refused, Sample, Sender};
-pub use source::{IndexedSource, LastBatch};
-pub use spec::{Decode, Memory, OnError, Op, Output, Param, Source, Spec};
+pub use source::{IndexedSource, LabelsOn, LastBatch, Mixing, Pair};
+pub use spec::{
+    AfterAcknowledge, Alpha, ClipPlacement, Decode, EmptyImage, Masks, Memory, OnError, Op, Output, Param,
+    ShortVideo, Source, Spec, WhenFull, op,
+};
 pub use tensor::{Batch, Destination, Failure, Tensor};
+
+impl std::fmt::Debug for Destination<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Destination").finish_non_exhaustive()
+    }
+}

@@ -1,6 +1,8 @@
 //! The one error type of the crate.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 /// The result of every fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -28,26 +30,46 @@ pub enum ErrorKind {
 }
 
 /// What went wrong, and where possible how to fix it.
-#[derive(Clone, PartialEq, Eq)]
+///
+/// Where an I/O error or one of your own led to it, [`source`](std::error::Error::source) gives that. Two errors
+/// are equal if their kind, message and help are.
+#[derive(Clone)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, PartialEq, Eq)]
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     message: String,
     help: Option<String>,
+    /// It is only read, so an `Error` may cross `catch_unwind` whatever its source is.
+    source: Option<Arc<AssertUnwindSafe<BoxError>>>,
 }
 
 impl Error {
     /// Makes an error, for example in a source of your own.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), help: None }))
+        Self(Box::new(Details { kind, message: message.to_string(), help: None, source: None }))
     }
 
     /// Adds advice on the fix.
     #[must_use]
     pub fn with_help(mut self, help: impl fmt::Display) -> Self {
         self.0.help = Some(help.to_string());
+        self
+    }
+
+    /// Keeps the error that led to this one, for [`source`](std::error::Error::source). The message stays as it is.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        self.0.source = Some(Arc::new(AssertUnwindSafe(source.into())));
+        self
+    }
+
+    /// Takes over the source of an error that this one rewords.
+    pub(crate) fn with_source_of(mut self, other: &Self) -> Self {
+        self.0.source.clone_from(&other.0.source);
         self
     }
 
@@ -92,7 +114,20 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind(), self.message(), self.help()) == (other.kind(), other.message(), other.help())
+    }
+}
+
+impl Eq for Error {}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        let AssertUnwindSafe(source) = self.0.source.as_deref()?;
+        Some(source.as_ref())
+    }
+}
 
 /// `error!(Sample, "format", ...)` makes an [`Error`] of that kind.
 macro_rules! error {

@@ -158,8 +158,8 @@ impl Checkpoint {
             error!(Spec, "cannot read the checkpoint {}: {cause}", path.as_ref().display())
                 .with_help("name a checkpoint that feedmill wrote, or start afresh without one")
         };
-        serde_json::from_slice(&std::fs::read(&path).map_err(|cause| unreadable(&cause))?)
-            .map_err(|cause| unreadable(&cause))
+        serde_json::from_slice(&std::fs::read(&path).map_err(|cause| unreadable(&cause).with_source(cause))?)
+            .map_err(|cause| unreadable(&cause).with_source(cause))
     }
 
     /// Replaces the file at `path`, whole or not at all, by way of `PATH.new`. Blocks until it is on disk.
@@ -169,6 +169,7 @@ impl Checkpoint {
         save().map_err(|cause| {
             error!(Usage, "cannot write the checkpoint {}: {cause}", path.display())
                 .with_help("check that its folder exists and is writable, and that its disk has room")
+                .with_source(cause)
         })
     }
 }

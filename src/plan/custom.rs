@@ -31,12 +31,14 @@ where
 }
 
 /// An image or a tensor that an operator reads.
+#[derive(Debug)]
 pub struct Operand<'a> {
     pub(crate) shape: &'a Shape,
     pub(crate) bytes: &'a [u8],
 }
 
 /// An image or a tensor that an operator writes.
+#[derive(Debug)]
 pub struct OperandMut<'a> {
     pub(crate) shape: &'a Shape,
     pub(crate) bytes: &'a mut [u8],

@@ -176,7 +176,7 @@ impl Opened<'_> {
             Self::Part { file, start, .. } => {
                 read_at(file, start, into).map_err(|cause| match cause.kind() {
                     io::ErrorKind::UnexpectedEof => error!(Sample, "its archive ends before it does"),
-                    _ => error!(Source, "cannot read an archive: {cause}"),
+                    _ => error!(Source, "cannot read an archive: {cause}").with_source(cause),
                 })?
             }
             Self::Bytes(bytes) | Self::Labelled(bytes, _) => into.copy_from_slice(&bytes),
@@ -203,13 +203,15 @@ pub fn blame(root: &Path, cause: io::Error) -> Error {
     #[cfg(unix)]
     if matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) {
         return error!(Source, "cannot open files under {}: {cause}", root.display())
-            .with_help("raise `ulimit -n`, or lower `read_threads`");
+            .with_help("raise `ulimit -n`, or lower `read_threads`")
+            .with_source(cause);
     }
     // An unmounted folder is still there, but empty.
     let gone = !root.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     if gone || matches!(cause.kind(), HostUnreachable | NetworkDown | NotConnected | OutOfMemory | TimedOut) {
         return error!(Source, "the folder {} can no longer be read: {cause}", root.display())
-            .with_help("check that it is still there and mounted");
+            .with_help("check that it is still there and mounted")
+            .with_source(cause);
     }
-    error!(Sample, "cannot read the file: {cause}")
+    error!(Sample, "cannot read the file: {cause}").with_source(cause)
 }

@@ -36,9 +36,10 @@ pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<F
     root.read_dir().map_err(|cause| {
         unreadable(root, &cause)
             .with_help(format_args!("set `source.path`, or --input, to a folder of {}", filter.noun()))
+            .with_source(cause)
     })?;
     // The run must not depend on where the working directory goes later.
-    let absolute = std::path::absolute(root).map_err(|cause| unreadable(root, &cause))?;
+    let absolute = std::path::absolute(root).map_err(|cause| unreadable(root, &cause).with_source(cause))?;
 
     // Where masks lie beside their images, only their names tell them apart.
     let beside = masks.as_ref().is_some_and(|masks| masks.is_folder(root));

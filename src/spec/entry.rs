@@ -56,7 +56,7 @@ impl<'a> Entry<'a> {
 
     /// Moves an error from a later check to this entry.
     pub fn blame(&self, cause: Error) -> Error {
-        let error = self.error(format_args!("{}: {}", self.name(), cause.message()));
+        let error = self.error(format_args!("{}: {}", self.name(), cause.message())).with_source_of(&cause);
         cause.help().into_iter().fold(error, Error::with_help)
     }
 

@@ -11,12 +11,14 @@ mod config;
 mod entry;
 mod graph;
 mod live;
+pub mod op;
 mod origin;
 mod output;
 mod parameter;
 mod parts;
 mod remote;
 mod secrets;
+mod setters;
 mod source;
 mod source_builder;
 mod source_parts;
@@ -36,6 +38,7 @@ use origin::{Origin, Syntax};
 pub use output::{Content, LabelConfig, Masks, OutputConfig};
 pub use parts::{Op, Output, Param};
 use serde_json::{Value, json};
+pub use setters::{AfterAcknowledge, Alpha, ClipPlacement, EmptyImage, ShortVideo, WhenFull};
 use source_builder::Attached;
 pub use source_builder::Source;
 
@@ -155,6 +158,7 @@ impl Spec {
         let text = std::fs::read_to_string(path).map_err(|cause| {
             error!(Spec, "cannot read the pipeline file {}: {cause}", path.display())
                 .with_help("give the path of a TOML or JSON file, saved as UTF-8")
+                .with_source(cause)
         })?;
         let json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
         let syntax = if json { Syntax::Json } else { Syntax::Toml };
@@ -208,8 +212,9 @@ impl Spec {
         Self { input: Some(path.into()), ..self }
     }
 
-    /// Appends an operator.
-    pub fn op(mut self, op: Op) -> Self {
+    /// Appends an operator: an [`Op`], or what a function of [`op`] gives.
+    pub fn op(mut self, op: impl Into<Op>) -> Self {
+        let op: Op = op.into();
         match slot(&mut self.tree, "ops") {
             Value::Array(ops) => ops.push(op.0),
             ops => *ops = Some(ops.take()).into_iter().filter(|lone| !lone.is_null()).chain([op.0]).collect(),
@@ -261,7 +266,7 @@ impl Spec {
 
     /// Sets how long after its first sample a short batch of a live source leaves.
     pub fn max_wait(self, wait: Duration) -> Self {
-        self.set("max_wait", humantime::format_duration(wait).to_string())
+        self.set("max_wait", wait)
     }
 
     /// Takes shard `index`, counted from 0, of `count`.
@@ -341,7 +346,7 @@ impl Spec {
 
     /// Sets how long the consumer may wait on batches that it holds itself, before it gets an error.
     pub fn stall_timeout(self, timeout: Duration) -> Self {
-        self.set("limits.stall_timeout", humantime::format_duration(timeout).to_string())
+        self.set("limits.stall_timeout", timeout)
     }
 }
 

@@ -1,10 +1,13 @@
 //! The typed parts from which a [`super::Spec`] is built.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
-use super::Memory;
-use crate::base::format::{Format, Keyword, Scaling};
+use super::{Masks, Memory};
+use crate::base::format::{DType, Format, Keyword, Scaling};
 use crate::plan::Interpolation;
+use crate::source::{LabelsOn, Mixing, Pair};
 
 /// The value of a parameter or setting. Numbers, text, flags and arrays of them convert into it, and serde
 /// makes one of any value that a pipeline file can hold.
@@ -83,7 +86,35 @@ impl From<Interpolation> for Param {
     }
 }
 
-/// One operator. [`crate::operators`] lists them with their parameters.
+impl From<Duration> for Param {
+    fn from(time: Duration) -> Self {
+        humantime::format_duration(time).to_string().into()
+    }
+}
+
+macro_rules! param_from_keyword {
+    ($($type:ty),+) => {$(
+        impl From<$type> for $crate::spec::Param {
+            fn from(keyword: $type) -> Self {
+                $crate::base::format::Keyword::word(keyword).into()
+            }
+        }
+    )+};
+}
+pub(super) use param_from_keyword;
+param_from_keyword!(DType, LabelsOn, Masks, Mixing, Pair);
+
+/// Defines an enum of keywords that converts into a [`Param`].
+macro_rules! choices {
+    ($(#[$doc:meta])* $name:ident { $($variants:tt)+ }) => {
+        $crate::base::format::keywords! { $(#[$doc])* $name { $($variants)+ } }
+        $crate::spec::parts::param_from_keyword!($name);
+    };
+}
+pub(super) use choices;
+
+/// Any operator, with parameters that are checked when the pipeline starts. The functions of
+/// [`op`](crate::op) make one that the compiler checks, and [`crate::operators`] lists them all.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Op(pub(super) Value);

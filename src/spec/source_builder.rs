@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Param, slot};
+use super::{Param, secrets, slot};
 use crate::source::IndexedSource;
 
 /// Where samples come from.
@@ -15,6 +15,12 @@ use crate::source::IndexedSource;
 pub struct Source {
     pub(super) tree: Value,
     pub(super) attached: Attached,
+}
+
+impl std::fmt::Debug for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Source({})", secrets::shown(&["source".into()], &self.tree))
+    }
 }
 
 /// What a tree cannot hold, and so stands beside it.
@@ -133,7 +139,7 @@ impl Source {
         Self { tree: json!({ "kind": kind }), attached: Attached::default() }
     }
 
-    fn with_path(mut self, key: &'static str, path: PathBuf) -> Self {
+    pub(super) fn with_path(mut self, key: &'static str, path: PathBuf) -> Self {
         self.tree[key] = path.to_string_lossy().into();
         self.attached.paths.insert(key, path);
         self

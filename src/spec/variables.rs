@@ -41,7 +41,9 @@ fn substitute(mut text: &str, base: &Path) -> Result<String> {
 fn value_of(variable: &str, base: &Path) -> Result<String> {
     if let Some(path) = variable.strip_prefix("file:").filter(|path| !path.starts_with('-')) {
         let text = std::fs::read_to_string(base.join(path)).map_err(|cause| {
-            error!(Spec, "cannot read {path}: {cause}").with_help("name a text file, saved as UTF-8")
+            error!(Spec, "cannot read {path}: {cause}")
+                .with_help("name a text file, saved as UTF-8")
+                .with_source(cause)
         })?;
         return Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into());
     }

@@ -62,6 +62,7 @@ pub async fn record(work: &Work) -> Result<()> {
                 let (key, folder) = (writer.ticket.key(row), writer.folder.display());
                 error!(Source, "cannot record {} in {folder}: {cause}", text::printable(&key))
                     .with_help("check that `dead_letter` is writable and that its disk has room")
+                    .with_source(cause)
             })?;
         }
         Ok(())

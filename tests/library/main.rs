@@ -31,3 +31,4 @@ mod sampling;
 mod sources;
 mod stopping;
 mod support;
+mod typed;

@@ -71,12 +71,14 @@ def test_the_package_has_the_sources_that_are_features(tmp_path, page, feature):
     assert "CPU" in output(sys.executable, "-m", "feedmill", "warm", tmp_path / "p.toml", "--device", "cpu")
 
 
-def test_the_operator_functions_are_those_that_the_operators_declare():
+@pytest.mark.parametrize(
+    ("script", "module"),
+    [("python_ops.py", "python/feedmill/ops.py"), ("rust_ops.py", "src/spec/op/generated.rs")],
+)
+def test_the_operator_functions_are_those_that_the_operators_declare(script, module):
     listed = output(sys.executable, "-m", "feedmill", "ops", "--json")
-    generated = output(sys.executable, driver.ROOT / "scripts/python_ops.py", input=listed)
-    assert generated == (driver.ROOT / "python/feedmill/ops.py").read_text(), (
-        "docs/architecture.md says how to write it"
-    )
+    generated = output(sys.executable, driver.ROOT / "scripts" / script, input=listed)
+    assert generated == (driver.ROOT / module).read_text(), "docs/architecture.md says how to write it"
 
 
 def test_the_stub_describes_the_extension_module(tmp_path):

@@ -27,7 +27,9 @@ pub struct UserKernel {
 }
 
 fn read(path: &Path, options: &str) -> Result<Recipe> {
-    let unreadable = |cause| error!(Spec, "cannot read the program {}: {cause}", path.display());
+    let unreadable = |cause: std::io::Error| {
+        error!(Spec, "cannot read the program {}: {cause}", path.display()).with_source(cause)
+    };
     let name = path.display().to_string();
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("spv")) {
         return Ok(Recipe::users(name, std::fs::read(path).map_err(unreadable)?, true, options));

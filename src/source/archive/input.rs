@@ -264,7 +264,10 @@ fn own_error(cause: &io::Error) -> Option<&Error> {
 
 fn outage_of(shard: &Shard, cause: &io::Error) -> Error {
     match own_error(cause) {
-        Some(cause) => cause.help().into_iter().fold(error!(Source, "{}", cause.message()), Error::with_help),
+        Some(cause) => cause
+            .help()
+            .into_iter()
+            .fold(error!(Source, "{}", cause.message()).with_source_of(cause), Error::with_help),
         None => part::unreadable(&shard.shown(), cause),
     }
 }

@@ -132,7 +132,7 @@ fn files(path: &Path, format: Format) -> Result<Vec<Shard>> {
 }
 
 fn file(path: PathBuf, name: String) -> Result<Shard> {
-    let metadata = path.metadata().map_err(|cause| unreadable(&path, cause))?;
+    let metadata = path.metadata().map_err(|cause| unreadable(&path, &cause).with_source(cause))?;
     if !metadata.is_file() {
         return Err(unreadable(&path, "it is not a regular file"));
     }

@@ -32,6 +32,7 @@ fn one_file(path: &Path, config: &ListConfig) -> Result<Files> {
     let absolute = path.metadata().and_then(|_| std::path::absolute(path)).map_err(|cause| {
         error!(Source, "cannot read {}: {cause}", path.display())
             .with_help("set `source.path`, or --input, to a video, a folder of them, or a list")
+            .with_source(cause)
     })?;
     Ok(Files {
         root: absolute.with_file_name(""),

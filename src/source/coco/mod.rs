@@ -48,10 +48,11 @@ pub fn read(folder: &Path, config: &CocoConfig, masks: Option<Masks>) -> Result<
     let root = folder.read_dir().and_then(|_| std::path::absolute(folder)).map_err(|cause| {
         error!(Source, "cannot read the folder {}: {cause}", folder.display())
             .with_help("set `source.path`, or --input, to the folder of the images")
+            .with_source(cause)
     })?;
     let file = config.annotations.display();
     let text = std::fs::read_to_string(&config.annotations).map_err(|cause| {
-        error!(Source, "cannot read the annotations {file}: {cause}").with_help(FILE_HELP)
+        error!(Source, "cannot read the annotations {file}: {cause}").with_help(FILE_HELP).with_source(cause)
     })?;
     let listing = parse(&text, config, |name| root.join(name).is_dir())?;
     if listing.images.is_empty() {

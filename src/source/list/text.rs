@@ -49,11 +49,11 @@ impl ListFile {
             store.copy_to(&object, MAX_REMOTE_BYTES, &mut copy)?;
             return Ok(Self { name, file: Box::new(copy) });
         }
-        let mut file = File::open(path).map_err(|cause| unreadable(&name, cause))?;
+        let mut file = File::open(path).map_err(|cause| unreadable(&name, &cause).with_source(cause))?;
         if file.rewind().is_ok() {
             return Ok(Self { name, file: Box::new(file) });
         }
-        io::copy(&mut file, &mut copy).map_err(|cause| unreadable(&name, cause))?;
+        io::copy(&mut file, &mut copy).map_err(|cause| unreadable(&name, &cause).with_source(cause))?;
         Ok(Self { name, file: Box::new(copy) })
     }
 

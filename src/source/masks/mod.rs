@@ -26,6 +26,7 @@ impl Masks {
         let folder = self.folder.read_dir().and_then(|_| self.folder.canonicalize()).map_err(|cause| {
             error!(Source, "cannot read the folder of masks {}: {cause}", self.folder.display())
                 .with_help("set `source.masks` to a folder of PNG files")
+                .with_source(cause)
         })?;
         Ok(Self { folder, suffix: self.suffix.clone() })
     }

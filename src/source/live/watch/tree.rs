@@ -50,6 +50,7 @@ impl Tree {
         let root = config.path.read_dir().and_then(|_| config.path.canonicalize()).map_err(|cause| {
             error!(Source, "cannot read the folder {shown}: {cause}")
                 .with_help("create it, or set `source.path`, or --input, to the folder to watch")
+                .with_source(cause)
         })?;
         let mut after = config.after.clone();
         if let After::Move(to) = &mut after

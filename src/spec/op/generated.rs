@@ -1,0 +1,851 @@
+//! A function and a builder for each operator. scripts/rust_ops.py writes this file.
+
+use super::*;
+
+choices! {
+    /// The values of `padding_mode`.
+    PaddingMode {
+        /// `constant` in a pipeline file.
+        Constant = "constant",
+        /// `edge` in a pipeline file.
+        Edge = "edge",
+        /// `reflect` in a pipeline file.
+        Reflect = "reflect",
+        /// `symmetric` in a pipeline file.
+        Symmetric = "symmetric",
+    }
+}
+
+choices! {
+    /// The values of `align`.
+    Align {
+        /// `center` in a pipeline file.
+        Center = "center",
+        /// `top_left` in a pipeline file.
+        TopLeft = "top_left",
+    }
+}
+
+choices! {
+    /// The values of `policy`.
+    Policy {
+        /// `imagenet` in a pipeline file.
+        Imagenet = "imagenet",
+        /// `cifar10` in a pipeline file.
+        Cifar10 = "cifar10",
+        /// `svhn` in a pipeline file.
+        Svhn = "svhn",
+    }
+}
+
+operator! {
+    /// Scales the image.
+    ///
+    /// - `size`: `[height, width]`, or one number for the shorter side, which keeps the aspect ratio. Takes 1
+    ///   or 2 values, each a whole number from 1 to 65535.
+    resize(size: impl Integers1Or2) -> Resize;
+    /// Caps the longer side where `size` is one number. Takes a whole number from 1 to 65535.
+    max_size: impl Integer,
+    /// The filter. All but `nearest` antialias. Takes `nearest`, `bilinear`, `bicubic`, `lanczos`. Default:
+    /// `"bilinear"`.
+    interpolation: Interpolation,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Cuts out a rectangle. What lies outside the image is black.
+    ///
+    /// - `top`: The first row. Takes a whole number from -65535 to 65535.
+    /// - `left`: The first column. Takes a whole number from -65535 to 65535.
+    /// - `height`: The number of rows. Takes a whole number from 1 to 65535.
+    /// - `width`: The number of columns. Takes a whole number from 1 to 65535.
+    crop(top: impl Integer, left: impl Integer, height: impl Integer, width: impl Integer) -> Crop;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Cuts out the centre. A smaller image is padded with black.
+    ///
+    /// - `size`: `[height, width]`, or one number for a square. Takes 1 or 2 values, each a whole number from
+    ///   1 to 65535.
+    center_crop(size: impl Integers1Or2) -> CenterCrop;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Pads the image, and cuts out a rectangle at a random place.
+    ///
+    /// - `size`: `[height, width]`, or one number for a square. Takes 1 or 2 values, each a whole number from
+    ///   1 to 65535.
+    random_crop(size: impl Integers1Or2) -> RandomCrop;
+    /// The pixels added: on all sides, `[left and right, top and bottom]`, or `[left, top, right, bottom]`.
+    /// Takes 1 or 2 or 4 values, each a whole number from 0 to 65535. Default: `0`.
+    padding: impl Integers1Or2Or4,
+    /// Pads an image that is smaller than `size`, which otherwise fails. Takes `true` or `false`. Default:
+    /// `false`.
+    pad_if_needed: bool,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// `fill`, the outermost pixels, or the mirror image without or with those. Takes `constant`, `edge`,
+    /// `reflect`, `symmetric`. Default: `"constant"`.
+    padding_mode: PaddingMode,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Cuts out a rectangle of random area and shape, and scales it to `size`.
+    ///
+    /// - `size`: `[height, width]`, or one number for a square. Takes 1 or 2 values, each a whole number from
+    ///   1 to 65535.
+    random_resized_crop(size: impl Integers1Or2) -> RandomResizedCrop;
+    /// The range of the rectangle's area, as a share of the image's. Takes `[low, high]`, each a number from
+    /// 0 to 100. Default: `[0.08, 1.0]`.
+    scale: [impl Number; 2],
+    /// The range of its width over its height, drawn evenly on a log scale. Takes `[low, high]`, each a
+    /// number from 0.001 to 1000. Default: `[0.75, 1.3333333333333333]`.
+    ratio: [impl Number; 2],
+    /// The filter. All but `nearest` antialias. Takes `nearest`, `bilinear`, `bicubic`, `lanczos`. Default:
+    /// `"bilinear"`.
+    interpolation: Interpolation,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Swaps left and right.
+    ///
+    /// - `p`: The probability that a sample gets this operator. Takes a number from 0 to 1.
+    horizontal_flip(p: impl Number) -> HorizontalFlip;
+}
+
+operator! {
+    /// Swaps top and bottom.
+    ///
+    /// - `p`: The probability that a sample gets this operator. Takes a number from 0 to 1.
+    vertical_flip(p: impl Number) -> VerticalFlip;
+}
+
+operator! {
+    /// Adds a border.
+    ///
+    /// - `padding`: The pixels added: on all sides, `[left and right, top and bottom]`, or `[left, top,
+    ///   right, bottom]`. Takes 1 or 2 or 4 values, each a whole number from 0 to 65535.
+    pad(padding: impl Integers1Or2Or4) -> Pad;
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// `fill`, the outermost pixels, or the mirror image without or with those. Takes `constant`, `edge`,
+    /// `reflect`, `symmetric`. Default: `"constant"`.
+    padding_mode: PaddingMode,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Scales the image to the largest that fits `size`, with its sides rounded half up, and pads the rest.
+    ///
+    /// - `size`: `[height, width]`, or one number for a square. Takes 1 or 2 values, each a whole number from
+    ///   1 to 65535.
+    letterbox(size: impl Integers1Or2) -> Letterbox;
+    /// Where the image lies. An odd pixel of padding goes to the right or the bottom. Takes `center`,
+    /// `top_left`. Default: `"center"`.
+    align: Align,
+    /// Whether a smaller image is enlarged. Takes `true` or `false`. Default: `true`.
+    upscale: bool,
+    /// The filter. All but `nearest` antialias. Takes `nearest`, `bilinear`, `bicubic`, `lanczos`. Default:
+    /// `"bilinear"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Lays the image at a random place on a larger canvas of its own shape, as SSD does.
+    random_zoom_out() -> RandomZoomOut;
+    /// The range of the canvas's side over the image's. Takes `[low, high]`, each a number from 1 to 16.
+    /// Default: `[1.0, 4.0]`.
+    side_range: [impl Number; 2],
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Cuts out a random rectangle that overlaps a box well enough, as SSD does, and drops the boxes whose
+    /// centres lie outside it. An image with no boxes, or for which 32 draws of an option find nothing, stays
+    /// whole.
+    random_iou_crop() -> RandomIouCrop;
+    /// The least share of each side. Takes a number from 0.001 to 1. Default: `0.3`.
+    min_scale: impl Number,
+    /// The greatest. Takes a number from 0.001 to 1. Default: `1.0`.
+    max_scale: impl Number,
+    /// The least width over height. Takes a number from 0.001 to 1000. Default: `0.5`.
+    min_aspect_ratio: impl Number,
+    /// The greatest. Takes a number from 0.001 to 1000. Default: `2.0`.
+    max_aspect_ratio: impl Number,
+    /// One is drawn as the least intersection over union with a box. 1 leaves the image whole. Takes a list
+    /// of values, each a number from 0 to 1. Default: `[0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0]`.
+    sampler_options: impl Numbers,
+    /// The rectangles tried before another option is drawn. Takes a whole number from 1 to 1000. Default:
+    /// `40`.
+    trials: impl Integer,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Turns the image counter-clockwise.
+    ///
+    /// - `angle`: In degrees. Takes a number from -3600 to 3600.
+    rotate(angle: impl Number) -> Rotate;
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"nearest"`.
+    interpolation: Interpolation,
+    /// Makes the result large enough for the whole image, turned about its centre. Takes `true` or `false`.
+    /// Default: `false`.
+    expand: bool,
+    /// The point `[x, y]` that stays in place, from the top left corner. By default it is the image's centre.
+    /// Takes 2 values, each a number from -65535 to 65535.
+    center: [impl Number; 2],
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Shears, turns, scales and moves the image, or maps it by a matrix.
+    affine() -> Affine;
+    /// In degrees, clockwise. Takes a number from -3600 to 3600.
+    angle: impl Number,
+    /// `[x, y]`, in pixels. Takes 2 values, each a number from -65535 to 65535.
+    translate: [impl Number; 2],
+    /// The factor of both sides. Takes a number from 0.001 to 1000.
+    scale: impl Number,
+    /// In degrees: along x, or `[along x, along y]`. Takes 1 or 2 values, each a number from -89 to 89.
+    shear: impl Numbers1Or2,
+    /// The point `[x, y]` that stays in place, from the top left corner. By default it is the image's centre.
+    /// Takes 2 values, each a number from -65535 to 65535.
+    center: [impl Number; 2],
+    /// In place of all those, `[[a, b, c], [d, e, f]]`, which takes (x, y) to (ax + by + c, dx + ey + f).
+    /// Pixel (0, 0) spans 0 to 1. Takes 6 values, each a number from -65535 to 65535.
+    matrix: [impl Number; 6],
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"nearest"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// An `affine` whose parts are drawn evenly from ranges.
+    ///
+    /// - `degrees`: The range of the angle, or one number for as far to either side. Takes 1 or 2 values,
+    ///   each a number from -3600 to 3600.
+    random_affine(degrees: impl Numbers1Or2) -> RandomAffine;
+    /// The greatest shift, as shares of `[width, height]`. Takes 2 values, each a number from 0 to 1.
+    /// Default: `[0, 0]`.
+    translate: [impl Number; 2],
+    /// The range of the scale. Takes `[low, high]`, each a number from 0.001 to 1000. Default: `[1, 1]`.
+    scale: [impl Number; 2],
+    /// As `degrees`, along x; or the ranges along x and along y. Takes 1 or 2 or 4 values, each a number from
+    /// -89 to 89. Default: `0`.
+    shear: impl Numbers1Or2Or4,
+    /// The point `[x, y]` that stays in place, from the top left corner. By default it is the image's centre.
+    /// Takes 2 values, each a number from -65535 to 65535.
+    center: [impl Number; 2],
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"nearest"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Maps the image so that four points land on four others.
+    perspective() -> Perspective;
+    /// Four points `[x, y]` in the image. Takes 8 values, each a number from -65535 to 65535.
+    startpoints: [impl Number; 8],
+    /// Their places in the result. Takes 8 values, each a number from -65535 to 65535.
+    endpoints: [impl Number; 8],
+    /// In place of both, a to h: (x, y) of the result shows (ax + by + c, dx + ey + f) / (gx + hy + 1). Takes
+    /// 8 values, each a number from -65535 to 65535.
+    coefficients: [impl Number; 8],
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"bilinear"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Moves each corner inwards by a random distance. An image whose corners fall in a line stays as it is.
+    random_perspective() -> RandomPerspective;
+    /// The greatest distance, as a share of half the side. Takes a number from 0 to 1. Default: `0.5`.
+    distortion_scale: impl Number,
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"bilinear"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Bulges the middle. A point at distance r from the centre shows the one at r (1 - strength + strength
+    /// r²), where the corners are at 1.
+    fisheye() -> Fisheye;
+    /// Below 0 it pinches the middle. Takes a number from -0.5 to 0.95. Default: `0.5`.
+    strength: impl Number,
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"bilinear"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Undoes a lens's radial distortion. A point at distance r from the centre shows the one at r (1 + k1 r²
+    /// + k2 r⁴) / zoom, where the corners are at 1.
+    ///
+    /// - `k1`: Below 0 it undoes a barrel, and above 0 a pincushion. Takes a number from -4 to 4.
+    lens_correction(k1: impl Number) -> LensCorrection;
+    /// The next term. Takes a number from -4 to 4. Default: `0.0`.
+    k2: impl Number,
+    /// Enlarges the result. Takes a number from 0.1 to 10. Default: `1.0`.
+    zoom: impl Number,
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"bilinear"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Gives each pixel the colour of a random neighbour. Masks follow; boxes and keypoints stay.
+    pixel_jitter() -> PixelJitter;
+    /// The greatest distance on each axis. It stops at the edge. Takes a whole number from 0 to 255. Default:
+    /// `1`.
+    radius: impl Integer,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Shrinks the image with `bilinear`, and enlarges it again with `nearest`. Labels stay as they are.
+    pixelate() -> Pixelate;
+    /// Each side is divided by this, and rounded up. Takes a whole number from 1 to 65535. Default: `8`.
+    block: impl Integer,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Scales each level.
+    ///
+    /// - `factor`: 1 changes nothing. Takes a number from 0 to 100.
+    brightness(factor: impl Number) -> Brightness;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Scales each level's distance from the image's mean grey.
+    ///
+    /// - `factor`: 1 changes nothing. Takes a number from 0 to 100.
+    contrast(factor: impl Number) -> Contrast;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Scales each level's distance from its pixel's grey.
+    ///
+    /// - `factor`: 1 changes nothing. Takes a number from 0 to 100.
+    saturation(factor: impl Number) -> Saturation;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Turns the hue, by way of 8-bit HSV.
+    ///
+    /// - `factor`: The share of a full turn. Takes a number from -0.5 to 0.5.
+    hue(factor: impl Number) -> Hue;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Changes brightness, contrast, saturation and hue by evenly drawn factors, in a random order.
+    color_jitter() -> ColorJitter;
+    /// The factor's range, or its greatest distance from 1. Takes 1 or 2 values, each a number from 0 to 100.
+    /// Default: `0`.
+    brightness: impl Numbers1Or2,
+    /// The same. Takes 1 or 2 values, each a number from 0 to 100. Default: `0`.
+    contrast: impl Numbers1Or2,
+    /// The same. Takes 1 or 2 values, each a number from 0 to 100. Default: `0`.
+    saturation: impl Numbers1Or2,
+    /// The factor's range, or its greatest distance from 0. Takes 1 or 2 values, each a number from -0.5 to
+    /// 0.5. Default: `0`.
+    hue: impl Numbers1Or2,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// DALI's four colour changes as one matrix. Hue and saturation turn and scale I and Q of YIQ, and a
+    /// level v then becomes brightness (128 + contrast (v - 128)).
+    color_twist() -> ColorTwist;
+    /// In degrees. Takes a number from -3600 to 3600. Default: `0.0`.
+    hue: impl Number,
+    /// A factor. Takes a number from 0 to 2.5. Default: `1.0`.
+    saturation: impl Number,
+    /// A factor. Takes a number from 0 to 2.5. Default: `1.0`.
+    contrast: impl Number,
+    /// A factor. Takes a number from 0 to 2.5. Default: `1.0`.
+    brightness: impl Number,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Makes each channel a weighted sum of all three, plus an offset.
+    ///
+    /// - `matrix`: A row each for red, green and blue. Takes 9 values, each a number from -32 to 32.
+    color_matrix(matrix: [impl Number; 9]) -> ColorMatrix;
+    /// In levels: for all channels, or for each. Takes 1 or 3 values, each a number from -4096 to 4096.
+    /// Default: `0`.
+    offset: impl Numbers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Gives all three channels the pixel's grey, by the weights of ITU-R BT.601.
+    grayscale() -> Grayscale;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Raises each level, as a share of 255, to a power.
+    ///
+    /// - `gamma`: Above 1 it darkens. Takes a number from 0 to 100.
+    gamma(gamma: impl Number) -> Gamma;
+    /// Scales the result. Takes a number from 0 to 100. Default: `1.0`.
+    gain: impl Number,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Multiplies each level by 2 to the power of `stops`.
+    ///
+    /// - `stops`: 0 changes nothing. Takes a number from -8 to 8.
+    exposure(stops: impl Number) -> Exposure;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Adds `shift` to red, and takes it from blue.
+    ///
+    /// - `shift`: In levels. Above 0 it warms. Takes a number from -255 to 255.
+    color_temperature(shift: impl Number) -> ColorTemperature;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Multiplies each level by 1 - strength r², where r is the distance from the centre and the corners are
+    /// at 1.
+    vignette() -> Vignette;
+    /// Below 0 it brightens the corners. Takes a number from -2 to 2. Default: `0.5`.
+    strength: impl Number,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Takes each level from 255.
+    invert() -> Invert;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Keeps the upper bits of each level.
+    ///
+    /// - `bits`: How many. Takes a whole number from 0 to 8.
+    posterize(bits: impl Integer) -> Posterize;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Inverts the levels from a threshold on.
+    ///
+    /// - `threshold`: A level, not a share. Takes a number from 0 to 256.
+    solarize(threshold: impl Number) -> Solarize;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Spreads each channel's levels so that its histogram is even.
+    equalize() -> Equalize;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Stretches each channel so that its levels run from 0 to 255.
+    autocontrast() -> Autocontrast;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Scales each level's distance from a slightly blurred image. The outermost pixels stay.
+    ///
+    /// - `factor`: 1 changes nothing. Takes a number from 0 to 100.
+    sharpness(factor: impl Number) -> Sharpness;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Blurs with a Gaussian. As in all blurs, the image's mirror image lies beyond its edge.
+    ///
+    /// - `kernel_size`: One length, or `[along x, along y]`, as in torchvision. Takes 1 or 2 values, each an
+    ///   odd number from 1 to 255.
+    gaussian_blur(kernel_size: impl Integers1Or2) -> GaussianBlur;
+    /// One standard deviation, or `[along x, along y]`; a range is `{ uniform = [low, high] }`. By default it
+    /// is 0.15 `kernel_size` + 0.35. Takes 1 or 2 values, each a number from 0.001 to 1000.
+    sigma: impl Numbers1Or2,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Takes the mean of a rectangle around each pixel.
+    ///
+    /// - `kernel_size`: One length, or `[along x, along y]`, as in torchvision. Takes 1 or 2 values, each an
+    ///   odd number from 1 to 255.
+    box_blur(kernel_size: impl Integers1Or2) -> BoxBlur;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Takes the mean of the pixels nearest to points on a line through each pixel, one pixel apart.
+    ///
+    /// - `kernel_size`: The number of points. Takes an odd number from 1 to 255.
+    motion_blur(kernel_size: impl Integer) -> MotionBlur;
+    /// The line's direction, in degrees counter-clockwise from the horizontal. Takes a number from -3600 to
+    /// 3600. Default: `0.0`.
+    angle: impl Number,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Adds its own noise to each level, and clips. The noise is a smoothed sum of 32 coins, which is normal
+    /// to within 0.3% in any quantile's probability.
+    gaussian_noise() -> GaussianNoise;
+    /// As a share of 255. Takes a number from -1 to 1. Default: `0.0`.
+    mean: impl Number,
+    /// The standard deviation, as a share of 255. Takes a number from 0 to 1. Default: `0.1`.
+    sigma: impl Number,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Makes random pixels white or black.
+    salt_and_pepper() -> SaltAndPepper;
+    /// The chance that a pixel is replaced. Takes a number from 0 to 1. Default: `0.05`.
+    amount: impl Number,
+    /// The chance that it is then white. Takes a number from 0 to 1. Default: `0.5`.
+    salt: impl Number,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Moves each pixel towards a colour, by a share that drifts smoothly between a quarter of `density` and
+    /// all of it.
+    fog() -> Fog;
+    /// The share where the fog is thickest. Takes a number from 0 to 1. Default: `0.6`.
+    density: impl Number,
+    /// The size of a cloud, as a share of the longer side. Takes a number from 0.01 to 10. Default: `0.3`.
+    scale: impl Number,
+    /// A grey, or `[red, green, blue]`. Takes 1 or 3 values, each a whole number from 0 to 255. Default:
+    /// `230`.
+    color: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Draws parallel streaks, one pixel wide.
+    rain() -> Rain;
+    /// The share of the pixels that streaks cover. Takes a number from 0 to 1. Default: `0.05`.
+    amount: impl Number,
+    /// The rows of a streak. Takes a whole number from 1 to 1000. Default: `12`.
+    length: impl Integer,
+    /// In degrees from the vertical. Above 0 the rain falls to the right. Takes a number from -60 to 60.
+    /// Default: `0.0`.
+    angle: impl Number,
+    /// How far a streak moves a pixel towards its colour. Takes a number from 0 to 1. Default: `0.6`.
+    opacity: impl Number,
+    /// A grey, or `[red, green, blue]`. Takes 1 or 3 values, each a whole number from 0 to 255. Default:
+    /// `210`.
+    color: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Draws round white flakes that fade towards their rims, at most one in each square of four radii.
+    snow() -> Snow;
+    /// The chance that a square has a flake. Takes a number from 0 to 1. Default: `0.3`.
+    amount: impl Number,
+    /// Of the largest flakes, in pixels. The smallest have half of it. Takes a whole number from 1 to 64.
+    /// Default: `3`.
+    radius: impl Integer,
+    /// How far a flake's middle moves a pixel towards white. Takes a number from 0 to 1. Default: `0.9`.
+    opacity: impl Number,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Paints over a rectangle of random area and shape, if one of ten tries fits. Labels stay as they are.
+    random_erasing() -> RandomErasing;
+    /// The range of its area, as a share of the image's. Takes `[low, high]`, each a number from 0 to 1.
+    /// Default: `[0.02, 0.33]`.
+    scale: [impl Number; 2],
+    /// The range of its height over its width, drawn evenly on a log scale. Takes `[low, high]`, each a
+    /// number from 0.001 to 1000. Default: `[0.3, 3.3]`.
+    ratio: [impl Number; 2],
+    /// Its colour in levels, before any normalisation, or even noise. Takes 1 or 3 values, each a whole
+    /// number from 0 to 255; or `random`. Default: `0`.
+    value: impl ColorOrRandom,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Takes the weighted mean of two branches of one size, given as `from = [first, second]`. A sample that
+    /// does not get it keeps the first.
+    blend() -> Blend;
+    /// The share of the second. Takes a number from 0 to 1. Default: `0.5`.
+    weight: impl Number,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Blends each row with another, which gets the share 1 - λ, and adds `label.soft`. It draws once for
+    /// each batch unless `per = "sample"`.
+    mixup() -> Mixup;
+    /// Both parameters of the beta distribution that λ is drawn from. Takes a number from 0.001 to 1000.
+    /// Default: `1.0`.
+    alpha: impl Number,
+    /// The width of `label.soft`. By default it is the number of the source's classes. Takes a whole number
+    /// from 1 to 1000000.
+    num_classes: impl Integer,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Takes a rectangle of up to 1 - λ of the area from another row, and adds `label.soft` by the true
+    /// areas. It draws once for each batch unless `per = "sample"`.
+    cutmix() -> Cutmix;
+    /// Both parameters of the beta distribution that λ is drawn from. Takes a number from 0.001 to 1000.
+    /// Default: `1.0`.
+    alpha: impl Number,
+    /// The width of `label.soft`. By default it is the number of the source's classes. Takes a whole number
+    /// from 1 to 1000000.
+    num_classes: impl Integer,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Lays each row and three others on a canvas, so that their corners meet at a random point, as YOLO
+    /// does. The row's own image is at the top left. It keeps the objects of all four, and adds `label.soft`
+    /// by their areas.
+    mosaic() -> Mosaic;
+    /// The canvas, as `[height, width]` or one number. By default it has twice the images' sides. Takes 1 or
+    /// 2 values, each a whole number from 1 to 65535.
+    size: impl Integers1Or2,
+    /// The range of the point, as a share of each side. Takes `[low, high]`, each a number from 0 to 1.
+    /// Default: `[0.25, 0.75]`.
+    center: [impl Number; 2],
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The width of `label.soft`. By default it is the number of the source's classes. Takes a whole number
+    /// from 1 to 1000000.
+    num_classes: impl Integer,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Picks the frames of a clip in any order. The result may be shorter or longer, and may repeat frames.
+    ///
+    /// - `order`: For each frame of the result, the index of its frame in the input. Takes a list of values,
+    ///   each a whole number from 0 to 1023.
+    rearrange(order: impl Integers) -> Rearrange;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Plays a clip backwards.
+    ///
+    /// - `p`: The probability that a sample gets this operator. Takes a number from 0 to 1.
+    reverse_frames(p: impl Number) -> ReverseFrames;
+}
+
+operator! {
+    /// Puts the frames of a clip in a random order.
+    shuffle_frames() -> ShuffleFrames;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Runs one of several operators.
+    ///
+    /// - `ops`: Each takes and gives one image, and keeps its own `p`. Takes a list of operators.
+    one_of(ops: impl Ops) -> OneOf;
+    /// One for each operator. By default all are equally likely. Takes a list of values, each a number from 0
+    /// to 1000000000.
+    weights: impl Numbers,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Runs several operators one after another, under one `p`.
+    ///
+    /// - `ops`: Each takes and gives one image, and keeps its own `p`. Takes a list of operators.
+    sequence(ops: impl Ops) -> Sequence;
+    /// Runs them in a random order. Takes `true` or `false`. Default: `false`.
+    shuffle: bool,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// RandAugment: several changes of one strength, each drawn from 14.
+    rand_augment() -> RandAugment;
+    /// The number of changes. Takes a whole number from 0 to 32. Default: `2`.
+    num_ops: impl Integer,
+    /// Their strength, as a bin from 0. A draw stops at the last bin. Takes a whole number from 0 to 999.
+    /// Default: `9`.
+    magnitude: impl Integer,
+    /// The strengths from none to the greatest. Takes a whole number from 2 to 1000. Default: `31`.
+    num_magnitude_bins: impl Integer,
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"nearest"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// TrivialAugment with the wide ranges: one of RandAugment's changes, at a random strength.
+    trivial_augment() -> TrivialAugment;
+    /// The strengths from none to the greatest. Takes a whole number from 2 to 1000. Default: `31`.
+    num_magnitude_bins: impl Integer,
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"nearest"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// AutoAugment: one of 25 learned pairs of changes, each with its own chance and strength.
+    auto_augment() -> AutoAugment;
+    /// The data that the pairs were learned on. Takes `imagenet`, `cifar10`, `svhn`. Default: `"imagenet"`.
+    policy: Policy,
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"nearest"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Runs your own OpenCL kernel, on a device only.
+    ///
+    /// - `name`: The kernel's name. Takes text.
+    kernel(name: &str) -> Kernel;
+    /// The program, in OpenCL C. Takes text.
+    source: &str,
+    /// In its place, a `.cl` or `.spv` file. By default it is named as the kernel is. Takes text.
+    file: &str,
+    /// Where that file may be. By default it is beside the pipeline file. Takes a list of folders.
+    search: impl Texts,
+    /// Further build options. Takes text.
+    options: &str,
+    /// The form of each, in order. By default there is one, like the first input. Takes a table of results.
+    results: impl Into<Param>,
+    /// Each may be a draw. Takes a table of `int`, `float` and `bool` values.
+    scalars: impl Into<Param>,
+    /// The work items. By default there is one for each pixel or element of the first result. Takes 1 to 3
+    /// lengths.
+    global: impl Into<Param>,
+    /// The items of a work-group. `global` is rounded up to whole groups. Takes 1 to 3 lengths.
+    local: impl Into<Param>,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Runs your own Rust operator, on the host.
+    ///
+    /// - `name`: The name that `Spec::operator` gave it. Takes text.
+    custom(name: &str) -> Custom;
+    /// The form of each, in order. By default there is one, like the first input. Takes a table of results.
+    results: impl Into<Param>,
+    /// Each may be a draw. Takes a table of `int`, `float` and `bool` values.
+    scalars: impl Into<Param>,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
