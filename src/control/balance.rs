@@ -1,8 +1,9 @@
 //! `decode = "auto"`: whether the device or the cores decode JPEGs.
 //!
 //! Device time is taken from a model that trains on the same card, and idle cores cost nothing. So the cores decode
-//! when they can do all of it with ease. They do not take a part: the kernels need most of their time for even a few
-//! files, and busy cores slow the thread that feeds the model. Only a device that is slower than them gets help.
+//! when they can decode every file with time to spare. Splitting the files gains little: the kernels take nearly as
+//! long for a few files as for all, and busy cores slow the thread that feeds the model. The files are split only
+//! when the device is slower than the cores.
 
 use std::time::{Duration, Instant};
 
@@ -11,14 +12,14 @@ use parking_lot::Mutex;
 use crate::device::{DeviceInfo, DeviceKind};
 use crate::spec::Decode;
 
-/// The device's share is counted in parts of this many, and moves by `STEP` where the two work together.
+/// The device decodes `share` of every `WHOLE` files. While the files are split, the share moves by `STEP`.
 const WHOLE: u32 = 32;
 const STEP: u32 = 4;
 
-/// About the seconds that one core takes for a byte of JPEG, until that has been measured.
+/// The seconds that one core is assumed to take for a byte of JPEG, until that has been measured.
 const USUAL_COST: f64 = 10e-9;
 
-/// The cores take over if decoding would fill less than the first share of their time, and give up past the second.
+/// The cores take over if decoding would fill less than `EASY` of their time, and give it back above `HARD`.
 const EASY: f64 = 0.6;
 const HARD: f64 = 0.8;
 
@@ -39,8 +40,9 @@ pub struct Balance {
 #[derive(Default)]
 struct State {
     share: u32,
-    /// Running means: of the JPEGs that the device could take, and of the seconds and bytes of those that the cores did.
+    /// The running mean size of the JPEGs that the device could decode.
     sample_bytes: f64,
+    /// The running means of the seconds and the bytes of a JPEG that a core decoded.
     decoded: [f64; 2],
     last_delivery: Option<Instant>,
     intervals: [Duration; INTERVALS],
@@ -54,7 +56,7 @@ fn blend(mean: &mut f64, value: f64) {
 }
 
 impl Balance {
-    /// Whether the device may be given any JPEG. One that is itself the CPU cannot relieve it.
+    /// Whether the device may be given any JPEG. `auto` gives none to a device that runs on the same cores.
     pub fn may_use(decode: Decode, device: &DeviceInfo) -> bool {
         decode == Decode::Device || (decode == Decode::Auto && device.kind != DeviceKind::Cpu)
     }
@@ -75,7 +77,7 @@ impl Balance {
         (number % u64::from(WHOLE)) as u32 * *share % WHOLE < *share
     }
 
-    /// Notes what a core took for a sample that the device could have had.
+    /// Records how long a core took for a JPEG that the device could have decoded.
     pub fn note_decode(&self, took: Duration, bytes: usize) {
         let [seconds, all] = &mut self.state.lock().decoded;
         blend(seconds, took.as_secs_f64());
@@ -84,7 +86,8 @@ impl Balance {
 
     /// The share of the cores' time that decoding everything would take, at the consumer's pace.
     fn load(&self, state: &State) -> f64 {
-        let (mut intervals, [seconds, bytes]) = (state.intervals, state.decoded);
+        let mut intervals = state.intervals;
+        let [seconds, bytes] = state.decoded;
         let pace = intervals.select_nth_unstable(INTERVALS / 2).1.as_secs_f64();
         let cost = if bytes > 0.0 { seconds / bytes } else { USUAL_COST };
         cost * state.sample_bytes * self.rows as f64 / (pace * self.threads as f64)
@@ -100,9 +103,11 @@ impl Balance {
         state.intervals[0] = state.last_delivery.replace(now).map_or(Duration::ZERO, |last| now - last);
         state.doubt = state.doubt.saturating_sub(1);
         // The newest few batches are still being made, however fast the pipeline is.
-        let (is_ahead, load) = (2 * ready >= self.prefetch.saturating_sub(2).max(1), self.load(state));
+        let is_ahead = 2 * ready >= self.prefetch.saturating_sub(2).max(1);
+        let load = self.load(state);
+        let most_load = if state.share == 0 { HARD } else { EASY };
         state.share = match state.share {
-            share if is_ahead && load < if share == 0 { HARD } else { EASY } => 0,
+            _ if is_ahead && load < most_load => 0,
             share if std::mem::take(&mut state.device_is_slow) && !is_ahead => {
                 state.doubt = DOUBT;
                 share.saturating_sub(STEP)
@@ -172,8 +177,10 @@ mod tests {
     #[test]
     fn a_device_slower_than_the_cores_is_relieved_although_the_consumer_waits() {
         let mut run = Run::new(Decode::Auto);
-        let mut after_slow_job =
-            || (run.0.note_job(Duration::from_secs(1), 256 * BYTES), run.take(1, 50, 0)).1;
+        let mut after_slow_job = || {
+            run.0.note_job(Duration::from_secs(1), 256 * BYTES);
+            run.take(1, 50, 0)
+        };
         assert_eq!([after_slow_job(), after_slow_job()], [224, 192]);
         assert_eq!(run.take(1, 50, 0), 224);
     }

@@ -1,4 +1,4 @@
-//! The operators with one set of parameters, checked against the source. Each batch has its own.
+//! The operators with one set of parameters, checked against the source. Each batch refers to the one that it is made with.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub struct CompiledGraph {
     pub soft_labels: Option<(usize, usize)>,
     /// Whether each output has its own `frame` and `timestamp`, since their orders may differ.
     pub stamps_outputs: bool,
-    /// Whether anything reads what the pictures show beside their pixels.
+    /// Whether anything reads the pictures' transforms, labels or mixtures.
     pub keeps_metas: bool,
 }
 
@@ -75,7 +75,8 @@ impl CompiledGraph {
 }
 
 fn classes(graph: &Graph, outline: &Outline) -> Result<usize> {
-    let (named, needed) = (outline.classes.len(), outline.labels.unwrap_or(0));
+    let named = outline.classes.len();
+    let needed = outline.labels.unwrap_or(0);
     match graph.calls().filter_map(Call::classes).max() {
         Some(given) if given < needed => {
             Err(error!(Spec, "`num_classes` is {given}, but the source has the label {}", needed - 1)

@@ -28,10 +28,10 @@ pub struct Counters {
 
 type Gauge = Box<dyn Fn() -> Usage + Send + Sync>;
 
-/// What the pipeline runs on now. It keeps neither the buffers nor the device alive.
+/// The pipeline's current device and memory gauges. It keeps neither the buffers nor the device alive.
 #[derive(Default)]
 pub struct Equipment {
-    /// Its id and name, and what came of `realtime`.
+    /// The device's id and name, and the priority that `realtime` obtained.
     pub device: Option<(String, Priority)>,
     pub open: Option<Box<dyn Fn() -> Option<Device> + Send + Sync>>,
     pub host_memory: Vec<Gauge>,
@@ -51,14 +51,14 @@ impl Equipment {
     }
 }
 
-/// What is counted once for a batch or a job.
+/// The totals that are updated once for each batch or device job.
 #[derive(Clone, Default)]
 pub struct Tally {
     pub batches: u64,
     pub samples: u64,
     pub failed: u64,
     pub consumer_waited: Duration,
-    /// By the reason.
+    /// The number of samples decoded on the CPU, for each reason.
     pub decoded_on_cpu: BTreeMap<&'static str, u64>,
     pub decoded_on_device: u64,
     pub device_faults: u64,
@@ -68,7 +68,7 @@ pub struct Tally {
     pub transfers: Duration,
 }
 
-/// Of the failures between two looks of the monitor, only so many are logged one by one.
+/// The most failures that are logged one by one between two checks by the monitor.
 const LOGGED_FAILURES: u64 = 20;
 
 impl Counters {
@@ -78,7 +78,7 @@ impl Counters {
         }
     }
 
-    /// Says how many were not logged, and begins to log again.
+    /// Logs how many failures went unlogged since the last call, and resets that count.
     pub fn log_flood(&self) {
         if let more @ 1.. = self.recent_failures.swap(0, Relaxed).saturating_sub(LOGGED_FAILURES) {
             tracing::warn!("{more} more samples failed; their batches list them");
@@ -101,12 +101,12 @@ impl Counters {
             tracing::trace!(target: "feedmill::device", command = timing.name, queue = report.lane, began_us_ago = micros(timing.start.elapsed()), us = micros(timing.duration));
             if timing.is_kernel {
                 *tally.kernels.entry(timing.name).or_default() += timing.duration;
-                match timing.name {
+                let sum = match timing.name {
                     "pack" => &self.convert,
                     name if name == "custom" || STEP_KERNELS.contains(&name) => &self.process,
                     _ => &self.decode,
-                }
-                .add(timing.duration);
+                };
+                sum.add(timing.duration);
             } else {
                 tally.transfers += timing.duration;
             }

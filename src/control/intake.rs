@@ -14,7 +14,7 @@ pub struct Intake {
     progress: Arc<Progress>,
     prefetch: usize,
     lap: u64,
-    /// Once they have ended: the error, if that ended them.
+    /// The feed's stream. Once it has ended this is `Err`, with the error that ended it, if any.
     tickets: Result<Tickets, Option<Error>>,
 }
 
@@ -29,7 +29,7 @@ impl Intake {
         })
     }
 
-    /// The ticket after the one at `last`, with its parameters. Dropping the future loses none.
+    /// The ticket after the one at `last`, with its graph. Dropping the future loses no ticket.
     pub async fn next(
         &mut self,
         last: Option<Position>,
@@ -38,8 +38,8 @@ impl Intake {
             Next::Again(ticket, compiled) => return Ok(Some((ticket, compiled))),
             Next::End => return Ok(None),
             Next::Feed(lap, cursor) if lap != self.lap => {
-                (self.lap, self.tickets) =
-                    (lap, self.progress.feed.tickets(&cursor, self.prefetch).map_err(Some));
+                self.tickets = self.progress.feed.tickets(&cursor, self.prefetch).map_err(Some);
+                self.lap = lap;
             }
             Next::Feed(..) => {}
         }

@@ -4,6 +4,8 @@ pub mod balance;
 pub mod compiled;
 pub mod counters;
 pub mod intake;
+#[cfg(test)]
+mod planner_tests;
 pub mod progress;
 pub mod resume;
 pub mod schedule;

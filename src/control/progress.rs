@@ -1,7 +1,7 @@
-//! How far a pipeline has come. Admission, the consumer and the handles share it.
+//! A pipeline's position and its undelivered tickets, shared by admission, the consumer and the handles.
 //!
-//! Each ticket is kept from the feed to the consumer. So whatever lies between them can be discarded and made
-//! again, for new parameters or on a new device, even where the source cannot go back.
+//! A ticket is kept until its batch is delivered. So the batches in flight can be discarded and made again, for
+//! new parameters or on a new device, even where the source cannot rewind.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -16,14 +16,12 @@ use tokio::sync::Notify;
 use super::compiled::CompiledGraph;
 use super::schedule::{ParamSchedule, When};
 use crate::base::error::{Error, Result, error};
-use crate::data::position::Change;
-use crate::data::position::{Cursor, Position};
+use crate::data::position::{Change, Cursor, Position};
 use crate::runtime::stage::Control;
 use crate::source::{Feed, Ticket};
 use crate::spec::Spec;
-use crate::tensor::Extras;
 
-/// How the running stages are reached.
+/// The means to reset or stop the running stages.
 pub struct StageLinks {
     pub mailboxes: Vec<Recipient<Control>>,
     /// Empties the consumer's queue.
@@ -45,16 +43,18 @@ struct State {
     generation: u64,
     /// Raised whenever the feed is to begin anew, from `cursor`.
     lap: u64,
-    /// After the last batch that was delivered, and the number of those.
+    /// The feed's position after the last delivered batch.
     cursor: Cursor,
+    /// The number of batches delivered.
     delivered: u64,
-    /// The tickets that are not yet delivered, and the position after the last.
+    /// The tickets that are fetched and not yet delivered, in order.
     backlog: VecDeque<Arc<Ticket>>,
+    /// The position after the last ticket fetched.
     fetched: Position,
-    /// The batches that splitting a live source's tickets has added, of which the feed does not know.
+    /// How many batches were added by splitting a live source's tickets. The feed's positions do not count them.
     inserted: u64,
     schedule: ParamSchedule,
-    /// When a drain ends.
+    /// When the drain times out, if one has begun.
     deadline: Option<Instant>,
     /// Whether the consumer has been given an error, and so takes no more.
     has_failed: bool,
@@ -64,8 +64,9 @@ struct State {
 
 /// Where admission finds its next ticket.
 pub enum Next {
+    /// A ticket from the backlog, with the graph for its position.
     Again(Arc<Ticket>, Arc<CompiledGraph>),
-    /// From the feed in this lap, which begins at the cursor.
+    /// Ask the feed. If this lap is a new one, the feed first restarts from this cursor.
     Feed(u64, Cursor),
     End,
 }
@@ -78,14 +79,13 @@ impl Progress {
         cursor: Cursor,
         delivered: u64,
     ) -> Self {
-        let (backlog, fetched) = (VecDeque::new(), cursor.position);
         let state = State {
             generation: 0,
             lap: 0,
+            fetched: cursor.position,
             cursor,
             delivered,
-            backlog,
-            fetched,
+            backlog: VecDeque::new(),
             inserted: 0,
             schedule,
             deadline: None,
@@ -104,7 +104,7 @@ impl Progress {
         progress
     }
 
-    /// What follows the ticket at `last`, or comes first in a generation.
+    /// Where to find the ticket after the one at `last`, or with `None` a generation's first ticket.
     pub fn next(&self, last: Option<Position>) -> Next {
         let state = self.state.lock();
         match state.backlog.iter().find(|ticket| Some(ticket.position) > last) {
@@ -115,7 +115,7 @@ impl Progress {
         }
     }
 
-    /// Keeps a ticket that the feed gave in `lap`, and gives its parameters.
+    /// Adds a ticket from the feed to the backlog, unless a reset has ended its `lap`. Returns it with its graph.
     pub fn fetched(&self, lap: u64, mut ticket: Ticket) -> (Arc<Ticket>, Arc<CompiledGraph>) {
         let mut state = self.state.lock();
         ticket.postpone(state.inserted);
@@ -128,11 +128,12 @@ impl Progress {
         (ticket, compiled)
     }
 
-    /// Puts several tickets of a live source in the place of one that is not yet admitted, and moves later ones back.
+    /// Replaces a live source's ticket that is not yet admitted by its `parts`, and renumbers the later tickets.
     pub fn replace(&self, whole: &Arc<Ticket>, parts: Vec<Ticket>) {
         let state = &mut *self.state.lock();
         let Some(at) = state.backlog.iter().position(|ticket| Arc::ptr_eq(ticket, whole)) else { return };
-        let (added, later) = (parts.len() as u64 - 1, state.backlog.split_off(at));
+        let added = parts.len() as u64 - 1;
+        let later = state.backlog.split_off(at);
         state.backlog.extend(parts.into_iter().map(Arc::new));
         for mut ticket in later.into_iter().skip(1) {
             Arc::make_mut(&mut ticket).postpone(added);
@@ -146,7 +147,7 @@ impl Progress {
         self.state.lock().generation == generation
     }
 
-    /// Notes that a batch is delivered, unless its generation is over or the pipeline has stopped.
+    /// Records a batch as delivered. Returns false instead if its generation is over or the pipeline has stopped.
     pub fn deliver(&self, generation: u64, ticket: &Ticket) -> bool {
         let mut state = self.state.lock();
         if state.generation != generation || self.is_stopped() {
@@ -177,7 +178,7 @@ impl Progress {
         self.state.lock().cursor.clone()
     }
 
-    /// What a checkpoint holds of the run: the cursor, the batches so far, and the changes.
+    /// The run's state for a checkpoint: the cursor, the number of batches delivered, and the live changes.
     pub fn saved(&self) -> (Cursor, u64, Vec<Change>) {
         let state = self.state.lock();
         (self.feed.saved(state.cursor.clone()), state.delivered, state.schedule.changes())
@@ -192,19 +193,20 @@ impl Progress {
         self.restart(&mut self.state.lock());
     }
 
-    /// Under the lock, so that it cannot discard a later generation's batches.
+    /// Begins a new generation. The caller holds the lock, so that no later generation's batches are discarded.
     fn restart(&self, state: &mut State) {
         state.generation += 1;
-        self.links.get().inspect(|links| (links.discard)());
+        if let Some(links) = self.links.get() {
+            (links.discard)();
+        }
         self.send(Control::Reset { generation: state.generation });
     }
 
     fn send(&self, message: Control) {
-        self.links
-            .get()
-            .iter()
-            .flat_map(|links| &links.mailboxes)
-            .for_each(|mailbox| mailbox.do_send(message));
+        let Some(links) = self.links.get() else { return };
+        for mailbox in &links.mailboxes {
+            mailbox.do_send(message);
+        }
     }
 
     /// Goes to the start of an epoch. The changes that the consumer has reached stay in effect.
@@ -214,10 +216,13 @@ impl Progress {
         state.backlog.clear();
         state.has_failed = false;
         state.cursor = Cursor::start_of(epoch);
-        (state.lap, state.fetched) = (state.lap + 1, state.cursor.position);
+        state.lap += 1;
+        state.fetched = state.cursor.position;
         self.restart(state);
     }
 
+    /// Schedules new parameter values, and returns the position from which they hold. If they affect a batch in
+    /// flight, all batches in flight are made again.
     pub fn change(
         &self,
         values: Vec<(String, Value)>,
@@ -240,7 +245,7 @@ impl Progress {
         Ok(from)
     }
 
-    /// Requests have a batch each while any set of parameters lets sizes vary.
+    /// Tells the inbox to give each request its own batch while any scheduled graph lets output sizes vary.
     fn note_sizes(&self, schedule: &ParamSchedule) {
         if let Some(inbox) = self.feed.inbox() {
             inbox.single_out_requests(
@@ -269,8 +274,14 @@ impl Progress {
 
     pub fn stop(&self) {
         if !self.stopped.swap(true, SeqCst) {
-            self.feed.inbox().inspect(|inbox| inbox.close());
+            self.close_inbox();
             self.send(Control::Stop);
+        }
+    }
+
+    fn close_inbox(&self) {
+        if let Some(inbox) = self.feed.inbox() {
+            inbox.close();
         }
     }
 
@@ -282,41 +293,48 @@ impl Progress {
     pub fn drain(&self, deadline: Instant) {
         let mut state = self.state.lock();
         state.deadline = Some(state.deadline.map_or(deadline, |earlier| earlier.min(deadline)));
-        self.feed.inbox().inspect(|inbox| inbox.close());
+        self.close_inbox();
         self.hurry.notify_one();
     }
 
-    /// During a drain, whether that is over. On the actors' thread, no sample is between inbox and backlog.
+    /// Whether the drain is over, or `None` if none has begun. Call it on the actors' thread, where no sample can be
+    /// on its way from the inbox to the backlog.
     pub fn is_drained(&self) -> Option<bool> {
         let state = self.state.lock();
         let is_empty = state.backlog.is_empty() && self.feed.inbox().is_none_or(|inbox| inbox.len() == 0);
         state.deadline.map(|deadline| is_empty || state.has_failed || Instant::now() >= deadline)
     }
 
-    /// Gives every waiting caller and all later senders the `reason`, and gives the keys of the samples that
-    /// are not delivered.
+    /// Fails every waiting request and all later sends with `reason`. Returns the keys of the undelivered samples.
     pub fn refuse(&self, reason: &Error) -> Vec<String> {
-        let answer = |extras: Option<&Arc<Extras>>| {
-            extras.into_iter().for_each(|extras| extras.answer(|| Err(reason.clone())))
-        };
-        let (tickets, mut keys) = (self.state.lock().backlog.clone(), Vec::new());
-        for (ticket, row) in
-            tickets.iter().flat_map(|ticket| (0..ticket.picks.len()).map(move |row| (ticket, row)))
-        {
-            answer(ticket.extras(row));
-            keys.push(ticket.key(row));
+        let tickets = self.state.lock().backlog.clone();
+        let mut keys = Vec::new();
+        for ticket in &tickets {
+            for row in 0..ticket.picks.len() {
+                if let Some(extras) = ticket.extras(row) {
+                    extras.answer(|| Err(reason.clone()));
+                }
+                keys.push(ticket.key(row));
+            }
         }
-        // A drain need not wait for these.
+        // The requests are now answered, so a drain need not wait for their batches.
         self.state.lock().backlog.retain(|ticket| !ticket.is_requests);
-        for record in self.feed.inbox().iter().flat_map(|inbox| inbox.abandon(reason.clone())) {
-            answer(record.extras.as_ref());
-            self.state.lock().refused.push(record.key);
+        if let Some(inbox) = self.feed.inbox() {
+            for record in inbox.abandon(reason.clone()) {
+                if let Some(extras) = &record.extras {
+                    extras.answer(|| Err(reason.clone()));
+                }
+                self.state.lock().refused.push(record.key);
+            }
         }
         [keys, self.state.lock().refused.clone()].concat()
     }
 
-    /// Lets go of the tickets, once the stages have stopped.
+    /// Drops the undelivered tickets, outside the lock. Call it once the stages have stopped.
     pub fn clear(&self) {
         let _tickets = std::mem::take(&mut self.state.lock().backlog);
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -11,11 +11,11 @@ use crate::spec::Spec;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum When {
-    /// The first that has not been begun, so that no work is lost.
+    /// The first batch that has not been begun, so that no work is lost.
     Soonest,
-    /// The first of this epoch.
+    /// The first batch of this epoch.
     Epoch(u64),
-    /// This one.
+    /// The batch at this position.
     Batch {
         /// Its epoch, counted from 0.
         epoch: u64,
@@ -30,7 +30,7 @@ struct Revision {
     compiled: Arc<CompiledGraph>,
 }
 
-/// In order. The first has taken effect, and stands for all before it.
+/// The revisions of the parameters, by position. The first is in effect, and includes all earlier changes.
 pub struct ParamSchedule(Vec<Revision>);
 
 impl ParamSchedule {
@@ -38,7 +38,7 @@ impl ParamSchedule {
         Self(vec![Revision { change: Change::default(), spec, compiled }])
     }
 
-    /// The revision that holds at `position`.
+    /// The index of the revision that holds at `position`.
     fn at(&self, position: Position) -> usize {
         self.0[1..].partition_point(|revision| revision.change.from <= position)
     }
@@ -51,7 +51,7 @@ impl ParamSchedule {
         self.0.iter().map(|revision| revision.compiled.clone()).collect()
     }
 
-    /// What leads from the description to all revisions.
+    /// The changes that rebuild this schedule when applied in order to the original description.
     pub fn changes(&self) -> Vec<Change> {
         self.0
             .iter()
@@ -60,7 +60,7 @@ impl ParamSchedule {
             .collect()
     }
 
-    /// Makes one revision of those up to `position`. It keeps only the last value of each key.
+    /// Merges the revisions up to `position` into one, which keeps only the last value of each key.
     pub fn settle(&mut self, position: Position) {
         for _ in 0..self.at(position) {
             self.merge(0);
@@ -68,7 +68,7 @@ impl ParamSchedule {
         self.0[0].change.from = Position::default();
     }
 
-    /// Has the revision after this one stand for both.
+    /// Merges the revision at index `earlier` into the next one, whose values win.
     fn merge(&mut self, earlier: usize) {
         let mut values = self.0.remove(earlier).change.values;
         let later = &mut self.0[earlier].change.values;
@@ -79,7 +79,8 @@ impl ParamSchedule {
     /// Makes the change, unless `check` refuses it or a later revision that follows from it.
     pub fn change(&mut self, change: Change, check: impl Fn(&Spec) -> Result<CompiledGraph>) -> Result<()> {
         let kept = self.at(change.from) + 1;
-        let (mut spec, mut revised) = (self.0[kept - 1].spec.clone(), Vec::new());
+        let mut spec = self.0[kept - 1].spec.clone();
+        let mut revised = Vec::new();
         for change in [change].into_iter().chain(self.0[kept..].iter().map(|later| later.change.clone())) {
             spec = change.values.iter().try_fold(spec, |spec, (key, value)| spec.changed(key, value))?;
             revised.push(Revision { change, compiled: Arc::new(check(&spec)?), spec: spec.clone() });

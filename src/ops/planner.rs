@@ -13,20 +13,20 @@ use crate::base::geometry::{Orientation, Size};
 use crate::base::random::{Key, Keys};
 use crate::plan::{Action, Chain, Draft, Labels, Picture, PictureMeta, Plan, Shape};
 
-/// One image of a sample.
+/// What planning needs of one source image: its stored size, its orientation and its labels.
 pub struct Start {
     pub stored: Size,
     pub orientation: Orientation,
     pub labels: Option<Labels>,
 }
 
-/// What the earlier phases left of a batch.
+/// The results of a batch's earlier phases, which an operator that mixes rows reads.
 pub struct Meeting<'a> {
-    /// The good rows, in order.
+    /// The rows that have not failed, in order.
     pub rows: &'a [usize],
-    /// For each view.
+    /// The shape of each view.
     pub shapes: &'a [Shape],
-    /// By row, view and frame: the picture's number within the view, and what it shows.
+    /// Maps a row, a view and a frame to the picture's number within the view and its metadata.
     pub find: &'a dyn Fn(usize, usize, usize) -> (usize, PictureMeta),
 }
 
@@ -42,11 +42,11 @@ type Rectangles = RefCell<SmallVec<[(Key, Size, [i64; 4]); 2]>>;
 /// What an operator can see beside its own picture.
 pub(super) struct Scene<'a> {
     pub keys: Keys,
-    /// What each key drew within an image of what size.
+    /// The rectangles drawn so far for this sample, each with its key and the size of its image.
     pub rectangles: &'a Rectangles,
-    /// Its further inputs.
+    /// The operator's inputs after the first.
     pub others: &'a [Picture],
-    /// The batch, the view that it mixes, and its own row.
+    /// For an operator that mixes: the batch's earlier results, the view that it mixes, and its own row.
     meeting: Option<(&'a Meeting<'a>, usize, usize)>,
 }
 
@@ -61,7 +61,7 @@ impl<'a> Scene<'a> {
 }
 
 impl Args<'_> {
-    /// Whether its row is the batch's only good one.
+    /// Whether the operator's row is the batch's only good one.
     pub(super) fn is_alone(&self) -> bool {
         self.scene.meeting.is_none_or(|(meeting, ..)| meeting.rows.len() == 1)
     }
@@ -70,8 +70,8 @@ impl Args<'_> {
     /// Where the draws are the batch's, each row is a partner equally often.
     pub(super) fn partners<const N: usize>(&self, draft: &mut Draft) -> [(Picture, usize); N] {
         let (meeting, view, row) = self.scene.meeting.expect("an operator that mixes begins a phase");
-        let (own, others) =
-            (meeting.rows.partition_point(|&good| good < row), (meeting.rows.len() as u64 - 1).max(1));
+        let own = meeting.rows.partition_point(|&good| good < row);
+        let others = (meeting.rows.len() as u64 - 1).max(1);
         std::array::from_fn(|number| {
             let distance = 1 + self.keys.sample.with_name("partners").permute(number as u64 % others, others);
             let partner = meeting.rows[(own + distance as usize) % meeting.rows.len()];
@@ -84,7 +84,7 @@ struct Planner<'a> {
     graph: &'a Graph,
     draft: Draft,
     selection: Option<&'a FrameSelection>,
-    /// For each frame of each wire.
+    /// The picture of each frame of each wire, from when its node has run until its only reader takes it.
     pictures: SmallVec<[Option<Picture>; 4]>,
     keys: Keys,
     meeting: Option<(&'a Meeting<'a>, usize)>,
@@ -92,7 +92,7 @@ struct Planner<'a> {
 }
 
 impl Graph {
-    /// Settles the first phase of a sample, from its headers and the source's `tensors` for it. A clip has an
+    /// Plans the first phase of a sample, from its headers and the source's `tensors` for it. A clip has an
     /// image for each source of its selection.
     pub fn plan<'a>(
         &self,
@@ -117,7 +117,7 @@ impl Graph {
         planner.run(0)
     }
 
-    /// Settles a later `phase` of one good row.
+    /// Plans a later `phase` of one good row.
     pub fn plan_later(
         &self,
         phase: usize,
@@ -132,15 +132,16 @@ impl Graph {
     /// The shape of every view, given a sample's first plan.
     pub fn shapes(&self, first: &Plan, keys: Keys, selection: Option<&FrameSelection>) -> Result<Vec<Shape>> {
         let mut shapes = vec![Shape::Image(Size::default()); self.views.len()];
-        let mut traces = vec![PictureMeta::default(); self.views.len()];
+        let mut metas = vec![PictureMeta::default(); self.views.len()];
         let mut views = first.views.clone();
         for phase in 1..=self.phases() {
-            views
-                .drain(..)
-                .for_each(|view| (shapes[view.index], traces[view.index]) = (view.shape, view.meta));
+            for view in views.drain(..) {
+                shapes[view.index] = view.shape;
+                metas[view.index] = view.meta;
+            }
             if phase < self.phases() {
                 let meeting =
-                    Meeting { rows: &[0], shapes: &shapes, find: &|_, view, _| (0, traces[view].clone()) };
+                    Meeting { rows: &[0], shapes: &shapes, find: &|_, view, _| (0, metas[view].clone()) };
                 views = self.plan_later(phase, &meeting, 0, keys, selection)?.views;
             }
         }
@@ -168,7 +169,8 @@ impl<'a> Planner<'a> {
     }
 
     fn run(mut self, phase: usize) -> Result<Plan> {
-        let (graph, selection) = (self.graph, self.selection);
+        let graph = self.graph;
+        let selection = self.selection;
         for node in graph.nodes.iter().filter(|node| node.phase == phase) {
             let frames = 0..graph.wires[node.results.start].len();
             for frame in frames.filter(|&frame| {
@@ -217,7 +219,8 @@ impl<'a> Planner<'a> {
     }
 
     fn run_node(&mut self, node: &Node) -> Result<()> {
-        let (wires, frame) = (&self.graph.wires, self.keys.frame);
+        let wires = &self.graph.wires;
+        let frame = self.keys.frame;
         let mut picture = self.read(node.inputs[0], frame, node.phase);
         let mut others: Vec<_> =
             node.inputs[1..].iter().map(|&wire| self.read(wire, frame, node.phase)).collect();

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 
-/// A shorter wait would spin.
+/// The shortest timeout. A caller that retries with a shorter one would spin.
 const SHORTEST: Duration = Duration::from_millis(10);
 
 struct Unpark(Thread);
@@ -20,7 +20,8 @@ impl Wake for Unpark {
 
 /// Blocks until `future` is ready, or gives `None` after `timeout`. The future can then be waited for again.
 pub fn block_for<T>(timeout: Duration, future: &mut (impl Future<Output = T> + Unpin)) -> Option<T> {
-    let (start, waker) = (Instant::now(), Waker::from(Arc::new(Unpark(std::thread::current()))));
+    let start = Instant::now();
+    let waker = Waker::from(Arc::new(Unpark(std::thread::current())));
     loop {
         if let Poll::Ready(value) = future.poll_unpin(&mut Context::from_waker(&waker)) {
             return Some(value);

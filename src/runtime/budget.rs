@@ -32,7 +32,7 @@ pub trait Allocator {
 
     fn allocate(&self, bytes: usize) -> impl Future<Output = Result<Self::Buffer>>;
 
-    /// Whether an idle buffer of the same type is one that it could have made.
+    /// Whether this allocator could have made an idle buffer, so that the buffer may be reused.
     fn suits(&self, _buffer: &Self::Buffer) -> bool {
         true
     }
@@ -48,7 +48,7 @@ pub struct Budget {
 
 #[derive(Default)]
 struct Stock {
-    /// Oldest first.
+    /// The buffers that are not in use, oldest first.
     idle: Vec<Idle>,
     usage: Usage,
     takes: u64,
@@ -57,7 +57,7 @@ struct Stock {
 struct Idle {
     buffer: Box<dyn Any + Send>,
     bytes: u64,
-    /// The last take that was of its size.
+    /// The value of `takes` when a buffer of this size was last asked for or this one was returned.
     wanted_at: u64,
 }
 
@@ -81,10 +81,11 @@ impl Budget {
         self.limit.load(Relaxed)
     }
 
-    /// Makes the limit at least this.
+    /// Raises the limit to `limit`, rounded down to pages. It never lowers it.
     pub fn raise(&self, limit: u64) {
         let limit = (limit / PAGE).min(u64::from(u32::MAX)) * PAGE;
-        self.pages.add_permits((limit.saturating_sub(self.limit.fetch_max(limit, Relaxed)) / PAGE) as usize);
+        let before = self.limit.fetch_max(limit, Relaxed);
+        self.pages.add_permits((limit.saturating_sub(before) / PAGE) as usize);
     }
 
     /// Reads the usage from elsewhere, without keeping the pool's buffers alive.
@@ -105,7 +106,7 @@ impl Budget {
         Reservation { permit: permit.expect("the semaphore is never closed"), budget: self.clone() }
     }
 
-    /// The same without waiting, and never ahead of one who waits.
+    /// Reserves `bytes` if they are free now. It never overtakes a waiting reservation.
     pub fn try_reserve(&self, bytes: u64) -> Option<Reservation> {
         let permit = self.pages.clone().try_acquire_many_owned(bytes.div_ceil(PAGE) as u32).ok()?;
         Some(Reservation { permit, budget: self.clone() })
@@ -130,7 +131,9 @@ impl Budget {
         let Stock { idle, usage, takes } = &mut *stock;
         let is_freed = |idle: &mut Idle| {
             let is_freed = usage.held > self.limit() || *takes - idle.wanted_at > MAX_IDLE_AGE;
-            usage.held -= if is_freed { idle.bytes } else { 0 };
+            if is_freed {
+                usage.held -= idle.bytes;
+            }
             is_freed
         };
         let _freed: Vec<_> = idle.extract_if(.., is_freed).collect();
@@ -203,7 +206,8 @@ impl<B: Send> Drop for Lease<B> {
     fn drop(&mut self) {
         let Some(stock) = self.stock.upgrade() else { return };
         let mut stock = stock.lock();
-        let (bytes, wanted_at) = (self.bytes, stock.takes);
+        let bytes = self.bytes;
+        let wanted_at = stock.takes;
         match self.buffer.take() {
             Some(buffer) => stock.idle.push(Idle { buffer, bytes, wanted_at }),
             None => stock.usage.held -= bytes,

@@ -1,4 +1,4 @@
-//! Where results that take long to find are kept on disk.
+//! The folder and the file names of the cache on disk.
 
 use std::path::PathBuf;
 use std::sync::Once;
@@ -17,7 +17,7 @@ pub fn folder() -> Option<PathBuf> {
     moved.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("feedmill")))
 }
 
-/// A short name that stands for all the parts.
+/// A hash of all the parts, as 24 hexadecimal digits.
 pub fn digest(parts: impl IntoIterator<Item = String>) -> String {
     let hash = parts.into_iter().fold(Sha256::new(), |hash, part| hash.chain_update(part + "\0")).finalize();
     hash[..12].iter().map(|byte| format!("{byte:02x}")).collect()

@@ -43,11 +43,12 @@ struct ClockState {
 impl ClockState {
     fn settle(&mut self) {
         let now = Instant::now();
-        *match self.activity {
+        let total = match self.activity {
             Activity::Working => &mut self.times.working,
             Activity::Starved => &mut self.times.starved,
             Activity::Blocked => &mut self.times.blocked,
-        } += now - self.since;
+        };
+        *total += now - self.since;
         self.since = now;
     }
 }
@@ -69,7 +70,8 @@ impl StageClock {
         let mut state = self.0.lock();
         if state.activity != activity {
             state.settle();
-            (state.activity, state.advanced) = (activity, state.since);
+            state.activity = activity;
+            state.advanced = state.since;
         }
     }
 
@@ -82,7 +84,8 @@ impl StageClock {
 
     pub fn clear(&self) {
         let mut state = self.0.lock();
-        (state.times, state.since) = (StageTimes::default(), Instant::now());
+        state.times = StageTimes::default();
+        state.since = Instant::now();
     }
 
     pub fn read(&self) -> StageTimes {

@@ -18,7 +18,7 @@ pub struct Bytes {
 
 // SAFETY: the bytes are plain data, and every access to them is an unsafe call that rules out races.
 unsafe impl Send for Bytes {}
-// SAFETY: as above.
+// SAFETY: a shared view reaches the bytes only through unsafe calls, whose callers rule out races.
 unsafe impl Sync for Bytes {}
 
 impl Bytes {

@@ -46,14 +46,12 @@ pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
 impl<T> Sender<T> {
     /// Moves the item out of `slot` into the queue. While the queue is full it stays in `slot`.
     pub fn poll_send(&mut self, cx: &mut Context<'_>, slot: &mut Option<T>) -> Poll<Result<(), Closed>> {
-        self.try_send(slot).map_or_else(
-            || {
-                // The second try sees whatever happened before the waker was in place.
-                self.0.sender.register(cx.waker());
-                self.try_send(slot).map_or(Poll::Pending, Poll::Ready)
-            },
-            Poll::Ready,
-        )
+        if let Some(sent) = self.try_send(slot) {
+            return Poll::Ready(sent);
+        }
+        // The second try sees whatever happened before the waker was in place.
+        self.0.sender.register(cx.waker());
+        self.try_send(slot).map_or(Poll::Pending, Poll::Ready)
     }
 
     fn try_send(&self, slot: &mut Option<T>) -> Option<Result<(), Closed>> {
@@ -61,10 +59,11 @@ impl<T> Sender<T> {
             return Some(Err(Closed));
         }
         *slot = slot.take().and_then(|item| self.0.items.push(item).err());
-        slot.is_none().then(|| {
-            self.0.receiver.wake();
-            Ok(())
-        })
+        if slot.is_some() {
+            return None;
+        }
+        self.0.receiver.wake();
+        Some(Ok(()))
     }
 }
 
@@ -90,14 +89,16 @@ impl<T> Receiver<T> {
         move || while shared.items.pop().is_some() {}
     }
 
-    /// The items that are waiting.
+    /// The number of items in the queue.
     pub fn len(&self) -> usize {
         self.0.items.len()
     }
 
     /// The next item, if one is there.
     pub fn try_recv(&mut self) -> Option<T> {
-        self.0.items.pop().inspect(|_| self.0.sender.wake())
+        let item = self.0.items.pop()?;
+        self.0.sender.wake();
+        Some(item)
     }
 }
 

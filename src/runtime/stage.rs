@@ -19,7 +19,7 @@ use super::clock::{Activity, StageClock};
 use super::queue::{Closed, Receiver, Sender};
 use crate::base::error::{Error, Result, error, panic_text};
 
-/// What travels in a queue.
+/// An item in a queue between two stages.
 pub struct Parcel<T> {
     /// Raised by each reset. Parcels of an older generation are discarded.
     pub generation: u64,
@@ -49,7 +49,7 @@ pub trait Inlet<T>: Unpin + 'static {
     /// The next parcel, or `None` when no more can come.
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Parcel<T>>>;
 
-    /// What the stage counts as while it waits here.
+    /// The activity that the stage's clock records while it waits for this inlet.
     fn waiting(&self) -> Activity {
         Activity::Starved
     }
@@ -64,7 +64,7 @@ impl<T: 'static> Inlet<T> for Receiver<Parcel<T>> {
     }
 }
 
-/// What travels in a mailbox, and so overtakes batches.
+/// A command to a stage. It goes through the actor's mailbox, and so overtakes queued batches.
 #[derive(Clone, Copy)]
 pub enum Control {
     Reset { generation: u64 },
@@ -133,7 +133,9 @@ impl<S: Stage> StageActor<S> {
     fn pump(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         loop {
             while let Poll::Ready(Some(parcel)) = self.running.poll_next_unpin(cx) {
-                self.finished.extend(Some(parcel).filter(|parcel| self.stage.passes_on(parcel)));
+                if self.stage.passes_on(&parcel) {
+                    self.finished.push_back(parcel);
+                }
             }
             if self.flush(cx) == Poll::Ready(Err(Closed)) {
                 return Poll::Ready(());
@@ -173,7 +175,8 @@ impl<S: Stage> StageActor<S> {
             return;
         }
         self.clock.switch(Activity::Working);
-        let (clock, start) = (self.clock.clone(), Instant::now());
+        let clock = self.clock.clone();
+        let start = Instant::now();
         let span = match content {
             Ok(Some(_)) => tracing::debug_span!("stage", stage = S::NAME, generation, batch = sequence),
             // An error, or the end of the stream, only passes through.
@@ -193,7 +196,7 @@ impl<S: Stage> StageActor<S> {
         self.running.push_back(parcel.instrument(span).boxed_local());
     }
 
-    /// A parcel can bring news of a generation before this actor's own message does.
+    /// Drops all batches if `generation` is a newer one. Its first parcel may arrive before the reset message.
     fn advance(&mut self, generation: u64) {
         if generation > self.generation {
             self.generation = generation;
@@ -237,6 +240,8 @@ impl<S: Stage> ActorFuture<StageActor<S>> for Pump {
         context: &mut actix::Context<StageActor<S>>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
-        actor.pump(cx).map(|()| context.stop())
+        ready!(actor.pump(cx));
+        context.stop();
+        Poll::Ready(())
     }
 }

@@ -1,7 +1,7 @@
-//! Asks the system for short turns on a core.
+//! Asks the scheduler for short time slices.
 
 /// For threads that work in brief bursts and should start them at once, although the pool keeps every
-/// core busy. From Linux 6.12 on, a thread with shorter turns takes over a core when it wakes. That
+/// core busy. From Linux 6.12 on, a thread with shorter slices takes over a core when it wakes. That
 /// needs no privilege and wins no more time in all. Threads started afterwards inherit it.
 pub fn prefer_short_turns() {
     #[cfg(target_os = "linux")]

@@ -18,18 +18,19 @@ use crate::base::error::{Result, error};
 pub struct Pool {
     threads: rayon::ThreadPool,
     backlog: Arc<Mutex<Backlog>>,
-    /// Threads that are inside an item or between two.
+    /// The number of threads that are draining the backlog.
     active: Arc<AtomicUsize>,
 }
 
 #[derive(Default)]
 struct Backlog {
     entries: Vec<QueuedTask>,
+    /// The number of chunks claimed so far.
     turns: u64,
 }
 
 struct QueuedTask {
-    /// When the entry's pipeline was last served.
+    /// The value of `turns` when this task's pipeline was last served.
     turn: Arc<AtomicU64>,
     order: u64,
     unclaimed: Range<usize>,
@@ -69,7 +70,8 @@ impl Pool {
         self.active.fetch_add(wanted, Relaxed);
         drop(backlog);
         for _ in 0..wanted {
-            let (backlog, active) = (self.backlog.clone(), self.active.clone());
+            let backlog = self.backlog.clone();
+            let active = self.active.clone();
             self.threads.spawn(move || {
                 while let Some((task, items)) = claim(&backlog, &active) {
                     task.run(items);
@@ -84,6 +86,7 @@ pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// Takes the next chunk, from the pipeline that has waited longest. With none left, the thread stops being active.
 fn claim(backlog: &Mutex<Backlog>, active: &AtomicUsize) -> Option<(Arc<dyn Task>, Range<usize>)> {
     let Backlog { entries, turns } = &mut *backlog.lock();
     let Some(at) = (0..entries.len()).min_by_key(|&at| (entries[at].turn.load(Relaxed), entries[at].order))
@@ -96,14 +99,15 @@ fn claim(backlog: &Mutex<Backlog>, active: &AtomicUsize) -> Option<(Arc<dyn Task
     entry.turn.store(*turns, Relaxed);
     let items = entry.unclaimed.start..entry.unclaimed.end.min(entry.unclaimed.start + entry.grain);
     entry.unclaimed.start = items.end;
-    Some((if entry.unclaimed.is_empty() { entries.remove(at).task } else { entry.task.clone() }, items))
+    let task = if entry.unclaimed.is_empty() { entries.remove(at).task } else { entry.task.clone() };
+    Some((task, items))
 }
 
 /// One pipeline's use of a pool.
 pub struct Workers {
     pool: Arc<Pool>,
     turn: Arc<AtomicU64>,
-    /// Each task holds a clone.
+    /// Counts this pipeline's live tasks: each holds a clone.
     busy: Arc<()>,
 }
 
@@ -124,7 +128,7 @@ impl Workers {
     /// Runs `work` for each index below `count`, at most `grain` at a time on one thread. Lower
     /// `order`s go first.
     ///
-    /// `work` has been dropped, with all it holds, when the results arrive. A panic in it goes on in
+    /// `work` has been dropped, with all it holds, when the results arrive. A panic in it is resumed in
     /// the caller. Dropping the future withdraws the items that have not begun.
     pub async fn map<T, F>(&self, order: u64, count: usize, grain: usize, work: F) -> Vec<T>
     where
@@ -198,3 +202,6 @@ impl Drop for Withdraw<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,4 +1,4 @@
-//! Where the samples of a live source wait for their batch. It is bounded in samples and in bytes.
+//! The queue in which a live source's samples wait for their batch. It is bounded in samples and in bytes.
 
 use std::collections::VecDeque;
 use std::pin::pin;
@@ -11,11 +11,11 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use crate::base::error::{Error, Result, error};
 use crate::source::Record;
 
-/// Bytes are counted in these, so that their number fits a semaphore.
+/// Bytes are counted in units of this size, so that the count fits a semaphore.
 const UNIT: u64 = 1024;
 
 pub struct Inbox {
-    /// A sample holds a place until it is in a batch, and its bytes until that is delivered.
+    /// A sample holds a place until it is in a batch, and its units until that batch is delivered.
     places: Arc<Semaphore>,
     units: Arc<Semaphore>,
     capacity: usize,
@@ -26,15 +26,15 @@ pub struct Inbox {
 
 #[derive(Default)]
 struct State {
-    /// Sent samples, and then requests. They never share a batch.
+    /// The queue of sent samples and, at `REQUESTS`, that of requests. The two never share a batch.
     lines: [VecDeque<Waiting>; 2],
-    /// The bytes of all those.
+    /// The size of all samples in both lines, in `UNIT`s.
     units: usize,
     /// Whether each request is a batch of its own.
     singles_out: bool,
     /// The samples that newer ones have displaced, or that found no room.
     dropped: u64,
-    /// What further senders are told, and whether the stream ends with that error too.
+    /// Once closed: the error that senders get, and whether the stream ends with that error too.
     closed: Option<(Error, bool)>,
 }
 
@@ -59,17 +59,19 @@ impl State {
         self.lines.iter().map(VecDeque::len).sum()
     }
 
-    /// When the first in a line came.
+    /// When the oldest sample in `line` arrived.
     fn since(&self, line: usize) -> Option<Instant> {
         Some(self.lines[line].front()?.since)
     }
 
-    /// Takes a batch from the line that has waited longest among those that are due.
+    /// Takes a batch from the line that has waited longest among those that are due, and says whether it holds
+    /// requests. A line is due when it fills a batch, has waited for `max_wait`, or cannot grow.
     fn take(&mut self, size: usize, inbox: &Inbox, max_wait: Duration) -> Option<(Vec<Waiting>, bool)> {
         let most = |line| if line == REQUESTS && self.singles_out { 1 } else { size };
         // Half the bytes are left for the samples that arrive while this batch is under way.
         let has_room = self.len() < inbox.capacity && 2 * self.units <= inbox.most_units as usize;
-        let (now, can_grow) = (Instant::now(), self.closed.is_none() && has_room);
+        let can_grow = self.closed.is_none() && has_room;
+        let now = Instant::now();
         let due = |line: usize| {
             let since = self.since(line)?;
             (!can_grow || self.lines[line].len() >= most(line) || now >= since + max_wait)
@@ -91,10 +93,12 @@ pub struct Slot<'a> {
 }
 
 impl Slot<'_> {
-    /// Makes the record only if the inbox is still open.
+    /// Queues a sample. If the inbox has closed, it fails without calling `record`.
     pub fn fill(self, record: impl FnOnce() -> Record) -> Result<()> {
         let mut state = self.inbox.state.lock();
-        state.closed.as_ref().map_or(Ok(()), |(reason, _)| Err(reason.clone()))?;
+        if let Some((reason, _)) = &state.closed {
+            return Err(reason.clone());
+        }
         let units = self.units.num_permits();
         state.units += units;
         let record = Record { held: Some(self.units), ..record() };
@@ -132,13 +136,13 @@ impl Inbox {
         self.state.lock().len()
     }
 
-    /// Sets whether each request is a batch of its own. Where sizes vary, it would mostly wait for others in vain.
+    /// Sets whether each request is a batch of its own. Where sizes vary, requests can seldom share one.
     pub fn single_out_requests(&self, singles_out: bool) {
         self.state.lock().singles_out = singles_out;
         self.changed.notify_waiters();
     }
 
-    /// A sample above the whole limit gets in when it is alone.
+    /// The units that a sample takes. One above the whole limit takes them all, and so is admitted alone.
     fn units(&self, bytes: usize) -> u32 {
         (bytes as u64).div_ceil(UNIT).min(self.most_units.into()) as u32
     }
@@ -174,7 +178,7 @@ impl Inbox {
     }
 
     /// Makes room for a sample by dropping those that have waited longest. Where batches under way hold all the
-    /// room, it is dropped itself.
+    /// room, the new sample is dropped instead.
     #[cfg(feature = "video")]
     pub fn displace(&self, bytes: usize, record: impl FnOnce() -> Record) -> Result<()> {
         loop {
@@ -206,24 +210,24 @@ impl Inbox {
         self.changed.notify_waiters();
     }
 
-    /// Takes no more. The stream ends after the samples that wait.
+    /// Refuses further samples. The stream ends after the samples that wait.
     pub fn close(&self) {
         self.shut(stopped(), false);
     }
 
-    /// The same, but the stream then ends with this outage.
+    /// Refuses further samples. The stream ends with `outage`, after the samples that wait.
     pub fn fail(&self, outage: Error) {
         self.shut(outage, true);
     }
 
-    /// As [`Inbox::fail`], but gives up the samples that wait.
+    /// As [`Inbox::fail`], but removes the samples that wait and returns them.
     pub fn abandon(&self, reason: Error) -> Vec<Record> {
         self.fail(reason);
         let lines = std::mem::take(&mut self.state.lock().lines);
         lines.into_iter().flatten().map(|waiting| waiting.record).collect()
     }
 
-    /// Resolves, on any executor, once it takes no more.
+    /// Resolves, on any executor, once the inbox is closed.
     pub async fn closed(&self) {
         loop {
             let changed = self.changed.notified();
@@ -271,3 +275,6 @@ impl Inbox {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

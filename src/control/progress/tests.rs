@@ -1,0 +1,205 @@
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt, stream};
+use serde_json::json;
+
+use super::*;
+use crate::base::error::ErrorKind;
+use crate::base::random::Key;
+use crate::control::Intake;
+use crate::source::{LastBatch, Order, Outline, Record, Tickets};
+use crate::spec::Config;
+
+const PIPELINE: &str = r#"
+version = 1
+batch_size = 2
+source = { kind = "push" }
+ops = [{ op = "resize", size = [8, 8] }]
+[outputs.image]
+"#;
+
+/// The batches in an epoch.
+const BATCHES: u64 = 6;
+
+/// Gives the rest of one epoch. The keys of batch 3 of epoch 0 are `0.3a` and `0.3b`.
+struct FakeFeed {
+    order: Order,
+    outline: Outline,
+}
+
+fn ticket(order: &Order, epoch: u64, index: u64) -> Ticket {
+    let record = |row| {
+        (Record::new(format!("{epoch}.{index}{row}"), Err(error!(Sample, "it is never read"))), Key::new(0))
+    };
+    let after = Cursor {
+        position: Position { epoch, index: index + 1 },
+        source: json!({ "arrived": 2 * (index + 1) }),
+    };
+    Ticket::of_records(order, Position { epoch, index }, ['a', 'b'].map(record).into(), &[], after)
+}
+
+impl Feed for FakeFeed {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    fn identity(&self) -> Value {
+        Value::Null
+    }
+
+    fn tickets(&self, cursor: &Cursor, _in_flight: usize) -> Result<Tickets> {
+        let Position { epoch, index } = cursor.position;
+        let order = self.order;
+        Ok(stream::iter(index..BATCHES).map(move |index| Ok(ticket(&order, epoch, index))).boxed_local())
+    }
+
+    fn remaining(&self, _: &Cursor) -> Option<u64> {
+        None
+    }
+}
+
+fn outline() -> Outline {
+    Outline { rows: 2, batches: Some(BATCHES), ..Outline::default() }
+}
+
+fn compile(spec: &Spec) -> Result<CompiledGraph> {
+    CompiledGraph::new(&Config::new(spec)?, &outline())
+}
+
+/// A pipeline of two epochs, in which the test plays admission and the consumer.
+struct Run {
+    progress: Arc<Progress>,
+    intake: Intake,
+    order: Order,
+    /// The position of the last ticket admitted in this generation.
+    last: Option<Position>,
+    /// How often the consumer's queue was emptied, which is also the generation.
+    discards: Arc<AtomicUsize>,
+}
+
+impl Run {
+    fn new() -> Self {
+        let spec = Spec::from_toml(PIPELINE).unwrap();
+        let order = Config::new(&spec).unwrap().order;
+        let schedule = ParamSchedule::new(spec.clone(), Arc::new(compile(&spec).unwrap()));
+        let feed = Arc::new(FakeFeed { order, outline: outline() });
+        let progress = Arc::new(Progress::new(feed, Some(2), schedule, Cursor::default(), 0));
+        let discards = Arc::new(AtomicUsize::new(0));
+        let counter = discards.clone();
+        let discard = Box::new(move || _ = counter.fetch_add(1, SeqCst));
+        assert!(progress.links.set(StageLinks { mailboxes: Vec::new(), discard }).is_ok());
+        Self { intake: Intake::new(progress.clone(), 4).unwrap(), progress, order, last: None, discards }
+    }
+
+    fn next(&mut self) -> Option<(Arc<Ticket>, Arc<CompiledGraph>)> {
+        let (ticket, compiled) = self.intake.next(self.last).now_or_never().unwrap().unwrap()?;
+        self.last = Some(ticket.position);
+        Some((ticket, compiled))
+    }
+
+    fn admit<const N: usize>(&mut self) -> [Arc<Ticket>; N] {
+        std::array::from_fn(|_| self.next().unwrap().0)
+    }
+
+    /// The first key of each remaining ticket.
+    fn remaining_keys(&mut self) -> Vec<String> {
+        std::iter::from_fn(|| self.next()).map(|(ticket, _)| ticket.key(0)).collect()
+    }
+
+    /// The output's side for each remaining ticket.
+    fn remaining_sides(&mut self) -> Vec<usize> {
+        let side = |compiled: &CompiledGraph| compiled.graph.view(0).form.shape().unwrap().size().height;
+        std::iter::from_fn(|| self.next()).map(|(_, compiled)| side(&compiled)).collect()
+    }
+
+    fn resize(&self, side: usize, when: When) -> Result<Position> {
+        self.progress.change(vec![("ops.0.size".into(), json!([side, side]))], when, compile)
+    }
+}
+
+#[test]
+fn a_redo_replays_each_undelivered_ticket_once_and_refuses_stale_batches() {
+    let mut run = Run::new();
+    let [first, second, _] = run.admit();
+    assert!(run.progress.deliver(0, &first));
+    run.progress.redo();
+    run.last = None;
+    assert_eq!(run.discards.load(SeqCst), 1);
+    assert!(!run.progress.deliver(0, &second));
+    assert_eq!(run.remaining_keys(), ["0.1a", "0.2a", "0.3a", "0.4a", "0.5a"]);
+    assert!(run.progress.deliver(1, &second));
+    let (cursor, delivered, _) = run.progress.saved();
+    assert_eq!((cursor.position.index, delivered, run.progress.in_flight()), (2, 2, 4));
+}
+
+#[test]
+fn a_reset_restarts_the_feed_and_keeps_no_ticket_from_before() {
+    let mut run = Run::new();
+    let [first, _] = run.admit();
+    run.progress.reset(1);
+    run.last = None;
+    // The feed gives one more ticket of the old lap while the reset is on its way.
+    run.progress.fetched(0, ticket(&run.order, 0, 2));
+    assert_eq!(run.progress.in_flight(), 0);
+    assert!(!run.progress.deliver(0, &first));
+    assert_eq!(run.remaining_keys(), Vec::from_iter((0..BATCHES).map(|index| format!("1.{index}a"))));
+}
+
+#[test]
+fn a_batch_delivered_early_is_not_replayed_and_the_cursor_never_goes_back() {
+    let mut run = Run::new();
+    let [first, _, third] = run.admit();
+    assert!(run.progress.deliver(0, &third) && run.progress.deliver(0, &first));
+    assert_eq!(run.progress.cursor().position.index, 3);
+    run.progress.redo();
+    run.last = None;
+    assert_eq!(run.remaining_keys(), ["0.1a", "0.3a", "0.4a", "0.5a"]);
+}
+
+#[test]
+fn a_change_discards_work_only_if_it_affects_a_batch_in_flight() {
+    let mut run = Run::new();
+    run.admit::<3>();
+    assert_eq!(run.resize(16, When::Soonest), Ok(Position { epoch: 0, index: 3 }));
+    assert_eq!(run.discards.load(SeqCst), 0);
+    run.resize(12, When::Batch { epoch: 0, index: 2 }).unwrap();
+    assert_eq!(run.discards.load(SeqCst), 1);
+    run.last = None;
+    assert_eq!(run.remaining_sides(), [8, 8, 12, 16, 16, 16]);
+}
+
+#[test]
+fn a_change_for_a_delivered_or_missing_batch_is_refused_and_leaves_no_trace() {
+    let mut run = Run::new();
+    let [first, _] = run.admit();
+    assert!(run.progress.deliver(0, &first));
+    for when in [When::Epoch(0), When::Batch { epoch: 0, index: BATCHES }, When::Epoch(2)] {
+        assert_eq!(run.resize(16, when).unwrap_err().kind(), ErrorKind::Usage, "{when:?}");
+    }
+    assert!(run.progress.is_current(0) && run.progress.saved().2.is_empty());
+    assert_eq!(run.remaining_sides(), [8; 4]);
+}
+
+#[test]
+fn splitting_a_ticket_renumbers_the_later_ones_without_a_gap() {
+    let mut run = Run::new();
+    let [whole, _] = run.admit();
+    run.progress.replace(&whole, whole.split(&[1, 1], LastBatch::Keep));
+    run.last = None;
+    let tickets = run.admit::<4>();
+    assert_eq!(tickets.each_ref().map(|ticket| ticket.position.index), [0, 1, 2, 3]);
+    assert_eq!(tickets.map(|ticket| ticket.key(0)), ["0.0a", "0.0b", "0.1a", "0.2a"]);
+}
+
+#[test]
+fn a_drain_fetches_nothing_more_and_ends_with_the_last_delivery() {
+    let mut run = Run::new();
+    let [only] = run.admit();
+    assert_eq!(run.progress.is_drained(), None);
+    run.progress.drain(Instant::now() + Duration::from_secs(86_400));
+    assert!(run.next().is_none());
+    assert_eq!(run.progress.is_drained(), Some(false));
+    assert!(run.progress.deliver(0, &only));
+    assert_eq!(run.progress.is_drained(), Some(true));
+}
