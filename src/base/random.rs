@@ -1,13 +1,17 @@
 //! Randomness as a pure function of a key, so that it does not depend on threads or order.
 //!
-//! The generator is SplitMix64. Stored pipelines rely on these exact numbers; tests pin them.
+//! The generator is SplitMix64. Stored pipelines rely on these exact numbers; tests pin them. So only the bits and
+//! the unit interval come from `rand`: its ranges, shuffles and distributions would give other numbers.
 
+use rand::{Rng, RngExt, SeedableRng};
+use rand_xoshiro::SplitMix64;
+
+/// What SplitMix64 adds to its state before each output.
 const GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
 
-fn scramble(mut z: u64) -> u64 {
-    z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    z ^ (z >> 31)
+/// SplitMix64's output function, which is a bijection that mixes all bits.
+fn scramble(bits: u64) -> u64 {
+    SplitMix64::seed_from_u64(bits.wrapping_sub(GAMMA)).next_u64()
 }
 
 /// Noise that is keyed by position. `kernels/steps/common.cl` has the same.
@@ -45,7 +49,7 @@ impl Key {
     }
 
     pub fn generator(self) -> Generator {
-        Generator(self.0)
+        Generator(SplitMix64::seed_from_u64(self.0))
     }
 
     /// Where a shuffle of `len` items by this key takes item `position` from.
@@ -113,17 +117,16 @@ impl Keys {
 }
 
 /// The draws of one key.
-pub struct Generator(u64);
+pub struct Generator(SplitMix64);
 
 impl Generator {
     pub fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(GAMMA);
-        scramble(self.0)
+        self.0.next_u64()
     }
 
     /// From 0 up to, but never, 1.
     pub fn unit(&mut self) -> f64 {
-        (self.next() >> 11) as f64 / (1u64 << 53) as f64
+        self.0.random()
     }
 
     pub fn uniform(&mut self, low: f64, high: f64) -> f64 {
@@ -187,8 +190,21 @@ mod tests {
     #[test]
     fn the_generator_is_splitmix64() {
         // The first outputs of Vigna's reference code for the state 1234567.
-        let mut generator = Generator(1_234_567);
+        let mut generator = Key(1_234_567).generator();
         assert_eq!([generator.next(), generator.next()], [6457827717110365317, 3203168211198807973]);
+    }
+
+    #[test]
+    fn keys_are_mixed_by_the_output_function_of_splitmix64() {
+        assert_eq!(scramble(GAMMA + 1_234_567), 6457827717110365317);
+    }
+
+    #[test]
+    fn a_unit_draw_is_the_top_53_bits_of_one_output() {
+        let (mut units, mut bits) = (Key::new(7).generator(), Key::new(7).generator());
+        for _ in 0..1000 {
+            assert_eq!(units.unit(), (bits.next() >> 11) as f64 / (1u64 << 53) as f64);
+        }
     }
 
     #[test]
