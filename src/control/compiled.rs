@@ -1,4 +1,4 @@
-//! The operators with one set of parameters, checked against the source. Each batch refers to the one that it is made with.
+//! The operators with one set of parameters, checked against the source. Each batch carries its compiled graph.
 
 use std::sync::Arc;
 
