@@ -137,9 +137,3 @@ pub use spec::{
     ShortVideo, Source, Spec, WhenFull, op,
 };
 pub use tensor::{Batch, Destination, Failure, Tensor};
-
-impl std::fmt::Debug for Destination<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Destination").finish_non_exhaustive()
-    }
-}

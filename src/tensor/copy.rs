@@ -21,6 +21,12 @@ enum Place<'a> {
     Device(Arc<DeviceBuffer>),
 }
 
+impl std::fmt::Debug for Destination<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Destination").finish_non_exhaustive()
+    }
+}
+
 impl Destination<'static> {
     /// An OpenCL buffer in `device`'s context.
     ///
