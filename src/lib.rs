@@ -92,6 +92,7 @@ mod source;
 mod spec;
 mod stages;
 mod tensor;
+mod tree;
 
 /// What `benches/runtime.rs` measures.
 #[doc(hidden)]

@@ -6,5 +6,6 @@ pub mod files;
 pub mod format;
 pub mod geometry;
 pub mod random;
+pub mod redact;
 pub mod simd;
 pub mod text;

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use super::entry::Entry;
 use super::remote;
 use super::source::Place;
 use crate::base::error::Result;
 use crate::source::TensorConfig;
 use crate::source::archive::{ArchiveConfig, Counts, Format, Layout, Selector};
+use crate::tree::Entry;
 
 pub const KEYS: &[&str] = &[
     "path",

@@ -1,11 +1,11 @@
 //! Checks one use of an operator.
 
-use super::entry::{Entry, suggest};
 use super::{Spec, parameter, user};
 use crate::base::error::Result;
 use crate::base::random::Per;
 use crate::exec::device::UserKernel;
 use crate::ops::{Call, Form, Role, registry};
+use crate::tree::{Entry, suggest};
 
 /// Reads a pipeline's calls in order.
 pub struct Calls<'a> {

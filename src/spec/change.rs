@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::entry::suggest;
 use super::{Config, Param, Spec};
 use crate::base::error::{Result, error};
+use crate::tree::suggest;
 
 impl Spec {
     /// What a running pipeline keeps of its description. It holds no device open, and no source.

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::entry::Entry;
 use super::source::Role;
 use crate::base::error::Result;
 use crate::ops::{Domain, MAX_FRAMES};
 use crate::source::ListConfig;
 use crate::source::clips::{ClipsConfig, Sampling, Starts};
+use crate::tree::Entry;
 
 /// Each kind with its own keys.
 #[rustfmt::skip]

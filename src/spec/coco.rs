@@ -1,10 +1,10 @@
 //! Checks a `coco` source.
 
-use super::entry::Entry;
 use super::source::Place;
 use crate::base::error::Result;
 use crate::ops::Domain;
 use crate::source::CocoConfig;
+use crate::tree::Entry;
 
 pub const KEYS: &[&str] = &["path", "annotations", "crowd", "empty", "label_offset", "masks", "mask_suffix"];
 

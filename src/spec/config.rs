@@ -7,7 +7,6 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::call::Calls;
-use super::entry::Entry;
 use super::{Decode, Memory, OnDeviceFault, OnError, OutputConfig, Spec, graph, source};
 use crate::base::error::{Result, error};
 use crate::codec::{Alpha, Options};
@@ -18,6 +17,7 @@ use crate::exec::device::UserKernel;
 use crate::ops::{Domain, Graph};
 use crate::source::remote::{is_url, shown};
 use crate::source::{Kind, LabelsOn, LastBatch, Order, SourceConfig};
+use crate::tree::Entry;
 
 const MAX_BATCH_SIZE: u64 = 1 << 20;
 const MAX_THREADS: u64 = 1024;

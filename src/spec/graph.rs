@@ -1,11 +1,11 @@
 //! Checks how `[[ops]]` and `[outputs]` are wired.
 
 use super::call::Calls;
-use super::entry::{Entry, suggest};
 use super::output::{self, OutputConfig};
 use crate::base::error::{Error, Result};
 use crate::ops::{Call, Form, Graph, Role};
 use crate::source::SourceConfig;
+use crate::tree::{Entry, suggest};
 
 /// The graph so far, and the names of its wires.
 pub struct Wiring<'a> {

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::entry::Entry;
 use super::source::Place;
 use crate::base::error::{Result, error};
 use crate::source::live::watch::{After, Watch, WatchConfig};
 use crate::source::live::{LiveConfig, Producer, Push};
 use crate::source::remote::{is_url, shown};
+use crate::tree::Entry;
 
 /// Each kind with its own keys.
 pub const PUSH: &[&str] = &["classes", "queue", "queue_bytes"];

@@ -8,16 +8,13 @@ mod change;
 mod clips;
 mod coco;
 mod config;
-mod entry;
 mod graph;
 mod live;
 pub mod op;
-mod origin;
 mod output;
 mod parameter;
 mod parts;
 mod remote;
-mod secrets;
 mod setters;
 mod source;
 mod source_builder;
@@ -34,7 +31,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use config::Config;
-use origin::{Origin, Syntax};
 pub use output::{Content, LabelConfig, Masks, OutputConfig};
 pub use parts::{Op, Output, Param};
 use serde_json::{Value, json};
@@ -48,6 +44,7 @@ use crate::data::checkpoint::Checkpoint;
 use crate::device::{Device, DeviceChoice, Realtime};
 use crate::plan::custom::CustomOperator;
 use crate::source::LastBatch;
+use crate::tree::{Entry, Origin, Syntax, child, secrets};
 
 keywords! {
     /// What becomes of a sample that cannot be used.
@@ -147,8 +144,8 @@ impl Spec {
         }
     }
 
-    fn root(&self) -> entry::Entry<'_> {
-        entry::Entry::root(&self.tree, self.origin.as_deref())
+    fn root(&self) -> Entry<'_> {
+        Entry::root(&self.tree, self.origin.as_deref())
     }
 
     /// Reads a pipeline file: JSON if its name ends in `.json`, and TOML otherwise. `${NAME}`, `${NAME:-default}`
@@ -164,7 +161,7 @@ impl Spec {
         let syntax = if json { Syntax::Json } else { Syntax::Toml };
         let mut origin = Origin::parse(path.display().to_string(), &text, syntax)?;
         let base = path.parent().unwrap_or(path).to_owned();
-        origin.tree = variables::substituted(&entry::Entry::root(&origin.tree, Some(&origin)), &base)?;
+        origin.tree = variables::substituted(&Entry::root(&origin.tree, Some(&origin)), &base)?;
         Ok(Self { base, ..Self::of_origin(origin)? })
     }
 
@@ -199,7 +196,7 @@ impl Spec {
 
     /// What the description says at such a path. Defaults are not filled in.
     pub fn get(&self, key: &str) -> Option<Param> {
-        key.split('.').try_fold(&self.tree, origin::child).cloned().map(Param)
+        key.split('.').try_fold(&self.tree, child).cloned().map(Param)
     }
 
     /// Replaces the source.

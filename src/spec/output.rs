@@ -1,12 +1,12 @@
 //! Checks one of `[outputs]`.
 
 use super::Memory;
-use super::entry::Entry;
 use super::graph::{Wiring, check_name};
 use crate::base::error::Result;
 use crate::base::format::{Channels, DType, Format, Keyword, Layout, Scaling, keywords};
 use crate::ops::Domain;
 use crate::plan::Shape;
+use crate::tree::Entry;
 
 keywords! {
     /// What the tensor `NAME.mask` holds.

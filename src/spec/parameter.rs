@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::entry::Entry;
 use crate::base::error::Result;
 use crate::base::random::Per;
 use crate::ops::{Domain, Kind, Number, Parameter, Presence, Setting};
+use crate::tree::Entry;
 
 const NOT_NEGATIVE: Domain = Domain { min: 0.0, ..Domain::REAL };
 

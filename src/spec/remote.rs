@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::entry::Entry;
 use crate::base::error::{Result, error};
 use crate::source::remote::RemoteConfig;
+use crate::tree::Entry;
 
 /// What a source that can read from a server adds to its keys.
 pub const KEYS: [&str; 1] = ["remote"];

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Param, secrets, slot};
+use super::{Param, slot};
 use crate::source::IndexedSource;
+use crate::tree::secrets;
 
 /// Where samples come from.
 #[derive(Clone)]

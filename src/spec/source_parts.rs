@@ -1,9 +1,9 @@
 //! Checks the parts of a zip or a mix, and the weights by which samples are drawn.
 
-use super::entry::{Entry, suggest};
 use super::source::{Place, Role, read_at};
 use crate::base::error::Result;
 use crate::source::{Balance, Kind, Pair, Part, SourceConfig};
+use crate::tree::{Entry, suggest};
 
 pub fn zip(entry: &Entry, place: Place) -> Result<Kind> {
     let mut parts = parts(entry, Place { role: Role::InZip, ..place })?;

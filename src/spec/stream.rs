@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::entry::Entry;
 use super::live::time;
 use super::source::Place;
 use crate::base::error::{Result, error};
 use crate::source::live::stream::{Allowance, Camera, Settings, Stream, Tls};
+use crate::tree::Entry;
 
 const MAX_CAMERAS: usize = 1024;
 

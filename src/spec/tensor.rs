@@ -1,10 +1,10 @@
 //! Checks one of `source.tensors`, for any kind of source.
 
-use super::entry::Entry;
 use super::graph::check_name;
 use crate::base::error::Result;
 use crate::base::format::{DType, Keyword};
 use crate::source::{Mixing, TensorConfig};
+use crate::tree::Entry;
 
 const DTYPES: [DType; 3] = [DType::F32, DType::F64, DType::I64];
 

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use super::call::Calls;
-use super::entry::Entry;
 use super::parameter;
 use crate::base::error::Result;
 use crate::base::format::{DType, Keyword};
@@ -11,6 +10,7 @@ use crate::device::Argument;
 use crate::exec::device::{Program, UserKernel};
 use crate::ops::user::{Code, Given, Length, Names, Outcome, Scalar, User};
 use crate::ops::{Domain, Form, Number, Role};
+use crate::tree::Entry;
 
 const MAX_RANK: usize = 32;
 

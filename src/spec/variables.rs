@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::entry::Entry;
 use crate::base::error::{Result, error};
+use crate::tree::Entry;
 
 /// The tree below `entry` with its variables substituted. Files are found from the folder `base`.
 pub fn substituted(entry: &Entry, base: &Path) -> Result<Value> {

@@ -2,10 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-/// Schemes that mark a URL even where its `://` is mistyped.
-pub(super) const KNOWN_SCHEMES: [&str; 14] = [
-    "http", "https", "s3", "gs", "hf", "ftp", "ftps", "sftp", "rtsp", "rtsps", "rtmp", "rtmps", "srt", "nats",
-];
+use crate::base::redact::KNOWN_SCHEMES;
 
 /// True of any `scheme://`, and of `s3:/bucket`, which is what path libraries make of a URL.
 pub fn is_url(path: &Path) -> bool {

@@ -12,10 +12,10 @@ use url::Url;
 
 use super::bucket::Bucket;
 use super::fault::{Cause, Fault, root_cause};
-use super::secrets::{HIDDEN, hide_parameters};
 use super::site::Site;
 use super::{RemoteConfig, shown};
 use crate::base::error::{Result, error};
+use crate::base::redact::{HIDDEN, hide_parameters};
 
 const MAX_REDIRECTS: usize = 10;
 /// What is percent-encoded in a query's value, as AWS's signature demands.

@@ -2,7 +2,6 @@
 
 mod address;
 mod objects;
-mod secrets;
 
 #[cfg(not(feature = "remote"))]
 mod absent;
@@ -45,9 +44,10 @@ use tokio_util::sync::CancellationToken;
 pub use absent::Store;
 pub use address::{is_url, join, parent};
 pub use objects::Objects;
-pub use secrets::{redact, shown};
 #[cfg(feature = "remote")]
 pub use store::Store;
+
+pub use crate::base::redact::{redact, shown};
 
 /// What one download holds in the buffers of its connection, with nothing read ahead.
 pub const MIN_DOWNLOAD_BYTES: u64 = 1 << 20;

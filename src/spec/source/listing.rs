@@ -4,8 +4,8 @@ use super::Place;
 use crate::base::error::Result;
 use crate::source::media::FileFilter;
 use crate::source::{FilesConfig, LabelColumn, ListConfig, TensorConfig};
-use crate::spec::entry::Entry;
 use crate::spec::{OnError, remote};
+use crate::tree::Entry;
 
 /// Each kind with its own keys.
 pub const FOLDER: &[&str] = &["path", "classes", "extensions", "masks", "mask_suffix", "remote"];

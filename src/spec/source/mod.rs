@@ -5,7 +5,6 @@ mod listing;
 use std::path::{Path, PathBuf};
 
 use super::Spec;
-use super::entry::Entry;
 use super::remote;
 use super::source_builder::Attached;
 use super::{archive, clips, coco, live, source_parts};
@@ -13,6 +12,7 @@ use crate::base::error::{Result, error};
 use crate::source::media::FileFilter;
 use crate::source::remote::{is_url, join, shown};
 use crate::source::{Kind, Masks, SourceConfig};
+use crate::tree::Entry;
 
 /// Each kind with its own keys.
 const KINDS: [(&str, &[&str]); 13] = [

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use super::address::KNOWN_SCHEMES;
-
+/// Schemes that mark a URL even where its `://` is mistyped.
+pub const KNOWN_SCHEMES: [&str; 14] = [
+    "http", "https", "s3", "gs", "hf", "ftp", "ftps", "sftp", "rtsp", "rtsps", "rtmp", "rtmps", "srt", "nats",
+];
 /// Stands for the part of a URL that is left out.
-pub(super) const HIDDEN: &str = "...";
+pub const HIDDEN: &str = "...";
 /// Schemes whose paths name files. In the others, such as a camera's, the path is often the secret.
 const FILE_SCHEMES: [&str; 7] = ["http", "https", "s3", "s3a", "gs", "hf", "file"];
 /// Parts of the names of parameters that hold a secret.
@@ -106,7 +108,7 @@ fn is_host(text: &str) -> bool {
 }
 
 /// Hides values such as that of `/user=me&password=x/` in a path, and keeps those such as `/split=train/`.
-pub(super) fn hide_parameters(path: &str) -> String {
+pub fn hide_parameters(path: &str) -> String {
     let hide = |segment: &str| {
         let names = segment.rsplit_once('=').map_or(String::new(), |(names, _)| names.to_lowercase());
         match segment.split_once('=') {

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::source::remote::redact;
+use crate::base::redact::redact;
 
 const HIDDEN: &str = "<hidden>";
 
