@@ -43,6 +43,13 @@ pub struct Files {
     pub report: Report,
 }
 
+impl Files {
+    /// Checks that no two images have the same mask, and that none is its own.
+    pub fn check_masks(&self) -> Result<()> {
+        self.masks.as_ref().map_or(Ok(()), |masks| masks.check_distinct(&self.root, &self.samples))
+    }
+}
+
 impl Dataset for Files {
     fn len(&self) -> usize {
         self.samples.len()

@@ -1,7 +1,9 @@
 //! Drawing by weight: an epoch is shared out among groups of samples.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::Dataset;
 use crate::base::random::Key;
 
 pub struct Group {
@@ -53,6 +55,19 @@ impl Group {
 
     pub fn is_drawn(&self) -> bool {
         self.share > 0.0 && self.members.len() > 0
+    }
+}
+
+/// A source's samples, and the groups to draw them from. Of those, at least one is drawn.
+pub struct GroupedDataset {
+    pub dataset: Arc<dyn Dataset>,
+    pub groups: Vec<Group>,
+}
+
+impl GroupedDataset {
+    /// All samples in one group.
+    pub fn whole(dataset: impl Dataset + 'static) -> Self {
+        Self { groups: vec![Group::whole(dataset.len())], dataset: Arc::new(dataset) }
     }
 }
 

@@ -1,10 +1,14 @@
 //! A source that the embedding program brings.
 
 use std::borrow::Cow;
+use std::path::Path;
 use std::sync::Arc;
 
+use super::declare::{DatasetConfig, KindConfig, ListingInputs};
+use super::groups::GroupedDataset;
+use super::zip::OrderedBy;
 use super::{Dataset, Opened};
-use crate::base::error::Result;
+use crate::base::error::{Result, error};
 
 /// Encoded images that can be read by index. Shuffling, epochs and shards come on top.
 ///
@@ -54,6 +58,21 @@ pub trait IndexedSource: Send + Sync + 'static {
 }
 
 pub(super) struct Own(pub Arc<dyn IndexedSource>);
+
+impl KindConfig for Own {}
+
+impl DatasetConfig for Own {
+    fn list(&self, _inputs: ListingInputs) -> Result<GroupedDataset> {
+        if self.0.is_empty() {
+            return Err(error!(Source, "the source has no samples"));
+        }
+        Ok(GroupedDataset::whole(Self(self.0.clone())))
+    }
+
+    fn ordered(&self, _path: Option<&Path>) -> OrderedBy {
+        OrderedBy::Program
+    }
+}
 
 impl Dataset for Own {
     fn len(&self) -> usize {

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Config, Param, Spec};
 use crate::base::error::{Result, error};
+use crate::source::parse::declared::clip_identity;
 use crate::tree::suggest;
 
 impl Spec {
@@ -32,7 +33,7 @@ impl Spec {
         if tree["source"].get("labels_on").is_some() {
             source["contents"]["`source.labels_on`"] = setting("labels_on", Value::Null);
         }
-        if let Some(clips) = super::clips::identity(&tree["source"]) {
+        if let Some(clips) = clip_identity(&tree["source"]) {
             source["clips"] = clips;
         }
         source["weights"] = tree["source"]["parts"]

@@ -15,8 +15,9 @@ use crate::data::limits::{Limits, for_source};
 use crate::device::{Device, DeviceChoice, Realtime};
 use crate::exec::device::UserKernel;
 use crate::ops::{Domain, Graph};
+use crate::source::parse::declared;
 use crate::source::remote::{is_url, shown};
-use crate::source::{Kind, LabelsOn, LastBatch, Order, SourceConfig};
+use crate::source::{LabelsOn, LastBatch, Order, SourceConfig};
 use crate::tree::Entry;
 
 const MAX_BATCH_SIZE: u64 = 1 << 20;
@@ -161,7 +162,7 @@ impl Config {
                 .with_help("remove `exif = false`, so that the image is turned as its labels are"));
         }
         // One bad arrival must not end a service.
-        let usual_on_error = if matches!(source.kind, Kind::Live(_)) { OnError::Skip } else { OnError::Fail };
+        let usual_on_error = if source.is_live() { OnError::Skip } else { OnError::Fail };
         let device = |entry: &Entry| entry.text()?.parse().map_err(|cause| entry.blame(cause));
         Ok(Self {
             order,
@@ -242,13 +243,6 @@ fn shard(entry: &Entry) -> Result<(u64, u64)> {
     )
 }
 
-/// The kinds of `source` and of all its parts, in lower case.
-fn kinds(source: &Value) -> Vec<String> {
-    let own = source["kind"].as_str().map(|kind| kind.trim().to_lowercase());
-    let parts = source["parts"].as_object().into_iter().flatten();
-    own.into_iter().chain(parts.flat_map(|(_, part)| kinds(part))).collect()
-}
-
 pub(super) fn limits_of(spec: &Spec) -> Result<Limits> {
     let none = Value::Object(Default::default());
     let entry = spec.root().get("limits").unwrap_or(Entry::root(&none, None));
@@ -263,14 +257,11 @@ pub(super) fn limits_of(spec: &Spec) -> Result<Limits> {
     ])?;
     let share = Domain { integer: false, min: 0.0, max: 1.0 };
     let memory = entry.read("memory", Entry::bytes)?;
-    let kinds = kinds(&spec.tree["source"]);
-    let count = |wanted: &[&str]| kinds.iter().filter(|kind| wanted.contains(&kind.as_str())).count() as u64;
-    // Cameras leave half to their queue.
-    let decoding_sources = count(&["video"]) + 2 * count(&["stream"]);
+    let source = &spec.tree["source"];
     Ok(Limits {
         memory,
-        source_has_buffers: decoding_sources + count(&["tar", "tfrecord", "push", "watch", "nats"]) > 0,
-        decoders: memory.map(|limit| for_source(limit) / decoding_sources.max(1)),
+        source_has_buffers: declared::has_buffers(source),
+        decoders: memory.map(|limit| for_source(limit) / declared::memory_shares(source).max(1)),
         max_pixels: entry.read("max_pixels", |pixels| pixels.integer(1..=1 << 36))?.unwrap_or(250_000_000),
         max_bytes: entry.read("max_bytes", Entry::bytes)?.unwrap_or(512 << 20),
         max_failures: entry.read("max_failures", |failures| failures.number(share))?,

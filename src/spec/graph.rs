@@ -179,18 +179,3 @@ fn describe(op: &Entry, call: &Call) -> Result<String> {
     let given = op.entries()?.into_iter().filter(|entry| !["op", "source"].contains(&entry.key()));
     Ok(given.fold(call.operator.name.to_owned(), |text, at| format!("{text} {}={}", at.key(), at.value)))
 }
-
-/// The entry's key, if a tensor may be called that.
-pub fn check_name(entry: &Entry) -> Result<String> {
-    match entry.key() {
-        name if name.is_empty()
-            || name.contains('.')
-            || ["label", "valid", "__metadata__"].contains(&name) =>
-        {
-            Err(entry
-                .error(format_args!("a tensor cannot be called `{name}`"))
-                .with_help("`label`, `valid` and names with a dot are kept for feedmill's own tensors"))
-        }
-        name => Ok(name.to_owned()),
-    }
-}

@@ -2,26 +2,17 @@
 //!
 //! Files, the builder and overrides all write one tree of values, and one pass checks it.
 
-mod archive;
 mod call;
 mod change;
-mod clips;
-mod coco;
 mod config;
 mod graph;
-mod live;
 pub mod op;
 mod output;
 mod parameter;
 mod parts;
-mod remote;
 mod setters;
 mod source;
 mod source_builder;
-mod source_parts;
-#[cfg(feature = "video")]
-mod stream;
-mod tensor;
 mod user;
 mod variables;
 
@@ -35,7 +26,6 @@ pub use output::{Content, LabelConfig, Masks, OutputConfig};
 pub use parts::{Op, Output, Param};
 use serde_json::{Value, json};
 pub use setters::{AfterAcknowledge, Alpha, ClipPlacement, EmptyImage, ShortVideo, WhenFull};
-use source_builder::Attached;
 pub use source_builder::Source;
 
 use crate::base::error::{Result, error};
@@ -44,6 +34,8 @@ use crate::data::checkpoint::Checkpoint;
 use crate::device::{Device, DeviceChoice, Realtime};
 use crate::plan::custom::CustomOperator;
 use crate::source::LastBatch;
+use crate::source::parse::Attached;
+use crate::source::parse::declared::secret_keys;
 use crate::tree::{Entry, Origin, Syntax, child, secrets};
 
 keywords! {
@@ -117,7 +109,7 @@ impl std::fmt::Debug for Spec {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let tree =
             self.origin.as_ref().map_or(self.tree.clone(), |origin| origin.with_variables(&[], &self.tree));
-        write!(f, "Spec({})", secrets::shown(&[], &tree))
+        write!(f, "Spec({})", secrets::shown(&[], &tree, secret_keys))
     }
 }
 
@@ -145,7 +137,7 @@ impl Spec {
     }
 
     fn root(&self) -> Entry<'_> {
-        Entry::root(&self.tree, self.origin.as_deref())
+        Entry::root(&self.tree, self.origin.as_deref()).hiding(secret_keys)
     }
 
     /// Reads a pipeline file: JSON if its name ends in `.json`, and TOML otherwise. `${NAME}`, `${NAME:-default}`
@@ -288,15 +280,12 @@ impl Spec {
 
     /// Whether the source's samples arrive. It checks the description, and does not look at the source.
     pub fn is_live(&self) -> Result<bool> {
-        Ok(matches!(Config::new(self)?.source.kind, crate::source::Kind::Live(_)))
+        Ok(Config::new(self)?.source.is_live())
     }
 
     /// The folder of a `watch` source, and `None` for any other kind.
     pub fn watched_folder(&self) -> Result<Option<PathBuf>> {
-        let source = Config::new(self)?.source;
-        let is_watch =
-            matches!(&source.kind, crate::source::Kind::Live(live) if live.producer.kind() == "watch");
-        Ok(source.path.filter(|_| is_watch))
+        Ok(Config::new(self)?.source.watched_folder())
     }
 
     /// Chooses where the work runs.

@@ -1,11 +1,12 @@
 //! Checks one of `[outputs]`.
 
 use super::Memory;
-use super::graph::{Wiring, check_name};
+use super::graph::Wiring;
 use crate::base::error::Result;
 use crate::base::format::{Channels, DType, Format, Keyword, Layout, Scaling, keywords};
 use crate::ops::Domain;
 use crate::plan::Shape;
+use crate::source::parse::tensor::check_name;
 use crate::tree::Entry;
 
 keywords! {

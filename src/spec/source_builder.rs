@@ -1,13 +1,13 @@
 //! The source of a [`super::Spec`] that is built in code.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::{Param, slot};
 use crate::source::IndexedSource;
+use crate::source::parse::{Attached, declared};
 use crate::tree::secrets;
 
 /// Where samples come from.
@@ -20,45 +20,7 @@ pub struct Source {
 
 impl std::fmt::Debug for Source {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Source({})", secrets::shown(&["source".into()], &self.tree))
-    }
-}
-
-/// What a tree cannot hold, and so stands beside it.
-#[derive(Clone, Default)]
-pub struct Attached {
-    /// By their keys. They need not be UTF-8.
-    paths: HashMap<&'static str, PathBuf>,
-    pub own: Option<Arc<dyn IndexedSource>>,
-    pub parts: Vec<(String, Attached)>,
-}
-
-/// Stands for a program's own source in a description that is checked, but never opened.
-struct Absent;
-
-impl IndexedSource for Absent {
-    fn len(&self) -> usize {
-        0
-    }
-
-    fn read(&self, _: usize) -> crate::base::error::Result<std::borrow::Cow<'_, [u8]>> {
-        Ok(Vec::new().into())
-    }
-}
-
-impl Attached {
-    /// A copy that keeps none of the program's own sources alive.
-    pub fn without_sources(&self) -> Self {
-        Self {
-            paths: self.paths.clone(),
-            own: self.own.as_ref().map(|_| Arc::new(Absent) as _),
-            parts: self.parts.iter().map(|(name, part)| (name.clone(), part.without_sources())).collect(),
-        }
-    }
-
-    /// The path that `text` stands for in the tree, unless the key has been set anew.
-    pub fn path(&self, key: &str, text: &str) -> Option<&Path> {
-        self.paths.get(key).map(PathBuf::as_path).filter(|path| path.to_string_lossy() == text)
+        write!(f, "Source({})", secrets::shown(&["source".into()], &self.tree, declared::secret_keys))
     }
 }
 

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use serde_json::Value;
 
 use super::origin::{Origin, child};
-use super::secrets;
+use super::secrets::{self, SecretKeys};
 use crate::base::error::{Error, Result, error};
 use crate::base::format::Keyword;
 use crate::ops::Domain;
@@ -19,6 +19,7 @@ pub struct Entry<'a> {
     pub value: &'a Value,
     path: Vec<String>,
     origin: Option<&'a Origin>,
+    secret_keys: SecretKeys,
 }
 
 /// Advice for a name that is none of `known`.
@@ -36,7 +37,12 @@ pub fn suggest(name: &str, known: &[&str]) -> String {
 
 impl<'a> Entry<'a> {
     pub fn root(value: &'a Value, origin: Option<&'a Origin>) -> Self {
-        Self { value, path: Vec::new(), origin }
+        Self { value, path: Vec::new(), origin, secret_keys: |_| &[] }
+    }
+
+    /// Keeps the values of these keys, in any table below this entry, out of errors.
+    pub fn hiding(self, secret_keys: SecretKeys) -> Self {
+        Self { secret_keys, ..self }
     }
 
     pub fn key(&self) -> &str {
@@ -64,7 +70,7 @@ impl<'a> Entry<'a> {
     fn shown(&self) -> Value {
         let value =
             self.origin.map_or(self.value.clone(), |origin| origin.with_variables(&self.path, self.value));
-        secrets::shown(&self.path, &value)
+        secrets::shown(&self.path, &value, self.secret_keys)
     }
 
     pub fn expected(&self, what: impl Display) -> Error {
@@ -78,7 +84,7 @@ impl<'a> Entry<'a> {
 
     pub fn get(&self, key: &str) -> Option<Self> {
         let path = || self.path.iter().cloned().chain([key.to_owned()]).collect();
-        child(self.value, key).map(|value| Self { value, path: path(), origin: self.origin })
+        child(self.value, key).map(|value| Self { value, path: path(), ..*self })
     }
 
     pub fn require(&self, key: &str, help: impl Display) -> Result<Self> {

@@ -10,6 +10,9 @@ const HIDDEN: &str = "<hidden>";
 /// Parts of the keys under which a secret may stand.
 const WORDS: [&str; 9] = ["url", "pass", "pwd", "token", "secret", "auth", "credential", "_key", "headers"];
 
+/// Gives the keys of a table that hold secrets although their names do not say so.
+pub type SecretKeys = fn(&Value) -> &'static [&'static str];
+
 fn has_word(text: &str) -> bool {
     let text = text.to_lowercase();
     WORDS.iter().any(|word| text.contains(word))
@@ -21,26 +24,20 @@ pub fn may_quote(line: &str) -> bool {
 }
 
 /// The value at `path` of a description, with its secrets taken out.
-pub fn shown(path: &[String], value: &Value) -> Value {
+pub fn shown(path: &[String], value: &Value, secret_keys: SecretKeys) -> Value {
     match value {
         _ if path.first().is_some_and(|first| first == "source") && path.iter().any(|key| has_word(key)) => {
             HIDDEN.into()
         }
         Value::String(text) => redact(text).into(),
-        Value::Array(items) => items.iter().map(|item| shown(path, item)).collect(),
+        Value::Array(items) => items.iter().map(|item| shown(path, item, secret_keys)).collect(),
         Value::Object(table) => {
-            let is_camera =
-                value["kind"].as_str().is_some_and(|kind| kind.trim().eq_ignore_ascii_case("stream"));
+            let declared = secret_keys(value);
             let child = |(key, child): (&String, &Value)| {
-                let is_hidden = has_word(key) || (is_camera && key == "path");
-                (
-                    key.clone(),
-                    if is_hidden {
-                        HIDDEN.into()
-                    } else {
-                        shown(&[path, std::slice::from_ref(key)].concat(), child)
-                    },
-                )
+                if has_word(key) || declared.contains(&key.as_str()) {
+                    return (key.clone(), HIDDEN.into());
+                }
+                (key.clone(), shown(&[path, std::slice::from_ref(key)].concat(), child, secret_keys))
             };
             table.iter().map(child).collect()
         }

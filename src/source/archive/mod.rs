@@ -49,6 +49,7 @@ use self::memory::MemoryPlan;
 use self::optional::Findings;
 use self::shard::{REQUESTS, Shard};
 use self::storage::Storage;
+use super::declare::{FeedConfig, KindConfig, missing_path};
 use super::remote::{self, RemoteConfig};
 use super::{Feed, LastBatch, Order, Outline, TensorConfig, Tickets};
 use crate::base::error::{Error, Result, error};
@@ -66,8 +67,11 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn name(self) -> &'static str {
-        if self == Self::Tar { "tar" } else { "tfrecord" }
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Tar => "tar",
+            Self::TfRecord => "tfrecord",
+        }
     }
 
     /// Whether a file in a folder is taken for a shard.
@@ -136,17 +140,21 @@ struct Archive {
     census_report: Once,
 }
 
-impl ArchiveConfig {
-    pub fn tensors(&self) -> impl Iterator<Item = &TensorConfig> {
-        self.layout.tensors.iter().map(|(tensor, _)| tensor)
+impl KindConfig for ArchiveConfig {
+    fn tensors(&self) -> Vec<&TensorConfig> {
+        self.layout.tensors.iter().map(|(tensor, _)| tensor).collect()
     }
 
+    fn remotes(&self) -> Vec<&RemoteConfig> {
+        vec![&self.remote]
+    }
+}
+
+impl FeedConfig for ArchiveConfig {
     /// Finds the files, and may scan them.
-    pub fn open(&self, order: Order, max_bytes: u64) -> Result<Arc<dyn Feed>> {
+    fn open(&self, order: Order, max_bytes: u64) -> Result<Arc<dyn Feed>> {
         if self.paths.is_empty() {
-            return Err(
-                error!(Spec, "`source` needs `path`").with_help("add it to the file, or give --input")
-            );
+            return Err(missing_path());
         }
         let found = channel::map(&self.paths, 16, |path| shard::find(path, self.format, &self.remote))?;
         let shards = Vec::from_iter(found.into_iter().flatten());

@@ -13,6 +13,7 @@ use super::optional::Inspector;
 use super::state::State;
 use crate::base::error::{Error, Result, error};
 use crate::data::position::{Cursor, Position};
+use crate::source::declare::KindConfig;
 use crate::source::{LastBatch, Ticket, Tickets};
 
 pub fn start(archive: Arc<Archive>, cursor: &Cursor) -> Result<Tickets> {
@@ -37,7 +38,7 @@ fn run(
     sender: &Sender<Ticket>,
 ) -> Result<()> {
     let (order, config, batches) = (&archive.order, &archive.config, archive.outline.batches);
-    let tensors = Vec::from_iter(config.tensors().cloned());
+    let tensors = Vec::from_iter(config.tensors().into_iter().cloned());
     // One window's batches wait while the next fills, and no more, however small they are.
     let waiting = if order.shuffle { config.shuffle_buffer.div_ceil(order.batch_size) } else { 0 };
     let least_bytes = config.buffer_bytes / (waiting as u64 + 2);

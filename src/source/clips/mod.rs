@@ -1,6 +1,6 @@
 //! Sources whose samples are clips: of video files, or of folders of frames.
 
-mod frames;
+pub mod frames;
 mod sampling;
 #[cfg(feature = "video")]
 mod videos;
@@ -12,11 +12,13 @@ use bytes::Bytes;
 #[cfg(feature = "video")]
 pub use sampling::SLACK;
 pub use sampling::{Extent, Sampling, Starts};
+#[cfg(feature = "video")]
+pub use videos::VideoConfig;
 
 use super::file::Files;
-use super::remote::is_url;
 use super::report::{Upgrade, digest};
-use super::{Columns, Dataset, ListConfig, Opened};
+use super::zip::OrderedBy;
+use super::{Columns, Dataset, Opened};
 use crate::base::error::{Result, error};
 use crate::base::random::Key;
 use crate::codec::Raw;
@@ -85,42 +87,23 @@ pub trait VideoSet: Send + Sync {
 
 pub type Clipper<'a> = &'a dyn Fn(&dyn Fn(usize) -> f64) -> Vec<Vec<Stamp>>;
 
+/// What gives the videos at `path` their order.
+pub fn ordered(path: Option<&Path>) -> OrderedBy {
+    if path.is_some_and(Path::is_dir) { OrderedBy::Sorting } else { OrderedBy::List }
+}
+
+/// How videos are cut into clips.
 pub struct ClipsConfig {
-    /// That of folders of frames. `None` for video files.
-    pub frame_rate: Option<f64>,
     pub sampling: Sampling,
     /// Whether a video's clips are read one after another.
     pub is_in_order: bool,
-    pub list: ListConfig,
     #[cfg_attr(not(feature = "video"), expect(dead_code))]
     pub limits: crate::data::limits::Limits,
 }
 
 impl ClipsConfig {
-    pub fn kind(&self) -> &'static str {
-        if self.frame_rate.is_some() { "frames" } else { "video" }
-    }
-
-    pub fn list(&self, path: &Path) -> Result<Clips> {
-        if is_url(path) {
-            return Err(error!(
-                Spec,
-                "the `{}` source reads local files, and its path is a URL",
-                self.kind()
-            )
-            .with_help("copy or mount the files; for a camera, use `kind = \"stream\"` with `url`"));
-        }
-        let (mut videos, video_set) = match self.frame_rate {
-            Some(rate) => frames::list(path, &self.list.files, rate)?,
-            #[cfg(feature = "video")]
-            None => {
-                let files = videos::list(path, &self.list)?;
-                let video_set = super::video::open(&files, self.limits)?;
-                (files, video_set)
-            }
-            #[cfg(not(feature = "video"))]
-            None => unreachable!("such a description is refused"),
-        };
+    /// The clips of the `videos` that were found at `path`.
+    pub fn list(&self, path: &Path, mut videos: Files, video_set: Box<dyn VideoSet>) -> Result<Clips> {
         // A video that cannot be read is one sample, which fails in its turn.
         let counts = (0..videos.len())
             .map(|video| video_set.extent(video).map_or(1, |extent| self.sampling.count(extent)));

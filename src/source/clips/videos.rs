@@ -2,14 +2,47 @@
 
 use std::path::Path;
 
+use super::{ClipsConfig, ordered};
 use crate::base::error::{Result, error};
+use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs};
 use crate::source::file::Files;
-use crate::source::{LabelColumn, ListConfig, folder, list};
+use crate::source::groups::GroupedDataset;
+use crate::source::list::{self, LabelColumn, ListConfig};
+use crate::source::zip::OrderedBy;
+use crate::source::{TensorConfig, folder, video};
 
 const LIST_EXTENSIONS: [&str; 5] = ["txt", "csv", "tsv", "lst", "list"];
 
+pub struct VideoConfig {
+    pub list: ListConfig,
+    pub clips: ClipsConfig,
+}
+
+impl KindConfig for VideoConfig {
+    fn clips(&self) -> Option<Option<usize>> {
+        Some(self.clips.sampling.length)
+    }
+
+    fn tensors(&self) -> Vec<&TensorConfig> {
+        self.list.tensors()
+    }
+}
+
+impl DatasetConfig for VideoConfig {
+    fn list(&self, inputs: ListingInputs) -> Result<GroupedDataset> {
+        let path = inputs.require_path()?;
+        let videos = find(path, &self.list)?;
+        let video_set = video::open(&videos, self.clips.limits)?;
+        self.clips.list(path, videos, video_set).map(GroupedDataset::whole)
+    }
+
+    fn ordered(&self, path: Option<&Path>) -> OrderedBy {
+        ordered(path)
+    }
+}
+
 /// `path` is a video, a folder or a list.
-pub fn list(path: &Path, config: &ListConfig) -> Result<Files> {
+fn find(path: &Path, config: &ListConfig) -> Result<Files> {
     let extension = path.extension().unwrap_or_default();
     if !path.is_dir() && LIST_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
         return list::read(path, config, None);

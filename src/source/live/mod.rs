@@ -10,6 +10,8 @@ mod sample;
 pub mod stream;
 pub mod watch;
 
+use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +22,7 @@ pub use push::{Push, Refused, Sender, Senders};
 pub use sample::Sample;
 use serde_json::{Value, json};
 
+use super::declare::KindConfig;
 use super::{Feed, LastBatch, Order, Outline, Ticket, Tickets};
 use crate::base::error::{Result, error};
 use crate::base::random::Key;
@@ -27,9 +30,6 @@ use crate::data::position::{Cursor, Position};
 
 /// What fills an inbox. Making one touches neither files nor the network.
 pub trait Producer: Send + Sync {
-    /// Its `kind`.
-    fn kind(&self) -> &'static str;
-
     /// Where it reads, in words and without credentials.
     fn place(&self) -> String {
         String::new()
@@ -72,14 +72,30 @@ impl Drop for PanicGuard<'_> {
 
 #[derive(Clone)]
 pub struct LiveConfig {
+    /// The name of its kind.
+    pub kind: &'static str,
+    /// From `--input` or the key `path`.
+    pub path: Option<PathBuf>,
     pub producer: Arc<dyn Producer>,
     pub classes: Vec<String>,
-    /// As [`SourceConfig::clips`](super::SourceConfig::clips) gives it.
+    /// As [`KindConfig::clips`] gives it.
     pub clips: Option<Option<usize>>,
     /// The bounds of the inbox. By default it holds two batches.
     pub queue: Option<usize>,
     pub queue_bytes: u64,
     pub max_wait: Duration,
+}
+
+impl KindConfig for LiveConfig {
+    fn clips(&self) -> Option<Option<usize>> {
+        self.clips
+    }
+}
+
+impl fmt::Display for LiveConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(format!("{} {}", self.kind, self.producer.place()).trim_end())
+    }
 }
 
 pub struct Live {
@@ -128,7 +144,7 @@ impl Feed for Live {
     }
 
     fn identity(&self) -> Value {
-        json!({ "kind": self.config.producer.kind() })
+        json!({ "kind": self.config.kind })
     }
 
     fn tickets(&self, cursor: &Cursor, in_flight: usize) -> Result<Tickets> {

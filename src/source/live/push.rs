@@ -23,10 +23,6 @@ use crate::runtime::blocking::block_for;
 pub struct Push;
 
 impl Producer for Push {
-    fn kind(&self) -> &'static str {
-        "push"
-    }
-
     fn start(&self, _: Arc<Inbox>, _: &Value, _: usize) -> Result<()> {
         Ok(())
     }

@@ -4,6 +4,7 @@ mod acks;
 mod connect;
 mod consumer;
 mod message;
+mod parse;
 mod pull;
 mod salvage;
 mod servers;
@@ -15,8 +16,9 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::channel::oneshot;
 use parking_lot::Mutex;
+pub use parse::parse;
 use serde_json::Value;
-pub use servers::Servers;
+use servers::Servers;
 use tokio::sync::Notify;
 
 use super::{Inbox, PanicGuard, Producer};
@@ -76,10 +78,6 @@ fn in_background<T: Send + 'static>(
 }
 
 impl Producer for Nats {
-    fn kind(&self) -> &'static str {
-        "nats"
-    }
-
     fn place(&self) -> String {
         self.config.place()
     }

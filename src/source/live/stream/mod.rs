@@ -3,21 +3,23 @@
 mod camera;
 mod clipper;
 mod connection;
+mod parse;
 mod tls;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use camera::Camera;
+use camera::Camera;
 use parking_lot::Mutex;
+pub use parse::parse;
 use serde_json::Value;
-pub use tls::Tls;
+use tls::Tls;
 
 use super::{Inbox, PanicGuard, Producer};
 use crate::base::error::{Error, Result, error};
 use crate::source::clips::Sampling;
 use crate::source::video::ffmpeg;
-pub use crate::source::video::memory::Allowance;
+use crate::source::video::memory::Allowance;
 
 /// Between tries to connect. It doubles from the first to the second.
 const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(5)];
@@ -113,10 +115,6 @@ impl Stream {
 }
 
 impl Producer for Stream {
-    fn kind(&self) -> &'static str {
-        "stream"
-    }
-
     fn place(&self) -> String {
         Vec::from_iter(self.cameras.iter().map(|camera| &*camera.name)).join(", ")
     }

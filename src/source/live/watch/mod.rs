@@ -80,10 +80,6 @@ impl Watch {
 }
 
 impl Producer for Watch {
-    fn kind(&self) -> &'static str {
-        "watch"
-    }
-
     fn place(&self) -> String {
         self.config.path.display().to_string()
     }

@@ -1,49 +1,36 @@
-//! Checks a `[source]` of tar or TFRecord shards.
+//! Declares the `tar` and `tfrecord` sources.
 
-use std::path::Path;
-
-use super::remote;
-use super::source::Place;
 use crate::base::error::Result;
 use crate::source::TensorConfig;
 use crate::source::archive::{ArchiveConfig, Counts, Format, Layout, Selector};
+use crate::source::declare::{FeedConfig, Parser, PathRule, SourceKind};
+use crate::source::parse::{self, SourceTable, remote};
 use crate::tree::Entry;
 
-pub const KEYS: &[&str] = &[
-    "path",
-    "image",
-    "label",
-    "label_offset",
-    "classes",
-    "tensors",
-    "fields",
-    "counts",
-    "interleave",
-    "shuffle_buffer",
-    "buffer_bytes",
-    "remote",
-];
+pub const TAR: SourceKind = shards(Format::Tar, Parser::Sequential(|table| parse(Format::Tar, table)));
+pub const TFRECORD: SourceKind =
+    shards(Format::TfRecord, Parser::Sequential(|table| parse(Format::TfRecord, table)));
 
-pub fn format(source: &Entry) -> Option<Format> {
-    let formats = [Format::Tar, Format::TfRecord];
-    source.get("kind")?.choice("kind", &formats.map(Format::name)).ok().map(|at| formats[at])
+const fn shards(format: Format, parser: Parser) -> SourceKind {
+    SourceKind {
+        path: PathRule::Several,
+        has_buffers: true,
+        ..SourceKind::plain(format.name(), KEYS, parser)
+    }
 }
 
-/// `path` is the one from `--input` or the file, unless that has a list.
-pub fn read(
-    entry: &Entry,
-    place: Place,
-    path: Option<&Path>,
-    classes: Option<Vec<String>>,
-) -> Result<ArchiveConfig> {
-    let format = format(entry).unwrap_or(Format::Tar);
-    let listed = entry.get("path").filter(|_| path.is_none()).map(|list| list.items()).unwrap_or_default();
-    let listed = listed.iter().map(|item| place.path(item));
-    let paths = path.map(|path| Ok(path.into())).into_iter().chain(listed).collect::<Result<_>>()?;
-    let classes = classes.unwrap_or_default();
-    Ok(ArchiveConfig {
+#[rustfmt::skip]
+const KEYS: &[&str] = &[
+    "path", "image", "label", "label_offset", "classes", "tensors", "fields", "counts", "interleave",
+    "shuffle_buffer", "buffer_bytes", "remote",
+];
+
+fn parse(format: Format, table: &SourceTable) -> Result<Box<dyn FeedConfig>> {
+    let entry = table.entry;
+    let classes = table.classes.clone().unwrap_or_default();
+    Ok(Box::new(ArchiveConfig {
         format,
-        paths,
+        paths: table.paths()?,
         remote: remote::read(entry)?,
         layout: layout(format, entry, &classes)?,
         classes,
@@ -51,7 +38,7 @@ pub fn read(
         interleave: entry.read("interleave", |files| files.count(256))?.unwrap_or(4),
         shuffle_buffer: entry.read("shuffle_buffer", |samples| samples.count(1 << 24))?.unwrap_or(1000),
         buffer_bytes: entry.read("buffer_bytes", Entry::bytes)?.unwrap_or(256 << 20),
-    })
+    }))
 }
 
 fn layout(format: Format, entry: &Entry, classes: &[String]) -> Result<Layout> {
@@ -97,7 +84,7 @@ fn tensor(format: Format, entry: &Entry) -> Result<(TensorConfig, Selector)> {
     if !entry.value.is_string() && !entry.value.is_object() {
         return Err(entry.expected("a name, or a table such as { from = \"json:box\", length = 4 }"));
     }
-    let (tensor, from) = super::tensor::read(entry)?;
+    let (tensor, from) = parse::tensor::read(entry)?;
     Ok((tensor, selector(format, &from)?))
 }
 

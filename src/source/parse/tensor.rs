@@ -1,6 +1,5 @@
-//! Checks one of `source.tensors`, for any kind of source.
+//! Reads one of `source.tensors`, for any kind of source.
 
-use super::graph::check_name;
 use crate::base::error::Result;
 use crate::base::format::{DType, Keyword};
 use crate::source::{Mixing, TensorConfig};
@@ -29,4 +28,19 @@ pub fn read<'a>(entry: &Entry<'a>) -> Result<(TensorConfig, Entry<'a>)> {
             .with_help("set `mix = \"own\"`, or a `dtype` of floats"));
     }
     Ok((tensor, from))
+}
+
+/// The entry's key, if a tensor may be called that.
+pub fn check_name(entry: &Entry) -> Result<String> {
+    match entry.key() {
+        name if name.is_empty()
+            || name.contains('.')
+            || ["label", "valid", "__metadata__"].contains(&name) =>
+        {
+            Err(entry
+                .error(format_args!("a tensor cannot be called `{name}`"))
+                .with_help("`label`, `valid` and names with a dot are kept for feedmill's own tensors"))
+        }
+        name => Ok(name.to_owned()),
+    }
 }

@@ -1,11 +1,14 @@
-//! Checks a `stream` source. No error shows a URL or its line: what is malformed cannot be told from a password.
+//! Reads the keys of a `stream` source. No error shows a URL or its line: what is malformed cannot be told from a
+//! password.
 
 use std::time::Duration;
 
-use super::live::time;
-use super::source::Place;
+use super::{Allowance, Camera, Settings, Stream, Tls};
 use crate::base::error::{Result, error};
-use crate::source::live::stream::{Allowance, Camera, Settings, Stream, Tls};
+use crate::source::clips::Sampling;
+use crate::source::live::LiveConfig;
+use crate::source::parse::live::{self, time};
+use crate::source::parse::{Place, SourceTable, clips};
 use crate::tree::Entry;
 
 const MAX_CAMERAS: usize = 1024;
@@ -35,7 +38,7 @@ fn camera(origin: &str, name: Option<&str>, url: Option<&str>) -> Result<Camera>
 }
 
 fn cameras(entry: &Entry, place: Place) -> Result<Vec<Camera>> {
-    if let Some(input) = &place.spec.input {
+    if let Some(input) = place.pipeline.input {
         return Ok(vec![camera("--input", None, input.to_str())?]);
     }
     if entry.get("url").and(entry.get("path")).is_some() {
@@ -68,7 +71,8 @@ fn cameras(entry: &Entry, place: Place) -> Result<Vec<Camera>> {
     Ok(all.iter().enumerate().map(told_apart).collect())
 }
 
-pub fn read(entry: &Entry, place: Place) -> Result<Stream> {
+fn stream(table: &SourceTable, sampling: Sampling) -> Result<Stream> {
+    let SourceTable { entry, place, .. } = *table;
     let tls = Tls {
         verifies: entry.read("tls_verify", Entry::flag)?.unwrap_or(true),
         authorities: entry.read("tls_ca", |file| place.path(file))?,
@@ -78,15 +82,27 @@ pub fn read(entry: &Entry, place: Place) -> Result<Stream> {
             .with_help("remove one of them"));
     }
     let cameras = cameras(entry, place)?;
-    let limits = super::config::limits_of(place.spec)?;
+    let limits = place.pipeline.limits.clone()?;
     let memory = limits.decoders.map_or(u64::MAX, |all| all / cameras.len().max(1) as u64);
     let settings = Settings {
         tls,
         allowance: Allowance::new(memory, limits.max_pixels),
-        sampling: super::clips::sampling(entry)?,
+        sampling,
         drops: entry.read("when_full", |full| full.choice("value", &["wait", "drop"]))? == Some(1),
         timeout: time(entry, "timeout", Duration::from_millis(100), Duration::from_secs(5))?,
         retry_for: entry.read("retry_for", Entry::duration)?,
     };
     Ok(Stream::new(cameras, settings))
+}
+
+/// The classes are the names of the cameras.
+pub fn parse(table: &SourceTable) -> Result<LiveConfig> {
+    let sampling = clips::sampling(table.entry)?;
+    let mut classes = Vec::new();
+    let config = live::read(table, |table| {
+        let stream = stream(table, sampling)?;
+        classes.extend(stream.cameras.iter().map(|camera| camera.name.clone()));
+        Ok(stream)
+    })?;
+    Ok(LiveConfig { classes, clips: Some(sampling.length), ..config })
 }

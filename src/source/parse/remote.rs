@@ -1,4 +1,4 @@
-//! Checks `[source.remote]`.
+//! Reads `[source.remote]`.
 
 use std::time::Duration;
 

@@ -1,31 +1,28 @@
-//! Checks the keys of folders and lists, of images or of videos.
+//! Reads the keys of folders and lists, of images or of videos.
 
-use super::Place;
+use super::{SourceTable, remote};
 use crate::base::error::Result;
+use crate::source::TensorConfig;
+use crate::source::file::FilesConfig;
+use crate::source::list::{LabelColumn, ListConfig};
 use crate::source::media::FileFilter;
-use crate::source::{FilesConfig, LabelColumn, ListConfig, TensorConfig};
-use crate::spec::{OnError, remote};
 use crate::tree::Entry;
 
-/// Each kind with its own keys.
-pub const FOLDER: &[&str] = &["path", "classes", "extensions", "masks", "mask_suffix", "remote"];
-#[rustfmt::skip]
-pub const LIST: &[&str] = &[
-    "path", "classes", "extensions", "root", "label", "label_offset", "tensors", "masks", "mask_suffix", "remote",
-];
+/// [`FileFilter::images`] or [`FileFilter::videos`].
+type NewFilter = fn(Option<Vec<String>>) -> FileFilter;
 
-pub fn files(kind: &str, entry: &Entry, place: Place, classes: Option<Vec<String>>) -> Result<FilesConfig> {
-    let chosen = entry.read("extensions", extensions)?;
-    let on_error: Option<OnError> = place.spec.root().read("on_error", Entry::keyword)?;
+pub fn folder(table: &SourceTable, filter: NewFilter) -> Result<FilesConfig> {
     Ok(FilesConfig {
-        filter: if kind == "video" { FileFilter::videos(chosen) } else { FileFilter::images(chosen) },
-        classes,
-        remote: remote::read(entry)?,
-        ends_at_bad_sample: matches!(on_error, None | Some(OnError::Fail)),
+        filter: filter(table.entry.read("extensions", extensions)?),
+        classes: table.classes.clone(),
+        ends_at_bad_sample: table.place.pipeline.ends_at_bad_sample.clone()?,
+        remote: remote::read(table.entry)?,
     })
 }
 
-pub fn list(entry: &Entry, place: Place, files: FilesConfig) -> Result<ListConfig> {
+pub fn list(table: &SourceTable, filter: NewFilter) -> Result<ListConfig> {
+    let SourceTable { entry, place, .. } = *table;
+    let files = folder(table, filter)?;
     let tensors = entry.read("tensors", |tensors| tensors.entries()?.iter().map(tensor).collect())?;
     let offset = |offset: &Entry| offset.value.as_i64().ok_or_else(|| offset.expected("a whole number"));
     Ok(ListConfig {
@@ -48,7 +45,7 @@ fn label(entry: &Entry) -> Result<LabelColumn> {
 
 /// A list's tensor, with its columns.
 fn tensor(entry: &Entry) -> Result<(TensorConfig, Vec<String>)> {
-    let (tensor, from) = crate::spec::tensor::read(entry)?;
+    let (tensor, from) = super::tensor::read(entry)?;
     let columns = columns(&from)?;
     if let Some(length) = entry.get("length").filter(|_| tensor.width != columns.len()) {
         return Err(length.expected(format_args!("{}, the number of its columns", columns.len())));

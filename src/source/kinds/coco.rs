@@ -1,0 +1,34 @@
+//! Declares the `coco` source.
+
+use crate::base::error::Result;
+use crate::ops::Domain;
+use crate::source::coco::{self, CocoConfig};
+use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, SourceKind};
+use crate::source::groups::GroupedDataset;
+use crate::source::parse::SourceTable;
+use crate::tree::Entry;
+
+pub const COCO: SourceKind = SourceKind::plain("coco", KEYS, Parser::Indexed(parse));
+
+const KEYS: &[&str] = &["path", "annotations", "crowd", "empty", "label_offset", "masks", "mask_suffix"];
+
+const OFFSETS: Domain = Domain { integer: true, min: -1e9, max: 1e9 };
+
+fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
+    let entry = table.entry;
+    let annotations = entry.require("annotations", "give the path of the COCO JSON file")?;
+    Ok(Box::new(CocoConfig {
+        annotations: table.place.local_path(&annotations)?,
+        crowd: entry.read("crowd", Entry::flag)?.unwrap_or(false),
+        drop_empty: entry.read("empty", |empty| empty.choice("value", &["keep", "drop"]))? == Some(1),
+        label_offset: entry.read("label_offset", |offset| offset.number(OFFSETS))?.unwrap_or(0.0) as i64,
+    }))
+}
+
+impl KindConfig for CocoConfig {}
+
+impl DatasetConfig for CocoConfig {
+    fn list(&self, inputs: ListingInputs) -> Result<GroupedDataset> {
+        coco::read(inputs.require_path()?, self, inputs.masks).map(GroupedDataset::whole)
+    }
+}

@@ -1,0 +1,49 @@
+//! Declares the `folder` source.
+
+use std::path::Path;
+
+use crate::base::error::Result;
+use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, PathRule, SourceKind};
+use crate::source::file::{Files, FilesConfig};
+use crate::source::folder;
+use crate::source::groups::GroupedDataset;
+use crate::source::media::FileFilter;
+use crate::source::parse::{SourceTable, files};
+use crate::source::remote::{RemoteConfig, is_url};
+use crate::source::zip::OrderedBy;
+
+pub const FOLDER: SourceKind =
+    SourceKind { path: PathRule::LocalOrUrl, ..SourceKind::plain("folder", KEYS, Parser::Indexed(parse)) };
+
+const KEYS: &[&str] = &["path", "classes", "extensions", "masks", "mask_suffix", "remote"];
+
+struct FolderConfig {
+    files: FilesConfig,
+}
+
+fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
+    Ok(Box::new(FolderConfig { files: files::folder(table, FileFilter::images)? }))
+}
+
+impl KindConfig for FolderConfig {
+    fn remotes(&self) -> Vec<&RemoteConfig> {
+        vec![&self.files.remote]
+    }
+}
+
+impl DatasetConfig for FolderConfig {
+    fn list(&self, inputs: ListingInputs) -> Result<GroupedDataset> {
+        let path = inputs.require_path()?;
+        let files = if is_url(path) {
+            Files { masks: inputs.masks, ..folder::list(path, &self.files, inputs.memory)? }
+        } else {
+            folder::scan(path, &self.files, inputs.masks)?
+        };
+        files.check_masks()?;
+        Ok(GroupedDataset::whole(files))
+    }
+
+    fn ordered(&self, _path: Option<&Path>) -> OrderedBy {
+        OrderedBy::Sorting
+    }
+}

@@ -1,0 +1,53 @@
+//! Declares the `frames` source.
+
+use std::path::Path;
+
+use crate::base::error::Result;
+use crate::source::clips::{ClipsConfig, frames, ordered};
+use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, SourceKind};
+use crate::source::file::FilesConfig;
+use crate::source::groups::GroupedDataset;
+use crate::source::media::FileFilter;
+use crate::source::parse::{SourceTable, clips, files};
+use crate::source::zip::OrderedBy;
+
+pub const FRAMES: SourceKind =
+    SourceKind { clip_keys: clips::CLIP_KEYS, ..SourceKind::plain("frames", KEYS, Parser::Indexed(parse)) };
+
+#[rustfmt::skip]
+const KEYS: &[&str] = &[
+    "path", "classes", "extensions",
+    "frame_rate", "sequence_length", "stride", "step", "fps", "clips", "placement", "short",
+];
+
+struct FramesConfig {
+    files: FilesConfig,
+    frame_rate: f64,
+    clips: ClipsConfig,
+}
+
+fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
+    Ok(Box::new(FramesConfig {
+        files: files::folder(table, FileFilter::images)?,
+        frame_rate: table.entry.read("frame_rate", |rate| rate.number(clips::RATE))?.unwrap_or(25.0),
+        clips: clips::read(table)?,
+    }))
+}
+
+impl KindConfig for FramesConfig {
+    fn clips(&self) -> Option<Option<usize>> {
+        Some(self.clips.sampling.length)
+    }
+}
+
+impl DatasetConfig for FramesConfig {
+    fn list(&self, inputs: ListingInputs) -> Result<GroupedDataset> {
+        let path = inputs.require_path()?;
+        let (videos, video_set) = frames::list(path, &self.files, self.frame_rate)?;
+        self.clips.list(path, videos, video_set).map(GroupedDataset::whole)
+    }
+
+    fn ordered(&self, path: Option<&Path>) -> OrderedBy {
+        ordered(path)
+    }
+}

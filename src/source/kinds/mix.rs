@@ -1,0 +1,97 @@
+//! Declares the `mix` source.
+
+use std::sync::Arc;
+
+use crate::base::error::Result;
+use crate::source::TensorConfig;
+use crate::source::config::PartConfig;
+use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, PathRule, SourceKind};
+use crate::source::groups::{Group, GroupedDataset};
+use crate::source::mix::Mix;
+use crate::source::parse::{Role, SourceTable, parts, weights};
+use crate::source::remote::RemoteConfig;
+
+pub const MIX: SourceKind =
+    SourceKind { path: PathRule::LocalOrUrl, ..SourceKind::plain("mix", KEYS, Parser::Indexed(parse)) };
+
+const KEYS: &[&str] = &["path", "parts"];
+
+struct MixConfig {
+    /// All have the same images and tensors, and at least one has a weight above 0.
+    parts: Vec<PartConfig>,
+}
+
+fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
+    let entry = table.entry;
+    let parts = parts::read(table, Role::InMix)?;
+    let same = |what: &str, names: fn(&PartConfig) -> Vec<&str>, help: &str| {
+        let describe = |part: &PartConfig| format!("`{}` has [{}]", part.name, names(part).join(", "));
+        parts.iter().find(|part| names(part) != names(&parts[0])).map_or(Ok(()), |other| {
+            let (first, other) = (describe(&parts[0]), describe(other));
+            Err(entry
+                .error(format_args!("the parts of the mix differ in their {what}: {first}, but {other}"))
+                .with_help(help))
+        })
+    };
+    same(
+        "images",
+        PartConfig::images,
+        "mix zips only with zips that have the same parts, in the same order",
+    )?;
+    same("tensors", sorted_tensors, "give every part the same `tensors`")?;
+    weights::check_some(entry, parts.iter().map(|part| part.weight))?;
+    Ok(Box::new(MixConfig { parts }))
+}
+
+fn sorted_tensors(part: &PartConfig) -> Vec<&str> {
+    let mut names = Vec::from_iter(part.tensors().into_iter().map(|tensor| tensor.name.as_str()));
+    names.sort_unstable();
+    names
+}
+
+impl KindConfig for MixConfig {
+    fn images(&self) -> Vec<&str> {
+        self.parts[0].images()
+    }
+
+    fn clips(&self) -> Option<Option<usize>> {
+        self.parts[0].clips()
+    }
+
+    fn tensors(&self) -> Vec<&TensorConfig> {
+        self.parts[0].tensors()
+    }
+
+    fn remotes(&self) -> Vec<&RemoteConfig> {
+        self.parts.iter().flat_map(PartConfig::remotes).collect()
+    }
+}
+
+impl DatasetConfig for MixConfig {
+    fn list(&self, inputs: ListingInputs) -> Result<GroupedDataset> {
+        let mut datasets = Vec::new();
+        let mut all_groups = Vec::new();
+        let mut start = 0;
+        for part in &self.parts {
+            let GroupedDataset { dataset, mut groups } = part.list(inputs.memory, self.parts.len())?;
+            groups.retain(Group::is_drawn);
+            let total: f64 = groups.iter().map(|group| group.share).sum();
+            for group in &mut groups {
+                group.share = group.share / total * part.weight;
+                group.members.shift(start);
+            }
+            all_groups.extend(groups);
+            start += dataset.len();
+            datasets.push((part.name.clone(), dataset));
+        }
+        Ok(GroupedDataset { dataset: Arc::new(Mix::new(datasets)?), groups: all_groups })
+    }
+
+    fn is_weighted(&self) -> bool {
+        true
+    }
+
+    fn parts(&self) -> &[PartConfig] {
+        &self.parts
+    }
+}

@@ -1,0 +1,36 @@
+//! The kinds of source. Each is declared once, and the checks of `[source]` follow from that declaration.
+
+mod archive;
+mod coco;
+mod folder;
+mod frames;
+mod list;
+mod mix;
+mod nats;
+mod push;
+mod stream;
+mod video;
+mod watch;
+mod zip;
+
+pub use push::PUSH;
+pub use watch::WATCH;
+
+use super::declare::SourceKind;
+
+/// In the order in which errors name them and their keys.
+pub const ALL: &[SourceKind] = &[
+    folder::FOLDER,
+    list::LIST,
+    coco::COCO,
+    zip::ZIP,
+    mix::MIX,
+    video::VIDEO,
+    frames::FRAMES,
+    archive::TAR,
+    archive::TFRECORD,
+    push::PUSH,
+    watch::WATCH,
+    nats::NATS,
+    stream::STREAM,
+];

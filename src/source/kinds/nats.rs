@@ -1,0 +1,29 @@
+//! Declares the `nats` source.
+
+use crate::base::error::Result;
+use crate::source::declare::{Parser, SourceKind};
+use crate::source::live::LiveConfig;
+use crate::source::parse::{SourceTable, live};
+
+pub const NATS: SourceKind =
+    SourceKind { has_buffers: true, ..SourceKind::plain("nats", KEYS, Parser::Live(parse)) };
+
+#[rustfmt::skip]
+const KEYS: &[&str] = &[
+    "url", "stream", "consumer", "subject", "classes", "queue", "queue_bytes", "ack_wait", "retry_for",
+    "credentials", "tls_ca", "tls_cert", "tls_key",
+    // The parser refuses these, with an error that does not show their line.
+    "password", "token",
+];
+
+#[cfg(feature = "nats")]
+fn parse(table: &SourceTable) -> Result<LiveConfig> {
+    live::read(table, crate::source::live::nats::parse)
+}
+
+#[cfg(not(feature = "nats"))]
+fn parse(table: &SourceTable) -> Result<LiveConfig> {
+    let help = "build it with `--features nats`, or add the feature `nats` to the dependency on feedmill";
+    // No producer is made, so any type of one will do.
+    live::read::<crate::source::live::Push>(table, |table| Err(table.not_in_build(help)))
+}

@@ -1,0 +1,15 @@
+//! Declares the `push` source.
+
+use crate::base::error::Result;
+use crate::source::declare::{Parser, SourceKind};
+use crate::source::live::{LiveConfig, Push};
+use crate::source::parse::{SourceTable, live};
+
+pub const PUSH: SourceKind =
+    SourceKind { has_buffers: true, ..SourceKind::plain("push", KEYS, Parser::Live(parse)) };
+
+const KEYS: &[&str] = &["classes", "queue", "queue_bytes"];
+
+fn parse(table: &SourceTable) -> Result<LiveConfig> {
+    live::read(table, |_| Ok(Push))
+}

@@ -1,0 +1,37 @@
+//! Declares the `video` source.
+
+use crate::base::error::Result;
+use crate::source::declare::{DatasetConfig, Parser, SourceKind};
+use crate::source::media::FileFilter;
+use crate::source::parse::{SourceTable, clips, files};
+
+pub const VIDEO: SourceKind = SourceKind {
+    clip_keys: clips::CLIP_KEYS,
+    has_buffers: true,
+    memory_shares: 1,
+    ..SourceKind::plain("video", KEYS, Parser::Indexed(parse))
+};
+
+#[rustfmt::skip]
+const KEYS: &[&str] = &[
+    "path", "classes", "extensions", "root", "label", "label_offset", "tensors",
+    "sequence_length", "stride", "step", "fps", "clips", "placement", "short",
+];
+
+#[cfg(feature = "video")]
+fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
+    use crate::source::clips::VideoConfig;
+    use crate::source::parse::check_local;
+
+    let list = files::list(table, FileFilter::videos)?;
+    if let Some(root) = &list.root {
+        check_local("root", root)?;
+    }
+    Ok(Box::new(VideoConfig { list, clips: clips::read(table)? }))
+}
+
+#[cfg(not(feature = "video"))]
+fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
+    files::list(table, FileFilter::videos)?;
+    Err(table.not_in_build(clips::FFMPEG_HELP))
+}

@@ -1,0 +1,45 @@
+//! What a source that is built in code has beside its keys.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::source::IndexedSource;
+
+/// What a tree cannot hold, and so stands beside it.
+#[derive(Clone, Default)]
+pub struct Attached {
+    /// By their keys. They need not be UTF-8.
+    pub paths: HashMap<&'static str, PathBuf>,
+    pub own: Option<Arc<dyn IndexedSource>>,
+    pub parts: Vec<(String, Attached)>,
+}
+
+/// Stands for a program's own source in a description that is checked, but never opened.
+struct Absent;
+
+impl IndexedSource for Absent {
+    fn len(&self) -> usize {
+        0
+    }
+
+    fn read(&self, _: usize) -> crate::base::error::Result<std::borrow::Cow<'_, [u8]>> {
+        Ok(Vec::new().into())
+    }
+}
+
+impl Attached {
+    /// A copy that keeps none of the program's own sources alive.
+    pub fn without_sources(&self) -> Self {
+        Self {
+            paths: self.paths.clone(),
+            own: self.own.as_ref().map(|_| Arc::new(Absent) as _),
+            parts: self.parts.iter().map(|(name, part)| (name.clone(), part.without_sources())).collect(),
+        }
+    }
+
+    /// The path that `text` stands for in the tree, unless the key has been set anew.
+    pub fn path(&self, key: &str, text: &str) -> Option<&Path> {
+        self.paths.get(key).map(PathBuf::as_path).filter(|path| path.to_string_lossy() == text)
+    }
+}

@@ -1,0 +1,59 @@
+//! Reads the keys that say how videos are cut into clips.
+
+use super::{Role, SourceTable};
+use crate::base::error::Result;
+use crate::ops::{Domain, MAX_FRAMES};
+use crate::source::clips::{ClipsConfig, Sampling, Starts};
+use crate::tree::Entry;
+
+/// The keys that decide which frames a clip has, in the order in which checkpoints store them.
+pub const CLIP_KEYS: &[&str] =
+    &["frame_rate", "sequence_length", "stride", "step", "fps", "clips", "placement", "short"];
+
+/// Frames a second.
+pub const RATE: Domain = Domain { integer: false, min: 0.0001, max: 10_000.0 };
+
+#[cfg(not(feature = "video"))]
+pub const FFMPEG_HELP: &str = "install FFmpeg's libraries (on Debian: apt install libavformat-dev libswscale-dev \
+    libclang-dev pkg-config), and build with `--features video`, or add the feature `video` to the dependency on \
+    feedmill";
+
+pub fn sampling(entry: &Entry) -> Result<Sampling> {
+    let count = |key: &str, most: usize| entry.read(key, |count| count.count(most as u64));
+    let (length, stride) = (count("sequence_length", MAX_FRAMES)?, count("stride", 1 << 20)?.unwrap_or(1));
+    let is_even = entry.read("placement", |at| at.choice("value", &["random", "even"]))? == Some(1);
+    let starts = match (count("clips", 1 << 20)?, entry.get("step"), entry.get("placement")) {
+        (Some(_), Some(step), _) => {
+            return Err(step
+                .error("`step` takes every clip of a video, but `clips` takes a number of them")
+                .with_help("remove one of them"));
+        }
+        (None, _, Some(placement)) => {
+            return Err(placement
+                .error("`placement` needs `clips`")
+                .with_help("say how many to take of each video"));
+        }
+        (Some(clips), ..) if is_even => Starts::Even(clips),
+        (Some(clips), ..) => Starts::Random(clips),
+        (None, ..) => Starts::Every(count("step", 1 << 30)?.unwrap_or(length.unwrap_or(1) * stride)),
+    };
+    Ok(Sampling {
+        length,
+        stride,
+        starts,
+        fps: entry.read("fps", |fps| fps.number(RATE))?,
+        pads: entry.read("short", |short| short.choice("value", &["pad", "drop"]))? != Some(1),
+    })
+}
+
+pub fn read(table: &SourceTable) -> Result<ClipsConfig> {
+    let pipeline = table.place.pipeline;
+    let outer = &pipeline.root.value["source"];
+    let is_drawn =
+        outer["shuffle"] == true || outer["balanced"] == true || outer.get("class_weights").is_some();
+    Ok(ClipsConfig {
+        sampling: sampling(table.entry)?,
+        is_in_order: !is_drawn && table.place.role != Role::InMix,
+        limits: pipeline.limits.clone()?,
+    })
+}

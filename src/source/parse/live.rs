@@ -1,0 +1,68 @@
+//! Reads the keys that all live sources have.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::SourceTable;
+use crate::base::error::Result;
+use crate::source::LastBatch;
+use crate::source::live::{LiveConfig, Producer};
+use crate::tree::Entry;
+
+/// The default of `retry_for`.
+pub const RETRY_FOR: Duration = Duration::from_secs(60);
+
+/// The time under `key`, small enough to add to any instant.
+pub fn time(entry: &Entry, key: &str, least: Duration, usual: Duration) -> Result<Duration> {
+    let read = |time: &Entry| match time.duration()? {
+        found if found < least => Err(time.expected(format_args!("at least {least:?}"))),
+        found => Ok(found.min(Duration::from_secs(1 << 30))),
+    };
+    Ok(entry.read(key, read)?.unwrap_or(usual))
+}
+
+/// Refuses the settings that need a source with an end.
+pub(super) fn check_pipeline(table: &SourceTable) -> Result<()> {
+    let entry = table.entry;
+    let root = &table.place.pipeline.root;
+    let is_set = |key: &str, usual: serde_json::Value| root.get(key).filter(|entry| *entry.value != usual);
+    let misplaced = [
+        (entry.get("shuffle").filter(|shuffle| shuffle.value == true), "its samples come as they arrive"),
+        (is_set("shard", "0/1".into()), "to share the load, start several processes on one `nats` consumer"),
+        (
+            root.get("last_batch").filter(|at| at.keyword() == Ok(LastBatch::Drop)),
+            "every short batch would be lost",
+        ),
+    ];
+    if let Some((key, help)) = misplaced.into_iter().find_map(|(key, help)| Some((key?, help))) {
+        return Err(key
+            .error(format_args!("this `{}` does not apply to a `{}` source", key.key(), table.kind.name))
+            .with_help(format_args!("remove it: {help}")));
+    }
+    Ok(())
+}
+
+/// A live source of still images. `producer` reads the keys of its kind.
+pub fn read<P: Producer + 'static>(
+    table: &SourceTable,
+    producer: impl FnOnce(&SourceTable) -> Result<P>,
+) -> Result<LiveConfig> {
+    let entry = table.entry;
+    let root = &table.place.pipeline.root;
+    let memory = root.get("limits").map_or(Ok(None), |limits| limits.read("memory", Entry::bytes))?;
+    Ok(LiveConfig {
+        kind: table.kind.name,
+        path: table.path.clone(),
+        producer: Arc::new(producer(table)?),
+        classes: table.classes.clone().unwrap_or_default(),
+        clips: None,
+        queue: entry.read("queue", |queue| queue.count(1 << 22))?,
+        queue_bytes: entry
+            .read("queue_bytes", Entry::bytes)?
+            .unwrap_or(memory.map_or(u64::MAX, |memory| memory / 4).min(256 << 20)),
+        max_wait: root
+            .read("max_wait", Entry::duration)?
+            .unwrap_or(Duration::from_millis(50))
+            .min(Duration::from_secs(1 << 30)),
+    })
+}

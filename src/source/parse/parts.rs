@@ -1,0 +1,57 @@
+//! Reads the parts of a zip or a mix.
+
+use super::weights::weight;
+use super::{Place, Role, SourceTable, read_part};
+use crate::base::error::Result;
+use crate::source::config::PartConfig;
+use crate::source::declare::KindConfig;
+use crate::tree::Entry;
+
+/// The parts of `whole`, of which there is at least one. Their paths start from its `path`.
+pub fn read(whole: &SourceTable, role: Role) -> Result<Vec<PartConfig>> {
+    let place = Place { role, within: whole.path.as_deref().or(whole.place.within), ..whole.place };
+    let help = "add a table such as `[source.parts.first]`, with `kind` and `path`";
+    let table = whole.entry.require("parts", help)?;
+    let attached = place.attached.map_or(&[][..], |attached| &attached.parts);
+    let part = |entry: &Entry| {
+        let name = entry.key();
+        let mut given = attached.iter().filter(|part| part.0 == name).map(|part| &part.1);
+        let attached = given.next();
+        if given.next().is_some() {
+            return Err(entry
+                .error(format_args!("two parts are called `{name}`"))
+                .with_help("rename one of them"));
+        }
+        if name.is_empty() || name.contains('.') || name == "input" {
+            return Err(entry
+                .error(format_args!("a part cannot be called `{name}`"))
+                .with_help("choose a name that has no dot, and is not `input`"));
+        }
+        if !entry.value.is_object() {
+            return Err(entry.expected("a table").with_help(help));
+        }
+        let source = read_part(entry, Place { attached, ..place })?;
+        Ok(PartConfig { name: name.into(), weight: entry.read("weight", weight)?.unwrap_or(1.0), source })
+    };
+    match table.entries()? {
+        entries if entries.is_empty() => Err(table.error("`parts` is empty").with_help(help)),
+        entries => entries
+            .iter()
+            .map(part)
+            .collect::<Result<Vec<_>>>()
+            .and_then(|parts| check_clips(&table, &parts).map(|()| parts)),
+    }
+}
+
+fn check_clips(table: &Entry, parts: &[PartConfig]) -> Result<()> {
+    let describe = |part: &PartConfig| match part.clips() {
+        None => format!("`{}` has still images", part.name),
+        Some(None) => format!("`{}` has single frames", part.name),
+        Some(Some(frames)) => format!("`{}` has clips of {frames}", part.name),
+    };
+    parts.iter().find(|part| part.clips() != parts[0].clips()).map_or(Ok(()), |other| {
+        Err(table
+            .error(format_args!("the parts differ: {}, but {}", describe(&parts[0]), describe(other)))
+            .with_help("join videos only with videos, and give them the same `sequence_length`"))
+    })
+}

@@ -1,0 +1,109 @@
+//! What the parser of a kind is given: the source's table, and where that stands.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::{Attached, check_local};
+use crate::base::error::{Error, Result};
+use crate::data::limits::Limits;
+use crate::source::declare::{PathRule, SourceKind};
+use crate::source::remote::join;
+use crate::tree::Entry;
+
+/// `[source]` or one of its parts, with no keys but those of its kind.
+pub struct SourceTable<'a> {
+    pub kind: &'static SourceKind,
+    pub entry: &'a Entry<'a>,
+    pub place: Place<'a>,
+    /// From `--input` or the key `path`, unless that holds a list.
+    pub path: Option<PathBuf>,
+    pub classes: Option<Vec<String>>,
+}
+
+impl<'a> SourceTable<'a> {
+    pub(super) fn new(
+        kind: &'static SourceKind,
+        entry: &'a Entry<'a>,
+        place: Place<'a>,
+        path: Option<PathBuf>,
+    ) -> Result<Self> {
+        if let Some(path) = &path
+            && kind.has_key("path")
+            && kind.path == PathRule::Local
+        {
+            check_local("path", path)?;
+        }
+        Ok(Self { kind, entry, place, path, classes: entry.read("classes", classes)? })
+    }
+
+    /// For [`PathRule::Several`]: the one [`path`](Self::path), or else those of the list.
+    pub fn paths(&self) -> Result<Vec<PathBuf>> {
+        match (&self.path, self.entry.get("path")) {
+            (Some(path), _) => Ok(vec![path.clone()]),
+            (None, Some(list)) => list.items().iter().map(|item| self.place.path(item)).collect(),
+            (None, None) => Ok(Vec::new()),
+        }
+    }
+
+    /// The error of a kind whose Cargo feature is off.
+    #[allow(dead_code, reason = "a build with all features has all kinds")]
+    pub fn not_in_build(&self, help: &str) -> Error {
+        let key = self.entry.get("kind").unwrap_or_else(|| self.entry.clone());
+        key.error(format_args!("this build has no `{}` source", self.kind.name)).with_help(help)
+    }
+}
+
+/// What a source may know of the rest of its pipeline. A faulty setting is reported by the first parser that uses it.
+pub struct PipelineSettings<'a> {
+    /// The whole description.
+    pub root: Entry<'a>,
+    /// What paths in the description are relative to.
+    pub base: &'a Path,
+    /// `--input`.
+    pub input: Option<&'a Path>,
+    pub limits: Result<Limits>,
+    /// Whether `on_error` is `fail`, or is not set.
+    pub ends_at_bad_sample: Result<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Outer,
+    InZip,
+    InMix,
+}
+
+/// Where a source stands in the description.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub pipeline: &'a PipelineSettings<'a>,
+    pub role: Role,
+    pub attached: Option<&'a Attached>,
+    /// The `path` of the zip or mix around it.
+    pub within: Option<&'a Path>,
+}
+
+impl Place<'_> {
+    pub fn path(&self, entry: &Entry) -> Result<PathBuf> {
+        let text = entry.text()?;
+        // Paths from code start from the working directory, and not from the pipeline file.
+        Ok(match self.attached.and_then(|attached| attached.path(entry.key(), text)) {
+            Some(path) => join(self.within.unwrap_or(Path::new("")), path),
+            None => join(self.within.unwrap_or(self.pipeline.base), text.as_ref()),
+        })
+    }
+
+    pub fn local_path(&self, entry: &Entry) -> Result<PathBuf> {
+        let path = self.path(entry)?;
+        check_local(entry.key(), &path).map(|()| path)
+    }
+}
+
+fn classes(entry: &Entry) -> Result<Vec<String>> {
+    let classes = entry.texts()?;
+    let mut seen = HashSet::new();
+    match classes.iter().find(|class| !seen.insert(*class)) {
+        Some(class) => Err(entry.error(format_args!("the class `{class}` is listed twice"))),
+        None => Ok(classes),
+    }
+}
