@@ -18,7 +18,12 @@ fn entries(folder: &str) -> impl Iterator<Item = std::path::PathBuf> {
 }
 
 fn references(context: &OwnContext) -> u32 {
-    cl3::context::get_context_info(context.raw, cl3::context::CL_CONTEXT_REFERENCE_COUNT).unwrap().into()
+    opencl3::context::context::get_context_info(
+        context.raw,
+        opencl3::context::context::CL_CONTEXT_REFERENCE_COUNT,
+    )
+    .unwrap()
+    .into()
 }
 
 /// The threads whose names start so. A driver's threads may inherit the name of the one that called it.

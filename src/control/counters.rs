@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::device::{Client, Device, DeviceInfo, Priority, Report};
+use crate::device::{Client, Device, DeviceInfo, JobReport, Priority};
 use crate::exec::device::STEP_KERNELS;
 use crate::memory::budgets::MemoryBudgets;
 use crate::runtime::budget::{Budget, Usage};
@@ -92,7 +92,7 @@ impl Counters {
         tally.failed += batch.failures.len() as u64;
     }
 
-    pub fn count_job(&self, report: &Report) {
+    pub fn count_job(&self, report: &JobReport) {
         let mut tally = self.tally.lock();
         tally.jobs += 1;
         tally.jobs_waited += report.waited;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::cl::Raw;
+use super::backend::RawHandle;
 use super::job::{Arg, Holds, uint};
-use super::programs::{Kernel, Recipe};
+use super::programs::{Kernel, ProgramSource};
 use super::{Device, DeviceBuffer, Job};
 use crate::base::error::Result;
 use crate::base::format::{DType, Format};
@@ -38,7 +38,7 @@ pub struct Gather<'a> {
 
 impl Gather<'_> {
     fn sources(&self, job: &mut Job) -> Arg {
-        self.sources.map_or(Arg::Buffer(Raw(std::ptr::null_mut())), |sources| job.buffer(sources))
+        self.sources.map_or(Arg::Buffer(RawHandle::NULL), |sources| job.buffer(sources))
     }
 }
 
@@ -51,7 +51,10 @@ pub struct TensorGather {
 impl TensorGather {
     /// Compiles, unless that was done before.
     pub fn new(device: &Device, dtype: DType) -> Result<Self> {
-        Ok(Self { kernel: Kernel::named(device, &Recipe::convert(dtype), "gather", "pack")?, dtype })
+        Ok(Self {
+            kernel: Kernel::labelled(device, &ProgramSource::convert(dtype), "gather", "pack")?,
+            dtype,
+        })
     }
 
     /// Each of the pictures holds `bytes` of a tensor.
@@ -91,7 +94,7 @@ pub struct Packer {
 impl Packer {
     /// Compiles, unless that was done before.
     pub fn new(device: &Device, format: &Format) -> Result<Self> {
-        let kernel = Kernel::new(device, &Recipe::convert(format.dtype), "pack")?;
+        let kernel = Kernel::new(device, &ProgramSource::convert(format.dtype), "pack")?;
         Ok(Self { kernel, table: DeviceBuffer::constant(device, &format.table())?, format: format.clone() })
     }
 
@@ -121,7 +124,7 @@ pub fn unpack(
     frames: usize,
 ) -> Result<Arc<DeviceBuffer>> {
     let device = tensor.held().device();
-    let kernel = Kernel::new(device, &Recipe::convert(format.dtype), "unpack")?;
+    let kernel = Kernel::new(device, &ProgramSource::convert(format.dtype), "unpack")?;
     let pictures = Arc::new(DeviceBuffer::new(device, 4 * size.area() * count * frames)?);
     let inverse = DeviceBuffer::constant(device, &format.inverse())?;
     let mut args = vec![job.buffer(tensor), job.buffer(&inverse), job.buffer(&pictures)];

@@ -1,15 +1,14 @@
 //! The public handle to a context, its programs and its scheduler.
 
 use std::ffi::c_void;
-use std::ptr::{null, null_mut};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::cl::{Context, Explain};
+use super::backend::Backend;
 use super::registry::Registry;
 use super::scheduler::Scheduler;
-use super::{DeviceChoice, DeviceInfo, discovery};
+use super::{DeviceChoice, DeviceInfo};
 use crate::base::error::Result;
 
 /// An open OpenCL device: its context, its compiled programs and its scheduler.
@@ -17,17 +16,17 @@ use crate::base::error::Result;
 /// All pipelines in the process that name a device share one of these. Pipelines, tensors and
 /// clones keep it open, and it is released with the last of them.
 #[derive(Clone)]
-pub struct Device(pub(super) Arc<Open>);
+pub struct Device(pub(super) Arc<OpenDevice>);
 
-/// The scheduler stops first, while the rest is still there.
-pub(super) struct Open {
+/// Fields drop in order, so the scheduler stops while the programs and the context are still there.
+pub(super) struct OpenDevice {
     pub scheduler: Scheduler,
     pub programs: Registry,
-    pub context: Context,
+    pub backend: Box<dyn Backend>,
     pub info: DeviceInfo,
 }
 
-static OPEN: Mutex<Vec<Weak<Open>>> = Mutex::new(Vec::new());
+static OPEN: Mutex<Vec<Weak<OpenDevice>>> = Mutex::new(Vec::new());
 
 impl Device {
     /// Opens a device, or shares it if it is open. `Auto` and `Cpu` may mean the CPU path, which
@@ -36,39 +35,28 @@ impl Device {
         choice.resolve()?.map(Self::shared).transpose()
     }
 
+    /// The open context on this device, or a new one if there is none or a fault has retired it.
     pub(crate) fn shared(info: DeviceInfo) -> Result<Self> {
         let mut open = OPEN.lock();
         open.retain(|device| device.strong_count() > 0);
-        let usable = |device: &Arc<Open>| device.info.raw == info.raw && !device.scheduler.is_retired();
+        let usable = |device: &Arc<OpenDevice>| {
+            device.info.adapter.handle() == info.adapter.handle() && !device.scheduler.is_retired()
+        };
         if let Some(device) = open.iter().filter_map(Weak::upgrade).find(usable) {
             return Ok(Self(device));
         }
-        let raw = cl3::context::create_context(&[info.raw.0], null(), None, null_mut())
-            .explain("create a context")?;
-        // SAFETY: the context is new, so its reference is ours.
-        let device = Self::new(unsafe { Context::new(raw) }, info)?;
+        let device = Self::new(info.adapter.open(&info)?, info)?;
         open.push(Arc::downgrade(&device.0));
         Ok(device)
     }
 
-    /// Wraps your own context, so that tensors can be used with your kernels and buffers. Pass the
-    /// result to [`Spec::on_device`](crate::Spec::on_device). It takes its own reference to the context.
-    ///
-    /// # Safety
-    /// `context` is a valid `cl_context`, and `device` is one of its `cl_device_id`s.
-    pub unsafe fn from_raw(context: *mut c_void, device: *mut c_void) -> Result<Self> {
-        // SAFETY: the caller vouches for the context, and retaining it gives us a reference.
-        let context = unsafe { cl3::context::retain_context(context).map(|()| Context::new(context)) };
-        let listed = discovery::devices().into_iter().find(|info| info.raw.0 == device);
-        Self::new(
-            context.explain("retain the context")?,
-            listed.unwrap_or_else(|| discovery::describe(device)),
-        )
+    pub(super) fn new(backend: Box<dyn Backend>, info: DeviceInfo) -> Result<Self> {
+        let scheduler = Scheduler::start(&*backend)?;
+        Ok(Self(Arc::new(OpenDevice { scheduler, programs: Registry::default(), backend, info })))
     }
 
-    fn new(context: Context, info: DeviceInfo) -> Result<Self> {
-        let scheduler = Scheduler::start(&context, &info)?;
-        Ok(Self(Arc::new(Open { scheduler, programs: Registry::default(), context, info })))
+    pub(super) fn backend(&self) -> &dyn Backend {
+        &*self.0.backend
     }
 
     /// Its properties.
@@ -78,14 +66,15 @@ impl Device {
 
     /// The `cl_context`, which is valid while this device is open.
     pub fn raw_context(&self) -> *mut c_void {
-        self.0.context.raw()
+        self.backend().context().0
     }
 
     /// The `cl_device_id`.
     pub fn raw_device(&self) -> *mut c_void {
-        self.0.info.raw.0
+        self.0.info.adapter.handle().0
     }
 
+    /// Gives this device for as long as something else keeps it open.
     pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Send + Sync + use<> {
         let weak = Arc::downgrade(&self.0);
         move || weak.upgrade().map(Self)

@@ -1,23 +1,14 @@
 //! A job: commands that reach the driver together and run in order, and the memory that they use.
 
 use std::any::Any;
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::ops::Range;
-use std::ptr::{null, null_mut};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use cl3::command_queue::*;
-use cl3::memory::{CL_MAP_READ, CL_MAP_WRITE};
-use cl3::types::CL_NON_BLOCKING;
-
-use super::DeviceBuffer;
-use super::cl::{self, Event, Explain, Memory, Queue, Raw};
-use super::external::import::Turn;
-use super::memory::Mapping;
+use super::backend::{Allocation, RawHandle};
+use super::memory::PinnedMapping;
 use super::programs::Kernel;
-use crate::base::error::Result;
+use super::{DeviceBuffer, Loan};
 use crate::runtime::budget::Lease;
 use crate::runtime::host::Bytes;
 
@@ -51,8 +42,9 @@ impl Holds<Bytes> for Lease<super::PinnedBuffer> {
     }
 }
 
+/// An argument of a kernel.
 pub enum Arg {
-    Buffer(Raw),
+    Buffer(RawHandle),
     Uint(u32),
 }
 
@@ -60,37 +52,53 @@ pub fn uint(value: usize) -> Arg {
     Arg::Uint(value.try_into().expect("buffers are limited so that their indices fit 32 bits"))
 }
 
-pub(super) enum Command {
-    Transfer {
-        upload: bool,
-        host: Raw,
-        buffer: Raw,
-        range: Range<usize>,
-    },
+pub enum Command {
+    Upload(Transfer),
+    Download(Transfer),
+    /// Copies the first `len` bytes of one buffer to another.
     Copy {
-        from: Raw,
-        to: Raw,
+        from: RawHandle,
+        to: RawHandle,
         len: usize,
     },
-    Launch {
-        kernel: Kernel,
-        args: Vec<Arg>,
-        global: [usize; 3],
-        local: Option<[usize; 3]>,
-        turns: Option<[Turn; 2]>,
+    Launch(Launch),
+    /// Makes pinned memory accessible to the host, and stores its address in the mapping.
+    Map(Arc<PinnedMapping>),
+    Unmap {
+        memory: Arc<dyn Allocation>,
+        address: RawHandle,
     },
-    Map(Arc<Mapping>),
-    Unmap(Arc<Memory>, Raw),
+}
+
+/// A copy between host memory and a `range` of a buffer.
+pub struct Transfer {
+    pub host: RawHandle,
+    pub buffer: RawHandle,
+    pub range: Range<usize>,
+}
+
+pub struct Launch {
+    pub kernel: Kernel,
+    pub args: Vec<Arg>,
+    /// The work-items on each axis.
+    pub global: [usize; 3],
+    /// The size of a work-group, unless the driver is to choose it.
+    pub local: Option<[usize; 3]>,
+    /// An argument that was imported, and so must be taken from its exporter for the launch.
+    pub imported: Option<RawHandle>,
 }
 
 #[derive(Default)]
 pub struct Job {
     pub(super) commands: Vec<Command>,
+    /// Keeps alive the buffers and the host memory that the commands name.
     held: Vec<Arc<dyn Any + Send + Sync>>,
+    /// The same for imported frames. They are kept apart because dropping one can run a user's callback.
+    pub(super) loans: Vec<Arc<Loan>>,
 }
 
 /// What a finished job cost.
-pub struct Report {
+pub struct JobReport {
     /// From submission to completion, less the time of its own commands.
     pub waited: Duration,
     /// Which of the scheduler's queues ran it.
@@ -98,6 +106,7 @@ pub struct Report {
     pub timings: Vec<Timing>,
 }
 
+/// When one command ran.
 pub struct Timing {
     pub name: &'static str,
     pub is_kernel: bool,
@@ -106,21 +115,24 @@ pub struct Timing {
 }
 
 impl Job {
-    pub(super) fn map(mapping: Arc<Mapping>) -> Self {
-        Self { commands: vec![Command::Map(mapping)], held: Vec::new() }
+    pub(super) fn of(command: Command) -> Self {
+        Self { commands: vec![command], ..Self::default() }
     }
 
-    pub(super) fn unmap(memory: Arc<Memory>, address: Raw) -> Self {
-        Self { commands: vec![Command::Unmap(memory, address)], held: Vec::new() }
-    }
-
-    fn hold(&mut self, buffer: &Arc<impl Holds<DeviceBuffer>>) -> Raw {
+    fn hold(&mut self, buffer: &Arc<impl Holds<DeviceBuffer>>) -> RawHandle {
         self.held.push(buffer.clone());
-        Raw(buffer.held().raw())
+        buffer.held().handle()
     }
 
+    /// A buffer as a kernel's argument. The job keeps it alive.
     pub fn buffer(&mut self, buffer: &Arc<impl Holds<DeviceBuffer>>) -> Arg {
         Arg::Buffer(self.hold(buffer))
+    }
+
+    /// An imported frame as an argument of the next launch, which can take only one.
+    pub fn borrowed(&mut self, loan: &Arc<Loan>) -> Arg {
+        self.loans.push(loan.clone());
+        Arg::Buffer(loan.buffer.handle())
     }
 
     /// Copies `range` of the host's memory to `offset` in the buffer.
@@ -134,7 +146,7 @@ impl Job {
         buffer: &Arc<impl Holds<DeviceBuffer>>,
         offset: usize,
     ) {
-        self.transfer(true, host, range, buffer, offset);
+        self.transfer(Command::Upload, host, range, buffer, offset);
     }
 
     /// Fills `range` of the host's memory from `offset` in the buffer.
@@ -148,12 +160,12 @@ impl Job {
         buffer: &Arc<impl Holds<DeviceBuffer>>,
         offset: usize,
     ) {
-        self.transfer(false, host, range, buffer, offset);
+        self.transfer(Command::Download, host, range, buffer, offset);
     }
 
     fn transfer(
         &mut self,
-        upload: bool,
+        direction: fn(Transfer) -> Command,
         host: &Arc<impl Holds<Bytes>>,
         range: Range<usize>,
         buffer: &Arc<impl Holds<DeviceBuffer>>,
@@ -161,13 +173,9 @@ impl Job {
     ) {
         if !range.is_empty() {
             self.held.push(host.clone());
-            let (host, buffer) = (Raw(host.held().pointer(&range).cast()), self.hold(buffer));
-            self.commands.push(Command::Transfer {
-                upload,
-                host,
-                buffer,
-                range: offset..offset + range.len(),
-            });
+            let host = RawHandle(host.held().pointer(&range).cast());
+            let buffer = self.hold(buffer);
+            self.commands.push(direction(Transfer { host, buffer, range: offset..offset + range.len() }));
         }
     }
 
@@ -196,110 +204,23 @@ impl Job {
         global: [usize; 3],
         local: Option<[usize; 3]>,
     ) {
-        self.commands.push(Command::Launch { kernel: kernel.clone(), args, global, local, turns: None });
-    }
-
-    /// Has the last launch take an imported buffer from its exporter, and give it back.
-    pub fn take_turns(&mut self, loan: &super::Loan) {
-        if let Some(Command::Launch { turns, .. }) = self.commands.last_mut() {
-            *turns = Some(loan.memory.turns());
-        }
+        let is_borrowed =
+            |buffer: &RawHandle| args.iter().any(|arg| matches!(arg, Arg::Buffer(own) if own == buffer));
+        let imported = self.loans.last().map(|loan| loan.buffer.handle()).filter(is_borrowed);
+        self.commands.push(Command::Launch(Launch { kernel: kernel.clone(), args, global, local, imported }));
     }
 }
 
-/// The scheduler's kernel objects, by program and name.
-pub(super) type KernelObjects = HashMap<(Raw, Arc<str>), cl::Kernel>;
-
 impl Command {
-    pub(super) fn name(&self) -> &'static str {
+    /// What statistics and traces call it.
+    pub fn name(&self) -> &'static str {
         match self {
-            Self::Transfer { upload: true, .. } => "upload",
-            Self::Transfer { upload: false, .. } => "download",
+            Self::Upload(_) => "upload",
+            Self::Download(_) => "download",
             Self::Copy { .. } => "copy",
-            Self::Launch { kernel, .. } => kernel.label,
+            Self::Launch(launch) => launch.kernel.label,
             Self::Map(_) => "map",
-            Self::Unmap(..) => "unmap",
+            Self::Unmap { .. } => "unmap",
         }
-    }
-
-    /// # Safety
-    /// The command's job is not dropped before the event has completed.
-    pub(super) unsafe fn enqueue(&self, queue: &Queue, kernels: &mut KernelObjects) -> Result<Event> {
-        let (queue, later) = (queue.raw(), CL_NON_BLOCKING);
-        // SAFETY: the job holds every buffer and all host memory that its commands name, the driver
-        // checks ranges within buffers, and the new event's reference is ours.
-        unsafe {
-            match self {
-                Self::Transfer { upload: true, host, buffer, range } => {
-                    enqueue_write_buffer(queue, buffer.0, later, range.start, range.len(), host.0, 0, null())
-                }
-                Self::Transfer { upload: false, host, buffer, range } => {
-                    enqueue_read_buffer(queue, buffer.0, later, range.start, range.len(), host.0, 0, null())
-                }
-                Self::Copy { from, to, len } => {
-                    enqueue_copy_buffer(queue, from.0, to.0, 0, 0, *len, 0, null())
-                }
-                Self::Launch { kernel, args, global, local, turns } => {
-                    let object = match kernels.entry((Raw(kernel.program.raw()), kernel.name.clone())) {
-                        Entry::Occupied(entry) => entry.get().raw(),
-                        Entry::Vacant(entry) => {
-                            entry.insert(cl::Kernel::create(&kernel.program, &kernel.name)?).raw()
-                        }
-                    };
-                    let set = (0..).zip(args).try_for_each(|(index, arg)| match arg {
-                        Arg::Buffer(Raw(raw)) => cl3::kernel::set_kernel_arg(
-                            object,
-                            index,
-                            size_of_val(raw),
-                            (&raw const *raw).cast(),
-                        ),
-                        Arg::Uint(value) => {
-                            cl3::kernel::set_kernel_arg(object, index, 4, (&raw const *value).cast())
-                        }
-                    });
-                    let local = local.as_ref().map_or(null(), |local| local.as_ptr());
-                    let turn = |at: usize| turns.map_or(Ok(()), |turns| turns[at].enqueue(queue));
-                    set.and_then(|()| turn(0))
-                        .and_then(|()| {
-                            enqueue_nd_range_kernel(
-                                queue,
-                                object,
-                                3,
-                                null(),
-                                global.as_ptr(),
-                                local,
-                                0,
-                                null(),
-                            )
-                        })
-                        // The event must be kept. A queue that refuses this refuses the job's next command too.
-                        .inspect(|_| _ = turn(1))
-                }
-                Self::Map(mapping) => {
-                    let (mut address, access) = (null_mut(), CL_MAP_READ | CL_MAP_WRITE);
-                    enqueue_map_buffer(
-                        queue,
-                        mapping.memory.raw(),
-                        later,
-                        access,
-                        0,
-                        mapping.len,
-                        &mut address,
-                        0,
-                        null(),
-                    )
-                    .inspect(|_| _ = mapping.address.set(Raw(address)))
-                }
-                Self::Unmap(memory, address) => {
-                    enqueue_unmap_mem_object(queue, memory.raw(), address.0, 0, null())
-                }
-            }
-            .map(|event| Event::new(event))
-            .explain(self.verb())
-        }
-    }
-
-    pub(super) fn verb(&self) -> &'static str {
-        if matches!(self, Self::Launch { .. }) { "run a kernel" } else { self.name() }
     }
 }

@@ -1,29 +1,34 @@
-//! OpenCL devices: discovery, programs, memory, jobs and the scheduler. Nothing here knows of plans.
+//! Devices: back ends, programs, memory, jobs and the scheduler. Nothing here knows of plans.
 
+pub mod backend;
 mod cache;
 mod choice;
-pub mod cl;
 pub mod convert;
 pub mod cuda;
-mod discovery;
 mod external;
 mod handle;
+mod info;
 pub mod job;
 mod memory;
+mod opencl;
 mod priority;
 pub mod programs;
 mod registry;
 mod scheduler;
-mod signals;
+#[cfg(test)]
+pub mod scripted;
 mod signature;
+mod user;
 
 pub use choice::DeviceChoice;
-pub use discovery::{DeviceInfo, DeviceKind, devices, driver_advice};
 pub use external::{FrameMemory, Loan, MemoryKind};
 pub use handle::Device;
-pub use job::{Job, Report};
-pub use memory::{DeviceBuffer, OnDevice, Pinned, PinnedBuffer};
+pub use info::{DeviceInfo, DeviceKind};
+pub use job::{Job, JobReport};
+pub use memory::{DeviceAllocator, DeviceBuffer, PinnedAllocator, PinnedBuffer};
+pub use opencl::{devices, driver_advice};
 pub use priority::{Priority, Realtime};
 pub use programs::WarmProgress;
 pub use scheduler::Client;
 pub use signature::{Argument, KernelInfo};
+pub use user::{UserKernel, UserProgram};

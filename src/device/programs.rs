@@ -1,39 +1,31 @@
 //! What a program is built from, and the kernels of one that is built.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use cl3::kernel::{CL_KERNEL_WORK_GROUP_SIZE, get_kernel_work_group_info};
-
 use super::Device;
-use super::cl::{self, Explain, Program};
+use super::backend::Function;
 use crate::base::error::Result;
 use crate::base::format::DType;
 
 /// What a program is built from.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Recipe {
+pub struct ProgramSource {
     pub name: String,
-    pub code: Cow<'static, [u8]>,
+    pub code: Vec<u8>,
     pub options: String,
     pub is_users: bool,
     pub is_spirv: bool,
 }
 
-impl Recipe {
-    pub fn new(name: impl Into<String>, source: &'static str, options: &str) -> Self {
+impl ProgramSource {
+    /// One of the built-in programs.
+    pub fn new(name: impl Into<String>, code: &str, options: &str) -> Self {
         let options = format!("-cl-std=CL1.2 {options}");
-        Self { name: name.into(), code: source.as_bytes().into(), options, is_users: false, is_spirv: false }
+        Self { name: name.into(), code: code.into(), options, is_users: false, is_spirv: false }
     }
 
     pub fn users(name: String, code: Vec<u8>, is_spirv: bool, options: &str) -> Self {
-        Self {
-            name,
-            code: code.into(),
-            options: format!("-cl-kernel-arg-info {options}"),
-            is_users: true,
-            is_spirv,
-        }
+        Self { name, code, options: format!("-cl-kernel-arg-info {options}"), is_users: true, is_spirv }
     }
 
     pub fn convert(dtype: DType) -> Self {
@@ -57,19 +49,23 @@ pub struct WarmProgress {
     pub total: usize,
 }
 
-pub fn warm(device: &Device, recipes: &[Recipe], progress: &mut dyn FnMut(&WarmProgress)) -> Result<()> {
-    for (done, recipe) in (1..).zip(recipes) {
-        let (_, cached) = device.program(recipe)?;
-        progress(&WarmProgress { program: recipe.name.clone(), cached, done, total: recipes.len() });
+/// Builds each program that the device does not have yet.
+pub fn warm(
+    device: &Device,
+    sources: &[ProgramSource],
+    progress: &mut dyn FnMut(&WarmProgress),
+) -> Result<()> {
+    for (done, source) in (1..).zip(sources) {
+        let (_, cached) = device.program(source)?;
+        progress(&WarmProgress { program: source.name.clone(), cached, done, total: sources.len() });
     }
     Ok(())
 }
 
-/// A kernel of a compiled program, by name. The kernel object itself is the scheduler's.
+/// A kernel that jobs can launch.
 #[derive(Clone)]
 pub struct Kernel {
-    pub program: Arc<Program>,
-    pub name: Arc<str>,
+    pub function: Arc<dyn Function>,
     /// What its launches are called in statistics.
     pub label: &'static str,
     /// The most items in one of its work-groups.
@@ -77,26 +73,19 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn new(device: &Device, recipe: &Recipe, name: &'static str) -> Result<Self> {
-        Self::named(device, recipe, name, name)
+    /// Compiles the program, unless that was done before.
+    pub fn new(device: &Device, source: &ProgramSource, name: &'static str) -> Result<Self> {
+        Self::labelled(device, source, name, name)
     }
 
-    pub fn named(device: &Device, recipe: &Recipe, name: &str, label: &'static str) -> Result<Self> {
-        let program = device.program(recipe)?.0.program.clone();
-        let probe = cl::Kernel::create(&program, name)?;
-        let max_group =
-            get_kernel_work_group_info(probe.raw(), device.raw_device(), CL_KERNEL_WORK_GROUP_SIZE);
-        Ok(Self { program, name: name.into(), label, max_group: max_group.explain("query a kernel")?.into() })
-    }
-}
-
-impl Kernel {
-    /// Whether the driver takes 32 bits for each parameter that is said to be a scalar.
-    pub fn takes_words(&self, are_scalars: impl Iterator<Item = bool>) -> Result<bool> {
-        let (probe, word) = (cl::Kernel::create(&self.program, &self.name)?, 0u32);
-        // SAFETY: no other thread has this kernel object, and the driver copies the word.
-        let takes =
-            |at| unsafe { cl3::kernel::set_kernel_arg(probe.raw(), at, 4, (&raw const word).cast()) }.is_ok();
-        Ok((0..).zip(are_scalars).all(|(at, is_scalar)| !is_scalar || takes(at)))
+    pub fn labelled(
+        device: &Device,
+        source: &ProgramSource,
+        name: &str,
+        label: &'static str,
+    ) -> Result<Self> {
+        let (built, _) = device.program(source)?;
+        let function = built.program.function(name)?;
+        Ok(Self { max_group: function.max_group()?, function: function.into(), label })
     }
 }

@@ -2,12 +2,8 @@
 
 use std::fmt;
 
-use cl3::kernel::*;
-use cl3::program::{CL_PROGRAM_KERNEL_NAMES, CL_PROGRAM_NUM_KERNELS, get_program_info};
 use serde::{Deserialize, Serialize};
 
-use super::cl::{self, Explain, Program};
-use crate::base::error::Result;
 use crate::base::format::DType;
 
 /// One kernel of a program.
@@ -24,42 +20,6 @@ impl fmt::Display for KernelInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}({})", self.name, self.parameters.join(", "))
     }
-}
-
-/// Drivers describe parameters only for a program that was just built from source.
-pub fn list(program: &Program) -> Result<Vec<KernelInfo>> {
-    let query = |key| get_program_info(program.raw(), key).explain("list the kernels");
-    // Where there are none, PoCL gives stray bytes for their names.
-    if usize::from(query(CL_PROGRAM_NUM_KERNELS)?) == 0 {
-        return Ok(Vec::new());
-    }
-    let describe = |name: &str| {
-        let kernel = cl::Kernel::create(program, name)?;
-        let parameter = |at: u32| {
-            let about = |key| get_kernel_arg_info(kernel.raw(), at, key).ok();
-            let space = match about(CL_KERNEL_ARG_ADDRESS_QUALIFIER)?.into() {
-                CL_KERNEL_ARG_ADDRESS_GLOBAL => "global ",
-                CL_KERNEL_ARG_ADDRESS_CONSTANT => "constant ",
-                CL_KERNEL_ARG_ADDRESS_LOCAL => "local ",
-                _ => "",
-            };
-            Some(format!(
-                "{space}{} {}",
-                String::from(about(CL_KERNEL_ARG_TYPE_NAME)?),
-                String::from(about(CL_KERNEL_ARG_NAME)?)
-            ))
-        };
-        let count: u32 = get_kernel_info(kernel.raw(), CL_KERNEL_NUM_ARGS).explain("query a kernel")?.into();
-        Ok(KernelInfo {
-            name: name.into(),
-            parameters: (0..count).map(|at| parameter(at).unwrap_or("?".into())).collect(),
-        })
-    };
-    String::from(query(CL_PROGRAM_KERNEL_NAMES)?)
-        .split(';')
-        .filter(|name| !name.is_empty())
-        .map(describe)
-        .collect()
 }
 
 /// What an operator passes to its kernel.

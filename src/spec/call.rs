@@ -3,7 +3,7 @@
 use super::{Spec, parameter, user};
 use crate::base::error::Result;
 use crate::base::random::Per;
-use crate::exec::device::UserKernel;
+use crate::device::UserKernel;
 use crate::ops::{Call, Form, Role, registry};
 use crate::tree::{Entry, suggest};
 

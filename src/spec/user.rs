@@ -7,7 +7,7 @@ use super::parameter;
 use crate::base::error::Result;
 use crate::base::format::{DType, Keyword};
 use crate::device::Argument;
-use crate::exec::device::{Program, UserKernel};
+use crate::device::{UserKernel, UserProgram};
 use crate::ops::user::{Code, Given, Length, Names, Outcome, Scalar, User};
 use crate::ops::{Domain, Form, Number, Role};
 use crate::tree::Entry;
@@ -126,13 +126,13 @@ fn kernel(op: &Entry, name: &str, names: Names, scalars: &[Scalar], calls: &mut 
     Ok(Code::Kernel { number: calls.kernels.len() - 1, global, local })
 }
 
-fn program(op: &Entry, name: &str, base: &std::path::Path) -> Result<Program> {
+fn program(op: &Entry, name: &str, base: &std::path::Path) -> Result<UserProgram> {
     if let Some(source) = op.read("source", Entry::text)? {
         return match op.get("file").or(op.get("search")) {
             Some(other) => Err(other
                 .error(format_args!("`source` and `{}` exclude each other", other.key()))
                 .with_help("remove one")),
-            None => Ok(Program::Text(source.into())),
+            None => Ok(UserProgram::Text(source.into())),
         };
     }
     let files = op
@@ -144,5 +144,7 @@ fn program(op: &Entry, name: &str, base: &std::path::Path) -> Result<Program> {
         .iter()
         .map(|folder| base.join(folder))
         .collect();
-    Ok(Program::Files(folders.iter().flat_map(|folder| files.iter().map(|file| folder.join(file))).collect()))
+    Ok(UserProgram::Files(
+        folders.iter().flat_map(|folder| files.iter().map(|file| folder.join(file))).collect(),
+    ))
 }

@@ -16,7 +16,7 @@ use crate::control::balance::Balance;
 use crate::control::compiled::CompiledGraph;
 use crate::control::counters::{Counters, Equipment};
 use crate::control::progress::Progress;
-use crate::device::cuda::Cuda;
+use crate::device::cuda::CudaSharing;
 use crate::device::{self as gpu, Client, DeviceInfo, Job};
 use crate::exec::device::Kernels;
 use crate::memory::budgets::MemoryBudgets;
@@ -55,7 +55,7 @@ pub struct Gpu {
     /// For each output.
     pub writings: Vec<Writing>,
     /// Where an output is for CUDA, and the device can share memory with that.
-    pub cuda: Option<Cuda>,
+    pub cuda: Option<CudaSharing>,
 }
 
 impl Deref for DeviceSession {
@@ -147,7 +147,7 @@ impl DeviceSession {
                 );
             };
             let is_wanted = config.outputs.iter().any(|output| output.is_for_cuda);
-            let cuda = is_wanted.then(|| Cuda::open(&device).inspect_err(refused).ok()).flatten();
+            let cuda = is_wanted.then(|| CudaSharing::open(&device).inspect_err(refused).ok()).flatten();
             Ok(Gpu { client: Client::with_priority(&device, config.realtime)?, kernels, writings, cuda })
         };
         let session = Self { gpu: device.map(open).transpose()?, shared, budgets };

@@ -113,7 +113,7 @@ impl Tensor {
     /// The `cl_mem` of a tensor on a device. It is complete, and may be longer than the tensor. Only
     /// read it, and keep the tensor until your commands are done.
     pub fn raw_buffer(&self) -> Option<*mut c_void> {
-        self.device_buffer().map(|buffer| buffer.raw())
+        self.device_buffer().map(|buffer| buffer.handle().0)
     }
 
     /// The `CUdeviceptr` of a tensor that was left [for CUDA](crate::Spec::for_cuda), in the primary context of

@@ -325,7 +325,12 @@ fn branches_change_together_and_keep_their_wiring() {
 fn a_handle_keeps_neither_the_source_nor_memory_nor_the_device() {
     let (context, token) = (OwnContext::create(), Arc::new(()));
     let references = || -> u32 {
-        cl3::context::get_context_info(context.raw, cl3::context::CL_CONTEXT_REFERENCE_COUNT).unwrap().into()
+        opencl3::context::context::get_context_info(
+            context.raw,
+            opencl3::context::context::CL_CONTEXT_REFERENCE_COUNT,
+        )
+        .unwrap()
+        .into()
     };
     let (unused, held) = (references(), token.clone());
     let source = scripted(8, move |index| Ok(tile(index + Arc::weak_count(&held))));

@@ -269,7 +269,8 @@ fn a_files_kernels_are_listed() {
 #[test]
 fn spirv_is_refused_where_the_device_does_not_take_it_or_the_file_is_none() {
     let (folder, device) = (folder(&[]), open_device());
-    let versions = cl3::device::get_device_info(device.raw_device(), cl3::device::CL_DEVICE_IL_VERSION);
+    let versions =
+        opencl3::device::get_device_info(device.raw_device(), opencl3::device::CL_DEVICE_IL_VERSION);
     let takes_it = versions.is_ok_and(|versions| String::from(versions).contains("SPIR-V"));
     // The cache has these bytes as OpenCL C.
     run(on_device(tiles(1), 1).op(kernel(ONE_IMAGE, NEGATE)));

@@ -12,9 +12,9 @@ use std::sync::Arc;
 use driver::{CAPTURE_RELAXED, Driver, Object, POSIX_DESCRIPTOR, Properties};
 pub use returns::{Lent, Returns};
 
-use super::external::import::Imported;
-use super::{Device, DeviceBuffer, MemoryKind};
-use crate::base::error::{Error, ErrorKind, Result, error};
+use super::backend::Fault;
+use super::{Client, Device, DeviceBuffer, MemoryKind};
+use crate::base::error::{Result, error};
 use crate::runtime::budget::Allocator;
 
 /// The UUID of each card that CUDA shows this process, in CUDA's order.
@@ -30,7 +30,7 @@ fn cards() -> Result<Vec<(c_int, String)>> {
         let describe = |ordinal| {
             let (mut device, mut uuid) = (0, [0; 16]);
             driver.device(&mut device, ordinal)?;
-            driver.uuid(&mut uuid, device).map(|()| (device, super::discovery::spell_uuid(&uuid)))
+            driver.uuid(&mut uuid, device).map(|()| (device, super::info::uuid_text(&uuid)))
         };
         (0..count).map(describe).collect()
     }
@@ -76,13 +76,13 @@ impl Drop for Card {
 }
 
 /// CUDA's side of a buffer.
-pub struct Mapping {
+pub struct CudaMapping {
     card: Arc<Card>,
     address: u64,
     len: usize,
 }
 
-impl Mapping {
+impl CudaMapping {
     /// At least `len` bytes, and their descriptor.
     fn new(card: &Arc<Card>, len: usize) -> Result<(Self, File)> {
         let (properties, mut unit, mut handle, mut address, mut descriptor) =
@@ -118,7 +118,7 @@ unsafe fn own(_: c_int) -> File {
     unreachable!("only Linux has this driver")
 }
 
-impl Drop for Mapping {
+impl Drop for CudaMapping {
     fn drop(&mut self) {
         // SAFETY: the addresses are ours, and whoever used them has finished.
         _ = self.card.enter(|driver| unsafe {
@@ -128,40 +128,43 @@ impl Drop for Mapping {
     }
 }
 
-/// Allocates one pipeline's buffers for CUDA, and takes them back.
-pub struct Cuda {
+/// One pipeline's buffers for CUDA: where they are allocated, and how they come back.
+pub struct CudaSharing {
     card: Arc<Card>,
-    device: Device,
     pub returns: Returns,
 }
 
-impl Cuda {
+impl CudaSharing {
     /// Tries the whole route with one small buffer.
     pub fn open(device: &Device) -> Result<Self> {
         if !device.info().is_nvidias() {
             return Err(error!(Device, "it is not one of NVIDIA's GPUs"));
         }
-        let cuda =
-            Self { card: Arc::new(Card::of(device)?), device: device.clone(), returns: Returns::start()? };
-        cuda.share(1).map(|_| cuda)
-    }
-
-    fn share(&self, len: usize) -> Result<DeviceBuffer> {
-        let (mapping, file) = Mapping::new(&self.card, len)?;
-        let imported = Imported::new(&self.device, &file, MemoryKind::Opaque, mapping.len);
-        let imported = imported.map_err(|cause| match cause.kind() {
-            ErrorKind::Overload => cause,
-            _ => Error::new(ErrorKind::Device, cause.message()),
-        });
-        Ok(imported?.buffer.with_cuda(mapping))
+        let card = Arc::new(Card::of(device)?);
+        shared_buffer(&card, device, 1)?;
+        Ok(Self { card, returns: Returns::start()? })
     }
 }
 
-impl Allocator for Cuda {
+fn shared_buffer(card: &Arc<Card>, device: &Device, len: usize) -> Result<DeviceBuffer> {
+    let (mapping, file) = CudaMapping::new(card, len)?;
+    let memory =
+        device.backend().import(&file, MemoryKind::Opaque, mapping.len).map_err(|fault| match fault {
+            Fault::OutOfMemory(_) => fault.into(),
+            _ => error!(Device, "{} cannot import its descriptor: {fault}", device.info().name),
+        })?;
+    Ok(DeviceBuffer::of(device, memory, mapping.len).with_cuda(mapping))
+}
+
+/// Allocates [`DeviceBuffer`]s that CUDA can read.
+pub struct CudaAllocator<'a>(pub &'a CudaSharing, pub &'a Client);
+
+impl Allocator for CudaAllocator<'_> {
     type Buffer = DeviceBuffer;
 
     async fn allocate(&self, bytes: usize) -> Result<DeviceBuffer> {
-        self.share(bytes).map_err(|cause| {
+        let card = self.0.card.clone();
+        self.1.allocate(move |device| shared_buffer(&card, device, bytes)).await.map_err(|cause| {
             cause
                 .context(format_args!("cannot allocate {} for CUDA", bytesize::ByteSize(bytes as u64)))
                 .with_help("if the card is full, lower `prefetch` or `batch_size`")

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Weak, mpsc};
 use std::thread::JoinHandle;
 
-use super::Mapping;
+use super::CudaMapping;
 use super::driver::{Object, QUIET_EVENT};
 use crate::base::error::{Result, error};
 use crate::device::DeviceBuffer;
@@ -14,7 +14,7 @@ use crate::runtime::budget::Lease;
 
 type Buffer = Arc<Lease<DeviceBuffer>>;
 
-fn mapping(buffer: &Buffer) -> &Mapping {
+fn mapping(buffer: &Buffer) -> &CudaMapping {
     buffer.cuda().expect("only CUDA's buffers are lent")
 }
 

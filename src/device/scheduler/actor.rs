@@ -8,9 +8,8 @@ use super::backlog::{Backlog, LANES};
 use super::lane::Lane;
 use super::{HOUSEKEEPING, Inbox, Message, Submission};
 use crate::base::error::{ErrorKind, Result};
-use crate::device::cl::Context;
-use crate::device::job::KernelObjects;
-use crate::device::{DeviceInfo, Report, priority};
+use crate::device::backend::Backend;
+use crate::device::{Job, JobReport, priority};
 use crate::runtime::stage::panicked;
 
 /// Completion is polled, and only while jobs run. On NVIDIA's driver a blocking wait spins, and a
@@ -21,24 +20,15 @@ pub struct Actor {
     inbox: Arc<Inbox>,
     backlog: Backlog<Submission>,
     lanes: Vec<Lane>,
-    kernels: KernelObjects,
     realtime_clients: usize,
     stopping: bool,
 }
 
 impl Actor {
-    pub fn new(context: &Context, device: &DeviceInfo, inbox: Arc<Inbox>) -> Result<Self> {
-        // PoCL miscounts the users of a kernel that runs on two queues with unlike grids, and aborts.
-        let count = if device.platform.contains("Portable Computing Language") { 1 } else { LANES };
-        let lanes = (0..count).map(|index| Lane::new(index, context, device)).collect::<Result<_>>()?;
-        Ok(Self {
-            inbox,
-            backlog: Backlog::new(),
-            lanes,
-            kernels: KernelObjects::new(),
-            realtime_clients: 0,
-            stopping: false,
-        })
+    pub fn new(backend: &dyn Backend, inbox: Arc<Inbox>) -> Result<Self> {
+        let queues = backend.queues(LANES)?.into_iter().enumerate();
+        let lanes = queues.map(|(index, queue)| Lane::new(index, queue)).collect();
+        Ok(Self { inbox, backlog: Backlog::new(), lanes, realtime_clients: 0, stopping: false })
     }
 
     pub fn run(mut self) {
@@ -67,8 +57,9 @@ impl Actor {
                 Some(fault) => self.finish(submission, Err(fault)),
                 None if submission.reply.as_ref().is_some_and(|reply| reply.is_canceled()) => {
                     self.backlog.finished(submission.client, Instant::now());
+                    release(submission.job, &submission.busy);
                 }
-                None => self.lanes[lane].start(submission, &mut self.kernels),
+                None => self.lanes[lane].start(submission),
             }
         }
     }
@@ -105,15 +96,26 @@ impl Actor {
         }
     }
 
-    fn finish(&mut self, submission: Submission, outcome: Result<Report>) {
+    fn finish(&mut self, submission: Submission, outcome: Result<JobReport>) {
         self.backlog.finished(submission.client, Instant::now());
         // Running out of memory passes. Any other failure retires the context for all its users.
         if let Some(fault) = outcome.as_ref().err().filter(|error| error.kind() == ErrorKind::Device) {
             let _ = self.inbox.fault.set(fault.clone());
         }
-        drop(submission.job);
+        release(submission.job, &submission.busy);
         if let Some(reply) = submission.reply {
             let _ = reply.send(outcome);
         }
+    }
+}
+
+/// Drops a job. The last owner of an imported frame runs its sender's callback, which must not happen on a thread with
+/// real-time priority, so such frames are dropped on a thread of their own. Their client is `busy` until then.
+fn release(mut job: Job, busy: &Option<Arc<()>>) {
+    let last_owned: Vec<_> = job.loans.drain(..).filter_map(Arc::into_inner).collect();
+    drop(job);
+    if !last_owned.is_empty() {
+        let held = (last_owned, busy.clone());
+        _ = std::thread::Builder::new().name("feedmill-release".into()).spawn(move || drop(held));
     }
 }

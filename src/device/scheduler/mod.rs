@@ -14,8 +14,8 @@ use std::time::Instant;
 
 use futures::channel::oneshot;
 
-use super::cl::Context;
-use super::{Device, DeviceInfo, Job, Priority, Realtime, Report};
+use super::backend::Backend;
+use super::{Device, Job, JobReport, Priority, Realtime};
 use crate::base::error::{Error, Result, error};
 
 /// The client that stands for the scheduler's own housekeeping.
@@ -39,8 +39,8 @@ struct Submission {
     job: Job,
     client: u64,
     at: Instant,
-    reply: Option<oneshot::Sender<Result<Report>>>,
-    _busy: Option<Arc<()>>,
+    reply: Option<oneshot::Sender<Result<JobReport>>>,
+    busy: Option<Arc<()>>,
 }
 
 #[derive(Default)]
@@ -64,9 +64,9 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn start(context: &Context, device: &DeviceInfo) -> Result<Self> {
+    pub fn start(backend: &dyn Backend) -> Result<Self> {
         let inbox = Arc::<Inbox>::default();
-        let actor = actor::Actor::new(context, device, inbox.clone())?;
+        let actor = actor::Actor::new(backend, inbox.clone())?;
         let thread = std::thread::Builder::new().name("feedmill-gpu".into()).spawn(|| actor.run());
         let thread = thread.map_err(|cause| error!(Internal, "cannot start the GPU scheduler: {cause}"))?;
         Ok(Self { inbox, thread: Some(thread) })
@@ -79,7 +79,7 @@ impl Scheduler {
     /// Runs a job that no one waits for.
     pub fn post(&self, job: Job) {
         let at = Instant::now();
-        self.inbox.send(Message::Run(Submission { job, client: HOUSEKEEPING, at, reply: None, _busy: None }));
+        self.inbox.send(Message::Run(Submission { job, client: HOUSEKEEPING, at, reply: None, busy: None }));
     }
 }
 
@@ -100,6 +100,7 @@ pub struct Client {
     device: Device,
     id: u64,
     priority: Priority,
+    /// Each of its jobs and allocations holds a clone.
     busy: Arc<()>,
 }
 
@@ -144,22 +145,41 @@ impl Client {
         self.priority
     }
 
-    /// Whether the scheduler has let go of all its jobs.
+    /// Whether all its jobs and allocations have ended.
     pub fn is_idle(&self) -> bool {
         Arc::strong_count(&self.busy) == 1
     }
 
+    /// Runs `allocate` on a thread of its own. A driver can take long over it, and the caller's thread also serves the
+    /// other batches and the watchdog.
+    pub(super) async fn allocate<T: Send + 'static>(
+        &self,
+        allocate: impl FnOnce(&Device) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, outcome) = oneshot::channel();
+        let (device, busy) = (self.device.clone(), self.busy.clone());
+        let run = move || {
+            let allocated = allocate(&device);
+            drop(device);
+            drop(reply.send(allocated));
+            drop(busy);
+        };
+        let spawned = std::thread::Builder::new().name("feedmill-alloc".into()).spawn(run);
+        spawned.map_err(|cause| error!(Internal, "cannot start a thread to allocate: {cause}"))?;
+        outcome.await.map_err(|_| error!(Internal, "allocating a buffer panicked"))?
+    }
+
     /// Runs a job, which has been dropped when the report arrives. Dropping the future withdraws a
     /// job that is not yet with the driver.
-    pub async fn run(&self, job: Job) -> Result<Report> {
+    pub async fn run(&self, job: Job) -> Result<JobReport> {
         let (reply, report) = oneshot::channel();
-        let _busy = Some(self.busy.clone());
+        let busy = Some(self.busy.clone());
         self.inbox().send(Message::Run(Submission {
             job,
             client: self.id,
             at: Instant::now(),
             reply: Some(reply),
-            _busy,
+            busy,
         }));
         report.await.map_err(|_| stopped())?
     }

@@ -1,11 +1,11 @@
 //! The built-in and users' kernels that a pipeline launches.
 
 use super::launcher::UserKernelLauncher;
-use super::{UserKernel, jpeg, steps};
+use super::{jpeg, steps};
 use crate::base::error::Result;
 use crate::base::format::DType;
-use crate::device::programs::{Kernel, Recipe, warm};
-use crate::device::{Device, WarmProgress};
+use crate::device::programs::{Kernel, ProgramSource, warm};
+use crate::device::{Device, UserKernel, WarmProgress};
 
 /// The kernels with which a pipeline works on samples.
 pub struct Kernels {
@@ -24,17 +24,17 @@ impl Kernels {
         users: &[UserKernel],
         progress: &mut dyn FnMut(&WarmProgress),
     ) -> Result<Self> {
-        let recipes = users.iter().map(UserKernel::recipe).collect::<Result<Vec<_>>>()?;
-        warm(device, &[&recipes[..], &needed(device, dtypes, decodes)].concat(), progress)?;
+        let sources = users.iter().map(UserKernel::source).collect::<Result<Vec<_>>>()?;
+        warm(device, &[&sources[..], &needed(device, dtypes, decodes)].concat(), progress)?;
         Ok(Self {
             steps: steps::KERNELS
                 .iter()
-                .map(|name| Kernel::new(device, &steps::recipe(), name))
+                .map(|name| Kernel::new(device, &steps::source(), name))
                 .collect::<Result<_>>()?,
             users: users
                 .iter()
-                .zip(&recipes)
-                .map(|(user, recipe)| user.compile(device, recipe))
+                .zip(&sources)
+                .map(|(user, source)| UserKernelLauncher::new(device, user, source))
                 .collect::<Result<_>>()?,
             jpeg: if decodes { jpeg::Decoder::new(device)? } else { None },
         })
@@ -42,15 +42,15 @@ impl Kernels {
 }
 
 /// The programs for outputs of `dtypes`, and for decoding if `decodes`.
-fn needed(device: &Device, dtypes: &[DType], decodes: bool) -> Vec<Recipe> {
-    let mut recipes = vec![steps::recipe()];
-    recipes.extend(jpeg::Shape::new(device.info()).filter(|_| decodes).map(jpeg::Shape::recipe));
-    for recipe in dtypes.iter().map(|&dtype| Recipe::convert(dtype)) {
-        if !recipes.contains(&recipe) {
-            recipes.push(recipe);
+fn needed(device: &Device, dtypes: &[DType], decodes: bool) -> Vec<ProgramSource> {
+    let mut sources = vec![steps::source()];
+    sources.extend(jpeg::Shape::new(device.info()).filter(|_| decodes).map(jpeg::Shape::source));
+    for source in dtypes.iter().map(|&dtype| ProgramSource::convert(dtype)) {
+        if !sources.contains(&source) {
+            sources.push(source);
         }
     }
-    recipes
+    sources
 }
 
 impl Device {

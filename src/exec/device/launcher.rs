@@ -6,14 +6,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use cl3::kernel::{CL_KERNEL_LOCAL_MEM_SIZE, get_kernel_work_group_info};
-
-use super::{UserKernel, steps};
+use super::steps;
 use crate::base::error::{Result, error};
-use crate::device::cl::{self, Explain};
 use crate::device::job::Arg;
-use crate::device::programs::{Kernel, Recipe};
-use crate::device::{Argument, Device, DeviceBuffer, Job, KernelInfo};
+use crate::device::programs::{Kernel, ProgramSource};
+use crate::device::{Argument, Device, DeviceBuffer, Job, UserKernel};
 use crate::plan::KernelCall;
 use crate::runtime::budget::Lease;
 
@@ -46,27 +43,20 @@ fn wrapper(user: &UserKernel) -> String {
 }
 
 impl UserKernelLauncher {
-    pub fn new(
-        device: &Device,
-        user: &UserKernel,
-        recipe: &Recipe,
-        own: Kernel,
-        info: &KernelInfo,
-    ) -> Result<Self> {
-        let probe = cl::Kernel::create(&own.program, &own.name)?;
-        let local = get_kernel_work_group_info(probe.raw(), device.raw_device(), CL_KERNEL_LOCAL_MEM_SIZE);
-        // A kernel with local variables may not be called. NVIDIA's driver counts one byte where there are none.
-        let may_be_called = u64::from(local.explain("query a kernel")?) <= 1
-            && !recipe.is_spirv
+    pub fn new(device: &Device, user: &UserKernel, source: &ProgramSource) -> Result<Self> {
+        let (own, info) = user.compile(device, source)?;
+        // OpenCL does not let another kernel call one that has local variables.
+        let may_be_called = !own.function.has_local_variables()?
+            && !source.is_spirv
             && info
                 .parameters
                 .iter()
                 .zip(&user.arguments)
                 .all(|(own, given)| given.is_scalar || own.starts_with("global "));
-        let recipe =
-            Recipe { code: [&recipe.code, wrapper(user).as_bytes()].concat().into(), ..recipe.clone() };
+        let source =
+            ProgramSource { code: [&source.code, wrapper(user).as_bytes()].concat(), ..source.clone() };
         let for_runs =
-            may_be_called.then(|| Kernel::named(device, &recipe, WRAPPER, own.label)).transpose()?;
+            may_be_called.then(|| Kernel::labelled(device, &source, WRAPPER, own.label)).transpose()?;
         let launcher = Self { name: user.name.clone(), own, for_runs };
         user.group.map_or(Ok(()), |items| launcher.check_group(items)).map(|()| launcher)
     }

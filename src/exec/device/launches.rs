@@ -179,13 +179,12 @@ impl Launches<'_> {
     fn convert(&self, job: &mut Job, imported: Option<usize>, tasks: &[Task], list: Arg) {
         let loan = imported.and_then(|item| self.slice.items[item].frames[0].loan.as_ref());
         let planes = match loan {
-            Some(loan) => job.buffer(loan),
+            Some(loan) => job.borrowed(loan),
             None => job.buffer(self.work),
         };
         let args = vec![job.buffer(self.work), job.buffer(self.pictures), list, planes];
         let most = tasks.iter().map(|task| task.pixels).max().unwrap_or(0);
         job.launch(&self.kernels.steps[steps::FRAME], args, [most, tasks.len()], GROUP);
-        loan.inspect(|loan| job.take_turns(loan));
     }
 
     fn launch_users(

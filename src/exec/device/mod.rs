@@ -7,8 +7,6 @@ mod launcher;
 pub mod launches;
 pub mod slice;
 mod steps;
-mod user;
 
 pub use kernels::Kernels;
 pub use steps::KERNELS as STEP_KERNELS;
-pub use user::{Program, UserKernel};

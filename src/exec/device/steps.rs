@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable, bytes_of};
 
 use super::slice::{Source, Writer};
 use crate::base::geometry::Region;
-use crate::device::programs::Recipe;
+use crate::device::programs::ProgramSource;
 use crate::plan::tone::HUES_ROUNDED_DOWN;
 use crate::plan::{self, Action, Axis, BatchLayout, Layer, Map, Measure, Neighbour, Place, Plan, Slot, Tone};
 use crate::runtime::host::Carver;
@@ -28,7 +28,7 @@ pub fn kernel_of(action: &Action) -> Option<usize> {
     }
 }
 
-pub fn recipe() -> Recipe {
+pub fn source() -> ProgramSource {
     const SOURCE: &str = concat!(
         include_str!("../../../kernels/steps/common.cl"),
         include_str!("../../../kernels/steps/resample.cl"),
@@ -40,7 +40,7 @@ pub fn recipe() -> Recipe {
         include_str!("../../../kernels/steps/measure.cl"),
         include_str!("../../../kernels/steps/frame.cl"),
     );
-    Recipe::new(
+    ProgramSource::new(
         "steps",
         SOURCE,
         &format!("-DHUES_ROUNDED_DOWN={}", HUES_ROUNDED_DOWN.map(|word| format!("{word}u")).join(",")),

@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::settle;
 use super::staging::{IDLE_CORES, StagedSlice, choose};
 use crate::base::error::Result;
-use crate::device::{DeviceBuffer, Job, OnDevice, Pinned, PinnedBuffer};
+use crate::device::{DeviceAllocator, DeviceBuffer, Job, PinnedAllocator, PinnedBuffer};
 use crate::exec::cpu;
 use crate::exec::device::launches::{HostTask, Launches};
 use crate::exec::device::slice::{Entry, Route};
@@ -77,12 +77,13 @@ impl Renderer<'_> {
         let (session, gpu, staged) = (self.session, self.gpu, Arc::new(staged));
         let (slice, budgets) = (&staged.slice, &session.budgets);
         let _upload = session.uploads.admit(&staged).await;
-        let pinned = Arc::new(budgets.staging.lease(&Pinned(&gpu.client), slice.pinned_bytes()).await?);
+        let pinned =
+            Arc::new(budgets.staging.lease(&PinnedAllocator(&gpu.client), slice.pinned_bytes()).await?);
         self.fill(&staged, &pinned).await?;
 
         let bytes = budgets.device_staging.size_class(slice.bytes()).min(budgets.max_slice);
         let buffer = Arc::new(
-            budgets.device_staging.reserve(bytes).await.take(&OnDevice(gpu.client.device()), bytes).await?,
+            budgets.device_staging.reserve(bytes).await.take(&DeviceAllocator(&gpu.client), bytes).await?,
         );
         let plans = (0..staged.len())
             .map(|item| self.is_good(&staged, item).then(|| &staged.sample(item).plan))

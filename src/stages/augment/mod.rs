@@ -14,7 +14,7 @@ use super::loader::load;
 use super::session::DeviceSession;
 use super::work::{LoadedBatch, Pictures, ReadRound, RenderedBatch, Sample, Work};
 use crate::base::error::Result;
-use crate::device::OnDevice;
+use crate::device::DeviceAllocator;
 use crate::runtime::host::HostAllocator;
 use crate::runtime::stage::Stage;
 
@@ -31,7 +31,7 @@ impl Stage for Augment {
         let bytes = work.compiled.footprint.pictures(&work.layout.shapes);
         let pictures = match &session.gpu {
             Some(gpu) => {
-                Pictures::Device(Arc::new(work.device.take(&OnDevice(gpu.client.device()), bytes).await?))
+                Pictures::Device(Arc::new(work.device.take(&DeviceAllocator(&gpu.client), bytes).await?))
             }
             None => Pictures::Host(Arc::new(work.host.take(&HostAllocator, bytes).await?)),
         };

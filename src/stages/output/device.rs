@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::base::error::Result;
 use crate::device::convert::{self, Gather, Packer, TensorGather};
-use crate::device::{Device, DeviceBuffer, Job, OnDevice, Pinned, PinnedBuffer};
+use crate::device::{Device, DeviceAllocator, DeviceBuffer, Job, PinnedAllocator, PinnedBuffer};
 use crate::runtime::budget::Lease;
 use crate::spec::{Content, Memory};
 use crate::stages::rearrange::index_map;
@@ -43,14 +43,19 @@ pub async fn write(
     for output in &outputs[written.len()..] {
         let bytes = footprint.tensor(output, &work.layout.shapes);
         if let Some(cuda) = gpu.cuda.as_ref().filter(|_| output.is_for_cuda) {
-            written.push((Arc::new(work.device.take(cuda, bytes).await?), None));
+            written.push((
+                Arc::new(
+                    work.device.take(&crate::device::cuda::CudaAllocator(cuda, &gpu.client), bytes).await?,
+                ),
+                None,
+            ));
             continue;
         }
         let pinned = match output.memory {
-            Memory::Host => Some(Arc::new(work.host.take(&Pinned(&gpu.client), bytes).await?)),
+            Memory::Host => Some(Arc::new(work.host.take(&PinnedAllocator(&gpu.client), bytes).await?)),
             Memory::Device => None,
         };
-        written.push((Arc::new(work.device.take(&OnDevice(device), bytes).await?), pinned));
+        written.push((Arc::new(work.device.take(&DeviceAllocator(&gpu.client), bytes).await?), pinned));
     }
     let rows = work.gather.as_ref().map_or(work.ticket.rows, |gather| gather.len());
 

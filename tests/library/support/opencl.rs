@@ -3,8 +3,9 @@
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
-use cl3::{command_queue, context, memory};
 use feedmill::{Destination, Device};
+use opencl3::context::context;
+use opencl3::{command_queue, memory};
 
 pub fn open_device() -> Device {
     Device::open(super::OPENCL).unwrap().unwrap()
@@ -87,7 +88,7 @@ pub unsafe fn read_buffer(device: &Device, buffer: *mut c_void, len: usize) -> V
             0,
             null(),
         );
-        cl3::event::release_event(read.unwrap()).unwrap();
+        opencl3::event::release_event(read.unwrap()).unwrap();
         command_queue::release_command_queue(queue).unwrap();
     }
     bytes

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::tables::{END_OF_BLOCK, FAST_BITS};
 use crate::base::error::Result;
 use crate::device::job::uint;
-use crate::device::programs::{Kernel, Recipe};
+use crate::device::programs::{Kernel, ProgramSource};
 use crate::device::{Device, DeviceBuffer, DeviceInfo, Job};
 use crate::runtime::budget::Lease;
 
@@ -42,14 +42,14 @@ impl Shape {
         Some(Self { block_group: largest(128, table, 128)?, group: largest(256, 6 * table, PIECE + 12)? })
     }
 
-    pub fn recipe(self) -> Recipe {
+    pub fn source(self) -> ProgramSource {
         let Self { block_group, group } = self;
         let options = format!(
             "-DPIECE_BITS={} -DGROUP={group} -DBLOCK_GROUP={block_group} -DFAST_BITS={FAST_BITS} \
              -DEND_OF_BLOCK={END_OF_BLOCK} -DCOLOUR_TURNS={COLOUR_TURNS}",
             8 * PIECE
         );
-        Recipe::new("jpeg", SOURCE, &options)
+        ProgramSource::new("jpeg", SOURCE, &options)
     }
 }
 
@@ -67,7 +67,7 @@ impl Decoder {
     pub fn new(device: &Device) -> Result<Option<Self>> {
         let Some(mut shape) = Shape::new(device.info()) else { return Ok(None) };
         loop {
-            let kernel = |name| Kernel::new(device, &shape.recipe(), name);
+            let kernel = |name| Kernel::new(device, &shape.source(), name);
             let decoder = Self {
                 shape,
                 synchronise: kernel("synchronise")?,

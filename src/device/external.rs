@@ -1,7 +1,5 @@
 //! Memory behind a file descriptor, which a device imports or the host maps.
 
-pub mod import;
-
 use std::fs::File;
 use std::sync::{Arc, OnceLock};
 
@@ -11,7 +9,6 @@ use parking_lot::Mutex;
 
 use super::{Device, DeviceBuffer};
 use crate::base::error::{Result, error};
-use import::Imported;
 
 /// What a file descriptor stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +35,7 @@ struct Inner {
     len: usize,
     mapping: OnceLock<Result<Mmap>>,
     /// For each context that was asked.
-    imports: Mutex<Vec<(Device, Result<Arc<Imported>>)>>,
+    imports: Mutex<Vec<(Device, Result<Arc<DeviceBuffer>>)>>,
 }
 
 impl FrameMemory {
@@ -68,7 +65,7 @@ impl FrameMemory {
     }
 
     /// The memory as a buffer of this device. The first call may block for a moment.
-    pub(crate) fn import(&self, device: &Device) -> Result<Arc<Imported>> {
+    pub(crate) fn import(&self, device: &Device) -> Result<Arc<DeviceBuffer>> {
         let mut imports = self.0.imports.lock();
         imports.retain(|(known, _)| !known.0.scheduler.is_retired());
         if let Some((_, known)) =
@@ -76,7 +73,14 @@ impl FrameMemory {
         {
             return known.clone();
         }
-        let imported = Imported::new(device, &self.0.file, self.0.kind, self.0.len).map(Arc::new);
+        let imported = match device.backend().import(&self.0.file, self.0.kind, self.0.len) {
+            Ok(memory) => Ok(Arc::new(DeviceBuffer::of(device, memory, self.0.len))),
+            // The error is the sample's: a descriptor that the device refuses does it no harm.
+            Err(fault) => Err(error!(Sample, "{} cannot import its descriptor: {fault}", device.info().name)
+                .with_help(
+                    "an opaque one must come from this very device, with the size of its whole allocation",
+                )),
+        };
         if let (Err(cause), MemoryKind::DmaBuf) = (&imported, self.0.kind) {
             tracing::debug!("a dma-buf is mapped: {}", cause.message());
         }
@@ -158,18 +162,12 @@ impl std::fmt::Debug for FrameMemory {
 
 /// A frame in imported memory. A job holds it, so its sender learns of its release only after that.
 pub struct Loan {
-    pub(super) memory: Arc<Imported>,
+    pub(super) buffer: Arc<DeviceBuffer>,
     _sample: Bytes,
 }
 
 impl Loan {
     pub fn new(memory: &FrameMemory, device: &Device, sample: Bytes) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { memory: memory.import(device)?, _sample: sample }))
-    }
-}
-
-impl super::job::Holds<DeviceBuffer> for Loan {
-    fn held(&self) -> &DeviceBuffer {
-        &self.memory.buffer
+        Ok(Arc::new(Self { buffer: memory.import(device)?, _sample: sample }))
     }
 }

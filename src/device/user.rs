@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::launcher::UserKernelLauncher;
+use super::programs::{Kernel, ProgramSource};
+use super::{Argument, Device, KernelInfo};
 use crate::base::error::{Result, error};
-use crate::device::Device;
-use crate::device::programs::{Kernel, Recipe};
-use crate::device::{Argument, KernelInfo};
 
+/// Where the code of a user's kernel is.
 #[derive(Clone, PartialEq, Eq)]
-pub enum Program {
+pub enum UserProgram {
     Text(String),
     /// The first of these that exists.
     Files(Vec<PathBuf>),
@@ -19,36 +18,36 @@ pub enum Program {
 #[derive(Clone, PartialEq, Eq)]
 pub struct UserKernel {
     pub name: String,
-    pub program: Program,
+    pub program: UserProgram,
     pub options: String,
     pub arguments: Vec<Argument>,
     /// The items of a work-group, where that is known before the run.
     pub group: Option<usize>,
 }
 
-fn read(path: &Path, options: &str) -> Result<Recipe> {
+fn read(path: &Path, options: &str) -> Result<ProgramSource> {
     let unreadable = |cause: std::io::Error| {
         error!(Spec, "cannot read the program {}: {cause}", path.display()).with_source(cause)
     };
     let name = path.display().to_string();
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("spv")) {
-        return Ok(Recipe::users(name, std::fs::read(path).map_err(unreadable)?, true, options));
+        return Ok(ProgramSource::users(name, std::fs::read(path).map_err(unreadable)?, true, options));
     }
     let text = std::fs::read_to_string(path)
         .map_err(|cause| unreadable(cause).with_help("give an OpenCL C file, saved as UTF-8"))?;
-    Ok(Recipe::users(name, text.trim_start_matches('\u{feff}').into(), false, options))
+    Ok(ProgramSource::users(name, text.trim_start_matches('\u{feff}').into(), false, options))
 }
 
 impl UserKernel {
-    pub(super) fn recipe(&self) -> Result<Recipe> {
+    pub fn source(&self) -> Result<ProgramSource> {
         let buffers = self.arguments.iter().filter(|argument| !argument.is_scalar);
         let types: String = buffers
             .map(|buffer| format!("-D{}_T={} ", buffer.name.to_uppercase(), buffer.types()[0]))
             .collect();
         let options = types + &self.options;
         match &self.program {
-            Program::Text(text) => Ok(Recipe::users(self.name.clone(), text.clone().into(), false, &options)),
-            Program::Files(paths) => read(
+            UserProgram::Text(text) => Ok(ProgramSource::users(self.name.clone(), text.clone().into(), false, &options)),
+            UserProgram::Files(paths) => read(
                 paths.iter().find(|path| path.exists()).ok_or_else(|| {
                     let tried: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
                     error!(Spec, "the kernel `{}` has no program: there is no {}", self.name, tried.join(" or "))
@@ -60,11 +59,11 @@ impl UserKernel {
     }
 
     /// Finds it in its program, and checks that it takes the operator's arguments.
-    pub(super) fn compile(&self, device: &Device, recipe: &Recipe) -> Result<UserKernelLauncher> {
-        let (compiled, _) = device.program(recipe)?;
+    pub fn compile(&self, device: &Device, source: &ProgramSource) -> Result<(Kernel, KernelInfo)> {
+        let (compiled, _) = device.program(source)?;
         let Some(info) = compiled.kernels.iter().find(|info| info.name == self.name) else {
             let all: Vec<_> = compiled.kernels.iter().map(|info| format!("`{}`", info.name)).collect();
-            return Err(error!(Spec, "the program `{}` has no kernel `{}`", recipe.name, self.name)
+            return Err(error!(Spec, "the program `{}` has no kernel `{}`", source.name, self.name)
                 .with_help(format_args!("set `name` to one of those that it has: [{}]", all.join(", "))));
         };
         let is_misplaced = |(argument, parameter): (&Argument, &String)| {
@@ -73,10 +72,11 @@ impl UserKernel {
                 self.arguments.iter().any(|other| other.name != argument.name && Some(&*other.name) == own);
             is_anothers || !argument.fits(parameter)
         };
-        let kernel = Kernel::named(device, recipe, &self.name, "custom")?;
+        let kernel = Kernel::labelled(device, source, &self.name, "custom")?;
+        let scalars = Vec::from_iter((0..self.arguments.len()).filter(|&at| self.arguments[at].is_scalar));
         if info.parameters.len() != self.arguments.len()
             || self.arguments.iter().zip(&info.parameters).any(is_misplaced)
-            || !kernel.takes_words(self.arguments.iter().map(|argument| argument.is_scalar))?
+            || !compiled.program.takes_words(&self.name, &scalars)?
         {
             let given = KernelInfo {
                 name: self.name.clone(),
@@ -85,7 +85,7 @@ impl UserKernel {
             return Err(error!(Spec, "the kernel `{}` does not take its operator's arguments\n  it is       {info}\n  and must be {given}", self.name)
                 .with_help("the inputs come first, then the `results`, and then the `scalars`, each in their order"));
         }
-        UserKernelLauncher::new(device, self, recipe, kernel, info)
+        Ok((kernel, info.clone()))
     }
 }
 

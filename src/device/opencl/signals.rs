@@ -5,7 +5,7 @@
 
 /// Runs `load`, and then undoes what LLVM did meanwhile. A handler that the program sets in that time stays.
 #[cfg(unix)]
-pub fn keeping<T>(load: impl FnOnce() -> T) -> T {
+pub fn with_handlers_kept<T>(load: impl FnOnce() -> T) -> T {
     use std::ptr::{null, null_mut};
 
     let action = |signal| {
@@ -39,6 +39,6 @@ pub fn keeping<T>(load: impl FnOnce() -> T) -> T {
 }
 
 #[cfg(not(unix))]
-pub fn keeping<T>(load: impl FnOnce() -> T) -> T {
+pub fn with_handlers_kept<T>(load: impl FnOnce() -> T) -> T {
     load()
 }

@@ -1,0 +1,151 @@
+//! The traits that a device's driver is reached through. The scheduler, the program cache and the lowering of plans
+//! are written against them, and so serve every back end.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::fs::File;
+use std::ops::Range;
+use std::panic::RefUnwindSafe;
+use std::time::Duration;
+
+use super::job::Command;
+use super::programs::ProgramSource;
+use super::{DeviceInfo, KernelInfo, MemoryKind};
+use crate::base::error::{Error, error};
+
+/// A driver's name for one of its objects, or an address that a driver gave. It keeps nothing alive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RawHandle(pub *mut c_void);
+
+impl RawHandle {
+    pub const NULL: Self = Self(std::ptr::null_mut());
+}
+
+// SAFETY: a handle is only a number until a back end uses it, in an unsafe block of its own.
+unsafe impl Send for RawHandle {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for RawHandle {}
+
+/// Why a call into a back end failed. Each holds the driver's words.
+#[derive(Clone, Debug)]
+pub enum Fault {
+    /// The device is full, and otherwise sound.
+    OutOfMemory(String),
+    /// The context can no longer be trusted.
+    Lost(String),
+    /// A program does not build. The text includes the compiler's log.
+    Compile(String),
+    /// The device does not take this input, and is unharmed.
+    Unsupported(String),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::OutOfMemory(text) | Self::Lost(text) | Self::Compile(text) | Self::Unsupported(text)) =
+            self;
+        f.write_str(text)
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::OutOfMemory(_) => {
+                error!(Overload, "{fault}").with_help("lower `limits.memory`, `prefetch` or `batch_size`")
+            }
+            _ => error!(Device, "{fault}"),
+        }
+    }
+}
+
+/// A device that is present, and on which contexts can be created.
+pub trait Adapter: fmt::Debug + Send + Sync + RefUnwindSafe {
+    /// Equal handles mean the same device.
+    fn handle(&self) -> RawHandle;
+
+    /// Creates a context. `info` describes this device.
+    fn open(&self, info: &DeviceInfo) -> Result<Box<dyn Backend>, Fault>;
+}
+
+/// One context on one device. Every method may block, and may be called from any thread.
+pub trait Backend: Send + Sync {
+    /// Equal handles mean that buffers can be used together.
+    fn context(&self) -> RawHandle;
+
+    /// A buffer on the device, with undefined contents.
+    fn allocate(&self, len: usize) -> Result<Box<dyn Allocation>, Fault>;
+
+    /// A buffer on the device with these contents, which kernels only read.
+    fn allocate_constant(&self, bytes: &[u8]) -> Result<Box<dyn Allocation>, Fault>;
+
+    /// Page-locked host memory. [`Command::Map`] gives its address.
+    fn pin(&self, len: usize) -> Result<Box<dyn Allocation>, Fault>;
+
+    /// A buffer for the memory behind a file descriptor.
+    fn import(&self, file: &File, kind: MemoryKind, len: usize) -> Result<Box<dyn Allocation>, Fault>;
+
+    fn compile(&self, source: &ProgramSource) -> Result<Box<dyn Program>, Fault>;
+
+    /// Loads what [`Program::binary`] gave for this source, on the same device and driver.
+    fn load(&self, source: &ProgramSource, binary: &[u8]) -> Result<Box<dyn Program>, Fault>;
+
+    /// From one to `most` queues, as many as the driver can run side by side.
+    fn queues(&self, most: usize) -> Result<Vec<Box<dyn Queue>>, Fault>;
+}
+
+/// Memory that a back end has allocated. Dropping it frees the memory.
+pub trait Allocation: Send + Sync {
+    /// What commands call it.
+    fn handle(&self) -> RawHandle;
+
+    /// A buffer for some of these bytes. Their start must be aligned as the device asks.
+    fn part(&self, bytes: Range<usize>) -> Result<Box<dyn Allocation>, Fault>;
+}
+
+/// A program that has been built.
+pub trait Program: Send + Sync {
+    /// What the cache on disk keeps of it.
+    fn binary(&self) -> Option<Vec<u8>>;
+
+    /// Its kernels. Their parameters are known only if it was just compiled from source.
+    fn describe(&self) -> Result<Vec<KernelInfo>, Fault>;
+
+    fn function(&self, name: &str) -> Result<Box<dyn Function>, Fault>;
+
+    /// Whether the kernel `name` takes a 32-bit value for each of these parameters.
+    fn takes_words(&self, name: &str, parameters: &[usize]) -> Result<bool, Fault>;
+}
+
+/// A kernel of a built program. It keeps the program alive. Only one scheduler may launch it.
+pub trait Function: Send + Sync {
+    /// What commands call it.
+    fn handle(&self) -> RawHandle;
+
+    /// The most items in one of its work-groups.
+    fn max_group(&self) -> Result<usize, Fault>;
+
+    fn has_local_variables(&self) -> Result<bool, Fault>;
+}
+
+/// Runs one list of commands at a time, in order. Only the scheduler's thread uses it.
+pub trait Queue: Send {
+    /// Hands the commands to the device, without waiting. A refusal shows in [`Queue::poll`].
+    ///
+    /// # Safety
+    /// The commands name only objects of this queue's context. Those and the host memory that they name stay alive
+    /// until `poll` gives [`Completion::Done`] or [`Completion::Failed`].
+    unsafe fn submit(&mut self, commands: &[Command]);
+
+    /// How the submitted `commands` ended, or `None` while they run.
+    fn poll(&mut self, commands: &[Command]) -> Option<Completion>;
+}
+
+/// How a list of commands ended.
+pub enum Completion {
+    /// Their results are visible to the host. For each, when it ran, counted from the submission.
+    Done(Vec<Range<Duration>>),
+    /// One failed, and the device has stopped using their memory.
+    Failed(Fault),
+    /// The driver cannot tell whether they still run, so their memory must never be freed or reused.
+    Unknown(Fault),
+}
