@@ -6,7 +6,7 @@
 
 // One item takes one pixel of one frame of one row. `table` has the element for each channel and level, and
 // `sources`, unless it is null, the picture for each row and frame, or -1 for zeros.
-kernel void pack(global const uint *pictures, uint first_pixel, global const int *sources,
+kernel void pack(global const uchar *pictures, uint offset, global const int *sources,
                  global const uint *table, global ELEMENT *tensor, uint view, uint views, uint frames, uint area,
                  uint channels, uint frame_stride, uint pixel_stride, uint channel_stride)
 {
@@ -14,7 +14,7 @@ kernel void pack(global const uint *pictures, uint first_pixel, global const int
     if (index >= area)
         return;
     const int source = sources ? sources[picture] : (int)picture;
-    const uint pixel = source < 0 ? 0 : pictures[first_pixel + source * area + index];
+    const uint pixel = source < 0 ? 0 : ((global const uint *)(pictures + offset))[source * area + index];
     const uint keep = source < 0 ? 0 : ~0u;
     const uint red = pixel & 255, green = (pixel >> 8) & 255, blue = (pixel >> 16) & 255;
 
@@ -59,14 +59,14 @@ kernel void unpack(global const ELEMENT *tensor, global const float2 *inverse, g
 
 // Gathers a user's tensor as `pack` does pictures. One item takes one element of one frame, which has `len`
 // elements and takes `stride` words among the pictures.
-kernel void gather(global const uint *pictures, uint first_pixel, global const int *sources,
+kernel void gather(global const uchar *pictures, uint offset, global const int *sources,
                    global ELEMENT *tensor, uint view, uint views, uint frames, uint len, uint stride, uint is_flag)
 {
     const uint index = get_global_id(0), picture = get_global_id(1);
     if (index >= len)
         return;
     const int source = sources ? sources[picture] : (int)picture;
-    const uint element = source < 0 ? 0 : ((global const ELEMENT *)(pictures + first_pixel + source * stride))[index];
+    const uint element = source < 0 ? 0 : ((global const ELEMENT *)(pictures + offset + 4 * source * stride))[index];
     const size_t place = ((size_t)(picture / frames) * views + view) * frames + picture % frames;
     tensor[place * len + index] = is_flag ? element != 0 : element;
 }

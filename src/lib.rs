@@ -91,6 +91,7 @@ mod runtime;
 mod source;
 mod spec;
 mod stages;
+mod steps;
 mod tensor;
 mod tree;
 
@@ -129,7 +130,6 @@ pub use pipeline::{
     Batches, Decoded, DeviceStatistics, Handle, MemoryStatistics, Pipeline, StageStatistics, Statistics,
     Summary, TensorInfo, Times,
 };
-pub use plan::Interpolation;
 pub use plan::custom::{CustomOperator, Operand, OperandMut, Scalars};
 pub use source::live::{PixelFormat, Refused, Sample, Sender};
 pub use source::{IndexedSource, LabelsOn, LastBatch, Mixing, Pair};
@@ -137,4 +137,5 @@ pub use spec::{
     AfterAcknowledge, Alpha, ClipPlacement, Decode, EmptyImage, Masks, Memory, OnError, Op, Output, Param,
     ShortVideo, Source, Spec, WhenFull, op,
 };
+pub use steps::Interpolation;
 pub use tensor::{Batch, Destination, Failure, Tensor};

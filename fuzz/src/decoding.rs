@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use parking_lot::Mutex;
 
 use crate::base::error::{ErrorKind, Result};
-use crate::base::geometry::{Pixel, Region, Rows, Size, Span};
+use crate::base::pixel::{Rgb8, Rows};
+use crate::base::geometry::{Region, Size, Span};
 use crate::base::random;
 use crate::codec::{Alpha, Format, Header, Options};
 use crate::runtime::host::Carver;
@@ -120,7 +121,7 @@ fn verdict<T>(outcome: Result<T>) -> Option<T> {
 }
 
 /// Decodes with exactly the scratch that `needs` promises, filled with `stale`. Taking more panics.
-fn decode(header: &Header, file: &[u8], region: Region, stale: u8) -> Result<Vec<Pixel>> {
+fn decode(header: &Header, file: &[u8], region: Region, stale: u8) -> Result<Vec<Rgb8>> {
     let needs = header.needs(file.len(), region);
     let mut memory = vec![stale; needs.scratch + 64];
     let start = memory.as_ptr().align_offset(64);

@@ -1,24 +1,25 @@
-// What the kernels for a plan's steps share. Each has a twin in src/exec/cpu that gives the same bytes.
+// What the kernels for a plan's steps share. Each has a twin in src/steps that gives the same bytes.
 //
 // One launch runs one kind of step for a whole slice. `list` is the offset of the steps' offsets, and the
 // second axis of the launch picks one. Offsets count bytes from the start of the work buffer.
 
 #define AT(type, offset) ((global const type *)(work + (offset)))
-#define STEP_ARGUMENTS global uchar *work, global uint *pictures, uint list
+#define STEP_ARGUMENTS global uchar *work, global uchar *pictures, uint list
 
-// The part of a picture that is stored. The structs mirror their namesakes in src/exec/device/steps.rs.
+// The part of a picture that is stored. Mirrors `DeviceWindow` in src/steps/encode.rs.
 typedef struct {
-    // In pixels, within the batch's pictures or the work buffer.
-    uint first;
+    // In bytes, within the batch's pictures or the work buffer.
+    uint offset;
     uint in_pictures;
     int left, top;
     int width, height;
-    // The distance between rows.
+    // The distance between rows, in pixels.
     uint stride;
-} Frame;
+} Window;
 
+// Mirrors `StepRecord` in src/exec/device/steps.rs.
 typedef struct {
-    Frame target, source;
+    Window target, source;
     // Of the whole picture that `source` is a part of.
     int source_width, source_height;
     // What the kind of step needs beside: a list of `count` items, and two numbers.
@@ -27,8 +28,8 @@ typedef struct {
 } Step;
 
 #define OWN_STEP (*AT(Step, AT(uint, list)[get_global_id(1)]))
-#define PIXELS(frame) (((frame).in_pictures ? pictures : (global uint *)work) + (frame).first)
-#define PIXEL(frame, x, y) PIXELS(frame)[((y) - (frame).top) * (frame).stride + (x) - (frame).left]
+#define PIXELS(window) ((global uint *)(((window).in_pictures ? pictures : work) + (window).offset))
+#define PIXEL(window, x, y) PIXELS(window)[((y) - (window).top) * (window).stride + (x) - (window).left]
 
 // Begins a kernel in which each item makes pixel (x, y), which is number `index` of the target.
 #define EACH_PIXEL                                              \

@@ -1,8 +1,8 @@
-// Lays pictures over one another. src/plan/compose.rs has the arithmetic.
+// Lays pictures over one another. src/steps/compose.rs has the arithmetic.
 
 typedef struct {
     // The part that shows, in the target's coordinates.
-    Frame frame;
+    Window window;
     uint weight;
 } Layer;
 
@@ -13,9 +13,9 @@ kernel void compose(STEP_ARGUMENTS)
     uint pixel = step.first;
     for (uint at = 0; at < step.count; at++) {
         const Layer layer = AT(Layer, step.detail)[at];
-        if ((uint)(x - layer.frame.left) >= (uint)layer.frame.width || (uint)(y - layer.frame.top) >= (uint)layer.frame.height)
+        if ((uint)(x - layer.window.left) >= (uint)layer.window.width || (uint)(y - layer.window.top) >= (uint)layer.window.height)
             continue;
-        const uint over = PIXEL(layer.frame, x, y);
+        const uint over = PIXEL(layer.window, x, y);
         const int3 under = split(pixel);
         pixel = layer.weight == 65536 ? over : join(under + (((split(over) - under) * (int)layer.weight + 32768) >> 16));
     }

@@ -1,4 +1,4 @@
-// A weighted mean of each pixel's neighbours. src/plan/convolve.rs has the arithmetic.
+// A weighted mean of each pixel's neighbours. src/steps/convolve.rs has the arithmetic.
 
 typedef struct {
     short x, y;

@@ -1,4 +1,4 @@
-// The tones that depend on a pixel's position. src/plan/tone.rs explains their numbers.
+// The point operations that depend on a pixel's position. src/steps/point/effects.rs explains their numbers.
 
 typedef struct { int width, height, unit, strength; } Vignette;
 typedef struct { uint seed; int mean, scale; } Noise;

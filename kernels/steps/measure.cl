@@ -9,7 +9,7 @@ static ulong as_in_double(ulong number)
     return lost <= 0 ? number : (number + ((ulong)1 << (lost - 1)) - 1 + (number >> lost & 1)) >> lost << lost;
 }
 
-// `stretch` of src/exec/cpu/measure.rs in whole numbers, since not every device has doubles.
+// `stretch` of src/steps/measure.rs in whole numbers, since not every device has doubles.
 static uint stretch(uint level, uint lowest, uint highest)
 {
     const uint range = highest - lowest, bits = 21 + clz(255 / range);

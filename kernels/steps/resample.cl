@@ -24,7 +24,7 @@ kernel void resample(STEP_ARGUMENTS)
     const uint2 columns = AT(uint2, along_x.taps)[x], rows = AT(uint2, along_y.taps)[y];
     global const short *across = AT(short, along_x.weights) + x * along_x.stride;
     global const short *down = AT(short, along_y.weights) + y * along_y.stride;
-    global const uint *row = AT(uint, 0) + step.source.first + rows.x * step.source.stride + columns.x;
+    global const uint *row = AT(uint, step.source.offset) + rows.x * step.source.stride + columns.x;
 
     int3 total = 1 << (along_y.shift - 1);
     // Most filters have a few taps, for which unrolled loops only add set-up.

@@ -1,4 +1,4 @@
-// Looks each pixel up somewhere else. src/plan/warp.rs explains the maps.
+// Looks each pixel up somewhere else. src/steps/warp/map.rs explains the maps.
 
 enum { AFFINE, PROJECTIVE, RADIAL, JITTER, PAD };
 enum { EDGE, REFLECT, SYMMETRIC };
@@ -47,9 +47,9 @@ static long2 locate(global const long *map, int x, int y, int width, int height)
 }
 
 // The outermost pixels go on beyond the edge.
-static int3 fetch(global const uint *pixels, Frame frame, int x, int y)
+static int3 fetch(global const uint *pixels, Window window, int x, int y)
 {
-    return split(pixels[clamp(y - frame.top, 0, frame.height - 1) * frame.stride + clamp(x - frame.left, 0, frame.width - 1)]);
+    return split(pixels[clamp(y - window.top, 0, window.height - 1) * window.stride + clamp(x - window.left, 0, window.width - 1)]);
 }
 
 static int4 cubic_weights(int fraction)
@@ -59,27 +59,27 @@ static int4 cubic_weights(int fraction)
     return (int4)(first, 4096 - near - first, near - last, last);
 }
 
-static int3 cubic_row(global const uint *pixels, Frame frame, int x, int y, int4 weights)
+static int3 cubic_row(global const uint *pixels, Window window, int x, int y, int4 weights)
 {
-    return (fetch(pixels, frame, x - 1, y) * weights.x + fetch(pixels, frame, x, y) * weights.y +
-            fetch(pixels, frame, x + 1, y) * weights.z + fetch(pixels, frame, x + 2, y) * weights.w) >> 5;
+    return (fetch(pixels, window, x - 1, y) * weights.x + fetch(pixels, window, x, y) * weights.y +
+            fetch(pixels, window, x + 1, y) * weights.z + fetch(pixels, window, x + 2, y) * weights.w) >> 5;
 }
 
-static int3 sample(global const uint *pixels, Frame frame, long2 position, uint filter)
+static int3 sample(global const uint *pixels, Window window, long2 position, uint filter)
 {
     if (filter == NEAREST)
-        return fetch(pixels, frame, position.x >> 16, position.y >> 16);
+        return fetch(pixels, window, position.x >> 16, position.y >> 16);
     position -= 32768;
     const int x = position.x >> 16, y = position.y >> 16, right = position.x & 0xffff, low = position.y & 0xffff;
     if (filter == BILINEAR) {
         const int across = (right + 16) >> 5, down = (low + 16) >> 5;
-        const int3 upper = fetch(pixels, frame, x, y) * (2048 - across) + fetch(pixels, frame, x + 1, y) * across;
-        const int3 lower = fetch(pixels, frame, x, y + 1) * (2048 - across) + fetch(pixels, frame, x + 1, y + 1) * across;
+        const int3 upper = fetch(pixels, window, x, y) * (2048 - across) + fetch(pixels, window, x + 1, y) * across;
+        const int3 lower = fetch(pixels, window, x, y + 1) * (2048 - across) + fetch(pixels, window, x + 1, y + 1) * across;
         return (upper * (2048 - down) + lower * down) >> 22;
     }
     const int4 across = cubic_weights(right), down = cubic_weights(low);
-    return (cubic_row(pixels, frame, x, y - 1, across) * down.x + cubic_row(pixels, frame, x, y, across) * down.y +
-            cubic_row(pixels, frame, x, y + 1, across) * down.z + cubic_row(pixels, frame, x, y + 2, across) * down.w) >> 19;
+    return (cubic_row(pixels, window, x, y - 1, across) * down.x + cubic_row(pixels, window, x, y, across) * down.y +
+            cubic_row(pixels, window, x, y + 1, across) * down.z + cubic_row(pixels, window, x, y + 2, across) * down.w) >> 19;
 }
 
 // `detail` has the map, `first` is the filter, and `second` the fill.

@@ -1,22 +1,6 @@
-//! Sizes and rectangles in whole pixels, and the pixel itself.
+//! Sizes and rectangles in whole pixels.
 
 use std::fmt;
-
-/// Red, green and blue in the low three bytes, red lowest. The top byte means nothing.
-pub type Pixel = u32;
-
-#[inline(always)]
-pub fn pixel(red: u8, green: u8, blue: u8) -> Pixel {
-    u32::from_le_bytes([red, green, blue, 0])
-}
-
-/// The weights of red, green and blue by ITU-R BT.601, in Pillow's parts of 65,536.
-pub const GREY: [u32; 3] = [19_595, 38_470, 7471];
-
-#[inline(always)]
-pub fn grey(pixel: Pixel) -> u32 {
-    (GREY[0] * (pixel & 255) + GREY[1] * (pixel >> 8 & 255) + GREY[2] * (pixel >> 16 & 255) + (1 << 15)) >> 16
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Size {
@@ -134,19 +118,12 @@ impl Orientation {
     }
 }
 
-/// Consecutive rows of a region, on their way from a decoder to the first step.
-///
-/// `pixels` goes on for [`Rows::slack`] past the last row, so vector code may read beyond a row's end.
-#[derive(Clone, Copy)]
-pub struct Rows<'a> {
-    /// The index of the first row within the region.
-    pub first: usize,
-    pub size: Size,
-    pub pixels: &'a [Pixel],
-}
-
-impl Rows<'_> {
-    pub fn slack(width: usize) -> usize {
-        width + 4
+/// The pixel that `position` shows where a line of `len` is mirrored about its first and last.
+#[inline(always)]
+pub fn reflect(position: i64, len: i64) -> i64 {
+    if (0..len).contains(&position) {
+        return position;
     }
+    let turn = position.abs() % (2 * len - 2).max(1);
+    turn.min(2 * len - 2 - turn)
 }

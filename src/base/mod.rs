@@ -5,6 +5,8 @@ pub mod error;
 pub mod files;
 pub mod format;
 pub mod geometry;
+pub mod matrix;
+pub mod pixel;
 pub mod random;
 pub mod redact;
 pub mod simd;

@@ -1,7 +1,8 @@
 //! Turns a still's rows of samples into rows of pixels, in Pillow's arithmetic.
 
 use super::{Alpha, Strip};
-use crate::base::geometry::{Pixel, Region, pixel};
+use crate::base::geometry::Region;
+use crate::base::pixel::{Rgb8, pixel};
 
 /// What the first samples of a pixel stand for.
 #[derive(Clone, Copy)]
@@ -103,7 +104,7 @@ impl<'a, 's> Painter<'a, 's> {
 }
 
 fn flatten<'p>(
-    pixels: impl Iterator<Item = (&'p mut Pixel, &'p [u8])>,
+    pixels: impl Iterator<Item = (&'p mut Rgb8, &'p [u8])>,
     extra: Extra,
     alpha: Alpha,
     colour: impl Fn(&[u8]) -> [u8; 3],
@@ -124,7 +125,7 @@ fn flatten<'p>(
 }
 
 #[inline(always)]
-fn on_ground(colour: [u8; 3], opacity: u8, alpha: Alpha) -> Pixel {
+fn on_ground(colour: [u8; 3], opacity: u8, alpha: Alpha) -> Rgb8 {
     let [red, green, blue] = match alpha {
         Alpha::Blend(ground) if opacity < 255 => [0, 1, 2].map(|at| blend(colour[at], ground[at], opacity)),
         _ => colour,

@@ -15,7 +15,8 @@ mod webp;
 mod yuv;
 
 use crate::base::error::{Result, error};
-use crate::base::geometry::{Orientation, Region, Rows, Size};
+use crate::base::geometry::{Orientation, Region, Size};
+use crate::base::pixel::Rows;
 use crate::runtime::host::Carver;
 pub use format::Format;
 pub use raw::{Plane, Raw};

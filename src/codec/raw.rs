@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::Strip;
 use super::yuv::{self, Weights};
-use crate::base::geometry::{Orientation, Region, Size, Span, pixel};
+use crate::base::geometry::{Orientation, Region, Size, Span};
+use crate::base::pixel::pixel;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Plane {

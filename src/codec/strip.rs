@@ -1,12 +1,13 @@
 //! Collects decoded rows and passes them on a few at a time.
 
-use crate::base::geometry::{Pixel, Region, Rows, Size};
+use crate::base::geometry::{Region, Size};
+use crate::base::pixel::{Rgb8, Rows};
 use crate::runtime::host::Carver;
 
 const ROWS: usize = 8;
 
 pub struct Strip<'a> {
-    pixels: &'a mut [Pixel],
+    pixels: &'a mut [Rgb8],
     width: usize,
     first: usize,
     filled: usize,
@@ -19,7 +20,7 @@ impl<'a> Strip<'a> {
     }
 
     pub fn bytes(region: Region) -> usize {
-        Carver::bytes::<Pixel>(Self::len(region))
+        Carver::bytes::<Rgb8>(Self::len(region))
     }
 
     pub fn new<'m: 'a>(region: Region, scratch: &mut Carver<'m>, sink: &'a mut dyn FnMut(Rows)) -> Self {
@@ -27,7 +28,7 @@ impl<'a> Strip<'a> {
     }
 
     /// The next row, for the caller to fill.
-    pub fn next_row(&mut self) -> &mut [Pixel] {
+    pub fn next_row(&mut self) -> &mut [Rgb8] {
         if self.filled == ROWS {
             self.flush();
         }

@@ -1,6 +1,6 @@
 //! From a frame's three channels to red, green and blue, in whole numbers. `kernels/steps/frame.cl` has the same.
 
-use crate::base::geometry::Pixel;
+use crate::base::pixel::Rgb8;
 use crate::base::simd::vectorised;
 
 /// The standard by which luma and chroma stand for a colour.
@@ -62,16 +62,16 @@ impl Weights {
 
     /// All three colours weigh luma alike.
     #[inline(always)]
-    fn pixel(&self, y: u16, chroma: [i32; 3]) -> Pixel {
+    fn pixel(&self, y: u16, chroma: [i32; 3]) -> Rgb8 {
         let luma = self.0[0][0].wrapping_mul(y.into());
-        let level = |colour: usize| (luma.wrapping_add(chroma[colour]) >> SHIFT).clamp(0, 255) as Pixel;
+        let level = |colour: usize| (luma.wrapping_add(chroma[colour]) >> SHIFT).clamp(0, 255) as Rgb8;
         level(0) | level(1) << 8 | level(2) << 16
     }
 }
 
 vectorised! {
     /// Converts a run of luma and chroma. With `is_halved`, two pixels share a chroma sample, and the run is even.
-    pub(super) fn convert(weights: Weights, channels: [&[u16]; 3], is_halved: bool, into: &mut [Pixel]) {
+    pub(super) fn convert(weights: Weights, channels: [&[u16]; 3], is_halved: bool, into: &mut [Rgb8]) {
         let [y, u, v] = channels;
         let chroma = u.iter().zip(v).map(|(&u, &v)| weights.of_chroma(u, v));
         if is_halved {

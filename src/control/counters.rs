@@ -8,10 +8,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::device::{Client, Device, DeviceInfo, JobReport, Priority};
-use crate::exec::device::STEP_KERNELS;
+use crate::exec::device::FRAME_KERNEL;
 use crate::memory::budgets::MemoryBudgets;
 use crate::runtime::budget::{Budget, Usage};
 use crate::runtime::clock::{StageClock, TimeSum};
+use crate::steps::BuiltIn;
 
 #[derive(Default)]
 pub struct Counters {
@@ -103,7 +104,8 @@ impl Counters {
                 *tally.kernels.entry(timing.name).or_default() += timing.duration;
                 let sum = match timing.name {
                     "pack" => &self.convert,
-                    name if name == "custom" || STEP_KERNELS.contains(&name) => &self.process,
+                    "custom" | FRAME_KERNEL => &self.process,
+                    name if BuiltIn::KERNELS.contains(&name) => &self.process,
                     _ => &self.decode,
                 };
                 sum.add(timing.duration);

@@ -9,6 +9,7 @@ use super::{Device, DeviceBuffer, Job};
 use crate::base::error::Result;
 use crate::base::format::{DType, Format};
 use crate::base::geometry::Size;
+use crate::base::pixel::Rgb8;
 
 const GROUP: usize = 256;
 
@@ -21,7 +22,8 @@ fn shape_args(format: &Format, size: Size, frames: usize) -> [Arg; 6] {
 /// Pictures of one size that lie one after another in a buffer.
 pub struct Pictures<'a, B> {
     pub buffer: &'a Arc<B>,
-    pub first_pixel: usize,
+    /// Where the first one begins, in bytes.
+    pub offset: usize,
     pub size: Size,
 }
 
@@ -68,7 +70,7 @@ impl TensorGather {
     ) {
         let len = bytes / self.dtype.size();
         let mut args =
-            vec![job.buffer(from.buffer), uint(from.first_pixel), gather.sources(job), job.buffer(tensor)];
+            vec![job.buffer(from.buffer), uint(from.offset), gather.sources(job), job.buffer(tensor)];
         args.extend(
             [
                 gather.view.0,
@@ -106,8 +108,7 @@ impl Packer {
         tensor: &Arc<impl Holds<DeviceBuffer>>,
     ) {
         let sources = gather.sources(job);
-        let mut args =
-            vec![job.buffer(from.buffer), uint(from.first_pixel), sources, job.buffer(&self.table)];
+        let mut args = vec![job.buffer(from.buffer), uint(from.offset), sources, job.buffer(&self.table)];
         args.extend([job.buffer(tensor), uint(gather.view.0), uint(gather.view.1)]);
         args.extend(shape_args(&self.format, from.size, gather.frames));
         job.launch(&self.kernel, args, [from.size.area(), gather.rows * gather.frames], GROUP);
@@ -125,7 +126,7 @@ pub fn unpack(
 ) -> Result<Arc<DeviceBuffer>> {
     let device = tensor.held().device();
     let kernel = Kernel::new(device, &ProgramSource::convert(format.dtype), "unpack")?;
-    let pictures = Arc::new(DeviceBuffer::new(device, 4 * size.area() * count * frames)?);
+    let pictures = Arc::new(DeviceBuffer::new(device, size_of::<Rgb8>() * size.area() * count * frames)?);
     let inverse = DeviceBuffer::constant(device, &format.inverse())?;
     let mut args = vec![job.buffer(tensor), job.buffer(&inverse), job.buffer(&pictures)];
     args.push(uint((format.dtype == DType::BF16).into()));

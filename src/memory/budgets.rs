@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use super::footprint::{BatchFootprint, Peak};
 use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
+use crate::base::pixel::PixelType;
 use crate::data::limits::{Limits, limit_leaving, source_share};
 use crate::device::DeviceInfo;
 use crate::exec::device::slice;
@@ -71,14 +72,19 @@ impl MemoryBudgets {
     ) -> Result<Self> {
         // Where sizes vary, the limit must hold a batch of small pictures and by default holds a huge one.
         let small = Size::new(1, (NOMINAL_BATCH_PIXELS / footprint.rows / footprint.frames[0]).max(32 * 32));
-        let shapes = footprint.fixed.clone().unwrap_or(vec![Shape::Image(small); footprint.frames.len()]);
+        let shapes = footprint
+            .fixed
+            .clone()
+            .unwrap_or(vec![Shape::Image(PixelType::Rgb8, small); footprint.frames.len()]);
         let huge = Size::new(
             1,
             if footprint.fixed.is_some() { 0 } else { limits.max_pixels as usize / footprint.frames[0] },
         );
         let (batch, huge) = (
             footprint.peak(&shapes, device.is_some()),
-            footprint.one_row().peak(&vec![Shape::Image(huge); footprint.frames.len()], device.is_some()),
+            footprint
+                .one_row()
+                .peak(&vec![Shape::Image(PixelType::Rgb8, huge); footprint.frames.len()], device.is_some()),
         );
         let files = footprint.rows as u64 * TYPICAL_FILE * footprint.frames[0] as u64;
         let files = whole_pages(files.max((footprint.rows as u64 * footprint.heaviest).min(MAX_DECODED)))
@@ -106,7 +112,7 @@ impl MemoryBudgets {
             )
             .with_help(format_args!("raise it to \"{}MiB\" or more, or lower `batch_size`", minimum / MIB)));
         }
-        // Kernels count a buffer's pixels in 32 bits.
+        // Kernels count a buffer's bytes in 32 bits.
         let largest = device.map_or(0, |device| device.max_allocation.min(u32::MAX.into()));
         let capacity = device.map_or(0, |device| device.global_memory);
         if let Some(device) =

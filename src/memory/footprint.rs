@@ -1,6 +1,5 @@
 //! The buffers that a batch needs, given the shape of each view.
 
-use crate::base::geometry::Pixel;
 use crate::plan::{BatchLayout, Shape};
 use crate::runtime::budget::whole_pages;
 use crate::spec::{Memory, OutputConfig};
@@ -54,7 +53,7 @@ impl BatchFootprint {
     /// The buffer of augmented pictures, which is arranged as the [`BatchLayout`] says.
     pub fn pictures(&self, shapes: &[Shape]) -> u64 {
         let views = shapes.iter().zip(&self.frames);
-        self.buffer(views.map(|(shape, frames)| shape.size().area() * frames * size_of::<Pixel>()).sum())
+        self.buffer(views.map(|(shape, frames)| shape.stored_bytes() * frames).sum())
     }
 
     pub fn layout(&self, shapes: Vec<Shape>) -> BatchLayout {

@@ -6,9 +6,11 @@ use super::planner::Scene;
 use super::user::{Given, User};
 use super::{Domain, Kind, Number, Operator, Role};
 use crate::base::error::Result;
-use crate::base::geometry::{Pixel, Region, Size, pixel};
+use crate::base::geometry::{Region, Size};
+use crate::base::pixel::{Rgb8, pixel};
 use crate::base::random::{Generator, Keys, Per};
-use crate::plan::{Chain, Interpolation};
+use crate::plan::Chain;
+use crate::steps::Interpolation;
 
 /// What a pipeline gives for one parameter, already checked against its declaration.
 #[derive(Clone, Debug)]
@@ -183,7 +185,7 @@ impl Args<'_> {
         Size::new(sides[0] as usize, sides[sides.len() - 1] as usize)
     }
 
-    pub fn colour(&self, name: &str) -> Pixel {
+    pub fn colour(&self, name: &str) -> Rgb8 {
         let levels = self.numbers(name);
         let level = |channel: usize| levels[channel % levels.len()] as u8;
         pixel(level(0), level(1), level(2))

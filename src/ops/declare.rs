@@ -3,7 +3,9 @@
 use super::{Args, Domain};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
-use crate::plan::{Chain, Interpolation};
+use crate::base::pixel::ElementType;
+use crate::plan::Chain;
+use crate::steps::Interpolation;
 
 pub struct Operator {
     pub name: &'static str,
@@ -13,6 +15,8 @@ pub struct Operator {
     /// Includes `p`, which every operator has.
     pub parameters: &'static [Parameter],
     pub role: Role,
+    /// What its inputs may be made of. A user's operator takes anything.
+    pub takes: &'static [ElementType],
     /// Draws the parameters for one sample and adds the work to its chain.
     pub lower: fn(&Args, &mut Chain) -> Result<()>,
     /// The size of the result where it is the same for every sample, given that of the input.
@@ -58,6 +62,7 @@ pub const PLAIN: Operator = Operator {
     example: "",
     parameters: &[P],
     role: Role::Plain,
+    takes: &[ElementType::RGB8],
     lower: |_, _| Ok(()),
     size: |_, input| input,
     check: |_| Ok(()),

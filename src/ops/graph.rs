@@ -3,48 +3,52 @@
 use std::ops::Range;
 
 use super::Call;
-use crate::base::format::DType;
 use crate::base::geometry::Size;
+use crate::base::pixel::ElementType;
 use crate::plan::Shape;
 
-/// What is known of a result before the run.
+/// The type and shape of a wire's values, as far as they are known before the run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Form {
-    /// `None` is an image, whose axes are its height and width.
-    pub dtype: Option<DType>,
-    /// `None` where the length depends on the sample.
+    pub element: ElementType,
+    /// An image's height and width, or a tensor's axes. A length that depends on the sample is `None`.
     pub axes: Vec<Option<usize>>,
 }
 
 impl Form {
+    /// An image of 8-bit RGB.
     pub fn image(size: Option<Size>) -> Self {
-        Self { dtype: None, axes: vec![size.map(|size| size.height), size.map(|size| size.width)] }
+        Self {
+            element: ElementType::RGB8,
+            axes: vec![size.map(|size| size.height), size.map(|size| size.width)],
+        }
     }
 
     /// Its shape in a batch that has no sample.
     pub fn empty(&self) -> Shape {
-        let axes = self.axes.iter().map(|_| Some(0)).collect();
-        Self { axes, ..*self }.shape().expect("every length is given")
+        match self.element {
+            ElementType::Pixel(pixel) => Shape::Image(pixel, Size::default()),
+            ElementType::Number(dtype) => Shape::Tensor(dtype, vec![0; self.axes.len()].into()),
+        }
     }
 
     /// The shape, where it is the same for every sample.
     pub fn shape(&self) -> Option<Shape> {
         let axes: Vec<_> = self.axes.iter().copied().collect::<Option<_>>()?;
-        Some(self.dtype.map_or_else(
-            || Shape::Image(Size::new(axes[0], axes[1])),
-            |dtype| Shape::Tensor(dtype, axes[..].into()),
-        ))
+        Some(match self.element {
+            ElementType::Pixel(pixel) => Shape::Image(pixel, Size::new(axes[0], axes[1])),
+            ElementType::Number(dtype) => Shape::Tensor(dtype, axes[..].into()),
+        })
     }
 }
 
 impl From<&Shape> for Form {
     fn from(shape: &Shape) -> Self {
-        match shape {
-            Shape::Image(size) => Self::image(Some(*size)),
-            Shape::Tensor(dtype, axes) => {
-                Self { dtype: Some(*dtype), axes: axes.iter().copied().map(Some).collect() }
-            }
-        }
+        let axes = match shape {
+            Shape::Image(_, size) => vec![Some(size.height), Some(size.width)],
+            Shape::Tensor(_, axes) => axes.iter().copied().map(Some).collect(),
+        };
+        Self { element: shape.element(), axes }
     }
 }
 
@@ -142,7 +146,8 @@ impl Graph {
 
     /// The form of what a built-in operator makes of a wire.
     pub fn form_after(&self, call: &Call, input: usize) -> Form {
-        Form::image(call.size(self.wires[input].form.shape().map(|shape| shape.size())))
+        let input = &self.wires[input].form;
+        Form { element: input.element, ..Form::image(call.size(input.shape().map(|shape| shape.size()))) }
     }
 
     /// Keeps a wire in the batch's pictures.

@@ -11,7 +11,8 @@ use super::{Args, FrameSelection, Graph, Node};
 use crate::base::error::Result;
 use crate::base::geometry::{Orientation, Size};
 use crate::base::random::{Key, Keys};
-use crate::plan::{Action, Chain, Draft, Labels, Picture, PictureMeta, Plan, Shape};
+use crate::plan::{Chain, Draft, Labels, Picture, PictureMeta, Plan, Shape};
+use crate::steps::Constant;
 
 /// What planning needs of one source image: its stored size, its orientation and its labels.
 pub struct Start {
@@ -104,15 +105,20 @@ impl Graph {
         let mut planner = Planner::new(self, keys, selection, None);
         for (number, image) in images.enumerate() {
             let (wire, frame) = selection.map_or((number, 0), |selection| selection.sources[number]);
-            let picture = Picture::source(&mut planner.draft, image.stored, image.orientation, image.labels);
+            let stored = self.wires[wire].form.empty().resized(image.stored);
+            let picture = Picture::source(&mut planner.draft, stored, image.orientation, image.labels);
             planner.pictures[self.wires[wire].frame_ref(frame)] = Some(picture);
         }
-        let wires = self.wires.iter().skip_while(|wire| wire.form.dtype.is_none());
+        let wires = self.wires.iter().skip_while(|wire| wire.form.element.is_pixel());
         for (words, wire) in tensors.zip(wires).filter(|(_, wire)| wire.readers > 0) {
             let shape = wire.form.shape().expect("a source's tensor has a fixed length");
-            planner.pictures[wire.first] =
-                Picture::results(&mut planner.draft, Action::Constant(words.to_vec()), &mut [], vec![shape])
-                    .pop();
+            planner.pictures[wire.first] = Picture::results(
+                &mut planner.draft,
+                Constant(bytemuck::cast_slice(words).to_vec()).into(),
+                &mut [],
+                vec![shape],
+            )
+            .pop();
         }
         planner.run(0)
     }
@@ -129,9 +135,14 @@ impl Graph {
         Planner::new(self, keys, selection, Some((meeting, row))).run(phase)
     }
 
+    /// The shape of every view in a batch that has no sample.
+    pub fn empty_shapes(&self) -> Vec<Shape> {
+        (0..self.views.len()).map(|view| self.view(view).form.empty()).collect()
+    }
+
     /// The shape of every view, given a sample's first plan.
     pub fn shapes(&self, first: &Plan, keys: Keys, selection: Option<&FrameSelection>) -> Result<Vec<Shape>> {
-        let mut shapes = vec![Shape::Image(Size::default()); self.views.len()];
+        let mut shapes = self.empty_shapes();
         let mut metas = vec![PictureMeta::default(); self.views.len()];
         let mut views = first.views.clone();
         for phase in 1..=self.phases() {

@@ -1,15 +1,18 @@
 //! What operators do to a picture. It lowers that to as few steps as keep the pixels right, and moves
 //! the labels along.
 
+use std::sync::LazyLock;
+
 use super::inverse::Move;
 use super::labels::Motion;
-use super::tone::Levels;
-use super::{
-    Action, Border, Compose, Convolve, Draft, Interpolation, Layer, Map, Matrix, Measure, Picture,
-    PictureMeta, Shape, Tone, Warp, matrix,
-};
+use super::{Draft, Picture, PictureMeta, Shape};
 use crate::base::error::{Result, error};
-use crate::base::geometry::{Pixel, Region, Size};
+use crate::base::format::DType;
+use crate::base::geometry::{Region, Size};
+use crate::base::matrix;
+use crate::base::matrix::Matrix;
+use crate::base::pixel::Rgb8;
+use crate::steps::{Border, BuiltIn, Compose, Convolve, Interpolation, Layer, Map, Measure, PointOp, Warp};
 
 /// The longest side of any picture within a plan, which keeps all index arithmetic in range.
 const MAX_SIDE: usize = 1 << 24;
@@ -32,7 +35,7 @@ impl Chain<'_> {
         let [x, y] = self.picture.resample(self.draft, false).upright();
         x.crop(left, size.width);
         y.crop(top, size.height);
-        self.picture.shape = Shape::Image(size);
+        self.picture.shape = self.picture.shape.resized(size);
         self.picture.meta.scale([1.0; 2], [-left as f64, -top as f64], shown);
         Ok(())
     }
@@ -44,7 +47,7 @@ impl Chain<'_> {
         left: i64,
         size: Size,
         border: Option<Border>,
-        fill: Pixel,
+        fill: Rgb8,
     ) -> Result<()> {
         let (corner, whole) = ([-left, -top], Region::whole(size));
         let layer = Layer::at(corner, self.size(), whole);
@@ -67,7 +70,7 @@ impl Chain<'_> {
             let [x, y] = self.picture.resample(self.draft, true).upright();
             x.scale(size.width, filter);
             y.scale(size.height, filter);
-            self.picture.shape = Shape::Image(size);
+            self.picture.shape = self.picture.shape.resized(size);
             self.picture.meta.stretch(before, size);
         }
         Ok(())
@@ -98,36 +101,42 @@ impl Chain<'_> {
             shown: Region::whole(size),
         };
         labels.iter_mut().for_each(|labels| labels.follow(&motion, Move::Warp(warp.map, before)));
-        self.picture.then(self.draft, Action::Warp(warp), size);
+        self.picture.then(self.draft, warp.into(), size);
         Ok(())
     }
 
-    pub fn tone(&mut self, tone: Tone) {
-        match (self.picture.tones.last_mut(), &tone) {
-            (Some(Tone::Table(first)), Tone::Table(second)) => {
+    pub fn point_op(&mut self, op: PointOp) {
+        match (self.picture.point_ops.last_mut(), &op) {
+            (Some(PointOp::Table(first)), PointOp::Table(second)) => {
                 for (first, second) in first.iter_mut().zip(&**second) {
                     first.iter_mut().for_each(|level| *level = second[usize::from(*level)]);
                 }
             }
-            _ => self.picture.tones.push(tone),
+            _ => self.picture.point_ops.push(op),
         }
     }
 
     /// Replaces each level, in all channels alike.
     pub fn levels(&mut self, replace: impl Fn(u8) -> u8) {
-        self.tone(Tone::Table(Box::new([std::array::from_fn(|level| replace(level as u8)); 3])));
+        self.point_op(PointOp::Table(Box::new([std::array::from_fn(|level| replace(level as u8)); 3])));
     }
 
     pub fn measure(&mut self, measure: Measure) {
-        let (input, table) = (self.picture.settle(self.draft), Size::new(1, size_of::<Levels>() / 4));
-        self.picture.table = Some(self.draft.push(Action::Measure(measure), &[input], [Shape::Image(table)]));
-        self.tone(Tone::Measured);
+        static LEVELS: LazyLock<Shape> = LazyLock::new(|| Shape::Tensor(DType::U8, [3, 256].into()));
+        let input = self.picture.settle(self.draft);
+        self.picture.table = Some(self.draft.push(measure, &[input], [LEVELS.clone()]));
+        self.point_op(PointOp::Measured);
     }
 
     pub fn convolve(&mut self, convolve: Option<Convolve>) {
         if let Some(convolve) = convolve {
-            self.picture.then(self.draft, Action::Convolve(convolve), self.size());
+            self.step(convolve);
         }
+    }
+
+    /// Adds a step that reads only the picture, keeps its size, and moves nothing in it.
+    pub fn step(&mut self, step: impl Into<BuiltIn>) {
+        self.picture.then(self.draft, step.into(), self.size());
     }
 
     /// Lays the picture on a canvas of `size`, and then the `others`. Each of those comes with its row,
@@ -135,7 +144,7 @@ impl Chain<'_> {
     pub fn compose(
         &mut self,
         size: Size,
-        fill: Pixel,
+        fill: Rgb8,
         own: Layer,
         others: Vec<(Picture, Layer, Option<usize>)>,
     ) -> Result<()> {
@@ -172,7 +181,7 @@ impl Chain<'_> {
             meta.mixed.extend(added.map(|(row, part)| (row, part * share)));
             layers.push(layer);
         }
-        let slot = self.draft.push(Action::Compose(Compose { fill, layers }), &inputs, [Shape::Image(size)]);
+        let slot = self.draft.push(Compose { fill, layers }, &inputs, [self.picture.shape.resized(size)]);
         *self.picture = Picture::of(self.draft, slot, meta);
         Ok(())
     }

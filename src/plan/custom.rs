@@ -7,6 +7,7 @@ use ndarray::{ArrayView3, ArrayViewD, ArrayViewMut3, ArrayViewMutD, ShapeBuilder
 use crate::base::element::Element;
 use crate::base::error::{Error, Result, error};
 use crate::base::geometry::Size;
+use crate::base::pixel::PixelType;
 use crate::plan::Shape;
 
 /// An operator of your own, which [`Spec::operator`](crate::Spec::operator) gives a name. A closure with
@@ -46,7 +47,9 @@ pub struct OperandMut<'a> {
 
 fn image_axes(shape: &Shape) -> Result<ndarray::StrideShape<ndarray::Ix3>> {
     match *shape {
-        Shape::Image(Size { height, width }) => Ok((height, width, 3).strides((4 * width, 4, 1))),
+        Shape::Image(PixelType::Rgb8, Size { height, width }) => {
+            Ok((height, width, 3).strides((4 * width, 4, 1)))
+        }
         Shape::Tensor(..) => Err(mismatch(shape, "an image")),
     }
 }
@@ -59,7 +62,7 @@ fn tensor_axes<T: Element>(shape: &Shape) -> Result<&[usize]> {
 }
 
 fn mismatch(shape: &Shape, wanted: &str) -> Error {
-    let kind = if matches!(shape, Shape::Image(_)) { "an image" } else { "a tensor" };
+    let kind = if shape.element().is_pixel() { "an image" } else { "a tensor" };
     error!(Usage, "it asks for {wanted}, but has {kind} of {shape} there")
         .with_help("compare the code with the operator's `from` and `results`")
 }

@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Action, Compose, Layer, Picture, Place, Plan, Shape, Slot, Step, Value, View};
-use crate::base::geometry::{Region, Rows};
+use super::{Action, Picture, Place, Plan, Shape, Slot, Step, Value, View};
+use crate::base::geometry::Region;
+use crate::base::pixel::Rows;
+use crate::steps::{BuiltIn, Compose, Layer};
 
 /// A user's kernel gets each value as a sub-buffer. No device asks for a coarser alignment of those.
 const KERNEL_ALIGNMENT: usize = 4096;
@@ -34,12 +36,14 @@ impl Draft {
     /// Adds a step with one result of each of `shapes`, and gives the first one's slot.
     pub(super) fn push(
         &mut self,
-        action: Action,
+        action: impl Into<Action>,
         inputs: &[Slot],
         shapes: impl IntoIterator<Item = Shape>,
     ) -> Slot {
+        let action = action.into();
         let mut inputs = SmallVec::<[Slot; 2]>::from_slice(inputs);
-        for input in inputs.iter_mut().filter(|_| !matches!(action, Action::Compose(_))) {
+        let reads_carried = matches!(action, Action::BuiltIn(BuiltIn::Compose(_)));
+        for input in inputs.iter_mut().filter(|_| !reads_carried) {
             if matches!(self.values[*input].place, Place::Carried { .. }) {
                 *input = self.copy(*input);
             }
@@ -59,11 +63,7 @@ impl Draft {
 
     fn copy(&mut self, slot: Slot) -> Slot {
         let shape = self.shape(slot).clone();
-        self.push(
-            Action::Compose(Compose { fill: 0, layers: vec![Layer::whole(shape.size())] }),
-            &[slot],
-            [shape],
-        )
+        self.push(Compose { fill: 0, layers: vec![Layer::whole(shape.size())] }, &[slot], [shape])
     }
 
     /// Ends the plan with these pictures, each given with its index among the graph's views and its frame.
@@ -104,25 +104,19 @@ impl Draft {
             }
             let window = values[step.outputs.start].window;
             match &mut step.action {
-                Action::Resample(resample) => resample.trim(window),
-                Action::Compose(Compose { layers, .. }) => {
-                    let trimmed =
-                        layers.iter().map(|layer| Layer { covers: layer.covers.within(window), ..*layer });
-                    (*layers, step.inputs) = trimmed
-                        .zip(step.inputs.clone())
-                        .filter(|(layer, _)| !layer.covers.is_empty())
-                        .unzip();
+                Action::BuiltIn(built_in) => built_in.trim(window, &mut step.inputs),
+                Action::Host(_) | Action::Kernel(_) => {
+                    for value in &mut values[step.outputs.clone()] {
+                        value.window = Region::whole(value.shape.size());
+                    }
                 }
-                Action::Host(_) | Action::Kernel(_) | Action::Constant(_) => {
-                    values[step.outputs.clone()]
-                        .iter_mut()
-                        .for_each(|value| value.window = Region::whole(value.shape.size()));
-                }
-                _ => {}
             }
             for (number, &input) in step.inputs.iter().enumerate() {
                 let input = &mut values[input];
-                let needed = step.action.needs(window, number, input.shape.size());
+                let needed = match &step.action {
+                    Action::BuiltIn(built_in) => built_in.needs(window, number, input.shape.size()),
+                    Action::Host(_) | Action::Kernel(_) => Region::whole(input.shape.size()),
+                };
                 input.window = if input.window.is_empty() { needed } else { input.window.hull(needed) };
             }
         }
@@ -134,7 +128,7 @@ impl Draft {
             }
         }
         for step in steps {
-            if let Action::Resample(resample) = &mut step.action {
+            if let Action::BuiltIn(BuiltIn::Resample(resample)) = &mut step.action {
                 resample.rebase(values[step.inputs[0]].window);
             }
         }
@@ -144,10 +138,12 @@ impl Draft {
 /// Places the values in the arena. One takes another's room once the wave that last read that is over.
 /// A step's results lie one after another.
 fn lay_out(Plan { values, steps, arena, alignment, .. }: &mut Plan) {
-    let words = |value: &Value| {
-        let size = value.window.size();
-        let slack = if matches!(value.shape, Shape::Image(_)) { Rows::slack(size.width) } else { 0 };
-        (size.area() + slack).next_multiple_of(*alignment / 4)
+    let bytes = |value: &Value| {
+        let slack = match value.shape {
+            Shape::Image(pixel, _) => Rows::slack(value.window.x.len()) * pixel.bytes(),
+            Shape::Tensor(..) => 0,
+        };
+        (value.stored_bytes() + slack).next_multiple_of(*alignment)
     };
     // Each piece of the arena, with the last wave that uses it.
     let mut pieces: SmallVec<[(Range<usize>, u32); 8]> = smallvec![];
@@ -155,7 +151,7 @@ fn lay_out(Plan { values, steps, arena, alignment, .. }: &mut Plan) {
         if !matches!(values[step.outputs.start].place, Place::Arena(_)) {
             continue;
         }
-        let len: usize = values[step.outputs.clone()].iter().map(words).sum();
+        let len: usize = values[step.outputs.clone()].iter().map(bytes).sum();
         let readers =
             steps.iter().filter(|reader| reader.inputs.iter().any(|input| step.outputs.contains(input)));
         let until = readers.map(|reader| reader.wave).fold(step.wave, u32::max);
@@ -172,7 +168,7 @@ fn lay_out(Plan { values, steps, arena, alignment, .. }: &mut Plan) {
         };
         for value in &mut values[step.outputs.clone()] {
             value.place = Place::Arena(start);
-            start += words(value);
+            start += bytes(value);
         }
     }
 }

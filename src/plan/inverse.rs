@@ -1,7 +1,7 @@
 //! The way back from a picture's pixels to those of its source, which masks follow.
 
-use super::Map;
 use crate::base::geometry::{Region, Size};
+use crate::steps::Map;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Move {

@@ -4,7 +4,6 @@
 use std::ops::Range;
 
 use super::{Shape, View};
-use crate::base::geometry::Pixel;
 
 pub struct BatchLayout {
     rows: usize,
@@ -29,15 +28,13 @@ impl BatchLayout {
         row * self.frames[view] + frame
     }
 
-    pub fn first_pixel(&self, view: usize, picture: usize) -> usize {
-        let earlier =
-            self.shapes[..view].iter().zip(&self.frames).map(|(shape, frames)| shape.size().area() * frames);
-        earlier.sum::<usize>() * self.rows + picture * self.shapes[view].size().area()
-    }
-
+    /// Where one of a view's pictures lies.
     pub fn bytes(&self, view: usize, picture: usize) -> Range<usize> {
-        let at = |picture: usize| self.first_pixel(view, picture) * size_of::<Pixel>();
-        at(picture)..at(picture + 1)
+        let earlier =
+            self.shapes[..view].iter().zip(&self.frames).map(|(shape, frames)| shape.stored_bytes() * frames);
+        let len = self.shapes[view].stored_bytes();
+        let start = earlier.sum::<usize>() * self.rows + picture * len;
+        start..start + len
     }
 
     /// The bytes that a row's plan writes one of its views to.

@@ -1,43 +1,25 @@
 //! Plans: what happens to one sample, as plain numbers that are settled before a pixel is decoded.
 
-mod axis;
 mod chain;
-mod compose;
-mod convolve;
 pub mod custom;
 mod draft;
-mod filter;
 mod inverse;
 mod labels;
 mod layout;
-pub mod matrix;
 mod picture;
-mod resample;
 mod step;
-mod taps;
-pub mod tone;
 mod value;
-mod warp;
 
 use smallvec::SmallVec;
 
-pub use axis::Axis;
 pub use chain::Chain;
-pub use compose::{Compose, Layer};
-pub use convolve::{Convolve, Neighbour, reflect};
 pub use draft::Draft;
-pub use filter::Interpolation;
 pub use inverse::InverseMap;
 pub use labels::{Labels, Tracked};
 pub use layout::BatchLayout;
-pub use matrix::Matrix;
 pub use picture::{Picture, PictureMeta};
-pub use resample::Resample;
 pub use step::{Action, HostCall, KernelCall, Step};
-pub use taps::Taps;
-pub use tone::{Measure, Tone};
 pub use value::{Place, Shape, Slot, Value};
-pub use warp::{Border, Map, Warp};
 
 use crate::base::geometry::Region;
 
@@ -58,7 +40,7 @@ pub struct Plan {
     /// In the order of their waves.
     pub steps: SmallVec<[Step; 1]>,
     pub views: SmallVec<[View; 1]>,
-    /// The words of memory for the values between steps.
+    /// The bytes of memory for the values between steps.
     pub arena: usize,
     /// What the arena's start must be a multiple of, in bytes.
     pub alignment: usize,

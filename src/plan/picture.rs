@@ -2,9 +2,11 @@
 
 use super::inverse::Move;
 use super::labels::Motion;
-use super::matrix::{self, IDENTITY};
-use super::{Action, Draft, Labels, Matrix, Place, Resample, Shape, Slot, Tone};
+use super::{Action, Draft, Labels, Place, Shape, Slot};
 use crate::base::geometry::{Orientation, Region, Size};
+use crate::base::matrix::Matrix;
+use crate::base::matrix::{self, IDENTITY};
+use crate::steps::{BuiltIn, PointOp, PointOps, Resample};
 
 /// What a picture shows, apart from its pixels.
 #[derive(Clone, Debug)]
@@ -50,8 +52,8 @@ pub struct Picture {
     base: Slot,
     /// What comes first, and whether it has used its one scaling.
     resample: Option<(Resample, bool)>,
-    /// What comes after that, and the table for a [`Tone::Measured`] among it.
-    pub(super) tones: Vec<Tone>,
+    /// What comes after that, and the table for a [`PointOp::Measured`] among it.
+    pub(super) point_ops: Vec<PointOp>,
     pub(super) table: Option<Slot>,
     pub(super) shape: Shape,
     pub meta: PictureMeta,
@@ -59,18 +61,30 @@ pub struct Picture {
 
 impl Picture {
     pub(super) fn of(draft: &Draft, base: Slot, meta: PictureMeta) -> Self {
-        Self { base, resample: None, tones: Vec::new(), table: None, shape: draft.shape(base).clone(), meta }
+        Self {
+            base,
+            resample: None,
+            point_ops: Vec::new(),
+            table: None,
+            shape: draft.shape(base).clone(),
+            meta,
+        }
     }
 
     /// The sample's next image, turned upright.
-    pub fn source(draft: &mut Draft, stored: Size, orientation: Orientation, labels: Option<Labels>) -> Self {
-        let mut resample = Resample::copy_of(stored, orientation.transpose);
+    pub fn source(
+        draft: &mut Draft,
+        stored: Shape,
+        orientation: Orientation,
+        labels: Option<Labels>,
+    ) -> Self {
+        let mut resample = Resample::copy_of(stored.size(), orientation.transpose);
         let axes = resample.upright().into_iter().zip([orientation.flip_x, orientation.flip_y]);
         axes.filter(|(_, is_flipped)| *is_flipped).for_each(|(axis, _)| axis.flip());
-        let base = draft.given(Shape::Image(stored), Place::Source);
+        let base = draft.given(stored.clone(), Place::Source);
         Self {
             resample: Some((resample, false)),
-            shape: Shape::Image(resample.output_size()),
+            shape: stored.resized(resample.output_size()),
             ..Self::of(
                 draft,
                 base,
@@ -90,7 +104,7 @@ impl Picture {
         let slots: Vec<_> = inputs.iter_mut().map(|input| input.settle(draft)).collect();
         let first = draft.push(action, &slots, shapes.clone());
         let meta = |shape: &Shape| match (inputs.first(), shape) {
-            (Some(Self { shape: Shape::Image(from), meta, .. }), Shape::Image(to)) => {
+            (Some(Self { shape: Shape::Image(_, from), meta, .. }), Shape::Image(_, to)) => {
                 let mut meta = meta.clone();
                 meta.stretch(*from, *to);
                 meta
@@ -110,7 +124,7 @@ impl Picture {
 
     /// Prepares for several readers, which would each repeat the work that is pending.
     pub fn share(&mut self, draft: &mut Draft) {
-        if !self.tones.is_empty() || self.resample.is_some_and(|(_, scaled)| scaled) {
+        if !self.point_ops.is_empty() || self.resample.is_some_and(|(_, scaled)| scaled) {
             self.settle(draft);
         }
     }
@@ -118,7 +132,7 @@ impl Picture {
     /// The resampling that a crop, a flip or, if it `scales`, a resize can join.
     pub(super) fn resample(&mut self, draft: &mut Draft, scales: bool) -> &mut Resample {
         // Two scalings are never fused: the result would differ from doing one after the other.
-        if !self.tones.is_empty() || (scales && self.resample.is_some_and(|(_, scaled)| scaled)) {
+        if !self.point_ops.is_empty() || (scales && self.resample.is_some_and(|(_, scaled)| scaled)) {
             self.settle(draft);
         }
         let (resample, scaled) =
@@ -130,20 +144,20 @@ impl Picture {
     /// Turns the pending work into steps, and gives their result.
     pub(super) fn settle(&mut self, draft: &mut Draft) -> Slot {
         if let Some((resample, _)) = self.resample.take() {
-            self.base = draft.push(Action::Resample(resample), &[self.base], [self.shape.clone()]);
+            self.base = draft.push(resample, &[self.base], [self.shape.clone()]);
         }
-        if !self.tones.is_empty() {
+        if !self.point_ops.is_empty() {
             let inputs: Vec<_> = [self.base].into_iter().chain(self.table.take()).collect();
             self.base =
-                draft.push(Action::Tones(std::mem::take(&mut self.tones)), &inputs, [self.shape.clone()]);
+                draft.push(PointOps(std::mem::take(&mut self.point_ops)), &inputs, [self.shape.clone()]);
         }
         self.base
     }
 
     /// Follows it with a step that reads only it.
-    pub(super) fn then(&mut self, draft: &mut Draft, action: Action, size: Size) {
+    pub(super) fn then(&mut self, draft: &mut Draft, step: BuiltIn, size: Size) {
         let input = self.settle(draft);
-        self.shape = Shape::Image(size);
-        self.base = draft.push(action, &[input], [self.shape.clone()]);
+        self.shape = self.shape.resized(size);
+        self.base = draft.push(step, &[input], [self.shape.clone()]);
     }
 }

@@ -1,35 +1,29 @@
-//! The few kinds of step that all operators lower to.
+//! A step of a plan: a built-in one or a user's, with the values that it reads and writes.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
-use super::{Compose, Convolve, Measure, Resample, Slot, Tone, Warp};
-use crate::base::geometry::{Region, Size};
-use crate::plan::custom::{CustomOperator, Scalars};
+use super::Slot;
+use super::custom::{CustomOperator, Scalars};
+use crate::steps::{BuiltIn, Resample, Slots};
 
 pub struct Step {
     pub action: Action,
-    pub inputs: SmallVec<[Slot; 2]>,
+    pub inputs: Slots,
     /// One, but for a user's operator.
     pub outputs: Range<Slot>,
     /// Steps of one wave read only what earlier waves wrote, so a device runs them side by side.
     pub wave: u32,
 }
 
+impl Step {
+    pub fn as_resample(&self) -> Option<&Resample> {
+        if let Action::BuiltIn(BuiltIn::Resample(resample)) = &self.action { Some(resample) } else { None }
+    }
+}
+
 pub enum Action {
-    Resample(Resample),
-    Warp(Warp),
-    /// Changes each pixel by itself, in one pass. A second input is the table of [`Tone::Measured`].
-    Tones(Vec<Tone>),
-    /// Makes a table of levels from its whole input.
-    Measure(Measure),
-    Convolve(Convolve),
-    /// Has one input for each layer.
-    Compose(Compose),
-    /// Gives these words.
-    Constant(Vec<u32>),
+    BuiltIn(BuiltIn),
     Host(HostCall),
     Kernel(KernelCall),
 }
@@ -62,18 +56,12 @@ impl KernelCall {
 
 impl Action {
     pub fn is_users(&self) -> bool {
-        matches!(self, Self::Host(_) | Self::Kernel(_))
+        !matches!(self, Self::BuiltIn(_))
     }
+}
 
-    /// What making `window` of the result reads of input `number`, which has this `size`. Never empty.
-    pub(super) fn needs(&self, window: Region, number: usize, size: Size) -> Region {
-        match self {
-            Self::Resample(resample) => resample.needs(),
-            Self::Warp(warp) => warp.needs(window, size),
-            Self::Tones(_) if number == 0 => window,
-            Self::Convolve(convolve) => window.grown(convolve.reach(), size),
-            Self::Compose(compose) => compose.layers[number].beneath(),
-            _ => Region::whole(size),
-        }
+impl<T: Into<BuiltIn>> From<T> for Action {
+    fn from(step: T) -> Self {
+        Self::BuiltIn(step.into())
     }
 }

@@ -5,38 +5,60 @@ use std::sync::Arc;
 
 use crate::base::format::DType;
 use crate::base::geometry::{Region, Size};
+use crate::base::pixel::{ElementType, PixelType};
 
 /// An index into a plan's values.
 pub type Slot = usize;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shape {
-    Image(Size),
+    Image(PixelType, Size),
     /// What a user's operator takes or gives.
     Tensor(DType, Arc<[usize]>),
 }
 
+/// A tensor is stored as one row of words of this many bytes, which steps copy as they do 8-bit pixels.
+const WORD: usize = 4;
+
 impl Shape {
-    /// A tensor is stored and copied as one row of pixels.
-    pub fn size(&self) -> Size {
+    pub fn element(&self) -> ElementType {
         match self {
-            Self::Image(size) => *size,
-            Self::Tensor(..) => Size::new(1, self.bytes().div_ceil(4)),
+            Self::Image(pixel, _) => ElementType::Pixel(*pixel),
+            Self::Tensor(dtype, _) => ElementType::Number(*dtype),
         }
     }
 
+    /// A picture's size in pixels, or a tensor's in words.
+    pub fn size(&self) -> Size {
+        match self {
+            Self::Image(_, size) => *size,
+            Self::Tensor(..) => Size::new(1, self.bytes().div_ceil(WORD)),
+        }
+    }
+
+    /// A picture of the same pixels with another size. A tensor stays as it is.
+    pub fn resized(&self, size: Size) -> Self {
+        if let Self::Image(pixel, _) = self { Self::Image(*pixel, size) } else { self.clone() }
+    }
+
+    /// The bytes of its elements.
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Image(size) => 4 * size.area(),
+            Self::Image(pixel, size) => pixel.bytes() * size.area(),
             Self::Tensor(dtype, axes) => dtype.size() * axes.iter().product::<usize>(),
         }
+    }
+
+    /// The bytes that it takes in memory, where a tensor fills whole words.
+    pub fn stored_bytes(&self) -> usize {
+        self.bytes().next_multiple_of(WORD)
     }
 }
 
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Image(size) => size.fmt(f),
+            Self::Image(_, size) => size.fmt(f),
             Self::Tensor(dtype, axes) => write!(f, "{dtype} {axes:?}"),
         }
     }
@@ -50,6 +72,13 @@ pub struct Value {
     pub place: Place,
 }
 
+impl Value {
+    /// The bytes that its window takes in memory.
+    pub fn stored_bytes(&self) -> usize {
+        self.shape.resized(self.window.size()).stored_bytes()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     Unused,
@@ -60,7 +89,7 @@ pub enum Place {
         view: usize,
         picture: usize,
     },
-    /// At this word of the plan's arena.
+    /// At this offset in bytes within the plan's arena.
     Arena(usize),
     /// It is this one of the plan's views. No step reads it, and no user's operator writes it.
     View(usize),

@@ -137,7 +137,7 @@ impl<'a> Calls<'a> {
 
 fn check_place(entry: &Entry, child: &Call, parent: &Call) -> Result<()> {
     let gives_one_image =
-        child.user.as_ref().is_none_or(|user| user.results.len() == 1 && user.results[0].dtype.is_none());
+        child.user.as_ref().is_none_or(|user| user.results.len() == 1 && user.results[0].element.is_pixel());
     let reason = match child.operator.role {
         Role::Joins => "takes two images",
         Role::Rearranges(_) => "takes a whole clip",

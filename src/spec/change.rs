@@ -101,7 +101,7 @@ impl Config {
                 .iter()
                 .map(|node| (node.call.name().to_owned(), node.inputs.clone(), node.phase))
                 .collect();
-            let wires: Vec<_> = graph.wires.iter().map(|wire| (wire.form.dtype, wire.frames)).collect();
+            let wires: Vec<_> = graph.wires.iter().map(|wire| (wire.form.element, wire.frames)).collect();
             (nodes, wires, graph.views.clone())
         };
         outline(self) == outline(other) && self.kernels == other.kernels

@@ -3,6 +3,7 @@
 use super::call::Calls;
 use super::output::{self, OutputConfig};
 use crate::base::error::{Error, Result};
+use crate::base::pixel::ElementType;
 use crate::ops::{Call, Form, Graph, Role};
 use crate::source::SourceConfig;
 use crate::tree::{Entry, suggest};
@@ -22,7 +23,11 @@ pub fn read(root: &Entry, source: &SourceConfig, calls: &mut Calls) -> Result<(G
         Wiring { graph: Graph::default(), ops: ops.clone(), ids: vec![("input".into(), 0)], last: 0 };
     let images = source.images().into_iter().map(|name| (name, Form::image(None), source.clips().flatten()));
     let tensors = source.tensors().map(|tensor| {
-        (&*tensor.name, Form { dtype: Some(tensor.dtype()), axes: vec![Some(tensor.width)] }, None)
+        (
+            &*tensor.name,
+            Form { element: ElementType::Number(tensor.dtype()), axes: vec![Some(tensor.width)] },
+            None,
+        )
     });
     for (wire, (name, form, frames)) in images.chain(tensors).enumerate() {
         wiring.graph.add_source(name, form, frames);
@@ -138,9 +143,11 @@ fn check_inputs(op: &Entry, call: &Call, forms: &[Form]) -> Result<()> {
         _ if forms.len() != wanted => Err(from
             .error(format_args!("`{name}` takes {wanted} image(s), but gets {}", forms.len()))
             .with_help(["name one id in `from`", "name two ids, as in `from = [\"a\", \"b\"]`"][wanted - 1])),
-        _ if forms.iter().any(|form| form.dtype.is_some()) => Err(from
-            .error(format_args!("`{name}` takes images, but gets a tensor"))
-            .with_help("name an image in `from`")),
+        _ if let Some(form) = forms.iter().find(|form| !call.operator.takes.contains(&form.element)) => {
+            Err(from
+                .error(format_args!("`{name}` takes images, but gets {}", form.element))
+                .with_help("name an image in `from`"))
+        }
         [first, second] => match (first.shape(), second.shape()) {
             (Some(first), Some(second)) if first != second => Err(from
                 .error(format_args!("the two images of `{name}` are {first} and {second}"))
@@ -159,7 +166,7 @@ fn user_results(op: &Entry, call: &Call, results: Vec<Form>, inputs: &[Form]) ->
     let either = |(at, result): (usize, Form)| {
         let input = inputs
             .get(at)
-            .filter(|input| input.dtype == result.dtype && input.axes.len() == result.axes.len());
+            .filter(|input| input.element == result.element && input.axes.len() == result.axes.len());
         let input = input.ok_or_else(|| {
             op.error(format_args!(
                 "`{}` may be left out, but has no input that could stand in for result {at}",

@@ -140,7 +140,7 @@ pub fn read(entry: &Entry, wiring: &mut Wiring) -> Result<OutputConfig> {
             .error("clips that are stacked in one tensor must have the same length")
             .with_help("`rearrange` them to one length, or make several outputs"));
     }
-    let content = content(entry, form.dtype)?;
+    let content = content(entry, form.element.dtype())?;
     if let (Content::Images(Format { layout: Layout::Ncthw, .. }), None, Some(layout)) =
         (&content, frames, entry.get("layout"))
     {
@@ -156,7 +156,7 @@ pub fn read(entry: &Entry, wiring: &mut Wiring) -> Result<OutputConfig> {
         memory: entry.read("memory", Entry::keyword)?.unwrap_or(Memory::Host),
         is_for_cuda: false,
         transform: entry.read("transform", Entry::flag)?.unwrap_or(false),
-        labels: labels(entry, form.dtype.is_none())?,
+        labels: labels(entry, form.element.is_pixel())?,
         content,
     })
 }

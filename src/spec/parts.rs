@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Masks, Memory};
 use crate::base::format::{DType, Format, Keyword, Scaling};
-use crate::plan::Interpolation;
 use crate::source::{LabelsOn, Mixing, Pair};
+use crate::steps::Interpolation;
 
 /// The value of a parameter or setting. Numbers, text, flags and arrays of them convert into it, and serde
 /// makes one of any value that a pipeline file can hold.

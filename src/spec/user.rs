@@ -6,8 +6,8 @@ use super::call::Calls;
 use super::parameter;
 use crate::base::error::Result;
 use crate::base::format::{DType, Keyword};
-use crate::device::Argument;
-use crate::device::{UserKernel, UserProgram};
+use crate::base::pixel::ElementType;
+use crate::device::{Argument, UserKernel, UserProgram};
 use crate::ops::user::{Code, Given, Length, Names, Outcome, Scalar, User};
 use crate::ops::{Domain, Form, Number, Role};
 use crate::tree::Entry;
@@ -28,7 +28,7 @@ pub fn read(op: &Entry, role: Role, inputs: &[Form], calls: &mut Calls) -> Resul
     if results.is_empty() {
         results.push(like("result", 0, inputs));
     }
-    let unknown = |result: &Outcome| Form { dtype: result.dtype, axes: vec![None; result.axes.len()] };
+    let unknown = |result: &Outcome| Form { element: result.element, axes: vec![None; result.axes.len()] };
     let operands: Vec<_> = inputs.iter().cloned().chain(results.iter().map(unknown)).collect();
     let names = Names { operands: &operands, ..names };
     let scalars: Vec<_> = scalars.iter().map(|entry| scalar(entry, names)).collect::<Result<_>>()?;
@@ -41,7 +41,7 @@ pub fn read(op: &Entry, role: Role, inputs: &[Form], calls: &mut Calls) -> Resul
 
 fn like(name: &str, input: usize, inputs: &[Form]) -> Outcome {
     let axes = (0..inputs[input].axes.len()).map(|axis| Length::Axis(input, Some(axis))).collect();
-    Outcome { name: name.into(), dtype: inputs[input].dtype, axes }
+    Outcome { name: name.into(), element: inputs[input].element, axes }
 }
 
 fn lengths(entry: &Entry, counts: std::ops::RangeInclusive<usize>, names: Names) -> Result<Vec<Length>> {
@@ -62,14 +62,20 @@ fn result(entry: &Entry, names: Names) -> Result<Outcome> {
     let like = like(entry.key(), entry.read("like", input)?.unwrap_or(0), names.operands);
     let dtype =
         |dtype: &Entry| Ok(DType::FOR_TENSORS[dtype.choice("dtype", &DType::FOR_TENSORS.map(DType::word))?]);
-    match (entry.get("size"), entry.read("dtype", dtype)?, entry.get("shape")) {
+    let dtype = entry.read("dtype", dtype)?;
+    let element = dtype.map_or(like.element, ElementType::Number);
+    match (entry.get("size"), dtype, entry.get("shape")) {
         (Some(size), None, None) => {
             let sides = lengths(&size, 1..=2, names)?;
-            Ok(Outcome { dtype: None, axes: vec![sides[0].clone(), sides[sides.len() - 1].clone()], ..like })
+            Ok(Outcome {
+                element: ElementType::RGB8,
+                axes: vec![sides[0].clone(), sides[sides.len() - 1].clone()],
+                ..like
+            })
         }
-        (None, dtype, None) => Ok(Outcome { dtype: dtype.or(like.dtype), ..like }),
-        (None, dtype, Some(shape)) if dtype.or(like.dtype).is_some() => {
-            Ok(Outcome { dtype: dtype.or(like.dtype), axes: lengths(&shape, 0..=MAX_RANK, names)?, ..like })
+        (None, _, None) => Ok(Outcome { element, ..like }),
+        (None, _, Some(shape)) if !element.is_pixel() => {
+            Ok(Outcome { element, axes: lengths(&shape, 0..=MAX_RANK, names)?, ..like })
         }
         _ => Err(entry
             .error(format_args!("the result `{}` is neither an image nor a tensor", entry.key()))
@@ -98,14 +104,16 @@ fn scalar(entry: &Entry, names: Names) -> Result<Scalar> {
 
 fn kernel(op: &Entry, name: &str, names: Names, scalars: &[Scalar], calls: &mut Calls) -> Result<Code> {
     let sides = |key: &str| op.read(key, |entry| lengths(entry, 1..=3, names));
-    let global = sides("global")?.unwrap_or(match names.operands[names.inputs].dtype {
-        None => vec![Length::Axis(names.inputs, Some(1)), Length::Axis(names.inputs, Some(0))],
-        Some(_) => vec![Length::Axis(names.inputs, None)],
+    let global = sides("global")?.unwrap_or(match names.operands[names.inputs].element {
+        ElementType::Pixel(_) => {
+            vec![Length::Axis(names.inputs, Some(1)), Length::Axis(names.inputs, Some(0))]
+        }
+        ElementType::Number(_) => vec![Length::Axis(names.inputs, None)],
     });
     let local = sides("local")?.unwrap_or_default();
     let buffers = names.operands.iter().enumerate().map(|(at, form)| Argument {
         name: at.checked_sub(names.inputs).map_or(format!("in{at}"), |at| format!("out{at}")),
-        dtype: form.dtype,
+        dtype: form.element.dtype(),
         is_scalar: false,
     });
     let scalars = scalars.iter().map(|scalar| Argument {

@@ -4,13 +4,14 @@ use bytemuck::{Pod, cast_slice_mut, pod_read_unaligned};
 use half::{bf16, f16};
 
 use crate::base::format::{Channels, DType, Format, Layout, Table};
-use crate::base::geometry::{Pixel, Size, grey, pixel};
+use crate::base::geometry::Size;
+use crate::base::pixel::{Rgb8, grey, pixel};
 
 /// One frame of a clip, and the number of them. An image is a clip of one.
 pub type Frame = (usize, usize);
 
 /// Writes one frame's elements among those of its `clip`. `table` is the format's.
-pub fn pack(pixels: &[Pixel], format: &Format, table: &Table, clip: &mut [u8], frame: Frame) {
+pub fn pack(pixels: &[Rgb8], format: &Format, table: &Table, clip: &mut [u8], frame: Frame) {
     match format.dtype.size() {
         1 => pack_as(pixels, format, table, clip, frame, |bits| bits as u8),
         2 => pack_as(pixels, format, table, cast_slice_mut(clip), frame, |bits| bits as u16),
@@ -19,7 +20,7 @@ pub fn pack(pixels: &[Pixel], format: &Format, table: &Table, clip: &mut [u8], f
 }
 
 fn pack_as<T: Pod>(
-    pixels: &[Pixel],
+    pixels: &[Rgb8],
     format: &Format,
     table: &Table,
     clip: &mut [T],
@@ -43,7 +44,7 @@ fn pack_as<T: Pod>(
             {
                 let (fours, rest) = plane[..pixels.len()].as_chunks_mut::<4>();
                 let (table, pixels) = (&table[channel], pixels.as_chunks::<4>());
-                let element = |pixel: Pixel| narrow(table[(pixel >> shift) as usize & 255]);
+                let element = |pixel: Rgb8| narrow(table[(pixel >> shift) as usize & 255]);
                 for (into, &[a, b, c, d]) in fours.iter_mut().zip(pixels.0) {
                     *into = [element(a), element(b), element(c), element(d)];
                 }
@@ -59,7 +60,7 @@ fn pack_as<T: Pod>(
 }
 
 /// Recovers one frame's pixels from the elements of its `clip`.
-pub fn unpack(clip: &[u8], (frame, frames): Frame, format: &Format, into: &mut [Pixel]) {
+pub fn unpack(clip: &[u8], (frame, frames): Frame, format: &Format, into: &mut [Rgb8]) {
     let [frame_stride, pixel_stride, channel_stride] = format.strides(Size::new(1, into.len()), frames);
     let (width, inverse) = (format.dtype.size(), format.inverse());
     let elements = &clip[frame * frame_stride * width..];

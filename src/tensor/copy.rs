@@ -161,7 +161,7 @@ impl Tensor {
             Some(own) => {
                 let buffer = &convert::unpack(&mut job, own, &images.format, images.size, count, frames)?;
                 let (from, gather) = (
-                    Pictures { buffer, first_pixel: 0, size: images.size },
+                    Pictures { buffer, offset: 0, size: images.size },
                     Gather { rows: count, frames, sources: None, view: (0, 1) },
                 );
                 Packer::new(device, format)?.pack(&mut job, from, gather, into);

@@ -114,7 +114,7 @@ fn no_operator_causes_a_stray_access_or_race_on_windows_or_tiny_images() {
     write(&folder.path().join("pipeline.toml"), pipeline);
     let (statistics, _) = run(folder.path(), &["oclgrind", "--data-races", "--max-wgsize", "32"], "opencl:0");
     assert!(statistics["device"].as_str().unwrap().contains("Oclgrind"), "{statistics}");
-    for kernel in ["resample", "warp", "tones", "convolve", "compose", "measure", "custom"] {
+    for kernel in ["resample", "warp", "point_ops", "convolve", "compose", "measure", "custom"] {
         assert!(statistics["device_times"]["kernels"].get(kernel).is_some(), "{kernel}: {statistics}");
     }
 }

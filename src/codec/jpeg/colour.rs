@@ -1,12 +1,12 @@
 //! Converts a row of full-size components to pixels, in libjpeg's and Pillow's arithmetic.
 
 use super::frame::Colour;
-use crate::base::geometry::Pixel;
+use crate::base::pixel::Rgb8;
 use crate::base::simd::vectorised;
 
 #[inline(always)]
-fn pack([red, green, blue]: [i32; 3]) -> Pixel {
-    (red | green << 8 | blue << 16) as Pixel
+fn pack([red, green, blue]: [i32; 3]) -> Rgb8 {
+    (red | green << 8 | blue << 16) as Rgb8
 }
 
 #[inline(always)]
@@ -18,7 +18,7 @@ fn from_ycbcr(y: u8, cb: u8, cr: u8) -> [i32; 3] {
 
 /// `light` is the stored fourth component: Adobe's files invert their inks.
 #[inline(always)]
-fn from_inks(inks: [i32; 3], light: u8) -> Pixel {
+fn from_inks(inks: [i32; 3], light: u8) -> Rgb8 {
     pack(inks.map(|ink| {
         let product = ink * i32::from(light) + 128;
         i32::from(light) - ((product + (product >> 8)) >> 8)
@@ -26,7 +26,7 @@ fn from_inks(inks: [i32; 3], light: u8) -> Pixel {
 }
 
 vectorised! {
-    pub fn convert(colour: Colour, rows: [&[u8]; 4], into: &mut [Pixel]) {
+    pub fn convert(colour: Colour, rows: [&[u8]; 4], into: &mut [Rgb8]) {
         let [a, b, c, d] = rows;
         let triples = a.iter().zip(b).zip(c).map(|((&a, &b), &c)| [a, b, c]);
         match colour {
@@ -44,7 +44,7 @@ vectorised! {
             }
             Colour::FourBands => {
                 for ((into, [a, b, c]), &d) in into.iter_mut().zip(triples).zip(d) {
-                    *into = Pixel::from_le_bytes([a, b, c, d]);
+                    *into = Rgb8::from_le_bytes([a, b, c, d]);
                 }
             }
             Colour::Ycck => {

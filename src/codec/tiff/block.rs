@@ -194,7 +194,7 @@ impl<'a> Coding<'a> {
             _ => Colour::FourBands,
         };
         let mut rows_into = into.chunks_exact_mut(self.row_len());
-        let sink = &mut |rows: crate::base::geometry::Rows| {
+        let sink = &mut |rows: crate::base::pixel::Rows| {
             for (from, into) in rows.pixels[..rows.size.area()].chunks_exact(wanted.width).zip(&mut rows_into)
             {
                 for (into, pixel) in into.chunks_exact_mut(self.bands).zip(from) {

@@ -2,8 +2,6 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use bytemuck::{cast_slice, cast_slice_mut};
-
 use crate::base::error::{Result, error, panic_text};
 use crate::base::format::DType;
 use crate::plan::custom::{Operand, OperandMut};
@@ -12,11 +10,10 @@ use crate::plan::{HostCall, Shape};
 /// The memory of each input and result may go on beyond it.
 pub fn call<'a>(
     call: &HostCall,
-    inputs: impl Iterator<Item = (&'a Shape, &'a [u32])>,
-    results: impl Iterator<Item = (&'a Shape, &'a mut [u32])>,
+    inputs: impl Iterator<Item = (&'a Shape, &'a [u8])>,
+    results: impl Iterator<Item = (&'a Shape, &'a mut [u8])>,
 ) -> Result<()> {
-    let inputs: Vec<_> =
-        inputs.map(|(shape, words)| (shape, &cast_slice::<_, u8>(words)[..shape.bytes()])).collect();
+    let inputs: Vec<_> = inputs.map(|(shape, bytes)| (shape, &bytes[..shape.bytes()])).collect();
     // A kernel may give any byte for true, but a `bool` may not be one.
     let flags = |(shape, bytes): &(&Shape, &[u8])| {
         matches!(shape, Shape::Tensor(DType::Bool, _))
@@ -28,9 +25,8 @@ pub fn call<'a>(
         .zip(&flags)
         .map(|(&(shape, bytes), flags)| Operand { shape, bytes: flags.as_deref().unwrap_or(bytes) })
         .collect();
-    let mut results: Vec<_> = results
-        .map(|(shape, words)| OperandMut { shape, bytes: &mut cast_slice_mut(words)[..shape.bytes()] })
-        .collect();
+    let mut results: Vec<_> =
+        results.map(|(shape, bytes)| OperandMut { shape, bytes: &mut bytes[..shape.bytes()] }).collect();
     results.iter_mut().for_each(|result| result.bytes.fill(0));
     catch_unwind(AssertUnwindSafe(|| call.operator.run(&inputs, &mut results, &call.scalars)))
         .map_err(|panic| error!(Sample, "the operator `{}` panicked: {}", call.name, panic_text(&*panic)))?

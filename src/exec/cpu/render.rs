@@ -3,16 +3,18 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::SmallVec;
 
-use super::resample::Resampler;
-use super::{Frame, Target, compose, convolve, host, measure, tones, warp};
+use super::host;
 use crate::base::error::Result;
-use crate::base::geometry::{Pixel, Rows};
+use crate::base::geometry::Region;
+use crate::base::pixel::Rows;
 use crate::codec::{Header, Needs};
-use crate::plan::{Action, Place, Plan, Resample, Slot, Step};
+use crate::plan::{Action, Place, Plan, Slot, Step, Value};
 use crate::runtime::clock::TimeSum;
 use crate::runtime::host::Carver;
+use crate::steps::{BuiltInStep, Input, Resample, Resampler, Target};
 
 /// One image of a sample.
 #[derive(Clone, Copy)]
@@ -26,15 +28,13 @@ pub struct Encoded<'a> {
 /// A plan's part of the batch's pictures.
 pub struct Pictures<'a> {
     /// For each of its views.
-    pub views: SmallVec<[&'a mut [Pixel]; 2]>,
+    pub views: SmallVec<[&'a mut [u8]; 2]>,
     /// What an earlier phase left, by view and picture.
-    pub carried: &'a dyn Fn(usize, usize) -> &'a [Pixel],
+    pub carried: &'a dyn Fn(usize, usize) -> &'a [u8],
 }
 
 fn resamplings(plan: &Plan) -> impl Iterator<Item = (&Step, &Resample)> {
-    plan.steps.iter().filter_map(|step| {
-        if let Action::Resample(resample) = &step.action { Some((step, resample)) } else { None }
-    })
+    plan.steps.iter().filter_map(|step| Some((step, step.as_resample()?)))
 }
 
 /// The memory that [`render`] uses.
@@ -44,14 +44,18 @@ pub fn needs<'a>(image: impl Fn(Slot) -> Encoded<'a>, plan: &Plan) -> Needs {
         let Needs { scratch, library } = image(slot).header.needs(image(slot).file.len(), region);
         let filters = resamplings(plan)
             .filter(|(step, _)| step.inputs[0] == slot)
-            .map(|(_, step)| Resampler::bytes(step));
+            .map(|(_, step)| step.scratch_bytes());
         most = Needs {
             scratch: most.scratch.max(scratch + filters.sum::<usize>()),
             library: most.library.max(library),
         };
     }
-    let scratch = resamplings(plan).map(|(_, step)| Resampler::bytes(step)).fold(most.scratch, usize::max);
-    Needs { scratch: scratch + Carver::bytes::<Pixel>(plan.arena), ..most }
+    for step in &plan.steps {
+        if let Action::BuiltIn(step) = &step.action {
+            most.scratch = most.scratch.max(step.scratch_bytes());
+        }
+    }
+    Needs { scratch: most.scratch + Carver::bytes::<u8>(plan.arena), ..most }
 }
 
 /// Decodes a sample and writes each view of its plan. Returns the part of the time that was decoding.
@@ -73,7 +77,9 @@ pub fn render<'a>(
             filtering.measure(|| readers.iter_mut().for_each(|reader| reader.1.push(rows)))
         })?;
         decoding += start.elapsed().saturating_sub(filtering.read());
-        readers.into_iter().for_each(|(step, resampler)| resampler.finish(memory.split(step).1));
+        readers
+            .into_iter()
+            .for_each(|(step, resampler)| resampler.finish(cast_slice_mut(memory.split(step).1)));
     }
     let is_done =
         |step: &&Step| step.inputs.first().is_some_and(|&input| plan.values[input].place == Place::Source);
@@ -85,38 +91,29 @@ pub fn render<'a>(
 }
 
 impl Encoded<'_> {
-    pub fn decode(
-        &self,
-        region: crate::base::geometry::Region,
-        scratch: &mut Carver,
-        sink: &mut dyn FnMut(Rows),
-    ) -> Result<()> {
+    pub fn decode(&self, region: Region, scratch: &mut Carver, sink: &mut dyn FnMut(Rows)) -> Result<()> {
         self.header.decode(self.file, region, scratch, sink).map_err(|cause| cause.of_image(self.name))
     }
 }
 
 fn run(step: &Step, memory: &mut Memory, scratch: &mut Carver) -> Result<()> {
     let values = &memory.plan.values;
-    let (inputs, pixels) = memory.split(step);
-    let target = Target { pixels, window: values[step.outputs.start].window };
+    let (inputs, target) = memory.split(step);
+    let inputs = step.inputs.iter().map(|&slot| &values[slot]).zip(inputs);
     match &step.action {
-        Action::Resample(resample) => {
-            let mut resampler = Resampler::new(resample, scratch);
-            resampler.push(Rows { first: 0, size: inputs[0].window.size(), pixels: inputs[0].pixels });
-            resampler.finish(target.pixels);
+        Action::BuiltIn(built_in) => {
+            let input = |(value, bytes): (&Value, _)| Input {
+                pixels: cast_slice(bytes),
+                window: value.window,
+                size: value.shape.size(),
+            };
+            let inputs: SmallVec<[_; 4]> = inputs.map(input).collect();
+            let target = Target { pixels: cast_slice_mut(target), window: values[step.outputs.start].window };
+            built_in.run(&inputs, target, scratch);
         }
-        Action::Warp(step) => warp::warp(step, inputs[0], target),
-        Action::Tones(tones) => {
-            tones::apply(tones, inputs.get(1).map_or(&[], |table| table.pixels), inputs[0], target)
-        }
-        Action::Measure(step) => measure::measure(*step, inputs[0], target),
-        Action::Convolve(step) => convolve::convolve(step, inputs[0], target),
-        Action::Compose(step) => compose::compose(step, &inputs, target),
-        Action::Constant(words) => target.pixels[..words.len()].copy_from_slice(words),
         Action::Host(call) => {
-            let inputs =
-                step.inputs.iter().zip(&inputs).map(|(&slot, frame)| (&values[slot].shape, frame.pixels));
-            let (mut rest, mut results) = (target.pixels, Vec::new());
+            let inputs = inputs.map(|(value, bytes)| (&value.shape, bytes));
+            let (mut rest, mut results) = (target, Vec::new());
             for slot in step.outputs.clone().rev() {
                 let start = memory_of(&values[slot]).start - memory_of(&values[step.outputs.start]).start;
                 let (earlier, own) = rest.split_at_mut(start);
@@ -130,44 +127,40 @@ fn run(step: &Step, memory: &mut Memory, scratch: &mut Carver) -> Result<()> {
     Ok(())
 }
 
-/// The words of a value in the arena.
-fn memory_of(value: &crate::plan::Value) -> Range<usize> {
+/// The bytes of a value in the arena.
+fn memory_of(value: &Value) -> Range<usize> {
     let Place::Arena(start) = value.place else { unreachable!("only such values are asked for") };
-    start..start + value.window.size().area()
+    start..start + value.stored_bytes()
 }
 
 struct Memory<'a, 'b> {
     plan: &'a Plan,
-    arena: &'a mut [Pixel],
+    arena: &'a mut [u8],
     pictures: Pictures<'b>,
 }
 
 impl Memory<'_, '_> {
     /// A step's inputs, each with what follows it, and the memory of all its results.
-    fn split(&mut self, step: &Step) -> (SmallVec<[Frame<'_>; 4]>, &mut [Pixel]) {
+    fn split(&mut self, step: &Step) -> (SmallVec<[&[u8]; 4]>, &mut [u8]) {
         let values = &self.plan.values;
-        let (before, target, after): (&[Pixel], &mut [Pixel], &[Pixel]) =
-            match values[step.outputs.start].place {
-                Place::View(view) => (self.arena, self.pictures.views[view], &[]),
-                _ => {
-                    let (start, end) = (
-                        memory_of(&values[step.outputs.start]).start,
-                        memory_of(&values[step.outputs.end - 1]).end,
-                    );
-                    let (before, rest) = self.arena.split_at_mut(start);
-                    let (target, after) = rest.split_at_mut(end - start);
-                    (before, target, after)
-                }
-            };
-        let frame = |&slot: &Slot| {
-            let pixels = match values[slot].place {
-                Place::Arena(start) if start < before.len() => &before[start..],
-                Place::Arena(start) => &after[start - before.len() - target.len()..],
-                Place::Carried { view, picture } => (self.pictures.carried)(view, picture),
-                Place::Source | Place::View(_) | Place::Unused => &[],
-            };
-            Frame { pixels, window: values[slot].window, size: values[slot].shape.size() }
+        let (before, target, after): (&[u8], &mut [u8], &[u8]) = match values[step.outputs.start].place {
+            Place::View(view) => (self.arena, self.pictures.views[view], &[]),
+            _ => {
+                let (start, end) = (
+                    memory_of(&values[step.outputs.start]).start,
+                    memory_of(&values[step.outputs.end - 1]).end,
+                );
+                let (before, rest) = self.arena.split_at_mut(start);
+                let (target, after) = rest.split_at_mut(end - start);
+                (before, target, after)
+            }
         };
-        (step.inputs.iter().map(frame).collect(), target)
+        let input = |&slot: &Slot| match values[slot].place {
+            Place::Arena(start) if start < before.len() => &before[start..],
+            Place::Arena(start) => &after[start - before.len() - target.len()..],
+            Place::Carried { view, picture } => (self.pictures.carried)(view, picture),
+            Place::Source | Place::View(_) | Place::Unused => &[],
+        };
+        (step.inputs.iter().map(input).collect(), target)
     }
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::slice::{Source, Writer};
-use super::steps::Step;
-use crate::base::geometry::{Pixel, Region};
+use super::slice::{SourceRows, Writer};
+use super::steps::StepRecord;
+use crate::base::geometry::Region;
+use crate::base::pixel::Rgb8;
 use crate::codec::{Plane, Raw};
 use crate::device::Loan;
 use crate::runtime::host::Carver;
@@ -49,11 +50,11 @@ impl Conversion {
     }
 
     pub(super) fn private_bytes(&self) -> usize {
-        Carver::bytes::<Pixel>(self.region.size().area())
+        Carver::bytes::<Rgb8>(self.region.size().area())
     }
 
     /// `bytes` are the frame's, unless it is imported.
-    pub fn write(&self, bytes: &[u8], writer: &mut Writer) -> Source {
+    pub fn write(&self, bytes: &[u8], writer: &mut Writer) -> SourceRows {
         let mut planes = self.raw.planes;
         for plane in planes[..self.raw.planes().len()].iter_mut().filter(|_| self.loan.is_none()) {
             let (under, (offset, into)) =
@@ -76,8 +77,8 @@ impl Conversion {
             }
         });
         let detail = writer.put(&[Detail { channels, weights: self.raw.weights.0 }]);
-        let source = Source { offset: writer.private(self.private_bytes()), width: self.region.x.len() };
-        writer.convert(Step::of_frame(source, self.region, detail, self.raw.is_wide));
+        let source = SourceRows { offset: writer.private(self.private_bytes()), stride: self.region.x.len() };
+        writer.convert(StepRecord::of_frame(source, self.region, detail, self.raw.is_wide));
         source
     }
 }

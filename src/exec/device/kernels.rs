@@ -6,11 +6,13 @@ use crate::base::error::Result;
 use crate::base::format::DType;
 use crate::device::programs::{Kernel, ProgramSource, warm};
 use crate::device::{Device, UserKernel, WarmProgress};
+use crate::steps::BuiltIn;
 
 /// The kernels with which a pipeline works on samples.
 pub struct Kernels {
-    /// In the order of [`steps::KERNELS`].
+    /// In the order of [`BuiltIn::KERNELS`].
     pub(super) steps: Vec<Kernel>,
+    pub(super) frame: Kernel,
     pub(super) users: Vec<UserKernelLauncher>,
     pub jpeg: Option<jpeg::Decoder>,
 }
@@ -26,11 +28,13 @@ impl Kernels {
     ) -> Result<Self> {
         let sources = users.iter().map(UserKernel::source).collect::<Result<Vec<_>>>()?;
         warm(device, &[&sources[..], &needed(device, dtypes, decodes)].concat(), progress)?;
+        let steps = steps::source();
         Ok(Self {
-            steps: steps::KERNELS
+            steps: BuiltIn::KERNELS
                 .iter()
-                .map(|name| Kernel::new(device, &steps::source(), name))
+                .map(|name| Kernel::new(device, &steps, name))
                 .collect::<Result<_>>()?,
+            frame: Kernel::new(device, &steps, steps::FRAME_KERNEL)?,
             users: users
                 .iter()
                 .zip(&sources)

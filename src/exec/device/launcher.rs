@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::steps;
+use super::steps::StepRecord;
 use crate::base::error::{Result, error};
 use crate::device::job::Arg;
 use crate::device::programs::{Kernel, ProgramSource};
@@ -36,7 +36,7 @@ fn wrapper(user: &UserKernel) -> String {
             global const uint *fm_words = (global const uint *)(fm_work + *(global const uint *)(fm_work + fm_step + {}));
             {}({});
         }}",
-        steps::DETAIL,
+        StepRecord::DETAIL,
         user.name,
         arguments.join(", ")
     )

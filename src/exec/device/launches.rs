@@ -6,10 +6,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Kernels;
 use super::frame::Conversion;
 use super::launcher::UserKernelLauncher;
 use super::slice::{Entry, Route, Slice, exchanged};
-use super::{Kernels, steps};
+use super::steps::StepRecord;
 use crate::base::error::Result;
 use crate::device::job::{Arg, uint};
 use crate::device::{DeviceBuffer, Job, PinnedBuffer};
@@ -17,7 +18,7 @@ use crate::plan::{Action, KernelCall, Place, Plan, Slot, Step};
 use crate::runtime::budget::Lease;
 
 const GROUP: usize = 128;
-const MEASURE_GROUP: usize = 512;
+const REDUCTION_GROUP: usize = 512;
 
 /// The second axis of a launch is not portable beyond this.
 const MAX_STEPS: usize = 65_535;
@@ -32,6 +33,7 @@ enum Kind {
     /// Every step of a launch gets as many items as its largest, so very different sizes stay apart.
     BuiltIn {
         kernel: usize,
+        is_reduction: bool,
         size_class: u32,
     },
     Users {
@@ -56,12 +58,16 @@ impl Task {
     fn new(item: usize, plan: &Plan, step: usize) -> Self {
         let Step { action, outputs, wave, .. } = &plan.steps[step];
         let pixels = plan.values[outputs.start].window.size().area();
-        let kind = match (steps::kernel_of(action), action) {
-            (Some(kernel), _) => Kind::BuiltIn { kernel, size_class: pixels.ilog2() / 2 },
-            (None, &Action::Kernel(KernelCall { kernel, global, local, .. })) => {
+        let kind = match action {
+            Action::BuiltIn(step) => Kind::BuiltIn {
+                kernel: step.kernel(),
+                is_reduction: step.is_reduction(),
+                size_class: pixels.ilog2() / 2,
+            },
+            &Action::Kernel(KernelCall { kernel, global, local, .. }) => {
                 Kind::Users { kernel, global, local }
             }
-            (None, _) => Kind::Host,
+            Action::Host(_) => Kind::Host,
         };
         Self { wave: *wave, kind, item, step, pixels }
     }
@@ -121,7 +127,7 @@ impl Launches<'_> {
         // SAFETY: passed on to the caller.
         for (offset, task) in unsafe { self.pinned.get_mut::<u32>(self.slice.list()) }.iter_mut().zip(&tasks)
         {
-            *offset = (self.slice.upload_of(task.item).start + task.step * size_of::<steps::Step>()) as u32;
+            *offset = (self.slice.upload_of(task.item).start + task.step * size_of::<StepRecord>()) as u32;
         }
         // SAFETY: passed on to the caller.
         unsafe { job.upload(self.pinned, 0..self.slice.upload_bytes(), self.work, 0) };
@@ -148,7 +154,9 @@ impl Launches<'_> {
                 let list = uint(self.slice.list().start + 4 * first);
                 match tasks[0].kind {
                     Kind::Frame { imported, .. } => self.convert(job, imported, tasks, list),
-                    Kind::BuiltIn { kernel, .. } => self.launch(job, kernel, tasks, list),
+                    Kind::BuiltIn { kernel, is_reduction, .. } => {
+                        self.launch(job, kernel, is_reduction, tasks, list)
+                    }
                     Kind::Users { kernel, .. } => {
                         self.launch_users(job, &self.kernels.users[kernel], tasks, list)?
                     }
@@ -169,10 +177,10 @@ impl Launches<'_> {
     }
 
     /// `list` is where the offsets of the tasks' steps are.
-    fn launch(&self, job: &mut Job, kernel: usize, tasks: &[Task], list: Arg) {
+    fn launch(&self, job: &mut Job, kernel: usize, is_reduction: bool, tasks: &[Task], list: Arg) {
         let args = vec![job.buffer(self.work), job.buffer(self.pictures), list];
         let most = tasks.iter().map(|task| task.pixels).max().unwrap_or(0);
-        let (items, group) = if kernel == steps::MEASURE { (1, MEASURE_GROUP) } else { (most, GROUP) };
+        let (items, group) = if is_reduction { (1, REDUCTION_GROUP) } else { (most, GROUP) };
         job.launch(&self.kernels.steps[kernel], args, [items, tasks.len()], group);
     }
 
@@ -184,7 +192,7 @@ impl Launches<'_> {
         };
         let args = vec![job.buffer(self.work), job.buffer(self.pictures), list, planes];
         let most = tasks.iter().map(|task| task.pixels).max().unwrap_or(0);
-        job.launch(&self.kernels.steps[steps::FRAME], args, [most, tasks.len()], GROUP);
+        job.launch(&self.kernels.frame, args, [most, tasks.len()], GROUP);
     }
 
     fn launch_users(
@@ -211,9 +219,9 @@ impl Launches<'_> {
     /// Where a value of a user's operator lies in the work buffer.
     fn bytes_of(&self, item: usize, slot: Slot) -> Range<usize> {
         let (plan, value) = (self.plan(item), &self.plan(item).values[slot]);
-        let Place::Arena(word) = value.place else { unreachable!("a user's operator works in the arena") };
-        let start = self.slice.arena_of(item, plan) + 4 * word;
-        start..start + 4 * value.shape.size().area()
+        let Place::Arena(offset) = value.place else { unreachable!("a user's operator works in the arena") };
+        let start = self.slice.arena_of(item, plan) + offset;
+        start..start + value.shape.stored_bytes()
     }
 
     /// Downloads the inputs of a call on the host.

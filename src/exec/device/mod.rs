@@ -9,4 +9,4 @@ pub mod slice;
 mod steps;
 
 pub use kernels::Kernels;
-pub use steps::KERNELS as STEP_KERNELS;
+pub use steps::FRAME_KERNEL;

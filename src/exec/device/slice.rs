@@ -11,11 +11,13 @@ use smallvec::SmallVec;
 
 use super::frame::Conversion;
 use super::jpeg;
-use super::steps::{self, Describer};
-use crate::base::geometry::{Pixel, Region};
+use super::steps::{self, Placement, StepRecord};
+use crate::base::geometry::Region;
+use crate::base::pixel::Rgb8;
 use crate::device::PinnedBuffer;
 use crate::plan::{Action, BatchLayout, Plan, Slot, Step};
 use crate::runtime::host::Carver;
+use crate::steps::encode::Encoder;
 
 /// Offsets within a work buffer have 32 bits.
 pub const MAX_BYTES: u64 = 1 << 31;
@@ -74,7 +76,7 @@ pub fn exchanged<'a>(plan: &'a Plan, step: &'a Step) -> impl Iterator<Item = (Sl
         .chain(step.outputs.clone())
         .filter(|_| matches!(step.action, Action::Host(_)));
     slots.scan(0, |start, slot| {
-        let len = Carver::bytes::<Pixel>(plan.values[slot].shape.size().area());
+        let len = Carver::bytes::<u8>(plan.values[slot].shape.stored_bytes());
         *start += len;
         Some((slot, *start - len..*start))
     })
@@ -88,11 +90,10 @@ impl Extent {
     fn of_steps(plan: &Plan, route: Route, frames: Vec<Conversion>) -> Self {
         let steps = plan.steps.len() + frames.len();
         let of_frames = |bytes: fn(&Conversion) -> usize| frames.iter().map(bytes).sum::<usize>();
-        let upload = Carver::bytes::<steps::Step>(steps)
-            + steps::upload_bytes(plan)
+        let upload = Carver::bytes::<StepRecord>(steps)
+            + steps::parameter_bytes(plan)
             + of_frames(Conversion::upload_bytes);
-        let private =
-            plan.alignment + Carver::bytes::<Pixel>(plan.arena) + of_frames(Conversion::private_bytes);
+        let private = plan.alignment + Carver::bytes::<u8>(plan.arena) + of_frames(Conversion::private_bytes);
         Self {
             route,
             upload,
@@ -120,12 +121,12 @@ impl Extent {
     /// The sample's images that are not `frames` are `decoded` by the CPU.
     pub fn region(plan: &Plan, frames: Vec<Conversion>, decoded: impl Iterator<Item = Region>) -> Self {
         let mut extent = Self::of_steps(plan, Route::Region, frames);
-        extent.upload += decoded.map(|region| Carver::bytes::<Pixel>(region.size().area())).sum::<usize>();
+        extent.upload += decoded.map(|region| Carver::bytes::<Rgb8>(region.size().area())).sum::<usize>();
         extent
     }
 
     pub fn finished(plan: &Plan) -> Self {
-        let upload = plan.views.iter().map(|view| Carver::bytes::<Pixel>(view.shape.size().area())).sum();
+        let upload = plan.views.iter().map(|view| Carver::bytes::<u8>(view.shape.stored_bytes())).sum();
         Self {
             route: Route::Finished,
             upload,
@@ -248,7 +249,7 @@ impl Slice {
             *entry = Entry { first_group, ..Entry::default() };
         }
         let arena = self.arena_of(item, plan);
-        let private = arena + Carver::bytes::<Pixel>(plan.arena);
+        let private = arena + Carver::bytes::<u8>(plan.arena);
         let mut writer = Writer {
             plan,
             entries,
@@ -267,20 +268,20 @@ impl Slice {
     }
 }
 
-/// Rows of pixels in the work buffer.
+/// Where the decoded region of one of a sample's images lies in the work buffer.
 #[derive(Clone, Copy)]
-pub struct Source {
+pub struct SourceRows {
     pub offset: u32,
     /// The distance between rows, in pixels.
-    pub width: usize,
+    pub stride: usize,
 }
 
 /// Hands out one sample's parts of the work buffer, each with its offset there.
 pub struct Writer<'a> {
     plan: &'a Plan,
     entries: &'a mut [Entry],
-    steps: &'a mut [steps::Step],
-    conversions: &'a mut [steps::Step],
+    steps: &'a mut [StepRecord],
+    conversions: &'a mut [StepRecord],
     memory: Carver<'a>,
     next: usize,
     arena: usize,
@@ -311,15 +312,16 @@ impl<'a> Writer<'a> {
     }
 
     /// Has the device convert the sample's next frame.
-    pub(super) fn convert(&mut self, step: steps::Step) {
+    pub(super) fn convert(&mut self, step: StepRecord) {
         *self.conversions.split_off_first_mut().expect("each frame has a step") = step;
     }
 
     /// Adds the plan's steps, which read `sources`.
-    pub fn finish(mut self, row: usize, sources: &[(Slot, Source)], pictures: &BatchLayout) {
-        let describer = Describer { plan: self.plan, row, arena: self.arena, sources, pictures };
-        for (into, step) in std::mem::take(&mut self.steps).iter_mut().zip(&self.plan.steps) {
-            *into = describer.describe(step, &mut self);
+    pub fn finish(self, row: usize, sources: &[(Slot, SourceRows)], pictures: &BatchLayout) {
+        let placement = Placement { plan: self.plan, row, arena: self.arena, sources, pictures };
+        let mut encoder = Encoder::writing(self.memory, self.next);
+        for (record, step) in self.steps.iter_mut().zip(&self.plan.steps) {
+            *record = StepRecord::of_step(self.plan, step, |slot| placement.locate(slot), &mut encoder);
         }
     }
 }

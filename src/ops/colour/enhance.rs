@@ -3,8 +3,9 @@
 use crate::base::error::Result;
 use crate::ops::Args;
 use crate::ops::declare::*;
-use crate::plan::tone::extrapolate;
-use crate::plan::{Chain, Convolve, Measure, Tone};
+use crate::plan::Chain;
+use crate::steps::extrapolate;
+use crate::steps::{Convolve, Measure, PointOp};
 
 const FACTOR: &[Parameter] = &[required("factor", one(real(0.0, 100.0)), "1 changes nothing."), P];
 
@@ -49,7 +50,7 @@ pub const SATURATION: Operator = Operator {
 };
 
 pub fn saturation(chain: &mut Chain, factor: f64) {
-    chain.tone(Tone::Saturation(factor as f32));
+    chain.point_op(PointOp::Saturation(factor as f32));
 }
 
 pub const HUE: Operator = Operator {
@@ -62,7 +63,7 @@ pub const HUE: Operator = Operator {
 };
 
 pub fn hue(chain: &mut Chain, factor: f64) {
-    chain.tone(Tone::Hue((factor * 255.0) as i32 as u32 & 255));
+    chain.point_op(PointOp::Hue((factor * 255.0) as i32 as u32 & 255));
 }
 
 pub const SHARPNESS: Operator = Operator {

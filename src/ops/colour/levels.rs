@@ -1,7 +1,8 @@
 //! The operators that replace each level by a table.
 
 use crate::ops::declare::*;
-use crate::plan::{Chain, Measure, Tone};
+use crate::plan::Chain;
+use crate::steps::{Measure, PointOp};
 
 pub const GAMMA: Operator = Operator {
     name: "gamma",
@@ -41,7 +42,7 @@ pub const COLOR_TEMPERATURE: Operator = Operator {
     lower: |args, chain| {
         let shift = args.number("shift");
         let table = |shift: f64| std::array::from_fn(|level| (level as f64 + shift).round() as u8);
-        chain.tone(Tone::Table(Box::new([shift, 0.0, -shift].map(table))));
+        chain.point_op(PointOp::Table(Box::new([shift, 0.0, -shift].map(table))));
         Ok(())
     },
     ..PLAIN

@@ -1,13 +1,18 @@
 //! The operators that mix the channels.
 
-use crate::base::geometry::GREY;
+use crate::base::matrix;
+use crate::base::matrix::Matrix;
+use crate::base::pixel::GREY;
 use crate::ops::declare::*;
-use crate::plan::{Chain, Matrix, Tone, matrix};
+use crate::plan::Chain;
+use crate::steps::PointOp;
 
 /// The domains below keep a weight within 36, and so each sum within 32 bits.
 fn mix(chain: &mut Chain, weights: Matrix, offsets: [f64; 3]) {
     let row = |at: usize| [weights[at][0], weights[at][1], weights[at][2], offsets[at] + 0.5];
-    chain.tone(Tone::Matrix([0, 1, 2].map(|at| row(at).map(|entry| (entry * 65_536.0).round() as i32))));
+    chain.point_op(PointOp::Matrix(
+        [0, 1, 2].map(|at| row(at).map(|entry| (entry * 65_536.0).round() as i32)),
+    ));
 }
 
 pub const GRAYSCALE: Operator = Operator {

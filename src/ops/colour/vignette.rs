@@ -1,6 +1,6 @@
 use crate::ops::declare::*;
-use crate::plan::Tone;
-use crate::plan::tone::Vignette;
+use crate::steps::PointOp;
+use crate::steps::point::Vignette;
 
 pub const VIGNETTE: Operator = Operator {
     name: "vignette",
@@ -10,7 +10,7 @@ pub const VIGNETTE: Operator = Operator {
     lower: |args, chain| {
         let (width, height) = (chain.size().width as i32, chain.size().height as i32);
         let unit = (f64::from(1 << 30) / f64::from(width).hypot(height.into())) as i32;
-        chain.tone(Tone::Vignette(Vignette {
+        chain.point_op(PointOp::Vignette(Vignette {
             width,
             height,
             unit,

@@ -1,6 +1,7 @@
 use crate::ops::Args;
 use crate::ops::declare::*;
-use crate::plan::{Chain, Convolve};
+use crate::plan::Chain;
+use crate::steps::Convolve;
 
 const KERNEL_SIZE: Parameter =
     required("kernel_size", Kind::Odd(2), "One length, or `[along x, along y]`, as in torchvision.");

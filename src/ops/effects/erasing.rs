@@ -1,8 +1,9 @@
 use crate::base::error::Result;
 use crate::ops::Args;
 use crate::ops::declare::*;
-use crate::plan::tone::Erase;
-use crate::plan::{Chain, Tone};
+use crate::plan::Chain;
+use crate::steps::PointOp;
+use crate::steps::point::Erase;
 
 pub const RANDOM_ERASING: Operator = Operator {
     name: "random_erasing",
@@ -47,7 +48,7 @@ fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
         let [top, left] =
             [image.height - height, image.width - width].map(|margin| generator.index(margin + 1) as u32);
         let (random, colour) = args.given("value").map_or((0xff_ffff, 0), |_| (0, args.colour("value")));
-        chain.tone(Tone::Erase(Erase {
+        chain.point_op(PointOp::Erase(Erase {
             seed: args.seed(),
             left,
             top,

@@ -1,7 +1,7 @@
 use super::fixed;
 use crate::ops::declare::*;
-use crate::plan::Tone;
-use crate::plan::tone::{Noise, Speckle};
+use crate::steps::PointOp;
+use crate::steps::point::{Noise, Speckle};
 
 pub const GAUSSIAN_NOISE: Operator = Operator {
     name: "gaussian_noise",
@@ -16,7 +16,7 @@ pub const GAUSSIAN_NOISE: Operator = Operator {
     lower: |args, chain| {
         let (mean, scale) =
             (fixed(255.0 * args.number("mean"), 8), fixed(255.0 * args.number("sigma") / Noise::SPREAD, 8));
-        chain.tone(Tone::Noise(Noise { seed: args.seed(), mean, scale }));
+        chain.point_op(PointOp::Noise(Noise { seed: args.seed(), mean, scale }));
         Ok(())
     },
     ..PLAIN
@@ -33,7 +33,7 @@ pub const SALT_AND_PEPPER: Operator = Operator {
     ],
     lower: |args, chain| {
         let threshold = (args.number("amount") * f64::from(u32::MAX)) as u32;
-        chain.tone(Tone::Speckle(Speckle {
+        chain.point_op(PointOp::Speckle(Speckle {
             seed: args.seed(),
             threshold,
             salt: fixed(args.number("salt"), 16) as u32,

@@ -1,7 +1,7 @@
 use super::fixed;
 use crate::ops::declare::*;
-use crate::plan::Tone;
-use crate::plan::tone::{Fog, Rain, Snow};
+use crate::steps::PointOp;
+use crate::steps::point::{Fog, Rain, Snow};
 
 pub const FOG: Operator = Operator {
     name: "fog",
@@ -16,7 +16,12 @@ pub const FOG: Operator = Operator {
     lower: |args, chain| {
         let cloud = args.number("scale") * chain.size().height.max(chain.size().width) as f64;
         let (frequency, density) = (fixed(1.0 / cloud.max(1.0), 24) as u32, fixed(args.number("density"), 8));
-        chain.tone(Tone::Fog(Fog { seed: args.seed(), frequency, density, colour: args.colour("color") }));
+        chain.point_op(PointOp::Fog(Fog {
+            seed: args.seed(),
+            frequency,
+            density,
+            colour: args.colour("color"),
+        }));
         Ok(())
     },
     ..PLAIN
@@ -40,7 +45,7 @@ pub const RAIN: Operator = Operator {
         P,
     ],
     lower: |args, chain| {
-        chain.tone(Tone::Rain(Rain {
+        chain.point_op(PointOp::Rain(Rain {
             seed: args.seed(),
             slant: fixed(args.number("angle").to_radians().tan(), 8),
             length: args.number("length") as u32,
@@ -70,7 +75,7 @@ pub const SNOW: Operator = Operator {
     ],
     lower: |args, chain| {
         let (chance, opacity) = (fixed(args.number("amount"), 16) as u32, fixed(args.number("opacity"), 8));
-        chain.tone(Tone::Snow(Snow {
+        chain.point_op(PointOp::Snow(Snow {
             seed: args.seed(),
             radius: args.number("radius") as u32,
             chance,

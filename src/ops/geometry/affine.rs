@@ -1,8 +1,11 @@
 use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
+use crate::base::matrix;
+use crate::base::matrix::Matrix;
 use crate::ops::Args;
 use crate::ops::declare::*;
-use crate::plan::{Chain, Map, Matrix, Warp, matrix};
+use crate::plan::Chain;
+use crate::steps::{Map, Warp};
 
 pub const CENTER: Parameter = optional(
     "center",
@@ -26,7 +29,7 @@ pub const AFFINE: Operator = Operator {
         optional(
             "matrix",
             numbers(COORDINATE, &[6]),
-            "In place of all those, `[[a, b, c], [d, e, f]]`, which takes (x, y) to (ax + by + c, dx + ey + f). Pixel (0, 0) spans 0 to 1.",
+            "In place of all those, `[[a, b, c], [d, e, f]]`, which takes (x, y) to (ax + by + c, dx + ey + f). Rgb8 (0, 0) spans 0 to 1.",
         ),
         NEAREST,
         FILL,

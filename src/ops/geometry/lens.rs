@@ -1,7 +1,8 @@
 use crate::base::error::Result;
 use crate::ops::Args;
 use crate::ops::declare::*;
-use crate::plan::{Chain, Map, Warp};
+use crate::plan::Chain;
+use crate::steps::{Map, Warp};
 
 pub const FISHEYE: Operator = Operator {
     name: "fisheye",

@@ -1,7 +1,7 @@
 use crate::base::geometry::Size;
 use crate::ops::Args;
 use crate::ops::declare::*;
-use crate::plan::Border;
+use crate::steps::Border;
 
 pub const PADDING: Parameter = required(
     "padding",

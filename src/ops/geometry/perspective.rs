@@ -1,7 +1,10 @@
 use crate::base::error::{Result, error};
+use crate::base::matrix;
+use crate::base::matrix::Matrix;
 use crate::ops::Args;
 use crate::ops::declare::*;
-use crate::plan::{Chain, Map, Matrix, Warp, matrix};
+use crate::plan::Chain;
+use crate::steps::{Map, Warp};
 
 const POINTS: Kind = numbers(COORDINATE, &[8]);
 

@@ -1,9 +1,11 @@
 use super::affine::{CENTER, warp};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
+use crate::base::matrix;
+use crate::base::matrix::Matrix;
 use crate::ops::Args;
 use crate::ops::declare::*;
-use crate::plan::{Chain, Matrix, matrix};
+use crate::plan::Chain;
 
 pub const ROTATE: Operator = Operator {
     name: "rotate",

@@ -1,8 +1,9 @@
 //! Operators that coarsen an image but leave its objects where they are.
 
 use crate::base::geometry::Size;
+use crate::base::matrix;
 use crate::ops::declare::*;
-use crate::plan::{Interpolation, Map, Warp, matrix};
+use crate::steps::{Interpolation, Map, Warp};
 
 pub const PIXEL_JITTER: Operator = Operator {
     name: "pixel_jitter",

@@ -1,6 +1,6 @@
 use crate::base::error::error;
 use crate::ops::declare::*;
-use crate::plan::Layer;
+use crate::steps::Layer;
 
 pub const BLEND: Operator = Operator {
     name: "blend",

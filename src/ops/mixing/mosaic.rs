@@ -3,7 +3,8 @@ use crate::base::error::Result;
 use crate::base::geometry::{Region, Size};
 use crate::ops::Args;
 use crate::ops::declare::*;
-use crate::plan::{Chain, Layer};
+use crate::plan::Chain;
+use crate::steps::Layer;
 
 pub const MOSAIC: Operator = Operator {
     name: "mosaic",

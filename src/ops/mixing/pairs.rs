@@ -5,7 +5,8 @@ use crate::base::error::Result;
 use crate::base::geometry::{Region, Span};
 use crate::ops::Args;
 use crate::ops::declare::*;
-use crate::plan::{Chain, Layer};
+use crate::plan::Chain;
+use crate::steps::Layer;
 
 const PAIR: Operator = Operator {
     example: "alpha = 20.0",

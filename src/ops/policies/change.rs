@@ -5,7 +5,8 @@ use crate::base::random::Generator;
 use crate::ops::Args;
 use crate::ops::colour::{brightness, contrast, posterize, saturation, sharpness, solarize};
 use crate::ops::geometry::{Parts, rotate};
-use crate::plan::{Chain, Measure};
+use crate::plan::Chain;
+use crate::steps::Measure;
 
 #[derive(Clone, Copy)]
 pub enum Change {

@@ -39,6 +39,7 @@ pub const ONE_OF: Operator = Operator {
         }
         (_, ops) => Err(error!(Spec, "`weights` must be {ops} numbers, one for each operator and not all 0")),
     },
+    ..PLAIN
 };
 
 pub const SEQUENCE: Operator = Operator {

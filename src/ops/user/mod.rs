@@ -10,6 +10,7 @@ use super::declare::*;
 use super::{Args, Call, Domain, Form, Number};
 use crate::base::error::{Result, error};
 use crate::base::format::DType;
+use crate::base::pixel::ElementType;
 use crate::plan::custom::{CustomOperator, Scalars};
 use crate::plan::{Action, Chain, Draft, HostCall, KernelCall, Picture};
 
@@ -98,7 +99,7 @@ pub enum Code {
 /// The form of one result.
 pub struct Outcome {
     pub name: String,
-    pub dtype: Option<DType>,
+    pub element: ElementType,
     pub axes: Vec<Length>,
 }
 
@@ -128,20 +129,19 @@ impl User {
     }
 
     fn forms_with(&self, inputs: &[Form], scalars: &[Option<f64>]) -> Result<Vec<Form>> {
-        let form = |Outcome { name, dtype, axes }: &Outcome| {
+        let form = |Outcome { name, element, axes }: &Outcome| {
             let axes: Vec<_> = axes.iter().map(|axis| axis.value(inputs, scalars)).collect();
             let known: Vec<_> = axes.iter().flatten().collect();
-            let bytes = known
-                .iter()
-                .fold(dtype.map_or(4, DType::size) as i64, |bytes, &&len| bytes.saturating_mul(len));
-            if bytes > MAX_BYTES || known.iter().any(|&&len| len < 1 || (dtype.is_none() && len > 1 << 24)) {
+            let bytes = known.iter().fold(element.bytes() as i64, |bytes, &&len| bytes.saturating_mul(len));
+            if bytes > MAX_BYTES || known.iter().any(|&&len| len < 1 || (element.is_pixel() && len > 1 << 24))
+            {
                 return Err(error!(
                     Sample,
                     "the result `{name}` of `{}` would have the lengths {known:?}", self.name
                 )
                 .with_help("each must be 1 or more, and the result at most 1 GiB"));
             }
-            Ok(Form { dtype: *dtype, axes: axes.iter().map(|len| len.map(|len| len as usize)).collect() })
+            Ok(Form { element: *element, axes: axes.iter().map(|len| len.map(|len| len as usize)).collect() })
         };
         self.results.iter().map(form).collect()
     }

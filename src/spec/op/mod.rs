@@ -29,7 +29,7 @@ pub use values::*;
 
 use super::parts::choices;
 use super::{Op, Param};
-use crate::plan::Interpolation;
+use crate::steps::Interpolation;
 
 choices! {
     /// How often an operator makes its draws.

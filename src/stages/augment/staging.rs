@@ -8,13 +8,14 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::host::{self, render_sample};
 use crate::base::error::Result;
-use crate::base::geometry::{Pixel, Region};
+use crate::base::geometry::Region;
+use crate::base::pixel::Rgb8;
 use crate::codec::{Coding, Needs};
 use crate::device::Loan;
 use crate::exec::cpu::{self, Encoded};
 use crate::exec::device::frame::Conversion;
 use crate::exec::device::jpeg;
-use crate::exec::device::slice::{Extent, Route, Slice, Source, Writer};
+use crate::exec::device::slice::{Extent, Route, Slice, SourceRows, Writer};
 use crate::plan::BatchLayout;
 use crate::runtime::host::Carver;
 use crate::spec::Decode;
@@ -163,7 +164,7 @@ impl StagedSlice {
     ) -> Result<()> {
         let (sample @ Sample { row, plan, .. }, route) = (self.sample(item), self.slice.items[item].route);
         if route == Route::Finished {
-            let views = plan.views.iter().map(|view| writer.upload(view.shape.size().area()).1).collect();
+            let views = plan.views.iter().map(|view| writer.upload(view.shape.stored_bytes()).1).collect();
             return render_sample(
                 session,
                 &self.round,
@@ -204,13 +205,13 @@ fn decode(
     region: Region,
     writer: &mut Writer,
     scratch: &mut [u8],
-) -> Result<Source> {
-    let (offset, pixels) = writer.upload::<Pixel>(region.size().area());
+) -> Result<SourceRows> {
+    let (offset, pixels) = writer.upload::<Rgb8>(region.size().area());
     session.counters.decode.measure(|| {
         image.decode(region, &mut Carver(scratch), &mut |rows| {
             let len = rows.size.area();
             pixels[rows.first * rows.size.width..][..len].copy_from_slice(&rows.pixels[..len]);
         })
     })?;
-    Ok(Source { offset, width: region.x.len() })
+    Ok(SourceRows { offset, stride: region.x.len() })
 }

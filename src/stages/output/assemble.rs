@@ -32,7 +32,7 @@ pub fn batch(
             (Content::Raw(_), Shape::Tensor(dtype, axes)) => {
                 Tensor::new(*dtype, [&output.picture_axes(rows), &axes[..]].concat(), storage)
             }
-            (Content::Raw(_), Shape::Image(_)) => unreachable!("only a tensor is raw"),
+            (Content::Raw(_), Shape::Image(..)) => unreachable!("only a tensor is raw"),
         };
         tensors.push((output.name.clone(), tensor));
         let further =

@@ -61,14 +61,14 @@ pub async fn write(
 
     for ((output, writing), (tensor, pinned)) in outputs.iter().zip(&gpu.writings).zip(&written) {
         for (place, &view) in output.views.iter().enumerate() {
-            let (first_pixel, shape) = (work.layout.first_pixel(view, 0), &work.layout.shapes[view]);
+            let (offset, shape) = (work.layout.bytes(view, 0).start, &work.layout.shapes[view]);
             let map = Vec::from_iter(
                 index_map(work, view).iter().map(|picture| picture.map_or(-1, |at| at as i32)),
             );
             let is_plain = map.iter().zip(0..).all(|(&picture, own)| picture == own);
             let sources = (!is_plain).then(|| DeviceBuffer::constant(device, &map)).transpose()?;
             let frames = work.layout.frames[view];
-            let from = convert::Pictures { buffer: pictures, first_pixel, size: shape.size() };
+            let from = convert::Pictures { buffer: pictures, offset, size: shape.size() };
             let gather =
                 Gather { rows, frames, sources: sources.as_ref(), view: (place, output.views.len()) };
             match writing {

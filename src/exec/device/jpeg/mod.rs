@@ -8,9 +8,10 @@ use kernels::PIECE;
 pub use kernels::{Decoder, Shape};
 use tables::Pairs;
 
-use super::slice::{Source, Writer};
+use super::slice::{SourceRows, Writer};
 use crate::base::error::Result;
-use crate::base::geometry::{Pixel, Region, Span};
+use crate::base::geometry::{Region, Span};
+use crate::base::pixel::Rgb8;
 use crate::codec::jpeg::{self, Colour, Frame, Process, ZIGZAG};
 use crate::codec::{Coding, Header};
 use crate::runtime::host::Carver;
@@ -155,7 +156,7 @@ impl<'a> Image<'a> {
             Carver::bytes::<u32>(pieces.div_ceil(self.shape.group)),
             Carver::bytes::<[u32; 4]>(2 * pieces),
             Carver::bytes::<[u32; 2]>(blocks),
-            Carver::bytes::<Pixel>(self.pixels.size().area()),
+            Carver::bytes::<Rgb8>(self.pixels.size().area()),
             Carver::bytes::<[u8; 64]>(blocks),
         ]
     }
@@ -165,7 +166,7 @@ impl<'a> Image<'a> {
     }
 
     /// Writes the description, the tables and the stream. Gives where the kernels will leave the region.
-    pub fn write(&self, writer: &mut Writer) -> Result<Source> {
+    pub fn write(&self, writer: &mut Writer) -> Result<SourceRows> {
         let Self { frame, file, mcus, pixels, .. } = *self;
         let (offset, description) = writer.upload::<Jpeg>(1);
         let (tables, entries) = writer.upload(self.pairs.entries(file));
@@ -237,8 +238,8 @@ impl<'a> Image<'a> {
             first_group += self.blocks(component).div_ceil(self.shape.block_group) as u32;
         }
         description[0] = jpeg;
-        let skipped = (self.region.x.start - pixels.x.start) * size_of::<Pixel>();
+        let skipped = (self.region.x.start - pixels.x.start) * size_of::<Rgb8>();
         writer.decode(offset);
-        Ok(Source { offset: decoded + skipped as u32, width: pixels.x.len() })
+        Ok(SourceRows { offset: decoded + skipped as u32, stride: pixels.x.len() })
     }
 }

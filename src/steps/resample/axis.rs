@@ -78,16 +78,16 @@ impl Axis {
         self.after.len as usize
     }
 
-    pub(super) fn crop(&mut self, start: i64, len: usize) {
+    pub fn crop(&mut self, start: i64, len: usize) {
         self.after.crop(start, len);
     }
 
-    pub(super) fn flip(&mut self) {
+    pub fn flip(&mut self) {
         self.after.flip();
     }
 
     /// Scales an axis that has not been scaled yet.
-    pub(super) fn scale(&mut self, len: usize, filter: Interpolation) {
+    pub fn scale(&mut self, len: usize, filter: Interpolation) {
         if len != self.len() {
             *self = Self { before: self.after, scaled: len, filter, after: Window::whole(len) };
         }

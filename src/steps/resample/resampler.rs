@@ -1,11 +1,10 @@
 //! Resampling. Rows are filtered as the decoder yields them, so the region is never held whole.
 
 #[cfg(target_arch = "x86_64")]
-mod avx2;
-mod plain;
-
-use crate::base::geometry::{Pixel, Rows, Size, Span};
-use crate::plan::{Resample, Taps};
+use super::avx2;
+use super::{Resample, Taps, plain};
+use crate::base::geometry::{Size, Span};
+use crate::base::pixel::{Rgb8, Rows};
 use crate::runtime::host::Carver;
 
 pub struct Resampler<'a> {
@@ -15,19 +14,22 @@ pub struct Resampler<'a> {
     /// The input rows that the result depends on.
     wanted: Span,
     /// Those rows, filtered.
-    filtered: &'a mut [Pixel],
+    filtered: &'a mut [Rgb8],
     /// A row of the result, on its way to becoming a column.
-    to_transpose: Option<&'a mut [Pixel]>,
+    to_transpose: Option<&'a mut [Rgb8]>,
 }
 
 impl<'a> Resampler<'a> {
-    pub fn bytes(step: &Resample) -> usize {
-        let pixels = |rows: usize| Carver::bytes::<Pixel>(rows * step.x.len());
-        step.x.taps_shape().bytes() + step.y.taps_shape().bytes() + pixels(step.needs().y.len()) + pixels(1)
+    pub(super) fn bytes(step: &Resample) -> usize {
+        let pixels = |rows: usize| Carver::bytes::<Rgb8>(rows * step.x.len());
+        step.x.taps_shape().bytes()
+            + step.y.taps_shape().bytes()
+            + pixels(step.input_region().y.len())
+            + pixels(1)
     }
 
     pub fn new(step: &Resample, scratch: &mut Carver<'a>) -> Self {
-        let (size, wanted) = (step.size(), step.needs().y);
+        let (size, wanted) = (step.size(), step.input_region().y);
         Self {
             x: step.x.taps(scratch),
             y: step.y.taps(scratch),
@@ -49,7 +51,7 @@ impl<'a> Resampler<'a> {
     }
 
     /// Filters the columns, once all rows are in.
-    pub fn finish(mut self, into: &mut [Pixel]) {
+    pub fn finish(mut self, into: &mut [Rgb8]) {
         let Size { height, width } = self.size;
         for y in 0..height {
             let (start, weights) = self.y.at(y);
@@ -65,7 +67,7 @@ impl<'a> Resampler<'a> {
 }
 
 /// Fills the rows of `into` from rows that are `width` apart in `from`.
-fn filter_rows(taps: &Taps, from: &[Pixel], width: usize, into: &mut [Pixel]) {
+fn filter_rows(taps: &Taps, from: &[Rgb8], width: usize, into: &mut [Rgb8]) {
     #[cfg(target_arch = "x86_64")]
     if crate::base::simd::avx2() {
         // SAFETY: the processor has these instructions.
@@ -75,7 +77,7 @@ fn filter_rows(taps: &Taps, from: &[Pixel], width: usize, into: &mut [Pixel]) {
 }
 
 /// Fills the row `into` from as many rows of its length as there are weights.
-fn filter_columns(weights: &[i16], shift: u32, from: &[Pixel], into: &mut [Pixel]) {
+fn filter_columns(weights: &[i16], shift: u32, from: &[Rgb8], into: &mut [Rgb8]) {
     #[cfg(target_arch = "x86_64")]
     if crate::base::simd::avx2() && into.len() >= 8 {
         // SAFETY: the processor has these instructions.

@@ -1,10 +1,12 @@
-#[cfg(target_arch = "x86_64")]
-mod avx2;
+//! Warps on the CPU, for any map and filter.
 
-use super::{Frame, Target, join, split};
-use crate::base::geometry::Pixel;
+#[cfg(target_arch = "x86_64")]
+use super::avx2;
+use super::{Map, Warp};
+use crate::base::pixel::Rgb8;
 use crate::base::simd::vectorised;
-use crate::plan::{Interpolation, Map, Warp};
+use crate::steps::pixels::{join, split};
+use crate::steps::{Input, Interpolation, Target};
 
 /// Looking pixels up does not vectorise, but the arithmetic before and after it does.
 const LANES: usize = 32;
@@ -17,7 +19,7 @@ struct Positions {
     fraction: [[i32; LANES]; 2],
 }
 
-pub(super) fn warp(step: &Warp, input: Frame, target: Target) {
+pub(super) fn warp(step: &Warp, input: Input, target: Target) {
     #[cfg(target_arch = "x86_64")]
     if let (Map::Affine(rows), Interpolation::Bilinear) = (&step.map, step.filter)
         && crate::base::simd::avx2()
@@ -30,7 +32,7 @@ pub(super) fn warp(step: &Warp, input: Frame, target: Target) {
 }
 
 vectorised! {
-    fn any_warp(step: &Warp, input: Frame<'_>, target: Target<'_>) {
+    fn any_warp(step: &Warp, input: Input<'_>, target: Target<'_>) {
         let left = target.window.x.start;
         let mut positions = Positions { is_inside: [false; LANES], pixel: [[0; LANES]; 2], fraction: [[0; LANES]; 2] };
         // A filter counts from pixels' centres.
@@ -58,7 +60,7 @@ vectorised! {
 }
 
 #[inline(always)]
-fn locate(map: &Map, input: Frame, [first, y]: [usize; 2], shift: i64, into: &mut Positions) {
+fn locate(map: &Map, input: Input, [first, y]: [usize; 2], shift: i64, into: &mut Positions) {
     let (limits, starts) =
         ([input.size.width, input.size.height], [input.window.x.start, input.window.y.start]);
     for lane in 0..LANES {
@@ -75,7 +77,7 @@ fn locate(map: &Map, input: Frame, [first, y]: [usize; 2], shift: i64, into: &mu
 
 /// The pixels at an `offset` from the positions. The outermost ones go on beyond the edge.
 #[inline(always)]
-fn fetch(input: Frame, positions: &Positions, offset: [i32; 2], into: &mut [Pixel; LANES]) {
+fn fetch(input: Input, positions: &Positions, offset: [i32; 2], into: &mut [Rgb8; LANES]) {
     let (size, mut places) = (input.window.size(), [0; LANES]);
     for (lane, place) in places.iter_mut().enumerate() {
         let at = |axis: usize, len: usize| {
@@ -90,7 +92,7 @@ fn fetch(input: Frame, positions: &Positions, offset: [i32; 2], into: &mut [Pixe
 
 /// Both filters cut the result's fraction off, as Pillow's do.
 #[inline(always)]
-fn bilinear(input: Frame, positions: &Positions, into: &mut [Pixel; LANES]) {
+fn bilinear(input: Input, positions: &Positions, into: &mut [Rgb8; LANES]) {
     let mut corners = [[0; LANES]; 4];
     for (at, corner) in (0..).zip(&mut corners) {
         fetch(input, positions, [at & 1, at >> 1], corner);
@@ -120,7 +122,7 @@ fn cubic_weights(fraction: i32) -> [i32; 4] {
 }
 
 #[inline(always)]
-fn bicubic(input: Frame, positions: &Positions, into: &mut [Pixel; LANES]) {
+fn bicubic(input: Input, positions: &Positions, into: &mut [Rgb8; LANES]) {
     let (mut totals, mut row) = ([[0; LANES]; 3], [[0; LANES]; 4]);
     for down in 0..4 {
         for (across, pixels) in (-1..).zip(&mut row) {

@@ -1,20 +1,20 @@
 //! The two passes for any processor.
 
-use crate::base::geometry::Pixel;
-use crate::plan::Taps;
+use super::Taps;
+use crate::base::pixel::Rgb8;
 
 #[inline(always)]
-fn weigh<'a>(weights: &[i16], shift: u32, pixels: impl Iterator<Item = &'a Pixel>) -> Pixel {
+fn weigh<'a>(weights: &[i16], shift: u32, pixels: impl Iterator<Item = &'a Rgb8>) -> Rgb8 {
     let mut sums = [1 << (shift - 1); 4];
     for (&weight, pixel) in weights.iter().zip(pixels) {
         sums.iter_mut()
             .zip(pixel.to_le_bytes())
             .for_each(|(sum, level)| *sum += i32::from(weight) * i32::from(level));
     }
-    Pixel::from_le_bytes(sums.map(|sum: i32| (sum >> shift).clamp(0, 255) as u8))
+    Rgb8::from_le_bytes(sums.map(|sum: i32| (sum >> shift).clamp(0, 255) as u8))
 }
 
-pub fn filter_rows(taps: &Taps, from: &[Pixel], width: usize, into: &mut [Pixel]) {
+pub fn filter_rows(taps: &Taps, from: &[Rgb8], width: usize, into: &mut [Rgb8]) {
     for (into, from) in into.chunks_exact_mut(taps.taps.len()).zip(from.chunks(width)) {
         for (x, into) in into.iter_mut().enumerate() {
             let (start, weights) = taps.at(x);
@@ -23,7 +23,7 @@ pub fn filter_rows(taps: &Taps, from: &[Pixel], width: usize, into: &mut [Pixel]
     }
 }
 
-pub fn filter_columns(weights: &[i16], shift: u32, from: &[Pixel], into: &mut [Pixel]) {
+pub fn filter_columns(weights: &[i16], shift: u32, from: &[Rgb8], into: &mut [Rgb8]) {
     let width = into.len();
     for (x, into) in into.iter_mut().enumerate() {
         *into = weigh(weights, shift, from[x..].iter().step_by(width));

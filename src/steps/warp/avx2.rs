@@ -4,8 +4,8 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use crate::base::geometry::Pixel;
-use crate::exec::cpu::{Frame, Target};
+use crate::base::pixel::Rgb8;
+use crate::steps::{Input, Target};
 
 /// Eight positions on one axis, each as its whole part and its 32 fractional bits.
 struct Positions {
@@ -50,7 +50,7 @@ impl Positions {
 
 /// The input's window has fewer than 2³¹ pixels.
 #[target_feature(enable = "avx2")]
-pub(super) fn affine_bilinear(rows: &[[i64; 3]; 2], fill: Pixel, input: Frame, target: Target) {
+pub(super) fn affine_bilinear(rows: &[[i64; 3]; 2], fill: Rgb8, input: Input, target: Target) {
     let (window, left) = (input.window, target.window.x.start as i64);
     assert!(window.size().area() <= input.pixels.len().min(i32::MAX as usize) && !window.is_empty());
     let lanes = rows.map(|row| Positions::new(|lane| row[0].wrapping_mul(left + lane)));
@@ -80,7 +80,7 @@ pub(super) fn affine_bilinear(rows: &[[i64; 3]; 2], fill: Pixel, input: Frame, t
                 }
             };
             let pixels = blend([[fetch(0, 0), fetch(0, 1)], [fetch(1, 0), fetch(1, 1)]], across, down);
-            cast::<_, [Pixel; 8]>(_mm256_blendv_epi8(
+            cast::<_, [Rgb8; 8]>(_mm256_blendv_epi8(
                 _mm256_set1_epi32(fill as i32),
                 pixels,
                 _mm256_and_si256(is_across, is_down),

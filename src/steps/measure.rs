@@ -1,12 +1,48 @@
+//! The step that makes a table of levels from a picture's histogram, for [`PointOp::Measured`](super::PointOp).
+
 use bytemuck::cast_slice_mut;
 
-use super::{Frame, Target};
-use crate::base::geometry::grey;
+use super::encode::{Arguments, Encoder, Windows};
+use super::pixels::extrapolate;
+use super::{BuiltInStep, Input, Target};
+use crate::base::geometry::{Region, Size};
+use crate::base::pixel::grey;
 use crate::base::simd::vectorised;
-use crate::plan::Measure;
-use crate::plan::tone::extrapolate;
+use crate::runtime::host::Carver;
 
-pub(super) fn measure(step: Measure, input: Frame, target: Target) {
+/// How a table follows from a picture's histogram.
+#[derive(Clone, Copy, Debug)]
+pub enum Measure {
+    /// The factor of the distance from the mean grey.
+    Contrast(f32),
+    Autocontrast,
+    Equalize,
+}
+
+impl BuiltInStep for Measure {
+    fn needs(&self, _: Region, _: usize, size: Size) -> Region {
+        Region::whole(size)
+    }
+
+    fn run(&self, inputs: &[Input], target: Target, _: &mut Carver) {
+        measure(*self, inputs[0], target);
+    }
+
+    fn encode(&self, _: &Windows, _: &mut Encoder) -> Arguments {
+        let (first, second) = match self {
+            Self::Contrast(factor) => (0, factor.to_bits()),
+            Self::Autocontrast => (1, 0),
+            Self::Equalize => (2, 0),
+        };
+        Arguments { first, second, ..Arguments::default() }
+    }
+
+    fn is_reduction(&self) -> bool {
+        true
+    }
+}
+
+fn measure(step: Measure, input: Input, target: Target) {
     let pixels = &input.pixels[..input.size.area()];
     let tables = cast_slice_mut::<_, u8>(target.pixels).chunks_exact_mut(256).take(3);
     if let Measure::Contrast(factor) = step {

@@ -4,12 +4,12 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use crate::base::geometry::{Pixel, Rows};
-use crate::plan::Taps;
+use super::Taps;
+use crate::base::pixel::{Rgb8, Rows};
 
 /// Works on eight rows at a time, so that they share the loading of weights.
 #[target_feature(enable = "avx2")]
-pub fn filter_rows(taps: &Taps, from: &[Pixel], width: usize, into: &mut [Pixel]) {
+pub fn filter_rows(taps: &Taps, from: &[Rgb8], width: usize, into: &mut [Rgb8]) {
     let len = taps.taps.len();
     let rows = into.len() / len;
     assert!(from.len() >= rows * width + Rows::slack(width));
@@ -53,13 +53,13 @@ pub fn filter_rows(taps: &Taps, from: &[Pixel], width: usize, into: &mut [Pixel]
 
 /// `into` has at least eight pixels.
 #[target_feature(enable = "avx2")]
-pub fn filter_columns(weights: &[i16], shift: u32, from: &[Pixel], into: &mut [Pixel]) {
+pub fn filter_columns(weights: &[i16], shift: u32, from: &[Rgb8], into: &mut [Rgb8]) {
     let width = into.len();
     let (half, zero) = (_mm256_set1_epi32(1 << (shift - 1)), _mm256_setzero_si256());
     // The last group overlaps the one before it.
     for x in (0..width).step_by(8).map(|x| x.min(width - 8)) {
         let load =
-            |row: usize| cast::<[Pixel; 8], __m256i>(from[row * width + x..][..8].try_into().expect("eight"));
+            |row: usize| cast::<[Rgb8; 8], __m256i>(from[row * width + x..][..8].try_into().expect("eight"));
         let mut sums = [half; 4];
         let mut add = |upper: __m256i, lower: __m256i, weights: [i16; 2]| {
             let weights = _mm256_set1_epi32(cast(weights));
@@ -88,7 +88,7 @@ pub fn filter_columns(weights: &[i16], shift: u32, from: &[Pixel], into: &mut [P
 /// The lower halves of the sums become the first four pixels, and the upper halves the last four.
 #[target_feature(enable = "avx2")]
 #[inline]
-fn narrow(sums: [__m256i; 4], shift: __m256i) -> [Pixel; 8] {
+fn narrow(sums: [__m256i; 4], shift: __m256i) -> [Rgb8; 8] {
     let words = |at: usize| {
         _mm256_packs_epi32(_mm256_srav_epi32(sums[at], shift), _mm256_srav_epi32(sums[at + 1], shift))
     };

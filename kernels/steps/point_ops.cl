@@ -1,6 +1,7 @@
 // A run of changes that depend only on a pixel's colour and position, in one pass.
 
-enum { TABLE, SATURATION, HUE, MATRIX, VIGNETTE, NOISE, SPECKLE, FOG, RAIN, SNOW, ERASE };
+// src/steps/point/mod.rs lists the codes.
+enum { POINT_OP_CODES };
 
 constant uint hues_rounded_down[8] = { HUES_ROUNDED_DOWN };
 
@@ -25,9 +26,9 @@ static int weigh(global const int *row, int3 levels)
     return (row[0] * levels.x + row[1] * levels.y + row[2] * levels.z + row[3]) >> 16;
 }
 
-static int3 change(global const uchar *work, uint kind, uint it, int3 levels, int x, int y)
+static int3 change(global const uchar *work, uint code, uint it, int3 levels, int x, int y)
 {
-    switch (kind) {
+    switch (code) {
     case TABLE: return (int3)(work[it + levels.x], work[it + 256 + levels.y], work[it + 512 + levels.z]);
     case SATURATION: return extrapolate(grey(levels), levels, *AT(float, it));
     case HUE: return turn_hue(*AT(uint, it), levels);
@@ -42,14 +43,14 @@ static int3 change(global const uchar *work, uint kind, uint it, int3 levels, in
     }
 }
 
-// `detail` has each tone's kind and the offset of its numbers.
-kernel void tones(STEP_ARGUMENTS)
+// `detail` has each operation's code and the offset of its numbers.
+kernel void point_ops(STEP_ARGUMENTS)
 {
     EACH_PIXEL;
     int3 levels = split(PIXEL(step.source, x, y));
     for (uint at = 0; at < step.count; at++) {
-        const uint2 tone = AT(uint2, step.detail)[at];
-        levels = saturate(change(work, tone.x, tone.y, levels, x, y));
+        const uint2 op = AT(uint2, step.detail)[at];
+        levels = saturate(change(work, op.x, op.y, levels, x, y));
     }
     PIXELS(step.target)[index] = join(levels);
 }

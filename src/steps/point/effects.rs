@@ -1,19 +1,96 @@
-//! The tones that depend on a pixel's position.
+//! The point operations that depend on a pixel's position.
+//!
+//! The structs mirror their namesakes in `kernels/steps/effects.cl`. A chance is in parts of 65,536, and a
+//! share in parts of 256.
 
-use super::{join, split};
-use crate::base::geometry::Pixel;
+use bytemuck::{Pod, Zeroable};
+
+use crate::base::pixel::Rgb8;
 use crate::base::random::{hash, stir};
-use crate::plan::tone::{Erase, Fog, Noise, Rain, Snow, Speckle, Vignette};
+use crate::steps::pixels::{join, split};
+
+macro_rules! effects {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $field:ident: $type:ty,)+ })+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Pod, Zeroable)]
+        #[repr(C)]
+        pub struct $name { $($(#[$meta])* pub $field: $type,)+ }
+    )+};
+}
+
+effects! {
+    Vignette {
+        width: i32,
+        height: i32,
+        /// 2³⁰ over the diagonal.
+        unit: i32,
+        /// With 14 fractional bits.
+        strength: i32,
+    }
+    /// Both numbers are in levels, with 8 fractional bits.
+    Noise {
+        seed: u32,
+        mean: i32,
+        /// The standard deviation over [`Noise::SPREAD`].
+        scale: i32,
+    }
+    Speckle {
+        seed: u32,
+        /// A pixel is replaced if its hash is below this.
+        threshold: u32,
+        /// The chance that it is then white.
+        salt: u32,
+    }
+    Fog {
+        seed: u32,
+        /// Cells of the coarser noise for each pixel, with 24 fractional bits.
+        frequency: u32,
+        /// The share where it is thickest.
+        density: i32,
+        colour: Rgb8,
+    }
+    Rain {
+        seed: u32,
+        /// Columns for each row, with 8 fractional bits.
+        slant: i32,
+        length: u32,
+        chance: u32,
+        opacity: i32,
+        colour: Rgb8,
+    }
+    Snow {
+        seed: u32,
+        /// Of the largest flakes. A cell has four times this side, and at most one flake.
+        radius: u32,
+        chance: u32,
+        opacity: i32,
+    }
+    Erase {
+        seed: u32,
+        left: u32,
+        top: u32,
+        width: u32,
+        height: u32,
+        /// Each pixel is `colour` with these bits drawn at random.
+        random: u32,
+        colour: Rgb8,
+    }
+}
+
+impl Noise {
+    /// The standard deviation of 32 coins and one even draw that fills the gaps between their sums.
+    pub const SPREAD: f64 = 2.843_120_351_538_663;
+}
 
 /// `share` is in parts of 256.
 #[inline(always)]
-fn towards(pixel: Pixel, colour: Pixel, share: i32) -> Pixel {
+fn towards(pixel: Rgb8, colour: Rgb8, share: i32) -> Rgb8 {
     let (from, to) = (split(pixel), split(colour));
     join(|c| from[c] + (((to[c] - from[c]) * share + 128) >> 8))
 }
 
 #[inline(always)]
-pub fn vignette(it: &Vignette, pixel: Pixel, x: u32, y: u32) -> Pixel {
+pub fn vignette(it: &Vignette, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
     let distance = |at: u32, len: i32| ((2 * at as i32 + 1 - len) * it.unit) >> 16;
     let square = (distance(x, it.width).pow(2) + distance(y, it.height).pow(2)) >> 14;
     let (gain, levels) = (16_384 - ((it.strength * square) >> 14), split(pixel));
@@ -21,7 +98,7 @@ pub fn vignette(it: &Vignette, pixel: Pixel, x: u32, y: u32) -> Pixel {
 }
 
 #[inline(always)]
-pub fn noise(it: &Noise, pixel: Pixel, x: u32, y: u32) -> Pixel {
+pub fn noise(it: &Noise, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
     let (bits, levels) = (hash(it.seed, x, y), split(pixel));
     join(
         #[inline(always)]
@@ -34,7 +111,7 @@ pub fn noise(it: &Noise, pixel: Pixel, x: u32, y: u32) -> Pixel {
 }
 
 #[inline(always)]
-pub fn speckle(it: &Speckle, pixel: Pixel, x: u32, y: u32) -> Pixel {
+pub fn speckle(it: &Speckle, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
     let bits = hash(it.seed, x, y);
     let speck = if stir(bits) >> 16 < it.salt { 0xff_ffff } else { 0 };
     if bits <= it.threshold && it.threshold > 0 { speck } else { pixel }
@@ -55,7 +132,7 @@ fn cloud(seed: u32, x: u32, y: u32) -> i32 {
 }
 
 #[inline(always)]
-pub fn fog(it: &Fog, pixel: Pixel, x: u32, y: u32) -> Pixel {
+pub fn fog(it: &Fog, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
     let (x, y) = (x.wrapping_mul(it.frequency), y.wrapping_mul(it.frequency));
     let thickness =
         65 + ((2 * cloud(it.seed, x, y) + cloud(!it.seed, x.wrapping_mul(3), y.wrapping_mul(3))) >> 2);
@@ -63,14 +140,14 @@ pub fn fog(it: &Fog, pixel: Pixel, x: u32, y: u32) -> Pixel {
 }
 
 #[inline(always)]
-pub fn rain(it: &Rain, pixel: Pixel, x: u32, y: u32) -> Pixel {
+pub fn rain(it: &Rain, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
     let line = x.wrapping_sub(((y as i32).wrapping_mul(it.slant).wrapping_add(128) >> 8) as u32);
     let streak = (y + (hash(!it.seed, line, 0) >> 16)) / it.length;
     towards(pixel, it.colour, if hash(it.seed, line, streak) >> 16 < it.chance { it.opacity } else { 0 })
 }
 
 #[inline(always)]
-pub fn snow(it: &Snow, pixel: Pixel, x: u32, y: u32) -> Pixel {
+pub fn snow(it: &Snow, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
     let side = 4 * it.radius;
     let bits = hash(it.seed, x / side, y / side);
     if bits >> 16 >= it.chance {
@@ -86,7 +163,7 @@ pub fn snow(it: &Snow, pixel: Pixel, x: u32, y: u32) -> Pixel {
 }
 
 #[inline(always)]
-pub fn erase(it: &Erase, pixel: Pixel, x: u32, y: u32) -> Pixel {
+pub fn erase(it: &Erase, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
     let is_inside = x.wrapping_sub(it.left) < it.width && y.wrapping_sub(it.top) < it.height;
     if is_inside { it.colour | (hash(it.seed, x, y) & it.random) } else { pixel }
 }

@@ -1,18 +1,9 @@
-//! The step that looks each pixel up somewhere else. Positions are whole numbers, so that every device
-//! picks the same pixel.
+//! The maps from a warp's result to its input. Positions are whole numbers, so that every device picks the same pixel.
 
-use super::{Interpolation, Matrix, matrix, reflect};
-use crate::base::geometry::{Pixel, Region, Size, Span};
+use crate::base::geometry::{Region, Size, Span, reflect};
+use crate::base::matrix::{self, Matrix};
 use crate::base::random::hash;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Warp {
-    pub map: Map,
-    /// Not Lanczos. None of them antialiases.
-    pub filter: Interpolation,
-    /// For positions outside the input.
-    pub fill: Pixel,
-}
+use crate::steps::Interpolation;
 
 /// How a padding goes on from the image.
 #[derive(Clone, Copy, Debug)]
@@ -128,7 +119,7 @@ impl Map {
     }
 
     /// Where a point of the input of `size` goes, for the maps that have no matrix.
-    pub(super) fn forward(&self, point: [f64; 2], size: Size) -> [f64; 2] {
+    pub fn forward(&self, point: [f64; 2], size: Size) -> [f64; 2] {
         let Self::Radial { terms, .. } = self else { return point };
         let [constant, linear, quadratic] = terms.map(|term| term as f64 / f64::from(1 << 24));
         let factor = |radius: f64| constant + radius.powi(2) * (linear + radius.powi(2) * quadratic);
@@ -166,21 +157,22 @@ fn corners(size: Size) -> [[f64; 2]; 4] {
     [[0.0, 0.0], [width, 0.0], [width, height], [0.0, height]]
 }
 
-impl Warp {
-    pub(super) fn needs(&self, window: Region, size: Size) -> Region {
+impl Map {
+    /// The part of an input of `size` that `window` of the result can show, with a margin for the filters.
+    pub(super) fn reach(&self, window: Region, size: Size) -> Region {
         let ends = |span: Span| [span.start as i64, span.end as i64 - 1];
         let corners = ends(window.x).map(|x| ends(window.y).map(|y| (x, y)));
         let corners = corners.as_flattened();
         let sides =
             |row: [i64; 3]| corners.iter().map(move |(x, y)| (row[0] * x + row[1] * y + row[2]).signum());
-        match self.map {
+        match *self {
             Map::Jitter { radius, .. } => window.grown(Size::new(radius as usize, radius as usize), size),
             Map::Radial { .. } | Map::Pad { .. } => Region::whole(size),
             // The horizon crosses the window, so its corners do not bound it.
             Map::Projective(rows) if sides(rows[2]).sum::<i64>().abs() < 4 => Region::whole(size),
             Map::Affine(_) | Map::Projective(_) => {
                 let pixel = |&(x, y): &(i64, i64)| {
-                    let [x, y] = self.map.position(x, y, size);
+                    let [x, y] = self.position(x, y, size);
                     let span = |position: i64, len: usize| {
                         let pixel = (position >> 16).clamp(0, len as i64 - 1) as usize;
                         Span::new(pixel, pixel + 1)

@@ -1,0 +1,133 @@
+//! The step that lays pictures over one another: copies, padding, blends and mosaics.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::encode::{Arguments, DeviceWindow, Encoder, Windows};
+use super::pixels::{join, split};
+use super::{BuiltInStep, Input, Slots, Target};
+use crate::base::geometry::{Region, Size, Span};
+use crate::base::pixel::Rgb8;
+use crate::base::simd::vectorised;
+use crate::runtime::host::Carver;
+
+/// Has one input for each layer.
+#[derive(Clone, Debug)]
+pub struct Compose {
+    /// What lies beneath the first layer.
+    pub fill: Rgb8,
+    pub layers: Vec<Layer>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Layer {
+    /// The part of the result that it covers.
+    pub covers: Region,
+    /// Where its input's top left corner lies in the result, as x and y.
+    pub corner: [i64; 2],
+    /// A level becomes `beneath + ((own - beneath) * weight + half) / OPAQUE`, rounded down. An opaque
+    /// layer is copied bit for bit, so that tensors pass too.
+    pub weight: u32,
+}
+
+impl Layer {
+    pub const OPAQUE: u32 = 1 << 16;
+
+    /// An opaque picture of `size` with its top left at `corner`, as far as it lies `within`.
+    pub fn at(corner: [i64; 2], size: Size, within: Region) -> Self {
+        let span =
+            |start: i64, len: usize| Span::new(start.max(0) as usize, (start + len as i64).max(0) as usize);
+        let covers =
+            Region { x: span(corner[0], size.width), y: span(corner[1], size.height) }.within(within);
+        Self { covers, corner, weight: Self::OPAQUE }
+    }
+
+    pub fn whole(size: Size) -> Self {
+        Self::at([0, 0], size, Region::whole(size))
+    }
+
+    /// The same, with this share of the result.
+    pub fn faded(self, share: f64) -> Self {
+        Self { weight: (share * f64::from(Self::OPAQUE)).round() as u32, ..self }
+    }
+
+    pub fn share(&self) -> f64 {
+        f64::from(self.weight) / f64::from(Self::OPAQUE)
+    }
+
+    /// The part of its input that it shows.
+    pub fn beneath(&self) -> Region {
+        let span = |span: Span, by: i64| {
+            Span::new((span.start as i64 - by) as usize, (span.end as i64 - by) as usize)
+        };
+        Region { x: span(self.covers.x, self.corner[0]), y: span(self.covers.y, self.corner[1]) }
+    }
+}
+
+/// Mirrors `Layer` in `kernels/steps/compose.cl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct DeviceLayer {
+    /// The part of the input that shows, in the result's coordinates.
+    pub window: DeviceWindow,
+    pub weight: u32,
+}
+
+impl DeviceLayer {
+    fn new(layer: &Layer, input: DeviceWindow) -> Self {
+        let (from, to) = (layer.beneath(), layer.covers);
+        let skipped = (from.y.start as u32 - input.top) * input.stride + (from.x.start as u32 - input.left);
+        let offset = input.offset + skipped * size_of::<Rgb8>() as u32;
+        let [left, top, width, height] =
+            [to.x.start, to.y.start, to.x.len(), to.y.len()].map(|side| side as u32);
+        Self { window: DeviceWindow { offset, left, top, width, height, ..input }, weight: layer.weight }
+    }
+}
+
+impl BuiltInStep for Compose {
+    fn trim(&mut self, window: Region, inputs: &mut Slots) {
+        let trimmed = self.layers.iter().map(|layer| Layer { covers: layer.covers.within(window), ..*layer });
+        (self.layers, *inputs) =
+            trimmed.zip(inputs.clone()).filter(|(layer, _)| !layer.covers.is_empty()).unzip();
+    }
+
+    fn needs(&self, _: Region, number: usize, _: Size) -> Region {
+        self.layers[number].beneath()
+    }
+
+    fn run(&self, inputs: &[Input], target: Target, _: &mut Carver) {
+        compose(self, inputs, target);
+    }
+
+    fn encode(&self, windows: &Windows, encoder: &mut Encoder) -> Arguments {
+        let detail = encoder.put_with(self.layers.len(), |list| {
+            for ((into, layer), &input) in list.iter_mut().zip(&self.layers).zip(&windows.inputs) {
+                *into = DeviceLayer::new(layer, input);
+            }
+        });
+        Arguments { detail, count: self.layers.len() as u32, first: self.fill, second: 0 }
+    }
+}
+
+vectorised! {
+    fn compose(step: &Compose, inputs: &[Input<'_>], target: Target<'_>) {
+        let window = target.window;
+        let is_covered = step.layers.iter().any(|layer| layer.covers == window && layer.weight == Layer::OPAQUE);
+        for (y, row) in target.rows() {
+            if !is_covered {
+                row.fill(step.fill);
+            }
+            for (layer, input) in step.layers.iter().zip(inputs).filter(|(layer, _)| layer.covers.y.range().contains(&y)) {
+                let from = input.row((y as i64 - layer.corner[1]) as usize, layer.beneath().x);
+                let into = &mut row[layer.covers.x.start - window.x.start..][..from.len()];
+                if layer.weight == Layer::OPAQUE {
+                    into.copy_from_slice(from);
+                    continue;
+                }
+                for (into, &from) in into.iter_mut().zip(from) {
+                    let (under, over) = (split(*into), split(from));
+                    *into = join(|c| under[c] + (((over[c] - under[c]) * layer.weight as i32 + (1 << 15)) >> 16));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! The step that brings one of the source's tensors into a plan. On a device it is a composition of one layer.
+
+use super::compose::DeviceLayer;
+use super::encode::{Arguments, DeviceWindow, Encoder, Windows};
+use super::{BuiltInStep, Input, Layer, Target};
+use crate::base::geometry::{Region, Size};
+use crate::runtime::host::Carver;
+
+/// Has no input. Its result is these bytes.
+pub struct Constant(pub Vec<u8>);
+
+impl BuiltInStep for Constant {
+    fn needs(&self, _: Region, _: usize, size: Size) -> Region {
+        Region::whole(size)
+    }
+
+    fn run(&self, _: &[Input], target: Target, _: &mut Carver) {
+        bytemuck::cast_slice_mut(target.pixels)[..self.0.len()].copy_from_slice(&self.0);
+    }
+
+    fn encode(&self, windows: &Windows, encoder: &mut Encoder) -> Arguments {
+        let window = DeviceWindow { offset: encoder.put(&self.0), in_pictures: 0, ..windows.target };
+        let detail = encoder.put(&[DeviceLayer { window, weight: Layer::OPAQUE }]);
+        Arguments { detail, count: 1, ..Arguments::default() }
+    }
+}

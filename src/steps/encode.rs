@@ -1,0 +1,78 @@
+//! Writes a step's parameters into the upload, for its kernel.
+
+use bytemuck::{Pod, Zeroable};
+use smallvec::SmallVec;
+
+use crate::runtime::host::Carver;
+
+/// The stored part of a picture on the device. Mirrors `Window` in `kernels/steps/common.cl`.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct DeviceWindow {
+    /// Where its first pixel is, in bytes.
+    pub offset: u32,
+    /// 1 if it lies in the batch's pictures, and 0 if in the work buffer.
+    pub in_pictures: u32,
+    pub left: u32,
+    pub top: u32,
+    pub width: u32,
+    pub height: u32,
+    /// The distance between rows, in pixels.
+    pub stride: u32,
+}
+
+/// Where a step's result and inputs are on the device.
+pub struct Windows {
+    pub target: DeviceWindow,
+    pub inputs: SmallVec<[DeviceWindow; 2]>,
+}
+
+/// What a kernel learns of its step beside the windows. Each kernel's comment says what they mean to it.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Arguments {
+    /// The offset of whatever the step has put in the upload.
+    pub detail: u32,
+    /// The number of items there, if that is a list.
+    pub count: u32,
+    pub first: u32,
+    pub second: u32,
+}
+
+/// Appends values to an upload, or only counts their bytes.
+pub struct Encoder<'a> {
+    /// `None` where it only counts.
+    memory: Option<Carver<'a>>,
+    offset: usize,
+}
+
+impl<'a> Encoder<'a> {
+    /// `offset` is where `memory` will begin in the device's work buffer.
+    pub fn writing(memory: Carver<'a>, offset: usize) -> Self {
+        Self { memory: Some(memory), offset }
+    }
+
+    pub fn counting() -> Self {
+        Self { memory: None, offset: 0 }
+    }
+
+    /// Where the next value will go. For an encoder that counts, that is the bytes so far.
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
+    /// Appends `values`, and gives their offset.
+    pub fn put<T: Pod>(&mut self, values: &[T]) -> u32 {
+        self.put_with(values.len(), |into| into.copy_from_slice(values))
+    }
+
+    /// Appends the `count` values that `fill` writes, and gives their offset. Counting does not call it.
+    pub fn put_with<T: Pod>(&mut self, count: usize, fill: impl FnOnce(&mut [T])) -> u32 {
+        let start = self.offset;
+        self.offset += Carver::bytes::<T>(count);
+        if let Some(memory) = &mut self.memory {
+            fill(memory.take(count));
+        }
+        start as u32
+    }
+}

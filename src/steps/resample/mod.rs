@@ -1,0 +1,113 @@
+//! The step that scales, crops, flips and pads with black.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod axis;
+mod filter;
+mod plain;
+mod resampler;
+mod taps;
+
+pub use axis::Axis;
+use bytemuck::{Pod, Zeroable};
+pub use filter::Interpolation;
+pub use resampler::Resampler;
+use taps::Taps;
+
+use super::encode::{Arguments, Encoder, Windows};
+use super::{BuiltInStep, Input, Slots, Target};
+use crate::base::geometry::{Region, Size};
+use crate::base::pixel::Rows;
+use crate::runtime::host::Carver;
+
+/// One separable resampling, with any crops, padding and flips before and after it.
+///
+/// Both axes are those of its input. Rows are filtered first and rounded to 8 bits, then columns.
+#[derive(Clone, Copy, Debug)]
+pub struct Resample {
+    pub x: Axis,
+    pub y: Axis,
+    /// The result is written with rows as columns.
+    pub transpose: bool,
+}
+
+impl Resample {
+    pub fn copy_of(size: Size, transpose: bool) -> Self {
+        Self { x: Axis::identity(size.width), y: Axis::identity(size.height), transpose }
+    }
+
+    /// The size of the result, before any transposition.
+    pub fn size(&self) -> Size {
+        Size::new(self.y.len(), self.x.len())
+    }
+
+    pub fn output_size(&self) -> Size {
+        self.size().transposed_if(self.transpose)
+    }
+
+    /// The axes that become the result's x and y.
+    pub fn upright(&mut self) -> [&mut Axis; 2] {
+        if self.transpose { [&mut self.y, &mut self.x] } else { [&mut self.x, &mut self.y] }
+    }
+
+    /// The part of its input that it reads. Never empty.
+    fn input_region(&self) -> Region {
+        Region { x: self.x.needs(), y: self.y.needs() }
+    }
+
+    /// Makes it read from a copy of `region` of its input.
+    pub fn rebase(&mut self, region: Region) {
+        self.x.rebase(region.x.start);
+        self.y.rebase(region.y.start);
+    }
+}
+
+/// One axis's table in the upload. Mirrors `Filter` in `kernels/steps/resample.cl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct DeviceFilter {
+    taps: u32,
+    weights: u32,
+    stride: u32,
+    shift: u32,
+}
+
+impl DeviceFilter {
+    fn new(axis: &Axis, encoder: &mut Encoder) -> Self {
+        let shape = axis.taps_shape();
+        let taps = encoder.put_with(shape.bytes(), |table| _ = axis.taps(&mut Carver(table)));
+        Self {
+            taps,
+            weights: taps + shape.weights_offset() as u32,
+            stride: shape.stride as u32,
+            shift: shape.shift,
+        }
+    }
+}
+
+impl BuiltInStep for Resample {
+    fn trim(&mut self, window: Region, _: &mut Slots) {
+        for (axis, span) in self.upright().into_iter().zip([window.x, window.y]) {
+            axis.crop(span.start as i64, span.len());
+        }
+    }
+
+    fn needs(&self, _: Region, _: usize, _: Size) -> Region {
+        self.input_region()
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        Resampler::bytes(self)
+    }
+
+    fn run(&self, inputs: &[Input], target: Target, scratch: &mut Carver) {
+        let mut resampler = Resampler::new(self, scratch);
+        resampler.push(Rows { first: 0, size: inputs[0].window.size(), pixels: inputs[0].pixels });
+        resampler.finish(target.pixels);
+    }
+
+    fn encode(&self, _: &Windows, encoder: &mut Encoder) -> Arguments {
+        let filters = [DeviceFilter::new(&self.x, encoder), DeviceFilter::new(&self.y, encoder)];
+        Arguments { detail: encoder.put(&filters), first: self.transpose.into(), ..Arguments::default() }
+    }
+}

@@ -1,0 +1,89 @@
+//! What a built-in step must provide, and the macro that lists them.
+
+use smallvec::SmallVec;
+
+use super::encode::{Arguments, Encoder, Windows};
+use super::{Input, Target};
+use crate::base::geometry::{Region, Size};
+use crate::runtime::host::Carver;
+
+/// The numbers of a step's inputs among the values of its plan.
+pub type Slots = SmallVec<[usize; 2]>;
+
+pub trait BuiltInStep {
+    /// Tells the step that only `window` of its result is needed. It may drop `inputs` that it then does not read.
+    fn trim(&mut self, _window: Region, _inputs: &mut Slots) {}
+
+    /// What making `window` of the result reads of input `number`, which has this `size`. Never empty.
+    fn needs(&self, window: Region, number: usize, size: Size) -> Region;
+
+    /// The scratch memory that [`BuiltInStep::run`] takes.
+    fn scratch_bytes(&self) -> usize {
+        0
+    }
+
+    /// Runs the step on the CPU.
+    fn run(&self, inputs: &[Input], target: Target, scratch: &mut Carver);
+
+    /// Writes the parameters as the step's kernel reads them. It is also run only to count their bytes.
+    fn encode(&self, windows: &Windows, encoder: &mut Encoder) -> Arguments;
+
+    /// Whether one work-group of the kernel makes the whole result. Otherwise one work-item makes one pixel.
+    fn is_reduction(&self) -> bool {
+        false
+    }
+}
+
+/// Declares `BuiltIn` from each step's type, the name of its kernel, and the files that it adds to the program.
+macro_rules! built_in_steps {
+    ($($step:ident: $kernel:literal in [$($file:literal),*],)+) => {
+        /// Any one of the built-in steps.
+        pub enum BuiltIn {
+            $($step($step),)+
+        }
+
+        $(impl From<$step> for BuiltIn {
+            fn from(step: $step) -> Self {
+                Self::$step(step)
+            }
+        })+
+
+        impl BuiltIn {
+            /// The name of each step's kernel.
+            pub const KERNELS: &[&str] = &[$($kernel),+];
+
+            /// The OpenCL C of all those kernels.
+            pub const CODE: &str = concat!(
+                include_str!("../../kernels/steps/common.cl"),
+                $($(include_str!(concat!("../../kernels/steps/", $file)),)*)+
+            );
+
+            /// The index of this step's kernel in [`BuiltIn::KERNELS`].
+            pub fn kernel(&self) -> usize {
+                enum Index { $($step),+ }
+                match self {
+                    $(Self::$step(_) => Index::$step as usize,)+
+                }
+            }
+        }
+
+        impl std::ops::Deref for BuiltIn {
+            type Target = dyn BuiltInStep;
+
+            fn deref(&self) -> &Self::Target {
+                match self {
+                    $(Self::$step(step) => step,)+
+                }
+            }
+        }
+
+        impl std::ops::DerefMut for BuiltIn {
+            fn deref_mut(&mut self) -> &mut Self::Target {
+                match self {
+                    $(Self::$step(step) => step,)+
+                }
+            }
+        }
+    };
+}
+pub(super) use built_in_steps;

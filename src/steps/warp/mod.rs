@@ -1,0 +1,55 @@
+//! The step that looks each pixel up somewhere else in its input.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod cpu;
+mod map;
+
+pub use map::{Border, Map};
+
+use super::encode::{Arguments, Encoder, Windows};
+use super::{BuiltInStep, Input, Interpolation, Target};
+use crate::base::geometry::{Region, Size};
+use crate::base::pixel::Rgb8;
+use crate::runtime::host::Carver;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Warp {
+    pub map: Map,
+    /// Not Lanczos. None of them antialiases.
+    pub filter: Interpolation,
+    /// For positions outside the input.
+    pub fill: Rgb8,
+}
+
+impl BuiltInStep for Warp {
+    fn needs(&self, window: Region, _: usize, size: Size) -> Region {
+        self.map.reach(window, size)
+    }
+
+    fn run(&self, inputs: &[Input], target: Target, _: &mut Carver) {
+        cpu::warp(self, inputs[0], target);
+    }
+
+    fn encode(&self, _: &Windows, encoder: &mut Encoder) -> Arguments {
+        let detail = encoder.put(&encoded(self.map));
+        Arguments { detail, count: 0, first: self.filter as u32, second: self.fill }
+    }
+}
+
+/// A map's code in `kernels/steps/warp.cl`, and then its numbers.
+fn encoded(map: Map) -> [i64; 10] {
+    let with = |code: i64, numbers: &[i64]| {
+        let mut all = [0; 10];
+        all[0] = code;
+        all[1..][..numbers.len()].copy_from_slice(numbers);
+        all
+    };
+    match map {
+        Map::Affine(rows) => with(0, rows.as_flattened()),
+        Map::Projective(rows) => with(1, rows.as_flattened()),
+        Map::Radial { terms: [a, b, c], unit } => with(2, &[a, b, c, unit]),
+        Map::Jitter { seed, radius } => with(3, &[seed.into(), radius.into()]),
+        Map::Pad { corner: [x, y], border } => with(4, &[x, y, border as i64]),
+    }
+}
