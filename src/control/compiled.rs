@@ -8,14 +8,14 @@ use crate::memory::footprint::BatchFootprint;
 use crate::ops::user::Code;
 use crate::ops::{Call, Graph, Role};
 use crate::source::Outline;
-use crate::spec::{Config, Masks, OutputConfig};
+use crate::spec::{Config, Masks, OutputConfig, Spec};
 
 const MAX_CLASSES: usize = 1_000_000;
 
 #[derive(Clone)]
 pub struct CompiledGraph {
     pub graph: Arc<Graph>,
-    pub footprint: BatchFootprint,
+    pub footprint: Arc<BatchFootprint>,
     /// Where rows are mixed: the view whose mixture `label.soft` gives, and its width.
     pub soft_labels: Option<(usize, usize)>,
     /// Whether each output has its own `frame` and `timestamp`, since their orders may differ.
@@ -58,7 +58,7 @@ impl CompiledGraph {
         let has_labels = outline.annotated.boxes || outline.annotated.class_masks;
         Ok(Self {
             graph: graph.clone(),
-            footprint,
+            footprint: Arc::new(footprint),
             soft_labels: mixed
                 .map(|&view| classes(graph, outline).map(|classes| (view, classes)))
                 .transpose()?,
@@ -68,9 +68,27 @@ impl CompiledGraph {
         })
     }
 
+    /// The compiled graph for a changed description of the pipeline that `config` describes.
+    pub fn revised(config: &Config, changed: &Spec, outline: &Outline) -> Result<Self> {
+        let changed = Config::new(changed)?;
+        if !changed.is_wired_as(config) {
+            return Err(error!(
+            Spec,
+            "the length of clips, the operators, their wiring and their programs cannot change while a pipeline runs"
+        )
+        .with_help(
+            "change only parameters, such as `p` to switch an operator on or off, or start a new pipeline",
+        ));
+        }
+        Self::new(&changed, outline)
+    }
+
     /// This graph, for a batch that takes memory for only this many rows.
     pub fn with_rows(&self, rows: usize) -> Arc<Self> {
-        Arc::new(Self { footprint: BatchFootprint { rows, ..self.footprint.clone() }, ..self.clone() })
+        Arc::new(Self {
+            footprint: Arc::new(BatchFootprint { rows, ..(*self.footprint).clone() }),
+            ..self.clone()
+        })
     }
 }
 

@@ -1,17 +1,18 @@
-//! What steers the stages: the tickets that can be replayed, live parameters, resuming, and the counters.
+//! What steers the stages: setting up, the tickets that can be replayed, live parameters, and recovery from faults.
 
-pub mod balance;
 pub mod compiled;
-pub mod counters;
+mod ending;
 pub mod intake;
 #[cfg(test)]
 mod planner_tests;
 pub mod progress;
 pub mod resume;
 pub mod schedule;
+mod setup;
+mod supervisor;
 
-pub use balance::Balance;
-pub use counters::Counters;
 pub use intake::Intake;
 pub use progress::{Progress, StageLinks};
 pub use schedule::When;
+pub use setup::{Setup, find_device};
+pub use supervisor::DeviceSupervisor;

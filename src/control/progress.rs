@@ -4,18 +4,16 @@
 //! new parameters or on a new device, even where the source cannot rewind.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use actix::Recipient;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::Notify;
 
 use super::compiled::CompiledGraph;
+use super::ending::Ending;
 use super::schedule::{ParamSchedule, When};
-use crate::base::error::{Error, Result, error};
+use crate::base::error::{Result, error};
 use crate::data::position::{Change, Cursor, Position};
 use crate::runtime::stage::Control;
 use crate::source::{Feed, Ticket};
@@ -32,9 +30,9 @@ pub struct Progress {
     pub feed: Arc<dyn Feed>,
     pub epochs: Option<u64>,
     pub links: OnceLock<StageLinks>,
-    /// Tells the monitor that a drain has begun.
-    pub hurry: Notify,
-    stopped: AtomicBool,
+    pub ending: Ending,
+    /// Held for the whole of a live change, so that they come one at a time.
+    changing: Mutex<()>,
     state: Mutex<State>,
 }
 
@@ -54,12 +52,6 @@ struct State {
     /// How many batches were added by splitting a live source's tickets. The feed's positions do not count them.
     inserted: u64,
     schedule: ParamSchedule,
-    /// When the drain times out, if one has begun.
-    deadline: Option<Instant>,
-    /// Whether the consumer has been given an error, and so takes no more.
-    has_failed: bool,
-    /// The keys of the samples that were dropped from the inbox.
-    refused: Vec<String>,
 }
 
 /// Where admission finds its next ticket.
@@ -88,16 +80,13 @@ impl Progress {
             backlog: VecDeque::new(),
             inserted: 0,
             schedule,
-            deadline: None,
-            has_failed: false,
-            refused: Vec::new(),
         };
         let progress = Self {
             feed,
             epochs,
             links: OnceLock::new(),
-            hurry: Notify::new(),
-            stopped: false.into(),
+            ending: Ending::default(),
+            changing: Mutex::default(),
             state: Mutex::new(state),
         };
         progress.note_sizes(&progress.state.lock().schedule);
@@ -110,7 +99,7 @@ impl Progress {
         match state.backlog.iter().find(|ticket| Some(ticket.position) > last) {
             Some(ticket) => Next::Again(ticket.clone(), state.schedule.compiled(ticket.position)),
             // A live source still gives what it has accepted.
-            None if state.deadline.is_some() && self.feed.inbox().is_none() => Next::End,
+            None if self.ending.is_draining() && self.feed.inbox().is_none() => Next::End,
             None => Next::Feed(state.lap, state.cursor.clone()),
         }
     }
@@ -165,10 +154,6 @@ impl Progress {
         true
     }
 
-    pub fn note_failure(&self) {
-        self.state.lock().has_failed = true;
-    }
-
     /// The batches that are begun and not yet delivered.
     pub fn in_flight(&self) -> usize {
         self.state.lock().backlog.len()
@@ -202,7 +187,7 @@ impl Progress {
         self.send(Control::Reset { generation: state.generation });
     }
 
-    fn send(&self, message: Control) {
+    pub(super) fn send(&self, message: Control) {
         let Some(links) = self.links.get() else { return };
         for mailbox in &links.mailboxes {
             mailbox.do_send(message);
@@ -214,7 +199,7 @@ impl Progress {
         let state = &mut *self.state.lock();
         state.schedule.settle(state.cursor.position);
         state.backlog.clear();
-        state.has_failed = false;
+        self.ending.note_failure(false);
         state.cursor = Cursor::start_of(epoch);
         state.lap += 1;
         state.fetched = state.cursor.position;
@@ -229,20 +214,24 @@ impl Progress {
         when: When,
         check: impl Fn(&Spec) -> Result<CompiledGraph>,
     ) -> Result<Position> {
-        let mut state = self.state.lock();
-        let from = match when {
-            When::Soonest => state.fetched,
-            When::Epoch(epoch) => self.check_position(Position { epoch, index: 0 }, state.cursor.position)?,
-            When::Batch { epoch, index } => {
-                self.check_position(Position { epoch, index }, state.cursor.position)?
+        let _alone = self.changing.lock();
+        // The check runs outside the state's lock. If the pipeline meanwhile passes another change, it is run again.
+        loop {
+            let draft = {
+                let state = self.state.lock();
+                state.schedule.draft(self.position_of(when, &state)?)
+            };
+            let revised = draft.revise(values.clone(), &check)?;
+            let mut state = self.state.lock();
+            let from = self.position_of(when, &state)?;
+            if state.schedule.apply(from, revised) {
+                self.note_sizes(&state.schedule);
+                if state.backlog.back().is_some_and(|last| last.position >= from) {
+                    self.restart(&mut state);
+                }
+                return Ok(from);
             }
-        };
-        state.schedule.change(Change { from, values }, check)?;
-        self.note_sizes(&state.schedule);
-        if state.backlog.back().is_some_and(|last| last.position >= from) {
-            self.restart(&mut state);
         }
-        Ok(from)
     }
 
     /// Tells the inbox to give each request its own batch while any scheduled graph lets output sizes vary.
@@ -254,11 +243,14 @@ impl Progress {
         }
     }
 
-    fn check_position(
-        &self,
-        position @ Position { epoch, index }: Position,
-        next: Position,
-    ) -> Result<Position> {
+    /// The batch that `when` means now. It is an error if that is past, or will never come.
+    fn position_of(&self, when: When, state: &State) -> Result<Position> {
+        let (epoch, index) = match when {
+            When::Soonest => return Ok(state.fetched),
+            When::Epoch(epoch) => (epoch, 0),
+            When::Batch { epoch, index } => (epoch, index),
+        };
+        let (position, next) = (Position { epoch, index }, state.cursor.position);
         if position < next {
             return Err(error!(Usage, "batch {index} of epoch {epoch} has been delivered")
                 .with_help(format_args!("the next is batch {} of epoch {}", next.index, next.epoch)));
@@ -272,62 +264,12 @@ impl Progress {
         Ok(position)
     }
 
-    pub fn stop(&self) {
-        if !self.stopped.swap(true, SeqCst) {
-            self.close_inbox();
-            self.send(Control::Stop);
-        }
-    }
-
-    fn close_inbox(&self) {
-        if let Some(inbox) = self.feed.inbox() {
-            inbox.close();
-        }
-    }
-
-    pub fn is_stopped(&self) -> bool {
-        self.stopped.load(SeqCst)
-    }
-
-    /// Takes no more samples, and has the monitor stop the pipeline once it is empty, or at the `deadline`.
-    pub fn drain(&self, deadline: Instant) {
+    /// The undelivered tickets. Those of requests are forgotten, so the caller must answer them.
+    pub(super) fn take_requests(&self) -> VecDeque<Arc<Ticket>> {
         let mut state = self.state.lock();
-        state.deadline = Some(state.deadline.map_or(deadline, |earlier| earlier.min(deadline)));
-        self.close_inbox();
-        self.hurry.notify_one();
-    }
-
-    /// Whether the drain is over, or `None` if none has begun. Call it on the actors' thread, where no sample can be
-    /// on its way from the inbox to the backlog.
-    pub fn is_drained(&self) -> Option<bool> {
-        let state = self.state.lock();
-        let is_empty = state.backlog.is_empty() && self.feed.inbox().is_none_or(|inbox| inbox.len() == 0);
-        state.deadline.map(|deadline| is_empty || state.has_failed || Instant::now() >= deadline)
-    }
-
-    /// Fails every waiting request and all later sends with `reason`. Returns the keys of the undelivered samples.
-    pub fn refuse(&self, reason: &Error) -> Vec<String> {
-        let tickets = self.state.lock().backlog.clone();
-        let mut keys = Vec::new();
-        for ticket in &tickets {
-            for row in 0..ticket.picks.len() {
-                if let Some(extras) = ticket.extras(row) {
-                    extras.answer(|| Err(reason.clone()));
-                }
-                keys.push(ticket.key(row));
-            }
-        }
-        // The requests are now answered, so a drain need not wait for their batches.
-        self.state.lock().backlog.retain(|ticket| !ticket.is_requests);
-        if let Some(inbox) = self.feed.inbox() {
-            for record in inbox.abandon(reason.clone()) {
-                if let Some(extras) = &record.extras {
-                    extras.answer(|| Err(reason.clone()));
-                }
-                self.state.lock().refused.push(record.key);
-            }
-        }
-        [keys, self.state.lock().refused.clone()].concat()
+        let tickets = state.backlog.clone();
+        state.backlog.retain(|ticket| !ticket.is_requests);
+        tickets
     }
 
     /// Drops the undelivered tickets, outside the lock. Call it once the stages have stopped.

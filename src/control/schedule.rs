@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::compiled::CompiledGraph;
 use crate::base::error::Result;
 use crate::data::position::{Change, Position};
@@ -76,19 +78,63 @@ impl ParamSchedule {
         later.splice(..0, values);
     }
 
-    /// Makes the change, unless `check` refuses it or a later revision that follows from it.
-    pub fn change(&mut self, change: Change, check: impl Fn(&Spec) -> Result<CompiledGraph>) -> Result<()> {
-        let kept = self.at(change.from) + 1;
-        let mut spec = self.0[kept - 1].spec.clone();
-        let mut revised = Vec::new();
-        for change in [change].into_iter().chain(self.0[kept..].iter().map(|later| later.change.clone())) {
+    /// What a change from this position on would build on.
+    pub fn draft(&self, from: Position) -> ScheduleDraft {
+        let at = self.at(from);
+        ScheduleDraft {
+            spec: self.0[at].spec.clone(),
+            base: self.0[at].compiled.clone(),
+            later: self.0[at + 1..].iter().map(|revision| revision.change.clone()).collect(),
+        }
+    }
+
+    /// Makes a change hold from a position on. Gives false, and does nothing, if its draft began from other
+    /// parameters than those that hold there. No other change may have been made since that draft.
+    pub fn apply(
+        &mut self,
+        from: Position,
+        RevisedSchedule { base, mut revisions }: RevisedSchedule,
+    ) -> bool {
+        let at = self.at(from);
+        if !Arc::ptr_eq(&base, &self.0[at].compiled) {
+            return false;
+        }
+        revisions[0].change.from = from;
+        self.0.splice(at + 1.., revisions);
+        if at > 0 && self.0[at].change.from == from {
+            self.merge(at);
+        }
+        true
+    }
+}
+
+/// A copy of the schedule from some position on. A change is checked on it without holding the schedule's lock.
+pub struct ScheduleDraft {
+    /// The description that holds at that position, and its graph.
+    spec: Spec,
+    base: Arc<CompiledGraph>,
+    later: Vec<Change>,
+}
+
+/// A change and the later revisions that follow from it, all checked.
+pub struct RevisedSchedule {
+    base: Arc<CompiledGraph>,
+    revisions: Vec<Revision>,
+}
+
+impl ScheduleDraft {
+    /// Fails if `compile` refuses the new `values`, or a later revision that follows from them.
+    pub fn revise(
+        self,
+        values: Vec<(String, Value)>,
+        compile: impl Fn(&Spec) -> Result<CompiledGraph>,
+    ) -> Result<RevisedSchedule> {
+        let mut spec = self.spec;
+        let mut revisions = Vec::new();
+        for change in [Change { values, ..Change::default() }].into_iter().chain(self.later) {
             spec = change.values.iter().try_fold(spec, |spec, (key, value)| spec.changed(key, value))?;
-            revised.push(Revision { change, compiled: Arc::new(check(&spec)?), spec: spec.clone() });
+            revisions.push(Revision { change, compiled: Arc::new(compile(&spec)?), spec: spec.clone() });
         }
-        self.0.splice(kept.., revised);
-        if kept > 1 && self.0[kept - 1].change.from == self.0[kept].change.from {
-            self.merge(kept - 1);
-        }
-        Ok(())
+        Ok(RevisedSchedule { base: self.base, revisions })
     }
 }

@@ -1,4 +1,13 @@
-//! Runs plans, on the CPU or as kernels on a device. Both give the same bytes.
+//! Runs plans and writes the outputs, on the CPU or as kernels on a device. Both give the same bytes.
 
-pub mod cpu;
-pub mod device;
+pub mod balance;
+mod batch;
+pub mod counters;
+mod device;
+mod executor;
+pub mod host;
+mod scratch;
+
+pub use batch::{Image, ImageBytes, IndexMap, PlannedSample, RowFailures};
+pub use device::compile;
+pub use executor::{Executor, ExecutorShared, Pictures};

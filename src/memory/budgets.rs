@@ -12,7 +12,6 @@ use crate::base::geometry::Size;
 use crate::base::pixel::PixelType;
 use crate::data::limits::{Limits, limit_leaving, source_share};
 use crate::device::DeviceInfo;
-use crate::exec::device::slice;
 use crate::plan::Shape;
 use crate::runtime::budget::{Budget, whole_pages};
 
@@ -23,6 +22,9 @@ pub const MIN_FILES: u64 = MIB;
 
 /// What a file is taken to weigh until some have been read.
 pub const TYPICAL_FILE: u64 = 192 << 10;
+
+/// Offsets within a slice on the device have 32 bits.
+const MAX_SLICE: u64 = 1 << 31;
 
 /// By default, the decoded frames of a batch get this much room at most.
 const MAX_DECODED: u64 = 2048 * MIB;
@@ -132,8 +134,7 @@ impl MemoryBudgets {
                 .with_help("lower `batch_size`, or the size of the outputs"));
         }
 
-        let staging =
-            if device.is_some() { Claim::new(min_staging, slice::MAX_BYTES) } else { Claim::new(0, 0) };
+        let staging = if device.is_some() { Claim::new(min_staging, MAX_SLICE) } else { Claim::new(0, 0) };
         let held = prefetch as u64 + HELD_BATCHES;
         let host = match limits.memory {
             None => [
@@ -165,7 +166,7 @@ impl MemoryBudgets {
         Ok(Self {
             largest,
             max_files: (batches.limit() / side_by_side).saturating_sub(batch.host).max(MIN_FILES) / MIB * MIB,
-            max_slice: staging.limit().min(device_staging.limit()).min(largest).min(slice::MAX_BYTES),
+            max_slice: staging.limit().min(device_staging.limit()).min(largest).min(MAX_SLICE),
             minimum,
             batches,
             large_file,

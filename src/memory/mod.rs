@@ -2,3 +2,26 @@
 
 pub mod budgets;
 pub mod footprint;
+
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use footprint::BatchFootprint;
+
+use crate::base::error::{Error, error};
+use crate::plan::BatchLayout;
+use crate::runtime::budget::Reservation;
+
+/// The memory that was reserved for one batch at its admission. Its buffers are taken from that as they are needed.
+pub struct BatchMemory {
+    pub footprint: Arc<BatchFootprint>,
+    pub layout: Arc<BatchLayout>,
+    pub host: Reservation,
+    pub device: Reservation,
+}
+
+/// The failure of a sample for which `what` needs too many `bytes`.
+pub fn too_large(what: &str, bytes: u64) -> Error {
+    error!(Sample, "{what} needs {}, more than `limits.memory` leaves for it", ByteSize(bytes))
+        .with_help("raise `limits.memory`")
+}

@@ -11,13 +11,14 @@ use serde_json::Value;
 
 use super::statistics::{Meter, Statistics};
 use crate::base::error::{Result, error};
-use crate::control::{Balance, Progress, When};
+use crate::control::{DeviceSupervisor, Progress, When};
 use crate::data::checkpoint::Checkpoint;
 use crate::data::position::Position;
 use crate::device::Device;
+use crate::exec::balance::DecodeBalance;
 use crate::source::Feed;
 use crate::spec::{Param, Spec};
-use crate::stages::{Consumer, DeviceSession, DeviceSupervisor};
+use crate::stages::Consumer;
 use crate::tensor::Batch;
 
 /// Watches, changes and stops a pipeline from any task or thread. It does not keep the pipeline running.
@@ -42,7 +43,7 @@ struct Inner {
     supervisor: Weak<DeviceSupervisor>,
     ended: Shared<oneshot::Receiver<Ending>>,
     consumer: Arc<Consumer>,
-    balance: Arc<Balance>,
+    balance: Arc<DecodeBalance>,
     meter: Meter,
     spec: Spec,
     identity: OnceLock<Value>,
@@ -53,21 +54,20 @@ impl Handle {
     pub(super) fn new(
         supervisor: &Arc<DeviceSupervisor>,
         dataset_guard: &Arc<DatasetGuard>,
-        session: &DeviceSession,
         consumer: Arc<Consumer>,
         ended: oneshot::Receiver<Ending>,
     ) -> Self {
         Self(Arc::new(Inner {
-            progress: session.progress.clone(),
+            progress: supervisor.progress.clone(),
             supervisor: Arc::downgrade(supervisor),
             dataset_guard: Arc::downgrade(dataset_guard),
             ended: ended.shared(),
             consumer,
-            balance: session.balance.clone(),
-            meter: Meter::new(session),
-            spec: session.config.spec.clone(),
+            balance: supervisor.shared.balance.clone(),
+            meter: Meter::new(supervisor),
+            spec: supervisor.shared.config.spec.clone(),
             identity: OnceLock::new(),
-            shard: (session.config.order.shard, session.config.order.shards),
+            shard: (supervisor.shared.config.order.shard, supervisor.shared.config.order.shards),
         }))
     }
 
@@ -152,7 +152,7 @@ impl Handle {
 
     /// Only the pipeline's own thread keeps the device open, since releasing it can take a while.
     pub(super) fn device(&self) -> Option<Device> {
-        self.0.meter.counters.equipment.lock().open.as_ref()?()
+        self.0.meter.counters.gauges.lock().open.as_ref()?()
     }
 
     pub(super) fn note_wait(&self, cx: &Context<'_>) {

@@ -10,10 +10,12 @@ use super::handle::DatasetGuard;
 use super::monitor::Monitor;
 use super::{Handle, Pipeline, Summary};
 use crate::base::error::{Result, error, panic_text};
-use crate::control::{Intake, StageLinks};
+use crate::control::{DeviceSupervisor, Intake, Setup, StageLinks};
+use crate::device::DeviceInfo;
+use crate::exec::Executor;
 use crate::source::live::{Senders, stopped};
 use crate::spec::Config;
-use crate::stages::{self, Consumer, DeviceSession, DeviceSupervisor, Setup};
+use crate::stages::{self, Consumer, StageShared};
 
 /// How long a shutdown waits for images that are being decoded and jobs that are with the driver.
 const WIND_DOWN: Duration = Duration::from_secs(30);
@@ -21,7 +23,22 @@ const WIND_DOWN: Duration = Duration::from_secs(30);
 /// The log names this many abandoned samples.
 const NAMED: usize = 20;
 
-pub async fn launch(config: Config) -> Result<Pipeline> {
+/// Gives the device that a pipeline is to run on, or `None` for the CPU path.
+pub trait FindDevice: FnOnce(&Config) -> Result<Option<DeviceInfo>> + Send + 'static {}
+
+impl<F: FnOnce(&Config) -> Result<Option<DeviceInfo>> + Send + 'static> FindDevice for F {}
+
+/// A pipeline whose actors are yet to start.
+struct Prepared {
+    summary: Summary,
+    stages: Arc<StageShared>,
+    supervisor: Arc<DeviceSupervisor>,
+    intake: Intake,
+    system: actix::SystemRunner,
+}
+
+/// `find_device` runs on the new thread, since it may load drivers.
+pub async fn launch(config: Config, find_device: impl FindDevice) -> Result<Pipeline> {
     let (started, pipeline) = oneshot::channel();
     // A caller who gives up waiting for the start ends the listing too.
     let requests = config.source.request_guards();
@@ -31,7 +48,7 @@ pub async fn launch(config: Config) -> Result<Pipeline> {
         let _dispatch = (!dispatch.is::<tracing::subscriber::NoSubscriber>())
             .then(|| tracing::dispatcher::set_default(&dispatch));
         let _span = tracing::debug_span!(parent: &parent, "pipeline").entered();
-        run(config, started);
+        run(config, find_device, started);
     };
     let spawned = std::thread::Builder::new().name("feedmill".into()).spawn(run);
     spawned.map_err(|cause| error!(Internal, "cannot start the pipeline's thread: {cause}"))?;
@@ -43,44 +60,44 @@ pub async fn launch(config: Config) -> Result<Pipeline> {
     Ok(pipeline)
 }
 
-fn set_up(config: Config) -> Result<(Summary, DeviceSession, Intake, actix::SystemRunner)> {
-    let setup = Setup::new(config)?;
+fn set_up(config: Config, find_device: impl FindDevice) -> Result<Prepared> {
+    let device = find_device(&config)?;
+    let setup = Setup::new(config, device)?;
     let mut summary = Summary::new(&setup);
-    let session = DeviceSession::new(setup)?;
-    if session.gpu.is_none() {
+    for note in &summary.notes {
+        tracing::info!("{note}");
+    }
+    let stages = Arc::new(StageShared::new(&setup)?);
+    let supervisor = Arc::new(DeviceSupervisor::start(setup)?);
+    if supervisor.current().is_none_or(|executor| executor.device().is_none()) {
         summary.leave_device();
     }
     // Timers but no I/O driver, so the runtime holds no descriptors.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
     let runtime = runtime.map_err(|cause| error!(Internal, "cannot start the actors' runtime: {cause}"))?;
     // Last, since a live source takes samples from here on.
+    let progress = &supervisor.progress;
     let intake =
-        Intake::new(session.progress.clone(), session.prefetch).inspect_err(|_| session.progress.stop())?;
-    Ok((summary, session, intake, actix::System::with_tokio_rt(|| runtime)))
+        Intake::new(progress.clone(), supervisor.shared.prefetch).inspect_err(|_| progress.stop())?;
+    Ok(Prepared { summary, stages, supervisor, intake, system: actix::System::with_tokio_rt(|| runtime) })
 }
 
-fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
-    let outcome = catch_unwind(AssertUnwindSafe(|| set_up(config))).unwrap_or_else(|panic| {
+fn run(config: Config, find_device: impl FindDevice, started: oneshot::Sender<Result<Pipeline>>) {
+    let outcome = catch_unwind(AssertUnwindSafe(|| set_up(config, find_device))).unwrap_or_else(|panic| {
         Err(error!(Internal, "starting the pipeline panicked: {}", panic_text(&*panic)))
     });
-    let (summary, session, intake, system) = match outcome {
+    let Prepared { summary, stages, supervisor, intake, system } = match outcome {
         Ok(parts) => parts,
         Err(error) => return drop(started.send(Err(error))),
     };
-    let ((finished, ended), supervisor) = (oneshot::channel(), Arc::new(DeviceSupervisor::new(session)));
-    let (config, progress) = (&supervisor.shared.config, &supervisor.shared.progress);
+    let (finished, ended) = oneshot::channel();
+    let (config, progress) = (&supervisor.shared.config, &supervisor.progress);
     let dataset_guard = Arc::new(DatasetGuard(progress.feed.clone()));
     let requests = config.source.request_guards();
     system.block_on(async {
         let consumer = Arc::new(Consumer::new(supervisor.shared.prefetch));
-        let handle = Handle::new(
-            &supervisor,
-            &dataset_guard,
-            &supervisor.current().expect("no batch has run"),
-            consumer.clone(),
-            ended,
-        );
-        let (actors, batches) = stages::spawn(&supervisor, intake, consumer);
+        let handle = Handle::new(&supervisor, &dataset_guard, consumer.clone(), ended);
+        let (actors, batches) = stages::spawn(&stages, &supervisor, intake, consumer);
         let (mailboxes, stopped): (Vec<_>, Vec<_>) =
             actors.into_iter().map(|actor| (actor.mailbox, actor.stopped)).unzip();
         let links =
@@ -117,19 +134,19 @@ fn run(config: Config, started: oneshot::Sender<Result<Pipeline>>) {
             if count > NAMED { ", ..." } else { "" }
         );
     }
-    supervisor.shared.dead_letters.close();
-    let outcome = supervisor.current().map_or(Ok(()), |session| wind_down(&session));
+    stages.dead_letters.close();
+    let outcome = supervisor.current().map_or(Ok(()), |executor| wind_down(&executor));
     progress.feed.finish();
-    drop((supervisor, dataset_guard));
+    drop((stages, supervisor, dataset_guard));
     let _ = finished.send(outcome.map(|()| Arc::new(abandoned)));
 }
 
-fn wind_down(session: &DeviceSession) -> Result<()> {
+fn wind_down(executor: &Executor) -> Result<()> {
     let start = Instant::now();
-    while !session.is_idle() && start.elapsed() < WIND_DOWN {
+    while !executor.is_idle() && start.elapsed() < WIND_DOWN {
         std::thread::sleep(Duration::from_micros(200).max(start.elapsed() / 8));
     }
-    match (session.is_idle(), session.workers.is_idle()) {
+    match (executor.is_idle(), executor.shared.workers.is_idle()) {
         (true, _) => Ok(()),
         (false, true) => {
             Err(error!(Device, "the device did not finish the pipeline's jobs within {WIND_DOWN:?}"))

@@ -42,7 +42,7 @@ impl Pipeline {
     /// Checks the description, lists the source, compiles what is needed, and begins to prefetch.
     /// All of that happens on the pipeline's own thread.
     pub async fn start(spec: Spec) -> Result<Self> {
-        launch::launch(Config::new(&spec)?).await
+        launch::launch(Config::new(&spec)?, crate::control::find_device).await
     }
 
     /// [`Pipeline::start`] for code that is not async.
@@ -178,7 +178,7 @@ impl Pipeline {
                 None => Err(error!(Internal, "the pipeline's thread ended unexpectedly")),
             };
             if content.is_err() {
-                progress.note_failure();
+                progress.ending.note_failure(true);
             }
             let batch = content.as_ref().ok().and_then(Option::as_ref);
             self.handle.note_delivery(batch, self.batches.len());

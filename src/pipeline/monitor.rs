@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use metrics::{Label, counter, gauge};
 
 use super::{Handle, Statistics};
-use crate::control::Counters;
+use crate::exec::counters::Counters;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const WHILE_DRAINING: Duration = Duration::from_millis(2);
@@ -62,9 +62,11 @@ impl<'a> Monitor<'a> {
             if drained == Some(true) {
                 progress.stop();
             }
-            let _ =
-                tokio::time::timeout(drained.map_or(INTERVAL, |_| WHILE_DRAINING), progress.hurry.notified())
-                    .await;
+            let _ = tokio::time::timeout(
+                drained.map_or(INTERVAL, |_| WHILE_DRAINING),
+                progress.ending.drain_begun.notified(),
+            )
+            .await;
             if looked.elapsed() >= INTERVAL {
                 looked = Instant::now();
                 self.look();

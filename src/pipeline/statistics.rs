@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::control::{Counters, Progress};
+use crate::control::{DeviceSupervisor, Progress};
 use crate::device::Priority;
+use crate::exec::counters::Counters;
 use crate::runtime::budget::Usage;
-use crate::stages::{self, DeviceSession};
+use crate::stages;
 use crate::tensor::Batch;
 
 /// What a pipeline has done, and where its time went. All times are in seconds.
@@ -135,12 +136,12 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub fn new(session: &DeviceSession) -> Self {
-        session.counters.clear();
+    pub fn new(supervisor: &DeviceSupervisor) -> Self {
+        supervisor.shared.counters.clear();
         Self {
-            counters: session.counters.clone(),
-            progress: session.progress.clone(),
-            watchdog: session.config.limits.watchdog,
+            counters: supervisor.shared.counters.clone(),
+            progress: supervisor.progress.clone(),
+            watchdog: supervisor.shared.config.limits.watchdog,
             since: Mutex::new(Instant::now()),
             waiting_since: Mutex::new(None),
         }
@@ -175,14 +176,14 @@ impl Meter {
         let sum = |gauges: &[Box<dyn Fn() -> Usage + Send + Sync>], part: fn(Usage) -> u64| {
             gauges.iter().map(|gauge| part(gauge())).sum::<u64>()
         };
-        let equipment = counters.equipment.lock();
+        let gauges = counters.gauges.lock();
         Statistics {
             samples: tally.samples,
             batches: tally.batches,
             failed: tally.failed,
             seconds,
             samples_per_second: tally.samples as f64 / seconds.max(f64::MIN_POSITIVE),
-            device: equipment.device.as_ref().map_or("cpu", |device| &device.0).into(),
+            device: gauges.device.as_ref().map_or("cpu", |device| &device.0).into(),
             bottleneck: slowest
                 .filter(|_| consumer_waited > 0.1 * seconds)
                 .map_or("consumer", |stage| stage.0),
@@ -207,18 +208,18 @@ impl Meter {
                 process: counters.process.read().as_secs_f64(),
                 convert: counters.convert.read().as_secs_f64(),
             },
-            realtime: equipment.device.as_ref().map_or(Priority::Off, |device| device.1),
-            device_times: equipment.device.as_ref().map(|_| DeviceStatistics {
+            realtime: gauges.device.as_ref().map_or(Priority::Off, |device| device.1),
+            device_times: gauges.device.as_ref().map(|_| DeviceStatistics {
                 jobs: tally.jobs,
                 waited: tally.jobs_waited.as_secs_f64(),
                 kernels: tally.kernels.iter().map(|(&name, time)| (name, time.as_secs_f64())).collect(),
                 transfers: tally.transfers.as_secs_f64(),
             }),
             memory: MemoryStatistics {
-                host: sum(&equipment.host_memory, |usage| usage.held),
-                device: sum(&equipment.device_memory, |usage| usage.held),
-                allocations: sum(&equipment.host_memory, |usage| usage.allocations)
-                    + sum(&equipment.device_memory, |usage| usage.allocations),
+                host: sum(&gauges.host_memory, |usage| usage.held),
+                device: sum(&gauges.device_memory, |usage| usage.held),
+                allocations: sum(&gauges.host_memory, |usage| usage.allocations)
+                    + sum(&gauges.device_memory, |usage| usage.allocations),
             },
         }
     }

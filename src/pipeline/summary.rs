@@ -4,11 +4,11 @@ use bytesize::ByteSize;
 
 use super::tensors::{self, TensorInfo};
 use crate::base::error::Result;
+use crate::control::{Setup, find_device};
 use crate::device::{Device, DeviceInfo, WarmProgress};
 use crate::ops::{Call, Node, Role};
 use crate::runtime::budget::Budget;
 use crate::spec::{Config, Memory, Spec};
-use crate::stages::Setup;
 
 /// What a pipeline reads, yields and needs.
 #[derive(Clone, Debug)]
@@ -81,7 +81,8 @@ impl Summary {
     }
 }
 
-fn transfers(Setup { config: Config { graph, .. }, device, compiled, .. }: &Setup) -> Vec<String> {
+fn transfers(Setup { config, device, compiled, .. }: &Setup) -> Vec<String> {
+    let graph = &config.graph;
     let bytes = |wires: &mut dyn Iterator<Item = usize>| {
         let each: Option<usize> =
             wires.map(|wire| Some(graph.wires[wire].form.shape()?.bytes() * graph.wires[wire].len())).sum();
@@ -105,9 +106,11 @@ impl Spec {
     /// Makes every check that starting would, and reads no image. Blocks while the source is listed, and
     /// while any kernels of your own are compiled.
     pub fn check(&self) -> Result<Summary> {
-        let setup = Setup::new(Config::new(self)?)?;
-        if !setup.config.kernels.is_empty() {
-            Setup::warm(&setup.config, &mut |_| {})?;
+        let config = Config::new(self)?;
+        let device = find_device(&config)?;
+        let setup = Setup::new(config, device)?;
+        if let Some(device) = setup.device.clone().filter(|_| !setup.config.kernels.is_empty()) {
+            crate::exec::compile(&setup.config, device, &mut |_| {})?;
         }
         Ok(Summary::new(&setup))
     }
@@ -115,6 +118,7 @@ impl Spec {
     /// Compiles this pipeline's programs now, and into the cache on disk. Gives the device, or
     /// `None` for the CPU path, which has no programs. Blocks until it is done.
     pub fn warm(&self, mut progress: impl FnMut(&WarmProgress)) -> Result<Option<Device>> {
-        Setup::warm(&Config::new(self)?, &mut progress)
+        let config = Config::new(self)?;
+        find_device(&config)?.map(|device| crate::exec::compile(&config, device, &mut progress)).transpose()
     }
 }

@@ -1,8 +1,8 @@
 //! The tensors that every batch of a pipeline will have.
 
 use crate::base::format::DType;
+use crate::control::Setup;
 use crate::spec::{Content, Masks, Memory, OutputConfig};
-use crate::stages::Setup;
 
 /// One tensor of every batch.
 #[derive(Clone, Debug)]

@@ -1,17 +1,15 @@
 //! Queues, the stage actor, thread pools, memory budgets and clocks. Nothing here knows of images.
 
+pub mod arena;
 pub mod blocking;
 pub mod budget;
 pub mod cache;
 #[doc(hidden)]
-#[allow(missing_debug_implementations, reason = "it is public only for tests and benchmarks")]
 pub mod clock;
 pub mod host;
 #[doc(hidden)]
-#[allow(missing_debug_implementations, reason = "it is public only for tests and benchmarks")]
 pub mod queue;
 #[doc(hidden)]
-#[allow(missing_debug_implementations, reason = "it is public only for tests and benchmarks")]
 pub mod stage;
 pub mod turns;
 pub mod workers;

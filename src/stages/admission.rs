@@ -16,14 +16,14 @@ use futures::task::AtomicWaker;
 use futures::{FutureExt, StreamExt};
 use tokio::sync::{Mutex, Semaphore};
 
-use super::loader::Loader;
-use super::session::DeviceSession;
-use super::sizes;
-use super::supervisor::DeviceSupervisor;
-use super::work::{AdmittedBatch, Work};
+use super::batch::{AdmittedBatch, BatchState};
+use super::loader::{Loader, RowReader};
+use super::{StageShared, sizes};
 use crate::base::error::{Result, error};
-use crate::control::intake::Intake;
+use crate::control::{DeviceSupervisor, Intake};
 use crate::data::position::Position;
+use crate::exec::{Executor, RowFailures};
+use crate::memory::BatchMemory;
 use crate::memory::budgets::MIN_FILES;
 use crate::runtime::budget::{Budget, Reservation};
 use crate::runtime::clock::Activity;
@@ -75,6 +75,7 @@ pub struct Admission {
 
 /// What outlives a generation.
 struct Gate {
+    shared: Arc<StageShared>,
     supervisor: Arc<DeviceSupervisor>,
     intake: Mutex<Intake>,
     consumer: Arc<Consumer>,
@@ -83,8 +84,14 @@ struct Gate {
 }
 
 impl Admission {
-    pub fn new(supervisor: Arc<DeviceSupervisor>, intake: Intake, consumer: Arc<Consumer>) -> Self {
+    pub fn new(
+        shared: Arc<StageShared>,
+        supervisor: Arc<DeviceSupervisor>,
+        intake: Intake,
+        consumer: Arc<Consumer>,
+    ) -> Self {
         let gate = Rc::new(Gate {
+            shared,
             supervisor,
             intake: Mutex::new(intake),
             consumer,
@@ -115,8 +122,11 @@ impl Inlet<AdmittedBatch> for Admission {
                 let outcome = AssertUnwindSafe(admit(&gate, last, generation, sequence)).catch_unwind().await;
                 gate.activity.set(Activity::Blocked);
                 let content = outcome.unwrap_or_else(|panic| Err(panicked(Loader::NAME, &*panic)));
-                let next =
-                    content.iter().flatten().next().map(|work| (sequence + 1, Some(work.ticket.position)));
+                let next = content
+                    .iter()
+                    .flatten()
+                    .next()
+                    .map(|batch| (sequence + 1, Some(batch.state.ticket.position)));
                 Some((Parcel { generation, sequence, content }, next))
             }
         });
@@ -132,35 +142,37 @@ async fn admit(
     generation: u64,
     sequence: u64,
 ) -> Result<Option<AdmittedBatch>> {
-    let Gate { supervisor, intake, consumer, activity } = gate;
+    let Gate { shared, supervisor, intake, consumer, activity } = gate;
     let permit = consumer.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
-    let is_live = supervisor.shared.progress.feed.inbox().is_some();
-    let (session, ticket, compiled) = loop {
-        activity.set(if is_live { Activity::Starved } else { Activity::Working });
+    let (executor, ticket, compiled) = loop {
+        activity.set(if shared.is_live() { Activity::Starved } else { Activity::Working });
         let Some((ticket, compiled)) = intake.lock().await.next(last).await? else { return Ok(None) };
         activity.set(Activity::Working);
-        let session = supervisor.session().await?;
-        if !is_live || compiled.footprint.fixed.is_some() {
-            break (session, ticket, compiled);
+        let executor = supervisor.executor().await?;
+        if !shared.is_live() || compiled.footprint.fixed.is_some() {
+            break (executor, ticket, compiled);
         }
         // Nobody chooses what arrives, so sizes that differ must not end a live run.
-        let lengths = sizes::runs(&session, &ticket, &compiled, sequence).await?;
+        let reader =
+            RowReader { shared, executor: &executor, ticket: &ticket, compiled: &compiled, sequence };
+        let lengths = sizes::runs(reader).await?;
         if lengths.len() == 1 {
             let compiled = compiled.with_rows(ticket.rows);
-            break (session, ticket, compiled);
+            break (executor, ticket, compiled);
         }
-        session.progress.replace(&ticket, ticket.split(&lengths, session.config.order.last_batch));
+        shared.progress.replace(&ticket, ticket.split(&lengths, shared.config.order.last_batch));
     };
-    let session = &session;
+    let reader = RowReader { shared, executor: &executor, ticket: &ticket, compiled: &compiled, sequence };
     let (shapes, failures) = match &compiled.footprint.fixed {
         Some(shapes) => (shapes.clone(), Default::default()),
-        None => sizes::of_first(session, &ticket, &compiled, sequence).await?,
+        None => sizes::of_first(reader).await?,
     };
     activity.set(Activity::Blocked);
-    let (budgets, peak) = (&session.budgets, compiled.footprint.peak(&shapes, session.gpu.is_some()));
+    let budgets = &executor.budgets;
+    let peak = compiled.footprint.peak(&shapes, executor.device().is_some());
     budgets.large_file.age();
     // Short batches take as much as full ones, so that the pool has few sizes.
-    let guessed = session.reader.typical_file.load(Relaxed) * compiled.footprint.rows as u64 * 5 / 4;
+    let guessed = shared.reader.typical_file.load(Relaxed) * compiled.footprint.rows as u64 * 5 / 4;
     let known: Option<u64> =
         ticket.picks.iter().map(|pick| Some(ticket.samples.weight(pick.index)? + 64)).sum();
     let expected = known.unwrap_or(guessed);
@@ -168,61 +180,56 @@ async fn admit(
         .next_power_of_two()
         .clamp(MIN_FILES, budgets.max_files)
         .min(budgets.batches.limit() - peak.host);
-    let host = reserve(session, consumer, &budgets.batches, peak.host + files, u64::MAX).await?;
-    let capacity = session.gpu.as_ref().map_or(0, |gpu| gpu.client.device().info().global_memory);
-    let capacity = capacity.saturating_sub(budgets.device_staging.limit());
-    let device = reserve(session, consumer, &budgets.device_batches, peak.device, capacity).await?;
-    Ok(Some(Box::new(Work {
-        session: session.clone(),
-        unread: (failures.len()..ticket.picks.len()).collect(),
-        read_labels: vec![None; ticket.picks.len()],
-        ticket,
+    let host = reserve(&executor, consumer, &budgets.batches, peak.host + files, u64::MAX).await?;
+    let capacity = executor.device_capacity();
+    let device = reserve(&executor, consumer, &budgets.device_batches, peak.device, capacity).await?;
+    let layout = Arc::new(compiled.footprint.layout(shapes));
+    let state = BatchState {
+        shared: shared.clone(),
+        executor,
         generation,
         sequence,
         permit,
-        layout: Arc::new(compiled.footprint.layout(shapes)),
+        memory: BatchMemory { footprint: compiled.footprint.clone(), layout, host, device },
         compiled,
         sized_by: failures.len(),
-        host,
-        device,
-        files,
-        large: Vec::new(),
-        failures,
+        failures: RowFailures::new(failures, ticket.is_requests),
+        read_labels: vec![None; ticket.picks.len()],
+        ticket,
         selections: Default::default(),
         metas: Vec::new(),
-        gather: None,
-        written: None,
-    })))
+    };
+    Ok(Some(AdmittedBatch { state: Box::new(state), file_bytes: files }))
 }
 
-/// Awaits `bytes` of a share. Where only the consumer can give them back and it is waiting itself, the share grows
+/// Awaits `bytes` of a budget. Where only the consumer can give them back and it is waiting itself, the budget grows
 /// up to `capacity` if the pipeline set no limit, and otherwise that is an error after `limits.stall_timeout`.
 async fn reserve(
-    session: &DeviceSession,
+    executor: &Executor,
     consumer: &Consumer,
-    share: &Budget,
+    budget: &Budget,
     bytes: u64,
     capacity: u64,
 ) -> Result<Reservation> {
     const CHECKS: u32 = 8;
     const SHORTEST: Duration = Duration::from_millis(10);
-    let (mut reservation, limits) = (pin!(share.reserve(bytes)), session.config.limits);
+    let (mut reservation, limits) = (pin!(budget.reserve(bytes)), executor.shared.config.limits);
     let mut stalled = 0;
     while stalled <= CHECKS {
-        let can_grow = limits.memory.is_none() && share.limit().saturating_add(bytes) <= capacity;
+        let can_grow = limits.memory.is_none() && budget.limit().saturating_add(bytes) <= capacity;
         let interval = if can_grow { SHORTEST } else { SHORTEST.max(limits.stall_timeout / CHECKS) };
         if let Ok(reservation) = tokio::time::timeout(interval, &mut reservation).await {
             return Ok(reservation);
         }
-        let is_due = session.gpu.iter().flat_map(|gpu| &gpu.cuda).any(|cuda| cuda.returns.are_due());
+        let is_due = executor.awaits_buffers();
         stalled += u32::from(consumer.in_flight() == 1 && consumer.is_waiting() && !is_due);
         // The first sign of a wait may be from before the consumer got its last batch.
         if can_grow && stalled >= 2 {
-            share.raise(capacity.min(share.limit() + bytes * consumer.prefetch as u64));
+            budget.raise(capacity.min(budget.limit() + bytes * consumer.prefetch as u64));
             stalled = 0;
         }
     }
-    let held = ByteSize(share.limit());
+    let held = ByteSize(budget.limit());
     let error = match limits.memory.map(ByteSize) {
         Some(limit) => error!(
             Overload,

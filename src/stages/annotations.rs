@@ -1,12 +1,12 @@
 //! Reads the boxes, keypoints and masks of an image, and checks them against the outputs.
 
-use super::reader::Request;
+use super::reader::ReadRequest;
 use crate::base::error::{ErrorKind, Result, error};
 use crate::base::format::DType;
 use crate::base::geometry::{Orientation, Size};
 use crate::data::annotations::{Annotated, label_is_background};
 use crate::data::limits;
-use crate::exec::cpu;
+use crate::exec::host;
 use crate::ops::{Graph, Role};
 use crate::plan::{Labels, Plan};
 use crate::source::{LabelledImage, LabelsOn};
@@ -56,7 +56,7 @@ impl AnnotationReader {
     /// The labels of the sample's image with this number. May block.
     pub fn read(
         &self,
-        request: &Request,
+        request: &ReadRequest,
         image: usize,
         stored: Size,
         orientation: Orientation,
@@ -95,7 +95,7 @@ impl AnnotationReader {
             };
             for view in plan.views.iter().filter(|view| output.views.contains(&view.index)) {
                 let images = &view.meta.labels;
-                if images.iter().any(holds_fill) && cpu::masks::is_padded(images, view.shape.size()) {
+                if images.iter().any(holds_fill) && host::masks::is_padded(images, view.shape.size()) {
                     return Err(error!(
                         Sample,
                         "its mask holds {fill}, which output `{}` would also give to the padding, as it has no `mask_fill`",

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use super::reader::{FileArena, Outcome, Reader, Request};
-use super::work::Image;
+use super::reader::{ReadOutcome, ReadRequest, Reader};
 use crate::base::error::Result;
 use crate::codec::Header;
+use crate::exec::{Image, ImageBytes};
 use crate::ops::FrameSelection;
+use crate::runtime::arena::{Arena, ArenaSlice};
 use crate::source::Held;
 use crate::source::clips::Look;
 
 impl Reader {
-    pub(super) fn read_clip(&self, request: &Request, arena: &FileArena) -> Result<Outcome> {
+    pub(super) fn read_clip(&self, request: &ReadRequest, arena: &Arc<Arena>) -> Result<ReadOutcome> {
         let keys = request.ticket.keys(request.row);
         let clips = (0..self.names.len())
             .map(|image| request.ticket.samples.clip(request.index(), image, keys.sample));
@@ -41,41 +42,38 @@ impl Reader {
                 Look::Decoded(_) | Look::Held(..) => Ok(0),
             };
             let bytes = bytes.map_err(|cause| cause.of_image(name((image, frame)).as_deref()))?;
-            looks.push((look, len..len + bytes));
+            looks.push((look, bytes));
             len += bytes;
         }
-        let start = match self.claim(arena, "the clip", len as u64)? {
-            Ok(start) => start,
+        let mut room = match self.claim(arena, "the clip", len as u64)? {
+            Ok(room) => room,
             Err(outcome) => return Ok(outcome),
         };
-        looks.iter_mut().for_each(|(_, place)| *place = start + place.start..start + place.end);
+        let mut frames =
+            Vec::from_iter(looks.into_iter().map(|(look, len)| (look, room.split_off_front(len))));
 
         for (image, clip) in clips.iter().enumerate() {
-            let own = selection
-                .sources
-                .iter()
-                .zip(&looks)
-                .filter(|(source, (_, place))| source.0 == image && !place.is_empty());
-            // SAFETY: `claim` gives each range out once, and the frames' places do not overlap.
-            let own =
-                own.map(|(source, (_, place))| (source.1, unsafe { arena.buffer.get_mut(place.clone()) }));
-            clip.read(&mut Vec::from_iter(own))
+            let all = selection.sources.iter().zip(&mut frames);
+            let own = all.filter(|(source, (_, file))| source.0 == image && !file.is_empty());
+            clip.read(&mut Vec::from_iter(own.map(|(source, (_, file))| (source.1, &mut **file))))
                 .map_err(|cause| cause.of_image(self.names[image].as_deref()))?;
         }
 
-        let image = |(&source, (look, file)): (_, (Look, std::ops::Range<usize>))| {
-            let (header, held) = match look {
-                // SAFETY: the file has been read.
-                Look::File(_) => (self.header(unsafe { arena.buffer.get(file.clone()) }), None),
-                Look::Decoded(raw) => (self.check_pixels(Header::of_raw(raw, self.codec)), None),
-                Look::Held(bytes, raw) => {
-                    (self.check_pixels(Header::of_raw(raw, self.codec)), Some(Held { bytes, memory: None }))
+        let image = |(&source, (look, file)): (_, (Look, ArenaSlice))| {
+            let (header, bytes) = match look {
+                Look::File(_) => (self.header(&file), ImageBytes::Read(file)),
+                Look::Decoded(raw) => {
+                    (self.check_pixels(Header::of_raw(raw, self.codec)), ImageBytes::Read(file))
                 }
+                Look::Held(bytes, raw) => (
+                    self.check_pixels(Header::of_raw(raw, self.codec)),
+                    ImageBytes::Held(Held { bytes, memory: None }),
+                ),
             };
             let name = name(source);
-            Ok(Image { file, held, header: header.map_err(|cause| cause.of_image(name.as_deref()))?, name })
+            Ok(Image { bytes, header: header.map_err(|cause| cause.of_image(name.as_deref()))?, name })
         };
-        let images = selection.sources.iter().zip(looks).map(image).collect::<Result<_>>()?;
-        self.finish(request, arena, images, Some(selection))
+        let images = selection.sources.iter().zip(frames).map(image).collect::<Result<_>>()?;
+        self.finish(request, images, Some(selection))
     }
 }

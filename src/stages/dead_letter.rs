@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use super::work::Work;
+use super::batch::BatchState;
 use crate::base::error::{Error, Result, error};
 use crate::base::text;
 use crate::source::live::watch::disk;
@@ -38,19 +38,19 @@ impl DeadLetters {
 }
 
 /// The records are on disk before the batch goes on, since acknowledging it may remove the samples.
-pub async fn record(work: &Work) -> Result<()> {
-    let config = &work.session.config;
-    let Some(folder) = config.dead_letter.clone().filter(|_| !work.failures.is_empty()) else {
+pub async fn record(state: &BatchState) -> Result<()> {
+    let config = &state.shared.config;
+    let Some(folder) = config.dead_letter.clone().filter(|_| !state.failures.is_empty()) else {
         return Ok(());
     };
     let writer = Writer {
         folder,
-        ticket: work.ticket.clone(),
+        ticket: state.ticket.clone(),
         images: config.source.images().into_iter().map(str::to_owned).collect(),
         is_video: config.source.clips().is_some(),
         max_whole: if config.limits.memory.is_some() { MAX_WHOLE } else { config.limits.max_bytes },
     };
-    let (failures, letters) = (work.failures.clone(), work.session.dead_letters.clone());
+    let (failures, letters) = ((*state.failures).clone(), state.shared.dead_letters.clone());
     // One after another, which bounds the memory for the copies.
     let write_all = move |_| {
         for (&row, failure) in &failures {
@@ -67,7 +67,7 @@ pub async fn record(work: &Work) -> Result<()> {
         }
         Ok(())
     };
-    work.session.readers.map(work.sequence, 1, 1, write_all).await.remove(0)
+    state.shared.readers.map(state.sequence, 1, 1, write_all).await.remove(0)
 }
 
 struct Writer {

@@ -4,13 +4,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::reader::{FileArena, Outcome, Request};
-use super::session::DeviceSession;
-use super::work::{AdmittedBatch, LoadedBatch, ReadRound, Sample, Work};
-use crate::base::error::{Result, error};
+use super::StageShared;
+use super::batch::{AdmittedBatch, BatchState, LoadedBatch, UnreadRows};
+use super::reader::{ReadOutcome, ReadRequest};
+use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::control::compiled::CompiledGraph;
-use crate::runtime::budget::Lease;
-use crate::runtime::host::{HostAllocator, HostBuffer};
+use crate::device::Device;
+use crate::exec::{Executor, PlannedSample};
+use crate::plan::View;
+use crate::runtime::arena::Arena;
+use crate::runtime::host::HostAllocator;
 use crate::runtime::stage::Stage;
 use crate::source::Ticket;
 
@@ -24,119 +27,141 @@ impl Stage for Loader {
     type Output = LoadedBatch;
     const NAME: &'static str = "loader";
 
-    async fn process(self: Rc<Self>, mut work: AdmittedBatch) -> Result<LoadedBatch> {
-        let session = work.session.clone();
-        let files = Arc::new(work.host.take(&HostAllocator, work.files).await?);
-        let rows = std::mem::take(&mut work.unread);
-        let round = load(&session, &mut work, rows, files.clone()).await?;
+    async fn process(self: Rc<Self>, batch: AdmittedBatch) -> Result<LoadedBatch> {
+        let AdmittedBatch { mut state, file_bytes } = batch;
+        let files = Arena::new(state.memory.host.take(&HostAllocator, file_bytes).await?);
+        let rows = (state.sized_by..state.ticket.picks.len()).collect();
+        let mut unread = UnreadRows::default();
+        let samples = load(&mut state, rows, &files, &mut unread).await?;
 
-        let lengths = round.samples.iter().map(|sample| sample.bytes() as u64);
-        let lengths = lengths.chain(work.large.iter().map(|large| large.1));
-        if let Some(mean) = lengths.sum::<u64>().checked_div((round.samples.len() + work.large.len()) as u64)
-        {
-            let typical = &session.reader.typical_file;
+        let lengths = samples.iter().map(|sample| sample.file_bytes() as u64);
+        let total: u64 = lengths.chain(unread.large.iter().map(|large| large.1)).sum();
+        if let Some(mean) = total.checked_div((samples.len() + unread.large.len()) as u64) {
+            let typical = &state.shared.reader.typical_file;
             typical.store((3 * typical.load(Relaxed) + mean) / 4, Relaxed);
         }
-        Ok(LoadedBatch { work, files, round })
+        Ok(LoadedBatch { state, files, samples, unread })
     }
 }
 
-/// With `only_shapes`, frames whose size is known without it are not decoded.
-pub async fn read(
-    session: &DeviceSession,
-    (ticket, compiled, order): (&Arc<Ticket>, &Arc<CompiledGraph>, u64),
-    rows: &[usize],
-    files: &Arc<Lease<HostBuffer>>,
-    only_shapes: bool,
-) -> Vec<Result<Outcome>> {
-    let (reader, arena, compiled, room) =
-        (session.reader.clone(), FileArena::new(files.clone()), compiled.clone(), session.budgets.room());
-    let (shared, wanted, on_device) = (ticket.clone(), rows.to_vec(), session.gpu.is_some());
-    let is_live = session.progress.feed.inbox().is_some();
-    let device = session.gpu.as_ref().map(|gpu| gpu.client.device().downgrade());
-    let task = move |at: usize| {
-        let device = &|| device.as_ref().and_then(|device| device());
-        reader.read(
-            &Request {
-                ticket: &shared,
+/// Reads rows of one ticket on the pipeline's reading threads.
+#[derive(Clone, Copy)]
+pub struct RowReader<'a> {
+    pub shared: &'a StageShared,
+    pub executor: &'a Executor,
+    pub ticket: &'a Arc<Ticket>,
+    pub compiled: &'a Arc<CompiledGraph>,
+    /// The batch's rank on the thread pool.
+    pub sequence: u64,
+}
+
+impl RowReader<'_> {
+    /// With `only_shapes`, frames whose size is known without it are not decoded.
+    pub async fn read(
+        self,
+        rows: &[usize],
+        files: &Arc<Arena>,
+        only_shapes: bool,
+    ) -> Vec<Result<ReadOutcome>> {
+        let Self { shared, executor, sequence, .. } = self;
+        let (reader, ticket, compiled) = (shared.reader.clone(), self.ticket.clone(), self.compiled.clone());
+        let (wanted, files) = (rows.to_vec(), files.clone());
+        let (room, is_live) = (executor.budgets.room(), shared.is_live());
+        let device = executor.device().map(Device::downgrade);
+        let task = move |at: usize| {
+            let request = ReadRequest {
+                ticket: &ticket,
                 row: wanted[at],
                 compiled: &compiled,
                 room,
-                on_device,
+                on_device: device.is_some(),
                 is_live,
-                device,
+                device: &|| device.as_ref().and_then(|device| device()),
                 only_shapes,
-            },
-            &arena,
-        )
-    };
-    match session.config.source.clips().filter(|_| !only_shapes) {
-        Some(_) => session.sequencer.read(&session.readers, order, ticket, rows, task).await,
-        None => session.readers.map(order, rows.len(), GRAIN, task).await,
+            };
+            reader.read(&request, &files)
+        };
+        if shared.config.source.clips().is_some() && !only_shapes {
+            shared.sequencer.read(&shared.readers, sequence, self.ticket, rows, task).await
+        } else {
+            shared.readers.map(sequence, rows.len(), GRAIN, task).await
+        }
     }
 }
 
-/// Reads as many of `rows` as fit in `files`, and notes the others in `work`.
+/// Reads as many of `rows` as fit in `files`, and adds the others to `unread`.
 pub async fn load(
-    session: &DeviceSession,
-    work: &mut Work,
+    state: &mut BatchState,
     rows: Vec<usize>,
-    files: Arc<Lease<HostBuffer>>,
-) -> Result<ReadRound> {
+    files: &Arc<Arena>,
+    unread: &mut UnreadRows,
+) -> Result<Vec<PlannedSample>> {
+    let BatchState { shared, executor, ticket, compiled, sequence, .. } = &*state;
+    let outcomes =
+        RowReader { shared, executor, ticket, compiled, sequence: *sequence }.read(&rows, files, false).await;
     let mut samples = Vec::with_capacity(rows.len());
-    let outcomes = read(session, (&work.ticket, &work.compiled, work.sequence), &rows, &files, false).await;
     for (outcome, row) in outcomes.into_iter().zip(rows) {
         match outcome {
-            Ok(Outcome::Ready(sample)) => samples.extend(note(session, work, sample)?),
-            Ok(Outcome::Later) => work.unread.push(row),
-            Ok(Outcome::Large(len)) => work.large.push((row, len)),
-            Err(error) => work.fail(row, error)?,
+            Ok(ReadOutcome::Ready(read)) => {
+                let Some(sample) = accept(state, read.planned)? else { continue };
+                samples.push(sample);
+                state.read_labels[row] = read.label;
+                if let Some(selection) = read.selection {
+                    state.selections.set(row, selection);
+                }
+            }
+            Ok(ReadOutcome::Later) => unread.later.push(row),
+            Ok(ReadOutcome::Large(len)) => unread.large.push((row, len)),
+            Err(error) => state.failures.fail(row, error)?,
         }
     }
-    Ok(ReadRound { files: Some(files), samples })
+    Ok(samples)
 }
 
-/// Checks that a sample ends at the batch's shapes, and moves its pictures' metadata and its selection of frames into the batch.
-pub fn note(session: &DeviceSession, work: &mut Work, mut sample: Sample) -> Result<Option<Sample>> {
-    if let Some(view) = sample.plan.views.iter().find(|view| view.shape != work.layout.shapes[view.index]) {
-        let mut frames = sample.plan.views.iter().filter(|frame| frame.index == view.index);
-        if let Some(other) = frames.find(|frame| frame.shape != view.shape) {
-            let failure =
-                error!(Sample, "its frames end at different sizes: {} and {}", other.shape, view.shape);
-            return work.fail(sample.row, failure.with_help("end the operators at one size")).map(|()| None);
-        }
-        // Admission has sorted a live batch by size, so this sample has changed since.
-        if session.progress.feed.inbox().is_some() {
-            let (own, others) = (&view.shape, &work.layout.shapes[view.index]);
-            let failure = error!(Sample, "its result is {own}, but those of its batch are {others}");
-            return work.fail(sample.row, failure.with_help("end the operators at one size")).map(|()| None);
-        }
-        let (first, other) = (work.ticket.key(work.sized_by), work.ticket.key(sample.row));
-        let both = format!("{first} is {}, but {other} is {}", work.layout.shapes[view.index], view.shape);
-        return Err(match session.config.outputs.iter().find(|output| output.views.contains(&view.index)) {
-            Some(output) => error!(
-                Spec,
-                "cannot batch images of different sizes for output `{}`\n  {both}", output.name
-            )
-            .with_help(
-                "add a `resize` to [height, width] or a crop before the output, or set batch_size = 1",
-            ),
-            None => error!(Spec, "cannot mix rows whose images differ in size\n  {both}").with_help(
-                "add a `resize` to [height, width], a `letterbox` or a crop before the operator that mixes",
-            ),
-        });
+/// Moves the metadata of a sample's pictures into the batch. Fails its row instead, and gives `None`, if it does not
+/// end at the batch's shapes.
+pub fn accept(state: &mut BatchState, mut sample: PlannedSample) -> Result<Option<PlannedSample>> {
+    let layout = &state.memory.layout;
+    if let Some(view) = sample.plan.views.iter().find(|view| view.shape != layout.shapes[view.index]) {
+        let error = wrong_shape(state, &sample, view);
+        state.failures.fail(sample.row, error)?;
+        return Ok(None);
     }
-    if sample.label.is_some() {
-        work.read_labels[sample.row] = sample.label;
-    }
-    if work.compiled.keeps_metas {
-        let layout = &work.layout;
-        work.metas.resize_with(layout.before(layout.shapes.len()), Default::default);
+    if state.compiled.keeps_metas {
+        state.metas.resize_with(layout.before(layout.shapes.len()), Default::default);
         for view in &mut sample.plan.views {
             let picture = layout.before(view.index) + layout.picture(sample.row, view.index, view.frame);
-            work.metas[picture] = std::mem::take(&mut view.meta);
+            state.metas[picture] = std::mem::take(&mut view.meta);
         }
     }
-    sample.selection.take().into_iter().for_each(|selection| work.selections.set(sample.row, selection));
     Ok(Some(sample))
+}
+
+/// The error for a `view` of a sample whose shape is not the batch's. It blames the sample or the pipeline.
+fn wrong_shape(state: &BatchState, sample: &PlannedSample, view: &View) -> Error {
+    let (own, expected) = (&view.shape, &state.layout().shapes[view.index]);
+    let of_sample =
+        |cause: String| Error::new(ErrorKind::Sample, cause).with_help("end the operators at one size");
+    if let Some(other) =
+        sample.plan.views.iter().find(|frame| frame.index == view.index && frame.shape != *own)
+    {
+        return of_sample(format!("its frames end at different sizes: {} and {own}", other.shape));
+    }
+    // Admission has sorted a live batch by size, so this sample has changed since.
+    if state.shared.is_live() {
+        return of_sample(format!("its result is {own}, but those of its batch are {expected}"));
+    }
+    let (first, other) = (state.ticket.key(state.sized_by), state.ticket.key(sample.row));
+    let both = format!("{first} is {expected}, but {other} is {own}");
+    match state.shared.config.outputs.iter().find(|output| output.views.contains(&view.index)) {
+        Some(output) => {
+            error!(Spec, "cannot batch images of different sizes for output `{}`\n  {both}", output.name)
+                .with_help(
+                    "add a `resize` to [height, width] or a crop before the output, or set batch_size = 1",
+                )
+        }
+        None => error!(Spec, "cannot mix rows whose images differ in size\n  {both}").with_help(
+            "add a `resize` to [height, width], a `letterbox` or a crop before the operator that mixes",
+        ),
+    }
 }

@@ -3,37 +3,72 @@
 mod admission;
 mod annotations;
 mod augment;
+mod batch;
 mod clip;
 mod dead_letter;
 mod loader;
 mod output;
 mod reader;
 mod rearrange;
-mod scratch;
 mod sequencer;
-mod session;
-mod setup;
 mod sizes;
-mod supervisor;
-mod work;
 
 use std::sync::Arc;
 
 pub use admission::Consumer;
 pub use output::Delivery;
-pub use session::DeviceSession;
-pub use setup::Setup;
-pub use supervisor::DeviceSupervisor;
 
-use crate::control::Intake;
+use crate::base::error::Result;
+use crate::control::{DeviceSupervisor, Intake, Progress, Setup};
+use crate::exec::counters::Counters;
 use crate::runtime::queue::{self, Receiver};
 use crate::runtime::stage::{self, Parcel, Running, Stage};
+use crate::runtime::workers::{Pool, Workers, cores};
+use crate::spec::Config;
 
 pub const NAMES: [&str; 4] =
     [loader::Loader::NAME, augment::Augment::NAME, rearrange::Rearrange::NAME, output::Output::NAME];
 
+/// What the stages of one pipeline share, apart from the executor.
+pub struct StageShared {
+    config: Arc<Config>,
+    progress: Arc<Progress>,
+    counters: Arc<Counters>,
+    reader: Arc<reader::Reader>,
+    /// The threads for reads, which may block.
+    readers: Workers,
+    sequencer: sequencer::ClipSequencer,
+    pub dead_letters: Arc<dead_letter::DeadLetters>,
+}
+
+impl StageShared {
+    /// Starts the threads that read.
+    pub fn new(setup: &Setup) -> Result<Self> {
+        let Setup { config, progress, counters, .. } = setup;
+        let outline = progress.feed.outline();
+        // Threads that decode video are busy, and do not wait for a disk.
+        let usual = outline.heaviest.map(|_| setup.threads).or(outline.read_threads);
+        let read_threads = config.read_threads.or(usual).unwrap_or_else(|| cores().clamp(4, 16));
+        Ok(Self {
+            config: config.clone(),
+            progress: progress.clone(),
+            counters: counters.clone(),
+            reader: Arc::new(reader::Reader::new(setup)),
+            readers: Workers::new(Pool::new("feedmill-io", read_threads)?),
+            sequencer: Default::default(),
+            dead_letters: Arc::default(),
+        })
+    }
+
+    /// Whether the source's samples arrive, and are not listed.
+    fn is_live(&self) -> bool {
+        self.progress.feed.inbox().is_some()
+    }
+}
+
 /// Starts the stages on this thread's actix system, and gives the queue after the last one.
 pub fn spawn(
+    shared: &Arc<StageShared>,
     supervisor: &Arc<DeviceSupervisor>,
     intake: Intake,
     consumer: Arc<Consumer>,
@@ -46,7 +81,7 @@ pub fn spawn(
     let (to_output, rearranged) = queue::bounded(room);
     let (to_consumer, finished) = queue::bounded(room);
     let [first, second, third, fourth] = supervisor.shared.counters.stages.clone();
-    let admitted = admission::Admission::new(supervisor.clone(), intake, consumer);
+    let admitted = admission::Admission::new(shared.clone(), supervisor.clone(), intake, consumer);
     let stages = [
         stage::spawn(loader::Loader, admitted, to_augment, room, first),
         stage::spawn(augment::Augment, loaded, to_rearrange, room, second),

@@ -2,31 +2,30 @@
 //! the device nor the pools.
 
 use std::fmt::Display;
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 
 use bytesize::ByteSize;
 use smallvec::{SmallVec, smallvec};
 
 use super::annotations::AnnotationReader;
-use super::work::{Image, Sample};
-use crate::base::error::{Error, Result, error};
+use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
 use crate::codec::{Header, Needs, Options, Raw};
+use crate::control::Setup;
 use crate::control::compiled::CompiledGraph;
-use crate::control::counters::Counters;
 use crate::data::limits::Limits;
 use crate::device::Device;
-use crate::exec::cpu::{self, Encoded};
-use crate::memory::budgets::{MemoryBudgets, TYPICAL_FILE};
+use crate::exec::counters::Counters;
+use crate::exec::{Image, ImageBytes, PlannedSample, host};
+use crate::memory::budgets::TYPICAL_FILE;
 use crate::memory::footprint::Peak;
+use crate::memory::too_large;
 use crate::ops::{FrameSelection, Start};
 use crate::plan::{Plan, Shape};
-use crate::runtime::budget::{Lease, whole_pages};
-use crate::runtime::host::HostBuffer;
+use crate::runtime::arena::{Arena, ArenaSlice};
+use crate::runtime::budget::whole_pages;
 use crate::source::{Held, Opened, Ticket};
-use crate::spec::Config;
 
 pub struct Reader {
     /// For each image of a sample, what errors call it.
@@ -43,7 +42,7 @@ pub struct Reader {
 }
 
 /// What one sample is read for.
-pub struct Request<'a> {
+pub struct ReadRequest<'a> {
     pub ticket: &'a Ticket,
     pub row: usize,
     pub compiled: &'a CompiledGraph,
@@ -57,54 +56,33 @@ pub struct Request<'a> {
     pub only_shapes: bool,
 }
 
-impl Request<'_> {
+impl ReadRequest<'_> {
     pub(super) fn index(&self) -> usize {
         self.ticket.picks[self.row].index
     }
 }
 
-/// A buffer that several threads fill with files.
-pub struct FileArena {
-    pub buffer: Arc<Lease<HostBuffer>>,
-    used: AtomicUsize,
-    full: AtomicBool,
-}
-
-impl FileArena {
-    /// Nothing else may use the buffer until the reads are over.
-    pub fn new(buffer: Arc<Lease<HostBuffer>>) -> Self {
-        Self { buffer, used: AtomicUsize::new(0), full: AtomicBool::new(false) }
-    }
-
-    fn claim(&self, len: usize) -> Option<Range<usize>> {
-        let end = |start: usize| Some(start + len).filter(|&end| end <= self.buffer.len());
-        let start =
-            self.used.fetch_update(Relaxed, Relaxed, |start| end(start).map(|end| end.next_multiple_of(64)));
-        start.inspect_err(|_| self.full.store(true, Relaxed)).ok().map(|start| start..start + len)
-    }
+/// A sample that has been read and planned.
+pub struct ReadSample {
+    pub planned: PlannedSample,
+    /// Where the source gave one with the bytes.
+    pub label: Option<i64>,
+    /// For a clip.
+    pub selection: Option<Arc<FrameSelection>>,
 }
 
 #[allow(clippy::large_enum_variant, reason = "nearly all are `Ready`, and no sample is to allocate")]
-pub enum Outcome {
-    Ready(Sample),
+pub enum ReadOutcome {
+    Ready(ReadSample),
     /// The arena is full.
     Later,
     /// Its file, of this length, would not fit even an empty arena.
     Large(u64),
 }
 
-pub fn too_large(what: &str, bytes: u64) -> Error {
-    error!(Sample, "{what} needs {}, more than `limits.memory` leaves for it", ByteSize(bytes))
-        .with_help("raise `limits.memory`")
-}
-
 impl Reader {
-    pub fn new(
-        config: &Config,
-        annotations: AnnotationReader,
-        budgets: &MemoryBudgets,
-        counters: Arc<Counters>,
-    ) -> Self {
+    pub fn new(Setup { config, counters, progress, budgets, prefetch, .. }: &Setup) -> Self {
+        let outline = progress.feed.outline();
         let names = config.source.images();
         Self {
             names: names
@@ -114,27 +92,27 @@ impl Reader {
             is_clips: config.source.clips().is_some(),
             codec: config.codec,
             limits: config.limits,
-            annotations,
+            annotations: AnnotationReader::new(config, outline.annotated, prefetch * outline.rows),
             max_file: budgets.large_file.limit(),
             max_scratch: budgets.scratch.limit(),
-            counters,
+            counters: counters.clone(),
             typical_file: AtomicU64::new(TYPICAL_FILE),
         }
     }
 
-    pub fn read(&self, request: &Request, arena: &FileArena) -> Result<Outcome> {
+    pub fn read(&self, request: &ReadRequest, arena: &Arc<Arena>) -> Result<ReadOutcome> {
         request.ticket.samples.failure(request.index()).cloned().map_or(Ok(()), Err)?;
-        if arena.full.load(Relaxed) {
-            return Ok(Outcome::Later);
+        if arena.is_full() {
+            return Ok(ReadOutcome::Later);
         }
         self.counters.load.measure(|| match request.ticket.samples.frame(request.index()) {
-            Some((held, raw)) => self.finish(request, arena, smallvec![self.hold(request, held, raw)?], None),
+            Some((held, raw)) => self.finish(request, smallvec![self.hold(request, held, raw)?], None),
             None if self.is_clips => self.read_clip(request, arena),
             None => self.read_files(request, arena),
         })
     }
 
-    fn hold(&self, request: &Request, held: &Held, raw: Raw) -> Result<Image> {
+    fn hold(&self, request: &ReadRequest, held: &Held, raw: Raw) -> Result<Image> {
         let held = match held
             .memory
             .as_ref()
@@ -145,25 +123,29 @@ impl Reader {
             Some((memory, _)) => Held { bytes: memory.map(held.bytes.clone())?, memory: None },
         };
         Ok(Image {
-            file: 0..0,
-            held: Some(held),
+            bytes: ImageBytes::Held(held),
             header: self.check_pixels(Header::of_raw(raw, self.codec))?,
             name: None,
         })
     }
 
-    /// Where `len` bytes begin in the arena, or else why there is no room.
-    pub(super) fn claim(&self, arena: &FileArena, what: &str, len: u64) -> Result<Result<usize, Outcome>> {
+    /// Claims `len` bytes of the arena for `what`, or gives why there is no room.
+    pub(super) fn claim(
+        &self,
+        arena: &Arc<Arena>,
+        what: &str,
+        len: u64,
+    ) -> Result<Result<ArenaSlice, ReadOutcome>> {
         if len > self.max_file {
             return Err(too_large(what, len));
         }
-        if len > arena.buffer.len() as u64 {
-            return Ok(Err(Outcome::Large(len)));
+        if len > arena.capacity() as u64 {
+            return Ok(Err(ReadOutcome::Large(len)));
         }
-        Ok(arena.claim(len as usize).map(|place| place.start).ok_or(Outcome::Later))
+        Ok(arena.claim(len as usize).ok_or(ReadOutcome::Later))
     }
 
-    fn read_files(&self, request: &Request, arena: &FileArena) -> Result<Outcome> {
+    fn read_files(&self, request: &ReadRequest, arena: &Arc<Arena>) -> Result<ReadOutcome> {
         let open = |image: usize| {
             let opened = request.ticket.samples.open(request.index(), image)?;
             self.check_bytes(opened.len())
@@ -171,25 +153,20 @@ impl Reader {
                 .map(|()| opened)
         };
         let files = (0..self.names.len()).map(open).collect::<Result<SmallVec<[_; 2]>>>()?;
-        let mut start = match self.claim(arena, "the file", files.iter().map(Opened::len).sum())? {
-            Ok(start) => start,
+        let mut room = match self.claim(arena, "the file", files.iter().map(Opened::len).sum())? {
+            Ok(room) => room,
             Err(outcome) => return Ok(outcome),
         };
         let label = if let Opened::Labelled(_, label) = files[0] { Some(label) } else { None };
         let mut images = SmallVec::new();
         for (opened, name) in files.into_iter().zip(&self.names) {
-            let place = start..start + opened.len() as usize;
-            // SAFETY: `claim` gives each range out once.
-            let file = unsafe { arena.buffer.get_mut(place.clone()) };
-            let header = opened
-                .read(file)
-                .and_then(|()| self.header(file))
-                .map_err(|cause| cause.of_image(name.as_deref()))?;
-            start = place.end;
-            images.push(Image { file: place, held: None, header, name: name.clone() });
+            let mut file = room.split_off_front(opened.len() as usize);
+            let header = opened.read(&mut file).and_then(|()| self.header(&file));
+            let header = header.map_err(|cause| cause.of_image(name.as_deref()))?;
+            images.push(Image { bytes: ImageBytes::Read(file), header, name: name.clone() });
         }
-        let mut outcome = self.finish(request, arena, images, None)?;
-        if let Outcome::Ready(sample) = &mut outcome {
+        let mut outcome = self.finish(request, images, None)?;
+        if let ReadOutcome::Ready(sample) = &mut outcome {
             sample.label = label;
         }
         Ok(outcome)
@@ -198,28 +175,17 @@ impl Reader {
     /// Plans a sample whose images have been read.
     pub(super) fn finish(
         &self,
-        request: &Request,
-        arena: &FileArena,
+        request: &ReadRequest,
         images: SmallVec<[Image; 1]>,
         selection: Option<FrameSelection>,
-    ) -> Result<Outcome> {
+    ) -> Result<ReadOutcome> {
         let plan = self.plan(request, &images, selection.as_ref())?;
-        // SAFETY: the files have been read, and their part of the arena is no other sample's.
-        let image = |number: usize| unsafe { images[number].within(&arena.buffer) };
         let size = images.first().map_or(Size::default(), |image| image.header.size);
-        self.check_scratch(
-            &plan,
-            image,
-            format_args!("{} of {size}", if selection.is_some() { "a clip" } else { "an image" }),
-        )?;
-        check_room(request, &plan, selection.as_ref())?;
-        Ok(Outcome::Ready(Sample {
-            row: request.row,
-            label: None,
-            images,
-            plan,
-            selection: selection.map(Arc::new),
-        }))
+        let what = if selection.is_some() { "a clip" } else { "an image" };
+        let planned = PlannedSample { row: request.row, images, plan };
+        self.check_scratch(&planned, format_args!("{what} of {size}"))?;
+        check_room(request, &planned.plan, selection.as_ref())?;
+        Ok(ReadOutcome::Ready(ReadSample { planned, label: None, selection: selection.map(Arc::new) }))
     }
 
     pub(super) fn check_bytes(&self, len: u64) -> Result<()> {
@@ -247,7 +213,12 @@ impl Reader {
         Ok(header)
     }
 
-    fn plan(&self, request: &Request, images: &[Image], selection: Option<&FrameSelection>) -> Result<Plan> {
+    fn plan(
+        &self,
+        request: &ReadRequest,
+        images: &[Image],
+        selection: Option<&FrameSelection>,
+    ) -> Result<Plan> {
         let mut starts = SmallVec::<[_; 2]>::new();
         for (number, Image { header: Header { size, orientation, .. }, .. }) in images.iter().enumerate() {
             let labels = self.annotations.read(request, number, *size, *orientation)?;
@@ -259,18 +230,14 @@ impl Reader {
     }
 
     /// Measures a plan against the CPU path on every device, so that the verdict is the same on all.
-    pub fn check_scratch<'a>(
-        &self,
-        plan: &Plan,
-        image: impl Fn(usize) -> Encoded<'a>,
-        what: impl Display,
-    ) -> Result<()> {
-        let Needs { scratch, library } = cpu::needs(image, plan);
+    pub fn check_scratch(&self, sample: &PlannedSample, what: impl Display) -> Result<()> {
+        let Needs { scratch, library } = host::needs(sample);
+        let plan = &sample.plan;
         let masks = plan
             .views
             .iter()
             .filter(|_| self.annotations.reads_masks)
-            .map(|view| cpu::masks::needs(&view.meta.labels, view.shape.size()));
+            .map(|view| host::masks::needs(&view.meta.labels, view.shape.size()));
         let working =
             whole_pages(masks.fold(scratch, usize::max) as u64).saturating_add(whole_pages(library as u64));
         if working > self.max_scratch {
@@ -283,9 +250,15 @@ impl Reader {
 
 /// Where the graph does not fix the sizes, a batch of this sample's must fit the memory.
 fn check_room(
-    Request {
-        compiled: CompiledGraph { graph, footprint, .. }, ticket, row, room, on_device, is_live, ..
-    }: &Request,
+    ReadRequest {
+        compiled: CompiledGraph { graph, footprint, .. },
+        ticket,
+        row,
+        room,
+        on_device,
+        is_live,
+        ..
+    }: &ReadRequest,
     plan: &Plan,
     selection: Option<&FrameSelection>,
 ) -> Result<()> {

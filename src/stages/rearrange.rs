@@ -1,14 +1,13 @@
 //! The rearrange stage: decides which picture each row and frame of the outputs shows.
 //!
-//! It moves no pixels. It composes one index map, through which the output stage then reads.
+//! It moves no pixels. The output stage reads them through the map that it makes.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::sync::Arc;
 
+use super::batch::{ArrangedBatch, Arrangement, BatchState, OutputRow, RenderedBatch};
 use super::dead_letter;
-use super::work::{RenderedBatch, Row, Work};
 use crate::base::error::{Result, error};
 use crate::runtime::stage::Stage;
 use crate::spec::OnError;
@@ -31,46 +30,46 @@ struct Recent {
 
 impl Stage for Rearrange {
     type Input = RenderedBatch;
-    type Output = RenderedBatch;
+    type Output = ArrangedBatch;
     const NAME: &'static str = "rearrange";
 
     fn process(
         self: Rc<Self>,
         batch: RenderedBatch,
-    ) -> impl Future<Output = Result<RenderedBatch>> + 'static {
-        let RenderedBatch { mut work, pictures } = batch;
-        let verdict = self.judge(&work);
+    ) -> impl Future<Output = Result<ArrangedBatch>> + 'static {
+        let RenderedBatch { state, pictures } = batch;
+        let verdict = self.judge(&state);
         async move {
-            dead_letter::record(&work).await?;
+            dead_letter::record(&state).await?;
             verdict?;
             let on_error =
-                if work.ticket.is_requests { OnError::Replace } else { work.session.config.on_error };
-            work.gather = (!work.is_whole()).then(|| gather(&work, on_error));
-            Ok(RenderedBatch { work, pictures })
+                if state.ticket.is_requests { OnError::Replace } else { state.shared.config.on_error };
+            let rows = output_rows(&state, on_error);
+            Ok(ArrangedBatch { arranged: Arrangement { state, rows }, pictures })
         }
     }
 }
 
 impl Rearrange {
     /// Whether the batch's failures end the run.
-    fn judge(&self, work: &Work) -> Result<()> {
-        if work.ticket.is_requests {
+    fn judge(&self, state: &BatchState) -> Result<()> {
+        if state.ticket.is_requests {
             return Ok(());
         }
-        let config = &work.session.config;
+        let config = &state.shared.config;
         let mut recent = self.recent.borrow_mut();
-        if recent.generation != work.generation {
-            *recent = Recent { generation: work.generation, ..Recent::default() };
+        if recent.generation != state.generation {
+            *recent = Recent { generation: state.generation, ..Recent::default() };
         }
-        for (&row, failure) in work.bad_rows() {
-            let named = work.named_failure(row);
+        for (&row, failure) in state.bad_rows() {
+            let named = state.named_failure(row);
             if config.on_error == OnError::Fail {
                 let go_on = "set `on_error` to \"skip\" or \"replace\" to go on without it";
                 let error =
                     named.with_help(failure.help().map_or(go_on.into(), |fix| format!("{fix}; or {go_on}")));
                 return Err(error);
             }
-            work.session.counters.log_failure(&named);
+            state.shared.counters.log_failure(&named);
             let number = recent.seen + row as u64;
             recent.failed.retain(|earlier| earlier + WINDOW > number);
             recent.failed.push_back(number);
@@ -85,29 +84,20 @@ impl Rearrange {
                 return Err(error.with_help("mend the source, or raise that limit"));
             }
         }
-        recent.seen += work.ticket.picks.len() as u64;
+        recent.seen += state.ticket.picks.len() as u64;
         Ok(())
     }
 }
 
 /// Failed rows that are not skipped, and padded ones, copy the nearest earlier good row, wrapping round.
-fn gather(work: &Work, on_error: OnError) -> Arc<[Row]> {
-    let is_good = |row: &usize| *row < work.ticket.picks.len() && !work.failures.contains_key(row);
-    let mut nearest = (0..work.ticket.rows).rfind(is_good);
-    let kept =
-        (0..work.ticket.rows).filter(|row| on_error == OnError::Replace || !work.failures.contains_key(row));
+fn output_rows(state: &BatchState, on_error: OnError) -> Vec<OutputRow> {
+    let is_good = |row: &usize| *row < state.ticket.picks.len() && !state.failures.contains_key(row);
+    let mut nearest = (0..state.ticket.rows).rfind(is_good);
+    let kept = (0..state.ticket.rows)
+        .filter(|row| on_error == OnError::Replace || !state.failures.contains_key(row));
     kept.map(|row| {
         nearest = Some(row).filter(is_good).or(nearest);
-        Row { shows: nearest, valid: nearest == Some(row) }
+        OutputRow { shows: nearest, valid: nearest == Some(row) }
     })
     .collect()
-}
-
-/// The index map of one view: for each row and frame of the outputs its picture, or `None` for zeros.
-pub fn index_map(work: &Work, view: usize) -> Vec<Option<usize>> {
-    let of_row = |row: Option<usize>| {
-        (0..work.layout.frames[view])
-            .map(move |frame| Some(work.selections.picture(&work.layout, row?, view, frame)))
-    };
-    work.sources().iter().flat_map(|row| of_row(row.shows)).collect()
 }

@@ -1,5 +1,5 @@
-use std::sync::atomic::AtomicUsize;
-use std::time::Duration;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use futures::{FutureExt, StreamExt, stream};
 use serde_json::json;
@@ -202,4 +202,21 @@ fn a_drain_fetches_nothing_more_and_ends_with_the_last_delivery() {
     assert_eq!(run.progress.is_drained(), Some(false));
     assert!(run.progress.deliver(0, &only));
     assert_eq!(run.progress.is_drained(), Some(true));
+}
+
+#[test]
+fn batches_go_on_while_a_change_is_checked_and_it_builds_on_the_changes_that_they_pass() {
+    let run = std::cell::RefCell::new(Run::new());
+    let progress = run.borrow().progress.clone();
+    run.borrow().resize(12, When::Batch { epoch: 0, index: 1 }).unwrap();
+    let values = vec![("ops.0.interpolation".into(), json!("nearest"))];
+    let admitted = std::cell::Cell::new(false);
+    let from = progress.change(values, When::Soonest, |spec| {
+        if !admitted.replace(true) {
+            run.borrow_mut().admit::<2>();
+        }
+        compile(spec)
+    });
+    assert_eq!(from, Ok(Position { epoch: 0, index: 2 }));
+    assert_eq!(run.borrow_mut().remaining_sides(), [12; 4]);
 }

@@ -1,12 +1,69 @@
-//! Turns plans into uploads and launches of kernels.
+//! A device's executor. It turns plans into uploads and launches of kernels.
 
-pub mod frame;
-pub mod jpeg;
+mod frame;
+mod jpeg;
 mod kernels;
 mod launcher;
-pub mod launches;
-pub mod slice;
+mod launches;
+mod outputs;
+mod pictures;
+mod route;
+mod slice;
+mod staging;
 mod steps;
 
-pub use kernels::Kernels;
+use kernels::Kernels;
+use outputs::OutputWriter;
+pub use pictures::DevicePictures;
+pub use staging::UploadLimit;
 pub use steps::FRAME_KERNEL;
+
+use super::balance::DecodeBalance;
+use crate::base::error::Result;
+use crate::device::cuda::CudaSharing;
+use crate::device::{Client, Device, DeviceInfo, WarmProgress};
+use crate::spec::Config;
+
+/// A pipeline's place on one device context: its client of the scheduler, and its kernels.
+pub struct DeviceExecutor {
+    pub client: Client,
+    kernels: Kernels,
+    /// For each output.
+    writers: Vec<OutputWriter>,
+    /// Where an output is for CUDA, and the device can share memory with that.
+    pub cuda: Option<CudaSharing>,
+}
+
+impl DeviceExecutor {
+    pub fn open(config: &Config, info: DeviceInfo) -> Result<Self> {
+        let (device, kernels) = open_with_kernels(config, info, &mut |_| {})?;
+        let writers = config.outputs.iter().map(|output| OutputWriter::new(&device, &output.content));
+        let writers = writers.collect::<Result<_>>()?;
+        let is_for_cuda = config.outputs.iter().any(|output| output.is_for_cuda);
+        let cuda = is_for_cuda.then(|| CudaSharing::open(&device)).transpose().unwrap_or_else(|cause| {
+            let name = &device.info().name;
+            tracing::warn!(
+                "outputs go through pinned host memory, because {name} cannot leave them to CUDA: {cause}"
+            );
+            None
+        });
+        Ok(Self { client: Client::with_priority(&device, config.realtime)?, kernels, writers, cuda })
+    }
+}
+
+/// Opens a device, and compiles the programs that the pipeline needs.
+pub fn compile(config: &Config, info: DeviceInfo, progress: &mut dyn FnMut(&WarmProgress)) -> Result<Device> {
+    open_with_kernels(config, info, progress).map(|(device, _)| device)
+}
+
+fn open_with_kernels(
+    config: &Config,
+    info: DeviceInfo,
+    progress: &mut dyn FnMut(&WarmProgress),
+) -> Result<(Device, Kernels)> {
+    let device = config.own_device.clone().map_or_else(|| Device::shared(info), Ok)?;
+    let dtypes: Vec<_> = config.outputs.iter().map(|output| output.content.dtype()).collect();
+    let decodes = DecodeBalance::may_use(config.decode, device.info());
+    let kernels = Kernels::compile(&device, &dtypes, decodes, &config.kernels, progress)?;
+    Ok((device, kernels))
+}

@@ -19,9 +19,6 @@ use crate::plan::{Action, BatchLayout, Plan, Slot, Step};
 use crate::runtime::host::Carver;
 use crate::steps::encode::Encoder;
 
-/// Offsets within a work buffer have 32 bits.
-pub const MAX_BYTES: u64 = 1 << 31;
-
 /// Mirrors `Entry` in `kernels/slice.cl`.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]

@@ -1,20 +1,14 @@
-//! The augment stage: decodes each sample's region and runs its steps.
+//! The augment stage: has the executor decode each sample's region and run its steps.
 
-mod device;
-mod host;
 mod mixing;
-mod staging;
-
-pub use staging::Uploads;
 
 use std::rc::Rc;
-use std::sync::Arc;
 
+use super::batch::{BatchState, LoadedBatch, OutputRow, RenderedBatch};
 use super::loader::load;
-use super::session::DeviceSession;
-use super::work::{LoadedBatch, Pictures, ReadRound, RenderedBatch, Sample, Work};
 use crate::base::error::Result;
-use crate::device::DeviceAllocator;
+use crate::exec::{Pictures, PlannedSample};
+use crate::runtime::arena::Arena;
 use crate::runtime::host::HostAllocator;
 use crate::runtime::stage::Stage;
 
@@ -26,64 +20,43 @@ impl Stage for Augment {
     const NAME: &'static str = "augment";
 
     async fn process(self: Rc<Self>, batch: LoadedBatch) -> Result<RenderedBatch> {
-        let LoadedBatch { mut work, files, round: first } = batch;
-        let session = &work.session.clone();
-        let bytes = work.compiled.footprint.pictures(&work.layout.shapes);
-        let pictures = match &session.gpu {
-            Some(gpu) => {
-                Pictures::Device(Arc::new(work.device.take(&DeviceAllocator(&gpu.client), bytes).await?))
-            }
-            None => Pictures::Host(Arc::new(work.host.take(&HostAllocator, bytes).await?)),
-        };
-        render(session, &mut work, first, 0, &pictures).await?;
+        let LoadedBatch { mut state, mut files, samples, mut unread } = batch;
+        let phases = state.compiled.graph.phases();
+        let mut pictures = state.executor.begin(state.sequence, &mut state.memory).await?;
+        render(&mut state, &mut pictures, samples, phases == 1 && unread.is_empty()).await?;
 
-        // Only the outputs must fit whole. Files that did not are read now, in rounds.
-        while !work.unread.is_empty() {
-            let rows = std::mem::take(&mut work.unread);
-            let round = load(session, &mut work, rows, files.clone()).await?;
-            render(session, &mut work, round, 0, &pictures).await?;
+        // Only the pictures and outputs must fit whole. Files that did not are read now, in rounds.
+        while !unread.later.is_empty() {
+            files.clear();
+            let rows = std::mem::take(&mut unread.later);
+            let samples = load(&mut state, rows, &files, &mut unread).await?;
+            render(&mut state, &mut pictures, samples, phases == 1 && unread.is_empty()).await?;
         }
         drop(files);
-        while let Some((row, len)) = work.large.pop() {
-            let file = Arc::new(session.budgets.large_file.lease(&HostAllocator, len).await?);
-            let round = load(session, &mut work, vec![row], file).await?;
-            render(session, &mut work, round, 0, &pictures).await?;
+        while let Some((row, len)) = unread.large.pop() {
+            let file = Arena::new(state.executor.budgets.large_file.lease(&HostAllocator, len).await?);
+            let samples = load(&mut state, vec![row], &file, &mut unread).await?;
+            render(&mut state, &mut pictures, samples, phases == 1 && unread.is_empty()).await?;
         }
-        for phase in 1..work.compiled.graph.phases() {
-            let round = mixing::plan(session, &mut work, phase).await?;
-            render(session, &mut work, round, phase, &pictures).await?;
+        for phase in 1..phases {
+            let samples = mixing::plan(&mut state, phase).await?;
+            render(&mut state, &mut pictures, samples, phase + 1 == phases).await?;
         }
-        Ok(RenderedBatch { work, pictures })
+        Ok(RenderedBatch { state, pictures })
     }
 }
 
+/// `is_last` says that the batch has no more samples or phases after these.
 async fn render(
-    session: &Arc<DeviceSession>,
-    work: &mut Work,
-    round: ReadRound,
-    phase: usize,
-    pictures: &Pictures,
+    state: &mut BatchState,
+    pictures: &mut Pictures,
+    samples: Vec<PlannedSample>,
+    is_last: bool,
 ) -> Result<()> {
-    match (&session.gpu, pictures) {
-        (Some(gpu), Pictures::Device(pictures)) => {
-            let is_last = phase + 1 == work.compiled.graph.phases();
-            device::Renderer { session, gpu, work, pictures }.render(Arc::new(round), is_last).await
-        }
-        (_, Pictures::Host(pictures)) => host::render(session, work, Arc::new(round), pictures).await,
-        (None, Pictures::Device(_)) => unreachable!("only a pipeline on a device has pictures there"),
-    }
-}
-
-/// Notes what the CPU made of a sample. `reason` says why the CPU decoded it, if it did.
-fn settle(
-    session: &DeviceSession,
-    work: &mut Work,
-    sample: &Sample,
-    outcome: Result<()>,
-    reason: Option<&'static str>,
-) -> Result<()> {
-    if let (Ok(()), Some(reason), false) = (&outcome, reason, sample.images.is_empty()) {
-        *session.counters.tally.lock().decoded_on_cpu.entry(reason).or_default() += 1;
-    }
-    outcome.or_else(|error| work.fail(sample.row, error))
+    let is_whole = state.failures.is_empty() && state.ticket.picks.len() == state.ticket.rows;
+    let expected = (is_last && is_whole).then(|| {
+        let rows = (0..state.ticket.rows).map(|row| OutputRow { shows: Some(row), valid: true });
+        state.index_map(&Vec::from_iter(rows))
+    });
+    pictures.render(samples, &mut state.memory, &mut state.failures, expected.as_ref()).await
 }

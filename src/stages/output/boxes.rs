@@ -2,8 +2,7 @@
 
 use crate::plan::{PictureMeta, Tracked};
 use crate::spec::{LabelConfig, OutputConfig};
-use crate::stages::session::DeviceSession;
-use crate::stages::work::Work;
+use crate::stages::batch::Arrangement;
 use crate::tensor::Tensor;
 
 /// The objects that an output keeps.
@@ -16,8 +15,8 @@ pub struct Objects {
 
 /// The metadata of each picture of an output. A row that is not valid has none, so that it gets no targets even
 /// though it repeats the pixels of another row.
-pub fn valid_metas<'a>(work: &'a Work, output: &OutputConfig) -> Vec<Option<&'a PictureMeta>> {
-    let (rows, mut metas) = (work.sources(), work.metas_of(output));
+pub fn valid_metas<'a>(arranged: &'a Arrangement, output: &OutputConfig) -> Vec<Option<&'a PictureMeta>> {
+    let (rows, mut metas) = (&arranged.rows, arranged.metas_of(output));
     let pictures_per_row = metas.len() / rows.len().max(1);
     for (row, metas) in rows.iter().zip(metas.chunks_mut(pictures_per_row.max(1))) {
         if !row.valid {
@@ -39,20 +38,20 @@ fn kept(meta: &PictureMeta, config: &LabelConfig) -> Vec<(usize, usize)> {
 
 impl Objects {
     /// `None` if the output has no boxes.
-    pub fn new(session: &DeviceSession, work: &Work, output: &OutputConfig) -> Option<Self> {
+    pub fn new(arranged: &Arrangement, output: &OutputConfig) -> Option<Self> {
         let config = Some(&output.labels)
-            .filter(|config| config.boxes && session.progress.feed.outline().annotated.boxes)?;
-        let mut kept: Vec<_> = valid_metas(work, output)
+            .filter(|config| config.boxes && arranged.state.shared.progress.feed.outline().annotated.boxes)?;
+        let mut kept: Vec<_> = valid_metas(arranged, output)
             .iter()
             .map(|meta| meta.map_or(Vec::new(), |meta| kept(meta, config)))
             .collect();
         let most = kept.iter().map(Vec::len).max().unwrap_or(0);
         let places = config.max_boxes.unwrap_or(most);
-        for (objects, picture) in kept.iter_mut().zip(work.pictures_of(output)) {
+        for (objects, picture) in kept.iter_mut().zip(arranged.pictures_of(output)) {
             if let Some((row, ..)) = picture.filter(|_| objects.len() > places) {
                 tracing::warn!(
                     "{} has {} boxes in output `{}`, and loses all after `max_boxes` ({places})",
-                    work.ticket.key(row),
+                    arranged.state.ticket.key(row),
                     objects.len(),
                     output.name
                 );
@@ -63,18 +62,16 @@ impl Objects {
     }
 
     /// Each is named by what follows the output's name.
-    pub fn tensors(
-        &self,
-        session: &DeviceSession,
-        work: &Work,
-        output: &OutputConfig,
-    ) -> Vec<(&'static str, Tensor)> {
+    pub fn tensors(&self, arranged: &Arrangement, output: &OutputConfig) -> Vec<(&'static str, Tensor)> {
         let (places, all) = (self.places, self.kept.len() * self.places);
-        let points =
-            if output.labels.keypoints { session.progress.feed.outline().annotated.keypoints } else { 0 };
+        let points = if output.labels.keypoints {
+            arranged.state.shared.progress.feed.outline().annotated.keypoints
+        } else {
+            0
+        };
         let (mut boxes, mut labels, mut keypoints) =
             (vec![[0f32; 4]; all], vec![-1; all], vec![[0f32; 3]; all * points]);
-        let pictures = work.metas_of(output).into_iter().zip(&self.kept).enumerate();
+        let pictures = arranged.metas_of(output).into_iter().zip(&self.kept).enumerate();
         for (picture, meta, kept) in
             pictures.filter_map(|(picture, (meta, kept))| Some((picture, meta?, kept)))
         {

@@ -1,7 +1,5 @@
 //! The masks of an output, which the CPU pool draws.
 
-use std::sync::Arc;
-
 use bytemuck::{Pod, cast_slice_mut};
 
 use super::boxes::{Objects, valid_metas};
@@ -9,42 +7,40 @@ use crate::base::error::Result;
 use crate::base::format::DType;
 use crate::base::geometry::Size;
 use crate::codec::Needs;
-use crate::exec::cpu::masks;
+use crate::exec::host::masks;
 use crate::plan::Labels;
 use crate::runtime::host::HostAllocator;
 use crate::spec::{LabelConfig, Masks};
-use crate::stages::session::DeviceSession;
-use crate::stages::work::Work;
+use crate::stages::batch::Arrangement;
 use crate::tensor::{Storage, Tensor};
 
 /// `None` if the output with this `number` has no masks.
 pub async fn write(
-    session: &Arc<DeviceSession>,
-    work: &mut Work,
+    arranged: &mut Arrangement,
     number: usize,
     objects: Option<Objects>,
 ) -> Result<Option<Tensor>> {
-    let Some(bytes) = work.compiled.footprint.masks(number, &work.layout.shapes) else { return Ok(None) };
-    let output = &session.config.outputs[number];
-    let (config, size) = (output.labels, work.layout.shapes[output.views[0]].size());
+    let Some(bytes) = arranged.state.compiled.footprint.masks(number, &arranged.state.layout().shapes) else {
+        return Ok(None);
+    };
+    let shared = arranged.state.shared.clone();
+    let output = &shared.config.outputs[number];
+    let (config, size) = (output.labels, arranged.state.layout().shapes[output.views[0]].size());
     let objects = objects.filter(|_| config.masks == Some(Masks::Instances));
     let planes = objects.as_ref().map(|objects| objects.places);
-    let buffer = Arc::new(work.host.take(&HostAllocator, bytes).await?);
-    let pictures: Vec<_> = valid_metas(work, output)
+    let buffer = arranged.state.memory.host.take(&HostAllocator, bytes).await?;
+    let pictures: Vec<_> = valid_metas(arranged, output)
         .iter()
         .map(|meta| meta.map_or(Vec::new(), |meta| meta.labels.clone()))
         .collect();
 
-    let (count, shared, target) = (pictures.len(), session.clone(), buffer.clone());
+    let (count, counters) = (pictures.len(), shared.counters.clone());
     let needs = Vec::from_iter(
         pictures.iter().map(|images| Needs { scratch: masks::needs(images, size), library: 0 }),
     );
-    let draw = move |picture: usize, scratch: &mut [u8]| {
-        let (images, len) =
-            (&pictures[picture], planes.unwrap_or(1) * size.area() * config.mask_dtype.size());
-        // SAFETY: each picture has one task, and the buffer becomes a tensor only after them.
-        let into = unsafe { target.get_mut::<u8>(picture * len..(picture + 1) * len) };
-        shared.counters.process.measure(|| match (&objects, config.mask_dtype) {
+    let draw = move |picture: usize, into: &mut [u8], scratch: &mut [u8]| {
+        let images = &pictures[picture];
+        counters.process.measure(|| match (&objects, config.mask_dtype) {
             (Some(objects), _) => {
                 instances(images, &objects.kept[picture], size, scratch, into);
                 Ok(())
@@ -54,11 +50,9 @@ pub async fn write(
             (None, _) => classes(images, &config, size, scratch, into, |class| i64::from(class as i32)),
         })
     };
-    session
-        .map_with_scratch(work.sequence, count, 1, move |picture| Some(needs[picture]), draw)
-        .await
-        .into_iter()
-        .collect::<Result<()>>()?;
+    let len = planes.unwrap_or(1) * size.area() * config.mask_dtype.size();
+    let buffer =
+        arranged.state.executor.fill_pieces(arranged.state.sequence, (buffer, len), needs, draw).await?;
     let shape = output
         .leading_axes(count / output.views.len())
         .into_iter()

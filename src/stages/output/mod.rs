@@ -2,8 +2,6 @@
 
 mod assemble;
 mod boxes;
-mod device;
-mod host;
 mod masks;
 mod replies;
 mod targets;
@@ -11,16 +9,14 @@ mod targets;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub use device::{Writing, Written, write as write_on_device};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::supervisor::DeviceSupervisor;
-use super::work::{Pictures, RenderedBatch};
+use super::batch::ArrangedBatch;
 use crate::base::error::{Error, Result, error};
-use crate::device::Job;
+use crate::control::DeviceSupervisor;
 use crate::runtime::stage::{Parcel, Stage};
 use crate::source::Ticket;
-use crate::tensor::{Batch, Storage};
+use crate::tensor::Batch;
 
 pub struct Output(pub Arc<DeviceSupervisor>);
 
@@ -32,54 +28,33 @@ pub struct Delivery {
 }
 
 impl Stage for Output {
-    type Input = RenderedBatch;
+    type Input = ArrangedBatch;
     type Output = Delivery;
     const NAME: &'static str = "output";
 
-    async fn process(self: Rc<Self>, batch: RenderedBatch) -> Result<Delivery> {
-        let RenderedBatch { mut work, pictures } = batch;
-        let session = &work.session.clone();
-        let storages = match (&session.gpu, pictures) {
-            (Some(gpu), Pictures::Device(pictures)) => {
-                if work.written.is_none() || work.gather.is_some() {
-                    let mut job = Job::default();
-                    write_on_device(session, gpu, &mut work, &pictures, &mut job).await?;
-                    session.run(gpu, job).await?;
-                }
-                let written = work.written.take().into_iter().flatten();
-                written
-                    .map(|(buffer, pinned)| {
-                        match (pinned, gpu.cuda.as_ref().filter(|_| buffer.cuda().is_some())) {
-                            (Some(pinned), _) => Storage::Pinned(pinned),
-                            (None, Some(cuda)) => Storage::Cuda(Arc::new(cuda.returns.lend(buffer))),
-                            (None, None) => Storage::Device(buffer),
-                        }
-                    })
-                    .collect()
-            }
-            (_, Pictures::Host(pictures)) => host::write(session, &mut work, pictures).await?,
-            (None, Pictures::Device(_)) => unreachable!("only a pipeline on a device has pictures there"),
-        };
+    async fn process(self: Rc<Self>, batch: ArrangedBatch) -> Result<Delivery> {
+        let ArrangedBatch { mut arranged, pictures } = batch;
+        let map = arranged.state.index_map(&arranged.rows);
+        let storages = pictures.write_outputs(&mut arranged.state.memory, map).await?;
         let mut labels = Vec::new();
-        for (number, output) in session.config.outputs.iter().enumerate() {
-            let objects = boxes::Objects::new(session, &work, output);
+        for (number, output) in self.0.shared.config.outputs.iter().enumerate() {
+            let objects = boxes::Objects::new(&arranged, output);
             let mut tensors =
-                objects.as_ref().map_or(Vec::new(), |objects| objects.tensors(session, &work, output));
-            tensors.extend(
-                masks::write(session, &mut work, number, objects).await?.map(|masks| ("mask", masks)),
-            );
+                objects.as_ref().map_or(Vec::new(), |objects| objects.tensors(&arranged, output));
+            tensors.extend(masks::write(&mut arranged, number, objects).await?.map(|masks| ("mask", masks)));
             labels.push(tensors);
         }
-        let batch = assemble::batch(session, &work, storages, labels);
-        if work.ticket.is_requests {
-            replies::answer(&work, &batch).await?;
+        let batch = assemble::batch(&arranged, storages, labels);
+        let state = arranged.state;
+        if state.ticket.is_requests {
+            replies::answer(&state, &batch).await?;
         }
-        Ok(Delivery { batch, ticket: work.ticket, _permit: work.permit })
+        Ok(Delivery { batch, ticket: state.ticket, _permit: state.permit })
     }
 
     /// Answered requests end here, and so does a fault from which the pipeline recovers.
     fn passes_on(&self, parcel: &Parcel<Delivery>) -> bool {
-        let (progress, counters) = (&self.0.shared.progress, &self.0.shared.counters);
+        let (progress, counters) = (&self.0.progress, &self.0.shared.counters);
         match &parcel.content {
             _ if !progress.is_current(parcel.generation) => false,
             Ok(Some(Delivery { batch, ticket, .. })) if ticket.is_requests => {
@@ -89,7 +64,7 @@ impl Stage for Output {
                 false
             }
             Ok(_) => true,
-            Err(error) if self.0.recovers(error) => false,
+            Err(error) if self.0.try_recover(error) => false,
             Err(error) => {
                 if self.0.shared.config.source.is_push() {
                     // A service that only answers requests never polls the stream.

@@ -1,24 +1,24 @@
 //! Gives each caller of a batch of requests a copy of its own row, or its own error.
 
 use crate::base::error::Result;
-use crate::stages::work::Work;
+use crate::stages::batch::BatchState;
 use crate::tensor::Batch;
 
 /// Rows that one thread copies at a time.
 const GRAIN: usize = 4;
 
-pub async fn answer(work: &Work, batch: &Batch) -> Result<()> {
-    let (workers, whole) = (&work.session.workers, batch.clone());
+pub async fn answer(state: &BatchState, batch: &Batch) -> Result<()> {
+    let (workers, whole) = (&state.executor.shared.workers, batch.clone());
     let batch = match batch.tensors().any(|(_, tensor)| tensor.device().is_some()) {
-        true => workers.map(work.sequence, 1, 1, move |_| to_host(&whole)).await.remove(0)?,
+        true => workers.map(state.sequence, 1, 1, move |_| to_host(&whole)).await.remove(0)?,
         false => whole,
     };
-    for &row in work.failures.keys() {
-        work.ticket.extras(row).inspect(|extras| extras.answer(|| Err(work.named_failure(row))));
+    for &row in state.failures.keys() {
+        state.ticket.extras(row).inspect(|extras| extras.answer(|| Err(state.named_failure(row))));
     }
     let answer =
         move |row: usize| batch.extras[row].iter().for_each(|extras| extras.answer(|| one_row(&batch, row)));
-    workers.map(work.sequence, work.ticket.picks.len(), GRAIN, answer).await;
+    workers.map(state.sequence, state.ticket.picks.len(), GRAIN, answer).await;
     Ok(())
 }
 

@@ -2,24 +2,25 @@
 
 use crate::base::format::DType;
 use crate::source::{Columns, Mixing};
-use crate::stages::work::{Row, Work};
+use crate::stages::batch::{Arrangement, OutputRow};
 use crate::tensor::Tensor;
 
 /// The rows that the picture of `row` shows in a mixed `view`, each with its share.
-fn mixture(work: &Work, view: usize, row: usize) -> impl Iterator<Item = (usize, f64)> {
-    let frames = work.layout.frames[view];
-    let others = (0..frames).flat_map(move |frame| &work.meta(row, view, frame).mixed);
+fn mixture(arranged: &Arrangement, view: usize, row: usize) -> impl Iterator<Item = (usize, f64)> {
+    let frames = arranged.state.layout().frames[view];
+    let others = (0..frames).flat_map(move |frame| &arranged.state.meta(row, view, frame).mixed);
     let others = others.map(move |&(row, share)| (row, share / frames as f64));
     let own = (1.0 - others.clone().map(|(_, share)| share).sum::<f64>()).max(0.0);
     others.chain([(row, own)])
 }
 
-pub fn soft_labels(work: &Work, rows: &[Row]) -> Option<Tensor> {
-    let (view, classes) = work.compiled.soft_labels?;
+pub fn soft_labels(arranged: &Arrangement, rows: &[OutputRow]) -> Option<Tensor> {
+    let (view, classes) = arranged.state.compiled.soft_labels?;
     let mut values = vec![0f32; rows.len() * classes];
     for (values, row) in values.chunks_exact_mut(classes.max(1)).zip(rows) {
-        for (row, share) in row.shows.into_iter().flat_map(|row| mixture(work, view, row)) {
-            if let Some(value) = usize::try_from(work.label(row)).ok().and_then(|label| values.get_mut(label))
+        for (row, share) in row.shows.into_iter().flat_map(|row| mixture(arranged, view, row)) {
+            if let Some(value) =
+                usize::try_from(arranged.state.label(row)).ok().and_then(|label| values.get_mut(label))
             {
                 *value += share as f32;
             }
@@ -29,17 +30,18 @@ pub fn soft_labels(work: &Work, rows: &[Row]) -> Option<Tensor> {
 }
 
 /// One of `source.tensors`. A row that shows no sample has zeros.
-pub fn source_tensor(work: &Work, rows: &[Row], columns: &Columns) -> Tensor {
+pub fn source_tensor(arranged: &Arrangement, rows: &[OutputRow], columns: &Columns) -> Tensor {
     let tensor = &columns.tensor;
-    let blended = work.compiled.soft_labels.filter(|_| tensor.mix == Some(Mixing::Blend));
-    let of_row = |row: usize| columns.of_sample(work.ticket.picks[row].index);
+    let blended = arranged.state.compiled.soft_labels.filter(|_| tensor.mix == Some(Mixing::Blend));
+    let of_row = |row: usize| columns.of_sample(arranged.state.ticket.picks[row].index);
     let mut words = vec![0u32; rows.len() * tensor.words()];
     for (into, row) in words.chunks_exact_mut(tensor.words()).zip(rows) {
         match (row.shows, blended) {
             (None, _) => {}
             (Some(row), None) => into.copy_from_slice(of_row(row)),
             (Some(row), Some((view, _))) => {
-                let parts = Vec::from_iter(mixture(work, view, row).map(|(row, share)| (of_row(row), share)));
+                let parts =
+                    Vec::from_iter(mixture(arranged, view, row).map(|(row, share)| (of_row(row), share)));
                 blend(tensor.dtype(), &parts, into);
             }
         }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::device::FRAME_KERNEL;
 use crate::device::{Client, Device, DeviceInfo, JobReport, Priority};
-use crate::exec::device::FRAME_KERNEL;
 use crate::memory::budgets::MemoryBudgets;
 use crate::runtime::budget::{Budget, Usage};
 use crate::runtime::clock::{StageClock, TimeSum};
@@ -22,7 +22,7 @@ pub struct Counters {
     pub process: TimeSum,
     pub convert: TimeSum,
     pub tally: Mutex<Tally>,
-    pub equipment: Mutex<Equipment>,
+    pub gauges: Mutex<Gauges>,
     /// The failures since the monitor last looked.
     recent_failures: AtomicU64,
 }
@@ -31,7 +31,7 @@ type Gauge = Box<dyn Fn() -> Usage + Send + Sync>;
 
 /// The pipeline's current device and memory gauges. It keeps neither the buffers nor the device alive.
 #[derive(Default)]
-pub struct Equipment {
+pub struct Gauges {
     /// The device's id and name, and the priority that `realtime` obtained.
     pub device: Option<(String, Priority)>,
     pub open: Option<Box<dyn Fn() -> Option<Device> + Send + Sync>>,
@@ -39,7 +39,7 @@ pub struct Equipment {
     pub device_memory: Vec<Gauge>,
 }
 
-impl Equipment {
+impl Gauges {
     pub fn new(budgets: &MemoryBudgets, client: Option<&Client>) -> Self {
         let gauge = |share: &Budget| Box::new(share.gauge()) as Gauge;
         let name = |info: &DeviceInfo| format!("{} ({})", info.id, info.name);
@@ -91,6 +91,11 @@ impl Counters {
         tally.batches += 1;
         tally.samples += batch.samples as u64;
         tally.failed += batch.failures.len() as u64;
+    }
+
+    /// Counts a sample that the CPU has decoded, and why it did.
+    pub fn count_cpu_decode(&self, reason: &'static str) {
+        *self.tally.lock().decoded_on_cpu.entry(reason).or_default() += 1;
     }
 
     pub fn count_job(&self, report: &JobReport) {

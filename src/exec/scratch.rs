@@ -8,27 +8,27 @@ use std::sync::Arc;
 use futures::future::join_all;
 use parking_lot::Mutex;
 
-use super::session::DeviceSession;
+use super::Executor;
 use crate::base::error::Result;
 use crate::codec::Needs;
-use crate::runtime::budget::{Budget, Reservation, whole_pages};
-use crate::runtime::host::HostAllocator;
+use crate::runtime::budget::{Budget, Lease, Reservation, whole_pages};
+use crate::runtime::host::{HostAllocator, HostBuffer};
 
 /// Ordinary photos all fit this, so one buffer for each thread serves them.
 const USUAL_SCRATCH: u64 = 2 << 20;
 
-/// The bytes that one item takes of the scratch share.
+/// The bytes that one item takes of the scratch budget.
 #[derive(Clone, Copy)]
-struct Size {
+struct ScratchSize {
     buffer: u64,
     library: u64,
 }
 
-impl Size {
-    fn new(needs: Needs, share: &Budget) -> Self {
+impl ScratchSize {
+    fn new(needs: Needs, budget: &Budget) -> Self {
         let library = whole_pages(needs.library as u64);
         Self {
-            buffer: share.size_class(USUAL_SCRATCH.max(needs.scratch as u64)).min(share.limit() - library),
+            buffer: budget.size_class(USUAL_SCRATCH.max(needs.scratch as u64)).min(budget.limit() - library),
             library,
         }
     }
@@ -46,10 +46,10 @@ impl Size {
     }
 }
 
-impl DeviceSession {
+impl Executor {
     /// As [`Workers::map`](crate::runtime::workers::Workers::map), where `work` gets the scratch memory that `needs`
     /// asks for. An item that needs `None` gets an empty buffer.
-    pub async fn map_with_scratch(
+    pub(super) async fn map_with_scratch(
         &self,
         order: u64,
         count: usize,
@@ -59,19 +59,19 @@ impl DeviceSession {
     ) -> Vec<Result<()>> {
         let work = Arc::new(work);
         let attempt = {
-            let (work, share) = (work.clone(), self.budgets.scratch.clone());
-            move |item: usize| -> Result<Result<()>, Size> {
+            let (work, budget) = (work.clone(), self.budgets.scratch.clone());
+            move |item: usize| -> Result<Result<()>, ScratchSize> {
                 let Some(needs) = needs(item) else { return Ok(work(item, &mut [])) };
-                let size = Size::new(needs, &share);
-                let reservation = share.try_reserve(size.total()).ok_or(size)?;
+                let size = ScratchSize::new(needs, &budget);
+                let reservation = budget.try_reserve(size.total()).ok_or(size)?;
                 Ok(size.run(reservation, |scratch| work(item, scratch)))
             }
         };
-        let attempts = self.workers.map(order, count, grain, attempt).await;
+        let attempts = self.shared.workers.map(order, count, grain, attempt).await;
         if attempts.iter().all(Result::is_ok) {
             return attempts.into_iter().flatten().collect();
         }
-        let finish = async |(item, attempt): (usize, Result<Result<()>, Size>)| {
+        let finish = async |(item, attempt): (usize, Result<Result<()>, ScratchSize>)| {
             let size = match attempt {
                 Ok(outcome) => return outcome,
                 Err(size) => size,
@@ -82,8 +82,29 @@ impl DeviceSession {
                 let reservation = reservation.lock().take().expect("the item runs once");
                 size.run(reservation, |scratch| work(item, scratch))
             };
-            self.workers.map(order, 1, 1, run).await.remove(0)
+            self.shared.workers.map(order, 1, 1, run).await.remove(0)
         };
         join_all(attempts.into_iter().enumerate().map(finish)).await
+    }
+
+    /// Cuts `buffer` into one piece of `len` bytes for each of `needs`, and has `fill` write each on the pool, with
+    /// that much scratch memory.
+    pub async fn fill_pieces(
+        &self,
+        order: u64,
+        (buffer, len): (Lease<HostBuffer>, usize),
+        needs: Vec<Needs>,
+        fill: impl Fn(usize, &mut [u8], &mut [u8]) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<Arc<Lease<HostBuffer>>> {
+        let buffer = Arc::new(buffer);
+        let target = buffer.clone();
+        let fill = move |piece: usize, scratch: &mut [u8]| {
+            // SAFETY: each piece has one task, and nothing else has the buffer until they are done.
+            fill(piece, unsafe { target.get_mut(piece * len..(piece + 1) * len) }, scratch)
+        };
+        let outcomes =
+            self.map_with_scratch(order, needs.len(), 1, move |piece| Some(needs[piece]), fill).await;
+        outcomes.into_iter().collect::<Result<()>>()?;
+        Ok(buffer)
     }
 }

@@ -29,7 +29,7 @@ const INTERVALS: usize = 7;
 /// For this many batches after a slow job, the device gets its work back by steps.
 const DOUBT: u32 = 64;
 
-pub struct Balance {
+pub struct DecodeBalance {
     adapts: bool,
     prefetch: usize,
     threads: usize,
@@ -55,7 +55,7 @@ fn blend(mean: &mut f64, value: f64) {
     *mean += (value - *mean) / 256.0;
 }
 
-impl Balance {
+impl DecodeBalance {
     /// Whether the device may be given any JPEG. `auto` gives none to a device that runs on the same cores.
     pub fn may_use(decode: Decode, device: &DeviceInfo) -> bool {
         decode == Decode::Device || (decode == Decode::Auto && device.kind != DeviceKind::Cpu)
@@ -132,17 +132,18 @@ mod tests {
     const BYTES: usize = 100_000;
 
     /// At first, 16 cores are taken to need 16 ms for one of its batches.
-    struct Run(Balance, Instant);
+    struct Run(DecodeBalance, Instant);
 
     impl Run {
         fn new(decode: Decode) -> Self {
-            Self(Balance::new(decode, 12, 16, 256), Instant::now())
+            Self(DecodeBalance::new(decode, 12, 16, 256), Instant::now())
         }
 
         /// Takes batches at a pace in milliseconds, and gives how many samples of the next the device decodes.
         fn take(&mut self, batches: usize, pace: u64, ready: usize) -> usize {
-            let on_device =
-                |balance: &Balance| (0..256).filter(|&number| balance.is_for_device(number, BYTES)).count();
+            let on_device = |balance: &DecodeBalance| {
+                (0..256).filter(|&number| balance.is_for_device(number, BYTES)).count()
+            };
             for _ in 0..batches {
                 on_device(&self.0);
                 self.1 += Duration::from_millis(pace);

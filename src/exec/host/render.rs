@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::SmallVec;
 
-use super::host;
+use super::call;
 use crate::base::error::Result;
 use crate::base::geometry::Region;
 use crate::base::pixel::Rows;
 use crate::codec::{Header, Needs};
+use crate::exec::PlannedSample;
 use crate::plan::{Action, Place, Plan, Slot, Step, Value};
 use crate::runtime::clock::TimeSum;
 use crate::runtime::host::Carver;
@@ -26,7 +27,7 @@ pub struct Encoded<'a> {
 }
 
 /// A plan's part of the batch's pictures.
-pub struct Pictures<'a> {
+pub struct Targets<'a> {
     /// For each of its views.
     pub views: SmallVec<[&'a mut [u8]; 2]>,
     /// What an earlier phase left, by view and picture.
@@ -38,10 +39,11 @@ fn resamplings(plan: &Plan) -> impl Iterator<Item = (&Step, &Resample)> {
 }
 
 /// The memory that [`render`] uses.
-pub fn needs<'a>(image: impl Fn(Slot) -> Encoded<'a>, plan: &Plan) -> Needs {
+pub fn needs(PlannedSample { images, plan, .. }: &PlannedSample) -> Needs {
     let mut most = Needs::default();
     for (slot, region) in plan.regions() {
-        let Needs { scratch, library } = image(slot).header.needs(image(slot).file.len(), region);
+        let image = images[slot].encoded();
+        let Needs { scratch, library } = image.header.needs(image.file.len(), region);
         let filters = resamplings(plan)
             .filter(|(step, _)| step.inputs[0] == slot)
             .map(|(_, step)| step.scratch_bytes());
@@ -59,16 +61,15 @@ pub fn needs<'a>(image: impl Fn(Slot) -> Encoded<'a>, plan: &Plan) -> Needs {
 }
 
 /// Decodes a sample and writes each view of its plan. Returns the part of the time that was decoding.
-pub fn render<'a>(
-    image: impl Fn(Slot) -> Encoded<'a>,
-    plan: &Plan,
+pub fn render(
+    PlannedSample { images, plan, .. }: &PlannedSample,
     scratch: &mut Carver,
-    pictures: Pictures,
+    pictures: Targets,
 ) -> Result<Duration> {
     let mut memory = Memory { plan, arena: scratch.take(plan.arena), pictures };
     let mut decoding = Duration::ZERO;
     for (slot, region) in plan.regions() {
-        let (image, scratch) = (image(slot), &mut Carver(scratch.0));
+        let (image, scratch) = (images[slot].encoded(), &mut Carver(scratch.0));
         let readers = resamplings(plan).filter(|(step, _)| step.inputs[0] == slot);
         let mut readers: SmallVec<[_; 2]> =
             readers.map(|(step, resample)| (step, Resampler::new(resample, scratch))).collect();
@@ -111,7 +112,7 @@ fn run(step: &Step, memory: &mut Memory, scratch: &mut Carver) -> Result<()> {
             let target = Target { pixels: cast_slice_mut(target), window: values[step.outputs.start].window };
             built_in.run(&inputs, target, scratch);
         }
-        Action::Host(call) => {
+        Action::Host(operator) => {
             let inputs = inputs.map(|(value, bytes)| (&value.shape, bytes));
             let (mut rest, mut results) = (target, Vec::new());
             for slot in step.outputs.clone().rev() {
@@ -120,7 +121,7 @@ fn run(step: &Step, memory: &mut Memory, scratch: &mut Carver) -> Result<()> {
                 results.push((&values[slot].shape, own));
                 rest = earlier;
             }
-            host::call(call, inputs, results.into_iter().rev())?;
+            call(operator, inputs, results.into_iter().rev())?;
         }
         Action::Kernel(_) => unreachable!("a plan with a kernel is given to a device"),
     }
@@ -136,7 +137,7 @@ fn memory_of(value: &Value) -> Range<usize> {
 struct Memory<'a, 'b> {
     plan: &'a Plan,
     arena: &'a mut [u8],
-    pictures: Pictures<'b>,
+    pictures: Targets<'b>,
 }
 
 impl Memory<'_, '_> {

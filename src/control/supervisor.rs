@@ -1,0 +1,161 @@
+//! Holds the executor that new batches run on, and replaces it after a device fault.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::compiled::CompiledGraph;
+use super::{Progress, Setup, When};
+use crate::base::error::{Error, ErrorKind, Result, error};
+use crate::data::position::Position;
+use crate::device::{DeviceChoice, DeviceInfo, driver_advice};
+use crate::exec::{Executor, ExecutorShared};
+use crate::memory::budgets::MemoryBudgets;
+use crate::spec::OnDeviceFault;
+
+/// The wait before the second fresh context in a row. The first has none, and each later one twice the last.
+const PAUSE: Duration = Duration::from_millis(250);
+
+pub struct DeviceSupervisor {
+    pub shared: Arc<ExecutorShared>,
+    pub progress: Arc<Progress>,
+    /// `None` while a new executor is being opened, and an error once that has been given up.
+    executor: watch::Sender<Option<Result<Arc<Executor>>>>,
+    /// The fresh contexts since a batch was last delivered, and where the consumer then stood.
+    retries: Mutex<(u32, Position)>,
+}
+
+impl DeviceSupervisor {
+    /// Opens the device and compiles, and so may take seconds. Call it on the thread that will run the actors.
+    pub fn start(setup: Setup) -> Result<Self> {
+        let Setup { config, counters, progress, device, budgets, prefetch, .. } = setup;
+        if device.is_none() && config.device == DeviceChoice::Auto {
+            for advice in driver_advice().iter().filter(|advice| advice.contains("installed")) {
+                tracing::warn!("{advice}");
+            }
+        }
+        let shared = Arc::new(ExecutorShared::new(config, counters, prefetch, progress.feed.outline().rows)?);
+        // Threads inherit this, so it comes after the pools have started, and before the driver starts its own.
+        crate::runtime::turns::prefer_short_turns();
+        let supervisor =
+            Self { shared, progress, executor: watch::Sender::new(None), retries: Mutex::default() };
+        let executor = match (supervisor.open(budgets, device.clone()), device) {
+            (Err(cause), Some(DeviceInfo { name, .. }))
+                if cause.kind() == ErrorKind::Device && supervisor.shared.config.may_leave_device() =>
+            {
+                tracing::warn!("going on with the CPU, because {name} cannot be used: {}", cause.message());
+                supervisor.reopen(None)?
+            }
+            (executor, _) => executor?,
+        };
+        supervisor.executor.send_replace(Some(Ok(executor)));
+        Ok(supervisor)
+    }
+
+    fn open(&self, budgets: MemoryBudgets, device: Option<DeviceInfo>) -> Result<Arc<Executor>> {
+        let executor = Executor::open(self.shared.clone(), budgets, device)?;
+        for compiled in self.progress.compiled_graphs() {
+            executor.make_room(&compiled.footprint)?;
+        }
+        Ok(Arc::new(executor))
+    }
+
+    /// An executor with new pools, on a fresh context or on the CPU.
+    fn reopen(&self, device: Option<DeviceInfo>) -> Result<Arc<Executor>> {
+        let ExecutorShared { config, prefetch, .. } = &*self.shared;
+        let footprint = &self.progress.compiled_graphs()[0].footprint;
+        self.open(MemoryBudgets::new(footprint, &config.limits, *prefetch, device.as_ref())?, device)
+    }
+
+    /// Waits while the executor is being replaced.
+    pub async fn executor(&self) -> Result<Arc<Executor>> {
+        let mut changes = self.executor.subscribe();
+        let executor = changes.wait_for(Option::is_some).await.expect("the sender is here");
+        executor.clone().expect("it was waited for")
+    }
+
+    /// `None` while the executor is being replaced, and once that has failed.
+    pub fn current(&self) -> Option<Arc<Executor>> {
+        self.executor.borrow().clone()?.ok()
+    }
+
+    /// Changes parameters from a batch on, or changes nothing.
+    pub fn change(&self, values: Vec<(String, Value)>, when: When) -> Result<Position> {
+        let executor = self.current().ok_or_else(|| {
+            error!(Device, "the pipeline has lost its device").with_help("try again once it delivers batches")
+        })?;
+        self.progress.change(values, when, |spec| {
+            let compiled = CompiledGraph::revised(&self.shared.config, spec, self.progress.feed.outline())?;
+            executor.make_room(&compiled.footprint)?;
+            Ok(compiled)
+        })
+    }
+
+    /// Begins to recover from an error, if that is possible. Gives whether the batches will be made again, so that
+    /// the consumer need not see the error.
+    pub fn try_recover(self: &Arc<Self>, fault: &Error) -> bool {
+        if fault.kind() != ErrorKind::Device || self.shared.config.on_device_fault == OnDeviceFault::Fail {
+            return false;
+        }
+        let Some(lost) = self.current().and_then(|executor| Some(executor.device()?.info().clone())) else {
+            return false;
+        };
+        self.executor.send_replace(None);
+        self.progress.redo();
+        let (supervisor, fault) = (self.clone(), fault.clone());
+        let dispatch = tracing::dispatcher::get_default(Clone::clone);
+        let replace = move || {
+            let executor = tracing::dispatcher::with_default(&dispatch, || supervisor.replace(&lost, fault));
+            supervisor.executor.send_replace(Some(executor));
+        };
+        if let Err(cause) = std::thread::Builder::new().name("feedmill-renew".into()).spawn(replace) {
+            let error = error!(Internal, "cannot start a thread to renew the device: {cause}");
+            self.executor.send_replace(Some(Err(error)));
+        }
+        true
+    }
+
+    /// The number of the next fresh context, if another is allowed.
+    fn next_retry(&self) -> Option<u32> {
+        let config = &self.shared.config;
+        let position = self.progress.cursor().position;
+        let (count, last_position) = &mut *self.retries.lock();
+        *count = if *last_position == position { *count + 1 } else { 1 };
+        *last_position = position;
+        // A context of the program's own is not ours to replace.
+        let is_allowed = *count <= config.limits.device_retries
+            && config.own_device.is_none()
+            && !self.progress.is_stopped();
+        is_allowed.then_some(*count)
+    }
+
+    fn replace(&self, lost: &DeviceInfo, mut fault: Error) -> Result<Arc<Executor>> {
+        let ExecutorShared { config, counters, .. } = &*self.shared;
+        counters.tally.lock().device_faults += 1;
+        while let Some(retry) = self.next_retry() {
+            tracing::warn!(
+                "{}; trying a fresh context ({retry} of {})",
+                fault.message(),
+                config.limits.device_retries
+            );
+            std::thread::sleep(PAUSE * (1 << retry.min(8) >> 2));
+            if self.progress.is_stopped() {
+                break;
+            }
+            match self.reopen(Some(lost.clone())) {
+                Ok(executor) => return Ok(executor),
+                Err(error) => fault = error,
+            }
+        }
+        if config.on_device_fault == OnDeviceFault::Cpu && !self.progress.is_stopped() {
+            tracing::warn!("{}; going on with the CPU", fault.message());
+            return self.reopen(None);
+        }
+        Err(error!(Device, "{} failed, and did not recover: {}", lost.name, fault.message()).with_help(
+            "raise `limits.device_retries`, or set `on_device_fault = \"cpu\"` to go on without it",
+        ))
+    }
+}

@@ -1,0 +1,103 @@
+//! What the stages hand to an executor: a batch's samples, its failed rows, and the arrangement of its outputs.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use smallvec::SmallVec;
+
+use super::host::Encoded;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::codec::Header;
+use crate::device::FrameMemory;
+use crate::plan::Plan;
+use crate::runtime::arena::ArenaSlice;
+use crate::source::Held;
+
+/// One row of a batch, ready to be decoded and augmented.
+pub struct PlannedSample {
+    pub row: usize,
+    /// Empty in a phase that mixes the results of an earlier one.
+    pub images: SmallVec<[Image; 1]>,
+    pub plan: Plan,
+}
+
+impl PlannedSample {
+    /// The length of the files that were read for it.
+    pub fn file_bytes(&self) -> usize {
+        let len = |image: &Image| if let ImageBytes::Read(file) = &image.bytes { file.len() } else { 0 };
+        self.images.iter().map(len).sum()
+    }
+}
+
+pub struct Image {
+    pub bytes: ImageBytes,
+    pub header: Header,
+    /// What errors call it, where a sample has several.
+    pub name: Option<Arc<str>>,
+}
+
+pub enum ImageBytes {
+    /// A file, or a decoded frame of a video, in the batch's buffer of files.
+    Read(ArenaSlice),
+    /// Plain pixels that are read where their sender has them.
+    Held(Held),
+}
+
+impl Image {
+    pub fn encoded(&self) -> Encoded<'_> {
+        let file: &[u8] = match &self.bytes {
+            ImageBytes::Read(file) => file,
+            ImageBytes::Held(held) => &held.bytes,
+        };
+        Encoded { header: &self.header, file, name: self.name.as_deref() }
+    }
+
+    /// For a frame that the device reads in place: its memory, and the bytes whose release its sender awaits.
+    pub fn imported(&self) -> Option<(&FrameMemory, &Bytes)> {
+        let ImageBytes::Held(held) = &self.bytes else { return None };
+        Some((held.memory.as_ref()?, &held.bytes))
+    }
+}
+
+/// The first error of each row of a batch that has failed.
+pub struct RowFailures {
+    errors: BTreeMap<usize, Error>,
+    /// Whether each row is the request of a caller, who gets its error.
+    is_requests: bool,
+}
+
+impl RowFailures {
+    pub fn new(errors: BTreeMap<usize, Error>, is_requests: bool) -> Self {
+        Self { errors, is_requests }
+    }
+
+    /// Records an error that is the sample's own. Any other is the whole batch's, and is given back.
+    pub fn fail(&mut self, row: usize, error: Error) -> Result<()> {
+        // What a user's operator makes of one caller's image must not end the service.
+        let is_callers = self.is_requests && matches!(error.kind(), ErrorKind::Internal | ErrorKind::Usage);
+        if error.kind() != ErrorKind::Sample && !is_callers {
+            return Err(error);
+        }
+        self.errors.entry(row).or_insert(error);
+        Ok(())
+    }
+}
+
+impl Deref for RowFailures {
+    type Target = BTreeMap<usize, Error>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.errors
+    }
+}
+
+/// Which of a batch's pictures each row and frame of the outputs shows.
+#[derive(Clone, PartialEq, Eq)]
+pub struct IndexMap {
+    /// The rows of the outputs.
+    pub rows: usize,
+    /// For each view, row after row and frame after frame: the number of its picture, or `None` for zeros.
+    pub views: Vec<Vec<Option<usize>>>,
+}

@@ -1,0 +1,106 @@
+//! Writes a batch's outputs on a device.
+
+use std::sync::Arc;
+
+use super::DeviceExecutor;
+use crate::base::error::Result;
+use crate::device::convert::{self, Gather, Packer, TensorGather};
+use crate::device::cuda::CudaAllocator;
+use crate::device::{Device, DeviceAllocator, DeviceBuffer, Job, PinnedAllocator, PinnedBuffer};
+use crate::exec::IndexMap;
+use crate::memory::BatchMemory;
+use crate::runtime::budget::Lease;
+use crate::spec::{Content, Memory, OutputConfig};
+use crate::tensor::Storage;
+
+/// The kernel that writes one output.
+pub enum OutputWriter {
+    Images(Packer),
+    Raw(TensorGather),
+}
+
+impl OutputWriter {
+    pub fn new(device: &Device, content: &Content) -> Result<Self> {
+        match content {
+            Content::Images(format) => Packer::new(device, format).map(Self::Images),
+            Content::Raw(dtype) => TensorGather::new(device, *dtype).map(Self::Raw),
+        }
+    }
+}
+
+/// The buffers of one output of one batch.
+pub struct OutputBuffers {
+    tensor: Arc<Lease<DeviceBuffer>>,
+    /// Where the tensor is downloaded to, if it is to end on the host.
+    pinned: Option<Arc<Lease<PinnedBuffer>>>,
+}
+
+impl OutputBuffers {
+    pub async fn take(
+        device: &DeviceExecutor,
+        output: &OutputConfig,
+        memory: &mut BatchMemory,
+    ) -> Result<Self> {
+        let bytes = memory.footprint.tensor(output, &memory.layout.shapes);
+        if let Some(cuda) = device.cuda.as_ref().filter(|_| output.is_for_cuda) {
+            let tensor = memory.device.take(&CudaAllocator(cuda, &device.client), bytes).await?;
+            return Ok(Self { tensor: Arc::new(tensor), pinned: None });
+        }
+        let pinned = match output.memory {
+            Memory::Host => Some(Arc::new(memory.host.take(&PinnedAllocator(&device.client), bytes).await?)),
+            Memory::Device => None,
+        };
+        let tensor = memory.device.take(&DeviceAllocator(&device.client), bytes).await?;
+        Ok(Self { tensor: Arc::new(tensor), pinned })
+    }
+
+    /// Adds the commands that fill them from the batch's `pictures`.
+    ///
+    /// # Safety
+    /// [`OutputBuffers::into_storage`] is not called, and no other job writes them, until this job is dropped.
+    pub unsafe fn write(
+        &self,
+        job: &mut Job,
+        (output, writer): (&OutputConfig, &OutputWriter),
+        pictures: &Arc<Lease<DeviceBuffer>>,
+        BatchMemory { layout, .. }: &BatchMemory,
+        map: &IndexMap,
+    ) -> Result<()> {
+        for (place, &view) in output.views.iter().enumerate() {
+            let sources =
+                Vec::from_iter(map.views[view].iter().map(|picture| picture.map_or(-1, |at| at as i32)));
+            let is_identity = sources.iter().zip(0..).all(|(&picture, own)| picture == own);
+            let sources =
+                (!is_identity).then(|| DeviceBuffer::constant(pictures.device(), &sources)).transpose()?;
+            let shape = &layout.shapes[view];
+            let from = convert::Pictures {
+                buffer: pictures,
+                offset: layout.bytes(view, 0).start,
+                size: shape.size(),
+            };
+            let gather = Gather {
+                rows: map.rows,
+                frames: layout.frames[view],
+                sources: sources.as_ref(),
+                view: (place, output.views.len()),
+            };
+            match writer {
+                OutputWriter::Images(packer) => packer.pack(job, from, gather, &self.tensor),
+                OutputWriter::Raw(copier) => copier.pass(job, from, shape.bytes(), gather, &self.tensor),
+            }
+        }
+        if let Some(pinned) = &self.pinned {
+            // SAFETY: passed on to the caller.
+            unsafe { job.download(pinned, 0..map.rows * output.row_bytes(&layout.shapes), &self.tensor, 0) };
+        }
+        Ok(())
+    }
+
+    pub fn into_storage(self, device: &DeviceExecutor) -> Storage {
+        match (self.pinned, device.cuda.as_ref().filter(|_| self.tensor.cuda().is_some())) {
+            (Some(pinned), _) => Storage::Pinned(pinned),
+            (None, Some(cuda)) => Storage::Cuda(Arc::new(cuda.returns.lend(self.tensor))),
+            (None, None) => Storage::Device(self.tensor),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The one executor that the stages see. It runs their batches on the host or on a device.
+
+use std::sync::Arc;
+
+use super::balance::DecodeBalance;
+use super::counters::{Counters, Gauges};
+use super::device::{DeviceExecutor, DevicePictures, UploadLimit};
+use super::host::HostPictures;
+use super::{IndexMap, PlannedSample, RowFailures};
+use crate::base::error::Result;
+use crate::base::format::Table;
+use crate::device::{Device, DeviceInfo};
+use crate::memory::BatchMemory;
+use crate::memory::budgets::MemoryBudgets;
+use crate::memory::footprint::BatchFootprint;
+use crate::runtime::workers::{Pool, Workers};
+use crate::spec::{Config, Content, OutputConfig};
+use crate::tensor::Storage;
+
+/// The parts of a pipeline's executor that outlive a device fault.
+pub struct ExecutorShared {
+    pub config: Arc<Config>,
+    pub prefetch: usize,
+    pub counters: Arc<Counters>,
+    pub balance: Arc<DecodeBalance>,
+    /// The threads for pixel work.
+    pub workers: Workers,
+    pub(super) uploads: UploadLimit,
+    /// For each output of images, the element that each level becomes.
+    pub(super) tables: Vec<Option<Table>>,
+}
+
+impl ExecutorShared {
+    /// Starts the threads for pixel work, unless other pipelines have. A batch has up to `rows` rows.
+    pub fn new(config: Arc<Config>, counters: Arc<Counters>, prefetch: usize, rows: usize) -> Result<Self> {
+        let pool = config.threads.map_or_else(Pool::shared, |threads| Pool::new("feedmill-px", threads))?;
+        let workers = Workers::new(pool);
+        let table = |output: &OutputConfig| {
+            if let Content::Images(format) = &output.content { Some(format.table()) } else { None }
+        };
+        Ok(Self {
+            balance: Arc::new(DecodeBalance::new(config.decode, prefetch, workers.threads(), rows)),
+            uploads: UploadLimit::new(rows, workers.threads()),
+            tables: config.outputs.iter().map(table).collect(),
+            config,
+            prefetch,
+            counters,
+            workers,
+        })
+    }
+}
+
+/// A pipeline's buffer pools, and its device context if it has one. It is replaced after a device fault.
+pub struct Executor {
+    pub shared: Arc<ExecutorShared>,
+    pub budgets: MemoryBudgets,
+    /// `None` on the CPU path.
+    device: Option<Arc<DeviceExecutor>>,
+}
+
+impl Executor {
+    /// Opens the device and compiles, and so may take seconds.
+    pub fn open(
+        shared: Arc<ExecutorShared>,
+        budgets: MemoryBudgets,
+        device: Option<DeviceInfo>,
+    ) -> Result<Self> {
+        match &device {
+            Some(device) => tracing::info!("running on {} ({})", device.id, device.name),
+            None => tracing::info!("running on the CPU"),
+        }
+        let device =
+            device.map(|info| DeviceExecutor::open(&shared.config, info).map(Arc::new)).transpose()?;
+        *shared.counters.gauges.lock() = Gauges::new(&budgets, device.as_ref().map(|device| &device.client));
+        Ok(Self { shared, budgets, device })
+    }
+
+    /// `None` on the CPU path.
+    pub fn device(&self) -> Option<&Device> {
+        self.device.as_ref().map(|device| device.client.device())
+    }
+
+    /// Makes sure that a batch with this footprint fits the memory.
+    pub fn make_room(&self, footprint: &BatchFootprint) -> Result<()> {
+        let ExecutorShared { config, prefetch, .. } = &*self.shared;
+        self.budgets.fit(footprint, &config.limits, *prefetch, self.device().map(Device::info))
+    }
+
+    /// The most that the budget for batches on the device could grow to.
+    pub fn device_capacity(&self) -> u64 {
+        let memory = self.device().map_or(0, |device| device.info().global_memory);
+        memory.saturating_sub(self.budgets.device_staging.limit())
+    }
+
+    /// Whether a tensor that the consumer has dropped will yet return its buffer, once CUDA is done with it.
+    pub fn awaits_buffers(&self) -> bool {
+        self.device.iter().flat_map(|device| &device.cuda).any(|cuda| cuda.returns.are_due())
+    }
+
+    /// Whether no thread and no job is still at work on the pixels. Reads do not count.
+    pub fn is_idle(&self) -> bool {
+        self.shared.workers.is_idle() && self.device.iter().all(|device| device.client.is_idle())
+    }
+
+    /// Takes the buffer for a batch's pictures. `sequence` is the batch's rank on the thread pool.
+    pub async fn begin(self: &Arc<Self>, sequence: u64, memory: &mut BatchMemory) -> Result<Pictures> {
+        Ok(Pictures(match &self.device {
+            Some(device) => Location::Device(DevicePictures::new(self, device, sequence, memory).await?),
+            None => Location::Host(HostPictures::new(self, sequence, memory).await?),
+        }))
+    }
+}
+
+/// The augmented pictures of one batch, wherever its executor keeps them.
+pub struct Pictures(Location);
+
+enum Location {
+    Host(HostPictures),
+    Device(DevicePictures),
+}
+
+impl Pictures {
+    /// Decodes the samples and runs their plans.
+    ///
+    /// With the batch's last samples comes the index map that its outputs will have if no row fails. A device then
+    /// writes the outputs in the same job, because each job takes time from a model that trains on the same card.
+    pub async fn render(
+        &mut self,
+        samples: Vec<PlannedSample>,
+        memory: &mut BatchMemory,
+        failures: &mut RowFailures,
+        expected: Option<&IndexMap>,
+    ) -> Result<()> {
+        match &mut self.0 {
+            Location::Host(pictures) => pictures.render(samples, failures).await,
+            Location::Device(pictures) => pictures.render(samples, memory, failures, expected).await,
+        }
+    }
+
+    /// Reads the pictures through `map`, and gives the elements of each output.
+    pub async fn write_outputs(self, memory: &mut BatchMemory, map: IndexMap) -> Result<Vec<Storage>> {
+        match self.0 {
+            Location::Host(pictures) => pictures.write_outputs(memory, map).await,
+            Location::Device(pictures) => pictures.write_outputs(memory, map).await,
+        }
+    }
+}

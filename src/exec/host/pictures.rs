@@ -1,0 +1,125 @@
+//! Augments a batch and writes its outputs on the CPU pool.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::render::{Targets, needs, render};
+use crate::base::error::Result;
+use crate::exec::counters::Counters;
+use crate::exec::{Executor, ExecutorShared, IndexMap, PlannedSample, RowFailures};
+use crate::memory::BatchMemory;
+use crate::plan::BatchLayout;
+use crate::runtime::budget::Lease;
+use crate::runtime::host::{Carver, HostAllocator, HostBuffer};
+use crate::spec::Content;
+use crate::tensor::{self, Storage};
+
+/// Rows of the outputs that one thread writes at a time.
+const GRAIN: usize = 4;
+
+/// One batch's pictures in host memory.
+#[derive(Clone)]
+pub struct HostPictures {
+    executor: Arc<Executor>,
+    sequence: u64,
+    layout: Arc<BatchLayout>,
+    buffer: Arc<Lease<HostBuffer>>,
+}
+
+impl HostPictures {
+    pub async fn new(executor: &Arc<Executor>, sequence: u64, memory: &mut BatchMemory) -> Result<Self> {
+        let bytes = memory.footprint.pictures(&memory.layout.shapes);
+        let buffer = Arc::new(memory.host.take(&HostAllocator, bytes).await?);
+        Ok(Self { executor: executor.clone(), sequence, layout: memory.layout.clone(), buffer })
+    }
+
+    pub async fn render(&mut self, samples: Vec<PlannedSample>, failures: &mut RowFailures) -> Result<()> {
+        let samples = Arc::new(samples);
+        let task = {
+            let (Self { executor, layout, buffer, .. }, samples) = (self.clone(), samples.clone());
+            move |at: usize, scratch: &mut [u8]| {
+                let sample = &samples[at];
+                let places = sample.plan.views.iter().map(|view| layout.of_row(sample.row, view));
+                // SAFETY: each row has one sample, and a phase's own views are read only after it.
+                let views = places.map(|place| unsafe { buffer.get_mut(place) }).collect();
+                // SAFETY: an earlier phase's views are no longer written.
+                let carried =
+                    |view: usize, picture: usize| unsafe { buffer.get(layout.bytes(view, picture)) };
+                render_sample(
+                    &executor.shared.counters,
+                    sample,
+                    Targets { views, carried: &carried },
+                    scratch,
+                )
+            }
+        };
+        let needs = {
+            let samples = samples.clone();
+            move |at: usize| Some(needs(&samples[at]))
+        };
+        let outcomes = self.executor.map_with_scratch(self.sequence, samples.len(), 1, needs, task).await;
+        for (sample, outcome) in samples.iter().zip(outcomes) {
+            match outcome {
+                Ok(()) if sample.images.is_empty() => {}
+                Ok(()) => self.executor.shared.counters.count_cpu_decode("no device"),
+                Err(error) => failures.fail(sample.row, error)?,
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn write_outputs(self, memory: &mut BatchMemory, map: IndexMap) -> Result<Vec<Storage>> {
+        let mut tensors = Vec::new();
+        for output in &self.executor.shared.config.outputs {
+            let bytes = memory.footprint.tensor(output, &self.layout.shapes);
+            tensors.push(Arc::new(memory.host.take(&HostAllocator, bytes).await?));
+        }
+        let (shared, sequence, rows) = (self.executor.shared.clone(), self.sequence, map.rows);
+        let targets = tensors.clone();
+        // SAFETY: each row has one task, and the tensors are read only after them.
+        let write = move |row: usize| unsafe { self.write_row(row, &map, &targets) };
+        shared.workers.map(sequence, rows, GRAIN, write).await;
+        Ok(tensors.into_iter().map(Storage::Host).collect())
+    }
+
+    /// # Safety
+    /// Nothing else uses this row of the `tensors`, and nothing writes to the pictures.
+    unsafe fn write_row(&self, row: usize, map: &IndexMap, tensors: &[Arc<Lease<HostBuffer>>]) {
+        let ExecutorShared { config, tables, counters, .. } = &*self.executor.shared;
+        for ((output, tensor), table) in config.outputs.iter().zip(tensors).zip(tables) {
+            for (place, &view) in output.views.iter().enumerate() {
+                let len = output.content.bytes(&self.layout.shapes[view]);
+                let frames = self.layout.frames[view];
+                let start = (row * output.views.len() + place) * frames * len;
+                // SAFETY: the caller has the row to itself.
+                let clip = unsafe { tensor.get_mut(start..start + frames * len) };
+                for (frame, picture) in map.views[view][row * frames..][..frames].iter().enumerate() {
+                    // SAFETY: the caller rules out writers.
+                    let bytes =
+                        picture.map(|picture| unsafe { self.buffer.get(self.layout.bytes(view, picture)) });
+                    counters.convert.measure(|| match (bytes, &output.content, table) {
+                        (Some(bytes), Content::Images(format), Some(table)) => {
+                            tensor::pack(bytemuck::cast_slice(bytes), format, table, clip, (frame, frames))
+                        }
+                        (Some(bytes), ..) => clip[frame * len..][..len].copy_from_slice(&bytes[..len]),
+                        (None, ..) => clip[frame * len..][..len].fill(0),
+                    });
+                }
+            }
+        }
+    }
+}
+
+/// Decodes a sample and runs its plan, and counts the time.
+pub fn render_sample(
+    counters: &Counters,
+    sample: &PlannedSample,
+    targets: Targets,
+    scratch: &mut [u8],
+) -> Result<()> {
+    let start = Instant::now();
+    let decoding = render(sample, &mut Carver(scratch), targets)?;
+    counters.decode.add(decoding);
+    counters.process.add(start.elapsed().saturating_sub(decoding));
+    Ok(())
+}

@@ -1,0 +1,177 @@
+//! A batch on its way through the stages. Each stage takes one of these types, and gives the next.
+
+use std::sync::Arc;
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::StageShared;
+use crate::base::error::Error;
+use crate::base::text::printable;
+use crate::control::compiled::CompiledGraph;
+use crate::exec::{Executor, IndexMap, Pictures, PlannedSample, RowFailures};
+use crate::memory::BatchMemory;
+use crate::ops::FrameSelection;
+use crate::plan::{BatchLayout, PictureMeta};
+use crate::runtime::arena::Arena;
+use crate::source::Ticket;
+use crate::spec::OutputConfig;
+
+/// A batch that has its memory, and no sample yet. The loader stage takes it.
+pub struct AdmittedBatch {
+    pub state: Box<BatchState>,
+    /// The bytes of its reservation on the host that are for files.
+    pub file_bytes: u64,
+}
+
+/// A batch of which as many samples are read and planned as fit its buffer of files. The augment stage takes it.
+pub struct LoadedBatch {
+    pub state: Box<BatchState>,
+    pub files: Arc<Arena>,
+    pub samples: Vec<PlannedSample>,
+    pub unread: UnreadRows,
+}
+
+/// A batch with all its pictures. The rearrange stage takes it.
+pub struct RenderedBatch {
+    pub state: Box<BatchState>,
+    pub pictures: Pictures,
+}
+
+/// A batch for which it is settled what each row of the outputs shows. The output stage takes it.
+pub struct ArrangedBatch {
+    pub arranged: Arrangement,
+    pub pictures: Pictures,
+}
+
+/// What every stage knows of a batch.
+pub struct BatchState {
+    pub shared: Arc<StageShared>,
+    pub executor: Arc<Executor>,
+    pub ticket: Arc<Ticket>,
+    pub generation: u64,
+    /// Its rank on the thread pools.
+    pub sequence: u64,
+    /// Its place among the prefetched batches, until the consumer takes it.
+    pub permit: OwnedSemaphorePermit,
+    /// The parameters that hold for it.
+    pub compiled: Arc<CompiledGraph>,
+    pub memory: BatchMemory,
+    /// The row whose sample decided its shapes, where the graph did not. The rows before it have failed.
+    pub sized_by: usize,
+    pub failures: RowFailures,
+    /// The labels that came with the rows' bytes.
+    pub read_labels: Vec<Option<i64>>,
+    pub selections: FrameSelections,
+    /// What each picture shows apart from its pixels. It is empty unless an output needs that.
+    pub metas: Vec<PictureMeta>,
+}
+
+impl BatchState {
+    pub fn layout(&self) -> &BatchLayout {
+        &self.memory.layout
+    }
+
+    pub fn label(&self, row: usize) -> i64 {
+        self.read_labels[row].unwrap_or_else(|| self.ticket.samples.label(self.ticket.picks[row].index))
+    }
+
+    /// The failures, less the rows that their source took back before they were read. Those are only left out.
+    pub fn bad_rows(&self) -> impl Iterator<Item = (&usize, &Error)> {
+        let is_withdrawn = |row: usize| self.ticket.extras(row).is_some_and(|extras| extras.is_withdrawn());
+        self.failures.iter().filter(move |(row, _)| !is_withdrawn(**row))
+    }
+
+    /// A failed row's error, with its sample's key.
+    pub fn named_failure(&self, row: usize) -> Error {
+        self.failures[&row].clone().context(format_args!("cannot use {}", printable(&self.ticket.key(row))))
+    }
+
+    pub fn meta(&self, row: usize, view: usize, frame: usize) -> &PictureMeta {
+        &self.metas[self.layout().before(view) + self.selections.picture(self.layout(), row, view, frame)]
+    }
+
+    /// The index map for outputs with these rows.
+    pub fn index_map(&self, rows: &[OutputRow]) -> IndexMap {
+        let layout = self.layout();
+        let of_view = |view: usize| {
+            let frames = rows.iter().flat_map(|row| (0..layout.frames[view]).map(|frame| (row.shows, frame)));
+            frames.map(|(row, frame)| Some(self.selections.picture(layout, row?, view, frame))).collect()
+        };
+        IndexMap { rows: rows.len(), views: (0..layout.shapes.len()).map(of_view).collect() }
+    }
+}
+
+/// The rows of a batch that are still to be read.
+#[derive(Default)]
+pub struct UnreadRows {
+    /// Those that found the batch's buffer of files full.
+    pub later: Vec<usize>,
+    /// Those whose files are too large for that buffer, with their lengths.
+    pub large: Vec<(usize, u64)>,
+}
+
+impl UnreadRows {
+    pub fn is_empty(&self) -> bool {
+        self.later.is_empty() && self.large.is_empty()
+    }
+}
+
+/// The selected frames of each row that is a clip and has been planned.
+#[derive(Clone, Default)]
+pub struct FrameSelections(Vec<Option<Arc<FrameSelection>>>);
+
+impl FrameSelections {
+    pub fn set(&mut self, row: usize, selection: Arc<FrameSelection>) {
+        self.0.resize(self.0.len().max(row + 1), None);
+        self.0[row] = Some(selection);
+    }
+
+    pub fn get(&self, row: usize) -> Option<&FrameSelection> {
+        self.0.get(row)?.as_deref()
+    }
+
+    /// Which of a view's pictures a frame of a row shows.
+    pub fn picture(&self, layout: &BatchLayout, row: usize, view: usize, frame: usize) -> usize {
+        layout.picture(
+            row,
+            view,
+            self.get(row).map_or(frame, |selection| selection.views[view][frame].stored),
+        )
+    }
+}
+
+/// A row of the outputs.
+#[derive(Clone, Copy)]
+pub struct OutputRow {
+    /// The row of the ticket whose sample it shows, or `None` for zeros.
+    pub shows: Option<usize>,
+    /// Whether that is its own sample, and no stand-in.
+    pub valid: bool,
+}
+
+/// A batch's state, with the rows of its outputs.
+pub struct Arrangement {
+    pub state: Box<BatchState>,
+    pub rows: Vec<OutputRow>,
+}
+
+impl Arrangement {
+    /// For each picture of an output, its row, view and frame, unless it is zeros.
+    pub fn pictures_of(&self, output: &OutputConfig) -> Vec<Option<(usize, usize, usize)>> {
+        let mut pictures = Vec::new();
+        for row in &self.rows {
+            for &view in &output.views {
+                pictures.extend(
+                    (0..self.state.layout().frames[view]).map(|frame| Some((row.shows?, view, frame))),
+                );
+            }
+        }
+        pictures
+    }
+
+    /// What each picture of an output shows apart from its pixels, or `None` for a row of zeros.
+    pub fn metas_of(&self, output: &OutputConfig) -> Vec<Option<&PictureMeta>> {
+        let pictures = self.pictures_of(output).into_iter();
+        pictures.map(|picture| picture.map(|(row, view, frame)| self.state.meta(row, view, frame))).collect()
+    }
+}
