@@ -1,5 +1,7 @@
 //! A running pipeline, as its consumer holds it.
 
+#[cfg(test)]
+mod fault_tests;
 mod handle;
 mod launch;
 mod monitor;

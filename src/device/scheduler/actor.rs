@@ -116,6 +116,6 @@ fn release(mut job: Job, busy: &Option<Arc<()>>) {
     drop(job);
     if !last_owned.is_empty() {
         let held = (last_owned, busy.clone());
-        _ = std::thread::Builder::new().name("feedmill-release".into()).spawn(move || drop(held));
+        _ = std::thread::Builder::new().name("feedmill-return".into()).spawn(move || drop(held));
     }
 }

@@ -1,0 +1,148 @@
+//! A back end for tests. It computes nothing. A test tells it which job to stall, fail or lose, and it records every
+//! buffer that is freed or reused while a job still has it.
+
+mod backend;
+mod tests;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::Duration;
+
+use super::job::Command;
+use super::{DeviceInfo, DeviceKind};
+
+/// A test that waits this long for the device has hung.
+const HUNG: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommandKind {
+    Upload,
+    Download,
+    Copy,
+    Launch,
+    Map,
+    Unmap,
+}
+
+impl CommandKind {
+    fn of(command: &Command) -> Self {
+        match command {
+            Command::Upload(_) => Self::Upload,
+            Command::Download(_) => Self::Download,
+            Command::Copy { .. } => Self::Copy,
+            Command::Launch(_) => Self::Launch,
+            Command::Map(_) => Self::Map,
+            Command::Unmap { .. } => Self::Unmap,
+        }
+    }
+}
+
+/// What goes wrong with a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    /// It runs until [`Script::resume`].
+    Stall,
+    /// It ends with a fault of the device.
+    Fail,
+    /// It ends because the device is full.
+    RunOutOfMemory,
+    /// The driver loses track of it, so it has its buffers for ever.
+    Lose,
+}
+
+/// A test's handle on one scripted device.
+#[derive(Clone, Debug, Default)]
+pub struct Script(Arc<(Mutex<Ledger>, Condvar)>);
+
+/// What a scripted device is to do, and what has happened on it.
+#[derive(Debug, Default)]
+pub struct Ledger {
+    /// The mishap that is still to come: which command meets it, and how many jobs with such a command pass first.
+    planned: Option<(Mishap, CommandKind, usize)>,
+    pub has_happened: bool,
+    is_resumed: bool,
+    /// The contexts that have been created.
+    pub contexts: usize,
+    /// The buffers that exist, by their handles.
+    buffers: HashMap<usize, BufferRecord>,
+    last_handle: usize,
+    /// The names of the threads that have allocated buffers other than constants.
+    pub allocating_threads: Vec<String>,
+    pub violations: Vec<String>,
+}
+
+#[derive(Debug)]
+struct BufferRecord {
+    /// The memory of a pinned buffer.
+    host: Vec<u64>,
+    /// Whether jobs may share it.
+    is_constant: bool,
+    /// The jobs that name it and have not ended.
+    jobs: usize,
+}
+
+impl Ledger {
+    pub fn buffers(&self) -> usize {
+        self.buffers.len()
+    }
+
+    pub fn buffers_in_use(&self) -> usize {
+        self.buffers.values().filter(|buffer| buffer.jobs > 0).count()
+    }
+}
+
+impl Script {
+    /// A device on which `mishap` befalls one job with a command of this `kind`, after `spared` such jobs.
+    pub fn with(mishap: Mishap, kind: CommandKind, spared: usize) -> Self {
+        let script = Self::default();
+        script.update(|ledger| ledger.planned = Some((mishap, kind, spared)));
+        script
+    }
+
+    pub fn device(&self) -> DeviceInfo {
+        DeviceInfo {
+            id: "scripted".into(),
+            gpu: None,
+            name: "the scripted device".into(),
+            kind: DeviceKind::Gpu,
+            vendor: String::new(),
+            platform: String::new(),
+            driver: String::new(),
+            version: String::new(),
+            integrated: false,
+            pci: None,
+            uuid: None,
+            compute_units: 1,
+            global_memory: 1 << 32,
+            max_allocation: 1 << 30,
+            local_memory: 48 << 10,
+            max_work_group_size: 256,
+            extensions: Vec::new(),
+            adapter: Arc::new(self.clone()),
+        }
+    }
+
+    /// Lets a stalled job complete.
+    pub fn resume(&self) {
+        self.update(|ledger| ledger.is_resumed = true);
+    }
+
+    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.0.0.lock().unwrap()
+    }
+
+    /// Blocks until `condition` holds.
+    #[track_caller]
+    pub fn wait_until(&self, condition: impl Fn(&Ledger) -> bool) {
+        let (ledger, wait) =
+            self.0.1.wait_timeout_while(self.ledger(), HUNG, |ledger| !condition(ledger)).unwrap();
+        drop(ledger);
+        assert!(!wait.timed_out(), "the scripted device never reached that state");
+    }
+
+    fn update<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
+        let outcome = change(&mut self.ledger());
+        self.0.1.notify_all();
+        outcome
+    }
+}
