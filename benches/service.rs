@@ -1,11 +1,8 @@
-//! The axum example under load, over loopback: at half its capacity, and at ten times that capacity.
+//! A service like the axum example under load, over loopback: at half its capacity, and at ten times that capacity.
 //!
 //! `cargo bench --bench service -- [PHOTOS [DEVICE [THREADS]]]`. The clients need cores too, so give the
 //! pipeline fewer threads than the machine has.
 
-#[allow(dead_code, reason = "its `main` is not called")]
-#[path = "../examples/axum_service.rs"]
-mod example;
 #[allow(dead_code, reason = "other benchmarks use the rest")]
 mod support;
 
@@ -15,13 +12,18 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
 use bytes::Bytes;
-use example::{BATCH_SIZE, MAX_WAIT};
-use feedmill::{Pipeline, Sample, Sender};
+use feedmill::{DType, ErrorKind, Format, Pipeline, Sample, Sender, Source, Spec, op};
 use futures::future::{join_all, try_join_all};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Runtime};
+
+const BATCH_SIZE: usize = 16;
+const MAX_WAIT: Duration = Duration::from_millis(10);
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -36,7 +38,7 @@ fn main() -> Outcome<()> {
     let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.path().is_file());
     let photos: Arc<[Bytes]> =
         files.map(|entry| std::fs::read(entry.path()).map(Bytes::from)).collect::<Result<_, _>>()?;
-    let spec = example::spec().set("device", arguments.next().unwrap_or("cpu".into()));
+    let spec = spec().set("device", arguments.next().unwrap_or("cpu".into()));
     let mut pipeline =
         Pipeline::start_blocking(spec.threads(arguments.next().map_or(Ok(1), |threads| threads.parse())?))?;
     let sender = pipeline.sender()?;
@@ -44,7 +46,7 @@ fn main() -> Outcome<()> {
     let (service, clients) = (runtime()?, runtime()?);
     let listener = service.block_on(TcpListener::bind("127.0.0.1:0"))?;
     let load = Load { address: listener.local_addr()?, photos };
-    service.spawn(axum::serve(listener, example::router(sender.clone())).into_future());
+    service.spawn(axum::serve(listener, router(sender.clone())).into_future());
     let lateness = Arc::<Mutex<Vec<Duration>>>::default();
     service.spawn(tick(lateness.clone()));
 
@@ -171,4 +173,26 @@ async fn post(stream: &mut BufReader<TcpStream>, photo: &[u8]) -> Outcome<u16> {
         head.lines().find_map(|line| line.strip_prefix("content-length: ")).ok_or("no length")?.parse()?;
     stream.read_exact(&mut vec![0; length]).await?;
     Ok(head.split(' ').nth(1).ok_or("no status")?.parse()?)
+}
+
+fn spec() -> Spec {
+    Spec::new(Source::push(), BATCH_SIZE)
+        .max_wait(MAX_WAIT)
+        .op(op::resize(256))
+        .op(op::center_crop(224))
+        .output("image", Format::new(DType::F16).normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
+}
+
+/// Answers each upload with its tensor, or with 429 at once where the pipeline has no room.
+fn router(sender: Sender) -> Router {
+    let tensor = async |State(sender): State<Sender>, upload: Bytes| {
+        let row = async { sender.try_request(Sample::encoded(upload))?.await };
+        let tensor = row.await.and_then(|row| Ok(row.tensor("image")?.as_bytes()?.to_vec()));
+        tensor.map_err(|error| match error.kind() {
+            ErrorKind::Overload => StatusCode::TOO_MANY_REQUESTS,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        })
+    };
+    let unlimited = axum::extract::DefaultBodyLimit::disable();
+    Router::new().route("/tensor", axum::routing::post(tensor)).layer(unlimited).with_state(sender)
 }

@@ -15,11 +15,11 @@ use axum::http::StatusCode;
 use axum::routing::post;
 use feedmill::{DType, Error, ErrorKind, Format, Op, Pipeline, Sample, Sender, Source, Spec};
 
-pub(crate) const BATCH_SIZE: usize = 16;
-pub(crate) const MAX_WAIT: Duration = Duration::from_millis(10);
+const BATCH_SIZE: usize = 16;
+const MAX_WAIT: Duration = Duration::from_millis(10);
 const MAX_UPLOAD: usize = 16 << 20;
 
-pub(crate) fn spec() -> Spec {
+fn spec() -> Spec {
     Spec::new(Source::push(), BATCH_SIZE)
         .max_wait(MAX_WAIT)
         .set("limits.max_bytes", MAX_UPLOAD)
@@ -28,7 +28,7 @@ pub(crate) fn spec() -> Spec {
         .output("image", Format::new(DType::F16).normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
 }
 
-pub(crate) fn router(sender: Sender) -> Router {
+fn router(sender: Sender) -> Router {
     Router::new().route("/tensor", post(tensor)).layer(DefaultBodyLimit::max(MAX_UPLOAD)).with_state(sender)
 }
 

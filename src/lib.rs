@@ -116,6 +116,7 @@ pub use base::text::printable;
 pub use codec::YuvMatrix;
 pub use control::When;
 pub use data::checkpoint::Checkpoint;
+pub use data::field::Mixing;
 pub use data::position::Position;
 pub use device::{
     Device, DeviceChoice, DeviceInfo, DeviceKind, KernelInfo, Priority, Realtime, WarmProgress, devices,
@@ -132,7 +133,7 @@ pub use pipeline::{
 };
 pub use plan::custom::{CustomOperator, Operand, OperandMut, Scalars};
 pub use source::live::{PixelFormat, Refused, Sample, Sender};
-pub use source::{IndexedSource, LabelsOn, LastBatch, Mixing, Pair};
+pub use source::{IndexedSample, IndexedSource, LabelsOn, LastBatch, Pair};
 pub use spec::{
     AfterAcknowledge, Alpha, ClipPlacement, Decode, EmptyImage, Masks, Memory, OnError, Op, Output, Param,
     ShortVideo, Source, Spec, WhenFull, op,

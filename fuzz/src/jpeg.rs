@@ -8,6 +8,7 @@ mod library {
     pub mod base {
         pub mod error;
         pub mod geometry;
+        pub mod pixel;
         pub mod random;
         pub mod simd;
     }

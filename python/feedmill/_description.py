@@ -91,15 +91,6 @@ def word(value: object) -> str:
     return str(value).strip().lower()
 
 
-def is_live(spec: _native.Spec) -> bool:
-    return word(get(spec, "source.kind")) in ("push", "watch", "nats", "stream")
-
-
-def field_names(spec: _native.Spec) -> list[str]:
-    fields = get(spec, "source.fields") or []
-    return [fields] if isinstance(fields, str) else list(fields)
-
-
 def override(spec: _native.Spec, values: Mapping[str, Any]) -> _native.Spec:
     for key, value in values.items():
         spec = spec if value is None else spec.set(key, to_json(value))

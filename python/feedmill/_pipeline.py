@@ -41,6 +41,8 @@ class Summary:
     prefetch: int
     # By name, each with its `dtype`, `shape` and `memory`.
     tensors: dict[str, dict[str, Any]]
+    # The names of the fields of text or bytes that a row may have.
+    fields: list[str]
 
 
 class Pipeline:

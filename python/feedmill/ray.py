@@ -14,7 +14,7 @@ import ray.data
 from . import _native, devices
 from ._batch import Batch
 from ._cards import given_amd_cards
-from ._description import Description, Settings, describe, field_names, get, is_live, override, word
+from ._description import Description, Settings, describe, get, override, word
 from ._pipeline import Pipeline
 from .errors import DeviceError, SpecError
 
@@ -42,7 +42,7 @@ def read(
     # This finds a wrong description before any task does. The driver need not have the workers' device.
     trial = override(spec, changes | {"shard": f"0/{shards}", "prefetch": 1})
     with contextlib.suppress(DeviceError), Pipeline._of(trial) as pipeline:
-        _refuse_equal_names(["key", *pipeline.summary.tensors, *field_names(spec)])
+        _refuse_equal_names(["key", *pipeline.summary.tensors, *pipeline.summary.fields])
 
     # A user's dataset can be large, and so travels once for each node.
     job = ray.put(_Job(description, settings, changes, shards, os.getcwd()))
@@ -77,7 +77,7 @@ class _Job:
             with Pipeline._of(override(spec, place)) as pipeline:
                 for batch in pipeline:
                     if batch["valid"].numpy().any():
-                        yield _columns(batch, field_names(spec))
+                        yield _columns(batch, pipeline.summary.fields)
 
 
 def _own_device(device: str) -> str:
@@ -109,7 +109,7 @@ def _changes(spec: _native.Spec) -> dict[str, Any]:
 
 
 def _refuse_unfit(spec: _native.Spec) -> None:
-    if is_live(spec):
+    if spec.is_live():
         raise SpecError(
             f"a `{word(get(spec, 'source.kind'))}` source is live, so Ray could not read it again "
             "after a failure\n"

@@ -10,7 +10,7 @@ from torch.utils.dlpack import from_dlpack
 
 from . import _native, _placement, _states
 from ._batch import Batch
-from ._description import Description, Settings, describe, field_names, get, is_live, override, word
+from ._description import Description, Settings, describe, get, override, word
 from ._epochs import Epochs, Sampler
 from ._pipeline import Pipeline
 from .errors import SpecError, UsageError
@@ -81,7 +81,7 @@ class Loader:
         self._names = tuple(
             tensors or (next(iter(outputs)), "label.soft" if "label.soft" in known else "label")
         )
-        offered = [*known, "key", *field_names(spec)]
+        offered = [*known, "key", *self._pipeline.summary.fields]
         if unknown := [name for name in self._names if name not in offered]:
             self.close()
             advice = ". For a member or a feature, add it to `source.fields`" if self._is_archive() else ""
@@ -97,7 +97,7 @@ class Loader:
     def _spec_for(self, place: _placement.Place) -> _native.Spec:
         spec = self._spec
         changes: dict[str, Any] = {"threads": place.threads}
-        if not is_live(spec):
+        if not spec.is_live():
             changes |= {"epochs": "forever", "shard": place.shard}
             last_batch = word(get(spec, "last_batch"))
             if place.shard != "0/1" and last_batch != "drop" and self._may_pad:

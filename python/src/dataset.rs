@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use feedmill::{Error, ErrorKind, IndexedSource, Result};
+use feedmill::{Error, ErrorKind, IndexedSample, IndexedSource, PixelFormat, Result};
 use image::ExtendedColorType::{L8, Rgb8};
 use image::codecs::bmp::BmpEncoder;
 use pyo3::exceptions::{PyException, PyMemoryError};
@@ -14,6 +14,11 @@ use crate::process;
 
 /// A file's bytes, or pixels with their height, width and channels.
 pub type Image = (Vec<u8>, Option<[u32; 3]>);
+
+/// The size and the format of an [`Image`]'s pixels.
+pub fn frame_layout([height, width, channels]: [u32; 3]) -> ([usize; 2], PixelFormat) {
+    ([height as usize, width as usize], if channels == 1 { PixelFormat::Gray } else { PixelFormat::Rgb })
+}
 
 pub struct Dataset {
     /// Its description keeps it, where the garbage collector sees that.
@@ -29,7 +34,7 @@ fn gone() -> Error {
     Error::new(ErrorKind::Source, "the dataset is gone, or Python is exiting")
 }
 
-/// A source gives files, so pixels become a BMP, which is little more than a copy.
+/// A dead letter holds a file, so pixels become a BMP there.
 fn as_file((bytes, shape): Image) -> Result<Vec<u8>> {
     let Some([height, width, channels]) = shape else { return Ok(bytes) };
     let mut file = Vec::with_capacity(bytes.len() + 2048);
@@ -49,6 +54,12 @@ impl Dataset {
             keys: dataset.getattr("_keys")?.extract()?,
             classes: dataset.getattr("_classes")?.extract()?,
         })
+    }
+
+    /// An item's image and its label.
+    fn item(&self, index: usize) -> Result<(Image, i64)> {
+        let (image, own_label) = process::attach(|py| self.call(py, index)).ok_or_else(gone)??;
+        Ok((image, self.labels.as_ref().map_or(own_label, |labels| labels[index])))
     }
 
     fn call(&self, py: Python, index: usize) -> Result<(Image, i64)> {
@@ -76,9 +87,16 @@ impl IndexedSource for Dataset {
     }
 
     fn read_labelled(&self, index: usize) -> Result<(Cow<'_, [u8]>, i64)> {
-        let (image, own_label) = process::attach(|py| self.call(py, index)).ok_or_else(gone)??;
-        let label = self.labels.as_ref().map_or(own_label, |labels| labels[index]);
+        let (image, label) = self.item(index)?;
         Ok((as_file(image)?.into(), label))
+    }
+
+    fn read_sample(&self, index: usize) -> Result<IndexedSample<'_>> {
+        let ((bytes, shape), label) = self.item(index)?;
+        Ok(match shape.map(frame_layout) {
+            Some((size, format)) => IndexedSample::frame(bytes, size, format, label),
+            None => IndexedSample::encoded(bytes, label),
+        })
     }
 
     fn key(&self, index: usize) -> Cow<'_, str> {

@@ -72,6 +72,7 @@ impl Pipeline {
             "device": summary.device.map(|device| device.name),
             "threads": summary.threads,
             "prefetch": summary.prefetch,
+            "fields": summary.fields,
             "tensors": serde_json::Map::from_iter(summary.tensors.iter().map(describe)),
         }))
     }

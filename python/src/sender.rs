@@ -1,10 +1,10 @@
 //! Sends samples to a `push` source.
 
-use feedmill::{ErrorKind, PixelFormat, Sample};
+use feedmill::{ErrorKind, Sample};
 use pyo3::prelude::*;
 
 use crate::batch::Batch;
-use crate::dataset::Image;
+use crate::dataset::{Image, frame_layout};
 use crate::errors::raise;
 use crate::process::Guarded;
 use crate::task::Task;
@@ -13,9 +13,8 @@ use crate::task::Task;
 type Parts = (Image, Option<String>, i64, Py<PyAny>);
 
 fn sample(((bytes, shape), key, label, value): Parts) -> Sample {
-    let sample = match shape.map(|shape| shape.map(|side| side as usize)) {
-        Some([height, width, 1]) => Sample::frame(bytes, [height, width], PixelFormat::Gray),
-        Some([height, width, _]) => Sample::frame(bytes, [height, width], PixelFormat::Rgb),
+    let sample = match shape.map(frame_layout) {
+        Some((size, format)) => Sample::frame(bytes, size, format),
         None => Sample::encoded(bytes),
     };
     key.into_iter().fold(sample.label(label).value(value), Sample::key)

@@ -47,6 +47,10 @@ impl Spec {
         to_json(&self.inner.get(key))
     }
 
+    fn is_live(&self) -> PyResult<bool> {
+        self.inner.is_live().map_err(raise)
+    }
+
     fn set(&self, py: Python, key: &str, value: &str) -> PyResult<Self> {
         let value: Param = from_json(&format!("`{key}`"), value)?;
         Ok(self.changed(py, |spec| spec.set(key, value)))

@@ -2,6 +2,7 @@
 
 use half::{bf16, f16};
 
+use super::pixel::PixelType;
 use crate::base::format::DType;
 
 mod sealed {
@@ -23,3 +24,41 @@ macro_rules! elements {
     )+};
 }
 elements!(u8: U8, f16: F16, bf16: BF16, f32: F32, i64: I64, bool: Bool, i8: I8, i32: I32, u32: U32, f64: F64);
+
+/// What a picture or a tensor is made of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ElementType {
+    Pixel(PixelType),
+    Number(DType),
+}
+
+impl ElementType {
+    pub const RGB8: Self = Self::Pixel(PixelType::Rgb8);
+
+    /// The bytes of one element.
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::Pixel(pixel) => pixel.bytes(),
+            Self::Number(dtype) => dtype.size(),
+        }
+    }
+
+    pub fn is_pixel(self) -> bool {
+        matches!(self, Self::Pixel(_))
+    }
+
+    /// The type of a tensor's numbers, or `None` for a picture.
+    pub fn dtype(self) -> Option<DType> {
+        if let Self::Number(dtype) = self { Some(dtype) } else { None }
+    }
+}
+
+/// What errors call something that is made of these elements.
+impl std::fmt::Display for ElementType {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Pixel(PixelType::Rgb8) => "an image of 8-bit RGB",
+            Self::Number(_) => "a tensor",
+        })
+    }
+}

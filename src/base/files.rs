@@ -20,3 +20,20 @@ pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     new.persist(path)?;
     sync_folder(path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")))
 }
+
+/// As [`sync_folder`], but a file system that cannot do it is no error.
+pub fn sync_names(folder: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    match sync_folder(folder) {
+        Err(cause) if matches!(cause.kind(), InvalidInput | PermissionDenied | Unsupported) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Creates a folder and those above it, so that they outlast a loss of power.
+pub fn create_folder(folder: &Path) -> io::Result<()> {
+    let folder = std::path::absolute(folder)?;
+    let missing = folder.ancestors().take_while(|folder| !folder.is_dir()).count();
+    std::fs::create_dir_all(&folder)?;
+    folder.ancestors().skip(1).take(missing).try_for_each(sync_names)
+}

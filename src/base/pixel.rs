@@ -1,8 +1,5 @@
-//! The types of pixels, and of whatever else a wire of the graph carries.
+//! The types of pixels.
 
-use std::fmt;
-
-use super::format::DType;
 use super::geometry::Size;
 
 /// How the pixels of a picture are stored between steps.
@@ -18,44 +15,6 @@ impl PixelType {
         match self {
             Self::Rgb8 => size_of::<Rgb8>(),
         }
-    }
-}
-
-/// What a picture or a tensor is made of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ElementType {
-    Pixel(PixelType),
-    Number(DType),
-}
-
-impl ElementType {
-    pub const RGB8: Self = Self::Pixel(PixelType::Rgb8);
-
-    /// The bytes of one element.
-    pub fn bytes(self) -> usize {
-        match self {
-            Self::Pixel(pixel) => pixel.bytes(),
-            Self::Number(dtype) => dtype.size(),
-        }
-    }
-
-    pub fn is_pixel(self) -> bool {
-        matches!(self, Self::Pixel(_))
-    }
-
-    /// The type of a tensor's numbers, or `None` for a picture.
-    pub fn dtype(self) -> Option<DType> {
-        if let Self::Number(dtype) = self { Some(dtype) } else { None }
-    }
-}
-
-/// What errors call something that is made of these elements.
-impl fmt::Display for ElementType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Pixel(PixelType::Rgb8) => "an image of 8-bit RGB",
-            Self::Number(_) => "a tensor",
-        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::batch_schema::{TensorSchema, batch_schema};
 use crate::base::error::{ErrorKind, Result, error};
 use crate::data::annotations::{Annotated, label_is_background};
 use crate::memory::footprint::BatchFootprint;
@@ -16,10 +17,10 @@ const MAX_CLASSES: usize = 1_000_000;
 pub struct CompiledGraph {
     pub graph: Arc<Graph>,
     pub footprint: Arc<BatchFootprint>,
-    /// Where rows are mixed: the view whose mixture `label.soft` gives, and its width.
-    pub soft_labels: Option<(usize, usize)>,
-    /// Whether each output has its own `frame` and `timestamp`, since their orders may differ.
-    pub stamps_outputs: bool,
+    /// The tensors of each batch.
+    pub tensors: Arc<[TensorSchema]>,
+    /// Where rows are mixed: the view whose mixture `label.soft` and blended fields follow.
+    pub mixed_view: Option<usize>,
     /// Whether anything reads the pictures' transforms, labels or mixtures.
     pub keeps_metas: bool,
 }
@@ -44,7 +45,9 @@ impl CompiledGraph {
             fixed: (0..graph.views.len()).map(|view| graph.view(view).form.shape()).collect(),
         };
         let mixed = outputs.iter().flat_map(|output| &output.views).find(|&&view| graph.view(view).phase > 0);
-        if let Some(tensor) = config.source.tensors().find(|tensor| mixed.is_some() && tensor.mix.is_none()) {
+        if let Some(tensor) =
+            config.source.schema().tensors().iter().find(|tensor| mixed.is_some() && tensor.mix.is_none())
+        {
             let name = &tensor.name;
             return Err(error!(
                 Spec,
@@ -55,15 +58,13 @@ impl CompiledGraph {
                      as the pictures are, or `mix = \"own\"` to keep each row's"
             )));
         }
+        let classes = mixed.map(|_| classes(graph, outline)).transpose()?;
         let has_labels = outline.annotated.boxes || outline.annotated.class_masks;
         Ok(Self {
             graph: graph.clone(),
             footprint: Arc::new(footprint),
-            soft_labels: mixed
-                .map(|&view| classes(graph, outline).map(|classes| (view, classes)))
-                .transpose()?,
-            stamps_outputs: graph.views.len() > 1
-                && graph.calls().any(|call| matches!(call.operator.role, Role::Rearranges(_))),
+            tensors: batch_schema(config, outline.annotated, classes).into(),
+            mixed_view: mixed.copied(),
             keeps_metas: mixed.is_some() || has_labels || outputs.iter().any(|output| output.transform),
         })
     }

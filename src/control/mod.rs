@@ -1,5 +1,6 @@
 //! What steers the stages: setting up, the tickets that can be replayed, live parameters, and recovery from faults.
 
+pub mod batch_schema;
 pub mod compiled;
 mod ending;
 pub mod intake;

@@ -2,6 +2,8 @@
 
 pub mod annotations;
 pub mod checkpoint;
+pub mod field;
 pub mod limits;
 pub mod position;
+pub mod schema;
 pub mod stamp;

@@ -16,12 +16,8 @@ impl ProgramFile {
         let folder = crate::runtime::cache::folder()?;
         let parts =
             [options, &device.name, &device.vendor, &device.version, &device.driver, &device.platform];
-        let name: String = Sha256::new_with_prefix(parts.join("\0") + "\0")
-            .chain_update(code)
-            .finalize()
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect();
+        let name =
+            hex::encode(Sha256::new_with_prefix(parts.join("\0") + "\0").chain_update(code).finalize());
         Some(Self(folder.join(name + ".bin")))
     }
 

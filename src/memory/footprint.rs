@@ -64,20 +64,17 @@ impl BatchFootprint {
         self.buffer(output.row_bytes(shapes))
     }
 
-    /// The buffer for the masks of the output with this number, which is on the host.
-    pub fn masks(&self, output: usize, shapes: &[Shape]) -> Option<u64> {
-        let (OutputConfig { views, labels, .. }, planes) = &self.outputs[output];
-        Some(
-            self.buffer(
-                (shapes[views[0]].size().area() * labels.mask_dtype.size())
-                    .saturating_mul(views.len() * (*planes)?),
-            ),
+    /// The buffer for the masks of the output with this number, which is on the host. 0 if it has none.
+    pub fn masks(&self, output: usize, shapes: &[Shape]) -> u64 {
+        let (OutputConfig { views, labels, .. }, Some(planes)) = &self.outputs[output] else { return 0 };
+        self.buffer(
+            (shapes[views[0]].size().area() * labels.mask_dtype.size()).saturating_mul(views.len() * planes),
         )
     }
 
     pub fn peak(&self, shapes: &[Shape], on_device: bool) -> Peak {
         let tensors = || self.outputs.iter().map(|(output, _)| (output.memory, self.tensor(output, shapes)));
-        let masks: u64 = (0..self.outputs.len()).filter_map(|output| self.masks(output, shapes)).sum();
+        let masks: u64 = (0..self.outputs.len()).map(|output| self.masks(output, shapes)).sum();
         let all = self.pictures(shapes) + tensors().map(|(_, bytes)| bytes).sum::<u64>();
         if !on_device {
             return Peak { host: all + masks, ..Peak::default() };

@@ -1,9 +1,9 @@
 //! How an operator is declared, and the parameters that many have.
 
 use super::{Args, Domain};
+use crate::base::element::ElementType;
 use crate::base::error::Result;
 use crate::base::geometry::Size;
-use crate::base::pixel::ElementType;
 use crate::plan::Chain;
 use crate::steps::Interpolation;
 

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::Call;
+use super::{Call, Role};
+use crate::base::element::ElementType;
 use crate::base::geometry::Size;
-use crate::base::pixel::ElementType;
 use crate::plan::Shape;
 
 /// The type and shape of a wire's values, as far as they are known before the run.
@@ -165,6 +165,11 @@ impl Graph {
 
     pub fn phases(&self) -> usize {
         1 + self.wires.iter().map(|wire| wire.phase).max().unwrap_or(0)
+    }
+
+    /// Whether any operator changes the order of a clip's frames.
+    pub fn rearranges_frames(&self) -> bool {
+        self.calls().any(|call| matches!(call.operator.role, Role::Rearranges(_)))
     }
 
     /// Every use of an operator, also within others.

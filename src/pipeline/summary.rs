@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use super::tensors::{self, TensorInfo};
+use super::TensorInfo;
 use crate::base::error::Result;
 use crate::control::{Setup, find_device};
 use crate::device::{Device, DeviceInfo, WarmProgress};
@@ -30,6 +30,8 @@ pub struct Summary {
     pub epochs: Option<u64>,
     /// The tensors of each batch, in their order.
     pub tensors: Vec<TensorInfo>,
+    /// The names of the fields of text or bytes that [`Batch::fields`](crate::Batch::fields) may give for a row.
+    pub fields: Vec<String>,
     /// What users' Rust operators cost on a device, in words.
     pub transfers: Vec<String>,
     /// `None` is the CPU path.
@@ -61,7 +63,8 @@ impl Summary {
             batches_per_epoch: outline.batches,
             is_live: progress.feed.inbox().is_some(),
             epochs: config.order.epochs,
-            tensors: tensors::describe(setup),
+            tensors: setup.compiled.tensors.iter().map(|tensor| TensorInfo::new(setup, tensor)).collect(),
+            fields: config.source.schema().bytes.iter().map(ToString::to_string).collect(),
             transfers: transfers(setup),
             device: setup.device.clone(),
             threads: setup.threads,

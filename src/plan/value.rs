@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::base::element::ElementType;
 use crate::base::format::DType;
 use crate::base::geometry::{Region, Size};
-use crate::base::pixel::{ElementType, PixelType};
+use crate::base::pixel::PixelType;
 
 /// An index into a plan's values.
 pub type Slot = usize;

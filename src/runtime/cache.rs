@@ -20,5 +20,5 @@ pub fn folder() -> Option<PathBuf> {
 /// A hash of all the parts, as 24 hexadecimal digits.
 pub fn digest(parts: impl IntoIterator<Item = String>) -> String {
     let hash = parts.into_iter().fold(Sha256::new(), |hash, part| hash.chain_update(part + "\0")).finalize();
-    hash[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&hash[..12])
 }

@@ -32,7 +32,7 @@ impl Balance {
                 .with_help("label every sample, or remove `balanced` and `class_weights`"));
         }
 
-        let names = dataset.classes();
+        let names = dataset.facts().classes;
         let name = |label: i64| {
             usize::try_from(label).ok().and_then(|at| names.get(at)).map_or(label.to_string(), String::clone)
         };

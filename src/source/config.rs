@@ -14,8 +14,9 @@ use super::masks::Masks;
 use super::order::{Order, Schedule};
 use super::remote::{RemoteConfig, shown};
 use super::zip::OrderedBy;
-use super::{Feed, TensorConfig, kinds};
+use super::{Feed, kinds};
 use crate::base::error::Result;
+use crate::data::schema::Schema;
 
 /// `[source]` after its checks. It has a variant for each of [`Parser`](super::declare::Parser).
 pub enum SourceConfig {
@@ -43,12 +44,9 @@ impl SourceConfig {
         self.kind_config().clips()
     }
 
-    pub fn tensor_names(&self) -> impl Iterator<Item = &str> {
-        self.tensors().map(|tensor| tensor.name.as_str())
-    }
-
-    pub fn tensors(&self) -> impl Iterator<Item = &TensorConfig> {
-        self.kind_config().tensors().into_iter()
+    /// See [`KindConfig::schema`].
+    pub fn schema(&self) -> Schema {
+        self.kind_config().schema()
     }
 
     /// Dropping these ends the source's requests to servers, also those that wait for another try.
@@ -166,8 +164,8 @@ impl KindConfig for PartConfig {
         self.source.dataset.clips()
     }
 
-    fn tensors(&self) -> Vec<&TensorConfig> {
-        self.source.dataset.tensors()
+    fn schema(&self) -> Schema {
+        self.source.dataset.schema()
     }
 
     fn remotes(&self) -> Vec<&RemoteConfig> {

@@ -10,8 +10,9 @@ use super::live::LiveConfig;
 use super::parse::SourceTable;
 use super::remote::RemoteConfig;
 use super::zip::OrderedBy;
-use super::{Feed, Masks, Order, TensorConfig};
+use super::{Feed, Masks, Order};
 use crate::base::error::{Error, Result, error};
+use crate::data::schema::Schema;
 
 pub struct SourceKind {
     /// The value of `kind`.
@@ -78,7 +79,7 @@ pub enum PathRule {
 
 /// What the keys of any source tell before it is opened. The defaults are those of still images on this machine.
 pub trait KindConfig: Send + Sync {
-    /// The names of a sample's images, in the order in which [`Dataset::open`](super::Dataset::open) counts them.
+    /// The names of a sample's images, in the order in which a [`SourceSample`](super::SourceSample) has them.
     fn images(&self) -> Vec<&str> {
         vec!["input"]
     }
@@ -88,8 +89,9 @@ pub trait KindConfig: Send + Sync {
         None
     }
 
-    fn tensors(&self) -> Vec<&TensorConfig> {
-        Vec::new()
+    /// The fields that its samples have. By default that is the label alone.
+    fn schema(&self) -> Schema {
+        Schema::default()
     }
 
     /// The settings with which it makes requests to servers.

@@ -6,7 +6,7 @@ use futures::stream::LocalBoxStream;
 use serde_json::Value;
 
 use super::live::Inbox;
-use super::{Dataset, LastBatch, Order};
+use super::{LastBatch, Order, ReadFor, SampleStore, SourceSample};
 use crate::base::error::Result;
 use crate::base::random::{Key, Keys};
 use crate::data::annotations::Annotated;
@@ -25,7 +25,7 @@ pub struct Pick {
 #[derive(Clone)]
 pub struct Ticket {
     pub position: Position,
-    pub samples: Arc<dyn Dataset>,
+    pub samples: Arc<dyn SampleStore>,
     pub picks: Vec<Pick>,
     /// The picks, and any padding after them.
     pub rows: usize,
@@ -41,7 +41,7 @@ impl Ticket {
     pub fn new(
         order: &Order,
         position: Position,
-        samples: Arc<dyn Dataset>,
+        samples: Arc<dyn SampleStore>,
         picks: Vec<Pick>,
         after: Cursor,
     ) -> Self {
@@ -62,6 +62,11 @@ impl Ticket {
 
     pub fn key(&self, row: usize) -> String {
         self.samples.key(self.picks[row].index).into_owned()
+    }
+
+    /// Reads a row's sample. May block.
+    pub fn read(&self, row: usize, purpose: ReadFor) -> SourceSample<'_> {
+        self.samples.read(self.picks[row].index, purpose)
     }
 
     pub fn extras(&self, row: usize) -> Option<&Arc<crate::tensor::Extras>> {
@@ -87,7 +92,7 @@ pub struct Outline {
     pub notes: Vec<String>,
     /// The threads that should read samples, where the usual number would be too few.
     pub read_threads: Option<usize>,
-    /// The highest [`Dataset::weight`].
+    /// The highest [`SampleStore::decoded_bytes`].
     pub heaviest: Option<u64>,
 }
 

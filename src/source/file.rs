@@ -3,16 +3,18 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::masks::Masks;
 use super::media::{Census, FileFilter};
 use super::remote::{Objects, RemoteConfig};
-use super::report::{Report, Upgrade, digest};
-use super::{Columns, Dataset, LabelledImage};
+use super::report::{Report, digest};
+use super::{Dataset, DatasetFacts, LabelledImage, Media, Opened, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Error, Result, error};
 use crate::data::annotations::{Annotated, Annotations};
+use crate::data::field::NumberField;
+use crate::data::schema::FieldValues;
 
 /// What a folder and a list have in common.
 pub struct FilesConfig {
@@ -27,6 +29,19 @@ impl FilesConfig {
     /// Ends a run at its start, if an image that cannot be read would end it later.
     pub fn check(&self, census: &Census, place: &str) -> Result<()> {
         census.refusal(place).filter(|_| self.ends_at_bad_sample).map_or(Ok(()), Err)
+    }
+}
+
+/// A tensor's numbers for all the samples of a dataset.
+pub struct Columns {
+    pub tensor: NumberField,
+    /// Sample after sample, as [`NumberField::push`] writes them.
+    pub words: Vec<u32>,
+}
+
+impl Columns {
+    fn of_sample(&self, index: usize) -> &[u32] {
+        &self.words[index * self.tensor.words()..][..self.tensor.words()]
     }
 }
 
@@ -48,54 +63,8 @@ impl Files {
     pub fn check_masks(&self) -> Result<()> {
         self.masks.as_ref().map_or(Ok(()), |masks| masks.check_distinct(&self.root, &self.samples))
     }
-}
 
-impl Dataset for Files {
-    fn len(&self) -> usize {
-        self.samples.len()
-    }
-
-    fn key(&self, index: usize) -> Cow<'_, str> {
-        crate::base::text::key(self.samples[index].0.as_os_str().as_encoded_bytes())
-    }
-
-    fn checkpoint_key(&self, index: usize) -> Cow<'_, str> {
-        self.samples[index].0.to_string_lossy()
-    }
-
-    fn label(&self, index: usize) -> i64 {
-        self.samples[index].1
-    }
-
-    fn classes(&self) -> Vec<String> {
-        self.classes.clone()
-    }
-
-    fn columns(&self) -> &[Columns] {
-        &self.columns
-    }
-
-    fn notes(&self) -> Vec<String> {
-        self.report.notes.clone()
-    }
-
-    fn upgrades(&self) -> Vec<Upgrade> {
-        self.report.upgrades.clone()
-    }
-
-    fn contents(&self) -> Vec<(String, String)> {
-        let entry = |Columns { tensor, words }: &Columns| {
-            let bytes: &[u8] = bytemuck::cast_slice(words);
-            (format!("the list's tensor `{}`", tensor.name), digest([bytes]))
-        };
-        self.columns.iter().map(entry).collect()
-    }
-
-    fn read_threads(&self) -> Option<usize> {
-        self.remote.as_ref().map(|objects| objects.concurrency)
-    }
-
-    fn open(&self, index: usize, _image: usize) -> Result<Opened<'_>> {
+    pub fn open(&self, index: usize) -> Result<Opened<'_>> {
         if let Some(objects) = &self.remote {
             return objects.open(index, &self.samples[index].0);
         }
@@ -111,21 +80,67 @@ impl Dataset for Files {
         Ok(Opened::File { file, len, root: &self.root })
     }
 
-    fn annotated(&self) -> Annotated {
-        Annotated { class_masks: self.masks.is_some(), ..Annotated::default() }
+    pub fn fields(&self, index: usize) -> FieldValues {
+        let mut fields = FieldValues::of_label(self.label(index));
+        for columns in &self.columns {
+            fields.words.extend_from_slice(columns.of_sample(index));
+        }
+        fields
     }
 
-    fn annotations(
-        &self,
-        index: usize,
-        _image: usize,
-        labelled: LabelledImage,
-        masks: bool,
-    ) -> Result<Option<Annotations>> {
-        let Some(folder) = self.masks.as_ref().filter(|_| masks) else { return Ok(None) };
+    /// An image's mask of classes, if the source has masks and one is `wanted`.
+    pub fn mask(&self, index: usize, labelled: LabelledImage, wanted: bool) -> Result<Option<Annotations>> {
+        let Some(folder) = self.masks.as_ref().filter(|_| wanted) else { return Ok(None) };
         let path = &self.samples[index].0;
         let classes = folder.read(path.strip_prefix(&self.root).unwrap_or(path), labelled)?;
         Ok(Some(Annotations { objects: Vec::new(), classes: Some(classes) }))
+    }
+}
+
+impl SampleStore for Files {
+    fn key(&self, index: usize) -> Cow<'_, str> {
+        crate::base::text::key(self.samples[index].0.as_os_str().as_encoded_bytes())
+    }
+
+    fn read(&self, index: usize, _: ReadFor) -> SourceSample<'_> {
+        let mut sample = SourceSample::new(self.open(index).map(Media::Encoded), self.fields(index));
+        if self.masks.is_some() {
+            sample.images[0].annotator =
+                Some(Box::new(move |labelled, masks| self.mask(index, labelled, masks)));
+        }
+        sample
+    }
+}
+
+impl Dataset for Files {
+    fn len(&self) -> usize {
+        self.samples.len()
+    }
+
+    fn checkpoint_key(&self, index: usize) -> Cow<'_, str> {
+        self.samples[index].0.to_string_lossy()
+    }
+
+    fn label(&self, index: usize) -> i64 {
+        self.samples[index].1
+    }
+
+    fn facts(&self) -> DatasetFacts {
+        DatasetFacts {
+            classes: self.classes.clone(),
+            has_unknown_labels: false,
+            annotated: Annotated { class_masks: self.masks.is_some(), ..Annotated::default() },
+            read_threads: self.remote.as_ref().map(|objects| objects.concurrency),
+            report: self.report.clone(),
+        }
+    }
+
+    fn contents(&self) -> Vec<(String, String)> {
+        let entry = |Columns { tensor, words }: &Columns| {
+            let bytes: &[u8] = bytemuck::cast_slice(words);
+            (format!("the list's tensor `{}`", tensor.name), digest([bytes]))
+        };
+        self.columns.iter().map(entry).collect()
     }
 }
 
@@ -142,66 +157,6 @@ pub fn open_regular(root: &Path, path: &Path) -> Result<(File, u64)> {
         return Err(error!(Sample, "it is not a regular file"));
     }
     Ok((file, metadata.len()))
-}
-
-/// A sample whose size is known.
-pub enum Opened<'a> {
-    File {
-        file: File,
-        len: u64,
-        root: &'a Path,
-    },
-    Part {
-        file: &'a File,
-        start: u64,
-        len: u64,
-    },
-    Bytes(Cow<'a, [u8]>),
-    /// With the label that its source learnt by reading it.
-    Labelled(Cow<'a, [u8]>, i64),
-    /// Its source reads it in a way of its own.
-    Deferred {
-        len: u64,
-        fill: Fill<'a>,
-    },
-}
-
-type Fill<'a> = Box<dyn FnOnce(&mut [u8]) -> Result<()> + 'a>;
-
-impl Opened<'_> {
-    pub fn len(&self) -> u64 {
-        match self {
-            Self::File { len, .. } | Self::Part { len, .. } | Self::Deferred { len, .. } => *len,
-            Self::Bytes(bytes) | Self::Labelled(bytes, _) => bytes.len() as u64,
-        }
-    }
-
-    /// Fills `into`, which has the sample's length.
-    pub fn read(self, into: &mut [u8]) -> Result<()> {
-        match self {
-            Self::File { mut file, root, .. } => file.read_exact(into).map_err(|cause| blame(root, cause))?,
-            Self::Part { file, start, .. } => {
-                read_at(file, start, into).map_err(|cause| match cause.kind() {
-                    io::ErrorKind::UnexpectedEof => error!(Sample, "its archive ends before it does"),
-                    _ => error!(Source, "cannot read an archive: {cause}").with_source(cause),
-                })?
-            }
-            Self::Bytes(bytes) | Self::Labelled(bytes, _) => into.copy_from_slice(&bytes),
-            Self::Deferred { fill, .. } => fill(into)?,
-        }
-        Ok(())
-    }
-}
-
-#[cfg(unix)]
-fn read_at(file: &File, start: u64, into: &mut [u8]) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, into, start)
-}
-
-#[cfg(windows)]
-fn read_at(file: &File, start: u64, into: &mut [u8]) -> io::Result<()> {
-    let len = std::os::windows::fs::FileExt::seek_read(file, into, start)?;
-    if len < into.len() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
 }
 
 /// Tells a bad file from an outage, which would otherwise pass for a run of bad files.

@@ -1,18 +1,20 @@
 //! A source that the embedding program brings.
 
 use std::borrow::Cow;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::declare::{DatasetConfig, KindConfig, ListingInputs};
 use super::groups::GroupedDataset;
+use super::live::{FrameLayout, PixelFormat};
 use super::zip::OrderedBy;
-use super::{Dataset, Opened};
+use super::{Dataset, DatasetFacts, Media, Opened, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Result, error};
+use crate::data::schema::FieldValues;
+use std::path::Path;
 
 /// Encoded images that can be read by index. Shuffling, epochs and shards come on top.
 ///
-/// Only [`read`](Self::read) and [`read_labelled`](Self::read_labelled) may block. The other methods should answer from memory.
+/// Only the methods that read may block. The others should answer from memory.
 pub trait IndexedSource: Send + Sync + 'static {
     /// The number of samples, which must not change.
     fn len(&self) -> usize;
@@ -28,6 +30,13 @@ pub trait IndexedSource: Send + Sync + 'static {
     fn read_labelled(&self, index: usize) -> Result<(Cow<'_, [u8]>, i64)> {
         let bytes = self.read(index)?;
         Ok((bytes, self.label(index)))
+    }
+
+    /// The sample that goes into the batch. By default that is what [`read_labelled`](Self::read_labelled) gives.
+    /// A source that holds plain pixels can give them here, and encode a file only for a dead letter.
+    fn read_sample(&self, index: usize) -> Result<IndexedSample<'_>> {
+        let (bytes, label) = self.read_labelled(index)?;
+        Ok(IndexedSample::encoded(bytes, label))
     }
 
     /// The name of a sample in batches and errors. By default it is the index.
@@ -57,6 +66,45 @@ pub trait IndexedSource: Send + Sync + 'static {
     }
 }
 
+/// An image and its label, from [`IndexedSource::read_sample`].
+pub struct IndexedSample<'a> {
+    bytes: Cow<'a, [u8]>,
+    /// `None` for an image file.
+    layout: Option<FrameLayout>,
+    label: i64,
+}
+
+impl<'a> IndexedSample<'a> {
+    /// The bytes of an image file.
+    pub fn encoded(bytes: impl Into<Cow<'a, [u8]>>, label: i64) -> Self {
+        Self { bytes: bytes.into(), layout: None, label }
+    }
+
+    /// Plain pixels, row after row from the top, without padding. `size` is `[height, width]`.
+    pub fn frame(
+        pixels: impl Into<Cow<'a, [u8]>>,
+        size: [usize; 2],
+        format: PixelFormat,
+        label: i64,
+    ) -> Self {
+        Self { bytes: pixels.into(), layout: Some(FrameLayout::new(size, format)), label }
+    }
+
+    fn into_media(self) -> Result<Media<'a>> {
+        let raw = self.layout.map(|layout| layout.raw(self.bytes.len(), true)).transpose()?;
+        Ok(match raw {
+            Some(raw) => Media::Pixels(Opened::Bytes(self.bytes), raw),
+            None => Media::Encoded(Opened::Bytes(self.bytes)),
+        })
+    }
+}
+
+impl std::fmt::Debug for IndexedSample<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("IndexedSample").field("bytes", &self.bytes.len()).field("label", &self.label).finish()
+    }
+}
+
 pub(super) struct Own(pub Arc<dyn IndexedSource>);
 
 impl KindConfig for Own {}
@@ -74,28 +122,37 @@ impl DatasetConfig for Own {
     }
 }
 
+impl SampleStore for Own {
+    fn key(&self, index: usize) -> Cow<'_, str> {
+        self.0.key(index)
+    }
+
+    fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
+        let sample = match purpose {
+            ReadFor::Batch(_) => self.0.read_sample(index),
+            ReadFor::DeadLetter => {
+                self.0.read_labelled(index).map(|(bytes, label)| IndexedSample::encoded(bytes, label))
+            }
+        };
+        let label = sample.as_ref().map_or_else(|_| self.0.label(index), |sample| sample.label);
+        SourceSample::new(sample.and_then(IndexedSample::into_media), FieldValues::of_label(label))
+    }
+}
+
 impl Dataset for Own {
     fn len(&self) -> usize {
         self.0.len()
-    }
-
-    fn key(&self, index: usize) -> Cow<'_, str> {
-        self.0.key(index)
     }
 
     fn label(&self, index: usize) -> i64 {
         self.0.label(index)
     }
 
-    fn knows_labels(&self) -> bool {
-        self.0.knows_labels()
-    }
-
-    fn classes(&self) -> Vec<String> {
-        self.0.classes()
-    }
-
-    fn open(&self, index: usize, _image: usize) -> Result<Opened<'_>> {
-        self.0.read_labelled(index).map(|(bytes, label)| Opened::Labelled(bytes, label))
+    fn facts(&self) -> DatasetFacts {
+        DatasetFacts {
+            classes: self.0.classes(),
+            has_unknown_labels: !self.0.knows_labels(),
+            ..DatasetFacts::default()
+        }
     }
 }

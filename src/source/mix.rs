@@ -2,19 +2,18 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::clips::Clip;
-use super::report::{Upgrade, contents_of_part, notes_of_part};
-use super::{Columns, Dataset, LabelledImage, Opened, TensorConfig, annotated_by};
+use super::report::contents_of_part;
+use super::{Annotator, Dataset, DatasetFacts, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Result, error};
-use crate::base::random::Key;
-use crate::data::annotations::{Annotated, Annotations};
+use crate::data::field::NumberField;
+use crate::data::schema::Schema;
 
 pub struct Mix {
     parts: Vec<Part>,
     classes: Vec<String>,
-    columns: Vec<Columns>,
 }
 
 struct Part {
@@ -24,25 +23,46 @@ struct Part {
     start: usize,
     /// The mix's label for each of its own. Empty where they are kept.
     labels: Vec<i64>,
+    /// Where its samples have the numbers of each of the mix's fields. Parts may list their tensors in any order.
+    places: Vec<Range<usize>>,
 }
 
 impl Part {
     fn relabel(&self, label: i64) -> i64 {
         usize::try_from(label).ok().and_then(|at| self.labels.get(at).copied()).unwrap_or(label)
     }
+
+    /// Gives the objects that `annotate` finds the mix's labels.
+    fn relabelling<'a>(&'a self, annotate: Annotator<'a>) -> Annotator<'a> {
+        Box::new(move |labelled, masks| {
+            let mut annotations = annotate(labelled, masks)?;
+            for object in annotations.iter_mut().flat_map(|annotations| &mut annotations.objects) {
+                object.label = self.relabel(object.label);
+            }
+            Ok(annotations)
+        })
+    }
 }
 
 impl Mix {
     /// All parts have tensors of the same names.
-    pub fn new(parts: Vec<(String, Arc<dyn Dataset>)>) -> Result<Self> {
-        let parts = parts.into_iter().scan(0, |end, (name, dataset)| {
-            let start = std::mem::replace(end, *end + dataset.len());
-            Some(Part { name, dataset, start, labels: Vec::new() })
-        });
-        let mut parts: Vec<_> = parts.collect();
-        let columns =
-            parts[0].dataset.columns().iter().map(|first| join(first, &parts)).collect::<Result<_>>()?;
-        Ok(Self { classes: unify(&mut parts), parts, columns })
+    pub fn new(given: Vec<(String, Arc<dyn Dataset>, Schema)>) -> Result<Self> {
+        let mut parts = Vec::new();
+        let mut start = 0;
+        let (first, _, wanted) = &given[0];
+        for (name, dataset, schema) in &given {
+            let places = wanted.numbers().map(|(field, _)| place_of(field, first, (name, schema)));
+            let places = places.collect::<Result<_>>()?;
+            parts.push(Part {
+                name: name.clone(),
+                dataset: dataset.clone(),
+                start,
+                labels: Vec::new(),
+                places,
+            });
+            start += dataset.len();
+        }
+        Ok(Self { classes: unify(&mut parts), parts })
     }
 
     fn locate(&self, index: usize) -> (&Part, usize) {
@@ -53,7 +73,7 @@ impl Mix {
 
 /// The first part keeps its labels, and names that are new come after them.
 fn unify(parts: &mut [Part]) -> Vec<String> {
-    let names: Vec<_> = parts.iter().map(|part| part.dataset.classes()).collect();
+    let names: Vec<_> = parts.iter().map(|part| part.dataset.facts().classes).collect();
     if names.iter().any(Vec::is_empty) {
         return Vec::new();
     }
@@ -74,24 +94,39 @@ fn unify(parts: &mut [Part]) -> Vec<String> {
     classes
 }
 
-fn join(Columns { tensor, .. }: &Columns, parts: &[Part]) -> Result<Columns> {
-    let form = |tensor: &TensorConfig| (tensor.width, tensor.dtype(), tensor.mix);
-    let mut words = Vec::new();
-    for part in parts {
-        let same = part.dataset.columns().iter().find(|own| own.tensor.name == tensor.name);
-        let same = same.filter(|own| form(&own.tensor) == form(tensor)).ok_or_else(|| {
-            let (name, width, first, other) = (&tensor.name, tensor.width, &parts[0].name, &part.name);
-            error!(
-                Spec,
-                "the tensor `{name}` has {width} column(s) of {} in the part `{first}`, but differs in `{other}`",
-                tensor.dtype()
-            )
+/// Where the samples of the `other` part have a field of the `first` part.
+fn place_of(field: &NumberField, first: &str, (other, schema): (&str, &Schema)) -> Result<Range<usize>> {
+    let is_same = |own: &NumberField| {
+        own.name == field.name && (own.width, own.dtype(), own.mix) == (field.width, field.dtype(), field.mix)
+    };
+    schema.numbers().find(|(own, _)| is_same(own)).map(|(_, place)| place).ok_or_else(|| {
+        let (name, width, dtype) = (&field.name, field.width, field.dtype());
+        error!(Spec, "the tensor `{name}` has {width} column(s) of {dtype} in the part `{first}`, but differs in `{other}`")
             .with_help("give it equally many in every part, and the same `dtype` and `mix`")
-        })?;
-        // A zip that ends with its shortest part has values to spare.
-        words.extend(&same.words[..part.dataset.len() * tensor.words()]);
+    })
+}
+
+impl SampleStore for Mix {
+    fn key(&self, index: usize) -> Cow<'_, str> {
+        let (part, index) = self.locate(index);
+        format!("{}/{}", part.name, part.dataset.key(index)).into()
     }
-    Ok(Columns { tensor: tensor.clone(), words })
+
+    fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
+        let (part, index) = self.locate(index);
+        let SourceSample { mut images, mut fields } = part.dataset.read(index, purpose);
+        fields.words = part.places.iter().flat_map(|place| &fields.words[place.clone()]).copied().collect();
+        fields.set_label(part.relabel(fields.label()));
+        for image in &mut images {
+            image.annotator = image.annotator.take().map(|annotate| part.relabelling(annotate));
+        }
+        SourceSample { images, fields }
+    }
+
+    fn decoded_bytes(&self, index: usize) -> Option<u64> {
+        let (part, index) = self.locate(index);
+        part.dataset.decoded_bytes(index)
+    }
 }
 
 impl Dataset for Mix {
@@ -99,26 +134,9 @@ impl Dataset for Mix {
         self.parts.last().map_or(0, |last| last.start + last.dataset.len())
     }
 
-    fn key(&self, index: usize) -> Cow<'_, str> {
-        let (part, index) = self.locate(index);
-        format!("{}/{}", part.name, part.dataset.key(index)).into()
-    }
-
     fn checkpoint_key(&self, index: usize) -> Cow<'_, str> {
         let (part, index) = self.locate(index);
         format!("{}/{}", part.name, part.dataset.checkpoint_key(index)).into()
-    }
-
-    fn notes(&self) -> Vec<String> {
-        self.parts.iter().flat_map(|part| notes_of_part(&part.name, &*part.dataset)).collect()
-    }
-
-    fn upgrades(&self) -> Vec<Upgrade> {
-        self.parts.iter().flat_map(|part| part.dataset.upgrades()).collect()
-    }
-
-    fn contents(&self) -> Vec<(String, String)> {
-        self.parts.iter().flat_map(|part| contents_of_part(&part.name, &*part.dataset)).collect()
     }
 
     fn label(&self, index: usize) -> i64 {
@@ -126,56 +144,14 @@ impl Dataset for Mix {
         part.relabel(part.dataset.label(index))
     }
 
-    fn knows_labels(&self) -> bool {
-        self.parts.iter().all(|part| part.dataset.knows_labels())
+    fn facts(&self) -> DatasetFacts {
+        let parts = Vec::from_iter(self.parts.iter().map(|part| (&*part.name, part.dataset.facts())));
+        let mut facts = DatasetFacts { classes: self.classes.clone(), ..DatasetFacts::of_parts(&parts) };
+        facts.report.upgrades = parts.into_iter().flat_map(|(_, own)| own.report.upgrades).collect();
+        facts
     }
 
-    fn classes(&self) -> Vec<String> {
-        self.classes.clone()
-    }
-
-    fn read_threads(&self) -> Option<usize> {
-        self.parts.iter().filter_map(|part| part.dataset.read_threads()).max()
-    }
-
-    fn columns(&self) -> &[Columns] {
-        &self.columns
-    }
-
-    fn open(&self, index: usize, image: usize) -> Result<Opened<'_>> {
-        let (part, index) = self.locate(index);
-        Ok(match part.dataset.open(index, image)? {
-            Opened::Labelled(bytes, label) => Opened::Labelled(bytes, part.relabel(label)),
-            opened => opened,
-        })
-    }
-
-    fn clip(&self, index: usize, image: usize, draws: Key) -> Result<Box<dyn Clip + '_>> {
-        let (part, index) = self.locate(index);
-        part.dataset.clip(index, image, draws)
-    }
-
-    fn weight(&self, index: usize) -> Option<u64> {
-        let (part, index) = self.locate(index);
-        part.dataset.weight(index)
-    }
-
-    fn annotated(&self) -> Annotated {
-        annotated_by(self.parts.iter().map(|part| &*part.dataset))
-    }
-
-    fn annotations(
-        &self,
-        index: usize,
-        image: usize,
-        labelled: LabelledImage,
-        masks: bool,
-    ) -> Result<Option<Annotations>> {
-        let (part, index) = self.locate(index);
-        let mut annotations = part.dataset.annotations(index, image, labelled, masks)?;
-        for object in annotations.iter_mut().flat_map(|annotations| &mut annotations.objects) {
-            object.label = part.relabel(object.label);
-        }
-        Ok(annotations)
+    fn contents(&self) -> Vec<(String, String)> {
+        self.parts.iter().flat_map(|part| contents_of_part(&part.name, &*part.dataset)).collect()
     }
 }

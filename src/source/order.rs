@@ -117,15 +117,16 @@ impl Schedule {
         // The slots of a weighted epoch are sorted by group, so it is always shuffled.
         let order = Order { shuffle: order.shuffle || quotas.is_some(), ..order };
         let highest = || (0..dataset.len()).map(|index| dataset.label(index)).max().unwrap_or(-1);
+        let facts = dataset.facts();
         let outline = Outline {
             samples: Some(dataset.len() as u64),
-            classes: dataset.classes(),
-            labels: (order.mixes && dataset.knows_labels())
+            classes: facts.classes,
+            labels: (order.mixes && !facts.has_unknown_labels)
                 .then(|| highest().saturating_add(1).max(0) as usize),
-            annotated: dataset.annotated(),
-            notes: dataset.notes(),
-            read_threads: dataset.read_threads(),
-            heaviest: (0..dataset.len()).filter_map(|index| dataset.weight(index)).max(),
+            annotated: facts.annotated,
+            notes: facts.report.notes,
+            read_threads: facts.read_threads,
+            heaviest: (0..dataset.len()).filter_map(|index| dataset.decoded_bytes(index)).max(),
             ..order.outline(len)?
         };
         let dataset = Arc::new(Mutex::new(Some(dataset)));
@@ -177,10 +178,11 @@ impl Feed for Schedule {
 
     fn identity(&self) -> Value {
         let Some(dataset) = self.dataset.lock().clone() else { return Value::Null };
+        let facts = dataset.facts();
         let mut hash = Sha256::new();
         for index in 0..dataset.len() {
             let key = dataset.checkpoint_key(index);
-            let label = if dataset.knows_labels() { dataset.label(index) } else { -1 };
+            let label = if facts.has_unknown_labels { -1 } else { dataset.label(index) };
             hash.update([key.len() as i64, label].map(i64::to_le_bytes).as_flattened());
             hash.update(&*key);
         }
@@ -190,7 +192,9 @@ impl Feed for Schedule {
             "keys_and_labels": report::finish(hash),
             "contents": Value::from_iter(dataset.contents()),
         });
-        for (key, value) in dataset.upgrades().iter().filter_map(|upgrade| upgrade.subject.identity_entry()) {
+        for (key, value) in
+            facts.report.upgrades.iter().filter_map(|upgrade| upgrade.subject.identity_entry())
+        {
             identity[key] = value.into();
         }
         identity
@@ -198,7 +202,7 @@ impl Feed for Schedule {
 
     fn advice(&self, saved: &Value) -> Option<String> {
         let own = self.identity();
-        let upgrades = self.dataset.lock().clone()?.upgrades();
+        let upgrades = self.dataset.lock().clone()?.facts().report.upgrades;
         let has_same_keys = saved["keys_and_labels"] == own["keys_and_labels"];
         let applies =
             |upgrade: &&report::Upgrade| !has_same_keys || upgrade.subject.identity_entry().is_some();

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::archive::Part;
-use super::clips::{Captured, Clip};
+use super::clips::Captured;
 use super::feed::{Pick, Ticket};
 use super::live::watch::Arrival;
-use super::{Columns, Dataset, Opened, Order, TensorConfig};
+use super::{Media, Opened, Order, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Error, Result};
 use crate::base::random::Key;
 use crate::codec::Raw;
 use crate::data::position::{Cursor, Position};
+use crate::data::schema::FieldValues;
 use crate::device::FrameMemory;
 use crate::tensor::Extras;
 
@@ -38,13 +39,11 @@ pub enum Content {
 
 pub struct Record {
     pub key: String,
-    pub label: i64,
+    pub fields: FieldValues,
     /// An error of kind `Sample` fails it under `on_error`, in its turn.
     pub content: Result<Content>,
     /// Fails it too, but leaves its content for the dead letter.
     pub failure: Option<Error>,
-    /// The words of all the source's tensors, one after another. Missing ones are 0.
-    pub numbers: Vec<u32>,
     pub extras: Option<Arc<Extras>>,
     /// Whatever accounts for its memory.
     #[expect(dead_code, reason = "it is only held")]
@@ -53,91 +52,56 @@ pub struct Record {
 
 impl Record {
     pub fn new(key: String, content: Result<Content>) -> Self {
-        Self { key, label: -1, content, failure: None, numbers: Vec::new(), extras: None, held: None }
+        Self { key, fields: FieldValues::default(), content, failure: None, extras: None, held: None }
     }
-}
 
-struct Records {
-    records: Vec<Record>,
-    columns: Vec<Columns>,
+    /// The record with this label. A label that is an error fails it.
+    pub fn with_label(mut self, label: Result<i64>) -> Self {
+        match label {
+            Ok(label) => self.fields.set_label(label),
+            Err(failure) => self.failure = Some(failure),
+        }
+        self
+    }
+
+    fn media(&self, purpose: ReadFor) -> Result<Media<'_>> {
+        if let (Some(failure), ReadFor::Batch(_)) = (&self.failure, purpose) {
+            return Err(failure.clone());
+        }
+        Ok(match (self.content.as_ref().map_err(Clone::clone)?, purpose) {
+            (Content::Encoded(bytes), _) | (Content::Frame(Held { bytes, .. }, _), ReadFor::DeadLetter) => {
+                Media::Encoded(Opened::Bytes(Cow::Borrowed(bytes)))
+            }
+            (Content::Frame(held, raw), ReadFor::Batch(_)) => Media::Held(held, *raw),
+            (Content::Clip(clip), ReadFor::Batch(_)) => Media::Clip(Box::new(clip)),
+            // A camera's clip was never a file.
+            (Content::Clip(_), ReadFor::DeadLetter) => Media::Encoded(Opened::Bytes(Cow::Borrowed(&[]))),
+            (Content::File(arrival), ReadFor::Batch(_)) => Media::Encoded(arrival.open()?),
+            (Content::File(arrival), ReadFor::DeadLetter) => Media::Encoded(arrival.open_stream()?),
+            (Content::Part(part), _) => Media::Encoded(part.open()),
+        })
+    }
 }
 
 impl Ticket {
-    /// Each record comes with the key of its draws. `tensors` are the source's.
-    pub fn of_records(
-        order: &Order,
-        position: Position,
-        records: Vec<(Record, Key)>,
-        tensors: &[TensorConfig],
-        after: Cursor,
-    ) -> Self {
+    /// Each record comes with the key of its draws.
+    pub fn of_records(order: &Order, position: Position, records: Vec<(Record, Key)>, after: Cursor) -> Self {
         let picks = records.iter().enumerate().map(|(index, &(_, draws))| Pick { index, draws }).collect();
-        let (records, mut start): (Vec<_>, _) = (records.into_iter().map(|(record, _)| record).collect(), 0);
-        let column = |tensor: &TensorConfig| {
-            let places = start..start + tensor.words();
-            start = places.end;
-            let words = records
-                .iter()
-                .flat_map(|record| places.clone().map(|at| *record.numbers.get(at).unwrap_or(&0)));
-            Columns { tensor: tensor.clone(), words: words.collect() }
-        };
-        let columns = tensors.iter().map(column).collect();
-        Self::new(order, position, Arc::new(Records { records, columns }), picks, after)
+        let records: Vec<_> = records.into_iter().map(|(record, _)| record).collect();
+        Self::new(order, position, Arc::new(records), picks, after)
     }
 }
 
-impl Dataset for Records {
-    fn len(&self) -> usize {
-        self.records.len()
-    }
-
+impl SampleStore for Vec<Record> {
     fn key(&self, index: usize) -> Cow<'_, str> {
-        self.records[index].key.as_str().into()
+        self[index].key.as_str().into()
     }
 
-    fn label(&self, index: usize) -> i64 {
-        self.records[index].label
-    }
-
-    fn classes(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    fn open(&self, index: usize, _image: usize) -> Result<Opened<'_>> {
-        match self.records[index].content.as_ref().map_err(Clone::clone)? {
-            Content::Encoded(bytes) | Content::Frame(Held { bytes, .. }, _) => {
-                Ok(Opened::Bytes(Cow::Borrowed(bytes)))
-            }
-            Content::Clip(_) => Ok(Opened::Bytes(Cow::Borrowed(&[]))),
-            Content::File(arrival) => arrival.open(),
-            Content::Part(part) => Ok(part.open()),
-        }
-    }
-
-    fn failure(&self, index: usize) -> Option<&Error> {
-        self.records[index].failure.as_ref()
-    }
-
-    fn frame(&self, index: usize) -> Option<(&Held, Raw)> {
-        if let Ok(Content::Frame(held, raw)) = &self.records[index].content {
-            Some((held, *raw))
-        } else {
-            None
-        }
-    }
-
-    fn clip(&self, index: usize, _image: usize, _draws: Key) -> Result<Box<dyn Clip + '_>> {
-        let Content::Clip(clip) = self.records[index].content.as_ref().map_err(Clone::clone)? else {
-            unreachable!("only a source of clips is asked")
-        };
-        Ok(Box::new(clip))
+    fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
+        SourceSample::new(self[index].media(purpose), self[index].fields.clone())
     }
 
     fn extras(&self, index: usize) -> Option<&Arc<Extras>> {
-        self.records[index].extras.as_ref()
-    }
-
-    fn columns(&self) -> &[Columns] {
-        &self.columns
+        self[index].extras.as_ref()
     }
 }

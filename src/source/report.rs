@@ -44,7 +44,7 @@ impl Subject {
 
 /// 128 bits of a hash, in hexadecimal.
 pub fn finish(hash: Sha256) -> String {
-    hash.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&hash.finalize()[..16])
 }
 
 /// The digest of a sequence of byte strings.
@@ -55,11 +55,6 @@ pub fn digest(items: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
         hash.update(item.as_ref());
     }
     finish(hash)
-}
-
-/// The notes of a zip's or a mix's part.
-pub fn notes_of_part(name: &str, part: &dyn Dataset) -> Vec<String> {
-    part.notes().iter().map(|note| format!("in the part `{name}`, {note}")).collect()
 }
 
 /// The contents of a zip's or a mix's part.

@@ -3,13 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::clips::Clip;
 use super::pairing::{Pair, by_name};
-use super::report::{Subject, Upgrade, contents_of_part, digest, notes_of_part};
-use super::{Columns, Dataset, LabelledImage, Opened, annotated_by};
-use crate::base::error::{Result, error};
-use crate::base::random::Key;
-use crate::data::annotations::{Annotated, Annotations};
+use super::report::{Subject, Upgrade, contents_of_part, digest};
+use super::{Annotator, Dataset, DatasetFacts, ReadFor, SampleStore, SourceImage, SourceSample};
+use crate::base::error::{Error, Result, error};
 
 pub struct Zip {
     /// The lead is the first.
@@ -47,6 +44,18 @@ impl Part {
     fn partners(&self, earlier: &Self) -> Result<Vec<usize>> {
         let partners = by_name((&earlier.name, &*earlier.dataset), (&self.name, &*self.dataset))?;
         Ok((0..partners.len()).map(|index| partners[earlier.index(index)]).collect())
+    }
+
+    /// Names this part's file in the errors of its image. The sample goes by the lead's key, which need not be that of
+    /// the file at fault.
+    fn with_context<'a>(&'a self, index: usize, image: SourceImage<'a>) -> SourceImage<'a> {
+        let context = move |cause: Error| {
+            cause.context(format_args!("`{}` of the part `{}`", self.dataset.key(index), self.name))
+        };
+        let annotator = image.annotator.map(|annotate| -> Annotator {
+            Box::new(move |labelled, masks| annotate(labelled, masks).map_err(context))
+        });
+        SourceImage { media: image.media.map_err(context), annotator }
     }
 
     /// Parts must match by name, unless the user has put both in order. `None` is by position.
@@ -98,19 +107,34 @@ impl Zip {
     fn lead(&self) -> &dyn Dataset {
         &*self.parts[0].dataset
     }
+}
 
-    /// Does something with one image of a sample, given its part and its index there. The sample goes by the lead's
-    /// key, which need not be that of the file at fault.
-    fn with_image<'a, T>(
-        &'a self,
-        index: usize,
-        image: usize,
-        action: impl FnOnce(&'a dyn Dataset, usize) -> Result<T>,
-    ) -> Result<T> {
-        let (part, index) = (&self.parts[image], self.parts[image].index(index));
-        action(&*part.dataset, index).map_err(|cause| {
-            cause.context(format_args!("`{}` of the part `{}`", part.dataset.key(index), part.name))
-        })
+impl SampleStore for Zip {
+    fn key(&self, index: usize) -> Cow<'_, str> {
+        self.lead().key(index)
+    }
+
+    fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
+        let read = |number: usize| {
+            let (part, index) = (&self.parts[number], self.parts[number].index(index));
+            let SourceSample { images, fields } = part.dataset.read(index, purpose);
+            SourceSample {
+                images: images.into_iter().map(|image| part.with_context(index, image)).collect(),
+                fields,
+            }
+        };
+        // Only the lead's fields count.
+        let mut sample = read(0);
+        sample.images.extend((1..self.parts.len()).flat_map(|number| read(number).images));
+        sample
+    }
+
+    fn follows(&self, earlier: usize, index: usize) -> bool {
+        self.parts.iter().any(|part| part.dataset.follows(part.index(earlier), part.index(index)))
+    }
+
+    fn decoded_bytes(&self, index: usize) -> Option<u64> {
+        self.parts.iter().map(|part| part.dataset.decoded_bytes(part.index(index))).sum()
     }
 }
 
@@ -119,39 +143,40 @@ impl Dataset for Zip {
         self.len
     }
 
-    fn key(&self, index: usize) -> Cow<'_, str> {
-        self.lead().key(index)
-    }
-
     fn checkpoint_key(&self, index: usize) -> Cow<'_, str> {
         self.lead().checkpoint_key(index)
     }
 
-    fn notes(&self) -> Vec<String> {
-        let mut notes =
-            Vec::from_iter(self.parts.iter().flat_map(|part| notes_of_part(&part.name, &*part.dataset)));
-        for part in &self.parts[1..] {
-            let (name, rule) = (&part.name, if part.is_paired_by_name { "name" } else { "position" });
-            let (lead, partner) = (self.key(0), part.dataset.key(part.index(0)));
-            notes.push(format!("the part `{name}` is paired by {rule}: `{lead}` goes with `{partner}`"));
-        }
-        notes
+    fn label(&self, index: usize) -> i64 {
+        self.lead().label(index)
     }
 
-    fn upgrades(&self) -> Vec<Upgrade> {
-        let mut upgrades = self.lead().upgrades();
-        for part in &self.parts[1..] {
+    fn facts(&self) -> DatasetFacts {
+        let parts = Vec::from_iter(self.parts.iter().map(|part| (&*part.name, part.dataset.facts())));
+        let (_, lead) = &parts[0];
+        let mut facts = DatasetFacts {
+            classes: lead.classes.clone(),
+            has_unknown_labels: lead.has_unknown_labels,
+            ..DatasetFacts::of_parts(&parts)
+        };
+        let report = &mut facts.report;
+        report.upgrades.clone_from(&lead.report.upgrades);
+        for (part, (name, own)) in self.parts.iter().zip(&parts).skip(1) {
+            let rule = if part.is_paired_by_name { "name" } else { "position" };
+            let (lead, partner) = (self.key(0), part.dataset.key(part.index(0)));
+            report
+                .notes
+                .push(format!("the part `{name}` is paired by {rule}: `{lead}` goes with `{partner}`"));
             // Only the lead's labels count.
-            let own =
-                part.dataset.upgrades().into_iter().filter(|upgrade| upgrade.subject != Subject::Labels);
-            upgrades.extend(own.map(|upgrade| Upgrade { subject: Subject::InnerFiles, ..upgrade }));
+            for upgrade in own.report.upgrades.iter().filter(|upgrade| upgrade.subject != Subject::Labels) {
+                report.upgrades.push(Upgrade { subject: Subject::InnerFiles, ..upgrade.clone() });
+            }
             if part.indices.is_some() {
-                let advice =
-                    format!("it paired the part `{}` by position: set `pair = \"position\"`", part.name);
-                upgrades.push(Upgrade { subject: Subject::Pairing, advice });
+                let advice = format!("it paired the part `{name}` by position: set `pair = \"position\"`");
+                report.upgrades.push(Upgrade { subject: Subject::Pairing, advice });
             }
         }
-        upgrades
+        facts
     }
 
     fn contents(&self) -> Vec<(String, String)> {
@@ -162,55 +187,5 @@ impl Dataset for Zip {
             contents.push((format!("the part `{}`", part.name), digest(keys)));
         }
         contents
-    }
-
-    fn label(&self, index: usize) -> i64 {
-        self.lead().label(index)
-    }
-
-    fn knows_labels(&self) -> bool {
-        self.lead().knows_labels()
-    }
-
-    fn classes(&self) -> Vec<String> {
-        self.lead().classes()
-    }
-
-    fn read_threads(&self) -> Option<usize> {
-        self.parts.iter().filter_map(|part| part.dataset.read_threads()).max()
-    }
-
-    fn columns(&self) -> &[Columns] {
-        self.lead().columns()
-    }
-
-    fn open(&self, index: usize, image: usize) -> Result<Opened<'_>> {
-        self.with_image(index, image, |part, index| part.open(index, 0))
-    }
-
-    fn clip(&self, index: usize, image: usize, draws: Key) -> Result<Box<dyn Clip + '_>> {
-        self.with_image(index, image, |part, index| part.clip(index, 0, draws))
-    }
-
-    fn follows(&self, earlier: usize, index: usize) -> bool {
-        self.parts.iter().any(|part| part.dataset.follows(part.index(earlier), part.index(index)))
-    }
-
-    fn weight(&self, index: usize) -> Option<u64> {
-        self.parts.iter().map(|part| part.dataset.weight(part.index(index))).sum()
-    }
-
-    fn annotated(&self) -> Annotated {
-        annotated_by(self.parts.iter().map(|part| &*part.dataset))
-    }
-
-    fn annotations(
-        &self,
-        index: usize,
-        image: usize,
-        labelled: LabelledImage,
-        masks: bool,
-    ) -> Result<Option<Annotations>> {
-        self.with_image(index, image, |part, index| part.annotations(index, 0, labelled, masks))
     }
 }

@@ -118,11 +118,13 @@ impl Config {
             (output.memory, output.is_for_cuda) = (Memory::Host, true);
         }
         let taken = |name: &&str| outputs.iter().any(|output| output.name == *name);
-        if let Some(name) = source.tensor_names().find(taken) {
+        let schema = source.schema();
+        let tensor_names = || schema.tensors().iter().map(|tensor| tensor.name.as_str());
+        if let Some(name) = tensor_names().find(taken) {
             return Err(error!(Spec, "`{name}` names both an output and a tensor of the source")
                 .with_help("rename one of them"));
         }
-        let mut names = outputs.iter().map(|output| &*output.name).chain(source.tensor_names());
+        let mut names = outputs.iter().map(|output| &*output.name).chain(tensor_names());
         if let Some(name) =
             names.find(|name| source.clips().is_some() && ["frame", "timestamp"].contains(name))
         {

@@ -2,8 +2,8 @@
 
 use super::call::Calls;
 use super::output::{self, OutputConfig};
+use crate::base::element::ElementType;
 use crate::base::error::{Error, Result};
-use crate::base::pixel::ElementType;
 use crate::ops::{Call, Form, Graph, Role};
 use crate::source::SourceConfig;
 use crate::tree::{Entry, suggest};
@@ -22,7 +22,8 @@ pub fn read(root: &Entry, source: &SourceConfig, calls: &mut Calls) -> Result<(G
     let mut wiring =
         Wiring { graph: Graph::default(), ops: ops.clone(), ids: vec![("input".into(), 0)], last: 0 };
     let images = source.images().into_iter().map(|name| (name, Form::image(None), source.clips().flatten()));
-    let tensors = source.tensors().map(|tensor| {
+    let schema = source.schema();
+    let tensors = schema.tensors().iter().map(|tensor| {
         (
             &*tensor.name,
             Form { element: ElementType::Number(tensor.dtype()), axes: vec![Some(tensor.width)] },

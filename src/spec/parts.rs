@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Masks, Memory};
 use crate::base::format::{DType, Format, Keyword, Scaling};
-use crate::source::{LabelsOn, Mixing, Pair};
+use crate::data::field::Mixing;
+use crate::source::{LabelsOn, Pair};
 use crate::steps::Interpolation;
 
 /// The value of a parameter or setting. Numbers, text, flags and arrays of them convert into it, and serde

@@ -9,7 +9,8 @@ use super::op::{Integers, Numbers, Texts};
 use super::parts::choices;
 use super::{Masks, Output, Param, Source, slot};
 use crate::base::format::DType;
-use crate::source::{LabelsOn, Mixing, Pair};
+use crate::data::field::Mixing;
+use crate::source::{LabelsOn, Pair};
 
 choices! {
     /// What shows in the transparent parts of a file.

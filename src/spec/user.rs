@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::call::Calls;
 use super::parameter;
+use crate::base::element::ElementType;
 use crate::base::error::Result;
 use crate::base::format::{DType, Keyword};
-use crate::base::pixel::ElementType;
 use crate::device::{Argument, UserKernel, UserProgram};
 use crate::ops::user::{Code, Given, Length, Names, Outcome, Scalar, User};
 use crate::ops::{Domain, Form, Number, Role};

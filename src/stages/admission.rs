@@ -174,7 +174,7 @@ async fn admit(
     // Short batches take as much as full ones, so that the pool has few sizes.
     let guessed = shared.reader.typical_file.load(Relaxed) * compiled.footprint.rows as u64 * 5 / 4;
     let known: Option<u64> =
-        ticket.picks.iter().map(|pick| Some(ticket.samples.weight(pick.index)? + 64)).sum();
+        ticket.picks.iter().map(|pick| Some(ticket.samples.decoded_bytes(pick.index)? + 64)).sum();
     let expected = known.unwrap_or(guessed);
     let files = expected
         .next_power_of_two()
@@ -194,7 +194,7 @@ async fn admit(
         compiled,
         sized_by: failures.len(),
         failures: RowFailures::new(failures, ticket.is_requests),
-        read_labels: vec![None; ticket.picks.len()],
+        fields: vec![Default::default(); ticket.picks.len()],
         ticket,
         selections: Default::default(),
         metas: Vec::new(),

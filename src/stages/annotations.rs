@@ -1,6 +1,5 @@
 //! Reads the boxes, keypoints and masks of an image, and checks them against the outputs.
 
-use super::reader::ReadRequest;
 use crate::base::error::{ErrorKind, Result, error};
 use crate::base::format::DType;
 use crate::base::geometry::{Orientation, Size};
@@ -9,7 +8,7 @@ use crate::data::limits;
 use crate::exec::host;
 use crate::ops::{Graph, Role};
 use crate::plan::{Labels, Plan};
-use crate::source::{LabelledImage, LabelsOn};
+use crate::source::{Annotator, LabelledImage, LabelsOn};
 use crate::spec::{Config, LabelConfig, Masks, OutputConfig};
 
 pub struct AnnotationReader {
@@ -56,13 +55,12 @@ impl AnnotationReader {
     /// The labels of the sample's image with this number. May block.
     pub fn read(
         &self,
-        request: &ReadRequest,
+        annotate: &Annotator,
         image: usize,
         stored: Size,
         orientation: Orientation,
     ) -> Result<Option<Labels>> {
-        // The frames of a clip count as images too, and have no labels.
-        let users = self.users.get(image).map_or(&[][..], Vec::as_slice);
+        let users = &self.users[image];
         if users.is_empty() && !self.operator_needs_boxes {
             return Ok(None);
         }
@@ -73,8 +71,7 @@ impl AnnotationReader {
             max_mask_bytes: self.max_mask_bytes,
         };
         let masks = users.iter().any(|user| user.masks.is_some());
-        let annotations = request.ticket.samples.annotations(request.index(), image, labelled, masks)?;
-        let Some(annotations) = annotations else { return Ok(None) };
+        let Some(annotations) = annotate(labelled, masks)? else { return Ok(None) };
         let labels = Labels::new(annotations, labelled.upright());
         for user in users {
             match user.masks {

@@ -8,6 +8,7 @@ use super::StageShared;
 use crate::base::error::Error;
 use crate::base::text::printable;
 use crate::control::compiled::CompiledGraph;
+use crate::data::schema::FieldValues;
 use crate::exec::{Executor, IndexMap, Pictures, PlannedSample, RowFailures};
 use crate::memory::BatchMemory;
 use crate::ops::FrameSelection;
@@ -59,8 +60,8 @@ pub struct BatchState {
     /// The row whose sample decided its shapes, where the graph did not. The rows before it have failed.
     pub sized_by: usize,
     pub failures: RowFailures,
-    /// The labels that came with the rows' bytes.
-    pub read_labels: Vec<Option<i64>>,
+    /// The fields of each row. Only those of the rows that were read are complete.
+    pub fields: Vec<FieldValues>,
     pub selections: FrameSelections,
     /// What each picture shows apart from its pixels. It is empty unless an output needs that.
     pub metas: Vec<PictureMeta>,
@@ -69,10 +70,6 @@ pub struct BatchState {
 impl BatchState {
     pub fn layout(&self) -> &BatchLayout {
         &self.memory.layout
-    }
-
-    pub fn label(&self, row: usize) -> i64 {
-        self.read_labels[row].unwrap_or_else(|| self.ticket.samples.label(self.ticket.picks[row].index))
     }
 
     /// The failures, less the rows that their source took back before they were read. Those are only left out.

@@ -2,21 +2,23 @@
 
 use std::sync::Arc;
 
-use super::reader::{ReadOutcome, ReadRequest, Reader};
+use super::reader::{ReadImages, ReadRequest, Reader};
 use crate::base::error::Result;
 use crate::codec::Header;
 use crate::exec::{Image, ImageBytes};
 use crate::ops::FrameSelection;
 use crate::runtime::arena::{Arena, ArenaSlice};
 use crate::source::Held;
-use crate::source::clips::Look;
+use crate::source::clips::{Clip, Look};
 
 impl Reader {
-    pub(super) fn read_clip(&self, request: &ReadRequest, arena: &Arc<Arena>) -> Result<ReadOutcome> {
+    pub(super) fn read_clips(
+        &self,
+        request: &ReadRequest,
+        clips: &[Box<dyn Clip + '_>],
+        arena: &Arc<Arena>,
+    ) -> Result<ReadImages> {
         let keys = request.ticket.keys(request.row);
-        let clips = (0..self.names.len())
-            .map(|image| request.ticket.samples.clip(request.index(), image, keys.sample));
-        let clips = clips.collect::<Result<Vec<_>>>()?;
         let selection = FrameSelection::new(
             &request.compiled.graph,
             keys,
@@ -47,7 +49,7 @@ impl Reader {
         }
         let mut room = match self.claim(arena, "the clip", len as u64)? {
             Ok(room) => room,
-            Err(outcome) => return Ok(outcome),
+            Err(no_room) => return Ok(Err(no_room)),
         };
         let mut frames =
             Vec::from_iter(looks.into_iter().map(|(look, len)| (look, room.split_off_front(len))));
@@ -74,6 +76,6 @@ impl Reader {
             Ok(Image { bytes, header: header.map_err(|cause| cause.of_image(name.as_deref()))?, name })
         };
         let images = selection.sources.iter().zip(frames).map(image).collect::<Result<_>>()?;
-        self.finish(request, images, Some(selection))
+        Ok(Ok((images, Some(selection))))
     }
 }

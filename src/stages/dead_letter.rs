@@ -14,9 +14,9 @@ use tempfile::NamedTempFile;
 
 use super::batch::BatchState;
 use crate::base::error::{Error, Result, error};
-use crate::base::text;
-use crate::source::live::watch::disk;
-use crate::source::{Opened, Ticket};
+use crate::base::{files, text};
+use crate::data::schema::FieldValues;
+use crate::source::{Media, Opened, ReadFor, SourceSample, Ticket};
 
 /// Bytes are copied in pieces of this size.
 const PIECE: usize = 256 << 10;
@@ -84,8 +84,6 @@ struct Writer {
 struct ImageCopy {
     file: NamedTempFile,
     hash: Sha256,
-    /// The label that came with them.
-    label: Option<i64>,
 }
 
 impl Writer {
@@ -95,22 +93,23 @@ impl Writer {
         if is_withdrawn() {
             return Ok(());
         }
-        disk::create_folder(&self.folder)?;
+        files::create_folder(&self.folder)?;
+        let SourceSample { images, fields } = self.ticket.read(row, ReadFor::DeadLetter);
         let copies =
-            (0..self.images.len()).map(|image| self.copy(row, image)).collect::<io::Result<Vec<_>>>()?;
+            images.into_iter().map(|image| self.copy(image.media)).collect::<io::Result<Vec<_>>>()?;
         // Copying may be what shows that.
         if is_withdrawn() {
             return Ok(());
         }
         let is_whole = copies.iter().all(Option::is_some);
-        let mut note = self.describe(row, copies.iter().flatten().find_map(|copy| copy.label));
+        let mut note = self.describe(row, &fields);
 
         // A hash, so that a key cannot choose the place, and a sample that fails in every epoch is there once.
         let mut hash = Sha256::new_with_prefix(serde_json::to_vec(&note)?);
         for copy in &copies {
             hash.update(copy.as_ref().map(|copy| copy.hash.clone().finalize()).unwrap_or_default());
         }
-        let name: String = hash.finalize()[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+        let name = hex::encode(&hash.finalize()[..12]);
 
         let mut files = Map::new();
         for (number, (copy, image)) in copies.into_iter().zip(&self.images).enumerate() {
@@ -130,7 +129,7 @@ impl Writer {
         let mut file = self.hidden_file()?;
         file.write_all(format!("{}\n", Value::Object(note)).as_bytes())?;
         keep(file, &self.folder.join(format!("{name}.json")))?;
-        disk::sync_names(&self.folder)?;
+        files::sync_names(&self.folder)?;
         if let Some(extras) = extras {
             extras.has_dead_letter.store(is_whole, SeqCst);
         }
@@ -138,16 +137,17 @@ impl Writer {
     }
 
     /// What a sample has beside its bytes.
-    fn describe(&self, row: usize, label: Option<i64>) -> Map<String, Value> {
-        let label = label.unwrap_or_else(|| self.ticket.samples.label(self.ticket.picks[row].index));
-        let mut note =
-            Map::from_iter([("key".into(), self.ticket.key(row).into()), ("label".into(), label.into())]);
+    fn describe(&self, row: usize, fields: &FieldValues) -> Map<String, Value> {
+        let mut note = Map::from_iter([
+            ("key".into(), self.ticket.key(row).into()),
+            ("label".into(), fields.label().into()),
+        ]);
         if let Some(extras) = self.ticket.extras(row) {
             note.extend(extras.origin.clone());
-            if !extras.fields.is_empty() {
-                let fields = extras.fields.iter().map(|(name, bytes)| (&**name, text::key(bytes)));
-                note.insert("fields".into(), fields.collect());
-            }
+        }
+        if !fields.bytes.is_empty() {
+            let texts = fields.bytes.iter().map(|(name, bytes)| (&**name, text::key(bytes)));
+            note.insert("fields".into(), texts.collect());
         }
         note
     }
@@ -158,17 +158,13 @@ impl Writer {
     }
 
     /// None where the image cannot be read. An error is one of writing.
-    fn copy(&self, row: usize, image: usize) -> io::Result<Option<ImageCopy>> {
-        let mut copy = ImageCopy { file: self.hidden_file()?, hash: Sha256::new(), label: None };
-        let receipt = self.ticket.extras(row).and_then(|extras| extras.receipt.as_ref());
-        let is_whole = match receipt.and_then(|receipt| receipt.reader()) {
-            Some(Ok(reader)) => copy.add_all(reader)?,
-            Some(Err(_)) => false,
-            None => match self.ticket.samples.open(self.ticket.picks[row].index, image) {
-                Ok(opened) if self.is_video && opened.len() > MAX_WHOLE => false,
-                Ok(opened) => copy.add_opened(opened, self.max_whole)?,
-                Err(_) => false,
-            },
+    fn copy(&self, media: Result<Media>) -> io::Result<Option<ImageCopy>> {
+        let mut copy = ImageCopy { file: self.hidden_file()?, hash: Sha256::new() };
+        let is_whole = match media {
+            Ok(Media::Encoded(opened)) if !self.is_video || opened.len() <= MAX_WHOLE => {
+                copy.add_opened(opened, self.max_whole)?
+            }
+            _ => false,
         };
         Ok(is_whole.then_some(copy))
     }
@@ -196,10 +192,7 @@ impl ImageCopy {
     fn add_opened(&mut self, opened: Opened<'_>, max_whole: u64) -> io::Result<bool> {
         match opened {
             Opened::Bytes(bytes) => self.add(&bytes)?,
-            Opened::Labelled(bytes, label) => {
-                self.label = Some(label);
-                self.add(&bytes)?;
-            }
+            Opened::Stream { reader, .. } => return self.add_all(reader),
             Opened::File { file, len, .. } => return self.add_all(file.take(len)),
             Opened::Part { file, start, len } if len > PIECE as u64 => {
                 for at in (0..len).step_by(PIECE) {

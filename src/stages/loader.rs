@@ -105,7 +105,7 @@ pub async fn load(
             Ok(ReadOutcome::Ready(read)) => {
                 let Some(sample) = accept(state, read.planned)? else { continue };
                 samples.push(sample);
-                state.read_labels[row] = read.label;
+                state.fields[row] = read.fields;
                 if let Some(selection) = read.selection {
                     state.selections.set(row, selection);
                 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use bytesize::ByteSize;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::annotations::AnnotationReader;
 use crate::base::error::{Result, error};
@@ -15,6 +15,7 @@ use crate::codec::{Header, Needs, Options, Raw};
 use crate::control::Setup;
 use crate::control::compiled::CompiledGraph;
 use crate::data::limits::Limits;
+use crate::data::schema::{FieldValues, Schema};
 use crate::device::Device;
 use crate::exec::counters::Counters;
 use crate::exec::{Image, ImageBytes, PlannedSample, host};
@@ -25,12 +26,12 @@ use crate::ops::{FrameSelection, Start};
 use crate::plan::{Plan, Shape};
 use crate::runtime::arena::{Arena, ArenaSlice};
 use crate::runtime::budget::whole_pages;
-use crate::source::{Held, Opened, Ticket};
+use crate::source::{Annotator, Held, Media, Opened, ReadFor, SourceSample, Ticket};
 
 pub struct Reader {
     /// For each image of a sample, what errors call it.
     pub(super) names: Vec<Option<Arc<str>>>,
-    is_clips: bool,
+    schema: Schema,
     pub(super) codec: Options,
     limits: Limits,
     annotations: AnnotationReader,
@@ -56,17 +57,10 @@ pub struct ReadRequest<'a> {
     pub only_shapes: bool,
 }
 
-impl ReadRequest<'_> {
-    pub(super) fn index(&self) -> usize {
-        self.ticket.picks[self.row].index
-    }
-}
-
 /// A sample that has been read and planned.
 pub struct ReadSample {
     pub planned: PlannedSample,
-    /// Where the source gave one with the bytes.
-    pub label: Option<i64>,
+    pub fields: FieldValues,
     /// For a clip.
     pub selection: Option<Arc<FrameSelection>>,
 }
@@ -80,6 +74,17 @@ pub enum ReadOutcome {
     Large(u64),
 }
 
+/// A sample's images once they are read, or why there was no room for them.
+pub(super) type ReadImages = Result<(SmallVec<[Image; 1]>, Option<FrameSelection>), ReadOutcome>;
+
+/// An image of a sample that is no clip.
+#[allow(clippy::large_enum_variant, reason = "no sample is to allocate")]
+enum Still<'a> {
+    /// Bytes that are to be copied into the arena. They are a file, or plain pixels with this layout.
+    Unread(Opened<'a>, Option<Raw>),
+    Held(Image),
+}
+
 impl Reader {
     pub fn new(Setup { config, counters, progress, budgets, prefetch, .. }: &Setup) -> Self {
         let outline = progress.feed.outline();
@@ -89,7 +94,7 @@ impl Reader {
                 .iter()
                 .map(|&name| (names.len() > 1).then(|| format!("the part `{name}`").into()))
                 .collect(),
-            is_clips: config.source.clips().is_some(),
+            schema: config.source.schema(),
             codec: config.codec,
             limits: config.limits,
             annotations: AnnotationReader::new(config, outline.annotated, prefetch * outline.rows),
@@ -101,14 +106,43 @@ impl Reader {
     }
 
     pub fn read(&self, request: &ReadRequest, arena: &Arc<Arena>) -> Result<ReadOutcome> {
-        request.ticket.samples.failure(request.index()).cloned().map_or(Ok(()), Err)?;
         if arena.is_full() {
             return Ok(ReadOutcome::Later);
         }
-        self.counters.load.measure(|| match request.ticket.samples.frame(request.index()) {
-            Some((held, raw)) => self.finish(request, smallvec![self.hold(request, held, raw)?], None),
-            None if self.is_clips => self.read_clip(request, arena),
-            None => self.read_files(request, arena),
+        self.counters.load.measure(|| {
+            let draws = request.ticket.keys(request.row).sample;
+            let SourceSample { images, fields } = request.ticket.read(request.row, ReadFor::Batch(draws));
+            let mut annotators = SmallVec::<[_; 2]>::new();
+            // A source's images are all clips, or none is.
+            let (mut clips, mut stills) = (Vec::new(), SmallVec::<[_; 2]>::new());
+            for (image, name) in images.into_iter().zip(&self.names) {
+                annotators.push(image.annotator);
+                let (opened, raw) = match image.media? {
+                    Media::Encoded(opened) => (opened, None),
+                    Media::Pixels(opened, raw) => (opened, Some(raw)),
+                    Media::Held(held, raw) => {
+                        stills.push(Still::Held(self.hold(request, held, raw)?));
+                        continue;
+                    }
+                    Media::Clip(clip) => {
+                        clips.push(clip);
+                        continue;
+                    }
+                };
+                self.check_bytes(opened.len()).map_err(|cause| cause.of_image(name.as_deref()))?;
+                stills.push(Still::Unread(opened, raw));
+            }
+            let read = if clips.is_empty() {
+                self.read_stills(stills, arena)
+            } else {
+                self.read_clips(request, &clips, arena)
+            };
+            match read? {
+                Ok((images, selection)) => {
+                    self.plan(request, images, &annotators, fields, selection).map(ReadOutcome::Ready)
+                }
+                Err(no_room) => Ok(no_room),
+            }
         })
     }
 
@@ -145,47 +179,55 @@ impl Reader {
         Ok(arena.claim(len as usize).ok_or(ReadOutcome::Later))
     }
 
-    fn read_files(&self, request: &ReadRequest, arena: &Arc<Arena>) -> Result<ReadOutcome> {
-        let open = |image: usize| {
-            let opened = request.ticket.samples.open(request.index(), image)?;
-            self.check_bytes(opened.len())
-                .map_err(|cause| cause.of_image(self.names[image].as_deref()))
-                .map(|()| opened)
-        };
-        let files = (0..self.names.len()).map(open).collect::<Result<SmallVec<[_; 2]>>>()?;
-        let mut room = match self.claim(arena, "the file", files.iter().map(Opened::len).sum())? {
+    fn read_stills(&self, stills: SmallVec<[Still; 2]>, arena: &Arc<Arena>) -> Result<ReadImages> {
+        let len = |still: &Still| if let Still::Unread(opened, _) = still { opened.len() } else { 0 };
+        let mut room = match self.claim(arena, "the file", stills.iter().map(len).sum())? {
             Ok(room) => room,
-            Err(outcome) => return Ok(outcome),
+            Err(no_room) => return Ok(Err(no_room)),
         };
-        let label = if let Opened::Labelled(_, label) = files[0] { Some(label) } else { None };
-        let mut images = SmallVec::new();
-        for (opened, name) in files.into_iter().zip(&self.names) {
-            let mut file = room.split_off_front(opened.len() as usize);
-            let header = opened.read(&mut file).and_then(|()| self.header(&file));
-            let header = header.map_err(|cause| cause.of_image(name.as_deref()))?;
-            images.push(Image { bytes: ImageBytes::Read(file), header, name: name.clone() });
-        }
-        let mut outcome = self.finish(request, images, None)?;
-        if let ReadOutcome::Ready(sample) = &mut outcome {
-            sample.label = label;
-        }
-        Ok(outcome)
+        let read = |(still, name): (Still, &Option<Arc<str>>)| match still {
+            Still::Held(image) => Ok(image),
+            Still::Unread(opened, raw) => {
+                let mut file = room.split_off_front(opened.len() as usize);
+                let header = opened.read(&mut file).and_then(|()| match raw {
+                    Some(raw) => self.check_pixels(Header::of_raw(raw, self.codec)),
+                    None => self.header(&file),
+                });
+                let header = header.map_err(|cause| cause.of_image(name.as_deref()))?;
+                Ok(Image { bytes: ImageBytes::Read(file), header, name: name.clone() })
+            }
+        };
+        Ok(Ok((stills.into_iter().zip(&self.names).map(read).collect::<Result<_>>()?, None)))
     }
 
-    /// Plans a sample whose images have been read.
-    pub(super) fn finish(
+    /// Plans a sample whose images have been read, and checks that it fits the memory.
+    fn plan(
         &self,
         request: &ReadRequest,
         images: SmallVec<[Image; 1]>,
+        annotators: &[Option<Annotator>],
+        fields: FieldValues,
         selection: Option<FrameSelection>,
-    ) -> Result<ReadOutcome> {
-        let plan = self.plan(request, &images, selection.as_ref())?;
+    ) -> Result<ReadSample> {
+        let mut starts = SmallVec::<[_; 2]>::new();
+        for (number, Image { header: Header { size, orientation, .. }, .. }) in images.iter().enumerate() {
+            // The frames of a clip count as images too, and have no annotations.
+            let labels = match annotators.get(number) {
+                Some(Some(annotate)) => self.annotations.read(annotate, number, *size, *orientation)?,
+                _ => None,
+            };
+            starts.push(Start { stored: *size, orientation: *orientation, labels });
+        }
+        let tensors = self.schema.numbers().skip(1).map(|(_, place)| &fields.words[place]);
+        let keys = request.ticket.keys(request.row);
+        let plan = request.compiled.graph.plan(starts.into_iter(), tensors, keys, selection.as_ref())?;
+
         let size = images.first().map_or(Size::default(), |image| image.header.size);
         let what = if selection.is_some() { "a clip" } else { "an image" };
         let planned = PlannedSample { row: request.row, images, plan };
         self.check_scratch(&planned, format_args!("{what} of {size}"))?;
         check_room(request, &planned.plan, selection.as_ref())?;
-        Ok(ReadOutcome::Ready(ReadSample { planned, label: None, selection: selection.map(Arc::new) }))
+        Ok(ReadSample { planned, fields, selection: selection.map(Arc::new) })
     }
 
     pub(super) fn check_bytes(&self, len: u64) -> Result<()> {
@@ -211,22 +253,6 @@ impl Reader {
             .with_help("raise that limit if the image is real"));
         }
         Ok(header)
-    }
-
-    fn plan(
-        &self,
-        request: &ReadRequest,
-        images: &[Image],
-        selection: Option<&FrameSelection>,
-    ) -> Result<Plan> {
-        let mut starts = SmallVec::<[_; 2]>::new();
-        for (number, Image { header: Header { size, orientation, .. }, .. }) in images.iter().enumerate() {
-            let labels = self.annotations.read(request, number, *size, *orientation)?;
-            starts.push(Start { stored: *size, orientation: *orientation, labels });
-        }
-        let tensors =
-            request.ticket.samples.columns().iter().map(|columns| columns.of_sample(request.index()));
-        request.compiled.graph.plan(starts.into_iter(), tensors, request.ticket.keys(request.row), selection)
     }
 
     /// Measures a plan against the CPU path on every device, so that the verdict is the same on all.

@@ -56,10 +56,14 @@ impl Tensor {
     }
 
     pub(crate) fn small<T: Element>(shape: Vec<usize>, values: &[T]) -> Self {
-        let bytes: &[u8] = bytemuck::cast_slice(values);
+        Self::copy_of(T::DTYPE, shape, bytemuck::cast_slice(values))
+    }
+
+    /// A small tensor whose elements are a copy of `bytes`.
+    pub(crate) fn copy_of(dtype: DType, shape: Vec<usize>, bytes: &[u8]) -> Self {
         // SAFETY: the bytes are borrowed for the call.
         let buffer = unsafe { HeapBuffer::copy_of(bytes.as_ptr(), bytes.len()) };
-        Self { dtype: T::DTYPE, shape, storage: Storage::Small(buffer.into()), images: None }
+        Self::new(dtype, shape, Storage::Small(buffer.into()))
     }
 
     /// A copy of one row of a tensor on the host.

@@ -1,11 +1,8 @@
-//! What a sample of a stream brings beside its pixels.
+//! What ties a live sample to its sender: its receipt, a waiting caller, and the sender's own value.
 
 use std::any::Any;
-use std::io::Read;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use bytes::Bytes;
 use futures::channel::oneshot;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -36,17 +33,10 @@ pub trait Receipt: Send + Sync {
     fn is_withdrawn(&self) -> bool {
         false
     }
-
-    /// Reads a sample that is a file piece by piece, for its dead letter. May block.
-    fn reader(&self) -> Option<Result<Box<dyn Read + '_>>> {
-        None
-    }
 }
 
 #[derive(Default)]
 pub struct Extras {
-    /// Each with its name.
-    pub fields: Vec<(Arc<str>, Bytes)>,
     /// The sender's own.
     pub value: Option<Box<dyn Any + Send + Sync>>,
     pub receipt: Option<Box<dyn Receipt>>,
@@ -76,7 +66,9 @@ impl Extras {
     /// Answers the caller, if one still waits.
     pub fn answer(&self, reply: impl FnOnce() -> Result<Batch>) {
         let caller = self.reply.lock().take().filter(|caller| !caller.is_canceled());
-        caller.into_iter().zip([reply]).for_each(|(caller, reply)| _ = caller.send(reply()));
+        if let Some(caller) = caller {
+            _ = caller.send(reply());
+        }
     }
 }
 

@@ -33,6 +33,8 @@ pub struct Failure {
 pub struct Batch {
     pub(crate) tensors: Vec<(String, Tensor)>,
     pub(crate) keys: Keys,
+    /// For each row its fields of text or bytes, or empty where the source has none.
+    pub(crate) fields: Vec<Vec<(Arc<str>, bytes::Bytes)>>,
     pub(crate) failures: Vec<Failure>,
     pub(crate) epoch: u64,
     pub(crate) index: u64,
@@ -80,12 +82,7 @@ impl Batch {
 
     /// The `source.fields` that a valid row's sample has, each with its name.
     pub fn fields(&self, row: usize) -> impl Iterator<Item = (&str, &[u8])> {
-        self.extras
-            .get(row)
-            .into_iter()
-            .flatten()
-            .flat_map(|extras| &extras.fields)
-            .map(|(name, bytes)| (&**name, &**bytes))
+        self.fields.get(row).into_iter().flatten().map(|(name, bytes)| (&**name, &**bytes))
     }
 
     /// Tells a `watch` or `nats` source that the batch's results are stored, so its samples need not come again.

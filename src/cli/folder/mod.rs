@@ -91,6 +91,6 @@ impl Folder {
 
     /// Waits until the names in the folder are on disk.
     fn sync(&self) -> io::Result<()> {
-        if cfg!(unix) { File::open(&self.path)?.sync_all() } else { Ok(()) }
+        crate::base::files::sync_folder(&self.path)
     }
 }

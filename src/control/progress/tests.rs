@@ -36,7 +36,7 @@ fn ticket(order: &Order, epoch: u64, index: u64) -> Ticket {
         position: Position { epoch, index: index + 1 },
         source: json!({ "arrived": 2 * (index + 1) }),
     };
-    Ticket::of_records(order, Position { epoch, index }, ['a', 'b'].map(record).into(), &[], after)
+    Ticket::of_records(order, Position { epoch, index }, ['a', 'b'].map(record).into(), after)
 }
 
 impl Feed for FakeFeed {

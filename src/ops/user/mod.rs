@@ -8,9 +8,9 @@ pub use length::{Length, Names};
 
 use super::declare::*;
 use super::{Args, Call, Domain, Form, Number};
+use crate::base::element::ElementType;
 use crate::base::error::{Result, error};
 use crate::base::format::DType;
-use crate::base::pixel::ElementType;
 use crate::plan::custom::{CustomOperator, Scalars};
 use crate::plan::{Action, Chain, Draft, HostCall, KernelCall, Picture};
 

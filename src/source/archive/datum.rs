@@ -11,7 +11,7 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::base::error::{Error, Result, error};
-use crate::source::Number;
+use crate::data::field::Number;
 
 /// The most bytes that are parsed for a label or a tensor.
 pub const MOST_PARSED: usize = 4 << 20;

@@ -9,7 +9,7 @@ use super::shard::{Location, Shard};
 use super::storage::Storage;
 use super::{Format, Layout, Reading, Selector};
 use crate::base::format::DType;
-use crate::source::TensorConfig;
+use crate::data::field::NumberField;
 
 const MAX_BYTES: u64 = 1 << 20;
 const ZSTD_WINDOW: u64 = 8 << 20;
@@ -33,7 +33,7 @@ pub fn fuzz_tfrecord(data: &[u8]) {
 }
 
 fn layout(image: &[&str], label: Selector, numbers: Selector) -> Layout {
-    let tensor = TensorConfig { name: "box".into(), width: 2, dtype: Some(DType::I64), mix: None };
+    let tensor = NumberField { width: 2, ..NumberField::new("box", Some(DType::I64)) };
     Layout {
         image: image.iter().map(|&name| name.into()).collect(),
         label: vec![label],

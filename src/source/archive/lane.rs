@@ -32,7 +32,7 @@ pub struct Item {
 
 impl Item {
     pub fn field_lengths(&self) -> impl Iterator<Item = u64> {
-        self.sample.record.extras.iter().flat_map(|extras| &extras.fields).map(|field| field.1.len() as u64)
+        self.sample.record.fields.bytes.iter().map(|field| field.1.len() as u64)
     }
 
     /// The bytes that it holds in memory even if its image and its long fields wait on disk.
@@ -40,8 +40,10 @@ impl Item {
         let record = &self.sample.record;
         let errors = record.content.as_ref().err().into_iter().chain(&record.failure);
         let messages = errors.map(|error| error.message().len() + error.help().map_or(0, str::len));
-        let own =
-            size_of::<Self>() + record.key.len() + size_of_val(&*record.numbers) + messages.sum::<usize>();
+        let own = size_of::<Self>()
+            + record.key.len()
+            + size_of_val(&*record.fields.words)
+            + messages.sum::<usize>();
         own as u64 + self.field_lengths().map(|len| len.min(PAGE) + OVERHEAD).sum::<u64>()
     }
 }

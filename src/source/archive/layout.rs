@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use super::datum::{Datum, Selected, Selector};
 use super::storage::Storage;
 use crate::base::error::{Error, ErrorKind, Result, error};
-use crate::source::{Content, Record, TensorConfig};
-use crate::tensor::Extras;
+use crate::data::field::NumberField;
+use crate::source::{Content, Record};
 
 /// A message lists this many names of members or features, each up to this many letters.
 pub const MOST_LISTED: usize = 20;
@@ -27,7 +27,7 @@ pub struct Layout {
     /// Each class's label.
     pub classes: HashMap<String, i64>,
     /// Each with the place of its numbers.
-    pub tensors: Vec<(TensorConfig, Selector)>,
+    pub tensors: Vec<(NumberField, Selector)>,
     pub fields: Vec<Arc<str>>,
 }
 
@@ -88,7 +88,7 @@ impl Layout {
         find: impl Fn(&str) -> Result<Option<Datum>>,
     ) -> Result<()> {
         match self.find_label(&find)? {
-            Some(label) => record.label = label,
+            Some(label) => record.fields.set_label(label),
             None if self.needs_label => {
                 return Err(self.label[0].missing("label").with_help(
                     "check `source.label`, and in a tar that a sample's members are adjacent, as `tar \
@@ -97,7 +97,7 @@ impl Layout {
             }
             None => {}
         }
-        for (tensor @ TensorConfig { name, width, .. }, selector) in &self.tensors {
+        for (tensor @ NumberField { name, width, .. }, selector) in &self.tensors {
             let missing = || selector.missing(&format!("tensors.{name}"));
             let datum = find(&selector.name)?.ok_or_else(missing)?;
             let found = selector.select(&datum)?.ok_or_else(missing)?;
@@ -105,7 +105,7 @@ impl Layout {
                 error!(Sample, "its {selector} is {found}, but the tensor `{name}` takes {width} number(s)")
                     .with_help(format_args!("check `from` and `length` in `source.tensors.{name}`"))
             })?;
-            numbers.into_iter().try_for_each(|number| tensor.push(number, &mut record.numbers))?;
+            numbers.into_iter().try_for_each(|number| tensor.push(number, &mut record.fields.words))?;
         }
         let mut fields = Vec::new();
         for name in &self.fields {
@@ -116,7 +116,7 @@ impl Layout {
                 None => {}
             }
         }
-        record.extras = (!self.fields.is_empty()).then(|| Arc::new(Extras { fields, ..Extras::default() }));
+        record.fields.bytes = fields;
         Ok(())
     }
 

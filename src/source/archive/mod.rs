@@ -51,9 +51,10 @@ use self::shard::{REQUESTS, Shard};
 use self::storage::Storage;
 use super::declare::{FeedConfig, KindConfig, missing_path};
 use super::remote::{self, RemoteConfig};
-use super::{Feed, LastBatch, Order, Outline, TensorConfig, Tickets};
+use super::{Feed, LastBatch, Order, Outline, Tickets};
 use crate::base::error::{Error, Result, error};
 use crate::data::position::Cursor;
+use crate::data::schema::Schema;
 
 /// Remote files that have this much in all are opened before their turn, which hides the wait for each.
 const EARLY_BYTES: u64 = 64 << 20;
@@ -141,8 +142,10 @@ struct Archive {
 }
 
 impl KindConfig for ArchiveConfig {
-    fn tensors(&self) -> Vec<&TensorConfig> {
-        self.layout.tensors.iter().map(|(tensor, _)| tensor).collect()
+    fn schema(&self) -> Schema {
+        let mut schema = Schema::with_tensors(self.layout.tensors.iter().map(|(tensor, _)| tensor.clone()));
+        schema.bytes.clone_from(&self.layout.fields);
+        schema
     }
 
     fn remotes(&self) -> Vec<&RemoteConfig> {

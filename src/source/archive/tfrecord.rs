@@ -102,7 +102,7 @@ impl TfRecord<'_> {
         let key = stated_key(example).unwrap_or_else(numbered);
         let mut record = layout.record(key, image, storage, |name| example.get(name))?;
         if record.content.is_ok() && record.failure.is_none() {
-            record.failure = self.check_class_name(example, record.label).err();
+            record.failure = self.check_class_name(example, record.fields.label()).err();
         }
         Ok((record, parts))
     }

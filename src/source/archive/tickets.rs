@@ -13,7 +13,6 @@ use super::optional::Inspector;
 use super::state::State;
 use crate::base::error::{Error, Result, error};
 use crate::data::position::{Cursor, Position};
-use crate::source::declare::KindConfig;
 use crate::source::{LastBatch, Ticket, Tickets};
 
 pub fn start(archive: Arc<Archive>, cursor: &Cursor) -> Result<Tickets> {
@@ -38,7 +37,6 @@ fn run(
     sender: &Sender<Ticket>,
 ) -> Result<()> {
     let (order, config, batches) = (&archive.order, &archive.config, archive.outline.batches);
-    let tensors = Vec::from_iter(config.tensors().into_iter().cloned());
     // One window's batches wait while the next fills, and no more, however small they are.
     let waiting = if order.shuffle { config.shuffle_buffer.div_ceil(order.batch_size) } else { 0 };
     let least_bytes = config.buffer_bytes / (waiting as u64 + 2);
@@ -72,10 +70,7 @@ fn run(
             if is_last {
                 report(archive, &mixer, &inspector);
             }
-            sender.send(
-                Ticket::of_records(order, position, records, &tensors, after),
-                bytes.max(least_bytes),
-            )?;
+            sender.send(Ticket::of_records(order, position, records, after), bytes.max(least_bytes))?;
             if !is_last {
                 position = next;
                 continue;
@@ -99,7 +94,7 @@ fn add_fields(archive: &Archive, item: &mut Item, batch_bytes: &mut u64) -> Resu
         let failure =
             error!(Sample, "its fields need {}, more than `limits.memory` leaves for them", ByteSize(own));
         item.sample.record.failure = Some(failure.with_help("raise that limit"));
-        item.sample.record.extras = None;
+        item.sample.record.fields.bytes.clear();
         return Ok(());
     }
     *batch_bytes += own;

@@ -9,7 +9,7 @@ use crate::base::error::Result;
 use crate::data::stamp::Stamp;
 use crate::source::file::{Files, FilesConfig};
 use crate::source::report::{Subject, digest};
-use crate::source::{Dataset, Opened, folder};
+use crate::source::{Opened, folder};
 
 struct Folders {
     /// Folder after folder.
@@ -99,7 +99,7 @@ impl FolderClip<'_> {
     /// Each file is open only while `with` runs, since the clips of all threads could use up the descriptors.
     fn open<T>(&self, frame: usize, with: impl FnOnce(Opened) -> Result<T>) -> Result<T> {
         self.images
-            .open(self.index(frame), 0)
+            .open(self.index(frame))
             .and_then(with)
             .map_err(|cause| cause.of_image(self.name(frame).as_deref()))
     }

@@ -16,9 +16,9 @@ pub use sampling::{Extent, Sampling, Starts};
 pub use videos::VideoConfig;
 
 use super::file::Files;
-use super::report::{Upgrade, digest};
+use super::report::digest;
 use super::zip::OrderedBy;
-use super::{Columns, Dataset, Opened};
+use super::{Dataset, DatasetFacts, Media, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Result, error};
 use crate::base::random::Key;
 use crate::codec::Raw;
@@ -123,13 +123,6 @@ impl ClipsConfig {
                 format!("{short} of {} videos are too short for a clip, and are left out", counts.len());
             videos.report.notes.push(note);
         }
-        for Columns { tensor, words } in &mut videos.columns {
-            *words = words
-                .chunks(tensor.words())
-                .zip(&counts)
-                .flat_map(|(row, &count)| row.repeat(count))
-                .collect();
-        }
         let ends =
             counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count) + count)).collect();
         let is_in_order = self.is_in_order && !matches!(self.sampling.starts, Starts::Random(_));
@@ -163,53 +156,8 @@ impl Clips {
             self.sampling.frames_in(extent, start(later).checked_sub(start(earlier) + self.sampling.span())?),
         )
     }
-}
 
-impl Dataset for Clips {
-    fn len(&self) -> usize {
-        self.ends[self.ends.len() - 1]
-    }
-
-    fn key(&self, index: usize) -> Cow<'_, str> {
-        self.videos.key(self.locate(index).0)
-    }
-
-    fn checkpoint_key(&self, index: usize) -> Cow<'_, str> {
-        self.videos.checkpoint_key(self.locate(index).0)
-    }
-
-    fn notes(&self) -> Vec<String> {
-        self.videos.notes()
-    }
-
-    fn upgrades(&self) -> Vec<Upgrade> {
-        self.videos.upgrades()
-    }
-
-    fn contents(&self) -> Vec<(String, String)> {
-        let frames =
-            |video| self.video_set.extent(video).map_or(0, |extent| extent.frames as u64).to_le_bytes();
-        let lengths = ("the length of a video".to_owned(), digest((0..self.videos.len()).map(frames)));
-        [vec![lengths], self.videos.contents(), self.video_set.contents()].concat()
-    }
-
-    fn label(&self, index: usize) -> i64 {
-        self.videos.label(self.locate(index).0)
-    }
-
-    fn classes(&self) -> Vec<String> {
-        self.videos.classes()
-    }
-
-    fn columns(&self) -> &[Columns] {
-        self.videos.columns()
-    }
-
-    fn open(&self, index: usize, image: usize) -> Result<Opened<'_>> {
-        self.videos.open(self.locate(index).0, image)
-    }
-
-    fn clip(&self, index: usize, _image: usize, draws: Key) -> Result<Box<dyn Clip + '_>> {
+    fn clip(&self, index: usize, draws: Key) -> Result<Box<dyn Clip + '_>> {
         let ((video, number), sampling) = (self.locate(index), &self.sampling);
         let extent = self.video_set.extent(video)?;
         // The clips that begin within the decoder's reach, and one more, which tells that there is more to come.
@@ -221,6 +169,46 @@ impl Dataset for Clips {
         let starts = [number].into_iter().chain(later).map(|number| sampling.start(extent, number, draws));
         self.video_set
             .clip(video, &|time| starts.clone().map(|start| sampling.stamps(extent, start, time)).collect())
+    }
+}
+
+impl Dataset for Clips {
+    fn len(&self) -> usize {
+        self.ends[self.ends.len() - 1]
+    }
+
+    fn checkpoint_key(&self, index: usize) -> Cow<'_, str> {
+        self.videos.checkpoint_key(self.locate(index).0)
+    }
+
+    fn label(&self, index: usize) -> i64 {
+        self.videos.label(self.locate(index).0)
+    }
+
+    fn facts(&self) -> DatasetFacts {
+        self.videos.facts()
+    }
+
+    fn contents(&self) -> Vec<(String, String)> {
+        let frames =
+            |video| self.video_set.extent(video).map_or(0, |extent| extent.frames as u64).to_le_bytes();
+        let lengths = ("the length of a video".to_owned(), digest((0..self.videos.len()).map(frames)));
+        [vec![lengths], self.videos.contents(), self.video_set.contents()].concat()
+    }
+}
+
+impl SampleStore for Clips {
+    fn key(&self, index: usize) -> Cow<'_, str> {
+        self.videos.key(self.locate(index).0)
+    }
+
+    fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
+        let (video, _) = self.locate(index);
+        let media = match purpose {
+            ReadFor::Batch(draws) => self.clip(index, draws).map(Media::Clip),
+            ReadFor::DeadLetter => self.videos.open(video).map(Media::Encoded),
+        };
+        SourceSample::new(media, self.videos.fields(video))
     }
 
     fn follows(&self, earlier: usize, index: usize) -> bool {
@@ -235,7 +223,7 @@ impl Dataset for Clips {
             && self.video_set.extent(video).is_ok_and(shares_frames)
     }
 
-    fn weight(&self, index: usize) -> Option<u64> {
+    fn decoded_bytes(&self, index: usize) -> Option<u64> {
         let frame_bytes = self
             .video_set
             .extent(self.locate(index).0)

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use super::{ClipsConfig, ordered};
 use crate::base::error::{Result, error};
+use crate::data::schema::Schema;
 use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs};
 use crate::source::file::Files;
 use crate::source::groups::GroupedDataset;
 use crate::source::list::{self, LabelColumn, ListConfig};
 use crate::source::zip::OrderedBy;
-use crate::source::{TensorConfig, folder, video};
+use crate::source::{folder, video};
 
 const LIST_EXTENSIONS: [&str; 5] = ["txt", "csv", "tsv", "lst", "list"];
 
@@ -23,8 +24,8 @@ impl KindConfig for VideoConfig {
         Some(self.clips.sampling.length)
     }
 
-    fn tensors(&self) -> Vec<&TensorConfig> {
-        self.list.tensors()
+    fn schema(&self) -> Schema {
+        self.list.schema()
     }
 }
 

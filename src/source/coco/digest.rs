@@ -28,6 +28,6 @@ impl Digest {
     }
 
     pub fn finish(self) -> String {
-        self.0.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+        hex::encode(&self.0.finalize()[..16])
     }
 }

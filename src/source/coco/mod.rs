@@ -18,9 +18,11 @@ use digest::Digest;
 use listing::{Image, Listing};
 use objects::{Categories, Stored};
 
+use super::declare::KindConfig;
 use super::file::Files;
 use super::masks::{Canvas, Masks};
-use super::{Dataset, LabelledImage, Opened};
+use super::report::Report;
+use super::{Dataset, DatasetFacts, LabelledImage, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Result, error};
 use crate::data::annotations::{Annotated, Annotations, Object};
 
@@ -33,6 +35,8 @@ pub struct CocoConfig {
     /// Added to a category's id to give its label.
     pub label_offset: i64,
 }
+
+impl KindConfig for CocoConfig {}
 
 pub struct Coco {
     config: CocoConfig,
@@ -151,28 +155,6 @@ impl Coco {
     fn objects(&self) -> impl Iterator<Item = &Stored> {
         self.images.iter().flat_map(|image| &image.objects)
     }
-}
-
-impl Dataset for Coco {
-    fn len(&self) -> usize {
-        self.files.len()
-    }
-
-    fn key(&self, index: usize) -> Cow<'_, str> {
-        self.files.key(index)
-    }
-
-    fn label(&self, index: usize) -> i64 {
-        self.files.label(index)
-    }
-
-    fn classes(&self) -> Vec<String> {
-        self.files.classes()
-    }
-
-    fn open(&self, index: usize, image: usize) -> Result<Opened<'_>> {
-        self.files.open(index, image)
-    }
 
     fn annotated(&self) -> Annotated {
         Annotated {
@@ -182,17 +164,11 @@ impl Dataset for Coco {
             object_masks: self.objects().any(|object| object.shape.is_some()),
             paints_zero: self.files.masks.is_none()
                 && self.objects().any(|object| self.categories.label(object.category_id) == 0),
-            ..self.files.annotated()
+            ..self.files.facts().annotated
         }
     }
 
-    fn annotations(
-        &self,
-        index: usize,
-        image: usize,
-        labelled: LabelledImage,
-        masks: bool,
-    ) -> Result<Option<Annotations>> {
+    fn annotations(&self, index: usize, labelled: LabelledImage, masks: bool) -> Result<Annotations> {
         let objects = objects_of(&self.images[index], &self.categories, labelled, masks)?;
         for object in
             objects.iter().filter(|object| object.mask.as_ref().is_some_and(|mask| mask.runs.is_empty()))
@@ -203,12 +179,36 @@ impl Dataset for Coco {
                 self.key(index)
             );
         }
-        let classes = self.files.annotations(index, image, labelled, masks)?.and_then(|found| found.classes);
-        Ok(Some(Annotations { objects, classes }))
+        let classes = self.files.mask(index, labelled, masks)?.and_then(|found| found.classes);
+        Ok(Annotations { objects, classes })
+    }
+}
+
+impl SampleStore for Coco {
+    fn key(&self, index: usize) -> Cow<'_, str> {
+        self.files.key(index)
     }
 
-    fn notes(&self) -> Vec<String> {
-        self.notes.clone()
+    fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
+        let mut sample = self.files.read(index, purpose);
+        sample.images[0].annotator =
+            Some(Box::new(move |labelled, masks| self.annotations(index, labelled, masks).map(Some)));
+        sample
+    }
+}
+
+impl Dataset for Coco {
+    fn len(&self) -> usize {
+        self.files.len()
+    }
+
+    fn label(&self, index: usize) -> i64 {
+        self.files.label(index)
+    }
+
+    fn facts(&self) -> DatasetFacts {
+        let report = Report { notes: self.notes.clone(), ..Report::default() };
+        DatasetFacts { annotated: self.annotated(), report, ..self.files.facts() }
     }
 
     fn contents(&self) -> Vec<(String, String)> {

@@ -33,7 +33,7 @@ fn file(fields: Value) -> Value {
 
 fn object(fields: Value) -> Result<Object> {
     let coco = load(&file(fields).to_string(), false, false)?;
-    Ok(coco.annotations(0, 0, plain(SIZE), true)?.unwrap().objects.remove(0))
+    Ok(coco.annotations(0, plain(SIZE), true)?.objects.remove(0))
 }
 
 fn picture(segmentation: Value) -> Vec<String> {
@@ -102,7 +102,7 @@ fn counts_are_packed_as_pycocotools_does() {
 fn images_keep_the_files_order_and_objects_their_category_ids() {
     let coco = load(&file(json!({})).to_string(), false, false).unwrap();
     assert_eq!((&*coco.key(0), &*coco.key(1), coco.label(0)), ("z.jpg", "a.jpg", -1));
-    assert_eq!(coco.classes(), ["", "dog", "", "cat"]);
+    assert_eq!(coco.facts().classes, ["", "dog", "", "cat"]);
     let Object { bounds, label, .. } = object(json!({})).unwrap();
     assert_eq!((bounds, label), ([1.0, 2.0, 4.0, 6.0], 3));
 }
@@ -139,7 +139,7 @@ fn files_are_taken_as_tools_write_them() {
     assert_eq!(load(text, false, false).unwrap().key(0), "a/b.jpg");
     let hashed =
         json!({ "images": [{ "id": 1, "file_name": "a.jpg" }], "categories": [{ "id": 1i64 << 40 }] });
-    assert!(load(&hashed.to_string(), false, false).unwrap().classes().is_empty());
+    assert!(load(&hashed.to_string(), false, false).unwrap().facts().classes.is_empty());
 }
 
 #[test]
@@ -188,12 +188,12 @@ fn another_size_fails_the_sample() {
     let text = file(json!({ "segmentation": { "size": [2, 2], "counts": [4] } })).to_string();
     let coco = load(&text, false, false).unwrap();
     assert_error(
-        coco.annotations(0, 0, plain(Size::new(8, 6)), false).err(),
+        coco.annotations(0, plain(Size::new(8, 6)), false).err(),
         ErrorKind::Sample,
         &["is 6x8", "is 8x6"],
     );
-    assert_error(coco.annotations(0, 0, plain(SIZE), true).err(), ErrorKind::Sample, &["2x2", "6x8"]);
-    assert!(coco.annotations(0, 0, plain(SIZE), false).is_ok());
+    assert_error(coco.annotations(0, plain(SIZE), true).err(), ErrorKind::Sample, &["2x2", "6x8"]);
+    assert!(coco.annotations(0, plain(SIZE), false).is_ok());
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Declares the `tar` and `tfrecord` sources.
 
 use crate::base::error::Result;
-use crate::source::TensorConfig;
+use crate::data::field::NumberField;
 use crate::source::archive::{ArchiveConfig, Counts, Format, Layout, Selector};
 use crate::source::declare::{FeedConfig, Parser, PathRule, SourceKind};
 use crate::source::parse::{self, SourceTable, remote};
@@ -80,7 +80,7 @@ fn selector(format: Format, entry: &Entry) -> Result<Selector> {
     Ok(Selector { name, field: nested.map(|(_, field)| field.into()) })
 }
 
-fn tensor(format: Format, entry: &Entry) -> Result<(TensorConfig, Selector)> {
+fn tensor(format: Format, entry: &Entry) -> Result<(NumberField, Selector)> {
     if !entry.value.is_string() && !entry.value.is_object() {
         return Err(entry.expected("a name, or a table such as { from = \"json:box\", length = 4 }"));
     }

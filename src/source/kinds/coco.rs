@@ -3,7 +3,7 @@
 use crate::base::error::Result;
 use crate::ops::Domain;
 use crate::source::coco::{self, CocoConfig};
-use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, SourceKind};
+use crate::source::declare::{DatasetConfig, ListingInputs, Parser, SourceKind};
 use crate::source::groups::GroupedDataset;
 use crate::source::parse::SourceTable;
 use crate::tree::Entry;
@@ -24,8 +24,6 @@ fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
         label_offset: entry.read("label_offset", |offset| offset.number(OFFSETS))?.unwrap_or(0.0) as i64,
     }))
 }
-
-impl KindConfig for CocoConfig {}
 
 impl DatasetConfig for CocoConfig {
     fn list(&self, inputs: ListingInputs) -> Result<GroupedDataset> {

@@ -3,14 +3,12 @@
 use std::path::Path;
 
 use crate::base::error::Result;
-use crate::source::TensorConfig;
-use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, PathRule, SourceKind};
+use crate::source::declare::{DatasetConfig, ListingInputs, Parser, PathRule, SourceKind};
 use crate::source::file::Files;
 use crate::source::groups::GroupedDataset;
 use crate::source::list::{self, ListConfig};
 use crate::source::media::FileFilter;
 use crate::source::parse::{SourceTable, files};
-use crate::source::remote::RemoteConfig;
 use crate::source::zip::OrderedBy;
 
 pub const LIST: SourceKind =
@@ -23,16 +21,6 @@ const KEYS: &[&str] = &[
 
 fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
     Ok(Box::new(files::list(table, FileFilter::images)?))
-}
-
-impl KindConfig for ListConfig {
-    fn tensors(&self) -> Vec<&TensorConfig> {
-        self.tensors.iter().map(|(tensor, _)| tensor).collect()
-    }
-
-    fn remotes(&self) -> Vec<&RemoteConfig> {
-        vec![&self.files.remote]
-    }
 }
 
 impl DatasetConfig for ListConfig {

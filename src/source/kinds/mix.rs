@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::base::error::Result;
-use crate::source::TensorConfig;
+use crate::data::schema::Schema;
 use crate::source::config::PartConfig;
 use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, PathRule, SourceKind};
 use crate::source::groups::{Group, GroupedDataset};
@@ -24,7 +24,7 @@ struct MixConfig {
 fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
     let entry = table.entry;
     let parts = parts::read(table, Role::InMix)?;
-    let same = |what: &str, names: fn(&PartConfig) -> Vec<&str>, help: &str| {
+    let same = |what: &str, names: fn(&PartConfig) -> Vec<String>, help: &str| {
         let describe = |part: &PartConfig| format!("`{}` has [{}]", part.name, names(part).join(", "));
         parts.iter().find(|part| names(part) != names(&parts[0])).map_or(Ok(()), |other| {
             let (first, other) = (describe(&parts[0]), describe(other));
@@ -35,7 +35,7 @@ fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
     };
     same(
         "images",
-        PartConfig::images,
+        |part| part.images().into_iter().map(String::from).collect(),
         "mix zips only with zips that have the same parts, in the same order",
     )?;
     same("tensors", sorted_tensors, "give every part the same `tensors`")?;
@@ -43,8 +43,8 @@ fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
     Ok(Box::new(MixConfig { parts }))
 }
 
-fn sorted_tensors(part: &PartConfig) -> Vec<&str> {
-    let mut names = Vec::from_iter(part.tensors().into_iter().map(|tensor| tensor.name.as_str()));
+fn sorted_tensors(part: &PartConfig) -> Vec<String> {
+    let mut names = Vec::from_iter(part.schema().tensors().iter().map(|tensor| tensor.name.clone()));
     names.sort_unstable();
     names
 }
@@ -58,8 +58,8 @@ impl KindConfig for MixConfig {
         self.parts[0].clips()
     }
 
-    fn tensors(&self) -> Vec<&TensorConfig> {
-        self.parts[0].tensors()
+    fn schema(&self) -> Schema {
+        self.parts[0].schema()
     }
 
     fn remotes(&self) -> Vec<&RemoteConfig> {
@@ -82,7 +82,7 @@ impl DatasetConfig for MixConfig {
             }
             all_groups.extend(groups);
             start += dataset.len();
-            datasets.push((part.name.clone(), dataset));
+            datasets.push((part.name.clone(), dataset, part.schema()));
         }
         Ok(GroupedDataset { dataset: Arc::new(Mix::new(datasets)?), groups: all_groups })
     }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use crate::base::error::{Result, error};
+use crate::data::schema::Schema;
 use crate::source::config::PartConfig;
 use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, PathRule, SourceKind};
 use crate::source::groups::{Group, GroupedDataset};
 use crate::source::parse::{Role, SourceTable, parts};
 use crate::source::remote::RemoteConfig;
 use crate::source::zip::Zip;
-use crate::source::{Dataset, Pair, TensorConfig};
+use crate::source::{Dataset, Pair};
 use crate::tree::{Entry, suggest};
 
 pub const ZIP: SourceKind =
@@ -63,8 +64,8 @@ impl KindConfig for ZipConfig {
         self.parts[0].clips()
     }
 
-    fn tensors(&self) -> Vec<&TensorConfig> {
-        self.parts[0].tensors()
+    fn schema(&self) -> Schema {
+        self.parts[0].schema()
     }
 
     fn remotes(&self) -> Vec<&RemoteConfig> {

@@ -14,11 +14,13 @@ use layout::Layout;
 use table::{Table, parse_number};
 use text::{ListFile, error_at, unreadable};
 
-use super::file::{Files, FilesConfig};
+use super::declare::KindConfig;
+use super::file::{Columns, Files, FilesConfig};
 use super::media::{Census, FileFilter, Verdict};
 use super::remote::{self, Objects, RemoteConfig, is_url, shown};
-use super::{Columns, Number, TensorConfig};
 use crate::base::error::{Result, error};
+use crate::data::field::{Number, NumberField};
+use crate::data::schema::Schema;
 
 pub struct ListConfig {
     pub files: FilesConfig,
@@ -26,7 +28,17 @@ pub struct ListConfig {
     pub label: LabelColumn,
     pub label_offset: i64,
     /// Each tensor with its columns.
-    pub tensors: Vec<(TensorConfig, Vec<String>)>,
+    pub tensors: Vec<(NumberField, Vec<String>)>,
+}
+
+impl KindConfig for ListConfig {
+    fn schema(&self) -> Schema {
+        Schema::with_tensors(self.tensors.iter().map(|(tensor, _)| tensor.clone()))
+    }
+
+    fn remotes(&self) -> Vec<&RemoteConfig> {
+        vec![&self.files.remote]
+    }
 }
 
 /// The key `label`.
@@ -154,7 +166,7 @@ impl Row<'_> {
         Ok(relative(cell))
     }
 
-    fn push_number(&self, column: usize, tensor: &TensorConfig, words: &mut Vec<u32>) -> Result<()> {
+    fn push_number(&self, column: usize, tensor: &NumberField, words: &mut Vec<u32>) -> Result<()> {
         let cell = self.cell(column, "number")?;
         let real = parse_number(cell).ok_or_else(|| {
             error_at(self.list, self.line, format_args!("`{cell}` is not plainly a number"))

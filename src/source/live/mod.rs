@@ -1,7 +1,7 @@
 //! Sources whose samples arrive: they wait in an inbox, and leave as batches.
 
-mod form;
 mod inbox;
+mod layout;
 #[cfg(feature = "nats")]
 pub mod nats;
 mod push;
@@ -15,9 +15,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use form::PixelFormat;
 use futures::StreamExt;
 pub use inbox::{Inbox, stopped};
+pub use layout::{FrameLayout, PixelFormat};
 pub use push::{Push, Refused, Sender, Senders};
 pub use sample::Sample;
 use serde_json::{Value, json};
@@ -170,7 +170,7 @@ impl Feed for Live {
                     position: Position { epoch: 0, index: index + 1 },
                     source: json!({ "arrived": total }),
                 };
-                let mut ticket = Ticket::of_records(&order, position, records.collect(), &[], after);
+                let mut ticket = Ticket::of_records(&order, position, records.collect(), after);
                 ticket.is_requests = is_requests;
                 Some((Ok(ticket), (index + 1, total)))
             }

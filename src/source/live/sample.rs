@@ -7,9 +7,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::channel::oneshot;
 
-use super::form::{Form, PixelFormat};
+use super::layout::{FrameLayout, PixelFormat};
 use crate::base::error::Result;
 use crate::codec::YuvMatrix;
+use crate::data::schema::FieldValues;
 use crate::device::FrameMemory;
 use crate::source::{Content, Held, Record};
 use crate::tensor::{Batch, Extras};
@@ -18,7 +19,7 @@ use crate::tensor::{Batch, Extras};
 #[must_use]
 pub struct Sample {
     bytes: Bytes,
-    form: Option<Form>,
+    layout: Option<FrameLayout>,
     memory: Option<FrameMemory>,
     key: Option<String>,
     label: i64,
@@ -44,12 +45,19 @@ impl<F: FnOnce()> Drop for Lent<F> {
 impl Sample {
     /// The bytes of an image file, such as a `Vec<u8>` or a request's body.
     pub fn encoded(bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
-        Self { bytes: Bytes::from_owner(bytes), form: None, memory: None, key: None, label: -1, value: None }
+        Self {
+            bytes: Bytes::from_owner(bytes),
+            layout: None,
+            memory: None,
+            key: None,
+            label: -1,
+            value: None,
+        }
     }
 
     /// Plain pixels, row after row from the top. `size` is `[height, width]`.
     pub fn frame(pixels: impl AsRef<[u8]> + Send + 'static, size: [usize; 2], format: PixelFormat) -> Self {
-        Self { form: Some(Form::new(size, format)), ..Self::encoded(pixels) }
+        Self { layout: Some(FrameLayout::new(size, format)), ..Self::encoded(pixels) }
     }
 
     /// The same in memory that another process or a decoder has filled. It is not copied, so leave the frame as
@@ -59,28 +67,28 @@ impl Sample {
         Self { memory: Some(memory.clone()), ..Self::frame([], size, format) }
     }
 
-    fn with_form(mut self, change: impl FnOnce(&mut Form)) -> Self {
-        self.form.as_mut().map(change);
+    fn with_layout(mut self, change: impl FnOnce(&mut FrameLayout)) -> Self {
+        self.layout.as_mut().map(change);
         self
     }
 
     /// The bytes from one row of a frame to the next, where rows are padded.
     pub fn stride(self, bytes: usize) -> Self {
-        self.with_form(|form| form.strides[0] = Some(bytes))
+        self.with_layout(|layout| layout.strides[0] = Some(bytes))
     }
 
     /// Where plane `index` of a frame begins, and the bytes from one of its rows to the next. By default the first
     /// begins at 0, and the chroma of NV12 follows it with the same stride.
     pub fn plane(self, index: usize, offset: usize, stride: usize) -> Self {
-        self.with_form(|form| {
-            form.last_plane = form.last_plane.max(index);
-            (form.offsets[index.min(1)], form.strides[index.min(1)]) = (Some(offset), Some(stride));
+        self.with_layout(|layout| {
+            layout.last_plane = layout.last_plane.max(index);
+            (layout.offsets[index.min(1)], layout.strides[index.min(1)]) = (Some(offset), Some(stride));
         })
     }
 
     /// The colours of a frame in NV12. By default they are BT.601's, with luma from 16 to 235.
     pub fn yuv(self, matrix: YuvMatrix, full_range: bool) -> Self {
-        self.with_form(|form| (form.matrix, form.is_full_range) = (matrix, full_range))
+        self.with_layout(|layout| (layout.matrix, layout.is_full_range) = (matrix, full_range))
     }
 
     /// Calls `released` once neither the host nor a device will read the sample again: when its batch has been taken
@@ -111,18 +119,18 @@ impl Sample {
 
     /// `number` counts the samples sent.
     pub(super) fn into_record(self, number: u64, caller: Option<oneshot::Sender<Result<Batch>>>) -> Record {
-        let Self { bytes, form, memory, key, label, value } = self;
-        let (content, failure) = match form
-            .map(|form| form.raw(memory.as_ref().map_or(bytes.len(), FrameMemory::len), memory.is_none()))
+        let Self { bytes, layout, memory, key, label, value } = self;
+        let (content, failure) = match layout
+            .map(|layout| layout.raw(memory.as_ref().map_or(bytes.len(), FrameMemory::len), memory.is_none()))
         {
             Some(Ok(raw)) => (Content::Frame(Held { bytes, memory }, raw), None),
             Some(Err(misfit)) => (Content::Encoded(bytes), Some(misfit)),
             None => (Content::Encoded(bytes), None),
         };
-        let origin = form.as_ref().map(Form::described).unwrap_or_default();
+        let origin = layout.as_ref().map(FrameLayout::described).unwrap_or_default();
         let extras = Some(Arc::new(Extras { value, origin, reply: caller.into(), ..Extras::default() }));
         Record {
-            label,
+            fields: FieldValues::of_label(label),
             extras,
             failure,
             ..Record::new(key.unwrap_or_else(|| number.to_string()), Ok(content))

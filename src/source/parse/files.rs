@@ -2,7 +2,7 @@
 
 use super::{SourceTable, remote};
 use crate::base::error::Result;
-use crate::source::TensorConfig;
+use crate::data::field::NumberField;
 use crate::source::file::FilesConfig;
 use crate::source::list::{LabelColumn, ListConfig};
 use crate::source::media::FileFilter;
@@ -44,13 +44,13 @@ fn label(entry: &Entry) -> Result<LabelColumn> {
 }
 
 /// A list's tensor, with its columns.
-fn tensor(entry: &Entry) -> Result<(TensorConfig, Vec<String>)> {
+fn tensor(entry: &Entry) -> Result<(NumberField, Vec<String>)> {
     let (tensor, from) = super::tensor::read(entry)?;
     let columns = columns(&from)?;
     if let Some(length) = entry.get("length").filter(|_| tensor.width != columns.len()) {
         return Err(length.expected(format_args!("{}, the number of its columns", columns.len())));
     }
-    Ok((TensorConfig { width: columns.len(), ..tensor }, columns))
+    Ok((NumberField { width: columns.len(), ..tensor }, columns))
 }
 
 fn columns(tensor: &Entry) -> Result<Vec<String>> {

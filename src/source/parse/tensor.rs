@@ -2,21 +2,21 @@
 
 use crate::base::error::Result;
 use crate::base::format::{DType, Keyword};
-use crate::source::{Mixing, TensorConfig};
+use crate::data::field::{Mixing, NumberField};
 use crate::tree::Entry;
 
 const DTYPES: [DType; 3] = [DType::F32, DType::F64, DType::I64];
 
 /// Gives the tensor, and the entry that says where its numbers are. Its width is `length`, or else 1.
-pub fn read<'a>(entry: &Entry<'a>) -> Result<(TensorConfig, Entry<'a>)> {
-    let plain = TensorConfig { name: check_name(entry)?, width: 1, dtype: None, mix: None };
+pub fn read<'a>(entry: &Entry<'a>) -> Result<(NumberField, Entry<'a>)> {
+    let plain = NumberField::new(check_name(entry)?, None);
     if !entry.value.is_object() {
         return Ok((plain, entry.clone()));
     }
     entry.allow(&["from", "dtype", "length", "mix"])?;
     let from = entry.require("from", "name the columns, member or feature that hold the numbers")?;
     let dtype = entry.read("dtype", |dtype| dtype.choice("dtype", &DTYPES.map(DType::word)))?;
-    let tensor = TensorConfig {
+    let tensor = NumberField {
         width: entry.read("length", |length| length.count(1 << 20))?.unwrap_or(1),
         dtype: dtype.map(|at| DTYPES[at]),
         mix: entry.read("mix", Entry::keyword)?,

@@ -1,11 +1,13 @@
 //! The boxes of an output, and their keypoints.
 
-use crate::plan::{PictureMeta, Tracked};
+use crate::control::batch_schema::TensorSchema;
+use crate::plan::{Labels, PictureMeta, Tracked};
 use crate::spec::{LabelConfig, OutputConfig};
 use crate::stages::batch::Arrangement;
 use crate::tensor::Tensor;
 
 /// The objects that an output keeps.
+#[derive(Default)]
 pub struct Objects {
     /// For each of its pictures, each object as an index into the picture's labels and one into their objects.
     pub kept: Vec<Vec<(usize, usize)>>,
@@ -37,10 +39,12 @@ fn kept(meta: &PictureMeta, config: &LabelConfig) -> Vec<(usize, usize)> {
 }
 
 impl Objects {
-    /// `None` if the output has no boxes.
-    pub fn new(arranged: &Arrangement, output: &OutputConfig) -> Option<Self> {
-        let config = Some(&output.labels)
-            .filter(|config| config.boxes && arranged.state.shared.progress.feed.outline().annotated.boxes)?;
+    /// There are none if the output has no boxes.
+    pub fn new(arranged: &Arrangement, output: &OutputConfig) -> Self {
+        let config = &output.labels;
+        if !config.boxes || !arranged.state.shared.progress.feed.outline().annotated.boxes {
+            return Self::default();
+        }
         let mut kept: Vec<_> = valid_metas(arranged, output)
             .iter()
             .map(|meta| meta.map_or(Vec::new(), |meta| kept(meta, config)))
@@ -58,44 +62,55 @@ impl Objects {
                 objects.truncate(places);
             }
         }
-        Some(Self { kept, places })
+        Self { kept, places }
     }
 
-    /// Each is named by what follows the output's name.
-    pub fn tensors(&self, arranged: &Arrangement, output: &OutputConfig) -> Vec<(&'static str, Tensor)> {
-        let (places, all) = (self.places, self.kept.len() * self.places);
-        let points = if output.labels.keypoints {
-            arranged.state.shared.progress.feed.outline().annotated.keypoints
-        } else {
-            0
-        };
-        let (mut boxes, mut labels, mut keypoints) =
-            (vec![[0f32; 4]; all], vec![-1; all], vec![[0f32; 3]; all * points]);
-        let pictures = arranged.metas_of(output).into_iter().zip(&self.kept).enumerate();
-        for (picture, meta, kept) in
-            pictures.filter_map(|(picture, (meta, kept))| Some((picture, meta?, kept)))
-        {
-            for (place, &(image, at)) in (picture * places..).zip(kept) {
-                let object = &meta.labels[image].objects[at];
-                boxes[place] = object.bounds.map(|side| side as f32);
-                labels[place] = meta.labels[image].annotations.objects[object.index].label;
-                for (into, point) in keypoints[place * points..][..points].iter_mut().zip(&object.keypoints) {
-                    *into = point.map(|number| number as f32);
-                }
+    /// One value for each place of each picture: what `value` gives for its object, or `fill` where it has none.
+    fn per_place<T: Clone>(
+        &self,
+        arranged: &Arrangement,
+        output: &OutputConfig,
+        fill: T,
+        value: impl Fn(&Labels, &Tracked) -> T,
+    ) -> Vec<T> {
+        let mut values = Vec::with_capacity(self.kept.len() * self.places);
+        for (meta, kept) in arranged.metas_of(output).into_iter().zip(&self.kept) {
+            let end = values.len() + self.places;
+            if let Some(PictureMeta { labels, .. }) = meta {
+                values.extend(
+                    kept.iter().map(|&(image, at)| value(&labels[image], &labels[image].objects[at])),
+                );
+            }
+            values.resize(end, fill.clone());
+        }
+        values
+    }
+
+    pub fn boxes(&self, arranged: &Arrangement, schema: &TensorSchema, output: &OutputConfig) -> Tensor {
+        let boxes =
+            self.per_place(arranged, output, [0.0; 4], |_, object| object.bounds.map(|side| side as f32));
+        Tensor::small(schema.shape(arranged.rows.len(), &[self.places, 4]), boxes.as_flattened())
+    }
+
+    pub fn labels(&self, arranged: &Arrangement, schema: &TensorSchema, output: &OutputConfig) -> Tensor {
+        let labels = self
+            .per_place(arranged, output, -1, |labels, object| labels.annotations.objects[object.index].label);
+        Tensor::small::<i64>(schema.shape(arranged.rows.len(), &[self.places]), &labels)
+    }
+
+    pub fn counts(&self) -> Vec<i64> {
+        self.kept.iter().map(|objects| objects.len() as i64).collect()
+    }
+
+    pub fn keypoints(&self, arranged: &Arrangement, schema: &TensorSchema, output: &OutputConfig) -> Tensor {
+        let count = arranged.state.shared.progress.feed.outline().annotated.keypoints;
+        let objects = self.per_place(arranged, output, Vec::new(), |_, object| object.keypoints.clone());
+        let mut points = vec![[0f32; 3]; objects.len() * count];
+        for (into, object) in points.chunks_exact_mut(count).zip(objects) {
+            for (into, point) in into.iter_mut().zip(object) {
+                *into = point.map(|number| number as f32);
             }
         }
-        let counts: Vec<_> = self.kept.iter().map(|objects| objects.len() as i64).collect();
-        let shape =
-            |last: &[usize]| [&output.leading_axes(self.kept.len() / output.views.len()), last].concat();
-        let mut tensors = vec![
-            ("boxes", Tensor::small(shape(&[places, 4]), boxes.as_flattened())),
-            ("box_labels", Tensor::small::<i64>(shape(&[places]), &labels)),
-            ("box_count", Tensor::small(shape(&[]), &counts)),
-        ];
-        tensors
-            .extend((points > 0).then(|| {
-                ("keypoints", Tensor::small(shape(&[places, points, 3]), keypoints.as_flattened()))
-            }));
-        tensors
+        Tensor::small(schema.shape(arranged.rows.len(), &[self.places, count, 3]), points.as_flattened())
     }
 }

@@ -1,5 +1,7 @@
 //! The masks of an output, which the CPU pool draws.
 
+use std::sync::Arc;
+
 use bytemuck::{Pod, cast_slice_mut};
 
 use super::boxes::{Objects, valid_metas};
@@ -7,6 +9,7 @@ use crate::base::error::Result;
 use crate::base::format::DType;
 use crate::base::geometry::Size;
 use crate::codec::Needs;
+use crate::control::batch_schema::TensorSchema;
 use crate::exec::host::masks;
 use crate::plan::Labels;
 use crate::runtime::host::HostAllocator;
@@ -14,19 +17,18 @@ use crate::spec::{LabelConfig, Masks};
 use crate::stages::batch::Arrangement;
 use crate::tensor::{Storage, Tensor};
 
-/// `None` if the output with this `number` has no masks.
+/// The masks of the output with this `number`.
 pub async fn write(
     arranged: &mut Arrangement,
+    schema: &TensorSchema,
     number: usize,
-    objects: Option<Objects>,
-) -> Result<Option<Tensor>> {
-    let Some(bytes) = arranged.state.compiled.footprint.masks(number, &arranged.state.layout().shapes) else {
-        return Ok(None);
-    };
+    objects: Arc<Objects>,
+) -> Result<Tensor> {
+    let bytes = arranged.state.memory.footprint.masks(number, &arranged.state.layout().shapes);
     let shared = arranged.state.shared.clone();
     let output = &shared.config.outputs[number];
     let (config, size) = (output.labels, arranged.state.layout().shapes[output.views[0]].size());
-    let objects = objects.filter(|_| config.masks == Some(Masks::Instances));
+    let objects = (config.masks == Some(Masks::Instances)).then_some(objects);
     let planes = objects.as_ref().map(|objects| objects.places);
     let buffer = arranged.state.memory.host.take(&HostAllocator, bytes).await?;
     let pictures: Vec<_> = valid_metas(arranged, output)
@@ -34,7 +36,7 @@ pub async fn write(
         .map(|meta| meta.map_or(Vec::new(), |meta| meta.labels.clone()))
         .collect();
 
-    let (count, counters) = (pictures.len(), shared.counters.clone());
+    let counters = shared.counters.clone();
     let needs = Vec::from_iter(
         pictures.iter().map(|images| Needs { scratch: masks::needs(images, size), library: 0 }),
     );
@@ -53,12 +55,8 @@ pub async fn write(
     let len = planes.unwrap_or(1) * size.area() * config.mask_dtype.size();
     let buffer =
         arranged.state.executor.fill_pieces(arranged.state.sequence, (buffer, len), needs, draw).await?;
-    let shape = output
-        .leading_axes(count / output.views.len())
-        .into_iter()
-        .chain(planes)
-        .chain([size.height, size.width]);
-    Ok(Some(Tensor::new(config.mask_dtype, shape.collect(), Storage::Host(buffer))))
+    let last = Vec::from_iter(planes.into_iter().chain([size.height, size.width]));
+    Ok(Tensor::new(schema.dtype, schema.shape(arranged.rows.len(), &last), Storage::Host(buffer)))
 }
 
 fn classes<T: Pod>(

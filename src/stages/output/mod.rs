@@ -1,10 +1,10 @@
 //! The output stage: writes the final tensors in one pass, and puts the batch together.
 
-mod assemble;
 mod boxes;
+mod collate;
+mod fields;
 mod masks;
 mod replies;
-mod targets;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -36,15 +36,7 @@ impl Stage for Output {
         let ArrangedBatch { mut arranged, pictures } = batch;
         let map = arranged.state.index_map(&arranged.rows);
         let storages = pictures.write_outputs(&mut arranged.state.memory, map).await?;
-        let mut labels = Vec::new();
-        for (number, output) in self.0.shared.config.outputs.iter().enumerate() {
-            let objects = boxes::Objects::new(&arranged, output);
-            let mut tensors =
-                objects.as_ref().map_or(Vec::new(), |objects| objects.tensors(&arranged, output));
-            tensors.extend(masks::write(&mut arranged, number, objects).await?.map(|masks| ("mask", masks)));
-            labels.push(tensors);
-        }
-        let batch = assemble::batch(&arranged, storages, labels);
+        let batch = collate::collate(&mut arranged, storages).await?;
         let state = arranged.state;
         if state.ticket.is_requests {
             replies::answer(&state, &batch).await?;

@@ -34,6 +34,7 @@ fn one_row(batch: &Batch, row: usize) -> Result<Batch> {
             .map(|(name, tensor)| Ok((name.into(), tensor.row(row)?)))
             .collect::<Result<_>>()?,
         keys: [batch.keys.get(row)].into_iter().collect(),
+        fields: batch.fields.get(row).cloned().into_iter().collect(),
         failures: Vec::new(),
         extras: vec![batch.extras[row].clone()],
         failed_extras: Vec::new(),

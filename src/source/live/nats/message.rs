@@ -84,5 +84,5 @@ pub fn record(message: Parts, (sequence, _): Id, classes: &[String], receipt: Bo
         extras.origin.insert("label".into(), header("Feedmill-Label").into());
     }
     let (record, extras) = (Record::new(key, Ok(Content::Encoded(message.payload))), Some(Arc::new(extras)));
-    Record { failure: label.clone().err(), label: label.unwrap_or(-1), extras, ..record }
+    Record { extras, ..record }.with_label(label)
 }

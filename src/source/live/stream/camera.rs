@@ -11,6 +11,7 @@ use super::Rig;
 use super::clipper::Clipper;
 use super::connection::{PROBE, connect};
 use crate::base::error::{Result, error};
+use crate::data::schema::FieldValues;
 use crate::data::stamp::Stamp;
 use crate::source::video::decoder::{Decoder, Yield};
 use crate::source::video::ffmpeg::{Track, is_damaged, lacks_times};
@@ -115,7 +116,7 @@ impl Camera {
                 for clip in clipper.push(stamp, own.unwrap_or(stamp.time), raw, copy)? {
                     let bytes = clip.frames.len() * raw.len();
                     let record = || Record {
-                        label: label as i64,
+                        fields: FieldValues::of_label(label as i64),
                         ..Record::new(self.name.clone(), Ok(Content::Clip(clip)))
                     };
                     match rig.settings.drops {

@@ -33,7 +33,7 @@ pub struct Arrival {
 }
 
 /// The offered version of a file. Reading its last byte fails if it has been written to meanwhile.
-pub struct Version<'a> {
+struct Version<'a> {
     arrival: &'a Arrival,
     file: File,
     len: u64,
@@ -76,7 +76,13 @@ impl Arrival {
         Ok(Opened::Deferred { len, fill: Box::new(fill) })
     }
 
-    pub(super) fn open_version(&self) -> Result<Version<'_>> {
+    /// The file piece by piece, for its dead letter.
+    pub fn open_stream(&self) -> Result<Opened<'_>> {
+        let version = self.open_version()?;
+        Ok(Opened::Stream { len: version.len, reader: Box::new(version) })
+    }
+
+    fn open_version(&self) -> Result<Version<'_>> {
         self.persist(|| self.open_once())
     }
 

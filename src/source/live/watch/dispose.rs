@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
 use super::ledger::Stamp;
+use super::shown;
 use super::tree::metadata;
-use super::{disk, shown};
 use crate::base::error::{Result, error};
+use crate::base::files;
 
 /// No call removes a file only if it is a certain one. So it first gets a name that no writer uses.
 const ASIDE: &str = ".feedmill-aside.";
@@ -97,7 +98,7 @@ fn rename_beside(from: &Path, to: &Path, stamp: Stamp) -> io::Result<PathBuf> {
 
 fn relocate(from: &Path, to: &Path, stamp: Stamp) -> io::Result<()> {
     let folder = to.parent().unwrap_or(to);
-    disk::create_folder(folder)?;
+    files::create_folder(folder)?;
     // A relative link would lead nowhere from there.
     if !from.is_symlink() {
         match rename_beside(from, to, stamp) {
@@ -114,6 +115,6 @@ fn relocate(from: &Path, to: &Path, stamp: Stamp) -> io::Result<()> {
     _ = from.metadata().and_then(|file| copy.set_modified(file.modified()?));
     copy.sync_all()?;
     rename_beside(&part, to, stamp)?;
-    disk::sync_names(folder)?;
+    files::sync_names(folder)?;
     fs::remove_file(from)
 }

@@ -1,7 +1,6 @@
 //! The `watch` source: files as they arrive in a folder.
 
 mod arrival;
-pub mod disk;
 mod dispose;
 mod events;
 mod ledger;

@@ -1,6 +1,5 @@
 //! What an acknowledgement does for a file.
 
-use std::io::Read;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock, mpsc};
@@ -106,9 +105,5 @@ impl Receipt for Offered {
 
     fn is_withdrawn(&self) -> bool {
         self.file.is_withdrawn.load(SeqCst)
-    }
-
-    fn reader(&self) -> Option<Result<Box<dyn Read + '_>>> {
-        Some(self.file.open_version().map(|version| Box::new(version) as _))
     }
 }

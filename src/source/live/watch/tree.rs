@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{After, WatchConfig, disk, dispose, probe};
+use super::{After, WatchConfig, dispose, probe};
 use crate::base::error::{Error, Result, error};
+use crate::base::files;
 use crate::source::links::LinkCounts;
 use crate::source::media::{Census, FileFilter, Verdict, is_hidden};
 
@@ -68,7 +69,7 @@ impl Tree {
     pub fn open(config: &WatchConfig) -> Result<Self> {
         let mut after = config.after.clone();
         if let After::Move(to) = &mut after {
-            *to = disk::create_folder(to).and_then(|()| to.canonicalize()).map_err(|cause| {
+            *to = files::create_folder(to).and_then(|()| to.canonicalize()).map_err(|cause| {
                 error!(Source, "cannot create the folder {}: {cause}", to.display())
                     .with_help("set `source.move_to` to a folder that can be written")
             })?;

@@ -278,6 +278,6 @@ impl Watcher {
         });
         extras.receipt = Some(self.acknowledger.receipt(arrival.clone(), self.turn.lock()));
         let (record, extras) = (Record::new(name, Ok(Content::File(arrival))), Some(Arc::new(extras)));
-        Record { failure: label.clone().err(), label: label.unwrap_or(-1), extras, ..record }
+        Record { extras, ..record }.with_label(label)
     }
 }

@@ -25,7 +25,7 @@ pub enum PixelFormat {
 }
 
 #[derive(Clone, Copy)]
-pub struct Form {
+pub struct FrameLayout {
     pub size: Size,
     pub format: PixelFormat,
     /// Of each plane, where they are given.
@@ -40,7 +40,7 @@ pub struct Form {
 /// No buffer is larger, and sums of such numbers stay in range.
 const HUGE: usize = 1 << 30;
 
-impl Form {
+impl FrameLayout {
     pub fn new([height, width]: [usize; 2], format: PixelFormat) -> Self {
         let (size, matrix) = (Size::new(height, width), YuvMatrix::Bt601);
         Self {

@@ -1,4 +1,4 @@
-//! Numbers that come with each sample, and become a tensor of the batch.
+//! A field of numbers: each sample has some, and they become a tensor of the batch.
 
 use crate::base::error::{Result, error};
 use crate::base::format::{DType, keywords};
@@ -13,14 +13,17 @@ keywords! {
     }
 }
 
-/// One of `source.tensors`.
+/// The label, or one of `source.tensors`.
 #[derive(Clone)]
-pub struct TensorConfig {
+pub struct NumberField {
     pub name: String,
     /// The numbers of each sample.
     pub width: usize,
     /// `f32`, `f64` or `i64`. `None` is an `f32` that refuses to round a whole number.
     pub dtype: Option<DType>,
+    /// Each number of a row that shows no sample.
+    pub fill: i32,
+    /// `None` refuses operators that mix rows.
     pub mix: Option<Mixing>,
 }
 
@@ -45,7 +48,12 @@ impl Number {
 /// Up to here an `f64` holds every whole number.
 const EXACT_IN_F64: f64 = (1u64 << 53) as f64;
 
-impl TensorConfig {
+impl NumberField {
+    /// A field with one number for each sample, and a fill of 0.
+    pub fn new(name: impl Into<String>, dtype: Option<DType>) -> Self {
+        Self { name: name.into(), width: 1, dtype, fill: 0, mix: None }
+    }
+
     pub fn dtype(&self) -> DType {
         self.dtype.unwrap_or(DType::F32)
     }
@@ -55,13 +63,23 @@ impl TensorConfig {
         self.width * self.dtype().size() / size_of::<u32>()
     }
 
-    /// One number for each sample gives `[N]`, and several `[N, K]`.
-    pub fn shape(&self, rows: usize) -> Vec<usize> {
-        if self.width == 1 { vec![rows] } else { vec![rows, self.width] }
+    /// The axes of one sample's numbers: none for one number, and one for several.
+    pub fn axes(&self) -> Option<usize> {
+        (self.width > 1).then_some(self.width)
+    }
+
+    /// The words of a row that shows no sample.
+    pub fn fill_words(&self) -> Vec<u32> {
+        let one = match self.dtype() {
+            DType::I64 => bytemuck::cast::<i64, [u32; 2]>(self.fill.into()).to_vec(),
+            DType::F64 => bytemuck::cast::<f64, [u32; 2]>(self.fill.into()).to_vec(),
+            _ => vec![(self.fill as f32).to_bits()],
+        };
+        one.repeat(self.width)
     }
 
     /// Appends `number` in the tensor's type. The error is of kind `Sample`.
-    pub fn push(&self, number: Number, words: &mut Vec<u32>) -> Result<()> {
+    pub fn push(&self, number: Number, words: &mut impl Extend<u32>) -> Result<()> {
         let (whole, real) = match number {
             Number::Whole(whole) => (Some(whole), whole as f64),
             Number::Real(real) => {
@@ -95,21 +113,8 @@ impl TensorConfig {
                     "\"i64\" for whole numbers (`dtype = \"i64\"`), \"f64\" for others, or \"f32\" to round";
                 return Err(refuse(&format!("an `f32` would make it {:.0}", f64::from(rounded)), dtypes));
             }
-            _ => words.push(rounded.to_bits()),
+            _ => words.extend([rounded.to_bits()]),
         }
         Ok(())
-    }
-}
-
-/// A tensor's numbers for all the samples of a dataset.
-pub struct Columns {
-    pub tensor: TensorConfig,
-    /// Sample after sample, as [`TensorConfig::push`] writes them.
-    pub words: Vec<u32>,
-}
-
-impl Columns {
-    pub fn of_sample(&self, index: usize) -> &[u32] {
-        &self.words[index * self.tensor.words()..][..self.tensor.words()]
     }
 }

@@ -1,0 +1,148 @@
+//! The tensors that every batch of a pipeline has. The summary lists them from here, and the output stage makes them.
+
+use std::ops::Range;
+
+use crate::base::format::DType;
+use crate::data::annotations::Annotated;
+use crate::data::field::NumberField;
+use crate::ops::Graph;
+use crate::spec::{Config, Content, Masks, OutputConfig};
+
+/// One tensor of every batch.
+pub struct TensorSchema {
+    pub name: String,
+    pub dtype: DType,
+    /// The axes after the rows. A length that depends on the batch is `None`.
+    pub axes: Vec<Option<usize>>,
+    pub role: TensorRole,
+}
+
+impl TensorSchema {
+    /// Its shape in a batch of `rows`. `last` has the lengths of its last axes, among which are all that vary.
+    pub fn shape(&self, rows: usize, last: &[usize]) -> Vec<usize> {
+        let fixed = self.axes[..self.axes.len() - last.len()].iter().flatten();
+        [&rows].into_iter().chain(fixed).chain(last).copied().collect()
+    }
+}
+
+/// What a tensor holds.
+pub enum TensorRole {
+    /// This part of the output with this number.
+    Output(usize, OutputPart),
+    /// A field of the source's schema, with its place among a sample's words.
+    Field(NumberField, Range<usize>),
+    Valid,
+    /// The labels of the rows that are mixed in each, by their shares.
+    SoftLabel,
+    /// For each picture of this output, its frame's number in its video.
+    FrameNumbers(OutputConfig),
+    /// The same for its frame's time.
+    Timestamps(OutputConfig),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum OutputPart {
+    /// The pictures themselves, or a user's tensor.
+    Main,
+    Transform,
+    Boxes,
+    BoxLabels,
+    BoxCount,
+    Keypoints,
+    Mask,
+}
+
+/// The tensors in their order. `classes` is the width of `label.soft`, where rows are mixed.
+pub fn batch_schema(config: &Config, annotated: Annotated, classes: Option<usize>) -> Vec<TensorSchema> {
+    let Config { graph, outputs, .. } = config;
+    let tensor = |name: &str, dtype: DType, axis: Option<usize>, role: TensorRole| TensorSchema {
+        name: name.into(),
+        dtype,
+        axes: axis.into_iter().map(Some).collect(),
+        role,
+    };
+    let mut tensors = Vec::new();
+    for (number, output) in outputs.iter().enumerate() {
+        tensors.extend(of_output(graph, number, output, annotated));
+        // Outputs may have their frames in different orders.
+        if graph.views.len() > 1 && graph.rearranges_frames() {
+            tensors.extend(stamps(&format!("{}.", output.name), output));
+        }
+    }
+    let schema = config.source.schema();
+    let mut fields = schema.numbers().map(|(field, place)| {
+        tensor(&field.name, field.dtype(), field.axes(), TensorRole::Field(field.clone(), place))
+    });
+    // The label.
+    tensors.extend(fields.next());
+    tensors.push(tensor("valid", DType::Bool, None, TensorRole::Valid));
+    tensors.extend(config.stamped().iter().flat_map(|output| stamps("", output)));
+    tensors.extend(
+        classes.map(|classes| tensor("label.soft", DType::F32, Some(classes), TensorRole::SoftLabel)),
+    );
+    tensors.extend(fields);
+    tensors
+}
+
+/// The numbers and the times of an output's frames. Their names begin with `prefix`.
+fn stamps(prefix: &str, output: &OutputConfig) -> [TensorSchema; 2] {
+    let axes = output.picture_axes::<Option<usize>>(0).split_off(1);
+    [
+        ("frame", DType::I64, TensorRole::FrameNumbers(output.clone())),
+        ("timestamp", DType::F64, TensorRole::Timestamps(output.clone())),
+    ]
+    .map(|(name, dtype, role)| TensorSchema {
+        name: format!("{prefix}{name}"),
+        dtype,
+        axes: axes.clone(),
+        role,
+    })
+}
+
+fn of_output(graph: &Graph, number: usize, output: &OutputConfig, annotated: Annotated) -> Vec<TensorSchema> {
+    let labels = output.labels;
+    let sides = &graph.view(output.views[0]).form.axes;
+    let frames = Vec::from_iter(output.frames.map(Some));
+    let main_axes = match &output.content {
+        Content::Images(format) => format.axes(output.frames, sides[0], sides[1]).collect(),
+        Content::Raw(_) => [&frames[..], sides].concat(),
+    };
+    let has_boxes = labels.boxes && annotated.boxes;
+    let most = labels.max_boxes;
+    let objects = Vec::from_iter((labels.masks == Some(Masks::Instances)).then_some(most));
+    let parts = [
+        (true, OutputPart::Main, "", output.content.dtype(), main_axes),
+        (
+            output.transform,
+            OutputPart::Transform,
+            ".transform",
+            DType::F32,
+            [&frames[..], &[Some(3); 2]].concat(),
+        ),
+        (has_boxes, OutputPart::Boxes, ".boxes", DType::F32, vec![most, Some(4)]),
+        (has_boxes, OutputPart::BoxLabels, ".box_labels", DType::I64, vec![most]),
+        (has_boxes, OutputPart::BoxCount, ".box_count", DType::I64, vec![]),
+        (
+            has_boxes && labels.keypoints,
+            OutputPart::Keypoints,
+            ".keypoints",
+            DType::F32,
+            vec![most, Some(annotated.keypoints), Some(3)],
+        ),
+        (
+            labels.masks.is_some(),
+            OutputPart::Mask,
+            ".mask",
+            labels.mask_dtype,
+            [&objects[..], sides].concat(),
+        ),
+    ];
+    let stacked = Vec::from_iter(output.stacked.then_some(Some(output.views.len())));
+    let tensor = |(_, part, suffix, dtype, axes): (bool, _, &str, _, Vec<_>)| TensorSchema {
+        name: format!("{}{suffix}", output.name),
+        dtype,
+        axes: [&stacked[..], &axes].concat(),
+        role: TensorRole::Output(number, part),
+    };
+    parts.into_iter().filter(|(is_there, ..)| *is_there).map(tensor).collect()
+}

@@ -1,0 +1,77 @@
+//! The bytes of an image, whose length is known before they are read.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::file::blame;
+use crate::base::error::{Result, error};
+
+pub enum Opened<'a> {
+    File {
+        file: File,
+        len: u64,
+        root: &'a Path,
+    },
+    Part {
+        file: &'a File,
+        start: u64,
+        len: u64,
+    },
+    Bytes(Cow<'a, [u8]>),
+    /// It can be read piece by piece.
+    Stream {
+        reader: Box<dyn Read + 'a>,
+        len: u64,
+    },
+    /// Its source reads it in a way of its own.
+    Deferred {
+        len: u64,
+        fill: Fill<'a>,
+    },
+}
+
+type Fill<'a> = Box<dyn FnOnce(&mut [u8]) -> Result<()> + 'a>;
+
+impl Opened<'_> {
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::File { len, .. }
+            | Self::Part { len, .. }
+            | Self::Stream { len, .. }
+            | Self::Deferred { len, .. } => *len,
+            Self::Bytes(bytes) => bytes.len() as u64,
+        }
+    }
+
+    /// Fills `into`, which has the sample's length.
+    pub fn read(self, into: &mut [u8]) -> Result<()> {
+        match self {
+            Self::File { mut file, root, .. } => file.read_exact(into).map_err(|cause| blame(root, cause))?,
+            Self::Part { file, start, .. } => {
+                read_at(file, start, into).map_err(|cause| match cause.kind() {
+                    io::ErrorKind::UnexpectedEof => error!(Sample, "its archive ends before it does"),
+                    _ => error!(Source, "cannot read an archive: {cause}").with_source(cause),
+                })?
+            }
+            Self::Bytes(bytes) => into.copy_from_slice(&bytes),
+            Self::Stream { mut reader, .. } => reader
+                .read_exact(into)
+                .map_err(|cause| error!(Sample, "cannot read the file: {cause}").with_source(cause))?,
+            Self::Deferred { fill, .. } => fill(into)?,
+        }
+        Ok(())
+    }
+}
+
+#[cfg(unix)]
+fn read_at(file: &File, start: u64, into: &mut [u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, into, start)
+}
+
+#[cfg(windows)]
+fn read_at(file: &File, start: u64, into: &mut [u8]) -> io::Result<()> {
+    let len = std::os::windows::fs::FileExt::seek_read(file, into, start)?;
+    if len < into.len() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
+}

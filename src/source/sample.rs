@@ -1,0 +1,54 @@
+//! What reading a sample gives: its media, its fields and its annotations, together.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::clips::Clip;
+use super::{Held, LabelledImage, Opened};
+use crate::base::error::Result;
+use crate::base::random::Key;
+use crate::codec::Raw;
+use crate::data::annotations::Annotations;
+use crate::data::schema::FieldValues;
+
+/// Why a sample is read.
+#[derive(Clone, Copy)]
+pub enum ReadFor {
+    /// To become a row. The key is that of its random draws, which may choose a clip's frames.
+    Batch(Key),
+    /// To be copied after it has failed. Its media are then the bytes from which it could be run again.
+    DeadLetter,
+}
+
+/// A sample whose media are found and not yet copied, so that memory can be found for them first.
+pub struct SourceSample<'a> {
+    /// In the order of [`KindConfig::images`](super::declare::KindConfig::images).
+    pub images: SmallVec<[SourceImage<'a>; 1]>,
+    pub fields: FieldValues,
+}
+
+impl<'a> SourceSample<'a> {
+    /// A sample of one image without annotations.
+    pub fn new(media: Result<Media<'a>>, fields: FieldValues) -> Self {
+        Self { images: smallvec![SourceImage { media, annotator: None }], fields }
+    }
+}
+
+pub struct SourceImage<'a> {
+    /// An error fails the sample, and leaves its other images and its fields for the dead letter.
+    pub media: Result<Media<'a>>,
+    pub annotator: Option<Annotator<'a>>,
+}
+
+pub enum Media<'a> {
+    /// An image file.
+    Encoded(Opened<'a>),
+    /// Plain pixels that are to be copied, and their layout.
+    Pixels(Opened<'a>, Raw),
+    /// Plain pixels that are read where they are.
+    Held(&'a Held, Raw),
+    Clip(Box<dyn Clip + 'a>),
+}
+
+/// Gives an image's annotations as they lie on it once it is upright, which takes its header to know. Unless the flag
+/// asks for masks, none is drawn or read. May block.
+pub type Annotator<'a> = Box<dyn Fn(LabelledImage, bool) -> Result<Option<Annotations>> + 'a>;
