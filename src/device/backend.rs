@@ -84,6 +84,9 @@ pub trait Backend: Send + Sync {
     /// A buffer for the memory behind a file descriptor.
     fn import(&self, file: &File, kind: MemoryKind, len: usize) -> Result<Box<dyn Allocation>, Fault>;
 
+    /// Whether [`Backend::compile`] takes SPIR-V beside OpenCL C.
+    fn takes_spirv(&self) -> bool;
+
     fn compile(&self, source: &ProgramSource) -> Result<Box<dyn Program>, Fault>;
 
     /// Loads what [`Program::binary`] gave for this source, on the same device and driver.

@@ -70,16 +70,16 @@ fn load(device: &Device, source: &ProgramSource, contents: &[u8]) -> Option<Buil
 fn compile(device: &Device, source: &ProgramSource) -> Result<BuiltProgram> {
     const SPIRV_MAGIC: u32 = 0x0723_0203;
     let (name, device_name) = (&source.name, &device.info().name);
+    if source.is_spirv && !device.backend().takes_spirv() {
+        return Err(error!(Spec, "{name} is SPIR-V, which {device_name} does not take")
+            .with_help("give the program as OpenCL C, in a `.cl` file"));
+    }
     if source.is_spirv && !source.code.starts_with(&SPIRV_MAGIC.to_ne_bytes()) {
         return Err(
             error!(Spec, "{name} is not a SPIR-V module").with_help("OpenCL C belongs in a `.cl` file")
         );
     }
     let program = device.backend().compile(source).map_err(|fault| match fault {
-        Fault::Unsupported(language) => {
-            error!(Spec, "{name} is {language}, which {device_name} does not take")
-                .with_help("give the program as OpenCL C, in a `.cl` file")
-        }
         Fault::Compile(log) => {
             let kind = if source.is_users { ErrorKind::Spec } else { ErrorKind::Device };
             let log = log.replace('\n', "\n  ");

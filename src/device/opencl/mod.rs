@@ -100,6 +100,10 @@ impl Backend for OpenClBackend {
         Ok(Box::new(import::import(self, file, kind, len)?))
     }
 
+    fn takes_spirv(&self) -> bool {
+        self.device.il_version().is_ok_and(|versions| versions.contains("SPIR-V"))
+    }
+
     fn compile(&self, source: &ProgramSource) -> Result<Box<dyn Program>, Fault> {
         Ok(Box::new(OpenClProgram::compile(self, source)?))
     }

@@ -23,9 +23,6 @@ pub struct OpenClProgram {
 impl OpenClProgram {
     pub fn compile(backend: &OpenClBackend, source: &ProgramSource) -> Result<Self, Fault> {
         let created = if source.is_spirv {
-            if !backend.device.il_version().is_ok_and(|versions| versions.contains("SPIR-V")) {
-                return Err(Fault::Unsupported("SPIR-V".into()));
-            }
             Program::create_from_il(&backend.context, &source.code)
         } else {
             // The text is never empty: to the driver, a length of 0 means that it ends at a zero byte.

@@ -63,6 +63,10 @@ impl Backend for ScriptedBackend {
         self.0.buffer(0, true)
     }
 
+    fn takes_spirv(&self) -> bool {
+        false
+    }
+
     fn compile(&self, _: &ProgramSource) -> Result<Box<dyn Program>, Fault> {
         Ok(Box::new(EmptyProgram))
     }

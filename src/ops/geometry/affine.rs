@@ -29,7 +29,7 @@ pub const AFFINE: Operator = Operator {
         optional(
             "matrix",
             numbers(COORDINATE, &[6]),
-            "In place of all those, `[[a, b, c], [d, e, f]]`, which takes (x, y) to (ax + by + c, dx + ey + f). Rgb8 (0, 0) spans 0 to 1.",
+            "In place of all those, `[[a, b, c], [d, e, f]]`, which takes (x, y) to (ax + by + c, dx + ey + f). Pixel (0, 0) spans 0 to 1.",
         ),
         NEAREST,
         FILL,
