@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use feedmill::benchmarking::queue::{Receiver, Sender, bounded};
-use feedmill::benchmarking::stage::{self, Parcel, Stage};
+use feedmill::benchmarking::stage::{self, Stage, StageMessage};
 use pollster::block_on;
 
 /// The room in each queue and stage, which in a pipeline is its prefetch.
@@ -57,7 +57,7 @@ impl Stage for Empty {
 }
 
 /// Four actors on a thread of their own, as in a pipeline. They stop when the sender is dropped.
-fn empty_stages() -> (Sender<Parcel<()>>, Receiver<Parcel<()>>, JoinHandle<()>) {
+fn empty_stages() -> (Sender<StageMessage<()>>, Receiver<StageMessage<()>>, JoinHandle<()>) {
     let (entrance, mut last) = bounded(ROOM);
     let ends = [(); 4].map(|()| {
         let (outlet, next) = bounded(ROOM);
@@ -79,7 +79,7 @@ fn stages(criterion: &mut Criterion) {
     let (mut entrance, mut exit, thread) = empty_stages();
     let mut cross = || {
         let start = Instant::now();
-        send(&mut entrance, Parcel { generation: 0, sequence: 0, content: Ok(Some(())) });
+        send(&mut entrance, StageMessage { generation: 0, sequence: 0, content: Ok(Some(())) });
         receive(&mut exit).expect("the stages are running");
         start.elapsed()
     };

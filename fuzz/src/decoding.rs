@@ -7,11 +7,11 @@ use std::collections::BTreeSet;
 use parking_lot::Mutex;
 
 use crate::base::error::{ErrorKind, Result};
-use crate::base::pixel::{Rgb8, Rows};
+use crate::base::pixel::{Rgb8, DecodedRows};
 use crate::base::geometry::{Region, Size, Span};
 use crate::base::random;
-use crate::codec::{Alpha, Format, Header, Options};
-use crate::runtime::host::Carver;
+use crate::codec::{Alpha, Format, Header, DecodeOptions};
+use crate::runtime::host::BumpAllocator;
 
 /// The most that reading a header may allocate. The pipeline reserves nothing for it.
 const HEADER_BYTES: usize = 4 << 20;
@@ -88,7 +88,7 @@ pub fn check(file: &[u8], max_pixels: usize) {
     // The choices follow from the contents, so that an input is an ordinary file.
     let mut draws = random::Key::new(file.iter().map(|&byte| u64::from(byte)).sum()).generator();
     let alpha = if draws.unit() < 0.5 { Alpha::Drop } else { Alpha::Blend([255, 128, 0]) };
-    let options = Options { exif: true, allow_truncated: draws.unit() < 0.5, alpha };
+    let options = DecodeOptions { exif: true, allow_truncated: draws.unit() < 0.5, alpha };
     let (header, allocated) = measured(|| Header::read(file, options));
     assert!(allocated <= HEADER_BYTES, "reading the header took {allocated} bytes");
     let Some(header) = verdict(header).filter(|header| header.size.area() <= MOST_PIXELS) else { return };
@@ -127,9 +127,9 @@ fn decode(header: &Header, file: &[u8], region: Region, stale: u8) -> Result<Vec
     let start = memory.as_ptr().align_offset(64);
     let (mut pixels, width) = (Vec::with_capacity(region.size().area()), region.x.len());
     let (outcome, allocated) = measured(|| {
-        header.decode(file, region, &mut Carver(&mut memory[start..][..needs.scratch]), &mut |rows| {
+        header.decode(file, region, &mut BumpAllocator(&mut memory[start..][..needs.scratch]), &mut |rows| {
             assert_eq!((rows.first * width, rows.size.width), (pixels.len(), width), "rows come in order");
-            assert!(rows.pixels.len() >= rows.size.area() + Rows::slack(width));
+            assert!(rows.pixels.len() >= rows.size.area() + DecodedRows::slack(width));
             pixels.extend(rows.pixels[..rows.size.area()].iter().map(|pixel| pixel & 0xff_ffff));
         })
     });

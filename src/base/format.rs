@@ -139,7 +139,7 @@ impl Scaling {
 
 /// For each of up to three channels, the bits of the element for each level of a pixel. Looking
 /// elements up gives the same bytes on every device, whatever its floating point does.
-pub type Table = [[u32; 256]; 3];
+pub type ElementTable = [[u32; 256]; 3];
 
 impl Default for Format {
     fn default() -> Self {
@@ -226,7 +226,7 @@ impl Format {
         [0, 1, 2].map(|c| [self.value(c, 0), 255.0 / (self.value(c, 255) - self.value(c, 0))])
     }
 
-    pub(crate) fn table(&self) -> Table {
+    pub(crate) fn table(&self) -> ElementTable {
         let bits = |value: f32| match self.dtype {
             DType::F16 => f16::from_f32(value).to_bits().into(),
             DType::BF16 => bf16::from_f32(value).to_bits().into(),

@@ -36,16 +36,16 @@ pub fn grey(pixel: Rgb8) -> u32 {
 
 /// Consecutive rows of a region, on their way from a decoder to the first step.
 ///
-/// `pixels` goes on for [`Rows::slack`] past the last row, so vector code may read beyond a row's end.
+/// `pixels` goes on for [`DecodedRows::slack`] past the last row, so vector code may read beyond a row's end.
 #[derive(Clone, Copy)]
-pub struct Rows<'a> {
+pub struct DecodedRows<'a> {
     /// The index of the first row within the region.
     pub first: usize,
     pub size: Size,
     pub pixels: &'a [Rgb8],
 }
 
-impl Rows<'_> {
+impl DecodedRows<'_> {
     pub fn slack(width: usize) -> usize {
         width + 4
     }

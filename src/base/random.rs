@@ -30,9 +30,9 @@ pub fn stir(mut bits: u32) -> u32 {
 
 /// A hash of everything that a draw depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Key(u64);
+pub struct DrawKey(u64);
 
-impl Key {
+impl DrawKey {
     pub fn new(seed: u64) -> Self {
         Self(0).with(seed)
     }
@@ -77,39 +77,39 @@ impl Key {
 
 /// The keys of one sample's draws, and of those that it shares with its batch.
 #[derive(Clone, Copy)]
-pub struct Keys {
-    pub sample: Key,
-    pub batch: Key,
+pub struct DrawKeys {
+    pub sample: DrawKey,
+    pub batch: DrawKey,
     /// The place in its clip of the frame that is drawn for.
     pub frame: usize,
     /// Where `sample` is one frame's key, that of its clip.
-    clip: Option<Key>,
+    clip: Option<DrawKey>,
 }
 
 /// What a draw is made once for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Per {
+pub enum DrawScope {
     Sample,
     Batch,
     Frame,
 }
 
-impl Keys {
-    pub fn new(sample: Key, batch: Key) -> Self {
+impl DrawKeys {
+    pub fn new(sample: DrawKey, batch: DrawKey) -> Self {
         Self { sample, batch, frame: 0, clip: None }
     }
 
     pub fn with_name(self, name: &str) -> Self {
-        let named = |key: Key| key.with_name(name);
+        let named = |key: DrawKey| key.with_name(name);
         Self { sample: named(self.sample), batch: named(self.batch), clip: self.clip.map(named), ..self }
     }
 
-    pub fn per(self, per: Per) -> Self {
+    pub fn per(self, per: DrawScope) -> Self {
         let clip = self.clip.unwrap_or(self.sample);
         match per {
-            Per::Sample => Self { sample: clip, clip: None, ..self },
-            Per::Batch => Self { sample: self.batch, clip: None, ..self },
-            Per::Frame => {
+            DrawScope::Sample => Self { sample: clip, clip: None, ..self },
+            DrawScope::Batch => Self { sample: self.batch, clip: None, ..self },
+            DrawScope::Frame => {
                 Self { sample: clip.with_name("frame").with(self.frame as u64), clip: Some(clip), ..self }
             }
         }
@@ -190,7 +190,7 @@ mod tests {
     #[test]
     fn the_generator_is_splitmix64() {
         // The first outputs of Vigna's reference code for the state 1234567.
-        let mut generator = Key(1_234_567).generator();
+        let mut generator = DrawKey(1_234_567).generator();
         assert_eq!([generator.next(), generator.next()], [6457827717110365317, 3203168211198807973]);
     }
 
@@ -201,7 +201,7 @@ mod tests {
 
     #[test]
     fn a_unit_draw_is_the_top_53_bits_of_one_output() {
-        let (mut units, mut bits) = (Key::new(7).generator(), Key::new(7).generator());
+        let (mut units, mut bits) = (DrawKey::new(7).generator(), DrawKey::new(7).generator());
         for _ in 0..1000 {
             assert_eq!(units.unit(), (bits.next() >> 11) as f64 / (1u64 << 53) as f64);
         }
@@ -210,14 +210,14 @@ mod tests {
     #[test]
     fn neighbouring_seeds_share_no_epoch() {
         let keys: std::collections::HashSet<_> =
-            (0..64).flat_map(|seed| (0..64).map(move |epoch| Key::new(seed).with(epoch).0)).collect();
+            (0..64).flat_map(|seed| (0..64).map(move |epoch| DrawKey::new(seed).with(epoch).0)).collect();
         assert_eq!(keys.len(), 64 * 64);
     }
 
     #[test]
     fn a_shuffle_is_a_permutation() {
         for len in [1, 2, 3, 255, 256, 257, 1000, 4097] {
-            let mut order: Vec<_> = (0..len).map(|at| Key::new(len).permute(at, len)).collect();
+            let mut order: Vec<_> = (0..len).map(|at| DrawKey::new(len).permute(at, len)).collect();
             order.sort_unstable();
             assert!(order.into_iter().eq(0..len), "length {len}");
         }
@@ -227,7 +227,7 @@ mod tests {
     fn every_order_of_a_short_list_is_equally_likely() {
         let mut counts = std::collections::HashMap::<Vec<u64>, f64>::new();
         for seed in 0..12_000 {
-            *counts.entry((0..4).map(|at| Key::new(seed).permute(at, 4)).collect()).or_default() += 1.0;
+            *counts.entry((0..4).map(|at| DrawKey::new(seed).permute(at, 4)).collect()).or_default() += 1.0;
         }
         let chi_square: f64 = counts.values().map(|count| (count - 500.0).powi(2) / 500.0).sum();
         // 49.7 is the 99.9th percentile for 23 degrees of freedom.

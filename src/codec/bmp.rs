@@ -8,10 +8,10 @@ use image::{ImageDecoder, ImageError};
 
 use super::levels::{Layout, Painter};
 use super::still::Outline;
-use super::{Format, Needs};
+use super::{Format, ScratchNeeds};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Orientation, Size};
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 fn failure(cause: ImageError) -> Error {
     match cause {
@@ -30,12 +30,14 @@ pub fn inspect(file: &[u8]) -> Result<Outline> {
     let (width, height) = decoder.dimensions();
     let size = Size::new(height as usize, width as usize);
     // The library keeps one row.
-    let needs =
-        Needs { scratch: Carver::bytes::<u8>(decoder.total_bytes() as usize), library: 4 * size.width };
+    let needs = ScratchNeeds {
+        scratch: BumpAllocator::bytes::<u8>(decoder.total_bytes() as usize),
+        library: 4 * size.width,
+    };
     Ok(Outline { size, orientation: Orientation::default(), needs })
 }
 
-pub fn decode(file: &[u8], scratch: &mut Carver, painter: &mut Painter) -> Result<()> {
+pub fn decode(file: &[u8], scratch: &mut BumpAllocator, painter: &mut Painter) -> Result<()> {
     let decoder = BmpDecoder::new(Cursor::new(file)).map_err(failure)?;
     let layout = Layout::of_channels(decoder.color_type().channel_count().into());
     let row_len = decoder.dimensions().0 as usize * layout.channels();

@@ -6,10 +6,10 @@ use gif::Decoder;
 
 use super::levels::{Extra, Layout, Model, Painter};
 use super::still::Outline;
-use super::{Format, Needs};
+use super::{Format, ScratchNeeds};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Orientation, Region, Size, Span};
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 const EXTENSION: u8 = b'!';
 const FRAME: u8 = b',';
@@ -75,11 +75,15 @@ fn open(file: &[u8]) -> Result<FirstFrame<impl Read>> {
 
 pub fn inspect(file: &[u8]) -> Result<Outline> {
     let FirstFrame { canvas, place, .. } = open(file)?;
-    let scratch = Carver::bytes::<u8>(place.size().area()) + Carver::bytes::<u8>(canvas.width);
-    Ok(Outline { size: canvas, orientation: Orientation::default(), needs: Needs { scratch, library: 0 } })
+    let scratch = BumpAllocator::bytes::<u8>(place.size().area()) + BumpAllocator::bytes::<u8>(canvas.width);
+    Ok(Outline {
+        size: canvas,
+        orientation: Orientation::default(),
+        needs: ScratchNeeds { scratch, library: 0 },
+    })
 }
 
-pub fn decode(file: &[u8], scratch: &mut Carver, painter: &mut Painter) -> Result<()> {
+pub fn decode(file: &[u8], scratch: &mut BumpAllocator, painter: &mut Painter) -> Result<()> {
     let FirstFrame { mut decoder, canvas, place, transparent } = open(file)?;
     let mut colours = [[0, 0, 0, 255]; 256];
     for (colour, stored) in colours.iter_mut().zip(decoder.palette().map_err(damaged)?.chunks_exact(3)) {

@@ -16,15 +16,15 @@ mod yuv;
 
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Orientation, Region, Size};
-use crate::base::pixel::Rows;
-use crate::runtime::host::Carver;
+use crate::base::pixel::DecodedRows;
+use crate::runtime::host::BumpAllocator;
 pub use format::Format;
-pub use raw::{Plane, Raw};
+pub use raw::{Plane, RawFrame};
 use strip::Strip;
-pub use yuv::{Weights, YuvMatrix};
+pub use yuv::{ColourMatrix, YuvMatrix};
 
 #[derive(Clone, Copy)]
-pub struct Options {
+pub struct DecodeOptions {
     pub exif: bool,
     pub allow_truncated: bool,
     pub alpha: Alpha,
@@ -48,14 +48,14 @@ pub struct Header {
 }
 
 pub enum Coding {
-    Jpeg(jpeg::Frame),
+    Jpeg(jpeg::JpegFrame),
     Still(still::Still),
-    Raw(Raw),
+    Raw(RawFrame),
 }
 
 /// The memory that a decode uses.
 #[derive(Clone, Copy, Default)]
-pub struct Needs {
+pub struct ScratchNeeds {
     /// Bytes that the caller provides.
     pub scratch: usize,
     /// The most that a library allocates by itself.
@@ -64,7 +64,7 @@ pub struct Needs {
 
 impl Header {
     /// Tells the format by content.
-    pub fn read(file: &[u8], options: Options) -> Result<Self> {
+    pub fn read(file: &[u8], options: DecodeOptions) -> Result<Self> {
         let mut header = match Format::of(file) {
             Some(Format::Jpeg) => jpeg::header(file, options),
             Some(format) if format.is_supported() => still::header(file, format, options.alpha),
@@ -85,18 +85,18 @@ impl Header {
         Ok(header)
     }
 
-    pub fn of_raw(raw: Raw, options: Options) -> Self {
+    pub fn of_raw(raw: RawFrame, options: DecodeOptions) -> Self {
         let orientation = if options.exif { raw.orientation } else { Orientation::default() };
         Self { size: raw.size, orientation, coding: Coding::Raw(raw) }
     }
 
-    pub fn needs(&self, file_len: usize, region: Region) -> Needs {
+    pub fn needs(&self, file_len: usize, region: Region) -> ScratchNeeds {
         let needs = match &self.coding {
             Coding::Jpeg(frame) => frame.needs(file_len, region),
             Coding::Still(still) => still.needs,
-            Coding::Raw(_) => Needs::default(),
+            Coding::Raw(_) => ScratchNeeds::default(),
         };
-        Needs { scratch: needs.scratch + Strip::bytes(region), ..needs }
+        ScratchNeeds { scratch: needs.scratch + Strip::bytes(region), ..needs }
     }
 
     /// Gives `sink` every row of `region` once, from the top down.
@@ -104,8 +104,8 @@ impl Header {
         &self,
         file: &[u8],
         region: Region,
-        scratch: &mut Carver,
-        sink: &mut dyn FnMut(Rows),
+        scratch: &mut BumpAllocator,
+        sink: &mut dyn FnMut(DecodedRows),
     ) -> Result<()> {
         let mut strip = Strip::new(region, scratch, sink);
         match &self.coding {

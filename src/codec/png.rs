@@ -7,10 +7,10 @@ use png::{BitDepth, DecodeOptions, Decoder, Transformations};
 
 use super::levels::{Layout, Painter, narrow};
 use super::still::{Outline, product};
-use super::{Format, Needs, exif};
+use super::{Format, ScratchNeeds, exif};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Orientation, Size};
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 const SIGNATURE_LEN: usize = 8;
 
@@ -26,12 +26,14 @@ pub fn inspect(file: &[u8]) -> Result<Outline> {
     let reader = open(file, DecodeOptions::default())?;
     let (size, row_len) = dimensions(&reader);
     // The library shifts its buffer once 4 to 8 rows in it are done, and doubles it to grow.
-    let needs =
-        Needs { scratch: Carver::bytes::<u8>(product([size.height, row_len])), library: 32 * row_len };
+    let needs = ScratchNeeds {
+        scratch: BumpAllocator::bytes::<u8>(product([size.height, row_len])),
+        library: 32 * row_len,
+    };
     Ok(Outline { size, orientation: orientation(file), needs })
 }
 
-pub fn decode(file: &[u8], scratch: &mut Carver, painter: &mut Painter) -> Result<()> {
+pub fn decode(file: &[u8], scratch: &mut BumpAllocator, painter: &mut Painter) -> Result<()> {
     // As in Pillow, the pixels answer to zlib's checksum, not to that of the chunks around them.
     let mut options = DecodeOptions::default();
     options.set_ignore_crc(true);

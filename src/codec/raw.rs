@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Strip;
-use super::yuv::{self, Weights};
+use super::yuv::{self, ColourMatrix};
 use crate::base::geometry::{Orientation, Region, Size, Span};
 use crate::base::pixel::pixel;
 
@@ -32,7 +32,7 @@ impl Plane {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Raw {
+pub struct RawFrame {
     pub size: Size,
     pub orientation: Orientation,
     /// Those that no channel names are unused.
@@ -41,13 +41,13 @@ pub struct Raw {
     pub channels: [(usize, usize); 3],
     /// Whether samples have two bytes. They then have a plane to themselves.
     pub is_wide: bool,
-    pub weights: Weights,
+    pub weights: ColourMatrix,
 }
 
 /// Pixels that are converted at a time.
 const RUN: usize = 512;
 
-impl Raw {
+impl RawFrame {
     pub fn planes(&self) -> &[Plane] {
         &self.planes[..=self.channels[2].0]
     }
@@ -62,7 +62,7 @@ impl Raw {
     }
 
     pub(super) fn decode(&self, bytes: &[u8], region: Region, strip: &mut Strip) {
-        if self.weights != Weights::RGB {
+        if self.weights != ColourMatrix::RGB {
             return self.convert(bytes, region, strip);
         }
         let (plane, [red, green, blue]) = (self.planes[0], self.channels.map(|channel| channel.1));

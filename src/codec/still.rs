@@ -4,10 +4,10 @@
 //! MiB, whatever the file claims. `decode` gives every row to a painter.
 
 use super::levels::Painter;
-use super::{Alpha, Coding, Format, Header, Needs, Strip, bmp, gif, guarded, png, tiff, webp};
+use super::{Alpha, Coding, Format, Header, ScratchNeeds, Strip, bmp, gif, guarded, png, tiff, webp};
 use crate::base::error::Result;
 use crate::base::geometry::{Orientation, Region, Size};
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 /// What any of the libraries allocates for tables and buffers of a fixed size.
 const LIBRARY_BASE: usize = 1 << 20;
@@ -15,14 +15,14 @@ const LIBRARY_BASE: usize = 1 << 20;
 pub struct Still {
     format: Format,
     alpha: Alpha,
-    pub(super) needs: Needs,
+    pub(super) needs: ScratchNeeds,
 }
 
 /// What a format's `inspect` finds.
 pub struct Outline {
     pub size: Size,
     pub orientation: Orientation,
-    pub needs: Needs,
+    pub needs: ScratchNeeds,
 }
 
 /// The product of sizes that a file claims. It stops at a number that no limit allows, and that sums can still take.
@@ -44,7 +44,13 @@ pub fn header(file: &[u8], format: Format, alpha: Alpha) -> Result<Header> {
 }
 
 impl Still {
-    pub fn decode(&self, file: &[u8], region: Region, scratch: &mut Carver, strip: &mut Strip) -> Result<()> {
+    pub fn decode(
+        &self,
+        file: &[u8],
+        region: Region,
+        scratch: &mut BumpAllocator,
+        strip: &mut Strip,
+    ) -> Result<()> {
         let painter = &mut Painter::new(region, self.alpha, strip);
         guarded(|| match self.format {
             Format::Png => png::decode(file, scratch, painter),

@@ -1,8 +1,8 @@
 //! Collects decoded rows and passes them on a few at a time.
 
 use crate::base::geometry::{Region, Size};
-use crate::base::pixel::{Rgb8, Rows};
-use crate::runtime::host::Carver;
+use crate::base::pixel::{DecodedRows, Rgb8};
+use crate::runtime::host::BumpAllocator;
 
 const ROWS: usize = 8;
 
@@ -11,19 +11,23 @@ pub struct Strip<'a> {
     width: usize,
     first: usize,
     filled: usize,
-    sink: &'a mut dyn FnMut(Rows),
+    sink: &'a mut dyn FnMut(DecodedRows),
 }
 
 impl<'a> Strip<'a> {
     fn len(region: Region) -> usize {
-        ROWS * region.x.len() + Rows::slack(region.x.len())
+        ROWS * region.x.len() + DecodedRows::slack(region.x.len())
     }
 
     pub fn bytes(region: Region) -> usize {
-        Carver::bytes::<Rgb8>(Self::len(region))
+        BumpAllocator::bytes::<Rgb8>(Self::len(region))
     }
 
-    pub fn new<'m: 'a>(region: Region, scratch: &mut Carver<'m>, sink: &'a mut dyn FnMut(Rows)) -> Self {
+    pub fn new<'m: 'a>(
+        region: Region,
+        scratch: &mut BumpAllocator<'m>,
+        sink: &'a mut dyn FnMut(DecodedRows),
+    ) -> Self {
         Self { pixels: scratch.take(Self::len(region)), width: region.x.len(), first: 0, filled: 0, sink }
     }
 
@@ -37,7 +41,7 @@ impl<'a> Strip<'a> {
     }
 
     pub fn flush(&mut self) {
-        (self.sink)(Rows {
+        (self.sink)(DecodedRows {
             first: self.first,
             size: Size::new(self.filled, self.width),
             pixels: self.pixels,

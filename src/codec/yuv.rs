@@ -30,9 +30,9 @@ const SHIFT: u32 = 20;
 
 /// For red, green and blue: the weight of each channel, and a constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Weights(pub [[i32; 4]; 3]);
+pub struct ColourMatrix(pub [[i32; 4]; 3]);
 
-impl Weights {
+impl ColourMatrix {
     pub const RGB: Self = Self([[1 << SHIFT, 0, 0, 0], [0, 1 << SHIFT, 0, 0], [0, 0, 1 << SHIFT, 0]]);
 
     /// For samples of `depth` bits, where `shares` are those of red and of blue in luma.
@@ -71,7 +71,7 @@ impl Weights {
 
 vectorised! {
     /// Converts a run of luma and chroma. With `is_halved`, two pixels share a chroma sample, and the run is even.
-    pub(super) fn convert(weights: Weights, channels: [&[u16]; 3], is_halved: bool, into: &mut [Rgb8]) {
+    pub(super) fn convert(weights: ColourMatrix, channels: [&[u16]; 3], is_halved: bool, into: &mut [Rgb8]) {
         let [y, u, v] = channels;
         let chroma = u.iter().zip(v).map(|(&u, &v)| weights.of_chroma(u, v));
         if is_halved {

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use crate::base::format::DType;
-use crate::data::annotations::Annotated;
+use crate::data::annotations::AnnotationSummary;
 use crate::data::field::NumberField;
 use crate::ops::Graph;
-use crate::spec::{Config, Content, Masks, OutputConfig};
+use crate::spec::{Config, Masks, OutputConfig, OutputContent};
 
 /// One tensor of every batch.
 pub struct TensorSchema {
@@ -53,7 +53,11 @@ pub enum OutputPart {
 }
 
 /// The tensors in their order. `classes` is the width of `label.soft`, where rows are mixed.
-pub fn batch_schema(config: &Config, annotated: Annotated, classes: Option<usize>) -> Vec<TensorSchema> {
+pub fn batch_schema(
+    config: &Config,
+    annotated: AnnotationSummary,
+    classes: Option<usize>,
+) -> Vec<TensorSchema> {
     let Config { graph, outputs, .. } = config;
     let tensor = |name: &str, dtype: DType, axis: Option<usize>, role: TensorRole| TensorSchema {
         name: name.into(),
@@ -99,13 +103,18 @@ fn stamps(prefix: &str, output: &OutputConfig) -> [TensorSchema; 2] {
     })
 }
 
-fn of_output(graph: &Graph, number: usize, output: &OutputConfig, annotated: Annotated) -> Vec<TensorSchema> {
+fn of_output(
+    graph: &Graph,
+    number: usize,
+    output: &OutputConfig,
+    annotated: AnnotationSummary,
+) -> Vec<TensorSchema> {
     let labels = output.labels;
     let sides = &graph.view(output.views[0]).form.axes;
     let frames = Vec::from_iter(output.frames.map(Some));
     let main_axes = match &output.content {
-        Content::Images(format) => format.axes(output.frames, sides[0], sides[1]).collect(),
-        Content::Raw(_) => [&frames[..], sides].concat(),
+        OutputContent::Images(format) => format.axes(output.frames, sides[0], sides[1]).collect(),
+        OutputContent::Raw(_) => [&frames[..], sides].concat(),
     };
     let has_boxes = labels.boxes && annotated.boxes;
     let most = labels.max_boxes;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::batch_schema::{TensorSchema, batch_schema};
 use crate::base::error::{ErrorKind, Result, error};
-use crate::data::annotations::{Annotated, label_is_background};
+use crate::data::annotations::{AnnotationSummary, label_is_background};
 use crate::memory::footprint::BatchFootprint;
-use crate::ops::user::Code;
-use crate::ops::{Call, Graph, Role};
-use crate::source::Outline;
+use crate::ops::user::UserCode;
+use crate::ops::{Graph, OperatorCall, OperatorRole};
+use crate::source::SourceOutline;
 use crate::spec::{Config, Masks, OutputConfig, Spec};
 
 const MAX_CLASSES: usize = 1_000_000;
@@ -26,7 +26,7 @@ pub struct CompiledGraph {
 }
 
 impl CompiledGraph {
-    pub fn new(config: &Config, outline: &Outline) -> Result<Self> {
+    pub fn new(config: &Config, outline: &SourceOutline) -> Result<Self> {
         let Config { graph, outputs, .. } = config;
         graph.calls().try_for_each(|call| check_call(call, outline.annotated))?;
         outputs.iter().try_for_each(|output| check_output(output, outline.annotated))?;
@@ -70,7 +70,7 @@ impl CompiledGraph {
     }
 
     /// The compiled graph for a changed description of the pipeline that `config` describes.
-    pub fn revised(config: &Config, changed: &Spec, outline: &Outline) -> Result<Self> {
+    pub fn revised(config: &Config, changed: &Spec, outline: &SourceOutline) -> Result<Self> {
         let changed = Config::new(changed)?;
         if !changed.is_wired_as(config) {
             return Err(error!(
@@ -93,10 +93,10 @@ impl CompiledGraph {
     }
 }
 
-fn classes(graph: &Graph, outline: &Outline) -> Result<usize> {
+fn classes(graph: &Graph, outline: &SourceOutline) -> Result<usize> {
     let named = outline.classes.len();
     let needed = outline.labels.unwrap_or(0);
-    match graph.calls().filter_map(Call::classes).max() {
+    match graph.calls().filter_map(OperatorCall::classes).max() {
         Some(given) if given < needed => {
             Err(error!(Spec, "`num_classes` is {given}, but the source has the label {}", needed - 1)
                 .with_help("raise it, or leave it out"))
@@ -113,11 +113,11 @@ fn classes(graph: &Graph, outline: &Outline) -> Result<usize> {
     }
 }
 
-fn check_call(call: &Call, annotated: Annotated) -> Result<()> {
+fn check_call(call: &OperatorCall, annotated: AnnotationSummary) -> Result<()> {
     match call.user.as_ref().map(|user| &user.code) {
-        Some(Code::Rust(None)) => Err(error!(Spec, "there is no Rust operator called `{}`", call.name())
+        Some(UserCode::Rust(None)) => Err(error!(Spec, "there is no Rust operator called `{}`", call.name())
             .with_help("the program that starts the pipeline must give it with `Spec::operator`")),
-        _ if call.operator.role == Role::NeedsBoxes && !annotated.boxes => {
+        _ if call.operator.role == OperatorRole::NeedsBoxes && !annotated.boxes => {
             Err(error!(Spec, "`{}` needs boxes, and the source has none", call.name())
                 .with_help("use a `coco` source, or `random_resized_crop`"))
         }
@@ -126,7 +126,10 @@ fn check_call(call: &Call, annotated: Annotated) -> Result<()> {
 }
 
 /// Checks before the run that the source has what an output asks for.
-fn check_output(OutputConfig { name, labels, .. }: &OutputConfig, annotated: Annotated) -> Result<()> {
+fn check_output(
+    OutputConfig { name, labels, .. }: &OutputConfig,
+    annotated: AnnotationSummary,
+) -> Result<()> {
     let (missing, help) = match labels.masks {
         _ if labels.keypoints && annotated.keypoints == 0 => {
             ("keypoints", "use a `coco` source whose annotations have them")

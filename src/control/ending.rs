@@ -6,9 +6,9 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::Progress;
+use super::PipelineProgress;
 use crate::base::error::Error;
-use crate::runtime::stage::Control;
+use crate::runtime::stage::StageCommand;
 
 #[derive(Default)]
 pub struct Ending {
@@ -33,11 +33,11 @@ impl Ending {
     }
 }
 
-impl Progress {
+impl PipelineProgress {
     pub fn stop(&self) {
         if !self.ending.is_stopped.swap(true, SeqCst) {
             self.close_inbox();
-            self.send(Control::Stop);
+            self.send(StageCommand::Stop);
         }
     }
 

@@ -5,22 +5,22 @@ use std::sync::Arc;
 use futures::StreamExt;
 
 use super::compiled::CompiledGraph;
-use super::progress::{Next, Progress};
+use super::progress::{Next, PipelineProgress};
 use crate::base::error::{Error, Result};
 use crate::data::position::Position;
 use crate::source::{Ticket, Tickets};
 
-pub struct Intake {
-    progress: Arc<Progress>,
+pub struct TicketIntake {
+    progress: Arc<PipelineProgress>,
     prefetch: usize,
     lap: u64,
     /// The feed's stream. Once it has ended this is `Err`, with the error that ended it, if any.
     tickets: Result<Tickets, Option<Error>>,
 }
 
-impl Intake {
+impl TicketIntake {
     /// Starts the feed, and so may block.
-    pub fn new(progress: Arc<Progress>, prefetch: usize) -> Result<Self> {
+    pub fn new(progress: Arc<PipelineProgress>, prefetch: usize) -> Result<Self> {
         Ok(Self {
             tickets: Ok(progress.feed.tickets(&progress.cursor(), prefetch)?),
             progress,

@@ -12,8 +12,8 @@ pub mod schedule;
 mod setup;
 mod supervisor;
 
-pub use intake::Intake;
-pub use progress::{Progress, StageLinks};
+pub use intake::TicketIntake;
+pub use progress::{PipelineProgress, StageLinks};
 pub use schedule::When;
 pub use setup::{Setup, find_device};
 pub use supervisor::DeviceSupervisor;

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::base::geometry::{Orientation, Region, Size};
-use crate::base::random::{Key, Keys};
-use crate::ops::{Graph, Meeting, Start};
+use crate::base::random::{DrawKey, DrawKeys};
+use crate::ops::{EarlierPhases, Graph, ImageToPlan};
 use crate::plan::{PictureMeta, Plan};
 use crate::spec::{Config, Spec};
 
@@ -20,17 +20,17 @@ fn graph(ops: &[&str]) -> Arc<Graph> {
     Config::new(&Spec::from_toml(&text).unwrap()).unwrap().graph
 }
 
-fn keys(sample: u64, batch: u64) -> Keys {
-    Keys::new(Key::new(sample), Key::new(batch).with_name("batch"))
+fn keys(sample: u64, batch: u64) -> DrawKeys {
+    DrawKeys::new(DrawKey::new(sample), DrawKey::new(batch).with_name("batch"))
 }
 
-fn plan(graph: &Graph, orientation: Orientation, keys: Keys) -> Plan {
-    let image = Start { stored: STORED, orientation, labels: None };
+fn plan(graph: &Graph, orientation: Orientation, keys: DrawKeys) -> Plan {
+    let image = ImageToPlan { stored: STORED, orientation, labels: None };
     graph.plan([image].into_iter(), std::iter::empty(), keys, None).unwrap()
 }
 
 /// The part of an upright image that has to be decoded.
-fn region(graph: &Graph, keys: Keys) -> Region {
+fn region(graph: &Graph, keys: DrawKeys) -> Region {
     plan(graph, Orientation::default(), keys).regions().next().unwrap().1
 }
 
@@ -88,7 +88,7 @@ fn each_good_row_is_the_partner_of_exactly_one_other() {
         let first = plan(&graph, Orientation::default(), keys(0, batch));
         let shapes = graph.shapes(&first, keys(0, batch), None).unwrap();
         let meeting =
-            Meeting { rows: &rows, shapes: &shapes, find: &|row, _, _| (row, PictureMeta::default()) };
+            EarlierPhases { rows: &rows, shapes: &shapes, find: &|row, _, _| (row, PictureMeta::default()) };
         let mut partners = rows.map(|row| {
             let plan = graph.plan_later(1, &meeting, row, keys(row as u64, batch), None).unwrap();
             let [(partner, _)] = plan.views[0].meta.mixed[..] else { panic!("row {row} needs one partner") };

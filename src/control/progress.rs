@@ -14,19 +14,19 @@ use super::compiled::CompiledGraph;
 use super::ending::Ending;
 use super::schedule::{ParamSchedule, When};
 use crate::base::error::{Result, error};
-use crate::data::position::{Change, Cursor, Position};
-use crate::runtime::stage::Control;
+use crate::data::position::{Cursor, ParamChange, Position};
+use crate::runtime::stage::StageCommand;
 use crate::source::{Feed, Ticket};
 use crate::spec::Spec;
 
 /// The means to reset or stop the running stages.
 pub struct StageLinks {
-    pub mailboxes: Vec<Recipient<Control>>,
+    pub mailboxes: Vec<Recipient<StageCommand>>,
     /// Empties the consumer's queue.
     pub discard: Box<dyn Fn() + Send + Sync>,
 }
 
-pub struct Progress {
+pub struct PipelineProgress {
     pub feed: Arc<dyn Feed>,
     pub epochs: Option<u64>,
     pub links: OnceLock<StageLinks>,
@@ -63,7 +63,7 @@ pub enum Next {
     End,
 }
 
-impl Progress {
+impl PipelineProgress {
     pub fn new(
         feed: Arc<dyn Feed>,
         epochs: Option<u64>,
@@ -164,7 +164,7 @@ impl Progress {
     }
 
     /// The run's state for a checkpoint: the cursor, the number of batches delivered, and the live changes.
-    pub fn saved(&self) -> (Cursor, u64, Vec<Change>) {
+    pub fn saved(&self) -> (Cursor, u64, Vec<ParamChange>) {
         let state = self.state.lock();
         (self.feed.saved(state.cursor.clone()), state.delivered, state.schedule.changes())
     }
@@ -184,10 +184,10 @@ impl Progress {
         if let Some(links) = self.links.get() {
             (links.discard)();
         }
-        self.send(Control::Reset { generation: state.generation });
+        self.send(StageCommand::Reset { generation: state.generation });
     }
 
-    pub(super) fn send(&self, message: Control) {
+    pub(super) fn send(&self, message: StageCommand) {
         let Some(links) = self.links.get() else { return };
         for mailbox in &links.mailboxes {
             mailbox.do_send(message);

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::compiled::CompiledGraph;
 use crate::base::error::Result;
-use crate::data::position::{Change, Position};
+use crate::data::position::{ParamChange, Position};
 use crate::spec::Spec;
 
 /// The batch from which a change holds.
@@ -27,7 +27,7 @@ pub enum When {
 }
 
 struct Revision {
-    change: Change,
+    change: ParamChange,
     spec: Spec,
     compiled: Arc<CompiledGraph>,
 }
@@ -37,7 +37,7 @@ pub struct ParamSchedule(Vec<Revision>);
 
 impl ParamSchedule {
     pub fn new(spec: Spec, compiled: Arc<CompiledGraph>) -> Self {
-        Self(vec![Revision { change: Change::default(), spec, compiled }])
+        Self(vec![Revision { change: ParamChange::default(), spec, compiled }])
     }
 
     /// The index of the revision that holds at `position`.
@@ -54,7 +54,7 @@ impl ParamSchedule {
     }
 
     /// The changes that rebuild this schedule when applied in order to the original description.
-    pub fn changes(&self) -> Vec<Change> {
+    pub fn changes(&self) -> Vec<ParamChange> {
         self.0
             .iter()
             .map(|revision| revision.change.clone())
@@ -113,7 +113,7 @@ pub struct ScheduleDraft {
     /// The description that holds at that position, and its graph.
     spec: Spec,
     base: Arc<CompiledGraph>,
-    later: Vec<Change>,
+    later: Vec<ParamChange>,
 }
 
 /// A change and the later revisions that follow from it, all checked.
@@ -131,7 +131,7 @@ impl ScheduleDraft {
     ) -> Result<RevisedSchedule> {
         let mut spec = self.spec;
         let mut revisions = Vec::new();
-        for change in [Change { values, ..Change::default() }].into_iter().chain(self.later) {
+        for change in [ParamChange { values, ..ParamChange::default() }].into_iter().chain(self.later) {
             spec = change.values.iter().try_fold(spec, |spec, (key, value)| spec.changed(key, value))?;
             revisions.push(Revision { change, compiled: Arc::new(compile(&spec)?), spec: spec.clone() });
         }

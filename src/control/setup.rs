@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::compiled::CompiledGraph;
 use super::schedule::ParamSchedule;
-use super::{Progress, resume};
+use super::{PipelineProgress, resume};
 use crate::base::error::{Result, error};
 use crate::data::position::Cursor;
 use crate::device::{self, DeviceChoice, DeviceInfo};
@@ -16,7 +16,7 @@ use crate::spec::Config;
 pub struct Setup {
     pub config: Arc<Config>,
     pub counters: Arc<Counters>,
-    pub progress: Arc<Progress>,
+    pub progress: Arc<PipelineProgress>,
     pub device: Option<DeviceInfo>,
     /// For the first batch.
     pub compiled: Arc<CompiledGraph>,
@@ -59,7 +59,7 @@ impl Setup {
         } else {
             config.order.epochs
         };
-        let progress = Arc::new(Progress::new(feed, epochs, schedule, cursor, delivered));
+        let progress = Arc::new(PipelineProgress::new(feed, epochs, schedule, cursor, delivered));
         Ok(Self {
             config: Arc::new(config),
             counters: Arc::default(),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use super::compiled::CompiledGraph;
-use super::{Progress, Setup, When};
+use super::{PipelineProgress, Setup, When};
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::data::position::Position;
 use crate::device::{DeviceChoice, DeviceInfo, driver_advice};
@@ -21,7 +21,7 @@ const PAUSE: Duration = Duration::from_millis(250);
 
 pub struct DeviceSupervisor {
     pub shared: Arc<ExecutorShared>,
-    pub progress: Arc<Progress>,
+    pub progress: Arc<PipelineProgress>,
     /// `None` while a new executor is being opened, and an error once that has been given up.
     executor: watch::Sender<Option<Result<Arc<Executor>>>>,
     /// The fresh contexts since a batch was last delivered, and where the consumer then stood.

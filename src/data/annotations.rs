@@ -35,7 +35,7 @@ pub struct Mask {
     /// Whether pixels count down the columns, and not along the rows.
     pub by_columns: bool,
     /// They lie within the mask, and may overlap where their values agree.
-    pub runs: Vec<Run>,
+    pub runs: Vec<MaskRun>,
 }
 
 /// The class of each pixel, from a file.
@@ -81,7 +81,7 @@ impl ClassSet {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Run {
+pub struct MaskRun {
     pub start: usize,
     pub len: u32,
     pub value: u32,
@@ -89,7 +89,7 @@ pub struct Run {
 
 /// What the annotations of a whole source hold.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Annotated {
+pub struct AnnotationSummary {
     pub boxes: bool,
     /// The most objects in one image.
     pub most_objects: usize,
@@ -101,7 +101,7 @@ pub struct Annotated {
     pub paints_zero: bool,
 }
 
-impl Annotated {
+impl AnnotationSummary {
     /// What a source has whose parts are `self` and, after it, `other`.
     pub fn union(self, other: Self) -> Self {
         Self {
@@ -188,7 +188,11 @@ impl Mask {
                 let line = if flips_lines { lines - 1 - last / line_len } else { piece.start / line_len };
                 let within =
                     if flips_within { line_len - 1 - last % line_len } else { piece.start % line_len };
-                runs.push(Run { start: line * line_len + within, len: piece.len() as u32, value: run.value });
+                runs.push(MaskRun {
+                    start: line * line_len + within,
+                    len: piece.len() as u32,
+                    value: run.value,
+                });
             }
         }
         self.runs = runs;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::base::error::{Error, Result, error};
 use crate::base::files;
-use crate::data::position::{Change, Cursor, Position};
+use crate::data::position::{Cursor, ParamChange, Position};
 
 const VERSION: u32 = 1;
 
@@ -23,7 +23,7 @@ pub struct Checkpoint {
     #[serde(default)]
     shard: Option<(u64, u64)>,
     next: Cursor,
-    changes: Vec<Change>,
+    changes: Vec<ParamChange>,
     /// What must be the same in the pipeline that resumes.
     pipeline: Value,
     #[serde(skip)]
@@ -84,7 +84,7 @@ impl Checkpoint {
     pub(crate) fn new(
         pipeline: Value,
         shard: (u64, u64),
-        (next, batches, changes): (Cursor, u64, Vec<Change>),
+        (next, batches, changes): (Cursor, u64, Vec<ParamChange>),
     ) -> Self {
         Self {
             version: VERSION,
@@ -121,7 +121,7 @@ impl Checkpoint {
         }
     }
 
-    pub(crate) fn into_run(self) -> (Cursor, u64, Vec<Change>) {
+    pub(crate) fn into_run(self) -> (Cursor, u64, Vec<ParamChange>) {
         (self.next, self.batches, self.changes)
     }
 

@@ -29,12 +29,12 @@ pub struct NumberField {
 
 /// A number as a file has it.
 #[derive(Clone, Copy)]
-pub enum Number {
+pub enum ParsedNumber {
     Whole(i128),
     Real(f64),
 }
 
-impl Number {
+impl ParsedNumber {
     /// `12.0`, as pandas writes a column with gaps, is whole too.
     pub fn parse(text: &str) -> Option<Self> {
         let digits = match text.split_once('.') {
@@ -79,10 +79,10 @@ impl NumberField {
     }
 
     /// Appends `number` in the tensor's type. The error is of kind `Sample`.
-    pub fn push(&self, number: Number, words: &mut impl Extend<u32>) -> Result<()> {
+    pub fn push(&self, number: ParsedNumber, words: &mut impl Extend<u32>) -> Result<()> {
         let (whole, real) = match number {
-            Number::Whole(whole) => (Some(whole), whole as f64),
-            Number::Real(real) => {
+            ParsedNumber::Whole(whole) => (Some(whole), whole as f64),
+            ParsedNumber::Real(real) => {
                 ((real.fract() == 0.0 && real.abs() < EXACT_IN_F64).then_some(real as i128), real)
             }
         };

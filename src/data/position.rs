@@ -31,7 +31,7 @@ impl Cursor {
 
 /// Keys with their new values, and the batch from which those hold. Checkpoints store it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Change {
+pub struct ParamChange {
     pub from: Position,
     pub values: Vec<(String, Value)>,
 }

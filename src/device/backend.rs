@@ -28,7 +28,7 @@ unsafe impl Sync for RawHandle {}
 
 /// Why a call into a back end failed. Each holds the driver's words.
 #[derive(Clone, Debug)]
-pub enum Fault {
+pub enum DeviceFault {
     /// The device is full, and otherwise sound.
     OutOfMemory(String),
     /// The context can no longer be trusted.
@@ -39,7 +39,7 @@ pub enum Fault {
     Unsupported(String),
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for DeviceFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self::OutOfMemory(text) | Self::Lost(text) | Self::Compile(text) | Self::Unsupported(text)) =
             self;
@@ -47,10 +47,10 @@ impl fmt::Display for Fault {
     }
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
+impl From<DeviceFault> for Error {
+    fn from(fault: DeviceFault) -> Self {
         match fault {
-            Fault::OutOfMemory(_) => {
+            DeviceFault::OutOfMemory(_) => {
                 error!(Overload, "{fault}").with_help("lower `limits.memory`, `prefetch` or `batch_size`")
             }
             _ => error!(Device, "{fault}"),
@@ -64,7 +64,7 @@ pub trait Adapter: fmt::Debug + Send + Sync + RefUnwindSafe {
     fn handle(&self) -> RawHandle;
 
     /// Creates a context. `info` describes this device.
-    fn open(&self, info: &DeviceInfo) -> Result<Box<dyn Backend>, Fault>;
+    fn open(&self, info: &DeviceInfo) -> Result<Box<dyn Backend>, DeviceFault>;
 }
 
 /// One context on one device. Every method may block, and may be called from any thread.
@@ -73,27 +73,27 @@ pub trait Backend: Send + Sync {
     fn context(&self) -> RawHandle;
 
     /// A buffer on the device, with undefined contents.
-    fn allocate(&self, len: usize) -> Result<Box<dyn Allocation>, Fault>;
+    fn allocate(&self, len: usize) -> Result<Box<dyn Allocation>, DeviceFault>;
 
     /// A buffer on the device with these contents, which kernels only read.
-    fn allocate_constant(&self, bytes: &[u8]) -> Result<Box<dyn Allocation>, Fault>;
+    fn allocate_constant(&self, bytes: &[u8]) -> Result<Box<dyn Allocation>, DeviceFault>;
 
     /// Page-locked host memory. [`Command::Map`] gives its address.
-    fn pin(&self, len: usize) -> Result<Box<dyn Allocation>, Fault>;
+    fn pin(&self, len: usize) -> Result<Box<dyn Allocation>, DeviceFault>;
 
     /// A buffer for the memory behind a file descriptor.
-    fn import(&self, file: &File, kind: MemoryKind, len: usize) -> Result<Box<dyn Allocation>, Fault>;
+    fn import(&self, file: &File, kind: MemoryKind, len: usize) -> Result<Box<dyn Allocation>, DeviceFault>;
 
     /// Whether [`Backend::compile`] takes SPIR-V beside OpenCL C.
     fn takes_spirv(&self) -> bool;
 
-    fn compile(&self, source: &ProgramSource) -> Result<Box<dyn Program>, Fault>;
+    fn compile(&self, source: &ProgramSource) -> Result<Box<dyn Program>, DeviceFault>;
 
     /// Loads what [`Program::binary`] gave for this source, on the same device and driver.
-    fn load(&self, source: &ProgramSource, binary: &[u8]) -> Result<Box<dyn Program>, Fault>;
+    fn load(&self, source: &ProgramSource, binary: &[u8]) -> Result<Box<dyn Program>, DeviceFault>;
 
     /// From one to `most` queues, as many as the driver can run side by side.
-    fn queues(&self, most: usize) -> Result<Vec<Box<dyn Queue>>, Fault>;
+    fn queues(&self, most: usize) -> Result<Vec<Box<dyn Queue>>, DeviceFault>;
 }
 
 /// Memory that a back end has allocated. Dropping it frees the memory.
@@ -102,7 +102,7 @@ pub trait Allocation: Send + Sync {
     fn handle(&self) -> RawHandle;
 
     /// A buffer for some of these bytes. Their start must be aligned as the device asks.
-    fn part(&self, bytes: Range<usize>) -> Result<Box<dyn Allocation>, Fault>;
+    fn part(&self, bytes: Range<usize>) -> Result<Box<dyn Allocation>, DeviceFault>;
 }
 
 /// A program that has been built.
@@ -111,12 +111,12 @@ pub trait Program: Send + Sync {
     fn binary(&self) -> Option<Vec<u8>>;
 
     /// Its kernels. Their parameters are known only if it was just compiled from source.
-    fn describe(&self) -> Result<Vec<KernelInfo>, Fault>;
+    fn describe(&self) -> Result<Vec<KernelInfo>, DeviceFault>;
 
-    fn function(&self, name: &str) -> Result<Box<dyn Function>, Fault>;
+    fn function(&self, name: &str) -> Result<Box<dyn Function>, DeviceFault>;
 
     /// Whether the kernel `name` takes a 32-bit value for each of these parameters.
-    fn takes_words(&self, name: &str, parameters: &[usize]) -> Result<bool, Fault>;
+    fn takes_words(&self, name: &str, parameters: &[usize]) -> Result<bool, DeviceFault>;
 }
 
 /// A kernel of a built program. It keeps the program alive. Only one scheduler may launch it.
@@ -125,9 +125,9 @@ pub trait Function: Send + Sync {
     fn handle(&self) -> RawHandle;
 
     /// The most items in one of its work-groups.
-    fn max_group(&self) -> Result<usize, Fault>;
+    fn max_group(&self) -> Result<usize, DeviceFault>;
 
-    fn has_local_variables(&self) -> Result<bool, Fault>;
+    fn has_local_variables(&self) -> Result<bool, DeviceFault>;
 }
 
 /// Runs one list of commands at a time, in order. Only the scheduler's thread uses it.
@@ -148,7 +148,7 @@ pub enum Completion {
     /// Their results are visible to the host. For each, when it ran, counted from the submission.
     Done(Vec<Range<Duration>>),
     /// One failed, and the device has stopped using their memory.
-    Failed(Fault),
+    Failed(DeviceFault),
     /// The driver cannot tell whether they still run, so their memory must never be freed or reused.
-    Unknown(Fault),
+    Unknown(DeviceFault),
 }

@@ -20,7 +20,7 @@ fn shape_args(format: &Format, size: Size, frames: usize) -> [Arg; 6] {
 }
 
 /// Pictures of one size that lie one after another in a buffer.
-pub struct Pictures<'a, B> {
+pub struct PictureRun<'a, B> {
     pub buffer: &'a Arc<B>,
     /// Where the first one begins, in bytes.
     pub offset: usize,
@@ -63,7 +63,7 @@ impl TensorGather {
     pub fn pass(
         &self,
         job: &mut Job,
-        from: Pictures<impl Holds<DeviceBuffer>>,
+        from: PictureRun<impl Holds<DeviceBuffer>>,
         bytes: usize,
         gather: Gather,
         tensor: &Arc<impl Holds<DeviceBuffer>>,
@@ -87,13 +87,13 @@ impl TensorGather {
 }
 
 /// Writes tensors of one format.
-pub struct Packer {
+pub struct TensorPacker {
     kernel: Kernel,
     table: Arc<DeviceBuffer>,
     format: Format,
 }
 
-impl Packer {
+impl TensorPacker {
     /// Compiles, unless that was done before.
     pub fn new(device: &Device, format: &Format) -> Result<Self> {
         let kernel = Kernel::new(device, &ProgramSource::convert(format.dtype), "pack")?;
@@ -103,7 +103,7 @@ impl Packer {
     pub fn pack(
         &self,
         job: &mut Job,
-        from: Pictures<impl Holds<DeviceBuffer>>,
+        from: PictureRun<impl Holds<DeviceBuffer>>,
         gather: Gather,
         tensor: &Arc<impl Holds<DeviceBuffer>>,
     ) {

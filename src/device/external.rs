@@ -161,12 +161,12 @@ impl std::fmt::Debug for FrameMemory {
 }
 
 /// A frame in imported memory. A job holds it, so its sender learns of its release only after that.
-pub struct Loan {
+pub struct ImportedFrame {
     pub(super) buffer: Arc<DeviceBuffer>,
     _sample: Bytes,
 }
 
-impl Loan {
+impl ImportedFrame {
     pub fn new(memory: &FrameMemory, device: &Device, sample: Bytes) -> Result<Arc<Self>> {
         Ok(Arc::new(Self { buffer: memory.import(device)?, _sample: sample }))
     }

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use super::backend::{Allocation, RawHandle};
 use super::memory::PinnedMapping;
 use super::programs::Kernel;
-use super::{DeviceBuffer, Loan};
+use super::{DeviceBuffer, ImportedFrame};
 use crate::runtime::budget::Lease;
-use crate::runtime::host::Bytes;
+use crate::runtime::host::RawBytes;
 
 /// Something that keeps a `T` alive and in place. A job holds it until the device is done, even
 /// if its sender has gone.
@@ -30,14 +30,14 @@ impl Holds<DeviceBuffer> for Lease<DeviceBuffer> {
     }
 }
 
-impl Holds<Bytes> for crate::runtime::host::HostBuffer {
-    fn held(&self) -> &Bytes {
+impl Holds<RawBytes> for crate::runtime::host::HostBuffer {
+    fn held(&self) -> &RawBytes {
         self
     }
 }
 
-impl Holds<Bytes> for Lease<super::PinnedBuffer> {
-    fn held(&self) -> &Bytes {
+impl Holds<RawBytes> for Lease<super::PinnedBuffer> {
+    fn held(&self) -> &RawBytes {
         self
     }
 }
@@ -94,7 +94,7 @@ pub struct Job {
     /// Keeps alive the buffers and the host memory that the commands name.
     held: Vec<Arc<dyn Any + Send + Sync>>,
     /// The same for imported frames. They are kept apart because dropping one can run a user's callback.
-    pub(super) loans: Vec<Arc<Loan>>,
+    pub(super) loans: Vec<Arc<ImportedFrame>>,
 }
 
 /// What a finished job cost.
@@ -130,7 +130,7 @@ impl Job {
     }
 
     /// An imported frame as an argument of the next launch, which can take only one.
-    pub fn borrowed(&mut self, loan: &Arc<Loan>) -> Arg {
+    pub fn borrowed(&mut self, loan: &Arc<ImportedFrame>) -> Arg {
         self.loans.push(loan.clone());
         Arg::Buffer(loan.buffer.handle())
     }
@@ -141,7 +141,7 @@ impl Job {
     /// Nothing writes to that range until the job is dropped.
     pub unsafe fn upload(
         &mut self,
-        host: &Arc<impl Holds<Bytes>>,
+        host: &Arc<impl Holds<RawBytes>>,
         range: Range<usize>,
         buffer: &Arc<impl Holds<DeviceBuffer>>,
         offset: usize,
@@ -155,7 +155,7 @@ impl Job {
     /// Nothing else reads or writes that range until the job is dropped.
     pub unsafe fn download(
         &mut self,
-        host: &Arc<impl Holds<Bytes>>,
+        host: &Arc<impl Holds<RawBytes>>,
         range: Range<usize>,
         buffer: &Arc<impl Holds<DeviceBuffer>>,
         offset: usize,
@@ -166,7 +166,7 @@ impl Job {
     fn transfer(
         &mut self,
         direction: fn(Transfer) -> Command,
-        host: &Arc<impl Holds<Bytes>>,
+        host: &Arc<impl Holds<RawBytes>>,
         range: Range<usize>,
         buffer: &Arc<impl Holds<DeviceBuffer>>,
         offset: usize,

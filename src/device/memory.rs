@@ -7,10 +7,10 @@ use std::sync::{Arc, OnceLock};
 use super::backend::{Allocation, RawHandle};
 use super::cuda::CudaMapping;
 use super::job::Command;
-use super::{Client, Device, Job};
+use super::{Device, Job, SchedulerClient};
 use crate::base::error::{Result, error};
 use crate::runtime::budget::Allocator;
-use crate::runtime::host::Bytes;
+use crate::runtime::host::RawBytes;
 
 pub struct DeviceBuffer {
     memory: Box<dyn Allocation>,
@@ -63,7 +63,7 @@ impl DeviceBuffer {
 }
 
 /// Allocates [`DeviceBuffer`]s.
-pub struct DeviceAllocator<'a>(pub &'a Client);
+pub struct DeviceAllocator<'a>(pub &'a SchedulerClient);
 
 impl Allocator for DeviceAllocator<'_> {
     type Buffer = DeviceBuffer;
@@ -80,7 +80,7 @@ impl Allocator for DeviceAllocator<'_> {
 /// Host memory that the driver has locked, so that transfers run at the bus's speed and overlap
 /// with kernels. It stays mapped for its whole life.
 pub struct PinnedBuffer {
-    bytes: Bytes,
+    bytes: RawBytes,
     _mapping: Arc<PinnedMapping>,
 }
 
@@ -103,15 +103,15 @@ impl Drop for PinnedMapping {
 }
 
 impl Deref for PinnedBuffer {
-    type Target = Bytes;
+    type Target = RawBytes;
 
-    fn deref(&self) -> &Bytes {
+    fn deref(&self) -> &RawBytes {
         &self.bytes
     }
 }
 
 /// Allocates [`PinnedBuffer`]s. Mapping needs a queue, so it is a job.
-pub struct PinnedAllocator<'a>(pub &'a Client);
+pub struct PinnedAllocator<'a>(pub &'a SchedulerClient);
 
 impl Allocator for PinnedAllocator<'_> {
     type Buffer = PinnedBuffer;
@@ -124,6 +124,6 @@ impl Allocator for PinnedAllocator<'_> {
         let start = mapping.address.get().and_then(|address| NonNull::new(address.0.cast()));
         let start = start.ok_or_else(|| error!(Device, "the driver mapped a buffer to no address"))?;
         // SAFETY: the memory is mapped for reading and writing until `mapping` is dropped.
-        Ok(PinnedBuffer { bytes: unsafe { Bytes::new(start, len) }, _mapping: mapping })
+        Ok(PinnedBuffer { bytes: unsafe { RawBytes::new(start, len) }, _mapping: mapping })
     }
 }

@@ -21,7 +21,7 @@ mod signature;
 mod user;
 
 pub use choice::DeviceChoice;
-pub use external::{FrameMemory, Loan, MemoryKind};
+pub use external::{FrameMemory, ImportedFrame, MemoryKind};
 pub use handle::Device;
 pub use info::{DeviceInfo, DeviceKind};
 pub use job::{Job, JobReport};
@@ -29,6 +29,6 @@ pub use memory::{DeviceAllocator, DeviceBuffer, PinnedAllocator, PinnedBuffer};
 pub use opencl::{devices, driver_advice};
 pub use priority::{Priority, Realtime};
 pub use programs::WarmProgress;
-pub use scheduler::Client;
-pub use signature::{Argument, KernelInfo};
+pub use scheduler::SchedulerClient;
+pub use signature::{KernelArgument, KernelInfo};
 pub use user::{UserKernel, UserProgram};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::backend::{Fault, Program};
+use super::backend::{DeviceFault, Program};
 use super::programs::ProgramSource;
 use super::{Device, KernelInfo, cache};
 use crate::base::error::{Error, ErrorKind, Result, error};
@@ -80,7 +80,7 @@ fn compile(device: &Device, source: &ProgramSource) -> Result<BuiltProgram> {
         );
     }
     let program = device.backend().compile(source).map_err(|fault| match fault {
-        Fault::Compile(log) => {
+        DeviceFault::Compile(log) => {
             let kind = if source.is_users { ErrorKind::Spec } else { ErrorKind::Device };
             let log = log.replace('\n', "\n  ");
             Error::new(kind, format_args!("the program `{name}` does not compile for {device_name}: {log}"))

@@ -24,7 +24,7 @@ impl fmt::Display for KernelInfo {
 
 /// What an operator passes to its kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Argument {
+pub struct KernelArgument {
     pub name: String,
     /// `None` is an image.
     pub dtype: Option<DType>,
@@ -34,7 +34,7 @@ pub struct Argument {
 const BUILT_IN: [&str; 11] =
     ["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half", "float", "double"];
 
-impl Argument {
+impl KernelArgument {
     /// The type of an element, and others that serve as well.
     pub fn types(&self) -> &'static [&'static str] {
         match self.dtype {
@@ -67,7 +67,7 @@ impl Argument {
     }
 }
 
-impl fmt::Display for Argument {
+impl fmt::Display for KernelArgument {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (space, star) = if self.is_scalar { ("", "") } else { ("global ", "*") };
         write!(f, "{space}{}{star} {}", self.types()[0], self.name)

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::programs::{Kernel, ProgramSource};
-use super::{Argument, Device, KernelInfo};
+use super::{Device, KernelArgument, KernelInfo};
 use crate::base::error::{Result, error};
 
 /// Where the code of a user's kernel is.
@@ -20,7 +20,7 @@ pub struct UserKernel {
     pub name: String,
     pub program: UserProgram,
     pub options: String,
-    pub arguments: Vec<Argument>,
+    pub arguments: Vec<KernelArgument>,
     /// The items of a work-group, where that is known before the run.
     pub group: Option<usize>,
 }
@@ -66,7 +66,7 @@ impl UserKernel {
             return Err(error!(Spec, "the program `{}` has no kernel `{}`", source.name, self.name)
                 .with_help(format_args!("set `name` to one of those that it has: [{}]", all.join(", "))));
         };
-        let is_misplaced = |(argument, parameter): (&Argument, &String)| {
+        let is_misplaced = |(argument, parameter): (&KernelArgument, &String)| {
             let own = parameter.rsplit(' ').next();
             let is_anothers =
                 self.arguments.iter().any(|other| other.name != argument.name && Some(&*other.name) == own);

@@ -13,25 +13,26 @@ use crate::codec::Header;
 use crate::device::FrameMemory;
 use crate::plan::Plan;
 use crate::runtime::arena::ArenaSlice;
-use crate::source::Held;
+use crate::source::HeldPixels;
 
 /// One row of a batch, ready to be decoded and augmented.
 pub struct PlannedSample {
     pub row: usize,
     /// Empty in a phase that mixes the results of an earlier one.
-    pub images: SmallVec<[Image; 1]>,
+    pub images: SmallVec<[SampleImage; 1]>,
     pub plan: Plan,
 }
 
 impl PlannedSample {
     /// The length of the files that were read for it.
     pub fn file_bytes(&self) -> usize {
-        let len = |image: &Image| if let ImageBytes::Read(file) = &image.bytes { file.len() } else { 0 };
+        let len =
+            |image: &SampleImage| if let ImageBytes::Read(file) = &image.bytes { file.len() } else { 0 };
         self.images.iter().map(len).sum()
     }
 }
 
-pub struct Image {
+pub struct SampleImage {
     pub bytes: ImageBytes,
     pub header: Header,
     /// What errors call it, where a sample has several.
@@ -42,10 +43,10 @@ pub enum ImageBytes {
     /// A file, or a decoded frame of a video, in the batch's buffer of files.
     Read(ArenaSlice),
     /// Plain pixels that are read where their sender has them.
-    Held(Held),
+    Held(HeldPixels),
 }
 
-impl Image {
+impl SampleImage {
     pub fn encoded(&self) -> Encoded<'_> {
         let file: &[u8] = match &self.bytes {
             ImageBytes::Read(file) => file,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::device::FRAME_KERNEL;
-use crate::device::{Client, Device, DeviceInfo, JobReport, Priority};
+use crate::device::{Device, DeviceInfo, JobReport, Priority, SchedulerClient};
 use crate::memory::budgets::MemoryBudgets;
 use crate::runtime::budget::{Budget, Usage};
 use crate::runtime::clock::{StageClock, TimeSum};
@@ -40,7 +40,7 @@ pub struct Gauges {
 }
 
 impl Gauges {
-    pub fn new(budgets: &MemoryBudgets, client: Option<&Client>) -> Self {
+    pub fn new(budgets: &MemoryBudgets, client: Option<&SchedulerClient>) -> Self {
         let gauge = |share: &Budget| Box::new(share.gauge()) as Gauge;
         let name = |info: &DeviceInfo| format!("{} ({})", info.id, info.name);
         Self {

@@ -8,14 +8,14 @@ use super::device::{DeviceExecutor, DevicePictures, UploadLimit};
 use super::host::HostPictures;
 use super::{IndexMap, PlannedSample, RowFailures};
 use crate::base::error::Result;
-use crate::base::format::Table;
+use crate::base::format::ElementTable;
 use crate::device::{Device, DeviceInfo};
 use crate::memory::BatchMemory;
 use crate::memory::budgets::MemoryBudgets;
 use crate::memory::footprint::BatchFootprint;
-use crate::runtime::workers::{Pool, Workers};
-use crate::spec::{Config, Content, OutputConfig};
-use crate::tensor::Storage;
+use crate::runtime::workers::{PoolClient, ThreadPool};
+use crate::spec::{Config, OutputConfig, OutputContent};
+use crate::tensor::TensorStorage;
 
 /// The parts of a pipeline's executor that outlive a device fault.
 pub struct ExecutorShared {
@@ -24,19 +24,21 @@ pub struct ExecutorShared {
     pub counters: Arc<Counters>,
     pub balance: Arc<DecodeBalance>,
     /// The threads for pixel work.
-    pub workers: Workers,
+    pub workers: PoolClient,
     pub(super) uploads: UploadLimit,
     /// For each output of images, the element that each level becomes.
-    pub(super) tables: Vec<Option<Table>>,
+    pub(super) tables: Vec<Option<ElementTable>>,
 }
 
 impl ExecutorShared {
     /// Starts the threads for pixel work, unless other pipelines have. A batch has up to `rows` rows.
     pub fn new(config: Arc<Config>, counters: Arc<Counters>, prefetch: usize, rows: usize) -> Result<Self> {
-        let pool = config.threads.map_or_else(Pool::shared, |threads| Pool::new("feedmill-px", threads))?;
-        let workers = Workers::new(pool);
+        let pool = config
+            .threads
+            .map_or_else(ThreadPool::shared, |threads| ThreadPool::new("feedmill-px", threads))?;
+        let workers = PoolClient::new(pool);
         let table = |output: &OutputConfig| {
-            if let Content::Images(format) = &output.content { Some(format.table()) } else { None }
+            if let OutputContent::Images(format) = &output.content { Some(format.table()) } else { None }
         };
         Ok(Self {
             balance: Arc::new(DecodeBalance::new(config.decode, prefetch, workers.threads(), rows)),
@@ -103,8 +105,8 @@ impl Executor {
     }
 
     /// Takes the buffer for a batch's pictures. `sequence` is the batch's rank on the thread pool.
-    pub async fn begin(self: &Arc<Self>, sequence: u64, memory: &mut BatchMemory) -> Result<Pictures> {
-        Ok(Pictures(match &self.device {
+    pub async fn begin(self: &Arc<Self>, sequence: u64, memory: &mut BatchMemory) -> Result<BatchPictures> {
+        Ok(BatchPictures(match &self.device {
             Some(device) => Location::Device(DevicePictures::new(self, device, sequence, memory).await?),
             None => Location::Host(HostPictures::new(self, sequence, memory).await?),
         }))
@@ -112,14 +114,14 @@ impl Executor {
 }
 
 /// The augmented pictures of one batch, wherever its executor keeps them.
-pub struct Pictures(Location);
+pub struct BatchPictures(Location);
 
 enum Location {
     Host(HostPictures),
     Device(DevicePictures),
 }
 
-impl Pictures {
+impl BatchPictures {
     /// Decodes the samples and runs their plans.
     ///
     /// With the batch's last samples comes the index map that its outputs will have if no row fails. A device then
@@ -138,7 +140,7 @@ impl Pictures {
     }
 
     /// Reads the pictures through `map`, and gives the elements of each output.
-    pub async fn write_outputs(self, memory: &mut BatchMemory, map: IndexMap) -> Result<Vec<Storage>> {
+    pub async fn write_outputs(self, memory: &mut BatchMemory, map: IndexMap) -> Result<Vec<TensorStorage>> {
         match self.0 {
             Location::Host(pictures) => pictures.write_outputs(memory, map).await,
             Location::Device(pictures) => pictures.write_outputs(memory, map).await,

@@ -8,6 +8,6 @@ mod executor;
 pub mod host;
 mod scratch;
 
-pub use batch::{Image, ImageBytes, IndexMap, PlannedSample, RowFailures};
+pub use batch::{ImageBytes, IndexMap, PlannedSample, RowFailures, SampleImage};
 pub use device::compile;
-pub use executor::{Executor, ExecutorShared, Pictures};
+pub use executor::{BatchPictures, Executor, ExecutorShared};

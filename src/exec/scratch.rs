@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::Executor;
 use crate::base::error::Result;
-use crate::codec::Needs;
+use crate::codec::ScratchNeeds;
 use crate::runtime::budget::{Budget, Lease, Reservation, whole_pages};
 use crate::runtime::host::{HostAllocator, HostBuffer};
 
@@ -25,7 +25,7 @@ struct ScratchSize {
 }
 
 impl ScratchSize {
-    fn new(needs: Needs, budget: &Budget) -> Self {
+    fn new(needs: ScratchNeeds, budget: &Budget) -> Self {
         let library = whole_pages(needs.library as u64);
         Self {
             buffer: budget.size_class(USUAL_SCRATCH.max(needs.scratch as u64)).min(budget.limit() - library),
@@ -54,7 +54,7 @@ impl Executor {
         order: u64,
         count: usize,
         grain: usize,
-        needs: impl Fn(usize) -> Option<Needs> + Send + Sync + 'static,
+        needs: impl Fn(usize) -> Option<ScratchNeeds> + Send + Sync + 'static,
         work: impl Fn(usize, &mut [u8]) -> Result<()> + Send + Sync + 'static,
     ) -> Vec<Result<()>> {
         let work = Arc::new(work);
@@ -93,7 +93,7 @@ impl Executor {
         &self,
         order: u64,
         (buffer, len): (Lease<HostBuffer>, usize),
-        needs: Vec<Needs>,
+        needs: Vec<ScratchNeeds>,
         fill: impl Fn(usize, &mut [u8], &mut [u8]) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Arc<Lease<HostBuffer>>> {
         let buffer = Arc::new(buffer);

@@ -6,7 +6,7 @@
 
 use bytesize::ByteSize;
 
-use super::footprint::{BatchFootprint, Peak};
+use super::footprint::{BatchFootprint, PeakMemory};
 use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
 use crate::base::pixel::PixelType;
@@ -178,8 +178,8 @@ impl MemoryBudgets {
     }
 
     /// The most that one batch's pictures and tensors may take.
-    pub fn room(&self) -> Peak {
-        Peak {
+    pub fn room(&self) -> PeakMemory {
+        PeakMemory {
             host: self.batches.limit() - MIN_FILES,
             device: self.device_batches.limit(),
             largest: self.largest,

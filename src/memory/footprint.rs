@@ -20,14 +20,14 @@ pub struct BatchFootprint {
 
 /// Bytes.
 #[derive(Clone, Copy, Default)]
-pub struct Peak {
+pub struct PeakMemory {
     pub host: u64,
     pub device: u64,
     /// The largest single buffer on the device.
     pub largest: u64,
 }
 
-impl Peak {
+impl PeakMemory {
     pub fn fits(self, room: Self) -> bool {
         self.host <= room.host && self.device <= room.device && self.largest <= room.largest
     }
@@ -72,16 +72,16 @@ impl BatchFootprint {
         )
     }
 
-    pub fn peak(&self, shapes: &[Shape], on_device: bool) -> Peak {
+    pub fn peak(&self, shapes: &[Shape], on_device: bool) -> PeakMemory {
         let tensors = || self.outputs.iter().map(|(output, _)| (output.memory, self.tensor(output, shapes)));
         let masks: u64 = (0..self.outputs.len()).map(|output| self.masks(output, shapes)).sum();
         let all = self.pictures(shapes) + tensors().map(|(_, bytes)| bytes).sum::<u64>();
         if !on_device {
-            return Peak { host: all + masks, ..Peak::default() };
+            return PeakMemory { host: all + masks, ..PeakMemory::default() };
         }
         let downloaded: u64 =
             tensors().filter(|(memory, _)| *memory == Memory::Host).map(|(_, bytes)| bytes).sum();
-        Peak {
+        PeakMemory {
             host: downloaded + masks,
             device: all,
             largest: tensors().map(|(_, bytes)| bytes).fold(self.pictures(shapes), u64::max),

@@ -3,12 +3,12 @@
 use smallvec::SmallVec;
 
 use super::planner::Scene;
-use super::user::{Given, User};
-use super::{Domain, Kind, Number, Operator, Role};
+use super::user::{ScalarValue, UserOperator};
+use super::{Domain, NumberSetting, Operator, OperatorRole, ParameterKind};
 use crate::base::error::Result;
 use crate::base::geometry::{Region, Size};
 use crate::base::pixel::{Rgb8, pixel};
-use crate::base::random::{Generator, Keys, Per};
+use crate::base::random::{DrawKeys, DrawScope, Generator};
 use crate::plan::Chain;
 use crate::steps::Interpolation;
 
@@ -16,12 +16,12 @@ use crate::steps::Interpolation;
 #[derive(Clone, Debug)]
 pub enum Setting {
     /// Empty for an optional parameter that was left out.
-    Numbers(Domain, Vec<Number>),
+    Numbers(Domain, Vec<NumberSetting>),
     Choice(usize),
     Flag(bool),
 }
 
-pub struct Call {
+pub struct OperatorCall {
     pub operator: &'static Operator,
     /// One for each of the operator's parameters.
     pub settings: Vec<Setting>,
@@ -29,13 +29,13 @@ pub struct Call {
     pub identity: String,
     /// Whether it took that from another call.
     pub follows: bool,
-    pub per: Per,
+    pub per: DrawScope,
     /// Its `ops`.
-    pub children: Vec<Call>,
-    pub user: Option<User>,
+    pub children: Vec<OperatorCall>,
+    pub user: Option<UserOperator>,
 }
 
-impl Call {
+impl OperatorCall {
     pub(super) fn args<'a>(&'a self, scene: &'a Scene<'a>) -> Args<'a> {
         Args { call: self, keys: scene.keys.with_name(&self.identity).per(self.per), scene }
     }
@@ -87,24 +87,24 @@ impl Call {
         });
         let scalars =
             self.user.iter().flat_map(|user| &user.scalars).filter_map(|scalar| match &scalar.value {
-                Given::Number(_, number) => Some(number),
-                Given::Length(_) => None,
+                ScalarValue::Number(_, number) => Some(number),
+                ScalarValue::Length(_) => None,
             });
-        self.per == Per::Frame
+        self.per == DrawScope::Frame
             || self.rows() > 1
-            || settings.chain(scalars).any(|number| matches!(number, Number::Per(Per::Frame, _)))
+            || settings.chain(scalars).any(|number| matches!(number, NumberSetting::Per(DrawScope::Frame, _)))
             || self.children.iter().any(Self::tells_frames_apart)
     }
 
     /// The most rows that it mixes, with its own.
     pub fn rows(&self) -> usize {
-        let own = if let Role::Mixes { rows, .. } = self.operator.role { rows } else { 1 };
+        let own = if let OperatorRole::Mixes { rows, .. } = self.operator.role { rows } else { 1 };
         self.children.iter().map(Self::rows).fold(own, usize::max)
     }
 
     /// Its `num_classes`, if it has that.
     pub fn classes(&self) -> Option<usize> {
-        let mixes = matches!(self.operator.role, Role::Mixes { .. });
+        let mixes = matches!(self.operator.role, OperatorRole::Mixes { .. });
         self.with_constants(|args| mixes.then(|| args.given("num_classes")).flatten())
             .map(|count| count as usize)
     }
@@ -114,13 +114,13 @@ impl Call {
 ///
 /// Asking for a name or a kind that the operator did not declare is a bug, and panics.
 pub struct Args<'a> {
-    pub(super) call: &'a Call,
-    pub(super) keys: Keys,
+    pub(super) call: &'a OperatorCall,
+    pub(super) keys: DrawKeys,
     pub(super) scene: &'a Scene<'a>,
 }
 
 impl Args<'_> {
-    pub(super) fn setting(&self, name: &str) -> (&Setting, Kind) {
+    pub(super) fn setting(&self, name: &str) -> (&Setting, ParameterKind) {
         let parameters = self.call.operator.parameters;
         let at = parameters.iter().position(|parameter| parameter.name == name);
         let at = at.expect("the operator declares the parameter");
@@ -144,11 +144,15 @@ impl Args<'_> {
     pub fn numbers(&self, name: &str) -> SmallVec<[f64; 4]> {
         let (Setting::Numbers(domain, numbers), kind) = self.setting(name) else { return SmallVec::new() };
         let drawn = (0..).zip(numbers).map(|(index, number)| match number {
-            Number::Constant(value) => *value,
+            NumberSetting::Constant(value) => *value,
             _ => number.draw(*domain, self.keys.with_name(name), index),
         });
         drawn
-            .map(|value| if matches!(kind, Kind::Odd(_)) { f64::from(value as u32 | 1) } else { value })
+            .map(
+                |value| {
+                    if matches!(kind, ParameterKind::Odd(_)) { f64::from(value as u32 | 1) } else { value }
+                },
+            )
             .collect()
     }
 
@@ -206,7 +210,7 @@ impl Args<'_> {
 
     pub fn are_constant(&self, names: &[&str]) -> bool {
         names.iter().all(|name| match self.setting(name).0 {
-            Setting::Numbers(_, numbers) => numbers.iter().all(|n| matches!(n, Number::Constant(_))),
+            Setting::Numbers(_, numbers) => numbers.iter().all(|n| matches!(n, NumberSetting::Constant(_))),
             Setting::Choice(_) | Setting::Flag(_) => true,
         })
     }

@@ -1,7 +1,7 @@
 //! The operators that change the order of a clip's frames.
 
 use super::declare::*;
-use super::{Args, Call, Setting};
+use super::{Args, OperatorCall, Setting};
 use crate::base::error::{Result, error};
 
 /// The most frames in a clip.
@@ -20,7 +20,7 @@ pub const ALL: &[Operator] = &[
             ),
             P,
         ],
-        role: Role::Rearranges(Reordering::Given),
+        role: OperatorRole::Rearranges(Reordering::Given),
         ..PLAIN
     },
     Operator {
@@ -28,13 +28,13 @@ pub const ALL: &[Operator] = &[
         summary: "Plays a clip backwards.",
         example: "p = 1",
         parameters: &[REQUIRED_P],
-        role: Role::Rearranges(Reordering::Reversed),
+        role: OperatorRole::Rearranges(Reordering::Reversed),
         ..PLAIN
     },
     Operator {
         name: "shuffle_frames",
         summary: "Puts the frames of a clip in a random order.",
-        role: Role::Rearranges(Reordering::Shuffled),
+        role: OperatorRole::Rearranges(Reordering::Shuffled),
         ..PLAIN
     },
 ];
@@ -42,7 +42,7 @@ pub const ALL: &[Operator] = &[
 impl Args<'_> {
     /// Where the operator rearranges a clip of `len` frames: for each frame of the result, that of the input.
     pub(super) fn order(&self, len: usize) -> Option<Vec<usize>> {
-        let Role::Rearranges(reordering) = self.call.operator.role else { return None };
+        let OperatorRole::Rearranges(reordering) = self.call.operator.role else { return None };
         let mut order = Vec::from_iter(0..len);
         match reordering {
             _ if !self.is_applied() => {}
@@ -56,17 +56,19 @@ impl Args<'_> {
     }
 }
 
-impl Call {
+impl OperatorCall {
     /// The frames of its results, given those of its inputs. `None` is no clip.
     pub fn frames(&self, inputs: impl Iterator<Item = Option<usize>>) -> Result<Option<usize>> {
         let (name, lengths) = (self.name(), Vec::from_iter(inputs.flatten()));
         match (self.operator.role, &lengths[..]) {
-            (Role::Rearranges(_), []) => Err(error!(Spec, "`{name}` takes a clip, but gets a single image")
-                .with_help("use a `video`, `frames` or `stream` source, with a `sequence_length`")),
-            (Role::Rearranges(_), _) if self.tells_frames_apart() => {
+            (OperatorRole::Rearranges(_), []) => {
+                Err(error!(Spec, "`{name}` takes a clip, but gets a single image")
+                    .with_help("use a `video`, `frames` or `stream` source, with a `sequence_length`"))
+            }
+            (OperatorRole::Rearranges(_), _) if self.tells_frames_apart() => {
                 Err(error!(Spec, "`{name}` draws for a whole clip").with_help("remove `per = \"frame\"`"))
             }
-            (Role::Rearranges(Reordering::Given), &[len]) => {
+            (OperatorRole::Rearranges(Reordering::Given), &[len]) => {
                 self.with_constants(|args| args.ordered(len)).map(Some)
             }
             (_, [first, others @ ..]) if others.iter().any(|other| other != first) => {

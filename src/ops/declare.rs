@@ -14,7 +14,7 @@ pub struct Operator {
     pub example: &'static str,
     /// Includes `p`, which every operator has.
     pub parameters: &'static [Parameter],
-    pub role: Role,
+    pub role: OperatorRole,
     /// What its inputs may be made of. A user's operator takes anything.
     pub takes: &'static [ElementType],
     /// Draws the parameters for one sample and adds the work to its chain.
@@ -26,7 +26,7 @@ pub struct Operator {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum OperatorRole {
     /// Takes one image.
     Plain,
     /// Takes one image that has boxes.
@@ -61,7 +61,7 @@ pub const PLAIN: Operator = Operator {
     summary: "",
     example: "",
     parameters: &[P],
-    role: Role::Plain,
+    role: OperatorRole::Plain,
     takes: &[ElementType::RGB8],
     lower: |_, _| Ok(()),
     size: |_, input| input,
@@ -70,13 +70,13 @@ pub const PLAIN: Operator = Operator {
 
 pub struct Parameter {
     pub name: &'static str,
-    pub kind: Kind,
+    pub kind: ParameterKind,
     pub presence: Presence,
     pub summary: &'static str,
 }
 
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum ParameterKind {
     /// Numbers, as many as one of `counts`, or any number of them if that is empty. A list of one may be
     /// written without brackets, and a longer one in groups.
     Numbers {
@@ -103,7 +103,7 @@ pub enum Presence {
     Default(&'static str),
 }
 
-impl Kind {
+impl ParameterKind {
     pub const COLOUR: Self = numbers(whole(0.0, 255.0), &[1, 3]);
 }
 
@@ -118,27 +118,27 @@ pub const fn whole(min: f64, max: f64) -> Domain {
 pub const LENGTH: Domain = whole(1.0, 65_535.0);
 pub const COORDINATE: Domain = real(-65_535.0, 65_535.0);
 pub const DEGREES: Domain = real(-3600.0, 3600.0);
-pub const SHARE: Kind = one(real(0.0, 1.0));
+pub const SHARE: ParameterKind = one(real(0.0, 1.0));
 
-pub const fn numbers(domain: Domain, counts: &'static [usize]) -> Kind {
-    Kind::Numbers { domain, counts }
+pub const fn numbers(domain: Domain, counts: &'static [usize]) -> ParameterKind {
+    ParameterKind::Numbers { domain, counts }
 }
 
-pub const fn one(domain: Domain) -> Kind {
+pub const fn one(domain: Domain) -> ParameterKind {
     numbers(domain, &[1])
 }
 
-pub const fn required(name: &'static str, kind: Kind, summary: &'static str) -> Parameter {
+pub const fn required(name: &'static str, kind: ParameterKind, summary: &'static str) -> Parameter {
     Parameter { name, kind, presence: Presence::Required, summary }
 }
 
-pub const fn optional(name: &'static str, kind: Kind, summary: &'static str) -> Parameter {
+pub const fn optional(name: &'static str, kind: ParameterKind, summary: &'static str) -> Parameter {
     Parameter { name, kind, presence: Presence::Optional, summary }
 }
 
 pub const fn preset(
     name: &'static str,
-    kind: Kind,
+    kind: ParameterKind,
     default: &'static str,
     summary: &'static str,
 ) -> Parameter {
@@ -154,7 +154,7 @@ pub const SIZE: Parameter =
 
 pub const INTERPOLATION: Parameter = preset(
     "interpolation",
-    Kind::Choice(&Interpolation::NAMES),
+    ParameterKind::Choice(&Interpolation::NAMES),
     "\"bilinear\"",
     "The filter. All but `nearest` antialias.",
 );
@@ -162,7 +162,7 @@ pub const INTERPOLATION: Parameter = preset(
 /// The filter of a warp, with torchvision's two defaults.
 pub const NEAREST: Parameter = preset(
     "interpolation",
-    Kind::Choice(Interpolation::NAMES.split_at(3).0),
+    ParameterKind::Choice(Interpolation::NAMES.split_at(3).0),
     "\"nearest\"",
     "The filter. None antialiases.",
 );
@@ -170,7 +170,7 @@ pub const BILINEAR: Parameter = Parameter { presence: INTERPOLATION.presence, ..
 
 pub const FILL: Parameter = preset(
     "fill",
-    Kind::COLOUR,
+    ParameterKind::COLOUR,
     "0",
     "What shows where the image does not: a grey, or `[red, green, blue]`.",
 );

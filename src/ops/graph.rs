@@ -2,20 +2,20 @@
 
 use std::ops::Range;
 
-use super::{Call, Role};
+use super::{OperatorCall, OperatorRole};
 use crate::base::element::ElementType;
 use crate::base::geometry::Size;
 use crate::plan::Shape;
 
 /// The type and shape of a wire's values, as far as they are known before the run.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Form {
+pub struct WireType {
     pub element: ElementType,
     /// An image's height and width, or a tensor's axes. A length that depends on the sample is `None`.
     pub axes: Vec<Option<usize>>,
 }
 
-impl Form {
+impl WireType {
     /// An image of 8-bit RGB.
     pub fn image(size: Option<Size>) -> Self {
         Self {
@@ -42,7 +42,7 @@ impl Form {
     }
 }
 
-impl From<&Shape> for Form {
+impl From<&Shape> for WireType {
     fn from(shape: &Shape) -> Self {
         let axes = match shape {
             Shape::Image(_, size) => vec![Some(size.height), Some(size.width)],
@@ -55,7 +55,7 @@ impl From<&Shape> for Form {
 /// One of the source's images or tensors, or a result of a node.
 pub struct Wire {
     /// Of each frame, if it is a clip.
-    pub form: Form,
+    pub form: WireType,
     pub frames: Option<usize>,
     /// The frames of all wires before it, where what is no clip counts as one.
     pub(super) first: usize,
@@ -86,7 +86,7 @@ impl Wire {
 }
 
 pub struct Node {
-    pub call: Call,
+    pub call: OperatorCall,
     pub inputs: Vec<usize>,
     pub results: Range<usize>,
     pub phase: usize,
@@ -103,7 +103,7 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn add_source(&mut self, name: &str, form: Form, frames: Option<usize>) {
+    pub fn add_source(&mut self, name: &str, form: WireType, frames: Option<usize>) {
         let (first, description) = (self.refs(), name.into());
         self.wires.push(Wire { form, frames, first, phase: 0, readers: 0, origins: 1, description });
     }
@@ -116,9 +116,9 @@ impl Graph {
     /// Adds a node whose results have these `forms`, and gives their wires.
     pub fn add(
         &mut self,
-        call: Call,
+        call: OperatorCall,
         inputs: Vec<usize>,
-        forms: Vec<Form>,
+        forms: Vec<WireType>,
         frames: Option<usize>,
         description: &str,
     ) -> Range<usize> {
@@ -145,9 +145,12 @@ impl Graph {
     }
 
     /// The form of what a built-in operator makes of a wire.
-    pub fn form_after(&self, call: &Call, input: usize) -> Form {
+    pub fn form_after(&self, call: &OperatorCall, input: usize) -> WireType {
         let input = &self.wires[input].form;
-        Form { element: input.element, ..Form::image(call.size(input.shape().map(|shape| shape.size()))) }
+        WireType {
+            element: input.element,
+            ..WireType::image(call.size(input.shape().map(|shape| shape.size())))
+        }
     }
 
     /// Keeps a wire in the batch's pictures.
@@ -169,11 +172,11 @@ impl Graph {
 
     /// Whether any operator changes the order of a clip's frames.
     pub fn rearranges_frames(&self) -> bool {
-        self.calls().any(|call| matches!(call.operator.role, Role::Rearranges(_)))
+        self.calls().any(|call| matches!(call.operator.role, OperatorRole::Rearranges(_)))
     }
 
     /// Every use of an operator, also within others.
-    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+    pub fn calls(&self) -> impl Iterator<Item = &OperatorCall> {
         self.nodes.iter().flat_map(|node| node.call.all())
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{GROUPS, Kind, Operator, Parameter, Presence};
+use super::{GROUPS, Operator, Parameter, ParameterKind, Presence};
 
 /// What an operator does and takes.
 #[derive(Clone, Debug, Serialize)]
@@ -64,7 +64,7 @@ fn describe_parameter(parameter: &Parameter) -> ParameterInfo {
     }
 }
 
-impl std::fmt::Display for Kind {
+impl std::fmt::Display for ParameterKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Numbers { domain, counts: [1] } => write!(f, "{domain}"),

@@ -16,13 +16,13 @@ mod policies;
 mod selection;
 pub mod user;
 
-pub use args::{Args, Call, Setting};
+pub use args::{Args, OperatorCall, Setting};
 pub use clips::MAX_FRAMES;
-pub use declare::{Kind, Operator, Parameter, Presence, Role};
-pub use graph::{Form, Graph, Node};
+pub use declare::{Operator, OperatorRole, Parameter, ParameterKind, Presence};
+pub use graph::{Graph, Node, WireType};
 pub use info::{OperatorInfo, ParameterInfo, operators};
-pub use number::{Domain, Number};
-pub use planner::{Meeting, Start};
+pub use number::{Domain, NumberSetting};
+pub use planner::{EarlierPhases, ImageToPlan};
 pub use selection::FrameSelection;
 
 /// The operators by group, in the order of the reference page.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::base::random::{Keys, Per};
+use crate::base::random::{DrawKeys, DrawScope};
 
 /// The values that a parameter may have. Both ends are included.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +32,7 @@ impl fmt::Display for Domain {
 }
 
 #[derive(Clone, Debug)]
-pub enum Number {
+pub enum NumberSetting {
     Constant(f64),
     Uniform(f64, f64),
     /// Mean and standard deviation. The draw is clamped to the parameter's domain.
@@ -40,10 +40,10 @@ pub enum Number {
     /// Each value with its weight. The weights' sum is positive.
     Choice(Vec<(f64, f64)>),
     /// A draw that is made more or less often than its operator's others.
-    Per(Per, Box<Number>),
+    Per(DrawScope, Box<NumberSetting>),
 }
 
-impl Number {
+impl NumberSetting {
     /// The highest value that it names. A normal draw may go beyond that.
     pub fn highest(&self) -> f64 {
         match self {
@@ -54,7 +54,7 @@ impl Number {
     }
 
     /// `index` is its place in the parameter's list.
-    pub(super) fn draw(&self, domain: Domain, keys: Keys, index: u64) -> f64 {
+    pub(super) fn draw(&self, domain: Domain, keys: DrawKeys, index: u64) -> f64 {
         let mut generator = keys.sample.with(index).generator();
         match *self {
             Self::Constant(value) => value,

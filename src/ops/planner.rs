@@ -10,19 +10,19 @@ use smallvec::SmallVec;
 use super::{Args, FrameSelection, Graph, Node};
 use crate::base::error::Result;
 use crate::base::geometry::{Orientation, Size};
-use crate::base::random::{Key, Keys};
-use crate::plan::{Chain, Draft, Labels, Picture, PictureMeta, Plan, Shape};
+use crate::base::random::{DrawKey, DrawKeys};
+use crate::plan::{Chain, Picture, PictureMeta, Plan, PlanDraft, Shape, TrackedAnnotations};
 use crate::steps::Constant;
 
 /// What planning needs of one source image: its stored size, its orientation and its labels.
-pub struct Start {
+pub struct ImageToPlan {
     pub stored: Size,
     pub orientation: Orientation,
-    pub labels: Option<Labels>,
+    pub labels: Option<TrackedAnnotations>,
 }
 
 /// The results of a batch's earlier phases, which an operator that mixes rows reads.
-pub struct Meeting<'a> {
+pub struct EarlierPhases<'a> {
     /// The rows that have not failed, in order.
     pub rows: &'a [usize],
     /// The shape of each view.
@@ -31,32 +31,32 @@ pub struct Meeting<'a> {
     pub find: &'a dyn Fn(usize, usize, usize) -> (usize, PictureMeta),
 }
 
-impl Meeting<'_> {
-    fn picture(&self, draft: &mut Draft, view: usize, row: usize, frame: usize) -> Picture {
+impl EarlierPhases<'_> {
+    fn picture(&self, draft: &mut PlanDraft, view: usize, row: usize, frame: usize) -> Picture {
         let (picture, meta) = (self.find)(row, view, frame);
         Picture::carried(draft, view, picture, self.shapes[view].clone(), meta)
     }
 }
 
-type Rectangles = RefCell<SmallVec<[(Key, Size, [i64; 4]); 2]>>;
+type Rectangles = RefCell<SmallVec<[(DrawKey, Size, [i64; 4]); 2]>>;
 
 /// What an operator can see beside its own picture.
 pub(super) struct Scene<'a> {
-    pub keys: Keys,
+    pub keys: DrawKeys,
     /// The rectangles drawn so far for this sample, each with its key and the size of its image.
     pub rectangles: &'a Rectangles,
     /// The operator's inputs after the first.
     pub others: &'a [Picture],
     /// For an operator that mixes: the batch's earlier results, the view that it mixes, and its own row.
-    meeting: Option<(&'a Meeting<'a>, usize, usize)>,
+    meeting: Option<(&'a EarlierPhases<'a>, usize, usize)>,
 }
 
 impl<'a> Scene<'a> {
     pub fn alone(rectangles: &'a Rectangles) -> Self {
-        Self::with_keys(Keys::new(Key::new(0), Key::new(0)), rectangles)
+        Self::with_keys(DrawKeys::new(DrawKey::new(0), DrawKey::new(0)), rectangles)
     }
 
-    pub fn with_keys(keys: Keys, rectangles: &'a Rectangles) -> Self {
+    pub fn with_keys(keys: DrawKeys, rectangles: &'a Rectangles) -> Self {
         Self { keys, rectangles, others: &[], meeting: None }
     }
 }
@@ -69,7 +69,7 @@ impl Args<'_> {
 
     /// The pictures of `N` other good rows, each with its row. Rows repeat only where there are too few.
     /// Where the draws are the batch's, each row is a partner equally often.
-    pub(super) fn partners<const N: usize>(&self, draft: &mut Draft) -> [(Picture, usize); N] {
+    pub(super) fn partners<const N: usize>(&self, draft: &mut PlanDraft) -> [(Picture, usize); N] {
         let (meeting, view, row) = self.scene.meeting.expect("an operator that mixes begins a phase");
         let own = meeting.rows.partition_point(|&good| good < row);
         let others = (meeting.rows.len() as u64 - 1).max(1);
@@ -83,12 +83,12 @@ impl Args<'_> {
 
 struct Planner<'a> {
     graph: &'a Graph,
-    draft: Draft,
+    draft: PlanDraft,
     selection: Option<&'a FrameSelection>,
     /// The picture of each frame of each wire, from when its node has run until its only reader takes it.
     pictures: SmallVec<[Option<Picture>; 4]>,
-    keys: Keys,
-    meeting: Option<(&'a Meeting<'a>, usize)>,
+    keys: DrawKeys,
+    meeting: Option<(&'a EarlierPhases<'a>, usize)>,
     rectangles: Rectangles,
 }
 
@@ -97,9 +97,9 @@ impl Graph {
     /// image for each source of its selection.
     pub fn plan<'a>(
         &self,
-        images: impl Iterator<Item = Start>,
+        images: impl Iterator<Item = ImageToPlan>,
         tensors: impl Iterator<Item = &'a [u32]>,
-        keys: Keys,
+        keys: DrawKeys,
         selection: Option<&FrameSelection>,
     ) -> Result<Plan> {
         let mut planner = Planner::new(self, keys, selection, None);
@@ -127,9 +127,9 @@ impl Graph {
     pub fn plan_later(
         &self,
         phase: usize,
-        meeting: &Meeting,
+        meeting: &EarlierPhases,
         row: usize,
-        keys: Keys,
+        keys: DrawKeys,
         selection: Option<&FrameSelection>,
     ) -> Result<Plan> {
         Planner::new(self, keys, selection, Some((meeting, row))).run(phase)
@@ -141,7 +141,12 @@ impl Graph {
     }
 
     /// The shape of every view, given a sample's first plan.
-    pub fn shapes(&self, first: &Plan, keys: Keys, selection: Option<&FrameSelection>) -> Result<Vec<Shape>> {
+    pub fn shapes(
+        &self,
+        first: &Plan,
+        keys: DrawKeys,
+        selection: Option<&FrameSelection>,
+    ) -> Result<Vec<Shape>> {
         let mut shapes = self.empty_shapes();
         let mut metas = vec![PictureMeta::default(); self.views.len()];
         let mut views = first.views.clone();
@@ -151,8 +156,11 @@ impl Graph {
                 metas[view.index] = view.meta;
             }
             if phase < self.phases() {
-                let meeting =
-                    Meeting { rows: &[0], shapes: &shapes, find: &|_, view, _| (0, metas[view].clone()) };
+                let meeting = EarlierPhases {
+                    rows: &[0],
+                    shapes: &shapes,
+                    find: &|_, view, _| (0, metas[view].clone()),
+                };
                 views = self.plan_later(phase, &meeting, 0, keys, selection)?.views;
             }
         }
@@ -163,14 +171,14 @@ impl Graph {
 impl<'a> Planner<'a> {
     fn new(
         graph: &'a Graph,
-        keys: Keys,
+        keys: DrawKeys,
         selection: Option<&'a FrameSelection>,
-        meeting: Option<(&'a Meeting<'a>, usize)>,
+        meeting: Option<(&'a EarlierPhases<'a>, usize)>,
     ) -> Self {
         let pictures = (0..graph.refs()).map(|_| None).collect();
         Self {
             graph,
-            draft: Draft::default(),
+            draft: PlanDraft::default(),
             selection,
             pictures,
             keys,

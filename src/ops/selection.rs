@@ -7,15 +7,15 @@ use std::collections::HashMap;
 
 use super::Graph;
 use super::planner::Scene;
-use crate::base::random::Keys;
-use crate::data::stamp::Stamp;
+use crate::base::random::DrawKeys;
+use crate::data::stamp::FrameStamp;
 
 /// One frame of a view.
 #[derive(Clone, Copy)]
 pub struct Shown {
     /// The first of the view's frames that is the same picture. Only that one is stored.
     pub stored: usize,
-    pub stamp: Stamp,
+    pub stamp: FrameStamp,
 }
 
 /// One frame of one wire. They are numbered from each wire's [`first`](super::graph::Wire::first) on.
@@ -25,7 +25,7 @@ pub(super) struct FrameRef {
     pub same: usize,
     /// The references and views that need it. Repeats have none.
     pub readers: usize,
-    stamp: Stamp,
+    stamp: FrameStamp,
 }
 
 pub struct FrameSelection {
@@ -37,7 +37,7 @@ pub struct FrameSelection {
 
 impl FrameSelection {
     /// `clips` has the frames of each of the source's images.
-    pub fn new(graph: &Graph, keys: Keys, clips: &[&[Stamp]]) -> Self {
+    pub fn new(graph: &Graph, keys: DrawKeys, clips: &[&[FrameStamp]]) -> Self {
         let mut refs = follow(graph, keys, clips);
         let mut views = Vec::new();
         for wire in graph.views.iter().map(|&wire| &graph.wires[wire]) {
@@ -77,7 +77,7 @@ impl super::Node {
 }
 
 /// Every take, as yet without readers.
-fn follow(graph: &Graph, keys: Keys, clips: &[&[Stamp]]) -> Vec<FrameRef> {
+fn follow(graph: &Graph, keys: DrawKeys, clips: &[&[FrameStamp]]) -> Vec<FrameRef> {
     let mut refs: Vec<FrameRef> = Vec::with_capacity(graph.refs());
     for clip in clips {
         // Padding, and a frame rate above the video's, show a frame several times in a row.
@@ -88,7 +88,7 @@ fn follow(graph: &Graph, keys: Keys, clips: &[&[Stamp]]) -> Vec<FrameRef> {
     }
     let tensors =
         refs.len()..graph.nodes.first().map_or(graph.refs(), |node| graph.wires[node.results.start].first);
-    refs.extend(tensors.map(|same| FrameRef { same, readers: 0, stamp: Stamp::NONE }));
+    refs.extend(tensors.map(|same| FrameRef { same, readers: 0, stamp: FrameStamp::NONE }));
     let rectangles = Default::default();
     let scene = Scene::with_keys(keys, &rectangles);
     for node in &graph.nodes {

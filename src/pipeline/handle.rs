@@ -11,14 +11,14 @@ use serde_json::Value;
 
 use super::statistics::{Meter, Statistics};
 use crate::base::error::{Result, error};
-use crate::control::{DeviceSupervisor, Progress, When};
+use crate::control::{DeviceSupervisor, PipelineProgress, When};
 use crate::data::checkpoint::Checkpoint;
 use crate::data::position::Position;
 use crate::device::Device;
 use crate::exec::balance::DecodeBalance;
 use crate::source::Feed;
 use crate::spec::{Param, Spec};
-use crate::stages::Consumer;
+use crate::stages::ConsumerState;
 use crate::tensor::Batch;
 
 /// Watches, changes and stops a pipeline from any task or thread. It does not keep the pipeline running.
@@ -39,10 +39,10 @@ impl Drop for DatasetGuard {
 
 struct Inner {
     dataset_guard: Weak<DatasetGuard>,
-    progress: Arc<Progress>,
+    progress: Arc<PipelineProgress>,
     supervisor: Weak<DeviceSupervisor>,
     ended: Shared<oneshot::Receiver<Ending>>,
-    consumer: Arc<Consumer>,
+    consumer: Arc<ConsumerState>,
     balance: Arc<DecodeBalance>,
     meter: Meter,
     spec: Spec,
@@ -54,7 +54,7 @@ impl Handle {
     pub(super) fn new(
         supervisor: &Arc<DeviceSupervisor>,
         dataset_guard: &Arc<DatasetGuard>,
-        consumer: Arc<Consumer>,
+        consumer: Arc<ConsumerState>,
         ended: oneshot::Receiver<Ending>,
     ) -> Self {
         Self(Arc::new(Inner {
@@ -146,7 +146,7 @@ impl Handle {
             .map(|ending| ending.unwrap_or_else(|_| Err(error!(Internal, "the pipeline's thread panicked"))))
     }
 
-    pub(super) fn progress(&self) -> &Progress {
+    pub(super) fn progress(&self) -> &PipelineProgress {
         &self.0.progress
     }
 

@@ -10,12 +10,12 @@ use super::handle::DatasetGuard;
 use super::monitor::Monitor;
 use super::{Handle, Pipeline, Summary};
 use crate::base::error::{Result, error, panic_text};
-use crate::control::{DeviceSupervisor, Intake, Setup, StageLinks};
+use crate::control::{DeviceSupervisor, Setup, StageLinks, TicketIntake};
 use crate::device::DeviceInfo;
 use crate::exec::Executor;
 use crate::source::live::{Senders, stopped};
 use crate::spec::Config;
-use crate::stages::{self, Consumer, StageShared};
+use crate::stages::{self, ConsumerState, StageShared};
 
 /// How long a shutdown waits for images that are being decoded and jobs that are with the driver.
 const WIND_DOWN: Duration = Duration::from_secs(30);
@@ -33,7 +33,7 @@ struct Prepared {
     summary: Summary,
     stages: Arc<StageShared>,
     supervisor: Arc<DeviceSupervisor>,
-    intake: Intake,
+    intake: TicketIntake,
     system: actix::SystemRunner,
 }
 
@@ -78,7 +78,7 @@ fn set_up(config: Config, find_device: impl FindDevice) -> Result<Prepared> {
     // Last, since a live source takes samples from here on.
     let progress = &supervisor.progress;
     let intake =
-        Intake::new(progress.clone(), supervisor.shared.prefetch).inspect_err(|_| progress.stop())?;
+        TicketIntake::new(progress.clone(), supervisor.shared.prefetch).inspect_err(|_| progress.stop())?;
     Ok(Prepared { summary, stages, supervisor, intake, system: actix::System::with_tokio_rt(|| runtime) })
 }
 
@@ -95,7 +95,7 @@ fn run(config: Config, find_device: impl FindDevice, started: oneshot::Sender<Re
     let dataset_guard = Arc::new(DatasetGuard(progress.feed.clone()));
     let requests = config.source.request_guards();
     system.block_on(async {
-        let consumer = Arc::new(Consumer::new(supervisor.shared.prefetch));
+        let consumer = Arc::new(ConsumerState::new(supervisor.shared.prefetch));
         let handle = Handle::new(&supervisor, &dataset_guard, consumer.clone(), ended);
         let (actors, batches) = stages::spawn(&stages, &supervisor, intake, consumer);
         let (mailboxes, stopped): (Vec<_>, Vec<_>) =

@@ -22,7 +22,7 @@ use crate::base::error::{Result, error};
 use crate::data::checkpoint::Checkpoint;
 use crate::device::Device;
 use crate::runtime::queue::Receiver;
-use crate::runtime::stage::Parcel;
+use crate::runtime::stage::StageMessage;
 use crate::source::live::{Sender, Senders};
 use crate::spec::{Config, Spec};
 use crate::stages::Delivery;
@@ -32,7 +32,7 @@ use crate::tensor::Batch;
 ///
 /// After an error the stream ends. Dropping the pipeline stops it, without blocking.
 pub struct Pipeline {
-    batches: Receiver<Parcel<Delivery>>,
+    batches: Receiver<StageMessage<Delivery>>,
     handle: Handle,
     dataset_guard: std::sync::Arc<handle::DatasetGuard>,
     summary: Summary,
@@ -170,7 +170,7 @@ impl Pipeline {
             let progress = self.handle.progress();
             let content = match parcel {
                 _ if progress.is_stopped() => Ok(None),
-                Some(Parcel { generation, content, .. }) => match content {
+                Some(StageMessage { generation, content, .. }) => match content {
                     Ok(Some(delivery)) if progress.deliver(generation, &delivery.ticket) => {
                         Ok(Some(delivery.batch))
                     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::control::{DeviceSupervisor, Progress};
+use crate::control::{DeviceSupervisor, PipelineProgress};
 use crate::device::Priority;
 use crate::exec::counters::Counters;
 use crate::runtime::budget::Usage;
@@ -129,7 +129,7 @@ pub struct MemoryStatistics {
 /// Reads a pipeline's counters, without keeping its buffers or its device alive.
 pub(super) struct Meter {
     pub counters: Arc<Counters>,
-    progress: Arc<Progress>,
+    progress: Arc<PipelineProgress>,
     watchdog: Duration,
     since: Mutex<Instant>,
     waiting_since: Mutex<Option<Instant>>,

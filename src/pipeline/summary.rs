@@ -6,7 +6,7 @@ use super::TensorInfo;
 use crate::base::error::Result;
 use crate::control::{Setup, find_device};
 use crate::device::{Device, DeviceInfo, WarmProgress};
-use crate::ops::{Call, Node, Role};
+use crate::ops::{Node, OperatorCall, OperatorRole};
 use crate::runtime::budget::Budget;
 use crate::spec::{Config, Memory, Spec};
 
@@ -95,14 +95,14 @@ fn transfers(Setup { config, device, compiled, .. }: &Setup) -> Vec<String> {
     };
     let nodes = graph.nodes.iter().filter(|_| device.is_some());
     let calls = nodes.flat_map(|node| node.call.all().into_iter().map(move |call| (node, call)));
-    let describe = |(node, call): (&Node, &Call)| {
+    let describe = |(node, call): (&Node, &OperatorCall)| {
         let (down, up) = (bytes(&mut node.inputs.iter().copied()), bytes(&mut node.results.clone()));
         format!(
             "`{}` runs on the host: each batch downloads {down} and uploads {up} for it, in a further job",
             call.name()
         )
     };
-    calls.filter(|(_, call)| call.operator.role == Role::Rust).map(describe).collect()
+    calls.filter(|(_, call)| call.operator.role == OperatorRole::Rust).map(describe).collect()
 }
 
 impl Spec {

@@ -3,7 +3,7 @@
 use crate::base::format::DType;
 use crate::control::Setup;
 use crate::control::batch_schema::{OutputPart, TensorRole, TensorSchema};
-use crate::spec::{Content, Memory};
+use crate::spec::{Memory, OutputContent};
 
 /// One tensor of every batch.
 #[derive(Clone, Debug)]
@@ -39,8 +39,8 @@ impl TensorInfo {
             };
             info.steps.extend(output.views.iter().map(|&view| compiled.graph.view(view).description.clone()));
             info.steps.push(match &output.content {
-                Content::Images(format) => format.to_string(),
-                Content::Raw(dtype) => format!("{dtype} raw"),
+                OutputContent::Images(format) => format.to_string(),
+                OutputContent::Raw(dtype) => format!("{dtype} raw"),
             });
         }
         info

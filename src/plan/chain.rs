@@ -5,21 +5,23 @@ use std::sync::LazyLock;
 
 use super::inverse::Move;
 use super::labels::Motion;
-use super::{Draft, Picture, PictureMeta, Shape};
+use super::{Picture, PictureMeta, PlanDraft, Shape};
 use crate::base::error::{Result, error};
 use crate::base::format::DType;
 use crate::base::geometry::{Region, Size};
 use crate::base::matrix;
 use crate::base::matrix::Matrix;
 use crate::base::pixel::Rgb8;
-use crate::steps::{Border, BuiltIn, Compose, Convolve, Interpolation, Layer, Map, Measure, PointOp, Warp};
+use crate::steps::{
+    Border, BuiltIn, Compose, Convolve, Interpolation, Layer, Measure, PointOp, Warp, WarpMap,
+};
 
 /// The longest side of any picture within a plan, which keeps all index arithmetic in range.
 const MAX_SIDE: usize = 1 << 24;
 
 /// Its methods speak of the upright picture so far.
 pub struct Chain<'a> {
-    pub draft: &'a mut Draft,
+    pub draft: &'a mut PlanDraft,
     pub picture: &'a mut Picture,
 }
 
@@ -57,7 +59,8 @@ impl Chain<'_> {
             None => self.compose(size, fill, layer, Vec::new()),
             Some(border) => {
                 let forward = matrix::scaling([1.0; 2], corner.map(|at| at as f64));
-                let warp = Warp { map: Map::Pad { corner, border }, filter: Interpolation::Nearest, fill };
+                let warp =
+                    Warp { map: WarpMap::Pad { corner, border }, filter: Interpolation::Nearest, fill };
                 self.warp(warp, Some(forward), size)
             }
         }

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Action, Picture, Place, Plan, Shape, Slot, Step, Value, View};
+use super::{Action, Picture, Plan, Shape, Slot, Step, Value, ValuePlace, View};
 use crate::base::geometry::Region;
-use crate::base::pixel::Rows;
+use crate::base::pixel::DecodedRows;
 use crate::steps::{BuiltIn, Compose, Layer};
 
 /// A user's kernel gets each value as a sub-buffer. No device asks for a coarser alignment of those.
@@ -17,14 +17,14 @@ const KERNEL_ALIGNMENT: usize = 4096;
 const LAST_OF_ROUND: u32 = 0xffff;
 
 #[derive(Default)]
-pub struct Draft {
+pub struct PlanDraft {
     values: SmallVec<[Value; 2]>,
     steps: SmallVec<[Step; 1]>,
 }
 
-impl Draft {
+impl PlanDraft {
     /// A value that no step makes.
-    pub(super) fn given(&mut self, shape: Shape, place: Place) -> Slot {
+    pub(super) fn given(&mut self, shape: Shape, place: ValuePlace) -> Slot {
         self.values.push(Value { shape, window: Region::default(), place });
         self.values.len() - 1
     }
@@ -44,7 +44,7 @@ impl Draft {
         let mut inputs = SmallVec::<[Slot; 2]>::from_slice(inputs);
         let reads_carried = matches!(action, Action::BuiltIn(BuiltIn::Compose(_)));
         for input in inputs.iter_mut().filter(|_| !reads_carried) {
-            if matches!(self.values[*input].place, Place::Carried { .. }) {
+            if matches!(self.values[*input].place, ValuePlace::Carried { .. }) {
                 *input = self.copy(*input);
             }
         }
@@ -52,7 +52,7 @@ impl Draft {
             inputs.iter().filter_map(|&input| self.maker(input)).map(|step| step.wave + 1).max().unwrap_or(0);
         let wave = if matches!(action, Action::Host(_)) { after | LAST_OF_ROUND } else { after };
         let first = self.values.len();
-        shapes.into_iter().for_each(|shape| _ = self.given(shape, Place::Arena(0)));
+        shapes.into_iter().for_each(|shape| _ = self.given(shape, ValuePlace::Arena(0)));
         self.steps.push(Step { action, inputs, outputs: first..self.values.len(), wave });
         first
     }
@@ -79,7 +79,7 @@ impl Draft {
                 slot = self.copy(slot);
             }
             let value = &mut self.values[slot];
-            (value.window, value.place) = (Region::whole(value.shape.size()), Place::View(at));
+            (value.window, value.place) = (Region::whole(value.shape.size()), ValuePlace::View(at));
             views.push(View { index, frame, shape: value.shape.clone(), meta });
         }
         self.trim();
@@ -122,8 +122,8 @@ impl Draft {
         }
         for value in values.iter_mut() {
             match value.place {
-                _ if value.window.is_empty() => value.place = Place::Unused,
-                Place::Carried { .. } => value.window = Region::whole(value.shape.size()),
+                _ if value.window.is_empty() => value.place = ValuePlace::Unused,
+                ValuePlace::Carried { .. } => value.window = Region::whole(value.shape.size()),
                 _ => {}
             }
         }
@@ -140,7 +140,7 @@ impl Draft {
 fn lay_out(Plan { values, steps, arena, alignment, .. }: &mut Plan) {
     let bytes = |value: &Value| {
         let slack = match value.shape {
-            Shape::Image(pixel, _) => Rows::slack(value.window.x.len()) * pixel.bytes(),
+            Shape::Image(pixel, _) => DecodedRows::slack(value.window.x.len()) * pixel.bytes(),
             Shape::Tensor(..) => 0,
         };
         (value.stored_bytes() + slack).next_multiple_of(*alignment)
@@ -148,7 +148,7 @@ fn lay_out(Plan { values, steps, arena, alignment, .. }: &mut Plan) {
     // Each piece of the arena, with the last wave that uses it.
     let mut pieces: SmallVec<[(Range<usize>, u32); 8]> = smallvec![];
     for step in steps.iter() {
-        if !matches!(values[step.outputs.start].place, Place::Arena(_)) {
+        if !matches!(values[step.outputs.start].place, ValuePlace::Arena(_)) {
             continue;
         }
         let len: usize = values[step.outputs.clone()].iter().map(bytes).sum();
@@ -167,7 +167,7 @@ fn lay_out(Plan { values, steps, arena, alignment, .. }: &mut Plan) {
             }
         };
         for value in &mut values[step.outputs.clone()] {
-            value.place = Place::Arena(start);
+            value.place = ValuePlace::Arena(start);
             start += bytes(value);
         }
     }

@@ -1,14 +1,14 @@
 //! The way back from a picture's pixels to those of its source, which masks follow.
 
 use crate::base::geometry::{Region, Size};
-use crate::steps::Map;
+use crate::steps::WarpMap;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Move {
     /// Each coordinate was divided by `ratio` and moved by `offset`, and `shown` is where it landed.
     Axes { ratio: [f64; 2], offset: [f64; 2], shown: Region },
     /// With the size of its input.
-    Warp(Map, Size),
+    Warp(WarpMap, Size),
     /// Another picture was laid over this region.
     Hidden(Region),
 }

@@ -8,17 +8,17 @@ use crate::data::annotations::{Annotations, Object};
 
 /// One annotated image that shows in a picture.
 #[derive(Clone, Debug)]
-pub struct Labels {
+pub struct TrackedAnnotations {
     pub annotations: Arc<Annotations>,
     pub inverse: InverseMap,
     /// Whether it gives its pixels their classes. Of two that are blended, the stronger does.
     pub gives_classes: bool,
     /// Those that are still in the picture.
-    pub objects: Vec<Tracked>,
+    pub objects: Vec<TrackedObject>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Tracked {
+pub struct TrackedObject {
     /// Its place in the annotations.
     pub index: usize,
     pub bounds: [f64; 4],
@@ -60,7 +60,7 @@ fn moved_into(region: Region, [x, y, visibility]: [f64; 3]) -> [f64; 3] {
     [within(x, region.x), within(y, region.y), visibility]
 }
 
-impl Tracked {
+impl TrackedObject {
     /// Whether at least this share of it shows, and its shorter side has at least this length.
     pub fn reaches(&self, visibility: f64, size: f64) -> bool {
         let [left, top, right, bottom] = self.bounds;
@@ -97,7 +97,7 @@ impl Motion<'_> {
     }
 }
 
-impl Labels {
+impl TrackedAnnotations {
     pub fn new(annotations: Annotations, size: Size) -> Self {
         let whole = Region::whole(size);
         // Labelling tools put a point that is dragged to the far edge at exactly the width or the height.
@@ -107,7 +107,7 @@ impl Labels {
         };
         let track = |(index, object): (usize, &Object)| {
             let bounds = clip(object.bounds, whole);
-            (area(bounds) > 0.0).then(|| Tracked {
+            (area(bounds) > 0.0).then(|| TrackedObject {
                 index,
                 bounds,
                 visibility: 1.0,
@@ -153,7 +153,7 @@ impl Labels {
 
     /// An object that two branches of one sample show in the same place counts once.
     pub(super) fn leave_out_those_of(&mut self, other: &Self) {
-        let is_same = |a: &Tracked, b: &Tracked| {
+        let is_same = |a: &TrackedObject, b: &TrackedObject| {
             a.index == b.index && a.bounds.iter().zip(b.bounds).all(|(a, b)| (a - b).abs() <= ROUNDING)
         };
         if Arc::ptr_eq(&self.annotations, &other.annotations) {

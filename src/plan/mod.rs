@@ -13,13 +13,13 @@ mod value;
 use smallvec::SmallVec;
 
 pub use chain::Chain;
-pub use draft::Draft;
+pub use draft::PlanDraft;
 pub use inverse::InverseMap;
-pub use labels::{Labels, Tracked};
+pub use labels::{TrackedAnnotations, TrackedObject};
 pub use layout::BatchLayout;
 pub use picture::{Picture, PictureMeta};
 pub use step::{Action, HostCall, KernelCall, Step};
-pub use value::{Place, Shape, Slot, Value};
+pub use value::{Shape, Slot, Value, ValuePlace};
 
 use crate::base::geometry::Region;
 
@@ -50,7 +50,7 @@ impl Plan {
     /// The sample's images that are needed, each with the part of it that is, as it is stored. An
     /// image's number is also its slot.
     pub fn regions(&self) -> impl Iterator<Item = (Slot, Region)> {
-        let sources = self.values.iter().enumerate().filter(|(_, value)| value.place == Place::Source);
+        let sources = self.values.iter().enumerate().filter(|(_, value)| value.place == ValuePlace::Source);
         sources.map(|(slot, value)| (slot, value.window))
     }
 

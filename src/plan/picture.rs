@@ -2,7 +2,7 @@
 
 use super::inverse::Move;
 use super::labels::Motion;
-use super::{Action, Draft, Labels, Place, Shape, Slot};
+use super::{Action, PlanDraft, Shape, Slot, TrackedAnnotations, ValuePlace};
 use crate::base::geometry::{Orientation, Region, Size};
 use crate::base::matrix::Matrix;
 use crate::base::matrix::{self, IDENTITY};
@@ -13,7 +13,7 @@ use crate::steps::{BuiltIn, PointOp, PointOps, Resample};
 pub struct PictureMeta {
     /// Maps the upright source to the picture.
     pub transform: Matrix,
-    pub labels: Vec<Labels>,
+    pub labels: Vec<TrackedAnnotations>,
     /// The rows whose samples are mixed in, each with its share. The rest is the row's own.
     pub mixed: Vec<(usize, f64)>,
 }
@@ -60,7 +60,7 @@ pub struct Picture {
 }
 
 impl Picture {
-    pub(super) fn of(draft: &Draft, base: Slot, meta: PictureMeta) -> Self {
+    pub(super) fn of(draft: &PlanDraft, base: Slot, meta: PictureMeta) -> Self {
         Self {
             base,
             resample: None,
@@ -73,15 +73,15 @@ impl Picture {
 
     /// The sample's next image, turned upright.
     pub fn source(
-        draft: &mut Draft,
+        draft: &mut PlanDraft,
         stored: Shape,
         orientation: Orientation,
-        labels: Option<Labels>,
+        labels: Option<TrackedAnnotations>,
     ) -> Self {
         let mut resample = Resample::copy_of(stored.size(), orientation.transpose);
         let axes = resample.upright().into_iter().zip([orientation.flip_x, orientation.flip_y]);
         axes.filter(|(_, is_flipped)| *is_flipped).for_each(|(axis, _)| axis.flip());
-        let base = draft.given(stored.clone(), Place::Source);
+        let base = draft.given(stored.clone(), ValuePlace::Source);
         Self {
             resample: Some((resample, false)),
             shape: stored.resized(resample.output_size()),
@@ -94,13 +94,24 @@ impl Picture {
     }
 
     /// What an earlier plan left in the batch's pictures.
-    pub fn carried(draft: &mut Draft, view: usize, picture: usize, shape: Shape, meta: PictureMeta) -> Self {
-        let base = draft.given(shape, Place::Carried { view, picture });
+    pub fn carried(
+        draft: &mut PlanDraft,
+        view: usize,
+        picture: usize,
+        shape: Shape,
+        meta: PictureMeta,
+    ) -> Self {
+        let base = draft.given(shape, ValuePlace::Carried { view, picture });
         Self::of(draft, base, meta)
     }
 
     /// The results of a user's operator, or a constant. They keep the first input's labels, as a resize would.
-    pub fn results(draft: &mut Draft, action: Action, inputs: &mut [Self], shapes: Vec<Shape>) -> Vec<Self> {
+    pub fn results(
+        draft: &mut PlanDraft,
+        action: Action,
+        inputs: &mut [Self],
+        shapes: Vec<Shape>,
+    ) -> Vec<Self> {
         let slots: Vec<_> = inputs.iter_mut().map(|input| input.settle(draft)).collect();
         let first = draft.push(action, &slots, shapes.clone());
         let meta = |shape: &Shape| match (inputs.first(), shape) {
@@ -123,14 +134,14 @@ impl Picture {
     }
 
     /// Prepares for several readers, which would each repeat the work that is pending.
-    pub fn share(&mut self, draft: &mut Draft) {
+    pub fn share(&mut self, draft: &mut PlanDraft) {
         if !self.point_ops.is_empty() || self.resample.is_some_and(|(_, scaled)| scaled) {
             self.settle(draft);
         }
     }
 
     /// The resampling that a crop, a flip or, if it `scales`, a resize can join.
-    pub(super) fn resample(&mut self, draft: &mut Draft, scales: bool) -> &mut Resample {
+    pub(super) fn resample(&mut self, draft: &mut PlanDraft, scales: bool) -> &mut Resample {
         // Two scalings are never fused: the result would differ from doing one after the other.
         if !self.point_ops.is_empty() || (scales && self.resample.is_some_and(|(_, scaled)| scaled)) {
             self.settle(draft);
@@ -142,7 +153,7 @@ impl Picture {
     }
 
     /// Turns the pending work into steps, and gives their result.
-    pub(super) fn settle(&mut self, draft: &mut Draft) -> Slot {
+    pub(super) fn settle(&mut self, draft: &mut PlanDraft) -> Slot {
         if let Some((resample, _)) = self.resample.take() {
             self.base = draft.push(resample, &[self.base], [self.shape.clone()]);
         }
@@ -155,7 +166,7 @@ impl Picture {
     }
 
     /// Follows it with a step that reads only it.
-    pub(super) fn then(&mut self, draft: &mut Draft, step: BuiltIn, size: Size) {
+    pub(super) fn then(&mut self, draft: &mut PlanDraft, step: BuiltIn, size: Size) {
         let input = self.settle(draft);
         self.shape = self.shape.resized(size);
         self.base = draft.push(step, &[input], [self.shape.clone()]);

@@ -70,7 +70,7 @@ pub struct Value {
     pub shape: Shape,
     /// The part that is needed. Only this is made and stored, row after row.
     pub window: Region,
-    pub place: Place,
+    pub place: ValuePlace,
 }
 
 impl Value {
@@ -81,7 +81,7 @@ impl Value {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum ValuePlace {
     Unused,
     /// It comes from a decoder. Only resamplings read it, as its rows arrive.
     Source,

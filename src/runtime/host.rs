@@ -11,17 +11,17 @@ use super::budget::Allocator;
 use crate::base::error::{Result, error};
 
 /// A view of initialised bytes whose owner keeps them alive and in place.
-pub struct Bytes {
+pub struct RawBytes {
     start: NonNull<u8>,
     len: usize,
 }
 
 // SAFETY: the bytes are plain data, and every access to them is an unsafe call that rules out races.
-unsafe impl Send for Bytes {}
+unsafe impl Send for RawBytes {}
 // SAFETY: a shared view reaches the bytes only through unsafe calls, whose callers rule out races.
-unsafe impl Sync for Bytes {}
+unsafe impl Sync for RawBytes {}
 
-impl Bytes {
+impl RawBytes {
     /// # Safety
     /// `len` bytes at `start` are readable and writable for as long as the result lives.
     pub unsafe fn new(start: NonNull<u8>, len: usize) -> Self {
@@ -57,7 +57,7 @@ impl Bytes {
 /// Pages straight from the system. Unlike heap blocks they cannot fragment, and they return to the
 /// system the moment that they are freed.
 pub struct HostBuffer {
-    bytes: Bytes,
+    bytes: RawBytes,
     _map: MmapRaw,
 }
 
@@ -72,21 +72,21 @@ impl HostBuffer {
         let _ = map.advise(memmap2::Advice::HugePage);
         let start = NonNull::new(map.as_mut_ptr()).expect("a mapping is not null");
         // SAFETY: the mapping is writable, and lives beside the view.
-        Ok(Self { bytes: unsafe { Bytes::new(start, len) }, _map: map })
+        Ok(Self { bytes: unsafe { RawBytes::new(start, len) }, _map: map })
     }
 }
 
 impl std::ops::Deref for HostBuffer {
-    type Target = Bytes;
+    type Target = RawBytes;
 
-    fn deref(&self) -> &Bytes {
+    fn deref(&self) -> &RawBytes {
         &self.bytes
     }
 }
 
 /// A heap allocation that is aligned for any element, for the many tensors too small to take pages of their own.
 pub struct HeapBuffer {
-    bytes: Bytes,
+    bytes: RawBytes,
     _words: Vec<u64>,
 }
 
@@ -100,16 +100,16 @@ impl HeapBuffer {
         // again but through it.
         let bytes = unsafe {
             own.as_ptr().copy_from_nonoverlapping(start, len);
-            Bytes::new(own, len)
+            RawBytes::new(own, len)
         };
         Self { bytes, _words: words }
     }
 }
 
 impl std::ops::Deref for HeapBuffer {
-    type Target = Bytes;
+    type Target = RawBytes;
 
-    fn deref(&self) -> &Bytes {
+    fn deref(&self) -> &RawBytes {
         &self.bytes
     }
 }
@@ -126,9 +126,9 @@ impl Allocator for HostAllocator {
 }
 
 /// Hands out consecutive pieces of a scratch buffer.
-pub struct Carver<'a>(pub &'a mut [u8]);
+pub struct BumpAllocator<'a>(pub &'a mut [u8]);
 
-impl<'a> Carver<'a> {
+impl<'a> BumpAllocator<'a> {
     /// The bytes that a piece of `count` elements uses up: whole cache lines.
     pub fn bytes<T>(count: usize) -> usize {
         (count * size_of::<T>()).next_multiple_of(64)

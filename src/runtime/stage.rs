@@ -20,7 +20,7 @@ use super::queue::{Closed, Receiver, Sender};
 use crate::base::error::{Error, Result, error, panic_text};
 
 /// An item in a queue between two stages.
-pub struct Parcel<T> {
+pub struct StageMessage<T> {
     /// Raised by each reset. Parcels of an older generation are discarded.
     pub generation: u64,
     /// Rises by one with each parcel of a generation.
@@ -39,7 +39,7 @@ pub trait Stage: 'static {
     fn process(self: Rc<Self>, input: Self::Input) -> impl Future<Output = Result<Self::Output>> + 'static;
 
     /// Whether a finished parcel goes on to the next queue. Called in order.
-    fn passes_on(&self, _parcel: &Parcel<Self::Output>) -> bool {
+    fn passes_on(&self, _parcel: &StageMessage<Self::Output>) -> bool {
         true
     }
 }
@@ -47,7 +47,7 @@ pub trait Stage: 'static {
 /// Where a stage gets its parcels.
 pub trait Inlet<T>: Unpin + 'static {
     /// The next parcel, or `None` when no more can come.
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Parcel<T>>>;
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<StageMessage<T>>>;
 
     /// The activity that the stage's clock records while it waits for this inlet.
     fn waiting(&self) -> Activity {
@@ -58,26 +58,26 @@ pub trait Inlet<T>: Unpin + 'static {
     fn reset(&mut self, _generation: u64) {}
 }
 
-impl<T: 'static> Inlet<T> for Receiver<Parcel<T>> {
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Parcel<T>>> {
+impl<T: 'static> Inlet<T> for Receiver<StageMessage<T>> {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<StageMessage<T>>> {
         self.poll_recv(cx)
     }
 }
 
 /// A command to a stage. It goes through the actor's mailbox, and so overtakes queued batches.
 #[derive(Clone, Copy)]
-pub enum Control {
+pub enum StageCommand {
     Reset { generation: u64 },
     Stop,
 }
 
-impl Message for Control {
+impl Message for StageCommand {
     type Result = ();
 }
 
 /// An actor that has been started.
-pub struct Running {
-    pub mailbox: Recipient<Control>,
+pub struct RunningStage {
+    pub mailbox: Recipient<StageCommand>,
     /// Resolves once the actor is gone, with all its batches.
     pub stopped: oneshot::Receiver<()>,
 }
@@ -87,10 +87,10 @@ pub struct Running {
 pub fn spawn<S: Stage>(
     stage: S,
     inlet: impl Inlet<S::Input>,
-    outlet: Sender<Parcel<S::Output>>,
+    outlet: Sender<StageMessage<S::Output>>,
     window: usize,
     clock: Arc<StageClock>,
-) -> Running {
+) -> RunningStage {
     let (alive, stopped) = oneshot::channel();
     let actor = StageActor {
         stage: Rc::new(stage),
@@ -103,7 +103,7 @@ pub fn spawn<S: Stage>(
         clock,
         _alive: alive,
     };
-    Running { mailbox: actor.start().recipient(), stopped }
+    RunningStage { mailbox: actor.start().recipient(), stopped }
 }
 
 /// The error for a panic that was caught in `stage`.
@@ -114,11 +114,11 @@ pub fn panicked(stage: &str, payload: &(dyn std::any::Any + Send)) -> Error {
 struct StageActor<S: Stage> {
     stage: Rc<S>,
     inlet: Box<dyn Inlet<S::Input>>,
-    outlet: Sender<Parcel<S::Output>>,
-    running: FuturesOrdered<LocalBoxFuture<'static, Parcel<S::Output>>>,
+    outlet: Sender<StageMessage<S::Output>>,
+    running: FuturesOrdered<LocalBoxFuture<'static, StageMessage<S::Output>>>,
     /// Parcels that wait for room in the outlet. Later batches run on meanwhile, because they may
     /// hold memory that others wait for.
-    finished: std::collections::VecDeque<Parcel<S::Output>>,
+    finished: std::collections::VecDeque<StageMessage<S::Output>>,
     window: usize,
     generation: u64,
     clock: Arc<StageClock>,
@@ -169,7 +169,7 @@ impl<S: Stage> StageActor<S> {
         Poll::Ready(Ok(()))
     }
 
-    fn accept(&mut self, Parcel { generation, sequence, content }: Parcel<S::Input>) {
+    fn accept(&mut self, StageMessage { generation, sequence, content }: StageMessage<S::Input>) {
         self.advance(generation);
         if generation < self.generation {
             return;
@@ -192,7 +192,7 @@ impl<S: Stage> StageActor<S> {
             clock.count_batch(start.elapsed());
             outcome.map_err(|panic| panicked(S::NAME, &*panic))?.map(Some)
         };
-        let parcel = content.map(move |content| Parcel { generation, sequence, content });
+        let parcel = content.map(move |content| StageMessage { generation, sequence, content });
         self.running.push_back(parcel.instrument(span).boxed_local());
     }
 
@@ -214,16 +214,16 @@ impl<S: Stage> Actor for StageActor<S> {
     }
 }
 
-impl<S: Stage> Handler<Control> for StageActor<S> {
+impl<S: Stage> Handler<StageCommand> for StageActor<S> {
     type Result = ();
 
-    fn handle(&mut self, message: Control, context: &mut Self::Context) {
+    fn handle(&mut self, message: StageCommand, context: &mut Self::Context) {
         match message {
-            Control::Reset { generation } => {
+            StageCommand::Reset { generation } => {
                 self.advance(generation);
                 self.inlet.reset(generation);
             }
-            Control::Stop => context.stop(),
+            StageCommand::Stop => context.stop(),
         }
     }
 }

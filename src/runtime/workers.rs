@@ -15,7 +15,7 @@ use crate::base::error::{Result, error};
 
 /// A pool. Its threads end once it is dropped and their current items are done; nothing joins them,
 /// so a read that is stuck delays no one.
-pub struct Pool {
+pub struct ThreadPool {
     threads: rayon::ThreadPool,
     backlog: Arc<Mutex<Backlog>>,
     /// The number of threads that are draining the backlog.
@@ -42,7 +42,7 @@ trait Task: Send + Sync {
     fn run(&self, items: Range<usize>);
 }
 
-impl Pool {
+impl ThreadPool {
     pub fn new(name: &'static str, threads: usize) -> Result<Arc<Self>> {
         let threads = rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
@@ -54,7 +54,7 @@ impl Pool {
 
     /// The pool for pixel work that pipelines share. It lives as long as one of them does.
     pub fn shared() -> Result<Arc<Self>> {
-        static SHARED: Mutex<Weak<Pool>> = Mutex::new(Weak::new());
+        static SHARED: Mutex<Weak<ThreadPool>> = Mutex::new(Weak::new());
         let mut shared = SHARED.lock();
         let pool = shared.upgrade().map_or_else(|| Self::new("feedmill-px", cores()), Ok)?;
         *shared = Arc::downgrade(&pool);
@@ -104,15 +104,15 @@ fn claim(backlog: &Mutex<Backlog>, active: &AtomicUsize) -> Option<(Arc<dyn Task
 }
 
 /// One pipeline's use of a pool.
-pub struct Workers {
-    pool: Arc<Pool>,
+pub struct PoolClient {
+    pool: Arc<ThreadPool>,
     turn: Arc<AtomicU64>,
     /// Counts this pipeline's live tasks: each holds a clone.
     busy: Arc<()>,
 }
 
-impl Workers {
-    pub fn new(pool: Arc<Pool>) -> Self {
+impl PoolClient {
+    pub fn new(pool: Arc<ThreadPool>) -> Self {
         Self { pool, turn: Arc::default(), busy: Arc::default() }
     }
 
@@ -190,7 +190,7 @@ impl<T> Drop for Results<T> {
 }
 
 struct Withdraw<'a> {
-    pool: &'a Pool,
+    pool: &'a ThreadPool,
     task: Weak<dyn Task>,
 }
 

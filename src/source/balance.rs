@@ -6,13 +6,13 @@ use super::Dataset;
 use super::groups::{Group, Members};
 use crate::base::error::{Result, error};
 
-pub enum Balance {
+pub enum ClassBalance {
     Equal,
     ByLabel(Vec<f64>),
     ByName(Vec<(String, f64)>),
 }
 
-impl Balance {
+impl ClassBalance {
     /// Splits the groups by class. Within a class, samples stay as likely against each other as they were.
     pub fn apply(&self, groups: &[Group], dataset: &dyn Dataset) -> Result<Vec<Group>> {
         let mut classes = BTreeMap::<i64, Vec<Group>>::new();

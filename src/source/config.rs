@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use tokio_util::sync::DropGuard;
 
-use super::balance::Balance;
+use super::balance::ClassBalance;
 use super::declare::{DatasetConfig, FeedConfig, KindConfig, ListingInputs};
 use super::groups::{GroupedDataset, Quotas};
 use super::live::{Live, LiveConfig};
 use super::masks::Masks;
-use super::order::{Order, Schedule};
+use super::order::{OrderConfig, Schedule};
 use super::remote::{RemoteConfig, shown};
 use super::zip::OrderedBy;
 use super::{Feed, kinds};
@@ -70,7 +70,7 @@ impl SourceConfig {
     }
 
     /// Lists the samples, of which there is at least one, and puts them in order. May take seconds.
-    pub fn open(&self, order: Order, max_bytes: u64) -> Result<Arc<dyn Feed>> {
+    pub fn open(&self, order: OrderConfig, max_bytes: u64) -> Result<Arc<dyn Feed>> {
         match self {
             Self::Indexed(config) => config.open(order),
             Self::Sequential(config) => config.open(order, max_bytes),
@@ -96,7 +96,7 @@ pub struct IndexedConfig {
     pub dataset: Box<dyn DatasetConfig>,
     pub path: Option<PathBuf>,
     pub masks: Option<Masks>,
-    pub balance: Option<Balance>,
+    pub balance: Option<ClassBalance>,
     pub epoch_size: Option<u64>,
 }
 
@@ -110,7 +110,7 @@ impl IndexedConfig {
         self.dataset.ordered(self.path.as_deref())
     }
 
-    fn open(&self, order: Order) -> Result<Arc<dyn Feed>> {
+    fn open(&self, order: OrderConfig) -> Result<Arc<dyn Feed>> {
         let GroupedDataset { dataset, groups } = self.list(order.source_memory)?;
         let epoch_size = self.epoch_size.unwrap_or(dataset.len() as u64);
         let quotas = self.is_weighted().then(|| Quotas::new(groups, epoch_size));

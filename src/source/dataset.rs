@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::report::Report;
+use super::report::ListingReport;
 use super::{ReadFor, SourceSample};
-use crate::data::annotations::Annotated;
-use crate::tensor::Extras;
+use crate::data::annotations::AnnotationSummary;
+use crate::tensor::SenderLink;
 
 /// What a ticket reads its samples from: a whole data set, or the records of one batch of a stream.
 pub trait SampleStore: Send + Sync {
@@ -26,7 +26,7 @@ pub trait SampleStore: Send + Sync {
         None
     }
 
-    fn extras(&self, _index: usize) -> Option<&Arc<Extras>> {
+    fn extras(&self, _index: usize) -> Option<&Arc<SenderLink>> {
         None
     }
 }
@@ -59,17 +59,17 @@ pub struct DatasetFacts {
     pub classes: Vec<String>,
     /// Whether some labels are learnt only by reading their samples.
     pub has_unknown_labels: bool,
-    pub annotated: Annotated,
+    pub annotated: AnnotationSummary,
     /// The threads that should read, where the usual number would be too few.
     pub read_threads: Option<usize>,
-    pub report: Report,
+    pub report: ListingReport,
 }
 
 impl DatasetFacts {
     /// What holds for a zip or a mix of these named parts. Its classes and upgrades are left to the caller.
     pub fn of_parts(parts: &[(&str, Self)]) -> Self {
         let all = || parts.iter().map(|(_, facts)| facts);
-        let mut report = Report::default();
+        let mut report = ListingReport::default();
         for (name, facts) in parts {
             report
                 .notes
@@ -78,7 +78,10 @@ impl DatasetFacts {
         Self {
             classes: Vec::new(),
             has_unknown_labels: all().any(|facts| facts.has_unknown_labels),
-            annotated: all().map(|facts| facts.annotated).reduce(Annotated::union).unwrap_or_default(),
+            annotated: all()
+                .map(|facts| facts.annotated)
+                .reduce(AnnotationSummary::union)
+                .unwrap_or_default(),
             read_threads: all().filter_map(|facts| facts.read_threads).max(),
             report,
         }

@@ -10,7 +10,7 @@ use super::live::LiveConfig;
 use super::parse::SourceTable;
 use super::remote::RemoteConfig;
 use super::zip::OrderedBy;
-use super::{Feed, Masks, Order};
+use super::{Feed, Masks, OrderConfig};
 use crate::base::error::{Error, Result, error};
 use crate::data::schema::Schema;
 
@@ -124,7 +124,7 @@ pub trait DatasetConfig: KindConfig {
 /// The keys of a kind that orders its samples itself. It displays as its name and its place, without credentials.
 pub trait FeedConfig: KindConfig + Display {
     /// `max_bytes` is the most that one sample may have. May take seconds.
-    fn open(&self, order: Order, max_bytes: u64) -> Result<Arc<dyn Feed>>;
+    fn open(&self, order: OrderConfig, max_bytes: u64) -> Result<Arc<dyn Feed>>;
 }
 
 /// What listing a dataset needs beside the kind's own keys.

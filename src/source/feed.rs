@@ -5,11 +5,11 @@ use std::sync::Arc;
 use futures::stream::LocalBoxStream;
 use serde_json::Value;
 
-use super::live::Inbox;
-use super::{LastBatch, Order, ReadFor, SampleStore, SourceSample};
+use super::live::SampleInbox;
+use super::{LastBatch, OrderConfig, ReadFor, SampleStore, SourceSample};
 use crate::base::error::Result;
-use crate::base::random::{Key, Keys};
-use crate::data::annotations::Annotated;
+use crate::base::random::{DrawKey, DrawKeys};
+use crate::data::annotations::AnnotationSummary;
 use crate::data::position::{Cursor, Position};
 
 /// One sample's turn.
@@ -18,7 +18,7 @@ pub struct Pick {
     /// Its index in the ticket's samples.
     pub index: usize,
     /// The key of its draws.
-    pub draws: Key,
+    pub draws: DrawKey,
 }
 
 /// What one batch is to hold. It is kept until the batch is delivered, so that the batch can be made again.
@@ -30,7 +30,7 @@ pub struct Ticket {
     /// The picks, and any padding after them.
     pub rows: usize,
     /// The key of the draws that its samples share. It is the same on every shard.
-    draws: Key,
+    draws: DrawKey,
     /// Where the feed stands after it.
     pub after: Cursor,
     /// Whether its rows go back to callers, and not to the consumer.
@@ -39,14 +39,14 @@ pub struct Ticket {
 
 impl Ticket {
     pub fn new(
-        order: &Order,
+        order: &OrderConfig,
         position: Position,
         samples: Arc<dyn SampleStore>,
         picks: Vec<Pick>,
         after: Cursor,
     ) -> Self {
         let rows = if order.last_batch == LastBatch::Pad { order.batch_size } else { picks.len() };
-        let draws = Key::new(order.seed).with(position.epoch).with_name("batch").with(position.index);
+        let draws = DrawKey::new(order.seed).with(position.epoch).with_name("batch").with(position.index);
         Self { position, samples, picks, rows, draws, after, is_requests: false }
     }
 
@@ -56,8 +56,8 @@ impl Ticket {
         self.after.position.index += batches;
     }
 
-    pub fn keys(&self, row: usize) -> Keys {
-        Keys::new(self.picks[row].draws, self.draws)
+    pub fn keys(&self, row: usize) -> DrawKeys {
+        DrawKeys::new(self.picks[row].draws, self.draws)
     }
 
     pub fn key(&self, row: usize) -> String {
@@ -69,14 +69,14 @@ impl Ticket {
         self.samples.read(self.picks[row].index, purpose)
     }
 
-    pub fn extras(&self, row: usize) -> Option<&Arc<crate::tensor::Extras>> {
+    pub fn extras(&self, row: usize) -> Option<&Arc<crate::tensor::SenderLink>> {
         self.samples.extras(self.picks[row].index)
     }
 }
 
 /// What is known of a source before its first sample.
 #[derive(Clone, Default)]
-pub struct Outline {
+pub struct SourceOutline {
     /// In the whole source.
     pub samples: Option<u64>,
     /// In one epoch of this shard. Neither is known for an endless epoch.
@@ -87,7 +87,7 @@ pub struct Outline {
     pub classes: Vec<String>,
     /// One more than the highest label, where all are known.
     pub labels: Option<usize>,
-    pub annotated: Annotated,
+    pub annotated: AnnotationSummary,
     /// What the source chose or left out, for `feedmill check` and the log.
     pub notes: Vec<String>,
     /// The threads that should read samples, where the usual number would be too few.
@@ -101,7 +101,7 @@ pub struct Outline {
 pub type Tickets = LocalBoxStream<'static, Result<Ticket>>;
 
 pub trait Feed: Send + Sync {
-    fn outline(&self) -> &Outline;
+    fn outline(&self) -> &SourceOutline;
 
     /// An object with whatever must be the same for a checkpoint to fit, beside the seed, `shuffle`, the
     /// operators and the outputs. A difference is reported by its key. It holds no credentials, and no path,
@@ -137,7 +137,7 @@ pub trait Feed: Send + Sync {
     fn release(&self) {}
 
     /// Where the samples of a live source arrive.
-    fn inbox(&self) -> Option<&Arc<Inbox>> {
+    fn inbox(&self) -> Option<&Arc<SampleInbox>> {
         None
     }
 

@@ -7,12 +7,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::masks::Masks;
-use super::media::{Census, FileFilter};
-use super::remote::{Objects, RemoteConfig};
-use super::report::{Report, digest};
-use super::{Dataset, DatasetFacts, LabelledImage, Media, Opened, ReadFor, SampleStore, SourceSample};
+use super::media::{FileCounts, FileFilter};
+use super::remote::{RemoteConfig, RemoteObjects};
+use super::report::{ListingReport, digest};
+use super::{Dataset, DatasetFacts, LabelledImage, Media, OpenedBytes, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Error, Result, error};
-use crate::data::annotations::{Annotated, Annotations};
+use crate::data::annotations::{AnnotationSummary, Annotations};
 use crate::data::field::NumberField;
 use crate::data::schema::FieldValues;
 
@@ -27,7 +27,7 @@ pub struct FilesConfig {
 
 impl FilesConfig {
     /// Ends a run at its start, if an image that cannot be read would end it later.
-    pub fn check(&self, census: &Census, place: &str) -> Result<()> {
+    pub fn check(&self, census: &FileCounts, place: &str) -> Result<()> {
         census.refusal(place).filter(|_| self.ends_at_bad_sample).map_or(Ok(()), Err)
     }
 }
@@ -54,8 +54,8 @@ pub struct Files {
     pub columns: Vec<Columns>,
     pub masks: Option<Masks>,
     /// Stands in for `root` where the files lie on a server.
-    pub remote: Option<Objects>,
-    pub report: Report,
+    pub remote: Option<RemoteObjects>,
+    pub report: ListingReport,
 }
 
 impl Files {
@@ -64,7 +64,7 @@ impl Files {
         self.masks.as_ref().map_or(Ok(()), |masks| masks.check_distinct(&self.root, &self.samples))
     }
 
-    pub fn open(&self, index: usize) -> Result<Opened<'_>> {
+    pub fn open(&self, index: usize) -> Result<OpenedBytes<'_>> {
         if let Some(objects) = &self.remote {
             return objects.open(index, &self.samples[index].0);
         }
@@ -77,7 +77,7 @@ impl Files {
             path.push(&self.samples[index].0);
             open_regular(&self.root, path)
         })?;
-        Ok(Opened::File { file, len, root: &self.root })
+        Ok(OpenedBytes::File { file, len, root: &self.root })
     }
 
     pub fn fields(&self, index: usize) -> FieldValues {
@@ -129,7 +129,10 @@ impl Dataset for Files {
         DatasetFacts {
             classes: self.classes.clone(),
             has_unknown_labels: false,
-            annotated: Annotated { class_masks: self.masks.is_some(), ..Annotated::default() },
+            annotated: AnnotationSummary {
+                class_masks: self.masks.is_some(),
+                ..AnnotationSummary::default()
+            },
             read_threads: self.remote.as_ref().map(|objects| objects.concurrency),
             report: self.report.clone(),
         }

@@ -10,9 +10,9 @@ use super::archive::channel;
 use super::file::{Files, FilesConfig};
 use super::links::LinkCounts;
 use super::masks::Masks;
-use super::media::{Census, HEAD_BYTES, Verdict, is_hidden};
-use super::remote::Objects;
-use super::report::{Report, Subject, Upgrade};
+use super::media::{FileCounts, FileVerdict, HEAD_BYTES, is_hidden};
+use super::remote::RemoteObjects;
+use super::report::{ListingReport, UpgradeAdvice, UpgradeSubject};
 use crate::base::error::{ErrorKind, Result, error};
 use crate::base::text;
 
@@ -22,7 +22,7 @@ struct Found {
     samples: Vec<(Box<Path>, i64)>,
     /// The folders at the top.
     folders: Vec<OsString>,
-    census: Census,
+    census: FileCounts,
     /// The hidden files, and the hidden folders that were not entered.
     hidden: u64,
     has_macos_folder: bool,
@@ -48,7 +48,8 @@ pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<F
         Some(masks) => beside && masks.has_name_of_mask(entry.path()),
         None => false,
     };
-    let is_named_sample = |path: &Path| filter.by_name(path).is_some_and(|verdict| verdict != Verdict::Other);
+    let is_named_sample =
+        |path: &Path| filter.by_name(path).is_some_and(|verdict| verdict != FileVerdict::Other);
     let (mut found, mut links) = (Found::default(), LinkCounts::default());
     let mut walk = WalkDir::new(root).min_depth(1).follow_links(true).into_iter();
     while let Some(entry) = walk.next() {
@@ -68,7 +69,7 @@ pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<F
             }
             Ok(entry) => {
                 let is_file = entry.file_type().is_file();
-                let verdict = if is_file { filter.judge_file(entry.path()) } else { Verdict::Other };
+                let verdict = if is_file { filter.judge_file(entry.path()) } else { FileVerdict::Other };
                 found.add(entry.path().strip_prefix(root).unwrap_or(entry.path()), verdict);
             }
             Err(cause) => match cause.path().unwrap_or(root) {
@@ -78,7 +79,7 @@ pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<F
                 }
                 // A broken link to an image is a sample that will fail, under `on_error`.
                 path if !path.exists() && path.is_symlink() && is_named_sample(path) => {
-                    found.add(path.strip_prefix(root).unwrap_or(path), Verdict::Sample);
+                    found.add(path.strip_prefix(root).unwrap_or(path), FileVerdict::Sample);
                 }
                 path if !path.exists() && path.is_symlink() => {
                     tracing::warn!("the link {} leads nowhere, and is left out", path.display());
@@ -97,7 +98,7 @@ pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<F
 
 /// Lists a folder on a server. `memory` is what the buffers of downloads may take.
 pub fn list(url: &Path, config: &FilesConfig, memory: Option<u64>) -> Result<Files> {
-    let mut objects = Objects::under(url, &config.remote.within(memory))?;
+    let mut objects = RemoteObjects::under(url, &config.remote.within(memory))?;
     let mut found = Found::default();
     let mut files = objects.store.files(&objects.prefix)?;
     let listed = files.len();
@@ -107,7 +108,7 @@ pub fn list(url: &Path, config: &FilesConfig, memory: Option<u64>) -> Result<Fil
     let mut by_content = judge_by_content(&objects, &files, config)?.into_iter();
     for (name, size) in files {
         let verdict = config.filter.by_name(name.as_ref()).or_else(|| by_content.next());
-        if found.add(name.as_ref(), verdict.unwrap_or(Verdict::Sample)) {
+        if found.add(name.as_ref(), verdict.unwrap_or(FileVerdict::Sample)) {
             objects.sizes.push(size);
         }
     }
@@ -123,10 +124,10 @@ pub fn list(url: &Path, config: &FilesConfig, memory: Option<u64>) -> Result<Fil
 
 /// The verdicts on the files whose names give none, in their order. Each costs a request.
 fn judge_by_content(
-    objects: &Objects,
+    objects: &RemoteObjects,
     files: &[(String, u64)],
     config: &FilesConfig,
-) -> Result<Vec<Verdict>> {
+) -> Result<Vec<FileVerdict>> {
     let doubtful =
         Vec::from_iter(files.iter().filter(|(name, _)| config.filter.by_name(name.as_ref()).is_none()));
     if doubtful.is_empty() {
@@ -142,7 +143,7 @@ fn judge_by_content(
         match objects.head(name.as_ref(), *size, HEAD_BYTES) {
             Ok(head) => Ok(config.filter.by_content(&head)),
             // It fails in its turn, under `on_error`.
-            Err(cause) if cause.kind() == ErrorKind::Sample => Ok(Verdict::Sample),
+            Err(cause) if cause.kind() == ErrorKind::Sample => Ok(FileVerdict::Sample),
             Err(outage) => Err(outage),
         }
     })
@@ -150,7 +151,7 @@ fn judge_by_content(
 
 impl Found {
     /// Gives whether the file is a sample.
-    fn add(&mut self, key: &Path, verdict: Verdict) -> bool {
+    fn add(&mut self, key: &Path, verdict: FileVerdict) -> bool {
         let is_sample = self.census.add(key, verdict);
         if is_sample {
             self.samples.push((key.into(), -1));
@@ -192,8 +193,8 @@ impl Found {
         Ok(())
     }
 
-    fn report(&self, root: &str, config: &FilesConfig, classes: &[String]) -> Report {
-        let mut report = Report { notes: self.census.notes(), upgrades: Vec::new() };
+    fn report(&self, root: &str, config: &FilesConfig, classes: &[String]) -> ListingReport {
+        let mut report = ListingReport { notes: self.census.notes(), upgrades: Vec::new() };
         if self.hidden > 0 {
             report.notes.push(format!("hidden files and folders, which are passed over: {}", self.hidden));
         }
@@ -214,7 +215,7 @@ impl Found {
                 key(path.as_os_str()),
                 config.filter.usual_extensions()
             );
-            report.upgrades.push(Upgrade { subject: Subject::Files, advice });
+            report.upgrades.push(UpgradeAdvice { subject: UpgradeSubject::Files, advice });
         }
         if self.has_macos_folder && config.classes.is_none() {
             let mut all = Vec::from_iter(classes.iter().map(String::as_str));
@@ -225,7 +226,7 @@ impl Found {
                     .into(),
             };
             let advice = format!("it counted `__MACOSX` in {root} as a class: {remedy}");
-            report.upgrades.push(Upgrade { subject: Subject::Labels, advice });
+            report.upgrades.push(UpgradeAdvice { subject: UpgradeSubject::Labels, advice });
         }
         report
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Dataset;
-use crate::base::random::Key;
+use crate::base::random::DrawKey;
 
 pub struct Group {
     /// Relative to the other groups'.
@@ -94,7 +94,7 @@ impl Quotas {
     }
 
     /// The sample in a slot of the epoch that has this key.
-    pub fn sample(&self, epoch: Key, slot: u64) -> usize {
+    pub fn sample(&self, epoch: DrawKey, slot: u64) -> usize {
         let offset = epoch.with_name("quotas").generator().unit();
         let end = |part: f64| (part * self.epoch_size as f64 + offset) as u64;
         // The last group takes the rest, whatever the rounding.

@@ -7,7 +7,7 @@ use super::declare::{DatasetConfig, KindConfig, ListingInputs};
 use super::groups::GroupedDataset;
 use super::live::{FrameLayout, PixelFormat};
 use super::zip::OrderedBy;
-use super::{Dataset, DatasetFacts, Media, Opened, ReadFor, SampleStore, SourceSample};
+use super::{Dataset, DatasetFacts, Media, OpenedBytes, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Result, error};
 use crate::data::schema::FieldValues;
 use std::path::Path;
@@ -93,8 +93,8 @@ impl<'a> IndexedSample<'a> {
     fn into_media(self) -> Result<Media<'a>> {
         let raw = self.layout.map(|layout| layout.raw(self.bytes.len(), true)).transpose()?;
         Ok(match raw {
-            Some(raw) => Media::Pixels(Opened::Bytes(self.bytes), raw),
-            None => Media::Encoded(Opened::Bytes(self.bytes)),
+            Some(raw) => Media::Pixels(OpenedBytes::Bytes(self.bytes), raw),
+            None => Media::Encoded(OpenedBytes::Bytes(self.bytes)),
         })
     }
 }

@@ -36,11 +36,11 @@ const UNSUPPORTED: [(&str, &[&str]); 11] = [
 
 /// What a file is to a source.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
+pub enum FileVerdict {
     Sample,
     /// An image in the named format, which has no decoder. It is a sample too, and will fail.
     Unsupported(&'static str),
-    /// No sample. [`Census`] counts it.
+    /// No sample. [`FileCounts`] counts it.
     Other,
 }
 
@@ -92,38 +92,38 @@ impl FileFilter {
     }
 
     /// The verdict on a name alone. `None` for a name without an extension, where the content decides.
-    pub fn by_name(&self, path: &Path) -> Option<Verdict> {
+    pub fn by_name(&self, path: &Path) -> Option<FileVerdict> {
         if self.excludes(path) {
-            Some(Verdict::Other)
+            Some(FileVerdict::Other)
         } else if self.has_usual_extension(path) {
-            Some(Verdict::Sample)
+            Some(FileVerdict::Sample)
         } else if let Some(format) = self.unsupported_extension(path) {
-            Some(Verdict::Unsupported(format))
+            Some(FileVerdict::Unsupported(format))
         } else if self.chosen.is_some() {
-            Some(Verdict::Sample)
+            Some(FileVerdict::Sample)
         } else {
-            path.extension().map(|_| Verdict::Other)
+            path.extension().map(|_| FileVerdict::Other)
         }
     }
 
     /// The verdict on the first [`HEAD_BYTES`] of a file.
-    pub fn by_content(&self, head: &[u8]) -> Verdict {
+    pub fn by_content(&self, head: &[u8]) -> FileVerdict {
         match Format::of(head) {
-            None if self.is_for_videos && is_video(head) => Verdict::Sample,
-            Some(format) if !self.is_for_videos && format.is_supported() => Verdict::Sample,
-            Some(format) if !self.is_for_videos => Verdict::Unsupported(format.name()),
-            _ => Verdict::Other,
+            None if self.is_for_videos && is_video(head) => FileVerdict::Sample,
+            Some(format) if !self.is_for_videos && format.is_supported() => FileVerdict::Sample,
+            Some(format) if !self.is_for_videos => FileVerdict::Unsupported(format.name()),
+            _ => FileVerdict::Other,
         }
     }
 
     /// The verdict on a file. `head` gives its first bytes, and is called only where the name leaves a doubt.
     /// A file whose content is needed and cannot be had is a sample, so that it is never passed over.
-    pub fn judge(&self, path: &Path, head: impl FnOnce() -> Option<Vec<u8>>) -> Verdict {
+    pub fn judge(&self, path: &Path, head: impl FnOnce() -> Option<Vec<u8>>) -> FileVerdict {
         match self.by_name(path) {
-            None => head().map_or(Verdict::Sample, |head| self.by_content(&head)),
+            None => head().map_or(FileVerdict::Sample, |head| self.by_content(&head)),
             // Downloads often have the extension of a format that the server did not send.
-            Some(named @ Verdict::Unsupported(_)) => match head().map(|head| self.by_content(&head)) {
-                Some(Verdict::Sample) if !is_camera_raw(named) => Verdict::Sample,
+            Some(named @ FileVerdict::Unsupported(_)) => match head().map(|head| self.by_content(&head)) {
+                Some(FileVerdict::Sample) if !is_camera_raw(named) => FileVerdict::Sample,
                 _ => named,
             },
             Some(verdict) => verdict,
@@ -131,7 +131,7 @@ impl FileFilter {
     }
 
     /// The verdict on a local file. May block.
-    pub fn judge_file(&self, path: &Path) -> Verdict {
+    pub fn judge_file(&self, path: &Path) -> FileVerdict {
         self.judge(path, || read_head(open_regular(path.parent()?, path).ok()?.0))
     }
 
@@ -160,8 +160,8 @@ pub fn read_head(file: impl Read) -> Option<Vec<u8>> {
 }
 
 /// Most raw files begin as a TIFF does, whose first picture is only a preview.
-fn is_camera_raw(verdict: Verdict) -> bool {
-    verdict == Verdict::Unsupported("camera raw")
+fn is_camera_raw(verdict: FileVerdict) -> bool {
+    verdict == FileVerdict::Unsupported("camera raw")
 }
 
 /// In any letter case. The extension may have dots of its own, as `depth.png` has.
@@ -187,7 +187,7 @@ fn is_video(head: &[u8]) -> bool {
 
 /// Counts the files that are no samples, and the images that cannot be read.
 #[derive(Default)]
-pub struct Census {
+pub struct FileCounts {
     /// By extension, with its dot.
     others: BTreeMap<String, u64>,
     /// By format, each with the key of the first file.
@@ -198,12 +198,12 @@ pub struct Census {
 const MOST_EXTENSIONS: usize = 16;
 const LONGEST_EXTENSION: usize = 12;
 
-impl Census {
+impl FileCounts {
     /// Gives whether the file is a sample.
-    pub fn add(&mut self, path: &Path, verdict: Verdict) -> bool {
+    pub fn add(&mut self, path: &Path, verdict: FileVerdict) -> bool {
         match verdict {
-            Verdict::Sample => {}
-            Verdict::Unsupported(format) => {
+            FileVerdict::Sample => {}
+            FileVerdict::Unsupported(format) => {
                 let key = crate::base::text::key(path.as_os_str().as_encoded_bytes()).to_string();
                 let (count, first) = self.unsupported.entry(format).or_insert_with(|| (0, key.clone()));
                 *count += 1;
@@ -211,7 +211,7 @@ impl Census {
                     *first = key;
                 }
             }
-            Verdict::Other => {
+            FileVerdict::Other => {
                 let is_plain =
                     |text: &&str| text.len() <= LONGEST_EXTENSION && !text.contains(char::is_control);
                 let named = match path.extension() {
@@ -225,7 +225,7 @@ impl Census {
                 *self.others.entry(group.unwrap_or_else(|| "with other extensions".into())).or_default() += 1;
             }
         }
-        verdict != Verdict::Other
+        verdict != FileVerdict::Other
     }
 
     /// The other files, as in `12 .json, 1 .txt`.

@@ -34,12 +34,12 @@ mod zip;
 
 pub use config::SourceConfig;
 pub use dataset::{Dataset, DatasetFacts, SampleStore};
-pub use feed::{Feed, Outline, Pick, Ticket, Tickets};
+pub use feed::{Feed, Pick, SourceOutline, Ticket, Tickets};
 pub use indexed::{IndexedSample, IndexedSource};
 pub use labelled::{LabelledImage, LabelsOn};
 use masks::Masks;
-pub use opened::Opened;
-pub use order::{LastBatch, Order};
+pub use opened::OpenedBytes;
+pub use order::{LastBatch, OrderConfig};
 pub use pairing::Pair;
-pub use record::{Content, Held, Record};
+pub use record::{HeldPixels, Record, RecordContent};
 pub use sample::{Annotator, Media, ReadFor, SourceImage, SourceSample};

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::file::blame;
 use crate::base::error::{Result, error};
 
-pub enum Opened<'a> {
+pub enum OpenedBytes<'a> {
     File {
         file: File,
         len: u64,
@@ -34,7 +34,7 @@ pub enum Opened<'a> {
 
 type Fill<'a> = Box<dyn FnOnce(&mut [u8]) -> Result<()> + 'a>;
 
-impl Opened<'_> {
+impl OpenedBytes<'_> {
     pub fn len(&self) -> u64 {
         match self {
             Self::File { len, .. }

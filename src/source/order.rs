@@ -10,10 +10,10 @@ use sha2::{Digest, Sha256};
 
 use super::groups::Quotas;
 use super::report;
-use super::{Dataset, Feed, Outline, Pick, Ticket, Tickets};
+use super::{Dataset, Feed, Pick, SourceOutline, Ticket, Tickets};
 use crate::base::error::{Result, error};
 use crate::base::format::keywords;
-use crate::base::random::Key;
+use crate::base::random::DrawKey;
 use crate::data::position::{Cursor, Position};
 
 keywords! {
@@ -29,7 +29,7 @@ keywords! {
 }
 
 #[derive(Clone, Copy)]
-pub struct Order {
+pub struct OrderConfig {
     pub batch_size: usize,
     pub seed: u64,
     /// `None` is forever.
@@ -46,7 +46,7 @@ pub struct Order {
     pub source_memory: Option<u64>,
 }
 
-impl Order {
+impl OrderConfig {
     /// This shard's batches, where all shards together have `len` samples.
     pub fn batches(&self, len: u64) -> u64 {
         let size = self.batch_size as u64;
@@ -67,7 +67,7 @@ impl Order {
     }
 
     /// What follows from an epoch of `len` samples.
-    pub fn outline(&self, len: u64) -> Result<Outline> {
+    pub fn outline(&self, len: u64) -> Result<SourceOutline> {
         let Self { batch_size, shards, endless, last_batch, .. } = *self;
         if last_batch == LastBatch::Drop && !endless && self.batches(len) == 0 {
             return Err(error!(
@@ -77,12 +77,12 @@ impl Order {
             .with_help("lower `batch_size`, or set `last_batch` to \"keep\" or \"pad\""));
         }
         let is_short = !endless && last_batch == LastBatch::Keep;
-        Ok(Outline {
+        Ok(SourceOutline {
             samples: Some(len),
             batches: (!endless).then(|| self.batches(len)),
             dealt: (!endless).then(|| self.dealt(len)),
             rows: if is_short { batch_size.min(self.share(len).max(1) as usize) } else { batch_size },
-            ..Outline::default()
+            ..SourceOutline::default()
         })
     }
 }
@@ -90,13 +90,13 @@ impl Order {
 /// An order applied to samples that can be read in any order.
 #[derive(Clone)]
 pub struct Schedule {
-    order: Order,
+    order: OrderConfig,
     /// Until it is released.
     dataset: Arc<Mutex<Option<Arc<dyn Dataset>>>>,
     /// The samples in an epoch, over all shards.
     len: u64,
     quotas: Option<Arc<Quotas>>,
-    outline: Arc<Outline>,
+    outline: Arc<SourceOutline>,
     /// The source's kind and paths, for messages.
     description: Arc<str>,
 }
@@ -108,17 +108,17 @@ fn behind(cursor: &Cursor) -> u64 {
 
 impl Schedule {
     pub(super) fn new(
-        order: Order,
+        order: OrderConfig,
         dataset: Arc<dyn Dataset>,
         quotas: Option<Quotas>,
         description: &str,
     ) -> Result<Self> {
         let len = quotas.as_ref().map_or(dataset.len() as u64, |quotas| quotas.epoch_size);
         // The slots of a weighted epoch are sorted by group, so it is always shuffled.
-        let order = Order { shuffle: order.shuffle || quotas.is_some(), ..order };
+        let order = OrderConfig { shuffle: order.shuffle || quotas.is_some(), ..order };
         let highest = || (0..dataset.len()).map(|index| dataset.label(index)).max().unwrap_or(-1);
         let facts = dataset.facts();
-        let outline = Outline {
+        let outline = SourceOutline {
             samples: Some(dataset.len() as u64),
             classes: facts.classes,
             labels: (order.mixes && !facts.has_unknown_labels)
@@ -148,7 +148,7 @@ impl Schedule {
     }
 
     fn ticket(&self, cursor: Cursor) -> Option<Ticket> {
-        let Order { batch_size, seed, shuffle, shard, shards, epochs, endless, .. } = self.order;
+        let OrderConfig { batch_size, seed, shuffle, shard, shards, epochs, endless, .. } = self.order;
         let cursor = self.settled(cursor);
         let (position @ Position { epoch, index }, behind) = (cursor.position, behind(&cursor));
         if !endless && (self.outline.batches == Some(0) || epoch >= epochs.unwrap_or(u64::MAX)) {
@@ -157,7 +157,8 @@ impl Schedule {
         let pick = |row: u64| {
             // The epoch is shuffled as a whole and then dealt, so every shard sees all parts of it.
             let turn = behind + row * shards + shard;
-            let (key, place) = (Key::new(seed).with(epoch.wrapping_add(turn / self.len)), turn % self.len);
+            let (key, place) =
+                (DrawKey::new(seed).with(epoch.wrapping_add(turn / self.len)), turn % self.len);
             let slot = if shuffle { key.with_name("shuffle").permute(place, self.len) } else { place };
             let index = self.quotas.as_ref().map_or(slot as usize, |quotas| quotas.sample(key, slot));
             Pick { index, draws: key.with(place) }
@@ -172,7 +173,7 @@ impl Schedule {
 }
 
 impl Feed for Schedule {
-    fn outline(&self) -> &Outline {
+    fn outline(&self) -> &SourceOutline {
         &self.outline
     }
 
@@ -205,7 +206,7 @@ impl Feed for Schedule {
         let upgrades = self.dataset.lock().clone()?.facts().report.upgrades;
         let has_same_keys = saved["keys_and_labels"] == own["keys_and_labels"];
         let applies =
-            |upgrade: &&report::Upgrade| !has_same_keys || upgrade.subject.identity_entry().is_some();
+            |upgrade: &&report::UpgradeAdvice| !has_same_keys || upgrade.subject.identity_entry().is_some();
         let advice = Vec::from_iter(upgrades.iter().filter(applies).map(|upgrade| upgrade.advice.as_str()));
         if saved.get("contents").is_none() && !advice.is_empty() {
             return Some(format!(

@@ -5,53 +5,53 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::archive::Part;
-use super::clips::Captured;
+use super::archive::FileRange;
+use super::clips::CapturedClip;
 use super::feed::{Pick, Ticket};
-use super::live::watch::Arrival;
-use super::{Media, Opened, Order, ReadFor, SampleStore, SourceSample};
+use super::live::watch::WatchedFile;
+use super::{Media, OpenedBytes, OrderConfig, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Error, Result};
-use crate::base::random::Key;
-use crate::codec::Raw;
+use crate::base::random::DrawKey;
+use crate::codec::RawFrame;
 use crate::data::position::{Cursor, Position};
 use crate::data::schema::FieldValues;
 use crate::device::FrameMemory;
-use crate::tensor::Extras;
+use crate::tensor::SenderLink;
 
 /// Plain pixels that stay where they are.
 #[derive(Clone)]
-pub struct Held {
+pub struct HeldPixels {
     pub bytes: Bytes,
     /// Where they are instead, if that is behind a descriptor. `bytes` is then empty, and stands for the loan.
     pub memory: Option<FrameMemory>,
 }
 
-pub enum Content {
+pub enum RecordContent {
     Encoded(Bytes),
-    Frame(Held, Raw),
+    Frame(HeldPixels, RawFrame),
     #[cfg_attr(not(feature = "video"), expect(dead_code))]
-    Clip(Captured),
+    Clip(CapturedClip),
     /// A file that is read when its turn comes.
-    File(Arc<Arrival>),
+    File(Arc<WatchedFile>),
     /// A run of an open file, which is read then too.
-    Part(Part),
+    Part(FileRange),
 }
 
 pub struct Record {
     pub key: String,
     pub fields: FieldValues,
     /// An error of kind `Sample` fails it under `on_error`, in its turn.
-    pub content: Result<Content>,
+    pub content: Result<RecordContent>,
     /// Fails it too, but leaves its content for the dead letter.
     pub failure: Option<Error>,
-    pub extras: Option<Arc<Extras>>,
+    pub extras: Option<Arc<SenderLink>>,
     /// Whatever accounts for its memory.
     #[expect(dead_code, reason = "it is only held")]
     pub held: Option<tokio::sync::OwnedSemaphorePermit>,
 }
 
 impl Record {
-    pub fn new(key: String, content: Result<Content>) -> Self {
+    pub fn new(key: String, content: Result<RecordContent>) -> Self {
         Self { key, fields: FieldValues::default(), content, failure: None, extras: None, held: None }
     }
 
@@ -69,23 +69,31 @@ impl Record {
             return Err(failure.clone());
         }
         Ok(match (self.content.as_ref().map_err(Clone::clone)?, purpose) {
-            (Content::Encoded(bytes), _) | (Content::Frame(Held { bytes, .. }, _), ReadFor::DeadLetter) => {
-                Media::Encoded(Opened::Bytes(Cow::Borrowed(bytes)))
+            (RecordContent::Encoded(bytes), _)
+            | (RecordContent::Frame(HeldPixels { bytes, .. }, _), ReadFor::DeadLetter) => {
+                Media::Encoded(OpenedBytes::Bytes(Cow::Borrowed(bytes)))
             }
-            (Content::Frame(held, raw), ReadFor::Batch(_)) => Media::Held(held, *raw),
-            (Content::Clip(clip), ReadFor::Batch(_)) => Media::Clip(Box::new(clip)),
+            (RecordContent::Frame(held, raw), ReadFor::Batch(_)) => Media::Held(held, *raw),
+            (RecordContent::Clip(clip), ReadFor::Batch(_)) => Media::Clip(Box::new(clip)),
             // A camera's clip was never a file.
-            (Content::Clip(_), ReadFor::DeadLetter) => Media::Encoded(Opened::Bytes(Cow::Borrowed(&[]))),
-            (Content::File(arrival), ReadFor::Batch(_)) => Media::Encoded(arrival.open()?),
-            (Content::File(arrival), ReadFor::DeadLetter) => Media::Encoded(arrival.open_stream()?),
-            (Content::Part(part), _) => Media::Encoded(part.open()),
+            (RecordContent::Clip(_), ReadFor::DeadLetter) => {
+                Media::Encoded(OpenedBytes::Bytes(Cow::Borrowed(&[])))
+            }
+            (RecordContent::File(arrival), ReadFor::Batch(_)) => Media::Encoded(arrival.open()?),
+            (RecordContent::File(arrival), ReadFor::DeadLetter) => Media::Encoded(arrival.open_stream()?),
+            (RecordContent::Part(part), _) => Media::Encoded(part.open()),
         })
     }
 }
 
 impl Ticket {
     /// Each record comes with the key of its draws.
-    pub fn of_records(order: &Order, position: Position, records: Vec<(Record, Key)>, after: Cursor) -> Self {
+    pub fn of_records(
+        order: &OrderConfig,
+        position: Position,
+        records: Vec<(Record, DrawKey)>,
+        after: Cursor,
+    ) -> Self {
         let picks = records.iter().enumerate().map(|(index, &(_, draws))| Pick { index, draws }).collect();
         let records: Vec<_> = records.into_iter().map(|(record, _)| record).collect();
         Self::new(order, position, Arc::new(records), picks, after)
@@ -101,7 +109,7 @@ impl SampleStore for Vec<Record> {
         SourceSample::new(self[index].media(purpose), self[index].fields.clone())
     }
 
-    fn extras(&self, index: usize) -> Option<&Arc<Extras>> {
+    fn extras(&self, index: usize) -> Option<&Arc<SenderLink>> {
         self[index].extras.as_ref()
     }
 }

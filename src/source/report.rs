@@ -5,23 +5,23 @@ use sha2::{Digest, Sha256};
 use super::Dataset;
 
 #[derive(Clone, Default)]
-pub struct Report {
+pub struct ListingReport {
     /// See [`Outline::notes`](super::Outline::notes).
     pub notes: Vec<String>,
-    pub upgrades: Vec<Upgrade>,
+    pub upgrades: Vec<UpgradeAdvice>,
 }
 
 /// A way in which the samples may differ from those that an earlier release found in the same data. The checkpoints
 /// of that release have no `contents`.
 #[derive(Clone)]
-pub struct Upgrade {
-    pub subject: Subject,
+pub struct UpgradeAdvice {
+    pub subject: UpgradeSubject,
     /// What that release did, and the key that does the same.
     pub advice: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Subject {
+pub enum UpgradeSubject {
     Labels,
     /// Which files are samples.
     Files,
@@ -31,7 +31,7 @@ pub enum Subject {
     Pairing,
 }
 
-impl Subject {
+impl UpgradeSubject {
     /// The entry that a source's identity gains, so that the earlier release's checkpoints do not fit it.
     pub fn identity_entry(self) -> Option<(&'static str, &'static str)> {
         match self {

@@ -3,10 +3,10 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::clips::Clip;
-use super::{Held, LabelledImage, Opened};
+use super::{HeldPixels, LabelledImage, OpenedBytes};
 use crate::base::error::Result;
-use crate::base::random::Key;
-use crate::codec::Raw;
+use crate::base::random::DrawKey;
+use crate::codec::RawFrame;
 use crate::data::annotations::Annotations;
 use crate::data::schema::FieldValues;
 
@@ -14,7 +14,7 @@ use crate::data::schema::FieldValues;
 #[derive(Clone, Copy)]
 pub enum ReadFor {
     /// To become a row. The key is that of its random draws, which may choose a clip's frames.
-    Batch(Key),
+    Batch(DrawKey),
     /// To be copied after it has failed. Its media are then the bytes from which it could be run again.
     DeadLetter,
 }
@@ -41,11 +41,11 @@ pub struct SourceImage<'a> {
 
 pub enum Media<'a> {
     /// An image file.
-    Encoded(Opened<'a>),
+    Encoded(OpenedBytes<'a>),
     /// Plain pixels that are to be copied, and their layout.
-    Pixels(Opened<'a>, Raw),
+    Pixels(OpenedBytes<'a>, RawFrame),
     /// Plain pixels that are read where they are.
-    Held(&'a Held, Raw),
+    Held(&'a HeldPixels, RawFrame),
     Clip(Box<dyn Clip + 'a>),
 }
 

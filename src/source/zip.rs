@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::pairing::{Pair, by_name};
-use super::report::{Subject, Upgrade, contents_of_part, digest};
+use super::report::{UpgradeAdvice, UpgradeSubject, contents_of_part, digest};
 use super::{Annotator, Dataset, DatasetFacts, ReadFor, SampleStore, SourceImage, SourceSample};
 use crate::base::error::{Error, Result, error};
 
@@ -168,12 +168,16 @@ impl Dataset for Zip {
                 .notes
                 .push(format!("the part `{name}` is paired by {rule}: `{lead}` goes with `{partner}`"));
             // Only the lead's labels count.
-            for upgrade in own.report.upgrades.iter().filter(|upgrade| upgrade.subject != Subject::Labels) {
-                report.upgrades.push(Upgrade { subject: Subject::InnerFiles, ..upgrade.clone() });
+            for upgrade in
+                own.report.upgrades.iter().filter(|upgrade| upgrade.subject != UpgradeSubject::Labels)
+            {
+                report
+                    .upgrades
+                    .push(UpgradeAdvice { subject: UpgradeSubject::InnerFiles, ..upgrade.clone() });
             }
             if part.indices.is_some() {
                 let advice = format!("it paired the part `{name}` by position: set `pair = \"position\"`");
-                report.upgrades.push(Upgrade { subject: Subject::Pairing, advice });
+                report.upgrades.push(UpgradeAdvice { subject: UpgradeSubject::Pairing, advice });
             }
         }
         facts

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::call::Calls;
 use super::{Decode, Memory, OnDeviceFault, OnError, OutputConfig, Spec, graph, source};
 use crate::base::error::{Result, error};
-use crate::codec::{Alpha, Options};
+use crate::codec::{Alpha, DecodeOptions};
 use crate::data::checkpoint::Checkpoint;
 use crate::data::limits::{Limits, for_source};
 use crate::device::UserKernel;
@@ -17,15 +17,15 @@ use crate::device::{Device, DeviceChoice, Realtime};
 use crate::ops::{Domain, Graph};
 use crate::source::parse::declared;
 use crate::source::remote::{is_url, shown};
-use crate::source::{LabelsOn, LastBatch, Order, SourceConfig};
-use crate::tree::Entry;
+use crate::source::{LabelsOn, LastBatch, OrderConfig, SourceConfig};
+use crate::tree::TreeNode;
 
 const MAX_BATCH_SIZE: u64 = 1 << 20;
 const MAX_THREADS: u64 = 1024;
 const MAX_PREFETCH: u64 = 1024;
 
 pub struct Config {
-    pub order: Order,
+    pub order: OrderConfig,
     /// What tells it from others in metrics.
     pub name: String,
     pub on_error: OnError,
@@ -40,7 +40,7 @@ pub struct Config {
     pub read_threads: Option<usize>,
     pub prefetch: Option<usize>,
     pub source: SourceConfig,
-    pub codec: Options,
+    pub codec: DecodeOptions,
     pub labels_on: Option<LabelsOn>,
     pub graph: Arc<Graph>,
     pub outputs: Vec<OutputConfig>,
@@ -107,11 +107,11 @@ impl Config {
         root.allow(KEYS)?;
         root.require("version", "put `version = 1` on the first line")?;
         // Only live sources wait for samples.
-        root.read("max_wait", Entry::duration)?;
+        root.read("max_wait", TreeNode::duration)?;
 
         let source_entry = root.require("source", "add a `[source]` with `kind` and `path`")?;
         let source = source::read(&source_entry, spec)?;
-        let flag = |key: &str| source_entry.read(key, Entry::flag);
+        let flag = |key: &str| source_entry.read(key, TreeNode::flag);
         let mut calls = Calls::new(spec);
         let (graph, mut outputs) = graph::read(&root, &source, &mut calls)?;
         for output in outputs.iter_mut().filter(|output| spec.for_cuda && output.memory == Memory::Device) {
@@ -135,7 +135,7 @@ impl Config {
         let (shard, shards) = root.read("shard", shard)?.unwrap_or((0, 1));
         let batch_size = root.require("batch_size", "add a line such as `batch_size = 256`")?;
         let limits = limits_of(spec)?;
-        let order = Order {
+        let order = OrderConfig {
             source_memory: limits.memory.map(for_source),
             batch_size: batch_size.count(MAX_BATCH_SIZE)?,
             seed: root.read("seed", |seed| seed.integer(0..=u64::MAX))?.unwrap_or(0),
@@ -145,9 +145,10 @@ impl Config {
             shuffle: flag("shuffle")?.unwrap_or(false),
             shard,
             shards,
-            last_batch: root.read("last_batch", Entry::keyword)?.unwrap_or(LastBatch::Keep),
+            last_batch: root.read("last_batch", TreeNode::keyword)?.unwrap_or(LastBatch::Keep),
         };
-        let on_device_fault = root.read("on_device_fault", Entry::keyword)?.unwrap_or(OnDeviceFault::Retry);
+        let on_device_fault =
+            root.read("on_device_fault", TreeNode::keyword)?.unwrap_or(OnDeviceFault::Retry);
         if let (OnDeviceFault::Cpu, Some(kernel), Some(entry)) =
             (on_device_fault, calls.kernels.first(), root.get("on_device_fault"))
         {
@@ -155,7 +156,7 @@ impl Config {
                 .error(format_args!("the kernel `{}` cannot run on the CPU path", kernel.name))
                 .with_help("remove this line"));
         }
-        let labels_on = source_entry.read("labels_on", Entry::keyword)?;
+        let labels_on = source_entry.read("labels_on", TreeNode::keyword)?;
         if let (Some(false), Some(LabelsOn::Upright), Some(entry)) =
             (flag("exif")?, labels_on, source_entry.get("labels_on"))
         {
@@ -165,25 +166,25 @@ impl Config {
         }
         // One bad arrival must not end a service.
         let usual_on_error = if source.is_live() { OnError::Skip } else { OnError::Fail };
-        let device = |entry: &Entry| entry.text()?.parse().map_err(|cause| entry.blame(cause));
+        let device = |entry: &TreeNode| entry.text()?.parse().map_err(|cause| entry.blame(cause));
         Ok(Self {
             order,
-            name: root.read("name", Entry::text)?.unwrap_or("default").into(),
+            name: root.read("name", TreeNode::text)?.unwrap_or("default").into(),
             dead_letter: root
                 .read("dead_letter", |folder| dead_letter(folder, spec))?
                 .or_else(|| spec.default_dead_letter.clone()),
             on_device_fault,
             checkpoint: spec.checkpoint.clone(),
-            on_error: root.read("on_error", Entry::keyword)?.unwrap_or(usual_on_error),
+            on_error: root.read("on_error", TreeNode::keyword)?.unwrap_or(usual_on_error),
             device: root.read("device", device)?.unwrap_or(DeviceChoice::Auto),
             own_device: spec.own_device.clone(),
-            decode: root.read("decode", Entry::keyword)?.unwrap_or(Decode::Auto),
-            realtime: root.read("realtime", Entry::keyword)?.unwrap_or(Realtime::Auto),
+            decode: root.read("decode", TreeNode::keyword)?.unwrap_or(Decode::Auto),
+            realtime: root.read("realtime", TreeNode::keyword)?.unwrap_or(Realtime::Auto),
             threads: root.read("threads", |entry| entry.count(MAX_THREADS))?,
             read_threads: root.read("read_threads", |entry| entry.count(MAX_THREADS))?,
             prefetch: root.read("prefetch", |entry| entry.count(MAX_PREFETCH))?,
             source,
-            codec: Options {
+            codec: DecodeOptions {
                 exif: flag("exif")?.unwrap_or(true),
                 allow_truncated: flag("allow_truncated")?.unwrap_or(false),
                 alpha: source_entry.read("alpha", alpha)?.unwrap_or(WHITE),
@@ -200,7 +201,7 @@ impl Config {
 
 const WHITE: Alpha = Alpha::Blend([255; 3]);
 
-fn alpha(entry: &Entry) -> Result<Alpha> {
+fn alpha(entry: &TreeNode) -> Result<Alpha> {
     if entry.value.is_string() {
         let named = [WHITE, Alpha::Blend([0; 3]), Alpha::Drop];
         return Ok(named[entry.choice("value", &["white", "black", "drop"])?]);
@@ -213,7 +214,7 @@ fn alpha(entry: &Entry) -> Result<Alpha> {
         .ok_or_else(|| entry.expected("\"white\", \"black\", \"drop\" or three levels from 0 to 255"))
 }
 
-fn dead_letter(entry: &Entry, spec: &Spec) -> Result<PathBuf> {
+fn dead_letter(entry: &TreeNode, spec: &Spec) -> Result<PathBuf> {
     let folder = std::path::Path::new(entry.text()?);
     if is_url(folder) {
         return Err(error!(
@@ -226,14 +227,14 @@ fn dead_letter(entry: &Entry, spec: &Spec) -> Result<PathBuf> {
     Ok(spec.base.join(folder))
 }
 
-fn epochs(entry: &Entry) -> Result<Option<u64>> {
+fn epochs(entry: &TreeNode) -> Result<Option<u64>> {
     if entry.value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case("forever")) {
         return Ok(None);
     }
     entry.integer(1..=u64::MAX).map(Some).map_err(|_| entry.expected("1 or more, or \"forever\""))
 }
 
-fn shard(entry: &Entry) -> Result<(u64, u64)> {
+fn shard(entry: &TreeNode) -> Result<(u64, u64)> {
     let parse = |(index, count): (&str, &str)| Some((index.trim().parse().ok()?, count.trim().parse().ok()?));
     let pair: Option<(u32, u32)> = entry.value.as_str().and_then(|text| text.split_once('/')).and_then(parse);
     pair.filter(|(index, count)| index < count).map(|(index, count)| (index.into(), count.into())).ok_or_else(
@@ -247,7 +248,7 @@ fn shard(entry: &Entry) -> Result<(u64, u64)> {
 
 pub(super) fn limits_of(spec: &Spec) -> Result<Limits> {
     let none = Value::Object(Default::default());
-    let entry = spec.root().get("limits").unwrap_or(Entry::root(&none, None));
+    let entry = spec.root().get("limits").unwrap_or(TreeNode::root(&none, None));
     entry.allow(&[
         "memory",
         "max_pixels",
@@ -258,17 +259,17 @@ pub(super) fn limits_of(spec: &Spec) -> Result<Limits> {
         "device_retries",
     ])?;
     let share = Domain { integer: false, min: 0.0, max: 1.0 };
-    let memory = entry.read("memory", Entry::bytes)?;
+    let memory = entry.read("memory", TreeNode::bytes)?;
     let source = &spec.tree["source"];
     Ok(Limits {
         memory,
         source_has_buffers: declared::has_buffers(source),
         decoders: memory.map(|limit| for_source(limit) / declared::memory_shares(source).max(1)),
         max_pixels: entry.read("max_pixels", |pixels| pixels.integer(1..=1 << 36))?.unwrap_or(250_000_000),
-        max_bytes: entry.read("max_bytes", Entry::bytes)?.unwrap_or(512 << 20),
+        max_bytes: entry.read("max_bytes", TreeNode::bytes)?.unwrap_or(512 << 20),
         max_failures: entry.read("max_failures", |failures| failures.number(share))?,
-        watchdog: entry.read("watchdog", Entry::duration)?.unwrap_or(Duration::from_secs(60)),
+        watchdog: entry.read("watchdog", TreeNode::duration)?.unwrap_or(Duration::from_secs(60)),
         device_retries: entry.read("device_retries", |retries| retries.integer(0..=100))?.unwrap_or(3) as u32,
-        stall_timeout: entry.read("stall_timeout", Entry::duration)?.unwrap_or(Duration::from_secs(10)),
+        stall_timeout: entry.read("stall_timeout", TreeNode::duration)?.unwrap_or(Duration::from_secs(10)),
     })
 }

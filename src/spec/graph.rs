@@ -4,29 +4,30 @@ use super::call::Calls;
 use super::output::{self, OutputConfig};
 use crate::base::element::ElementType;
 use crate::base::error::{Error, Result};
-use crate::ops::{Call, Form, Graph, Role};
+use crate::ops::{Graph, OperatorCall, OperatorRole, WireType};
 use crate::source::SourceConfig;
-use crate::tree::{Entry, suggest};
+use crate::tree::{TreeNode, suggest};
 
 /// The graph so far, and the names of its wires.
 pub struct Wiring<'a> {
     pub graph: Graph,
-    ops: Vec<Entry<'a>>,
+    ops: Vec<TreeNode<'a>>,
     ids: Vec<(String, usize)>,
     /// The wire that an operator or an output takes by default.
     pub last: usize,
 }
 
-pub fn read(root: &Entry, source: &SourceConfig, calls: &mut Calls) -> Result<(Graph, Vec<OutputConfig>)> {
+pub fn read(root: &TreeNode, source: &SourceConfig, calls: &mut Calls) -> Result<(Graph, Vec<OutputConfig>)> {
     let ops = root.get("ops").map(|ops| ops.items()).unwrap_or_default();
     let mut wiring =
         Wiring { graph: Graph::default(), ops: ops.clone(), ids: vec![("input".into(), 0)], last: 0 };
-    let images = source.images().into_iter().map(|name| (name, Form::image(None), source.clips().flatten()));
+    let images =
+        source.images().into_iter().map(|name| (name, WireType::image(None), source.clips().flatten()));
     let schema = source.schema();
     let tensors = schema.tensors().iter().map(|tensor| {
         (
             &*tensor.name,
-            Form { element: ElementType::Number(tensor.dtype()), axes: vec![Some(tensor.width)] },
+            WireType { element: ElementType::Number(tensor.dtype()), axes: vec![Some(tensor.width)] },
             None,
         )
     });
@@ -55,7 +56,7 @@ pub fn read(root: &Entry, source: &SourceConfig, calls: &mut Calls) -> Result<(G
 }
 
 impl Wiring<'_> {
-    fn add(&mut self, op: &Entry, calls: &mut Calls) -> Result<()> {
+    fn add(&mut self, op: &TreeNode, calls: &mut Calls) -> Result<()> {
         let inputs = self.inputs(op)?;
         let forms: Vec<_> = inputs.iter().map(|&wire| self.graph.wires[wire].form.clone()).collect();
         let call = calls.read(op, &forms)?;
@@ -84,7 +85,7 @@ impl Wiring<'_> {
     }
 
     /// The wires that an operator or an output takes.
-    pub fn inputs(&self, entry: &Entry) -> Result<Vec<usize>> {
+    pub fn inputs(&self, entry: &TreeNode) -> Result<Vec<usize>> {
         match entry.get("from") {
             Some(from) if from.items().is_empty() => Err(from.expected("an id or a list of ids")),
             Some(from) => from.items().iter().map(|id| self.resolve(id)).collect(),
@@ -92,7 +93,7 @@ impl Wiring<'_> {
         }
     }
 
-    fn resolve(&self, from: &Entry) -> Result<usize> {
+    fn resolve(&self, from: &TreeNode) -> Result<usize> {
         let id = from.text()?;
         self.ids.iter().find(|known| known.0 == id).map(|known| known.1).ok_or_else(|| {
             match self.position(id) {
@@ -107,14 +108,14 @@ impl Wiring<'_> {
     }
 
     fn position(&self, id: &str) -> Option<usize> {
-        let is_named = |op: &Entry| {
+        let is_named = |op: &TreeNode| {
             op.value["id"].as_str().is_some_and(|own| own == id || id.split('.').next() == Some(own))
         };
         self.ops.iter().position(is_named)
     }
 
     /// The error for the next operator, which takes the result of a `later` one.
-    fn too_early(&self, from: &Entry, id: &str, later: usize) -> Error {
+    fn too_early(&self, from: &TreeNode, id: &str, later: usize) -> Error {
         let (own, mut needed) = (self.graph.nodes.len(), vec![later]);
         for at in 0..self.ops.len() {
             let Some(&op) = needed.get(at) else { break };
@@ -136,9 +137,9 @@ impl Wiring<'_> {
     }
 }
 
-fn check_inputs(op: &Entry, call: &Call, forms: &[Form]) -> Result<()> {
+fn check_inputs(op: &TreeNode, call: &OperatorCall, forms: &[WireType]) -> Result<()> {
     let (name, from) = (call.operator.name, op.get("from").unwrap_or(op.clone()));
-    let wanted = if call.operator.role == Role::Joins { 2 } else { 1 };
+    let wanted = if call.operator.role == OperatorRole::Joins { 2 } else { 1 };
     match forms {
         _ if call.user.is_some() => Ok(()),
         _ if forms.len() != wanted => Err(from
@@ -160,11 +161,16 @@ fn check_inputs(op: &Entry, call: &Call, forms: &[Form]) -> Result<()> {
 }
 
 /// A sample that does not get a user's operator passes each input on as the result of the same number.
-fn user_results(op: &Entry, call: &Call, results: Vec<Form>, inputs: &[Form]) -> Result<Vec<Form>> {
+fn user_results(
+    op: &TreeNode,
+    call: &OperatorCall,
+    results: Vec<WireType>,
+    inputs: &[WireType],
+) -> Result<Vec<WireType>> {
     if call.certainty() == Some(true) {
         return Ok(results);
     }
-    let either = |(at, result): (usize, Form)| {
+    let either = |(at, result): (usize, WireType)| {
         let input = inputs
             .get(at)
             .filter(|input| input.element == result.element && input.axes.len() == result.axes.len());
@@ -175,7 +181,7 @@ fn user_results(op: &Entry, call: &Call, results: Vec<Form>, inputs: &[Form]) ->
             ))
             .with_help("remove `p`, or give each result the kind of the input with the same number")
         })?;
-        Ok(Form {
+        Ok(WireType {
             axes: result.axes.iter().zip(&input.axes).map(|(a, b)| a.filter(|_| a == b)).collect(),
             ..result
         })
@@ -183,7 +189,7 @@ fn user_results(op: &Entry, call: &Call, results: Vec<Form>, inputs: &[Form]) ->
     results.into_iter().enumerate().map(either).collect()
 }
 
-fn describe(op: &Entry, call: &Call) -> Result<String> {
+fn describe(op: &TreeNode, call: &OperatorCall) -> Result<String> {
     let given = op.entries()?.into_iter().filter(|entry| !["op", "source"].contains(&entry.key()));
     Ok(given.fold(call.operator.name.to_owned(), |text, at| format!("{text} {}={}", at.key(), at.value)))
 }

@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use config::Config;
-pub use output::{Content, LabelConfig, Masks, OutputConfig};
+pub use output::{LabelConfig, Masks, OutputConfig, OutputContent};
 pub use parts::{Op, Output, Param};
 use serde_json::{Value, json};
 pub use setters::{AfterAcknowledge, Alpha, ClipPlacement, EmptyImage, ShortVideo, WhenFull};
@@ -34,9 +34,9 @@ use crate::data::checkpoint::Checkpoint;
 use crate::device::{Device, DeviceChoice, Realtime};
 use crate::plan::custom::CustomOperator;
 use crate::source::LastBatch;
-use crate::source::parse::Attached;
+use crate::source::parse::AttachedObjects;
 use crate::source::parse::declared::secret_keys;
-use crate::tree::{Entry, Origin, Syntax, child, secrets};
+use crate::tree::{Origin, Syntax, TreeNode, child, secrets};
 
 keywords! {
     /// What becomes of a sample that cannot be used.
@@ -97,7 +97,7 @@ pub struct Spec {
     /// Stands beside the tree, because it need not be UTF-8.
     input: Option<PathBuf>,
     default_dead_letter: Option<PathBuf>,
-    attached: Attached,
+    attached: AttachedObjects,
     operators: HashMap<String, Arc<dyn CustomOperator>>,
     own_device: Option<Device>,
     endless: bool,
@@ -127,7 +127,7 @@ impl Spec {
             base,
             input: None,
             default_dead_letter: None,
-            attached: Attached::default(),
+            attached: AttachedObjects::default(),
             operators: HashMap::new(),
             own_device: None,
             endless: false,
@@ -136,8 +136,8 @@ impl Spec {
         }
     }
 
-    fn root(&self) -> Entry<'_> {
-        Entry::root(&self.tree, self.origin.as_deref()).hiding(secret_keys)
+    fn root(&self) -> TreeNode<'_> {
+        TreeNode::root(&self.tree, self.origin.as_deref()).hiding(secret_keys)
     }
 
     /// Reads a pipeline file: JSON if its name ends in `.json`, and TOML otherwise. `${NAME}`, `${NAME:-default}`
@@ -153,7 +153,7 @@ impl Spec {
         let syntax = if json { Syntax::Json } else { Syntax::Toml };
         let mut origin = Origin::parse(path.display().to_string(), &text, syntax)?;
         let base = path.parent().unwrap_or(path).to_owned();
-        origin.tree = variables::substituted(&Entry::root(&origin.tree, Some(&origin)), &base)?;
+        origin.tree = variables::substituted(&TreeNode::root(&origin.tree, Some(&origin)), &base)?;
         Ok(Self { base, ..Self::of_origin(origin)? })
     }
 

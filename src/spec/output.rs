@@ -7,7 +7,7 @@ use crate::base::format::{Channels, DType, Format, Keyword, Layout, Scaling, key
 use crate::ops::Domain;
 use crate::plan::Shape;
 use crate::source::parse::tensor::check_name;
-use crate::tree::Entry;
+use crate::tree::TreeNode;
 
 keywords! {
     /// What the tensor `NAME.mask` holds.
@@ -28,7 +28,7 @@ pub struct OutputConfig {
     pub stacked: bool,
     /// In each view, if those are clips.
     pub frames: Option<usize>,
-    pub content: Content,
+    pub content: OutputContent,
     pub memory: Memory,
     /// Whether it stays on the device if CUDA can read it there. `memory` is then the host, for the other case.
     pub is_for_cuda: bool,
@@ -37,7 +37,7 @@ pub struct OutputConfig {
 }
 
 #[derive(Clone)]
-pub enum Content {
+pub enum OutputContent {
     Images(Format),
     /// A user's tensor, as it is.
     Raw(DType),
@@ -64,7 +64,7 @@ impl LabelConfig {
     }
 }
 
-impl Content {
+impl OutputContent {
     pub fn dtype(&self) -> DType {
         match self {
             Self::Images(format) => format.dtype,
@@ -117,7 +117,7 @@ const IMAGE_KEYS: [&str; 15] = [
     "mask_fill",
 ];
 
-pub fn read(entry: &Entry, wiring: &mut Wiring) -> Result<OutputConfig> {
+pub fn read(entry: &TreeNode, wiring: &mut Wiring) -> Result<OutputConfig> {
     if !entry.value.is_object() {
         return Err(entry.expected("a table").with_help("an output has a name, as in `[outputs.image]`"));
     }
@@ -141,7 +141,7 @@ pub fn read(entry: &Entry, wiring: &mut Wiring) -> Result<OutputConfig> {
             .with_help("`rearrange` them to one length, or make several outputs"));
     }
     let content = content(entry, form.element.dtype())?;
-    if let (Content::Images(Format { layout: Layout::Ncthw, .. }), None, Some(layout)) =
+    if let (OutputContent::Images(Format { layout: Layout::Ncthw, .. }), None, Some(layout)) =
         (&content, frames, entry.get("layout"))
     {
         return Err(layout
@@ -153,16 +153,16 @@ pub fn read(entry: &Entry, wiring: &mut Wiring) -> Result<OutputConfig> {
         views: wires.into_iter().map(|wire| wiring.graph.view_of(wire)).collect(),
         frames,
         stacked: from.is_some_and(|from| from.value.is_array()),
-        memory: entry.read("memory", Entry::keyword)?.unwrap_or(Memory::Host),
+        memory: entry.read("memory", TreeNode::keyword)?.unwrap_or(Memory::Host),
         is_for_cuda: false,
-        transform: entry.read("transform", Entry::flag)?.unwrap_or(false),
+        transform: entry.read("transform", TreeNode::flag)?.unwrap_or(false),
         labels: labels(entry, form.element.is_pixel())?,
         content,
     })
 }
 
 /// `dtype` is that of a user's tensor.
-fn content(entry: &Entry, dtype: Option<DType>) -> Result<Content> {
+fn content(entry: &TreeNode, dtype: Option<DType>) -> Result<OutputContent> {
     const LAYOUTS: [Layout; 5] = [Layout::Nchw, Layout::Nhwc, Layout::Ncthw, Layout::Nchw, Layout::Nhwc];
     let names = ["nchw", "nhwc", "ncthw", "ntchw", "nthwc", "raw"];
     let layout =
@@ -178,8 +178,8 @@ fn content(entry: &Entry, dtype: Option<DType>) -> Result<Content> {
                 entry.key()
             ))
             .with_help("use `layout = \"nhwc\"` with `dtype = \"u8\"` for the plain pixels")),
-        (None, _) => format(entry, layout.flatten().unwrap_or(Layout::Nchw)).map(Content::Images),
-        (Some(dtype), None) => Ok(Content::Raw(dtype)),
+        (None, _) => format(entry, layout.flatten().unwrap_or(Layout::Nchw)).map(OutputContent::Images),
+        (Some(dtype), None) => Ok(OutputContent::Raw(dtype)),
         (Some(_), Some(key)) => Err(key
             .error(format_args!(
                 "output `{}` is a tensor, and this `{}` is for images",
@@ -190,7 +190,7 @@ fn content(entry: &Entry, dtype: Option<DType>) -> Result<Content> {
     }
 }
 
-fn labels(entry: &Entry, is_image: bool) -> Result<LabelConfig> {
+fn labels(entry: &TreeNode, is_image: bool) -> Result<LabelConfig> {
     const DTYPES: [DType; 3] = [DType::U8, DType::I32, DType::I64];
     let number = |key: &str, max: f64| {
         entry
@@ -206,12 +206,12 @@ fn labels(entry: &Entry, is_image: bool) -> Result<LabelConfig> {
         max: if mask_dtype == DType::U8 { 255.0 } else { i32::MAX.into() },
     };
     let labels = LabelConfig {
-        boxes: entry.read("boxes", Entry::flag)?.unwrap_or(is_image),
+        boxes: entry.read("boxes", TreeNode::flag)?.unwrap_or(is_image),
         max_boxes: entry.read("max_boxes", |most| most.count(1 << 16))?,
         min_visibility: number("min_visibility", 1.0)?,
         min_size: number("min_size", 65_535.0)?,
-        keypoints: entry.read("keypoints", Entry::flag)?.unwrap_or(false),
-        masks: entry.read("mask", Entry::keyword)?,
+        keypoints: entry.read("keypoints", TreeNode::flag)?.unwrap_or(false),
+        masks: entry.read("mask", TreeNode::keyword)?,
         mask_dtype,
         mask_fill: entry.read("mask_fill", |fill| fill.number(fills))?.map(|fill| fill as i32),
     };
@@ -230,7 +230,7 @@ fn labels(entry: &Entry, is_image: bool) -> Result<LabelConfig> {
     }
 }
 
-fn format(entry: &Entry, layout: Layout) -> Result<Format> {
+fn format(entry: &TreeNode, layout: Layout) -> Result<Format> {
     let list = |key: &str| {
         entry
             .read(key, |list| list.items().iter().map(|item| Ok(item.number(Domain::REAL)? as f32)).collect())
@@ -251,11 +251,12 @@ fn format(entry: &Entry, layout: Layout) -> Result<Format> {
                 .with_help("use `(pixel / 255 - mean) / std` or `pixel * multiplier + offset`, not both"));
         }
     };
-    let dtype = |dtype: &Entry| Ok(DType::FOR_IMAGES[dtype.choice("dtype", &["u8", "f16", "bf16", "f32"])?]);
+    let dtype =
+        |dtype: &TreeNode| Ok(DType::FOR_IMAGES[dtype.choice("dtype", &["u8", "f16", "bf16", "f32"])?]);
     let format = Format {
         dtype: entry.read("dtype", dtype)?.unwrap_or(DType::F32),
         layout,
-        channels: entry.read("channels", Entry::keyword)?.unwrap_or(Channels::Rgb),
+        channels: entry.read("channels", TreeNode::keyword)?.unwrap_or(Channels::Rgb),
         scaling,
     };
     format.check().map_err(|(key, cause)| entry.get(key).as_ref().unwrap_or(entry).blame(cause))?;

@@ -3,18 +3,18 @@
 use serde_json::Value;
 
 use crate::base::error::Result;
-use crate::base::random::Per;
-use crate::ops::{Domain, Kind, Number, Parameter, Presence, Setting};
-use crate::tree::Entry;
+use crate::base::random::DrawScope;
+use crate::ops::{Domain, NumberSetting, Parameter, ParameterKind, Presence, Setting};
+use crate::tree::TreeNode;
 
 const NOT_NEGATIVE: Domain = Domain { min: 0.0, ..Domain::REAL };
 
-pub fn read(op: &Entry, parameter: &Parameter) -> Result<Setting> {
+pub fn read(op: &TreeNode, parameter: &Parameter) -> Result<Setting> {
     match (op.get(parameter.name), parameter.presence) {
         (Some(entry), _) => setting(&entry, parameter.kind),
         (None, Presence::Default(text)) => {
             let value: Value = serde_json::from_str(text).expect("defaults are JSON");
-            setting(&Entry::root(&value, None), parameter.kind)
+            setting(&TreeNode::root(&value, None), parameter.kind)
         }
         (None, Presence::Optional) => Ok(Setting::Numbers(Domain::REAL, Vec::new())),
         (None, Presence::Required) => {
@@ -26,78 +26,84 @@ pub fn read(op: &Entry, parameter: &Parameter) -> Result<Setting> {
     }
 }
 
-fn setting(entry: &Entry, kind: Kind) -> Result<Setting> {
+fn setting(entry: &TreeNode, kind: ParameterKind) -> Result<Setting> {
     let (domain, counts): (_, &[usize]) = match kind {
-        Kind::Flag => return entry.flag().map(Setting::Flag),
-        Kind::Choice(names) => return entry.choice("value", names).map(Setting::Choice),
-        Kind::ColourOr(word) if entry.value.is_string() => {
+        ParameterKind::Flag => return entry.flag().map(Setting::Flag),
+        ParameterKind::Choice(names) => return entry.choice("value", names).map(Setting::Choice),
+        ParameterKind::ColourOr(word) if entry.value.is_string() => {
             return entry.choice("value", &[word]).map(Setting::Choice);
         }
-        Kind::ColourOr(_) => return setting(entry, Kind::COLOUR),
-        Kind::Special(_) => return Ok(Setting::Flag(true)),
-        Kind::Numbers { domain, counts } => (domain, counts),
-        Kind::Range(domain) => (domain, &[2]),
-        Kind::Odd(most) => (Domain { integer: true, min: 1.0, max: 255.0 }, &[1, 2][..most]),
+        ParameterKind::ColourOr(_) => return setting(entry, ParameterKind::COLOUR),
+        ParameterKind::Special(_) => return Ok(Setting::Flag(true)),
+        ParameterKind::Numbers { domain, counts } => (domain, counts),
+        ParameterKind::Range(domain) => (domain, &[2]),
+        ParameterKind::Odd(most) => (Domain { integer: true, min: 1.0, max: 255.0 }, &[1, 2][..most]),
     };
-    let items: Vec<_> = entry.items().iter().flat_map(Entry::items).collect();
+    let items: Vec<_> = entry.items().iter().flat_map(TreeNode::items).collect();
     if items.is_empty() || !(counts.is_empty() || counts.contains(&items.len())) {
         return Err(entry.expected(kind));
     }
     let numbers = items.iter().map(|item| number(item, domain)).collect::<Result<Vec<_>>>()?;
     match (kind, &numbers[..]) {
-        (Kind::Range(_), [Number::Constant(low), Number::Constant(high)]) if low > high => {
+        (ParameterKind::Range(_), [NumberSetting::Constant(low), NumberSetting::Constant(high)])
+            if low > high =>
+        {
             Err(entry.expected(kind))
         }
-        (Kind::Odd(_), _) if numbers.iter().any(names_even) => Err(entry.expected(kind)),
+        (ParameterKind::Odd(_), _) if numbers.iter().any(names_even) => Err(entry.expected(kind)),
         _ => Ok(Setting::Numbers(domain, numbers)),
     }
 }
 
 /// An even number that a range or a normal draw gives is raised by one.
-fn names_even(number: &Number) -> bool {
+fn names_even(number: &NumberSetting) -> bool {
     match number {
-        Number::Constant(value) => value % 2.0 == 0.0,
-        Number::Choice(options) => options.iter().any(|(value, _)| value % 2.0 == 0.0),
-        Number::Per(_, number) => names_even(number),
-        Number::Uniform(..) | Number::Normal(..) => false,
+        NumberSetting::Constant(value) => value % 2.0 == 0.0,
+        NumberSetting::Choice(options) => options.iter().any(|(value, _)| value % 2.0 == 0.0),
+        NumberSetting::Per(_, number) => names_even(number),
+        NumberSetting::Uniform(..) | NumberSetting::Normal(..) => false,
     }
 }
 
-pub fn per(per: &Entry) -> Result<Per> {
-    Ok([Per::Sample, Per::Batch, Per::Frame][per.choice("value", &["sample", "batch", "frame"])?])
+pub fn per(per: &TreeNode) -> Result<DrawScope> {
+    Ok([DrawScope::Sample, DrawScope::Batch, DrawScope::Frame]
+        [per.choice("value", &["sample", "batch", "frame"])?])
 }
 
-pub fn number(entry: &Entry, domain: Domain) -> Result<Number> {
+pub fn number(entry: &TreeNode, domain: Domain) -> Result<NumberSetting> {
     if !entry.value.is_object() {
-        return entry.number(domain).map(Number::Constant);
+        return entry.number(domain).map(NumberSetting::Constant);
     }
     entry.allow(&["uniform", "normal", "choice", "weights", "per"])?;
     let number = draw(entry, domain)?;
-    Ok(entry.read("per", per)?.into_iter().fold(number, |number, per| Number::Per(per, Box::new(number))))
+    Ok(entry
+        .read("per", per)?
+        .into_iter()
+        .fold(number, |number, per| NumberSetting::Per(per, Box::new(number))))
 }
 
-fn draw(entry: &Entry, domain: Domain) -> Result<Number> {
-    let pair = |pair: &Entry, what: &str, first: Domain, second: Domain| match &pair.items()[..] {
+fn draw(entry: &TreeNode, domain: Domain) -> Result<NumberSetting> {
+    let pair = |pair: &TreeNode, what: &str, first: Domain, second: Domain| match &pair.items()[..] {
         [a, b] => Ok((a.number(first)?, b.number(second)?)),
         _ => Err(pair.expected(what)),
     };
     match (entry.get("uniform"), entry.get("normal"), entry.get("choice"), entry.get("weights")) {
         (Some(ends), None, None, None) => match pair(&ends, "`[low, high]`", domain, domain)? {
-            (low, high) if low <= high => Ok(Number::Uniform(low, high)),
+            (low, high) if low <= high => Ok(NumberSetting::Uniform(low, high)),
             _ => Err(ends.expected("`[low, high]`, the lower first")),
         },
         (None, Some(normal), None, None) => {
             let centre = Domain { integer: false, ..domain };
             let (mean, deviation) = pair(&normal, "`[mean, standard deviation]`", centre, NOT_NEGATIVE)?;
-            Ok(Number::Normal(mean, deviation))
+            Ok(NumberSetting::Normal(mean, deviation))
         }
         (None, None, Some(values), weights) => choice(&values, weights, domain),
         _ => Err(entry.expected("a number, or a table with one of `uniform`, `normal` and `choice`")),
     }
 }
 
-fn choice(entry: &Entry, weights: Option<Entry>, domain: Domain) -> Result<Number> {
-    let list = |list: &Entry, domain| {
+fn choice(entry: &TreeNode, weights: Option<TreeNode>, domain: Domain) -> Result<NumberSetting> {
+    let list = |list: &TreeNode, domain| {
         list.items().iter().map(|item| item.number(domain)).collect::<Result<Vec<_>>>()
     };
     let values = list(entry, domain)?;
@@ -105,7 +111,7 @@ fn choice(entry: &Entry, weights: Option<Entry>, domain: Domain) -> Result<Numbe
         return Err(entry.expected("a list of at least one value"));
     }
     let Some(weights) = weights else {
-        return Ok(Number::Choice(values.iter().map(|&v| (v, 1.0)).collect()));
+        return Ok(NumberSetting::Choice(values.iter().map(|&v| (v, 1.0)).collect()));
     };
     let shares = list(&weights, NOT_NEGATIVE)?;
     if shares.len() != values.len() || !shares.iter().sum::<f64>().is_normal() {
@@ -113,5 +119,5 @@ fn choice(entry: &Entry, weights: Option<Entry>, domain: Domain) -> Result<Numbe
             weights.expected(format_args!("{} numbers, one for each choice and not all 0", values.len()))
         );
     }
-    Ok(Number::Choice(values.into_iter().zip(shares).collect()))
+    Ok(NumberSetting::Choice(values.into_iter().zip(shares).collect()))
 }

@@ -5,10 +5,10 @@ use super::{OnError, Spec};
 use crate::base::error::Result;
 use crate::source::SourceConfig;
 use crate::source::parse::{self, PipelineSettings};
-use crate::tree::Entry;
+use crate::tree::TreeNode;
 
-pub fn read(entry: &Entry, spec: &Spec) -> Result<SourceConfig> {
-    let on_error = spec.root().read("on_error", Entry::keyword);
+pub fn read(entry: &TreeNode, spec: &Spec) -> Result<SourceConfig> {
+    let on_error = spec.root().read("on_error", TreeNode::keyword);
     let pipeline = PipelineSettings {
         root: spec.root(),
         base: &spec.base,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Param, slot};
 use crate::source::IndexedSource;
-use crate::source::parse::{Attached, declared};
+use crate::source::parse::{AttachedObjects, declared};
 use crate::tree::secrets;
 
 /// Where samples come from.
@@ -15,7 +15,7 @@ use crate::tree::secrets;
 #[must_use]
 pub struct Source {
     pub(super) tree: Value,
-    pub(super) attached: Attached,
+    pub(super) attached: AttachedObjects,
 }
 
 impl std::fmt::Debug for Source {
@@ -95,11 +95,14 @@ impl Source {
 
     /// A source of your own.
     pub fn indexed(source: impl IndexedSource) -> Self {
-        Self { tree: json!({}), attached: Attached { own: Some(Arc::new(source)), ..Attached::default() } }
+        Self {
+            tree: json!({}),
+            attached: AttachedObjects { own: Some(Arc::new(source)), ..AttachedObjects::default() },
+        }
     }
 
     fn of_kind(kind: &str) -> Self {
-        Self { tree: json!({ "kind": kind }), attached: Attached::default() }
+        Self { tree: json!({ "kind": kind }), attached: AttachedObjects::default() }
     }
 
     pub(super) fn with_path(mut self, key: &'static str, path: PathBuf) -> Self {

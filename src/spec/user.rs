@@ -7,75 +7,87 @@ use super::parameter;
 use crate::base::element::ElementType;
 use crate::base::error::Result;
 use crate::base::format::{DType, Keyword};
-use crate::device::{Argument, UserKernel, UserProgram};
-use crate::ops::user::{Code, Given, Length, Names, Outcome, Scalar, User};
-use crate::ops::{Domain, Form, Number, Role};
-use crate::tree::Entry;
+use crate::device::{KernelArgument, UserKernel, UserProgram};
+use crate::ops::user::{Length, LengthNames, Scalar, ScalarValue, UserCode, UserOperator, UserResult};
+use crate::ops::{Domain, NumberSetting, OperatorRole, WireType};
+use crate::tree::TreeNode;
 
 const MAX_RANK: usize = 32;
 
-pub fn read(op: &Entry, role: Role, inputs: &[Form], calls: &mut Calls) -> Result<User> {
+pub fn read(
+    op: &TreeNode,
+    role: OperatorRole,
+    inputs: &[WireType],
+    calls: &mut Calls,
+) -> Result<UserOperator> {
     let name = op.require("name", "give the name of the kernel or the operator")?.text()?;
-    let table = |key: &str| op.read(key, Entry::entries).map(Option::unwrap_or_default);
+    let table = |key: &str| op.read(key, TreeNode::entries).map(Option::unwrap_or_default);
     let (results, scalars): (Vec<_>, Vec<_>) = (table("results")?, table("scalars")?);
     let scalar_names: Vec<_> = scalars
         .iter()
         .map(|at| if at.get("int").is_some_and(|int| !int.value.is_string()) { at.key() } else { "" })
         .collect();
 
-    let names = Names { inputs: inputs.len(), operands: inputs, scalars: &scalar_names };
+    let names = LengthNames { inputs: inputs.len(), operands: inputs, scalars: &scalar_names };
     let mut results: Vec<_> = results.iter().map(|entry| result(entry, names)).collect::<Result<_>>()?;
     if results.is_empty() {
         results.push(like("result", 0, inputs));
     }
-    let unknown = |result: &Outcome| Form { element: result.element, axes: vec![None; result.axes.len()] };
+    let unknown =
+        |result: &UserResult| WireType { element: result.element, axes: vec![None; result.axes.len()] };
     let operands: Vec<_> = inputs.iter().cloned().chain(results.iter().map(unknown)).collect();
-    let names = Names { operands: &operands, ..names };
+    let names = LengthNames { operands: &operands, ..names };
     let scalars: Vec<_> = scalars.iter().map(|entry| scalar(entry, names)).collect::<Result<_>>()?;
     let code = match role {
-        Role::Kernel => kernel(op, name, names, &scalars, calls)?,
-        _ => Code::Rust(calls.spec.operators.get(name).cloned()),
+        OperatorRole::Kernel => kernel(op, name, names, &scalars, calls)?,
+        _ => UserCode::Rust(calls.spec.operators.get(name).cloned()),
     };
-    Ok(User { name: name.into(), code, results, scalars })
+    Ok(UserOperator { name: name.into(), code, results, scalars })
 }
 
-fn like(name: &str, input: usize, inputs: &[Form]) -> Outcome {
+fn like(name: &str, input: usize, inputs: &[WireType]) -> UserResult {
     let axes = (0..inputs[input].axes.len()).map(|axis| Length::Axis(input, Some(axis))).collect();
-    Outcome { name: name.into(), element: inputs[input].element, axes }
+    UserResult { name: name.into(), element: inputs[input].element, axes }
 }
 
-fn lengths(entry: &Entry, counts: std::ops::RangeInclusive<usize>, names: Names) -> Result<Vec<Length>> {
+fn lengths(
+    entry: &TreeNode,
+    counts: std::ops::RangeInclusive<usize>,
+    names: LengthNames,
+) -> Result<Vec<Length>> {
     if !counts.contains(&entry.items().len()) {
         return Err(entry.expected(format_args!("a list of {} to {} lengths", counts.start(), counts.end())));
     }
-    let length = |item: &Entry| match item.value.as_str() {
+    let length = |item: &TreeNode| match item.value.as_str() {
         Some(text) => Length::parse(text, names).map_err(|cause| item.blame(cause)),
         None => item.count(1 << 30).map(|len| Length::Number(len as i64)),
     };
     entry.items().iter().map(length).collect()
 }
 
-fn result(entry: &Entry, names: Names) -> Result<Outcome> {
+fn result(entry: &TreeNode, names: LengthNames) -> Result<UserResult> {
     entry.allow(&["like", "size", "dtype", "shape"])?;
-    let input =
-        |like: &Entry| names.operand(like.text()?).ok_or_else(|| like.expected("an input, such as \"in0\""));
+    let input = |like: &TreeNode| {
+        names.operand(like.text()?).ok_or_else(|| like.expected("an input, such as \"in0\""))
+    };
     let like = like(entry.key(), entry.read("like", input)?.unwrap_or(0), names.operands);
-    let dtype =
-        |dtype: &Entry| Ok(DType::FOR_TENSORS[dtype.choice("dtype", &DType::FOR_TENSORS.map(DType::word))?]);
+    let dtype = |dtype: &TreeNode| {
+        Ok(DType::FOR_TENSORS[dtype.choice("dtype", &DType::FOR_TENSORS.map(DType::word))?])
+    };
     let dtype = entry.read("dtype", dtype)?;
     let element = dtype.map_or(like.element, ElementType::Number);
     match (entry.get("size"), dtype, entry.get("shape")) {
         (Some(size), None, None) => {
             let sides = lengths(&size, 1..=2, names)?;
-            Ok(Outcome {
+            Ok(UserResult {
                 element: ElementType::RGB8,
                 axes: vec![sides[0].clone(), sides[sides.len() - 1].clone()],
                 ..like
             })
         }
-        (None, _, None) => Ok(Outcome { element, ..like }),
+        (None, _, None) => Ok(UserResult { element, ..like }),
         (None, _, Some(shape)) if !element.is_pixel() => {
-            Ok(Outcome { element, axes: lengths(&shape, 0..=MAX_RANK, names)?, ..like })
+            Ok(UserResult { element, axes: lengths(&shape, 0..=MAX_RANK, names)?, ..like })
         }
         _ => Err(entry
             .error(format_args!("the result `{}` is neither an image nor a tensor", entry.key()))
@@ -83,7 +95,7 @@ fn result(entry: &Entry, names: Names) -> Result<Outcome> {
     }
 }
 
-fn scalar(entry: &Entry, names: Names) -> Result<Scalar> {
+fn scalar(entry: &TreeNode, names: LengthNames) -> Result<Scalar> {
     const FORM: &str = "a table with one of `int`, `float` and `bool`, such as { float = 1.5 }";
     let [given] = &entry.entries().unwrap_or_default()[..] else { return Err(entry.expected(FORM)) };
     entry.allow(&["int", "float", "bool"])?;
@@ -94,15 +106,23 @@ fn scalar(entry: &Entry, names: Names) -> Result<Scalar> {
     };
     let value = match (dtype, given.value.as_str(), given.value.as_bool()) {
         (DType::I32, Some(text), _) => {
-            Given::Length(Length::parse(text, names).map_err(|cause| given.blame(cause))?)
+            ScalarValue::Length(Length::parse(text, names).map_err(|cause| given.blame(cause))?)
         }
-        (DType::Bool, _, Some(flag)) => Given::Number(domain, Number::Constant(u8::from(flag).into())),
-        _ => Given::Number(domain, parameter::number(given, domain)?),
+        (DType::Bool, _, Some(flag)) => {
+            ScalarValue::Number(domain, NumberSetting::Constant(u8::from(flag).into()))
+        }
+        _ => ScalarValue::Number(domain, parameter::number(given, domain)?),
     };
     Ok(Scalar { name: entry.key().into(), dtype, value })
 }
 
-fn kernel(op: &Entry, name: &str, names: Names, scalars: &[Scalar], calls: &mut Calls) -> Result<Code> {
+fn kernel(
+    op: &TreeNode,
+    name: &str,
+    names: LengthNames,
+    scalars: &[Scalar],
+    calls: &mut Calls,
+) -> Result<UserCode> {
     let sides = |key: &str| op.read(key, |entry| lengths(entry, 1..=3, names));
     let global = sides("global")?.unwrap_or(match names.operands[names.inputs].element {
         ElementType::Pixel(_) => {
@@ -111,12 +131,12 @@ fn kernel(op: &Entry, name: &str, names: Names, scalars: &[Scalar], calls: &mut 
         ElementType::Number(_) => vec![Length::Axis(names.inputs, None)],
     });
     let local = sides("local")?.unwrap_or_default();
-    let buffers = names.operands.iter().enumerate().map(|(at, form)| Argument {
+    let buffers = names.operands.iter().enumerate().map(|(at, form)| KernelArgument {
         name: at.checked_sub(names.inputs).map_or(format!("in{at}"), |at| format!("out{at}")),
         dtype: form.element.dtype(),
         is_scalar: false,
     });
-    let scalars = scalars.iter().map(|scalar| Argument {
+    let scalars = scalars.iter().map(|scalar| KernelArgument {
         name: scalar.name.to_string(),
         dtype: Some(scalar.dtype),
         is_scalar: true,
@@ -127,15 +147,15 @@ fn kernel(op: &Entry, name: &str, names: Names, scalars: &[Scalar], calls: &mut 
     calls.kernels.push(UserKernel {
         name: name.into(),
         program: program(op, name, &calls.spec.base)?,
-        options: op.read("options", Entry::text)?.unwrap_or_default().into(),
+        options: op.read("options", TreeNode::text)?.unwrap_or_default().into(),
         arguments: buffers.chain(scalars).collect(),
         group: local.iter().try_fold(1, constant),
     });
-    Ok(Code::Kernel { number: calls.kernels.len() - 1, global, local })
+    Ok(UserCode::Kernel { number: calls.kernels.len() - 1, global, local })
 }
 
-fn program(op: &Entry, name: &str, base: &std::path::Path) -> Result<UserProgram> {
-    if let Some(source) = op.read("source", Entry::text)? {
+fn program(op: &TreeNode, name: &str, base: &std::path::Path) -> Result<UserProgram> {
+    if let Some(source) = op.read("source", TreeNode::text)? {
         return match op.get("file").or(op.get("search")) {
             Some(other) => Err(other
                 .error(format_args!("`source` and `{}` exclude each other", other.key()))
@@ -144,10 +164,10 @@ fn program(op: &Entry, name: &str, base: &std::path::Path) -> Result<UserProgram
         };
     }
     let files = op
-        .read("file", Entry::text)?
+        .read("file", TreeNode::text)?
         .map_or(vec![format!("{name}.cl"), format!("{name}.spv")], |file| vec![file.into()]);
     let folders: Vec<PathBuf> = op
-        .read("search", Entry::texts)?
+        .read("search", TreeNode::texts)?
         .unwrap_or(vec![String::new()])
         .iter()
         .map(|folder| base.join(folder))

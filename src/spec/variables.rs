@@ -6,10 +6,10 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::base::error::{Result, error};
-use crate::tree::Entry;
+use crate::tree::TreeNode;
 
 /// The tree below `entry` with its variables substituted. Files are found from the folder `base`.
-pub fn substituted(entry: &Entry, base: &Path) -> Result<Value> {
+pub fn substituted(entry: &TreeNode, base: &Path) -> Result<Value> {
     match entry.value {
         Value::String(text) => substitute(text, base).map(Value::String).map_err(|cause| entry.blame(cause)),
         Value::Array(_) => entry.items().iter().map(|item| substituted(item, base)).collect(),

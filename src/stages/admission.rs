@@ -20,17 +20,17 @@ use super::batch::{AdmittedBatch, BatchState};
 use super::loader::{Loader, RowReader};
 use super::{StageShared, sizes};
 use crate::base::error::{Result, error};
-use crate::control::{DeviceSupervisor, Intake};
+use crate::control::{DeviceSupervisor, TicketIntake};
 use crate::data::position::Position;
 use crate::exec::{Executor, RowFailures};
 use crate::memory::BatchMemory;
 use crate::memory::budgets::MIN_FILES;
 use crate::runtime::budget::{Budget, Reservation};
 use crate::runtime::clock::Activity;
-use crate::runtime::stage::{Inlet, Parcel, Stage, panicked};
+use crate::runtime::stage::{Inlet, Stage, StageMessage, panicked};
 
 /// What admission can see of the consumer.
-pub struct Consumer {
+pub struct ConsumerState {
     /// One for each batch that may be admitted and not yet taken.
     permits: Arc<Semaphore>,
     prefetch: usize,
@@ -38,7 +38,7 @@ pub struct Consumer {
     waker: AtomicWaker,
 }
 
-impl Consumer {
+impl ConsumerState {
     pub fn new(prefetch: usize) -> Self {
         Self {
             permits: Arc::new(Semaphore::new(prefetch)),
@@ -70,15 +70,15 @@ impl Consumer {
 
 pub struct Admission {
     gate: Rc<Gate>,
-    parcels: LocalBoxStream<'static, Parcel<AdmittedBatch>>,
+    parcels: LocalBoxStream<'static, StageMessage<AdmittedBatch>>,
 }
 
 /// What outlives a generation.
 struct Gate {
     shared: Arc<StageShared>,
     supervisor: Arc<DeviceSupervisor>,
-    intake: Mutex<Intake>,
-    consumer: Arc<Consumer>,
+    intake: Mutex<TicketIntake>,
+    consumer: Arc<ConsumerState>,
     /// Admission mostly waits for room, but it also waits for the source, and where sizes vary it reads a sample.
     activity: Cell<Activity>,
 }
@@ -87,8 +87,8 @@ impl Admission {
     pub fn new(
         shared: Arc<StageShared>,
         supervisor: Arc<DeviceSupervisor>,
-        intake: Intake,
-        consumer: Arc<Consumer>,
+        intake: TicketIntake,
+        consumer: Arc<ConsumerState>,
     ) -> Self {
         let gate = Rc::new(Gate {
             shared,
@@ -104,7 +104,7 @@ impl Admission {
 }
 
 impl Inlet<AdmittedBatch> for Admission {
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Parcel<AdmittedBatch>>> {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<StageMessage<AdmittedBatch>>> {
         self.parcels.poll_next_unpin(cx)
     }
 
@@ -127,7 +127,7 @@ impl Inlet<AdmittedBatch> for Admission {
                     .flatten()
                     .next()
                     .map(|batch| (sequence + 1, Some(batch.state.ticket.position)));
-                Some((Parcel { generation, sequence, content }, next))
+                Some((StageMessage { generation, sequence, content }, next))
             }
         });
         // The stages stay up after the end, since a reset may follow.
@@ -206,7 +206,7 @@ async fn admit(
 /// up to `capacity` if the pipeline set no limit, and otherwise that is an error after `limits.stall_timeout`.
 async fn reserve(
     executor: &Executor,
-    consumer: &Consumer,
+    consumer: &ConsumerState,
     budget: &Budget,
     bytes: u64,
     capacity: u64,

@@ -3,11 +3,11 @@
 use crate::base::error::{ErrorKind, Result, error};
 use crate::base::format::DType;
 use crate::base::geometry::{Orientation, Size};
-use crate::data::annotations::{Annotated, label_is_background};
+use crate::data::annotations::{AnnotationSummary, label_is_background};
 use crate::data::limits;
 use crate::exec::host;
-use crate::ops::{Graph, Role};
-use crate::plan::{Labels, Plan};
+use crate::ops::{Graph, OperatorRole};
+use crate::plan::{Plan, TrackedAnnotations};
 use crate::source::{Annotator, LabelledImage, LabelsOn};
 use crate::spec::{Config, LabelConfig, Masks, OutputConfig};
 
@@ -25,7 +25,7 @@ pub struct AnnotationReader {
 
 impl AnnotationReader {
     /// `in_flight` is the most samples that are between reading and delivery.
-    pub fn new(config: &Config, annotated: Annotated, in_flight: usize) -> Self {
+    pub fn new(config: &Config, annotated: AnnotationSummary, in_flight: usize) -> Self {
         let images = config.source.images().len();
         let Config { graph, outputs, .. } = config;
         let users_of = |image: usize| {
@@ -41,7 +41,7 @@ impl AnnotationReader {
         };
         Self {
             users: (0..images).map(users_of).collect(),
-            operator_needs_boxes: graph.calls().any(|call| call.operator.role == Role::NeedsBoxes),
+            operator_needs_boxes: graph.calls().any(|call| call.operator.role == OperatorRole::NeedsBoxes),
             reads_masks: outputs.iter().any(|output| output.labels.masks.is_some()),
             labels_on: config.labels_on,
             max_mask_bytes: config
@@ -59,7 +59,7 @@ impl AnnotationReader {
         image: usize,
         stored: Size,
         orientation: Orientation,
-    ) -> Result<Option<Labels>> {
+    ) -> Result<Option<TrackedAnnotations>> {
         let users = &self.users[image];
         if users.is_empty() && !self.operator_needs_boxes {
             return Ok(None);
@@ -72,7 +72,7 @@ impl AnnotationReader {
         };
         let masks = users.iter().any(|user| user.masks.is_some());
         let Some(annotations) = annotate(labelled, masks)? else { return Ok(None) };
-        let labels = Labels::new(annotations, labelled.upright());
+        let labels = TrackedAnnotations::new(annotations, labelled.upright());
         for user in users {
             match user.masks {
                 Some(Masks::Instances) => check_outlines(&labels)?,
@@ -87,7 +87,7 @@ impl AnnotationReader {
     pub fn check_padding(&self, plan: &Plan) -> Result<()> {
         for output in &self.with_default_fill {
             let fill = i64::from(output.labels.fill());
-            let holds_fill = |labels: &Labels| {
+            let holds_fill = |labels: &TrackedAnnotations| {
                 labels.gives_classes && labels.annotations.painted_classes().any(|class| class == fill)
             };
             for view in plan.views.iter().filter(|view| output.views.contains(&view.index)) {
@@ -121,7 +121,7 @@ fn wires_showing(graph: &Graph, image: usize) -> Vec<bool> {
     shows
 }
 
-fn check_outlines(labels: &Labels) -> Result<()> {
+fn check_outlines(labels: &TrackedAnnotations) -> Result<()> {
     let mut objects = labels.objects.iter().map(|tracked| &labels.annotations.objects[tracked.index]);
     let Some(object) = objects.find(|object| object.mask.is_none()) else { return Ok(()) };
     Err(error!(
@@ -134,7 +134,7 @@ fn check_outlines(labels: &Labels) -> Result<()> {
     .with_help("give it a polygon in pixels or an RLE, or remove it from the annotation file"))
 }
 
-fn check_classes(labels: &Labels, dtype: DType) -> Result<()> {
+fn check_classes(labels: &TrackedAnnotations, dtype: DType) -> Result<()> {
     if labels.annotations.classes.is_none() {
         check_outlines(labels)?;
     }

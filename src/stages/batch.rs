@@ -9,7 +9,7 @@ use crate::base::error::Error;
 use crate::base::text::printable;
 use crate::control::compiled::CompiledGraph;
 use crate::data::schema::FieldValues;
-use crate::exec::{Executor, IndexMap, Pictures, PlannedSample, RowFailures};
+use crate::exec::{BatchPictures, Executor, IndexMap, PlannedSample, RowFailures};
 use crate::memory::BatchMemory;
 use crate::ops::FrameSelection;
 use crate::plan::{BatchLayout, PictureMeta};
@@ -35,13 +35,13 @@ pub struct LoadedBatch {
 /// A batch with all its pictures. The rearrange stage takes it.
 pub struct RenderedBatch {
     pub state: Box<BatchState>,
-    pub pictures: Pictures,
+    pub pictures: BatchPictures,
 }
 
 /// A batch for which it is settled what each row of the outputs shows. The output stage takes it.
 pub struct ArrangedBatch {
     pub arranged: Arrangement,
-    pub pictures: Pictures,
+    pub pictures: BatchPictures,
 }
 
 /// What every stage knows of a batch.

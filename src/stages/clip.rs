@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::reader::{ReadImages, ReadRequest, Reader};
 use crate::base::error::Result;
 use crate::codec::Header;
-use crate::exec::{Image, ImageBytes};
+use crate::exec::{ImageBytes, SampleImage};
 use crate::ops::FrameSelection;
 use crate::runtime::arena::{Arena, ArenaSlice};
-use crate::source::Held;
-use crate::source::clips::{Clip, Look};
+use crate::source::HeldPixels;
+use crate::source::clips::{Clip, ClipFrame};
 
 impl Reader {
     pub(super) fn read_clips(
@@ -37,11 +37,11 @@ impl Reader {
             let look =
                 clips[image].look(frame).map_err(|cause| cause.of_image(self.names[image].as_deref()))?;
             let bytes = match look {
-                Look::File(len) => self.check_bytes(len).map(|()| len as usize),
-                Look::Decoded(raw) if !request.only_shapes => {
+                ClipFrame::File(len) => self.check_bytes(len).map(|()| len as usize),
+                ClipFrame::Decoded(raw) if !request.only_shapes => {
                     self.check_pixels(Header::of_raw(raw, self.codec)).map(|_| raw.len())
                 }
-                Look::Decoded(_) | Look::Held(..) => Ok(0),
+                ClipFrame::Decoded(_) | ClipFrame::Held(..) => Ok(0),
             };
             let bytes = bytes.map_err(|cause| cause.of_image(name((image, frame)).as_deref()))?;
             looks.push((look, bytes));
@@ -61,19 +61,19 @@ impl Reader {
                 .map_err(|cause| cause.of_image(self.names[image].as_deref()))?;
         }
 
-        let image = |(&source, (look, file)): (_, (Look, ArenaSlice))| {
+        let image = |(&source, (look, file)): (_, (ClipFrame, ArenaSlice))| {
             let (header, bytes) = match look {
-                Look::File(_) => (self.header(&file), ImageBytes::Read(file)),
-                Look::Decoded(raw) => {
+                ClipFrame::File(_) => (self.header(&file), ImageBytes::Read(file)),
+                ClipFrame::Decoded(raw) => {
                     (self.check_pixels(Header::of_raw(raw, self.codec)), ImageBytes::Read(file))
                 }
-                Look::Held(bytes, raw) => (
+                ClipFrame::Held(bytes, raw) => (
                     self.check_pixels(Header::of_raw(raw, self.codec)),
-                    ImageBytes::Held(Held { bytes, memory: None }),
+                    ImageBytes::Held(HeldPixels { bytes, memory: None }),
                 ),
             };
             let name = name(source);
-            Ok(Image { bytes, header: header.map_err(|cause| cause.of_image(name.as_deref()))?, name })
+            Ok(SampleImage { bytes, header: header.map_err(|cause| cause.of_image(name.as_deref()))?, name })
         };
         let images = selection.sources.iter().zip(frames).map(image).collect::<Result<_>>()?;
         Ok(Ok((images, Some(selection))))

@@ -16,7 +16,7 @@ use super::batch::BatchState;
 use crate::base::error::{Error, Result, error};
 use crate::base::{files, text};
 use crate::data::schema::FieldValues;
-use crate::source::{Media, Opened, ReadFor, SourceSample, Ticket};
+use crate::source::{Media, OpenedBytes, ReadFor, SourceSample, Ticket};
 
 /// Bytes are copied in pieces of this size.
 const PIECE: usize = 256 << 10;
@@ -189,14 +189,15 @@ impl ImageCopy {
         }
     }
 
-    fn add_opened(&mut self, opened: Opened<'_>, max_whole: u64) -> io::Result<bool> {
+    fn add_opened(&mut self, opened: OpenedBytes<'_>, max_whole: u64) -> io::Result<bool> {
         match opened {
-            Opened::Bytes(bytes) => self.add(&bytes)?,
-            Opened::Stream { reader, .. } => return self.add_all(reader),
-            Opened::File { file, len, .. } => return self.add_all(file.take(len)),
-            Opened::Part { file, start, len } if len > PIECE as u64 => {
+            OpenedBytes::Bytes(bytes) => self.add(&bytes)?,
+            OpenedBytes::Stream { reader, .. } => return self.add_all(reader),
+            OpenedBytes::File { file, len, .. } => return self.add_all(file.take(len)),
+            OpenedBytes::Part { file, start, len } if len > PIECE as u64 => {
                 for at in (0..len).step_by(PIECE) {
-                    let piece = Opened::Part { file, start: start + at, len: (len - at).min(PIECE as u64) };
+                    let piece =
+                        OpenedBytes::Part { file, start: start + at, len: (len - at).min(PIECE as u64) };
                     if !self.add_opened(piece, u64::MAX)? {
                         return Ok(false);
                     }

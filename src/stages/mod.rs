@@ -15,15 +15,15 @@ mod sizes;
 
 use std::sync::Arc;
 
-pub use admission::Consumer;
+pub use admission::ConsumerState;
 pub use output::Delivery;
 
 use crate::base::error::Result;
-use crate::control::{DeviceSupervisor, Intake, Progress, Setup};
+use crate::control::{DeviceSupervisor, PipelineProgress, Setup, TicketIntake};
 use crate::exec::counters::Counters;
 use crate::runtime::queue::{self, Receiver};
-use crate::runtime::stage::{self, Parcel, Running, Stage};
-use crate::runtime::workers::{Pool, Workers, cores};
+use crate::runtime::stage::{self, RunningStage, Stage, StageMessage};
+use crate::runtime::workers::{PoolClient, ThreadPool, cores};
 use crate::spec::Config;
 
 pub const NAMES: [&str; 4] =
@@ -32,11 +32,11 @@ pub const NAMES: [&str; 4] =
 /// What the stages of one pipeline share, apart from the executor.
 pub struct StageShared {
     config: Arc<Config>,
-    progress: Arc<Progress>,
+    progress: Arc<PipelineProgress>,
     counters: Arc<Counters>,
     reader: Arc<reader::Reader>,
     /// The threads for reads, which may block.
-    readers: Workers,
+    readers: PoolClient,
     sequencer: sequencer::ClipSequencer,
     pub dead_letters: Arc<dead_letter::DeadLetters>,
 }
@@ -54,7 +54,7 @@ impl StageShared {
             progress: progress.clone(),
             counters: counters.clone(),
             reader: Arc::new(reader::Reader::new(setup)),
-            readers: Workers::new(Pool::new("feedmill-io", read_threads)?),
+            readers: PoolClient::new(ThreadPool::new("feedmill-io", read_threads)?),
             sequencer: Default::default(),
             dead_letters: Arc::default(),
         })
@@ -70,9 +70,9 @@ impl StageShared {
 pub fn spawn(
     shared: &Arc<StageShared>,
     supervisor: &Arc<DeviceSupervisor>,
-    intake: Intake,
-    consumer: Arc<Consumer>,
-) -> ([Running; 4], Receiver<Parcel<Delivery>>) {
+    intake: TicketIntake,
+    consumer: Arc<ConsumerState>,
+) -> ([RunningStage; 4], Receiver<StageMessage<Delivery>>) {
     // Admission bounds the batches in flight. Every stage and queue has room for them all, so an
     // admitted batch can always run to its end and give its memory back.
     let room = supervisor.shared.prefetch;

@@ -11,28 +11,28 @@ use smallvec::SmallVec;
 use super::annotations::AnnotationReader;
 use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
-use crate::codec::{Header, Needs, Options, Raw};
+use crate::codec::{DecodeOptions, Header, RawFrame, ScratchNeeds};
 use crate::control::Setup;
 use crate::control::compiled::CompiledGraph;
 use crate::data::limits::Limits;
 use crate::data::schema::{FieldValues, Schema};
 use crate::device::Device;
 use crate::exec::counters::Counters;
-use crate::exec::{Image, ImageBytes, PlannedSample, host};
+use crate::exec::{ImageBytes, PlannedSample, SampleImage, host};
 use crate::memory::budgets::TYPICAL_FILE;
-use crate::memory::footprint::Peak;
+use crate::memory::footprint::PeakMemory;
 use crate::memory::too_large;
-use crate::ops::{FrameSelection, Start};
+use crate::ops::{FrameSelection, ImageToPlan};
 use crate::plan::{Plan, Shape};
 use crate::runtime::arena::{Arena, ArenaSlice};
 use crate::runtime::budget::whole_pages;
-use crate::source::{Annotator, Held, Media, Opened, ReadFor, SourceSample, Ticket};
+use crate::source::{Annotator, HeldPixels, Media, OpenedBytes, ReadFor, SourceSample, Ticket};
 
 pub struct Reader {
     /// For each image of a sample, what errors call it.
     pub(super) names: Vec<Option<Arc<str>>>,
     schema: Schema,
-    pub(super) codec: Options,
+    pub(super) codec: DecodeOptions,
     limits: Limits,
     annotations: AnnotationReader,
     max_file: u64,
@@ -48,7 +48,7 @@ pub struct ReadRequest<'a> {
     pub row: usize,
     pub compiled: &'a CompiledGraph,
     /// The most that its batch's pictures and tensors may take.
-    pub room: Peak,
+    pub room: PeakMemory,
     pub on_device: bool,
     pub is_live: bool,
     /// It is asked for only to import a frame.
@@ -75,14 +75,14 @@ pub enum ReadOutcome {
 }
 
 /// A sample's images once they are read, or why there was no room for them.
-pub(super) type ReadImages = Result<(SmallVec<[Image; 1]>, Option<FrameSelection>), ReadOutcome>;
+pub(super) type ReadImages = Result<(SmallVec<[SampleImage; 1]>, Option<FrameSelection>), ReadOutcome>;
 
 /// An image of a sample that is no clip.
 #[allow(clippy::large_enum_variant, reason = "no sample is to allocate")]
 enum Still<'a> {
     /// Bytes that are to be copied into the arena. They are a file, or plain pixels with this layout.
-    Unread(Opened<'a>, Option<Raw>),
-    Held(Image),
+    Unread(OpenedBytes<'a>, Option<RawFrame>),
+    Held(SampleImage),
 }
 
 impl Reader {
@@ -146,7 +146,7 @@ impl Reader {
         })
     }
 
-    fn hold(&self, request: &ReadRequest, held: &Held, raw: Raw) -> Result<Image> {
+    fn hold(&self, request: &ReadRequest, held: &HeldPixels, raw: RawFrame) -> Result<SampleImage> {
         let held = match held
             .memory
             .as_ref()
@@ -154,9 +154,9 @@ impl Reader {
         {
             None | Some((_, Some(Ok(_)))) => held.clone(),
             Some((memory, Some(Err(refusal)))) if memory.is_opaque() => return Err(refusal),
-            Some((memory, _)) => Held { bytes: memory.map(held.bytes.clone())?, memory: None },
+            Some((memory, _)) => HeldPixels { bytes: memory.map(held.bytes.clone())?, memory: None },
         };
-        Ok(Image {
+        Ok(SampleImage {
             bytes: ImageBytes::Held(held),
             header: self.check_pixels(Header::of_raw(raw, self.codec))?,
             name: None,
@@ -194,7 +194,7 @@ impl Reader {
                     None => self.header(&file),
                 });
                 let header = header.map_err(|cause| cause.of_image(name.as_deref()))?;
-                Ok(Image { bytes: ImageBytes::Read(file), header, name: name.clone() })
+                Ok(SampleImage { bytes: ImageBytes::Read(file), header, name: name.clone() })
             }
         };
         Ok(Ok((stills.into_iter().zip(&self.names).map(read).collect::<Result<_>>()?, None)))
@@ -204,19 +204,21 @@ impl Reader {
     fn plan(
         &self,
         request: &ReadRequest,
-        images: SmallVec<[Image; 1]>,
+        images: SmallVec<[SampleImage; 1]>,
         annotators: &[Option<Annotator>],
         fields: FieldValues,
         selection: Option<FrameSelection>,
     ) -> Result<ReadSample> {
         let mut starts = SmallVec::<[_; 2]>::new();
-        for (number, Image { header: Header { size, orientation, .. }, .. }) in images.iter().enumerate() {
+        for (number, SampleImage { header: Header { size, orientation, .. }, .. }) in
+            images.iter().enumerate()
+        {
             // The frames of a clip count as images too, and have no annotations.
             let labels = match annotators.get(number) {
                 Some(Some(annotate)) => self.annotations.read(annotate, number, *size, *orientation)?,
                 _ => None,
             };
-            starts.push(Start { stored: *size, orientation: *orientation, labels });
+            starts.push(ImageToPlan { stored: *size, orientation: *orientation, labels });
         }
         let tensors = self.schema.numbers().skip(1).map(|(_, place)| &fields.words[place]);
         let keys = request.ticket.keys(request.row);
@@ -257,7 +259,7 @@ impl Reader {
 
     /// Measures a plan against the CPU path on every device, so that the verdict is the same on all.
     pub fn check_scratch(&self, sample: &PlannedSample, what: impl Display) -> Result<()> {
-        let Needs { scratch, library } = host::needs(sample);
+        let ScratchNeeds { scratch, library } = host::needs(sample);
         let plan = &sample.plan;
         let masks = plan
             .views

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures::channel::oneshot;
 use parking_lot::Mutex;
 
-use crate::runtime::workers::Workers;
+use crate::runtime::workers::PoolClient;
 use crate::source::Ticket;
 
 /// The sample that was last given out to be read, and what ends once it has been.
@@ -18,7 +18,7 @@ impl ClipSequencer {
     /// Runs `read` for each place in `rows`. No thread waits for another.
     pub async fn read<T: Send + 'static>(
         &self,
-        readers: &Workers,
+        readers: &PoolClient,
         order: u64,
         ticket: &Ticket,
         rows: &[usize],

@@ -4,11 +4,11 @@ use bytemuck::{Pod, Zeroable};
 
 use super::encode::{Arguments, DeviceWindow, Encoder, Windows};
 use super::pixels::{join, split};
-use super::{BuiltInStep, Input, Slots, Target};
+use super::{BuiltInStep, Slots, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size, Span};
 use crate::base::pixel::Rgb8;
 use crate::base::simd::vectorised;
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 /// Has one input for each layer.
 #[derive(Clone, Debug)]
@@ -94,7 +94,7 @@ impl BuiltInStep for Compose {
         self.layers[number].beneath()
     }
 
-    fn run(&self, inputs: &[Input], target: Target, _: &mut Carver) {
+    fn run(&self, inputs: &[StepInput], target: StepTarget, _: &mut BumpAllocator) {
         compose(self, inputs, target);
     }
 
@@ -109,7 +109,7 @@ impl BuiltInStep for Compose {
 }
 
 vectorised! {
-    fn compose(step: &Compose, inputs: &[Input<'_>], target: Target<'_>) {
+    fn compose(step: &Compose, inputs: &[StepInput<'_>], target: StepTarget<'_>) {
         let window = target.window;
         let is_covered = step.layers.iter().any(|layer| layer.covers == window && layer.weight == Layer::OPAQUE);
         for (y, row) in target.rows() {

@@ -2,9 +2,9 @@
 
 use super::compose::DeviceLayer;
 use super::encode::{Arguments, DeviceWindow, Encoder, Windows};
-use super::{BuiltInStep, Input, Layer, Target};
+use super::{BuiltInStep, Layer, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 /// Has no input. Its result is these bytes.
 pub struct Constant(pub Vec<u8>);
@@ -14,7 +14,7 @@ impl BuiltInStep for Constant {
         Region::whole(size)
     }
 
-    fn run(&self, _: &[Input], target: Target, _: &mut Carver) {
+    fn run(&self, _: &[StepInput], target: StepTarget, _: &mut BumpAllocator) {
         bytemuck::cast_slice_mut(target.pixels)[..self.0.len()].copy_from_slice(&self.0);
     }
 

@@ -4,11 +4,11 @@ use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 use super::encode::{Arguments, Encoder, Windows};
 use super::pixels::extrapolate;
-use super::{BuiltInStep, Input, Target};
+use super::{BuiltInStep, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size, Span, reflect};
 use crate::base::pixel::Rgb8;
 use crate::base::simd::vectorised;
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 /// Mirrors its namesake in `kernels/steps/convolve.cl`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -64,7 +64,7 @@ impl BuiltInStep for Convolve {
         window.grown(self.reach(), size)
     }
 
-    fn run(&self, inputs: &[Input], target: Target, _: &mut Carver) {
+    fn run(&self, inputs: &[StepInput], target: StepTarget, _: &mut BumpAllocator) {
         convolve(self, inputs[0], target);
     }
 
@@ -82,7 +82,7 @@ impl BuiltInStep for Convolve {
 const STRIP: usize = 256;
 
 vectorised! {
-    fn convolve(step: &Convolve, input: Input<'_>, target: Target<'_>) {
+    fn convolve(step: &Convolve, input: StepInput<'_>, target: StepTarget<'_>) {
         let left = target.window.x.start;
         for (y, row) in target.rows() {
             for (start, strip) in (left..).step_by(STRIP).zip(row.chunks_mut(STRIP)) {
@@ -97,7 +97,7 @@ vectorised! {
 }
 
 #[inline(always)]
-fn blur(step: &Convolve, input: Input, y: usize, columns: Span, into: &mut [Rgb8]) {
+fn blur(step: &Convolve, input: StepInput, y: usize, columns: Span, into: &mut [Rgb8]) {
     let (mut sums, mut mirrored) = ([step.start(); 4 * STRIP], [0; STRIP]);
     let (width, height, len) = (input.size.width as i64, input.size.height as i64, columns.len() as i64);
     for neighbour in &step.neighbours {
@@ -125,7 +125,7 @@ fn blur(step: &Convolve, input: Input, y: usize, columns: Span, into: &mut [Rgb8
 }
 
 #[inline(always)]
-fn sharpen(factor: f32, input: Input, y: usize, columns: Span, blurred: &mut [Rgb8]) {
+fn sharpen(factor: f32, input: StepInput, y: usize, columns: Span, blurred: &mut [Rgb8]) {
     let own = input.row(y, columns);
     if y == 0 || y + 1 == input.size.height {
         return blurred.copy_from_slice(own);

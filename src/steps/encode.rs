@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
 
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 /// The stored part of a picture on the device. Mirrors `Window` in `kernels/steps/common.cl`.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -42,13 +42,13 @@ pub struct Arguments {
 /// Appends values to an upload, or only counts their bytes.
 pub struct Encoder<'a> {
     /// `None` where it only counts.
-    memory: Option<Carver<'a>>,
+    memory: Option<BumpAllocator<'a>>,
     offset: usize,
 }
 
 impl<'a> Encoder<'a> {
     /// `offset` is where `memory` will begin in the device's work buffer.
-    pub fn writing(memory: Carver<'a>, offset: usize) -> Self {
+    pub fn writing(memory: BumpAllocator<'a>, offset: usize) -> Self {
         Self { memory: Some(memory), offset }
     }
 
@@ -69,7 +69,7 @@ impl<'a> Encoder<'a> {
     /// Appends the `count` values that `fill` writes, and gives their offset. Counting does not call it.
     pub fn put_with<T: Pod>(&mut self, count: usize, fill: impl FnOnce(&mut [T])) -> u32 {
         let start = self.offset;
-        self.offset += Carver::bytes::<T>(count);
+        self.offset += BumpAllocator::bytes::<T>(count);
         if let Some(memory) = &mut self.memory {
             fill(memory.take(count));
         }

@@ -4,11 +4,11 @@ use bytemuck::cast_slice_mut;
 
 use super::encode::{Arguments, Encoder, Windows};
 use super::pixels::extrapolate;
-use super::{BuiltInStep, Input, Target};
+use super::{BuiltInStep, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
 use crate::base::pixel::grey;
 use crate::base::simd::vectorised;
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 /// How a table follows from a picture's histogram.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +24,7 @@ impl BuiltInStep for Measure {
         Region::whole(size)
     }
 
-    fn run(&self, inputs: &[Input], target: Target, _: &mut Carver) {
+    fn run(&self, inputs: &[StepInput], target: StepTarget, _: &mut BumpAllocator) {
         measure(*self, inputs[0], target);
     }
 
@@ -42,7 +42,7 @@ impl BuiltInStep for Measure {
     }
 }
 
-fn measure(step: Measure, input: Input, target: Target) {
+fn measure(step: Measure, input: StepInput, target: StepTarget) {
     let pixels = &input.pixels[..input.size.area()];
     let tables = cast_slice_mut::<_, u8>(target.pixels).chunks_exact_mut(256).take(3);
     if let Measure::Contrast(factor) = step {

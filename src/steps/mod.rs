@@ -16,11 +16,11 @@ pub use compose::{Compose, Layer};
 pub use constant::Constant;
 pub use convolve::Convolve;
 pub use measure::Measure;
-pub use pixels::{Input, Target, extrapolate};
+pub use pixels::{StepInput, StepTarget, extrapolate};
 pub use point::{PointOp, PointOps};
 pub use resample::{Interpolation, Resample, Resampler};
 pub use step::{BuiltInStep, Slots};
-pub use warp::{Border, Map, Warp};
+pub use warp::{Border, Warp, WarpMap};
 
 step::built_in_steps! {
     Resample: "resample" in ["resample.cl"],

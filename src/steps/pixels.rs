@@ -5,13 +5,13 @@ use crate::base::pixel::Rgb8;
 
 /// The `window` of a picture of `size`, for a step to read.
 #[derive(Clone, Copy)]
-pub struct Input<'a> {
+pub struct StepInput<'a> {
     pub pixels: &'a [Rgb8],
     pub window: Region,
     pub size: Size,
 }
 
-impl<'a> Input<'a> {
+impl<'a> StepInput<'a> {
     #[inline(always)]
     pub fn row(&self, y: usize, columns: Span) -> &'a [Rgb8] {
         &self.pixels[(y - self.window.y.start) * self.window.x.len() + columns.start - self.window.x.start..]
@@ -20,12 +20,12 @@ impl<'a> Input<'a> {
 }
 
 /// The `window` of a picture, for a step to fill.
-pub struct Target<'a> {
+pub struct StepTarget<'a> {
     pub pixels: &'a mut [Rgb8],
     pub window: Region,
 }
 
-impl<'a> Target<'a> {
+impl<'a> StepTarget<'a> {
     #[inline(always)]
     pub fn rows(self) -> impl Iterator<Item = (usize, &'a mut [Rgb8])> {
         self.window.y.range().zip(self.pixels.chunks_exact_mut(self.window.x.len()))

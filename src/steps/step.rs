@@ -3,9 +3,9 @@
 use smallvec::SmallVec;
 
 use super::encode::{Arguments, Encoder, Windows};
-use super::{Input, Target};
+use super::{StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 /// The numbers of a step's inputs among the values of its plan.
 pub type Slots = SmallVec<[usize; 2]>;
@@ -23,7 +23,7 @@ pub trait BuiltInStep {
     }
 
     /// Runs the step on the CPU.
-    fn run(&self, inputs: &[Input], target: Target, scratch: &mut Carver);
+    fn run(&self, inputs: &[StepInput], target: StepTarget, scratch: &mut BumpAllocator);
 
     /// Writes the parameters as the step's kernel reads them. It is also run only to count their bytes.
     fn encode(&self, windows: &Windows, encoder: &mut Encoder) -> Arguments;

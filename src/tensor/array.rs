@@ -9,31 +9,31 @@ use crate::base::element::Element;
 use crate::base::error::{Result, error};
 use crate::base::format::{DType, Format};
 use crate::base::geometry::Size;
-use crate::device::cuda::Lent;
+use crate::device::cuda::CudaTensorBuffer;
 use crate::device::{Device, DeviceBuffer, PinnedBuffer};
 use crate::runtime::budget::Lease;
-use crate::runtime::host::{Bytes, HeapBuffer, HostBuffer};
+use crate::runtime::host::{HeapBuffer, HostBuffer, RawBytes};
 
 /// Where the elements are. They are complete, and the library never writes to them again.
 #[derive(Clone)]
-pub enum Storage {
+pub enum TensorStorage {
     Small(Arc<HeapBuffer>),
     Copied(Arc<HostBuffer>),
     Host(Arc<Lease<HostBuffer>>),
     Pinned(Arc<Lease<PinnedBuffer>>),
     Device(Arc<Lease<DeviceBuffer>>),
-    Cuda(Arc<Lent>),
+    Cuda(Arc<CudaTensorBuffer>),
 }
 
 /// The images in a tensor.
 #[derive(Clone, Debug)]
-pub struct Images {
+pub struct ImageLayout {
     pub format: Format,
     pub size: Size,
     pub frames: Option<usize>,
 }
 
-impl Images {
+impl ImageLayout {
     /// The bytes of one image or clip in a `format`.
     pub(super) fn bytes(&self, format: &Format) -> usize {
         format.image_bytes(self.size) * self.frames.unwrap_or(1)
@@ -46,12 +46,12 @@ impl Images {
 pub struct Tensor {
     dtype: DType,
     shape: Vec<usize>,
-    pub(super) storage: Storage,
-    pub(super) images: Option<Images>,
+    pub(super) storage: TensorStorage,
+    pub(super) images: Option<ImageLayout>,
 }
 
 impl Tensor {
-    pub(crate) fn new(dtype: DType, shape: Vec<usize>, storage: Storage) -> Self {
+    pub(crate) fn new(dtype: DType, shape: Vec<usize>, storage: TensorStorage) -> Self {
         Self { dtype, shape, storage, images: None }
     }
 
@@ -63,7 +63,7 @@ impl Tensor {
     pub(crate) fn copy_of(dtype: DType, shape: Vec<usize>, bytes: &[u8]) -> Self {
         // SAFETY: the bytes are borrowed for the call.
         let buffer = unsafe { HeapBuffer::copy_of(bytes.as_ptr(), bytes.len()) };
-        Self::new(dtype, shape, Storage::Small(buffer.into()))
+        Self::new(dtype, shape, TensorStorage::Small(buffer.into()))
     }
 
     /// A copy of one row of a tensor on the host.
@@ -79,7 +79,7 @@ impl Tensor {
     }
 
     /// `shape` has the axes ahead of those of each image or clip.
-    pub(crate) fn of_images(mut shape: Vec<usize>, images: Images, storage: Storage) -> Self {
+    pub(crate) fn of_images(mut shape: Vec<usize>, images: ImageLayout, storage: TensorStorage) -> Self {
         shape.extend(images.format.axes(images.frames, images.size.height, images.size.width));
         Self { dtype: images.format.dtype, shape, storage, images: Some(images) }
     }
@@ -126,18 +126,18 @@ impl Tensor {
     /// Keep the tensor until your work on it is queued. Its memory is reused only once CUDA has done all that was queued
     /// before the last clone was dropped. Do not drop that while a graph is being captured.
     pub fn cuda_pointer(&self) -> Option<u64> {
-        if let Storage::Cuda(lent) = &self.storage { Some(lent.address()) } else { None }
+        if let TensorStorage::Cuda(lent) = &self.storage { Some(lent.address()) } else { None }
     }
 
     /// CUDA's number for the card that such a tensor is on.
     pub fn cuda_device(&self) -> Option<usize> {
-        if let Storage::Cuda(lent) = &self.storage { Some(lent.ordinal()) } else { None }
+        if let TensorStorage::Cuda(lent) = &self.storage { Some(lent.ordinal()) } else { None }
     }
 
     pub(super) fn device_buffer(&self) -> Option<&Arc<Lease<DeviceBuffer>>> {
         match &self.storage {
-            Storage::Device(buffer) => Some(buffer),
-            Storage::Cuda(lent) => Some(lent.buffer()),
+            TensorStorage::Device(buffer) => Some(buffer),
+            TensorStorage::Cuda(lent) => Some(lent.buffer()),
             _ => None,
         }
     }
@@ -146,14 +146,16 @@ impl Tensor {
         self.shape.iter().product::<usize>() * self.dtype.size()
     }
 
-    fn host_memory(&self) -> Result<&Bytes> {
+    fn host_memory(&self) -> Result<&RawBytes> {
         match &self.storage {
-            Storage::Small(buffer) => Ok(buffer),
-            Storage::Copied(buffer) => Ok(buffer),
-            Storage::Host(buffer) => Ok(buffer),
-            Storage::Pinned(buffer) => Ok(buffer),
-            Storage::Device(_) | Storage::Cuda(_) => Err(error!(Usage, "the tensor is on the device")
-                .with_help("call `to_host` or `copy_into`, or set the output's `memory` to \"host\"")),
+            TensorStorage::Small(buffer) => Ok(buffer),
+            TensorStorage::Copied(buffer) => Ok(buffer),
+            TensorStorage::Host(buffer) => Ok(buffer),
+            TensorStorage::Pinned(buffer) => Ok(buffer),
+            TensorStorage::Device(_) | TensorStorage::Cuda(_) => {
+                Err(error!(Usage, "the tensor is on the device")
+                    .with_help("call `to_host` or `copy_into`, or set the output's `memory` to \"host\""))
+            }
         }
     }
 

@@ -3,15 +3,15 @@
 use bytemuck::{Pod, cast_slice_mut, pod_read_unaligned};
 use half::{bf16, f16};
 
-use crate::base::format::{Channels, DType, Format, Layout, Table};
+use crate::base::format::{Channels, DType, ElementTable, Format, Layout};
 use crate::base::geometry::Size;
 use crate::base::pixel::{Rgb8, grey, pixel};
 
 /// One frame of a clip, and the number of them. An image is a clip of one.
-pub type Frame = (usize, usize);
+pub type FrameOfClip = (usize, usize);
 
 /// Writes one frame's elements among those of its `clip`. `table` is the format's.
-pub fn pack(pixels: &[Rgb8], format: &Format, table: &Table, clip: &mut [u8], frame: Frame) {
+pub fn pack(pixels: &[Rgb8], format: &Format, table: &ElementTable, clip: &mut [u8], frame: FrameOfClip) {
     match format.dtype.size() {
         1 => pack_as(pixels, format, table, clip, frame, |bits| bits as u8),
         2 => pack_as(pixels, format, table, cast_slice_mut(clip), frame, |bits| bits as u16),
@@ -22,9 +22,9 @@ pub fn pack(pixels: &[Rgb8], format: &Format, table: &Table, clip: &mut [u8], fr
 fn pack_as<T: Pod>(
     pixels: &[Rgb8],
     format: &Format,
-    table: &Table,
+    table: &ElementTable,
     clip: &mut [T],
-    (frame, frames): Frame,
+    (frame, frames): FrameOfClip,
     narrow: impl Fn(u32) -> T,
 ) {
     let [frame_stride, _, channel_stride] = format.strides(Size::new(1, pixels.len()), frames);
@@ -60,7 +60,7 @@ fn pack_as<T: Pod>(
 }
 
 /// Recovers one frame's pixels from the elements of its `clip`.
-pub fn unpack(clip: &[u8], (frame, frames): Frame, format: &Format, into: &mut [Rgb8]) {
+pub fn unpack(clip: &[u8], (frame, frames): FrameOfClip, format: &Format, into: &mut [Rgb8]) {
     let [frame_stride, pixel_stride, channel_stride] = format.strides(Size::new(1, into.len()), frames);
     let (width, inverse) = (format.dtype.size(), format.inverse());
     let elements = &clip[frame * frame_stride * width..];

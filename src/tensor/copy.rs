@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use pollster::block_on;
 
-use super::{Batch, Images, Storage, Tensor, pack, unpack};
+use super::{Batch, ImageLayout, Tensor, TensorStorage, pack, unpack};
 use crate::base::element::Element;
 use crate::base::error::{Result, error};
 use crate::base::format::{DType, Format};
-use crate::device::convert::{self, Gather, Packer, Pictures};
-use crate::device::{Client, Device, DeviceBuffer, Job};
+use crate::device::convert::{self, Gather, PictureRun, TensorPacker};
+use crate::device::{Device, DeviceBuffer, Job, SchedulerClient};
 use crate::runtime::host::{HeapBuffer, HostBuffer};
 
 /// Memory of the caller's for [`Tensor::copy_into`]. A mutable slice or vector converts into it.
@@ -68,9 +68,9 @@ impl Tensor {
         let (host, mut job) = (Arc::new(HostBuffer::new(self.byte_len())?), Job::default());
         // SAFETY: the buffer is new, and is first read once the job is gone.
         unsafe { job.download(&host, 0..self.byte_len(), buffer, 0) };
-        block_on(Client::for_copies(buffer.device()).run(job))?;
+        block_on(SchedulerClient::for_copies(buffer.device()).run(job))?;
         let mut copy = self.clone();
-        copy.storage = Storage::Copied(host);
+        copy.storage = TensorStorage::Copied(host);
         Ok(copy)
     }
 
@@ -84,7 +84,7 @@ impl Tensor {
         // SAFETY: the pointer is to that many bytes. A write during the copy would be the race of whoever makes it.
         let buffer = unsafe { HeapBuffer::copy_of(start, self.byte_len()) };
         let mut copy = self.clone();
-        copy.storage = Storage::Small(buffer.into());
+        copy.storage = TensorStorage::Small(buffer.into());
         Ok(copy)
     }
 
@@ -129,7 +129,7 @@ impl Tensor {
         }
     }
 
-    fn convert_on_host(&self, images: &Images, format: &Format, into: &mut [u8]) -> Result<()> {
+    fn convert_on_host(&self, images: &ImageLayout, format: &Format, into: &mut [u8]) -> Result<()> {
         let host = self.to_host()?;
         if *format == images.format {
             into.copy_from_slice(host.as_bytes()?);
@@ -149,7 +149,7 @@ impl Tensor {
 
     fn copy_to_device(
         &self,
-        images: &Images,
+        images: &ImageLayout,
         count: usize,
         format: &Format,
         into: &Arc<DeviceBuffer>,
@@ -161,10 +161,10 @@ impl Tensor {
             Some(own) => {
                 let buffer = &convert::unpack(&mut job, own, &images.format, images.size, count, frames)?;
                 let (from, gather) = (
-                    Pictures { buffer, offset: 0, size: images.size },
+                    PictureRun { buffer, offset: 0, size: images.size },
                     Gather { rows: count, frames, sources: None, view: (0, 1) },
                 );
-                Packer::new(device, format)?.pack(&mut job, from, gather, into);
+                TensorPacker::new(device, format)?.pack(&mut job, from, gather, into);
             }
             None => {
                 // The caller's buffer may forbid writes from the host, but not copies on the device.
@@ -178,6 +178,6 @@ impl Tensor {
                 job.copy(&uploaded, into, len);
             }
         }
-        block_on(Client::for_copies(device).run(job)).map(drop)
+        block_on(SchedulerClient::for_copies(device).run(job)).map(drop)
     }
 }

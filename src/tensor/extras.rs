@@ -13,7 +13,7 @@ use crate::base::error::Result;
 
 /// What has become of a sample that is acknowledged.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
+pub enum AckOutcome {
     /// The program has stored its result.
     Used,
     /// It has failed, and a whole dead letter is on disk.
@@ -27,7 +27,7 @@ pub enum Fate {
 pub trait Receipt: Send + Sync {
     /// The program is done with the sample. It may say so again.
     /// Dropping the future does not withdraw that, and the future runs on any executor.
-    fn acknowledge(&self, fate: Fate) -> BoxFuture<'static, Result<()>>;
+    fn acknowledge(&self, fate: AckOutcome) -> BoxFuture<'static, Result<()>>;
 
     /// Whether the sample was overwritten or renamed before it could be read.
     fn is_withdrawn(&self) -> bool {
@@ -36,7 +36,7 @@ pub trait Receipt: Send + Sync {
 }
 
 #[derive(Default)]
-pub struct Extras {
+pub struct SenderLink {
     /// The sender's own.
     pub value: Option<Box<dyn Any + Send + Sync>>,
     pub receipt: Option<Box<dyn Receipt>>,
@@ -48,7 +48,7 @@ pub struct Extras {
     pub reply: Mutex<Option<oneshot::Sender<Result<Batch>>>>,
 }
 
-impl Extras {
+impl SenderLink {
     /// Whether its source took the sample back before it was read. Its row is left out, and is no failure.
     pub fn is_withdrawn(&self) -> bool {
         self.receipt.as_ref().is_some_and(|receipt| receipt.is_withdrawn())
@@ -56,9 +56,9 @@ impl Extras {
 
     pub(super) fn acknowledge(&self, has_failed: bool) -> Option<BoxFuture<'static, Result<()>>> {
         let fate = match has_failed {
-            false => Fate::Used,
-            true if self.has_dead_letter.load(SeqCst) => Fate::Rejected,
-            true => Fate::Failed,
+            false => AckOutcome::Used,
+            true if self.has_dead_letter.load(SeqCst) => AckOutcome::Rejected,
+            true => AckOutcome::Failed,
         };
         Some(self.receipt.as_ref()?.acknowledge(fate))
     }
@@ -72,7 +72,7 @@ impl Extras {
     }
 }
 
-impl std::fmt::Debug for Extras {
+impl std::fmt::Debug for SenderLink {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Extras").finish_non_exhaustive()
     }

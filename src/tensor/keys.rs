@@ -1,12 +1,12 @@
 //! The keys of a batch in one string, so that no sample allocates for its own.
 
 #[derive(Clone, Debug, Default)]
-pub struct Keys {
+pub struct KeyList {
     text: String,
     ends: Vec<usize>,
 }
 
-impl Keys {
+impl KeyList {
     pub fn len(&self) -> usize {
         self.ends.len()
     }
@@ -16,7 +16,7 @@ impl Keys {
     }
 }
 
-impl<S: AsRef<str>> FromIterator<S> for Keys {
+impl<S: AsRef<str>> FromIterator<S> for KeyList {
     fn from_iter<I: IntoIterator<Item = S>>(keys: I) -> Self {
         let mut text = String::new();
         let append = |key: S| {

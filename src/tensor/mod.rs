@@ -9,11 +9,11 @@ mod keys;
 use std::any::Any;
 use std::sync::Arc;
 
-pub use array::{Images, Storage, Tensor};
+pub use array::{ImageLayout, Tensor, TensorStorage};
 pub use convert::{pack, unpack};
 pub use copy::Destination;
-pub use extras::{Extras, Fate, Receipt};
-pub use keys::Keys;
+pub use extras::{AckOutcome, Receipt, SenderLink};
+pub use keys::KeyList;
 use serde::Serialize;
 
 use crate::base::error::{Result, error};
@@ -32,15 +32,15 @@ pub struct Failure {
 #[derive(Clone, Debug)]
 pub struct Batch {
     pub(crate) tensors: Vec<(String, Tensor)>,
-    pub(crate) keys: Keys,
+    pub(crate) keys: KeyList,
     /// For each row its fields of text or bytes, or empty where the source has none.
     pub(crate) fields: Vec<Vec<(Arc<str>, bytes::Bytes)>>,
     pub(crate) failures: Vec<Failure>,
     pub(crate) epoch: u64,
     pub(crate) index: u64,
     /// For each row and for each failure, or empty.
-    pub(crate) extras: Vec<Option<Arc<Extras>>>,
-    pub(crate) failed_extras: Vec<Option<Arc<Extras>>>,
+    pub(crate) extras: Vec<Option<Arc<SenderLink>>>,
+    pub(crate) failed_extras: Vec<Option<Arc<SenderLink>>>,
     /// The rows that are `valid`.
     pub(crate) samples: usize,
 }

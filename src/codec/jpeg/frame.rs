@@ -100,7 +100,7 @@ impl Component {
 }
 
 #[derive(Clone, Debug)]
-pub struct Frame {
+pub struct JpegFrame {
     pub size: Size,
     pub components: smallvec::SmallVec<[Component; 4]>,
     /// An MCU's size in pixels.
@@ -126,7 +126,7 @@ pub struct Sampling {
     pub smooth: bool,
 }
 
-impl Frame {
+impl JpegFrame {
     /// MCUs down and across the image.
     pub fn mcus(&self) -> Size {
         Size::new(self.size.height.div_ceil(self.mcu.height), self.size.width.div_ceil(self.mcu.width))

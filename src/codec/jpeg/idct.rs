@@ -161,11 +161,11 @@ mod avx2 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::random::Key;
+    use crate::base::random::DrawKey;
 
     #[test]
     fn vector_and_plain_code_agree_even_where_they_overflow() {
-        let mut random = Key::new(0).generator();
+        let mut random = DrawKey::new(0).generator();
         for round in 0..2000 {
             let limit = 1 << (round % 16);
             let mut draw = |limit: i64| {

@@ -7,34 +7,41 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::frame::{Component, Frame, Process};
+use super::frame::{Component, JpegFrame, Process};
 use super::markers::{EOI, SOS, is_metadata, next_segment};
 use super::planes::{Painter, Plane};
 use super::{cut_short, damaged, standard};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
-use crate::codec::{Needs, guarded};
-use crate::runtime::host::Carver;
+use crate::codec::{ScratchNeeds, guarded};
+use crate::runtime::host::BumpAllocator;
 
 fn copy_len(file_len: usize) -> usize {
     file_len + standard::SEGMENT.len() + 2
 }
 
-fn plane_size(frame: &Frame, component: &Component) -> Size {
+fn plane_size(frame: &JpegFrame, component: &Component) -> Size {
     frame.sampling(component).size
 }
 
-pub fn needs(frame: &Frame, file_len: usize) -> Needs {
-    let planes =
-        frame.components.iter().map(|component| Carver::bytes::<u8>(plane_size(frame, component).area()));
+pub fn needs(frame: &JpegFrame, file_len: usize) -> ScratchNeeds {
+    let planes = frame
+        .components
+        .iter()
+        .map(|component| BumpAllocator::bytes::<u8>(plane_size(frame, component).area()));
     let blocks: usize = frame.components.iter().map(|component| component.across() * component.down()).sum();
     // The library keeps every coefficient, in 16 bits, and a mask for each block until the last scan. It also has tables,
     // a few rows of MCUs, and a copy of any metadata between the scans.
     let library = (frame.mcus().height + 8) * frame.mcus().width * blocks * 136 + file_len + (256 << 10);
-    Needs { scratch: Carver::bytes::<u8>(copy_len(file_len)) + planes.sum::<usize>(), library }
+    ScratchNeeds { scratch: BumpAllocator::bytes::<u8>(copy_len(file_len)) + planes.sum::<usize>(), library }
 }
 
-pub fn decode(frame: &Frame, file: &[u8], scratch: &mut Carver, painter: &mut Painter) -> Result<()> {
+pub fn decode(
+    frame: &JpegFrame,
+    file: &[u8],
+    scratch: &mut BumpAllocator,
+    painter: &mut Painter,
+) -> Result<()> {
     if !frame.has_end && frame.process != Process::Salvage {
         return Err(cut_short());
     }
@@ -57,7 +64,12 @@ pub fn decode(frame: &Frame, file: &[u8], scratch: &mut Carver, painter: &mut Pa
     Ok(())
 }
 
-fn decode_planes(frame: &Frame, file: &[u8], planes: &mut [Plane], strict: bool) -> Result<(), DecodeErrors> {
+fn decode_planes(
+    frame: &JpegFrame,
+    file: &[u8],
+    planes: &mut [Plane],
+    strict: bool,
+) -> Result<(), DecodeErrors> {
     let options = DecoderOptions::default()
         .set_max_width(1 << 16)
         .set_max_height(1 << 16)
@@ -77,7 +89,7 @@ fn decode_planes(frame: &Frame, file: &[u8], planes: &mut [Plane], strict: bool)
 }
 
 /// Copies what the planes depend on. The library refuses some metadata that libjpeg passes over.
-fn without_metadata<'a>(frame: &Frame, file: &[u8], copy: &'a mut [u8]) -> Result<&'a [u8]> {
+fn without_metadata<'a>(frame: &JpegFrame, file: &[u8], copy: &'a mut [u8]) -> Result<&'a [u8]> {
     let mut len = 0;
     let mut append = |bytes: &[u8]| {
         copy[len..][..bytes.len()].copy_from_slice(bytes);

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::frame::{Colour, Component, Frame, HuffmanPlace, MAX_MCU_BLOCKS, Process};
+use super::frame::{Colour, Component, HuffmanPlace, JpegFrame, MAX_MCU_BLOCKS, Process};
 use super::{cut_short, damaged, standard};
 use crate::base::error::{Error, Result, error};
 use crate::base::geometry::Size;
-use crate::codec::{Coding, Header, Options, exif};
+use crate::codec::{Coding, DecodeOptions, Header, exif};
 
 const DHT: u8 = 0xc4;
 const DAC: u8 = 0xcc;
@@ -61,7 +61,7 @@ struct Seen<'a> {
     xmp: Option<&'a [u8]>,
 }
 
-pub fn header(file: &[u8], options: Options) -> Result<Header> {
+pub fn header(file: &[u8], options: DecodeOptions) -> Result<Header> {
     let mut seen = Seen::default();
     for (class, id, offset) in standard::TABLES {
         seen.huffman[class][id] = Some(HuffmanPlace::Standard(offset));
@@ -128,7 +128,7 @@ impl Seen<'_> {
         Ok(())
     }
 
-    fn frame(&self, scan_start: usize, has_end: bool) -> Result<Frame> {
+    fn frame(&self, scan_start: usize, has_end: bool) -> Result<JpegFrame> {
         let Some((marker, &[precision, h1, h0, w1, w0, count, ref list @ ..])) = self.frame else {
             return Err(damaged("it has no frame header"));
         };
@@ -175,11 +175,11 @@ impl Seen<'_> {
             return Err(unsupported("fractional sampling ratios"));
         }
         let (mcu, restart_interval) = (Size::new(8 * down, 8 * across), self.restart_interval);
-        Ok(Frame { size, components, mcu, colour, process, restart_interval, scan_start, has_end })
+        Ok(JpegFrame { size, components, mcu, colour, process, restart_interval, scan_start, has_end })
     }
 
     /// Finds each component's tables, if this scan holds the whole image.
-    fn read_scan(&self, scan: &[u8], frame: &mut Frame) -> Result<()> {
+    fn read_scan(&self, scan: &[u8], frame: &mut JpegFrame) -> Result<()> {
         let Some((&count, rest)) =
             scan.split_first().filter(|(count, rest)| rest.len() == 2 * usize::from(**count) + 3)
         else {

@@ -15,32 +15,32 @@ mod region;
 mod scan;
 mod standard;
 
-pub use frame::{Colour, Component, Frame, HuffmanPlace, Process, ZIGZAG};
+pub use frame::{Colour, Component, HuffmanPlace, JpegFrame, Process, ZIGZAG};
 pub use huffman::codes;
 pub use markers::header;
 pub use scan::unstuff;
 
-use super::{Needs, Strip};
+use super::{ScratchNeeds, Strip};
 use crate::base::error::{Error, Result, error};
 use crate::base::geometry::{Region, Size};
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
-impl Frame {
-    pub(super) fn needs(&self, file_len: usize, region: Region) -> Needs {
+impl JpegFrame {
+    pub(super) fn needs(&self, file_len: usize, region: Region) -> ScratchNeeds {
         let needs = match self.process {
             Process::Sequential => {
-                Needs { scratch: region::scratch_bytes(self, file_len, region), library: 0 }
+                ScratchNeeds { scratch: region::scratch_bytes(self, file_len, region), library: 0 }
             }
             _ => library::needs(self, file_len),
         };
-        Needs { scratch: needs.scratch + planes::Painter::bytes(self, region), ..needs }
+        ScratchNeeds { scratch: needs.scratch + planes::Painter::bytes(self, region), ..needs }
     }
 
     pub(super) fn decode(
         &self,
         file: &[u8],
         region: Region,
-        scratch: &mut Carver,
+        scratch: &mut BumpAllocator,
         strip: &mut Strip,
     ) -> Result<()> {
         let mut painter = planes::Painter::new(self, region, scratch, strip);
@@ -57,7 +57,7 @@ pub(super) fn most_scratch(size: Size, file_len: usize) -> usize {
     let intervals = 9 * size.height.div_ceil(8) * size.width.div_ceil(8);
     // Four components have up to 64 rows each, beside those of the painter and the strip.
     let rows = 384 * (size.width + 32);
-    file_len + intervals + rows + Carver::bytes::<huffman::Table>(8) + (16 << 10)
+    file_len + intervals + rows + BumpAllocator::bytes::<huffman::Table>(8) + (16 << 10)
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

@@ -3,11 +3,11 @@
 use smallvec::SmallVec;
 
 use super::colour;
-use super::frame::{Frame, Sampling};
+use super::frame::{JpegFrame, Sampling};
 use crate::base::geometry::{Region, Size, Span};
 use crate::base::simd::vectorised;
 use crate::codec::Strip;
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 /// Samples of one component. Row `y` is kept at `y` modulo the height.
 pub struct Plane<'a> {
@@ -25,7 +25,7 @@ impl Plane<'_> {
 
 /// Paints a region from the top down.
 pub struct Painter<'a, 's> {
-    frame: &'a Frame,
+    frame: &'a JpegFrame,
     /// The rows that are still to come.
     region: Region,
     upsamplers: SmallVec<[Upsampler<'a>; 4]>,
@@ -43,15 +43,15 @@ impl<'a, 's> Painter<'a, 's> {
         region.x.len() + 4
     }
 
-    pub fn bytes(frame: &Frame, region: Region) -> usize {
+    pub fn bytes(frame: &JpegFrame, region: Region) -> usize {
         let len = Self::buffer_len(region);
-        frame.components.len() * (Carver::bytes::<u16>(len) + Carver::bytes::<u8>(len))
+        frame.components.len() * (BumpAllocator::bytes::<u16>(len) + BumpAllocator::bytes::<u8>(len))
     }
 
     pub fn new<'m: 'a>(
-        frame: &'a Frame,
+        frame: &'a JpegFrame,
         region: Region,
-        scratch: &mut Carver<'m>,
+        scratch: &mut BumpAllocator<'m>,
         strip: &'a mut Strip<'s>,
     ) -> Self {
         let len = Self::buffer_len(region);

@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use super::frame::{Frame, MAX_MCU_BLOCKS};
+use super::frame::{JpegFrame, MAX_MCU_BLOCKS};
 use super::huffman::{Bits, Table};
 use super::idct::{self, Block};
 use super::planes::{Painter, Plane};
@@ -13,31 +13,31 @@ use super::{cut_short, damaged, scan};
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Region, Size, Span};
 use crate::base::simd::vectorised;
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 /// Two rows of MCUs: the upsampling filter looks one sample into the row above.
-fn plane_size(frame: &Frame, mcus: Region, component: usize) -> Size {
+fn plane_size(frame: &JpegFrame, mcus: Region, component: usize) -> Size {
     let component = &frame.components[component];
     Size::new(2 * 8 * component.down(), mcus.x.len() * 8 * component.across())
 }
 
-fn data_len(frame: &Frame, file_len: usize) -> usize {
+fn data_len(frame: &JpegFrame, file_len: usize) -> usize {
     file_len - frame.scan_start + frame.intervals() + Bits::PADDING
 }
 
-pub fn scratch_bytes(frame: &Frame, file_len: usize, region: Region) -> usize {
+pub fn scratch_bytes(frame: &JpegFrame, file_len: usize, region: Region) -> usize {
     let planes = (0..frame.components.len()).map(|at| plane_size(frame, frame.mcus_of(region), at).area());
-    Carver::bytes::<u8>(data_len(frame, file_len))
-        + Carver::bytes::<[u32; 2]>(frame.intervals())
-        + Carver::bytes::<Table>(2 * frame.components.len())
-        + planes.map(Carver::bytes::<u8>).sum::<usize>()
+    BumpAllocator::bytes::<u8>(data_len(frame, file_len))
+        + BumpAllocator::bytes::<[u32; 2]>(frame.intervals())
+        + BumpAllocator::bytes::<Table>(2 * frame.components.len())
+        + planes.map(BumpAllocator::bytes::<u8>).sum::<usize>()
 }
 
 pub fn decode(
-    frame: &Frame,
+    frame: &JpegFrame,
     file: &[u8],
     region: Region,
-    scratch: &mut Carver,
+    scratch: &mut BumpAllocator,
     painter: &mut Painter,
 ) -> Result<()> {
     if u32::try_from(data_len(frame, file.len())).is_err() {

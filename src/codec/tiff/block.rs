@@ -12,8 +12,8 @@ use crate::base::error::Result;
 use crate::base::geometry::{Region, Size};
 use crate::codec::jpeg::{self, Colour, Process};
 use crate::codec::still::product;
-use crate::codec::{self, Alpha, Needs, Options};
-use crate::runtime::host::Carver;
+use crate::codec::{self, Alpha, DecodeOptions, ScratchNeeds};
+use crate::runtime::host::BumpAllocator;
 
 /// Values of the field `Compression`.
 const NONE: usize = 1;
@@ -76,7 +76,7 @@ impl<'a> Coding<'a> {
     }
 
     /// For blocks of up to `len` stored bytes.
-    pub fn needs(&self, len: usize) -> Needs {
+    pub fn needs(&self, len: usize) -> ScratchNeeds {
         let copy_len = PREFIX_LEN + self.jpeg_tables.len() + len;
         let (scratch, library) = match self.compression {
             JPEG => (jpeg::most_scratch(self.largest_jpeg(), copy_len), 0),
@@ -84,7 +84,7 @@ impl<'a> Coding<'a> {
             FAX_GROUP_4 => (0, self.size.width + 48 * len),
             _ => (0, 2 * self.row_len()),
         };
-        Needs { scratch: Carver::bytes::<u8>(copy_len) + scratch, library }
+        ScratchNeeds { scratch: BumpAllocator::bytes::<u8>(copy_len) + scratch, library }
     }
 
     fn largest_jpeg(&self) -> Size {
@@ -93,7 +93,13 @@ impl<'a> Coding<'a> {
     }
 
     /// Fills `into` with the first rows of a block. Only the `wanted` part need be right.
-    pub fn decode(&self, data: &[u8], wanted: Size, scratch: &mut Carver, into: &mut [u8]) -> Result<()> {
+    pub fn decode(
+        &self,
+        data: &[u8],
+        wanted: Size,
+        scratch: &mut BumpAllocator,
+        into: &mut [u8],
+    ) -> Result<()> {
         match self.compression {
             JPEG => self.decode_jpeg(data, wanted, scratch, into),
             _ => self.decode_with_library(data, wanted.height, scratch, into),
@@ -106,7 +112,7 @@ impl<'a> Coding<'a> {
         &self,
         data: &[u8],
         rows: usize,
-        scratch: &mut Carver,
+        scratch: &mut BumpAllocator,
         into: &mut [u8],
     ) -> Result<()> {
         let fields = [
@@ -158,7 +164,13 @@ impl<'a> Coding<'a> {
         write(0, 4);
     }
 
-    fn decode_jpeg(&self, data: &[u8], wanted: Size, scratch: &mut Carver, into: &mut [u8]) -> Result<()> {
+    fn decode_jpeg(
+        &self,
+        data: &[u8],
+        wanted: Size,
+        scratch: &mut BumpAllocator,
+        into: &mut [u8],
+    ) -> Result<()> {
         let segments =
             data.strip_prefix(&[0xff, 0xd8]).ok_or_else(|| damaged("its JPEG data has no start"))?;
         let file = scratch.take::<u8>(self.jpeg_tables.len() + data.len());
@@ -168,7 +180,7 @@ impl<'a> Coding<'a> {
         tail.copy_from_slice(segments);
 
         let within = |cause: crate::base::error::Error| damaged(cause.message());
-        let options = Options { exif: false, allow_truncated: false, alpha: Alpha::Drop };
+        let options = DecodeOptions { exif: false, allow_truncated: false, alpha: Alpha::Drop };
         let mut header = jpeg::header(file, options).map_err(within)?;
         let codec::Coding::Jpeg(frame) = &mut header.coding else { unreachable!("it is a JPEG") };
         let fits = |inner: Size, outer: Size| inner.height <= outer.height && inner.width <= outer.width;
@@ -194,7 +206,7 @@ impl<'a> Coding<'a> {
             _ => Colour::FourBands,
         };
         let mut rows_into = into.chunks_exact_mut(self.row_len());
-        let sink = &mut |rows: crate::base::pixel::Rows| {
+        let sink = &mut |rows: crate::base::pixel::DecodedRows| {
             for (from, into) in rows.pixels[..rows.size.area()].chunks_exact(wanted.width).zip(&mut rows_into)
             {
                 for (into, pixel) in into.chunks_exact_mut(self.bands).zip(from) {

@@ -16,7 +16,7 @@ use super::still::{Outline, product};
 use super::{Alpha, Format, exif};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Orientation, Size};
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 const XMP: Tag = Tag::Unknown(700);
 
@@ -121,12 +121,13 @@ pub fn inspect(file: &[u8], alpha: Alpha) -> Result<Outline> {
         return Err(damaged("its strips or tiles overlap"));
     }
     let mut needs = picture.coding.needs(longest);
-    needs.scratch += Carver::bytes::<u8>(product([picture.planes, picture.grid.width, picture.block_len()]))
-        + Carver::bytes::<u8>(picture.size.width * picture.samples.count);
+    needs.scratch +=
+        BumpAllocator::bytes::<u8>(product([picture.planes, picture.grid.width, picture.block_len()]))
+            + BumpAllocator::bytes::<u8>(picture.size.width * picture.samples.count);
     Ok(Outline { size: picture.size, orientation: picture.orientation(), needs })
 }
 
-pub fn decode(file: &[u8], alpha: Alpha, scratch: &mut Carver, painter: &mut Painter) -> Result<()> {
+pub fn decode(file: &[u8], alpha: Alpha, scratch: &mut BumpAllocator, painter: &mut Painter) -> Result<()> {
     let picture = Picture::read(file, alpha)?;
     let Picture { size, samples, ref coding, grid, planes, .. } = picture;
     let palette = samples.palette(picture.directory)?;
@@ -144,7 +145,7 @@ pub fn decode(file: &[u8], alpha: Alpha, scratch: &mut Carver, painter: &mut Pai
         for (at, into) in blocks.chunks_exact_mut(block_len).enumerate() {
             let (plane, across) = (at / grid.width, at % grid.width);
             let (data, part) = picture.block(plane * grid.area() + down * grid.width + across)?;
-            coding.decode(data, part, &mut Carver(scratch.0), &mut into[..rows * row_len])?;
+            coding.decode(data, part, &mut BumpAllocator(scratch.0), &mut into[..rows * row_len])?;
         }
         for row in 0..rows {
             for (plane, blocks) in blocks.chunks_exact(grid.width * block_len).enumerate() {

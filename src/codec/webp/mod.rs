@@ -8,10 +8,10 @@ use image_webp::WebPDecoder;
 
 use super::levels::{Layout, Painter};
 use super::still::{Outline, product};
-use super::{Format, Needs, exif};
+use super::{Format, ScratchNeeds, exif};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 type Decoder<'a> = WebPDecoder<Cursor<&'a [u8]>>;
 
@@ -71,8 +71,8 @@ pub fn inspect(file: &[u8]) -> Result<Outline> {
     {
         library += product([4, size.area()]);
     }
-    let scratch = Carver::bytes::<u8>(product([size.area(), channels(&decoder)]));
-    Ok(Outline { size, orientation: exif::orientation(exif, xmp), needs: Needs { scratch, library } })
+    let scratch = BumpAllocator::bytes::<u8>(product([size.area(), channels(&decoder)]));
+    Ok(Outline { size, orientation: exif::orientation(exif, xmp), needs: ScratchNeeds { scratch, library } })
 }
 
 fn channels(decoder: &Decoder) -> usize {
@@ -133,7 +133,7 @@ fn bitstream_bytes(name: &[u8], data: &[u8], size: Size) -> Result<usize> {
     }
 }
 
-pub fn decode(file: &[u8], scratch: &mut Carver, painter: &mut Painter) -> Result<()> {
+pub fn decode(file: &[u8], scratch: &mut BumpAllocator, painter: &mut Painter) -> Result<()> {
     let (_, mut decoder) = open(file)?;
     let (width, height) = decoder.dimensions();
     let layout = Layout::of_channels(channels(&decoder));

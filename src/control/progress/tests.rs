@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::*;
 use crate::base::error::ErrorKind;
-use crate::base::random::Key;
-use crate::control::Intake;
-use crate::source::{LastBatch, Order, Outline, Record, Tickets};
+use crate::base::random::DrawKey;
+use crate::control::TicketIntake;
+use crate::source::{LastBatch, OrderConfig, Record, SourceOutline, Tickets};
 use crate::spec::Config;
 
 const PIPELINE: &str = r#"
@@ -24,13 +24,16 @@ const BATCHES: u64 = 6;
 
 /// Gives the rest of one epoch. The keys of batch 3 of epoch 0 are `0.3a` and `0.3b`.
 struct FakeFeed {
-    order: Order,
-    outline: Outline,
+    order: OrderConfig,
+    outline: SourceOutline,
 }
 
-fn ticket(order: &Order, epoch: u64, index: u64) -> Ticket {
+fn ticket(order: &OrderConfig, epoch: u64, index: u64) -> Ticket {
     let record = |row| {
-        (Record::new(format!("{epoch}.{index}{row}"), Err(error!(Sample, "it is never read"))), Key::new(0))
+        (
+            Record::new(format!("{epoch}.{index}{row}"), Err(error!(Sample, "it is never read"))),
+            DrawKey::new(0),
+        )
     };
     let after = Cursor {
         position: Position { epoch, index: index + 1 },
@@ -40,7 +43,7 @@ fn ticket(order: &Order, epoch: u64, index: u64) -> Ticket {
 }
 
 impl Feed for FakeFeed {
-    fn outline(&self) -> &Outline {
+    fn outline(&self) -> &SourceOutline {
         &self.outline
     }
 
@@ -59,8 +62,8 @@ impl Feed for FakeFeed {
     }
 }
 
-fn outline() -> Outline {
-    Outline { rows: 2, batches: Some(BATCHES), ..Outline::default() }
+fn outline() -> SourceOutline {
+    SourceOutline { rows: 2, batches: Some(BATCHES), ..SourceOutline::default() }
 }
 
 fn compile(spec: &Spec) -> Result<CompiledGraph> {
@@ -69,9 +72,9 @@ fn compile(spec: &Spec) -> Result<CompiledGraph> {
 
 /// A pipeline of two epochs, in which the test plays admission and the consumer.
 struct Run {
-    progress: Arc<Progress>,
-    intake: Intake,
-    order: Order,
+    progress: Arc<PipelineProgress>,
+    intake: TicketIntake,
+    order: OrderConfig,
     /// The position of the last ticket admitted in this generation.
     last: Option<Position>,
     /// How often the consumer's queue was emptied, which is also the generation.
@@ -84,12 +87,18 @@ impl Run {
         let order = Config::new(&spec).unwrap().order;
         let schedule = ParamSchedule::new(spec.clone(), Arc::new(compile(&spec).unwrap()));
         let feed = Arc::new(FakeFeed { order, outline: outline() });
-        let progress = Arc::new(Progress::new(feed, Some(2), schedule, Cursor::default(), 0));
+        let progress = Arc::new(PipelineProgress::new(feed, Some(2), schedule, Cursor::default(), 0));
         let discards = Arc::new(AtomicUsize::new(0));
         let counter = discards.clone();
         let discard = Box::new(move || _ = counter.fetch_add(1, SeqCst));
         assert!(progress.links.set(StageLinks { mailboxes: Vec::new(), discard }).is_ok());
-        Self { intake: Intake::new(progress.clone(), 4).unwrap(), progress, order, last: None, discards }
+        Self {
+            intake: TicketIntake::new(progress.clone(), 4).unwrap(),
+            progress,
+            order,
+            last: None,
+            discards,
+        }
     }
 
     fn next(&mut self) -> Option<(Arc<Ticket>, Arc<CompiledGraph>)> {

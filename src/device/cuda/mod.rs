@@ -10,10 +10,10 @@ use std::fs::File;
 use std::sync::Arc;
 
 use driver::{CAPTURE_RELAXED, Driver, Object, POSIX_DESCRIPTOR, Properties};
-pub use returns::{Lent, Returns};
+pub use returns::{CudaTensorBuffer, Returns};
 
-use super::backend::Fault;
-use super::{Client, Device, DeviceBuffer, MemoryKind};
+use super::backend::DeviceFault;
+use super::{Device, DeviceBuffer, MemoryKind, SchedulerClient};
 use crate::base::error::{Result, error};
 use crate::runtime::budget::Allocator;
 
@@ -150,14 +150,14 @@ fn shared_buffer(card: &Arc<Card>, device: &Device, len: usize) -> Result<Device
     let (mapping, file) = CudaMapping::new(card, len)?;
     let memory =
         device.backend().import(&file, MemoryKind::Opaque, mapping.len).map_err(|fault| match fault {
-            Fault::OutOfMemory(_) => fault.into(),
+            DeviceFault::OutOfMemory(_) => fault.into(),
             _ => error!(Device, "{} cannot import its descriptor: {fault}", device.info().name),
         })?;
     Ok(DeviceBuffer::of(device, memory, mapping.len).with_cuda(mapping))
 }
 
 /// Allocates [`DeviceBuffer`]s that CUDA can read.
-pub struct CudaAllocator<'a>(pub &'a CudaSharing, pub &'a Client);
+pub struct CudaAllocator<'a>(pub &'a CudaSharing, pub &'a SchedulerClient);
 
 impl Allocator for CudaAllocator<'_> {
     type Buffer = DeviceBuffer;

@@ -75,8 +75,8 @@ impl Returns {
         })
     }
 
-    pub fn lend(&self, buffer: Buffer) -> Lent {
-        Lent {
+    pub fn lend(&self, buffer: Buffer) -> CudaTensorBuffer {
+        CudaTensorBuffer {
             buffer: Some(buffer),
             is_known: false.into(),
             fence_queue: self.fence_queue.as_ref().map_or_else(Weak::new, Arc::downgrade),
@@ -97,14 +97,14 @@ impl Drop for Returns {
 }
 
 /// A tensor's buffer.
-pub struct Lent {
+pub struct CudaTensorBuffer {
     buffer: Option<Buffer>,
     /// Whether its address was given out.
     is_known: AtomicBool,
     fence_queue: Weak<FenceQueue>,
 }
 
-impl Lent {
+impl CudaTensorBuffer {
     pub fn buffer(&self) -> &Buffer {
         self.buffer.as_ref().expect("it is taken on drop")
     }
@@ -119,7 +119,7 @@ impl Lent {
     }
 }
 
-impl Drop for Lent {
+impl Drop for CudaTensorBuffer {
     /// Once the pipeline is gone, it waits here, as freeing CUDA's memory always does.
     fn drop(&mut self) {
         let fence = self.buffer.take().filter(|_| *self.is_known.get_mut()).map(Fence::new);

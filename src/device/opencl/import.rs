@@ -11,7 +11,7 @@ use opencl3::memory::Buffer;
 use super::OpenClBackend;
 use super::objects::Owned;
 use crate::device::MemoryKind;
-use crate::device::backend::{Fault, RawHandle};
+use crate::device::backend::{DeviceFault, RawHandle};
 
 /// The type of `clEnqueueAcquireExternalMemObjectsKHR`, and of the call that releases.
 type Handover = unsafe extern "C" fn(
@@ -85,7 +85,7 @@ pub fn import(
     file: &File,
     kind: MemoryKind,
     len: usize,
-) -> Result<Owned<Buffer<u8>>, Fault> {
+) -> Result<Owned<Buffer<u8>>, DeviceFault> {
     use std::os::fd::AsRawFd;
 
     use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, error_text};
@@ -96,13 +96,15 @@ pub fn import(
     let (extension, handle_type) = match kind {
         MemoryKind::Opaque => ("cl_khr_external_memory_opaque_fd", 0x2060),
         MemoryKind::DmaBuf => ("cl_khr_external_memory_dma_buf", 0x2067),
-        MemoryKind::Shared => return Err(Fault::Unsupported("OpenCL does not import shared memory".into())),
+        MemoryKind::Shared => {
+            return Err(DeviceFault::Unsupported("OpenCL does not import shared memory".into()));
+        }
     };
     let extensions = backend.device.extensions().unwrap_or_default();
     if backend.external.is_none() || !extensions.split_whitespace().any(|own| own == extension) {
-        return Err(Fault::Unsupported(format!("it lacks {extension}")));
+        return Err(DeviceFault::Unsupported(format!("it lacks {extension}")));
     }
-    let copy = file.try_clone().map_err(|cause| Fault::Unsupported(cause.to_string()))?;
+    let copy = file.try_clone().map_err(|cause| DeviceFault::Unsupported(cause.to_string()))?;
     let properties = [handle_type, copy.as_raw_fd() as u64, DEVICE_LIST, backend.device.id() as u64, 0, 0];
     // SAFETY: both lists end in 0, and the driver checks the descriptor.
     let buffer = unsafe {
@@ -116,9 +118,9 @@ pub fn import(
     };
     let buffer = buffer.map_err(|cause| match cause.0 {
         CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY => {
-            Fault::OutOfMemory(error_text(cause.0).into())
+            DeviceFault::OutOfMemory(error_text(cause.0).into())
         }
-        code => Fault::Unsupported(error_text(code).into()),
+        code => DeviceFault::Unsupported(error_text(code).into()),
     })?;
     // The driver now owns the copy of the descriptor.
     std::mem::forget(copy);
@@ -126,6 +128,11 @@ pub fn import(
 }
 
 #[cfg(not(unix))]
-pub fn import(_: &OpenClBackend, _: &File, _: MemoryKind, _: usize) -> Result<Owned<Buffer<u8>>, Fault> {
-    Err(Fault::Unsupported("this system has no file descriptors".into()))
+pub fn import(
+    _: &OpenClBackend,
+    _: &File,
+    _: MemoryKind,
+    _: usize,
+) -> Result<Owned<Buffer<u8>>, DeviceFault> {
+    Err(DeviceFault::Unsupported("this system has no file descriptors".into()))
 }

@@ -25,7 +25,7 @@ use opencl3::types::{cl_context, cl_mem_flags};
 use program::OpenClProgram;
 use queue::OpenClQueue;
 
-use super::backend::{Adapter, Allocation, Backend, Fault, Program, Queue, RawHandle};
+use super::backend::{Adapter, Allocation, Backend, DeviceFault, Program, Queue, RawHandle};
 use super::programs::ProgramSource;
 use super::{DeviceInfo, MemoryKind};
 
@@ -37,7 +37,7 @@ impl Adapter for OpenClAdapter {
         RawHandle(self.0.id())
     }
 
-    fn open(&self, info: &DeviceInfo) -> Result<Box<dyn Backend>, Fault> {
+    fn open(&self, info: &DeviceInfo) -> Result<Box<dyn Backend>, DeviceFault> {
         let context =
             create_context(&[self.0.id()], null(), None, null_mut()).or_fault("create a context")?;
         // SAFETY: the context is new, so its reference is ours, and it was created on this device.
@@ -68,7 +68,7 @@ impl OpenClBackend {
         }
     }
 
-    fn buffer(&self, flags: cl_mem_flags, len: usize) -> Result<Box<dyn Allocation>, Fault> {
+    fn buffer(&self, flags: cl_mem_flags, len: usize) -> Result<Box<dyn Allocation>, DeviceFault> {
         // SAFETY: no host memory is passed.
         let buffer = unsafe { Buffer::create(&self.context, flags, len, null_mut()) };
         Ok(Box::new(Owned::new(buffer.or_fault("allocate a buffer")?)))
@@ -80,11 +80,11 @@ impl Backend for OpenClBackend {
         RawHandle(self.context.get())
     }
 
-    fn allocate(&self, len: usize) -> Result<Box<dyn Allocation>, Fault> {
+    fn allocate(&self, len: usize) -> Result<Box<dyn Allocation>, DeviceFault> {
         self.buffer(CL_MEM_READ_WRITE, len)
     }
 
-    fn allocate_constant(&self, bytes: &[u8]) -> Result<Box<dyn Allocation>, Fault> {
+    fn allocate_constant(&self, bytes: &[u8]) -> Result<Box<dyn Allocation>, DeviceFault> {
         let flags = CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR;
         // SAFETY: with these flags the driver only copies the bytes, during the call.
         let buffer =
@@ -92,11 +92,11 @@ impl Backend for OpenClBackend {
         Ok(Box::new(Owned::new(buffer.or_fault("allocate a buffer")?)))
     }
 
-    fn pin(&self, len: usize) -> Result<Box<dyn Allocation>, Fault> {
+    fn pin(&self, len: usize) -> Result<Box<dyn Allocation>, DeviceFault> {
         self.buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, len)
     }
 
-    fn import(&self, file: &File, kind: MemoryKind, len: usize) -> Result<Box<dyn Allocation>, Fault> {
+    fn import(&self, file: &File, kind: MemoryKind, len: usize) -> Result<Box<dyn Allocation>, DeviceFault> {
         Ok(Box::new(import::import(self, file, kind, len)?))
     }
 
@@ -104,15 +104,15 @@ impl Backend for OpenClBackend {
         self.device.il_version().is_ok_and(|versions| versions.contains("SPIR-V"))
     }
 
-    fn compile(&self, source: &ProgramSource) -> Result<Box<dyn Program>, Fault> {
+    fn compile(&self, source: &ProgramSource) -> Result<Box<dyn Program>, DeviceFault> {
         Ok(Box::new(OpenClProgram::compile(self, source)?))
     }
 
-    fn load(&self, source: &ProgramSource, binary: &[u8]) -> Result<Box<dyn Program>, Fault> {
+    fn load(&self, source: &ProgramSource, binary: &[u8]) -> Result<Box<dyn Program>, DeviceFault> {
         Ok(Box::new(OpenClProgram::load(self, source, binary)?))
     }
 
-    fn queues(&self, most: usize) -> Result<Vec<Box<dyn Queue>>, Fault> {
+    fn queues(&self, most: usize) -> Result<Vec<Box<dyn Queue>>, DeviceFault> {
         let count = if self.needs_one_queue { 1 } else { most };
         (0..count).map(|_| Ok(Box::new(OpenClQueue::new(self)?) as Box<dyn Queue>)).collect()
     }
@@ -123,7 +123,7 @@ impl Allocation for Owned<Buffer<u8>> {
         RawHandle(self.get())
     }
 
-    fn part(&self, bytes: Range<usize>) -> Result<Box<dyn Allocation>, Fault> {
+    fn part(&self, bytes: Range<usize>) -> Result<Box<dyn Allocation>, DeviceFault> {
         // SAFETY: the driver checks the range and its alignment.
         let part = unsafe { self.create_sub_buffer(0, bytes.start, bytes.len()) };
         Ok(Box::new(Owned::new(part.or_fault("make a sub-buffer")?)))

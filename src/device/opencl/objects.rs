@@ -1,4 +1,4 @@
-//! Ownership of OpenCL's objects, and its error codes as [`Fault`]s.
+//! Ownership of OpenCL's objects, and its error codes as [`DeviceFault`]s.
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
@@ -12,20 +12,20 @@ use opencl3::kernel::{Kernel, release_kernel};
 use opencl3::memory::{Buffer, ClMem, release_mem_object};
 use opencl3::program::{Program, release_program};
 
-use crate::device::backend::Fault;
+use crate::device::backend::DeviceFault;
 
 pub trait OrFault<T> {
     /// Turns an error code into a fault. `doing` completes "OpenCL failed to ...".
-    fn or_fault(self, doing: &str) -> Result<T, Fault>;
+    fn or_fault(self, doing: &str) -> Result<T, DeviceFault>;
 }
 
 impl<T, E: Into<ClError>> OrFault<T> for Result<T, E> {
-    fn or_fault(self, doing: &str) -> Result<T, Fault> {
+    fn or_fault(self, doing: &str) -> Result<T, DeviceFault> {
         self.map_err(|cause| match cause.into().0 {
-            code @ (CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY) => {
-                Fault::OutOfMemory(format!("OpenCL has no memory left to {doing}: {}", error_text(code)))
-            }
-            code => Fault::Lost(format!("OpenCL failed to {doing}: {} ({code})", error_text(code))),
+            code @ (CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY) => DeviceFault::OutOfMemory(
+                format!("OpenCL has no memory left to {doing}: {}", error_text(code)),
+            ),
+            code => DeviceFault::Lost(format!("OpenCL failed to {doing}: {} ({code})", error_text(code))),
         })
     }
 }

@@ -12,7 +12,7 @@ use opencl3::program::{Program, build_program};
 use super::OpenClBackend;
 use super::objects::{OrFault, Owned};
 use crate::device::KernelInfo;
-use crate::device::backend::{self, Fault, Function, RawHandle};
+use crate::device::backend::{self, DeviceFault, Function, RawHandle};
 use crate::device::programs::ProgramSource;
 
 pub struct OpenClProgram {
@@ -21,7 +21,7 @@ pub struct OpenClProgram {
 }
 
 impl OpenClProgram {
-    pub fn compile(backend: &OpenClBackend, source: &ProgramSource) -> Result<Self, Fault> {
+    pub fn compile(backend: &OpenClBackend, source: &ProgramSource) -> Result<Self, DeviceFault> {
         let created = if source.is_spirv {
             Program::create_from_il(&backend.context, &source.code)
         } else {
@@ -31,7 +31,7 @@ impl OpenClProgram {
         Self::build(created, backend.device, source)
     }
 
-    pub fn load(backend: &OpenClBackend, source: &ProgramSource, binary: &[u8]) -> Result<Self, Fault> {
+    pub fn load(backend: &OpenClBackend, source: &ProgramSource, binary: &[u8]) -> Result<Self, DeviceFault> {
         // SAFETY: the device is the context's own, and the binary came from this driver.
         let created =
             unsafe { Program::create_from_binary(&backend.context, &[backend.device.id()], &[binary]) };
@@ -42,23 +42,23 @@ impl OpenClProgram {
         created: opencl3::Result<Program>,
         device: Device,
         source: &ProgramSource,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, DeviceFault> {
         let program = Owned::new(created.or_fault("create a program")?);
         let options = CString::new(source.options.as_str()).unwrap_or_default();
         // `Program::build` would also keep the kernels' names on the heap, which `Owned` never frees.
         let built = build_program(program.get(), &[device.id()], &options, None, null_mut());
         if let Err(cause) = built.or_fault("build") {
             let log = program.get_build_log(device.id()).unwrap_or_default();
-            return Err(Fault::Compile(format!("{cause}\n{}", log.trim())));
+            return Err(DeviceFault::Compile(format!("{cause}\n{}", log.trim())));
         }
         Ok(Self { program, device })
     }
 
-    fn kernel(&self, name: &str) -> Result<Owned<Kernel>, Fault> {
+    fn kernel(&self, name: &str) -> Result<Owned<Kernel>, DeviceFault> {
         Ok(Owned::new(Kernel::create(&self.program, name).or_fault(&format!("find the kernel `{name}`"))?))
     }
 
-    fn describe_kernel(&self, name: &str) -> Result<KernelInfo, Fault> {
+    fn describe_kernel(&self, name: &str) -> Result<KernelInfo, DeviceFault> {
         let kernel = self.kernel(name)?;
         let parameter = |at: u32| {
             let space = match kernel.get_arg_address_qualifier(at).ok()? {
@@ -81,7 +81,7 @@ impl backend::Program for OpenClProgram {
         self.program.get_binaries().ok()?.into_iter().find(|binary| !binary.is_empty())
     }
 
-    fn describe(&self) -> Result<Vec<KernelInfo>, Fault> {
+    fn describe(&self) -> Result<Vec<KernelInfo>, DeviceFault> {
         // Where there are no kernels, PoCL gives stray bytes for their names.
         if self.program.get_num_kernels().or_fault("list the kernels")? == 0 {
             return Ok(Vec::new());
@@ -90,11 +90,11 @@ impl backend::Program for OpenClProgram {
         names.split(';').filter(|name| !name.is_empty()).map(|name| self.describe_kernel(name)).collect()
     }
 
-    fn function(&self, name: &str) -> Result<Box<dyn Function>, Fault> {
+    fn function(&self, name: &str) -> Result<Box<dyn Function>, DeviceFault> {
         Ok(Box::new(OpenClFunction { kernel: self.kernel(name)?, device: self.device }))
     }
 
-    fn takes_words(&self, name: &str, parameters: &[usize]) -> Result<bool, Fault> {
+    fn takes_words(&self, name: &str, parameters: &[usize]) -> Result<bool, DeviceFault> {
         let probe = self.kernel(name)?;
         // SAFETY: no other thread has this kernel object, and the driver copies the word.
         Ok(parameters.iter().all(|&at| unsafe { probe.set_arg(at as u32, &0u32) }.is_ok()))
@@ -114,11 +114,11 @@ impl Function for OpenClFunction {
         RawHandle(self.kernel.get())
     }
 
-    fn max_group(&self) -> Result<usize, Fault> {
+    fn max_group(&self) -> Result<usize, DeviceFault> {
         self.kernel.get_work_group_size(self.device.id()).or_fault("query a kernel")
     }
 
-    fn has_local_variables(&self) -> Result<bool, Fault> {
+    fn has_local_variables(&self) -> Result<bool, DeviceFault> {
         // NVIDIA's driver counts one byte where there are none.
         Ok(self.kernel.get_local_mem_size(self.device.id()).or_fault("query a kernel")? > 1)
     }

@@ -16,7 +16,7 @@ use opencl3::types::{CL_NON_BLOCKING, cl_event};
 use super::OpenClBackend;
 use super::import::ExternalMemory;
 use super::objects::{OrFault, Owned};
-use crate::device::backend::{Completion, Fault, Queue, RawHandle};
+use crate::device::backend::{Completion, DeviceFault, Queue, RawHandle};
 use crate::device::job::{Arg, Command, Launch, Transfer};
 
 pub struct OpenClQueue {
@@ -25,11 +25,11 @@ pub struct OpenClQueue {
     /// One for each submitted command that reached the driver.
     events: Vec<Owned<Event>>,
     /// Why the driver did not take the rest of them.
-    refusal: Option<Fault>,
+    refusal: Option<DeviceFault>,
 }
 
 impl OpenClQueue {
-    pub fn new(backend: &OpenClBackend) -> Result<Self, Fault> {
+    pub fn new(backend: &OpenClBackend) -> Result<Self, DeviceFault> {
         // SAFETY: the device is the context's own.
         let queue =
             unsafe { CommandQueue::create(&backend.context, backend.device.id(), CL_QUEUE_PROFILING_ENABLE) };
@@ -125,7 +125,7 @@ impl OpenClQueue {
     }
 
     /// When each command ran, or the first fault.
-    fn intervals(&mut self, commands: &[Command]) -> Result<Vec<Range<Duration>>, Fault> {
+    fn intervals(&mut self, commands: &[Command]) -> Result<Vec<Range<Duration>>, DeviceFault> {
         if let Some(refusal) = self.refusal.take() {
             return Err(refusal);
         }
@@ -176,7 +176,7 @@ impl Queue for OpenClQueue {
             (Ok(intervals), true) => Completion::Done(intervals),
             (Err(fault), true) => Completion::Failed(fault),
             (Ok(_), false) => {
-                Completion::Unknown(Fault::Lost("OpenCL cannot tell whether a job has ended".into()))
+                Completion::Unknown(DeviceFault::Lost("OpenCL cannot tell whether a job has ended".into()))
             }
             (Err(fault), false) => Completion::Unknown(fault),
         })

@@ -96,7 +96,7 @@ impl Drop for Scheduler {
 }
 
 /// One user of a scheduler. Clients are served in turn.
-pub struct Client {
+pub struct SchedulerClient {
     device: Device,
     id: u64,
     priority: Priority,
@@ -104,7 +104,7 @@ pub struct Client {
     busy: Arc<()>,
 }
 
-impl Client {
+impl SchedulerClient {
     fn new(device: &Device, id: u64) -> Self {
         Self { device: device.clone(), id, priority: Priority::Off, busy: Arc::default() }
     }
@@ -185,7 +185,7 @@ impl Client {
     }
 }
 
-impl Drop for Client {
+impl Drop for SchedulerClient {
     fn drop(&mut self) {
         if self.priority == Priority::Granted {
             self.inbox().send(Message::Lower);

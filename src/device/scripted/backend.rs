@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{BufferRecord, CommandKind, Ledger, Mishap, Script};
 use crate::device::backend::{
-    Adapter, Allocation, Backend, Completion, Fault, Function, Program, Queue, RawHandle,
+    Adapter, Allocation, Backend, Completion, DeviceFault, Function, Program, Queue, RawHandle,
 };
 use crate::device::job::{Arg, Command};
 use crate::device::programs::ProgramSource;
@@ -19,7 +19,7 @@ impl Adapter for Script {
         RawHandle(Arc::as_ptr(&self.0).cast_mut().cast())
     }
 
-    fn open(&self, _: &DeviceInfo) -> Result<Box<dyn Backend>, Fault> {
+    fn open(&self, _: &DeviceInfo) -> Result<Box<dyn Backend>, DeviceFault> {
         self.update(|ledger| ledger.contexts += 1);
         Ok(Box::new(ScriptedBackend(self.clone())))
     }
@@ -28,7 +28,7 @@ impl Adapter for Script {
 struct ScriptedBackend(Script);
 
 impl Script {
-    fn buffer(&self, host_bytes: usize, is_constant: bool) -> Result<Box<dyn Allocation>, Fault> {
+    fn buffer(&self, host_bytes: usize, is_constant: bool) -> Result<Box<dyn Allocation>, DeviceFault> {
         let handle = self.update(|ledger| {
             if !is_constant {
                 ledger.allocating_threads.push(std::thread::current().name().unwrap_or_default().into());
@@ -47,19 +47,19 @@ impl Backend for ScriptedBackend {
         RawHandle(std::ptr::from_ref(self).cast_mut().cast())
     }
 
-    fn allocate(&self, _: usize) -> Result<Box<dyn Allocation>, Fault> {
+    fn allocate(&self, _: usize) -> Result<Box<dyn Allocation>, DeviceFault> {
         self.0.buffer(0, false)
     }
 
-    fn allocate_constant(&self, _: &[u8]) -> Result<Box<dyn Allocation>, Fault> {
+    fn allocate_constant(&self, _: &[u8]) -> Result<Box<dyn Allocation>, DeviceFault> {
         self.0.buffer(0, true)
     }
 
-    fn pin(&self, len: usize) -> Result<Box<dyn Allocation>, Fault> {
+    fn pin(&self, len: usize) -> Result<Box<dyn Allocation>, DeviceFault> {
         self.0.buffer(len, false)
     }
 
-    fn import(&self, _: &File, _: MemoryKind, _: usize) -> Result<Box<dyn Allocation>, Fault> {
+    fn import(&self, _: &File, _: MemoryKind, _: usize) -> Result<Box<dyn Allocation>, DeviceFault> {
         self.0.buffer(0, true)
     }
 
@@ -67,15 +67,15 @@ impl Backend for ScriptedBackend {
         false
     }
 
-    fn compile(&self, _: &ProgramSource) -> Result<Box<dyn Program>, Fault> {
+    fn compile(&self, _: &ProgramSource) -> Result<Box<dyn Program>, DeviceFault> {
         Ok(Box::new(EmptyProgram))
     }
 
-    fn load(&self, source: &ProgramSource, _: &[u8]) -> Result<Box<dyn Program>, Fault> {
+    fn load(&self, source: &ProgramSource, _: &[u8]) -> Result<Box<dyn Program>, DeviceFault> {
         self.compile(source)
     }
 
-    fn queues(&self, most: usize) -> Result<Vec<Box<dyn Queue>>, Fault> {
+    fn queues(&self, most: usize) -> Result<Vec<Box<dyn Queue>>, DeviceFault> {
         let queue = |_| {
             Box::new(ScriptedQueue { script: self.0.clone(), buffers: BTreeSet::new(), mishap: None }) as _
         };
@@ -93,8 +93,8 @@ impl Allocation for ScriptedBuffer {
         RawHandle(std::ptr::without_provenance_mut(self.handle))
     }
 
-    fn part(&self, _: Range<usize>) -> Result<Box<dyn Allocation>, Fault> {
-        Err(Fault::Unsupported("the scripted device has no sub-buffers".into()))
+    fn part(&self, _: Range<usize>) -> Result<Box<dyn Allocation>, DeviceFault> {
+        Err(DeviceFault::Unsupported("the scripted device has no sub-buffers".into()))
     }
 }
 
@@ -116,15 +116,15 @@ impl Program for EmptyProgram {
         None
     }
 
-    fn describe(&self) -> Result<Vec<KernelInfo>, Fault> {
+    fn describe(&self) -> Result<Vec<KernelInfo>, DeviceFault> {
         Ok(Vec::new())
     }
 
-    fn function(&self, _: &str) -> Result<Box<dyn Function>, Fault> {
+    fn function(&self, _: &str) -> Result<Box<dyn Function>, DeviceFault> {
         Ok(Box::new(Self))
     }
 
-    fn takes_words(&self, _: &str, _: &[usize]) -> Result<bool, Fault> {
+    fn takes_words(&self, _: &str, _: &[usize]) -> Result<bool, DeviceFault> {
         Ok(true)
     }
 }
@@ -134,11 +134,11 @@ impl Function for EmptyProgram {
         RawHandle::NULL
     }
 
-    fn max_group(&self) -> Result<usize, Fault> {
+    fn max_group(&self) -> Result<usize, DeviceFault> {
         Ok(256)
     }
 
-    fn has_local_variables(&self) -> Result<bool, Fault> {
+    fn has_local_variables(&self) -> Result<bool, DeviceFault> {
         Ok(false)
     }
 }
@@ -209,10 +209,12 @@ impl Queue for ScriptedQueue {
     fn poll(&mut self, commands: &[Command]) -> Option<Completion> {
         let completion = match self.mishap {
             Some(Mishap::Stall) if !self.script.ledger().is_resumed => return None,
-            Some(Mishap::Lose) => return Some(Completion::Unknown(Fault::Lost("a job was lost".into()))),
-            Some(Mishap::Fail) => Completion::Failed(Fault::Lost("a job has failed".into())),
+            Some(Mishap::Lose) => {
+                return Some(Completion::Unknown(DeviceFault::Lost("a job was lost".into())));
+            }
+            Some(Mishap::Fail) => Completion::Failed(DeviceFault::Lost("a job has failed".into())),
             Some(Mishap::RunOutOfMemory) => {
-                Completion::Failed(Fault::OutOfMemory("the device is full".into()))
+                Completion::Failed(DeviceFault::OutOfMemory("the device is full".into()))
             }
             Some(Mishap::Stall) | None => {
                 Completion::Done(vec![Duration::ZERO..Duration::ZERO; commands.len()])

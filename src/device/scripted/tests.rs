@@ -9,7 +9,7 @@ use pollster::block_on;
 use super::{CommandKind, Mishap, Script};
 use crate::base::error::{ErrorKind, Result};
 use crate::device::programs::{Kernel, ProgramSource};
-use crate::device::{Client, Device, DeviceBuffer, Job, PinnedAllocator, Realtime};
+use crate::device::{Device, DeviceBuffer, Job, PinnedAllocator, Realtime, SchedulerClient};
 use crate::runtime::budget::Budget;
 
 const KINDS: [CommandKind; 6] = [
@@ -21,16 +21,16 @@ const KINDS: [CommandKind; 6] = [
     CommandKind::Unmap,
 ];
 
-fn client(script: &Script) -> Client {
-    Client::with_priority(&Device::shared(script.device()).unwrap(), Realtime::Off).unwrap()
+fn client(script: &Script) -> SchedulerClient {
+    SchedulerClient::with_priority(&Device::shared(script.device()).unwrap(), Realtime::Off).unwrap()
 }
 
-fn kernel(client: &Client) -> Kernel {
+fn kernel(client: &SchedulerClient) -> Kernel {
     Kernel::new(client.device(), &ProgramSource::new("empty", "", ""), "nothing").unwrap()
 }
 
 /// Runs one job for each of [`KINDS`] in turn, and keeps no buffer itself.
-async fn run_every_kind(client: &Client) -> Result<()> {
+async fn run_every_kind(client: &SchedulerClient) -> Result<()> {
     let buffer = || DeviceBuffer::new(client.device(), 64).map(Arc::new);
     let pinned = Arc::new(Budget::new(4096).lease(&PinnedAllocator(client), 64).await?);
     let mut job = Job::default();
@@ -113,7 +113,7 @@ fn the_buffers_of_a_lost_job_are_never_freed() {
 #[cfg(unix)]
 #[test]
 fn a_frames_callback_does_not_run_on_the_schedulers_thread() {
-    use crate::device::{FrameMemory, Loan, MemoryKind};
+    use crate::device::{FrameMemory, ImportedFrame, MemoryKind};
 
     /// Reports the thread that drops it.
     struct Frame(mpsc::Sender<Option<String>>);
@@ -137,10 +137,9 @@ fn a_frames_callback_does_not_run_on_the_schedulers_thread() {
         unsafe { FrameMemory::new(tempfile::tempfile().unwrap().into(), MemoryKind::Opaque, 64) }.unwrap();
     let (sender, dropped_on) = mpsc::channel();
     let mut job = Job::default();
-    let args =
-        vec![job.borrowed(
-            &Loan::new(&memory, client.device(), bytes::Bytes::from_owner(Frame(sender))).unwrap(),
-        )];
+    let args = vec![job.borrowed(
+        &ImportedFrame::new(&memory, client.device(), bytes::Bytes::from_owner(Frame(sender))).unwrap(),
+    )];
     job.launch(&kernel(&client), args, [1, 1], 1);
     let mut run = pin!(client.run(job));
     assert!((&mut run).now_or_never().is_none());

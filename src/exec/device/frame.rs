@@ -8,9 +8,9 @@ use super::slice::{SourceRows, Writer};
 use super::steps::StepRecord;
 use crate::base::geometry::Region;
 use crate::base::pixel::Rgb8;
-use crate::codec::{Plane, Raw};
-use crate::device::Loan;
-use crate::runtime::host::Carver;
+use crate::codec::{Plane, RawFrame};
+use crate::device::ImportedFrame;
+use crate::runtime::host::BumpAllocator;
 
 /// Mirrors its namesake in `kernels/steps/frame.cl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -32,10 +32,10 @@ struct Detail {
 /// One region of one frame.
 #[derive(Clone)]
 pub struct Conversion {
-    pub raw: Raw,
+    pub raw: RawFrame,
     pub region: Region,
     /// Where the device reads it in place. Otherwise the region's samples are uploaded.
-    pub loan: Option<Arc<Loan>>,
+    pub loan: Option<Arc<ImportedFrame>>,
 }
 
 impl Conversion {
@@ -45,12 +45,12 @@ impl Conversion {
 
     pub(super) fn upload_bytes(&self) -> usize {
         let planes = self.raw.planes().iter().filter(|_| self.loan.is_none());
-        Carver::bytes::<Detail>(1)
-            + planes.map(|plane| Carver::bytes::<u8>(self.plane_bytes(plane))).sum::<usize>()
+        BumpAllocator::bytes::<Detail>(1)
+            + planes.map(|plane| BumpAllocator::bytes::<u8>(self.plane_bytes(plane))).sum::<usize>()
     }
 
     pub(super) fn private_bytes(&self) -> usize {
-        Carver::bytes::<Rgb8>(self.region.size().area())
+        BumpAllocator::bytes::<Rgb8>(self.region.size().area())
     }
 
     /// `bytes` are the frame's, unless it is imported.

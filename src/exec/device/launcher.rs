@@ -10,7 +10,7 @@ use super::steps::StepRecord;
 use crate::base::error::{Result, error};
 use crate::device::job::Arg;
 use crate::device::programs::{Kernel, ProgramSource};
-use crate::device::{Argument, Device, DeviceBuffer, Job, UserKernel};
+use crate::device::{Device, DeviceBuffer, Job, KernelArgument, UserKernel};
 use crate::plan::KernelCall;
 use crate::runtime::budget::Lease;
 
@@ -25,7 +25,7 @@ const WRAPPER: &str = "feedmill_for_each_sample";
 
 /// A step's detail is each buffer's offset, and then each scalar's bits.
 fn wrapper(user: &UserKernel) -> String {
-    let argument = |(at, argument): (usize, &Argument)| match argument.is_scalar {
+    let argument = |(at, argument): (usize, &KernelArgument)| match argument.is_scalar {
         true => format!("as_{}(fm_words[{at}])", argument.types()[0]),
         false => format!("(global void *)(fm_work + fm_words[{at}])"),
     };

@@ -14,7 +14,7 @@ use super::steps::StepRecord;
 use crate::base::error::Result;
 use crate::device::job::{Arg, uint};
 use crate::device::{DeviceBuffer, Job, PinnedBuffer};
-use crate::plan::{Action, KernelCall, Place, Plan, Slot, Step};
+use crate::plan::{Action, KernelCall, Plan, Slot, Step, ValuePlace};
 use crate::runtime::budget::Lease;
 
 const GROUP: usize = 128;
@@ -219,7 +219,9 @@ impl Launches<'_> {
     /// Where a value of a user's operator lies in the work buffer.
     fn bytes_of(&self, item: usize, slot: Slot) -> Range<usize> {
         let (plan, value) = (self.plan(item), &self.plan(item).values[slot]);
-        let Place::Arena(offset) = value.place else { unreachable!("a user's operator works in the arena") };
+        let ValuePlace::Arena(offset) = value.place else {
+            unreachable!("a user's operator works in the arena")
+        };
         let start = self.slice.arena_of(item, plan) + offset;
         start..start + value.shape.stored_bytes()
     }

@@ -21,12 +21,12 @@ pub use steps::FRAME_KERNEL;
 use super::balance::DecodeBalance;
 use crate::base::error::Result;
 use crate::device::cuda::CudaSharing;
-use crate::device::{Client, Device, DeviceInfo, WarmProgress};
+use crate::device::{Device, DeviceInfo, SchedulerClient, WarmProgress};
 use crate::spec::Config;
 
 /// A pipeline's place on one device context: its client of the scheduler, and its kernels.
 pub struct DeviceExecutor {
-    pub client: Client,
+    pub client: SchedulerClient,
     kernels: Kernels,
     /// For each output.
     writers: Vec<OutputWriter>,
@@ -47,7 +47,7 @@ impl DeviceExecutor {
             );
             None
         });
-        Ok(Self { client: Client::with_priority(&device, config.realtime)?, kernels, writers, cuda })
+        Ok(Self { client: SchedulerClient::with_priority(&device, config.realtime)?, kernels, writers, cuda })
     }
 }
 

@@ -4,26 +4,26 @@ use std::sync::Arc;
 
 use super::DeviceExecutor;
 use crate::base::error::Result;
-use crate::device::convert::{self, Gather, Packer, TensorGather};
+use crate::device::convert::{self, Gather, TensorGather, TensorPacker};
 use crate::device::cuda::CudaAllocator;
 use crate::device::{Device, DeviceAllocator, DeviceBuffer, Job, PinnedAllocator, PinnedBuffer};
 use crate::exec::IndexMap;
 use crate::memory::BatchMemory;
 use crate::runtime::budget::Lease;
-use crate::spec::{Content, Memory, OutputConfig};
-use crate::tensor::Storage;
+use crate::spec::{Memory, OutputConfig, OutputContent};
+use crate::tensor::TensorStorage;
 
 /// The kernel that writes one output.
 pub enum OutputWriter {
-    Images(Packer),
+    Images(TensorPacker),
     Raw(TensorGather),
 }
 
 impl OutputWriter {
-    pub fn new(device: &Device, content: &Content) -> Result<Self> {
+    pub fn new(device: &Device, content: &OutputContent) -> Result<Self> {
         match content {
-            Content::Images(format) => Packer::new(device, format).map(Self::Images),
-            Content::Raw(dtype) => TensorGather::new(device, *dtype).map(Self::Raw),
+            OutputContent::Images(format) => TensorPacker::new(device, format).map(Self::Images),
+            OutputContent::Raw(dtype) => TensorGather::new(device, *dtype).map(Self::Raw),
         }
     }
 }
@@ -73,7 +73,7 @@ impl OutputBuffers {
             let sources =
                 (!is_identity).then(|| DeviceBuffer::constant(pictures.device(), &sources)).transpose()?;
             let shape = &layout.shapes[view];
-            let from = convert::Pictures {
+            let from = convert::PictureRun {
                 buffer: pictures,
                 offset: layout.bytes(view, 0).start,
                 size: shape.size(),
@@ -96,11 +96,11 @@ impl OutputBuffers {
         Ok(())
     }
 
-    pub fn into_storage(self, device: &DeviceExecutor) -> Storage {
+    pub fn into_storage(self, device: &DeviceExecutor) -> TensorStorage {
         match (self.pinned, device.cuda.as_ref().filter(|_| self.tensor.cuda().is_some())) {
-            (Some(pinned), _) => Storage::Pinned(pinned),
-            (None, Some(cuda)) => Storage::Cuda(Arc::new(cuda.returns.lend(self.tensor))),
-            (None, None) => Storage::Device(self.tensor),
+            (Some(pinned), _) => TensorStorage::Pinned(pinned),
+            (None, Some(cuda)) => TensorStorage::Cuda(Arc::new(cuda.returns.lend(self.tensor))),
+            (None, None) => TensorStorage::Device(self.tensor),
         }
     }
 }

@@ -14,8 +14,8 @@ use crate::device::{DeviceAllocator, DeviceBuffer, Job, PinnedAllocator, PinnedB
 use crate::exec::{Executor, IndexMap, PlannedSample, RowFailures};
 use crate::memory::BatchMemory;
 use crate::runtime::budget::Lease;
-use crate::runtime::host::Carver;
-use crate::tensor::Storage;
+use crate::runtime::host::BumpAllocator;
+use crate::tensor::TensorStorage;
 
 /// Slices of several batches are under way at once, so each takes only this part of the staging memory.
 const SLICES_SIDE_BY_SIDE: u64 = 8;
@@ -144,7 +144,7 @@ impl DevicePictures {
                 let target = memory.layout.of_row(sample.row, view);
                 // SAFETY: as above.
                 unsafe { job.upload(&pinned, from..from + target.len(), &pictures, target.start) };
-                from += Carver::bytes::<u8>(target.len());
+                from += BumpAllocator::bytes::<u8>(target.len());
             }
         }
         if let Some(map) = expected.filter(|_| failures.is_empty()) {
@@ -208,7 +208,11 @@ impl DevicePictures {
         Ok(())
     }
 
-    pub async fn write_outputs(mut self, memory: &mut BatchMemory, map: IndexMap) -> Result<Vec<Storage>> {
+    pub async fn write_outputs(
+        mut self,
+        memory: &mut BatchMemory,
+        map: IndexMap,
+    ) -> Result<Vec<TensorStorage>> {
         if self.written.as_ref() != Some(&map) {
             self.run_with_outputs(Job::default(), memory, &map).await?;
         }

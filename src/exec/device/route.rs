@@ -10,7 +10,7 @@ use super::{DeviceExecutor, jpeg};
 use crate::base::error::Result;
 use crate::base::geometry::Region;
 use crate::codec::Coding;
-use crate::device::Loan;
+use crate::device::ImportedFrame;
 use crate::exec::host::Encoded;
 use crate::exec::{Executor, PlannedSample};
 use crate::memory::too_large;
@@ -93,7 +93,8 @@ impl Router {
                 continue;
             };
             let device = self.device.client.device();
-            let loan = image.imported().map(|(memory, bytes)| Loan::new(memory, device, bytes.clone()));
+            let loan =
+                image.imported().map(|(memory, bytes)| ImportedFrame::new(memory, device, bytes.clone()));
             frames.push(Conversion { raw, region, loan: loan.transpose()? });
         }
         Ok(Extent::region(&sample.plan, frames, decoded.into_iter()))

@@ -16,7 +16,7 @@ use crate::base::geometry::Region;
 use crate::base::pixel::Rgb8;
 use crate::device::PinnedBuffer;
 use crate::plan::{Action, BatchLayout, Plan, Slot, Step};
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 use crate::steps::encode::Encoder;
 
 /// Mirrors `Entry` in `kernels/slice.cl`.
@@ -73,7 +73,7 @@ pub fn exchanged<'a>(plan: &'a Plan, step: &'a Step) -> impl Iterator<Item = (Sl
         .chain(step.outputs.clone())
         .filter(|_| matches!(step.action, Action::Host(_)));
     slots.scan(0, |start, slot| {
-        let len = Carver::bytes::<u8>(plan.values[slot].shape.stored_bytes());
+        let len = BumpAllocator::bytes::<u8>(plan.values[slot].shape.stored_bytes());
         *start += len;
         Some((slot, *start - len..*start))
     })
@@ -87,10 +87,11 @@ impl Extent {
     fn of_steps(plan: &Plan, route: Route, frames: Vec<Conversion>) -> Self {
         let steps = plan.steps.len() + frames.len();
         let of_frames = |bytes: fn(&Conversion) -> usize| frames.iter().map(bytes).sum::<usize>();
-        let upload = Carver::bytes::<StepRecord>(steps)
+        let upload = BumpAllocator::bytes::<StepRecord>(steps)
             + steps::parameter_bytes(plan)
             + of_frames(Conversion::upload_bytes);
-        let private = plan.alignment + Carver::bytes::<u8>(plan.arena) + of_frames(Conversion::private_bytes);
+        let private =
+            plan.alignment + BumpAllocator::bytes::<u8>(plan.arena) + of_frames(Conversion::private_bytes);
         Self {
             route,
             upload,
@@ -118,12 +119,14 @@ impl Extent {
     /// The sample's images that are not `frames` are `decoded` by the CPU.
     pub fn region(plan: &Plan, frames: Vec<Conversion>, decoded: impl Iterator<Item = Region>) -> Self {
         let mut extent = Self::of_steps(plan, Route::Region, frames);
-        extent.upload += decoded.map(|region| Carver::bytes::<Rgb8>(region.size().area())).sum::<usize>();
+        extent.upload +=
+            decoded.map(|region| BumpAllocator::bytes::<Rgb8>(region.size().area())).sum::<usize>();
         extent
     }
 
     pub fn finished(plan: &Plan) -> Self {
-        let upload = plan.views.iter().map(|view| Carver::bytes::<u8>(view.shape.stored_bytes())).sum();
+        let upload =
+            plan.views.iter().map(|view| BumpAllocator::bytes::<u8>(view.shape.stored_bytes())).sum();
         Self {
             route: Route::Finished,
             upload,
@@ -142,7 +145,7 @@ impl Extent {
 }
 
 fn head_bytes(entries: usize, steps: usize) -> usize {
-    Carver::bytes::<Entry>(entries) + Carver::bytes::<u32>(steps)
+    BumpAllocator::bytes::<Entry>(entries) + BumpAllocator::bytes::<u32>(steps)
 }
 
 /// One sample's place. The offsets count from the start of their section.
@@ -200,7 +203,8 @@ impl Slice {
 
     /// Where the steps' offsets are, in both.
     pub(super) fn list(&self) -> Range<usize> {
-        Carver::bytes::<Entry>(self.first_groups.len())..head_bytes(self.first_groups.len(), self.steps)
+        BumpAllocator::bytes::<Entry>(self.first_groups.len())
+            ..head_bytes(self.first_groups.len(), self.steps)
     }
 
     /// Where an item's upload is, in both. It begins with the item's steps.
@@ -246,13 +250,13 @@ impl Slice {
             *entry = Entry { first_group, ..Entry::default() };
         }
         let arena = self.arena_of(item, plan);
-        let private = arena + Carver::bytes::<u8>(plan.arena);
+        let private = arena + BumpAllocator::bytes::<u8>(plan.arena);
         let mut writer = Writer {
             plan,
             entries,
             steps: &mut [],
             conversions: &mut [],
-            memory: Carver(memory),
+            memory: BumpAllocator(memory),
             next,
             arena,
             private,
@@ -279,7 +283,7 @@ pub struct Writer<'a> {
     entries: &'a mut [Entry],
     steps: &'a mut [StepRecord],
     conversions: &'a mut [StepRecord],
-    memory: Carver<'a>,
+    memory: BumpAllocator<'a>,
     next: usize,
     arena: usize,
     private: usize,
@@ -288,7 +292,7 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     pub fn upload<T: Pod>(&mut self, count: usize) -> (u32, &'a mut [T]) {
         let offset = self.next as u32;
-        self.next += Carver::bytes::<T>(count);
+        self.next += BumpAllocator::bytes::<T>(count);
         (offset, self.memory.take(count))
     }
 

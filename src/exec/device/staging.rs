@@ -13,13 +13,13 @@ use super::slice::{Entry, Route, Slice, SourceRows, Writer};
 use crate::base::error::Result;
 use crate::base::geometry::Region;
 use crate::base::pixel::Rgb8;
-use crate::codec::{Coding, Needs};
+use crate::codec::{Coding, ScratchNeeds};
 use crate::device::PinnedBuffer;
 use crate::exec::host::{self, Encoded, Targets};
-use crate::exec::{ExecutorShared, Image, PlannedSample, RowFailures};
+use crate::exec::{ExecutorShared, PlannedSample, RowFailures, SampleImage};
 use crate::plan::{Action, BatchLayout};
 use crate::runtime::budget::Lease;
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 /// Files that one thread copies at a time, where it has none to decode.
 const COPY_GRAIN: usize = 16;
@@ -135,9 +135,9 @@ impl StagedSlice {
     }
 
     /// The scratch memory that filling an item takes, if the CPU decodes it.
-    fn needs(&self, item: usize) -> Option<Needs> {
+    fn needs(&self, item: usize) -> Option<ScratchNeeds> {
         let (sample, route) = (self.sample(item), self.slice.items[item].route);
-        let is_file = |image: &Image| !matches!(image.header.coding, Coding::Raw(_));
+        let is_file = |image: &SampleImage| !matches!(image.header.coding, Coding::Raw(_));
         let is_decoded =
             route == Route::Finished || (route != Route::Coded && sample.images.iter().any(is_file));
         is_decoded.then(|| host::needs(sample))
@@ -233,7 +233,7 @@ impl StagedSlice {
 /// Decodes a region into the upload.
 fn decode(image: Encoded, region: Region, writer: &mut Writer, scratch: &mut [u8]) -> Result<SourceRows> {
     let (offset, pixels) = writer.upload::<Rgb8>(region.size().area());
-    image.decode(region, &mut Carver(scratch), &mut |rows| {
+    image.decode(region, &mut BumpAllocator(scratch), &mut |rows| {
         let len = rows.size.area();
         pixels[rows.first * rows.size.width..][..len].copy_from_slice(&rows.pixels[..len]);
     })?;

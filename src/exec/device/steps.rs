@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::slice::SourceRows;
 use crate::base::geometry::Region;
 use crate::device::programs::ProgramSource;
-use crate::plan::{Action, BatchLayout, Place, Plan, Slot, Step};
+use crate::plan::{Action, BatchLayout, Plan, Slot, Step, ValuePlace};
 use crate::steps::encode::{Arguments, DeviceWindow, Encoder, Windows};
 use crate::steps::{BuiltIn, point};
 
@@ -97,10 +97,12 @@ impl Placement<'_> {
         let value = &self.plan.values[slot];
         let source = self.sources.iter().find(|source| source.0 == slot).map(|source| source.1);
         let (offset, in_pictures) = match value.place {
-            Place::Arena(offset) => (self.arena + offset, false),
-            Place::View(view) => (self.pictures.of_row(self.row, &self.plan.views[view]).start, true),
-            Place::Carried { view, picture } => (self.pictures.bytes(view, picture).start, true),
-            Place::Source | Place::Unused => (source.map_or(0, |source| source.offset as usize), false),
+            ValuePlace::Arena(offset) => (self.arena + offset, false),
+            ValuePlace::View(view) => (self.pictures.of_row(self.row, &self.plan.views[view]).start, true),
+            ValuePlace::Carried { view, picture } => (self.pictures.bytes(view, picture).start, true),
+            ValuePlace::Source | ValuePlace::Unused => {
+                (source.map_or(0, |source| source.offset as usize), false)
+            }
         };
         window(value.window, offset, in_pictures, source.map_or(value.window.x.len(), |source| source.stride))
     }

@@ -3,10 +3,10 @@
 use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::data::annotations::Mask;
-use crate::plan::{InverseMap, Labels};
-use crate::runtime::host::Carver;
+use crate::plan::{InverseMap, TrackedAnnotations};
+use crate::runtime::host::BumpAllocator;
 
-fn masks(labels: &Labels) -> impl Iterator<Item = &Mask> {
+fn masks(labels: &TrackedAnnotations) -> impl Iterator<Item = &Mask> {
     labels
         .annotations
         .classes
@@ -16,19 +16,19 @@ fn masks(labels: &Labels) -> impl Iterator<Item = &Mask> {
 }
 
 /// The scratch for a picture of `size`.
-pub fn needs(images: &[Labels], size: Size) -> usize {
+pub fn needs(images: &[TrackedAnnotations], size: Size) -> usize {
     let largest = images.iter().flat_map(masks).map(|mask| mask.size.area()).max().unwrap_or(0);
-    Carver::bytes::<u32>(size.area()) + Carver::bytes::<u32>(largest)
+    BumpAllocator::bytes::<u32>(size.area()) + BumpAllocator::bytes::<u32>(largest)
 }
 
 /// Each pixel's place in a mask like `like`, and a plane for that mask.
 fn prepare<'a>(
-    labels: &Labels,
+    labels: &TrackedAnnotations,
     like: &Mask,
     size: Size,
     scratch: &'a mut [u8],
 ) -> (&'a [u32], &'a mut [u32]) {
-    let mut scratch = Carver(scratch);
+    let mut scratch = BumpAllocator(scratch);
     let places = scratch.take(size.area());
     labels.inverse.source_places(
         size,
@@ -40,7 +40,7 @@ fn prepare<'a>(
 
 /// Gives each pixel that shows an annotated image its class, and leaves the others.
 pub fn classes<T>(
-    images: &[Labels],
+    images: &[TrackedAnnotations],
     size: Size,
     scratch: &mut [u8],
     into: &mut [T],
@@ -65,7 +65,7 @@ pub fn classes<T>(
 }
 
 /// Whether [`classes`] leaves any pixel as it is.
-pub fn is_padded(images: &[Labels], size: Size) -> bool {
+pub fn is_padded(images: &[TrackedAnnotations], size: Size) -> bool {
     let inverses = || images.iter().filter(|labels| labels.gives_classes).map(|labels| &labels.inverse);
     let corners = [[0, 0], [size.width - 1, size.height - 1]];
     if inverses().any(|inverse| inverse.keeps_axes() && corners.into_iter().all(inverse.coverage())) {
@@ -78,7 +78,7 @@ pub fn is_padded(images: &[Labels], size: Size) -> bool {
 
 /// Writes the mask of each of an image's `objects`, given by its place in the annotations, as 0 and 1.
 pub fn objects<'a>(
-    labels: &Labels,
+    labels: &TrackedAnnotations,
     size: Size,
     scratch: &mut [u8],
     objects: impl Iterator<Item = (usize, &'a mut [u8])>,

@@ -10,9 +10,9 @@ use crate::exec::{Executor, ExecutorShared, IndexMap, PlannedSample, RowFailures
 use crate::memory::BatchMemory;
 use crate::plan::BatchLayout;
 use crate::runtime::budget::Lease;
-use crate::runtime::host::{Carver, HostAllocator, HostBuffer};
-use crate::spec::Content;
-use crate::tensor::{self, Storage};
+use crate::runtime::host::{BumpAllocator, HostAllocator, HostBuffer};
+use crate::spec::OutputContent;
+use crate::tensor::{self, TensorStorage};
 
 /// Rows of the outputs that one thread writes at a time.
 const GRAIN: usize = 4;
@@ -68,7 +68,7 @@ impl HostPictures {
         Ok(())
     }
 
-    pub async fn write_outputs(self, memory: &mut BatchMemory, map: IndexMap) -> Result<Vec<Storage>> {
+    pub async fn write_outputs(self, memory: &mut BatchMemory, map: IndexMap) -> Result<Vec<TensorStorage>> {
         let mut tensors = Vec::new();
         for output in &self.executor.shared.config.outputs {
             let bytes = memory.footprint.tensor(output, &self.layout.shapes);
@@ -79,7 +79,7 @@ impl HostPictures {
         // SAFETY: each row has one task, and the tensors are read only after them.
         let write = move |row: usize| unsafe { self.write_row(row, &map, &targets) };
         shared.workers.map(sequence, rows, GRAIN, write).await;
-        Ok(tensors.into_iter().map(Storage::Host).collect())
+        Ok(tensors.into_iter().map(TensorStorage::Host).collect())
     }
 
     /// # Safety
@@ -98,7 +98,7 @@ impl HostPictures {
                     let bytes =
                         picture.map(|picture| unsafe { self.buffer.get(self.layout.bytes(view, picture)) });
                     counters.convert.measure(|| match (bytes, &output.content, table) {
-                        (Some(bytes), Content::Images(format), Some(table)) => {
+                        (Some(bytes), OutputContent::Images(format), Some(table)) => {
                             tensor::pack(bytemuck::cast_slice(bytes), format, table, clip, (frame, frames))
                         }
                         (Some(bytes), ..) => clip[frame * len..][..len].copy_from_slice(&bytes[..len]),
@@ -118,7 +118,7 @@ pub fn render_sample(
     scratch: &mut [u8],
 ) -> Result<()> {
     let start = Instant::now();
-    let decoding = render(sample, &mut Carver(scratch), targets)?;
+    let decoding = render(sample, &mut BumpAllocator(scratch), targets)?;
     counters.decode.add(decoding);
     counters.process.add(start.elapsed().saturating_sub(decoding));
     Ok(())

@@ -9,13 +9,13 @@ use smallvec::SmallVec;
 use super::call;
 use crate::base::error::Result;
 use crate::base::geometry::Region;
-use crate::base::pixel::Rows;
-use crate::codec::{Header, Needs};
+use crate::base::pixel::DecodedRows;
+use crate::codec::{Header, ScratchNeeds};
 use crate::exec::PlannedSample;
-use crate::plan::{Action, Place, Plan, Slot, Step, Value};
+use crate::plan::{Action, Plan, Slot, Step, Value, ValuePlace};
 use crate::runtime::clock::TimeSum;
-use crate::runtime::host::Carver;
-use crate::steps::{BuiltInStep, Input, Resample, Resampler, Target};
+use crate::runtime::host::BumpAllocator;
+use crate::steps::{BuiltInStep, Resample, Resampler, StepInput, StepTarget};
 
 /// One image of a sample.
 #[derive(Clone, Copy)]
@@ -39,15 +39,15 @@ fn resamplings(plan: &Plan) -> impl Iterator<Item = (&Step, &Resample)> {
 }
 
 /// The memory that [`render`] uses.
-pub fn needs(PlannedSample { images, plan, .. }: &PlannedSample) -> Needs {
-    let mut most = Needs::default();
+pub fn needs(PlannedSample { images, plan, .. }: &PlannedSample) -> ScratchNeeds {
+    let mut most = ScratchNeeds::default();
     for (slot, region) in plan.regions() {
         let image = images[slot].encoded();
-        let Needs { scratch, library } = image.header.needs(image.file.len(), region);
+        let ScratchNeeds { scratch, library } = image.header.needs(image.file.len(), region);
         let filters = resamplings(plan)
             .filter(|(step, _)| step.inputs[0] == slot)
             .map(|(_, step)| step.scratch_bytes());
-        most = Needs {
+        most = ScratchNeeds {
             scratch: most.scratch.max(scratch + filters.sum::<usize>()),
             library: most.library.max(library),
         };
@@ -57,19 +57,19 @@ pub fn needs(PlannedSample { images, plan, .. }: &PlannedSample) -> Needs {
             most.scratch = most.scratch.max(step.scratch_bytes());
         }
     }
-    Needs { scratch: most.scratch + Carver::bytes::<u8>(plan.arena), ..most }
+    ScratchNeeds { scratch: most.scratch + BumpAllocator::bytes::<u8>(plan.arena), ..most }
 }
 
 /// Decodes a sample and writes each view of its plan. Returns the part of the time that was decoding.
 pub fn render(
     PlannedSample { images, plan, .. }: &PlannedSample,
-    scratch: &mut Carver,
+    scratch: &mut BumpAllocator,
     pictures: Targets,
 ) -> Result<Duration> {
     let mut memory = Memory { plan, arena: scratch.take(plan.arena), pictures };
     let mut decoding = Duration::ZERO;
     for (slot, region) in plan.regions() {
-        let (image, scratch) = (images[slot].encoded(), &mut Carver(scratch.0));
+        let (image, scratch) = (images[slot].encoded(), &mut BumpAllocator(scratch.0));
         let readers = resamplings(plan).filter(|(step, _)| step.inputs[0] == slot);
         let mut readers: SmallVec<[_; 2]> =
             readers.map(|(step, resample)| (step, Resampler::new(resample, scratch))).collect();
@@ -82,34 +82,41 @@ pub fn render(
             .into_iter()
             .for_each(|(step, resampler)| resampler.finish(cast_slice_mut(memory.split(step).1)));
     }
-    let is_done =
-        |step: &&Step| step.inputs.first().is_some_and(|&input| plan.values[input].place == Place::Source);
+    let is_done = |step: &&Step| {
+        step.inputs.first().is_some_and(|&input| plan.values[input].place == ValuePlace::Source)
+    };
     plan.steps
         .iter()
         .filter(|step| !is_done(step))
-        .try_for_each(|step| run(step, &mut memory, &mut Carver(scratch.0)))?;
+        .try_for_each(|step| run(step, &mut memory, &mut BumpAllocator(scratch.0)))?;
     Ok(decoding)
 }
 
 impl Encoded<'_> {
-    pub fn decode(&self, region: Region, scratch: &mut Carver, sink: &mut dyn FnMut(Rows)) -> Result<()> {
+    pub fn decode(
+        &self,
+        region: Region,
+        scratch: &mut BumpAllocator,
+        sink: &mut dyn FnMut(DecodedRows),
+    ) -> Result<()> {
         self.header.decode(self.file, region, scratch, sink).map_err(|cause| cause.of_image(self.name))
     }
 }
 
-fn run(step: &Step, memory: &mut Memory, scratch: &mut Carver) -> Result<()> {
+fn run(step: &Step, memory: &mut Memory, scratch: &mut BumpAllocator) -> Result<()> {
     let values = &memory.plan.values;
     let (inputs, target) = memory.split(step);
     let inputs = step.inputs.iter().map(|&slot| &values[slot]).zip(inputs);
     match &step.action {
         Action::BuiltIn(built_in) => {
-            let input = |(value, bytes): (&Value, _)| Input {
+            let input = |(value, bytes): (&Value, _)| StepInput {
                 pixels: cast_slice(bytes),
                 window: value.window,
                 size: value.shape.size(),
             };
             let inputs: SmallVec<[_; 4]> = inputs.map(input).collect();
-            let target = Target { pixels: cast_slice_mut(target), window: values[step.outputs.start].window };
+            let target =
+                StepTarget { pixels: cast_slice_mut(target), window: values[step.outputs.start].window };
             built_in.run(&inputs, target, scratch);
         }
         Action::Host(operator) => {
@@ -130,7 +137,7 @@ fn run(step: &Step, memory: &mut Memory, scratch: &mut Carver) -> Result<()> {
 
 /// The bytes of a value in the arena.
 fn memory_of(value: &Value) -> Range<usize> {
-    let Place::Arena(start) = value.place else { unreachable!("only such values are asked for") };
+    let ValuePlace::Arena(start) = value.place else { unreachable!("only such values are asked for") };
     start..start + value.stored_bytes()
 }
 
@@ -145,7 +152,7 @@ impl Memory<'_, '_> {
     fn split(&mut self, step: &Step) -> (SmallVec<[&[u8]; 4]>, &mut [u8]) {
         let values = &self.plan.values;
         let (before, target, after): (&[u8], &mut [u8], &[u8]) = match values[step.outputs.start].place {
-            Place::View(view) => (self.arena, self.pictures.views[view], &[]),
+            ValuePlace::View(view) => (self.arena, self.pictures.views[view], &[]),
             _ => {
                 let (start, end) = (
                     memory_of(&values[step.outputs.start]).start,
@@ -157,10 +164,10 @@ impl Memory<'_, '_> {
             }
         };
         let input = |&slot: &Slot| match values[slot].place {
-            Place::Arena(start) if start < before.len() => &before[start..],
-            Place::Arena(start) => &after[start - before.len() - target.len()..],
-            Place::Carried { view, picture } => (self.pictures.carried)(view, picture),
-            Place::Source | Place::View(_) | Place::Unused => &[],
+            ValuePlace::Arena(start) if start < before.len() => &before[start..],
+            ValuePlace::Arena(start) => &after[start - before.len() - target.len()..],
+            ValuePlace::Carried { view, picture } => (self.pictures.carried)(view, picture),
+            ValuePlace::Source | ValuePlace::View(_) | ValuePlace::Unused => &[],
         };
         (step.inputs.iter().map(input).collect(), target)
     }

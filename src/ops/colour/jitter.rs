@@ -4,7 +4,7 @@ use crate::ops::Args;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 
-const FACTORS: Kind = numbers(real(0.0, 100.0), &[1, 2]);
+const FACTORS: ParameterKind = numbers(real(0.0, 100.0), &[1, 2]);
 
 pub const COLOR_JITTER: Operator = Operator {
     name: "color_jitter",

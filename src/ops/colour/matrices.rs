@@ -52,7 +52,7 @@ pub const COLOR_MATRIX: Operator = Operator {
 };
 
 const TO_YIQ: Matrix = [[0.299, 0.587, 0.114], [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]];
-const FACTOR: Kind = one(real(0.0, 2.5));
+const FACTOR: ParameterKind = one(real(0.0, 2.5));
 
 pub const COLOR_TWIST: Operator = Operator {
     name: "color_twist",

@@ -4,7 +4,7 @@ use crate::plan::Chain;
 use crate::steps::Convolve;
 
 const KERNEL_SIZE: Parameter =
-    required("kernel_size", Kind::Odd(2), "One length, or `[along x, along y]`, as in torchvision.");
+    required("kernel_size", ParameterKind::Odd(2), "One length, or `[along x, along y]`, as in torchvision.");
 
 pub const GAUSSIAN_BLUR: Operator = Operator {
     name: "gaussian_blur",
@@ -58,7 +58,7 @@ pub const MOTION_BLUR: Operator = Operator {
     summary: "Takes the mean of the pixels nearest to points on a line through each pixel, one pixel apart.",
     example: "kernel_size = 15, angle = 20",
     parameters: &[
-        required("kernel_size", Kind::Odd(1), "The number of points."),
+        required("kernel_size", ParameterKind::Odd(1), "The number of points."),
         preset(
             "angle",
             one(DEGREES),

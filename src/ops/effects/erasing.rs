@@ -12,19 +12,19 @@ pub const RANDOM_ERASING: Operator = Operator {
     parameters: &[
         preset(
             "scale",
-            Kind::Range(real(0.0, 1.0)),
+            ParameterKind::Range(real(0.0, 1.0)),
             "[0.02, 0.33]",
             "The range of its area, as a share of the image's.",
         ),
         preset(
             "ratio",
-            Kind::Range(real(0.001, 1000.0)),
+            ParameterKind::Range(real(0.001, 1000.0)),
             "[0.3, 3.3]",
             "The range of its height over its width, drawn evenly on a log scale.",
         ),
         preset(
             "value",
-            Kind::ColourOr("random"),
+            ParameterKind::ColourOr("random"),
             "0",
             "Its colour in levels, before any normalisation, or even noise.",
         ),

@@ -10,7 +10,7 @@ pub const FOG: Operator = Operator {
     parameters: &[
         preset("density", SHARE, "0.6", "The share where the fog is thickest."),
         preset("scale", one(real(0.01, 10.0)), "0.3", "The size of a cloud, as a share of the longer side."),
-        preset("color", Kind::COLOUR, "230", "A grey, or `[red, green, blue]`."),
+        preset("color", ParameterKind::COLOUR, "230", "A grey, or `[red, green, blue]`."),
         P,
     ],
     lower: |args, chain| {
@@ -41,7 +41,7 @@ pub const RAIN: Operator = Operator {
             "In degrees from the vertical. Above 0 the rain falls to the right.",
         ),
         preset("opacity", SHARE, "0.6", "How far a streak moves a pixel towards its colour."),
-        preset("color", Kind::COLOUR, "210", "A grey, or `[red, green, blue]`."),
+        preset("color", ParameterKind::COLOUR, "210", "A grey, or `[red, green, blue]`."),
         P,
     ],
     lower: |args, chain| {

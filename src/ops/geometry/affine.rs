@@ -5,7 +5,7 @@ use crate::base::matrix::Matrix;
 use crate::ops::Args;
 use crate::ops::declare::*;
 use crate::plan::Chain;
-use crate::steps::{Map, Warp};
+use crate::steps::{Warp, WarpMap};
 
 pub const CENTER: Parameter = optional(
     "center",
@@ -80,7 +80,7 @@ pub const RANDOM_AFFINE: Operator = Operator {
             "[0, 0]",
             "The greatest shift, as shares of `[width, height]`.",
         ),
-        preset("scale", Kind::Range(SCALE), "[1, 1]", "The range of the scale."),
+        preset("scale", ParameterKind::Range(SCALE), "[1, 1]", "The range of the scale."),
         preset(
             "shear",
             numbers(SHEAR, &[1, 2, 4]),
@@ -163,5 +163,5 @@ pub fn warp(args: &Args, chain: &mut Chain, back: Matrix, size: Size) -> Result<
     if back == matrix::scaling([1.0; 2], [left.round(), top.round()]) {
         return chain.frame(top as i64, left as i64, size, None, fill);
     }
-    chain.warp(Warp { map: Map::affine(&back, size, filter), filter, fill }, matrix::inverse(&back), size)
+    chain.warp(Warp { map: WarpMap::affine(&back, size, filter), filter, fill }, matrix::inverse(&back), size)
 }

@@ -2,7 +2,7 @@ use crate::base::geometry::Size;
 use crate::ops::Args;
 use crate::ops::declare::*;
 
-const OFFSET: Kind = one(whole(-LENGTH.max, LENGTH.max));
+const OFFSET: ParameterKind = one(whole(-LENGTH.max, LENGTH.max));
 
 pub const CROP: Operator = Operator {
     name: "crop",

@@ -3,10 +3,10 @@ use crate::base::geometry::{Region, Size};
 use crate::ops::Args;
 use crate::ops::args::sides;
 use crate::ops::declare::*;
-use crate::plan::{Chain, Tracked};
+use crate::plan::{Chain, TrackedObject};
 
-const SCALE: Kind = one(real(0.001, 1.0));
-const ASPECT: Kind = one(real(0.001, 1000.0));
+const SCALE: ParameterKind = one(real(0.001, 1.0));
+const ASPECT: ParameterKind = one(real(0.001, 1000.0));
 
 pub const RANDOM_IOU_CROP: Operator = Operator {
     name: "random_iou_crop",
@@ -32,7 +32,7 @@ pub const RANDOM_IOU_CROP: Operator = Operator {
         ),
         P,
     ],
-    role: Role::NeedsBoxes,
+    role: OperatorRole::NeedsBoxes,
     lower,
     size: |_, _| None,
     ..PLAIN
@@ -41,14 +41,14 @@ pub const RANDOM_IOU_CROP: Operator = Operator {
 /// torchvision goes on without end where nothing fits.
 const ROUNDS: usize = 32;
 
-fn is_centred_in(object: &Tracked, Region { x, y }: Region) -> bool {
+fn is_centred_in(object: &TrackedObject, Region { x, y }: Region) -> bool {
     [(0, x), (1, y)].iter().all(|&(axis, span)| {
         let centre = (object.bounds[axis] + object.bounds[axis + 2]) / 2.0;
         (span.start as f64) < centre && centre < span.end as f64
     })
 }
 
-fn search(args: &Args, image: Size, objects: &[&Tracked]) -> Option<Region> {
+fn search(args: &Args, image: Size, objects: &[&TrackedObject]) -> Option<Region> {
     let (options, mut generator) = (args.numbers("sampler_options"), args.generator("rectangle"));
     let (least, most) = (args.number("min_scale"), args.number("max_scale"));
     let aspects = args.number("min_aspect_ratio")..=args.number("max_aspect_ratio");
@@ -61,7 +61,8 @@ fn search(args: &Args, image: Size, objects: &[&Tracked]) -> Option<Region> {
             let [top, left] = [image.height - height, image.width - width]
                 .map(|margin| (margin as f64 * generator.unit()) as usize);
             let region = Region::new(top, left, Size::new(height, width));
-            let fits = |object: &&Tracked| is_centred_in(object, region) && object.overlap(region) >= overlap;
+            let fits =
+                |object: &&TrackedObject| is_centred_in(object, region) && object.overlap(region) >= overlap;
             if aspects.contains(&(width as f64 / height as f64)) && objects.iter().any(fits) {
                 return Some(region);
             }

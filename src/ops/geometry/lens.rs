@@ -2,7 +2,7 @@ use crate::base::error::Result;
 use crate::ops::Args;
 use crate::ops::declare::*;
 use crate::plan::Chain;
-use crate::steps::{Map, Warp};
+use crate::steps::{Warp, WarpMap};
 
 pub const FISHEYE: Operator = Operator {
     name: "fisheye",
@@ -48,7 +48,7 @@ pub const LENS_CORRECTION: Operator = Operator {
 fn distort(args: &Args, chain: &mut Chain, terms: [f64; 3]) -> Result<()> {
     let size = chain.size();
     chain.warp(
-        Warp { map: Map::radial(terms, size), filter: args.interpolation(), fill: args.colour("fill") },
+        Warp { map: WarpMap::radial(terms, size), filter: args.interpolation(), fill: args.colour("fill") },
         None,
         size,
     )

@@ -9,11 +9,11 @@ pub const LETTERBOX: Operator = Operator {
         SIZE,
         preset(
             "align",
-            Kind::Choice(&["center", "top_left"]),
+            ParameterKind::Choice(&["center", "top_left"]),
             "\"center\"",
             "Where the image lies. An odd pixel of padding goes to the right or the bottom.",
         ),
-        preset("upscale", Kind::Flag, "true", "Whether a smaller image is enlarged."),
+        preset("upscale", ParameterKind::Flag, "true", "Whether a smaller image is enlarged."),
         INTERPOLATION,
         FILL,
         P,

@@ -11,7 +11,7 @@ pub const PADDING: Parameter = required(
 
 pub const PADDING_MODE: Parameter = preset(
     "padding_mode",
-    Kind::Choice(&["constant", "edge", "reflect", "symmetric"]),
+    ParameterKind::Choice(&["constant", "edge", "reflect", "symmetric"]),
     "\"constant\"",
     "`fill`, the outermost pixels, or the mirror image without or with those.",
 );
@@ -58,7 +58,7 @@ pub const RANDOM_ZOOM_OUT: Operator = Operator {
     parameters: &[
         preset(
             "side_range",
-            Kind::Range(real(1.0, 16.0)),
+            ParameterKind::Range(real(1.0, 16.0)),
             "[1.0, 4.0]",
             "The range of the canvas's side over the image's.",
         ),

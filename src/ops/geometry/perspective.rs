@@ -4,9 +4,9 @@ use crate::base::matrix::Matrix;
 use crate::ops::Args;
 use crate::ops::declare::*;
 use crate::plan::Chain;
-use crate::steps::{Map, Warp};
+use crate::steps::{Warp, WarpMap};
 
-const POINTS: Kind = numbers(COORDINATE, &[8]);
+const POINTS: ParameterKind = numbers(COORDINATE, &[8]);
 
 pub const PERSPECTIVE: Operator = Operator {
     name: "perspective",
@@ -82,7 +82,10 @@ fn given_back(args: &Args) -> Result<Matrix> {
 
 fn warp(args: &Args, chain: &mut Chain, back: Matrix) -> Result<()> {
     let size = chain.size();
-    let warp =
-        Warp { map: Map::projective(&back, size), filter: args.interpolation(), fill: args.colour("fill") };
+    let warp = Warp {
+        map: WarpMap::projective(&back, size),
+        filter: args.interpolation(),
+        fill: args.colour("fill"),
+    };
     chain.warp(warp, matrix::inverse(&back), size)
 }

@@ -13,7 +13,7 @@ pub const RANDOM_CROP: Operator = Operator {
         Parameter { presence: Presence::Default("0"), ..PADDING },
         preset(
             "pad_if_needed",
-            Kind::Flag,
+            ParameterKind::Flag,
             "false",
             "Pads an image that is smaller than `size`, which otherwise fails.",
         ),

@@ -12,13 +12,13 @@ pub const RANDOM_RESIZED_CROP: Operator = Operator {
         SIZE,
         preset(
             "scale",
-            Kind::Range(real(0.0, 100.0)),
+            ParameterKind::Range(real(0.0, 100.0)),
             "[0.08, 1.0]",
             "The range of the rectangle's area, as a share of the image's.",
         ),
         preset(
             "ratio",
-            Kind::Range(real(0.001, 1000.0)),
+            ParameterKind::Range(real(0.001, 1000.0)),
             "[0.75, 1.3333333333333333]",
             "The range of its width over its height, drawn evenly on a log scale.",
         ),

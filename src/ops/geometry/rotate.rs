@@ -16,7 +16,7 @@ pub const ROTATE: Operator = Operator {
         NEAREST,
         preset(
             "expand",
-            Kind::Flag,
+            ParameterKind::Flag,
             "false",
             "Makes the result large enough for the whole image, turned about its centre.",
         ),

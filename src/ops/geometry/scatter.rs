@@ -3,7 +3,7 @@
 use crate::base::geometry::Size;
 use crate::base::matrix;
 use crate::ops::declare::*;
-use crate::steps::{Interpolation, Map, Warp};
+use crate::steps::{Interpolation, Warp, WarpMap};
 
 pub const PIXEL_JITTER: Operator = Operator {
     name: "pixel_jitter",
@@ -19,7 +19,7 @@ pub const PIXEL_JITTER: Operator = Operator {
         P,
     ],
     lower: |args, chain| {
-        let map = Map::Jitter { seed: args.seed(), radius: args.number("radius") as u32 };
+        let map = WarpMap::Jitter { seed: args.seed(), radius: args.number("radius") as u32 };
         chain.warp(
             Warp { map, filter: Interpolation::Nearest, fill: 0 },
             Some(matrix::IDENTITY),

@@ -8,7 +8,7 @@ pub const BLEND: Operator = Operator {
               not get it keeps the first.",
     example: "from = [\"input\", \"mirrored\"], weight = 0.5",
     parameters: &[preset("weight", SHARE, "0.5", "The share of the second."), P],
-    role: Role::Joins,
+    role: OperatorRole::Joins,
     lower: |args, chain| {
         let (size, second) = (chain.size(), args.scene.others[0].clone());
         if second.size() != size {

@@ -19,7 +19,7 @@ pub const MOSAIC: Operator = Operator {
         ),
         preset(
             "center",
-            Kind::Range(real(0.0, 1.0)),
+            ParameterKind::Range(real(0.0, 1.0)),
             "[0.25, 0.75]",
             "The range of the point, as a share of each side.",
         ),
@@ -27,7 +27,7 @@ pub const MOSAIC: Operator = Operator {
         NUM_CLASSES,
         P,
     ],
-    role: Role::Mixes { rows: 4, per_batch: false },
+    role: OperatorRole::Mixes { rows: 4, per_batch: false },
     lower,
     size: |args, input| {
         let input = input.or(args.given("size").map(|_| Size::default()));

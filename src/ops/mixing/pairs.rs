@@ -20,7 +20,7 @@ const PAIR: Operator = Operator {
         NUM_CLASSES,
         P,
     ],
-    role: Role::Mixes { rows: 2, per_batch: true },
+    role: OperatorRole::Mixes { rows: 2, per_batch: true },
     ..PLAIN
 };
 

@@ -10,7 +10,7 @@ pub const AUTO_AUGMENT: Operator = Operator {
     parameters: &[
         preset(
             "policy",
-            Kind::Choice(&["imagenet", "cifar10", "svhn"]),
+            ParameterKind::Choice(&["imagenet", "cifar10", "svhn"]),
             "\"imagenet\"",
             "The data that the pairs were learned on.",
         ),

@@ -3,7 +3,7 @@ use crate::ops::declare::*;
 
 const OPS: Parameter = required(
     "ops",
-    Kind::Special("a list of operators"),
+    ParameterKind::Special("a list of operators"),
     "Each takes and gives one image, and keeps its own `p`.",
 );
 
@@ -20,7 +20,7 @@ pub const ONE_OF: Operator = Operator {
         ),
         P,
     ],
-    role: Role::Chooses,
+    role: OperatorRole::Chooses,
     lower: |args, chain| {
         let (ops, weights) = (&args.call.children, args.numbers("weights"));
         let chosen = args
@@ -46,8 +46,8 @@ pub const SEQUENCE: Operator = Operator {
     name: "sequence",
     summary: "Runs several operators one after another, under one `p`.",
     example: "ops = [{ op = \"grayscale\" }, { op = \"solarize\", threshold = 160 }]",
-    parameters: &[OPS, preset("shuffle", Kind::Flag, "false", "Runs them in a random order."), P],
-    role: Role::Repeats,
+    parameters: &[OPS, preset("shuffle", ParameterKind::Flag, "false", "Runs them in a random order."), P],
+    role: OperatorRole::Repeats,
     lower: |args, chain| {
         let mut ops: Vec<_> = args.call.children.iter().collect();
         if args.flag("shuffle") {

@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 
 use crate::base::error::{Result, error};
-use crate::ops::Form;
+use crate::ops::WireType;
 
 #[derive(Clone, Debug)]
 pub enum Length {
@@ -16,14 +16,14 @@ pub enum Length {
 
 /// The names that a length may use.
 #[derive(Clone, Copy)]
-pub struct Names<'a> {
+pub struct LengthNames<'a> {
     pub inputs: usize,
-    pub operands: &'a [Form],
+    pub operands: &'a [WireType],
     /// Empty for one that is not a whole number.
     pub scalars: &'a [&'a str],
 }
 
-impl Names<'_> {
+impl LengthNames<'_> {
     /// `in0` or `out0`.
     pub fn operand(&self, name: &str) -> Option<usize> {
         let number = |prefix: &str| name.strip_prefix(prefix)?.parse::<u16>().ok().map(usize::from);
@@ -51,7 +51,7 @@ impl Names<'_> {
 const MAX_TEXT: usize = 256;
 
 impl Length {
-    pub fn parse(text: &str, names: Names) -> Result<Self> {
+    pub fn parse(text: &str, names: LengthNames) -> Result<Self> {
         let spaced =
             "+-*/()".chars().fold(text.to_owned(), |text, sign| text.replace(sign, &format!(" {sign} ")));
         let mut words = spaced.split_whitespace().peekable();
@@ -68,7 +68,7 @@ impl Length {
     /// A sum at `level` 0, a product at 1, and a single value at 2. The error is the word at fault.
     fn terms<'a>(
         words: &mut Peekable<impl Iterator<Item = &'a str>>,
-        names: Names,
+        names: LengthNames,
         level: usize,
     ) -> Result<Self, &'a str> {
         let Some(signs) = ["+-", "*/"].get(level) else {
@@ -87,7 +87,7 @@ impl Length {
     }
 
     /// `None` where it depends on what is unknown. A division by 0 gives 0.
-    pub fn value(&self, operands: &[Form], scalars: &[Option<f64>]) -> Option<i64> {
+    pub fn value(&self, operands: &[WireType], scalars: &[Option<f64>]) -> Option<i64> {
         match self {
             Self::Number(number) => Some(*number),
             Self::Axis(operand, Some(axis)) => operands[*operand].axes[*axis].map(|len| len as i64),

@@ -4,25 +4,28 @@ mod length;
 
 use std::sync::Arc;
 
-pub use length::{Length, Names};
+pub use length::{Length, LengthNames};
 
 use super::declare::*;
-use super::{Args, Call, Domain, Form, Number};
+use super::{Args, Domain, NumberSetting, OperatorCall, WireType};
 use crate::base::element::ElementType;
 use crate::base::error::{Result, error};
 use crate::base::format::DType;
 use crate::plan::custom::{CustomOperator, Scalars};
-use crate::plan::{Action, Chain, Draft, HostCall, KernelCall, Picture};
+use crate::plan::{Action, Chain, HostCall, KernelCall, Picture, PlanDraft};
 
 const RESULTS: Parameter = optional(
     "results",
-    Kind::Special("a table of results"),
+    ParameterKind::Special("a table of results"),
     "The form of each, in order. By default there is one, like the first input.",
 );
-const SCALARS: Parameter =
-    optional("scalars", Kind::Special("a table of `int`, `float` and `bool` values"), "Each may be a draw.");
-const TEXT: Kind = Kind::Special("text");
-const LENGTHS: Kind = Kind::Special("1 to 3 lengths");
+const SCALARS: Parameter = optional(
+    "scalars",
+    ParameterKind::Special("a table of `int`, `float` and `bool` values"),
+    "Each may be a draw.",
+);
+const TEXT: ParameterKind = ParameterKind::Special("text");
+const LENGTHS: ParameterKind = ParameterKind::Special("1 to 3 lengths");
 
 pub const ALL: &[Operator] = &[
     Operator {
@@ -40,7 +43,7 @@ pub const ALL: &[Operator] = &[
             ),
             optional(
                 "search",
-                Kind::Special("a list of folders"),
+                ParameterKind::Special("a list of folders"),
                 "Where that file may be. By default it is beside the pipeline file.",
             ),
             optional("options", TEXT, "Further build options."),
@@ -54,7 +57,7 @@ pub const ALL: &[Operator] = &[
             optional("local", LENGTHS, "The items of a work-group. `global` is rounded up to whole groups."),
             P,
         ],
-        role: Role::Kernel,
+        role: OperatorRole::Kernel,
         lower,
         size,
         ..PLAIN
@@ -64,7 +67,7 @@ pub const ALL: &[Operator] = &[
         summary: "Runs your own Rust operator, on the host.",
         example: "name = \"negative\"",
         parameters: &[required("name", TEXT, "The name that `Spec::operator` gave it."), RESULTS, SCALARS, P],
-        role: Role::Rust,
+        role: OperatorRole::Rust,
         lower,
         size,
         ..PLAIN
@@ -79,17 +82,17 @@ fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
 }
 
 fn size(args: &Args, input: Option<crate::base::geometry::Size>) -> Option<crate::base::geometry::Size> {
-    Some(args.call.user.as_ref()?.forms(&[Form::image(input)]).ok()?[0].shape()?.size())
+    Some(args.call.user.as_ref()?.forms(&[WireType::image(input)]).ok()?[0].shape()?.size())
 }
 
-pub struct User {
+pub struct UserOperator {
     pub name: Arc<str>,
-    pub code: Code,
-    pub results: Vec<Outcome>,
+    pub code: UserCode,
+    pub results: Vec<UserResult>,
     pub scalars: Vec<Scalar>,
 }
 
-pub enum Code {
+pub enum UserCode {
     /// `None` until the program has given it.
     Rust(Option<Arc<dyn CustomOperator>>),
     /// `number` is its place among the pipeline's kernels.
@@ -97,7 +100,7 @@ pub enum Code {
 }
 
 /// The form of one result.
-pub struct Outcome {
+pub struct UserResult {
     pub name: String,
     pub element: ElementType,
     pub axes: Vec<Length>,
@@ -107,11 +110,11 @@ pub struct Scalar {
     pub name: Arc<str>,
     /// `I32`, `F32` or `Bool`.
     pub dtype: DType,
-    pub value: Given,
+    pub value: ScalarValue,
 }
 
-pub enum Given {
-    Number(Domain, Number),
+pub enum ScalarValue {
+    Number(Domain, NumberSetting),
     Length(Length),
 }
 
@@ -119,17 +122,21 @@ pub enum Given {
 const MAX_BYTES: i64 = 1 << 30;
 const MAX_ITEMS: i64 = 1 << 30;
 
-impl User {
+impl UserOperator {
     /// The forms of the results, as far as they are known before the run.
-    pub fn forms(&self, inputs: &[Form]) -> Result<Vec<Form>> {
+    pub fn forms(&self, inputs: &[WireType]) -> Result<Vec<WireType>> {
         let constant = |scalar: &Scalar| {
-            if let Given::Number(_, Number::Constant(value)) = scalar.value { Some(value) } else { None }
+            if let ScalarValue::Number(_, NumberSetting::Constant(value)) = scalar.value {
+                Some(value)
+            } else {
+                None
+            }
         };
         self.forms_with(inputs, &self.scalars.iter().map(constant).collect::<Vec<_>>())
     }
 
-    fn forms_with(&self, inputs: &[Form], scalars: &[Option<f64>]) -> Result<Vec<Form>> {
-        let form = |Outcome { name, element, axes }: &Outcome| {
+    fn forms_with(&self, inputs: &[WireType], scalars: &[Option<f64>]) -> Result<Vec<WireType>> {
+        let form = |UserResult { name, element, axes }: &UserResult| {
             let axes: Vec<_> = axes.iter().map(|axis| axis.value(inputs, scalars)).collect();
             let known: Vec<_> = axes.iter().flatten().collect();
             let bytes = known.iter().fold(element.bytes() as i64, |bytes, &&len| bytes.saturating_mul(len));
@@ -141,7 +148,10 @@ impl User {
                 )
                 .with_help("each must be 1 or more, and the result at most 1 GiB"));
             }
-            Ok(Form { element: *element, axes: axes.iter().map(|len| len.map(|len| len as usize)).collect() })
+            Ok(WireType {
+                element: *element,
+                axes: axes.iter().map(|len| len.map(|len| len as usize)).collect(),
+            })
         };
         self.results.iter().map(form).collect()
     }
@@ -149,25 +159,25 @@ impl User {
     pub(super) fn lower(
         &self,
         args: &Args,
-        draft: &mut Draft,
+        draft: &mut PlanDraft,
         inputs: &mut [Picture],
     ) -> Result<Vec<Picture>> {
         let draw = |scalar: &Scalar| match &scalar.value {
-            Given::Number(domain, number) => {
+            ScalarValue::Number(domain, number) => {
                 Some(number.draw(*domain, args.keys.with_name("scalars").with_name(&scalar.name), 0))
             }
-            Given::Length(_) => None,
+            ScalarValue::Length(_) => None,
         };
         let drawn: Vec<_> = self.scalars.iter().map(draw).collect();
-        let mut operands: Vec<Form> = inputs.iter().map(|input| input.shape().into()).collect();
+        let mut operands: Vec<WireType> = inputs.iter().map(|input| input.shape().into()).collect();
         operands.extend(self.forms_with(&operands, &drawn)?);
         let length = |length: &Length| length.value(&operands, &drawn).expect("a sample's shapes are known");
         let values = self.scalars.iter().zip(&drawn).map(|(scalar, drawn)| match &scalar.value {
-            Given::Length(given) => (scalar, length(given) as f64),
-            Given::Number(..) => (scalar, drawn.unwrap_or_default()),
+            ScalarValue::Length(given) => (scalar, length(given) as f64),
+            ScalarValue::Number(..) => (scalar, drawn.unwrap_or_default()),
         });
         let action = match &self.code {
-            Code::Rust(operator) => Action::Host(HostCall {
+            UserCode::Rust(operator) => Action::Host(HostCall {
                 name: self.name.clone(),
                 operator: operator.clone().expect("starting has checked that it is there"),
                 scalars: Scalars {
@@ -175,7 +185,7 @@ impl User {
                     seed: args.generator("seed").next(),
                 },
             }),
-            Code::Kernel { number, global, local } => {
+            UserCode::Kernel { number, global, local } => {
                 let sides = |given: &[Length]| [0, 1, 2].map(|axis| given.get(axis).map_or(1, length));
                 let (items, group) = (sides(global), sides(local));
                 if items.iter().chain(&group).any(|&side| side < 1)
@@ -197,12 +207,12 @@ impl User {
                 })
             }
         };
-        let shapes = operands[inputs.len()..].iter().filter_map(Form::shape).collect();
+        let shapes = operands[inputs.len()..].iter().filter_map(WireType::shape).collect();
         Ok(Picture::results(draft, action, inputs, shapes))
     }
 }
 
-impl Call {
+impl OperatorCall {
     /// The name that errors give it.
     pub fn name(&self) -> &str {
         self.user.as_ref().map_or(self.operator.name, |user| &user.name)

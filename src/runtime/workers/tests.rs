@@ -9,8 +9,8 @@ use super::*;
 type Log = Arc<Mutex<Vec<(char, usize)>>>;
 
 /// A pool of one thread, which begins no work until the sender is dropped.
-fn paused_pool() -> (Arc<Pool>, mpsc::Sender<()>) {
-    let pool = Pool::new("test", 1).unwrap();
+fn paused_pool() -> (Arc<ThreadPool>, mpsc::Sender<()>) {
+    let pool = ThreadPool::new("test", 1).unwrap();
     let (pause, resumed) = mpsc::channel();
     let (begin, begun) = mpsc::channel();
     pool.threads.spawn(move || {
@@ -23,7 +23,7 @@ fn paused_pool() -> (Arc<Pool>, mpsc::Sender<()>) {
 
 /// Submits `count` items to a paused pool. Each logs `name` and its index when it runs.
 fn submit<'a>(
-    workers: &'a Workers,
+    workers: &'a PoolClient,
     log: &Log,
     name: char,
     order: u64,
@@ -38,7 +38,7 @@ fn submit<'a>(
 
 #[test]
 fn each_item_runs_once_and_results_come_in_order() {
-    let workers = Workers::new(Pool::new("test", 3).unwrap());
+    let workers = PoolClient::new(ThreadPool::new("test", 3).unwrap());
     for (count, grain) in [(0, 1), (1, 8), (10, 3), (100, 7), (100, 1000)] {
         let runs = Arc::new(AtomicUsize::new(0));
         let counter = runs.clone();
@@ -55,7 +55,7 @@ fn each_item_runs_once_and_results_come_in_order() {
 #[test]
 fn a_pipelines_oldest_batch_runs_first() {
     let (pool, pause) = paused_pool();
-    let workers = Workers::new(pool);
+    let workers = PoolClient::new(pool);
     let log = Log::default();
     let batches =
         [('c', 7), ('a', 5), ('b', 6)].map(|(name, order)| submit(&workers, &log, name, order, 2, 1));
@@ -67,7 +67,7 @@ fn a_pipelines_oldest_batch_runs_first() {
 #[test]
 fn pipelines_take_turns_by_the_chunk_whatever_their_batch_numbers() {
     let (pool, pause) = paused_pool();
-    let [first, second] = [pool.clone(), pool].map(Workers::new);
+    let [first, second] = [pool.clone(), pool].map(PoolClient::new);
     let log = Log::default();
     let batches = [submit(&first, &log, 'a', 0, 5, 2), submit(&second, &log, 'b', 1000, 2, 1)];
     drop(pause);
@@ -78,7 +78,7 @@ fn pipelines_take_turns_by_the_chunk_whatever_their_batch_numbers() {
 #[test]
 fn dropping_the_future_withdraws_its_items_and_no_others() {
     let (pool, pause) = paused_pool();
-    let [first, second] = [pool.clone(), pool].map(Workers::new);
+    let [first, second] = [pool.clone(), pool].map(PoolClient::new);
     let log = Log::default();
     let withdrawn = submit(&first, &log, 'a', 0, 3, 1);
     let kept = submit(&second, &log, 'b', 1, 2, 1);
@@ -92,7 +92,7 @@ fn dropping_the_future_withdraws_its_items_and_no_others() {
 
 #[test]
 fn a_panic_reaches_the_caller_and_the_pool_works_on() {
-    let workers = Workers::new(Pool::new("test", 1).unwrap());
+    let workers = PoolClient::new(ThreadPool::new("test", 1).unwrap());
     let failing = workers.map(0, 4, 1, |item| {
         if item == 2 {
             resume_unwind(Box::new(item));

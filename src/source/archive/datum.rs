@@ -11,7 +11,7 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::base::error::{Error, Result, error};
-use crate::data::field::Number;
+use crate::data::field::ParsedNumber;
 
 /// The most bytes that are parsed for a label or a tensor.
 pub const MOST_PARSED: usize = 4 << 20;
@@ -80,26 +80,26 @@ impl Selected<'_> {
     /// The one whole number that it is, also as text or within a list of one.
     pub fn whole_number(&self) -> Option<i64> {
         let number = match (self, self.name()) {
-            (Self::Json(json), None) => Number::parse(without_brackets(json)),
-            (_, text) => Number::parse(&text?),
+            (Self::Json(json), None) => ParsedNumber::parse(without_brackets(json)),
+            (_, text) => ParsedNumber::parse(&text?),
         };
         match number? {
-            Number::Whole(whole) => whole.try_into().ok(),
+            ParsedNumber::Whole(whole) => whole.try_into().ok(),
             // NumPy's `savetxt` writes 3 as 3.000000000000000000e+00.
-            Number::Real(real) => (real.fract() == 0.0 && real.abs() < 1e15).then_some(real as i64),
+            ParsedNumber::Real(real) => (real.fract() == 0.0 && real.abs() < 1e15).then_some(real as i64),
         }
     }
 
     /// Exactly `count` numbers, from nested lists or from text with spaces or commas between them.
-    pub fn numbers(&self, count: usize) -> Option<Vec<Number>> {
+    pub fn numbers(&self, count: usize) -> Option<Vec<ParsedNumber>> {
         let (name, is_json) = (self.name(), matches!(self, Self::Json(_)));
         let text = name.as_deref().unwrap_or(self.as_written());
         let is_gap =
             |letter: char| letter.is_whitespace() || ",;[]".contains(letter) || is_json && letter == '"';
         let number = |word| match word {
-            "true" if is_json => Some(Number::Whole(1)),
-            "false" if is_json => Some(Number::Whole(0)),
-            _ => Number::parse(word),
+            "true" if is_json => Some(ParsedNumber::Whole(1)),
+            "false" if is_json => Some(ParsedNumber::Whole(0)),
+            _ => ParsedNumber::parse(word),
         };
         let words = text.split(is_gap).filter(|word| !word.is_empty());
         words.take(count + 1).map(number).collect::<Option<Vec<_>>>().filter(|all| all.len() == count)

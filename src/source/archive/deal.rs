@@ -1,7 +1,7 @@
 //! Which parts of which files a rank reads in one pass over the source.
 
 use super::Archive;
-use crate::base::random::Key;
+use crate::base::random::DrawKey;
 
 /// A run of one file's samples.
 #[derive(Clone, Copy)]
@@ -15,8 +15,8 @@ pub struct Piece {
 }
 
 impl Archive {
-    pub(super) fn key(&self, pass: u64) -> Key {
-        Key::new(self.order.seed).with(pass)
+    pub(super) fn key(&self, pass: u64) -> DrawKey {
+        DrawKey::new(self.order.seed).with(pass)
     }
 
     /// The files are shuffled as a whole and then dealt, so every rank sees all parts of the data.

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::channel::Stop;
-use super::part::{self, CheckedReader, OpenFile, Part};
+use super::part::{self, CheckedReader, FileRange, OpenFile};
 use super::shard::{Location, Shard};
 use super::storage::{Blob, BlobWriter};
 use super::unpack::Compression;
@@ -210,9 +210,9 @@ impl<'a> Input<'a> {
     }
 
     /// Such a run as a place in the file, where it can be read later. Nothing is consumed.
-    pub fn part(&self, head: &[u8], len: u64) -> Option<Part> {
+    pub fn part(&self, head: &[u8], len: u64) -> Option<FileRange> {
         let Bytestream::Lent(_, file) = &self.bytes else { return None };
-        Some(Part { file: file.clone(), start: self.offset - head.len() as u64, len })
+        Some(FileRange { file: file.clone(), start: self.offset - head.len() as u64, len })
     }
 
     pub fn skip(&mut self, len: u64) -> Result<()> {

@@ -11,8 +11,8 @@ use super::samples::{Mark, Purpose, Sample, Samples};
 use super::state::{Fingerprint, Spot};
 use super::storage::PAGE;
 use crate::base::error::{Error, Result, error};
-use crate::base::random::Key;
-use crate::source::media::Census;
+use crate::base::random::DrawKey;
+use crate::source::media::FileCounts;
 
 const AHEAD_BYTES: u64 = 8 << 20;
 /// Samples travel together up to these bounds, so that threads seldom wake each other.
@@ -23,7 +23,7 @@ const OVERHEAD: u64 = 256;
 
 pub struct Item {
     pub sample: Sample,
-    pub draws: Key,
+    pub draws: DrawKey,
     /// As in the file, so that no limit or way of reading changes the order.
     pub bytes: u64,
     after: Mark,
@@ -55,7 +55,7 @@ pub struct Task {
     /// What a checkpoint says of the file.
     pub expected: Option<Fingerprint>,
     /// Counts the members that are not used.
-    pub census: Option<Arc<Mutex<Census>>>,
+    pub census: Option<Arc<Mutex<FileCounts>>>,
 }
 
 pub struct Lane {

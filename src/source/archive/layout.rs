@@ -9,7 +9,7 @@ use super::datum::{Datum, Selected, Selector};
 use super::storage::Storage;
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::data::field::NumberField;
-use crate::source::{Content, Record};
+use crate::source::{Record, RecordContent};
 
 /// A message lists this many names of members or features, each up to this many letters.
 pub const MOST_LISTED: usize = 20;
@@ -67,7 +67,7 @@ impl Layout {
     pub fn record(
         &self,
         key: String,
-        image: Result<Content>,
+        image: Result<RecordContent>,
         storage: &Storage,
         find: impl Fn(&str) -> Result<Option<Datum>>,
     ) -> Result<Record> {

@@ -11,8 +11,8 @@ use super::input::Input;
 use super::storage::Blob;
 use super::tar;
 use crate::base::error::{Error, ErrorKind, Result, error};
-use crate::source::Content;
-use crate::source::media::{Census, FileFilter, HEAD_BYTES, Verdict};
+use crate::source::RecordContent;
+use crate::source::media::{FileCounts, FileFilter, FileVerdict, HEAD_BYTES};
 
 /// Longer ones are shortened, which bounds the memory that names take. No file system has such names.
 const LONGEST_PREFIX: usize = 4096;
@@ -31,7 +31,7 @@ pub struct Member {
     /// The suffix in lower case. It is empty for an image whose name has no dot.
     pub extension: String,
     /// Whether it is an image: by its name, or by its `head` where that has no extension.
-    pub verdict: Verdict,
+    pub verdict: FileVerdict,
     /// The bytes of its data that were read to tell that.
     head: Bytes,
     /// Its data, if that was kept. An error fails the sample that needs it.
@@ -42,14 +42,14 @@ pub struct Member {
 pub enum Data {
     Read(Blob),
     /// An image that stays in its shard until its turn.
-    Lent(super::Part),
+    Lent(super::FileRange),
 }
 
 impl Data {
-    pub fn into_content(self) -> Content {
+    pub fn into_content(self) -> RecordContent {
         match self {
             Self::Read(blob) => blob.into_content(),
-            Self::Lent(part) => Content::Part(part),
+            Self::Lent(part) => RecordContent::Part(part),
         }
     }
 }
@@ -88,7 +88,7 @@ impl Member {
 pub struct Members<'a> {
     reading: &'a Reading,
     /// Counts the members that are passed over.
-    census: Option<&'a Mutex<Census>>,
+    census: Option<&'a Mutex<FileCounts>>,
     /// Those whose data has been dealt with before their turn.
     pub queue: VecDeque<Member>,
     /// The one after those, whose data comes next in the file.
@@ -99,7 +99,7 @@ pub struct Members<'a> {
 }
 
 impl<'a> Members<'a> {
-    pub fn new(reading: &'a Reading, census: Option<&'a Mutex<Census>>) -> Self {
+    pub fn new(reading: &'a Reading, census: Option<&'a Mutex<FileCounts>>) -> Self {
         Self { reading, census, queue: VecDeque::new(), ahead: None, damage: None, has_ended: false }
     }
 
@@ -153,7 +153,7 @@ impl<'a> Members<'a> {
 
     pub fn count_unused(&self, path: impl FnOnce() -> String) {
         if let Some(census) = self.census {
-            census.lock().add(Path::new(&path()), Verdict::Other);
+            census.lock().add(Path::new(&path()), FileVerdict::Other);
         }
     }
 
@@ -182,14 +182,14 @@ impl<'a> Members<'a> {
                 let suffix = name.split_once('.').map(|(_, suffix)| suffix);
                 let filter = FileFilter::default();
                 let verdict = match suffix {
-                    Some(_) => filter.by_name(Path::new(name)).unwrap_or(Verdict::Other),
+                    Some(_) => filter.by_name(Path::new(name)).unwrap_or(FileVerdict::Other),
                     None if is_regular && self.reading.layout.image.is_empty() => {
                         head = input.bytes(len.min(HEAD_BYTES as u64))?;
                         filter.by_content(&head)
                     }
-                    None => Verdict::Other,
+                    None => FileVerdict::Other,
                 };
-                if suffix.is_some() || verdict != Verdict::Other {
+                if suffix.is_some() || verdict != FileVerdict::Other {
                     let prefix = &path[..path.len() - suffix.map_or(0, |suffix| suffix.len() + 1)];
                     let prefix = shortened(prefix, LONGEST_PREFIX);
                     let suffix = shortened(suffix.unwrap_or_default(), LONGEST_SUFFIX);

@@ -15,7 +15,7 @@ use super::lane::{Item, Lane, Task};
 use super::samples::Mark;
 use super::state::{self, Fingerprint, Spot, State};
 use crate::base::error::{Result, error};
-use crate::source::media::Census;
+use crate::source::media::FileCounts;
 
 /// A state holds the fingerprints of no more ended lanes than this, however many small files a window spans.
 const MOST_ENDED: usize = 64;
@@ -40,7 +40,7 @@ pub struct Mixer {
     /// Whether it is rebuilding a window that an earlier release began.
     is_rebuilding_old_window: bool,
     /// The members that its first pass did not use.
-    pub census: Arc<Mutex<Census>>,
+    pub census: Arc<Mutex<FileCounts>>,
 }
 
 impl Mixer {

@@ -42,7 +42,7 @@ pub use datum::Selector;
 #[cfg(fuzzing)]
 pub use fuzz::{fuzz_tar, fuzz_tfrecord};
 pub use layout::Layout;
-pub use part::Part;
+pub use part::FileRange;
 use serde_json::Value;
 
 use self::memory::MemoryPlan;
@@ -51,7 +51,7 @@ use self::shard::{REQUESTS, Shard};
 use self::storage::Storage;
 use super::declare::{FeedConfig, KindConfig, missing_path};
 use super::remote::{self, RemoteConfig};
-use super::{Feed, LastBatch, Order, Outline, Tickets};
+use super::{Feed, LastBatch, OrderConfig, SourceOutline, Tickets};
 use crate::base::error::{Error, Result, error};
 use crate::data::position::Cursor;
 use crate::data::schema::Schema;
@@ -128,13 +128,13 @@ impl Reading {
 
 struct Archive {
     config: ArchiveConfig,
-    order: Order,
+    order: OrderConfig,
     reading: Reading,
     shards: Vec<Shard>,
     /// Whether all shards were found with their sizes.
     has_sizes: bool,
     counts: Option<Vec<u64>>,
-    outline: Outline,
+    outline: SourceOutline,
     /// The files that are read at once, in their turn or before it.
     open_files: usize,
     findings: Findings,
@@ -155,7 +155,7 @@ impl KindConfig for ArchiveConfig {
 
 impl FeedConfig for ArchiveConfig {
     /// Finds the files, and may scan them.
-    fn open(&self, order: Order, max_bytes: u64) -> Result<Arc<dyn Feed>> {
+    fn open(&self, order: OrderConfig, max_bytes: u64) -> Result<Arc<dyn Feed>> {
         if self.paths.is_empty() {
             return Err(missing_path());
         }
@@ -179,8 +179,8 @@ impl FeedConfig for ArchiveConfig {
         if samples == Some(0) {
             return Err(no_samples(&shards));
         }
-        let uncounted = Outline { rows: order.batch_size, ..Outline::default() };
-        let outline = Outline {
+        let uncounted = SourceOutline { rows: order.batch_size, ..SourceOutline::default() };
+        let outline = SourceOutline {
             classes: self.classes.clone(),
             labels: Some(self.classes.len()).filter(|&classes| classes > 0),
             ..samples.map_or(Ok(uncounted), |samples| order.outline(samples))?
@@ -226,7 +226,7 @@ impl Archive {
 }
 
 impl Feed for Arc<Archive> {
-    fn outline(&self) -> &Outline {
+    fn outline(&self) -> &SourceOutline {
         &self.outline
     }
 

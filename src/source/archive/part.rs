@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::base::error::{Error, Result, error};
-use crate::source::Opened;
+use crate::source::OpenedBytes;
 
 /// What tells one version of a local file from another without reading it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,19 +55,20 @@ impl io::Read for CheckedReader {
 }
 
 #[derive(Clone)]
-pub struct Part {
+pub struct FileRange {
     pub file: Arc<OpenFile>,
     pub start: u64,
     pub len: u64,
 }
 
-impl Part {
-    pub fn open(&self) -> Opened<'_> {
+impl FileRange {
+    pub fn open(&self) -> OpenedBytes<'_> {
         let fill = |into: &mut [u8]| {
-            let read = Opened::Part { file: &self.file.file, start: self.start, len: self.len }.read(into);
+            let read =
+                OpenedBytes::Part { file: &self.file.file, start: self.start, len: self.len }.read(into);
             self.file.check_unchanged().and(read)
         };
-        Opened::Deferred { len: self.len, fill: Box::new(fill) }
+        OpenedBytes::Deferred { len: self.len, fill: Box::new(fill) }
     }
 }
 

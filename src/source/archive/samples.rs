@@ -11,8 +11,8 @@ use super::tfrecord::TfRecord;
 use super::webdataset::WebDataset;
 use super::{Format, Reading, part};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::source::media::Census;
-use crate::source::{Content, Record};
+use crate::source::media::FileCounts;
+use crate::source::{Record, RecordContent};
 
 pub struct Sample {
     pub record: Record,
@@ -27,7 +27,7 @@ pub struct Sample {
 impl Sample {
     /// The record of a sample that was passed over.
     pub fn unread(key: String) -> Record {
-        Record::new(key, Ok(Content::Encoded(Default::default())))
+        Record::new(key, Ok(RecordContent::Encoded(Default::default())))
     }
 
     fn failed(key: String, cause: Error) -> Self {
@@ -72,7 +72,7 @@ pub enum Purpose<'a> {
     /// No sample's data is wanted from a tar.
     Survey,
     /// Members that are not used are counted, if there is a census.
-    Read(Option<&'a Mutex<Census>>),
+    Read(Option<&'a Mutex<FileCounts>>),
 }
 
 pub struct Samples<'a> {

@@ -11,9 +11,9 @@ use memmap2::{MmapMut, MmapOptions};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::memory::MemoryPlan;
-use super::part::{OpenFile, Part};
+use super::part::{FileRange, OpenFile};
 use crate::base::error::{Error, Result, error};
-use crate::source::Content;
+use crate::source::RecordContent;
 
 /// A spill file takes this much before the next is begun. It vanishes with the last sample that lies in it.
 const SPILL_FILE_BYTES: u64 = 128 << 20;
@@ -33,7 +33,7 @@ const LARGE_PARSE: u64 = 64 << 10;
 pub enum Blob {
     Memory(Bytes),
     /// In a spill file.
-    Disk(Part),
+    Disk(FileRange),
 }
 
 impl Blob {
@@ -54,7 +54,7 @@ impl Blob {
     pub fn slice(&self, range: Range<usize>) -> Self {
         match self {
             Self::Memory(bytes) => Self::Memory(bytes.slice(range)),
-            Self::Disk(Part { file, start, .. }) => Self::Disk(Part {
+            Self::Disk(FileRange { file, start, .. }) => Self::Disk(FileRange {
                 file: file.clone(),
                 start: start + range.start as u64,
                 len: range.len() as u64,
@@ -62,10 +62,10 @@ impl Blob {
         }
     }
 
-    pub fn into_content(self) -> Content {
+    pub fn into_content(self) -> RecordContent {
         match self {
-            Self::Memory(bytes) => Content::Encoded(bytes),
-            Self::Disk(part) => Content::Part(part),
+            Self::Memory(bytes) => RecordContent::Encoded(bytes),
+            Self::Disk(part) => RecordContent::Part(part),
         }
     }
 }
@@ -130,14 +130,14 @@ impl Storage {
         writer.finish().bytes()
     }
 
-    fn place_on_disk(&self, len: u64) -> Result<Part> {
+    fn place_on_disk(&self, len: u64) -> Result<FileRange> {
         let mut spill = self.spill.lock();
         let (file, start) = match spill.0.upgrade() {
             Some(file) if spill.1 < SPILL_FILE_BYTES => (file, spill.1),
             _ => (Arc::new(OpenFile { file: new_spill_file().map_err(spill_failed)?, shard: None }), 0),
         };
         *spill = (Arc::downgrade(&file), start + len);
-        Ok(Part { file, start, len })
+        Ok(FileRange { file, start, len })
     }
 }
 
@@ -182,7 +182,7 @@ impl<T: AsRef<[u8]>> AsRef<[u8]> for Charged<T> {
 pub enum BlobWriter {
     Heap(Vec<u8>, Option<Charge>),
     Pages(Charged<MmapMut>, usize),
-    Disk(Part, u64),
+    Disk(FileRange, u64),
 }
 
 impl BlobWriter {
@@ -216,7 +216,7 @@ impl BlobWriter {
                 })
             }
             Self::Pages(pages, _) => Blob::Memory(Bytes::from_owner(pages)),
-            Self::Disk(part, written) => Blob::Disk(Part { len: written, ..part }),
+            Self::Disk(part, written) => Blob::Disk(FileRange { len: written, ..part }),
         }
     }
 }

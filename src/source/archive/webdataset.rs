@@ -15,8 +15,8 @@ use super::layout::{self, Layout, MOST_LISTED};
 use super::members::{Data, Member, Members, Use};
 use super::samples::{Mark, Parser, Sample};
 use crate::base::error::{Error, Result, error};
-use crate::source::media::{Census, FileFilter, HEAD_BYTES, Verdict};
-use crate::source::{Content, Record};
+use crate::source::media::{FileCounts, FileFilter, FileVerdict, HEAD_BYTES};
+use crate::source::{Record, RecordContent};
 
 /// Members wait while it is in doubt where their extensions begin. Past either bound, those that wait decide.
 /// The bounds are in terms of the file, so that no limit or way of reading changes the samples.
@@ -86,9 +86,9 @@ impl ImageRank {
             let is_named = layout.image.iter().any(|name| name == extension);
             return is_named.then_some(Self { is_dotted: false, is_unsupported: false, is_side_data: false });
         }
-        (member.verdict != Verdict::Other).then(|| Self {
+        (member.verdict != FileVerdict::Other).then(|| Self {
             is_dotted: extension.contains('.'),
-            is_unsupported: member.verdict != Verdict::Sample,
+            is_unsupported: member.verdict != FileVerdict::Sample,
             is_side_data: layout.wants(extension),
         })
     }
@@ -113,14 +113,14 @@ fn use_of(member: &Member, extension: &str, may_be_image: bool, layout: &Layout)
     match member.verdict {
         _ if layout.wants(extension) => Use::Bytes,
         // Its first bytes may show that it has a format that can be read after all.
-        Verdict::Unsupported(_) if may_be_image => Use::Bytes,
+        FileVerdict::Unsupported(_) if may_be_image => Use::Bytes,
         _ if may_be_image => Use::Image,
         _ => Use::Nothing,
     }
 }
 
 impl<'a> WebDataset<'a> {
-    pub fn new(reading: &'a Reading, keeps_data: bool, census: Option<&'a Mutex<Census>>) -> Self {
+    pub fn new(reading: &'a Reading, keeps_data: bool, census: Option<&'a Mutex<FileCounts>>) -> Self {
         let members = Members::new(reading, census);
         Self { reading, members, keeps_data, is_split: false, key: None, extensions: Extensions::default() }
     }
@@ -215,7 +215,7 @@ impl<'a> WebDataset<'a> {
         Ok(gathered)
     }
 
-    fn image(&self, gathered: &Gathered) -> Result<Content> {
+    fn image(&self, gathered: &Gathered) -> Result<RecordContent> {
         let Some((_, image)) = &gathered.image else {
             let missing = layout::no_image(self.extensions.first.iter().map(String::as_str));
             return Err(error!(
@@ -248,11 +248,11 @@ impl<'a> WebDataset<'a> {
         let _turn = storage.turn_to_parse(gathered.side_bytes);
         let mut record = layout.record(key, self.image(gathered), storage, find)?;
         if let Some((_, image)) = &gathered.image
-            && let (Verdict::Unsupported(_), Some(Ok(Data::Read(blob)))) = (image.verdict, &image.data)
+            && let (FileVerdict::Unsupported(_), Some(Ok(Data::Read(blob)))) = (image.verdict, &image.data)
         {
             let (path, bytes) = (image.path(), blob.bytes()?);
             let head = || Some(bytes[..bytes.len().min(HEAD_BYTES)].to_vec());
-            if let Verdict::Unsupported(format) = FileFilter::default().judge(path.as_ref(), head) {
+            if let FileVerdict::Unsupported(format) = FileFilter::default().judge(path.as_ref(), head) {
                 let failure = error!(Sample, "its image {path} is {format}, a format that cannot be read");
                 record.failure = Some(failure.with_help("convert it to JPEG or PNG"));
             }

@@ -4,18 +4,18 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Clip, Clipper, Extent, Look, VideoSet};
+use super::{Clip, ClipFrame, Clipper, VideoLength, VideoSet};
 use crate::base::error::Result;
-use crate::data::stamp::Stamp;
+use crate::data::stamp::FrameStamp;
 use crate::source::file::{Files, FilesConfig};
-use crate::source::report::{Subject, digest};
-use crate::source::{Opened, folder};
+use crate::source::report::{UpgradeSubject, digest};
+use crate::source::{OpenedBytes, folder};
 
 struct Folders {
     /// Folder after folder.
     images: Files,
     /// For each folder, its first image and its length.
-    folders: Vec<(usize, Extent)>,
+    folders: Vec<(usize, VideoLength)>,
     rate: f64,
 }
 
@@ -49,7 +49,7 @@ pub fn list(root: &Path, config: &FilesConfig, rate: f64) -> Result<(Files, Box<
         // A folder at the top is a video, and no class, unless it is listed as one.
         let label = if folder.iter().count() > 1 || config.classes.is_some() { frames[0].1 } else { -1 };
         samples.push((folder.into(), label));
-        let extent = Extent {
+        let extent = VideoLength {
             frames: frames.len(),
             duration: frames.len() as f64 / rate,
             frame_bytes: 0,
@@ -62,8 +62,8 @@ pub fn list(root: &Path, config: &FilesConfig, rate: f64) -> Result<(Files, Box<
     let classes =
         if samples.iter().any(|sample| sample.1 >= 0) { images.classes.clone() } else { Vec::new() };
     let mut report = std::mem::take(&mut images.report);
-    for upgrade in report.upgrades.iter_mut().filter(|upgrade| upgrade.subject == Subject::Files) {
-        upgrade.subject = Subject::InnerFiles;
+    for upgrade in report.upgrades.iter_mut().filter(|upgrade| upgrade.subject == UpgradeSubject::Files) {
+        upgrade.subject = UpgradeSubject::InnerFiles;
     }
     let videos = Files { root: images.root.clone(), samples, classes, report, ..Files::default() };
     Ok((videos, Box::new(Folders { images, folders, rate })))
@@ -75,7 +75,7 @@ impl VideoSet for Folders {
         vec![("the set of frames".into(), digest(names))]
     }
 
-    fn extent(&self, video: usize) -> Result<&Extent> {
+    fn extent(&self, video: usize) -> Result<&VideoLength> {
         Ok(&self.folders[video].1)
     }
 
@@ -88,7 +88,7 @@ impl VideoSet for Folders {
 struct FolderClip<'a> {
     images: &'a Files,
     first: usize,
-    stamps: Vec<Stamp>,
+    stamps: Vec<FrameStamp>,
 }
 
 impl FolderClip<'_> {
@@ -97,7 +97,7 @@ impl FolderClip<'_> {
     }
 
     /// Each file is open only while `with` runs, since the clips of all threads could use up the descriptors.
-    fn open<T>(&self, frame: usize, with: impl FnOnce(Opened) -> Result<T>) -> Result<T> {
+    fn open<T>(&self, frame: usize, with: impl FnOnce(OpenedBytes) -> Result<T>) -> Result<T> {
         self.images
             .open(self.index(frame))
             .and_then(with)
@@ -106,12 +106,12 @@ impl FolderClip<'_> {
 }
 
 impl Clip for FolderClip<'_> {
-    fn stamps(&self) -> &[Stamp] {
+    fn stamps(&self) -> &[FrameStamp] {
         &self.stamps
     }
 
-    fn look(&self, frame: usize) -> Result<Look> {
-        self.open(frame, |file| Ok(Look::File(file.len())))
+    fn look(&self, frame: usize) -> Result<ClipFrame> {
+        self.open(frame, |file| Ok(ClipFrame::File(file.len())))
     }
 
     fn read(&self, frames: &mut [(usize, &mut [u8])]) -> Result<()> {

@@ -11,7 +11,7 @@ use std::path::Path;
 use bytes::Bytes;
 #[cfg(feature = "video")]
 pub use sampling::SLACK;
-pub use sampling::{Extent, Sampling, Starts};
+pub use sampling::{ClipSampling, ClipStarts, VideoLength};
 #[cfg(feature = "video")]
 pub use videos::VideoConfig;
 
@@ -20,16 +20,16 @@ use super::report::digest;
 use super::zip::OrderedBy;
 use super::{Dataset, DatasetFacts, Media, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Result, error};
-use crate::base::random::Key;
-use crate::codec::Raw;
-use crate::data::stamp::Stamp;
+use crate::base::random::DrawKey;
+use crate::codec::RawFrame;
+use crate::data::stamp::FrameStamp;
 
 /// One clip, whose frames are known and not yet read. They are counted by their place in it.
 pub trait Clip {
-    fn stamps(&self) -> &[Stamp];
+    fn stamps(&self) -> &[FrameStamp];
 
     /// May block.
-    fn look(&self, frame: usize) -> Result<Look>;
+    fn look(&self, frame: usize) -> Result<ClipFrame>;
 
     /// Fills the bytes of each of these frames, which differ and are in order. May block.
     fn read(&self, frames: &mut [(usize, &mut [u8])]) -> Result<()>;
@@ -40,30 +40,30 @@ pub trait Clip {
     }
 }
 
-pub enum Look {
+pub enum ClipFrame {
     /// An image file of this length.
     File(u64),
     /// Pixels that reading decodes.
     #[cfg_attr(not(feature = "video"), expect(dead_code))]
-    Decoded(Raw),
+    Decoded(RawFrame),
     /// Pixels that need no reading.
-    Held(Bytes, Raw),
+    Held(Bytes, RawFrame),
 }
 
 /// A clip of a live stream.
-pub struct Captured {
-    pub stamps: Vec<Stamp>,
+pub struct CapturedClip {
+    pub stamps: Vec<FrameStamp>,
     pub frames: Vec<Bytes>,
-    pub raw: Raw,
+    pub raw: RawFrame,
 }
 
-impl Clip for &Captured {
-    fn stamps(&self) -> &[Stamp] {
+impl Clip for &CapturedClip {
+    fn stamps(&self) -> &[FrameStamp] {
         &self.stamps
     }
 
-    fn look(&self, frame: usize) -> Result<Look> {
-        Ok(Look::Held(self.frames[frame].clone(), self.raw))
+    fn look(&self, frame: usize) -> Result<ClipFrame> {
+        Ok(ClipFrame::Held(self.frames[frame].clone(), self.raw))
     }
 
     fn read(&self, _: &mut [(usize, &mut [u8])]) -> Result<()> {
@@ -74,7 +74,7 @@ impl Clip for &Captured {
 /// Videos of one kind, by their number.
 pub trait VideoSet: Send + Sync {
     /// The error is that of a video that cannot be read.
-    fn extent(&self, video: usize) -> Result<&Extent>;
+    fn extent(&self, video: usize) -> Result<&VideoLength>;
 
     /// `clips` is given the time of each frame. It gives the clip, and then those that are to be read next.
     fn clip(&self, video: usize, clips: Clipper) -> Result<Box<dyn Clip + '_>>;
@@ -85,7 +85,7 @@ pub trait VideoSet: Send + Sync {
     }
 }
 
-pub type Clipper<'a> = &'a dyn Fn(&dyn Fn(usize) -> f64) -> Vec<Vec<Stamp>>;
+pub type Clipper<'a> = &'a dyn Fn(&dyn Fn(usize) -> f64) -> Vec<Vec<FrameStamp>>;
 
 /// What gives the videos at `path` their order.
 pub fn ordered(path: Option<&Path>) -> OrderedBy {
@@ -94,7 +94,7 @@ pub fn ordered(path: Option<&Path>) -> OrderedBy {
 
 /// How videos are cut into clips.
 pub struct ClipsConfig {
-    pub sampling: Sampling,
+    pub sampling: ClipSampling,
     /// Whether a video's clips are read one after another.
     pub is_in_order: bool,
     #[cfg_attr(not(feature = "video"), expect(dead_code))]
@@ -125,7 +125,7 @@ impl ClipsConfig {
         }
         let ends =
             counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count) + count)).collect();
-        let is_in_order = self.is_in_order && !matches!(self.sampling.starts, Starts::Random(_));
+        let is_in_order = self.is_in_order && !matches!(self.sampling.starts, ClipStarts::Random(_));
         Ok(Clips { videos, video_set, ends, sampling: self.sampling, is_in_order })
     }
 }
@@ -138,7 +138,7 @@ pub struct Clips {
     video_set: Box<dyn VideoSet>,
     /// For each video, the clips up to and with its own.
     ends: Vec<usize>,
-    sampling: Sampling,
+    sampling: ClipSampling,
     is_in_order: bool,
 }
 
@@ -150,14 +150,14 @@ impl Clips {
     }
 
     /// The frames from the end of one clip to the start of a later one. `None` where they overlap.
-    fn gap(&self, extent: &Extent, earlier: usize, later: usize) -> Option<usize> {
-        let start = |number| self.sampling.start(extent, number, Key::new(0));
+    fn gap(&self, extent: &VideoLength, earlier: usize, later: usize) -> Option<usize> {
+        let start = |number| self.sampling.start(extent, number, DrawKey::new(0));
         Some(
             self.sampling.frames_in(extent, start(later).checked_sub(start(earlier) + self.sampling.span())?),
         )
     }
 
-    fn clip(&self, index: usize, draws: Key) -> Result<Box<dyn Clip + '_>> {
+    fn clip(&self, index: usize, draws: DrawKey) -> Result<Box<dyn Clip + '_>> {
         let ((video, number), sampling) = (self.locate(index), &self.sampling);
         let extent = self.video_set.extent(video)?;
         // The clips that begin within the decoder's reach, and one more, which tells that there is more to come.
@@ -213,7 +213,7 @@ impl SampleStore for Clips {
 
     fn follows(&self, earlier: usize, index: usize) -> bool {
         let ((video, earlier), (own, number)) = (self.locate(earlier), self.locate(index));
-        let shares_frames = |extent: &Extent| {
+        let shares_frames = |extent: &VideoLength| {
             extent.frame_bytes > 0
                 && self.gap(extent, earlier, number).is_none_or(|gap| gap + 1 < extent.longest_group)
         };

@@ -20,11 +20,11 @@ use objects::{Categories, Stored};
 
 use super::declare::KindConfig;
 use super::file::Files;
-use super::masks::{Canvas, Masks};
-use super::report::Report;
+use super::masks::{AnnotatedPixels, Masks};
+use super::report::ListingReport;
 use super::{Dataset, DatasetFacts, LabelledImage, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Result, error};
-use crate::data::annotations::{Annotated, Annotations, Object};
+use crate::data::annotations::{AnnotationSummary, Annotations, Object};
 
 #[derive(Clone, Default)]
 pub struct CocoConfig {
@@ -105,8 +105,8 @@ fn objects_of(
     }
     let of_rle = || image.objects.iter().find_map(|object| object.shape.as_ref()?.size());
     let canvas = match image.size {
-        Some(size) => Canvas::find("its size in the annotation file", Some(size), labelled)?,
-        None => Canvas::find("an object's RLE", of_rle(), labelled)?,
+        Some(size) => AnnotatedPixels::find("its size in the annotation file", Some(size), labelled)?,
+        None => AnnotatedPixels::find("an object's RLE", of_rle(), labelled)?,
     };
     let mut crossings_left = polygon::MAX_CROSSINGS;
     let mut objects = Vec::with_capacity(image.objects.len());
@@ -156,8 +156,8 @@ impl Coco {
         self.images.iter().flat_map(|image| &image.objects)
     }
 
-    fn annotated(&self) -> Annotated {
-        Annotated {
+    fn annotated(&self) -> AnnotationSummary {
+        AnnotationSummary {
             boxes: true,
             most_objects: self.images.iter().map(|image| image.objects.len()).max().unwrap_or(0),
             keypoints: self.objects().map(|object| object.keypoints.len()).max().unwrap_or(0),
@@ -207,7 +207,7 @@ impl Dataset for Coco {
     }
 
     fn facts(&self) -> DatasetFacts {
-        let report = Report { notes: self.notes.clone(), ..Report::default() };
+        let report = ListingReport { notes: self.notes.clone(), ..ListingReport::default() };
         DatasetFacts { annotated: self.annotated(), report, ..self.files.facts() }
     }
 

@@ -6,7 +6,7 @@ use crate::source::coco::{self, CocoConfig};
 use crate::source::declare::{DatasetConfig, ListingInputs, Parser, SourceKind};
 use crate::source::groups::GroupedDataset;
 use crate::source::parse::SourceTable;
-use crate::tree::Entry;
+use crate::tree::TreeNode;
 
 pub const COCO: SourceKind = SourceKind::plain("coco", KEYS, Parser::Indexed(parse));
 
@@ -19,7 +19,7 @@ fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
     let annotations = entry.require("annotations", "give the path of the COCO JSON file")?;
     Ok(Box::new(CocoConfig {
         annotations: table.place.local_path(&annotations)?,
-        crowd: entry.read("crowd", Entry::flag)?.unwrap_or(false),
+        crowd: entry.read("crowd", TreeNode::flag)?.unwrap_or(false),
         drop_empty: entry.read("empty", |empty| empty.choice("value", &["keep", "drop"]))? == Some(1),
         label_offset: entry.read("label_offset", |offset| offset.number(OFFSETS))?.unwrap_or(0.0) as i64,
     }))

@@ -8,7 +8,7 @@ use crate::source::config::PartConfig;
 use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, PathRule, SourceKind};
 use crate::source::groups::{Group, GroupedDataset};
 use crate::source::mix::Mix;
-use crate::source::parse::{Role, SourceTable, parts, weights};
+use crate::source::parse::{SourceRole, SourceTable, parts, weights};
 use crate::source::remote::RemoteConfig;
 
 pub const MIX: SourceKind =
@@ -23,7 +23,7 @@ struct MixConfig {
 
 fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
     let entry = table.entry;
-    let parts = parts::read(table, Role::InMix)?;
+    let parts = parts::read(table, SourceRole::InMix)?;
     let same = |what: &str, names: fn(&PartConfig) -> Vec<String>, help: &str| {
         let describe = |part: &PartConfig| format!("`{}` has [{}]", part.name, names(part).join(", "));
         parts.iter().find(|part| names(part) != names(&parts[0])).map_or(Ok(()), |other| {

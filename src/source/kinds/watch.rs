@@ -6,12 +6,12 @@ use std::time::Duration;
 use crate::base::error::{Result, error};
 use crate::source::declare::{Parser, SourceKind};
 use crate::source::live::LiveConfig;
-use crate::source::live::watch::{After, Watch, WatchConfig};
+use crate::source::live::watch::{AfterAck, Watch, WatchConfig};
 use crate::source::media::FileFilter;
 use crate::source::parse::live::{self, RETRY_FOR, time};
-use crate::source::parse::{Place, SourceTable, files};
+use crate::source::parse::{SourcePlace, SourceTable, files};
 use crate::source::remote::{is_url, shown};
-use crate::tree::Entry;
+use crate::tree::TreeNode;
 
 pub const WATCH: SourceKind =
     SourceKind { has_buffers: true, ..SourceKind::plain("watch", KEYS, Parser::Live(parse)) };
@@ -30,14 +30,14 @@ fn watch(table: &SourceTable) -> Result<Watch> {
     let SourceTable { entry, place, .. } = *table;
     let after = entry.read("after", |after| after.choice("value", &["keep", "move", "delete"]))?;
     let after = match (after, entry.get("move_to")) {
-        (Some(1), _) => After::Move(move_to(entry, place)?),
+        (Some(1), _) => AfterAck::Move(move_to(entry, place)?),
         (_, Some(to)) => {
             return Err(to
                 .error("`move_to` is for `after = \"move\"`")
                 .with_help("add that, or remove `move_to`"));
         }
-        (Some(2), _) => After::Delete,
-        _ => After::Keep,
+        (Some(2), _) => AfterAck::Delete,
+        _ => AfterAck::Keep,
     };
     let pipeline = place.pipeline;
     Ok(Watch::new(WatchConfig {
@@ -45,15 +45,18 @@ fn watch(table: &SourceTable) -> Result<Watch> {
         classes: table.classes.clone().unwrap_or_default(),
         filter: FileFilter::images(entry.read("extensions", files::extensions)?),
         after,
-        dead_letter: pipeline.root.read("dead_letter", Entry::text)?.map(|folder| pipeline.base.join(folder)),
+        dead_letter: pipeline
+            .root
+            .read("dead_letter", TreeNode::text)?
+            .map(|folder| pipeline.base.join(folder)),
         settle: time(entry, "settle", Duration::ZERO, Duration::from_secs(1))?,
         rescan: time(entry, "rescan", Duration::from_millis(10), Duration::from_secs(10))?,
-        notify: entry.read("notify", Entry::flag)?.unwrap_or(true),
+        notify: entry.read("notify", TreeNode::flag)?.unwrap_or(true),
         retry_for: time(entry, "retry_for", Duration::ZERO, RETRY_FOR)?,
     }))
 }
 
-fn move_to(entry: &Entry, place: Place) -> Result<PathBuf> {
+fn move_to(entry: &TreeNode, place: SourcePlace) -> Result<PathBuf> {
     let folder = place.path(&entry.require("move_to", "name the folder to move files to")?)?;
     if is_url(&folder) {
         let url = shown(&folder);

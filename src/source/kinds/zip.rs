@@ -7,11 +7,11 @@ use crate::data::schema::Schema;
 use crate::source::config::PartConfig;
 use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, PathRule, SourceKind};
 use crate::source::groups::{Group, GroupedDataset};
-use crate::source::parse::{Role, SourceTable, parts};
+use crate::source::parse::{SourceRole, SourceTable, parts};
 use crate::source::remote::RemoteConfig;
 use crate::source::zip::Zip;
 use crate::source::{Dataset, Pair};
-use crate::tree::{Entry, suggest};
+use crate::tree::{TreeNode, suggest};
 
 pub const ZIP: SourceKind =
     SourceKind { path: PathRule::LocalOrUrl, ..SourceKind::plain("zip", KEYS, Parser::Indexed(parse)) };
@@ -28,7 +28,7 @@ struct ZipConfig {
 
 fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
     let entry = table.entry;
-    let mut parts = parts::read(table, Role::InZip)?;
+    let mut parts = parts::read(table, SourceRole::InZip)?;
     if let Some(part) = parts.iter().find(|part| part.images() != ["input"]) {
         return Err(entry
             .error(format_args!("the part `{}` is or holds a zip, but must give one image", part.name))
@@ -42,8 +42,8 @@ fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
         })?;
         parts[..=at].rotate_right(1);
     }
-    let shortest = entry.read("shortest", Entry::flag)?.unwrap_or(false);
-    let pair = match entry.read("pair", Entry::keyword)? {
+    let shortest = entry.read("shortest", TreeNode::flag)?.unwrap_or(false);
+    let pair = match entry.read("pair", TreeNode::keyword)? {
         Some(Pair::Name) if shortest => {
             return Err(entry
                 .error("`shortest` pairs by position, but `pair` is \"name\"")

@@ -10,7 +10,7 @@ use super::text::{ListFile, error_at};
 use super::{LabelColumn, ListConfig};
 use crate::base::error::{Result, error};
 use crate::source::media::FileFilter;
-use crate::source::report::{Report, Subject, Upgrade};
+use crate::source::report::{ListingReport, UpgradeAdvice, UpgradeSubject};
 
 /// Names of the column of labels, the likeliest first.
 const LABEL_NAMES: [&str; 7] = ["label", "labels", "class", "class_id", "class_name", "category", "target"];
@@ -258,8 +258,8 @@ impl<'a> Layout<'a> {
         )))
     }
 
-    pub fn report(&self) -> Report {
-        let mut report = Report::default();
+    pub fn report(&self) -> ListingReport {
+        let mut report = ListingReport::default();
         let (path, label) = (self.shown(&[self.path]), self.label.map(|at| self.shown(&[at])));
         let labels = label.map_or("no labels".into(), |label| format!("labels from the column {label}"));
         let mut note = format!("paths from the column {path}, {labels}");
@@ -276,7 +276,7 @@ impl<'a> Layout<'a> {
             let advice = format!(
                 "it took the labels of {name} from the column `{column}`: set `label = \"{column}\"`"
             );
-            report.upgrades.push(Upgrade { subject: Subject::Labels, advice });
+            report.upgrades.push(UpgradeAdvice { subject: UpgradeSubject::Labels, advice });
         }
         report
     }

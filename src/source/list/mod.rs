@@ -16,10 +16,10 @@ use text::{ListFile, error_at, unreadable};
 
 use super::declare::KindConfig;
 use super::file::{Columns, Files, FilesConfig};
-use super::media::{Census, FileFilter, Verdict};
-use super::remote::{self, Objects, RemoteConfig, is_url, shown};
+use super::media::{FileCounts, FileFilter, FileVerdict};
+use super::remote::{self, RemoteConfig, RemoteObjects, is_url, shown};
 use crate::base::error::{Result, error};
-use crate::data::field::{Number, NumberField};
+use crate::data::field::{NumberField, ParsedNumber};
 use crate::data::schema::Schema;
 
 pub struct ListConfig {
@@ -52,10 +52,10 @@ pub enum LabelColumn {
 }
 
 /// Where the images lie: in a folder, or on a server.
-fn root(path: &Path, config: &ListConfig, remote: &RemoteConfig) -> Result<(PathBuf, Option<Objects>)> {
+fn root(path: &Path, config: &ListConfig, remote: &RemoteConfig) -> Result<(PathBuf, Option<RemoteObjects>)> {
     let root = config.root.clone().unwrap_or_else(|| remote::parent(path));
     if is_url(&root) {
-        return Ok((PathBuf::new(), Some(Objects::under(&root, remote)?)));
+        return Ok((PathBuf::new(), Some(RemoteObjects::under(&root, remote)?)));
     }
     let root = std::path::absolute(root).map_err(|cause| unreadable(&shown(path), cause))?;
     if !root.is_dir() {
@@ -98,7 +98,7 @@ pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Fil
     let columns =
         config.tensors.iter().map(|(tensor, _)| Columns { tensor: tensor.clone(), words: Vec::new() });
     let mut columns = Vec::from_iter(columns);
-    let (mut labels, mut census) = (LabelCells::default(), Census::default());
+    let (mut labels, mut census) = (LabelCells::default(), FileCounts::default());
     table.each_row(&mut file, filter, |line, cells| {
         layout.check_row(line, cells)?;
         let row = Row { list: &name, line, cells };
@@ -130,12 +130,12 @@ pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Fil
 }
 
 /// What a list names is a sample, whatever its name, unless `extensions` leaves it out. `root` is a local folder.
-fn judge(filter: &FileFilter, root: Option<&Path>, path: &Path) -> Verdict {
+fn judge(filter: &FileFilter, root: Option<&Path>, path: &Path) -> FileVerdict {
     match (filter.by_name(path), root) {
-        (Some(Verdict::Unsupported(_)), Some(root)) => filter.judge_file(&root.join(path)),
-        (Some(verdict @ Verdict::Unsupported(_)), None) => verdict,
-        _ if filter.excludes(path) => Verdict::Other,
-        _ => Verdict::Sample,
+        (Some(FileVerdict::Unsupported(_)), Some(root)) => filter.judge_file(&root.join(path)),
+        (Some(verdict @ FileVerdict::Unsupported(_)), None) => verdict,
+        _ if filter.excludes(path) => FileVerdict::Other,
+        _ => FileVerdict::Sample,
     }
 }
 
@@ -172,8 +172,8 @@ impl Row<'_> {
             error_at(self.list, self.line, format_args!("`{cell}` is not plainly a number"))
                 .with_help("write it with a decimal point, and with no unit or thousands separator")
         })?;
-        let number =
-            Number::parse(&cell.replace('\u{2212}', "-").replace(',', ".")).unwrap_or(Number::Real(real));
+        let number = ParsedNumber::parse(&cell.replace('\u{2212}', "-").replace(',', "."))
+            .unwrap_or(ParsedNumber::Real(real));
         tensor.push(number, words).map_err(|cause| {
             error_at(self.list, self.line, format_args!("`{cell}`: {}", cause.message()))
                 .with_help(cause.help().unwrap_or_default())

@@ -14,7 +14,7 @@ use crate::source::Record;
 /// Bytes are counted in units of this size, so that the count fits a semaphore.
 const UNIT: u64 = 1024;
 
-pub struct Inbox {
+pub struct SampleInbox {
     /// A sample holds a place until it is in a batch, and its units until that batch is delivered.
     places: Arc<Semaphore>,
     units: Arc<Semaphore>,
@@ -66,7 +66,7 @@ impl State {
 
     /// Takes a batch from the line that has waited longest among those that are due, and says whether it holds
     /// requests. A line is due when it fills a batch, has waited for `max_wait`, or cannot grow.
-    fn take(&mut self, size: usize, inbox: &Inbox, max_wait: Duration) -> Option<(Vec<Waiting>, bool)> {
+    fn take(&mut self, size: usize, inbox: &SampleInbox, max_wait: Duration) -> Option<(Vec<Waiting>, bool)> {
         let most = |line| if line == REQUESTS && self.singles_out { 1 } else { size };
         // Half the bytes are left for the samples that arrive while this batch is under way.
         let has_room = self.len() < inbox.capacity && 2 * self.units <= inbox.most_units as usize;
@@ -86,13 +86,13 @@ impl State {
 }
 
 /// Room for one sample.
-pub struct Slot<'a> {
-    inbox: &'a Inbox,
+pub struct InboxPermit<'a> {
+    inbox: &'a SampleInbox,
     place: OwnedSemaphorePermit,
     units: OwnedSemaphorePermit,
 }
 
-impl Slot<'_> {
+impl InboxPermit<'_> {
     /// Queues a sample. If the inbox has closed, it fails without calling `record`.
     pub fn fill(self, record: impl FnOnce() -> Record) -> Result<()> {
         let mut state = self.inbox.state.lock();
@@ -114,7 +114,7 @@ pub fn stopped() -> Error {
     error!(Closed, "the pipeline takes no more samples")
 }
 
-impl Inbox {
+impl SampleInbox {
     pub fn new(samples: usize, bytes: u64) -> Self {
         let most_units = bytes.div_ceil(UNIT).min(1 << 28) as u32;
         Self {
@@ -152,17 +152,17 @@ impl Inbox {
     }
 
     /// Waits its turn, on any executor, for room for a sample that holds this many bytes.
-    pub async fn reserve(&self, bytes: usize) -> Result<Slot<'_>> {
+    pub async fn reserve(&self, bytes: usize) -> Result<InboxPermit<'_>> {
         let closed = |_| self.reason().unwrap_or_else(stopped);
         let place = self.places.clone().acquire_owned().await.map_err(closed)?;
-        Ok(Slot {
+        Ok(InboxPermit {
             inbox: self,
             place,
             units: self.units.clone().acquire_many_owned(self.units(bytes)).await.map_err(closed)?,
         })
     }
 
-    pub fn try_reserve(&self, bytes: usize) -> Result<Slot<'_>> {
+    pub fn try_reserve(&self, bytes: usize) -> Result<InboxPermit<'_>> {
         let full = |_| {
             self.reason().unwrap_or_else(|| {
                 error!(Overload, "the pipeline is full")
@@ -170,7 +170,7 @@ impl Inbox {
             })
         };
         let place = self.places.clone().try_acquire_owned().map_err(full)?;
-        Ok(Slot {
+        Ok(InboxPermit {
             inbox: self,
             place,
             units: self.units.clone().try_acquire_many_owned(self.units(bytes)).map_err(full)?,
@@ -220,7 +220,7 @@ impl Inbox {
         self.shut(outage, true);
     }
 
-    /// As [`Inbox::fail`], but removes the samples that wait and returns them.
+    /// As [`SampleInbox::fail`], but removes the samples that wait and returns them.
     pub fn abandon(&self, reason: Error) -> Vec<Record> {
         self.fail(reason);
         let lines = std::mem::take(&mut self.state.lock().lines);

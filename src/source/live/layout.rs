@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Orientation, Region, Size};
-use crate::codec::{Plane, Raw, Weights, YuvMatrix};
+use crate::codec::{ColourMatrix, Plane, RawFrame, YuvMatrix};
 
 /// The bytes of a frame's pixels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ impl FrameLayout {
     }
 
     /// Checks it against a buffer of `len` bytes. One that `is_own` holds nothing else, so its length must fit.
-    pub fn raw(&self, len: usize, is_own: bool) -> Result<Raw> {
+    pub fn raw(&self, len: usize, is_own: bool) -> Result<RawFrame> {
         let Self { size, format, offsets, strides, .. } = *self;
         let (step, channels) = match format {
             PixelFormat::Rgb => (3, [(0, 0), (0, 1), (0, 2)]),
@@ -103,11 +103,11 @@ impl FrameLayout {
             halved: [1; 2],
         };
         let weights = match format {
-            PixelFormat::Nv12 => Weights::yuv(self.matrix.shares(), 8, self.is_full_range),
-            _ => Weights::RGB,
+            PixelFormat::Nv12 => ColourMatrix::yuv(self.matrix.shares(), 8, self.is_full_range),
+            _ => ColourMatrix::RGB,
         };
         let (planes, orientation) = ([first, second, Plane::default()], Orientation::default());
-        let raw = Raw { size, orientation, planes, channels, is_wide: false, weights };
+        let raw = RawFrame { size, orientation, planes, channels, is_wide: false, weights };
         let samples = |plane: &Plane| plane.under(Region::whole(size)).size();
         let padded =
             raw.planes().iter().map(|plane| plane.offset + plane.stride * samples(plane).height).max();

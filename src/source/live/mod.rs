@@ -16,16 +16,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-pub use inbox::{Inbox, stopped};
+pub use inbox::{SampleInbox, stopped};
 pub use layout::{FrameLayout, PixelFormat};
 pub use push::{Push, Refused, Sender, Senders};
 pub use sample::Sample;
 use serde_json::{Value, json};
 
 use super::declare::KindConfig;
-use super::{Feed, LastBatch, Order, Outline, Ticket, Tickets};
+use super::{Feed, LastBatch, OrderConfig, SourceOutline, Ticket, Tickets};
 use crate::base::error::{Result, error};
-use crate::base::random::Key;
+use crate::base::random::DrawKey;
 use crate::data::position::{Cursor, Position};
 
 /// What fills an inbox. Making one touches neither files nor the network.
@@ -40,15 +40,15 @@ pub trait Producer: Send + Sync {
         Ok(())
     }
 
-    /// See [`Outline::notes`]. It is called after [`Producer::check`].
+    /// See [`SourceOutline::notes`]. It is called after [`Producer::check`].
     fn notes(&self) -> Vec<String> {
         Vec::new()
     }
 
     /// Begins to fill `inbox` in the background, until that is closed. It is called once, and may block. `saved`
     /// is what [`Producer::save`] gave, or null. Up to `in_flight` samples are received and not yet with the
-    /// consumer. An outage that retrying does not mend goes to [`Inbox::fail`].
-    fn start(&self, inbox: Arc<Inbox>, saved: &Value, in_flight: usize) -> Result<()>;
+    /// consumer. An outage that retrying does not mend goes to [`SampleInbox::fail`].
+    fn start(&self, inbox: Arc<SampleInbox>, saved: &Value, in_flight: usize) -> Result<()>;
 
     /// What a checkpoint must hold for the samples that the consumer has taken.
     fn save(&self) -> Value {
@@ -60,7 +60,7 @@ pub trait Producer: Send + Sync {
 }
 
 /// Ends the stream if the thread that fills it panics. The pipeline would otherwise wait for ever.
-struct PanicGuard<'a>(&'a Inbox);
+struct PanicGuard<'a>(&'a SampleInbox);
 
 impl Drop for PanicGuard<'_> {
     fn drop(&mut self) {
@@ -100,23 +100,23 @@ impl fmt::Display for LiveConfig {
 
 pub struct Live {
     config: LiveConfig,
-    order: Order,
-    outline: Outline,
-    inbox: Arc<Inbox>,
+    order: OrderConfig,
+    outline: SourceOutline,
+    inbox: Arc<SampleInbox>,
 }
 
 impl Live {
-    pub fn new(config: &LiveConfig, order: Order) -> Result<Self> {
+    pub fn new(config: &LiveConfig, order: OrderConfig) -> Result<Self> {
         config.producer.check()?;
         // Cameras leave half to their decoders.
         let room = order.source_memory.map(|bytes| if config.clips.is_some() { bytes / 2 } else { bytes });
         let bytes = config.queue_bytes.min(room.unwrap_or(u64::MAX));
-        let inbox = Arc::new(Inbox::new(config.queue.unwrap_or(2 * order.batch_size), bytes));
-        let outline = Outline {
+        let inbox = Arc::new(SampleInbox::new(config.queue.unwrap_or(2 * order.batch_size), bytes));
+        let outline = SourceOutline {
             rows: order.batch_size,
             classes: config.classes.clone(),
             notes: config.producer.notes(),
-            ..Outline::default()
+            ..SourceOutline::default()
         };
         Ok(Self { config: config.clone(), order, outline, inbox })
     }
@@ -139,7 +139,7 @@ impl Ticket {
 }
 
 impl Feed for Live {
-    fn outline(&self) -> &Outline {
+    fn outline(&self) -> &SourceOutline {
         &self.outline
     }
 
@@ -165,7 +165,7 @@ impl Feed for Live {
                 let records = records
                     .into_iter()
                     .zip(arrived..)
-                    .map(|(record, number)| (record, Key::new(order.seed).with(0).with(number)));
+                    .map(|(record, number)| (record, DrawKey::new(order.seed).with(0).with(number)));
                 let after = Cursor {
                     position: Position { epoch: 0, index: index + 1 },
                     source: json!({ "arrived": total }),
@@ -197,7 +197,7 @@ impl Feed for Live {
         self.config.producer.finish();
     }
 
-    fn inbox(&self) -> Option<&Arc<Inbox>> {
+    fn inbox(&self) -> Option<&Arc<SampleInbox>> {
         Some(&self.inbox)
     }
 }

@@ -12,8 +12,8 @@ use futures::channel::oneshot;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::inbox::{Slot, stopped};
-use super::{Inbox, Producer, Sample};
+use super::inbox::{InboxPermit, stopped};
+use super::{Producer, Sample, SampleInbox};
 use crate::tensor::Batch;
 
 use crate::base::error::{Error, Result, error};
@@ -23,7 +23,7 @@ use crate::runtime::blocking::block_for;
 pub struct Push;
 
 impl Producer for Push {
-    fn start(&self, _: Arc<Inbox>, _: &Value, _: usize) -> Result<()> {
+    fn start(&self, _: Arc<SampleInbox>, _: &Value, _: usize) -> Result<()> {
         Ok(())
     }
 }
@@ -72,7 +72,7 @@ pub struct Sender(Arc<Shared>);
 type Reader = Arc<Mutex<Option<ThreadId>>>;
 
 struct Shared {
-    inbox: Arc<Inbox>,
+    inbox: Arc<SampleInbox>,
     max_bytes: u64,
     stall_timeout: Duration,
     sent: AtomicU64,
@@ -93,7 +93,7 @@ pub struct Senders {
 }
 
 impl Senders {
-    pub fn new(inbox: Arc<Inbox>, limits: &Limits) -> Self {
+    pub fn new(inbox: Arc<SampleInbox>, limits: &Limits) -> Self {
         let (Limits { max_bytes, stall_timeout, .. }, reader) = (*limits, Reader::default());
         let shared =
             Arc::new(Shared { inbox, max_bytes, stall_timeout, sent: 0.into(), reader: reader.clone() });
@@ -174,16 +174,16 @@ impl Sender {
         Ok(())
     }
 
-    async fn reserve(&self, bytes: usize) -> Result<Slot<'_>> {
+    async fn reserve(&self, bytes: usize) -> Result<InboxPermit<'_>> {
         self.check(bytes)?;
         self.0.inbox.reserve(bytes).await
     }
 
-    fn try_reserve(&self, bytes: usize) -> Result<Slot<'_>> {
+    fn try_reserve(&self, bytes: usize) -> Result<InboxPermit<'_>> {
         self.check(bytes).and_then(|()| self.0.inbox.try_reserve(bytes))
     }
 
-    fn fill(&self, slot: Result<Slot>, sample: Sample, caller: Option<Caller>) -> Result<(), Refused> {
+    fn fill(&self, slot: Result<InboxPermit>, sample: Sample, caller: Option<Caller>) -> Result<(), Refused> {
         let mut kept = Some(sample);
         let record =
             || kept.take().expect("it is made once").into_record(self.0.sent.fetch_add(1, Relaxed), caller);

@@ -12,8 +12,8 @@ use crate::base::error::Result;
 use crate::codec::YuvMatrix;
 use crate::data::schema::FieldValues;
 use crate::device::FrameMemory;
-use crate::source::{Content, Held, Record};
-use crate::tensor::{Batch, Extras};
+use crate::source::{HeldPixels, Record, RecordContent};
+use crate::tensor::{Batch, SenderLink};
 
 /// One image for a [`Sender`](super::Sender).
 #[must_use]
@@ -123,12 +123,13 @@ impl Sample {
         let (content, failure) = match layout
             .map(|layout| layout.raw(memory.as_ref().map_or(bytes.len(), FrameMemory::len), memory.is_none()))
         {
-            Some(Ok(raw)) => (Content::Frame(Held { bytes, memory }, raw), None),
-            Some(Err(misfit)) => (Content::Encoded(bytes), Some(misfit)),
-            None => (Content::Encoded(bytes), None),
+            Some(Ok(raw)) => (RecordContent::Frame(HeldPixels { bytes, memory }, raw), None),
+            Some(Err(misfit)) => (RecordContent::Encoded(bytes), Some(misfit)),
+            None => (RecordContent::Encoded(bytes), None),
         };
         let origin = layout.as_ref().map(FrameLayout::described).unwrap_or_default();
-        let extras = Some(Arc::new(Extras { value, origin, reply: caller.into(), ..Extras::default() }));
+        let extras =
+            Some(Arc::new(SenderLink { value, origin, reply: caller.into(), ..SenderLink::default() }));
         Record {
             fields: FieldValues::of_label(label),
             extras,

@@ -11,7 +11,7 @@ use super::file::open_regular;
 use super::{LabelledImage, LabelsOn};
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Orientation, Size};
-use crate::data::annotations::{ClassMask, ClassSet, Mask, Run};
+use crate::data::annotations::{ClassMask, ClassSet, Mask, MaskRun};
 
 #[derive(Clone)]
 pub struct Masks {
@@ -99,7 +99,7 @@ impl MaskFile {
     /// Keeps the mask's runs if they take little room. Otherwise the file is read again when the mask is drawn.
     fn load(self) -> Result<ClassMask> {
         let one_byte_a_pixel = self.labelled.stored.area().max(4096);
-        let most_runs = self.labelled.max_mask_bytes.min(one_byte_a_pixel) / size_of::<Run>();
+        let most_runs = self.labelled.max_mask_bytes.min(one_byte_a_pixel) / size_of::<MaskRun>();
         let (mut runs, mut classes) = (Some(Vec::new()), ClassSet::default());
         let canvas = self.decode(&mut |_, row| {
             row.iter().for_each(|run| classes.insert(run.value));
@@ -130,7 +130,7 @@ impl MaskFile {
         Ok(())
     }
 
-    fn decode(&self, on_row: &mut dyn FnMut(Canvas, &[Run])) -> Result<Canvas> {
+    fn decode(&self, on_row: &mut dyn FnMut(AnnotatedPixels, &[MaskRun])) -> Result<AnnotatedPixels> {
         let decoded = open_regular(&self.folder, &self.path)
             .and_then(|(file, _)| rows::decode(BufReader::new(file), self.labelled, on_row));
         decoded.map_err(|mut cause| {
@@ -145,12 +145,12 @@ impl MaskFile {
 
 /// The pixels on which an image's labels were drawn: as they are stored, or upright.
 #[derive(Clone, Copy)]
-pub struct Canvas {
+pub struct AnnotatedPixels {
     pub size: Size,
     pub to_upright: Orientation,
 }
 
-impl Canvas {
+impl AnnotatedPixels {
     /// `size` is the one that the labels give, if they do, and `what` is what messages call it.
     pub fn find(what: &str, size: Option<Size>, image: LabelledImage) -> Result<Self> {
         let upright = Self { size: image.upright(), to_upright: Orientation::default() };
@@ -189,7 +189,7 @@ impl Canvas {
     }
 
     /// `runs` count along the rows of this canvas.
-    fn upright_mask(self, runs: Vec<Run>) -> Mask {
+    fn upright_mask(self, runs: Vec<MaskRun>) -> Mask {
         let mut mask = Mask { size: self.size, by_columns: false, runs };
         mask.turn(self.to_upright);
         mask
@@ -197,9 +197,9 @@ impl Canvas {
 }
 
 /// The runs that cover `pixels`: one, unless its length is too great.
-pub fn runs(pixels: Range<usize>, value: u32) -> impl Iterator<Item = Run> {
+pub fn runs(pixels: Range<usize>, value: u32) -> impl Iterator<Item = MaskRun> {
     let (end, longest) = (pixels.end, u32::MAX as usize);
-    pixels.step_by(longest).map(move |start| Run { start, len: (end - start).min(longest) as u32, value })
+    pixels.step_by(longest).map(move |start| MaskRun { start, len: (end - start).min(longest) as u32, value })
 }
 
 #[cfg(test)]

@@ -4,10 +4,10 @@ use std::io::{BufRead, Seek};
 
 use png::{Decoder, DecodingError};
 
-use super::{Canvas, runs};
+use super::{AnnotatedPixels, runs};
 use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
-use crate::data::annotations::Run;
+use crate::data::annotations::MaskRun;
 use crate::source::LabelledImage;
 
 /// The first column and row of each pass of an interlaced PNG, and the steps between its columns and rows.
@@ -19,8 +19,8 @@ const ONE_PASS: [[usize; 4]; 1] = [[0, 0, 1, 1]];
 pub fn decode(
     file: impl BufRead + Seek,
     labelled: LabelledImage,
-    on_row: &mut dyn FnMut(Canvas, &[Run]),
-) -> Result<Canvas> {
+    on_row: &mut dyn FnMut(AnnotatedPixels, &[MaskRun]),
+) -> Result<AnnotatedPixels> {
     let damaged = |cause: DecodingError| {
         error!(Sample, "it cannot be read as a PNG: {cause}").with_help("save it as a grey or palette PNG")
     };
@@ -28,7 +28,7 @@ pub fn decode(
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let (width, height) = decoder.read_header_info().map_err(damaged)?.size();
-    let canvas = Canvas::find("it", Some(Size::new(height as usize, width as usize)), labelled)?;
+    let canvas = AnnotatedPixels::find("it", Some(Size::new(height as usize, width as usize)), labelled)?;
     let mut reader = decoder.read_info().map_err(damaged)?;
     let (colour, depth) = reader.output_color_type();
     let Size { height, width } = canvas.size;
@@ -80,7 +80,7 @@ struct RowScanner {
     width: usize,
     channels: usize,
     bits: usize,
-    runs: Vec<Run>,
+    runs: Vec<MaskRun>,
     classes: Variety,
     alphas: Variety,
 }
@@ -94,7 +94,7 @@ impl RowScanner {
         (self.pixels(place) * self.channels * self.bits).div_ceil(8)
     }
 
-    fn scan(&mut self, place: RowPlace, row: &[u8]) -> Result<&[Run]> {
+    fn scan(&mut self, place: RowPlace, row: &[u8]) -> Result<&[MaskRun]> {
         let Self { width, channels, bits, .. } = *self;
         let pixels = self.pixels(place);
         let column = |pixel: usize| place.x + pixel * place.x_step;

@@ -8,11 +8,11 @@ use crate::source::IndexedSource;
 
 /// What a tree cannot hold, and so stands beside it.
 #[derive(Clone, Default)]
-pub struct Attached {
+pub struct AttachedObjects {
     /// By their keys. They need not be UTF-8.
     pub paths: HashMap<&'static str, PathBuf>,
     pub own: Option<Arc<dyn IndexedSource>>,
-    pub parts: Vec<(String, Attached)>,
+    pub parts: Vec<(String, AttachedObjects)>,
 }
 
 /// Stands for a program's own source in a description that is checked, but never opened.
@@ -28,7 +28,7 @@ impl IndexedSource for Absent {
     }
 }
 
-impl Attached {
+impl AttachedObjects {
     /// A copy that keeps none of the program's own sources alive.
     pub fn without_sources(&self) -> Self {
         Self {

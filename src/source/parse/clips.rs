@@ -1,10 +1,10 @@
 //! Reads the keys that say how videos are cut into clips.
 
-use super::{Role, SourceTable};
+use super::{SourceRole, SourceTable};
 use crate::base::error::Result;
 use crate::ops::{Domain, MAX_FRAMES};
-use crate::source::clips::{ClipsConfig, Sampling, Starts};
-use crate::tree::Entry;
+use crate::source::clips::{ClipSampling, ClipStarts, ClipsConfig};
+use crate::tree::TreeNode;
 
 /// The keys that decide which frames a clip has, in the order in which checkpoints store them.
 pub const CLIP_KEYS: &[&str] =
@@ -18,7 +18,7 @@ pub const FFMPEG_HELP: &str = "install FFmpeg's libraries (on Debian: apt instal
     libclang-dev pkg-config), and build with `--features video`, or add the feature `video` to the dependency on \
     feedmill";
 
-pub fn sampling(entry: &Entry) -> Result<Sampling> {
+pub fn sampling(entry: &TreeNode) -> Result<ClipSampling> {
     let count = |key: &str, most: usize| entry.read(key, |count| count.count(most as u64));
     let (length, stride) = (count("sequence_length", MAX_FRAMES)?, count("stride", 1 << 20)?.unwrap_or(1));
     let is_even = entry.read("placement", |at| at.choice("value", &["random", "even"]))? == Some(1);
@@ -33,11 +33,11 @@ pub fn sampling(entry: &Entry) -> Result<Sampling> {
                 .error("`placement` needs `clips`")
                 .with_help("say how many to take of each video"));
         }
-        (Some(clips), ..) if is_even => Starts::Even(clips),
-        (Some(clips), ..) => Starts::Random(clips),
-        (None, ..) => Starts::Every(count("step", 1 << 30)?.unwrap_or(length.unwrap_or(1) * stride)),
+        (Some(clips), ..) if is_even => ClipStarts::Even(clips),
+        (Some(clips), ..) => ClipStarts::Random(clips),
+        (None, ..) => ClipStarts::Every(count("step", 1 << 30)?.unwrap_or(length.unwrap_or(1) * stride)),
     };
-    Ok(Sampling {
+    Ok(ClipSampling {
         length,
         stride,
         starts,
@@ -53,7 +53,7 @@ pub fn read(table: &SourceTable) -> Result<ClipsConfig> {
         outer["shuffle"] == true || outer["balanced"] == true || outer.get("class_weights").is_some();
     Ok(ClipsConfig {
         sampling: sampling(table.entry)?,
-        is_in_order: !is_drawn && table.place.role != Role::InMix,
+        is_in_order: !is_drawn && table.place.role != SourceRole::InMix,
         limits: pipeline.limits.clone()?,
     })
 }

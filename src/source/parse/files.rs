@@ -6,7 +6,7 @@ use crate::data::field::NumberField;
 use crate::source::file::FilesConfig;
 use crate::source::list::{LabelColumn, ListConfig};
 use crate::source::media::FileFilter;
-use crate::tree::Entry;
+use crate::tree::TreeNode;
 
 /// [`FileFilter::images`] or [`FileFilter::videos`].
 type NewFilter = fn(Option<Vec<String>>) -> FileFilter;
@@ -24,7 +24,7 @@ pub fn list(table: &SourceTable, filter: NewFilter) -> Result<ListConfig> {
     let SourceTable { entry, place, .. } = *table;
     let files = folder(table, filter)?;
     let tensors = entry.read("tensors", |tensors| tensors.entries()?.iter().map(tensor).collect())?;
-    let offset = |offset: &Entry| offset.value.as_i64().ok_or_else(|| offset.expected("a whole number"));
+    let offset = |offset: &TreeNode| offset.value.as_i64().ok_or_else(|| offset.expected("a whole number"));
     Ok(ListConfig {
         files,
         root: entry.read("root", |root| place.path(root))?,
@@ -34,7 +34,7 @@ pub fn list(table: &SourceTable, filter: NewFilter) -> Result<ListConfig> {
     })
 }
 
-fn label(entry: &Entry) -> Result<LabelColumn> {
+fn label(entry: &TreeNode) -> Result<LabelColumn> {
     if entry.value.as_bool() == Some(false) {
         return Ok(LabelColumn::None);
     }
@@ -44,7 +44,7 @@ fn label(entry: &Entry) -> Result<LabelColumn> {
 }
 
 /// A list's tensor, with its columns.
-fn tensor(entry: &Entry) -> Result<(NumberField, Vec<String>)> {
+fn tensor(entry: &TreeNode) -> Result<(NumberField, Vec<String>)> {
     let (tensor, from) = super::tensor::read(entry)?;
     let columns = columns(&from)?;
     if let Some(length) = entry.get("length").filter(|_| tensor.width != columns.len()) {
@@ -53,7 +53,7 @@ fn tensor(entry: &Entry) -> Result<(NumberField, Vec<String>)> {
     Ok((NumberField { width: columns.len(), ..tensor }, columns))
 }
 
-fn columns(tensor: &Entry) -> Result<Vec<String>> {
+fn columns(tensor: &TreeNode) -> Result<Vec<String>> {
     match tensor.items() {
         items if items.is_empty() => Err(tensor.expected("a column or a list of columns")),
         items => items.iter().map(column).collect(),
@@ -61,7 +61,7 @@ fn columns(tensor: &Entry) -> Result<Vec<String>> {
 }
 
 /// A name, or a number that counts from 1.
-fn column(entry: &Entry) -> Result<String> {
+fn column(entry: &TreeNode) -> Result<String> {
     match entry.value.as_str() {
         Some(name) => Ok(name.to_owned()),
         None => entry.count(1 << 20).map(|number| number.to_string()),
@@ -69,8 +69,8 @@ fn column(entry: &Entry) -> Result<String> {
 }
 
 /// `jpg`, `.JPG` and `*.jpg` are the same.
-pub fn extensions(entry: &Entry) -> Result<Vec<String>> {
-    let extension = |item: &Entry| {
+pub fn extensions(entry: &TreeNode) -> Result<Vec<String>> {
+    let extension = |item: &TreeNode| {
         let text = item.text()?.trim();
         let bare = text.trim_start_matches(['*', '.']);
         if bare.contains(['/', '*', ',', ' ']) || (bare.is_empty() && !text.is_empty()) {

@@ -7,14 +7,14 @@ use super::SourceTable;
 use crate::base::error::Result;
 use crate::source::LastBatch;
 use crate::source::live::{LiveConfig, Producer};
-use crate::tree::Entry;
+use crate::tree::TreeNode;
 
 /// The default of `retry_for`.
 pub const RETRY_FOR: Duration = Duration::from_secs(60);
 
 /// The time under `key`, small enough to add to any instant.
-pub fn time(entry: &Entry, key: &str, least: Duration, usual: Duration) -> Result<Duration> {
-    let read = |time: &Entry| match time.duration()? {
+pub fn time(entry: &TreeNode, key: &str, least: Duration, usual: Duration) -> Result<Duration> {
+    let read = |time: &TreeNode| match time.duration()? {
         found if found < least => Err(time.expected(format_args!("at least {least:?}"))),
         found => Ok(found.min(Duration::from_secs(1 << 30))),
     };
@@ -49,7 +49,7 @@ pub fn read<P: Producer + 'static>(
 ) -> Result<LiveConfig> {
     let entry = table.entry;
     let root = &table.place.pipeline.root;
-    let memory = root.get("limits").map_or(Ok(None), |limits| limits.read("memory", Entry::bytes))?;
+    let memory = root.get("limits").map_or(Ok(None), |limits| limits.read("memory", TreeNode::bytes))?;
     Ok(LiveConfig {
         kind: table.kind.name,
         path: table.path.clone(),
@@ -58,10 +58,10 @@ pub fn read<P: Producer + 'static>(
         clips: None,
         queue: entry.read("queue", |queue| queue.count(1 << 22))?,
         queue_bytes: entry
-            .read("queue_bytes", Entry::bytes)?
+            .read("queue_bytes", TreeNode::bytes)?
             .unwrap_or(memory.map_or(u64::MAX, |memory| memory / 4).min(256 << 20)),
         max_wait: root
-            .read("max_wait", Entry::duration)?
+            .read("max_wait", TreeNode::duration)?
             .unwrap_or(Duration::from_millis(50))
             .min(Duration::from_secs(1 << 30)),
     })

@@ -13,8 +13,8 @@ pub(super) mod weights;
 
 use std::path::{Path, PathBuf};
 
-pub use attached::Attached;
-pub use table::{PipelineSettings, Place, Role, SourceTable};
+pub use attached::AttachedObjects;
+pub use table::{PipelineSettings, SourcePlace, SourceRole, SourceTable};
 
 use super::config::{IndexedConfig, SourceConfig};
 use super::declare::{DatasetConfig, Parser, PathRule, SourceKind};
@@ -22,14 +22,18 @@ use super::indexed::Own;
 use super::remote::{is_url, shown};
 use super::{Masks, kinds};
 use crate::base::error::{Error, Result, error};
-use crate::tree::Entry;
+use crate::tree::TreeNode;
 
 const OUTER: [&str; 6] = ["shuffle", "exif", "allow_truncated", "alpha", "labels_on", "epoch_size"];
 const BALANCE: [&str; 2] = ["balanced", "class_weights"];
 
 /// Reads the outer source.
-pub fn read(entry: &Entry, pipeline: &PipelineSettings, attached: &Attached) -> Result<SourceConfig> {
-    let place = Place { pipeline, role: Role::Outer, attached: Some(attached), within: None };
+pub fn read(
+    entry: &TreeNode,
+    pipeline: &PipelineSettings,
+    attached: &AttachedObjects,
+) -> Result<SourceConfig> {
+    let place = SourcePlace { pipeline, role: SourceRole::Outer, attached: Some(attached), within: None };
     let path = path(entry, place)?;
     if let Some(own) = own_source(entry, place)? {
         return Ok(SourceConfig::Indexed(own));
@@ -51,7 +55,7 @@ pub fn read(entry: &Entry, pipeline: &PipelineSettings, attached: &Attached) -> 
 }
 
 /// Reads a part of a zip or a mix.
-fn read_part(entry: &Entry, place: Place) -> Result<IndexedConfig> {
+fn read_part(entry: &TreeNode, place: SourcePlace) -> Result<IndexedConfig> {
     let path = path(entry, place)?;
     if let Some(own) = own_source(entry, place)? {
         return Ok(own);
@@ -69,26 +73,26 @@ fn read_part(entry: &Entry, place: Place) -> Result<IndexedConfig> {
 }
 
 /// See [`SourceTable::path`].
-fn path(entry: &Entry, place: Place) -> Result<Option<PathBuf>> {
+fn path(entry: &TreeNode, place: SourcePlace) -> Result<Option<PathBuf>> {
     let takes_several = declared::kind_of(entry.value).is_some_and(|kind| kind.path == PathRule::Several);
     let written = match entry.get("path") {
         Some(list) if takes_several && list.value.is_array() => None,
         Some(path) => Some(place.path(&path)?),
         None => None,
     };
-    let input = place.pipeline.input.filter(|_| place.role == Role::Outer);
+    let input = place.pipeline.input.filter(|_| place.role == SourceRole::Outer);
     Ok(input.map(PathBuf::from).or(written))
 }
 
 /// The source that a program has attached here, if any. It has no `kind` and no keys of its own.
-fn own_source(entry: &Entry, place: Place) -> Result<Option<IndexedConfig>> {
+fn own_source(entry: &TreeNode, place: SourcePlace) -> Result<Option<IndexedConfig>> {
     let Some(own) = place.attached.and_then(|attached| attached.own.clone()) else { return Ok(None) };
     allow(entry, place.role, &[])?;
     indexed("indexed", Box::new(Own(own)), None, entry, place).map(Some)
 }
 
 /// Finds the kind, and refuses the keys that it cannot have.
-fn kind(entry: &Entry, role: Role) -> Result<&'static SourceKind> {
+fn kind(entry: &TreeNode, role: SourceRole) -> Result<&'static SourceKind> {
     if entry.get("kind").is_none() {
         // A misspelt `kind` is the likelier fault.
         allow(entry, role, &Vec::from_iter(kinds::ALL.iter().flat_map(|kind| kind.keys).copied()))?;
@@ -103,11 +107,11 @@ fn kind(entry: &Entry, role: Role) -> Result<&'static SourceKind> {
     }
 }
 
-fn allow(entry: &Entry, role: Role, own: &[&str]) -> Result<()> {
+fn allow(entry: &TreeNode, role: SourceRole, own: &[&str]) -> Result<()> {
     let placed: &[&str] = match role {
-        Role::Outer => &[&OUTER[..], &BALANCE].concat(),
-        Role::InMix => &[&["weight"], &BALANCE[..]].concat(),
-        Role::InZip => &[],
+        SourceRole::Outer => &[&OUTER[..], &BALANCE].concat(),
+        SourceRole::InMix => &[&["weight"], &BALANCE[..]].concat(),
+        SourceRole::InZip => &[],
     };
     let mut misplaced = OUTER.iter().chain(&BALANCE).filter(|key| !placed.contains(key));
     match misplaced.find_map(|key| entry.get(key)) {
@@ -126,7 +130,7 @@ fn allow(entry: &Entry, role: Role, own: &[&str]) -> Result<()> {
 }
 
 /// The error at a `key` that needs an indexed source.
-fn not_indexed(kind: &SourceKind, key: &Entry) -> Error {
+fn not_indexed(kind: &SourceKind, key: &TreeNode) -> Error {
     let usable = kinds::ALL.iter().filter(|kind| kind.is_indexed() && !kind.has_key("parts"));
     let mut names = Vec::from_iter(usable.map(|kind| match kind.name {
         noun @ ("folder" | "list") => format!("a `{noun}`"),
@@ -145,8 +149,8 @@ fn indexed(
     kind: &'static str,
     dataset: Box<dyn DatasetConfig>,
     path: Option<PathBuf>,
-    entry: &Entry,
-    place: Place,
+    entry: &TreeNode,
+    place: SourcePlace,
 ) -> Result<IndexedConfig> {
     let masks = masks(entry, place)?;
     let balance = weights::balance(entry)?;
@@ -155,8 +159,8 @@ fn indexed(
     Ok(config)
 }
 
-fn masks(entry: &Entry, place: Place) -> Result<Option<Masks>> {
-    let suffix = entry.read("mask_suffix", Entry::text)?;
+fn masks(entry: &TreeNode, place: SourcePlace) -> Result<Option<Masks>> {
+    let suffix = entry.read("mask_suffix", TreeNode::text)?;
     if suffix.is_some() {
         entry.require("masks", "name the folder of masks, or remove `mask_suffix`")?;
     }

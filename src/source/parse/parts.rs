@@ -1,19 +1,19 @@
 //! Reads the parts of a zip or a mix.
 
 use super::weights::weight;
-use super::{Place, Role, SourceTable, read_part};
+use super::{SourcePlace, SourceRole, SourceTable, read_part};
 use crate::base::error::Result;
 use crate::source::config::PartConfig;
 use crate::source::declare::KindConfig;
-use crate::tree::Entry;
+use crate::tree::TreeNode;
 
 /// The parts of `whole`, of which there is at least one. Their paths start from its `path`.
-pub fn read(whole: &SourceTable, role: Role) -> Result<Vec<PartConfig>> {
-    let place = Place { role, within: whole.path.as_deref().or(whole.place.within), ..whole.place };
+pub fn read(whole: &SourceTable, role: SourceRole) -> Result<Vec<PartConfig>> {
+    let place = SourcePlace { role, within: whole.path.as_deref().or(whole.place.within), ..whole.place };
     let help = "add a table such as `[source.parts.first]`, with `kind` and `path`";
     let table = whole.entry.require("parts", help)?;
     let attached = place.attached.map_or(&[][..], |attached| &attached.parts);
-    let part = |entry: &Entry| {
+    let part = |entry: &TreeNode| {
         let name = entry.key();
         let mut given = attached.iter().filter(|part| part.0 == name).map(|part| &part.1);
         let attached = given.next();
@@ -30,7 +30,7 @@ pub fn read(whole: &SourceTable, role: Role) -> Result<Vec<PartConfig>> {
         if !entry.value.is_object() {
             return Err(entry.expected("a table").with_help(help));
         }
-        let source = read_part(entry, Place { attached, ..place })?;
+        let source = read_part(entry, SourcePlace { attached, ..place })?;
         Ok(PartConfig { name: name.into(), weight: entry.read("weight", weight)?.unwrap_or(1.0), source })
     };
     match table.entries()? {
@@ -43,7 +43,7 @@ pub fn read(whole: &SourceTable, role: Role) -> Result<Vec<PartConfig>> {
     }
 }
 
-fn check_clips(table: &Entry, parts: &[PartConfig]) -> Result<()> {
+fn check_clips(table: &TreeNode, parts: &[PartConfig]) -> Result<()> {
     let describe = |part: &PartConfig| match part.clips() {
         None => format!("`{}` has still images", part.name),
         Some(None) => format!("`{}` has single frames", part.name),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::base::error::{Result, error};
 use crate::source::remote::RemoteConfig;
-use crate::tree::Entry;
+use crate::tree::TreeNode;
 
 /// What a source that can read from a server adds to its keys.
 pub const KEYS: [&str; 1] = ["remote"];
@@ -16,30 +16,30 @@ const SECRETS: [&str; 8] =
     ["secret", "access_key", "api_key", "password", "token", "auth", "credential", "headers"];
 
 /// `source` is the table that may hold `remote`.
-pub fn read(source: &Entry) -> Result<RemoteConfig> {
+pub fn read(source: &TreeNode) -> Result<RemoteConfig> {
     let usual = RemoteConfig::default();
     let Some(entry) = source.get(KEYS[0]) else { return Ok(usual) };
     refuse_credentials(&entry, &SETTINGS)?;
     entry.allow(&SETTINGS)?;
     let text = |key| entry.read(key, |text| text.text().map(String::from));
-    let timeout = |timeout: &Entry| match timeout.duration()? {
+    let timeout = |timeout: &TreeNode| match timeout.duration()? {
         Duration::ZERO => Err(timeout.expected("a time above 0")),
         time => Ok(time),
     };
     Ok(RemoteConfig {
         endpoint: text("endpoint")?,
         region: text("region")?,
-        anonymous: entry.read("anonymous", Entry::flag)?.unwrap_or(usual.anonymous),
+        anonymous: entry.read("anonymous", TreeNode::flag)?.unwrap_or(usual.anonymous),
         token_env: text("token_env")?,
         timeout: entry.read("timeout", timeout)?.unwrap_or(usual.timeout),
-        retry_for: entry.read("retry_for", Entry::duration)?.unwrap_or(usual.retry_for),
+        retry_for: entry.read("retry_for", TreeNode::duration)?.unwrap_or(usual.retry_for),
         concurrency: entry.read("concurrency", |count| count.count(1024))?.unwrap_or(usual.concurrency),
         stop: usual.stop,
     })
 }
 
 /// Unlike the error for any other unknown key, this one does not show the line.
-pub fn refuse_credentials(table: &Entry, known: &[&str]) -> Result<()> {
+pub fn refuse_credentials(table: &TreeNode, known: &[&str]) -> Result<()> {
     let is_secret =
         |key: &str| !known.contains(&key) && SECRETS.iter().any(|it| key.to_lowercase().contains(it));
     table.entries()?.iter().find(|entry| is_secret(entry.key())).map_or(Ok(()), |entry| {

@@ -3,18 +3,18 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{Attached, check_local};
+use super::{AttachedObjects, check_local};
 use crate::base::error::{Error, Result};
 use crate::data::limits::Limits;
 use crate::source::declare::{PathRule, SourceKind};
 use crate::source::remote::join;
-use crate::tree::Entry;
+use crate::tree::TreeNode;
 
 /// `[source]` or one of its parts, with no keys but those of its kind.
 pub struct SourceTable<'a> {
     pub kind: &'static SourceKind,
-    pub entry: &'a Entry<'a>,
-    pub place: Place<'a>,
+    pub entry: &'a TreeNode<'a>,
+    pub place: SourcePlace<'a>,
     /// From `--input` or the key `path`, unless that holds a list.
     pub path: Option<PathBuf>,
     pub classes: Option<Vec<String>>,
@@ -23,8 +23,8 @@ pub struct SourceTable<'a> {
 impl<'a> SourceTable<'a> {
     pub(super) fn new(
         kind: &'static SourceKind,
-        entry: &'a Entry<'a>,
-        place: Place<'a>,
+        entry: &'a TreeNode<'a>,
+        place: SourcePlace<'a>,
         path: Option<PathBuf>,
     ) -> Result<Self> {
         if let Some(path) = &path
@@ -56,7 +56,7 @@ impl<'a> SourceTable<'a> {
 /// What a source may know of the rest of its pipeline. A faulty setting is reported by the first parser that uses it.
 pub struct PipelineSettings<'a> {
     /// The whole description.
-    pub root: Entry<'a>,
+    pub root: TreeNode<'a>,
     /// What paths in the description are relative to.
     pub base: &'a Path,
     /// `--input`.
@@ -67,7 +67,7 @@ pub struct PipelineSettings<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum SourceRole {
     Outer,
     InZip,
     InMix,
@@ -75,16 +75,16 @@ pub enum Role {
 
 /// Where a source stands in the description.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct SourcePlace<'a> {
     pub pipeline: &'a PipelineSettings<'a>,
-    pub role: Role,
-    pub attached: Option<&'a Attached>,
+    pub role: SourceRole,
+    pub attached: Option<&'a AttachedObjects>,
     /// The `path` of the zip or mix around it.
     pub within: Option<&'a Path>,
 }
 
-impl Place<'_> {
-    pub fn path(&self, entry: &Entry) -> Result<PathBuf> {
+impl SourcePlace<'_> {
+    pub fn path(&self, entry: &TreeNode) -> Result<PathBuf> {
         let text = entry.text()?;
         // Paths from code start from the working directory, and not from the pipeline file.
         Ok(match self.attached.and_then(|attached| attached.path(entry.key(), text)) {
@@ -93,13 +93,13 @@ impl Place<'_> {
         })
     }
 
-    pub fn local_path(&self, entry: &Entry) -> Result<PathBuf> {
+    pub fn local_path(&self, entry: &TreeNode) -> Result<PathBuf> {
         let path = self.path(entry)?;
         check_local(entry.key(), &path).map(|()| path)
     }
 }
 
-fn classes(entry: &Entry) -> Result<Vec<String>> {
+fn classes(entry: &TreeNode) -> Result<Vec<String>> {
     let classes = entry.texts()?;
     let mut seen = HashSet::new();
     match classes.iter().find(|class| !seen.insert(*class)) {

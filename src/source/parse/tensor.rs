@@ -3,12 +3,12 @@
 use crate::base::error::Result;
 use crate::base::format::{DType, Keyword};
 use crate::data::field::{Mixing, NumberField};
-use crate::tree::Entry;
+use crate::tree::TreeNode;
 
 const DTYPES: [DType; 3] = [DType::F32, DType::F64, DType::I64];
 
 /// Gives the tensor, and the entry that says where its numbers are. Its width is `length`, or else 1.
-pub fn read<'a>(entry: &Entry<'a>) -> Result<(NumberField, Entry<'a>)> {
+pub fn read<'a>(entry: &TreeNode<'a>) -> Result<(NumberField, TreeNode<'a>)> {
     let plain = NumberField::new(check_name(entry)?, None);
     if !entry.value.is_object() {
         return Ok((plain, entry.clone()));
@@ -19,7 +19,7 @@ pub fn read<'a>(entry: &Entry<'a>) -> Result<(NumberField, Entry<'a>)> {
     let tensor = NumberField {
         width: entry.read("length", |length| length.count(1 << 20))?.unwrap_or(1),
         dtype: dtype.map(|at| DTYPES[at]),
-        mix: entry.read("mix", Entry::keyword)?,
+        mix: entry.read("mix", TreeNode::keyword)?,
         ..plain
     };
     if tensor.mix == Some(Mixing::Blend) && tensor.dtype() == DType::I64 {
@@ -31,7 +31,7 @@ pub fn read<'a>(entry: &Entry<'a>) -> Result<(NumberField, Entry<'a>)> {
 }
 
 /// The entry's key, if a tensor may be called that.
-pub fn check_name(entry: &Entry) -> Result<String> {
+pub fn check_name(entry: &TreeNode) -> Result<String> {
     match entry.key() {
         name if name.is_empty()
             || name.contains('.')

@@ -4,7 +4,7 @@ use std::io;
 
 use super::{RemoteConfig, shown};
 use crate::base::error::{Result, error};
-use crate::source::Opened;
+use crate::source::OpenedBytes;
 
 #[derive(Clone)]
 pub struct Store(std::convert::Infallible);
@@ -67,7 +67,7 @@ impl Store {
         match self.0 {}
     }
 
-    pub fn image(&self, _: String, _: Option<u64>) -> Result<Opened<'_>> {
+    pub fn image(&self, _: String, _: Option<u64>) -> Result<OpenedBytes<'_>> {
         match self.0 {}
     }
 

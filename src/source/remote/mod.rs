@@ -43,7 +43,7 @@ use tokio_util::sync::CancellationToken;
 #[cfg(not(feature = "remote"))]
 pub use absent::Store;
 pub use address::{is_url, join, parent};
-pub use objects::Objects;
+pub use objects::RemoteObjects;
 #[cfg(feature = "remote")]
 pub use store::Store;
 

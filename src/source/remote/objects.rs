@@ -4,9 +4,9 @@ use std::path::{Component, Path};
 
 use super::{RemoteConfig, Store};
 use crate::base::error::{Result, error};
-use crate::source::Opened;
+use crate::source::OpenedBytes;
 
-pub struct Objects {
+pub struct RemoteObjects {
     pub store: Store,
     pub prefix: String,
     /// Each sample's, where a listing gave them.
@@ -14,7 +14,7 @@ pub struct Objects {
     pub concurrency: usize,
 }
 
-impl Objects {
+impl RemoteObjects {
     pub fn under(url: &Path, config: &RemoteConfig) -> Result<Self> {
         let (store, prefix) = Store::open(&url.to_string_lossy(), config)?;
         Ok(Self { store, prefix, sizes: Vec::new(), concurrency: config.concurrency })
@@ -28,7 +28,7 @@ impl Objects {
         self.store.head(&self.store.child(&self.prefix, &path.to_string_lossy()), len)
     }
 
-    pub fn open(&self, index: usize, path: &Path) -> Result<Opened<'_>> {
+    pub fn open(&self, index: usize, path: &Path) -> Result<OpenedBytes<'_>> {
         // A listing's names are exact: on S3, `a//b` and `a/b` are two objects.
         if let Some(&size) = self.sizes.get(index) {
             return self.store.image(self.store.child(&self.prefix, &path.to_string_lossy()), Some(size));

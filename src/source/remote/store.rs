@@ -16,7 +16,7 @@ use super::transfer::Transfer;
 use super::version::{Mark, Versions};
 use super::{RemoteConfig, headers, listing};
 use crate::base::error::{Error, ErrorKind, Result, error};
-use crate::source::Opened;
+use crate::source::OpenedBytes;
 
 /// Paths start from the top of the bucket or server, and are percent-encoded for HTTP. Names never are.
 ///
@@ -124,7 +124,7 @@ impl Store {
     }
 
     /// Asks for nothing yet where the size is `listed`, and otherwise waits for the headers.
-    pub fn image(&self, path: String, listed: Option<u64>) -> Result<Opened<'_>> {
+    pub fn image(&self, path: String, listed: Option<u64>) -> Result<OpenedBytes<'_>> {
         let (len, started) = match listed {
             Some(len) => (len, None),
             None => {
@@ -142,7 +142,7 @@ impl Store {
                 self.blame(&path, &fault)
             })
         };
-        Ok(Opened::Deferred { len, fill: Box::new(fill) })
+        Ok(OpenedBytes::Deferred { len, fill: Box::new(fill) })
     }
 
     /// The URL, without credentials or query.

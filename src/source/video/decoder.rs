@@ -7,11 +7,11 @@ use ffmpeg_next::{Error as Fault, Packet, codec, decoder, ffi, frame};
 use parking_lot::Mutex;
 
 use super::ffmpeg::Track;
-use super::memory::{Allowance, Meter};
+use super::memory::{DecoderLimits, Meter};
 use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
 
-pub struct Decoder {
+pub struct VideoDecoder {
     pub context: decoder::Opened,
     /// The context points to it, and so is dropped first.
     meter: Arc<Mutex<Meter>>,
@@ -19,7 +19,7 @@ pub struct Decoder {
 
 /// What one packet gave.
 #[derive(Default)]
-pub struct Yield {
+pub struct DecodedPacket {
     pub frames: Vec<frame::Video>,
     pub fault: Option<Fault>,
 }
@@ -54,9 +54,9 @@ unsafe extern "C" fn get_buffer(
     }
 }
 
-impl Decoder {
+impl VideoDecoder {
     /// `reordering` is the least number of frames that an H.264 decoder holds back.
-    pub fn new(track: &Track, reordering: i32, allowance: &Allowance) -> Result<Self> {
+    pub fn new(track: &Track, reordering: i32, allowance: &DecoderLimits) -> Result<Self> {
         let parameters = track.stream().parameters();
         let id = parameters.id();
         let unusable = |fault: Fault| error!(Sample, "FFmpeg cannot decode its {} track: {fault}", id.name());
@@ -97,14 +97,14 @@ impl Decoder {
     }
 
     /// `None` asks for the frames that it holds back. The error is that of a limit: damage is in the yield.
-    pub fn decode(&mut self, packet: Option<&Packet>) -> Result<Yield> {
+    pub fn decode(&mut self, packet: Option<&Packet>) -> Result<DecodedPacket> {
         let fault = match packet {
             Some(packet) => {
                 self.context.send_packet(packet).err().or(packet.is_corrupt().then_some(Fault::InvalidData))
             }
             None => self.context.send_eof().err(),
         };
-        let (mut yielded, mut faults) = (Yield { frames: Vec::new(), fault }, 0);
+        let (mut yielded, mut faults) = (DecodedPacket { frames: Vec::new(), fault }, 0);
         // A decoder may have more to give after a fault, but need not ever get past it.
         while faults < 32 {
             let mut frame = frame::Video::empty();

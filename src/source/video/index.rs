@@ -3,13 +3,13 @@
 use ffmpeg_next::packet::{Mut, Ref};
 use ffmpeg_next::{Packet, codec, ffi, frame};
 
-use super::decoder::Decoder;
+use super::decoder::VideoDecoder;
 use super::ffmpeg::{REORDERING, Track, changed, lacks_times};
-use super::memory::{self, Allowance};
+use super::memory::{self, DecoderLimits};
 use super::pixels;
 use crate::base::error::{Result, error};
-use crate::codec::Raw;
-use crate::source::clips::Extent;
+use crate::codec::RawFrame;
+use crate::source::clips::VideoLength;
 
 /// One packet.
 #[derive(Clone, Copy)]
@@ -41,8 +41,8 @@ pub struct Index {
     /// For each frame.
     pub packets: Vec<u32>,
     pub times: Vec<f64>,
-    pub raw: Raw,
-    pub extent: Extent,
+    pub raw: RawFrame,
+    pub extent: VideoLength,
     /// What its decoder is expected to hold at most.
     pub decoder_bytes: u64,
     pub ending: Ending,
@@ -96,8 +96,8 @@ struct Pass {
 
 impl Pass {
     /// Decodes the first few frames, or with `decodes_all` to the end.
-    fn run(track: &mut Track, decodes_all: bool, allowance: &Allowance) -> Result<Self> {
-        let mut decoder = Decoder::new(track, REORDERING, allowance)?;
+    fn run(track: &mut Track, decodes_all: bool, allowance: &DecoderLimits) -> Result<Self> {
+        let mut decoder = VideoDecoder::new(track, REORDERING, allowance)?;
         let mut pass = Self { seen: Vec::new(), shown: Vec::new(), first: None };
         loop {
             // Like FFmpeg's own command, it ends at the first packet that cannot be read.
@@ -215,7 +215,7 @@ impl Ending {
 }
 
 impl Index {
-    pub fn scan(open: impl Fn() -> Result<Track>, allowance: &Allowance) -> Result<Self> {
+    pub fn scan(open: impl Fn() -> Result<Track>, allowance: &DecoderLimits) -> Result<Self> {
         let mut track = open()?;
         let mut pass = Pass::run(&mut track, false, allowance)?;
         let first = pass.first.as_ref().ok_or_else(|| error!(Sample, "none of its frames can be decoded"))?;
@@ -244,7 +244,8 @@ impl Index {
         let (times, duration) = pass.times(&track);
         let ends = keys.iter().map(|key| key.frame).skip(1).chain([packets.len()]);
         let longest_group = ends.zip(&keys).map(|(end, key)| end - key.frame).max().unwrap_or(1);
-        let extent = Extent { frames: packets.len(), duration, frame_bytes: raw.len() as u64, longest_group };
+        let extent =
+            VideoLength { frames: packets.len(), duration, frame_bytes: raw.len() as u64, longest_group };
         let ending = Ending::of(&track, &pass.seen[pass.seen.len() - 1], times[0], duration);
         Ok(Self { entries, keys, packets, times, raw, extent, decoder_bytes, ending, is_interlaced })
     }

@@ -19,7 +19,7 @@ const TABLE_BYTES_PER_PIXEL: u64 = 1;
 
 /// The limits of one decoder.
 #[derive(Clone)]
-pub struct Allowance {
+pub struct DecoderLimits {
     /// `u64::MAX` without `limits.memory`.
     pub bytes: u64,
     max_pixels: u64,
@@ -27,7 +27,7 @@ pub struct Allowance {
     is_exceeded: Arc<AtomicBool>,
 }
 
-impl Allowance {
+impl DecoderLimits {
     pub fn new(bytes: u64, max_pixels: u64) -> Self {
         Self { bytes, max_pixels, is_exceeded: Arc::default() }
     }
@@ -80,7 +80,7 @@ pub fn expected_bytes(codec: codec::Id, frame: &frame::Video) -> u64 {
 
 /// Counts a decoder's frames. FFmpeg keeps the buffer of each for the next, until their size changes.
 pub struct Meter {
-    allowance: Allowance,
+    allowance: DecoderLimits,
     codec: codec::Id,
     /// Copies of frames that the decoder's user holds.
     pub copies: u64,
@@ -92,7 +92,7 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn new(allowance: Allowance, codec: codec::Id) -> Self {
+    pub fn new(allowance: DecoderLimits, codec: codec::Id) -> Self {
         Self { allowance, codec, copies: 0, form: None, buffers: HashSet::new(), refusal: None }
     }
 

@@ -20,11 +20,11 @@ use player::{MOST_KEPT, Player, Wanted};
 use pool::Pool;
 
 use super::archive;
-use super::clips::{Clip, Clipper, Extent, Look, VideoSet};
+use super::clips::{Clip, ClipFrame, Clipper, VideoLength, VideoSet};
 use super::file::{Files, open_regular};
 use crate::base::error::{ErrorKind, Result};
 use crate::data::limits::Limits;
-use crate::data::stamp::Stamp;
+use crate::data::stamp::FrameStamp;
 use crate::runtime::{cache, workers::cores};
 
 /// The packets whose indexes are kept, at 24 bytes each. An index counts as this many more.
@@ -45,7 +45,7 @@ struct Indexes {
 struct Videos {
     root: PathBuf,
     paths: Vec<Box<Path>>,
-    extents: Vec<Result<Extent>>,
+    extents: Vec<Result<VideoLength>>,
     indexes: Mutex<Indexes>,
     pool: Pool,
 }
@@ -53,7 +53,7 @@ struct Videos {
 /// What the cache holds of a video.
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Cached {
-    extent: Extent,
+    extent: VideoLength,
     /// Of one frame.
     pixels: u64,
     decoder_bytes: u64,
@@ -103,7 +103,7 @@ impl Videos {
         Some(cache::folder()?.join("videos").join(name))
     }
 
-    fn measure(&self, video: usize, announce: &std::sync::Once) -> Result<Extent> {
+    fn measure(&self, video: usize, announce: &std::sync::Once) -> Result<VideoLength> {
         let entry = self.cache_entry(video);
         let cached = entry
             .as_ref()
@@ -190,7 +190,7 @@ impl Videos {
 }
 
 impl VideoSet for Videos {
-    fn extent(&self, video: usize) -> Result<&Extent> {
+    fn extent(&self, video: usize) -> Result<&VideoLength> {
         self.extents[video].as_ref().map_err(Clone::clone)
     }
 
@@ -210,18 +210,18 @@ struct VideoClip<'a> {
     videos: &'a Videos,
     video: usize,
     index: Arc<Index>,
-    stamps: Vec<Stamp>,
+    stamps: Vec<FrameStamp>,
     /// The frames of the clips that come next.
     ahead: BTreeSet<usize>,
 }
 
 impl Clip for VideoClip<'_> {
-    fn stamps(&self) -> &[Stamp] {
+    fn stamps(&self) -> &[FrameStamp] {
         &self.stamps
     }
 
-    fn look(&self, _: usize) -> Result<Look> {
-        Ok(Look::Decoded(self.index.raw))
+    fn look(&self, _: usize) -> Result<ClipFrame> {
+        Ok(ClipFrame::Decoded(self.index.raw))
     }
 
     fn read(&self, frames: &mut [(usize, &mut [u8])]) -> Result<()> {

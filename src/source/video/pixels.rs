@@ -7,7 +7,7 @@ use ffmpeg_next::{ffi, frame};
 
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Orientation, Region, Size};
-use crate::codec::{Plane, Raw, Weights, YuvMatrix};
+use crate::codec::{ColourMatrix, Plane, RawFrame, YuvMatrix};
 
 /// From a display matrix, by the nearest quarter turn.
 pub fn orientation(matrix: &[u8]) -> Option<Orientation> {
@@ -39,7 +39,7 @@ fn is_full_range(frame: &frame::Video) -> bool {
 }
 
 /// The layout in which [`copy`] writes it: its planes without padding, or else RGB.
-pub fn describe(frame: &frame::Video, orientation: Orientation) -> Raw {
+pub fn describe(frame: &frame::Video, orientation: Orientation) -> RawFrame {
     let size = Size::new(frame.height() as usize, frame.width() as usize);
     let packed = |offset: usize, step: usize, halved: [u32; 2]| Plane {
         offset,
@@ -49,7 +49,7 @@ pub fn describe(frame: &frame::Video, orientation: Orientation) -> Raw {
     };
     let Some((depth, halved)) = planar(frame) else {
         let (planes, channels) = ([packed(0, 3, [0; 2]); 3], [(0, 0), (0, 1), (0, 2)]);
-        return Raw { size, orientation, planes, channels, is_wide: false, weights: Weights::RGB };
+        return RawFrame { size, orientation, planes, channels, is_wide: false, weights: ColourMatrix::RGB };
     };
     let step = depth.div_ceil(8) as usize;
     let first = packed(size.area() * step, step, halved);
@@ -62,18 +62,18 @@ pub fn describe(frame: &frame::Video, orientation: Orientation) -> Raw {
         Space::FCC => [0.3, 0.11],
         _ => YuvMatrix::Bt601.shares(),
     };
-    Raw {
+    RawFrame {
         size,
         orientation,
         planes: [packed(0, step, [0; 2]), first, second],
         channels: [(0, 0), (1, 0), (2, 0)],
         is_wide: step == 2,
-        weights: Weights::yuv(shares, depth, is_full_range(frame)),
+        weights: ColourMatrix::yuv(shares, depth, is_full_range(frame)),
     }
 }
 
 /// `raw` is what [`describe`] gives for the frame.
-pub fn copy(frame: &frame::Video, raw: &Raw, into: &mut [u8]) -> Result<()> {
+pub fn copy(frame: &frame::Video, raw: &RawFrame, into: &mut [u8]) -> Result<()> {
     let converted = planar(frame).is_none().then(|| to_rgb(frame)).transpose()?;
     // SAFETY: the frame is decoded, and nothing writes to it.
     let frame = unsafe { &*converted.as_ref().unwrap_or(frame).as_ptr() };

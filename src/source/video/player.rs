@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use ffmpeg_next::{Discard, Packet, codec, ffi, frame};
 
-use super::decoder::{Decoder, Yield};
+use super::decoder::{DecodedPacket, VideoDecoder};
 use super::ffmpeg::{self, REORDERING, Track, changed};
 use super::index::{Index, Key, mark};
-use super::memory::{self, Allowance};
+use super::memory::{self, DecoderLimits};
 use super::pixels;
 use crate::base::error::{Result, error};
 
@@ -29,8 +29,8 @@ pub type Wanted<'a> = BTreeMap<usize, &'a mut [u8]>;
 pub struct Player {
     index: Arc<Index>,
     track: Track,
-    decoder: Decoder,
-    allowance: Allowance,
+    decoder: VideoDecoder,
+    allowance: DecoderLimits,
     /// The packet that the track gives next, and that itself if a seek has read it.
     next: usize,
     peeked: Option<Packet>,
@@ -44,9 +44,9 @@ pub struct Player {
 }
 
 impl Player {
-    pub fn new(index: Arc<Index>, open: Open, allowance: Allowance) -> Result<Self> {
+    pub fn new(index: Arc<Index>, open: Open, allowance: DecoderLimits) -> Result<Self> {
         let track = open()?;
-        let decoder = Decoder::new(&track, REORDERING, &allowance)?.for_seeking();
+        let decoder = VideoDecoder::new(&track, REORDERING, &allowance)?.for_seeking();
         let (promised, kept) = (BTreeSet::new(), BTreeMap::new());
         Ok(Self {
             index,
@@ -170,7 +170,7 @@ impl Player {
             };
             let (number, entry) =
                 (self.next, index.entries.get(self.next).filter(|_| !(is_fed && ahead.is_empty())));
-            let Yield { frames, fault } = match entry {
+            let DecodedPacket { frames, fault } = match entry {
                 Some(entry) => {
                     let needed = entry
                         .frame
@@ -190,7 +190,7 @@ impl Player {
                     mark(&mut packet, number);
                     tracing::trace!(packet = number, "decoding");
                     let yielded = self.decoder.decode(Some(&packet))?;
-                    Yield { fault: yielded.fault.filter(|_| !is_excused(number)), ..yielded }
+                    DecodedPacket { fault: yielded.fault.filter(|_| !is_excused(number)), ..yielded }
                 }
                 None => {
                     self.warm = None;

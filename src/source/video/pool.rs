@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::memory::Allowance;
+use super::memory::DecoderLimits;
 use super::player::Player;
 use crate::base::error::Result;
 use crate::data::limits::Limits;
@@ -32,14 +32,14 @@ struct State {
 struct Idle {
     video: usize,
     player: Player,
-    allowance: Allowance,
+    allowance: DecoderLimits,
     bytes: u64,
 }
 
 /// A part of the pool's memory. Its holder waits for nothing else, so those who wait for it get their turn.
 pub struct Lease<'a> {
     pool: &'a Pool,
-    pub allowance: Allowance,
+    pub allowance: DecoderLimits,
     /// What goes back to the pool.
     bytes: u64,
 }
@@ -75,7 +75,7 @@ impl Pool {
     /// Closes idle players to make room, and then waits for busy ones.
     fn lease(&self, bytes: u64) -> Lease<'_> {
         if self.total == u64::MAX {
-            return Lease { pool: self, allowance: Allowance::new(u64::MAX, self.max_pixels), bytes: 0 };
+            return Lease { pool: self, allowance: DecoderLimits::new(u64::MAX, self.max_pixels), bytes: 0 };
         }
         let _turn = self.turn.lock();
         let mut state = self.state.lock();
@@ -87,7 +87,7 @@ impl Pool {
             }
         }
         state.leased += bytes;
-        Lease { pool: self, allowance: Allowance::new(bytes, self.max_pixels), bytes }
+        Lease { pool: self, allowance: DecoderLimits::new(bytes, self.max_pixels), bytes }
     }
 
     fn close_oldest(state: &mut MutexGuard<State>) {

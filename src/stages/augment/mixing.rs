@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::base::error::Result;
 use crate::exec::PlannedSample;
-use crate::ops::Meeting;
+use crate::ops::EarlierPhases;
 use crate::stages::batch::BatchState;
 use crate::stages::loader;
 
@@ -31,7 +31,7 @@ pub async fn plan(state: &mut BatchState, phase: usize) -> Result<Vec<PlannedSam
                 let picture = selections.picture(&layout, row, view, frame);
                 (picture, metas[layout.before(view) + picture].clone())
             };
-            let meeting = Meeting { rows: &rows, shapes: &layout.shapes, find: &find };
+            let meeting = EarlierPhases { rows: &rows, shapes: &layout.shapes, find: &find };
             let plan =
                 compiled.graph.plan_later(phase, &meeting, rows[at], keys[at], selections.get(rows[at]))?;
             let sample = PlannedSample { row: rows[at], images: Default::default(), plan };

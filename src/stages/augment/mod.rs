@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::batch::{BatchState, LoadedBatch, OutputRow, RenderedBatch};
 use super::loader::load;
 use crate::base::error::Result;
-use crate::exec::{Pictures, PlannedSample};
+use crate::exec::{BatchPictures, PlannedSample};
 use crate::runtime::arena::Arena;
 use crate::runtime::host::HostAllocator;
 use crate::runtime::stage::Stage;
@@ -49,7 +49,7 @@ impl Stage for Augment {
 /// `is_last` says that the batch has no more samples or phases after these.
 async fn render(
     state: &mut BatchState,
-    pictures: &mut Pictures,
+    pictures: &mut BatchPictures,
     samples: Vec<PlannedSample>,
     is_last: bool,
 ) -> Result<()> {

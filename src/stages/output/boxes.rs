@@ -1,7 +1,7 @@
 //! The boxes of an output, and their keypoints.
 
 use crate::control::batch_schema::TensorSchema;
-use crate::plan::{Labels, PictureMeta, Tracked};
+use crate::plan::{PictureMeta, TrackedAnnotations, TrackedObject};
 use crate::spec::{LabelConfig, OutputConfig};
 use crate::stages::batch::Arrangement;
 use crate::tensor::Tensor;
@@ -29,7 +29,7 @@ pub fn valid_metas<'a>(arranged: &'a Arrangement, output: &OutputConfig) -> Vec<
 }
 
 fn kept(meta: &PictureMeta, config: &LabelConfig) -> Vec<(usize, usize)> {
-    let is_kept = |object: &Tracked| object.reaches(config.min_visibility, config.min_size);
+    let is_kept = |object: &TrackedObject| object.reaches(config.min_visibility, config.min_size);
     let images = meta.labels.iter().enumerate();
     images
         .flat_map(|(image, labels)| {
@@ -71,7 +71,7 @@ impl Objects {
         arranged: &Arrangement,
         output: &OutputConfig,
         fill: T,
-        value: impl Fn(&Labels, &Tracked) -> T,
+        value: impl Fn(&TrackedAnnotations, &TrackedObject) -> T,
     ) -> Vec<T> {
         let mut values = Vec::with_capacity(self.kept.len() * self.places);
         for (meta, kept) in arranged.metas_of(output).into_iter().zip(&self.kept) {

@@ -7,14 +7,14 @@ use super::boxes::Objects;
 use super::{fields, masks};
 use crate::base::error::{Error, Result};
 use crate::control::batch_schema::{OutputPart, TensorRole, TensorSchema};
-use crate::data::stamp::Stamp;
+use crate::data::stamp::FrameStamp;
 use crate::plan::Shape;
-use crate::spec::{Content, OutputConfig};
+use crate::spec::{OutputConfig, OutputContent};
 use crate::stages::batch::{Arrangement, BatchState};
-use crate::tensor::{Batch, Extras, Failure, Images, Storage, Tensor};
+use crate::tensor::{Batch, Failure, ImageLayout, SenderLink, Tensor, TensorStorage};
 
 /// `storages` has the elements of each output.
-pub async fn collate(arranged: &mut Arrangement, storages: Vec<Storage>) -> Result<Batch> {
+pub async fn collate(arranged: &mut Arrangement, storages: Vec<TensorStorage>) -> Result<Batch> {
     let (config, schema) = (arranged.state.shared.config.clone(), arranged.state.compiled.tensors.clone());
     let objects =
         Vec::from_iter(config.outputs.iter().map(|output| Arc::new(Objects::new(arranged, output))));
@@ -76,7 +76,7 @@ fn batch(Arrangement { state, rows }: &Arrangement, tensors: Vec<(String, Tensor
 }
 
 /// Empty for a source whose samples have none.
-fn extras(state: &BatchState, rows: impl Iterator<Item = Option<usize>>) -> Vec<Option<Arc<Extras>>> {
+fn extras(state: &BatchState, rows: impl Iterator<Item = Option<usize>>) -> Vec<Option<Arc<SenderLink>>> {
     let has_any = (0..state.ticket.picks.len()).any(|row| state.ticket.extras(row).is_some());
     rows.filter(|_| has_any).map(|row| state.ticket.extras(row?).cloned()).collect()
 }
@@ -85,12 +85,12 @@ fn main_tensor(
     arranged: &Arrangement,
     schema: &TensorSchema,
     output: &OutputConfig,
-    storage: Storage,
+    storage: TensorStorage,
 ) -> Tensor {
     let rows = arranged.rows.len();
     let shape = &arranged.state.layout().shapes[output.views[0]];
-    if let Content::Images(format) = &output.content {
-        let images = Images { format: format.clone(), size: shape.size(), frames: output.frames };
+    if let OutputContent::Images(format) = &output.content {
+        let images = ImageLayout { format: format.clone(), size: shape.size(), frames: output.frames };
         return Tensor::of_images(output.leading_axes(rows), images, storage);
     }
     let Shape::Tensor(_, axes) = shape else { unreachable!("only a tensor is raw") };
@@ -98,12 +98,12 @@ fn main_tensor(
 }
 
 /// One `part` of the stamp of each picture of an output.
-fn stamps<T>(arranged: &Arrangement, output: &OutputConfig, part: impl Fn(Stamp) -> T) -> Vec<T> {
+fn stamps<T>(arranged: &Arrangement, output: &OutputConfig, part: impl Fn(FrameStamp) -> T) -> Vec<T> {
     let stamp = |(row, view, frame): (usize, usize, usize)| {
         Some(arranged.state.selections.get(row)?.views[view][frame].stamp)
     };
     let pictures = arranged.pictures_of(output).into_iter();
-    pictures.map(|picture| part(picture.and_then(stamp).unwrap_or(Stamp::NONE))).collect()
+    pictures.map(|picture| part(picture.and_then(stamp).unwrap_or(FrameStamp::NONE))).collect()
 }
 
 /// The 3 × 3 matrix of each picture of an output.

@@ -8,14 +8,14 @@ use super::boxes::{Objects, valid_metas};
 use crate::base::error::Result;
 use crate::base::format::DType;
 use crate::base::geometry::Size;
-use crate::codec::Needs;
+use crate::codec::ScratchNeeds;
 use crate::control::batch_schema::TensorSchema;
 use crate::exec::host::masks;
-use crate::plan::Labels;
+use crate::plan::TrackedAnnotations;
 use crate::runtime::host::HostAllocator;
 use crate::spec::{LabelConfig, Masks};
 use crate::stages::batch::Arrangement;
-use crate::tensor::{Storage, Tensor};
+use crate::tensor::{Tensor, TensorStorage};
 
 /// The masks of the output with this `number`.
 pub async fn write(
@@ -38,7 +38,7 @@ pub async fn write(
 
     let counters = shared.counters.clone();
     let needs = Vec::from_iter(
-        pictures.iter().map(|images| Needs { scratch: masks::needs(images, size), library: 0 }),
+        pictures.iter().map(|images| ScratchNeeds { scratch: masks::needs(images, size), library: 0 }),
     );
     let draw = move |picture: usize, into: &mut [u8], scratch: &mut [u8]| {
         let images = &pictures[picture];
@@ -56,11 +56,11 @@ pub async fn write(
     let buffer =
         arranged.state.executor.fill_pieces(arranged.state.sequence, (buffer, len), needs, draw).await?;
     let last = Vec::from_iter(planes.into_iter().chain([size.height, size.width]));
-    Ok(Tensor::new(schema.dtype, schema.shape(arranged.rows.len(), &last), Storage::Host(buffer)))
+    Ok(Tensor::new(schema.dtype, schema.shape(arranged.rows.len(), &last), TensorStorage::Host(buffer)))
 }
 
 fn classes<T: Pod>(
-    images: &[Labels],
+    images: &[TrackedAnnotations],
     config: &LabelConfig,
     size: Size,
     scratch: &mut [u8],
@@ -71,7 +71,13 @@ fn classes<T: Pod>(
     masks::classes(images, size, scratch, cast_slice_mut(into), narrow)
 }
 
-fn instances(images: &[Labels], kept: &[(usize, usize)], size: Size, scratch: &mut [u8], into: &mut [u8]) {
+fn instances(
+    images: &[TrackedAnnotations],
+    kept: &[(usize, usize)],
+    size: Size,
+    scratch: &mut [u8],
+    into: &mut [u8],
+) {
     into.fill(0);
     let mut planes = into.chunks_exact_mut(size.area().max(1));
     for objects in kept.chunk_by(|a, b| a.0 == b.0) {

@@ -14,7 +14,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::batch::ArrangedBatch;
 use crate::base::error::{Error, Result, error};
 use crate::control::DeviceSupervisor;
-use crate::runtime::stage::{Parcel, Stage};
+use crate::runtime::stage::{Stage, StageMessage};
 use crate::source::Ticket;
 use crate::tensor::Batch;
 
@@ -45,7 +45,7 @@ impl Stage for Output {
     }
 
     /// Answered requests end here, and so does a fault from which the pipeline recovers.
-    fn passes_on(&self, parcel: &Parcel<Delivery>) -> bool {
+    fn passes_on(&self, parcel: &StageMessage<Delivery>) -> bool {
         let (progress, counters) = (&self.0.progress, &self.0.shared.counters);
         match &parcel.content {
             _ if !progress.is_current(parcel.generation) => false,

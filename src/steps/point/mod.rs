@@ -9,11 +9,11 @@ pub use effects::{Erase, Fog, Noise, Rain, Snow, Speckle, Vignette};
 use smallvec::SmallVec;
 
 use super::encode::{Arguments, Encoder, Windows};
-use super::{BuiltInStep, Input, Target};
+use super::{BuiltInStep, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
 use crate::base::pixel::Rgb8;
 use crate::base::simd::vectorised;
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 /// For each channel, what each level becomes.
 pub type Levels = [[u8; 256]; 3];
@@ -76,7 +76,7 @@ impl BuiltInStep for PointOps {
         if number == 0 { window } else { Region::whole(size) }
     }
 
-    fn run(&self, inputs: &[Input], target: Target, _: &mut Carver) {
+    fn run(&self, inputs: &[StepInput], target: StepTarget, _: &mut BumpAllocator) {
         apply(&self.0, inputs.get(1).map_or(&[], |table| table.pixels), inputs[0], target);
     }
 
@@ -92,7 +92,7 @@ impl BuiltInStep for PointOps {
 }
 
 vectorised! {
-    fn apply(ops: &[PointOp], measured: &[u32], input: Input<'_>, target: Target<'_>) {
+    fn apply(ops: &[PointOp], measured: &[u32], input: StepInput<'_>, target: StepTarget<'_>) {
         let columns = target.window.x;
         for (y, row) in target.rows() {
             row.copy_from_slice(input.row(y, columns));

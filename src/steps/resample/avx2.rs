@@ -5,14 +5,14 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 
 use super::Taps;
-use crate::base::pixel::{Rgb8, Rows};
+use crate::base::pixel::{DecodedRows, Rgb8};
 
 /// Works on eight rows at a time, so that they share the loading of weights.
 #[target_feature(enable = "avx2")]
 pub fn filter_rows(taps: &Taps, from: &[Rgb8], width: usize, into: &mut [Rgb8]) {
     let len = taps.taps.len();
     let rows = into.len() / len;
-    assert!(from.len() >= rows * width + Rows::slack(width));
+    assert!(from.len() >= rows * width + DecodedRows::slack(width));
     // These spread the first two, and the last two, of four pixels as pairs of 16-bit levels.
     const Z: u8 = 0x80;
     let first_pair = cast([[0, Z, 4, Z, 1, Z, 5, Z, 2, Z, 6, Z, 3, Z, 7, Z]; 2]);

@@ -15,10 +15,10 @@ pub use resampler::Resampler;
 use taps::Taps;
 
 use super::encode::{Arguments, Encoder, Windows};
-use super::{BuiltInStep, Input, Slots, Target};
+use super::{BuiltInStep, Slots, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
-use crate::base::pixel::Rows;
-use crate::runtime::host::Carver;
+use crate::base::pixel::DecodedRows;
+use crate::runtime::host::BumpAllocator;
 
 /// One separable resampling, with any crops, padding and flips before and after it.
 ///
@@ -75,7 +75,7 @@ struct DeviceFilter {
 impl DeviceFilter {
     fn new(axis: &Axis, encoder: &mut Encoder) -> Self {
         let shape = axis.taps_shape();
-        let taps = encoder.put_with(shape.bytes(), |table| _ = axis.taps(&mut Carver(table)));
+        let taps = encoder.put_with(shape.bytes(), |table| _ = axis.taps(&mut BumpAllocator(table)));
         Self {
             taps,
             weights: taps + shape.weights_offset() as u32,
@@ -100,9 +100,9 @@ impl BuiltInStep for Resample {
         Resampler::bytes(self)
     }
 
-    fn run(&self, inputs: &[Input], target: Target, scratch: &mut Carver) {
+    fn run(&self, inputs: &[StepInput], target: StepTarget, scratch: &mut BumpAllocator) {
         let mut resampler = Resampler::new(self, scratch);
-        resampler.push(Rows { first: 0, size: inputs[0].window.size(), pixels: inputs[0].pixels });
+        resampler.push(DecodedRows { first: 0, size: inputs[0].window.size(), pixels: inputs[0].pixels });
         resampler.finish(target.pixels);
     }
 

@@ -4,8 +4,8 @@
 use super::avx2;
 use super::{Resample, Taps, plain};
 use crate::base::geometry::{Size, Span};
-use crate::base::pixel::{Rgb8, Rows};
-use crate::runtime::host::Carver;
+use crate::base::pixel::{DecodedRows, Rgb8};
+use crate::runtime::host::BumpAllocator;
 
 pub struct Resampler<'a> {
     x: Taps<'a>,
@@ -21,14 +21,14 @@ pub struct Resampler<'a> {
 
 impl<'a> Resampler<'a> {
     pub(super) fn bytes(step: &Resample) -> usize {
-        let pixels = |rows: usize| Carver::bytes::<Rgb8>(rows * step.x.len());
+        let pixels = |rows: usize| BumpAllocator::bytes::<Rgb8>(rows * step.x.len());
         step.x.taps_shape().bytes()
             + step.y.taps_shape().bytes()
             + pixels(step.input_region().y.len())
             + pixels(1)
     }
 
-    pub fn new(step: &Resample, scratch: &mut Carver<'a>) -> Self {
+    pub fn new(step: &Resample, scratch: &mut BumpAllocator<'a>) -> Self {
         let (size, wanted) = (step.size(), step.input_region().y);
         Self {
             x: step.x.taps(scratch),
@@ -40,7 +40,7 @@ impl<'a> Resampler<'a> {
         }
     }
 
-    pub fn push(&mut self, rows: Rows) {
+    pub fn push(&mut self, rows: DecodedRows) {
         let (start, end) =
             (rows.first.max(self.wanted.start), (rows.first + rows.size.height).min(self.wanted.end));
         if start < end {

@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Axis, Interpolation};
 use crate::base::simd::vectorised;
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 /// The input pixels of one output pixel. `count` is 0 for padding.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -29,11 +29,11 @@ pub struct TapsShape {
 impl TapsShape {
     /// Where the weights begin, after the taps.
     pub fn weights_offset(&self) -> usize {
-        Carver::bytes::<Tap>(self.len)
+        BumpAllocator::bytes::<Tap>(self.len)
     }
 
     pub fn bytes(&self) -> usize {
-        self.weights_offset() + Carver::bytes::<i16>(self.len * self.stride)
+        self.weights_offset() + BumpAllocator::bytes::<i16>(self.len * self.stride)
     }
 }
 
@@ -66,7 +66,7 @@ impl Axis {
     }
 
     /// Fills the table in the next [`TapsShape::bytes`] of `memory`.
-    pub fn taps<'a>(&self, memory: &mut Carver<'a>) -> Taps<'a> {
+    pub fn taps<'a>(&self, memory: &mut BumpAllocator<'a>) -> Taps<'a> {
         let TapsShape { len, stride, shift } = self.taps_shape();
         let (taps, weights) = (memory.take::<Tap>(len), memory.take::<i16>(len * stride));
         taps.fill(Tap::default());

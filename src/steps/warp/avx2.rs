@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::cast;
 
 use crate::base::pixel::Rgb8;
-use crate::steps::{Input, Target};
+use crate::steps::{StepInput, StepTarget};
 
 /// Eight positions on one axis, each as its whole part and its 32 fractional bits.
 struct Positions {
@@ -50,7 +50,7 @@ impl Positions {
 
 /// The input's window has fewer than 2³¹ pixels.
 #[target_feature(enable = "avx2")]
-pub(super) fn affine_bilinear(rows: &[[i64; 3]; 2], fill: Rgb8, input: Input, target: Target) {
+pub(super) fn affine_bilinear(rows: &[[i64; 3]; 2], fill: Rgb8, input: StepInput, target: StepTarget) {
     let (window, left) = (input.window, target.window.x.start as i64);
     assert!(window.size().area() <= input.pixels.len().min(i32::MAX as usize) && !window.is_empty());
     let lanes = rows.map(|row| Positions::new(|lane| row[0].wrapping_mul(left + lane)));

@@ -2,11 +2,11 @@
 
 #[cfg(target_arch = "x86_64")]
 use super::avx2;
-use super::{Map, Warp};
+use super::{Warp, WarpMap};
 use crate::base::pixel::Rgb8;
 use crate::base::simd::vectorised;
 use crate::steps::pixels::{join, split};
-use crate::steps::{Input, Interpolation, Target};
+use crate::steps::{Interpolation, StepInput, StepTarget};
 
 /// Looking pixels up does not vectorise, but the arithmetic before and after it does.
 const LANES: usize = 32;
@@ -19,9 +19,9 @@ struct Positions {
     fraction: [[i32; LANES]; 2],
 }
 
-pub(super) fn warp(step: &Warp, input: Input, target: Target) {
+pub(super) fn warp(step: &Warp, input: StepInput, target: StepTarget) {
     #[cfg(target_arch = "x86_64")]
-    if let (Map::Affine(rows), Interpolation::Bilinear) = (&step.map, step.filter)
+    if let (WarpMap::Affine(rows), Interpolation::Bilinear) = (&step.map, step.filter)
         && crate::base::simd::avx2()
         && input.window.size().area() < 1 << 31
     {
@@ -32,7 +32,7 @@ pub(super) fn warp(step: &Warp, input: Input, target: Target) {
 }
 
 vectorised! {
-    fn any_warp(step: &Warp, input: Input<'_>, target: Target<'_>) {
+    fn any_warp(step: &Warp, input: StepInput<'_>, target: StepTarget<'_>) {
         let left = target.window.x.start;
         let mut positions = Positions { is_inside: [false; LANES], pixel: [[0; LANES]; 2], fraction: [[0; LANES]; 2] };
         // A filter counts from pixels' centres.
@@ -41,7 +41,7 @@ vectorised! {
             for (first, into) in (left..).step_by(LANES).zip(row.chunks_mut(LANES)) {
                 match step.map {
                     // Named apart so that the usual map is compiled into its loop.
-                    Map::Affine(rows) => locate(&Map::Affine(rows), input, [first, y], shift, &mut positions),
+                    WarpMap::Affine(rows) => locate(&WarpMap::Affine(rows), input, [first, y], shift, &mut positions),
                     _ => locate(&step.map, input, [first, y], shift, &mut positions),
                 }
                 let mut pixels = [0; LANES];
@@ -60,7 +60,7 @@ vectorised! {
 }
 
 #[inline(always)]
-fn locate(map: &Map, input: Input, [first, y]: [usize; 2], shift: i64, into: &mut Positions) {
+fn locate(map: &WarpMap, input: StepInput, [first, y]: [usize; 2], shift: i64, into: &mut Positions) {
     let (limits, starts) =
         ([input.size.width, input.size.height], [input.window.x.start, input.window.y.start]);
     for lane in 0..LANES {
@@ -77,7 +77,7 @@ fn locate(map: &Map, input: Input, [first, y]: [usize; 2], shift: i64, into: &mu
 
 /// The pixels at an `offset` from the positions. The outermost ones go on beyond the edge.
 #[inline(always)]
-fn fetch(input: Input, positions: &Positions, offset: [i32; 2], into: &mut [Rgb8; LANES]) {
+fn fetch(input: StepInput, positions: &Positions, offset: [i32; 2], into: &mut [Rgb8; LANES]) {
     let (size, mut places) = (input.window.size(), [0; LANES]);
     for (lane, place) in places.iter_mut().enumerate() {
         let at = |axis: usize, len: usize| {
@@ -92,7 +92,7 @@ fn fetch(input: Input, positions: &Positions, offset: [i32; 2], into: &mut [Rgb8
 
 /// Both filters cut the result's fraction off, as Pillow's do.
 #[inline(always)]
-fn bilinear(input: Input, positions: &Positions, into: &mut [Rgb8; LANES]) {
+fn bilinear(input: StepInput, positions: &Positions, into: &mut [Rgb8; LANES]) {
     let mut corners = [[0; LANES]; 4];
     for (at, corner) in (0..).zip(&mut corners) {
         fetch(input, positions, [at & 1, at >> 1], corner);
@@ -122,7 +122,7 @@ fn cubic_weights(fraction: i32) -> [i32; 4] {
 }
 
 #[inline(always)]
-fn bicubic(input: Input, positions: &Positions, into: &mut [Rgb8; LANES]) {
+fn bicubic(input: StepInput, positions: &Positions, into: &mut [Rgb8; LANES]) {
     let (mut totals, mut row) = ([[0; LANES]; 3], [[0; LANES]; 4]);
     for down in 0..4 {
         for (across, pixels) in (-1..).zip(&mut row) {

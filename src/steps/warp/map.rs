@@ -17,7 +17,7 @@ pub enum Border {
 
 /// From a pixel of the result to a position in the input. `kernels/steps/warp.cl` has the same arithmetic.
 #[derive(Clone, Copy, Debug)]
-pub enum Map {
+pub enum WarpMap {
     /// Two rows that act on the pixel's (column, row, 1), with 32 fractional bits.
     Affine([[i64; 3]; 2]),
     /// Three such rows. The third divides the others.
@@ -46,7 +46,7 @@ fn from_centres(matrix: &Matrix) -> Matrix {
     matrix.map(|[x, y, one]| [x, y, one + x * 0.5 + y * 0.5])
 }
 
-impl Map {
+impl WarpMap {
     /// `back` takes the result, which has this `size`, to the input.
     pub fn affine(back: &Matrix, size: Size, filter: Interpolation) -> Self {
         let farthest = corners(size).map(|corner| matrix::apply(back, corner));
@@ -157,7 +157,7 @@ fn corners(size: Size) -> [[f64; 2]; 4] {
     [[0.0, 0.0], [width, 0.0], [width, height], [0.0, height]]
 }
 
-impl Map {
+impl WarpMap {
     /// The part of an input of `size` that `window` of the result can show, with a margin for the filters.
     pub(super) fn reach(&self, window: Region, size: Size) -> Region {
         let ends = |span: Span| [span.start as i64, span.end as i64 - 1];
@@ -166,11 +166,11 @@ impl Map {
         let sides =
             |row: [i64; 3]| corners.iter().map(move |(x, y)| (row[0] * x + row[1] * y + row[2]).signum());
         match *self {
-            Map::Jitter { radius, .. } => window.grown(Size::new(radius as usize, radius as usize), size),
-            Map::Radial { .. } | Map::Pad { .. } => Region::whole(size),
+            WarpMap::Jitter { radius, .. } => window.grown(Size::new(radius as usize, radius as usize), size),
+            WarpMap::Radial { .. } | WarpMap::Pad { .. } => Region::whole(size),
             // The horizon crosses the window, so its corners do not bound it.
-            Map::Projective(rows) if sides(rows[2]).sum::<i64>().abs() < 4 => Region::whole(size),
-            Map::Affine(_) | Map::Projective(_) => {
+            WarpMap::Projective(rows) if sides(rows[2]).sum::<i64>().abs() < 4 => Region::whole(size),
+            WarpMap::Affine(_) | WarpMap::Projective(_) => {
                 let pixel = |&(x, y): &(i64, i64)| {
                     let [x, y] = self.position(x, y, size);
                     let span = |position: i64, len: usize| {

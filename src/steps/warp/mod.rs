@@ -5,17 +5,17 @@ mod avx2;
 mod cpu;
 mod map;
 
-pub use map::{Border, Map};
+pub use map::{Border, WarpMap};
 
 use super::encode::{Arguments, Encoder, Windows};
-use super::{BuiltInStep, Input, Interpolation, Target};
+use super::{BuiltInStep, Interpolation, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
 use crate::base::pixel::Rgb8;
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Warp {
-    pub map: Map,
+    pub map: WarpMap,
     /// Not Lanczos. None of them antialiases.
     pub filter: Interpolation,
     /// For positions outside the input.
@@ -27,7 +27,7 @@ impl BuiltInStep for Warp {
         self.map.reach(window, size)
     }
 
-    fn run(&self, inputs: &[Input], target: Target, _: &mut Carver) {
+    fn run(&self, inputs: &[StepInput], target: StepTarget, _: &mut BumpAllocator) {
         cpu::warp(self, inputs[0], target);
     }
 
@@ -38,7 +38,7 @@ impl BuiltInStep for Warp {
 }
 
 /// A map's code in `kernels/steps/warp.cl`, and then its numbers.
-fn encoded(map: Map) -> [i64; 10] {
+fn encoded(map: WarpMap) -> [i64; 10] {
     let with = |code: i64, numbers: &[i64]| {
         let mut all = [0; 10];
         all[0] = code;
@@ -46,10 +46,10 @@ fn encoded(map: Map) -> [i64; 10] {
         all
     };
     match map {
-        Map::Affine(rows) => with(0, rows.as_flattened()),
-        Map::Projective(rows) => with(1, rows.as_flattened()),
-        Map::Radial { terms: [a, b, c], unit } => with(2, &[a, b, c, unit]),
-        Map::Jitter { seed, radius } => with(3, &[seed.into(), radius.into()]),
-        Map::Pad { corner: [x, y], border } => with(4, &[x, y, border as i64]),
+        WarpMap::Affine(rows) => with(0, rows.as_flattened()),
+        WarpMap::Projective(rows) => with(1, rows.as_flattened()),
+        WarpMap::Radial { terms: [a, b, c], unit } => with(2, &[a, b, c, unit]),
+        WarpMap::Jitter { seed, radius } => with(3, &[seed.into(), radius.into()]),
+        WarpMap::Pad { corner: [x, y], border } => with(4, &[x, y, border as i64]),
     }
 }

@@ -12,9 +12,9 @@ use super::slice::{SourceRows, Writer};
 use crate::base::error::Result;
 use crate::base::geometry::{Region, Span};
 use crate::base::pixel::Rgb8;
-use crate::codec::jpeg::{self, Colour, Frame, Process, ZIGZAG};
+use crate::codec::jpeg::{self, Colour, JpegFrame, Process, ZIGZAG};
 use crate::codec::{Coding, Header};
-use crate::runtime::host::Carver;
+use crate::runtime::host::BumpAllocator;
 
 /// Positions in the stream count bits in 32-bit numbers.
 const MAX_STREAM: usize = 1 << 28;
@@ -68,7 +68,7 @@ struct Jpeg {
 type Rectangle = [u32; 4];
 
 /// The frame of an image that the kernels can decode, or why they cannot.
-pub fn accept(header: &Header) -> Result<&Frame, &'static str> {
+pub fn accept(header: &Header) -> Result<&JpegFrame, &'static str> {
     let frame = match &header.coding {
         Coding::Jpeg(frame) => frame,
         Coding::Still(_) => return Err("not a JPEG"),
@@ -92,7 +92,7 @@ pub fn accept(header: &Header) -> Result<&Frame, &'static str> {
 
 /// One region of one accepted image, on its way to the device.
 pub struct Image<'a> {
-    frame: &'a Frame,
+    frame: &'a JpegFrame,
     file: &'a [u8],
     shape: Shape,
     pairs: Pairs,
@@ -106,7 +106,7 @@ pub struct Image<'a> {
 
 impl<'a> Image<'a> {
     /// `None` where the stream is too long.
-    pub fn new(frame: &'a Frame, file: &'a [u8], region: Region, shape: Shape) -> Option<Self> {
+    pub fn new(frame: &'a JpegFrame, file: &'a [u8], region: Region, shape: Shape) -> Option<Self> {
         let most_pieces = (file.len() - frame.scan_start) / PIECE + frame.intervals();
         let pixels =
             Region { x: Span::new(region.x.start / 4 * 4, region.x.end.next_multiple_of(4)), ..region };
@@ -140,11 +140,11 @@ impl<'a> Image<'a> {
     }
 
     pub fn upload_bytes(&self) -> usize {
-        Carver::bytes::<Jpeg>(1)
-            + Carver::bytes::<u16>(self.pairs.entries(self.file))
-            + Carver::bytes::<[u32; 2]>(self.frame.intervals())
-            + Carver::bytes::<u8>(self.stream_len())
-            + self.frame.components.len() * Carver::bytes::<u32>(64)
+        BumpAllocator::bytes::<Jpeg>(1)
+            + BumpAllocator::bytes::<u16>(self.pairs.entries(self.file))
+            + BumpAllocator::bytes::<[u32; 2]>(self.frame.intervals())
+            + BumpAllocator::bytes::<u8>(self.stream_len())
+            + self.frame.components.len() * BumpAllocator::bytes::<u32>(64)
     }
 
     /// The bytes of `exits`, `borders`, `sums`, `index`, `pixels` and all planes.
@@ -152,12 +152,12 @@ impl<'a> Image<'a> {
         let (pieces, blocks) =
             (self.most_pieces, self.frame.components.iter().map(|at| self.blocks(at)).sum());
         [
-            Carver::bytes::<u32>(pieces),
-            Carver::bytes::<u32>(pieces.div_ceil(self.shape.group)),
-            Carver::bytes::<[u32; 4]>(2 * pieces),
-            Carver::bytes::<[u32; 2]>(blocks),
-            Carver::bytes::<Rgb8>(self.pixels.size().area()),
-            Carver::bytes::<[u8; 64]>(blocks),
+            BumpAllocator::bytes::<u32>(pieces),
+            BumpAllocator::bytes::<u32>(pieces.div_ceil(self.shape.group)),
+            BumpAllocator::bytes::<[u32; 4]>(2 * pieces),
+            BumpAllocator::bytes::<[u32; 2]>(blocks),
+            BumpAllocator::bytes::<Rgb8>(self.pixels.size().area()),
+            BumpAllocator::bytes::<[u8; 64]>(blocks),
         ]
     }
 

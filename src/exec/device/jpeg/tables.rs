@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use crate::base::error::Result;
-use crate::codec::jpeg::{Frame, HuffmanPlace, codes};
+use crate::codec::jpeg::{HuffmanPlace, JpegFrame, codes};
 
 pub const FAST_BITS: u32 = 10;
 
@@ -33,7 +33,7 @@ fn chunks(counts: &[u8]) -> usize {
 }
 
 impl Pairs {
-    pub fn new(frame: &Frame) -> Self {
+    pub fn new(frame: &JpegFrame) -> Self {
         let mut pairs = SmallVec::new();
         for component in &frame.components {
             if !pairs.contains(&component.tables) {

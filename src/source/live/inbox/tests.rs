@@ -5,7 +5,7 @@ use futures::channel::oneshot;
 
 use super::*;
 use crate::base::error::ErrorKind;
-use crate::tensor::{Batch, Extras};
+use crate::tensor::{Batch, SenderLink};
 
 const KIB: usize = 1024;
 
@@ -16,25 +16,25 @@ fn record(key: &str) -> Record {
     Record::new(key.into(), Err(error!(Sample, "it is never read")))
 }
 
-fn send(inbox: &Inbox, key: &str, bytes: usize) -> Result<(), ErrorKind> {
+fn send(inbox: &SampleInbox, key: &str, bytes: usize) -> Result<(), ErrorKind> {
     inbox.try_reserve(bytes).and_then(|slot| slot.fill(|| record(key))).map_err(|cause| cause.kind())
 }
 
 /// Queues a request, which is withdrawn when the result is dropped.
-fn request(inbox: &Inbox, key: &str) -> oneshot::Receiver<Result<Batch>> {
+fn request(inbox: &SampleInbox, key: &str) -> oneshot::Receiver<Result<Batch>> {
     let (reply, caller) = oneshot::channel();
-    let extras = Some(Arc::new(Extras { reply: Mutex::new(Some(reply)), ..Extras::default() }));
+    let extras = Some(Arc::new(SenderLink { reply: Mutex::new(Some(reply)), ..SenderLink::default() }));
     inbox.try_reserve(1).unwrap().fill(|| Record { extras, ..record(key) }).unwrap();
     caller
 }
 
 /// The batch of up to three samples that is due, if any.
-fn due(inbox: &Inbox, max_wait: Duration) -> Option<(Vec<Record>, bool)> {
+fn due(inbox: &SampleInbox, max_wait: Duration) -> Option<(Vec<Record>, bool)> {
     inbox.next_batch(3, max_wait).now_or_never().map(|batch| batch.unwrap().unwrap())
 }
 
 /// The keys of the batch that is due, joined, with a `?` after a batch of requests.
-fn due_keys(inbox: &Inbox, max_wait: Duration) -> Option<String> {
+fn due_keys(inbox: &SampleInbox, max_wait: Duration) -> Option<String> {
     let (records, is_requests) = due(inbox, max_wait)?;
     let keys: String = records.iter().map(|record| record.key.as_str()).collect();
     Some(if is_requests { keys + "?" } else { keys })
@@ -42,7 +42,7 @@ fn due_keys(inbox: &Inbox, max_wait: Duration) -> Option<String> {
 
 #[tokio::test]
 async fn samples_leave_in_order_and_a_short_batch_only_after_its_wait() {
-    let inbox = Inbox::new(8, 1 << 20);
+    let inbox = SampleInbox::new(8, 1 << 20);
     for key in ["a", "b", "c", "d"] {
         send(&inbox, key, 1).unwrap();
     }
@@ -54,7 +54,7 @@ async fn samples_leave_in_order_and_a_short_batch_only_after_its_wait() {
 
 #[tokio::test]
 async fn a_full_inbox_refuses_samples_and_gives_a_short_batch_at_once() {
-    let inbox = Inbox::new(2, 1 << 20);
+    let inbox = SampleInbox::new(2, 1 << 20);
     assert_eq!(["a", "b", "c"].map(|key| send(&inbox, key, 1)), [Ok(()), Ok(()), Err(ErrorKind::Overload)]);
     let (batch, _) = due(&inbox, NEVER).unwrap();
     assert_eq!(send(&inbox, "c", 1), Ok(()), "a place is free as soon as its sample is in a batch");
@@ -63,7 +63,7 @@ async fn a_full_inbox_refuses_samples_and_gives_a_short_batch_at_once() {
 
 #[tokio::test]
 async fn bytes_are_held_until_the_batch_is_dropped_and_a_huge_sample_is_not_overtaken() {
-    let inbox = Inbox::new(8, 4 * KIB as u64);
+    let inbox = SampleInbox::new(8, 4 * KIB as u64);
     send(&inbox, "a", 3 * KIB).unwrap();
     assert_eq!(send(&inbox, "b", KIB + 1), Err(ErrorKind::Overload));
     // More than half of the bytes are taken, so the batch does not wait to fill.
@@ -78,7 +78,7 @@ async fn bytes_are_held_until_the_batch_is_dropped_and_a_huge_sample_is_not_over
 
 #[tokio::test]
 async fn requests_have_their_own_batches_without_the_withdrawn_ones() {
-    let inbox = Inbox::new(8, 1 << 20);
+    let inbox = SampleInbox::new(8, 1 << 20);
     send(&inbox, "a", 1).unwrap();
     let [_x, y, _z] = ["x", "y", "z"].map(|key| request(&inbox, key));
     drop(y);
@@ -94,7 +94,7 @@ async fn requests_have_their_own_batches_without_the_withdrawn_ones() {
 
 #[tokio::test]
 async fn closing_refuses_all_senders_and_ends_the_stream_after_the_accepted_samples() {
-    let inbox = Inbox::new(2, 1 << 20);
+    let inbox = SampleInbox::new(2, 1 << 20);
     send(&inbox, "a", 1).unwrap();
     let slot = inbox.try_reserve(1).unwrap();
     let mut waiting = pin!(inbox.reserve(1));
@@ -109,7 +109,7 @@ async fn closing_refuses_all_senders_and_ends_the_stream_after_the_accepted_samp
 
 #[tokio::test]
 async fn an_outage_comes_after_the_accepted_samples_and_outlasts_a_later_close() {
-    let inbox = Inbox::new(8, 1 << 20);
+    let inbox = SampleInbox::new(8, 1 << 20);
     let outage = error!(Source, "the server is gone");
     send(&inbox, "a", 1).unwrap();
     inbox.fail(outage.clone());
@@ -121,7 +121,7 @@ async fn an_outage_comes_after_the_accepted_samples_and_outlasts_a_later_close()
 #[cfg(feature = "video")]
 #[tokio::test]
 async fn a_new_frame_displaces_the_oldest_unless_batches_hold_all_the_room() {
-    let inbox = Inbox::new(8, 2 * KIB as u64);
+    let inbox = SampleInbox::new(8, 2 * KIB as u64);
     for key in ["a", "b", "c"] {
         inbox.displace(KIB, || record(key)).unwrap();
     }

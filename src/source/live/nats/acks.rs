@@ -20,8 +20,8 @@ use tokio::time::{Instant, sleep, timeout};
 use super::message::{self, Id};
 use super::{NatsConfig, PARTING};
 use crate::base::error::{Result, error};
-use crate::source::live::Inbox;
-use crate::tensor::{Fate, Receipt};
+use crate::source::live::SampleInbox;
+use crate::tensor::{AckOutcome, Receipt};
 
 const ANSWER: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(100);
@@ -37,7 +37,7 @@ enum Order {
 
 /// How the end of the pulling shows.
 pub struct Parting {
-    pub inbox: Arc<Inbox>,
+    pub inbox: Arc<SampleInbox>,
     pub pulled: Shared<oneshot::Receiver<()>>,
 }
 
@@ -200,14 +200,14 @@ struct Held {
 }
 
 impl Receipt for Held {
-    fn acknowledge(&self, fate: Fate) -> BoxFuture<'static, Result<()>> {
+    fn acknowledge(&self, fate: AckOutcome) -> BoxFuture<'static, Result<()>> {
         let outcome = self.outcome.get_or_init(|| {
             let (link, (reply, outcome)) = (&self.acknowledger.link, oneshot::channel());
             let held = || link.held.lock().get(&self.id).cloned();
             let (kind, subject) = match fate {
-                Fate::Used => (AckKind::Ack, held()),
-                Fate::Rejected => (AckKind::Term, held()),
-                Fate::Failed => (AckKind::Nak(Some(LATER)), link.release(self.id)),
+                AckOutcome::Used => (AckKind::Ack, held()),
+                AckOutcome::Rejected => (AckKind::Term, held()),
+                AckOutcome::Failed => (AckKind::Nak(Some(LATER)), link.release(self.id)),
             };
             if let Some(subject) = subject {
                 _ = self.acknowledger.orders.send(Order::Confirm(self.id, subject, kind, reply));

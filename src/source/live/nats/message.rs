@@ -8,8 +8,8 @@ use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
 use crate::base::error::{Result, error};
-use crate::source::{Content, Record};
-use crate::tensor::{Extras, Receipt};
+use crate::source::{Record, RecordContent};
+use crate::tensor::{Receipt, SenderLink};
 
 /// A message's number in its stream and its time there. Together they tell it from any other.
 pub type Id = (u64, u64);
@@ -79,10 +79,11 @@ pub fn record(message: Parts, (sequence, _): Id, classes: &[String], receipt: Bo
     let key = header("Feedmill-Key").or_else(|| header("Nats-Msg-Id"));
     let key = key.map_or_else(|| format!("{}:{sequence}", message.subject), str::to_owned);
     let label = header("Feedmill-Label").map_or(Ok(-1), |text| label(text, classes));
-    let mut extras = Extras { receipt: Some(receipt), origin: origin(&message), ..Extras::default() };
+    let mut extras = SenderLink { receipt: Some(receipt), origin: origin(&message), ..SenderLink::default() };
     if label.is_err() {
         extras.origin.insert("label".into(), header("Feedmill-Label").into());
     }
-    let (record, extras) = (Record::new(key, Ok(Content::Encoded(message.payload))), Some(Arc::new(extras)));
+    let (record, extras) =
+        (Record::new(key, Ok(RecordContent::Encoded(message.payload))), Some(Arc::new(extras)));
     Record { extras, ..record }.with_label(label)
 }

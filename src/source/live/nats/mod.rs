@@ -21,7 +21,7 @@ use serde_json::Value;
 use servers::Servers;
 use tokio::sync::Notify;
 
-use super::{Inbox, PanicGuard, Producer};
+use super::{PanicGuard, Producer, SampleInbox};
 use crate::base::error::{Result, error};
 
 /// How long an end waits to hand messages back. Those that it misses come again after `ack_wait`.
@@ -91,7 +91,7 @@ impl Producer for Nats {
         })
     }
 
-    fn start(&self, inbox: Arc<Inbox>, _: &Value, in_flight: usize) -> Result<()> {
+    fn start(&self, inbox: Arc<SampleInbox>, _: &Value, in_flight: usize) -> Result<()> {
         let (config, (pulling, pulled)) = (self.config.clone(), oneshot::channel());
         let parting = acks::Parting { inbox: inbox.clone(), pulled: pulled.shared() };
         let acknowledger = in_background(async move |answer| {

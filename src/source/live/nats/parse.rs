@@ -6,7 +6,7 @@ use super::{Nats, NatsConfig, Servers};
 use crate::base::error::{Result, error};
 use crate::source::parse::SourceTable;
 use crate::source::parse::live::{RETRY_FOR, time};
-use crate::tree::Entry;
+use crate::tree::TreeNode;
 
 pub fn parse(table: &SourceTable) -> Result<Nats> {
     let SourceTable { entry, place, .. } = *table;
@@ -32,11 +32,11 @@ pub fn parse(table: &SourceTable) -> Result<Nats> {
     })?;
     let is_token =
         |text: &str| !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || c.is_control());
-    let name = |name: Entry| match name.text()? {
+    let name = |name: TreeNode| match name.text()? {
         text if is_token(text) && !text.contains(['.', '*', '>', '/', '\\']) => Ok(text.to_owned()),
         _ => Err(name.expected("a name without spaces, dots, slashes, `*` or `>`")),
     };
-    let subject = |subject: &Entry| match subject.text()? {
+    let subject = |subject: &TreeNode| match subject.text()? {
         text if text.split('.').all(is_token) => Ok(text.to_owned()),
         _ => Err(subject.expected("a subject such as \"images.>\"")),
     };

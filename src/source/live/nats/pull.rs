@@ -20,7 +20,7 @@ use super::salvage::Salvage;
 use super::{NatsConfig, PARTING, consumer, message};
 use crate::base::error::{Result, error};
 use crate::source::Record;
-use crate::source::live::Inbox;
+use crate::source::live::SampleInbox;
 
 /// The server answers even an idle request after this time, which shows that it is there.
 const EXPIRES: Duration = Duration::from_secs(1);
@@ -89,7 +89,7 @@ impl<'a> Puller<'a> {
         })
     }
 
-    pub async fn run(mut self, inbox: &Inbox) {
+    pub async fn run(mut self, inbox: &SampleInbox) {
         while !inbox.is_closed() {
             self.step(inbox).await.unwrap_or_else(|outage| inbox.fail(outage));
         }
@@ -105,7 +105,7 @@ impl<'a> Puller<'a> {
         _ = timeout(PARTING / 2, last).await;
     }
 
-    async fn step(&mut self, inbox: &Inbox) -> Result<()> {
+    async fn step(&mut self, inbox: &SampleInbox) -> Result<()> {
         let waiting = self.received.front().map(|&(_, bytes)| bytes);
         let wake = match self.phase {
             Phase::Ready => None,
@@ -135,7 +135,7 @@ impl<'a> Puller<'a> {
     }
 
     /// A message that the client cannot read may be what broke the last connection.
-    async fn after_connecting(&mut self, inbox: &Inbox) -> Result<()> {
+    async fn after_connecting(&mut self, inbox: &SampleInbox) -> Result<()> {
         let connections = self.client.statistics().connects.load(Relaxed);
         if std::mem::replace(&mut self.connections, connections) == connections {
             return Ok(());

@@ -12,11 +12,11 @@ use super::clipper::Clipper;
 use super::connection::{PROBE, connect};
 use crate::base::error::{Result, error};
 use crate::data::schema::FieldValues;
-use crate::data::stamp::Stamp;
-use crate::source::video::decoder::{Decoder, Yield};
+use crate::data::stamp::FrameStamp;
+use crate::source::video::decoder::{DecodedPacket, VideoDecoder};
 use crate::source::video::ffmpeg::{Track, is_damaged, lacks_times};
 use crate::source::video::pixels;
-use crate::source::{Content, Record};
+use crate::source::{Record, RecordContent};
 
 #[derive(Clone)]
 pub struct Camera {
@@ -87,16 +87,18 @@ impl Camera {
         let time_base = (!lacks_times(&track.input)).then(|| f64::from(track.stream().time_base()));
         let (mut clipper, mut clock, mut orientation) =
             (Clipper::new(rig.settings.sampling), Clock::default(), None);
-        let mut decoder = Decoder::new(&track, 0, &rig.settings.allowance)?.beside(clipper.most_frames());
+        let mut decoder =
+            VideoDecoder::new(&track, 0, &rig.settings.allowance)?.beside(clipper.most_frames());
         // From damage up to the next keyframe, the pixels are wrong.
         let (mut is_sound, mut warned) = (true, None::<Instant>);
         while rig.has_given_up().is_none() {
             *deadline.lock() = Instant::now() + timeout;
             let packet = track.read().map_err(lost);
-            let Yield { frames: decoded, fault } = decoder.decode(packet.as_ref().ok())?;
+            let DecodedPacket { frames: decoded, fault } = decoder.decode(packet.as_ref().ok())?;
             for frame in decoded {
                 let own = frame.timestamp().zip(time_base).map(|(ticks, base)| ticks as f64 * base);
-                let stamp = Stamp { number: std::mem::replace(frames, *frames + 1), time: clock.time(own) };
+                let stamp =
+                    FrameStamp { number: std::mem::replace(frames, *frames + 1), time: clock.time(own) };
                 is_sound = (is_sound || frame.is_key()) && !is_damaged(&frame);
                 if !is_sound {
                     clipper.restart();
@@ -117,7 +119,7 @@ impl Camera {
                     let bytes = clip.frames.len() * raw.len();
                     let record = || Record {
                         fields: FieldValues::of_label(label as i64),
-                        ..Record::new(self.name.clone(), Ok(Content::Clip(clip)))
+                        ..Record::new(self.name.clone(), Ok(RecordContent::Clip(clip)))
                     };
                     match rig.settings.drops {
                         true => rig.inbox.displace(bytes, record)?,

@@ -5,31 +5,31 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 
 use crate::base::error::Result;
-use crate::codec::Raw;
-use crate::data::stamp::Stamp;
-use crate::source::clips::{Captured, SLACK, Sampling, Starts};
+use crate::codec::RawFrame;
+use crate::data::stamp::FrameStamp;
+use crate::source::clips::{CapturedClip, ClipSampling, ClipStarts, SLACK};
 
 /// With `fps`, frames that are further apart than this many seconds are in no clip together.
 const LONGEST_GAP: f64 = 10.0;
 
 pub struct Clipper {
-    sampling: Sampling,
+    sampling: ClipSampling,
     /// The ticks so far.
     ticks: usize,
     /// The times of the first frame and of the last, and their form.
-    run: Option<(f64, f64, Raw)>,
+    run: Option<(f64, f64, RawFrame)>,
     /// The clips that are begun, each with its first tick.
-    begun: VecDeque<(usize, Captured)>,
+    begun: VecDeque<(usize, CapturedClip)>,
 }
 
 impl Clipper {
-    pub fn new(sampling: Sampling) -> Self {
+    pub fn new(sampling: ClipSampling) -> Self {
         Self { sampling, ticks: 0, run: None, begun: VecDeque::new() }
     }
 
     /// The most frames that its unfinished clips hold.
     pub fn most_frames(&self) -> usize {
-        let Starts::Every(step) = self.sampling.starts else { unreachable!("a stream has no length") };
+        let ClipStarts::Every(step) = self.sampling.starts else { unreachable!("a stream has no length") };
         (self.sampling.span().div_ceil(step) * self.sampling.frames()).min(self.sampling.span())
     }
 
@@ -41,12 +41,12 @@ impl Clipper {
     /// Gives the clips that a frame completes. `time` is the stream's own. `copy` is called if a clip has the frame.
     pub fn push(
         &mut self,
-        stamp: Stamp,
+        stamp: FrameStamp,
         time: f64,
-        raw: Raw,
+        raw: RawFrame,
         copy: impl Fn() -> Result<Bytes>,
-    ) -> Result<Vec<Captured>> {
-        let Sampling { stride, starts: Starts::Every(step), fps, .. } = self.sampling else {
+    ) -> Result<Vec<CapturedClip>> {
+        let ClipSampling { stride, starts: ClipStarts::Every(step), fps, .. } = self.sampling else {
             unreachable!("a stream has no length")
         };
         let has_jumped = |last: f64| fps.is_some() && !(0.0..LONGEST_GAP).contains(&(time - last));
@@ -60,7 +60,7 @@ impl Clipper {
         let (mut pixels, mut complete) = (None, Vec::new());
         for tick in std::mem::replace(&mut self.ticks, due)..due {
             if tick % step == 0 {
-                self.begun.push_back((tick, Captured { stamps: Vec::new(), frames: Vec::new(), raw }));
+                self.begun.push_back((tick, CapturedClip { stamps: Vec::new(), frames: Vec::new(), raw }));
             }
             for (_, clip) in self.begun.iter_mut().filter(|(start, _)| (tick - start) % stride == 0) {
                 let bytes = pixels.take().map_or_else(&copy, Ok)?;

@@ -15,11 +15,11 @@ pub use parse::parse;
 use serde_json::Value;
 use tls::Tls;
 
-use super::{Inbox, PanicGuard, Producer};
+use super::{PanicGuard, Producer, SampleInbox};
 use crate::base::error::{Error, Result, error};
-use crate::source::clips::Sampling;
+use crate::source::clips::ClipSampling;
 use crate::source::video::ffmpeg;
-use crate::source::video::memory::Allowance;
+use crate::source::video::memory::DecoderLimits;
 
 /// Between tries to connect. It doubles from the first to the second.
 const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(5)];
@@ -32,14 +32,14 @@ const FIRST_FRAME: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Settings {
-    pub sampling: Sampling,
+    pub sampling: ClipSampling,
     /// Whether a full inbox loses its oldest sample. Otherwise the camera waits.
     pub drops: bool,
     pub timeout: Duration,
     pub retry_for: Option<Duration>,
     pub tls: Tls,
     /// For each camera's decoder and unfinished clips.
-    pub allowance: Allowance,
+    pub allowance: DecoderLimits,
 }
 
 pub struct Stream {
@@ -51,7 +51,7 @@ pub struct Stream {
 
 /// What the cameras' threads share.
 struct Rig {
-    inbox: Arc<Inbox>,
+    inbox: Arc<SampleInbox>,
     settings: Settings,
     health: Mutex<Health>,
 }
@@ -127,7 +127,7 @@ impl Producer for Stream {
         self.settings.tls.check(&self.cameras)
     }
 
-    fn start(&self, inbox: Arc<Inbox>, _: &Value, _: usize) -> Result<()> {
+    fn start(&self, inbox: Arc<SampleInbox>, _: &Value, _: usize) -> Result<()> {
         ffmpeg::start();
         let health = Mutex::new(Health { alive: 0, since: Instant::now(), has_had_frames: false });
         let rig = Arc::new(Rig { inbox, settings: self.settings.clone(), health });

@@ -3,13 +3,13 @@
 
 use std::time::Duration;
 
-use super::{Allowance, Camera, Settings, Stream, Tls};
+use super::{Camera, DecoderLimits, Settings, Stream, Tls};
 use crate::base::error::{Result, error};
-use crate::source::clips::Sampling;
+use crate::source::clips::ClipSampling;
 use crate::source::live::LiveConfig;
 use crate::source::parse::live::{self, time};
-use crate::source::parse::{Place, SourceTable, clips};
-use crate::tree::Entry;
+use crate::source::parse::{SourcePlace, SourceTable, clips};
+use crate::tree::TreeNode;
 
 const MAX_CAMERAS: usize = 1024;
 
@@ -37,7 +37,7 @@ fn camera(origin: &str, name: Option<&str>, url: Option<&str>) -> Result<Camera>
     Ok(Camera { name: name.map_or(place, Into::into), url })
 }
 
-fn cameras(entry: &Entry, place: Place) -> Result<Vec<Camera>> {
+fn cameras(entry: &TreeNode, place: SourcePlace) -> Result<Vec<Camera>> {
     if let Some(input) = place.pipeline.input {
         return Ok(vec![camera("--input", None, input.to_str())?]);
     }
@@ -54,7 +54,7 @@ fn cameras(entry: &Entry, place: Place) -> Result<Vec<Camera>> {
             items.len()
         ));
     }
-    let read = |url: &Entry| {
+    let read = |url: &TreeNode| {
         let origin = if urls.value.is_string() {
             "`source.url`".into()
         } else {
@@ -71,10 +71,10 @@ fn cameras(entry: &Entry, place: Place) -> Result<Vec<Camera>> {
     Ok(all.iter().enumerate().map(told_apart).collect())
 }
 
-fn stream(table: &SourceTable, sampling: Sampling) -> Result<Stream> {
+fn stream(table: &SourceTable, sampling: ClipSampling) -> Result<Stream> {
     let SourceTable { entry, place, .. } = *table;
     let tls = Tls {
-        verifies: entry.read("tls_verify", Entry::flag)?.unwrap_or(true),
+        verifies: entry.read("tls_verify", TreeNode::flag)?.unwrap_or(true),
         authorities: entry.read("tls_ca", |file| place.path(file))?,
     };
     if !tls.verifies && tls.authorities.is_some() {
@@ -86,11 +86,11 @@ fn stream(table: &SourceTable, sampling: Sampling) -> Result<Stream> {
     let memory = limits.decoders.map_or(u64::MAX, |all| all / cameras.len().max(1) as u64);
     let settings = Settings {
         tls,
-        allowance: Allowance::new(memory, limits.max_pixels),
+        allowance: DecoderLimits::new(memory, limits.max_pixels),
         sampling,
         drops: entry.read("when_full", |full| full.choice("value", &["wait", "drop"]))? == Some(1),
         timeout: time(entry, "timeout", Duration::from_millis(100), Duration::from_secs(5))?,
-        retry_for: entry.read("retry_for", Entry::duration)?,
+        retry_for: entry.read("retry_for", TreeNode::duration)?,
     };
     Ok(Stream::new(cameras, settings))
 }

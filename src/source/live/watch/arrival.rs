@@ -11,14 +11,14 @@ use super::events::Renames;
 use super::ledger::{Ledger, Stamp};
 use super::{RETRY, probe, shown};
 use crate::base::error::{Error, ErrorKind, Result, error};
-use crate::source::Opened;
+use crate::source::OpenedBytes;
 use crate::source::file::{blame, open_regular};
-use crate::source::live::Inbox;
+use crate::source::live::SampleInbox;
 
 /// How long the notification of a rename may take to arrive.
 const NOTICE: Duration = Duration::from_millis(20);
 
-pub struct Arrival {
+pub struct WatchedFile {
     pub(super) root: Arc<PathBuf>,
     /// The device that the folder lay on when the file was offered.
     pub(super) device: u64,
@@ -26,7 +26,7 @@ pub struct Arrival {
     pub(super) stamp: Stamp,
     pub(super) ledger: Arc<Ledger>,
     pub(super) renames: Arc<Renames>,
-    pub(super) inbox: Weak<Inbox>,
+    pub(super) inbox: Weak<SampleInbox>,
     pub(super) retry_for: Duration,
     /// It was overwritten or renamed before it was read, and comes as a new sample.
     pub(super) is_withdrawn: AtomicBool,
@@ -34,7 +34,7 @@ pub struct Arrival {
 
 /// The offered version of a file. Reading its last byte fails if it has been written to meanwhile.
 struct Version<'a> {
-    arrival: &'a Arrival,
+    arrival: &'a WatchedFile,
     file: File,
     len: u64,
     modified: Option<SystemTime>,
@@ -66,20 +66,20 @@ impl Read for Version<'_> {
     }
 }
 
-impl Arrival {
-    pub fn open(&self) -> Result<Opened<'_>> {
+impl WatchedFile {
+    pub fn open(&self) -> Result<OpenedBytes<'_>> {
         let version = self.open_version()?;
         let (len, mut first) = (version.len, Some(version));
         let fill = move |into: &mut [u8]| {
             self.persist(|| first.take().map_or_else(|| self.open_once(), Ok)?.fill(into))
         };
-        Ok(Opened::Deferred { len, fill: Box::new(fill) })
+        Ok(OpenedBytes::Deferred { len, fill: Box::new(fill) })
     }
 
     /// The file piece by piece, for its dead letter.
-    pub fn open_stream(&self) -> Result<Opened<'_>> {
+    pub fn open_stream(&self) -> Result<OpenedBytes<'_>> {
         let version = self.open_version()?;
-        Ok(Opened::Stream { len: version.len, reader: Box::new(version) })
+        Ok(OpenedBytes::Stream { len: version.len, reader: Box::new(version) })
     }
 
     fn open_version(&self) -> Result<Version<'_>> {

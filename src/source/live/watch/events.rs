@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use super::shown;
 use crate::base::text::printable;
-use crate::source::media::{FileFilter, Verdict, is_hidden};
+use crate::source::media::{FileFilter, FileVerdict, is_hidden};
 
 /// Beyond this many paths, a scan is as cheap.
 const MOST: usize = 1 << 16;
@@ -150,7 +150,7 @@ impl News {
             _ => (Signal::Unknown, true),
         };
         for key in event.paths.iter().filter_map(|path| path.strip_prefix(root).ok()) {
-            let may_count = may_be_folder || filter.by_name(key) != Some(Verdict::Other);
+            let may_count = may_be_folder || filter.by_name(key) != Some(FileVerdict::Other);
             if key.as_os_str().is_empty() || self.changes.len() >= MOST {
                 self.has_gap = true;
             } else if may_count && !key.iter().any(is_hidden) {

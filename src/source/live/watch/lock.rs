@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::{RETRY, probe};
-use crate::source::live::Inbox;
+use crate::source::live::SampleInbox;
 
 /// The locks of this process. A batch that outlives its pipeline must not keep the next one here waiting.
 static LOCKS: Mutex<Vec<Weak<FolderLock>>> = Mutex::new(Vec::new());
@@ -62,7 +62,7 @@ pub struct Turn(Mutex<Option<Arc<FolderLock>>>);
 impl Turn {
     /// Waits until the pipeline has the lock of the folder that is now at `root`, or there is no folder.
     /// Gives false if the inbox is closed first.
-    pub async fn wait(&self, root: &Path, inbox: &Inbox) -> bool {
+    pub async fn wait(&self, root: &Path, inbox: &SampleInbox) -> bool {
         if self.try_take(root, inbox) {
             return true;
         }
@@ -78,7 +78,7 @@ impl Turn {
         false
     }
 
-    fn try_take(&self, root: &Path, inbox: &Inbox) -> bool {
+    fn try_take(&self, root: &Path, inbox: &SampleInbox) -> bool {
         let Ok(identity) = root.metadata().map(|folder| probe::identity(&folder)) else { return true };
         let mut held = self.0.lock();
         // Once the inbox is closed, the turn may have ended already, and nothing would end it again.

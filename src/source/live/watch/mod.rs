@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use arrival::Arrival;
+pub use arrival::WatchedFile;
 use ledger::Ledger;
 use lock::Turn;
 use parking_lot::Mutex;
@@ -23,7 +23,7 @@ use serde_json::Value;
 use tree::Tree;
 use watcher::Watcher;
 
-use super::{Inbox, PanicGuard, Producer};
+use super::{PanicGuard, Producer, SampleInbox};
 use crate::base::error::{Result, error};
 use crate::base::text;
 use crate::source::media::FileFilter;
@@ -43,7 +43,7 @@ fn shown(path: &Path) -> String {
 
 /// What becomes of a file once it is acknowledged.
 #[derive(Clone, PartialEq)]
-pub enum After {
+pub enum AfterAck {
     Keep,
     Move(PathBuf),
     Delete,
@@ -55,7 +55,7 @@ pub struct WatchConfig {
     pub path: PathBuf,
     pub classes: Vec<String>,
     pub filter: FileFilter,
-    pub after: After,
+    pub after: AfterAck,
     /// The pipeline's `dead_letter`, which is not watched.
     pub dead_letter: Option<PathBuf>,
     pub settle: Duration,
@@ -92,7 +92,7 @@ impl Producer for Watch {
         self.notes.lock().clone()
     }
 
-    fn start(&self, inbox: Arc<Inbox>, saved: &Value, _: usize) -> Result<()> {
+    fn start(&self, inbox: Arc<SampleInbox>, saved: &Value, _: usize) -> Result<()> {
         self.ledger.restore(saved)?;
         let tree = Tree::open(&self.config)?;
         let watcher = Watcher::new(self.config.clone(), tree, self.ledger.clone(), self.turn.clone())?;

@@ -13,9 +13,9 @@ use super::dispose::{Disposal, dispose};
 use super::ledger::{Ledger, Mark, Stamp};
 use super::lock::FolderLock;
 use super::tree::Tree;
-use super::{After, Arrival, shown};
+use super::{AfterAck, WatchedFile, shown};
 use crate::base::error::{Result, error};
-use crate::tensor::{Fate, Receipt};
+use crate::tensor::{AckOutcome, Receipt};
 
 /// A file to move or delete.
 struct Job {
@@ -35,9 +35,9 @@ pub struct Acknowledger {
 impl Acknowledger {
     pub fn open(tree: &Tree, ledger: Arc<Ledger>) -> Result<Arc<Self>> {
         let to = match &tree.after {
-            After::Keep => return Ok(Arc::new(Self { ledger, jobs: None })),
-            After::Move(to) => Some(to.clone()),
-            After::Delete => None,
+            AfterAck::Keep => return Ok(Arc::new(Self { ledger, jobs: None })),
+            AfterAck::Move(to) => Some(to.clone()),
+            AfterAck::Delete => None,
         };
         let (jobs, queue) = mpsc::channel::<Job>();
         let (root, acknowledger) = (tree.root.clone(), Self { ledger: ledger.clone(), jobs: Some(jobs) });
@@ -66,7 +66,11 @@ impl Acknowledger {
         Ok(Arc::new(acknowledger))
     }
 
-    pub fn receipt(self: &Arc<Self>, file: Arc<Arrival>, lock: Option<Arc<FolderLock>>) -> Box<dyn Receipt> {
+    pub fn receipt(
+        self: &Arc<Self>,
+        file: Arc<WatchedFile>,
+        lock: Option<Arc<FolderLock>>,
+    ) -> Box<dyn Receipt> {
         self.ledger.mark(file.stamp, Mark::Offered);
         Box::new(Offered { acknowledger: self.clone(), file, lock: lock.into(), outcome: OnceLock::new() })
     }
@@ -74,7 +78,7 @@ impl Acknowledger {
 
 struct Offered {
     acknowledger: Arc<Acknowledger>,
-    file: Arc<Arrival>,
+    file: Arc<WatchedFile>,
     /// Until it is acknowledged.
     lock: Mutex<Option<Arc<FolderLock>>>,
     /// Of the first acknowledgement, which later ones share.
@@ -82,20 +86,20 @@ struct Offered {
 }
 
 impl Receipt for Offered {
-    fn acknowledge(&self, fate: Fate) -> BoxFuture<'static, Result<()>> {
+    fn acknowledge(&self, fate: AckOutcome) -> BoxFuture<'static, Result<()>> {
         let outcome = self.outcome.get_or_init(|| {
             let (reply, outcome) = oneshot::channel();
             let (lock, stamp) = (self.lock.lock().take(), self.file.stamp);
             match (fate, &self.acknowledger.jobs) {
-                (Fate::Used, Some(jobs)) => {
+                (AckOutcome::Used, Some(jobs)) => {
                     _ = jobs.send(Job { key: self.file.key.clone(), stamp, lock, reply })
                 }
-                (Fate::Used | Fate::Rejected, _) => {
+                (AckOutcome::Used | AckOutcome::Rejected, _) => {
                     self.acknowledger.ledger.mark(stamp, Mark::Done);
                     _ = reply.send(Ok(()));
                 }
                 // It comes again after a restart, by when the cause may have been mended.
-                (Fate::Failed, _) => _ = reply.send(Ok(())),
+                (AckOutcome::Failed, _) => _ = reply.send(Ok(())),
             }
             outcome.shared()
         });

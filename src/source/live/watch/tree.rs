@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{After, WatchConfig, dispose, probe};
+use super::{AfterAck, WatchConfig, dispose, probe};
 use crate::base::error::{Error, Result, error};
 use crate::base::files;
 use crate::source::links::LinkCounts;
-use crate::source::media::{Census, FileFilter, Verdict, is_hidden};
+use crate::source::media::{FileCounts, FileFilter, FileVerdict, is_hidden};
 
 pub struct Tree {
     pub root: Arc<PathBuf>,
     /// A folder to move to is canonical here.
-    pub after: After,
+    pub after: AfterAck,
     pub filter: FileFilter,
     dead_letter: Option<PathBuf>,
     identity: (u64, u64),
@@ -41,7 +41,7 @@ pub fn metadata(path: &Path) -> io::Result<Metadata> {
 
 impl Tree {
     /// Checks the folder, and counts the files in it that are no samples or cannot be read.
-    pub fn check(config: &WatchConfig) -> Result<Census> {
+    pub fn check(config: &WatchConfig) -> Result<FileCounts> {
         if config.path.as_os_str().is_empty() {
             return Err(
                 error!(Spec, "`source` needs `path`").with_help("add it to the file, or give --input")
@@ -54,7 +54,7 @@ impl Tree {
                 .with_source(cause)
         })?;
         let mut after = config.after.clone();
-        if let After::Move(to) = &mut after
+        if let AfterAck::Move(to) = &mut after
             && let Ok(canonical) = to.canonicalize()
         {
             if root.starts_with(&canonical) {
@@ -68,7 +68,7 @@ impl Tree {
 
     pub fn open(config: &WatchConfig) -> Result<Self> {
         let mut after = config.after.clone();
-        if let After::Move(to) = &mut after {
+        if let AfterAck::Move(to) = &mut after {
             *to = files::create_folder(to).and_then(|()| to.canonicalize()).map_err(|cause| {
                 error!(Source, "cannot create the folder {}: {cause}", to.display())
                     .with_help("set `source.move_to` to a folder that can be written")
@@ -77,7 +77,7 @@ impl Tree {
         Self::new(config, after)
     }
 
-    fn new(config: &WatchConfig, after: After) -> Result<Self> {
+    fn new(config: &WatchConfig, after: AfterAck) -> Result<Self> {
         let unreadable = |cause| error!(Source, "cannot read the folder {}: {cause}", config.path.display());
         // The run must not depend on where the working directory goes later.
         let root = std::path::absolute(&config.path).map_err(unreadable)?;
@@ -86,12 +86,12 @@ impl Tree {
         Ok(Self { root: Arc::new(root), after, filter: config.filter.clone(), dead_letter, identity })
     }
 
-    fn census(&self) -> Result<Census> {
-        let mut census = Census::default();
+    fn census(&self) -> Result<FileCounts> {
+        let mut census = FileCounts::default();
         for found in self.walk(Path::new("")) {
             match found {
                 Found::Image(key, _) => _ = census.add(&key, self.filter.judge_file(&self.root.join(&key))),
-                Found::Other(key) => _ = census.add(&key, Verdict::Other),
+                Found::Other(key) => _ = census.add(&key, FileVerdict::Other),
                 Found::TooManyLinks(error) => return Err(error),
                 Found::Aside(_) | Found::Unreadable(..) => {}
             }
@@ -118,7 +118,7 @@ impl Tree {
         let letters = self.dead_letter.as_ref().and_then(|folder| folder.canonicalize().ok());
         let letters =
             letters.filter(|folder| self.root.canonicalize().is_ok_and(|root| !root.starts_with(folder)));
-        let moved = if let After::Move(to) = &self.after { Some(to.clone()) } else { None };
+        let moved = if let AfterAck::Move(to) = &self.after { Some(to.clone()) } else { None };
         letters.into_iter().chain(moved).collect()
     }
 
@@ -153,7 +153,7 @@ impl Tree {
     fn unreadable(&self, cause: &walkdir::Error) -> Option<Found> {
         let path = cause.path().unwrap_or(&self.root);
         let is_ignored = path.file_name().is_some_and(|name| is_hidden(name) || name == "lost+found");
-        let is_image = self.filter.by_name(path).is_some_and(|verdict| verdict != Verdict::Other);
+        let is_image = self.filter.by_name(path).is_some_and(|verdict| verdict != FileVerdict::Other);
         match cause.io_error()? {
             _ if path.is_symlink() && is_image => self.file(path),
             cause if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => None,
@@ -166,7 +166,7 @@ impl Tree {
             return dispose::name_before_aside(path).map(|_| Found::Aside(path.into()));
         }
         let key = path.strip_prefix(&*self.root).ok()?.to_owned();
-        if self.filter.by_name(&key) == Some(Verdict::Other) {
+        if self.filter.by_name(&key) == Some(FileVerdict::Other) {
             return Some(Found::Other(key));
         }
         match metadata(path) {

@@ -14,12 +14,12 @@ use super::lock::Turn;
 use super::receipt::Acknowledger;
 use super::tree::{Found, Tree};
 use super::waiting::Waiting;
-use super::{After, Arrival, RETRY, WatchConfig, dispose, key_of, shown};
+use super::{AfterAck, RETRY, WatchConfig, WatchedFile, dispose, key_of, shown};
 use crate::base::error::{Result, error};
-use crate::source::live::Inbox;
-use crate::source::media::{Census, Verdict};
-use crate::source::{Content, Record};
-use crate::tensor::Extras;
+use crate::source::live::SampleInbox;
+use crate::source::media::{FileCounts, FileVerdict};
+use crate::source::{Record, RecordContent};
+use crate::tensor::SenderLink;
 
 /// The least time between two lines of the log that count the files that are no samples.
 const CENSUS_PAUSE: Duration = Duration::from_secs(60);
@@ -60,7 +60,7 @@ impl Watcher {
         })
     }
 
-    pub async fn run(mut self, inbox: &Arc<Inbox>) -> Result<()> {
+    pub async fn run(mut self, inbox: &Arc<SampleInbox>) -> Result<()> {
         let mut next_scan = Instant::now();
         while !inbox.is_closed() {
             self.read_news();
@@ -97,7 +97,7 @@ impl Watcher {
 
     fn next_sample(&mut self) -> Option<(PathBuf, Stamp)> {
         let (key, stamp) = self.waiting.take(&self.tree.root)?;
-        if self.tree.filter.judge_file(&self.tree.root.join(&key)) == Verdict::Other {
+        if self.tree.filter.judge_file(&self.tree.root.join(&key)) == FileVerdict::Other {
             self.ledger.mark(stamp, Mark::NoSample);
             return None;
         }
@@ -137,10 +137,10 @@ impl Watcher {
     }
 
     /// Gives the time that the scan took.
-    async fn scan_with_retries(&mut self, inbox: &Inbox) -> Result<Duration> {
+    async fn scan_with_retries(&mut self, inbox: &SampleInbox) -> Result<Duration> {
         let (mut outage, folder) = (None, self.config.path.display().to_string());
         loop {
-            if self.tree.after != After::Keep && !self.turn.wait(&self.tree.root, inbox).await {
+            if self.tree.after != AfterAck::Keep && !self.turn.wait(&self.tree.root, inbox).await {
                 return Ok(Duration::ZERO);
             }
             let start = Instant::now();
@@ -163,13 +163,13 @@ impl Watcher {
         }
     }
 
-    fn scan(&mut self, inbox: &Inbox) -> io::Result<()> {
+    fn scan(&mut self, inbox: &SampleInbox) -> io::Result<()> {
         if (self.tree.is_replaced()? | std::mem::take(&mut self.has_gap)) && self.config.notify {
             self.events.subscribe(&self.tree.root, &self.tree.filter);
             self.waiting.expect_no_closes();
         }
         let (mut present, mut unreadable, mut new) = (HashSet::new(), HashSet::new(), Vec::new());
-        let mut census = Census::default();
+        let mut census = FileCounts::default();
         for found in self.tree.walk(Path::new("")).take_while(|_| !inbox.is_closed()) {
             let (key, file) = match found {
                 Found::Image(key, file) => (key, file),
@@ -180,7 +180,7 @@ impl Watcher {
                 },
                 Found::Aside(_) => continue,
                 Found::Other(key) => {
-                    census.add(&key, Verdict::Other);
+                    census.add(&key, FileVerdict::Other);
                     continue;
                 }
                 Found::TooManyLinks(error) => {
@@ -199,7 +199,7 @@ impl Watcher {
             present.insert(stamp);
             match self.ledger.get(stamp) {
                 None => new.push((key, stamp)),
-                Some(Mark::NoSample) => _ = census.add(&key, Verdict::Other),
+                Some(Mark::NoSample) => _ = census.add(&key, FileVerdict::Other),
                 Some(_) => {}
             }
         }
@@ -257,15 +257,15 @@ impl Watcher {
         })
     }
 
-    fn record(&self, key: PathBuf, stamp: Stamp, inbox: &Arc<Inbox>) -> Record {
+    fn record(&self, key: PathBuf, stamp: Stamp, inbox: &Arc<SampleInbox>) -> Record {
         let (label, name) = (self.label(&key), key_of(&key));
-        let mut extras = Extras::default();
+        let mut extras = SenderLink::default();
         if label.is_err() {
             extras
                 .origin
                 .insert("label".into(), key.iter().next().map(|folder| key_of(folder.as_ref())).into());
         }
-        let arrival = Arc::new(Arrival {
+        let arrival = Arc::new(WatchedFile {
             root: self.tree.root.clone(),
             device: self.tree.device(),
             key,
@@ -277,7 +277,7 @@ impl Watcher {
             is_withdrawn: false.into(),
         });
         extras.receipt = Some(self.acknowledger.receipt(arrival.clone(), self.turn.lock()));
-        let (record, extras) = (Record::new(name, Ok(Content::File(arrival))), Some(Arc::new(extras)));
+        let (record, extras) = (Record::new(name, Ok(RecordContent::File(arrival))), Some(Arc::new(extras)));
         Record { extras, ..record }.with_label(label)
     }
 }

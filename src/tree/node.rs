@@ -15,7 +15,7 @@ use crate::ops::Domain;
 
 /// A value, and where it stands.
 #[derive(Clone)]
-pub struct Entry<'a> {
+pub struct TreeNode<'a> {
     pub value: &'a Value,
     path: Vec<String>,
     origin: Option<&'a Origin>,
@@ -35,7 +35,7 @@ pub fn suggest(name: &str, known: &[&str]) -> String {
     }
 }
 
-impl<'a> Entry<'a> {
+impl<'a> TreeNode<'a> {
     pub fn root(value: &'a Value, origin: Option<&'a Origin>) -> Self {
         Self { value, path: Vec::new(), origin, secret_keys: |_| &[] }
     }
