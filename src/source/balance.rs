@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Dataset;
-use super::groups::{Group, Members};
+use super::groups::{Group, GroupMembers};
 use crate::base::error::{Result, error};
 
+/// The classes' weights, from the key `balanced` or `class_weights`.
 pub enum ClassBalance {
     Equal,
+    /// One weight for each label, from 0 on.
     ByLabel(Vec<f64>),
     ByName(Vec<(String, f64)>),
 }
@@ -18,12 +20,12 @@ impl ClassBalance {
         let mut classes = BTreeMap::<i64, Vec<Group>>::new();
         for Group { share, members } in groups.iter().filter(|group| group.is_drawn()) {
             let mut by_label = BTreeMap::<i64, Vec<usize>>::new();
-            for index in (0..members.len()).map(|at| members.get(at)) {
+            for index in (0..members.len()).map(|member| members.get(member)) {
                 by_label.entry(dataset.label(index)).or_default().push(index);
             }
             for (label, indices) in by_label {
                 let share = share * (indices.len() as f64 / members.len() as f64);
-                classes.entry(label).or_default().push(Group { share, members: Members::Listed(indices) });
+                classes.entry(label).or_default().push(Group { share, members: GroupMembers::Listed(indices) });
             }
         }
         if let Some(unlabelled) = classes.get(&-1) {
@@ -34,15 +36,15 @@ impl ClassBalance {
 
         let names = dataset.facts().classes;
         let name = |label: i64| {
-            usize::try_from(label).ok().and_then(|at| names.get(at)).map_or(label.to_string(), String::clone)
+            usize::try_from(label).ok().and_then(|index| names.get(index)).map_or(label.to_string(), String::clone)
         };
         let weights = match self {
             Self::Equal => classes.keys().map(|&label| (label, 1.0)).collect(),
             Self::ByLabel(weights) => (0..).zip(weights.iter().copied()).collect(),
-            Self::ByName(weights) => by_label(weights, &names)?,
+            Self::ByName(weights) => weights_by_label(weights, &names)?,
         };
-        let idle = |(label, weight): &(&i64, &f64)| **weight > 0.0 && !classes.contains_key(label);
-        if let Some((&label, _)) = weights.iter().find(idle) {
+        let lacks_samples = |(label, weight): &(&i64, &f64)| **weight > 0.0 && !classes.contains_key(label);
+        if let Some((&label, _)) = weights.iter().find(lacks_samples) {
             return Err(error!(
                 Spec,
                 "the class `{}` has a weight in `class_weights`, but no samples",
@@ -56,14 +58,16 @@ impl ClassBalance {
                     .with_help("give every class one; 0 leaves a class out")
             })?;
             let total: f64 = groups.iter().map(|group| group.share).sum();
-            groups.iter_mut().for_each(|group| group.share = group.share / total * weight);
+            for group in groups {
+                group.share = group.share / total * weight;
+            }
         }
         Ok(classes.into_values().flatten().collect())
     }
 }
 
-/// Classes without names go by their labels.
-fn by_label(weights: &[(String, f64)], names: &[String]) -> Result<BTreeMap<i64, f64>> {
+/// Turns weights by class name into weights by label. Where classes have no names, a name is read as a label.
+fn weights_by_label(weights: &[(String, f64)], names: &[String]) -> Result<BTreeMap<i64, f64>> {
     let labels: HashMap<&String, i64> = names.iter().zip(0..).collect();
     let label = |(name, weight): &(String, f64)| {
         let label = if names.is_empty() { name.parse().ok() } else { labels.get(name).copied() };

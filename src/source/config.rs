@@ -1,4 +1,4 @@
-//! A source as it is described, and the way from there to its samples.
+//! A source's checked configuration, and how it is opened as a feed.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -11,14 +11,14 @@ use super::declare::{DatasetConfig, FeedConfig, KindConfig, ListingInputs};
 use super::groups::{GroupedDataset, Quotas};
 use super::live::{Live, LiveConfig};
 use super::masks::Masks;
-use super::order::{OrderConfig, Schedule};
+use super::order::{OrderConfig, IndexedFeed};
 use super::remote::{RemoteConfig, shown};
 use super::zip::OrderedBy;
 use super::{Feed, kinds};
 use crate::base::error::Result;
 use crate::data::schema::Schema;
 
-/// `[source]` after its checks. It has a variant for each of [`Parser`](super::declare::Parser).
+/// `[source]` after its checks. It has a variant for each of [`KindParser`](super::declare::KindParser).
 pub enum SourceConfig {
     Indexed(IndexedConfig),
     Sequential(Box<dyn FeedConfig>),
@@ -49,7 +49,7 @@ impl SourceConfig {
         self.kind_config().schema()
     }
 
-    /// Dropping these ends the source's requests to servers, also those that wait for another try.
+    /// Guards that, when dropped, cancel the source's requests to servers, also those that wait for a retry.
     pub fn request_guards(&self) -> Vec<DropGuard> {
         self.kind_config().remotes().into_iter().map(|remote| remote.stop.clone().drop_guard()).collect()
     }
@@ -62,6 +62,7 @@ impl SourceConfig {
         matches!(self, Self::Live(config) if config.kind == kinds::PUSH.name)
     }
 
+    /// The folder of a `watch` source. `None` for any other kind.
     pub fn watched_folder(&self) -> Option<PathBuf> {
         match self {
             Self::Live(config) if config.kind == kinds::WATCH.name => config.path.clone(),
@@ -97,6 +98,7 @@ pub struct IndexedConfig {
     pub path: Option<PathBuf>,
     pub masks: Option<Masks>,
     pub balance: Option<ClassBalance>,
+    /// The samples in a weighted epoch. By default that is the dataset's length.
     pub epoch_size: Option<u64>,
 }
 
@@ -106,6 +108,7 @@ impl IndexedConfig {
         self.balance.is_some() || self.dataset.is_weighted()
     }
 
+    /// See [`DatasetConfig::ordered`].
     pub fn ordered(&self) -> OrderedBy {
         self.dataset.ordered(self.path.as_deref())
     }
@@ -114,10 +117,10 @@ impl IndexedConfig {
         let GroupedDataset { dataset, groups } = self.list(order.source_memory)?;
         let epoch_size = self.epoch_size.unwrap_or(dataset.len() as u64);
         let quotas = self.is_weighted().then(|| Quotas::new(groups, epoch_size));
-        Ok(Arc::new(Schedule::new(order, dataset, quotas, &self.to_string())?))
+        Ok(Arc::new(IndexedFeed::new(order, dataset, quotas, &self.to_string())?))
     }
 
-    /// `memory` is what the buffers of downloads may take.
+    /// Lists the samples, and weights their groups by class. `memory` is what the buffers of downloads may take.
     fn list(&self, memory: Option<u64>) -> Result<GroupedDataset> {
         let masks = self.masks.as_ref().map(Masks::located).transpose()?;
         let mut listed = self.dataset.list(ListingInputs { path: self.path.as_deref(), masks, memory })?;
@@ -133,7 +136,10 @@ impl fmt::Display for IndexedConfig {
         f.write_str(self.kind)?;
         let parts = self.dataset.parts();
         if parts.is_empty() {
-            return self.path.iter().try_for_each(|path| write!(f, " {}", shown(path)));
+            if let Some(path) = &self.path {
+                write!(f, " {}", shown(path))?;
+            }
+            return Ok(());
         }
         let parts = Vec::from_iter(parts.iter().map(|part| format!("{}: {}", part.name, part.source)));
         write!(f, " ({})", parts.join(", "))
@@ -143,14 +149,15 @@ impl fmt::Display for IndexedConfig {
 /// A part of a zip or a mix.
 pub struct PartConfig {
     pub name: String,
+    /// The part's share of a mix, relative to the other parts.
     pub weight: f64,
     pub source: IndexedConfig,
 }
 
 impl PartConfig {
-    /// Lists the part with its share of `memory`, as one of `parts`.
-    pub fn list(&self, memory: Option<u64>, parts: usize) -> Result<GroupedDataset> {
-        let share = memory.map(|bytes| bytes / parts as u64);
+    /// Lists the part's samples. `memory` is divided equally among `part_count` parts.
+    pub fn list(&self, memory: Option<u64>, part_count: usize) -> Result<GroupedDataset> {
+        let share = memory.map(|bytes| bytes / part_count as u64);
         self.source.list(share).map_err(|cause| cause.context(format_args!("in the part `{}`", self.name)))
     }
 }

@@ -13,7 +13,7 @@ pub trait SampleStore: Send + Sync {
     /// The sample's name in batches and errors.
     fn key(&self, index: usize) -> Cow<'_, str>;
 
-    /// May block.
+    /// Opens a sample's media, and gives them with its fields. May block.
     fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_>;
 
     /// Whether a clip is best decoded straight after an `earlier` one, by the same decoder.
@@ -26,6 +26,7 @@ pub trait SampleStore: Send + Sync {
         None
     }
 
+    /// The link to the sender of a live sample.
     fn extras(&self, _index: usize) -> Option<&Arc<SenderLink>> {
         None
     }
@@ -43,10 +44,10 @@ pub trait Dataset: SampleStore {
     /// The label as far as it is known before the sample is read.
     fn label(&self, index: usize) -> i64;
 
-    /// May look at every sample.
+    /// Sums up the data set. May look at every sample.
     fn facts(&self) -> DatasetFacts;
 
-    /// What a checkpoint compares beside keys and labels: each a name for the message, and a digest.
+    /// What a checkpoint compares beside keys and labels, as pairs of a name for error messages and a digest.
     fn contents(&self) -> Vec<(String, String)> {
         Vec::new()
     }
@@ -59,6 +60,7 @@ pub struct DatasetFacts {
     pub classes: Vec<String>,
     /// Whether some labels are learnt only by reading their samples.
     pub has_unknown_labels: bool,
+    /// Which annotations the samples have.
     pub annotated: AnnotationSummary,
     /// The threads that should read, where the usual number would be too few.
     pub read_threads: Option<usize>,
@@ -66,7 +68,7 @@ pub struct DatasetFacts {
 }
 
 impl DatasetFacts {
-    /// What holds for a zip or a mix of these named parts. Its classes and upgrades are left to the caller.
+    /// The facts of a zip or a mix of these named parts. `classes` and `report.upgrades` are left to the caller.
     pub fn of_parts(parts: &[(&str, Self)]) -> Self {
         let all = || parts.iter().map(|(_, facts)| facts);
         let mut report = ListingReport::default();

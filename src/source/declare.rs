@@ -14,21 +14,22 @@ use super::{Feed, Masks, OrderConfig};
 use crate::base::error::{Error, Result, error};
 use crate::data::schema::Schema;
 
+/// The declaration of a kind of source: its name, keys, abilities and parser.
 pub struct SourceKind {
     /// The value of `kind`.
     pub name: &'static str,
-    /// The keys that it has beside those of every source. The parser reads them, except for `path`, `classes` and an
+    /// The kind's keys, beside those of every source. The parser reads them, except for `path`, `classes` and an
     /// indexed source's `masks` and `mask_suffix`, which are read alike for all kinds that list them.
     pub keys: &'static [&'static str],
-    pub parser: Parser,
-    /// What its `path` may be, if it has that key.
+    pub parser: KindParser,
+    /// What `path` may be, if the kind has that key.
     pub path: PathRule,
     /// The keys to hide where its table is printed, beside those with a name such as `url` or `token`. The parser
     /// must keep their values out of its own errors.
     pub secret_keys: &'static [&'static str],
     /// The keys that decide which frames a clip has. A checkpoint compares their values.
     pub clip_keys: &'static [&'static str],
-    /// Whether it has buffers of its own, which take a part of `limits.memory`.
+    /// Whether the source has buffers of its own, which take a part of `limits.memory`.
     pub has_buffers: bool,
     /// The memory for sources is divided by the sum of these shares, and each source's video decoders get one.
     pub memory_shares: u64,
@@ -36,7 +37,7 @@ pub struct SourceKind {
 
 impl SourceKind {
     /// A kind with a local `path`, and no secrets, clips or buffers.
-    pub const fn plain(name: &'static str, keys: &'static [&'static str], parser: Parser) -> Self {
+    pub const fn plain(name: &'static str, keys: &'static [&'static str], parser: KindParser) -> Self {
         Self {
             name,
             keys,
@@ -54,14 +55,14 @@ impl SourceKind {
     }
 
     pub fn is_indexed(&self) -> bool {
-        matches!(self.parser, Parser::Indexed(_))
+        matches!(self.parser, KindParser::Indexed(_))
     }
 }
 
 /// Reads a kind's keys, and touches neither files nor the network. The variant says how the samples are reached.
 #[derive(Clone, Copy)]
-pub enum Parser {
-    /// In any order. Only such a source can be a part of a zip or a mix, or be drawn by weight.
+pub enum KindParser {
+    /// By index, in any order. Only such a source can be a part of a zip or a mix, or be drawn by weight.
     Indexed(fn(&SourceTable) -> Result<Box<dyn DatasetConfig>>),
     /// From start to end, by a feed of the kind's own.
     Sequential(fn(&SourceTable) -> Result<Box<dyn FeedConfig>>),
@@ -69,6 +70,7 @@ pub enum Parser {
     Live(fn(&SourceTable) -> Result<LiveConfig>),
 }
 
+/// What a kind accepts as its `path`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum PathRule {
     Local,
@@ -84,17 +86,18 @@ pub trait KindConfig: Send + Sync {
         vec!["input"]
     }
 
-    /// `None` for still images. Otherwise the samples are taken from videos: clips of this many frames, or single frames.
+    /// `None` for still images. For samples that are taken from videos, `Some(None)` for single frames, and
+    /// `Some(Some(n))` for clips of `n` frames.
     fn clips(&self) -> Option<Option<usize>> {
         None
     }
 
-    /// The fields that its samples have. By default that is the label alone.
+    /// The fields that the samples have. By default that is the label alone.
     fn schema(&self) -> Schema {
         Schema::default()
     }
 
-    /// The settings with which it makes requests to servers.
+    /// The settings with which the source makes requests to servers.
     fn remotes(&self) -> Vec<&RemoteConfig> {
         Vec::new()
     }
@@ -107,15 +110,15 @@ pub trait DatasetConfig: KindConfig {
 
     /// What gives the samples at `path` their order, which tells a zip how to pair them.
     fn ordered(&self, _path: Option<&Path>) -> OrderedBy {
-        OrderedBy::Chance
+        OrderedBy::Unspecified
     }
 
-    /// Whether its groups are drawn by weight, even without `balanced` or `class_weights`.
+    /// Whether the dataset's groups are drawn by weight, even without `balanced` or `class_weights`.
     fn is_weighted(&self) -> bool {
         false
     }
 
-    /// The sources that it is made of.
+    /// The parts of a zip or a mix. Other kinds have none.
     fn parts(&self) -> &[PartConfig] {
         &[]
     }
@@ -123,7 +126,7 @@ pub trait DatasetConfig: KindConfig {
 
 /// The keys of a kind that orders its samples itself. It displays as its name and its place, without credentials.
 pub trait FeedConfig: KindConfig + Display {
-    /// `max_bytes` is the most that one sample may have. May take seconds.
+    /// Opens the feed. `max_bytes` is the most that one sample may have. May take seconds.
     fn open(&self, order: OrderConfig, max_bytes: u64) -> Result<Arc<dyn Feed>>;
 }
 
@@ -136,12 +139,13 @@ pub struct ListingInputs<'a> {
 }
 
 impl<'a> ListingInputs<'a> {
-    /// A description may leave `path` to `--input`, so it is not missed before now.
+    /// The path, or an error. A description may leave `path` to `--input`, so parsing does not require it.
     pub fn require_path(&self) -> Result<&'a Path> {
         self.path.ok_or_else(missing_path)
     }
 }
 
+/// The error for a source that has neither `path` nor `--input`.
 pub fn missing_path() -> Error {
     error!(Spec, "`source` needs `path`").with_help("add it to the file, or give --input")
 }

@@ -12,12 +12,12 @@ use crate::base::random::{DrawKey, DrawKeys};
 use crate::data::annotations::AnnotationSummary;
 use crate::data::position::{Cursor, Position};
 
-/// One sample's turn.
+/// The sample that is chosen for one row of a batch.
 #[derive(Clone, Copy)]
 pub struct Pick {
-    /// Its index in the ticket's samples.
+    /// The sample's index in [`Ticket::samples`].
     pub index: usize,
-    /// The key of its draws.
+    /// The key of the sample's random draws.
     pub draws: DrawKey,
 }
 
@@ -27,13 +27,13 @@ pub struct Ticket {
     pub position: Position,
     pub samples: Arc<dyn SampleStore>,
     pub picks: Vec<Pick>,
-    /// The picks, and any padding after them.
+    /// The batch's rows: one for each pick, and any padding after them.
     pub rows: usize,
-    /// The key of the draws that its samples share. It is the same on every shard.
+    /// The key of the random draws that the batch's samples share. It is the same on every shard.
     draws: DrawKey,
-    /// Where the feed stands after it.
+    /// The cursor from which the feed goes on after this batch.
     pub after: Cursor,
-    /// Whether its rows go back to callers, and not to the consumer.
+    /// Whether the rows are replies that go back to callers, and not to the consumer.
     pub is_requests: bool,
 }
 
@@ -50,16 +50,18 @@ impl Ticket {
         Self { position, samples, picks, rows, draws, after, is_requests: false }
     }
 
-    /// Moves it this many batches back in its epoch.
+    /// Makes the batch come this many batches later in its epoch.
     pub fn postpone(&mut self, batches: u64) {
         self.position.index += batches;
         self.after.position.index += batches;
     }
 
+    /// The keys of a row's random draws.
     pub fn keys(&self, row: usize) -> DrawKeys {
         DrawKeys::new(self.picks[row].draws, self.draws)
     }
 
+    /// The name of a row's sample in batches and errors.
     pub fn key(&self, row: usize) -> String {
         self.samples.key(self.picks[row].index).into_owned()
     }
@@ -69,6 +71,7 @@ impl Ticket {
         self.samples.read(self.picks[row].index, purpose)
     }
 
+    /// The link to the sender of a row's sample, if the source is live.
     pub fn extras(&self, row: usize) -> Option<&Arc<crate::tensor::SenderLink>> {
         self.samples.extras(self.picks[row].index)
     }
@@ -77,13 +80,15 @@ impl Ticket {
 /// What is known of a source before its first sample.
 #[derive(Clone, Default)]
 pub struct SourceOutline {
-    /// In the whole source.
+    /// The samples in the whole source.
     pub samples: Option<u64>,
-    /// In one epoch of this shard. Neither is known for an endless epoch.
+    /// The batches in one epoch of this shard. `None` for an endless epoch.
     pub batches: Option<u64>,
+    /// The samples in those batches, without padding. `None` for an endless epoch.
     pub dealt: Option<u64>,
     /// The most rows that a batch has.
     pub rows: usize,
+    /// The names of the labels from 0 on.
     pub classes: Vec<String>,
     /// One more than the highest label, where all are known.
     pub labels: Option<usize>,
@@ -96,10 +101,11 @@ pub struct SourceOutline {
     pub heaviest: Option<u64>,
 }
 
-/// The tickets in order, over all epochs. It ends after an error. It is polled on the actors' thread, which
-/// has tokio's timers but no I/O driver, and must not block. Dropping it stops whatever works for it.
+/// A feed's tickets in order, over all epochs. The stream ends after an error. It is polled on the actors' thread,
+/// which has tokio's timers but no I/O driver, and must not block. Dropping it stops whatever works for it.
 pub type Tickets = LocalBoxStream<'static, Result<Ticket>>;
 
+/// An open source, which gives tickets from any cursor and identifies itself to checkpoints.
 pub trait Feed: Send + Sync {
     fn outline(&self) -> &SourceOutline;
 
@@ -120,7 +126,7 @@ pub trait Feed: Send + Sync {
         None
     }
 
-    /// Starts from `cursor`, which may come from a file. `in_flight` is the most batches that are taken from
+    /// The tickets from `cursor` on, which may come from a file. `in_flight` is the most batches that are taken from
     /// the stream and not yet delivered. The first call may block; a later one, from a reset, may not.
     fn tickets(&self, cursor: &Cursor, in_flight: usize) -> Result<Tickets>;
 
@@ -141,6 +147,6 @@ pub trait Feed: Send + Sync {
         None
     }
 
-    /// The pipeline has let go of its tickets. May block for a moment.
+    /// Called once the pipeline has dropped its tickets. May block for a moment.
     fn finish(&self) {}
 }

@@ -26,20 +26,24 @@ pub struct FilesConfig {
 }
 
 impl FilesConfig {
-    /// Ends a run at its start, if an image that cannot be read would end it later.
-    pub fn check(&self, census: &FileCounts, place: &str) -> Result<()> {
-        census.refusal(place).filter(|_| self.ends_at_bad_sample).map_or(Ok(()), Err)
+    /// Ends a run at its start, if an image that cannot be read would end it later. `place` is what the error calls the
+    /// folder or list.
+    pub fn check(&self, counts: &FileCounts, place: &str) -> Result<()> {
+        match counts.refusal(place) {
+            Some(error) if self.ends_at_bad_sample => Err(error),
+            _ => Ok(()),
+        }
     }
 }
 
 /// A tensor's numbers for all the samples of a dataset.
-pub struct Columns {
+pub struct TensorValues {
     pub tensor: NumberField,
     /// Sample after sample, as [`NumberField::push`] writes them.
     pub words: Vec<u32>,
 }
 
-impl Columns {
+impl TensorValues {
     fn of_sample(&self, index: usize) -> &[u32] {
         &self.words[index * self.tensor.words()..][..self.tensor.words()]
     }
@@ -49,9 +53,11 @@ impl Columns {
 #[derive(Default)]
 pub struct Files {
     pub root: PathBuf,
+    /// Each file's path from `root`, and its label or -1.
     pub samples: Vec<(Box<Path>, i64)>,
     pub classes: Vec<String>,
-    pub columns: Vec<Columns>,
+    /// The tensors that a list's columns give.
+    pub columns: Vec<TensorValues>,
     pub masks: Option<Masks>,
     /// Stands in for `root` where the files lie on a server.
     pub remote: Option<RemoteObjects>,
@@ -69,7 +75,7 @@ impl Files {
             return objects.open(index, &self.samples[index].0);
         }
         thread_local! {
-            /// Kept, so that no sample allocates.
+            /// A buffer for the full path, reused so that no sample allocates.
             static PATH: RefCell<PathBuf> = RefCell::default();
         }
         let (file, len) = PATH.with_borrow_mut(|path| {
@@ -80,19 +86,20 @@ impl Files {
         Ok(OpenedBytes::File { file, len, root: &self.root })
     }
 
+    /// A sample's label and tensors.
     pub fn fields(&self, index: usize) -> FieldValues {
         let mut fields = FieldValues::of_label(self.label(index));
-        for columns in &self.columns {
-            fields.words.extend_from_slice(columns.of_sample(index));
+        for values in &self.columns {
+            fields.words.extend_from_slice(values.of_sample(index));
         }
         fields
     }
 
     /// An image's mask of classes, if the source has masks and one is `wanted`.
     pub fn mask(&self, index: usize, labelled: LabelledImage, wanted: bool) -> Result<Option<Annotations>> {
-        let Some(folder) = self.masks.as_ref().filter(|_| wanted) else { return Ok(None) };
+        let Some(masks) = self.masks.as_ref().filter(|_| wanted) else { return Ok(None) };
         let path = &self.samples[index].0;
-        let classes = folder.read(path.strip_prefix(&self.root).unwrap_or(path), labelled)?;
+        let classes = masks.read(path.strip_prefix(&self.root).unwrap_or(path), labelled)?;
         Ok(Some(Annotations { objects: Vec::new(), classes: Some(classes) }))
     }
 }
@@ -106,7 +113,7 @@ impl SampleStore for Files {
         let mut sample = SourceSample::new(self.open(index).map(Media::Encoded), self.fields(index));
         if self.masks.is_some() {
             sample.images[0].annotator =
-                Some(Box::new(move |labelled, masks| self.mask(index, labelled, masks)));
+                Some(Box::new(move |labelled, with_masks| self.mask(index, labelled, with_masks)));
         }
         sample
     }
@@ -139,7 +146,7 @@ impl Dataset for Files {
     }
 
     fn contents(&self) -> Vec<(String, String)> {
-        let entry = |Columns { tensor, words }: &Columns| {
+        let entry = |TensorValues { tensor, words }: &TensorValues| {
             let bytes: &[u8] = bytemuck::cast_slice(words);
             (format!("the list's tensor `{}`", tensor.name), digest([bytes]))
         };
@@ -162,7 +169,7 @@ pub fn open_regular(root: &Path, path: &Path) -> Result<(File, u64)> {
     Ok((file, metadata.len()))
 }
 
-/// Tells a bad file from an outage, which would otherwise pass for a run of bad files.
+/// Classifies an I/O error as one bad file or as an outage, which would otherwise pass for a run of bad files.
 pub fn blame(root: &Path, cause: io::Error) -> Error {
     use io::ErrorKind::{HostUnreachable, NetworkDown, NotConnected, OutOfMemory, TimedOut};
     #[cfg(unix)]
@@ -172,8 +179,8 @@ pub fn blame(root: &Path, cause: io::Error) -> Error {
             .with_source(cause);
     }
     // An unmounted folder is still there, but empty.
-    let gone = !root.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-    if gone || matches!(cause.kind(), HostUnreachable | NetworkDown | NotConnected | OutOfMemory | TimedOut) {
+    let is_gone = !root.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    if is_gone || matches!(cause.kind(), HostUnreachable | NetworkDown | NotConnected | OutOfMemory | TimedOut) {
         return error!(Source, "the folder {} can no longer be read: {cause}", root.display())
             .with_help("check that it is still there and mounted")
             .with_source(cause);

@@ -1,4 +1,4 @@
-//! The `folder` source.
+//! The `folder` source: lists the files under a folder, and labels each by its top-level subfolder.
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
@@ -18,16 +18,18 @@ use crate::base::text;
 
 /// What a folder holds, on this machine or on a server.
 #[derive(Default)]
-struct Found {
+struct FolderContents {
     samples: Vec<(Box<Path>, i64)>,
-    /// The folders at the top.
+    /// The names of the top-level subfolders.
     folders: Vec<OsString>,
-    census: FileCounts,
+    counts: FileCounts,
     /// The hidden files, and the hidden folders that were not entered.
     hidden: u64,
+    /// Whether there is a top-level `__MACOSX`, which an earlier release counted as a class.
     has_macos_folder: bool,
 }
 
+/// Lists a folder on this machine.
 pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<Files> {
     let filter = &config.filter;
     let unreadable = |path: &Path, cause: &dyn std::fmt::Display| {
@@ -42,35 +44,36 @@ pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<F
     let absolute = std::path::absolute(root).map_err(|cause| unreadable(root, &cause).with_source(cause))?;
 
     // Where masks lie beside their images, only their names tell them apart.
-    let beside = masks.as_ref().is_some_and(|masks| masks.is_folder(root));
+    let masks_are_beside_images = masks.as_ref().is_some_and(|masks| masks.is_folder(root));
     let is_mask = |entry: &DirEntry| match &masks {
         Some(masks) if entry.file_type().is_dir() => masks.is_folder(entry.path()),
-        Some(masks) => beside && masks.has_name_of_mask(entry.path()),
+        Some(masks) => masks_are_beside_images && masks.has_name_of_mask(entry.path()),
         None => false,
     };
     let is_named_sample =
         |path: &Path| filter.by_name(path).is_some_and(|verdict| verdict != FileVerdict::Other);
-    let (mut found, mut links) = (Found::default(), LinkCounts::default());
+    let mut contents = FolderContents::default();
+    let mut links = LinkCounts::default();
     let mut walk = WalkDir::new(root).min_depth(1).follow_links(true).into_iter();
     while let Some(entry) = walk.next() {
         match entry {
             Ok(entry) if is_hidden(entry.file_name()) || is_mask(&entry) => {
-                found.hidden += u64::from(is_hidden(entry.file_name()));
+                contents.hidden += u64::from(is_hidden(entry.file_name()));
                 if entry.file_type().is_dir() {
-                    found.has_macos_folder |= entry.depth() == 1 && entry.file_name() == "__MACOSX";
+                    contents.has_macos_folder |= entry.depth() == 1 && entry.file_name() == "__MACOSX";
                     walk.skip_current_dir();
                 }
             }
             Ok(entry) if entry.file_type().is_dir() => {
                 links.visit(&entry)?;
                 if entry.depth() == 1 {
-                    found.folders.push(entry.file_name().into());
+                    contents.folders.push(entry.file_name().into());
                 }
             }
             Ok(entry) => {
                 let is_file = entry.file_type().is_file();
                 let verdict = if is_file { filter.judge_file(entry.path()) } else { FileVerdict::Other };
-                found.add(entry.path().strip_prefix(root).unwrap_or(entry.path()), verdict);
+                contents.add(entry.path().strip_prefix(root).unwrap_or(entry.path()), verdict);
             }
             Err(cause) => match cause.path().unwrap_or(root) {
                 path if path != root && path.file_name().is_some_and(is_hidden) => {}
@@ -79,7 +82,7 @@ pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<F
                 }
                 // A broken link to an image is a sample that will fail, under `on_error`.
                 path if !path.exists() && path.is_symlink() && is_named_sample(path) => {
-                    found.add(path.strip_prefix(root).unwrap_or(path), FileVerdict::Sample);
+                    contents.add(path.strip_prefix(root).unwrap_or(path), FileVerdict::Sample);
                 }
                 path if !path.exists() && path.is_symlink() => {
                     tracing::warn!("the link {} leads nowhere, and is left out", path.display());
@@ -91,83 +94,83 @@ pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<F
             },
         }
     }
-    // By bytes: paths compare by components, which puts `a/b` before `a-b`.
-    found.samples.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
-    Ok(Files { root: absolute, masks, ..found.into_files(&root.to_string_lossy(), config)? })
+    // Sorted by bytes, since paths compare by components, which puts `a/b` before `a-b`.
+    contents.samples.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+    Ok(Files { root: absolute, masks, ..contents.into_files(&root.to_string_lossy(), config)? })
 }
 
 /// Lists a folder on a server. `memory` is what the buffers of downloads may take.
 pub fn list(url: &Path, config: &FilesConfig, memory: Option<u64>) -> Result<Files> {
     let mut objects = RemoteObjects::under(url, &config.remote.within(memory))?;
-    let mut found = Found::default();
+    let mut contents = FolderContents::default();
     let mut files = objects.store.files(&objects.prefix)?;
     let listed = files.len();
     files.retain(|(name, _)| !name.split('/').any(|part| is_hidden(part.as_ref())));
-    found.hidden = (listed - files.len()) as u64;
+    contents.hidden = (listed - files.len()) as u64;
 
-    let mut by_content = judge_by_content(&objects, &files, config)?.into_iter();
+    let mut by_content = classify_by_content(&objects, &files, config)?.into_iter();
     for (name, size) in files {
         let verdict = config.filter.by_name(name.as_ref()).or_else(|| by_content.next());
-        if found.add(name.as_ref(), verdict.unwrap_or(FileVerdict::Sample)) {
+        if contents.add(name.as_ref(), verdict.unwrap_or(FileVerdict::Sample)) {
             objects.sizes.push(size);
         }
     }
     for name in objects.store.subfolders(&objects.prefix)? {
-        found.has_macos_folder |= name == "__MACOSX";
+        contents.has_macos_folder |= name == "__MACOSX";
         if !is_hidden(name.as_ref()) {
-            found.folders.push(name.into());
+            contents.folders.push(name.into());
         }
     }
-    let files = found.into_files(&objects.store.shown(&objects.prefix), config)?;
+    let files = contents.into_files(&objects.store.shown(&objects.prefix), config)?;
     Ok(Files { remote: Some(objects), ..files })
 }
 
 /// The verdicts on the files whose names give none, in their order. Each costs a request.
-fn judge_by_content(
+fn classify_by_content(
     objects: &RemoteObjects,
     files: &[(String, u64)],
     config: &FilesConfig,
 ) -> Result<Vec<FileVerdict>> {
-    let doubtful =
+    let without_extension =
         Vec::from_iter(files.iter().filter(|(name, _)| config.filter.by_name(name.as_ref()).is_none()));
-    if doubtful.is_empty() {
+    if without_extension.is_empty() {
         return Ok(Vec::new());
     }
-    if doubtful.len() > objects.concurrency {
+    if without_extension.len() > objects.concurrency {
         tracing::info!(
             "looking into {} files without an extension; `source.extensions` spares that",
-            doubtful.len()
+            without_extension.len()
         );
     }
-    channel::map(&doubtful, objects.concurrency, |(name, size)| {
+    channel::map(&without_extension, objects.concurrency, |(name, size)| {
         match objects.head(name.as_ref(), *size, HEAD_BYTES) {
             Ok(head) => Ok(config.filter.by_content(&head)),
-            // It fails in its turn, under `on_error`.
+            // The file counts as a sample, and fails under `on_error` when it is read.
             Err(cause) if cause.kind() == ErrorKind::Sample => Ok(FileVerdict::Sample),
             Err(outage) => Err(outage),
         }
     })
 }
 
-impl Found {
-    /// Gives whether the file is a sample.
+impl FolderContents {
+    /// Counts a file, and keeps it if it is a sample. Gives whether it is one.
     fn add(&mut self, key: &Path, verdict: FileVerdict) -> bool {
-        let is_sample = self.census.add(key, verdict);
+        let is_sample = self.counts.add(key, verdict);
         if is_sample {
             self.samples.push((key.into(), -1));
         }
         is_sample
     }
 
-    /// `root` is what messages call the folder.
+    /// Checks and labels the samples. `root` is what messages call the folder.
     fn into_files(mut self, root: &str, config: &FilesConfig) -> Result<Files> {
         if self.samples.is_empty() {
             let others =
-                self.census.others().map_or(String::new(), |others| format!("; its files are {others}"));
+                self.counts.others().map_or(String::new(), |others| format!("; its files are {others}"));
             return Err(error!(Source, "there are no {} in the folder {root}{others}", config.filter.noun())
                 .with_help(config.filter.describe()));
         }
-        config.check(&self.census, &format!("the folder {root}"))?;
+        config.check(&self.counts, &format!("the folder {root}"))?;
         self.folders.sort_unstable();
         let of_folders = || self.folders.iter().map(|name| key(name)).collect();
         let classes: Vec<String> = config.classes.clone().unwrap_or_else(of_folders);
@@ -193,8 +196,9 @@ impl Found {
         Ok(())
     }
 
+    /// The notes on what was passed over, and the advice for checkpoints of an earlier release.
     fn report(&self, root: &str, config: &FilesConfig, classes: &[String]) -> ListingReport {
-        let mut report = ListingReport { notes: self.census.notes(), upgrades: Vec::new() };
+        let mut report = ListingReport { notes: self.counts.notes(), upgrades: Vec::new() };
         if self.hidden > 0 {
             report.notes.push(format!("hidden files and folders, which are passed over: {}", self.hidden));
         }
@@ -232,6 +236,7 @@ impl Found {
     }
 }
 
+/// A file's name as keys and messages show it.
 fn key(name: &OsStr) -> String {
     text::key(name.as_encoded_bytes()).into_owned()
 }

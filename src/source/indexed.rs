@@ -1,6 +1,7 @@
-//! A source that the embedding program brings.
+//! A source that the embedding program implements.
 
 use std::borrow::Cow;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::declare::{DatasetConfig, KindConfig, ListingInputs};
@@ -10,7 +11,6 @@ use super::zip::OrderedBy;
 use super::{Dataset, DatasetFacts, Media, OpenedBytes, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Result, error};
 use crate::data::schema::FieldValues;
-use std::path::Path;
 
 /// Encoded images that can be read by index. Shuffling, epochs and shards come on top.
 ///
@@ -25,8 +25,8 @@ pub trait IndexedSource: Send + Sync + 'static {
     /// Any other kind is an outage, and ends the stream.
     fn read(&self, index: usize) -> Result<Cow<'_, [u8]>>;
 
-    /// The same bytes with their label, for a source that learns a label by reading, or whose reads differ from
-    /// one time to the next. The label that this gives goes with these bytes, in place of [`label`](Self::label).
+    /// An image file's bytes with their label, for a source that learns a label by reading, or whose reads differ
+    /// from one time to the next. That label goes with these bytes, in place of [`label`](Self::label).
     fn read_labelled(&self, index: usize) -> Result<(Cow<'_, [u8]>, i64)> {
         let bytes = self.read(index)?;
         Ok((bytes, self.label(index)))
@@ -105,11 +105,12 @@ impl std::fmt::Debug for IndexedSample<'_> {
     }
 }
 
-pub(super) struct Own(pub Arc<dyn IndexedSource>);
+/// Makes a program's [`IndexedSource`] both a kind's configuration and its dataset.
+pub(super) struct IndexedAdapter(pub Arc<dyn IndexedSource>);
 
-impl KindConfig for Own {}
+impl KindConfig for IndexedAdapter {}
 
-impl DatasetConfig for Own {
+impl DatasetConfig for IndexedAdapter {
     fn list(&self, _inputs: ListingInputs) -> Result<GroupedDataset> {
         if self.0.is_empty() {
             return Err(error!(Source, "the source has no samples"));
@@ -122,7 +123,7 @@ impl DatasetConfig for Own {
     }
 }
 
-impl SampleStore for Own {
+impl SampleStore for IndexedAdapter {
     fn key(&self, index: usize) -> Cow<'_, str> {
         self.0.key(index)
     }
@@ -139,7 +140,7 @@ impl SampleStore for Own {
     }
 }
 
-impl Dataset for Own {
+impl Dataset for IndexedAdapter {
     fn len(&self) -> usize {
         self.0.len()
     }

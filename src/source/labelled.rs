@@ -1,4 +1,4 @@
-//! Which way an image lies, for those who read its annotations.
+//! An image's size and EXIF orientation, which reading its annotations needs.
 
 use crate::base::format::keywords;
 use crate::base::geometry::{Orientation, Size};
@@ -6,15 +6,18 @@ use crate::base::geometry::{Orientation, Size};
 /// An image whose annotations are asked for.
 #[derive(Clone, Copy)]
 pub struct LabelledImage {
+    /// The size as the file stores it, before EXIF is applied.
     pub stored: Size,
-    /// What turns it upright. It is the default where `source.exif` is off.
+    /// What turns the image upright. It is the default where `source.exif` is off.
     pub orientation: Orientation,
+    /// The key `source.labels_on`.
     pub labels_on: Option<LabelsOn>,
-    /// The most memory that its mask of classes may keep until it is drawn.
+    /// The most memory that the image's mask of classes may keep until it is drawn.
     pub max_mask_bytes: usize,
 }
 
 impl LabelledImage {
+    /// The size once EXIF is applied.
     pub fn upright(self) -> Size {
         self.stored.transposed_if(self.orientation.transpose)
     }

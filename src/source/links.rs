@@ -7,8 +7,9 @@ use walkdir::DirEntry;
 
 use crate::base::error::{Result, error};
 
-/// Two links in each of N nested folders make 2^N paths, with no loop among them.
-const MOST_VISITS: u32 = 100;
+/// The most paths that may lead to one link. Two links in each of N nested folders make 2^N paths, with no loop among
+/// them.
+const MAX_VISITS: u32 = 100;
 
 /// Counts how often one walk has followed each link to a folder.
 #[derive(Default)]
@@ -26,10 +27,10 @@ impl LinkCounts {
         let link = parent.join(entry.file_name());
         let visits = self.0.entry(link.clone()).or_default();
         *visits += 1;
-        if *visits > MOST_VISITS {
+        if *visits > MAX_VISITS {
             return Err(error!(
                 Source,
-                "more than {MOST_VISITS} paths lead to the link {}, and each would repeat the files behind it",
+                "more than {MAX_VISITS} paths lead to the link {}, and each would repeat the files behind it",
                 link.display()
             )
             .with_help("remove the links that lead to the same folder, or name the files in a `list` source"));

@@ -48,15 +48,17 @@ pub enum FileVerdict {
 #[derive(Clone, Default)]
 pub struct FileFilter {
     is_for_videos: bool,
-    /// In lower case, without the leading dot. An empty one stands for names that have none.
+    /// The key `extensions`, in lower case and without leading dots. An empty one stands for names that have none.
     chosen: Option<Vec<String>>,
 }
 
 impl FileFilter {
+    /// A filter for images. `chosen` is the key `extensions`.
     pub fn images(chosen: Option<Vec<String>>) -> Self {
         Self { is_for_videos: false, chosen }
     }
 
+    /// A filter for videos. `chosen` is the key `extensions`.
     pub fn videos(chosen: Option<Vec<String>>) -> Self {
         Self { is_for_videos: true, chosen }
     }
@@ -146,6 +148,7 @@ impl FileFilter {
         }
     }
 
+    /// The image format without a decoder that the extension names, if any.
     fn unsupported_extension(&self, path: &Path) -> Option<&'static str> {
         let is_named = |extensions: &[&str]| extensions.iter().any(|known| has_extension(path, known));
         UNSUPPORTED.iter().find(|format| !self.is_for_videos && is_named(format.1)).map(|format| format.0)
@@ -159,12 +162,12 @@ pub fn read_head(file: impl Read) -> Option<Vec<u8>> {
     Some(head)
 }
 
-/// Most raw files begin as a TIFF does, whose first picture is only a preview.
+/// Whether the file is a camera's raw file. Most begin as a TIFF does, whose first picture is only a preview.
 fn is_camera_raw(verdict: FileVerdict) -> bool {
     verdict == FileVerdict::Unsupported("camera raw")
 }
 
-/// In any letter case. The extension may have dots of its own, as `depth.png` has.
+/// Whether a name has the extension, in any letter case. The extension may have dots of its own, as `depth.png` has.
 fn has_extension(path: &Path, extension: &str) -> bool {
     if extension.is_empty() {
         return path.extension().is_none();
@@ -176,9 +179,9 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     }
 }
 
-/// MP4 and QuickTime, AVI, Matroska and WebM, and Flash.
+/// Whether a file begins as MP4, QuickTime, AVI, Matroska, WebM or Flash video does.
 fn is_video(head: &[u8]) -> bool {
-    let has = |at: usize, magic: &[u8]| head.get(at..).is_some_and(|rest| rest.starts_with(magic));
+    let has = |offset: usize, magic: &[u8]| head.get(offset..).is_some_and(|rest| rest.starts_with(magic));
     has(4, b"ftyp")
         || (has(0, b"RIFF") && has(8, b"AVI "))
         || has(0, b"\x1a\x45\xdf\xa3")
@@ -194,12 +197,13 @@ pub struct FileCounts {
     unsupported: BTreeMap<&'static str, (u64, String)>,
 }
 
-/// Further extensions are counted together, which bounds both the memory and the line.
-const MOST_EXTENSIONS: usize = 16;
-const LONGEST_EXTENSION: usize = 12;
+/// The most extensions that are counted apart. The rest are counted together, which bounds the memory and the length of
+/// the note.
+const MAX_EXTENSIONS: usize = 16;
+const MAX_EXTENSION_LEN: usize = 12;
 
 impl FileCounts {
-    /// Gives whether the file is a sample.
+    /// Counts a file, and gives whether it is a sample.
     pub fn add(&mut self, path: &Path, verdict: FileVerdict) -> bool {
         match verdict {
             FileVerdict::Sample => {}
@@ -213,14 +217,14 @@ impl FileCounts {
             }
             FileVerdict::Other => {
                 let is_plain =
-                    |text: &&str| text.len() <= LONGEST_EXTENSION && !text.contains(char::is_control);
+                    |text: &&str| text.len() <= MAX_EXTENSION_LEN && !text.contains(char::is_control);
                 let named = match path.extension() {
-                    Some(found) => {
-                        found.to_str().filter(is_plain).map(|text| format!(".{}", text.to_lowercase()))
+                    Some(extension) => {
+                        extension.to_str().filter(is_plain).map(|text| format!(".{}", text.to_lowercase()))
                     }
                     None => Some("without an extension".into()),
                 };
-                let has_room = self.others.len() < MOST_EXTENSIONS;
+                let has_room = self.others.len() < MAX_EXTENSIONS;
                 let group = named.filter(|named| has_room || self.others.contains_key(named));
                 *self.others.entry(group.unwrap_or_else(|| "with other extensions".into())).or_default() += 1;
             }
@@ -243,7 +247,8 @@ impl FileCounts {
         (!self.unsupported.is_empty()).then(|| Vec::from_iter(counts).join(", "))
     }
 
-    /// What ends a run under `on_error = "fail"` at its start, and not hours later.
+    /// The error for images that have no decoder, if there are any. It ends a run under `on_error = "fail"` at its
+    /// start, and not hours later.
     pub fn refusal(&self, place: &str) -> Option<Error> {
         let error =
             error!(Source, "{place} has images in a format that cannot be read: {}", self.unsupported()?);
@@ -262,7 +267,7 @@ impl FileCounts {
     }
 }
 
-/// Whether a file or folder is a system's own: one whose name begins with a dot, or what macOS adds to a zip file.
+/// Whether a file or folder belongs to the system: one whose name begins with a dot, or what macOS adds to a zip file.
 pub fn is_hidden(name: &std::ffi::OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".") || name == "__MACOSX"
 }

@@ -11,31 +11,35 @@ use crate::base::error::{Result, error};
 use crate::data::field::NumberField;
 use crate::data::schema::Schema;
 
+/// The dataset of a mix: its parts one after another, with one list of classes.
 pub struct Mix {
-    parts: Vec<Part>,
+    parts: Vec<MixPart>,
     classes: Vec<String>,
 }
 
-struct Part {
+/// One dataset of a mix, and how its indices, labels and fields map to the mix's.
+struct MixPart {
     name: String,
     dataset: Arc<dyn Dataset>,
-    /// The index of its first sample.
+    /// The mix's index of the part's first sample.
     start: usize,
-    /// The mix's label for each of its own. Empty where they are kept.
+    /// The mix's label for each of the part's. Empty where the part keeps its labels.
     labels: Vec<i64>,
-    /// Where its samples have the numbers of each of the mix's fields. Parts may list their tensors in any order.
-    places: Vec<Range<usize>>,
+    /// For each of the mix's fields, its range in the words of the part's samples. Parts may list their tensors in any
+    /// order.
+    word_ranges: Vec<Range<usize>>,
 }
 
-impl Part {
+impl MixPart {
+    /// The mix's label for one of the part's.
     fn relabel(&self, label: i64) -> i64 {
-        usize::try_from(label).ok().and_then(|at| self.labels.get(at).copied()).unwrap_or(label)
+        usize::try_from(label).ok().and_then(|index| self.labels.get(index).copied()).unwrap_or(label)
     }
 
-    /// Gives the objects that `annotate` finds the mix's labels.
+    /// Wraps `annotate`, so that its objects have the mix's labels.
     fn relabelling<'a>(&'a self, annotate: Annotator<'a>) -> Annotator<'a> {
-        Box::new(move |labelled, masks| {
-            let mut annotations = annotate(labelled, masks)?;
+        Box::new(move |labelled, with_masks| {
+            let mut annotations = annotate(labelled, with_masks)?;
             for object in annotations.iter_mut().flat_map(|annotations| &mut annotations.objects) {
                 object.label = self.relabel(object.label);
             }
@@ -45,42 +49,44 @@ impl Part {
 }
 
 impl Mix {
-    /// All parts have tensors of the same names.
-    pub fn new(given: Vec<(String, Arc<dyn Dataset>, Schema)>) -> Result<Self> {
+    /// Joins datasets, each with its name and schema. All must have tensors of the same names.
+    pub fn new(datasets: Vec<(String, Arc<dyn Dataset>, Schema)>) -> Result<Self> {
         let mut parts = Vec::new();
         let mut start = 0;
-        let (first, _, wanted) = &given[0];
-        for (name, dataset, schema) in &given {
-            let places = wanted.numbers().map(|(field, _)| place_of(field, first, (name, schema)));
-            let places = places.collect::<Result<_>>()?;
-            parts.push(Part {
+        let (first, _, mix_schema) = &datasets[0];
+        for (name, dataset, schema) in &datasets {
+            let word_ranges = mix_schema.numbers().map(|(field, _)| word_range_of(field, first, (name, schema)));
+            let word_ranges = word_ranges.collect::<Result<_>>()?;
+            parts.push(MixPart {
                 name: name.clone(),
                 dataset: dataset.clone(),
                 start,
                 labels: Vec::new(),
-                places,
+                word_ranges,
             });
             start += dataset.len();
         }
-        Ok(Self { classes: unify(&mut parts), parts })
+        Ok(Self { classes: unify_classes(&mut parts), parts })
     }
 
-    fn locate(&self, index: usize) -> (&Part, usize) {
+    /// The part that has a sample, and the sample's index in that part.
+    fn locate(&self, index: usize) -> (&MixPart, usize) {
         let part = &self.parts[self.parts.partition_point(|part| part.start <= index) - 1];
         (part, index - part.start)
     }
 }
 
-/// The first part keeps its labels, and names that are new come after them.
-fn unify(parts: &mut [Part]) -> Vec<String> {
+/// Gives the mix's classes, and sets each part's `labels`. The first part keeps its labels, and names that are new come
+/// after them.
+fn unify_classes(parts: &mut [MixPart]) -> Vec<String> {
     let names: Vec<_> = parts.iter().map(|part| part.dataset.facts().classes).collect();
     if names.iter().any(Vec::is_empty) {
         return Vec::new();
     }
     let mut classes = names[0].clone();
     let mut labels: HashMap<&String, i64> = names[0].iter().zip(0..).collect();
-    for (part, own) in parts.iter_mut().zip(&names).filter(|(_, own)| **own != names[0]) {
-        for name in own {
+    for (part, part_names) in parts.iter_mut().zip(&names).filter(|(_, part_names)| **part_names != names[0]) {
+        for name in part_names {
             // An empty name is a gap between COCO's ids, which nothing has as its label.
             part.labels.push(match name.is_empty() {
                 true => -1,
@@ -94,12 +100,12 @@ fn unify(parts: &mut [Part]) -> Vec<String> {
     classes
 }
 
-/// Where the samples of the `other` part have a field of the `first` part.
-fn place_of(field: &NumberField, first: &str, (other, schema): (&str, &Schema)) -> Result<Range<usize>> {
-    let is_same = |own: &NumberField| {
-        own.name == field.name && (own.width, own.dtype(), own.mix) == (field.width, field.dtype(), field.mix)
+/// The range of words in which the samples of the `other` part have a field of the `first` part.
+fn word_range_of(field: &NumberField, first: &str, (other, schema): (&str, &Schema)) -> Result<Range<usize>> {
+    let is_same = |candidate: &NumberField| {
+        candidate.name == field.name && (candidate.width, candidate.dtype(), candidate.mix) == (field.width, field.dtype(), field.mix)
     };
-    schema.numbers().find(|(own, _)| is_same(own)).map(|(_, place)| place).ok_or_else(|| {
+    schema.numbers().find(|(candidate, _)| is_same(candidate)).map(|(_, range)| range).ok_or_else(|| {
         let (name, width, dtype) = (&field.name, field.width, field.dtype());
         error!(Spec, "the tensor `{name}` has {width} column(s) of {dtype} in the part `{first}`, but differs in `{other}`")
             .with_help("give it equally many in every part, and the same `dtype` and `mix`")
@@ -115,7 +121,7 @@ impl SampleStore for Mix {
     fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
         let (part, index) = self.locate(index);
         let SourceSample { mut images, mut fields } = part.dataset.read(index, purpose);
-        fields.words = part.places.iter().flat_map(|place| &fields.words[place.clone()]).copied().collect();
+        fields.words = part.word_ranges.iter().flat_map(|range| &fields.words[range.clone()]).copied().collect();
         fields.set_label(part.relabel(fields.label()));
         for image in &mut images {
             image.annotator = image.annotator.take().map(|annotate| part.relabelling(annotate));
@@ -147,7 +153,7 @@ impl Dataset for Mix {
     fn facts(&self) -> DatasetFacts {
         let parts = Vec::from_iter(self.parts.iter().map(|part| (&*part.name, part.dataset.facts())));
         let mut facts = DatasetFacts { classes: self.classes.clone(), ..DatasetFacts::of_parts(&parts) };
-        facts.report.upgrades = parts.into_iter().flat_map(|(_, own)| own.report.upgrades).collect();
+        facts.report.upgrades = parts.into_iter().flat_map(|(_, part_facts)| part_facts.report.upgrades).collect();
         facts
     }
 

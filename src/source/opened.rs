@@ -8,31 +8,35 @@ use std::path::Path;
 use super::file::blame;
 use crate::base::error::{Result, error};
 
+/// An image's bytes, which are opened but not yet read.
 pub enum OpenedBytes<'a> {
+    /// A whole file. `root` is the source's folder, by which an outage is told from a bad file.
     File {
         file: File,
         len: u64,
         root: &'a Path,
     },
+    /// A range of an open archive.
     Part {
         file: &'a File,
         start: u64,
         len: u64,
     },
     Bytes(Cow<'a, [u8]>),
-    /// It can be read piece by piece.
+    /// A reader that can give the bytes a few at a time.
     Stream {
         reader: Box<dyn Read + 'a>,
         len: u64,
     },
-    /// Its source reads it in a way of its own.
+    /// Bytes that the source writes itself, when `fill` is called.
     Deferred {
         len: u64,
-        fill: Fill<'a>,
+        fill: FillFn<'a>,
     },
 }
 
-type Fill<'a> = Box<dyn FnOnce(&mut [u8]) -> Result<()> + 'a>;
+/// Fills a buffer that has the sample's length.
+type FillFn<'a> = Box<dyn FnOnce(&mut [u8]) -> Result<()> + 'a>;
 
 impl OpenedBytes<'_> {
     pub fn len(&self) -> u64 {

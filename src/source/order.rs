@@ -28,15 +28,17 @@ keywords! {
     }
 }
 
+/// The settings that decide which samples go into which batch.
 #[derive(Clone, Copy)]
 pub struct OrderConfig {
     pub batch_size: usize,
     pub seed: u64,
     /// `None` is forever.
     pub epochs: Option<u64>,
-    /// The source repeats within one epoch that never ends.
+    /// Whether the source repeats within one epoch that never ends.
     pub endless: bool,
     pub shuffle: bool,
+    /// This shard's number, from 0.
     pub shard: u64,
     pub shards: u64,
     pub last_batch: LastBatch,
@@ -57,16 +59,17 @@ impl OrderConfig {
         }
     }
 
-    /// The samples in those, without padding.
+    /// The samples in this shard's batches, without padding, where all shards together have `len` samples.
     pub fn dealt(&self, len: u64) -> u64 {
         self.share(len).min(self.batches(len) * self.batch_size as u64)
     }
 
+    /// This shard's share of `len` samples, before any are dropped.
     fn share(&self, len: u64) -> u64 {
         len.saturating_sub(self.shard).div_ceil(self.shards)
     }
 
-    /// What follows from an epoch of `len` samples.
+    /// The outline of a source whose epoch has `len` samples.
     pub fn outline(&self, len: u64) -> Result<SourceOutline> {
         let Self { batch_size, shards, endless, last_batch, .. } = *self;
         if last_batch == LastBatch::Drop && !endless && self.batches(len) == 0 {
@@ -87,26 +90,27 @@ impl OrderConfig {
     }
 }
 
-/// An order applied to samples that can be read in any order.
+/// The feed of an indexed source: it shuffles, shards and batches a dataset.
 #[derive(Clone)]
-pub struct Schedule {
+pub struct IndexedFeed {
     order: OrderConfig,
-    /// Until it is released.
+    /// `None` after [`Feed::release`].
     dataset: Arc<Mutex<Option<Arc<dyn Dataset>>>>,
     /// The samples in an epoch, over all shards.
     len: u64,
+    /// `None` unless the epoch is drawn by weight.
     quotas: Option<Arc<Quotas>>,
     outline: Arc<SourceOutline>,
     /// The source's kind and paths, for messages.
     description: Arc<str>,
 }
 
-/// The samples of the cursor's epoch that lie behind it, over all shards.
-fn behind(cursor: &Cursor) -> u64 {
+/// How many samples of the cursor's epoch all shards together have had.
+fn samples_behind(cursor: &Cursor) -> u64 {
     cursor.source["behind"].as_u64().unwrap_or(0).min(1 << 62)
 }
 
-impl Schedule {
+impl IndexedFeed {
     pub(super) fn new(
         order: OrderConfig,
         dataset: Arc<dyn Dataset>,
@@ -116,13 +120,13 @@ impl Schedule {
         let len = quotas.as_ref().map_or(dataset.len() as u64, |quotas| quotas.epoch_size);
         // The slots of a weighted epoch are sorted by group, so it is always shuffled.
         let order = OrderConfig { shuffle: order.shuffle || quotas.is_some(), ..order };
-        let highest = || (0..dataset.len()).map(|index| dataset.label(index)).max().unwrap_or(-1);
+        let highest_label = || (0..dataset.len()).map(|index| dataset.label(index)).max().unwrap_or(-1);
         let facts = dataset.facts();
         let outline = SourceOutline {
             samples: Some(dataset.len() as u64),
             classes: facts.classes,
             labels: (order.mixes && !facts.has_unknown_labels)
-                .then(|| highest().saturating_add(1).max(0) as usize),
+                .then(|| highest_label().saturating_add(1).max(0) as usize),
             annotated: facts.annotated,
             notes: facts.report.notes,
             read_threads: facts.read_threads,
@@ -141,38 +145,40 @@ impl Schedule {
     }
 
     /// The cursor itself, or the start of the next epoch if this shard has nothing more in its own.
-    fn settled(&self, cursor: Cursor) -> Cursor {
+    fn wrap_epoch(&self, cursor: Cursor) -> Cursor {
         let is_over =
-            !self.order.endless && self.order.batches(self.len.saturating_sub(behind(&cursor))) == 0;
+            !self.order.endless && self.order.batches(self.len.saturating_sub(samples_behind(&cursor))) == 0;
         if is_over { Cursor::start_of(cursor.position.epoch.saturating_add(1)) } else { cursor }
     }
 
+    /// The ticket at `cursor`. `None` after the last epoch, or once the dataset is released.
     fn ticket(&self, cursor: Cursor) -> Option<Ticket> {
         let OrderConfig { batch_size, seed, shuffle, shard, shards, epochs, endless, .. } = self.order;
-        let cursor = self.settled(cursor);
-        let (position @ Position { epoch, index }, behind) = (cursor.position, behind(&cursor));
+        let cursor = self.wrap_epoch(cursor);
+        let position @ Position { epoch, index } = cursor.position;
+        let behind = samples_behind(&cursor);
         if !endless && (self.outline.batches == Some(0) || epoch >= epochs.unwrap_or(u64::MAX)) {
             return None;
         }
         let pick = |row: u64| {
             // The epoch is shuffled as a whole and then dealt, so every shard sees all parts of it.
-            let turn = behind + row * shards + shard;
-            let (key, place) =
-                (DrawKey::new(seed).with(epoch.wrapping_add(turn / self.len)), turn % self.len);
-            let slot = if shuffle { key.with_name("shuffle").permute(place, self.len) } else { place };
+            let sequence_number = behind + row * shards + shard;
+            let key = DrawKey::new(seed).with(epoch.wrapping_add(sequence_number / self.len));
+            let place_in_epoch = sequence_number % self.len;
+            let slot = if shuffle { key.with_name("shuffle").permute(place_in_epoch, self.len) } else { place_in_epoch };
             let index = self.quotas.as_ref().map_or(slot as usize, |quotas| quotas.sample(key, slot));
-            Pick { index, draws: key.with(place) }
+            Pick { index, draws: key.with(place_in_epoch) }
         };
         let count = self.remaining(&cursor).unwrap_or(u64::MAX).min(batch_size as u64);
         let source = json!({ "behind": behind + batch_size as u64 * shards });
         let after =
-            self.settled(Cursor { position: Position { epoch, index: index.saturating_add(1) }, source });
+            self.wrap_epoch(Cursor { position: Position { epoch, index: index.saturating_add(1) }, source });
         let dataset = self.dataset.lock().clone()?;
         Some(Ticket::new(&self.order, position, dataset, (0..count).map(pick).collect(), after))
     }
 }
 
-impl Feed for Schedule {
+impl Feed for IndexedFeed {
     fn outline(&self) -> &SourceOutline {
         &self.outline
     }
@@ -190,7 +196,7 @@ impl Feed for Schedule {
         let mut identity = json!({
             "samples": dataset.len(),
             "epoch_size": self.len,
-            "keys_and_labels": report::finish(hash),
+            "keys_and_labels": report::finish_digest(hash),
             "contents": Value::from_iter(dataset.contents()),
         });
         for (key, value) in
@@ -202,9 +208,9 @@ impl Feed for Schedule {
     }
 
     fn advice(&self, saved: &Value) -> Option<String> {
-        let own = self.identity();
+        let current = self.identity();
         let upgrades = self.dataset.lock().clone()?.facts().report.upgrades;
-        let has_same_keys = saved["keys_and_labels"] == own["keys_and_labels"];
+        let has_same_keys = saved["keys_and_labels"] == current["keys_and_labels"];
         let applies =
             |upgrade: &&report::UpgradeAdvice| !has_same_keys || upgrade.subject.identity_entry().is_some();
         let advice = Vec::from_iter(upgrades.iter().filter(applies).map(|upgrade| upgrade.advice.as_str()));
@@ -216,7 +222,7 @@ impl Feed for Schedule {
         }
         let mut contents = saved["contents"].as_object().into_iter().flatten();
         let has_other_contents =
-            contents.any(|(name, digest)| own["contents"].get(name).is_some_and(|own| own != digest));
+            contents.any(|(name, digest)| current["contents"].get(name).is_some_and(|other| other != digest));
         (!has_same_keys || has_other_contents).then(|| {
             format!(
                 "the source ({}) has changed since the checkpoint: restore its files and settings, or start afresh \
@@ -230,17 +236,22 @@ impl Feed for Schedule {
         if cursor.position.index > 0 && !cursor.source["behind"].is_u64() {
             return Err(crate::data::checkpoint::Checkpoint::damaged());
         }
-        let (schedule, mut cursor) = (self.clone(), cursor.clone());
-        let next =
-            move || schedule.ticket(cursor.clone()).inspect(|ticket| cursor = ticket.after.clone()).map(Ok);
+        let feed = self.clone();
+        let mut cursor = cursor.clone();
+        let next = move || {
+            let ticket = feed.ticket(cursor.clone())?;
+            cursor = ticket.after.clone();
+            Some(Ok(ticket))
+        };
         Ok(stream::iter(std::iter::from_fn(next)).boxed_local())
     }
 
     fn release(&self) {
+        // The binding outlives the guard, so the dataset is dropped outside the lock.
         let _dataset = self.dataset.lock().take();
     }
 
     fn remaining(&self, cursor: &Cursor) -> Option<u64> {
-        (!self.order.endless).then(|| self.order.dealt(self.len.saturating_sub(behind(cursor))))
+        (!self.order.endless).then(|| self.order.dealt(self.len.saturating_sub(samples_behind(cursor))))
     }
 }

@@ -18,22 +18,23 @@ keywords! {
 }
 
 /// A part, with its name.
-pub type Named<'a> = (&'a str, &'a dyn Dataset);
+pub type NamedPart<'a> = (&'a str, &'a dyn Dataset);
 
-type Keys<'a> = [Cow<'a, str>];
+/// The keys of all a part's samples.
+type PartKeys<'a> = [Cow<'a, str>];
 /// Gives each key the name by which it is paired.
-type Naming = fn(&Keys) -> Vec<Box<str>>;
+type Naming = fn(&PartKeys) -> Vec<Box<str>>;
 
 /// For each sample of `first`, the index of its partner in `second`.
-pub fn by_name(first: Named, second: Named) -> Result<Vec<usize>> {
+pub fn by_name(first: NamedPart, second: NamedPart) -> Result<Vec<usize>> {
     let parts = [first, second];
     let keys = parts.map(|(_, part)| Vec::from_iter((0..part.len()).map(|index| part.key(index))));
     // A missing file may change what a part's keys have in common. Under the naming that leaves the fewest
-    // files over, the error blames the right one.
-    let namings: [Naming; 3] = [whole_keys, stems, cores];
+    // files over, the error names the right file.
+    let namings: [Naming; 3] = [whole_keys, stems, trimmed_stems];
     let mut closest: Option<Mismatch> = None;
     for naming in namings {
-        match merge(&keys, &[naming(&keys[0]), naming(&keys[1])]) {
+        match match_names(&keys, &[naming(&keys[0]), naming(&keys[1])]) {
             Ok(partners) => return Ok(partners),
             Err(mismatch) if closest.as_ref().is_none_or(|other| mismatch.count <= other.count) => {
                 closest = Some(mismatch);
@@ -51,18 +52,18 @@ struct Mismatch {
     side: usize,
     index: usize,
     /// Another file of that part with the same name.
-    twin: Option<usize>,
+    duplicate: Option<usize>,
 }
 
 impl Mismatch {
-    fn error(&self, parts: [Named; 2]) -> Error {
+    fn error(&self, parts: [NamedPart; 2]) -> Error {
         let ((name, part), (other, _)) = (parts[self.side], parts[1 - self.side]);
         let key = part.key(self.index);
-        let error = match self.twin {
-            Some(twin) => error!(
+        let error = match self.duplicate {
+            Some(duplicate) => error!(
                 Source,
                 "`{}` and `{key}` of the part `{name}` would have the same partner in `{other}`",
-                part.key(twin)
+                part.key(duplicate)
             ),
             None => error!(
                 Source,
@@ -77,11 +78,12 @@ impl Mismatch {
     }
 }
 
-/// Walks both parts in the order of their names. A key that repeats, as a video's does for each clip, is paired in turn.
-fn merge(keys: &[Vec<Cow<str>>; 2], names: &[Vec<Box<str>>; 2]) -> Result<Vec<usize>, Mismatch> {
+/// Walks both parts in the order of their names, and gives each sample of the first its partner. A key that repeats, as
+/// a video's does for each clip, is paired in the order of its indices.
+fn match_names(keys: &[Vec<Cow<str>>; 2], names: &[Vec<Box<str>>; 2]) -> Result<Vec<usize>, Mismatch> {
     let mut mismatch: Option<Mismatch> = None;
-    let mut miss = |side: usize, index: usize, twin: Option<usize>| {
-        mismatch.get_or_insert(Mismatch { count: 0, side, index, twin }).count += 1;
+    let mut add_mismatch = |side: usize, index: usize, duplicate: Option<usize>| {
+        mismatch.get_or_insert(Mismatch { count: 0, side, index, duplicate }).count += 1;
     };
     let sorted = [0, 1].map(|side: usize| {
         let mut order = Vec::from_iter(0..names[side].len());
@@ -91,12 +93,13 @@ fn merge(keys: &[Vec<Cow<str>>; 2], names: &[Vec<Box<str>>; 2]) -> Result<Vec<us
     for (side, order) in sorted.iter().enumerate() {
         for pair in order.windows(2) {
             if names[side][pair[0]] == names[side][pair[1]] && keys[side][pair[0]] != keys[side][pair[1]] {
-                miss(side, pair[1], Some(pair[0]));
+                add_mismatch(side, pair[1], Some(pair[0]));
             }
         }
     }
     let mut partners = vec![0; names[0].len()];
-    let (mut left, mut right) = (0, 0);
+    let mut left = 0;
+    let mut right = 0;
     while left < sorted[0].len() || right < sorted[1].len() {
         let order = match (sorted[0].get(left), sorted[1].get(right)) {
             (Some(&first), Some(&second)) => names[0][first].cmp(&names[1][second]),
@@ -105,8 +108,8 @@ fn merge(keys: &[Vec<Cow<str>>; 2], names: &[Vec<Box<str>>; 2]) -> Result<Vec<us
         };
         match order {
             Ordering::Equal => partners[sorted[0][left]] = sorted[1][right],
-            Ordering::Less => miss(0, sorted[0][left], None),
-            Ordering::Greater => miss(1, sorted[1][right], None),
+            Ordering::Less => add_mismatch(0, sorted[0][left], None),
+            Ordering::Greater => add_mismatch(1, sorted[1][right], None),
         }
         left += usize::from(order.is_le());
         right += usize::from(order.is_ge());
@@ -114,16 +117,16 @@ fn merge(keys: &[Vec<Cow<str>>; 2], names: &[Vec<Box<str>>; 2]) -> Result<Vec<us
     mismatch.map_or(Ok(partners), Err)
 }
 
-fn whole_keys(keys: &Keys) -> Vec<Box<str>> {
+fn whole_keys(keys: &PartKeys) -> Vec<Box<str>> {
     keys.iter().map(|key| Box::from(&**key)).collect()
 }
 
-fn stems(keys: &Keys) -> Vec<Box<str>> {
+fn stems(keys: &PartKeys) -> Vec<Box<str>> {
     keys.iter().map(|key| stem(key).into()).collect()
 }
 
 /// The keys less what their folders, and what their stems, all begin and end with.
-fn cores(keys: &Keys) -> Vec<Box<str>> {
+fn trimmed_stems(keys: &PartKeys) -> Vec<Box<str>> {
     let halves = keys.iter().map(|key| stem(key).rsplit_once('/').unwrap_or(("", stem(key))));
     let (mut folders, mut stems): (Vec<&str>, Vec<&str>) = halves.unzip();
     trim_common(&mut folders);
@@ -135,16 +138,16 @@ fn cores(keys: &Keys) -> Vec<Box<str>> {
         .collect()
 }
 
-/// A key without its extension. The digits in `scan.0012` are none.
+/// A key without its extension. The digits in `scan.0012` are no extension.
 fn stem(key: &str) -> &str {
     let is_extension =
         |end: &str| end.chars().all(char::is_alphanumeric) && !end.chars().all(char::is_numeric);
     key.rsplit_once('.').filter(|(_, end)| is_extension(end)).map_or(key, |(stem, _)| stem)
 }
 
-/// Whether a name may be cut at a byte: at an end, beside a separator, or between a letter and a digit.
-fn may_cut(name: &str, at: usize) -> bool {
-    let Some((before, after)) = name.split_at_checked(at) else { return false };
+/// Whether a name may be cut at a byte offset: at an end, beside a separator, or between a letter and a digit.
+fn may_cut(name: &str, offset: usize) -> bool {
+    let Some((before, after)) = name.split_at_checked(offset) else { return false };
     match (before.chars().next_back(), after.chars().next()) {
         (Some(a), Some(b)) => {
             !(a.is_alphanumeric() && b.is_alphanumeric()) || a.is_numeric() != b.is_numeric()

@@ -22,30 +22,37 @@ use crate::tensor::SenderLink;
 #[derive(Clone)]
 pub struct HeldPixels {
     pub bytes: Bytes,
-    /// Where they are instead, if that is behind a descriptor. `bytes` is then empty, and stands for the loan.
+    /// Where the pixels are instead, if they are behind a descriptor. `bytes` is then empty, and only keeps the
+    /// sender's frame on loan.
     pub memory: Option<FrameMemory>,
 }
 
+/// A record's image or clip, or where to read it.
 pub enum RecordContent {
+    /// An image file in memory.
     Encoded(Bytes),
+    /// Plain pixels, and their layout.
     Frame(HeldPixels, RawFrame),
+    /// Frames from a camera.
     #[cfg_attr(not(feature = "video"), expect(dead_code))]
     Clip(CapturedClip),
-    /// A file that is read when its turn comes.
+    /// A file of a watched folder, which is read when its batch is loaded.
     File(Arc<WatchedFile>),
-    /// A run of an open file, which is read then too.
+    /// A range of an open file, which is read when its batch is loaded.
     Part(FileRange),
 }
 
+/// One sample of an archive or a live source.
 pub struct Record {
     pub key: String,
     pub fields: FieldValues,
-    /// An error of kind `Sample` fails it under `on_error`, in its turn.
+    /// An error of kind `Sample` fails the record under `on_error` when it is read.
     pub content: Result<RecordContent>,
-    /// Fails it too, but leaves its content for the dead letter.
+    /// An error that fails the record, but leaves its content for the dead letter.
     pub failure: Option<Error>,
+    /// The link to the sender of a live sample.
     pub extras: Option<Arc<SenderLink>>,
-    /// Whatever accounts for its memory.
+    /// The permit that accounts for the record's memory until it is dropped.
     #[expect(dead_code, reason = "it is only held")]
     pub held: Option<tokio::sync::OwnedSemaphorePermit>,
 }
@@ -55,7 +62,7 @@ impl Record {
         Self { key, fields: FieldValues::default(), content, failure: None, extras: None, held: None }
     }
 
-    /// The record with this label. A label that is an error fails it.
+    /// The record with this label. A label that is an error fails the record.
     pub fn with_label(mut self, label: Result<i64>) -> Self {
         match label {
             Ok(label) => self.fields.set_label(label),
@@ -79,15 +86,15 @@ impl Record {
             (RecordContent::Clip(_), ReadFor::DeadLetter) => {
                 Media::Encoded(OpenedBytes::Bytes(Cow::Borrowed(&[])))
             }
-            (RecordContent::File(arrival), ReadFor::Batch(_)) => Media::Encoded(arrival.open()?),
-            (RecordContent::File(arrival), ReadFor::DeadLetter) => Media::Encoded(arrival.open_stream()?),
-            (RecordContent::Part(part), _) => Media::Encoded(part.open()),
+            (RecordContent::File(file), ReadFor::Batch(_)) => Media::Encoded(file.open()?),
+            (RecordContent::File(file), ReadFor::DeadLetter) => Media::Encoded(file.open_stream()?),
+            (RecordContent::Part(range), _) => Media::Encoded(range.open()),
         })
     }
 }
 
 impl Ticket {
-    /// Each record comes with the key of its draws.
+    /// A ticket that owns its samples. Each record comes with the key of its random draws.
     pub fn of_records(
         order: &OrderConfig,
         position: Position,

@@ -4,9 +4,10 @@ use sha2::{Digest, Sha256};
 
 use super::Dataset;
 
+/// The notes and the advice that come of listing a source.
 #[derive(Clone, Default)]
 pub struct ListingReport {
-    /// See [`Outline::notes`](super::Outline::notes).
+    /// See [`SourceOutline::notes`](super::SourceOutline::notes).
     pub notes: Vec<String>,
     pub upgrades: Vec<UpgradeAdvice>,
 }
@@ -20,14 +21,16 @@ pub struct UpgradeAdvice {
     pub advice: String,
 }
 
+/// What an earlier release may have found otherwise.
 #[derive(Clone, Copy, PartialEq)]
 pub enum UpgradeSubject {
+    /// Which labels the samples have.
     Labels,
     /// Which files are samples.
     Files,
     /// Which files are a clip's frames, or the further images of a zip. Keys and labels do not show that.
     InnerFiles,
-    /// Which files of a zip's parts go together. Keys and labels do not show that either.
+    /// Which files of a zip's parts go together. Keys and labels do not show that.
     Pairing,
 }
 
@@ -43,7 +46,7 @@ impl UpgradeSubject {
 }
 
 /// 128 bits of a hash, in hexadecimal.
-pub fn finish(hash: Sha256) -> String {
+pub fn finish_digest(hash: Sha256) -> String {
     hex::encode(&hash.finalize()[..16])
 }
 
@@ -54,10 +57,10 @@ pub fn digest(items: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
         hash.update((item.as_ref().len() as u64).to_le_bytes());
         hash.update(item.as_ref());
     }
-    finish(hash)
+    finish_digest(hash)
 }
 
-/// The contents of a zip's or a mix's part.
+/// The [`Dataset::contents`] of a zip's or a mix's part, with the part's name in each entry.
 pub fn contents_of_part(name: &str, part: &dyn Dataset) -> Vec<(String, String)> {
     part.contents()
         .into_iter()

@@ -19,7 +19,7 @@ pub enum ReadFor {
     DeadLetter,
 }
 
-/// A sample whose media are found and not yet copied, so that memory can be found for them first.
+/// A sample whose media are opened and not yet copied, so that memory can be reserved for them first.
 pub struct SourceSample<'a> {
     /// In the order of [`KindConfig::images`](super::declare::KindConfig::images).
     pub images: SmallVec<[SourceImage<'a>; 1]>,
@@ -33,12 +33,14 @@ impl<'a> SourceSample<'a> {
     }
 }
 
+/// One image of a sample, with the way to its annotations.
 pub struct SourceImage<'a> {
     /// An error fails the sample, and leaves its other images and its fields for the dead letter.
     pub media: Result<Media<'a>>,
     pub annotator: Option<Annotator<'a>>,
 }
 
+/// The form in which a source gives an image or a clip.
 pub enum Media<'a> {
     /// An image file.
     Encoded(OpenedBytes<'a>),
@@ -49,6 +51,6 @@ pub enum Media<'a> {
     Clip(Box<dyn Clip + 'a>),
 }
 
-/// Gives an image's annotations as they lie on it once it is upright, which takes its header to know. Unless the flag
-/// asks for masks, none is drawn or read. May block.
+/// Gives an image's annotations in the coordinates of the upright image, so it needs the image's header. The `bool`
+/// says whether masks are wanted: without it, none is drawn or read. May block.
 pub type Annotator<'a> = Box<dyn Fn(LabelledImage, bool) -> Result<Option<Annotations>> + 'a>;

@@ -8,9 +8,10 @@ use super::report::{UpgradeAdvice, UpgradeSubject, contents_of_part, digest};
 use super::{Annotator, Dataset, DatasetFacts, ReadFor, SampleStore, SourceImage, SourceSample};
 use crate::base::error::{Error, Result, error};
 
+/// The dataset of a zip. Its keys, labels and fields are those of its lead part.
 pub struct Zip {
     /// The lead is the first.
-    parts: Vec<Part>,
+    parts: Vec<ZipPart>,
     len: usize,
 }
 
@@ -19,28 +20,31 @@ pub struct Zip {
 pub enum OrderedBy {
     /// A folder, whose names are sorted.
     Sorting,
-    /// A COCO file or a mix.
-    Chance,
+    /// A COCO file or a mix, whose order means nothing.
+    Unspecified,
+    /// A list, whose order the user has chosen.
     List,
     /// A program's own source, whose keys need not be names.
     Program,
 }
 
-struct Part {
+/// One dataset of a zip, and how it is paired with the lead.
+struct ZipPart {
     name: String,
     dataset: Arc<dyn Dataset>,
     ordered: OrderedBy,
     is_paired_by_name: bool,
-    /// Its sample for each of the lead's. `None` where the indices are the same.
+    /// The part's index for each of the lead's. `None` where the indices are the same.
     indices: Option<Vec<usize>>,
 }
 
-impl Part {
+impl ZipPart {
+    /// The part's index for one of the lead's.
     fn index(&self, index: usize) -> usize {
         self.indices.as_ref().map_or(index, |indices| indices[index])
     }
 
-    /// Its sample for each of the lead's, by the names of an `earlier` part, which has been paired.
+    /// The part's index for each of the lead's, found by the names of an `earlier` part, which has been paired.
     fn partners(&self, earlier: &Self) -> Result<Vec<usize>> {
         let partners = by_name((&earlier.name, &*earlier.dataset), (&self.name, &*self.dataset))?;
         Ok((0..partners.len()).map(|index| partners[earlier.index(index)]).collect())
@@ -53,13 +57,14 @@ impl Part {
             cause.context(format_args!("`{}` of the part `{}`", self.dataset.key(index), self.name))
         };
         let annotator = image.annotator.map(|annotate| -> Annotator {
-            Box::new(move |labelled, masks| annotate(labelled, masks).map_err(context))
+            Box::new(move |labelled, with_masks| annotate(labelled, with_masks).map_err(context))
         });
         SourceImage { media: image.media.map_err(context), annotator }
     }
 
-    /// Parts must match by name, unless the user has put both in order. `None` is by position.
-    fn usual_partners(&self, earlier: &[Self]) -> Result<Option<Vec<usize>>> {
+    /// The partners where `pair` is not set. Parts must match by name, unless the user has put both in order. `None`
+    /// pairs by position.
+    fn default_partners(&self, earlier: &[Self]) -> Result<Option<Vec<usize>>> {
         let is_folder = |part: &Self| part.ordered == OrderedBy::Sorting;
         if let Some(folder) = earlier.iter().find(|part| is_folder(part) && is_folder(self)) {
             return self.partners(folder).map(Some);
@@ -74,18 +79,19 @@ impl Part {
 }
 
 impl Zip {
+    /// Pairs named datasets, of which the first is the lead. With `shortest`, their lengths may differ.
     pub fn new(
-        given: Vec<(String, Arc<dyn Dataset>, OrderedBy)>,
+        datasets: Vec<(String, Arc<dyn Dataset>, OrderedBy)>,
         pair: Option<Pair>,
         shortest: bool,
     ) -> Result<Self> {
-        let mut parts: Vec<Part> = Vec::new();
-        for (name, dataset, ordered) in given {
-            let mut part = Part { name, dataset, ordered, is_paired_by_name: false, indices: None };
+        let mut parts: Vec<ZipPart> = Vec::new();
+        for (name, dataset, ordered) in datasets {
+            let mut part = ZipPart { name, dataset, ordered, is_paired_by_name: false, indices: None };
             let partners = match (parts.first(), pair) {
                 (None, _) | (_, Some(Pair::Position)) => None,
                 (Some(lead), Some(Pair::Name)) => Some(part.partners(lead)?),
-                (Some(_), None) => part.usual_partners(&parts)?,
+                (Some(_), None) => part.default_partners(&parts)?,
             };
             part.is_paired_by_name = partners.is_some();
             part.indices = partners.filter(|partners| !partners.is_sorted());
@@ -116,7 +122,8 @@ impl SampleStore for Zip {
 
     fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
         let read = |number: usize| {
-            let (part, index) = (&self.parts[number], self.parts[number].index(index));
+            let part = &self.parts[number];
+            let index = part.index(index);
             let SourceSample { images, fields } = part.dataset.read(index, purpose);
             SourceSample {
                 images: images.into_iter().map(|image| part.with_context(index, image)).collect(),
@@ -161,15 +168,16 @@ impl Dataset for Zip {
         };
         let report = &mut facts.report;
         report.upgrades.clone_from(&lead.report.upgrades);
-        for (part, (name, own)) in self.parts.iter().zip(&parts).skip(1) {
+        for (part, (name, part_facts)) in self.parts.iter().zip(&parts).skip(1) {
             let rule = if part.is_paired_by_name { "name" } else { "position" };
-            let (lead, partner) = (self.key(0), part.dataset.key(part.index(0)));
+            let lead = self.key(0);
+            let partner = part.dataset.key(part.index(0));
             report
                 .notes
                 .push(format!("the part `{name}` is paired by {rule}: `{lead}` goes with `{partner}`"));
             // Only the lead's labels count.
             for upgrade in
-                own.report.upgrades.iter().filter(|upgrade| upgrade.subject != UpgradeSubject::Labels)
+                part_facts.report.upgrades.iter().filter(|upgrade| upgrade.subject != UpgradeSubject::Labels)
             {
                 report
                     .upgrades

@@ -13,11 +13,12 @@ use crate::base::error::{Error, Result, error};
 use crate::base::format::Keyword;
 use crate::ops::Domain;
 
-/// A value, and where it stands.
+/// A value of a description, with the path of keys that leads to it.
 #[derive(Clone)]
 pub struct TreeNode<'a> {
     pub value: &'a Value,
     path: Vec<String>,
+    /// The text that the description came from, if any.
     origin: Option<&'a Origin>,
     secret_keys: SecretKeys,
 }
@@ -40,19 +41,22 @@ impl<'a> TreeNode<'a> {
         Self { value, path: Vec::new(), origin, secret_keys: |_| &[] }
     }
 
-    /// Keeps the values of these keys, in any table below this entry, out of errors.
+    /// Keeps the values of these keys, in any table below this node, out of errors.
     pub fn hiding(self, secret_keys: SecretKeys) -> Self {
         Self { secret_keys, ..self }
     }
 
+    /// The node's key in its table, or its index in its list. Empty for the root.
     pub fn key(&self) -> &str {
         self.path.last().map_or("", String::as_str)
     }
 
+    /// What messages call the node.
     fn name(&self) -> String {
         if self.path.is_empty() { "the pipeline".into() } else { format!("`{}`", self.path.join(".")) }
     }
 
+    /// An error about this node, which shows its line where that is known.
     pub fn error(&self, message: impl Display) -> Error {
         match self.origin {
             Some(origin) => origin.error(&self.path, self.value, message),
@@ -60,33 +64,39 @@ impl<'a> TreeNode<'a> {
         }
     }
 
-    /// Moves an error from a later check to this entry.
+    /// Turns an error from a later check into one about this node.
     pub fn blame(&self, cause: Error) -> Error {
         let error = self.error(format_args!("{}: {}", self.name(), cause.message())).with_source_of(&cause);
-        cause.help().into_iter().fold(error, Error::with_help)
+        match cause.help() {
+            Some(help) => error.with_help(help),
+            None => error,
+        }
     }
 
     /// The value as an error may show it.
-    fn shown(&self) -> Value {
+    fn redacted(&self) -> Value {
         let value =
             self.origin.map_or(self.value.clone(), |origin| origin.with_variables(&self.path, self.value));
         secrets::shown(&self.path, &value, self.secret_keys)
     }
 
+    /// The error for a value that should be `what`, and is not.
     pub fn expected(&self, what: impl Display) -> Error {
         let found = match self.value {
             Value::Null => "null or not finite".into(),
             Value::Object(_) => "a table".into(),
-            _ => self.shown().to_string().chars().take(60).collect::<String>(),
+            _ => self.redacted().to_string().chars().take(60).collect::<String>(),
         };
         self.error(format_args!("{} must be {what}, but is {found}", self.name()))
     }
 
+    /// The child of a table by its key, or of a list by its index.
     pub fn get(&self, key: &str) -> Option<Self> {
         let path = || self.path.iter().cloned().chain([key.to_owned()]).collect();
         child(self.value, key).map(|value| Self { value, path: path(), ..*self })
     }
 
+    /// The child `key`, or an error with `help` if there is none.
     pub fn require(&self, key: &str, help: impl Display) -> Result<Self> {
         self.get(key).ok_or_else(|| self.error(format_args!("{} needs `{key}`", self.name())).with_help(help))
     }
@@ -104,11 +114,10 @@ impl<'a> TreeNode<'a> {
 
     /// Checks that this is a table with no keys but `known`.
     pub fn allow(&self, known: &[&str]) -> Result<()> {
-        let unknown = self.entries()?.into_iter().find(|entry| !known.contains(&entry.key()));
-        unknown.map_or(Ok(()), |entry| {
-            let error = entry.error(format_args!("unknown key `{}` in {}", entry.key(), self.name()));
-            Err(error.with_help(suggest(entry.key(), known)))
-        })
+        let unknown = self.entries()?.into_iter().find(|node| !known.contains(&node.key()));
+        let Some(node) = unknown else { return Ok(()) };
+        let error = node.error(format_args!("unknown key `{}` in {}", node.key(), self.name()));
+        Err(error.with_help(suggest(node.key(), known)))
     }
 
     /// The items of a list. A lone value counts as a list of one.
@@ -144,6 +153,7 @@ impl<'a> TreeNode<'a> {
         })
     }
 
+    /// A whole number from 1 to `max`.
     pub fn count(&self, max: u64) -> Result<usize> {
         self.integer(1..=max).map(|count| count as usize)
     }
@@ -152,9 +162,9 @@ impl<'a> TreeNode<'a> {
     pub fn choice(&self, what: &str, names: &[&str]) -> Result<usize> {
         let text = self.text()?.trim();
         names.iter().position(|name| name.eq_ignore_ascii_case(text)).ok_or_else(|| {
-            let shown = self.shown();
-            let shown = crate::base::text::printable(shown.as_str().unwrap_or_default().trim());
-            self.error(format_args!("unknown {what} `{shown}` in {}", self.name()))
+            let redacted = self.redacted();
+            let redacted = crate::base::text::printable(redacted.as_str().unwrap_or_default().trim());
+            self.error(format_args!("unknown {what} `{redacted}` in {}", self.name()))
                 .with_help(suggest(text, names))
         })
     }
@@ -164,6 +174,7 @@ impl<'a> TreeNode<'a> {
         Ok(K::ALL[self.choice("value", &names)?])
     }
 
+    /// A size above 0, as a number of bytes or as text such as `"512MiB"`.
     pub fn bytes(&self) -> Result<u64> {
         let text = || Some(self.value.as_str()?.trim().parse::<ByteSize>().ok()?.as_u64());
         let bytes = self.value.as_u64().or_else(text).filter(|&bytes| bytes > 0);

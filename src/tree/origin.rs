@@ -9,19 +9,22 @@ use super::secrets::may_quote;
 use crate::base::error::{Error, Result, error};
 use crate::base::text::printable;
 
+/// The language that a description is written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
     Toml,
     Json,
 }
 
+/// A description's text, and the tree that was parsed from it.
 pub struct Origin {
+    /// What messages call the text, such as its file's path.
     name: String,
     text: String,
     syntax: Syntax,
     /// The description as it is written, with its variables.
     written: Value,
-    /// The same once they are substituted, before any setting was overridden.
+    /// The description once its variables are substituted, before any setting was overridden.
     pub tree: Value,
 }
 
@@ -54,7 +57,7 @@ impl Origin {
                 Value::Array(items) => items
                     .iter()
                     .enumerate()
-                    .map(|(at, item)| restore(item, &substituted[at], &written[at]))
+                    .map(|(index, item)| restore(item, &substituted[index], &written[index]))
                     .collect(),
                 Value::Object(table) => table
                     .iter()
@@ -78,6 +81,7 @@ impl Origin {
         }
     }
 
+    /// An error that names a line, and quotes it unless it may hold a secret.
     fn error_at(&self, line: usize, message: impl Display) -> Error {
         let text = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
         if !may_quote(text) {
@@ -87,32 +91,35 @@ impl Origin {
         error!(Spec, "{message}\n  at {}:{line}\n  {line} | {text}", self.name)
     }
 
+    /// The number, from 1, of the line that has a byte offset.
     fn line_of(&self, offset: usize) -> usize {
         1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
     }
 
+    /// The byte offset in the text of the value at `path`.
     fn offset_of(&self, path: &[String]) -> Option<usize> {
         let (last, parents) = path.split_last()?;
         if self.syntax == Syntax::Json {
             return self.json_offset(path);
         }
         let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
-        fn step<'a, 'i>(value: &'a DeValue<'i>, key: &str) -> Option<&'a toml::Spanned<DeValue<'i>>> {
+        fn toml_child<'a, 'i>(value: &'a DeValue<'i>, key: &str) -> Option<&'a toml::Spanned<DeValue<'i>>> {
             value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?))
         }
-        let parent = parents.iter().try_fold(&root, |value, key| Some(step(value, key)?.get_ref()))?;
-        Some(step(parent, last)?.span().start)
+        let parent = parents.iter().try_fold(&root, |value, key| Some(toml_child(value, key)?.get_ref()))?;
+        Some(toml_child(parent, last)?.span().start)
     }
 
-    /// A raw value borrows its own text, which gives its place away.
+    /// The byte offset of the value at `path` in JSON text. A raw value borrows from the text, so its address gives the
+    /// offset.
     fn json_offset(&self, path: &[String]) -> Option<usize> {
         type Raw<'a> = &'a serde_json::value::RawValue;
-        let found = path.iter().try_fold(self.text.as_str(), |text, key| {
+        let value_text = path.iter().try_fold(self.text.as_str(), |text, key| {
             let table = serde_json::from_str::<std::collections::HashMap<String, Raw>>(text);
             let in_list =
                 || serde_json::from_str::<Vec<Raw>>(text).ok()?.get(key.parse::<usize>().ok()?).copied();
             Some(table.map_or_else(|_| in_list(), |table| table.get(key).copied())?.get())
         })?;
-        Some(found.as_ptr().addr() - self.text.as_ptr().addr())
+        Some(value_text.as_ptr().addr() - self.text.as_ptr().addr())
     }
 }

@@ -8,25 +8,25 @@ use crate::base::redact::redact;
 const HIDDEN: &str = "<hidden>";
 
 /// Parts of the keys under which a secret may stand.
-const WORDS: [&str; 9] = ["url", "pass", "pwd", "token", "secret", "auth", "credential", "_key", "headers"];
+const SECRET_WORDS: [&str; 9] = ["url", "pass", "pwd", "token", "secret", "auth", "credential", "_key", "headers"];
 
 /// Gives the keys of a table that hold secrets although their names do not say so.
 pub type SecretKeys = fn(&Value) -> &'static [&'static str];
 
-fn has_word(text: &str) -> bool {
+fn has_secret_word(text: &str) -> bool {
     let text = text.to_lowercase();
-    WORDS.iter().any(|word| text.contains(word))
+    SECRET_WORDS.iter().any(|word| text.contains(word))
 }
 
 /// Whether an error may quote this line of a pipeline file.
 pub fn may_quote(line: &str) -> bool {
-    !has_word(line) && !line.contains(['@', '?']) && !line.contains(":/")
+    !has_secret_word(line) && !line.contains(['@', '?']) && !line.contains(":/")
 }
 
 /// The value at `path` of a description, with its secrets taken out.
 pub fn shown(path: &[String], value: &Value, secret_keys: SecretKeys) -> Value {
     match value {
-        _ if path.first().is_some_and(|first| first == "source") && path.iter().any(|key| has_word(key)) => {
+        _ if path.first().is_some_and(|first| first == "source") && path.iter().any(|key| has_secret_word(key)) => {
             HIDDEN.into()
         }
         Value::String(text) => redact(text).into(),
@@ -34,7 +34,7 @@ pub fn shown(path: &[String], value: &Value, secret_keys: SecretKeys) -> Value {
         Value::Object(table) => {
             let declared = secret_keys(value);
             let child = |(key, child): (&String, &Value)| {
-                if has_word(key) || declared.contains(&key.as_str()) {
+                if has_secret_word(key) || declared.contains(&key.as_str()) {
                     return (key.clone(), HIDDEN.into());
                 }
                 (key.clone(), shown(&[path, std::slice::from_ref(key)].concat(), child, secret_keys))

@@ -1,25 +1,25 @@
 //! The digest by which a checkpoint notices changed annotations.
 
-use sha2::{Digest as _, Sha256};
+use sha2::{Digest, Sha256};
 
-/// Takes parsed values, so that a file's layout and its unused fields have no part in the result.
+/// A hash of parsed values, so that a file's layout and its unused fields have no part in the result.
 /// Checkpoints store that result, so what is added, and how, must stay the same between releases.
 #[derive(Default)]
-pub struct Digest(Sha256);
+pub struct AnnotationDigest(Sha256);
 
-impl Digest {
-    pub fn whole(&mut self, number: i64) {
+impl AnnotationDigest {
+    pub fn integer(&mut self, number: i64) {
         self.0.update(number.to_le_bytes());
     }
 
-    pub fn real(&mut self, number: f64) {
+    pub fn float(&mut self, number: f64) {
         // Adding 0 turns -0 into 0.
         self.0.update((number + 0.0).to_le_bytes());
     }
 
-    /// The length of a list whose items follow.
+    /// Adds the length of a list whose items follow.
     pub fn count(&mut self, count: usize) {
-        self.whole(count as i64);
+        self.integer(count as i64);
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) {

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use crate::base::error::{Result, error};
 
-/// Records stay text until their turn, so that an error can name one and no tree is built.
+/// A whole COCO file. Its records stay text until each is parsed, so that an error can name one and no tree is built.
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `images`")]
 pub struct Document<'a> {
@@ -20,10 +20,11 @@ pub struct Document<'a> {
     pub categories: Option<Vec<&'a RawValue>>,
 }
 
+/// One of the file's `images`.
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
-pub struct Image {
-    pub id: Id,
+pub struct ImageRecord {
+    pub id: RecordId,
     pub file_name: Option<String>,
     /// Of any type, since it is used only where there is no `file_name`.
     pub coco_url: Option<serde_json::Value>,
@@ -31,19 +32,21 @@ pub struct Image {
     pub width: Option<Number>,
 }
 
+/// One of the file's `categories`.
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
-pub struct Category {
-    pub id: Id,
-    pub name: Option<Id>,
-    pub keypoints: Option<Vec<Id>>,
+pub struct CategoryRecord {
+    pub id: RecordId,
+    pub name: Option<RecordId>,
+    pub keypoints: Option<Vec<RecordId>>,
 }
 
+/// One of the file's `annotations`.
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
-pub struct Annotation<'a> {
-    pub image_id: Id,
-    pub category_id: Id,
+pub struct AnnotationRecord<'a> {
+    pub image_id: RecordId,
+    pub category_id: RecordId,
     pub iscrowd: Option<Number>,
     pub bbox: Option<Vec<Number>>,
     /// Pose tools write NaN, which arrives as `None`, for the place of a point that is not marked.
@@ -56,52 +59,56 @@ pub struct Annotation<'a> {
 pub fn non_finite_as_null(text: &str) -> String {
     let bytes = text.as_bytes();
     let mut strict = String::with_capacity(text.len());
-    let (mut at, mut copied, mut in_string) = (0, 0, false);
-    while at < bytes.len() {
-        match bytes[at] {
+    let mut offset = 0;
+    let mut copied = 0;
+    let mut in_string = false;
+    while offset < bytes.len() {
+        match bytes[offset] {
             b'"' => in_string = !in_string,
-            b'\\' if in_string => at += 1,
+            b'\\' if in_string => offset += 1,
             b'N' | b'I' | b'-' if !in_string => {
                 let words = ["NaN", "Infinity", "-Infinity"];
-                if let Some(word) = words.iter().find(|word| text[at..].starts_with(**word)) {
-                    strict.extend([&text[copied..at], "null"]);
-                    copied = at + word.len();
-                    at = copied;
+                if let Some(word) = words.iter().find(|word| text[offset..].starts_with(**word)) {
+                    strict.extend([&text[copied..offset], "null"]);
+                    copied = offset + word.len();
+                    offset = copied;
                     continue;
                 }
             }
             _ => {}
         }
-        at += 1;
+        offset += 1;
     }
     strict + &text[copied..]
 }
 
+/// Parses one record, or one value of a record.
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T> {
     serde_json::from_str(json.get()).map_err(|cause| {
-        // The place counts from the start of this piece, and would mislead.
+        // serde's line and column count from the start of this value, and would mislead.
         let cause = cause.to_string();
         error!(Source, "{}", cause.rsplit_once(" at line ").map_or(&*cause, |parts| parts.0))
             .with_help("correct it, or remove it")
     })
 }
 
-/// Gives `take` each record of the list `name`, with its place. An error names the place, and any id.
-pub fn each<'a, T: Deserialize<'a>>(
+/// Gives `on_record` each record of the list `name`, with its index. An error names the index, and any id.
+pub fn for_each_record<'a, T: Deserialize<'a>>(
     name: &str,
     records: &[&'a RawValue],
-    mut take: impl FnMut(usize, T) -> Result<()>,
+    mut on_record: impl FnMut(usize, T) -> Result<()>,
 ) -> Result<()> {
     #[derive(Deserialize)]
-    struct Named {
-        id: Id,
+    struct WithId {
+        id: RecordId,
     }
-    records.iter().enumerate().try_for_each(|(at, record)| {
-        parse(record).and_then(|parsed| take(at, parsed)).map_err(|cause| match parse(record) {
-            Ok(Named { id }) => cause.context(format_args!("{name}[{at}] (id {id})")),
-            Err(_) => cause.context(format_args!("{name}[{at}]")),
-        })
-    })
+    for (index, record) in records.iter().enumerate() {
+        parse(record).and_then(|parsed| on_record(index, parsed)).map_err(|cause| match parse(record) {
+            Ok(WithId { id }) => cause.context(format_args!("{name}[{index}] (id {id})")),
+            Err(_) => cause.context(format_args!("{name}[{index}]")),
+        })?;
+    }
+    Ok(())
 }
 
 /// A finite number, which may be written as text or as a flag.
@@ -109,35 +116,36 @@ pub fn each<'a, T: Deserialize<'a>>(
 pub struct Number(pub f64);
 
 impl Number {
+    /// The number as an integer, if it is one and is small enough to be exact.
     pub fn whole(self) -> Option<i64> {
         (self.0.fract() == 0.0 && self.0.abs() < 9e15).then_some(self.0 as i64)
     }
 }
 
-/// `7`, `7.0` and `"7"` are the same id.
+/// An id or a name, as a number or as text. `7`, `7.0` and `"7"` are the same id.
 #[derive(PartialEq, Eq, Hash)]
-pub enum Id {
-    Whole(i64),
+pub enum RecordId {
+    Integer(i64),
     Text(Box<str>),
 }
 
-impl fmt::Display for Id {
+impl fmt::Display for RecordId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Whole(id) => id.fmt(f),
+            Self::Integer(id) => id.fmt(f),
             Self::Text(id) => id.fmt(f),
         }
     }
 }
 
-impl<'de> Deserialize<'de> for Id {
+impl<'de> Deserialize<'de> for RecordId {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         use serde_json::Value;
         let whole = |number: f64| Number(number).whole();
         match Value::deserialize(from)? {
             Value::Number(id) => Ok((id.as_i64().or_else(|| whole(id.as_f64()?)))
-                .map_or_else(|| Self::Text(id.to_string().into()), Self::Whole)),
-            Value::String(id) => Ok(id.parse().map_or_else(|_| Self::Text(id.into()), Self::Whole)),
+                .map_or_else(|| Self::Text(id.to_string().into()), Self::Integer)),
+            Value::String(id) => Ok(id.parse().map_or_else(|_| Self::Text(id.into()), Self::Integer)),
             other => Err(de::Error::custom(format_args!("{other} is neither a number nor text"))),
         }
     }
@@ -145,13 +153,14 @@ impl<'de> Deserialize<'de> for Id {
 
 impl<'de> Deserialize<'de> for Number {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_any(AnyNumber).map(Self)
+        from.deserialize_any(NumberVisitor).map(Self)
     }
 }
 
-struct AnyNumber;
+/// Reads a [`Number`].
+struct NumberVisitor;
 
-impl Visitor<'_> for AnyNumber {
+impl Visitor<'_> for NumberVisitor {
     type Value = f64;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

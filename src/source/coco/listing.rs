@@ -5,43 +5,48 @@ use std::path::{Path, PathBuf};
 
 use super::CocoConfig;
 use super::json::{self, Document, Number};
-use super::objects::{Categories, Stored};
+use super::objects::{Categories, StoredObject};
 use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
 
-pub struct Listing {
-    /// Within the folder of images, in the file's order.
+/// The checked content of a COCO file.
+pub struct CocoListing {
+    /// Each image's path within the folder of images, in the file's order.
     pub paths: Vec<Box<Path>>,
-    pub images: Vec<Image>,
+    pub images: Vec<ListedImage>,
     pub categories: Categories,
     /// The objects that are left out because `iscrowd` is set.
     pub crowds: usize,
 }
 
-pub struct Image {
-    /// What the file says, if it does.
+/// What a COCO file says of one image.
+pub struct ListedImage {
+    /// The size that the file gives, if it does.
     pub size: Option<Size>,
-    pub objects: Vec<Stored>,
+    pub objects: Vec<StoredObject>,
 }
 
-/// `has_folder` tells whether the folder of images has a subfolder of some name.
+/// Checks the records, and gathers the objects by image. `has_folder` tells whether the folder of images has a
+/// subfolder of some name.
 pub fn collect(
     document: Document,
     config: &CocoConfig,
     has_folder: impl Fn(&str) -> bool,
-) -> Result<Listing> {
+) -> Result<CocoListing> {
     let mut categories = Categories::new(config.label_offset);
-    json::each("categories", &document.categories.unwrap_or_default(), |_, category| {
+    json::for_each_record("categories", &document.categories.unwrap_or_default(), |_, category| {
         categories.add(category)
     })?;
 
-    let (mut paths, mut images) = (Vec::<Box<Path>>::new(), Vec::new());
-    let (mut places, mut known_folders) = (HashMap::new(), HashMap::new());
-    json::each("images", &document.images, |place, image: json::Image| {
+    let mut paths = Vec::<Box<Path>>::new();
+    let mut images = Vec::new();
+    let mut index_by_id = HashMap::new();
+    let mut known_folders = HashMap::new();
+    json::for_each_record("images", &document.images, |index, image: json::ImageRecord| {
         let path = path_of(&image, |folder| {
             *known_folders.entry(folder.to_owned()).or_insert_with(|| has_folder(folder))
         })?;
-        if let Some(other) = places.insert(image.id, place) {
+        if let Some(other) = index_by_id.insert(image.id, index) {
             return Err(error!(
                 Source,
                 "`{}` has the same id as `{}`",
@@ -53,34 +58,37 @@ pub fn collect(
         let size =
             side(image.height)?.zip(side(image.width)?).map(|(height, width)| Size::new(height, width));
         paths.push(path.into());
-        images.push(Image { size, objects: Vec::new() });
+        images.push(ListedImage { size, objects: Vec::new() });
         Ok(())
     })?;
 
     let mut crowds = 0;
-    json::each(
+    json::for_each_record(
         "annotations",
         &document.annotations.unwrap_or_default(),
-        |record, annotation: json::Annotation| {
-            let place = *places.get(&annotation.image_id).ok_or_else(|| {
+        |record, annotation: json::AnnotationRecord| {
+            let index = *index_by_id.get(&annotation.image_id).ok_or_else(|| {
                 error!(Source, "no image has the id {}", annotation.image_id)
                     .with_help("correct `image_id`, or remove the annotation")
             })?;
             if config.crowd || annotation.iscrowd.is_none_or(|flag| flag.0 == 0.0) {
-                images[place].objects.push(Stored::new(record, annotation, &categories)?);
+                images[index].objects.push(StoredObject::new(record, annotation, &categories)?);
             } else {
                 crowds += 1;
             }
             Ok(())
         },
     )?;
-    images.iter_mut().for_each(|image| image.objects.shrink_to_fit());
-    Ok(Listing { paths, images, categories, crowds })
+    for image in &mut images {
+        image.objects.shrink_to_fit();
+    }
+    Ok(CocoListing { paths, images, categories, crowds })
 }
 
-fn path_of(image: &json::Image, mut has_folder: impl FnMut(&str) -> bool) -> Result<PathBuf> {
+/// An image's path within the folder of images.
+fn path_of(image: &json::ImageRecord, mut has_folder: impl FnMut(&str) -> bool) -> Result<PathBuf> {
     if let Some(name) = &image.file_name {
-        // Files written on Windows part folders with backslashes.
+        // Files written on Windows separate folders with backslashes.
         return Ok(name.replace('\\', "/").into());
     }
     // LVIS has only a URL, which ends as in `val2017/000000397133.jpg`. One file draws on several such folders.
@@ -96,7 +104,7 @@ fn path_of(image: &json::Image, mut has_folder: impl FnMut(&str) -> bool) -> Res
     })
 }
 
-/// Tools that do not know an image's size write 0.
+/// An image's height or width. `None` also for 0, which tools write that do not know the size.
 fn side(side: Option<Number>) -> Result<Option<usize>> {
     let Some(side) = side.filter(|side| side.0 != 0.0) else { return Ok(None) };
     side.whole().and_then(|side| side.try_into().ok()).map(Some).ok_or_else(|| {
@@ -104,8 +112,8 @@ fn side(side: Option<Number>) -> Result<Option<usize>> {
     })
 }
 
-impl Listing {
-    /// Counts what the file holds that will not arrive, or not as its author may expect.
+impl CocoListing {
+    /// Notes that count what the file holds but batches will not, or not as its author may expect.
     pub fn notes(&self, drop_empty: bool) -> Vec<String> {
         let objects =
             || self.images.iter().flat_map(|image| image.objects.iter().map(move |object| (image, object)));

@@ -7,16 +7,16 @@ mod mirror;
 mod objects;
 mod packed;
 mod polygon;
-mod shape;
+mod segmentation;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use digest::Digest;
-use listing::{Image, Listing};
-use objects::{Categories, Stored};
+use digest::AnnotationDigest;
+use listing::{ListedImage, CocoListing};
+use objects::{Categories, StoredObject};
 
 use super::declare::KindConfig;
 use super::file::Files;
@@ -26,9 +26,12 @@ use super::{Dataset, DatasetFacts, LabelledImage, ReadFor, SampleStore, SourceSa
 use crate::base::error::{Result, error};
 use crate::data::annotations::{AnnotationSummary, Annotations, Object};
 
+/// The keys of a `coco` source.
 #[derive(Clone, Default)]
 pub struct CocoConfig {
+    /// The JSON file.
     pub annotations: PathBuf,
+    /// Keeps the objects that have `iscrowd` set.
     pub crowd: bool,
     /// Leaves out the images that have no objects.
     pub drop_empty: bool,
@@ -38,16 +41,19 @@ pub struct CocoConfig {
 
 impl KindConfig for CocoConfig {}
 
+/// The dataset of a `coco` source.
 pub struct Coco {
     config: CocoConfig,
     files: Files,
-    images: Vec<Image>,
+    /// The annotations of each of `files`.
+    images: Vec<ListedImage>,
     categories: Categories,
     notes: Vec<String>,
 }
 
 const FILE_HELP: &str = "set `source.annotations` to a JSON file in COCO's format, saved as UTF-8";
 
+/// Reads the annotation file, and lists its images, which lie in `folder`.
 pub fn read(folder: &Path, config: &CocoConfig, masks: Option<Masks>) -> Result<Coco> {
     let root = folder.read_dir().and_then(|_| std::path::absolute(folder)).map_err(|cause| {
         error!(Source, "cannot read the folder {}: {cause}", folder.display())
@@ -64,7 +70,7 @@ pub fn read(folder: &Path, config: &CocoConfig, masks: Option<Masks>) -> Result<
     }
 
     let notes = listing.notes(config.drop_empty).iter().map(|note| format!("in {file}, {note}")).collect();
-    let Listing { paths, images, categories, .. } = listing;
+    let CocoListing { paths, images, categories, .. } = listing;
     let kept =
         paths.into_iter().zip(images).filter(|(_, image)| !config.drop_empty || !image.objects.is_empty());
     let (samples, images): (Vec<_>, Vec<_>) = kept.map(|(path, image)| ((path, -1), image)).unzip();
@@ -78,7 +84,8 @@ pub fn read(folder: &Path, config: &CocoConfig, masks: Option<Masks>) -> Result<
     Ok(Coco { config: config.clone(), files, images, categories, notes })
 }
 
-fn parse(text: &str, config: &CocoConfig, has_folder: impl Fn(&str) -> bool) -> Result<Listing> {
+/// Parses an annotation file. `has_folder` tells whether the folder of images has a subfolder of some name.
+fn parse(text: &str, config: &CocoConfig, has_folder: impl Fn(&str) -> bool) -> Result<CocoListing> {
     let file = config.annotations.display();
     let text = text.trim_start_matches('\u{feff}');
     let strict;
@@ -93,29 +100,29 @@ fn parse(text: &str, config: &CocoConfig, has_folder: impl Fn(&str) -> bool) -> 
     listing::collect(document, config, has_folder).map_err(|cause| cause.context(file))
 }
 
-/// The objects of an image, as they lie on it once it is upright.
+/// The objects of an image, in the coordinates of the upright image.
 fn objects_of(
-    image: &Image,
+    image: &ListedImage,
     categories: &Categories,
     labelled: LabelledImage,
-    masks: bool,
+    with_masks: bool,
 ) -> Result<Vec<Object>> {
     if image.objects.is_empty() {
         return Ok(Vec::new());
     }
-    let of_rle = || image.objects.iter().find_map(|object| object.shape.as_ref()?.size());
-    let canvas = match image.size {
+    let rle_size = || image.objects.iter().find_map(|object| object.segmentation.as_ref()?.size());
+    let annotated = match image.size {
         Some(size) => AnnotatedPixels::find("its size in the annotation file", Some(size), labelled)?,
-        None => AnnotatedPixels::find("an object's RLE", of_rle(), labelled)?,
+        None => AnnotatedPixels::find("an object's RLE", rle_size(), labelled)?,
     };
     let mut crossings_left = polygon::MAX_CROSSINGS;
     let mut objects = Vec::with_capacity(image.objects.len());
     for stored in &image.objects {
-        let mut object = stored.object(categories);
-        if masks {
-            object.mask = stored.mask(canvas.size, &mut crossings_left)?;
+        let mut object = stored.to_object(categories);
+        if with_masks {
+            object.mask = stored.mask(annotated.size, &mut crossings_left)?;
         }
-        object.turn(canvas.size, canvas.to_upright);
+        object.turn(annotated.size, annotated.to_upright);
         objects.push(object);
     }
     Ok(objects)
@@ -134,7 +141,9 @@ pub fn fuzz(data: &[u8]) {
     listing.notes(false);
     listing.categories.names();
     for (number, image) in listing.images.iter().enumerate() {
-        image.objects.iter().for_each(|object| object.add_to(&mut Digest::default()));
+        for object in &image.objects {
+            object.add_to(&mut AnnotationDigest::default());
+        }
         let stored = image.size.unwrap_or(Size::new(6, 8));
         if stored.height.max(stored.width) > 128 {
             continue;
@@ -152,7 +161,7 @@ pub fn fuzz(data: &[u8]) {
 }
 
 impl Coco {
-    fn objects(&self) -> impl Iterator<Item = &Stored> {
+    fn objects(&self) -> impl Iterator<Item = &StoredObject> {
         self.images.iter().flat_map(|image| &image.objects)
     }
 
@@ -161,15 +170,15 @@ impl Coco {
             boxes: true,
             most_objects: self.images.iter().map(|image| image.objects.len()).max().unwrap_or(0),
             keypoints: self.objects().map(|object| object.keypoints.len()).max().unwrap_or(0),
-            object_masks: self.objects().any(|object| object.shape.is_some()),
+            object_masks: self.objects().any(|object| object.segmentation.is_some()),
             paints_zero: self.files.masks.is_none()
                 && self.objects().any(|object| self.categories.label(object.category_id) == 0),
             ..self.files.facts().annotated
         }
     }
 
-    fn annotations(&self, index: usize, labelled: LabelledImage, masks: bool) -> Result<Annotations> {
-        let objects = objects_of(&self.images[index], &self.categories, labelled, masks)?;
+    fn annotations(&self, index: usize, labelled: LabelledImage, with_masks: bool) -> Result<Annotations> {
+        let objects = objects_of(&self.images[index], &self.categories, labelled, with_masks)?;
         for object in
             objects.iter().filter(|object| object.mask.as_ref().is_some_and(|mask| mask.runs.is_empty()))
         {
@@ -179,7 +188,7 @@ impl Coco {
                 self.key(index)
             );
         }
-        let classes = self.files.mask(index, labelled, masks)?.and_then(|found| found.classes);
+        let classes = self.files.mask(index, labelled, with_masks)?.and_then(|from_file| from_file.classes);
         Ok(Annotations { objects, classes })
     }
 }
@@ -192,7 +201,7 @@ impl SampleStore for Coco {
     fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
         let mut sample = self.files.read(index, purpose);
         sample.images[0].annotator =
-            Some(Box::new(move |labelled, masks| self.annotations(index, labelled, masks).map(Some)));
+            Some(Box::new(move |labelled, with_masks| self.annotations(index, labelled, with_masks).map(Some)));
         sample
     }
 }
@@ -212,11 +221,13 @@ impl Dataset for Coco {
     }
 
     fn contents(&self) -> Vec<(String, String)> {
-        let mut digest = Digest::default();
+        let mut digest = AnnotationDigest::default();
         self.categories.add_to(&mut digest);
         for image in &self.images {
             digest.count(image.objects.len());
-            image.objects.iter().for_each(|object| object.add_to(&mut digest));
+            for object in &image.objects {
+                object.add_to(&mut digest);
+            }
         }
         let digest = digest.finish();
         let name = self.config.annotations.file_name().unwrap_or_default().display();

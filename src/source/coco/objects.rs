@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::digest::Digest;
-use super::json::{self, Id, Number};
+use super::digest::AnnotationDigest;
+use super::json::{self, RecordId, Number};
 use super::mirror;
-use super::shape::Shape;
+use super::segmentation::Segmentation;
 use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
 use crate::data::annotations::{Mask, Object};
@@ -14,25 +14,29 @@ use crate::data::annotations::{Mask, Object};
 /// Beyond this, ids are hashes or codes, and a list of names by id would be nearly all gaps.
 const MAX_NAMED_ID: i64 = 1 << 17;
 
-/// How far a box may lie from the hull of its outline, in pixels, where a tool has rounded it.
+/// How far a box may lie from the bounding box of its segmentation, in pixels, where a tool has rounded it.
 const BOX_ROUNDING: f64 = 2.0;
 
+/// The categories of a COCO file, and the labels that their ids give.
 pub struct Categories {
     by_id: BTreeMap<i64, Category>,
     label_offset: i64,
 }
 
+/// A category after its checks.
 #[derive(PartialEq)]
 struct Category {
     name: String,
-    /// Empty where the file does not name the keypoints.
+    /// For each keypoint, the one whose place it takes in a mirror image. Empty where the file does not name the
+    /// keypoints.
     mirrored: Arc<[usize]>,
 }
 
-fn whole_id(id: &Id) -> Result<i64> {
+/// A category's id, which must be a whole number.
+fn integer_id(id: &RecordId) -> Result<i64> {
     match id {
-        Id::Whole(id) => Ok(*id),
-        Id::Text(id) => Err(error!(Source, "the category id `{id}` is not a whole number")
+        RecordId::Integer(id) => Ok(*id),
+        RecordId::Text(id) => Err(error!(Source, "the category id `{id}` is not a whole number")
             .with_help("number the categories, since their ids become the labels")),
     }
 }
@@ -42,10 +46,10 @@ impl Categories {
         Self { by_id: BTreeMap::new(), label_offset }
     }
 
-    pub fn add(&mut self, json::Category { id, name, keypoints }: json::Category) -> Result<()> {
-        let keypoints: Vec<_> = keypoints.iter().flatten().map(Id::to_string).collect();
+    pub fn add(&mut self, json::CategoryRecord { id, name, keypoints }: json::CategoryRecord) -> Result<()> {
+        let keypoints: Vec<_> = keypoints.iter().flatten().map(RecordId::to_string).collect();
         let name = name.as_ref().unwrap_or(&id).to_string();
-        let id = whole_id(&id)?;
+        let id = integer_id(&id)?;
         match self.by_id.insert(id, Category { name, mirrored: mirror::pairs(&keypoints).into() }) {
             Some(other) if other != self.by_id[&id] => {
                 Err(error!(Source, "the category `{}` has the same id", other.name)
@@ -59,6 +63,7 @@ impl Categories {
         id.saturating_add(self.label_offset)
     }
 
+    /// Whether a negative `label_offset` gives the category a label below 0.
     fn is_offset_below_zero(&self, id: i64) -> bool {
         self.label_offset < 0 && self.label(id) < 0
     }
@@ -66,7 +71,7 @@ impl Categories {
     /// The names by label, with empty ones in the gaps.
     pub fn names(&self) -> Vec<String> {
         let mut names = Vec::new();
-        // No object has a category that the offset takes below 0. It is often a name for the background.
+        // No object has a category that the offset takes below 0. Such a category is often a name for the background.
         for (&id, category) in self.by_id.iter().filter(|(id, _)| !self.is_offset_below_zero(**id)) {
             if !(0..MAX_NAMED_ID).contains(&self.label(id)) {
                 return Vec::new();
@@ -82,30 +87,35 @@ impl Categories {
         self.by_id.get(&id).map(|category| &category.mirrored).filter(|mirrored| !mirrored.is_empty())
     }
 
-    pub fn add_to(&self, digest: &mut Digest) {
+    pub fn add_to(&self, digest: &mut AnnotationDigest) {
         digest.count(self.by_id.len());
         for (&id, Category { name, mirrored }) in &self.by_id {
-            digest.whole(id);
+            digest.integer(id);
             digest.bytes(name.as_bytes());
             digest.count(mirrored.len());
-            mirrored.iter().for_each(|&partner| digest.whole(partner as i64));
+            for &partner in mirrored.iter() {
+                digest.integer(partner as i64);
+            }
         }
     }
 }
 
 /// An object as it is kept for the whole run.
-pub struct Stored {
-    /// Its place in the file's `annotations`.
+pub struct StoredObject {
+    /// The object's index in the file's `annotations`.
     record: usize,
+    /// Left, top, right and bottom.
     bounds: [f64; 4],
     pub category_id: i64,
+    /// The x, y and visibility of each keypoint.
     pub keypoints: Box<[[f32; 3]]>,
-    pub shape: Option<Shape>,
+    pub segmentation: Option<Segmentation>,
 }
 
-impl Stored {
-    pub fn new(record: usize, annotation: json::Annotation, categories: &Categories) -> Result<Self> {
-        let id = whole_id(&annotation.category_id)?;
+impl StoredObject {
+    /// Checks the annotation that has the index `record`.
+    pub fn new(record: usize, annotation: json::AnnotationRecord, categories: &Categories) -> Result<Self> {
+        let id = integer_id(&annotation.category_id)?;
         if !categories.by_id.contains_key(&id) && !categories.by_id.is_empty() {
             return Err(error!(Source, "no category has the id {id}")
                 .with_help("correct `category_id`, or add it to `categories`"));
@@ -120,8 +130,8 @@ impl Stored {
         }
         let named = categories.mirrored(id).map_or(0, |mirrored| mirrored.len());
         let keypoints = keypoints(&annotation.keypoints.unwrap_or_default(), named)?;
-        let shape = annotation.segmentation.map_or(Ok(None), Shape::read);
-        let shape = shape.map_err(|cause| cause.context("`segmentation`"))?;
+        let segmentation = annotation.segmentation.map_or(Ok(None), Segmentation::read);
+        let segmentation = segmentation.map_err(|cause| cause.context("`segmentation`"))?;
 
         let help = "give it as [x, y, width, height]";
         let bounds = match annotation.bbox.unwrap_or_default()[..] {
@@ -131,22 +141,22 @@ impl Stored {
             }
             // Tools that work out no box write zeros.
             [Number(0.0), Number(0.0), Number(0.0), Number(0.0)] => {
-                hull(shape.as_ref(), &keypoints).unwrap_or_default()
+                bounding_box(segmentation.as_ref(), &keypoints).unwrap_or_default()
             }
             // The sums stay finite, and so do the transforms that follow.
             [x, y, width, height] => {
                 [x.0, y.0, x.0 + width.0, y.0 + height.0].map(|side| side.clamp(-1e15, 1e15))
             }
-            [] => hull(shape.as_ref(), &keypoints).ok_or_else(|| {
+            [] => bounding_box(segmentation.as_ref(), &keypoints).ok_or_else(|| {
                 error!(Source, "it has no `bbox`, and no outline to take one from").with_help(help)
             })?,
             ref other => return Err(error!(Source, "`bbox` has {} numbers", other.len()).with_help(help)),
         };
-        Ok(Self { record, bounds, category_id: id, keypoints, shape })
+        Ok(Self { record, bounds, category_id: id, keypoints, segmentation })
     }
 
-    /// Without its mask.
-    pub fn object(&self, categories: &Categories) -> Object {
+    /// The object as a sample has it, without its mask.
+    pub fn to_object(&self, categories: &Categories) -> Object {
         let mirrored = match categories.mirrored(self.category_id) {
             Some(named) if !self.keypoints.is_empty() => named.clone(),
             _ => (0..self.keypoints.len()).collect(),
@@ -161,53 +171,58 @@ impl Stored {
         }
     }
 
-    /// `None` if it has no outline, or one that covers no pixel although the object does.
+    /// Draws the object's mask. `None` if it has no segmentation, or one that covers no pixel although the object does.
     pub fn mask(&self, size: Size, crossings_left: &mut usize) -> Result<Option<Mask>> {
-        let Some(shape) = &self.shape else { return Ok(None) };
-        let mask = shape.mask(size, crossings_left)?;
-        Ok((!mask.runs.is_empty() || self.is_sliver(shape)).then_some(mask))
+        let Some(segmentation) = &self.segmentation else { return Ok(None) };
+        let mask = segmentation.mask(size, crossings_left)?;
+        Ok((!mask.runs.is_empty() || self.is_sliver(segmentation)).then_some(mask))
     }
 
-    /// Whether an outline that covers no pixel is the true one, of an object that lies between the pixels' centres.
-    fn is_sliver(&self, shape: &Shape) -> bool {
+    /// Whether a segmentation that covers no pixel is right, for an object that lies between the pixels' centres.
+    fn is_sliver(&self, segmentation: &Segmentation) -> bool {
         let [left, top, right, bottom] = self.bounds;
         let fits_box =
-            |hull: [f64; 4]| hull.iter().zip(self.bounds).all(|(a, b)| (a - b).abs() <= BOX_ROUNDING);
+            |sides: [f64; 4]| sides.iter().zip(self.bounds).all(|(a, b)| (a - b).abs() <= BOX_ROUNDING);
         (right - left).min(bottom - top) < 1.0
-            || (shape.has_area() && hull(Some(shape), &[]).is_some_and(fits_box))
+            || (segmentation.has_area() && bounding_box(Some(segmentation), &[]).is_some_and(fits_box))
     }
 
-    /// Whether its box has any area within an image of `size`, as far as that is known.
+    /// Whether the object's box has any area within an image of `size`, as far as that is known.
     pub fn has_area(&self, size: Option<Size>) -> bool {
         let [width, height] = size.map_or([f64::MAX; 2], |size| [size.width as f64, size.height as f64]);
         let [left, top, right, bottom] = self.bounds;
         left.max(0.0) < right.min(width) && top.max(0.0) < bottom.min(height)
     }
 
-    /// Whether it has several keypoints, of which none change places in a mirror image.
+    /// Whether the object has several keypoints, of which none change places in a mirror image.
     pub fn has_unpaired_keypoints(&self, categories: &Categories) -> bool {
         let has_pair =
-            |mirrored: &Arc<[usize]>| mirrored.iter().enumerate().any(|(at, &partner)| at != partner);
+            |mirrored: &Arc<[usize]>| mirrored.iter().enumerate().any(|(index, &partner)| index != partner);
         self.keypoints.len() > 1 && !categories.mirrored(self.category_id).is_some_and(has_pair)
     }
 
-    pub fn add_to(&self, digest: &mut Digest) {
-        digest.whole(self.category_id);
-        self.bounds.iter().for_each(|&side| digest.real(side));
+    pub fn add_to(&self, digest: &mut AnnotationDigest) {
+        digest.integer(self.category_id);
+        for side in self.bounds {
+            digest.float(side);
+        }
         digest.count(self.keypoints.len());
-        self.keypoints.iter().flatten().for_each(|&number| digest.real(number.into()));
-        match &self.shape {
-            Some(shape) => shape.add_to(digest),
+        for &number in self.keypoints.iter().flatten() {
+            digest.float(number.into());
+        }
+        match &self.segmentation {
+            Some(segmentation) => segmentation.add_to(digest),
             None => digest.count(0),
         }
     }
 }
 
+/// Checks an annotation's `keypoints`. `named` is how many its category names, or 0.
 fn keypoints(numbers: &[Option<Number>], named: usize) -> Result<Box<[[f32; 3]]>> {
     let help = "give x, y and the visibility for each keypoint, with zeros for one that is not marked";
     let keypoint = |point: &[Option<Number>; 3]| match *point {
         [Some(x), Some(y), Some(visibility)] => {
-            Ok([x, y, visibility].map(|at| at.0.clamp(-1e15, 1e15) as f32))
+            Ok([x, y, visibility].map(|number| number.0.clamp(-1e15, 1e15) as f32))
         }
         [_, _, Some(Number(0.0))] | [None, None, None] => Ok([0.0; 3]),
         _ => {
@@ -224,10 +239,10 @@ fn keypoints(numbers: &[Option<Number>], named: usize) -> Result<Box<[[f32; 3]]>
     }
 }
 
-/// The box round the shape, or else round the marked keypoints.
-fn hull(shape: Option<&Shape>, keypoints: &[[f32; 3]]) -> Option<[f64; 4]> {
+/// The box round the segmentation, or else round the marked keypoints.
+fn bounding_box(segmentation: Option<&Segmentation>, keypoints: &[[f32; 3]]) -> Option<[f64; 4]> {
     let marked = keypoints.iter().filter(|point| point[2] > 0.0).map(|&[x, y, _]| [x.into(), y.into()]);
-    let points = shape.map_or_else(|| marked.collect(), Shape::extremes);
+    let points = segmentation.map_or_else(|| marked.collect(), Segmentation::extremes);
     let boxes = points.into_iter().map(|[x, y]| [x, y, x, y]);
     boxes.reduce(|a, b| [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])])
 }

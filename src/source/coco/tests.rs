@@ -1,4 +1,4 @@
-//! The pictures and strings here are what pycocotools 2.0.11 gives.
+//! Tests of the `coco` source. The pictures and strings here are what pycocotools 2.0.11 gives.
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use crate::data::annotations::{Mask, Object};
 
 const SIZE: Size = Size { height: 6, width: 8 };
 
-fn plain(stored: Size) -> LabelledImage {
+fn upright_image(stored: Size) -> LabelledImage {
     LabelledImage { stored, orientation: Default::default(), labels_on: None, max_mask_bytes: 0 }
 }
 
@@ -31,14 +31,16 @@ fn file(fields: Value) -> Value {
     })
 }
 
+/// Loads [`file`] with these fields, and gives its object.
 fn object(fields: Value) -> Result<Object> {
     let coco = load(&file(fields).to_string(), false, false)?;
-    Ok(coco.annotations(0, plain(SIZE), true)?.objects.remove(0))
+    Ok(coco.annotations(0, upright_image(SIZE), true)?.objects.remove(0))
 }
 
+/// The mask of a segmentation as text, with `#` for a pixel that is on.
 fn picture(segmentation: Value) -> Vec<String> {
     let Mask { runs, .. } = object(json!({ "segmentation": segmentation })).unwrap().mask.unwrap();
-    let is_on = |at: usize| runs.iter().any(|run| (run.start..run.start + run.len as usize).contains(&at));
+    let is_on = |index: usize| runs.iter().any(|run| (run.start..run.start + run.len as usize).contains(&index));
     (0..6).map(|y| (0..8).map(|x| if is_on(x * 6 + y) { '#' } else { '.' }).collect()).collect()
 }
 
@@ -188,12 +190,12 @@ fn another_size_fails_the_sample() {
     let text = file(json!({ "segmentation": { "size": [2, 2], "counts": [4] } })).to_string();
     let coco = load(&text, false, false).unwrap();
     assert_error(
-        coco.annotations(0, plain(Size::new(8, 6)), false).err(),
+        coco.annotations(0, upright_image(Size::new(8, 6)), false).err(),
         ErrorKind::Sample,
         &["is 6x8", "is 8x6"],
     );
-    assert_error(coco.annotations(0, plain(SIZE), true).err(), ErrorKind::Sample, &["2x2", "6x8"]);
-    assert!(coco.annotations(0, plain(SIZE), false).is_ok());
+    assert_error(coco.annotations(0, upright_image(SIZE), true).err(), ErrorKind::Sample, &["2x2", "6x8"]);
+    assert!(coco.annotations(0, upright_image(SIZE), false).is_ok());
 }
 
 #[test]
@@ -204,9 +206,9 @@ fn damaged_files_cause_no_panic() {
         let fields =
             json!({ "segmentation": outline, "keypoints": [1, 2, 2, 0, 0, 0, 3, 4, 1], "area": "é" });
         let whole = file(fields).to_string().into_bytes();
-        for at in 0..whole.len() {
+        for index in 0..whole.len() {
             for insert in ["", "0", "-", "e30", "999999999", "NaN", "\\", "\"", "[]"] {
-                fuzz(&[&whole[..at], insert.as_bytes(), &whole[at + 1..]].concat());
+                fuzz(&[&whole[..index], insert.as_bytes(), &whole[index + 1..]].concat());
             }
         }
     }

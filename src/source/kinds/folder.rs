@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::base::error::Result;
-use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, PathRule, SourceKind};
+use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, KindParser, PathRule, SourceKind};
 use crate::source::file::{Files, FilesConfig};
 use crate::source::folder;
 use crate::source::groups::GroupedDataset;
@@ -13,10 +13,11 @@ use crate::source::remote::{RemoteConfig, is_url};
 use crate::source::zip::OrderedBy;
 
 pub const FOLDER: SourceKind =
-    SourceKind { path: PathRule::LocalOrUrl, ..SourceKind::plain("folder", KEYS, Parser::Indexed(parse)) };
+    SourceKind { path: PathRule::LocalOrUrl, ..SourceKind::plain("folder", KEYS, KindParser::Indexed(parse)) };
 
 const KEYS: &[&str] = &["path", "classes", "extensions", "masks", "mask_suffix", "remote"];
 
+/// The keys of a `folder` source.
 struct FolderConfig {
     files: FilesConfig,
 }

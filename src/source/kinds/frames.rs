@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::base::error::Result;
 use crate::source::clips::{ClipsConfig, frames, ordered};
-use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, SourceKind};
+use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, KindParser, SourceKind};
 use crate::source::file::FilesConfig;
 use crate::source::groups::GroupedDataset;
 use crate::source::media::FileFilter;
@@ -12,7 +12,7 @@ use crate::source::parse::{SourceTable, clips, files};
 use crate::source::zip::OrderedBy;
 
 pub const FRAMES: SourceKind =
-    SourceKind { clip_keys: clips::CLIP_KEYS, ..SourceKind::plain("frames", KEYS, Parser::Indexed(parse)) };
+    SourceKind { clip_keys: clips::CLIP_KEYS, ..SourceKind::plain("frames", KEYS, KindParser::Indexed(parse)) };
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
@@ -20,6 +20,7 @@ const KEYS: &[&str] = &[
     "frame_rate", "sequence_length", "stride", "step", "fps", "clips", "placement", "short",
 ];
 
+/// The keys of a `frames` source.
 struct FramesConfig {
     files: FilesConfig,
     frame_rate: f64,

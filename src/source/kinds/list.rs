@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::base::error::Result;
-use crate::source::declare::{DatasetConfig, ListingInputs, Parser, PathRule, SourceKind};
+use crate::source::declare::{DatasetConfig, ListingInputs, KindParser, PathRule, SourceKind};
 use crate::source::file::Files;
 use crate::source::groups::GroupedDataset;
 use crate::source::list::{self, ListConfig};
@@ -12,7 +12,7 @@ use crate::source::parse::{SourceTable, files};
 use crate::source::zip::OrderedBy;
 
 pub const LIST: SourceKind =
-    SourceKind { path: PathRule::LocalOrUrl, ..SourceKind::plain("list", KEYS, Parser::Indexed(parse)) };
+    SourceKind { path: PathRule::LocalOrUrl, ..SourceKind::plain("list", KEYS, KindParser::Indexed(parse)) };
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[

@@ -5,45 +5,46 @@ use std::sync::Arc;
 use crate::base::error::Result;
 use crate::data::schema::Schema;
 use crate::source::config::PartConfig;
-use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, PathRule, SourceKind};
+use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, KindParser, PathRule, SourceKind};
 use crate::source::groups::{Group, GroupedDataset};
 use crate::source::mix::Mix;
 use crate::source::parse::{SourceRole, SourceTable, parts, weights};
 use crate::source::remote::RemoteConfig;
 
 pub const MIX: SourceKind =
-    SourceKind { path: PathRule::LocalOrUrl, ..SourceKind::plain("mix", KEYS, Parser::Indexed(parse)) };
+    SourceKind { path: PathRule::LocalOrUrl, ..SourceKind::plain("mix", KEYS, KindParser::Indexed(parse)) };
 
 const KEYS: &[&str] = &["path", "parts"];
 
+/// The keys of a `mix` source.
 struct MixConfig {
     /// All have the same images and tensors, and at least one has a weight above 0.
     parts: Vec<PartConfig>,
 }
 
 fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
-    let entry = table.entry;
+    let node = table.entry;
     let parts = parts::read(table, SourceRole::InMix)?;
-    let same = |what: &str, names: fn(&PartConfig) -> Vec<String>, help: &str| {
+    let check_same = |what: &str, names: fn(&PartConfig) -> Vec<String>, help: &str| {
         let describe = |part: &PartConfig| format!("`{}` has [{}]", part.name, names(part).join(", "));
-        parts.iter().find(|part| names(part) != names(&parts[0])).map_or(Ok(()), |other| {
-            let (first, other) = (describe(&parts[0]), describe(other));
-            Err(entry
-                .error(format_args!("the parts of the mix differ in their {what}: {first}, but {other}"))
-                .with_help(help))
-        })
+        let Some(other) = parts.iter().find(|part| names(part) != names(&parts[0])) else { return Ok(()) };
+        let first = describe(&parts[0]);
+        let other = describe(other);
+        Err(node
+            .error(format_args!("the parts of the mix differ in their {what}: {first}, but {other}"))
+            .with_help(help))
     };
-    same(
+    check_same(
         "images",
         |part| part.images().into_iter().map(String::from).collect(),
         "mix zips only with zips that have the same parts, in the same order",
     )?;
-    same("tensors", sorted_tensors, "give every part the same `tensors`")?;
-    weights::check_some(entry, parts.iter().map(|part| part.weight))?;
+    check_same("tensors", sorted_tensor_names, "give every part the same `tensors`")?;
+    weights::check_any_positive(node, parts.iter().map(|part| part.weight))?;
     Ok(Box::new(MixConfig { parts }))
 }
 
-fn sorted_tensors(part: &PartConfig) -> Vec<String> {
+fn sorted_tensor_names(part: &PartConfig) -> Vec<String> {
     let mut names = Vec::from_iter(part.schema().tensors().iter().map(|tensor| tensor.name.clone()));
     names.sort_unstable();
     names

@@ -18,7 +18,7 @@ pub use watch::WATCH;
 
 use super::declare::SourceKind;
 
-/// In the order in which errors name them and their keys.
+/// Every kind, in the order in which errors name them and their keys.
 pub const ALL: &[SourceKind] = &[
     folder::FOLDER,
     list::LIST,

@@ -1,12 +1,12 @@
 //! Declares the `nats` source.
 
 use crate::base::error::Result;
-use crate::source::declare::{Parser, SourceKind};
+use crate::source::declare::{KindParser, SourceKind};
 use crate::source::live::LiveConfig;
 use crate::source::parse::{SourceTable, live};
 
 pub const NATS: SourceKind =
-    SourceKind { has_buffers: true, ..SourceKind::plain("nats", KEYS, Parser::Live(parse)) };
+    SourceKind { has_buffers: true, ..SourceKind::plain("nats", KEYS, KindParser::Live(parse)) };
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[

@@ -1,12 +1,12 @@
 //! Declares the `push` source.
 
 use crate::base::error::Result;
-use crate::source::declare::{Parser, SourceKind};
+use crate::source::declare::{KindParser, SourceKind};
 use crate::source::live::{LiveConfig, Push};
 use crate::source::parse::{SourceTable, live};
 
 pub const PUSH: SourceKind =
-    SourceKind { has_buffers: true, ..SourceKind::plain("push", KEYS, Parser::Live(parse)) };
+    SourceKind { has_buffers: true, ..SourceKind::plain("push", KEYS, KindParser::Live(parse)) };
 
 const KEYS: &[&str] = &["classes", "queue", "queue_bytes"];
 

@@ -1,6 +1,6 @@
 //! Declares the `stream` source.
 
-use crate::source::declare::{Parser, PathRule, SourceKind};
+use crate::source::declare::{KindParser, PathRule, SourceKind};
 use crate::source::parse::clips;
 
 pub const STREAM: SourceKind = SourceKind {
@@ -21,6 +21,6 @@ const KEYS: &[&str] = &[
 ];
 
 #[cfg(feature = "video")]
-const PARSER: Parser = Parser::Live(crate::source::live::stream::parse);
+const PARSER: KindParser = KindParser::Live(crate::source::live::stream::parse);
 #[cfg(not(feature = "video"))]
-const PARSER: Parser = Parser::Live(|table| Err(table.not_in_build(clips::FFMPEG_HELP)));
+const PARSER: KindParser = KindParser::Live(|table| Err(table.not_in_build(clips::FFMPEG_HELP)));

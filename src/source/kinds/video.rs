@@ -1,7 +1,7 @@
 //! Declares the `video` source.
 
 use crate::base::error::Result;
-use crate::source::declare::{DatasetConfig, Parser, SourceKind};
+use crate::source::declare::{DatasetConfig, KindParser, SourceKind};
 use crate::source::media::FileFilter;
 use crate::source::parse::{SourceTable, clips, files};
 
@@ -9,7 +9,7 @@ pub const VIDEO: SourceKind = SourceKind {
     clip_keys: clips::CLIP_KEYS,
     has_buffers: true,
     memory_shares: 1,
-    ..SourceKind::plain("video", KEYS, Parser::Indexed(parse))
+    ..SourceKind::plain("video", KEYS, KindParser::Indexed(parse))
 };
 
 #[rustfmt::skip]

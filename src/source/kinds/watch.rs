@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::base::error::{Result, error};
-use crate::source::declare::{Parser, SourceKind};
+use crate::source::declare::{KindParser, SourceKind};
 use crate::source::live::LiveConfig;
 use crate::source::live::watch::{AfterAck, Watch, WatchConfig};
 use crate::source::media::FileFilter;
@@ -14,7 +14,7 @@ use crate::source::remote::{is_url, shown};
 use crate::tree::TreeNode;
 
 pub const WATCH: SourceKind =
-    SourceKind { has_buffers: true, ..SourceKind::plain("watch", KEYS, Parser::Live(parse)) };
+    SourceKind { has_buffers: true, ..SourceKind::plain("watch", KEYS, KindParser::Live(parse)) };
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
@@ -27,10 +27,10 @@ fn parse(table: &SourceTable) -> Result<LiveConfig> {
 }
 
 fn watch(table: &SourceTable) -> Result<Watch> {
-    let SourceTable { entry, place, .. } = *table;
-    let after = entry.read("after", |after| after.choice("value", &["keep", "move", "delete"]))?;
-    let after = match (after, entry.get("move_to")) {
-        (Some(1), _) => AfterAck::Move(move_to(entry, place)?),
+    let SourceTable { entry: node, place, .. } = *table;
+    let after = node.read("after", |after| after.choice("value", &["keep", "move", "delete"]))?;
+    let after = match (after, node.get("move_to")) {
+        (Some(1), _) => AfterAck::Move(move_to(node, place)?),
         (_, Some(to)) => {
             return Err(to
                 .error("`move_to` is for `after = \"move\"`")
@@ -43,21 +43,22 @@ fn watch(table: &SourceTable) -> Result<Watch> {
     Ok(Watch::new(WatchConfig {
         path: table.path.clone().unwrap_or_default(),
         classes: table.classes.clone().unwrap_or_default(),
-        filter: FileFilter::images(entry.read("extensions", files::extensions)?),
+        filter: FileFilter::images(node.read("extensions", files::extensions)?),
         after,
         dead_letter: pipeline
             .root
             .read("dead_letter", TreeNode::text)?
             .map(|folder| pipeline.base.join(folder)),
-        settle: time(entry, "settle", Duration::ZERO, Duration::from_secs(1))?,
-        rescan: time(entry, "rescan", Duration::from_millis(10), Duration::from_secs(10))?,
-        notify: entry.read("notify", TreeNode::flag)?.unwrap_or(true),
-        retry_for: time(entry, "retry_for", Duration::ZERO, RETRY_FOR)?,
+        settle: time(node, "settle", Duration::ZERO, Duration::from_secs(1))?,
+        rescan: time(node, "rescan", Duration::from_millis(10), Duration::from_secs(10))?,
+        notify: node.read("notify", TreeNode::flag)?.unwrap_or(true),
+        retry_for: time(node, "retry_for", Duration::ZERO, RETRY_FOR)?,
     }))
 }
 
-fn move_to(entry: &TreeNode, place: SourcePlace) -> Result<PathBuf> {
-    let folder = place.path(&entry.require("move_to", "name the folder to move files to")?)?;
+/// Reads `move_to`, which must be a local folder.
+fn move_to(node: &TreeNode, place: SourcePlace) -> Result<PathBuf> {
+    let folder = place.path(&node.require("move_to", "name the folder to move files to")?)?;
     if is_url(&folder) {
         let url = shown(&folder);
         return Err(error!(Spec, "`source.move_to` must be a folder on this machine, but is the URL {url}")

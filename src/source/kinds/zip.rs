@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::base::error::{Result, error};
 use crate::data::schema::Schema;
 use crate::source::config::PartConfig;
-use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, Parser, PathRule, SourceKind};
+use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, KindParser, PathRule, SourceKind};
 use crate::source::groups::{Group, GroupedDataset};
 use crate::source::parse::{SourceRole, SourceTable, parts};
 use crate::source::remote::RemoteConfig;
@@ -14,38 +14,41 @@ use crate::source::{Dataset, Pair};
 use crate::tree::{TreeNode, suggest};
 
 pub const ZIP: SourceKind =
-    SourceKind { path: PathRule::LocalOrUrl, ..SourceKind::plain("zip", KEYS, Parser::Indexed(parse)) };
+    SourceKind { path: PathRule::LocalOrUrl, ..SourceKind::plain("zip", KEYS, KindParser::Indexed(parse)) };
 
 const KEYS: &[&str] = &["path", "parts", "lead", "pair", "shortest"];
 
+/// The keys of a `zip` source.
 struct ZipConfig {
     /// At least one, with one image each. The lead is the first.
     parts: Vec<PartConfig>,
     /// `None` leaves it to the kinds of the parts.
     pair: Option<Pair>,
+    /// Whether the zip ends with its shortest part. Otherwise the parts must be equally long.
     shortest: bool,
 }
 
 fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
-    let entry = table.entry;
+    let node = table.entry;
     let mut parts = parts::read(table, SourceRole::InZip)?;
     if let Some(part) = parts.iter().find(|part| part.images() != ["input"]) {
-        return Err(entry
+        return Err(node
             .error(format_args!("the part `{}` is or holds a zip, but must give one image", part.name))
             .with_help("list all the images as parts of one zip"));
     }
-    if let Some(lead) = entry.get("lead") {
-        let (name, names) = (lead.text()?, Vec::from_iter(parts.iter().map(|part| part.name.as_str())));
-        let at = names.iter().position(|known| *known == name).ok_or_else(|| {
+    if let Some(lead) = node.get("lead") {
+        let name = lead.text()?;
+        let names = Vec::from_iter(parts.iter().map(|part| part.name.as_str()));
+        let index = names.iter().position(|known| *known == name).ok_or_else(|| {
             lead.error(format_args!("`lead` is `{name}`, but no part is called so"))
                 .with_help(suggest(name, &names))
         })?;
-        parts[..=at].rotate_right(1);
+        parts[..=index].rotate_right(1);
     }
-    let shortest = entry.read("shortest", TreeNode::flag)?.unwrap_or(false);
-    let pair = match entry.read("pair", TreeNode::keyword)? {
+    let shortest = node.read("shortest", TreeNode::flag)?.unwrap_or(false);
+    let pair = match node.read("pair", TreeNode::keyword)? {
         Some(Pair::Name) if shortest => {
-            return Err(entry
+            return Err(node
                 .error("`shortest` pairs by position, but `pair` is \"name\"")
                 .with_help("remove one of them"));
         }
@@ -84,7 +87,9 @@ impl DatasetConfig for ZipConfig {
         }
         let zip = Zip::new(datasets, self.pair, self.shortest)?;
         let mut groups = lead_groups.unwrap_or_default();
-        groups.iter_mut().for_each(|group| group.members.keep_below(zip.len()));
+        for group in &mut groups {
+            group.members.keep_below(zip.len());
+        }
         if !groups.iter().any(Group::is_drawn) {
             return Err(error!(
                 Source,

@@ -21,7 +21,7 @@ pub struct LabelCells {
 }
 
 impl LabelCells {
-    /// Gives the cell's number.
+    /// Counts a cell on `line`, and gives the cell's number.
     pub fn add(&mut self, line: usize, cell: &str) -> usize {
         self.rows += 1;
         self.numeric_rows += usize::from(parse_number(cell).is_some());
@@ -49,12 +49,12 @@ impl LabelCells {
             None => class_names(list, &cells)?,
         };
         let exact: HashMap<&str, i64> = names.iter().map(String::as_str).zip(0..).collect();
-        let folded: HashMap<String, i64> = names.iter().map(|name| fold(name)).zip(0..).collect();
+        let normalised: HashMap<String, i64> = names.iter().map(|name| normalise(name)).zip(0..).collect();
         let label = |&(line, cell): &(usize, &str)| {
             let refuse = |cause: &str, help: &str| {
                 error_at(list, line, format_args!("the label `{cell}` {cause}")).with_help(help)
             };
-            let named = exact.get(cell).or_else(|| folded.get(&fold(cell)));
+            let named = exact.get(cell).or_else(|| normalised.get(&normalise(cell)));
             let number = match (named, whole_number(cell)) {
                 (Some(&label), _) if offset == 0 => return Ok(label),
                 (_, Some(-1)) => return Ok(-1),
@@ -93,6 +93,7 @@ impl LabelCells {
     }
 }
 
+/// A cell's whole number, which may be written as `3.0`.
 fn whole_number(cell: &str) -> Option<i64> {
     let exact = |number: &f64| number.fract() == 0.0 && number.abs() < 9e15;
     cell.parse().ok().or_else(|| Some(parse_number(cell).filter(exact)? as i64))
@@ -112,9 +113,9 @@ fn class_names(list: &str, cells: &[(usize, &str)]) -> Result<Vec<String>> {
     }
     let mut sorted = cells.to_vec();
     sorted.sort_unstable_by_key(|&(_, cell)| cell);
-    let mut folded = HashMap::new();
+    let mut normalised = HashMap::new();
     for &(line, name) in &sorted {
-        if let Some(other) = folded.insert(fold(name), name) {
+        if let Some(other) = normalised.insert(normalise(name), name) {
             let message = format!(
                 "the labels `{name}` and `{other}` differ only in letter case, spacing, Unicode form or a full stop"
             );
@@ -125,8 +126,9 @@ fn class_names(list: &str, cells: &[(usize, &str)]) -> Result<Vec<String>> {
     Ok(sorted.into_iter().map(|(_, cell)| cell.into()).collect())
 }
 
-/// What is left of a class's name without the slips that would otherwise make two classes of one.
-fn fold(name: &str) -> String {
+/// A class's name without the differences of case, spacing, Unicode form and full stops that would otherwise make two
+/// classes of one.
+fn normalise(name: &str) -> String {
     let is_invisible = |c: char| matches!(c, '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}');
     let visible = name.nfkc().filter(|&c| !c.is_whitespace() && !c.is_control() && !is_invisible(c));
     visible.collect::<String>().trim_end_matches('.').to_lowercase()

@@ -5,7 +5,7 @@ use std::path::Path;
 use csv::StringRecord;
 
 use super::rows::{Separator, unclosed_quote, unquote};
-use super::table::{PATH_NAMES, PROBED_CELLS, Table, column_name, counts_up, parse_number};
+use super::table::{PATH_NAMES, PROBED_CELLS, ListTable, column_name, is_numbered_header, parse_number};
 use super::text::{ListFile, error_at};
 use super::{LabelColumn, ListConfig};
 use crate::base::error::{Result, error};
@@ -16,13 +16,13 @@ use crate::source::report::{ListingReport, UpgradeAdvice, UpgradeSubject};
 const LABEL_NAMES: [&str; 7] = ["label", "labels", "class", "class_id", "class_name", "category", "target"];
 
 /// Messages name no more columns than this.
-const MOST_SHOWN: usize = 12;
+const MAX_COLUMNS_IN_MESSAGE: usize = 12;
 
-/// Columns count from 0.
-pub struct Layout<'a> {
+/// The use of each column of a list. Columns count from 0.
+pub struct ColumnLayout<'a> {
     /// What messages call the list.
     name: String,
-    table: &'a Table,
+    table: &'a ListTable,
     filter: &'a FileFilter,
     pub path: usize,
     /// The columns of each tensor.
@@ -32,21 +32,22 @@ pub struct Layout<'a> {
     implied_label: Option<usize>,
     /// The columns that have values and no use, in rising order.
     unused: Vec<usize>,
+    /// The number of rows of samples.
     pub rows: usize,
 }
 
 /// What all the rows hold in one column.
 #[derive(Clone, Copy, Default)]
-struct Survey {
+struct ColumnStats {
     is_filled: bool,
     has_fractions: bool,
 }
 
-impl<'a> Layout<'a> {
-    /// Reads the whole list once. `exists` tells whether a cell names a file.
+impl<'a> ColumnLayout<'a> {
+    /// Chooses the columns, for which it reads the whole list once. `exists` tells whether a cell names a file.
     pub fn choose(
         file: &mut ListFile,
-        table: &'a Table,
+        table: &'a ListTable,
         config: &'a ListConfig,
         exists: impl Fn(&str) -> bool,
     ) -> Result<Self> {
@@ -66,7 +67,7 @@ impl<'a> Layout<'a> {
             let columns = wanted.iter().map(|column| layout.column(column)).collect::<Result<_>>()?;
             layout.tensors.push(columns);
         }
-        let columns = layout.survey(file)?;
+        let columns = layout.collect_stats(file)?;
         layout.choose_label(&columns, &config.label)?;
         layout.refuse_ranges()?;
         Ok(layout)
@@ -76,8 +77,9 @@ impl<'a> Layout<'a> {
         self.filter.is_media_name(Path::new(cell))
     }
 
+    /// Whether the list has a header that does more than number its columns.
     fn has_names(&self) -> bool {
-        !counts_up(self.table.header.iter().map(String::as_str))
+        !is_numbered_header(self.table.header.iter().map(String::as_str))
     }
 
     fn find(&self, name: &str) -> Option<usize> {
@@ -85,22 +87,24 @@ impl<'a> Layout<'a> {
     }
 
     /// What `label` and `tensors` call a column.
-    fn called(&self, column: usize) -> String {
+    fn column_title(&self, column: usize) -> String {
         let name = self.table.header.get(column).filter(|name| !name.is_empty());
         name.cloned().unwrap_or_else(|| (column + 1).to_string())
     }
 
-    fn shown(&self, columns: &[usize]) -> String {
-        let shown = columns.iter().take(MOST_SHOWN).map(|&column| format!("`{}`", self.called(column)));
-        Vec::from_iter(shown.chain((columns.len() > MOST_SHOWN).then(|| "...".into()))).join(", ")
+    /// The titles of columns, as a message lists them.
+    fn quoted_titles(&self, columns: &[usize]) -> String {
+        let titles = columns.iter().take(MAX_COLUMNS_IN_MESSAGE).map(|&column| format!("`{}`", self.column_title(column)));
+        Vec::from_iter(titles.chain((columns.len() > MAX_COLUMNS_IN_MESSAGE).then(|| "...".into()))).join(", ")
     }
 
+    /// The column of paths, by its header or by what the first row holds.
     fn path_column(&self, exists: impl Fn(&str) -> bool) -> usize {
-        let first = &self.table.first.1;
+        let first = &self.table.first_row.1;
         let media = first.iter().position(|cell| self.is_media(cell));
         let named = PATH_NAMES.iter().find_map(|name| self.find(name));
         let named =
-            named.filter(|&at| media.is_none() || first.get(at).is_some_and(|cell| self.is_media(cell)));
+            named.filter(|&index| media.is_none() || first.get(index).is_some_and(|cell| self.is_media(cell)));
         named.or(media).or_else(|| first.iter().take(PROBED_CELLS).position(exists)).unwrap_or(0)
     }
 
@@ -122,19 +126,21 @@ impl<'a> Layout<'a> {
         Ok(column)
     }
 
-    fn survey(&mut self, file: &mut ListFile) -> Result<Vec<Survey>> {
+    /// Checks the shape of every row, sets `rows`, and gives what each column holds.
+    fn collect_stats(&mut self, file: &mut ListFile) -> Result<Vec<ColumnStats>> {
         let candidates = Vec::from_iter(LABEL_NAMES.iter().filter_map(|name| self.find(name)));
-        let (mut columns, mut rows) = (Vec::<Survey>::new(), 0);
-        self.table.each_row(file, self.filter, |line, row| {
+        let mut columns = Vec::<ColumnStats>::new();
+        let mut rows = 0;
+        self.table.for_each_row(file, self.filter, |line, row| {
             self.check_shape(line, row)?;
             rows += 1;
-            columns.resize(columns.len().max(row.len()), Survey::default());
+            columns.resize(columns.len().max(row.len()), ColumnStats::default());
             for (column, cell) in columns.iter_mut().zip(row) {
                 column.is_filled |= !cell.is_empty();
             }
-            for &at in &candidates {
-                if row.get(at).and_then(parse_number).is_some_and(|number| number.fract() != 0.0) {
-                    columns[at].has_fractions = true;
+            for &index in &candidates {
+                if row.get(index).and_then(parse_number).is_some_and(|number| number.fract() != 0.0) {
+                    columns[index].has_fractions = true;
                 }
             }
             Ok(())
@@ -169,26 +175,27 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    fn choose_label(&mut self, columns: &[Survey], wanted: &LabelColumn) -> Result<()> {
-        let in_tensor = |at: usize| self.tensors.iter().any(|tensor| tensor.contains(&at));
+    /// Sets `label`, `implied_label` and `unused`.
+    fn choose_label(&mut self, columns: &[ColumnStats], wanted: &LabelColumn) -> Result<()> {
+        let in_tensor = |index: usize| self.tensors.iter().any(|tensor| tensor.contains(&index));
         // pandas writes its index as a first column without a name.
-        let is_index = |at: usize| at == 0 && self.table.header.first().is_some_and(String::is_empty);
-        let is_left =
-            |&at: &usize| columns[at].is_filled && at != self.path && !in_tensor(at) && !is_index(at);
-        let mut left = Vec::from_iter((0..columns.len()).filter(is_left));
+        let is_index = |index: usize| index == 0 && self.table.header.first().is_some_and(String::is_empty);
+        let is_unused =
+            |&index: &usize| columns[index].is_filled && index != self.path && !in_tensor(index) && !is_index(index);
+        let mut unused = Vec::from_iter((0..columns.len()).filter(is_unused));
         let implied = if self.has_names() {
-            let is_measure = |at: usize| in_tensor(at) && columns.get(at).is_some_and(|it| it.has_fractions);
-            LABEL_NAMES.iter().filter_map(|name| self.find(name)).find(|&at| !is_measure(at))
+            let is_measure = |index: usize| in_tensor(index) && columns.get(index).is_some_and(|stats| stats.has_fractions);
+            LABEL_NAMES.iter().filter_map(|name| self.find(name)).find(|&index| !is_measure(index))
         } else {
-            left.iter().find(|&&at| at > self.path).or(left.last()).copied()
+            unused.iter().find(|&&index| index > self.path).or(unused.last()).copied()
         };
         let label = match (wanted, implied) {
             (LabelColumn::None, _) => None,
             (LabelColumn::Named(name), _) => Some(self.column(name)?),
-            (LabelColumn::Implied, Some(at)) if self.has_names() => Some(self.column(&self.called(at))?),
-            (LabelColumn::Implied, Some(at)) => {
-                let (line, first) = &self.table.first;
-                if let Some(cell) = first.get(at).filter(|cell| self.is_media(cell)) {
+            (LabelColumn::Implied, Some(index)) if self.has_names() => Some(self.column(&self.column_title(index))?),
+            (LabelColumn::Implied, Some(index)) => {
+                let (line, first) = &self.table.first_row;
+                if let Some(cell) = first.get(index).filter(|cell| self.is_media(cell)) {
                     return Err(error_at(
                         &self.name,
                         *line,
@@ -196,33 +203,38 @@ impl<'a> Layout<'a> {
                     )
                     .with_help("set `label = false`; to read both files, make a `zip` of two lists"));
                 }
-                Some(at)
+                Some(index)
             }
-            (LabelColumn::Implied, None) if left.is_empty() => None,
+            (LabelColumn::Implied, None) if unused.is_empty() => None,
             (LabelColumn::Implied, None) => {
-                let (name, left) = (&self.name, self.shown(&left));
+                let name = &self.name;
+                let unused = self.quoted_titles(&unused);
                 return Err(error!(
                     Source,
-                    "cannot tell which column of {name} holds the labels, if any: {left}"
+                    "cannot tell which column of {name} holds the labels, if any: {unused}"
                 )
                 .with_help("in the source, set `label = \"NAME\"` to that column, or `label = false`"));
             }
         };
         // Without a header, `label = false` accounts for the column that would have been the label.
         let accounted = label.or(implied.filter(|_| !self.has_names()));
-        left.retain(|&at| Some(at) != accounted);
-        (self.label, self.implied_label, self.unused) = (label, implied, left);
+        unused.retain(|&index| Some(index) != accounted);
+        self.label = label;
+        self.implied_label = implied;
+        self.unused = unused;
         Ok(())
     }
 
-    /// A video is read whole, so a row's label would go to the clips outside its range too.
+    /// Refuses a list of videos with unused columns for a start and an end. A video is read whole, so a row's label
+    /// would go to the clips outside its range too.
     fn refuse_ranges(&self) -> Result<()> {
         let with_word = |word: &str| {
-            self.unused.iter().copied().find(|&at| self.called(at).split('_').any(|part| part == word))
+            self.unused.iter().copied().find(|&index| self.column_title(index).split('_').any(|part| part == word))
         };
         match (with_word("start"), with_word("end")) {
             (Some(start), Some(end)) if self.filter.is_for_videos() => {
-                let (name, columns) = (&self.name, self.shown(&[start, end]));
+                let name = &self.name;
+                let columns = self.quoted_titles(&[start, end]);
                 Err(error!(Source, "the list {name} has the columns {columns}, but each video is read whole")
                     .with_help(
                         "cut the videos to those ranges, and remove the columns or name them in `tensors`",
@@ -232,24 +244,26 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// Without a header, nothing says that a column may be ignored.
+    /// In a list without a header, refuses a row that is ambiguous or fills an unused column: nothing there says that a
+    /// column may be ignored.
     pub fn check_row(&self, line: usize, row: &StringRecord) -> Result<()> {
         if self.has_names() {
             return Ok(());
         }
         let word =
-            |at: usize| row.get(at).filter(|cell| parse_number(cell).is_none() && !self.is_media(cell));
-        if let (Separator::Spaces { .. }, Some(at)) = (self.table.separator, self.label)
-            && let (Some(first), Some(second)) = (word(at), word(at + 1))
+            |index: usize| row.get(index).filter(|cell| parse_number(cell).is_none() && !self.is_media(cell));
+        if let (Separator::Spaces { .. }, Some(index)) = (self.table.separator, self.label)
+            && let (Some(first), Some(second)) = (word(index), word(index + 1))
         {
             let message = format!("`{first} {second}` may be one label or two columns");
             return Err(error_at(&self.name, line, message)
                 .with_help("part the columns with commas or tabs, or name them in a header"));
         }
-        if self.unused.iter().all(|&at| row.get(at).is_none_or(str::is_empty)) {
+        if self.unused.iter().all(|&index| row.get(index).is_none_or(str::is_empty)) {
             return Ok(());
         }
-        let (columns, cells) = (self.shown(&self.unused), Vec::from_iter(row).join(" "));
+        let columns = self.quoted_titles(&self.unused);
+        let cells = Vec::from_iter(row).join(" ");
         let message = format!("the list has no header, and nothing uses its column(s) {columns}: `{cells}`");
         let ranges =
             if self.filter.is_for_videos() { "; a video is read whole, and not by ranges" } else { "" };
@@ -258,21 +272,24 @@ impl<'a> Layout<'a> {
         )))
     }
 
+    /// The notes on which columns were chosen, and the advice for checkpoints of an earlier release.
     pub fn report(&self) -> ListingReport {
         let mut report = ListingReport::default();
-        let (path, label) = (self.shown(&[self.path]), self.label.map(|at| self.shown(&[at])));
+        let path = self.quoted_titles(&[self.path]);
+        let label = self.label.map(|index| self.quoted_titles(&[index]));
         let labels = label.map_or("no labels".into(), |label| format!("labels from the column {label}"));
         let mut note = format!("paths from the column {path}, {labels}");
         if !self.unused.is_empty() {
-            note += &format!("; not used: {}", self.shown(&self.unused));
+            note += &format!("; not used: {}", self.quoted_titles(&self.unused));
         }
         report.notes.push(note);
-        if self.table.titles > 0 {
-            report.notes.push(format!("{} line(s) above the table are taken for a title", self.table.titles));
+        if self.table.title_rows > 0 {
+            report.notes.push(format!("{} line(s) above the table are taken for a title", self.table.title_rows));
         }
         let guess = self.implied_label.or(self.unused.first().copied().filter(|_| self.label.is_none()));
-        if let Some(at) = guess.filter(|&at| Some(at) != self.label) {
-            let (name, column) = (&self.name, self.called(at));
+        if let Some(index) = guess.filter(|&index| Some(index) != self.label) {
+            let name = &self.name;
+            let column = self.column_title(index);
             let advice = format!(
                 "it took the labels of {name} from the column `{column}`: set `label = \"{column}\"`"
             );

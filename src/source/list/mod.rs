@@ -10,22 +10,25 @@ use std::path::{Path, PathBuf};
 
 use csv::StringRecord;
 use labels::LabelCells;
-use layout::Layout;
-use table::{Table, parse_number};
+use layout::ColumnLayout;
+use table::{ListTable, parse_number};
 use text::{ListFile, error_at, unreadable};
 
 use super::declare::KindConfig;
-use super::file::{Columns, Files, FilesConfig};
+use super::file::{TensorValues, Files, FilesConfig};
 use super::media::{FileCounts, FileFilter, FileVerdict};
 use super::remote::{self, RemoteConfig, RemoteObjects, is_url, shown};
 use crate::base::error::{Result, error};
 use crate::data::field::{NumberField, ParsedNumber};
 use crate::data::schema::Schema;
 
+/// The keys of a `list` source, or of a list of videos.
 pub struct ListConfig {
     pub files: FilesConfig,
+    /// What the list's paths start from. By default that is the list's own folder.
     pub root: Option<PathBuf>,
     pub label: LabelColumn,
+    /// Added to each label that is a number.
     pub label_offset: i64,
     /// Each tensor with its columns.
     pub tensors: Vec<(NumberField, Vec<String>)>,
@@ -41,13 +44,14 @@ impl KindConfig for ListConfig {
     }
 }
 
-/// The key `label`.
+/// The key `label`: which column holds the labels.
 #[derive(PartialEq)]
 pub enum LabelColumn {
-    /// The one whose name says so, or the only one left in a list without a header.
+    /// The column whose name says so, or the only one left in a list without a header.
     Implied,
     /// By its name, or its number from 1.
     Named(String),
+    /// `label = false`: the list has no labels.
     None,
 }
 
@@ -65,21 +69,22 @@ fn root(path: &Path, config: &ListConfig, remote: &RemoteConfig) -> Result<(Path
     Ok((root, None))
 }
 
-/// Lists written on Windows part folders with backslashes.
-fn relative(cell: &str) -> PathBuf {
+/// The path in a cell. Lists written on Windows separate folders with backslashes.
+fn path_of_cell(cell: &str) -> PathBuf {
     cell.replace('\\', "/").into()
 }
 
-/// `memory` is what the buffers of downloads may take.
+/// Reads the list at `path`. `memory` is what the buffers of downloads may take.
 pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Files> {
-    let (filter, remote) = (&config.files.filter, config.files.remote.within(memory));
+    let filter = &config.files.filter;
+    let remote = config.files.remote.within(memory);
     let mut file = ListFile::open(path, &remote)?;
     let (root, remote) = root(path, config, &remote)?;
-    let exists = |cell: &str| remote.is_none() && root.join(relative(cell)).is_file();
-    let mut table = Table::find(&mut file, filter, exists)?;
+    let exists = |cell: &str| remote.is_none() && root.join(path_of_cell(cell)).is_file();
+    let mut table = ListTable::find(&mut file, filter, exists)?;
     if table.is_none() && remote.is_some() {
         // No name has an image's extension, and asking the server about each cell would take long.
-        table = Table::find(&mut file, filter, |cell| !cell.contains([',', ';', '|', '\t', ' ']))?;
+        table = ListTable::find(&mut file, filter, |cell| !cell.contains([',', ';', '|', '\t', ' ']))?;
     }
     let name = file.name.clone();
     let Some(table) = table else {
@@ -88,7 +93,7 @@ pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Fil
             filter.usual_extensions()[0]
         )));
     };
-    let layout = Layout::choose(&mut file, &table, config, exists)?;
+    let layout = ColumnLayout::choose(&mut file, &table, config, exists)?;
     if layout.label.is_none() && config.label_offset != 0 {
         return Err(error!(Spec, "`label_offset` is set, but the list {name} has no labels")
             .with_help("remove it, or name the column in `label`"));
@@ -96,20 +101,23 @@ pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Fil
 
     let mut samples: Vec<(Box<Path>, i64)> = Vec::with_capacity(layout.rows);
     let columns =
-        config.tensors.iter().map(|(tensor, _)| Columns { tensor: tensor.clone(), words: Vec::new() });
+        config.tensors.iter().map(|(tensor, _)| TensorValues { tensor: tensor.clone(), words: Vec::new() });
     let mut columns = Vec::from_iter(columns);
-    let (mut labels, mut census) = (LabelCells::default(), FileCounts::default());
-    table.each_row(&mut file, filter, |line, cells| {
+    let mut labels = LabelCells::default();
+    let mut counts = FileCounts::default();
+    table.for_each_row(&mut file, filter, |line, cells| {
         layout.check_row(line, cells)?;
-        let row = Row { list: &name, line, cells };
+        let row = ListRow { list: &name, line, cells };
         let path = row.path(layout.path)?;
-        if !census.add(&path, judge(filter, remote.is_none().then_some(root.as_path()), &path)) {
+        if !counts.add(&path, classify(filter, remote.is_none().then_some(root.as_path()), &path)) {
             return Ok(());
         }
-        for (Columns { tensor, words }, sources) in columns.iter_mut().zip(&layout.tensors) {
-            sources.iter().try_for_each(|&column| row.push_number(column, tensor, words))?;
+        for (TensorValues { tensor, words }, sources) in columns.iter_mut().zip(&layout.tensors) {
+            for &column in sources {
+                row.push_number(column, tensor, words)?;
+            }
         }
-        // The number of its cell stands in for a label until all the names are known.
+        // The number of the label's cell stands in for a label until all the names are known.
         let cell = layout.label.map(|column| row.cell(column, "label")).transpose()?;
         samples.push((path.into(), cell.map_or(-1, |cell| labels.add(line, cell) as i64)));
         Ok(())
@@ -118,19 +126,22 @@ pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Fil
         return Err(error!(Source, "the list {name} names no {} that count", filter.noun())
             .with_help(filter.describe()));
     }
-    config.files.check(&census, &format!("the list {name}"))?;
+    config.files.check(&counts, &format!("the list {name}"))?;
 
     let (labels, classes) = labels.resolve(&name, config.files.classes.as_deref(), config.label_offset)?;
-    for (_, label) in samples.iter_mut().filter(|_| layout.label.is_some()) {
-        *label = labels[*label as usize];
+    if layout.label.is_some() {
+        for (_, label) in &mut samples {
+            *label = labels[*label as usize];
+        }
     }
     let mut report = layout.report();
-    report.notes.extend(census.notes());
+    report.notes.extend(counts.notes());
     Ok(Files { root, samples, classes, columns, masks: None, remote, report })
 }
 
-/// What a list names is a sample, whatever its name, unless `extensions` leaves it out. `root` is a local folder.
-fn judge(filter: &FileFilter, root: Option<&Path>, path: &Path) -> FileVerdict {
+/// The verdict on a listed file: it is a sample, whatever its name, unless `extensions` leaves it out. `root` is `None`
+/// where the files are on a server.
+fn classify(filter: &FileFilter, root: Option<&Path>, path: &Path) -> FileVerdict {
     match (filter.by_name(path), root) {
         (Some(FileVerdict::Unsupported(_)), Some(root)) => filter.judge_file(&root.join(path)),
         (Some(verdict @ FileVerdict::Unsupported(_)), None) => verdict,
@@ -139,17 +150,20 @@ fn judge(filter: &FileFilter, root: Option<&Path>, path: &Path) -> FileVerdict {
     }
 }
 
-struct Row<'a> {
+/// One row of a list, with what its errors name.
+struct ListRow<'a> {
     /// What messages call the list.
     list: &'a str,
     line: usize,
     cells: &'a StringRecord,
 }
 
-impl Row<'_> {
+impl ListRow<'_> {
+    /// A cell that must not be empty. `what` is what the error calls its content.
     fn cell(&self, column: usize, what: &str) -> Result<&str> {
         self.cells.get(column).filter(|cell| !cell.is_empty()).ok_or_else(|| {
-            let (cells, column) = (Vec::from_iter(self.cells).join(" "), column + 1);
+            let cells = Vec::from_iter(self.cells).join(" ");
+            let column = column + 1;
             error_at(self.list, self.line, format_args!("`{cells}` has no {what} in column {column}"))
                 .with_help("fill it in, or remove the line")
         })
@@ -163,9 +177,10 @@ impl Row<'_> {
                 "put the server, and any credentials, in `source.root`, and list the paths under it",
             ));
         }
-        Ok(relative(cell))
+        Ok(path_of_cell(cell))
     }
 
+    /// Appends a cell's number to `words`, in the tensor's dtype.
     fn push_number(&self, column: usize, tensor: &NumberField, words: &mut Vec<u32>) -> Result<()> {
         let cell = self.cell(column, "number")?;
         let real = parse_number(cell).ok_or_else(|| {

@@ -19,14 +19,15 @@ const HEAD_BYTES: usize = 1 << 20;
 /// The cells of a row that may be the path of a file without an image's extension.
 pub const PROBED_CELLS: usize = 256;
 
-pub struct Table {
+/// How a list is split into rows, and where its samples begin.
+pub struct ListTable {
     /// The names of the columns, in lower case. Empty where the file has no header.
     pub header: Vec<String>,
     pub separator: Separator,
     /// The first row of samples, with its line number.
-    pub first: (usize, StringRecord),
-    /// The rows above it, apart from the header.
-    pub titles: usize,
+    pub first_row: (usize, StringRecord),
+    /// The number of rows above `first_row`, apart from the header.
+    pub title_rows: usize,
 }
 
 /// Names of the column of paths, the likeliest first.
@@ -50,19 +51,20 @@ pub fn column_name(cell: &str) -> String {
     cell.trim().to_lowercase().replace([' ', '-'], "_")
 }
 
+/// Whether a row has a cell that names the column of paths.
 pub fn is_header(row: &StringRecord) -> bool {
     row.iter().any(|cell| PATH_NAMES.contains(&&*column_name(cell)))
 }
 
-impl Table {
-    /// `exists` tells whether a cell names a file, for paths that have no image's extension. `None` if no
-    /// row is a sample.
+impl ListTable {
+    /// Finds the table in a list's first lines. `None` if no row is a sample. `exists` tells whether a cell names a
+    /// file, for paths that have no image's extension.
     pub fn find(
         file: &mut ListFile,
         filter: &FileFilter,
         exists: impl Fn(&str) -> bool,
     ) -> Result<Option<Self>> {
-        let lines = head(file)?;
+        let lines = first_lines(file)?;
         let rows_of = |lines: &[String], separator: Separator| {
             let mut rows = Vec::new();
             // A separator under which the lines cannot be split gives fewer rows, and loses.
@@ -78,14 +80,14 @@ impl Table {
                 || (!is_header(row) && names_file(row))
         };
 
-        // The separator is the one that frees a path, in the most rows, and leaves the most cells.
+        // The separator is the one that makes a path a cell of its own in the most rows, and leaves the most cells.
         let score = |separator: Separator| {
             let rows = rows_of(&lines[..lines.len().min(PROBED_LINES)], separator);
             let samples: Vec<_> = rows.iter().map(|row| &row.1).filter(|row| is_sample(row)).collect();
-            let found = samples.iter().filter(|row| names_file(row)).count();
+            let existing = samples.iter().filter(|row| names_file(row)).count();
             // Only a file that is there can show that a line's first words are no part of its path.
-            let plausible = found > 0 || !matches!(separator, Separator::Spaces { before_path: 1.. });
-            (plausible, found, samples.len(), samples.iter().filter(|row| row.len() > 1).count())
+            let plausible = existing > 0 || !matches!(separator, Separator::Spaces { before_path: 1.. });
+            (plausible, existing, samples.len(), samples.iter().filter(|row| row.len() > 1).count())
         };
         let spaces = [2, 1, 0].map(|before_path| Separator::Spaces { before_path });
         let separators = spaces.into_iter().chain(b"|,;\t".map(Separator::Byte));
@@ -94,40 +96,45 @@ impl Table {
         let rows = rows_of(&lines, separator);
         // Above the first sample stand a title, a header, or both. A header is as wide as a sample.
         let first = rows.iter().position(|row| is_sample(&row.1)).unwrap_or(rows.len());
-        let alike = |row: &&(usize, StringRecord)| rows.get(first).is_some_and(|at| is_like(&row.1, &at.1));
+        let alike = |row: &&(usize, StringRecord)| rows.get(first).is_some_and(|sample| is_like_sample(&row.1, &sample.1));
         let first = first - rows[..first].iter().rev().take_while(alike).count();
         // pandas writes its index as a first column without a name.
         let has_index = rows.get(first).and_then(|sample| sample.1.get(0)).and_then(parse_number).is_some();
         let filled = |row: &StringRecord| {
-            row.iter().enumerate().filter(|&(at, cell)| !cell.is_empty() || at == 0 && has_index).count()
+            row.iter().enumerate().filter(|&(column, cell)| !cell.is_empty() || column == 0 && has_index).count()
         };
         let as_wide =
             |row: &StringRecord| rows.get(first).is_some_and(|sample| filled(row) >= sample.1.len().max(2));
         let above = || rows[..first].iter().map(|row| &row.1);
-        let at = above().rposition(is_header).or_else(|| above().rposition(as_wide));
-        let header: Vec<_> = at.iter().flat_map(|&at| rows[at].1.iter().map(column_name)).collect();
-        let titles = at.unwrap_or(first);
+        let header_index = above().rposition(is_header).or_else(|| above().rposition(as_wide));
+        let header: Vec<_> = match header_index {
+            Some(index) => rows[index].1.iter().map(column_name).collect(),
+            None => Vec::new(),
+        };
+        let title_rows = header_index.unwrap_or(first);
         let first =
-            rows.into_iter().skip(at.map_or(first, |at| at + 1)).find(|row| !repeats(&header, &row.1));
-        Ok(first.map(|first| Self { header, separator, first, titles }))
+            rows.into_iter().skip(header_index.map_or(first, |index| index + 1)).find(|row| !repeats_header(&header, &row.1));
+        Ok(first.map(|first_row| Self { header, separator, first_row, title_rows }))
     }
 
-    /// Gives `take` each row of samples, with the number of its line.
-    pub fn each_row(
+    /// Gives `on_row` each row of samples, with the number of its line.
+    pub fn for_each_row(
         &self,
         file: &mut ListFile,
         filter: &FileFilter,
-        mut take: impl FnMut(usize, &StringRecord) -> Result<()>,
+        mut on_row: impl FnMut(usize, &StringRecord) -> Result<()>,
     ) -> Result<()> {
         let name = file.name.clone();
         split(&name, file.lines()?, self.separator, filter, |line, row| {
-            if line < self.first.0 || repeats(&self.header, row) { Ok(()) } else { take(line, row) }
+            if line < self.first_row.0 || repeats_header(&self.header, row) { Ok(()) } else { on_row(line, row) }
         })
     }
 }
 
-fn head(file: &mut ListFile) -> Result<Vec<String>> {
-    let (mut lines, mut bytes) = (Vec::new(), 0);
+/// The lines in which the first sample is looked for.
+fn first_lines(file: &mut ListFile) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    let mut bytes = 0;
     for line in file.lines()?.take(HEAD_LINES) {
         let line = line?;
         bytes += line.len();
@@ -139,23 +146,23 @@ fn head(file: &mut ListFile) -> Result<Vec<String>> {
     Ok(lines)
 }
 
-/// Lists that were joined repeat their header.
-fn repeats(header: &[String], row: &StringRecord) -> bool {
+/// Whether a row is the header again, as in lists that were joined.
+fn repeats_header(header: &[String], row: &StringRecord) -> bool {
     row.len() == header.len() && row.iter().zip(header).all(|(cell, name)| column_name(cell) == *name)
 }
 
-/// pandas numbers the columns that have no names.
-pub fn counts_up<'a>(cells: impl IntoIterator<Item = &'a str>) -> bool {
-    cells.into_iter().enumerate().all(|(at, cell)| cell == at.to_string())
+/// Whether the cells are 0, 1, 2 and so on, as pandas numbers the columns that have no names.
+pub fn is_numbered_header<'a>(cells: impl IntoIterator<Item = &'a str>) -> bool {
+    cells.into_iter().enumerate().all(|(column, cell)| cell == column.to_string())
 }
 
 /// Whether a row has numbers just where a sample does, and so is one whose path is wrong, and no header.
-fn is_like(row: &StringRecord, sample: &StringRecord) -> bool {
+fn is_like_sample(row: &StringRecord, sample: &StringRecord) -> bool {
     let numbers = |row: &StringRecord| Vec::from_iter(row.iter().map(|cell| parse_number(cell).is_some()));
-    numbers(row) == numbers(sample) && numbers(row).contains(&true) && !counts_up(row)
+    numbers(row) == numbers(sample) && numbers(row).contains(&true) && !is_numbered_header(row)
 }
 
-/// A comma is read as the decimal mark, unless it could as well part thousands.
+/// A cell's finite number. A comma is read as the decimal mark, unless it could as well separate thousands.
 pub fn parse_number(cell: &str) -> Option<f64> {
     let thousands = cell
         .split_once(',')

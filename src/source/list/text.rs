@@ -10,7 +10,7 @@ use tempfile::SpooledTempFile;
 use crate::base::error::{Error, Result, error};
 use crate::source::remote::{RemoteConfig, Store, is_url, redact, shown};
 
-/// Keeps a URL that leads to something else from filling the disk.
+/// The longest list from a server. It keeps a URL that leads to something else from filling the disk.
 const MAX_REMOTE_BYTES: u64 = 4 << 30;
 
 /// The copy of a list from a server or a pipe goes to a temporary file once it is longer than this.
@@ -23,12 +23,14 @@ trait ReadSeek: Read + Seek {}
 
 impl<T: Read + Seek> ReadSeek for T {}
 
+/// A list's file, or a copy of it that can be read more than once.
 pub struct ListFile {
-    /// What messages call it.
+    /// What messages call the list.
     pub name: String,
     file: Box<dyn ReadSeek>,
 }
 
+/// The error for a list that cannot be read as text.
 pub fn unreadable(name: &str, cause: impl Display) -> Error {
     error!(Source, "cannot read the list {name}: {cause}")
         .with_help("set `source.path`, or --input, to a text or CSV file, saved as UTF-8")
@@ -57,21 +59,23 @@ impl ListFile {
         Ok(Self { name, file: Box::new(copy) })
     }
 
-    /// From the first line on.
-    pub fn lines(&mut self) -> Result<Lines<'_>> {
+    /// The lines, from the first on.
+    pub fn lines(&mut self) -> Result<ListLines<'_>> {
         self.file.rewind().map_err(|cause| unreadable(&self.name, cause))?;
-        Ok(Lines { name: &self.name, reader: BufReader::new(&mut self.file), number: 0 })
+        Ok(ListLines { name: &self.name, reader: BufReader::new(&mut self.file), number: 0 })
     }
 }
 
-/// Lines may end as on Unix, Windows or the old Mac OS. They come without that end, and without a byte-order mark.
-pub struct Lines<'a> {
+/// The lines of a list, which may end as on Unix, Windows or the old Mac OS. They come without that end, and without a
+/// byte-order mark.
+pub struct ListLines<'a> {
     name: &'a str,
     reader: BufReader<&'a mut Box<dyn ReadSeek>>,
+    /// The number of the line that was read last, from 1.
     number: usize,
 }
 
-impl Lines<'_> {
+impl ListLines<'_> {
     fn read_line(&mut self) -> io::Result<Option<String>> {
         if self.reader.fill_buf()?.is_empty() {
             return Ok(None);
@@ -101,7 +105,7 @@ impl Lines<'_> {
     }
 }
 
-impl Iterator for Lines<'_> {
+impl Iterator for ListLines<'_> {
     type Item = Result<String>;
 
     fn next(&mut self) -> Option<Self::Item> {

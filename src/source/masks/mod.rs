@@ -1,6 +1,6 @@
 //! Masks of classes, from a folder of PNGs that mirrors the folder of images.
 
-mod rows;
+mod scanlines;
 
 use std::collections::HashMap;
 use std::io::BufReader;
@@ -13,6 +13,7 @@ use crate::base::error::{Result, error};
 use crate::base::geometry::{Orientation, Size};
 use crate::data::annotations::{ClassMask, ClassSet, Mask, MaskRun};
 
+/// The keys `masks` and `mask_suffix`: where each image's mask is.
 #[derive(Clone)]
 pub struct Masks {
     pub folder: PathBuf,
@@ -21,7 +22,7 @@ pub struct Masks {
 }
 
 impl Masks {
-    /// Checks that the folder is there, and gives it the one name that it has through any link.
+    /// Checks that the folder is there, and gives a copy with the folder's canonical path.
     pub fn located(&self) -> Result<Self> {
         let folder = self.folder.read_dir().and_then(|_| self.folder.canonicalize()).map_err(|cause| {
             error!(Source, "cannot read the folder of masks {}: {cause}", self.folder.display())
@@ -31,10 +32,12 @@ impl Masks {
         Ok(Self { folder, suffix: self.suffix.clone() })
     }
 
+    /// Whether `path` leads to the folder of masks.
     pub fn is_folder(&self, path: &Path) -> bool {
         path.canonicalize().is_ok_and(|path| path == self.folder)
     }
 
+    /// Whether a name ends in the suffix and `.png`.
     pub fn has_name_of_mask(&self, path: &Path) -> bool {
         let name = path.as_os_str().as_encoded_bytes();
         name.strip_suffix(b".png").is_some_and(|stem| stem.ends_with(self.suffix.as_bytes()))
@@ -99,29 +102,35 @@ impl MaskFile {
     /// Keeps the mask's runs if they take little room. Otherwise the file is read again when the mask is drawn.
     fn load(self) -> Result<ClassMask> {
         let one_byte_a_pixel = self.labelled.stored.area().max(4096);
-        let most_runs = self.labelled.max_mask_bytes.min(one_byte_a_pixel) / size_of::<MaskRun>();
-        let (mut runs, mut classes) = (Some(Vec::new()), ClassSet::default());
-        let canvas = self.decode(&mut |_, row| {
-            row.iter().for_each(|run| classes.insert(run.value));
-            runs.take_if(|runs| runs.len() + row.len() > most_runs);
+        let max_runs = self.labelled.max_mask_bytes.min(one_byte_a_pixel) / size_of::<MaskRun>();
+        let mut runs = Some(Vec::new());
+        let mut classes = ClassSet::default();
+        let annotated = self.decode(&mut |_, line| {
+            for run in line {
+                classes.insert(run.value);
+            }
+            runs.take_if(|runs| runs.len() + line.len() > max_runs);
             if let Some(runs) = &mut runs {
-                runs.extend_from_slice(row);
+                runs.extend_from_slice(line);
             }
         })?;
         let is_kept = runs.is_some();
-        let mut mask = canvas.upright_mask(runs.unwrap_or_default());
+        let mut mask = annotated.upright_mask(runs.unwrap_or_default());
         mask.runs.shrink_to_fit();
         let expected = classes.clone();
         let reread = move |plane: &mut [u32]| self.paint(plane, &expected);
         Ok(ClassMask { mask, classes, reread: if is_kept { None } else { Some(Box::new(reread)) } })
     }
 
-    /// `expected` are the classes that the first reading found, and that have been checked.
+    /// Reads the file again, and paints it into `plane`. `expected` are the classes that the first read found, and that
+    /// have been checked.
     fn paint(&self, plane: &mut [u32], expected: &ClassSet) -> Result<()> {
         let mut classes = ClassSet::default();
-        self.decode(&mut |canvas, row| {
-            row.iter().for_each(|run| classes.insert(run.value));
-            canvas.upright_mask(row.to_vec()).paint(plane, None);
+        self.decode(&mut |annotated, line| {
+            for run in line {
+                classes.insert(run.value);
+            }
+            annotated.upright_mask(line.to_vec()).paint(plane, None);
         })?;
         if classes != *expected {
             return Err(error!(Source, "the mask {} has changed while it was in use", self.path.display())
@@ -130,9 +139,10 @@ impl MaskFile {
         Ok(())
     }
 
-    fn decode(&self, on_row: &mut dyn FnMut(AnnotatedPixels, &[MaskRun])) -> Result<AnnotatedPixels> {
+    /// Gives `on_line` the runs of each scanline. An error names the file.
+    fn decode(&self, on_line: &mut dyn FnMut(AnnotatedPixels, &[MaskRun])) -> Result<AnnotatedPixels> {
         let decoded = open_regular(&self.folder, &self.path)
-            .and_then(|(file, _)| rows::decode(BufReader::new(file), self.labelled, on_row));
+            .and_then(|(file, _)| scanlines::decode(BufReader::new(file), self.labelled, on_line));
         decoded.map_err(|mut cause| {
             if cause.help().is_none() {
                 cause = cause
@@ -147,25 +157,27 @@ impl MaskFile {
 #[derive(Clone, Copy)]
 pub struct AnnotatedPixels {
     pub size: Size,
+    /// What takes these pixels to the upright image.
     pub to_upright: Orientation,
 }
 
 impl AnnotatedPixels {
-    /// `size` is the one that the labels give, if they do, and `what` is what messages call it.
+    /// Works out on which pixels the labels were drawn. `size` is the one that the labels give, if they do, and `what`
+    /// is what messages call it.
     pub fn find(what: &str, size: Option<Size>, image: LabelledImage) -> Result<Self> {
         let upright = Self { size: image.upright(), to_upright: Orientation::default() };
         let stored = Self { size: image.stored, to_upright: image.orientation };
-        let fits = |canvas: Self| size.is_none_or(|size| size == canvas.size);
-        let own = size.unwrap_or_default();
+        let fits = |annotated: Self| size.is_none_or(|size| size == annotated.size);
+        let label_size = size.unwrap_or_default();
         match (fits(upright), fits(stored), image.labels_on) {
             (false, false, _) => {
-                let help = if own.transposed_if(true) == upright.size {
+                let help = if label_size.transposed_if(true) == upright.size {
                     "if the labels were drawn on the image as EXIF turns it, remove `source.exif = false`; \
                      otherwise their height and width are exchanged"
                 } else {
                     "annotations must be made for the image at the size that it has"
                 };
-                Err(error!(Sample, "{what} is {own}, but the image is {}", upright.size).with_help(help))
+                Err(error!(Sample, "{what} is {label_size}, but the image is {}", upright.size).with_help(help))
             }
             _ if image.orientation == Orientation::default() => Ok(upright),
             (true, false, None) | (true, _, Some(LabelsOn::Upright)) => Ok(upright),
@@ -181,14 +193,14 @@ impl AnnotatedPixels {
             )),
             (_, _, Some(labels_on)) => Err(error!(
                 Sample,
-                "{what} is {own}, but `source.labels_on` is \"{labels_on}\", and the {labels_on} image is {}",
-                own.transposed_if(true)
+                "{what} is {label_size}, but `source.labels_on` is \"{labels_on}\", and the {labels_on} image is {}",
+                label_size.transposed_if(true)
             )
             .with_help("correct `source.labels_on`")),
         }
     }
 
-    /// `runs` count along the rows of this canvas.
+    /// The upright mask of `runs`, which count along the lines of these pixels.
     fn upright_mask(self, runs: Vec<MaskRun>) -> Mask {
         let mut mask = Mask { size: self.size, by_columns: false, runs };
         mask.turn(self.to_upright);
@@ -213,7 +225,7 @@ mod tests {
 
     const SIZE: Size = Size { height: 2, width: 3 };
 
-    fn unturned(stored: Size) -> LabelledImage {
+    fn upright_image(stored: Size) -> LabelledImage {
         LabelledImage {
             stored,
             orientation: Orientation::default(),
@@ -236,8 +248,8 @@ mod tests {
 
     fn classes(file: &[u8]) -> Result<[u32; 6]> {
         let mut classes = [0; 6];
-        rows::decode(Cursor::new(file), unturned(SIZE), &mut |canvas, row| {
-            canvas.upright_mask(row.to_vec()).paint(&mut classes, None);
+        scanlines::decode(Cursor::new(file), upright_image(SIZE), &mut |annotated, line| {
+            annotated.upright_mask(line.to_vec()).paint(&mut classes, None);
         })?;
         Ok(classes)
     }
@@ -280,7 +292,7 @@ mod tests {
             (classes(&grey[..grey.len() - 24]).err(), "as a PNG"),
             // The header alone is enough to tell.
             (
-                rows::decode(Cursor::new(&grey[..33]), unturned(Size::new(3, 2)), &mut |_, _| {}).err(),
+                scanlines::decode(Cursor::new(&grey[..33]), upright_image(Size::new(3, 2)), &mut |_, _| {}).err(),
                 "is 2x3, but the image is 3x2",
             ),
         ] {
@@ -295,7 +307,7 @@ mod tests {
         std::fs::create_dir(folder.path().join("a")).unwrap();
         std::fs::write(folder.path().join("a/b.1_m.png"), encode(ColorType::Grayscale, 8, &[1; 6])).unwrap();
         let masks = Masks { folder: folder.path().into(), suffix: "_m".into() };
-        let labelled = unturned(SIZE);
+        let labelled = upright_image(SIZE);
         assert!(masks.read(Path::new("a/b.1.jpg"), labelled).is_ok());
         let missing = masks.read(Path::new("a/c.jpg"), labelled).err().unwrap();
         assert!(missing.kind() == ErrorKind::Sample && missing.message().contains("c_m.png"), "{missing:?}");

@@ -6,19 +6,21 @@ use std::sync::Arc;
 
 use crate::source::IndexedSource;
 
-/// What a tree cannot hold, and so stands beside it.
+/// The objects of a source that the description's tree cannot hold, and that are kept beside it.
 #[derive(Clone, Default)]
 pub struct AttachedObjects {
-    /// By their keys. They need not be UTF-8.
+    /// Paths by their keys. They need not be UTF-8.
     pub paths: HashMap<&'static str, PathBuf>,
+    /// The source that the program implements, if this is one.
     pub own: Option<Arc<dyn IndexedSource>>,
+    /// The objects of a zip's or a mix's parts, by their names.
     pub parts: Vec<(String, AttachedObjects)>,
 }
 
 /// Stands for a program's own source in a description that is checked, but never opened.
-struct Absent;
+struct PlaceholderSource;
 
-impl IndexedSource for Absent {
+impl IndexedSource for PlaceholderSource {
     fn len(&self) -> usize {
         0
     }
@@ -33,7 +35,7 @@ impl AttachedObjects {
     pub fn without_sources(&self) -> Self {
         Self {
             paths: self.paths.clone(),
-            own: self.own.as_ref().map(|_| Arc::new(Absent) as _),
+            own: self.own.as_ref().map(|_| Arc::new(PlaceholderSource) as _),
             parts: self.parts.iter().map(|(name, part)| (name.clone(), part.without_sources())).collect(),
         }
     }

@@ -10,19 +10,22 @@ use crate::tree::TreeNode;
 pub const CLIP_KEYS: &[&str] =
     &["frame_rate", "sequence_length", "stride", "step", "fps", "clips", "placement", "short"];
 
-/// Frames a second.
+/// The values that a frame rate may have, in frames a second.
 pub const RATE: Domain = Domain { integer: false, min: 0.0001, max: 10_000.0 };
 
+/// The help for a kind that needs the feature `video`.
 #[cfg(not(feature = "video"))]
 pub const FFMPEG_HELP: &str = "install FFmpeg's libraries (on Debian: apt install libavformat-dev libswscale-dev \
     libclang-dev pkg-config), and build with `--features video`, or add the feature `video` to the dependency on \
     feedmill";
 
-pub fn sampling(entry: &TreeNode) -> Result<ClipSampling> {
-    let count = |key: &str, most: usize| entry.read(key, |count| count.count(most as u64));
-    let (length, stride) = (count("sequence_length", MAX_FRAMES)?, count("stride", 1 << 20)?.unwrap_or(1));
-    let is_even = entry.read("placement", |at| at.choice("value", &["random", "even"]))? == Some(1);
-    let starts = match (count("clips", 1 << 20)?, entry.get("step"), entry.get("placement")) {
+/// Reads the keys that choose the frames of each clip.
+pub fn sampling(node: &TreeNode) -> Result<ClipSampling> {
+    let count = |key: &str, max: usize| node.read(key, |count| count.count(max as u64));
+    let length = count("sequence_length", MAX_FRAMES)?;
+    let stride = count("stride", 1 << 20)?.unwrap_or(1);
+    let is_even = node.read("placement", |placement| placement.choice("value", &["random", "even"]))? == Some(1);
+    let starts = match (count("clips", 1 << 20)?, node.get("step"), node.get("placement")) {
         (Some(_), Some(step), _) => {
             return Err(step
                 .error("`step` takes every clip of a video, but `clips` takes a number of them")
@@ -41,19 +44,20 @@ pub fn sampling(entry: &TreeNode) -> Result<ClipSampling> {
         length,
         stride,
         starts,
-        fps: entry.read("fps", |fps| fps.number(RATE))?,
-        pads: entry.read("short", |short| short.choice("value", &["pad", "drop"]))? != Some(1),
+        fps: node.read("fps", |fps| fps.number(RATE))?,
+        pads: node.read("short", |short| short.choice("value", &["pad", "drop"]))? != Some(1),
     })
 }
 
+/// Reads the keys of clips, and works out whether a video's clips will be read in order.
 pub fn read(table: &SourceTable) -> Result<ClipsConfig> {
     let pipeline = table.place.pipeline;
     let outer = &pipeline.root.value["source"];
-    let is_drawn =
+    let is_random =
         outer["shuffle"] == true || outer["balanced"] == true || outer.get("class_weights").is_some();
     Ok(ClipsConfig {
         sampling: sampling(table.entry)?,
-        is_in_order: !is_drawn && table.place.role != SourceRole::InMix,
+        is_in_order: !is_random && table.place.role != SourceRole::InMix,
         limits: pipeline.limits.clone()?,
     })
 }

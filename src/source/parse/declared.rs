@@ -34,8 +34,8 @@ pub fn memory_shares(source: &Value) -> u64 {
 /// The values of [`SourceKind::clip_keys`] in a source and its parts. `None` if none is set.
 pub fn clip_identity(source: &Value) -> Option<Value> {
     let keys = kind_of(source).map_or(&[][..], |kind| kind.clip_keys);
-    let own = keys.iter().filter_map(|&key| Some((key.to_owned(), source.get(key)?.clone())));
+    let of_source = keys.iter().filter_map(|&key| Some((key.to_owned(), source.get(key)?.clone())));
     let of_parts = parts(source).filter_map(|(name, part)| Some((name.clone(), clip_identity(part)?)));
-    let all = Map::from_iter(own.chain(of_parts));
+    let all = Map::from_iter(of_source.chain(of_parts));
     (!all.is_empty()).then(|| all.into())
 }

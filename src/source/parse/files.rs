@@ -11,6 +11,7 @@ use crate::tree::TreeNode;
 /// [`FileFilter::images`] or [`FileFilter::videos`].
 type NewFilter = fn(Option<Vec<String>>) -> FileFilter;
 
+/// Reads the keys that folders and lists share.
 pub fn folder(table: &SourceTable, filter: NewFilter) -> Result<FilesConfig> {
     Ok(FilesConfig {
         filter: filter(table.entry.read("extensions", extensions)?),
@@ -20,34 +21,35 @@ pub fn folder(table: &SourceTable, filter: NewFilter) -> Result<FilesConfig> {
     })
 }
 
+/// Reads the keys of a list.
 pub fn list(table: &SourceTable, filter: NewFilter) -> Result<ListConfig> {
-    let SourceTable { entry, place, .. } = *table;
+    let SourceTable { entry: node, place, .. } = *table;
     let files = folder(table, filter)?;
-    let tensors = entry.read("tensors", |tensors| tensors.entries()?.iter().map(tensor).collect())?;
+    let tensors = node.read("tensors", |tensors| tensors.entries()?.iter().map(tensor).collect())?;
     let offset = |offset: &TreeNode| offset.value.as_i64().ok_or_else(|| offset.expected("a whole number"));
     Ok(ListConfig {
         files,
-        root: entry.read("root", |root| place.path(root))?,
-        label: entry.read("label", label)?.unwrap_or(LabelColumn::Implied),
-        label_offset: entry.read("label_offset", offset)?.unwrap_or(0),
+        root: node.read("root", |root| place.path(root))?,
+        label: node.read("label", label)?.unwrap_or(LabelColumn::Implied),
+        label_offset: node.read("label_offset", offset)?.unwrap_or(0),
         tensors: tensors.unwrap_or_default(),
     })
 }
 
-fn label(entry: &TreeNode) -> Result<LabelColumn> {
-    if entry.value.as_bool() == Some(false) {
+fn label(node: &TreeNode) -> Result<LabelColumn> {
+    if node.value.as_bool() == Some(false) {
         return Ok(LabelColumn::None);
     }
-    column(entry)
+    column(node)
         .map(LabelColumn::Named)
-        .map_err(|_| entry.expected("a column's name, its number from 1, or false"))
+        .map_err(|_| node.expected("a column's name, its number from 1, or false"))
 }
 
 /// A list's tensor, with its columns.
-fn tensor(entry: &TreeNode) -> Result<(NumberField, Vec<String>)> {
-    let (tensor, from) = super::tensor::read(entry)?;
+fn tensor(node: &TreeNode) -> Result<(NumberField, Vec<String>)> {
+    let (tensor, from) = super::tensor::read(node)?;
     let columns = columns(&from)?;
-    if let Some(length) = entry.get("length").filter(|_| tensor.width != columns.len()) {
+    if let Some(length) = node.get("length").filter(|_| tensor.width != columns.len()) {
         return Err(length.expected(format_args!("{}, the number of its columns", columns.len())));
     }
     Ok((NumberField { width: columns.len(), ..tensor }, columns))
@@ -60,16 +62,16 @@ fn columns(tensor: &TreeNode) -> Result<Vec<String>> {
     }
 }
 
-/// A name, or a number that counts from 1.
-fn column(entry: &TreeNode) -> Result<String> {
-    match entry.value.as_str() {
+/// Reads a column's name, or its number from 1.
+fn column(node: &TreeNode) -> Result<String> {
+    match node.value.as_str() {
         Some(name) => Ok(name.to_owned()),
-        None => entry.count(1 << 20).map(|number| number.to_string()),
+        None => node.count(1 << 20).map(|number| number.to_string()),
     }
 }
 
-/// `jpg`, `.JPG` and `*.jpg` are the same.
-pub fn extensions(entry: &TreeNode) -> Result<Vec<String>> {
+/// Reads `extensions`. `jpg`, `.JPG` and `*.jpg` are the same.
+pub fn extensions(node: &TreeNode) -> Result<Vec<String>> {
     let extension = |item: &TreeNode| {
         let text = item.text()?.trim();
         let bare = text.trim_start_matches(['*', '.']);
@@ -78,8 +80,8 @@ pub fn extensions(entry: &TreeNode) -> Result<Vec<String>> {
         }
         Ok(bare.to_ascii_lowercase())
     };
-    match entry.items() {
-        items if items.is_empty() => Err(entry.expected("a list such as [\"jpg\", \"png\"]")),
+    match node.items() {
+        items if items.is_empty() => Err(node.expected("a list such as [\"jpg\", \"png\"]")),
         items => items.iter().map(extension).collect(),
     }
 }

@@ -12,25 +12,25 @@ use crate::tree::TreeNode;
 /// The default of `retry_for`.
 pub const RETRY_FOR: Duration = Duration::from_secs(60);
 
-/// The time under `key`, small enough to add to any instant.
-pub fn time(entry: &TreeNode, key: &str, least: Duration, usual: Duration) -> Result<Duration> {
+/// Reads the duration under `key`, and caps it so that it can be added to any instant.
+pub fn time(node: &TreeNode, key: &str, min: Duration, default: Duration) -> Result<Duration> {
     let read = |time: &TreeNode| match time.duration()? {
-        found if found < least => Err(time.expected(format_args!("at least {least:?}"))),
-        found => Ok(found.min(Duration::from_secs(1 << 30))),
+        duration if duration < min => Err(time.expected(format_args!("at least {min:?}"))),
+        duration => Ok(duration.min(Duration::from_secs(1 << 30))),
     };
-    Ok(entry.read(key, read)?.unwrap_or(usual))
+    Ok(node.read(key, read)?.unwrap_or(default))
 }
 
 /// Refuses the settings that need a source with an end.
 pub(super) fn check_pipeline(table: &SourceTable) -> Result<()> {
-    let entry = table.entry;
+    let node = table.entry;
     let root = &table.place.pipeline.root;
-    let is_set = |key: &str, usual: serde_json::Value| root.get(key).filter(|entry| *entry.value != usual);
+    let is_set = |key: &str, default: serde_json::Value| root.get(key).filter(|setting| *setting.value != default);
     let misplaced = [
-        (entry.get("shuffle").filter(|shuffle| shuffle.value == true), "its samples come as they arrive"),
+        (node.get("shuffle").filter(|shuffle| shuffle.value == true), "its samples come as they arrive"),
         (is_set("shard", "0/1".into()), "to share the load, start several processes on one `nats` consumer"),
         (
-            root.get("last_batch").filter(|at| at.keyword() == Ok(LastBatch::Drop)),
+            root.get("last_batch").filter(|setting| setting.keyword() == Ok(LastBatch::Drop)),
             "every short batch would be lost",
         ),
     ];
@@ -42,12 +42,12 @@ pub(super) fn check_pipeline(table: &SourceTable) -> Result<()> {
     Ok(())
 }
 
-/// A live source of still images. `producer` reads the keys of its kind.
+/// Reads a live source of still images. `producer` reads the keys of its kind.
 pub fn read<P: Producer + 'static>(
     table: &SourceTable,
     producer: impl FnOnce(&SourceTable) -> Result<P>,
 ) -> Result<LiveConfig> {
-    let entry = table.entry;
+    let node = table.entry;
     let root = &table.place.pipeline.root;
     let memory = root.get("limits").map_or(Ok(None), |limits| limits.read("memory", TreeNode::bytes))?;
     Ok(LiveConfig {
@@ -56,8 +56,8 @@ pub fn read<P: Producer + 'static>(
         producer: Arc::new(producer(table)?),
         classes: table.classes.clone().unwrap_or_default(),
         clips: None,
-        queue: entry.read("queue", |queue| queue.count(1 << 22))?,
-        queue_bytes: entry
+        queue: node.read("queue", |queue| queue.count(1 << 22))?,
+        queue_bytes: node
             .read("queue_bytes", TreeNode::bytes)?
             .unwrap_or(memory.map_or(u64::MAX, |memory| memory / 4).min(256 << 20)),
         max_wait: root

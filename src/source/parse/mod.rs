@@ -17,65 +17,67 @@ pub use attached::AttachedObjects;
 pub use table::{PipelineSettings, SourcePlace, SourceRole, SourceTable};
 
 use super::config::{IndexedConfig, SourceConfig};
-use super::declare::{DatasetConfig, Parser, PathRule, SourceKind};
-use super::indexed::Own;
+use super::declare::{DatasetConfig, KindParser, PathRule, SourceKind};
+use super::indexed::IndexedAdapter;
 use super::remote::{is_url, shown};
 use super::{Masks, kinds};
 use crate::base::error::{Error, Result, error};
 use crate::tree::TreeNode;
 
-const OUTER: [&str; 6] = ["shuffle", "exif", "allow_truncated", "alpha", "labels_on", "epoch_size"];
-const BALANCE: [&str; 2] = ["balanced", "class_weights"];
+/// The keys that only the outer source may have, and none of its parts.
+const OUTER_KEYS: [&str; 6] = ["shuffle", "exif", "allow_truncated", "alpha", "labels_on", "epoch_size"];
+/// The keys that draw by class. The outer source and the parts of a mix may have them.
+const BALANCE_KEYS: [&str; 2] = ["balanced", "class_weights"];
 
 /// Reads the outer source.
 pub fn read(
-    entry: &TreeNode,
+    node: &TreeNode,
     pipeline: &PipelineSettings,
     attached: &AttachedObjects,
 ) -> Result<SourceConfig> {
     let place = SourcePlace { pipeline, role: SourceRole::Outer, attached: Some(attached), within: None };
-    let path = path(entry, place)?;
-    if let Some(own) = own_source(entry, place)? {
-        return Ok(SourceConfig::Indexed(own));
+    let path = path(node, place)?;
+    if let Some(config) = program_source(node, place)? {
+        return Ok(SourceConfig::Indexed(config));
     }
-    let table = SourceTable::new(kind(entry, place.role)?, entry, place, path)?;
+    let table = SourceTable::new(kind(node, place.role)?, node, place, path)?;
     let source = match table.kind.parser {
-        Parser::Indexed(parse) => {
+        KindParser::Indexed(parse) => {
             let dataset = parse(&table)?;
-            return indexed(table.kind.name, dataset, table.path, entry, place).map(SourceConfig::Indexed);
+            return indexed(table.kind.name, dataset, table.path, node, place).map(SourceConfig::Indexed);
         }
-        Parser::Sequential(parse) => SourceConfig::Sequential(parse(&table)?),
-        Parser::Live(parse) => {
+        KindParser::Sequential(parse) => SourceConfig::Sequential(parse(&table)?),
+        KindParser::Live(parse) => {
             live::check_pipeline(&table)?;
             SourceConfig::Live(parse(&table)?)
         }
     };
-    weights::epoch_size(entry, false)?;
+    weights::epoch_size(node, false)?;
     Ok(source)
 }
 
 /// Reads a part of a zip or a mix.
-fn read_part(entry: &TreeNode, place: SourcePlace) -> Result<IndexedConfig> {
-    let path = path(entry, place)?;
-    if let Some(own) = own_source(entry, place)? {
-        return Ok(own);
+fn read_part(node: &TreeNode, place: SourcePlace) -> Result<IndexedConfig> {
+    let path = path(node, place)?;
+    if let Some(config) = program_source(node, place)? {
+        return Ok(config);
     }
-    let kind = kind(entry, place.role)?;
-    let Parser::Indexed(parse) = kind.parser else {
-        return Err(not_indexed(kind, entry.get("kind").as_ref().unwrap_or(entry)));
+    let kind = kind(node, place.role)?;
+    let KindParser::Indexed(parse) = kind.parser else {
+        return Err(not_indexed(kind, node.get("kind").as_ref().unwrap_or(node)));
     };
     if kind.has_key("path") && !kind.has_key("parts") {
-        entry.require("path", "each part has its own, which starts from that of `[source]`")?;
+        node.require("path", "each part has its own, which starts from that of `[source]`")?;
     }
-    let table = SourceTable::new(kind, entry, place, path)?;
+    let table = SourceTable::new(kind, node, place, path)?;
     let dataset = parse(&table)?;
-    indexed(kind.name, dataset, table.path, entry, place)
+    indexed(kind.name, dataset, table.path, node, place)
 }
 
 /// See [`SourceTable::path`].
-fn path(entry: &TreeNode, place: SourcePlace) -> Result<Option<PathBuf>> {
-    let takes_several = declared::kind_of(entry.value).is_some_and(|kind| kind.path == PathRule::Several);
-    let written = match entry.get("path") {
+fn path(node: &TreeNode, place: SourcePlace) -> Result<Option<PathBuf>> {
+    let takes_several = declared::kind_of(node.value).is_some_and(|kind| kind.path == PathRule::Several);
+    let written = match node.get("path") {
         Some(list) if takes_several && list.value.is_array() => None,
         Some(path) => Some(place.path(&path)?),
         None => None,
@@ -85,46 +87,48 @@ fn path(entry: &TreeNode, place: SourcePlace) -> Result<Option<PathBuf>> {
 }
 
 /// The source that a program has attached here, if any. It has no `kind` and no keys of its own.
-fn own_source(entry: &TreeNode, place: SourcePlace) -> Result<Option<IndexedConfig>> {
-    let Some(own) = place.attached.and_then(|attached| attached.own.clone()) else { return Ok(None) };
-    allow(entry, place.role, &[])?;
-    indexed("indexed", Box::new(Own(own)), None, entry, place).map(Some)
+fn program_source(node: &TreeNode, place: SourcePlace) -> Result<Option<IndexedConfig>> {
+    let Some(source) = place.attached.and_then(|attached| attached.own.clone()) else { return Ok(None) };
+    allow(node, place.role, &[])?;
+    indexed("indexed", Box::new(IndexedAdapter(source)), None, node, place).map(Some)
 }
 
 /// Finds the kind, and refuses the keys that it cannot have.
-fn kind(entry: &TreeNode, role: SourceRole) -> Result<&'static SourceKind> {
-    if entry.get("kind").is_none() {
+fn kind(node: &TreeNode, role: SourceRole) -> Result<&'static SourceKind> {
+    if node.get("kind").is_none() {
         // A misspelt `kind` is the likelier fault.
-        allow(entry, role, &Vec::from_iter(kinds::ALL.iter().flat_map(|kind| kind.keys).copied()))?;
+        allow(node, role, &Vec::from_iter(kinds::ALL.iter().flat_map(|kind| kind.keys).copied()))?;
     }
-    let name = entry.require("kind", "add `kind = \"folder\"`, or another kind of source")?;
+    let name = node.require("kind", "add `kind = \"folder\"`, or another kind of source")?;
     let names = Vec::from_iter(kinds::ALL.iter().map(|kind| kind.name));
     let kind = &kinds::ALL[name.choice("kind of source", &names)?];
-    allow(entry, role, kind.keys)?;
-    match BALANCE.iter().find_map(|key| entry.get(key)) {
+    allow(node, role, kind.keys)?;
+    match BALANCE_KEYS.iter().find_map(|key| node.get(key)) {
         Some(key) if !kind.is_indexed() => Err(not_indexed(kind, &key)),
         _ => Ok(kind),
     }
 }
 
-fn allow(entry: &TreeNode, role: SourceRole, own: &[&str]) -> Result<()> {
-    let placed: &[&str] = match role {
-        SourceRole::Outer => &[&OUTER[..], &BALANCE].concat(),
-        SourceRole::InMix => &[&["weight"], &BALANCE[..]].concat(),
+/// Refuses any key but `kind`, `kind_keys`, and those that go with the source's `role`.
+fn allow(node: &TreeNode, role: SourceRole, kind_keys: &[&str]) -> Result<()> {
+    let role_keys: &[&str] = match role {
+        SourceRole::Outer => &[&OUTER_KEYS[..], &BALANCE_KEYS].concat(),
+        SourceRole::InMix => &[&["weight"], &BALANCE_KEYS[..]].concat(),
         SourceRole::InZip => &[],
     };
-    let mut misplaced = OUTER.iter().chain(&BALANCE).filter(|key| !placed.contains(key));
-    match misplaced.find_map(|key| entry.get(key)) {
-        Some(found) => Err(found
+    let mut misplaced = OUTER_KEYS.iter().chain(&BALANCE_KEYS).filter(|key| !role_keys.contains(key));
+    match misplaced.find_map(|key| node.get(key)) {
+        Some(key_node) => Err(key_node
             .error(format_args!(
                 "`{}` belongs to the outer source, not to the part `{}`",
-                found.key(),
-                entry.key()
+                key_node.key(),
+                node.key()
             ))
             .with_help("move it to `[source]`, where it holds for all parts")),
         None => {
-            let known = [&["kind"], placed, own].concat();
-            remote::refuse_credentials(entry, &known).and_then(|()| entry.allow(&known))
+            let known = [&["kind"], role_keys, kind_keys].concat();
+            remote::refuse_credentials(node, &known)?;
+            node.allow(&known)
         }
     }
 }
@@ -149,25 +153,27 @@ fn indexed(
     kind: &'static str,
     dataset: Box<dyn DatasetConfig>,
     path: Option<PathBuf>,
-    entry: &TreeNode,
+    node: &TreeNode,
     place: SourcePlace,
 ) -> Result<IndexedConfig> {
-    let masks = masks(entry, place)?;
-    let balance = weights::balance(entry)?;
+    let masks = masks(node, place)?;
+    let balance = weights::balance(node)?;
     let mut config = IndexedConfig { kind, dataset, path, masks, balance, epoch_size: None };
-    config.epoch_size = weights::epoch_size(entry, config.is_weighted())?;
+    config.epoch_size = weights::epoch_size(node, config.is_weighted())?;
     Ok(config)
 }
 
-fn masks(entry: &TreeNode, place: SourcePlace) -> Result<Option<Masks>> {
-    let suffix = entry.read("mask_suffix", TreeNode::text)?;
+/// Reads `masks` and `mask_suffix`.
+fn masks(node: &TreeNode, place: SourcePlace) -> Result<Option<Masks>> {
+    let suffix = node.read("mask_suffix", TreeNode::text)?;
     if suffix.is_some() {
-        entry.require("masks", "name the folder of masks, or remove `mask_suffix`")?;
+        node.require("masks", "name the folder of masks, or remove `mask_suffix`")?;
     }
-    let folder = entry.read("masks", |masks| place.local_path(masks))?;
+    let folder = node.read("masks", |masks| place.local_path(masks))?;
     Ok(folder.map(|folder| Masks { folder, suffix: suffix.unwrap_or("").into() }))
 }
 
+/// Refuses a URL as the value of `key`.
 pub fn check_local(key: &str, path: &Path) -> Result<()> {
     if !is_url(path) {
         return Ok(());

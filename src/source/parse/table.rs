@@ -13,6 +13,7 @@ use crate::tree::TreeNode;
 /// `[source]` or one of its parts, with no keys but those of its kind.
 pub struct SourceTable<'a> {
     pub kind: &'static SourceKind,
+    /// The table's node in the description.
     pub entry: &'a TreeNode<'a>,
     pub place: SourcePlace<'a>,
     /// From `--input` or the key `path`, unless that holds a list.
@@ -66,6 +67,7 @@ pub struct PipelineSettings<'a> {
     pub ends_at_bad_sample: Result<bool>,
 }
 
+/// Whether a source is `[source]` itself, or a part of a zip or of a mix.
 #[derive(Clone, Copy, PartialEq)]
 pub enum SourceRole {
     Outer,
@@ -79,31 +81,35 @@ pub struct SourcePlace<'a> {
     pub pipeline: &'a PipelineSettings<'a>,
     pub role: SourceRole,
     pub attached: Option<&'a AttachedObjects>,
-    /// The `path` of the zip or mix around it.
+    /// The `path` of the zip or mix that the source is a part of.
     pub within: Option<&'a Path>,
 }
 
 impl SourcePlace<'_> {
-    pub fn path(&self, entry: &TreeNode) -> Result<PathBuf> {
-        let text = entry.text()?;
+    /// Reads a path or URL, and joins it to the path that it is relative to.
+    pub fn path(&self, node: &TreeNode) -> Result<PathBuf> {
+        let text = node.text()?;
         // Paths from code start from the working directory, and not from the pipeline file.
-        Ok(match self.attached.and_then(|attached| attached.path(entry.key(), text)) {
+        Ok(match self.attached.and_then(|attached| attached.path(node.key(), text)) {
             Some(path) => join(self.within.unwrap_or(Path::new("")), path),
             None => join(self.within.unwrap_or(self.pipeline.base), text.as_ref()),
         })
     }
 
-    pub fn local_path(&self, entry: &TreeNode) -> Result<PathBuf> {
-        let path = self.path(entry)?;
-        check_local(entry.key(), &path).map(|()| path)
+    /// Reads a path as [`path`](Self::path) does, and refuses a URL.
+    pub fn local_path(&self, node: &TreeNode) -> Result<PathBuf> {
+        let path = self.path(node)?;
+        check_local(node.key(), &path)?;
+        Ok(path)
     }
 }
 
-fn classes(entry: &TreeNode) -> Result<Vec<String>> {
-    let classes = entry.texts()?;
+/// Reads `classes`, and refuses a name that is listed twice.
+fn classes(node: &TreeNode) -> Result<Vec<String>> {
+    let classes = node.texts()?;
     let mut seen = HashSet::new();
     match classes.iter().find(|class| !seen.insert(*class)) {
-        Some(class) => Err(entry.error(format_args!("the class `{class}` is listed twice"))),
+        Some(class) => Err(node.error(format_args!("the class `{class}` is listed twice"))),
         None => Ok(classes),
     }
 }
