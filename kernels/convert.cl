@@ -1,11 +1,12 @@
-// Between pixels and the elements of a tensor. ELEMENT is the unsigned type of an element's size.
+// Converts between pixels and the elements of a tensor. ELEMENT is the unsigned type of an element's size.
 
 #define RGB 0
 #define BGR 1
 #define GRAY 2
 
-// One item takes one pixel of one frame of one row. `table` has the element for each channel and level, and
-// `sources`, unless it is null, the picture for each row and frame, or -1 for zeros.
+// Writes pictures into a tensor. One item takes one pixel of one frame of one row.
+// `table` has the element for each channel and level, and `sources`, unless it is null, the picture for each
+// row and frame, or -1 for zeros.
 kernel void pack(global const uchar *pictures, uint offset, global const int *sources,
                  global const uint *table, global ELEMENT *tensor, uint view, uint views, uint frames, uint area,
                  uint channels, uint frame_stride, uint pixel_stride, uint channel_stride)
@@ -29,6 +30,7 @@ kernel void pack(global const uchar *pictures, uint offset, global const int *so
     element[2 * (size_t)channel_stride] = table[512 + (channels == RGB ? blue : red)] & keep;
 }
 
+// An element as a float.
 static float value(global const ELEMENT *element, uint is_bfloat)
 {
     if (sizeof(ELEMENT) == 1)

@@ -13,20 +13,21 @@ typedef struct {
     uint in_pictures;
     int left, top;
     int width, height;
-    // The distance between rows, in pixels.
+    // The distance between lines, in pixels.
     uint stride;
 } Window;
 
 // Mirrors `StepRecord` in src/exec/device/steps.rs.
 typedef struct {
     Window target, source;
-    // Of the whole picture that `source` is a part of.
+    // The size of the whole picture that `source` is a part of.
     int source_width, source_height;
-    // What the kind of step needs beside: a list of `count` items, and two numbers.
+    // `Arguments` of src/steps/encode.rs: the offset of a list of `count` elements, and two numbers.
     uint detail, count;
     uint first, second;
 } Step;
 
+// The step that this work-item belongs to.
 #define OWN_STEP (*AT(Step, AT(uint, list)[get_global_id(1)]))
 #define PIXELS(window) ((global uint *)(((window).in_pictures ? pictures : work) + (window).offset))
 #define PIXEL(window, x, y) PIXELS(window)[((y) - (window).top) * (window).stride + (x) - (window).left]
@@ -39,6 +40,7 @@ typedef struct {
         return;                                                 \
     const int y = step.target.top + index / step.target.width, x = step.target.left + index % step.target.width
 
+// A pixel's red, green and blue levels.
 static int3 split(uint pixel)
 {
     return (int3)(pixel & 255, (pixel >> 8) & 255, (pixel >> 16) & 255);
@@ -49,6 +51,7 @@ static int3 saturate(int3 levels)
     return clamp(levels, (int3)0, (int3)255);
 }
 
+// A pixel from three levels, which are clamped.
 static uint join(int3 levels)
 {
     levels = saturate(levels);
@@ -60,20 +63,22 @@ static int grey(int3 levels)
     return (19595 * levels.x + 38470 * levels.y + 7471 * levels.z + 32768) >> 16;
 }
 
-// The product must be rounded before the sum. No compiler may fuse a sum into an explicit `fma`.
+// Pillow's `blend`. The product must be rounded before the sum. No compiler may fuse a sum into an explicit `fma`.
 static int3 extrapolate(int3 from, int3 to, float factor)
 {
     return saturate(convert_int3(convert_float3(from) + fma((float3)factor, convert_float3(to - from), (float3)0)));
 }
 
+// The pixel at `position` on an axis of `len` pixels that is mirrored about its outermost ones.
 static int reflect(int position, int len)
 {
     if ((uint)position < (uint)len)
         return position;
-    const int turn = abs(position) % max(2 * len - 2, 1);
-    return min(turn, 2 * len - 2 - turn);
+    const int phase = abs(position) % max(2 * len - 2, 1);
+    return min(phase, 2 * len - 2 - phase);
 }
 
+// `stir` and `hash` mirror their namesakes in src/base/random.rs.
 static uint stir(uint bits)
 {
     bits = (bits ^ bits >> 16) * 0x7feb352du;

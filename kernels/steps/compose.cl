@@ -1,5 +1,6 @@
 // Lays pictures over one another. src/steps/compose.rs has the arithmetic.
 
+// Mirrors `DeviceLayer` in src/steps/compose.rs.
 typedef struct {
     // The part that shows, in the target's coordinates.
     Window window;
@@ -11,8 +12,8 @@ kernel void compose(STEP_ARGUMENTS)
 {
     EACH_PIXEL;
     uint pixel = step.first;
-    for (uint at = 0; at < step.count; at++) {
-        const Layer layer = AT(Layer, step.detail)[at];
+    for (uint i = 0; i < step.count; i++) {
+        const Layer layer = AT(Layer, step.detail)[i];
         if ((uint)(x - layer.window.left) >= (uint)layer.window.width || (uint)(y - layer.window.top) >= (uint)layer.window.height)
             continue;
         const uint over = PIXEL(layer.window, x, y);

@@ -1,5 +1,6 @@
 // A weighted mean of each pixel's neighbours. src/steps/convolve.rs has the arithmetic.
 
+// Mirrors `Neighbour` in src/steps/convolve.rs.
 typedef struct {
     short x, y;
     uint weight;
@@ -10,16 +11,16 @@ kernel void convolve(STEP_ARGUMENTS)
 {
     EACH_PIXEL;
     int3 sum = 128 + step.count / 2;
-    for (uint at = 0; at < step.count; at++) {
-        const Neighbour neighbour = AT(Neighbour, step.detail)[at];
+    for (uint i = 0; i < step.count; i++) {
+        const Neighbour neighbour = AT(Neighbour, step.detail)[i];
         const int column = reflect(x + neighbour.x, step.source_width), row = reflect(y + neighbour.y, step.source_height);
         sum += split(PIXEL(step.source, column, row)) * (int)neighbour.weight >> 8;
     }
     int3 levels = sum >> 8;
     if (step.first) {
-        const int3 own = split(PIXEL(step.source, x, y));
+        const int3 original = split(PIXEL(step.source, x, y));
         const bool is_outermost = x == 0 || y == 0 || x == step.source_width - 1 || y == step.source_height - 1;
-        levels = is_outermost ? own : extrapolate(levels, own, as_float(step.second));
+        levels = is_outermost ? original : extrapolate(levels, original, as_float(step.second));
     }
     PIXELS(step.target)[index] = join(levels);
 }

@@ -8,30 +8,31 @@ typedef struct { uint seed; int slant; uint length, chance; int opacity; uint co
 typedef struct { uint seed, radius, chance; int opacity; } Snow;
 typedef struct { uint seed, left, top, width, height, random, colour; } Erase;
 
+// Moves `levels` towards `colour` by `share`, in parts of 256.
 static int3 towards(int3 levels, uint colour, int share)
 {
     return levels + (((split(colour) - levels) * share + 128) >> 8);
 }
 
-static int3 vignette(Vignette it, int3 levels, int x, int y)
+static int3 vignette(Vignette effect, int3 levels, int x, int y)
 {
-    const int across = (2 * x + 1 - it.width) * it.unit >> 16, down = (2 * y + 1 - it.height) * it.unit >> 16;
-    const int gain = 16384 - (it.strength * ((across * across + down * down) >> 14) >> 14);
+    const int across = (2 * x + 1 - effect.width) * effect.unit >> 16, down = (2 * y + 1 - effect.height) * effect.unit >> 16;
+    const int gain = 16384 - (effect.strength * ((across * across + down * down) >> 14) >> 14);
     return (levels * gain + 8192) >> 14;
 }
 
-static int3 add_noise(Noise it, int3 levels, uint x, uint y)
+static int3 add_noise(Noise effect, int3 levels, uint x, uint y)
 {
-    const uint bits = hash(it.seed, x, y);
+    const uint bits = hash(effect.seed, x, y);
     const int3 coins = (int3)((int)popcount(stir(bits + 1)), (int)popcount(stir(bits + 2)), (int)popcount(stir(bits + 3))) - 16;
     const int3 draw = coins * 512 + 2 * split(bits) - 255;
-    return levels + (((draw * it.scale >> 9) + it.mean + 128) >> 8);
+    return levels + (((draw * effect.scale >> 9) + effect.mean + 128) >> 8);
 }
 
-static int3 speckle(Speckle it, int3 levels, uint x, uint y)
+static int3 speckle(Speckle effect, int3 levels, uint x, uint y)
 {
-    const uint bits = hash(it.seed, x, y);
-    return bits <= it.threshold && it.threshold > 0 ? (int3)(stir(bits) >> 16 < it.salt ? 255 : 0) : levels;
+    const uint bits = hash(effect.seed, x, y);
+    return bits <= effect.threshold && effect.threshold > 0 ? (int3)(stir(bits) >> 16 < effect.salt ? 255 : 0) : levels;
 }
 
 static int ease(uint position)
@@ -45,39 +46,40 @@ static int cloud_row(uint seed, uint x, uint cell_y)
     return (hash(seed, x >> 24, cell_y & 255) >> 24) * (256 - ease(x)) + (hash(seed, ((x >> 24) + 1) & 255, cell_y & 255) >> 24) * ease(x);
 }
 
+// Smooth noise from 0 to 255. The position counts cells, with 24 fractional bits, and wraps round.
 static int cloud(uint seed, uint x, uint y)
 {
     return (cloud_row(seed, x, y >> 24) * (256 - ease(y)) + cloud_row(seed, x, (y >> 24) + 1) * ease(y)) >> 16;
 }
 
-static int3 fog(Fog it, int3 levels, uint x, uint y)
+static int3 fog(Fog effect, int3 levels, uint x, uint y)
 {
-    x *= it.frequency;
-    y *= it.frequency;
-    const int thickness = 65 + ((2 * cloud(it.seed, x, y) + cloud(~it.seed, 3 * x, 3 * y)) >> 2);
-    return towards(levels, it.colour, it.density * thickness >> 8);
+    x *= effect.frequency;
+    y *= effect.frequency;
+    const int thickness = 65 + ((2 * cloud(effect.seed, x, y) + cloud(~effect.seed, 3 * x, 3 * y)) >> 2);
+    return towards(levels, effect.colour, effect.density * thickness >> 8);
 }
 
-static int3 rain(Rain it, int3 levels, uint x, uint y)
+static int3 rain(Rain effect, int3 levels, uint x, uint y)
 {
-    const uint line = x - ((int)(y * it.slant + 128) >> 8);
-    const uint streak = (y + (hash(~it.seed, line, 0) >> 16)) / it.length;
-    return towards(levels, it.colour, hash(it.seed, line, streak) >> 16 < it.chance ? it.opacity : 0);
+    const uint line = x - ((int)(y * effect.slant + 128) >> 8);
+    const uint streak = (y + (hash(~effect.seed, line, 0) >> 16)) / effect.length;
+    return towards(levels, effect.colour, hash(effect.seed, line, streak) >> 16 < effect.chance ? effect.opacity : 0);
 }
 
-static int3 snow(Snow it, int3 levels, uint x, uint y)
+static int3 snow(Snow effect, int3 levels, uint x, uint y)
 {
-    const uint side = 4 * it.radius, bits = hash(it.seed, x / side, y / side);
-    if (bits >> 16 >= it.chance)
+    const uint side = 4 * effect.radius, bits = hash(effect.seed, x / side, y / side);
+    if (bits >> 16 >= effect.chance)
         return levels;
-    const int across = 16 * (x % side) + 8 - 16 * it.radius - ((bits & 255) * it.radius >> 3);
-    const int down = 16 * (y % side) + 8 - 16 * it.radius - ((bits >> 8 & 255) * it.radius >> 3);
-    const int radius = 8 * it.radius + ((stir(bits) & 255) * it.radius >> 5), reach = radius * radius;
-    return towards(levels, 0xffffff, max(reach - across * across - down * down, 0) * it.opacity / reach);
+    const int across = 16 * (x % side) + 8 - 16 * effect.radius - ((bits & 255) * effect.radius >> 3);
+    const int down = 16 * (y % side) + 8 - 16 * effect.radius - ((bits >> 8 & 255) * effect.radius >> 3);
+    const int radius = 8 * effect.radius + ((stir(bits) & 255) * effect.radius >> 5), reach = radius * radius;
+    return towards(levels, 0xffffff, max(reach - across * across - down * down, 0) * effect.opacity / reach);
 }
 
-static int3 erase(Erase it, int3 levels, uint x, uint y)
+static int3 erase(Erase effect, int3 levels, uint x, uint y)
 {
-    const bool is_inside = x - it.left < it.width && y - it.top < it.height;
-    return is_inside ? split(it.colour | (hash(it.seed, x, y) & it.random)) : levels;
+    const bool is_inside = x - effect.left < effect.width && y - effect.top < effect.height;
+    return is_inside ? split(effect.colour | (hash(effect.seed, x, y) & effect.random)) : levels;
 }

@@ -14,9 +14,9 @@ kernel void frame(STEP_ARGUMENTS, global const uchar *planes)
     global const uint *weights = (global const uint *)(channels + 3);
     uint3 sum = (uint3)(weights[3], weights[7], weights[11]);
     for (int c = 0; c < 3; c++) {
-        const Channel own = channels[c];
-        const uint at = own.offset + ((uint)y >> own.halved_y) * own.stride + ((uint)x >> own.halved_x) * own.step;
-        const uint level = step.first ? planes[at] | planes[at + 1] << 8 : planes[at];
+        const Channel channel = channels[c];
+        const uint offset = channel.offset + ((uint)y >> channel.halved_y) * channel.stride + ((uint)x >> channel.halved_x) * channel.step;
+        const uint level = step.first ? planes[offset] | planes[offset + 1] << 8 : planes[offset];
         sum += level * (uint3)(weights[c], weights[4 + c], weights[8 + c]);
     }
     PIXELS(step.target)[index] = join(as_int3(sum) >> 20);

@@ -17,6 +17,7 @@ static uint stretch(uint level, uint lowest, uint highest)
     return as_in_double(as_in_double(max(level, lowest) * scale) - as_in_double(lowest * scale)) >> bits;
 }
 
+// Adds a pixel to the histograms: to one of its grey for a contrast, and otherwise to one for each channel.
 static void count(local uint *counts, uint kind, int3 levels)
 {
     if (kind == CONTRAST) {
@@ -28,8 +29,9 @@ static void count(local uint *counts, uint kind, int3 levels)
     }
 }
 
-// Each item reads the whole histogram for its own level, which is sooner done than one item's table.
-static uint replace(local const uint *counts, uint area, uint kind, float factor, int own)
+// The table's entry for `input_level`. Each work-item reads the whole histogram for its own level, which is faster
+// than one work-item making the whole table.
+static uint replace(local const uint *counts, uint area, uint kind, float factor, int input_level)
 {
     int lowest = 255, highest = 0;
     uint below = 0;
@@ -37,15 +39,15 @@ static uint replace(local const uint *counts, uint area, uint kind, float factor
     for (int level = 0; level < 256; level++) {
         lowest = counts[level] ? min(lowest, level) : lowest;
         highest = counts[level] ? level : highest;
-        below += level < own ? counts[level] : 0;
+        below += level < input_level ? counts[level] : 0;
         total += (ulong)counts[level] * level;
     }
     if (kind == CONTRAST)
-        return extrapolate((int)((2 * total + area) / (2 * (ulong)area)), own, factor).x;
+        return extrapolate((int)((2 * total + area) / (2 * (ulong)area)), input_level, factor).x;
     if (kind == AUTOCONTRAST)
-        return highest > lowest ? stretch(own, lowest, highest) : own;
+        return highest > lowest ? stretch(input_level, lowest, highest) : input_level;
     const uint per_level = (area - counts[highest]) / 255;
-    return per_level ? (below + per_level / 2) / per_level : own;
+    return per_level ? (below + per_level / 2) / per_level : input_level;
 }
 
 // `first` is the kind, and `second` the factor of a contrast, for which the histogram is that of the grey.
@@ -54,28 +56,28 @@ kernel void measure(STEP_ARGUMENTS)
     local uint counts[3 * 256];
     const Step step = OWN_STEP;
     const uint item = get_local_id(0), items = get_local_size(0), area = step.source.width * step.source.height;
-    for (uint at = item; at < 3 * 256; at += items)
-        counts[at] = 0;
+    for (uint i = item; i < 3 * 256; i += items)
+        counts[i] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
     // One group cannot hide the memory's latency, unless each item asks for many pixels at once.
     global const uint *pixels = PIXELS(step.source);
-    for (uint at = item; at < area / 16; at += items) {
-        global const uint4 *from = (global const uint4 *)pixels + 4 * at;
+    for (uint i = item; i < area / 16; i += items) {
+        global const uint4 *from = (global const uint4 *)pixels + 4 * i;
         const uint4 run[4] = { from[0], from[1], from[2], from[3] };
 #pragma unroll
-        for (uint four = 0; four < 4; four++) {
-            count(counts, step.first, split(run[four].x));
-            count(counts, step.first, split(run[four].y));
-            count(counts, step.first, split(run[four].z));
-            count(counts, step.first, split(run[four].w));
+        for (uint quad = 0; quad < 4; quad++) {
+            count(counts, step.first, split(run[quad].x));
+            count(counts, step.first, split(run[quad].y));
+            count(counts, step.first, split(run[quad].z));
+            count(counts, step.first, split(run[quad].w));
         }
     }
-    for (uint at = area / 16 * 16 + item; at < area; at += items)
-        count(counts, step.first, split(pixels[at]));
+    for (uint i = area / 16 * 16 + item; i < area; i += items)
+        count(counts, step.first, split(pixels[i]));
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (uint at = item; at < 3 * 256; at += items) {
-        local const uint *own = counts + (step.first == CONTRAST ? 0 : at / 256 * 256);
-        const uint level = replace(own, area, step.first, as_float(step.second), at % 256);
-        ((global uchar *)PIXELS(step.target))[at] = min(level, 255u);
+    for (uint i = item; i < 3 * 256; i += items) {
+        local const uint *histogram = counts + (step.first == CONTRAST ? 0 : i / 256 * 256);
+        const uint level = replace(histogram, area, step.first, as_float(step.second), i % 256);
+        ((global uchar *)PIXELS(step.target))[i] = min(level, 255u);
     }
 }

@@ -5,7 +5,8 @@ enum { POINT_OP_CODES };
 
 constant uint hues_rounded_down[8] = { HUES_ROUNDED_DOWN };
 
-static int3 turn_hue(uint turn, int3 levels)
+// Adds `shift` to the hue, in Pillow's 8-bit HSV.
+static int3 shift_hue(uint shift, int3 levels)
 {
     const int value = max(levels.x, max(levels.y, levels.z)), chroma = value - min(levels.x, min(levels.y, levels.z));
     // The hue in sixths of a turn, times the chroma.
@@ -17,29 +18,31 @@ static int3 turn_hue(uint turn, int3 levels)
         hue -= hues_rounded_down[hue >> 5] >> (hue & 31) & 1;
     const int saturation = 255u * chroma / max(value, 1);
     // How far each channel's own hue is, from 0 where it is full to 255 where it is least.
-    const int3 around = ((int)(6 * ((hue + turn) & 255)) + (int3)(1275, 765, 255)) % 1530;
+    const int3 around = ((int)(6 * ((hue + shift) & 255)) + (int3)(1275, 765, 255)) % 1530;
     return (value * (65025 - saturation * saturate(min(around, 1020 - around))) + 32512) / 65025;
 }
 
+// Applies one row of a colour matrix, with 16 fractional bits.
 static int weigh(global const int *row, int3 levels)
 {
     return (row[0] * levels.x + row[1] * levels.y + row[2] * levels.z + row[3]) >> 16;
 }
 
-static int3 change(global const uchar *work, uint code, uint it, int3 levels, int x, int y)
+// Applies the operation `code`, whose parameters are at `offset` in the work buffer.
+static int3 change(global const uchar *work, uint code, uint offset, int3 levels, int x, int y)
 {
     switch (code) {
-    case TABLE: return (int3)(work[it + levels.x], work[it + 256 + levels.y], work[it + 512 + levels.z]);
-    case SATURATION: return extrapolate(grey(levels), levels, *AT(float, it));
-    case HUE: return turn_hue(*AT(uint, it), levels);
-    case MATRIX: return (int3)(weigh(AT(int, it), levels), weigh(AT(int, it) + 4, levels), weigh(AT(int, it) + 8, levels));
-    case VIGNETTE: return vignette(*AT(Vignette, it), levels, x, y);
-    case NOISE: return add_noise(*AT(Noise, it), levels, x, y);
-    case SPECKLE: return speckle(*AT(Speckle, it), levels, x, y);
-    case FOG: return fog(*AT(Fog, it), levels, x, y);
-    case RAIN: return rain(*AT(Rain, it), levels, x, y);
-    case SNOW: return snow(*AT(Snow, it), levels, x, y);
-    default: return erase(*AT(Erase, it), levels, x, y);
+    case TABLE: return (int3)(work[offset + levels.x], work[offset + 256 + levels.y], work[offset + 512 + levels.z]);
+    case SATURATION: return extrapolate(grey(levels), levels, *AT(float, offset));
+    case HUE: return shift_hue(*AT(uint, offset), levels);
+    case MATRIX: return (int3)(weigh(AT(int, offset), levels), weigh(AT(int, offset) + 4, levels), weigh(AT(int, offset) + 8, levels));
+    case VIGNETTE: return vignette(*AT(Vignette, offset), levels, x, y);
+    case NOISE: return add_noise(*AT(Noise, offset), levels, x, y);
+    case SPECKLE: return speckle(*AT(Speckle, offset), levels, x, y);
+    case FOG: return fog(*AT(Fog, offset), levels, x, y);
+    case RAIN: return rain(*AT(Rain, offset), levels, x, y);
+    case SNOW: return snow(*AT(Snow, offset), levels, x, y);
+    default: return erase(*AT(Erase, offset), levels, x, y);
     }
 }
 
@@ -48,8 +51,8 @@ kernel void point_ops(STEP_ARGUMENTS)
 {
     EACH_PIXEL;
     int3 levels = split(PIXEL(step.source, x, y));
-    for (uint at = 0; at < step.count; at++) {
-        const uint2 op = AT(uint2, step.detail)[at];
+    for (uint i = 0; i < step.count; i++) {
+        const uint2 op = AT(uint2, step.detail)[i];
         levels = saturate(change(work, op.x, op.y, levels, x, y));
     }
     PIXELS(step.target)[index] = join(levels);

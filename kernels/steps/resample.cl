@@ -3,6 +3,7 @@
 // Each item makes one output pixel and filters the few rows under it by itself. That repeats some
 // work, but needs no buffer between the passes and no second launch.
 
+// One axis's table. Mirrors `DeviceFilter` in src/steps/resample/mod.rs.
 typedef struct {
     uint taps;
     uint weights;

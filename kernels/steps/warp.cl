@@ -1,4 +1,4 @@
-// Looks each pixel up somewhere else. src/steps/warp/map.rs explains the maps.
+// Takes each pixel from a mapped position in the source. src/steps/warp/map.rs explains the maps.
 
 enum { AFFINE, PROJECTIVE, RADIAL, JITTER, PAD };
 enum { EDGE, REFLECT, SYMMETRIC };
@@ -9,17 +9,19 @@ static long apply_row(global const long *row, int x, int y)
     return (ulong)row[0] * x + (ulong)row[1] * y + (ulong)row[2];
 }
 
+// The pixel that shows at `position`, on an axis of `len` pixels that is padded as `border` says.
 static int beyond(int border, int position, int len)
 {
     if (border == EDGE)
         return clamp(position, 0, len - 1);
     if (border == REFLECT)
         return reflect(position, len);
-    const int turn = max(position, -1 - position) % (2 * len);
-    return min(turn, 2 * len - 1 - turn);
+    const int phase = max(position, -1 - position) % (2 * len);
+    return min(phase, 2 * len - 1 - phase);
 }
 
-// `map` has the kind, and then the numbers of its namesake in their order.
+// The position in the source for pixel (x, y), with 16 fractional bits. `map` has the kind, and then the fields of
+// that variant of `WarpMap` in their order.
 static long2 locate(global const long *map, int x, int y, int width, int height)
 {
     const int kind = *map++;
@@ -46,12 +48,13 @@ static long2 locate(global const long *map, int x, int y, int width, int height)
     return (long2)(x * 65536L + 32768, y * 65536L + 32768);
 }
 
-// The outermost pixels go on beyond the edge.
+// The levels of pixel (x, y). The outermost pixels go on beyond the edge.
 static int3 fetch(global const uint *pixels, Window window, int x, int y)
 {
     return split(pixels[clamp(y - window.top, 0, window.height - 1) * window.stride + clamp(x - window.left, 0, window.width - 1)]);
 }
 
+// The weights of the four pixels around a position, by Keys's cubic with a = -1, in parts of 4096.
 static int4 cubic_weights(int fraction)
 {
     const int near = (fraction + 8) >> 4, both = (near * (4096 - near) + 2048) >> 12;
@@ -70,14 +73,14 @@ static int3 sample(global const uint *pixels, Window window, long2 position, uin
     if (filter == NEAREST)
         return fetch(pixels, window, position.x >> 16, position.y >> 16);
     position -= 32768;
-    const int x = position.x >> 16, y = position.y >> 16, right = position.x & 0xffff, low = position.y & 0xffff;
+    const int x = position.x >> 16, y = position.y >> 16, fraction_x = position.x & 0xffff, fraction_y = position.y & 0xffff;
     if (filter == BILINEAR) {
-        const int across = (right + 16) >> 5, down = (low + 16) >> 5;
+        const int across = (fraction_x + 16) >> 5, down = (fraction_y + 16) >> 5;
         const int3 upper = fetch(pixels, window, x, y) * (2048 - across) + fetch(pixels, window, x + 1, y) * across;
         const int3 lower = fetch(pixels, window, x, y + 1) * (2048 - across) + fetch(pixels, window, x + 1, y + 1) * across;
         return (upper * (2048 - down) + lower * down) >> 22;
     }
-    const int4 across = cubic_weights(right), down = cubic_weights(low);
+    const int4 across = cubic_weights(fraction_x), down = cubic_weights(fraction_y);
     return (cubic_row(pixels, window, x, y - 1, across) * down.x + cubic_row(pixels, window, x, y, across) * down.y +
             cubic_row(pixels, window, x, y + 1, across) * down.z + cubic_row(pixels, window, x, y + 2, across) * down.w) >> 19;
 }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::planner::Scene;
+use super::planner::CallContext;
 use super::user::{ScalarValue, UserOperator};
 use super::{Domain, NumberSetting, Operator, OperatorRole, ParameterKind};
 use crate::base::error::Result;
@@ -17,47 +17,53 @@ use crate::steps::Interpolation;
 pub enum Setting {
     /// Empty for an optional parameter that was left out.
     Numbers(Domain, Vec<NumberSetting>),
+    /// The index among the declared words.
     Choice(usize),
     Flag(bool),
 }
 
+/// One use of an operator in a pipeline, with its checked parameters.
 pub struct OperatorCall {
     pub operator: &'static Operator,
     /// One for each of the operator's parameters.
     pub settings: Vec<Setting>,
     /// Calls make the same draws if they have the same identity.
     pub identity: String,
-    /// Whether it took that from another call.
+    /// Whether the call took its identity from another, through `draws`.
     pub follows: bool,
+    /// What the call's draws are made once for.
     pub per: DrawScope,
-    /// Its `ops`.
+    /// The calls in the parameter `ops`.
     pub children: Vec<OperatorCall>,
+    /// The user's code and results, for `kernel` and `custom`.
     pub user: Option<UserOperator>,
 }
 
 impl OperatorCall {
-    pub(super) fn args<'a>(&'a self, scene: &'a Scene<'a>) -> Args<'a> {
-        Args { call: self, keys: scene.keys.with_name(&self.identity).per(self.per), scene }
+    /// The call's parameters for the sample of `context`.
+    pub(super) fn args<'a>(&'a self, context: &'a CallContext<'a>) -> CallArgs<'a> {
+        CallArgs { call: self, keys: context.keys.with_name(&self.identity).per(self.per), context }
     }
 
-    /// For what is known without a sample.
-    pub(super) fn with_constants<T>(&self, read: impl FnOnce(&Args) -> T) -> T {
-        read(&self.args(&Scene::alone(&Default::default())))
+    /// Lets `read` see the parameters without a sample. Only the constant ones are meaningful.
+    pub(super) fn with_constants<T>(&self, read: impl FnOnce(&CallArgs) -> T) -> T {
+        read(&self.args(&CallContext::without_sample(&Default::default())))
     }
 
+    /// Refuses parameters that do not go together.
     pub fn check(&self) -> Result<()> {
         self.with_constants(self.operator.check)
     }
 
-    /// Whether every sample gets it, or none does.
+    /// `Some(true)` if every sample gets the operator, `Some(false)` if none does, and otherwise `None`.
     pub fn certainty(&self) -> Option<bool> {
         let p = self.with_constants(|args| args.are_constant(&["p"]).then(|| args.number("p")))?;
         (p == 0.0 || p == 1.0).then_some(p == 1.0)
     }
 
-    /// Adds it to the chain, if this sample draws it.
-    pub(super) fn apply(&self, scene: &Scene, chain: &mut Chain) -> Result<()> {
-        let args = self.args(scene);
+    /// Adds the operator to the chain, if this sample draws it.
+    pub(super) fn apply(&self, context: &CallContext, chain: &mut Chain) -> Result<()> {
+        let args = self.args(context);
         if !args.is_applied() {
             return Ok(());
         }
@@ -65,6 +71,7 @@ impl OperatorCall {
             .map_err(|cause| cause.context(format_args!("`{}`", self.operator.name)))
     }
 
+    /// The size of the result where it is the same for every sample, whether that draws the operator or not.
     pub(super) fn size(&self, input: Option<Size>) -> Option<Size> {
         let applied = self.with_constants(|args| (self.operator.size)(args, input));
         match self.certainty() {
@@ -74,12 +81,12 @@ impl OperatorCall {
         }
     }
 
-    /// It and all the calls within it.
+    /// This call and all the calls within it.
     pub fn all(&self) -> Vec<&Self> {
         [self].into_iter().chain(self.children.iter().flat_map(Self::all)).collect()
     }
 
-    /// Whether it may treat two frames of a clip that are one picture differently.
+    /// Whether the call may give different results for two frames of a clip that are the same picture.
     pub(super) fn tells_frames_apart(&self) -> bool {
         let settings = self.settings.iter().flat_map(|setting| match setting {
             Setting::Numbers(_, numbers) => &numbers[..],
@@ -96,37 +103,41 @@ impl OperatorCall {
             || self.children.iter().any(Self::tells_frames_apart)
     }
 
-    /// The most rows that it mixes, with its own.
+    /// The most rows that the call mixes, counting the sample's own.
     pub fn rows(&self) -> usize {
-        let own = if let OperatorRole::Mixes { rows, .. } = self.operator.role { rows } else { 1 };
-        self.children.iter().map(Self::rows).fold(own, usize::max)
+        let rows = if let OperatorRole::Mixes { rows, .. } = self.operator.role { rows } else { 1 };
+        self.children.iter().map(Self::rows).fold(rows, usize::max)
     }
 
-    /// Its `num_classes`, if it has that.
+    /// The call's `num_classes`, if it has that.
     pub fn classes(&self) -> Option<usize> {
         let mixes = matches!(self.operator.role, OperatorRole::Mixes { .. });
-        self.with_constants(|args| mixes.then(|| args.given("num_classes")).flatten())
-            .map(|count| count as usize)
+        if !mixes {
+            return None;
+        }
+        self.with_constants(|args| args.optional_number("num_classes")).map(|count| count as usize)
     }
 }
 
-/// Each parameter has its own key, so no draw depends on which others were made.
+/// A call's parameters, as drawn for one sample. Each parameter has its own key, so no draw depends on which others
+/// were made.
 ///
 /// Asking for a name or a kind that the operator did not declare is a bug, and panics.
-pub struct Args<'a> {
+pub struct CallArgs<'a> {
     pub(super) call: &'a OperatorCall,
     pub(super) keys: DrawKeys,
-    pub(super) scene: &'a Scene<'a>,
+    pub(super) context: &'a CallContext<'a>,
 }
 
-impl Args<'_> {
+impl CallArgs<'_> {
     pub(super) fn setting(&self, name: &str) -> (&Setting, ParameterKind) {
         let parameters = self.call.operator.parameters;
-        let at = parameters.iter().position(|parameter| parameter.name == name);
-        let at = at.expect("the operator declares the parameter");
-        (&self.call.settings[at], parameters[at].kind)
+        let index = parameters.iter().position(|parameter| parameter.name == name);
+        let index = index.expect("the operator declares the parameter");
+        (&self.call.settings[index], parameters[index].kind)
     }
 
+    /// Whether this sample gets the operator, by its `p`.
     pub(super) fn is_applied(&self) -> bool {
         self.generator("applied").unit() < self.number("p")
     }
@@ -136,11 +147,12 @@ impl Args<'_> {
         self.keys.sample.with_name(name).generator()
     }
 
-    /// The seed of its noise.
+    /// The seed of the operator's noise.
     pub fn seed(&self) -> u32 {
         self.generator("noise").next() as u32
     }
 
+    /// Draws all of a parameter's numbers. There are none if it was left out.
     pub fn numbers(&self, name: &str) -> SmallVec<[f64; 4]> {
         let (Setting::Numbers(domain, numbers), kind) = self.setting(name) else { return SmallVec::new() };
         let drawn = (0..).zip(numbers).map(|(index, number)| match number {
@@ -161,7 +173,7 @@ impl Args<'_> {
     }
 
     /// An optional parameter's first number.
-    pub fn given(&self, name: &str) -> Option<f64> {
+    pub fn optional_number(&self, name: &str) -> Option<f64> {
         self.numbers(name).first().copied()
     }
 
@@ -177,8 +189,8 @@ impl Args<'_> {
         (ends[0].min(ends[1]), ends[0].max(ends[1]))
     }
 
-    /// An even draw from a range.
-    pub fn within(&self, name: &str) -> f64 {
+    /// A uniform draw from a range parameter.
+    pub fn draw_in_range(&self, name: &str) -> f64 {
         let (low, high) = self.range(name);
         self.generator(name).uniform(low, high)
     }
@@ -199,6 +211,7 @@ impl Args<'_> {
         matches!(self.setting(name).0, Setting::Flag(true))
     }
 
+    /// The index of the chosen word among the declared ones.
     pub fn choice(&self, name: &str) -> usize {
         let Setting::Choice(index) = self.setting(name).0 else { panic!("`{name}` is not a choice") };
         *index
@@ -208,6 +221,7 @@ impl Args<'_> {
         Interpolation::ALL[self.choice("interpolation")]
     }
 
+    /// Whether none of these parameters is a draw.
     pub fn are_constant(&self, names: &[&str]) -> bool {
         names.iter().all(|name| match self.setting(name).0 {
             Setting::Numbers(_, numbers) => numbers.iter().all(|n| matches!(n, NumberSetting::Constant(_))),
@@ -215,15 +229,16 @@ impl Args<'_> {
         })
     }
 
-    /// A rectangle within an `image`, as top, left, height and width. A call that follows another gets
-    /// that one's, scaled to its own image, so that pairs of different resolutions stay aligned.
+    /// The rectangle that `draw` gives within an `image`, as top, left, height and width. A call that follows another
+    /// gets that one's rectangle, scaled to its own image, so that pairs of different resolutions stay aligned.
     pub fn rectangle(&self, image: Size, draw: impl FnOnce() -> Result<[i64; 4]>) -> Result<[i64; 4]> {
-        let drawn = self.scene.rectangles.borrow().iter().find(|drawn| drawn.0 == self.keys.sample).copied();
-        if let Some((_, theirs, [top, left, height, width])) = drawn.filter(|_| self.call.follows) {
-            let scaled =
-                |at: i64, own: usize, theirs: usize| (at as f64 * own as f64 / theirs as f64).round() as i64;
-            let (down, across) =
-                (|at| scaled(at, image.height, theirs.height), |at| scaled(at, image.width, theirs.width));
+        let drawn = self.context.rectangles.borrow().iter().find(|drawn| drawn.0 == self.keys.sample).copied();
+        if let Some((_, leader_image, [top, left, height, width])) = drawn.filter(|_| self.call.follows) {
+            let scaled = |position: i64, to: usize, from: usize| {
+                (position as f64 * to as f64 / from as f64).round() as i64
+            };
+            let down = |y| scaled(y, image.height, leader_image.height);
+            let across = |x| scaled(x, image.width, leader_image.width);
             return Ok([
                 down(top),
                 across(left),
@@ -232,12 +247,12 @@ impl Args<'_> {
             ]);
         }
         let rectangle = draw()?;
-        self.scene.rectangles.borrow_mut().push((self.keys.sample, image, rectangle));
+        self.context.rectangles.borrow_mut().push((self.keys.sample, image, rectangle));
         Ok(rectangle)
     }
 }
 
-/// The numbers of [`Args::rectangle`].
-pub fn sides(region: Region) -> [i64; 4] {
+/// A region in the form of [`CallArgs::rectangle`]: top, left, height and width.
+pub fn rectangle_of(region: Region) -> [i64; 4] {
     [region.y.start, region.x.start, region.y.len(), region.x.len()].map(|side| side as i64)
 }

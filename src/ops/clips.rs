@@ -1,7 +1,7 @@
 //! The operators that change the order of a clip's frames.
 
 use super::declare::*;
-use super::{Args, OperatorCall, Setting};
+use super::{CallArgs, OperatorCall, Setting};
 use crate::base::error::{Result, error};
 
 /// The most frames in a clip.
@@ -21,7 +21,7 @@ pub const ALL: &[Operator] = &[
             P,
         ],
         role: OperatorRole::Rearranges(Reordering::Given),
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "reverse_frames",
@@ -29,25 +29,25 @@ pub const ALL: &[Operator] = &[
         example: "p = 1",
         parameters: &[REQUIRED_P],
         role: OperatorRole::Rearranges(Reordering::Reversed),
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "shuffle_frames",
         summary: "Puts the frames of a clip in a random order.",
         role: OperatorRole::Rearranges(Reordering::Shuffled),
-        ..PLAIN
+        ..DEFAULTS
     },
 ];
 
-impl Args<'_> {
-    /// Where the operator rearranges a clip of `len` frames: for each frame of the result, that of the input.
-    pub(super) fn order(&self, len: usize) -> Option<Vec<usize>> {
+impl CallArgs<'_> {
+    /// For each frame of the result, its index in an input of `len` frames. `None` unless the operator rearranges.
+    pub(super) fn frame_order(&self, len: usize) -> Option<Vec<usize>> {
         let OperatorRole::Rearranges(reordering) = self.call.operator.role else { return None };
         let mut order = Vec::from_iter(0..len);
         match reordering {
             _ if !self.is_applied() => {}
             Reordering::Given => {
-                order = self.numbers("order").iter().map(|&at| (at as usize).min(len - 1)).collect()
+                order = self.numbers("order").iter().map(|&index| (index as usize).min(len - 1)).collect()
             }
             Reordering::Reversed => order.reverse(),
             Reordering::Shuffled => self.generator("order").shuffle(&mut order),
@@ -57,9 +57,10 @@ impl Args<'_> {
 }
 
 impl OperatorCall {
-    /// The frames of its results, given those of its inputs. `None` is no clip.
+    /// The number of frames in the call's results, given those of its inputs. `None` stands for what is not a clip.
     pub fn frames(&self, inputs: impl Iterator<Item = Option<usize>>) -> Result<Option<usize>> {
-        let (name, lengths) = (self.name(), Vec::from_iter(inputs.flatten()));
+        let name = self.name();
+        let lengths = Vec::from_iter(inputs.flatten());
         match (self.operator.role, &lengths[..]) {
             (OperatorRole::Rearranges(_), []) => {
                 Err(error!(Spec, "`{name}` takes a clip, but gets a single image")
@@ -69,7 +70,7 @@ impl OperatorCall {
                 Err(error!(Spec, "`{name}` draws for a whole clip").with_help("remove `per = \"frame\"`"))
             }
             (OperatorRole::Rearranges(Reordering::Given), &[len]) => {
-                self.with_constants(|args| args.ordered(len)).map(Some)
+                self.with_constants(|args| args.rearranged_len(len)).map(Some)
             }
             (_, [first, others @ ..]) if others.iter().any(|other| other != first) => {
                 Err(error!(Spec, "`{name}` joins clips frame by frame, but they have {lengths:?} frames")
@@ -80,9 +81,9 @@ impl OperatorCall {
     }
 }
 
-impl Args<'_> {
-    /// The length of what `order` makes of a clip of `len` frames.
-    fn ordered(&self, len: usize) -> Result<usize> {
+impl CallArgs<'_> {
+    /// The length of a clip of `len` frames after the parameter `order`, which is checked against it.
+    fn rearranged_len(&self, len: usize) -> Result<usize> {
         let Setting::Numbers(_, order) = self.setting("order").0 else { unreachable!("it is declared so") };
         let highest = order.iter().map(|index| index.highest() as usize).max().unwrap_or(0);
         match self.call.certainty() {

@@ -1,62 +1,68 @@
 //! How an operator is declared, and the parameters that many have.
 
-use super::{Args, Domain};
+use super::{CallArgs, Domain};
 use crate::base::element::ElementType;
 use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::plan::Chain;
 use crate::steps::Interpolation;
 
+/// The declaration of an operator: its documentation, its parameters and its part of a plan.
 pub struct Operator {
     pub name: &'static str,
     pub summary: &'static str,
-    /// Parameters that show it well on a picture of about 200 pixels, as the inside of a TOML inline table.
+    /// Parameters that show the operator well on a picture of about 200 pixels, as the inside of a TOML inline table.
     pub example: &'static str,
-    /// Includes `p`, which every operator has.
+    /// The parameters, including `p`, which every operator has.
     pub parameters: &'static [Parameter],
     pub role: OperatorRole,
-    /// What its inputs may be made of. A user's operator takes anything.
+    /// The element types that the inputs may have. A user's operator takes anything.
     pub takes: &'static [ElementType],
     /// Draws the parameters for one sample and adds the work to its chain.
-    pub lower: fn(&Args, &mut Chain) -> Result<()>,
+    pub lower: fn(&CallArgs, &mut Chain) -> Result<()>,
     /// The size of the result where it is the same for every sample, given that of the input.
-    pub size: fn(&Args, Option<Size>) -> Option<Size>,
+    pub size: fn(&CallArgs, Option<Size>) -> Option<Size>,
     /// Refuses parameters that do not go together, before the run.
-    pub check: fn(&Args) -> Result<()>,
+    pub check: fn(&CallArgs) -> Result<()>,
 }
 
+/// What an operator takes, and how the graph and the planner must treat it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OperatorRole {
     /// Takes one image.
     Plain,
     /// Takes one image that has boxes.
     NeedsBoxes,
-    /// Takes two.
+    /// Takes two images.
     Joins,
-    /// Takes one image each of `rows` rows. `per_batch` is the default of its `per`.
+    /// Takes one image from each of `rows` rows. `per_batch` says that its `per` is `batch` by default.
     Mixes {
         rows: usize,
         per_batch: bool,
     },
     /// Runs one of its `ops`.
     Chooses,
-    /// Runs all of them.
+    /// Runs all of its `ops`.
     Repeats,
+    /// Runs a user's OpenCL kernel.
     Kernel,
+    /// Runs a user's Rust operator.
     Rust,
     /// Takes a clip, and changes only the order of its frames.
     Rearranges(Reordering),
 }
 
+/// The order in which an operator puts a clip's frames.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reordering {
+    /// The order in the parameter `order`.
     Given,
     Reversed,
     Shuffled,
 }
 
-/// What an operator is unless it says otherwise.
-pub const PLAIN: Operator = Operator {
+/// The defaults for the fields that a declaration leaves out.
+pub const DEFAULTS: Operator = Operator {
     name: "",
     summary: "",
     example: "",
@@ -68,6 +74,7 @@ pub const PLAIN: Operator = Operator {
     check: |_| Ok(()),
 };
 
+/// The declaration of one parameter of an operator.
 pub struct Parameter {
     pub name: &'static str,
     pub kind: ParameterKind,
@@ -75,6 +82,7 @@ pub struct Parameter {
     pub summary: &'static str,
 }
 
+/// The values that a parameter takes.
 #[derive(Clone, Copy)]
 pub enum ParameterKind {
     /// Numbers, as many as one of `counts`, or any number of them if that is empty. A list of one may be
@@ -89,17 +97,19 @@ pub enum ParameterKind {
     Odd(usize),
     /// A colour, or this word.
     ColourOr(&'static str),
+    /// One of these words.
     Choice(&'static [&'static str]),
     Flag,
-    /// Something that the operator's role gives a meaning, in these words.
+    /// A value that is read according to the operator's role. The text describes it to users.
     Special(&'static str),
 }
 
+/// Whether a parameter must be given, and what stands in if it is not.
 #[derive(Clone, Copy)]
 pub enum Presence {
     Required,
     Optional,
-    /// In JSON, which here is valid TOML too.
+    /// The default, in JSON, which here is valid TOML too.
     Default(&'static str),
 }
 
@@ -107,10 +117,12 @@ impl ParameterKind {
     pub const COLOUR: Self = numbers(whole(0.0, 255.0), &[1, 3]);
 }
 
+/// Any number from `min` to `max`.
 pub const fn real(min: f64, max: f64) -> Domain {
     Domain { integer: false, min, max }
 }
 
+/// The whole numbers from `min` to `max`.
 pub const fn whole(min: f64, max: f64) -> Domain {
     Domain { integer: true, min, max }
 }
@@ -118,12 +130,14 @@ pub const fn whole(min: f64, max: f64) -> Domain {
 pub const LENGTH: Domain = whole(1.0, 65_535.0);
 pub const COORDINATE: Domain = real(-65_535.0, 65_535.0);
 pub const DEGREES: Domain = real(-3600.0, 3600.0);
+/// One number from 0 to 1.
 pub const SHARE: ParameterKind = one(real(0.0, 1.0));
 
 pub const fn numbers(domain: Domain, counts: &'static [usize]) -> ParameterKind {
     ParameterKind::Numbers { domain, counts }
 }
 
+/// A single number.
 pub const fn one(domain: Domain) -> ParameterKind {
     numbers(domain, &[1])
 }
@@ -136,7 +150,8 @@ pub const fn optional(name: &'static str, kind: ParameterKind, summary: &'static
     Parameter { name, kind, presence: Presence::Optional, summary }
 }
 
-pub const fn preset(
+/// A parameter with a default, which is written in JSON.
+pub const fn with_default(
     name: &'static str,
     kind: ParameterKind,
     default: &'static str,
@@ -145,37 +160,39 @@ pub const fn preset(
     Parameter { name, kind, presence: Presence::Default(default), summary }
 }
 
-pub const P: Parameter = preset("p", SHARE, "1.0", "The probability that a sample gets this operator.");
+pub const P: Parameter = with_default("p", SHARE, "1.0", "The probability that a sample gets this operator.");
 
-/// For flips: torchvision's default there is 0.5 and every other operator's is 1, so either would surprise.
+/// A `p` without a default, for flips: torchvision's default there is 0.5 and every other operator's is 1, so either
+/// would surprise.
 pub const REQUIRED_P: Parameter = Parameter { presence: Presence::Required, ..P };
 pub const SIZE: Parameter =
     required("size", numbers(LENGTH, &[1, 2]), "`[height, width]`, or one number for a square.");
 
-pub const INTERPOLATION: Parameter = preset(
+pub const INTERPOLATION: Parameter = with_default(
     "interpolation",
     ParameterKind::Choice(&Interpolation::NAMES),
     "\"bilinear\"",
     "The filter. All but `nearest` antialias.",
 );
 
-/// The filter of a warp, with torchvision's two defaults.
-pub const NEAREST: Parameter = preset(
+/// The filter of a warp that is `nearest` by default, as in torchvision.
+pub const NEAREST: Parameter = with_default(
     "interpolation",
     ParameterKind::Choice(Interpolation::NAMES.split_at(3).0),
     "\"nearest\"",
     "The filter. None antialiases.",
 );
+/// The filter of a warp that is `bilinear` by default, as in torchvision.
 pub const BILINEAR: Parameter = Parameter { presence: INTERPOLATION.presence, ..NEAREST };
 
-pub const FILL: Parameter = preset(
+pub const FILL: Parameter = with_default(
     "fill",
     ParameterKind::COLOUR,
     "0",
     "What shows where the image does not: a grey, or `[red, green, blue]`.",
 );
 
-/// For operators whose result has their `size`.
-pub fn given_size(args: &Args, _input: Option<Size>) -> Option<Size> {
+/// [`Operator::size`] for an operator whose result has the size in its parameter `size`.
+pub fn given_size(args: &CallArgs, _input: Option<Size>) -> Option<Size> {
     args.are_constant(&["size"]).then(|| args.size())
 }

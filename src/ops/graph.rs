@@ -24,7 +24,7 @@ impl WireType {
         }
     }
 
-    /// Its shape in a batch that has no sample.
+    /// The shape in a batch that has no sample.
     pub fn empty(&self) -> Shape {
         match self.element {
             ElementType::Pixel(pixel) => Shape::Image(pixel, Size::default()),
@@ -54,37 +54,40 @@ impl From<&Shape> for WireType {
 
 /// One of the source's images or tensors, or a result of a node.
 pub struct Wire {
-    /// Of each frame, if it is a clip.
+    /// The type of the value, or of each frame if the wire is a clip.
     pub form: WireType,
+    /// The length of the clip, or `None` if the wire is not one.
     pub frames: Option<usize>,
-    /// The frames of all wires before it, where what is no clip counts as one.
-    pub(super) first: usize,
-    /// The points before it at which rows are mixed.
+    /// The number of frames in all earlier wires, where a wire that is not a clip counts as one.
+    pub(super) first_frame: usize,
+    /// The phase that makes the wire: how many times rows are mixed on the way to it.
     pub phase: usize,
-    /// The nodes and views that take it.
+    /// How many nodes and views take the wire.
     pub readers: usize,
-    /// The most images whose objects it shows.
+    /// The most source images whose objects the wire can show.
     pub origins: usize,
-    /// The way to it, as `feedmill check` prints it.
+    /// The path from the source to the wire, as `feedmill check` prints it.
     pub description: String,
 }
 
 impl Wire {
-    /// Its pictures in one sample.
+    /// The number of the wire's pictures in one sample.
     pub fn len(&self) -> usize {
         self.frames.unwrap_or(1)
     }
 
-    /// A frame's number among those of all wires. What is no clip goes with every frame.
+    /// A frame's number among those of all wires. A wire that is not a clip has the same number for every frame.
     pub(super) fn frame_ref(&self, frame: usize) -> usize {
-        self.first + frame.min(self.len() - 1)
+        self.first_frame + frame.min(self.len() - 1)
     }
 
+    /// The [`Wire::frame_ref`] of each of the wire's frames.
     pub(super) fn refs(&self) -> Range<usize> {
-        self.first..self.first + self.len()
+        self.first_frame..self.first_frame + self.len()
     }
 }
 
+/// An operator call, with the indices of the wires that it takes and gives.
 pub struct Node {
     pub call: OperatorCall,
     pub inputs: Vec<usize>,
@@ -92,9 +95,10 @@ pub struct Node {
     pub phase: usize,
 }
 
+/// A pipeline's operators, and the wires between them.
 #[derive(Default)]
 pub struct Graph {
-    /// Each comes after those whose results it takes.
+    /// Each node comes after those whose results it takes.
     pub nodes: Vec<Node>,
     /// The source's images come first, and then its tensors.
     pub wires: Vec<Wire>,
@@ -103,17 +107,19 @@ pub struct Graph {
 }
 
 impl Graph {
+    /// Adds a wire for one of the source's images or tensors.
     pub fn add_source(&mut self, name: &str, form: WireType, frames: Option<usize>) {
-        let (first, description) = (self.refs(), name.into());
-        self.wires.push(Wire { form, frames, first, phase: 0, readers: 0, origins: 1, description });
+        let first_frame = self.frame_count();
+        let description = name.into();
+        self.wires.push(Wire { form, frames, first_frame, phase: 0, readers: 0, origins: 1, description });
     }
 
-    /// The frames of all wires.
-    pub(super) fn refs(&self) -> usize {
+    /// The number of frames in all wires.
+    pub(super) fn frame_count(&self) -> usize {
         self.wires.last().map_or(0, |wire| wire.refs().end)
     }
 
-    /// Adds a node whose results have these `forms`, and gives their wires.
+    /// Adds a node whose results have the types in `forms`, and gives their wires.
     pub fn add(
         &mut self,
         call: OperatorCall,
@@ -122,13 +128,13 @@ impl Graph {
         frames: Option<usize>,
         description: &str,
     ) -> Range<usize> {
-        let given = || inputs.iter().map(|&input| &self.wires[input]);
-        let phase = given().map(|wire| wire.phase).max().unwrap_or(0) + usize::from(call.rows() > 1);
+        let input_wires = || inputs.iter().map(|&input| &self.wires[input]);
+        let phase = input_wires().map(|wire| wire.phase).max().unwrap_or(0) + usize::from(call.rows() > 1);
         let origins =
-            given().map(|wire| wire.origins).fold(0, usize::saturating_add).saturating_mul(call.rows());
-        let ways: Vec<_> =
-            given().map(|wire| wire.description.chars().take(1000).collect::<String>()).collect();
-        let way = if let [way] = &ways[..] { way.clone() } else { format!("({})", ways.join("; ")) };
+            input_wires().map(|wire| wire.origins).fold(0, usize::saturating_add).saturating_mul(call.rows());
+        let paths: Vec<_> =
+            input_wires().map(|wire| wire.description.chars().take(1000).collect::<String>()).collect();
+        let path = if let [path] = &paths[..] { path.clone() } else { format!("({})", paths.join("; ")) };
         for &input in &inputs {
             self.wires[input].readers += 1;
             if self.wires[input].phase < phase {
@@ -137,14 +143,15 @@ impl Graph {
         }
         let first = self.wires.len();
         for form in forms {
-            let (first, description) = (self.refs(), format!("{way} -> {description}"));
-            self.wires.push(Wire { form, frames, first, phase, readers: 0, origins, description });
+            let first_frame = self.frame_count();
+            let description = format!("{path} -> {description}");
+            self.wires.push(Wire { form, frames, first_frame, phase, readers: 0, origins, description });
         }
         self.nodes.push(Node { call, inputs, results: first..self.wires.len(), phase });
         first..self.wires.len()
     }
 
-    /// The form of what a built-in operator makes of a wire.
+    /// The type of a built-in operator's result for the wire `input`.
     pub fn form_after(&self, call: &OperatorCall, input: usize) -> WireType {
         let input = &self.wires[input].form;
         WireType {
@@ -153,7 +160,7 @@ impl Graph {
         }
     }
 
-    /// Keeps a wire in the batch's pictures.
+    /// Keeps a wire in the batch's pictures, and gives the index of its view.
     pub fn view_of(&mut self, wire: usize) -> usize {
         self.views.iter().position(|&view| view == wire).unwrap_or_else(|| {
             self.wires[wire].readers += 1;
@@ -162,6 +169,7 @@ impl Graph {
         })
     }
 
+    /// The wire that a view keeps.
     pub fn view(&self, view: usize) -> &Wire {
         &self.wires[self.views[view]]
     }

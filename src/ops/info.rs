@@ -10,13 +10,13 @@ use super::{GROUPS, Operator, Parameter, ParameterKind, Presence};
 pub struct OperatorInfo {
     /// The value of `op` in a pipeline file.
     pub name: &'static str,
-    /// What it does.
+    /// What the operator does.
     pub summary: &'static str,
-    /// Its heading in the reference, such as `"Colour"`.
+    /// The operator's heading in the reference, such as `"Colour"`.
     pub group: &'static str,
-    /// Parameters that show it well on a picture of about 200 pixels, as the inside of a TOML inline table.
+    /// Parameters that show the operator well on a picture of about 200 pixels, as the inside of a TOML inline table.
     pub example: &'static str,
-    /// Its parameters.
+    /// The operator's parameters.
     pub parameters: Vec<ParameterInfo>,
 }
 
@@ -24,15 +24,15 @@ pub struct OperatorInfo {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct ParameterInfo {
-    /// Its key in a pipeline file.
+    /// The parameter's key in a pipeline file.
     pub name: &'static str,
-    /// What it means.
+    /// What the parameter means.
     pub summary: &'static str,
-    /// The values that it takes, in words.
+    /// The values that the parameter takes, in words.
     pub values: String,
-    /// Whether it must be given.
+    /// Whether the parameter must be given.
     pub required: bool,
-    /// What stands in where it is left out, as written in a pipeline file.
+    /// What stands in where the parameter is left out, as written in a pipeline file.
     pub default: Option<&'static str>,
 }
 

@@ -16,7 +16,7 @@ mod policies;
 mod selection;
 pub mod user;
 
-pub use args::{Args, OperatorCall, Setting};
+pub use args::{CallArgs, OperatorCall, Setting};
 pub use clips::MAX_FRAMES;
 pub use declare::{Operator, OperatorRole, Parameter, ParameterKind, Presence};
 pub use graph::{Graph, Node, WireType};
@@ -36,6 +36,7 @@ const GROUPS: [(&str, &[Operator]); 7] = [
     ("Your own", user::ALL),
 ];
 
+/// Every operator's declaration.
 pub fn registry() -> impl Iterator<Item = &'static Operator> {
     GROUPS.iter().flat_map(|(_, operators)| *operators)
 }

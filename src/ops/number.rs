@@ -31,6 +31,7 @@ impl fmt::Display for Domain {
     }
 }
 
+/// One number of a parameter: a constant, or the distribution that it is drawn from.
 #[derive(Clone, Debug)]
 pub enum NumberSetting {
     Constant(f64),
@@ -44,7 +45,7 @@ pub enum NumberSetting {
 }
 
 impl NumberSetting {
-    /// The highest value that it names. A normal draw may go beyond that.
+    /// The highest value that the setting names. A normal draw may go beyond that.
     pub fn highest(&self) -> f64 {
         match self {
             Self::Constant(value) | Self::Uniform(_, value) | Self::Normal(value, _) => *value,
@@ -53,7 +54,7 @@ impl NumberSetting {
         }
     }
 
-    /// `index` is its place in the parameter's list.
+    /// Draws the number. `index` is its place in the parameter's list.
     pub(super) fn draw(&self, domain: Domain, keys: DrawKeys, index: u64) -> f64 {
         let mut generator = keys.sample.with(index).generator();
         match *self {

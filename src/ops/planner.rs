@@ -7,11 +7,11 @@ use std::cell::RefCell;
 
 use smallvec::SmallVec;
 
-use super::{Args, FrameSelection, Graph, Node};
+use super::{CallArgs, FrameSelection, Graph, Node};
 use crate::base::error::Result;
 use crate::base::geometry::{Orientation, Size};
 use crate::base::random::{DrawKey, DrawKeys};
-use crate::plan::{Chain, Picture, PictureMeta, Plan, PlanDraft, Shape, TrackedAnnotations};
+use crate::plan::{Chain, PendingPicture, PictureMeta, Plan, PlanDraft, Shape, TrackedAnnotations};
 use crate::steps::Constant;
 
 /// What planning needs of one source image: its stored size, its orientation and its labels.
@@ -32,69 +32,72 @@ pub struct EarlierPhases<'a> {
 }
 
 impl EarlierPhases<'_> {
-    fn picture(&self, draft: &mut PlanDraft, view: usize, row: usize, frame: usize) -> Picture {
+    fn picture(&self, draft: &mut PlanDraft, view: usize, row: usize, frame: usize) -> PendingPicture {
         let (picture, meta) = (self.find)(row, view, frame);
-        Picture::carried(draft, view, picture, self.shapes[view].clone(), meta)
+        PendingPicture::carried(draft, view, picture, self.shapes[view].clone(), meta)
     }
 }
 
+/// The rectangles drawn so far for one sample, each with its key and the size of its image.
 type Rectangles = RefCell<SmallVec<[(DrawKey, Size, [i64; 4]); 2]>>;
 
 /// What an operator can see beside its own picture.
-pub(super) struct Scene<'a> {
+pub(super) struct CallContext<'a> {
     pub keys: DrawKeys,
-    /// The rectangles drawn so far for this sample, each with its key and the size of its image.
     pub rectangles: &'a Rectangles,
     /// The operator's inputs after the first.
-    pub others: &'a [Picture],
+    pub others: &'a [PendingPicture],
     /// For an operator that mixes: the batch's earlier results, the view that it mixes, and its own row.
-    meeting: Option<(&'a EarlierPhases<'a>, usize, usize)>,
+    earlier: Option<(&'a EarlierPhases<'a>, usize, usize)>,
 }
 
-impl<'a> Scene<'a> {
-    pub fn alone(rectangles: &'a Rectangles) -> Self {
+impl<'a> CallContext<'a> {
+    /// A context for reading constant parameters.
+    pub fn without_sample(rectangles: &'a Rectangles) -> Self {
         Self::with_keys(DrawKeys::new(DrawKey::new(0), DrawKey::new(0)), rectangles)
     }
 
     pub fn with_keys(keys: DrawKeys, rectangles: &'a Rectangles) -> Self {
-        Self { keys, rectangles, others: &[], meeting: None }
+        Self { keys, rectangles, others: &[], earlier: None }
     }
 }
 
-impl Args<'_> {
+impl CallArgs<'_> {
     /// Whether the operator's row is the batch's only good one.
     pub(super) fn is_alone(&self) -> bool {
-        self.scene.meeting.is_none_or(|(meeting, ..)| meeting.rows.len() == 1)
+        self.context.earlier.is_none_or(|(earlier, ..)| earlier.rows.len() == 1)
     }
 
     /// The pictures of `N` other good rows, each with its row. Rows repeat only where there are too few.
     /// Where the draws are the batch's, each row is a partner equally often.
-    pub(super) fn partners<const N: usize>(&self, draft: &mut PlanDraft) -> [(Picture, usize); N] {
-        let (meeting, view, row) = self.scene.meeting.expect("an operator that mixes begins a phase");
-        let own = meeting.rows.partition_point(|&good| good < row);
-        let others = (meeting.rows.len() as u64 - 1).max(1);
+    pub(super) fn partners<const N: usize>(&self, draft: &mut PlanDraft) -> [(PendingPicture, usize); N] {
+        let (earlier, view, row) = self.context.earlier.expect("an operator that mixes begins a phase");
+        let position = earlier.rows.partition_point(|&good| good < row);
+        let other_rows = (earlier.rows.len() as u64 - 1).max(1);
         std::array::from_fn(|number| {
-            let distance = 1 + self.keys.sample.with_name("partners").permute(number as u64 % others, others);
-            let partner = meeting.rows[(own + distance as usize) % meeting.rows.len()];
-            (meeting.picture(draft, view, partner, self.keys.frame), partner)
+            let distance = 1 + self.keys.sample.with_name("partners").permute(number as u64 % other_rows, other_rows);
+            let partner = earlier.rows[(position + distance as usize) % earlier.rows.len()];
+            (earlier.picture(draft, view, partner, self.keys.frame), partner)
         })
     }
 }
 
+/// Plans one phase of one sample.
 struct Planner<'a> {
     graph: &'a Graph,
     draft: PlanDraft,
     selection: Option<&'a FrameSelection>,
     /// The picture of each frame of each wire, from when its node has run until its only reader takes it.
-    pictures: SmallVec<[Option<Picture>; 4]>,
+    pictures: SmallVec<[Option<PendingPicture>; 4]>,
     keys: DrawKeys,
-    meeting: Option<(&'a EarlierPhases<'a>, usize)>,
+    /// In a later phase: the batch's earlier results, and the sample's row.
+    earlier: Option<(&'a EarlierPhases<'a>, usize)>,
     rectangles: Rectangles,
 }
 
 impl Graph {
-    /// Plans the first phase of a sample, from its headers and the source's `tensors` for it. A clip has an
-    /// image for each source of its selection.
+    /// Plans the first phase of a sample, from its headers and the source's `tensors` for it. A clip has
+    /// an image for each of the selection's `sources`.
     pub fn plan<'a>(
         &self,
         images: impl Iterator<Item = ImageToPlan>,
@@ -106,13 +109,13 @@ impl Graph {
         for (number, image) in images.enumerate() {
             let (wire, frame) = selection.map_or((number, 0), |selection| selection.sources[number]);
             let stored = self.wires[wire].form.empty().resized(image.stored);
-            let picture = Picture::source(&mut planner.draft, stored, image.orientation, image.labels);
+            let picture = PendingPicture::source(&mut planner.draft, stored, image.orientation, image.labels);
             planner.pictures[self.wires[wire].frame_ref(frame)] = Some(picture);
         }
         let wires = self.wires.iter().skip_while(|wire| wire.form.element.is_pixel());
         for (words, wire) in tensors.zip(wires).filter(|(_, wire)| wire.readers > 0) {
             let shape = wire.form.shape().expect("a source's tensor has a fixed length");
-            planner.pictures[wire.first] = Picture::results(
+            planner.pictures[wire.first_frame] = PendingPicture::results(
                 &mut planner.draft,
                 Constant(bytemuck::cast_slice(words).to_vec()).into(),
                 &mut [],
@@ -127,12 +130,12 @@ impl Graph {
     pub fn plan_later(
         &self,
         phase: usize,
-        meeting: &EarlierPhases,
+        earlier: &EarlierPhases,
         row: usize,
         keys: DrawKeys,
         selection: Option<&FrameSelection>,
     ) -> Result<Plan> {
-        Planner::new(self, keys, selection, Some((meeting, row))).run(phase)
+        Planner::new(self, keys, selection, Some((earlier, row))).run(phase)
     }
 
     /// The shape of every view in a batch that has no sample.
@@ -156,12 +159,12 @@ impl Graph {
                 metas[view.index] = view.meta;
             }
             if phase < self.phases() {
-                let meeting = EarlierPhases {
+                let earlier = EarlierPhases {
                     rows: &[0],
                     shapes: &shapes,
                     find: &|_, view, _| (0, metas[view].clone()),
                 };
-                views = self.plan_later(phase, &meeting, 0, keys, selection)?.views;
+                views = self.plan_later(phase, &earlier, 0, keys, selection)?.views;
             }
         }
         Ok(shapes)
@@ -173,20 +176,21 @@ impl<'a> Planner<'a> {
         graph: &'a Graph,
         keys: DrawKeys,
         selection: Option<&'a FrameSelection>,
-        meeting: Option<(&'a EarlierPhases<'a>, usize)>,
+        earlier: Option<(&'a EarlierPhases<'a>, usize)>,
     ) -> Self {
-        let pictures = (0..graph.refs()).map(|_| None).collect();
+        let pictures = (0..graph.frame_count()).map(|_| None).collect();
         Self {
             graph,
             draft: PlanDraft::default(),
             selection,
             pictures,
             keys,
-            meeting,
+            earlier,
             rectangles: Rectangles::default(),
         }
     }
 
+    /// Runs the nodes of `phase` for each frame that is needed, and ends the plan with that phase's views.
     fn run(mut self, phase: usize) -> Result<Plan> {
         let graph = self.graph;
         let selection = self.selection;
@@ -213,49 +217,53 @@ impl<'a> Planner<'a> {
         Ok(self.draft.finish(pictures.into_iter()))
     }
 
+    /// The view that keeps a wire, if any does.
     fn view(&self, wire: usize) -> Option<usize> {
         self.graph.views.iter().position(|&view| view == wire)
     }
 
-    fn read(&mut self, number: usize, frame: usize, phase: usize) -> Picture {
+    /// The picture of one frame of wire `number`, for a reader in `phase`. A sole reader takes it, and others get
+    /// copies.
+    fn read(&mut self, number: usize, frame: usize, phase: usize) -> PendingPicture {
         let wire = &self.graph.wires[number];
         if wire.phase < phase {
-            let ((meeting, row), view) =
-                self.meeting.zip(self.view(number)).expect("an earlier phase left it");
-            return meeting.picture(&mut self.draft, view, row, frame.min(wire.len() - 1));
+            let ((earlier, row), view) =
+                self.earlier.zip(self.view(number)).expect("an earlier phase left it");
+            return earlier.picture(&mut self.draft, view, row, frame.min(wire.len() - 1));
         }
-        let (frame_ref, readers) = self.selection.map_or((wire.first, wire.readers), |selection| {
-            let same = selection.refs[wire.frame_ref(frame)].same;
-            (same, selection.refs[same].readers)
+        let (frame_ref, readers) = self.selection.map_or((wire.first_frame, wire.readers), |selection| {
+            let canonical = selection.refs[wire.frame_ref(frame)].canonical;
+            (canonical, selection.refs[canonical].readers)
         });
         match &mut self.pictures[frame_ref] {
             Some(picture) if readers > 1 => {
                 picture.share(&mut self.draft);
                 picture.clone()
             }
-            held => held.take().expect("its node has run"),
+            picture => picture.take().expect("its node has run"),
         }
     }
 
+    /// Adds a node's work for the frame in `self.keys`, and stores the results.
     fn run_node(&mut self, node: &Node) -> Result<()> {
         let wires = &self.graph.wires;
         let frame = self.keys.frame;
         let mut picture = self.read(node.inputs[0], frame, node.phase);
         let mut others: Vec<_> =
             node.inputs[1..].iter().map(|&wire| self.read(wire, frame, node.phase)).collect();
-        let meeting =
-            self.meeting.zip(self.view(node.inputs[0])).map(|((meeting, row), view)| (meeting, view, row));
-        let scene = Scene { keys: self.keys, rectangles: &self.rectangles, others: &[], meeting };
+        let earlier =
+            self.earlier.zip(self.view(node.inputs[0])).map(|((earlier, row), view)| (earlier, view, row));
+        let context = CallContext { keys: self.keys, rectangles: &self.rectangles, others: &[], earlier };
         let Some(user) = &node.call.user else {
             node.call.apply(
-                &Scene { others: &others, ..scene },
+                &CallContext { others: &others, ..context },
                 &mut Chain { draft: &mut self.draft, picture: &mut picture },
             )?;
             self.pictures[wires[node.results.start].frame_ref(frame)] = Some(picture);
             return Ok(());
         };
         others.insert(0, picture);
-        let args = node.call.args(&scene);
+        let args = node.call.args(&context);
         let results =
             if args.is_applied() { user.lower(&args, &mut self.draft, &mut others)? } else { others };
         for (wire, result) in wires[node.results.clone()].iter().zip(results) {

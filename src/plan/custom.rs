@@ -45,6 +45,7 @@ pub struct OperandMut<'a> {
     pub(crate) bytes: &'a mut [u8],
 }
 
+/// The axes and strides of an image's levels, which skip each pixel's fourth byte.
 fn image_axes(shape: &Shape) -> Result<ndarray::StrideShape<ndarray::Ix3>> {
     match *shape {
         Shape::Image(PixelType::Rgb8, Size { height, width }) => {
@@ -61,37 +62,38 @@ fn tensor_axes<T: Element>(shape: &Shape) -> Result<&[usize]> {
     }
 }
 
+/// The error for an operand that is read as something that it is not.
 fn mismatch(shape: &Shape, wanted: &str) -> Error {
     let kind = if shape.element().is_pixel() { "an image" } else { "a tensor" };
     error!(Usage, "it asks for {wanted}, but has {kind} of {shape} there")
         .with_help("compare the code with the operator's `from` and `results`")
 }
 
-const FITS: &str = "the bytes were cut to this shape";
+const BYTES_MATCH_SHAPE: &str = "the bytes were cut to this shape";
 
 impl Operand<'_> {
     /// An image's levels by row, column and channel: red, green and blue.
     pub fn image(&self) -> Result<ArrayView3<'_, u8>> {
-        Ok(ArrayView3::from_shape(image_axes(self.shape)?, self.bytes).expect(FITS))
+        Ok(ArrayView3::from_shape(image_axes(self.shape)?, self.bytes).expect(BYTES_MATCH_SHAPE))
     }
 
     /// A tensor's elements.
     pub fn tensor<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
         Ok(ArrayViewD::from_shape(tensor_axes::<T>(self.shape)?, bytemuck::checked::cast_slice(self.bytes))
-            .expect(FITS))
+            .expect(BYTES_MATCH_SHAPE))
     }
 }
 
 impl OperandMut<'_> {
     /// An image's levels by row, column and channel: red, green and blue.
     pub fn image(&mut self) -> Result<ArrayViewMut3<'_, u8>> {
-        Ok(ArrayViewMut3::from_shape(image_axes(self.shape)?, self.bytes).expect(FITS))
+        Ok(ArrayViewMut3::from_shape(image_axes(self.shape)?, self.bytes).expect(BYTES_MATCH_SHAPE))
     }
 
     /// A tensor's elements.
     pub fn tensor<T: Element>(&mut self) -> Result<ArrayViewMutD<'_, T>> {
         let axes = tensor_axes::<T>(self.shape)?;
-        Ok(ArrayViewMutD::from_shape(axes, bytemuck::checked::cast_slice_mut(self.bytes)).expect(FITS))
+        Ok(ArrayViewMutD::from_shape(axes, bytemuck::checked::cast_slice_mut(self.bytes)).expect(BYTES_MATCH_SHAPE))
     }
 }
 
@@ -105,13 +107,13 @@ pub struct Scalars {
 impl Scalars {
     /// The scalar called `name`. A flag is 0 or 1.
     pub fn get(&self, name: &str) -> Result<f64> {
-        let found = self.values.iter().find(|scalar| *scalar.0 == *name).map(|scalar| scalar.1);
-        found.ok_or_else(|| {
+        let value = self.values.iter().find(|(key, _)| **key == *name).map(|&(_, value)| value);
+        value.ok_or_else(|| {
             error!(Usage, "it has no scalar `{name}`").with_help("add it to the operator's `scalars`")
         })
     }
 
-    /// For further randomness. It differs by sample, epoch and operator, and repeats with the pipeline's seed.
+    /// A seed for further randomness. It differs by sample, epoch and operator, and repeats with the pipeline's seed.
     pub fn seed(&self) -> u64 {
         self.seed
     }

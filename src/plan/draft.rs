@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Action, Picture, Plan, Shape, Slot, Step, Value, ValuePlace, View};
+use super::{Action, PendingPicture, Plan, Shape, Slot, Step, Value, ValuePlace, View};
 use crate::base::geometry::Region;
 use crate::base::pixel::DecodedRows;
 use crate::steps::{BuiltIn, Compose, Layer};
@@ -12,10 +12,11 @@ use crate::steps::{BuiltIn, Compose, Layer};
 /// A user's kernel gets each value as a sub-buffer. No device asks for a coarser alignment of those.
 const KERNEL_ALIGNMENT: usize = 4096;
 
-/// A step on the host comes after all others that can, so that a device is interrupted seldom. It takes
-/// the last wave of a round, whose number is in the upper bits.
+/// A user's Rust operator runs after all steps that can precede it, so that a device is interrupted seldom. It takes
+/// the last wave of a round. The upper bits of a wave's number count the rounds.
 const LAST_OF_ROUND: u32 = 0xffff;
 
+/// The values and steps that operators have added so far.
 #[derive(Default)]
 pub struct PlanDraft {
     values: SmallVec<[Value; 2]>,
@@ -23,8 +24,8 @@ pub struct PlanDraft {
 }
 
 impl PlanDraft {
-    /// A value that no step makes.
-    pub(super) fn given(&mut self, shape: Shape, place: ValuePlace) -> Slot {
+    /// Adds a value, without a step that makes it.
+    pub(super) fn add_value(&mut self, shape: Shape, place: ValuePlace) -> Slot {
         self.values.push(Value { shape, window: Region::default(), place });
         self.values.len() - 1
     }
@@ -42,44 +43,49 @@ impl PlanDraft {
     ) -> Slot {
         let action = action.into();
         let mut inputs = SmallVec::<[Slot; 2]>::from_slice(inputs);
-        let reads_carried = matches!(action, Action::BuiltIn(BuiltIn::Compose(_)));
-        for input in inputs.iter_mut().filter(|_| !reads_carried) {
+        let can_read_carried = matches!(action, Action::BuiltIn(BuiltIn::Compose(_)));
+        for input in inputs.iter_mut().filter(|_| !can_read_carried) {
             if matches!(self.values[*input].place, ValuePlace::Carried { .. }) {
                 *input = self.copy(*input);
             }
         }
-        let after =
-            inputs.iter().filter_map(|&input| self.maker(input)).map(|step| step.wave + 1).max().unwrap_or(0);
-        let wave = if matches!(action, Action::Host(_)) { after | LAST_OF_ROUND } else { after };
+        let first_wave =
+            inputs.iter().filter_map(|&input| self.producer(input)).map(|step| step.wave + 1).max().unwrap_or(0);
+        let wave = if matches!(action, Action::Host(_)) { first_wave | LAST_OF_ROUND } else { first_wave };
         let first = self.values.len();
-        shapes.into_iter().for_each(|shape| _ = self.given(shape, ValuePlace::Arena(0)));
+        for shape in shapes {
+            self.add_value(shape, ValuePlace::Arena(0));
+        }
         self.steps.push(Step { action, inputs, outputs: first..self.values.len(), wave });
         first
     }
 
-    fn maker(&self, slot: Slot) -> Option<&Step> {
+    /// The step that writes a value.
+    fn producer(&self, slot: Slot) -> Option<&Step> {
         self.steps.iter().rfind(|step| step.outputs.contains(&slot))
     }
 
+    /// Adds a step that copies a value, and gives the copy's slot.
     fn copy(&mut self, slot: Slot) -> Slot {
         let shape = self.shape(slot).clone();
         self.push(Compose { fill: 0, layers: vec![Layer::whole(shape.size())] }, &[slot], [shape])
     }
 
     /// Ends the plan with these pictures, each given with its index among the graph's views and its frame.
-    pub fn finish(mut self, pictures: impl Iterator<Item = ((usize, usize), Picture)>) -> Plan {
-        let settled = pictures.map(|(index, mut picture)| (index, picture.settle(&mut self), picture.meta));
-        let settled: SmallVec<[_; 2]> = settled.collect();
-        let (slots, mut views) =
-            (settled.iter().map(|view| view.1).collect::<SmallVec<[_; 2]>>(), SmallVec::new());
-        for (at, ((index, frame), mut slot, meta)) in settled.into_iter().enumerate() {
+    pub fn finish(mut self, pictures: impl Iterator<Item = ((usize, usize), PendingPicture)>) -> Plan {
+        let flushed = pictures.map(|(index, mut picture)| (index, picture.flush(&mut self), picture.meta));
+        let flushed: SmallVec<[_; 2]> = flushed.collect();
+        let slots: SmallVec<[_; 2]> = flushed.iter().map(|(_, slot, _)| *slot).collect();
+        let mut views = SmallVec::new();
+        for (number, ((index, frame), mut slot, meta)) in flushed.into_iter().enumerate() {
             let is_shared =
-                self.steps.iter().any(|step| step.inputs.contains(&slot)) || slots[at + 1..].contains(&slot);
-            if is_shared || self.maker(slot).is_none_or(|step| step.action.is_users()) {
+                self.steps.iter().any(|step| step.inputs.contains(&slot)) || slots[number + 1..].contains(&slot);
+            if is_shared || self.producer(slot).is_none_or(|step| step.action.is_users()) {
                 slot = self.copy(slot);
             }
             let value = &mut self.values[slot];
-            (value.window, value.place) = (Region::whole(value.shape.size()), ValuePlace::View(at));
+            value.window = Region::whole(value.shape.size());
+            value.place = ValuePlace::View(number);
             views.push(View { index, frame, shape: value.shape.clone(), meta });
         }
         self.trim();
@@ -89,17 +95,17 @@ impl PlanDraft {
         if plan.has_kernel() {
             plan.alignment = KERNEL_ALIGNMENT;
         }
-        lay_out(&mut plan);
+        lay_out_arena(&mut plan);
         plan
     }
 
     /// Pulls the windows back from the views to the sources, and drops what no view depends on.
     fn trim(&mut self) {
         let Self { values, steps } = self;
-        for at in (0..steps.len()).rev() {
-            let step = &mut steps[at];
+        for index in (0..steps.len()).rev() {
+            let step = &mut steps[index];
             if values[step.outputs.clone()].iter().all(|value| value.window.is_empty()) {
-                steps.remove(at);
+                steps.remove(index);
                 continue;
             }
             let window = values[step.outputs.start].window;
@@ -135,9 +141,9 @@ impl PlanDraft {
     }
 }
 
-/// Places the values in the arena. One takes another's room once the wave that last read that is over.
-/// A step's results lie one after another.
-fn lay_out(Plan { values, steps, arena, alignment, .. }: &mut Plan) {
+/// Places the values in the arena. A value's memory is reused once the last wave that reads it is over. A step's
+/// results lie one after another.
+fn lay_out_arena(Plan { values, steps, arena, alignment, .. }: &mut Plan) {
     let bytes = |value: &Value| {
         let slack = match value.shape {
             Shape::Image(pixel, _) => DecodedRows::slack(value.window.x.len()) * pixel.bytes(),
@@ -145,8 +151,8 @@ fn lay_out(Plan { values, steps, arena, alignment, .. }: &mut Plan) {
         };
         (value.stored_bytes() + slack).next_multiple_of(*alignment)
     };
-    // Each piece of the arena, with the last wave that uses it.
-    let mut pieces: SmallVec<[(Range<usize>, u32); 8]> = smallvec![];
+    // Each block of the arena, with the last wave that uses it.
+    let mut blocks: SmallVec<[(Range<usize>, u32); 8]> = smallvec![];
     for step in steps.iter() {
         if !matches!(values[step.outputs.start].place, ValuePlace::Arena(_)) {
             continue;
@@ -154,15 +160,15 @@ fn lay_out(Plan { values, steps, arena, alignment, .. }: &mut Plan) {
         let len: usize = values[step.outputs.clone()].iter().map(bytes).sum();
         let readers =
             steps.iter().filter(|reader| reader.inputs.iter().any(|input| step.outputs.contains(input)));
-        let until = readers.map(|reader| reader.wave).fold(step.wave, u32::max);
-        let free = pieces.iter_mut().filter(|(piece, until)| *until < step.wave && piece.len() >= len);
-        let mut start = match free.min_by_key(|(piece, _)| piece.len()) {
-            Some(piece) => {
-                piece.1 = until;
-                piece.0.start
+        let last_wave = readers.map(|reader| reader.wave).fold(step.wave, u32::max);
+        let free = blocks.iter_mut().filter(|(block, used_until)| *used_until < step.wave && block.len() >= len);
+        let mut start = match free.min_by_key(|(block, _)| block.len()) {
+            Some((block, used_until)) => {
+                *used_until = last_wave;
+                block.start
             }
             None => {
-                pieces.push((*arena..*arena + len, until));
+                blocks.push((*arena..*arena + len, last_wave));
                 std::mem::replace(arena, *arena + len)
             }
         };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::inverse::{InverseMap, Move};
+use super::inverse::{InverseMap, GeometryChange};
 use crate::base::geometry::{Region, Size, Span};
 use crate::data::annotations::{Annotations, Object};
 
@@ -10,20 +10,24 @@ use crate::data::annotations::{Annotations, Object};
 #[derive(Clone, Debug)]
 pub struct TrackedAnnotations {
     pub annotations: Arc<Annotations>,
+    /// The map from the picture back to this image, for its masks.
     pub inverse: InverseMap,
-    /// Whether it gives its pixels their classes. Of two that are blended, the stronger does.
+    /// Whether this image's mask gives the pixels their classes. Of two blended images, the stronger one does.
     pub gives_classes: bool,
-    /// Those that are still in the picture.
+    /// The objects that are still in the picture.
     pub objects: Vec<TrackedObject>,
 }
 
+/// An annotated object, in the coordinates of the picture.
 #[derive(Clone, Debug)]
 pub struct TrackedObject {
-    /// Its place in the annotations.
+    /// The index among the annotations' objects.
     pub index: usize,
+    /// The box, as left, top, right and bottom.
     pub bounds: [f64; 4],
     /// The share of its box that no edge has cut off and no other picture hides.
     pub visibility: f64,
+    /// Each keypoint's x, y and visibility flag. One that does not show is all zeros.
     pub keypoints: Vec<[f64; 3]>,
 }
 
@@ -41,7 +45,7 @@ fn area([left, top, right, bottom]: [f64; 4]) -> f64 {
     (right - left).max(0.0) * (bottom - top).max(0.0)
 }
 
-/// A box that only touches an edge must not live on as a sliver.
+/// `share`, or 0 if it is only a rounding error: a box that only touches an edge must not survive as a sliver.
 fn beyond_rounding(share: f64) -> f64 {
     if share > ROUNDING { share } else { 0.0 }
 }
@@ -50,60 +54,63 @@ fn clip([left, top, right, bottom]: [f64; 4], Region { x, y }: Region) -> [f64; 
     [left.max(x.start as f64), top.max(y.start as f64), right.min(x.end as f64), bottom.min(y.end as f64)]
 }
 
-fn holds(Region { x, y }: Region, point: [f64; 2]) -> bool {
+fn contains(Region { x, y }: Region, point: [f64; 2]) -> bool {
     (x.start as f64..x.end as f64).contains(&point[0]) && (y.start as f64..y.end as f64).contains(&point[1])
 }
 
 /// The nearest keypoint within a region that is not empty.
-fn moved_into(region: Region, [x, y, visibility]: [f64; 3]) -> [f64; 3] {
-    let within = |at: f64, span: Span| at.clamp(span.start as f64, span.end as f64 - EDGE_MARGIN);
+fn clamp_into(region: Region, [x, y, visibility]: [f64; 3]) -> [f64; 3] {
+    let within = |position: f64, span: Span| position.clamp(span.start as f64, span.end as f64 - EDGE_MARGIN);
     [within(x, region.x), within(y, region.y), visibility]
 }
 
 impl TrackedObject {
-    /// Whether at least this share of it shows, and its shorter side has at least this length.
+    /// Whether at least the share `visibility` of the box shows, and its shorter side is at least `size`.
     pub fn reaches(&self, visibility: f64, size: f64) -> bool {
         let [left, top, right, bottom] = self.bounds;
         self.visibility + ROUNDING >= visibility && (right - left).min(bottom - top) + ROUNDING >= size
     }
 
-    /// The share of the union of its box and `region` that both cover.
-    pub fn overlap(&self, region: Region) -> f64 {
-        let both = area(clip(self.bounds, region));
-        both / (area(self.bounds) + region.size().area() as f64 - both)
+    /// The intersection over union of the box and `region`.
+    pub fn iou(&self, region: Region) -> f64 {
+        let intersection = area(clip(self.bounds, region));
+        intersection / (area(self.bounds) + region.size().area() as f64 - intersection)
     }
 }
 
 /// What one operator does to the points of a picture.
-pub(super) struct Motion<'a> {
+pub(super) struct PointMap<'a> {
     pub point: &'a dyn Fn([f64; 2]) -> [f64; 2],
-    /// What keypoints move by on top of that.
-    pub nudge: [f64; 2],
+    /// A further shift for keypoints only, which is added after `point`.
+    pub keypoint_shift: [f64; 2],
+    /// Whether straight lines become curves, so that a box's corners do not bound it.
     pub bends_lines: bool,
+    /// Whether left and right are swapped, so that paired keypoints swap too.
     pub mirrors: bool,
     /// The part of the result that shows the input.
-    pub shown: Region,
+    pub visible: Region,
 }
 
-impl Motion<'_> {
-    /// A keypoint stays visible as long as its pixel shows, even where its coordinates land just outside: at
-    /// -0.5 after a flip of W - 0.5, or at W after a half turn of 0.
+impl PointMap<'_> {
+    /// Moves a keypoint. It stays visible as long as its pixel shows, even where its coordinates land just outside:
+    /// at -0.5 after a flip of W - 0.5, or at W after a half turn of 0.
     fn keypoint(&self, [x, y, visibility]: [f64; 3]) -> [f64; 3] {
-        if visibility == 0.0 || !holds(self.shown, (self.point)([x + INTO_PIXEL, y + INTO_PIXEL])) {
+        if visibility == 0.0 || !contains(self.visible, (self.point)([x + INTO_PIXEL, y + INTO_PIXEL])) {
             return [0.0; 3];
         }
         let [x, y] = (self.point)([x, y]);
-        moved_into(self.shown, [x + self.nudge[0], y + self.nudge[1], visibility])
+        clamp_into(self.visible, [x + self.keypoint_shift[0], y + self.keypoint_shift[1], visibility])
     }
 }
 
 impl TrackedAnnotations {
+    /// Starts to track the annotations of an upright image of `size`. Boxes that lie outside it are dropped.
     pub fn new(annotations: Annotations, size: Size) -> Self {
         let whole = Region::whole(size);
         // Labelling tools put a point that is dragged to the far edge at exactly the width or the height.
         let keypoint = |&[x, y, visibility]: &[f64; 3]| {
             let is_inside = (0.0..=size.width as f64).contains(&x) && (0.0..=size.height as f64).contains(&y);
-            if visibility != 0.0 && is_inside { moved_into(whole, [x, y, visibility]) } else { [0.0; 3] }
+            if visibility != 0.0 && is_inside { clamp_into(whole, [x, y, visibility]) } else { [0.0; 3] }
         };
         let track = |(index, object): (usize, &Object)| {
             let bounds = clip(object.bounds, whole);
@@ -123,27 +130,28 @@ impl TrackedAnnotations {
         }
     }
 
-    /// As in torchvision, a box becomes the smallest around its image, and is clipped after each move.
-    pub(super) fn follow(&mut self, motion: &Motion, back: Move) {
-        self.inverse.0.push(back);
-        let parts = if motion.bends_lines { 16 } else { 1 };
+    /// Moves the labels through one operator. As in torchvision, a box becomes the smallest one around its mapped
+    /// outline, and is clipped after each move.
+    pub(super) fn follow(&mut self, point_map: &PointMap, change: GeometryChange) {
+        self.inverse.0.push(change);
+        let segments = if point_map.bends_lines { 16 } else { 1 };
         for object in &mut self.objects {
             let [left, top, right, bottom] = object.bounds;
-            let outline = (0..=parts).flat_map(|part| {
-                let share = f64::from(part) / f64::from(parts);
+            let outline = (0..=segments).flat_map(|segment| {
+                let share = f64::from(segment) / f64::from(segments);
                 let (x, y) = (left + (right - left) * share, top + (bottom - top) * share);
                 [[x, top], [x, bottom], [left, y], [right, y]]
             });
-            let around = |[left, top, right, bottom]: [f64; 4], [x, y]: [f64; 2]| {
+            let enclose = |[left, top, right, bottom]: [f64; 4], [x, y]: [f64; 2]| {
                 [left.min(x), top.min(y), right.max(x), bottom.max(y)]
             };
-            let moved = outline.map(motion.point).fold([f64::MAX, f64::MAX, f64::MIN, f64::MIN], around);
-            object.bounds = clip(moved, motion.shown);
+            let moved = outline.map(point_map.point).fold([f64::MAX, f64::MAX, f64::MIN, f64::MIN], enclose);
+            object.bounds = clip(moved, point_map.visible);
             object.visibility *= beyond_rounding(area(object.bounds) / area(moved));
             for point in &mut object.keypoints {
-                *point = motion.keypoint(*point);
+                *point = point_map.keypoint(*point);
             }
-            if motion.mirrors {
+            if point_map.mirrors {
                 let partners = self.annotations.objects[object.index].mirrored.iter();
                 object.keypoints = partners.map(|&partner| object.keypoints[partner]).collect();
             }
@@ -151,25 +159,28 @@ impl TrackedAnnotations {
         self.objects.retain(|object| object.visibility > 0.0);
     }
 
-    /// An object that two branches of one sample show in the same place counts once.
-    pub(super) fn leave_out_those_of(&mut self, other: &Self) {
+    /// Drops the objects that `other` has too: one that two branches of a sample show in the same place counts once.
+    pub(super) fn remove_duplicates_of(&mut self, other: &Self) {
         let is_same = |a: &TrackedObject, b: &TrackedObject| {
             a.index == b.index && a.bounds.iter().zip(b.bounds).all(|(a, b)| (a - b).abs() <= ROUNDING)
         };
         if Arc::ptr_eq(&self.annotations, &other.annotations) {
-            self.objects.retain(|own| !other.objects.iter().any(|theirs| is_same(own, theirs)));
+            self.objects.retain(|object| !other.objects.iter().any(|other| is_same(object, other)));
         }
     }
 
-    /// Lays another picture over `region`.
+    /// Records that another picture was laid over `region`, and hides the labels there.
     pub(super) fn hide(&mut self, region: Region) {
-        self.inverse.0.push(Move::Hidden(region));
+        self.inverse.0.push(GeometryChange::Hidden(region));
         for object in &mut self.objects {
             object.visibility *=
                 beyond_rounding(1.0 - area(clip(object.bounds, region)) / area(object.bounds));
         }
         self.objects.retain(|object| object.visibility > 0.0);
-        let points = self.objects.iter_mut().flat_map(|object| &mut object.keypoints);
-        points.filter(|point| holds(region, [point[0], point[1]])).for_each(|point| *point = [0.0; 3]);
+        for point in self.objects.iter_mut().flat_map(|object| &mut object.keypoints) {
+            if contains(region, [point[0], point[1]]) {
+                *point = [0.0; 3];
+            }
+        }
     }
 }

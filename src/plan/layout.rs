@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use super::{Shape, View};
 
+/// The order and the byte ranges of a batch's pictures within their one buffer.
 pub struct BatchLayout {
     rows: usize,
-    /// Of each view's pictures.
+    /// For each view, the shape of its pictures.
     pub shapes: Vec<Shape>,
-    /// For each view, the pictures in one row.
+    /// For each view, the number of pictures in one row.
     pub frames: Vec<usize>,
 }
 
@@ -18,7 +19,7 @@ impl BatchLayout {
         Self { rows, shapes, frames }
     }
 
-    /// The pictures of the views before this one.
+    /// The number of pictures in all views before `view`.
     pub fn before(&self, view: usize) -> usize {
         self.frames[..view].iter().sum::<usize>() * self.rows
     }

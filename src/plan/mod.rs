@@ -1,4 +1,4 @@
-//! Plans: what happens to one sample, as plain numbers that are settled before a pixel is decoded.
+//! Plans: what happens to one sample, as plain numbers that are fixed before a pixel is decoded.
 
 mod chain;
 pub mod custom;
@@ -17,7 +17,7 @@ pub use draft::PlanDraft;
 pub use inverse::InverseMap;
 pub use labels::{TrackedAnnotations, TrackedObject};
 pub use layout::BatchLayout;
-pub use picture::{Picture, PictureMeta};
+pub use picture::{PendingPicture, PictureMeta};
 pub use step::{Action, HostCall, KernelCall, Step};
 pub use value::{Shape, Slot, Value, ValuePlace};
 
@@ -26,18 +26,18 @@ use crate::base::geometry::Region;
 /// One of the results that a plan leaves in the batch's pictures.
 #[derive(Clone)]
 pub struct View {
-    /// Its place among the graph's views.
+    /// The index among the graph's views.
     pub index: usize,
-    /// Its place in a clip.
+    /// The frame's index within its clip.
     pub frame: usize,
     pub shape: Shape,
     pub meta: PictureMeta,
 }
 
-/// Everything that happens to one sample between two points at which rows meet.
+/// Everything that happens to one sample in one phase. A phase ends where an operator mixes rows.
 pub struct Plan {
     pub values: SmallVec<[Value; 2]>,
-    /// In the order of their waves.
+    /// The steps, in the order of their waves.
     pub steps: SmallVec<[Step; 1]>,
     pub views: SmallVec<[View; 1]>,
     /// The bytes of memory for the values between steps.
@@ -47,14 +47,14 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The sample's images that are needed, each with the part of it that is, as it is stored. An
-    /// image's number is also its slot.
+    /// The source images that are needed, each with the region to decode, in its stored orientation. An image's
+    /// number is also its slot.
     pub fn regions(&self) -> impl Iterator<Item = (Slot, Region)> {
         let sources = self.values.iter().enumerate().filter(|(_, value)| value.place == ValuePlace::Source);
         sources.map(|(slot, value)| (slot, value.window))
     }
 
-    /// Whether only a device can run it.
+    /// Whether the plan has a user's kernel, so that only a device can run it.
     pub fn has_kernel(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.action, Action::Kernel(_)))
     }

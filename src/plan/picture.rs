@@ -1,7 +1,8 @@
-//! A result between two operators: a value, and the work on it that may yet merge with the next.
+//! A picture between two operators: a value of the plan, and pending work that may yet merge with the next
+//! operator's.
 
-use super::inverse::Move;
-use super::labels::Motion;
+use super::inverse::GeometryChange;
+use super::labels::PointMap;
 use super::{Action, PlanDraft, Shape, Slot, TrackedAnnotations, ValuePlace};
 use crate::base::geometry::{Orientation, Region, Size};
 use crate::base::matrix::Matrix;
@@ -13,6 +14,7 @@ use crate::steps::{BuiltIn, PointOp, PointOps, Resample};
 pub struct PictureMeta {
     /// Maps the upright source to the picture.
     pub transform: Matrix,
+    /// The annotations of each source image that shows in the picture.
     pub labels: Vec<TrackedAnnotations>,
     /// The rows whose samples are mixed in, each with its share. The rest is the row's own.
     pub mixed: Vec<(usize, f64)>,
@@ -25,42 +27,50 @@ impl Default for PictureMeta {
 }
 
 impl PictureMeta {
-    /// Follows `coordinate / ratio + offset`, which lands in `shown`.
-    pub(super) fn scale(&mut self, ratio: [f64; 2], offset: [f64; 2], shown: Region) {
+    /// Moves the transform and the labels by `coordinate / ratio + offset`. The input lands in `visible`.
+    pub(super) fn scale(&mut self, ratio: [f64; 2], offset: [f64; 2], visible: Region) {
         let factor = ratio.map(f64::recip);
         let forward = matrix::scaling(factor, offset);
         self.transform = matrix::product(&forward, &self.transform);
-        let motion = Motion {
+        let point_map = PointMap {
             point: &|point| matrix::apply(&forward, point),
             // torchvision flips a keypoint as the index of a pixel, but scales it as a position.
-            nudge: factor.map(|factor| if factor < 0.0 { -1.0 } else { 0.0 }),
+            keypoint_shift: factor.map(|factor| if factor < 0.0 { -1.0 } else { 0.0 }),
             bends_lines: false,
             mirrors: factor[0] * factor[1] < 0.0,
-            shown,
+            visible,
         };
-        self.labels.iter_mut().for_each(|labels| labels.follow(&motion, Move::Axes { ratio, offset, shown }));
+        for labels in &mut self.labels {
+            labels.follow(&point_map, GeometryChange::Axes { ratio, offset, visible });
+        }
     }
 
+    /// Moves the transform and the labels as a resize does.
     pub(super) fn stretch(&mut self, from: Size, to: Size) {
         let ratio = [from.width as f64 / to.width as f64, from.height as f64 / to.height as f64];
         self.scale(ratio, [0.0; 2], Region::whole(to));
     }
 }
 
+/// A value of the plan, with work on it that is not yet a step: first a resampling, and then point operations.
 #[derive(Clone)]
-pub struct Picture {
+pub struct PendingPicture {
+    /// The value that the pending work starts from.
     base: Slot,
-    /// What comes first, and whether it has used its one scaling.
+    /// The pending resampling, and whether it has used its one scaling.
     resample: Option<(Resample, bool)>,
-    /// What comes after that, and the table for a [`PointOp::Measured`] among it.
+    /// The pending point operations.
     pub(super) point_ops: Vec<PointOp>,
+    /// The lookup table for a [`PointOp::Measured`] among `point_ops`.
     pub(super) table: Option<Slot>,
+    /// The shape after the pending work.
     pub(super) shape: Shape,
     pub meta: PictureMeta,
 }
 
-impl Picture {
-    pub(super) fn of(draft: &PlanDraft, base: Slot, meta: PictureMeta) -> Self {
+impl PendingPicture {
+    /// The value `base`, with no work pending.
+    pub(super) fn from_value(draft: &PlanDraft, base: Slot, meta: PictureMeta) -> Self {
         Self {
             base,
             resample: None,
@@ -80,12 +90,16 @@ impl Picture {
     ) -> Self {
         let mut resample = Resample::copy_of(stored.size(), orientation.transpose);
         let axes = resample.upright().into_iter().zip([orientation.flip_x, orientation.flip_y]);
-        axes.filter(|(_, is_flipped)| *is_flipped).for_each(|(axis, _)| axis.flip());
-        let base = draft.given(stored.clone(), ValuePlace::Source);
+        for (axis, is_flipped) in axes {
+            if is_flipped {
+                axis.flip();
+            }
+        }
+        let base = draft.add_value(stored.clone(), ValuePlace::Source);
         Self {
             resample: Some((resample, false)),
             shape: stored.resized(resample.output_size()),
-            ..Self::of(
+            ..Self::from_value(
                 draft,
                 base,
                 PictureMeta { labels: labels.into_iter().collect(), ..PictureMeta::default() },
@@ -93,7 +107,7 @@ impl Picture {
         }
     }
 
-    /// What an earlier plan left in the batch's pictures.
+    /// A picture that an earlier phase left in the batch's pictures.
     pub fn carried(
         draft: &mut PlanDraft,
         view: usize,
@@ -101,8 +115,8 @@ impl Picture {
         shape: Shape,
         meta: PictureMeta,
     ) -> Self {
-        let base = draft.given(shape, ValuePlace::Carried { view, picture });
-        Self::of(draft, base, meta)
+        let base = draft.add_value(shape, ValuePlace::Carried { view, picture });
+        Self::from_value(draft, base, meta)
     }
 
     /// The results of a user's operator, or a constant. They keep the first input's labels, as a resize would.
@@ -112,7 +126,7 @@ impl Picture {
         inputs: &mut [Self],
         shapes: Vec<Shape>,
     ) -> Vec<Self> {
-        let slots: Vec<_> = inputs.iter_mut().map(|input| input.settle(draft)).collect();
+        let slots: Vec<_> = inputs.iter_mut().map(|input| input.flush(draft)).collect();
         let first = draft.push(action, &slots, shapes.clone());
         let meta = |shape: &Shape| match (inputs.first(), shape) {
             (Some(Self { shape: Shape::Image(_, from), meta, .. }), Shape::Image(_, to)) => {
@@ -122,7 +136,7 @@ impl Picture {
             }
             _ => PictureMeta::default(),
         };
-        (first..).zip(&shapes).map(|(slot, shape)| Self::of(draft, slot, meta(shape))).collect()
+        (first..).zip(&shapes).map(|(slot, shape)| Self::from_value(draft, slot, meta(shape))).collect()
     }
 
     pub fn shape(&self) -> &Shape {
@@ -133,18 +147,18 @@ impl Picture {
         self.shape.size()
     }
 
-    /// Prepares for several readers, which would each repeat the work that is pending.
+    /// Prepares for several readers, by flushing pending work that each would otherwise repeat.
     pub fn share(&mut self, draft: &mut PlanDraft) {
         if !self.point_ops.is_empty() || self.resample.is_some_and(|(_, scaled)| scaled) {
-            self.settle(draft);
+            self.flush(draft);
         }
     }
 
-    /// The resampling that a crop, a flip or, if it `scales`, a resize can join.
+    /// The pending resampling, which a crop, a flip or, if `scales` is set, a resize can join.
     pub(super) fn resample(&mut self, draft: &mut PlanDraft, scales: bool) -> &mut Resample {
         // Two scalings are never fused: the result would differ from doing one after the other.
         if !self.point_ops.is_empty() || (scales && self.resample.is_some_and(|(_, scaled)| scaled)) {
-            self.settle(draft);
+            self.flush(draft);
         }
         let (resample, scaled) =
             self.resample.get_or_insert_with(|| (Resample::copy_of(self.shape.size(), false), false));
@@ -152,8 +166,8 @@ impl Picture {
         resample
     }
 
-    /// Turns the pending work into steps, and gives their result.
-    pub(super) fn settle(&mut self, draft: &mut PlanDraft) -> Slot {
+    /// Turns the pending work into steps, and gives the slot of their result.
+    pub(super) fn flush(&mut self, draft: &mut PlanDraft) -> Slot {
         if let Some((resample, _)) = self.resample.take() {
             self.base = draft.push(resample, &[self.base], [self.shape.clone()]);
         }
@@ -165,9 +179,9 @@ impl Picture {
         self.base
     }
 
-    /// Follows it with a step that reads only it.
-    pub(super) fn then(&mut self, draft: &mut PlanDraft, step: BuiltIn, size: Size) {
-        let input = self.settle(draft);
+    /// Adds a step that reads only this picture, and whose result has `size`.
+    pub(super) fn add_step(&mut self, draft: &mut PlanDraft, step: BuiltIn, size: Size) {
+        let input = self.flush(draft);
         self.shape = self.shape.resized(size);
         self.base = draft.push(step, &[input], [self.shape.clone()]);
     }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::Slot;
 use super::custom::{CustomOperator, Scalars};
-use crate::steps::{BuiltIn, Resample, Slots};
+use crate::steps::{BuiltIn, Resample, InputSlots};
 
+/// One operation of a plan.
 pub struct Step {
     pub action: Action,
-    pub inputs: Slots,
-    /// One, but for a user's operator.
+    pub inputs: InputSlots,
+    /// The slots of the results. Only a user's operator may have more than one.
     pub outputs: Range<Slot>,
     /// Steps of one wave read only what earlier waves wrote, so a device runs them side by side.
     pub wave: u32,
@@ -22,6 +23,7 @@ impl Step {
     }
 }
 
+/// What a step runs.
 pub enum Action {
     BuiltIn(BuiltIn),
     Host(HostCall),
@@ -37,13 +39,15 @@ pub struct HostCall {
 
 /// A launch of a user's kernel.
 pub struct KernelCall {
-    /// Its place among the graph's kernels.
+    /// The index among the graph's kernels.
     pub kernel: usize,
-    /// The bits of each.
+    /// Each scalar argument, as its 32 bits.
     pub scalars: Vec<u32>,
+    /// The global work size, rounded up to whole work-groups.
     pub global: [usize; 3],
+    /// The work-group size, or `None` where the driver chooses.
     pub local: Option<[usize; 3]>,
-    /// The axes of those that the user gave.
+    /// How many axes of `global` and `local` the user gave.
     pub axes: usize,
 }
 
@@ -55,6 +59,7 @@ impl KernelCall {
 }
 
 impl Action {
+    /// Whether the action is a user's kernel or Rust operator.
     pub fn is_users(&self) -> bool {
         !matches!(self, Self::BuiltIn(_))
     }

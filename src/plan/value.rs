@@ -1,4 +1,4 @@
-//! What steps read and write.
+//! The values that a plan's steps read and write: their shapes, and their places in memory.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use crate::base::pixel::PixelType;
 /// An index into a plan's values.
 pub type Slot = usize;
 
+/// The element type and the dimensions of a picture or a tensor.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shape {
     Image(PixelType, Size),
@@ -18,7 +19,7 @@ pub enum Shape {
     Tensor(DType, Arc<[usize]>),
 }
 
-/// A tensor is stored as one row of words of this many bytes, which steps copy as they do 8-bit pixels.
+/// A tensor is stored as one line of words of this many bytes, which steps copy as they do 8-bit pixels.
 const WORD: usize = 4;
 
 impl Shape {
@@ -37,12 +38,12 @@ impl Shape {
         }
     }
 
-    /// A picture of the same pixels with another size. A tensor stays as it is.
+    /// The shape with the same pixel type and another size. A tensor's shape stays as it is.
     pub fn resized(&self, size: Size) -> Self {
         if let Self::Image(pixel, _) = self { Self::Image(*pixel, size) } else { self.clone() }
     }
 
-    /// The bytes of its elements.
+    /// The bytes of the elements, without padding.
     pub fn bytes(&self) -> usize {
         match self {
             Self::Image(pixel, size) => pixel.bytes() * size.area(),
@@ -50,7 +51,7 @@ impl Shape {
         }
     }
 
-    /// The bytes that it takes in memory, where a tensor fills whole words.
+    /// The bytes taken in memory, where a tensor fills whole words.
     pub fn stored_bytes(&self) -> usize {
         self.bytes().next_multiple_of(WORD)
     }
@@ -65,33 +66,36 @@ impl fmt::Display for Shape {
     }
 }
 
+/// A picture or a tensor within a plan: a source image, a step's result or an earlier phase's view.
 #[derive(Clone, Debug)]
 pub struct Value {
     pub shape: Shape,
-    /// The part that is needed. Only this is made and stored, row after row.
+    /// The part that is needed. Only this is made and stored, line after line.
     pub window: Region,
     pub place: ValuePlace,
 }
 
 impl Value {
-    /// The bytes that its window takes in memory.
+    /// The bytes that the window takes in memory.
     pub fn stored_bytes(&self) -> usize {
         self.shape.resized(self.window.size()).stored_bytes()
     }
 }
 
+/// Where a value's bytes are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ValuePlace {
+    /// No view depends on the value, so it is not made.
     Unused,
-    /// It comes from a decoder. Only resamplings read it, as its rows arrive.
+    /// The value comes from a decoder. Only resamplings read it, as its lines arrive.
     Source,
-    /// An earlier plan left it, whole, in the batch's pictures. Only compositions read it.
+    /// An earlier phase left the value, whole, in the batch's pictures. Only compositions read it.
     Carried {
         view: usize,
         picture: usize,
     },
     /// At this offset in bytes within the plan's arena.
     Arena(usize),
-    /// It is this one of the plan's views. No step reads it, and no user's operator writes it.
+    /// The value is the plan's view with this index. No step reads it, and no user's operator writes it.
     View(usize),
 }

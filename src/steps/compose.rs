@@ -4,13 +4,13 @@ use bytemuck::{Pod, Zeroable};
 
 use super::encode::{Arguments, DeviceWindow, Encoder, Windows};
 use super::pixels::{join, split};
-use super::{BuiltInStep, Slots, StepInput, StepTarget};
+use super::{BuiltInStep, InputSlots, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size, Span};
 use crate::base::pixel::Rgb8;
 use crate::base::simd::vectorised;
 use crate::runtime::host::BumpAllocator;
 
-/// Has one input for each layer.
+/// Lays its inputs over a plain colour, in order. It has one input for each layer.
 #[derive(Clone, Debug)]
 pub struct Compose {
     /// What lies beneath the first layer.
@@ -18,13 +18,14 @@ pub struct Compose {
     pub layers: Vec<Layer>,
 }
 
+/// Where one input of a [`Compose`] goes, and how opaque it is.
 #[derive(Clone, Copy, Debug)]
 pub struct Layer {
-    /// The part of the result that it covers.
+    /// The part of the result that the layer covers.
     pub covers: Region,
-    /// Where its input's top left corner lies in the result, as x and y.
+    /// Where the input's top left corner lies in the result, as x and y.
     pub corner: [i64; 2],
-    /// A level becomes `beneath + ((own - beneath) * weight + half) / OPAQUE`, rounded down. An opaque
+    /// A level becomes `under + ((over - under) * weight + half) / OPAQUE`, rounded down. An opaque
     /// layer is copied bit for bit, so that tensors pass too.
     pub weight: u32,
 }
@@ -41,21 +42,23 @@ impl Layer {
         Self { covers, corner, weight: Self::OPAQUE }
     }
 
+    /// An opaque picture that covers all of a result of `size`.
     pub fn whole(size: Size) -> Self {
         Self::at([0, 0], size, Region::whole(size))
     }
 
-    /// The same, with this share of the result.
+    /// This layer with an opacity of `share`, from 0 to 1.
     pub fn faded(self, share: f64) -> Self {
         Self { weight: (share * f64::from(Self::OPAQUE)).round() as u32, ..self }
     }
 
+    /// The opacity, from 0 to 1.
     pub fn share(&self) -> f64 {
         f64::from(self.weight) / f64::from(Self::OPAQUE)
     }
 
-    /// The part of its input that it shows.
-    pub fn beneath(&self) -> Region {
+    /// The part of the input that the layer shows.
+    pub fn input_region(&self) -> Region {
         let span = |span: Span, by: i64| {
             Span::new((span.start as i64 - by) as usize, (span.end as i64 - by) as usize)
         };
@@ -74,7 +77,8 @@ pub(super) struct DeviceLayer {
 
 impl DeviceLayer {
     fn new(layer: &Layer, input: DeviceWindow) -> Self {
-        let (from, to) = (layer.beneath(), layer.covers);
+        let from = layer.input_region();
+        let to = layer.covers;
         let skipped = (from.y.start as u32 - input.top) * input.stride + (from.x.start as u32 - input.left);
         let offset = input.offset + skipped * size_of::<Rgb8>() as u32;
         let [left, top, width, height] =
@@ -84,14 +88,14 @@ impl DeviceLayer {
 }
 
 impl BuiltInStep for Compose {
-    fn trim(&mut self, window: Region, inputs: &mut Slots) {
+    fn trim(&mut self, window: Region, inputs: &mut InputSlots) {
         let trimmed = self.layers.iter().map(|layer| Layer { covers: layer.covers.within(window), ..*layer });
         (self.layers, *inputs) =
             trimmed.zip(inputs.clone()).filter(|(layer, _)| !layer.covers.is_empty()).unzip();
     }
 
     fn needs(&self, _: Region, number: usize, _: Size) -> Region {
-        self.layers[number].beneath()
+        self.layers[number].input_region()
     }
 
     fn run(&self, inputs: &[StepInput], target: StepTarget, _: &mut BumpAllocator) {
@@ -117,7 +121,7 @@ vectorised! {
                 row.fill(step.fill);
             }
             for (layer, input) in step.layers.iter().zip(inputs).filter(|(layer, _)| layer.covers.y.range().contains(&y)) {
-                let from = input.row((y as i64 - layer.corner[1]) as usize, layer.beneath().x);
+                let from = input.row((y as i64 - layer.corner[1]) as usize, layer.input_region().x);
                 let into = &mut row[layer.covers.x.start - window.x.start..][..from.len()];
                 if layer.weight == Layer::OPAQUE {
                     into.copy_from_slice(from);

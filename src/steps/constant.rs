@@ -6,7 +6,7 @@ use super::{BuiltInStep, Layer, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
 use crate::runtime::host::BumpAllocator;
 
-/// Has no input. Its result is these bytes.
+/// A step with no input, whose result is these bytes.
 pub struct Constant(pub Vec<u8>);
 
 impl BuiltInStep for Constant {

@@ -9,15 +9,15 @@ use crate::runtime::host::BumpAllocator;
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct DeviceWindow {
-    /// Where its first pixel is, in bytes.
+    /// The offset of the first pixel, in bytes.
     pub offset: u32,
-    /// 1 if it lies in the batch's pictures, and 0 if in the work buffer.
+    /// 1 if the window lies in the batch's pictures, and 0 if in the work buffer.
     pub in_pictures: u32,
     pub left: u32,
     pub top: u32,
     pub width: u32,
     pub height: u32,
-    /// The distance between rows, in pixels.
+    /// The distance between lines, in pixels.
     pub stride: u32,
 }
 
@@ -27,13 +27,13 @@ pub struct Windows {
     pub inputs: SmallVec<[DeviceWindow; 2]>,
 }
 
-/// What a kernel learns of its step beside the windows. Each kernel's comment says what they mean to it.
+/// A step's arguments to its kernel, beside the windows. Each kernel's comment says what they mean to it.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Arguments {
     /// The offset of whatever the step has put in the upload.
     pub detail: u32,
-    /// The number of items there, if that is a list.
+    /// The number of elements at `detail`, if that is a list.
     pub count: u32,
     pub first: u32,
     pub second: u32,
@@ -41,17 +41,18 @@ pub struct Arguments {
 
 /// Appends values to an upload, or only counts their bytes.
 pub struct Encoder<'a> {
-    /// `None` where it only counts.
+    /// `None` for an encoder that only counts.
     memory: Option<BumpAllocator<'a>>,
     offset: usize,
 }
 
 impl<'a> Encoder<'a> {
-    /// `offset` is where `memory` will begin in the device's work buffer.
+    /// An encoder that writes to `memory`, which will begin at `offset` in the device's work buffer.
     pub fn writing(memory: BumpAllocator<'a>, offset: usize) -> Self {
         Self { memory: Some(memory), offset }
     }
 
+    /// An encoder that only counts bytes.
     pub fn counting() -> Self {
         Self { memory: None, offset: 0 }
     }
@@ -66,7 +67,7 @@ impl<'a> Encoder<'a> {
         self.put_with(values.len(), |into| into.copy_from_slice(values))
     }
 
-    /// Appends the `count` values that `fill` writes, and gives their offset. Counting does not call it.
+    /// Appends the `count` values that `fill` writes, and gives their offset. `fill` is not called when counting.
     pub fn put_with<T: Pod>(&mut self, count: usize, fill: impl FnOnce(&mut [T])) -> u32 {
         let start = self.offset;
         self.offset += BumpAllocator::bytes::<T>(count);

@@ -13,7 +13,7 @@ use crate::runtime::host::BumpAllocator;
 /// How a table follows from a picture's histogram.
 #[derive(Clone, Copy, Debug)]
 pub enum Measure {
-    /// The factor of the distance from the mean grey.
+    /// Scales each level's distance from the mean grey by this factor.
     Contrast(f32),
     Autocontrast,
     Equalize,
@@ -47,21 +47,24 @@ fn measure(step: Measure, input: StepInput, target: StepTarget) {
     let tables = cast_slice_mut::<_, u8>(target.pixels).chunks_exact_mut(256).take(3);
     if let Measure::Contrast(factor) = step {
         let mean = ((2 * total_grey(pixels) + pixels.len() as u64) / (2 * pixels.len() as u64)) as i32;
-        return tables
-            .flat_map(|table| table.iter_mut().zip(0..))
-            .for_each(|(into, level)| *into = extrapolate(mean, level, factor) as u8);
+        for table in tables {
+            for (into, level) in table.iter_mut().zip(0..) {
+                *into = extrapolate(mean, level, factor) as u8;
+            }
+        }
+        return;
     }
     let mut histograms = [[0u64; 256]; 3];
     for pixel in pixels {
-        histograms
-            .iter_mut()
-            .zip(pixel.to_le_bytes())
-            .for_each(|(counts, level)| counts[usize::from(level)] += 1);
+        for (counts, level) in histograms.iter_mut().zip(pixel.to_le_bytes()) {
+            counts[usize::from(level)] += 1;
+        }
     }
     for (table, counts) in tables.zip(&histograms) {
         let lowest = counts.iter().position(|&count| count > 0).unwrap_or(0);
         let highest = counts.iter().rposition(|&count| count > 0).unwrap_or(0);
-        let (per_level, mut below) = ((pixels.len() as u64 - counts[highest]) / 255, 0);
+        let per_level = (pixels.len() as u64 - counts[highest]) / 255;
+        let mut below = 0;
         for (level, into) in table.iter_mut().enumerate() {
             let spread = match step {
                 Measure::Autocontrast => (highest > lowest).then(|| stretch(level, lowest, highest)),
@@ -73,7 +76,8 @@ fn measure(step: Measure, input: StepInput, target: StepTarget) {
     }
 }
 
-/// In Pillow's doubles, which leave some whole results just short. A policy's next change can make much of that level.
+/// A level after autocontrast. It uses Pillow's doubles, which leave some whole results just short, because a
+/// policy's next operation can magnify a difference of one level.
 fn stretch(level: usize, lowest: usize, highest: usize) -> u64 {
     let scale = 255.0 / (highest - lowest) as f64;
     (level as f64 * scale - lowest as f64 * scale) as u64

@@ -19,7 +19,7 @@ pub use measure::Measure;
 pub use pixels::{StepInput, StepTarget, extrapolate};
 pub use point::{PointOp, PointOps};
 pub use resample::{Interpolation, Resample, Resampler};
-pub use step::{BuiltInStep, Slots};
+pub use step::{BuiltInStep, InputSlots};
 pub use warp::{Border, Warp, WarpMap};
 
 step::built_in_steps! {

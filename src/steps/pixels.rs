@@ -12,6 +12,7 @@ pub struct StepInput<'a> {
 }
 
 impl<'a> StepInput<'a> {
+    /// The pixels in `columns` of line `y`, both in the whole picture's coordinates.
     #[inline(always)]
     pub fn row(&self, y: usize, columns: Span) -> &'a [Rgb8] {
         &self.pixels[(y - self.window.y.start) * self.window.x.len() + columns.start - self.window.x.start..]
@@ -26,12 +27,14 @@ pub struct StepTarget<'a> {
 }
 
 impl<'a> StepTarget<'a> {
+    /// Each line of the window, with its y in the whole picture.
     #[inline(always)]
     pub fn rows(self) -> impl Iterator<Item = (usize, &'a mut [Rgb8])> {
         self.window.y.range().zip(self.pixels.chunks_exact_mut(self.window.x.len()))
     }
 }
 
+/// A pixel's red, green and blue levels.
 #[inline(always)]
 pub fn split(pixel: Rgb8) -> [i32; 3] {
     [(pixel & 255) as i32, (pixel >> 8 & 255) as i32, (pixel >> 16 & 255) as i32]

@@ -7,14 +7,15 @@ use super::{StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
 use crate::runtime::host::BumpAllocator;
 
-/// The numbers of a step's inputs among the values of its plan.
-pub type Slots = SmallVec<[usize; 2]>;
+/// The indices of a step's inputs among the values of its plan.
+pub type InputSlots = SmallVec<[usize; 2]>;
 
+/// A step that runs on the CPU and on a device, with the same bytes.
 pub trait BuiltInStep {
     /// Tells the step that only `window` of its result is needed. It may drop `inputs` that it then does not read.
-    fn trim(&mut self, _window: Region, _inputs: &mut Slots) {}
+    fn trim(&mut self, _window: Region, _inputs: &mut InputSlots) {}
 
-    /// What making `window` of the result reads of input `number`, which has this `size`. Never empty.
+    /// The region of input `number`, which has this `size`, that is read to make `window` of the result. Never empty.
     fn needs(&self, window: Region, number: usize, size: Size) -> Region;
 
     /// The scratch memory that [`BuiltInStep::run`] takes.
@@ -60,9 +61,9 @@ macro_rules! built_in_steps {
 
             /// The index of this step's kernel in [`BuiltIn::KERNELS`].
             pub fn kernel(&self) -> usize {
-                enum Index { $($step),+ }
+                enum KernelIndex { $($step),+ }
                 match self {
-                    $(Self::$step(_) => Index::$step as usize,)+
+                    $(Self::$step(_) => KernelIndex::$step as usize,)+
                 }
             }
         }

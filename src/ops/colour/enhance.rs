@@ -1,7 +1,7 @@
 //! The operators with a `factor`.
 
 use crate::base::error::Result;
-use crate::ops::Args;
+use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::extrapolate;
@@ -9,7 +9,7 @@ use crate::steps::{Convolve, Measure, PointOp};
 
 const FACTOR: &[Parameter] = &[required("factor", one(real(0.0, 100.0)), "1 changes nothing."), P];
 
-fn with_factor(args: &Args, chain: &mut Chain, change: fn(&mut Chain, f64)) -> Result<()> {
+fn with_factor(args: &CallArgs, chain: &mut Chain, change: fn(&mut Chain, f64)) -> Result<()> {
     change(chain, args.number("factor"));
     Ok(())
 }
@@ -20,11 +20,11 @@ pub const BRIGHTNESS: Operator = Operator {
     example: "factor = 1.4",
     parameters: FACTOR,
     lower: |args, chain| with_factor(args, chain, brightness),
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub fn brightness(chain: &mut Chain, factor: f64) {
-    chain.levels(|level| extrapolate(0, level.into(), factor as f32) as u8);
+    chain.map_levels(|level| extrapolate(0, level.into(), factor as f32) as u8);
 }
 
 pub const CONTRAST: Operator = Operator {
@@ -33,7 +33,7 @@ pub const CONTRAST: Operator = Operator {
     example: "factor = 1.8",
     parameters: FACTOR,
     lower: |args, chain| with_factor(args, chain, contrast),
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub fn contrast(chain: &mut Chain, factor: f64) {
@@ -46,7 +46,7 @@ pub const SATURATION: Operator = Operator {
     example: "factor = 2.0",
     parameters: FACTOR,
     lower: |args, chain| with_factor(args, chain, saturation),
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub fn saturation(chain: &mut Chain, factor: f64) {
@@ -59,7 +59,7 @@ pub const HUE: Operator = Operator {
     example: "factor = 0.25",
     parameters: &[required("factor", one(real(-0.5, 0.5)), "The share of a full turn."), P],
     lower: |args, chain| with_factor(args, chain, hue),
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub fn hue(chain: &mut Chain, factor: f64) {
@@ -72,11 +72,11 @@ pub const SHARPNESS: Operator = Operator {
     example: "factor = 6.0",
     parameters: FACTOR,
     lower: |args, chain| with_factor(args, chain, sharpness),
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub fn sharpness(chain: &mut Chain, factor: f64) {
     let weights: [_; 9] =
-        std::array::from_fn(|at| ([at as i64 % 3 - 1, at as i64 / 3 - 1], if at == 4 { 5.0 } else { 1.0 }));
+        std::array::from_fn(|tap| ([tap as i64 % 3 - 1, tap as i64 / 3 - 1], if tap == 4 { 5.0 } else { 1.0 }));
     chain.convolve(Convolve::new(&weights).map(|blur| Convolve { sharpen: Some(factor as f32), ..blur }));
 }

@@ -10,15 +10,16 @@ pub const GAMMA: Operator = Operator {
     example: "gamma = 2.2",
     parameters: &[
         required("gamma", one(real(0.0, 100.0)), "Above 1 it darkens."),
-        preset("gain", one(real(0.0, 100.0)), "1.0", "Scales the result."),
+        with_default("gain", one(real(0.0, 100.0)), "1.0", "Scales the result."),
         P,
     ],
     lower: |args, chain| {
-        let (gamma, gain) = (args.number("gamma"), args.number("gain"));
-        chain.levels(|level| (255.999 * gain * (f64::from(level) / 255.0).powf(gamma)) as u8);
+        let gamma = args.number("gamma");
+        let gain = args.number("gain");
+        chain.map_levels(|level| (255.999 * gain * (f64::from(level) / 255.0).powf(gamma)) as u8);
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const EXPOSURE: Operator = Operator {
@@ -28,10 +29,10 @@ pub const EXPOSURE: Operator = Operator {
     parameters: &[required("stops", one(real(-8.0, 8.0)), "0 changes nothing."), P],
     lower: |args, chain| {
         let factor = args.number("stops").exp2();
-        chain.levels(|level| (f64::from(level) * factor).round() as u8);
+        chain.map_levels(|level| (f64::from(level) * factor).round() as u8);
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const COLOR_TEMPERATURE: Operator = Operator {
@@ -45,7 +46,7 @@ pub const COLOR_TEMPERATURE: Operator = Operator {
         chain.point_op(PointOp::Table(Box::new([shift, 0.0, -shift].map(table))));
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const INVERT: Operator = Operator {
@@ -55,7 +56,7 @@ pub const INVERT: Operator = Operator {
         solarize(chain, 0.0);
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const POSTERIZE: Operator = Operator {
@@ -67,11 +68,11 @@ pub const POSTERIZE: Operator = Operator {
         posterize(chain, args.number("bits"));
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub fn posterize(chain: &mut Chain, bits: f64) {
-    chain.levels(|level| level & (0xff00 >> bits as u32) as u8);
+    chain.map_levels(|level| level & (0xff00 >> bits as u32) as u8);
 }
 
 pub const SOLARIZE: Operator = Operator {
@@ -83,11 +84,11 @@ pub const SOLARIZE: Operator = Operator {
         solarize(chain, args.number("threshold"));
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub fn solarize(chain: &mut Chain, threshold: f64) {
-    chain.levels(|level| if f64::from(level) < threshold { level } else { !level });
+    chain.map_levels(|level| if f64::from(level) < threshold { level } else { !level });
 }
 
 pub const EQUALIZE: Operator = Operator {
@@ -97,7 +98,7 @@ pub const EQUALIZE: Operator = Operator {
         chain.measure(Measure::Equalize);
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const AUTOCONTRAST: Operator = Operator {
@@ -107,5 +108,5 @@ pub const AUTOCONTRAST: Operator = Operator {
         chain.measure(Measure::Autocontrast);
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };

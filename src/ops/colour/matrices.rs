@@ -7,11 +7,12 @@ use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::PointOp;
 
-/// The domains below keep a weight within 36, and so each sum within 32 bits.
-fn mix(chain: &mut Chain, weights: Matrix, offsets: [f64; 3]) {
-    let row = |at: usize| [weights[at][0], weights[at][1], weights[at][2], offsets[at] + 0.5];
+/// Adds a colour matrix. The parameters' domains in this file keep a weight within 36, and so each sum within 32
+/// bits.
+fn mix_channels(chain: &mut Chain, weights: Matrix, offsets: [f64; 3]) {
+    let row = |c: usize| [weights[c][0], weights[c][1], weights[c][2], offsets[c] + 0.5];
     chain.point_op(PointOp::Matrix(
-        [0, 1, 2].map(|at| row(at).map(|entry| (entry * 65_536.0).round() as i32)),
+        [0, 1, 2].map(|channel| row(channel).map(|entry| (entry * 65_536.0).round() as i32)),
     ));
 }
 
@@ -19,10 +20,10 @@ pub const GRAYSCALE: Operator = Operator {
     name: "grayscale",
     summary: "Gives all three channels the pixel's grey, by the weights of ITU-R BT.601.",
     lower: |_, chain| {
-        mix(chain, [GREY.map(|weight| f64::from(weight) / 65_536.0); 3], [0.0; 3]);
+        mix_channels(chain, [GREY.map(|weight| f64::from(weight) / 65_536.0); 3], [0.0; 3]);
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const COLOR_MATRIX: Operator = Operator {
@@ -31,7 +32,7 @@ pub const COLOR_MATRIX: Operator = Operator {
     example: "matrix = [[0.39, 0.77, 0.19], [0.35, 0.69, 0.17], [0.27, 0.53, 0.13]]",
     parameters: &[
         required("matrix", numbers(real(-32.0, 32.0), &[9]), "A row each for red, green and blue."),
-        preset(
+        with_default(
             "offset",
             numbers(real(-4096.0, 4096.0), &[1, 3]),
             "0",
@@ -40,15 +41,16 @@ pub const COLOR_MATRIX: Operator = Operator {
         P,
     ],
     lower: |args, chain| {
-        let (weights, offsets) = (args.numbers("matrix"), args.numbers("offset"));
-        mix(
+        let weights = args.numbers("matrix");
+        let offsets = args.numbers("offset");
+        mix_channels(
             chain,
-            [0, 3, 6].map(|row| [0, 1, 2].map(|at| weights[row + at])),
-            [0, 1, 2].map(|at| offsets[at % offsets.len()]),
+            [0, 3, 6].map(|row| [0, 1, 2].map(|channel| weights[row + channel])),
+            [0, 1, 2].map(|channel| offsets[channel % offsets.len()]),
         );
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 const TO_YIQ: Matrix = [[0.299, 0.587, 0.114], [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]];
@@ -60,10 +62,10 @@ pub const COLOR_TWIST: Operator = Operator {
               then becomes brightness (128 + contrast (v - 128)).",
     example: "hue = 60, saturation = 1.3, contrast = 1.2",
     parameters: &[
-        preset("hue", one(DEGREES), "0.0", "In degrees."),
-        preset("saturation", FACTOR, "1.0", "A factor."),
-        preset("contrast", FACTOR, "1.0", "A factor."),
-        preset("brightness", FACTOR, "1.0", "A factor."),
+        with_default("hue", one(DEGREES), "0.0", "In degrees."),
+        with_default("saturation", FACTOR, "1.0", "A factor."),
+        with_default("contrast", FACTOR, "1.0", "A factor."),
+        with_default("brightness", FACTOR, "1.0", "A factor."),
         P,
     ],
     lower: |args, chain| {
@@ -79,12 +81,12 @@ pub const COLOR_TWIST: Operator = Operator {
             &matrix::inverse(&TO_YIQ).expect("YIQ loses nothing"),
             &matrix::product(&twist, &TO_YIQ),
         );
-        mix(
+        mix_channels(
             chain,
             weights.map(|row| row.map(|weight| weight * contrast * brightness)),
             [128.0 * (1.0 - contrast) * brightness; 3],
         );
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };

@@ -1,4 +1,6 @@
-use crate::ops::Args;
+//! The blurs: Gaussian, box and motion.
+
+use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::Convolve;
@@ -26,7 +28,7 @@ pub const GAUSSIAN_BLUR: Operator = Operator {
         separable(args, chain, |axis, len, distance| (-0.5 * (distance / sigma(axis, len)).powi(2)).exp());
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const BOX_BLUR: Operator = Operator {
@@ -38,18 +40,19 @@ pub const BOX_BLUR: Operator = Operator {
         separable(args, chain, |_, _, _| 1.0);
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
-/// `weight` takes the axis, the kernel's length along it, and a distance.
-fn separable(args: &Args, chain: &mut Chain, weight: impl Fn(usize, f64, f64) -> f64) {
+/// Adds a convolution along each axis. `weight` takes the axis, the kernel's length along it, and a distance.
+fn separable(args: &CallArgs, chain: &mut Chain, weight: impl Fn(usize, f64, f64) -> f64) {
     for (axis, len) in args.pair("kernel_size").into_iter().flatten().enumerate() {
-        let neighbour = |at: i64| (if axis == 0 { [at, 0] } else { [0, at] }, weight(axis, len, at as f64));
-        chain.convolve(Convolve::new(&around(len).map(neighbour).collect::<Vec<_>>()));
+        let neighbour = |offset: i64| (if axis == 0 { [offset, 0] } else { [0, offset] }, weight(axis, len, offset as f64));
+        chain.convolve(Convolve::new(&offsets(len).map(neighbour).collect::<Vec<_>>()));
     }
 }
 
-fn around(len: f64) -> impl Iterator<Item = i64> {
+/// The offsets from the centre of a kernel of the odd length `len`.
+fn offsets(len: f64) -> impl Iterator<Item = i64> {
     -(len as i64 / 2)..=len as i64 / 2
 }
 
@@ -59,7 +62,7 @@ pub const MOTION_BLUR: Operator = Operator {
     example: "kernel_size = 15, angle = 20",
     parameters: &[
         required("kernel_size", ParameterKind::Odd(1), "The number of points."),
-        preset(
+        with_default(
             "angle",
             one(DEGREES),
             "0.0",
@@ -69,9 +72,9 @@ pub const MOTION_BLUR: Operator = Operator {
     ],
     lower: |args, chain| {
         let (sin, cos) = args.number("angle").to_radians().sin_cos();
-        let neighbour = |at: i64| ([cos, -sin].map(|step| (step * at as f64).round() as i64), 1.0);
-        chain.convolve(Convolve::new(&around(args.number("kernel_size")).map(neighbour).collect::<Vec<_>>()));
+        let neighbour = |offset: i64| ([cos, -sin].map(|step| (step * offset as f64).round() as i64), 1.0);
+        chain.convolve(Convolve::new(&offsets(args.number("kernel_size")).map(neighbour).collect::<Vec<_>>()));
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };

@@ -1,5 +1,7 @@
+//! `random_erasing`: paints over a random rectangle.
+
 use crate::base::error::Result;
-use crate::ops::Args;
+use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::PointOp;
@@ -10,19 +12,19 @@ pub const RANDOM_ERASING: Operator = Operator {
     summary: "Paints over a rectangle of random area and shape, if one of ten tries fits. Labels stay as they are.",
     example: "scale = [0.1, 0.2], value = \"random\"",
     parameters: &[
-        preset(
+        with_default(
             "scale",
             ParameterKind::Range(real(0.0, 1.0)),
             "[0.02, 0.33]",
             "The range of its area, as a share of the image's.",
         ),
-        preset(
+        with_default(
             "ratio",
             ParameterKind::Range(real(0.001, 1000.0)),
             "[0.3, 3.3]",
             "The range of its height over its width, drawn evenly on a log scale.",
         ),
-        preset(
+        with_default(
             "value",
             ParameterKind::ColourOr("random"),
             "0",
@@ -31,12 +33,14 @@ pub const RANDOM_ERASING: Operator = Operator {
         P,
     ],
     lower,
-    ..PLAIN
+    ..DEFAULTS
 };
 
-fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
-    let (image, scale, ratio, mut generator) =
-        (chain.size(), args.range("scale"), args.range("ratio"), args.generator("shape"));
+fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
+    let image = chain.size();
+    let scale = args.range("scale");
+    let ratio = args.range("ratio");
+    let mut generator = args.generator("shape");
     let sides = (0..10).find_map(|_| {
         let area = image.area() as f64 * generator.uniform(scale.0, scale.1);
         let aspect = generator.uniform(ratio.0.ln(), ratio.1.ln()).exp();
@@ -47,7 +51,7 @@ fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
     if let Some((height, width)) = sides {
         let [top, left] =
             [image.height - height, image.width - width].map(|margin| generator.index(margin + 1) as u32);
-        let (random, colour) = args.given("value").map_or((0xff_ffff, 0), |_| (0, args.colour("value")));
+        let (random, colour) = args.optional_number("value").map_or((0xff_ffff, 0), |_| (0, args.colour("value")));
         chain.point_op(PointOp::Erase(Erase {
             seed: args.seed(),
             left,

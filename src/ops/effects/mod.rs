@@ -17,7 +17,7 @@ pub const ALL: &[super::Operator] = &[
     erasing::RANDOM_ERASING,
 ];
 
-/// A number with this many fractional bits.
+/// `number` in fixed point, with this many fractional `bits`.
 fn fixed(number: f64, bits: u32) -> i32 {
     (number * f64::from(1 << bits)).round() as i32
 }

@@ -1,3 +1,5 @@
+//! Gaussian noise, and salt and pepper.
+
 use super::fixed;
 use crate::ops::declare::*;
 use crate::steps::PointOp;
@@ -9,17 +11,17 @@ pub const GAUSSIAN_NOISE: Operator = Operator {
               within 0.3% in any quantile's probability.",
     example: "sigma = 0.12",
     parameters: &[
-        preset("mean", one(real(-1.0, 1.0)), "0.0", "As a share of 255."),
-        preset("sigma", SHARE, "0.1", "The standard deviation, as a share of 255."),
+        with_default("mean", one(real(-1.0, 1.0)), "0.0", "As a share of 255."),
+        with_default("sigma", SHARE, "0.1", "The standard deviation, as a share of 255."),
         P,
     ],
     lower: |args, chain| {
-        let (mean, scale) =
-            (fixed(255.0 * args.number("mean"), 8), fixed(255.0 * args.number("sigma") / Noise::SPREAD, 8));
+        let mean = fixed(255.0 * args.number("mean"), 8);
+        let scale = fixed(255.0 * args.number("sigma") / Noise::SPREAD, 8);
         chain.point_op(PointOp::Noise(Noise { seed: args.seed(), mean, scale }));
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const SALT_AND_PEPPER: Operator = Operator {
@@ -27,8 +29,8 @@ pub const SALT_AND_PEPPER: Operator = Operator {
     summary: "Makes random pixels white or black.",
     example: "amount = 0.05",
     parameters: &[
-        preset("amount", SHARE, "0.05", "The chance that a pixel is replaced."),
-        preset("salt", SHARE, "0.5", "The chance that it is then white."),
+        with_default("amount", SHARE, "0.05", "The chance that a pixel is replaced."),
+        with_default("salt", SHARE, "0.5", "The chance that it is then white."),
         P,
     ],
     lower: |args, chain| {
@@ -40,5 +42,5 @@ pub const SALT_AND_PEPPER: Operator = Operator {
         }));
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };

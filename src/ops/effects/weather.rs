@@ -1,3 +1,5 @@
+//! Fog, rain and snow.
+
 use super::fixed;
 use crate::ops::declare::*;
 use crate::steps::PointOp;
@@ -8,14 +10,15 @@ pub const FOG: Operator = Operator {
     summary: "Moves each pixel towards a colour, by a share that drifts smoothly between a quarter of `density` and all of it.",
     example: "density = 0.9",
     parameters: &[
-        preset("density", SHARE, "0.6", "The share where the fog is thickest."),
-        preset("scale", one(real(0.01, 10.0)), "0.3", "The size of a cloud, as a share of the longer side."),
-        preset("color", ParameterKind::COLOUR, "230", "A grey, or `[red, green, blue]`."),
+        with_default("density", SHARE, "0.6", "The share where the fog is thickest."),
+        with_default("scale", one(real(0.01, 10.0)), "0.3", "The size of a cloud, as a share of the longer side."),
+        with_default("color", ParameterKind::COLOUR, "230", "A grey, or `[red, green, blue]`."),
         P,
     ],
     lower: |args, chain| {
         let cloud = args.number("scale") * chain.size().height.max(chain.size().width) as f64;
-        let (frequency, density) = (fixed(1.0 / cloud.max(1.0), 24) as u32, fixed(args.number("density"), 8));
+        let frequency = fixed(1.0 / cloud.max(1.0), 24) as u32;
+        let density = fixed(args.number("density"), 8);
         chain.point_op(PointOp::Fog(Fog {
             seed: args.seed(),
             frequency,
@@ -24,7 +27,7 @@ pub const FOG: Operator = Operator {
         }));
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const RAIN: Operator = Operator {
@@ -32,16 +35,16 @@ pub const RAIN: Operator = Operator {
     summary: "Draws parallel streaks, one pixel wide.",
     example: "amount = 0.08, angle = 15",
     parameters: &[
-        preset("amount", SHARE, "0.05", "The share of the pixels that streaks cover."),
-        preset("length", one(whole(1.0, 1000.0)), "12", "The rows of a streak."),
-        preset(
+        with_default("amount", SHARE, "0.05", "The share of the pixels that streaks cover."),
+        with_default("length", one(whole(1.0, 1000.0)), "12", "The rows of a streak."),
+        with_default(
             "angle",
             one(real(-60.0, 60.0)),
             "0.0",
             "In degrees from the vertical. Above 0 the rain falls to the right.",
         ),
-        preset("opacity", SHARE, "0.6", "How far a streak moves a pixel towards its colour."),
-        preset("color", ParameterKind::COLOUR, "210", "A grey, or `[red, green, blue]`."),
+        with_default("opacity", SHARE, "0.6", "How far a streak moves a pixel towards its colour."),
+        with_default("color", ParameterKind::COLOUR, "210", "A grey, or `[red, green, blue]`."),
         P,
     ],
     lower: |args, chain| {
@@ -55,7 +58,7 @@ pub const RAIN: Operator = Operator {
         }));
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const SNOW: Operator = Operator {
@@ -63,18 +66,19 @@ pub const SNOW: Operator = Operator {
     summary: "Draws round white flakes that fade towards their rims, at most one in each square of four radii.",
     example: "amount = 0.6",
     parameters: &[
-        preset("amount", SHARE, "0.3", "The chance that a square has a flake."),
-        preset(
+        with_default("amount", SHARE, "0.3", "The chance that a square has a flake."),
+        with_default(
             "radius",
             one(whole(1.0, 64.0)),
             "3",
             "Of the largest flakes, in pixels. The smallest have half of it.",
         ),
-        preset("opacity", SHARE, "0.9", "How far a flake's middle moves a pixel towards white."),
+        with_default("opacity", SHARE, "0.9", "How far a flake's middle moves a pixel towards white."),
         P,
     ],
     lower: |args, chain| {
-        let (chance, opacity) = (fixed(args.number("amount"), 16) as u32, fixed(args.number("opacity"), 8));
+        let chance = fixed(args.number("amount"), 16) as u32;
+        let opacity = fixed(args.number("opacity"), 8);
         chain.point_op(PointOp::Snow(Snow {
             seed: args.seed(),
             radius: args.number("radius") as u32,
@@ -83,5 +87,5 @@ pub const SNOW: Operator = Operator {
         }));
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };

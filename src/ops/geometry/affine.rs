@@ -1,8 +1,10 @@
+//! `affine` and `random_affine`, and the affine warp that other operators share.
+
 use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
 use crate::base::matrix;
 use crate::base::matrix::Matrix;
-use crate::ops::Args;
+use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::{Warp, WarpMap};
@@ -36,32 +38,32 @@ pub const AFFINE: Operator = Operator {
         P,
     ],
     lower: |args, chain| {
-        if args.given("matrix").is_some() {
-            return warp(args, chain, given_back(args)?, chain.size());
+        if args.optional_number("matrix").is_some() {
+            return warp(args, chain, given_inverse(args)?, chain.size());
         }
         let shear = args.numbers("shear");
-        let parts = Parts {
-            angle: args.given("angle").unwrap_or(0.0),
+        let params = AffineParams {
+            angle: args.optional_number("angle").unwrap_or(0.0),
             translate: args.pair("translate").unwrap_or_default(),
-            scale: args.given("scale").unwrap_or(1.0),
+            scale: args.optional_number("scale").unwrap_or(1.0),
             shear: [0, 1].map(|axis| shear.get(axis).copied().unwrap_or(0.0)),
             centre: args.pair("center"),
         };
-        parts.apply(args, chain)
+        params.apply(args, chain)
     },
     check: |args| {
         let part = ["angle", "translate", "scale", "shear", "center"]
             .into_iter()
-            .find(|part| args.given(part).is_some());
-        match (args.given("matrix"), part) {
+            .find(|part| args.optional_number(part).is_some());
+        match (args.optional_number("matrix"), part) {
             (Some(_), Some(part)) => {
                 Err(error!(Spec, "`matrix` and `{part}` exclude each other").with_help("remove one"))
             }
-            (Some(_), None) if args.are_constant(&["matrix"]) => given_back(args).map(drop),
+            (Some(_), None) if args.are_constant(&["matrix"]) => given_inverse(args).map(drop),
             _ => Ok(()),
         }
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const RANDOM_AFFINE: Operator = Operator {
@@ -74,14 +76,14 @@ pub const RANDOM_AFFINE: Operator = Operator {
             numbers(DEGREES, &[1, 2]),
             "The range of the angle, or one number for as far to either side.",
         ),
-        preset(
+        with_default(
             "translate",
             numbers(real(0.0, 1.0), &[2]),
             "[0, 0]",
             "The greatest shift, as shares of `[width, height]`.",
         ),
-        preset("scale", ParameterKind::Range(SCALE), "[1, 1]", "The range of the scale."),
-        preset(
+        with_default("scale", ParameterKind::Range(SCALE), "[1, 1]", "The range of the scale."),
+        with_default(
             "shear",
             numbers(SHEAR, &[1, 2, 4]),
             "0",
@@ -99,48 +101,52 @@ pub const RANDOM_AFFINE: Operator = Operator {
             [low, high, ..] => generator.uniform(low, high),
             [] => 0.0,
         };
-        let (size, shear, shares) = (chain.size(), args.numbers("shear"), args.numbers("translate"));
-        let parts = Parts {
+        let size = chain.size();
+        let shear = args.numbers("shear");
+        let shares = args.numbers("translate");
+        let params = AffineParams {
             angle: draw(&args.numbers("degrees")),
             translate: [shares[0] * size.width as f64, shares[1] * size.height as f64]
                 .map(|reach| draw(&[reach]).round_ties_even()),
-            scale: args.within("scale"),
+            scale: args.draw_in_range("scale"),
             shear: [draw(&shear), draw(shear.get(2..).unwrap_or_default())],
             centre: args.pair("center"),
         };
-        parts.apply(args, chain)
+        params.apply(args, chain)
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
-fn given_back(args: &Args) -> Result<Matrix> {
+/// The inverse of the parameter `matrix`, which takes the result to the image.
+fn given_inverse(args: &CallArgs) -> Result<Matrix> {
     let m = args.numbers("matrix");
     matrix::inverse(&[[m[0], m[1], m[2]], [m[3], m[4], m[5]], [0.0, 0.0, 1.0]]).ok_or_else(|| {
         error!(Sample, "`matrix` flattens the image to a line").with_help("ae - bd must not be 0")
     })
 }
 
-/// Angles are in degrees.
+/// An affine map in torchvision's terms. Angles are in degrees.
 #[derive(Clone, Copy)]
-pub struct Parts {
+pub struct AffineParams {
     pub angle: f64,
     pub translate: [f64; 2],
     pub scale: f64,
     pub shear: [f64; 2],
+    /// The point that stays in place, or `None` for the image's centre.
     pub centre: Option<[f64; 2]>,
 }
 
-impl Parts {
+impl AffineParams {
     pub const NONE: Self =
         Self { angle: 0.0, translate: [0.0; 2], scale: 1.0, shear: [0.0; 2], centre: None };
 
     /// Shears along x, then along y, then turns and scales. `args` has the filter and the fill.
-    pub fn apply(self, args: &Args, chain: &mut Chain) -> Result<()> {
+    pub fn apply(self, args: &CallArgs, chain: &mut Chain) -> Result<()> {
         let size = chain.size();
-        let ((sin, cos), [along_x, along_y]) =
-            (self.angle.to_radians().sin_cos(), self.shear.map(|angle| angle.to_radians().tan()));
+        let (sin, cos) = self.angle.to_radians().sin_cos();
+        let [along_x, along_y] = self.shear.map(|angle| angle.to_radians().tan());
         let [x, y] = self.centre.unwrap_or([size.width as f64 / 2.0, size.height as f64 / 2.0]);
-        let undoings = [
+        let inverses = [
             matrix::scaling([1.0; 2], [-x - self.translate[0], -y - self.translate[1]]),
             [[cos, sin, 0.0], [-sin, cos, 0.0], [0.0, 0.0, 1.0]],
             [[1.0, 0.0, 0.0], [along_y, 1.0, 0.0], [0.0, 0.0, 1.0]],
@@ -150,18 +156,21 @@ impl Parts {
         warp(
             args,
             chain,
-            undoings.iter().fold(matrix::IDENTITY, |back, next| matrix::product(next, &back)),
+            inverses.iter().fold(matrix::IDENTITY, |inverse, next| matrix::product(next, &inverse)),
             size,
         )
     }
 }
 
-/// `back` takes the result to the image. `args` has the filter and the fill.
-pub fn warp(args: &Args, chain: &mut Chain, back: Matrix, size: Size) -> Result<()> {
-    let (filter, fill, [[.., left], [.., top], _]) = (args.interpolation(), args.colour("fill"), back);
+/// Adds an affine warp whose result has `size`. `inverse` takes the result to the image. `args` has the filter and the
+/// fill.
+pub fn warp(args: &CallArgs, chain: &mut Chain, inverse: Matrix, size: Size) -> Result<()> {
+    let filter = args.interpolation();
+    let fill = args.colour("fill");
+    let [[.., left], [.., top], _] = inverse;
     // A shift by whole pixels is a crop, which joins the resampling before it.
-    if back == matrix::scaling([1.0; 2], [left.round(), top.round()]) {
-        return chain.frame(top as i64, left as i64, size, None, fill);
+    if inverse == matrix::scaling([1.0; 2], [left.round(), top.round()]) {
+        return chain.crop_or_pad(top as i64, left as i64, size, None, fill);
     }
-    chain.warp(Warp { map: WarpMap::affine(&back, size, filter), filter, fill }, matrix::inverse(&back), size)
+    chain.warp(Warp { map: WarpMap::affine(&inverse, size, filter), filter, fill }, matrix::inverse(&inverse), size)
 }

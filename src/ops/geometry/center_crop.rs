@@ -1,3 +1,5 @@
+//! `center_crop`: cuts out the centre.
+
 use crate::ops::declare::*;
 
 pub const CENTER_CROP: Operator = Operator {
@@ -6,14 +8,16 @@ pub const CENTER_CROP: Operator = Operator {
     example: "size = 100",
     parameters: &[SIZE, P],
     lower: |args, chain| {
-        let (image, size) = (chain.size(), args.size());
+        let image = chain.size();
+        let size = args.size();
         chain.crop(start(image.height, size.height), start(image.width, size.width), size)
     },
     size: given_size,
-    ..PLAIN
+    ..DEFAULTS
 };
 
-/// An odd margin is split as torchvision does: by Python's `round`, or with the spare padding last.
+/// Where the crop begins on one axis. An odd margin is split as torchvision does: by Python's `round`, or with the
+/// spare padding last.
 fn start(image: usize, crop: usize) -> i64 {
     let half_margin = (image as f64 - crop as f64) / 2.0;
     (if half_margin < 0.0 { half_margin.trunc() } else { half_margin.round_ties_even() }) as i64

@@ -1,5 +1,7 @@
+//! `crop`: cuts out a given rectangle.
+
 use crate::base::geometry::Size;
-use crate::ops::Args;
+use crate::ops::CallArgs;
 use crate::ops::declare::*;
 
 const OFFSET: ParameterKind = one(whole(-LENGTH.max, LENGTH.max));
@@ -17,9 +19,9 @@ pub const CROP: Operator = Operator {
     ],
     lower: |args, chain| chain.crop(args.number("top") as i64, args.number("left") as i64, size(args)),
     size: |args, _| args.are_constant(&["height", "width"]).then(|| size(args)),
-    ..PLAIN
+    ..DEFAULTS
 };
 
-fn size(args: &Args) -> Size {
+fn size(args: &CallArgs) -> Size {
     Size::new(args.number("height") as usize, args.number("width") as usize)
 }

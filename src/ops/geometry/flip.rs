@@ -1,3 +1,5 @@
+//! The horizontal and vertical flips.
+
 use crate::ops::declare::*;
 
 pub const HORIZONTAL_FLIP: Operator = Operator {
@@ -9,7 +11,7 @@ pub const HORIZONTAL_FLIP: Operator = Operator {
         chain.flip(0);
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const VERTICAL_FLIP: Operator = Operator {
@@ -21,5 +23,5 @@ pub const VERTICAL_FLIP: Operator = Operator {
         chain.flip(1);
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };

@@ -1,7 +1,9 @@
+//! `random_iou_crop`: SSD's crop, which must overlap a box.
+
 use crate::base::error::Result;
 use crate::base::geometry::{Region, Size};
-use crate::ops::Args;
-use crate::ops::args::sides;
+use crate::ops::CallArgs;
+use crate::ops::args::rectangle_of;
 use crate::ops::declare::*;
 use crate::plan::{Chain, TrackedObject};
 
@@ -14,17 +16,17 @@ pub const RANDOM_IOU_CROP: Operator = Operator {
               centres lie outside it. An image with no boxes, or for which 32 draws of an option find nothing, stays whole.",
     example: "sampler_options = [0.1]",
     parameters: &[
-        preset("min_scale", SCALE, "0.3", "The least share of each side."),
-        preset("max_scale", SCALE, "1.0", "The greatest."),
-        preset("min_aspect_ratio", ASPECT, "0.5", "The least width over height."),
-        preset("max_aspect_ratio", ASPECT, "2.0", "The greatest."),
-        preset(
+        with_default("min_scale", SCALE, "0.3", "The least share of each side."),
+        with_default("max_scale", SCALE, "1.0", "The greatest."),
+        with_default("min_aspect_ratio", ASPECT, "0.5", "The least width over height."),
+        with_default("max_aspect_ratio", ASPECT, "2.0", "The greatest."),
+        with_default(
             "sampler_options",
             numbers(real(0.0, 1.0), &[]),
             "[0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0]",
             "One is drawn as the least intersection over union with a box. 1 leaves the image whole.",
         ),
-        preset(
+        with_default(
             "trials",
             one(whole(1.0, 1000.0)),
             "40",
@@ -35,10 +37,10 @@ pub const RANDOM_IOU_CROP: Operator = Operator {
     role: OperatorRole::NeedsBoxes,
     lower,
     size: |_, _| None,
-    ..PLAIN
+    ..DEFAULTS
 };
 
-/// torchvision goes on without end where nothing fits.
+/// The most draws from `sampler_options`. torchvision goes on without end where nothing fits.
 const ROUNDS: usize = 32;
 
 fn is_centred_in(object: &TrackedObject, Region { x, y }: Region) -> bool {
@@ -48,13 +50,17 @@ fn is_centred_in(object: &TrackedObject, Region { x, y }: Region) -> bool {
     })
 }
 
-fn search(args: &Args, image: Size, objects: &[&TrackedObject]) -> Option<Region> {
-    let (options, mut generator) = (args.numbers("sampler_options"), args.generator("rectangle"));
+/// Draws rectangles until one fits. `None` leaves the image whole.
+fn search(args: &CallArgs, image: Size, objects: &[&TrackedObject]) -> Option<Region> {
+    let options = args.numbers("sampler_options");
+    let mut generator = args.generator("rectangle");
     let (least, most) = (args.number("min_scale"), args.number("max_scale"));
     let aspects = args.number("min_aspect_ratio")..=args.number("max_aspect_ratio");
     for _ in 0..ROUNDS {
-        let overlap = Some(options[generator.index(options.len())])
-            .filter(|&overlap| overlap < 1.0 && !objects.is_empty())?;
+        let min_iou = options[generator.index(options.len())];
+        if min_iou >= 1.0 || objects.is_empty() {
+            return None;
+        }
         for _ in 0..args.number("trials") as usize {
             let [height, width] =
                 [image.height, image.width].map(|len| (len as f64 * generator.uniform(least, most)) as usize);
@@ -62,7 +68,7 @@ fn search(args: &Args, image: Size, objects: &[&TrackedObject]) -> Option<Region
                 .map(|margin| (margin as f64 * generator.unit()) as usize);
             let region = Region::new(top, left, Size::new(height, width));
             let fits =
-                |object: &&TrackedObject| is_centred_in(object, region) && object.overlap(region) >= overlap;
+                |object: &&TrackedObject| is_centred_in(object, region) && object.iou(region) >= min_iou;
             if aspects.contains(&(width as f64 / height as f64)) && objects.iter().any(fits) {
                 return Some(region);
             }
@@ -71,13 +77,16 @@ fn search(args: &Args, image: Size, objects: &[&TrackedObject]) -> Option<Region
     None
 }
 
-fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
-    let (image, labels) = (chain.size(), &mut chain.picture.meta.labels);
+fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
+    let image = chain.size();
+    let labels = &mut chain.picture.meta.labels;
     let objects: Vec<_> = labels.iter().flat_map(|labels| &labels.objects).collect();
     let [top, left, height, width] =
-        args.rectangle(image, || Ok(sides(search(args, image, &objects).unwrap_or(Region::whole(image)))))?;
+        args.rectangle(image, || Ok(rectangle_of(search(args, image, &objects).unwrap_or(Region::whole(image)))))?;
     let size = Size::new(height as usize, width as usize);
     let region = Region::new(top as usize, left as usize, size);
-    labels.iter_mut().for_each(|labels| labels.objects.retain(|object| is_centred_in(object, region)));
+    for labels in labels {
+        labels.objects.retain(|object| is_centred_in(object, region));
+    }
     chain.crop(top, left, size)
 }

@@ -1,5 +1,7 @@
+//! The radial distortions: `fisheye` and `lens_correction`.
+
 use crate::base::error::Result;
-use crate::ops::Args;
+use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::{Warp, WarpMap};
@@ -10,7 +12,7 @@ pub const FISHEYE: Operator = Operator {
               where the corners are at 1.",
     example: "strength = 0.5",
     parameters: &[
-        preset("strength", one(real(-0.5, 0.95)), "0.5", "Below 0 it pinches the middle."),
+        with_default("strength", one(real(-0.5, 0.95)), "0.5", "Below 0 it pinches the middle."),
         BILINEAR,
         FILL,
         P,
@@ -19,7 +21,7 @@ pub const FISHEYE: Operator = Operator {
         let strength = args.number("strength");
         distort(args, chain, [1.0 - strength, strength, 0.0])
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const LENS_CORRECTION: Operator = Operator {
@@ -29,8 +31,8 @@ pub const LENS_CORRECTION: Operator = Operator {
     example: "k1 = 0.3",
     parameters: &[
         required("k1", one(real(-4.0, 4.0)), "Below 0 it undoes a barrel, and above 0 a pincushion."),
-        preset("k2", one(real(-4.0, 4.0)), "0.0", "The next term."),
-        preset("zoom", one(real(0.1, 10.0)), "1.0", "Enlarges the result."),
+        with_default("k2", one(real(-4.0, 4.0)), "0.0", "The next term."),
+        with_default("zoom", one(real(0.1, 10.0)), "1.0", "Enlarges the result."),
         BILINEAR,
         FILL,
         P,
@@ -42,10 +44,11 @@ pub const LENS_CORRECTION: Operator = Operator {
             [1.0, args.number("k1"), args.number("k2")].map(|term| term / args.number("zoom")),
         )
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
-fn distort(args: &Args, chain: &mut Chain, terms: [f64; 3]) -> Result<()> {
+/// Adds a radial warp. `terms` are the factors of 1, r² and r⁴.
+fn distort(args: &CallArgs, chain: &mut Chain, terms: [f64; 3]) -> Result<()> {
     let size = chain.size();
     chain.warp(
         Warp { map: WarpMap::radial(terms, size), filter: args.interpolation(), fill: args.colour("fill") },

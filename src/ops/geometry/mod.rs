@@ -15,7 +15,7 @@ mod resize;
 mod rotate;
 mod scatter;
 
-pub use affine::Parts;
+pub use affine::AffineParams;
 pub use rotate::rotate;
 
 pub const ALL: &[super::Operator] = &[

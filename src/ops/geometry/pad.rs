@@ -1,5 +1,7 @@
+//! `pad` and `random_zoom_out`, and the padding parameters that `random_crop` shares.
+
 use crate::base::geometry::Size;
-use crate::ops::Args;
+use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::steps::Border;
 
@@ -9,19 +11,20 @@ pub const PADDING: Parameter = required(
     "The pixels added: on all sides, `[left and right, top and bottom]`, or `[left, top, right, bottom]`.",
 );
 
-pub const PADDING_MODE: Parameter = preset(
+pub const PADDING_MODE: Parameter = with_default(
     "padding_mode",
     ParameterKind::Choice(&["constant", "edge", "reflect", "symmetric"]),
     "\"constant\"",
     "`fill`, the outermost pixels, or the mirror image without or with those.",
 );
 
-pub fn border(args: &Args) -> Option<Border> {
+/// The parameter `padding_mode`. `None` pads with the fill.
+pub fn border(args: &CallArgs) -> Option<Border> {
     [None, Some(Border::Edge), Some(Border::Reflect), Some(Border::Symmetric)][args.choice("padding_mode")]
 }
 
-/// Left, top, right and bottom.
-pub fn padding(args: &Args) -> [usize; 4] {
+/// The parameter `padding`, as left, top, right and bottom.
+pub fn padding(args: &CallArgs) -> [usize; 4] {
     let given = args.numbers("padding");
     [0, 1, 2, 3].map(|side| given[side % given.len()] as usize)
 }
@@ -37,7 +40,7 @@ pub const PAD: Operator = Operator {
     parameters: &[PADDING, FILL, PADDING_MODE, P],
     lower: |args, chain| {
         let sides @ [left, top, ..] = padding(args);
-        chain.frame(
+        chain.crop_or_pad(
             -(top as i64),
             -(left as i64),
             padded(chain.size(), sides),
@@ -48,7 +51,7 @@ pub const PAD: Operator = Operator {
     size: |args, input| {
         input.filter(|_| args.are_constant(&["padding"])).map(|input| padded(input, padding(args)))
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const RANDOM_ZOOM_OUT: Operator = Operator {
@@ -56,7 +59,7 @@ pub const RANDOM_ZOOM_OUT: Operator = Operator {
     summary: "Lays the image at a random place on a larger canvas of its own shape, as SSD does.",
     example: "side_range = [1.4, 1.6], fill = [123, 117, 104]",
     parameters: &[
-        preset(
+        with_default(
             "side_range",
             ParameterKind::Range(real(1.0, 16.0)),
             "[1.0, 4.0]",
@@ -68,7 +71,7 @@ pub const RANDOM_ZOOM_OUT: Operator = Operator {
     lower: |args, chain| {
         let image = chain.size();
         let [top, left, height, width] = args.rectangle(image, || {
-            let factor = args.within("side_range");
+            let factor = args.draw_in_range("side_range");
             let [(top, height), (left, width)] =
                 [("top", image.height), ("left", image.width)].map(|(name, len)| {
                     let canvas = (len as f64 * factor).floor();
@@ -76,8 +79,8 @@ pub const RANDOM_ZOOM_OUT: Operator = Operator {
                 });
             Ok([top, left, height, width])
         })?;
-        chain.frame(top, left, Size::new(height as usize, width as usize), None, args.colour("fill"))
+        chain.crop_or_pad(top, left, Size::new(height as usize, width as usize), None, args.colour("fill"))
     },
     size: |_, _| None,
-    ..PLAIN
+    ..DEFAULTS
 };

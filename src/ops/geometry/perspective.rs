@@ -1,7 +1,9 @@
+//! `perspective` and `random_perspective`.
+
 use crate::base::error::{Result, error};
 use crate::base::matrix;
 use crate::base::matrix::Matrix;
-use crate::ops::Args;
+use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::{Warp, WarpMap};
@@ -24,19 +26,19 @@ pub const PERSPECTIVE: Operator = Operator {
         FILL,
         P,
     ],
-    lower: |args, chain| warp(args, chain, given_back(args)?),
+    lower: |args, chain| warp(args, chain, given_inverse(args)?),
     check: |args| {
         const NAMES: [&str; 3] = ["startpoints", "endpoints", "coefficients"];
-        match NAMES.map(|name| args.given(name).is_some()) {
+        match NAMES.map(|name| args.optional_number(name).is_some()) {
             [true, true, false] | [false, false, true] if args.are_constant(&NAMES) => {
-                given_back(args).map(drop)
+                given_inverse(args).map(drop)
             }
             [true, true, false] | [false, false, true] => Ok(()),
             _ => Err(error!(Spec, "it needs either `startpoints` and `endpoints`, or `coefficients`")
                 .with_help("`random_perspective` draws the points by itself")),
         }
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const RANDOM_PERSPECTIVE: Operator = Operator {
@@ -44,14 +46,15 @@ pub const RANDOM_PERSPECTIVE: Operator = Operator {
     summary: "Moves each corner inwards by a random distance. An image whose corners fall in a line stays as it is.",
     example: "distortion_scale = 0.5",
     parameters: &[
-        preset("distortion_scale", SHARE, "0.5", "The greatest distance, as a share of half the side."),
+        with_default("distortion_scale", SHARE, "0.5", "The greatest distance, as a share of half the side."),
         BILINEAR,
         FILL,
         P,
     ],
     lower: |args, chain| {
-        let (size, scale, mut generator) =
-            (chain.size(), args.number("distortion_scale"), args.generator("corners"));
+        let size = chain.size();
+        let scale = args.number("distortion_scale");
+        let mut generator = args.generator("corners");
         let sides = [size.width, size.height];
         let start = [[0, 0], [1, 0], [1, 1], [0, 1]]
             .map(|far| [0, 1].map(|axis| (far[axis] * (sides[axis] - 1)) as f64));
@@ -61,31 +64,33 @@ pub const RANDOM_PERSPECTIVE: Operator = Operator {
                 (corner[axis] - distance).abs()
             })
         });
-        matrix::between(end, start).map_or(Ok(()), |back| warp(args, chain, back))
+        matrix::between(end, start).map_or(Ok(()), |inverse| warp(args, chain, inverse))
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
-fn given_back(args: &Args) -> Result<Matrix> {
+/// The map from the result to the image, from the coefficients or the points.
+fn given_inverse(args: &CallArgs) -> Result<Matrix> {
     let points = |name: &str| {
         let numbers = args.numbers(name);
-        [0, 2, 4, 6].map(|at| [numbers[at], numbers[at + 1]])
+        [0, 2, 4, 6].map(|first| [numbers[first], numbers[first + 1]])
     };
-    let back = match args.numbers("coefficients")[..] {
+    let inverse = match args.numbers("coefficients")[..] {
         [a, b, c, d, e, f, g, h] => Some([[a, b, c], [d, e, f], [g, h, 1.0]]),
         _ => matrix::between(points("endpoints"), points("startpoints")),
     };
-    back.filter(|back| matrix::inverse(back).is_some()).ok_or_else(|| {
+    inverse.filter(|inverse| matrix::inverse(inverse).is_some()).ok_or_else(|| {
         error!(Sample, "the map flattens the image to a line").with_help("no three points may lie in a line")
     })
 }
 
-fn warp(args: &Args, chain: &mut Chain, back: Matrix) -> Result<()> {
+/// Adds a projective warp. `inverse` takes the result to the image. `args` has the filter and the fill.
+fn warp(args: &CallArgs, chain: &mut Chain, inverse: Matrix) -> Result<()> {
     let size = chain.size();
     let warp = Warp {
-        map: WarpMap::projective(&back, size),
+        map: WarpMap::projective(&inverse, size),
         filter: args.interpolation(),
         fill: args.colour("fill"),
     };
-    chain.warp(warp, matrix::inverse(&back), size)
+    chain.warp(warp, matrix::inverse(&inverse), size)
 }

@@ -1,6 +1,8 @@
+//! `random_crop`: pads the image, and cuts out a rectangle at a random place.
+
 use super::pad::{PADDING, PADDING_MODE, border, padding};
 use crate::base::error::{Result, error};
-use crate::ops::Args;
+use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 
@@ -11,7 +13,7 @@ pub const RANDOM_CROP: Operator = Operator {
     parameters: &[
         SIZE,
         Parameter { presence: Presence::Default("0"), ..PADDING },
-        preset(
+        with_default(
             "pad_if_needed",
             ParameterKind::Flag,
             "false",
@@ -23,11 +25,13 @@ pub const RANDOM_CROP: Operator = Operator {
     ],
     lower,
     size: given_size,
-    ..PLAIN
+    ..DEFAULTS
 };
 
-fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
-    let (image, size, padding) = (chain.size(), args.size(), padding(args));
+fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
+    let image = chain.size();
+    let size = args.size();
+    let padding = padding(args);
     let start = |name: &str, side: usize, image: usize, crop: usize| {
         let [before, after] = [side, side + 2].map(|side| padding[side] as i64);
         let last = image as i64 + after - crop as i64;
@@ -42,5 +46,5 @@ fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
                 .with_help("set `pad_if_needed = true`, or add a `resize` before the crop")),
         }
     })?;
-    chain.frame(top, left, size, border(args), args.colour("fill"))
+    chain.crop_or_pad(top, left, size, border(args), args.colour("fill"))
 }

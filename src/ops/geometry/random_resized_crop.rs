@@ -1,6 +1,8 @@
+//! `random_resized_crop`: a crop of random area and shape, scaled to one size.
+
 use crate::base::error::Result;
 use crate::base::geometry::Size;
-use crate::ops::Args;
+use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 
@@ -10,13 +12,13 @@ pub const RANDOM_RESIZED_CROP: Operator = Operator {
     example: "size = 150",
     parameters: &[
         SIZE,
-        preset(
+        with_default(
             "scale",
             ParameterKind::Range(real(0.0, 100.0)),
             "[0.08, 1.0]",
             "The range of the rectangle's area, as a share of the image's.",
         ),
-        preset(
+        with_default(
             "ratio",
             ParameterKind::Range(real(0.001, 1000.0)),
             "[0.75, 1.3333333333333333]",
@@ -27,18 +29,20 @@ pub const RANDOM_RESIZED_CROP: Operator = Operator {
     ],
     lower,
     size: given_size,
-    ..PLAIN
+    ..DEFAULTS
 };
 
-fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
+fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
     let image = chain.size();
     let [top, left, height, width] = args.rectangle(image, || Ok(draw(args, image)))?;
     chain.crop(top, left, Size::new(height as usize, width as usize))?;
     chain.resize(args.size(), args.interpolation())
 }
 
-fn draw(args: &Args, image: Size) -> [i64; 4] {
-    let (scale, ratio) = (args.range("scale"), args.range("ratio"));
+/// Draws the rectangle, as top, left, height and width.
+fn draw(args: &CallArgs, image: Size) -> [i64; 4] {
+    let scale = args.range("scale");
+    let ratio = args.range("ratio");
     let whole = |length: f64| length.round_ties_even() as usize;
     let mut shapes = args.generator("shape");
     // As in torchvision: ten tries, and then the largest central rectangle of an allowed shape.

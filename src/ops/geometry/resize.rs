@@ -1,5 +1,7 @@
+//! `resize`: scales the image to a size, or by its shorter side.
+
 use crate::base::geometry::Size;
-use crate::ops::Args;
+use crate::ops::CallArgs;
 use crate::ops::declare::*;
 
 pub const RESIZE: Operator = Operator {
@@ -21,10 +23,11 @@ pub const RESIZE: Operator = Operator {
         let input = input.or((args.numbers("size").len() == 2).then(Size::default));
         input.filter(|_| known).map(|input| target(args, input))
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
-fn target(args: &Args, input: Size) -> Size {
+/// The size of the result for this `input`.
+fn target(args: &CallArgs, input: Size) -> Size {
     let [shorter] = args.numbers("size")[..] else { return args.size() };
     let landscape = input.width > input.height;
     let portrait = input.transposed_if(landscape);

@@ -1,9 +1,11 @@
+//! `rotate`, whose map and size follow Pillow's.
+
 use super::affine::{CENTER, warp};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::base::matrix;
 use crate::base::matrix::Matrix;
-use crate::ops::Args;
+use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 
@@ -14,7 +16,7 @@ pub const ROTATE: Operator = Operator {
     parameters: &[
         required("angle", one(DEGREES), "In degrees."),
         NEAREST,
-        preset(
+        with_default(
             "expand",
             ParameterKind::Flag,
             "false",
@@ -28,35 +30,36 @@ pub const ROTATE: Operator = Operator {
     size: |args, input| match args.flag("expand") {
         true => input
             .filter(|_| args.are_constant(&["angle", "center"]))
-            .map(|input| turn(input, args.number("angle"), args.pair("center"), true).1),
+            .map(|input| rotation(input, args.number("angle"), args.pair("center"), true).1),
         false => input,
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
-/// `args` has the filter and the fill.
+/// Adds a rotation by `angle` degrees, counter-clockwise. `args` has the filter and the fill.
 pub fn rotate(
-    args: &Args,
+    args: &CallArgs,
     chain: &mut Chain,
     angle: f64,
     centre: Option<[f64; 2]>,
     expand: bool,
 ) -> Result<()> {
-    let (back, size) = turn(chain.size(), angle, centre, expand);
-    warp(args, chain, back, size)
+    let (inverse, size) = rotation(chain.size(), angle, centre, expand);
+    warp(args, chain, inverse, size)
 }
 
 /// The map from the result to the image, and the result's size. Both are rounded as Pillow's are.
-fn turn(image: Size, angle: f64, centre: Option<[f64; 2]>, expand: bool) -> (Matrix, Size) {
-    let (width, height, angle) = (image.width as f64, image.height as f64, angle.rem_euclid(360.0));
+fn rotation(image: Size, angle: f64, centre: Option<[f64; 2]>, expand: bool) -> (Matrix, Size) {
+    let (width, height) = (image.width as f64, image.height as f64);
+    let angle = angle.rem_euclid(360.0);
     let [sin, cos] =
         <[f64; 2]>::from(angle.to_radians().sin_cos()).map(|value| (value * 1e15).round() / 1e15);
     let moved = |map: Matrix, by: [f64; 2]| matrix::product(&map, &matrix::scaling([1.0; 2], by));
     let [x, y] = centre.unwrap_or([width / 2.0, height / 2.0]);
-    let back = moved([[cos, -sin, x], [sin, cos, y], [0.0, 0.0, 1.0]], [-x, -y]);
+    let inverse = moved([[cos, -sin, x], [sin, cos, y], [0.0, 0.0, 1.0]], [-x, -y]);
     let extent = |axis: usize| {
         let corners = [[0.0, 0.0], [width, 0.0], [width, height], [0.0, height]]
-            .map(|corner| matrix::apply(&back, corner)[axis]);
+            .map(|corner| matrix::apply(&inverse, corner)[axis]);
         (corners.into_iter().fold(f64::MIN, f64::max).ceil()
             - corners.into_iter().fold(f64::MAX, f64::min).floor()) as usize
     };
@@ -65,5 +68,5 @@ fn turn(image: Size, angle: f64, centre: Option<[f64; 2]>, expand: bool) -> (Mat
         true if centre.is_none() && angle % 90.0 == 0.0 => image.transposed_if(cos == 0.0),
         true => Size::new(extent(1), extent(0)),
     };
-    (moved(back, [(width - size.width as f64) / 2.0, (height - size.height as f64) / 2.0]), size)
+    (moved(inverse, [(width - size.width as f64) / 2.0, (height - size.height as f64) / 2.0]), size)
 }

@@ -10,7 +10,7 @@ pub const PIXEL_JITTER: Operator = Operator {
     summary: "Gives each pixel the colour of a random neighbour. Masks follow; boxes and keypoints stay.",
     example: "radius = 3",
     parameters: &[
-        preset(
+        with_default(
             "radius",
             one(whole(0.0, 255.0)),
             "1",
@@ -26,17 +26,18 @@ pub const PIXEL_JITTER: Operator = Operator {
             chain.size(),
         )
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const PIXELATE: Operator = Operator {
     name: "pixelate",
     summary: "Shrinks the image with `bilinear`, and enlarges it again with `nearest`. Labels stay as they are.",
     example: "block = 8",
-    parameters: &[preset("block", one(LENGTH), "8", "Each side is divided by this, and rounded up."), P],
+    parameters: &[with_default("block", one(LENGTH), "8", "Each side is divided by this, and rounded up."), P],
     lower: |args, chain| {
-        let (size, block) = (chain.size(), args.number("block") as usize);
-        chain.in_place(|chain| {
+        let size = chain.size();
+        let block = args.number("block") as usize;
+        chain.keeping_labels(|chain| {
             chain.resize(
                 Size::new(size.height.div_ceil(block), size.width.div_ceil(block)),
                 Interpolation::Bilinear,
@@ -44,5 +45,5 @@ pub const PIXELATE: Operator = Operator {
             chain.resize(size, Interpolation::Nearest)
         })
     },
-    ..PLAIN
+    ..DEFAULTS
 };

@@ -1,3 +1,5 @@
+//! `blend`: the weighted mean of two branches of one sample.
+
 use crate::base::error::error;
 use crate::ops::declare::*;
 use crate::steps::Layer;
@@ -7,10 +9,11 @@ pub const BLEND: Operator = Operator {
     summary: "Takes the weighted mean of two branches of one size, given as `from = [first, second]`. A sample that does \
               not get it keeps the first.",
     example: "from = [\"input\", \"mirrored\"], weight = 0.5",
-    parameters: &[preset("weight", SHARE, "0.5", "The share of the second."), P],
+    parameters: &[with_default("weight", SHARE, "0.5", "The share of the second."), P],
     role: OperatorRole::Joins,
     lower: |args, chain| {
-        let (size, second) = (chain.size(), args.scene.others[0].clone());
+        let size = chain.size();
+        let second = args.context.others[0].clone();
         if second.size() != size {
             return Err(error!(Sample, "the two images are {size} and {}", second.size())
                 .with_help("resize both to one size first"));
@@ -22,5 +25,5 @@ pub const BLEND: Operator = Operator {
             vec![(second, Layer::whole(size).faded(args.number("weight")), None)],
         )
     },
-    ..PLAIN
+    ..DEFAULTS
 };

@@ -1,7 +1,9 @@
+//! `mosaic`: four rows on one canvas.
+
 use super::NUM_CLASSES;
 use crate::base::error::Result;
 use crate::base::geometry::{Region, Size};
-use crate::ops::Args;
+use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::Layer;
@@ -17,7 +19,7 @@ pub const MOSAIC: Operator = Operator {
             SIZE.kind,
             "The canvas, as `[height, width]` or one number. By default it has twice the images' sides.",
         ),
-        preset(
+        with_default(
             "center",
             ParameterKind::Range(real(0.0, 1.0)),
             "[0.25, 0.75]",
@@ -30,18 +32,20 @@ pub const MOSAIC: Operator = Operator {
     role: OperatorRole::Mixes { rows: 4, per_batch: false },
     lower,
     size: |args, input| {
-        let input = input.or(args.given("size").map(|_| Size::default()));
+        let input = input.or(args.optional_number("size").map(|_| Size::default()));
         input.filter(|_| args.are_constant(&["size"])).map(|input| canvas(args, input))
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
-fn canvas(args: &Args, tile: Size) -> Size {
-    args.given("size").map_or(Size::new(2 * tile.height, 2 * tile.width), |_| args.size())
+/// The size of the result, for images of the size `tile`.
+fn canvas(args: &CallArgs, tile: Size) -> Size {
+    args.optional_number("size").map_or(Size::new(2 * tile.height, 2 * tile.width), |_| args.size())
 }
 
-fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
-    let (tile, (low, high)) = (chain.size(), args.range("center"));
+fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
+    let tile = chain.size();
+    let (low, high) = args.range("center");
     let size = canvas(args, tile);
     let [x, y] = [("x", size.width), ("y", size.height)]
         .map(|(name, len)| (args.generator(name).uniform(low, high) * len as f64) as i64);

@@ -2,14 +2,15 @@
 
 use crate::base::error::Result;
 use crate::base::random::Generator;
-use crate::ops::Args;
+use crate::ops::CallArgs;
 use crate::ops::colour::{brightness, contrast, posterize, saturation, sharpness, solarize};
-use crate::ops::geometry::{Parts, rotate};
+use crate::ops::geometry::{AffineParams, rotate};
 use crate::plan::Chain;
 use crate::steps::Measure;
 
+/// One of the changes that a policy can make, named as in torchvision.
 #[derive(Clone, Copy)]
-pub enum Change {
+pub enum PolicyChange {
     Identity,
     ShearX,
     ShearY,
@@ -27,18 +28,20 @@ pub enum Change {
     Invert,
 }
 
-/// What the strongest bin does.
-pub struct Ranges {
+/// How much each change does at the strongest bin.
+pub struct MaxMagnitudes {
     pub shear: f64,
-    /// Pixels, for a side of this length.
+    /// The translation in pixels, for a side of the given length.
     pub shift: fn(usize) -> f64,
     pub degrees: f64,
     /// The distance of a factor from 1.
     pub enhancement: f64,
+    /// The bits that posterizing drops.
     pub lost_bits: f64,
 }
 
-pub const USUAL: Ranges = Ranges {
+/// The magnitudes of RandAugment and AutoAugment.
+pub const STANDARD: MaxMagnitudes = MaxMagnitudes {
     shear: 0.3,
     shift: |len| 150.0 / 331.0 * len as f64,
     degrees: 30.0,
@@ -46,8 +49,9 @@ pub const USUAL: Ranges = Ranges {
     lost_bits: 4.0,
 };
 
-/// `torch.linspace` in single precision, which decides how shifts and thresholds round.
-fn between(first: f64, last: f64, (bin, bins): (usize, usize)) -> f64 {
+/// Element `bin` of `torch.linspace(first, last, bins)`. It is in single precision, which decides how shifts and
+/// thresholds round.
+fn linspace(first: f64, last: f64, (bin, bins): (usize, usize)) -> f64 {
     let (first, last) = (first as f32, last as f32);
     let step = (last - first) / (bins - 1) as f32;
     f64::from(if bin < bins / 2 {
@@ -57,42 +61,43 @@ fn between(first: f64, last: f64, (bin, bins): (usize, usize)) -> f64 {
     })
 }
 
-impl Change {
-    /// `strength` is a bin, and the number of bins. `args` has the filter and the fill.
+impl PolicyChange {
+    /// Adds the change to the chain. `strength` is a bin, and the number of bins. `args` has the filter and the fill.
     pub fn apply(
         self,
-        args: &Args,
+        args: &CallArgs,
         chain: &mut Chain,
-        ranges: &Ranges,
+        limits: &MaxMagnitudes,
         strength: (usize, usize),
         generator: &mut Generator,
     ) -> Result<()> {
         let sign = if generator.unit() < 0.5 { -1.0 } else { 1.0 };
-        let signed = |most: f64| sign * between(0.0, most, strength);
-        let (size, factor, slant) =
-            (chain.size(), 1.0 + signed(ranges.enhancement), signed(ranges.shear).atan().to_degrees());
-        let shear = |shear| Parts { shear, centre: Some([0.0; 2]), ..Parts::NONE };
-        let shift = |len: usize| signed((ranges.shift)(len)).trunc();
+        let signed = |most: f64| sign * linspace(0.0, most, strength);
+        let size = chain.size();
+        let factor = 1.0 + signed(limits.enhancement);
+        let slant = signed(limits.shear).atan().to_degrees();
+        let shear = |shear| AffineParams { shear, centre: Some([0.0; 2]), ..AffineParams::NONE };
+        let shift = |len: usize| signed((limits.shift)(len)).trunc();
         match self {
             Self::Identity => {}
             Self::ShearX => shear([slant, 0.0]).apply(args, chain)?,
             Self::ShearY => shear([0.0, slant]).apply(args, chain)?,
             Self::TranslateX => {
-                Parts { translate: [shift(size.width), 0.0], ..Parts::NONE }.apply(args, chain)?
+                AffineParams { translate: [shift(size.width), 0.0], ..AffineParams::NONE }.apply(args, chain)?
             }
             Self::TranslateY => {
-                Parts { translate: [0.0, shift(size.height)], ..Parts::NONE }.apply(args, chain)?
+                AffineParams { translate: [0.0, shift(size.height)], ..AffineParams::NONE }.apply(args, chain)?
             }
-            Self::Rotate => rotate(args, chain, signed(ranges.degrees), None, false)?,
+            Self::Rotate => rotate(args, chain, signed(limits.degrees), None, false)?,
             Self::Brightness => brightness(chain, factor),
             Self::Color => saturation(chain, factor),
             Self::Contrast => contrast(chain, factor),
             Self::Sharpness => sharpness(chain, factor),
             Self::Posterize => posterize(
                 chain,
-                (8.0 - strength.0 as f64 * ranges.lost_bits / (strength.1 - 1) as f64).round_ties_even(),
+                (8.0 - strength.0 as f64 * limits.lost_bits / (strength.1 - 1) as f64).round_ties_even(),
             ),
-            Self::Solarize => solarize(chain, 255.0 * between(1.0, 0.0, strength)),
+            Self::Solarize => solarize(chain, 255.0 * linspace(1.0, 0.0, strength)),
             Self::AutoContrast => chain.measure(Measure::Autocontrast),
             Self::Equalize => chain.measure(Measure::Equalize),
             Self::Invert => solarize(chain, 0.0),

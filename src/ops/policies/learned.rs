@@ -1,14 +1,14 @@
 //! AutoAugment, with the policies that Cubuk et al. (2019) learned.
 
-use super::change::Change::{self, *};
-use super::change::USUAL;
+use super::change::PolicyChange::{self, *};
+use super::change::STANDARD;
 use crate::ops::declare::*;
 
 pub const AUTO_AUGMENT: Operator = Operator {
     name: "auto_augment",
     summary: "AutoAugment: one of 25 learned pairs of changes, each with its own chance and strength.",
     parameters: &[
-        preset(
+        with_default(
             "policy",
             ParameterKind::Choice(&["imagenet", "cifar10", "svhn"]),
             "\"imagenet\"",
@@ -19,20 +19,20 @@ pub const AUTO_AUGMENT: Operator = Operator {
         P,
     ],
     lower: |args, chain| {
-        let (pairs, mut generator) =
-            ([&IMAGENET, &CIFAR10, &SVHN][args.choice("policy")], args.generator("changes"));
+        let pairs = [&IMAGENET, &CIFAR10, &SVHN][args.choice("policy")];
+        let mut generator = args.generator("changes");
         for (change, tenths, bin) in pairs[generator.index(pairs.len())] {
             if generator.index(10) < tenths {
-                change.apply(args, chain, &USUAL, (bin, 10), &mut generator)?;
+                change.apply(args, chain, &STANDARD, (bin, 10), &mut generator)?;
             }
         }
         Ok(())
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
-/// Each change has its chance in tenths, and its strength as one of ten bins.
-type Policy = [[(Change, usize, usize); 2]; 25];
+/// A policy's 25 pairs of changes. Each change has its chance in tenths, and its strength as one of ten bins.
+type Policy = [[(PolicyChange, usize, usize); 2]; 25];
 
 const IMAGENET: Policy = [
     [(Posterize, 4, 8), (Rotate, 6, 9)],

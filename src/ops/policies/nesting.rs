@@ -1,3 +1,5 @@
+//! The operators that hold a list of others: `one_of` and `sequence`.
+
 use crate::base::error::error;
 use crate::ops::declare::*;
 
@@ -22,42 +24,46 @@ pub const ONE_OF: Operator = Operator {
     ],
     role: OperatorRole::Chooses,
     lower: |args, chain| {
-        let (ops, weights) = (&args.call.children, args.numbers("weights"));
+        let ops = &args.call.children;
+        let weights = args.numbers("weights");
         let chosen = args
             .generator("choice")
-            .weighted((0..ops.len()).map(|at| weights.get(at).copied().unwrap_or(1.0)));
-        ops[chosen].apply(args.scene, chain)
+            .weighted((0..ops.len()).map(|index| weights.get(index).copied().unwrap_or(1.0)));
+        ops[chosen].apply(args.context, chain)
     },
     size: |args, input| {
         args.call.children.iter().map(|op| op.size(input)).reduce(|a, b| a.filter(|_| a == b))?
     },
-    check: |args| match (args.numbers("weights"), args.call.children.len()) {
-        (weights, ops)
-            if weights.is_empty() || (weights.len() == ops && weights.iter().any(|&weight| weight > 0.0)) =>
-        {
-            Ok(())
+    check: |args| {
+        let weights = args.numbers("weights");
+        let ops = args.call.children.len();
+        if weights.is_empty() || (weights.len() == ops && weights.iter().any(|&weight| weight > 0.0)) {
+            return Ok(());
         }
-        (_, ops) => Err(error!(Spec, "`weights` must be {ops} numbers, one for each operator and not all 0")),
+        Err(error!(Spec, "`weights` must be {ops} numbers, one for each operator and not all 0"))
     },
-    ..PLAIN
+    ..DEFAULTS
 };
 
 pub const SEQUENCE: Operator = Operator {
     name: "sequence",
     summary: "Runs several operators one after another, under one `p`.",
     example: "ops = [{ op = \"grayscale\" }, { op = \"solarize\", threshold = 160 }]",
-    parameters: &[OPS, preset("shuffle", ParameterKind::Flag, "false", "Runs them in a random order."), P],
+    parameters: &[OPS, with_default("shuffle", ParameterKind::Flag, "false", "Runs them in a random order."), P],
     role: OperatorRole::Repeats,
     lower: |args, chain| {
         let mut ops: Vec<_> = args.call.children.iter().collect();
         if args.flag("shuffle") {
             args.generator("order").shuffle(&mut ops);
         }
-        ops.iter().try_for_each(|op| op.apply(args.scene, chain))
+        for op in ops {
+            op.apply(args.context, chain)?;
+        }
+        Ok(())
     },
     size: |args, input| match args.flag("shuffle") {
         true => input.filter(|_| args.call.children.iter().all(|op| op.size(input) == input)),
         false => args.call.children.iter().fold(input, |size, op| op.size(size)),
     },
-    ..PLAIN
+    ..DEFAULTS
 };

@@ -5,26 +5,30 @@ use std::iter::Peekable;
 use crate::base::error::{Result, error};
 use crate::ops::WireType;
 
+/// An expression for a whole number, such as a result's width or a kernel's work size.
 #[derive(Clone, Debug)]
 pub enum Length {
     Number(i64),
-    /// An axis of an operand, or the product of all. Results count after the inputs.
+    /// An operand and one of its axes, or `None` for the product of all. Results are numbered after the inputs.
     Axis(usize, Option<usize>),
+    /// The scalar with this index.
     Scalar(usize),
+    /// Two lengths, and the one of `+ - * /` that combines them.
     Combined(Box<[Length; 2]>, char),
 }
 
 /// The names that a length may use.
 #[derive(Clone, Copy)]
 pub struct LengthNames<'a> {
+    /// How many of the `operands` are inputs. The rest are results.
     pub inputs: usize,
     pub operands: &'a [WireType],
-    /// Empty for one that is not a whole number.
+    /// The name of each scalar, or an empty one where the scalar is not a whole number.
     pub scalars: &'a [&'a str],
 }
 
 impl LengthNames<'_> {
-    /// `in0` or `out0`.
+    /// The index among the operands for a name such as `in0` or `out0`.
     pub fn operand(&self, name: &str) -> Option<usize> {
         let number = |prefix: &str| name.strip_prefix(prefix)?.parse::<u16>().ok().map(usize::from);
         let operand =
@@ -32,7 +36,8 @@ impl LengthNames<'_> {
         operand.filter(|&operand| operand < self.operands.len())
     }
 
-    fn word(&self, word: &str) -> Option<Length> {
+    /// Parses a number, a scalar's name or an operand's axis.
+    fn parse_word(&self, word: &str) -> Option<Length> {
         let Some((operand, axis)) = word.split_once('.') else {
             return word.parse().ok().map(Length::Number).or(self
                 .scalars
@@ -47,7 +52,7 @@ impl LengthNames<'_> {
     }
 }
 
-/// Bounds the recursion.
+/// The longest expression in bytes, which bounds the parser's recursion.
 const MAX_TEXT: usize = 256;
 
 impl Length {
@@ -56,7 +61,7 @@ impl Length {
             "+-*/()".chars().fold(text.to_owned(), |text, sign| text.replace(sign, &format!(" {sign} ")));
         let mut words = spaced.split_whitespace().peekable();
         let parsed =
-            if text.len() > MAX_TEXT { Err("so long a text") } else { Self::terms(&mut words, names, 0) };
+            if text.len() > MAX_TEXT { Err("so long a text") } else { Self::parse_level(&mut words, names, 0) };
         parsed.and_then(|length| words.next().map_or(Ok(length), Err)).map_err(|word| {
             error!(Spec, "cannot make sense of {}", if word.contains(' ') { word.into() } else { format!("`{word}`") }).with_help(
                 "use whole numbers, + - * / and brackets, `int` scalars that are numbers, and `in0.height`, `in0.width`, \
@@ -65,28 +70,28 @@ impl Length {
         })
     }
 
-    /// A sum at `level` 0, a product at 1, and a single value at 2. The error is the word at fault.
-    fn terms<'a>(
+    /// Parses a sum at `level` 0, a product at 1, and a single value at 2. The error is the word at fault.
+    fn parse_level<'a>(
         words: &mut Peekable<impl Iterator<Item = &'a str>>,
         names: LengthNames,
         level: usize,
     ) -> Result<Self, &'a str> {
         let Some(signs) = ["+-", "*/"].get(level) else {
             return match words.next().ok_or("its end")? {
-                "(" => Self::terms(words, names, 0)
+                "(" => Self::parse_level(words, names, 0)
                     .and_then(|inner| words.next_if_eq(&")").map(|_| inner).ok_or("(")),
-                word => names.word(word).ok_or(word),
+                word => names.parse_word(word).ok_or(word),
             };
         };
-        let mut length = Self::terms(words, names, level + 1)?;
+        let mut length = Self::parse_level(words, names, level + 1)?;
         while let Some(sign) = words.next_if(|word| signs.contains(word)).and_then(|word| word.chars().next())
         {
-            length = Self::Combined(Box::new([length, Self::terms(words, names, level + 1)?]), sign);
+            length = Self::Combined(Box::new([length, Self::parse_level(words, names, level + 1)?]), sign);
         }
         Ok(length)
     }
 
-    /// `None` where it depends on what is unknown. A division by 0 gives 0.
+    /// Evaluates the length. `None` where it depends on what is unknown. A division by 0 gives 0.
     pub fn value(&self, operands: &[WireType], scalars: &[Option<f64>]) -> Option<i64> {
         match self {
             Self::Number(number) => Some(*number),

@@ -7,12 +7,12 @@ use std::sync::Arc;
 pub use length::{Length, LengthNames};
 
 use super::declare::*;
-use super::{Args, Domain, NumberSetting, OperatorCall, WireType};
+use super::{CallArgs, Domain, NumberSetting, OperatorCall, WireType};
 use crate::base::element::ElementType;
 use crate::base::error::{Result, error};
 use crate::base::format::DType;
 use crate::plan::custom::{CustomOperator, Scalars};
-use crate::plan::{Action, Chain, HostCall, KernelCall, Picture, PlanDraft};
+use crate::plan::{Action, Chain, HostCall, KernelCall, PendingPicture, PlanDraft};
 
 const RESULTS: Parameter = optional(
     "results",
@@ -60,7 +60,7 @@ pub const ALL: &[Operator] = &[
         role: OperatorRole::Kernel,
         lower,
         size,
-        ..PLAIN
+        ..DEFAULTS
     },
     Operator {
         name: "custom",
@@ -70,21 +70,22 @@ pub const ALL: &[Operator] = &[
         role: OperatorRole::Rust,
         lower,
         size,
-        ..PLAIN
+        ..DEFAULTS
     },
 ];
 
-/// For one that stands within another operator, and so takes and gives one image.
-fn lower(args: &Args, chain: &mut Chain) -> Result<()> {
+/// Lowers a user's operator that stands within another operator, and so takes and gives one image.
+fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
     let user = args.call.user.as_ref().expect("its role gives it one");
     *chain.picture = user.lower(args, chain.draft, std::slice::from_mut(chain.picture))?.remove(0);
     Ok(())
 }
 
-fn size(args: &Args, input: Option<crate::base::geometry::Size>) -> Option<crate::base::geometry::Size> {
+fn size(args: &CallArgs, input: Option<crate::base::geometry::Size>) -> Option<crate::base::geometry::Size> {
     Some(args.call.user.as_ref()?.forms(&[WireType::image(input)]).ok()?[0].shape()?.size())
 }
 
+/// A user's kernel or Rust operator, with its results and scalars.
 pub struct UserOperator {
     pub name: Arc<str>,
     pub code: UserCode,
@@ -92,20 +93,22 @@ pub struct UserOperator {
     pub scalars: Vec<Scalar>,
 }
 
+/// What a user's operator runs.
 pub enum UserCode {
-    /// `None` until the program has given it.
+    /// A Rust operator, which is `None` until the user's program has registered it.
     Rust(Option<Arc<dyn CustomOperator>>),
-    /// `number` is its place among the pipeline's kernels.
+    /// An OpenCL kernel with its work sizes. `number` is its index among the pipeline's kernels.
     Kernel { number: usize, global: Vec<Length>, local: Vec<Length> },
 }
 
-/// The form of one result.
+/// The name, element type and shape of one result of a user's operator.
 pub struct UserResult {
     pub name: String,
     pub element: ElementType,
     pub axes: Vec<Length>,
 }
 
+/// A scalar argument of a user's operator.
 pub struct Scalar {
     pub name: Arc<str>,
     /// `I32`, `F32` or `Bool`.
@@ -113,17 +116,19 @@ pub struct Scalar {
     pub value: ScalarValue,
 }
 
+/// A scalar's value: a constant or a draw, or an expression in the operands' shapes.
 pub enum ScalarValue {
     Number(Domain, NumberSetting),
     Length(Length),
 }
 
-/// Kernels count a value's bytes in 32 bits.
+/// The largest result. Kernels count a value's bytes in 32 bits.
 const MAX_BYTES: i64 = 1 << 30;
+/// The most work-items in one launch.
 const MAX_ITEMS: i64 = 1 << 30;
 
 impl UserOperator {
-    /// The forms of the results, as far as they are known before the run.
+    /// The types of the results, as far as they are known before the run.
     pub fn forms(&self, inputs: &[WireType]) -> Result<Vec<WireType>> {
         let constant = |scalar: &Scalar| {
             if let ScalarValue::Number(_, NumberSetting::Constant(value)) = scalar.value {
@@ -132,11 +137,12 @@ impl UserOperator {
                 None
             }
         };
-        self.forms_with(inputs, &self.scalars.iter().map(constant).collect::<Vec<_>>())
+        self.result_types(inputs, &self.scalars.iter().map(constant).collect::<Vec<_>>())
     }
 
-    fn forms_with(&self, inputs: &[WireType], scalars: &[Option<f64>]) -> Result<Vec<WireType>> {
-        let form = |UserResult { name, element, axes }: &UserResult| {
+    /// The types of the results for these `scalars`, of which an unknown one is `None`.
+    fn result_types(&self, inputs: &[WireType], scalars: &[Option<f64>]) -> Result<Vec<WireType>> {
+        let result_type = |UserResult { name, element, axes }: &UserResult| {
             let axes: Vec<_> = axes.iter().map(|axis| axis.value(inputs, scalars)).collect();
             let known: Vec<_> = axes.iter().flatten().collect();
             let bytes = known.iter().fold(element.bytes() as i64, |bytes, &&len| bytes.saturating_mul(len));
@@ -153,15 +159,16 @@ impl UserOperator {
                 axes: axes.iter().map(|len| len.map(|len| len as usize)).collect(),
             })
         };
-        self.results.iter().map(form).collect()
+        self.results.iter().map(result_type).collect()
     }
 
+    /// Draws the scalars, adds the operator's step to the plan, and gives its results.
     pub(super) fn lower(
         &self,
-        args: &Args,
+        args: &CallArgs,
         draft: &mut PlanDraft,
-        inputs: &mut [Picture],
-    ) -> Result<Vec<Picture>> {
+        inputs: &mut [PendingPicture],
+    ) -> Result<Vec<PendingPicture>> {
         let draw = |scalar: &Scalar| match &scalar.value {
             ScalarValue::Number(domain, number) => {
                 Some(number.draw(*domain, args.keys.with_name("scalars").with_name(&scalar.name), 0))
@@ -170,10 +177,10 @@ impl UserOperator {
         };
         let drawn: Vec<_> = self.scalars.iter().map(draw).collect();
         let mut operands: Vec<WireType> = inputs.iter().map(|input| input.shape().into()).collect();
-        operands.extend(self.forms_with(&operands, &drawn)?);
+        operands.extend(self.result_types(&operands, &drawn)?);
         let length = |length: &Length| length.value(&operands, &drawn).expect("a sample's shapes are known");
         let values = self.scalars.iter().zip(&drawn).map(|(scalar, drawn)| match &scalar.value {
-            ScalarValue::Length(given) => (scalar, length(given) as f64),
+            ScalarValue::Length(expression) => (scalar, length(expression) as f64),
             ScalarValue::Number(..) => (scalar, drawn.unwrap_or_default()),
         });
         let action = match &self.code {
@@ -186,7 +193,7 @@ impl UserOperator {
                 },
             }),
             UserCode::Kernel { number, global, local } => {
-                let sides = |given: &[Length]| [0, 1, 2].map(|axis| given.get(axis).map_or(1, length));
+                let sides = |lengths: &[Length]| [0, 1, 2].map(|axis| lengths.get(axis).map_or(1, length));
                 let (items, group) = (sides(global), sides(local));
                 if items.iter().chain(&group).any(|&side| side < 1)
                     || items.into_iter().fold(1, i64::saturating_mul) > MAX_ITEMS
@@ -208,12 +215,12 @@ impl UserOperator {
             }
         };
         let shapes = operands[inputs.len()..].iter().filter_map(WireType::shape).collect();
-        Ok(Picture::results(draft, action, inputs, shapes))
+        Ok(PendingPicture::results(draft, action, inputs, shapes))
     }
 }
 
 impl OperatorCall {
-    /// The name that errors give it.
+    /// The call's name in errors: that of the user's code, or else the operator's.
     pub fn name(&self) -> &str {
         self.user.as_ref().map_or(self.operator.name, |user| &user.name)
     }

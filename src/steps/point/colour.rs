@@ -1,6 +1,6 @@
 //! The point operations that depend only on a pixel's colour.
 
-use super::Levels;
+use super::LevelTables;
 use crate::base::pixel::{Rgb8, grey};
 use crate::steps::pixels::{extrapolate, join, split};
 
@@ -9,35 +9,40 @@ use crate::steps::pixels::{extrapolate, join, split};
 pub const HUES_ROUNDED_DOWN: [u32; 8] =
     [0xffff_fffe, 0, 0x1100_0000, 0x111, 0x222a_aaaa, 0x2323_2222, 0x2_2222, 0];
 
-/// Not inlined into the vector code, which would look levels up more slowly.
+/// Replaces each level by its table's entry. It is not inlined into the vector code, which would look levels up more
+/// slowly.
 #[inline(never)]
-pub fn look_up(levels: &Levels, row: &mut [Rgb8]) {
+pub fn look_up(levels: &LevelTables, row: &mut [Rgb8]) {
     for pixel in bytemuck::cast_slice_mut::<_, [u8; 4]>(row) {
         pixel.iter_mut().zip(levels).for_each(|(level, table)| *level = table[usize::from(*level)]);
     }
 }
 
+/// Scales each level's distance from the pixel's grey.
 #[inline(always)]
 pub fn saturate(factor: f32, pixel: Rgb8) -> Rgb8 {
-    let (grey, levels) = (grey(pixel) as i32, split(pixel));
+    let grey = grey(pixel) as i32;
+    let levels = split(pixel);
     join(|c| extrapolate(grey, levels[c], factor))
 }
 
+/// Applies a colour matrix, with 16 fractional bits.
 #[inline(always)]
-pub fn mix(rows: &[[i32; 4]; 3], pixel: Rgb8) -> Rgb8 {
+pub fn apply_matrix(rows: &[[i32; 4]; 3], pixel: Rgb8) -> Rgb8 {
     let [red, green, blue] = split(pixel);
     join(|c| (rows[c][0] * red + rows[c][1] * green + rows[c][2] * blue + rows[c][3]) >> 16)
 }
 
-/// Whole numbers this small divide exactly in floats, which vectorise.
+/// Divides in floats, which vectorise, and are exact for whole numbers this small. A divisor of 0 counts as 1.
 #[inline(always)]
 fn quotient(dividend: i32, divisor: i32) -> i32 {
     // SAFETY: the divisor is not 0, so the result is finite and no larger than the dividend.
     unsafe { (dividend as f32 / divisor.max(1) as f32).to_int_unchecked() }
 }
 
+/// Adds `shift` to the hue, in Pillow's 8-bit HSV.
 #[inline(always)]
-pub fn turn_hue(turn: u32, pixel: Rgb8) -> Rgb8 {
+pub fn shift_hue(shift: u32, pixel: Rgb8) -> Rgb8 {
     let [red, green, blue] = split(pixel);
     let value = red.max(green).max(blue);
     let chroma = value - red.min(green).min(blue);
@@ -49,16 +54,18 @@ pub fn turn_hue(turn: u32, pixel: Rgb8) -> Rgb8 {
     } else {
         4 * chroma + red - green
     };
-    let (hue, mut ties) = (quotient(85 * sixths, 2 * chroma), 0);
+    let hue = quotient(85 * sixths, 2 * chroma);
+    let mut ties = 0;
     for (word, bits) in HUES_ROUNDED_DOWN.into_iter().enumerate() {
         ties = if hue >> 5 == word as i32 { bits } else { ties };
     }
-    let lost = (ties >> (hue & 31)) & u32::from(hue * 2 * chroma == 85 * sixths);
-    let (hue, saturation) = (((hue as u32 - lost + turn) & 255) as i32, quotient(255 * chroma, value));
+    let rounded_down = (ties >> (hue & 31)) & u32::from(hue * 2 * chroma == 85 * sixths);
+    let hue = ((hue as u32 - rounded_down + shift) & 255) as i32;
+    let saturation = quotient(255 * chroma, value);
 
     // How far a channel's own hue is, from 0 where it is full to 255 where it is least.
-    let distance = |own: i32| {
-        let around = 6 * hue + own;
+    let distance = |channel_offset: i32| {
+        let around = 6 * hue + channel_offset;
         let around = if around >= 1530 { around - 1530 } else { around };
         around.min(1020 - around).clamp(0, 255)
     };

@@ -9,6 +9,7 @@ use crate::base::pixel::Rgb8;
 use crate::base::random::{hash, stir};
 use crate::steps::pixels::{join, split};
 
+/// Declares each effect's parameters as a struct that can be uploaded.
 macro_rules! effects {
     ($($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $field:ident: $type:ty,)+ })+) => {$(
         $(#[$doc])*
@@ -19,6 +20,7 @@ macro_rules! effects {
 }
 
 effects! {
+    /// Scales each level by its distance from the centre of a picture of `width` and `height`.
     Vignette {
         width: i32,
         height: i32,
@@ -27,44 +29,49 @@ effects! {
         /// With 14 fractional bits.
         strength: i32,
     }
-    /// Both numbers are in levels, with 8 fractional bits.
+    /// Adds nearly normal noise. `mean` and `scale` are in levels, with 8 fractional bits.
     Noise {
         seed: u32,
         mean: i32,
         /// The standard deviation over [`Noise::SPREAD`].
         scale: i32,
     }
+    /// Salt-and-pepper noise.
     Speckle {
         seed: u32,
         /// A pixel is replaced if its hash is below this.
         threshold: u32,
-        /// The chance that it is then white.
+        /// The chance that a replaced pixel is white.
         salt: u32,
     }
+    /// Moves each pixel towards `colour`, by a share that follows smooth noise.
     Fog {
         seed: u32,
         /// Cells of the coarser noise for each pixel, with 24 fractional bits.
         frequency: u32,
-        /// The share where it is thickest.
+        /// The share where the fog is thickest.
         density: i32,
         colour: Rgb8,
     }
+    /// Draws slanted streaks of `length` lines.
     Rain {
         seed: u32,
-        /// Columns for each row, with 8 fractional bits.
+        /// Columns for each line, with 8 fractional bits.
         slant: i32,
         length: u32,
         chance: u32,
         opacity: i32,
         colour: Rgb8,
     }
+    /// Draws round white flakes.
     Snow {
         seed: u32,
-        /// Of the largest flakes. A cell has four times this side, and at most one flake.
+        /// The radius of the largest flakes. A cell has four times this side, and at most one flake.
         radius: u32,
         chance: u32,
         opacity: i32,
     }
+    /// Paints over a rectangle.
     Erase {
         seed: u32,
         left: u32,
@@ -82,7 +89,7 @@ impl Noise {
     pub const SPREAD: f64 = 2.843_120_351_538_663;
 }
 
-/// `share` is in parts of 256.
+/// Moves `pixel` towards `colour` by `share`, in parts of 256.
 #[inline(always)]
 fn towards(pixel: Rgb8, colour: Rgb8, share: i32) -> Rgb8 {
     let (from, to) = (split(pixel), split(colour));
@@ -90,38 +97,40 @@ fn towards(pixel: Rgb8, colour: Rgb8, share: i32) -> Rgb8 {
 }
 
 #[inline(always)]
-pub fn vignette(it: &Vignette, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
-    let distance = |at: u32, len: i32| ((2 * at as i32 + 1 - len) * it.unit) >> 16;
-    let square = (distance(x, it.width).pow(2) + distance(y, it.height).pow(2)) >> 14;
-    let (gain, levels) = (16_384 - ((it.strength * square) >> 14), split(pixel));
+pub fn vignette(effect: &Vignette, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
+    let distance = |position: u32, len: i32| ((2 * position as i32 + 1 - len) * effect.unit) >> 16;
+    let square = (distance(x, effect.width).pow(2) + distance(y, effect.height).pow(2)) >> 14;
+    let gain = 16_384 - ((effect.strength * square) >> 14);
+    let levels = split(pixel);
     join(|c| (levels[c] * gain + 8192) >> 14)
 }
 
 #[inline(always)]
-pub fn noise(it: &Noise, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
-    let (bits, levels) = (hash(it.seed, x, y), split(pixel));
+pub fn noise(effect: &Noise, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
+    let bits = hash(effect.seed, x, y);
+    let levels = split(pixel);
     join(
         #[inline(always)]
         |c| {
             let coins = stir(bits.wrapping_add(c as u32 + 1)).count_ones() as i32 - 16;
             let draw = coins * 512 + 2 * (bits >> (8 * c) & 255) as i32 - 255;
-            levels[c] + ((((draw * it.scale) >> 9) + it.mean + 128) >> 8)
+            levels[c] + ((((draw * effect.scale) >> 9) + effect.mean + 128) >> 8)
         },
     )
 }
 
 #[inline(always)]
-pub fn speckle(it: &Speckle, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
-    let bits = hash(it.seed, x, y);
-    let speck = if stir(bits) >> 16 < it.salt { 0xff_ffff } else { 0 };
-    if bits <= it.threshold && it.threshold > 0 { speck } else { pixel }
+pub fn speckle(effect: &Speckle, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
+    let bits = hash(effect.seed, x, y);
+    let speck = if stir(bits) >> 16 < effect.salt { 0xff_ffff } else { 0 };
+    if bits <= effect.threshold && effect.threshold > 0 { speck } else { pixel }
 }
 
 /// Smooth noise from 0 to 255. The position counts cells, with 24 fractional bits, and wraps round.
 #[inline(always)]
 fn cloud(seed: u32, x: u32, y: u32) -> i32 {
-    let ease = |at: u32| {
-        let part = (at >> 16 & 255) as i32;
+    let ease = |position: u32| {
+        let part = (position >> 16 & 255) as i32;
         (part * part * (768 - 2 * part)) >> 16
     };
     let corner = |right: u32, down: u32| {
@@ -132,38 +141,38 @@ fn cloud(seed: u32, x: u32, y: u32) -> i32 {
 }
 
 #[inline(always)]
-pub fn fog(it: &Fog, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
-    let (x, y) = (x.wrapping_mul(it.frequency), y.wrapping_mul(it.frequency));
+pub fn fog(effect: &Fog, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
+    let (x, y) = (x.wrapping_mul(effect.frequency), y.wrapping_mul(effect.frequency));
     let thickness =
-        65 + ((2 * cloud(it.seed, x, y) + cloud(!it.seed, x.wrapping_mul(3), y.wrapping_mul(3))) >> 2);
-    towards(pixel, it.colour, (it.density * thickness) >> 8)
+        65 + ((2 * cloud(effect.seed, x, y) + cloud(!effect.seed, x.wrapping_mul(3), y.wrapping_mul(3))) >> 2);
+    towards(pixel, effect.colour, (effect.density * thickness) >> 8)
 }
 
 #[inline(always)]
-pub fn rain(it: &Rain, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
-    let line = x.wrapping_sub(((y as i32).wrapping_mul(it.slant).wrapping_add(128) >> 8) as u32);
-    let streak = (y + (hash(!it.seed, line, 0) >> 16)) / it.length;
-    towards(pixel, it.colour, if hash(it.seed, line, streak) >> 16 < it.chance { it.opacity } else { 0 })
+pub fn rain(effect: &Rain, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
+    let line = x.wrapping_sub(((y as i32).wrapping_mul(effect.slant).wrapping_add(128) >> 8) as u32);
+    let streak = (y + (hash(!effect.seed, line, 0) >> 16)) / effect.length;
+    towards(pixel, effect.colour, if hash(effect.seed, line, streak) >> 16 < effect.chance { effect.opacity } else { 0 })
 }
 
 #[inline(always)]
-pub fn snow(it: &Snow, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
-    let side = 4 * it.radius;
-    let bits = hash(it.seed, x / side, y / side);
-    if bits >> 16 >= it.chance {
+pub fn snow(effect: &Snow, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
+    let side = 4 * effect.radius;
+    let bits = hash(effect.seed, x / side, y / side);
+    if bits >> 16 >= effect.chance {
         return pixel;
     }
     // Lengths count sixteenths of a pixel.
-    let distance = |at: u32, draw: u32| {
-        (16 * (at % side) + 8) as i32 - (16 * it.radius + ((draw * it.radius) >> 3)) as i32
+    let distance = |position: u32, draw: u32| {
+        (16 * (position % side) + 8) as i32 - (16 * effect.radius + ((draw * effect.radius) >> 3)) as i32
     };
-    let reach = (8 * it.radius + (((stir(bits) & 255) * it.radius) >> 5)).pow(2) as i32;
+    let reach = (8 * effect.radius + (((stir(bits) & 255) * effect.radius) >> 5)).pow(2) as i32;
     let square = distance(x, bits & 255).pow(2) + distance(y, bits >> 8 & 255).pow(2);
-    towards(pixel, 0xff_ffff, (reach - square).max(0) * it.opacity / reach)
+    towards(pixel, 0xff_ffff, (reach - square).max(0) * effect.opacity / reach)
 }
 
 #[inline(always)]
-pub fn erase(it: &Erase, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
-    let is_inside = x.wrapping_sub(it.left) < it.width && y.wrapping_sub(it.top) < it.height;
-    if is_inside { it.colour | (hash(it.seed, x, y) & it.random) } else { pixel }
+pub fn erase(effect: &Erase, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
+    let is_inside = x.wrapping_sub(effect.left) < effect.width && y.wrapping_sub(effect.top) < effect.height;
+    if is_inside { effect.colour | (hash(effect.seed, x, y) & effect.random) } else { pixel }
 }

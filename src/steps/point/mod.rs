@@ -4,7 +4,7 @@ mod colour;
 mod effects;
 
 use bytemuck::bytes_of;
-use colour::{HUES_ROUNDED_DOWN, look_up, mix, saturate, turn_hue};
+use colour::{HUES_ROUNDED_DOWN, look_up, apply_matrix, saturate, shift_hue};
 pub use effects::{Erase, Fog, Noise, Rain, Snow, Speckle, Vignette};
 use smallvec::SmallVec;
 
@@ -16,16 +16,18 @@ use crate::base::simd::vectorised;
 use crate::runtime::host::BumpAllocator;
 
 /// For each channel, what each level becomes.
-pub type Levels = [[u8; 256]; 3];
+pub type LevelTables = [[u8; 256]; 3];
 
 /// Declares [`PointOp`] from each operation's parameters and the name of its code in `kernels/steps/point_ops.cl`.
 macro_rules! point_ops {
     ($($(#[$doc:meta])* $name:ident($parameters:ty) = $code:ident,)+) => {
+        /// A change to each pixel that depends only on its colour and position.
         #[derive(Clone, Debug)]
         pub enum PointOp {
             /// The table that a [`Measure`](super::Measure) made, which is the step's second input.
             Measured,
-            Table(Box<Levels>),
+            /// A lookup table for each channel.
+            Table(Box<LevelTables>),
             $($(#[$doc])* $name($parameters),)+
         }
 
@@ -33,13 +35,13 @@ macro_rules! point_ops {
         const CODES: &[&str] = &["TABLE", $(stringify!($code)),+];
 
         impl PointOp {
-            /// Its code, and the bytes of its parameters.
+            /// The operation's code, and the bytes of its parameters.
             fn encoded(&self) -> (u32, &[u8]) {
-                enum Code { Table, $($name),+ }
+                enum OpCode { Table, $($name),+ }
                 match self {
-                    Self::Measured => (Code::Table as u32, &[]),
-                    Self::Table(levels) => (Code::Table as u32, levels.as_flattened()),
-                    $(Self::$name(parameters) => (Code::$name as u32, bytes_of(parameters)),)+
+                    Self::Measured => (OpCode::Table as u32, &[]),
+                    Self::Table(levels) => (OpCode::Table as u32, levels.as_flattened()),
+                    $(Self::$name(parameters) => (OpCode::$name as u32, bytes_of(parameters)),)+
                 }
             }
         }
@@ -47,9 +49,9 @@ macro_rules! point_ops {
 }
 
 point_ops! {
-    /// The factor of the distance from grey.
+    /// Scales each level's distance from its pixel's grey by this factor.
     Saturation(f32) = SATURATION,
-    /// The turn, in Pillow's 8-bit HSV.
+    /// Adds this to the hue, in Pillow's 8-bit HSV.
     Hue(u32) = HUE,
     /// For each channel, the weights of red, green and blue and an offset, with 16 fractional bits.
     Matrix([[i32; 4]; 3]) = MATRIX,
@@ -100,27 +102,28 @@ vectorised! {
             for op in ops {
                 match op {
                     PointOp::Table(levels) => look_up(levels, row),
-                    PointOp::Measured => look_up(bytemuck::from_bytes(bytemuck::cast_slice(&measured[..size_of::<Levels>() / 4])), row),
-                    PointOp::Saturation(factor) => each(row, left, #[inline(always)] |pixel, _| saturate(*factor, pixel)),
-                    PointOp::Hue(turn) => each(row, left, #[inline(always)] |pixel, _| turn_hue(*turn, pixel)),
-                    PointOp::Matrix(rows) => each(row, left, #[inline(always)] |pixel, _| mix(rows, pixel)),
-                    PointOp::Vignette(it) => each(row, left, #[inline(always)] |pixel, x| effects::vignette(it, pixel, x, y)),
-                    PointOp::Noise(it) => each(row, left, #[inline(always)] |pixel, x| effects::noise(it, pixel, x, y)),
-                    PointOp::Speckle(it) => each(row, left, #[inline(always)] |pixel, x| effects::speckle(it, pixel, x, y)),
-                    PointOp::Fog(it) => each(row, left, #[inline(always)] |pixel, x| effects::fog(it, pixel, x, y)),
-                    PointOp::Rain(it) => each(row, left, #[inline(always)] |pixel, x| effects::rain(it, pixel, x, y)),
-                    PointOp::Snow(it) => each(row, left, #[inline(always)] |pixel, x| effects::snow(it, pixel, x, y)),
-                    PointOp::Erase(it) if y.wrapping_sub(it.top) >= it.height => {}
-                    PointOp::Erase(it) => each(row, left, #[inline(always)] |pixel, x| effects::erase(it, pixel, x, y)),
+                    PointOp::Measured => look_up(bytemuck::from_bytes(bytemuck::cast_slice(&measured[..size_of::<LevelTables>() / 4])), row),
+                    PointOp::Saturation(factor) => map_pixels(row, left, #[inline(always)] |pixel, _| saturate(*factor, pixel)),
+                    PointOp::Hue(shift) => map_pixels(row, left, #[inline(always)] |pixel, _| shift_hue(*shift, pixel)),
+                    PointOp::Matrix(rows) => map_pixels(row, left, #[inline(always)] |pixel, _| apply_matrix(rows, pixel)),
+                    PointOp::Vignette(effect) => map_pixels(row, left, #[inline(always)] |pixel, x| effects::vignette(effect, pixel, x, y)),
+                    PointOp::Noise(effect) => map_pixels(row, left, #[inline(always)] |pixel, x| effects::noise(effect, pixel, x, y)),
+                    PointOp::Speckle(effect) => map_pixels(row, left, #[inline(always)] |pixel, x| effects::speckle(effect, pixel, x, y)),
+                    PointOp::Fog(effect) => map_pixels(row, left, #[inline(always)] |pixel, x| effects::fog(effect, pixel, x, y)),
+                    PointOp::Rain(effect) => map_pixels(row, left, #[inline(always)] |pixel, x| effects::rain(effect, pixel, x, y)),
+                    PointOp::Snow(effect) => map_pixels(row, left, #[inline(always)] |pixel, x| effects::snow(effect, pixel, x, y)),
+                    PointOp::Erase(effect) if y.wrapping_sub(effect.top) >= effect.height => {}
+                    PointOp::Erase(effect) => map_pixels(row, left, #[inline(always)] |pixel, x| effects::erase(effect, pixel, x, y)),
                 }
             }
         }
     }
 }
 
+/// Replaces each pixel of a line that begins at column `left`. `change` takes a pixel and its column.
 #[inline(always)]
-fn each(row: &mut [Rgb8], left: u32, change: impl Fn(Rgb8, u32) -> Rgb8) {
-    for (at, pixel) in row.iter_mut().enumerate() {
-        *pixel = change(*pixel, left + at as u32);
+fn map_pixels(row: &mut [Rgb8], left: u32, change: impl Fn(Rgb8, u32) -> Rgb8) {
+    for (index, pixel) in row.iter_mut().enumerate() {
+        *pixel = change(*pixel, left + index as u32);
     }
 }

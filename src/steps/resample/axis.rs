@@ -1,4 +1,4 @@
-//! One axis of a resampling: a window on the input, a scaling, and a window on the scaled pixels.
+//! One axis of a resampling: an index map on the input, a scaling, and an index map on the scaled pixels.
 
 use std::ops::Range;
 
@@ -7,21 +7,22 @@ use crate::base::geometry::Span;
 
 /// Any run of crops, paddings and flips on one axis, as a single index map.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Window {
-    /// Position `i` shows pixel `origin + step * i` of what lies beneath.
+pub(super) struct AxisMap {
+    /// Position `i` shows pixel `origin + step * i` of the map's input.
     origin: i64,
     step: i64,
     pub len: i64,
     /// The positions that show a pixel. The others are black.
-    shown: (i64, i64),
+    visible: (i64, i64),
 }
 
-impl Window {
+impl AxisMap {
     fn whole(len: usize) -> Self {
-        Self { origin: 0, step: 1, len: len as i64, shown: (0, len as i64) }
+        Self { origin: 0, step: 1, len: len as i64, visible: (0, len as i64) }
     }
 
-    pub fn at(&self, position: i64) -> i64 {
+    /// The input pixel that `position` maps to.
+    pub fn input(&self, position: i64) -> i64 {
         self.origin + self.step * position
     }
 
@@ -31,27 +32,27 @@ impl Window {
 
     /// The part of `positions` that shows pixels.
     pub fn clip(&self, positions: Range<i64>) -> Range<i64> {
-        positions.start.max(self.shown.0)..positions.end.min(self.shown.1)
+        positions.start.max(self.visible.0)..positions.end.min(self.visible.1)
     }
 
-    /// The pixels beneath `positions`.
-    pub fn beneath(&self, positions: Range<i64>) -> Option<Range<i64>> {
-        let shown = self.clip(positions);
-        let (first, last) = (self.at(shown.start), self.at(shown.end - 1));
-        (!shown.is_empty()).then(|| first.min(last)..first.max(last) + 1)
+    /// The input pixels that `positions` show, or `None` if all are black.
+    pub fn input_range(&self, positions: Range<i64>) -> Option<Range<i64>> {
+        let visible = self.clip(positions);
+        let (first, last) = (self.input(visible.start), self.input(visible.end - 1));
+        (!visible.is_empty()).then(|| first.min(last)..first.max(last) + 1)
     }
 
     fn crop(&mut self, start: i64, len: usize) {
-        let shown = self.clip(start..start + len as i64);
-        self.origin = self.at(start);
+        let visible = self.clip(start..start + len as i64);
+        self.origin = self.input(start);
         self.len = len as i64;
-        self.shown = if shown.is_empty() { (0, 0) } else { (shown.start - start, shown.end - start) };
+        self.visible = if visible.is_empty() { (0, 0) } else { (visible.start - start, visible.end - start) };
     }
 
     fn flip(&mut self) {
-        self.origin = self.at(self.len - 1);
+        self.origin = self.input(self.len - 1);
         self.step = -self.step;
-        self.shown = (self.len - self.shown.1, self.len - self.shown.0);
+        self.visible = (self.len - self.visible.1, self.len - self.visible.0);
     }
 }
 
@@ -61,15 +62,18 @@ impl Window {
 /// edge of a later one.
 #[derive(Clone, Copy, Debug)]
 pub struct Axis {
-    pub(super) before: Window,
+    /// The crops, paddings and flips before the scaling.
+    pub(super) before: AxisMap,
+    /// The length after the scaling.
     pub(super) scaled: usize,
     pub(super) filter: Interpolation,
-    pub(super) after: Window,
+    /// The crops, paddings and flips after the scaling.
+    pub(super) after: AxisMap,
 }
 
 impl Axis {
     pub(super) fn identity(len: usize) -> Self {
-        let whole = Window::whole(len);
+        let whole = AxisMap::whole(len);
         Self { before: whole, scaled: len, filter: Interpolation::Nearest, after: whole }
     }
 
@@ -89,10 +93,11 @@ impl Axis {
     /// Scales an axis that has not been scaled yet.
     pub fn scale(&mut self, len: usize, filter: Interpolation) {
         if len != self.len() {
-            *self = Self { before: self.after, scaled: len, filter, after: Window::whole(len) };
+            *self = Self { before: self.after, scaled: len, filter, after: AxisMap::whole(len) };
         }
     }
 
+    /// Makes the axis read from a copy of its input that begins at `start`.
     pub(super) fn rebase(&mut self, start: usize) {
         self.before.origin -= start as i64;
     }
@@ -121,8 +126,8 @@ impl Axis {
     /// The input pixels that the result depends on. Where it is all padding, one pixel stands in.
     pub(super) fn needs(&self) -> Span {
         let around = |scaled: i64| self.around((scaled as f64 + 0.5) * self.ratio(), self.reach());
-        let scaled = self.after.beneath(0..self.after.len);
-        let input = scaled.and_then(|at| self.before.beneath(around(at.start).start..around(at.end - 1).end));
+        let scaled = self.after.input_range(0..self.after.len);
+        let input = scaled.and_then(|span| self.before.input_range(around(span.start).start..around(span.end - 1).end));
         input.map_or(Span::new(0, 1), |input| Span::new(input.start as usize, input.end as usize))
     }
 }

@@ -15,7 +15,7 @@ pub use resampler::Resampler;
 use taps::Taps;
 
 use super::encode::{Arguments, Encoder, Windows};
-use super::{BuiltInStep, Slots, StepInput, StepTarget};
+use super::{BuiltInStep, InputSlots, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
 use crate::base::pixel::DecodedRows;
 use crate::runtime::host::BumpAllocator;
@@ -32,6 +32,7 @@ pub struct Resample {
 }
 
 impl Resample {
+    /// A resampling that only copies a picture of `size`, and perhaps transposes it.
     pub fn copy_of(size: Size, transpose: bool) -> Self {
         Self { x: Axis::identity(size.width), y: Axis::identity(size.height), transpose }
     }
@@ -41,6 +42,7 @@ impl Resample {
         Size::new(self.y.len(), self.x.len())
     }
 
+    /// The size of the result, after any transposition.
     pub fn output_size(&self) -> Size {
         self.size().transposed_if(self.transpose)
     }
@@ -50,12 +52,12 @@ impl Resample {
         if self.transpose { [&mut self.y, &mut self.x] } else { [&mut self.x, &mut self.y] }
     }
 
-    /// The part of its input that it reads. Never empty.
+    /// The part of the input that the step reads. Never empty.
     fn input_region(&self) -> Region {
         Region { x: self.x.needs(), y: self.y.needs() }
     }
 
-    /// Makes it read from a copy of `region` of its input.
+    /// Makes the step read from a copy of `region` of its input.
     pub fn rebase(&mut self, region: Region) {
         self.x.rebase(region.x.start);
         self.y.rebase(region.y.start);
@@ -86,7 +88,7 @@ impl DeviceFilter {
 }
 
 impl BuiltInStep for Resample {
-    fn trim(&mut self, window: Region, _: &mut Slots) {
+    fn trim(&mut self, window: Region, _: &mut InputSlots) {
         for (axis, span) in self.upright().into_iter().zip([window.x, window.y]) {
             axis.crop(span.start as i64, span.len());
         }

@@ -1,10 +1,11 @@
-//! The two passes for any processor.
+//! The horizontal and vertical passes of a resampling, for any processor.
 
 use super::Taps;
 use crate::base::pixel::Rgb8;
 
+/// The weighted sum of `pixels`, rounded and clamped.
 #[inline(always)]
-fn weigh<'a>(weights: &[i16], shift: u32, pixels: impl Iterator<Item = &'a Rgb8>) -> Rgb8 {
+fn weighted_sum<'a>(weights: &[i16], shift: u32, pixels: impl Iterator<Item = &'a Rgb8>) -> Rgb8 {
     let mut sums = [1 << (shift - 1); 4];
     for (&weight, pixel) in weights.iter().zip(pixels) {
         sums.iter_mut()
@@ -17,8 +18,8 @@ fn weigh<'a>(weights: &[i16], shift: u32, pixels: impl Iterator<Item = &'a Rgb8>
 pub fn filter_rows(taps: &Taps, from: &[Rgb8], width: usize, into: &mut [Rgb8]) {
     for (into, from) in into.chunks_exact_mut(taps.taps.len()).zip(from.chunks(width)) {
         for (x, into) in into.iter_mut().enumerate() {
-            let (start, weights) = taps.at(x);
-            *into = weigh(weights, taps.shift, from[start..].iter());
+            let (start, weights) = taps.for_output(x);
+            *into = weighted_sum(weights, taps.shift, from[start..].iter());
         }
     }
 }
@@ -26,6 +27,6 @@ pub fn filter_rows(taps: &Taps, from: &[Rgb8], width: usize, into: &mut [Rgb8]) 
 pub fn filter_columns(weights: &[i16], shift: u32, from: &[Rgb8], into: &mut [Rgb8]) {
     let width = into.len();
     for (x, into) in into.iter_mut().enumerate() {
-        *into = weigh(weights, shift, from[x..].iter().step_by(width));
+        *into = weighted_sum(weights, shift, from[x..].iter().step_by(width));
     }
 }

@@ -7,19 +7,22 @@ use crate::base::geometry::{Size, Span};
 use crate::base::pixel::{DecodedRows, Rgb8};
 use crate::runtime::host::BumpAllocator;
 
+/// Runs one [`Resample`] on the CPU: `push` its input's rows, and then `finish`.
 pub struct Resampler<'a> {
     x: Taps<'a>,
     y: Taps<'a>,
+    /// The size of the result, before any transposition.
     size: Size,
     /// The input rows that the result depends on.
     wanted: Span,
-    /// Those rows, filtered.
+    /// The `wanted` rows, after the horizontal pass.
     filtered: &'a mut [Rgb8],
     /// A row of the result, on its way to becoming a column.
     to_transpose: Option<&'a mut [Rgb8]>,
 }
 
 impl<'a> Resampler<'a> {
+    /// The scratch memory that [`Resampler::new`] takes.
     pub(super) fn bytes(step: &Resample) -> usize {
         let pixels = |rows: usize| BumpAllocator::bytes::<Rgb8>(rows * step.x.len());
         step.x.taps_shape().bytes()
@@ -29,7 +32,8 @@ impl<'a> Resampler<'a> {
     }
 
     pub fn new(step: &Resample, scratch: &mut BumpAllocator<'a>) -> Self {
-        let (size, wanted) = (step.size(), step.input_region().y);
+        let size = step.size();
+        let wanted = step.input_region().y;
         Self {
             x: step.x.taps(scratch),
             y: step.y.taps(scratch),
@@ -40,9 +44,10 @@ impl<'a> Resampler<'a> {
         }
     }
 
+    /// Runs the horizontal pass on those of `rows` that the result depends on.
     pub fn push(&mut self, rows: DecodedRows) {
-        let (start, end) =
-            (rows.first.max(self.wanted.start), (rows.first + rows.size.height).min(self.wanted.end));
+        let start = rows.first.max(self.wanted.start);
+        let end = (rows.first + rows.size.height).min(self.wanted.end);
         if start < end {
             let from = &rows.pixels[(start - rows.first) * rows.size.width..];
             let into = &mut self.filtered[(start - self.wanted.start) * self.size.width..];
@@ -54,11 +59,13 @@ impl<'a> Resampler<'a> {
     pub fn finish(mut self, into: &mut [Rgb8]) {
         let Size { height, width } = self.size;
         for y in 0..height {
-            let (start, weights) = self.y.at(y);
+            let (start, weights) = self.y.for_output(y);
             let from = &self.filtered[start.saturating_sub(self.wanted.start) * width..];
             if let Some(row) = &mut self.to_transpose {
                 filter_columns(weights, self.y.shift, from, row);
-                into[y..].iter_mut().step_by(height).zip(&**row).for_each(|(into, &pixel)| *into = pixel);
+                for (into, &pixel) in into[y..].iter_mut().step_by(height).zip(&**row) {
+                    *into = pixel;
+                }
             } else {
                 filter_columns(weights, self.y.shift, from, &mut into[y * width..][..width]);
             }

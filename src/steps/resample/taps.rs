@@ -48,13 +48,14 @@ pub struct Taps<'a> {
 impl Taps<'_> {
     /// The first input pixel and the weights of one output pixel.
     #[inline(always)]
-    pub fn at(&self, output: usize) -> (usize, &[i16]) {
+    pub fn for_output(&self, output: usize) -> (usize, &[i16]) {
         let Tap { start, count } = self.taps[output];
         (start as usize, &self.weights[output * self.stride..][..count as usize])
     }
 }
 
 impl Axis {
+    /// The dimensions of this axis's table.
     pub fn taps_shape(&self) -> TapsShape {
         let widest = ((2.0 * self.reach()) as usize + 1).min(self.needs().len());
         // No weight exceeds 1.5 / ratio, so each halving of the size leaves room for one more bit.
@@ -68,54 +69,63 @@ impl Axis {
     /// Fills the table in the next [`TapsShape::bytes`] of `memory`.
     pub fn taps<'a>(&self, memory: &mut BumpAllocator<'a>) -> Taps<'a> {
         let TapsShape { len, stride, shift } = self.taps_shape();
-        let (taps, weights) = (memory.take::<Tap>(len), memory.take::<i16>(len * stride));
+        let taps = memory.take::<Tap>(len);
+        let weights = memory.take::<i16>(len * stride);
         taps.fill(Tap::default());
         weights.fill(0);
-        fill(self, Table { taps, weights, stride, one: f64::from(1 << shift) });
+        fill(self, TapsMut { taps, weights, stride, one: f64::from(1 << shift) });
         Taps { taps, weights, stride, shift }
     }
 
-    /// Pillow adds up the step between positions, and its rounding errors decide the ties.
-    fn pick(&self, table: Table<'_>) {
-        let shown = self.after.clip(0..self.after.len);
+    /// Fills the table for `Nearest`. It adds up the step between positions as Pillow does, whose rounding errors
+    /// decide the ties.
+    fn fill_nearest(&self, table: TapsMut<'_>) {
+        let visible = self.after.clip(0..self.after.len);
         let ratio = self.ratio();
-        let (mut scaled, mut centre) = (0, ratio * 0.5);
-        for step in 0..shown.end - shown.start {
-            let output = if self.after.is_reversed() { shown.end - 1 - step } else { shown.start + step };
-            while scaled < self.after.at(output) {
-                (scaled, centre) = (scaled + 1, centre + ratio);
+        let mut scaled = 0;
+        let mut centre = ratio * 0.5;
+        for step in 0..visible.end - visible.start {
+            let output = if self.after.is_reversed() { visible.end - 1 - step } else { visible.start + step };
+            while scaled < self.after.input(output) {
+                scaled += 1;
+                centre += ratio;
             }
-            if let Some(input) = self.before.beneath(centre as i64..centre as i64 + 1) {
+            if let Some(input) = self.before.input_range(centre as i64..centre as i64 + 1) {
                 table.taps[output as usize] = Tap { start: input.start as u32, count: 1 };
                 table.weights[output as usize * table.stride] = table.one as i16;
             }
         }
     }
 
-    /// Works on [`LANES`] outputs at a time and without branches, so that it vectorises: where the
-    /// device decodes, these tables would be a fifth of the host's work.
+    /// Fills the table for any other `filter`. It works on [`LANES`] outputs at a time and without branches, so that
+    /// it vectorises: where the device decodes, these tables would be a fifth of the host's work.
     #[inline(always)]
-    fn weigh(&self, table: Table<'_>, filter: Interpolation) {
+    fn fill_weighted(&self, table: TapsMut<'_>, filter: Interpolation) {
         // Adding these leaves a whole number, rounded, in the low bits.
         const WHOLE_F64: f64 = (1u64 << 52) as f64;
         const WHOLE_F32: f32 = (3 << 22) as f32;
-        let (ratio, reach, before) = (self.ratio(), self.reach(), &self.before);
-        let (narrowing, step) = ((1.0 / ratio.max(1.0)) as f32, (self.after.at(1) - self.after.at(0)) as f64);
-        let (shown, outputs) = (before.clip(0..before.len), self.after.clip(0..self.after.len));
-        let (origin, shown_start, shown_end) = (before.at(0) as f64, shown.start as f64, shown.end as f64);
+        let ratio = self.ratio();
+        let reach = self.reach();
+        let before = &self.before;
+        let distance_scale = (1.0 / ratio.max(1.0)) as f32;
+        let step = (self.after.input(1) - self.after.input(0)) as f64;
+        let visible = before.clip(0..before.len);
+        let outputs = self.after.clip(0..self.after.len);
+        let origin = before.input(0) as f64;
+        let (visible_start, visible_end) = (visible.start as f64, visible.end as f64);
 
         for first in outputs.clone().step_by(LANES) {
-            // All positions under the filter, and those of them that are no padding.
-            let (mut all, mut kept, mut starts) = (Runs::EMPTY, Runs::EMPTY, [0; LANES]);
-            let scaled = self.after.at(first) as f64 + 0.5;
+            // All positions under the filter, and those of them that are not padding.
+            let (mut all, mut unpadded, mut starts) = (LaneRuns::EMPTY, LaneRuns::EMPTY, [0; LANES]);
+            let scaled = self.after.input(first) as f64 + 0.5;
             for (lane, input) in starts.iter_mut().enumerate() {
                 let centre = (scaled + step * f64::from(lane as i32)) * ratio;
                 // `Axis::around` in floats, which vectorise. The two must agree: `needs` relies on it.
                 let low = (centre - reach + 0.5).floor().max(0.0);
                 let high = (centre + reach + 0.5).floor().min(before.len as f64);
-                let (start, end) = (low.max(shown_start), high.min(shown_end));
+                let (start, end) = (low.max(visible_start), high.min(visible_end));
                 (all.offset[lane], all.len[lane]) = ((low + 0.5 - centre) as f32, (high - low) as f32);
-                (kept.offset[lane], kept.len[lane]) =
+                (unpadded.offset[lane], unpadded.len[lane]) =
                     ((start + 0.5 - centre) as f32, (end - start).max(0.0) as f32);
                 let pixel = if before.is_reversed() { origin - end + 1.0 } else { origin + start };
                 *input = if start < end { (pixel + WHOLE_F64).to_bits() as u32 } else { 0 };
@@ -123,7 +133,7 @@ impl Axis {
             let mut scale = [0.0; LANES];
             for tap in 0..=(2.0 * reach) as usize {
                 for (lane, total) in scale.iter_mut().enumerate() {
-                    *total += all.weight(lane, tap, narrowing, filter);
+                    *total += all.weight(lane, tap, distance_scale, filter);
                 }
             }
             scale.iter_mut().for_each(|total| *total = table.one as f32 / *total);
@@ -131,27 +141,27 @@ impl Axis {
             // Rounding the running sum, and not each weight, keeps flat areas flat.
             let (first, lanes) = (first as usize, LANES.min((outputs.end - first) as usize));
             let rows = &mut table.weights[first * table.stride..][..lanes * table.stride];
-            let (mut sums, mut given) = ([0.0; LANES], [WHOLE_F32.to_bits(); LANES]);
-            for four in 0..table.stride / 4 {
+            let (mut sums, mut rounded_sums) = ([0.0; LANES], [WHOLE_F32.to_bits(); LANES]);
+            for quad in 0..table.stride / 4 {
                 let mut packed = [0u64; LANES];
                 for tap in 0..4 {
                     for lane in 0..LANES {
-                        sums[lane] += kept.weight(lane, 4 * four + tap, narrowing, filter) * scale[lane];
+                        sums[lane] += unpadded.weight(lane, 4 * quad + tap, distance_scale, filter) * scale[lane];
                         let rounded = (sums[lane] + WHOLE_F32).to_bits();
-                        packed[lane] |= u64::from(rounded.wrapping_sub(given[lane]) as u16) << (16 * tap);
-                        given[lane] = rounded;
+                        packed[lane] |= u64::from(rounded.wrapping_sub(rounded_sums[lane]) as u16) << (16 * tap);
+                        rounded_sums[lane] = rounded;
                     }
                 }
                 for (lane, &bits) in packed[..lanes].iter().enumerate() {
                     let weights =
                         [bits as i16, (bits >> 16) as i16, (bits >> 32) as i16, (bits >> 48) as i16];
-                    rows[lane * table.stride + 4 * four..][..4].copy_from_slice(&weights);
+                    rows[lane * table.stride + 4 * quad..][..4].copy_from_slice(&weights);
                 }
             }
             for (lane, tap) in table.taps[first..first + lanes].iter_mut().enumerate() {
                 *tap = Tap {
                     start: starts[lane],
-                    count: (kept.len[lane] + WHOLE_F32).to_bits() - WHOLE_F32.to_bits(),
+                    count: (unpadded.len[lane] + WHOLE_F32).to_bits() - WHOLE_F32.to_bits(),
                 };
                 if before.is_reversed() {
                     rows[lane * table.stride..][..tap.count as usize].reverse();
@@ -161,39 +171,42 @@ impl Axis {
     }
 }
 
-/// With fewer, the compiler unrolls the loops over lanes and no longer vectorises them.
+/// The outputs that are weighed at a time. With fewer, the compiler unrolls the loops over lanes and no longer
+/// vectorises them.
 const LANES: usize = 32;
 
 /// For each lane, a run of input positions: how far the first is from the centre, and how many there are.
-struct Runs {
+struct LaneRuns {
     offset: [f32; LANES],
     len: [f32; LANES],
 }
 
-impl Runs {
+impl LaneRuns {
     const EMPTY: Self = Self { offset: [0.0; LANES], len: [0.0; LANES] };
 
     #[inline(always)]
-    fn weight(&self, lane: usize, tap: usize, narrowing: f32, filter: Interpolation) -> f32 {
-        let weight = filter.weight((self.offset[lane] + tap as f32) * narrowing);
+    fn weight(&self, lane: usize, tap: usize, distance_scale: f32, filter: Interpolation) -> f32 {
+        let weight = filter.weight((self.offset[lane] + tap as f32) * distance_scale);
         if (tap as f32) < self.len[lane] { weight } else { 0.0 }
     }
 }
 
 vectorised! {
-    fn fill(axis: &Axis, table: Table<'_>) {
+    fn fill(axis: &Axis, table: TapsMut<'_>) {
         match axis.filter {
-            Interpolation::Nearest => axis.pick(table),
-            // Named apart so that the usual filter is compiled into its loop.
-            Interpolation::Bilinear => axis.weigh(table, Interpolation::Bilinear),
-            filter => axis.weigh(table, filter),
+            Interpolation::Nearest => axis.fill_nearest(table),
+            // An arm of its own, so that the usual filter is compiled into its loop.
+            Interpolation::Bilinear => axis.fill_weighted(table, Interpolation::Bilinear),
+            filter => axis.fill_weighted(table, filter),
         }
     }
 }
 
-struct Table<'a> {
+/// A table of [`Taps`] that is being filled.
+struct TapsMut<'a> {
     taps: &'a mut [Tap],
     weights: &'a mut [i16],
     stride: usize,
+    /// A weight of 1, in fixed point.
     one: f64,
 }

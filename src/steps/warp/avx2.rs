@@ -8,16 +8,16 @@ use crate::base::pixel::Rgb8;
 use crate::steps::{StepInput, StepTarget};
 
 /// Eight positions on one axis, each as its whole part and its 32 fractional bits.
-struct Positions {
+struct FixedPositions {
     whole: __m256i,
     fraction: __m256i,
 }
 
-impl Positions {
+impl FixedPositions {
     #[target_feature(enable = "avx2")]
     fn new(position: impl Fn(i64) -> i64) -> Self {
         let all = [0, 1, 2, 3, 4, 5, 6, 7].map(position);
-        Self { whole: cast(all.map(|at| (at >> 32) as i32)), fraction: cast(all.map(|at| at as i32)) }
+        Self { whole: cast(all.map(|fixed| (fixed >> 32) as i32)), fraction: cast(all.map(|fixed| fixed as i32)) }
     }
 
     #[target_feature(enable = "avx2")]
@@ -29,48 +29,49 @@ impl Positions {
         Self { whole: _mm256_add_epi32(whole, no_carry), fraction }
     }
 
-    /// Whether each lies within `len` pixels, the pixels before and after it within a `window` of them, and
-    /// the share of the second in parts of 2048.
+    /// For each position: whether it lies within `len` pixels, the pixels before and after it, clamped to `window`
+    /// and counted from its start, and the share of the second in parts of 2048.
     #[target_feature(enable = "avx2")]
     #[inline]
-    fn between(&self, len: usize, window: crate::base::geometry::Span) -> (__m256i, [__m256i; 2], __m256i) {
-        let all = |number: usize| _mm256_set1_epi32(number as i32);
-        let is_inside = _mm256_cmpeq_epi32(_mm256_min_epu32(self.whole, all(len - 1)), self.whole);
-        let from_centre = _mm256_sub_epi32(_mm256_srli_epi32(self.fraction, 16), all(1 << 15));
+    fn neighbours(&self, len: usize, window: crate::base::geometry::Span) -> (__m256i, [__m256i; 2], __m256i) {
+        let splat = |number: usize| _mm256_set1_epi32(number as i32);
+        let is_inside = _mm256_cmpeq_epi32(_mm256_min_epu32(self.whole, splat(len - 1)), self.whole);
+        let from_centre = _mm256_sub_epi32(_mm256_srli_epi32(self.fraction, 16), splat(1 << 15));
         let before = _mm256_sub_epi32(
             _mm256_add_epi32(self.whole, _mm256_srai_epi32(from_centre, 16)),
-            all(window.start),
+            splat(window.start),
         );
-        let clamp = |pixel| _mm256_max_epi32(_mm256_min_epi32(pixel, all(window.len() - 1)), all(0));
+        let clamp = |pixel| _mm256_max_epi32(_mm256_min_epi32(pixel, splat(window.len() - 1)), splat(0));
         let share =
-            _mm256_srli_epi32(_mm256_add_epi32(_mm256_and_si256(from_centre, all(0xffff)), all(16)), 5);
-        (is_inside, [clamp(before), clamp(_mm256_add_epi32(before, all(1)))], share)
+            _mm256_srli_epi32(_mm256_add_epi32(_mm256_and_si256(from_centre, splat(0xffff)), splat(16)), 5);
+        (is_inside, [clamp(before), clamp(_mm256_add_epi32(before, splat(1)))], share)
     }
 }
 
-/// The input's window has fewer than 2³¹ pixels.
+/// Runs the warp. The input's window must have fewer than 2³¹ pixels.
 #[target_feature(enable = "avx2")]
-pub(super) fn affine_bilinear(rows: &[[i64; 3]; 2], fill: Rgb8, input: StepInput, target: StepTarget) {
-    let (window, left) = (input.window, target.window.x.start as i64);
+pub(super) fn affine_bilinear(matrix: &[[i64; 3]; 2], fill: Rgb8, input: StepInput, target: StepTarget) {
+    let window = input.window;
+    let left = target.window.x.start as i64;
     assert!(window.size().area() <= input.pixels.len().min(i32::MAX as usize) && !window.is_empty());
-    let lanes = rows.map(|row| Positions::new(|lane| row[0].wrapping_mul(left + lane)));
-    let strides = rows.map(|row| Positions::new(|_| row[0].wrapping_mul(8)));
-    for (y, row) in target.rows() {
+    let lanes = matrix.map(|coefficients| FixedPositions::new(|lane| coefficients[0].wrapping_mul(left + lane)));
+    let strides = matrix.map(|coefficients| FixedPositions::new(|_| coefficients[0].wrapping_mul(8)));
+    for (y, line) in target.rows() {
         let start = |axis: usize| {
-            let first = rows[axis][1].wrapping_mul(y as i64).wrapping_add(rows[axis][2]);
-            lanes[axis].plus(&Positions {
+            let first = matrix[axis][1].wrapping_mul(y as i64).wrapping_add(matrix[axis][2]);
+            lanes[axis].plus(&FixedPositions {
                 whole: _mm256_set1_epi32((first >> 32) as i32),
                 fraction: _mm256_set1_epi32(first as i32),
             })
         };
         let (mut x, mut y) = (start(0), start(1));
         let mut next = || {
-            let (is_across, columns, across) = x.between(input.size.width, window.x);
-            let (is_down, lines, down) = y.between(input.size.height, window.y);
+            let (is_x_inside, columns, across) = x.neighbours(input.size.width, window.x);
+            let (is_y_inside, lines, down) = y.neighbours(input.size.height, window.y);
             (x, y) = (x.plus(&strides[0]), y.plus(&strides[1]));
             let fetch = |line: usize, column: usize| {
                 let first = _mm256_mullo_epi32(lines[line], _mm256_set1_epi32(window.x.len() as i32));
-                // SAFETY: both are clamped to the window, which the pixels were checked to hold.
+                // SAFETY: line and column are clamped to the window, which the pixels were checked to hold.
                 unsafe {
                     _mm256_i32gather_epi32(
                         input.pixels.as_ptr().cast(),
@@ -83,10 +84,10 @@ pub(super) fn affine_bilinear(rows: &[[i64; 3]; 2], fill: Rgb8, input: StepInput
             cast::<_, [Rgb8; 8]>(_mm256_blendv_epi8(
                 _mm256_set1_epi32(fill as i32),
                 pixels,
-                _mm256_and_si256(is_across, is_down),
+                _mm256_and_si256(is_x_inside, is_y_inside),
             ))
         };
-        let (eights, rest) = row.as_chunks_mut::<8>();
+        let (eights, rest) = line.as_chunks_mut::<8>();
         for into in eights {
             *into = next();
         }
@@ -96,6 +97,7 @@ pub(super) fn affine_bilinear(rows: &[[i64; 3]; 2], fill: Rgb8, input: StepInput
     }
 }
 
+/// Interpolates eight pixels between their four `corners`. `across` and `down` are in parts of 2048.
 #[target_feature(enable = "avx2")]
 #[inline]
 fn blend(corners: [[__m256i; 2]; 2], across: __m256i, down: __m256i) -> __m256i {

@@ -5,9 +5,10 @@ use crate::base::matrix::{self, Matrix};
 use crate::base::random::hash;
 use crate::steps::Interpolation;
 
-/// How a padding goes on from the image.
+/// How padding continues the image beyond its edge.
 #[derive(Clone, Copy, Debug)]
 pub enum Border {
+    /// The outermost pixels repeat.
     Edge,
     /// Mirrored about the outermost pixels.
     Reflect,
@@ -15,12 +16,12 @@ pub enum Border {
     Symmetric,
 }
 
-/// From a pixel of the result to a position in the input. `kernels/steps/warp.cl` has the same arithmetic.
+/// The map from a pixel of the result to a position in the input. `kernels/steps/warp.cl` has the same arithmetic.
 #[derive(Clone, Copy, Debug)]
 pub enum WarpMap {
-    /// Two rows that act on the pixel's (column, row, 1), with 32 fractional bits.
+    /// Two matrix rows that act on the pixel's (x, y, 1), with 32 fractional bits.
     Affine([[i64; 3]; 2]),
-    /// Three such rows. The third divides the others.
+    /// Three matrix rows that act on the pixel's (x, y, 1). The third divides the others.
     Projective([[i64; 3]; 3]),
     /// Scales the distance from the centre by a polynomial in its square, which is 1 in the corners.
     /// `terms` have 24 fractional bits, and `unit` is 2⁵⁶ over the diagonal's square.
@@ -28,46 +29,49 @@ pub enum WarpMap {
         terms: [i64; 3],
         unit: i64,
     },
+    /// Picks a random pixel up to `radius` away on each axis.
     Jitter {
         seed: u32,
         radius: u32,
     },
-    /// The input's top left pixel lies at `corner`.
+    /// Pads the input, whose top left pixel lies at `corner`.
     Pad {
         corner: [i64; 2],
         border: Border,
     },
 }
 
+/// Half a pixel, with 16 fractional bits.
 const HALF: i64 = 1 << 15;
 
-/// Makes a matrix act on a pixel's column and row, where it acted on its centre.
+/// Makes a matrix act on a pixel's x and y, where it acted on the pixel's centre.
 fn from_centres(matrix: &Matrix) -> Matrix {
     matrix.map(|[x, y, one]| [x, y, one + x * 0.5 + y * 0.5])
 }
 
 impl WarpMap {
-    /// `back` takes the result, which has this `size`, to the input.
-    pub fn affine(back: &Matrix, size: Size, filter: Interpolation) -> Self {
-        let farthest = corners(size).map(|corner| matrix::apply(back, corner));
-        let farthest = farthest.as_flattened().iter().fold(0.0, |most, at| at.abs().max(most));
+    /// An affine map. `inverse` takes the result, which has this `size`, to the input.
+    pub fn affine(inverse: &Matrix, size: Size, filter: Interpolation) -> Self {
+        let farthest = corners(size).map(|corner| matrix::apply(inverse, corner));
+        let farthest = farthest.as_flattened().iter().fold(0.0, |most, position| position.abs().max(most));
         // Such positions would wrap round into the input. A projective map picks its own scale.
         if farthest >= f64::from(1 << 29) {
-            return Self::projective(back, size);
+            return Self::projective(inverse, size);
         }
-        let is_turned = back[0][1] != 0.0 || back[1][0] != 0.0;
+        let mixes_axes = inverse[0][1] != 0.0 || inverse[1][0] != 0.0;
         // For these maps Pillow finds the nearest pixel with 16 fractional bits, which decides ties.
-        let coarse = filter == Interpolation::Nearest && is_turned && farthest < 32_768.0;
+        let coarse = filter == Interpolation::Nearest && mixes_axes && farthest < 32_768.0;
         let bits = if coarse { 16 } else { 32 };
         let fixed = |entry: f64| ((entry * (1u64 << bits) as f64 + 0.5).floor() as i64) << (32 - bits);
         // Rounding keeps a position that is exactly on an edge from falling just short of it.
         let rounding = if coarse { 0 } else { HALF };
-        let [x, y, _] = from_centres(back);
+        let [x, y, _] = from_centres(inverse);
         Self::Affine([x, y].map(|[x, y, one]| [fixed(x), fixed(y), fixed(one) + rounding]))
     }
 
-    pub fn projective(back: &Matrix, size: Size) -> Self {
-        let rows = from_centres(back);
+    /// A projective map. `inverse` takes the result, which has this `size`, to the input.
+    pub fn projective(inverse: &Matrix, size: Size) -> Self {
+        let rows = from_centres(inverse);
         let reach =
             |[x, y, one]: [f64; 3]| x.abs() * size.width as f64 + y.abs() * size.height as f64 + one.abs();
         // This leaves room for the position's 16 fractional bits.
@@ -75,6 +79,7 @@ impl WarpMap {
         Self::Projective(rows.map(|row| row.map(|entry| (entry * scale).round() as i64)))
     }
 
+    /// A radial map for a picture of `size`. `terms` are the factors of 1, r² and r⁴.
     pub fn radial(terms: [f64; 3], size: Size) -> Self {
         let diagonal = (size.width.pow(2) + size.height.pow(2)) as i64;
         Self::Radial {
@@ -125,28 +130,32 @@ impl WarpMap {
         let factor = |radius: f64| constant + radius.powi(2) * (linear + radius.powi(2) * quadratic);
         let centre = [size.width as f64 / 2.0, size.height as f64 / 2.0];
         let wanted = (point[0] - centre[0]).hypot(point[1] - centre[1]) / centre[0].hypot(centre[1]);
-        // The first radius that shows it: a strong distortion folds back, and shows some points twice.
+        // The first radius that shows the point: a strong distortion folds back, and shows some points twice.
         let is_past = |radius: f64| radius * factor(radius) >= wanted;
         let Some(mut high) = (1..=128).map(|step| f64::from(step) / 64.0).find(|&radius| is_past(radius))
         else {
             return [0, 1].map(|axis| centre[axis] + (point[axis] - centre[axis]) * 2.0 / wanted);
         };
         for halving in 7..24 {
-            high = Some(high - 0.5f64.powi(halving)).filter(|&lower| is_past(lower)).unwrap_or(high);
+            let lower = high - 0.5f64.powi(halving);
+            if is_past(lower) {
+                high = lower;
+            }
         }
         [0, 1].map(|axis| centre[axis] + (point[axis] - centre[axis]) / factor(high))
     }
 }
 
 impl Border {
+    /// The pixel that shows at `position`, on an axis of `len` pixels.
     #[inline(always)]
     fn pixel(self, position: i64, len: i64) -> i64 {
         match self {
             Self::Edge => position.clamp(0, len - 1),
             Self::Reflect => reflect(position, len),
             Self::Symmetric => {
-                let turn = position.max(-1 - position) % (2 * len);
-                turn.min(2 * len - 1 - turn)
+                let phase = position.max(-1 - position) % (2 * len);
+                phase.min(2 * len - 1 - phase)
             }
         }
     }
@@ -159,7 +168,7 @@ fn corners(size: Size) -> [[f64; 2]; 4] {
 
 impl WarpMap {
     /// The part of an input of `size` that `window` of the result can show, with a margin for the filters.
-    pub(super) fn reach(&self, window: Region, size: Size) -> Region {
+    pub(super) fn input_region(&self, window: Region, size: Size) -> Region {
         let ends = |span: Span| [span.start as i64, span.end as i64 - 1];
         let corners = ends(window.x).map(|x| ends(window.y).map(|y| (x, y)));
         let corners = corners.as_flattened();

@@ -1,4 +1,4 @@
-//! The step that looks each pixel up somewhere else in its input.
+//! The step that takes each pixel from a mapped position in its input: rotations, perspectives, lenses and the like.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -13,18 +13,19 @@ use crate::base::geometry::{Region, Size};
 use crate::base::pixel::Rgb8;
 use crate::runtime::host::BumpAllocator;
 
+/// A warp: a map from the result to the input, and how the input is sampled.
 #[derive(Clone, Copy, Debug)]
 pub struct Warp {
     pub map: WarpMap,
-    /// Not Lanczos. None of them antialiases.
+    /// Any filter but Lanczos. A warp does not antialias.
     pub filter: Interpolation,
-    /// For positions outside the input.
+    /// The colour for positions outside the input.
     pub fill: Rgb8,
 }
 
 impl BuiltInStep for Warp {
     fn needs(&self, window: Region, _: usize, size: Size) -> Region {
-        self.map.reach(window, size)
+        self.map.input_region(window, size)
     }
 
     fn run(&self, inputs: &[StepInput], target: StepTarget, _: &mut BumpAllocator) {
