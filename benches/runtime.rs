@@ -11,8 +11,8 @@ use feedmill::benchmarking::queue::{Receiver, Sender, bounded};
 use feedmill::benchmarking::stage::{self, Stage, StageMessage};
 use pollster::block_on;
 
-/// The room in each queue and stage, which in a pipeline is its prefetch.
-const ROOM: usize = 8;
+/// The capacity of each queue and stage, which in a pipeline is its prefetch.
+const CAPACITY: usize = 8;
 
 fn send<T>(sender: &mut Sender<T>, item: T) {
     let mut slot = Some(item);
@@ -25,7 +25,7 @@ fn receive<T>(receiver: &mut Receiver<T>) -> Option<T> {
 
 fn queue(criterion: &mut Criterion) {
     criterion.bench_function("queue/send and receive on one thread", |bencher| {
-        let (mut sender, mut receiver) = bounded(ROOM);
+        let (mut sender, mut receiver) = bounded(CAPACITY);
         bencher.iter(|| {
             send(&mut sender, black_box(0u64));
             receive(&mut receiver)
@@ -33,10 +33,12 @@ fn queue(criterion: &mut Criterion) {
     });
     criterion.bench_function("queue/stream to another thread", |bencher| {
         bencher.iter_custom(|items| {
-            let (mut sender, mut receiver) = bounded(ROOM);
+            let (mut sender, mut receiver) = bounded(CAPACITY);
             let consumer = std::thread::spawn(move || while receive(&mut receiver).is_some() {});
             let start = Instant::now();
-            (0..items).for_each(|item| send(&mut sender, item));
+            for item in 0..items {
+                send(&mut sender, item);
+            }
             drop(sender);
             consumer.join().expect("the consumer does not panic");
             start.elapsed()
@@ -44,9 +46,10 @@ fn queue(criterion: &mut Criterion) {
     });
 }
 
-struct Empty;
+/// A stage that does no work.
+struct EmptyStage;
 
-impl Stage for Empty {
+impl Stage for EmptyStage {
     type Input = ();
     type Output = ();
     const NAME: &'static str = "empty";
@@ -58,9 +61,9 @@ impl Stage for Empty {
 
 /// Four actors on a thread of their own, as in a pipeline. They stop when the sender is dropped.
 fn empty_stages() -> (Sender<StageMessage<()>>, Receiver<StageMessage<()>>, JoinHandle<()>) {
-    let (entrance, mut last) = bounded(ROOM);
+    let (entrance, mut last) = bounded(CAPACITY);
     let ends = [(); 4].map(|()| {
-        let (outlet, next) = bounded(ROOM);
+        let (outlet, next) = bounded(CAPACITY);
         (std::mem::replace(&mut last, next), outlet)
     });
     let thread = std::thread::spawn(|| {
@@ -68,7 +71,7 @@ fn empty_stages() -> (Sender<StageMessage<()>>, Receiver<StageMessage<()>>, Join
             || tokio::runtime::Builder::new_current_thread().enable_time().build().expect("a runtime");
         actix::System::with_tokio_rt(tokio).block_on(async {
             let actors =
-                ends.map(|(inlet, outlet)| stage::spawn(Empty, inlet, outlet, ROOM, Default::default()));
+                ends.map(|(inlet, outlet)| stage::spawn(EmptyStage, inlet, outlet, CAPACITY, Default::default()));
             futures::future::join_all(actors.map(|actor| actor.stopped)).await;
         });
     });
@@ -77,18 +80,18 @@ fn empty_stages() -> (Sender<StageMessage<()>>, Receiver<StageMessage<()>>, Join
 
 fn stages(criterion: &mut Criterion) {
     let (mut entrance, mut exit, thread) = empty_stages();
-    let mut cross = || {
+    let mut time_one_batch = || {
         let start = Instant::now();
         send(&mut entrance, StageMessage { generation: 0, sequence: 0, content: Ok(Some(())) });
         receive(&mut exit).expect("the stages are running");
         start.elapsed()
     };
-    criterion.bench_function("four empty stages/back to back", |bencher| bencher.iter(&mut cross));
+    criterion.bench_function("four empty stages/back to back", |bencher| bencher.iter(&mut time_one_batch));
     // A core that has gone to sleep takes longer to wake, and that is what a lone batch meets.
     criterion.bench_function("four empty stages/after a pause", |bencher| {
         let mut after_a_pause = || {
             std::thread::sleep(Duration::from_micros(500));
-            cross()
+            time_one_batch()
         };
         bencher.iter_custom(|batches| (0..batches).map(|_| after_a_pause()).sum());
     });

@@ -41,7 +41,8 @@ def seeds(height: int, width: int) -> dict[str, bytes]:
         for format, cases in kinds.items()
         for number, (mode, options) in enumerate(cases)
     }
-    rgba, alpha = np.array(picture), {stills.EXTRA_SAMPLES: stills.PREMULTIPLIED}
+    rgba = np.array(picture)
+    alpha = {stills.EXTRA_SAMPLES: stills.PREMULTIPLIED}
     return files | {
         "tiles.tiff": stills.tiff(rgba * np.uint16(257), alpha, ">", 16, planar=True, deflate=True),
         "floats.tiff": stills.tiff(rgba[..., :3] / np.float32(255)),

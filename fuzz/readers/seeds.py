@@ -18,7 +18,8 @@ def tar(names: list[str], format: int) -> bytes:
     file = io.BytesIO()
     with tarfile.open(fileobj=file, mode="w", format=format) as archive:
         for name in names:
-            data, member = contents.get(name.rsplit(".", 1)[-1], IMAGE), tarfile.TarInfo(name)
+            data = contents.get(name.rsplit(".", 1)[-1], IMAGE)
+            member = tarfile.TarInfo(name)
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
     return file.getvalue().rstrip(b"\0") + bytes(1536)
@@ -39,18 +40,18 @@ def tfrecord(scratch: Path) -> dict[str, bytes]:
     return files
 
 
-def with_packed(files: dict[str, bytes]) -> dict[str, bytes]:
+def with_compressed(files: dict[str, bytes]) -> dict[str, bytes]:
     first = next(iter(files.values()))
     return files | {"gzip": gzip.compress(first), "zstd": zstandard.compress(first)}
 
 
 def coco(segmentation: object) -> bytes:
-    thing = {"id": 1, "image_id": 7, "category_id": 3, "bbox": [1, 2, 3, 4], "keypoints": [1, 2, 2, 3, 4, 0]}
+    cat = {"id": 1, "image_id": 7, "category_id": 3, "bbox": [1, 2, 3, 4], "keypoints": [1, 2, 2, 3, 4, 0]}
     return json.dumps(
         {
             "images": [{"id": 7, "file_name": "a.jpg", "height": 6, "width": 8}],
             "categories": [{"id": 3, "name": "cat", "keypoints": ["left_eye", "right_eye"]}],
-            "annotations": [thing | {"segmentation": segmentation, "iscrowd": 0, "area": float("nan")}],
+            "annotations": [cat | {"segmentation": segmentation, "iscrowd": 0, "area": float("nan")}],
         }
     ).encode()
 
@@ -75,11 +76,13 @@ def seeds(folder: Path) -> dict[str, dict[str, bytes]]:
         "a.jpg\t0.5\t1\nd\t2\t3\n",
     ]
     return {
-        "tar": with_packed(tars),
-        "tfrecord": with_packed(tfrecord(folder / "scratch")),
+        "tar": with_compressed(tars),
+        "tfrecord": with_compressed(tfrecord(folder / "scratch")),
         "coco": {str(number): coco(shape) for number, shape in enumerate(shapes)},
         "list": {
-            f"{at}-{end}": (text + "\n" * end).encode() for at, text in enumerate(lists) for end in range(4)
+            f"{number}-{newlines}": (text + "\n" * newlines).encode()
+            for number, text in enumerate(lists)
+            for newlines in range(4)
         },
     }
 

@@ -6,6 +6,7 @@ use super::pixel::PixelType;
 use crate::base::format::DType;
 
 mod sealed {
+    /// Keeps other crates from implementing `Element`.
     pub trait Sealed: bytemuck::CheckedBitPattern + bytemuck::NoUninit {}
 }
 
@@ -53,7 +54,7 @@ impl ElementType {
     }
 }
 
-/// What errors call something that is made of these elements.
+/// Names, for error messages, a picture or a tensor with these elements.
 impl std::fmt::Display for ElementType {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {

@@ -31,26 +31,27 @@ pub enum ErrorKind {
 
 /// What went wrong, and where possible how to fix it.
 ///
-/// Where an I/O error or one of your own led to it, [`source`](std::error::Error::source) gives that. Two errors
-/// are equal if their kind, message and help are.
+/// Where an I/O error or one of your own led to it, [`source`](std::error::Error::source) gives that cause. Two
+/// errors are equal if their kind, message and help are.
 #[derive(Clone)]
-pub struct Error(Box<Details>);
+pub struct Error(Box<ErrorDetails>);
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
+/// The fields of an [`Error`], which boxes them to keep a `Result` small.
 #[derive(Clone)]
-struct Details {
+struct ErrorDetails {
     kind: ErrorKind,
     message: String,
     help: Option<String>,
-    /// It is only read, so an `Error` may cross `catch_unwind` whatever its source is.
+    /// The source is only ever read, so an `Error` may cross `catch_unwind` whatever its source is.
     source: Option<Arc<AssertUnwindSafe<BoxError>>>,
 }
 
 impl Error {
     /// Makes an error, for example in a source of your own.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), help: None, source: None }))
+        Self(Box::new(ErrorDetails { kind, message: message.to_string(), help: None, source: None }))
     }
 
     /// Adds advice on the fix.
@@ -90,7 +91,10 @@ impl Error {
 
     /// Names the image at fault, where a sample has several.
     pub(crate) fn of_image(self, name: Option<&str>) -> Self {
-        name.into_iter().fold(self, |error, name| error.context(format_args!("in {name}")))
+        match name {
+            Some(name) => self.context(format_args!("in {name}")),
+            None => self,
+        }
     }
 
     /// Puts what was being done in front of the cause.
@@ -103,11 +107,14 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.message())?;
-        self.help().map_or(Ok(()), |help| write!(f, "\n  help: {help}"))
+        if let Some(help) = self.help() {
+            write!(f, "\n  help: {help}")?;
+        }
+        Ok(())
     }
 }
 
-/// Readable, because this is what `unwrap` and a failing `main` print.
+/// The debug form is readable text, because `unwrap` and a failing `main` print it.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}: {self}", self.kind())

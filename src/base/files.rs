@@ -21,7 +21,7 @@ pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     sync_folder(path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")))
 }
 
-/// As [`sync_folder`], but a file system that cannot do it is no error.
+/// Calls [`sync_folder`], and ignores the errors of a file system that cannot sync a folder.
 pub fn sync_names(folder: &Path) -> io::Result<()> {
     use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
     match sync_folder(folder) {

@@ -32,6 +32,7 @@ macro_rules! keywords {
 }
 pub(crate) use keywords;
 
+/// An enum whose variants are written as words in a pipeline file.
 pub trait Keyword: Copy + 'static {
     const ALL: &'static [Self];
 
@@ -84,11 +85,11 @@ impl DType {
 keywords! {
     /// The order of an image tensor's axes.
     Layout {
-        /// Batch, channel, row, column. The frames of clips come after the batch.
+        /// Batch, channel, height, width. The frames of clips come after the batch.
         Nchw = "nchw",
-        /// Batch, row, column, channel, likewise.
+        /// Batch, height, width, channel. The frames of clips come after the batch.
         Nhwc = "nhwc",
-        /// Batch, channel, frame, row, column, for clips.
+        /// Batch, channel, frame, height, width, for clips.
         Ncthw = "ncthw",
     }
 }
@@ -120,7 +121,7 @@ pub struct Format {
     pub(crate) scaling: Option<Scaling>,
 }
 
-/// Each list has one value for all channels, or one for each.
+/// How a pixel's level becomes a float. Each list has one value for all channels, or one for each.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Scaling {
     Normalize { mean: Vec<f32>, std: Vec<f32> },
@@ -128,7 +129,7 @@ pub enum Scaling {
 }
 
 impl Scaling {
-    /// The two lists with their keys in a pipeline file. The second one scales.
+    /// The two lists with their keys in a pipeline file. The first list shifts, and the second scales.
     pub fn lists(&self) -> [(&'static str, &[f32]); 2] {
         match self {
             Self::Normalize { mean, std } => [("mean", mean), ("std", std)],
@@ -181,7 +182,7 @@ impl Format {
         }
     }
 
-    /// Gives the key that is at fault with the error.
+    /// Checks that the options fit together. An error comes with the key that is at fault.
     pub(crate) fn check(&self) -> Result<(), (&'static str, crate::base::error::Error)> {
         if !DType::FOR_IMAGES.contains(&self.dtype) {
             let error =
@@ -212,12 +213,13 @@ impl Format {
 
     /// The element for a level, before rounding to the dtype. The arithmetic is torchvision's.
     pub(crate) fn value(&self, channel: usize, level: u8) -> f32 {
-        let (level, pick) = (f32::from(level), |values: &[f32]| values[channel % values.len()]);
+        let level = f32::from(level);
+        let of_channel = |values: &[f32]| values[channel % values.len()];
         match &self.scaling {
             None if self.dtype == DType::U8 => level,
             None => level / 255.0,
-            Some(Scaling::Normalize { mean, std }) => (level / 255.0 - pick(mean)) / pick(std),
-            Some(Scaling::Affine { multiplier, offset }) => level * pick(multiplier) + pick(offset),
+            Some(Scaling::Normalize { mean, std }) => (level / 255.0 - of_channel(mean)) / of_channel(std),
+            Some(Scaling::Affine { multiplier, offset }) => level * of_channel(multiplier) + of_channel(offset),
         }
     }
 
@@ -243,7 +245,8 @@ impl Format {
         height: T,
         width: T,
     ) -> impl Iterator<Item = T> {
-        let (frames, channels) = (frames.map(T::from), Some(self.channels.count().into()));
+        let frames = frames.map(T::from);
+        let channels = Some(self.channels.count().into());
         let axes = match self.layout {
             Layout::Nchw => [frames, channels, Some(height), Some(width)],
             Layout::Nhwc => [frames, Some(height), Some(width), channels],
@@ -254,7 +257,8 @@ impl Format {
 
     /// The distances in elements between the frames, the pixels and the channels of a clip.
     pub(crate) fn strides(&self, size: Size, frames: usize) -> [usize; 3] {
-        let (area, channels) = (size.area(), self.channels.count());
+        let area = size.area();
+        let channels = self.channels.count();
         match self.layout {
             Layout::Nchw => [area * channels, 1, area],
             Layout::Nhwc => [area * channels, channels, 1],
@@ -269,13 +273,13 @@ impl Format {
 
 /// Refuses a `mean` or a `std` that is meant for pixels from 0 to 255, as DALI takes them.
 fn check_scale(mean: &[f32], std: &[f32]) -> Result<(), (&'static str, crate::base::error::Error)> {
-    // A small `std` above 1 narrows the range on purpose. That of a photograph's levels is far higher.
+    // A small `std` above 1 narrows the range on purpose. The `std` of a photograph's levels is far higher.
     const MAX_STD: f32 = 4.0;
     let mean_is_levels = mean.iter().any(|&mean| mean > 1.0);
     if !mean_is_levels && std.iter().all(|&std| std <= MAX_STD) {
         return Ok(());
     }
-    let written = |values: &[f32], is_levels: bool| {
+    let on_unit_scale = |values: &[f32], is_levels: bool| {
         let three_digits = |value: &f32| {
             let scaled = value / 255.0;
             format!("{scaled:.2e}").parse().unwrap_or(scaled)
@@ -286,8 +290,8 @@ fn check_scale(mean: &[f32], std: &[f32]) -> Result<(), (&'static str, crate::ba
     let error = error!(Usage, "`{key}` is {given:?}, on a scale of 255, but applies to pixels from 0 to 1")
         .with_help(format_args!(
             "write `mean = {:?}` and `std = {:?}`; for any other scaling, use `multiplier` and `offset`",
-            written(mean, mean_is_levels),
-            written(std, std.iter().any(|&std| std >= 1.0)),
+            on_unit_scale(mean, mean_is_levels),
+            on_unit_scale(std, std.iter().any(|&std| std >= 1.0)),
         ));
     Err((key, error))
 }
@@ -295,9 +299,9 @@ fn check_scale(mean: &[f32], std: &[f32]) -> Result<(), (&'static str, crate::ba
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {}", self.dtype, self.layout, self.channels)?;
-        self.scaling
-            .iter()
-            .flat_map(Scaling::lists)
-            .try_for_each(|(key, values)| write!(f, ", {key} {values:?}"))
+        for (key, values) in self.scaling.iter().flat_map(Scaling::lists) {
+            write!(f, ", {key} {values:?}")?;
+        }
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+/// A height and a width.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Size {
     pub height: usize,
@@ -22,14 +23,14 @@ impl Size {
     }
 }
 
-/// Height first, like every pair of sizes.
+/// Writes the height first, as in every pair of sizes.
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}x{}", self.height, self.width)
     }
 }
 
-/// A run of pixels on one axis, without `end`.
+/// A run of pixels on one axis, from `start` up to but not including `end`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
     pub start: usize,
@@ -49,17 +50,19 @@ impl Span {
         self.start..self.end
     }
 
-    /// The part that lies within `other`, which may be empty.
+    /// The intersection with `other`, which may be empty.
     pub fn within(self, other: Self) -> Self {
         let start = self.start.max(other.start);
         Self::new(start, self.end.min(other.end).max(start))
     }
 
+    /// The smallest span that covers both.
     fn hull(self, other: Self) -> Self {
         Self::new(self.start.min(other.start), self.end.max(other.end))
     }
 }
 
+/// A rectangle of pixels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Region {
     pub x: Span,
@@ -79,11 +82,12 @@ impl Region {
         self.size().area() == 0
     }
 
+    /// The intersection with `other`, which may be empty.
     pub fn within(self, other: Self) -> Self {
         Self { x: self.x.within(other.x), y: self.y.within(other.y) }
     }
 
-    /// With `margin` more on every side, as far as an image of `size` goes.
+    /// The region with `margin` added on every side, clipped to an image of `size`.
     pub fn grown(self, margin: Size, size: Size) -> Self {
         let grow = |span: Span, by: usize| Span::new(span.start.saturating_sub(by), span.end + by);
         Self { x: grow(self.x, margin.width), y: grow(self.y, margin.height) }.within(Self::whole(size))
@@ -108,7 +112,7 @@ pub struct Orientation {
 }
 
 impl Orientation {
-    /// From the value of EXIF's tag. Values outside 2 to 8 leave the picture as stored.
+    /// The orientation that a value of EXIF's tag stands for. Values outside 2 to 8 leave the picture as stored.
     pub fn from_exif(tag: u8) -> Self {
         Self {
             transpose: matches!(tag, 5..=8),
@@ -124,6 +128,6 @@ pub fn reflect(position: i64, len: i64) -> i64 {
     if (0..len).contains(&position) {
         return position;
     }
-    let turn = position.abs() % (2 * len - 2).max(1);
-    turn.min(2 * len - 2 - turn)
+    let in_period = position.abs() % (2 * len - 2).max(1);
+    in_period.min(2 * len - 2 - in_period)
 }

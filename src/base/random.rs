@@ -14,13 +14,13 @@ fn scramble(bits: u64) -> u64 {
     SplitMix64::seed_from_u64(bits.wrapping_sub(GAMMA)).next_u64()
 }
 
-/// Noise that is keyed by position. `kernels/steps/common.cl` has the same.
+/// Noise that is keyed by position. `kernels/steps/common.cl` has the same function.
 #[inline(always)]
 pub fn hash(seed: u32, x: u32, y: u32) -> u32 {
     stir(stir(seed ^ y.wrapping_mul(0x9e37_79b9)).wrapping_add(x.wrapping_mul(0x85eb_ca6b)))
 }
 
-/// Further noise from a [`hash`].
+/// Mixes the bits of a [`hash`] again, which gives further noise.
 #[inline(always)]
 pub fn stir(mut bits: u32) -> u32 {
     bits = (bits ^ (bits >> 16)).wrapping_mul(0x7feb_352d);
@@ -37,10 +37,12 @@ impl DrawKey {
         Self(0).with(seed)
     }
 
+    /// A key that also depends on `part`.
     pub fn with(self, part: u64) -> Self {
         Self(scramble(self.0.wrapping_add(GAMMA) ^ scramble(part.wrapping_add(GAMMA))).wrapping_add(self.0))
     }
 
+    /// A key that also depends on `name`.
     pub fn with_name(self, name: &str) -> Self {
         // FNV-1a, which `with` then scrambles.
         self.with(name.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
@@ -82,11 +84,11 @@ pub struct DrawKeys {
     pub batch: DrawKey,
     /// The place in its clip of the frame that is drawn for.
     pub frame: usize,
-    /// Where `sample` is one frame's key, that of its clip.
+    /// The key of the whole clip, while `sample` is the key of one frame.
     clip: Option<DrawKey>,
 }
 
-/// What a draw is made once for.
+/// Whether a draw is made once for each sample, each batch or each frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DrawScope {
     Sample,
@@ -104,9 +106,10 @@ impl DrawKeys {
         Self { sample: named(self.sample), batch: named(self.batch), clip: self.clip.map(named), ..self }
     }
 
-    pub fn per(self, per: DrawScope) -> Self {
+    /// The keys with `sample` replaced by the key for draws in `scope`.
+    pub fn per(self, scope: DrawScope) -> Self {
         let clip = self.clip.unwrap_or(self.sample);
-        match per {
+        match scope {
             DrawScope::Sample => Self { sample: clip, clip: None, ..self },
             DrawScope::Batch => Self { sample: self.batch, clip: None, ..self },
             DrawScope::Frame => {
@@ -116,7 +119,7 @@ impl DrawKeys {
     }
 }
 
-/// The draws of one key.
+/// The sequence of random draws that one key gives.
 pub struct Generator(SplitMix64);
 
 impl Generator {
@@ -124,7 +127,7 @@ impl Generator {
         self.0.next_u64()
     }
 
-    /// From 0 up to, but never, 1.
+    /// A uniform draw from 0 up to but not including 1.
     pub fn unit(&mut self) -> f64 {
         self.0.random()
     }
@@ -133,22 +136,24 @@ impl Generator {
         low + (high - low) * self.unit()
     }
 
-    /// From `low` to `high`, both included.
+    /// A uniform draw from `low` to `high`, both included.
     pub fn integer(&mut self, low: i64, high: i64) -> i64 {
         low + ((u128::from(self.next()) * (high - low + 1) as u128) >> 64) as i64
     }
 
-    /// An index below `len`.
+    /// A uniform draw of an index below `len`.
     pub fn index(&mut self, len: usize) -> usize {
         self.integer(0, len as i64 - 1) as usize
     }
 
-    /// An index, by weights whose sum is positive.
+    /// Draws an index with a chance in proportion to its weight. The sum of the weights must be positive.
     pub fn weighted(&mut self, weights: impl Iterator<Item = f64> + Clone) -> usize {
-        let (mut left, mut chosen) = (self.unit() * weights.clone().sum::<f64>(), 0);
+        let mut remaining = self.unit() * weights.clone().sum::<f64>();
+        let mut chosen = 0;
         for (index, weight) in weights.enumerate().filter(|(_, weight)| *weight > 0.0) {
-            (chosen, left) = (index, left - weight);
-            if left < 0.0 {
+            chosen = index;
+            remaining -= weight;
+            if remaining < 0.0 {
                 break;
             }
         }
@@ -156,10 +161,12 @@ impl Generator {
     }
 
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
-        (1..items.len()).for_each(|last| items.swap(last, self.index(last + 1)));
+        for last in 1..items.len() {
+            items.swap(last, self.index(last + 1));
+        }
     }
 
-    /// From the beta distribution with both parameters `alpha`.
+    /// A draw from the beta distribution with both parameters `alpha`.
     pub fn beta(&mut self, alpha: f64) -> f64 {
         1.0 / (1.0 + (self.log_gamma(alpha) - self.log_gamma(alpha)).exp())
     }
@@ -176,7 +183,7 @@ impl Generator {
         }
     }
 
-    /// By the Box-Muller transform.
+    /// A draw from the normal distribution, by the Box-Muller transform.
     pub fn normal(&mut self, mean: f64, deviation: f64) -> f64 {
         let radius = (-2.0 * (1.0 - self.unit()).ln()).sqrt();
         mean + deviation * radius * (std::f64::consts::TAU * self.unit()).cos()
@@ -201,7 +208,8 @@ mod tests {
 
     #[test]
     fn a_unit_draw_is_the_top_53_bits_of_one_output() {
-        let (mut units, mut bits) = (DrawKey::new(7).generator(), DrawKey::new(7).generator());
+        let mut units = DrawKey::new(7).generator();
+        let mut bits = DrawKey::new(7).generator();
         for _ in 0..1000 {
             assert_eq!(units.unit(), (bits.next() >> 11) as f64 / (1u64 << 53) as f64);
         }
@@ -217,7 +225,7 @@ mod tests {
     #[test]
     fn a_shuffle_is_a_permutation() {
         for len in [1, 2, 3, 255, 256, 257, 1000, 4097] {
-            let mut order: Vec<_> = (0..len).map(|at| DrawKey::new(len).permute(at, len)).collect();
+            let mut order: Vec<_> = (0..len).map(|index| DrawKey::new(len).permute(index, len)).collect();
             order.sort_unstable();
             assert!(order.into_iter().eq(0..len), "length {len}");
         }
@@ -227,7 +235,7 @@ mod tests {
     fn every_order_of_a_short_list_is_equally_likely() {
         let mut counts = std::collections::HashMap::<Vec<u64>, f64>::new();
         for seed in 0..12_000 {
-            *counts.entry((0..4).map(|at| DrawKey::new(seed).permute(at, 4)).collect()).or_default() += 1.0;
+            *counts.entry((0..4).map(|index| DrawKey::new(seed).permute(index, 4)).collect()).or_default() += 1.0;
         }
         let chi_square: f64 = counts.values().map(|count| (count - 500.0).powi(2) / 500.0).sum();
         // 49.7 is the 99.9th percentile for 23 degrees of freedom.

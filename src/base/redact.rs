@@ -1,4 +1,4 @@
-//! What of a URL may be shown. Where a URL can be read in two ways, the secrets of both are hidden.
+//! Hides the secrets in URLs. Where a URL can be parsed in two ways, the secrets of both are hidden.
 
 use std::path::Path;
 
@@ -14,7 +14,7 @@ const FILE_SCHEMES: [&str; 7] = ["http", "https", "s3", "s3a", "gs", "hf", "file
 const SECRET_NAMES: [&str; 9] =
     ["pass", "pwd", "token", "secret", "key", "sig", "auth", "session", "credential"];
 
-/// A path or URL, for a message.
+/// A path or URL without its secrets, for a message.
 pub fn shown(path: &Path) -> String {
     hide_urls(&path.to_string_lossy(), str::len)
 }
@@ -24,33 +24,33 @@ pub fn redact(line: &str) -> String {
     hide_urls(line, quoted_len)
 }
 
-/// `url_len` tells how much of the text after a scheme belongs to its URL.
+/// Takes the secrets out of each URL in `text`. `url_len` tells how much of the text after a scheme is the URL.
 fn hide_urls(mut text: &str, url_len: fn(&str) -> usize) -> String {
-    let mut kept = String::new();
+    let mut redacted = String::new();
     while let Some((scheme, start)) = find_scheme(text) {
         let (before, rest) = text.split_at(start);
         let (url, after) = rest.split_at(url_len(rest));
-        kept += &hide_bare_passwords(before);
-        kept += &visible_part(scheme, url);
+        redacted += &hide_bare_passwords(before);
+        redacted += &visible_part(scheme, url);
         text = after;
     }
-    kept + &hide_bare_passwords(text)
+    redacted + &hide_bare_passwords(text)
 }
 
 /// The first scheme in `text`, and the offset after its `://`, which may be mistyped.
 fn find_scheme(text: &str) -> Option<(&str, usize)> {
     let is_separator = |c| ":/\\".contains(c);
-    text.match_indices(is_separator).find_map(|(at, _)| {
-        let before = text[..at].trim_end_matches(|c: char| c.is_ascii_alphanumeric());
-        let scheme = &text[before.len()..at];
-        if text[at..].starts_with("://") {
-            return Some((scheme, at + 3));
+    text.match_indices(is_separator).find_map(|(offset, _)| {
+        let before = text[..offset].trim_end_matches(|c: char| c.is_ascii_alphanumeric());
+        let scheme = &text[before.len()..offset];
+        if text[offset..].starts_with("://") {
+            return Some((scheme, offset + 3));
         }
         if !KNOWN_SCHEMES.iter().any(|known| scheme.eq_ignore_ascii_case(known)) {
             return None;
         }
-        let end = text.len() - text[at..].trim_start_matches(is_separator).len();
-        let is_mistyped = match &text[at..end] {
+        let end = text.len() - text[offset..].trim_start_matches(is_separator).len();
+        let is_mistyped = match &text[offset..end] {
             ":" => text[end..].starts_with(char::is_alphanumeric),
             "//" => !before.ends_with('/'),
             separator => separator.starts_with(':'),
@@ -59,13 +59,13 @@ fn find_scheme(text: &str) -> Option<(&str, usize)> {
     })
 }
 
-/// Up to the quote that closes a string of JSON or TOML. Other quotes may be part of a password.
+/// The length of `text` up to the quote that closes a JSON or TOML string. Other quotes may be part of a password.
 fn quoted_len(text: &str) -> usize {
-    let closes = |&at: &usize| {
-        let is_last = text[at + 1..].chars().next().is_none_or(|c| c.is_whitespace() || ",:]})".contains(c));
-        is_last && !text[..at].ends_with('\\')
+    let closes = |&offset: &usize| {
+        let is_last = text[offset + 1..].chars().next().is_none_or(|c| c.is_whitespace() || ",:]})".contains(c));
+        is_last && !text[..offset].ends_with('\\')
     };
-    text.match_indices('"').map(|found| found.0).find(closes).unwrap_or(text.len())
+    text.match_indices('"').map(|(offset, _)| offset).find(closes).unwrap_or(text.len())
 }
 
 /// The host and port of what follows a scheme, and the path if it names a file.
@@ -74,7 +74,7 @@ fn visible_part(scheme: &str, url: &str) -> String {
     let (authority, rest) = url.split_at(url.find(['/', '?', '#']).unwrap_or(url.len()));
     let host = authority.rsplit('@').next().unwrap_or(authority);
     if !is_host(host) {
-        // It is the start of a password with a slash in it, as AWS's often have, or the host is missing.
+        // `host` is really the start of a password with a slash in it, as AWS's often have, or the host is missing.
         return match rest.split_once('@') {
             Some((password, after)) if !after.contains('@') && !password.contains(['?', '=']) => {
                 visible_part(scheme, after)
@@ -124,15 +124,15 @@ pub fn hide_parameters(path: &str) -> String {
 /// Hides each `user:password@host` that has lost its scheme.
 fn hide_bare_passwords(text: &str) -> String {
     let is_boundary = |c: char| c.is_whitespace() || "\"'`".contains(c);
-    let hide = |piece: &str| {
-        let word = piece.trim_end_matches(is_boundary);
-        let Some((user_info, _)) = word.rsplit_once('@') else { return piece.into() };
+    let hide = |word_and_boundary: &str| {
+        let word = word_and_boundary.trim_end_matches(is_boundary);
+        let Some((user_info, _)) = word.rsplit_once('@') else { return word_and_boundary.into() };
         // A slash before the colon makes it a file's name, and a backslash after it a drive's.
         match user_info.split_once(':') {
             Some((user, password)) if !user.contains('/') && !password.starts_with('\\') => {
-                visible_part("", word) + &piece[word.len()..]
+                visible_part("", word) + &word_and_boundary[word.len()..]
             }
-            _ => piece.to_owned(),
+            _ => word_and_boundary.to_owned(),
         }
     };
     text.split_inclusive(is_boundary).map(hide).collect()

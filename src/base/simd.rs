@@ -1,14 +1,14 @@
-//! Chooses vector instructions at run time. Every vector routine has a plain twin with the same bytes.
+//! Chooses vector instructions at run time. Every vector routine has a scalar version with the same output.
 
-/// Whether AVX2 and BMI2 may be used. `FEEDMILL_SIMD=off` says no, so that tests can run the twins.
+/// Whether AVX2 and BMI2 may be used. `FEEDMILL_SIMD=off` forbids them, so that tests can run the scalar code.
 #[cfg(target_arch = "x86_64")]
 pub fn avx2() -> bool {
-    static CHOICE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+    static IS_ENABLED: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
         is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("bmi2")
             && std::env::var_os("FEEDMILL_SIMD").is_none_or(|value| value != "off")
     });
-    *CHOICE
+    *IS_ENABLED
 }
 
 /// Defines a function whose plain body is compiled a second time for AVX2 and BMI2.
@@ -22,11 +22,11 @@ macro_rules! vectorised {
             #[cfg(target_arch = "x86_64")]
             if $crate::base::simd::avx2() {
                 #[target_feature(enable = "avx2,bmi2")]
-                fn wide$(<$life>)?($($argument: $type),*) $(-> $result)? {
+                fn with_avx2$(<$life>)?($($argument: $type),*) $(-> $result)? {
                     plain($($argument),*)
                 }
-                // SAFETY: the processor has these instructions.
-                return unsafe { wide($($argument),*) };
+                // SAFETY: `avx2()` has found AVX2 and BMI2 on this processor.
+                return unsafe { with_avx2($($argument),*) };
             }
             plain($($argument),*)
         }

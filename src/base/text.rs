@@ -10,7 +10,7 @@ fn escaped_byte(text: &str) -> Option<u8> {
 }
 
 /// A file's name as a key. A byte that is not UTF-8 is written `\xNN`, and so is a backslash that would otherwise
-/// read as the start of that, so no two names share a key.
+/// read as the start of such an escape, so no two names share a key.
 pub fn key(name: &[u8]) -> Cow<'_, str> {
     if let Ok(text) = str::from_utf8(name)
         && !text.contains('\\')
@@ -20,10 +20,10 @@ pub fn key(name: &[u8]) -> Cow<'_, str> {
     let mut key = String::new();
     for chunk in name.utf8_chunks() {
         let text = chunk.valid();
-        for (at, letter) in text.char_indices() {
-            match escaped_byte(&text[at..]) {
+        for (offset, character) in text.char_indices() {
+            match escaped_byte(&text[offset..]) {
                 Some(_) => key.push_str("\\x5c"),
-                None => key.push(letter),
+                None => key.push(character),
             }
         }
         for byte in chunk.invalid() {
@@ -33,15 +33,15 @@ pub fn key(name: &[u8]) -> Cow<'_, str> {
     key.into()
 }
 
-/// The name that [`key`] made this key of.
+/// The file name that a key stands for. This is the inverse of [`key`].
 pub fn name_of_key(mut key: &str) -> Vec<u8> {
     let mut name = Vec::new();
-    while let Some(letter) = key.chars().next() {
+    while let Some(character) = key.chars().next() {
         if let Some(byte) = escaped_byte(key) {
             name.push(byte);
             key = &key[4..];
         } else {
-            let (first, rest) = key.split_at(letter.len_utf8());
+            let (first, rest) = key.split_at(character.len_utf8());
             name.extend(first.as_bytes());
             key = rest;
         }
@@ -52,15 +52,15 @@ pub fn name_of_key(mut key: &str) -> Vec<u8> {
 /// `text` with its control characters written as escapes, such as `\n`. Keys are users' file names, and in a log
 /// or on a terminal a raw one could begin a new line or move the cursor.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |letter: char| letter.is_control() || matches!(letter, '\u{2028}' | '\u{2029}');
+    let is_unsafe = |character: char| character.is_control() || matches!(character, '\u{2028}' | '\u{2029}');
     if !text.contains(is_unsafe) {
         return text.into();
     }
-    let mut shown = String::new();
-    for letter in text.chars() {
-        if is_unsafe(letter) { shown.extend(letter.escape_default()) } else { shown.push(letter) }
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if is_unsafe(character) { escaped.extend(character.escape_default()) } else { escaped.push(character) }
     }
-    shown.into()
+    escaped.into()
 }
 
 #[cfg(test)]
@@ -69,9 +69,9 @@ mod tests {
 
     #[test]
     fn every_key_leads_back_to_its_name() {
-        const PIECES: [&[u8]; 8] = [b"\\", b"x", b"e9", b"5c", b"\xe9", b"\xc3", "é".as_bytes(), b"+"];
+        const FRAGMENTS: [&[u8]; 8] = [b"\\", b"x", b"e9", b"5c", b"\xe9", b"\xc3", "é".as_bytes(), b"+"];
         for number in 0..8usize.pow(5) {
-            let name = Vec::from_iter((0..5).flat_map(|place| PIECES[number >> (3 * place) & 7]).copied());
+            let name = Vec::from_iter((0..5).flat_map(|place| FRAGMENTS[number >> (3 * place) & 7]).copied());
             assert_eq!(name_of_key(&key(&name)), name);
         }
         assert_eq!(key(b"caf\xe9\\a.jpg"), r"caf\xe9\a.jpg");

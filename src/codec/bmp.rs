@@ -6,14 +6,15 @@ use image::codecs::bmp::BmpDecoder;
 use image::error::UnsupportedErrorKind;
 use image::{ImageDecoder, ImageError};
 
-use super::levels::{Layout, Painter};
-use super::still::Outline;
+use super::levels::{SampleLayout, RowConverter};
+use super::still::StillHeader;
 use super::{Format, ScratchNeeds};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Orientation, Size};
 use crate::runtime::host::BumpAllocator;
 
-fn failure(cause: ImageError) -> Error {
+/// Rewords the library's error as an unsupported or a damaged file.
+fn sample_error(cause: ImageError) -> Error {
     match cause {
         ImageError::Unsupported(cause) => match cause.kind() {
             UnsupportedErrorKind::GenericFeature(what) => {
@@ -25,8 +26,8 @@ fn failure(cause: ImageError) -> Error {
     }
 }
 
-pub fn inspect(file: &[u8]) -> Result<Outline> {
-    let decoder = BmpDecoder::new(Cursor::new(file)).map_err(failure)?;
+pub fn read_header(file: &[u8]) -> Result<StillHeader> {
+    let decoder = BmpDecoder::new(Cursor::new(file)).map_err(sample_error)?;
     let (width, height) = decoder.dimensions();
     let size = Size::new(height as usize, width as usize);
     // The library keeps one row.
@@ -34,17 +35,19 @@ pub fn inspect(file: &[u8]) -> Result<Outline> {
         scratch: BumpAllocator::bytes::<u8>(decoder.total_bytes() as usize),
         library: 4 * size.width,
     };
-    Ok(Outline { size, orientation: Orientation::default(), needs })
+    Ok(StillHeader { size, orientation: Orientation::default(), needs })
 }
 
-pub fn decode(file: &[u8], scratch: &mut BumpAllocator, painter: &mut Painter) -> Result<()> {
-    let decoder = BmpDecoder::new(Cursor::new(file)).map_err(failure)?;
-    let layout = Layout::of_channels(decoder.color_type().channel_count().into());
+pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
+    let decoder = BmpDecoder::new(Cursor::new(file)).map_err(sample_error)?;
+    let layout = SampleLayout::of_channels(decoder.color_type().channel_count().into());
     let row_len = decoder.dimensions().0 as usize * layout.channels();
     let whole = scratch.take(decoder.total_bytes() as usize);
     // Run-length coding may pass over pixels.
     whole.fill(0);
-    decoder.read_image(whole).map_err(failure)?;
-    whole.chunks_exact(row_len).for_each(|row| painter.paint(row, layout));
+    decoder.read_image(whole).map_err(sample_error)?;
+    for row in whole.chunks_exact(row_len) {
+        converter.push_row(row, layout);
+    }
     Ok(())
 }

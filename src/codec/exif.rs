@@ -5,7 +5,7 @@ use crate::base::geometry::Orientation;
 pub const EXIF_PREFIX: &[u8] = b"Exif\0\0";
 const ORIENTATION: u16 = 0x0112;
 
-/// Metadata that cannot be read leaves the picture as it is stored.
+/// The orientation that the metadata states. Metadata that cannot be read leaves the picture as it is stored.
 pub fn orientation(exif: Option<&[u8]>, xmp: Option<&[u8]>) -> Orientation {
     Orientation::from_exif(exif.and_then(from_exif).or_else(|| from_xmp(xmp?)).unwrap_or(1))
 }
@@ -20,8 +20,8 @@ fn from_exif(mut exif: &[u8]) -> Option<u8> {
 /// A field of one number in the first directory of a TIFF structure.
 fn field(tiff: &[u8], tag: u16) -> Option<usize> {
     let big_endian = tiff.starts_with(b"MM");
-    let number = |at: usize, len: usize| {
-        let bytes = tiff.get(at..at.checked_add(len)?)?.iter();
+    let number = |offset: usize, len: usize| {
+        let bytes = tiff.get(offset..offset.checked_add(len)?)?.iter();
         let push = |number: usize, byte: &u8| number << 8 | usize::from(*byte);
         Some(if big_endian { bytes.fold(0, push) } else { bytes.rfold(0, push) })
     };
@@ -35,7 +35,7 @@ fn field(tiff: &[u8], tag: u16) -> Option<usize> {
 
 fn from_xmp(xmp: &[u8]) -> Option<u8> {
     const NAME: &[u8] = b"tiff:Orientation";
-    memchr::memmem::find_iter(xmp, NAME).find_map(|at| match xmp[at + NAME.len()..] {
+    memchr::memmem::find_iter(xmp, NAME).find_map(|offset| match xmp[offset + NAME.len()..] {
         [b'=', b'"', digit, ..] | [b'>', digit, ..] if digit.is_ascii_digit() => Some(digit - b'0'),
         _ => None,
     })

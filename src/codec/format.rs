@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use crate::base::error::{Error, error};
 
+/// The format of an image file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Jpeg,
@@ -48,7 +49,7 @@ const BRANDS: &[(&[&[u8; 4]], &str)] = &[
 ];
 
 impl Format {
-    /// The first 32 bytes are enough for all but DICOM, which needs 132.
+    /// Tells the format of `file`. The first 32 bytes are enough for all but DICOM, which needs 132.
     pub fn of(file: &[u8]) -> Option<Self> {
         if let Some((_, name)) = SIGNATURES.iter().find(|(start, _)| file.starts_with(start)) {
             return Some(Self::Other(name));
@@ -91,12 +92,13 @@ impl Format {
         !matches!(self, Self::Other(_))
     }
 
+    /// The error for a damaged file of this format.
     pub(super) fn damaged(self, cause: impl Display) -> Error {
         error!(Sample, "the {} file is damaged or cut short: {cause}", self.name())
             .with_help("fetch it again, or save it anew")
     }
 
-    /// For a sound file that has `what` no decoder here reads.
+    /// The error for a valid file with a feature, `what`, that no decoder here reads.
     pub(super) fn unsupported(self, what: impl Display) -> Error {
         error!(Sample, "{} files with {what} are not supported", self.name())
             .with_help("convert it to a grey or RGB PNG")

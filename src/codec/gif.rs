@@ -4,8 +4,8 @@ use std::io::Read;
 
 use gif::Decoder;
 
-use super::levels::{Extra, Layout, Model, Painter};
-use super::still::Outline;
+use super::levels::{ExtraSample, SampleLayout, ColourModel, RowConverter};
+use super::still::StillHeader;
 use super::{Format, ScratchNeeds};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Orientation, Region, Size, Span};
@@ -46,11 +46,14 @@ fn without_metadata(file: &[u8]) -> Option<impl Read> {
     }
 }
 
+/// A decoder that has read up to the first frame's pixels.
 struct FirstFrame<R: Read> {
     decoder: Decoder<R>,
-    /// It grows to hold a frame that reaches beyond it.
+    /// The GIF's logical screen, enlarged to hold a frame that reaches beyond it.
     canvas: Size,
-    place: Region,
+    /// Where the frame lies on the canvas.
+    region: Region,
+    /// The palette index of the transparent colour.
     transparent: Option<u8>,
 }
 
@@ -59,32 +62,32 @@ fn open(file: &[u8]) -> Result<FirstFrame<impl Read>> {
     let mut decoder = Decoder::new(without_metadata(file).ok_or_else(no_frame)?).map_err(damaged)?;
     let frame = decoder.next_frame_info().map_err(damaged)?.ok_or_else(no_frame)?;
     let span = |start: u16, len: u16| Span::new(start.into(), usize::from(start) + usize::from(len));
-    let place = Region { x: span(frame.left, frame.width), y: span(frame.top, frame.height) };
+    let region = Region { x: span(frame.left, frame.width), y: span(frame.top, frame.height) };
     let transparent = frame.transparent;
     // A code has at least 3 bits, and stands for at most 4,096 pixels.
-    if !(1..=file.len().saturating_mul(4096 * 8 / 3)).contains(&place.size().area()) {
+    if !(1..=file.len().saturating_mul(4096 * 8 / 3)).contains(&region.size().area()) {
         return Err(damaged(format_args!(
             "its {} bytes cannot hold a frame of {}",
             file.len(),
-            place.size()
+            region.size()
         )));
     }
-    let canvas = Size::new(place.y.end.max(decoder.height().into()), place.x.end.max(decoder.width().into()));
-    Ok(FirstFrame { decoder, canvas, place, transparent })
+    let canvas = Size::new(region.y.end.max(decoder.height().into()), region.x.end.max(decoder.width().into()));
+    Ok(FirstFrame { decoder, canvas, region, transparent })
 }
 
-pub fn inspect(file: &[u8]) -> Result<Outline> {
-    let FirstFrame { canvas, place, .. } = open(file)?;
-    let scratch = BumpAllocator::bytes::<u8>(place.size().area()) + BumpAllocator::bytes::<u8>(canvas.width);
-    Ok(Outline {
+pub fn read_header(file: &[u8]) -> Result<StillHeader> {
+    let FirstFrame { canvas, region, .. } = open(file)?;
+    let scratch = BumpAllocator::bytes::<u8>(region.size().area()) + BumpAllocator::bytes::<u8>(canvas.width);
+    Ok(StillHeader {
         size: canvas,
         orientation: Orientation::default(),
         needs: ScratchNeeds { scratch, library: 0 },
     })
 }
 
-pub fn decode(file: &[u8], scratch: &mut BumpAllocator, painter: &mut Painter) -> Result<()> {
-    let FirstFrame { mut decoder, canvas, place, transparent } = open(file)?;
+pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
+    let FirstFrame { mut decoder, canvas, region, transparent } = open(file)?;
     let mut colours = [[0, 0, 0, 255]; 256];
     for (colour, stored) in colours.iter_mut().zip(decoder.palette().map_err(damaged)?.chunks_exact(3)) {
         colour[..3].copy_from_slice(stored);
@@ -92,16 +95,16 @@ pub fn decode(file: &[u8], scratch: &mut BumpAllocator, painter: &mut Painter) -
     if let Some(index) = transparent {
         colours[usize::from(index)][3] = 0;
     }
-    let indices = scratch.take::<u8>(place.size().area());
+    let indices = scratch.take::<u8>(region.size().area());
     decoder.read_into_buffer(indices).map_err(damaged)?;
     let row = scratch.take::<u8>(canvas.width);
     for y in 0..canvas.height {
         row.fill(transparent.unwrap_or(0));
-        if place.y.range().contains(&y) {
-            row[place.x.range()]
-                .copy_from_slice(&indices[(y - place.y.start) * place.x.len()..][..place.x.len()]);
+        if region.y.range().contains(&y) {
+            row[region.x.range()]
+                .copy_from_slice(&indices[(y - region.y.start) * region.x.len()..][..region.x.len()]);
         }
-        painter.paint(row, Layout { model: Model::Indexed(&colours), extra: Extra::None });
+        converter.push_row(row, SampleLayout { model: ColourModel::Indexed(&colours), extra: ExtraSample::None });
     }
     Ok(())
 }

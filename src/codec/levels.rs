@@ -1,12 +1,12 @@
 //! Turns a still's rows of samples into rows of pixels, in Pillow's arithmetic.
 
-use super::{Alpha, Strip};
+use super::{Alpha, RowBuffer};
 use crate::base::geometry::Region;
 use crate::base::pixel::{Rgb8, pixel};
 
 /// What the first samples of a pixel stand for.
 #[derive(Clone, Copy)]
-pub enum Model<'a> {
+pub enum ColourModel<'a> {
     Grey,
     Rgb,
     Cmyk,
@@ -16,86 +16,88 @@ pub enum Model<'a> {
 
 /// What the sample after the colours stands for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Extra {
-    /// There is none.
+pub enum ExtraSample {
+    /// There is no such sample.
     None,
     Alpha,
     /// Alpha, by which the colours have been multiplied.
     Premultiplied,
-    /// It is passed over.
+    /// A sample that is ignored.
     Unused,
 }
 
-/// A pixel of 8-bit samples.
+/// What the 8-bit samples of one pixel stand for.
 #[derive(Clone, Copy)]
-pub struct Layout<'a> {
-    pub model: Model<'a>,
-    pub extra: Extra,
+pub struct SampleLayout<'a> {
+    pub model: ColourModel<'a>,
+    pub extra: ExtraSample,
 }
 
-impl Layout<'_> {
+impl SampleLayout<'_> {
     /// Grey for one or two channels, RGB for three or four, and alpha in the second or fourth.
     pub fn of_channels(channels: usize) -> Self {
         Self {
-            model: if channels < 3 { Model::Grey } else { Model::Rgb },
-            extra: if channels.is_multiple_of(2) { Extra::Alpha } else { Extra::None },
+            model: if channels < 3 { ColourModel::Grey } else { ColourModel::Rgb },
+            extra: if channels.is_multiple_of(2) { ExtraSample::Alpha } else { ExtraSample::None },
         }
     }
 
     pub fn channels(self) -> usize {
         let colours = match self.model {
-            Model::Grey | Model::Indexed(_) => 1,
-            Model::Rgb => 3,
-            Model::Cmyk => 4,
+            ColourModel::Grey | ColourModel::Indexed(_) => 1,
+            ColourModel::Rgb => 3,
+            ColourModel::Cmyk => 4,
         };
-        colours + usize::from(self.extra != Extra::None)
+        colours + usize::from(self.extra != ExtraSample::None)
     }
 }
 
-/// A 16-bit sample in 8 bits. Beside alpha it is cut off as in Pillow, since blending would magnify a difference.
-pub fn narrow(sample: u16, extra: Extra) -> u8 {
+/// Rounds a 16-bit sample to 8 bits. In a picture with alpha the sample is truncated, as in Pillow, since blending
+/// would magnify a difference.
+pub fn to_8_bits(sample: u16, extra: ExtraSample) -> u8 {
     match extra {
-        Extra::Alpha | Extra::Premultiplied => (sample >> 8) as u8,
-        Extra::None | Extra::Unused => ((u32::from(sample) + 128) / 257) as u8,
+        ExtraSample::Alpha | ExtraSample::Premultiplied => (sample >> 8) as u8,
+        ExtraSample::None | ExtraSample::Unused => ((u32::from(sample) + 128) / 257) as u8,
     }
 }
 
-/// Takes a picture's rows from the top down, and passes on their part within a region.
-pub struct Painter<'a, 's> {
+/// Takes a picture's rows of samples from the top down, and converts their part within a region to pixels.
+pub struct RowConverter<'a, 's> {
     region: Region,
     alpha: Alpha,
-    strip: &'a mut Strip<'s>,
+    output: &'a mut RowBuffer<'s>,
     next_row: usize,
 }
 
-impl<'a, 's> Painter<'a, 's> {
-    pub fn new(region: Region, alpha: Alpha, strip: &'a mut Strip<'s>) -> Self {
-        Self { region, alpha, strip, next_row: 0 }
+impl<'a, 's> RowConverter<'a, 's> {
+    pub fn new(region: Region, alpha: Alpha, output: &'a mut RowBuffer<'s>) -> Self {
+        Self { region, alpha, output, next_row: 0 }
     }
 
-    /// `row` is as wide as the picture.
-    pub fn paint(&mut self, row: &[u8], layout: Layout) {
+    /// Takes the next row, which is as wide as the picture.
+    pub fn push_row(&mut self, row: &[u8], layout: SampleLayout) {
         let is_wanted = self.region.y.range().contains(&self.next_row);
         self.next_row += 1;
         if !is_wanted {
             return;
         }
-        let (alpha, channels) = (self.alpha, layout.channels());
+        let alpha = self.alpha;
+        let channels = layout.channels();
         let from = row[self.region.x.start * channels..].chunks_exact(channels);
-        let pixels = self.strip.next_row().iter_mut().zip(from);
+        let pixels = self.output.next_row().iter_mut().zip(from);
         match layout.model {
-            Model::Grey => flatten(pixels, layout.extra, alpha, |from| [from[0]; 3]),
-            Model::Rgb => flatten(pixels, layout.extra, alpha, |from| [from[0], from[1], from[2]]),
-            Model::Cmyk => flatten(pixels, layout.extra, alpha, |from| {
+            ColourModel::Grey => flatten(pixels, layout.extra, alpha, |from| [from[0]; 3]),
+            ColourModel::Rgb => flatten(pixels, layout.extra, alpha, |from| [from[0], from[1], from[2]]),
+            ColourModel::Cmyk => flatten(pixels, layout.extra, alpha, |from| {
                 [0, 1, 2].map(|ink| blend(0, !from[3], from[ink]))
             }),
-            Model::Indexed(colours) if layout.extra == Extra::None => {
+            ColourModel::Indexed(colours) if layout.extra == ExtraSample::None => {
                 for (into, from) in pixels {
                     let [red, green, blue, opacity] = colours[usize::from(from[0])];
-                    *into = on_ground([red, green, blue], opacity, alpha);
+                    *into = composite([red, green, blue], opacity, alpha);
                 }
             }
-            Model::Indexed(colours) => flatten(pixels, layout.extra, alpha, |from| {
+            ColourModel::Indexed(colours) => flatten(pixels, layout.extra, alpha, |from| {
                 let [red, green, blue, _] = colours[usize::from(from[0])];
                 [red, green, blue]
             }),
@@ -103,37 +105,39 @@ impl<'a, 's> Painter<'a, 's> {
     }
 }
 
+/// Writes each pixel from its samples, with any alpha blended or dropped.
 fn flatten<'p>(
     pixels: impl Iterator<Item = (&'p mut Rgb8, &'p [u8])>,
-    extra: Extra,
+    extra: ExtraSample,
     alpha: Alpha,
     colour: impl Fn(&[u8]) -> [u8; 3],
 ) {
     match extra {
-        Extra::None | Extra::Unused => {
-            pixels.for_each(|(into, from)| *into = on_ground(colour(from), 255, Alpha::Drop));
+        ExtraSample::None | ExtraSample::Unused => {
+            pixels.for_each(|(into, from)| *into = composite(colour(from), 255, Alpha::Drop));
         }
-        Extra::Alpha => {
-            pixels.for_each(|(into, from)| *into = on_ground(colour(from), from[from.len() - 1], alpha));
+        ExtraSample::Alpha => {
+            pixels.for_each(|(into, from)| *into = composite(colour(from), from[from.len() - 1], alpha));
         }
-        Extra::Premultiplied => pixels.for_each(|(into, from)| {
+        ExtraSample::Premultiplied => pixels.for_each(|(into, from)| {
             let opacity = from[from.len() - 1];
             let divide = |level: u8| (255 * u16::from(level)).checked_div(opacity.into()).unwrap_or(0);
-            *into = on_ground(colour(from).map(|level| divide(level).min(255) as u8), opacity, alpha);
+            *into = composite(colour(from).map(|level| divide(level).min(255) as u8), opacity, alpha);
         }),
     }
 }
 
+/// The pixel for `colour` at `opacity`, blended on the background if `alpha` asks for that.
 #[inline(always)]
-fn on_ground(colour: [u8; 3], opacity: u8, alpha: Alpha) -> Rgb8 {
+fn composite(colour: [u8; 3], opacity: u8, alpha: Alpha) -> Rgb8 {
     let [red, green, blue] = match alpha {
-        Alpha::Blend(ground) if opacity < 255 => [0, 1, 2].map(|at| blend(colour[at], ground[at], opacity)),
+        Alpha::Blend(background) if opacity < 255 => [0, 1, 2].map(|channel| blend(colour[channel], background[channel], opacity)),
         _ => colour,
     };
     pixel(red, green, blue)
 }
 
 #[inline(always)]
-fn blend(top: u8, ground: u8, opacity: u8) -> u8 {
-    ((u16::from(top) * u16::from(opacity) + u16::from(ground) * u16::from(!opacity) + 127) / 255) as u8
+fn blend(foreground: u8, background: u8, opacity: u8) -> u8 {
+    ((u16::from(foreground) * u16::from(opacity) + u16::from(background) * u16::from(!opacity) + 127) / 255) as u8
 }

@@ -1,4 +1,6 @@
 //! Headers and decoding. A decoder hands the rows of one region to a sink, while they are in cache.
+//!
+//! This layer knows nothing of batches, so a row here is always a line of pixels.
 
 mod bmp;
 mod exif;
@@ -8,8 +10,8 @@ pub mod jpeg;
 mod levels;
 mod png;
 mod raw;
+mod row_buffer;
 mod still;
-mod strip;
 mod tiff;
 mod webp;
 mod yuv;
@@ -20,12 +22,15 @@ use crate::base::pixel::DecodedRows;
 use crate::runtime::host::BumpAllocator;
 pub use format::Format;
 pub use raw::{Plane, RawFrame};
-use strip::Strip;
+use row_buffer::RowBuffer;
 pub use yuv::{ColourMatrix, YuvMatrix};
 
+/// How a source's images are decoded.
 #[derive(Clone, Copy)]
 pub struct DecodeOptions {
+    /// Whether the orientation in the metadata is applied.
     pub exif: bool,
+    /// Whether a JPEG that is cut short gives what is there, and not an error.
     pub allow_truncated: bool,
     pub alpha: Alpha,
 }
@@ -41,15 +46,17 @@ pub enum Alpha {
 
 /// What is known of an image before it is decoded.
 pub struct Header {
-    /// As stored.
+    /// The size as stored, before `orientation` is applied.
     pub size: Size,
     pub orientation: Orientation,
     pub coding: Coding,
 }
 
+/// How an image is coded, with what its decoder needs from the header.
 pub enum Coding {
     Jpeg(jpeg::JpegFrame),
-    Still(still::Still),
+    /// PNG, WebP, BMP, GIF or TIFF.
+    Still(still::StillDecoder),
     Raw(RawFrame),
 }
 
@@ -63,7 +70,7 @@ pub struct ScratchNeeds {
 }
 
 impl Header {
-    /// Tells the format by content.
+    /// Parses a file's header. The format is told by the content.
     pub fn read(file: &[u8], options: DecodeOptions) -> Result<Self> {
         let mut header = match Format::of(file) {
             Some(Format::Jpeg) => jpeg::header(file, options),
@@ -90,13 +97,14 @@ impl Header {
         Self { size: raw.size, orientation, coding: Coding::Raw(raw) }
     }
 
+    /// The memory that decoding `region` uses.
     pub fn needs(&self, file_len: usize, region: Region) -> ScratchNeeds {
         let needs = match &self.coding {
             Coding::Jpeg(frame) => frame.needs(file_len, region),
             Coding::Still(still) => still.needs,
             Coding::Raw(_) => ScratchNeeds::default(),
         };
-        ScratchNeeds { scratch: needs.scratch + Strip::bytes(region), ..needs }
+        ScratchNeeds { scratch: needs.scratch + RowBuffer::bytes(region), ..needs }
     }
 
     /// Gives `sink` every row of `region` once, from the top down.
@@ -107,22 +115,22 @@ impl Header {
         scratch: &mut BumpAllocator,
         sink: &mut dyn FnMut(DecodedRows),
     ) -> Result<()> {
-        let mut strip = Strip::new(region, scratch, sink);
+        let mut output = RowBuffer::new(region, scratch, sink);
         match &self.coding {
-            Coding::Jpeg(frame) => frame.decode(file, region, scratch, &mut strip),
-            Coding::Still(still) => still.decode(file, region, scratch, &mut strip),
+            Coding::Jpeg(frame) => frame.decode(file, region, scratch, &mut output),
+            Coding::Still(still) => still.decode(file, region, scratch, &mut output),
             Coding::Raw(raw) => {
-                raw.decode(file, region, &mut strip);
+                raw.decode(file, region, &mut output);
                 Ok(())
             }
         }?;
-        strip.flush();
+        output.flush();
         Ok(())
     }
 }
 
 /// Runs a library's decoder. A panic on a malformed file is that file's failure, not the pipeline's.
-fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+fn catch_decoder_panic<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(decode)).unwrap_or_else(|panic| {
         Err(error!(Sample, "the decoder gave up: {}", crate::base::error::panic_text(&*panic)))
     })

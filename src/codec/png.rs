@@ -5,8 +5,8 @@ use std::io::{self, BufRead, Read, Seek};
 
 use png::{BitDepth, DecodeOptions, Decoder, Transformations};
 
-use super::levels::{Layout, Painter, narrow};
-use super::still::{Outline, product};
+use super::levels::{SampleLayout, RowConverter, to_8_bits};
+use super::still::{StillHeader, capped_product};
 use super::{Format, ScratchNeeds, exif};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Orientation, Size};
@@ -21,36 +21,36 @@ fn damaged(cause: png::DecodingError) -> Error {
     Format::Png.damaged(cause)
 }
 
-pub fn inspect(file: &[u8]) -> Result<Outline> {
-    // Checks the sums of the chunks ahead of the pixels.
+pub fn read_header(file: &[u8]) -> Result<StillHeader> {
+    // The default options check the CRCs of the chunks ahead of the pixels.
     let reader = open(file, DecodeOptions::default())?;
     let (size, row_len) = dimensions(&reader);
     // The library shifts its buffer once 4 to 8 rows in it are done, and doubles it to grow.
     let needs = ScratchNeeds {
-        scratch: BumpAllocator::bytes::<u8>(product([size.height, row_len])),
+        scratch: BumpAllocator::bytes::<u8>(capped_product([size.height, row_len])),
         library: 32 * row_len,
     };
-    Ok(Outline { size, orientation: orientation(file), needs })
+    Ok(StillHeader { size, orientation: orientation(file), needs })
 }
 
-pub fn decode(file: &[u8], scratch: &mut BumpAllocator, painter: &mut Painter) -> Result<()> {
-    // As in Pillow, the pixels answer to zlib's checksum, not to that of the chunks around them.
+pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
+    // As in Pillow, the pixels are verified by zlib's checksum, and not by the CRCs of their chunks.
     let mut options = DecodeOptions::default();
     options.set_ignore_crc(true);
     options.set_ignore_adler32(false);
     let mut reader = open(file, options)?;
     let (size, row_len) = dimensions(&reader);
     let (colour, depth) = reader.output_color_type();
-    let layout = Layout::of_channels(colour.samples());
+    let layout = SampleLayout::of_channels(colour.samples());
     let whole = scratch.take::<u8>(size.height * row_len);
     reader.next_frame(whole).map_err(damaged)?;
     for row in whole.chunks_exact_mut(row_len) {
         if depth == BitDepth::Sixteen {
-            for at in 0..row_len / 2 {
-                row[at] = narrow(u16::from_be_bytes([row[2 * at], row[2 * at + 1]]), layout.extra);
+            for index in 0..row_len / 2 {
+                row[index] = to_8_bits(u16::from_be_bytes([row[2 * index], row[2 * index + 1]]), layout.extra);
             }
         }
-        painter.paint(row, layout);
+        converter.push_row(row, layout);
     }
     Ok(())
 }
@@ -74,8 +74,9 @@ struct Chunks<'a>(&'a [u8]);
 
 struct Chunk<'a> {
     name: [u8; 4],
-    /// These two end early in a file that is cut short.
+    /// The payload, which ends early in a file that is cut short.
     data: &'a [u8],
+    /// The chunk from its length to its CRC, or as much of that as the file has.
     whole: &'a [u8],
 }
 
@@ -119,20 +120,22 @@ impl Read for PixelChunks<'_> {
     }
 }
 
-/// The library asks for this trait, and does not use it.
+/// The library requires `Seek`, and does not use it.
 impl Seek for PixelChunks<'_> {
     fn seek(&mut self, _: io::SeekFrom) -> io::Result<u64> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }
 
-/// EXIF is in a chunk of its own, or in text, where ImageMagick writes it in hexadecimal.
+/// Finds the orientation. EXIF is in a chunk of its own, or in text, where ImageMagick writes it in hexadecimal.
 fn orientation(file: &[u8]) -> Orientation {
-    let (mut binary, mut profile, mut xmp) = (None, None, None);
+    let mut exif_bytes = None;
+    let mut profile = None;
+    let mut xmp = None;
     for chunk in Chunks(&file[SIGNATURE_LEN..]).take_while(|chunk| &chunk.name != b"IEND") {
         match &chunk.name {
-            b"eXIf" => binary = Some(chunk.data),
-            b"tEXt" if chunk.data.starts_with(b"exif\0") => binary = Some(&chunk.data[5..]),
+            b"eXIf" => exif_bytes = Some(chunk.data),
+            b"tEXt" if chunk.data.starts_with(b"exif\0") => exif_bytes = Some(&chunk.data[5..]),
             b"tEXt" | b"zTXt" | b"iTXt" if chunk.data.starts_with(b"Raw profile type exif\0") => {
                 profile = Some(chunk);
             }
@@ -143,7 +146,7 @@ fn orientation(file: &[u8]) -> Orientation {
         }
     }
     let profile = profile.and_then(text).and_then(|text| raw_profile(&text));
-    exif::orientation(binary.or(profile.as_deref()), xmp.and_then(text).as_deref())
+    exif::orientation(exif_bytes.or(profile.as_deref()), xmp.and_then(text).as_deref())
 }
 
 /// What a text chunk has after its keyword.
@@ -164,7 +167,7 @@ fn text(chunk: Chunk<'_>) -> Option<Cow<'_, [u8]>> {
     Some(plain.into())
 }
 
-/// The bytes that follow, in hexadecimal, an empty line, a name and a length.
+/// Decodes ImageMagick's raw profile: an empty line, a name, a length, and then the bytes in hexadecimal.
 fn raw_profile(text: &[u8]) -> Option<Vec<u8>> {
     let body = text.splitn(4, |&byte| byte == b'\n').nth(3)?;
     let mut digits = body.iter().take(MAX_TEXT).filter_map(|&digit| char::from(digit).to_digit(16));

@@ -2,40 +2,43 @@
 
 use std::ops::Range;
 
-use super::Strip;
+use super::RowBuffer;
 use super::yuv::{self, ColourMatrix};
 use crate::base::geometry::{Orientation, Region, Size, Span};
 use crate::base::pixel::pixel;
 
+/// Where one plane of a [`RawFrame`] lies in the frame's bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Plane {
     pub offset: usize,
-    /// The bytes from row to row, and from sample to sample.
+    /// The bytes from one row to the next.
     pub stride: usize,
+    /// The bytes from one sample to the next.
     pub step: usize,
-    /// Across and down, 1 where two pixels share a sample.
+    /// The subsampling across and down: 1 where two pixels share a sample, and otherwise 0.
     pub halved: [u32; 2],
 }
 
 impl Plane {
-    /// Its samples under a region of pixels.
+    /// The plane's samples under a region of pixels.
     pub fn under(&self, region: Region) -> Region {
         let shrunk = |span: Span, by: u32| Span::new(span.start >> by, span.end.div_ceil(1 << by));
         Region { x: shrunk(region.x, self.halved[0]), y: shrunk(region.y, self.halved[1]) }
     }
 
-    /// The bytes of some samples in one of its rows.
+    /// The bytes of some samples in one row of the plane.
     pub fn bytes(&self, row: usize, columns: Span) -> Range<usize> {
         let start = self.offset + row * self.stride;
         start + columns.start * self.step..start + columns.end * self.step
     }
 }
 
+/// The memory layout and the colours of a frame of uncompressed pixels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RawFrame {
     pub size: Size,
     pub orientation: Orientation,
-    /// Those that no channel names are unused.
+    /// Planes that no channel names are unused.
     pub planes: [Plane; 3],
     /// For red, green and blue, or luma and chroma: the plane, and the byte within its samples.
     pub channels: [(usize, usize); 3],
@@ -44,15 +47,16 @@ pub struct RawFrame {
     pub weights: ColourMatrix,
 }
 
-/// Pixels that are converted at a time.
-const RUN: usize = 512;
+/// How many pixels are converted at a time.
+const RUN_LEN: usize = 512;
 
 impl RawFrame {
+    /// The planes that are in use.
     pub fn planes(&self) -> &[Plane] {
         &self.planes[..=self.channels[2].0]
     }
 
-    /// Where its last byte ends.
+    /// The offset just past the frame's last byte.
     pub fn len(&self) -> usize {
         let end = |plane: &Plane| {
             let all = plane.under(Region::whole(self.size));
@@ -61,31 +65,34 @@ impl RawFrame {
         self.planes().iter().map(end).max().unwrap_or(0)
     }
 
-    pub(super) fn decode(&self, bytes: &[u8], region: Region, strip: &mut Strip) {
+    pub(super) fn decode(&self, bytes: &[u8], region: Region, output: &mut RowBuffer) {
         if self.weights != ColourMatrix::RGB {
-            return self.convert(bytes, region, strip);
+            return self.convert(bytes, region, output);
         }
-        let (plane, [red, green, blue]) = (self.planes[0], self.channels.map(|channel| channel.1));
+        let plane = self.planes[0];
+        let [red, green, blue] = self.channels.map(|(_, byte)| byte);
         for y in region.y.range() {
             for (into, from) in
-                strip.next_row().iter_mut().zip(bytes[plane.bytes(y, region.x)].chunks_exact(plane.step))
+                output.next_row().iter_mut().zip(bytes[plane.bytes(y, region.x)].chunks_exact(plane.step))
             {
                 *into = pixel(from[red], from[green], from[blue]);
             }
         }
     }
 
-    /// Each pixel takes the chroma sample that it lies in.
-    fn convert(&self, bytes: &[u8], region: Region, strip: &mut Strip) {
-        let (mut samples, mut pixels) = ([[0; RUN]; 3], [0; RUN]);
+    /// Converts from luma and chroma. Each pixel takes the chroma sample that it lies in.
+    fn convert(&self, bytes: &[u8], region: Region, output: &mut RowBuffer) {
+        let mut samples = [[0; RUN_LEN]; 3];
+        let mut pixels = [0; RUN_LEN];
         let is_halved = self.planes[self.channels[1].0].halved[0] == 1;
         for y in region.y.range() {
-            let into = strip.next_row();
+            let into = output.next_row();
             // Runs begin at even columns, so that pairs are whole.
-            for left in (region.x.start & !1..region.x.end).step_by(RUN) {
-                let run = Region { x: Span::new(left, region.x.end.min(left + RUN)), y: Span::new(y, y + 1) };
+            for left in (region.x.start & !1..region.x.end).step_by(RUN_LEN) {
+                let run = Region { x: Span::new(left, region.x.end.min(left + RUN_LEN)), y: Span::new(y, y + 1) };
                 for (into, (plane, byte)) in samples.iter_mut().zip(self.channels) {
-                    let (plane, under) = (self.planes[plane], self.planes[plane].under(run));
+                    let plane = self.planes[plane];
+                    let under = plane.under(run);
                     let from = &bytes[plane.bytes(under.y.start, under.x)][byte..];
                     yuv::gather(from, plane.step, self.is_wide, &mut into[..under.x.len()]);
                 }

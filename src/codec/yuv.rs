@@ -1,4 +1,5 @@
-//! From a frame's three channels to red, green and blue, in whole numbers. `kernels/steps/frame.cl` has the same.
+//! Converts a frame's three channels to red, green and blue, in the same integer arithmetic as
+//! `kernels/steps/frame.cl`.
 
 use crate::base::pixel::Rgb8;
 use crate::base::simd::vectorised;
@@ -26,6 +27,7 @@ impl YuvMatrix {
     }
 }
 
+/// The fractional bits of a fixed-point weight.
 const SHIFT: u32 = 20;
 
 /// For red, green and blue: the weight of each channel, and a constant.
@@ -35,12 +37,15 @@ pub struct ColourMatrix(pub [[i32; 4]; 3]);
 impl ColourMatrix {
     pub const RGB: Self = Self([[1 << SHIFT, 0, 0, 0], [0, 1 << SHIFT, 0, 0], [0, 0, 1 << SHIFT, 0]]);
 
-    /// For samples of `depth` bits, where `shares` are those of red and of blue in luma.
+    /// The matrix for YUV samples of `depth` bits, where `red` and `blue` are the shares of those colours in luma.
     pub fn yuv([red, blue]: [f64; 2], depth: u32, is_full_range: bool) -> Self {
-        let (level, most) = (f64::from(1 << (depth - 8)), f64::from((1 << depth) - 1));
+        let level = f64::from(1 << (depth - 8));
+        let max_sample = f64::from((1 << depth) - 1);
         let (black, luma, chroma) =
-            if is_full_range { (0.0, most, most) } else { (16.0 * level, 219.0 * level, 224.0 * level) };
-        let (to_red, to_blue, green) = (2.0 * (1.0 - red), 2.0 * (1.0 - blue), 1.0 - red - blue);
+            if is_full_range { (0.0, max_sample, max_sample) } else { (16.0 * level, 219.0 * level, 224.0 * level) };
+        let to_red = 2.0 * (1.0 - red);
+        let to_blue = 2.0 * (1.0 - blue);
+        let green = 1.0 - red - blue;
         let unit = 255.0 * f64::from(1 << SHIFT);
         Self([[0.0, to_red], [-to_blue * blue / green, -to_red * red / green], [to_blue, 0.0]].map(
             |[u, v]| {
@@ -51,7 +56,7 @@ impl ColourMatrix {
         ))
     }
 
-    /// The part that does not depend on luma.
+    /// The part of each colour that does not depend on luma.
     #[inline(always)]
     fn of_chroma(&self, u: u16, v: u16) -> [i32; 3] {
         let sum = |[_, a, b, constant]: [i32; 4]| {
@@ -60,7 +65,7 @@ impl ColourMatrix {
         [sum(self.0[0]), sum(self.0[1]), sum(self.0[2])]
     }
 
-    /// All three colours weigh luma alike.
+    /// Adds luma to the result of `of_chroma`. All three colours weigh luma alike.
     #[inline(always)]
     fn pixel(&self, y: u16, chroma: [i32; 3]) -> Rgb8 {
         let luma = self.0[0][0].wrapping_mul(y.into());

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::geometry::{Orientation, Size};
 
+/// One image's objects and class mask.
 #[derive(Debug, Default)]
 pub struct Annotations {
     pub objects: Vec<Object>,
@@ -13,14 +14,15 @@ pub struct Annotations {
     pub classes: Option<ClassMask>,
 }
 
+/// One annotated object: its box, label, keypoints and mask.
 #[derive(Debug)]
 pub struct Object {
-    /// Its place among all objects of the annotation file, for messages.
+    /// The object's index among all objects of the annotation file, for messages.
     pub record: usize,
     /// Left, top, right and bottom.
     pub bounds: [f64; 4],
     pub label: i64,
-    /// Each has x, y and COCO's visibility, which is 0 for a point that is not marked.
+    /// Each keypoint has x, y and COCO's visibility, which is 0 for a point that is not marked.
     pub keypoints: Vec<[f64; 3]>,
     /// For each keypoint, the one whose place it takes in a mirror image.
     pub mirrored: Arc<[usize]>,
@@ -32,29 +34,33 @@ pub struct Object {
 #[derive(Debug)]
 pub struct Mask {
     pub size: Size,
-    /// Whether pixels count down the columns, and not along the rows.
+    /// Whether pixels are numbered in column-major order, and not line by line.
     pub by_columns: bool,
-    /// They lie within the mask, and may overlap where their values agree.
+    /// The runs lie within the mask, and may overlap where their values agree.
     pub runs: Vec<MaskRun>,
 }
 
 /// The class of each pixel, from a file.
 pub struct ClassMask {
-    /// It has no runs where `reread` is set.
+    /// The mask has no runs if `reread` is set.
     pub mask: Mask,
-    /// The classes that it holds, apart from 0.
+    /// The classes that occur in the mask, apart from 0.
     pub classes: ClassSet,
     /// Paints a mask whose runs would take too much memory to keep, by reading its file again. May block.
     pub reread: Option<Box<PaintMask>>,
 }
 
+/// Writes a mask into a plane that has one value for each pixel.
 type PaintMask = dyn Fn(&mut [u32]) -> Result<()> + Send + Sync;
 
 impl ClassMask {
     /// Sets the pixels of `plane` that are not background.
     pub fn paint(&self, plane: &mut [u32]) -> Result<()> {
         self.mask.paint(plane, None);
-        self.reread.as_ref().map_or(Ok(()), |reread| reread(plane))
+        if let Some(reread) = &self.reread {
+            reread(plane)?;
+        }
+        Ok(())
     }
 }
 
@@ -64,7 +70,7 @@ impl std::fmt::Debug for ClassMask {
     }
 }
 
-/// One bit for each class, up to the highest that it holds.
+/// A set of classes, as one bit for each class up to the highest member.
 #[derive(Clone, Default, PartialEq)]
 pub struct ClassSet(Vec<u64>);
 
@@ -80,6 +86,7 @@ impl ClassSet {
     }
 }
 
+/// Consecutive pixels of a [`Mask`] that have the same value.
 #[derive(Clone, Copy, Debug)]
 pub struct MaskRun {
     pub start: usize,
@@ -102,7 +109,7 @@ pub struct AnnotationSummary {
 }
 
 impl AnnotationSummary {
-    /// What a source has whose parts are `self` and, after it, `other`.
+    /// The summary of a mix whose parts are `self` and, after it, `other`.
     pub fn union(self, other: Self) -> Self {
         Self {
             boxes: self.boxes || other.boxes,
@@ -131,7 +138,9 @@ impl Object {
         if orientation.transpose {
             let [left, top, right, bottom] = self.bounds;
             self.bounds = [top, left, bottom, right];
-            self.keypoints.iter_mut().for_each(|point| point.swap(0, 1));
+            for point in &mut self.keypoints {
+                point.swap(0, 1);
+            }
         }
         let Size { height, width } = size.transposed_if(orientation.transpose);
         if orientation.flip_x {
@@ -148,7 +157,7 @@ impl Object {
         }
     }
 
-    /// Moves the box and the keypoints as the flip operators do. `side` is the image's along `axis`.
+    /// Moves the box and the keypoints as the flip operators do. `side` is the image's length along `axis`.
     fn flip(&mut self, axis: usize, side: f64) {
         let (low, high) = (self.bounds[axis], self.bounds[axis + 2]);
         self.bounds[axis] = side - high;
@@ -164,7 +173,7 @@ impl Object {
 }
 
 impl Mask {
-    /// Sets the pixels of its runs in `plane`, to `value` or else to their own.
+    /// Sets the pixels of the mask's runs in `plane` to `value`, or for `None` to each run's value.
     pub fn paint(&self, plane: &mut [u32], value: Option<u32>) {
         for run in &self.runs {
             plane[run.start..][..run.len as usize].fill(value.unwrap_or(run.value));
@@ -173,24 +182,24 @@ impl Mask {
 
     /// Moves each value to where `orientation` takes its pixel.
     pub fn turn(&mut self, Orientation { transpose, flip_x, flip_y }: Orientation) {
-        // The rows of a picture are the columns of its transpose, so that moves no run.
+        // The lines of a picture are the columns of its transpose, so transposing moves no run.
         self.size = self.size.transposed_if(transpose);
         self.by_columns ^= transpose;
         if !flip_x && !flip_y {
             return;
         }
         let Size { height: lines, width: line_len } = self.size.transposed_if(self.by_columns);
-        let (flips_lines, flips_within) = if self.by_columns { (flip_x, flip_y) } else { (flip_y, flip_x) };
+        let (flips_lines, flips_along_line) = if self.by_columns { (flip_x, flip_y) } else { (flip_y, flip_x) };
         let mut runs = Vec::with_capacity(self.runs.len());
         for run in &self.runs {
-            for piece in rectangles(run.start..run.start + run.len as usize, line_len) {
-                let last = piece.end - 1;
-                let line = if flips_lines { lines - 1 - last / line_len } else { piece.start / line_len };
-                let within =
-                    if flips_within { line_len - 1 - last % line_len } else { piece.start % line_len };
+            for rectangle in rectangles(run.start..run.start + run.len as usize, line_len) {
+                let last = rectangle.end - 1;
+                let line = if flips_lines { lines - 1 - last / line_len } else { rectangle.start / line_len };
+                let offset =
+                    if flips_along_line { line_len - 1 - last % line_len } else { rectangle.start % line_len };
                 runs.push(MaskRun {
-                    start: line * line_len + within,
-                    len: piece.len() as u32,
+                    start: line * line_len + offset,
+                    len: rectangle.len() as u32,
                     value: run.value,
                 });
             }
@@ -205,9 +214,10 @@ fn rectangles(run: Range<usize>, line_len: usize) -> impl Iterator<Item = Range<
     let second_cut = (run.end - run.end % line_len).max(first_cut);
     [run.start..first_cut, first_cut..second_cut, second_cut..run.end]
         .into_iter()
-        .filter(|piece| !piece.is_empty())
+        .filter(|rectangle| !rectangle.is_empty())
 }
 
+/// The error for an object with the label 0 that would be painted into a mask of classes.
 pub fn label_is_background(kind: ErrorKind) -> Error {
     Error::new(kind, "an object has the label 0, which is the background's in a mask of classes")
         .with_help("set `label_offset = 1` on the `coco` source; in a mix, the first part gives the labels")

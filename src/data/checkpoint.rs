@@ -19,17 +19,19 @@ pub struct Checkpoint {
     #[serde(deserialize_with = "known_version")]
     version: u32,
     batches: u64,
-    /// Its index and their count. Older checkpoints lack it.
+    /// The index of the shard, and the count of shards. Older checkpoints lack this field.
     #[serde(default)]
     shard: Option<(u64, u64)>,
     next: Cursor,
     changes: Vec<ParamChange>,
     /// What must be the same in the pipeline that resumes.
     pipeline: Value,
+    /// Set by [`Checkpoint::for_any_pipeline`].
     #[serde(skip)]
     fits_any_pipeline: bool,
 }
 
+/// Reads the `version` field, and refuses any version but [`VERSION`].
 fn known_version<'a, D: serde::Deserializer<'a>>(deserializer: D) -> Result<u32, D::Error> {
     match u32::deserialize(deserializer)? {
         VERSION => Ok(VERSION),
@@ -40,12 +42,12 @@ fn known_version<'a, D: serde::Deserializer<'a>>(deserializer: D) -> Result<u32,
 }
 
 /// Each place at which two trees differ, in words. A missing key counts as null.
-fn differences(path: &str, saved: &Value, own: &Value) -> Vec<String> {
-    let within = |key: &dyn std::fmt::Display| format!("{path}.{key}");
-    match (saved, own) {
+fn differences(path: &str, saved: &Value, current: &Value) -> Vec<String> {
+    let child_path = |key: &dyn std::fmt::Display| format!("{path}.{key}");
+    match (saved, current) {
         _ if path.ends_with("dataset.contents") || path.ends_with("source.contents") => {
             let is_changed =
-                |(name, digest): &(&String, &Value)| own.get(name).is_some_and(|own| own != *digest);
+                |(name, digest): &(&String, &Value)| current.get(name).is_some_and(|current| current != *digest);
             let changed = saved.as_object().into_iter().flatten().filter(is_changed);
             changed.map(|(name, _)| format!("{name} has changed")).collect()
         }
@@ -53,17 +55,17 @@ fn differences(path: &str, saved: &Value, own: &Value) -> Vec<String> {
         (Value::Null, _) if path.ends_with(".mask_fill") => Vec::new(),
         (Value::Object(a), Value::Object(b)) => {
             let keys = a.keys().chain(b.keys().filter(|key| !a.contains_key(*key)));
-            keys.flat_map(|key| differences(&within(key), &saved[key], &own[key])).collect()
+            keys.flat_map(|key| differences(&child_path(key), &saved[key], &current[key])).collect()
         }
         (Value::Array(a), Value::Array(b)) => {
-            (0..a.len().max(b.len())).flat_map(|at| differences(&within(&at), &saved[at], &own[at])).collect()
+            (0..a.len().max(b.len())).flat_map(|index| differences(&child_path(&index), &saved[index], &current[index])).collect()
         }
         (Value::Number(a), Value::Number(b)) if (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64() => {
             Vec::new()
         }
-        _ if saved == own => Vec::new(),
+        _ if saved == current => Vec::new(),
         _ => {
-            let shown = |value: &Value| {
+            let describe = |value: &Value| {
                 if value.is_null() {
                     "not set".into()
                 } else {
@@ -73,8 +75,8 @@ fn differences(path: &str, saved: &Value, own: &Value) -> Vec<String> {
             vec![format!(
                 "`{}` was {}, and is now {}",
                 path.trim_start_matches('.'),
-                shown(saved),
-                shown(own)
+                describe(saved),
+                describe(current)
             )]
         }
     }
@@ -97,17 +99,18 @@ impl Checkpoint {
         }
     }
 
+    /// The error for a checkpoint that names no place in the stream.
     pub(crate) fn damaged() -> Error {
         error!(Spec, "the checkpoint is damaged: it names no place in the stream")
             .with_help("use an earlier one, or start afresh without it")
     }
 
-    /// What it holds of its source, in the form of a source's identity.
+    /// The identity that the source had when the checkpoint was taken.
     pub(crate) fn source_identity(&self) -> &Value {
         &self.pipeline["dataset"]
     }
 
-    /// Whether it has a count that no run can reach.
+    /// Whether the checkpoint has a count that no run can reach.
     pub(crate) fn is_damaged(&self) -> bool {
         [self.batches, self.position().epoch, self.position().index].iter().any(|&count| count >= 1 << 62)
     }
@@ -121,21 +124,22 @@ impl Checkpoint {
         }
     }
 
+    /// What a run resumes with: the cursor, the count of batches taken, and the changes to parameters.
     pub(crate) fn into_run(self) -> (Cursor, u64, Vec<ParamChange>) {
         (self.next, self.batches, self.changes)
     }
 
-    /// The next batch.
+    /// The position of the next batch.
     pub fn position(&self) -> Position {
         self.next.position
     }
 
-    /// The batches that were taken before it, over all epochs and resumes.
+    /// The batches that were taken before the checkpoint, over all epochs and resumes.
     pub fn batches(&self) -> u64 {
         self.batches
     }
 
-    /// The index of the shard that it was taken on, and the count of shards. `None` if it does not say.
+    /// The index of the shard that the checkpoint was taken on, and the count of shards. `None` if not recorded.
     pub fn shard(&self) -> Option<(u64, u64)> {
         self.shard
     }
@@ -145,8 +149,8 @@ impl Checkpoint {
         differences("", &self.pipeline, &later.pipeline)
     }
 
-    /// Lets a pipeline on the same kind of live source resume from it, whatever its seed, operators and outputs. The
-    /// source then does not give its finished samples again. Changes to parameters are dropped.
+    /// Lets a pipeline on the same kind of live source resume from this checkpoint, whatever its seed, operators and
+    /// outputs. The source then does not give its finished samples again. Changes to parameters are dropped.
     #[must_use]
     pub fn for_any_pipeline(self) -> Self {
         Self { changes: Vec::new(), fits_any_pipeline: true, ..self }

@@ -4,30 +4,30 @@ use crate::base::error::{Result, error};
 use crate::base::format::{DType, keywords};
 
 keywords! {
-    /// What a row has of a source's tensor where operators mix its picture with others.
+    /// Which values of a source's tensor a row gets when operators mix its picture with others.
     Mixing {
         /// The samples' values, in the shares that their pictures have.
         Blend = "blend",
-        /// The values of its own sample.
+        /// The values of the row's own sample.
         Own = "own",
     }
 }
 
-/// The label, or one of `source.tensors`.
+/// The declaration of a field of numbers: the label, or one of `source.tensors`.
 #[derive(Clone)]
 pub struct NumberField {
     pub name: String,
-    /// The numbers of each sample.
+    /// How many numbers each sample has.
     pub width: usize,
     /// `f32`, `f64` or `i64`. `None` is an `f32` that refuses to round a whole number.
     pub dtype: Option<DType>,
-    /// Each number of a row that shows no sample.
+    /// The value of each number in a row that shows no sample.
     pub fill: i32,
-    /// `None` refuses operators that mix rows.
+    /// How the field follows operators that mix rows. `None` refuses such operators.
     pub mix: Option<Mixing>,
 }
 
-/// A number as a file has it.
+/// A number as parsed from a file, before it is converted to a field's dtype.
 #[derive(Clone, Copy)]
 pub enum ParsedNumber {
     Whole(i128),
@@ -35,7 +35,7 @@ pub enum ParsedNumber {
 }
 
 impl ParsedNumber {
-    /// `12.0`, as pandas writes a column with gaps, is whole too.
+    /// Parses a whole or a real number. `12.0`, as pandas writes a column with gaps, is whole too.
     pub fn parse(text: &str) -> Option<Self> {
         let digits = match text.split_once('.') {
             Some((whole, decimals)) if decimals.bytes().all(|digit| digit == b'0') => whole,
@@ -45,7 +45,7 @@ impl ParsedNumber {
     }
 }
 
-/// Up to here an `f64` holds every whole number.
+/// Up to this magnitude an `f64` holds every whole number.
 const EXACT_IN_F64: f64 = (1u64 << 53) as f64;
 
 impl NumberField {
@@ -70,12 +70,12 @@ impl NumberField {
 
     /// The words of a row that shows no sample.
     pub fn fill_words(&self) -> Vec<u32> {
-        let one = match self.dtype() {
+        let one_number = match self.dtype() {
             DType::I64 => bytemuck::cast::<i64, [u32; 2]>(self.fill.into()).to_vec(),
             DType::F64 => bytemuck::cast::<f64, [u32; 2]>(self.fill.into()).to_vec(),
             _ => vec![(self.fill as f32).to_bits()],
         };
-        one.repeat(self.width)
+        one_number.repeat(self.width)
     }
 
     /// Appends `number` in the tensor's type. The error is of kind `Sample`.

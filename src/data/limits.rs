@@ -13,9 +13,13 @@ pub struct Limits {
     pub decoders: Option<u64>,
     pub max_pixels: u64,
     pub max_bytes: u64,
+    /// The share of recent samples that may fail before the run ends.
     pub max_failures: Option<f64>,
+    /// How long a consumer that blocks its own pipeline waits before it gets an error.
     pub stall_timeout: Duration,
+    /// How long a stage may work without finishing a batch before it counts as stalled.
     pub watchdog: Duration,
+    /// How many fresh contexts are tried in a row after a device fault.
     pub device_retries: u32,
 }
 
@@ -23,9 +27,9 @@ const MIB: u64 = 1 << 20;
 
 /// The most that the command holds beyond the limit, apart from its list of samples and the driver.
 pub const ALLOWANCE: u64 = 128 * MIB;
-/// The part of that which is for a source's own buffers. The rest is for code, stacks and the heap.
+/// The part of [`ALLOWANCE`] that is for a source's own buffers. The rest is for code, stacks and the heap.
 const SOURCE_ALLOWANCE: u64 = 64 * MIB;
-/// The part of that which holds masks from their reading until they are drawn.
+/// The part of [`ALLOWANCE`] that holds masks from their reading until they are drawn.
 pub const MASKS: usize = 32 << 20;
 
 /// The part of `limit` that a source with buffers of its own takes from the batches.

@@ -7,19 +7,19 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Position {
-    /// Its epoch, counted from 0.
+    /// The epoch, counted from 0.
     pub epoch: u64,
-    /// Its place within the epoch, counted from 0.
+    /// The batch's index within the epoch, counted from 0.
     pub index: u64,
 }
 
 /// A point between two batches, from which a feed can go on. Checkpoints store it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cursor {
-    /// Of the next batch.
+    /// The position of the next batch.
     #[serde(flatten)]
     pub position: Position,
-    /// What else the feed needs, in little room. Null at the start of an epoch.
+    /// The feed's own state, which is kept small. Null at the start of an epoch.
     pub source: Value,
 }
 

@@ -35,7 +35,7 @@ impl Default for Schema {
 }
 
 impl Schema {
-    /// The label and these fields, in the order in which each sample has its numbers.
+    /// A schema with the label and then `tensors`, in the order in which each sample has its numbers.
     pub fn with_tensors(tensors: impl IntoIterator<Item = NumberField>) -> Self {
         let mut schema = Self::default();
         schema.numbers.extend(tensors);
@@ -60,9 +60,10 @@ impl Schema {
 /// One sample's values of the fields of its source's [`Schema`].
 #[derive(Clone)]
 pub struct FieldValues {
-    /// The numbers of all fields one after another, as [`NumberField::push`] writes them. A few need no allocation.
+    /// The numbers of all fields one after another, as [`NumberField::push`] writes them.
+    /// Up to eight words need no allocation.
     pub words: SmallVec<[u32; 8]>,
-    /// The fields of text or bytes that it has, each with its name.
+    /// The fields of text or bytes that the sample has, each with its name.
     pub bytes: Vec<(Arc<str>, Bytes)>,
 }
 
@@ -73,7 +74,7 @@ impl Default for FieldValues {
 }
 
 impl FieldValues {
-    /// The values of further fields are to be appended.
+    /// Values that hold only `label`. The caller appends those of further fields.
     pub fn of_label(label: i64) -> Self {
         Self {
             words: SmallVec::from_slice(&bytemuck::cast::<i64, [u32; LABEL_WORDS]>(label)),

@@ -4,11 +4,11 @@
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct FrameStamp {
     pub number: i64,
-    /// In seconds.
+    /// The frame's time in seconds.
     pub time: f64,
 }
 
 impl FrameStamp {
-    /// Of a row of zeros.
+    /// The stamp of a row of zeros, which shows no frame.
     pub const NONE: Self = Self { number: -1, time: 0.0 };
 }

@@ -33,18 +33,18 @@ impl Arena {
 
     /// The next `len` bytes, if there are so many left. Their contents are left over from earlier use.
     pub fn claim(self: &Arc<Self>, len: usize) -> Option<ArenaSlice> {
-        let after = |start: usize| {
+        let next_start = |start: usize| {
             let end = start.checked_add(len).filter(|&end| end <= self.capacity())?;
             Some(end.next_multiple_of(ALIGNMENT))
         };
-        let Ok(start) = self.used.fetch_update(Relaxed, Relaxed, after) else {
+        let Ok(start) = self.used.fetch_update(Relaxed, Relaxed, next_start) else {
             self.is_full.store(true, Relaxed);
             return None;
         };
         Some(ArenaSlice { arena: self.clone(), range: start..start + len })
     }
 
-    /// Makes all its bytes available again. Panics if a slice or another reference to it is left.
+    /// Makes all bytes available again. Panics if a slice or another reference to the arena is left.
     pub fn clear(self: &mut Arc<Self>) {
         let arena = Arc::get_mut(self).expect("nothing uses an arena that is cleared");
         *arena.used.get_mut() = 0;
@@ -52,7 +52,7 @@ impl Arena {
     }
 }
 
-/// Bytes of an [`Arena`] that no other slice has. It keeps the arena alive.
+/// Bytes of an [`Arena`] that no other slice has. A slice keeps its arena alive.
 pub struct ArenaSlice {
     arena: Arc<Arena>,
     range: Range<usize>,
@@ -94,7 +94,8 @@ mod tests {
     fn slices_do_not_overlap_and_a_cleared_arena_is_whole_again() {
         let mut arena =
             Arena::new(pollster::block_on(Budget::new(4096).lease(&HostAllocator, 4096)).unwrap());
-        let (mut first, mut rest) = (arena.claim(1).unwrap(), arena.claim(4032).unwrap());
+        let mut first = arena.claim(1).unwrap();
+        let mut rest = arena.claim(4032).unwrap();
         let mut second = rest.split_off_front(32);
         first.fill(1);
         second.fill(2);

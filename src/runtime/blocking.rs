@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 
 /// The shortest timeout. A caller that retries with a shorter one would spin.
-const SHORTEST: Duration = Duration::from_millis(10);
+const MIN_TIMEOUT: Duration = Duration::from_millis(10);
 
-struct Unpark(Thread);
+/// A waker that unparks a thread.
+struct ThreadWaker(Thread);
 
-impl Wake for Unpark {
+impl Wake for ThreadWaker {
     fn wake(self: Arc<Self>) {
         self.0.unpark();
     }
@@ -21,11 +22,11 @@ impl Wake for Unpark {
 /// Blocks until `future` is ready, or gives `None` after `timeout`. The future can then be waited for again.
 pub fn block_for<T>(timeout: Duration, future: &mut (impl Future<Output = T> + Unpin)) -> Option<T> {
     let start = Instant::now();
-    let waker = Waker::from(Arc::new(Unpark(std::thread::current())));
+    let waker = Waker::from(Arc::new(ThreadWaker(std::thread::current())));
     loop {
         if let Poll::Ready(value) = future.poll_unpin(&mut Context::from_waker(&waker)) {
             return Some(value);
         }
-        std::thread::park_timeout(timeout.max(SHORTEST).checked_sub(start.elapsed())?);
+        std::thread::park_timeout(timeout.max(MIN_TIMEOUT).checked_sub(start.elapsed())?);
     }
 }

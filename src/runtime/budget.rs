@@ -38,23 +38,27 @@ pub trait Allocator {
     }
 }
 
-/// A limit in bytes.
+/// A limit in bytes, with a pool of the buffers that were allocated under it. Clones share both.
 #[derive(Clone)]
 pub struct Budget {
     limit: Arc<AtomicU64>,
+    /// One permit for each page that is not reserved.
     pages: Arc<Semaphore>,
-    stock: Arc<Mutex<Stock>>,
+    pool: Arc<Mutex<BufferPool>>,
 }
 
+/// A budget's idle buffers and its accounts.
 #[derive(Default)]
-struct Stock {
+struct BufferPool {
     /// The buffers that are not in use, oldest first.
-    idle: Vec<Idle>,
+    idle: Vec<IdleBuffer>,
     usage: Usage,
+    /// Counts takes, charges and calls of [`Budget::age`]. The age of an idle buffer is measured in these.
     takes: u64,
 }
 
-struct Idle {
+/// A buffer that waits to be reused.
+struct IdleBuffer {
     buffer: Box<dyn Any + Send>,
     bytes: u64,
     /// The value of `takes` when a buffer of this size was last asked for or this one was returned.
@@ -72,7 +76,7 @@ pub struct Usage {
 impl Budget {
     pub fn new(limit: u64) -> Self {
         let budget =
-            Self { limit: Arc::default(), pages: Arc::new(Semaphore::new(0)), stock: Arc::default() };
+            Self { limit: Arc::default(), pages: Arc::new(Semaphore::new(0)), pool: Arc::default() };
         budget.raise(limit);
         budget
     }
@@ -81,17 +85,17 @@ impl Budget {
         self.limit.load(Relaxed)
     }
 
-    /// Raises the limit to `limit`, rounded down to pages. It never lowers it.
+    /// Raises the limit to `limit`, rounded down to pages. A lower `limit` changes nothing.
     pub fn raise(&self, limit: u64) {
         let limit = (limit / PAGE).min(u64::from(u32::MAX)) * PAGE;
         let before = self.limit.fetch_max(limit, Relaxed);
         self.pages.add_permits((limit.saturating_sub(before) / PAGE) as usize);
     }
 
-    /// Reads the usage from elsewhere, without keeping the pool's buffers alive.
+    /// A function that reads the usage, without keeping the pool's buffers alive.
     pub fn gauge(&self) -> impl Fn() -> Usage + Send + Sync + use<> {
-        let stock = Arc::downgrade(&self.stock);
-        move || stock.upgrade().map_or_else(Usage::default, |stock| stock.lock().usage)
+        let pool = Arc::downgrade(&self.pool);
+        move || pool.upgrade().map_or_else(Usage::default, |pool| pool.lock().usage)
     }
 
     /// The size of buffer to use for `bytes` where needs vary: few sizes, so that buffers are reused.
@@ -106,7 +110,7 @@ impl Budget {
         Reservation { permit: permit.expect("the semaphore is never closed"), budget: self.clone() }
     }
 
-    /// Reserves `bytes` if they are free now. It never overtakes a waiting reservation.
+    /// Reserves `bytes` if they are free now. This never overtakes a waiting reservation.
     pub fn try_reserve(&self, bytes: u64) -> Option<Reservation> {
         let permit = self.pages.clone().try_acquire_many_owned(bytes.div_ceil(PAGE) as u32).ok()?;
         Some(Reservation { permit, budget: self.clone() })
@@ -118,18 +122,18 @@ impl Budget {
         self.reserve(bytes).await.take(allocator, bytes).await
     }
 
-    /// Makes idle buffers older, as a take does. Without this, a share that is rarely used keeps them.
+    /// Makes idle buffers older, as a take does. Without this, a budget that is rarely used would keep them.
     pub fn age(&self) {
         self.make_room(0);
     }
 
     /// Counts `bytes` more as held, and frees idle buffers that are stale or in the way.
     fn make_room(&self, bytes: u64) {
-        let mut stock = self.stock.lock();
-        stock.takes += 1;
-        stock.usage.held += bytes;
-        let Stock { idle, usage, takes } = &mut *stock;
-        let is_freed = |idle: &mut Idle| {
+        let mut pool = self.pool.lock();
+        pool.takes += 1;
+        pool.usage.held += bytes;
+        let BufferPool { idle, usage, takes } = &mut *pool;
+        let is_freed = |idle: &mut IdleBuffer| {
             let is_freed = usage.held > self.limit() || *takes - idle.wanted_at > MAX_IDLE_AGE;
             if is_freed {
                 usage.held -= idle.bytes;
@@ -138,17 +142,19 @@ impl Budget {
         };
         let _freed: Vec<_> = idle.extract_if(.., is_freed).collect();
         // Freeing can be slow, so it happens outside the lock.
-        drop(stock);
+        drop(pool);
     }
 
     /// The most recently returned buffer of this kind and size: it is the likeliest to be in cache.
     fn reuse<A: Allocator>(&self, allocator: &A, bytes: u64) -> Option<Box<A::Buffer>> {
-        let Stock { idle, takes, .. } = &mut *self.stock.lock();
-        idle.iter_mut().filter(|idle| idle.bytes == bytes).for_each(|idle| idle.wanted_at = *takes);
-        let at = idle.iter().rposition(|idle| {
+        let BufferPool { idle, takes, .. } = &mut *self.pool.lock();
+        for same_size in idle.iter_mut().filter(|idle| idle.bytes == bytes) {
+            same_size.wanted_at = *takes;
+        }
+        let index = idle.iter().rposition(|idle| {
             idle.bytes == bytes && idle.buffer.downcast_ref().is_some_and(|buffer| allocator.suits(buffer))
         })?;
-        idle.remove(at).buffer.downcast().ok()
+        idle.remove(index).buffer.downcast().ok()
     }
 }
 
@@ -167,7 +173,7 @@ impl Reservation {
         let mut lease = self.split(bytes, reused);
         if lease.buffer.is_none() {
             lease.buffer = Some(Box::new(allocator.allocate(bytes as usize).await?));
-            self.budget.stock.lock().usage.allocations += 1;
+            self.budget.pool.lock().usage.allocations += 1;
         }
         Ok(lease)
     }
@@ -179,17 +185,19 @@ impl Reservation {
         self.split(bytes, None)
     }
 
+    /// Moves `bytes` of this reservation into a lease.
     fn split<B: Send>(&mut self, bytes: u64, buffer: Option<Box<B>>) -> Lease<B> {
         let permit = self.permit.split((bytes / PAGE) as usize).expect("buffers were reserved beforehand");
-        Lease { buffer, bytes, stock: Arc::downgrade(&self.budget.stock), _permit: permit }
+        Lease { buffer, bytes, pool: Arc::downgrade(&self.budget.pool), _permit: permit }
     }
 }
 
 /// A buffer that returns to its pool when dropped, or is freed if the pool is gone.
 pub struct Lease<B: Send + 'static> {
+    /// `None` for a [`Reservation::charge`], and until the buffer has been allocated.
     buffer: Option<Box<B>>,
     bytes: u64,
-    stock: Weak<Mutex<Stock>>,
+    pool: Weak<Mutex<BufferPool>>,
     /// Released after the buffer is back, so that the next in line finds it.
     _permit: OwnedSemaphorePermit,
 }
@@ -204,13 +212,13 @@ impl<B: Send> Deref for Lease<B> {
 
 impl<B: Send> Drop for Lease<B> {
     fn drop(&mut self) {
-        let Some(stock) = self.stock.upgrade() else { return };
-        let mut stock = stock.lock();
+        let Some(pool) = self.pool.upgrade() else { return };
+        let mut pool = pool.lock();
         let bytes = self.bytes;
-        let wanted_at = stock.takes;
+        let wanted_at = pool.takes;
         match self.buffer.take() {
-            Some(buffer) => stock.idle.push(Idle { buffer, bytes, wanted_at }),
-            None => stock.usage.held -= bytes,
+            Some(buffer) => pool.idle.push(IdleBuffer { buffer, bytes, wanted_at }),
+            None => pool.usage.held -= bytes,
         }
     }
 }
@@ -229,7 +237,9 @@ mod tests {
     #[test]
     fn steady_sizes_allocate_once() {
         let budget = Budget::new(8 * PAGE);
-        (0..100).for_each(|_| drop(lease(&budget, 4)));
+        for _ in 0..100 {
+            drop(lease(&budget, 4));
+        }
         assert_eq!(budget.gauge()().allocations, 1);
     }
 
@@ -246,7 +256,9 @@ mod tests {
     fn a_rare_huge_buffer_is_not_kept() {
         let budget = Budget::new(2048 * PAGE);
         drop(lease(&budget, 1024));
-        (0..=MAX_IDLE_AGE).for_each(|_| drop(lease(&budget, 1)));
+        for _ in 0..=MAX_IDLE_AGE {
+            drop(lease(&budget, 1));
+        }
         assert_eq!(budget.gauge()().held, PAGE);
     }
 

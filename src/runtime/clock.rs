@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 pub enum Activity {
     /// At least one batch is being processed.
     Working,
-    /// It has nothing to do and waits for the stage before it.
+    /// The stage has nothing to do and waits for the stage before it.
     Starved,
-    /// It has nothing to do and waits for room after it.
+    /// The stage has nothing to do and waits for room after it.
     Blocked,
 }
 
@@ -25,23 +25,26 @@ pub struct StageTimes {
     /// The time that batches spent in the stage, summed. Batches pile up where work is slowest.
     pub residence: Duration,
     pub batches: u64,
-    /// For how long it has been working without finishing a batch.
+    /// For how long the stage has been working without finishing a batch.
     pub stuck: Duration,
 }
 
 /// Splits the time since its creation among a stage's activities.
 pub struct StageClock(Mutex<ClockState>);
 
+/// A stage's times, and what it is doing now.
 struct ClockState {
     times: StageTimes,
     activity: Activity,
+    /// The moment up to which `times` is counted.
     since: Instant,
-    /// When it last finished a batch, or began to work.
-    advanced: Instant,
+    /// When the stage last finished a batch, or began to work.
+    last_progress: Instant,
 }
 
 impl ClockState {
-    fn settle(&mut self) {
+    /// Adds the time from `since` until now to the total of the current activity.
+    fn accrue(&mut self) {
         let now = Instant::now();
         let total = match self.activity {
             Activity::Working => &mut self.times.working,
@@ -60,7 +63,7 @@ impl Default for StageClock {
             times,
             activity: Activity::Starved,
             since: Instant::now(),
-            advanced: Instant::now(),
+            last_progress: Instant::now(),
         }))
     }
 }
@@ -69,15 +72,16 @@ impl StageClock {
     pub fn switch(&self, activity: Activity) {
         let mut state = self.0.lock();
         if state.activity != activity {
-            state.settle();
+            state.accrue();
             state.activity = activity;
-            state.advanced = state.since;
+            state.last_progress = state.since;
         }
     }
 
+    /// Counts a finished batch, which spent `residence` in the stage.
     pub fn count_batch(&self, residence: Duration) {
-        let ClockState { times, advanced, .. } = &mut *self.0.lock();
-        *advanced = Instant::now();
+        let ClockState { times, last_progress, .. } = &mut *self.0.lock();
+        *last_progress = Instant::now();
         times.residence += residence;
         times.batches += 1;
     }
@@ -90,9 +94,9 @@ impl StageClock {
 
     pub fn read(&self) -> StageTimes {
         let mut state = self.0.lock();
-        state.settle();
+        state.accrue();
         let stuck =
-            if state.activity == Activity::Working { state.advanced.elapsed() } else { Duration::ZERO };
+            if state.activity == Activity::Working { state.last_progress.elapsed() } else { Duration::ZERO };
         StageTimes { stuck, ..state.times }
     }
 }
@@ -107,6 +111,7 @@ impl TimeSum {
         self.0.fetch_add((time.as_nanos() / 100) as u64, Relaxed);
     }
 
+    /// Runs `work`, and adds the time that it takes.
     pub fn measure<T>(&self, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let result = work();

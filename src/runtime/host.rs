@@ -32,7 +32,7 @@ impl RawBytes {
         self.len
     }
 
-    /// The address of `range`, which is checked to lie within.
+    /// The address of `range`, which is checked to lie within the view.
     pub fn pointer(&self, range: &Range<usize>) -> *mut u8 {
         assert!(range.start <= range.end && range.end <= self.len, "{range:?} is outside {}", self.len);
         self.start.as_ptr().wrapping_add(range.start)
@@ -91,16 +91,18 @@ pub struct HeapBuffer {
 }
 
 impl HeapBuffer {
+    /// Copies `len` bytes from `start`.
+    ///
     /// # Safety
     /// `len` bytes at `start` are readable, and nothing writes to them during the call.
     pub unsafe fn copy_of(start: *const u8, len: usize) -> Self {
         let mut words = vec![0u64; len.div_ceil(8)];
-        let own = NonNull::new(words.as_mut_ptr().cast::<u8>()).expect("a vector's pointer is not null");
+        let copy = NonNull::new(words.as_mut_ptr().cast::<u8>()).expect("a vector's pointer is not null");
         // SAFETY: the words are new, and hold at least `len` bytes. They live beside the view, and are not touched
         // again but through it.
         let bytes = unsafe {
-            own.as_ptr().copy_from_nonoverlapping(start, len);
-            RawBytes::new(own, len)
+            copy.as_ptr().copy_from_nonoverlapping(start, len);
+            RawBytes::new(copy, len)
         };
         Self { bytes, _words: words }
     }
@@ -125,18 +127,19 @@ impl Allocator for HostAllocator {
     }
 }
 
-/// Hands out consecutive pieces of a scratch buffer.
+/// Hands out consecutive slices of a scratch buffer.
 pub struct BumpAllocator<'a>(pub &'a mut [u8]);
 
 impl<'a> BumpAllocator<'a> {
-    /// The bytes that a piece of `count` elements uses up: whole cache lines.
+    /// The bytes that a slice of `count` elements uses up: whole cache lines.
     pub fn bytes<T>(count: usize) -> usize {
         (count * size_of::<T>()).next_multiple_of(64)
     }
 
+    /// The next `count` elements, with whatever the buffer held before. Panics if they do not fit.
     pub fn take<T: Pod>(&mut self, count: usize) -> &'a mut [T] {
-        let (piece, rest) = std::mem::take(&mut self.0).split_at_mut(Self::bytes::<T>(count));
+        let (taken, rest) = std::mem::take(&mut self.0).split_at_mut(Self::bytes::<T>(count));
         self.0 = rest;
-        bytemuck::cast_slice_mut(&mut piece[..count * size_of::<T>()])
+        bytemuck::cast_slice_mut(&mut taken[..count * size_of::<T>()])
     }
 }

@@ -4,14 +4,15 @@ use std::task::{Context, Poll};
 
 use super::sync::{Arc, ArrayQueue, AtomicBool, AtomicWaker, Ordering};
 
-struct Shared<T> {
+/// What the two ends of a queue share.
+struct QueueShared<T> {
     items: ArrayQueue<T>,
     closed: AtomicBool,
     sender: AtomicWaker,
     receiver: AtomicWaker,
 }
 
-impl<T> Shared<T> {
+impl<T> QueueShared<T> {
     fn is_closed(&self) -> bool {
         self.closed.load(Ordering::Acquire)
     }
@@ -23,10 +24,10 @@ impl<T> Shared<T> {
 }
 
 /// The sending end. Dropping it closes the queue; what was sent can still be received.
-pub struct Sender<T>(Arc<Shared<T>>);
+pub struct Sender<T>(Arc<QueueShared<T>>);
 
 /// The receiving end. Dropping it closes the queue.
-pub struct Receiver<T>(Arc<Shared<T>>);
+pub struct Receiver<T>(Arc<QueueShared<T>>);
 
 /// The receiver is gone.
 #[derive(Debug, PartialEq, Eq)]
@@ -34,7 +35,7 @@ pub struct Closed;
 
 /// A queue that holds up to `capacity` items.
 pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
-    let shared = Arc::new(Shared {
+    let shared = Arc::new(QueueShared {
         items: ArrayQueue::new(capacity),
         closed: AtomicBool::new(false),
         sender: AtomicWaker::new(),
@@ -44,7 +45,7 @@ pub fn bounded<T>(capacity: usize) -> (Sender<T>, Receiver<T>) {
 }
 
 impl<T> Sender<T> {
-    /// Moves the item out of `slot` into the queue. While the queue is full it stays in `slot`.
+    /// Moves the item out of `slot` into the queue. While the queue is full, the item stays in `slot`.
     pub fn poll_send(&mut self, cx: &mut Context<'_>, slot: &mut Option<T>) -> Poll<Result<(), Closed>> {
         if let Some(sent) = self.try_send(slot) {
             return Poll::Ready(sent);
@@ -54,6 +55,7 @@ impl<T> Sender<T> {
         self.try_send(slot).map_or(Poll::Pending, Poll::Ready)
     }
 
+    /// Sends without waiting. `None` means that the queue is full.
     fn try_send(&self, slot: &mut Option<T>) -> Option<Result<(), Closed>> {
         if self.0.is_closed() {
             return Some(Err(Closed));
@@ -75,7 +77,7 @@ impl<T> Receiver<T> {
             return Poll::Ready(Some(item));
         }
         self.0.receiver.register(cx.waker());
-        // Read before the queue, or an item sent just ahead of the close could be missed.
+        // The flag is read before the queue, or an item sent just ahead of the close could be missed.
         let closed = self.0.is_closed();
         match self.try_recv() {
             None if !closed => Poll::Pending,
@@ -83,7 +85,7 @@ impl<T> Receiver<T> {
         }
     }
 
-    /// A way for another thread to drop what is waiting. It does not wake the sender.
+    /// A function with which another thread can drop the queued items. Calling it does not wake the sender.
     pub fn drainer(&self) -> impl Fn() + use<T> {
         let shared = self.0.clone();
         move || while shared.items.pop().is_some() {}

@@ -21,9 +21,9 @@ use crate::base::error::{Error, Result, error, panic_text};
 
 /// An item in a queue between two stages.
 pub struct StageMessage<T> {
-    /// Raised by each reset. Parcels of an older generation are discarded.
+    /// Raised by each reset. Messages of an older generation are discarded.
     pub generation: u64,
-    /// Rises by one with each parcel of a generation.
+    /// Rises by one with each message of a generation.
     pub sequence: u64,
     /// A batch, the error that took its place, or `None` for the end of the stream.
     pub content: Result<Option<T>>,
@@ -38,15 +38,15 @@ pub trait Stage: 'static {
     /// Called in batch order. The futures then run side by side, and may be dropped at any await.
     fn process(self: Rc<Self>, input: Self::Input) -> impl Future<Output = Result<Self::Output>> + 'static;
 
-    /// Whether a finished parcel goes on to the next queue. Called in order.
-    fn passes_on(&self, _parcel: &StageMessage<Self::Output>) -> bool {
+    /// Whether a finished message goes on to the next queue. Called in order.
+    fn passes_on(&self, _message: &StageMessage<Self::Output>) -> bool {
         true
     }
 }
 
-/// Where a stage gets its parcels.
+/// Where a stage gets its messages.
 pub trait Inlet<T>: Unpin + 'static {
-    /// The next parcel, or `None` when no more can come.
+    /// The next message, or `None` when no more can come.
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<StageMessage<T>>>;
 
     /// The activity that the stage's clock records while it waits for this inlet.
@@ -111,17 +111,20 @@ pub fn panicked(stage: &str, payload: &(dyn std::any::Any + Send)) -> Error {
     error!(Internal, "the {stage} stage panicked: {}", panic_text(payload))
 }
 
+/// The actor that runs one [`Stage`] between an inlet and a queue.
 struct StageActor<S: Stage> {
     stage: Rc<S>,
     inlet: Box<dyn Inlet<S::Input>>,
     outlet: Sender<StageMessage<S::Output>>,
     running: FuturesOrdered<LocalBoxFuture<'static, StageMessage<S::Output>>>,
-    /// Parcels that wait for room in the outlet. Later batches run on meanwhile, because they may
+    /// Messages that wait for room in the outlet. Later batches run on meanwhile, because they may
     /// hold memory that others wait for.
     finished: std::collections::VecDeque<StageMessage<S::Output>>,
+    /// The most messages that may be in `running` and `finished` together.
     window: usize,
     generation: u64,
     clock: Arc<StageClock>,
+    /// Dropping this resolves [`RunningStage::stopped`].
     _alive: oneshot::Sender<()>,
 }
 
@@ -129,12 +132,12 @@ struct StageActor<S: Stage> {
 impl<S: Stage> Unpin for StageActor<S> {}
 
 impl<S: Stage> StageActor<S> {
-    /// Moves parcels until nothing can move. Ready once a neighbour is gone.
+    /// Moves messages until nothing can move. Ready once a neighbour is gone.
     fn pump(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         loop {
-            while let Poll::Ready(Some(parcel)) = self.running.poll_next_unpin(cx) {
-                if self.stage.passes_on(&parcel) {
-                    self.finished.push_back(parcel);
+            while let Poll::Ready(Some(message)) = self.running.poll_next_unpin(cx) {
+                if self.stage.passes_on(&message) {
+                    self.finished.push_back(message);
                 }
             }
             if self.flush(cx) == Poll::Ready(Err(Closed)) {
@@ -144,7 +147,7 @@ impl<S: Stage> StageActor<S> {
                 break;
             }
             match self.inlet.poll_next(cx) {
-                Poll::Ready(Some(parcel)) => self.accept(parcel),
+                Poll::Ready(Some(message)) => self.accept(message),
                 Poll::Ready(None) => return Poll::Ready(()),
                 Poll::Pending => break,
             }
@@ -157,20 +160,22 @@ impl<S: Stage> StageActor<S> {
         Poll::Pending
     }
 
+    /// Sends finished messages to the outlet, for as long as it has room.
     fn flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Closed>> {
         while !self.finished.is_empty() {
             let mut slot = self.finished.pop_front();
             let sent = self.outlet.poll_send(cx, &mut slot);
-            if let Some(parcel) = slot {
-                self.finished.push_front(parcel);
+            if let Some(message) = slot {
+                self.finished.push_front(message);
             }
             ready!(sent)?;
         }
         Poll::Ready(Ok(()))
     }
 
+    /// Starts to process a message, unless it is of an older generation.
     fn accept(&mut self, StageMessage { generation, sequence, content }: StageMessage<S::Input>) {
-        self.advance(generation);
+        self.enter_generation(generation);
         if generation < self.generation {
             return;
         }
@@ -183,21 +188,21 @@ impl<S: Stage> StageActor<S> {
             _ => tracing::Span::none(),
         };
         let stage = self.stage.clone();
-        let begun = span.in_scope(|| {
+        let started = span.in_scope(|| {
             catch_unwind(AssertUnwindSafe(|| content.map(|batch| batch.map(|batch| stage.process(batch)))))
         });
         let content = async move {
-            let Some(work) = begun.map_err(|panic| panicked(S::NAME, &*panic))?? else { return Ok(None) };
+            let Some(work) = started.map_err(|panic| panicked(S::NAME, &*panic))?? else { return Ok(None) };
             let outcome = AssertUnwindSafe(work).catch_unwind().await;
             clock.count_batch(start.elapsed());
             outcome.map_err(|panic| panicked(S::NAME, &*panic))?.map(Some)
         };
-        let parcel = content.map(move |content| StageMessage { generation, sequence, content });
-        self.running.push_back(parcel.instrument(span).boxed_local());
+        let message = content.map(move |content| StageMessage { generation, sequence, content });
+        self.running.push_back(message.instrument(span).boxed_local());
     }
 
-    /// Drops all batches if `generation` is a newer one. Its first parcel may arrive before the reset message.
-    fn advance(&mut self, generation: u64) {
+    /// Drops all batches if `generation` is a newer one. Its first message may arrive before the reset command.
+    fn enter_generation(&mut self, generation: u64) {
         if generation > self.generation {
             self.generation = generation;
             self.running = FuturesOrdered::new();
@@ -217,10 +222,10 @@ impl<S: Stage> Actor for StageActor<S> {
 impl<S: Stage> Handler<StageCommand> for StageActor<S> {
     type Result = ();
 
-    fn handle(&mut self, message: StageCommand, context: &mut Self::Context) {
-        match message {
+    fn handle(&mut self, command: StageCommand, context: &mut Self::Context) {
+        match command {
             StageCommand::Reset { generation } => {
-                self.advance(generation);
+                self.enter_generation(generation);
                 self.inlet.reset(generation);
             }
             StageCommand::Stop => context.stop(),
@@ -228,7 +233,7 @@ impl<S: Stage> Handler<StageCommand> for StageActor<S> {
     }
 }
 
-/// Pumps whenever the actor wakes, which includes after each message.
+/// Calls `StageActor::pump` whenever the actor wakes, which includes after each command.
 struct Pump;
 
 impl<S: Stage> ActorFuture<StageActor<S>> for Pump {

@@ -13,32 +13,37 @@ use parking_lot::Mutex;
 
 use crate::base::error::{Result, error};
 
-/// A pool. Its threads end once it is dropped and their current items are done; nothing joins them,
-/// so a read that is stuck delays no one.
+/// A pool of worker threads. They end once the pool is dropped and their current items are done. Nothing joins
+/// them, so a read that is stuck delays no one.
 pub struct ThreadPool {
     threads: rayon::ThreadPool,
-    backlog: Arc<Mutex<Backlog>>,
+    backlog: Arc<Mutex<TaskBacklog>>,
     /// The number of threads that are draining the backlog.
     active: Arc<AtomicUsize>,
 }
 
+/// The tasks that still have unclaimed items.
 #[derive(Default)]
-struct Backlog {
+struct TaskBacklog {
     entries: Vec<QueuedTask>,
-    /// The number of chunks claimed so far.
-    turns: u64,
+    /// The number of chunks claimed so far, which serves as a clock for `last_served`.
+    chunks_claimed: u64,
 }
 
+/// A task in the backlog. Threads claim its items a chunk at a time.
 struct QueuedTask {
-    /// The value of `turns` when this task's pipeline was last served.
-    turn: Arc<AtomicU64>,
+    /// The value of `chunks_claimed` when this task's pipeline was last served.
+    last_served: Arc<AtomicU64>,
+    /// Among the tasks of one pipeline, the lowest goes first.
     order: u64,
     unclaimed: Range<usize>,
+    /// The most items in one chunk.
     grain: usize,
-    task: Arc<dyn Task>,
+    task: Arc<dyn PoolTask>,
 }
 
-trait Task: Send + Sync {
+/// Work on numbered items, of which several threads run different ranges at once.
+trait PoolTask: Send + Sync {
     fn run(&self, items: Range<usize>);
 }
 
@@ -61,6 +66,7 @@ impl ThreadPool {
         Ok(pool)
     }
 
+    /// Queues a task, and sets idle threads to draining the backlog.
     fn submit(&self, entry: QueuedTask) {
         let chunks = entry.unclaimed.len().div_ceil(entry.grain);
         let mut backlog = self.backlog.lock();
@@ -87,33 +93,33 @@ pub fn cores() -> usize {
 }
 
 /// Takes the next chunk, from the pipeline that has waited longest. With none left, the thread stops being active.
-fn claim(backlog: &Mutex<Backlog>, active: &AtomicUsize) -> Option<(Arc<dyn Task>, Range<usize>)> {
-    let Backlog { entries, turns } = &mut *backlog.lock();
-    let Some(at) = (0..entries.len()).min_by_key(|&at| (entries[at].turn.load(Relaxed), entries[at].order))
+fn claim(backlog: &Mutex<TaskBacklog>, active: &AtomicUsize) -> Option<(Arc<dyn PoolTask>, Range<usize>)> {
+    let TaskBacklog { entries, chunks_claimed } = &mut *backlog.lock();
+    let Some(index) = (0..entries.len()).min_by_key(|&index| (entries[index].last_served.load(Relaxed), entries[index].order))
     else {
         active.fetch_sub(1, Relaxed);
         return None;
     };
-    let entry = &mut entries[at];
-    *turns += 1;
-    entry.turn.store(*turns, Relaxed);
+    let entry = &mut entries[index];
+    *chunks_claimed += 1;
+    entry.last_served.store(*chunks_claimed, Relaxed);
     let items = entry.unclaimed.start..entry.unclaimed.end.min(entry.unclaimed.start + entry.grain);
     entry.unclaimed.start = items.end;
-    let task = if entry.unclaimed.is_empty() { entries.remove(at).task } else { entry.task.clone() };
+    let task = if entry.unclaimed.is_empty() { entries.remove(index).task } else { entry.task.clone() };
     Some((task, items))
 }
 
 /// One pipeline's use of a pool.
 pub struct PoolClient {
     pool: Arc<ThreadPool>,
-    turn: Arc<AtomicU64>,
+    last_served: Arc<AtomicU64>,
     /// Counts this pipeline's live tasks: each holds a clone.
     busy: Arc<()>,
 }
 
 impl PoolClient {
     pub fn new(pool: Arc<ThreadPool>) -> Self {
-        Self { pool, turn: Arc::default(), busy: Arc::default() }
+        Self { pool, last_served: Arc::default(), busy: Arc::default() }
     }
 
     /// Whether the pool has let go of all this pipeline's work.
@@ -140,11 +146,11 @@ impl PoolClient {
         }
         let (done, outcome) = oneshot::channel();
         let slots = (0..count).map(|_| Mutex::new(None)).collect();
-        let results = Results { slots, panic: Mutex::new(None), done: Some(done), _busy: self.busy.clone() };
-        let task: Arc<dyn Task> = Arc::new(Map { work, span: tracing::Span::current(), results });
-        let _withdraw = Withdraw { pool: &self.pool, task: Arc::downgrade(&task) };
+        let results = MapResults { slots, panic: Mutex::new(None), done: Some(done), _busy: self.busy.clone() };
+        let task: Arc<dyn PoolTask> = Arc::new(MapTask { work, span: tracing::Span::current(), results });
+        let _withdraw = WithdrawOnDrop { pool: &self.pool, task: Arc::downgrade(&task) };
         let grain = grain.min(count.div_ceil(self.threads()));
-        self.pool.submit(QueuedTask { turn: self.turn.clone(), order, unclaimed: 0..count, grain, task });
+        self.pool.submit(QueuedTask { last_served: self.last_served.clone(), order, unclaimed: 0..count, grain, task });
         match outcome.await.expect("results are sent when the task is dropped") {
             Ok(slots) => slots.into_iter().map(|slot| slot.into_inner().expect("every item ran")).collect(),
             Err(panic) => resume_unwind(panic),
@@ -152,34 +158,40 @@ impl PoolClient {
     }
 }
 
-type Slots<T> = Vec<Mutex<Option<T>>>;
-type Panic = Box<dyn Any + Send>;
+type ResultSlots<T> = Vec<Mutex<Option<T>>>;
+type PanicPayload = Box<dyn Any + Send>;
 
-/// Fields drop in order, so `work` is gone before `results` reports.
-struct Map<T, F> {
+/// The task of one [`PoolClient::map`]. Fields drop in order, so `work` is gone before `results` reports.
+struct MapTask<T, F> {
     work: F,
     span: tracing::Span,
-    results: Results<T>,
+    results: MapResults<T>,
 }
 
-struct Results<T> {
-    slots: Slots<T>,
-    panic: Mutex<Option<Panic>>,
-    done: Option<oneshot::Sender<Result<Slots<T>, Panic>>>,
+/// Collects a task's results, and sends them to the caller when it is dropped.
+struct MapResults<T> {
+    slots: ResultSlots<T>,
+    panic: Mutex<Option<PanicPayload>>,
+    done: Option<oneshot::Sender<Result<ResultSlots<T>, PanicPayload>>>,
     _busy: Arc<()>,
 }
 
-impl<T: Send, F: Fn(usize) -> T + Send + Sync> Task for Map<T, F> {
+impl<T: Send, F: Fn(usize) -> T + Send + Sync> PoolTask for MapTask<T, F> {
     fn run(&self, items: Range<usize>) {
         let _entered = self.span.enter();
-        let run = || items.for_each(|item| *self.results.slots[item].lock() = Some((self.work)(item)));
+        let run = move || {
+            for item in items {
+                let result = (self.work)(item);
+                *self.results.slots[item].lock() = Some(result);
+            }
+        };
         if let Err(panic) = catch_unwind(AssertUnwindSafe(run)) {
             *self.results.panic.lock() = Some(panic);
         }
     }
 }
 
-impl<T> Drop for Results<T> {
+impl<T> Drop for MapResults<T> {
     fn drop(&mut self) {
         let outcome = self.panic.get_mut().take().map_or(Ok(std::mem::take(&mut self.slots)), Err);
         if let Some(done) = self.done.take() {
@@ -189,12 +201,13 @@ impl<T> Drop for Results<T> {
     }
 }
 
-struct Withdraw<'a> {
+/// Removes a task's unclaimed items from the backlog when it is dropped.
+struct WithdrawOnDrop<'a> {
     pool: &'a ThreadPool,
-    task: Weak<dyn Task>,
+    task: Weak<dyn PoolTask>,
 }
 
-impl Drop for Withdraw<'_> {
+impl Drop for WithdrawOnDrop<'_> {
     fn drop(&mut self) {
         // Holding the task here keeps its buffers from being freed under the lock.
         if let Some(task) = self.task.upgrade() {

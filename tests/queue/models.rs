@@ -10,7 +10,7 @@ use loom::thread;
 mod queue;
 use queue::{Closed, Receiver, Sender, bounded};
 
-/// The ring and the waker's cell are other crates' to prove, so each of their calls is one step here.
+/// Models of the primitives under the queue. Other crates answer for the real ones, so each call is one step here.
 mod sync {
     use std::collections::VecDeque;
     use std::task::Waker;
@@ -19,6 +19,7 @@ mod sync {
     use loom::sync::Mutex;
     pub use loom::sync::atomic::{AtomicBool, Ordering};
 
+    /// The items, and the capacity.
     pub struct ArrayQueue<T>(Mutex<VecDeque<T>>, usize);
 
     impl<T> ArrayQueue<T> {
@@ -57,7 +58,9 @@ mod sync {
 
         pub fn wake(&self) {
             let waker = self.0.lock().unwrap().take();
-            waker.into_iter().for_each(Waker::wake);
+            if let Some(waker) = waker {
+                waker.wake();
+            }
         }
     }
 }
@@ -73,7 +76,7 @@ fn receive(receiver: &mut Receiver<u8>) -> Option<u8> {
 
 #[test]
 fn every_item_arrives_in_order_and_then_the_end() {
-    // A second item multiplies the interleavings past any patience, so its preemptions are limited.
+    // A second item multiplies the interleavings too far to run them all, so its preemptions are limited.
     for (count, preemptions) in [(0, None), (1, None), (2, Some(3))] {
         let mut model = loom::model::Builder::new();
         model.preemption_bound = preemptions;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use feedmill::{DeviceChoice, ErrorKind, Format, Source, Spec};
 use tempfile::TempDir;
 
-/// Has a few of the files that the seeds name, since the reader tells separators by which paths exist.
+/// A folder with a few of the files that the seeds name, since the reader tells separators by which paths exist.
 static FOLDER: LazyLock<TempDir> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     for name in ["a.jpg", "b c.png", "d"] {

@@ -16,12 +16,12 @@ fn from_ycbcr(y: u8, cb: u8, cr: u8) -> [i32; 3] {
     [channel(91_881 * cr), channel(-22_554 * cb - 46_802 * cr), channel(116_130 * cb)]
 }
 
-/// `light` is the stored fourth component: Adobe's files invert their inks.
+/// Converts CMYK. `inverted_black` is the stored fourth component: Adobe's files invert their inks.
 #[inline(always)]
-fn from_inks(inks: [i32; 3], light: u8) -> Rgb8 {
+fn from_inks(inks: [i32; 3], inverted_black: u8) -> Rgb8 {
     pack(inks.map(|ink| {
-        let product = ink * i32::from(light) + 128;
-        i32::from(light) - ((product + (product >> 8)) >> 8)
+        let product = ink * i32::from(inverted_black) + 128;
+        i32::from(inverted_black) - ((product + (product >> 8)) >> 8)
     }))
 }
 
@@ -38,8 +38,8 @@ vectorised! {
                 }
             }
             Colour::Cmyk => {
-                for ((into, stored), &light) in into.iter_mut().zip(triples).zip(d) {
-                    *into = from_inks(stored.map(|sample| i32::from(!sample)), light);
+                for ((into, stored), &inverted_black) in into.iter_mut().zip(triples).zip(d) {
+                    *into = from_inks(stored.map(|sample| i32::from(!sample)), inverted_black);
                 }
             }
             Colour::FourBands => {
@@ -48,8 +48,8 @@ vectorised! {
                 }
             }
             Colour::Ycck => {
-                for ((into, [y, cb, cr]), &light) in into.iter_mut().zip(triples).zip(d) {
-                    *into = from_inks(from_ycbcr(y, cb, cr), light);
+                for ((into, [y, cb, cr]), &inverted_black) in into.iter_mut().zip(triples).zip(d) {
+                    *into = from_inks(from_ycbcr(y, cb, cr), inverted_black);
                 }
             }
         }

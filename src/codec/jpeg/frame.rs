@@ -25,6 +25,7 @@ pub const ZIGZAG: [u8; 64] = {
 /// The most blocks in a minimum coded unit (MCU), by the standard.
 pub const MAX_MCU_BLOCKS: usize = 10;
 
+/// The colour space of a JPEG's components.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Colour {
     Grey,
@@ -32,7 +33,7 @@ pub enum Colour {
     Rgb,
     Cmyk,
     Ycck,
-    /// Within a TIFF, which gives them their meaning. Each is one byte of a pixel.
+    /// Four components within a TIFF, which gives them their meaning. Each becomes one byte of a pixel.
     FourBands,
 }
 
@@ -45,15 +46,16 @@ pub enum Process {
     Arithmetic,
     /// Sequential, but with the components in several scans or out of order.
     Scans,
-    /// Has no end, and the pipeline wants what is there.
+    /// The file has no end marker, and `allow_truncated` asks for what is there.
     Salvage,
 }
 
 /// Where a Huffman table's 16 counts, and then its symbols, are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HuffmanPlace {
+    /// An offset in the file.
     File(usize),
-    /// Motion JPEG leaves out its tables, and means the standard's.
+    /// An offset in `standard::SEGMENT`. Motion JPEG leaves out its tables, and means the standard's.
     Standard(usize),
 }
 
@@ -69,14 +71,15 @@ impl HuffmanPlace {
     }
 }
 
+/// One colour component, as the frame and scan headers describe it.
 #[derive(Clone, Copy, Debug)]
 pub struct Component {
     pub id: u8,
-    /// Its blocks across and down an MCU.
+    /// The sampling factors: the component's blocks across and down an MCU.
     pub blocks: (u8, u8),
-    /// Where the byte ahead of its quantisation table is. Like `tables`, only for `Sequential`.
+    /// The file offset of the byte ahead of the quantisation table. Valid only for `Process::Sequential`.
     pub quantisation: usize,
-    /// For DC and AC.
+    /// The Huffman tables for DC and AC. Valid only for `Process::Sequential`.
     pub tables: [HuffmanPlace; 2],
 }
 
@@ -89,16 +92,17 @@ impl Component {
         self.blocks.1.into()
     }
 
-    /// The divisors, in the order of the stream.
+    /// The quantisation table, in zigzag order.
     pub fn divisors(&self, file: &[u8]) -> [u16; 64] {
         let table = &file[self.quantisation + 1..];
         match file[self.quantisation] >> 4 {
-            0 => std::array::from_fn(|at| table[at].into()),
-            _ => std::array::from_fn(|at| u16::from_be_bytes([table[2 * at], table[2 * at + 1]])),
+            0 => std::array::from_fn(|index| table[index].into()),
+            _ => std::array::from_fn(|index| u16::from_be_bytes([table[2 * index], table[2 * index + 1]])),
         }
     }
 }
 
+/// What a JPEG's segments say, up to its first scan.
 #[derive(Clone, Debug)]
 pub struct JpegFrame {
     pub size: Size,
@@ -132,11 +136,12 @@ impl JpegFrame {
         Size::new(self.size.height.div_ceil(self.mcu.height), self.size.width.div_ceil(self.mcu.width))
     }
 
-    /// The runs of MCUs that are coded independently.
+    /// The number of restart intervals, which are the runs of MCUs that are coded independently.
     pub fn intervals(&self) -> usize {
         self.mcus().area().div_ceil(self.interval_len())
     }
 
+    /// The MCUs in one restart interval.
     pub fn interval_len(&self) -> usize {
         if self.restart_interval == 0 { self.mcus().area() } else { self.restart_interval }
     }

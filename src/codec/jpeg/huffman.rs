@@ -15,32 +15,34 @@ const END_OF_BLOCK: u8 = 128;
 /// What a code stands for.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(4))]
-struct Symbol {
+struct CodeEntry {
     /// The bits of the code and of the value after it. 0 where there is no such code.
-    total: u8,
+    total_bits: u8,
     /// The bits of the code.
     length: u8,
-    /// 63 less the bits of the value.
-    unused: u8,
+    /// The right shift that extracts the value: 63 less its bits.
+    value_shift: u8,
     /// The zeros before the coefficient, plus one.
     advance: u8,
 }
 
+/// A Huffman table, laid out for decoding.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Table {
-    fast: [Symbol; 1 << FAST_BITS],
-    /// In the order of their codes.
-    symbols: [Symbol; 256],
+pub struct HuffmanTable {
+    /// The entry for each prefix of [`FAST_BITS`] bits.
+    fast: [CodeEntry; 1 << FAST_BITS],
+    /// All entries, in the order of their codes.
+    symbols: [CodeEntry; 256],
     /// For each length, the first 16-bit prefix past its codes, and what turns a code into an index.
     lengths: [[i32; 2]; 16],
 }
 
-/// Calls `each` with every code, its length and its symbol, in order.
+/// Calls `visit` with every code, its length and its symbol, in order.
 pub fn codes(
     (counts, symbols): (&[u8], &[u8]),
     is_dc: bool,
-    mut each: impl FnMut(u32, u32, u8),
+    mut visit: impl FnMut(u32, u32, u8),
 ) -> Result<()> {
     let (mut code, mut symbols) = (0, symbols.iter());
     for (length, &count) in (1..).zip(counts) {
@@ -48,7 +50,7 @@ pub fn codes(
             if code >> length != 0 || (is_dc && symbol > 15) {
                 return Err(damaged("a Huffman table is malformed"));
             }
-            each(code, length, symbol);
+            visit(code, length, symbol);
             code += 1;
         }
         code <<= 1;
@@ -56,16 +58,17 @@ pub fn codes(
     Ok(())
 }
 
-impl Table {
+impl HuffmanTable {
+    /// Builds the table from the counts and the symbols that a file has.
     pub fn fill(&mut self, table: (&[u8], &[u8]), is_dc: bool) -> Result<()> {
-        self.fast.fill(Symbol::default());
+        self.fast.fill(CodeEntry::default());
         self.lengths.fill([0; 2]);
         let mut index = 0;
         codes(table, is_dc, |code, length, symbol| {
             let (run, size) = (symbol >> 4, symbol & 15);
             let advance = if size == 0 && run != 15 { END_OF_BLOCK } else { run + 1 };
             let symbol =
-                Symbol { total: length as u8 + size, length: length as u8, unused: 63 - size, advance };
+                CodeEntry { total_bits: length as u8 + size, length: length as u8, value_shift: 63 - size, advance };
             if let Some(spare) = FAST_BITS.checked_sub(length) {
                 self.fast[(code << spare) as usize..][..1 << spare].fill(symbol);
             }
@@ -76,26 +79,28 @@ impl Table {
         })
     }
 
+    /// Looks up a code of more than [`FAST_BITS`] bits at the top of `bits`.
     #[cold]
-    fn long_code(&self, bits: u64) -> Option<Symbol> {
+    fn long_code(&self, bits: u64) -> Option<CodeEntry> {
         let prefix = (bits >> 48) as i32;
         let length = (FAST_BITS as usize + 1..=16).find(|length| prefix < self.lengths[length - 1][0])?;
         Some(self.symbols[((prefix >> (16 - length)) + self.lengths[length - 1][1]) as usize])
     }
 }
 
-/// Reads unstuffed data that ends in [`Bits::PADDING`] spare bytes.
+/// Reads unstuffed data that ends in [`BitReader::PADDING`] spare bytes.
 #[derive(Clone, Copy)]
-pub struct Bits<'a> {
+pub struct BitReader<'a> {
     data: &'a [u8],
     /// The next byte that is not counted in `count`.
     next: usize,
     /// The coming bits, the first at the top. Right after a refill all 64 are valid.
     window: u64,
+    /// How many bits of `window` are read from `data` and not yet consumed.
     count: u32,
 }
 
-impl<'a> Bits<'a> {
+impl<'a> BitReader<'a> {
     /// An MCU can use 31 bits for each coefficient, and the position is checked only between MCUs.
     pub const PADDING: usize = super::frame::MAX_MCU_BLOCKS * 64 * 4 + 16;
 
@@ -106,7 +111,7 @@ impl<'a> Bits<'a> {
         bits
     }
 
-    /// In bits.
+    /// The offset of the next bit in the data, in bits.
     #[inline(always)]
     pub fn position(&self) -> usize {
         self.next * 8 - self.count as usize
@@ -123,37 +128,38 @@ impl<'a> Bits<'a> {
     /// The next symbol and its value. Two short codes fit between refills, and leave enough for a
     /// look-up, so the refill comes after the look-up and stays off the chain from code to code.
     #[inline(always)]
-    fn read<const REFILL: bool>(&mut self, table: &Table) -> Option<(Symbol, i16)> {
+    fn read<const REFILL: bool>(&mut self, table: &HuffmanTable) -> Option<(CodeEntry, i16)> {
         let mut symbol = table.fast[(self.window >> (64 - FAST_BITS)) as usize];
         if REFILL {
             self.refill();
         }
-        if symbol.total == 0 {
+        if symbol.total_bits == 0 {
             self.refill();
             symbol = table.long_code(self.window)?;
-            let value = self.take(symbol);
+            let value = self.consume(symbol);
             self.refill();
             return Some((symbol, value));
         }
-        Some((symbol, self.take(symbol)))
+        Some((symbol, self.consume(symbol)))
     }
 
+    /// Consumes a code and the value after it, and gives the value.
     #[inline(always)]
-    fn take(&mut self, symbol: Symbol) -> i16 {
+    fn consume(&mut self, symbol: CodeEntry) -> i16 {
         let value = self.window.wrapping_shl(symbol.length.into());
-        self.window = self.window.wrapping_shl(symbol.total.into());
-        self.count -= u32::from(symbol.total);
+        self.window = self.window.wrapping_shl(symbol.total_bits.into());
+        self.count -= u32::from(symbol.total_bits);
         // A value that begins with 0 is negative, and its bits are inverted.
         let negative = !(value as i64 >> 63);
-        let magnitude = ((value ^ negative as u64) >> 1).wrapping_shr(symbol.unused.into());
+        let magnitude = ((value ^ negative as u64) >> 1).wrapping_shr(symbol.value_shift.into());
         ((magnitude as i64 ^ negative) - negative) as i16
     }
 
-    /// Reads one block into `block`, which is all zeros, or only passes over it. `None` is damage.
+    /// Reads one block into `block`, which is all zeros, or only passes over it. `None` means damaged data.
     #[inline(always)]
     pub fn block<const KEEP: bool>(
         &mut self,
-        [dc, ac]: [&Table; 2],
+        [dc, ac]: [&HuffmanTable; 2],
         last_dc: &mut i16,
         block: &mut Block,
     ) -> Option<()> {
@@ -162,7 +168,8 @@ impl<'a> Bits<'a> {
             block.0[0] = *last_dc;
         }
         let mut index = 0u8;
-        let mut put = |(symbol, value): (Symbol, i16)| {
+        // Stores a coefficient, and tells whether the block has ended.
+        let mut put = |(symbol, value): (CodeEntry, i16)| {
             index += symbol.advance;
             if KEEP {
                 block.0[usize::from(SLOTS[usize::from(index)] & 127)] = value;

@@ -45,18 +45,22 @@ impl Block {
 
     pub fn from_stream_order(values: [u16; 64]) -> Self {
         let mut block = Self::ZERO;
-        SLOTS.iter().zip(values).for_each(|(&slot, value)| block.0[usize::from(slot)] = value as i16);
+        for (&slot, value) in SLOTS.iter().zip(values) {
+            block.0[usize::from(slot)] = value as i16;
+        }
         block
     }
 }
 
-/// Writes the block's 8 x 8 samples at the start of `plane`, and leaves the block zero.
-pub type Transform = fn(&mut Block, &Block, &mut [u8], usize);
+/// An inverse DCT, which takes a block, its divisors, a plane and the plane's stride. It writes the block's 8 x 8
+/// samples at the start of the plane, and leaves the block zero.
+pub type InverseDct = fn(&mut Block, &Block, &mut [u8], usize);
 
-pub fn fastest() -> Transform {
+/// The fastest inverse DCT that this processor can run.
+pub fn fastest() -> InverseDct {
     #[cfg(target_arch = "x86_64")]
     if crate::base::simd::avx2() {
-        // SAFETY: the processor has these instructions.
+        // SAFETY: `avx2()` has found AVX2 on this processor.
         return |block, divisors, plane, stride| unsafe { avx2::transform(block, divisors, plane, stride) };
     }
     plain
@@ -171,8 +175,9 @@ mod tests {
             let mut draw = |limit: i64| {
                 Block::from_stream_order([(); 64].map(|()| random.integer(-limit, limit) as u16))
             };
-            let (block, divisors) = (draw(limit), draw(3));
-            let [expected, actual] = [plain, fastest()].map(|transform: Transform| {
+            let block = draw(limit);
+            let divisors = draw(3);
+            let [expected, actual] = [plain, fastest()].map(|transform: InverseDct| {
                 let mut samples = [0; 64];
                 transform(&mut block.clone(), &divisors, &mut samples, 8);
                 samples

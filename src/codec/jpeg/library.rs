@@ -9,13 +9,14 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::frame::{Component, JpegFrame, Process};
 use super::markers::{EOI, SOS, is_metadata, next_segment};
-use super::planes::{Painter, Plane};
+use super::planes::{PlaneConverter, ComponentPlane};
 use super::{cut_short, damaged, standard};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
-use crate::codec::{ScratchNeeds, guarded};
+use crate::codec::{ScratchNeeds, catch_decoder_panic};
 use crate::runtime::host::BumpAllocator;
 
+/// The room for the copy that [`without_metadata`] makes.
 fn copy_len(file_len: usize) -> usize {
     file_len + standard::SEGMENT.len() + 2
 }
@@ -40,34 +41,36 @@ pub fn decode(
     frame: &JpegFrame,
     file: &[u8],
     scratch: &mut BumpAllocator,
-    painter: &mut Painter,
+    converter: &mut PlaneConverter,
 ) -> Result<()> {
     if !frame.has_end && frame.process != Process::Salvage {
         return Err(cut_short());
     }
-    let plain = without_metadata(frame, file, scratch.take(copy_len(file.len())))?;
-    let plane = |size: Size| Plane { samples: scratch.take(size.area()), size, left: 0 };
+    let stripped = without_metadata(frame, file, scratch.take(copy_len(file.len())))?;
+    let plane = |size: Size| ComponentPlane { samples: scratch.take(size.area()), size, left: 0 };
     let mut planes: SmallVec<[_; 4]> =
-        frame.components.iter().map(|at| plane_size(frame, at)).map(plane).collect();
+        frame.components.iter().map(|component| plane_size(frame, component)).map(plane).collect();
     // Whatever the file does not reach is grey.
-    planes.iter_mut().for_each(|plane| plane.samples.fill(128));
-    guarded(|| {
+    for plane in &mut planes {
+        plane.samples.fill(128);
+    }
+    catch_decoder_panic(|| {
         // Unless it is strict, the library drops a damaged scan and gives a wrong picture with no error.
-        let outcome = match decode_planes(frame, plain, &mut planes, frame.process != Process::Salvage) {
-            // It then also refuses scans in an unusual order, which libjpeg decodes.
-            Err(DecodeErrors::SosError(_)) => decode_planes(frame, plain, &mut planes, false),
+        let outcome = match decode_planes(frame, stripped, &mut planes, frame.process != Process::Salvage) {
+            // Strict mode also refuses scans in an unusual order, which libjpeg decodes.
+            Err(DecodeErrors::SosError(_)) => decode_planes(frame, stripped, &mut planes, false),
             outcome => outcome,
         };
         outcome.map_err(|cause| damaged(cause.to_string().trim()))
     })?;
-    painter.paint(&planes, usize::MAX);
+    converter.convert_rows(&planes, usize::MAX);
     Ok(())
 }
 
 fn decode_planes(
     frame: &JpegFrame,
     file: &[u8],
-    planes: &mut [Plane],
+    planes: &mut [ComponentPlane],
     strict: bool,
 ) -> Result<(), DecodeErrors> {
     let options = DecoderOptions::default()
@@ -99,14 +102,14 @@ fn without_metadata<'a>(frame: &JpegFrame, file: &[u8], copy: &'a mut [u8]) -> R
     if frame.process != Process::Arithmetic {
         append(standard::SEGMENT);
     }
-    let mut at = 2;
+    let mut offset = 2;
     loop {
-        let (marker, contents) = next_segment(file, at)?;
-        at = contents.end;
+        let (marker, contents) = next_segment(file, offset)?;
+        offset = contents.end;
         match marker {
             SOS => break append(&file[contents.start - 4..]),
             _ if is_metadata(marker) => {}
-            _ => append(&file[contents.start - 4..at]),
+            _ => append(&file[contents.start - 4..offset]),
         }
     }
     append(&[0xff, EOI]);

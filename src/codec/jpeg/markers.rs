@@ -21,13 +21,13 @@ pub fn is_metadata(marker: u8) -> bool {
     matches!(marker, 0xe0..=0xef | 0xfe)
 }
 
-/// The first segment at or after `at`: its marker and where its contents are. Stray bytes are skipped.
-pub fn next_segment(file: &[u8], mut at: usize) -> Result<(u8, Range<usize>)> {
+/// The first segment at or after `offset`: its marker and where its contents are. Stray bytes are skipped.
+pub fn next_segment(file: &[u8], mut offset: usize) -> Result<(u8, Range<usize>)> {
     loop {
-        match *file.get(at..).unwrap_or_default() {
+        match *file.get(offset..).unwrap_or_default() {
             [0xff, EOI, ..] => return Err(damaged("it ends before any image data")),
             [0xff, marker @ (0xc0..=0xcf | 0xda..=0xfe), high, low, ..] => {
-                let contents = at + 4..at + 2 + usize::from(u16::from_be_bytes([high, low])).max(2);
+                let contents = offset + 4..offset + 2 + usize::from(u16::from_be_bytes([high, low])).max(2);
                 return if contents.end <= file.len() {
                     Ok((marker, contents))
                 } else {
@@ -35,7 +35,7 @@ pub fn next_segment(file: &[u8], mut at: usize) -> Result<(u8, Range<usize>)> {
                 };
             }
             [] => return Err(header_cut_short()),
-            _ => at += 1,
+            _ => offset += 1,
         }
     }
 }
@@ -49,10 +49,14 @@ fn unsupported(what: impl std::fmt::Display) -> Error {
         .with_help("convert it to an ordinary 8-bit JPEG or a PNG")
 }
 
+/// What the segments ahead of the first scan have said so far.
 #[derive(Default)]
-struct Seen<'a> {
+struct HeaderSegments<'a> {
+    /// The marker and the contents of the frame header.
     frame: Option<(u8, &'a [u8])>,
+    /// The file offset of each quantisation table, by id.
     quantisation: [Option<usize>; 4],
+    /// The Huffman tables, by class (0 for DC) and id.
     huffman: [[Option<HuffmanPlace>; 4]; 2],
     restart_interval: usize,
     jfif: bool,
@@ -62,48 +66,48 @@ struct Seen<'a> {
 }
 
 pub fn header(file: &[u8], options: DecodeOptions) -> Result<Header> {
-    let mut seen = Seen::default();
+    let mut segments = HeaderSegments::default();
     for (class, id, offset) in standard::TABLES {
-        seen.huffman[class][id] = Some(HuffmanPlace::Standard(offset));
+        segments.huffman[class][id] = Some(HuffmanPlace::Standard(offset));
     }
-    let mut at = 2;
+    let mut offset = 2;
     let scan = loop {
-        let (marker, place) = next_segment(file, at)?;
-        let contents = &file[place.clone()];
-        at = place.end;
+        let (marker, range) = next_segment(file, offset)?;
+        let contents = &file[range.clone()];
+        offset = range.end;
         match (marker, contents) {
             (SOS, _) => break contents,
-            (DQT, _) => seen.read_quantisation(file, place)?,
-            (DHT, _) => seen.read_huffman(file, place)?,
-            (DRI, &[high, low]) => seen.restart_interval = u16::from_be_bytes([high, low]).into(),
+            (DQT, _) => segments.read_quantisation(file, range)?,
+            (DHT, _) => segments.read_huffman(file, range)?,
+            (DRI, &[high, low]) => segments.restart_interval = u16::from_be_bytes([high, low]).into(),
             (DRI, _) => return Err(damaged("its restart interval has the wrong length")),
             (DAC, _) => {}
-            (0xc0..=0xcf, _) if seen.frame.is_some() => return Err(damaged("it has two frame headers")),
-            (0xc0..=0xcf, _) => seen.frame = Some((marker, contents)),
-            (0xe0, _) => seen.jfif |= contents.len() >= 14 && contents.starts_with(b"JFIF\0"),
-            (0xe1, _) if contents.starts_with(exif::EXIF_PREFIX) => seen.exif = seen.exif.or(Some(contents)),
-            (0xe1, _) if contents.starts_with(XMP_PREFIX) => seen.xmp = Some(contents),
+            (0xc0..=0xcf, _) if segments.frame.is_some() => return Err(damaged("it has two frame headers")),
+            (0xc0..=0xcf, _) => segments.frame = Some((marker, contents)),
+            (0xe0, _) => segments.jfif |= contents.len() >= 14 && contents.starts_with(b"JFIF\0"),
+            (0xe1, _) if contents.starts_with(exif::EXIF_PREFIX) => segments.exif = segments.exif.or(Some(contents)),
+            (0xe1, _) if contents.starts_with(XMP_PREFIX) => segments.xmp = Some(contents),
             (0xee, &[b'A', b'd', b'o', b'b', b'e', _, _, _, _, _, _, transform, ..]) => {
-                seen.adobe_transform = Some(transform);
+                segments.adobe_transform = Some(transform);
             }
             _ => {}
         }
     };
-    let mut frame = seen.frame(at, memchr::memmem::rfind(&file[at..], &[0xff, EOI]).is_some())?;
+    let mut frame = segments.frame(offset, memchr::memmem::rfind(&file[offset..], &[0xff, EOI]).is_some())?;
     if frame.process == Process::Sequential {
-        seen.read_scan(scan, &mut frame)?;
+        segments.read_scan(scan, &mut frame)?;
     }
     if options.allow_truncated && !frame.has_end {
         frame.process = Process::Salvage;
     }
     Ok(Header {
         size: frame.size,
-        orientation: exif::orientation(seen.exif, seen.xmp),
+        orientation: exif::orientation(segments.exif, segments.xmp),
         coding: Coding::Jpeg(frame),
     })
 }
 
-impl Seen<'_> {
+impl HeaderSegments<'_> {
     fn read_quantisation(&mut self, file: &[u8], mut rest: Range<usize>) -> Result<()> {
         while !rest.is_empty() {
             let (precision, id) = (file[rest.start] >> 4, usize::from(file[rest.start] & 15));
@@ -147,10 +151,10 @@ impl Seen<'_> {
         let (list, []) = list.as_chunks::<3>() else {
             return Err(damaged("its frame header has the wrong length"));
         };
-        let valid = |[_, factors, _]: &[u8; 3]| {
+        let has_valid_factors = |[_, factors, _]: &[u8; 3]| {
             (1..=4).contains(&(factors >> 4)) && (1..=4).contains(&(factors & 15))
         };
-        if list.len() != usize::from(count) || !list.iter().all(valid) {
+        if list.len() != usize::from(count) || !list.iter().all(has_valid_factors) {
             return Err(damaged("its list of components is malformed"));
         }
         let colour = match (list, self.adobe_transform) {
@@ -169,12 +173,13 @@ impl Seen<'_> {
             tables: [HuffmanPlace::Standard(0); 2],
         };
         let components: smallvec::SmallVec<[_; 4]> = list.iter().map(component).collect();
-        let most = |count: fn(&Component) -> usize| components.iter().map(count).max().unwrap_or(1);
-        let (across, down) = (most(Component::across), most(Component::down));
+        let max_factor = |count: fn(&Component) -> usize| components.iter().map(count).max().unwrap_or(1);
+        let (across, down) = (max_factor(Component::across), max_factor(Component::down));
         if components.iter().any(|component| across % component.across() + down % component.down() != 0) {
             return Err(unsupported("fractional sampling ratios"));
         }
-        let (mcu, restart_interval) = (Size::new(8 * down, 8 * across), self.restart_interval);
+        let mcu = Size::new(8 * down, 8 * across);
+        let restart_interval = self.restart_interval;
         Ok(JpegFrame { size, components, mcu, colour, process, restart_interval, scan_start, has_end })
     }
 
@@ -203,7 +208,7 @@ impl Seen<'_> {
             };
             component.tables = [dc, ac];
         }
-        if frame.components.iter().map(|at| at.across() * at.down()).sum::<usize>() > MAX_MCU_BLOCKS {
+        if frame.components.iter().map(|component| component.across() * component.down()).sum::<usize>() > MAX_MCU_BLOCKS {
             return Err(damaged("its sampling factors are too large"));
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! JPEG, with the bytes of libjpeg-turbo's defaults.
+//! JPEG, decoded to the same bytes as with libjpeg-turbo's defaults.
 //!
 //! Sequential Huffman files with one scan, which are most, have a decoder of their own that works
 //! only on a region. `zune-jpeg` takes the rest as far as their planes. Upsampling and colour are
@@ -20,7 +20,7 @@ pub use huffman::codes;
 pub use markers::header;
 pub use scan::unstuff;
 
-use super::{ScratchNeeds, Strip};
+use super::{ScratchNeeds, RowBuffer};
 use crate::base::error::{Error, Result, error};
 use crate::base::geometry::{Region, Size};
 use crate::runtime::host::BumpAllocator;
@@ -33,7 +33,7 @@ impl JpegFrame {
             }
             _ => library::needs(self, file_len),
         };
-        ScratchNeeds { scratch: needs.scratch + planes::Painter::bytes(self, region), ..needs }
+        ScratchNeeds { scratch: needs.scratch + planes::PlaneConverter::bytes(self, region), ..needs }
     }
 
     pub(super) fn decode(
@@ -41,23 +41,23 @@ impl JpegFrame {
         file: &[u8],
         region: Region,
         scratch: &mut BumpAllocator,
-        strip: &mut Strip,
+        output: &mut RowBuffer,
     ) -> Result<()> {
-        let mut painter = planes::Painter::new(self, region, scratch, strip);
+        let mut converter = planes::PlaneConverter::new(self, region, scratch, output);
         match self.process {
-            Process::Sequential => region::decode(self, file, region, scratch, &mut painter),
-            _ => library::decode(self, file, scratch, &mut painter),
+            Process::Sequential => region::decode(self, file, region, scratch, &mut converter),
+            _ => library::decode(self, file, scratch, &mut converter),
         }
     }
 }
 
 /// The most scratch that any sequential JPEG of up to this size and length needs.
-pub(super) fn most_scratch(size: Size, file_len: usize) -> usize {
+pub(super) fn max_scratch(size: Size, file_len: usize) -> usize {
     // A restart interval is at least one block, and takes 9 bytes.
     let intervals = 9 * size.height.div_ceil(8) * size.width.div_ceil(8);
-    // Four components have up to 64 rows each, beside those of the painter and the strip.
+    // Four components have up to 64 rows each, beside those of the converter and the row buffer.
     let rows = 384 * (size.width + 32);
-    file_len + intervals + rows + BumpAllocator::bytes::<huffman::Table>(8) + (16 << 10)
+    file_len + intervals + rows + BumpAllocator::bytes::<huffman::HuffmanTable>(8) + (16 << 10)
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

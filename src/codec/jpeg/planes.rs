@@ -6,43 +6,45 @@ use super::colour;
 use super::frame::{JpegFrame, Sampling};
 use crate::base::geometry::{Region, Size, Span};
 use crate::base::simd::vectorised;
-use crate::codec::Strip;
+use crate::codec::RowBuffer;
 use crate::runtime::host::BumpAllocator;
 
 /// Samples of one component. Row `y` is kept at `y` modulo the height.
-pub struct Plane<'a> {
+pub struct ComponentPlane<'a> {
     pub samples: &'a mut [u8],
     pub size: Size,
-    /// The first column that it holds.
+    /// The first column that the plane holds.
     pub left: usize,
 }
 
-impl Plane<'_> {
+impl ComponentPlane<'_> {
     fn row(&self, y: usize, columns: Span) -> &[u8] {
         &self.samples[y % self.size.height * self.size.width + columns.start - self.left..][..columns.len()]
     }
 }
 
-/// Paints a region from the top down.
-pub struct Painter<'a, 's> {
+/// Upsamples the planes and converts their colours, for the rows of a region from the top down.
+pub struct PlaneConverter<'a, 's> {
     frame: &'a JpegFrame,
     /// The rows that are still to come.
     region: Region,
     upsamplers: SmallVec<[Upsampler<'a>; 4]>,
-    strip: &'a mut Strip<'s>,
+    output: &'a mut RowBuffer<'s>,
 }
 
+/// Brings the rows of one component to full size.
 struct Upsampler<'a> {
     sampling: Sampling,
     sums: &'a mut [u16],
     row: &'a mut [u8],
 }
 
-impl<'a, 's> Painter<'a, 's> {
+impl<'a, 's> PlaneConverter<'a, 's> {
     fn buffer_len(region: Region) -> usize {
         region.x.len() + 4
     }
 
+    /// The scratch that [`PlaneConverter::new`] takes.
     pub fn bytes(frame: &JpegFrame, region: Region) -> usize {
         let len = Self::buffer_len(region);
         frame.components.len() * (BumpAllocator::bytes::<u16>(len) + BumpAllocator::bytes::<u8>(len))
@@ -52,23 +54,23 @@ impl<'a, 's> Painter<'a, 's> {
         frame: &'a JpegFrame,
         region: Region,
         scratch: &mut BumpAllocator<'m>,
-        strip: &'a mut Strip<'s>,
+        output: &'a mut RowBuffer<'s>,
     ) -> Self {
         let len = Self::buffer_len(region);
         let upsampler = |sampling| Upsampler { sampling, sums: scratch.take(len), row: scratch.take(len) };
-        let upsamplers = frame.components.iter().map(|at| frame.sampling(at)).map(upsampler).collect();
-        Self { frame, region, upsamplers, strip }
+        let upsamplers = frame.components.iter().map(|component| frame.sampling(component)).map(upsampler).collect();
+        Self { frame, region, upsamplers, output }
     }
 
-    /// Paints the rows above `end` that are not painted yet.
-    pub fn paint(&mut self, planes: &[Plane], end: usize) {
+    /// Converts the rows above `end` that are not converted yet.
+    pub fn convert_rows(&mut self, planes: &[ComponentPlane], end: usize) {
         let Region { x, y } = &mut self.region;
         while y.start < end.min(y.end) {
             let mut rows: [&[u8]; 4] = Default::default();
             for ((row, upsampler), plane) in rows.iter_mut().zip(&mut self.upsamplers).zip(planes) {
                 *row = upsampler.row(plane, y.start, *x);
             }
-            colour::convert(self.frame.colour, rows, self.strip.next_row());
+            colour::convert(self.frame.colour, rows, self.output.next_row());
             y.start += 1;
         }
     }
@@ -76,7 +78,7 @@ impl<'a, 's> Painter<'a, 's> {
 
 impl Upsampler<'_> {
     /// The component at each pixel in columns `x` of row `y`.
-    fn row<'r>(&'r mut self, plane: &'r Plane, y: usize, x: Span) -> &'r [u8] {
+    fn row<'r>(&'r mut self, plane: &'r ComponentPlane, y: usize, x: Span) -> &'r [u8] {
         let Sampling { ratio, size, smooth } = self.sampling;
         if ratio.area() == 1 {
             return plane.row(y, x);
@@ -116,6 +118,7 @@ impl Upsampler<'_> {
 }
 
 vectorised! {
+    /// Upsamples vertically, with weights of 3/4 for the nearer row and 1/4 for the farther.
     fn blend_rows(near: &[u8], far: &[u8], bias: u16, into: &mut [u8]) {
         for ((into, &near), &far) in into.iter_mut().zip(near).zip(far) {
             *into = ((3 * u16::from(near) + u16::from(far) + bias) >> 2) as u8;
@@ -124,6 +127,7 @@ vectorised! {
 }
 
 vectorised! {
+    /// The vertical half of the triangle filter: 3 times the nearer row, plus the farther.
     fn sum_rows(near: &[u8], far: &[u8], into: &mut [u16]) {
         for ((into, &near), &far) in into.iter_mut().zip(near).zip(far) {
             *into = 3 * u16::from(near) + u16::from(far);

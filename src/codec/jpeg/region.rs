@@ -6,30 +6,32 @@
 use smallvec::SmallVec;
 
 use super::frame::{JpegFrame, MAX_MCU_BLOCKS};
-use super::huffman::{Bits, Table};
+use super::huffman::{BitReader, HuffmanTable};
 use super::idct::{self, Block};
-use super::planes::{Painter, Plane};
+use super::planes::{PlaneConverter, ComponentPlane};
 use super::{cut_short, damaged, scan};
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Region, Size, Span};
 use crate::base::simd::vectorised;
 use crate::runtime::host::BumpAllocator;
 
-/// Two rows of MCUs: the upsampling filter looks one sample into the row above.
+/// The size of a component's plane, which holds two rows of MCUs: the upsampling filter looks
+/// one sample into the row above.
 fn plane_size(frame: &JpegFrame, mcus: Region, component: usize) -> Size {
     let component = &frame.components[component];
     Size::new(2 * 8 * component.down(), mcus.x.len() * 8 * component.across())
 }
 
+/// The room for the unstuffed data of the scan, with its padding.
 fn data_len(frame: &JpegFrame, file_len: usize) -> usize {
-    file_len - frame.scan_start + frame.intervals() + Bits::PADDING
+    file_len - frame.scan_start + frame.intervals() + BitReader::PADDING
 }
 
 pub fn scratch_bytes(frame: &JpegFrame, file_len: usize, region: Region) -> usize {
-    let planes = (0..frame.components.len()).map(|at| plane_size(frame, frame.mcus_of(region), at).area());
+    let planes = (0..frame.components.len()).map(|index| plane_size(frame, frame.mcus_of(region), index).area());
     BumpAllocator::bytes::<u8>(data_len(frame, file_len))
         + BumpAllocator::bytes::<[u32; 2]>(frame.intervals())
-        + BumpAllocator::bytes::<Table>(2 * frame.components.len())
+        + BumpAllocator::bytes::<HuffmanTable>(2 * frame.components.len())
         + planes.map(BumpAllocator::bytes::<u8>).sum::<usize>()
 }
 
@@ -38,20 +40,21 @@ pub fn decode(
     file: &[u8],
     region: Region,
     scratch: &mut BumpAllocator,
-    painter: &mut Painter,
+    converter: &mut PlaneConverter,
 ) -> Result<()> {
     if u32::try_from(data_len(frame, file.len())).is_err() {
         return Err(error!(Sample, "JPEGs of more than 4 GiB are not supported"));
     }
-    let (data, bounds) = (scratch.take(data_len(frame, file.len())), scratch.take(frame.intervals()));
+    let data = scratch.take(data_len(frame, file.len()));
+    let bounds = scratch.take(frame.intervals());
     let len = scan::unstuff(&file[frame.scan_start..], data, bounds, 1);
-    data[len..][..Bits::PADDING].fill(0);
+    data[len..][..BitReader::PADDING].fill(0);
 
     let places: SmallVec<[_; 8]> = frame.components.iter().flat_map(|component| component.tables).collect();
-    let first_use = |at: usize| places.iter().position(|place| *place == places[at]).unwrap_or(at);
-    let tables = scratch.take::<Table>(places.len());
-    for at in (0..places.len()).filter(|&at| first_use(at) == at) {
-        tables[at].fill(places[at].read(file), at % 2 == 0)?;
+    let first_use = |index: usize| places.iter().position(|place| *place == places[index]).unwrap_or(index);
+    let tables = scratch.take::<HuffmanTable>(places.len());
+    for index in (0..places.len()).filter(|&index| first_use(index) == index) {
+        tables[index].fill(places[index].read(file), index % 2 == 0)?;
     }
 
     let mcus = frame.mcus_of(region);
@@ -61,36 +64,36 @@ pub fn decode(
     for (index, component) in frame.components.iter().enumerate() {
         let size = plane_size(frame, mcus, index);
         let left = mcus.x.start * 8 * component.across();
-        planes.push(Plane { samples: scratch.take(size.area()), size, left });
+        planes.push(ComponentPlane { samples: scratch.take(size.area()), size, left });
         divisors.push(Block::from_stream_order(component.divisors(file)));
-        blocks.extend((0..component.down() * component.across()).map(|at| McuBlock {
+        blocks.extend((0..component.down() * component.across()).map(|index| McuBlock {
             component: index,
             tables: [0, 1].map(|class| &tables[first_use(2 * index + class)]),
-            offset: 8 * (at / component.across() * size.width + at % component.across()),
+            offset: 8 * (index / component.across() * size.width + index % component.across()),
             step: 8 * component.across(),
         }));
     }
-    let stream = Stream { data, bounds, interval_len: frame.interval_len(), blocks };
+    let stream = CodedScan { data, bounds, interval_len: frame.interval_len(), blocks };
     let across = frame.mcus().width;
 
     // Without its end marker a file counts as whole only if all its MCUs are there, whatever the crop.
     if !frame.has_end {
         let all = frame.mcus().area();
-        read(&stream, &mut stream.begin(0), Span::new(all - 1, all), None).ok_or_else(cut_short)?;
+        read_mcus(&stream, &mut stream.start_of_interval(0), Span::new(all - 1, all), None).ok_or_else(cut_short)?;
     }
-    let mut cursor = stream.begin(0);
+    let mut cursor = stream.start_of_interval(0);
     for row in mcus.y.range() {
         let wanted = Span::new(row * across + mcus.x.start, row * across + mcus.x.end);
-        read(
+        read_mcus(
             &stream,
             &mut cursor,
             wanted,
-            Some(Target { planes: &mut planes, divisors: &divisors, half: row % 2 }),
+            Some(McuTarget { planes: &mut planes, divisors: &divisors, half: row % 2 }),
         )
         .ok_or_else(|| damaged("its image data is corrupt or ends early"))?;
         // The last row of pixels waits for the samples below it.
         let done = if row + 1 == mcus.y.end { usize::MAX } else { (row + 1) * frame.mcu.height - 1 };
-        painter.paint(&planes, done);
+        converter.convert_rows(&planes, done);
     }
     Ok(())
 }
@@ -98,21 +101,24 @@ pub fn decode(
 /// One of the blocks that make up each MCU.
 struct McuBlock<'a> {
     component: usize,
-    tables: [&'a Table; 2],
-    /// Where it is in its plane for the first MCU of a row, and how far it moves with each further one.
+    tables: [&'a HuffmanTable; 2],
+    /// Where the block is in its plane for the first MCU of a row, and how far it moves with each further one.
     offset: usize,
     step: usize,
 }
 
-struct Stream<'a> {
+/// The unstuffed data of a scan, and the blocks of its MCUs.
+struct CodedScan<'a> {
     data: &'a [u8],
+    /// The start and the end of each restart interval in `data`.
     bounds: &'a [[u32; 2]],
     interval_len: usize,
     blocks: SmallVec<[McuBlock<'a>; MAX_MCU_BLOCKS]>,
 }
 
-struct Cursor<'a> {
-    bits: Bits<'a>,
+/// How far a scan has been decoded.
+struct ScanCursor<'a> {
+    bits: BitReader<'a>,
     /// The next MCU.
     mcu: usize,
     last_dc: [i16; 4],
@@ -120,11 +126,11 @@ struct Cursor<'a> {
     end: (usize, usize),
 }
 
-impl<'a> Stream<'a> {
+impl<'a> CodedScan<'a> {
     #[inline(always)]
-    fn begin(&self, interval: usize) -> Cursor<'a> {
-        Cursor {
-            bits: Bits::new(self.data, self.bounds[interval][0] as usize),
+    fn start_of_interval(&self, interval: usize) -> ScanCursor<'a> {
+        ScanCursor {
+            bits: BitReader::new(self.data, self.bounds[interval][0] as usize),
             mcu: interval * self.interval_len,
             last_dc: [0; 4],
             end: ((interval + 1) * self.interval_len, 8 * self.bounds[interval][1] as usize),
@@ -132,39 +138,49 @@ impl<'a> Stream<'a> {
     }
 }
 
-struct Target<'a, 'm> {
-    planes: &'a mut [Plane<'m>],
+/// The planes that decoded MCUs are written to.
+struct McuTarget<'a, 'm> {
+    planes: &'a mut [ComponentPlane<'m>],
     divisors: &'a [Block],
     /// Which of the planes' two rows of MCUs is written.
     half: usize,
 }
 
 vectorised! {
-    /// Moves on to the MCUs in `wanted` and decodes them, into `target` if there is one. `None` is damage.
-    fn read<'a>(stream: &Stream<'a>, cursor: &mut Cursor<'a>, wanted: Span, target: Option<Target>) -> Option<()> {
-        let (mut target, mut block, transform) = (target, Block::ZERO, idct::fastest());
+    /// Moves on to the MCUs in `wanted` and decodes them, into `target` if there is one. `None` means damaged data.
+    fn read_mcus<'a>(
+        stream: &CodedScan<'a>,
+        cursor: &mut ScanCursor<'a>,
+        wanted: Span,
+        target: Option<McuTarget>,
+    ) -> Option<()> {
+        let mut target = target;
+        let mut block = Block::ZERO;
+        let transform = idct::fastest();
         while cursor.mcu < wanted.end {
             let next = cursor.mcu.max(wanted.start);
             if next >= cursor.end.0 {
-                *cursor = stream.begin(next / stream.interval_len);
+                *cursor = stream.start_of_interval(next / stream.interval_len);
             }
             let mut bits = cursor.bits;
             if let Some(target) = target.as_mut().filter(|_| cursor.mcu >= wanted.start) {
-                for part in &stream.blocks {
-                    bits.block::<true>(part.tables, &mut cursor.last_dc[part.component], &mut block)?;
-                    let Plane { samples, size, .. } = &mut target.planes[part.component];
-                    let at = target.half * size.area() / 2 + part.offset + (cursor.mcu - wanted.start) * part.step;
-                    transform(&mut block, &target.divisors[part.component], &mut samples[at..], size.width);
+                for mcu_block in &stream.blocks {
+                    bits.block::<true>(mcu_block.tables, &mut cursor.last_dc[mcu_block.component], &mut block)?;
+                    let ComponentPlane { samples, size, .. } = &mut target.planes[mcu_block.component];
+                    let offset =
+                        target.half * size.area() / 2 + mcu_block.offset + (cursor.mcu - wanted.start) * mcu_block.step;
+                    transform(&mut block, &target.divisors[mcu_block.component], &mut samples[offset..], size.width);
                 }
             } else {
-                for part in &stream.blocks {
-                    bits.block::<false>(part.tables, &mut cursor.last_dc[part.component], &mut block)?;
+                for mcu_block in &stream.blocks {
+                    bits.block::<false>(mcu_block.tables, &mut cursor.last_dc[mcu_block.component], &mut block)?;
                 }
             }
             if bits.position() > cursor.end.1 {
                 return None;
             }
-            (cursor.bits, cursor.mcu) = (bits, cursor.mcu + 1);
+            cursor.bits = bits;
+            cursor.mcu += 1;
         }
         Some(())
     }

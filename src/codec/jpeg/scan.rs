@@ -3,7 +3,7 @@
 /// Copies the coded data at the start of `scan` to `data`, and gives the length of the copy.
 ///
 /// `intervals` gets the start and the end of each restart interval. Those that are missing, or out
-/// of turn, are empty. Each is padded with zeros to one or more whole `unit`s, for which `data` has room.
+/// of sequence, are empty. Each is padded with zeros to one or more whole `unit`s, for which `data` has room.
 pub fn unstuff(mut scan: &[u8], data: &mut [u8], intervals: &mut [[u32; 2]], unit: usize) -> usize {
     let mut start = 0;
     for (number, interval) in intervals.iter_mut().enumerate() {
@@ -17,12 +17,12 @@ pub fn unstuff(mut scan: &[u8], data: &mut [u8], intervals: &mut [[u32; 2]], uni
     start
 }
 
-/// Gives the bytes read and written.
+/// Copies and unstuffs up to the next marker. Gives the counts of bytes read and written.
 fn copy_to_marker(scan: &[u8], data: &mut [u8]) -> (usize, usize) {
     let (mut read, mut written) = (0, 0);
     #[cfg(target_arch = "x86_64")]
     if crate::base::simd::avx2() {
-        // SAFETY: the processor has these instructions.
+        // SAFETY: `avx2()` has found AVX2 on this processor.
         (read, written) = unsafe { copy_vectors(scan, data) };
     }
     loop {
@@ -46,21 +46,21 @@ fn copy_to_marker(scan: &[u8], data: &mut [u8]) -> (usize, usize) {
 #[target_feature(enable = "avx2")]
 fn copy_vectors(scan: &[u8], data: &mut [u8]) -> (usize, usize) {
     use std::arch::x86_64::*;
-    // Both buffers are out of cache, and each stuffed byte throws the processor off its own reading ahead.
-    const AHEAD: usize = 2048;
+    // Both buffers are out of cache, and each stuffed byte upsets the hardware prefetcher.
+    const PREFETCH_DISTANCE: usize = 2048;
     let (mut read, mut written) = (0, 0);
     while let (Some(from), Some(into)) =
         (scan[read..].first_chunk::<32>(), data[written..].first_chunk_mut::<32>())
     {
         *into = *from;
-        _mm_prefetch::<_MM_HINT_T1>(from.as_ptr().wrapping_add(AHEAD).cast());
-        _mm_prefetch::<_MM_HINT_T1>(into.as_ptr().wrapping_add(AHEAD).cast());
-        let found = _mm256_movemask_epi8(_mm256_cmpeq_epi8(bytemuck::cast(*from), _mm256_set1_epi8(-1)));
-        if found == 0 {
+        _mm_prefetch::<_MM_HINT_T1>(from.as_ptr().wrapping_add(PREFETCH_DISTANCE).cast());
+        _mm_prefetch::<_MM_HINT_T1>(into.as_ptr().wrapping_add(PREFETCH_DISTANCE).cast());
+        let ff_mask = _mm256_movemask_epi8(_mm256_cmpeq_epi8(bytemuck::cast(*from), _mm256_set1_epi8(-1)));
+        if ff_mask == 0 {
             (read, written) = (read + 32, written + 32);
             continue;
         }
-        let run = found.trailing_zeros() as usize;
+        let run = ff_mask.trailing_zeros() as usize;
         if scan.get(read + run + 1) != Some(&0) {
             break;
         }

@@ -3,7 +3,7 @@
 /// Each table's class (0 for DC), its id, and where its counts are in [`SEGMENT`].
 pub const TABLES: [(usize, usize, usize); 4] = [(0, 0, 5), (1, 0, 34), (0, 1, 213), (1, 1, 242)];
 
-/// All four, as the segment that would define them.
+/// All four tables, as the segment that would define them.
 pub const SEGMENT: &[u8] = b"\
     \xff\xc4\x01\xa2\x00\x00\x01\x05\x01\x01\x01\x01\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x01\x02\
     \x03\x04\x05\x06\x07\x08\x09\x0a\x0b\x10\x00\x02\x01\x03\x03\x02\x04\x03\x05\x05\x04\x04\x00\x00\

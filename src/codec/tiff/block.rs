@@ -6,12 +6,12 @@ use tiff::decoder::{Decoder, Limits};
 use tiff::tags::Tag;
 
 use super::directory::Directory;
-use super::samples::{Colours, FLOAT, Samples, UNSIGNED};
+use super::samples::{Photometric, FLOAT, PixelSamples, UNSIGNED};
 use super::{damaged, unsupported};
 use crate::base::error::Result;
 use crate::base::geometry::{Region, Size};
 use crate::codec::jpeg::{self, Colour, Process};
-use crate::codec::still::product;
+use crate::codec::still::capped_product;
 use crate::codec::{self, Alpha, DecodeOptions, ScratchNeeds};
 use crate::runtime::host::BumpAllocator;
 
@@ -28,10 +28,10 @@ const OLD_DEFLATE: usize = 32946;
 const PREFIX_LEN: usize = 256;
 
 /// How all the blocks of a file are coded.
-pub struct Coding<'a> {
-    /// That of a whole block.
+pub struct BlockCoding<'a> {
+    /// The size of a whole block.
     pub size: Size,
-    samples: Samples,
+    samples: PixelSamples,
     /// The samples of a pixel that one block holds.
     pub bands: usize,
     compression: usize,
@@ -43,8 +43,8 @@ pub struct Coding<'a> {
     pub jpeg_tables: &'a [u8],
 }
 
-impl<'a> Coding<'a> {
-    pub fn read(directory: Directory<'a>, samples: Samples, size: Size, bands: usize) -> Result<Self> {
+impl<'a> BlockCoding<'a> {
+    pub fn read(directory: Directory<'a>, samples: PixelSamples, size: Size, bands: usize) -> Result<Self> {
         let compression = directory.number(Tag::Compression)?.unwrap_or(NONE);
         check_compression(compression, samples, bands)?;
         if compression == FAX_GROUP_4 && size.height.max(size.width) > usize::from(u16::MAX) {
@@ -60,7 +60,7 @@ impl<'a> Coding<'a> {
             predictor: directory.number(Tag::Predictor)?.filter(|_| has_predictor).unwrap_or(1),
             is_big_endian: directory.is_big_endian,
             is_reversed: directory.number(Tag::FillOrder)? == Some(2),
-            // They stand between markers for the start and the end of an image.
+            // The tables stand between markers for the start and the end of an image.
             jpeg_tables: tables.get(2..tables.len().saturating_sub(2)).unwrap_or_default(),
         })
     }
@@ -70,16 +70,16 @@ impl<'a> Coding<'a> {
         (self.size.width * self.bands * self.samples.bits).div_ceil(8)
     }
 
-    /// The bytes to read of a block that states `len`. Writers often get that wrong for uncompressed data.
+    /// The bytes to read of a block that states `len`. Writers often get `len` wrong for uncompressed data.
     pub fn stored_len(&self, len: usize, rows: usize) -> usize {
-        if self.compression == NONE { product([rows, self.row_len()]) } else { len }
+        if self.compression == NONE { capped_product([rows, self.row_len()]) } else { len }
     }
 
-    /// For blocks of up to `len` stored bytes.
+    /// The memory for decoding blocks of up to `len` stored bytes.
     pub fn needs(&self, len: usize) -> ScratchNeeds {
         let copy_len = PREFIX_LEN + self.jpeg_tables.len() + len;
         let (scratch, library) = match self.compression {
-            JPEG => (jpeg::most_scratch(self.largest_jpeg(), copy_len), 0),
+            JPEG => (jpeg::max_scratch(self.largest_jpeg(), copy_len), 0),
             // The library lists the runs of two rows, and damaged data may have any number of empty ones.
             FAX_GROUP_4 => (0, self.size.width + 48 * len),
             _ => (0, 2 * self.row_len()),
@@ -87,6 +87,7 @@ impl<'a> Coding<'a> {
         ScratchNeeds { scratch: BumpAllocator::bytes::<u8>(copy_len) + scratch, library }
     }
 
+    /// The largest JPEG that a block may hold: the size of a block, rounded up to 16 pixels.
     fn largest_jpeg(&self) -> Size {
         let side = |len: usize| len.next_multiple_of(16).min(1 << 16);
         Size::new(side(self.size.height), side(self.size.width))
@@ -106,8 +107,8 @@ impl<'a> Coding<'a> {
         }
     }
 
-    /// The library trusts a file's fields with its memory, and misreads some layouts. So it gets each block as a
-    /// file of its own: one strip of grey bands, with fields that have been checked.
+    /// Decodes a block with the `tiff` crate, which allocates whatever a file's fields claim, and misreads some
+    /// layouts. So the crate gets each block as a file of its own: one strip of grey bands, with checked fields.
     fn decode_with_library(
         &self,
         data: &[u8],
@@ -132,7 +133,9 @@ impl<'a> Coding<'a> {
         self.write_directory(&fields, prefix);
         strip.copy_from_slice(data);
         if self.is_reversed {
-            strip.iter_mut().for_each(|byte| *byte = byte.reverse_bits());
+            for byte in strip {
+                *byte = byte.reverse_bits();
+            }
         }
         let decoder = Decoder::new(Cursor::new(&*file)).map_err(damaged)?;
         decoder.with_limits(Limits::unlimited()).read_image_bytes(into).map_err(damaged)
@@ -141,13 +144,13 @@ impl<'a> Coding<'a> {
     /// Writes a header, and a directory of 32-bit fields.
     fn write_directory(&self, fields: &[(Tag, usize)], into: &mut [u8]) {
         const LONG: usize = 4;
-        let mut at = 0;
+        let mut offset = 0;
         let mut write = |number: usize, len: usize| {
-            into[at..at + len].copy_from_slice(&number.to_le_bytes()[..len]);
+            into[offset..offset + len].copy_from_slice(&number.to_le_bytes()[..len]);
             if self.is_big_endian {
-                into[at..at + len].reverse();
+                into[offset..offset + len].reverse();
             }
-            at += len;
+            offset += len;
         };
         let order = if self.is_big_endian { b'M' } else { b'I' };
         write(order.into(), 1);
@@ -164,6 +167,7 @@ impl<'a> Coding<'a> {
         write(0, 4);
     }
 
+    /// Joins the shared tables and a block's data into one JPEG, and decodes that.
     fn decode_jpeg(
         &self,
         data: &[u8],
@@ -179,9 +183,9 @@ impl<'a> Coding<'a> {
         head[2..].copy_from_slice(self.jpeg_tables);
         tail.copy_from_slice(segments);
 
-        let within = |cause: crate::base::error::Error| damaged(cause.message());
+        let as_tiff_error = |cause: crate::base::error::Error| damaged(cause.message());
         let options = DecodeOptions { exif: false, allow_truncated: false, alpha: Alpha::Drop };
-        let mut header = jpeg::header(file, options).map_err(within)?;
+        let mut header = jpeg::header(file, options).map_err(as_tiff_error)?;
         let codec::Coding::Jpeg(frame) = &mut header.coding else { unreachable!("it is a JPEG") };
         let fits = |inner: Size, outer: Size| inner.height <= outer.height && inner.width <= outer.width;
         if !fits(wanted, frame.size)
@@ -199,8 +203,8 @@ impl<'a> Coding<'a> {
         if frame.process != Process::Sequential {
             return Err(unsupported("progressive or arithmetic JPEG compression"));
         }
-        frame.colour = match (self.samples.colours, self.bands) {
-            (Colours::YCbCr, _) => Colour::YCbCr,
+        frame.colour = match (self.samples.photometric, self.bands) {
+            (Photometric::YCbCr, _) => Colour::YCbCr,
             (_, 1) => Colour::Grey,
             (_, 3) => Colour::Rgb,
             _ => Colour::FourBands,
@@ -214,12 +218,13 @@ impl<'a> Coding<'a> {
                 }
             }
         };
-        header.decode(file, Region::whole(wanted), scratch, sink).map_err(within)
+        header.decode(file, Region::whole(wanted), scratch, sink).map_err(as_tiff_error)
     }
 }
 
-fn check_compression(compression: usize, samples: Samples, bands: usize) -> Result<()> {
-    let is_ycbcr = samples.colours == Colours::YCbCr;
+/// Refuses a compression that has no decoder here, or that does not suit the samples.
+fn check_compression(compression: usize, samples: PixelSamples, bands: usize) -> Result<()> {
+    let is_ycbcr = samples.photometric == Photometric::YCbCr;
     let name = match compression {
         JPEG if samples.bits != 8 || bands == 2 || bands > 4 => {
             return Err(unsupported(format_args!(

@@ -6,13 +6,13 @@ mod samples;
 
 use std::fmt::Display;
 
-use block::Coding;
-use directory::{Directory, Numbers};
-use samples::{Colours, Samples};
+use block::BlockCoding;
+use directory::{Directory, TagValues};
+use samples::{Photometric, PixelSamples};
 use tiff::tags::Tag;
 
-use super::levels::{Layout, Model, Painter};
-use super::still::{Outline, product};
+use super::levels::{SampleLayout, ColourModel, RowConverter};
+use super::still::{StillHeader, capped_product};
 use super::{Alpha, Format, exif};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Orientation, Size};
@@ -21,7 +21,7 @@ use crate::runtime::host::BumpAllocator;
 const XMP: Tag = Tag::Unknown(700);
 
 /// The pixels by which tiles may reach beyond a picture, however small it is.
-const PADDING: usize = 32 << 20;
+const MAX_TILE_OVERHANG: usize = 32 << 20;
 
 fn damaged(cause: impl Display) -> Error {
     Format::Tiff.damaged(cause)
@@ -32,24 +32,26 @@ fn unsupported(what: impl Display) -> Error {
 }
 
 /// A picture as a grid of blocks, with a grid for each band where those lie in separate planes.
-struct Picture<'a> {
+struct TiffPicture<'a> {
     file: &'a [u8],
     directory: Directory<'a>,
     size: Size,
-    samples: Samples,
-    coding: Coding<'a>,
+    samples: PixelSamples,
+    coding: BlockCoding<'a>,
     /// The blocks down and across.
     grid: Size,
     planes: usize,
-    offsets: Numbers<'a>,
-    lengths: Numbers<'a>,
+    /// Where each block's data begins in the file.
+    offsets: TagValues<'a>,
+    /// The stated length of each block.
+    lengths: TagValues<'a>,
 }
 
-impl<'a> Picture<'a> {
+impl<'a> TiffPicture<'a> {
     fn read(file: &'a [u8], alpha: Alpha) -> Result<Self> {
         let directory = Directory::first(file)?;
         let size = Size::new(directory.positive(Tag::ImageLength)?, directory.positive(Tag::ImageWidth)?);
-        let samples = Samples::read(directory, alpha)?;
+        let samples = PixelSamples::read(directory, alpha)?;
         let block = if directory.number(Tag::TileWidth)?.is_some() {
             Size::new(directory.positive(Tag::TileLength)?, directory.positive(Tag::TileWidth)?)
         } else {
@@ -57,24 +59,24 @@ impl<'a> Picture<'a> {
             Size::new(rows.map_or(size.height, |rows| rows.min(size.height)), size.width)
         };
         let grid = Size::new(size.height.div_ceil(block.height), size.width.div_ceil(block.width));
-        if product([grid.width, block.width, size.height]) > product([4, size.height, size.width]) + PADDING {
+        if capped_product([grid.width, block.width, size.height]) > capped_product([4, size.height, size.width]) + MAX_TILE_OVERHANG {
             return Err(damaged(format_args!(
                 "its tiles of {block} are far larger than its picture of {size}"
             )));
         }
         let planes = if directory.number(Tag::PlanarConfiguration)? == Some(2) { samples.count } else { 1 };
-        let coding = Coding::read(directory, samples, block, samples.count / planes)?;
+        let coding = BlockCoding::read(directory, samples, block, samples.count / planes)?;
         // Old files have their tiles in the fields for strips.
-        let for_each_block = |of_tiles, of_strips| {
+        let per_block_values = |of_tiles, of_strips| {
             let numbers = directory.numbers(of_tiles)?.or(directory.numbers(of_strips)?);
             let numbers =
-                numbers.filter(|numbers| numbers.count() == product([grid.height, grid.width, planes]));
+                numbers.filter(|numbers| numbers.count() == capped_product([grid.height, grid.width, planes]));
             numbers.ok_or_else(|| {
                 damaged(format_args!("its strips or tiles do not make up its picture of {size}"))
             })
         };
-        let offsets = for_each_block(Tag::TileOffsets, Tag::StripOffsets)?;
-        let lengths = for_each_block(Tag::TileByteCounts, Tag::StripByteCounts)?;
+        let offsets = per_block_values(Tag::TileOffsets, Tag::StripOffsets)?;
+        let lengths = per_block_values(Tag::TileByteCounts, Tag::StripByteCounts)?;
         Ok(Self { file, directory, size, samples, coding, grid, planes, offsets, lengths })
     }
 
@@ -86,7 +88,8 @@ impl<'a> Picture<'a> {
             height.min(self.size.height - down * height),
             width.min(self.size.width - across * width),
         );
-        let (offset, stated) = (self.offsets.get(index), self.lengths.get(index));
+        let offset = self.offsets.get(index);
+        let stated = self.lengths.get(index);
         if offset == 0 {
             return Err(unsupported("strips or tiles that are left out (sparse files)"));
         }
@@ -97,7 +100,7 @@ impl<'a> Picture<'a> {
 
     /// The bytes of a decoded block.
     fn block_len(&self) -> usize {
-        product([self.coding.size.height.min(self.size.height), self.coding.row_len()])
+        capped_product([self.coding.size.height.min(self.size.height), self.coding.row_len()])
     }
 
     fn orientation(&self) -> Orientation {
@@ -108,49 +111,52 @@ impl<'a> Picture<'a> {
     }
 }
 
-pub fn inspect(file: &[u8], alpha: Alpha) -> Result<Outline> {
-    let picture = Picture::read(file, alpha)?;
-    let (blocks, mut longest, mut total) = (picture.offsets.count(), 0, 0usize);
+pub fn read_header(file: &[u8], alpha: Alpha) -> Result<StillHeader> {
+    let picture = TiffPicture::read(file, alpha)?;
+    let blocks = picture.offsets.count();
+    let mut longest = 0;
+    let mut total = 0usize;
     for index in 0..blocks {
         let len = picture.block(index)?.0.len();
         longest = longest.max(len);
         total = total.saturating_add(len + picture.coding.jpeg_tables.len());
     }
     // Blocks may share their data, but not so that a small file takes hours to read.
-    if total > 2 * file.len() + product([blocks, 2 * picture.block_len() + 4096]) {
+    if total > 2 * file.len() + capped_product([blocks, 2 * picture.block_len() + 4096]) {
         return Err(damaged("its strips or tiles overlap"));
     }
     let mut needs = picture.coding.needs(longest);
     needs.scratch +=
-        BumpAllocator::bytes::<u8>(product([picture.planes, picture.grid.width, picture.block_len()]))
+        BumpAllocator::bytes::<u8>(capped_product([picture.planes, picture.grid.width, picture.block_len()]))
             + BumpAllocator::bytes::<u8>(picture.size.width * picture.samples.count);
-    Ok(Outline { size: picture.size, orientation: picture.orientation(), needs })
+    Ok(StillHeader { size: picture.size, orientation: picture.orientation(), needs })
 }
 
-pub fn decode(file: &[u8], alpha: Alpha, scratch: &mut BumpAllocator, painter: &mut Painter) -> Result<()> {
-    let picture = Picture::read(file, alpha)?;
-    let Picture { size, samples, ref coding, grid, planes, .. } = picture;
+pub fn decode(file: &[u8], alpha: Alpha, scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
+    let picture = TiffPicture::read(file, alpha)?;
+    let TiffPicture { size, samples, ref coding, grid, planes, .. } = picture;
     let palette = samples.palette(picture.directory)?;
-    let model = match samples.colours {
-        Colours::BlackIsZero => Model::Grey,
-        Colours::WhiteIsZero | Colours::Palette => Model::Indexed(&palette),
-        Colours::Rgb | Colours::YCbCr => Model::Rgb,
-        Colours::Cmyk => Model::Cmyk,
+    let model = match samples.photometric {
+        Photometric::BlackIsZero => ColourModel::Grey,
+        Photometric::WhiteIsZero | Photometric::Palette => ColourModel::Indexed(&palette),
+        Photometric::Rgb | Photometric::YCbCr => ColourModel::Rgb,
+        Photometric::Cmyk => ColourModel::Cmyk,
     };
-    let (block_len, row_len) = (picture.block_len(), coding.row_len());
+    let block_len = picture.block_len();
+    let row_len = coding.row_len();
     let blocks = scratch.take::<u8>(planes * grid.width * block_len);
     let levels = scratch.take::<u8>(size.width * samples.count);
     for down in 0..grid.height {
         let rows = coding.size.height.min(size.height - down * coding.size.height);
-        for (at, into) in blocks.chunks_exact_mut(block_len).enumerate() {
-            let (plane, across) = (at / grid.width, at % grid.width);
+        for (index, into) in blocks.chunks_exact_mut(block_len).enumerate() {
+            let (plane, across) = (index / grid.width, index % grid.width);
             let (data, part) = picture.block(plane * grid.area() + down * grid.width + across)?;
             coding.decode(data, part, &mut BumpAllocator(scratch.0), &mut into[..rows * row_len])?;
         }
         for row in 0..rows {
             for (plane, blocks) in blocks.chunks_exact(grid.width * block_len).enumerate() {
-                let stretches = levels.chunks_mut(coding.size.width * samples.count);
-                for (block, into) in blocks.chunks_exact(block_len).zip(stretches) {
+                let block_columns = levels.chunks_mut(coding.size.width * samples.count);
+                for (block, into) in blocks.chunks_exact(block_len).zip(block_columns) {
                     let from = &block[row * row_len..][..row_len];
                     match planes {
                         1 => samples.to_levels(from, into.iter_mut())?,
@@ -158,7 +164,7 @@ pub fn decode(file: &[u8], alpha: Alpha, scratch: &mut BumpAllocator, painter: &
                     }
                 }
             }
-            painter.paint(levels, Layout { model, extra: samples.extra });
+            converter.push_row(levels, SampleLayout { model, extra: samples.extra });
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! What a TIFF's samples stand for. Those that 8-bit RGB cannot show as they are meant are refused, by name.
+//! What a TIFF's samples stand for. Kinds that 8-bit RGB cannot show faithfully are refused by name.
 
 use tiff::tags::Tag;
 
@@ -6,7 +6,7 @@ use super::directory::Directory;
 use super::{damaged, unsupported};
 use crate::base::error::Result;
 use crate::codec::Alpha;
-use crate::codec::levels::{Extra, narrow};
+use crate::codec::levels::{ExtraSample, to_8_bits};
 
 /// Values of the field `SampleFormat`.
 pub const UNSIGNED: usize = 1;
@@ -15,8 +15,9 @@ pub const FLOAT: usize = 3;
 
 const INK_SET: Tag = Tag::Unknown(332);
 
+/// The supported values of the field `PhotometricInterpretation`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Colours {
+pub enum Photometric {
     WhiteIsZero,
     BlackIsZero,
     Palette,
@@ -25,26 +26,27 @@ pub enum Colours {
     YCbCr,
 }
 
+/// The number, depth and meaning of a pixel's samples.
 #[derive(Clone, Copy)]
-pub struct Samples {
-    pub colours: Colours,
-    pub extra: Extra,
-    /// In a pixel.
+pub struct PixelSamples {
+    pub photometric: Photometric,
+    pub extra: ExtraSample,
+    /// How many samples a pixel has.
     pub count: usize,
-    /// 1, 2, 4, 8 or 16 for whole numbers, and 32 for floats.
+    /// The bits of a sample: 1, 2, 4, 8 or 16 for whole numbers, and 32 for floats.
     pub bits: usize,
 }
 
-impl Samples {
+impl PixelSamples {
     pub fn read(directory: Directory, alpha: Alpha) -> Result<Self> {
-        let (colours, name, colour_count) = colours(directory)?;
+        let (photometric, name, colour_count) = photometric(directory)?;
         let count = directory.number(Tag::SamplesPerPixel)?.unwrap_or(1);
         let extra = match (count.checked_sub(colour_count), directory.number(Tag::ExtraSamples)?) {
             (None, _) => return Err(damaged(format_args!("it has {count} band(s), too few for {name}"))),
-            (Some(0), _) => Extra::None,
-            (Some(1), Some(1)) => Extra::Premultiplied,
-            (Some(1), Some(2)) => Extra::Alpha,
-            (Some(1), _) if alpha == Alpha::Drop => Extra::Unused,
+            (Some(0), _) => ExtraSample::None,
+            (Some(1), Some(1)) => ExtraSample::Premultiplied,
+            (Some(1), Some(2)) => ExtraSample::Alpha,
+            (Some(1), _) if alpha == Alpha::Drop => ExtraSample::Unused,
             (Some(1), _) => {
                 return Err(unsupported(format_args!(
                     "{count} bands ({name}, and one that is not marked as alpha)"
@@ -60,8 +62,8 @@ impl Samples {
         let format = same_for_all(directory, Tag::SampleFormat, UNSIGNED, "kind of number")?;
         let is_supported = match (format, bits) {
             (UNSIGNED, 1 | 2 | 4 | 8) => true,
-            (UNSIGNED, 16) => colours != Colours::Palette,
-            (FLOAT, 32) => colours == Colours::Rgb,
+            (UNSIGNED, 16) => photometric != Photometric::Palette,
+            (FLOAT, 32) => photometric == Photometric::Rgb,
             _ => false,
         };
         if !is_supported {
@@ -74,7 +76,7 @@ impl Samples {
             return Err(unsupported(format_args!("{bits} bits a sample ({kind}, {name})"))
                 .with_help("scale its values to unsigned integers of 8 or 16 bits"));
         }
-        Ok(Self { colours, extra, count, bits })
+        Ok(Self { photometric, extra, count, bits })
     }
 
     /// Writes the samples of `from`, which are in the machine's byte order, as levels from 0 to 255.
@@ -83,7 +85,7 @@ impl Samples {
             8 => into.zip(from).for_each(|(into, &level)| *into = level),
             16 => {
                 for (into, &sample) in into.zip(from.as_chunks().0) {
-                    *into = narrow(u16::from_ne_bytes(sample), self.extra);
+                    *into = to_8_bits(u16::from_ne_bytes(sample), self.extra);
                 }
             }
             32 => {
@@ -100,9 +102,9 @@ impl Samples {
                 }
             }
             bits => {
-                let last = (1 << bits) - 1;
+                let max_sample = (1 << bits) - 1;
                 for (into, bit) in into.zip((0..).step_by(bits)) {
-                    *into = (from[bit / 8] >> (8 - bits - bit % 8) & last) * (255 / last);
+                    *into = (from[bit / 8] >> (8 - bits - bit % 8) & max_sample) * (255 / max_sample);
                 }
             }
         }
@@ -112,7 +114,7 @@ impl Samples {
     /// The colour of each level, for a palette or for grey that runs from white to black.
     pub fn palette(self, directory: Directory) -> Result<[[u8; 4]; 256]> {
         let mut colours = std::array::from_fn(|level| [!level as u8, !level as u8, !level as u8, 255]);
-        if self.colours == Colours::Palette {
+        if self.photometric == Photometric::Palette {
             let len = 1 << self.bits;
             let map = directory.numbers(Tag::ColorMap)?.filter(|map| map.count() >= 3 * len);
             let map = map.ok_or_else(|| damaged("its palette is too short"))?;
@@ -126,16 +128,16 @@ impl Samples {
 }
 
 /// The colour model, its name and its bands.
-fn colours(directory: Directory) -> Result<(Colours, &'static str, usize)> {
+fn photometric(directory: Directory) -> Result<(Photometric, &'static str, usize)> {
     let refused = match directory.number(Tag::PhotometricInterpretation)? {
-        Some(0) => return Ok((Colours::WhiteIsZero, "grey", 1)),
-        Some(1) => return Ok((Colours::BlackIsZero, "grey", 1)),
-        Some(2) => return Ok((Colours::Rgb, "RGB", 3)),
-        Some(3) => return Ok((Colours::Palette, "a palette", 1)),
+        Some(0) => return Ok((Photometric::WhiteIsZero, "grey", 1)),
+        Some(1) => return Ok((Photometric::BlackIsZero, "grey", 1)),
+        Some(2) => return Ok((Photometric::Rgb, "RGB", 3)),
+        Some(3) => return Ok((Photometric::Palette, "a palette", 1)),
         Some(5) if directory.number(INK_SET)?.is_none_or(|set| set == 1) => {
-            return Ok((Colours::Cmyk, "CMYK", 4));
+            return Ok((Photometric::Cmyk, "CMYK", 4));
         }
-        Some(6) => return Ok((Colours::YCbCr, "YCbCr", 3)),
+        Some(6) => return Ok((Photometric::YCbCr, "YCbCr", 3)),
         Some(4) => "only a transparency mask",
         Some(5) => "inks other than CMYK",
         Some(8..=10) => "Lab colours",
@@ -147,10 +149,10 @@ fn colours(directory: Directory) -> Result<(Colours, &'static str, usize)> {
     Err(unsupported(refused))
 }
 
-/// A field that has a number for each band.
-fn same_for_all(directory: Directory, tag: Tag, usual: usize, what: &str) -> Result<usize> {
+/// The value of a field that has a number for each band. Bands that differ in it are refused.
+fn same_for_all(directory: Directory, tag: Tag, default: usize, what: &str) -> Result<usize> {
     match directory.numbers(tag)? {
-        None => Ok(usual),
+        None => Ok(default),
         Some(all) if all.iter().all(|number| number == all.get(0)) => Ok(all.get(0)),
         Some(_) => Err(unsupported(format_args!("bands that differ in {what}"))),
     }

@@ -2,7 +2,7 @@
 //!
 //! A picture of any size may have 65,536 groups of prefix codes, whose tables take a gigabyte. Their number is stated
 //! nowhere: it follows from the largest pixel of the entropy image, which lies behind the images of the transforms.
-//! So this reads that far, by RFC 9649, and keeps no pixels.
+//! So this module reads that far, by RFC 9649, and keeps no pixels.
 
 use crate::base::geometry::Size;
 
@@ -17,38 +17,42 @@ const MAX_CODE_LEN: usize = 15;
 /// The order in which the lengths of the code for code lengths are stored.
 const LENGTH_ORDER: [usize; 19] = [17, 18, 0, 1, 2, 3, 4, 5, 16, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
 
-/// `stream` begins at the transforms. `None` is damage.
-pub fn bytes(stream: &[u8], size: Size) -> Option<usize> {
-    let groups = Bits { stream, position: 0 }.groups(size)?;
+/// The most that the library allocates for `stream`, which begins at the transforms. `None` if it is damaged.
+pub fn decoder_bytes(stream: &[u8], size: Size) -> Option<usize> {
+    let group_count = LosslessReader { stream, position: 0 }.group_count(size)?;
     // Two transforms and the entropy image have a pixel for each block of at least 4 x 4.
     let blocks = size.height.div_ceil(4) * size.width.div_ceil(4);
-    Some(16 * blocks + (groups * GROUP_BYTES).min(stream.len() * TABLE_BYTES_PER_BYTE))
+    Some(16 * blocks + (group_count * GROUP_BYTES).min(stream.len() * TABLE_BYTES_PER_BYTE))
 }
 
-struct Bits<'a> {
+/// Reads a lossless stream, lowest bit first. Its methods give `None` if the stream is damaged.
+struct LosslessReader<'a> {
     stream: &'a [u8],
+    /// The index of the next bit.
     position: usize,
 }
 
 /// A canonical prefix code.
-struct Code {
+struct PrefixCode {
     /// How many codes have each length.
     counts: [usize; MAX_CODE_LEN + 1],
-    /// In the order of their codes.
+    /// The symbols, in the order of their codes.
     symbols: Vec<usize>,
 }
 
-impl Code {
+impl PrefixCode {
     fn new(lengths: &[usize]) -> Self {
         let mut symbols = Vec::from_iter((0..lengths.len()).filter(|&symbol| lengths[symbol] > 0));
         symbols.sort_by_key(|&symbol| lengths[symbol]);
         let mut counts = [0; MAX_CODE_LEN + 1];
-        symbols.iter().for_each(|&symbol| counts[lengths[symbol]] += 1);
+        for &symbol in &symbols {
+            counts[lengths[symbol]] += 1;
+        }
         Self { counts, symbols }
     }
 }
 
-impl Bits<'_> {
+impl LosslessReader<'_> {
     fn read(&mut self, count: usize) -> Option<usize> {
         let mut number = 0;
         for bit in 0..count {
@@ -62,47 +66,53 @@ impl Bits<'_> {
         Some(self.read(1)? == 1)
     }
 
-    fn groups(&mut self, mut size: Size) -> Option<usize> {
-        let mut seen = [false; 4];
+    /// Reads past the transforms and the entropy image, and gives the number of groups of prefix codes.
+    fn group_count(&mut self, mut size: Size) -> Option<usize> {
+        let mut is_used = [false; 4];
         while self.flag()? {
             let transform = self.read(2)?;
-            if std::mem::replace(&mut seen[transform], true) {
+            if std::mem::replace(&mut is_used[transform], true) {
                 return None;
             }
             match transform {
                 // Prediction and colour.
-                0 | 1 => _ = self.image_of_blocks(size)?,
+                0 | 1 => _ = self.skip_image_of_blocks(size)?,
                 // Subtracting green.
                 2 => {}
                 // A palette. With few colours, several pixels are packed into one.
                 _ => {
                     let colours = self.read(8)? + 1;
-                    self.image(colours)?;
+                    self.skip_image(colours)?;
                     let packed = [2, 4, 16].iter().filter(|&&most| colours <= most).count();
                     size.width = size.width.div_ceil(1 << packed);
                 }
             }
         }
         self.cache_len()?;
-        if self.flag()? { Some(self.image_of_blocks(size)? + 1) } else { Some(1) }
+        if self.flag()? { Some(self.skip_image_of_blocks(size)? + 1) } else { Some(1) }
     }
 
+    /// Reads the number of entries in the colour cache.
     fn cache_len(&mut self) -> Option<usize> {
         if self.flag()? { self.read(4).filter(|&bits| bits <= 11).map(|bits| 1 << bits) } else { Some(0) }
     }
 
-    fn image_of_blocks(&mut self, size: Size) -> Option<usize> {
+    /// Reads a block size, and calls `skip_image` for an image with one pixel for each block of the picture.
+    fn skip_image_of_blocks(&mut self, size: Size) -> Option<usize> {
         let side = 4 << self.read(3)?;
-        self.image(size.height.div_ceil(side) * size.width.div_ceil(side))
+        self.skip_image(size.height.div_ceil(side) * size.width.div_ceil(side))
     }
 
     /// Reads past an image, and gives its largest pair of red and green. Copies and the cache only repeat literals.
-    fn image(&mut self, pixels: usize) -> Option<usize> {
+    fn skip_image(&mut self, pixels: usize) -> Option<usize> {
         let cache_len = self.cache_len()?;
         let green = self.code(LITERALS + LENGTH_SYMBOLS + cache_len)?;
-        let (red, blue, alpha) = (self.code(LITERALS)?, self.code(LITERALS)?, self.code(LITERALS)?);
+        let red = self.code(LITERALS)?;
+        let blue = self.code(LITERALS)?;
+        let alpha = self.code(LITERALS)?;
         let distance = self.code(DISTANCE_SYMBOLS)?;
-        let (mut done, mut largest) = (0, 0);
+        let mut done = 0;
+        let mut largest = 0;
         while done < pixels {
             let start = self.position;
             match self.symbol(&green)? {
@@ -119,7 +129,7 @@ impl Bits<'_> {
                 }
                 _cached => done += 1,
             }
-            // What takes no bits repeats to the end.
+            // A pixel that took no bits repeats to the end of the image.
             if self.position == start {
                 break;
             }
@@ -136,12 +146,13 @@ impl Bits<'_> {
         Some(((2 + prefix % 2) << extra) + self.read(extra)? + 1)
     }
 
-    fn symbol(&mut self, code: &Code) -> Option<usize> {
+    fn symbol(&mut self, code: &PrefixCode) -> Option<usize> {
         if let [only] = code.symbols[..] {
             return Some(only);
         }
         // `rank` counts from the first code of the present length.
-        let (mut rank, mut shorter) = (0, 0);
+        let mut rank = 0;
+        let mut shorter = 0;
         for &count in &code.counts[1..] {
             rank = 2 * rank + self.read(1)?;
             if rank < count {
@@ -153,9 +164,10 @@ impl Bits<'_> {
         None
     }
 
-    fn code(&mut self, alphabet: usize) -> Option<Code> {
+    /// Reads the description of a prefix code for `alphabet` symbols.
+    fn code(&mut self, alphabet: usize) -> Option<PrefixCode> {
         if !self.flag()? {
-            return Some(Code::new(&self.code_lengths(alphabet)?));
+            return Some(PrefixCode::new(&self.code_lengths(alphabet)?));
         }
         let has_two = self.flag()?;
         let first_bits = if self.flag()? { 8 } else { 1 };
@@ -165,23 +177,24 @@ impl Bits<'_> {
         }
         let mut counts = [0; MAX_CODE_LEN + 1];
         counts[1] = symbols.len();
-        symbols.iter().all(|&symbol| symbol < alphabet).then_some(Code { counts, symbols })
+        symbols.iter().all(|&symbol| symbol < alphabet).then_some(PrefixCode { counts, symbols })
     }
 
     fn code_lengths(&mut self, alphabet: usize) -> Option<Vec<usize>> {
-        let mut own_lengths = [0; LENGTH_ORDER.len()];
+        let mut length_code_lengths = [0; LENGTH_ORDER.len()];
         for &symbol in &LENGTH_ORDER[..4 + self.read(4)?] {
-            own_lengths[symbol] = self.read(3)?;
+            length_code_lengths[symbol] = self.read(3)?;
         }
-        let code = Code::new(&own_lengths);
-        let mut most_symbols = alphabet;
+        let code = PrefixCode::new(&length_code_lengths);
+        let mut symbols_left = alphabet;
         if self.flag()? {
             let bits = 2 + 2 * self.read(3)?;
-            most_symbols = 2 + self.read(bits)?;
+            symbols_left = 2 + self.read(bits)?;
         }
-        let (mut lengths, mut previous) = (Vec::new(), 8);
-        while lengths.len() < alphabet && most_symbols > 0 {
-            most_symbols -= 1;
+        let mut lengths = Vec::new();
+        let mut previous = 8;
+        while lengths.len() < alphabet && symbols_left > 0 {
+            symbols_left -= 1;
             let (length, repeats) = match self.symbol(&code)? {
                 16 => (previous, 3 + self.read(2)?),
                 17 => (0, 3 + self.read(3)?),

@@ -6,14 +6,14 @@ use std::io::Cursor;
 
 use image_webp::WebPDecoder;
 
-use super::levels::{Layout, Painter};
-use super::still::{Outline, product};
+use super::levels::{SampleLayout, RowConverter};
+use super::still::{StillHeader, capped_product};
 use super::{Format, ScratchNeeds, exif};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
 use crate::runtime::host::BumpAllocator;
 
-type Decoder<'a> = WebPDecoder<Cursor<&'a [u8]>>;
+type SliceDecoder<'a> = WebPDecoder<Cursor<&'a [u8]>>;
 
 const RIFF_HEADER_LEN: usize = 12;
 const FRAME_HEADER_LEN: usize = 16;
@@ -30,7 +30,8 @@ fn little_endian(bytes: &[u8]) -> usize {
 fn chunks(mut rest: &[u8]) -> impl Iterator<Item = Result<(&[u8], &[u8])>> {
     std::iter::from_fn(move || {
         let (header, after) = std::mem::take(&mut rest).split_at_checked(8)?;
-        let (name, len) = (&header[..4], little_endian(&header[4..]));
+        let name = &header[..4];
+        let len = little_endian(&header[4..]);
         let Some(data) = after.get(..len) else {
             let name = name.escape_ascii();
             return Some(Err(damaged(format_args!("its chunk `{name}` claims {len} bytes, and has fewer"))));
@@ -41,17 +42,20 @@ fn chunks(mut rest: &[u8]) -> impl Iterator<Item = Result<(&[u8], &[u8])>> {
 }
 
 /// The file without what follows its last chunk, and its decoder.
-fn open(file: &[u8]) -> Result<(&[u8], Decoder<'_>)> {
+fn open(file: &[u8]) -> Result<(&[u8], SliceDecoder<'_>)> {
     let file = &file[..(8 + little_endian(&file[4..8])).clamp(RIFF_HEADER_LEN, file.len())];
     Ok((file, WebPDecoder::new(Cursor::new(file)).map_err(damaged)?))
 }
 
-pub fn inspect(file: &[u8]) -> Result<Outline> {
+pub fn read_header(file: &[u8]) -> Result<StillHeader> {
     let (file, decoder) = open(file)?;
     let (width, height) = decoder.dimensions();
     let size = Size::new(height as usize, width as usize);
     let is_extended = file[RIFF_HEADER_LEN..].starts_with(b"VP8X");
-    let (mut exif, mut xmp, mut first_frame, mut library) = (None, None, None, 0);
+    let mut exif = None;
+    let mut xmp = None;
+    let mut first_frame = None;
+    let mut library = 0;
     for chunk in chunks(&file[RIFF_HEADER_LEN..]).take(if is_extended { usize::MAX } else { 1 }) {
         match chunk? {
             (b"EXIF", data) => exif = exif.or(Some(data)),
@@ -65,17 +69,17 @@ pub fn inspect(file: &[u8]) -> Result<Outline> {
             return Err(damaged("it has frames, and is no animation"));
         }
         // The library has the frame and the canvas in RGBA.
-        library += frame_bytes(frame, size)? + product([8, size.area()]);
+        library += frame_bytes(frame, size)? + capped_product([8, size.area()]);
     } else if !decoder.has_alpha()
-        && chunks(&file[RIFF_HEADER_LEN..]).flatten().any(|chunk| chunk.0 == b"VP8L")
+        && chunks(&file[RIFF_HEADER_LEN..]).flatten().any(|(name, _)| name == b"VP8L")
     {
-        library += product([4, size.area()]);
+        library += capped_product([4, size.area()]);
     }
-    let scratch = BumpAllocator::bytes::<u8>(product([size.area(), channels(&decoder)]));
-    Ok(Outline { size, orientation: exif::orientation(exif, xmp), needs: ScratchNeeds { scratch, library } })
+    let scratch = BumpAllocator::bytes::<u8>(capped_product([size.area(), channels(&decoder)]));
+    Ok(StillHeader { size, orientation: exif::orientation(exif, xmp), needs: ScratchNeeds { scratch, library } })
 }
 
-fn channels(decoder: &Decoder) -> usize {
+fn channels(decoder: &SliceDecoder) -> usize {
     3 + usize::from(decoder.has_alpha())
 }
 
@@ -105,12 +109,12 @@ fn bitstream_bytes(name: &[u8], data: &[u8], size: Size) -> Result<usize> {
     if !matches!(name, b"VP8 " | b"VP8L" | b"ALPH") {
         return Ok(0);
     }
-    let check = |own: Size| match own == size {
+    let check = |stated: Size| match stated == size {
         true => Ok(()),
-        false => Err(damaged(format_args!("its header says {size}, and its picture {own}"))),
+        false => Err(damaged(format_args!("its header says {size}, and its picture {stated}"))),
     };
     let lossless =
-        |stream| lossless::bytes(stream, size).ok_or_else(|| damaged("its lossless coding is malformed"));
+        |stream| lossless::decoder_bytes(stream, size).ok_or_else(|| damaged("its lossless coding is malformed"));
     match (name, data) {
         (b"VP8 ", &[tag, _, _, _, _, _, w0, w1, h0, h1, ..]) if tag & 1 == 0 => {
             check(Size::new(little_endian(&[h0, h1 & 0x3f]), little_endian(&[w0, w1 & 0x3f])))?;
@@ -133,13 +137,15 @@ fn bitstream_bytes(name: &[u8], data: &[u8], size: Size) -> Result<usize> {
     }
 }
 
-pub fn decode(file: &[u8], scratch: &mut BumpAllocator, painter: &mut Painter) -> Result<()> {
+pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
     let (_, mut decoder) = open(file)?;
     let (width, height) = decoder.dimensions();
-    let layout = Layout::of_channels(channels(&decoder));
+    let layout = SampleLayout::of_channels(channels(&decoder));
     let row_len = width as usize * layout.channels();
     let whole = scratch.take(height as usize * row_len);
     decoder.read_image(whole).map_err(damaged)?;
-    whole.chunks_exact(row_len).for_each(|row| painter.paint(row, layout));
+    for row in whole.chunks_exact(row_len) {
+        converter.push_row(row, layout);
+    }
     Ok(())
 }

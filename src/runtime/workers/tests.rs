@@ -1,3 +1,5 @@
+//! Tests of the order in which a pool runs items, of withdrawal, and of panics.
+
 use std::pin::Pin;
 use std::sync::mpsc;
 
@@ -6,7 +8,8 @@ use pollster::block_on;
 
 use super::*;
 
-type Log = Arc<Mutex<Vec<(char, usize)>>>;
+/// The name of the task and the index of each item that has run.
+type RunLog = Arc<Mutex<Vec<(char, usize)>>>;
 
 /// A pool of one thread, which begins no work until the sender is dropped.
 fn paused_pool() -> (Arc<ThreadPool>, mpsc::Sender<()>) {
@@ -24,7 +27,7 @@ fn paused_pool() -> (Arc<ThreadPool>, mpsc::Sender<()>) {
 /// Submits `count` items to a paused pool. Each logs `name` and its index when it runs.
 fn submit<'a>(
     workers: &'a PoolClient,
-    log: &Log,
+    log: &RunLog,
     name: char,
     order: u64,
     count: usize,
@@ -56,7 +59,7 @@ fn each_item_runs_once_and_results_come_in_order() {
 fn a_pipelines_oldest_batch_runs_first() {
     let (pool, pause) = paused_pool();
     let workers = PoolClient::new(pool);
-    let log = Log::default();
+    let log = RunLog::default();
     let batches =
         [('c', 7), ('a', 5), ('b', 6)].map(|(name, order)| submit(&workers, &log, name, order, 2, 1));
     drop(pause);
@@ -68,7 +71,7 @@ fn a_pipelines_oldest_batch_runs_first() {
 fn pipelines_take_turns_by_the_chunk_whatever_their_batch_numbers() {
     let (pool, pause) = paused_pool();
     let [first, second] = [pool.clone(), pool].map(PoolClient::new);
-    let log = Log::default();
+    let log = RunLog::default();
     let batches = [submit(&first, &log, 'a', 0, 5, 2), submit(&second, &log, 'b', 1000, 2, 1)];
     drop(pause);
     block_on(futures::future::join_all(batches));
@@ -79,7 +82,7 @@ fn pipelines_take_turns_by_the_chunk_whatever_their_batch_numbers() {
 fn dropping_the_future_withdraws_its_items_and_no_others() {
     let (pool, pause) = paused_pool();
     let [first, second] = [pool.clone(), pool].map(PoolClient::new);
-    let log = Log::default();
+    let log = RunLog::default();
     let withdrawn = submit(&first, &log, 'a', 0, 3, 1);
     let kept = submit(&second, &log, 'b', 1, 2, 1);
     assert!(!first.is_idle());
