@@ -18,7 +18,7 @@ pub struct TensorSchema {
 }
 
 impl TensorSchema {
-    /// Its shape in a batch of `rows`. `last` has the lengths of its last axes, among which are all that vary.
+    /// The tensor's shape in a batch of `rows`. `last` has the lengths of its last axes, among which are all that vary.
     pub fn shape(&self, rows: usize, last: &[usize]) -> Vec<usize> {
         let fixed = self.axes[..self.axes.len() - last.len()].iter().flatten();
         [&rows].into_iter().chain(fixed).chain(last).copied().collect()
@@ -29,17 +29,19 @@ impl TensorSchema {
 pub enum TensorRole {
     /// This part of the output with this number.
     Output(usize, OutputPart),
-    /// A field of the source's schema, with its place among a sample's words.
+    /// A field of the source's schema, with its range among a sample's words.
     Field(NumberField, Range<usize>),
+    /// Whether each row shows its own sample.
     Valid,
-    /// The labels of the rows that are mixed in each, by their shares.
+    /// For each row, the share of each class among the samples that are mixed in it.
     SoftLabel,
     /// For each picture of this output, its frame's number in its video.
     FrameNumbers(OutputConfig),
-    /// The same for its frame's time.
+    /// For each picture of this output, its frame's time in its video.
     Timestamps(OutputConfig),
 }
 
+/// One of the tensors that an output gives.
 #[derive(Clone, Copy, PartialEq)]
 pub enum OutputPart {
     /// The pictures themselves, or a user's tensor.
@@ -74,13 +76,13 @@ pub fn batch_schema(
         }
     }
     let schema = config.source.schema();
-    let mut fields = schema.numbers().map(|(field, place)| {
-        tensor(&field.name, field.dtype(), field.axes(), TensorRole::Field(field.clone(), place))
+    let mut fields = schema.numbers().map(|(field, words)| {
+        tensor(&field.name, field.dtype(), field.axes(), TensorRole::Field(field.clone(), words))
     });
     // The label.
     tensors.extend(fields.next());
     tensors.push(tensor("valid", DType::Bool, None, TensorRole::Valid));
-    tensors.extend(config.stamped().iter().flat_map(|output| stamps("", output)));
+    tensors.extend(config.timestamp_output().iter().flat_map(|output| stamps("", output)));
     tensors.extend(
         classes.map(|classes| tensor("label.soft", DType::F32, Some(classes), TensorRole::SoftLabel)),
     );
@@ -103,6 +105,7 @@ fn stamps(prefix: &str, output: &OutputConfig) -> [TensorSchema; 2] {
     })
 }
 
+/// The tensors of the output with this `number`, apart from its frames' numbers and times.
 fn of_output(
     graph: &Graph,
     number: usize,
@@ -117,8 +120,8 @@ fn of_output(
         OutputContent::Raw(_) => [&frames[..], sides].concat(),
     };
     let has_boxes = labels.boxes && annotated.boxes;
-    let most = labels.max_boxes;
-    let objects = Vec::from_iter((labels.masks == Some(Masks::Instances)).then_some(most));
+    let max_boxes = labels.max_boxes;
+    let objects = Vec::from_iter((labels.masks == Some(Masks::Instances)).then_some(max_boxes));
     let parts = [
         (true, OutputPart::Main, "", output.content.dtype(), main_axes),
         (
@@ -128,15 +131,15 @@ fn of_output(
             DType::F32,
             [&frames[..], &[Some(3); 2]].concat(),
         ),
-        (has_boxes, OutputPart::Boxes, ".boxes", DType::F32, vec![most, Some(4)]),
-        (has_boxes, OutputPart::BoxLabels, ".box_labels", DType::I64, vec![most]),
+        (has_boxes, OutputPart::Boxes, ".boxes", DType::F32, vec![max_boxes, Some(4)]),
+        (has_boxes, OutputPart::BoxLabels, ".box_labels", DType::I64, vec![max_boxes]),
         (has_boxes, OutputPart::BoxCount, ".box_count", DType::I64, vec![]),
         (
             has_boxes && labels.keypoints,
             OutputPart::Keypoints,
             ".keypoints",
             DType::F32,
-            vec![most, Some(annotated.keypoints), Some(3)],
+            vec![max_boxes, Some(annotated.keypoints), Some(3)],
         ),
         (
             labels.masks.is_some(),

@@ -11,8 +11,10 @@ use crate::ops::{Graph, OperatorCall, OperatorRole};
 use crate::source::SourceOutline;
 use crate::spec::{Config, Masks, OutputConfig, Spec};
 
+/// The most classes that `label.soft` may have, unless `num_classes` gives their number.
 const MAX_CLASSES: usize = 1_000_000;
 
+/// A graph of operators, with the memory and the tensors of its batches.
 #[derive(Clone)]
 pub struct CompiledGraph {
     pub graph: Arc<Graph>,
@@ -26,6 +28,7 @@ pub struct CompiledGraph {
 }
 
 impl CompiledGraph {
+    /// Checks the operators and outputs against what the source has.
     pub fn new(config: &Config, outline: &SourceOutline) -> Result<Self> {
         let Config { graph, outputs, .. } = config;
         graph.calls().try_for_each(|call| check_call(call, outline.annotated))?;
@@ -58,7 +61,7 @@ impl CompiledGraph {
                      as the pictures are, or `mix = \"own\"` to keep each row's"
             )));
         }
-        let classes = mixed.map(|_| classes(graph, outline)).transpose()?;
+        let classes = mixed.map(|_| class_count(graph, outline)).transpose()?;
         let has_labels = outline.annotated.boxes || outline.annotated.class_masks;
         Ok(Self {
             graph: graph.clone(),
@@ -93,7 +96,8 @@ impl CompiledGraph {
     }
 }
 
-fn classes(graph: &Graph, outline: &SourceOutline) -> Result<usize> {
+/// The width of `label.soft`.
+fn class_count(graph: &Graph, outline: &SourceOutline) -> Result<usize> {
     let named = outline.classes.len();
     let needed = outline.labels.unwrap_or(0);
     match graph.calls().filter_map(OperatorCall::classes).max() {
@@ -113,6 +117,7 @@ fn classes(graph: &Graph, outline: &SourceOutline) -> Result<usize> {
     }
 }
 
+/// Checks before the run that an operator's code is there, and that the source has what it needs.
 fn check_call(call: &OperatorCall, annotated: AnnotationSummary) -> Result<()> {
     match call.user.as_ref().map(|user| &user.code) {
         Some(UserCode::Rust(None)) => Err(error!(Spec, "there is no Rust operator called `{}`", call.name())

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use futures::StreamExt;
 
 use super::compiled::CompiledGraph;
-use super::progress::{Next, PipelineProgress};
+use super::progress::{NextTicket, PipelineProgress};
 use crate::base::error::{Error, Result};
 use crate::data::position::Position;
 use crate::source::{Ticket, Tickets};
 
+/// The feed's stream of tickets, with the backlog in front of it.
 pub struct TicketIntake {
     progress: Arc<PipelineProgress>,
     prefetch: usize,
-    lap: u64,
+    /// The feed generation in which `tickets` was started.
+    feed_generation: u64,
     /// The feed's stream. Once it has ended this is `Err`, with the error that ended it, if any.
     tickets: Result<Tickets, Option<Error>>,
 }
@@ -25,7 +27,7 @@ impl TicketIntake {
             tickets: Ok(progress.feed.tickets(&progress.cursor(), prefetch)?),
             progress,
             prefetch,
-            lap: 0,
+            feed_generation: 0,
         })
     }
 
@@ -35,13 +37,13 @@ impl TicketIntake {
         last: Option<Position>,
     ) -> Result<Option<(Arc<Ticket>, Arc<CompiledGraph>)>> {
         match self.progress.next(last) {
-            Next::Again(ticket, compiled) => return Ok(Some((ticket, compiled))),
-            Next::End => return Ok(None),
-            Next::Feed(lap, cursor) if lap != self.lap => {
+            NextTicket::Replay(ticket, compiled) => return Ok(Some((ticket, compiled))),
+            NextTicket::End => return Ok(None),
+            NextTicket::Feed(feed_generation, cursor) if feed_generation != self.feed_generation => {
                 self.tickets = self.progress.feed.tickets(&cursor, self.prefetch).map_err(Some);
-                self.lap = lap;
+                self.feed_generation = feed_generation;
             }
-            Next::Feed(..) => {}
+            NextTicket::Feed(..) => {}
         }
         let next = match &mut self.tickets {
             Ok(tickets) => tickets.next().await.transpose(),
@@ -51,6 +53,6 @@ impl TicketIntake {
             self.tickets = Err(next.as_ref().err().cloned());
             return next.map(|_| None);
         };
-        Ok(Some(self.progress.fetched(self.lap, ticket)))
+        Ok(Some(self.progress.add_ticket(self.feed_generation, ticket)))
     }
 }

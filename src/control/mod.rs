@@ -2,7 +2,6 @@
 
 pub mod batch_schema;
 pub mod compiled;
-mod ending;
 pub mod intake;
 #[cfg(test)]
 mod planner_tests;
@@ -10,6 +9,7 @@ pub mod progress;
 pub mod resume;
 pub mod schedule;
 mod setup;
+mod shutdown;
 mod supervisor;
 
 pub use intake::TicketIntake;

@@ -26,6 +26,7 @@ pub enum When {
     },
 }
 
+/// A change, with the description and the graph that hold after it.
 struct Revision {
     change: ParamChange,
     spec: Spec,
@@ -41,12 +42,13 @@ impl ParamSchedule {
     }
 
     /// The index of the revision that holds at `position`.
-    fn at(&self, position: Position) -> usize {
+    fn index_at(&self, position: Position) -> usize {
         self.0[1..].partition_point(|revision| revision.change.from <= position)
     }
 
+    /// The graph for the batch at `position`.
     pub fn compiled(&self, position: Position) -> Arc<CompiledGraph> {
-        self.0[self.at(position)].compiled.clone()
+        self.0[self.index_at(position)].compiled.clone()
     }
 
     pub fn compiled_graphs(&self) -> Vec<Arc<CompiledGraph>> {
@@ -63,8 +65,8 @@ impl ParamSchedule {
     }
 
     /// Merges the revisions up to `position` into one, which keeps only the last value of each key.
-    pub fn settle(&mut self, position: Position) {
-        for _ in 0..self.at(position) {
+    pub fn merge_up_to(&mut self, position: Position) {
+        for _ in 0..self.index_at(position) {
             self.merge(0);
         }
         self.0[0].change.from = Position::default();
@@ -78,13 +80,13 @@ impl ParamSchedule {
         later.splice(..0, values);
     }
 
-    /// What a change from this position on would build on.
+    /// Copies what a change from this position on would build on.
     pub fn draft(&self, from: Position) -> ScheduleDraft {
-        let at = self.at(from);
+        let index = self.index_at(from);
         ScheduleDraft {
-            spec: self.0[at].spec.clone(),
-            base: self.0[at].compiled.clone(),
-            later: self.0[at + 1..].iter().map(|revision| revision.change.clone()).collect(),
+            spec: self.0[index].spec.clone(),
+            base: self.0[index].compiled.clone(),
+            later: self.0[index + 1..].iter().map(|revision| revision.change.clone()).collect(),
         }
     }
 
@@ -95,14 +97,14 @@ impl ParamSchedule {
         from: Position,
         RevisedSchedule { base, mut revisions }: RevisedSchedule,
     ) -> bool {
-        let at = self.at(from);
-        if !Arc::ptr_eq(&base, &self.0[at].compiled) {
+        let index = self.index_at(from);
+        if !Arc::ptr_eq(&base, &self.0[index].compiled) {
             return false;
         }
         revisions[0].change.from = from;
-        self.0.splice(at + 1.., revisions);
-        if at > 0 && self.0[at].change.from == from {
-            self.merge(at);
+        self.0.splice(index + 1.., revisions);
+        if index > 0 && self.0[index].change.from == from {
+            self.merge(index);
         }
         true
     }
@@ -110,20 +112,23 @@ impl ParamSchedule {
 
 /// A copy of the schedule from some position on. A change is checked on it without holding the schedule's lock.
 pub struct ScheduleDraft {
-    /// The description that holds at that position, and its graph.
+    /// The description that holds at the draft's position.
     spec: Spec,
+    /// The graph that holds at the draft's position.
     base: Arc<CompiledGraph>,
+    /// The changes that are scheduled after that position.
     later: Vec<ParamChange>,
 }
 
 /// A change and the later revisions that follow from it, all checked.
 pub struct RevisedSchedule {
+    /// The graph from which the draft began.
     base: Arc<CompiledGraph>,
     revisions: Vec<Revision>,
 }
 
 impl ScheduleDraft {
-    /// Fails if `compile` refuses the new `values`, or a later revision that follows from them.
+    /// Applies the new `values`, and then the later changes. Fails if `compile` refuses any of the results.
     pub fn revise(
         self,
         values: Vec<(String, Value)>,

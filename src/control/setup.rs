@@ -13,14 +13,17 @@ use crate::memory::budgets::MemoryBudgets;
 use crate::runtime::workers::cores;
 use crate::spec::Config;
 
+/// A checked description with its opened source, its device and its memory budgets.
 pub struct Setup {
     pub config: Arc<Config>,
     pub counters: Arc<Counters>,
     pub progress: Arc<PipelineProgress>,
+    /// `None` on the CPU path.
     pub device: Option<DeviceInfo>,
-    /// For the first batch.
+    /// The graph for the first batch.
     pub compiled: Arc<CompiledGraph>,
     pub budgets: MemoryBudgets,
+    /// The number of threads for pixel work.
     pub threads: usize,
     pub prefetch: usize,
 }
@@ -29,18 +32,20 @@ impl Setup {
     /// Lists the source, and so may take seconds.
     pub fn new(mut config: Config, device: Option<DeviceInfo>) -> Result<Self> {
         let feed = config.source.open(config.order, config.limits.max_bytes)?;
-        let (rows, threads) = (feed.outline().rows, config.threads.unwrap_or_else(cores));
+        let rows = feed.outline().rows;
+        let threads = config.threads.unwrap_or_else(cores);
         // Small batches need more of them in flight to keep all cores, or a whole GPU, busy.
-        let enough = if device.is_some() {
+        let default_prefetch = if device.is_some() {
             8 + 1024usize.div_ceil(rows).min(24)
         } else {
             2 + (2 * threads).div_ceil(rows)
         };
-        let prefetch = config.prefetch.unwrap_or(enough);
+        let prefetch = config.prefetch.unwrap_or(default_prefetch);
 
         let mut schedule =
             ParamSchedule::new(config.spec.clone(), Arc::new(CompiledGraph::new(&config, feed.outline())?));
-        let (mut cursor, mut delivered) = (Cursor::default(), 0);
+        let mut cursor = Cursor::default();
+        let mut delivered = 0;
         if let Some(checkpoint) = config.checkpoint.take() {
             resume::check(&checkpoint, &config.spec, &*feed)?;
             let changes;
@@ -78,7 +83,7 @@ pub fn find_device(config: &Config) -> Result<Option<DeviceInfo>> {
     let device = config
         .own_device
         .as_ref()
-        .map_or_else(|| config.device.resolve(), |own| Ok(Some(own.info().clone())))?;
+        .map_or_else(|| config.device.resolve(), |device| Ok(Some(device.info().clone())))?;
     let (None, Some(kernel)) = (&device, config.kernels.first()) else { return Ok(device) };
     // Any OpenCL device is better than none.
     let any = device::devices().into_iter().next().filter(|_| config.device == DeviceChoice::Auto);

@@ -19,12 +19,14 @@ use crate::spec::OnDeviceFault;
 /// The wait before the second fresh context in a row. The first has none, and each later one twice the last.
 const PAUSE: Duration = Duration::from_millis(250);
 
+/// Owns a pipeline's executor.
 pub struct DeviceSupervisor {
     pub shared: Arc<ExecutorShared>,
     pub progress: Arc<PipelineProgress>,
     /// `None` while a new executor is being opened, and an error once that has been given up.
     executor: watch::Sender<Option<Result<Arc<Executor>>>>,
-    /// The fresh contexts since a batch was last delivered, and where the consumer then stood.
+    /// The number of fresh contexts since a batch was last delivered, and the consumer's position when the last was
+    /// tried.
     retries: Mutex<(u32, Position)>,
 }
 
@@ -38,7 +40,8 @@ impl DeviceSupervisor {
             }
         }
         let shared = Arc::new(ExecutorShared::new(config, counters, prefetch, progress.feed.outline().rows)?);
-        // Threads inherit this, so it comes after the pools have started, and before the driver starts its own.
+        // New threads inherit short time slices, so ask for them after the pools have started, and before the driver
+        // starts its threads.
         crate::runtime::turns::prefer_short_turns();
         let supervisor =
             Self { shared, progress, executor: watch::Sender::new(None), retries: Mutex::default() };
@@ -55,6 +58,7 @@ impl DeviceSupervisor {
         Ok(supervisor)
     }
 
+    /// Opens an executor that has room for a batch of every scheduled graph.
     fn open(&self, budgets: MemoryBudgets, device: Option<DeviceInfo>) -> Result<Arc<Executor>> {
         let executor = Executor::open(self.shared.clone(), budgets, device)?;
         for compiled in self.progress.compiled_graphs() {
@@ -70,14 +74,14 @@ impl DeviceSupervisor {
         self.open(MemoryBudgets::new(footprint, &config.limits, *prefetch, device.as_ref())?, device)
     }
 
-    /// Waits while the executor is being replaced.
+    /// The current executor. Waits while it is being replaced.
     pub async fn executor(&self) -> Result<Arc<Executor>> {
         let mut changes = self.executor.subscribe();
         let executor = changes.wait_for(Option::is_some).await.expect("the sender is here");
         executor.clone().expect("it was waited for")
     }
 
-    /// `None` while the executor is being replaced, and once that has failed.
+    /// The current executor. `None` while it is being replaced, and once replacing it has failed.
     pub fn current(&self) -> Option<Arc<Executor>> {
         self.executor.borrow().clone()?.ok()
     }
@@ -104,8 +108,9 @@ impl DeviceSupervisor {
             return false;
         };
         self.executor.send_replace(None);
-        self.progress.redo();
-        let (supervisor, fault) = (self.clone(), fault.clone());
+        self.progress.replay();
+        let supervisor = self.clone();
+        let fault = fault.clone();
         let dispatch = tracing::dispatcher::get_default(Clone::clone);
         let replace = move || {
             let executor = tracing::dispatcher::with_default(&dispatch, || supervisor.replace(&lost, fault));
@@ -132,6 +137,7 @@ impl DeviceSupervisor {
         is_allowed.then_some(*count)
     }
 
+    /// Tries fresh contexts on the `lost` device, and then the CPU if `on_device_fault` allows it. Blocks meanwhile.
     fn replace(&self, lost: &DeviceInfo, mut fault: Error) -> Result<Arc<Executor>> {
         let ExecutorShared { config, counters, .. } = &*self.shared;
         counters.tally.lock().device_faults += 1;

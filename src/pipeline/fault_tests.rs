@@ -16,16 +16,16 @@ use crate::spec::{Config, Source, Spec, op};
 const SAMPLES: usize = 24;
 const BATCH_SIZE: usize = 3;
 
-/// The commands that a pipeline waits for, each with the numbers of jobs that may be spared before one meets a mishap.
-const PLACES: [(CommandKind, &[usize]); 4] = [
+/// The commands that a pipeline waits for. Each has the numbers of jobs that succeed before the one that goes wrong.
+const FAULT_POINTS: [(CommandKind, &[usize]); 4] = [
     (CommandKind::Map, &[0, 1]),
     (CommandKind::Upload, &[0, 2, 7]),
     (CommandKind::Launch, &[0, 2, 7]),
     (CommandKind::Download, &[0, 2, 7]),
 ];
 
-fn places() -> impl Iterator<Item = (CommandKind, usize)> {
-    PLACES.into_iter().flat_map(|(kind, counts)| counts.iter().map(move |&spared| (kind, spared)))
+fn fault_points() -> impl Iterator<Item = (CommandKind, usize)> {
+    FAULT_POINTS.into_iter().flat_map(|(kind, counts)| counts.iter().map(move |&spared| (kind, spared)))
 }
 
 fn jpeg() -> Vec<u8> {
@@ -35,10 +35,10 @@ fn jpeg() -> Vec<u8> {
     file
 }
 
-/// Each sample's label is its index.
-struct Numbered(Vec<u8>);
+/// A source in which each sample is this file, and its label is its index.
+struct NumberedSource(Vec<u8>);
 
-impl IndexedSource for Numbered {
+impl IndexedSource for NumberedSource {
     fn len(&self) -> usize {
         SAMPLES
     }
@@ -59,7 +59,7 @@ fn start(source: Source, script: &Script) -> Pipeline {
 }
 
 fn indexed() -> Source {
-    Source::indexed(Numbered(jpeg()))
+    Source::indexed(NumberedSource(jpeg()))
 }
 
 #[track_caller]
@@ -87,7 +87,7 @@ fn assert_ends_cleanly(pipeline: Pipeline, script: &Script, mishap: Mishap) {
 #[test]
 fn a_failed_or_lost_job_loses_and_repeats_no_sample() {
     for mishap in [Mishap::Fail, Mishap::Lose] {
-        for (kind, spared) in places() {
+        for (kind, spared) in fault_points() {
             let script = Script::with(mishap, kind, spared);
             let mut pipeline = start(indexed(), &script);
             assert_gives_each_sample_once(&mut pipeline, (mishap, kind, spared));
@@ -100,7 +100,7 @@ fn a_failed_or_lost_job_loses_and_repeats_no_sample() {
 #[test]
 fn samples_that_cannot_be_read_again_survive_a_failed_or_lost_job() {
     for mishap in [Mishap::Fail, Mishap::Lose] {
-        for (kind, spared) in places() {
+        for (kind, spared) in fault_points() {
             let script = Script::with(mishap, kind, spared);
             let mut pipeline = start(Source::push().queue(SAMPLES), &script);
             let sender = pipeline.sender().unwrap();
@@ -116,7 +116,7 @@ fn samples_that_cannot_be_read_again_survive_a_failed_or_lost_job() {
 
 #[test]
 fn a_stalled_job_only_delays_its_batch() {
-    for (kind, spared) in places() {
+    for (kind, spared) in fault_points() {
         let script = Script::with(Mishap::Stall, kind, spared);
         let mut pipeline = start(indexed(), &script);
         script.wait_until(|ledger| ledger.has_happened);
@@ -129,7 +129,7 @@ fn a_stalled_job_only_delays_its_batch() {
 
 #[test]
 fn batches_that_are_made_again_do_not_get_the_buffers_of_a_stalled_job() {
-    for (kind, spared) in places() {
+    for (kind, spared) in fault_points() {
         let script = Script::with(Mishap::Stall, kind, spared);
         let mut pipeline = start(indexed(), &script);
         script.wait_until(|ledger| ledger.has_happened);
@@ -143,7 +143,7 @@ fn batches_that_are_made_again_do_not_get_the_buffers_of_a_stalled_job() {
 
 #[test]
 fn a_stop_frees_no_buffer_of_a_stalled_job() {
-    for (kind, spared) in places() {
+    for (kind, spared) in fault_points() {
         let script = Script::with(Mishap::Stall, kind, spared);
         let mut pipeline = start(indexed(), &script);
         script.wait_until(|ledger| ledger.has_happened);
@@ -157,7 +157,7 @@ fn a_stop_frees_no_buffer_of_a_stalled_job() {
 
 #[test]
 fn a_full_device_is_an_overload_and_gets_no_fresh_context() {
-    for (kind, spared) in places() {
+    for (kind, spared) in fault_points() {
         let script = Script::with(Mishap::RunOutOfMemory, kind, spared);
         let mut pipeline = start(indexed(), &script);
         let error = pipeline.iter().find_map(Result::err).unwrap();

@@ -9,7 +9,7 @@ use futures::channel::oneshot;
 use futures::future::Shared;
 use serde_json::Value;
 
-use super::statistics::{Meter, Statistics};
+use super::statistics::{Statistics, StatisticsReader};
 use crate::base::error::{Result, error};
 use crate::control::{DeviceSupervisor, PipelineProgress, When};
 use crate::data::checkpoint::Checkpoint;
@@ -23,12 +23,12 @@ use crate::tensor::Batch;
 
 /// Watches, changes and stops a pipeline from any task or thread. It does not keep the pipeline running.
 #[derive(Clone)]
-pub struct Handle(Arc<Inner>);
+pub struct Handle(Arc<HandleShared>);
 
-/// The keys of the samples that a pipeline left undelivered.
-pub(super) type Ending = Result<Arc<Vec<String>>>;
+/// The keys of the samples that a pipeline left undelivered, or the error of its shutdown.
+pub(super) type ShutdownOutcome = Result<Arc<Vec<String>>>;
 
-/// Keeps the source's dataset while the pipeline or its thread is there.
+/// Keeps the source's dataset for as long as the pipeline or its thread exists.
 pub(super) struct DatasetGuard(pub Arc<dyn Feed>);
 
 impl Drop for DatasetGuard {
@@ -37,16 +37,20 @@ impl Drop for DatasetGuard {
     }
 }
 
-struct Inner {
+/// What all clones of a handle share. It keeps neither the dataset nor the device alive.
+struct HandleShared {
     dataset_guard: Weak<DatasetGuard>,
     progress: Arc<PipelineProgress>,
     supervisor: Weak<DeviceSupervisor>,
-    ended: Shared<oneshot::Receiver<Ending>>,
+    /// Resolves once the pipeline's thread has cleaned up.
+    ended: Shared<oneshot::Receiver<ShutdownOutcome>>,
     consumer: Arc<ConsumerState>,
     balance: Arc<DecodeBalance>,
-    meter: Meter,
+    statistics: StatisticsReader,
     spec: Spec,
+    /// What a checkpoint stores to recognise the pipeline. The first checkpoint computes it.
     identity: OnceLock<Value>,
+    /// This shard's index, and the number of shards.
     shard: (u64, u64),
 }
 
@@ -55,16 +59,16 @@ impl Handle {
         supervisor: &Arc<DeviceSupervisor>,
         dataset_guard: &Arc<DatasetGuard>,
         consumer: Arc<ConsumerState>,
-        ended: oneshot::Receiver<Ending>,
+        ended: oneshot::Receiver<ShutdownOutcome>,
     ) -> Self {
-        Self(Arc::new(Inner {
+        Self(Arc::new(HandleShared {
             progress: supervisor.progress.clone(),
             supervisor: Arc::downgrade(supervisor),
             dataset_guard: Arc::downgrade(dataset_guard),
             ended: ended.shared(),
             consumer,
             balance: supervisor.shared.balance.clone(),
-            meter: Meter::new(supervisor),
+            statistics: StatisticsReader::new(supervisor),
             spec: supervisor.shared.config.spec.clone(),
             identity: OnceLock::new(),
             shard: (supervisor.shared.config.order.shard, supervisor.shared.config.order.shards),
@@ -73,30 +77,31 @@ impl Handle {
 
     /// Where the time has gone since the start, or since [`Handle::clear_statistics`].
     pub fn statistics(&self) -> Statistics {
-        self.0.meter.read()
+        self.0.statistics.read()
     }
 
-    /// The state after the last batch that the consumer took, for [`Spec::resume`]. It is there after a stop too.
-    /// A pipeline's first checkpoint looks at every key of the source, so there is none once that is dropped.
+    /// The state after the last batch that the consumer took, for [`Spec::resume`]. It works after a stop too. A
+    /// pipeline's first checkpoint reads every key of the source, so it cannot be taken once the pipeline is dropped.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
         match (self.0.dataset_guard.upgrade(), self.0.identity.get()) {
             (Some(dataset_guard), _) => Ok(self.checkpoint_of(&dataset_guard)),
             (None, Some(identity)) => {
-                Ok(Checkpoint::new(identity.clone(), self.0.shard, self.0.progress.saved()))
+                Ok(Checkpoint::new(identity.clone(), self.0.shard, self.0.progress.checkpoint_state()))
             }
             (None, None) => Err(error!(Usage, "the pipeline has been dropped, and its source with it")
                 .with_help("take one checkpoint before that; later ones do not need the source")),
         }
     }
 
+    /// A checkpoint, for a caller that keeps the dataset alive.
     pub(super) fn checkpoint_of(&self, dataset_guard: &DatasetGuard) -> Checkpoint {
         let identity = self.0.identity.get_or_init(|| self.0.spec.identity(dataset_guard.0.identity()));
-        Checkpoint::new(identity.clone(), self.0.shard, self.0.progress.saved())
+        Checkpoint::new(identity.clone(), self.0.shard, self.0.progress.checkpoint_state())
     }
 
     /// Starts the statistics afresh, for example after a warm-up.
     pub fn clear_statistics(&self) {
-        self.0.meter.clear();
+        self.0.statistics.clear();
     }
 
     /// Changes an operator's parameter, and gives the first batch that has the new value. `key` is
@@ -128,7 +133,7 @@ impl Handle {
     /// wait for a read that is stuck.
     pub async fn shutdown(&self) -> Result<()> {
         self.stop();
-        self.ending().await.map(drop)
+        self.shutdown_outcome().await.map(drop)
     }
 
     /// Takes no more samples from now on, and shuts down once those under way are delivered, or after `timeout`.
@@ -136,34 +141,36 @@ impl Handle {
     /// abandoned, and need not be awaited.
     pub fn drain(&self, timeout: Duration) -> impl Future<Output = Result<Vec<String>>> + Send + use<> {
         self.0.progress.drain(Instant::now() + timeout.min(Duration::from_secs(1 << 30)));
-        self.ending().map(|ending| ending.map(Arc::unwrap_or_clone))
+        self.shutdown_outcome().map(|outcome| outcome.map(Arc::unwrap_or_clone))
     }
 
-    fn ending(&self) -> impl Future<Output = Ending> + Send + use<> {
+    fn shutdown_outcome(&self) -> impl Future<Output = ShutdownOutcome> + Send + use<> {
         self.0
             .ended
             .clone()
-            .map(|ending| ending.unwrap_or_else(|_| Err(error!(Internal, "the pipeline's thread panicked"))))
+            .map(|outcome| outcome.unwrap_or_else(|_| Err(error!(Internal, "the pipeline's thread panicked"))))
     }
 
     pub(super) fn progress(&self) -> &PipelineProgress {
         &self.0.progress
     }
 
-    /// Only the pipeline's own thread keeps the device open, since releasing it can take a while.
+    /// The device, while it is open. Only the pipeline's own thread keeps it open, since releasing it can take a while.
     pub(super) fn device(&self) -> Option<Device> {
-        self.0.meter.counters.gauges.lock().open.as_ref()?()
+        self.0.statistics.counters.gauges.lock().open.as_ref()?()
     }
 
-    pub(super) fn note_wait(&self, cx: &Context<'_>) {
-        self.0.consumer.waits(cx);
-        self.0.meter.note_wait();
+    /// Records that the consumer asked for a batch and got none.
+    pub(super) fn record_wait(&self, cx: &Context<'_>) {
+        self.0.consumer.record_wait(cx);
+        self.0.statistics.record_wait();
     }
 
-    /// `ready` batches are left in the queue.
-    pub(super) fn note_delivery(&self, batch: Option<&Batch>, ready: usize) {
+    /// Records that the consumer got a batch, or with `None` the end or an error. `ready` batches are left in the
+    /// queue.
+    pub(super) fn record_delivery(&self, batch: Option<&Batch>, ready: usize) {
         self.0.balance.note_delivery(Instant::now(), ready);
-        self.0.meter.note_delivery(batch);
+        self.0.statistics.record_delivery(batch);
     }
 }
 

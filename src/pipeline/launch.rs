@@ -18,10 +18,10 @@ use crate::spec::Config;
 use crate::stages::{self, ConsumerState, StageShared};
 
 /// How long a shutdown waits for images that are being decoded and jobs that are with the driver.
-const WIND_DOWN: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The log names this many abandoned samples.
-const NAMED: usize = 20;
+const MAX_KEYS_LOGGED: usize = 20;
 
 /// Gives the device that a pipeline is to run on, or `None` for the CPU path.
 pub trait FindDevice: FnOnce(&Config) -> Result<Option<DeviceInfo>> + Send + 'static {}
@@ -29,7 +29,7 @@ pub trait FindDevice: FnOnce(&Config) -> Result<Option<DeviceInfo>> + Send + 'st
 impl<F: FnOnce(&Config) -> Result<Option<DeviceInfo>> + Send + 'static> FindDevice for F {}
 
 /// A pipeline whose actors are yet to start.
-struct Prepared {
+struct PreparedPipeline {
     summary: Summary,
     stages: Arc<StageShared>,
     supervisor: Arc<DeviceSupervisor>,
@@ -37,13 +37,15 @@ struct Prepared {
     system: actix::SystemRunner,
 }
 
-/// `find_device` runs on the new thread, since it may load drivers.
+/// Starts the pipeline's thread, and waits until it has set the pipeline up. `find_device` runs on that thread, since
+/// it may load drivers.
 pub async fn launch(config: Config, find_device: impl FindDevice) -> Result<Pipeline> {
     let (started, pipeline) = oneshot::channel();
     // A caller who gives up waiting for the start ends the listing too.
-    let requests = config.source.request_guards();
+    let request_guards = config.source.request_guards();
     // Spans and logs go where the caller's do.
-    let (dispatch, parent) = (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current());
+    let dispatch = tracing::dispatcher::get_default(Clone::clone);
+    let parent = tracing::Span::current();
     let run = move || {
         let _dispatch = (!dispatch.is::<tracing::subscriber::NoSubscriber>())
             .then(|| tracing::dispatcher::set_default(&dispatch));
@@ -54,13 +56,14 @@ pub async fn launch(config: Config, find_device: impl FindDevice) -> Result<Pipe
     spawned.map_err(|cause| error!(Internal, "cannot start the pipeline's thread: {cause}"))?;
     let pipeline =
         pipeline.await.map_err(|_| error!(Internal, "the pipeline's thread ended unexpectedly"))??;
-    for guard in requests {
+    for guard in request_guards {
         guard.disarm();
     }
     Ok(pipeline)
 }
 
-fn set_up(config: Config, find_device: impl FindDevice) -> Result<Prepared> {
+/// Opens the source and the device, and starts the pools and the feed.
+fn set_up(config: Config, find_device: impl FindDevice) -> Result<PreparedPipeline> {
     let device = find_device(&config)?;
     let setup = Setup::new(config, device)?;
     let mut summary = Summary::new(&setup);
@@ -75,25 +78,35 @@ fn set_up(config: Config, find_device: impl FindDevice) -> Result<Prepared> {
     // Timers but no I/O driver, so the runtime holds no descriptors.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
     let runtime = runtime.map_err(|cause| error!(Internal, "cannot start the actors' runtime: {cause}"))?;
-    // Last, since a live source takes samples from here on.
+    // The feed starts last, since a live source takes samples from here on.
     let progress = &supervisor.progress;
-    let intake =
-        TicketIntake::new(progress.clone(), supervisor.shared.prefetch).inspect_err(|_| progress.stop())?;
-    Ok(Prepared { summary, stages, supervisor, intake, system: actix::System::with_tokio_rt(|| runtime) })
+    let intake = match TicketIntake::new(progress.clone(), supervisor.shared.prefetch) {
+        Ok(intake) => intake,
+        Err(error) => {
+            progress.stop();
+            return Err(error);
+        }
+    };
+    Ok(PreparedPipeline { summary, stages, supervisor, intake, system: actix::System::with_tokio_rt(|| runtime) })
 }
 
+/// The body of the pipeline's thread. It sends the pipeline, or the error of its start, through `started`.
 fn run(config: Config, find_device: impl FindDevice, started: oneshot::Sender<Result<Pipeline>>) {
     let outcome = catch_unwind(AssertUnwindSafe(|| set_up(config, find_device))).unwrap_or_else(|panic| {
         Err(error!(Internal, "starting the pipeline panicked: {}", panic_text(&*panic)))
     });
-    let Prepared { summary, stages, supervisor, intake, system } = match outcome {
-        Ok(parts) => parts,
-        Err(error) => return drop(started.send(Err(error))),
+    let PreparedPipeline { summary, stages, supervisor, intake, system } = match outcome {
+        Ok(prepared) => prepared,
+        Err(error) => {
+            drop(started.send(Err(error)));
+            return;
+        }
     };
     let (finished, ended) = oneshot::channel();
-    let (config, progress) = (&supervisor.shared.config, &supervisor.progress);
+    let config = &supervisor.shared.config;
+    let progress = &supervisor.progress;
     let dataset_guard = Arc::new(DatasetGuard(progress.feed.clone()));
-    let requests = config.source.request_guards();
+    let request_guards = config.source.request_guards();
     system.block_on(async {
         let consumer = Arc::new(ConsumerState::new(supervisor.shared.prefetch));
         let handle = Handle::new(&supervisor, &dataset_guard, consumer.clone(), ended);
@@ -118,39 +131,41 @@ fn run(config: Config, find_device: impl FindDevice, started: oneshot::Sender<Re
             _ = futures::future::join_all(stopped) => {}
             () = monitor.watch() => {}
         }
-        monitor.look();
+        monitor.report();
         // The consumer takes no more, and these batches hold memory and the device.
         (links.discard)();
     });
     drop(system);
-    drop(requests);
-    let abandoned = progress.refuse(&stopped());
+    drop(request_guards);
+    let abandoned = progress.abandon_pending(&stopped());
     progress.clear();
     if !abandoned.is_empty() && (progress.is_drained().is_some() || config.source.is_push()) {
-        let (count, first) = (abandoned.len(), abandoned[..abandoned.len().min(NAMED)].join(", "));
+        let count = abandoned.len();
+        let first = abandoned[..count.min(MAX_KEYS_LOGGED)].join(", ");
         let first = crate::base::text::printable(&first);
         tracing::warn!(
             "{count} sample(s) were abandoned: {first}{}",
-            if count > NAMED { ", ..." } else { "" }
+            if count > MAX_KEYS_LOGGED { ", ..." } else { "" }
         );
     }
-    stages.dead_letters.close();
-    let outcome = supervisor.current().map_or(Ok(()), |executor| wind_down(&executor));
+    stages.dead_letter_lock.close();
+    let outcome = supervisor.current().map_or(Ok(()), |executor| wait_until_idle(&executor));
     progress.feed.finish();
     drop((stages, supervisor, dataset_guard));
     let _ = finished.send(outcome.map(|()| Arc::new(abandoned)));
 }
 
-fn wind_down(executor: &Executor) -> Result<()> {
+/// Waits until no thread and no job is at work for the executor, for up to [`IDLE_TIMEOUT`].
+fn wait_until_idle(executor: &Executor) -> Result<()> {
     let start = Instant::now();
-    while !executor.is_idle() && start.elapsed() < WIND_DOWN {
+    while !executor.is_idle() && start.elapsed() < IDLE_TIMEOUT {
         std::thread::sleep(Duration::from_micros(200).max(start.elapsed() / 8));
     }
     match (executor.is_idle(), executor.shared.workers.is_idle()) {
         (true, _) => Ok(()),
         (false, true) => {
-            Err(error!(Device, "the device did not finish the pipeline's jobs within {WIND_DOWN:?}"))
+            Err(error!(Device, "the device did not finish the pipeline's jobs within {IDLE_TIMEOUT:?}"))
         }
-        (false, false) => Err(error!(Internal, "an image was still being decoded after {WIND_DOWN:?}")),
+        (false, false) => Err(error!(Internal, "an image was still being decoded after {IDLE_TIMEOUT:?}")),
     }
 }

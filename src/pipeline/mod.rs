@@ -37,6 +37,7 @@ pub struct Pipeline {
     dataset_guard: std::sync::Arc<handle::DatasetGuard>,
     summary: Summary,
     senders: Option<Senders>,
+    /// Whether the consumer has been given the end of the stream, or an error.
     ended: bool,
 }
 
@@ -87,7 +88,7 @@ impl Pipeline {
         self.cursor().map_or(Some(0), |cursor| self.handle.progress().feed.remaining(&cursor))
     }
 
-    /// `None` at the end.
+    /// The feed's position after the last batch taken, or `None` at the end of the stream.
     fn cursor(&self) -> Option<crate::data::position::Cursor> {
         let progress = self.handle.progress();
         let is_over = |epoch: u64| {
@@ -122,8 +123,8 @@ impl Pipeline {
 
     /// A sender for a `push` source. The stream ends when all that were given out are dropped.
     pub fn sender(&mut self) -> Result<Sender> {
-        let other = || error!(Usage, "the source is {}, and only `push` has a sender", self.summary.source);
-        self.senders.as_mut().ok_or_else(other)?.next()
+        let not_push = || error!(Usage, "the source is {}, and only `push` has a sender", self.summary.source);
+        self.senders.as_mut().ok_or_else(not_push)?.next()
     }
 
     /// The state after the last batch that was taken, for [`Spec::resume`].
@@ -131,7 +132,7 @@ impl Pipeline {
         self.handle.checkpoint_of(&self.dataset_guard)
     }
 
-    /// The device that it runs on, while it runs. `None` on the CPU path.
+    /// The device that the pipeline runs on, while it runs. `None` on the CPU path.
     pub fn device(&self) -> Option<Device> {
         self.handle.device()
     }
@@ -158,17 +159,18 @@ impl Pipeline {
         pollster::block_on(self.shutdown())
     }
 
+    /// Takes the next batch of the current generation, and records it as delivered.
     fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Batch>>> {
         if let Some(senders) = &self.senders {
             senders.note_reader();
         }
         while !self.ended {
-            let Poll::Ready(parcel) = self.batches.poll_recv(cx) else {
-                self.handle.note_wait(cx);
+            let Poll::Ready(message) = self.batches.poll_recv(cx) else {
+                self.handle.record_wait(cx);
                 return Poll::Pending;
             };
             let progress = self.handle.progress();
-            let content = match parcel {
+            let content = match message {
                 _ if progress.is_stopped() => Ok(None),
                 Some(StageMessage { generation, content, .. }) => match content {
                     Ok(Some(delivery)) if progress.deliver(generation, &delivery.ticket) => {
@@ -180,10 +182,10 @@ impl Pipeline {
                 None => Err(error!(Internal, "the pipeline's thread ended unexpectedly")),
             };
             if content.is_err() {
-                progress.ending.note_failure(true);
+                progress.shutdown.set_failed(true);
             }
             let batch = content.as_ref().ok().and_then(Option::as_ref);
-            self.handle.note_delivery(batch, self.batches.len());
+            self.handle.record_delivery(batch, self.batches.len());
             self.ended = batch.is_none();
             return Poll::Ready(content.transpose());
         }

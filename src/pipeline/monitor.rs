@@ -1,4 +1,4 @@
-//! Looks at a running pipeline once a second: for metrics, for a stage that has stalled, and to end a drain.
+//! Checks a running pipeline once a second, to publish metrics, to log a stage that has stalled, and to end a drain.
 
 use std::time::{Duration, Instant};
 
@@ -7,13 +7,17 @@ use metrics::{Label, counter, gauge};
 use super::{Handle, Statistics};
 use crate::exec::counters::Counters;
 
+/// The time between reports.
 const INTERVAL: Duration = Duration::from_secs(1);
-const WHILE_DRAINING: Duration = Duration::from_millis(2);
+/// The time between checks of whether a drain is over.
+const DRAIN_INTERVAL: Duration = Duration::from_millis(2);
 
+/// Watches a pipeline from the actors' thread.
 pub struct Monitor<'a> {
     handle: Handle,
     counters: &'a Counters,
     pipeline: Label,
+    /// The statistics at the last report.
     last: Statistics,
 }
 
@@ -49,13 +53,13 @@ impl<'a> Monitor<'a> {
             counters,
             pipeline: Label::new("pipeline", name.to_owned()),
         };
-        monitor.look();
+        monitor.report();
         monitor
     }
 
-    /// Never ends.
+    /// Reports at each interval, and stops the pipeline when a drain is over. It never returns.
     pub async fn watch(&mut self) {
-        let mut looked = Instant::now();
+        let mut last_report = Instant::now();
         loop {
             let progress = self.handle.progress();
             let drained = progress.is_drained();
@@ -63,18 +67,19 @@ impl<'a> Monitor<'a> {
                 progress.stop();
             }
             let _ = tokio::time::timeout(
-                drained.map_or(INTERVAL, |_| WHILE_DRAINING),
-                progress.ending.drain_begun.notified(),
+                drained.map_or(INTERVAL, |_| DRAIN_INTERVAL),
+                progress.shutdown.drain_begun.notified(),
             )
             .await;
-            if looked.elapsed() >= INTERVAL {
-                looked = Instant::now();
-                self.look();
+            if last_report.elapsed() >= INTERVAL {
+                last_report = Instant::now();
+                self.report();
             }
         }
     }
 
-    pub fn look(&mut self) {
+    /// Publishes the metrics, and logs when a stage stalls or recovers.
+    pub fn report(&mut self) {
         let now = self.handle.statistics();
         self.counters.log_flood();
         match (self.last.stalled, now.stalled) {

@@ -20,9 +20,9 @@ use crate::tensor::Batch;
 pub struct Statistics {
     /// The valid rows that the consumer has taken.
     pub samples: u64,
-    /// The batches that it has taken.
+    /// The batches that the consumer has taken.
     pub batches: u64,
-    /// The samples in them that were skipped or replaced.
+    /// The samples in those batches that were skipped or replaced.
     pub failed: u64,
     /// The time that these statistics cover.
     pub seconds: f64,
@@ -32,7 +32,7 @@ pub struct Statistics {
     pub device: String,
     /// The four stages, in order.
     pub stages: Vec<StageStatistics>,
-    /// The stage in which batches spend the longest, or `consumer` if that hardly waits.
+    /// The stage in which batches spend the longest, or `consumer` if the consumer hardly waits.
     pub bottleneck: &'static str,
     /// How long the consumer has waited for batches.
     pub consumer_waited: f64,
@@ -56,7 +56,7 @@ pub struct Statistics {
     pub realtime: Priority,
     /// The device's side, unless the pipeline runs on the CPU path.
     pub device_times: Option<DeviceStatistics>,
-    /// The pools.
+    /// The memory in the pipeline's buffer pools.
     pub memory: MemoryStatistics,
 }
 
@@ -66,7 +66,7 @@ pub struct Statistics {
 pub struct StageStatistics {
     /// `loader`, `augment`, `rearrange` or `output`.
     pub name: &'static str,
-    /// The batches that it has finished.
+    /// The batches that the stage has finished.
     pub batches: u64,
     /// With at least one batch in hand.
     pub working: f64,
@@ -106,7 +106,7 @@ pub struct Times {
 pub struct DeviceStatistics {
     /// The jobs that have run.
     pub jobs: u64,
-    /// How much longer they took than their own commands.
+    /// How much longer the jobs took than their own commands.
     pub waited: f64,
     /// The time of each kernel.
     pub kernels: BTreeMap<&'static str, f64>,
@@ -127,15 +127,17 @@ pub struct MemoryStatistics {
 }
 
 /// Reads a pipeline's counters, without keeping its buffers or its device alive.
-pub(super) struct Meter {
+pub(super) struct StatisticsReader {
     pub counters: Arc<Counters>,
     progress: Arc<PipelineProgress>,
     watchdog: Duration,
+    /// When the statistics were last cleared.
     since: Mutex<Instant>,
+    /// When the consumer began to wait, if it is waiting.
     waiting_since: Mutex<Option<Instant>>,
 }
 
-impl Meter {
+impl StatisticsReader {
     pub fn new(supervisor: &DeviceSupervisor) -> Self {
         supervisor.shared.counters.clear();
         Self {
@@ -150,23 +152,30 @@ impl Meter {
     pub fn clear(&self) {
         self.counters.clear();
         *self.since.lock() = Instant::now();
-        self.waiting_since.lock().iter_mut().for_each(|since| *since = Instant::now());
+        if let Some(since) = &mut *self.waiting_since.lock() {
+            *since = Instant::now();
+        }
     }
 
-    pub fn note_wait(&self) {
+    /// Starts timing the consumer's wait, unless it is already waiting.
+    pub fn record_wait(&self) {
         self.waiting_since.lock().get_or_insert_with(Instant::now);
     }
 
-    pub fn note_delivery(&self, batch: Option<&Batch>) {
+    /// Ends the consumer's wait, and counts the batch if it got one.
+    pub fn record_delivery(&self, batch: Option<&Batch>) {
         let waited = self.waiting_since.lock().take().map(|since| since.elapsed());
         self.counters.tally.lock().consumer_waited += waited.unwrap_or_default();
-        batch.inspect(|batch| self.counters.count_batch(batch));
+        if let Some(batch) = batch {
+            self.counters.count_batch(batch);
+        }
     }
 
     pub fn read(&self) -> Statistics {
-        let (in_flight, queued) =
-            (self.progress.in_flight(), self.progress.feed.inbox().map_or(0, |inbox| inbox.len()));
-        let (counters, tally) = (&*self.counters, self.counters.tally.lock().clone());
+        let in_flight = self.progress.in_flight();
+        let queued = self.progress.feed.inbox().map_or(0, |inbox| inbox.len());
+        let counters = &*self.counters;
+        let tally = counters.tally.lock().clone();
         let seconds = self.since.lock().elapsed().as_secs_f64();
         let waiting = self.waiting_since.lock().map(|since| since.elapsed()).unwrap_or_default();
         let consumer_waited = (tally.consumer_waited + waiting).as_secs_f64();

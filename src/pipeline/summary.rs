@@ -16,7 +16,7 @@ use crate::spec::{Config, Memory, Spec};
 pub struct Summary {
     /// The kind of source and its path.
     pub source: String,
-    /// Whether its samples arrive, as in `push`, `watch`, `nats` and `stream`.
+    /// Whether the source's samples arrive over time, as in `push`, `watch`, `nats` and `stream`.
     pub is_live: bool,
     /// What the source chose or left out, in words.
     pub notes: Vec<String>,
@@ -26,7 +26,7 @@ pub struct Summary {
     pub classes: Vec<String>,
     /// This shard's batches in an epoch. `None` if that is endless or not known.
     pub batches_per_epoch: Option<u64>,
-    /// `None` is forever.
+    /// The number of epochs, or `None` for forever.
     pub epochs: Option<u64>,
     /// The tensors of each batch, in their order.
     pub tensors: Vec<TensorInfo>,
@@ -34,7 +34,7 @@ pub struct Summary {
     pub fields: Vec<String>,
     /// What users' Rust operators cost on a device, in words.
     pub transfers: Vec<String>,
-    /// `None` is the CPU path.
+    /// The device, or `None` for the CPU path.
     pub device: Option<DeviceInfo>,
     /// The threads for pixel work.
     pub threads: usize,
@@ -44,7 +44,7 @@ pub struct Summary {
     pub minimum_memory: u64,
     /// The most that the pipeline will hold on the host, in bytes.
     pub host_memory_limit: u64,
-    /// The most that it will hold on the device, in bytes.
+    /// The most that the pipeline will hold on the device, in bytes.
     pub device_memory_limit: u64,
     /// With `limits.memory` set, the most that the command takes on the host in bytes, apart from the list of
     /// samples and a device's driver.
@@ -53,7 +53,8 @@ pub struct Summary {
 
 impl Summary {
     pub(super) fn new(setup: &Setup) -> Self {
-        let (Setup { config, progress, budgets, .. }, outline) = (setup, setup.progress.feed.outline());
+        let Setup { config, progress, budgets, .. } = setup;
+        let outline = progress.feed.outline();
         Self {
             source: config.source.to_string(),
             notes: outline.notes.clone(),
@@ -75,28 +76,32 @@ impl Summary {
         }
     }
 
-    /// The pipeline runs on the CPU path, whichever device it was set up for.
+    /// Corrects the summary of a pipeline that runs on the CPU path, whichever device it was set up for.
     pub(super) fn leave_device(&mut self) {
         self.device = None;
         self.device_memory_limit = 0;
         self.transfers.clear();
-        self.tensors.iter_mut().for_each(|tensor| tensor.memory = Memory::Host);
+        for tensor in &mut self.tensors {
+            tensor.memory = Memory::Host;
+        }
     }
 }
 
+/// Describes what each of the user's Rust operators downloads and uploads. Empty on the CPU path.
 fn transfers(Setup { config, device, compiled, .. }: &Setup) -> Vec<String> {
     let graph = &config.graph;
     let bytes = |wires: &mut dyn Iterator<Item = usize>| {
-        let each: Option<usize> =
+        let row_bytes: Option<usize> =
             wires.map(|wire| Some(graph.wires[wire].form.shape()?.bytes() * graph.wires[wire].len())).sum();
-        each.map_or("a size that depends on the samples".into(), |each| {
-            ByteSize((each * compiled.footprint.rows) as u64).to_string()
+        row_bytes.map_or("a size that depends on the samples".into(), |row_bytes| {
+            ByteSize((row_bytes * compiled.footprint.rows) as u64).to_string()
         })
     };
     let nodes = graph.nodes.iter().filter(|_| device.is_some());
     let calls = nodes.flat_map(|node| node.call.all().into_iter().map(move |call| (node, call)));
     let describe = |(node, call): (&Node, &OperatorCall)| {
-        let (down, up) = (bytes(&mut node.inputs.iter().copied()), bytes(&mut node.results.clone()));
+        let down = bytes(&mut node.inputs.iter().copied());
+        let up = bytes(&mut node.results.clone());
         format!(
             "`{}` runs on the host: each batch downloads {down} and uploads {up} for it, in a further job",
             call.name()

@@ -9,13 +9,13 @@ use crate::spec::{Memory, OutputContent};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct TensorInfo {
-    /// Its name.
+    /// The tensor's name in a batch.
     pub name: String,
     /// The type of its elements.
     pub dtype: DType,
     /// Its shape in a full batch. A side that depends on the batch is `None`.
     pub shape: Vec<Option<usize>>,
-    /// Where it is left.
+    /// Whether the tensor is on the host or the device.
     pub memory: Memory,
     /// For an output, the operators that lead to each of its pictures, and then its format, in words.
     pub steps: Vec<String>,

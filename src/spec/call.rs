@@ -8,69 +8,79 @@ use crate::ops::{OperatorCall, OperatorRole, WireType, registry};
 use crate::tree::{TreeNode, suggest};
 
 /// Reads a pipeline's calls in order.
-pub struct Calls<'a> {
+pub struct CallReader<'a> {
     pub spec: &'a Spec,
+    /// The user's kernels that the calls so far run.
     pub kernels: Vec<UserKernel>,
-    /// Of the calls so far that stand within no other: each one's own identity, the one that it draws by,
-    /// and how often it draws, unless that is left to the calls within it.
-    earlier: Vec<(String, String, Option<DrawScope>)>,
-    /// All calls so far, with those within others.
+    /// The top-level calls so far.
+    earlier: Vec<EarlierCall>,
+    /// The number of calls so far, nested ones included.
     count: usize,
+}
+
+/// What later calls need to know of a top-level call.
+struct EarlierCall {
+    /// `id:ID` for a call with an id, and otherwise `OPERATOR#OCCURRENCE`.
+    name: String,
+    /// The identity that keys its draws: its name, unless it follows another call with `draws`.
+    identity: String,
+    /// How often it draws. `None` leaves that to the calls nested in it.
+    scope: Option<DrawScope>,
 }
 
 const MAX_OPS: usize = 1024;
 
-/// Operators within operators go no deeper.
+/// The deepest that operators may be nested.
 const MAX_DEPTH: usize = 8;
 
-impl<'a> Calls<'a> {
+impl<'a> CallReader<'a> {
     pub fn new(spec: &'a Spec) -> Self {
         Self { spec, kernels: Vec::new(), earlier: Vec::new(), count: 0 }
     }
 
+    /// Reads a top-level call, with those nested in it.
     pub fn read(&mut self, op: &TreeNode, inputs: &[WireType]) -> Result<OperatorCall> {
-        let mut call = self.alone(op, inputs, &["id", "from", "draws"])?;
+        let mut call = self.read_flat(op, inputs, &["id", "from", "draws"])?;
         // Calls with an id are not counted, so one can be added anywhere without moving others' draws.
         let unnamed = format!("{}#", call.operator.name);
-        let occurrence = self.earlier.iter().filter(|earlier| earlier.0.starts_with(&unnamed)).count();
-        let own =
+        let occurrence = self.earlier.iter().filter(|earlier| earlier.name.starts_with(&unnamed)).count();
+        let name =
             op.read("id", TreeNode::text)?.map_or(format!("{unnamed}{occurrence}"), |id| format!("id:{id}"));
-        call.identity = own.clone();
+        call.identity = name.clone();
         let mut stated =
             op.read("per", parameter::per)?.or((call.per == DrawScope::Batch).then_some(DrawScope::Batch));
         if let Some(draws) = op.get("draws") {
-            (call.identity, stated) = self.leader(&draws)?;
+            (call.identity, stated) = self.followed_call(&draws)?;
             if let Some(per) = op.get("per").filter(|_| call.per != stated.unwrap_or(DrawScope::Sample)) {
                 return Err(per
                     .error("an operator with `draws` draws as often as the one that it follows")
                     .with_help("set `per` on that one, and remove it here"));
             }
-            (call.follows, call.per) = (true, stated.unwrap_or(DrawScope::Sample));
+            call.follows = true;
+            call.per = stated.unwrap_or(DrawScope::Sample);
         }
-        self.earlier.push((own, call.identity.clone(), stated));
-        self.nest(op, &mut call, stated, 0)?;
+        self.earlier.push(EarlierCall { name, identity: call.identity.clone(), scope: stated });
+        self.read_children(op, &mut call, stated, 0)?;
         Ok(call)
     }
 
-    fn leader(&self, draws: &TreeNode) -> Result<(String, Option<DrawScope>)> {
+    /// The identity and the scope of the earlier call that `draws` names.
+    fn followed_call(&self, draws: &TreeNode) -> Result<(String, Option<DrawScope>)> {
         let id = draws.text()?;
-        let ids =
-            || self.earlier.iter().filter_map(|earlier| Some((earlier.0.strip_prefix("id:")?, earlier)));
-        ids().find(|known| known.0 == id).map(|(_, earlier)| (earlier.1.clone(), earlier.2)).ok_or_else(
-            || {
-                let known: Vec<_> = ids().map(|known| known.0).collect();
-                let help = if known.is_empty() {
-                    "give the operator that draws first an `id`".into()
-                } else {
-                    suggest(id, &known)
-                };
-                draws.error(format_args!("no earlier operator has the id `{id}`")).with_help(help)
-            },
-        )
+        if let Some(call) = self.earlier.iter().find(|call| call.name.strip_prefix("id:") == Some(id)) {
+            return Ok((call.identity.clone(), call.scope));
+        }
+        let known: Vec<_> = self.earlier.iter().filter_map(|call| call.name.strip_prefix("id:")).collect();
+        let help = if known.is_empty() {
+            "give the operator that draws first an `id`".into()
+        } else {
+            suggest(id, &known)
+        };
+        Err(draws.error(format_args!("no earlier operator has the id `{id}`")).with_help(help))
     }
 
-    /// Without its identity and its children. It may have the keys `wiring`.
-    fn alone(&mut self, op: &TreeNode, inputs: &[WireType], wiring: &[&str]) -> Result<OperatorCall> {
+    /// Reads a call without its identity and its children. Beside its parameters, it may have the `extra_keys`.
+    fn read_flat(&mut self, op: &TreeNode, inputs: &[WireType], extra_keys: &[&str]) -> Result<OperatorCall> {
         self.count += 1;
         if self.count > MAX_OPS {
             return Err(op
@@ -83,13 +93,13 @@ impl<'a> Calls<'a> {
             op.require("op", "name the operator, as in `op = \"resize\"`; `feedmill ops` lists them")?;
         let operator = registry().nth(name.choice("operator", &names)?).expect("the name is one of theirs");
         let declared: Vec<_> = operator.parameters.iter().map(|parameter| parameter.name).collect();
-        op.allow(&[&declared[..], &["op", "per"], wiring].concat())?;
-        let usual = if let OperatorRole::Mixes { per_batch: true, .. } = operator.role {
+        op.allow(&[&declared[..], &["op", "per"], extra_keys].concat())?;
+        let default_scope = if let OperatorRole::Mixes { per_batch: true, .. } = operator.role {
             DrawScope::Batch
         } else {
             DrawScope::Sample
         };
-        let per = op.read("per", parameter::per)?.unwrap_or(usual);
+        let per = op.read("per", parameter::per)?.unwrap_or(default_scope);
         Ok(OperatorCall {
             operator,
             settings: operator
@@ -107,8 +117,9 @@ impl<'a> Calls<'a> {
         })
     }
 
-    /// Adds the children, which take the call's identity and, if it has one, its `per`, and ends its checks.
-    fn nest(
+    /// Adds a call's children, and then checks the call as a whole. The children build on its identity, and inherit
+    /// `per` if that is given.
+    fn read_children(
         &mut self,
         op: &TreeNode,
         call: &mut OperatorCall,
@@ -121,8 +132,8 @@ impl<'a> Calls<'a> {
                     ops.expected(format_args!("a list of at least one operator, at most {MAX_DEPTH} deep"))
                 );
             }
-            for entry in &ops.items() {
-                let mut child = self.alone(entry, &[WireType::image(None)], &[])?;
+            for node in &ops.items() {
+                let mut child = self.read_flat(node, &[WireType::image(None)], &[])?;
                 let occurrence = call
                     .children
                     .iter()
@@ -130,13 +141,13 @@ impl<'a> Calls<'a> {
                     .count();
                 child.identity = format!("{}/{}#{occurrence}", call.identity, child.operator.name);
                 child.follows = call.follows;
-                let stated = entry.read("per", parameter::per)?.or(per);
+                let stated = node.read("per", parameter::per)?.or(per);
                 child.per = stated.unwrap_or(child.per);
-                self.nest(entry, &mut child, stated, depth + 1)?;
-                check_place(entry, &child, call)?;
+                self.read_children(node, &mut child, stated, depth + 1)?;
+                check_nesting(node, &child, call)?;
                 call.children.push(child);
             }
-            // A choice between ways to mix is made as those draw.
+            // A choice between operators that mix rows is made once for each batch, if they all draw that way.
             if per.is_none()
                 && call.rows() > 1
                 && call.children.iter().all(|child| child.per == DrawScope::Batch)
@@ -148,7 +159,8 @@ impl<'a> Calls<'a> {
     }
 }
 
-fn check_place(entry: &TreeNode, child: &OperatorCall, parent: &OperatorCall) -> Result<()> {
+/// Checks that `child` may be nested in `parent`.
+fn check_nesting(node: &TreeNode, child: &OperatorCall, parent: &OperatorCall) -> Result<()> {
     let gives_one_image =
         child.user.as_ref().is_none_or(|user| user.results.len() == 1 && user.results[0].element.is_pixel());
     let reason = match child.operator.role {
@@ -158,7 +170,7 @@ fn check_place(entry: &TreeNode, child: &OperatorCall, parent: &OperatorCall) ->
         _ if child.rows() > 1 && parent.operator.role == OperatorRole::Repeats => "mixes rows",
         _ => return Ok(()),
     };
-    Err(entry
+    Err(node
         .error(format_args!(
             "`{}` {reason}, and so cannot stand within `{}`",
             child.name(),

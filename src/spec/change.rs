@@ -8,26 +8,33 @@ use crate::source::parse::declared::clip_identity;
 use crate::tree::suggest;
 
 impl Spec {
-    /// What a running pipeline keeps of its description. It holds no device open, and no source.
+    /// The copy of the description that a running pipeline keeps for live changes. It holds no device open, and no
+    /// source.
     pub(crate) fn for_changes(&self) -> Self {
         Self { own_device: None, checkpoint: None, attached: self.attached.without_sources(), ..self.clone() }
     }
 
     /// What decides the batches, and so must be the same for a checkpoint to fit.
     pub(crate) fn identity(&self, dataset: Value) -> Value {
-        let (tree, mut outputs) = (&self.tree, self.tree["outputs"].clone());
-        outputs
-            .as_object_mut()
-            .into_iter()
-            .flat_map(|all| all.values_mut())
-            .filter_map(Value::as_object_mut)
-            .for_each(|output| _ = output.remove("memory"));
+        let tree = &self.tree;
+        let mut outputs = tree["outputs"].clone();
+        if let Some(outputs) = outputs.as_object_mut() {
+            for output in outputs.values_mut().filter_map(Value::as_object_mut) {
+                output.remove("memory");
+            }
+        }
         let flag = |key: &str, default: bool| tree["source"][key].as_bool().unwrap_or(default);
-        let mut source = json!({ "shuffle": flag("shuffle", false), "exif": flag("exif", true), "allow_truncated": flag("allow_truncated", false) });
-        ["balanced", "class_weights"].into_iter().for_each(|key| source[key] = tree["source"][key].clone());
-        let setting = |key: &str, usual: Value| match tree["source"].get(key) {
+        let mut source = json!({
+            "shuffle": flag("shuffle", false),
+            "exif": flag("exif", true),
+            "allow_truncated": flag("allow_truncated", false),
+        });
+        for key in ["balanced", "class_weights"] {
+            source[key] = tree["source"][key].clone();
+        }
+        let setting = |key: &str, default: Value| match tree["source"].get(key) {
             Some(Value::String(word)) => word.trim().to_lowercase().into(),
-            other => other.cloned().unwrap_or(usual),
+            other => other.cloned().unwrap_or(default),
         };
         source["contents"] = json!({ "`source.alpha`": setting("alpha", "white".into()) });
         if tree["source"].get("labels_on").is_some() {
@@ -42,16 +49,23 @@ impl Spec {
             .flatten()
             .map(|(_, part)| part["weight"].clone())
             .collect();
-        if let Some(parts) = drawing_in_parts(&tree["source"], false) {
+        if let Some(parts) = sampling_of_parts(&tree["source"], false) {
             source["parts"] = parts;
         }
         let ops = Value::from_iter(
             self.root().get("ops").iter().flat_map(|ops| ops.items()).map(|op| op.value.clone()),
         );
-        json!({ "seed": tree.get("seed").unwrap_or(&0.into()), "endless": self.endless, "source": source, "dataset": dataset, "ops": ops, "outputs": outputs })
+        json!({
+            "seed": tree.get("seed").unwrap_or(&0.into()),
+            "endless": self.endless,
+            "source": source,
+            "dataset": dataset,
+            "ops": ops,
+            "outputs": outputs,
+        })
     }
 
-    /// Sets `ops.OPERATOR.PARAMETER`, where an operator is named by its id or its place.
+    /// Sets `ops.OPERATOR.PARAMETER`, where an operator is named by its id or its index.
     pub(crate) fn changed(self, key: &str, value: &Value) -> Result<Self> {
         let ops = self.tree["ops"].as_array().map_or(&[][..], Vec::as_slice);
         let ["ops", name, parameter] = key.splitn(3, '.').collect::<Vec<_>>()[..] else {
@@ -61,30 +75,31 @@ impl Spec {
             )
             .with_help("write `ops.0.size`, or `ops.crop.size` for the operator with the id `crop`"));
         };
-        let place = ops
+        let index = ops
             .iter()
             .position(|op| op["id"] == name)
-            .or(name.parse().ok().filter(|&place| place < ops.len()));
-        let place = place.ok_or_else(|| {
-            let places: Vec<_> = (0..ops.len()).map(|place| place.to_string()).collect();
+            .or(name.parse().ok().filter(|&index| index < ops.len()));
+        let index = index.ok_or_else(|| {
+            let indices: Vec<_> = (0..ops.len()).map(|index| index.to_string()).collect();
             let known: Vec<_> = ops
                 .iter()
                 .filter_map(|op| op["id"].as_str())
-                .chain(places.iter().map(String::as_str))
+                .chain(indices.iter().map(String::as_str))
                 .collect();
             error!(Spec, "`{key}` names no operator").with_help(suggest(name, &known))
         })?;
-        Ok(self.set(&format!("ops.{place}.{parameter}"), Param(value.clone())))
+        Ok(self.set(&format!("ops.{index}.{parameter}"), Param(value.clone())))
     }
 }
 
-/// How the parts of a source are drawn within themselves, where any says so. The outermost weights stand apart.
-fn drawing_in_parts(source: &Value, with_weights: bool) -> Option<Value> {
+/// The sampling keys of each part of a source, at any depth, or `None` if no part has any. `with_weights` is false for
+/// the outermost parts, whose weights the identity holds elsewhere.
+fn sampling_of_parts(source: &Value, with_weights: bool) -> Option<Value> {
     let describe = |(name, part): (&String, &Value)| {
         let keys = ["balanced", "class_weights", "weight"].into_iter().take(2 + usize::from(with_weights));
-        let own = keys.filter_map(|key| Some((key.into(), part.get(key)?.clone())));
+        let given = keys.filter_map(|key| Some((key.into(), part.get(key)?.clone())));
         let all =
-            Map::from_iter(own.chain(drawing_in_parts(part, true).map(|parts| ("parts".into(), parts))));
+            Map::from_iter(given.chain(sampling_of_parts(part, true).map(|parts| ("parts".into(), parts))));
         (!all.is_empty()).then(|| (name.clone(), all.into()))
     };
     let parts = Map::from_iter(source["parts"].as_object()?.iter().filter_map(describe));
@@ -92,9 +107,9 @@ fn drawing_in_parts(source: &Value, with_weights: bool) -> Option<Value> {
 }
 
 impl Config {
-    /// Whether it differs from `other` in parameters alone, so that one pipeline can run both.
+    /// Whether this description differs from `other` in parameters alone, so that one pipeline can run both.
     pub fn is_wired_as(&self, other: &Self) -> bool {
-        let outline = |config: &Self| {
+        let structure = |config: &Self| {
             let graph = &config.graph;
             let nodes: Vec<_> = graph
                 .nodes
@@ -104,6 +119,6 @@ impl Config {
             let wires: Vec<_> = graph.wires.iter().map(|wire| (wire.form.element, wire.frames)).collect();
             (nodes, wires, graph.views.clone())
         };
-        outline(self) == outline(other) && self.kernels == other.kernels
+        structure(self) == structure(other) && self.kernels == other.kernels
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::call::Calls;
+use super::call::CallReader;
 use super::{Decode, Memory, OnDeviceFault, OnError, OutputConfig, Spec, graph, source};
 use crate::base::error::{Result, error};
 use crate::codec::{Alpha, DecodeOptions};
@@ -24,15 +24,17 @@ const MAX_BATCH_SIZE: u64 = 1 << 20;
 const MAX_THREADS: u64 = 1024;
 const MAX_PREFETCH: u64 = 1024;
 
+/// A pipeline's settings, source, graph and outputs: checked, and with their defaults filled in.
 pub struct Config {
     pub order: OrderConfig,
-    /// What tells it from others in metrics.
+    /// The name that tells the pipeline from others in metrics.
     pub name: String,
     pub on_error: OnError,
     pub dead_letter: Option<PathBuf>,
     pub on_device_fault: OnDeviceFault,
     pub checkpoint: Option<Checkpoint>,
     pub device: DeviceChoice,
+    /// A device that the program has opened itself. It overrides `device`.
     pub own_device: Option<Device>,
     pub decode: Decode,
     pub realtime: Realtime,
@@ -44,9 +46,10 @@ pub struct Config {
     pub labels_on: Option<LabelsOn>,
     pub graph: Arc<Graph>,
     pub outputs: Vec<OutputConfig>,
+    /// The user's kernels that the graph runs.
     pub kernels: Vec<UserKernel>,
     pub limits: Limits,
-    /// What live changes are made to.
+    /// The description, to which live changes are made.
     pub spec: Spec,
 }
 
@@ -75,8 +78,9 @@ const KEYS: &[&str] = &[
 ];
 
 impl Config {
-    /// For a source of clips, what `frame` and `timestamp` are those of: the first view of the first output.
-    pub fn stamped(&self) -> Option<OutputConfig> {
+    /// For a source of clips, the output that the tensors `frame` and `timestamp` describe. It is the first output of
+    /// clips, or else the first of all, cut down to its first view.
+    pub fn timestamp_output(&self) -> Option<OutputConfig> {
         let first = self.outputs.iter().find(|output| output.frames.is_some()).unwrap_or(&self.outputs[0]);
         self.source.clips().map(|_| OutputConfig {
             views: vec![first.views[0]],
@@ -93,6 +97,7 @@ impl Config {
             && self.realtime != Realtime::Required
     }
 
+    /// Checks a description. This does not open the source or the device.
     pub fn new(spec: &Spec) -> Result<Self> {
         let root = spec.root();
         // A newer file may have keys that are unknown here, so its version is looked at first.
@@ -109,13 +114,14 @@ impl Config {
         // Only live sources wait for samples.
         root.read("max_wait", TreeNode::duration)?;
 
-        let source_entry = root.require("source", "add a `[source]` with `kind` and `path`")?;
-        let source = source::read(&source_entry, spec)?;
-        let flag = |key: &str| source_entry.read(key, TreeNode::flag);
-        let mut calls = Calls::new(spec);
+        let source_node = root.require("source", "add a `[source]` with `kind` and `path`")?;
+        let source = source::read(&source_node, spec)?;
+        let flag = |key: &str| source_node.read(key, TreeNode::flag);
+        let mut calls = CallReader::new(spec);
         let (graph, mut outputs) = graph::read(&root, &source, &mut calls)?;
         for output in outputs.iter_mut().filter(|output| spec.for_cuda && output.memory == Memory::Device) {
-            (output.memory, output.is_for_cuda) = (Memory::Host, true);
+            output.memory = Memory::Host;
+            output.is_for_cuda = true;
         }
         let taken = |name: &&str| outputs.iter().any(|output| output.name == *name);
         let schema = source.schema();
@@ -149,24 +155,24 @@ impl Config {
         };
         let on_device_fault =
             root.read("on_device_fault", TreeNode::keyword)?.unwrap_or(OnDeviceFault::Retry);
-        if let (OnDeviceFault::Cpu, Some(kernel), Some(entry)) =
+        if let (OnDeviceFault::Cpu, Some(kernel), Some(node)) =
             (on_device_fault, calls.kernels.first(), root.get("on_device_fault"))
         {
-            return Err(entry
+            return Err(node
                 .error(format_args!("the kernel `{}` cannot run on the CPU path", kernel.name))
                 .with_help("remove this line"));
         }
-        let labels_on = source_entry.read("labels_on", TreeNode::keyword)?;
-        if let (Some(false), Some(LabelsOn::Upright), Some(entry)) =
-            (flag("exif")?, labels_on, source_entry.get("labels_on"))
+        let labels_on = source_node.read("labels_on", TreeNode::keyword)?;
+        if let (Some(false), Some(LabelsOn::Upright), Some(node)) =
+            (flag("exif")?, labels_on, source_node.get("labels_on"))
         {
-            return Err(entry
+            return Err(node
                 .error("the labels lie on the upright image, but `exif = false` leaves the image as it is stored")
                 .with_help("remove `exif = false`, so that the image is turned as its labels are"));
         }
         // One bad arrival must not end a service.
-        let usual_on_error = if source.is_live() { OnError::Skip } else { OnError::Fail };
-        let device = |entry: &TreeNode| entry.text()?.parse().map_err(|cause| entry.blame(cause));
+        let default_on_error = if source.is_live() { OnError::Skip } else { OnError::Fail };
+        let device = |node: &TreeNode| node.text()?.parse().map_err(|cause| node.blame(cause));
         Ok(Self {
             order,
             name: root.read("name", TreeNode::text)?.unwrap_or("default").into(),
@@ -175,19 +181,19 @@ impl Config {
                 .or_else(|| spec.default_dead_letter.clone()),
             on_device_fault,
             checkpoint: spec.checkpoint.clone(),
-            on_error: root.read("on_error", TreeNode::keyword)?.unwrap_or(usual_on_error),
+            on_error: root.read("on_error", TreeNode::keyword)?.unwrap_or(default_on_error),
             device: root.read("device", device)?.unwrap_or(DeviceChoice::Auto),
             own_device: spec.own_device.clone(),
             decode: root.read("decode", TreeNode::keyword)?.unwrap_or(Decode::Auto),
             realtime: root.read("realtime", TreeNode::keyword)?.unwrap_or(Realtime::Auto),
-            threads: root.read("threads", |entry| entry.count(MAX_THREADS))?,
-            read_threads: root.read("read_threads", |entry| entry.count(MAX_THREADS))?,
-            prefetch: root.read("prefetch", |entry| entry.count(MAX_PREFETCH))?,
+            threads: root.read("threads", |node| node.count(MAX_THREADS))?,
+            read_threads: root.read("read_threads", |node| node.count(MAX_THREADS))?,
+            prefetch: root.read("prefetch", |node| node.count(MAX_PREFETCH))?,
             source,
             codec: DecodeOptions {
                 exif: flag("exif")?.unwrap_or(true),
                 allow_truncated: flag("allow_truncated")?.unwrap_or(false),
-                alpha: source_entry.read("alpha", alpha)?.unwrap_or(WHITE),
+                alpha: source_node.read("alpha", alpha)?.unwrap_or(WHITE),
             },
             labels_on,
             graph: Arc::new(graph),
@@ -201,21 +207,21 @@ impl Config {
 
 const WHITE: Alpha = Alpha::Blend([255; 3]);
 
-fn alpha(entry: &TreeNode) -> Result<Alpha> {
-    if entry.value.is_string() {
+fn alpha(node: &TreeNode) -> Result<Alpha> {
+    if node.value.is_string() {
         let named = [WHITE, Alpha::Blend([0; 3]), Alpha::Drop];
-        return Ok(named[entry.choice("value", &["white", "black", "drop"])?]);
+        return Ok(named[node.choice("value", &["white", "black", "drop"])?]);
     }
     let levels =
-        entry.items().iter().map(|level| Ok(level.integer(0..=255)? as u8)).collect::<Result<Vec<_>>>();
+        node.items().iter().map(|level| Ok(level.integer(0..=255)? as u8)).collect::<Result<Vec<_>>>();
     let levels = levels.ok().and_then(|levels| levels.try_into().ok());
     levels
         .map(Alpha::Blend)
-        .ok_or_else(|| entry.expected("\"white\", \"black\", \"drop\" or three levels from 0 to 255"))
+        .ok_or_else(|| node.expected("\"white\", \"black\", \"drop\" or three levels from 0 to 255"))
 }
 
-fn dead_letter(entry: &TreeNode, spec: &Spec) -> Result<PathBuf> {
-    let folder = std::path::Path::new(entry.text()?);
+fn dead_letter(node: &TreeNode, spec: &Spec) -> Result<PathBuf> {
+    let folder = std::path::Path::new(node.text()?);
     if is_url(folder) {
         return Err(error!(
             Spec,
@@ -227,29 +233,32 @@ fn dead_letter(entry: &TreeNode, spec: &Spec) -> Result<PathBuf> {
     Ok(spec.base.join(folder))
 }
 
-fn epochs(entry: &TreeNode) -> Result<Option<u64>> {
-    if entry.value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case("forever")) {
+/// The number of epochs, or `None` for forever.
+fn epochs(node: &TreeNode) -> Result<Option<u64>> {
+    if node.value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case("forever")) {
         return Ok(None);
     }
-    entry.integer(1..=u64::MAX).map(Some).map_err(|_| entry.expected("1 or more, or \"forever\""))
+    node.integer(1..=u64::MAX).map(Some).map_err(|_| node.expected("1 or more, or \"forever\""))
 }
 
-fn shard(entry: &TreeNode) -> Result<(u64, u64)> {
+/// Reads `"I/N"` as the index of a shard and the number of shards.
+fn shard(node: &TreeNode) -> Result<(u64, u64)> {
     let parse = |(index, count): (&str, &str)| Some((index.trim().parse().ok()?, count.trim().parse().ok()?));
-    let pair: Option<(u32, u32)> = entry.value.as_str().and_then(|text| text.split_once('/')).and_then(parse);
+    let pair: Option<(u32, u32)> = node.value.as_str().and_then(|text| text.split_once('/')).and_then(parse);
     pair.filter(|(index, count)| index < count).map(|(index, count)| (index.into(), count.into())).ok_or_else(
         || {
-            entry
+            node
                 .expected("\"I/N\" with I below N")
                 .with_help("I counts from 0: the first of four shards is 0/4")
         },
     )
 }
 
+/// Checks `[limits]`, and fills in its defaults.
 pub(super) fn limits_of(spec: &Spec) -> Result<Limits> {
     let none = Value::Object(Default::default());
-    let entry = spec.root().get("limits").unwrap_or(TreeNode::root(&none, None));
-    entry.allow(&[
+    let node = spec.root().get("limits").unwrap_or(TreeNode::root(&none, None));
+    node.allow(&[
         "memory",
         "max_pixels",
         "max_bytes",
@@ -259,17 +268,17 @@ pub(super) fn limits_of(spec: &Spec) -> Result<Limits> {
         "device_retries",
     ])?;
     let share = Domain { integer: false, min: 0.0, max: 1.0 };
-    let memory = entry.read("memory", TreeNode::bytes)?;
+    let memory = node.read("memory", TreeNode::bytes)?;
     let source = &spec.tree["source"];
     Ok(Limits {
         memory,
         source_has_buffers: declared::has_buffers(source),
         decoders: memory.map(|limit| for_source(limit) / declared::memory_shares(source).max(1)),
-        max_pixels: entry.read("max_pixels", |pixels| pixels.integer(1..=1 << 36))?.unwrap_or(250_000_000),
-        max_bytes: entry.read("max_bytes", TreeNode::bytes)?.unwrap_or(512 << 20),
-        max_failures: entry.read("max_failures", |failures| failures.number(share))?,
-        watchdog: entry.read("watchdog", TreeNode::duration)?.unwrap_or(Duration::from_secs(60)),
-        device_retries: entry.read("device_retries", |retries| retries.integer(0..=100))?.unwrap_or(3) as u32,
-        stall_timeout: entry.read("stall_timeout", TreeNode::duration)?.unwrap_or(Duration::from_secs(10)),
+        max_pixels: node.read("max_pixels", |pixels| pixels.integer(1..=1 << 36))?.unwrap_or(250_000_000),
+        max_bytes: node.read("max_bytes", TreeNode::bytes)?.unwrap_or(512 << 20),
+        max_failures: node.read("max_failures", |failures| failures.number(share))?,
+        watchdog: node.read("watchdog", TreeNode::duration)?.unwrap_or(Duration::from_secs(60)),
+        device_retries: node.read("device_retries", |retries| retries.integer(0..=100))?.unwrap_or(3) as u32,
+        stall_timeout: node.read("stall_timeout", TreeNode::duration)?.unwrap_or(Duration::from_secs(10)),
     })
 }

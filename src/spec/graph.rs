@@ -1,6 +1,6 @@
 //! Checks how `[[ops]]` and `[outputs]` are wired.
 
-use super::call::Calls;
+use super::call::CallReader;
 use super::output::{self, OutputConfig};
 use crate::base::element::ElementType;
 use crate::base::error::{Error, Result};
@@ -9,18 +9,20 @@ use crate::source::SourceConfig;
 use crate::tree::{TreeNode, suggest};
 
 /// The graph so far, and the names of its wires.
-pub struct Wiring<'a> {
+pub struct GraphBuilder<'a> {
     pub graph: Graph,
     ops: Vec<TreeNode<'a>>,
+    /// Each name that `from` may use, with its wire.
     ids: Vec<(String, usize)>,
     /// The wire that an operator or an output takes by default.
     pub last: usize,
 }
 
-pub fn read(root: &TreeNode, source: &SourceConfig, calls: &mut Calls) -> Result<(Graph, Vec<OutputConfig>)> {
+/// Builds the graph from the source, `[[ops]]` and `[outputs]`.
+pub fn read(root: &TreeNode, source: &SourceConfig, calls: &mut CallReader) -> Result<(Graph, Vec<OutputConfig>)> {
     let ops = root.get("ops").map(|ops| ops.items()).unwrap_or_default();
-    let mut wiring =
-        Wiring { graph: Graph::default(), ops: ops.clone(), ids: vec![("input".into(), 0)], last: 0 };
+    let mut builder =
+        GraphBuilder { graph: Graph::default(), ops: ops.clone(), ids: vec![("input".into(), 0)], last: 0 };
     let images =
         source.images().into_iter().map(|name| (name, WireType::image(None), source.clips().flatten()));
     let schema = source.schema();
@@ -31,20 +33,22 @@ pub fn read(root: &TreeNode, source: &SourceConfig, calls: &mut Calls) -> Result
             None,
         )
     });
-    for (wire, (name, form, frames)) in images.chain(tensors).enumerate() {
-        wiring.graph.add_source(name, form, frames);
-        wiring.ids.push((name.into(), wire));
+    for (wire, (name, wire_type, frames)) in images.chain(tensors).enumerate() {
+        builder.graph.add_source(name, wire_type, frames);
+        builder.ids.push((name.into(), wire));
     }
-    ops.iter().try_for_each(|op| wiring.add(op, calls))?;
+    for op in &ops {
+        builder.add(op, calls)?;
+    }
 
     const HELP: &str = "add a line such as `[outputs.image]`";
-    let entry = root.require("outputs", HELP)?;
+    let outputs_node = root.require("outputs", HELP)?;
     let outputs: Vec<_> =
-        entry.entries()?.iter().map(|entry| output::read(entry, &mut wiring)).collect::<Result<_>>()?;
+        outputs_node.entries()?.iter().map(|output| output::read(output, &mut builder)).collect::<Result<_>>()?;
     if outputs.is_empty() {
-        return Err(entry.error("the pipeline has no output").with_help(HELP));
+        return Err(outputs_node.error("the pipeline has no output").with_help(HELP));
     }
-    let graph = wiring.graph;
+    let graph = builder.graph;
     let is_unused =
         |node: &crate::ops::Node| graph.wires[node.results.clone()].iter().all(|wire| wire.readers == 0);
     if let Some((op, node)) = ops.iter().zip(&graph.nodes).find(|(_, node)| is_unused(node)) {
@@ -55,15 +59,16 @@ pub fn read(root: &TreeNode, source: &SourceConfig, calls: &mut Calls) -> Result
     Ok((graph, outputs))
 }
 
-impl Wiring<'_> {
-    fn add(&mut self, op: &TreeNode, calls: &mut Calls) -> Result<()> {
+impl GraphBuilder<'_> {
+    /// Checks an operator and adds it to the graph, with the ids of its results.
+    fn add(&mut self, op: &TreeNode, calls: &mut CallReader) -> Result<()> {
         let inputs = self.inputs(op)?;
-        let forms: Vec<_> = inputs.iter().map(|&wire| self.graph.wires[wire].form.clone()).collect();
-        let call = calls.read(op, &forms)?;
-        check_inputs(op, &call, &forms)?;
+        let input_types: Vec<_> = inputs.iter().map(|&wire| self.graph.wires[wire].form.clone()).collect();
+        let call = calls.read(op, &input_types)?;
+        check_inputs(op, &call, &input_types)?;
         let results = match &call.user {
             Some(user) => {
-                user_results(op, &call, user.forms(&forms).map_err(|cause| op.blame(cause))?, &forms)?
+                user_results(op, &call, user.forms(&input_types).map_err(|cause| op.blame(cause))?, &input_types)?
             }
             None => vec![self.graph.form_after(&call, inputs[0])],
         };
@@ -85,19 +90,20 @@ impl Wiring<'_> {
     }
 
     /// The wires that an operator or an output takes.
-    pub fn inputs(&self, entry: &TreeNode) -> Result<Vec<usize>> {
-        match entry.get("from") {
+    pub fn inputs(&self, table: &TreeNode) -> Result<Vec<usize>> {
+        match table.get("from") {
             Some(from) if from.items().is_empty() => Err(from.expected("an id or a list of ids")),
             Some(from) => from.items().iter().map(|id| self.resolve(id)).collect(),
             None => Ok(vec![self.last]),
         }
     }
 
+    /// The wire that one id in `from` names.
     fn resolve(&self, from: &TreeNode) -> Result<usize> {
         let id = from.text()?;
         self.ids.iter().find(|known| known.0 == id).map(|known| known.1).ok_or_else(|| {
             match self.position(id) {
-                Some(later) if later >= self.graph.nodes.len() => self.too_early(from, id, later),
+                Some(later) if later >= self.graph.nodes.len() => self.forward_reference_error(from, id, later),
                 _ => {
                     let known: Vec<_> = self.ids.iter().map(|known| &*known.0).collect();
                     from.error(format_args!("no earlier operator has the id `{id}`"))
@@ -107,18 +113,21 @@ impl Wiring<'_> {
         })
     }
 
+    /// The index of the operator that has this id, or a result with it.
     fn position(&self, id: &str) -> Option<usize> {
         let is_named = |op: &TreeNode| {
-            op.value["id"].as_str().is_some_and(|own| own == id || id.split('.').next() == Some(own))
+            op.value["id"].as_str().is_some_and(|op_id| op_id == id || id.split('.').next() == Some(op_id))
         };
         self.ops.iter().position(is_named)
     }
 
-    /// The error for the next operator, which takes the result of a `later` one.
-    fn too_early(&self, from: &TreeNode, id: &str, later: usize) -> Error {
-        let (own, mut needed) = (self.graph.nodes.len(), vec![later]);
-        for at in 0..self.ops.len() {
-            let Some(&op) = needed.get(at) else { break };
+    /// The error for the operator being added, whose `from` names the operator at index `later`.
+    fn forward_reference_error(&self, from: &TreeNode, id: &str, later: usize) -> Error {
+        let current = self.graph.nodes.len();
+        // The operators that `later` depends on, found breadth first.
+        let mut needed = vec![later];
+        for index in 0..self.ops.len() {
+            let Some(&op) = needed.get(index) else { break };
             let inputs = match self.ops[op].get("from") {
                 Some(from) => {
                     from.items().iter().filter_map(|id| self.position(id.value.as_str()?)).collect()
@@ -127,7 +136,7 @@ impl Wiring<'_> {
             };
             needed.extend(inputs.into_iter().filter(|input| !needed.contains(input)).collect::<Vec<_>>());
         }
-        if needed.contains(&own) {
+        if needed.contains(&current) {
             return from
                 .error(format_args!("this makes a cycle: `{id}` needs the result of this operator"))
                 .with_help("take an earlier operator's `id`, or \"input\"; without `from`, each takes the one before it");
@@ -137,17 +146,19 @@ impl Wiring<'_> {
     }
 }
 
-fn check_inputs(op: &TreeNode, call: &OperatorCall, forms: &[WireType]) -> Result<()> {
-    let (name, from) = (call.operator.name, op.get("from").unwrap_or(op.clone()));
+/// Checks the number, the types and the sizes of the inputs of a built-in operator.
+fn check_inputs(op: &TreeNode, call: &OperatorCall, input_types: &[WireType]) -> Result<()> {
+    let name = call.operator.name;
+    let from = op.get("from").unwrap_or(op.clone());
     let wanted = if call.operator.role == OperatorRole::Joins { 2 } else { 1 };
-    match forms {
+    match input_types {
         _ if call.user.is_some() => Ok(()),
-        _ if forms.len() != wanted => Err(from
-            .error(format_args!("`{name}` takes {wanted} image(s), but gets {}", forms.len()))
+        _ if input_types.len() != wanted => Err(from
+            .error(format_args!("`{name}` takes {wanted} image(s), but gets {}", input_types.len()))
             .with_help(["name one id in `from`", "name two ids, as in `from = [\"a\", \"b\"]`"][wanted - 1])),
-        _ if let Some(form) = forms.iter().find(|form| !call.operator.takes.contains(&form.element)) => {
+        _ if let Some(wire_type) = input_types.iter().find(|wire_type| !call.operator.takes.contains(&wire_type.element)) => {
             Err(from
-                .error(format_args!("`{name}` takes images, but gets {}", form.element))
+                .error(format_args!("`{name}` takes images, but gets {}", wire_type.element))
                 .with_help("name an image in `from`"))
         }
         [first, second] => match (first.shape(), second.shape()) {
@@ -160,7 +171,8 @@ fn check_inputs(op: &TreeNode, call: &OperatorCall, forms: &[WireType]) -> Resul
     }
 }
 
-/// A sample that does not get a user's operator passes each input on as the result of the same number.
+/// The types of the results of a user's operator. A sample that does not get the operator passes each input on as the
+/// result of the same number, so an axis is known only where the two agree.
 fn user_results(
     op: &TreeNode,
     call: &OperatorCall,
@@ -170,13 +182,13 @@ fn user_results(
     if call.certainty() == Some(true) {
         return Ok(results);
     }
-    let either = |(at, result): (usize, WireType)| {
+    let either = |(index, result): (usize, WireType)| {
         let input = inputs
-            .get(at)
+            .get(index)
             .filter(|input| input.element == result.element && input.axes.len() == result.axes.len());
         let input = input.ok_or_else(|| {
             op.error(format_args!(
-                "`{}` may be left out, but has no input that could stand in for result {at}",
+                "`{}` may be left out, but has no input that could stand in for result {index}",
                 call.name()
             ))
             .with_help("remove `p`, or give each result the kind of the input with the same number")
@@ -189,7 +201,8 @@ fn user_results(
     results.into_iter().enumerate().map(either).collect()
 }
 
+/// An operator's name and the keys that it was given, for the summary.
 fn describe(op: &TreeNode, call: &OperatorCall) -> Result<String> {
     let given = op.entries()?.into_iter().filter(|entry| !["op", "source"].contains(&entry.key()));
-    Ok(given.fold(call.operator.name.to_owned(), |text, at| format!("{text} {}={}", at.key(), at.value)))
+    Ok(given.fold(call.operator.name.to_owned(), |text, entry| format!("{text} {}={}", entry.key(), entry.value)))
 }

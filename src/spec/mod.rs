@@ -67,7 +67,7 @@ keywords! {
     OnDeviceFault {
         /// It makes its batches again on a fresh context, up to `limits.device_retries` times in a row.
         Retry = "retry",
-        /// The same, and then it goes on with the CPU.
+        /// It retries as with `Retry`, and then goes on with the CPU.
         Cpu = "cpu",
         /// It ends with the error.
         Fail = "fail",
@@ -91,14 +91,18 @@ keywords! {
 #[must_use]
 pub struct Spec {
     tree: Value,
+    /// The text that the tree was parsed from, so that errors can show its lines.
     origin: Option<Arc<Origin>>,
     /// What paths in the tree are relative to.
     base: PathBuf,
-    /// Stands beside the tree, because it need not be UTF-8.
+    /// Replaces the source's `path`. It is kept outside the tree, because it need not be UTF-8.
     input: Option<PathBuf>,
     default_dead_letter: Option<PathBuf>,
+    /// The parts of the source that a tree of values cannot hold.
     attached: AttachedObjects,
+    /// The user's Rust operators, by name.
     operators: HashMap<String, Arc<dyn CustomOperator>>,
+    /// A device that the program has opened itself.
     own_device: Option<Device>,
     endless: bool,
     for_cuda: bool,
@@ -120,11 +124,10 @@ impl Spec {
     }
 
     fn with_tree(tree: Value) -> Self {
-        let base = PathBuf::new();
         Self {
             tree,
             origin: None,
-            base,
+            base: PathBuf::new(),
             input: None,
             default_dead_letter: None,
             attached: AttachedObjects::default(),
@@ -162,11 +165,12 @@ impl Spec {
         Self::of_origin(Origin::parse("<toml>".into(), text, Syntax::Toml)?)
     }
 
-    /// Reads the same description as JSON.
+    /// Reads the text of a pipeline file in JSON. Its paths are relative to the working directory.
     pub fn from_json(text: &str) -> Result<Self> {
         Self::of_origin(Origin::parse("<json>".into(), text, Syntax::Json)?)
     }
 
+    /// The description in a parsed file, once it has passed the checks.
     fn of_origin(origin: Origin) -> Result<Self> {
         let origin = Arc::new(origin);
         let spec = Self { origin: Some(origin.clone()), ..Self::with_tree(origin.tree.clone()) };
@@ -186,7 +190,7 @@ impl Spec {
         self
     }
 
-    /// What the description says at such a path. Defaults are not filled in.
+    /// The value at a dotted path, as for [`Spec::set`]. Defaults are not filled in.
     pub fn get(&self, key: &str) -> Option<Param> {
         key.split('.').try_fold(&self.tree, child).cloned().map(Param)
     }
@@ -206,7 +210,8 @@ impl Spec {
         let op: Op = op.into();
         match slot(&mut self.tree, "ops") {
             Value::Array(ops) => ops.push(op.0),
-            ops => *ops = Some(ops.take()).into_iter().filter(|lone| !lone.is_null()).chain([op.0]).collect(),
+            ops @ Value::Null => *ops = Value::Array(vec![op.0]),
+            single => *single = Value::Array(vec![single.take(), op.0]),
         }
         self
     }
@@ -278,7 +283,7 @@ impl Spec {
         Self { default_dead_letter: Some(folder.into()), ..self }
     }
 
-    /// Whether the source's samples arrive. It checks the description, and does not look at the source.
+    /// Whether the source's samples arrive over time. This checks the description, and does not open the source.
     pub fn is_live(&self) -> Result<bool> {
         Ok(Config::new(self)?.source.is_live())
     }
@@ -336,7 +341,8 @@ impl Spec {
     }
 }
 
-/// The place of `key` within `value`. A key that does not fit makes a table, which the checks refuse.
+/// The value at `key` within `value`, which is added if it is missing. Unless `key` is an index into it, a `value` that
+/// is no table is replaced by one, which the checks then refuse.
 fn slot<'a>(value: &'a mut Value, key: &str) -> &'a mut Value {
     if let Some(index) = key.parse::<usize>().ok().filter(|&index| value.get(index).is_some()) {
         return &mut value[index];

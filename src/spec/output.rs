@@ -1,7 +1,7 @@
 //! Checks one of `[outputs]`.
 
 use super::Memory;
-use super::graph::Wiring;
+use super::graph::GraphBuilder;
 use crate::base::error::Result;
 use crate::base::format::{Channels, DType, Format, Keyword, Layout, Scaling, keywords};
 use crate::ops::Domain;
@@ -19,6 +19,7 @@ keywords! {
     }
 }
 
+/// One of `[outputs]`, after its checks.
 #[derive(Clone)]
 pub struct OutputConfig {
     pub name: String,
@@ -26,16 +27,19 @@ pub struct OutputConfig {
     pub views: Vec<usize>,
     /// Whether the tensor has an axis for its views.
     pub stacked: bool,
-    /// In each view, if those are clips.
+    /// The frames in each view, if the views are clips.
     pub frames: Option<usize>,
     pub content: OutputContent,
     pub memory: Memory,
-    /// Whether it stays on the device if CUDA can read it there. `memory` is then the host, for the other case.
+    /// Whether the tensor stays on the device if CUDA can read it there. `memory` is then the host, for when CUDA
+    /// cannot.
     pub is_for_cuda: bool,
+    /// Whether the output has the tensor `NAME.transform`.
     pub transform: bool,
     pub labels: LabelConfig,
 }
 
+/// What an output's main tensor holds.
 #[derive(Clone)]
 pub enum OutputContent {
     Images(Format),
@@ -43,9 +47,10 @@ pub enum OutputContent {
     Raw(DType),
 }
 
+/// Which boxes, keypoints and masks an output delivers.
 #[derive(Clone, Copy)]
 pub struct LabelConfig {
-    /// Whether it has boxes if the source has them.
+    /// Whether the output has boxes if the source has them.
     pub boxes: bool,
     pub max_boxes: Option<usize>,
     pub min_visibility: f64,
@@ -53,7 +58,7 @@ pub struct LabelConfig {
     pub keypoints: bool,
     pub masks: Option<Masks>,
     pub mask_dtype: DType,
-    /// As the description gives it. [`LabelConfig::fill`] has the default.
+    /// `mask_fill` as the description gives it. [`LabelConfig::fill`] has the default.
     pub mask_fill: Option<i32>,
 }
 
@@ -98,7 +103,9 @@ impl OutputConfig {
     }
 }
 
+/// The keys that every output may have.
 const KEYS: [&str; 3] = ["from", "layout", "memory"];
+/// The keys that only an output of images may have.
 const IMAGE_KEYS: [&str; 15] = [
     "dtype",
     "channels",
@@ -117,109 +124,111 @@ const IMAGE_KEYS: [&str; 15] = [
     "mask_fill",
 ];
 
-pub fn read(entry: &TreeNode, wiring: &mut Wiring) -> Result<OutputConfig> {
-    if !entry.value.is_object() {
-        return Err(entry.expected("a table").with_help("an output has a name, as in `[outputs.image]`"));
+/// Checks an output, and adds its views to the graph.
+pub fn read(node: &TreeNode, builder: &mut GraphBuilder) -> Result<OutputConfig> {
+    if !node.value.is_object() {
+        return Err(node.expected("a table").with_help("an output has a name, as in `[outputs.image]`"));
     }
-    entry.allow(&[&KEYS[..], &IMAGE_KEYS].concat())?;
-    let (wires, from) = (wiring.inputs(entry)?, entry.get("from"));
-    let form = wiring.graph.wires[wires[0]].form.clone();
+    node.allow(&[&KEYS[..], &IMAGE_KEYS].concat())?;
+    let wires = builder.inputs(node)?;
+    let from = node.get("from");
+    let wire_type = builder.graph.wires[wires[0]].form.clone();
     if let Some(from) = &from
         && wires.len() > 1
-        && (form.shape().is_none() || wires.iter().any(|&wire| wiring.graph.wires[wire].form != form))
+        && (wire_type.shape().is_none() || wires.iter().any(|&wire| builder.graph.wires[wire].form != wire_type))
     {
         return Err(from
             .error("pictures that are stacked in one tensor must have the same fixed size")
             .with_help("end each branch with a `resize` or a crop to that size, or make several outputs"));
     }
-    let frames = wiring.graph.wires[wires[0]].frames;
+    let frames = builder.graph.wires[wires[0]].frames;
     if let Some(from) =
-        from.as_ref().filter(|_| wires.iter().any(|&wire| wiring.graph.wires[wire].frames != frames))
+        from.as_ref().filter(|_| wires.iter().any(|&wire| builder.graph.wires[wire].frames != frames))
     {
         return Err(from
             .error("clips that are stacked in one tensor must have the same length")
             .with_help("`rearrange` them to one length, or make several outputs"));
     }
-    let content = content(entry, form.element.dtype())?;
+    let content = content(node, wire_type.element.dtype())?;
     if let (OutputContent::Images(Format { layout: Layout::Ncthw, .. }), None, Some(layout)) =
-        (&content, frames, entry.get("layout"))
+        (&content, frames, node.get("layout"))
     {
         return Err(layout
-            .error(format_args!("`ncthw` is for clips, and output `{}` has single images", entry.key()))
+            .error(format_args!("`ncthw` is for clips, and output `{}` has single images", node.key()))
             .with_help("use `nchw`, or a `video`, `frames` or `stream` source with a `sequence_length`"));
     }
     Ok(OutputConfig {
-        name: check_name(entry)?,
-        views: wires.into_iter().map(|wire| wiring.graph.view_of(wire)).collect(),
+        name: check_name(node)?,
+        views: wires.into_iter().map(|wire| builder.graph.view_of(wire)).collect(),
         frames,
         stacked: from.is_some_and(|from| from.value.is_array()),
-        memory: entry.read("memory", TreeNode::keyword)?.unwrap_or(Memory::Host),
+        memory: node.read("memory", TreeNode::keyword)?.unwrap_or(Memory::Host),
         is_for_cuda: false,
-        transform: entry.read("transform", TreeNode::flag)?.unwrap_or(false),
-        labels: labels(entry, form.element.is_pixel())?,
+        transform: node.read("transform", TreeNode::flag)?.unwrap_or(false),
+        labels: labels(node, wire_type.element.is_pixel())?,
         content,
     })
 }
 
-/// `dtype` is that of a user's tensor.
-fn content(entry: &TreeNode, dtype: Option<DType>) -> Result<OutputContent> {
+/// Reads an output's layout and format. `dtype` is that of a user's tensor, and `None` for images.
+fn content(node: &TreeNode, dtype: Option<DType>) -> Result<OutputContent> {
     const LAYOUTS: [Layout; 5] = [Layout::Nchw, Layout::Nhwc, Layout::Ncthw, Layout::Nchw, Layout::Nhwc];
     let names = ["nchw", "nhwc", "ncthw", "ntchw", "nthwc", "raw"];
     let layout =
-        entry.read("layout", |layout| layout.choice("value", &names))?.map(|at| LAYOUTS.get(at).copied());
-    let for_images = IMAGE_KEYS
+        node.read("layout", |layout| layout.choice("value", &names))?.map(|index| LAYOUTS.get(index).copied());
+    let image_key = IMAGE_KEYS
         .iter()
-        .find_map(|key| entry.get(key))
-        .or(entry.get("layout").filter(|_| layout != Some(None)));
-    match (dtype, for_images) {
-        (None, _) if layout == Some(None) => Err(entry
+        .find_map(|key| node.get(key))
+        .or(node.get("layout").filter(|_| layout != Some(None)));
+    match (dtype, image_key) {
+        (None, _) if layout == Some(None) => Err(node
             .error(format_args!(
                 "output `{}` is an image, but `raw` is for the tensors of your own operators",
-                entry.key()
+                node.key()
             ))
             .with_help("use `layout = \"nhwc\"` with `dtype = \"u8\"` for the plain pixels")),
-        (None, _) => format(entry, layout.flatten().unwrap_or(Layout::Nchw)).map(OutputContent::Images),
+        (None, _) => format(node, layout.flatten().unwrap_or(Layout::Nchw)).map(OutputContent::Images),
         (Some(dtype), None) => Ok(OutputContent::Raw(dtype)),
         (Some(_), Some(key)) => Err(key
             .error(format_args!(
                 "output `{}` is a tensor, and this `{}` is for images",
-                entry.key(),
+                node.key(),
                 key.key()
             ))
             .with_help("remove it: a tensor is passed on as it is, with `layout = \"raw\"`")),
     }
 }
 
-fn labels(entry: &TreeNode, is_image: bool) -> Result<LabelConfig> {
+fn labels(node: &TreeNode, is_image: bool) -> Result<LabelConfig> {
     const DTYPES: [DType; 3] = [DType::U8, DType::I32, DType::I64];
     let number = |key: &str, max: f64| {
-        entry
-            .read(key, |at| at.number(Domain { integer: false, min: 0.0, max }))
+        node
+            .read(key, |value| value.number(Domain { integer: false, min: 0.0, max }))
             .map(Option::unwrap_or_default)
     };
     let mask_dtype = DTYPES
-        [entry.read("mask_dtype", |dtype| dtype.choice("dtype", &DTYPES.map(DType::word)))?.unwrap_or(0)];
-    let least_fill = if mask_dtype == DType::U8 { 0.0 } else { i32::MIN.into() };
+        [node.read("mask_dtype", |dtype| dtype.choice("dtype", &DTYPES.map(DType::word)))?.unwrap_or(0)];
+    let min_fill = if mask_dtype == DType::U8 { 0.0 } else { i32::MIN.into() };
     let fills = Domain {
         integer: true,
-        min: least_fill,
+        min: min_fill,
         max: if mask_dtype == DType::U8 { 255.0 } else { i32::MAX.into() },
     };
     let labels = LabelConfig {
-        boxes: entry.read("boxes", TreeNode::flag)?.unwrap_or(is_image),
-        max_boxes: entry.read("max_boxes", |most| most.count(1 << 16))?,
+        boxes: node.read("boxes", TreeNode::flag)?.unwrap_or(is_image),
+        max_boxes: node.read("max_boxes", |value| value.count(1 << 16))?,
         min_visibility: number("min_visibility", 1.0)?,
         min_size: number("min_size", 65_535.0)?,
-        keypoints: entry.read("keypoints", TreeNode::flag)?.unwrap_or(false),
-        masks: entry.read("mask", TreeNode::keyword)?,
+        keypoints: node.read("keypoints", TreeNode::flag)?.unwrap_or(false),
+        masks: node.read("mask", TreeNode::keyword)?,
         mask_dtype,
-        mask_fill: entry.read("mask_fill", |fill| fill.number(fills))?.map(|fill| fill as i32),
+        mask_fill: node.read("mask_fill", |fill| fill.number(fills))?.map(|fill| fill as i32),
     };
     let stray = ["mask_dtype", "mask_fill"]
         .iter()
-        .find_map(|key| entry.get(key))
+        .find_map(|key| node.get(key))
         .filter(|_| labels.masks != Some(Masks::Classes));
-    match (stray, entry.get("boxes")) {
+    match (stray, node.get("boxes")) {
         (Some(key), _) => Err(key
             .error(format_args!("`{}` needs `mask = \"classes\"`", key.key()))
             .with_help("add that, or remove this")),
@@ -230,9 +239,9 @@ fn labels(entry: &TreeNode, is_image: bool) -> Result<LabelConfig> {
     }
 }
 
-fn format(entry: &TreeNode, layout: Layout) -> Result<Format> {
+fn format(node: &TreeNode, layout: Layout) -> Result<Format> {
     let list = |key: &str| {
-        entry
+        node
             .read(key, |list| list.items().iter().map(|item| Ok(item.number(Domain::REAL)? as f32)).collect())
     };
     let or = |values: Option<Vec<f32>>, default: f32| values.unwrap_or(vec![default]);
@@ -243,10 +252,10 @@ fn format(entry: &TreeNode, layout: Layout) -> Result<Format> {
             Some(Scaling::Affine { multiplier: or(factor, 1.0), offset: or(offset, 0.0) })
         }
         _ => {
-            return Err(entry
+            return Err(node
                 .error(format_args!(
                     "output `{}` mixes `mean` or `std` with `multiplier` or `offset`",
-                    entry.key()
+                    node.key()
                 ))
                 .with_help("use `(pixel / 255 - mean) / std` or `pixel * multiplier + offset`, not both"));
         }
@@ -254,11 +263,11 @@ fn format(entry: &TreeNode, layout: Layout) -> Result<Format> {
     let dtype =
         |dtype: &TreeNode| Ok(DType::FOR_IMAGES[dtype.choice("dtype", &["u8", "f16", "bf16", "f32"])?]);
     let format = Format {
-        dtype: entry.read("dtype", dtype)?.unwrap_or(DType::F32),
+        dtype: node.read("dtype", dtype)?.unwrap_or(DType::F32),
         layout,
-        channels: entry.read("channels", TreeNode::keyword)?.unwrap_or(Channels::Rgb),
+        channels: node.read("channels", TreeNode::keyword)?.unwrap_or(Channels::Rgb),
         scaling,
     };
-    format.check().map_err(|(key, cause)| entry.get(key).as_ref().unwrap_or(entry).blame(cause))?;
+    format.check().map_err(|(key, cause)| node.get(key).as_ref().unwrap_or(node).blame(cause))?;
     Ok(format)
 }

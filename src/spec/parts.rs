@@ -219,7 +219,9 @@ impl Output {
     pub fn new(format: Format) -> Self {
         let Format { dtype, layout, channels, scaling } = format;
         let mut tree = json!({ "dtype": dtype.word(), "layout": layout.word(), "channels": channels.word() });
-        scaling.iter().flat_map(Scaling::lists).for_each(|(key, values)| tree[key] = values.into());
+        for (key, values) in scaling.iter().flat_map(Scaling::lists) {
+            tree[key] = values.into();
+        }
         Self(tree)
     }
 

@@ -130,7 +130,7 @@ impl Source {
         frame_rate: f64,
         /// Takes this many clips of each video, in place of one at each `step`.
         clips: usize,
-        /// Sets where those of [`Self::clips`] start.
+        /// Sets where the clips of [`Self::clips`] start.
         placement: ClipPlacement,
         /// Sets what becomes of a video that is shorter than a clip.
         short: ShortVideo,
@@ -220,6 +220,7 @@ impl Source {
         self.with_tensor_key(name, "mix", mix.into())
     }
 
+    /// Sets a key of the tensor `name`. A tensor that is given in the short form becomes a table.
     fn with_tensor_key(mut self, name: &str, key: &str, value: Param) -> Self {
         let tensor = slot(&mut self.tree["tensors"], name);
         if tensor.is_array() || tensor.is_string() {

@@ -7,7 +7,8 @@ use crate::source::SourceConfig;
 use crate::source::parse::{self, PipelineSettings};
 use crate::tree::TreeNode;
 
-pub fn read(entry: &TreeNode, spec: &Spec) -> Result<SourceConfig> {
+/// Checks the `[source]` table.
+pub fn read(node: &TreeNode, spec: &Spec) -> Result<SourceConfig> {
     let on_error = spec.root().read("on_error", TreeNode::keyword);
     let pipeline = PipelineSettings {
         root: spec.root(),
@@ -16,5 +17,5 @@ pub fn read(entry: &TreeNode, spec: &Spec) -> Result<SourceConfig> {
         limits: limits_of(spec),
         ends_at_bad_sample: on_error.map(|policy| matches!(policy, None | Some(OnError::Fail))),
     };
-    parse::read(entry, &pipeline, &spec.attached)
+    parse::read(node, &pipeline, &spec.attached)
 }

@@ -105,6 +105,7 @@ impl Source {
         Self { tree: json!({ "kind": kind }), attached: AttachedObjects::default() }
     }
 
+    /// Sets a key to a path. The exact path is kept beside the tree, because it need not be UTF-8.
     pub(super) fn with_path(mut self, key: &'static str, path: PathBuf) -> Self {
         self.tree[key] = path.to_string_lossy().into();
         self.attached.paths.insert(key, path);

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::call::Calls;
+use super::call::CallReader;
 use super::parameter;
 use crate::base::element::ElementType;
 use crate::base::error::Result;
@@ -14,22 +14,24 @@ use crate::tree::TreeNode;
 
 const MAX_RANK: usize = 32;
 
+/// Reads the results, scalars and code of a kernel or a Rust operator. A kernel is added to `calls`.
 pub fn read(
     op: &TreeNode,
     role: OperatorRole,
     inputs: &[WireType],
-    calls: &mut Calls,
+    calls: &mut CallReader,
 ) -> Result<UserOperator> {
     let name = op.require("name", "give the name of the kernel or the operator")?.text()?;
     let table = |key: &str| op.read(key, TreeNode::entries).map(Option::unwrap_or_default);
-    let (results, scalars): (Vec<_>, Vec<_>) = (table("results")?, table("scalars")?);
+    let results: Vec<_> = table("results")?;
+    let scalars: Vec<_> = table("scalars")?;
     let scalar_names: Vec<_> = scalars
         .iter()
-        .map(|at| if at.get("int").is_some_and(|int| !int.value.is_string()) { at.key() } else { "" })
+        .map(|node| if node.get("int").is_some_and(|int| !int.value.is_string()) { node.key() } else { "" })
         .collect();
 
     let names = LengthNames { inputs: inputs.len(), operands: inputs, scalars: &scalar_names };
-    let mut results: Vec<_> = results.iter().map(|entry| result(entry, names)).collect::<Result<_>>()?;
+    let mut results: Vec<_> = results.iter().map(|node| result(node, names)).collect::<Result<_>>()?;
     if results.is_empty() {
         results.push(like("result", 0, inputs));
     }
@@ -37,7 +39,7 @@ pub fn read(
         |result: &UserResult| WireType { element: result.element, axes: vec![None; result.axes.len()] };
     let operands: Vec<_> = inputs.iter().cloned().chain(results.iter().map(unknown)).collect();
     let names = LengthNames { operands: &operands, ..names };
-    let scalars: Vec<_> = scalars.iter().map(|entry| scalar(entry, names)).collect::<Result<_>>()?;
+    let scalars: Vec<_> = scalars.iter().map(|node| scalar(node, names)).collect::<Result<_>>()?;
     let code = match role {
         OperatorRole::Kernel => kernel(op, name, names, &scalars, calls)?,
         _ => UserCode::Rust(calls.spec.operators.get(name).cloned()),
@@ -45,38 +47,40 @@ pub fn read(
     Ok(UserOperator { name: name.into(), code, results, scalars })
 }
 
+/// A result with the element type and the axes of the input with this number.
 fn like(name: &str, input: usize, inputs: &[WireType]) -> UserResult {
     let axes = (0..inputs[input].axes.len()).map(|axis| Length::Axis(input, Some(axis))).collect();
     UserResult { name: name.into(), element: inputs[input].element, axes }
 }
 
+/// Reads a list of lengths, each a number or an expression. `counts` says how many there may be.
 fn lengths(
-    entry: &TreeNode,
+    node: &TreeNode,
     counts: std::ops::RangeInclusive<usize>,
     names: LengthNames,
 ) -> Result<Vec<Length>> {
-    if !counts.contains(&entry.items().len()) {
-        return Err(entry.expected(format_args!("a list of {} to {} lengths", counts.start(), counts.end())));
+    if !counts.contains(&node.items().len()) {
+        return Err(node.expected(format_args!("a list of {} to {} lengths", counts.start(), counts.end())));
     }
     let length = |item: &TreeNode| match item.value.as_str() {
         Some(text) => Length::parse(text, names).map_err(|cause| item.blame(cause)),
         None => item.count(1 << 30).map(|len| Length::Number(len as i64)),
     };
-    entry.items().iter().map(length).collect()
+    node.items().iter().map(length).collect()
 }
 
-fn result(entry: &TreeNode, names: LengthNames) -> Result<UserResult> {
-    entry.allow(&["like", "size", "dtype", "shape"])?;
+fn result(node: &TreeNode, names: LengthNames) -> Result<UserResult> {
+    node.allow(&["like", "size", "dtype", "shape"])?;
     let input = |like: &TreeNode| {
         names.operand(like.text()?).ok_or_else(|| like.expected("an input, such as \"in0\""))
     };
-    let like = like(entry.key(), entry.read("like", input)?.unwrap_or(0), names.operands);
+    let like = like(node.key(), node.read("like", input)?.unwrap_or(0), names.operands);
     let dtype = |dtype: &TreeNode| {
         Ok(DType::FOR_TENSORS[dtype.choice("dtype", &DType::FOR_TENSORS.map(DType::word))?])
     };
-    let dtype = entry.read("dtype", dtype)?;
+    let dtype = node.read("dtype", dtype)?;
     let element = dtype.map_or(like.element, ElementType::Number);
-    match (entry.get("size"), dtype, entry.get("shape")) {
+    match (node.get("size"), dtype, node.get("shape")) {
         (Some(size), None, None) => {
             let sides = lengths(&size, 1..=2, names)?;
             Ok(UserResult {
@@ -89,16 +93,16 @@ fn result(entry: &TreeNode, names: LengthNames) -> Result<UserResult> {
         (None, _, Some(shape)) if !element.is_pixel() => {
             Ok(UserResult { element, axes: lengths(&shape, 0..=MAX_RANK, names)?, ..like })
         }
-        _ => Err(entry
-            .error(format_args!("the result `{}` is neither an image nor a tensor", entry.key()))
+        _ => Err(node
+            .error(format_args!("the result `{}` is neither an image nor a tensor", node.key()))
             .with_help("an image has a `size`, and a tensor a `dtype` and a `shape`")),
     }
 }
 
-fn scalar(entry: &TreeNode, names: LengthNames) -> Result<Scalar> {
+fn scalar(node: &TreeNode, names: LengthNames) -> Result<Scalar> {
     const FORM: &str = "a table with one of `int`, `float` and `bool`, such as { float = 1.5 }";
-    let [given] = &entry.entries().unwrap_or_default()[..] else { return Err(entry.expected(FORM)) };
-    entry.allow(&["int", "float", "bool"])?;
+    let [given] = &node.entries().unwrap_or_default()[..] else { return Err(node.expected(FORM)) };
+    node.allow(&["int", "float", "bool"])?;
     let (dtype, domain) = match given.key() {
         "int" => (DType::I32, Domain { integer: true, min: i32::MIN.into(), max: i32::MAX.into() }),
         "float" => (DType::F32, Domain { integer: false, min: -1e38, max: 1e38 }),
@@ -113,17 +117,18 @@ fn scalar(entry: &TreeNode, names: LengthNames) -> Result<Scalar> {
         }
         _ => ScalarValue::Number(domain, parameter::number(given, domain)?),
     };
-    Ok(Scalar { name: entry.key().into(), dtype, value })
+    Ok(Scalar { name: node.key().into(), dtype, value })
 }
 
+/// Reads a kernel's work sizes and program, and adds the kernel to `calls`.
 fn kernel(
     op: &TreeNode,
     name: &str,
     names: LengthNames,
     scalars: &[Scalar],
-    calls: &mut Calls,
+    calls: &mut CallReader,
 ) -> Result<UserCode> {
-    let sides = |key: &str| op.read(key, |entry| lengths(entry, 1..=3, names));
+    let sides = |key: &str| op.read(key, |node| lengths(node, 1..=3, names));
     let global = sides("global")?.unwrap_or(match names.operands[names.inputs].element {
         ElementType::Pixel(_) => {
             vec![Length::Axis(names.inputs, Some(1)), Length::Axis(names.inputs, Some(0))]
@@ -131,9 +136,9 @@ fn kernel(
         ElementType::Number(_) => vec![Length::Axis(names.inputs, None)],
     });
     let local = sides("local")?.unwrap_or_default();
-    let buffers = names.operands.iter().enumerate().map(|(at, form)| KernelArgument {
-        name: at.checked_sub(names.inputs).map_or(format!("in{at}"), |at| format!("out{at}")),
-        dtype: form.element.dtype(),
+    let buffers = names.operands.iter().enumerate().map(|(index, wire_type)| KernelArgument {
+        name: index.checked_sub(names.inputs).map_or(format!("in{index}"), |index| format!("out{index}")),
+        dtype: wire_type.element.dtype(),
         is_scalar: false,
     });
     let scalars = scalars.iter().map(|scalar| KernelArgument {
@@ -141,8 +146,8 @@ fn kernel(
         dtype: Some(scalar.dtype),
         is_scalar: true,
     });
-    let constant = |all: usize, side: &Length| {
-        if let Length::Number(len) = side { Some(all.saturating_mul(*len as usize)) } else { None }
+    let constant = |product: usize, side: &Length| {
+        if let Length::Number(len) = side { Some(product.saturating_mul(*len as usize)) } else { None }
     };
     calls.kernels.push(UserKernel {
         name: name.into(),
@@ -154,6 +159,7 @@ fn kernel(
     Ok(UserCode::Kernel { number: calls.kernels.len() - 1, global, local })
 }
 
+/// A kernel's source text, or the files in which to look for it.
 fn program(op: &TreeNode, name: &str, base: &std::path::Path) -> Result<UserProgram> {
     if let Some(source) = op.read("source", TreeNode::text)? {
         return match op.get("file").or(op.get("search")) {

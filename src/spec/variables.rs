@@ -8,19 +8,19 @@ use serde_json::Value;
 use crate::base::error::{Result, error};
 use crate::tree::TreeNode;
 
-/// The tree below `entry` with its variables substituted. Files are found from the folder `base`.
-pub fn substituted(entry: &TreeNode, base: &Path) -> Result<Value> {
-    match entry.value {
-        Value::String(text) => substitute(text, base).map(Value::String).map_err(|cause| entry.blame(cause)),
-        Value::Array(_) => entry.items().iter().map(|item| substituted(item, base)).collect(),
+/// The tree below `node` with its variables substituted. Files are found from the folder `base`.
+pub fn substituted(node: &TreeNode, base: &Path) -> Result<Value> {
+    match node.value {
+        Value::String(text) => substitute(text, base).map(Value::String).map_err(|cause| node.blame(cause)),
+        Value::Array(_) => node.items().iter().map(|item| substituted(item, base)).collect(),
         Value::Object(_) => {
-            entry.entries()?.iter().map(|child| Ok((child.key(), substituted(child, base)?))).collect()
+            node.entries()?.iter().map(|child| Ok((child.key(), substituted(child, base)?))).collect()
         }
         other => Ok(other.clone()),
     }
 }
 
-/// What a variable holds is taken as it is, and not searched for further variables.
+/// Substitutes the variables in one text. A variable's value is taken as it is, and not searched for further variables.
 fn substitute(mut text: &str, base: &Path) -> Result<String> {
     let mut result = String::new();
     while let Some((before, after)) = text.split_once("${") {
@@ -38,6 +38,7 @@ fn substitute(mut text: &str, base: &Path) -> Result<String> {
     Ok(result + text)
 }
 
+/// The value of `variable`, which is the text between `${` and `}`.
 fn value_of(variable: &str, base: &Path) -> Result<String> {
     if let Some(path) = variable.strip_prefix("file:").filter(|path| !path.starts_with('-')) {
         let text = std::fs::read_to_string(base.join(path)).map_err(|cause| {

@@ -17,7 +17,7 @@ use futures::{FutureExt, StreamExt};
 use tokio::sync::{Mutex, Semaphore};
 
 use super::batch::{AdmittedBatch, BatchState};
-use super::loader::{Loader, RowReader};
+use super::loader::{LoaderStage, RowReader};
 use super::{StageShared, sizes};
 use crate::base::error::{Result, error};
 use crate::control::{DeviceSupervisor, TicketIntake};
@@ -31,10 +31,11 @@ use crate::runtime::stage::{Inlet, Stage, StageMessage, panicked};
 
 /// What admission can see of the consumer.
 pub struct ConsumerState {
-    /// One for each batch that may be admitted and not yet taken.
+    /// One permit for each batch that may be admitted and not yet taken.
     permits: Arc<Semaphore>,
     prefetch: usize,
-    asked: AtomicBool,
+    /// Whether the consumer has polled in vain since the last [`Self::is_waiting`].
+    has_asked: AtomicBool,
     waker: AtomicWaker,
 }
 
@@ -43,7 +44,7 @@ impl ConsumerState {
         Self {
             permits: Arc::new(Semaphore::new(prefetch)),
             prefetch,
-            asked: false.into(),
+            has_asked: false.into(),
             waker: AtomicWaker::new(),
         }
     }
@@ -53,28 +54,29 @@ impl ConsumerState {
         self.prefetch - self.permits.available_permits()
     }
 
-    /// Notes that the consumer asked for a batch and got none.
-    pub fn waits(&self, cx: &Context<'_>) {
+    /// Records that the consumer asked for a batch and got none.
+    pub fn record_wait(&self, cx: &Context<'_>) {
         self.waker.register(cx.waker());
-        self.asked.store(true, Relaxed);
+        self.has_asked.store(true, Relaxed);
     }
 
-    /// Whether it asked since the last call. If it still waits, being woken makes it ask again; one
-    /// that has given up its wait, and is busy with the batches that it holds, does not.
+    /// Whether the consumer asked for a batch since the last call. This wakes it: a consumer that still waits then asks
+    /// again, and one that has given up, and is busy with the batches that it holds, does not.
     fn is_waiting(&self) -> bool {
-        let asked = self.asked.swap(false, Relaxed);
+        let has_asked = self.has_asked.swap(false, Relaxed);
         self.waker.wake();
-        asked
+        has_asked
     }
 }
 
+/// The stream of admitted batches, which begins anew with each generation.
 pub struct Admission {
-    gate: Rc<Gate>,
-    parcels: LocalBoxStream<'static, StageMessage<AdmittedBatch>>,
+    state: Rc<AdmissionState>,
+    messages: LocalBoxStream<'static, StageMessage<AdmittedBatch>>,
 }
 
-/// What outlives a generation.
-struct Gate {
+/// The part of admission that outlives a generation.
+struct AdmissionState {
     shared: Arc<StageShared>,
     supervisor: Arc<DeviceSupervisor>,
     intake: Mutex<TicketIntake>,
@@ -90,59 +92,58 @@ impl Admission {
         intake: TicketIntake,
         consumer: Arc<ConsumerState>,
     ) -> Self {
-        let gate = Rc::new(Gate {
+        let state = Rc::new(AdmissionState {
             shared,
             supervisor,
             intake: Mutex::new(intake),
             consumer,
             activity: Cell::new(Activity::Blocked),
         });
-        let mut admission = Self { gate, parcels: stream::pending().boxed_local() };
-        admission.reset(0);
-        admission
+        let mut inlet = Self { state, messages: stream::pending().boxed_local() };
+        inlet.reset(0);
+        inlet
     }
 }
 
 impl Inlet<AdmittedBatch> for Admission {
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<StageMessage<AdmittedBatch>>> {
-        self.parcels.poll_next_unpin(cx)
+        self.messages.poll_next_unpin(cx)
     }
 
     fn waiting(&self) -> Activity {
-        self.gate.activity.get()
+        self.state.activity.get()
     }
 
     fn reset(&mut self, generation: u64) {
-        self.gate.activity.set(Activity::Blocked);
-        let gate = self.gate.clone();
-        let parcels = stream::unfold(Some((0, None)), move |state: Option<(u64, Option<Position>)>| {
-            let gate = gate.clone();
+        self.state.activity.set(Activity::Blocked);
+        let admission = self.state.clone();
+        let messages = stream::unfold(Some((0, None)), move |state: Option<(u64, Option<Position>)>| {
+            let admission = admission.clone();
             async move {
                 let (sequence, last) = state?;
-                let outcome = AssertUnwindSafe(admit(&gate, last, generation, sequence)).catch_unwind().await;
-                gate.activity.set(Activity::Blocked);
-                let content = outcome.unwrap_or_else(|panic| Err(panicked(Loader::NAME, &*panic)));
-                let next = content
-                    .iter()
-                    .flatten()
-                    .next()
-                    .map(|batch| (sequence + 1, Some(batch.state.ticket.position)));
+                let outcome = AssertUnwindSafe(admit(&admission, last, generation, sequence)).catch_unwind().await;
+                admission.activity.set(Activity::Blocked);
+                let content = outcome.unwrap_or_else(|panic| Err(panicked(LoaderStage::NAME, &*panic)));
+                let next = match &content {
+                    Ok(Some(batch)) => Some((sequence + 1, Some(batch.state.ticket.position))),
+                    Ok(None) | Err(_) => None,
+                };
                 Some((StageMessage { generation, sequence, content }, next))
             }
         });
         // The stages stay up after the end, since a reset may follow.
-        self.parcels = parcels.chain(stream::pending()).boxed_local();
+        self.messages = messages.chain(stream::pending()).boxed_local();
     }
 }
 
-/// The batch after the one at `last`.
+/// Admits the batch after the one at `last`. `None` at the end of the stream.
 async fn admit(
-    gate: &Gate,
+    admission: &AdmissionState,
     last: Option<Position>,
     generation: u64,
     sequence: u64,
 ) -> Result<Option<AdmittedBatch>> {
-    let Gate { shared, supervisor, intake, consumer, activity } = gate;
+    let AdmissionState { shared, supervisor, intake, consumer, activity } = admission;
     let permit = consumer.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
     let (executor, ticket, compiled) = loop {
         activity.set(if shared.is_live() { Activity::Starved } else { Activity::Working });
@@ -155,32 +156,32 @@ async fn admit(
         // Nobody chooses what arrives, so sizes that differ must not end a live run.
         let reader =
             RowReader { shared, executor: &executor, ticket: &ticket, compiled: &compiled, sequence };
-        let lengths = sizes::runs(reader).await?;
-        if lengths.len() == 1 {
+        let run_lengths = sizes::run_lengths(reader).await?;
+        if run_lengths.len() == 1 {
             let compiled = compiled.with_rows(ticket.rows);
             break (executor, ticket, compiled);
         }
-        shared.progress.replace(&ticket, ticket.split(&lengths, shared.config.order.last_batch));
+        shared.progress.replace_ticket(&ticket, ticket.split(&run_lengths, shared.config.order.last_batch));
     };
     let reader = RowReader { shared, executor: &executor, ticket: &ticket, compiled: &compiled, sequence };
     let (shapes, failures) = match &compiled.footprint.fixed {
         Some(shapes) => (shapes.clone(), Default::default()),
-        None => sizes::of_first(reader).await?,
+        None => sizes::batch_shapes(reader).await?,
     };
     activity.set(Activity::Blocked);
     let budgets = &executor.budgets;
     let peak = compiled.footprint.peak(&shapes, executor.device().is_some());
     budgets.large_file.age();
     // Short batches take as much as full ones, so that the pool has few sizes.
-    let guessed = shared.reader.typical_file.load(Relaxed) * compiled.footprint.rows as u64 * 5 / 4;
+    let guessed = shared.reader.typical_file_bytes.load(Relaxed) * compiled.footprint.rows as u64 * 5 / 4;
     let known: Option<u64> =
         ticket.picks.iter().map(|pick| Some(ticket.samples.decoded_bytes(pick.index)? + 64)).sum();
     let expected = known.unwrap_or(guessed);
-    let files = expected
+    let file_bytes = expected
         .next_power_of_two()
         .clamp(MIN_FILES, budgets.max_files)
         .min(budgets.batches.limit() - peak.host);
-    let host = reserve(&executor, consumer, &budgets.batches, peak.host + files, u64::MAX).await?;
+    let host = reserve(&executor, consumer, &budgets.batches, peak.host + file_bytes, u64::MAX).await?;
     let capacity = executor.device_capacity();
     let device = reserve(&executor, consumer, &budgets.device_batches, peak.device, capacity).await?;
     let layout = Arc::new(compiled.footprint.layout(shapes));
@@ -192,18 +193,19 @@ async fn admit(
         permit,
         memory: BatchMemory { footprint: compiled.footprint.clone(), layout, host, device },
         compiled,
-        sized_by: failures.len(),
+        sizing_row: failures.len(),
         failures: RowFailures::new(failures, ticket.is_requests),
         fields: vec![Default::default(); ticket.picks.len()],
         ticket,
         selections: Default::default(),
         metas: Vec::new(),
     };
-    Ok(Some(AdmittedBatch { state: Box::new(state), file_bytes: files }))
+    Ok(Some(AdmittedBatch { state: Box::new(state), file_bytes }))
 }
 
-/// Awaits `bytes` of a budget. Where only the consumer can give them back and it is waiting itself, the budget grows
-/// up to `capacity` if the pipeline set no limit, and otherwise that is an error after `limits.stall_timeout`.
+/// Awaits `bytes` of a budget. Only the consumer may be able to free them, while it is itself waiting for a batch. If
+/// the pipeline has no memory limit, the budget then grows, up to `capacity`. Otherwise the wait is an error after
+/// `limits.stall_timeout`.
 async fn reserve(
     executor: &Executor,
     consumer: &ConsumerState,
@@ -212,21 +214,22 @@ async fn reserve(
     capacity: u64,
 ) -> Result<Reservation> {
     const CHECKS: u32 = 8;
-    const SHORTEST: Duration = Duration::from_millis(10);
-    let (mut reservation, limits) = (pin!(budget.reserve(bytes)), executor.shared.config.limits);
-    let mut stalled = 0;
-    while stalled <= CHECKS {
+    const MIN_INTERVAL: Duration = Duration::from_millis(10);
+    let mut reservation = pin!(budget.reserve(bytes));
+    let limits = executor.shared.config.limits;
+    let mut stalled_checks = 0;
+    while stalled_checks <= CHECKS {
         let can_grow = limits.memory.is_none() && budget.limit().saturating_add(bytes) <= capacity;
-        let interval = if can_grow { SHORTEST } else { SHORTEST.max(limits.stall_timeout / CHECKS) };
+        let interval = if can_grow { MIN_INTERVAL } else { MIN_INTERVAL.max(limits.stall_timeout / CHECKS) };
         if let Ok(reservation) = tokio::time::timeout(interval, &mut reservation).await {
             return Ok(reservation);
         }
-        let is_due = executor.awaits_buffers();
-        stalled += u32::from(consumer.in_flight() == 1 && consumer.is_waiting() && !is_due);
+        let awaits_buffers = executor.awaits_buffers();
+        stalled_checks += u32::from(consumer.in_flight() == 1 && consumer.is_waiting() && !awaits_buffers);
         // The first sign of a wait may be from before the consumer got its last batch.
-        if can_grow && stalled >= 2 {
+        if can_grow && stalled_checks >= 2 {
             budget.raise(capacity.min(budget.limit() + bytes * consumer.prefetch as u64));
-            stalled = 0;
+            stalled_checks = 0;
         }
     }
     let held = ByteSize(budget.limit());

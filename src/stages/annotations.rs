@@ -11,13 +11,16 @@ use crate::plan::{Plan, TrackedAnnotations};
 use crate::source::{Annotator, LabelledImage, LabelsOn};
 use crate::spec::{Config, LabelConfig, Masks, OutputConfig};
 
+/// Reads the annotations that the outputs and operators need, and no others.
 pub struct AnnotationReader {
-    /// For each image of a sample, the outputs that deliver its labels.
-    users: Vec<Vec<LabelConfig>>,
+    /// For each image of a sample, the label settings of the outputs that deliver its labels.
+    label_configs: Vec<Vec<LabelConfig>>,
     /// Whether an operator reads the boxes, so that they are needed even if no output has them.
     operator_needs_boxes: bool,
+    /// Whether any output has masks.
     pub reads_masks: bool,
     labels_on: Option<LabelsOn>,
+    /// The most bytes that one image's masks may take.
     max_mask_bytes: usize,
     /// The outputs that have a mask of classes and no `mask_fill`.
     with_default_fill: Vec<OutputConfig>,
@@ -28,19 +31,19 @@ impl AnnotationReader {
     pub fn new(config: &Config, annotated: AnnotationSummary, in_flight: usize) -> Self {
         let images = config.source.images().len();
         let Config { graph, outputs, .. } = config;
-        let users_of = |image: usize| {
+        let label_configs_of = |image: usize| {
             let shows_image = wires_showing(graph, image);
-            let is_user = |OutputConfig { views, labels, .. }: &&OutputConfig| {
+            let delivers_labels = |OutputConfig { views, labels, .. }: &&OutputConfig| {
                 let has_labels = (labels.boxes && annotated.boxes) || labels.masks.is_some();
                 has_labels && views.iter().any(|&view| shows_image[graph.views[view]])
             };
-            outputs.iter().filter(is_user).map(|output| output.labels).collect()
+            outputs.iter().filter(delivers_labels).map(|output| output.labels).collect()
         };
         let has_default_fill = |OutputConfig { labels, .. }: &&OutputConfig| {
             labels.masks == Some(Masks::Classes) && labels.mask_fill.is_none()
         };
         Self {
-            users: (0..images).map(users_of).collect(),
+            label_configs: (0..images).map(label_configs_of).collect(),
             operator_needs_boxes: graph.calls().any(|call| call.operator.role == OperatorRole::NeedsBoxes),
             reads_masks: outputs.iter().any(|output| output.labels.masks.is_some()),
             labels_on: config.labels_on,
@@ -60,8 +63,8 @@ impl AnnotationReader {
         stored: Size,
         orientation: Orientation,
     ) -> Result<Option<TrackedAnnotations>> {
-        let users = &self.users[image];
-        if users.is_empty() && !self.operator_needs_boxes {
+        let label_configs = &self.label_configs[image];
+        if label_configs.is_empty() && !self.operator_needs_boxes {
             return Ok(None);
         }
         let labelled = LabelledImage {
@@ -70,13 +73,13 @@ impl AnnotationReader {
             labels_on: self.labels_on,
             max_mask_bytes: self.max_mask_bytes,
         };
-        let masks = users.iter().any(|user| user.masks.is_some());
+        let masks = label_configs.iter().any(|config| config.masks.is_some());
         let Some(annotations) = annotate(labelled, masks)? else { return Ok(None) };
         let labels = TrackedAnnotations::new(annotations, labelled.upright());
-        for user in users {
-            match user.masks {
-                Some(Masks::Instances) => check_outlines(&labels)?,
-                Some(Masks::Classes) => check_classes(&labels, user.mask_dtype)?,
+        for config in label_configs {
+            match config.masks {
+                Some(Masks::Instances) => check_object_masks(&labels)?,
+                Some(Masks::Classes) => check_classes(&labels, config.mask_dtype)?,
                 None => {}
             }
         }
@@ -121,7 +124,8 @@ fn wires_showing(graph: &Graph, image: usize) -> Vec<bool> {
     shows
 }
 
-fn check_outlines(labels: &TrackedAnnotations) -> Result<()> {
+/// Checks that each object has a mask.
+fn check_object_masks(labels: &TrackedAnnotations) -> Result<()> {
     let mut objects = labels.objects.iter().map(|tracked| &labels.annotations.objects[tracked.index]);
     let Some(object) = objects.find(|object| object.mask.is_none()) else { return Ok(()) };
     Err(error!(
@@ -134,9 +138,10 @@ fn check_outlines(labels: &TrackedAnnotations) -> Result<()> {
     .with_help("give it a polygon in pixels or an RLE, or remove it from the annotation file"))
 }
 
+/// Checks that a mask of classes can be drawn, and that each class fits `dtype` and is not the background's.
 fn check_classes(labels: &TrackedAnnotations, dtype: DType) -> Result<()> {
     if labels.annotations.classes.is_none() {
-        check_outlines(labels)?;
+        check_object_masks(labels)?;
     }
     let allowed = if dtype == DType::U8 { 0..=255 } else { i32::MIN.into()..=i32::MAX.into() };
     match labels.annotations.painted_classes().find(|class| *class == 0 || !allowed.contains(class)) {

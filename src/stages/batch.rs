@@ -20,7 +20,7 @@ use crate::spec::OutputConfig;
 /// A batch that has its memory, and no sample yet. The loader stage takes it.
 pub struct AdmittedBatch {
     pub state: Box<BatchState>,
-    /// The bytes of its reservation on the host that are for files.
+    /// The bytes of the batch's host reservation that are for files.
     pub file_bytes: u64,
 }
 
@@ -38,9 +38,9 @@ pub struct RenderedBatch {
     pub pictures: BatchPictures,
 }
 
-/// A batch for which it is settled what each row of the outputs shows. The output stage takes it.
+/// A batch that knows which sample each row of its outputs shows. The output stage takes it.
 pub struct ArrangedBatch {
-    pub arranged: Arrangement,
+    pub arrangement: Arrangement,
     pub pictures: BatchPictures,
 }
 
@@ -50,20 +50,20 @@ pub struct BatchState {
     pub executor: Arc<Executor>,
     pub ticket: Arc<Ticket>,
     pub generation: u64,
-    /// Its rank on the thread pools.
+    /// The batch's number in its generation. The thread pools serve lower numbers first.
     pub sequence: u64,
-    /// Its place among the prefetched batches, until the consumer takes it.
+    /// The batch's prefetch permit, held until the consumer takes the batch.
     pub permit: OwnedSemaphorePermit,
-    /// The parameters that hold for it.
+    /// The graph with the parameters that hold for this batch.
     pub compiled: Arc<CompiledGraph>,
     pub memory: BatchMemory,
-    /// The row whose sample decided its shapes, where the graph did not. The rows before it have failed.
-    pub sized_by: usize,
+    /// The row whose sample decided the batch's shapes, where the graph did not. The rows before it have failed.
+    pub sizing_row: usize,
     pub failures: RowFailures,
     /// The fields of each row. Only those of the rows that were read are complete.
     pub fields: Vec<FieldValues>,
     pub selections: FrameSelections,
-    /// What each picture shows apart from its pixels. It is empty unless an output needs that.
+    /// Each picture's transform, labels and mixture. Empty unless an output needs them.
     pub metas: Vec<PictureMeta>,
 }
 
@@ -72,7 +72,8 @@ impl BatchState {
         &self.memory.layout
     }
 
-    /// The failures, less the rows that their source took back before they were read. Those are only left out.
+    /// The failures, less the rows that their source withdrew before they were read. Withdrawn rows are left out, and
+    /// not reported.
     pub fn bad_rows(&self) -> impl Iterator<Item = (&usize, &Error)> {
         let is_withdrawn = |row: usize| self.ticket.extras(row).is_some_and(|extras| extras.is_withdrawn());
         self.failures.iter().filter(move |(row, _)| !is_withdrawn(**row))
@@ -83,6 +84,7 @@ impl BatchState {
         self.failures[&row].clone().context(format_args!("cannot use {}", printable(&self.ticket.key(row))))
     }
 
+    /// The metadata of the picture that a frame of a row shows in a view.
     pub fn meta(&self, row: usize, view: usize, frame: usize) -> &PictureMeta {
         &self.metas[self.layout().before(view) + self.selections.picture(self.layout(), row, view, frame)]
     }
@@ -91,7 +93,7 @@ impl BatchState {
     pub fn index_map(&self, rows: &[OutputRow]) -> IndexMap {
         let layout = self.layout();
         let of_view = |view: usize| {
-            let frames = rows.iter().flat_map(|row| (0..layout.frames[view]).map(|frame| (row.shows, frame)));
+            let frames = rows.iter().flat_map(|row| (0..layout.frames[view]).map(|frame| (row.ticket_row, frame)));
             frames.map(|(row, frame)| Some(self.selections.picture(layout, row?, view, frame))).collect()
         };
         IndexMap { rows: rows.len(), views: (0..layout.shapes.len()).map(of_view).collect() }
@@ -101,15 +103,15 @@ impl BatchState {
 /// The rows of a batch that are still to be read.
 #[derive(Default)]
 pub struct UnreadRows {
-    /// Those that found the batch's buffer of files full.
-    pub later: Vec<usize>,
-    /// Those whose files are too large for that buffer, with their lengths.
+    /// The rows that found the batch's buffer of files full.
+    pub deferred: Vec<usize>,
+    /// The rows whose files are too large for the batch's buffer of files, with their lengths.
     pub large: Vec<(usize, u64)>,
 }
 
 impl UnreadRows {
     pub fn is_empty(&self) -> bool {
-        self.later.is_empty() && self.large.is_empty()
+        self.deferred.is_empty() && self.large.is_empty()
     }
 }
 
@@ -140,9 +142,9 @@ impl FrameSelections {
 /// A row of the outputs.
 #[derive(Clone, Copy)]
 pub struct OutputRow {
-    /// The row of the ticket whose sample it shows, or `None` for zeros.
-    pub shows: Option<usize>,
-    /// Whether that is its own sample, and no stand-in.
+    /// The row of the ticket whose sample this row shows, or `None` for zeros.
+    pub ticket_row: Option<usize>,
+    /// Whether the row shows its own sample, and is neither a replacement nor padding.
     pub valid: bool,
 }
 
@@ -153,20 +155,20 @@ pub struct Arrangement {
 }
 
 impl Arrangement {
-    /// For each picture of an output, its row, view and frame, unless it is zeros.
+    /// For each picture of an output, its row in the ticket, view and frame, or `None` for zeros.
     pub fn pictures_of(&self, output: &OutputConfig) -> Vec<Option<(usize, usize, usize)>> {
         let mut pictures = Vec::new();
         for row in &self.rows {
             for &view in &output.views {
                 pictures.extend(
-                    (0..self.state.layout().frames[view]).map(|frame| Some((row.shows?, view, frame))),
+                    (0..self.state.layout().frames[view]).map(|frame| Some((row.ticket_row?, view, frame))),
                 );
             }
         }
         pictures
     }
 
-    /// What each picture of an output shows apart from its pixels, or `None` for a row of zeros.
+    /// The metadata of each picture of an output, or `None` for a row of zeros.
     pub fn metas_of(&self, output: &OutputConfig) -> Vec<Option<&PictureMeta>> {
         let pictures = self.pictures_of(output).into_iter();
         pictures.map(|picture| picture.map(|(row, view, frame)| self.state.meta(row, view, frame))).collect()

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::reader::{ReadImages, ReadRequest, Reader};
+use super::reader::{ReadImages, ReadRequest, SampleLoader};
 use crate::base::error::Result;
 use crate::codec::Header;
 use crate::exec::{ImageBytes, SampleImage};
@@ -11,7 +11,8 @@ use crate::runtime::arena::{Arena, ArenaSlice};
 use crate::source::HeldPixels;
 use crate::source::clips::{Clip, ClipFrame};
 
-impl Reader {
+impl SampleLoader {
+    /// Selects the frames of a sample's clips, and reads them into the arena.
     pub(super) fn read_clips(
         &self,
         request: &ReadRequest,
@@ -32,11 +33,12 @@ impl Reader {
         };
 
         // Limits are checked before anything is decoded.
-        let (mut looks, mut len) = (Vec::new(), 0);
+        let mut selected = Vec::new();
+        let mut len = 0;
         for &(image, frame) in &selection.sources {
-            let look =
+            let clip_frame =
                 clips[image].look(frame).map_err(|cause| cause.of_image(self.names[image].as_deref()))?;
-            let bytes = match look {
+            let bytes = match clip_frame {
                 ClipFrame::File(len) => self.check_bytes(len).map(|()| len as usize),
                 ClipFrame::Decoded(raw) if !request.only_shapes => {
                     self.check_pixels(Header::of_raw(raw, self.codec)).map(|_| raw.len())
@@ -44,25 +46,25 @@ impl Reader {
                 ClipFrame::Decoded(_) | ClipFrame::Held(..) => Ok(0),
             };
             let bytes = bytes.map_err(|cause| cause.of_image(name((image, frame)).as_deref()))?;
-            looks.push((look, bytes));
+            selected.push((clip_frame, bytes));
             len += bytes;
         }
-        let mut room = match self.claim(arena, "the clip", len as u64)? {
-            Ok(room) => room,
+        let mut buffer = match self.claim(arena, "the clip", len as u64)? {
+            Ok(buffer) => buffer,
             Err(no_room) => return Ok(Err(no_room)),
         };
         let mut frames =
-            Vec::from_iter(looks.into_iter().map(|(look, len)| (look, room.split_off_front(len))));
+            Vec::from_iter(selected.into_iter().map(|(clip_frame, len)| (clip_frame, buffer.split_off_front(len))));
 
         for (image, clip) in clips.iter().enumerate() {
             let all = selection.sources.iter().zip(&mut frames);
-            let own = all.filter(|(source, (_, file))| source.0 == image && !file.is_empty());
-            clip.read(&mut Vec::from_iter(own.map(|(source, (_, file))| (source.1, &mut **file))))
+            let of_clip = all.filter(|(source, (_, file))| source.0 == image && !file.is_empty());
+            clip.read(&mut Vec::from_iter(of_clip.map(|(source, (_, file))| (source.1, &mut **file))))
                 .map_err(|cause| cause.of_image(self.names[image].as_deref()))?;
         }
 
-        let image = |(&source, (look, file)): (_, (ClipFrame, ArenaSlice))| {
-            let (header, bytes) = match look {
+        let to_image = |(&source, (clip_frame, file)): (_, (ClipFrame, ArenaSlice))| {
+            let (header, bytes) = match clip_frame {
                 ClipFrame::File(_) => (self.header(&file), ImageBytes::Read(file)),
                 ClipFrame::Decoded(raw) => {
                     (self.check_pixels(Header::of_raw(raw, self.codec)), ImageBytes::Read(file))
@@ -75,7 +77,7 @@ impl Reader {
             let name = name(source);
             Ok(SampleImage { bytes, header: header.map_err(|cause| cause.of_image(name.as_deref()))?, name })
         };
-        let images = selection.sources.iter().zip(frames).map(image).collect::<Result<_>>()?;
+        let images = selection.sources.iter().zip(frames).map(to_image).collect::<Result<_>>()?;
         Ok(Ok((images, Some(selection))))
     }
 }

@@ -18,17 +18,17 @@ use crate::base::{files, text};
 use crate::data::schema::FieldValues;
 use crate::source::{Media, OpenedBytes, ReadFor, SourceSample, Ticket};
 
-/// Bytes are copied in pieces of this size.
-const PIECE: usize = 256 << 10;
-/// The most that is copied of a video, whose every clip would have a copy of its own. Under `limits.memory`, also of
-/// an object on a server, which can only be read whole. Both stay in their source.
+/// Bytes are copied in chunks of this size.
+const CHUNK: usize = 256 << 10;
+/// The largest video that is copied, since each of its clips would have a copy of its own. Under `limits.memory` it is
+/// also the largest object on a server, which can only be read whole. Larger ones stay in their source.
 const MAX_WHOLE: u64 = 16 << 20;
 
-/// Whether the pipeline has ended. Whoever writes a record holds it.
+/// Holds whether the pipeline has ended. A thread that writes a record holds the lock for reading.
 #[derive(Default)]
-pub struct DeadLetters(RwLock<bool>);
+pub struct DeadLetterLock(RwLock<bool>);
 
-impl DeadLetters {
+impl DeadLetterLock {
     /// Waits for the records that are begun, and allows no more, so that the process leaves none half written.
     pub fn close(&self) {
         if let Some(mut is_closed) = self.0.try_write_for(Duration::from_secs(5)) {
@@ -37,29 +37,32 @@ impl DeadLetters {
     }
 }
 
-/// The records are on disk before the batch goes on, since acknowledging it may remove the samples.
+/// Records the batch's failed samples. They are on disk before the batch goes on, since acknowledging it may remove the
+/// samples.
 pub async fn record(state: &BatchState) -> Result<()> {
     let config = &state.shared.config;
     let Some(folder) = config.dead_letter.clone().filter(|_| !state.failures.is_empty()) else {
         return Ok(());
     };
-    let writer = Writer {
+    let writer = DeadLetterWriter {
         folder,
         ticket: state.ticket.clone(),
         images: config.source.images().into_iter().map(str::to_owned).collect(),
         is_video: config.source.clips().is_some(),
         max_whole: if config.limits.memory.is_some() { MAX_WHOLE } else { config.limits.max_bytes },
     };
-    let (failures, letters) = ((*state.failures).clone(), state.shared.dead_letters.clone());
+    let failures = (*state.failures).clone();
+    let lock = state.shared.dead_letter_lock.clone();
     // One after another, which bounds the memory for the copies.
     let write_all = move |_| {
         for (&row, failure) in &failures {
-            let is_closed = letters.0.read();
+            let is_closed = lock.0.read();
             if *is_closed {
                 break;
             }
             writer.write(row, failure).map_err(|cause| {
-                let (key, folder) = (writer.ticket.key(row), writer.folder.display());
+                let key = writer.ticket.key(row);
+                let folder = writer.folder.display();
                 error!(Source, "cannot record {} in {folder}: {cause}", text::printable(&key))
                     .with_help("check that `dead_letter` is writable and that its disk has room")
                     .with_source(cause)
@@ -67,16 +70,17 @@ pub async fn record(state: &BatchState) -> Result<()> {
         }
         Ok(())
     };
-    state.shared.readers.map(state.sequence, 1, 1, write_all).await.remove(0)
+    state.shared.read_pool.map(state.sequence, 1, 1, write_all).await.remove(0)
 }
 
-struct Writer {
+/// Writes the records of one batch.
+struct DeadLetterWriter {
     folder: PathBuf,
     ticket: Arc<Ticket>,
     /// The names of a sample's images.
     images: Vec<String>,
     is_video: bool,
-    /// The most bytes of an image that cannot be read in pieces.
+    /// The most bytes of an image that cannot be read in chunks.
     max_whole: u64,
 }
 
@@ -86,7 +90,8 @@ struct ImageCopy {
     hash: Sha256,
 }
 
-impl Writer {
+impl DeadLetterWriter {
+    /// Writes a copy of each of a row's images, and a JSON file that describes the sample and its failure.
     fn write(&self, row: usize, failure: &Error) -> io::Result<()> {
         let extras = self.ticket.extras(row);
         let is_withdrawn = || extras.is_some_and(|extras| extras.is_withdrawn());
@@ -97,15 +102,16 @@ impl Writer {
         let SourceSample { images, fields } = self.ticket.read(row, ReadFor::DeadLetter);
         let copies =
             images.into_iter().map(|image| self.copy(image.media)).collect::<io::Result<Vec<_>>>()?;
-        // Copying may be what shows that.
+        // Copying may have revealed that the sample was withdrawn.
         if is_withdrawn() {
             return Ok(());
         }
         let is_whole = copies.iter().all(Option::is_some);
-        let mut note = self.describe(row, &fields);
+        let mut description = self.describe(row, &fields);
 
-        // A hash, so that a key cannot choose the place, and a sample that fails in every epoch is there once.
-        let mut hash = Sha256::new_with_prefix(serde_json::to_vec(&note)?);
+        // The name is a hash, so that a key cannot choose the path, and a sample that fails in every epoch is
+        // recorded once.
+        let mut hash = Sha256::new_with_prefix(serde_json::to_vec(&description)?);
         for copy in &copies {
             hash.update(copy.as_ref().map(|copy| copy.hash.clone().finalize()).unwrap_or_default());
         }
@@ -116,19 +122,19 @@ impl Writer {
             let file = if number == 0 { format!("{name}.bin") } else { format!("{name}.{number}.bin") };
             files.insert(image.clone(), json!(copy.is_some().then_some(&file)));
             if let Some(copy) = copy {
-                keep(copy.file, &self.folder.join(file))?;
+                persist_once(copy.file, &self.folder.join(file))?;
             }
         }
-        note.insert("error".into(), failure.message().into());
-        note.insert("time".into(), humantime::format_rfc3339_seconds(SystemTime::now()).to_string().into());
-        note.insert("file".into(), json!(files.values().next()));
+        description.insert("error".into(), failure.message().into());
+        description.insert("time".into(), humantime::format_rfc3339_seconds(SystemTime::now()).to_string().into());
+        description.insert("file".into(), json!(files.values().next()));
         if files.len() > 1 {
-            note.insert("files".into(), files.into());
+            description.insert("files".into(), files.into());
         }
-        // Last, so that a note always has its files.
+        // The JSON file comes last, so that it never exists without its images.
         let mut file = self.hidden_file()?;
-        file.write_all(format!("{}\n", Value::Object(note)).as_bytes())?;
-        keep(file, &self.folder.join(format!("{name}.json")))?;
+        file.write_all(format!("{}\n", Value::Object(description)).as_bytes())?;
+        persist_once(file, &self.folder.join(format!("{name}.json")))?;
         files::sync_names(&self.folder)?;
         if let Some(extras) = extras {
             extras.has_dead_letter.store(is_whole, SeqCst);
@@ -136,28 +142,29 @@ impl Writer {
         Ok(())
     }
 
-    /// What a sample has beside its bytes.
+    /// A sample's key, label, origin and fields of bytes, as JSON.
     fn describe(&self, row: usize, fields: &FieldValues) -> Map<String, Value> {
-        let mut note = Map::from_iter([
+        let mut description = Map::from_iter([
             ("key".into(), self.ticket.key(row).into()),
             ("label".into(), fields.label().into()),
         ]);
         if let Some(extras) = self.ticket.extras(row) {
-            note.extend(extras.origin.clone());
+            description.extend(extras.origin.clone());
         }
         if !fields.bytes.is_empty() {
             let texts = fields.bytes.iter().map(|(name, bytes)| (&**name, text::key(bytes)));
-            note.insert("fields".into(), texts.collect());
+            description.insert("fields".into(), texts.collect());
         }
-        note
+        description
     }
 
-    /// Opened by hand, so that it gets the permissions of an ordinary file.
+    /// A temporary file in the folder. `File::create_new` gives it the permissions of an ordinary file.
     fn hidden_file(&self) -> io::Result<NamedTempFile> {
         tempfile::Builder::new().prefix(".letter-").make_in(&self.folder, |path| File::create_new(path))
     }
 
-    /// None where the image cannot be read. An error is one of writing.
+    /// Copies an image to a hidden file. Gives `None` if the image cannot be read, and an error if it cannot be
+    /// written.
     fn copy(&self, media: Result<Media>) -> io::Result<Option<ImageCopy>> {
         let mut copy = ImageCopy { file: self.hidden_file()?, hash: Sha256::new() };
         let is_whole = match media {
@@ -170,40 +177,41 @@ impl Writer {
     }
 }
 
-/// Those that read give whether they could read all.
 impl ImageCopy {
     fn add(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.hash.update(bytes);
         self.file.write_all(bytes)
     }
 
+    /// Appends what `reader` gives. Returns whether it could be read to its end.
     fn add_all(&mut self, mut reader: impl Read) -> io::Result<bool> {
-        let mut piece = vec![0; PIECE];
+        let mut chunk = vec![0; CHUNK];
         loop {
-            match reader.read(&mut piece) {
+            match reader.read(&mut chunk) {
                 Ok(0) => return Ok(true),
-                Ok(count) => self.add(&piece[..count])?,
+                Ok(count) => self.add(&chunk[..count])?,
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
                 Err(_) => return Ok(false),
             }
         }
     }
 
+    /// Appends the bytes of `opened`. Returns whether all of them could be read.
     fn add_opened(&mut self, opened: OpenedBytes<'_>, max_whole: u64) -> io::Result<bool> {
         match opened {
             OpenedBytes::Bytes(bytes) => self.add(&bytes)?,
             OpenedBytes::Stream { reader, .. } => return self.add_all(reader),
             OpenedBytes::File { file, len, .. } => return self.add_all(file.take(len)),
-            OpenedBytes::Part { file, start, len } if len > PIECE as u64 => {
-                for at in (0..len).step_by(PIECE) {
-                    let piece =
-                        OpenedBytes::Part { file, start: start + at, len: (len - at).min(PIECE as u64) };
-                    if !self.add_opened(piece, u64::MAX)? {
+            OpenedBytes::Part { file, start, len } if len > CHUNK as u64 => {
+                for offset in (0..len).step_by(CHUNK) {
+                    let chunk =
+                        OpenedBytes::Part { file, start: start + offset, len: (len - offset).min(CHUNK as u64) };
+                    if !self.add_opened(chunk, u64::MAX)? {
                         return Ok(false);
                     }
                 }
             }
-            _ if opened.len() > max_whole.max(PIECE as u64) => return Ok(false),
+            _ if opened.len() > max_whole.max(CHUNK as u64) => return Ok(false),
             _ => {
                 let mut bytes = vec![0; opened.len() as usize];
                 if opened.read(&mut bytes).is_err() {
@@ -217,7 +225,7 @@ impl ImageCopy {
 }
 
 /// Puts a file on disk as `path`, unless an earlier failure of the same sample has done that.
-fn keep(file: NamedTempFile, path: &Path) -> io::Result<()> {
+fn persist_once(file: NamedTempFile, path: &Path) -> io::Result<()> {
     if !path.exists() {
         file.as_file().sync_data()?;
         file.persist(path)?;

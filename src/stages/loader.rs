@@ -20,9 +20,11 @@ use crate::source::Ticket;
 /// Reads that one thread takes at a time.
 const GRAIN: usize = 8;
 
-pub struct Loader;
+/// The first stage. It reads the samples that fit the batch's buffer of files, and leaves the rest to the augment
+/// stage.
+pub struct LoaderStage;
 
-impl Stage for Loader {
+impl Stage for LoaderStage {
     type Input = AdmittedBatch;
     type Output = LoadedBatch;
     const NAME: &'static str = "loader";
@@ -30,14 +32,14 @@ impl Stage for Loader {
     async fn process(self: Rc<Self>, batch: AdmittedBatch) -> Result<LoadedBatch> {
         let AdmittedBatch { mut state, file_bytes } = batch;
         let files = Arena::new(state.memory.host.take(&HostAllocator, file_bytes).await?);
-        let rows = (state.sized_by..state.ticket.picks.len()).collect();
+        let rows = (state.sizing_row..state.ticket.picks.len()).collect();
         let mut unread = UnreadRows::default();
         let samples = load(&mut state, rows, &files, &mut unread).await?;
 
         let lengths = samples.iter().map(|sample| sample.file_bytes() as u64);
         let total: u64 = lengths.chain(unread.large.iter().map(|large| large.1)).sum();
         if let Some(mean) = total.checked_div((samples.len() + unread.large.len()) as u64) {
-            let typical = &state.shared.reader.typical_file;
+            let typical = &state.shared.reader.typical_file_bytes;
             typical.store((3 * typical.load(Relaxed) + mean) / 4, Relaxed);
         }
         Ok(LoadedBatch { state, files, samples, unread })
@@ -51,12 +53,13 @@ pub struct RowReader<'a> {
     pub executor: &'a Executor,
     pub ticket: &'a Arc<Ticket>,
     pub compiled: &'a Arc<CompiledGraph>,
-    /// The batch's rank on the thread pool.
+    /// The batch's number in its generation. The thread pool serves lower numbers first.
     pub sequence: u64,
 }
 
 impl RowReader<'_> {
-    /// With `only_shapes`, frames whose size is known without it are not decoded.
+    /// Reads `rows` into `files`, and plans them. With `only_shapes`, a frame of video is not decoded if its size is
+    /// known anyway.
     pub async fn read(
         self,
         rows: &[usize],
@@ -64,14 +67,18 @@ impl RowReader<'_> {
         only_shapes: bool,
     ) -> Vec<Result<ReadOutcome>> {
         let Self { shared, executor, sequence, .. } = self;
-        let (reader, ticket, compiled) = (shared.reader.clone(), self.ticket.clone(), self.compiled.clone());
-        let (wanted, files) = (rows.to_vec(), files.clone());
-        let (room, is_live) = (executor.budgets.room(), shared.is_live());
+        let reader = shared.reader.clone();
+        let ticket = self.ticket.clone();
+        let compiled = self.compiled.clone();
+        let wanted = rows.to_vec();
+        let files = files.clone();
+        let room = executor.budgets.room();
+        let is_live = shared.is_live();
         let device = executor.device().map(Device::downgrade);
-        let task = move |at: usize| {
+        let task = move |index: usize| {
             let request = ReadRequest {
                 ticket: &ticket,
-                row: wanted[at],
+                row: wanted[index],
                 compiled: &compiled,
                 room,
                 on_device: device.is_some(),
@@ -82,9 +89,9 @@ impl RowReader<'_> {
             reader.read(&request, &files)
         };
         if shared.config.source.clips().is_some() && !only_shapes {
-            shared.sequencer.read(&shared.readers, sequence, self.ticket, rows, task).await
+            shared.sequencer.read(&shared.read_pool, sequence, self.ticket, rows, task).await
         } else {
-            shared.readers.map(sequence, rows.len(), GRAIN, task).await
+            shared.read_pool.map(sequence, rows.len(), GRAIN, task).await
         }
     }
 }
@@ -110,7 +117,7 @@ pub async fn load(
                     state.selections.set(row, selection);
                 }
             }
-            Ok(ReadOutcome::Later) => unread.later.push(row),
+            Ok(ReadOutcome::ArenaFull) => unread.deferred.push(row),
             Ok(ReadOutcome::Large(len)) => unread.large.push((row, len)),
             Err(error) => state.failures.fail(row, error)?,
         }
@@ -123,7 +130,7 @@ pub async fn load(
 pub fn accept(state: &mut BatchState, mut sample: PlannedSample) -> Result<Option<PlannedSample>> {
     let layout = &state.memory.layout;
     if let Some(view) = sample.plan.views.iter().find(|view| view.shape != layout.shapes[view.index]) {
-        let error = wrong_shape(state, &sample, view);
+        let error = shape_error(state, &sample, view);
         state.failures.fail(sample.row, error)?;
         return Ok(None);
     }
@@ -137,22 +144,25 @@ pub fn accept(state: &mut BatchState, mut sample: PlannedSample) -> Result<Optio
     Ok(Some(sample))
 }
 
-/// The error for a `view` of a sample whose shape is not the batch's. It blames the sample or the pipeline.
-fn wrong_shape(state: &BatchState, sample: &PlannedSample, view: &View) -> Error {
-    let (own, expected) = (&view.shape, &state.layout().shapes[view.index]);
-    let of_sample =
+/// The error for a `view` of a sample whose shape is not the batch's. Its kind says whether the sample or the
+/// pipeline's description is at fault.
+fn shape_error(state: &BatchState, sample: &PlannedSample, view: &View) -> Error {
+    let actual = &view.shape;
+    let expected = &state.layout().shapes[view.index];
+    let sample_error =
         |cause: String| Error::new(ErrorKind::Sample, cause).with_help("end the operators at one size");
     if let Some(other) =
-        sample.plan.views.iter().find(|frame| frame.index == view.index && frame.shape != *own)
+        sample.plan.views.iter().find(|frame| frame.index == view.index && frame.shape != *actual)
     {
-        return of_sample(format!("its frames end at different sizes: {} and {own}", other.shape));
+        return sample_error(format!("its frames end at different sizes: {} and {actual}", other.shape));
     }
     // Admission has sorted a live batch by size, so this sample has changed since.
     if state.shared.is_live() {
-        return of_sample(format!("its result is {own}, but those of its batch are {expected}"));
+        return sample_error(format!("its result is {actual}, but those of its batch are {expected}"));
     }
-    let (first, other) = (state.ticket.key(state.sized_by), state.ticket.key(sample.row));
-    let both = format!("{first} is {expected}, but {other} is {own}");
+    let first = state.ticket.key(state.sizing_row);
+    let other = state.ticket.key(sample.row);
+    let both = format!("{first} is {expected}, but {other} is {actual}");
     match state.shared.config.outputs.iter().find(|output| output.views.contains(&view.index)) {
         Some(output) => {
             error!(Spec, "cannot batch images of different sizes for output `{}`\n  {both}", output.name)

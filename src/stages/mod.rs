@@ -26,19 +26,20 @@ use crate::runtime::stage::{self, RunningStage, Stage, StageMessage};
 use crate::runtime::workers::{PoolClient, ThreadPool, cores};
 use crate::spec::Config;
 
+/// The names of the stages, in order.
 pub const NAMES: [&str; 4] =
-    [loader::Loader::NAME, augment::Augment::NAME, rearrange::Rearrange::NAME, output::Output::NAME];
+    [loader::LoaderStage::NAME, augment::AugmentStage::NAME, rearrange::RearrangeStage::NAME, output::OutputStage::NAME];
 
 /// What the stages of one pipeline share, apart from the executor.
 pub struct StageShared {
     config: Arc<Config>,
     progress: Arc<PipelineProgress>,
     counters: Arc<Counters>,
-    reader: Arc<reader::Reader>,
+    reader: Arc<reader::SampleLoader>,
     /// The threads for reads, which may block.
-    readers: PoolClient,
+    read_pool: PoolClient,
     sequencer: sequencer::ClipSequencer,
-    pub dead_letters: Arc<dead_letter::DeadLetters>,
+    pub dead_letter_lock: Arc<dead_letter::DeadLetterLock>,
 }
 
 impl StageShared {
@@ -47,20 +48,20 @@ impl StageShared {
         let Setup { config, progress, counters, .. } = setup;
         let outline = progress.feed.outline();
         // Threads that decode video are busy, and do not wait for a disk.
-        let usual = outline.heaviest.map(|_| setup.threads).or(outline.read_threads);
-        let read_threads = config.read_threads.or(usual).unwrap_or_else(|| cores().clamp(4, 16));
+        let for_source = outline.heaviest.map(|_| setup.threads).or(outline.read_threads);
+        let read_threads = config.read_threads.or(for_source).unwrap_or_else(|| cores().clamp(4, 16));
         Ok(Self {
             config: config.clone(),
             progress: progress.clone(),
             counters: counters.clone(),
-            reader: Arc::new(reader::Reader::new(setup)),
-            readers: PoolClient::new(ThreadPool::new("feedmill-io", read_threads)?),
+            reader: Arc::new(reader::SampleLoader::new(setup)),
+            read_pool: PoolClient::new(ThreadPool::new("feedmill-io", read_threads)?),
             sequencer: Default::default(),
-            dead_letters: Arc::default(),
+            dead_letter_lock: Arc::default(),
         })
     }
 
-    /// Whether the source's samples arrive, and are not listed.
+    /// Whether the source's samples arrive over time, so that they cannot be listed.
     fn is_live(&self) -> bool {
         self.progress.feed.inbox().is_some()
     }
@@ -75,18 +76,19 @@ pub fn spawn(
 ) -> ([RunningStage; 4], Receiver<StageMessage<Delivery>>) {
     // Admission bounds the batches in flight. Every stage and queue has room for them all, so an
     // admitted batch can always run to its end and give its memory back.
-    let room = supervisor.shared.prefetch;
-    let (to_augment, loaded) = queue::bounded(room);
-    let (to_rearrange, augmented) = queue::bounded(room);
-    let (to_output, rearranged) = queue::bounded(room);
-    let (to_consumer, finished) = queue::bounded(room);
-    let [first, second, third, fourth] = supervisor.shared.counters.stages.clone();
+    let capacity = supervisor.shared.prefetch;
+    let (to_augment, loaded) = queue::bounded(capacity);
+    let (to_rearrange, augmented) = queue::bounded(capacity);
+    let (to_output, rearranged) = queue::bounded(capacity);
+    let (to_consumer, finished) = queue::bounded(capacity);
+    let [loader_clock, augment_clock, rearrange_clock, output_clock] = supervisor.shared.counters.stages.clone();
     let admitted = admission::Admission::new(shared.clone(), supervisor.clone(), intake, consumer);
+    let output_stage = output::OutputStage { supervisor: supervisor.clone() };
     let stages = [
-        stage::spawn(loader::Loader, admitted, to_augment, room, first),
-        stage::spawn(augment::Augment, loaded, to_rearrange, room, second),
-        stage::spawn(rearrange::Rearrange::default(), augmented, to_output, room, third),
-        stage::spawn(output::Output(supervisor.clone()), rearranged, to_consumer, room, fourth),
+        stage::spawn(loader::LoaderStage, admitted, to_augment, capacity, loader_clock),
+        stage::spawn(augment::AugmentStage, loaded, to_rearrange, capacity, augment_clock),
+        stage::spawn(rearrange::RearrangeStage::default(), augmented, to_output, capacity, rearrange_clock),
+        stage::spawn(output_stage, rearranged, to_consumer, capacity, output_clock),
     ];
     (stages, finished)
 }

@@ -28,30 +28,33 @@ use crate::runtime::arena::{Arena, ArenaSlice};
 use crate::runtime::budget::whole_pages;
 use crate::source::{Annotator, HeldPixels, Media, OpenedBytes, ReadFor, SourceSample, Ticket};
 
-pub struct Reader {
+/// Reads samples into an arena, plans them, and checks them against the limits.
+pub struct SampleLoader {
     /// For each image of a sample, what errors call it.
     pub(super) names: Vec<Option<Arc<str>>>,
     schema: Schema,
     pub(super) codec: DecodeOptions,
     limits: Limits,
     annotations: AnnotationReader,
-    max_file: u64,
-    max_scratch: u64,
+    /// The most bytes that one sample's files may take.
+    max_file_bytes: u64,
+    /// The most scratch memory that one sample may need.
+    max_scratch_bytes: u64,
     counters: Arc<Counters>,
     /// The mean length of recent samples' files.
-    pub typical_file: AtomicU64,
+    pub typical_file_bytes: AtomicU64,
 }
 
-/// What one sample is read for.
+/// A row to read, and what is known of its batch.
 pub struct ReadRequest<'a> {
     pub ticket: &'a Ticket,
     pub row: usize,
     pub compiled: &'a CompiledGraph,
-    /// The most that its batch's pictures and tensors may take.
+    /// The most memory that the batch's pictures and tensors may take.
     pub room: PeakMemory,
     pub on_device: bool,
     pub is_live: bool,
-    /// It is asked for only to import a frame.
+    /// Gives the device. It is called only to import a frame.
     pub device: &'a dyn Fn() -> Option<Device>,
     /// Whether only the plan is wanted, so that no video need be decoded.
     pub only_shapes: bool,
@@ -61,31 +64,33 @@ pub struct ReadRequest<'a> {
 pub struct ReadSample {
     pub planned: PlannedSample,
     pub fields: FieldValues,
-    /// For a clip.
+    /// The selected frames, if the sample is a clip.
     pub selection: Option<Arc<FrameSelection>>,
 }
 
+/// A sample that was read, or why the arena had no room for it.
 #[allow(clippy::large_enum_variant, reason = "nearly all are `Ready`, and no sample is to allocate")]
 pub enum ReadOutcome {
     Ready(ReadSample),
-    /// The arena is full.
-    Later,
-    /// Its file, of this length, would not fit even an empty arena.
+    /// The arena is full, so the sample must wait for a later round.
+    ArenaFull,
+    /// The sample's files, of this length, would not fit even an empty arena.
     Large(u64),
 }
 
 /// A sample's images once they are read, or why there was no room for them.
 pub(super) type ReadImages = Result<(SmallVec<[SampleImage; 1]>, Option<FrameSelection>), ReadOutcome>;
 
-/// An image of a sample that is no clip.
+/// An image of a sample that is not a clip, before it is read into the arena.
 #[allow(clippy::large_enum_variant, reason = "no sample is to allocate")]
-enum Still<'a> {
+enum OpenedStill<'a> {
     /// Bytes that are to be copied into the arena. They are a file, or plain pixels with this layout.
     Unread(OpenedBytes<'a>, Option<RawFrame>),
+    /// Plain pixels that stay where their sender has them.
     Held(SampleImage),
 }
 
-impl Reader {
+impl SampleLoader {
     pub fn new(Setup { config, counters, progress, budgets, prefetch, .. }: &Setup) -> Self {
         let outline = progress.feed.outline();
         let names = config.source.images();
@@ -98,30 +103,32 @@ impl Reader {
             codec: config.codec,
             limits: config.limits,
             annotations: AnnotationReader::new(config, outline.annotated, prefetch * outline.rows),
-            max_file: budgets.large_file.limit(),
-            max_scratch: budgets.scratch.limit(),
+            max_file_bytes: budgets.large_file.limit(),
+            max_scratch_bytes: budgets.scratch.limit(),
             counters: counters.clone(),
-            typical_file: AtomicU64::new(TYPICAL_FILE),
+            typical_file_bytes: AtomicU64::new(TYPICAL_FILE),
         }
     }
 
+    /// Reads and plans one row. May block.
     pub fn read(&self, request: &ReadRequest, arena: &Arc<Arena>) -> Result<ReadOutcome> {
         if arena.is_full() {
-            return Ok(ReadOutcome::Later);
+            return Ok(ReadOutcome::ArenaFull);
         }
         self.counters.load.measure(|| {
             let draws = request.ticket.keys(request.row).sample;
             let SourceSample { images, fields } = request.ticket.read(request.row, ReadFor::Batch(draws));
             let mut annotators = SmallVec::<[_; 2]>::new();
             // A source's images are all clips, or none is.
-            let (mut clips, mut stills) = (Vec::new(), SmallVec::<[_; 2]>::new());
+            let mut clips = Vec::new();
+            let mut stills = SmallVec::<[_; 2]>::new();
             for (image, name) in images.into_iter().zip(&self.names) {
                 annotators.push(image.annotator);
                 let (opened, raw) = match image.media? {
                     Media::Encoded(opened) => (opened, None),
                     Media::Pixels(opened, raw) => (opened, Some(raw)),
                     Media::Held(held, raw) => {
-                        stills.push(Still::Held(self.hold(request, held, raw)?));
+                        stills.push(OpenedStill::Held(self.held_image(request, held, raw)?));
                         continue;
                     }
                     Media::Clip(clip) => {
@@ -130,7 +137,7 @@ impl Reader {
                     }
                 };
                 self.check_bytes(opened.len()).map_err(|cause| cause.of_image(name.as_deref()))?;
-                stills.push(Still::Unread(opened, raw));
+                stills.push(OpenedStill::Unread(opened, raw));
             }
             let read = if clips.is_empty() {
                 self.read_stills(stills, arena)
@@ -146,15 +153,16 @@ impl Reader {
         })
     }
 
-    fn hold(&self, request: &ReadRequest, held: &HeldPixels, raw: RawFrame) -> Result<SampleImage> {
-        let held = match held
-            .memory
-            .as_ref()
-            .map(|memory| (memory, (request.device)().map(|device| memory.import(&device))))
-        {
-            None | Some((_, Some(Ok(_)))) => held.clone(),
-            Some((memory, Some(Err(refusal)))) if memory.is_opaque() => return Err(refusal),
-            Some((memory, _)) => HeldPixels { bytes: memory.map(held.bytes.clone())?, memory: None },
+    /// Makes an image of pixels that their sender holds. Their memory is imported into the device if it can be, and
+    /// mapped otherwise.
+    fn held_image(&self, request: &ReadRequest, held: &HeldPixels, raw: RawFrame) -> Result<SampleImage> {
+        let held = match &held.memory {
+            None => held.clone(),
+            Some(memory) => match (request.device)().map(|device| memory.import(&device)) {
+                Some(Ok(_)) => held.clone(),
+                Some(Err(refusal)) if memory.is_opaque() => return Err(refusal),
+                _ => HeldPixels { bytes: memory.map(held.bytes.clone())?, memory: None },
+            },
         };
         Ok(SampleImage {
             bytes: ImageBytes::Held(held),
@@ -170,25 +178,25 @@ impl Reader {
         what: &str,
         len: u64,
     ) -> Result<Result<ArenaSlice, ReadOutcome>> {
-        if len > self.max_file {
+        if len > self.max_file_bytes {
             return Err(too_large(what, len));
         }
         if len > arena.capacity() as u64 {
             return Ok(Err(ReadOutcome::Large(len)));
         }
-        Ok(arena.claim(len as usize).ok_or(ReadOutcome::Later))
+        Ok(arena.claim(len as usize).ok_or(ReadOutcome::ArenaFull))
     }
 
-    fn read_stills(&self, stills: SmallVec<[Still; 2]>, arena: &Arc<Arena>) -> Result<ReadImages> {
-        let len = |still: &Still| if let Still::Unread(opened, _) = still { opened.len() } else { 0 };
-        let mut room = match self.claim(arena, "the file", stills.iter().map(len).sum())? {
+    fn read_stills(&self, stills: SmallVec<[OpenedStill; 2]>, arena: &Arc<Arena>) -> Result<ReadImages> {
+        let len = |still: &OpenedStill| if let OpenedStill::Unread(opened, _) = still { opened.len() } else { 0 };
+        let mut buffer = match self.claim(arena, "the file", stills.iter().map(len).sum())? {
             Ok(room) => room,
             Err(no_room) => return Ok(Err(no_room)),
         };
-        let read = |(still, name): (Still, &Option<Arc<str>>)| match still {
-            Still::Held(image) => Ok(image),
-            Still::Unread(opened, raw) => {
-                let mut file = room.split_off_front(opened.len() as usize);
+        let read = |(still, name): (OpenedStill, &Option<Arc<str>>)| match still {
+            OpenedStill::Held(image) => Ok(image),
+            OpenedStill::Unread(opened, raw) => {
+                let mut file = buffer.split_off_front(opened.len() as usize);
                 let header = opened.read(&mut file).and_then(|()| match raw {
                     Some(raw) => self.check_pixels(Header::of_raw(raw, self.codec)),
                     None => self.header(&file),
@@ -209,7 +217,7 @@ impl Reader {
         fields: FieldValues,
         selection: Option<FrameSelection>,
     ) -> Result<ReadSample> {
-        let mut starts = SmallVec::<[_; 2]>::new();
+        let mut to_plan = SmallVec::<[_; 2]>::new();
         for (number, SampleImage { header: Header { size, orientation, .. }, .. }) in
             images.iter().enumerate()
         {
@@ -218,11 +226,11 @@ impl Reader {
                 Some(Some(annotate)) => self.annotations.read(annotate, number, *size, *orientation)?,
                 _ => None,
             };
-            starts.push(ImageToPlan { stored: *size, orientation: *orientation, labels });
+            to_plan.push(ImageToPlan { stored: *size, orientation: *orientation, labels });
         }
-        let tensors = self.schema.numbers().skip(1).map(|(_, place)| &fields.words[place]);
+        let tensors = self.schema.numbers().skip(1).map(|(_, range)| &fields.words[range]);
         let keys = request.ticket.keys(request.row);
-        let plan = request.compiled.graph.plan(starts.into_iter(), tensors, keys, selection.as_ref())?;
+        let plan = request.compiled.graph.plan(to_plan.into_iter(), tensors, keys, selection.as_ref())?;
 
         let size = images.first().map_or(Size::default(), |image| image.header.size);
         let what = if selection.is_some() { "a clip" } else { "an image" };
@@ -232,8 +240,10 @@ impl Reader {
         Ok(ReadSample { planned, fields, selection: selection.map(Arc::new) })
     }
 
+    /// Checks the length of a file against `limits.max_bytes`.
     pub(super) fn check_bytes(&self, len: u64) -> Result<()> {
-        let (len, limit) = (ByteSize(len), ByteSize(self.limits.max_bytes));
+        let len = ByteSize(len);
+        let limit = ByteSize(self.limits.max_bytes);
         if len > limit {
             return Err(error!(Sample, "the file has {len}, more than `limits.max_bytes` ({limit})")
                 .with_help("raise that limit"));
@@ -241,12 +251,15 @@ impl Reader {
         Ok(())
     }
 
+    /// Parses a file's header, and checks the image's size.
     pub(super) fn header(&self, file: &[u8]) -> Result<Header> {
         self.check_pixels(Header::read(file, self.codec)?)
     }
 
+    /// Checks an image's size against `limits.max_pixels`.
     pub(super) fn check_pixels(&self, header: Header) -> Result<Header> {
-        let (size, limit) = (header.size, self.limits.max_pixels);
+        let size = header.size;
+        let limit = self.limits.max_pixels;
         if size.area() as u64 > limit {
             return Err(error!(
                 Sample,
@@ -257,7 +270,8 @@ impl Reader {
         Ok(header)
     }
 
-    /// Measures a plan against the CPU path on every device, so that the verdict is the same on all.
+    /// Checks that a sample fits the scratch budget, and that its masks' padding is no class. Scratch is measured for
+    /// the CPU path on every device, so that the same samples fail on all.
     pub fn check_scratch(&self, sample: &PlannedSample, what: impl Display) -> Result<()> {
         let ScratchNeeds { scratch, library } = host::needs(sample);
         let plan = &sample.plan;
@@ -268,7 +282,7 @@ impl Reader {
             .map(|view| host::masks::needs(&view.meta.labels, view.shape.size()));
         let working =
             whole_pages(masks.fold(scratch, usize::max) as u64).saturating_add(whole_pages(library as u64));
-        if working > self.max_scratch {
+        if working > self.max_scratch_bytes {
             Err(too_large(&what.to_string(), working))
         } else {
             self.annotations.check_padding(plan)
@@ -276,7 +290,7 @@ impl Reader {
     }
 }
 
-/// Where the graph does not fix the sizes, a batch of this sample's must fit the memory.
+/// Checks that a batch with this sample's shapes fits the memory, where the graph does not fix the sizes.
 fn check_room(
     ReadRequest {
         compiled: CompiledGraph { graph, footprint, .. },
@@ -298,18 +312,17 @@ fn check_room(
     if peak.fits(*room) {
         return Ok(());
     }
-    let (alone, largest) = (
-        footprint.one_row().peak(&shapes, *on_device),
-        shapes.iter().max_by_key(|shape| shape.bytes()).expect("there is a view"),
-    );
-    if !alone.fits(*room) {
-        return Err(too_large(&format!("a result of {largest}"), alone.host.max(alone.device)));
+    let one_row = footprint.one_row().peak(&shapes, *on_device);
+    let largest = shapes.iter().max_by_key(|shape| shape.bytes()).expect("there is a view");
+    if !one_row.fits(*room) {
+        return Err(too_large(&format!("a result of {largest}"), one_row.host.max(one_row.device)));
     }
     if *is_live {
         return Err(too_large(&format!("a batch of {largest}"), peak.host.max(peak.device)));
     }
-    // The sample is not to blame, and every other of its size would fail too.
-    let (rows, needed) = (footprint.rows, ByteSize(peak.host.max(peak.device)));
+    // This is no fault of the sample: every other of its size would fail too.
+    let rows = footprint.rows;
+    let needed = ByteSize(peak.host.max(peak.device));
     Err(error!(
         Overload,
         "a batch of {rows} images of {largest} needs {needed}, more than `limits.memory` leaves for it"

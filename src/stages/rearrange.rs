@@ -15,20 +15,23 @@ use crate::spec::OnError;
 /// `limits.max_failures` is a share of this many samples.
 const WINDOW: u64 = 1000;
 
+/// The third stage. It applies `on_error` and `limits.max_failures`.
 #[derive(Default)]
-pub struct Rearrange {
-    recent: RefCell<Recent>,
+pub struct RearrangeStage {
+    window: RefCell<FailureWindow>,
 }
 
+/// The failures among the last [`WINDOW`] samples of a generation.
 #[derive(Default)]
-struct Recent {
+struct FailureWindow {
     generation: u64,
-    seen: u64,
+    /// The number of samples in the generation's earlier batches.
+    samples_before: u64,
     /// The number of each sample within the window that failed.
     failed: VecDeque<u64>,
 }
 
-impl Stage for Rearrange {
+impl Stage for RearrangeStage {
     type Input = RenderedBatch;
     type Output = ArrangedBatch;
     const NAME: &'static str = "rearrange";
@@ -38,28 +41,28 @@ impl Stage for Rearrange {
         batch: RenderedBatch,
     ) -> impl Future<Output = Result<ArrangedBatch>> + 'static {
         let RenderedBatch { state, pictures } = batch;
-        let verdict = self.judge(&state);
+        let checked = self.check_failures(&state);
         async move {
             dead_letter::record(&state).await?;
-            verdict?;
+            checked?;
             let on_error =
                 if state.ticket.is_requests { OnError::Replace } else { state.shared.config.on_error };
             let rows = output_rows(&state, on_error);
-            Ok(ArrangedBatch { arranged: Arrangement { state, rows }, pictures })
+            Ok(ArrangedBatch { arrangement: Arrangement { state, rows }, pictures })
         }
     }
 }
 
-impl Rearrange {
-    /// Whether the batch's failures end the run.
-    fn judge(&self, state: &BatchState) -> Result<()> {
+impl RearrangeStage {
+    /// Logs and counts the batch's failures, and gives an error if they end the run.
+    fn check_failures(&self, state: &BatchState) -> Result<()> {
         if state.ticket.is_requests {
             return Ok(());
         }
         let config = &state.shared.config;
-        let mut recent = self.recent.borrow_mut();
-        if recent.generation != state.generation {
-            *recent = Recent { generation: state.generation, ..Recent::default() };
+        let mut window = self.window.borrow_mut();
+        if window.generation != state.generation {
+            *window = FailureWindow { generation: state.generation, ..FailureWindow::default() };
         }
         for (&row, failure) in state.bad_rows() {
             let named = state.named_failure(row);
@@ -70,10 +73,10 @@ impl Rearrange {
                 return Err(error);
             }
             state.shared.counters.log_failure(&named);
-            let number = recent.seen + row as u64;
-            recent.failed.retain(|earlier| earlier + WINDOW > number);
-            recent.failed.push_back(number);
-            let count = recent.failed.len();
+            let number = window.samples_before + row as u64;
+            window.failed.retain(|earlier| earlier + WINDOW > number);
+            window.failed.push_back(number);
+            let count = window.failed.len();
             if let Some(share) =
                 config.limits.max_failures.filter(|share| count as f64 > share * WINDOW as f64)
             {
@@ -84,12 +87,13 @@ impl Rearrange {
                 return Err(error.with_help("mend the source, or raise that limit"));
             }
         }
-        recent.seen += state.ticket.picks.len() as u64;
+        window.samples_before += state.ticket.picks.len() as u64;
         Ok(())
     }
 }
 
-/// Failed rows that are not skipped, and padded ones, copy the nearest earlier good row, wrapping round.
+/// The rows of the outputs. Failed rows that are not skipped, and padded ones, copy the nearest earlier good row,
+/// wrapping round.
 fn output_rows(state: &BatchState, on_error: OnError) -> Vec<OutputRow> {
     let is_good = |row: &usize| *row < state.ticket.picks.len() && !state.failures.contains_key(row);
     let mut nearest = (0..state.ticket.rows).rfind(is_good);
@@ -97,7 +101,7 @@ fn output_rows(state: &BatchState, on_error: OnError) -> Vec<OutputRow> {
         .filter(|row| on_error == OnError::Replace || !state.failures.contains_key(row));
     kept.map(|row| {
         nearest = Some(row).filter(is_good).or(nearest);
-        OutputRow { shows: nearest, valid: nearest == Some(row) }
+        OutputRow { ticket_row: nearest, valid: nearest == Some(row) }
     })
     .collect()
 }

@@ -1,3 +1,5 @@
+//! Tests of replay, resets, live changes and drains, against a fake feed.
+
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
@@ -71,7 +73,7 @@ fn compile(spec: &Spec) -> Result<CompiledGraph> {
 }
 
 /// A pipeline of two epochs, in which the test plays admission and the consumer.
-struct Run {
+struct Harness {
     progress: Arc<PipelineProgress>,
     intake: TicketIntake,
     order: OrderConfig,
@@ -81,7 +83,7 @@ struct Run {
     discards: Arc<AtomicUsize>,
 }
 
-impl Run {
+impl Harness {
     fn new() -> Self {
         let spec = Spec::from_toml(PIPELINE).unwrap();
         let order = Config::new(&spec).unwrap().order;
@@ -128,104 +130,104 @@ impl Run {
 }
 
 #[test]
-fn a_redo_replays_each_undelivered_ticket_once_and_refuses_stale_batches() {
-    let mut run = Run::new();
-    let [first, second, _] = run.admit();
-    assert!(run.progress.deliver(0, &first));
-    run.progress.redo();
-    run.last = None;
-    assert_eq!(run.discards.load(SeqCst), 1);
-    assert!(!run.progress.deliver(0, &second));
-    assert_eq!(run.remaining_keys(), ["0.1a", "0.2a", "0.3a", "0.4a", "0.5a"]);
-    assert!(run.progress.deliver(1, &second));
-    let (cursor, delivered, _) = run.progress.saved();
-    assert_eq!((cursor.position.index, delivered, run.progress.in_flight()), (2, 2, 4));
+fn a_replay_gives_each_undelivered_ticket_once_and_refuses_stale_batches() {
+    let mut harness = Harness::new();
+    let [first, second, _] = harness.admit();
+    assert!(harness.progress.deliver(0, &first));
+    harness.progress.replay();
+    harness.last = None;
+    assert_eq!(harness.discards.load(SeqCst), 1);
+    assert!(!harness.progress.deliver(0, &second));
+    assert_eq!(harness.remaining_keys(), ["0.1a", "0.2a", "0.3a", "0.4a", "0.5a"]);
+    assert!(harness.progress.deliver(1, &second));
+    let (cursor, delivered, _) = harness.progress.checkpoint_state();
+    assert_eq!((cursor.position.index, delivered, harness.progress.in_flight()), (2, 2, 4));
 }
 
 #[test]
 fn a_reset_restarts_the_feed_and_keeps_no_ticket_from_before() {
-    let mut run = Run::new();
-    let [first, _] = run.admit();
-    run.progress.reset(1);
-    run.last = None;
-    // The feed gives one more ticket of the old lap while the reset is on its way.
-    run.progress.fetched(0, ticket(&run.order, 0, 2));
-    assert_eq!(run.progress.in_flight(), 0);
-    assert!(!run.progress.deliver(0, &first));
-    assert_eq!(run.remaining_keys(), Vec::from_iter((0..BATCHES).map(|index| format!("1.{index}a"))));
+    let mut harness = Harness::new();
+    let [first, _] = harness.admit();
+    harness.progress.reset(1);
+    harness.last = None;
+    // The feed gives one more ticket of the old feed generation while the reset is on its way.
+    harness.progress.add_ticket(0, ticket(&harness.order, 0, 2));
+    assert_eq!(harness.progress.in_flight(), 0);
+    assert!(!harness.progress.deliver(0, &first));
+    assert_eq!(harness.remaining_keys(), Vec::from_iter((0..BATCHES).map(|index| format!("1.{index}a"))));
 }
 
 #[test]
 fn a_batch_delivered_early_is_not_replayed_and_the_cursor_never_goes_back() {
-    let mut run = Run::new();
-    let [first, _, third] = run.admit();
-    assert!(run.progress.deliver(0, &third) && run.progress.deliver(0, &first));
-    assert_eq!(run.progress.cursor().position.index, 3);
-    run.progress.redo();
-    run.last = None;
-    assert_eq!(run.remaining_keys(), ["0.1a", "0.3a", "0.4a", "0.5a"]);
+    let mut harness = Harness::new();
+    let [first, _, third] = harness.admit();
+    assert!(harness.progress.deliver(0, &third) && harness.progress.deliver(0, &first));
+    assert_eq!(harness.progress.cursor().position.index, 3);
+    harness.progress.replay();
+    harness.last = None;
+    assert_eq!(harness.remaining_keys(), ["0.1a", "0.3a", "0.4a", "0.5a"]);
 }
 
 #[test]
 fn a_change_discards_work_only_if_it_affects_a_batch_in_flight() {
-    let mut run = Run::new();
-    run.admit::<3>();
-    assert_eq!(run.resize(16, When::Soonest), Ok(Position { epoch: 0, index: 3 }));
-    assert_eq!(run.discards.load(SeqCst), 0);
-    run.resize(12, When::Batch { epoch: 0, index: 2 }).unwrap();
-    assert_eq!(run.discards.load(SeqCst), 1);
-    run.last = None;
-    assert_eq!(run.remaining_sides(), [8, 8, 12, 16, 16, 16]);
+    let mut harness = Harness::new();
+    harness.admit::<3>();
+    assert_eq!(harness.resize(16, When::Soonest), Ok(Position { epoch: 0, index: 3 }));
+    assert_eq!(harness.discards.load(SeqCst), 0);
+    harness.resize(12, When::Batch { epoch: 0, index: 2 }).unwrap();
+    assert_eq!(harness.discards.load(SeqCst), 1);
+    harness.last = None;
+    assert_eq!(harness.remaining_sides(), [8, 8, 12, 16, 16, 16]);
 }
 
 #[test]
 fn a_change_for_a_delivered_or_missing_batch_is_refused_and_leaves_no_trace() {
-    let mut run = Run::new();
-    let [first, _] = run.admit();
-    assert!(run.progress.deliver(0, &first));
+    let mut harness = Harness::new();
+    let [first, _] = harness.admit();
+    assert!(harness.progress.deliver(0, &first));
     for when in [When::Epoch(0), When::Batch { epoch: 0, index: BATCHES }, When::Epoch(2)] {
-        assert_eq!(run.resize(16, when).unwrap_err().kind(), ErrorKind::Usage, "{when:?}");
+        assert_eq!(harness.resize(16, when).unwrap_err().kind(), ErrorKind::Usage, "{when:?}");
     }
-    assert!(run.progress.is_current(0) && run.progress.saved().2.is_empty());
-    assert_eq!(run.remaining_sides(), [8; 4]);
+    assert!(harness.progress.is_current(0) && harness.progress.checkpoint_state().2.is_empty());
+    assert_eq!(harness.remaining_sides(), [8; 4]);
 }
 
 #[test]
 fn splitting_a_ticket_renumbers_the_later_ones_without_a_gap() {
-    let mut run = Run::new();
-    let [whole, _] = run.admit();
-    run.progress.replace(&whole, whole.split(&[1, 1], LastBatch::Keep));
-    run.last = None;
-    let tickets = run.admit::<4>();
+    let mut harness = Harness::new();
+    let [whole, _] = harness.admit();
+    harness.progress.replace_ticket(&whole, whole.split(&[1, 1], LastBatch::Keep));
+    harness.last = None;
+    let tickets = harness.admit::<4>();
     assert_eq!(tickets.each_ref().map(|ticket| ticket.position.index), [0, 1, 2, 3]);
     assert_eq!(tickets.map(|ticket| ticket.key(0)), ["0.0a", "0.0b", "0.1a", "0.2a"]);
 }
 
 #[test]
 fn a_drain_fetches_nothing_more_and_ends_with_the_last_delivery() {
-    let mut run = Run::new();
-    let [only] = run.admit();
-    assert_eq!(run.progress.is_drained(), None);
-    run.progress.drain(Instant::now() + Duration::from_secs(86_400));
-    assert!(run.next().is_none());
-    assert_eq!(run.progress.is_drained(), Some(false));
-    assert!(run.progress.deliver(0, &only));
-    assert_eq!(run.progress.is_drained(), Some(true));
+    let mut harness = Harness::new();
+    let [only] = harness.admit();
+    assert_eq!(harness.progress.is_drained(), None);
+    harness.progress.drain(Instant::now() + Duration::from_secs(86_400));
+    assert!(harness.next().is_none());
+    assert_eq!(harness.progress.is_drained(), Some(false));
+    assert!(harness.progress.deliver(0, &only));
+    assert_eq!(harness.progress.is_drained(), Some(true));
 }
 
 #[test]
 fn batches_go_on_while_a_change_is_checked_and_it_builds_on_the_changes_that_they_pass() {
-    let run = std::cell::RefCell::new(Run::new());
-    let progress = run.borrow().progress.clone();
-    run.borrow().resize(12, When::Batch { epoch: 0, index: 1 }).unwrap();
+    let harness = std::cell::RefCell::new(Harness::new());
+    let progress = harness.borrow().progress.clone();
+    harness.borrow().resize(12, When::Batch { epoch: 0, index: 1 }).unwrap();
     let values = vec![("ops.0.interpolation".into(), json!("nearest"))];
     let admitted = std::cell::Cell::new(false);
     let from = progress.change(values, When::Soonest, |spec| {
         if !admitted.replace(true) {
-            run.borrow_mut().admit::<2>();
+            harness.borrow_mut().admit::<2>();
         }
         compile(spec)
     });
     assert_eq!(from, Ok(Position { epoch: 0, index: 2 }));
-    assert_eq!(run.borrow_mut().remaining_sides(), [12; 4]);
+    assert_eq!(harness.borrow_mut().remaining_sides(), [12; 4]);
 }

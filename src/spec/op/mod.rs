@@ -1,6 +1,6 @@
 //! A function for each operator, which the compiler checks.
 //!
-//! Required parameters are arguments, and optional ones are methods of the result. That goes to
+//! Required parameters are arguments, and optional ones are methods of the result. The result goes to
 //! [`Spec::op`](crate::Spec::op) as it is, and `into` makes an [`Op`] of it.
 //!
 //! ```
@@ -18,8 +18,8 @@
 //! feedmill::op::center_crop([224, 224, 3]);
 //! ```
 //!
-//! A [`Param`], such as a draw, may stand for any number. It and the ranges of numbers are checked when the
-//! pipeline starts.
+//! A [`Param`], such as a draw, may stand for any number. Such values, and the ranges of numbers, are checked
+//! when the pipeline starts.
 
 mod generated;
 mod values;

@@ -11,30 +11,28 @@ use crate::stages::loader;
 /// Rows that one thread plans at a time.
 const GRAIN: usize = 64;
 
-/// The plans of the rows that are still good, among which each finds its partners.
+/// Plans a phase for the rows that have not failed. Each finds its partners among those rows.
 pub async fn plan(state: &mut BatchState, phase: usize) -> Result<Vec<PlannedSample>> {
     let rows: Arc<[usize]> =
         (0..state.ticket.picks.len()).filter(|row| !state.failures.contains_key(row)).collect();
     let keys: Vec<_> = rows.iter().map(|&row| state.ticket.keys(row)).collect();
     let metas = Arc::new(std::mem::take(&mut state.metas));
     let task = {
-        let (reader, compiled, layout, rows, metas) = (
-            state.shared.reader.clone(),
-            state.compiled.clone(),
-            state.memory.layout.clone(),
-            rows.clone(),
-            metas.clone(),
-        );
+        let reader = state.shared.reader.clone();
+        let compiled = state.compiled.clone();
+        let layout = state.memory.layout.clone();
+        let rows = rows.clone();
+        let metas = metas.clone();
         let selections = state.selections.clone();
-        move |at: usize| {
+        move |index: usize| {
             let find = |row, view, frame| {
                 let picture = selections.picture(&layout, row, view, frame);
                 (picture, metas[layout.before(view) + picture].clone())
             };
-            let meeting = EarlierPhases { rows: &rows, shapes: &layout.shapes, find: &find };
+            let earlier = EarlierPhases { rows: &rows, shapes: &layout.shapes, find: &find };
             let plan =
-                compiled.graph.plan_later(phase, &meeting, rows[at], keys[at], selections.get(rows[at]))?;
-            let sample = PlannedSample { row: rows[at], images: Default::default(), plan };
+                compiled.graph.plan_later(phase, &earlier, rows[index], keys[index], selections.get(rows[index]))?;
+            let sample = PlannedSample { row: rows[index], images: Default::default(), plan };
             reader.check_scratch(&sample, "mixing it")?;
             Ok(sample)
         }

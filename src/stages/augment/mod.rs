@@ -12,9 +12,10 @@ use crate::runtime::arena::Arena;
 use crate::runtime::host::HostAllocator;
 use crate::runtime::stage::Stage;
 
-pub struct Augment;
+/// The second stage. It also reads the rows that the loader had no room for, and plans the phases that mix rows.
+pub struct AugmentStage;
 
-impl Stage for Augment {
+impl Stage for AugmentStage {
     type Input = LoadedBatch;
     type Output = RenderedBatch;
     const NAME: &'static str = "augment";
@@ -26,9 +27,9 @@ impl Stage for Augment {
         render(&mut state, &mut pictures, samples, phases == 1 && unread.is_empty()).await?;
 
         // Only the pictures and outputs must fit whole. Files that did not are read now, in rounds.
-        while !unread.later.is_empty() {
+        while !unread.deferred.is_empty() {
             files.clear();
-            let rows = std::mem::take(&mut unread.later);
+            let rows = std::mem::take(&mut unread.deferred);
             let samples = load(&mut state, rows, &files, &mut unread).await?;
             render(&mut state, &mut pictures, samples, phases == 1 && unread.is_empty()).await?;
         }
@@ -46,7 +47,7 @@ impl Stage for Augment {
     }
 }
 
-/// `is_last` says that the batch has no more samples or phases after these.
+/// Has the executor render `samples`. `is_last` says that the batch has no more samples or phases after these.
 async fn render(
     state: &mut BatchState,
     pictures: &mut BatchPictures,
@@ -54,9 +55,9 @@ async fn render(
     is_last: bool,
 ) -> Result<()> {
     let is_whole = state.failures.is_empty() && state.ticket.picks.len() == state.ticket.rows;
-    let expected = (is_last && is_whole).then(|| {
-        let rows = (0..state.ticket.rows).map(|row| OutputRow { shows: Some(row), valid: true });
+    let expected_map = (is_last && is_whole).then(|| {
+        let rows = (0..state.ticket.rows).map(|row| OutputRow { ticket_row: Some(row), valid: true });
         state.index_map(&Vec::from_iter(rows))
     });
-    pictures.render(samples, &mut state.memory, &mut state.failures, expected.as_ref()).await
+    pictures.render(samples, &mut state.memory, &mut state.failures, expected_map.as_ref()).await
 }

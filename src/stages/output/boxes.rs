@@ -8,17 +8,19 @@ use crate::tensor::Tensor;
 
 /// The objects that an output keeps.
 #[derive(Default)]
-pub struct Objects {
-    /// For each of its pictures, each object as an index into the picture's labels and one into their objects.
+pub struct KeptObjects {
+    /// For each picture of the output, its objects. Each is an index into the picture's `labels`, and one into the
+    /// `objects` of that entry.
     pub kept: Vec<Vec<(usize, usize)>>,
-    /// The places for objects that each picture has in the tensors.
-    pub places: usize,
+    /// The length of the tensors' axis of objects: the slots that each picture has.
+    pub slots: usize,
 }
 
 /// The metadata of each picture of an output. A row that is not valid has none, so that it gets no targets even
 /// though it repeats the pixels of another row.
-pub fn valid_metas<'a>(arranged: &'a Arrangement, output: &OutputConfig) -> Vec<Option<&'a PictureMeta>> {
-    let (rows, mut metas) = (&arranged.rows, arranged.metas_of(output));
+pub fn valid_metas<'a>(arrangement: &'a Arrangement, output: &OutputConfig) -> Vec<Option<&'a PictureMeta>> {
+    let rows = &arrangement.rows;
+    let mut metas = arrangement.metas_of(output);
     let pictures_per_row = metas.len() / rows.len().max(1);
     for (row, metas) in rows.iter().zip(metas.chunks_mut(pictures_per_row.max(1))) {
         if !row.valid {
@@ -28,57 +30,58 @@ pub fn valid_metas<'a>(arranged: &'a Arrangement, output: &OutputConfig) -> Vec<
     metas
 }
 
-fn kept(meta: &PictureMeta, config: &LabelConfig) -> Vec<(usize, usize)> {
+/// The objects of a picture that reach the output's `min_visibility` and `min_size`.
+fn kept_objects(meta: &PictureMeta, config: &LabelConfig) -> Vec<(usize, usize)> {
     let is_kept = |object: &TrackedObject| object.reaches(config.min_visibility, config.min_size);
     let images = meta.labels.iter().enumerate();
     images
         .flat_map(|(image, labels)| {
-            (0..labels.objects.len()).filter(|&at| is_kept(&labels.objects[at])).map(move |at| (image, at))
+            (0..labels.objects.len()).filter(|&index| is_kept(&labels.objects[index])).map(move |index| (image, index))
         })
         .collect()
 }
 
-impl Objects {
-    /// There are none if the output has no boxes.
-    pub fn new(arranged: &Arrangement, output: &OutputConfig) -> Self {
+impl KeptObjects {
+    /// Chooses an output's objects, up to `max_boxes` in each picture. It keeps none if the output has no boxes.
+    pub fn new(arrangement: &Arrangement, output: &OutputConfig) -> Self {
         let config = &output.labels;
-        if !config.boxes || !arranged.state.shared.progress.feed.outline().annotated.boxes {
+        if !config.boxes || !arrangement.state.shared.progress.feed.outline().annotated.boxes {
             return Self::default();
         }
-        let mut kept: Vec<_> = valid_metas(arranged, output)
+        let mut kept: Vec<_> = valid_metas(arrangement, output)
             .iter()
-            .map(|meta| meta.map_or(Vec::new(), |meta| kept(meta, config)))
+            .map(|meta| meta.map_or(Vec::new(), |meta| kept_objects(meta, config)))
             .collect();
         let most = kept.iter().map(Vec::len).max().unwrap_or(0);
-        let places = config.max_boxes.unwrap_or(most);
-        for (objects, picture) in kept.iter_mut().zip(arranged.pictures_of(output)) {
-            if let Some((row, ..)) = picture.filter(|_| objects.len() > places) {
+        let slots = config.max_boxes.unwrap_or(most);
+        for (objects, picture) in kept.iter_mut().zip(arrangement.pictures_of(output)) {
+            if let Some((row, ..)) = picture.filter(|_| objects.len() > slots) {
                 tracing::warn!(
-                    "{} has {} boxes in output `{}`, and loses all after `max_boxes` ({places})",
-                    arranged.state.ticket.key(row),
+                    "{} has {} boxes in output `{}`, and loses all after `max_boxes` ({slots})",
+                    arrangement.state.ticket.key(row),
                     objects.len(),
                     output.name
                 );
-                objects.truncate(places);
+                objects.truncate(slots);
             }
         }
-        Self { kept, places }
+        Self { kept, slots }
     }
 
-    /// One value for each place of each picture: what `value` gives for its object, or `fill` where it has none.
-    fn per_place<T: Clone>(
+    /// One value for each slot of each picture: what `value` gives for its object, or `fill` for an empty slot.
+    fn per_slot<T: Clone>(
         &self,
-        arranged: &Arrangement,
+        arrangement: &Arrangement,
         output: &OutputConfig,
         fill: T,
         value: impl Fn(&TrackedAnnotations, &TrackedObject) -> T,
     ) -> Vec<T> {
-        let mut values = Vec::with_capacity(self.kept.len() * self.places);
-        for (meta, kept) in arranged.metas_of(output).into_iter().zip(&self.kept) {
-            let end = values.len() + self.places;
+        let mut values = Vec::with_capacity(self.kept.len() * self.slots);
+        for (meta, kept) in arrangement.metas_of(output).into_iter().zip(&self.kept) {
+            let end = values.len() + self.slots;
             if let Some(PictureMeta { labels, .. }) = meta {
                 values.extend(
-                    kept.iter().map(|&(image, at)| value(&labels[image], &labels[image].objects[at])),
+                    kept.iter().map(|&(image, index)| value(&labels[image], &labels[image].objects[index])),
                 );
             }
             values.resize(end, fill.clone());
@@ -86,31 +89,32 @@ impl Objects {
         values
     }
 
-    pub fn boxes(&self, arranged: &Arrangement, schema: &TensorSchema, output: &OutputConfig) -> Tensor {
+    pub fn boxes(&self, arrangement: &Arrangement, schema: &TensorSchema, output: &OutputConfig) -> Tensor {
         let boxes =
-            self.per_place(arranged, output, [0.0; 4], |_, object| object.bounds.map(|side| side as f32));
-        Tensor::small(schema.shape(arranged.rows.len(), &[self.places, 4]), boxes.as_flattened())
+            self.per_slot(arrangement, output, [0.0; 4], |_, object| object.bounds.map(|side| side as f32));
+        Tensor::small(schema.shape(arrangement.rows.len(), &[self.slots, 4]), boxes.as_flattened())
     }
 
-    pub fn labels(&self, arranged: &Arrangement, schema: &TensorSchema, output: &OutputConfig) -> Tensor {
+    pub fn labels(&self, arrangement: &Arrangement, schema: &TensorSchema, output: &OutputConfig) -> Tensor {
         let labels = self
-            .per_place(arranged, output, -1, |labels, object| labels.annotations.objects[object.index].label);
-        Tensor::small::<i64>(schema.shape(arranged.rows.len(), &[self.places]), &labels)
+            .per_slot(arrangement, output, -1, |labels, object| labels.annotations.objects[object.index].label);
+        Tensor::small::<i64>(schema.shape(arrangement.rows.len(), &[self.slots]), &labels)
     }
 
+    /// The number of objects in each picture.
     pub fn counts(&self) -> Vec<i64> {
         self.kept.iter().map(|objects| objects.len() as i64).collect()
     }
 
-    pub fn keypoints(&self, arranged: &Arrangement, schema: &TensorSchema, output: &OutputConfig) -> Tensor {
-        let count = arranged.state.shared.progress.feed.outline().annotated.keypoints;
-        let objects = self.per_place(arranged, output, Vec::new(), |_, object| object.keypoints.clone());
+    pub fn keypoints(&self, arrangement: &Arrangement, schema: &TensorSchema, output: &OutputConfig) -> Tensor {
+        let count = arrangement.state.shared.progress.feed.outline().annotated.keypoints;
+        let objects = self.per_slot(arrangement, output, Vec::new(), |_, object| object.keypoints.clone());
         let mut points = vec![[0f32; 3]; objects.len() * count];
         for (into, object) in points.chunks_exact_mut(count).zip(objects) {
             for (into, point) in into.iter_mut().zip(object) {
                 *into = point.map(|number| number as f32);
             }
         }
-        Tensor::small(schema.shape(arranged.rows.len(), &[self.places, count, 3]), points.as_flattened())
+        Tensor::small(schema.shape(arrangement.rows.len(), &[self.slots, count, 3]), points.as_flattened())
     }
 }

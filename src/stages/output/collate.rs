@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::boxes::Objects;
+use super::boxes::KeptObjects;
 use super::{fields, masks};
 use crate::base::error::{Error, Result};
 use crate::control::batch_schema::{OutputPart, TensorRole, TensorSchema};
@@ -13,82 +13,86 @@ use crate::spec::{OutputConfig, OutputContent};
 use crate::stages::batch::{Arrangement, BatchState};
 use crate::tensor::{Batch, Failure, ImageLayout, SenderLink, Tensor, TensorStorage};
 
-/// `storages` has the elements of each output.
-pub async fn collate(arranged: &mut Arrangement, storages: Vec<TensorStorage>) -> Result<Batch> {
-    let (config, schema) = (arranged.state.shared.config.clone(), arranged.state.compiled.tensors.clone());
+/// Makes the batch. `storages` has the elements of each output's main tensor.
+pub async fn collate(arrangement: &mut Arrangement, storages: Vec<TensorStorage>) -> Result<Batch> {
+    let config = arrangement.state.shared.config.clone();
+    let schemas = arrangement.state.compiled.tensors.clone();
     let objects =
-        Vec::from_iter(config.outputs.iter().map(|output| Arc::new(Objects::new(arranged, output))));
-    let rows = arranged.rows.len();
-    let mut tensors = Vec::with_capacity(schema.len());
-    for schema in schema.iter() {
+        Vec::from_iter(config.outputs.iter().map(|output| Arc::new(KeptObjects::new(arrangement, output))));
+    let rows = arrangement.rows.len();
+    let mut tensors = Vec::with_capacity(schemas.len());
+    for schema in schemas.iter() {
         let tensor = match &schema.role {
             &TensorRole::Output(number, part) => {
-                let (output, objects) = (&config.outputs[number], &objects[number]);
+                let output = &config.outputs[number];
+                let objects = &objects[number];
                 match part {
-                    OutputPart::Main => main_tensor(arranged, schema, output, storages[number].clone()),
+                    OutputPart::Main => main_tensor(arrangement, schema, output, storages[number].clone()),
                     OutputPart::Transform => {
-                        Tensor::small(schema.shape(rows, &[]), &transforms(arranged, output))
+                        Tensor::small(schema.shape(rows, &[]), &transforms(arrangement, output))
                     }
-                    OutputPart::Boxes => objects.boxes(arranged, schema, output),
-                    OutputPart::BoxLabels => objects.labels(arranged, schema, output),
+                    OutputPart::Boxes => objects.boxes(arrangement, schema, output),
+                    OutputPart::BoxLabels => objects.labels(arrangement, schema, output),
                     OutputPart::BoxCount => Tensor::small(schema.shape(rows, &[]), &objects.counts()),
-                    OutputPart::Keypoints => objects.keypoints(arranged, schema, output),
-                    OutputPart::Mask => masks::write(arranged, schema, number, objects.clone()).await?,
+                    OutputPart::Keypoints => objects.keypoints(arrangement, schema, output),
+                    OutputPart::Mask => masks::write(arrangement, schema, number, objects.clone()).await?,
                 }
             }
-            TensorRole::Field(field, place) => fields::gather(arranged, schema, field, place),
+            TensorRole::Field(field, words) => fields::gather(arrangement, schema, field, words),
             TensorRole::Valid => {
-                Tensor::small(vec![rows], &Vec::from_iter(arranged.rows.iter().map(|row| row.valid)))
+                Tensor::small(vec![rows], &Vec::from_iter(arrangement.rows.iter().map(|row| row.valid)))
             }
-            TensorRole::SoftLabel => fields::soft_labels(arranged, schema),
+            TensorRole::SoftLabel => fields::soft_labels(arrangement, schema),
             TensorRole::FrameNumbers(output) => {
-                Tensor::small(schema.shape(rows, &[]), &stamps(arranged, output, |stamp| stamp.number))
+                Tensor::small(schema.shape(rows, &[]), &stamps(arrangement, output, |stamp| stamp.number))
             }
             TensorRole::Timestamps(output) => {
-                Tensor::small(schema.shape(rows, &[]), &stamps(arranged, output, |stamp| stamp.time))
+                Tensor::small(schema.shape(rows, &[]), &stamps(arrangement, output, |stamp| stamp.time))
             }
         };
         tensors.push((schema.name.clone(), tensor));
     }
-    Ok(batch(arranged, tensors))
+    Ok(finish_batch(arrangement, tensors))
 }
 
-fn batch(Arrangement { state, rows }: &Arrangement, tensors: Vec<(String, Tensor)>) -> Batch {
+/// Adds the keys, fields of bytes and failures to the tensors.
+fn finish_batch(Arrangement { state, rows }: &Arrangement, tensors: Vec<(String, Tensor)>) -> Batch {
     let ticket = &state.ticket;
     let key =
         |row: Option<usize>| row.map_or(Cow::Borrowed(""), |row| ticket.samples.key(ticket.picks[row].index));
     let failure =
         |(&row, error): (&usize, &Error)| Failure { key: ticket.key(row), error: error.message().into() };
-    let valid_rows = || rows.iter().map(|row| row.shows.filter(|_| row.valid));
+    let valid_rows = || rows.iter().map(|row| row.ticket_row.filter(|_| row.valid));
     let has_bytes = state.fields.iter().any(|fields| !fields.bytes.is_empty());
     let bytes = |row: Option<usize>| row.map(|row| state.fields[row].bytes.clone()).unwrap_or_default();
     Batch {
         tensors,
-        keys: rows.iter().map(|row| key(row.shows)).collect(),
+        keys: rows.iter().map(|row| key(row.ticket_row)).collect(),
         fields: valid_rows().filter(|_| has_bytes).map(bytes).collect(),
         failures: state.bad_rows().map(failure).collect(),
         epoch: ticket.position.epoch,
         index: ticket.position.index,
-        extras: extras(state, valid_rows()),
-        failed_extras: extras(state, state.bad_rows().map(|(&row, _)| Some(row))),
+        extras: sender_links(state, valid_rows()),
+        failed_extras: sender_links(state, state.bad_rows().map(|(&row, _)| Some(row))),
         samples: valid_rows().flatten().count(),
     }
 }
 
-/// Empty for a source whose samples have none.
-fn extras(state: &BatchState, rows: impl Iterator<Item = Option<usize>>) -> Vec<Option<Arc<SenderLink>>> {
+/// The link to the sender of each of `rows`. Empty if no sample of the batch has one.
+fn sender_links(state: &BatchState, rows: impl Iterator<Item = Option<usize>>) -> Vec<Option<Arc<SenderLink>>> {
     let has_any = (0..state.ticket.picks.len()).any(|row| state.ticket.extras(row).is_some());
     rows.filter(|_| has_any).map(|row| state.ticket.extras(row?).cloned()).collect()
 }
 
+/// Gives an output's elements their shape and type.
 fn main_tensor(
-    arranged: &Arrangement,
+    arrangement: &Arrangement,
     schema: &TensorSchema,
     output: &OutputConfig,
     storage: TensorStorage,
 ) -> Tensor {
-    let rows = arranged.rows.len();
-    let shape = &arranged.state.layout().shapes[output.views[0]];
+    let rows = arrangement.rows.len();
+    let shape = &arrangement.state.layout().shapes[output.views[0]];
     if let OutputContent::Images(format) = &output.content {
         let images = ImageLayout { format: format.clone(), size: shape.size(), frames: output.frames };
         return Tensor::of_images(output.leading_axes(rows), images, storage);
@@ -98,17 +102,17 @@ fn main_tensor(
 }
 
 /// One `part` of the stamp of each picture of an output.
-fn stamps<T>(arranged: &Arrangement, output: &OutputConfig, part: impl Fn(FrameStamp) -> T) -> Vec<T> {
+fn stamps<T>(arrangement: &Arrangement, output: &OutputConfig, part: impl Fn(FrameStamp) -> T) -> Vec<T> {
     let stamp = |(row, view, frame): (usize, usize, usize)| {
-        Some(arranged.state.selections.get(row)?.views[view][frame].stamp)
+        Some(arrangement.state.selections.get(row)?.views[view][frame].stamp)
     };
-    let pictures = arranged.pictures_of(output).into_iter();
+    let pictures = arrangement.pictures_of(output).into_iter();
     pictures.map(|picture| part(picture.and_then(stamp).unwrap_or(FrameStamp::NONE))).collect()
 }
 
 /// The 3 × 3 matrix of each picture of an output.
-fn transforms(arranged: &Arrangement, output: &OutputConfig) -> Vec<f32> {
-    let metas = arranged.metas_of(output).into_iter();
+fn transforms(arrangement: &Arrangement, output: &OutputConfig) -> Vec<f32> {
+    let metas = arrangement.metas_of(output).into_iter();
     let matrices = metas.map(|meta| meta.map_or_else(Default::default, |meta| meta.transform));
     matrices.flatten().flatten().map(|value| value as f32).collect()
 }

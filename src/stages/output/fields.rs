@@ -15,8 +15,8 @@ fn mixture(state: &BatchState, row: usize) -> impl Iterator<Item = (usize, f64)>
         let mixed = (0..frames).flat_map(move |frame| &state.meta(row, view, frame).mixed);
         mixed.map(move |&(row, share)| (row, share / frames as f64))
     });
-    let own = (1.0 - others.clone().map(|(_, share)| share).sum::<f64>()).max(0.0);
-    others.chain([(row, own)])
+    let own_share = (1.0 - others.clone().map(|(_, share)| share).sum::<f64>()).max(0.0);
+    others.chain([(row, own_share)])
 }
 
 /// For each row, the share of each class in its picture.
@@ -24,7 +24,7 @@ pub fn soft_labels(Arrangement { state, rows }: &Arrangement, schema: &TensorSch
     let shape = schema.shape(rows.len(), &[]);
     let mut values = vec![0f32; shape.iter().product()];
     for (values, row) in values.chunks_exact_mut(shape[1].max(1)).zip(rows) {
-        for (row, share) in row.shows.into_iter().flat_map(|row| mixture(state, row)) {
+        for (row, share) in row.ticket_row.into_iter().flat_map(|row| mixture(state, row)) {
             let class = usize::try_from(state.fields[row].label()).ok();
             if let Some(value) = class.and_then(|class| values.get_mut(class)) {
                 *value += share as f32;
@@ -34,22 +34,22 @@ pub fn soft_labels(Arrangement { state, rows }: &Arrangement, schema: &TensorSch
     Tensor::small(shape, &values)
 }
 
-/// The tensor of a field, whose numbers lie at `place` among each sample's words.
+/// The tensor of a field, whose numbers lie at `word_range` among each sample's words.
 pub fn gather(
     Arrangement { state, rows }: &Arrangement,
     schema: &TensorSchema,
     field: &NumberField,
-    place: &Range<usize>,
+    word_range: &Range<usize>,
 ) -> Tensor {
     let is_blended = state.compiled.mixed_view.is_some() && field.mix == Some(Mixing::Blend);
-    let of_row = |row: usize| &state.fields[row].words[place.clone()];
+    let of_row = |row: usize| &state.fields[row].words[word_range.clone()];
     let mut words = field.fill_words().repeat(rows.len());
     for (into, row) in words.chunks_exact_mut(field.words()).zip(rows) {
-        match row.shows {
+        match row.ticket_row {
             None => {}
             Some(row) if is_blended => {
-                let parts = Vec::from_iter(mixture(state, row).map(|(row, share)| (of_row(row), share)));
-                blend(field.dtype(), &parts, into);
+                let samples = Vec::from_iter(mixture(state, row).map(|(row, share)| (of_row(row), share)));
+                blend(field.dtype(), &samples, into);
             }
             Some(row) => into.copy_from_slice(of_row(row)),
         }
@@ -58,17 +58,17 @@ pub fn gather(
 }
 
 /// Sums the words of `f32` or `f64` numbers, each sample's times its share.
-fn blend(dtype: DType, parts: &[(&[u32], f64)], into: &mut [u32]) {
+fn blend(dtype: DType, samples: &[(&[u32], f64)], into: &mut [u32]) {
     let sum = |number: &dyn Fn(&[u32]) -> f64| -> f64 {
-        parts.iter().filter(|(_, share)| *share > 0.0).map(|(words, share)| number(words) * share).sum()
+        samples.iter().filter(|(_, share)| *share > 0.0).map(|(words, share)| number(words) * share).sum()
     };
     if dtype == DType::F64 {
-        for (at, into) in into.as_chunks_mut::<2>().0.iter_mut().enumerate() {
-            *into = bytemuck::cast(sum(&|words| bytemuck::cast([words[2 * at], words[2 * at + 1]])));
+        for (index, into) in into.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+            *into = bytemuck::cast(sum(&|words| bytemuck::cast([words[2 * index], words[2 * index + 1]])));
         }
     } else {
-        for (at, into) in into.iter_mut().enumerate() {
-            *into = (sum(&|words| f32::from_bits(words[at]).into()) as f32).to_bits();
+        for (index, into) in into.iter_mut().enumerate() {
+            *into = (sum(&|words| f32::from_bits(words[index]).into()) as f32).to_bits();
         }
     }
 }

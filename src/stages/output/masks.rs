@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice_mut};
 
-use super::boxes::{Objects, valid_metas};
+use super::boxes::{KeptObjects, valid_metas};
 use crate::base::error::Result;
 use crate::base::format::DType;
 use crate::base::geometry::Size;
@@ -17,21 +17,22 @@ use crate::spec::{LabelConfig, Masks};
 use crate::stages::batch::Arrangement;
 use crate::tensor::{Tensor, TensorStorage};
 
-/// The masks of the output with this `number`.
+/// Draws the masks of the output with this `number`.
 pub async fn write(
-    arranged: &mut Arrangement,
+    arrangement: &mut Arrangement,
     schema: &TensorSchema,
     number: usize,
-    objects: Arc<Objects>,
+    objects: Arc<KeptObjects>,
 ) -> Result<Tensor> {
-    let bytes = arranged.state.memory.footprint.masks(number, &arranged.state.layout().shapes);
-    let shared = arranged.state.shared.clone();
+    let bytes = arrangement.state.memory.footprint.masks(number, &arrangement.state.layout().shapes);
+    let shared = arrangement.state.shared.clone();
     let output = &shared.config.outputs[number];
-    let (config, size) = (output.labels, arranged.state.layout().shapes[output.views[0]].size());
+    let config = output.labels;
+    let size = arrangement.state.layout().shapes[output.views[0]].size();
     let objects = (config.masks == Some(Masks::Instances)).then_some(objects);
-    let planes = objects.as_ref().map(|objects| objects.places);
-    let buffer = arranged.state.memory.host.take(&HostAllocator, bytes).await?;
-    let pictures: Vec<_> = valid_metas(arranged, output)
+    let planes = objects.as_ref().map(|objects| objects.slots);
+    let buffer = arrangement.state.memory.host.take(&HostAllocator, bytes).await?;
+    let pictures: Vec<_> = valid_metas(arrangement, output)
         .iter()
         .map(|meta| meta.map_or(Vec::new(), |meta| meta.labels.clone()))
         .collect();
@@ -54,11 +55,12 @@ pub async fn write(
     };
     let len = planes.unwrap_or(1) * size.area() * config.mask_dtype.size();
     let buffer =
-        arranged.state.executor.fill_pieces(arranged.state.sequence, (buffer, len), needs, draw).await?;
-    let last = Vec::from_iter(planes.into_iter().chain([size.height, size.width]));
-    Ok(Tensor::new(schema.dtype, schema.shape(arranged.rows.len(), &last), TensorStorage::Host(buffer)))
+        arrangement.state.executor.fill_pieces(arrangement.state.sequence, (buffer, len), needs, draw).await?;
+    let last_axes = Vec::from_iter(planes.into_iter().chain([size.height, size.width]));
+    Ok(Tensor::new(schema.dtype, schema.shape(arrangement.rows.len(), &last_axes), TensorStorage::Host(buffer)))
 }
 
+/// Draws one picture's mask of classes. `narrow` converts a class to the mask's element type.
 fn classes<T: Pod>(
     images: &[TrackedAnnotations],
     config: &LabelConfig,
@@ -71,6 +73,7 @@ fn classes<T: Pod>(
     masks::classes(images, size, scratch, cast_slice_mut(into), narrow)
 }
 
+/// Draws one picture's instance masks: a plane for each of the `kept` objects, and zeros after them.
 fn instances(
     images: &[TrackedAnnotations],
     kept: &[(usize, usize)],
@@ -82,7 +85,7 @@ fn instances(
     let mut planes = into.chunks_exact_mut(size.area().max(1));
     for objects in kept.chunk_by(|a, b| a.0 == b.0) {
         let labels = &images[objects[0].0];
-        let own: Vec<_> = objects.iter().map(|&(_, at)| labels.objects[at].index).zip(&mut planes).collect();
-        masks::objects(labels, size, scratch, own.into_iter());
+        let targets: Vec<_> = objects.iter().map(|&(_, index)| labels.objects[index].index).zip(&mut planes).collect();
+        masks::objects(labels, size, scratch, targets.into_iter());
     }
 }

@@ -18,7 +18,10 @@ use crate::runtime::stage::{Stage, StageMessage};
 use crate::source::Ticket;
 use crate::tensor::Batch;
 
-pub struct Output(pub Arc<DeviceSupervisor>);
+/// The last stage. It also answers requests, and begins the recovery from a device fault.
+pub struct OutputStage {
+    pub supervisor: Arc<DeviceSupervisor>,
+}
 
 /// A batch that counts as prefetched until the consumer takes it out.
 pub struct Delivery {
@@ -27,17 +30,17 @@ pub struct Delivery {
     _permit: OwnedSemaphorePermit,
 }
 
-impl Stage for Output {
+impl Stage for OutputStage {
     type Input = ArrangedBatch;
     type Output = Delivery;
     const NAME: &'static str = "output";
 
     async fn process(self: Rc<Self>, batch: ArrangedBatch) -> Result<Delivery> {
-        let ArrangedBatch { mut arranged, pictures } = batch;
-        let map = arranged.state.index_map(&arranged.rows);
-        let storages = pictures.write_outputs(&mut arranged.state.memory, map).await?;
-        let batch = collate::collate(&mut arranged, storages).await?;
-        let state = arranged.state;
+        let ArrangedBatch { mut arrangement, pictures } = batch;
+        let map = arrangement.state.index_map(&arrangement.rows);
+        let storages = pictures.write_outputs(&mut arrangement.state.memory, map).await?;
+        let batch = collate::collate(&mut arrangement, storages).await?;
+        let state = arrangement.state;
         if state.ticket.is_requests {
             replies::answer(&state, &batch).await?;
         }
@@ -45,32 +48,34 @@ impl Stage for Output {
     }
 
     /// Answered requests end here, and so does a fault from which the pipeline recovers.
-    fn passes_on(&self, parcel: &StageMessage<Delivery>) -> bool {
-        let (progress, counters) = (&self.0.progress, &self.0.shared.counters);
-        match &parcel.content {
-            _ if !progress.is_current(parcel.generation) => false,
+    fn passes_on(&self, message: &StageMessage<Delivery>) -> bool {
+        let progress = &self.supervisor.progress;
+        let counters = &self.supervisor.shared.counters;
+        match &message.content {
+            _ if !progress.is_current(message.generation) => false,
             Ok(Some(Delivery { batch, ticket, .. })) if ticket.is_requests => {
-                if progress.deliver(parcel.generation, ticket) {
+                if progress.deliver(message.generation, ticket) {
                     counters.count_batch(batch);
                 }
                 false
             }
             Ok(_) => true,
-            Err(error) if self.0.try_recover(error) => false,
+            Err(error) if self.supervisor.try_recover(error) => false,
             Err(error) => {
-                if self.0.shared.config.source.is_push() {
+                if self.supervisor.shared.config.source.is_push() {
                     // A service that only answers requests never polls the stream.
                     tracing::error!("the pipeline has failed: {}", error.message());
                 }
-                progress.refuse(&failed());
+                progress.abandon_pending(&pipeline_failed());
                 true
             }
         }
     }
 }
 
-/// What callers are told once the pipeline has failed. The cause may name another caller's sample, so they do not get it.
-fn failed() -> Error {
+/// The error that senders get once the pipeline has failed. It leaves out the cause, which may name another caller's
+/// sample.
+fn pipeline_failed() -> Error {
     error!(Closed, "the pipeline has failed, and takes no more samples")
         .with_help("its stream of batches and its log have the cause")
 }

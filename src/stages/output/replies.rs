@@ -7,17 +7,25 @@ use crate::tensor::Batch;
 /// Rows that one thread copies at a time.
 const GRAIN: usize = 4;
 
+/// Answers each request of the batch. Tensors on a device are first copied to the host.
 pub async fn answer(state: &BatchState, batch: &Batch) -> Result<()> {
-    let (workers, whole) = (&state.executor.shared.workers, batch.clone());
-    let batch = match batch.tensors().any(|(_, tensor)| tensor.device().is_some()) {
-        true => workers.map(state.sequence, 1, 1, move |_| to_host(&whole)).await.remove(0)?,
-        false => whole,
+    let workers = &state.executor.shared.workers;
+    let whole = batch.clone();
+    let batch = if batch.tensors().any(|(_, tensor)| tensor.device().is_some()) {
+        workers.map(state.sequence, 1, 1, move |_| to_host(&whole)).await.remove(0)?
+    } else {
+        whole
     };
     for &row in state.failures.keys() {
-        state.ticket.extras(row).inspect(|extras| extras.answer(|| Err(state.named_failure(row))));
+        if let Some(link) = state.ticket.extras(row) {
+            link.answer(|| Err(state.named_failure(row)));
+        }
     }
-    let answer =
-        move |row: usize| batch.extras[row].iter().for_each(|extras| extras.answer(|| one_row(&batch, row)));
+    let answer = move |row: usize| {
+        if let Some(link) = &batch.extras[row] {
+            link.answer(|| one_row(&batch, row));
+        }
+    };
     workers.map(state.sequence, state.ticket.picks.len(), GRAIN, answer).await;
     Ok(())
 }
@@ -27,6 +35,7 @@ fn to_host(batch: &Batch) -> Result<Batch> {
     Ok(Batch { tensors: tensors.collect::<Result<_>>()?, ..batch.clone() })
 }
 
+/// A copy of one row, as a batch of its own.
 fn one_row(batch: &Batch, row: usize) -> Result<Batch> {
     Ok(Batch {
         tensors: batch

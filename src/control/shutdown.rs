@@ -10,8 +10,9 @@ use super::PipelineProgress;
 use crate::base::error::Error;
 use crate::runtime::stage::StageCommand;
 
+/// How far a pipeline is with its stop or its drain.
 #[derive(Default)]
-pub struct Ending {
+pub struct ShutdownState {
     /// Wakes the monitor when a drain begins.
     pub drain_begun: Notify,
     is_stopped: AtomicBool,
@@ -23,8 +24,9 @@ pub struct Ending {
     refused: Mutex<Vec<String>>,
 }
 
-impl Ending {
-    pub fn note_failure(&self, has_failed: bool) {
+impl ShutdownState {
+    /// Records whether the consumer has been given an error.
+    pub fn set_failed(&self, has_failed: bool) {
         self.has_failed.store(has_failed, SeqCst);
     }
 
@@ -34,8 +36,9 @@ impl Ending {
 }
 
 impl PipelineProgress {
+    /// Closes the inbox and stops the stages, without waiting. Later calls do nothing.
     pub fn stop(&self) {
-        if !self.ending.is_stopped.swap(true, SeqCst) {
+        if !self.shutdown.is_stopped.swap(true, SeqCst) {
             self.close_inbox();
             self.send(StageCommand::Stop);
         }
@@ -48,44 +51,44 @@ impl PipelineProgress {
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.ending.is_stopped.load(SeqCst)
+        self.shutdown.is_stopped.load(SeqCst)
     }
 
     /// Takes no more samples, and has the monitor stop the pipeline once it is empty, or at the `deadline`.
     pub fn drain(&self, deadline: Instant) {
-        // First, so that no sample can arrive once the pipeline has been seen to be empty.
+        // The inbox closes first, so that no sample can arrive once the pipeline has been seen to be empty.
         self.close_inbox();
-        let mut earliest = self.ending.deadline.lock();
+        let mut earliest = self.shutdown.deadline.lock();
         *earliest = Some(earliest.map_or(deadline, |earlier| earlier.min(deadline)));
-        self.ending.drain_begun.notify_one();
+        self.shutdown.drain_begun.notify_one();
     }
 
     /// Whether the drain is over, or `None` if none has begun. Call it on the actors' thread, where no sample can be
     /// on its way from the inbox to the backlog.
     pub fn is_drained(&self) -> Option<bool> {
-        let deadline = (*self.ending.deadline.lock())?;
+        let deadline = (*self.shutdown.deadline.lock())?;
         let is_empty = self.in_flight() == 0 && self.feed.inbox().is_none_or(|inbox| inbox.len() == 0);
-        Some(is_empty || self.ending.has_failed.load(SeqCst) || Instant::now() >= deadline)
+        Some(is_empty || self.shutdown.has_failed.load(SeqCst) || Instant::now() >= deadline)
     }
 
     /// Fails every waiting request and all later sends with `reason`. Returns the keys of the undelivered samples.
-    pub fn refuse(&self, reason: &Error) -> Vec<String> {
+    pub fn abandon_pending(&self, reason: &Error) -> Vec<String> {
         let mut keys = Vec::new();
-        for ticket in self.take_requests() {
+        for ticket in self.take_undelivered() {
             for row in 0..ticket.picks.len() {
-                if let Some(extras) = ticket.extras(row) {
-                    extras.answer(|| Err(reason.clone()));
+                if let Some(link) = ticket.extras(row) {
+                    link.answer(|| Err(reason.clone()));
                 }
                 keys.push(ticket.key(row));
             }
         }
         for record in self.feed.inbox().into_iter().flat_map(|inbox| inbox.abandon(reason.clone())) {
-            if let Some(extras) = &record.extras {
-                extras.answer(|| Err(reason.clone()));
+            if let Some(link) = &record.extras {
+                link.answer(|| Err(reason.clone()));
             }
-            self.ending.refused.lock().push(record.key);
+            self.shutdown.refused.lock().push(record.key);
         }
-        keys.extend(self.ending.refused.lock().clone());
+        keys.extend(self.shutdown.refused.lock().clone());
         keys
     }
 }
