@@ -21,13 +21,14 @@ const IMAGES: usize = 32;
 /// The size that the examples are meant for.
 const SIZE: [u32; 2] = [150, 200];
 
+/// The Rust operator that the example of `custom` calls.
 fn negative(inputs: &[Operand], results: &mut [OperandMut], _: &Scalars) -> feedmill::Result<()> {
     results[0].image()?.zip_mut_with(&inputs[0].image()?, |result, level| *result = 255 - level);
     Ok(())
 }
 
 /// Images that cost little to decode, each with a box.
-fn source(folder: &Path) -> Source {
+fn image_source(folder: &Path) -> Source {
     let image = image::RgbImage::from_fn(SIZE[1], SIZE[0], |x, y| [x, y + 40, x ^ y].map(|n| n as u8).into());
     image.save(folder.join("image.bmp")).expect("the folder is writable");
     let images = Vec::from_iter((0..IMAGES).map(|id| json!({ "id": id, "file_name": "image.bmp" })));
@@ -37,11 +38,15 @@ fn source(folder: &Path) -> Source {
     Source::coco(folder, folder.join("boxes.json"))
 }
 
-fn with_example(spec: Spec, &OperatorInfo { name, example, .. }: &OperatorInfo) -> Spec {
-    let mirrored = (name == "blend").then(|| Op::horizontal_flip(1.0).id("mirrored"));
-    let key = format!("ops.{}", mirrored.iter().len());
-    let spec = mirrored.into_iter().fold(spec, Spec::op).op(Op::new(name));
-    let spec = spec.set(&key, Param::parse(&format!("{{ {example} }}"))).set(&format!("{key}.op"), name);
+/// Adds an operator to `spec`, with the parameters of its example.
+fn with_example(mut spec: Spec, &OperatorInfo { name, example, .. }: &OperatorInfo) -> Spec {
+    let mut key = "ops.0";
+    if name == "blend" {
+        spec = spec.op(Op::horizontal_flip(1.0).id("mirrored"));
+        key = "ops.1";
+    }
+    let spec = spec.op(Op::new(name));
+    let spec = spec.set(key, Param::parse(&format!("{{ {example} }}"))).set(&format!("{key}.op"), name);
     // These give each sample its own size, and a batch has only one.
     match name {
         "random_iou_crop" | "random_zoom_out" => spec.op(Op::center_crop(SIZE)),
@@ -49,18 +54,21 @@ fn with_example(spec: Spec, &OperatorInfo { name, example, .. }: &OperatorInfo) 
     }
 }
 
-fn processing(pipeline: &mut Pipeline, batches: u64) -> Duration {
+/// The time that the operators take for exactly `batches` batches.
+fn processing_time(pipeline: &mut Pipeline, batches: u64) -> Duration {
     let so_far = |pipeline: &Pipeline| {
-        support::settle(pipeline);
+        support::wait_for_prefetch(pipeline);
         pipeline.statistics().times.process
     };
     let before = so_far(pipeline);
-    (0..batches).for_each(|_| drop(support::take(pipeline).expect("the batch is made")));
+    for _ in 0..batches {
+        support::next_batch(pipeline).expect("the batch is made");
+    }
     Duration::from_secs_f64(so_far(pipeline) - before)
 }
 
 /// Clips of the same image, as long as the examples need.
-fn clips(folder: &Path) -> Source {
+fn clip_source(folder: &Path) -> Source {
     let frames = folder.join("frames");
     std::fs::create_dir(&frames).expect("the folder is writable");
     for frame in 0..4 {
@@ -82,12 +90,12 @@ fn measure(criterion: &mut Criterion, [source, clips]: &[Source; 2], device: Dev
     let cases = operators
         .map(|op| (op.name, with_example(if op.group == "Clips" { &of_clips } else { &spec }.clone(), op)));
     for (name, spec) in [("none", spec.clone())].into_iter().chain(cases) {
-        // It starts only if the filter lets this one run.
+        // The pipeline starts only if criterion's filter selects this case.
         let mut pipeline = None;
         group.bench_function(name, |bencher| {
             let start = || Pipeline::start_blocking(spec.clone()).expect("the pipeline starts");
             let pipeline = pipeline.get_or_insert_with(start);
-            bencher.iter_custom(|batches| processing(pipeline, batches));
+            bencher.iter_custom(|batches| processing_time(pipeline, batches));
         });
     }
     group.finish();
@@ -95,11 +103,11 @@ fn measure(criterion: &mut Criterion, [source, clips]: &[Source; 2], device: Dev
 
 fn operators(criterion: &mut Criterion) {
     let folder = tempfile::tempdir().expect("a temporary folder");
-    let source = [source(folder.path()), clips(folder.path())];
-    measure(criterion, &source, DeviceChoice::Cpu);
+    let sources = [image_source(folder.path()), clip_source(folder.path())];
+    measure(criterion, &sources, DeviceChoice::Cpu);
     for choice in [DeviceChoice::Gpu(0), DeviceChoice::OpenCl(0)] {
         if let Ok(_stays_open) = feedmill::Device::open(choice) {
-            return measure(criterion, &source, choice);
+            return measure(criterion, &sources, choice);
         }
     }
 }

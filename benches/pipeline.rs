@@ -7,16 +7,18 @@ use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 use feedmill::{DeviceChoice, Pipeline, Spec};
-use support::{made_photos, settle, take, training};
+use support::{generate_photos, next_batch, training_spec, wait_for_prefetch};
 
 fn consume(pipeline: &mut Pipeline, batches: u64) {
-    (0..batches).for_each(|_| drop(take(pipeline).expect("the batch is made")));
+    for _ in 0..batches {
+        next_batch(pipeline).expect("the batch is made");
+    }
 }
 
 /// The time for which a stage works on exactly `batches` batches.
-fn working(pipeline: &mut Pipeline, stage: usize, batches: u64) -> Duration {
+fn working_time(pipeline: &mut Pipeline, stage: usize, batches: u64) -> Duration {
     let so_far = |pipeline: &Pipeline| {
-        settle(pipeline);
+        wait_for_prefetch(pipeline);
         pipeline.statistics().stages[stage].working
     };
     let before = so_far(pipeline);
@@ -35,7 +37,7 @@ fn measure(criterion: &mut Criterion, name: &str, spec: Spec, batch_size: usize)
     let mut serial = start(spec.clone().prefetch(1));
     for (index, stage) in serial.statistics().stages.iter().enumerate() {
         group.bench_function(stage.name, |bencher| {
-            bencher.iter_custom(|batches| working(&mut serial, index, batches));
+            bencher.iter_custom(|batches| working_time(&mut serial, index, batches));
         });
     }
     serial.shutdown_blocking().expect("the pipeline stops");
@@ -52,11 +54,11 @@ fn measure(criterion: &mut Criterion, name: &str, spec: Spec, batch_size: usize)
 }
 
 fn pipelines(criterion: &mut Criterion) {
-    let photos = made_photos();
-    let on_cpu = training(photos.path(), DeviceChoice::Cpu).set("outputs.image.dtype", "f32");
+    let photos = generate_photos();
+    let on_cpu = training_spec(photos.path(), DeviceChoice::Cpu).set("outputs.image.dtype", "f32");
     measure(criterion, "cpu", on_cpu, 64);
     if feedmill::devices().iter().any(|device| device.gpu.is_some()) {
-        measure(criterion, "gpu", training(photos.path(), DeviceChoice::Gpu(0)), 256);
+        measure(criterion, "gpu", training_spec(photos.path(), DeviceChoice::Gpu(0)), 256);
     }
 }
 

@@ -39,7 +39,7 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def lay_out(photos: list[Path], folder: Path, shards: int, shard_samples: int) -> None:
+def write_inputs(photos: list[Path], folder: Path, shards: int, shard_samples: int) -> None:
     """Writes the same samples as links in images/, as shards, and as a list."""
     (folder / "images").mkdir()
     names = []
@@ -55,7 +55,8 @@ def lay_out(photos: list[Path], folder: Path, shards: int, shard_samples: int) -
 
 @contextlib.contextmanager
 def serving(folder: Path, delay: float) -> Iterator[str]:
-    """Gives the server's URL. It shares the cores with feedmill, so it has one thread and uses sendfile."""
+    """Serves `folder`, and gives its URL. The server shares the cores with feedmill, so it has one thread and
+    uses sendfile."""
     loop = asyncio.new_event_loop()
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -65,10 +66,11 @@ def serving(folder: Path, delay: float) -> Iterator[str]:
                 method, name, _ = head.split(" ", 2)
                 await asyncio.sleep(delay)
                 path = folder / name.lstrip("/")
-                size, wanted = path.stat().st_size, head.partition("range: bytes=")[2].partition("-")[0]
-                start = int(wanted or 0)
+                size = path.stat().st_size
+                range_start = head.partition("range: bytes=")[2].partition("-")[0]
+                start = int(range_start or 0)
                 partial = f"206 Partial Content\r\nContent-Range: bytes {start}-{size - 1}/{size}"
-                status = partial if wanted else "200 OK"
+                status = partial if range_start else "200 OK"
                 writer.write(f"HTTP/1.1 {status}\r\nContent-Length: {size - start}\r\n\r\n".encode())
                 if method == "GET" and not writer.is_closing():
                     with path.open("rb") as file:
@@ -82,6 +84,7 @@ def serving(folder: Path, delay: float) -> Iterator[str]:
 
 
 def speed(source: dict[str, str], folder: Path, options: argparse.Namespace) -> float:
+    """The images a second that `feedmill bench` measures on `source`."""
     pipeline = tomllib.loads((ROOT / "pipelines/train.toml").read_text())
     pipeline |= {"source": source | {"shuffle": True}, "batch_size": options.batch_size, "device": "cpu"}
     path = folder / "pipeline.json"
@@ -100,7 +103,7 @@ def main() -> None:
         raise SystemExit(f"there are no photos in {options.input}")
     speeds: dict[str, list[float]] = {name: [] for name in BASELINES}
     with tempfile.TemporaryDirectory() as name, serving(folder := Path(name), options.delay) as url:
-        lay_out(photos, folder, options.shards, options.shard_samples)
+        write_inputs(photos, folder, options.shards, options.shard_samples)
         shards = f"{{0000..{options.shards - 1:04}}}.tar"
         sources = [
             ("folder", {"kind": "folder", "path": "images"}),
@@ -116,7 +119,7 @@ def main() -> None:
 
     print(f"{'source':16}{'images/s':>9}  ratio within a round: median (least to most)")
     for name, baseline in BASELINES.items():
-        ratios = [own / other for own, other in zip(speeds[name], speeds[baseline], strict=True)]
+        ratios = [rate / base for rate, base in zip(speeds[name], speeds[baseline], strict=True)]
         ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) of {baseline}"
         print(
             f"{name:16}{statistics.median(speeds[name]):9.0f}  {ratio if name != baseline else ''}".rstrip()

@@ -25,16 +25,19 @@ use tokio::runtime::{Builder, Runtime};
 const BATCH_SIZE: usize = 16;
 const MAX_WAIT: Duration = Duration::from_millis(10);
 
-type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type BenchResult<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
+/// How long each rate is offered.
 const PHASE: Duration = Duration::from_secs(5);
 const CONNECTIONS: usize = 256;
 
-fn main() -> Outcome<()> {
+fn main() -> BenchResult<()> {
     let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
-    let mut made = None;
-    let folder =
-        arguments.next().map_or_else(|| made.insert(support::made_photos()).path().to_owned(), PathBuf::from);
+    let mut generated = None;
+    let folder = match arguments.next() {
+        Some(folder) => PathBuf::from(folder),
+        None => generated.insert(support::generate_photos()).path().to_owned(),
+    };
     let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.path().is_file());
     let photos: Arc<[Bytes]> =
         files.map(|entry| std::fs::read(entry.path()).map(Bytes::from)).collect::<Result<_, _>>()?;
@@ -43,35 +46,37 @@ fn main() -> Outcome<()> {
         Pipeline::start_blocking(spec.threads(arguments.next().map_or(Ok(1), |threads| threads.parse())?))?;
     let sender = pipeline.sender()?;
 
-    let (service, clients) = (runtime()?, runtime()?);
+    let service = runtime()?;
+    let clients = runtime()?;
     let listener = service.block_on(TcpListener::bind("127.0.0.1:0"))?;
-    let load = Load { address: listener.local_addr()?, photos };
+    let load = LoadGenerator { address: listener.local_addr()?, photos };
     service.spawn(axum::serve(listener, router(sender.clone())).into_future());
-    let lateness = Arc::<Mutex<Vec<Duration>>>::default();
-    service.spawn(tick(lateness.clone()));
+    let timer_times = Arc::<Mutex<Vec<Duration>>>::default();
+    service.spawn(probe_timer(timer_times.clone()));
 
-    let work = clients.block_on(batch_work(&sender, &load.photos))?;
-    let capacity = clients.block_on(load.offer(f64::MAX, 3 * BATCH_SIZE))?.served();
+    let batch_time = clients.block_on(median_batch_time(&sender, &load.photos))?;
+    let capacity = clients.block_on(load.offer(f64::MAX, 3 * BATCH_SIZE))?.served_per_second();
     println!(
-        "on {}: a batch takes {work:.1?}, and the capacity is {capacity:.0} a second",
+        "on {}: a batch takes {batch_time:.1?}, and the capacity is {capacity:.0} a second",
         pipeline.statistics().device
     );
-    println!("`max_wait` plus two batches is {:.1?}", MAX_WAIT + 2 * work);
+    println!("`max_wait` plus two batches is {:.1?}", MAX_WAIT + 2 * batch_time);
     for factor in [0.5, 10.0, 10.0, 10.0] {
-        lateness.lock().expect("no holder panics").clear();
-        let mut tally = clients.block_on(load.offer(factor * capacity, CONNECTIONS))?;
-        let (offered, served) = (tally.served() + tally.refused as f64 / PHASE.as_secs_f64(), tally.served());
-        let late = &mut lateness.lock().expect("no holder panics");
+        timer_times.lock().expect("no holder panics").clear();
+        let mut responses = clients.block_on(load.offer(factor * capacity, CONNECTIONS))?;
+        let served = responses.served_per_second();
+        let offered = served + responses.refused as f64 / PHASE.as_secs_f64();
+        let timer_times = &mut timer_times.lock().expect("no holder panics");
         println!(
             "offered {:.1} x capacity: served {:.2} x, refused {}; latency median {:.1?}, 99th {:.1?}; \
              a 1 ms timer takes 99th {:.1?}, most {:.1?}; resident {} MiB",
             offered / capacity,
             served / capacity,
-            tally.refused,
-            quantile(&mut tally.latencies, 0.5),
-            quantile(&mut tally.latencies, 0.99),
-            quantile(late, 0.99),
-            quantile(late, 1.0),
+            responses.refused,
+            quantile(&mut responses.latencies, 0.5),
+            quantile(&mut responses.latencies, 0.99),
+            quantile(timer_times, 0.99),
+            quantile(timer_times, 1.0),
             support::resident_bytes() >> 20,
         );
     }
@@ -88,7 +93,8 @@ fn quantile(times: &mut [Duration], share: f64) -> Duration {
     times.get(((times.len().max(1) - 1) as f64 * share) as usize).copied().unwrap_or_default()
 }
 
-async fn tick(times: Arc<Mutex<Vec<Duration>>>) {
+/// Records how long each sleep of 1 ms takes, which shows whether the service's runtime is held up.
+async fn probe_timer(times: Arc<Mutex<Vec<Duration>>>) {
     loop {
         let start = Instant::now();
         tokio::time::sleep(Duration::from_millis(1)).await;
@@ -97,8 +103,9 @@ async fn tick(times: Arc<Mutex<Vec<Duration>>>) {
 }
 
 /// The median time of one full batch in an idle pipeline.
-async fn batch_work(sender: &Sender, photos: &[Bytes]) -> Outcome<Duration> {
-    let (mut times, mut photos) = (Vec::new(), photos.iter().cycle());
+async fn median_batch_time(sender: &Sender, photos: &[Bytes]) -> BenchResult<Duration> {
+    let mut times = Vec::new();
+    let mut photos = photos.iter().cycle();
     for _ in 0..64 {
         let start = Instant::now();
         try_join_all(
@@ -110,61 +117,67 @@ async fn batch_work(sender: &Sender, photos: &[Bytes]) -> Outcome<Duration> {
     Ok(quantile(&mut times, 0.5))
 }
 
+/// The latencies of the requests that were served, and the number that were refused.
 #[derive(Default)]
-struct Tally {
+struct Responses {
     latencies: Vec<Duration>,
     refused: u64,
 }
 
-impl Tally {
-    fn served(&self) -> f64 {
+impl Responses {
+    fn served_per_second(&self) -> f64 {
         self.latencies.len() as f64 / PHASE.as_secs_f64()
     }
 }
 
+/// Uploads photos to the service.
 #[derive(Clone)]
-struct Load {
+struct LoadGenerator {
     address: SocketAddr,
     photos: Arc<[Bytes]>,
 }
 
-impl Load {
+impl LoadGenerator {
     /// Sends `rate` uploads a second, whether or not earlier ones are answered, while a connection is free.
-    async fn offer(&self, rate: f64, connections: usize) -> Outcome<Tally> {
-        let (start, turn) = (Instant::now(), Arc::new(AtomicU64::new(0)));
-        let clients = (0..connections).map(|_| tokio::spawn(self.clone().client(rate, start, turn.clone())));
-        let mut all = Tally::default();
-        for tally in join_all(clients).await {
-            let tally = tally??;
-            all.latencies.extend(tally.latencies);
-            all.refused += tally.refused;
+    async fn offer(&self, rate: f64, connections: usize) -> BenchResult<Responses> {
+        let start = Instant::now();
+        let next_request = Arc::new(AtomicU64::new(0));
+        let clients =
+            (0..connections).map(|_| tokio::spawn(self.clone().client(rate, start, next_request.clone())));
+        let mut all = Responses::default();
+        for responses in join_all(clients).await {
+            let responses = responses??;
+            all.latencies.extend(responses.latencies);
+            all.refused += responses.refused;
         }
         Ok(all)
     }
 
-    async fn client(self, rate: f64, start: Instant, turn: Arc<AtomicU64>) -> Outcome<Tally> {
-        let (mut stream, mut tally) =
-            (BufReader::new(TcpStream::connect(self.address).await?), Tally::default());
+    /// One connection. It takes the next request's number, waits until that request is due, and sends it.
+    async fn client(self, rate: f64, start: Instant, next_request: Arc<AtomicU64>) -> BenchResult<Responses> {
+        let mut stream = BufReader::new(TcpStream::connect(self.address).await?);
+        let mut responses = Responses::default();
         stream.get_ref().set_nodelay(true)?;
         loop {
-            let number = turn.fetch_add(1, Relaxed);
+            let number = next_request.fetch_add(1, Relaxed);
             let due = start + Duration::from_secs_f64(number as f64 / rate);
             if due.max(Instant::now()) >= start + PHASE {
-                return Ok(tally);
+                return Ok(responses);
             }
             tokio::time::sleep_until(due.into()).await;
             let sent = Instant::now();
             match post(&mut stream, &self.photos[number as usize % self.photos.len()]).await? {
-                200 => tally.latencies.push(sent.elapsed()),
-                429 => tally.refused += 1,
+                200 => responses.latencies.push(sent.elapsed()),
+                429 => responses.refused += 1,
                 other => return Err(format!("the service answered {other}").into()),
             }
         }
     }
 }
 
-/// Gives the status. A full HTTP client would take more of the cores that are being measured.
-async fn post(stream: &mut BufReader<TcpStream>, photo: &[u8]) -> Outcome<u16> {
+/// Uploads a photo, and returns the HTTP status. A full HTTP client would take more of the cores that are being
+/// measured.
+async fn post(stream: &mut BufReader<TcpStream>, photo: &[u8]) -> BenchResult<u16> {
     let head = format!("POST /tensor HTTP/1.1\r\nhost: bench\r\ncontent-length: {}\r\n\r\n", photo.len());
     stream.write_all_buf(&mut bytes::Buf::chain(head.as_bytes(), photo)).await?;
     let mut head = String::new();

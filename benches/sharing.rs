@@ -12,27 +12,31 @@ use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
 use feedmill::{Decode, Device, DeviceChoice, DeviceStatistics, Pipeline, Result, Spec, Statistics};
-use support::{made_photos, settle, take, training};
+use support::{generate_photos, next_batch, training_spec, wait_for_prefetch};
 
-const REST: Duration = Duration::from_secs(1);
+const IDLE_TIME: Duration = Duration::from_secs(1);
 const WARM_UP: Duration = Duration::from_millis(500);
-const ALONE: Duration = Duration::from_secs(1);
-const SHARED: Duration = Duration::from_secs(3);
+const ALONE_TIME: Duration = Duration::from_secs(1);
+const SHARED_TIME: Duration = Duration::from_secs(3);
 
 fn main() -> Result<()> {
     // Cargo adds `--bench`.
     let mut arguments = std::env::args_os().skip(1).filter(|argument| argument != "--bench");
     let mut setting = |variable| arguments.next().or_else(|| std::env::var_os(variable));
-    let (input, device) = (setting("FEEDMILL_BENCH_INPUT"), setting("FEEDMILL_BENCH_DEVICE"));
+    let input = setting("FEEDMILL_BENCH_INPUT");
+    let device = setting("FEEDMILL_BENCH_DEVICE");
     let choice = device.map_or(Ok(DeviceChoice::Auto), |name| name.to_string_lossy().parse())?;
-    let mut made = None;
-    let photos = input.map_or_else(|| made.insert(made_photos()).path().to_owned(), PathBuf::from);
-    let spec = training(&photos, choice);
+    let mut generated = None;
+    let photos = match input {
+        Some(folder) => PathBuf::from(folder),
+        None => generated.insert(generate_photos()).path().to_owned(),
+    };
+    let spec = training_spec(&photos, choice);
 
     // Held, so that all the pipelines share one context.
     let device = Device::open(choice)?;
     println!("on {}", device.as_ref().map_or("the CPU path", |device| &device.info().name));
-    resting(&spec)?;
+    measure_idle(&spec)?;
     if device.is_none() {
         println!("there is no device to share");
         return Ok(());
@@ -40,54 +44,60 @@ fn main() -> Result<()> {
 
     let mut small = Pipeline::start_blocking(spec.clone().batch_size(1).prefetch(1).endless())?;
     println!("\nbatches of one, alone (real-time priority: {:?})", small.statistics().realtime);
-    observe(&mut small, WARM_UP)?;
-    observe(&mut small, ALONE)?.print(None);
+    time_batches(&mut small, WARM_UP)?;
+    time_batches(&mut small, ALONE_TIME)?.print(None);
     for decode in [Decode::Cpu, Decode::Device] {
         println!("\nbatches of one, beside batches of 256 with decode = {decode}");
-        beside(&mut small, spec.clone().batch_size(256).decode(decode).endless())?;
+        measure_shared(&mut small, spec.clone().batch_size(256).decode(decode).endless())?;
     }
     small.shutdown_blocking()
 }
 
-fn resting(spec: &Spec) -> Result<()> {
+/// Prints the processor time of a pipeline whose consumer has stalled, and of one that has ended.
+fn measure_idle(spec: &Spec) -> Result<()> {
     let report = |state: &str| {
-        let (start, processor) = (Instant::now(), ProcessTime::now());
-        sleep(REST);
+        let start = Instant::now();
+        let processor = ProcessTime::now();
+        sleep(IDLE_TIME);
         println!("{state}: {:.3}% of a core", 100.0 * processor.elapsed().div_duration_f64(start.elapsed()));
     };
     let mut blocked = Pipeline::start_blocking(spec.clone().endless())?;
-    take(&mut blocked)?;
-    settle(&blocked);
+    next_batch(&mut blocked)?;
+    wait_for_prefetch(&blocked);
     report("blocked by a stalled consumer");
     blocked.shutdown_blocking()?;
 
     let mut ended = Pipeline::start_blocking(spec.clone())?;
-    ended.iter().try_for_each(|batch| batch.map(drop))?;
+    for batch in &mut ended {
+        batch?;
+    }
     report("at its end");
     ended.shutdown_blocking()
 }
 
-fn beside(small: &mut Pipeline, bulk: Spec) -> Result<()> {
+/// Prints the latencies of the `small` pipeline while a `bulk` pipeline shares its device.
+fn measure_shared(small: &mut Pipeline, bulk: Spec) -> Result<()> {
     let mut bulk = Pipeline::start_blocking(bulk)?;
-    take(&mut bulk)?;
-    let (handle, done) = (bulk.handle(), AtomicBool::new(false));
-    let (observed, statistics) = std::thread::scope(|scope| {
+    next_batch(&mut bulk)?;
+    let handle = bulk.handle();
+    let done = AtomicBool::new(false);
+    let (times, statistics) = std::thread::scope(|scope| {
         let consumer = scope.spawn(|| {
             while !done.load(Relaxed) {
-                take(&mut bulk)?;
+                next_batch(&mut bulk)?;
             }
             Ok(())
         });
-        let observed = observe(small, WARM_UP).and_then(|_| {
+        let times = time_batches(small, WARM_UP).and_then(|_| {
             handle.clear_statistics();
-            observe(small, SHARED)
+            time_batches(small, SHARED_TIME)
         });
         let statistics = handle.statistics();
         done.store(true, Relaxed);
-        consumer.join().expect("the consumer does not panic").and(observed).map(|seen| (seen, statistics))
+        consumer.join().expect("the consumer does not panic").and(times).map(|times| (times, statistics))
     })?;
 
-    let DeviceStatistics { jobs, kernels, transfers, .. } = on_device(&statistics);
+    let DeviceStatistics { jobs, kernels, transfers, .. } = device_times(&statistics);
     let job = (kernels.values().sum::<f64>() + transfers) / *jobs as f64;
     println!(
         "  bulk: {:.0} images/s ({} decoded on the device, {} on the CPU), {jobs} jobs of {:.3} ms on average",
@@ -96,39 +106,43 @@ fn beside(small: &mut Pipeline, bulk: Spec) -> Result<()> {
         statistics.decoded.cpu,
         1e3 * job
     );
-    observed.print(Some(job));
+    times.print(Some(job));
     bulk.shutdown_blocking()
 }
 
-fn on_device(statistics: &Statistics) -> &DeviceStatistics {
+fn device_times(statistics: &Statistics) -> &DeviceStatistics {
     statistics.device_times.as_ref().expect("the pipeline runs on a device")
 }
 
-/// Seconds, for each batch.
+/// For each batch, the seconds that it waited for the device, and its whole latency.
 #[derive(Default)]
-struct Observed {
+struct BatchTimes {
     waits: Vec<f64>,
     latencies: Vec<f64>,
 }
 
-/// With a prefetch of one, taking a batch admits the next: the time between two is a batch's whole latency.
-fn observe(pipeline: &mut Pipeline, length: Duration) -> Result<Observed> {
+/// Times the batches of a pipeline for `duration`. With a prefetch of one, taking a batch admits the next, so the time
+/// between two is a batch's whole latency.
+fn time_batches(pipeline: &mut Pipeline, duration: Duration) -> Result<BatchTimes> {
     let mut next = || -> Result<_> {
-        take(pipeline)?;
-        Ok((Instant::now(), on_device(&pipeline.statistics()).waited))
+        next_batch(pipeline)?;
+        Ok((Instant::now(), device_times(&pipeline.statistics()).waited))
     };
-    let (mut observed, mut last) = (Observed::default(), next()?);
-    let end = last.0 + length;
-    while last.0 < end {
-        let now = next()?;
-        observed.latencies.push((now.0 - last.0).as_secs_f64());
-        observed.waits.push(now.1 - last.1);
-        last = now;
+    let mut times = BatchTimes::default();
+    let (mut last_time, mut last_waited) = next()?;
+    let end = last_time + duration;
+    while last_time < end {
+        let (time, waited) = next()?;
+        times.latencies.push((time - last_time).as_secs_f64());
+        times.waits.push(waited - last_waited);
+        last_time = time;
+        last_waited = waited;
     }
-    Ok(observed)
+    Ok(times)
 }
 
-impl Observed {
+impl BatchTimes {
+    /// Prints percentiles, also as multiples of `bulk_job`, the seconds of one job of the bulk pipeline.
     fn print(self, bulk_job: Option<f64>) {
         println!("  small: {} batches", self.waits.len());
         for (what, mut times) in [("wait for the device", self.waits), ("whole latency", self.latencies)] {

@@ -9,12 +9,15 @@ use actix_web::error::{ErrorInternalServerError, ErrorUnprocessableEntity};
 use actix_web::{App, HttpServer, web};
 use feedmill::{Channels, DType, ErrorKind, Format, Op, Pipeline, Sample, Sender, Source, Spec};
 
+/// Answers with the 64 x 64 grey levels, one byte each.
 async fn levels(sender: web::Data<Sender>, upload: web::Bytes) -> actix_web::Result<Vec<u8>> {
-    let row = sender.request(Sample::encoded(upload).key("the upload")).await;
-    row.and_then(|row| Ok(row.tensor("image")?.as_bytes()?.to_vec())).map_err(|error| match error.kind() {
+    let to_response = |error: feedmill::Error| match error.kind() {
         ErrorKind::Sample => ErrorUnprocessableEntity(error),
         _ => ErrorInternalServerError(error),
-    })
+    };
+    let row = sender.request(Sample::encoded(upload).key("the upload")).await.map_err(to_response)?;
+    let bytes = row.tensor("image").and_then(|image| image.as_bytes()).map_err(to_response)?;
+    Ok(bytes.to_vec())
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -35,10 +35,11 @@ fn router(sender: Sender) -> Router {
 /// Answers with the 3 x 224 x 224 half floats.
 async fn tensor(State(sender): State<Sender>, upload: Bytes) -> Result<Vec<u8>, (StatusCode, String)> {
     let row = async { sender.try_request(Sample::encoded(upload).key("the upload"))?.await };
-    row.await.and_then(|row| Ok(row.tensor("image")?.as_bytes()?.to_vec())).map_err(refusal)
+    row.await.and_then(|row| Ok(row.tensor("image")?.as_bytes()?.to_vec())).map_err(error_response)
 }
 
-fn refusal(error: Error) -> (StatusCode, String) {
+/// The HTTP status and body for a request that failed.
+fn error_response(error: Error) -> (StatusCode, String) {
     let status = match error.kind() {
         ErrorKind::Overload => StatusCode::TOO_MANY_REQUESTS,
         ErrorKind::Sample => StatusCode::UNPROCESSABLE_ENTITY,

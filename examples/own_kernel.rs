@@ -7,10 +7,10 @@ const PROGRAM: &str = "
 kernel void sharpen(global const uchar4 *image, global const uchar4 *blurred,
                     global uchar4 *sharpened, global uchar *edges, int width, float amount)
 {
-    const size_t at = get_global_id(1) * width + get_global_id(0);
-    const float4 own = convert_float4(image[at]), detail = own - convert_float4(blurred[at]);
-    sharpened[at] = convert_uchar4_sat_rte(own + amount * detail);
-    edges[at] = length(detail.xyz) > 24;
+    const size_t index = get_global_id(1) * width + get_global_id(0);
+    const float4 pixel = convert_float4(image[index]), detail = pixel - convert_float4(blurred[index]);
+    sharpened[index] = convert_uchar4_sat_rte(pixel + amount * detail);
+    edges[index] = length(detail.xyz) > 24;
 }";
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

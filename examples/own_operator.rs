@@ -3,6 +3,7 @@
 use feedmill::ndarray::s;
 use feedmill::{DType, Format, Op, Operand, OperandMut, Param, Pipeline, Scalars, Source, Spec, When};
 
+/// Copies the image, and blanks one line of pixels in every `period`.
 fn stripes(inputs: &[Operand], results: &mut [OperandMut], scalars: &Scalars) -> feedmill::Result<()> {
     let mut image = results[0].image()?;
     image.assign(&inputs[0].image()?);
@@ -19,7 +20,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .output("image", Format::new(DType::F32))
         .epochs(2);
     let mut pipeline = Pipeline::start_blocking(spec)?;
-    // Its scalars can change while it runs, like any parameter.
+    // The operator's scalars can change while the pipeline runs, like any parameter.
     pipeline.handle().set("ops.stripes.scalars.period.int", 2, When::Epoch(1))?;
     for batch in &mut pipeline {
         let batch = batch?;

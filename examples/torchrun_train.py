@@ -17,12 +17,12 @@ from feedmill.torch import IGNORED, Loader
 
 def save(state: dict[str, Any], path: Path) -> None:
     """Replaces the file whole or not at all."""
-    new = path.with_name(path.name + ".new")
-    with new.open("wb") as file:
+    staged = path.with_name(path.name + ".new")
+    with staged.open("wb") as file:
         torch.save(state, file)
         file.flush()
         os.fsync(file.fileno())
-    new.replace(path)
+    staged.replace(path)
 
 
 def train(loader: Loader, epochs: int, checkpoint: Path, save_every: int) -> None:
@@ -35,16 +35,16 @@ def train(loader: Loader, epochs: int, checkpoint: Path, save_every: int) -> Non
         nn.Linear(16, classes),
     ).to(loader.device)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
-    parts: dict[str, Any] = {"model": model, "optimizer": optimizer, "loader": loader}
+    components: dict[str, Any] = {"model": model, "optimizer": optimizer, "loader": loader}
     if checkpoint.exists():
         # Every rank loads the state of rank 0, so their number may have changed.
         for name, state in torch.load(checkpoint, map_location=loader.device).items():
-            parts[name].load_state_dict(state)
+            components[name].load_state_dict(state)
     parallel = nn.parallel.DistributedDataParallel(model)
 
     def save_all() -> None:
         if dist.get_rank() == 0:
-            save({name: part.state_dict() for name, part in parts.items()}, checkpoint)
+            save({name: component.state_dict() for name, component in components.items()}, checkpoint)
 
     for epoch in range(loader.epoch, epochs):
         totals = torch.zeros(2, device=loader.device)

@@ -8,7 +8,7 @@ import textwrap
 from typing import Any
 
 WIDTH = 110
-# It calls an operator in Rust.
+# `custom` calls an operator written in Rust, which Python cannot give.
 LEFT_OUT = "custom"
 
 HEAD = '''"""One typed function for each operator. Each gives an entry for a pipeline's `ops`.
@@ -24,7 +24,7 @@ from typing import Any, Literal, Unpack
 from ._draws import Integer, Number, Op, Wiring, choice, make, normal, per_axis, uniform
 '''
 
-# The first pattern that matches a parameter's values gives its type. N is that of one number.
+# The first pattern that matches a parameter's values gives its type. N stands for the type of one number.
 TYPES = {
     r"`true` or `false`": "bool",
     r"text": "str",
@@ -41,10 +41,11 @@ TYPES = {
 
 
 def annotation(values: str) -> str:
+    """The type of a parameter, from the description of its values."""
     if re.fullmatch(r"(`\w+`(, )?)+", values):
         return f"Literal[{values.replace('`', chr(34))}]"
-    found = next(kind for pattern, kind in TYPES.items() if re.fullmatch(pattern, values))
-    return re.sub(r"\bN\b", "Integer" if re.search("whole|odd", values) else "Number", found)
+    template = next(kind for pattern, kind in TYPES.items() if re.fullmatch(pattern, values))
+    return re.sub(r"\bN\b", "Integer" if re.search("whole|odd", values) else "Number", template)
 
 
 def wrap(text: str, hanging: int = 0) -> str:
@@ -52,21 +53,33 @@ def wrap(text: str, hanging: int = 0) -> str:
 
 
 def function(operator: dict[str, Any]) -> str:
+    """The source of an operator's function."""
     parameters = [
-        at | {"name": at["name"] + "_" * keyword.iskeyword(at["name"])} for at in operator["parameters"]
+        parameter | {"name": parameter["name"] + "_" * keyword.iskeyword(parameter["name"])}
+        for parameter in operator["parameters"]
     ]
     # Those that may be left out are named in a call, so that an operator can gain more.
-    required = [f"{at['name']}: {annotation(at['values'])}" for at in parameters if at["required"]]
+    required = [
+        f"{parameter['name']}: {annotation(parameter['values'])}"
+        for parameter in parameters
+        if parameter["required"]
+    ]
     optional = [
-        f"{at['name']}: {annotation(at['values'])} | None = None" for at in parameters if not at["required"]
+        f"{parameter['name']}: {annotation(parameter['values'])} | None = None"
+        for parameter in parameters
+        if not parameter["required"]
     ]
     arguments = [*required, *(["*"] if optional else []), *optional, "**wiring: Unpack[Wiring]"]
-    notes = [
-        wrap(f"{at['name']}: {at['summary']}" + (f" Default: {at['default']}." if at["default"] else ""), 4)
-        for at in parameters
+    parameter_docs = [
+        wrap(
+            f"{parameter['name']}: {parameter['summary']}"
+            + (f" Default: {parameter['default']}." if parameter["default"] else ""),
+            4,
+        )
+        for parameter in parameters
     ]
     lines = [f"\n\ndef {operator['name']}(", *(f"    {argument}," for argument in arguments), ") -> Op:"]
-    lines += [wrap(f'"""{operator["summary"]}'), "", *notes, '    """']
+    lines += [wrap(f'"""{operator["summary"]}'), "", *parameter_docs, '    """']
     return "\n".join([*lines, f'    return make("{operator["name"]}", locals())\n'])
 
 

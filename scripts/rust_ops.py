@@ -13,7 +13,7 @@ HEAD = """//! A function and a builder for each operator. scripts/rust_ops.py wr
 use super::*;
 """
 
-# The first pattern that matches a parameter's values gives its type. # is the trait of one number.
+# The first pattern that matches a parameter's values gives its type. `#` stands for the trait of one number.
 TYPES = {
     r"`true` or `false`": "bool",
     r"text": "&str",
@@ -53,6 +53,7 @@ def rust_type(parameter: dict[str, Any]) -> str:
 
 
 def comment(text: str, depth: int, hanging: int = 0) -> list[str]:
+    """The lines of a doc comment, indented by `depth` levels."""
     start = "    " * depth + "/// "
     return textwrap.wrap(text, WIDTH, initial_indent=start, subsequent_indent=start + " " * hanging)
 
@@ -63,6 +64,7 @@ def describe(parameter: dict[str, Any]) -> str:
 
 
 def builder(operator: dict[str, Any]) -> list[str]:
+    """The lines of an operator's `operator!` declaration."""
     required = [parameter for parameter in operator["parameters"] if parameter["required"]]
     optional = [parameter for parameter in operator["parameters"] if not parameter["required"]]
     lines = ["", "operator! {", *comment(operator["summary"], 1)]

@@ -80,6 +80,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def run(system: str, settings: str, command: list[str], timeout: float) -> Trial:
+    """Runs one trial's command, and reads its report."""
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=timeout)
     except (OSError, subprocess.TimeoutExpired) as cause:
@@ -88,8 +89,8 @@ def run(system: str, settings: str, command: list[str], timeout: float) -> Trial
         # A library may print ahead of the report, and a crash on the way out does not undo it.
         return Trial(system, settings, json.loads(done.stdout[done.stdout.index("{") :]))
     except ValueError:
-        last_words = done.stderr.strip().splitlines()[-ERROR_LINES:]
-        return Trial(system, settings, error="\n".join([f"exit status {done.returncode}", *last_words]))
+        last_lines = done.stderr.strip().splitlines()[-ERROR_LINES:]
+        return Trial(system, settings, error="\n".join([f"exit status {done.returncode}", *last_lines]))
 
 
 def best_of_each(trials: list[Trial]) -> list[Trial]:
@@ -108,6 +109,7 @@ def ratios(best: list[Trial]) -> dict[str, dict[str, float]]:
 
 
 def table(best: list[Trial], unit: str = "Images/s", digits: int = 0) -> str:
+    """The trials as a Markdown table."""
     columns = ratios(best)
     rows = [["System", unit, "Cores busy", *(f"{ours} / this" for ours in columns), "Settings"]]
     for trial in best:

@@ -33,14 +33,15 @@ STRENGTH = MAGNITUDE / (MAGNITUDE_BINS - 1)
 
 
 @dataclass(frozen=True)
-class Options:
+class GraphOptions:
     """Where the work is done, and the keyword arguments of every decoder and every resize."""
 
     gpu: bool
     decoder: dict[str, object]
     resize: dict[str, object]
 
-    def move(self, decoded: Any) -> Any:
+    def to_device(self, decoded: Any) -> Any:
+        """Moves decoded images to the GPU, if the work is done there."""
         return decoded.gpu() if self.gpu else decoded
 
 
@@ -112,7 +113,7 @@ def erase(images: Any, variant: str) -> Any:
     return images
 
 
-def randaugment(crops: Any, options: Options, variant: str) -> Any:
+def randaugment(crops: Any, options: GraphOptions, variant: str) -> Any:
     mirror = fn.random.coin_flip(probability=0.5)
     if variant == "documented":
         images = fn.flip(fn.resize(crops, **options.resize), horizontal=mirror)
@@ -126,7 +127,7 @@ def randaugment(crops: Any, options: Options, variant: str) -> Any:
     return erase(images, variant)
 
 
-def crops_of_union(encoded: Any, options: Options) -> list[Any]:
+def crops_of_union(encoded: Any, options: GraphOptions) -> list[Any]:
     """Decodes only the box around both crops."""
     shape = fn.peek_image_shape(encoded)
     crops = [fn.random_crop_generator(shape, random_area=list(AREA)) for _ in range(recipe.VIEWS)]
@@ -139,7 +140,8 @@ def crops_of_union(encoded: Any, options: Options) -> list[Any]:
         axis_names="HW",
         **options.decoder,
     )
-    images, origin = options.move(decoded), fn.cast(corner, dtype=types.FLOAT)
+    images = options.to_device(decoded)
+    origin = fn.cast(corner, dtype=types.FLOAT)
     return [
         fn.resize(images, roi_start=start - origin, roi_end=end - origin, **options.resize)
         for start, end in boxes
@@ -178,12 +180,12 @@ def blur(images: Any, variant: str) -> Any:
     return images
 
 
-def simclr(encoded: Any, options: Options, variant: str, region: str) -> list[Any]:
+def simclr(encoded: Any, options: GraphOptions, variant: str, region: str) -> list[Any]:
     """The views before their flip, from one decode of the `whole` picture or of the `union` of the crops."""
     if region == "union":
         crops = crops_of_union(encoded, options)
     else:
-        images = options.move(fn.decoders.image(encoded, **options.decoder))
+        images = options.to_device(fn.decoders.image(encoded, **options.decoder))
         crop = partial(fn.random_resized_crop, random_area=list(AREA), **options.resize)
         crops = [crop(images) for _ in range(recipe.VIEWS)]
     return [blur(recolour(crop, variant), variant) for crop in crops]

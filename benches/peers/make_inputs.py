@@ -26,12 +26,14 @@ ONE_IN = 10
 
 def mosaic(photos: list[Path], seed: int) -> Image.Image:
     """Photos side by side at their own resolution. One that was scaled up would be too easy to decode."""
-    draws, canvas = random.Random(seed), Image.new("RGB", LARGE_SIZE)
+    rng = random.Random(seed)
+    canvas = Image.new("RGB", LARGE_SIZE)
     top = 0
     while top < canvas.height:
-        left, heights = 0, []
+        left = 0
+        heights = []
         while left < canvas.width:
-            with Image.open(draws.choice(photos)) as photo:
+            with Image.open(rng.choice(photos)) as photo:
                 canvas.paste(photo.convert("RGB"), (left, top))
                 left += photo.width
                 heights.append(photo.height)
@@ -41,6 +43,7 @@ def mosaic(photos: list[Path], seed: int) -> Image.Image:
 
 
 def write_large(photos: list[Path], seed: int, target: Path) -> None:
+    """Writes a mosaic, at a quality that a binary search finds for a file size in `LARGE_BYTES`."""
     picture = mosaic(photos, seed)
     low, quality, high = 1, QUALITY, 100
     while True:
@@ -65,16 +68,16 @@ def write_progressive(source: Path, _seed: int, target: Path) -> None:
 
 def write_flat(source: Path, seed: int, target: Path) -> None:
     """In turn: one colour, a small photo on white as in a catalogue, and a few lines on white."""
-    draws = random.Random(seed)
+    rng = random.Random(seed)
     with Image.open(source) as photo:
         width, height = photo.size
         picture = Image.new("RGB", photo.size, "white")
         if seed % 3 == 0:
-            picture.paste(tuple(draws.randbytes(3)), (0, 0, width, height))
+            picture.paste(tuple(rng.randbytes(3)), (0, 0, width, height))
         elif seed % 3 == 1:
             picture.paste(photo.convert("RGB").reduce(6), (width // 2, height // 2))
         else:
-            points = [(draws.randrange(width), draws.randrange(height)) for _ in range(4)]
+            points = [(rng.randrange(width), rng.randrange(height)) for _ in range(4)]
             ImageDraw.Draw(picture).line(points, fill="black")
     picture.save(target, "JPEG", quality=QUALITY, subsampling="4:2:0")
 
@@ -95,19 +98,19 @@ def main() -> None:
         parser.error("--out must be outside --input, or the sets would count as photos")
     photos = list_images(options.input)
 
-    def place(name: str, key: Path | str) -> Path:
+    def output_path(name: str, key: Path | str) -> Path:
         target: Path = options.out / name / key
         target.parent.mkdir(parents=True, exist_ok=True)
         return target
 
     with ProcessPoolExecutor(len(cores())) as pool:
         jobs = [
-            pool.submit(write_large, photos, seed, place("large", f"mosaic/{seed:03}.jpg"))
+            pool.submit(write_large, photos, seed, output_path("large", f"mosaic/{seed:03}.jpg"))
             for seed in range(options.large)
         ]
         for name, replace in REPLACEMENTS.items():
             for index, photo in enumerate(photos):
-                target = place(name, photo.relative_to(options.input))
+                target = output_path(name, photo.relative_to(options.input))
                 if index % ONE_IN:
                     shutil.copyfile(photo, target)
                 else:

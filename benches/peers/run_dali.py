@@ -6,22 +6,25 @@ from typing import Any
 
 from PIL import Image
 
-from dali_recipes import Options, dali, fn, randaugment, simclr, types
+from dali_recipes import GraphOptions, dali, fn, randaugment, simclr, types
 from images import list_images
 from workload import AREA, AUGMENTED, EVAL_SHORTER_SIDE, MEAN, SIZE, STD, Workload, measure, peer_arguments
 
 PREFETCH = 4
 HEADERS_FOR_HINTS = 1000
 # Independent branches run at the same time, on streams of their own.
-SIDE_BY_SIDE = {
+FULL_CONCURRENCY = {
     "concurrency": dali.pipeline.OperatorConcurrency.FULL,
     "stream_policy": dali.pipeline.StreamPolicy.PER_OPERATOR,
 }
 
 
 @dataclass(frozen=True)
-class Settings:
+class DaliSettings:
+    """One choice of DALI's settings."""
+
     threads: int
+    # How files are read: "mmap" or "plain".
     read: str
     # The hardware decoder's share. None decodes on the CPU.
     load: float | None = None
@@ -32,7 +35,7 @@ class Settings:
     trains: bool = False
 
 
-def decoder_options(files: list[Path], settings: Settings) -> dict[str, object]:
+def decoder_options(files: list[Path], settings: DaliSettings) -> dict[str, object]:
     if settings.load is None:
         return {"device": "cpu"}
     sizes = []
@@ -56,12 +59,12 @@ def decode_region(encoded: Any, train: bool, options: dict[str, object]) -> Any:
     return fn.decoders.image_crop(encoded, crop_h=side, crop_w=side, **options)
 
 
-def views(encoded: Any, workload: Workload, settings: Settings, options: Options) -> list[Any]:
+def views(encoded: Any, workload: Workload, settings: DaliSettings, options: GraphOptions) -> list[Any]:
     """The normalised views of each picture."""
     if workload.name == "simclr":
         results = simclr(encoded, options, settings.variant, settings.region)
     else:
-        crops = options.move(decode_region(encoded, workload.train, options.decoder))
+        crops = options.to_device(decode_region(encoded, workload.train, options.decoder))
         if workload.name == "randaugment":
             results = [randaugment(crops, options, settings.variant)]
         else:
@@ -81,7 +84,8 @@ def views(encoded: Any, workload: Workload, settings: Settings, options: Options
     ]
 
 
-def build(workload: Workload, settings: Settings) -> Any:
+def build(workload: Workload, settings: DaliSettings) -> Any:
+    """DALI's pipeline for the workload."""
     files = list_images(Path(workload.input))
     resize = {
         "size": [SIZE, SIZE],
@@ -89,7 +93,7 @@ def build(workload: Workload, settings: Settings) -> Any:
         "antialias": True,
         "minibatch_size": workload.batch_size,
     }
-    options = Options(workload.gpu, decoder_options(files, settings), resize)
+    options = GraphOptions(workload.gpu, decoder_options(files, settings), resize)
 
     def graph() -> tuple[Any, ...]:
         encoded, labels = fn.readers.file(
@@ -98,9 +102,8 @@ def build(workload: Workload, settings: Settings) -> Any:
             dont_use_mmap=settings.read == "plain",
             prefetch_queue_depth=PREFETCH,
         )
-        return *views(
-            encoded, workload, settings, options
-        ), labels.gpu() if settings.trains and workload.gpu else labels
+        images = views(encoded, workload, settings, options)
+        return *images, labels.gpu() if settings.trains and workload.gpu else labels
 
     return dali.pipeline_def(graph, enable_conditionals=workload.name in AUGMENTED)(
         batch_size=workload.batch_size,
@@ -108,14 +111,14 @@ def build(workload: Workload, settings: Settings) -> Any:
         device_id=0 if workload.gpu else None,
         prefetch_queue_depth=PREFETCH,
         seed=0,
-        **(SIDE_BY_SIDE if settings.concurrency == "full" else {}),
+        **(FULL_CONCURRENCY if settings.concurrency == "full" else {}),
     )
 
 
 def main() -> None:
     workload, settings = peer_arguments()
     # Given no stream, `run` returns once the device has finished the batch.
-    measure(workload, build(workload, Settings(**settings)).run)
+    measure(workload, build(workload, DaliSettings(**settings)).run)
 
 
 if __name__ == "__main__":

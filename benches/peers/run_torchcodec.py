@@ -23,24 +23,26 @@ class Clips(Dataset[torch.Tensor]):
 
     def __init__(self, workload: Workload, settings: dict[str, Any]) -> None:
         self.files = sorted(Path(workload.input).glob("*.mp4"))
-        self.seek, self.stride = settings["seek"], settings["stride"]
-        self.in_decoder = settings["resize"] == "decoder"
+        self.seek = settings["seek"]
+        self.stride = settings["stride"]
+        self.resizes_in_decoder = settings["resize"] == "decoder"
         self.normalize = Normalize("cpu")
 
     def __getitem__(self, index: int) -> torch.Tensor:
-        transforms = [Resize((SIZE, SIZE))] if self.in_decoder else None
+        transforms = [Resize((SIZE, SIZE))] if self.resizes_in_decoder else None
         decoder = VideoDecoder(self.files[index], seek_mode=self.seek, transforms=transforms)
         span = (CLIP_FRAMES - 1) * self.stride + 1
         start = random.randint(0, len(decoder) - span)
         frames = decoder.get_frames_in_range(start, start + span, self.stride).data
-        if not self.in_decoder:
+        if not self.resizes_in_decoder:
             frames = functional.resize(frames, [SIZE, SIZE], antialias=True)
         return self.normalize(frames)
 
 
 def main() -> None:
     workload, settings = peer_arguments()
-    clips, workers = Clips(workload, settings), settings["workers"]
+    clips = Clips(workload, settings)
+    workers = settings["workers"]
     order = endless_order(len(clips.files), shuffle=True)
     batches = iter(DataLoader(clips, workload.batch_size, sampler=order, num_workers=workers))
 

@@ -22,8 +22,8 @@ def pillow_blur(image: Image.Image) -> Image.Image:
     return image.filter(ImageFilter.GaussianBlur(random.uniform(*recipe.BLUR_SIGMA)))
 
 
-def steps(name: str, pillow: bool) -> list[Callable[[Any], Any]]:
-    """From a decoded picture to a u8 tensor."""
+def transforms(name: str, pillow: bool) -> list[Callable[[Any], Any]]:
+    """The transforms from a decoded picture to a u8 tensor."""
     if name == "eval":
         return [v2.Resize(EVAL_SHORTER_SIDE, antialias=True), v2.CenterCrop(SIZE)]
     crop = [v2.RandomResizedCrop(SIZE, scale=AREA, antialias=True), v2.RandomHorizontalFlip()]
@@ -59,7 +59,7 @@ class Photos(Dataset[list[torch.Tensor]]):
         self.views = recipe.VIEWS if workload.name == "simclr" else 1
         # With a GPU, bytes cross the bus and are normalised there.
         finish = [] if workload.gpu else [Normalize("cpu")]
-        self.transform = v2.Compose([*steps(workload.name, self.pillow), *finish])
+        self.transform = v2.Compose([*transforms(workload.name, self.pillow), *finish])
 
     def decode(self, path: Path) -> object:
         if not self.pillow:
@@ -92,7 +92,8 @@ def endless_order(count: int, shuffle: bool) -> Iterator[int]:
 
 def main() -> None:
     workload, settings = peer_arguments()
-    photos, workers = Photos(workload, settings.get("variant", "tensor")), settings["workers"]
+    photos = Photos(workload, settings.get("variant", "tensor"))
+    workers = settings["workers"]
     order = endless_order(len(photos.files), workload.train)
     batches = iter(
         DataLoader(photos, workload.batch_size, sampler=order, num_workers=workers, pin_memory=workload.gpu)

@@ -23,12 +23,14 @@ TORCHVISION_VARIANTS = ["tensor", "pillow"]
 def commands(system: str, workload: Workload, options: Namespace) -> dict[str, list[str]]:
     """The command for each setting that `system` is tried with."""
     if system in FEEDMILL_DECODE:
-        return feedmill(FEEDMILL_DECODE[system], workload, options)
+        return feedmill_commands(FEEDMILL_DECODE[system], workload, options)
     if system == "torchvision":
-        script, variants = "run_torchvision.py", options.torchvision_variants
+        script = "run_torchvision.py"
+        variants = options.torchvision_variants
         choices: dict[str, list[object]] = {"workers": [len(cores())]}
     else:
-        script, variants = "run_dali.py", options.dali_variants
+        script = "run_dali.py"
+        variants = options.dali_variants
         choices = {"threads": options.dali_threads, "read": options.dali_read}
         if system == "dali" and workload.gpu:
             choices["load"] = options.dali_load
@@ -45,7 +47,7 @@ def commands(system: str, workload: Workload, options: Namespace) -> dict[str, l
     }
 
 
-def feedmill(decode: str, workload: Workload, options: Namespace) -> dict[str, list[str]]:
+def feedmill_commands(decode: str, workload: Workload, options: Namespace) -> dict[str, list[str]]:
     pipeline = ROOT / "pipelines" / f"{workload.name}.toml"
     settings = [f"decode={decode}", *options.feedmill_set]
     output = [f"dtype={workload.dtype}", f"memory={'device' if workload.gpu else 'host'}"]

@@ -49,6 +49,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def bench_rate(options: argparse.Namespace) -> float:
+    """The images a second that `feedmill bench` measures."""
     command = [
         sys.executable,
         "-m",
@@ -65,6 +66,7 @@ def bench_rate(options: argparse.Namespace) -> float:
 
 
 def python_rate(options: argparse.Namespace) -> float:
+    """The images a second that Python receives as tensors, with no model."""
     with feedmill.Pipeline(
         PIPELINE,
         input=options.input,
@@ -76,14 +78,15 @@ def python_rate(options: argparse.Namespace) -> float:
         tensors = (from_dlpack(batch["image"]) for batch in pipeline)
         assert next(tensors).device.type == torch.device(options.device).type
         for seconds in (1, options.seconds):
-            samples, start = 0, time.perf_counter()
+            samples = 0
+            start = time.perf_counter()
             while time.perf_counter() - start < seconds:
                 samples += len(next(tensors))
         return samples / (time.perf_counter() - start)
 
 
 def trainer(name: str, device: str) -> Step:
-    """Mixed precision, channels last, and no wait for the GPU within a step."""
+    """A model's training step: mixed precision, channels last, and no wait for the GPU."""
     model = torchvision.models.get_model(name).to(device, memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, fused=True)
     scaler = torch.GradScaler(device)
@@ -100,6 +103,7 @@ def trainer(name: str, device: str) -> Step:
 
 
 def constant(options: argparse.Namespace) -> Feed:
+    """The same batch for ever, which shows the model's speed without a loader."""
     images = torch.randn(options.batch_size, SIZE, SIZE, 3, dtype=torch.float16, device=options.device)
     labels = torch.randint(1000, [options.batch_size], device=options.device)
     return itertools.repeat((images.movedim(-1, 1), labels))
@@ -126,7 +130,7 @@ def from_dali(options: argparse.Namespace, load: float) -> Feed:
 
     on_gpu = options.device != "cpu"
     workload = Workload(str(options.input), "train", on_gpu, options.batch_size, options.seconds)
-    settings = run_dali.Settings(
+    settings = run_dali.DaliSettings(
         min(DALI_THREADS, len(cores())), "mmap", load if on_gpu else None, trains=True
     )
     batches = DALIGenericIterator(run_dali.build(workload, settings), ["image", "label"])
@@ -134,7 +138,7 @@ def from_dali(options: argparse.Namespace, load: float) -> Feed:
 
 
 def speed(step: Step, feed: Feed, options: argparse.Namespace) -> float:
-    """Images a second."""
+    """The images a second at which `step` trains on `feed`."""
 
     def run(steps: int) -> float:
         start = time.perf_counter()
@@ -160,19 +164,21 @@ def compare(steps: dict[str, Step], options: argparse.Namespace) -> None:
                 f"\n{model} on {len(cores())} cores: images/s, and each round's share of the constant "
                 "tensor's"
             )
-            for at, name in enumerate(feeds):
-                shares = " ".join(f"{speeds[at] / speeds[0]:.1%}" for speeds in rounds)
+            for index, name in enumerate(feeds):
+                shares = " ".join(f"{speeds[index] / speeds[0]:.1%}" for speeds in rounds)
                 print(
-                    f"  {name:28} {statistics.mean(speeds[at] for speeds in rounds):8,.0f}  {shares}",
+                    f"  {name:28} {statistics.mean(speeds[index] for speeds in rounds):8,.0f}  {shares}",
                     flush=True,
                 )
 
 
 def main() -> None:
-    options, allowed = parse_options(), cores()
+    options = parse_options()
+    allowed = cores()
     print(torch.cuda.get_device_name() if options.device != "cpu" else "CPU")
     for _ in range(options.rounds):
-        bench, python = bench_rate(options), python_rate(options)
+        bench = bench_rate(options)
+        python = python_rate(options)
         print(f"bench {bench:,.0f} images/s, Python {python:,.0f}: {python / bench:.1%}", flush=True)
     torch.backends.cudnn.benchmark = True
     steps = {model: trainer(model, options.device) for model in options.models}

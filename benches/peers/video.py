@@ -117,7 +117,8 @@ def compare(workload: Workload, options: argparse.Namespace) -> list[Trial]:
 def main() -> int:
     options = parse_options()
     folders = {name: make_set(name, options) for name in options.sets}
-    results, has_failed = {}, False
+    results = {}
+    has_failed = False
     for name, folder in folders.items():
         workload = Workload(str(folder.resolve()), "video", False, options.batch_size, options.seconds)
         trials = compare(workload, options)

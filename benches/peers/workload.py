@@ -36,6 +36,8 @@ WARM_UP_SECONDS = 1.0
 
 @dataclass(frozen=True)
 class Workload:
+    """One benchmark case: a pipeline from pipelines/ by its name, and a folder to run it on."""
+
     input: str
     name: str
     gpu: bool
@@ -86,7 +88,8 @@ def measure(workload: Workload, next_batch: Callable[[], object], burst: int = 1
     """
 
     def run(seconds: float) -> tuple[int, float]:
-        batches, start = 0, time.perf_counter()
+        batches = 0
+        start = time.perf_counter()
         while batches == 0 or batches % burst or time.perf_counter() - start < seconds:
             next_batch()
             batches += 1

@@ -8,22 +8,22 @@ use jpeg_encoder::{ColorType, Encoder, SamplingFactor};
 use tempfile::TempDir;
 
 /// `pipelines/train.toml`, built in so that a benchmark's binary runs anywhere.
-pub fn training(photos: &Path, device: DeviceChoice) -> Spec {
+pub fn training_spec(photos: &Path, device: DeviceChoice) -> Spec {
     let spec = Spec::from_toml(include_str!("../../pipelines/train.toml"));
     spec.expect("the training pipeline is valid").input(photos).device(device)
 }
 
 /// The next batch of a pipeline that has no end.
-pub fn take(pipeline: &mut Pipeline) -> feedmill::Result<Batch> {
+pub fn next_batch(pipeline: &mut Pipeline) -> feedmill::Result<Batch> {
     pipeline.iter().next().expect("the pipeline is endless")
 }
 
 /// Waits until the prefetch is full of finished batches. Clearing the statistics would break the count.
-pub fn settle(pipeline: &Pipeline) {
+pub fn wait_for_prefetch(pipeline: &Pipeline) {
     let is_full = || {
         let statistics = pipeline.statistics();
-        let due = statistics.batches + pipeline.summary().prefetch as u64;
-        statistics.stages.iter().all(|stage| stage.batches >= due)
+        let expected = statistics.batches + pipeline.summary().prefetch as u64;
+        statistics.stages.iter().all(|stage| stage.batches >= expected)
     };
     let start = Instant::now();
     while !is_full() {
@@ -32,15 +32,16 @@ pub fn settle(pipeline: &Pipeline) {
     }
 }
 
-/// A folder of JPEGs with the size of ImageNet's, and enough grain to weigh about as much.
-pub fn made_photos() -> TempDir {
-    let (folder, width, height) = (tempfile::tempdir().expect("a temporary folder"), 500, 430);
-    let mut grain = 1u32;
+/// A folder of JPEGs with the dimensions of ImageNet's, and enough noise for about the same file size.
+pub fn generate_photos() -> TempDir {
+    let folder = tempfile::tempdir().expect("a temporary folder");
+    let (width, height) = (500, 430);
+    let mut noise = 1u32;
     for number in 0..64 {
-        let level = |at: usize| {
-            let (x, y, channel) = (at / 3 % width, at / 3 / width, at % 3);
-            grain = grain.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-            ((x * (channel + 1) + y * (number % 7)) / 4 % 200 + (grain >> 24) as usize % 56) as u8
+        let level = |index: usize| {
+            let (x, y, channel) = (index / 3 % width, index / 3 / width, index % 3);
+            noise = noise.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            ((x * (channel + 1) + y * (number % 7)) / 4 % 200 + (noise >> 24) as usize % 56) as u8
         };
         let pixels: Vec<_> = (0..width * height * 3).map(level).collect();
         let path = folder.path().join(format!("{number}.jpg"));

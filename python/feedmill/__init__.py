@@ -56,4 +56,4 @@ def devices() -> list[dict[str, Any]]:
 
 atexit.register(_native.shut_down)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_native.note_fork)
+    os.register_at_fork(after_in_child=_native.after_fork)

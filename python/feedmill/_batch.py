@@ -8,10 +8,10 @@ from typing import Any
 
 from . import _native
 from ._native import Tensor
-from ._waiting import finish
+from ._waiting import await_task
 from .errors import UsageError
 
-MOST_PREVIEWED = 1024
+MAX_PREVIEW_SAMPLES = 1024
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,19 @@ class Preview:
         return self.png
 
 
-def draw(batches: Iterable["Batch"], samples: int) -> Preview:
-    if not 1 <= samples <= MOST_PREVIEWED:
-        raise UsageError(f"a preview cannot show {samples} samples\n  help: ask for 1 to {MOST_PREVIEWED}")
+def draw_preview(batches: Iterable["Batch"], samples: int) -> Preview:
+    """A contact sheet of the first `samples` rows of `batches`."""
+    if not 1 <= samples <= MAX_PREVIEW_SAMPLES:
+        raise UsageError(
+            f"a preview cannot show {samples} samples\n  help: ask for 1 to {MAX_PREVIEW_SAMPLES}"
+        )
     return Preview(_native.draw_sheet((batch._inner for batch in batches), samples))
 
 
 class Batch:
     """Named tensors whose first axis is the batch's rows: `batch["image"]`. It may outlive its pipeline."""
 
-    # It is indexed by name, and Python would otherwise try numbers.
+    # A batch is indexed by name. Without this, `iter` would try the indices 0, 1 and so on.
     __iter__ = None
 
     def __init__(self, inner: _native.Batch) -> None:
@@ -89,12 +92,12 @@ class Batch:
 
     @property
     def epoch(self) -> int:
-        """Its epoch, counted from 0."""
+        """The batch's epoch, counted from 0."""
         return self._epoch
 
     @property
     def index(self) -> int:
-        """Its place within the epoch, counted from 0."""
+        """The batch's place within the epoch, counted from 0."""
         return self._index
 
     def acknowledge(self) -> None:
@@ -102,11 +105,11 @@ class Batch:
         self._inner.acknowledge().wait()
 
     async def acknowledge_async(self) -> None:
-        await finish(self._inner.acknowledge())
+        await await_task(self._inner.acknowledge())
 
     def preview(self, samples: int = 32) -> Preview:
-        """Its first rows as the model sees them, with their boxes, keypoints and masks."""
-        return draw([self], samples)
+        """The batch's first rows as the model sees them, with their boxes, keypoints and masks."""
+        return draw_preview([self], samples)
 
     def __repr__(self) -> str:
         return f"Batch({self.index} of epoch {self.epoch}, {self.tensors})"

@@ -6,26 +6,27 @@ from typing import Any
 from .errors import DeviceError
 
 
-def _listed(variable: str) -> list[str]:
+def _env_list(variable: str) -> list[str]:
+    """The comma-separated entries of an environment variable."""
     return [name.strip() for name in os.environ.get(variable, "").split(",") if name.strip()]
 
 
-def given_amd_cards(devices: list[dict[str, Any]]) -> list[str] | None:
+def visible_amd_cards(devices: list[dict[str, Any]]) -> list[str] | None:
     """The ids of the cards that HIP_VISIBLE_DEVICES names, in its order, or `None` if it hides none.
 
     ROCm's OpenCL ignores that variable, and reads GPU_DEVICE_ORDINAL in its place. Both hold numbers among
     the cards that ROCR_VISIBLE_DEVICES leaves, in the order in which the driver lists them.
     """
-    given = _listed("HIP_VISIBLE_DEVICES")
+    visible = _env_list("HIP_VISIBLE_DEVICES")
     cards = [device["id"] for device in devices if device["gpu"] and "AMD Accelerated" in device["platform"]]
-    if not given or not cards:
+    if not visible or not cards:
         return None
-    numbers = _listed("GPU_DEVICE_ORDINAL") or map(str, range(len(cards)))
+    numbers = _env_list("GPU_DEVICE_ORDINAL") or map(str, range(len(cards)))
     by_number = dict(zip(numbers, cards, strict=False))
-    if missing := [number for number in given if number not in by_number]:
+    if missing := [number for number in visible if number not in by_number]:
         raise DeviceError(
             f"HIP_VISIBLE_DEVICES names the card `{missing[0]}`, "
             f"but OpenCL lists only {', '.join(by_number)}\n"
             '  help: name cards by their numbers and unset GPU_DEVICE_ORDINAL, or set `device` to "cpu"'
         )
-    return [by_number[number] for number in given]
+    return [by_number[number] for number in visible]

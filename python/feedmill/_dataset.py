@@ -5,14 +5,16 @@ import operator
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, SupportsIndex
 
-from ._images import Packed, as_key, pack
+from ._images import PackedImage, as_key, pack
 from .errors import SampleError, SourceError, SpecError
 
-# These tell of the machine or its network, and not of the sample that was being read.
-OUTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENOTCONN)
+# Errors of the machine or its network, for which the sample that was being read is not at fault.
+SYSTEM_ERRNOS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENOTCONN)
 
 
 class Indexed(Protocol):
+    """Anything with a length, and items by index."""
+
     def __len__(self) -> int: ...
     def __getitem__(self, index: int, /) -> Any: ...
 
@@ -44,7 +46,9 @@ class Dataset:
                     "  help: give a list, in the right order"
                 )
         # A pandas series looks a number up in its index, which a shuffle or a filter puts out of order.
-        self._items, self._len = getattr(items, "iloc", items), len(items)
+        self._items = getattr(items, "iloc", items)
+        self._len = len(items)
+        # python/src/dataset.rs reads `_labels`, `_keys` and `_classes` by name.
         self._labels = None if labels is None else [operator.index(label) for label in labels]
         self._keys = None if keys is None else [as_key(key) for key in keys]
         self._classes = [
@@ -59,15 +63,16 @@ class Dataset:
     def __len__(self) -> int:
         return self._len
 
-    def _read(self, index: int) -> tuple[Packed, int]:
+    def _read(self, index: int) -> tuple[PackedImage, int]:
+        """An item's image and label. The extension module calls this on the pipeline's read threads."""
         try:
-            return self._unpack(self._items[index])
+            return self._pack_item(self._items[index])
         except OSError as cause:
-            if cause.errno in OUTAGES:
+            if cause.errno in SYSTEM_ERRNOS:
                 raise SourceError(f"the dataset cannot be read: {cause}") from cause
             raise
 
-    def _unpack(self, item: Any) -> tuple[Packed, int]:
+    def _pack_item(self, item: Any) -> tuple[PackedImage, int]:
         if isinstance(item, tuple | list) and len(item) != 2:
             raise SampleError(
                 f"the item has {len(item)} parts\n  help: give an image, or an image and its label"

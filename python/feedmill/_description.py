@@ -1,4 +1,4 @@
-"""Makes a description of a file or a dict, and of the settings that override it."""
+"""Builds a pipeline's spec from a file, a dict or a dataset, and from the settings that override it."""
 
 import enum
 import json
@@ -13,7 +13,7 @@ from .errors import SpecError
 Description: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Dataset | Indexed
 
 
-class Settings(TypedDict, total=False):
+class PipelineSettings(TypedDict, total=False):
     """The keys of a pipeline file, and `input`, `shuffle` and `overrides`. `None` leaves a key as it is."""
 
     source: Mapping[str, Any] | Dataset | Indexed
@@ -43,11 +43,19 @@ class Settings(TypedDict, total=False):
     overrides: Mapping[str, Any]
 
 
-# What a source of any kind can have, and so a dataset takes over from the source that it replaces.
-ORDER_KEYS = ("shuffle", "balanced", "class_weights", "epoch_size", "exif", "allow_truncated", "alpha")
+# The keys that a source of any kind can have. A dataset takes them over from the source that it replaces.
+COMMON_SOURCE_KEYS = (
+    "shuffle",
+    "balanced",
+    "class_weights",
+    "epoch_size",
+    "exif",
+    "allow_truncated",
+    "alpha",
+)
 
-# What a `DataLoader`'s arguments become.
-INSTEAD = {
+# The arguments of PyTorch's `DataLoader`, each with what to do instead.
+DATALOADER_ADVICE = {
     "num_workers": "leave it out, or set `threads`",
     "drop_last": 'set `last_batch` to "drop" or "keep"',
     "pin_memory": "leave it out",
@@ -58,7 +66,8 @@ INSTEAD = {
 }
 
 
-def _plain(value: object) -> object:
+def _to_plain_data(value: object) -> object:
+    """Converts a value that `json` cannot write to one that it can."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):
@@ -78,28 +87,31 @@ def _plain(value: object) -> object:
 
 
 def to_json(value: object) -> str:
-    # An error shows the line of the key at fault.
-    return json.dumps(value, default=_plain, indent=1)
+    # Indented, because an error shows the line of the key at fault.
+    return json.dumps(value, default=_to_plain_data, indent=1)
 
 
 def get(spec: _native.Spec, key: str) -> Any:
+    """The value at a dotted key, or `None` if it is not set."""
     return json.loads(spec.get(key))
 
 
-def word(value: object) -> str:
-    """A fixed word, as the library reads it."""
+def keyword(value: object) -> str:
+    """A keyword as the library reads it: in lower case, without surrounding spaces."""
     return str(value).strip().lower()
 
 
 def override(spec: _native.Spec, values: Mapping[str, Any]) -> _native.Spec:
+    """A copy of `spec` with these dotted keys set. `None` leaves a key as it is."""
     for key, value in values.items():
-        spec = spec if value is None else spec.set(key, to_json(value))
+        if value is not None:
+            spec = spec.set(key, to_json(value))
     return spec
 
 
 def _refuse_mistakes(description: object, values: Mapping[str, Any]) -> None:
-    if foreign := next((key for key in values if key in INSTEAD), None):
-        raise SpecError(f"feedmill has no `{foreign}`\n  help: {INSTEAD[foreign]}")
+    if argument := next((key for key in values if key in DATALOADER_ADVICE), None):
+        raise SpecError(f"feedmill has no `{argument}`\n  help: {DATALOADER_ADVICE[argument]}")
     if isinstance(description, str | os.PathLike) and os.path.isdir(description):
         raise SpecError(f"{description} is a folder, not a pipeline file\n  help: give it as `input`")
     if isinstance(values.get("source"), str | os.PathLike):
@@ -108,21 +120,23 @@ def _refuse_mistakes(description: object, values: Mapping[str, Any]) -> None:
         )
 
 
-def describe(description: Description | None, settings: Settings) -> _native.Spec:
+def build_spec(description: Description | None, settings: PipelineSettings) -> _native.Spec:
+    """The spec for the arguments of `Pipeline`, `Loader` or `ray.read`."""
     if not isinstance(description, str | os.PathLike | Mapping | None):
         description = {"source": description}
     values: dict[str, Any] = dict(description) if isinstance(description, Mapping) else {}
     values |= {key: value for key, value in settings.items() if value is not None}
     _refuse_mistakes(description, values)
-    path, overrides = values.pop("input", None), values.pop("overrides", {})
-    order = {"source.shuffle": values.pop("shuffle", None)}
+    path = values.pop("input", None)
+    overrides = values.pop("overrides", {})
+    shuffle = {"source.shuffle": values.pop("shuffle", None)}
     if isinstance(values.get("shard"), tuple):
         values["shard"] = "/".join(map(str, values["shard"]))
     if "device" in values:
         values["device"] = (
             f"cuda:{values['device']}" if isinstance(values["device"], int) else str(values["device"])
         )
-    own = None if isinstance(values.get("source", {}), Mapping) else values.pop("source")
+    dataset = None if isinstance(values.get("source", {}), Mapping) else values.pop("source")
 
     if isinstance(description, str | os.PathLike):
         spec = override(_native.Spec.from_file(description), values)
@@ -132,8 +146,8 @@ def describe(description: Description | None, settings: Settings) -> _native.Spe
         spec = _native.Spec.from_json(
             to_json({"version": 1, "source": source, "outputs": {"image": {}}} | values)
         )
-    if own is not None:
-        kept = {f"source.{key}": get(spec, f"source.{key}") for key in ORDER_KEYS}
-        spec = override(spec.dataset(own if isinstance(own, Dataset) else Dataset(own)), kept)
-    spec = override(spec, order | dict(overrides))
+    if dataset is not None:
+        kept = {f"source.{key}": get(spec, f"source.{key}") for key in COMMON_SOURCE_KEYS}
+        spec = override(spec.dataset(dataset if isinstance(dataset, Dataset) else Dataset(dataset)), kept)
+    spec = override(spec, shuffle | dict(overrides))
     return spec if path is None else spec.input(path)

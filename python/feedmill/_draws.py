@@ -12,11 +12,14 @@ Integer: TypeAlias = int | Draw
 Number: TypeAlias = float | Draw
 
 
-# Here a pair is x and y, while the like-named transform of torchvision or Albumentations takes it as a range.
+# By operator, the parameter whose pair means x and y. The like-named transform of torchvision or
+# Albumentations takes that pair as a range.
 PER_AXIS = {"gaussian_blur": "sigma", "box_blur": "kernel_size", "affine": "shear"}
 
 
 class PerAxis(NamedTuple):
+    """A pair that is known to mean x and y."""
+
     x: Any
     y: Any
 
@@ -30,11 +33,13 @@ class Wiring(TypedDict, total=False):
     draws: str
 
 
-def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+def _file_keys(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries that are not `None`, by their keys in a pipeline file: `from_` becomes `from`."""
     return {key.removesuffix("_"): value for key, value in values.items() if value is not None}
 
 
 def _refuse_range(name: str, parameter: str, value: Any) -> None:
+    """Raises for an ascending plain pair, which the caller may have meant as a range."""
     if isinstance(value, PerAxis):
         return
     match value.tolist() if hasattr(value, "tolist") else value:
@@ -53,7 +58,7 @@ def make(name: str, arguments: Mapping[str, Any]) -> Op:
     """An entry of `ops`, from the arguments of an operator's function."""
     if parameter := PER_AXIS.get(name):
         _refuse_range(name, parameter, arguments[parameter])
-    return _given({"op": name, **arguments, "wiring": None, **arguments["wiring"]})
+    return _file_keys({"op": name, **arguments, "wiring": None, **arguments["wiring"]})
 
 
 def per_axis(*, x: Number, y: Number) -> Sequence[Any]:
@@ -63,16 +68,16 @@ def per_axis(*, x: Number, y: Number) -> Sequence[Any]:
 
 def uniform(low: float, high: float, *, per: Literal["batch"] | None = None) -> Draw:
     """A value in the range. For whole numbers, both ends are included."""
-    return _given({"uniform": [low, high], "per": per})
+    return _file_keys({"uniform": [low, high], "per": per})
 
 
 def normal(mean: float, deviation: float, *, per: Literal["batch"] | None = None) -> Draw:
     """A normal draw, clamped to what the parameter allows."""
-    return _given({"normal": [mean, deviation], "per": per})
+    return _file_keys({"normal": [mean, deviation], "per": per})
 
 
 def choice(
     values: Sequence[float], weights: Sequence[float] | None = None, *, per: Literal["batch"] | None = None
 ) -> Draw:
     """One of the values. Without `weights` they are equally likely."""
-    return _given({"choice": values, "weights": weights, "per": per})
+    return _file_keys({"choice": values, "weights": weights, "per": per})

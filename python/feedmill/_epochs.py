@@ -14,80 +14,88 @@ class Epochs:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        # What tells the newest iterator from earlier ones.
-        self._turn = object()
+        # Tells the newest iterator from earlier ones.
+        self._token = object()
         # The epoch that was begun and not run to its end.
-        self.open: int | None = None
+        self.open_epoch: int | None = None
         self.restore({})
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Goes on from a state that the pipeline has just loaded."""
-        self._leave()
-        # The epoch of the next iterator, and whether that goes on from where the pipeline stands.
-        self.next: int = state.get("epoch", self._pipeline.position.epoch)
+        self._abandon_open_epoch()
+        # The epoch of the next iterator.
+        self.next_epoch: int = state.get("epoch", self._pipeline.position.epoch)
+        # Whether the next iterator goes on from where the pipeline stands.
         self.is_resumed = bool(state)
-        self._loaded_epoch = self.next if state else None
+        self._loaded_epoch = self.next_epoch if state else None
         # How far a trainer's count of epochs is ahead of this one. `None` where a state does not tell.
-        self._offset: int | None = state.get("sampler_offset") if state else 0
+        self._trainer_offset: int | None = state.get("sampler_offset") if state else 0
         # Whether the stream has ended, by an error or a stop.
         self.has_ended = False
 
     def state(self) -> dict[str, Any]:
-        return {"epoch": self._current(), "sampler_offset": self._offset}
+        """The keys that a loader adds to its pipeline's state."""
+        return {"epoch": self._current_epoch(), "sampler_offset": self._trainer_offset}
 
-    def _current(self) -> int:
-        return self.next if self.open is None else self.open
+    def _current_epoch(self) -> int:
+        return self.next_epoch if self.open_epoch is None else self.open_epoch
 
-    def _leave(self) -> None:
+    def _abandon_open_epoch(self) -> None:
         """Ends the iterator that is within an epoch."""
-        if self.open is not None:
-            self.open, self._turn = None, object()
+        if self.open_epoch is not None:
+            self.open_epoch = None
+            self._token = object()
 
     def choose(self, epoch: int) -> None:
+        """Sets the epoch of the next iterator."""
         if (epoch := operator.index(epoch)) < 0:
             raise UsageError(f"there is no epoch {epoch}\n  help: they count from 0")
-        self._leave()
-        self.is_resumed &= epoch == self.next
-        self.next = epoch
+        self._abandon_open_epoch()
+        self.is_resumed &= epoch == self.next_epoch
+        self.next_epoch = epoch
         self.seek()
 
-    def follow(self, number: int) -> None:
-        """Chooses the epoch that a trainer calls by this number."""
+    def choose_by_trainer(self, number: int) -> None:
+        """Chooses the epoch that has this number in a trainer's count."""
         if self._pipeline.summary.is_live:
             return
         position = self._pipeline.position
-        if self._offset is None:
-            self._offset = number - position.epoch
-        epoch = number - self._offset
+        if self._trainer_offset is None:
+            self._trainer_offset = number - position.epoch
+        epoch = number - self._trainer_offset
         # Under `max_steps`, Lightning resumes from an epoch's end with a stray epoch of at most one step, and
         # its count stays one ahead. The data's epoch has hardly begun then, so it goes on.
-        is_first_after_load = self._loaded_epoch == position.epoch - 1 == self._current() - 1
+        is_first_after_load = self._loaded_epoch == position.epoch - 1 == self._current_epoch() - 1
         if is_first_after_load and epoch == position.epoch + 1 and position.batch <= 1:
-            self._offset += 1
-            epoch = self.next = position.epoch
+            self._trainer_offset += 1
+            epoch = self.next_epoch = position.epoch
             self.is_resumed = True
         self.choose(epoch)
 
     def seek(self) -> None:
-        """Has the pipeline prefetch for the next iterator."""
-        is_there = self.is_resumed or self._pipeline.position == (self.next, 0)
-        if (self.has_ended or not is_there) and not self._pipeline.summary.is_live:
-            self._pipeline.reset(self.next)
+        """Moves the pipeline to the next iterator's epoch, so that it prefetches the right batches."""
+        is_in_position = self.is_resumed or self._pipeline.position == (self.next_epoch, 0)
+        if (self.has_ended or not is_in_position) and not self._pipeline.summary.is_live:
+            self._pipeline.reset(self.next_epoch)
             self.has_ended = False
 
-    def new_turn(self) -> object:
-        """Ends all earlier iterators."""
-        self.open, self._turn = None, object()
-        return self._turn
+    def new_token(self) -> object:
+        """Ends all earlier iterators, and returns the token of a new one."""
+        self.open_epoch = None
+        self._token = object()
+        return self._token
 
-    def batches(self, turn: object) -> Iterator[Batch]:
-        epoch = self.next
-        if turn is self._turn:
+    def batches(self, token: object) -> Iterator[Batch]:
+        """One epoch's batches. Raises once `token` is no longer that of the newest iterator."""
+        epoch = self.next_epoch
+        if token is self._token:
             self.seek()
-            self.next, self.open, self.is_resumed = epoch + 1, epoch, False
-        while turn is self._turn:
+            self.next_epoch = epoch + 1
+            self.open_epoch = epoch
+            self.is_resumed = False
+        while token is self._token:
             if not self._pipeline.summary.is_live and self._pipeline.position.epoch != epoch:
-                self.open = None
+                self.open_epoch = None
                 return
             # After an error or a stop the epoch stays open, so that a state has the rest of it.
             try:
@@ -113,4 +121,4 @@ class Sampler:
         self.batch_size = batch_size
 
     def set_epoch(self, epoch: int) -> None:
-        self._epochs.follow(operator.index(epoch))
+        self._epochs.choose_by_trainer(operator.index(epoch))

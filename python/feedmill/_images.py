@@ -13,7 +13,7 @@ from .errors import SampleError
 
 Image: TypeAlias = bytes | bytearray | memoryview | str | os.PathLike[str] | npt.ArrayLike
 # A file's bytes, or pixels with their height, width and channels, of which there are 1 or 3.
-Packed: TypeAlias = tuple[bytes, tuple[int, int, int] | None]
+PackedImage: TypeAlias = tuple[bytes, tuple[int, int, int] | None]
 
 
 def as_key(name: object) -> str:
@@ -25,6 +25,7 @@ def as_key(name: object) -> str:
 
 
 def _pixels(image: Any) -> npt.NDArray[Any]:
+    """A Pillow image or any other array-like as an array."""
     # Pillow's conversion would clip the modes that have more than 8 bits.
     if not hasattr(image, "getbands") or image.mode in ("I", "F"):
         return np.asarray(image)
@@ -33,7 +34,7 @@ def _pixels(image: Any) -> npt.NDArray[Any]:
     return np.asarray(image.convert("RGB"))
 
 
-def pack(image: Any) -> Packed:
+def pack(image: Any) -> PackedImage:
     """Copies a file's bytes, the file at a path, a Pillow image or an array of pixels.
 
     The alpha of an array is ignored.
@@ -43,7 +44,7 @@ def pack(image: Any) -> Packed:
     if isinstance(image, str | os.PathLike):
         return Path(image).read_bytes(), None
     if getattr(image, "has_transparency_data", False) and not image.mode.startswith("I"):
-        # As a file, it is blended in the way that `source.alpha` says.
+        # As a PNG file, the image is blended in the way that `source.alpha` says.
         file = io.BytesIO()
         image.convert("RGBA").save(file, "PNG", compress_level=0, exif=b"")
         return file.getvalue(), None
@@ -55,8 +56,8 @@ def pack(image: Any) -> Packed:
             return array.tobytes(), (height, width, 1)
         case (height, width, 3 | 4):
             return array[..., :3].tobytes(), (height, width, 3)
-    found = f"{array.dtype} {list(array.shape)}" if array.ndim else f"a {type(image).__name__}"
+    kind = f"{array.dtype} {list(array.shape)}" if array.ndim else f"a {type(image).__name__}"
     raise SampleError(
-        f"the image is {found}\n  help: give a file's bytes or its path, a Pillow image, or uint8 pixels as "
+        f"the image is {kind}\n  help: give a file's bytes or its path, a Pillow image, or uint8 pixels as "
         "[height, width] or [height, width, channels]. Leave transforms such as ToTensor to the pipeline"
     )

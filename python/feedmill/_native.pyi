@@ -1,3 +1,5 @@
+"""The types of the extension module, whose source is in python/src."""
+
 import os
 from collections.abc import Callable, Iterable
 from datetime import timedelta
@@ -5,7 +7,7 @@ from typing import Any, Generic, TypeAlias, TypeVar, final
 
 import numpy.typing as npt
 
-from ._images import Packed
+from ._images import PackedImage
 
 __all__ = [
     "VERSION",
@@ -15,18 +17,18 @@ __all__ = [
     "Spec",
     "Task",
     "Tensor",
+    "after_fork",
     "cores",
     "devices",
     "draw_sheet",
     "driver_advice",
     "next_woken",
-    "note_fork",
     "run_command",
     "shut_down",
 ]
 
 _T = TypeVar("_T")
-_Parts: TypeAlias = tuple[Packed, str | None, int, object]
+_PackedSample: TypeAlias = tuple[PackedImage, str | None, int, object]
 
 VERSION: str
 
@@ -66,9 +68,9 @@ class Pipeline:
 
 @final
 class Sender:
-    def send(self, parts: _Parts) -> Task[object]: ...
-    def try_send(self, parts: _Parts) -> bool: ...
-    def request(self, parts: _Parts, waits: bool) -> Task[Batch]: ...
+    def send(self, packed: _PackedSample) -> Task[object]: ...
+    def try_send(self, packed: _PackedSample) -> bool: ...
+    def request(self, packed: _PackedSample, waits: bool) -> Task[Batch]: ...
 
 @final
 class Batch:
@@ -104,11 +106,11 @@ class Tensor:
         copy: bool | None = None,
     ) -> Any: ...
 
+def after_fork() -> None: ...
 def cores() -> int: ...
 def devices() -> str: ...
 def draw_sheet(batches: Iterable[Batch], samples: int) -> bytes: ...
 def driver_advice() -> list[str]: ...
 def next_woken() -> Callable[[], object]: ...
-def note_fork() -> None: ...
 def run_command(arguments: list[str]) -> int: ...
 def shut_down() -> None: ...

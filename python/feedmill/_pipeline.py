@@ -9,11 +9,11 @@ from datetime import timedelta
 from typing import Any, NamedTuple, NoReturn, Self, Unpack
 
 from . import _native
-from ._batch import Batch, Preview, draw
+from ._batch import Batch, Preview, draw_preview
 from ._consumers import Consumers, DeadlockCheck
-from ._description import Description, Settings, describe, override, to_json
+from ._description import Description, PipelineSettings, build_spec, override, to_json
 from ._sender import Sender
-from ._waiting import finish
+from ._waiting import await_task
 from .errors import UsageError
 
 
@@ -32,14 +32,14 @@ class Summary:
     is_live: bool
     samples: int | None
     classes: list[str]
-    # Of this shard.
+    # The batches in one epoch of this shard.
     batches_per_epoch: int | None
     epochs: int | None
     # The device's name, or `None` on the CPU path.
     device: str | None
     threads: int
     prefetch: int
-    # By name, each with its `dtype`, `shape` and `memory`.
+    # The tensors by name, each with its `dtype`, `shape` and `memory`.
     tensors: dict[str, dict[str, Any]]
     # The names of the fields of text or bytes that a row may have.
     fields: list[str]
@@ -59,10 +59,10 @@ class Pipeline:
         /,
         *,
         state: Mapping[str, Any] | None = None,
-        **settings: Unpack[Settings],
+        **settings: Unpack[PipelineSettings],
     ) -> None:
         self._consumers = Consumers()
-        self._start(describe(description, settings), state)
+        self._start(build_spec(description, settings), state)
 
     @classmethod
     def from_file(
@@ -70,7 +70,7 @@ class Pipeline:
         path: str | os.PathLike[str],
         *,
         state: Mapping[str, Any] | None = None,
-        **settings: Unpack[Settings],
+        **settings: Unpack[PipelineSettings],
     ) -> Self:
         return cls(path, state=state, **settings)
 
@@ -80,12 +80,13 @@ class Pipeline:
         description: Mapping[str, Any],
         *,
         state: Mapping[str, Any] | None = None,
-        **settings: Unpack[Settings],
+        **settings: Unpack[PipelineSettings],
     ) -> Self:
         return cls(description, state=state, **settings)
 
     @classmethod
     def _of(cls, spec: _native.Spec, state: Mapping[str, Any] | None = None) -> Self:
+        """Starts a pipeline from a spec that is already built."""
         pipeline = cls.__new__(cls)
         pipeline._consumers = Consumers()
         pipeline._start(spec, state)
@@ -93,9 +94,12 @@ class Pipeline:
 
     def _start(self, spec: _native.Spec, state: Mapping[str, Any] | None) -> None:
         self._inner = (spec if state is None else spec.resume(to_json(state))).start().wait()
-        self._spec, self._summary = spec, Summary(**json.loads(self._inner.summary()))
+        summary = Summary(**json.loads(self._inner.summary()))
+        self._spec = spec
+        self._summary = summary
 
     def _restart(self, spec: _native.Spec, state: Mapping[str, Any] | None) -> None:
+        """Replaces the native pipeline. If the new one cannot start, the old one goes on."""
         earlier = self._inner
         self._start(spec, state)
         earlier.shutdown().wait()
@@ -104,7 +108,7 @@ class Pipeline:
         return self
 
     def __next__(self) -> Batch:
-        self._consumers.note_asking()
+        self._consumers.add_current_thread()
         if (batch := self._inner.next().wait()) is None:
             raise StopIteration
         return Batch(batch)
@@ -113,9 +117,9 @@ class Pipeline:
         return self
 
     async def __anext__(self) -> Batch:
-        """Cancelling the wait loses no batch."""
-        self._consumers.note_asking()
-        if (batch := await finish(self._inner.next())) is None:
+        """The next batch. Cancelling the wait loses no batch."""
+        self._consumers.add_current_thread()
+        if (batch := await await_task(self._inner.next())) is None:
             raise StopAsyncIteration
         return Batch(batch)
 
@@ -135,7 +139,7 @@ class Pipeline:
 
     @property
     def position(self) -> Position:
-        """That of the next batch."""
+        """The position of the next batch."""
         return Position(*self._inner.position())
 
     def reset(self, epoch: int = 0) -> None:
@@ -154,7 +158,7 @@ class Pipeline:
         """Changes operators' parameters, such as `{"ops.0.size": 192}`, and gives the first batch that has
         them.
 
-        That is the `batch` of `epoch`, or without `epoch` the first that is not begun.
+        The first batch is the `batch` of `epoch`, or without `epoch` the first that is not begun.
         """
         if epoch is None and batch:
             raise UsageError("`batch` counts within an epoch\n  help: give `epoch` too")
@@ -181,7 +185,7 @@ class Pipeline:
                 "a live source cannot be read twice\n  help: call `preview` on one of its batches"
             )
         with self._of(override(self._spec, {"prefetch": 1})) as second:
-            return draw(itertools.islice(second, self._summary.batches_per_epoch or samples), samples)
+            return draw_preview(itertools.islice(second, self._summary.batches_per_epoch or samples), samples)
 
     def drain(self, timeout: float = 10.0) -> None:
         """Takes no more samples. The stream ends after those under way, or after `timeout` seconds."""
@@ -201,7 +205,7 @@ class Pipeline:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await finish(self._inner.shutdown())
+        await await_task(self._inner.shutdown())
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(

@@ -1,4 +1,4 @@
-"""Loads a loader's state. That of a tar or TFRecord source is tied to its rank, and is adapted here."""
+"""Loads a loader's state. The state of a tar or TFRecord source is tied to its rank, and is adapted here."""
 
 import logging
 from collections.abc import Mapping
@@ -7,7 +7,8 @@ from typing import Any
 from ._pipeline import Pipeline
 
 
-def is_of_archive(state: Mapping[str, Any]) -> bool:
+def is_archive_state(state: Mapping[str, Any]) -> bool:
+    """Whether `state` is that of a tar or TFRecord source."""
     match state:
         case {
             "pipeline": {"dataset": {"shard": str()}},
@@ -19,15 +20,17 @@ def is_of_archive(state: Mapping[str, Any]) -> bool:
 
 
 def load(pipeline: Pipeline, state: Mapping[str, Any]) -> None:
-    own = pipeline.state_dict() if is_of_archive(state) else {}
-    if not is_of_archive(own):
+    """Loads `state` into `pipeline`, even if another rank of a job of the same size saved it."""
+    current = pipeline.state_dict() if is_archive_state(state) else {}
+    if not is_archive_state(current):
         pipeline.load_state_dict(state)
         return
-    saved, dataset = dict(state["pipeline"]["dataset"]), own["pipeline"]["dataset"]
+    saved = dict(state["pipeline"]["dataset"])
+    dataset = current["pipeline"]["dataset"]
     # A single rank reads the same order with counts and without.
     if dataset["shard"] == "0/1" and None in (saved.get("counts"), dataset.get("counts")):
         saved["counts"] = dataset.get("counts")
-    is_other_rank = saved["shard"] != dataset["shard"] and _ranks(saved) == _ranks(dataset)
+    is_other_rank = saved["shard"] != dataset["shard"] and _rank_count(saved) == _rank_count(dataset)
     if is_other_rank:
         saved["shard"] = dataset["shard"]
     state = {**state, "pipeline": {**state["pipeline"], "dataset": saved}}
@@ -37,7 +40,7 @@ def load(pipeline: Pipeline, state: Mapping[str, Any]) -> None:
         pipeline.load_state_dict(state)
 
 
-def _ranks(dataset: Mapping[str, Any]) -> str:
+def _rank_count(dataset: Mapping[str, Any]) -> str:
     return str(dataset["shard"]).partition("/")[2]
 
 

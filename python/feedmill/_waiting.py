@@ -9,7 +9,7 @@ from typing import TypeVar
 from . import _native
 
 T = TypeVar("T")
-WAKER = "feedmill-waker"
+WAKER_THREAD_NAME = "feedmill-waker"
 
 
 def _wake_for_ever() -> None:
@@ -21,18 +21,18 @@ def _wake_for_ever() -> None:
 
 @functools.cache
 def _start_waker() -> None:
-    threading.Thread(target=_wake_for_ever, name=WAKER, daemon=True).start()
+    threading.Thread(target=_wake_for_ever, name=WAKER_THREAD_NAME, daemon=True).start()
 
 
-async def finish(task: "_native.Task[T]") -> T:
+async def await_task(task: "_native.Task[T]") -> T:
     """The task's result. Cancelling withdraws the task, which then has taken and sent nothing."""
     _start_waker()
     woken = asyncio.Event()
     wake = functools.partial(asyncio.get_running_loop().call_soon_threadsafe, woken.set)
     try:
-        while (outcome := task.poll(wake)) is None:
+        while (result := task.poll(wake)) is None:
             await woken.wait()
             woken.clear()
     finally:
         task.cancel()
-    return outcome[0]
+    return result[0]

@@ -10,7 +10,7 @@ from torch.utils.dlpack import from_dlpack
 
 from . import _native, _placement, _states
 from ._batch import Batch
-from ._description import Description, Settings, describe, get, override, word
+from ._description import Description, PipelineSettings, build_spec, get, keyword, override
 from ._epochs import Epochs, Sampler
 from ._pipeline import Pipeline
 from .errors import SpecError, UsageError
@@ -57,21 +57,24 @@ class Loader:
         tensors: Sequence[str] | None = None,
         channels_last: bool = False,
         state: Mapping[str, Any] | None = None,
-        **settings: Unpack[Settings],
+        **settings: Unpack[PipelineSettings],
     ) -> None:
-        spec = describe(description, settings)
+        spec = build_spec(description, settings)
         outputs: dict[str, dict[str, Any]] = get(spec, "outputs")
-        planar = [name for name, output in outputs.items() if word(output.get("layout", "nchw")) == "nchw"]
+        planar = [name for name, output in outputs.items() if keyword(output.get("layout", "nchw")) == "nchw"]
+        # The outputs that the pipeline writes as NHWC, and that are yielded as NCHW views.
         self._permuted = planar if channels_last else []
         self._spec = override(spec, {f"outputs.{name}.layout": "nhwc" for name in self._permuted})
         self._may_pad = not (settings.get("last_batch") or "last_batch" in settings.get("overrides", {}))
-        self._place = _placement.here(spec)
-        self._has_begun = self._is_closed = False
+        self._placement = _placement.current(spec)
+        # Whether an iterator has begun since the placement was last decided.
+        self._has_begun = False
+        self._is_closed = False
         self._batch: Batch | None = None
 
-        is_adapted = state is not None and _states.is_of_archive(state)
-        self._pipeline = Pipeline._of(self._spec_for(self._place), None if is_adapted else state)
-        if state is not None and is_adapted:
+        is_archive_state = state is not None and _states.is_archive_state(state)
+        self._pipeline = Pipeline._of(self._spec_for(self._placement), None if is_archive_state else state)
+        if state is not None and is_archive_state:
             _states.load(self._pipeline, state)
         self._epochs = Epochs(self._pipeline)
         self._epochs.restore(state or {})
@@ -89,46 +92,50 @@ class Loader:
                 f"the batches have no tensor `{unknown[0]}`\n"
                 f"  help: they have `{'`, `'.join(offered)}`{advice}"
             )
+        # The fields that are to be yielded, and that no sample has had so far.
         self._unseen_fields = [name for name in self._names if name not in (*known, "key")]
 
     def _is_archive(self) -> bool:
-        return word(get(self._spec, "source.kind")) in ("tar", "tfrecord")
+        return keyword(get(self._spec, "source.kind")) in ("tar", "tfrecord")
 
-    def _spec_for(self, place: _placement.Place) -> _native.Spec:
+    def _spec_for(self, placement: _placement.Placement) -> _native.Spec:
+        """The spec with the shard, the device and the threads of a placement."""
         spec = self._spec
-        changes: dict[str, Any] = {"threads": place.threads}
+        changes: dict[str, Any] = {"threads": placement.threads}
         if not spec.is_live():
-            changes |= {"epochs": "forever", "shard": place.shard}
-            last_batch = word(get(spec, "last_batch"))
-            if place.shard != "0/1" and last_batch != "drop" and self._may_pad:
+            changes |= {"epochs": "forever", "shard": placement.shard}
+            last_batch = keyword(get(spec, "last_batch"))
+            if placement.shard != "0/1" and last_batch != "drop" and self._may_pad:
                 changes["last_batch"] = "pad"
             # Without counts, the end of such an epoch would show only with the next one's first batch.
             if last_batch == "drop" and self._is_archive():
                 changes["source.counts"] = get(spec, "source.counts") or "scan"
-        is_on_gpu = place.device.type == "cuda"
-        if is_on_gpu and word(get(spec, "device") or "auto") in ("auto", "cuda"):
-            changes["device"] = _placement.device_for(place.device)
+        is_on_gpu = placement.device.type == "cuda"
+        if is_on_gpu and keyword(get(spec, "device") or "auto") in ("auto", "cuda"):
+            changes["device"] = _placement.device_for(placement.device)
         changes |= {
             f"outputs.{name}.memory": "device" if is_on_gpu else "host" for name in get(spec, "outputs")
         }
         return override(spec, changes)
 
-    def _follow_job(self) -> None:
+    def _update_placement(self) -> None:
         """Moves to where this process now works. A trainer may set up the process group after the loader is
         made, and even after a look at its first batch."""
-        if self._is_closed or self._epochs.open is not None:
+        if self._is_closed or self._epochs.open_epoch is not None:
             return
-        if self._has_begun and (self._place.is_in_group or not _placement.is_in_group()):
+        if self._has_begun and (self._placement.is_in_group or not _placement.is_in_group()):
             return
-        place = _placement.here(self._spec)
+        placement = _placement.current(self._spec)
         # A live source has no shards, and starting it again would close its senders.
-        if place != self._place and not self._pipeline.summary.is_live:
-            self._restart(place)
-        self._place, self._has_begun = place, False
+        if placement != self._placement and not self._pipeline.summary.is_live:
+            self._restart(placement)
+        self._placement = placement
+        self._has_begun = False
 
-    def _restart(self, place: _placement.Place) -> None:
+    def _restart(self, placement: _placement.Placement) -> None:
+        """Restarts the pipeline for a new placement, and keeps a resumed position and the live changes."""
         state = self._pipeline.state_dict()
-        self._pipeline._restart(self._spec_for(place), None)
+        self._pipeline._restart(self._spec_for(placement), None)
         if self._epochs.is_resumed:
             _states.load(self._pipeline, state)
         elif state["changes"]:
@@ -138,23 +145,23 @@ class Loader:
     @property
     def pipeline(self) -> Pipeline:
         """For statistics, live parameters and previews. Take batches and states from the loader."""
-        self._follow_job()
+        self._update_placement()
         return self._pipeline
 
     @property
     def device(self) -> torch.device:
         """Where the tensors arrive."""
-        self._follow_job()
-        return self._place.device
+        self._update_placement()
+        return self._placement.device
 
     @property
     def epoch(self) -> int:
         """The epoch that the next `iter()` gives."""
-        return self._epochs.next
+        return self._epochs.next_epoch
 
     @property
     def sampler(self) -> Sampler:
-        """Has `set_epoch`, by which Lightning tells the epoch."""
+        """An object with `set_epoch`, by which Lightning tells the epoch."""
         return Sampler(self._epochs, get(self._spec, "batch_size"))
 
     # Lightning expects it wherever there is a sampler.
@@ -168,8 +175,9 @@ class Loader:
         return self._batch
 
     def tensor(self, name: str) -> torch.Tensor:
-        """Any tensor of that batch, as the loader would yield it."""
-        tensor, device = from_dlpack(self.batch[name]), self._place.device
+        """Any tensor of the batch that was yielded last, as the loader would yield it."""
+        tensor = from_dlpack(self.batch[name])
+        device = self._placement.device
         if name in ("label", "label.soft"):
             valid = from_dlpack(self.batch["valid"])
             tensor = tensor.masked_fill(~valid, IGNORED) if name == "label" else tensor * valid[:, None]
@@ -180,6 +188,7 @@ class Loader:
         return tensor.movedim(-1, -3) if name in self._permuted else tensor
 
     def _column(self, name: str) -> Any:
+        """What is yielded for a name in `tensors`: a tensor, or a list of keys or of a field's values."""
         if name in self.batch:
             return self.tensor(name)
         if name == "key":
@@ -192,9 +201,14 @@ class Loader:
         is_unknown = self.pipeline.summary.batches_per_epoch is None
         # Without a length Lightning takes a batch before it tells the epoch, and saves states that are one
         # batch ahead. No resume could be right, so the samples are counted.
-        if is_unknown and self._is_archive() and self._epochs.open is None and _is_called_by_lightning():
+        if (
+            is_unknown
+            and self._is_archive()
+            and self._epochs.open_epoch is None
+            and _is_called_by_lightning()
+        ):
             self._spec = override(self._spec, {"source.counts": "scan"})
-            self._restart(self._place)
+            self._restart(self._placement)
         if (batches := self._pipeline.summary.batches_per_epoch) is None:
             source = self._pipeline.summary.source
             raise TypeError(
@@ -206,22 +220,23 @@ class Loader:
         return True
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the epoch of the next `iter()`. That of a state just loaded goes on where it was."""
+        """Chooses the epoch of the next `iter()`. The epoch of a state just loaded goes on where it was."""
         self._epochs.choose(epoch)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        turn = self._epochs.new_turn()
-        self._follow_job()
+        token = self._epochs.new_token()
+        self._update_placement()
         self._epochs.seek()
-        return self._steps(turn)
+        return self._steps(token)
 
-    def _steps(self, turn: object) -> Iterator[tuple[Any, ...]]:
-        self._follow_job()
+    def _steps(self, token: object) -> Iterator[tuple[Any, ...]]:
+        self._update_placement()
         if not self._has_begun:
             self._has_begun = True
-            shard = "a live source" if self._pipeline.summary.is_live else f"shard {self._place.shard}"
-            logging.getLogger("feedmill").info("the loader yields %s on %s", shard, self._place.device)
-        batches, steps = self._epochs.batches(turn), 0
+            shard = "a live source" if self._pipeline.summary.is_live else f"shard {self._placement.shard}"
+            logging.getLogger("feedmill").info("the loader yields %s on %s", shard, self._placement.device)
+        batches = self._epochs.batches(token)
+        steps = 0
         while True:
             # The last batch's buffers are free for the next.
             self._batch = None
@@ -238,7 +253,7 @@ class Loader:
         seen = {name for fields in batch.fields for name in fields}
         self._unseen_fields = [name for name in self._unseen_fields if name not in seen]
         is_whole_epoch = steps == batch.index + 1 and self._pipeline.position.epoch > batch.epoch
-        if self._unseen_fields and is_whole_epoch and self._place.shard == "0/1":
+        if self._unseen_fields and is_whole_epoch and self._placement.shard == "0/1":
             raise SpecError(
                 f"no sample of {self._pipeline.summary.source} has the field `{self._unseen_fields[0]}`\n"
                 "  help: check its name, or remove it from `tensors`"
@@ -249,13 +264,16 @@ class Loader:
         return self.pipeline.state_dict() | self._epochs.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Has the next `iter()` give the rest of that epoch."""
+        """Makes the next `iter()` give the rest of that epoch."""
         _states.load(self.pipeline, state)
-        self._batch, self._is_closed = None, False
+        self._batch = None
+        self._is_closed = False
         self._epochs.restore(state)
 
     def close(self) -> None:
-        self._batch, self._is_closed, self._epochs.has_ended = None, True, True
+        self._batch = None
+        self._is_closed = True
+        self._epochs.has_ended = True
         self._pipeline.close()
 
     def __enter__(self) -> Self:

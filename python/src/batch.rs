@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use feedmill::cli::sheet::Sheet;
+use feedmill::cli::sheet::ContactSheet;
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 
@@ -11,6 +11,7 @@ use crate::process::Guarded;
 use crate::task::Task;
 use crate::tensor::Tensor;
 
+/// The native half of `feedmill.Batch`.
 #[pyclass(frozen, module = "feedmill._native")]
 pub struct Batch(Guarded<feedmill::Batch>);
 
@@ -20,7 +21,8 @@ impl Batch {
     }
 }
 
-type Value = Option<Py<PyAny>>;
+/// The Python object that a caller sent with a sample, if any.
+type UserValue = Option<Py<PyAny>>;
 
 #[pymethods]
 impl Batch {
@@ -39,12 +41,12 @@ impl Batch {
         Ok(self.0.get()?.keys())
     }
 
-    /// Its rows, its epoch and its index.
+    /// The batch's number of rows, its epoch and its index.
     fn counts(&self) -> PyResult<(usize, u64, u64)> {
         self.0.get().map(|batch| (batch.len(), batch.epoch(), batch.index()))
     }
 
-    fn values(&self, py: Python) -> PyResult<Vec<Value>> {
+    fn values(&self, py: Python) -> PyResult<Vec<UserValue>> {
         let batch = self.0.get()?;
         Ok((0..batch.len()).map(|row| batch.value(row).map(|value| Py::clone_ref(value, py))).collect())
     }
@@ -53,14 +55,15 @@ impl Batch {
         Ok(self.0.get()?.fields(row).collect())
     }
 
-    fn failures(&self, py: Python) -> PyResult<Vec<(&str, &str, Value)>> {
+    /// The key, the error and the caller's value of each failed sample.
+    fn failures(&self, py: Python) -> PyResult<Vec<(&str, &str, UserValue)>> {
         let batch = self.0.get()?;
-        let value = |at| batch.failure_value(at).map(|value| Py::clone_ref(value, py));
+        let value = |index| batch.failure_value(index).map(|value| Py::clone_ref(value, py));
         Ok(batch
             .failures()
             .iter()
             .enumerate()
-            .map(|(at, failure)| (&*failure.key, &*failure.error, value(at)))
+            .map(|(index, failure)| (&*failure.key, &*failure.error, value(index)))
             .collect())
     }
 
@@ -72,19 +75,21 @@ impl Batch {
 /// A PNG of the first `samples` that an iterator of batches gives.
 #[pyfunction]
 pub fn draw_sheet(py: Python, batches: &Bound<PyAny>, samples: usize) -> PyResult<Vec<u8>> {
-    let (mut sheet, mut png) = (Sheet::default(), Cursor::new(Vec::new()));
-    let failed = |failure: feedmill::cli::Failure| UsageError::new_err(failure.message);
+    let mut sheet = ContactSheet::default();
+    let mut png = Cursor::new(Vec::new());
+    let to_usage_error = |error: feedmill::cli::CommandError| UsageError::new_err(error.message);
     for batch in batches.try_iter()? {
         let batch = batch?.cast_into::<Batch>()?;
-        let (batch, wanted) = (batch.get().0.get()?, samples - sheet.samples());
+        let batch = batch.get().0.get()?;
+        let wanted = samples - sheet.sample_count();
         // Arrays that share the batch's memory may be written to at any time.
         let copy = py.detach(|| batch.deep_copy()).map_err(raise)?;
-        py.detach(|| sheet.add(&copy, wanted)).map_err(failed)?;
-        if sheet.samples() == samples {
+        py.detach(|| sheet.add(&copy, wanted)).map_err(to_usage_error)?;
+        if sheet.sample_count() == samples {
             break;
         }
     }
-    let picture = py.detach(|| sheet.draw()).map_err(failed)?;
+    let picture = py.detach(|| sheet.draw()).map_err(to_usage_error)?;
     py.detach(|| picture.write_to(&mut png, image::ImageFormat::Png)).map_err(std::io::Error::other)?;
     Ok(png.into_inner())
 }

@@ -13,29 +13,30 @@ use crate::errors::{SampleError, SourceError};
 use crate::process;
 
 /// A file's bytes, or pixels with their height, width and channels.
-pub type Image = (Vec<u8>, Option<[u32; 3]>);
+pub type PackedImage = (Vec<u8>, Option<[u32; 3]>);
 
-/// The size and the format of an [`Image`]'s pixels.
+/// The size and the format of a [`PackedImage`]'s pixels.
 pub fn frame_layout([height, width, channels]: [u32; 3]) -> ([usize; 2], PixelFormat) {
     ([height as usize, width as usize], if channels == 1 { PixelFormat::Gray } else { PixelFormat::Rgb })
 }
 
+/// A `feedmill.Dataset` as an indexed source.
 pub struct Dataset {
-    /// Its description keeps it, where the garbage collector sees that.
-    own: Py<PyWeakrefReference>,
+    /// The Python object. Its `Spec` holds the strong reference, where the garbage collector can see it.
+    object: Py<PyWeakrefReference>,
     len: usize,
-    /// `None` where each comes with its item.
+    /// `None` where each label comes with its item.
     labels: Option<Vec<i64>>,
     keys: Option<Vec<String>>,
     classes: Vec<String>,
 }
 
-fn gone() -> Error {
+fn gone_error() -> Error {
     Error::new(ErrorKind::Source, "the dataset is gone, or Python is exiting")
 }
 
-/// A dead letter holds a file, so pixels become a BMP there.
-fn as_file((bytes, shape): Image) -> Result<Vec<u8>> {
+/// An image as a file's bytes. A dead letter holds a file, so pixels become a BMP.
+fn as_file((bytes, shape): PackedImage) -> Result<Vec<u8>> {
     let Some([height, width, channels]) = shape else { return Ok(bytes) };
     let mut file = Vec::with_capacity(bytes.len() + 2048);
     BmpEncoder::new(&mut file)
@@ -45,10 +46,10 @@ fn as_file((bytes, shape): Image) -> Result<Vec<u8>> {
 }
 
 impl Dataset {
-    /// Of a `feedmill.Dataset`, which has checked the lengths.
+    /// Wraps a `feedmill.Dataset`, which has checked that its labels and keys have the right lengths.
     pub fn new(dataset: &Bound<PyAny>) -> PyResult<Self> {
         Ok(Self {
-            own: PyWeakrefReference::new(dataset)?.unbind(),
+            object: PyWeakrefReference::new(dataset)?.unbind(),
             len: dataset.len()?,
             labels: dataset.getattr("_labels")?.extract()?,
             keys: dataset.getattr("_keys")?.extract()?,
@@ -57,14 +58,15 @@ impl Dataset {
     }
 
     /// An item's image and its label.
-    fn item(&self, index: usize) -> Result<(Image, i64)> {
-        let (image, own_label) = process::attach(|py| self.call(py, index)).ok_or_else(gone)??;
-        Ok((image, self.labels.as_ref().map_or(own_label, |labels| labels[index])))
+    fn read_item(&self, index: usize) -> Result<(PackedImage, i64)> {
+        let (image, item_label) = process::attach(|py| self.read_in_python(py, index)).ok_or_else(gone_error)??;
+        Ok((image, self.labels.as_ref().map_or(item_label, |labels| labels[index])))
     }
 
-    fn call(&self, py: Python, index: usize) -> Result<(Image, i64)> {
-        let own = self.own.bind(py).upgrade().ok_or_else(gone)?;
-        let read = || process::call(&own.getattr("_read")?, &PyTuple::new(py, [index])?)?.extract();
+    /// Calls the dataset's `_read`, and sorts an exception into a failed sample or a failed source.
+    fn read_in_python(&self, py: Python, index: usize) -> Result<(PackedImage, i64)> {
+        let object = self.object.bind(py).upgrade().ok_or_else(gone_error)?;
+        let read = || process::call(&object.getattr("_read")?, &PyTuple::new(py, [index])?)?.extract();
         read().map_err(|cause: PyErr| match cause {
             _ if cause.is_instance_of::<SourceError>(py) => Error::new(ErrorKind::Source, cause.value(py)),
             _ if cause.is_instance_of::<SampleError>(py) => Error::new(ErrorKind::Sample, cause.value(py)),
@@ -87,12 +89,12 @@ impl IndexedSource for Dataset {
     }
 
     fn read_labelled(&self, index: usize) -> Result<(Cow<'_, [u8]>, i64)> {
-        let (image, label) = self.item(index)?;
+        let (image, label) = self.read_item(index)?;
         Ok((as_file(image)?.into(), label))
     }
 
     fn read_sample(&self, index: usize) -> Result<IndexedSample<'_>> {
-        let ((bytes, shape), label) = self.item(index)?;
+        let ((bytes, shape), label) = self.read_item(index)?;
         Ok(match shape.map(frame_layout) {
             Some((size, format)) => IndexedSample::frame(bytes, size, format, label),
             None => IndexedSample::encoded(bytes, label),

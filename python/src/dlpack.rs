@@ -12,13 +12,16 @@ use pyo3::types::PyCapsule;
 use crate::errors::raise;
 use crate::process::Guarded;
 
+/// The host's `DLDevice`: the type `kDLCPU`, and the number 0.
 pub const HOST: (i32, i32) = (1, 0);
+/// `kDLCUDA`
 const CUDA: i32 = 2;
+/// `DLPACK_FLAG_BITMASK_IS_COPIED`
 const IS_COPIED: u64 = 2;
 
 /// `DLTensor`
 #[repr(C)]
-struct Description {
+struct DlTensor {
     data: *mut c_void,
     device: [i32; 2],
     axes: i32,
@@ -32,32 +35,33 @@ struct Description {
 
 /// `DLManagedTensor`
 #[repr(C)]
-struct Plain {
-    tensor: Description,
+struct DlManagedTensor {
+    tensor: DlTensor,
     context: *mut c_void,
     deleter: unsafe extern "C" fn(*mut c_void),
 }
 
 /// `DLManagedTensorVersioned`
 #[repr(C)]
-struct Versioned {
+struct DlManagedTensorVersioned {
     version: [u32; 2],
     context: *mut c_void,
     deleter: unsafe extern "C" fn(*mut c_void),
     flags: u64,
-    tensor: Description,
+    tensor: DlTensor,
 }
 
+/// One of the two structs that a capsule can point to.
 trait Header {
-    /// The capsule's, until a consumer takes it over.
+    /// The capsule's name, until a consumer takes the tensor over and renames it.
     const NAME: &CStr;
 }
 
-impl Header for Plain {
+impl Header for DlManagedTensor {
     const NAME: &CStr = c"dltensor";
 }
 
-impl Header for Versioned {
+impl Header for DlManagedTensorVersioned {
     const NAME: &CStr = c"dltensor_versioned";
 }
 
@@ -65,15 +69,18 @@ impl Header for Versioned {
 #[repr(C)]
 struct Export<H> {
     header: H,
-    held: Held,
+    backing: Backing,
 }
 
-type Held = (Guarded<Tensor>, [Vec<i64>; 2]);
+/// What a header points to: the tensor, its shape and its strides.
+type Backing = (Guarded<Tensor>, [Vec<i64>; 2]);
 
+/// The tensor's `DLDevice`: its type and its number.
 pub fn device(tensor: &Tensor) -> (i32, i32) {
     tensor.cuda_device().map_or(HOST, |ordinal| (CUDA, ordinal as i32))
 }
 
+/// The `DLDataTypeCode` of a dtype.
 fn type_code(dtype: DType) -> PyResult<u8> {
     match dtype {
         DType::I8 | DType::I32 | DType::I64 => Ok(0),
@@ -85,6 +92,8 @@ fn type_code(dtype: DType) -> PyResult<u8> {
     }
 }
 
+/// Wraps a tensor in a capsule.
+///
 /// The consumer may write to the tensor at any time, so this crate makes slices only of deep copies.
 /// A pooled buffer is filled anew before its next use.
 pub fn export(
@@ -99,7 +108,7 @@ pub fn export(
         Some(address) => std::ptr::without_provenance_mut(address as usize),
         None => tensor.host_pointer().map_err(raise)?.cast(),
     };
-    let description = Description {
+    let dl_tensor = DlTensor {
         data,
         device: device(&tensor).into(),
         axes: shape.len() as i32,
@@ -110,32 +119,37 @@ pub fn export(
         strides: strides.as_ptr(),
         byte_offset: 0,
     };
-    let held = (Guarded::new(tensor), [shape, strides]);
+    let backing = (Guarded::new(tensor), [shape, strides]);
     let context = std::ptr::null_mut();
     if is_versioned {
         let flags = if is_copied { IS_COPIED } else { 0 };
-        capsule(
-            py,
-            Versioned { version: [1, 0], context, deleter: delete::<Versioned>, flags, tensor: description },
-            held,
-        )
+        let header = DlManagedTensorVersioned {
+            version: [1, 0],
+            context,
+            deleter: delete::<DlManagedTensorVersioned>,
+            flags,
+            tensor: dl_tensor,
+        };
+        capsule(py, header, backing)
     } else {
-        capsule(py, Plain { tensor: description, context, deleter: delete::<Plain> }, held)
+        capsule(py, DlManagedTensor { tensor: dl_tensor, context, deleter: delete::<DlManagedTensor> }, backing)
     }
 }
 
-fn capsule<H: Header>(py: Python<'_>, header: H, held: Held) -> PyResult<Bound<'_, PyCapsule>> {
-    let export = NonNull::from(Box::leak(Box::new(Export { header, held }))).cast();
-    // SAFETY: the export begins with the header that this name stands for, and is freed by just one of the two functions.
+fn capsule<H: Header>(py: Python<'_>, header: H, backing: Backing) -> PyResult<Bound<'_, PyCapsule>> {
+    let export = NonNull::from(Box::leak(Box::new(Export { header, backing }))).cast();
+    // SAFETY: the export begins with the header that this name stands for, and is freed once: by the consumer's
+    // call of `delete`, or else by `delete_unused`.
     unsafe { PyCapsule::new_with_pointer_and_destructor(py, export, H::NAME, Some(delete_unused::<H>)) }
 }
 
-/// Consumers call this on any thread, with or without the GIL.
+/// DLPack's deleter. Consumers call it on any thread, with or without the GIL.
 unsafe extern "C" fn delete<H>(export: *mut c_void) {
     // SAFETY: `capsule` made the box, and DLPack's deleter is called once.
     drop(unsafe { Box::from_raw(export.cast::<Export<H>>()) });
 }
 
+/// The capsule's destructor, which frees the export if no consumer has taken it over.
 unsafe extern "C" fn delete_unused<H: Header>(capsule: *mut ffi::PyObject) {
     // SAFETY: a capsule that still has its first name still owns the export.
     unsafe {

@@ -13,6 +13,7 @@ import_exception!(feedmill.errors, SourceError);
 import_exception!(feedmill.errors, SpecError);
 import_exception!(feedmill.errors, UsageError);
 
+/// The Python exception for an error of the library.
 pub fn raise(error: Error) -> PyErr {
     let new = match error.kind() {
         ErrorKind::Spec => SpecError::new_err,
@@ -31,7 +32,7 @@ pub fn to_json(value: &impl serde::Serialize) -> PyResult<String> {
     serde_json::to_string(value).map_err(|cause| InternalError::new_err(cause.to_string()))
 }
 
-/// `what` names the value in the error.
+/// Parses JSON from Python. `what` names the value in the error.
 pub fn from_json<T: serde::de::DeserializeOwned>(what: &str, text: &str) -> PyResult<T> {
     serde_json::from_str(text).map_err(|cause| SpecError::new_err(format!("cannot read {what}: {cause}")))
 }

@@ -22,7 +22,7 @@ mod _native {
     use super::{
         batch::{Batch, draw_sheet},
         pipeline::Pipeline,
-        process::{note_fork, shut_down},
+        process::{after_fork, shut_down},
         sender::Sender,
         spec::Spec,
         task::{Task, next_woken},
@@ -32,6 +32,7 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    /// Runs the `feedmill` command, and returns its exit status.
     #[pyfunction]
     fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
         py.detach(|| feedmill::cli::execute(arguments.into_iter()))
@@ -43,14 +44,16 @@ mod _native {
         std::thread::available_parallelism().map_or(1, usize::from)
     }
 
+    /// The OpenCL devices, as JSON.
     #[pyfunction]
     fn devices(py: Python) -> PyResult<String> {
-        super::process::begin()?;
+        super::process::ensure_usable()?;
         super::errors::to_json(&py.detach(feedmill::devices))
     }
 
     #[pyfunction]
     fn driver_advice(py: Python) -> PyResult<Vec<String>> {
-        super::process::begin().map(|()| py.detach(feedmill::driver_advice))
+        super::process::ensure_usable()?;
+        Ok(py.detach(feedmill::driver_advice))
     }
 }

@@ -15,26 +15,30 @@ use crate::process::{self, Guarded};
 use crate::sender::Sender;
 use crate::task::Task;
 
-struct Running {
+/// What a [`Pipeline`] shares with the tasks that wait for its batches.
+struct SharedPipeline {
     /// Locked for one call at a time, and never during a wait.
     pipeline: Mutex<feedmill::Pipeline>,
-    /// Held by whoever waits for a batch, since a pipeline wakes only one.
-    turn: futures::lock::Mutex<()>,
+    /// Held by whoever waits for a batch, since a pipeline wakes only one waiter.
+    waiter: futures::lock::Mutex<()>,
     handle: Handle,
-    _sign: Arc<()>,
+    /// Tells [`process`] that Python still holds the pipeline.
+    _registration: Arc<()>,
 }
 
+/// The native half of `feedmill.Pipeline`.
 #[pyclass(frozen, module = "feedmill._native")]
-pub struct Pipeline(Guarded<Arc<Running>>);
+pub struct Pipeline(Guarded<Arc<SharedPipeline>>);
 
 impl Pipeline {
     pub fn new(pipeline: feedmill::Pipeline) -> Self {
-        let (handle, _sign) = (pipeline.handle(), process::register(pipeline.handle()));
-        Self(Guarded::new(Arc::new(Running {
+        let handle = pipeline.handle();
+        let _registration = process::register(pipeline.handle());
+        Self(Guarded::new(Arc::new(SharedPipeline {
             pipeline: pipeline.into(),
-            turn: Default::default(),
+            waiter: Default::default(),
             handle,
-            _sign,
+            _registration,
         })))
     }
 
@@ -46,10 +50,10 @@ impl Pipeline {
 #[pymethods]
 impl Pipeline {
     fn next(&self) -> PyResult<Task> {
-        let running = self.0.get()?.clone();
+        let shared = self.0.get()?.clone();
         Ok(Task::new(async move {
-            let _turn = running.turn.lock().await;
-            let batch = std::future::poll_fn(|cx| running.pipeline.lock().poll_next_unpin(cx)).await;
+            let _waiter = shared.waiter.lock().await;
+            let batch = std::future::poll_fn(|cx| shared.pipeline.lock().poll_next_unpin(cx)).await;
             Ok(batch.transpose()?.map(Batch::new))
         }))
     }
@@ -95,7 +99,8 @@ impl Pipeline {
     }
 
     fn clear_statistics(&self) -> PyResult<()> {
-        self.handle().map(|handle| handle.clear_statistics())
+        self.handle()?.clear_statistics();
+        Ok(())
     }
 
     fn checkpoint(&self, py: Python) -> PyResult<String> {
@@ -103,15 +108,19 @@ impl Pipeline {
         to_json(&py.detach(|| handle.checkpoint()).map_err(raise)?)
     }
 
+    /// Changes parameters from the batch `from` on, or as soon as possible. Returns the first batch that has them.
     fn set(&self, py: Python, changes: &str, from: Option<(u64, u64)>) -> PyResult<(u64, u64)> {
-        let (handle, changes) = (self.handle()?, from_json::<Vec<(String, Param)>>("the changes", changes)?);
+        let handle = self.handle()?;
+        let changes = from_json::<Vec<(String, Param)>>("the changes", changes)?;
         let when = from.map_or(When::Soonest, |(epoch, index)| When::Batch { epoch, index });
         let Position { epoch, index, .. } = py.detach(|| handle.set_all(changes, when)).map_err(raise)?;
         Ok((epoch, index))
     }
 
     fn drain(&self, timeout: Duration) -> PyResult<()> {
-        self.handle().map(|handle| drop(handle.drain(timeout)))
+        let handle = self.handle()?;
+        drop(handle.drain(timeout));
+        Ok(())
     }
 
     fn shutdown(&self) -> PyResult<Task> {

@@ -14,32 +14,35 @@ use pyo3::types::PyTuple;
 
 use crate::errors::{ClosedError, UsageError};
 
-static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+/// Whether this process has used the library.
+static HAS_BEEN_USED: AtomicBool = AtomicBool::new(false);
+/// Whether this process was forked from one that had used the library.
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
-/// The library's threads that are inside Python, or on their way.
-static CALLERS: AtomicUsize = AtomicUsize::new(0);
+/// The number of the library's threads that are inside Python, or waiting for the GIL.
+static THREADS_IN_PYTHON: AtomicUsize = AtomicUsize::new(0);
 
-/// How long the exit waits for them.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long the exit waits for the library's threads to leave Python.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The pipelines that may still run, each with a sign of whether Python has it.
+/// The pipelines that may still run, each with a token that is alive while Python holds the pipeline.
 static RUNNING: Mutex<Vec<(Weak<()>, Handle)>> = Mutex::new(Vec::new());
 
-/// Comes before whatever starts threads or loads a driver.
-pub fn begin() -> PyResult<()> {
-    check()?;
+/// Fails after a fork or during the exit, and starts the log at first use. Call it before whatever starts threads or
+/// loads a driver.
+pub fn ensure_usable() -> PyResult<()> {
+    refuse_if_forked()?;
     if IS_EXITING.load(SeqCst) {
         return Err(ClosedError::new_err("Python is exiting"));
     }
-    if !HAS_BEGUN.swap(true, SeqCst) {
+    if !HAS_BEEN_USED.swap(true, SeqCst) {
         crate::logs::start();
     }
     Ok(())
 }
 
-fn check() -> PyResult<()> {
+fn refuse_if_forked() -> PyResult<()> {
     if IS_FORKED.load(SeqCst) {
         return Err(UsageError::new_err(
             "feedmill cannot run in a process that was forked after its parent had used it: threads and GPU drivers \
@@ -50,47 +53,49 @@ fn check() -> PyResult<()> {
     Ok(())
 }
 
+/// Python calls this in the child after each fork.
 #[pyfunction]
-pub fn note_fork() {
-    IS_FORKED.store(HAS_BEGUN.load(SeqCst), SeqCst);
+pub fn after_fork() {
+    IS_FORKED.store(HAS_BEEN_USED.load(SeqCst), SeqCst);
 }
 
-/// The result is to be kept with the pipeline.
+/// Lists a pipeline for [`shut_down`]. Keep the returned token with the pipeline.
 pub fn register(handle: Handle) -> Arc<()> {
-    let (sign, mut running) = (Arc::new(()), RUNNING.lock());
-    running.retain(|(sign, handle)| sign.strong_count() > 0 || handle.shutdown().now_or_never().is_none());
-    running.push((Arc::downgrade(&sign), handle));
-    sign
+    let token = Arc::new(());
+    let mut running = RUNNING.lock();
+    running.retain(|(token, handle)| token.strong_count() > 0 || handle.shutdown().now_or_never().is_none());
+    running.push((Arc::downgrade(&token), handle));
+    token
 }
 
-/// A thread that is inside a driver while the process exits can crash it.
+/// Stops all pipelines when Python exits, since a thread that is inside a driver while the process exits can crash it.
 #[pyfunction]
 pub fn shut_down(py: Python) -> PyResult<()> {
-    if check().is_err() {
+    if refuse_if_forked().is_err() {
         return Ok(());
     }
     let running = std::mem::take(&mut *RUNNING.lock());
     let all = futures::future::join_all(running.iter().map(|(_, handle)| handle.shutdown()));
-    let outcome = crate::task::wait(py, all, None);
+    let result = crate::task::wait(py, all, None);
     IS_EXITING.store(true, SeqCst);
     py.detach(|| {
         let start = Instant::now();
-        while CALLERS.load(SeqCst) > 0 && start.elapsed() < PATIENCE {
+        while THREADS_IN_PYTHON.load(SeqCst) > 0 && start.elapsed() < EXIT_TIMEOUT {
             std::thread::sleep(Duration::from_millis(1));
         }
     });
-    outcome.map(drop)
+    result.map(drop)
 }
 
 /// Takes the GIL on one of the library's threads, unless Python is exiting.
 pub fn attach<T>(work: impl FnOnce(Python) -> T) -> Option<T> {
-    CALLERS.fetch_add(1, SeqCst);
-    let outcome = if IS_EXITING.load(SeqCst) { None } else { Python::try_attach(work) };
-    CALLERS.fetch_sub(1, SeqCst);
-    outcome
+    THREADS_IN_PYTHON.fetch_add(1, SeqCst);
+    let result = if IS_EXITING.load(SeqCst) { None } else { Python::try_attach(work) };
+    THREADS_IN_PYTHON.fetch_sub(1, SeqCst);
+    result
 }
 
-/// Runs the program's code on such a thread, where it may outlast the exit's patience.
+/// Calls the user's Python code on one of the library's threads, where it may outlast [`EXIT_TIMEOUT`].
 ///
 /// Before 3.14, Python ends a thread that wants the GIL too late by unwinding it. Dropping any object then, or giving
 /// the GIL back, would crash the process. So the thread stays in this frame, which has nothing of Python's above it.
@@ -98,9 +103,10 @@ pub fn call<'py>(
     function: &Bound<'py, PyAny>,
     arguments: &Bound<'py, PyTuple>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    struct Stay;
+    /// Parks the thread for good if it is unwound.
+    struct ParkOnUnwind;
 
-    impl Drop for Stay {
+    impl Drop for ParkOnUnwind {
         fn drop(&mut self) {
             loop {
                 std::thread::park();
@@ -109,20 +115,21 @@ pub fn call<'py>(
     }
 
     unsafe extern "C-unwind" {
-        /// PyO3 declares it as a function that never unwinds.
+        /// Declared again, since PyO3 declares it as a function that never unwinds.
         fn PyObject_CallObject(function: *mut PyObject, arguments: *mut PyObject) -> *mut PyObject;
     }
 
-    let stay = Stay;
+    let guard = ParkOnUnwind;
     // SAFETY: the thread has the GIL, and the result is a new reference, or null with an exception set.
     unsafe {
         let result = PyObject_CallObject(function.as_ptr(), arguments.as_ptr());
-        std::mem::forget(stay);
+        std::mem::forget(guard);
         Bound::from_owned_ptr_or_err(function.py(), result)
     }
 }
 
-/// Something of the library's. After a fork it cannot be reached, and then, as during the exit, it is not dropped.
+/// Holds an object of the library. After a fork it cannot be reached. After a fork or during the exit it is not
+/// dropped.
 pub struct Guarded<T>(ManuallyDrop<T>);
 
 impl<T> Guarded<T> {
@@ -131,14 +138,15 @@ impl<T> Guarded<T> {
     }
 
     pub fn get(&self) -> PyResult<&T> {
-        check().map(|()| &*self.0)
+        refuse_if_forked()?;
+        Ok(&*self.0)
     }
 }
 
 impl<T> Drop for Guarded<T> {
     fn drop(&mut self) {
         if !IS_FORKED.load(SeqCst) && !IS_EXITING.load(SeqCst) {
-            // SAFETY: it is not used again.
+            // SAFETY: this is the wrapper's own drop, so the value is not used again.
             unsafe { ManuallyDrop::drop(&mut self.0) };
         }
     }

@@ -4,22 +4,27 @@ use feedmill::{ErrorKind, Sample};
 use pyo3::prelude::*;
 
 use crate::batch::Batch;
-use crate::dataset::{Image, frame_layout};
+use crate::dataset::{PackedImage, frame_layout};
 use crate::errors::raise;
 use crate::process::Guarded;
 use crate::task::Task;
 
-/// With its key, its label and a value of the caller's.
-type Parts = (Image, Option<String>, i64, Py<PyAny>);
+/// A sample as Python gives it: its image, its key, its label and a value of the caller's.
+type PackedSample = (PackedImage, Option<String>, i64, Py<PyAny>);
 
-fn sample(((bytes, shape), key, label, value): Parts) -> Sample {
+fn unpack(((bytes, shape), key, label, value): PackedSample) -> Sample {
     let sample = match shape.map(frame_layout) {
         Some((size, format)) => Sample::frame(bytes, size, format),
         None => Sample::encoded(bytes),
     };
-    key.into_iter().fold(sample.label(label).value(value), Sample::key)
+    let sample = sample.label(label).value(value);
+    match key {
+        Some(key) => sample.key(key),
+        None => sample,
+    }
 }
 
+/// The native half of `feedmill.Sender`.
 #[pyclass(frozen, module = "feedmill._native")]
 pub struct Sender(Guarded<feedmill::Sender>);
 
@@ -31,25 +36,26 @@ impl Sender {
 
 #[pymethods]
 impl Sender {
-    fn send(&self, parts: Parts) -> PyResult<Task> {
-        let (sender, sample) = (self.0.get()?.clone(), sample(parts));
+    fn send(&self, packed: PackedSample) -> PyResult<Task> {
+        let sender = self.0.get()?.clone();
+        let sample = unpack(packed);
         Ok(Task::new(async move { Ok(sender.send(sample).await?) }))
     }
 
-    fn try_send(&self, parts: Parts) -> PyResult<bool> {
-        match self.0.get()?.try_send(sample(parts)) {
+    /// Returns false if the pipeline is full.
+    fn try_send(&self, packed: PackedSample) -> PyResult<bool> {
+        match self.0.get()?.try_send(unpack(packed)) {
             Err(refused) if refused.error().kind() == ErrorKind::Overload => Ok(false),
-            outcome => outcome.map(|()| true).map_err(|refused| raise(refused.into())),
+            Err(refused) => Err(raise(refused.into())),
+            Ok(()) => Ok(true),
         }
     }
 
-    fn request(&self, parts: Parts, waits: bool) -> PyResult<Task> {
-        let (sender, sample) = (self.0.get()?.clone(), sample(parts));
+    fn request(&self, packed: PackedSample, waits: bool) -> PyResult<Task> {
+        let sender = self.0.get()?.clone();
+        let sample = unpack(packed);
         Ok(Task::new(async move {
-            let reply = match waits {
-                true => sender.request(sample).await,
-                false => sender.try_request(sample)?.await,
-            };
+            let reply = if waits { sender.request(sample).await } else { sender.try_request(sample)?.await };
             reply.map(Batch::new)
         }))
     }

@@ -11,10 +11,11 @@ use crate::errors::{from_json, raise, to_json};
 use crate::pipeline::Pipeline;
 use crate::task::Task;
 
-/// Values travel as JSON, and each change gives a new one.
+/// A pipeline's description. Its values cross to and from Python as JSON, and each change gives a new `Spec`.
 #[pyclass(frozen, module = "feedmill._native")]
 pub struct Spec {
     inner: feedmill::Spec,
+    /// The Python dataset that is the source, to which `inner` has only a weak reference.
     dataset: Option<Py<PyAny>>,
 }
 
@@ -26,7 +27,7 @@ impl Spec {
     fn changed(&self, py: Python, change: impl FnOnce(feedmill::Spec) -> feedmill::Spec) -> Self {
         Self {
             inner: change(self.inner.clone()),
-            dataset: self.dataset.as_ref().map(|own| own.clone_ref(py)),
+            dataset: self.dataset.as_ref().map(|dataset| dataset.clone_ref(py)),
         }
     }
 }
@@ -60,7 +61,7 @@ impl Spec {
         self.changed(py, |spec| spec.input(path))
     }
 
-    /// Keep the result for as long as its pipelines run.
+    /// Makes a `feedmill.Dataset` the source. Keep the returned `Spec` for as long as its pipelines run.
     fn dataset(&self, dataset: Bound<PyAny>) -> PyResult<Self> {
         let inner = self.inner.clone().source(Source::indexed(Dataset::new(&dataset)?));
         Ok(Self { inner, dataset: Some(dataset.unbind()) })
@@ -72,7 +73,7 @@ impl Spec {
     }
 
     fn start(&self) -> PyResult<Task> {
-        crate::process::begin()?;
+        crate::process::ensure_usable()?;
         let spec = self.inner.clone().for_cuda();
         Ok(Task::new(async { feedmill::Pipeline::start(spec).await.map(Pipeline::new) }))
     }

@@ -17,49 +17,53 @@ use crate::logs;
 use crate::process::Guarded;
 
 /// How often a waiting thread looks for Ctrl-C.
-const TICK: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-struct Unpark(std::thread::Thread);
+/// A waker that unparks a thread.
+struct ThreadWaker(std::thread::Thread);
 
-impl Wake for Unpark {
+impl Wake for ThreadWaker {
     fn wake(self: Arc<Self>) {
         self.0.unpark();
     }
 }
 
-/// Waits without the GIL, and calls `check` once a tick. An exception from that, a signal or the log drops the future,
-/// and never comes after its result.
+/// Waits without the GIL, and calls `check` once every [`POLL_INTERVAL`]. An exception from `check`, a signal or the
+/// log drops the future, and never comes after the future's result.
 pub fn wait<T>(py: Python, future: impl Future<Output = T>, check: Option<&Bound<PyAny>>) -> PyResult<T> {
-    let mut checked = Instant::now();
-    let (mut future, waker) = (pin!(future), Waker::from(Arc::new(Unpark(std::thread::current()))));
+    let mut last_check = Instant::now();
+    let mut future = pin!(future);
+    let waker = Waker::from(Arc::new(ThreadWaker(std::thread::current())));
     loop {
-        logs::pass_on(py)?;
+        logs::flush(py)?;
         py.check_signals()?;
         if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return Ok(value);
         }
         if let Some(check) = check
-            && checked.elapsed() >= TICK
+            && last_check.elapsed() >= POLL_INTERVAL
         {
-            checked = Instant::now();
+            last_check = Instant::now();
             check.call0()?;
         }
-        py.detach(|| std::thread::park_timeout(TICK));
+        py.detach(|| std::thread::park_timeout(POLL_INTERVAL));
     }
 }
 
 /// The callbacks of tasks that can go on. One Python thread calls them, so that no thread of the library needs the GIL.
 static WOKEN: (Mutex<VecDeque<Py<PyAny>>>, Condvar) = (Mutex::new(VecDeque::new()), Condvar::new());
 
-struct Callback(Mutex<Option<Py<PyAny>>>);
+/// A waker that adds a Python callback to [`WOKEN`], once.
+struct CallbackWaker(Mutex<Option<Py<PyAny>>>);
 
-impl Wake for Callback {
+impl Wake for CallbackWaker {
     fn wake(self: Arc<Self>) {
         WOKEN.0.lock().extend(self.0.lock().take());
         WOKEN.1.notify_one();
     }
 }
 
+/// Waits for the callback of a task that can go on.
 #[pyfunction]
 pub fn next_woken(py: Python) -> Option<Py<PyAny>> {
     py.detach(|| {
@@ -69,24 +73,25 @@ pub fn next_woken(py: Python) -> Option<Py<PyAny>> {
     })
 }
 
-type Finish = Box<dyn FnOnce(Python) -> PyResult<Py<PyAny>> + Send>;
+/// Turns a future's result into a Python object, once the GIL is held.
+type ResultConverter = Box<dyn FnOnce(Python) -> PyResult<Py<PyAny>> + Send>;
 
 /// A future that is waited for once.
 #[pyclass(frozen, module = "feedmill._native")]
-pub struct Task(Guarded<Mutex<Option<BoxFuture<'static, Finish>>>>);
+pub struct Task(Guarded<Mutex<Option<BoxFuture<'static, ResultConverter>>>>);
 
 impl Task {
     pub fn new<T>(future: impl Future<Output = feedmill::Result<T>> + Send + 'static) -> Self
     where
         T: for<'py> IntoPyObject<'py> + Send + 'static,
     {
-        let finish = |outcome: feedmill::Result<T>| -> Finish {
-            Box::new(|py| outcome.map_err(raise)?.into_py_any(py))
+        let convert = |result: feedmill::Result<T>| -> ResultConverter {
+            Box::new(|py| result.map_err(raise)?.into_py_any(py))
         };
-        Self(Guarded::new(Mutex::new(Some(future.map(finish).boxed()))))
+        Self(Guarded::new(Mutex::new(Some(future.map(convert).boxed()))))
     }
 
-    fn take(&self) -> PyResult<BoxFuture<'static, Finish>> {
+    fn take(&self) -> PyResult<BoxFuture<'static, ResultConverter>> {
         Ok(self.0.get()?.lock().take().expect("a task is not used after its end"))
     }
 }
@@ -98,12 +103,13 @@ impl Task {
         wait(py, self.take()?, check.as_ref())?(py)
     }
 
-    /// The result in a tuple, or else `None`, and `wake` is later given to `next_woken`.
+    /// Returns the result in a tuple if it is ready. Otherwise returns `None`, and `next_woken` later gives `wake`.
     fn poll(&self, py: Python, wake: Py<PyAny>) -> PyResult<Option<(Py<PyAny>,)>> {
-        let (mut future, waker) = (self.take()?, Waker::from(Arc::new(Callback(Mutex::new(Some(wake))))));
-        logs::pass_on(py)?;
+        let mut future = self.take()?;
+        let waker = Waker::from(Arc::new(CallbackWaker(Mutex::new(Some(wake)))));
+        logs::flush(py)?;
         match future.poll_unpin(&mut Context::from_waker(&waker)) {
-            Poll::Ready(finish) => finish(py).map(|value| Some((value,))),
+            Poll::Ready(convert) => convert(py).map(|value| Some((value,))),
             Poll::Pending => {
                 *self.0.get()?.lock() = Some(future);
                 Ok(None)
@@ -112,6 +118,7 @@ impl Task {
     }
 
     fn cancel(&self) -> PyResult<()> {
+        // The binding makes the future drop after the lock is released.
         let _future = self.0.get()?.lock().take();
         Ok(())
     }

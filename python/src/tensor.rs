@@ -44,7 +44,7 @@ impl Tensor {
         py.detach(|| tensor.to_host()).map(Self::new).map_err(raise)
     }
 
-    /// It as a NumPy array, which shares the memory of a tensor on the host.
+    /// The tensor as a NumPy array, which shares the memory of a tensor on the host.
     fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         if self.0.get()?.dtype() == feedmill::DType::BF16 {
             return Err(PyBufferError::new_err(
@@ -81,13 +81,14 @@ impl Tensor {
         dl_device: Option<(i32, i32)>,
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
-        // The tensor is complete, and its return waits for every stream.
+        // No stream need wait: the tensor is complete, and its buffer is reused only once every stream is done with it.
         drop(stream);
-        let (tensor, own) = (self.0.get()?, self.__dlpack_device__()?);
-        let wanted = dl_device.unwrap_or(own);
-        let is_copied = copy.unwrap_or(wanted != own);
-        let (is_possible, is_versioned) =
-            (if is_copied { wanted == HOST } else { wanted == own }, max_version >= Some((1, 0)));
+        let tensor = self.0.get()?;
+        let current = self.__dlpack_device__()?;
+        let wanted = dl_device.unwrap_or(current);
+        let is_copied = copy.unwrap_or(wanted != current);
+        let is_possible = if is_copied { wanted == HOST } else { wanted == current };
+        let is_versioned = max_version >= Some((1, 0));
         if !is_possible {
             return Err(PyBufferError::new_err(format!(
                 "the tensor is on {}, and can be copied only to the host: take it as it is, and copy or move the result",

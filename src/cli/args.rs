@@ -4,20 +4,20 @@ use std::path::PathBuf;
 
 use crate::{DeviceChoice, Param, Spec};
 
-use super::{Failure, Outcome, echo};
+use super::{CommandError, CommandResult, redact};
 
 /// Refuses a URL for any path but `--input`, since it would become a local folder such as `s3:`.
-pub fn refuse_urls(matches: &clap::ArgMatches) -> Outcome {
+pub fn refuse_urls(matches: &clap::ArgMatches) -> CommandResult {
     let Some((_, matches)) = matches.subcommand() else { return Ok(()) };
     for id in matches.ids().map(clap::Id::as_str).filter(|&id| id != "input") {
         let Ok(Some(path)) = matches.try_get_one::<PathBuf>(id) else { continue };
-        if let Some(scheme) = echo::scheme(&path.to_string_lossy()) {
+        if let Some(scheme) = redact::scheme(&path.to_string_lossy()) {
             let name = match id {
                 "pipeline" => "the pipeline file".into(),
                 "file" => "the file".into(),
                 flag => format!("--{flag}"),
             };
-            return Err(Failure::call(format_args!(
+            return Err(CommandError::usage(format_args!(
                 "{name} cannot be a URL, but begins with {scheme}://\n  help: give a path on this machine; only --input may be on a server"
             )));
         }
@@ -25,6 +25,7 @@ pub fn refuse_urls(matches: &clap::ArgMatches) -> Outcome {
     Ok(())
 }
 
+/// A pipeline file and its overrides.
 #[derive(clap::Args)]
 pub struct PipelineArgs {
     /// The pipeline file, in TOML or JSON
@@ -33,7 +34,7 @@ pub struct PipelineArgs {
     overrides: Overrides,
 }
 
-/// Each replaces a setting of the pipeline file.
+/// Options that each replace a setting of the pipeline file.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Overrides")]
 pub struct Overrides {
@@ -62,17 +63,18 @@ pub struct Overrides {
     #[arg(long, value_name = "POLICY")]
     on_error: Option<String>,
     /// Any other key, such as `outputs.image.dtype=f32`; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_key_value)]
     set: Vec<(String, Param)>,
 }
 
-fn setting(text: &str) -> Result<(String, Param), &'static str> {
+fn parse_key_value(text: &str) -> Result<(String, Param), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
     Ok((key.trim().into(), Param::parse(value.trim())))
 }
 
 impl PipelineArgs {
-    pub fn spec(&self) -> Outcome<Spec> {
+    /// Reads the pipeline file, and applies the overrides.
+    pub fn spec(&self) -> CommandResult<Spec> {
         Ok(self.overrides.apply(Spec::from_file(&self.pipeline)?))
     }
 }

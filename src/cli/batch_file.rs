@@ -10,23 +10,23 @@ use crate::{Batch, Tensor};
 use serde::Serializer;
 use serde_json::{Value, json};
 
-use super::Outcome;
+use super::CommandResult;
 
 /// Readers of safetensors refuse a longer header.
 const MAX_HEADER: u64 = 100_000_000;
 
-/// The tensor with the fields that are not UTF-8, one after another.
+/// The name of the tensor that holds the fields that are not UTF-8, one after another.
 const FIELD_BYTES: &str = "__metadata__.field_bytes";
 
-/// An entry of the metadata. Each is a JSON list.
+/// An entry of the file's metadata. Each entry is a JSON list.
 #[derive(Clone, Copy, PartialEq)]
-enum List {
+enum MetadataList {
     Keys,
     Failures,
     Fields,
 }
 
-impl List {
+impl MetadataList {
     fn name(self) -> &'static str {
         match self {
             Self::Keys => "keys",
@@ -35,6 +35,7 @@ impl List {
         }
     }
 
+    /// The list as JSON, which is formatted only when it is written.
     fn text(self, batch: &Batch) -> impl Display {
         fmt::from_fn(move |f| match self {
             Self::Keys => write!(f, "{}", json!(batch.keys())),
@@ -44,7 +45,8 @@ impl List {
     }
 }
 
-/// An object for each row. A field is its text, or else its place in the tensor [`FIELD_BYTES`].
+/// Writes a JSON object for each row. A field is given as its text, or else as its byte range in the tensor
+/// [`FIELD_BYTES`].
 fn write_fields(batch: &Batch, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     let mut end = 0;
     f.write_str("[")?;
@@ -62,15 +64,16 @@ fn write_fields(batch: &Batch, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     f.write_str("]")
 }
 
+/// The fields that are not UTF-8, in the order of the rows.
 fn binary_fields(batch: &Batch) -> impl Iterator<Item = &[u8]> {
     let fields = (0..batch.len()).flat_map(|row| batch.fields(row));
     fields.map(|(_, bytes)| bytes).filter(|bytes| str::from_utf8(bytes).is_err())
 }
 
 /// Counts the bytes that are written to it.
-struct Length(u64);
+struct ByteCounter(u64);
 
-impl Write for Length {
+impl Write for ByteCounter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0 += bytes.len() as u64;
         Ok(bytes.len())
@@ -81,46 +84,51 @@ impl Write for Length {
     }
 }
 
-fn length_of(write: impl FnOnce(&mut Length) -> io::Result<()>) -> u64 {
-    let mut length = Length(0);
-    write(&mut length).expect("counting cannot fail");
-    length.0
+/// The number of bytes that `write` writes.
+fn length_of(write: impl FnOnce(&mut ByteCounter) -> io::Result<()>) -> u64 {
+    let mut counter = ByteCounter(0);
+    write(&mut counter).expect("counting cannot fail");
+    counter.0
 }
 
-pub struct Contents<'a> {
+/// A batch that is laid out as a safetensors file, and ready to be written.
+pub struct BatchFile<'a> {
     batch: &'a Batch,
-    /// On the host, in their order in the file.
+    /// The tensors in host memory, in their order in the file.
     tensors: Vec<(&'a str, Tensor)>,
-    in_header: Vec<List>,
-    /// The lists that are too long for the header, with their lengths. Each follows the tensors as one of bytes.
-    in_tensors: Vec<(List, u64)>,
+    /// The lists that fit in the header.
+    in_header: Vec<MetadataList>,
+    /// The lists that are too long for the header, with their lengths. Each becomes a tensor of bytes, after the other
+    /// tensors.
+    in_tensors: Vec<(MetadataList, u64)>,
     header_length: u64,
 }
 
-impl<'a> Contents<'a> {
-    pub fn new(batch: &'a Batch) -> Outcome<Self> {
+impl<'a> BatchFile<'a> {
+    pub fn new(batch: &'a Batch) -> CommandResult<Self> {
         let mut tensors = Vec::new();
         for (name, tensor) in batch.tensors() {
             tensors.push((name, tensor.to_host()?));
         }
         // Wider elements first, so that each tensor is aligned.
         tensors.sort_by_key(|(name, tensor)| (std::cmp::Reverse(tensor.dtype().size()), *name));
-        let mut in_header = vec![List::Keys, List::Failures];
+        let mut in_header = vec![MetadataList::Keys, MetadataList::Failures];
         if (0..batch.len()).any(|row| batch.fields(row).next().is_some()) {
-            in_header.push(List::Fields);
+            in_header.push(MetadataList::Fields);
         }
-        let mut contents = Self { batch, tensors, in_header, in_tensors: Vec::new(), header_length: 0 };
+        let mut file = Self { batch, tensors, in_header, in_tensors: Vec::new(), header_length: 0 };
         loop {
-            contents.header_length = length_of(|length| contents.write_header(length));
-            if contents.header_length <= MAX_HEADER || !contents.move_longest_list() {
-                return Ok(contents);
+            file.header_length = length_of(|counter| file.write_header(counter));
+            if file.header_length <= MAX_HEADER || !file.move_longest_list() {
+                return Ok(file);
             }
         }
     }
 
-    /// False if the header has no list left.
+    /// Moves the header's longest list into a tensor. Returns false if the header has no list left.
     fn move_longest_list(&mut self) -> bool {
-        let measure = |&list: &List| (list, length_of(|length| write!(length, "{}", list.text(self.batch))));
+        let measure =
+            |&list: &MetadataList| (list, length_of(|counter| write!(counter, "{}", list.text(self.batch))));
         let Some(longest) = self.in_header.iter().map(measure).max_by_key(|(_, length)| *length) else {
             return false;
         };
@@ -129,27 +137,27 @@ impl<'a> Contents<'a> {
         true
     }
 
-    fn write_header(&self, into: &mut impl Write) -> io::Result<()> {
-        into.write_all(br#"{"__metadata__":{"#)?;
-        let write_list = |into: &mut dyn Write, list: List, before: &str, after: &str| {
-            write!(into, r#"{before}"{}":"#, list.name())?;
-            serde_json::Serializer::new(&mut *into).collect_str(&list.text(self.batch))?;
-            into.write_all(after.as_bytes())
+    fn write_header(&self, out: &mut impl Write) -> io::Result<()> {
+        out.write_all(br#"{"__metadata__":{"#)?;
+        let write_list = |out: &mut dyn Write, list: MetadataList, before: &str, after: &str| {
+            write!(out, r#"{before}"{}":"#, list.name())?;
+            serde_json::Serializer::new(&mut *out).collect_str(&list.text(self.batch))?;
+            out.write_all(after.as_bytes())
         };
-        for &list in self.in_header.iter().filter(|&&list| list != List::Fields) {
-            write_list(into, list, "", ",")?;
+        for &list in self.in_header.iter().filter(|&&list| list != MetadataList::Fields) {
+            write_list(out, list, "", ",")?;
         }
-        write!(into, r#""epoch":"{}""#, self.batch.epoch())?;
-        if self.in_header.contains(&List::Fields) {
-            write_list(into, List::Fields, ",", "")?;
+        write!(out, r#""epoch":"{}""#, self.batch.epoch())?;
+        if self.in_header.contains(&MetadataList::Fields) {
+            write_list(out, MetadataList::Fields, ",", "")?;
         }
-        into.write_all(b"}")?;
+        out.write_all(b"}")?;
 
         let mut end = 0;
         let mut describe = |name: &str, dtype: &str, shape: Value, length: u64| {
             end += length;
             let tensor = json!({ "dtype": dtype, "shape": shape, "data_offsets": [end - length, end] });
-            write!(into, ",{}:{tensor}", json!(name))
+            write!(out, ",{}:{tensor}", json!(name))
         };
         for (name, tensor) in &self.tensors {
             let length = tensor.shape().iter().product::<usize>() * tensor.dtype().size();
@@ -162,22 +170,22 @@ impl<'a> Contents<'a> {
         for &(list, length) in &self.in_tensors {
             describe(&format!("__metadata__.{}", list.name()), "U8", json!([length]), length)?;
         }
-        into.write_all(b"}")
+        out.write_all(b"}")
     }
 
-    pub fn write(&self, into: &mut impl Write) -> io::Result<()> {
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let padded = self.header_length.next_multiple_of(8);
-        into.write_all(&padded.to_le_bytes())?;
-        self.write_header(into)?;
-        into.write_all(&[b' '; 8][..(padded - self.header_length) as usize])?;
+        out.write_all(&padded.to_le_bytes())?;
+        self.write_header(out)?;
+        out.write_all(&[b' '; 8][..(padded - self.header_length) as usize])?;
         for (_, tensor) in &self.tensors {
-            into.write_all(tensor.as_bytes().map_err(io::Error::other)?)?;
+            out.write_all(tensor.as_bytes().map_err(io::Error::other)?)?;
         }
         for bytes in binary_fields(self.batch) {
-            into.write_all(bytes)?;
+            out.write_all(bytes)?;
         }
         for (list, _) in &self.in_tensors {
-            write!(into, "{}", list.text(self.batch))?;
+            write!(out, "{}", list.text(self.batch))?;
         }
         Ok(())
     }

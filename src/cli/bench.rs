@@ -1,17 +1,17 @@
-//! `feedmill bench`
+//! `feedmill bench`: measures a pipeline's speed.
 
 use std::time::{Duration, Instant};
 
 use crate::Pipeline;
 
 use super::args::PipelineArgs;
-use super::report::Report;
-use super::{Outcome, drive, terminal, trace};
+use super::report::RunReport;
+use super::{CommandResult, drive, terminal, trace};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// How long to measure, after the warm-up
-    #[arg(long, value_name = "S", default_value = "10", value_parser = seconds)]
+    #[arg(long, value_name = "S", default_value = "10", value_parser = parse_seconds)]
     seconds: Duration,
     /// Takes only this many samples a second, as a model would
     #[arg(long, value_name = "N")]
@@ -26,47 +26,50 @@ pub struct Args {
     pipeline: PipelineArgs,
 }
 
-pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| (0.001..1e9).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("give a positive number of seconds")
 }
 
-pub fn main(args: &Args) -> Outcome {
+pub fn main(args: &Args) -> CommandResult {
     let rate = args.rate.map(|rate| rate.get());
     let report = drive::with_pipeline(args.pipeline.spec()?.endless(), |pipeline| {
         measure(pipeline, args.seconds, rate)
     })?;
     report.print(args.json)?;
-    args.trace.as_deref().map_or(Ok(()), trace::write)
+    if let Some(path) = &args.trace {
+        trace::write(path)?;
+    }
+    Ok(())
 }
 
 /// Measures from one batch's arrival to another's, once the pools and the prefetch are steady.
-pub fn measure(pipeline: &mut Pipeline, length: Duration, rate: Option<u32>) -> Outcome<Report> {
+pub fn measure(pipeline: &mut Pipeline, duration: Duration, rate: Option<u32>) -> CommandResult<RunReport> {
     let prefetch = pipeline.summary().prefetch as u64;
-    let warm_up = (length / 2).min(Duration::from_secs(2));
+    let warm_up = (duration / 2).min(Duration::from_secs(2));
     consume(pipeline, warm_up, prefetch + 1, rate, "warming up")?;
     if drive::interrupted() {
-        return Ok(Report::new(pipeline.statistics(), None));
+        return Ok(RunReport::new(pipeline.statistics(), None));
     }
     pipeline.handle().clear_statistics();
     trace::begin();
     let start = cpu_time::ProcessTime::now();
-    consume(pipeline, length, 1, rate, "measuring")?;
-    Ok(Report::new(pipeline.statistics(), Some(start.elapsed())))
+    consume(pipeline, duration, 1, rate, "measuring")?;
+    Ok(RunReport::new(pipeline.statistics(), Some(start.elapsed())))
 }
 
-/// Takes batches for `length`, and at least `least` of them.
+/// Takes batches for `duration`, and at least `min_batches` of them. `rate` limits the samples a second.
 fn consume(
     pipeline: &mut Pipeline,
-    length: Duration,
-    least: u64,
+    duration: Duration,
+    min_batches: u64,
     rate: Option<u32>,
-    doing: &'static str,
-) -> Outcome {
-    let (bar, start) =
-        (terminal::progress(Some(length.as_millis() as u64), "ms").with_message(doing), Instant::now());
+    message: &'static str,
+) -> CommandResult {
+    let bar = terminal::progress(Some(duration.as_millis() as u64), "ms").with_message(message);
+    let start = Instant::now();
     let mut taken = 0;
-    while taken < least || start.elapsed() < length {
+    while taken < min_batches || start.elapsed() < duration {
         let Some(batch) = drive::next(pipeline)? else { break };
         taken += 1;
         if let Some(rate) = rate {

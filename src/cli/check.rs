@@ -1,11 +1,11 @@
-//! `feedmill check`
+//! `feedmill check`: prints a pipeline's summary without running it.
 
 use bytesize::ByteSize;
 
 use super::args::PipelineArgs;
-use super::{Outcome, terminal};
+use super::{CommandResult, terminal};
 
-pub fn main(args: &PipelineArgs) -> Outcome {
+pub fn main(args: &PipelineArgs) -> CommandResult {
     let summary = args.spec()?.check()?;
     let count =
         |count: Option<u64>, otherwise: &str| count.map_or(otherwise.into(), |count| count.to_string());

@@ -1,10 +1,10 @@
-//! `feedmill kernels`
+//! `feedmill kernels`: lists the kernels of a user's OpenCL program.
 
 use std::path::PathBuf;
 
 use crate::{Device, DeviceChoice};
 
-use super::{Failure, Outcome, terminal};
+use super::{CommandError, CommandResult, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,13 +21,13 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: &Args) -> Outcome {
+pub fn main(args: &Args) -> CommandResult {
     let device = match Device::open(args.device)? {
         None if args.device == DeviceChoice::Auto => Device::open(DeviceChoice::OpenCl(0))?,
         device => device,
     };
     let device = device.ok_or_else(|| {
-        Failure::call("the CPU path has no kernels\n  help: name an OpenCL device with --device")
+        CommandError::usage("the CPU path has no kernels\n  help: name an OpenCL device with --device")
     })?;
     let kernels = device.kernels(&args.file, &args.options)?;
     if args.json {

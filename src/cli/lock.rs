@@ -3,9 +3,9 @@
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use super::{Failure, Outcome};
+use super::{CommandError, CommandResult};
 
-/// Dropping it unlocks it.
+/// A file that processes lock to exclude each other. Dropping it releases the lock.
 pub struct LockFile {
     pub file: File,
     pub path: PathBuf,
@@ -20,33 +20,34 @@ impl LockFile {
         Ok(Self { file, path: path.into(), has_locks: true })
     }
 
-    /// False if another process holds it.
+    /// Takes the lock exclusively. Returns false if another process holds it.
     pub fn try_lock(&mut self) -> bool {
-        self.verdict(self.file.try_lock())
+        self.check_attempt(self.file.try_lock())
     }
 
-    /// False if another process holds it, and does not share it.
+    /// Takes the lock shared. Returns false if another process holds it exclusively.
     pub fn try_lock_shared(&mut self) -> bool {
-        self.verdict(self.file.try_lock_shared())
+        self.check_attempt(self.file.try_lock_shared())
     }
 
     /// Waits for the lock, and holds it during `work`.
-    pub fn while_locked<T>(&mut self, work: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+    pub fn while_locked<T>(&mut self, work: impl FnOnce(&mut Self) -> CommandResult<T>) -> CommandResult<T> {
         let attempt = loop {
             match self.file.lock() {
                 Err(cause) if cause.kind() == std::io::ErrorKind::Interrupted => {}
                 attempt => break attempt,
             }
         };
-        self.verdict(attempt.map_err(TryLockError::Error));
-        let outcome = work(self);
+        self.check_attempt(attempt.map_err(TryLockError::Error));
+        let result = work(self);
         if self.has_locks {
-            self.file.unlock().map_err(|cause| Failure::write(&self.path, cause))?;
+            self.file.unlock().map_err(|cause| CommandError::cannot_write(&self.path, cause))?;
         }
-        outcome
+        result
     }
 
-    fn verdict(&mut self, attempt: Result<(), TryLockError>) -> bool {
+    /// Whether the caller may go on after `attempt`. A file system without locks allows that, with one warning.
+    fn check_attempt(&mut self, attempt: Result<(), TryLockError>) -> bool {
         if let Err(TryLockError::Error(cause)) = &attempt
             && std::mem::take(&mut self.has_locks)
         {

@@ -5,24 +5,24 @@ mod args;
 mod batch_file;
 mod bench;
 mod check;
+mod checkpoint_file;
 mod demo;
 mod devices;
 mod drive;
-mod echo;
 mod folder;
 mod gallery;
 mod kernels;
 mod lock;
+mod metrics_server;
 mod ops;
 mod overlay;
 mod preview;
+mod redact;
 mod report;
 mod run;
 mod scene;
-mod serve;
 pub mod sheet;
 mod signals;
-mod state_file;
 mod terminal;
 mod trace;
 mod warm;
@@ -37,14 +37,14 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 #[command(name = "feedmill", version)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
     /// Writes each line of the log as a JSON object
     #[arg(long, global = true)]
     json_logs: bool,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Runs the main job on images that it makes itself, prints the speed and writes a contact sheet
     Demo(demo::Args),
     /// Runs a pipeline, and can write its batches to files
@@ -66,22 +66,22 @@ enum Command {
 }
 
 /// Why a command ended early.
-pub struct Failure {
+pub struct CommandError {
     pub message: String,
-    /// `None` after a signal, which is no error.
+    /// The exit status, or `None` after a signal, which is no error.
     status: Option<u8>,
 }
 
-type Outcome<T = ()> = Result<T, Failure>;
+type CommandResult<T = ()> = Result<T, CommandError>;
 
-impl Failure {
+impl CommandError {
     /// The run failed.
-    fn run(message: impl ToString) -> Self {
+    fn runtime(message: impl ToString) -> Self {
         Self { message: message.to_string(), status: Some(1) }
     }
 
-    /// The call or the pipeline file is wrong.
-    fn call(message: impl ToString) -> Self {
+    /// The command line or the pipeline file is wrong.
+    fn usage(message: impl ToString) -> Self {
         Self { message: message.to_string(), status: Some(2) }
     }
 
@@ -90,24 +90,25 @@ impl Failure {
         Self { message: "stopped before the start".into(), status: None }
     }
 
-    fn write(path: &std::path::Path, cause: impl std::fmt::Display) -> Self {
+    /// The run failed because `path` could not be written.
+    fn cannot_write(path: &std::path::Path, cause: impl std::fmt::Display) -> Self {
         let help = "check that the place is writable and that its disk has room";
-        Self::run(format_args!("cannot write {}: {cause}\n  help: {help}", path.display()))
+        Self::runtime(format_args!("cannot write {}: {cause}\n  help: {help}", path.display()))
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for CommandError {
     fn from(error: Error) -> Self {
-        if error.kind() == ErrorKind::Spec { Self::call(error) } else { Self::run(error) }
+        if error.kind() == ErrorKind::Spec { Self::usage(error) } else { Self::runtime(error) }
     }
 }
 
-/// Gives the exit status. The Python package's command begins here too.
+/// Runs the command, and returns its exit status. The Python package's command begins here too.
 pub fn execute(arguments: impl Iterator<Item = OsString>) -> u8 {
     let arguments = Vec::from_iter(arguments);
-    echo::remember(&arguments);
+    redact::set_arguments(&arguments);
     let matches =
-        Cli::command().try_get_matches_from(arguments).unwrap_or_else(|error| echo::exit_with(error));
+        Cli::command().try_get_matches_from(arguments).unwrap_or_else(|error| redact::exit_with(error));
     let Cli { command, json_logs } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // A limit on file size then fails the write, where the signal would leave half a file behind.
     #[cfg(unix)]
@@ -115,34 +116,34 @@ pub fn execute(arguments: impl Iterator<Item = OsString>) -> u8 {
     unsafe {
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
     }
-    terminal::start_logging(matches!(&command, Command::Bench(args) if args.trace.is_some()), json_logs);
+    terminal::start_logging(matches!(&command, CliCommand::Bench(args) if args.trace.is_some()), json_logs);
     let status = match args::refuse_urls(&matches).and_then(|()| dispatch(command)) {
-        Ok(()) => drive::status(),
-        Err(Failure { message, status: None }) => {
-            terminal::note(message);
-            drive::status()
+        Ok(()) => drive::exit_status(),
+        Err(CommandError { message, status: None }) => {
+            terminal::print_notice(message);
+            drive::exit_status()
         }
-        Err(Failure { message, status: Some(status) }) => {
-            terminal::fail(&message);
+        Err(CommandError { message, status: Some(status) }) => {
+            terminal::print_error(&message);
             status
         }
     };
-    if drive::has_left_work() {
+    if drive::has_abandoned_work() {
         signals::exit_at_once(status);
     }
     status
 }
 
-fn dispatch(command: Command) -> Outcome {
+fn dispatch(command: CliCommand) -> CommandResult {
     match command {
-        Command::Demo(args) => demo::main(&args),
-        Command::Run(args) => run::main(&args),
-        Command::Bench(args) => bench::main(&args),
-        Command::Preview(args) => preview::main(&args),
-        Command::Check(args) => check::main(&args),
-        Command::Warm(args) => warm::main(&args),
-        Command::Devices(args) => devices::main(&args),
-        Command::Ops(args) => ops::main(&args),
-        Command::Kernels(args) => kernels::main(&args),
+        CliCommand::Demo(args) => demo::main(&args),
+        CliCommand::Run(args) => run::main(&args),
+        CliCommand::Bench(args) => bench::main(&args),
+        CliCommand::Preview(args) => preview::main(&args),
+        CliCommand::Check(args) => check::main(&args),
+        CliCommand::Warm(args) => warm::main(&args),
+        CliCommand::Devices(args) => devices::main(&args),
+        CliCommand::Ops(args) => ops::main(&args),
+        CliCommand::Kernels(args) => kernels::main(&args),
     }
 }

@@ -1,8 +1,8 @@
-//! `feedmill ops`
+//! `feedmill ops`: describes the operators, and writes their reference page.
 
 use crate::{OperatorInfo, ParameterInfo};
 
-use super::{Failure, Outcome, gallery, terminal};
+use super::{CommandError, CommandResult, gallery, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,6 +19,7 @@ pub struct Args {
     pictures: Option<std::path::PathBuf>,
 }
 
+/// The beginning of the reference page.
 const INTRODUCTION: &str = "# Operators
 
 `feedmill ops --markdown` writes this page, and `feedmill ops --pictures docs/operators` its pictures. Where torchvision v2
@@ -30,13 +31,13 @@ Each picture shows the operator's example on this one. A box is drawn where the 
 
 ![The original](operators/original.jpg)";
 
-pub fn main(args: &Args) -> Outcome {
+pub fn main(args: &Args) -> CommandResult {
     let mut operators = crate::operators();
     if let Some(name) = &args.name {
         let nearest = operators.iter().map(|op| op.name).min_by_key(|known| strsim::levenshtein(known, name));
         operators.retain(|operator| operator.name.eq_ignore_ascii_case(name));
         if operators.is_empty() {
-            return Err(Failure::call(format_args!(
+            return Err(CommandError::usage(format_args!(
                 "unknown operator `{name}`\n  help: did you mean `{}`?",
                 nearest.unwrap_or_default()
             )));
@@ -48,7 +49,9 @@ pub fn main(args: &Args) -> Outcome {
     if args.json {
         return terminal::print_json(&operators);
     }
-    let text = |each: fn(&OperatorInfo) -> String| operators.iter().map(each).collect::<Vec<_>>().join("\n");
+    let text = |describe: fn(&OperatorInfo) -> String| {
+        operators.iter().map(describe).collect::<Vec<_>>().join("\n")
+    };
     terminal::print(match (args.markdown, &args.name) {
         (true, _) => page(&operators),
         (false, Some(_)) => text(details),
@@ -56,24 +59,24 @@ pub fn main(args: &Args) -> Outcome {
     })
 }
 
-fn default(parameter: &ParameterInfo) -> String {
+fn default_text(parameter: &ParameterInfo) -> String {
     parameter
         .default
         .map_or(if parameter.required { "required" } else { "none" }.into(), |value| format!("`{value}`"))
 }
 
+/// An operator with its parameters, for the terminal.
 fn details(operator: &OperatorInfo) -> String {
-    operator.parameters.iter().fold(format!("{}: {}", operator.name, operator.summary), |text, at| {
-        format!(
-            "{text}\n\n  {}: {}\n    values: {}\n    default: {}",
-            at.name,
-            at.summary,
-            at.values,
-            default(at)
-        )
-    })
+    let mut text = format!("{}: {}", operator.name, operator.summary);
+    for parameter in &operator.parameters {
+        let ParameterInfo { name, summary, values, .. } = parameter;
+        let default = default_text(parameter);
+        text += &format!("\n\n  {name}: {summary}\n    values: {values}\n    default: {default}");
+    }
+    text
 }
 
+/// The reference page, in Markdown.
 fn page(operators: &[OperatorInfo]) -> String {
     let groups = || operators.chunk_by(|a, b| a.group == b.group);
     let link = |operator: &OperatorInfo| format!("[`{0}`](#{0})", operator.name);
@@ -85,15 +88,17 @@ fn page(operators: &[OperatorInfo]) -> String {
     format!("{INTRODUCTION}\n") + &contents.chain(sections).collect::<String>()
 }
 
+/// An operator's section of the reference page.
 fn section(operator: &OperatorInfo) -> String {
     let OperatorInfo { name, summary, example, .. } = operator;
     let example = if example.is_empty() { String::new() } else { format!(" `{example}`") };
-    let head = format!(
+    let mut text = format!(
         "\n\n### `{name}`\n\n{summary}\n\n![{name}](operators/{name}.jpg){example}\n\n\
          | Parameter | Values | Default | Meaning |\n| --- | --- | --- | --- |"
     );
-    let row = |text, at: &ParameterInfo| {
-        format!("{text}\n| `{}` | {} | {} | {} |", at.name, at.values, default(at), at.summary)
-    };
-    operator.parameters.iter().fold(head, row)
+    for parameter in &operator.parameters {
+        let ParameterInfo { name, summary, values, .. } = parameter;
+        text += &format!("\n| `{name}` | {values} | {} | {summary} |", default_text(parameter));
+    }
+    text
 }

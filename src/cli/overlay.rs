@@ -3,19 +3,21 @@
 use crate::{Batch, DType, Element};
 use image::{Rgb, RgbImage};
 
-use super::Outcome;
+use super::CommandResult;
 
 /// The labels of one picture of an output.
 pub struct Overlay<'a> {
     pub batch: &'a Batch,
     pub output: &'a str,
-    /// The picture's place among the output's, and their number.
-    pub picture: (usize, usize),
+    /// The picture's index among all pictures of the output.
+    pub index: usize,
+    /// The number of pictures in the output.
+    pub picture_count: usize,
     /// The output's height and width, of which the drawn picture may be a shrunk copy.
     pub size: [usize; 2],
 }
 
-/// Neighbouring numbers get colours that are far apart.
+/// The colour of a class. Neighbouring numbers get colours that are far apart.
 fn colour(number: i64) -> Rgb<u8> {
     let hue = (number as f64 * 0.618_034).rem_euclid(1.0);
     Rgb([0.0, 1.0, 2.0]
@@ -24,63 +26,68 @@ fn colour(number: i64) -> Rgb<u8> {
 
 impl Overlay<'_> {
     /// This picture's part of the tensor `OUTPUT.suffix`, which is empty if there is none.
-    fn part<T: Element>(&self, suffix: &str) -> Outcome<&[T]> {
+    fn labels<T: Element>(&self, suffix: &str) -> CommandResult<&[T]> {
         let Ok(tensor) = self.batch.tensor(&format!("{}.{suffix}", self.output)) else { return Ok(&[]) };
-        let (all, (at, count)) = (tensor.as_slice::<T>()?, self.picture);
-        Ok(&all[at * all.len() / count..][..all.len() / count])
+        let all = tensor.as_slice::<T>()?;
+        Ok(&all[self.index * all.len() / self.picture_count..][..all.len() / self.picture_count])
     }
 
-    pub fn draw(&self, picture: &mut RgbImage) -> Outcome {
-        self.tint(picture)?;
-        let factor = picture.width() as f32 / self.size[1] as f32;
+    pub fn draw(&self, picture: &mut RgbImage) -> CommandResult {
+        self.draw_mask(picture)?;
+        let scale = picture.width() as f32 / self.size[1] as f32;
         let mut fill = |[left, top, right, bottom]: [f32; 4], colour: Rgb<u8>| {
-            let (columns, rows) = (
-                left as u32..(right.ceil() as u32).min(picture.width()),
-                top as u32..(bottom.ceil() as u32).min(picture.height()),
-            );
-            rows.for_each(|y| columns.clone().for_each(|x| picture.put_pixel(x, y, colour)));
+            let right = (right.ceil() as u32).min(picture.width());
+            let bottom = (bottom.ceil() as u32).min(picture.height());
+            for y in top as u32..bottom {
+                for x in left as u32..right {
+                    picture.put_pixel(x, y, colour);
+                }
+            }
         };
-        let count = self.part::<i64>("box_count")?.first().map_or(0, |&count| count as usize);
-        for (bounds, &label) in
-            self.part::<f32>("boxes")?.as_chunks::<4>().0.iter().zip(self.part("box_labels")?).take(count)
-        {
-            let [left, top, right, bottom] = bounds.map(|side| side * factor);
+        let count = self.labels::<i64>("box_count")?.first().map_or(0, |&count| count as usize);
+        let boxes = self.labels::<f32>("boxes")?.as_chunks::<4>().0;
+        for (bounds, &label) in boxes.iter().zip(self.labels("box_labels")?).take(count) {
+            let [left, top, right, bottom] = bounds.map(|side| side * scale);
             let sides = [
                 [left, top, left + 1.0, bottom],
                 [left, top, right, top + 1.0],
                 [right - 1.0, top, right, bottom],
                 [left, bottom - 1.0, right, bottom],
             ];
-            sides.into_iter().for_each(|side| fill(side, colour(label)));
+            for side in sides {
+                fill(side, colour(label));
+            }
         }
-        let keypoints = self.part::<f32>("keypoints")?.as_chunks::<3>().0;
-        let each = keypoints.len() / self.part::<i64>("box_labels")?.len().max(1);
-        for (at, [x, y, _]) in keypoints.iter().enumerate().filter(|(_, point)| point[2] > 0.0) {
+        let keypoints = self.labels::<f32>("keypoints")?.as_chunks::<3>().0;
+        let points_per_box = keypoints.len() / self.labels::<i64>("box_labels")?.len().max(1);
+        for (index, [x, y, _]) in keypoints.iter().enumerate().filter(|(_, point)| point[2] > 0.0) {
             // In COCO's order, left points are odd and right ones even.
-            let side = if at % each % 2 == 1 { Rgb([0, 255, 0]) } else { Rgb([255, 0, 255]) };
-            fill([x * factor - 1.5, y * factor - 1.5, x * factor + 1.5, y * factor + 1.5], side);
+            let is_left = index % points_per_box % 2 == 1;
+            let colour = if is_left { Rgb([0, 255, 0]) } else { Rgb([255, 0, 255]) };
+            fill([x * scale - 1.5, y * scale - 1.5, x * scale + 1.5, y * scale + 1.5], colour);
         }
         Ok(())
     }
 
-    fn tint(&self, picture: &mut RgbImage) -> Outcome {
+    /// Tints each pixel whose mask value is not 0.
+    fn draw_mask(&self, picture: &mut RgbImage) -> CommandResult {
         let Ok(mask) = self.batch.tensor(&format!("{}.mask", self.output)) else { return Ok(()) };
         let values: Vec<i64> = match mask.dtype() {
-            DType::U8 => self.part::<u8>("mask")?.iter().map(|&value| value.into()).collect(),
-            DType::I32 => self.part::<i32>("mask")?.iter().map(|&value| value.into()).collect(),
-            _ => self.part("mask")?.to_vec(),
+            DType::U8 => self.labels::<u8>("mask")?.iter().map(|&value| value.into()).collect(),
+            DType::I32 => self.labels::<i32>("mask")?.iter().map(|&value| value.into()).collect(),
+            _ => self.labels("mask")?.to_vec(),
         };
-        let ([height, width], (across, down)) = (self.size, picture.dimensions());
+        let [height, width] = self.size;
+        let (drawn_width, drawn_height) = picture.dimensions();
         for (plane, values) in (0..).zip(values.chunks_exact(height * width)) {
             for (x, y, pixel) in picture.enumerate_pixels_mut() {
-                let value = values
-                    [y as usize * height / down as usize * width + x as usize * width / across as usize];
+                let mask_y = y as usize * height / drawn_height as usize;
+                let mask_x = x as usize * width / drawn_width as usize;
+                let value = values[mask_y * width + mask_x];
                 if value != 0 {
-                    pixel
-                        .0
-                        .iter_mut()
-                        .zip(colour(value + plane).0)
-                        .for_each(|(level, tint)| *level = level.midpoint(tint));
+                    for (level, tint) in pixel.0.iter_mut().zip(colour(value + plane).0) {
+                        *level = level.midpoint(tint);
+                    }
                 }
             }
         }

@@ -1,12 +1,12 @@
-//! `feedmill preview`
+//! `feedmill preview`: writes a contact sheet of a pipeline's first samples.
 
 use std::path::{Path, PathBuf};
 
 use crate::Pipeline;
 
 use super::args::PipelineArgs;
-use super::sheet::Sheet;
-use super::{Failure, Outcome, drive, terminal};
+use super::sheet::ContactSheet;
+use super::{CommandError, CommandResult, drive, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,30 +14,33 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     /// How many samples to show
-    #[arg(long, value_name = "N", default_value_t = SAMPLES, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_SAMPLES, value_parser = clap::value_parser!(u16).range(1..=1024))]
     samples: u16,
     #[command(flatten)]
     pipeline: PipelineArgs,
 }
 
-pub const SAMPLES: u16 = 32;
+pub const DEFAULT_SAMPLES: u16 = 32;
 
-pub fn main(args: &Args) -> Outcome {
+pub fn main(args: &Args) -> CommandResult {
     drive::with_pipeline(args.pipeline.spec()?, |pipeline| write_sheet(pipeline, args.samples, &args.out))
 }
 
-/// Draws the next samples of one epoch.
-pub fn write_sheet(pipeline: &mut Pipeline, count: u16, path: &Path) -> Outcome {
-    let mut sheet = Sheet::default();
+/// Writes a contact sheet of the next `count` samples, from at most one epoch's worth of batches.
+pub fn write_sheet(pipeline: &mut Pipeline, count: u16, path: &Path) -> CommandResult {
+    let mut sheet = ContactSheet::default();
     for _ in 0..pipeline.summary().batches_per_epoch.unwrap_or(count.into()) {
-        let wanted = usize::from(count) - sheet.samples();
-        let Some(batch) = (wanted > 0).then(|| drive::next(pipeline)).transpose()?.flatten() else { break };
+        let wanted = usize::from(count) - sheet.sample_count();
+        if wanted == 0 {
+            break;
+        }
+        let Some(batch) = drive::next(pipeline)? else { break };
         sheet.add(&batch, wanted)?;
     }
-    let samples = sheet.samples();
+    let samples = sheet.sample_count();
     sheet
         .draw()?
         .save_with_format(path, image::ImageFormat::Png)
-        .map_err(|cause| Failure::write(path, cause))?;
+        .map_err(|cause| CommandError::cannot_write(path, cause))?;
     terminal::print(format_args!("wrote {samples} samples to {}", path.display()))
 }

@@ -6,35 +6,39 @@ use std::time::Duration;
 use crate::{Priority, Statistics};
 use indicatif::HumanCount;
 
-use super::{Outcome, drive, terminal};
+use super::{CommandResult, drive, terminal};
 
+/// A pipeline's statistics, with what only the command knows.
 #[derive(serde::Serialize)]
-pub struct Report {
+pub struct RunReport {
     #[serde(flatten)]
     statistics: Statistics,
+    /// The process's CPU time over the elapsed time, where it was measured.
     #[serde(skip_serializing_if = "Option::is_none")]
     cores_busy: Option<f64>,
     /// Whether a signal ended the run.
     interrupted: bool,
 }
 
-impl Report {
+impl RunReport {
     pub fn new(statistics: Statistics, cpu_time: Option<Duration>) -> Self {
         let cores_busy = cpu_time.map(|time| time.as_secs_f64() / statistics.seconds);
         Self { statistics, cores_busy, interrupted: drive::interrupted() }
     }
 
-    pub fn print(&self, json: bool) -> Outcome {
+    pub fn print(&self, json: bool) -> CommandResult {
         if json { terminal::print_json(self) } else { terminal::print(self) }
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for RunReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Statistics { samples, batches, failed, seconds, device, decoded, times, .. } = &self.statistics;
         let rate = HumanCount(self.statistics.samples_per_second as u64);
         write!(f, "{rate} images/s on {device}")?;
-        self.cores_busy.iter().try_for_each(|cores| write!(f, ", {cores:.1} cores busy"))?;
+        if let Some(cores) = self.cores_busy {
+            write!(f, ", {cores:.1} cores busy")?;
+        }
         writeln!(
             f,
             "\n{} samples in {batches} batches, {failed} failed, {seconds:.2} s",
@@ -54,15 +58,16 @@ impl fmt::Display for Report {
             "\nµs an image: load {load:.1}, decode {decode:.1}, process {process:.1}, convert {convert:.1}"
         )?;
         write!(f, "decoded: {} on the device, {} on the CPU", decoded.device, decoded.cpu)?;
-        self.statistics
-            .cpu_reasons
-            .iter()
-            .try_for_each(|(reason, count)| write!(f, "; {reason}: {count}"))?;
+        for (reason, count) in &self.statistics.cpu_reasons {
+            write!(f, "; {reason}: {count}")?;
+        }
         writeln!(f)?;
         if let Some(device) = &self.statistics.device_times {
-            let each = |time: f64| 1e3 * time / (*batches).max(1) as f64;
-            write!(f, "device ms a batch: transfers {:.3}", each(device.transfers))?;
-            device.kernels.iter().try_for_each(|(name, &time)| write!(f, ", {name} {:.3}", each(time)))?;
+            let ms_per_batch = |time: f64| 1e3 * time / (*batches).max(1) as f64;
+            write!(f, "device ms a batch: transfers {:.3}", ms_per_batch(device.transfers))?;
+            for (name, &time) in &device.kernels {
+                write!(f, ", {name} {:.3}", ms_per_batch(time))?;
+            }
             writeln!(f)?;
         }
         if self.statistics.realtime == Priority::Denied {

@@ -1,4 +1,4 @@
-//! Ctrl-C, SIGTERM and SIGHUP. The first is noted for the command to act on, and a second ends the process.
+//! Ctrl-C, SIGTERM and SIGHUP. The first signal is recorded for the command to act on, and a second ends the process.
 
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::SeqCst};
@@ -14,7 +14,7 @@ pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const ONE_SIGNAL_MILLISECONDS: u64 = 500;
 
 /// When the first signal came, in milliseconds since 1970, or 0 before it.
-static FIRST_AT: AtomicU64 = AtomicU64::new(0);
+static FIRST_SIGNAL_TIME: AtomicU64 = AtomicU64::new(0);
 /// The exit status for the first signal, or 0 before it.
 static STATUS: AtomicU8 = AtomicU8::new(0);
 
@@ -26,14 +26,14 @@ pub fn status() -> Option<u8> {
 extern "C" fn on_signal(number: std::ffi::c_int) {
     let status = 128 + number as u8;
     let now = UNIX_EPOCH.elapsed().map_or(1, |time| time.as_millis() as u64);
-    match FIRST_AT.compare_exchange(0, now, SeqCst, SeqCst) {
+    match FIRST_SIGNAL_TIME.compare_exchange(0, now, SeqCst, SeqCst) {
         Ok(_) => STATUS.store(status, SeqCst),
         Err(first) if now.abs_diff(first) < ONE_SIGNAL_MILLISECONDS => {}
         Err(_) => exit_at_once(status),
     }
 }
 
-/// From here on, the caller must look at [`status`] whenever it waits.
+/// Installs the handlers. From then on, the caller must check [`status`] whenever it waits.
 pub fn catch() {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(install);
@@ -43,9 +43,9 @@ pub fn catch() {
 fn install() {
     for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
         // SAFETY: the handler only reads the clock, sets atomics and calls `_exit`, which are all async-signal-safe.
-        let before = unsafe { libc::signal(number, on_signal as *const () as libc::sighandler_t) };
+        let previous = unsafe { libc::signal(number, on_signal as *const () as libc::sighandler_t) };
         // A command that was started by `nohup` is meant to outlive its terminal.
-        if number == libc::SIGHUP && before == libc::SIG_IGN {
+        if number == libc::SIGHUP && previous == libc::SIG_IGN {
             // SAFETY: ignoring a signal installs no handler.
             unsafe { libc::signal(number, libc::SIG_IGN) };
         }
@@ -71,6 +71,7 @@ pub fn exit_at_once(status: u8) -> ! {
     std::process::exit(status.into())
 }
 
+/// A waker that unparks a thread, and tells a wake-up from a timeout.
 struct Unparker {
     thread: Thread,
     is_woken: AtomicBool,
@@ -83,8 +84,8 @@ impl Wake for Unparker {
     }
 }
 
-/// Blocks until `future` is ready, or gives `None` once `gives_up` is true. That is asked before the future is first
-/// polled, and then at least every [`POLL_INTERVAL`].
+/// Blocks until `future` is ready, or returns `None` once `gives_up` returns true. `gives_up` is called before the
+/// future is first polled, and then at least every [`POLL_INTERVAL`].
 pub fn block_on_unless<F: Future>(
     mut future: Pin<&mut F>,
     mut gives_up: impl FnMut() -> bool,

@@ -11,25 +11,37 @@ use tracing::field::{Field, Visit};
 use tracing::{Event, Subscriber, span};
 use tracing_subscriber::layer::{Context, Layer};
 
-use super::{Failure, Outcome};
+use super::{CommandError, CommandResult};
 
 /// Recording stops here, which keeps the file under about 50 MB.
 const MAX_EVENTS: usize = 400_000;
 
+/// The recording, between [`begin`] and [`write()`].
 static TIMELINE: Mutex<Option<Timeline>> = Mutex::new(None);
 
+/// What has been recorded so far. Times are in microseconds since `start`.
 struct Timeline {
     start: Instant,
     /// Stage spans that have not closed, with their start.
-    open: HashMap<span::Id, (f64, Fields)>,
-    /// A row's name, the start and the length in microseconds, and the name of what ran.
-    slices: Vec<(String, f64, f64, String)>,
+    open: HashMap<span::Id, (f64, TraceFields)>,
+    slices: Vec<TraceSlice>,
 }
 
-#[derive(Default)]
-struct Fields(Map<String, Value>);
+/// One interval of work on the timeline.
+struct TraceSlice {
+    /// The stage or the device queue that did the work.
+    category: String,
+    start: f64,
+    duration: f64,
+    /// What ran: a batch, a transfer or a kernel.
+    name: String,
+}
 
-impl Visit for Fields {
+/// The fields of a span or an event, by name.
+#[derive(Default)]
+struct TraceFields(Map<String, Value>);
+
+impl Visit for TraceFields {
     fn record_f64(&mut self, field: &Field, value: f64) {
         self.0.insert(field.name().into(), value.into());
     }
@@ -43,7 +55,7 @@ impl Visit for Fields {
     }
 }
 
-impl Fields {
+impl TraceFields {
     fn text(&self, name: &str) -> &str {
         self.0.get(name).and_then(Value::as_str).unwrap_or_default()
     }
@@ -57,19 +69,20 @@ fn timeline() -> MutexGuard<'static, Option<Timeline>> {
     TIMELINE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Calls `note` with the time in microseconds, while the recording is on.
-fn record(note: impl FnOnce(&mut Timeline, f64)) {
+/// Calls `update` with the timeline and the time in microseconds, while the recording is on.
+fn record(update: impl FnOnce(&mut Timeline, f64)) {
     if let Some(timeline) = timeline().as_mut().filter(|timeline| timeline.slices.len() < MAX_EVENTS) {
-        note(timeline, timeline.start.elapsed().as_secs_f64() * 1e6);
+        update(timeline, timeline.start.elapsed().as_secs_f64() * 1e6);
     }
 }
 
-pub struct Recorder;
+/// The `tracing` layer that records the stages' spans and the device's events.
+pub struct TraceLayer;
 
-impl<S: Subscriber> Layer<S> for Recorder {
+impl<S: Subscriber> Layer<S> for TraceLayer {
     fn on_new_span(&self, span: &span::Attributes<'_>, id: &span::Id, _: Context<'_, S>) {
         if span.metadata().name() == "stage" {
-            let mut fields = Fields::default();
+            let mut fields = TraceFields::default();
             span.record(&mut fields);
             record(|timeline, now| _ = timeline.open.insert(id.clone(), (now, fields)));
         }
@@ -78,48 +91,54 @@ impl<S: Subscriber> Layer<S> for Recorder {
     fn on_close(&self, id: span::Id, _: Context<'_, S>) {
         record(|timeline, now| {
             if let Some((start, fields)) = timeline.open.remove(&id) {
-                timeline.slices.push((
-                    fields.text("stage").into(),
+                timeline.slices.push(TraceSlice {
+                    category: fields.text("stage").into(),
                     start,
-                    now - start,
-                    format!("batch {}", fields.text("batch")),
-                ));
+                    duration: now - start,
+                    name: format!("batch {}", fields.text("batch")),
+                });
             }
         });
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         if event.metadata().target() == "feedmill::device" {
-            let mut fields = Fields::default();
+            let mut fields = TraceFields::default();
             event.record(&mut fields);
-            let (row, name) =
-                (format!("device queue {}", fields.text("queue")), fields.text("command").into());
+            let category = format!("device queue {}", fields.text("queue"));
+            let name = fields.text("command").into();
             record(|timeline, now| {
-                timeline.slices.push((row, now - fields.number("began_us_ago"), fields.number("us"), name))
+                let start = now - fields.number("began_us_ago");
+                timeline.slices.push(TraceSlice { category, start, duration: fields.number("us"), name });
             });
         }
     }
 }
 
+/// Starts the recording.
 pub fn begin() {
     *timeline() = Some(Timeline { start: Instant::now(), open: HashMap::new(), slices: Vec::new() });
 }
 
-pub fn write(path: &Path) -> Outcome {
+/// Ends the recording, and writes it to `path`.
+pub fn write(path: &Path) -> CommandResult {
     let mut slices = timeline().take().map(|timeline| timeline.slices).unwrap_or_default();
-    slices.retain(|slice| slice.1 >= 0.0);
-    slices.sort_by(|a, b| a.1.total_cmp(&b.1));
+    slices.retain(|slice| slice.start >= 0.0);
+    slices.sort_by(|a, b| a.start.total_cmp(&b.start));
     // Slices on one track must not overlap, so a stage gets a track for each batch that it has in hand.
-    let (mut tracks, mut events) = (Vec::<(String, f64)>::new(), Vec::new());
-    for (row, start, length, name) in slices {
-        let track = tracks.iter().position(|track| track.0 == row && track.1 <= start).unwrap_or_else(|| {
-            events.push(json!({ "ph": "M", "name": "thread_name", "pid": 1, "tid": tracks.len() + 1, "args": { "name": row } }));
-            tracks.push((row.clone(), 0.0));
+    // A track is its category and the end of its last slice.
+    let mut tracks = Vec::<(String, f64)>::new();
+    let mut events = Vec::new();
+    for TraceSlice { category, start, duration, name } in slices {
+        let free_track = tracks.iter().position(|(other, end)| *other == category && *end <= start);
+        let track = free_track.unwrap_or_else(|| {
+            events.push(json!({ "ph": "M", "name": "thread_name", "pid": 1, "tid": tracks.len() + 1, "args": { "name": category } }));
+            tracks.push((category.clone(), 0.0));
             tracks.len() - 1
         });
-        tracks[track].1 = start + length;
-        events.push(json!({ "ph": "X", "name": name, "cat": row, "pid": 1, "tid": track + 1, "ts": start, "dur": length }));
+        tracks[track].1 = start + duration;
+        events.push(json!({ "ph": "X", "name": name, "cat": category, "pid": 1, "tid": track + 1, "ts": start, "dur": duration }));
     }
     std::fs::write(path, json!({ "traceEvents": events }).to_string())
-        .map_err(|cause| Failure::write(path, cause))
+        .map_err(|cause| CommandError::cannot_write(path, cause))
 }

@@ -1,11 +1,11 @@
-//! `feedmill warm`
+//! `feedmill warm`: compiles OpenCL programs into the cache.
 
 use std::path::PathBuf;
 
 use crate::{Device, Spec, WarmProgress};
 
 use super::args::Overrides;
-use super::{Outcome, terminal};
+use super::{CommandResult, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,8 +15,9 @@ pub struct Args {
     overrides: Overrides,
 }
 
-pub fn main(args: &Args) -> Outcome {
-    let (bar, mut lines) = (terminal::progress(Some(1), "programs"), Vec::new());
+pub fn main(args: &Args) -> CommandResult {
+    let bar = terminal::progress(Some(1), "programs");
+    let mut lines = Vec::new();
     let progress = |step: &WarmProgress| {
         bar.set_length(step.total as u64);
         bar.set_position(step.done as u64);
@@ -26,7 +27,9 @@ pub fn main(args: &Args) -> Outcome {
         Some(path) => args.overrides.apply(Spec::from_file(path)?).warm(progress)?,
         None => {
             let device = Device::open(args.overrides.device.unwrap_or_default())?;
-            device.as_ref().map(|device| device.warm(progress)).transpose()?;
+            if let Some(device) = &device {
+                device.warm(progress)?;
+            }
             device
         }
     };

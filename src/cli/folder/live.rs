@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use crate::Batch;
 
-use super::manifest::{Manifest, Owner};
-use super::{Contents, Failure, Folder, LockFile, Outcome};
+use super::manifest::{Manifest, FolderOwner};
+use super::{BatchFile, CommandError, OutputFolder, LockFile, CommandResult};
 
+/// The output folder of a live run, which other live runs may share.
 pub struct LiveFolder {
-    folder: Folder,
+    folder: OutputFolder,
     /// Holds the number of the next batch file. Runs that share the folder change it only under this lock.
     count: LockFile,
 }
@@ -25,15 +26,16 @@ fn read_count(count: &mut LockFile) -> io::Result<u64> {
     }
 }
 
-/// One small write of a fixed length, so that a crash leaves the old number or the new one.
+/// Stores `number` in one small write of a fixed length, so that a crash leaves the old number or the new one.
 fn write_count(count: &mut LockFile, number: u64) -> io::Result<()> {
     count.file.rewind()?;
     count.file.write_all(format!("{number:020}\n").as_bytes())?;
     count.file.sync_data()
 }
 
-/// The number of the next batch file. One that a killed run had counted, and not yet given to its file, is free again.
-fn next_number(folder: &Folder, count: &mut LockFile) -> io::Result<u64> {
+/// The number of the next batch file. A number that a killed run had counted, but not yet given to its file, is free
+/// again.
+fn next_number(folder: &OutputFolder, count: &mut LockFile) -> io::Result<u64> {
     let number = read_count(count)?;
     match number.checked_sub(1) {
         Some(last) if folder.staged_file(last).exists() => write_count(count, last).map(|()| last),
@@ -42,18 +44,18 @@ fn next_number(folder: &Folder, count: &mut LockFile) -> io::Result<u64> {
 }
 
 impl LiveFolder {
-    /// A finite run's files are refused, or cleared with `overwrite`.
-    pub fn open(path: &Path, overwrite: bool) -> Outcome<Self> {
-        let folder = Folder::lock(path, LockFile::try_lock_shared)?;
+    /// Opens the folder for a live run. A finite run's files are refused, or cleared with `overwrite`.
+    pub fn open(path: &Path, overwrite: bool) -> CommandResult<Self> {
+        let folder = OutputFolder::lock(path, LockFile::try_lock_shared)?;
         let count = LockFile::open(&path.join(".feedmill.count"));
-        let mut count = count.map_err(|cause| Failure::write(path, cause))?;
+        let mut count = count.map_err(|cause| CommandError::cannot_write(path, cause))?;
         count.while_locked(|count| {
             let mut manifest = Manifest::load(&folder)?;
-            if let Some(Owner::Finite(owner)) = &manifest.owner
+            if let Some(FolderOwner::Finite(owner)) = &manifest.owner
                 && folder.end()? > 0
             {
                 if !overwrite {
-                    return Err(Failure::call(format_args!(
+                    return Err(CommandError::usage(format_args!(
                         "{} holds the batches of another run, on {}\n  help: choose another --out, or add --overwrite to clear it",
                         path.display(),
                         owner.source
@@ -61,24 +63,25 @@ impl LiveFolder {
                 }
                 folder.remove_batches_from(0)?;
             }
-            if !matches!(manifest.owner, Some(Owner::Live)) {
-                manifest.owner = Some(Owner::Live);
+            if !matches!(manifest.owner, Some(FolderOwner::Live)) {
+                manifest.owner = Some(FolderOwner::Live);
                 manifest.save(&folder)?;
             }
-            next_number(&folder, count).map_err(|cause| Failure::write(&count.path, cause))?;
+            next_number(&folder, count).map_err(|cause| CommandError::cannot_write(&count.path, cause))?;
             folder.remove_staged_files()
         })?;
         Ok(Self { folder, count })
     }
 
-    /// Has the numbers go on after the files that are there. A folder that has kept no count yet also leaves out those
-    /// of the `earlier` batches of a checkpoint.
-    pub fn begin(&mut self, earlier: u64) -> Outcome {
+    /// Makes the numbering continue after the files that are there. A folder that has kept no count yet also skips the
+    /// numbers of the `earlier_batches` that a checkpoint has counted.
+    pub fn continue_numbering(&mut self, earlier_batches: u64) -> CommandResult {
         self.count.while_locked(|count| {
             let end = self.folder.end()?;
-            let raised = next_number(&self.folder, count)
-                .and_then(|next| write_count(count, end.max(if next == 0 { earlier } else { next })));
-            raised.map_err(|cause| Failure::write(&count.path, cause))
+            let raised = next_number(&self.folder, count).and_then(|next| {
+                write_count(count, end.max(if next == 0 { earlier_batches } else { next }))
+            });
+            raised.map_err(|cause| CommandError::cannot_write(&count.path, cause))
         })
     }
 
@@ -87,26 +90,28 @@ impl LiveFolder {
         self.folder.path.join("rejected")
     }
 
-    /// The file for the state of a run that watches the folder `watched`.
-    pub fn watch_state(&mut self, watched: &Path) -> Outcome<PathBuf> {
+    /// The path of the checkpoint of a run that watches the folder `watched`.
+    pub fn watch_checkpoint(&mut self, watched: &Path) -> CommandResult<PathBuf> {
         let watched = watched.canonicalize().unwrap_or_else(|_| watched.into()).display().to_string();
-        let place = self.count.while_locked(|_| {
+        let index = self.count.while_locked(|_| {
             let mut manifest = Manifest::load(&self.folder)?;
-            if let Some(place) = manifest.watched.iter().position(|known| *known == watched) {
-                return Ok(place);
+            if let Some(index) = manifest.watched.iter().position(|known| *known == watched) {
+                return Ok(index);
             }
             manifest.watched.push(watched);
             manifest.save(&self.folder)?;
             Ok(manifest.watched.len() - 1)
         })?;
-        Ok(self.folder.path.join(format!(".feedmill.watch-{place}")))
+        Ok(self.folder.path.join(format!(".feedmill.watch-{index}")))
     }
 
-    pub fn write(&mut self, batch: &Batch) -> Outcome {
-        let (contents, folder) = (Contents::new(batch)?, &self.folder);
+    /// Writes a batch file under the next free number, and waits until it is on disk.
+    pub fn write(&mut self, batch: &Batch) -> CommandResult {
+        let contents = BatchFile::new(batch)?;
+        let folder = &self.folder;
         self.count.while_locked(|count| {
             let mut number =
-                next_number(folder, count).map_err(|cause| Failure::write(&count.path, cause))?;
+                next_number(folder, count).map_err(|cause| CommandError::cannot_write(&count.path, cause))?;
             while folder.file(number).exists() {
                 number += 1;
             }
@@ -117,7 +122,7 @@ impl LiveFolder {
                 staged.persist_noclobber(folder.file(number))?;
                 folder.sync()
             };
-            write().map_err(|cause| Failure::write(&folder.file(number), cause))
+            write().map_err(|cause| CommandError::cannot_write(&folder.file(number), cause))
         })
     }
 }

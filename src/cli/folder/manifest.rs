@@ -5,33 +5,36 @@ use std::io;
 use crate::Checkpoint;
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Folder, Outcome};
+use super::{CommandError, OutputFolder, CommandResult};
 use crate::base::files;
 
-const NAME: &str = ".feedmill.json";
+const FILE_NAME: &str = ".feedmill.json";
 
+/// The contents of an output folder's `.feedmill.json`.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Manifest {
     /// `None` in a folder that had no manifest.
-    pub owner: Option<Owner>,
-    /// The folders that live runs have watched. A folder's place in this list names the file with its state.
+    pub owner: Option<FolderOwner>,
+    /// The folders that live runs have watched. A folder's index in this list names its checkpoint file.
     #[serde(default)]
     pub watched: Vec<String>,
 }
 
+/// The run or runs whose batches an output folder holds.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Owner {
+pub enum FolderOwner {
     /// Any number of live runs, whose batches cannot be made again.
     Live,
     Finite(Box<FiniteOwner>),
 }
 
+/// What tells one finite run from another.
 #[derive(Serialize, Deserialize)]
 pub struct FiniteOwner {
     /// The kind of source and its path.
     pub source: String,
-    /// Where the run began. It names the pipeline, the data set and the shard.
+    /// The checkpoint at which the run began, which names the pipeline, the data set and the shard.
     pub start: Checkpoint,
     pub batch_size: u64,
     pub last_batch: String,
@@ -44,8 +47,9 @@ pub struct FiniteOwner {
 }
 
 impl Manifest {
-    pub fn load(folder: &Folder) -> Outcome<Self> {
-        let path = folder.path.join(NAME);
+    /// Reads the folder's manifest, or gives an empty one if there is none.
+    pub fn load(folder: &OutputFolder) -> CommandResult<Self> {
+        let path = folder.path.join(FILE_NAME);
         let manifest = match std::fs::read(&path) {
             Ok(bytes) => serde_json::from_slice(&bytes).map_err(io::Error::from),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
@@ -53,7 +57,7 @@ impl Manifest {
         };
         manifest.map_err(|cause| {
             let help = "choose another --out, or remove that file if the folder's batches may be replaced";
-            Failure::call(format_args!(
+            CommandError::usage(format_args!(
                 "cannot read the manifest {}: {cause}\n  help: {help}",
                 path.display()
             ))
@@ -61,9 +65,9 @@ impl Manifest {
     }
 
     /// Replaces the file whole or not at all, and waits until it is on disk.
-    pub fn save(&self, folder: &Folder) -> Outcome {
-        let path = folder.path.join(NAME);
+    pub fn save(&self, folder: &OutputFolder) -> CommandResult {
+        let path = folder.path.join(FILE_NAME);
         let save = || files::replace(&path, &serde_json::to_vec(self)?);
-        save().map_err(|cause| Failure::write(&path, cause))
+        save().map_err(|cause| CommandError::cannot_write(&path, cause))
     }
 }

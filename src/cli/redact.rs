@@ -1,4 +1,4 @@
-//! What a message may repeat of the command's arguments. They can hold passwords, also where they are misplaced.
+//! Keeps secrets out of messages that quote the command's arguments. Even a misplaced argument can hold a password.
 
 use std::ffi::OsString;
 use std::sync::OnceLock;
@@ -20,20 +20,20 @@ pub fn scheme(text: &str) -> Option<&str> {
 }
 
 /// An argument that was not understood, up to where a secret could begin.
-fn beginning(argument: &str) -> String {
+fn safe_prefix(argument: &str) -> String {
     let is_plain = |letter: char| letter.is_alphanumeric() || " ._-+/,".contains(letter);
-    let Some((at, letter)) = argument.char_indices().find(|&(_, letter)| !is_plain(letter)) else {
+    let Some((offset, letter)) = argument.char_indices().find(|&(_, letter)| !is_plain(letter)) else {
         return argument.into();
     };
     match scheme(argument) {
         Some(scheme) => format!("{scheme}://..."),
         // What stands before an `@` or a `:` may be a token or a user's name.
         None if letter != '=' && argument.contains('@') => "...".into(),
-        None => format!("{}...", printable(&argument[..at + letter.len_utf8()])),
+        None => format!("{}...", printable(&argument[..offset + letter.len_utf8()])),
     }
 }
 
-/// Prints a usage error, with the arguments that it quotes cut short, or the help. Then it ends the process.
+/// Prints the help, or a usage error with the arguments that it quotes cut short, and ends the process.
 pub fn exit_with(mut error: clap::Error) -> ! {
     use clap::error::ErrorKind::{InvalidSubcommand, UnknownArgument};
     let quoted = match error.kind() {
@@ -42,36 +42,37 @@ pub fn exit_with(mut error: clap::Error) -> ! {
         _ => ContextKind::InvalidValue,
     };
     if let Some(ContextValue::String(argument)) = error.get(quoted) {
-        let shown = beginning(argument);
-        if shown != *argument {
-            error.insert(quoted, ContextValue::String(shown));
+        let redacted = safe_prefix(argument);
+        if redacted != *argument {
+            error.insert(quoted, ContextValue::String(redacted));
             // A tip would quote it again.
             error.remove(ContextKind::Suggested);
         }
     }
     // The cause of a wrong value may quote it too.
     let text = error.to_string();
-    let shown = escape_arguments(hide_urls(text.clone()));
-    if error.use_stderr() && shown != text {
-        error = clap::Error::raw(error.kind(), shown.trim_start_matches("error: "));
+    let redacted = escape_arguments(hide_urls(text.clone()));
+    if error.use_stderr() && redacted != text {
+        error = clap::Error::raw(error.kind(), redacted.trim_start_matches("error: "));
     }
     error.exit()
 }
 
 /// The URLs in an argument such as `--set=source.url=["rtsp://a", "rtsp://b"]`, each with its scheme.
 fn urls(argument: &str) -> impl Iterator<Item = (&str, &str)> {
-    argument.match_indices("://").map(|(at, _)| {
-        let before = argument[..at].trim_end_matches(|letter: char| letter.is_ascii_alphanumeric());
+    argument.match_indices("://").map(|(offset, _)| {
+        let before = argument[..offset].trim_end_matches(|letter: char| letter.is_ascii_alphanumeric());
         let url = &argument[before.len()..];
         let url = match before.chars().next_back() {
             Some(quote @ ('"' | '\'')) => url.split(quote).next().unwrap_or(url),
             _ => url,
         };
-        (url, &argument[before.len()..at])
+        (url, &argument[before.len()..offset])
     })
 }
 
-pub fn remember(arguments: &[OsString]) {
+/// Stores the arguments for [`hide_urls`] and [`escape_arguments`].
+pub fn set_arguments(arguments: &[OsString]) {
     let mut arguments =
         Vec::from_iter(arguments.iter().map(|argument| argument.to_string_lossy().into_owned()));
     arguments.sort_by_key(|argument| std::cmp::Reverse(argument.len()));
