@@ -31,18 +31,25 @@ impl RunReport {
     }
 }
 
+/// The noun that goes with `count`.
+fn noun(count: u64, singular: &'static str, plural: &'static str) -> &'static str {
+    if count == 1 { singular } else { plural }
+}
+
 impl fmt::Display for RunReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Statistics { samples, batches, failed, seconds, device, decoded, times, .. } = &self.statistics;
-        let rate = HumanCount(self.statistics.samples_per_second as u64);
-        write!(f, "{rate} images/s on {device}")?;
+        let rate = self.statistics.samples_per_second as u64;
+        write!(f, "{} {}/s on {device}", HumanCount(rate), noun(rate, "image", "images"))?;
         if let Some(cores) = self.cores_busy {
             write!(f, ", {cores:.1} cores busy")?;
         }
         writeln!(
             f,
-            "\n{} samples in {batches} batches, {failed} failed, {seconds:.2} s",
-            HumanCount(*samples)
+            "\n{} {} in {batches} {}, {failed} failed, {seconds:.2} s",
+            HumanCount(*samples),
+            noun(*samples, "sample", "samples"),
+            noun(*batches, "batch", "batches")
         )?;
         writeln!(f, "\n{:10} {:>8} {:>8} {:>8}", "stage", "working", "starved", "blocked")?;
         for stage in &self.statistics.stages {
