@@ -1,6 +1,6 @@
-// Finds where each block of the region begins in the stream. One item reads one piece.
+// Finds where each block of the region begins in the stream. One work-item reads one piece.
 
-// A stream that has not fallen into step by then is left to the CPU.
+// A stream that has not synchronised after this many rounds is left to the CPU.
 #define MAX_ROUNDS 128
 
 // A group keeps its pieces in local memory. In global memory each item would read a cache line of its
@@ -14,12 +14,13 @@
 // Loads `count` pieces, and the word after them.
 static void load_pieces(local uint *stream, global const uint *words, uint count)
 {
-    for (uint at = get_local_id(0); at < count * PIECE_WORDS + 1; at += GROUP)
-        LOCAL_WORD(at) = big_endian(words[at]);
+    for (uint i = get_local_id(0); i < count * PIECE_WORDS + 1; i += GROUP)
+        LOCAL_WORD(i) = big_endian(words[i]);
 }
 
-// Passes over one of the group's pieces. The result is the state on leaving, and from bit 16 the blocks that ended.
-static uint pass_over(global uchar *work, global const Jpeg *jpeg, local const ushort *tables,
+// Reads one of the group's pieces from `state`, without keeping its values. The result is the state on
+// leaving, and from bit 16 the number of blocks that ended.
+static uint scan_piece(global uchar *work, global const Jpeg *jpeg, local const ushort *tables,
                       local const uint *stream, uint piece, uint state)
 {
     global const ushort *longer = AT(ushort, jpeg->tables) + jpeg->table_pairs * PAIR;
@@ -47,7 +48,7 @@ static uint pass_over(global uchar *work, global const Jpeg *jpeg, local const u
 // it is left has changed. The first pass does that within each group. The second goes on from the
 // state in which the first pass left the group before, so no group waits for another.
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void synchronise(global uchar *work, uint samples, uint is_second)
+void synchronise(global uchar *work, uint images, uint is_second)
 {
     local uint4 tables[3 * PAIR / 8];
     local uint stream[LOCAL_WORDS];
@@ -57,7 +58,7 @@ void synchronise(global uchar *work, uint samples, uint is_second)
     local uint todo_count[2];
     local uchar begins_interval[GROUP];
 
-    global Entry *entry = find_entry(work, samples, PIECE_GROUPS);
+    global DecodeEntry *entry = find_entry(work, images, PIECE_GROUPS);
     global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
     const uint group = get_group_id(0) - entry->first_group[PIECE_GROUPS], first = group * GROUP;
     const bool has_work = entry->jpeg && first < jpeg->piece_count && !(is_second && group == 0);
@@ -84,7 +85,7 @@ void synchronise(global uchar *work, uint samples, uint is_second)
             todo_count[~round & 1] = 0;
         barrier(CLK_LOCAL_MEM_FENCE);
         if (item < pending) {
-            const uint exit = pass_over(work, jpeg, (local const ushort *)tables, stream, piece, state);
+            const uint exit = scan_piece(work, jpeg, (local const ushort *)tables, stream, piece, state);
             if ((ushort)exit != (ushort)exits[piece] && piece + 1 < count && !begins_interval[piece + 1])
                 todo[atomic_inc(&todo_count[~round & 1])] = piece + 1;
             exits[piece] = exit;
@@ -113,17 +114,17 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void accumulate(global uchar *work, uint array)
 {
     local uint4 totals[GROUP];
-    global const Entry *entry = AT(Entry, 0) + get_group_id(0);
+    global const DecodeEntry *entry = AT(DecodeEntry, 0) + get_group_id(0);
     global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
     const uint count = entry->jpeg && !entry->unsynchronised ? jpeg->piece_count : 0;
     const uint item = get_local_id(0), share = (count + GROUP - 1) / GROUP;
     const uint start = item * share, end = min(start + share, count);
     global uint4 *values = AT(uint4, count ? jpeg->sums : 0) + array * count;
 
-    uint4 own = 0;
-    for (uint at = start; at < end; at++)
-        own += values[at];
-    uint4 sum = own;
+    uint4 subtotal = 0;
+    for (uint i = start; i < end; i++)
+        subtotal += values[i];
+    uint4 sum = subtotal;
     for (uint reach = 1; reach < GROUP; reach *= 2) {
         totals[item] = sum;
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -131,31 +132,31 @@ void accumulate(global uchar *work, uint array)
             sum += totals[item - reach];
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    sum -= own;
-    for (uint at = start; at < end; at++) {
-        const uint4 value = values[at];
-        values[at] = sum;
+    sum -= subtotal;
+    for (uint i = start; i < end; i++) {
+        const uint4 value = values[i];
+        values[i] = sum;
         sum += value;
     }
 }
 
-// Reads each piece from its true state, up to the region's last block. It notes the region's blocks,
+// Reads one piece from its true state, up to the region's last block. It records the region's blocks,
 // sums the DC differences, and finds all damage, so `reconstruct` reads only what is known to be sound.
-// The result tells whether there is any.
+// The result tells whether there is any damage.
 static bool locate_in(global uchar *work, global const Jpeg *jpeg, local const ushort *tables,
                       local const uint *stream, uint piece)
 {
-    const uint interval = find_interval(work, jpeg, piece), opening = first_piece(work, jpeg, interval);
-    const uint state = piece == opening ? 0 : AT(uint, jpeg->exits)[piece - 1];
+    const uint interval = find_interval(work, jpeg, piece), interval_start = first_piece(work, jpeg, interval);
+    const uint state = piece == interval_start ? 0 : AT(uint, jpeg->exits)[piece - 1];
     const uint mcu_blocks = jpeg->mcu_blocks, across = jpeg->mcus_across;
     const uint left = jpeg->left, top = jpeg->top, width = jpeg->width;
     const uint first_mcu = interval * jpeg->interval_mcus;
     const uint stop = min(first_mcu + jpeg->interval_mcus, (top + jpeg->height - 1) * across + left + width);
-    uint mcu = first_mcu + (AT(uint4, jpeg->sums)[piece].x - AT(uint4, jpeg->sums)[opening].x) / mcu_blocks;
+    uint mcu = first_mcu + (AT(uint4, jpeg->sums)[piece].x - AT(uint4, jpeg->sums)[interval_start].x) / mcu_blocks;
     uint y = mcu / across, x = mcu - y * across;
 
     global const ushort *longer = AT(ushort, jpeg->tables) + jpeg->table_pairs * PAIR;
-    global uint2 *places = AT(uint2, jpeg->index);
+    global uint2 *block_starts = AT(uint2, jpeg->index);
     const uint pairs = jpeg->pair_of_block, components = jpeg->component_of_block;
     // Positions count from the group's first piece.
     const uint base = piece / GROUP * GROUP * PIECE_BITS, start = piece * PIECE_BITS - base + STATE_BITS(state);
@@ -175,7 +176,7 @@ static bool locate_in(global uchar *work, global const Jpeg *jpeg, local const u
             const int sum = (component == 0 ? dc.x : component == 1 ? dc.y : dc.z) + value_of(symbol, window);
             dc = (int3)(component == 0 ? sum : dc.x, component == 1 ? sum : dc.y, component == 2 ? sum : dc.z);
             if (y >= top && x - left < width)
-                places[((y - top) * width + x - left) * mcu_blocks + block] =
+                block_starts[((y - top) * width + x - left) * mcu_blocks + block] =
                     (uint2)(base + position, (ushort)sum | TOTAL(symbol) << 16);
         }
         position += TOTAL(symbol);
@@ -199,12 +200,13 @@ static bool locate_in(global uchar *work, global const Jpeg *jpeg, local const u
     return damaged || (has_read && position > data_end) || (data_end <= piece_end && mcu < stop);
 }
 
+// Runs `locate_in` for each piece, and flags the image if one is damaged.
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void locate(global uchar *work, uint samples)
+void locate(global uchar *work, uint images)
 {
     local uint4 tables[3 * PAIR / 8];
     local uint stream[LOCAL_WORDS];
-    global Entry *entry = find_entry(work, samples, PIECE_GROUPS);
+    global DecodeEntry *entry = find_entry(work, images, PIECE_GROUPS);
     global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
     const uint first = (get_group_id(0) - entry->first_group[PIECE_GROUPS]) * GROUP;
     const bool has_work = entry->jpeg && !entry->unsynchronised && first < jpeg->piece_count;

@@ -24,11 +24,11 @@
 // Neighbouring items read neighbouring bits, which the cache serves well.
 #define GLOBAL_WORD(index) big_endian(stream[index])
 
-// Decodes this item's block of component `which`, and writes its samples.
-static void reconstruct_block(global uchar *work, global const Jpeg *jpeg, uint which, uint group,
+// Decodes this item's block of component `component_index`, and writes its samples.
+static void reconstruct_block(global uchar *work, global const Jpeg *jpeg, uint component_index, uint group,
                               local const ushort *table, local const uint *order, local uint *coefficients)
 {
-    global const Component *component = &jpeg->components[which];
+    global const Component *component = &jpeg->components[component_index];
     const uint across = component->across, down = component->down, blocks_across = jpeg->width * across;
     const uint number = (group - component->first_group) * BLOCK_GROUP + get_local_id(0);
     const uint y = number / blocks_across, x = number - y * blocks_across;
@@ -37,17 +37,18 @@ static void reconstruct_block(global uchar *work, global const Jpeg *jpeg, uint 
     // Sampling factors are 1 or 2.
     const uint mcu_x = x >> (across - 1), mcu_y = y >> (down - 1);
     const uint block = component->first_block + (y & (down - 1)) * across + (x & (across - 1));
-    const uint2 place = AT(uint2, jpeg->index)[(mcu_y * jpeg->width + mcu_x) * jpeg->mcu_blocks + block];
+    const uint2 block_start = AT(uint2, jpeg->index)[(mcu_y * jpeg->width + mcu_x) * jpeg->mcu_blocks + block];
     const uint interval = ((jpeg->top + mcu_y) * jpeg->mcus_across + jpeg->left + mcu_x) / jpeg->interval_mcus;
-    global const uint *dc_before = AT(uint, jpeg->sums) + 4 * jpeg->piece_count + which;
-    const uint dc = place.y + dc_before[4 * (place.x / PIECE_BITS)] - dc_before[4 * first_piece(work, jpeg, interval)];
+    global const uint *dc_before = AT(uint, jpeg->sums) + 4 * jpeg->piece_count + component_index;
+    const uint dc = block_start.y + dc_before[4 * (block_start.x / PIECE_BITS)]
+                    - dc_before[4 * first_piece(work, jpeg, interval)];
     coefficients[0] = (ushort)(dc * order[0]);
     for (uint word = 1; word < 32; word++)
         coefficients[word * BLOCK_GROUP] = 0;
 
     global const ushort *longer = AT(ushort, jpeg->tables) + jpeg->table_pairs * PAIR;
     global const uint *stream = AT(uint, jpeg->stream);
-    uint position = place.x + (place.y >> 16);
+    uint position = block_start.x + (block_start.y >> 16);
     for (uint index = 0; index < 63;) {
         const uint window = PEEK(GLOBAL_WORD, position), symbol = look_up(table, longer, window);
         position += TOTAL(symbol);
@@ -68,18 +69,18 @@ static void reconstruct_block(global uchar *work, global const Jpeg *jpeg, uint 
 #pragma unroll
     for (uint c = 0; c < 8; c++)
         IDCT(v[0][c], v[1][c], v[2][c], v[3][c], v[4][c], v[5][c], v[6][c], v[7][c], 11, TO_SHORT)
-    global uint2 *rows = AT(uint2, component->plane) + 8 * y * blocks_across + x;
+    global uint2 *lines = AT(uint2, component->plane) + 8 * y * blocks_across + x;
 #pragma unroll
     for (uint r = 0; r < 8; r++) {
         IDCT(v[r][0], v[r][1], v[r][2], v[r][3], v[r][4], v[r][5], v[r][6], v[r][7], 18, TO_SAMPLE)
-        rows[r * blocks_across] = (uint2)(v[r][0] | v[r][1] << 8 | v[r][2] << 16 | (uint)v[r][3] << 24,
+        lines[r * blocks_across] = (uint2)(v[r][0] | v[r][1] << 8 | v[r][2] << 16 | (uint)v[r][3] << 24,
                                           v[r][4] | v[r][5] << 8 | v[r][6] << 16 | (uint)v[r][7] << 24);
     }
 }
 
 // One item takes one block from its bits to its samples, so coefficients never reach global memory.
 kernel __attribute__((reqd_work_group_size(BLOCK_GROUP, 1, 1)))
-void reconstruct(global uchar *work, uint samples)
+void reconstruct(global uchar *work, uint images)
 {
     local uint4 table[TABLE / 8];
     // For each index in the stream, the coefficient's divisor, and from bit 16 its natural index.
@@ -87,44 +88,45 @@ void reconstruct(global uchar *work, uint samples)
     // Two coefficients to a word. An item's words lie BLOCK_GROUP apart, and so in one bank.
     local uint coefficients[32 * BLOCK_GROUP];
 
-    global const Entry *entry = find_entry(work, samples, BLOCK_GROUPS);
+    global const DecodeEntry *entry = find_entry(work, images, BLOCK_GROUPS);
     global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
     const bool is_sound = entry->jpeg && !(entry->unsynchronised | entry->damaged);
     const uint item = get_local_id(0), group = get_group_id(0) - entry->first_group[BLOCK_GROUPS];
-    uint which = 0;
+    uint component_index = 0;
     if (is_sound) {
-        which = (group >= jpeg->components[1].first_group) + (group >= jpeg->components[2].first_group);
-        load_tables(table, AT(ushort, jpeg->tables) + jpeg->components[which].table_pair * PAIR + TABLE, 1);
+        component_index = (group >= jpeg->components[1].first_group) + (group >= jpeg->components[2].first_group);
+        load_tables(table, AT(ushort, jpeg->tables) + jpeg->components[component_index].table_pair * PAIR + TABLE, 1);
         for (uint at = item; at < 64; at += BLOCK_GROUP)
-            order[at] = AT(uint, jpeg->components[which].divisors)[at];
+            order[at] = AT(uint, jpeg->components[component_index].divisors)[at];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (is_sound)
-        reconstruct_block(work, jpeg, which, group, (local const ushort *)table, order, coefficients + item);
+        reconstruct_block(work, jpeg, component_index, group, (local const ushort *)table, order, coefficients + item);
 }
 
-static int4 four_at(global const uchar *samples)
+// Four neighbouring samples of a plane.
+static int4 load_four(global const uchar *samples)
 {
     return convert_int4(as_uchar4(*(global const uint *)samples));
 }
 
-// A component at the four pixels from (x, y), which count from the planes' corner.
-static int4 full_size(global uchar *work, global const Jpeg *jpeg, uint which, uint x, uint y)
+// A component's values at the four pixels from (x, y), which count from the planes' corner.
+static int4 upsampled(global uchar *work, global const Jpeg *jpeg, uint component_index, uint x, uint y)
 {
-    global const Component *component = &jpeg->components[which];
+    global const Component *component = &jpeg->components[component_index];
     const uint stride = 8 * jpeg->width * component->across;
     const bool is_narrow = component->across < jpeg->components[0].across;
     const bool is_short = component->down < jpeg->components[0].down;
-    const int row = is_short ? y / 2 : y;
-    global const uchar *near = work + component->plane + row * stride;
+    const int line = is_short ? y / 2 : y;
+    global const uchar *near = work + component->plane + line * stride;
     if (!is_narrow && !is_short)
-        return four_at(near + x);
+        return load_four(near + x);
 
     // Clamping to the plane is right at the picture's edge. Elsewhere it touches no pixel of the region.
-    const int other = is_short ? clamp(row + (y & 1 ? 1 : -1), 0, (int)component->last_y) : row;
-    global const uchar *far = work + component->plane + other * stride;
+    const int far_line = is_short ? clamp(line + (y & 1 ? 1 : -1), 0, (int)component->last_y) : line;
+    global const uchar *far = work + component->plane + far_line * stride;
     if (!is_narrow)
-        return (3 * four_at(near + x) + four_at(far + x) + (int)(1 + (y & 1))) >> 2;
+        return (3 * load_four(near + x) + load_four(far + x) + (int)(1 + (y & 1))) >> 2;
     const int4 at = clamp((int)x / 2 + (int4)(-1, 0, 1, 2), (int4)0, (int4)component->last_x);
     const int4 under = (int4)(near[at.x], near[at.y], near[at.z], near[at.w]);
     if (!component->smooth)
@@ -133,25 +135,25 @@ static int4 full_size(global uchar *work, global const Jpeg *jpeg, uint which, u
     return (3 * sums.yyzz + sums.xzyw + (is_short ? (int4)(8, 7, 8, 7) : (int4)(4, 8, 4, 8))) >> 4;
 }
 
-// Upsamples and converts. One item makes four pixels at a time, COLOUR_TURNS times.
+// Upsamples, and converts to RGB. One work-item makes four pixels at a time, COLOUR_RUNS times.
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void colour(global uchar *work, uint samples)
+void colour(global uchar *work, uint images)
 {
-    global const Entry *entry = find_entry(work, samples, COLOUR_GROUPS);
+    global const DecodeEntry *entry = find_entry(work, images, COLOUR_GROUPS);
     if (!entry->jpeg || (entry->unsynchronised | entry->damaged))
         return;
     global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
     const uint fours = jpeg->pixels_width / 4;
-    const uint first = (get_group_id(0) - entry->first_group[COLOUR_GROUPS]) * GROUP * COLOUR_TURNS;
-    const uint end = min(first + GROUP * COLOUR_TURNS, fours * jpeg->pixels_height);
+    const uint first = (get_group_id(0) - entry->first_group[COLOUR_GROUPS]) * GROUP * COLOUR_RUNS;
+    const uint end = min(first + GROUP * COLOUR_RUNS, fours * jpeg->pixels_height);
     for (uint number = first + get_local_id(0); number < end; number += GROUP) {
-        const uint row = number / fours;
-        const uint x = jpeg->pixels_left + 4 * (number - row * fours), y = jpeg->pixels_top + row;
-        int4 red = four_at(work + jpeg->components[0].plane + y * 8 * jpeg->width * jpeg->components[0].across + x);
+        const uint line = number / fours;
+        const uint x = jpeg->pixels_left + 4 * (number - line * fours), y = jpeg->pixels_top + line;
+        int4 red = load_four(work + jpeg->components[0].plane + y * 8 * jpeg->width * jpeg->components[0].across + x);
         int4 green = red, blue = red;
         if (jpeg->component_count == 3) {
-            green = full_size(work, jpeg, 1, x, y);
-            blue = full_size(work, jpeg, 2, x, y);
+            green = upsampled(work, jpeg, 1, x, y);
+            blue = upsampled(work, jpeg, 2, x, y);
         }
         if (jpeg->is_ycbcr) {
             const int4 luma = red * 65536 + 32768, cb = green - 128, cr = blue - 128;

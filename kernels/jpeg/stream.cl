@@ -1,26 +1,30 @@
 // What the JPEG kernels share: an image's description, and the reading of its Huffman codes.
 //
-// The host defines PIECE_BITS, FAST_BITS and END_OF_BLOCK, and the work-group sizes GROUP and
-// BLOCK_GROUP, which are powers of two. docs/jpeg.md explains the method.
+// The host defines PIECE_BITS, FAST_BITS, END_OF_BLOCK and COLOUR_RUNS, and the work-group sizes GROUP
+// and BLOCK_GROUP, which are powers of two. A piece is the PIECE_BITS of the stream that one work-item
+// reads. docs/jpeg.md explains the method.
 //
 // A kernel with a barrier never returns early, not even as a whole group: PoCL 3.1 miscompiles that.
 
-// Mirrors `Component` in src/exec/device/jpeg/mod.rs.
+// One component of an image. Mirrors `ComponentRecord` in src/exec/device/jpeg/mod.rs.
 typedef struct {
     // Its blocks across and down an MCU, and the place of the first of them within it.
     uint across, down, first_block;
+    // Which of the image's pairs of Huffman tables it uses.
     uint table_pair;
+    // The offset of its quantisation table, in the form of `order` in `reconstruct`.
     uint divisors;
-    // Its samples under the region's MCUs.
+    // The offset of its samples under the region's MCUs.
     uint plane;
-    // The last column and row of that plane that belong to the picture.
+    // The last column and line of that plane that belong to the picture.
     uint last_x, last_y;
+    // Whether upsampling across interpolates, or repeats each sample.
     uint smooth;
     // The groups of `reconstruct` that earlier components take.
     uint first_group;
 } Component;
 
-// Mirrors `Jpeg` in src/exec/device/jpeg/mod.rs.
+// One image. Its arrays are given by their offsets. Mirrors `JpegRecord` in src/exec/device/jpeg/mod.rs.
 typedef struct {
     // The scan without markers or stuffing. Each restart interval begins a new piece.
     uint stream, piece_count;
@@ -45,23 +49,25 @@ typedef struct {
     Component components[3];
 } Jpeg;
 
+// A pointer to what lies at `offset` in the work buffer.
 #define AT(type, offset) ((global type *)(work + (offset)))
 
+// The entries of a first-level Huffman table, and of a DC and an AC table together.
 #define TABLE (1 << FAST_BITS)
 #define PAIR (2 * TABLE)
 
-// The sample that this group works on, in a launch of kind `launch`.
-static global Entry *find_entry(global uchar *work, uint samples, uint launch)
+// The entry of the image that this work-group works on, in a launch of kind `launch`.
+static global DecodeEntry *find_entry(global uchar *work, uint images, uint launch)
 {
-    uint low = 0, high = samples;
+    uint low = 0, high = images;
     while (high - low > 1) {
         const uint middle = (low + high) / 2;
-        if (AT(Entry, 0)[middle].first_group[launch] <= get_group_id(0))
+        if (AT(DecodeEntry, 0)[middle].first_group[launch] <= get_group_id(0))
             low = middle;
         else
             high = middle;
     }
-    return AT(Entry, 0) + low;
+    return AT(DecodeEntry, 0) + low;
 }
 
 // The restart interval that a piece lies in.
@@ -78,12 +84,13 @@ static uint find_interval(global uchar *work, global const Jpeg *jpeg, uint piec
     return low;
 }
 
+// The piece with which a restart interval begins.
 static uint first_piece(global uchar *work, global const Jpeg *jpeg, uint interval)
 {
     return AT(uint2, jpeg->intervals)[interval].x / (PIECE_BITS / 8);
 }
 
-// All items of the group call this, and then wait at a barrier.
+// Copies first-level tables to local memory. All work-items of the group call this, and then wait at a barrier.
 static void load_tables(local uint4 *into, global const ushort *from, uint tables)
 {
     for (uint at = get_local_id(0); at < tables * (TABLE / 8); at += get_local_size(0))
@@ -106,7 +113,8 @@ static uint big_endian(uint word)
 #define SIZE(symbol) ((symbol) >> 5 & 15)
 #define ADVANCE(symbol) ((symbol) >> 9)
 
-// Every prefix has an entry, so no stream can lead outside the tables or fail to move on.
+// The symbol whose code begins `window`. Every prefix has an entry, so no stream can lead outside the
+// tables or fail to move on.
 static uint look_up(local const ushort *table, global const ushort *longer, uint window)
 {
     const uint symbol = table[window >> (32 - FAST_BITS)];
@@ -115,6 +123,7 @@ static uint look_up(local const ushort *table, global const ushort *longer, uint
     return longer[(symbol >> 5 << (16 - FAST_BITS)) + (window >> 16 & (0xffff >> FAST_BITS))];
 }
 
+// The signed value that follows the symbol's code in `window`.
 static int value_of(uint symbol, uint window)
 {
     const uint mask = (1u << SIZE(symbol)) - 1, bits = window >> (32 - TOTAL(symbol)) & mask;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::panic::RefUnwindSafe;
 use std::time::Duration;
 
-use super::job::Command;
+use super::job::DeviceCommand;
 use super::programs::ProgramSource;
 use super::{DeviceInfo, KernelInfo, MemoryKind};
 use crate::base::error::{Error, error};
@@ -26,7 +26,7 @@ unsafe impl Send for RawHandle {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for RawHandle {}
 
-/// Why a call into a back end failed. Each holds the driver's words.
+/// Why a call into a back end failed. Each variant holds the driver's message.
 #[derive(Clone, Debug)]
 pub enum DeviceFault {
     /// The device is full, and otherwise sound.
@@ -78,7 +78,7 @@ pub trait Backend: Send + Sync {
     /// A buffer on the device with these contents, which kernels only read.
     fn allocate_constant(&self, bytes: &[u8]) -> Result<Box<dyn Allocation>, DeviceFault>;
 
-    /// Page-locked host memory. [`Command::Map`] gives its address.
+    /// Page-locked host memory. [`DeviceCommand::Map`] gives its address.
     fn pin(&self, len: usize) -> Result<Box<dyn Allocation>, DeviceFault>;
 
     /// A buffer for the memory behind a file descriptor.
@@ -98,35 +98,37 @@ pub trait Backend: Send + Sync {
 
 /// Memory that a back end has allocated. Dropping it frees the memory.
 pub trait Allocation: Send + Sync {
-    /// What commands call it.
+    /// The handle by which commands name this memory.
     fn handle(&self) -> RawHandle;
 
-    /// A buffer for some of these bytes. Their start must be aligned as the device asks.
-    fn part(&self, bytes: Range<usize>) -> Result<Box<dyn Allocation>, DeviceFault>;
+    /// A buffer for a range of this memory. The range's start must be aligned as the device asks.
+    fn sub_buffer(&self, bytes: Range<usize>) -> Result<Box<dyn Allocation>, DeviceFault>;
 }
 
 /// A program that has been built.
 pub trait Program: Send + Sync {
-    /// What the cache on disk keeps of it.
+    /// The compiled code, for the cache on disk.
     fn binary(&self) -> Option<Vec<u8>>;
 
-    /// Its kernels. Their parameters are known only if it was just compiled from source.
+    /// Lists the kernels. Their parameters are known only if the program was just compiled from source.
     fn describe(&self) -> Result<Vec<KernelInfo>, DeviceFault>;
 
+    /// Looks up the kernel `name`.
     fn function(&self, name: &str) -> Result<Box<dyn Function>, DeviceFault>;
 
-    /// Whether the kernel `name` takes a 32-bit value for each of these parameters.
-    fn takes_words(&self, name: &str, parameters: &[usize]) -> Result<bool, DeviceFault>;
+    /// Whether the kernel `name` takes a 32-bit value for each of the parameters with these indices.
+    fn takes_32_bit_values(&self, name: &str, parameters: &[usize]) -> Result<bool, DeviceFault>;
 }
 
 /// A kernel of a built program. It keeps the program alive. Only one scheduler may launch it.
 pub trait Function: Send + Sync {
-    /// What commands call it.
+    /// The handle by which commands name this kernel.
     fn handle(&self) -> RawHandle;
 
-    /// The most items in one of its work-groups.
+    /// The most work-items in one of the kernel's work-groups.
     fn max_group(&self) -> Result<usize, DeviceFault>;
 
+    /// Whether the kernel declares variables in local memory.
     fn has_local_variables(&self) -> Result<bool, DeviceFault>;
 }
 
@@ -135,20 +137,20 @@ pub trait Queue: Send {
     /// Hands the commands to the device, without waiting. A refusal shows in [`Queue::poll`].
     ///
     /// # Safety
-    /// The commands name only objects of this queue's context. Those and the host memory that they name stay alive
-    /// until `poll` gives [`Completion::Done`] or [`Completion::Failed`].
-    unsafe fn submit(&mut self, commands: &[Command]);
+    /// The commands name only objects of this queue's context. Those objects, and the host memory that the commands
+    /// name, stay alive until `poll` gives [`Completion::Done`] or [`Completion::Failed`].
+    unsafe fn submit(&mut self, commands: &[DeviceCommand]);
 
     /// How the submitted `commands` ended, or `None` while they run.
-    fn poll(&mut self, commands: &[Command]) -> Option<Completion>;
+    fn poll(&mut self, commands: &[DeviceCommand]) -> Option<Completion>;
 }
 
 /// How a list of commands ended.
 pub enum Completion {
-    /// Their results are visible to the host. For each, when it ran, counted from the submission.
+    /// The results are visible to the host. Holds when each command ran, counted from the submission.
     Done(Vec<Range<Duration>>),
-    /// One failed, and the device has stopped using their memory.
+    /// A command failed, and the device has stopped using the commands' memory.
     Failed(DeviceFault),
-    /// The driver cannot tell whether they still run, so their memory must never be freed or reused.
+    /// The driver cannot tell whether the commands still run, so their memory must never be freed or reused.
     Unknown(DeviceFault),
 }

@@ -12,19 +12,21 @@ use super::DeviceInfo;
 pub struct ProgramFile(PathBuf);
 
 impl ProgramFile {
+    /// `None` where there is no cache folder.
     pub fn new(code: &[u8], options: &str, device: &DeviceInfo) -> Option<Self> {
         let folder = crate::runtime::cache::folder()?;
-        let parts =
+        let key_fields =
             [options, &device.name, &device.vendor, &device.version, &device.driver, &device.platform];
         let name =
-            hex::encode(Sha256::new_with_prefix(parts.join("\0") + "\0").chain_update(code).finalize());
+            hex::encode(Sha256::new_with_prefix(key_fields.join("\0") + "\0").chain_update(code).finalize());
         Some(Self(folder.join(name + ".bin")))
     }
 
+    /// The file's contents, or `None` if it is missing or damaged.
     pub fn load(&self) -> Option<Vec<u8>> {
         let contents = std::fs::read(&self.0).ok()?;
-        let (sum, binary) = contents.split_at_checked(32)?;
-        (Sha256::digest(binary)[..] == *sum).then(|| binary.to_vec())
+        let (checksum, binary) = contents.split_at_checked(32)?;
+        (Sha256::digest(binary)[..] == *checksum).then(|| binary.to_vec())
     }
 
     /// The file is renamed into place, so other processes see all of it or none.

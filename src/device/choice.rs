@@ -28,7 +28,8 @@ impl DeviceChoice {
         if self == Self::Cpu {
             return Ok(None);
         }
-        let (name, devices) = (self.to_string(), devices());
+        let name = self.to_string();
+        let devices = devices();
         if self == Self::Auto {
             return Ok(first_usable_gpu(devices));
         }
@@ -61,7 +62,7 @@ impl DeviceChoice {
     }
 }
 
-/// The kernels are OpenCL C 1.2.
+/// The first GPU that can compile the kernels, which are OpenCL C 1.2.
 fn first_usable_gpu(devices: Vec<DeviceInfo>) -> Option<DeviceInfo> {
     let is_too_old =
         |gpu: &DeviceInfo| ["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| gpu.version.starts_with(old));

@@ -11,9 +11,10 @@ use crate::base::format::{DType, Format};
 use crate::base::geometry::Size;
 use crate::base::pixel::Rgb8;
 
+/// The work-items in a work-group.
 const GROUP: usize = 256;
 
-/// The arguments with which both kernels end.
+/// The arguments with which the `pack` and `unpack` kernels end.
 fn shape_args(format: &Format, size: Size, frames: usize) -> [Arg; 6] {
     let [frame_stride, pixel_stride, channel_stride] = format.strides(size, frames);
     [frames, size.area(), format.channels as usize, frame_stride, pixel_stride, channel_stride].map(uint)
@@ -30,11 +31,11 @@ pub struct PictureRun<'a, B> {
 /// Which rows of a tensor are written, and from which pictures.
 pub struct Gather<'a> {
     pub rows: usize,
-    /// In each row. An image is a clip of one.
+    /// The frames in each row. An image is a clip of one.
     pub frames: usize,
-    /// For each row and frame its picture, or -1 for zeros. Without it, each takes its own.
+    /// For each row and frame its picture, or -1 for zeros. `None` takes the pictures in order.
     pub sources: Option<&'a Arc<DeviceBuffer>>,
-    /// The place within each row, and the number of places.
+    /// Which of a row's views is written, and the number of views in a row.
     pub view: (usize, usize),
 }
 
@@ -44,14 +45,14 @@ impl Gather<'_> {
     }
 }
 
-/// Passes users' tensors of one dtype on.
+/// Copies the tensors of one dtype that users' operators have made into an output.
 pub struct TensorGather {
     kernel: Kernel,
     dtype: DType,
 }
 
 impl TensorGather {
-    /// Compiles, unless that was done before.
+    /// Compiles the kernel on first use.
     pub fn new(device: &Device, dtype: DType) -> Result<Self> {
         Ok(Self {
             kernel: Kernel::labelled(device, &ProgramSource::convert(dtype), "gather", "pack")?,
@@ -59,8 +60,8 @@ impl TensorGather {
         })
     }
 
-    /// Each of the pictures holds `bytes` of a tensor.
-    pub fn pass(
+    /// Adds the launch that fills `tensor`. Each of the pictures holds `bytes` of a user's tensor.
+    pub fn gather(
         &self,
         job: &mut Job,
         from: PictureRun<impl Holds<DeviceBuffer>>,
@@ -94,12 +95,13 @@ pub struct TensorPacker {
 }
 
 impl TensorPacker {
-    /// Compiles, unless that was done before.
+    /// Compiles the kernel on first use.
     pub fn new(device: &Device, format: &Format) -> Result<Self> {
         let kernel = Kernel::new(device, &ProgramSource::convert(format.dtype), "pack")?;
         Ok(Self { kernel, table: DeviceBuffer::constant(device, &format.table())?, format: format.clone() })
     }
 
+    /// Adds the launch that converts pictures into `tensor`.
     pub fn pack(
         &self,
         job: &mut Job,

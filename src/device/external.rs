@@ -14,11 +14,11 @@ use crate::base::error::{Result, error};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum MemoryKind {
-    /// Shared memory, from `memfd_create` or `shm_open`. It is mapped.
+    /// Shared memory, from `memfd_create` or `shm_open`. The host maps it.
     Shared,
     /// A Linux dma-buf with linear rows. A device imports it if it can, and otherwise it is mapped.
     DmaBuf,
-    /// A driver's own, as CUDA and Vulkan export them. Only a device that imports it can read it.
+    /// A descriptor of a driver's own kind, as CUDA and Vulkan export. Only a device that imports it can read it.
     Opaque,
 }
 
@@ -27,14 +27,15 @@ pub enum MemoryKind {
 /// It is mapped or imported once, so keep one for each buffer of a ring, and send it again and again. Clones share
 /// it. A device that has imported it stays open as long as it lives.
 #[derive(Clone)]
-pub struct FrameMemory(Arc<Inner>);
+pub struct FrameMemory(Arc<DescriptorMemory>);
 
-struct Inner {
+/// What the clones of a [`FrameMemory`] share.
+struct DescriptorMemory {
     file: File,
     kind: MemoryKind,
     len: usize,
     mapping: OnceLock<Result<Mmap>>,
-    /// For each context that was asked.
+    /// The outcome of the import, for each context that was asked.
     imports: Mutex<Vec<(Device, Result<Arc<DeviceBuffer>>)>>,
 }
 
@@ -57,7 +58,7 @@ impl FrameMemory {
             return Err(error!(Usage, "the descriptor's memory can have 1 to {most} bytes, not {len}")
                 .with_help("give the size of the allocation, which must be below 4 GiB"));
         }
-        Ok(Self(Arc::new(Inner { file, kind, len, mapping: OnceLock::new(), imports: Mutex::default() })))
+        Ok(Self(Arc::new(DescriptorMemory { file, kind, len, mapping: OnceLock::new(), imports: Mutex::default() })))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -67,11 +68,11 @@ impl FrameMemory {
     /// The memory as a buffer of this device. The first call may block for a moment.
     pub(crate) fn import(&self, device: &Device) -> Result<Arc<DeviceBuffer>> {
         let mut imports = self.0.imports.lock();
-        imports.retain(|(known, _)| !known.0.scheduler.is_retired());
-        if let Some((_, known)) =
-            imports.iter().find(|(known, _)| known.raw_context() == device.raw_context())
+        imports.retain(|(importer, _)| !importer.0.scheduler.is_retired());
+        if let Some((_, outcome)) =
+            imports.iter().find(|(importer, _)| importer.raw_context() == device.raw_context())
         {
-            return known.clone();
+            return outcome.clone();
         }
         let imported = match device.backend().import(&self.0.file, self.0.kind, self.0.len) {
             Ok(memory) => Ok(Arc::new(DeviceBuffer::of(device, memory, self.0.len))),
@@ -92,8 +93,8 @@ impl FrameMemory {
         self.0.kind == MemoryKind::Opaque
     }
 
-    /// The memory as the host reads it. `loan` is kept for as long as the result.
-    pub(crate) fn map(&self, loan: Bytes) -> Result<Bytes> {
+    /// The memory as the host reads it. The result keeps `release_guard`, whose drop the frame's sender awaits.
+    pub(crate) fn map(&self, release_guard: Bytes) -> Result<Bytes> {
         if self.is_opaque() {
             return Err(error!(
                 Sample,
@@ -101,7 +102,8 @@ impl FrameMemory {
             )
             .with_help("run on the GPU that the frame is on, or send a dma-buf or shared memory"));
         }
-        // SAFETY: whoever made this has promised that the memory stays, and that a frame is not written while it is read.
+        // SAFETY: the caller of `new` has promised that the memory does not shrink, and that a frame is not written
+        // while it is read.
         let map = || unsafe { MmapOptions::new().len(self.0.len).map(&self.0.file) };
         let mapping = self
             .0
@@ -112,7 +114,7 @@ impl FrameMemory {
             error!(Sample, "cannot begin to read its dma-buf: {cause}")
                 .with_help("check the descriptor's `MemoryKind`")
         })?;
-        Ok(Bytes::from_owner(Reading(self.clone(), loan)))
+        Ok(Bytes::from_owner(MappedFrame(self.clone(), release_guard)))
     }
 
     /// A dma-buf's exporter must be told when the host begins and ends reading, to keep the caches coherent.
@@ -122,15 +124,19 @@ impl FrameMemory {
         const IOCTL_SYNC: libc::Ioctl = libc::_IOW::<u64>(b'b' as u32, 0);
         const READ: u64 = 1;
         const END: u64 = 4;
-        let (descriptor, flags) =
-            (std::os::fd::AsRawFd::as_raw_fd(&self.0.file), if is_end { READ | END } else { READ });
-        // SAFETY: the request only reads these eight bytes.
-        let request = || unsafe { libc::ioctl(descriptor, IOCTL_SYNC, &raw const flags) };
-        let fails = || self.0.kind == MemoryKind::DmaBuf && request() != 0;
-        let mut causes = std::iter::from_fn(|| fails().then(std::io::Error::last_os_error));
-        causes
-            .find(|cause| !matches!(cause.raw_os_error(), Some(libc::EINTR | libc::EAGAIN)))
-            .map_or(Ok(()), Err)
+        if self.0.kind != MemoryKind::DmaBuf {
+            return Ok(());
+        }
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(&self.0.file);
+        let flags = if is_end { READ | END } else { READ };
+        // SAFETY: the request only reads the eight bytes of `flags`.
+        while unsafe { libc::ioctl(descriptor, IOCTL_SYNC, &raw const flags) } != 0 {
+            let cause = std::io::Error::last_os_error();
+            if !matches!(cause.raw_os_error(), Some(libc::EINTR | libc::EAGAIN)) {
+                return Err(cause);
+            }
+        }
+        Ok(())
     }
 
     #[cfg(not(target_os = "linux"))]
@@ -139,15 +145,16 @@ impl FrameMemory {
     }
 }
 
-struct Reading(FrameMemory, #[expect(dead_code, reason = "it is only held")] Bytes);
+/// The host's read of a mapped frame, which ends when this is dropped. The bytes hold back the frame's release.
+struct MappedFrame(FrameMemory, #[expect(dead_code, reason = "it is only held")] Bytes);
 
-impl AsRef<[u8]> for Reading {
+impl AsRef<[u8]> for MappedFrame {
     fn as_ref(&self) -> &[u8] {
         self.0.0.mapping.get().and_then(|mapping| mapping.as_deref().ok()).expect("it was mapped")
     }
 }
 
-impl Drop for Reading {
+impl Drop for MappedFrame {
     fn drop(&mut self) {
         // Nothing was written, so a failure loses nothing.
         _ = self.0.synchronise(true);
@@ -160,7 +167,7 @@ impl std::fmt::Debug for FrameMemory {
     }
 }
 
-/// A frame in imported memory. A job holds it, so its sender learns of its release only after that.
+/// A frame in imported memory. A job holds it, so its sender learns of its release only after the job.
 pub struct ImportedFrame {
     pub(super) buffer: Arc<DeviceBuffer>,
     _sample: Bytes,

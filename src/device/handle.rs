@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::backend::Backend;
-use super::registry::Registry;
+use super::registry::ProgramRegistry;
 use super::scheduler::Scheduler;
 use super::{DeviceChoice, DeviceInfo};
 use crate::base::error::Result;
@@ -18,14 +18,17 @@ use crate::base::error::Result;
 #[derive(Clone)]
 pub struct Device(pub(super) Arc<OpenDevice>);
 
+/// What the clones of a [`Device`] share.
+///
 /// Fields drop in order, so the scheduler stops while the programs and the context are still there.
 pub(super) struct OpenDevice {
     pub scheduler: Scheduler,
-    pub programs: Registry,
+    pub programs: ProgramRegistry,
     pub backend: Box<dyn Backend>,
     pub info: DeviceInfo,
 }
 
+/// The contexts that pipelines in this process can share.
 static OPEN: Mutex<Vec<Weak<OpenDevice>>> = Mutex::new(Vec::new());
 
 impl Device {
@@ -52,14 +55,14 @@ impl Device {
 
     pub(super) fn new(backend: Box<dyn Backend>, info: DeviceInfo) -> Result<Self> {
         let scheduler = Scheduler::start(&*backend)?;
-        Ok(Self(Arc::new(OpenDevice { scheduler, programs: Registry::default(), backend, info })))
+        Ok(Self(Arc::new(OpenDevice { scheduler, programs: ProgramRegistry::default(), backend, info })))
     }
 
     pub(super) fn backend(&self) -> &dyn Backend {
         &*self.0.backend
     }
 
-    /// Its properties.
+    /// The device's properties.
     pub fn info(&self) -> &DeviceInfo {
         &self.0.info
     }
@@ -74,7 +77,7 @@ impl Device {
         self.0.info.adapter.handle().0
     }
 
-    /// Gives this device for as long as something else keeps it open.
+    /// A weak handle: a function that gives this device for as long as something else keeps it open.
     pub(crate) fn downgrade(&self) -> impl Fn() -> Option<Self> + Send + Sync + use<> {
         let weak = Arc::downgrade(&self.0);
         move || weak.upgrade().map(Self)

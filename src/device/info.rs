@@ -57,11 +57,13 @@ pub struct DeviceInfo {
     pub max_work_group_size: usize,
     /// Its OpenCL extensions.
     pub extensions: Vec<String>,
+    /// Creates contexts on the device.
     #[serde(skip)]
     pub(super) adapter: Arc<dyn Adapter>,
 }
 
 impl DeviceInfo {
+    /// Whether this is a GPU on NVIDIA's own driver.
     pub(crate) fn is_nvidias(&self) -> bool {
         self.kind == DeviceKind::Gpu && self.platform.contains("NVIDIA")
     }

@@ -48,13 +48,15 @@ pub enum Arg {
     Uint(u32),
 }
 
+/// A 32-bit argument. Panics if `value` does not fit.
 pub fn uint(value: usize) -> Arg {
     Arg::Uint(value.try_into().expect("buffers are limited so that their indices fit 32 bits"))
 }
 
-pub enum Command {
-    Upload(Transfer),
-    Download(Transfer),
+/// One operation on a device's queue.
+pub enum DeviceCommand {
+    Upload(HostTransfer),
+    Download(HostTransfer),
     /// Copies the first `len` bytes of one buffer to another.
     Copy {
         from: RawHandle,
@@ -64,6 +66,7 @@ pub enum Command {
     Launch(Launch),
     /// Makes pinned memory accessible to the host, and stores its address in the mapping.
     Map(Arc<PinnedMapping>),
+    /// Ends the host's access to pinned memory that was mapped at `address`.
     Unmap {
         memory: Arc<dyn Allocation>,
         address: RawHandle,
@@ -71,12 +74,13 @@ pub enum Command {
 }
 
 /// A copy between host memory and a `range` of a buffer.
-pub struct Transfer {
+pub struct HostTransfer {
     pub host: RawHandle,
     pub buffer: RawHandle,
     pub range: Range<usize>,
 }
 
+/// One run of a kernel over a grid of work-items.
 pub struct Launch {
     pub kernel: Kernel,
     pub args: Vec<Arg>,
@@ -88,26 +92,27 @@ pub struct Launch {
     pub imported: Option<RawHandle>,
 }
 
+/// Commands that run in order on one queue. The job keeps their memory alive.
 #[derive(Default)]
 pub struct Job {
-    pub(super) commands: Vec<Command>,
+    pub(super) commands: Vec<DeviceCommand>,
     /// Keeps alive the buffers and the host memory that the commands name.
     held: Vec<Arc<dyn Any + Send + Sync>>,
-    /// The same for imported frames. They are kept apart because dropping one can run a user's callback.
-    pub(super) loans: Vec<Arc<ImportedFrame>>,
+    /// Keeps alive the imported frames. They are apart from `held` because dropping one can run a user's callback.
+    pub(super) imported_frames: Vec<Arc<ImportedFrame>>,
 }
 
 /// What a finished job cost.
 pub struct JobReport {
     /// From submission to completion, less the time of its own commands.
     pub waited: Duration,
-    /// Which of the scheduler's queues ran it.
+    /// Which of the scheduler's queues ran the job.
     pub lane: usize,
-    pub timings: Vec<Timing>,
+    pub timings: Vec<CommandTiming>,
 }
 
 /// When one command ran.
-pub struct Timing {
+pub struct CommandTiming {
     pub name: &'static str,
     pub is_kernel: bool,
     pub start: Instant,
@@ -115,7 +120,8 @@ pub struct Timing {
 }
 
 impl Job {
-    pub(super) fn of(command: Command) -> Self {
+    /// A job of one command that owns all the memory that it names.
+    pub(super) fn of(command: DeviceCommand) -> Self {
         Self { commands: vec![command], ..Self::default() }
     }
 
@@ -130,9 +136,9 @@ impl Job {
     }
 
     /// An imported frame as an argument of the next launch, which can take only one.
-    pub fn borrowed(&mut self, loan: &Arc<ImportedFrame>) -> Arg {
-        self.loans.push(loan.clone());
-        Arg::Buffer(loan.buffer.handle())
+    pub fn imported_frame(&mut self, frame: &Arc<ImportedFrame>) -> Arg {
+        self.imported_frames.push(frame.clone());
+        Arg::Buffer(frame.buffer.handle())
     }
 
     /// Copies `range` of the host's memory to `offset` in the buffer.
@@ -146,7 +152,7 @@ impl Job {
         buffer: &Arc<impl Holds<DeviceBuffer>>,
         offset: usize,
     ) {
-        self.transfer(Command::Upload, host, range, buffer, offset);
+        self.transfer(DeviceCommand::Upload, host, range, buffer, offset);
     }
 
     /// Fills `range` of the host's memory from `offset` in the buffer.
@@ -160,12 +166,12 @@ impl Job {
         buffer: &Arc<impl Holds<DeviceBuffer>>,
         offset: usize,
     ) {
-        self.transfer(Command::Download, host, range, buffer, offset);
+        self.transfer(DeviceCommand::Download, host, range, buffer, offset);
     }
 
     fn transfer(
         &mut self,
-        direction: fn(Transfer) -> Command,
+        direction: fn(HostTransfer) -> DeviceCommand,
         host: &Arc<impl Holds<RawBytes>>,
         range: Range<usize>,
         buffer: &Arc<impl Holds<DeviceBuffer>>,
@@ -175,7 +181,7 @@ impl Job {
             self.held.push(host.clone());
             let host = RawHandle(host.held().pointer(&range).cast());
             let buffer = self.hold(buffer);
-            self.commands.push(direction(Transfer { host, buffer, range: offset..offset + range.len() }));
+            self.commands.push(direction(HostTransfer { host, buffer, range: offset..offset + range.len() }));
         }
     }
 
@@ -185,11 +191,12 @@ impl Job {
         to: &Arc<impl Holds<DeviceBuffer>>,
         len: usize,
     ) {
-        let (from, to) = (self.hold(from), self.hold(to));
-        self.commands.push(Command::Copy { from, to, len });
+        let from = self.hold(from);
+        let to = self.hold(to);
+        self.commands.push(DeviceCommand::Copy { from, to, len });
     }
 
-    /// Runs at least `items` items for each of `rows`, in groups of up to `group` along the first axis.
+    /// Runs at least `items` work-items for each of `rows`, in groups of up to `group` along the first axis.
     pub fn launch(&mut self, kernel: &Kernel, args: Vec<Arg>, [items, rows]: [usize; 2], group: usize) {
         let group = group.min(kernel.max_group);
         if items * rows > 0 {
@@ -197,6 +204,7 @@ impl Job {
         }
     }
 
+    /// Runs a kernel with exactly these global and local sizes.
     pub fn launch_exactly(
         &mut self,
         kernel: &Kernel,
@@ -204,15 +212,15 @@ impl Job {
         global: [usize; 3],
         local: Option<[usize; 3]>,
     ) {
-        let is_borrowed =
-            |buffer: &RawHandle| args.iter().any(|arg| matches!(arg, Arg::Buffer(own) if own == buffer));
-        let imported = self.loans.last().map(|loan| loan.buffer.handle()).filter(is_borrowed);
-        self.commands.push(Command::Launch(Launch { kernel: kernel.clone(), args, global, local, imported }));
+        let is_argument =
+            |buffer: &RawHandle| args.iter().any(|arg| matches!(arg, Arg::Buffer(handle) if handle == buffer));
+        let imported = self.imported_frames.last().map(|frame| frame.buffer.handle()).filter(is_argument);
+        self.commands.push(DeviceCommand::Launch(Launch { kernel: kernel.clone(), args, global, local, imported }));
     }
 }
 
-impl Command {
-    /// What statistics and traces call it.
+impl DeviceCommand {
+    /// The command's name in statistics and traces.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Upload(_) => "upload",

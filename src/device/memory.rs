@@ -6,26 +6,28 @@ use std::sync::{Arc, OnceLock};
 
 use super::backend::{Allocation, RawHandle};
 use super::cuda::CudaMapping;
-use super::job::Command;
+use super::job::DeviceCommand;
 use super::{Device, Job, SchedulerClient};
 use crate::base::error::{Result, error};
 use crate::runtime::budget::Allocator;
 use crate::runtime::host::RawBytes;
 
+/// A buffer in a device's memory. It keeps the device open.
 pub struct DeviceBuffer {
     memory: Box<dyn Allocation>,
     len: usize,
-    /// Where CUDA allocated the memory. Fields drop in order, so the back end lets go of it first.
+    /// Set if CUDA allocated the memory. Fields drop in order, so the back end lets go of the memory first.
     cuda: Option<CudaMapping>,
     device: Device,
 }
 
 impl DeviceBuffer {
-    /// May block.
+    /// Allocates `len` bytes with undefined contents. May block.
     pub fn new(device: &Device, len: usize) -> Result<Self> {
         Ok(Self::of(device, device.backend().allocate(len)?, len))
     }
 
+    /// Wraps memory that the device's back end has allocated or imported.
     pub(super) fn of(device: &Device, memory: Box<dyn Allocation>, len: usize) -> Self {
         Self { memory, len, cuda: None, device: device.clone() }
     }
@@ -44,9 +46,10 @@ impl DeviceBuffer {
         Ok(Arc::new(Self::of(device, memory, size_of_val(values))))
     }
 
-    /// A sub-buffer. Its start must be aligned as the device asks.
-    pub fn part(&self, bytes: Range<usize>) -> Result<Self> {
-        Ok(Self::of(&self.device, self.memory.part(bytes.clone())?, bytes.len()))
+    /// A buffer for a range of this one, whose start must be aligned as the device asks. It does not keep this
+    /// buffer's lease, so a job must hold that too.
+    pub fn sub_buffer(&self, bytes: Range<usize>) -> Result<Self> {
+        Ok(Self::of(&self.device, self.memory.sub_buffer(bytes.clone())?, bytes.len()))
     }
 
     pub fn handle(&self) -> RawHandle {
@@ -84,12 +87,12 @@ pub struct PinnedBuffer {
     _mapping: Arc<PinnedMapping>,
 }
 
-/// Unmaps pinned memory when it is dropped. It is made before the memory is mapped, so that this happens even if the
-/// allocation is cancelled.
+/// Unmaps pinned memory when it is dropped. It is made before the memory is mapped, so that the memory is unmapped
+/// even if the allocation is cancelled.
 pub struct PinnedMapping {
     pub memory: Arc<dyn Allocation>,
     pub len: usize,
-    /// Set by [`Command::Map`].
+    /// Set by [`DeviceCommand::Map`].
     pub address: OnceLock<RawHandle>,
     device: Device,
 }
@@ -97,7 +100,7 @@ pub struct PinnedMapping {
 impl Drop for PinnedMapping {
     fn drop(&mut self) {
         if let Some(&address) = self.address.get() {
-            self.device.0.scheduler.post(Job::of(Command::Unmap { memory: self.memory.clone(), address }));
+            self.device.0.scheduler.post(Job::of(DeviceCommand::Unmap { memory: self.memory.clone(), address }));
         }
     }
 }
@@ -120,7 +123,7 @@ impl Allocator for PinnedAllocator<'_> {
         let memory = self.0.allocate(move |device| Ok(device.backend().pin(len)?)).await?.into();
         let device = self.0.device().clone();
         let mapping = Arc::new(PinnedMapping { memory, len, address: OnceLock::new(), device });
-        self.0.run(Job::of(Command::Map(mapping.clone()))).await?;
+        self.0.run(Job::of(DeviceCommand::Map(mapping.clone()))).await?;
         let start = mapping.address.get().and_then(|address| NonNull::new(address.0.cast()));
         let start = start.ok_or_else(|| error!(Device, "the driver mapped a buffer to no address"))?;
         // SAFETY: the memory is mapped for reading and writing until `mapping` is dropped.

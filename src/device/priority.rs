@@ -7,11 +7,11 @@ use crate::base::format::keywords;
 keywords! {
     /// Whether the device's scheduler thread is to run ahead of all ordinary threads.
     Realtime {
-        /// Where the system allows it.
+        /// Ask for real-time priority, and go on without it if the system refuses.
         Auto = "auto",
-        /// Not on this pipeline's account.
+        /// This pipeline does not ask for real-time priority.
         Off = "off",
-        /// The pipeline does not start on a device without it.
+        /// The pipeline does not start on a device without real-time priority.
         Required = "required",
     }
 }
@@ -21,11 +21,11 @@ keywords! {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Priority {
-    /// It was not asked for, or the pipeline runs on the CPU path, which has no scheduler.
+    /// Real-time priority was not asked for, or the pipeline runs on the CPU path, which has no scheduler.
     Off,
-    /// The scheduler's thread has it.
+    /// The scheduler's thread has real-time priority.
     Granted,
-    /// The system refused. Work goes on without it.
+    /// The system refused. Work goes on at ordinary priority.
     Denied,
 }
 
@@ -34,8 +34,8 @@ pub enum Priority {
 pub fn set(realtime: bool) -> std::io::Result<()> {
     // The lowest real-time level is enough to go ahead of all ordinary threads.
     let (policy, sched_priority) = if realtime { (libc::SCHED_FIFO, 1) } else { (libc::SCHED_OTHER, 0) };
-    // Without the flag, threads that the driver starts from this one would inherit the priority.
-    // It stays when the priority goes, because only a privileged thread may clear it.
+    // Without `SCHED_RESET_ON_FORK`, threads that the driver starts from this one would inherit the priority.
+    // The flag stays when the priority goes, because only a privileged thread may clear it.
     // SAFETY: the parameter outlives the call, which changes only this thread's scheduling.
     match unsafe {
         libc::sched_setscheduler(0, policy | libc::SCHED_RESET_ON_FORK, &libc::sched_param { sched_priority })

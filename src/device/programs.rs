@@ -13,7 +13,8 @@ pub struct ProgramSource {
     pub name: String,
     pub code: Vec<u8>,
     pub options: String,
-    pub is_users: bool,
+    /// Whether the program is a user's, and not built in.
+    pub is_user_program: bool,
     pub is_spirv: bool,
 }
 
@@ -21,13 +22,15 @@ impl ProgramSource {
     /// One of the built-in programs.
     pub fn new(name: impl Into<String>, code: &str, options: &str) -> Self {
         let options = format!("-cl-std=CL1.2 {options}");
-        Self { name: name.into(), code: code.into(), options, is_users: false, is_spirv: false }
+        Self { name: name.into(), code: code.into(), options, is_user_program: false, is_spirv: false }
     }
 
-    pub fn users(name: String, code: Vec<u8>, is_spirv: bool, options: &str) -> Self {
-        Self { name, code, options: format!("-cl-kernel-arg-info {options}"), is_users: true, is_spirv }
+    /// A user's program. It is built so that the driver can describe its kernels' parameters.
+    pub fn user_program(name: String, code: Vec<u8>, is_spirv: bool, options: &str) -> Self {
+        Self { name, code, options: format!("-cl-kernel-arg-info {options}"), is_user_program: true, is_spirv }
     }
 
+    /// The built-in program that converts between pictures and tensors of `dtype`.
     pub fn convert(dtype: DType) -> Self {
         let element = ["uchar", "ushort", "uint"][dtype.size().ilog2() as usize];
         let name = format!("convert ({} bits)", 8 * dtype.size());
@@ -68,16 +71,17 @@ pub struct Kernel {
     pub function: Arc<dyn Function>,
     /// What its launches are called in statistics.
     pub label: &'static str,
-    /// The most items in one of its work-groups.
+    /// The most work-items in one of its work-groups.
     pub max_group: usize,
 }
 
 impl Kernel {
-    /// Compiles the program, unless that was done before.
+    /// The kernel `name` of a program, which is compiled on first use.
     pub fn new(device: &Device, source: &ProgramSource, name: &'static str) -> Result<Self> {
         Self::labelled(device, source, name, name)
     }
 
+    /// As [`Kernel::new`], with a `label` for statistics that differs from the kernel's name.
     pub fn labelled(
         device: &Device,
         source: &ProgramSource,

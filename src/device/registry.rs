@@ -10,36 +10,39 @@ use super::programs::ProgramSource;
 use super::{Device, KernelInfo, cache};
 use crate::base::error::{Error, ErrorKind, Result, error};
 
+/// A program that is ready on a device.
 pub struct BuiltProgram {
     pub program: Box<dyn Program>,
     /// Listed only for a user's program.
     pub kernels: Vec<KernelInfo>,
 }
 
+/// The programs that one context has built.
 #[derive(Default)]
-pub struct Registry(Mutex<HashMap<ProgramSource, Arc<BuiltProgram>>>);
+pub struct ProgramRegistry(Mutex<HashMap<ProgramSource, Arc<BuiltProgram>>>);
 
-impl Registry {
+impl ProgramRegistry {
+    /// The program from memory, the disk or the compiler, and whether it was there without compiling.
     fn get(&self, device: &Device, source: &ProgramSource) -> Result<(Arc<BuiltProgram>, bool)> {
-        // A key would not tell when an included file has changed.
-        let includes = source.is_users && memchr::memmem::find(&source.code, b"#include").is_some();
+        // A program with includes is never cached: its key would not tell when an included file has changed.
+        let has_includes = source.is_user_program && memchr::memmem::find(&source.code, b"#include").is_some();
         let mut programs = self.0.lock();
-        if let Some(compiled) = programs.get(source).filter(|_| !includes) {
+        if let Some(compiled) = programs.get(source).filter(|_| !has_includes) {
             return Ok((compiled.clone(), true));
         }
         let _span = tracing::debug_span!("compile", program = source.name).entered();
         // The same bytes are another program when they are read as SPIR-V.
         let options = format!("{}{}", if source.is_spirv { "SPIR-V " } else { "" }, source.options);
-        let entry = cache::ProgramFile::new(&source.code, &options, device.info()).filter(|_| !includes);
-        let loaded = entry
+        let cache_file = cache::ProgramFile::new(&source.code, &options, device.info()).filter(|_| !has_includes);
+        let loaded = cache_file
             .as_ref()
             .and_then(cache::ProgramFile::load)
             .and_then(|contents| load(device, source, &contents));
         let cached = loaded.is_some();
         let compiled = Arc::new(loaded.map_or_else(|| compile(device, source), Ok)?);
-        if let Some(entry) = entry.filter(|_| !cached)
-            && let Some(contents) = contents(&compiled)
-            && let Err(cause) = entry.store(&contents)
+        if let Some(cache_file) = cache_file.filter(|_| !cached)
+            && let Some(contents) = cache_contents(&compiled)
+            && let Err(cause) = cache_file.store(&contents)
         {
             tracing::warn!("cannot write the program cache in {cause}; FEEDMILL_CACHE_DIR moves it");
         }
@@ -56,11 +59,12 @@ impl Device {
 }
 
 /// What the cache keeps: a line of JSON with the kernels, which a binary does not describe, and the binary.
-fn contents(compiled: &BuiltProgram) -> Option<Vec<u8>> {
+fn cache_contents(compiled: &BuiltProgram) -> Option<Vec<u8>> {
     let binary = compiled.program.binary()?;
     Some([serde_json::to_vec(&compiled.kernels).ok()?, binary].join(&b'\n'))
 }
 
+/// Builds a program from what [`cache_contents`] gave. `None` if that fails.
 fn load(device: &Device, source: &ProgramSource, contents: &[u8]) -> Option<BuiltProgram> {
     let (line, rest) = contents.split_at(memchr::memchr(b'\n', contents)?);
     let kernels = serde_json::from_slice(line).ok()?;
@@ -81,13 +85,13 @@ fn compile(device: &Device, source: &ProgramSource) -> Result<BuiltProgram> {
     }
     let program = device.backend().compile(source).map_err(|fault| match fault {
         DeviceFault::Compile(log) => {
-            let kind = if source.is_users { ErrorKind::Spec } else { ErrorKind::Device };
+            let kind = if source.is_user_program { ErrorKind::Spec } else { ErrorKind::Device };
             let log = log.replace('\n', "\n  ");
             Error::new(kind, format_args!("the program `{name}` does not compile for {device_name}: {log}"))
         }
         fault => fault.into(),
     })?;
-    let kernels = if source.is_users { program.describe()? } else { Vec::new() };
+    let kernels = if source.is_user_program { program.describe()? } else { Vec::new() };
     Ok(BuiltProgram { program, kernels })
 }
 

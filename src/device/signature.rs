@@ -26,16 +26,17 @@ impl fmt::Display for KernelInfo {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KernelArgument {
     pub name: String,
-    /// `None` is an image.
+    /// `None` for an image.
     pub dtype: Option<DType>,
     pub is_scalar: bool,
 }
 
+/// The scalar types of OpenCL C.
 const BUILT_IN: [&str; 11] =
     ["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half", "float", "double"];
 
 impl KernelArgument {
-    /// The type of an element, and others that serve as well.
+    /// The OpenCL C type of an element, and then the other types that a kernel may declare for it.
     pub fn types(&self) -> &'static [&'static str] {
         match self.dtype {
             None => &["uchar4", "uchar", "uint"],
@@ -49,7 +50,7 @@ impl KernelArgument {
         }
     }
 
-    /// Whether a kernel's `parameter` can take it. A type with a name of the user's own is taken on trust.
+    /// Whether a kernel's `parameter` can take this argument. A type that the user has named is taken on trust.
     pub fn fits(&self, parameter: &str) -> bool {
         let (is_buffer, name) = match parameter.split_whitespace().collect::<Vec<_>>()[..] {
             ["local", ..] => return false,

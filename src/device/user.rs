@@ -10,7 +10,7 @@ use crate::base::error::{Result, error};
 #[derive(Clone, PartialEq, Eq)]
 pub enum UserProgram {
     Text(String),
-    /// The first of these that exists.
+    /// The first of these files that exists.
     Files(Vec<PathBuf>),
 }
 
@@ -21,24 +21,26 @@ pub struct UserKernel {
     pub program: UserProgram,
     pub options: String,
     pub arguments: Vec<KernelArgument>,
-    /// The items of a work-group, where that is known before the run.
+    /// The work-items in a work-group, where that is known before the run.
     pub group: Option<usize>,
 }
 
+/// Reads a `.spv` file as SPIR-V, and any other as OpenCL C.
 fn read(path: &Path, options: &str) -> Result<ProgramSource> {
     let unreadable = |cause: std::io::Error| {
         error!(Spec, "cannot read the program {}: {cause}", path.display()).with_source(cause)
     };
     let name = path.display().to_string();
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("spv")) {
-        return Ok(ProgramSource::users(name, std::fs::read(path).map_err(unreadable)?, true, options));
+        return Ok(ProgramSource::user_program(name, std::fs::read(path).map_err(unreadable)?, true, options));
     }
     let text = std::fs::read_to_string(path)
         .map_err(|cause| unreadable(cause).with_help("give an OpenCL C file, saved as UTF-8"))?;
-    Ok(ProgramSource::users(name, text.trim_start_matches('\u{feff}').into(), false, options))
+    Ok(ProgramSource::user_program(name, text.trim_start_matches('\u{feff}').into(), false, options))
 }
 
 impl UserKernel {
+    /// Reads the kernel's program. The build options define `NAME_T` as the element type of each buffer.
     pub fn source(&self) -> Result<ProgramSource> {
         let buffers = self.arguments.iter().filter(|argument| !argument.is_scalar);
         let types: String = buffers
@@ -46,7 +48,7 @@ impl UserKernel {
             .collect();
         let options = types + &self.options;
         match &self.program {
-            UserProgram::Text(text) => Ok(ProgramSource::users(self.name.clone(), text.clone().into(), false, &options)),
+            UserProgram::Text(text) => Ok(ProgramSource::user_program(self.name.clone(), text.clone().into(), false, &options)),
             UserProgram::Files(paths) => read(
                 paths.iter().find(|path| path.exists()).ok_or_else(|| {
                     let tried: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
@@ -58,7 +60,7 @@ impl UserKernel {
         }
     }
 
-    /// Finds it in its program, and checks that it takes the operator's arguments.
+    /// Compiles the program, finds the kernel in it, and checks that the kernel takes the operator's arguments.
     pub fn compile(&self, device: &Device, source: &ProgramSource) -> Result<(Kernel, KernelInfo)> {
         let (compiled, _) = device.program(source)?;
         let Some(info) = compiled.kernels.iter().find(|info| info.name == self.name) else {
@@ -67,16 +69,16 @@ impl UserKernel {
                 .with_help(format_args!("set `name` to one of those that it has: [{}]", all.join(", "))));
         };
         let is_misplaced = |(argument, parameter): (&KernelArgument, &String)| {
-            let own = parameter.rsplit(' ').next();
-            let is_anothers =
-                self.arguments.iter().any(|other| other.name != argument.name && Some(&*other.name) == own);
-            is_anothers || !argument.fits(parameter)
+            let parameter_name = parameter.rsplit(' ').next();
+            let names_another_argument =
+                self.arguments.iter().any(|other| other.name != argument.name && Some(&*other.name) == parameter_name);
+            names_another_argument || !argument.fits(parameter)
         };
         let kernel = Kernel::labelled(device, source, &self.name, "custom")?;
-        let scalars = Vec::from_iter((0..self.arguments.len()).filter(|&at| self.arguments[at].is_scalar));
+        let scalars = Vec::from_iter((0..self.arguments.len()).filter(|&index| self.arguments[index].is_scalar));
         if info.parameters.len() != self.arguments.len()
             || self.arguments.iter().zip(&info.parameters).any(is_misplaced)
-            || !compiled.program.takes_words(&self.name, &scalars)?
+            || !compiled.program.takes_32_bit_values(&self.name, &scalars)?
         {
             let given = KernelInfo {
                 name: self.name.clone(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::host::Encoded;
+use super::host::EncodedImage;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::codec::Header;
 use crate::device::FrameMemory;
@@ -24,7 +24,7 @@ pub struct PlannedSample {
 }
 
 impl PlannedSample {
-    /// The length of the files that were read for it.
+    /// The length of the files that were read for the sample.
     pub fn file_bytes(&self) -> usize {
         let len =
             |image: &SampleImage| if let ImageBytes::Read(file) = &image.bytes { file.len() } else { 0 };
@@ -32,13 +32,15 @@ impl PlannedSample {
     }
 }
 
+/// One image of a sample, or one frame of a clip, with its header parsed.
 pub struct SampleImage {
     pub bytes: ImageBytes,
     pub header: Header,
-    /// What errors call it, where a sample has several.
+    /// What errors call the image, where a sample has several.
     pub name: Option<Arc<str>>,
 }
 
+/// Where the bytes of a [`SampleImage`] are.
 pub enum ImageBytes {
     /// A file, or a decoded frame of a video, in the batch's buffer of files.
     Read(ArenaSlice),
@@ -47,12 +49,12 @@ pub enum ImageBytes {
 }
 
 impl SampleImage {
-    pub fn encoded(&self) -> Encoded<'_> {
+    pub fn encoded(&self) -> EncodedImage<'_> {
         let file: &[u8] = match &self.bytes {
             ImageBytes::Read(file) => file,
             ImageBytes::Held(held) => &held.bytes,
         };
-        Encoded { header: &self.header, file, name: self.name.as_deref() }
+        EncodedImage { header: &self.header, file, name: self.name.as_deref() }
     }
 
     /// For a frame that the device reads in place: its memory, and the bytes whose release its sender awaits.
@@ -74,7 +76,7 @@ impl RowFailures {
         Self { errors, is_requests }
     }
 
-    /// Records an error that is the sample's own. Any other is the whole batch's, and is given back.
+    /// Records an error that is the sample's own. Any other is the whole batch's, and is returned.
     pub fn fail(&mut self, row: usize, error: Error) -> Result<()> {
         // What a user's operator makes of one caller's image must not end the service.
         let is_callers = self.is_requests && matches!(error.kind(), ErrorKind::Internal | ErrorKind::Usage);

@@ -14,6 +14,7 @@ use crate::runtime::budget::{Budget, Usage};
 use crate::runtime::clock::{StageClock, TimeSum};
 use crate::steps::BuiltIn;
 
+/// A pipeline's times and totals, from which its statistics are made.
 #[derive(Default)]
 pub struct Counters {
     pub stages: [Arc<StageClock>; 4],
@@ -27,6 +28,7 @@ pub struct Counters {
     recent_failures: AtomicU64,
 }
 
+/// Reads how much of one budget is in use.
 type Gauge = Box<dyn Fn() -> Usage + Send + Sync>;
 
 /// The pipeline's current device and memory gauges. It keeps neither the buffers nor the device alive.
@@ -34,6 +36,7 @@ type Gauge = Box<dyn Fn() -> Usage + Send + Sync>;
 pub struct Gauges {
     /// The device's id and name, and the priority that `realtime` obtained.
     pub device: Option<(String, Priority)>,
+    /// Gives the device for as long as it is open.
     pub open: Option<Box<dyn Fn() -> Option<Device> + Send + Sync>>,
     pub host_memory: Vec<Gauge>,
     pub device_memory: Vec<Gauge>,
@@ -41,7 +44,7 @@ pub struct Gauges {
 
 impl Gauges {
     pub fn new(budgets: &MemoryBudgets, client: Option<&SchedulerClient>) -> Self {
-        let gauge = |share: &Budget| Box::new(share.gauge()) as Gauge;
+        let gauge = |budget: &Budget| Box::new(budget.gauge()) as Gauge;
         let name = |info: &DeviceInfo| format!("{} ({})", info.id, info.name);
         Self {
             device: client.map(|client| (name(client.device().info()), client.priority())),
@@ -73,6 +76,7 @@ pub struct Tally {
 const LOGGED_FAILURES: u64 = 20;
 
 impl Counters {
+    /// Logs a sample's failure, unless [`LOGGED_FAILURES`] have come since the monitor's last check.
     pub fn log_failure(&self, failure: &crate::base::error::Error) {
         if self.recent_failures.fetch_add(1, Relaxed) < LOGGED_FAILURES {
             tracing::warn!("{}", failure.message());
@@ -98,6 +102,7 @@ impl Counters {
         *self.tally.lock().decoded_on_cpu.entry(reason).or_default() += 1;
     }
 
+    /// Counts a device's job, and adds the time of each kernel to decoding, processing or converting.
     pub fn count_job(&self, report: &JobReport) {
         let mut tally = self.tally.lock();
         tally.jobs += 1;
@@ -121,8 +126,12 @@ impl Counters {
     }
 
     pub fn clear(&self) {
-        self.stages.iter().for_each(|clock| clock.clear());
-        [&self.load, &self.decode, &self.process, &self.convert].into_iter().for_each(TimeSum::clear);
+        for clock in &self.stages {
+            clock.clear();
+        }
+        for sum in [&self.load, &self.decode, &self.process, &self.convert] {
+            sum.clear();
+        }
         *self.tally.lock() = Tally::default();
     }
 }

@@ -96,7 +96,7 @@ impl Executor {
 
     /// Whether a tensor that the consumer has dropped will yet return its buffer, once CUDA is done with it.
     pub fn awaits_buffers(&self) -> bool {
-        self.device.iter().flat_map(|device| &device.cuda).any(|cuda| cuda.returns.are_due())
+        self.device.iter().flat_map(|device| &device.cuda).any(|cuda| cuda.fence_waiter.has_pending())
     }
 
     /// Whether no thread and no job is still at work on the pixels. Reads do not count.
@@ -107,16 +107,17 @@ impl Executor {
     /// Takes the buffer for a batch's pictures. `sequence` is the batch's rank on the thread pool.
     pub async fn begin(self: &Arc<Self>, sequence: u64, memory: &mut BatchMemory) -> Result<BatchPictures> {
         Ok(BatchPictures(match &self.device {
-            Some(device) => Location::Device(DevicePictures::new(self, device, sequence, memory).await?),
-            None => Location::Host(HostPictures::new(self, sequence, memory).await?),
+            Some(device) => PictureStorage::Device(DevicePictures::new(self, device, sequence, memory).await?),
+            None => PictureStorage::Host(HostPictures::new(self, sequence, memory).await?),
         }))
     }
 }
 
 /// The augmented pictures of one batch, wherever its executor keeps them.
-pub struct BatchPictures(Location);
+pub struct BatchPictures(PictureStorage);
 
-enum Location {
+/// The executor that holds a batch's pictures.
+enum PictureStorage {
     Host(HostPictures),
     Device(DevicePictures),
 }
@@ -134,16 +135,16 @@ impl BatchPictures {
         expected: Option<&IndexMap>,
     ) -> Result<()> {
         match &mut self.0 {
-            Location::Host(pictures) => pictures.render(samples, failures).await,
-            Location::Device(pictures) => pictures.render(samples, memory, failures, expected).await,
+            PictureStorage::Host(pictures) => pictures.render(samples, failures).await,
+            PictureStorage::Device(pictures) => pictures.render(samples, memory, failures, expected).await,
         }
     }
 
     /// Reads the pictures through `map`, and gives the elements of each output.
     pub async fn write_outputs(self, memory: &mut BatchMemory, map: IndexMap) -> Result<Vec<TensorStorage>> {
         match self.0 {
-            Location::Host(pictures) => pictures.write_outputs(memory, map).await,
-            Location::Device(pictures) => pictures.write_outputs(memory, map).await,
+            PictureStorage::Host(pictures) => pictures.write_outputs(memory, map).await,
+            PictureStorage::Device(pictures) => pictures.write_outputs(memory, map).await,
         }
     }
 }

@@ -20,7 +20,9 @@ const USUAL_SCRATCH: u64 = 2 << 20;
 /// The bytes that one item takes of the scratch budget.
 #[derive(Clone, Copy)]
 struct ScratchSize {
+    /// The buffer that the work is given.
     buffer: u64,
+    /// What a decoding library allocates by itself.
     library: u64,
 }
 
@@ -37,6 +39,7 @@ impl ScratchSize {
         self.buffer + self.library
     }
 
+    /// Takes this much from `reservation`, and runs `work` with the buffer.
     fn run(self, mut reservation: Reservation, work: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<()> {
         // The host's allocator never waits.
         let buffer = pollster::block_on(reservation.take(&HostAllocator, self.buffer))?;
@@ -47,8 +50,8 @@ impl ScratchSize {
 }
 
 impl Executor {
-    /// As [`Workers::map`](crate::runtime::workers::Workers::map), where `work` gets the scratch memory that `needs`
-    /// asks for. An item that needs `None` gets an empty buffer.
+    /// As [`PoolClient::map`](crate::runtime::workers::PoolClient::map), where `work` gets the scratch memory that
+    /// `needs` asks for. An item that needs `None` gets an empty buffer.
     pub(super) async fn map_with_scratch(
         &self,
         order: u64,
@@ -59,7 +62,8 @@ impl Executor {
     ) -> Vec<Result<()>> {
         let work = Arc::new(work);
         let attempt = {
-            let (work, budget) = (work.clone(), self.budgets.scratch.clone());
+            let work = work.clone();
+            let budget = self.budgets.scratch.clone();
             move |item: usize| -> Result<Result<()>, ScratchSize> {
                 let Some(needs) = needs(item) else { return Ok(work(item, &mut [])) };
                 let size = ScratchSize::new(needs, &budget);
@@ -76,8 +80,8 @@ impl Executor {
                 Ok(outcome) => return outcome,
                 Err(size) => size,
             };
-            let (work, reservation) =
-                (work.clone(), Mutex::new(Some(self.budgets.scratch.reserve(size.total()).await)));
+            let work = work.clone();
+            let reservation = Mutex::new(Some(self.budgets.scratch.reserve(size.total()).await));
             let run = move |_| {
                 let reservation = reservation.lock().take().expect("the item runs once");
                 size.run(reservation, |scratch| work(item, scratch))
@@ -87,7 +91,7 @@ impl Executor {
         join_all(attempts.into_iter().enumerate().map(finish)).await
     }
 
-    /// Cuts `buffer` into one piece of `len` bytes for each of `needs`, and has `fill` write each on the pool, with
+    /// Cuts `buffer` into one chunk of `len` bytes for each of `needs`, and has `fill` write each on the pool, with
     /// that much scratch memory.
     pub async fn fill_pieces(
         &self,
@@ -98,12 +102,12 @@ impl Executor {
     ) -> Result<Arc<Lease<HostBuffer>>> {
         let buffer = Arc::new(buffer);
         let target = buffer.clone();
-        let fill = move |piece: usize, scratch: &mut [u8]| {
-            // SAFETY: each piece has one task, and nothing else has the buffer until they are done.
-            fill(piece, unsafe { target.get_mut(piece * len..(piece + 1) * len) }, scratch)
+        let fill = move |chunk: usize, scratch: &mut [u8]| {
+            // SAFETY: each chunk has one task, and nothing else has the buffer until they are done.
+            fill(chunk, unsafe { target.get_mut(chunk * len..(chunk + 1) * len) }, scratch)
         };
         let outcomes =
-            self.map_with_scratch(order, needs.len(), 1, move |piece| Some(needs[piece]), fill).await;
+            self.map_with_scratch(order, needs.len(), 1, move |chunk| Some(needs[chunk]), fill).await;
         outcomes.into_iter().collect::<Result<()>>()?;
         Ok(buffer)
     }

@@ -1,6 +1,6 @@
 //! Divides the memory limit into budgets.
 //!
-//! A batch holds them in this order: `batches`, `large_file`, `staging`, `scratch`. It never waits
+//! A batch holds budgets in this order: `batches`, `large_file`, `staging`, `scratch`. It never waits
 //! for one while it holds a later one, and only `batches` outlives the augment stage. So whoever
 //! holds memory can finish without anything that a waiter holds.
 
@@ -29,7 +29,7 @@ const MAX_SLICE: u64 = 1 << 31;
 /// By default, the decoded frames of a batch get this much room at most.
 const MAX_DECODED: u64 = 2048 * MIB;
 
-/// With these, the smallest limit still takes a twelve-megapixel photo.
+/// With these minimums, the smallest limit still takes a twelve-megapixel photo.
 const MIN_LARGE_FILE: u64 = 12 * MIB;
 const MIN_SCRATCH: u64 = 44 * MIB;
 const MIN_STAGING: u64 = 4 * MIB;
@@ -43,6 +43,7 @@ const NOMINAL_BATCH_PIXELS: usize = 1 << 20;
 /// The consumer may hold this many batches while the prefetch is full.
 const HELD_BATCHES: u64 = 3;
 
+/// A pipeline's budgets on the host and the device, and the size limits that follow from them.
 #[derive(Clone)]
 pub struct MemoryBudgets {
     /// Each admitted batch's files, pictures and tensors.
@@ -53,7 +54,9 @@ pub struct MemoryBudgets {
     pub staging: Budget,
     /// What a thread uses while it decodes one image.
     pub scratch: Budget,
+    /// Each admitted batch's pictures and tensors on the device.
     pub device_batches: Budget,
+    /// The work buffers of slices on the device.
     pub device_staging: Budget,
     /// The largest buffer on the device.
     largest: u64,
@@ -66,6 +69,8 @@ pub struct MemoryBudgets {
 }
 
 impl MemoryBudgets {
+    /// Divides `limits.memory`, or sizes the budgets for the prefetch where there is no limit. Fails if one batch does
+    /// not fit.
     pub fn new(
         footprint: &BatchFootprint,
         limits: &Limits,
@@ -82,12 +87,10 @@ impl MemoryBudgets {
             1,
             if footprint.fixed.is_some() { 0 } else { limits.max_pixels as usize / footprint.frames[0] },
         );
-        let (batch, huge) = (
-            footprint.peak(&shapes, device.is_some()),
-            footprint
-                .one_row()
-                .peak(&vec![Shape::Image(PixelType::Rgb8, huge); footprint.frames.len()], device.is_some()),
-        );
+        let batch = footprint.peak(&shapes, device.is_some());
+        let huge = footprint
+            .one_row()
+            .peak(&vec![Shape::Image(PixelType::Rgb8, huge); footprint.frames.len()], device.is_some());
         let files = footprint.rows as u64 * TYPICAL_FILE * footprint.frames[0] as u64;
         let files = whole_pages(files.max((footprint.rows as u64 * footprint.heaviest).min(MAX_DECODED)))
             .max(MIN_FILES);
@@ -99,9 +102,9 @@ impl MemoryBudgets {
         let large_file = MIN_LARGE_FILE
             .min(whole_pages(limits.max_bytes))
             .max(footprint.heaviest.min(MAX_DECODED).next_multiple_of(MIB));
-        let large_file = Claim::new(large_file, limits.max_bytes);
+        let large_file = BudgetRange::new(large_file, limits.max_bytes);
         let scratch = SCRATCH_PER_PIXEL * limits.max_pixels + 2 * limits.max_bytes;
-        let scratch = Claim::new(MIN_SCRATCH, scratch.max(256 * MIB));
+        let scratch = BudgetRange::new(MIN_SCRATCH, scratch.max(256 * MIB));
         let least =
             (whole_batch + MIN_FILES + large_file.least + min_staging + scratch.least).next_multiple_of(MIB);
         let minimum = if limits.source_has_buffers { limit_leaving(least) } else { least };
@@ -134,7 +137,7 @@ impl MemoryBudgets {
                 .with_help("lower `batch_size`, or the size of the outputs"));
         }
 
-        let staging = if device.is_some() { Claim::new(min_staging, MAX_SLICE) } else { Claim::new(0, 0) };
+        let staging = if device.is_some() { BudgetRange::new(min_staging, MAX_SLICE) } else { BudgetRange::new(0, 0) };
         let held = prefetch as u64 + HELD_BATCHES;
         let host = match limits.memory {
             None => [
@@ -147,8 +150,9 @@ impl MemoryBudgets {
                 let limit = limit - if limits.source_has_buffers { source_share(limit) } else { 0 };
                 // A second batch matters most, since consumers tend to hold one while they ask for the next.
                 let spare = limit.saturating_sub(least + whole_batch + files);
-                let (large_file, staging, scratch) =
-                    (large_file.with(spare / 5), staging.with(spare / 5), scratch.with(spare / 3));
+                let large_file = large_file.size_with(spare / 5);
+                let staging = staging.size_with(spare / 5);
+                let scratch = scratch.size_with(spare / 3);
                 [limit - large_file - staging - scratch, large_file, staging, scratch]
             }
         };
@@ -158,7 +162,7 @@ impl MemoryBudgets {
             .min(capacity);
         let spare = on_device.saturating_sub(staging.least + 2 * batch.device);
         let device_staging =
-            staging.with(if limits.memory.is_none() && on_device < capacity { spare } else { spare / 2 });
+            staging.size_with(if limits.memory.is_none() && on_device < capacity { spare } else { spare / 2 });
         let [device_batches, device_staging] = [on_device - device_staging, device_staging].map(Budget::new);
         let [batches, large_file, staging, scratch] = host.map(Budget::new);
         // Files take only what leaves room for the other batches, and always for a second one.
@@ -199,20 +203,17 @@ impl MemoryBudgets {
             self.batches.raise(wanted.batches.limit());
             self.device_batches.raise(wanted.device_batches.limit());
         }
-        match footprint
-            .fixed
-            .as_ref()
-            .map(|shapes| footprint.peak(shapes, device.is_some()))
-            .filter(|peak| !peak.fits(self.room()))
-        {
-            Some(peak) => Err(error!(
+        let Some(shapes) = &footprint.fixed else { return Ok(()) };
+        let peak = footprint.peak(shapes, device.is_some());
+        if !peak.fits(self.room()) {
+            return Err(error!(
                 Spec,
                 "a batch would need {}, more than `limits.memory` leaves for it",
                 ByteSize(peak.host.max(peak.device))
             )
-            .with_help("start the pipeline with a higher limit, or with its largest size")),
-            None => Ok(()),
+            .with_help("start the pipeline with a higher limit, or with its largest size"));
         }
+        Ok(())
     }
 
     pub fn on_host(&self) -> [&Budget; 4] {
@@ -224,19 +225,20 @@ impl MemoryBudgets {
     }
 }
 
+/// The bytes that one budget must have, and those that it could use.
 #[derive(Clone, Copy)]
-struct Claim {
+struct BudgetRange {
     least: u64,
     wanted: u64,
 }
 
-impl Claim {
+impl BudgetRange {
     fn new(least: u64, wanted: u64) -> Self {
         Self { least, wanted: wanted.next_multiple_of(MIB).max(least) }
     }
 
-    /// Its share, where it may have `spare` bytes beyond the least.
-    fn with(self, spare: u64) -> u64 {
+    /// The budget's size, where it may have `spare` bytes beyond the least.
+    fn size_with(self, spare: u64) -> u64 {
         self.wanted.min(self.least + spare / MIB * MIB)
     }
 }

@@ -4,21 +4,22 @@ use crate::plan::{BatchLayout, Shape};
 use crate::runtime::budget::whole_pages;
 use crate::spec::{Memory, OutputConfig};
 
+/// What decides the sizes of a batch's buffers.
 #[derive(Clone)]
 pub struct BatchFootprint {
-    /// Short batches take full buffers too, so that the pool has one size.
+    /// The rows of a full batch. Short batches take full buffers too, so that the pool has one size.
     pub rows: usize,
     /// For each view, its pictures in one row.
     pub frames: Vec<usize>,
     /// The most bytes that one sample's frames take, where the source decodes them.
     pub heaviest: u64,
-    /// Each with the most masks of one picture, if it has masks.
+    /// Each output, with the most masks of one picture, if it has masks.
     pub outputs: Vec<(OutputConfig, Option<usize>)>,
     /// The shape of each view, where they are the same for all samples.
     pub fixed: Option<Vec<Shape>>,
 }
 
-/// Bytes.
+/// The most bytes that a batch holds at once.
 #[derive(Clone, Copy, Default)]
 pub struct PeakMemory {
     pub host: u64,
@@ -28,17 +29,19 @@ pub struct PeakMemory {
 }
 
 impl PeakMemory {
+    /// Whether each figure is at most that of `room`.
     pub fn fits(self, room: Self) -> bool {
         self.host <= room.host && self.device <= room.device && self.largest <= room.largest
     }
 }
 
 impl BatchFootprint {
+    /// The footprint of a batch with one row.
     pub fn one_row(&self) -> Self {
         Self { rows: 1, ..self.clone() }
     }
 
-    /// A buffer for `bytes` in each row. Sizes that vary are rounded up by at most an eighth, so
+    /// The size of a buffer for `bytes` in each row. Sizes that vary are rounded up by at most an eighth, so
     /// that buffers can be reused.
     fn buffer(&self, bytes: usize) -> u64 {
         // The cap is beyond any limit, and keeps sums in range.
@@ -50,7 +53,7 @@ impl BatchFootprint {
         }
     }
 
-    /// The buffer of augmented pictures, which is arranged as the [`BatchLayout`] says.
+    /// The size of the buffer of augmented pictures, which is arranged as the [`BatchLayout`] says.
     pub fn pictures(&self, shapes: &[Shape]) -> u64 {
         let views = shapes.iter().zip(&self.frames);
         self.buffer(views.map(|(shape, frames)| shape.stored_bytes() * frames).sum())
@@ -60,11 +63,12 @@ impl BatchFootprint {
         BatchLayout::new(self.rows, shapes, self.frames.clone())
     }
 
+    /// The size of an output's buffer.
     pub fn tensor(&self, output: &OutputConfig, shapes: &[Shape]) -> u64 {
         self.buffer(output.row_bytes(shapes))
     }
 
-    /// The buffer for the masks of the output with this number, which is on the host. 0 if it has none.
+    /// The size of the buffer for the masks of the output with this number, which is on the host. 0 if it has none.
     pub fn masks(&self, output: usize, shapes: &[Shape]) -> u64 {
         let (OutputConfig { views, labels, .. }, Some(planes)) = &self.outputs[output] else { return 0 };
         self.buffer(
@@ -72,6 +76,7 @@ impl BatchFootprint {
         )
     }
 
+    /// What a batch's pictures, tensors and masks take together, on the CPU path or with a device.
     pub fn peak(&self, shapes: &[Shape], on_device: bool) -> PeakMemory {
         let tensors = || self.outputs.iter().map(|(output, _)| (output.memory, self.tensor(output, shapes)));
         let masks: u64 = (0..self.outputs.len()).map(|output| self.masks(output, shapes)).sum();

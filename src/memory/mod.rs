@@ -12,7 +12,7 @@ use crate::base::error::{Error, error};
 use crate::plan::BatchLayout;
 use crate::runtime::budget::Reservation;
 
-/// The memory that was reserved for one batch at its admission. Its buffers are taken from that as they are needed.
+/// The memory that was reserved for one batch at its admission. Its buffers are taken from it as they are needed.
 pub struct BatchMemory {
     pub footprint: Arc<BatchFootprint>,
     pub layout: Arc<BatchLayout>,

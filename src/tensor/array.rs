@@ -14,22 +14,28 @@ use crate::device::{Device, DeviceBuffer, PinnedBuffer};
 use crate::runtime::budget::Lease;
 use crate::runtime::host::{HeapBuffer, HostBuffer, RawBytes};
 
-/// Where the elements are. They are complete, and the library never writes to them again.
+/// Where a tensor's elements are. They are complete, and the library never writes to them again.
 #[derive(Clone)]
 pub enum TensorStorage {
+    /// On the heap, outside any pool.
     Small(Arc<HeapBuffer>),
+    /// Downloaded by [`Tensor::to_host`], outside any pool.
     Copied(Arc<HostBuffer>),
+    /// Written by the CPU path.
     Host(Arc<Lease<HostBuffer>>),
+    /// Downloaded by the batch's job.
     Pinned(Arc<Lease<PinnedBuffer>>),
     Device(Arc<Lease<DeviceBuffer>>),
+    /// On the device, in memory that CUDA can read.
     Cuda(Arc<CudaTensorBuffer>),
 }
 
-/// The images in a tensor.
+/// The format and size of the images in a tensor.
 #[derive(Clone, Debug)]
 pub struct ImageLayout {
     pub format: Format,
     pub size: Size,
+    /// The frames in each clip, or `None` for still images.
     pub frames: Option<usize>,
 }
 
@@ -78,7 +84,7 @@ impl Tensor {
         })
     }
 
-    /// `shape` has the axes ahead of those of each image or clip.
+    /// A tensor of images or clips. `shape` has the axes ahead of those of each image or clip.
     pub(crate) fn of_images(mut shape: Vec<usize>, images: ImageLayout, storage: TensorStorage) -> Self {
         shape.extend(images.format.axes(images.frames, images.size.height, images.size.width));
         Self { dtype: images.format.dtype, shape, storage, images: Some(images) }
@@ -94,7 +100,7 @@ impl Tensor {
         &self.shape
     }
 
-    /// The form of its images, if it is one of the pipeline's outputs.
+    /// The format of its images, if it is one of the pipeline's outputs.
     pub fn format(&self) -> Option<&Format> {
         self.images.as_ref().map(|images| &images.format)
     }
@@ -124,20 +130,20 @@ impl Tensor {
     /// [its card](Tensor::cuda_device). It is complete, so any stream may read it at once.
     ///
     /// Keep the tensor until your work on it is queued. Its memory is reused only once CUDA has done all that was queued
-    /// before the last clone was dropped. Do not drop that while a graph is being captured.
+    /// before the last clone was dropped. Do not drop that clone while a graph is being captured.
     pub fn cuda_pointer(&self) -> Option<u64> {
-        if let TensorStorage::Cuda(lent) = &self.storage { Some(lent.address()) } else { None }
+        if let TensorStorage::Cuda(buffer) = &self.storage { Some(buffer.address()) } else { None }
     }
 
-    /// CUDA's number for the card that such a tensor is on.
+    /// CUDA's number for the card that a tensor which was left for CUDA is on.
     pub fn cuda_device(&self) -> Option<usize> {
-        if let TensorStorage::Cuda(lent) = &self.storage { Some(lent.ordinal()) } else { None }
+        if let TensorStorage::Cuda(buffer) = &self.storage { Some(buffer.ordinal()) } else { None }
     }
 
     pub(super) fn device_buffer(&self) -> Option<&Arc<Lease<DeviceBuffer>>> {
         match &self.storage {
             TensorStorage::Device(buffer) => Some(buffer),
-            TensorStorage::Cuda(lent) => Some(lent.buffer()),
+            TensorStorage::Cuda(buffer) => Some(buffer.buffer()),
             _ => None,
         }
     }

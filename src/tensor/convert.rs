@@ -7,7 +7,7 @@ use crate::base::format::{Channels, DType, ElementTable, Format, Layout};
 use crate::base::geometry::Size;
 use crate::base::pixel::{Rgb8, grey, pixel};
 
-/// One frame of a clip, and the number of them. An image is a clip of one.
+/// The index of a frame in its clip, and the number of frames. An image is a clip of one.
 pub type FrameOfClip = (usize, usize);
 
 /// Writes one frame's elements among those of its `clip`. `table` is the format's.
@@ -19,6 +19,7 @@ pub fn pack(pixels: &[Rgb8], format: &Format, table: &ElementTable, clip: &mut [
     }
 }
 
+/// [`pack`] for elements of one size. `narrow` cuts a table's entry to that size.
 fn pack_as<T: Pod>(
     pixels: &[Rgb8],
     format: &Format,
@@ -62,7 +63,8 @@ fn pack_as<T: Pod>(
 /// Recovers one frame's pixels from the elements of its `clip`.
 pub fn unpack(clip: &[u8], (frame, frames): FrameOfClip, format: &Format, into: &mut [Rgb8]) {
     let [frame_stride, pixel_stride, channel_stride] = format.strides(Size::new(1, into.len()), frames);
-    let (width, inverse) = (format.dtype.size(), format.inverse());
+    let width = format.dtype.size();
+    let inverse = format.inverse();
     let elements = &clip[frame * frame_stride * width..];
     for (index, into) in into.iter_mut().enumerate() {
         let level = |channel: usize| {

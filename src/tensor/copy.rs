@@ -14,9 +14,10 @@ use crate::device::{Device, DeviceBuffer, Job, SchedulerClient};
 use crate::runtime::host::{HeapBuffer, HostBuffer};
 
 /// Memory of the caller's for [`Tensor::copy_into`]. A mutable slice or vector converts into it.
-pub struct Destination<'a>(Place<'a>);
+pub struct Destination<'a>(DestinationMemory<'a>);
 
-enum Place<'a> {
+/// Where a [`Destination`] is.
+enum DestinationMemory<'a> {
     Host(DType, &'a mut [u8]),
     Device(Arc<DeviceBuffer>),
 }
@@ -33,14 +34,14 @@ impl Destination<'static> {
     /// # Safety
     /// `buffer` is a valid `cl_mem`, and no other command uses it during the copy.
     pub unsafe fn opencl(device: &Device, buffer: *mut c_void) -> Result<Self> {
-        // SAFETY: passed on to the caller.
-        Ok(Self(Place::Device(Arc::new(unsafe { DeviceBuffer::from_raw(device, buffer) }?))))
+        // SAFETY: the caller vouches that `buffer` is a valid `cl_mem`.
+        Ok(Self(DestinationMemory::Device(Arc::new(unsafe { DeviceBuffer::from_raw(device, buffer) }?))))
     }
 }
 
 impl<'a, T: Element + bytemuck::Pod> From<&'a mut [T]> for Destination<'a> {
     fn from(slice: &'a mut [T]) -> Self {
-        Self(Place::Host(T::DTYPE, bytemuck::cast_slice_mut(slice)))
+        Self(DestinationMemory::Host(T::DTYPE, bytemuck::cast_slice_mut(slice)))
     }
 }
 
@@ -51,7 +52,7 @@ impl<'a, T: Element + bytemuck::Pod> From<&'a mut Vec<T>> for Destination<'a> {
 }
 
 impl Batch {
-    /// The same batch with a [`deep_copy`](Tensor::deep_copy) of each tensor.
+    /// A copy of this batch, with a [`deep_copy`](Tensor::deep_copy) of each tensor.
     pub fn deep_copy(&self) -> Result<Self> {
         let mut copy = self.clone();
         for (_, tensor) in &mut copy.tensors {
@@ -62,10 +63,11 @@ impl Batch {
 }
 
 impl Tensor {
-    /// The same tensor in host memory. Blocks while one on a device is downloaded.
+    /// This tensor in host memory. Blocks while a tensor on a device is downloaded.
     pub fn to_host(&self) -> Result<Self> {
         let Some(buffer) = self.device_buffer() else { return Ok(self.clone()) };
-        let (host, mut job) = (Arc::new(HostBuffer::new(self.byte_len())?), Job::default());
+        let host = Arc::new(HostBuffer::new(self.byte_len())?);
+        let mut job = Job::default();
         // SAFETY: the buffer is new, and is first read once the job is gone.
         unsafe { job.download(&host, 0..self.byte_len(), buffer, 0) };
         block_on(SchedulerClient::for_copies(buffer.device()).run(job))?;
@@ -102,30 +104,30 @@ impl Tensor {
         let count =
             self.shape()[..self.shape().len() - 3 - usize::from(images.frames.is_some())].iter().product();
         let len = count * images.bytes(format);
-        let Destination(place) = destination.into();
-        let room = match &place {
-            Place::Host(dtype, _) if *dtype != format.dtype => {
+        let Destination(memory) = destination.into();
+        let capacity = match &memory {
+            DestinationMemory::Host(dtype, _) if *dtype != format.dtype => {
                 return Err(error!(
                     Usage,
                     "the destination holds {dtype}, but the format is {}", format.dtype
                 ));
             }
-            Place::Host(_, bytes) => bytes.len(),
-            Place::Device(buffer) => buffer.len(),
+            DestinationMemory::Host(_, bytes) => bytes.len(),
+            DestinationMemory::Device(buffer) => buffer.len(),
         };
-        if room < len {
+        if capacity < len {
             let size = format.dtype.size();
             return Err(error!(
                 Usage,
                 "the destination holds {} elements, but {} are needed",
-                room / size,
+                capacity / size,
                 len / size
             ));
         }
-        match place {
+        match memory {
             _ if len == 0 => Ok(()),
-            Place::Host(_, bytes) => self.convert_on_host(images, format, &mut bytes[..len]),
-            Place::Device(buffer) => self.copy_to_device(images, count, format, &buffer),
+            DestinationMemory::Host(_, bytes) => self.convert_on_host(images, format, &mut bytes[..len]),
+            DestinationMemory::Device(buffer) => self.copy_to_device(images, count, format, &buffer),
         }
     }
 
@@ -135,7 +137,8 @@ impl Tensor {
             into.copy_from_slice(host.as_bytes()?);
             return Ok(());
         }
-        let (table, mut pixels) = (format.table(), vec![0; images.size.area()]);
+        let table = format.table();
+        let mut pixels = vec![0; images.size.area()];
         let sources = host.as_bytes()?.chunks_exact(images.bytes(&images.format));
         let frames = images.frames.unwrap_or(1);
         for (from, into) in sources.zip(into.chunks_exact_mut(images.bytes(format))) {
@@ -147,6 +150,7 @@ impl Tensor {
         Ok(())
     }
 
+    /// Writes the tensor's `count` images or clips in `format` to a buffer on any device, and blocks for the job.
     fn copy_to_device(
         &self,
         images: &ImageLayout,
@@ -154,22 +158,22 @@ impl Tensor {
         format: &Format,
         into: &Arc<DeviceBuffer>,
     ) -> Result<()> {
-        let (device, len, mut job) = (into.device(), count * images.bytes(format), Job::default());
+        let device = into.device();
+        let len = count * images.bytes(format);
+        let mut job = Job::default();
         let frames = images.frames.unwrap_or(1);
-        match self.device_buffer().filter(|own| own.device().raw_context() == device.raw_context()) {
-            Some(own) if *format == images.format => job.copy(own, into, len),
-            Some(own) => {
-                let buffer = &convert::unpack(&mut job, own, &images.format, images.size, count, frames)?;
-                let (from, gather) = (
-                    PictureRun { buffer, offset: 0, size: images.size },
-                    Gather { rows: count, frames, sources: None, view: (0, 1) },
-                );
+        match self.device_buffer().filter(|source| source.device().raw_context() == device.raw_context()) {
+            Some(source) if *format == images.format => job.copy(source, into, len),
+            Some(source) => {
+                let buffer = &convert::unpack(&mut job, source, &images.format, images.size, count, frames)?;
+                let from = PictureRun { buffer, offset: 0, size: images.size };
+                let gather = Gather { rows: count, frames, sources: None, view: (0, 1) };
                 TensorPacker::new(device, format)?.pack(&mut job, from, gather, into);
             }
             None => {
                 // The caller's buffer may forbid writes from the host, but not copies on the device.
-                let (host, uploaded) =
-                    (Arc::new(HostBuffer::new(len)?), Arc::new(DeviceBuffer::new(device, len)?));
+                let host = Arc::new(HostBuffer::new(len)?);
+                let uploaded = Arc::new(DeviceBuffer::new(device, len)?);
                 // SAFETY: the buffer is new, and is filled before the job takes it.
                 unsafe {
                     self.convert_on_host(images, format, host.get_mut(0..len))?;

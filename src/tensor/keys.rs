@@ -1,8 +1,10 @@
 //! The keys of a batch in one string, so that no sample allocates for its own.
 
+/// The key of each row of a batch.
 #[derive(Clone, Debug, Default)]
 pub struct KeyList {
     text: String,
+    /// Where each key ends in `text`.
     ends: Vec<usize>,
 }
 

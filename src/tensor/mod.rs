@@ -3,8 +3,8 @@
 mod array;
 mod convert;
 mod copy;
-mod extras;
 mod keys;
+mod sender_link;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use std::sync::Arc;
 pub use array::{ImageLayout, Tensor, TensorStorage};
 pub use convert::{pack, unpack};
 pub use copy::Destination;
-pub use extras::{AckOutcome, Receipt, SenderLink};
 pub use keys::KeyList;
+pub use sender_link::{AckOutcome, Receipt, SenderLink};
 use serde::Serialize;
 
 use crate::base::error::{Result, error};
@@ -38,10 +38,11 @@ pub struct Batch {
     pub(crate) failures: Vec<Failure>,
     pub(crate) epoch: u64,
     pub(crate) index: u64,
-    /// For each row and for each failure, or empty.
+    /// Each row's link to its sender, or empty where no sample has one.
     pub(crate) extras: Vec<Option<Arc<SenderLink>>>,
+    /// Each failure's link to its sender, or empty where no sample has one.
     pub(crate) failed_extras: Vec<Option<Arc<SenderLink>>>,
-    /// The rows that are `valid`.
+    /// The number of rows that are `valid`.
     pub(crate) samples: usize,
 }
 
@@ -75,7 +76,7 @@ impl Batch {
         self.extras.get(row)?.as_ref()?.value.as_ref()?.downcast_ref()
     }
 
-    /// The same for the sample at this place in [`Batch::failures`].
+    /// The value that was sent with the sample at this index in [`Batch::failures`], if it is a `T`.
     pub fn failure_value<T: Any>(&self, failure: usize) -> Option<&T> {
         self.failed_extras.get(failure)?.as_ref()?.value.as_ref()?.downcast_ref()
     }
@@ -89,8 +90,8 @@ impl Batch {
     /// A failed sample is given up only if it has a dead letter. For other sources this does nothing. It works
     /// after the pipeline has stopped.
     pub fn acknowledge(&self) -> impl Future<Output = Result<()>> + Send + use<> {
-        let used = self.extras.iter().flatten().filter_map(|extras| extras.acknowledge(false));
-        let failed = self.failed_extras.iter().flatten().filter_map(|extras| extras.acknowledge(true));
+        let used = self.extras.iter().flatten().filter_map(|link| link.acknowledge(false));
+        let failed = self.failed_extras.iter().flatten().filter_map(|link| link.acknowledge(true));
         let all = futures::future::join_all(used.chain(failed));
         async { all.await.into_iter().collect() }
     }
@@ -110,12 +111,12 @@ impl Batch {
         self.len() == 0
     }
 
-    /// Its epoch, counted from 0.
+    /// The batch's epoch, counted from 0.
     pub fn epoch(&self) -> u64 {
         self.epoch
     }
 
-    /// Its place within the epoch, counted from 0.
+    /// The batch's index within the epoch, counted from 0.
     pub fn index(&self) -> u64 {
         self.index
     }

@@ -9,8 +9,8 @@ use std::ffi::c_int;
 use std::fs::File;
 use std::sync::Arc;
 
-use driver::{CAPTURE_RELAXED, Driver, Object, POSIX_DESCRIPTOR, Properties};
-pub use returns::{CudaTensorBuffer, Returns};
+use driver::{CAPTURE_RELAXED, Driver, CudaHandle, POSIX_DESCRIPTOR, AllocationProperties};
+pub use returns::{CudaTensorBuffer, FenceWaiter};
 
 use super::backend::DeviceFault;
 use super::{Device, DeviceBuffer, MemoryKind, SchedulerClient};
@@ -22,15 +22,19 @@ pub fn uuids() -> Result<Vec<String>> {
     Ok(cards()?.into_iter().map(|(_, uuid)| uuid).collect())
 }
 
+/// CUDA's handle and the UUID of each card, in CUDA's order.
 fn cards() -> Result<Vec<(c_int, String)>> {
-    let (driver, mut count) = (Driver::get()?, 0);
-    // SAFETY: these only write their results.
+    let driver = Driver::get()?;
+    let mut count = 0;
+    // SAFETY: these calls only write their results.
     unsafe {
         driver.count(&mut count)?;
         let describe = |ordinal| {
-            let (mut device, mut uuid) = (0, [0; 16]);
+            let mut device = 0;
+            let mut uuid = [0; 16];
             driver.device(&mut device, ordinal)?;
-            driver.uuid(&mut uuid, device).map(|()| (device, super::info::uuid_text(&uuid)))
+            driver.uuid(&mut uuid, device)?;
+            Ok((device, super::info::uuid_text(&uuid)))
         };
         (0..count).map(describe).collect()
     }
@@ -41,12 +45,15 @@ struct Card {
     driver: &'static Driver,
     ordinal: usize,
     device: c_int,
-    context: Object,
+    context: CudaHandle,
 }
 
 impl Card {
+    /// Retains the primary context of the card that has the OpenCL device's UUID.
     fn of(opencl: &Device) -> Result<Self> {
-        let (driver, info, mut context) = (Driver::get()?, opencl.info(), 0);
+        let driver = Driver::get()?;
+        let info = opencl.info();
+        let mut context = 0;
         let found = cards()?.into_iter().enumerate().find(|(_, (_, uuid))| Some(uuid) == info.uuid.as_ref());
         let (ordinal, (device, _)) = found.ok_or_else(|| error!(Device, "CUDA has no card with its UUID"))?;
         // SAFETY: the device is CUDA's, and the reference is given back on drop.
@@ -54,7 +61,8 @@ impl Card {
         Ok(Self { driver, ordinal, device, context })
     }
 
-    /// Runs `calls` in the context. They would otherwise spoil a graph that another thread is capturing.
+    /// Runs `calls` in the context, in relaxed capture mode. In another mode they would spoil a graph that another
+    /// thread is capturing.
     fn enter<T>(&self, calls: impl FnOnce(&Driver) -> Result<T>) -> Result<T> {
         let mut mode = CAPTURE_RELAXED;
         // SAFETY: the context is retained, and the thread is left as it was found.
@@ -83,10 +91,13 @@ pub struct CudaMapping {
 }
 
 impl CudaMapping {
-    /// At least `len` bytes, and their descriptor.
+    /// Allocates and maps at least `len` bytes, and exports their descriptor.
     fn new(card: &Arc<Card>, len: usize) -> Result<(Self, File)> {
-        let (properties, mut unit, mut handle, mut address, mut descriptor) =
-            (Properties::exportable(card.device), 1, 0, 0, -1);
+        let properties = AllocationProperties::exportable(card.device);
+        let mut unit = 1;
+        let mut handle = 0;
+        let mut address = 0;
+        let mut descriptor = -1;
         // SAFETY: sizes are whole units, and each call gets what those before it made. The mapping keeps the memory
         // once its handle is released.
         card.enter(|driver| unsafe {
@@ -100,7 +111,7 @@ impl CudaMapping {
                 .and_then(|()| driver.set_access(address, len, &properties.access(), 1))
                 .and_then(|()| driver.export(&mut descriptor, handle, POSIX_DESCRIPTOR, 0));
             _ = driver.release(handle);
-            exported.map(|()| (mapping, own(descriptor)))
+            exported.map(|()| (mapping, file_from_descriptor(descriptor)))
         })
     }
 }
@@ -108,13 +119,13 @@ impl CudaMapping {
 /// # Safety
 /// Nothing else owns the descriptor.
 #[cfg(unix)]
-unsafe fn own(descriptor: c_int) -> File {
-    // SAFETY: passed on to the caller.
+unsafe fn file_from_descriptor(descriptor: c_int) -> File {
+    // SAFETY: the caller gives up the descriptor.
     unsafe { std::os::fd::FromRawFd::from_raw_fd(descriptor) }
 }
 
 #[cfg(not(unix))]
-unsafe fn own(_: c_int) -> File {
+unsafe fn file_from_descriptor(_: c_int) -> File {
     unreachable!("only Linux has this driver")
 }
 
@@ -131,21 +142,22 @@ impl Drop for CudaMapping {
 /// One pipeline's buffers for CUDA: where they are allocated, and how they come back.
 pub struct CudaSharing {
     card: Arc<Card>,
-    pub returns: Returns,
+    pub fence_waiter: FenceWaiter,
 }
 
 impl CudaSharing {
-    /// Tries the whole route with one small buffer.
+    /// Allocates and imports one small buffer, and fails if the device cannot share memory with CUDA.
     pub fn open(device: &Device) -> Result<Self> {
         if !device.info().is_nvidias() {
             return Err(error!(Device, "it is not one of NVIDIA's GPUs"));
         }
         let card = Arc::new(Card::of(device)?);
         shared_buffer(&card, device, 1)?;
-        Ok(Self { card, returns: Returns::start()? })
+        Ok(Self { card, fence_waiter: FenceWaiter::start()? })
     }
 }
 
+/// A buffer that CUDA allocates and the device imports.
 fn shared_buffer(card: &Arc<Card>, device: &Device, len: usize) -> Result<DeviceBuffer> {
     let (mapping, file) = CudaMapping::new(card, len)?;
     let memory =

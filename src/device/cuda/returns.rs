@@ -7,39 +7,45 @@ use std::sync::{Arc, Weak, mpsc};
 use std::thread::JoinHandle;
 
 use super::CudaMapping;
-use super::driver::{Object, QUIET_EVENT};
+use super::driver::{CudaHandle, BLOCKING_EVENT};
 use crate::base::error::{Result, error};
 use crate::device::DeviceBuffer;
 use crate::runtime::budget::Lease;
 
-type Buffer = Arc<Lease<DeviceBuffer>>;
+type LeasedBuffer = Arc<Lease<DeviceBuffer>>;
 
-fn mapping(buffer: &Buffer) -> &CudaMapping {
+fn mapping(buffer: &LeasedBuffer) -> &CudaMapping {
     buffer.cuda().expect("only CUDA's buffers are lent")
 }
 
 /// A buffer, and the point in CUDA's work after which it is free.
 struct Fence {
-    buffer: Buffer,
-    /// Drivers before CUDA 12.5 cannot record a whole context.
-    event: Option<Object>,
+    buffer: LeasedBuffer,
+    /// `None` where the wait is for the whole context: drivers before CUDA 12.5 cannot record its work.
+    event: Option<CudaHandle>,
 }
 
 impl Fence {
-    /// On the consumer's thread, which is then not capturing a graph: recording would spoil that.
-    fn new(buffer: Buffer) -> Self {
-        let (card, mut event) = (&mapping(&buffer).card, 0);
+    /// Records the context's queued work. This runs on the consumer's thread, which must not be capturing a graph:
+    /// recording would spoil the capture.
+    fn new(buffer: LeasedBuffer) -> Self {
+        let card = &mapping(&buffer).card;
+        let mut event = 0;
         // SAFETY: the event is new, and of this context.
         let recorded = card.enter(|driver| unsafe {
-            driver.create_event(&mut event, QUIET_EVENT)?;
-            driver.record_context(card.context, event).inspect_err(|_| _ = driver.destroy_event(event))
+            driver.create_event(&mut event, BLOCKING_EVENT)?;
+            let recorded = driver.record_context(card.context, event);
+            if recorded.is_err() {
+                _ = driver.destroy_event(event);
+            }
+            recorded
         });
         Self { event: recorded.ok().map(|()| event), buffer }
     }
 }
 
 impl Drop for Fence {
-    /// Blocks. An error means that the context is lost, and so runs nothing more.
+    /// Blocks until CUDA has passed the fence. An error means that the context is lost, and so runs nothing more.
     fn drop(&mut self) {
         // SAFETY: the event is ours.
         _ = mapping(&self.buffer).card.enter(|driver| unsafe {
@@ -51,23 +57,30 @@ impl Drop for Fence {
     }
 }
 
+/// The way to the thread that waits for fences.
 struct FenceQueue {
     fences: mpsc::Sender<Fence>,
+    /// The fences that were sent and have not been passed.
     waiting: Arc<AtomicUsize>,
 }
 
 /// A thread that waits for the fences of one pipeline. Dropping it waits for them too.
-pub struct Returns {
+pub struct FenceWaiter {
     fence_queue: Option<Arc<FenceQueue>>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Returns {
+impl FenceWaiter {
     pub(super) fn start() -> Result<Self> {
-        let ((fences, queue), waiting) = (mpsc::channel(), Arc::<AtomicUsize>::default());
+        let (fences, queue) = mpsc::channel::<Fence>();
+        let waiting = Arc::<AtomicUsize>::default();
         let fence_queue = Some(Arc::new(FenceQueue { fences, waiting: waiting.clone() }));
-        let wait =
-            move || queue.into_iter().map(drop::<Fence>).for_each(|()| _ = waiting.fetch_sub(1, SeqCst));
+        let wait = move || {
+            for fence in queue {
+                drop(fence);
+                waiting.fetch_sub(1, SeqCst);
+            }
+        };
         let thread = std::thread::Builder::new().name("feedmill-cuda".into()).spawn(wait);
         Ok(Self {
             fence_queue,
@@ -75,54 +88,60 @@ impl Returns {
         })
     }
 
-    pub fn lend(&self, buffer: Buffer) -> CudaTensorBuffer {
+    /// Wraps a buffer for a tensor, so that it returns to its pool by way of a fence.
+    pub fn lend(&self, buffer: LeasedBuffer) -> CudaTensorBuffer {
         CudaTensorBuffer {
             buffer: Some(buffer),
-            is_known: false.into(),
+            is_address_shared: false.into(),
             fence_queue: self.fence_queue.as_ref().map_or_else(Weak::new, Arc::downgrade),
         }
     }
 
     /// Whether a buffer will come back without the consumer's doing anything more.
-    pub fn are_due(&self) -> bool {
+    pub fn has_pending(&self) -> bool {
         self.fence_queue.as_ref().is_some_and(|fence_queue| fence_queue.waiting.load(SeqCst) > 0)
     }
 }
 
-impl Drop for Returns {
+impl Drop for FenceWaiter {
     fn drop(&mut self) {
         self.fence_queue = None;
-        _ = self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            _ = thread.join();
+        }
     }
 }
 
-/// A tensor's buffer.
+/// The buffer of a tensor that was left for CUDA.
 pub struct CudaTensorBuffer {
-    buffer: Option<Buffer>,
-    /// Whether its address was given out.
-    is_known: AtomicBool,
+    buffer: Option<LeasedBuffer>,
+    /// Whether the address was given out. If not, CUDA cannot have work on the buffer, and it needs no fence.
+    is_address_shared: AtomicBool,
     fence_queue: Weak<FenceQueue>,
 }
 
 impl CudaTensorBuffer {
-    pub fn buffer(&self) -> &Buffer {
+    pub fn buffer(&self) -> &LeasedBuffer {
         self.buffer.as_ref().expect("it is taken on drop")
     }
 
+    /// The `CUdeviceptr`.
     pub fn address(&self) -> u64 {
-        self.is_known.store(true, SeqCst);
+        self.is_address_shared.store(true, SeqCst);
         mapping(self.buffer()).address
     }
 
+    /// CUDA's number for the card.
     pub fn ordinal(&self) -> usize {
         mapping(self.buffer()).card.ordinal
     }
 }
 
 impl Drop for CudaTensorBuffer {
-    /// Once the pipeline is gone, it waits here, as freeing CUDA's memory always does.
+    /// Queues the buffer's fence. Once the pipeline is gone, this waits for the fence itself, as freeing CUDA's memory
+    /// always does.
     fn drop(&mut self) {
-        let fence = self.buffer.take().filter(|_| *self.is_known.get_mut()).map(Fence::new);
+        let fence = self.buffer.take().filter(|_| *self.is_address_shared.get_mut()).map(Fence::new);
         if let (Some(fence), Some(fence_queue)) = (fence, self.fence_queue.upgrade()) {
             fence_queue.waiting.fetch_add(1, SeqCst);
             _ = fence_queue.fences.send(fence);

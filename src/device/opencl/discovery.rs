@@ -22,17 +22,17 @@ pub fn devices() -> Vec<DeviceInfo> {
 fn list() -> Vec<DeviceInfo> {
     // Some drivers start up on the first query, and not safely from two threads.
     static DISCOVERY: Mutex<()> = Mutex::new(());
-    let _alone = DISCOVERY.lock();
+    let _guard = DISCOVERY.lock();
     let platforms = get_platforms().unwrap_or_default();
     let ids =
         platforms.iter().flat_map(|platform| platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default());
     let mut devices: Vec<_> = ids.map(|id| describe(Device::new(id))).collect();
-    number(&mut devices);
+    assign_names(&mut devices);
     devices
 }
 
 /// Gives the devices their names `opencl:N` and `gpu:N`.
-fn number(devices: &mut [DeviceInfo]) {
+fn assign_names(devices: &mut [DeviceInfo]) {
     for (index, device) in devices.iter_mut().enumerate() {
         device.id = format!("opencl:{index}");
     }
@@ -43,6 +43,7 @@ fn number(devices: &mut [DeviceInfo]) {
     }
 }
 
+/// Queries a device's properties. [`assign_names`] gives it its names.
 pub(super) fn describe(device: Device) -> DeviceInfo {
     let text = |value: opencl3::Result<String>| value.unwrap_or_default().trim().to_owned();
     let platform = Platform::new(device.platform().unwrap_or_default());
@@ -77,7 +78,7 @@ pub(super) fn describe(device: Device) -> DeviceInfo {
     }
 }
 
-/// From `cl_khr_pci_bus_info`, or else from AMD's own query.
+/// A device's PCI address, from `cl_khr_pci_bus_info` or else from AMD's own query.
 fn pci_address(device: Device) -> Option<String> {
     let standard = device.get_data(CL_DEVICE_PCI_BUS_INFO_KHR).ok();
     let standard = standard.and_then(|bytes| bytemuck::try_pod_read_unaligned::<[u32; 4]>(&bytes).ok());
@@ -96,6 +97,7 @@ const VENDORS: [(&str, &str, &str, &str); 3] = [
     ("Intel", "Intel(R) OpenCL Graphics", "libigdrcl.so", "intel.icd"),
 ];
 
+/// Where a vendor's library is looked for, after `LD_LIBRARY_PATH`.
 const LIBRARY_FOLDERS: [&str; 8] = [
     "/usr/lib/x86_64-linux-gnu",
     "/usr/lib/aarch64-linux-gnu",
@@ -140,22 +142,22 @@ mod tests {
 
     #[test]
     fn gpus_count_discrete_ones_first_in_pci_order() {
-        let like = |kind, integrated, pci: &str| DeviceInfo {
+        let device_with = |kind, integrated, pci: &str| DeviceInfo {
             kind,
             integrated,
             pci: Some(pci.into()),
             ..devices().remove(0)
         };
         let mut found = [
-            like(DeviceKind::Cpu, true, "0000:00:00.0"),
-            like(DeviceKind::Gpu, true, "0000:00:02.0"),
-            like(DeviceKind::Gpu, false, "0000:af:00.0"),
-            like(DeviceKind::Gpu, false, "0000:3b:00.0"),
+            device_with(DeviceKind::Cpu, true, "0000:00:00.0"),
+            device_with(DeviceKind::Gpu, true, "0000:00:02.0"),
+            device_with(DeviceKind::Gpu, false, "0000:af:00.0"),
+            device_with(DeviceKind::Gpu, false, "0000:3b:00.0"),
         ];
         found[0].gpu = None;
-        number(&mut found);
+        assign_names(&mut found);
         assert_eq!(
-            found.each_ref().map(|at| at.gpu.as_deref()),
+            found.each_ref().map(|device| device.gpu.as_deref()),
             [None, Some("gpu:2"), Some("gpu:1"), Some("gpu:0")]
         );
     }

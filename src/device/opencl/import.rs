@@ -31,7 +31,8 @@ pub struct ExternalMemory {
 }
 
 impl ExternalMemory {
-    /// The loader exports no function of an extension, so they are asked of the platform.
+    /// The loader exports no function of an extension, so the two calls are asked of the platform. `None` where
+    /// the device lacks the extension.
     #[cfg(unix)]
     pub fn of(device: Device, extensions: &[String]) -> Option<Self> {
         type Lookup = unsafe extern "C" fn(*mut c_void, *const std::ffi::c_char) -> Option<Handover>;
@@ -58,8 +59,8 @@ impl ExternalMemory {
     /// Enqueues `command` between acquiring and releasing an imported buffer.
     ///
     /// # Safety
-    /// The buffer is of the queue's context, and lives until the queue has run all this.
-    pub unsafe fn around<T>(
+    /// The buffer is of the queue's context, and lives until the queue has released it again.
+    pub unsafe fn with_acquired<T>(
         self,
         queue: &CommandQueue,
         buffer: RawHandle,
@@ -79,6 +80,7 @@ impl ExternalMemory {
     }
 }
 
+/// A buffer for the memory behind `file`. The driver gets a copy of the descriptor.
 #[cfg(unix)]
 pub fn import(
     backend: &OpenClBackend,
@@ -101,7 +103,7 @@ pub fn import(
         }
     };
     let extensions = backend.device.extensions().unwrap_or_default();
-    if backend.external.is_none() || !extensions.split_whitespace().any(|own| own == extension) {
+    if backend.external.is_none() || !extensions.split_whitespace().any(|name| name == extension) {
         return Err(DeviceFault::Unsupported(format!("it lacks {extension}")));
     }
     let copy = file.try_clone().map_err(|cause| DeviceFault::Unsupported(cause.to_string()))?;

@@ -29,6 +29,7 @@ use super::backend::{Adapter, Allocation, Backend, DeviceFault, Program, Queue, 
 use super::programs::ProgramSource;
 use super::{DeviceInfo, MemoryKind};
 
+/// An OpenCL device, before a context is created on it.
 #[derive(Debug)]
 struct OpenClAdapter(Device);
 
@@ -45,6 +46,7 @@ impl Adapter for OpenClAdapter {
     }
 }
 
+/// An OpenCL context on one device.
 struct OpenClBackend {
     context: Owned<Context>,
     device: Device,
@@ -60,7 +62,7 @@ impl OpenClBackend {
     unsafe fn new(context: cl_context, info: &DeviceInfo) -> Self {
         let device = Device::new(info.adapter.handle().0);
         Self {
-            // Without its list of devices, it owns no heap memory.
+            // Without its list of devices, the context owns no heap memory, as `Owned` requires.
             context: Owned::new(Context::new(context, &[])),
             device,
             external: ExternalMemory::of(device, &info.extensions),
@@ -123,9 +125,9 @@ impl Allocation for Owned<Buffer<u8>> {
         RawHandle(self.get())
     }
 
-    fn part(&self, bytes: Range<usize>) -> Result<Box<dyn Allocation>, DeviceFault> {
+    fn sub_buffer(&self, bytes: Range<usize>) -> Result<Box<dyn Allocation>, DeviceFault> {
         // SAFETY: the driver checks the range and its alignment.
-        let part = unsafe { self.create_sub_buffer(0, bytes.start, bytes.len()) };
-        Ok(Box::new(Owned::new(part.or_fault("make a sub-buffer")?)))
+        let buffer = unsafe { self.create_sub_buffer(0, bytes.start, bytes.len()) };
+        Ok(Box::new(Owned::new(buffer.or_fault("make a sub-buffer")?)))
     }
 }

@@ -14,18 +14,19 @@ use opencl3::program::{Program, release_program};
 
 use crate::device::backend::DeviceFault;
 
+/// Converts the result of an OpenCL call.
 pub trait OrFault<T> {
-    /// Turns an error code into a fault. `doing` completes "OpenCL failed to ...".
-    fn or_fault(self, doing: &str) -> Result<T, DeviceFault>;
+    /// Turns an error code into a fault. `action` completes "OpenCL failed to ...".
+    fn or_fault(self, action: &str) -> Result<T, DeviceFault>;
 }
 
 impl<T, E: Into<ClError>> OrFault<T> for Result<T, E> {
-    fn or_fault(self, doing: &str) -> Result<T, DeviceFault> {
+    fn or_fault(self, action: &str) -> Result<T, DeviceFault> {
         self.map_err(|cause| match cause.into().0 {
             code @ (CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY) => DeviceFault::OutOfMemory(
-                format!("OpenCL has no memory left to {doing}: {}", error_text(code)),
+                format!("OpenCL has no memory left to {action}: {}", error_text(code)),
             ),
-            code => DeviceFault::Lost(format!("OpenCL failed to {doing}: {} ({code})", error_text(code))),
+            code => DeviceFault::Lost(format!("OpenCL failed to {action}: {} ({code})", error_text(code))),
         })
     }
 }
@@ -57,6 +58,7 @@ impl<T: Release> Drop for Owned<T> {
     }
 }
 
+/// An OpenCL object whose references the driver counts.
 pub trait Release {
     /// Gives the object's reference back to the driver.
     ///

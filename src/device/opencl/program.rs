@@ -15,6 +15,7 @@ use crate::device::KernelInfo;
 use crate::device::backend::{self, DeviceFault, Function, RawHandle};
 use crate::device::programs::ProgramSource;
 
+/// A program that was built for one device.
 pub struct OpenClProgram {
     program: Owned<Program>,
     device: Device,
@@ -60,17 +61,17 @@ impl OpenClProgram {
 
     fn describe_kernel(&self, name: &str) -> Result<KernelInfo, DeviceFault> {
         let kernel = self.kernel(name)?;
-        let parameter = |at: u32| {
-            let space = match kernel.get_arg_address_qualifier(at).ok()? {
+        let parameter = |index: u32| {
+            let space = match kernel.get_arg_address_qualifier(index).ok()? {
                 CL_KERNEL_ARG_ADDRESS_GLOBAL => "global ",
                 CL_KERNEL_ARG_ADDRESS_CONSTANT => "constant ",
                 CL_KERNEL_ARG_ADDRESS_LOCAL => "local ",
                 _ => "",
             };
-            Some(format!("{space}{} {}", kernel.get_arg_type_name(at).ok()?, kernel.get_arg_name(at).ok()?))
+            Some(format!("{space}{} {}", kernel.get_arg_type_name(index).ok()?, kernel.get_arg_name(index).ok()?))
         };
         let count = kernel.num_args().or_fault("query a kernel")?;
-        let parameters = (0..count).map(|at| parameter(at).unwrap_or("?".into())).collect();
+        let parameters = (0..count).map(|index| parameter(index).unwrap_or("?".into())).collect();
         Ok(KernelInfo { name: name.into(), parameters })
     }
 }
@@ -94,13 +95,14 @@ impl backend::Program for OpenClProgram {
         Ok(Box::new(OpenClFunction { kernel: self.kernel(name)?, device: self.device }))
     }
 
-    fn takes_words(&self, name: &str, parameters: &[usize]) -> Result<bool, DeviceFault> {
+    fn takes_32_bit_values(&self, name: &str, parameters: &[usize]) -> Result<bool, DeviceFault> {
         let probe = self.kernel(name)?;
         // SAFETY: no other thread has this kernel object, and the driver copies the word.
-        Ok(parameters.iter().all(|&at| unsafe { probe.set_arg(at as u32, &0u32) }.is_ok()))
+        Ok(parameters.iter().all(|&index| unsafe { probe.set_arg(index as u32, &0u32) }.is_ok()))
     }
 }
 
+/// A kernel object, and the device that its limits are asked for.
 struct OpenClFunction {
     kernel: Owned<Kernel>,
     device: Device,

@@ -17,14 +17,15 @@ use super::OpenClBackend;
 use super::import::ExternalMemory;
 use super::objects::{OrFault, Owned};
 use crate::device::backend::{Completion, DeviceFault, Queue, RawHandle};
-use crate::device::job::{Arg, Command, Launch, Transfer};
+use crate::device::job::{Arg, DeviceCommand, Launch, HostTransfer};
 
+/// A command queue, and the events of the job that it runs.
 pub struct OpenClQueue {
     queue: Owned<CommandQueue>,
     external: Option<ExternalMemory>,
     /// One for each submitted command that reached the driver.
     events: Vec<Owned<Event>>,
-    /// Why the driver did not take the rest of them.
+    /// Why the driver did not take the rest of the submitted commands.
     refusal: Option<DeviceFault>,
 }
 
@@ -37,14 +38,16 @@ impl OpenClQueue {
         Ok(Self { queue, external: backend.external, events: Vec::new(), refusal: None })
     }
 
+    /// Hands one command to the driver. Gives its event, or the driver's error code.
+    ///
     /// # Safety
     /// As for [`Queue::submit`].
-    unsafe fn enqueue(&self, command: &Command) -> Result<cl_event, i32> {
+    unsafe fn enqueue(&self, command: &DeviceCommand) -> Result<cl_event, i32> {
         let queue = self.queue.get();
         // SAFETY: the caller keeps alive all that the command names, and the driver checks ranges within buffers.
         unsafe {
             match command {
-                Command::Upload(Transfer { host, buffer, range }) => enqueue_write_buffer(
+                DeviceCommand::Upload(HostTransfer { host, buffer, range }) => enqueue_write_buffer(
                     queue,
                     buffer.0,
                     CL_NON_BLOCKING,
@@ -54,7 +57,7 @@ impl OpenClQueue {
                     0,
                     null(),
                 ),
-                Command::Download(Transfer { host, buffer, range }) => enqueue_read_buffer(
+                DeviceCommand::Download(HostTransfer { host, buffer, range }) => enqueue_read_buffer(
                     queue,
                     buffer.0,
                     CL_NON_BLOCKING,
@@ -64,14 +67,14 @@ impl OpenClQueue {
                     0,
                     null(),
                 ),
-                Command::Copy { from, to, len } => {
+                DeviceCommand::Copy { from, to, len } => {
                     enqueue_copy_buffer(queue, from.0, to.0, 0, 0, *len, 0, null())
                 }
-                Command::Launch(launch) => match self.external.zip(launch.imported) {
-                    Some((external, buffer)) => external.around(&self.queue, buffer, || self.launch(launch)),
+                DeviceCommand::Launch(launch) => match self.external.zip(launch.imported) {
+                    Some((external, buffer)) => external.with_acquired(&self.queue, buffer, || self.launch(launch)),
                     None => self.launch(launch),
                 },
-                Command::Map(mapping) => {
+                DeviceCommand::Map(mapping) => {
                     let buffer = mapping.memory.handle().0;
                     let access = CL_MAP_READ | CL_MAP_WRITE;
                     let mut address = null_mut();
@@ -89,13 +92,15 @@ impl OpenClQueue {
                     _ = mapping.address.set(RawHandle(address));
                     Ok(event)
                 }
-                Command::Unmap { memory, address } => {
+                DeviceCommand::Unmap { memory, address } => {
                     enqueue_unmap_mem_object(queue, memory.handle().0, address.0, 0, null())
                 }
             }
         }
     }
 
+    /// Sets a kernel's arguments and enqueues it. Gives its event, or the driver's error code.
+    ///
     /// # Safety
     /// As for [`Queue::submit`].
     unsafe fn launch(&self, Launch { kernel, args, global, local, .. }: &Launch) -> Result<cl_event, i32> {
@@ -125,7 +130,7 @@ impl OpenClQueue {
     }
 
     /// When each command ran, or the first fault.
-    fn intervals(&mut self, commands: &[Command]) -> Result<Vec<Range<Duration>>, DeviceFault> {
+    fn intervals(&mut self, commands: &[DeviceCommand]) -> Result<Vec<Range<Duration>>, DeviceFault> {
         if let Some(refusal) = self.refusal.take() {
             return Err(refusal);
         }
@@ -145,9 +150,9 @@ impl OpenClQueue {
 }
 
 impl Queue for OpenClQueue {
-    unsafe fn submit(&mut self, commands: &[Command]) {
+    unsafe fn submit(&mut self, commands: &[DeviceCommand]) {
         for command in commands {
-            // SAFETY: passed on to the caller.
+            // SAFETY: the caller keeps alive all that the commands name.
             match unsafe { self.enqueue(command) }.or_fault(verb(command)) {
                 Ok(event) => self.events.push(Owned::new(Event::new(event))),
                 Err(fault) => {
@@ -161,7 +166,7 @@ impl Queue for OpenClQueue {
         }
     }
 
-    fn poll(&mut self, commands: &[Command]) -> Option<Completion> {
+    fn poll(&mut self, commands: &[DeviceCommand]) -> Option<Completion> {
         let is_idle = match self.events.last().map(|last| (last, is_complete(last))) {
             Some((_, Ok(false))) => return None,
             None => true,
@@ -183,7 +188,7 @@ impl Queue for OpenClQueue {
     }
 }
 
-/// The error is the code with which the event's command, or the query, has failed.
+/// Whether an event's command has completed. The error is the code of the failed command or query.
 fn is_complete(event: &Event) -> Result<bool, i32> {
     match event.command_execution_status().map_err(|cause| cause.0)?.0 {
         code @ ..0 => Err(code),
@@ -192,6 +197,6 @@ fn is_complete(event: &Event) -> Result<bool, i32> {
 }
 
 /// What a command does, for "OpenCL failed to ...".
-fn verb(command: &Command) -> &'static str {
-    if let Command::Launch(_) = command { "run a kernel" } else { command.name() }
+fn verb(command: &DeviceCommand) -> &'static str {
+    if let DeviceCommand::Launch(_) = command { "run a kernel" } else { command.name() }
 }

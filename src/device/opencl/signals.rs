@@ -16,13 +16,13 @@ pub fn with_handlers_kept<T>(load: impl FnOnce() -> T) -> T {
             action
         }
     };
-    let is_llvms = |handler: libc::sighandler_t| {
+    let is_in_llvm = |handler: libc::sighandler_t| {
         // SAFETY: `dladdr` takes any address, and names a loaded library with a C string.
         unsafe {
-            let mut place: libc::Dl_info = std::mem::zeroed();
-            libc::dladdr(handler as *const _, &raw mut place) != 0
-                && !place.dli_fname.is_null()
-                && std::ffi::CStr::from_ptr(place.dli_fname).to_string_lossy().contains("libLLVM")
+            let mut symbol: libc::Dl_info = std::mem::zeroed();
+            libc::dladdr(handler as *const _, &raw mut symbol) != 0
+                && !symbol.dli_fname.is_null()
+                && std::ffi::CStr::from_ptr(symbol.dli_fname).to_string_lossy().contains("libLLVM")
         }
     };
     let before = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2]
@@ -30,7 +30,7 @@ pub fn with_handlers_kept<T>(load: impl FnOnce() -> T) -> T {
     let loaded = load();
     for (signal, before) in before
         .iter()
-        .filter(|(signal, before)| is_llvms(action(*signal).sa_sigaction) && !is_llvms(before.sa_sigaction))
+        .filter(|(signal, before)| is_in_llvm(action(*signal).sa_sigaction) && !is_in_llvm(before.sa_sigaction))
     {
         // SAFETY: this is the action that the signal had.
         unsafe { libc::sigaction(*signal, before, null_mut()) };

@@ -4,9 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::backlog::{Backlog, LANES};
-use super::lane::Lane;
-use super::{HOUSEKEEPING, Inbox, Message, Submission};
+use super::backlog::{JobBacklog, LANES};
+use super::lane::SchedulerLane;
+use super::{HOUSEKEEPING, SchedulerInbox, SchedulerMessage, Submission};
 use crate::base::error::{ErrorKind, Result};
 use crate::device::backend::Backend;
 use crate::device::{Job, JobReport, priority};
@@ -16,32 +16,35 @@ use crate::runtime::stage::panicked;
 /// callback comes up to 20 ms late.
 const POLL_INTERVAL: Duration = Duration::from_micros(50);
 
-pub struct Actor {
-    inbox: Arc<Inbox>,
-    backlog: Backlog<Submission>,
-    lanes: Vec<Lane>,
+/// The state of the scheduler's thread.
+pub struct SchedulerActor {
+    inbox: Arc<SchedulerInbox>,
+    backlog: JobBacklog<Submission>,
+    lanes: Vec<SchedulerLane>,
+    /// The clients that were granted real-time priority. The thread keeps it while there is one.
     realtime_clients: usize,
     stopping: bool,
 }
 
-impl Actor {
-    pub fn new(backend: &dyn Backend, inbox: Arc<Inbox>) -> Result<Self> {
+impl SchedulerActor {
+    pub fn new(backend: &dyn Backend, inbox: Arc<SchedulerInbox>) -> Result<Self> {
         let queues = backend.queues(LANES)?.into_iter().enumerate();
-        let lanes = queues.map(|(index, queue)| Lane::new(index, queue)).collect();
-        Ok(Self { inbox, backlog: Backlog::new(), lanes, realtime_clients: 0, stopping: false })
+        let lanes = queues.map(|(index, queue)| SchedulerLane::new(index, queue)).collect();
+        Ok(Self { inbox, backlog: JobBacklog::new(), lanes, realtime_clients: 0, stopping: false })
     }
 
     pub fn run(mut self) {
         crate::runtime::turns::prefer_short_turns();
-        while !(self.stopping && self.lanes.iter().all(Lane::is_free)) {
+        while !(self.stopping && self.lanes.iter().all(SchedulerLane::is_free)) {
             // After a panic the thread goes on, to answer every job with the error.
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.turn())) {
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.run_once())) {
                 let _ = self.inbox.fault.set(panicked("GPU scheduler", &*panic));
             }
         }
     }
 
-    fn turn(&mut self) {
+    /// Takes new messages, collects the jobs that have ended, and fills the free lanes.
+    fn run_once(&mut self) {
         for message in self.receive() {
             self.handle(message);
         }
@@ -50,7 +53,7 @@ impl Actor {
                 self.finish(submission, outcome);
             }
         }
-        while let Some(lane) = self.lanes.iter().position(Lane::is_free)
+        while let Some(lane) = self.lanes.iter().position(SchedulerLane::is_free)
             && let Some(submission) = self.backlog.pop(Instant::now())
         {
             match self.inbox.fault.get().filter(|_| submission.client != HOUSEKEEPING).cloned() {
@@ -64,10 +67,12 @@ impl Actor {
         }
     }
 
-    fn receive(&self) -> Vec<Message> {
-        let (arrived, is_empty) = (&self.inbox.arrived, |messages: &mut Vec<Message>| messages.is_empty());
+    /// Waits for messages: without end while all lanes are free, and otherwise until the next poll.
+    fn receive(&self) -> Vec<SchedulerMessage> {
+        let arrived = &self.inbox.arrived;
+        let is_empty = |messages: &mut Vec<SchedulerMessage>| messages.is_empty();
         let messages = self.inbox.messages.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut messages = if self.lanes.iter().all(Lane::is_free) {
+        let mut messages = if self.lanes.iter().all(SchedulerLane::is_free) {
             arrived.wait_while(messages, is_empty).unwrap_or_else(PoisonError::into_inner)
         } else {
             arrived
@@ -78,27 +83,28 @@ impl Actor {
         std::mem::take(&mut messages)
     }
 
-    fn handle(&mut self, message: Message) {
+    fn handle(&mut self, message: SchedulerMessage) {
         match message {
-            Message::Run(submission) => self.backlog.push(submission.client, submission, Instant::now()),
-            Message::Raise(reply) => {
+            SchedulerMessage::Run(submission) => self.backlog.push(submission.client, submission, Instant::now()),
+            SchedulerMessage::RaisePriority(reply) => {
                 let raised = priority::set(true);
                 self.realtime_clients += usize::from(raised.is_ok());
                 let _ = reply.send(raised);
             }
-            Message::Lower => {
+            SchedulerMessage::LowerPriority => {
                 self.realtime_clients -= 1;
                 if self.realtime_clients == 0 {
                     let _ = priority::set(false);
                 }
             }
-            Message::Stop => self.stopping = true,
+            SchedulerMessage::Stop => self.stopping = true,
         }
     }
 
+    /// Drops a job, and then sends its outcome to its client.
     fn finish(&mut self, submission: Submission, outcome: Result<JobReport>) {
         self.backlog.finished(submission.client, Instant::now());
-        // Running out of memory passes. Any other failure retires the context for all its users.
+        // Running out of memory is temporary. Any other failure retires the context for all its users.
         if let Some(fault) = outcome.as_ref().err().filter(|error| error.kind() == ErrorKind::Device) {
             let _ = self.inbox.fault.set(fault.clone());
         }
@@ -112,7 +118,7 @@ impl Actor {
 /// Drops a job. The last owner of an imported frame runs its sender's callback, which must not happen on a thread with
 /// real-time priority, so such frames are dropped on a thread of their own. Their client is `busy` until then.
 fn release(mut job: Job, busy: &Option<Arc<()>>) {
-    let last_owned: Vec<_> = job.loans.drain(..).filter_map(Arc::into_inner).collect();
+    let last_owned: Vec<_> = job.imported_frames.drain(..).filter_map(Arc::into_inner).collect();
     drop(job);
     if !last_owned.is_empty() {
         let held = (last_owned, busy.clone());

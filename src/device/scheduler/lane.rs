@@ -7,16 +7,17 @@ use super::Submission;
 use crate::base::error::Result;
 use crate::device::JobReport;
 use crate::device::backend::{Completion, Queue};
-use crate::device::job::{Command, Timing};
+use crate::device::job::{DeviceCommand, CommandTiming};
 
-pub struct Lane {
+/// One of the scheduler's command queues. It runs one job at a time.
+pub struct SchedulerLane {
     index: usize,
     queue: Box<dyn Queue>,
-    /// With the time at which it was handed to the queue.
+    /// The current job, and the time at which it was handed to the queue.
     running: Option<(Submission, Instant)>,
 }
 
-impl Lane {
+impl SchedulerLane {
     pub fn new(index: usize, queue: Box<dyn Queue>) -> Self {
         Self { index, queue, running: None }
     }
@@ -57,14 +58,14 @@ impl Lane {
     ) -> JobReport {
         // Drivers now and then report times that are impossible, so they are kept within the job.
         let elapsed = started.elapsed();
-        let timing = |(command, interval): (&Command, Range<Duration>)| Timing {
+        let timing = |(command, interval): (&DeviceCommand, Range<Duration>)| CommandTiming {
             name: command.name(),
-            is_kernel: matches!(command, Command::Launch(_)),
+            is_kernel: matches!(command, DeviceCommand::Launch(_)),
             start: started + interval.start.min(elapsed),
             duration: (interval.end - interval.start).min(elapsed),
         };
         let timings: Vec<_> = submission.job.commands.iter().zip(intervals).map(timing).collect();
         let busy = timings.iter().map(|timing| timing.duration).sum();
-        JobReport { waited: submission.at.elapsed().saturating_sub(busy), lane: self.index, timings }
+        JobReport { waited: submission.submitted.elapsed().saturating_sub(busy), lane: self.index, timings }
     }
 }

@@ -25,70 +25,80 @@ const HOUSEKEEPING: u64 = 0;
 /// do not count as its neighbour.
 const COPIES: u64 = u64::MAX;
 
-enum Message {
+/// A request to the scheduler's thread.
+enum SchedulerMessage {
     Run(Submission),
     /// One more client wants real-time priority.
-    Raise(mpsc::Sender<std::io::Result<()>>),
-    /// One of them has gone.
-    Lower,
+    RaisePriority(mpsc::Sender<std::io::Result<()>>),
+    /// A client that had real-time priority has gone.
+    LowerPriority,
     Stop,
 }
 
+/// A job on its way through the scheduler.
+///
 /// Fields drop in order, so a job's buffers are back before its client counts as idle.
 struct Submission {
     job: Job,
     client: u64,
-    at: Instant,
+    submitted: Instant,
+    /// `None` where no one waits for the job.
     reply: Option<oneshot::Sender<Result<JobReport>>>,
+    /// A clone of [`SchedulerClient::busy`].
     busy: Option<Arc<()>>,
 }
 
+/// What a scheduler's thread shares with its clients.
 #[derive(Default)]
-struct Inbox {
-    messages: Mutex<Vec<Message>>,
+struct SchedulerInbox {
+    messages: Mutex<Vec<SchedulerMessage>>,
     arrived: Condvar,
     /// The fault that retired the device.
     fault: OnceLock<Error>,
 }
 
-impl Inbox {
-    fn send(&self, message: Message) {
+impl SchedulerInbox {
+    fn send(&self, message: SchedulerMessage) {
         self.messages.lock().unwrap_or_else(PoisonError::into_inner).push(message);
         self.arrived.notify_one();
     }
 }
 
+/// Owns a scheduler's thread. Dropping it waits for the jobs that were posted.
 pub struct Scheduler {
-    inbox: Arc<Inbox>,
+    inbox: Arc<SchedulerInbox>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Scheduler {
     pub fn start(backend: &dyn Backend) -> Result<Self> {
-        let inbox = Arc::<Inbox>::default();
-        let actor = actor::Actor::new(backend, inbox.clone())?;
+        let inbox = Arc::<SchedulerInbox>::default();
+        let actor = actor::SchedulerActor::new(backend, inbox.clone())?;
         let thread = std::thread::Builder::new().name("feedmill-gpu".into()).spawn(|| actor.run());
         let thread = thread.map_err(|cause| error!(Internal, "cannot start the GPU scheduler: {cause}"))?;
         Ok(Self { inbox, thread: Some(thread) })
     }
 
+    /// Whether a fault has made the context unusable. All its clients' further jobs then fail.
     pub fn is_retired(&self) -> bool {
         self.inbox.fault.get().is_some()
     }
 
     /// Runs a job that no one waits for.
     pub fn post(&self, job: Job) {
-        let at = Instant::now();
-        self.inbox.send(Message::Run(Submission { job, client: HOUSEKEEPING, at, reply: None, busy: None }));
+        let submission =
+            Submission { job, client: HOUSEKEEPING, submitted: Instant::now(), reply: None, busy: None };
+        self.inbox.send(SchedulerMessage::Run(submission));
     }
 }
 
 impl Drop for Scheduler {
     fn drop(&mut self) {
-        self.inbox.send(Message::Stop);
-        // A finished job can be the device's last user, and is dropped on that thread itself.
-        if let Some(thread) =
-            self.thread.take().filter(|thread| thread.thread().id() != std::thread::current().id())
+        self.inbox.send(SchedulerMessage::Stop);
+        // A finished job can be the device's last user. It is dropped on the scheduler's thread, which cannot
+        // join itself.
+        if let Some(thread) = self.thread.take()
+            && thread.thread().id() != std::thread::current().id()
         {
             let _ = thread.join();
         }
@@ -100,7 +110,7 @@ pub struct SchedulerClient {
     device: Device,
     id: u64,
     priority: Priority,
-    /// Each of its jobs and allocations holds a clone.
+    /// Each of the client's jobs and allocations holds a clone, so the count tells whether any is under way.
     busy: Arc<()>,
 }
 
@@ -109,11 +119,13 @@ impl SchedulerClient {
         Self { device: device.clone(), id, priority: Priority::Off, busy: Arc::default() }
     }
 
+    /// The client for copies out of tensors. See [`COPIES`].
     pub fn for_copies(device: &Device) -> Self {
         Self::new(device, COPIES)
     }
 
-    /// A client for whose lifetime the scheduler has real-time priority. Blocks for the answer.
+    /// A pipeline's client. Unless `realtime` is off, it asks that the scheduler have real-time priority for as long as
+    /// the client lives, and blocks for the answer.
     pub fn with_priority(device: &Device, realtime: Realtime) -> Result<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(HOUSEKEEPING + 1);
         let mut client = Self::new(device, NEXT.fetch_add(1, Relaxed));
@@ -121,7 +133,7 @@ impl SchedulerClient {
             return Ok(client);
         }
         let (reply, answer) = mpsc::channel();
-        client.inbox().send(Message::Raise(reply));
+        client.inbox().send(SchedulerMessage::RaisePriority(reply));
         client.priority = match answer.recv().map_err(|_| stopped())? {
             Ok(()) => Priority::Granted,
             Err(cause) if realtime == Realtime::Required => {
@@ -133,7 +145,7 @@ impl SchedulerClient {
         Ok(client)
     }
 
-    fn inbox(&self) -> &Inbox {
+    fn inbox(&self) -> &SchedulerInbox {
         &self.device.0.scheduler.inbox
     }
 
@@ -157,7 +169,8 @@ impl SchedulerClient {
         allocate: impl FnOnce(&Device) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, outcome) = oneshot::channel();
-        let (device, busy) = (self.device.clone(), self.busy.clone());
+        let device = self.device.clone();
+        let busy = self.busy.clone();
         let run = move || {
             let allocated = allocate(&device);
             drop(device);
@@ -174,10 +187,10 @@ impl SchedulerClient {
     pub async fn run(&self, job: Job) -> Result<JobReport> {
         let (reply, report) = oneshot::channel();
         let busy = Some(self.busy.clone());
-        self.inbox().send(Message::Run(Submission {
+        self.inbox().send(SchedulerMessage::Run(Submission {
             job,
             client: self.id,
-            at: Instant::now(),
+            submitted: Instant::now(),
             reply: Some(reply),
             busy,
         }));
@@ -188,7 +201,7 @@ impl SchedulerClient {
 impl Drop for SchedulerClient {
     fn drop(&mut self) {
         if self.priority == Priority::Granted {
-            self.inbox().send(Message::Lower);
+            self.inbox().send(SchedulerMessage::LowerPriority);
         }
     }
 }

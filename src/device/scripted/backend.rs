@@ -6,11 +6,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{BufferRecord, CommandKind, Ledger, Mishap, Script};
+use super::{BufferRecord, CommandKind, DeviceLedger, Mishap, Script};
 use crate::device::backend::{
     Adapter, Allocation, Backend, Completion, DeviceFault, Function, Program, Queue, RawHandle,
 };
-use crate::device::job::{Arg, Command};
+use crate::device::job::{Arg, DeviceCommand};
 use crate::device::programs::ProgramSource;
 use crate::device::{DeviceInfo, KernelInfo, MemoryKind};
 
@@ -25,6 +25,7 @@ impl Adapter for Script {
     }
 }
 
+/// A context on a scripted device.
 struct ScriptedBackend(Script);
 
 impl Script {
@@ -83,6 +84,7 @@ impl Backend for ScriptedBackend {
     }
 }
 
+/// A buffer that is listed in the ledger for as long as it lives.
 struct ScriptedBuffer {
     script: Script,
     handle: usize,
@@ -93,7 +95,7 @@ impl Allocation for ScriptedBuffer {
         RawHandle(std::ptr::without_provenance_mut(self.handle))
     }
 
-    fn part(&self, _: Range<usize>) -> Result<Box<dyn Allocation>, DeviceFault> {
+    fn sub_buffer(&self, _: Range<usize>) -> Result<Box<dyn Allocation>, DeviceFault> {
         Err(DeviceFault::Unsupported("the scripted device has no sub-buffers".into()))
     }
 }
@@ -124,7 +126,7 @@ impl Program for EmptyProgram {
         Ok(Box::new(Self))
     }
 
-    fn takes_words(&self, _: &str, _: &[usize]) -> Result<bool, DeviceFault> {
+    fn takes_32_bit_values(&self, _: &str, _: &[usize]) -> Result<bool, DeviceFault> {
         Ok(true)
     }
 }
@@ -143,36 +145,38 @@ impl Function for EmptyProgram {
     }
 }
 
+/// A queue that checks each job's buffers, and ends the job as the script says.
 struct ScriptedQueue {
     script: Script,
     /// The handles of the buffers that the current job names.
     buffers: BTreeSet<usize>,
+    /// What goes wrong with the current job.
     mishap: Option<Mishap>,
 }
 
-impl Ledger {
+impl DeviceLedger {
     /// The handles of the buffers that a command names, with the pinned one that a transfer's address lies in.
-    fn buffers_of(&self, command: &Command) -> Vec<usize> {
+    fn buffers_of(&self, command: &DeviceCommand) -> Vec<usize> {
         match command {
-            Command::Upload(transfer) | Command::Download(transfer) => {
+            DeviceCommand::Upload(transfer) | DeviceCommand::Download(transfer) => {
                 let address = transfer.host.0.cast_const().cast();
                 let pinned =
                     self.buffers.iter().find(|(_, buffer)| buffer.host.as_ptr_range().contains(&address));
                 [transfer.buffer.0.addr()].into_iter().chain(pinned.map(|(&handle, _)| handle)).collect()
             }
-            Command::Copy { from, to, .. } => vec![from.0.addr(), to.0.addr()],
-            Command::Launch(launch) => {
+            DeviceCommand::Copy { from, to, .. } => vec![from.0.addr(), to.0.addr()],
+            DeviceCommand::Launch(launch) => {
                 let buffer =
                     |arg: &Arg| if let Arg::Buffer(buffer) = arg { Some(buffer.0.addr()) } else { None };
                 launch.args.iter().filter_map(buffer).filter(|&handle| handle != 0).collect()
             }
-            Command::Map(mapping) => vec![mapping.memory.handle().0.addr()],
-            Command::Unmap { memory, .. } => vec![memory.handle().0.addr()],
+            DeviceCommand::Map(mapping) => vec![mapping.memory.handle().0.addr()],
+            DeviceCommand::Unmap { memory, .. } => vec![memory.handle().0.addr()],
         }
     }
 
     /// The planned mishap, if this job is the one that it befalls.
-    fn mishap_for(&mut self, commands: &[Command]) -> Option<Mishap> {
+    fn mishap_for(&mut self, commands: &[DeviceCommand]) -> Option<Mishap> {
         let (mishap, kind, spared) = self.planned?;
         commands.iter().find(|command| CommandKind::of(command) == kind)?;
         self.planned = spared.checked_sub(1).map(|spared| (mishap, kind, spared));
@@ -182,7 +186,7 @@ impl Ledger {
 }
 
 impl Queue for ScriptedQueue {
-    unsafe fn submit(&mut self, commands: &[Command]) {
+    unsafe fn submit(&mut self, commands: &[DeviceCommand]) {
         self.script.update(|ledger| {
             self.buffers = commands.iter().flat_map(|command| ledger.buffers_of(command)).collect();
             for handle in &self.buffers {
@@ -196,7 +200,7 @@ impl Queue for ScriptedQueue {
                 buffer.jobs += 1;
             }
             for command in commands {
-                if let Command::Map(mapping) = command
+                if let DeviceCommand::Map(mapping) = command
                     && let Some(buffer) = ledger.buffers.get_mut(&mapping.memory.handle().0.addr())
                 {
                     _ = mapping.address.set(RawHandle(buffer.host.as_mut_ptr().cast()));
@@ -206,7 +210,7 @@ impl Queue for ScriptedQueue {
         });
     }
 
-    fn poll(&mut self, commands: &[Command]) -> Option<Completion> {
+    fn poll(&mut self, commands: &[DeviceCommand]) -> Option<Completion> {
         let completion = match self.mishap {
             Some(Mishap::Stall) if !self.script.ledger().is_resumed => return None,
             Some(Mishap::Lose) => {

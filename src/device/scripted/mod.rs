@@ -8,12 +8,13 @@ use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::job::Command;
+use super::job::DeviceCommand;
 use super::{DeviceInfo, DeviceKind};
 
 /// A test that waits this long for the device has hung.
-const HUNG: Duration = Duration::from_secs(120);
+const HANG_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// A [`DeviceCommand`] without its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CommandKind {
     Upload,
@@ -25,14 +26,14 @@ pub enum CommandKind {
 }
 
 impl CommandKind {
-    fn of(command: &Command) -> Self {
+    fn of(command: &DeviceCommand) -> Self {
         match command {
-            Command::Upload(_) => Self::Upload,
-            Command::Download(_) => Self::Download,
-            Command::Copy { .. } => Self::Copy,
-            Command::Launch(_) => Self::Launch,
-            Command::Map(_) => Self::Map,
-            Command::Unmap { .. } => Self::Unmap,
+            DeviceCommand::Upload(_) => Self::Upload,
+            DeviceCommand::Download(_) => Self::Download,
+            DeviceCommand::Copy { .. } => Self::Copy,
+            DeviceCommand::Launch(_) => Self::Launch,
+            DeviceCommand::Map(_) => Self::Map,
+            DeviceCommand::Unmap { .. } => Self::Unmap,
         }
     }
 }
@@ -40,25 +41,26 @@ impl CommandKind {
 /// What goes wrong with a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
-    /// It runs until [`Script::resume`].
+    /// The job runs until [`Script::resume`].
     Stall,
-    /// It ends with a fault of the device.
+    /// The job ends with a fault of the device.
     Fail,
-    /// It ends because the device is full.
+    /// The job ends because the device is full.
     RunOutOfMemory,
-    /// The driver loses track of it, so it has its buffers for ever.
+    /// The driver loses track of the job, so the job keeps its buffers for ever.
     Lose,
 }
 
 /// A test's handle on one scripted device.
 #[derive(Clone, Debug, Default)]
-pub struct Script(Arc<(Mutex<Ledger>, Condvar)>);
+pub struct Script(Arc<(Mutex<DeviceLedger>, Condvar)>);
 
 /// What a scripted device is to do, and what has happened on it.
 #[derive(Debug, Default)]
-pub struct Ledger {
+pub struct DeviceLedger {
     /// The mishap that is still to come: which command meets it, and how many jobs with such a command pass first.
     planned: Option<(Mishap, CommandKind, usize)>,
+    /// Whether the planned mishap has met its job.
     pub has_happened: bool,
     is_resumed: bool,
     /// The contexts that have been created.
@@ -68,9 +70,11 @@ pub struct Ledger {
     last_handle: usize,
     /// The names of the threads that have allocated buffers other than constants.
     pub allocating_threads: Vec<String>,
+    /// A message for each buffer that was freed or reused while a job had it, or used after it was freed.
     pub violations: Vec<String>,
 }
 
+/// A buffer that exists on the scripted device.
 #[derive(Debug)]
 struct BufferRecord {
     /// The memory of a pinned buffer.
@@ -81,11 +85,13 @@ struct BufferRecord {
     jobs: usize,
 }
 
-impl Ledger {
+impl DeviceLedger {
+    /// The number of buffers that exist.
     pub fn buffers(&self) -> usize {
         self.buffers.len()
     }
 
+    /// The number of buffers that a job still has.
     pub fn buffers_in_use(&self) -> usize {
         self.buffers.values().filter(|buffer| buffer.jobs > 0).count()
     }
@@ -127,20 +133,21 @@ impl Script {
         self.update(|ledger| ledger.is_resumed = true);
     }
 
-    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+    pub fn ledger(&self) -> MutexGuard<'_, DeviceLedger> {
         self.0.0.lock().unwrap()
     }
 
     /// Blocks until `condition` holds.
     #[track_caller]
-    pub fn wait_until(&self, condition: impl Fn(&Ledger) -> bool) {
+    pub fn wait_until(&self, condition: impl Fn(&DeviceLedger) -> bool) {
         let (ledger, wait) =
-            self.0.1.wait_timeout_while(self.ledger(), HUNG, |ledger| !condition(ledger)).unwrap();
+            self.0.1.wait_timeout_while(self.ledger(), HANG_TIMEOUT, |ledger| !condition(ledger)).unwrap();
         drop(ledger);
         assert!(!wait.timed_out(), "the scripted device never reached that state");
     }
 
-    fn update<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
+    /// Changes the ledger, and wakes the tests that wait on it.
+    fn update<T>(&self, change: impl FnOnce(&mut DeviceLedger) -> T) -> T {
         let outcome = change(&mut self.ledger());
         self.0.1.notify_all();
         outcome

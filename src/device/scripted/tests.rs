@@ -137,7 +137,7 @@ fn a_frames_callback_does_not_run_on_the_schedulers_thread() {
         unsafe { FrameMemory::new(tempfile::tempfile().unwrap().into(), MemoryKind::Opaque, 64) }.unwrap();
     let (sender, dropped_on) = mpsc::channel();
     let mut job = Job::default();
-    let args = vec![job.borrowed(
+    let args = vec![job.imported_frame(
         &ImportedFrame::new(&memory, client.device(), bytes::Bytes::from_owner(Frame(sender))).unwrap(),
     )];
     job.launch(&kernel(&client), args, [1, 1], 1);

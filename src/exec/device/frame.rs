@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::slice::{SourceRows, Writer};
+use super::slice::{DecodedRegion, SampleWriter};
 use super::steps::StepRecord;
 use crate::base::geometry::Region;
 use crate::base::pixel::Rgb8;
@@ -12,7 +12,7 @@ use crate::codec::{Plane, RawFrame};
 use crate::device::ImportedFrame;
 use crate::runtime::host::BumpAllocator;
 
-/// Mirrors its namesake in `kernels/steps/frame.cl`.
+/// Where the values of one channel lie in a frame. Mirrors `Channel` in `kernels/steps/frame.cl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Channel {
@@ -22,46 +22,49 @@ struct Channel {
     halved: [u32; 2],
 }
 
+/// The parameters of the `frame` kernel: where each channel lies, and the colour matrix.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Detail {
+struct FrameParameters {
     channels: [Channel; 3],
     weights: [[i32; 4]; 3],
 }
 
-/// One region of one frame.
+/// The conversion of one region of one frame to RGB.
 #[derive(Clone)]
-pub struct Conversion {
+pub struct FrameConversion {
     pub raw: RawFrame,
     pub region: Region,
-    /// Where the device reads it in place. Otherwise the region's samples are uploaded.
-    pub loan: Option<Arc<ImportedFrame>>,
+    /// Set if the device reads the frame in place. Otherwise the region's part of each plane is uploaded.
+    pub imported_frame: Option<Arc<ImportedFrame>>,
 }
 
-impl Conversion {
+impl FrameConversion {
+    /// The size of the region's part of a plane.
     fn plane_bytes(&self, plane: &Plane) -> usize {
         plane.under(self.region).size().area() * plane.step
     }
 
     pub(super) fn upload_bytes(&self) -> usize {
-        let planes = self.raw.planes().iter().filter(|_| self.loan.is_none());
-        BumpAllocator::bytes::<Detail>(1)
+        let planes = self.raw.planes().iter().filter(|_| self.imported_frame.is_none());
+        BumpAllocator::bytes::<FrameParameters>(1)
             + planes.map(|plane| BumpAllocator::bytes::<u8>(self.plane_bytes(plane))).sum::<usize>()
     }
 
-    pub(super) fn private_bytes(&self) -> usize {
+    pub(super) fn device_only_bytes(&self) -> usize {
         BumpAllocator::bytes::<Rgb8>(self.region.size().area())
     }
 
-    /// `bytes` are the frame's, unless it is imported.
-    pub fn write(&self, bytes: &[u8], writer: &mut Writer) -> SourceRows {
+    /// Writes the planes and the step, and gives where the kernel will leave the region. `bytes` are the frame's,
+    /// unless it is imported.
+    pub fn write(&self, bytes: &[u8], writer: &mut SampleWriter) -> DecodedRegion {
         let mut planes = self.raw.planes;
-        for plane in planes[..self.raw.planes().len()].iter_mut().filter(|_| self.loan.is_none()) {
-            let (under, (offset, into)) =
-                (plane.under(self.region), writer.upload::<u8>(self.plane_bytes(plane)));
+        for plane in planes[..self.raw.planes().len()].iter_mut().filter(|_| self.imported_frame.is_none()) {
+            let under = plane.under(self.region);
+            let (offset, into) = writer.upload::<u8>(self.plane_bytes(plane));
             let stride = under.x.len() * plane.step;
-            for (row, into) in under.y.range().zip(into.chunks_exact_mut(stride)) {
-                into.copy_from_slice(&bytes[plane.bytes(row, under.x)]);
+            for (line, into) in under.y.range().zip(into.chunks_exact_mut(stride)) {
+                into.copy_from_slice(&bytes[plane.bytes(line, under.x)]);
             }
             // Where the whole plane would begin. The kernel's sums wrap round likewise.
             let offset = (offset as usize).wrapping_sub(under.y.start * stride + under.x.start * plane.step);
@@ -76,8 +79,8 @@ impl Conversion {
                 halved,
             }
         });
-        let detail = writer.put(&[Detail { channels, weights: self.raw.weights.0 }]);
-        let source = SourceRows { offset: writer.private(self.private_bytes()), stride: self.region.x.len() };
+        let detail = writer.put(&[FrameParameters { channels, weights: self.raw.weights.0 }]);
+        let source = DecodedRegion { offset: writer.device_only(self.device_only_bytes()), stride: self.region.x.len() };
         writer.convert(StepRecord::of_frame(source, self.region, detail, self.raw.is_wide));
         source
     }

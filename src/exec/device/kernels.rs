@@ -10,15 +10,17 @@ use crate::steps::BuiltIn;
 
 /// The kernels with which a pipeline works on samples.
 pub struct Kernels {
-    /// In the order of [`BuiltIn::KERNELS`].
+    /// The built-in steps' kernels, in the order of [`BuiltIn::KERNELS`].
     pub(super) steps: Vec<Kernel>,
+    /// Converts frames of plain pixels.
     pub(super) frame: Kernel,
     pub(super) users: Vec<UserKernelLauncher>,
-    pub jpeg: Option<jpeg::Decoder>,
+    /// `None` where the device decodes no JPEG.
+    pub jpeg: Option<jpeg::JpegKernels>,
 }
 
 impl Kernels {
-    /// Also compiles what outputs of `dtypes` need, so that no batch waits for the compiler.
+    /// Compiles these kernels, and also those that outputs of `dtypes` need, so that no batch waits for the compiler.
     pub fn compile(
         device: &Device,
         dtypes: &[DType],
@@ -27,7 +29,7 @@ impl Kernels {
         progress: &mut dyn FnMut(&WarmProgress),
     ) -> Result<Self> {
         let sources = users.iter().map(UserKernel::source).collect::<Result<Vec<_>>>()?;
-        warm(device, &[&sources[..], &needed(device, dtypes, decodes)].concat(), progress)?;
+        warm(device, &[&sources[..], &built_in_programs(device, dtypes, decodes)].concat(), progress)?;
         let steps = steps::source();
         Ok(Self {
             steps: BuiltIn::KERNELS
@@ -40,15 +42,15 @@ impl Kernels {
                 .zip(&sources)
                 .map(|(user, source)| UserKernelLauncher::new(device, user, source))
                 .collect::<Result<_>>()?,
-            jpeg: if decodes { jpeg::Decoder::new(device)? } else { None },
+            jpeg: if decodes { jpeg::JpegKernels::new(device)? } else { None },
         })
     }
 }
 
 /// The programs for outputs of `dtypes`, and for decoding if `decodes`.
-fn needed(device: &Device, dtypes: &[DType], decodes: bool) -> Vec<ProgramSource> {
+fn built_in_programs(device: &Device, dtypes: &[DType], decodes: bool) -> Vec<ProgramSource> {
     let mut sources = vec![steps::source()];
-    sources.extend(jpeg::Shape::new(device.info()).filter(|_| decodes).map(jpeg::Shape::source));
+    sources.extend(jpeg::GroupSizes::new(device.info()).filter(|_| decodes).map(jpeg::GroupSizes::source));
     for source in dtypes.iter().map(|&dtype| ProgramSource::convert(dtype)) {
         if !sources.contains(&source) {
             sources.push(source);
@@ -60,6 +62,6 @@ fn needed(device: &Device, dtypes: &[DType], decodes: bool) -> Vec<ProgramSource
 impl Device {
     /// Compiles every built-in program now, and into the cache on disk. Blocks until it is done.
     pub fn warm(&self, mut progress: impl FnMut(&WarmProgress)) -> Result<()> {
-        warm(self, &needed(self, &DType::FOR_IMAGES, true), &mut progress)
+        warm(self, &built_in_programs(self, &DType::FOR_IMAGES, true), &mut progress)
     }
 }

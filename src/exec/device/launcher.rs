@@ -14,20 +14,23 @@ use crate::device::{Device, DeviceBuffer, Job, KernelArgument, UserKernel};
 use crate::plan::KernelCall;
 use crate::runtime::budget::Lease;
 
+/// A user's kernel, and the generated kernel that calls it for many samples.
 pub struct UserKernelLauncher {
     name: String,
-    own: Kernel,
-    /// Takes the arguments of a step's kernel, and the third axis of its launch picks the step.
-    for_runs: Option<Kernel>,
+    /// The kernel as the user wrote it.
+    per_sample: Kernel,
+    /// The generated kernel, where OpenCL allows one. It takes the work buffer and the steps' offsets, and the third
+    /// axis of its launch picks the step.
+    batched: Option<Kernel>,
 }
 
 const WRAPPER: &str = "feedmill_for_each_sample";
 
-/// A step's detail is each buffer's offset, and then each scalar's bits.
+/// The source of the generated kernel. A step's detail is each buffer's offset, and then each scalar's bits.
 fn wrapper(user: &UserKernel) -> String {
-    let argument = |(at, argument): (usize, &KernelArgument)| match argument.is_scalar {
-        true => format!("as_{}(fm_words[{at}])", argument.types()[0]),
-        false => format!("(global void *)(fm_work + fm_words[{at}])"),
+    let argument = |(index, argument): (usize, &KernelArgument)| match argument.is_scalar {
+        true => format!("as_{}(fm_words[{index}])", argument.types()[0]),
+        false => format!("(global void *)(fm_work + fm_words[{index}])"),
     };
     let arguments: Vec<_> = user.arguments.iter().enumerate().map(argument).collect();
     format!(
@@ -44,25 +47,30 @@ fn wrapper(user: &UserKernel) -> String {
 
 impl UserKernelLauncher {
     pub fn new(device: &Device, user: &UserKernel, source: &ProgramSource) -> Result<Self> {
-        let (own, info) = user.compile(device, source)?;
+        let (per_sample, info) = user.compile(device, source)?;
         // OpenCL does not let another kernel call one that has local variables.
-        let may_be_called = !own.function.has_local_variables()?
+        let may_be_called = !per_sample.function.has_local_variables()?
             && !source.is_spirv
             && info
                 .parameters
                 .iter()
                 .zip(&user.arguments)
-                .all(|(own, given)| given.is_scalar || own.starts_with("global "));
+                .all(|(parameter, argument)| argument.is_scalar || parameter.starts_with("global "));
         let source =
             ProgramSource { code: [&source.code, wrapper(user).as_bytes()].concat(), ..source.clone() };
-        let for_runs =
-            may_be_called.then(|| Kernel::labelled(device, &source, WRAPPER, own.label)).transpose()?;
-        let launcher = Self { name: user.name.clone(), own, for_runs };
-        user.group.map_or(Ok(()), |items| launcher.check_group(items)).map(|()| launcher)
+        let batched =
+            may_be_called.then(|| Kernel::labelled(device, &source, WRAPPER, per_sample.label)).transpose()?;
+        let launcher = Self { name: user.name.clone(), per_sample, batched };
+        if let Some(items) = user.group {
+            launcher.check_group(items)?;
+        }
+        Ok(launcher)
     }
 
+    /// Fails if the device cannot run the kernel with this many work-items in a group.
     fn check_group(&self, items: usize) -> Result<()> {
-        let (name, most) = (&self.name, self.own.max_group);
+        let name = &self.name;
+        let most = self.per_sample.max_group;
         if items > most {
             return Err(error!(Spec, "`local` of the kernel `{name}` makes groups of {items} items, but the device allows it {most}")
                 .with_help("lower `local`, or leave it to the driver"));
@@ -70,19 +78,19 @@ impl UserKernelLauncher {
         Ok(())
     }
 
-    /// Launches `count` calls with the sizes of `call`, whose steps are listed from offset `list` on. Gives
-    /// false, and does nothing, where each needs a launch of its own.
-    pub fn launch_run(
+    /// Launches `count` calls with the sizes of `call`, whose steps are listed from offset `step_offsets` on.
+    /// Gives false, and does nothing, where each needs a launch of its own.
+    pub fn launch_batched(
         &self,
         job: &mut Job,
         work: &Arc<Lease<DeviceBuffer>>,
-        list: Arg,
+        step_offsets: Arg,
         count: usize,
         call: &KernelCall,
     ) -> bool {
         let fits = |kernel: &&Kernel| call.axes < 3 && call.group() <= kernel.max_group;
-        let Some(kernel) = self.for_runs.as_ref().filter(fits) else { return false };
-        let args = vec![job.buffer(work), list];
+        let Some(kernel) = self.batched.as_ref().filter(fits) else { return false };
+        let args = vec![job.buffer(work), step_offsets];
         job.launch_exactly(kernel, args, [call.global[0], call.global[1], count], call.local);
         true
     }
@@ -97,9 +105,9 @@ impl UserKernelLauncher {
     ) -> Result<()> {
         self.check_group(call.group())?;
         let mut args =
-            values.map(|bytes| Ok(job.buffer(&Arc::new(work.part(bytes)?)))).collect::<Result<Vec<_>>>()?;
+            values.map(|bytes| Ok(job.buffer(&Arc::new(work.sub_buffer(bytes)?)))).collect::<Result<Vec<_>>>()?;
         args.extend(call.scalars.iter().copied().map(Arg::Uint));
-        job.launch_exactly(&self.own, args, call.global, call.local);
+        job.launch_exactly(&self.per_sample, args, call.global, call.local);
         Ok(())
     }
 }

@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Kernels;
-use super::frame::Conversion;
+use super::frame::FrameConversion;
 use super::launcher::UserKernelLauncher;
-use super::slice::{Entry, Route, Slice, exchanged};
+use super::slice::{DecodeEntry, Route, SliceLayout, exchanged};
 use super::steps::StepRecord;
 use crate::base::error::Result;
 use crate::device::job::{Arg, uint};
@@ -17,20 +17,23 @@ use crate::device::{DeviceBuffer, Job, PinnedBuffer};
 use crate::plan::{Action, KernelCall, Plan, Slot, Step, ValuePlace};
 use crate::runtime::budget::Lease;
 
+/// The work-items in a work-group of a step that works on each pixel.
 const GROUP: usize = 128;
+/// The work-items of a step that one work-group runs alone.
 const REDUCTION_GROUP: usize = 512;
 
 /// The second axis of a launch is not portable beyond this.
 const MAX_STEPS: usize = 65_535;
 
+/// What steps must have in common to share a launch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
-    /// These come first. One in imported memory has a launch of its own, so it names its item.
+enum LaunchKind {
+    /// Conversions of frames come first. A frame in imported memory has a launch of its own, so it names its member.
     Frame {
         imported: Option<usize>,
         size_class: u32,
     },
-    /// Every step of a launch gets as many items as its largest, so very different sizes stay apart.
+    /// Every step of a launch gets as many work-items as its largest, so very different sizes stay apart.
     BuiltIn {
         kernel: usize,
         is_reduction: bool,
@@ -44,53 +47,54 @@ enum Kind {
     Host,
 }
 
-/// One step of one sample. They sort into the order in which they run.
+/// One step of one sample. Tasks sort into the order in which they run.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Task {
+struct StepTask {
     wave: u32,
-    kind: Kind,
-    item: usize,
+    kind: LaunchKind,
+    member: usize,
     step: usize,
     pixels: usize,
 }
 
-impl Task {
-    fn new(item: usize, plan: &Plan, step: usize) -> Self {
+impl StepTask {
+    fn new(member: usize, plan: &Plan, step: usize) -> Self {
         let Step { action, outputs, wave, .. } = &plan.steps[step];
         let pixels = plan.values[outputs.start].window.size().area();
         let kind = match action {
-            Action::BuiltIn(step) => Kind::BuiltIn {
+            Action::BuiltIn(step) => LaunchKind::BuiltIn {
                 kernel: step.kernel(),
                 is_reduction: step.is_reduction(),
                 size_class: pixels.ilog2() / 2,
             },
             &Action::Kernel(KernelCall { kernel, global, local, .. }) => {
-                Kind::Users { kernel, global, local }
+                LaunchKind::Users { kernel, global, local }
             }
-            Action::Host(_) => Kind::Host,
+            Action::Host(_) => LaunchKind::Host,
         };
-        Self { wave: *wave, kind, item, step, pixels }
+        Self { wave: *wave, kind, member, step, pixels }
     }
 
-    fn of_frame(item: usize, frame: &Conversion, step: usize) -> Self {
+    fn of_frame(member: usize, frame: &FrameConversion, step: usize) -> Self {
         let pixels = frame.region.size().area();
         let kind =
-            Kind::Frame { imported: frame.loan.as_ref().map(|_| item), size_class: pixels.ilog2() / 2 };
-        Self { wave: 0, kind, item, step, pixels }
+            LaunchKind::Frame { imported: frame.imported_frame.as_ref().map(|_| member), size_class: pixels.ilog2() / 2 };
+        Self { wave: 0, kind, member, step, pixels }
     }
 }
 
 /// A call of a user's operator that is due.
 pub struct HostTask {
-    pub item: usize,
+    pub member: usize,
     pub step: usize,
     /// Where its inputs and then its results lie in the pinned buffer.
     pub values: Vec<(Slot, Range<usize>)>,
 }
 
-pub struct Launches<'a> {
-    pub slice: &'a Slice,
-    /// For each item, unless the host has failed it.
+/// Adds the commands of one slice to its jobs.
+pub struct SliceCommands<'a> {
+    pub slice: &'a SliceLayout,
+    /// Each member's plan, unless the member has failed on the host.
     pub plans: Vec<Option<&'a Plan>>,
     pub kernels: &'a Kernels,
     pub pinned: &'a Arc<Lease<PinnedBuffer>>,
@@ -99,160 +103,166 @@ pub struct Launches<'a> {
 }
 
 /// The steps that are still to run.
-pub struct Agenda {
-    tasks: Vec<Task>,
+pub struct PendingSteps {
+    tasks: Vec<StepTask>,
     done: usize,
 }
 
-impl Launches<'_> {
-    fn plan(&self, item: usize) -> &Plan {
-        self.plans[item].expect("only items with a plan have tasks")
+impl SliceCommands<'_> {
+    fn plan(&self, member: usize) -> &Plan {
+        self.plans[member].expect("only items with a plan have tasks")
     }
 
     /// Adds the upload and the decoding.
     ///
     /// # Safety
     /// Nothing else uses the pinned buffer until the job is dropped.
-    pub unsafe fn begin(&self, job: &mut Job) -> Agenda {
+    pub unsafe fn begin(&self, job: &mut Job) -> PendingSteps {
         let mut tasks = Vec::with_capacity(self.plans.len());
-        for (item, plan) in
-            self.plans.iter().enumerate().filter(|(item, _)| self.slice.items[*item].route != Route::Finished)
+        for (member, plan) in
+            self.plans.iter().enumerate().filter(|(member, _)| self.slice.members[*member].route != Route::Finished)
         {
             let Some(plan) = plan else { continue };
-            tasks.extend((0..plan.steps.len()).map(|step| Task::new(item, plan, step)));
-            let frames = self.slice.items[item].frames.iter().zip(plan.steps.len()..);
-            tasks.extend(frames.map(|(frame, step)| Task::of_frame(item, frame, step)));
+            tasks.extend((0..plan.steps.len()).map(|step| StepTask::new(member, plan, step)));
+            let frames = self.slice.members[member].frames.iter().zip(plan.steps.len()..);
+            tasks.extend(frames.map(|(frame, step)| StepTask::of_frame(member, frame, step)));
         }
         tasks.sort_unstable();
-        // SAFETY: passed on to the caller.
-        for (offset, task) in unsafe { self.pinned.get_mut::<u32>(self.slice.list()) }.iter_mut().zip(&tasks)
+        // SAFETY: the caller has the pinned buffer to itself, and the job is not yet running.
+        for (offset, task) in unsafe { self.pinned.get_mut::<u32>(self.slice.step_offsets()) }.iter_mut().zip(&tasks)
         {
-            *offset = (self.slice.upload_of(task.item).start + task.step * size_of::<StepRecord>()) as u32;
+            *offset = (self.slice.upload_of(task.member).start + task.step * size_of::<StepRecord>()) as u32;
         }
-        // SAFETY: passed on to the caller.
+        // SAFETY: the caller leaves the pinned buffer to the job.
         unsafe { job.upload(self.pinned, 0..self.slice.upload_bytes(), self.work, 0) };
         if let Some(decoder) = self.kernels.jpeg.as_ref().filter(|_| !self.slice.entries().is_empty()) {
             decoder.enqueue(
                 job,
                 self.work,
-                self.slice.entries().len() / size_of::<Entry>(),
+                self.slice.entries().len() / size_of::<DecodeEntry>(),
                 self.slice.groups,
             );
         }
-        Agenda { tasks, done: 0 }
+        PendingSteps { tasks, done: 0 }
     }
 
     /// Adds the steps up to the next ones on the host, and gives those. The first round also brings the
     /// entries back.
     ///
     /// # Safety
-    /// As for [`Launches::begin`].
-    pub unsafe fn round(&self, job: &mut Job, agenda: &mut Agenda) -> Result<Vec<HostTask>> {
-        let (is_first, mut calls) = (agenda.done == 0, Vec::new());
-        for tasks in agenda.tasks[agenda.done..].chunk_by(|a, b| (a.wave, a.kind) == (b.wave, b.kind)) {
-            for (first, tasks) in (agenda.done..).step_by(MAX_STEPS).zip(tasks.chunks(MAX_STEPS)) {
-                let list = uint(self.slice.list().start + 4 * first);
+    /// As for [`SliceCommands::begin`].
+    pub unsafe fn add_round(&self, job: &mut Job, pending: &mut PendingSteps) -> Result<Vec<HostTask>> {
+        let is_first = pending.done == 0;
+        let mut calls = Vec::new();
+        for tasks in pending.tasks[pending.done..].chunk_by(|a, b| (a.wave, a.kind) == (b.wave, b.kind)) {
+            for (first, tasks) in (pending.done..).step_by(MAX_STEPS).zip(tasks.chunks(MAX_STEPS)) {
+                let step_offsets = uint(self.slice.step_offsets().start + 4 * first);
                 match tasks[0].kind {
-                    Kind::Frame { imported, .. } => self.convert(job, imported, tasks, list),
-                    Kind::BuiltIn { kernel, is_reduction, .. } => {
-                        self.launch(job, kernel, is_reduction, tasks, list)
+                    LaunchKind::Frame { imported, .. } => self.launch_conversion(job, imported, tasks, step_offsets),
+                    LaunchKind::BuiltIn { kernel, is_reduction, .. } => {
+                        self.launch_built_in(job, kernel, is_reduction, tasks, step_offsets)
                     }
-                    Kind::Users { kernel, .. } => {
-                        self.launch_users(job, &self.kernels.users[kernel], tasks, list)?
+                    LaunchKind::Users { kernel, .. } => {
+                        self.launch_users(job, &self.kernels.users[kernel], tasks, step_offsets)?
                     }
-                    // SAFETY: passed on to the caller.
-                    Kind::Host => calls.extend(tasks.iter().map(|task| unsafe { self.fetch(job, task) })),
+                    // SAFETY: the caller leaves the pinned buffer to the job.
+                    LaunchKind::Host => calls.extend(tasks.iter().map(|task| unsafe { self.download_inputs(job, task) })),
                 }
             }
-            agenda.done += tasks.len();
+            pending.done += tasks.len();
             if !calls.is_empty() {
                 break;
             }
         }
         if is_first {
-            // SAFETY: passed on to the caller.
+            // SAFETY: the caller leaves the pinned buffer to the job.
             unsafe { job.download(self.pinned, self.slice.entries(), self.work, 0) };
         }
         Ok(calls)
     }
 
-    /// `list` is where the offsets of the tasks' steps are.
-    fn launch(&self, job: &mut Job, kernel: usize, is_reduction: bool, tasks: &[Task], list: Arg) {
-        let args = vec![job.buffer(self.work), job.buffer(self.pictures), list];
-        let most = tasks.iter().map(|task| task.pixels).max().unwrap_or(0);
-        let (items, group) = if is_reduction { (1, REDUCTION_GROUP) } else { (most, GROUP) };
-        job.launch(&self.kernels.steps[kernel], args, [items, tasks.len()], group);
+    /// Launches a built-in step for `tasks`. `step_offsets` is where the offsets of their records are.
+    fn launch_built_in(&self, job: &mut Job, kernel: usize, is_reduction: bool, tasks: &[StepTask], step_offsets: Arg) {
+        let args = vec![job.buffer(self.work), job.buffer(self.pictures), step_offsets];
+        let max_pixels = tasks.iter().map(|task| task.pixels).max().unwrap_or(0);
+        let (work_items, group) = if is_reduction { (1, REDUCTION_GROUP) } else { (max_pixels, GROUP) };
+        job.launch(&self.kernels.steps[kernel], args, [work_items, tasks.len()], group);
     }
 
-    fn convert(&self, job: &mut Job, imported: Option<usize>, tasks: &[Task], list: Arg) {
-        let loan = imported.and_then(|item| self.slice.items[item].frames[0].loan.as_ref());
-        let planes = match loan {
-            Some(loan) => job.borrowed(loan),
+    /// Launches the conversion of frames. `imported` is the member whose frame is read in place.
+    fn launch_conversion(&self, job: &mut Job, imported: Option<usize>, tasks: &[StepTask], step_offsets: Arg) {
+        let imported_frame = imported.and_then(|member| self.slice.members[member].frames[0].imported_frame.as_ref());
+        let planes = match imported_frame {
+            Some(imported_frame) => job.imported_frame(imported_frame),
             None => job.buffer(self.work),
         };
-        let args = vec![job.buffer(self.work), job.buffer(self.pictures), list, planes];
-        let most = tasks.iter().map(|task| task.pixels).max().unwrap_or(0);
-        job.launch(&self.kernels.frame, args, [most, tasks.len()], GROUP);
+        let args = vec![job.buffer(self.work), job.buffer(self.pictures), step_offsets, planes];
+        let max_pixels = tasks.iter().map(|task| task.pixels).max().unwrap_or(0);
+        job.launch(&self.kernels.frame, args, [max_pixels, tasks.len()], GROUP);
     }
 
+    /// Launches a user's kernel for `tasks`: once for all where that is possible, and otherwise once for each.
     fn launch_users(
         &self,
         job: &mut Job,
         launcher: &UserKernelLauncher,
-        tasks: &[Task],
-        list: Arg,
+        tasks: &[StepTask],
+        step_offsets: Arg,
     ) -> Result<()> {
-        let call = |task: &Task| match &self.plan(task.item).steps[task.step] {
+        let call = |task: &StepTask| match &self.plan(task.member).steps[task.step] {
             step @ Step { action: Action::Kernel(call), .. } => (step, call),
             _ => unreachable!("the task's kind is that of its step"),
         };
-        if launcher.launch_run(job, self.work, list, tasks.len(), call(&tasks[0]).1) {
+        if launcher.launch_batched(job, self.work, step_offsets, tasks.len(), call(&tasks[0]).1) {
             return Ok(());
         }
-        tasks.iter().try_for_each(|task| {
+        for task in tasks {
             let (step, call) = call(task);
             let slots = step.inputs.iter().copied().chain(step.outputs.clone());
-            launcher.launch(job, self.work, slots.map(|slot| self.bytes_of(task.item, slot)), call)
-        })
+            launcher.launch(job, self.work, slots.map(|slot| self.bytes_of(task.member, slot)), call)?;
+        }
+        Ok(())
     }
 
     /// Where a value of a user's operator lies in the work buffer.
-    fn bytes_of(&self, item: usize, slot: Slot) -> Range<usize> {
-        let (plan, value) = (self.plan(item), &self.plan(item).values[slot]);
+    fn bytes_of(&self, member: usize, slot: Slot) -> Range<usize> {
+        let plan = self.plan(member);
+        let value = &plan.values[slot];
         let ValuePlace::Arena(offset) = value.place else {
             unreachable!("a user's operator works in the arena")
         };
-        let start = self.slice.arena_of(item, plan) + offset;
+        let start = self.slice.arena_of(member, plan) + offset;
         start..start + value.shape.stored_bytes()
     }
 
     /// Downloads the inputs of a call on the host.
     ///
     /// # Safety
-    /// As for [`Launches::begin`].
-    unsafe fn fetch(&self, job: &mut Job, &Task { item, step: number, .. }: &Task) -> HostTask {
-        let (plan, step) = (self.plan(item), &self.plan(item).steps[number]);
-        let start = self.slice.exchange_of(item, plan, number);
-        let placed = |(slot, place): (Slot, Range<usize>)| {
-            (slot, start + place.start..start + place.start + self.bytes_of(item, slot).len())
+    /// As for [`SliceCommands::begin`].
+    unsafe fn download_inputs(&self, job: &mut Job, &StepTask { member, step: number, .. }: &StepTask) -> HostTask {
+        let plan = self.plan(member);
+        let step = &plan.steps[number];
+        let start = self.slice.exchange_of(member, plan, number);
+        let placed = |(slot, range): (Slot, Range<usize>)| {
+            (slot, start + range.start..start + range.start + self.bytes_of(member, slot).len())
         };
         let values: Vec<_> = exchanged(plan, step).map(placed).collect();
-        for (slot, place) in &values[..step.inputs.len()] {
-            // SAFETY: passed on to the caller.
-            unsafe { job.download(self.pinned, place.clone(), self.work, self.bytes_of(item, *slot).start) };
+        for (slot, range) in &values[..step.inputs.len()] {
+            // SAFETY: the caller leaves the pinned buffer to the job.
+            unsafe { job.download(self.pinned, range.clone(), self.work, self.bytes_of(member, *slot).start) };
         }
-        HostTask { item, step: number, values }
+        HostTask { member, step: number, values }
     }
 
     /// Sends the results of a call on the host to the device.
     ///
     /// # Safety
-    /// As for [`Launches::begin`].
-    pub unsafe fn resume(&self, job: &mut Job, task: &HostTask) {
-        for (slot, place) in &task.values[self.plan(task.item).steps[task.step].inputs.len()..] {
-            // SAFETY: passed on to the caller.
+    /// As for [`SliceCommands::begin`].
+    pub unsafe fn upload_results(&self, job: &mut Job, task: &HostTask) {
+        for (slot, range) in &task.values[self.plan(task.member).steps[task.step].inputs.len()..] {
+            // SAFETY: the caller leaves the pinned buffer to the job.
             unsafe {
-                job.upload(self.pinned, place.clone(), self.work, self.bytes_of(task.item, *slot).start)
+                job.upload(self.pinned, range.clone(), self.work, self.bytes_of(task.member, *slot).start)
             };
         }
     }

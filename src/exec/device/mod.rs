@@ -24,17 +24,18 @@ use crate::device::cuda::CudaSharing;
 use crate::device::{Device, DeviceInfo, SchedulerClient, WarmProgress};
 use crate::spec::Config;
 
-/// A pipeline's place on one device context: its client of the scheduler, and its kernels.
+/// What a pipeline has on one device context: its client of the scheduler, and its kernels.
 pub struct DeviceExecutor {
     pub client: SchedulerClient,
     kernels: Kernels,
-    /// For each output.
+    /// The kernel that writes each output.
     writers: Vec<OutputWriter>,
-    /// Where an output is for CUDA, and the device can share memory with that.
+    /// Set if an output is for CUDA, and the device can share memory with CUDA.
     pub cuda: Option<CudaSharing>,
 }
 
 impl DeviceExecutor {
+    /// Opens the device and compiles, and so may take seconds.
     pub fn open(config: &Config, info: DeviceInfo) -> Result<Self> {
         let (device, kernels) = open_with_kernels(config, info, &mut |_| {})?;
         let writers = config.outputs.iter().map(|output| OutputWriter::new(&device, &output.content));

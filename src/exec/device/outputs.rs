@@ -36,6 +36,7 @@ pub struct OutputBuffers {
 }
 
 impl OutputBuffers {
+    /// Takes the buffers from the batch's `memory`.
     pub async fn take(
         device: &DeviceExecutor,
         output: &OutputConfig,
@@ -54,10 +55,10 @@ impl OutputBuffers {
         Ok(Self { tensor: Arc::new(tensor), pinned })
     }
 
-    /// Adds the commands that fill them from the batch's `pictures`.
+    /// Adds the commands that fill the buffers from the batch's `pictures`.
     ///
     /// # Safety
-    /// [`OutputBuffers::into_storage`] is not called, and no other job writes them, until this job is dropped.
+    /// [`OutputBuffers::into_storage`] is not called, and no other job writes the buffers, until this job is dropped.
     pub unsafe fn write(
         &self,
         job: &mut Job,
@@ -66,10 +67,10 @@ impl OutputBuffers {
         BatchMemory { layout, .. }: &BatchMemory,
         map: &IndexMap,
     ) -> Result<()> {
-        for (place, &view) in output.views.iter().enumerate() {
+        for (position, &view) in output.views.iter().enumerate() {
             let sources =
-                Vec::from_iter(map.views[view].iter().map(|picture| picture.map_or(-1, |at| at as i32)));
-            let is_identity = sources.iter().zip(0..).all(|(&picture, own)| picture == own);
+                Vec::from_iter(map.views[view].iter().map(|picture| picture.map_or(-1, |index| index as i32)));
+            let is_identity = sources.iter().zip(0..).all(|(&picture, expected)| picture == expected);
             let sources =
                 (!is_identity).then(|| DeviceBuffer::constant(pictures.device(), &sources)).transpose()?;
             let shape = &layout.shapes[view];
@@ -82,24 +83,25 @@ impl OutputBuffers {
                 rows: map.rows,
                 frames: layout.frames[view],
                 sources: sources.as_ref(),
-                view: (place, output.views.len()),
+                view: (position, output.views.len()),
             };
             match writer {
                 OutputWriter::Images(packer) => packer.pack(job, from, gather, &self.tensor),
-                OutputWriter::Raw(copier) => copier.pass(job, from, shape.bytes(), gather, &self.tensor),
+                OutputWriter::Raw(kernel) => kernel.gather(job, from, shape.bytes(), gather, &self.tensor),
             }
         }
         if let Some(pinned) = &self.pinned {
-            // SAFETY: passed on to the caller.
+            // SAFETY: the caller keeps readers and other jobs away from `pinned` until the job is dropped.
             unsafe { job.download(pinned, 0..map.rows * output.row_bytes(&layout.shapes), &self.tensor, 0) };
         }
         Ok(())
     }
 
+    /// The buffer that the consumer receives.
     pub fn into_storage(self, device: &DeviceExecutor) -> TensorStorage {
         match (self.pinned, device.cuda.as_ref().filter(|_| self.tensor.cuda().is_some())) {
             (Some(pinned), _) => TensorStorage::Pinned(pinned),
-            (None, Some(cuda)) => TensorStorage::Cuda(Arc::new(cuda.returns.lend(self.tensor))),
+            (None, Some(cuda)) => TensorStorage::Cuda(Arc::new(cuda.fence_waiter.lend(self.tensor))),
             (None, None) => TensorStorage::Device(self.tensor),
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::DeviceExecutor;
-use super::launches::{HostTask, Launches};
+use super::launches::{HostTask, SliceCommands};
 use super::outputs::OutputBuffers;
 use super::route::Router;
 use super::slice::Route;
@@ -17,7 +17,7 @@ use crate::runtime::budget::Lease;
 use crate::runtime::host::BumpAllocator;
 use crate::tensor::TensorStorage;
 
-/// Slices of several batches are under way at once, so each takes only this part of the staging memory.
+/// Slices of several batches are under way at once, so each takes only `max_slice` divided by this.
 const SLICES_SIDE_BY_SIDE: u64 = 8;
 
 /// A sample that is still to run: its index, and why the device gave it up if it has been tried.
@@ -36,6 +36,7 @@ pub struct DevicePictures {
 }
 
 impl DevicePictures {
+    /// Takes the buffer for the pictures from the batch's `memory`.
     pub async fn new(
         executor: &Arc<Executor>,
         device: &Arc<DeviceExecutor>,
@@ -44,10 +45,13 @@ impl DevicePictures {
     ) -> Result<Self> {
         let bytes = memory.footprint.pictures(&memory.layout.shapes);
         let buffer = Arc::new(memory.device.take(&DeviceAllocator(&device.client), bytes).await?);
-        let (executor, device) = (executor.clone(), device.clone());
+        let executor = executor.clone();
+        let device = device.clone();
         Ok(Self { executor, device, sequence, buffer, outputs: Vec::new(), written: None })
     }
 
+    /// Decodes the samples and runs their plans.
+    ///
     /// One batch's slices run one after another: OpenCL lets only one queue at a time write to a buffer.
     pub async fn render(
         &mut self,
@@ -95,14 +99,17 @@ impl DevicePictures {
         failures: &mut RowFailures,
         expected: Option<&IndexMap>,
     ) -> Result<Vec<Attempt>> {
-        let (executor, device, pictures) = (self.executor.clone(), self.device.clone(), self.buffer.clone());
-        let (staged, budgets) = (Arc::new(staged), &executor.budgets);
+        let executor = self.executor.clone();
+        let device = self.device.clone();
+        let pictures = self.buffer.clone();
+        let staged = Arc::new(staged);
+        let budgets = &executor.budgets;
         let slice = &staged.slice;
         self.written = None;
         let _upload = executor.shared.uploads.admit(&staged).await;
         let pinned =
             Arc::new(budgets.staging.lease(&PinnedAllocator(&device.client), slice.pinned_bytes()).await?);
-        // SAFETY: here and below, the pool and the device take turns with the pinned buffer.
+        // SAFETY: the pinned buffer was just leased, and nothing else has it.
         unsafe { staged.fill(self.sequence, &pinned, &memory.layout, failures) }.await?;
 
         let bytes = budgets.device_staging.size_class(slice.bytes()).min(budgets.max_slice);
@@ -110,7 +117,7 @@ impl DevicePictures {
         let work = Arc::new(reservation.take(&DeviceAllocator(&device.client), bytes).await?);
         let plans =
             staged.samples().map(|sample| (!failures.contains_key(&sample.row)).then_some(&sample.plan));
-        let launches = Launches {
+        let commands = SliceCommands {
             slice,
             plans: plans.collect(),
             kernels: &device.kernels,
@@ -118,31 +125,32 @@ impl DevicePictures {
             work: &work,
             pictures: &pictures,
         };
-        let (mut job, start) = (Job::default(), Instant::now());
-        // SAFETY: as above.
-        let mut agenda = unsafe { launches.begin(&mut job) };
+        let mut job = Job::default();
+        let start = Instant::now();
+        // SAFETY: the pool has finished filling the pinned buffer, and only this job has it until the job has run.
+        let mut pending = unsafe { commands.begin(&mut job) };
         loop {
-            // SAFETY: as above.
-            let calls = unsafe { launches.round(&mut job, &mut agenda) }?;
+            // SAFETY: only this job has the pinned buffer until the job has run.
+            let calls = unsafe { commands.add_round(&mut job, &mut pending) }?;
             if calls.is_empty() {
                 break;
             }
             self.run(std::mem::take(&mut job)).await?;
-            // SAFETY: as above.
+            // SAFETY: the job has ended, and the next begins only after these calls.
             let calls: Arc<[HostTask]> =
-                unsafe { staged.call(self.sequence, &pinned, calls, failures) }.await?;
+                unsafe { staged.run_host_tasks(self.sequence, &pinned, calls, failures) }.await?;
             for call in calls.iter() {
-                // SAFETY: as above.
-                unsafe { launches.resume(&mut job, call) };
+                // SAFETY: the pool has finished the calls, so only the new job has the pinned buffer.
+                unsafe { commands.upload_results(&mut job, call) };
             }
         }
-        for (item, sample) in
-            staged.samples().enumerate().filter(|(item, _)| slice.items[*item].route == Route::Finished)
+        for (member, sample) in
+            staged.samples().enumerate().filter(|(member, _)| slice.members[*member].route == Route::Finished)
         {
-            let mut from = slice.upload_of(item).start;
+            let mut from = slice.upload_of(member).start;
             for view in &sample.plan.views {
                 let target = memory.layout.of_row(sample.row, view);
-                // SAFETY: as above.
+                // SAFETY: the pool has finished writing these pictures, and no command downloads over them.
                 unsafe { job.upload(&pinned, from..from + target.len(), &pictures, target.start) };
                 from += BumpAllocator::bytes::<u8>(target.len());
             }
@@ -167,22 +175,23 @@ impl DevicePictures {
         failures: &RowFailures,
         start: Instant,
     ) -> Vec<Attempt> {
-        let is_coded = |&item: &usize| {
-            !staged.slice.items[item].entries.is_empty() && !failures.contains_key(&staged.sample(item).row)
+        let is_coded = |&member: &usize| {
+            !staged.slice.members[member].entries.is_empty() && !failures.contains_key(&staged.sample(member).row)
         };
         let coded: Vec<_> = (0..staged.len()).filter(is_coded).collect();
         if !coded.is_empty() {
             let bytes = staged.samples().map(PlannedSample::file_bytes).sum();
-            self.executor.shared.balance.note_job(start.elapsed(), bytes);
+            self.executor.shared.balance.record_job(start.elapsed(), bytes);
         }
-        // SAFETY: passed on to the caller.
+        // SAFETY: the caller rules out writers.
         let attempt =
-            |&item: &usize| Some((staged.index(item), Some(unsafe { staged.refusal(pinned, item) }?)));
+            |&member: &usize| Some((staged.index(member), Some(unsafe { staged.refusal(pinned, member) }?)));
         let given_up: Vec<_> = coded.iter().filter_map(attempt).collect();
         self.executor.shared.counters.tally.lock().decoded_on_device += (coded.len() - given_up.len()) as u64;
         given_up
     }
 
+    /// Runs a job, and counts its times.
     async fn run(&self, job: Job) -> Result<()> {
         self.executor.shared.counters.count_job(&self.device.client.run(job).await?);
         Ok(())
@@ -208,6 +217,7 @@ impl DevicePictures {
         Ok(())
     }
 
+    /// Gives the elements of each output. They are written now, unless the last job wrote them with this `map`.
     pub async fn write_outputs(
         mut self,
         memory: &mut BatchMemory,

@@ -1,6 +1,6 @@
 //! A slice of a batch on the device: where each sample lies in one work buffer.
 //!
-//! The buffer begins with an [`Entry`] for each image that the device decodes, and with the offset of each
+//! The buffer begins with a [`DecodeEntry`] for each image that the device decodes, and with the offset of each
 //! step, in the order of their launches. Then comes each sample's part of the upload. After that the device
 //! has what only it touches, and the pinned buffer has what users' operators on the host take and give.
 
@@ -9,7 +9,7 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
 
-use super::frame::Conversion;
+use super::frame::FrameConversion;
 use super::jpeg;
 use super::steps::{self, Placement, StepRecord};
 use crate::base::geometry::Region;
@@ -19,27 +19,30 @@ use crate::plan::{Action, BatchLayout, Plan, Slot, Step};
 use crate::runtime::host::BumpAllocator;
 use crate::steps::encode::Encoder;
 
-/// Mirrors `Entry` in `kernels/slice.cl`.
+/// The work and the status of one image that the device decodes. Mirrors `DecodeEntry` in `kernels/slice.cl`.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-pub struct Entry {
+pub struct DecodeEntry {
     jpeg: u32,
     first_group: [u32; 3],
     unsynchronised: u32,
     damaged: u32,
 }
 
-impl Entry {
+impl DecodeEntry {
     /// After the job: why the device gave the image up, if it did.
     pub fn refusal(&self) -> Option<&'static str> {
-        [(self.unsynchronised, "did not converge"), (self.damaged, "damaged")]
-            .into_iter()
-            .find(|flag| flag.0 != 0)
-            .map(|flag| flag.1)
+        if self.unsynchronised != 0 {
+            Some("did not converge")
+        } else if self.damaged != 0 {
+            Some("damaged")
+        } else {
+            None
+        }
     }
 }
 
-/// How a sample's pixels reach the device. The bytes are the same on all.
+/// How a sample's pixels reach the device. The bytes are the same on all routes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
     /// The device decodes the files and runs the steps.
@@ -52,18 +55,22 @@ pub enum Route {
 
 /// The bytes that one sample takes of a slice.
 #[derive(Clone)]
-pub struct Extent {
+pub struct SampleFootprint {
     pub route: Route,
+    /// The bytes that the host writes and uploads.
     upload: usize,
-    private: usize,
+    /// The bytes of the work buffer that only the device touches.
+    device_only: usize,
+    /// The bytes of the pinned buffer that users' operators on the host take and give.
     exchange: usize,
+    /// The plan's steps, and one for each of the `frames`.
     steps: usize,
-    /// For each image that the device decodes.
+    /// For each image that the device decodes, its work-groups in each kind of launch.
     groups: SmallVec<[[usize; 3]; 1]>,
-    frames: Vec<Conversion>,
+    frames: Vec<FrameConversion>,
 }
 
-/// The values that a step on the host takes and then those that it gives, each with its place in the step's
+/// The values that a step on the host takes and then those that it gives, each with its range in the step's
 /// part of the pinned buffer.
 pub fn exchanged<'a>(plan: &'a Plan, step: &'a Step) -> impl Iterator<Item = (Slot, Range<usize>)> + 'a {
     let slots = step
@@ -80,22 +87,23 @@ pub fn exchanged<'a>(plan: &'a Plan, step: &'a Step) -> impl Iterator<Item = (Sl
 }
 
 fn exchange_bytes(plan: &Plan, steps: &[Step]) -> usize {
-    steps.iter().flat_map(|step| exchanged(plan, step)).map(|(_, place)| place.len()).sum()
+    steps.iter().flat_map(|step| exchanged(plan, step)).map(|(_, range)| range.len()).sum()
 }
 
-impl Extent {
-    fn of_steps(plan: &Plan, route: Route, frames: Vec<Conversion>) -> Self {
+impl SampleFootprint {
+    /// The footprint of a plan's steps and of the conversions of `frames`, without any other image.
+    fn of_steps(plan: &Plan, route: Route, frames: Vec<FrameConversion>) -> Self {
         let steps = plan.steps.len() + frames.len();
-        let of_frames = |bytes: fn(&Conversion) -> usize| frames.iter().map(bytes).sum::<usize>();
+        let of_frames = |bytes: fn(&FrameConversion) -> usize| frames.iter().map(bytes).sum::<usize>();
         let upload = BumpAllocator::bytes::<StepRecord>(steps)
             + steps::parameter_bytes(plan)
-            + of_frames(Conversion::upload_bytes);
-        let private =
-            plan.alignment + BumpAllocator::bytes::<u8>(plan.arena) + of_frames(Conversion::private_bytes);
+            + of_frames(FrameConversion::upload_bytes);
+        let device_only =
+            plan.alignment + BumpAllocator::bytes::<u8>(plan.arena) + of_frames(FrameConversion::device_only_bytes);
         Self {
             route,
             upload,
-            private,
+            device_only,
             exchange: exchange_bytes(plan, &plan.steps),
             steps,
             groups: SmallVec::new(),
@@ -103,34 +111,36 @@ impl Extent {
         }
     }
 
+    /// The footprint on [`Route::Coded`], or the first error among the `images`.
     pub fn coded<'a, E>(
         plan: &Plan,
-        mut images: impl Iterator<Item = Result<jpeg::Image<'a>, E>>,
+        mut images: impl Iterator<Item = Result<jpeg::CodedRegion<'a>, E>>,
     ) -> Result<Self, E> {
-        images.try_fold(Self::of_steps(plan, Route::Coded, Vec::new()), |mut extent, image| {
+        images.try_fold(Self::of_steps(plan, Route::Coded, Vec::new()), |mut footprint, image| {
             let image = image?;
-            extent.upload += image.upload_bytes();
-            extent.private += image.private_bytes();
-            extent.groups.push(image.groups());
-            Ok(extent)
+            footprint.upload += image.upload_bytes();
+            footprint.device_only += image.device_only_bytes();
+            footprint.groups.push(image.groups());
+            Ok(footprint)
         })
     }
 
-    /// The sample's images that are not `frames` are `decoded` by the CPU.
-    pub fn region(plan: &Plan, frames: Vec<Conversion>, decoded: impl Iterator<Item = Region>) -> Self {
-        let mut extent = Self::of_steps(plan, Route::Region, frames);
-        extent.upload +=
+    /// The footprint on [`Route::Region`]. The sample's images that are not `frames` are `decoded` by the CPU.
+    pub fn region(plan: &Plan, frames: Vec<FrameConversion>, decoded: impl Iterator<Item = Region>) -> Self {
+        let mut footprint = Self::of_steps(plan, Route::Region, frames);
+        footprint.upload +=
             decoded.map(|region| BumpAllocator::bytes::<Rgb8>(region.size().area())).sum::<usize>();
-        extent
+        footprint
     }
 
+    /// The footprint on [`Route::Finished`].
     pub fn finished(plan: &Plan) -> Self {
         let upload =
             plan.views.iter().map(|view| BumpAllocator::bytes::<u8>(view.shape.stored_bytes())).sum();
         Self {
             route: Route::Finished,
             upload,
-            private: 0,
+            device_only: 0,
             exchange: 0,
             steps: 0,
             groups: SmallVec::new(),
@@ -139,92 +149,99 @@ impl Extent {
     }
 
     /// The size of a slice that holds only this sample.
-    pub fn alone(&self) -> u64 {
-        (head_bytes(self.groups.len(), self.steps) + self.upload + self.private + self.exchange) as u64
+    pub fn bytes_alone(&self) -> u64 {
+        (head_bytes(self.groups.len(), self.steps) + self.upload + self.device_only + self.exchange) as u64
     }
 }
 
+/// The size of a slice's entries and step offsets.
 fn head_bytes(entries: usize, steps: usize) -> usize {
-    BumpAllocator::bytes::<Entry>(entries) + BumpAllocator::bytes::<u32>(steps)
+    BumpAllocator::bytes::<DecodeEntry>(entries) + BumpAllocator::bytes::<u32>(steps)
 }
 
-/// One sample's place. The offsets count from the start of their section.
-pub struct Item {
+/// One sample of a slice, and where its parts lie. The offsets count from the start of their section.
+pub struct SliceMember {
     pub route: Route,
+    /// The indices of its images' entries.
     pub entries: Range<usize>,
-    /// Their steps follow the plan's.
-    pub frames: Vec<Conversion>,
+    /// Its frames of plain pixels, whose steps follow the plan's.
+    pub frames: Vec<FrameConversion>,
     upload: Range<usize>,
-    private: usize,
+    device_only: usize,
     exchange: usize,
 }
 
+/// Where the samples of a slice lie in its work buffer and its pinned buffer.
 #[derive(Default)]
-pub struct Slice {
-    pub items: Vec<Item>,
-    /// For each entry.
+pub struct SliceLayout {
+    pub members: Vec<SliceMember>,
+    /// Each entry's `first_group`.
     first_groups: Vec<[u32; 3]>,
+    /// The total of the members' [`SampleFootprint::groups`]. The fields below are such totals too.
     pub(super) groups: [usize; 3],
     steps: usize,
     upload: usize,
-    private: usize,
+    device_only: usize,
     exchange: usize,
 }
 
-impl Slice {
+impl SliceLayout {
     /// Adds a sample, unless the slice would outgrow `limit`. The first is always taken.
-    pub fn push(&mut self, extent: &Extent, limit: u64) -> bool {
-        if self.bytes() + self.exchange as u64 + extent.alone() > limit && !self.items.is_empty() {
+    pub fn push(&mut self, footprint: &SampleFootprint, limit: u64) -> bool {
+        if self.bytes() + self.exchange as u64 + footprint.bytes_alone() > limit && !self.members.is_empty() {
             return false;
         }
-        self.items.push(Item {
-            route: extent.route,
-            frames: extent.frames.clone(),
-            entries: self.first_groups.len()..self.first_groups.len() + extent.groups.len(),
-            upload: self.upload..self.upload + extent.upload,
-            private: self.private,
+        self.members.push(SliceMember {
+            route: footprint.route,
+            frames: footprint.frames.clone(),
+            entries: self.first_groups.len()..self.first_groups.len() + footprint.groups.len(),
+            upload: self.upload..self.upload + footprint.upload,
+            device_only: self.device_only,
             exchange: self.exchange,
         });
-        for groups in &extent.groups {
+        for groups in &footprint.groups {
             self.first_groups.push(self.groups.map(|groups| groups as u32));
-            self.groups.iter_mut().zip(groups).for_each(|(total, groups)| *total += groups);
+            for (total, groups) in self.groups.iter_mut().zip(groups) {
+                *total += groups;
+            }
         }
-        self.steps += extent.steps;
-        self.upload += extent.upload;
-        self.private += extent.private;
-        self.exchange += extent.exchange;
+        self.steps += footprint.steps;
+        self.upload += footprint.upload;
+        self.device_only += footprint.device_only;
+        self.exchange += footprint.exchange;
         true
     }
 
     /// Where the entries are, in the work buffer and in the pinned one.
     pub fn entries(&self) -> Range<usize> {
-        0..self.first_groups.len() * size_of::<Entry>()
+        0..self.first_groups.len() * size_of::<DecodeEntry>()
     }
 
-    /// Where the steps' offsets are, in both.
-    pub(super) fn list(&self) -> Range<usize> {
-        BumpAllocator::bytes::<Entry>(self.first_groups.len())
+    /// Where the steps' offsets are, in the work buffer and in the pinned one.
+    pub(super) fn step_offsets(&self) -> Range<usize> {
+        BumpAllocator::bytes::<DecodeEntry>(self.first_groups.len())
             ..head_bytes(self.first_groups.len(), self.steps)
     }
 
-    /// Where an item's upload is, in both. It begins with the item's steps.
-    pub fn upload_of(&self, item: usize) -> Range<usize> {
-        let (start, upload) = (self.list().end, &self.items[item].upload);
+    /// Where a member's upload is, in the work buffer and in the pinned one. It begins with the member's steps.
+    pub fn upload_of(&self, member: usize) -> Range<usize> {
+        let start = self.step_offsets().end;
+        let upload = &self.members[member].upload;
         start + upload.start..start + upload.end
     }
 
     pub(super) fn upload_bytes(&self) -> usize {
-        self.list().end + self.upload
+        self.step_offsets().end + self.upload
     }
 
-    /// Where an item's arena begins in the work buffer.
-    pub(super) fn arena_of(&self, item: usize, plan: &Plan) -> usize {
-        (self.upload_bytes() + self.items[item].private).next_multiple_of(plan.alignment)
+    /// Where a member's arena begins in the work buffer.
+    pub(super) fn arena_of(&self, member: usize, plan: &Plan) -> usize {
+        (self.upload_bytes() + self.members[member].device_only).next_multiple_of(plan.alignment)
     }
 
-    /// Where the values of an item's step on the host begin in the pinned buffer.
-    pub(super) fn exchange_of(&self, item: usize, plan: &Plan, step: usize) -> usize {
-        self.upload_bytes() + self.items[item].exchange + exchange_bytes(plan, &plan.steps[..step])
+    /// Where the values of a member's step on the host begin in the pinned buffer.
+    pub(super) fn exchange_of(&self, member: usize, plan: &Plan, step: usize) -> usize {
+        self.upload_bytes() + self.members[member].exchange + exchange_bytes(plan, &plan.steps[..step])
     }
 
     /// The size of the pinned buffer.
@@ -234,24 +251,26 @@ impl Slice {
 
     /// The size of the work buffer.
     pub fn bytes(&self) -> u64 {
-        (self.upload_bytes() + self.private) as u64
+        (self.upload_bytes() + self.device_only) as u64
     }
 
-    /// Begins an item's part of the pinned buffer.
+    /// Resets a member's entries, and gives the writer of its part of the pinned buffer.
     ///
     /// # Safety
-    /// Nothing else uses this item's part of `pinned` while the result lives.
-    pub unsafe fn writer<'a>(&self, item: usize, plan: &'a Plan, pinned: &'a PinnedBuffer) -> Writer<'a> {
-        let (upload, Item { route, entries: own, frames, .. }) = (self.upload_of(item), &self.items[item]);
-        let (next, place) = (upload.start, own.start * size_of::<Entry>()..own.end * size_of::<Entry>());
-        // SAFETY: passed on to the caller.
-        let (entries, memory) = unsafe { (pinned.get_mut::<Entry>(place), pinned.get_mut(upload)) };
-        for (entry, &first_group) in entries.iter_mut().zip(&self.first_groups[own.clone()]) {
-            *entry = Entry { first_group, ..Entry::default() };
+    /// Nothing else uses this member's part of `pinned` while the result lives.
+    pub unsafe fn writer<'a>(&self, member: usize, plan: &'a Plan, pinned: &'a PinnedBuffer) -> SampleWriter<'a> {
+        let upload = self.upload_of(member);
+        let SliceMember { route, entries: indices, frames, .. } = &self.members[member];
+        let next = upload.start;
+        let entry_bytes = indices.start * size_of::<DecodeEntry>()..indices.end * size_of::<DecodeEntry>();
+        // SAFETY: the two ranges are disjoint and this member's, which the caller has to itself.
+        let (entries, memory) = unsafe { (pinned.get_mut::<DecodeEntry>(entry_bytes), pinned.get_mut(upload)) };
+        for (entry, &first_group) in entries.iter_mut().zip(&self.first_groups[indices.clone()]) {
+            *entry = DecodeEntry { first_group, ..DecodeEntry::default() };
         }
-        let arena = self.arena_of(item, plan);
-        let private = arena + BumpAllocator::bytes::<u8>(plan.arena);
-        let mut writer = Writer {
+        let arena = self.arena_of(member, plan);
+        let device_only = arena + BumpAllocator::bytes::<u8>(plan.arena);
+        let mut writer = SampleWriter {
             plan,
             entries,
             steps: &mut [],
@@ -259,7 +278,7 @@ impl Slice {
             memory: BumpAllocator(memory),
             next,
             arena,
-            private,
+            device_only,
         };
         if *route != Route::Finished {
             (writer.steps, writer.conversions) =
@@ -271,40 +290,47 @@ impl Slice {
 
 /// Where the decoded region of one of a sample's images lies in the work buffer.
 #[derive(Clone, Copy)]
-pub struct SourceRows {
+pub struct DecodedRegion {
     pub offset: u32,
-    /// The distance between rows, in pixels.
+    /// The distance between scanlines, in pixels.
     pub stride: usize,
 }
 
 /// Hands out one sample's parts of the work buffer, each with its offset there.
-pub struct Writer<'a> {
+pub struct SampleWriter<'a> {
     plan: &'a Plan,
-    entries: &'a mut [Entry],
+    entries: &'a mut [DecodeEntry],
     steps: &'a mut [StepRecord],
     conversions: &'a mut [StepRecord],
+    /// What is left of the sample's upload.
     memory: BumpAllocator<'a>,
+    /// The offset of `memory`.
     next: usize,
+    /// The offset of the plan's arena.
     arena: usize,
-    private: usize,
+    /// The offset of the next free byte that only the device touches.
+    device_only: usize,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> SampleWriter<'a> {
+    /// Takes room for `count` values in the upload. Gives its offset, and the memory to fill.
     pub fn upload<T: Pod>(&mut self, count: usize) -> (u32, &'a mut [T]) {
         let offset = self.next as u32;
         self.next += BumpAllocator::bytes::<T>(count);
         (offset, self.memory.take(count))
     }
 
+    /// Copies `values` into the upload, and gives their offset.
     pub(super) fn put<T: Pod>(&mut self, values: &[T]) -> u32 {
         let (offset, into) = self.upload(values.len());
         into.copy_from_slice(values);
         offset
     }
 
-    pub(super) fn private(&mut self, bytes: usize) -> u32 {
-        self.private += bytes;
-        (self.private - bytes) as u32
+    /// Takes `bytes` that only the device touches, and gives their offset.
+    pub(super) fn device_only(&mut self, bytes: usize) -> u32 {
+        self.device_only += bytes;
+        (self.device_only - bytes) as u32
     }
 
     /// Has the device decode the sample's next image, whose description is at `offset`.
@@ -318,7 +344,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Adds the plan's steps, which read `sources`.
-    pub fn finish(self, row: usize, sources: &[(Slot, SourceRows)], pictures: &BatchLayout) {
+    pub fn finish(self, row: usize, sources: &[(Slot, DecodedRegion)], pictures: &BatchLayout) {
         let placement = Placement { plan: self.plan, row, arena: self.arena, sources, pictures };
         let mut encoder = Encoder::writing(self.memory, self.next);
         for (record, step) in self.steps.iter_mut().zip(&self.plan.steps) {

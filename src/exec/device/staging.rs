@@ -9,13 +9,13 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::launches::HostTask;
 use super::route::{IDLE_CORES, RouteChoice, Router};
-use super::slice::{Entry, Route, Slice, SourceRows, Writer};
+use super::slice::{DecodeEntry, Route, SliceLayout, DecodedRegion, SampleWriter};
 use crate::base::error::Result;
 use crate::base::geometry::Region;
 use crate::base::pixel::Rgb8;
 use crate::codec::{Coding, ScratchNeeds};
 use crate::device::PinnedBuffer;
-use crate::exec::host::{self, Encoded, Targets};
+use crate::exec::host::{self, EncodedImage, RenderTargets};
 use crate::exec::{ExecutorShared, PlannedSample, RowFailures, SampleImage};
 use crate::plan::{Action, BatchLayout};
 use crate::runtime::budget::Lease;
@@ -39,60 +39,62 @@ impl UploadLimit {
         Self { permits: Semaphore::new(samples), samples }
     }
 
-    /// Call it before taking the slice's staging memory. A slice that the device decodes whole does not wait.
+    /// Waits for a permit for each sample that the CPU decodes. Call it before taking the slice's staging memory.
+    /// A slice that the device decodes whole does not wait.
     pub(super) async fn admit(&self, staged: &StagedSlice) -> Option<SemaphorePermit<'_>> {
-        let decoded = staged.items.iter().filter(|(_, reason)| reason.is_some()).count().min(self.samples);
+        let decoded = staged.members.iter().filter(|(_, reason)| reason.is_some()).count().min(self.samples);
         self.permits.acquire_many(NonZeroUsize::new(decoded)?.get() as u32).await.ok()
     }
 }
 
 /// A slice with the samples that it is for.
 pub(super) struct StagedSlice {
-    pub slice: Slice,
+    pub slice: SliceLayout,
     router: Router,
-    /// All that are rendered together, of which the slice has some.
+    /// All the samples that are rendered together, of which the slice has some.
     samples: Arc<Vec<PlannedSample>>,
-    /// For each item of the slice, its index in `samples` and its [`RouteChoice::reason`].
-    items: Vec<(usize, Option<&'static str>)>,
+    /// For each member of the slice, its index in `samples` and its [`RouteChoice::reason`].
+    members: Vec<(usize, Option<&'static str>)>,
 }
 
 impl StagedSlice {
     pub fn new(router: &Router, samples: &Arc<Vec<PlannedSample>>) -> Self {
-        Self { slice: Slice::default(), router: router.clone(), samples: samples.clone(), items: Vec::new() }
+        Self { slice: SliceLayout::default(), router: router.clone(), samples: samples.clone(), members: Vec::new() }
     }
 
     /// Adds a sample, unless the slice would outgrow `limit`.
     pub fn push(&mut self, index: usize, choice: &RouteChoice, limit: u64) -> bool {
-        let is_taken = self.slice.push(&choice.extent, limit);
+        let is_taken = self.slice.push(&choice.footprint, limit);
         if is_taken {
-            self.items.push((index, choice.reason));
+            self.members.push((index, choice.reason));
         }
         is_taken
     }
 
     pub fn len(&self) -> usize {
-        self.items.len()
+        self.members.len()
     }
 
-    pub fn index(&self, item: usize) -> usize {
-        self.items[item].0
+    /// A member's index among all the samples that are rendered together.
+    pub fn index(&self, member: usize) -> usize {
+        self.members[member].0
     }
 
-    pub fn sample(&self, item: usize) -> &PlannedSample {
-        &self.samples[self.index(item)]
+    pub fn sample(&self, member: usize) -> &PlannedSample {
+        &self.samples[self.index(member)]
     }
 
     pub fn samples(&self) -> impl Iterator<Item = &PlannedSample> {
-        (0..self.len()).map(|item| self.sample(item))
+        (0..self.len()).map(|member| self.sample(member))
     }
 
     fn shared(&self) -> &ExecutorShared {
         &self.router.executor.shared
     }
 
-    /// Why the CPU decodes an item's images, if it does.
-    fn reason(&self, item: usize) -> Option<&'static str> {
-        self.items[item].1.filter(|_| !self.sample(item).images.is_empty())
+    /// Why the CPU decodes a member's images, if it does.
+    fn reason(&self, member: usize) -> Option<&'static str> {
+        self.members[member].1.filter(|_| !self.sample(member).images.is_empty())
     }
 
     /// Writes the upload on the CPU pool, where `sequence` is the batch's rank.
@@ -107,58 +109,63 @@ impl StagedSlice {
         failures: &mut RowFailures,
     ) -> Result<()> {
         let task = {
-            let (staged, pinned, layout) = (self.clone(), pinned.clone(), layout.clone());
-            move |item: usize, scratch: &mut [u8]| {
-                // SAFETY: each item has one task, and the caller keeps all else away.
-                let writer = unsafe { staged.slice.writer(item, &staged.sample(item).plan, &pinned) };
-                let start = (staged.reason(item) == Some(IDLE_CORES)).then(Instant::now);
-                let outcome = staged.fill_item(item, writer, &layout, scratch);
+            let staged = self.clone();
+            let pinned = pinned.clone();
+            let layout = layout.clone();
+            move |member: usize, scratch: &mut [u8]| {
+                // SAFETY: each member has one task, and the caller keeps all else away.
+                let writer = unsafe { staged.slice.writer(member, &staged.sample(member).plan, &pinned) };
+                let start = (staged.reason(member) == Some(IDLE_CORES)).then(Instant::now);
+                let outcome = staged.fill_member(member, writer, &layout, scratch);
                 if let Some(start) = start {
-                    staged.shared().balance.note_decode(start.elapsed(), staged.sample(item).file_bytes());
+                    staged.shared().balance.record_decode(start.elapsed(), staged.sample(member).file_bytes());
                 }
                 outcome
             }
         };
-        let only_copies = (0..self.len()).all(|item| self.reason(item).is_none());
+        let only_copies = (0..self.len()).all(|member| self.reason(member).is_none());
         let grain = if only_copies { COPY_GRAIN } else { 1 };
         let staged = self.clone();
-        let needs = move |item: usize| staged.needs(item);
+        let needs = move |member: usize| staged.needs(member);
         let outcomes = self.router.executor.map_with_scratch(sequence, self.len(), grain, needs, task).await;
-        for (item, outcome) in outcomes.into_iter().enumerate() {
-            match (outcome, self.reason(item)) {
+        for (member, outcome) in outcomes.into_iter().enumerate() {
+            match (outcome, self.reason(member)) {
                 (Ok(()), None) => {}
                 (Ok(()), Some(reason)) => self.shared().counters.count_cpu_decode(reason),
-                (Err(error), _) => failures.fail(self.sample(item).row, error)?,
+                (Err(error), _) => failures.fail(self.sample(member).row, error)?,
             }
         }
         Ok(())
     }
 
-    /// The scratch memory that filling an item takes, if the CPU decodes it.
-    fn needs(&self, item: usize) -> Option<ScratchNeeds> {
-        let (sample, route) = (self.sample(item), self.slice.items[item].route);
+    /// The scratch memory that filling a member takes, if the CPU decodes it.
+    fn needs(&self, member: usize) -> Option<ScratchNeeds> {
+        let sample = self.sample(member);
+        let route = self.slice.members[member].route;
         let is_file = |image: &SampleImage| !matches!(image.header.coding, Coding::Raw(_));
         let is_decoded =
             route == Route::Finished || (route != Route::Coded && sample.images.iter().any(is_file));
         is_decoded.then(|| host::needs(sample))
     }
 
-    fn fill_item(
+    /// Writes one member's part of the upload, as its route asks.
+    fn fill_member(
         &self,
-        item: usize,
-        mut writer: Writer,
+        member: usize,
+        mut writer: SampleWriter,
         layout: &BatchLayout,
         scratch: &mut [u8],
     ) -> Result<()> {
-        let (sample, route) = (self.sample(item), self.slice.items[item].route);
+        let sample = self.sample(member);
+        let route = self.slice.members[member].route;
         let counters = &self.shared().counters;
         if route == Route::Finished {
             let views =
                 sample.plan.views.iter().map(|view| writer.upload(view.shape.stored_bytes()).1).collect();
-            return host::render_sample(counters, sample, Targets { views, carried: &|_, _| &[] }, scratch);
+            return host::render_sample(counters, sample, RenderTargets { views, carried: &|_, _| &[] }, scratch);
         }
         let mut sources = SmallVec::<[_; 2]>::new();
-        let mut frames = self.slice.items[item].frames.iter();
+        let mut frames = self.slice.members[member].frames.iter();
         for (slot, region) in sample.plan.regions() {
             let image = sample.images[slot].encoded();
             let source = counters.decode.measure(|| match &image.header.coding {
@@ -177,11 +184,11 @@ impl StagedSlice {
         Ok(())
     }
 
-    /// Runs users' operators on the CPU pool, for the samples whose pixels are sound. Gives those calls.
+    /// Runs users' operators on the CPU pool, for the samples whose pixels are sound. Gives the calls that were made.
     ///
     /// # Safety
     /// As for [`StagedSlice::fill`].
-    pub async unsafe fn call(
+    pub async unsafe fn run_host_tasks(
         self: &Arc<Self>,
         sequence: u64,
         pinned: &Arc<Lease<PinnedBuffer>>,
@@ -189,53 +196,57 @@ impl StagedSlice {
         failures: &mut RowFailures,
     ) -> Result<Arc<[HostTask]>> {
         let is_sound = |call: &HostTask| {
-            // SAFETY: passed on to the caller.
-            !failures.contains_key(&self.sample(call.item).row)
-                && unsafe { self.refusal(pinned, call.item) }.is_none()
+            // SAFETY: the caller keeps all else away from `pinned`.
+            !failures.contains_key(&self.sample(call.member).row)
+                && unsafe { self.refusal(pinned, call.member) }.is_none()
         };
         let calls: Arc<[_]> = calls.into_iter().filter(is_sound).collect();
         let task = {
-            let (staged, pinned, calls) = (self.clone(), pinned.clone(), calls.clone());
-            move |at: usize| {
-                let plan = &staged.sample(calls[at].item).plan;
-                let step = &plan.steps[calls[at].step];
+            let staged = self.clone();
+            let pinned = pinned.clone();
+            let calls = calls.clone();
+            move |index: usize| {
+                let plan = &staged.sample(calls[index].member).plan;
+                let step = &plan.steps[calls[index].step];
                 let Action::Host(call) = &step.action else { unreachable!("only such steps are calls") };
-                let (inputs, results) = calls[at].values.split_at(step.inputs.len());
+                let (inputs, results) = calls[index].values.split_at(step.inputs.len());
                 let shape = |slot: &usize| &plan.values[*slot].shape;
-                // SAFETY: each value has a place of its own, and the caller keeps all else away.
+                // SAFETY: each value has a range of its own, and the caller keeps all else away.
                 let inputs =
-                    inputs.iter().map(|(slot, place)| (shape(slot), unsafe { pinned.get(place.clone()) }));
-                // SAFETY: as for the inputs.
+                    inputs.iter().map(|(slot, range)| (shape(slot), unsafe { pinned.get(range.clone()) }));
+                // SAFETY: each result has a range of its own, which only this call uses.
                 let results = results
                     .iter()
-                    .map(|(slot, place)| (shape(slot), unsafe { pinned.get_mut(place.clone()) }));
+                    .map(|(slot, range)| (shape(slot), unsafe { pinned.get_mut(range.clone()) }));
                 staged.shared().counters.process.measure(|| host::call(call, inputs, results))
             }
         };
         let outcomes = self.shared().workers.map(sequence, calls.len(), 1, task).await;
         for (call, outcome) in calls.iter().zip(outcomes) {
-            outcome.or_else(|error| failures.fail(self.sample(call.item).row, error))?;
+            if let Err(error) = outcome {
+                failures.fail(self.sample(call.member).row, error)?;
+            }
         }
         Ok(calls)
     }
 
-    /// Once the slice's first job has run: why the device gave an item up, if it did.
+    /// Once the slice's first job has run: why the device gave a member up, if it did.
     ///
     /// # Safety
     /// Nothing writes to `pinned`.
-    pub unsafe fn refusal(&self, pinned: &PinnedBuffer, item: usize) -> Option<&'static str> {
-        // SAFETY: passed on to the caller.
-        let entries = unsafe { pinned.get::<Entry>(self.slice.entries()) };
-        entries[self.slice.items[item].entries.clone()].iter().find_map(Entry::refusal)
+    pub unsafe fn refusal(&self, pinned: &PinnedBuffer, member: usize) -> Option<&'static str> {
+        // SAFETY: the caller rules out writers.
+        let entries = unsafe { pinned.get::<DecodeEntry>(self.slice.entries()) };
+        entries[self.slice.members[member].entries.clone()].iter().find_map(DecodeEntry::refusal)
     }
 }
 
 /// Decodes a region into the upload.
-fn decode(image: Encoded, region: Region, writer: &mut Writer, scratch: &mut [u8]) -> Result<SourceRows> {
+fn decode(image: EncodedImage, region: Region, writer: &mut SampleWriter, scratch: &mut [u8]) -> Result<DecodedRegion> {
     let (offset, pixels) = writer.upload::<Rgb8>(region.size().area());
-    image.decode(region, &mut BumpAllocator(scratch), &mut |rows| {
-        let len = rows.size.area();
-        pixels[rows.first * rows.size.width..][..len].copy_from_slice(&rows.pixels[..len]);
+    image.decode(region, &mut BumpAllocator(scratch), &mut |lines| {
+        let len = lines.size.area();
+        pixels[lines.first * lines.size.width..][..len].copy_from_slice(&lines.pixels[..len]);
     })?;
-    Ok(SourceRows { offset, stride: region.x.len() })
+    Ok(DecodedRegion { offset, stride: region.x.len() })
 }

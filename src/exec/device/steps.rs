@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use smallvec::SmallVec;
 
-use super::slice::SourceRows;
+use super::slice::DecodedRegion;
 use crate::base::geometry::Region;
 use crate::device::programs::ProgramSource;
 use crate::plan::{Action, BatchLayout, Plan, Slot, Step, ValuePlace};
@@ -19,7 +19,7 @@ pub fn source() -> ProgramSource {
     ProgramSource::new("steps", &code, &point::build_options())
 }
 
-/// Mirrors `Step` in `kernels/steps/common.cl`.
+/// One step as its kernel reads it. Mirrors `Step` in `kernels/steps/common.cl`.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct StepRecord {
@@ -36,13 +36,14 @@ impl StepRecord {
     pub const DETAIL: usize = std::mem::offset_of!(Self, arguments.detail);
 
     /// The conversion of a frame's `region` into `target`.
-    pub(super) fn of_frame(target: SourceRows, region: Region, detail: u32, is_wide: bool) -> Self {
+    pub(super) fn of_frame(target: DecodedRegion, region: Region, detail: u32, is_wide: bool) -> Self {
         let target = window(region, target.offset as usize, false, region.x.len());
         let arguments = Arguments { detail, first: is_wide.into(), ..Arguments::default() };
         Self { target, arguments, ..Self::default() }
     }
 
-    /// Also puts the step's parameters in the upload. `locate` tells where each value of the plan is.
+    /// The record of a plan's step. It also puts the step's parameters in the upload. `locate` tells where each value
+    /// of the plan is.
     pub(super) fn of_step(
         plan: &Plan,
         step: &Step,
@@ -88,14 +89,15 @@ pub struct Placement<'a> {
     /// The offset of the plan's arena in the work buffer.
     pub arena: usize,
     /// Each decoded region, by its slot.
-    pub sources: &'a [(Slot, SourceRows)],
+    pub sources: &'a [(Slot, DecodedRegion)],
     pub pictures: &'a BatchLayout,
 }
 
 impl Placement<'_> {
+    /// Where the value in `slot` is.
     pub fn locate(&self, slot: Slot) -> DeviceWindow {
         let value = &self.plan.values[slot];
-        let source = self.sources.iter().find(|source| source.0 == slot).map(|source| source.1);
+        let source = self.sources.iter().find(|(decoded, _)| *decoded == slot).map(|&(_, region)| region);
         let (offset, in_pictures) = match value.place {
             ValuePlace::Arena(offset) => (self.arena + offset, false),
             ValuePlace::View(view) => (self.pictures.of_row(self.row, &self.plan.views[view]).start, true),

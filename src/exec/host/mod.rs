@@ -1,4 +1,4 @@
-//! The host's executor. A device's uses its parts too, for whatever the CPU does on the way.
+//! The host's executor. A device's executor uses parts of it too, for whatever the CPU does on the way.
 
 mod call;
 pub mod masks;
@@ -7,5 +7,5 @@ mod render;
 
 pub(super) use call::call;
 pub(super) use pictures::{HostPictures, render_sample};
-pub(super) use render::Targets;
-pub use render::{Encoded, needs};
+pub(super) use render::RenderTargets;
+pub use render::{EncodedImage, needs};

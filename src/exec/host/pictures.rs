@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::render::{Targets, needs, render};
+use super::render::{RenderTargets, needs, render};
 use crate::base::error::Result;
 use crate::exec::counters::Counters;
 use crate::exec::{Executor, ExecutorShared, IndexMap, PlannedSample, RowFailures};
@@ -27,35 +27,38 @@ pub struct HostPictures {
 }
 
 impl HostPictures {
+    /// Takes the buffer for the pictures from the batch's `memory`.
     pub async fn new(executor: &Arc<Executor>, sequence: u64, memory: &mut BatchMemory) -> Result<Self> {
         let bytes = memory.footprint.pictures(&memory.layout.shapes);
         let buffer = Arc::new(memory.host.take(&HostAllocator, bytes).await?);
         Ok(Self { executor: executor.clone(), sequence, layout: memory.layout.clone(), buffer })
     }
 
+    /// Decodes the samples and runs their plans, one sample to a task.
     pub async fn render(&mut self, samples: Vec<PlannedSample>, failures: &mut RowFailures) -> Result<()> {
         let samples = Arc::new(samples);
         let task = {
-            let (Self { executor, layout, buffer, .. }, samples) = (self.clone(), samples.clone());
-            move |at: usize, scratch: &mut [u8]| {
-                let sample = &samples[at];
-                let places = sample.plan.views.iter().map(|view| layout.of_row(sample.row, view));
-                // SAFETY: each row has one sample, and a phase's own views are read only after it.
-                let views = places.map(|place| unsafe { buffer.get_mut(place) }).collect();
+            let Self { executor, layout, buffer, .. } = self.clone();
+            let samples = samples.clone();
+            move |index: usize, scratch: &mut [u8]| {
+                let sample = &samples[index];
+                let ranges = sample.plan.views.iter().map(|view| layout.of_row(sample.row, view));
+                // SAFETY: each row has one sample, and a phase's own views are read only after the phase.
+                let views = ranges.map(|range| unsafe { buffer.get_mut(range) }).collect();
                 // SAFETY: an earlier phase's views are no longer written.
                 let carried =
                     |view: usize, picture: usize| unsafe { buffer.get(layout.bytes(view, picture)) };
                 render_sample(
                     &executor.shared.counters,
                     sample,
-                    Targets { views, carried: &carried },
+                    RenderTargets { views, carried: &carried },
                     scratch,
                 )
             }
         };
         let needs = {
             let samples = samples.clone();
-            move |at: usize| Some(needs(&samples[at]))
+            move |index: usize| Some(needs(&samples[index]))
         };
         let outcomes = self.executor.map_with_scratch(self.sequence, samples.len(), 1, needs, task).await;
         for (sample, outcome) in samples.iter().zip(outcomes) {
@@ -68,29 +71,34 @@ impl HostPictures {
         Ok(())
     }
 
+    /// Reads the pictures through `map`, and gives the elements of each output.
     pub async fn write_outputs(self, memory: &mut BatchMemory, map: IndexMap) -> Result<Vec<TensorStorage>> {
         let mut tensors = Vec::new();
         for output in &self.executor.shared.config.outputs {
             let bytes = memory.footprint.tensor(output, &self.layout.shapes);
             tensors.push(Arc::new(memory.host.take(&HostAllocator, bytes).await?));
         }
-        let (shared, sequence, rows) = (self.executor.shared.clone(), self.sequence, map.rows);
+        let shared = self.executor.shared.clone();
+        let sequence = self.sequence;
+        let rows = map.rows;
         let targets = tensors.clone();
-        // SAFETY: each row has one task, and the tensors are read only after them.
+        // SAFETY: each row has one task, and the tensors are read only after all the tasks.
         let write = move |row: usize| unsafe { self.write_row(row, &map, &targets) };
         shared.workers.map(sequence, rows, GRAIN, write).await;
         Ok(tensors.into_iter().map(TensorStorage::Host).collect())
     }
 
+    /// Writes one row of every output.
+    ///
     /// # Safety
     /// Nothing else uses this row of the `tensors`, and nothing writes to the pictures.
     unsafe fn write_row(&self, row: usize, map: &IndexMap, tensors: &[Arc<Lease<HostBuffer>>]) {
         let ExecutorShared { config, tables, counters, .. } = &*self.executor.shared;
         for ((output, tensor), table) in config.outputs.iter().zip(tensors).zip(tables) {
-            for (place, &view) in output.views.iter().enumerate() {
+            for (position, &view) in output.views.iter().enumerate() {
                 let len = output.content.bytes(&self.layout.shapes[view]);
                 let frames = self.layout.frames[view];
-                let start = (row * output.views.len() + place) * frames * len;
+                let start = (row * output.views.len() + position) * frames * len;
                 // SAFETY: the caller has the row to itself.
                 let clip = unsafe { tensor.get_mut(start..start + frames * len) };
                 for (frame, picture) in map.views[view][row * frames..][..frames].iter().enumerate() {
@@ -114,7 +122,7 @@ impl HostPictures {
 pub fn render_sample(
     counters: &Counters,
     sample: &PlannedSample,
-    targets: Targets,
+    targets: RenderTargets,
     scratch: &mut [u8],
 ) -> Result<()> {
     let start = Instant::now();

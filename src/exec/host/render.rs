@@ -1,4 +1,4 @@
-//! Runs one plan.
+//! Decodes one sample and runs its plan, on the CPU.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -17,82 +17,91 @@ use crate::runtime::clock::TimeSum;
 use crate::runtime::host::BumpAllocator;
 use crate::steps::{BuiltInStep, Resample, Resampler, StepInput, StepTarget};
 
-/// One image of a sample.
+/// One image of a sample, as a decoder takes it.
 #[derive(Clone, Copy)]
-pub struct Encoded<'a> {
+pub struct EncodedImage<'a> {
     pub header: &'a Header,
     pub file: &'a [u8],
-    /// What errors call it, where a sample has several.
+    /// What errors call the image, where a sample has several.
     pub name: Option<&'a str>,
 }
 
 /// A plan's part of the batch's pictures.
-pub struct Targets<'a> {
-    /// For each of its views.
+pub struct RenderTargets<'a> {
+    /// The memory of each of the plan's views.
     pub views: SmallVec<[&'a mut [u8]; 2]>,
     /// What an earlier phase left, by view and picture.
     pub carried: &'a dyn Fn(usize, usize) -> &'a [u8],
 }
 
+/// The steps of a plan that resample.
 fn resamplings(plan: &Plan) -> impl Iterator<Item = (&Step, &Resample)> {
     plan.steps.iter().filter_map(|step| Some((step, step.as_resample()?)))
 }
 
 /// The memory that [`render`] uses.
 pub fn needs(PlannedSample { images, plan, .. }: &PlannedSample) -> ScratchNeeds {
-    let mut most = ScratchNeeds::default();
+    let mut peak = ScratchNeeds::default();
     for (slot, region) in plan.regions() {
         let image = images[slot].encoded();
         let ScratchNeeds { scratch, library } = image.header.needs(image.file.len(), region);
         let filters = resamplings(plan)
             .filter(|(step, _)| step.inputs[0] == slot)
             .map(|(_, step)| step.scratch_bytes());
-        most = ScratchNeeds {
-            scratch: most.scratch.max(scratch + filters.sum::<usize>()),
-            library: most.library.max(library),
+        peak = ScratchNeeds {
+            scratch: peak.scratch.max(scratch + filters.sum::<usize>()),
+            library: peak.library.max(library),
         };
     }
     for step in &plan.steps {
         if let Action::BuiltIn(step) = &step.action {
-            most.scratch = most.scratch.max(step.scratch_bytes());
+            peak.scratch = peak.scratch.max(step.scratch_bytes());
         }
     }
-    ScratchNeeds { scratch: most.scratch + BumpAllocator::bytes::<u8>(plan.arena), ..most }
+    ScratchNeeds { scratch: peak.scratch + BumpAllocator::bytes::<u8>(plan.arena), ..peak }
 }
 
 /// Decodes a sample and writes each view of its plan. Returns the part of the time that was decoding.
 pub fn render(
     PlannedSample { images, plan, .. }: &PlannedSample,
     scratch: &mut BumpAllocator,
-    pictures: Targets,
+    pictures: RenderTargets,
 ) -> Result<Duration> {
-    let mut memory = Memory { plan, arena: scratch.take(plan.arena), pictures };
+    let mut memory = PlanMemory { plan, arena: scratch.take(plan.arena), pictures };
     let mut decoding = Duration::ZERO;
     for (slot, region) in plan.regions() {
-        let (image, scratch) = (images[slot].encoded(), &mut BumpAllocator(scratch.0));
+        let image = images[slot].encoded();
+        let scratch = &mut BumpAllocator(scratch.0);
         let readers = resamplings(plan).filter(|(step, _)| step.inputs[0] == slot);
         let mut readers: SmallVec<[_; 2]> =
             readers.map(|(step, resample)| (step, Resampler::new(resample, scratch))).collect();
-        let (start, filtering) = (Instant::now(), TimeSum::default());
-        image.decode(region, scratch, &mut |rows| {
-            filtering.measure(|| readers.iter_mut().for_each(|reader| reader.1.push(rows)))
+        let start = Instant::now();
+        let filtering = TimeSum::default();
+        image.decode(region, scratch, &mut |lines| {
+            filtering.measure(|| {
+                for (_, resampler) in &mut readers {
+                    resampler.push(lines);
+                }
+            })
         })?;
         decoding += start.elapsed().saturating_sub(filtering.read());
-        readers
-            .into_iter()
-            .for_each(|(step, resampler)| resampler.finish(cast_slice_mut(memory.split(step).1)));
+        for (step, resampler) in readers {
+            let (_, target) = memory.split(step);
+            resampler.finish(cast_slice_mut(target));
+        }
     }
+    // The steps that read a source ran while it was decoded.
     let is_done = |step: &&Step| {
         step.inputs.first().is_some_and(|&input| plan.values[input].place == ValuePlace::Source)
     };
-    plan.steps
-        .iter()
-        .filter(|step| !is_done(step))
-        .try_for_each(|step| run(step, &mut memory, &mut BumpAllocator(scratch.0)))?;
+    for step in plan.steps.iter().filter(|step| !is_done(step)) {
+        run_step(step, &mut memory, &mut BumpAllocator(scratch.0))?;
+    }
     Ok(decoding)
 }
 
-impl Encoded<'_> {
+impl EncodedImage<'_> {
+    /// Decodes `region`, and hands it to `sink` a few scanlines at a time.
     pub fn decode(
         &self,
         region: Region,
@@ -103,7 +112,7 @@ impl Encoded<'_> {
     }
 }
 
-fn run(step: &Step, memory: &mut Memory, scratch: &mut BumpAllocator) -> Result<()> {
+fn run_step(step: &Step, memory: &mut PlanMemory, scratch: &mut BumpAllocator) -> Result<()> {
     let values = &memory.plan.values;
     let (inputs, target) = memory.split(step);
     let inputs = step.inputs.iter().map(|&slot| &values[slot]).zip(inputs);
@@ -121,11 +130,12 @@ fn run(step: &Step, memory: &mut Memory, scratch: &mut BumpAllocator) -> Result<
         }
         Action::Host(operator) => {
             let inputs = inputs.map(|(value, bytes)| (&value.shape, bytes));
-            let (mut rest, mut results) = (target, Vec::new());
+            let mut rest = target;
+            let mut results = Vec::new();
             for slot in step.outputs.clone().rev() {
-                let start = memory_of(&values[slot]).start - memory_of(&values[step.outputs.start]).start;
-                let (earlier, own) = rest.split_at_mut(start);
-                results.push((&values[slot].shape, own));
+                let start = arena_range(&values[slot]).start - arena_range(&values[step.outputs.start]).start;
+                let (earlier, result) = rest.split_at_mut(start);
+                results.push((&values[slot].shape, result));
                 rest = earlier;
             }
             call(operator, inputs, results.into_iter().rev())?;
@@ -136,28 +146,27 @@ fn run(step: &Step, memory: &mut Memory, scratch: &mut BumpAllocator) -> Result<
 }
 
 /// The bytes of a value in the arena.
-fn memory_of(value: &Value) -> Range<usize> {
+fn arena_range(value: &Value) -> Range<usize> {
     let ValuePlace::Arena(start) = value.place else { unreachable!("only such values are asked for") };
     start..start + value.stored_bytes()
 }
 
-struct Memory<'a, 'b> {
+/// The memory in which the values of one plan lie.
+struct PlanMemory<'a, 'b> {
     plan: &'a Plan,
     arena: &'a mut [u8],
-    pictures: Targets<'b>,
+    pictures: RenderTargets<'b>,
 }
 
-impl Memory<'_, '_> {
-    /// A step's inputs, each with what follows it, and the memory of all its results.
+impl PlanMemory<'_, '_> {
+    /// A step's inputs, each with the memory that follows it, and the memory of all its results.
     fn split(&mut self, step: &Step) -> (SmallVec<[&[u8]; 4]>, &mut [u8]) {
         let values = &self.plan.values;
         let (before, target, after): (&[u8], &mut [u8], &[u8]) = match values[step.outputs.start].place {
             ValuePlace::View(view) => (self.arena, self.pictures.views[view], &[]),
             _ => {
-                let (start, end) = (
-                    memory_of(&values[step.outputs.start]).start,
-                    memory_of(&values[step.outputs.end - 1]).end,
-                );
+                let start = arena_range(&values[step.outputs.start]).start;
+                let end = arena_range(&values[step.outputs.end - 1]).end;
                 let (before, rest) = self.arena.split_at_mut(start);
                 let (target, after) = rest.split_at_mut(end - start);
                 (before, target, after)

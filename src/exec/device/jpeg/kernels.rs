@@ -16,25 +16,27 @@ const SOURCE: &str = concat!(
     include_str!("../../../../kernels/jpeg/pixels.cl"),
 );
 
-/// The runs of four pixels that one item of `colour` makes.
-pub const COLOUR_TURNS: usize = 4;
+/// The runs of four pixels that one work-item of `colour` makes.
+pub const COLOUR_RUNS: usize = 4;
 
-/// The bytes of the stream that one item reads. Half and twice as many both measure slower.
+/// The bytes of a piece, which is the part of the stream that one work-item reads.
+/// Half and twice as many both measure slower.
 pub const PIECE: usize = 128;
 
-/// How the work is cut up on one device.
+/// The sizes of the JPEG kernels' work-groups on one device.
 #[derive(Clone, Copy)]
-pub struct Shape {
-    /// The items in a group of `reconstruct`, and in one of any other kernel.
+pub struct GroupSizes {
+    /// The work-items in a group of `reconstruct`.
     pub block_group: usize,
+    /// The work-items in a group of any other kernel.
     pub group: usize,
 }
 
-impl Shape {
+impl GroupSizes {
     /// `None` where the tables do not fit the local memory.
     pub fn new(device: &DeviceInfo) -> Option<Self> {
         let table = 2 << FAST_BITS;
-        // The largest power of two for which a group's `shared` bytes, and `each` for every item, fit.
+        // The largest power of two for which a group's `shared` bytes, and `each` for every work-item, fit.
         let largest = |wanted: usize, shared: usize, each: usize| {
             let fitting = (device.local_memory as usize).checked_sub(shared + 1024)? / each;
             Some(1 << wanted.min(device.max_work_group_size).min(fitting).checked_ilog2()?)
@@ -42,19 +44,21 @@ impl Shape {
         Some(Self { block_group: largest(128, table, 128)?, group: largest(256, 6 * table, PIECE + 12)? })
     }
 
+    /// The JPEG program, with these sizes compiled in.
     pub fn source(self) -> ProgramSource {
         let Self { block_group, group } = self;
         let options = format!(
             "-DPIECE_BITS={} -DGROUP={group} -DBLOCK_GROUP={block_group} -DFAST_BITS={FAST_BITS} \
-             -DEND_OF_BLOCK={END_OF_BLOCK} -DCOLOUR_TURNS={COLOUR_TURNS}",
+             -DEND_OF_BLOCK={END_OF_BLOCK} -DCOLOUR_RUNS={COLOUR_RUNS}",
             8 * PIECE
         );
         ProgramSource::new("jpeg", SOURCE, &options)
     }
 }
 
-pub struct Decoder {
-    pub shape: Shape,
+/// The kernels that decode JPEG, compiled for one device.
+pub struct JpegKernels {
+    pub group_sizes: GroupSizes,
     synchronise: Kernel,
     accumulate: Kernel,
     locate: Kernel,
@@ -62,14 +66,14 @@ pub struct Decoder {
     colour: Kernel,
 }
 
-impl Decoder {
+impl JpegKernels {
     /// `None` where the device is too small for these kernels.
     pub fn new(device: &Device) -> Result<Option<Self>> {
-        let Some(mut shape) = Shape::new(device.info()) else { return Ok(None) };
+        let Some(mut group_sizes) = GroupSizes::new(device.info()) else { return Ok(None) };
         loop {
-            let kernel = |name| Kernel::new(device, &shape.source(), name);
+            let kernel = |name| Kernel::new(device, &group_sizes.source(), name);
             let decoder = Self {
-                shape,
+                group_sizes,
                 synchronise: kernel("synchronise")?,
                 accumulate: kernel("accumulate")?,
                 locate: kernel("locate")?,
@@ -78,40 +82,42 @@ impl Decoder {
             };
             // A kernel's own limit, which its registers decide, is known only once it is compiled.
             let others = [&decoder.synchronise, &decoder.accumulate, &decoder.locate, &decoder.colour];
-            if others.iter().any(|kernel| kernel.max_group < shape.group) {
-                shape.group /= 2;
-            } else if decoder.reconstruct.max_group < shape.block_group {
-                shape.block_group /= 2;
+            if others.iter().any(|kernel| kernel.max_group < group_sizes.group) {
+                group_sizes.group /= 2;
+            } else if decoder.reconstruct.max_group < group_sizes.block_group {
+                group_sizes.block_group /= 2;
             } else {
                 return Ok(Some(decoder));
             }
         }
     }
 
-    /// `groups` are the slice's totals, in the order of `Entry::first_group`.
+    /// Adds the launches that decode a slice's `images`. `groups` are the slice's totals, in the order of
+    /// `DecodeEntry::first_group`.
     pub fn enqueue(
         &self,
         job: &mut Job,
         work: &Arc<Lease<DeviceBuffer>>,
-        samples: usize,
+        images: usize,
         groups: [usize; 3],
     ) {
-        let ([pieces, blocks, colour], Shape { group, block_group, .. }) = (groups, self.shape);
+        let [pieces, blocks, colour] = groups;
+        let GroupSizes { group, block_group } = self.group_sizes;
         let mut launch = |kernel: &Kernel, numbers: &[usize], groups: usize, group: usize| {
             let args = [job.buffer(work)].into_iter().chain(numbers.iter().copied().map(uint)).collect();
             job.launch(kernel, args, [groups * group, 1], group);
         };
-        launch(&self.synchronise, &[samples, 0], pieces, group);
+        launch(&self.synchronise, &[images, 0], pieces, group);
         launch(
             &Kernel { label: "synchronise groups", ..self.synchronise.clone() },
-            &[samples, 1],
+            &[images, 1],
             pieces,
             group,
         );
-        launch(&self.accumulate, &[0], samples, group);
-        launch(&self.locate, &[samples], pieces, group);
-        launch(&self.accumulate, &[1], samples, group);
-        launch(&self.reconstruct, &[samples], blocks, block_group);
-        launch(&self.colour, &[samples], colour, group);
+        launch(&self.accumulate, &[0], images, group);
+        launch(&self.locate, &[images], pieces, group);
+        launch(&self.accumulate, &[1], images, group);
+        launch(&self.reconstruct, &[images], blocks, block_group);
+        launch(&self.colour, &[images], colour, group);
     }
 }

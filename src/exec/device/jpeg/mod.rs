@@ -5,10 +5,10 @@ mod tables;
 
 use bytemuck::{Pod, Zeroable};
 use kernels::PIECE;
-pub use kernels::{Decoder, Shape};
-use tables::Pairs;
+pub use kernels::{JpegKernels, GroupSizes};
+use tables::TablePairs;
 
-use super::slice::{SourceRows, Writer};
+use super::slice::{DecodedRegion, SampleWriter};
 use crate::base::error::Result;
 use crate::base::geometry::{Region, Span};
 use crate::base::pixel::Rgb8;
@@ -19,13 +19,13 @@ use crate::runtime::host::BumpAllocator;
 /// Positions in the stream count bits in 32-bit numbers.
 const MAX_STREAM: usize = 1 << 28;
 
-/// A reader looks a few words past its piece.
+/// The zeros after the stream. A work-item looks a few words past its piece.
 const STREAM_SLACK: usize = 16;
 
-/// Mirrors `Component` in `kernels/jpeg/stream.cl`, as the next one mirrors its namesake.
+/// One component as the kernels read it. Mirrors `Component` in `kernels/jpeg/stream.cl`, which explains the fields.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Component {
+struct ComponentRecord {
     across: u32,
     down: u32,
     first_block: u32,
@@ -38,9 +38,10 @@ struct Component {
     first_group: u32,
 }
 
+/// One image as the kernels read it. Mirrors `Jpeg` in `kernels/jpeg/stream.cl`, which explains the fields.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Jpeg {
+struct JpegRecord {
     stream: u32,
     piece_count: u32,
     intervals: u32,
@@ -61,7 +62,7 @@ struct Jpeg {
     pixels_place: Rectangle,
     component_count: u32,
     is_ycbcr: u32,
-    components: [Component; 3],
+    components: [ComponentRecord; 3],
 }
 
 /// Left, top, width and height.
@@ -82,7 +83,7 @@ pub fn accept(header: &Header) -> Result<&JpegFrame, &'static str> {
         _ if !frame.has_end => Err("no end marker"),
         _ if frame.components.len() > 3 => Err("CMYK"),
         _ if first.0.max(first.1) > 2
-            || frame.components.iter().any(|at| at.blocks.0 > first.0 || at.blocks.1 > first.1) =>
+            || frame.components.iter().any(|component| component.blocks.0 > first.0 || component.blocks.1 > first.1) =>
         {
             Err("unusual sampling")
         }
@@ -91,56 +92,59 @@ pub fn accept(header: &Header) -> Result<&JpegFrame, &'static str> {
 }
 
 /// One region of one accepted image, on its way to the device.
-pub struct Image<'a> {
+pub struct CodedRegion<'a> {
     frame: &'a JpegFrame,
     file: &'a [u8],
-    shape: Shape,
-    pairs: Pairs,
+    group_sizes: GroupSizes,
+    pairs: TablePairs,
     region: Region,
+    /// The MCUs that the region needs.
     mcus: Region,
     /// The region, widened to whole runs of four pixels.
     pixels: Region,
-    /// How many there are is known only once the stream is copied.
-    most_pieces: usize,
+    /// An upper bound. The number of pieces is known only once the stream is copied.
+    max_pieces: usize,
 }
 
-impl<'a> Image<'a> {
+impl<'a> CodedRegion<'a> {
     /// `None` where the stream is too long.
-    pub fn new(frame: &'a JpegFrame, file: &'a [u8], region: Region, shape: Shape) -> Option<Self> {
-        let most_pieces = (file.len() - frame.scan_start) / PIECE + frame.intervals();
+    pub fn new(frame: &'a JpegFrame, file: &'a [u8], region: Region, group_sizes: GroupSizes) -> Option<Self> {
+        let max_pieces = (file.len() - frame.scan_start) / PIECE + frame.intervals();
         let pixels =
             Region { x: Span::new(region.x.start / 4 * 4, region.x.end.next_multiple_of(4)), ..region };
-        let (pairs, mcus) = (Pairs::new(frame), frame.mcus_of(region));
-        (most_pieces * PIECE <= MAX_STREAM).then_some(Self {
+        let pairs = TablePairs::new(frame);
+        let mcus = frame.mcus_of(region);
+        (max_pieces * PIECE <= MAX_STREAM).then_some(Self {
             frame,
             file,
-            shape,
+            group_sizes,
             pairs,
             region,
             mcus,
             pixels,
-            most_pieces,
+            max_pieces,
         })
     }
 
+    /// The blocks of a component within the region's MCUs.
     fn blocks(&self, component: &jpeg::Component) -> usize {
         self.mcus.size().area() * component.across() * component.down()
     }
 
-    /// The groups that it takes in each kind of launch.
+    /// The work-groups that the image takes in each kind of launch.
     pub fn groups(&self) -> [usize; 3] {
         let blocks =
-            self.frame.components.iter().map(|at| self.blocks(at).div_ceil(self.shape.block_group)).sum();
-        let colour = self.pixels.size().area().div_ceil(4 * kernels::COLOUR_TURNS * self.shape.group);
-        [self.most_pieces.div_ceil(self.shape.group), blocks, colour]
+            self.frame.components.iter().map(|component| self.blocks(component).div_ceil(self.group_sizes.block_group)).sum();
+        let colour = self.pixels.size().area().div_ceil(4 * kernels::COLOUR_RUNS * self.group_sizes.group);
+        [self.max_pieces.div_ceil(self.group_sizes.group), blocks, colour]
     }
 
     fn stream_len(&self) -> usize {
-        self.most_pieces * PIECE + STREAM_SLACK
+        self.max_pieces * PIECE + STREAM_SLACK
     }
 
     pub fn upload_bytes(&self) -> usize {
-        BumpAllocator::bytes::<Jpeg>(1)
+        BumpAllocator::bytes::<JpegRecord>(1)
             + BumpAllocator::bytes::<u16>(self.pairs.entries(self.file))
             + BumpAllocator::bytes::<[u32; 2]>(self.frame.intervals())
             + BumpAllocator::bytes::<u8>(self.stream_len())
@@ -148,12 +152,12 @@ impl<'a> Image<'a> {
     }
 
     /// The bytes of `exits`, `borders`, `sums`, `index`, `pixels` and all planes.
-    fn private_parts(&self) -> [usize; 6] {
-        let (pieces, blocks) =
-            (self.most_pieces, self.frame.components.iter().map(|at| self.blocks(at)).sum());
+    fn device_only_sizes(&self) -> [usize; 6] {
+        let pieces = self.max_pieces;
+        let blocks = self.frame.components.iter().map(|component| self.blocks(component)).sum();
         [
             BumpAllocator::bytes::<u32>(pieces),
-            BumpAllocator::bytes::<u32>(pieces.div_ceil(self.shape.group)),
+            BumpAllocator::bytes::<u32>(pieces.div_ceil(self.group_sizes.group)),
             BumpAllocator::bytes::<[u32; 4]>(2 * pieces),
             BumpAllocator::bytes::<[u32; 2]>(blocks),
             BumpAllocator::bytes::<Rgb8>(self.pixels.size().area()),
@@ -161,27 +165,27 @@ impl<'a> Image<'a> {
         ]
     }
 
-    pub fn private_bytes(&self) -> usize {
-        self.private_parts().iter().sum()
+    pub fn device_only_bytes(&self) -> usize {
+        self.device_only_sizes().iter().sum()
     }
 
     /// Writes the description, the tables and the stream. Gives where the kernels will leave the region.
-    pub fn write(&self, writer: &mut Writer) -> Result<SourceRows> {
+    pub fn write(&self, writer: &mut SampleWriter) -> Result<DecodedRegion> {
         let Self { frame, file, mcus, pixels, .. } = *self;
-        let (offset, description) = writer.upload::<Jpeg>(1);
+        let (offset, description) = writer.upload::<JpegRecord>(1);
         let (tables, entries) = writer.upload(self.pairs.entries(file));
         self.pairs.write(file, entries)?;
-        let ((intervals, bounds), (stream, data)) =
-            (writer.upload(frame.intervals()), writer.upload(self.stream_len()));
+        let (intervals, bounds) = writer.upload(frame.intervals());
+        let (stream, data) = writer.upload(self.stream_len());
         let len = jpeg::unstuff(&file[frame.scan_start..], data, bounds, PIECE);
         data[len..][..STREAM_SLACK].fill(0);
 
         let [exits, borders, sums, index, decoded, mut plane] =
-            self.private_parts().map(|bytes| writer.private(bytes));
-        let place = |x: Span, y: Span, corner: (usize, usize)| {
+            self.device_only_sizes().map(|bytes| writer.device_only(bytes));
+        let rectangle = |x: Span, y: Span, corner: (usize, usize)| {
             [x.start - corner.0, y.start - corner.1, x.len(), y.len()].map(|n| n as u32)
         };
-        let mut jpeg = Jpeg {
+        let mut jpeg = JpegRecord {
             stream,
             piece_count: (len / PIECE) as u32,
             intervals,
@@ -190,20 +194,20 @@ impl<'a> Image<'a> {
             tables,
             table_pairs: self.pairs.len() as u32,
             mcus_across: frame.mcus().width as u32,
-            mcus: place(mcus.x, mcus.y, (0, 0)),
+            mcus: rectangle(mcus.x, mcus.y, (0, 0)),
             exits,
             borders,
             sums,
             index,
             pixels: decoded,
-            pixels_place: place(
+            pixels_place: rectangle(
                 pixels.x,
                 pixels.y,
                 (mcus.x.start * frame.mcu.width, mcus.y.start * frame.mcu.height),
             ),
             component_count: frame.components.len() as u32,
             is_ycbcr: (frame.colour == Colour::YCbCr).into(),
-            components: [Component { first_group: u32::MAX, ..Zeroable::zeroed() }; 3],
+            components: [ComponentRecord { first_group: u32::MAX, ..Zeroable::zeroed() }; 3],
             ..Zeroable::zeroed()
         };
         let mut first_group = 0;
@@ -212,12 +216,12 @@ impl<'a> Image<'a> {
             for ((slot, divisor), natural) in order.iter_mut().zip(component.divisors(file)).zip(ZIGZAG) {
                 *slot = u32::from(divisor) | u32::from(natural) << 16;
             }
-            let (sampling, table_pair) =
-                (frame.sampling(component), self.pairs.index(component.tables) as u32);
+            let sampling = frame.sampling(component);
+            let table_pair = self.pairs.index(component.tables) as u32;
             let last = |mcus: Span, blocks: usize, len: usize| {
                 (len.min(mcus.end * 8 * blocks) - mcus.start * 8 * blocks - 1) as u32
             };
-            jpeg.components[number] = Component {
+            jpeg.components[number] = ComponentRecord {
                 across: component.across() as u32,
                 down: component.down() as u32,
                 first_block: jpeg.mcu_blocks,
@@ -235,11 +239,11 @@ impl<'a> Image<'a> {
                 jpeg.mcu_blocks += 1;
             }
             plane += 64 * self.blocks(component) as u32;
-            first_group += self.blocks(component).div_ceil(self.shape.block_group) as u32;
+            first_group += self.blocks(component).div_ceil(self.group_sizes.block_group) as u32;
         }
         description[0] = jpeg;
         let skipped = (self.region.x.start - pixels.x.start) * size_of::<Rgb8>();
         writer.decode(offset);
-        Ok(SourceRows { offset: decoded + skipped as u32, stride: pixels.x.len() })
+        Ok(DecodedRegion { offset: decoded + skipped as u32, stride: pixels.x.len() })
     }
 }

@@ -16,18 +16,18 @@ use crate::base::error::Result;
 pub enum AckOutcome {
     /// The program has stored its result.
     Used,
-    /// It has failed, and a whole dead letter is on disk.
+    /// The sample has failed, and a whole dead letter is on disk.
     Rejected,
-    /// It has failed, and its source has the only copy.
+    /// The sample has failed, and its source has the only copy.
     Failed,
 }
 
 /// The way back to where a live sample came from. It is dropped with the last batch that has the sample,
 /// or when the pipeline gives the sample up.
 pub trait Receipt: Send + Sync {
-    /// The program is done with the sample. It may say so again.
-    /// Dropping the future does not withdraw that, and the future runs on any executor.
-    fn acknowledge(&self, fate: AckOutcome) -> BoxFuture<'static, Result<()>>;
+    /// Tells the source that the program is done with the sample. It may be called again.
+    /// Dropping the future does not withdraw the acknowledgement, and the future runs on any executor.
+    fn acknowledge(&self, outcome: AckOutcome) -> BoxFuture<'static, Result<()>>;
 
     /// Whether the sample was overwritten or renamed before it could be read.
     fn is_withdrawn(&self) -> bool {
@@ -35,12 +35,13 @@ pub trait Receipt: Send + Sync {
     }
 }
 
+/// What a live sample carries from its sender, and the ways to answer that sender.
 #[derive(Default)]
 pub struct SenderLink {
-    /// The sender's own.
+    /// The value that was sent with the sample, for [`Batch::value`].
     pub value: Option<Box<dyn Any + Send + Sync>>,
     pub receipt: Option<Box<dyn Receipt>>,
-    /// What its dead letter holds beside the key and the bytes, such as a message's headers.
+    /// What the sample's dead letter holds beside the key and the bytes, such as a message's headers.
     pub origin: Map<String, Value>,
     /// Whether a dead letter with all its bytes is on disk.
     pub has_dead_letter: AtomicBool,
@@ -55,12 +56,12 @@ impl SenderLink {
     }
 
     pub(super) fn acknowledge(&self, has_failed: bool) -> Option<BoxFuture<'static, Result<()>>> {
-        let fate = match has_failed {
+        let outcome = match has_failed {
             false => AckOutcome::Used,
             true if self.has_dead_letter.load(SeqCst) => AckOutcome::Rejected,
             true => AckOutcome::Failed,
         };
-        Some(self.receipt.as_ref()?.acknowledge(fate))
+        Some(self.receipt.as_ref()?.acknowledge(outcome))
     }
 
     /// Answers the caller, if one still waits.
