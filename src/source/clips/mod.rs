@@ -10,7 +10,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 #[cfg(feature = "video")]
-pub use sampling::SLACK;
+pub use sampling::TIME_TOLERANCE;
 pub use sampling::{ClipSampling, ClipStarts, VideoLength};
 #[cfg(feature = "video")]
 pub use videos::VideoConfig;
@@ -26,9 +26,10 @@ use crate::data::stamp::FrameStamp;
 
 /// One clip, whose frames are known and not yet read. They are counted by their place in it.
 pub trait Clip {
+    /// The number and the time that each frame has in its video.
     fn stamps(&self) -> &[FrameStamp];
 
-    /// May block.
+    /// Tells what kind of data a frame is, and its size, without reading it. May block.
     fn look(&self, frame: usize) -> Result<ClipFrame>;
 
     /// Fills the bytes of each of these frames, which differ and are in order. May block.
@@ -40,6 +41,7 @@ pub trait Clip {
     }
 }
 
+/// What a frame of a clip is, as far as is known before it is read.
 pub enum ClipFrame {
     /// An image file of this length.
     File(u64),
@@ -73,11 +75,11 @@ impl Clip for &CapturedClip {
 
 /// Videos of one kind, by their number.
 pub trait VideoSet: Send + Sync {
-    /// The error is that of a video that cannot be read.
-    fn extent(&self, video: usize) -> Result<&VideoLength>;
+    /// The length of a video. The error is that of a video that cannot be read.
+    fn length(&self, video: usize) -> Result<&VideoLength>;
 
-    /// `clips` is given the time of each frame. It gives the clip, and then those that are to be read next.
-    fn clip(&self, video: usize, clips: Clipper) -> Result<Box<dyn Clip + '_>>;
+    /// Opens the clip of a video that `choose` picks.
+    fn clip(&self, video: usize, choose: ClipChooser) -> Result<Box<dyn Clip + '_>>;
 
     /// See [`Dataset::contents`].
     fn contents(&self) -> Vec<(String, String)> {
@@ -85,7 +87,9 @@ pub trait VideoSet: Send + Sync {
     }
 }
 
-pub type Clipper<'a> = &'a dyn Fn(&dyn Fn(usize) -> f64) -> Vec<Vec<FrameStamp>>;
+/// Picks frames of a video, given the time of each frame. It returns the frames of the clip to read, and then those
+/// of the clips that are to be read next.
+pub type ClipChooser<'a> = &'a dyn Fn(&dyn Fn(usize) -> f64) -> Vec<Vec<FrameStamp>>;
 
 /// What gives the videos at `path` their order.
 pub fn ordered(path: Option<&Path>) -> OrderedBy {
@@ -104,9 +108,9 @@ pub struct ClipsConfig {
 impl ClipsConfig {
     /// The clips of the `videos` that were found at `path`.
     pub fn list(&self, path: &Path, mut videos: Files, video_set: Box<dyn VideoSet>) -> Result<Clips> {
-        // A video that cannot be read is one sample, which fails in its turn.
+        // A video that cannot be read is one sample, which fails when it is read.
         let counts = (0..videos.len())
-            .map(|video| video_set.extent(video).map_or(1, |extent| self.sampling.count(extent)));
+            .map(|video| video_set.length(video).map_or(1, |length| self.sampling.count(length)));
         let counts = Vec::from_iter(counts);
         let short = counts.iter().filter(|&&count| count == 0).count();
         if short == counts.len() {
@@ -133,10 +137,11 @@ impl ClipsConfig {
 /// How far a decoder may run ahead of the frame that it is asked for.
 const LOOKAHEAD: usize = 32;
 
+/// The dataset of all clips of a set of videos.
 pub struct Clips {
     videos: Files,
     video_set: Box<dyn VideoSet>,
-    /// For each video, the clips up to and with its own.
+    /// For each video, the number of clips in it and in all before it.
     ends: Vec<usize>,
     sampling: ClipSampling,
     is_in_order: bool,
@@ -150,25 +155,27 @@ impl Clips {
     }
 
     /// The frames from the end of one clip to the start of a later one. `None` where they overlap.
-    fn gap(&self, extent: &VideoLength, earlier: usize, later: usize) -> Option<usize> {
-        let start = |number| self.sampling.start(extent, number, DrawKey::new(0));
+    fn gap(&self, length: &VideoLength, earlier: usize, later: usize) -> Option<usize> {
+        let start = |number| self.sampling.start(length, number, DrawKey::new(0));
         Some(
-            self.sampling.frames_in(extent, start(later).checked_sub(start(earlier) + self.sampling.span())?),
+            self.sampling.frames_in(length, start(later).checked_sub(start(earlier) + self.sampling.span())?),
         )
     }
 
+    /// Opens a clip, and tells its video which clips are to be read next.
     fn clip(&self, index: usize, draws: DrawKey) -> Result<Box<dyn Clip + '_>> {
-        let ((video, number), sampling) = (self.locate(index), &self.sampling);
-        let extent = self.video_set.extent(video)?;
+        let (video, number) = self.locate(index);
+        let sampling = &self.sampling;
+        let length = self.video_set.length(video)?;
         // The clips that begin within the decoder's reach, and one more, which tells that there is more to come.
-        let later = (number + 1..sampling.count(extent)).take_while(|&later| {
+        let later = (number + 1..sampling.count(length)).take_while(|&later| {
             self.is_in_order
-                && extent.frame_bytes > 0
-                && self.gap(extent, number, later - 1).is_none_or(|gap| gap < LOOKAHEAD)
+                && length.frame_bytes > 0
+                && self.gap(length, number, later - 1).is_none_or(|gap| gap < LOOKAHEAD)
         });
-        let starts = [number].into_iter().chain(later).map(|number| sampling.start(extent, number, draws));
+        let starts = [number].into_iter().chain(later).map(|number| sampling.start(length, number, draws));
         self.video_set
-            .clip(video, &|time| starts.clone().map(|start| sampling.stamps(extent, start, time)).collect())
+            .clip(video, &|time| starts.clone().map(|start| sampling.stamps(length, start, time)).collect())
     }
 }
 
@@ -191,7 +198,7 @@ impl Dataset for Clips {
 
     fn contents(&self) -> Vec<(String, String)> {
         let frames =
-            |video| self.video_set.extent(video).map_or(0, |extent| extent.frames as u64).to_le_bytes();
+            |video| self.video_set.length(video).map_or(0, |length| length.frames as u64).to_le_bytes();
         let lengths = ("the length of a video".to_owned(), digest((0..self.videos.len()).map(frames)));
         [vec![lengths], self.videos.contents(), self.video_set.contents()].concat()
     }
@@ -212,22 +219,23 @@ impl SampleStore for Clips {
     }
 
     fn follows(&self, earlier: usize, index: usize) -> bool {
-        let ((video, earlier), (own, number)) = (self.locate(earlier), self.locate(index));
-        let shares_frames = |extent: &VideoLength| {
-            extent.frame_bytes > 0
-                && self.gap(extent, earlier, number).is_none_or(|gap| gap + 1 < extent.longest_group)
+        let (earlier_video, earlier) = self.locate(earlier);
+        let (video, number) = self.locate(index);
+        let shares_frames = |length: &VideoLength| {
+            length.frame_bytes > 0
+                && self.gap(length, earlier, number).is_none_or(|gap| gap + 1 < length.longest_group)
         };
         self.is_in_order
-            && video == own
+            && earlier_video == video
             && earlier < number
-            && self.video_set.extent(video).is_ok_and(shares_frames)
+            && self.video_set.length(video).is_ok_and(shares_frames)
     }
 
     fn decoded_bytes(&self, index: usize) -> Option<u64> {
         let frame_bytes = self
             .video_set
-            .extent(self.locate(index).0)
-            .map_or(Some(0), |extent| Some(extent.frame_bytes).filter(|&bytes| bytes > 0));
+            .length(self.locate(index).0)
+            .map_or(Some(0), |length| Some(length.frame_bytes).filter(|&bytes| bytes > 0));
         Some(frame_bytes? * self.sampling.frames() as u64)
     }
 }

@@ -6,25 +6,30 @@ use crate::base::random::DrawKey;
 use crate::data::stamp::FrameStamp;
 
 /// Containers round times to milliseconds, so a frame that is this little late is on time.
-pub const SLACK: f64 = 0.001;
+pub const TIME_TOLERANCE: f64 = 0.001;
 
+/// The rule by which clips are cut from a video.
 #[derive(Clone, Copy)]
 pub struct ClipSampling {
-    /// `None` is one frame, with no axis for it.
+    /// The frames of a clip. `None` is one frame, with no axis for it.
     pub length: Option<usize>,
+    /// The ticks from one frame of a clip to the next.
     pub stride: usize,
     pub starts: ClipStarts,
+    /// The target frame rate. `None` makes each frame a tick.
     pub fps: Option<f64>,
     /// Whether a video that is too short repeats its last frame. Otherwise it has no clips.
     pub pads: bool,
 }
 
+/// Where in a video its clips begin.
 #[derive(Clone, Copy)]
 pub enum ClipStarts {
-    /// A step apart.
+    /// A clip begins every this many ticks.
     Every(usize),
-    /// This many.
+    /// This many clips, evenly spread.
     Even(usize),
+    /// This many clips, each at a random tick.
     Random(usize),
 }
 
@@ -34,7 +39,7 @@ pub struct VideoLength {
     pub frames: usize,
     /// In seconds, to the end of the last frame.
     pub duration: f64,
-    /// Of one decoded frame. 0 where the frames are files.
+    /// The bytes of one decoded frame. 0 where the frames are files.
     pub frame_bytes: u64,
     /// The most frames from one keyframe to the next.
     pub longest_group: usize,
@@ -45,20 +50,22 @@ impl ClipSampling {
         self.length.unwrap_or(1)
     }
 
-    /// The ticks from a clip's first to its last, with both.
+    /// The ticks from a clip's first frame to its last, both included.
     pub fn span(&self) -> usize {
         (self.frames() - 1) * self.stride + 1
     }
 
-    fn ticks(&self, extent: &VideoLength) -> usize {
+    /// The length of a video in ticks.
+    fn ticks(&self, video: &VideoLength) -> usize {
         // The cap is for a damaged timestamp.
-        self.fps.map_or(extent.frames, |fps| {
-            (((extent.duration - SLACK) * fps).ceil() as usize).clamp(1, 1024 * extent.frames)
+        self.fps.map_or(video.frames, |fps| {
+            (((video.duration - TIME_TOLERANCE) * fps).ceil() as usize).clamp(1, 1024 * video.frames)
         })
     }
 
-    pub fn count(&self, extent: &VideoLength) -> usize {
-        match (self.ticks(extent).checked_sub(self.span()), self.starts) {
+    /// The number of clips in a video.
+    pub fn count(&self, video: &VideoLength) -> usize {
+        match (self.ticks(video).checked_sub(self.span()), self.starts) {
             (None, _) if !self.pads => 0,
             (last, ClipStarts::Every(step)) => last.unwrap_or(0) / step + 1,
             (_, ClipStarts::Even(count) | ClipStarts::Random(count)) => count,
@@ -66,8 +73,8 @@ impl ClipSampling {
     }
 
     /// The first tick of a video's clip with this `number`.
-    pub fn start(&self, extent: &VideoLength, number: usize, draws: DrawKey) -> usize {
-        let last = self.ticks(extent).saturating_sub(self.span());
+    pub fn start(&self, video: &VideoLength, number: usize, draws: DrawKey) -> usize {
+        let last = self.ticks(video).saturating_sub(self.span());
         match self.starts {
             ClipStarts::Every(step) => number * step,
             ClipStarts::Even(1) => last / 2,
@@ -76,23 +83,29 @@ impl ClipSampling {
         }
     }
 
-    /// The frames of the clip that begins at a tick. `time` is that of each frame, and does not fall.
-    pub fn stamps(&self, extent: &VideoLength, start: usize, time: &dyn Fn(usize) -> f64) -> Vec<FrameStamp> {
-        let showing = |tick: usize| {
-            let Some(fps) = self.fps else { return tick.min(extent.frames - 1) };
-            let (moment, mut shown, mut later) = (time(0) + tick as f64 / fps + SLACK, 0, extent.frames);
-            while later - shown > 1 {
-                let middle = shown.midpoint(later);
-                *(if time(middle) <= moment { &mut shown } else { &mut later }) = middle;
+    /// The frames of the clip that begins at a tick. `time` gives each frame's time, which never decreases.
+    pub fn stamps(&self, video: &VideoLength, start: usize, time: &dyn Fn(usize) -> f64) -> Vec<FrameStamp> {
+        let frame_at = |tick: usize| {
+            let Some(fps) = self.fps else { return tick.min(video.frames - 1) };
+            let moment = time(0) + tick as f64 / fps + TIME_TOLERANCE;
+            // A binary search for the last frame that begins by that moment.
+            let (mut low, mut high) = (0, video.frames);
+            while high - low > 1 {
+                let middle = low.midpoint(high);
+                if time(middle) <= moment {
+                    low = middle;
+                } else {
+                    high = middle;
+                }
             }
-            shown
+            low
         };
-        let frames = (0..self.frames()).map(|at| showing(start + at * self.stride));
+        let frames = (0..self.frames()).map(|index| frame_at(start + index * self.stride));
         frames.map(|frame| FrameStamp { number: frame as i64, time: time(frame) }).collect()
     }
 
     /// About how many frames a number of ticks covers.
-    pub fn frames_in(&self, extent: &VideoLength, ticks: usize) -> usize {
-        (ticks as f64 * extent.frames as f64 / self.ticks(extent) as f64) as usize
+    pub fn frames_in(&self, video: &VideoLength, ticks: usize) -> usize {
+        (ticks as f64 * video.frames as f64 / self.ticks(video) as f64) as usize
     }
 }

@@ -14,6 +14,7 @@ use crate::source::{folder, video};
 
 const LIST_EXTENSIONS: [&str; 5] = ["txt", "csv", "tsv", "lst", "list"];
 
+/// The keys of a `video` source.
 pub struct VideoConfig {
     pub list: ListConfig,
     pub clips: ClipsConfig,
@@ -42,7 +43,7 @@ impl DatasetConfig for VideoConfig {
     }
 }
 
-/// `path` is a video, a folder or a list.
+/// Lists the videos at `path`, which is a video, a folder or a list.
 fn find(path: &Path, config: &ListConfig) -> Result<Files> {
     let extension = path.extension().unwrap_or_default();
     if !path.is_dir() && LIST_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {

@@ -14,81 +14,89 @@ use crate::source::Record;
 /// Bytes are counted in units of this size, so that the count fits a semaphore.
 const UNIT: u64 = 1024;
 
+/// The bounded queue between a live source's producer and its feed.
 pub struct SampleInbox {
-    /// A sample holds a place until it is in a batch, and its units until that batch is delivered.
-    places: Arc<Semaphore>,
+    /// One permit for each sample. A sample holds its slot until it is in a batch.
+    slots: Arc<Semaphore>,
+    /// One permit for each `UNIT` of bytes. A sample holds its units until its batch is delivered.
     units: Arc<Semaphore>,
     capacity: usize,
-    most_units: u32,
-    state: Mutex<State>,
+    max_units: u32,
+    state: Mutex<InboxState>,
+    /// Notified when a sample arrives, the batching of requests changes, or the inbox closes.
     changed: Notify,
 }
 
+/// The part of an inbox that its mutex guards.
 #[derive(Default)]
-struct State {
-    /// The queue of sent samples and, at `REQUESTS`, that of requests. The two never share a batch.
-    lines: [VecDeque<Waiting>; 2],
-    /// The size of all samples in both lines, in `UNIT`s.
+struct InboxState {
+    /// The queue of sent samples at `SENT`, and that of requests at `REQUESTS`. The two never share a batch.
+    queues: [VecDeque<InboxEntry>; 2],
+    /// The size of all samples in both queues, in `UNIT`s.
     units: usize,
     /// Whether each request is a batch of its own.
-    singles_out: bool,
+    one_request_per_batch: bool,
     /// The samples that newer ones have displaced, or that found no room.
     dropped: u64,
     /// Once closed: the error that senders get, and whether the stream ends with that error too.
     closed: Option<(Error, bool)>,
 }
 
-struct Waiting {
+/// A sample that waits in the inbox for its batch.
+struct InboxEntry {
     record: Record,
-    since: Instant,
+    arrived: Instant,
     units: usize,
-    _place: OwnedSemaphorePermit,
+    _slot: OwnedSemaphorePermit,
 }
 
+/// The indices of the two queues.
+const SENT: usize = 0;
 const REQUESTS: usize = 1;
 
-impl Waiting {
+impl InboxEntry {
+    /// Whether this is a request whose caller no longer waits for the reply.
     fn is_withdrawn(&self) -> bool {
         let extras = self.record.extras.as_ref();
         extras.is_some_and(|extras| extras.reply.lock().as_ref().is_some_and(|caller| caller.is_canceled()))
     }
 }
 
-impl State {
+impl InboxState {
     fn len(&self) -> usize {
-        self.lines.iter().map(VecDeque::len).sum()
+        self.queues.iter().map(VecDeque::len).sum()
     }
 
-    /// When the oldest sample in `line` arrived.
-    fn since(&self, line: usize) -> Option<Instant> {
-        Some(self.lines[line].front()?.since)
+    /// When the oldest sample in `queue` arrived.
+    fn oldest_arrival(&self, queue: usize) -> Option<Instant> {
+        Some(self.queues[queue].front()?.arrived)
     }
 
-    /// Takes a batch from the line that has waited longest among those that are due, and says whether it holds
-    /// requests. A line is due when it fills a batch, has waited for `max_wait`, or cannot grow.
-    fn take(&mut self, size: usize, inbox: &SampleInbox, max_wait: Duration) -> Option<(Vec<Waiting>, bool)> {
-        let most = |line| if line == REQUESTS && self.singles_out { 1 } else { size };
+    /// Takes a batch from the queue that has waited longest among those that are due, and says whether it holds
+    /// requests. A queue is due when it fills a batch, has waited for `max_wait`, or cannot grow.
+    fn take_batch(&mut self, size: usize, inbox: &SampleInbox, max_wait: Duration) -> Option<(Vec<InboxEntry>, bool)> {
+        let batch_size = |queue| if queue == REQUESTS && self.one_request_per_batch { 1 } else { size };
         // Half the bytes are left for the samples that arrive while this batch is under way.
-        let has_room = self.len() < inbox.capacity && 2 * self.units <= inbox.most_units as usize;
+        let has_room = self.len() < inbox.capacity && 2 * self.units <= inbox.max_units as usize;
         let can_grow = self.closed.is_none() && has_room;
         let now = Instant::now();
-        let due = |line: usize| {
-            let since = self.since(line)?;
-            (!can_grow || self.lines[line].len() >= most(line) || now >= since + max_wait)
-                .then_some((since, line))
+        let due = |queue: usize| {
+            let arrived = self.oldest_arrival(queue)?;
+            (!can_grow || self.queues[queue].len() >= batch_size(queue) || now >= arrived + max_wait)
+                .then_some((arrived, queue))
         };
-        let (_, line) = (0..2).filter_map(due).min()?;
-        let count = self.lines[line].len().min(most(line));
-        let batch: Vec<_> = self.lines[line].drain(..count).collect();
-        self.units -= batch.iter().map(|waiting| waiting.units).sum::<usize>();
-        Some((batch, line == REQUESTS))
+        let (_, queue) = (0..2).filter_map(due).min()?;
+        let count = self.queues[queue].len().min(batch_size(queue));
+        let batch: Vec<_> = self.queues[queue].drain(..count).collect();
+        self.units -= batch.iter().map(|queued| queued.units).sum::<usize>();
+        Some((batch, queue == REQUESTS))
     }
 }
 
 /// Room for one sample.
 pub struct InboxPermit<'a> {
     inbox: &'a SampleInbox,
-    place: OwnedSemaphorePermit,
+    slot: OwnedSemaphorePermit,
     units: OwnedSemaphorePermit,
 }
 
@@ -103,25 +111,26 @@ impl InboxPermit<'_> {
         state.units += units;
         let record = Record { held: Some(self.units), ..record() };
         let is_request = record.extras.as_ref().is_some_and(|extras| extras.reply.lock().is_some());
-        let waiting = Waiting { record, since: Instant::now(), units, _place: self.place };
-        state.lines[usize::from(is_request)].push_back(waiting);
+        let queued = InboxEntry { record, arrived: Instant::now(), units, _slot: self.slot };
+        state.queues[usize::from(is_request)].push_back(queued);
         self.inbox.changed.notify_waiters();
         Ok(())
     }
 }
 
+/// The error that senders get once the pipeline takes no more samples.
 pub fn stopped() -> Error {
     error!(Closed, "the pipeline takes no more samples")
 }
 
 impl SampleInbox {
     pub fn new(samples: usize, bytes: u64) -> Self {
-        let most_units = bytes.div_ceil(UNIT).min(1 << 28) as u32;
+        let max_units = bytes.div_ceil(UNIT).min(1 << 28) as u32;
         Self {
-            places: Arc::new(Semaphore::new(samples)),
-            units: Arc::new(Semaphore::new(most_units as usize)),
+            slots: Arc::new(Semaphore::new(samples)),
+            units: Arc::new(Semaphore::new(max_units as usize)),
             capacity: samples,
-            most_units,
+            max_units,
             state: Mutex::default(),
             changed: Notify::new(),
         }
@@ -137,43 +146,44 @@ impl SampleInbox {
     }
 
     /// Sets whether each request is a batch of its own. Where sizes vary, requests can seldom share one.
-    pub fn single_out_requests(&self, singles_out: bool) {
-        self.state.lock().singles_out = singles_out;
+    pub fn single_out_requests(&self, one_request_per_batch: bool) {
+        self.state.lock().one_request_per_batch = one_request_per_batch;
         self.changed.notify_waiters();
     }
 
-    /// The units that a sample takes. One above the whole limit takes them all, and so is admitted alone.
-    fn units(&self, bytes: usize) -> u32 {
-        (bytes as u64).div_ceil(UNIT).min(self.most_units.into()) as u32
+    /// The units that a sample takes. A sample above the whole limit takes them all, and so is admitted alone.
+    fn units_for(&self, bytes: usize) -> u32 {
+        (bytes as u64).div_ceil(UNIT).min(self.max_units.into()) as u32
     }
 
-    fn reason(&self) -> Option<Error> {
+    fn close_reason(&self) -> Option<Error> {
         self.state.lock().closed.as_ref().map(|(reason, _)| reason.clone())
     }
 
-    /// Waits its turn, on any executor, for room for a sample that holds this many bytes.
+    /// Waits in line, on any executor, for room for a sample that holds this many bytes.
     pub async fn reserve(&self, bytes: usize) -> Result<InboxPermit<'_>> {
-        let closed = |_| self.reason().unwrap_or_else(stopped);
-        let place = self.places.clone().acquire_owned().await.map_err(closed)?;
+        let closed = |_| self.close_reason().unwrap_or_else(stopped);
+        let slot = self.slots.clone().acquire_owned().await.map_err(closed)?;
         Ok(InboxPermit {
             inbox: self,
-            place,
-            units: self.units.clone().acquire_many_owned(self.units(bytes)).await.map_err(closed)?,
+            slot,
+            units: self.units.clone().acquire_many_owned(self.units_for(bytes)).await.map_err(closed)?,
         })
     }
 
+    /// Reserves room for a sample without waiting. A full inbox gives an `Overload` error.
     pub fn try_reserve(&self, bytes: usize) -> Result<InboxPermit<'_>> {
         let full = |_| {
-            self.reason().unwrap_or_else(|| {
+            self.close_reason().unwrap_or_else(|| {
                 error!(Overload, "the pipeline is full")
                     .with_help("try again later, or raise `source.queue` or `source.queue_bytes`")
             })
         };
-        let place = self.places.clone().try_acquire_owned().map_err(full)?;
+        let slot = self.slots.clone().try_acquire_owned().map_err(full)?;
         Ok(InboxPermit {
             inbox: self,
-            place,
-            units: self.units.clone().try_acquire_many_owned(self.units(bytes)).map_err(full)?,
+            slot,
+            units: self.units.clone().try_acquire_many_owned(self.units_for(bytes)).map_err(full)?,
         })
     }
 
@@ -183,13 +193,13 @@ impl SampleInbox {
     pub fn displace(&self, bytes: usize, record: impl FnOnce() -> Record) -> Result<()> {
         loop {
             match self.try_reserve(bytes) {
-                Ok(slot) => return slot.fill(record),
+                Ok(permit) => return permit.fill(record),
                 Err(reason) if self.is_closed() => return Err(reason),
                 Err(_) => {}
             }
             let mut state = self.state.lock();
             state.dropped += 1;
-            let Some(oldest) = state.lines[0].pop_front() else { return Ok(()) };
+            let Some(oldest) = state.queues[SENT].pop_front() else { return Ok(()) };
             state.units -= oldest.units;
         }
     }
@@ -203,28 +213,29 @@ impl SampleInbox {
         self.state.lock().dropped
     }
 
-    fn shut(&self, reason: Error, is_outage: bool) {
+    /// Closes the inbox. If it is closed already, the earlier reason stays.
+    fn close_with(&self, reason: Error, is_outage: bool) {
         self.state.lock().closed.get_or_insert((reason, is_outage));
-        self.places.close();
+        self.slots.close();
         self.units.close();
         self.changed.notify_waiters();
     }
 
     /// Refuses further samples. The stream ends after the samples that wait.
     pub fn close(&self) {
-        self.shut(stopped(), false);
+        self.close_with(stopped(), false);
     }
 
     /// Refuses further samples. The stream ends with `outage`, after the samples that wait.
     pub fn fail(&self, outage: Error) {
-        self.shut(outage, true);
+        self.close_with(outage, true);
     }
 
-    /// As [`SampleInbox::fail`], but removes the samples that wait and returns them.
+    /// Refuses further samples, and removes and returns those that wait. The stream ends with `reason`.
     pub fn abandon(&self, reason: Error) -> Vec<Record> {
         self.fail(reason);
-        let lines = std::mem::take(&mut self.state.lock().lines);
-        lines.into_iter().flatten().map(|waiting| waiting.record).collect()
+        let queues = std::mem::take(&mut self.state.lock().queues);
+        queues.into_iter().flatten().map(|queued| queued.record).collect()
     }
 
     /// Resolves, on any executor, once the inbox is closed.
@@ -239,7 +250,7 @@ impl SampleInbox {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.places.is_closed()
+        self.slots.is_closed()
     }
 
     /// The next batch, and whether it is one of requests: `size` samples, or fewer once the first has waited
@@ -252,24 +263,24 @@ impl SampleInbox {
         loop {
             let changed = pin!(self.changed.notified());
             // Samples are dropped outside the lock, since a caller's value may hold a sender.
-            let taken = self.state.lock().take(size, self, max_wait);
+            let taken = self.state.lock().take_batch(size, self, max_wait);
             if let Some((batch, is_requests)) = taken {
                 let records =
-                    Vec::from_iter(batch.into_iter().filter(|at| !at.is_withdrawn()).map(|at| at.record));
+                    Vec::from_iter(batch.into_iter().filter(|queued| !queued.is_withdrawn()).map(|queued| queued.record));
                 if records.is_empty() {
                     continue;
                 }
                 return Some(Ok((records, is_requests)));
             }
-            let first = {
+            let oldest = {
                 let state = self.state.lock();
-                match ((0..2).filter_map(|line| state.since(line)).min(), &state.closed) {
+                match ((0..2).filter_map(|queue| state.oldest_arrival(queue)).min(), &state.closed) {
                     (None, Some((reason, is_outage))) => return is_outage.then(|| Err(reason.clone())),
-                    (first, _) => first,
+                    (oldest, _) => oldest,
                 }
             };
-            match first {
-                Some(since) => _ = tokio::time::timeout_at((since + max_wait).into(), changed).await,
+            match oldest {
+                Some(arrived) => _ = tokio::time::timeout_at((arrived + max_wait).into(), changed).await,
                 None => changed.await,
             }
         }

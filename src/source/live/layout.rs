@@ -18,18 +18,20 @@ pub enum PixelFormat {
     Rgba,
     /// Blue, green, red and a byte that is left out.
     Bgra,
-    /// One grey.
+    /// One byte of grey.
     Gray,
     /// A plane of luma, and one with a pair of Cb and Cr for each 2 × 2 pixels.
     Nv12,
 }
 
+/// How a sender says that a frame's pixels lie in their buffer. [`FrameLayout::raw`] checks it.
 #[derive(Clone, Copy)]
 pub struct FrameLayout {
     pub size: Size,
     pub format: PixelFormat,
-    /// Of each plane, where they are given.
+    /// The byte at which each plane begins, if the sender gave it.
     pub offsets: [Option<usize>; 2],
+    /// The bytes from one line of each plane to the next, if the sender gave them.
     pub strides: [Option<usize>; 2],
     /// The highest plane that was described.
     pub last_plane: usize,
@@ -37,25 +39,24 @@ pub struct FrameLayout {
     pub is_full_range: bool,
 }
 
-/// No buffer is larger, and sums of such numbers stay in range.
-const HUGE: usize = 1 << 30;
+/// The bound on a height, a width or a stride. No buffer is larger, and sums of such numbers stay in range.
+const MAX_LENGTH: usize = 1 << 30;
 
 impl FrameLayout {
     pub fn new([height, width]: [usize; 2], format: PixelFormat) -> Self {
-        let (size, matrix) = (Size::new(height, width), YuvMatrix::Bt601);
         Self {
-            size,
+            size: Size::new(height, width),
             format,
             offsets: [None; 2],
             strides: [None; 2],
             last_plane: 0,
-            matrix,
+            matrix: YuvMatrix::Bt601,
             is_full_range: false,
         }
     }
 
     /// What a dead letter needs for the frame to be sent again.
-    pub fn described(&self) -> Map<String, Value> {
+    pub fn to_origin(&self) -> Map<String, Value> {
         let frame = json!({
             "size": [self.size.height, self.size.width],
             "format": format!("{:?}", self.format),
@@ -67,8 +68,9 @@ impl FrameLayout {
         Map::from_iter([("frame".into(), frame)])
     }
 
-    /// Checks it against a buffer of `len` bytes. One that `is_own` holds nothing else, so its length must fit.
-    pub fn raw(&self, len: usize, is_own: bool) -> Result<RawFrame> {
+    /// Checks the layout against a buffer of `len` bytes. With `is_whole_buffer` the buffer holds nothing but the
+    /// frame, so it must not be longer than the frame either.
+    pub fn raw(&self, len: usize, is_whole_buffer: bool) -> Result<RawFrame> {
         let Self { size, format, offsets, strides, .. } = *self;
         let (step, channels) = match format {
             PixelFormat::Rgb => (3, [(0, 0), (0, 1), (0, 2)]),
@@ -83,7 +85,7 @@ impl FrameLayout {
                 .with_help("they count from 0"));
         }
         let stride = strides[0].unwrap_or(size.width.saturating_mul(step));
-        let misfit = || {
+        let mismatch = || {
             error!(
                 Sample,
                 "{len} bytes are no {format:?} frame of {size} with {stride} bytes from row to row"
@@ -91,9 +93,9 @@ impl FrameLayout {
             .with_help("the size is [height, width]; give padded rows a `stride`, or each `plane` its place")
         };
         let mut lengths = [size.height, size.width, stride].into_iter().chain(strides[1]);
-        if lengths.any(|length| !(1..=HUGE).contains(&length)) || offsets.iter().flatten().any(|&at| at > len)
+        if lengths.any(|length| !(1..=MAX_LENGTH).contains(&length)) || offsets.iter().flatten().any(|&offset| offset > len)
         {
-            return Err(misfit());
+            return Err(mismatch());
         }
         let first = Plane { offset: offsets[0].unwrap_or(0), stride, step, halved: [0; 2] };
         let second = Plane {
@@ -106,16 +108,17 @@ impl FrameLayout {
             PixelFormat::Nv12 => ColourMatrix::yuv(self.matrix.shares(), 8, self.is_full_range),
             _ => ColourMatrix::RGB,
         };
-        let (planes, orientation) = ([first, second, Plane::default()], Orientation::default());
+        let planes = [first, second, Plane::default()];
+        let orientation = Orientation::default();
         let raw = RawFrame { size, orientation, planes, channels, is_wide: false, weights };
         let samples = |plane: &Plane| plane.under(Region::whole(size)).size();
-        let padded =
+        let padded_len =
             raw.planes().iter().map(|plane| plane.offset + plane.stride * samples(plane).height).max();
-        // The last row may come without its padding.
+        // The last line may come without its padding.
         let is_short = raw.planes().iter().any(|plane| plane.stride < samples(plane).width * plane.step)
             || len < raw.len();
-        if is_short || (is_own && offsets == [None; 2] && Some(len) > padded) {
-            Err(misfit())
+        if is_short || (is_whole_buffer && offsets == [None; 2] && Some(len) > padded_len) {
+            Err(mismatch())
         } else {
             Ok(raw)
         }

@@ -30,8 +30,8 @@ use crate::data::position::{Cursor, Position};
 
 /// What fills an inbox. Making one touches neither files nor the network.
 pub trait Producer: Send + Sync {
-    /// Where it reads, in words and without credentials.
-    fn place(&self) -> String {
+    /// Where the producer reads from, in words and without credentials.
+    fn location(&self) -> String {
         String::new()
     }
 
@@ -40,14 +40,14 @@ pub trait Producer: Send + Sync {
         Ok(())
     }
 
-    /// See [`SourceOutline::notes`]. It is called after [`Producer::check`].
+    /// See [`SourceOutline::notes`]. Called after [`Producer::check`].
     fn notes(&self) -> Vec<String> {
         Vec::new()
     }
 
-    /// Begins to fill `inbox` in the background, until that is closed. It is called once, and may block. `saved`
-    /// is what [`Producer::save`] gave, or null. Up to `in_flight` samples are received and not yet with the
-    /// consumer. An outage that retrying does not mend goes to [`SampleInbox::fail`].
+    /// Begins to fill `inbox` in the background, until the inbox is closed. Called once, and may block. `saved` is
+    /// what [`Producer::save`] gave, or null. Up to `in_flight` samples are received and not yet with the consumer.
+    /// An outage that retrying does not mend goes to [`SampleInbox::fail`].
     fn start(&self, inbox: Arc<SampleInbox>, saved: &Value, in_flight: usize) -> Result<()>;
 
     /// What a checkpoint must hold for the samples that the consumer has taken.
@@ -55,7 +55,7 @@ pub trait Producer: Send + Sync {
         Value::Null
     }
 
-    /// The pipeline has dropped its receipts, and the process may end next. May block for a moment.
+    /// Called once the pipeline has dropped its receipts, since the process may end next. May block for a moment.
     fn finish(&self) {}
 }
 
@@ -70,19 +70,22 @@ impl Drop for PanicGuard<'_> {
     }
 }
 
+/// The description of a live source of any kind.
 #[derive(Clone)]
 pub struct LiveConfig {
-    /// The name of its kind.
+    /// The name of the source's kind.
     pub kind: &'static str,
     /// From `--input` or the key `path`.
     pub path: Option<PathBuf>,
     pub producer: Arc<dyn Producer>,
     pub classes: Vec<String>,
-    /// As [`KindConfig::clips`] gives it.
+    /// The value of [`KindConfig::clips`].
     pub clips: Option<Option<usize>>,
-    /// The bounds of the inbox. By default it holds two batches.
+    /// The most samples in the inbox. By default it holds two batches.
     pub queue: Option<usize>,
+    /// The most bytes of the samples that are in the inbox or in undelivered batches.
     pub queue_bytes: u64,
+    /// How long a sample waits for its batch to fill.
     pub max_wait: Duration,
 }
 
@@ -94,10 +97,11 @@ impl KindConfig for LiveConfig {
 
 impl fmt::Display for LiveConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(format!("{} {}", self.kind, self.producer.place()).trim_end())
+        f.write_str(format!("{} {}", self.kind, self.producer.location()).trim_end())
     }
 }
 
+/// The feed of a live source. It makes a ticket of each batch that leaves the inbox.
 pub struct Live {
     config: LiveConfig,
     order: OrderConfig,
@@ -108,7 +112,7 @@ pub struct Live {
 impl Live {
     pub fn new(config: &LiveConfig, order: OrderConfig) -> Result<Self> {
         config.producer.check()?;
-        // Cameras leave half to their decoders.
+        // Cameras leave half of the source's memory to their decoders.
         let room = order.source_memory.map(|bytes| if config.clips.is_some() { bytes / 2 } else { bytes });
         let bytes = config.queue_bytes.min(room.unwrap_or(u64::MAX));
         let inbox = Arc::new(SampleInbox::new(config.queue.unwrap_or(2 * order.batch_size), bytes));
@@ -123,9 +127,11 @@ impl Live {
 }
 
 impl Ticket {
-    /// A live source's ticket as several in a row, of these many samples each. They keep their draws.
+    /// Splits a live source's ticket into consecutive ones with these numbers of samples. The samples keep their
+    /// draws.
     pub fn split(&self, lengths: &[usize], last_batch: LastBatch) -> Vec<Self> {
-        let (mut rest, arrived) = (&self.picks[..], self.after.source["arrived"].as_u64().unwrap_or(0));
+        let mut rest = &self.picks[..];
+        let arrived = self.after.source["arrived"].as_u64().unwrap_or(0);
         let part = |(number, &len): (u64, &usize)| {
             let mut part = self.clone();
             part.picks = rest.split_off(..len).expect("the lengths add up").to_vec();
@@ -148,7 +154,9 @@ impl Feed for Live {
     }
 
     fn tickets(&self, cursor: &Cursor, in_flight: usize) -> Result<Tickets> {
-        let (inbox, order, max_wait) = (self.inbox.clone(), self.order, self.config.max_wait);
+        let inbox = self.inbox.clone();
+        let order = self.order;
+        let max_wait = self.config.max_wait;
         self.config.producer.start(
             inbox.clone(),
             &cursor.source["producer"],
@@ -161,7 +169,8 @@ impl Feed for Live {
                     Ok(batch) => batch,
                     Err(outage) => return Some((Err(outage), (index, arrived))),
                 };
-                let (position, total) = (Position { epoch: 0, index }, arrived + records.len() as u64);
+                let position = Position { epoch: 0, index };
+                let total = arrived + records.len() as u64;
                 let records = records
                     .into_iter()
                     .zip(arrived..)

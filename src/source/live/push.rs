@@ -20,6 +20,7 @@ use crate::base::error::{Error, Result, error};
 use crate::data::limits::Limits;
 use crate::runtime::blocking::block_for;
 
+/// The producer of a `push` source. It starts nothing, because [`Sender`]s fill the inbox.
 pub struct Push;
 
 impl Producer for Push {
@@ -36,8 +37,8 @@ pub struct Refused {
 }
 
 impl Refused {
-    /// Its kind is `Overload` where the pipeline is full, `Closed` where that has stopped or failed, and `Sample`
-    /// for one past `limits.max_bytes`.
+    /// Why the sample was refused. The kind is `Overload` where the pipeline is full, `Closed` where it has stopped
+    /// or failed, and `Sample` for a sample larger than `limits.max_bytes`.
     pub fn error(&self) -> &Error {
         &self.error
     }
@@ -66,55 +67,65 @@ impl From<Refused> for Error {
 ///
 /// When the last clone is dropped, the samples that wait leave as a batch and the stream ends.
 #[derive(Clone)]
-pub struct Sender(Arc<Shared>);
+pub struct Sender(Arc<SenderShared>);
 
 /// The thread that last asked the pipeline for a batch or a sender.
-type Reader = Arc<Mutex<Option<ThreadId>>>;
+type ConsumerThread = Arc<Mutex<Option<ThreadId>>>;
 
-struct Shared {
+/// What the clones of a [`Sender`] share. Dropping it closes the inbox.
+struct SenderShared {
     inbox: Arc<SampleInbox>,
     max_bytes: u64,
     stall_timeout: Duration,
+    /// Counts the samples sent, which gives each its default key.
     sent: AtomicU64,
-    reader: Reader,
+    consumer: ConsumerThread,
 }
 
-impl Drop for Shared {
+impl Drop for SenderShared {
     fn drop(&mut self) {
         self.inbox.close();
     }
 }
 
-/// A pipeline's own hold on its senders, which ends once it has given one out.
+/// Gives out a pipeline's senders. It holds the first one itself until that is asked for, and none after that.
 pub struct Senders {
     first: Option<Sender>,
-    later: Weak<Shared>,
-    reader: Reader,
+    shared: Weak<SenderShared>,
+    consumer: ConsumerThread,
 }
 
 impl Senders {
     pub fn new(inbox: Arc<SampleInbox>, limits: &Limits) -> Self {
-        let (Limits { max_bytes, stall_timeout, .. }, reader) = (*limits, Reader::default());
-        let shared =
-            Arc::new(Shared { inbox, max_bytes, stall_timeout, sent: 0.into(), reader: reader.clone() });
-        Self { later: Arc::downgrade(&shared), first: Some(Sender(shared)), reader }
+        let Limits { max_bytes, stall_timeout, .. } = *limits;
+        let consumer = ConsumerThread::default();
+        let shared = Arc::new(SenderShared {
+            inbox,
+            max_bytes,
+            stall_timeout,
+            sent: 0.into(),
+            consumer: consumer.clone(),
+        });
+        Self { shared: Arc::downgrade(&shared), first: Some(Sender(shared)), consumer }
     }
 
-    /// Notes that this thread has the pipeline.
+    /// Records the current thread as the one that takes the pipeline's batches.
     pub fn note_reader(&self) {
-        *self.reader.lock() = Some(std::thread::current().id());
+        *self.consumer.lock() = Some(std::thread::current().id());
     }
 
+    /// Gives out a sender. Fails once all that were given out have been dropped.
     pub fn next(&mut self) -> Result<Sender> {
         self.note_reader();
         self.first
             .take()
-            .or_else(|| self.later.upgrade().map(Sender))
+            .or_else(|| self.shared.upgrade().map(Sender))
             .ok_or_else(|| stopped().with_help("its last sender was dropped"))
     }
 }
 
-type Caller = oneshot::Sender<Result<Batch>>;
+/// Sends a request's result to the caller that waits for it.
+type ReplySender = oneshot::Sender<Result<Batch>>;
 
 impl Sender {
     /// Waits while the pipeline is full. Dropping the future sends nothing.
@@ -126,11 +137,11 @@ impl Sender {
     /// would block it for good, so there the sample comes back with an `Overload` error after `limits.stall_timeout`.
     pub fn send_blocking(&self, sample: Sample) -> Result<(), Refused> {
         let mut reserving = pin!(self.reserve(sample.bytes().len()));
-        let slot = loop {
-            if let Some(slot) = block_for(self.0.stall_timeout, &mut reserving) {
-                break slot;
+        let permit = loop {
+            if let Some(permit) = block_for(self.0.stall_timeout, &mut reserving) {
+                break permit;
             }
-            if *self.0.reader.lock() == Some(std::thread::current().id()) {
+            if *self.0.consumer.lock() == Some(std::thread::current().id()) {
                 break Err(error!(
                     Overload,
                     "the pipeline is full, and the thread that takes its batches is sending"
@@ -138,7 +149,7 @@ impl Sender {
                 .with_help("take batches between sends, send from another thread, or raise `source.queue`"));
             }
         };
-        self.fill(slot, sample, None)
+        self.fill(permit, sample, None)
     }
 
     /// Hands the sample back if the pipeline is full.
@@ -165,7 +176,7 @@ impl Sender {
         Ok(async { reply.await.unwrap_or_else(|_| Err(stopped())) })
     }
 
-    fn check(&self, bytes: usize) -> Result<()> {
+    fn check_size(&self, bytes: usize) -> Result<()> {
         let (len, limit) = (ByteSize(bytes as u64), ByteSize(self.0.max_bytes));
         if len > limit {
             return Err(error!(Sample, "the sample has {len}, more than `limits.max_bytes` ({limit})")
@@ -175,21 +186,28 @@ impl Sender {
     }
 
     async fn reserve(&self, bytes: usize) -> Result<InboxPermit<'_>> {
-        self.check(bytes)?;
+        self.check_size(bytes)?;
         self.0.inbox.reserve(bytes).await
     }
 
     fn try_reserve(&self, bytes: usize) -> Result<InboxPermit<'_>> {
-        self.check(bytes).and_then(|()| self.0.inbox.try_reserve(bytes))
+        self.check_size(bytes)?;
+        self.0.inbox.try_reserve(bytes)
     }
 
-    fn fill(&self, slot: Result<InboxPermit>, sample: Sample, caller: Option<Caller>) -> Result<(), Refused> {
-        let mut kept = Some(sample);
+    /// Queues `sample` under `permit`, or hands it back with the error.
+    fn fill(
+        &self,
+        permit: Result<InboxPermit>,
+        sample: Sample,
+        caller: Option<ReplySender>,
+    ) -> Result<(), Refused> {
+        let mut unsent = Some(sample);
         let record =
-            || kept.take().expect("it is made once").into_record(self.0.sent.fetch_add(1, Relaxed), caller);
-        let outcome = slot.and_then(|slot| slot.fill(record));
+            || unsent.take().expect("it is made once").into_record(self.0.sent.fetch_add(1, Relaxed), caller);
+        let outcome = permit.and_then(|permit| permit.fill(record));
         outcome.map_err(|error| Refused {
-            sample: Box::new(kept.expect("a refused sample is not taken")),
+            sample: Box::new(unsent.expect("a refused sample is not taken")),
             error,
         })
     }

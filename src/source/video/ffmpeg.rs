@@ -6,21 +6,24 @@ use std::ptr::null_mut;
 
 use ffmpeg_next::format::context::{Input, StreamIo};
 use ffmpeg_next::format::stream::Disposition;
-use ffmpeg_next::{Dictionary, Error as Fault, Packet, codec, ffi, frame, media, packet};
+use ffmpeg_next::{Dictionary, Error as FfmpegError, Packet, codec, ffi, frame, media, packet};
 
 use super::pixels;
 use crate::base::error::{Error, Result, error};
 use crate::base::geometry::Orientation;
 use crate::source::file::{blame, open_regular};
 
-/// Those that hold their own pictures. Playlists, scripts and session descriptions name others.
+/// The allowed formats: those that hold their own pictures. Playlists, scripts and session descriptions name other
+/// files.
 const CONTAINERS: &str = "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,ogg,nut,mxf,ivf,obu,av1,h264,hevc,m4v,\
                               mpegvideo,mjpeg,jpeg_pipe,mpjpeg,yuv4mpegpipe";
 
-/// An H.264 stream need not say how far it reorders frames, and FFmpeg loses one each time that it guesses too low.
+/// The frames that an H.264 decoder holds back at least. A stream need not say how far it reorders frames, and FFmpeg
+/// loses one each time that it guesses too low.
 pub const REORDERING: i32 = 4;
 
-/// FFmpeg's log would go to standard error, with any password that a URL has.
+/// Initialises FFmpeg, once. Its log is turned off, since that would go to standard error with any password that a
+/// URL has.
 pub fn start() {
     static ONCE: std::sync::Once = std::sync::Once::new();
     ONCE.call_once(|| {
@@ -42,29 +45,30 @@ pub fn demuxer_options(more_formats: &str, protocols: &str) -> Dictionary<'stati
 }
 
 /// Whether a container has only pictures, for which FFmpeg makes up times.
-pub fn lacks_times(input: &Input) -> bool {
+pub fn lacks_timestamps(input: &Input) -> bool {
     ["mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc", "m4v", "mpegvideo", "obu", "av1"]
         .contains(&input.format().name())
 }
 
 /// The video track of an open container.
-pub struct Track {
+pub struct VideoTrack {
     pub input: Input,
+    /// The track's index among the container's streams.
     pub stream: usize,
 }
 
-impl Track {
-    /// `path` lies under `root`.
+impl VideoTrack {
+    /// Opens the video file at `path`, which lies under `root`.
     pub fn of_file(root: &Path, path: &Path) -> Result<Self> {
         start();
         let (file, len) = open_regular(root, path)?;
         let unreadable = |fault| match fault {
             _ if len == 0 => error!(Sample, "the file is empty"),
-            Fault::Other { errno: ffi::EINVAL } => {
+            FfmpegError::Other { errno: ffi::EINVAL } => {
                 error!(Sample, "it is not in a container of video, such as MP4 or Matroska")
                     .with_help("playlists and scripts are not followed: name the videos themselves")
             }
-            Fault::Other { errno } => blame(root, std::io::Error::from_raw_os_error(errno)),
+            FfmpegError::Other { errno } => blame(root, std::io::Error::from_raw_os_error(errno)),
             _ => error!(Sample, "it is no video, or is damaged or cut short: {fault}"),
         };
         // Streams without a container are told by their extension too.
@@ -74,7 +78,8 @@ impl Track {
         let options = demuxer_options("", "none");
         // SAFETY: the context reads through `file`, which then lives as long. FFmpeg frees a context that fails to open.
         let mut input = unsafe {
-            let (mut context, mut options) = (ffi::avformat_alloc_context(), options.disown());
+            let mut context = ffi::avformat_alloc_context();
+            let mut options = options.disown();
             context.as_mut().expect("there is memory").pb = file.as_mut_ptr();
             let status =
                 ffi::avformat_open_input(&raw mut context, name.as_ptr(), null_mut(), &raw mut options);
@@ -82,7 +87,7 @@ impl Track {
             check(status).map_err(unreadable)?;
             Input::wrap_with_custom_io(context, file)
         };
-        // This reads ahead, and the two usual containers say all that is needed without it.
+        // Probing reads ahead, and MP4 and Matroska say all that is needed without it.
         if !["mov,", "matroska,"].iter().any(|name| input.format().name().starts_with(name)) {
             // SAFETY: the context is open.
             check(unsafe { ffi::avformat_find_stream_info(input.as_mut_ptr(), null_mut()) })
@@ -91,6 +96,7 @@ impl Track {
         Self::new(input)
     }
 
+    /// Picks the container's best video track, and has the demuxer discard the others.
     pub fn new(mut input: Input) -> Result<Self> {
         let best = input.streams().best(media::Type::Video);
         let stream = best
@@ -111,23 +117,23 @@ impl Track {
         self.input.stream(self.stream).expect("it was found")
     }
 
-    /// How it is turned upright: as its container says, or else its `first` frame.
+    /// How the video is turned upright: as its container says, or else as its `first` frame does.
     pub fn orientation(&self, first: &frame::Video) -> Orientation {
         let stream = self.stream();
-        let stated = stream.side_data().find(|data| data.kind() == packet::side_data::Type::DisplayMatrix);
-        let own = first.side_data(frame::side_data::Type::DisplayMatrix);
-        let matrix = stated.as_ref().map(|data| data.data()).or(own.as_ref().map(|data| data.data()));
+        let of_container = stream.side_data().find(|data| data.kind() == packet::side_data::Type::DisplayMatrix);
+        let of_frame = first.side_data(frame::side_data::Type::DisplayMatrix);
+        let matrix = of_container.as_ref().map(|data| data.data()).or(of_frame.as_ref().map(|data| data.data()));
         matrix.and_then(pixels::orientation).unwrap_or_default()
     }
 
-    /// Its next packet.
-    pub fn read(&mut self) -> Result<Packet, Fault> {
+    /// Reads the track's next packet.
+    pub fn read(&mut self) -> Result<Packet, FfmpegError> {
         loop {
             let mut packet = Packet::empty();
             match packet.read(&mut self.input) {
                 // To a decoder, an empty packet means the end.
                 Ok(()) if packet.stream() == self.stream && packet.size() > 0 => return Ok(packet),
-                Ok(()) | Err(Fault::Other { errno: ffi::EAGAIN }) => {}
+                Ok(()) | Err(FfmpegError::Other { errno: ffi::EAGAIN }) => {}
                 Err(fault) => return Err(fault),
             }
         }
@@ -141,14 +147,17 @@ impl Track {
             return true;
         }
         let Ok(mut context) = codec::Context::from_parameters(parameters) else { return true };
-        let (mut frame, mut len, no_time) = (null_mut(), 0, ffi::AV_NOPTS_VALUE);
+        let mut frame = null_mut();
+        let mut len = 0;
+        let no_time = ffi::AV_NOPTS_VALUE;
         // SAFETY: the parser is ours until it is closed, and a packet has the padding that it needs.
         unsafe {
             let Some(parser) = ffi::av_parser_init(ffi::AVCodecID::AV_CODEC_ID_H264 as _).as_mut() else {
                 return true;
             };
             parser.flags |= ffi::PARSER_FLAG_COMPLETE_FRAMES;
-            let (context, bytes) = (context.as_mut_ptr(), packet.data().unwrap_or_default());
+            let context = context.as_mut_ptr();
+            let bytes = packet.data().unwrap_or_default();
             ffi::av_parser_parse2(
                 parser,
                 context,
@@ -167,7 +176,8 @@ impl Track {
     }
 }
 
-pub fn check(status: i32) -> Result<(), Fault> {
+/// Turns the status of an FFmpeg call into a result.
+pub fn check(status: i32) -> Result<(), FfmpegError> {
     if status < 0 { Err(status.into()) } else { Ok(()) }
 }
 
@@ -175,7 +185,7 @@ pub fn is_damaged(frame: &frame::Video) -> bool {
     frame.is_corrupt() || frame.has_decode_errors()
 }
 
-/// The file is no longer the one that was scanned.
-pub fn changed() -> Error {
+/// The error for a file that is no longer the one that was scanned.
+pub fn file_changed() -> Error {
     error!(Sample, "the file has changed since it was scanned").with_help("start again")
 }

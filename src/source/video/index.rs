@@ -4,57 +4,60 @@ use ffmpeg_next::packet::{Mut, Ref};
 use ffmpeg_next::{Packet, codec, ffi, frame};
 
 use super::decoder::VideoDecoder;
-use super::ffmpeg::{REORDERING, Track, changed, lacks_times};
+use super::ffmpeg::{REORDERING, VideoTrack, file_changed, lacks_timestamps};
 use super::memory::{self, DecoderLimits};
 use super::pixels;
 use crate::base::error::{Result, error};
 use crate::codec::RawFrame;
 use crate::source::clips::VideoLength;
 
-/// One packet.
+/// What the index keeps of one packet.
 #[derive(Clone, Copy)]
 pub struct IndexedPacket {
     pub size: u32,
-    /// `None` for one that shows nothing, such as those that an edit list hides.
+    /// The packet's frame. `None` for a packet that shows nothing, such as those that an edit list hides.
     pub frame: Option<u32>,
-    /// Whether it is shown before its keyframe, and so may need the packets before that.
+    /// Whether the frame is shown before its keyframe, and so may need the packets before that.
     pub is_leading: bool,
 }
 
 /// A packet at which decoding can begin.
 #[derive(Clone, Copy)]
-pub struct Key {
+pub struct Keyframe {
     pub packet: usize,
-    /// The first frame that comes of it.
+    /// The first frame that decoding from here gives.
     pub frame: usize,
-    /// Its place in the file, or -1.
+    /// The packet's offset in the file, or -1.
     pub position: isize,
     pub pts: Option<i64>,
     pub dts: Option<i64>,
 }
 
-pub struct Index {
-    /// In the order of decoding.
+/// The packets, keyframes and frame times of one video.
+pub struct VideoIndex {
+    /// The packets, in the order of decoding.
     pub entries: Vec<IndexedPacket>,
-    /// The first is the start of the file.
-    pub keys: Vec<Key>,
-    /// For each frame.
+    /// The first keyframe is the start of the file.
+    pub keyframes: Vec<Keyframe>,
+    /// The packet of each frame.
     pub packets: Vec<u32>,
+    /// The time of each frame, in seconds.
     pub times: Vec<f64>,
+    /// The layout of a decoded frame.
     pub raw: RawFrame,
-    pub extent: VideoLength,
-    /// What its decoder is expected to hold at most.
+    pub length: VideoLength,
+    /// What the video's decoder is expected to hold at most.
     pub decoder_bytes: u64,
-    pub ending: Ending,
+    pub completeness: Completeness,
     /// Whether a frame may have a packet for each of its two fields.
     pub is_interlaced: bool,
 }
 
 /// What the container tells of whether a video is whole.
 #[derive(Clone, Copy)]
-pub enum Ending {
+pub enum Completeness {
     Whole,
-    /// Its frames fall well short of the stated length, by these seconds.
+    /// The frames fall well short of the stated length, by these seconds.
     Early(f64),
     /// The file ends within a packet.
     Torn,
@@ -62,14 +65,15 @@ pub enum Ending {
     Unknown,
 }
 
-/// The frames whose order is checked against their times. A stream that was wrapped carelessly has them rising
-/// in the order of decoding.
-const PROBE: usize = 3;
+/// How many frames are decoded to check their order against their times. A stream that was wrapped carelessly has
+/// times that rise in the order of decoding.
+const PROBE_FRAMES: usize = 3;
 
 /// The lengths that the packets of an MPEG transport stream may have.
 const TRANSPORT_PACKETS: [i64; 3] = [188, 192, 204];
 
-struct Seen {
+/// What the demuxer says of one packet.
+struct DemuxedPacket {
     pts: Option<i64>,
     dts: Option<i64>,
     duration: i64,
@@ -78,80 +82,87 @@ struct Seen {
     flags: i32,
 }
 
-/// Has a packet's frame come out with the packet's `number` for a time, also if it is hidden.
-pub fn mark(packet: &mut Packet, number: usize) {
+/// Gives a packet its `number` as its time, so that the decoded frame tells which packet it came from. A hidden
+/// packet is made to give its frame too.
+pub fn tag_with_number(packet: &mut Packet, number: usize) {
     packet.set_pts(Some(number as i64));
     packet.set_dts(None);
     // SAFETY: the packet is ours. The wrapper's flags lack this one.
     unsafe { (*packet.as_mut_ptr()).flags &= !ffi::AV_PKT_FLAG_DISCARD };
 }
 
-/// What a pass has found.
-struct Pass {
-    seen: Vec<Seen>,
-    /// The packets whose frames were decoded and are shown, in the order of that.
-    shown: Vec<usize>,
+/// The result of reading all of a video's packets once.
+struct PacketScan {
+    packets: Vec<DemuxedPacket>,
+    /// The packets whose frames were decoded and are not hidden, in the order of display.
+    display_order: Vec<usize>,
+    /// The first of those frames.
     first: Option<frame::Video>,
 }
 
-impl Pass {
-    /// Decodes the first few frames, or with `decodes_all` to the end.
-    fn run(track: &mut Track, decodes_all: bool, allowance: &DecoderLimits) -> Result<Self> {
-        let mut decoder = VideoDecoder::new(track, REORDERING, allowance)?;
-        let mut pass = Self { seen: Vec::new(), shown: Vec::new(), first: None };
+impl PacketScan {
+    /// Reads all packets. Decodes the first few frames, or with `decodes_all` every frame.
+    fn run(track: &mut VideoTrack, decodes_all: bool, limits: &DecoderLimits) -> Result<Self> {
+        let mut decoder = VideoDecoder::new(track, REORDERING, limits)?;
+        let mut scan = Self { packets: Vec::new(), display_order: Vec::new(), first: None };
         loop {
-            // Like FFmpeg's own command, it ends at the first packet that cannot be read.
+            // Like FFmpeg's own command, the scan ends at the first packet that cannot be read.
             let mut packet = track.read().ok();
             if let Some(packet) = &mut packet {
-                let (pts, dts, duration, position) =
-                    (packet.pts(), packet.dts(), packet.duration(), packet.position());
                 // SAFETY: the packet is ours.
                 let mut flags = unsafe { (*packet.as_ptr()).flags };
                 if packet.is_key() && !track.is_whole_picture(packet) {
                     flags &= !ffi::AV_PKT_FLAG_KEY;
                 }
-                pass.seen.push(Seen { pts, dts, duration, position, size: packet.size() as u32, flags });
-                mark(packet, pass.seen.len() - 1);
+                scan.packets.push(DemuxedPacket {
+                    pts: packet.pts(),
+                    dts: packet.dts(),
+                    duration: packet.duration(),
+                    position: packet.position(),
+                    size: packet.size() as u32,
+                    flags,
+                });
+                tag_with_number(packet, scan.packets.len() - 1);
             }
-            if decodes_all || pass.shown.len() < PROBE {
+            if decodes_all || scan.display_order.len() < PROBE_FRAMES {
                 for frame in decoder.decode(packet.as_ref())?.frames {
                     let number = frame.pts().and_then(|number| usize::try_from(number).ok());
                     if let Some(number) =
-                        number.filter(|&number| pass.seen.get(number).is_some_and(Seen::is_shown))
+                        number.filter(|&number| scan.packets.get(number).is_some_and(DemuxedPacket::is_displayed))
                     {
-                        pass.shown.push(number);
-                        pass.first.get_or_insert(frame);
+                        scan.display_order.push(number);
+                        scan.first.get_or_insert(frame);
                     }
                 }
             }
             if packet.is_none() {
-                return Ok(pass);
+                return Ok(scan);
             }
         }
     }
 
     /// The order of the frames by their timestamps, where those can be trusted to tell it.
-    fn by_time(&self, track: &Track) -> Option<Vec<usize>> {
+    fn order_by_timestamps(&self, track: &VideoTrack) -> Option<Vec<usize>> {
         use codec::Id::{AV1, H264, HEVC, MJPEG, PRORES, VP9};
         // With these codecs each packet is one frame, unless it is a field. AVI has no times of display.
         let codec = track.stream().parameters().id();
         let is_plain = [H264, HEVC, VP9, AV1, MJPEG, PRORES].contains(&codec)
             && !self.first.as_ref()?.is_interlaced()
             && (track.input.format().name() != "avi" || ![H264, HEVC].contains(&codec))
-            && self.seen.iter().all(|seen| seen.pts.is_some())
-            && self.seen.iter().filter_map(|seen| seen.dts).is_sorted();
+            && self.packets.iter().all(|packet| packet.pts.is_some())
+            && self.packets.iter().filter_map(|packet| packet.dts).is_sorted();
         // Frames before the first that decodes lack their references.
-        let start = self.seen[*self.shown.first()?].pts;
+        let start = self.packets[*self.display_order.first()?].pts;
         let mut order = Vec::from_iter(
-            (0..self.seen.len()).filter(|&at| self.seen[at].is_shown() && self.seen[at].pts >= start),
+            (0..self.packets.len()).filter(|&packet| self.packets[packet].is_displayed() && self.packets[packet].pts >= start),
         );
-        order.sort_by_key(|&at| self.seen[at].pts);
-        let is_distinct = order.windows(2).all(|pair| self.seen[pair[0]].pts < self.seen[pair[1]].pts);
-        (is_plain && is_distinct && order.starts_with(&self.shown)).then_some(order)
+        order.sort_by_key(|&packet| self.packets[packet].pts);
+        let is_distinct = order.windows(2).all(|pair| self.packets[pair[0]].pts < self.packets[pair[1]].pts);
+        (is_plain && is_distinct && order.starts_with(&self.display_order)).then_some(order)
     }
 
     /// The time of each frame, and the duration of all.
-    fn times(&self, track: &Track) -> (Vec<f64>, f64) {
+    fn times(&self, track: &VideoTrack) -> (Vec<f64>, f64) {
         let stream = track.stream();
         let seconds =
             |ticks: i64| ticks as f64 * f64::from(stream.time_base().0) / f64::from(stream.time_base().1);
@@ -160,36 +171,39 @@ impl Pass {
             .into_iter()
             .find(|rate| rate.is_normal() && *rate > 0.0);
         let interval = rate.unwrap_or(25.0).recip();
-        let of_shown = |time: fn(&Seen) -> Option<i64>| {
-            self.shown.iter().map(move |&at| time(&self.seen[at])).collect::<Option<Vec<_>>>()
+        let in_display_order = |time: fn(&DemuxedPacket) -> Option<i64>| {
+            self.display_order.iter().map(move |&packet| time(&self.packets[packet])).collect::<Option<Vec<_>>>()
         };
-        let decoded =
-            of_shown(|seen| seen.dts).filter(|_| self.seen.iter().filter_map(|seen| seen.dts).is_sorted());
+        let decode_ticks =
+            in_display_order(|packet| packet.dts).filter(|_| self.packets.iter().filter_map(|packet| packet.dts).is_sorted());
         let ticks =
-            of_shown(|seen| seen.pts).filter(|ticks| ticks.is_sorted()).or(decoded.map(|mut ticks| {
+            in_display_order(|packet| packet.pts).filter(|ticks| ticks.is_sorted()).or(decode_ticks.map(|mut ticks| {
                 ticks.sort_unstable();
                 ticks
             }));
-        let counted = || (0..self.shown.len()).map(|frame| frame as f64 * interval).collect();
-        let times: Vec<f64> = ticks.map_or_else(counted, |ticks| ticks.into_iter().map(seconds).collect());
-        let stated =
-            Some(self.seen[self.shown[times.len() - 1]].duration).filter(|&ticks| ticks > 0).map(seconds);
-        let last = stated.or(times.last_chunk().map(|[before, last]| last - before)).unwrap_or(interval);
+        let from_rate = || (0..self.display_order.len()).map(|frame| frame as f64 * interval).collect();
+        let times: Vec<f64> = ticks.map_or_else(from_rate, |ticks| ticks.into_iter().map(seconds).collect());
+        let stated_last =
+            Some(self.packets[self.display_order[times.len() - 1]].duration).filter(|&ticks| ticks > 0).map(seconds);
+        let last = stated_last.or(times.last_chunk().map(|[before, last]| last - before)).unwrap_or(interval);
         let duration = times[times.len() - 1] - times[0] + last;
         (times, duration)
     }
 }
 
-impl Seen {
-    fn is_shown(&self) -> bool {
+impl DemuxedPacket {
+    /// Whether the packet's frame is meant to be displayed, and is not hidden, as by an edit list.
+    fn is_displayed(&self) -> bool {
         self.flags & ffi::AV_PKT_FLAG_DISCARD == 0
     }
 }
 
-impl Ending {
-    /// `start` and `duration` are those of the frames that are there.
-    fn of(track: &Track, last: &Seen, start: f64, duration: f64) -> Self {
-        let (stream, format) = (track.stream(), track.input.format());
+impl Completeness {
+    /// Compares the length that the container states with the `start` and `duration` of the frames that are there.
+    /// `last` is the last packet.
+    fn of(track: &VideoTrack, last: &DemuxedPacket, start: f64, duration: f64) -> Self {
+        let stream = track.stream();
+        let format = track.input.format();
         // FFmpeg shortens an AVI's duration in step with the file. The count of frames is as the header has it.
         let ticks =
             if format.name() == "avi" { stream.frames().max(stream.duration()) } else { stream.duration() };
@@ -201,7 +215,7 @@ impl Ending {
         let len = unsafe { ffi::avio_size((*track.input.as_ptr()).pb) };
         let is_torn = last.flags & ffi::AV_PKT_FLAG_CORRUPT != 0
             || format.name() == "mpegts" && TRANSPORT_PACKETS.iter().all(|packet| len % packet != 0);
-        let states_length = !["mpegts", "mpeg"].contains(&format.name()) && !lacks_times(&track.input);
+        let states_length = !["mpegts", "mpeg"].contains(&format.name()) && !lacks_timestamps(&track.input);
         if states_length && stated - duration > (duration / 10.0).max(0.5) {
             Self::Early(stated - duration)
         } else if is_torn {
@@ -214,63 +228,71 @@ impl Ending {
     }
 }
 
-impl Index {
-    pub fn scan(open: impl Fn() -> Result<Track>, allowance: &DecoderLimits) -> Result<Self> {
+impl VideoIndex {
+    /// Indexes the video that `open` gives. If timestamps do not tell the order of the frames, it is opened again and
+    /// decoded to its end.
+    pub fn scan(open: impl Fn() -> Result<VideoTrack>, limits: &DecoderLimits) -> Result<Self> {
         let mut track = open()?;
-        let mut pass = Pass::run(&mut track, false, allowance)?;
-        let first = pass.first.as_ref().ok_or_else(|| error!(Sample, "none of its frames can be decoded"))?;
+        let mut scan = PacketScan::run(&mut track, false, limits)?;
+        let first = scan.first.as_ref().ok_or_else(|| error!(Sample, "none of its frames can be decoded"))?;
         let raw = pixels::describe(first, track.orientation(first));
         let decoder_bytes = memory::expected_bytes(track.stream().parameters().id(), first);
         let is_interlaced = first.is_interlaced();
-        match pass.by_time(&track) {
-            Some(order) => pass.shown = order,
+        match scan.order_by_timestamps(&track) {
+            Some(order) => scan.display_order = order,
             None => {
-                drop(pass);
-                pass = Pass::run(&mut open()?, true, allowance)?;
+                drop(scan);
+                scan = PacketScan::run(&mut open()?, true, limits)?;
             }
         }
-        let (mut frames, mut packets) = (vec![None; pass.seen.len()], Vec::new());
-        for &at in &pass.shown {
-            if frames[at].replace(packets.len() as u32).is_some() {
+        let mut frames = vec![None; scan.packets.len()];
+        let mut packets = Vec::new();
+        for &packet in &scan.display_order {
+            if frames[packet].replace(packets.len() as u32).is_some() {
                 return Err(error!(Sample, "its packets hold several frames each")
                     .with_help("encode it anew, as H.264"));
             }
-            packets.push(at as u32);
+            packets.push(packet as u32);
         }
         if packets.is_empty() {
-            return Err(changed());
+            return Err(file_changed());
         }
-        let (entries, keys) = group(&pass.seen, &frames);
-        let (times, duration) = pass.times(&track);
-        let ends = keys.iter().map(|key| key.frame).skip(1).chain([packets.len()]);
-        let longest_group = ends.zip(&keys).map(|(end, key)| end - key.frame).max().unwrap_or(1);
-        let extent =
+        let (entries, keyframes) = split_at_keyframes(&scan.packets, &frames);
+        let (times, duration) = scan.times(&track);
+        let ends = keyframes.iter().map(|keyframe| keyframe.frame).skip(1).chain([packets.len()]);
+        let longest_group = ends.zip(&keyframes).map(|(end, keyframe)| end - keyframe.frame).max().unwrap_or(1);
+        let length =
             VideoLength { frames: packets.len(), duration, frame_bytes: raw.len() as u64, longest_group };
-        let ending = Ending::of(&track, &pass.seen[pass.seen.len() - 1], times[0], duration);
-        Ok(Self { entries, keys, packets, times, raw, extent, decoder_bytes, ending, is_interlaced })
+        let completeness = Completeness::of(&track, &scan.packets[scan.packets.len() - 1], times[0], duration);
+        Ok(Self { entries, keyframes, packets, times, raw, length, decoder_bytes, completeness, is_interlaced })
     }
 
-    /// The last key from which a frame can be decoded, by its place among them.
-    pub fn key_of(&self, frame: usize) -> usize {
-        self.keys.partition_point(|key| key.frame <= frame) - 1
+    /// The index in `keyframes` of the last one from which a frame can be decoded.
+    pub fn keyframe_of(&self, frame: usize) -> usize {
+        self.keyframes.partition_point(|keyframe| keyframe.frame <= frame) - 1
     }
 }
 
-/// Divides the packets at their keyframes. `frames` has that of each.
-fn group(seen: &[Seen], frames: &[Option<u32>]) -> (Vec<IndexedPacket>, Vec<Key>) {
-    let (mut entries, mut keys) = (Vec::with_capacity(seen.len()), Vec::<Key>::new());
-    let mut key = 0;
-    for (at, (&Seen { pts, dts, position, size, flags, .. }, &frame)) in seen.iter().zip(frames).enumerate() {
-        if at == 0 || flags & ffi::AV_PKT_FLAG_KEY != 0 {
-            let first = frame.or_else(|| frames[at..].iter().flatten().min().copied());
-            let first = if at == 0 { Some(0) } else { first.map(|frame| frame as usize) };
-            if let Some(frame) = first.filter(|&frame| keys.last().is_none_or(|last| last.frame <= frame)) {
-                keys.push(Key { packet: at, frame, position, pts, dts });
-                key = at;
+/// Divides the packets into groups at their keyframes. `frames` has the frame of each packet.
+fn split_at_keyframes(packets: &[DemuxedPacket], frames: &[Option<u32>]) -> (Vec<IndexedPacket>, Vec<Keyframe>) {
+    let mut entries = Vec::with_capacity(packets.len());
+    let mut keyframes = Vec::<Keyframe>::new();
+    let mut key_packet = 0;
+    for (number, (packet, &frame)) in packets.iter().zip(frames).enumerate() {
+        let DemuxedPacket { pts, dts, position, size, flags, .. } = *packet;
+        if number == 0 || flags & ffi::AV_PKT_FLAG_KEY != 0 {
+            let first = frame.or_else(|| frames[number..].iter().flatten().min().copied());
+            let first = if number == 0 { Some(0) } else { first.map(|frame| frame as usize) };
+            if let Some(frame) = first.filter(|&frame| keyframes.last().is_none_or(|last| last.frame <= frame)) {
+                keyframes.push(Keyframe { packet: number, frame, position, pts, dts });
+                key_packet = number;
             }
         }
-        let is_leading = frames[key].map_or(pts < seen[key].pts, |own| frame.is_none_or(|frame| frame < own));
+        let is_leading = match frames[key_packet] {
+            Some(first) => frame.is_none_or(|frame| frame < first),
+            None => pts < packets[key_packet].pts,
+        };
         entries.push(IndexedPacket { size, frame, is_leading });
     }
-    (entries, keys)
+    (entries, keyframes)
 }

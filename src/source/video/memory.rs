@@ -20,10 +20,10 @@ const TABLE_BYTES_PER_PIXEL: u64 = 1;
 /// The limits of one decoder.
 #[derive(Clone)]
 pub struct DecoderLimits {
-    /// `u64::MAX` without `limits.memory`.
+    /// The most that the decoder may hold. `u64::MAX` without `limits.memory`.
     pub bytes: u64,
     max_pixels: u64,
-    /// Clones share it.
+    /// Set when the decoder runs into these limits. Clones share the flag.
     is_exceeded: Arc<AtomicBool>,
 }
 
@@ -53,13 +53,15 @@ fn padded(size: Size) -> Size {
     Size::new(size.height.next_multiple_of(64) + 2, size.width.next_multiple_of(128))
 }
 
+/// What a decoder holds for one frame: its padded planes and its tables.
 fn frame_bytes(format: ffi::AVPixelFormat, size: Size) -> u64 {
     let size = padded(size);
-    // SAFETY: it only computes. A size or format that it refuses gives a negative number.
+    // SAFETY: the function only computes. A size or format that it refuses gives a negative number.
     let planes = unsafe { ffi::av_image_get_buffer_size(format, size.width as i32, size.height as i32, 1) };
     u64::try_from(planes).unwrap_or(8 * size.area() as u64) + TABLE_BYTES_PER_PIXEL * size.area() as u64
 }
 
+/// What a decoder holds in all, with this many frames.
 fn decoder_bytes(format: ffi::AVPixelFormat, size: Size, frames: u64) -> u64 {
     BASE_BYTES + WORKING_BYTES_PER_PIXEL * size.area() as u64 + frames * frame_bytes(format, size)
 }
@@ -79,36 +81,37 @@ pub fn expected_bytes(codec: codec::Id, frame: &frame::Video) -> u64 {
 }
 
 /// Counts a decoder's frames. FFmpeg keeps the buffer of each for the next, until their size changes.
-pub struct Meter {
-    allowance: DecoderLimits,
+pub struct DecoderMeter {
+    limits: DecoderLimits,
     codec: codec::Id,
     /// Copies of frames that the decoder's user holds.
     pub copies: u64,
-    form: Option<(ffi::AVPixelFormat, Size)>,
-    /// The addresses of the buffers of that form.
+    /// The pixel format and size of the current buffers. `None` until the decoder asks for one.
+    buffer_format: Option<(ffi::AVPixelFormat, Size)>,
+    /// The addresses of the buffers of that format and size.
     buffers: HashSet<usize>,
     /// Why a buffer was refused.
     pub refusal: Option<Error>,
 }
 
-impl Meter {
-    pub fn new(allowance: DecoderLimits, codec: codec::Id) -> Self {
-        Self { allowance, codec, copies: 0, form: None, buffers: HashSet::new(), refusal: None }
+impl DecoderMeter {
+    pub fn new(limits: DecoderLimits, codec: codec::Id) -> Self {
+        Self { limits, codec, copies: 0, buffer_format: None, buffers: HashSet::new(), refusal: None }
     }
 
     /// The most pixels of a coded frame that could fit. FFmpeg refuses larger ones before it allocates for them.
-    pub fn most_pixels(&self) -> u64 {
+    pub fn max_coded_pixels(&self) -> u64 {
         // AV1's decoders ask for no buffers, so all their frames count from the start. A frame has at least 12 bits a pixel.
         let frames = if self.codec == codec::Id::AV1 { usual_frames(self.codec) } else { 2 };
         let per_pixel = WORKING_BYTES_PER_PIXEL + frames * TABLE_BYTES_PER_PIXEL + frames * 3 / 2;
         // A coded frame is padded.
-        let by_limit = 2 * self.allowance.max_pixels + (1 << 16);
-        (self.allowance.bytes / per_pixel).min(by_limit).min(i32::MAX as u64)
+        let by_limit = 2 * self.limits.max_pixels + (1 << 16);
+        (self.limits.bytes / per_pixel).min(by_limit).min(i32::MAX as u64)
     }
 
     /// Checks the size that a container or a bitstream states.
     pub fn check_size(&self, size: Size) -> Result<()> {
-        let limit = self.allowance.max_pixels;
+        let limit = self.limits.max_pixels;
         if size.area() as u64 > limit {
             return Err(error!(
                 Sample,
@@ -116,38 +119,38 @@ impl Meter {
             )
             .with_help("raise that limit if the video is real"));
         }
-        if size.area() as u64 > self.most_pixels() {
+        if size.area() as u64 > self.max_coded_pixels() {
             return Err(self.too_large(format_args!("frames of {size}")));
         }
         Ok(())
     }
 
-    /// For frames that FFmpeg has refused for their size, which it does not tell.
+    /// The error for frames that FFmpeg has refused for their size, which it does not tell.
     pub fn unknown_size(&self) -> Error {
-        self.allowance.is_exceeded.store(true, Relaxed);
+        self.limits.is_exceeded.store(true, Relaxed);
         error!(
             Sample,
             "its frames have more than {} pixels, which the limits do not allow",
-            self.most_pixels()
+            self.max_coded_pixels()
         )
         .with_help("raise `limits.memory` or `limits.max_pixels` if the video is real")
     }
 
     /// Checks that there is room for one more buffer.
     pub fn admit(&mut self, format: ffi::AVPixelFormat, size: Size) -> Result<()> {
-        if self.form.replace((format, size)) != Some((format, size)) {
+        if self.buffer_format.replace((format, size)) != Some((format, size)) {
             self.buffers.clear();
         }
         self.check_frames(format, size, self.buffers.len() as u64 + 1)
     }
 
-    pub fn count(&mut self, buffer: *const u8) {
+    pub fn record_buffer(&mut self, buffer: *const u8) {
         self.buffers.insert(buffer.addr());
     }
 
     /// Checks a frame from a decoder that may allocate by itself.
     pub fn check_output(&self, frame: &frame::Video) -> Result<()> {
-        match self.form {
+        match self.buffer_format {
             Some(_) => Ok(()),
             None => self.check_frames(frame.format().into(), size_of(frame), usual_frames(self.codec)),
         }
@@ -155,15 +158,16 @@ impl Meter {
 
     fn check_frames(&self, format: ffi::AVPixelFormat, size: Size, frames: u64) -> Result<()> {
         let frames = frames + self.copies;
-        if decoder_bytes(format, size, frames) > self.allowance.bytes {
+        if decoder_bytes(format, size, frames) > self.limits.bytes {
             return Err(self.too_large(format_args!("{frames} frames of {size} at once")));
         }
         Ok(())
     }
 
+    /// Marks the limits as exceeded, and gives the error for it.
     fn too_large(&self, what: std::fmt::Arguments) -> Error {
-        self.allowance.is_exceeded.store(true, Relaxed);
-        let room = ByteSize(self.allowance.bytes);
+        self.limits.is_exceeded.store(true, Relaxed);
+        let room = ByteSize(self.limits.bytes);
         error!(Sample, "decoding {what} needs more than the {room} that `limits.memory` leaves for it")
             .with_help("raise `limits.memory`")
     }

@@ -13,51 +13,56 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ffmpeg::{Track, changed};
-use index::{Ending, Index};
+use ffmpeg::{VideoTrack, file_changed};
+use index::{Completeness, VideoIndex};
 use parking_lot::Mutex;
-use player::{MOST_KEPT, Player, Wanted};
-use pool::Pool;
+use player::{MAX_KEPT_BYTES, Player, WantedFrames};
+use pool::DecoderPool;
 
 use super::archive;
-use super::clips::{Clip, ClipFrame, Clipper, VideoLength, VideoSet};
+use super::clips::{Clip, ClipFrame, ClipChooser, VideoLength, VideoSet};
 use super::file::{Files, open_regular};
 use crate::base::error::{ErrorKind, Result};
 use crate::data::limits::Limits;
 use crate::data::stamp::FrameStamp;
 use crate::runtime::{cache, workers::cores};
 
-/// The packets whose indexes are kept, at 24 bytes each. An index counts as this many more.
-const MOST_INDEXED: usize = 2 << 20;
+/// The most packets in all the indexes that are kept, at 24 bytes each.
+const MAX_INDEXED_PACKETS: usize = 2 << 20;
+/// The packets that each index counts for beyond its own.
 const INDEX_OVERHEAD: usize = 32;
 
-/// Filled by the first thread that needs it, while the others wait.
-type Slot = Arc<Mutex<Option<Arc<Index>>>>;
+/// One video's index. The first thread that needs it fills it, while the others wait.
+type IndexSlot = Arc<Mutex<Option<Arc<VideoIndex>>>>;
 
+/// The indexes in memory. Beyond `MAX_INDEXED_PACKETS` packets, the oldest are dropped.
 #[derive(Default)]
-struct Indexes {
-    slots: HashMap<usize, Slot>,
-    /// The oldest first, each with its packets.
-    ages: VecDeque<(usize, usize)>,
+struct IndexCache {
+    slots: HashMap<usize, IndexSlot>,
+    /// The indexed videos, the oldest first, each with the packets that it counts for.
+    by_age: VecDeque<(usize, usize)>,
+    /// The sum of the packets in `by_age`.
     packets: usize,
 }
 
-struct Videos {
+/// The videos of a `video` source, with their indexes and decoders.
+struct VideoFiles {
     root: PathBuf,
     paths: Vec<Box<Path>>,
-    extents: Vec<Result<VideoLength>>,
-    indexes: Mutex<Indexes>,
-    pool: Pool,
+    lengths: Vec<Result<VideoLength>>,
+    indexes: Mutex<IndexCache>,
+    pool: DecoderPool,
 }
 
-/// What the cache holds of a video.
+/// What the cache on disk holds of a video.
 #[derive(serde::Serialize, serde::Deserialize)]
-struct Cached {
-    extent: VideoLength,
-    /// Of one frame.
+struct CachedVideo {
+    #[serde(rename = "extent")]
+    length: VideoLength,
+    /// The pixels of one frame.
     pixels: u64,
     decoder_bytes: u64,
-    /// What suggests that it is cut short.
+    /// What suggests that the video is cut short, in the words of the warning.
     cut_short: Option<String>,
 }
 
@@ -66,29 +71,31 @@ fn counting_threads() -> usize {
     cores().max(4)
 }
 
-/// Each video is read once, unless its length is in the cache.
+/// Finds the length of each video. Each is read once, unless its length is in the cache.
 pub fn open(files: &Files, limits: Limits) -> Result<Box<dyn VideoSet>> {
-    let mut videos = Videos {
+    let mut videos = VideoFiles {
         root: files.root.clone(),
         paths: files.samples.iter().map(|sample| sample.0.clone()).collect(),
-        extents: Vec::new(),
+        lengths: Vec::new(),
         indexes: Mutex::default(),
-        pool: Pool::new(limits, cores() + 2),
+        pool: DecoderPool::new(limits, cores() + 2),
     };
-    let (all, announce) = (Vec::from_iter(0..videos.paths.len()), std::sync::Once::new());
-    videos.extents =
+    let all = Vec::from_iter(0..videos.paths.len());
+    let announce = std::sync::Once::new();
+    videos.lengths =
         archive::channel::map(&all, counting_threads(), |&video| match videos.measure(video, &announce) {
             Err(outage) if outage.kind() != ErrorKind::Sample => Err(outage),
-            extent => Ok(extent),
+            length => Ok(length),
         })?;
     Ok(Box::new(videos))
 }
 
-impl Videos {
-    fn open(&self, video: usize) -> Result<Track> {
-        Track::of_file(&self.root, &self.root.join(&self.paths[video]))
+impl VideoFiles {
+    fn open(&self, video: usize) -> Result<VideoTrack> {
+        VideoTrack::of_file(&self.root, &self.root.join(&self.paths[video]))
     }
 
+    /// The path of a video's file in the cache, which changes with the video and with FFmpeg's version.
     fn cache_entry(&self, video: usize) -> Option<PathBuf> {
         let path = self.root.join(&self.paths[video]).canonicalize().ok()?;
         let metadata = path.metadata().ok()?;
@@ -103,14 +110,15 @@ impl Videos {
         Some(cache::folder()?.join("videos").join(name))
     }
 
+    /// A video's length, from the cache or else by counting its frames. `announce` logs the first count.
     fn measure(&self, video: usize, announce: &std::sync::Once) -> Result<VideoLength> {
         let entry = self.cache_entry(video);
         let cached = entry
             .as_ref()
-            .and_then(|entry| serde_json::from_slice::<Cached>(&std::fs::read(entry).ok()?).ok());
+            .and_then(|entry| serde_json::from_slice::<CachedVideo>(&std::fs::read(entry).ok()?).ok());
         // A video that the limits may refuse is read again, so that its samples do not depend on the cache.
-        let is_usable = |cached: &Cached| {
-            cached.extent.frames > 0 && self.pool.admits(cached.pixels, cached.decoder_bytes)
+        let is_usable = |cached: &CachedVideo| {
+            cached.length.frames > 0 && self.pool.admits(cached.pixels, cached.decoder_bytes)
         };
         let cached = match cached.filter(is_usable) {
             Some(cached) => cached,
@@ -130,34 +138,36 @@ impl Videos {
         if let Some(sign) = &cached.cut_short {
             tracing::warn!("{} {sign}: it may be cut short", self.paths[video].display());
         }
-        Ok(cached.extent)
+        Ok(cached.length)
     }
 
-    fn count(&self, video: usize) -> Result<Cached> {
+    /// Indexes a video, and gives what the cache is to hold of it.
+    fn count(&self, video: usize) -> Result<CachedVideo> {
         let index = self.index(video)?;
-        let cut_short = match index.ending {
-            Ending::Early(missing) => Some(format!("has frames that end {missing:.1} s early")),
+        let cut_short = match index.completeness {
+            Completeness::Early(missing) => Some(format!("has frames that end {missing:.1} s early")),
             _ => self.ends_within_frame(video, &index).then(|| "ends within a frame".into()),
         };
         let pixels = index.raw.size.area() as u64;
-        Ok(Cached { extent: index.extent, pixels, decoder_bytes: index.decoder_bytes, cut_short })
+        Ok(CachedVideo { length: index.length, pixels, decoder_bytes: index.decoder_bytes, cut_short })
     }
 
-    /// Where the container states no length, only decoding the last packet can tell.
-    fn ends_within_frame(&self, video: usize, index: &Arc<Index>) -> bool {
-        match index.ending {
-            Ending::Whole | Ending::Early(_) => false,
-            Ending::Torn => true,
-            Ending::Unknown => {
+    /// Whether the file ends in the middle of a frame. Where the container states no length, only decoding the last
+    /// packet can tell.
+    fn ends_within_frame(&self, video: usize, index: &Arc<VideoIndex>) -> bool {
+        match index.completeness {
+            Completeness::Whole | Completeness::Early(_) => false,
+            Completeness::Torn => true,
+            Completeness::Unknown => {
                 let mut last_packets = index.entries.iter().rev().take(1 + usize::from(index.is_interlaced));
                 let Some(last) = last_packets.find_map(|entry| entry.frame) else { return true };
                 let open = || self.open(video);
-                let decoded = self.pool.within(index.decoder_bytes, |lease| {
+                let decoded = self.pool.with_lease(index.decoder_bytes, |lease| {
                     let mut pixels = vec![0; index.raw.len()];
-                    let mut wanted = Wanted::from([(last as usize, &mut pixels[..])]);
-                    let mut player = Player::new(index.clone(), &open, lease.allowance.clone())?;
+                    let mut wanted = WantedFrames::from([(last as usize, &mut pixels[..])]);
+                    let mut player = Player::new(index.clone(), &open, lease.limits.clone())?;
                     match player.play(&mut wanted, &BTreeSet::new(), &open) {
-                        Err(refusal) if lease.allowance.is_exceeded() => Err(refusal),
+                        Err(refusal) if lease.limits.is_exceeded() => Err(refusal),
                         outcome => Ok(outcome.is_ok()),
                     }
                 });
@@ -166,7 +176,8 @@ impl Videos {
         }
     }
 
-    fn index(&self, video: usize) -> Result<Arc<Index>> {
+    /// A video's index, from memory or else by scanning the file.
+    fn index(&self, video: usize) -> Result<Arc<VideoIndex>> {
         let slot = self.indexes.lock().slots.entry(video).or_default().clone();
         let mut slot = slot.lock();
         if let Some(index) = &*slot {
@@ -175,41 +186,42 @@ impl Videos {
         let (file, len) = open_regular(&self.root, &self.root.join(&self.paths[video]))?;
         mp4::check_sample_count(file, len)?;
         let share = self.pool.total / counting_threads() as u64;
-        let index = self.pool.within(share, |lease| Index::scan(|| self.open(video), &lease.allowance))?;
+        let index = self.pool.with_lease(share, |lease| VideoIndex::scan(|| self.open(video), &lease.limits))?;
         let index = slot.insert(Arc::new(index)).clone();
-        let (Indexes { slots, ages, packets }, own) =
-            (&mut *self.indexes.lock(), index.entries.len() + INDEX_OVERHEAD);
-        *packets += own;
-        while let Some((oldest, its)) = ages.pop_front_if(|_| *packets > MOST_INDEXED) {
+        let IndexCache { slots, by_age, packets } = &mut *self.indexes.lock();
+        let cost = index.entries.len() + INDEX_OVERHEAD;
+        *packets += cost;
+        while let Some((oldest, oldest_cost)) = by_age.pop_front_if(|_| *packets > MAX_INDEXED_PACKETS) {
             slots.remove(&oldest);
-            *packets -= its;
+            *packets -= oldest_cost;
         }
-        ages.push_back((video, own));
+        by_age.push_back((video, cost));
         Ok(index)
     }
 }
 
-impl VideoSet for Videos {
-    fn extent(&self, video: usize) -> Result<&VideoLength> {
-        self.extents[video].as_ref().map_err(Clone::clone)
+impl VideoSet for VideoFiles {
+    fn length(&self, video: usize) -> Result<&VideoLength> {
+        self.lengths[video].as_ref().map_err(Clone::clone)
     }
 
-    fn clip(&self, video: usize, clips: Clipper) -> Result<Box<dyn Clip + '_>> {
+    fn clip(&self, video: usize, choose: ClipChooser) -> Result<Box<dyn Clip + '_>> {
         let index = self.index(video)?;
-        if index.extent != *self.extent(video)? {
-            return Err(changed());
+        if index.length != *self.length(video)? {
+            return Err(file_changed());
         }
-        let mut clips = clips(&|frame| index.times[frame]).into_iter();
+        let mut clips = choose(&|frame| index.times[frame]).into_iter();
         let stamps = clips.next().expect("the first is the clip itself");
         let ahead = clips.flatten().map(|stamp| stamp.number as usize).collect();
         Ok(Box::new(VideoClip { videos: self, video, index, stamps, ahead }))
     }
 }
 
+/// A clip of a video file, which is decoded when it is read.
 struct VideoClip<'a> {
-    videos: &'a Videos,
+    videos: &'a VideoFiles,
     video: usize,
-    index: Arc<Index>,
+    index: Arc<VideoIndex>,
     stamps: Vec<FrameStamp>,
     /// The frames of the clips that come next.
     ahead: BTreeSet<usize>,
@@ -225,11 +237,12 @@ impl Clip for VideoClip<'_> {
     }
 
     fn read(&self, frames: &mut [(usize, &mut [u8])]) -> Result<()> {
-        let (Self { videos, video, stamps, .. }, open) = (self, || self.videos.open(self.video));
-        let mut wanted: Wanted =
-            frames.iter_mut().map(|(at, into)| (stamps[*at].number as usize, &mut **into)).collect();
+        let Self { videos, video, stamps, .. } = self;
+        let open = || self.videos.open(self.video);
+        let mut wanted: WantedFrames =
+            frames.iter_mut().map(|(frame, into)| (stamps[*frame].number as usize, &mut **into)).collect();
         let Some(&first) = wanted.keys().next() else { return Ok(()) };
-        let mut play = |lease: pool::Lease, mut player: Player| {
+        let mut play = |lease: pool::DecoderLease, mut player: Player| {
             player.play(&mut wanted, &self.ahead, &open).map_err(|cause| {
                 cause.context(format_args!(
                     "frames {} to {}",
@@ -241,16 +254,16 @@ impl Clip for VideoClip<'_> {
             Ok(())
         };
         if let Some((player, lease)) = videos.pool.resume(*video, first) {
-            let allowance = lease.allowance.clone();
+            let limits = lease.limits.clone();
             match play(lease, player) {
-                Err(_) if allowance.is_exceeded() => {}
+                Err(_) if limits.is_exceeded() => {}
                 outcome => return outcome,
             }
         }
         // A kept frame takes up to twice its pixels' bytes.
-        let kept = 2 * (self.ahead.len() * self.index.raw.len()).min(MOST_KEPT) as u64;
-        videos.pool.within(self.index.decoder_bytes + kept, |lease| {
-            let player = Player::new(self.index.clone(), &open, lease.allowance.clone())?;
+        let kept = 2 * (self.ahead.len() * self.index.raw.len()).min(MAX_KEPT_BYTES) as u64;
+        videos.pool.with_lease(self.index.decoder_bytes + kept, |lease| {
+            let player = Player::new(self.index.clone(), &open, lease.limits.clone())?;
             play(lease, player)
         })
     }

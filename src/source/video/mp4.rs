@@ -14,9 +14,9 @@ const MAX_DEPTH: usize = 5;
 /// The flags of a fragment's run that give each sample an entry of its own.
 const HAS_ENTRIES: u32 = 0xf00;
 
-/// A file in another format has no such boxes, and passes.
+/// Checks the samples that a file of `len` bytes claims. A file in another format has no such boxes, and passes.
 pub fn check_sample_count(file: File, len: u64) -> Result<()> {
-    let mut claims = Claims::default();
+    let mut claims = SampleClaims::default();
     // What was read before any damage still counts, and FFmpeg reports the damage itself.
     _ = claims.read_boxes(&mut BufReader::new(file), len, 0);
     claims.end_track();
@@ -26,26 +26,28 @@ pub fn check_sample_count(file: File, len: u64) -> Result<()> {
     Ok(())
 }
 
+/// Counts the samples that a file's boxes claim.
 #[derive(Default)]
-struct Claims {
+struct SampleClaims {
     /// The samples without an entry of their own, apart from those of `track`.
     total: u64,
-    track: Track,
+    track: TrackClaims,
 }
 
+/// What the boxes of the current track claim.
 #[derive(Default)]
-struct Track {
+struct TrackClaims {
     samples: u64,
-    is_sound: bool,
-    /// Whether each sample lasts one tick, as in uncompressed sound.
+    is_audio: bool,
+    /// Whether each sample lasts one tick, as in uncompressed audio.
     has_single_ticks: bool,
 }
 
-impl Claims {
+impl SampleClaims {
     fn end_track(&mut self) {
         let track = std::mem::take(&mut self.track);
-        // FFmpeg lists uncompressed sound by the chunk.
-        if !(track.is_sound && track.has_single_ticks) {
+        // FFmpeg lists uncompressed audio by the chunk.
+        if !(track.is_audio && track.has_single_ticks) {
             self.total += track.samples;
         }
     }
@@ -77,11 +79,12 @@ impl Claims {
         Ok(())
     }
 
+    /// Reads the start of a box that claims samples or describes its track, and ignores any other.
     fn read_table(&mut self, file: &mut impl Read, name: &[u8; 4]) -> io::Result<()> {
         match name {
             b"hdlr" => {
                 let [_flags, _kind, handler] = read_words(file)?;
-                self.track.is_sound |= &handler.to_be_bytes() == b"soun";
+                self.track.is_audio |= &handler.to_be_bytes() == b"soun";
             }
             b"stts" => {
                 let [_flags, entries, _count, ticks] = read_words(file)?;
@@ -101,6 +104,7 @@ impl Claims {
     }
 }
 
+/// Reads `N` big-endian words of 32 bits.
 fn read_words<const N: usize>(file: &mut impl Read) -> io::Result<[u32; N]> {
     let mut words = [[0; 4]; N];
     file.read_exact(words.as_flattened_mut())?;

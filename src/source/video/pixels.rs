@@ -9,7 +9,7 @@ use crate::base::error::{Result, error};
 use crate::base::geometry::{Orientation, Region, Size};
 use crate::codec::{ColourMatrix, Plane, RawFrame, YuvMatrix};
 
-/// From a display matrix, by the nearest quarter turn.
+/// The orientation that a display matrix gives, to the nearest quarter turn.
 pub fn orientation(matrix: &[u8]) -> Option<Orientation> {
     // A pixel at (x, y) is shown at (a x + c y, b x + d y).
     let [a, b, _, c, d, ..]: [i32; 9] = bytemuck::try_pod_read_unaligned(matrix).ok()?;
@@ -18,14 +18,15 @@ pub fn orientation(matrix: &[u8]) -> Option<Orientation> {
     Some(Orientation { transpose, flip_x: x < 0, flip_y: y < 0 })
 }
 
-/// Where luma and each chroma have a plane, as they do for nearly all video: the bits of a sample, and whether
-/// two pixels share their chroma, across and down.
+/// For a frame whose luma and two chromas each have a plane, as in nearly all video: the bits of a sample, and
+/// whether two pixels share their chroma, across and down. `None` for any other frame.
 fn planar(frame: &frame::Video) -> Option<(u32, [u32; 2])> {
     // SAFETY: descriptors are static.
     let format = unsafe { &*frame.format().descriptor()?.as_ptr() };
-    let (depth, halved) = (format.comp[0].depth, [format.log2_chroma_w, format.log2_chroma_h].map(u32::from));
-    let is_plain = |(plane, own): (i32, &ffi::AVComponentDescriptor)| {
-        (own.plane, own.step, own.shift, own.depth) == (plane, (depth + 7) / 8, 0, depth)
+    let depth = format.comp[0].depth;
+    let halved = [format.log2_chroma_w, format.log2_chroma_h].map(u32::from);
+    let is_plain = |(plane, component): (i32, &ffi::AVComponentDescriptor)| {
+        (component.plane, component.step, component.shift, component.depth) == (plane, (depth + 7) / 8, 0, depth)
     };
     let is_planar = format.flags & !(ffi::AV_PIX_FMT_FLAG_ALPHA as u64) == ffi::AV_PIX_FMT_FLAG_PLANAR as u64
         && (0..3).zip(&format.comp).all(is_plain);
@@ -38,7 +39,7 @@ fn is_full_range(frame: &frame::Video) -> bool {
         || frame.format().descriptor().is_some_and(|format| format.name().starts_with("yuvj"))
 }
 
-/// The layout in which [`copy`] writes it: its planes without padding, or else RGB.
+/// The layout in which [`copy`] writes a frame: its planes without padding, or else RGB.
 pub fn describe(frame: &frame::Video, orientation: Orientation) -> RawFrame {
     let size = Size::new(frame.height() as usize, frame.width() as usize);
     let packed = |offset: usize, step: usize, halved: [u32; 2]| Plane {
@@ -48,12 +49,13 @@ pub fn describe(frame: &frame::Video, orientation: Orientation) -> RawFrame {
         halved,
     };
     let Some((depth, halved)) = planar(frame) else {
-        let (planes, channels) = ([packed(0, 3, [0; 2]); 3], [(0, 0), (0, 1), (0, 2)]);
+        let planes = [packed(0, 3, [0; 2]); 3];
+        let channels = [(0, 0), (0, 1), (0, 2)];
         return RawFrame { size, orientation, planes, channels, is_wide: false, weights: ColourMatrix::RGB };
     };
     let step = depth.div_ceil(8) as usize;
-    let first = packed(size.area() * step, step, halved);
-    let second = packed(first.offset + first.stride * size.height.div_ceil(1 << halved[1]), step, halved);
+    let cb = packed(size.area() * step, step, halved);
+    let cr = packed(cb.offset + cb.stride * size.height.div_ceil(1 << halved[1]), step, halved);
     // As in FFmpeg, a stream that names no matrix has BT.601's.
     let shares = match frame.color_space() {
         Space::BT709 => YuvMatrix::Bt709.shares(),
@@ -65,25 +67,25 @@ pub fn describe(frame: &frame::Video, orientation: Orientation) -> RawFrame {
     RawFrame {
         size,
         orientation,
-        planes: [packed(0, step, [0; 2]), first, second],
+        planes: [packed(0, step, [0; 2]), cb, cr],
         channels: [(0, 0), (1, 0), (2, 0)],
         is_wide: step == 2,
         weights: ColourMatrix::yuv(shares, depth, is_full_range(frame)),
     }
 }
 
-/// `raw` is what [`describe`] gives for the frame.
+/// Copies a frame's pixels into `into`, in the layout `raw`, which [`describe`] gave for the frame.
 pub fn copy(frame: &frame::Video, raw: &RawFrame, into: &mut [u8]) -> Result<()> {
     let converted = planar(frame).is_none().then(|| to_rgb(frame)).transpose()?;
     // SAFETY: the frame is decoded, and nothing writes to it.
     let frame = unsafe { &*converted.as_ref().unwrap_or(frame).as_ptr() };
     for ((plane, start), stride) in raw.planes().iter().zip(frame.data).zip(frame.linesize) {
         let samples = plane.under(Region::whole(raw.size));
-        for row in samples.y.range() {
-            let into = &mut into[plane.bytes(row, samples.x)];
-            // SAFETY: the frame has this row, and that many bytes in it. A stride may be negative.
+        for line in samples.y.range() {
+            let into = &mut into[plane.bytes(line, samples.x)];
+            // SAFETY: the frame has this line, and that many bytes in it. A stride may be negative.
             into.copy_from_slice(unsafe {
-                std::slice::from_raw_parts(start.offset(row as isize * stride as isize), into.len())
+                std::slice::from_raw_parts(start.offset(line as isize * stride as isize), into.len())
             });
         }
     }
@@ -104,5 +106,6 @@ fn to_rgb(frame: &frame::Video) -> Result<frame::Video> {
         ffi::sws_setColorspaceDetails(scaler.as_mut_ptr(), table, is_full, table, 1, 0, 1 << 16, 1 << 16);
     }
     let mut converted = frame::Video::empty();
-    scaler.run(frame, &mut converted).map_err(failed).map(|()| converted)
+    scaler.run(frame, &mut converted).map_err(failed)?;
+    Ok(converted)
 }

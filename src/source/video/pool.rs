@@ -9,50 +9,53 @@ use super::player::Player;
 use crate::base::error::Result;
 use crate::data::limits::Limits;
 
-pub struct Pool {
-    /// `u64::MAX` without `limits.memory`.
+/// The memory budget of a source's decoders, and its idle players.
+pub struct DecoderPool {
+    /// The bytes that all decoders may hold together. `u64::MAX` without `limits.memory`.
     pub total: u64,
     max_pixels: u64,
-    most_idle: usize,
-    state: Mutex<State>,
+    max_idle: usize,
+    state: Mutex<DecoderPoolState>,
     /// Signalled when bytes come back, or a player becomes idle.
     changed: Condvar,
     /// Held while a thread waits for bytes, so that small leases do not pass a large one for ever.
-    turn: Mutex<()>,
+    waiter: Mutex<()>,
 }
 
+/// The part of the pool that its mutex guards.
 #[derive(Default)]
-struct State {
+struct DecoderPoolState {
     /// The bytes of all leases and idle players.
     leased: u64,
-    /// The longest idle first.
-    idle: Vec<Idle>,
+    /// The idle players, the longest idle first.
+    idle: Vec<IdlePlayer>,
 }
 
-struct Idle {
+/// A player that waits for its video's next clip, with the bytes of its lease.
+struct IdlePlayer {
     video: usize,
     player: Player,
-    allowance: DecoderLimits,
+    limits: DecoderLimits,
     bytes: u64,
 }
 
 /// A part of the pool's memory. Its holder waits for nothing else, so those who wait for it get their turn.
-pub struct Lease<'a> {
-    pool: &'a Pool,
-    pub allowance: DecoderLimits,
-    /// What goes back to the pool.
+pub struct DecoderLease<'a> {
+    pool: &'a DecoderPool,
+    pub limits: DecoderLimits,
+    /// The bytes that go back to the pool when the lease is dropped.
     bytes: u64,
 }
 
-impl Pool {
-    pub fn new(limits: Limits, most_idle: usize) -> Self {
+impl DecoderPool {
+    pub fn new(limits: Limits, max_idle: usize) -> Self {
         Self {
             total: limits.decoders.unwrap_or(u64::MAX),
             max_pixels: limits.max_pixels,
-            most_idle,
+            max_idle,
             state: Mutex::default(),
             changed: Condvar::new(),
-            turn: Mutex::default(),
+            waiter: Mutex::default(),
         }
     }
 
@@ -61,23 +64,23 @@ impl Pool {
         pixels <= self.max_pixels && bytes <= self.total
     }
 
-    /// Runs `work` with the `expected` bytes, and again with the whole pool if it needs more. So whether a video
-    /// fits depends neither on the estimate nor on other threads.
-    pub fn within<T>(&self, expected: u64, mut work: impl FnMut(Lease) -> Result<T>) -> Result<T> {
+    /// Runs `work` with a lease of the `expected` bytes, and again with the whole pool if it needs more. So whether a
+    /// video fits depends neither on the estimate nor on other threads.
+    pub fn with_lease<T>(&self, expected: u64, mut work: impl FnMut(DecoderLease) -> Result<T>) -> Result<T> {
         let lease = self.lease(expected.min(self.total));
-        let allowance = lease.allowance.clone();
+        let limits = lease.limits.clone();
         match work(lease) {
-            Err(_) if allowance.is_exceeded() && allowance.bytes < self.total => work(self.lease(self.total)),
+            Err(_) if limits.is_exceeded() && limits.bytes < self.total => work(self.lease(self.total)),
             outcome => outcome,
         }
     }
 
-    /// Closes idle players to make room, and then waits for busy ones.
-    fn lease(&self, bytes: u64) -> Lease<'_> {
+    /// Takes `bytes` from the pool. Closes idle players to make room, and then waits for busy ones.
+    fn lease(&self, bytes: u64) -> DecoderLease<'_> {
         if self.total == u64::MAX {
-            return Lease { pool: self, allowance: DecoderLimits::new(u64::MAX, self.max_pixels), bytes: 0 };
+            return DecoderLease { pool: self, limits: DecoderLimits::new(u64::MAX, self.max_pixels), bytes: 0 };
         }
-        let _turn = self.turn.lock();
+        let _waiter = self.waiter.lock();
         let mut state = self.state.lock();
         while state.leased + bytes > self.total {
             if state.idle.is_empty() {
@@ -87,39 +90,39 @@ impl Pool {
             }
         }
         state.leased += bytes;
-        Lease { pool: self, allowance: DecoderLimits::new(bytes, self.max_pixels), bytes }
+        DecoderLease { pool: self, limits: DecoderLimits::new(bytes, self.max_pixels), bytes }
     }
 
-    fn close_oldest(state: &mut MutexGuard<State>) {
-        let Idle { player, bytes, .. } = state.idle.remove(0);
+    fn close_oldest(state: &mut MutexGuard<DecoderPoolState>) {
+        let IdlePlayer { player, bytes, .. } = state.idle.remove(0);
         // Closing takes a while.
         MutexGuard::unlocked(state, || drop(player));
         state.leased -= bytes;
     }
 
-    /// An idle player of this video, if possible one that leads to the `frame`.
-    pub fn resume(&self, video: usize, frame: usize) -> Option<(Player, Lease<'_>)> {
+    /// Takes an idle player of this video with its lease, if possible one that gets to `frame` without a seek.
+    pub fn resume(&self, video: usize, frame: usize) -> Option<(Player, DecoderLease<'_>)> {
         let idle = &mut self.state.lock().idle;
-        let own = (0..idle.len()).filter(|&at| idle[at].video == video);
-        let best = own.max_by_key(|&at| (idle[at].player.leads_to(frame), Reverse(at)))?;
-        let Idle { player, allowance, bytes, .. } = idle.remove(best);
-        Some((player, Lease { pool: self, allowance, bytes }))
+        let of_video = (0..idle.len()).filter(|&index| idle[index].video == video);
+        let best = of_video.max_by_key(|&index| (idle[index].player.reaches_without_seek(frame), Reverse(index)))?;
+        let IdlePlayer { player, limits, bytes, .. } = idle.remove(best);
+        Some((player, DecoderLease { pool: self, limits, bytes }))
     }
 }
 
-impl Lease<'_> {
-    /// Leaves a player, with these bytes, for a later clip of its video.
+impl DecoderLease<'_> {
+    /// Leaves a player in the pool, with the lease's bytes, for a later clip of its video.
     pub fn park(mut self, video: usize, player: Player) {
         let bytes = std::mem::take(&mut self.bytes);
         let mut state = self.pool.state.lock();
-        state.idle.push(Idle { video, player, allowance: self.allowance.clone(), bytes });
-        if state.idle.len() > self.pool.most_idle {
-            Pool::close_oldest(&mut state);
+        state.idle.push(IdlePlayer { video, player, limits: self.limits.clone(), bytes });
+        if state.idle.len() > self.pool.max_idle {
+            DecoderPool::close_oldest(&mut state);
         }
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for DecoderLease<'_> {
     fn drop(&mut self) {
         self.pool.state.lock().leased -= self.bytes;
         self.pool.changed.notify_all();

@@ -1,4 +1,4 @@
-//! The futures are polled by hand. A runtime is there only because `next_batch` sets a timer.
+//! Tests of the inbox. The futures are polled by hand. A runtime is there only because `next_batch` sets a timer.
 
 use futures::FutureExt;
 use futures::channel::oneshot;
@@ -17,7 +17,7 @@ fn record(key: &str) -> Record {
 }
 
 fn send(inbox: &SampleInbox, key: &str, bytes: usize) -> Result<(), ErrorKind> {
-    inbox.try_reserve(bytes).and_then(|slot| slot.fill(|| record(key))).map_err(|cause| cause.kind())
+    inbox.try_reserve(bytes).and_then(|permit| permit.fill(|| record(key))).map_err(|cause| cause.kind())
 }
 
 /// Queues a request, which is withdrawn when the result is dropped.
@@ -29,13 +29,13 @@ fn request(inbox: &SampleInbox, key: &str) -> oneshot::Receiver<Result<Batch>> {
 }
 
 /// The batch of up to three samples that is due, if any.
-fn due(inbox: &SampleInbox, max_wait: Duration) -> Option<(Vec<Record>, bool)> {
+fn due_batch(inbox: &SampleInbox, max_wait: Duration) -> Option<(Vec<Record>, bool)> {
     inbox.next_batch(3, max_wait).now_or_never().map(|batch| batch.unwrap().unwrap())
 }
 
 /// The keys of the batch that is due, joined, with a `?` after a batch of requests.
 fn due_keys(inbox: &SampleInbox, max_wait: Duration) -> Option<String> {
-    let (records, is_requests) = due(inbox, max_wait)?;
+    let (records, is_requests) = due_batch(inbox, max_wait)?;
     let keys: String = records.iter().map(|record| record.key.as_str()).collect();
     Some(if is_requests { keys + "?" } else { keys })
 }
@@ -56,7 +56,7 @@ async fn samples_leave_in_order_and_a_short_batch_only_after_its_wait() {
 async fn a_full_inbox_refuses_samples_and_gives_a_short_batch_at_once() {
     let inbox = SampleInbox::new(2, 1 << 20);
     assert_eq!(["a", "b", "c"].map(|key| send(&inbox, key, 1)), [Ok(()), Ok(()), Err(ErrorKind::Overload)]);
-    let (batch, _) = due(&inbox, NEVER).unwrap();
+    let (batch, _) = due_batch(&inbox, NEVER).unwrap();
     assert_eq!(send(&inbox, "c", 1), Ok(()), "a place is free as soon as its sample is in a batch");
     assert_eq!((batch.len(), inbox.len()), (2, 1));
 }
@@ -67,7 +67,7 @@ async fn bytes_are_held_until_the_batch_is_dropped_and_a_huge_sample_is_not_over
     send(&inbox, "a", 3 * KIB).unwrap();
     assert_eq!(send(&inbox, "b", KIB + 1), Err(ErrorKind::Overload));
     // More than half of the bytes are taken, so the batch does not wait to fill.
-    let batch = due(&inbox, NEVER).unwrap();
+    let batch = due_batch(&inbox, NEVER).unwrap();
     let mut huge = pin!(inbox.reserve(100 * KIB));
     assert!(huge.as_mut().now_or_never().is_none());
     assert_eq!(send(&inbox, "c", 1), Err(ErrorKind::Overload));
@@ -96,12 +96,12 @@ async fn requests_have_their_own_batches_without_the_withdrawn_ones() {
 async fn closing_refuses_all_senders_and_ends_the_stream_after_the_accepted_samples() {
     let inbox = SampleInbox::new(2, 1 << 20);
     send(&inbox, "a", 1).unwrap();
-    let slot = inbox.try_reserve(1).unwrap();
+    let permit = inbox.try_reserve(1).unwrap();
     let mut waiting = pin!(inbox.reserve(1));
     assert!(waiting.as_mut().now_or_never().is_none());
     inbox.close();
     assert_eq!(waiting.now_or_never().unwrap().err(), Some(stopped()));
-    assert_eq!(slot.fill(|| unreachable!("the inbox is closed")), Err(stopped()));
+    assert_eq!(permit.fill(|| unreachable!("the inbox is closed")), Err(stopped()));
     assert_eq!(send(&inbox, "b", 1), Err(ErrorKind::Closed));
     assert_eq!(due_keys(&inbox, NEVER).unwrap(), "a");
     assert!(matches!(inbox.next_batch(3, NEVER).now_or_never(), Some(None)));
@@ -125,7 +125,7 @@ async fn a_new_frame_displaces_the_oldest_unless_batches_hold_all_the_room() {
     for key in ["a", "b", "c"] {
         inbox.displace(KIB, || record(key)).unwrap();
     }
-    let (batch, _) = due(&inbox, NEVER).unwrap();
+    let (batch, _) = due_batch(&inbox, NEVER).unwrap();
     assert!(batch.iter().map(|record| &record.key).eq(["b", "c"]));
     inbox.displace(KIB, || record("d")).unwrap();
     assert_eq!((inbox.len(), inbox.dropped()), (0, 2));

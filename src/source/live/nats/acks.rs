@@ -17,102 +17,111 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::message::{self, Id};
-use super::{NatsConfig, PARTING};
+use super::message::{self, MessageId};
+use super::{NatsConfig, SHUTDOWN_TIMEOUT};
 use crate::base::error::{Result, error};
 use crate::source::live::SampleInbox;
 use crate::tensor::{AckOutcome, Receipt};
 
-const ANSWER: Duration = Duration::from_secs(2);
-const RETRY: Duration = Duration::from_millis(100);
-/// When a message comes again that has failed and has no dead letter.
-const LATER: Duration = Duration::from_secs(3600);
+/// How long the server may take to confirm an ack.
+const ACK_TIMEOUT: Duration = Duration::from_secs(2);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// How soon a message that has failed and has no dead letter is delivered again.
+const REDELIVERY_DELAY: Duration = Duration::from_secs(3600);
 
-enum Order {
-    Confirm(Id, Subject, AckKind, oneshot::Sender<Result<()>>),
+/// What a receipt, or the end of the source, asks of the NATS thread.
+enum AckCommand {
+    /// Sends an ack of this kind until the server confirms it, and replies with the result.
+    Confirm(MessageId, Subject, AckKind, oneshot::Sender<Result<()>>),
+    /// Hands an unacknowledged message back to the server, to be delivered again.
     Return(Subject),
-    /// Dropped once the messages given up so far are on their way back.
+    /// Flushes the connection. The sender is dropped once the messages given up so far are on their way back.
     Flush(blocking::Sender<()>),
 }
 
-/// How the end of the pulling shows.
-pub struct Parting {
+/// Tells that the source is ending, and when its pulling has stopped.
+pub struct PullShutdown {
     pub inbox: Arc<SampleInbox>,
-    pub pulled: Shared<oneshot::Receiver<()>>,
+    /// Resolves once the puller has withdrawn its last request.
+    pub pull_ended: Shared<oneshot::Receiver<()>>,
 }
 
-struct Link {
+/// The connection for acks, and the messages that this process holds.
+struct AckConnection {
     client: Client,
-    place: String,
+    /// The consumer and its server, as errors and logs name them.
+    location: String,
     retry_for: Duration,
     /// The consumer's `max_deliver`, if it has one.
     max_deliver: Option<u64>,
-    /// Each with the subject for its acks.
-    held: Mutex<HashMap<Id, Subject>>,
+    /// The messages that are kept alive, each with the subject for its acks.
+    held: Mutex<HashMap<MessageId, Subject>>,
     /// Once `retry_for` has passed for one ack, the others do not wait as long again.
     has_given_up: AtomicBool,
 }
 
-/// What all receipts share. The runtime ends with the last of them.
+/// What the receipts of all messages share. The NATS runtime ends with the last of them.
 #[derive(Clone)]
-pub struct Acknowledger {
-    link: Arc<Link>,
-    orders: mpsc::UnboundedSender<Order>,
+pub struct MessageAcknowledger {
+    acks: Arc<AckConnection>,
+    commands: mpsc::UnboundedSender<AckCommand>,
 }
 
-/// The future does the work, until every acknowledger and receipt is gone.
+/// Makes an acknowledger, and the future that sends its acks until every acknowledger and receipt is gone.
 pub fn open(
     client: Client,
     config: &NatsConfig,
     consumer: &Config,
-    parting: Parting,
-) -> (Acknowledger, impl Future<Output = ()> + use<>) {
-    let link = Arc::new(Link {
+    shutdown: PullShutdown,
+) -> (MessageAcknowledger, impl Future<Output = ()> + use<>) {
+    let acks = Arc::new(AckConnection {
         client,
-        place: config.place(),
+        location: config.location(),
         retry_for: config.retry_for,
-        max_deliver: u64::try_from(consumer.max_deliver).ok().filter(|&most| most > 0),
+        max_deliver: u64::try_from(consumer.max_deliver).ok().filter(|&max| max > 0),
         held: Mutex::default(),
         has_given_up: false.into(),
     });
     // A back-off replaces `ack_wait`.
-    let patience = consumer.backoff.iter().fold(consumer.ack_wait, |least, &wait| least.min(wait));
-    let (orders, queue) = mpsc::unbounded_channel();
-    let acknowledger = Acknowledger { link: link.clone(), orders };
+    let ack_deadline = consumer.backoff.iter().fold(consumer.ack_wait, |least, &wait| least.min(wait));
+    let (commands, queue) = mpsc::unbounded_channel();
+    let acknowledger = MessageAcknowledger { acks: acks.clone(), commands };
     let work = async move {
         tokio::select! {
-            () = link.serve(queue, parting) => {}
-            () = link.keep_alive((patience / 4).max(Duration::from_millis(10))) => {}
+            () = acks.serve(queue, shutdown) => {}
+            () = acks.keep_alive((ack_deadline / 4).max(Duration::from_millis(10))) => {}
         }
     };
     (acknowledger, work)
 }
 
-impl Link {
-    /// While it is not, the client would pile up what it is given.
+impl AckConnection {
+    /// Whether the client is connected. While it is not, it would pile up what it is given.
     fn is_connected(&self) -> bool {
         self.client.connection_state() == State::Connected
     }
 
     /// Stops keeping a message alive that is to go back to the server, and gives the subject for its acks.
-    fn release(&self, id: Id) -> Option<Subject> {
+    fn release(&self, id: MessageId) -> Option<Subject> {
         let subject = self.held.lock().remove(&id)?;
-        if self.max_deliver.is_some_and(|most| message::deliveries(&subject) >= Some(most)) {
+        if self.max_deliver.is_some_and(|max| message::deliveries(&subject) >= Some(max)) {
             tracing::error!(
                 "message {} is unfinished, but {} has used up its `max_deliver`; the stream still has it, so \
                  publish it again, or read it with a new consumer",
-                id.0,
-                self.place
+                id.sequence,
+                self.location
             );
         }
         Some(subject)
     }
 
+    /// Tells the server every `period` that the held messages are in progress, so that it does not deliver them
+    /// again.
     async fn keep_alive(&self, period: Duration) {
         loop {
             sleep(period).await;
             while !self.is_connected() {
-                sleep(RETRY).await;
+                sleep(RETRY_PAUSE).await;
             }
             let held: Vec<_> = self.held.lock().values().cloned().collect();
             for subject in held {
@@ -121,28 +130,29 @@ impl Link {
         }
     }
 
-    async fn serve(self: &Arc<Self>, mut queue: mpsc::UnboundedReceiver<Order>, parting: Parting) {
+    /// Carries out commands until all their senders are gone.
+    async fn serve(self: &Arc<Self>, mut queue: mpsc::UnboundedReceiver<AckCommand>, shutdown: PullShutdown) {
         let mut tasks = JoinSet::new();
-        while let Some(order) = queue.recv().await {
+        while let Some(command) = queue.recv().await {
             while tasks.try_join_next().is_some() {}
             // What is handed back before the last request is withdrawn would come here again.
-            if !matches!(order, Order::Confirm(..)) && parting.inbox.is_closed() {
-                _ = parting.pulled.clone().await;
+            if !matches!(command, AckCommand::Confirm(..)) && shutdown.inbox.is_closed() {
+                _ = shutdown.pull_ended.clone().await;
             }
-            let link = self.clone();
-            match order {
-                Order::Confirm(id, subject, kind, reply) => {
+            let acks = self.clone();
+            match command {
+                AckCommand::Confirm(id, subject, kind, reply) => {
                     _ = tasks.spawn(async move {
-                        let outcome = link.confirm(id, subject, kind).await;
-                        link.held.lock().remove(&id);
+                        let outcome = acks.confirm(id, subject, kind).await;
+                        acks.held.lock().remove(&id);
                         _ = reply.send(outcome);
                     });
                 }
-                Order::Return(subject) if self.is_connected() => {
-                    _ = timeout(PARTING, self.client.publish(subject, AckKind::Nak(None).into())).await;
+                AckCommand::Return(subject) if self.is_connected() => {
+                    _ = timeout(SHUTDOWN_TIMEOUT, self.client.publish(subject, AckKind::Nak(None).into())).await;
                 }
-                Order::Return(_) => {}
-                Order::Flush(_waiter) => self.flush().await,
+                AckCommand::Return(_) => {}
+                AckCommand::Flush(_waiter) => self.flush().await,
             }
         }
         tasks.join_all().await;
@@ -151,66 +161,71 @@ impl Link {
 
     async fn flush(&self) {
         if self.is_connected() {
-            _ = timeout(PARTING, self.client.flush()).await;
+            _ = timeout(SHUTDOWN_TIMEOUT, self.client.flush()).await;
         }
     }
 
-    async fn confirm(&self, (sequence, _): Id, subject: Subject, kind: AckKind) -> Result<()> {
+    /// Sends an ack until the server confirms it, for up to `retry_for`.
+    async fn confirm(&self, id: MessageId, subject: Subject, kind: AckKind) -> Result<()> {
+        let sequence = id.sequence;
         let start = Instant::now();
         loop {
-            let request = || timeout(ANSWER, self.client.request(subject.clone(), kind.into()));
+            let request = || timeout(ACK_TIMEOUT, self.client.request(subject.clone(), kind.into()));
             if self.is_connected() && matches!(request().await, Ok(Ok(_))) {
                 self.has_given_up.store(false, Relaxed);
                 return Ok(());
             }
             if start.elapsed() >= self.retry_for || self.has_given_up.load(Relaxed) {
                 self.has_given_up.store(true, Relaxed);
-                return Err(error!(Source, "{} did not confirm the ack of message {sequence}", self.place)
+                return Err(error!(Source, "{} did not confirm the ack of message {sequence}", self.location)
                     .with_help("nothing is lost, as it will come again; check the server, or raise `source.retry_for`"));
             }
-            sleep(RETRY).await;
+            sleep(RETRY_PAUSE).await;
         }
     }
 }
 
-impl Acknowledger {
-    /// None for a message that is here already, as happens after an outage longer than `ack_wait`.
-    pub fn hold(&self, id: Id, subject: Subject) -> Option<Box<dyn Receipt>> {
-        let is_new = self.link.held.lock().insert(id, subject).is_none();
-        is_new.then(|| Box::new(Held { acknowledger: self.clone(), id, outcome: OnceLock::new() }) as _)
+impl MessageAcknowledger {
+    /// Begins to keep a message alive, and gives its receipt. `None` for a message that is held already, as happens
+    /// after an outage longer than `ack_wait`.
+    pub fn hold(&self, id: MessageId, subject: Subject) -> Option<Box<dyn Receipt>> {
+        let is_new = self.acks.held.lock().insert(id, subject).is_none();
+        is_new.then(|| Box::new(MessageReceipt { acknowledger: self.clone(), id, outcome: OnceLock::new() }) as _)
     }
 
-    pub fn holds(&self, id: Id) -> bool {
-        self.link.held.lock().contains_key(&id)
+    pub fn holds(&self, id: MessageId) -> bool {
+        self.acks.held.lock().contains_key(&id)
     }
 
     /// Blocks until the messages given up so far are on their way back, for a moment at most.
     pub fn flush(&self) {
         let (waiter, flushed) = blocking::channel();
-        _ = self.orders.send(Order::Flush(waiter));
-        _ = flushed.recv_timeout(PARTING);
+        _ = self.commands.send(AckCommand::Flush(waiter));
+        _ = flushed.recv_timeout(SHUTDOWN_TIMEOUT);
     }
 }
 
-struct Held {
-    acknowledger: Acknowledger,
-    id: Id,
-    /// Of the first acknowledgement, which later ones share.
+/// The receipt of one message. Dropped without an acknowledgement, it hands the message back to the server.
+struct MessageReceipt {
+    acknowledger: MessageAcknowledger,
+    id: MessageId,
+    /// The result of the first acknowledgement, which later ones share.
     outcome: OnceLock<Shared<oneshot::Receiver<Result<()>>>>,
 }
 
-impl Receipt for Held {
-    fn acknowledge(&self, fate: AckOutcome) -> BoxFuture<'static, Result<()>> {
+impl Receipt for MessageReceipt {
+    fn acknowledge(&self, ack: AckOutcome) -> BoxFuture<'static, Result<()>> {
         let outcome = self.outcome.get_or_init(|| {
-            let (link, (reply, outcome)) = (&self.acknowledger.link, oneshot::channel());
-            let held = || link.held.lock().get(&self.id).cloned();
-            let (kind, subject) = match fate {
+            let acks = &self.acknowledger.acks;
+            let (reply, outcome) = oneshot::channel();
+            let held = || acks.held.lock().get(&self.id).cloned();
+            let (kind, subject) = match ack {
                 AckOutcome::Used => (AckKind::Ack, held()),
                 AckOutcome::Rejected => (AckKind::Term, held()),
-                AckOutcome::Failed => (AckKind::Nak(Some(LATER)), link.release(self.id)),
+                AckOutcome::Failed => (AckKind::Nak(Some(REDELIVERY_DELAY)), acks.release(self.id)),
             };
             if let Some(subject) = subject {
-                _ = self.acknowledger.orders.send(Order::Confirm(self.id, subject, kind, reply));
+                _ = self.acknowledger.commands.send(AckCommand::Confirm(self.id, subject, kind, reply));
             }
             outcome.shared()
         });
@@ -219,12 +234,12 @@ impl Receipt for Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for MessageReceipt {
     fn drop(&mut self) {
         if self.outcome.get().is_none()
-            && let Some(subject) = self.acknowledger.link.release(self.id)
+            && let Some(subject) = self.acknowledger.acks.release(self.id)
         {
-            _ = self.acknowledger.orders.send(Order::Return(subject));
+            _ = self.acknowledger.commands.send(AckCommand::Return(subject));
         }
     }
 }

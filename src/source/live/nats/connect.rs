@@ -11,7 +11,8 @@ use super::NatsConfig;
 use super::servers::Login;
 use crate::base::error::{Result, error};
 
-fn variable(name: &str) -> Option<String> {
+/// An environment variable, unless it is empty.
+fn env_var(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
@@ -24,6 +25,7 @@ fn is_secret(path: &Path) -> bool {
     text.contains("-----") || words.any(|word| is_seed(word) || word.starts_with("eyJ"))
 }
 
+/// Reads a file of credentials or certificates, which errors call `what`.
 fn read(what: &str, path: &Path) -> Result<String> {
     std::fs::read_to_string(path).map_err(|cause| {
         if is_secret(path) {
@@ -35,6 +37,7 @@ fn read(what: &str, path: &Path) -> Result<String> {
     })
 }
 
+/// The options for a `.creds` file, or for a file with an NKey seed.
 fn from_file(path: &Path) -> Result<ConnectOptions> {
     let text = read("credentials", path)?;
     if text.starts_with("SU") {
@@ -47,21 +50,21 @@ fn from_file(path: &Path) -> Result<ConnectOptions> {
     })
 }
 
-/// What the pipeline file says goes before the environment.
+/// The options with the first credentials that are given. The pipeline file goes before the environment.
 fn with_credentials(config: &NatsConfig) -> Result<ConnectOptions> {
     let from_login = |login| match login {
         Login::Token(token) => Ok(ConnectOptions::with_token(token)),
         Login::User(user, password) => Ok(ConnectOptions::with_user_and_password(user, password)),
     };
-    let user = || Some(Login::User(variable("NATS_USER")?, variable("NATS_PASSWORD").unwrap_or_default()));
+    let user = || Some(Login::User(env_var("NATS_USER")?, env_var("NATS_PASSWORD").unwrap_or_default()));
     (config.credentials.as_deref().map(from_file))
         .or_else(|| config.servers.login.clone().map(from_login))
-        .or_else(|| variable("NATS_CREDS").map(|path| from_file(&PathBuf::from(path))))
-        .or_else(|| user().or_else(|| variable("NATS_TOKEN").map(Login::Token)).map(from_login))
+        .or_else(|| env_var("NATS_CREDS").map(|path| from_file(&PathBuf::from(path))))
+        .or_else(|| user().or_else(|| env_var("NATS_TOKEN").map(Login::Token)).map(from_login))
         .unwrap_or_else(|| Ok(ConnectOptions::new()))
 }
 
-/// `connected` is notified each time that a connection is made.
+/// Connects to the servers. `connected` is notified each time that a connection is made.
 pub async fn connect(config: &NatsConfig, connected: Arc<Notify>) -> Result<Client> {
     let mut options = with_credentials(config)?
         .name("feedmill")
@@ -71,7 +74,7 @@ pub async fn connect(config: &NatsConfig, connected: Arc<Notify>) -> Result<Clie
             }
             std::future::ready(())
         })
-        // A server that falls silent is left after three of these.
+        // The client leaves a server that is silent for three pings.
         .ping_interval(Duration::from_secs(5))
         .reconnect_delay_callback(|attempt| {
             Duration::from_millis(100) * attempt.saturating_sub(1).min(10) as u32

@@ -11,16 +11,17 @@ use crate::base::error::{Result, error};
 
 /// What the server tells of a consumer.
 #[derive(Deserialize)]
-pub struct Info {
-    pub config: Settings,
-    /// The last message that it has sent to anyone.
-    pub delivered: Sequence,
+pub struct ConsumerInfo {
+    pub config: ConsumerConfig,
+    /// The last message that the consumer has sent to anyone.
+    pub delivered: SequenceInfo,
     /// Every message up to this one is acknowledged.
-    pub ack_floor: Sequence,
+    pub ack_floor: SequenceInfo,
 }
 
+/// A consumer's configuration, as the server reports it.
 #[derive(Deserialize)]
-pub struct Settings {
+pub struct ConsumerConfig {
     /// Servers since 2.10 may have these in place of `filter_subject`.
     #[serde(default)]
     filter_subjects: Vec<String>,
@@ -28,30 +29,31 @@ pub struct Settings {
     common: Config,
 }
 
+/// A position in the stream.
 #[derive(Deserialize)]
-pub struct Sequence {
+pub struct SequenceInfo {
     pub stream_seq: u64,
 }
 
-impl Settings {
-    /// None for a consumer of the whole stream.
+impl ConsumerConfig {
+    /// The subjects that the consumer filters by. Empty for a consumer of the whole stream.
     pub fn filters(&self) -> Vec<&str> {
         let all = self.filter_subjects.iter().chain([&self.common.filter_subject]);
         all.map(String::as_str).filter(|filter| !filter.is_empty()).collect()
     }
 }
 
-/// The consumer, if it exists.
-pub async fn find(client: &Client, config: &NatsConfig) -> Result<Option<Info>> {
+/// Looks the consumer up and checks it. `None` if it does not exist.
+pub async fn find(client: &Client, config: &NatsConfig) -> Result<Option<ConsumerInfo>> {
     let NatsConfig { stream, consumer, servers, .. } = config;
     let unanswered = |cause: &dyn std::fmt::Display| {
-        error!(Source, "cannot look up {}: {cause}", config.place()).with_help(
+        error!(Source, "cannot look up {}: {cause}", config.location()).with_help(
             "the server needs JetStream (`nats-server -js`), and the user needs access to `$JS.API.>`",
         )
     };
     let subject = format!("CONSUMER.INFO.{stream}.{consumer}");
     match jetstream::new(client.clone()).request(subject, &serde_json::json!({})).await {
-        Ok(Response::<Info>::Ok(info)) => check(&info.config, config).map(|()| Some(info)),
+        Ok(Response::<ConsumerInfo>::Ok(info)) => check(&info.config, config).map(|()| Some(info)),
         Ok(Response::Err { error }) => match error.error_code() {
             ErrorCode::CONSUMER_NOT_FOUND => Ok(None),
             ErrorCode::STREAM_NOT_FOUND => Err(error!(Source, "there is no stream `{stream}` at {servers}")
@@ -62,13 +64,15 @@ pub async fn find(client: &Client, config: &NatsConfig) -> Result<Option<Info>> 
     }
 }
 
-fn check(settings: &Settings, config: &NatsConfig) -> Result<()> {
-    let (found, filters) = (&settings.common, settings.filters());
-    let fault = if found.deliver_subject.is_some() {
+/// Refuses an existing consumer that the source cannot use.
+fn check(consumer: &ConsumerConfig, config: &NatsConfig) -> Result<()> {
+    let existing = &consumer.common;
+    let filters = consumer.filters();
+    let fault = if existing.deliver_subject.is_some() {
         "is a push consumer, not a pull consumer".into()
-    } else if found.ack_policy != AckPolicy::Explicit {
-        format!("has the ack policy `{}`, not `explicit`", format!("{:?}", found.ack_policy).to_lowercase())
-    } else if found.headers_only {
+    } else if existing.ack_policy != AckPolicy::Explicit {
+        format!("has the ack policy `{}`, not `explicit`", format!("{:?}", existing.ack_policy).to_lowercase())
+    } else if existing.headers_only {
         "delivers only headers, without the images".into()
     } else if let Some(subject) = config.subject.as_deref().filter(|subject| !filters.contains(subject)) {
         let has = match filters[..] {
@@ -80,7 +84,7 @@ fn check(settings: &Settings, config: &NatsConfig) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(error!(Source, "{} {fault}", config.place())
+    Err(error!(Source, "{} {fault}", config.location())
         .with_help("set `source.consumer` to a new name, and a fitting consumer is created"))
 }
 
@@ -98,22 +102,24 @@ async fn create(client: &Client, config: &NatsConfig) -> Result<Config> {
         Ok(consumer) => Ok(consumer.cached_info().config.clone()),
         // Another process may have been first.
         Err(cause) => find(client, config).await?.map(|info| info.config.common).ok_or_else(|| {
-            error!(Source, "cannot create {}: {cause}", config.place())
+            error!(Source, "cannot create {}: {cause}", config.location())
                 .with_help("check `source.subject`, or create a pull consumer with explicit acks yourself")
         }),
     }
 }
 
+/// Finds or creates the consumer, and checks that it lets `in_flight` messages be unacknowledged.
 pub async fn open(client: &Client, config: &NatsConfig, in_flight: usize) -> Result<Config> {
     let consumer = match find(client, config).await? {
         Some(info) => info.config.common,
         None => create(client, config).await?,
     };
-    let (most, place) = (consumer.max_ack_pending, config.place());
-    if (1..in_flight as i64).contains(&most) {
+    let max_pending = consumer.max_ack_pending;
+    let location = config.location();
+    if (1..in_flight as i64).contains(&max_pending) {
         let error = error!(
             Source,
-            "{place} has a `max_ack_pending` of {most}, but {in_flight} messages can be in flight"
+            "{location} has a `max_ack_pending` of {max_pending}, but {in_flight} messages can be in flight"
         );
         return Err(error.with_help(format_args!(
             "raise it to {in_flight} for each process, or lower `batch_size`, `prefetch` or `source.queue`"
@@ -121,7 +127,7 @@ pub async fn open(client: &Client, config: &NatsConfig, in_flight: usize) -> Res
     }
     if consumer.max_deliver > 0 {
         tracing::warn!(
-            "{place} gives a message up after {} deliveries (`max_deliver`)",
+            "{location} gives a message up after {} deliveries (`max_deliver`)",
             consumer.max_deliver
         );
     }

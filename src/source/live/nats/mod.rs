@@ -24,16 +24,17 @@ use tokio::sync::Notify;
 use super::{PanicGuard, Producer, SampleInbox};
 use crate::base::error::{Result, error};
 
-/// How long an end waits to hand messages back. Those that it misses come again after `ack_wait`.
-const PARTING: Duration = Duration::from_secs(2);
+/// How long the end of the source waits to hand messages back. Those that it misses come again after `ack_wait`.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The keys of a `nats` source.
 #[derive(Clone)]
 pub struct NatsConfig {
     pub servers: Servers,
     pub stream: String,
     pub consumer: String,
     pub subject: Option<String>,
-    /// For a consumer that is created here.
+    /// The `ack_wait` of a consumer that the source creates.
     pub ack_wait: Duration,
     pub retry_for: Duration,
     pub credentials: Option<PathBuf>,
@@ -44,15 +45,17 @@ pub struct NatsConfig {
 }
 
 impl NatsConfig {
-    fn place(&self) -> String {
+    /// The consumer, its stream and its servers, as errors and logs name them.
+    fn location(&self) -> String {
         format!("the consumer `{}` of the stream `{}` at {}", self.consumer, self.stream, self.servers)
     }
 }
 
+/// The producer of a `nats` source.
 pub struct Nats {
     config: NatsConfig,
-    /// From the start to the finish.
-    acknowledger: Mutex<Option<acks::Acknowledger>>,
+    /// Set from [`Producer::start`] until [`Producer::finish`].
+    acknowledger: Mutex<Option<acks::MessageAcknowledger>>,
 }
 
 impl Nats {
@@ -65,21 +68,21 @@ impl Nats {
 fn in_background<T: Send + 'static>(
     work: impl AsyncFnOnce(&mpsc::Sender<Result<T>>) -> Result<()> + Send + 'static,
 ) -> Result<T> {
-    let refused = |cause| error!(Internal, "cannot start a thread for NATS: {cause}");
+    let spawn_failed = |cause| error!(Internal, "cannot start a thread for NATS: {cause}");
     let (answer, answered) = mpsc::channel();
     let run = move || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(refused);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(spawn_failed);
         if let Err(error) = runtime.and_then(|runtime| runtime.block_on(work(&answer))) {
             _ = answer.send(Err(error));
         }
     };
-    std::thread::Builder::new().name("feedmill-nats".into()).spawn(run).map_err(refused)?;
+    std::thread::Builder::new().name("feedmill-nats".into()).spawn(run).map_err(spawn_failed)?;
     answered.recv().unwrap_or_else(|_| Err(error!(Internal, "the thread for NATS has panicked")))
 }
 
 impl Producer for Nats {
-    fn place(&self) -> String {
-        self.config.place()
+    fn location(&self) -> String {
+        self.config.location()
     }
 
     fn check(&self) -> Result<()> {
@@ -92,13 +95,14 @@ impl Producer for Nats {
     }
 
     fn start(&self, inbox: Arc<SampleInbox>, _: &Value, in_flight: usize) -> Result<()> {
-        let (config, (pulling, pulled)) = (self.config.clone(), oneshot::channel());
-        let parting = acks::Parting { inbox: inbox.clone(), pulled: pulled.shared() };
+        let config = self.config.clone();
+        let (pulling, pull_ended) = oneshot::channel();
+        let shutdown = acks::PullShutdown { inbox: inbox.clone(), pull_ended: pull_ended.shared() };
         let acknowledger = in_background(async move |answer| {
             let connected = Arc::new(Notify::new());
             let client = connect::connect(&config, connected.clone()).await?;
             let consumer = consumer::open(&client, &config, in_flight).await?;
-            let (acknowledger, serve) = acks::open(client.clone(), &config, &consumer, parting);
+            let (acknowledger, serve) = acks::open(client.clone(), &config, &consumer, shutdown);
             let puller =
                 pull::Puller::new(client, &config, consumer, acknowledger.clone(), connected).await?;
             let _guard = PanicGuard(&inbox);
@@ -111,6 +115,8 @@ impl Producer for Nats {
     }
 
     fn finish(&self) {
-        self.acknowledger.lock().take().inspect(acks::Acknowledger::flush);
+        if let Some(acknowledger) = self.acknowledger.lock().take() {
+            acknowledger.flush();
+        }
     }
 }

@@ -4,20 +4,24 @@ use std::fmt;
 
 use url::Url;
 
+/// Credentials from a URL or from the environment.
 #[derive(Clone)]
 pub enum Login {
     Token(String),
+    /// A user and a password.
     User(String, String),
 }
 
-/// It shows no credentials, and has no `Debug`.
+/// The servers' URLs without credentials, and the first credentials that they had. `Display` shows no credentials,
+/// and there is no `Debug`.
 #[derive(Clone)]
 pub struct Servers {
     pub urls: Vec<String>,
     pub login: Option<Login>,
 }
 
-fn decoded(text: &str) -> String {
+/// Undoes percent-encoding. `+` and `&` are escaped first, because the parser is one for forms.
+fn percent_decode(text: &str) -> String {
     let text = text.replace('+', "%2B").replace('&', "%26");
     url::form_urlencoded::parse(text.as_bytes()).map(|(name, _)| name).collect()
 }
@@ -35,8 +39,8 @@ impl Servers {
             servers.urls.push(format!("{}://{}:{}", url.scheme(), url.host()?, url.port().unwrap_or(4222)));
             servers.login = servers.login.or(match (url.username(), url.password()) {
                 ("", None) => None,
-                (token, None) => Some(Login::Token(decoded(token))),
-                (user, Some(password)) => Some(Login::User(decoded(user), decoded(password))),
+                (token, None) => Some(Login::Token(percent_decode(token))),
+                (user, Some(password)) => Some(Login::User(percent_decode(user), percent_decode(password))),
             });
         }
         Some(servers)

@@ -21,42 +21,49 @@ use crate::source::clips::ClipSampling;
 use crate::source::video::ffmpeg;
 use crate::source::video::memory::DecoderLimits;
 
-/// Between tries to connect. It doubles from the first to the second.
-const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(5)];
+/// The pause between tries to connect doubles from `MIN_PAUSE` to `MAX_PAUSE`.
+const MIN_PAUSE: Duration = Duration::from_millis(250);
+const MAX_PAUSE: Duration = Duration::from_secs(5);
 
-/// How soon a pause sees a stop. FFmpeg's own waits look every tenth of a second.
-const POLL: Duration = Duration::from_millis(20);
+/// How often a pause checks for a stop. FFmpeg's own waits check every tenth of a second.
+const STOP_POLL: Duration = Duration::from_millis(20);
 
 /// By default, how long the first frame of any camera is waited for.
-const FIRST_FRAME: Duration = Duration::from_secs(60);
+const FIRST_FRAME_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The settings that all cameras of a `stream` source share.
 #[derive(Clone)]
-pub struct Settings {
+pub struct CamerasConfig {
     pub sampling: ClipSampling,
     /// Whether a full inbox loses its oldest sample. Otherwise the camera waits.
-    pub drops: bool,
+    pub drops_oldest: bool,
+    /// How long a camera may be silent before its connection counts as lost.
     pub timeout: Duration,
+    /// How long the source goes on while no camera gives frames. `None` is `FIRST_FRAME_TIMEOUT` before the first
+    /// frame, and for ever after it.
     pub retry_for: Option<Duration>,
     pub tls: Tls,
-    /// For each camera's decoder and unfinished clips.
-    pub allowance: DecoderLimits,
+    /// The limits for each camera's decoder and unfinished clips.
+    pub decoder_limits: DecoderLimits,
 }
 
-pub struct Stream {
+/// The producer of a `stream` source.
+pub struct CameraProducer {
     pub cameras: Vec<Camera>,
-    settings: Settings,
-    /// Each camera's thread holds a clone.
+    config: CamerasConfig,
+    /// Each camera's thread holds a clone, so the count tells how many still run.
     running: Arc<()>,
 }
 
 /// What the cameras' threads share.
-struct Rig {
+struct CamerasShared {
     inbox: Arc<SampleInbox>,
-    settings: Settings,
-    health: Mutex<Health>,
+    config: CamerasConfig,
+    health: Mutex<CameraHealth>,
 }
 
-struct Health {
+/// Whether any camera gives frames, and since when none has.
+struct CameraHealth {
     /// The cameras whose connection has given a frame.
     alive: usize,
     /// When the last of them was lost, or else the start.
@@ -64,36 +71,42 @@ struct Health {
     has_had_frames: bool,
 }
 
-impl Rig {
-    /// How long it has waited in vain, if that is too long.
+impl CamerasShared {
+    /// The time limit, if no camera has given a frame for that long.
     fn has_given_up(&self) -> Option<Duration> {
         let health = self.health.lock();
-        let patience = self.settings.retry_for.or((!health.has_had_frames).then_some(FIRST_FRAME))?;
-        (health.alive == 0 && health.since.elapsed() >= patience).then_some(patience)
+        let time_limit = self.config.retry_for.or((!health.has_had_frames).then_some(FIRST_FRAME_TIMEOUT))?;
+        (health.alive == 0 && health.since.elapsed() >= time_limit).then_some(time_limit)
     }
 
-    /// Connects again and again, until the inbox is closed.
-    fn watch(self: &Arc<Self>, camera: &Camera, label: usize) {
-        let (_guard, name) = (PanicGuard(&self.inbox), &camera.name);
-        let (mut pause, mut frames, mut logged) = (PAUSES[0], 0, None::<Error>);
+    /// Connects to a camera again and again, until the inbox is closed.
+    fn run_camera(self: &Arc<Self>, camera: &Camera, label: usize) {
+        let _guard = PanicGuard(&self.inbox);
+        let name = &camera.name;
+        let mut pause = MIN_PAUSE;
+        let mut frame_count = 0;
+        let mut logged = None::<Error>;
         while !self.inbox.is_closed() {
             let mut is_alive = false;
-            let Err(cause) = camera.record(self, label, &mut frames, &mut || {
+            let Err(cause) = camera.capture(self, label, &mut frame_count, &mut || {
                 if !std::mem::replace(&mut is_alive, true) {
                     let mut health = self.health.lock();
-                    (health.alive, health.has_had_frames) = (health.alive + 1, true);
+                    health.alive += 1;
+                    health.has_had_frames = true;
                     tracing::info!("the camera {name} gives frames");
                 }
             });
             if is_alive {
                 let mut health = self.health.lock();
-                (health.alive, health.since) = (health.alive - 1, Instant::now());
-                (pause, logged) = (PAUSES[0], None);
+                health.alive -= 1;
+                health.since = Instant::now();
+                pause = MIN_PAUSE;
+                logged = None;
             }
-            if let Some(patience) = self.has_given_up() {
-                let patience = humantime::format_duration(patience);
+            if let Some(time_limit) = self.has_given_up() {
+                let time_limit = humantime::format_duration(time_limit);
                 let outage =
-                    error!(Source, "no camera has given a frame for {patience}; {name}: {}", cause.message());
+                    error!(Source, "no camera has given a frame for {time_limit}; {name}: {}", cause.message());
                 return self.inbox.fail(outage.with_help("check `source.url`, or raise `source.retry_for`"));
             }
             if !self.inbox.is_closed() && logged.as_ref() != Some(&cause) {
@@ -101,21 +114,22 @@ impl Rig {
             }
             let until = Instant::now() + pause;
             while !self.inbox.is_closed() && Instant::now() < until && self.has_given_up().is_none() {
-                std::thread::sleep(POLL);
+                std::thread::sleep(STOP_POLL);
             }
-            (pause, logged) = ((2 * pause).min(PAUSES[1]), Some(cause));
+            pause = (2 * pause).min(MAX_PAUSE);
+            logged = Some(cause);
         }
     }
 }
 
-impl Stream {
-    pub fn new(cameras: Vec<Camera>, settings: Settings) -> Self {
-        Self { cameras, settings, running: Arc::default() }
+impl CameraProducer {
+    pub fn new(cameras: Vec<Camera>, config: CamerasConfig) -> Self {
+        Self { cameras, config, running: Arc::default() }
     }
 }
 
-impl Producer for Stream {
-    fn place(&self) -> String {
+impl Producer for CameraProducer {
+    fn location(&self) -> String {
         Vec::from_iter(self.cameras.iter().map(|camera| &*camera.name)).join(", ")
     }
 
@@ -124,27 +138,29 @@ impl Producer for Stream {
             return Err(error!(Spec, "`source` needs `url`")
                 .with_help("add `url = \"rtsp://HOST/PATH\"`, or give --input"));
         }
-        self.settings.tls.check(&self.cameras)
+        self.config.tls.check(&self.cameras)
     }
 
     fn start(&self, inbox: Arc<SampleInbox>, _: &Value, _: usize) -> Result<()> {
         ffmpeg::start();
-        let health = Mutex::new(Health { alive: 0, since: Instant::now(), has_had_frames: false });
-        let rig = Arc::new(Rig { inbox, settings: self.settings.clone(), health });
+        let health = Mutex::new(CameraHealth { alive: 0, since: Instant::now(), has_had_frames: false });
+        let shared = Arc::new(CamerasShared { inbox, config: self.config.clone(), health });
         for (label, camera) in self.cameras.iter().cloned().enumerate() {
-            let (rig, running, dispatch) =
-                (rig.clone(), self.running.clone(), tracing::dispatcher::get_default(Clone::clone));
-            let watch = move || {
-                tracing::dispatcher::with_default(&dispatch, || rig.watch(&camera, label));
-                drop((rig, running));
+            let shared = shared.clone();
+            let running = self.running.clone();
+            let dispatch = tracing::dispatcher::get_default(Clone::clone);
+            let run = move || {
+                tracing::dispatcher::with_default(&dispatch, || shared.run_camera(&camera, label));
+                drop((shared, running));
             };
-            let thread = std::thread::Builder::new().name(format!("feedmill-cam-{label}")).spawn(watch);
+            let thread = std::thread::Builder::new().name(format!("feedmill-cam-{label}")).spawn(run);
             thread.map_err(|cause| error!(Internal, "cannot start a camera's thread: {cause}"))?;
         }
         Ok(())
     }
 
-    /// Lets the cameras hang up. One that is looking up a host's name cannot be interrupted, and is left behind.
+    /// Waits briefly for the cameras' threads to disconnect. A thread that is looking up a host's name cannot be
+    /// interrupted, and is left behind.
     fn finish(&self) {
         let until = Instant::now() + Duration::from_millis(400);
         while Arc::strong_count(&self.running) > 1 && Instant::now() < until {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::{Camera, DecoderLimits, Settings, Stream, Tls};
+use super::{Camera, DecoderLimits, CamerasConfig, CameraProducer, Tls};
 use crate::base::error::{Result, error};
 use crate::source::clips::ClipSampling;
 use crate::source::live::LiveConfig;
@@ -13,17 +13,17 @@ use crate::tree::TreeNode;
 
 const MAX_CAMERAS: usize = 1024;
 
-/// Without a `name`, the camera is called by its host and port.
+/// Checks one camera's URL, which errors call `origin`. Without a `name`, the camera is called by its host and port.
 fn camera(origin: &str, name: Option<&str>, url: Option<&str>) -> Result<Camera> {
     let url = url.map(str::trim).filter(|url| !url.contains('\0')).and_then(|url| url.split_once("://"));
     let url = url.map(|(scheme, rest)| format!("{}://{rest}", scheme.to_lowercase())).unwrap_or_default();
     // An unescaped `/`, `?` or `#` in a password would make the part before it pass for the host.
-    let is_clear = |parsed: &url::Url| {
+    let is_unambiguous = |parsed: &url::Url| {
         !url.contains('@') || parsed.password().is_some() || !parsed.username().is_empty()
     };
     let parsed = url::Url::parse(&url)
         .ok()
-        .filter(|parsed| Camera::SCHEMES.contains(&parsed.scheme()) && parsed.has_host() && is_clear(parsed));
+        .filter(|parsed| Camera::SCHEMES.contains(&parsed.scheme()) && parsed.has_host() && is_unambiguous(parsed));
     let parsed = parsed.ok_or_else(|| {
         error!(Spec, "{origin} is not the URL of a live stream").with_help(format_args!(
             "begin it with {}://, and percent-encode a user, a password and any other `@`; files need `kind = \"video\"`",
@@ -32,11 +32,12 @@ fn camera(origin: &str, name: Option<&str>, url: Option<&str>) -> Result<Camera>
     })?;
     let port = parsed.port().map_or(String::new(), |port| format!(":{port}"));
     let is_host = url.matches('@').count() <= 1 || !parsed[url::Position::AfterPort..].contains('@');
-    let place =
+    let address =
         if is_host { format!("{}{port}", parsed.host_str().unwrap_or_default()) } else { "camera".into() };
-    Ok(Camera { name: name.map_or(place, Into::into), url })
+    Ok(Camera { name: name.map_or(address, Into::into), url })
 }
 
+/// The cameras that `--input`, `url` or `path` names. Those that share a name get their number added to it.
 fn cameras(entry: &TreeNode, place: SourcePlace) -> Result<Vec<Camera>> {
     if let Some(input) = place.pipeline.input {
         return Ok(vec![camera("--input", None, input.to_str())?]);
@@ -63,15 +64,15 @@ fn cameras(entry: &TreeNode, place: SourcePlace) -> Result<Vec<Camera>> {
         camera(&origin, is_named.then(|| url.key()), url.value.as_str())
     };
     let all: Vec<_> = items.iter().map(read).collect::<Result<_>>()?;
-    let told_apart =
-        |(number, own): (usize, &Camera)| match all.iter().filter(|other| other.name == own.name).count() {
-            1 => own.clone(),
-            _ => Camera { name: format!("{}#{number}", own.name), ..own.clone() },
+    let with_unique_name =
+        |(number, camera): (usize, &Camera)| match all.iter().filter(|other| other.name == camera.name).count() {
+            1 => camera.clone(),
+            _ => Camera { name: format!("{}#{number}", camera.name), ..camera.clone() },
         };
-    Ok(all.iter().enumerate().map(told_apart).collect())
+    Ok(all.iter().enumerate().map(with_unique_name).collect())
 }
 
-fn stream(table: &SourceTable, sampling: ClipSampling) -> Result<Stream> {
+fn stream(table: &SourceTable, sampling: ClipSampling) -> Result<CameraProducer> {
     let SourceTable { entry, place, .. } = *table;
     let tls = Tls {
         verifies: entry.read("tls_verify", TreeNode::flag)?.unwrap_or(true),
@@ -84,15 +85,15 @@ fn stream(table: &SourceTable, sampling: ClipSampling) -> Result<Stream> {
     let cameras = cameras(entry, place)?;
     let limits = place.pipeline.limits.clone()?;
     let memory = limits.decoders.map_or(u64::MAX, |all| all / cameras.len().max(1) as u64);
-    let settings = Settings {
+    let config = CamerasConfig {
         tls,
-        allowance: DecoderLimits::new(memory, limits.max_pixels),
+        decoder_limits: DecoderLimits::new(memory, limits.max_pixels),
         sampling,
-        drops: entry.read("when_full", |full| full.choice("value", &["wait", "drop"]))? == Some(1),
+        drops_oldest: entry.read("when_full", |full| full.choice("value", &["wait", "drop"]))? == Some(1),
         timeout: time(entry, "timeout", Duration::from_millis(100), Duration::from_secs(5))?,
         retry_for: entry.read("retry_for", TreeNode::duration)?,
     };
-    Ok(Stream::new(cameras, settings))
+    Ok(CameraProducer::new(cameras, config))
 }
 
 /// The classes are the names of the cameras.

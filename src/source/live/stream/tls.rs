@@ -13,6 +13,7 @@ use crate::base::error::{Result, error};
 const FFMPEG_8: u32 = 62;
 const FFMPEG_9: u32 = 63;
 
+/// The TLS settings of a `stream` source.
 #[derive(Clone)]
 pub struct Tls {
     pub verifies: bool,
@@ -20,16 +21,17 @@ pub struct Tls {
     pub authorities: Option<PathBuf>,
 }
 
-/// What matters of a build of FFmpeg.
+/// What decides which checks of TLS a build of FFmpeg makes.
 #[derive(Clone, Copy)]
-struct Build {
+struct FfmpegBuild {
+    /// The major version of libavformat.
     version: u32,
     has_gnutls: bool,
     /// Whether RTSP takes the options of TLS, and passes them on.
     rtsp_has_options: bool,
 }
 
-impl Build {
+impl FfmpegBuild {
     fn in_use() -> Self {
         // SAFETY: demuxers and their classes are static, and a pointer to a class stands in for an object of it.
         let rtsp_has_options = unsafe {
@@ -43,15 +45,15 @@ impl Build {
         Self { version: format::version() >> 16, has_gnutls, rtsp_has_options }
     }
 
-    /// What it would not check on a TLS connection that this URL leads to.
-    fn gap(self, url: &str) -> Option<&'static str> {
+    /// What this build would not check on a TLS connection that `url` leads to.
+    fn missing_check(self, url: &str) -> Option<&'static str> {
         let Ok(url) = Url::parse(url) else { return Some("the certificate of such a URL") };
         // Only for HTTP does the parser tell an address from a name.
         let is_name = matches!(url.host_str().map(Host::parse), Some(Ok(Host::Domain(_))));
         let has_login = url.password().is_some();
         match url.scheme() {
             "rtsp" | "rtsps" if !self.rtsp_has_options => Some("certificates for RTSP"),
-            // To log in it connects a second time, with the default options.
+            // To log in, FFmpeg connects a second time, with the default options.
             "rtmps" if has_login && self.version < FFMPEG_9 => {
                 Some("the certificate when it logs in over RTMP")
             }
@@ -75,16 +77,17 @@ impl Tls {
 
     /// Whether this URL may use TLS, itself or through a redirect or a playlist.
     pub(super) fn allows(&self, url: &str) -> bool {
-        !self.verifies || Build::in_use().gap(url).is_none()
+        !self.verifies || FfmpegBuild::in_use().missing_check(url).is_none()
     }
 
-    /// In FFmpeg's words.
+    /// The settings as FFmpeg's options.
     pub(super) fn options(&self) -> impl Iterator<Item = (&'static str, String)> {
         let authorities =
             self.authorities.as_ref().map(|file| ("ca_file", file.to_string_lossy().into_owned()));
         [("tls_verify", u8::from(self.verifies).to_string())].into_iter().chain(authorities)
     }
 
+    /// Checks the file of authorities, and that FFmpeg can verify each camera that uses TLS.
     pub(super) fn check(&self, cameras: &[Camera]) -> Result<()> {
         if let Some(file) = &self.authorities {
             let pem = std::fs::read(file).map_err(|cause| {
@@ -96,10 +99,10 @@ impl Tls {
                     .with_help("convert it with `openssl x509 -inform der -in FILE`"));
             }
         }
-        let build = Build::in_use();
+        let build = FfmpegBuild::in_use();
         for Camera { name, url } in cameras.iter().filter(|camera| self.applies_to(&camera.url)) {
-            if let Some(gap) = build.gap(url) {
-                return Err(error!(Spec, "the camera {name} is not called: this FFmpeg does not check {gap}")
+            if let Some(missing_check) = build.missing_check(url) {
+                return Err(error!(Spec, "the camera {name} is not called: this FFmpeg does not check {missing_check}")
                     .with_help("use a newer FFmpeg built with GnuTLS, or on a network that you trust set `source.tls_verify = false`"));
             }
         }
@@ -109,7 +112,7 @@ impl Tls {
 
 #[cfg(test)]
 mod tests {
-    use super::Build;
+    use super::FfmpegBuild;
 
     #[test]
     fn a_build_is_trusted_only_with_what_it_checks() {
@@ -122,7 +125,7 @@ mod tests {
             "rtsps://10.0.0.1/",
         ];
         let checked = |version, has_gnutls, rtsp_has_options| {
-            urls.map(|url| Build { version, has_gnutls, rtsp_has_options }.gap(url).is_none())
+            urls.map(|url| FfmpegBuild { version, has_gnutls, rtsp_has_options }.missing_check(url).is_none())
         };
         assert_eq!(checked(59, true, false), [true, true, true, false, false, false]);
         assert_eq!(checked(61, false, false), [false; 6]);

@@ -1,4 +1,5 @@
-//! A file that has been offered, and is read when its turn comes. No other version is read in its place.
+//! A file that has been offered to the inbox, and is read later with its batch. No other version is read in its
+//! place.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -7,41 +8,43 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::events::Renames;
-use super::ledger::{Ledger, Stamp};
-use super::{RETRY, probe, shown};
+use super::events::RecentRenames;
+use super::ledger::{FileLedger, VersionStamp};
+use super::{RETRY_PAUSE, probe, printable_path};
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::source::OpenedBytes;
 use crate::source::file::{blame, open_regular};
 use crate::source::live::SampleInbox;
 
 /// How long the notification of a rename may take to arrive.
-const NOTICE: Duration = Duration::from_millis(20);
+const RENAME_DELAY: Duration = Duration::from_millis(20);
 
+/// One version of a file in a watched folder, as a sample's content.
 pub struct WatchedFile {
     pub(super) root: Arc<PathBuf>,
     /// The device that the folder lay on when the file was offered.
     pub(super) device: u64,
+    /// The file's path under `root`.
     pub(super) key: PathBuf,
-    pub(super) stamp: Stamp,
-    pub(super) ledger: Arc<Ledger>,
-    pub(super) renames: Arc<Renames>,
+    pub(super) stamp: VersionStamp,
+    pub(super) ledger: Arc<FileLedger>,
+    pub(super) renames: Arc<RecentRenames>,
     pub(super) inbox: Weak<SampleInbox>,
     pub(super) retry_for: Duration,
-    /// It was overwritten or renamed before it was read, and comes as a new sample.
+    /// Whether the file was overwritten or renamed before it was read. It then comes as a new sample.
     pub(super) is_withdrawn: AtomicBool,
 }
 
 /// The offered version of a file. Reading its last byte fails if it has been written to meanwhile.
-struct Version<'a> {
-    arrival: &'a WatchedFile,
+struct OfferedVersion<'a> {
+    watched: &'a WatchedFile,
     file: File,
     len: u64,
     modified: Option<SystemTime>,
     position: u64,
 }
 
-impl Version<'_> {
+impl OfferedVersion<'_> {
     fn is_unchanged(&self) -> io::Result<bool> {
         let now = self.file.metadata()?;
         Ok((now.len(), now.modified().ok()) == (self.len, self.modified))
@@ -49,13 +52,13 @@ impl Version<'_> {
 
     fn fill(mut self, into: &mut [u8]) -> Result<()> {
         self.read_exact(into).map_err(|cause| match self.is_unchanged() {
-            Ok(false) => self.arrival.overwritten(),
-            _ => blame(&self.arrival.root, cause),
+            Ok(false) => self.watched.on_overwritten(),
+            _ => blame(&self.watched.root, cause),
         })
     }
 }
 
-impl Read for Version<'_> {
+impl Read for OfferedVersion<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(into)?;
         self.position += count as u64;
@@ -67,52 +70,57 @@ impl Read for Version<'_> {
 }
 
 impl WatchedFile {
+    /// Opens the file, to be read whole into a batch's buffer.
     pub fn open(&self) -> Result<OpenedBytes<'_>> {
         let version = self.open_version()?;
-        let (len, mut first) = (version.len, Some(version));
+        let len = version.len;
+        let mut first = Some(version);
         let fill = move |into: &mut [u8]| {
-            self.persist(|| first.take().map_or_else(|| self.open_once(), Ok)?.fill(into))
+            self.with_retries(|| first.take().map_or_else(|| self.open_once(), Ok)?.fill(into))
         };
         Ok(OpenedBytes::Deferred { len, fill: Box::new(fill) })
     }
 
-    /// The file piece by piece, for its dead letter.
+    /// Opens the file as a stream, for its dead letter.
     pub fn open_stream(&self) -> Result<OpenedBytes<'_>> {
         let version = self.open_version()?;
         Ok(OpenedBytes::Stream { len: version.len, reader: Box::new(version) })
     }
 
-    fn open_version(&self) -> Result<Version<'_>> {
-        self.persist(|| self.open_once())
+    fn open_version(&self) -> Result<OfferedVersion<'_>> {
+        self.with_retries(|| self.open_once())
     }
 
-    /// The folder may well be empty by now, and that is no outage unless it has been unmounted.
-    fn open_once(&self) -> Result<Version<'_>> {
-        let (root, path) = (self.root.as_path(), self.root.join(&self.key));
+    /// Tries once to open the offered version. The folder may well be empty by now, and that is no outage unless it
+    /// has been unmounted.
+    fn open_once(&self) -> Result<OfferedVersion<'_>> {
+        let root = self.root.as_path();
+        let path = root.join(&self.key);
         let is_mounted =
-            || root.metadata().is_ok_and(|at| at.is_dir() && probe::identity(&at).0 == self.device);
+            || root.metadata().is_ok_and(|folder| folder.is_dir() && probe::identity(&folder).0 == self.device);
         let is_missing = || path.metadata().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound);
-        // By its path, as the stamp was made, and after the opening, so that it holds for what is open.
+        // The stamp is checked against the path's metadata, as it was made from that. The metadata is read after the
+        // opening, so that the check holds for the file that is open.
         let opened = open_regular(root, &path).and_then(|(file, _)| {
-            let both = file.metadata().and_then(|own| Ok((own, path.metadata()?)));
+            let both = file.metadata().and_then(|of_handle| Ok((of_handle, path.metadata()?)));
             both.map(|both| (file, both)).map_err(|cause| blame(root, cause))
         });
         match opened {
             _ if self.is_withdrawn.load(SeqCst) => Err(error!(Sample, "the file was replaced")),
-            Ok((file, (own, named))) if Stamp::new(&self.key, &named) == self.stamp => Ok(Version {
-                arrival: self,
+            Ok((file, (of_handle, of_path))) if VersionStamp::new(&self.key, &of_path) == self.stamp => Ok(OfferedVersion {
+                watched: self,
                 file,
-                len: own.len(),
-                modified: own.modified().ok(),
+                len: of_handle.len(),
+                modified: of_handle.modified().ok(),
                 position: 0,
             }),
-            Ok(_) => Err(self.overwritten()),
-            Err(_) if is_mounted() && is_missing() => Err(self.gone()),
+            Ok(_) => Err(self.on_overwritten()),
+            Err(_) if is_mounted() && is_missing() => Err(self.on_missing()),
             Err(cause) => Err(cause),
         }
     }
 
-    /// Gives whether this is the first time.
+    /// Withdraws the sample and forgets its stamp. Returns false if it was withdrawn already.
     fn withdraw(&self) -> bool {
         let is_first = !self.is_withdrawn.swap(true, SeqCst);
         if is_first {
@@ -121,25 +129,28 @@ impl WatchedFile {
         is_first
     }
 
-    fn overwritten(&self) -> Error {
-        // A writer may give each of its files the same first name.
+    /// Withdraws a file that another version has replaced, counts it as dropped unless it was renamed, and gives the
+    /// sample's error.
+    fn on_overwritten(&self) -> Error {
+        // A writer may give each of its files the same temporary name.
         if self.withdraw()
-            && !self.renames.has(&self.key)
+            && !self.renames.contains(&self.key)
             && let Some(inbox) = self.inbox.upgrade()
         {
-            tracing::debug!("{} was overwritten before it was read", shown(&self.key));
+            tracing::debug!("{} was overwritten before it was read", printable_path(&self.key));
             inbox.count_dropped();
         }
         error!(Sample, "the file was replaced")
     }
 
-    fn gone(&self) -> Error {
+    /// Forgets a file that is missing, withdraws it if it was renamed, and gives the sample's error.
+    fn on_missing(&self) -> Error {
         // A broken link is still there, and would fail anew at every rescan if it were forgotten.
         if !self.root.join(&self.key).is_symlink() {
-            if !self.renames.has(&self.key) {
-                std::thread::sleep(NOTICE);
+            if !self.renames.contains(&self.key) {
+                std::thread::sleep(RENAME_DELAY);
             }
-            if self.renames.has(&self.key) {
+            if self.renames.contains(&self.key) {
                 self.withdraw();
             }
             self.ledger.forget(self.stamp);
@@ -147,16 +158,16 @@ impl WatchedFile {
         error!(Sample, "the file has gone")
     }
 
-    /// Rides out an outage, unless the run is ending.
-    fn persist<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    /// Repeats `attempt` during an outage, for up to `retry_for`, unless the run is ending.
+    fn with_retries<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         let start = Instant::now();
         let may_wait = || {
             start.elapsed() < self.retry_for && self.inbox.upgrade().is_some_and(|inbox| !inbox.is_closed())
         };
         loop {
-            // Twice, since an outage that ends just then looks like a fault of the file.
+            // Each try is made twice, since an outage that ends just then looks like a fault of the file.
             match attempt().or_else(|_| attempt()) {
-                Err(cause) if cause.kind() == ErrorKind::Source && may_wait() => std::thread::sleep(RETRY),
+                Err(cause) if cause.kind() == ErrorKind::Source && may_wait() => std::thread::sleep(RETRY_PAUSE),
                 outcome => return outcome,
             }
         }

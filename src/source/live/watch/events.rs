@@ -1,4 +1,4 @@
-//! Notifications, reduced to the last one for each path.
+//! The file system's notifications, reduced to one summary for each path.
 
 use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
@@ -9,53 +9,57 @@ use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, Recurs
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::shown;
+use super::printable_path;
 use crate::base::text::printable;
 use crate::source::media::{FileFilter, FileVerdict, is_hidden};
 
-/// Beyond this many paths, a scan is as cheap.
-const MOST: usize = 1 << 16;
+/// The most paths with pending changes. Beyond this many, a scan is as cheap.
+const MAX_PATHS: usize = 1 << 16;
 /// How many renames are remembered.
-const MOST_RENAMES: usize = 1 << 12;
+const MAX_RENAMES: usize = 1 << 12;
 
 /// The last thing that happened to a file.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Signal {
+pub enum FileEvent {
     #[default]
     Unknown,
     Created,
-    /// Its close is still to come.
+    /// The file was written to, and its close is still to come.
     Written,
     Closed,
     Renamed,
 }
 
-/// What has happened under one name since the last look.
+/// What has happened under one name since the events were last taken.
 #[derive(Clone, Copy, Default)]
-pub struct Changes {
-    pub last: Signal,
+pub struct PathChanges {
+    pub last: FileEvent,
     /// Whether a file was created under the name.
     pub is_new: bool,
-    /// The files that were renamed onto it, less those that were taken away again.
+    /// The files that were renamed onto the name, less those that were taken away again.
     pub renames: u64,
-    /// How often it was written and then closed.
+    /// How often the file was written and then closed.
     pub writes: u64,
 }
 
+/// The notifications that the watcher has not yet taken.
 #[derive(Default)]
-pub struct News {
-    /// By key, each with its place in the order of events.
-    pub changes: HashMap<PathBuf, (u64, Changes)>,
+pub struct PendingEvents {
+    /// The changes under each key, with the number of the last event among them.
+    pub changes: HashMap<PathBuf, (u64, PathChanges)>,
+    /// Whether notifications were lost, so that a scan is needed.
     pub has_gap: bool,
+    /// Numbers the events.
     count: u64,
 }
 
 /// The former keys of the latest files and subfolders that were renamed within the folder.
 #[derive(Default)]
-pub struct Renames(Mutex<VecDeque<PathBuf>>);
+pub struct RecentRenames(Mutex<VecDeque<PathBuf>>);
 
-impl Renames {
-    pub fn has(&self, key: &Path) -> bool {
+impl RecentRenames {
+    /// Whether `key`, or a folder above it, was recently renamed.
+    pub fn contains(&self, key: &Path) -> bool {
         self.0.lock().iter().rev().any(|former| key.starts_with(former))
     }
 
@@ -68,7 +72,7 @@ impl Renames {
             && let (Some(former), Some(_)) = (visible(from), visible(to))
         {
             let mut all = self.0.lock();
-            if all.len() == MOST_RENAMES {
+            if all.len() == MAX_RENAMES {
                 all.pop_front();
             }
             all.push_back(former);
@@ -76,41 +80,45 @@ impl Renames {
     }
 }
 
+/// What the notification handler shares with the watcher's thread.
 #[derive(Default)]
-struct Shared {
-    news: Mutex<News>,
+struct EventsShared {
+    pending: Mutex<PendingEvents>,
     arrived: Notify,
 }
 
+/// The subscription to a folder's notifications.
 #[derive(Default)]
-pub struct Events {
-    shared: Arc<Shared>,
-    pub renames: Arc<Renames>,
+pub struct FolderEvents {
+    shared: Arc<EventsShared>,
+    pub renames: Arc<RecentRenames>,
     watcher: Option<RecommendedWatcher>,
     has_warned: bool,
 }
 
-impl Events {
-    /// Begins anew. Where the system refuses, scans do the work.
+impl FolderEvents {
+    /// Subscribes anew to the notifications under `root`. Where the system refuses, scans do the work.
     pub fn subscribe(&mut self, root: &Arc<PathBuf>, filter: &FileFilter) {
         self.watcher = None;
-        let (shared, renames) = (self.shared.clone(), self.renames.clone());
-        let (top, filter) = (root.clone(), filter.clone());
+        let shared = self.shared.clone();
+        let renames = self.renames.clone();
+        let top = root.clone();
+        let filter = filter.clone();
         let handler = move |event: notify::Result<Event>| {
             match event {
-                // Its two halves come too.
+                // The rename's two halves, `From` and `To`, come as events too.
                 Ok(event) if event.kind == EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => {
                     renames.add(&top, &event.paths)
                 }
-                Ok(event) => shared.news.lock().add(&top, &filter, &event),
+                Ok(event) => shared.pending.lock().add(&top, &filter, &event),
                 Err(cause) => {
                     let cause = cause.to_string();
-                    tracing::warn!("some files in {} wait for a rescan: {}", shown(&top), printable(&cause))
+                    tracing::warn!("some files in {} wait for a rescan: {}", printable_path(&top), printable(&cause))
                 }
             }
             shared.arrived.notify_one();
         };
-        // Not opens, nor closes after reading: those are our own.
+        // Opens, and closes after reading, are left out: the pipeline's own reads cause them.
         let kinds = (EventKindMask::CORE - EventKindMask::MODIFY_META) | EventKindMask::ACCESS_CLOSE;
         let watcher = RecommendedWatcher::new(handler, Config::default().with_event_kinds(kinds));
         match watcher.and_then(|mut watcher| watcher.watch(root, RecursiveMode::Recursive).map(|()| watcher))
@@ -119,61 +127,68 @@ impl Events {
             Err(_) if std::mem::replace(&mut self.has_warned, true) => {}
             Err(cause) => {
                 let cause = cause.to_string();
-                tracing::warn!("files in {} are found only by rescans: {}", shown(root), printable(&cause))
+                tracing::warn!("files in {} are found only by rescans: {}", printable_path(root), printable(&cause))
             }
         }
     }
 
+    /// Resolves once a notification has come.
     pub async fn arrived(&self) {
         self.shared.arrived.notified().await;
     }
 
-    pub fn take(&self) -> News {
-        std::mem::take(&mut self.shared.news.lock())
+    pub fn take(&self) -> PendingEvents {
+        std::mem::take(&mut self.shared.pending.lock())
     }
 
-    /// A new folder is reported before it is watched. This returns once it is, so a walk then misses nothing.
-    pub fn catch_up(&self) {
-        self.watcher.iter().for_each(|watcher| _ = watcher.watched_paths());
+    /// Blocks until the subfolders reported so far are watched, so that a walk then misses nothing. A new folder is
+    /// reported before it is watched.
+    pub fn wait_until_watched(&self) {
+        if let Some(watcher) = &self.watcher {
+            _ = watcher.watched_paths();
+        }
     }
 }
 
-impl News {
+impl PendingEvents {
     fn add(&mut self, root: &Path, filter: &FileFilter, event: &Event) {
         self.has_gap |= event.need_rescan();
-        let (signal, may_be_folder) = match event.kind {
-            EventKind::Modify(ModifyKind::Name(RenameMode::To)) => (Signal::Renamed, true),
+        let (file_event, may_be_folder) = match event.kind {
+            EventKind::Modify(ModifyKind::Name(RenameMode::To)) => (FileEvent::Renamed, true),
             // Only Linux reports the close.
-            EventKind::Create(CreateKind::File) if cfg!(target_os = "linux") => (Signal::Created, true),
-            EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => (Signal::Written, false),
-            EventKind::Access(AccessKind::Close(_)) => (Signal::Closed, false),
-            _ => (Signal::Unknown, true),
+            EventKind::Create(CreateKind::File) if cfg!(target_os = "linux") => (FileEvent::Created, true),
+            EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => (FileEvent::Written, false),
+            EventKind::Access(AccessKind::Close(_)) => (FileEvent::Closed, false),
+            _ => (FileEvent::Unknown, true),
         };
         for key in event.paths.iter().filter_map(|path| path.strip_prefix(root).ok()) {
             let may_count = may_be_folder || filter.by_name(key) != Some(FileVerdict::Other);
-            if key.as_os_str().is_empty() || self.changes.len() >= MOST {
+            if key.as_os_str().is_empty() || self.changes.len() >= MAX_PATHS {
                 self.has_gap = true;
             } else if may_count && !key.iter().any(is_hidden) {
                 self.count += 1;
-                let (place, changes) = self.changes.entry(key.into()).or_default();
-                *place = self.count;
-                changes.add(signal, event.kind);
+                let (order, changes) = self.changes.entry(key.into()).or_default();
+                *order = self.count;
+                changes.add(file_event, event.kind);
             }
         }
     }
 }
 
-impl Changes {
-    fn add(&mut self, signal: Signal, kind: EventKind) {
-        match (signal, kind) {
-            (Signal::Created, _) => (self.is_new, self.writes) = (true, 0),
-            (Signal::Renamed, _) => self.renames += 1,
-            (Signal::Closed, _) if self.last != Signal::Closed => self.writes += 1,
+impl PathChanges {
+    fn add(&mut self, file_event: FileEvent, kind: EventKind) {
+        match (file_event, kind) {
+            (FileEvent::Created, _) => {
+                self.is_new = true;
+                self.writes = 0;
+            }
+            (FileEvent::Renamed, _) => self.renames += 1,
+            (FileEvent::Closed, _) if self.last != FileEvent::Closed => self.writes += 1,
             (_, EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(RenameMode::From))) => {
                 self.renames = self.renames.saturating_sub(1)
             }
             _ => {}
         }
-        self.last = signal;
+        self.last = file_event;
     }
 }

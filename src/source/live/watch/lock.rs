@@ -9,22 +9,25 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::{RETRY, probe};
+use super::{RETRY_PAUSE, probe};
 use crate::source::live::SampleInbox;
 
 /// The locks of this process. A batch that outlives its pipeline must not keep the next one here waiting.
 static LOCKS: Mutex<Vec<Weak<FolderLock>>> = Mutex::new(Vec::new());
 
-/// Keeps other processes out. The pipeline holds it, and so does each file that may still be acknowledged.
+/// The lock on a folder, which keeps other processes out. The pipeline holds it, and so does each file that may still
+/// be acknowledged.
 pub struct FolderLock {
     /// None where the file system has no locks.
     folder: Option<File>,
+    /// The folder's device and inode.
     identity: (u64, u64),
+    /// Whether a pipeline of this process holds the lock, and not just the files that one left.
     has_pipeline: AtomicBool,
 }
 
 impl FolderLock {
-    /// None while another pipeline has it.
+    /// Takes the lock of the folder at `root`. `None` while another pipeline has it.
     fn try_new(root: &Path, identity: (u64, u64)) -> Option<Arc<Self>> {
         let mut locks = LOCKS.lock();
         locks.retain(|lock| lock.strong_count() > 0);
@@ -47,7 +50,7 @@ impl FolderLock {
 }
 
 impl Drop for FolderLock {
-    /// Closing would not do where a forked child has the descriptor too.
+    /// Closing the descriptor would not unlock the folder where a forked child has the descriptor too.
     fn drop(&mut self) {
         if let Some(folder) = &self.folder {
             _ = folder.unlock();
@@ -57,56 +60,59 @@ impl Drop for FolderLock {
 
 /// One pipeline's hold on the lock.
 #[derive(Default)]
-pub struct Turn(Mutex<Option<Arc<FolderLock>>>);
+pub struct LockHolder(Mutex<Option<Arc<FolderLock>>>);
 
-impl Turn {
+impl LockHolder {
     /// Waits until the pipeline has the lock of the folder that is now at `root`, or there is no folder.
     /// Gives false if the inbox is closed first.
-    pub async fn wait(&self, root: &Path, inbox: &SampleInbox) -> bool {
-        if self.try_take(root, inbox) {
+    pub async fn acquire(&self, root: &Path, inbox: &SampleInbox) -> bool {
+        if self.try_acquire(root, inbox) {
             return true;
         }
         tracing::warn!(
             "waiting for another pipeline to finish with {}, since both remove its files",
             root.display()
         );
-        while tokio::time::timeout(RETRY, inbox.closed()).await.is_err() {
-            if self.try_take(root, inbox) {
+        while tokio::time::timeout(RETRY_PAUSE, inbox.closed()).await.is_err() {
+            if self.try_acquire(root, inbox) {
                 return true;
             }
         }
         false
     }
 
-    fn try_take(&self, root: &Path, inbox: &SampleInbox) -> bool {
+    /// Tries once to take the lock. Returns false if another pipeline has it.
+    fn try_acquire(&self, root: &Path, inbox: &SampleInbox) -> bool {
         let Ok(identity) = root.metadata().map(|folder| probe::identity(&folder)) else { return true };
         let mut held = self.0.lock();
-        // Once the inbox is closed, the turn may have ended already, and nothing would end it again.
+        // Once the inbox is closed, `release` may have been called already, and nothing would call it again.
         if inbox.is_closed() || held.as_ref().is_some_and(|lock| lock.identity == identity) {
             return true;
         }
-        release(&mut held);
+        release_held(&mut held);
         *held = FolderLock::try_new(root, identity);
         held.is_some()
     }
 
+    /// The lock, if the pipeline has it, for a file's receipt to hold.
     pub fn lock(&self) -> Option<Arc<FolderLock>> {
         self.0.lock().clone()
     }
 
-    pub fn end(&self) {
-        release(&mut self.0.lock());
+    /// Lets another pipeline of this process take the lock. Other processes wait for the receipts too.
+    pub fn release(&self) {
+        release_held(&mut self.0.lock());
     }
 }
 
-fn release(held: &mut Option<Arc<FolderLock>>) {
+fn release_held(held: &mut Option<Arc<FolderLock>>) {
     if let Some(lock) = held.take() {
         lock.has_pipeline.store(false, SeqCst);
     }
 }
 
-impl Drop for Turn {
+impl Drop for LockHolder {
     fn drop(&mut self) {
-        self.end();
+        self.release();
     }
 }

@@ -16,11 +16,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use arrival::WatchedFile;
-use ledger::Ledger;
-use lock::Turn;
+use ledger::FileLedger;
+use lock::LockHolder;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tree::Tree;
+use tree::WatchedFolder;
 use watcher::Watcher;
 
 use super::{PanicGuard, Producer, SampleInbox};
@@ -29,15 +29,15 @@ use crate::base::text;
 use crate::source::media::FileFilter;
 
 /// The pause between tries during an outage.
-const RETRY: Duration = Duration::from_millis(250);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
-/// A path as a key, which leads back to it.
+/// A path as a sample's key, from which the path can be recovered.
 fn key_of(path: &Path) -> String {
     text::key(path.as_os_str().as_encoded_bytes()).into_owned()
 }
 
-/// A path for a message. Whoever may write to the folder chooses the names in it.
-fn shown(path: &Path) -> String {
+/// A path made safe for a message, since whoever may write to the folder chooses the names in it.
+fn printable_path(path: &Path) -> String {
     text::printable(&key_of(path)).into_owned()
 }
 
@@ -49,42 +49,48 @@ pub enum AfterAck {
     Delete,
 }
 
+/// The keys of a `watch` source.
 #[derive(Clone)]
 pub struct WatchConfig {
-    /// Empty where none is given yet.
+    /// The folder to watch. Empty where none is given yet.
     pub path: PathBuf,
     pub classes: Vec<String>,
     pub filter: FileFilter,
     pub after: AfterAck,
     /// The pipeline's `dead_letter`, which is not watched.
     pub dead_letter: Option<PathBuf>,
+    /// How long a file must stay unchanged to count as complete, where nothing else shows that it is.
     pub settle: Duration,
+    /// The time between two scans of the whole folder.
     pub rescan: Duration,
+    /// Whether to use the file system's notifications as well as scans.
     pub notify: bool,
+    /// How long an outage of the folder may last.
     pub retry_for: Duration,
 }
 
+/// The producer of a `watch` source.
 pub struct Watch {
     config: WatchConfig,
-    ledger: Arc<Ledger>,
-    turn: Arc<Turn>,
-    /// About the files that the last check found.
+    ledger: Arc<FileLedger>,
+    lock_holder: Arc<LockHolder>,
+    /// The summary's notes about the files that the last check found.
     notes: Mutex<Vec<String>>,
 }
 
 impl Watch {
     pub fn new(config: WatchConfig) -> Self {
-        Self { config, ledger: Arc::default(), turn: Arc::default(), notes: Mutex::default() }
+        Self { config, ledger: Arc::default(), lock_holder: Arc::default(), notes: Mutex::default() }
     }
 }
 
 impl Producer for Watch {
-    fn place(&self) -> String {
+    fn location(&self) -> String {
         self.config.path.display().to_string()
     }
 
     fn check(&self) -> Result<()> {
-        *self.notes.lock() = Tree::check(&self.config)?.notes();
+        *self.notes.lock() = WatchedFolder::check(&self.config)?.notes();
         Ok(())
     }
 
@@ -94,9 +100,9 @@ impl Producer for Watch {
 
     fn start(&self, inbox: Arc<SampleInbox>, saved: &Value, _: usize) -> Result<()> {
         self.ledger.restore(saved)?;
-        let tree = Tree::open(&self.config)?;
-        let watcher = Watcher::new(self.config.clone(), tree, self.ledger.clone(), self.turn.clone())?;
-        let refused = |cause| error!(Internal, "cannot start a thread to watch {}: {cause}", self.place());
+        let tree = WatchedFolder::open(&self.config)?;
+        let watcher = Watcher::new(self.config.clone(), tree, self.ledger.clone(), self.lock_holder.clone())?;
+        let spawn_failed = |cause| error!(Internal, "cannot start a thread to watch {}: {cause}", self.location());
         let run = move || {
             let _guard = PanicGuard(&inbox);
             match tokio::runtime::Builder::new_current_thread().enable_time().build() {
@@ -106,7 +112,7 @@ impl Producer for Watch {
                 Err(cause) => inbox.fail(error!(Internal, "cannot start a timer: {cause}")),
             }
         };
-        std::thread::Builder::new().name("feedmill-watch".into()).spawn(run).map(drop).map_err(refused)
+        std::thread::Builder::new().name("feedmill-watch".into()).spawn(run).map(drop).map_err(spawn_failed)
     }
 
     fn save(&self) -> Value {
@@ -114,6 +120,6 @@ impl Producer for Watch {
     }
 
     fn finish(&self) {
-        self.turn.end();
+        self.lock_holder.release();
     }
 }

@@ -10,51 +10,53 @@ use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 
 use super::dispose::{Disposal, dispose};
-use super::ledger::{Ledger, Mark, Stamp};
+use super::ledger::{FileLedger, FileStatus, VersionStamp};
 use super::lock::FolderLock;
-use super::tree::Tree;
-use super::{AfterAck, WatchedFile, shown};
+use super::tree::WatchedFolder;
+use super::{AfterAck, WatchedFile, printable_path};
 use crate::base::error::{Result, error};
 use crate::tensor::{AckOutcome, Receipt};
 
 /// A file to move or delete.
-struct Job {
+struct DisposalJob {
     key: PathBuf,
-    stamp: Stamp,
+    stamp: VersionStamp,
+    /// Keeps other processes out until the job is done.
     lock: Option<Arc<FolderLock>>,
     reply: oneshot::Sender<Result<()>>,
 }
 
-/// What all receipts share. Its thread ends with the last of them.
-pub struct Acknowledger {
-    ledger: Arc<Ledger>,
-    /// None where files are kept.
-    jobs: Option<mpsc::Sender<Job>>,
+/// What the receipts of all files share. Its thread, which moves or deletes files, ends with the last of them.
+pub struct FileAcknowledger {
+    ledger: Arc<FileLedger>,
+    /// The queue to that thread. `None` where files are kept.
+    jobs: Option<mpsc::Sender<DisposalJob>>,
 }
 
-impl Acknowledger {
-    pub fn open(tree: &Tree, ledger: Arc<Ledger>) -> Result<Arc<Self>> {
+impl FileAcknowledger {
+    pub fn open(tree: &WatchedFolder, ledger: Arc<FileLedger>) -> Result<Arc<Self>> {
         let to = match &tree.after {
             AfterAck::Keep => return Ok(Arc::new(Self { ledger, jobs: None })),
             AfterAck::Move(to) => Some(to.clone()),
             AfterAck::Delete => None,
         };
-        let (jobs, queue) = mpsc::channel::<Job>();
-        let (root, acknowledger) = (tree.root.clone(), Self { ledger: ledger.clone(), jobs: Some(jobs) });
+        let (jobs, queue) = mpsc::channel::<DisposalJob>();
+        let root = tree.root.clone();
+        let acknowledger = Self { ledger: ledger.clone(), jobs: Some(jobs) };
         let work = move || {
-            let mut has_told_of_links = false;
-            for Job { key, stamp, lock, reply } in queue {
+            let mut has_logged_links = false;
+            for DisposalJob { key, stamp, lock, reply } in queue {
                 let outcome = dispose(&root, &key, stamp, to.as_deref());
                 match outcome {
                     // If the same file is brought back, it is a new sample.
                     Ok(Disposal::Gone) => ledger.forget(stamp),
-                    Ok(Disposal::Outside) => ledger.mark(stamp, Mark::Done),
+                    Ok(Disposal::Outside) => ledger.set(stamp, FileStatus::Done),
                     Err(_) => {}
                 }
-                if outcome == Ok(Disposal::Outside) && !std::mem::replace(&mut has_told_of_links, true) {
+                if outcome == Ok(Disposal::Outside) && !std::mem::replace(&mut has_logged_links, true) {
                     tracing::info!(
                         "files that a link leads to outside the folder are kept, such as {}",
-                        shown(&key)
+                        printable_path(&key)
                     );
                 }
                 drop(lock);
@@ -66,39 +68,42 @@ impl Acknowledger {
         Ok(Arc::new(acknowledger))
     }
 
+    /// Records `file` as offered, and gives the receipt that acknowledges it.
     pub fn receipt(
         self: &Arc<Self>,
         file: Arc<WatchedFile>,
         lock: Option<Arc<FolderLock>>,
     ) -> Box<dyn Receipt> {
-        self.ledger.mark(file.stamp, Mark::Offered);
-        Box::new(Offered { acknowledger: self.clone(), file, lock: lock.into(), outcome: OnceLock::new() })
+        self.ledger.set(file.stamp, FileStatus::Offered);
+        Box::new(FileReceipt { acknowledger: self.clone(), file, lock: lock.into(), outcome: OnceLock::new() })
     }
 }
 
-struct Offered {
-    acknowledger: Arc<Acknowledger>,
+/// The receipt of one offered file.
+struct FileReceipt {
+    acknowledger: Arc<FileAcknowledger>,
     file: Arc<WatchedFile>,
-    /// Until it is acknowledged.
+    /// The folder's lock, which is held until the file is acknowledged.
     lock: Mutex<Option<Arc<FolderLock>>>,
-    /// Of the first acknowledgement, which later ones share.
+    /// The result of the first acknowledgement, which later ones share.
     outcome: OnceLock<Shared<oneshot::Receiver<Result<()>>>>,
 }
 
-impl Receipt for Offered {
-    fn acknowledge(&self, fate: AckOutcome) -> BoxFuture<'static, Result<()>> {
+impl Receipt for FileReceipt {
+    fn acknowledge(&self, ack: AckOutcome) -> BoxFuture<'static, Result<()>> {
         let outcome = self.outcome.get_or_init(|| {
             let (reply, outcome) = oneshot::channel();
-            let (lock, stamp) = (self.lock.lock().take(), self.file.stamp);
-            match (fate, &self.acknowledger.jobs) {
+            let lock = self.lock.lock().take();
+            let stamp = self.file.stamp;
+            match (ack, &self.acknowledger.jobs) {
                 (AckOutcome::Used, Some(jobs)) => {
-                    _ = jobs.send(Job { key: self.file.key.clone(), stamp, lock, reply })
+                    _ = jobs.send(DisposalJob { key: self.file.key.clone(), stamp, lock, reply })
                 }
                 (AckOutcome::Used | AckOutcome::Rejected, _) => {
-                    self.acknowledger.ledger.mark(stamp, Mark::Done);
+                    self.acknowledger.ledger.set(stamp, FileStatus::Done);
                     _ = reply.send(Ok(()));
                 }
-                // It comes again after a restart, by when the cause may have been mended.
+                // The file comes again after a restart, by when the cause may have been mended.
                 (AckOutcome::Failed, _) => _ = reply.send(Ok(())),
             }
             outcome.shared()
