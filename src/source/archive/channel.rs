@@ -10,9 +10,9 @@ use crate::base::error::{Result, error, panic_text};
 
 /// Ends all threads of one stream at their next read. Nobody waits for them.
 #[derive(Clone, Default)]
-pub struct Stop(Arc<AtomicBool>);
+pub struct StopFlag(Arc<AtomicBool>);
 
-impl Stop {
+impl StopFlag {
     pub fn is_set(&self) -> bool {
         self.0.load(Ordering::Relaxed)
     }
@@ -22,7 +22,8 @@ impl Stop {
     }
 }
 
-pub struct StopOnDrop(pub Stop);
+/// Sets its flag when it is dropped.
+pub struct StopOnDrop(pub StopFlag);
 
 impl Drop for StopOnDrop {
     fn drop(&mut self) {
@@ -30,53 +31,59 @@ impl Drop for StopOnDrop {
     }
 }
 
-/// Room is counted in these, because permits are taken by the `u32`.
-const UNIT: u64 = 4096;
+/// The bytes that one permit stands for, because permits are taken by the `u32`.
+const PERMIT_BYTES: u64 = 4096;
 
-type Message<T> = (Result<T>, Option<OwnedSemaphorePermit>);
+/// An item or the final error, with the permits that it holds until it is received.
+type ChannelMessage<T> = (Result<T>, Option<OwnedSemaphorePermit>);
 
-pub struct Sender<T> {
-    items: mpsc::UnboundedSender<Message<T>>,
+/// The sending end of a channel that is bounded in bytes.
+pub struct BoundedSender<T> {
+    items: mpsc::UnboundedSender<ChannelMessage<T>>,
     room: Arc<Semaphore>,
-    units: u64,
+    /// The channel's capacity, in permits.
+    permits: u64,
 }
 
-impl<T> Sender<T> {
-    /// Waits for room. An item larger than all of it goes alone. Fails once the receiver is gone.
+impl<T> BoundedSender<T> {
+    /// Waits for room, and sends. An item larger than the whole channel goes alone. Fails once the receiver is gone.
     pub fn send(&self, item: T, bytes: u64) -> Result<()> {
-        let units = bytes.div_ceil(UNIT).clamp(1, self.units) as u32;
-        let permit = pollster::block_on(self.room.clone().acquire_many_owned(units)).ok();
+        let permits = bytes.div_ceil(PERMIT_BYTES).clamp(1, self.permits) as u32;
+        let permit = pollster::block_on(self.room.clone().acquire_many_owned(permits)).ok();
         let sent = permit.and_then(|permit| self.items.send((Ok(item), Some(permit))).ok());
         sent.ok_or_else(|| error!(Source, "the source was stopped"))
     }
 }
 
-pub struct Receiver<T> {
-    items: mpsc::UnboundedReceiver<Message<T>>,
+/// The receiving end of a channel that is bounded in bytes. Dropping it fails a sender that waits.
+pub struct BoundedReceiver<T> {
+    items: mpsc::UnboundedReceiver<ChannelMessage<T>>,
     room: Arc<Semaphore>,
 }
 
-impl<T> Receiver<T> {
+impl<T> BoundedReceiver<T> {
     pub async fn next(&mut self) -> Option<Result<T>> {
         Some(self.items.recv().await?.0)
     }
 }
 
-impl<T> Drop for Receiver<T> {
+impl<T> Drop for BoundedReceiver<T> {
     fn drop(&mut self) {
         self.room.close();
     }
 }
 
-/// Runs `work` on a new thread. Its error or panic comes last, so neither can pass for the end.
+/// Runs `work` on a new thread, which may send up to `bytes` ahead. Its error or panic arrives as the last item, so
+/// neither can pass for the end.
 pub fn spawn<T: Send + 'static>(
     name: &str,
     bytes: u64,
-    work: impl FnOnce(&Sender<T>) -> Result<()> + Send + 'static,
-) -> Result<Receiver<T>> {
-    let units = bytes.div_ceil(UNIT).clamp(1, 1 << 28);
-    let ((items, taken), room) = (mpsc::unbounded_channel(), Arc::new(Semaphore::new(units as usize)));
-    let sender = Sender { items, room: room.clone(), units };
+    work: impl FnOnce(&BoundedSender<T>) -> Result<()> + Send + 'static,
+) -> Result<BoundedReceiver<T>> {
+    let permits = bytes.div_ceil(PERMIT_BYTES).clamp(1, 1 << 28);
+    let (items, received) = mpsc::unbounded_channel();
+    let room = Arc::new(Semaphore::new(permits as usize));
+    let sender = BoundedSender { items, room: room.clone(), permits };
     let run = move || {
         let outcome = catch_unwind(AssertUnwindSafe(|| work(&sender))).unwrap_or_else(|panic| {
             Err(error!(Internal, "reading shards panicked: {}", panic_text(&*panic)))
@@ -87,10 +94,10 @@ pub fn spawn<T: Send + 'static>(
     };
     let thread = std::thread::Builder::new().name(name.into()).spawn(run);
     thread.map_err(|cause| error!(Internal, "cannot start a thread to read shards: {cause}"))?;
-    Ok(Receiver { items: taken, room })
+    Ok(BoundedReceiver { items: received, room })
 }
 
-/// Maps in order on at most `threads` threads, for work that mostly waits. The first error ends it.
+/// Maps in order on at most `threads` threads, for work that mostly waits. Stops at the first error.
 pub fn map<T: Sync, U: Send>(
     items: &[T],
     threads: usize,
@@ -110,9 +117,9 @@ mod tests {
     #[test]
     fn a_waiting_sender_ends_with_its_receiver() {
         let (sent, counted) = std::sync::mpsc::channel();
-        let receiver = spawn("test", 2 * UNIT, move |sender| {
+        let receiver = spawn("test", 2 * PERMIT_BYTES, move |sender| {
             loop {
-                sender.send((), UNIT)?;
+                sender.send((), PERMIT_BYTES)?;
                 _ = sent.send(());
             }
         });

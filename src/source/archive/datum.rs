@@ -14,7 +14,7 @@ use crate::base::error::{Error, Result, error};
 use crate::data::field::ParsedNumber;
 
 /// The most bytes that are parsed for a label or a tensor.
-pub const MOST_PARSED: usize = 4 << 20;
+pub const MAX_PARSED_BYTES: usize = 4 << 20;
 
 /// What a sample holds under one name.
 pub enum Datum {
@@ -31,29 +31,31 @@ pub struct Selector {
 }
 
 /// What a selector finds.
-pub enum Selected<'a> {
+pub enum SelectedValue<'a> {
     Text(Cow<'a, str>),
     Json(&'a str),
 }
 
 impl Selector {
-    pub fn select<'a>(&self, datum: &'a Datum) -> Result<Option<Selected<'a>>> {
+    /// The value that this selects in `datum`. `None` if its JSON lacks the field.
+    pub fn select<'a>(&self, datum: &'a Datum) -> Result<Option<SelectedValue<'a>>> {
         let bytes = match datum {
-            Datum::List(list) => return Ok(Some(Selected::Json(list))),
-            Datum::Bytes(bytes) if bytes.len() > MOST_PARSED => return Err(too_long(&self.name)),
+            Datum::List(list) => return Ok(Some(SelectedValue::Json(list))),
+            Datum::Bytes(bytes) if bytes.len() > MAX_PARSED_BYTES => return Err(too_long(&self.name)),
             Datum::Bytes(bytes) => bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes),
         };
         let Some(field) = &self.field else {
-            return Ok(Some(Selected::Text(String::from_utf8_lossy(bytes).trim().to_owned().into())));
+            return Ok(Some(SelectedValue::Text(String::from_utf8_lossy(bytes).trim().to_owned().into())));
         };
         let json: &RawValue = serde_json::from_slice(bytes).map_err(|cause| {
             error!(Sample, "its `{}` is not JSON: {cause}", self.name)
                 .with_help("name a member without `:` to read it as text")
         })?;
         let found = child(json.get(), field).or_else(|| field.split('.').try_fold(json.get(), child));
-        Ok(found.map(Selected::Json))
+        Ok(found.map(SelectedValue::Json))
     }
 
+    /// The error for a sample that lacks this value. `key` is the setting that names it.
     pub fn missing(&self, key: &str) -> Error {
         error!(Sample, "it has no {self}").with_help(format_args!("check `source.{key}`"))
     }
@@ -68,8 +70,8 @@ impl fmt::Display for Selector {
     }
 }
 
-impl Selected<'_> {
-    /// The name that it is, also within a list of one.
+impl SelectedValue<'_> {
+    /// The value as a class's name, also within a list of one.
     pub fn name(&self) -> Option<Cow<'_, str>> {
         match self {
             Self::Text(text) => Some(text.as_ref().into()),
@@ -77,7 +79,7 @@ impl Selected<'_> {
         }
     }
 
-    /// The one whole number that it is, also as text or within a list of one.
+    /// The value as one whole number, also as text or within a list of one.
     pub fn whole_number(&self) -> Option<i64> {
         let number = match (self, self.name()) {
             (Self::Json(json), None) => ParsedNumber::parse(without_brackets(json)),
@@ -92,16 +94,17 @@ impl Selected<'_> {
 
     /// Exactly `count` numbers, from nested lists or from text with spaces or commas between them.
     pub fn numbers(&self, count: usize) -> Option<Vec<ParsedNumber>> {
-        let (name, is_json) = (self.name(), matches!(self, Self::Json(_)));
+        let name = self.name();
+        let is_json = matches!(self, Self::Json(_));
         let text = name.as_deref().unwrap_or(self.as_written());
-        let is_gap =
+        let is_separator =
             |letter: char| letter.is_whitespace() || ",;[]".contains(letter) || is_json && letter == '"';
         let number = |word| match word {
             "true" if is_json => Some(ParsedNumber::Whole(1)),
             "false" if is_json => Some(ParsedNumber::Whole(0)),
             _ => ParsedNumber::parse(word),
         };
-        let words = text.split(is_gap).filter(|word| !word.is_empty());
+        let words = text.split(is_separator).filter(|word| !word.is_empty());
         words.take(count + 1).map(number).collect::<Option<Vec<_>>>().filter(|all| all.len() == count)
     }
 
@@ -113,8 +116,8 @@ impl Selected<'_> {
     }
 }
 
-/// Its start, for a message.
-impl fmt::Display for Selected<'_> {
+/// Shows the start of the value, for a message.
+impl fmt::Display for SelectedValue<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = self.as_written();
         let start: String = text.chars().take(60).collect();
@@ -132,13 +135,14 @@ fn without_brackets(json: &str) -> &str {
 
 /// What a JSON object has under the key `step`, or a list at that index.
 fn child<'a>(json: &'a str, step: &str) -> Option<&'a str> {
-    let found = serde_json::Deserializer::from_str(json).deserialize_any(Child(step));
+    let found = serde_json::Deserializer::from_str(json).deserialize_any(ChildVisitor(step));
     found.ok().flatten().map(RawValue::get)
 }
 
-struct Child<'a>(&'a str);
+/// Finds the value under one key or index, without parsing the others into a tree.
+struct ChildVisitor<'a>(&'a str);
 
-impl<'de> Visitor<'de> for Child<'_> {
+impl<'de> Visitor<'de> for ChildVisitor<'_> {
     type Value = Option<&'de RawValue>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -157,7 +161,8 @@ impl<'de> Visitor<'de> for Child<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
         let wanted = self.0.parse().ok();
-        let (mut index, mut found) = (0usize, None);
+        let mut index = 0usize;
+        let mut found = None;
         while let Some(item) = items.next_element()? {
             if Some(index) == wanted {
                 found = Some(item);
@@ -169,5 +174,5 @@ impl<'de> Visitor<'de> for Child<'_> {
 }
 
 pub fn too_long(name: &str) -> Error {
-    error!(Sample, "its `{name}` has more than {}, too much to parse", ByteSize(MOST_PARSED as u64))
+    error!(Sample, "its `{name}` has more than {}, too much to parse", ByteSize(MAX_PARSED_BYTES as u64))
 }

@@ -5,24 +5,26 @@ use std::fmt::Write;
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::datum::{Datum, MOST_PARSED, too_long};
+use super::datum::{Datum, MAX_PARSED_BYTES, too_long};
 use crate::base::error::{Error, Result, error};
 
-const MOST_FEATURES: usize = 1 << 16;
+const MAX_FEATURES: usize = 1 << 16;
 
-enum Field<'a> {
+/// The value of one field of a protobuf message.
+enum ProtoField<'a> {
     Varint(u64),
-    /// A float is a packed list of one.
+    /// A length-delimited or fixed-width value, so that a float reads as a packed list of one.
     Bytes(&'a [u8]),
 }
 
+/// Takes a varint off the front of `bytes`.
 fn varint(bytes: &mut &[u8]) -> Option<u64> {
     let len = bytes.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1;
     Some(bytes.split_off(..len)?.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
 }
 
-/// Calls `visit` with each field of a message and its number. `None` is a malformed message, all through.
-fn walk<'a>(mut message: &'a [u8], mut visit: impl FnMut(u64, Field<'a>) -> Option<()>) -> Option<()> {
+/// Calls `visit` with each field of a message and its number. In this file, `None` means a malformed message.
+fn walk<'a>(mut message: &'a [u8], mut visit: impl FnMut(u64, ProtoField<'a>) -> Option<()>) -> Option<()> {
     while !message.is_empty() {
         let tag = varint(&mut message)?;
         let len = match tag & 7 {
@@ -33,8 +35,8 @@ fn walk<'a>(mut message: &'a [u8], mut visit: impl FnMut(u64, Field<'a>) -> Opti
             _ => return None,
         };
         let field = match len {
-            Some(len) => Field::Bytes(message.split_off(..len)?),
-            None => Field::Varint(varint(&mut message)?),
+            Some(len) => ProtoField::Bytes(message.split_off(..len)?),
+            None => ProtoField::Varint(varint(&mut message)?),
         };
         visit(tag >> 3, field)?;
     }
@@ -42,10 +44,10 @@ fn walk<'a>(mut message: &'a [u8], mut visit: impl FnMut(u64, Field<'a>) -> Opti
 }
 
 /// Visits the fields with the number 1, which is where an example and its map keep what they hold.
-fn firsts<'a>(message: &'a [u8], mut visit: impl FnMut(&'a [u8]) -> Option<()>) -> Option<()> {
+fn walk_field_1<'a>(message: &'a [u8], mut visit: impl FnMut(&'a [u8]) -> Option<()>) -> Option<()> {
     walk(message, |number, field| match (number, field) {
-        (1, Field::Bytes(bytes)) => visit(bytes),
-        (1, Field::Varint(_)) => None,
+        (1, ProtoField::Bytes(bytes)) => visit(bytes),
+        (1, ProtoField::Varint(_)) => None,
         _ => Some(()),
     })
 }
@@ -54,6 +56,7 @@ fn malformed() -> Error {
     error!(Sample, "it is not a `tf.train.Example`").with_help("only records of that type can be read")
 }
 
+/// One record's features, by name.
 pub struct Example<'a> {
     record: &'a Bytes,
     /// Each name with its `Feature`, which is parsed only if it is asked for.
@@ -64,47 +67,55 @@ impl<'a> Example<'a> {
     pub fn parse(record: &'a Bytes) -> Result<Self> {
         let mut features = Vec::new();
         let mut add = |entry| {
-            let (mut name, mut feature) = ("", &[][..]);
+            let mut name = "";
+            let mut feature = &[][..];
             walk(entry, |number, field| {
                 match (number, field) {
-                    (1, Field::Bytes(bytes)) => name = str::from_utf8(bytes).ok()?,
-                    (2, Field::Bytes(bytes)) => feature = bytes,
+                    (1, ProtoField::Bytes(bytes)) => name = str::from_utf8(bytes).ok()?,
+                    (2, ProtoField::Bytes(bytes)) => feature = bytes,
                     _ => {}
                 }
                 Some(())
             })?;
-            (features.len() < MOST_FEATURES).then(|| features.push((name, feature)))
+            if features.len() >= MAX_FEATURES {
+                return None;
+            }
+            features.push((name, feature));
+            Some(())
         };
-        firsts(record, |map| firsts(map, &mut add)).ok_or_else(malformed)?;
+        walk_field_1(record, |map| walk_field_1(map, &mut add)).ok_or_else(malformed)?;
         Ok(Self { record, features })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.features.iter().map(|feature| feature.0)
+        self.features.iter().map(|&(name, _)| name)
     }
 
     pub fn has(&self, name: &str) -> bool {
         self.names().any(|found| found == name)
     }
 
-    /// One string is bytes, and all else a list.
+    /// The feature `name`: bytes if it is one string, and otherwise a list.
     pub fn get(&self, name: &str) -> Result<Option<Datum>> {
         // Of two entries with one name, the last counts.
-        let Some(&(_, feature)) = self.features.iter().rfind(|feature| feature.0 == name) else {
+        let Some(&(_, feature)) = self.features.iter().rfind(|&&(key, _)| key == name) else {
             return Ok(None);
         };
         let mut list = ListText::default();
-        let is_long = feature.len() > MOST_PARSED;
+        let is_long = feature.len() > MAX_PARSED_BYTES;
+        // `kind` is the field of a `Feature`: 1 for strings, 2 for floats and 3 for integers.
         let mut add = |kind, item| {
             match (kind, item) {
-                (1, Field::Bytes(bytes)) if !is_long || list.is_empty() => list.push_string(bytes),
+                (1, ProtoField::Bytes(bytes)) if !is_long || list.is_empty() => list.push_string(bytes),
                 _ if is_long => return None,
-                (2, Field::Bytes(packed)) => {
+                (2, ProtoField::Bytes(packed)) => {
                     let (floats, []) = packed.as_chunks() else { return None };
-                    floats.iter().for_each(|&bits| list.push(float(f32::from_le_bytes(bits))));
+                    for &bits in floats {
+                        list.push(float(f32::from_le_bytes(bits)));
+                    }
                 }
-                (3, Field::Varint(number)) => list.push((number as i64).into()),
-                (3, Field::Bytes(mut packed)) => {
+                (3, ProtoField::Varint(number)) => list.push((number as i64).into()),
+                (3, ProtoField::Bytes(mut packed)) => {
                     while !packed.is_empty() {
                         list.push((varint(&mut packed)? as i64).into());
                     }
@@ -114,10 +125,10 @@ impl<'a> Example<'a> {
             Some(())
         };
         let walked = walk(feature, |kind, items| match items {
-            Field::Bytes(items) => {
+            ProtoField::Bytes(items) => {
                 walk(items, |number, item| if number == 1 { add(kind, item) } else { Some(()) })
             }
-            Field::Varint(_) => None,
+            ProtoField::Varint(_) => None,
         });
         walked.ok_or_else(|| if is_long { too_long(name) } else { malformed() })?;
         Ok(Some(match list.only_string {
@@ -157,7 +168,7 @@ impl<'a> ListText<'a> {
     }
 }
 
-/// JSON has no number for NaN or infinity, but their text parses back.
+/// A float as JSON. JSON has no number for NaN or infinity, but their text parses back.
 fn float(number: f32) -> Value {
     if number.is_finite() { number.into() } else { number.to_string().into() }
 }
@@ -189,8 +200,8 @@ mod tests {
     #[test]
     fn no_change_of_a_byte_panics() {
         let whole = example(1, &nested(1, b"image"));
-        for (at, byte) in (0..whole.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
-            let record = Bytes::from([&whole[..at], &[byte], &whole[at + 1..]].concat());
+        for (index, byte) in (0..whole.len()).flat_map(|index| (0..=255).map(move |byte| (index, byte))) {
+            let record = Bytes::from([&whole[..index], &[byte], &whole[index + 1..]].concat());
             _ = Example::parse(&record).and_then(|example| example.get("a"));
         }
     }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::channel::Stop;
+use super::channel::StopFlag;
 use super::memory::MemoryPlan;
-use super::samples::{Purpose, Samples};
-use super::shard::{Location, Shard};
-use super::storage::Storage;
-use super::{Format, Layout, Reading, Selector};
+use super::samples::{OpenPurpose, SampleReader};
+use super::shard::{ShardLocation, Shard};
+use super::storage::BlobStorage;
+use super::{Format, Layout, ReadContext, Selector};
 use crate::base::format::DType;
 use crate::data::field::NumberField;
 
@@ -27,7 +27,7 @@ pub fn fuzz_tfrecord(data: &[u8]) {
     let layout = layout(&["image/encoded", "image"], selector("image/class/label"), selector("box"));
     read(data, Format::TfRecord, layout.clone());
     // A fuzzer seldom finds the checksums, so `data` is also read as one record that has the right ones.
-    let sum = |bytes: &[u8]| super::tfrecord::masked(crc32c::crc32c(bytes));
+    let sum = |bytes: &[u8]| super::tfrecord::masked_crc(crc32c::crc32c(bytes));
     let len = (data.len() as u64).to_le_bytes();
     read(&[&len[..], &sum(&len), data, &sum(data)].concat(), Format::TfRecord, layout);
 }
@@ -45,18 +45,18 @@ fn layout(image: &[&str], label: Selector, numbers: Selector) -> Layout {
     }
 }
 
-/// Also checks that a scan finds the same samples as a read.
+/// Reads `data` as a shard, and checks that a scan finds the same samples as a read.
 fn read(data: &[u8], format: Format, layout: Layout) {
     let plan =
         MemoryPlan { window: ZSTD_WINDOW, ..MemoryPlan::new(None, 1, false).expect("it has no limit") };
-    let reading = Reading { format, layout, max_bytes: MAX_BYTES, storage: Arc::new(Storage::new(plan)) };
-    let shard = Shard::new(Location::Memory(data.to_vec().into()), "shard".into(), Some(data.len() as u64));
+    let context = ReadContext { format, layout, max_bytes: MAX_BYTES, storage: Arc::new(BlobStorage::new(plan)) };
+    let shard = Shard::new(ShardLocation::Memory(data.to_vec().into()), "shard".into(), Some(data.len() as u64));
     let outcome = |purpose, is_wanted| {
-        let mut samples = Samples::open(&shard, &reading, purpose, &Stop::default()).ok()?;
+        let mut samples = SampleReader::open(&shard, &context, purpose, &StopFlag::default()).ok()?;
         while samples.next(is_wanted).ok()?.is_some() {}
-        Some((samples.number, samples.digest, samples.mark.offset))
+        Some((samples.number, samples.digest, samples.resume_point.offset))
     };
-    assert_eq!(outcome(Purpose::Read(None), true), outcome(Purpose::Survey, false));
+    assert_eq!(outcome(OpenPurpose::Read(None), true), outcome(OpenPurpose::Scan, false));
 }
 
 #[cfg(test)]

@@ -7,8 +7,8 @@ use std::io::{Read, Seek, SeekFrom};
 use serde_json::{Value, json};
 
 use super::layout::Layout;
-use super::part::Stamp;
-use super::shard::{Location, REQUESTS, Shard};
+use super::part::ShardStamp;
+use super::shard::{ShardLocation, CONCURRENT_REQUESTS, Shard};
 use super::{Archive, Counts, channel};
 use crate::base::error::Result;
 use crate::base::format::Keyword;
@@ -16,13 +16,15 @@ use crate::base::text;
 use crate::runtime::cache::digest;
 
 /// Of this many local shards, a checkpoint holds a checksum of these bytes at either end.
-const MOST_SAMPLED: usize = 1024;
+const MAX_SAMPLED_SHARDS: usize = 1024;
 const SAMPLED_BYTES: u64 = 16 << 10;
 
 impl Archive {
-    /// `has_sizes` says whether it covers the files' sizes, for which a server may have to be asked.
+    /// The source's identity. `has_sizes` says whether it covers the files' sizes, for which a server may have to be
+    /// asked.
     pub(super) fn describe(&self, has_sizes: bool) -> Result<Value> {
-        let (config, order, layout) = (&self.config, &self.order, &self.reading.layout);
+        let Self { config, order, .. } = self;
+        let layout = &self.context.layout;
         let if_shuffled = |setting: u64| order.shuffle.then_some(setting);
         let mut identity = json!({
             "kind": config.format.name(),
@@ -34,14 +36,14 @@ impl Archive {
             "interleave": if_shuffled(config.interleave as u64),
             "shuffle_buffer": if_shuffled(config.shuffle_buffer as u64),
             "buffer_bytes": if_shuffled(config.buffer_bytes),
-            "image_label_and_tensors": self.digest_of(layout),
+            "image_label_and_tensors": self.layout_digest(layout),
             "label_offset": Some(layout.label_offset).filter(|&offset| offset != 0),
             "contents": self.contents()?,
         });
         let name =
             |shard: &Shard| String::from_utf8_lossy(&text::name_of_key(shard.file_name())).into_owned();
         if has_sizes {
-            let sizes = channel::map(&self.shards, REQUESTS, Shard::find_size)?;
+            let sizes = channel::map(&self.shards, CONCURRENT_REQUESTS, Shard::find_size)?;
             let lines = self.shards.iter().zip(sizes).map(|(shard, size)| format!("{} {size}", name(shard)));
             identity["names_and_sizes"] = digest(lines).into();
         } else {
@@ -50,15 +52,15 @@ impl Archive {
         Ok(identity)
     }
 
-    fn digest_of(&self, layout: &Layout) -> String {
-        digest(layout.described().chain(self.config.classes.iter().cloned()))
+    fn layout_digest(&self, layout: &Layout) -> String {
+        digest(layout.identity_lines().chain(self.config.classes.iter().cloned()))
     }
 
     /// The identity to compare with a `saved` one, which may be from an earlier release.
     pub(super) fn describe_like(&self, saved: &Value) -> Result<Value> {
         let mut identity = self.describe(saved.get("names_and_sizes").is_some())?;
-        // Such a release took the first of a sample's images, where `image` must now name one.
-        let without_image = self.digest_of(&Layout { image: Vec::new(), ..self.reading.layout.clone() });
+        // An earlier release took the first of a sample's images, where `image` must now name one.
+        let without_image = self.layout_digest(&Layout { image: Vec::new(), ..self.context.layout.clone() });
         if saved.get("contents").is_none() && saved["image_label_and_tensors"] == without_image {
             identity["image_label_and_tensors"] = without_image.into();
         }
@@ -67,25 +69,26 @@ impl Archive {
 
     /// A checksum for each name of a local shard. The lanes compare more of the files that a resume goes on with.
     fn contents(&self) -> Result<BTreeMap<String, String>> {
-        let sampled = &self.shards[..self.shards.len().min(MOST_SAMPLED)];
-        let sums = channel::map(sampled, REQUESTS, |shard| Ok(sum_of_ends(shard)))?;
+        let sampled = &self.shards[..self.shards.len().min(MAX_SAMPLED_SHARDS)];
+        let checksums = channel::map(sampled, CONCURRENT_REQUESTS, |shard| Ok(checksum_of_ends(shard)))?;
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
-        for (shard, sum) in sampled.iter().zip(sums) {
+        for (shard, sum) in sampled.iter().zip(checksums) {
             by_name.entry(shard.file_name()).or_default().push(sum.map(|sum| sum.to_string()));
         }
-        let entry = |(name, sums): (&str, Vec<Option<String>>)| {
-            let sums = sums.into_iter().collect::<Option<Vec<_>>>()?;
-            Some((format!("the shard {name}"), digest(sums)[..8].to_owned()))
+        let entry = |(name, checksums): (&str, Vec<Option<String>>)| {
+            let checksums = checksums.into_iter().collect::<Option<Vec<_>>>()?;
+            Some((format!("the shard {name}"), digest(checksums)[..8].to_owned()))
         };
         Ok(by_name.into_iter().filter_map(entry).collect())
     }
 
+    /// Explains why a checkpoint of an earlier release has other counts than a scan now gives, if it has.
     pub(super) fn advice_on_counts(&self, saved: &Value) -> Option<String> {
-        let own_counts = self.counts.as_ref().map(|counts| digest(counts.iter().map(u64::to_string)))?;
+        let current_counts = self.counts.as_ref().map(|counts| digest(counts.iter().map(u64::to_string)))?;
         let is_scanned = self.config.counts.as_ref().is_none_or(|counts| *counts == Counts::Scan);
         let is_from_earlier_release = saved.get("contents").is_none();
-        let are_counts_other = saved["counts"].as_str().is_some_and(|counts| counts != own_counts);
-        (is_scanned && is_from_earlier_release && are_counts_other).then(|| {
+        let counts_differ = saved["counts"].as_str().is_some_and(|counts| counts != current_counts);
+        (is_scanned && is_from_earlier_release && counts_differ).then(|| {
             "the shards now count as other samples, since a key may have dots and an image may lack an extension; \
              no key undoes that, so start afresh without the checkpoint"
                 .into()
@@ -93,9 +96,10 @@ impl Archive {
     }
 }
 
-/// `None` for a shard that is remote, cannot be read, or is no longer as it was found.
-fn sum_of_ends(shard: &Shard) -> Option<u32> {
-    let Location::Local(path, stamp) = &shard.location else { return None };
+/// A checksum of a shard's size and both its ends. `None` for a shard that is remote, cannot be read, or is no longer
+/// as it was found.
+fn checksum_of_ends(shard: &Shard) -> Option<u32> {
+    let ShardLocation::Local(path, stamp) = &shard.location else { return None };
     let mut file = File::open(path).ok()?;
     let mut sum = crc32c::crc32c(&stamp.size.to_le_bytes());
     let len = stamp.size.min(SAMPLED_BYTES);
@@ -105,5 +109,5 @@ fn sum_of_ends(shard: &Shard) -> Option<u32> {
         file.read_exact(&mut bytes).ok()?;
         sum = crc32c::crc32c_append(sum, &bytes);
     }
-    (Stamp::of(&file.metadata().ok()?) == *stamp).then_some(sum)
+    (ShardStamp::of(&file.metadata().ok()?) == *stamp).then_some(sum)
 }

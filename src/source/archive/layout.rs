@@ -5,35 +5,38 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::datum::{Datum, Selected, Selector};
-use super::storage::Storage;
+use super::datum::{Datum, SelectedValue, Selector};
+use super::storage::BlobStorage;
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::data::field::NumberField;
 use crate::source::{Record, RecordContent};
 
 /// A message lists this many names of members or features, each up to this many letters.
-pub const MOST_LISTED: usize = 20;
+pub const MAX_LISTED: usize = 20;
 const LONGEST_LISTED: usize = 40;
 
+/// The members or features that hold a sample's image, label, tensors and fields.
 #[derive(Clone, Default)]
 pub struct Layout {
-    /// Any of these is the image. In a tar, none stands for every image's extension.
+    /// The names that the image may have. In a tar, an empty list stands for every image extension.
     pub image: Vec<String>,
     /// The first of these that a sample has is its label.
     pub label: Vec<Selector>,
+    /// Whether `source.label` was given, so that a sample without a label always fails.
     pub needs_label: bool,
     /// Is added to a label that is a number.
     pub label_offset: i64,
     /// Each class's label.
     pub classes: HashMap<String, i64>,
-    /// Each with the place of its numbers.
+    /// Each tensor, with the selector of its numbers.
     pub tensors: Vec<(NumberField, Selector)>,
+    /// The members or features that are passed on as bytes.
     pub fields: Vec<Arc<str>>,
 }
 
-/// Which of the parts that a layout names a sample has.
+/// Whether a sample has the image, the label and each field that a layout names.
 #[derive(Clone, Default)]
-pub struct Parts {
+pub struct PresenceFlags {
     pub image: bool,
     pub label: bool,
     /// In the order of [`Layout::fields`].
@@ -43,37 +46,40 @@ pub struct Parts {
 impl Layout {
     /// The members or features from which more than the image is taken.
     pub fn side_names(&self) -> impl Iterator<Item = &str> {
-        let selectors = self.label.iter().chain(self.tensors.iter().map(|tensor| &tensor.1));
+        let selectors = self.label.iter().chain(self.tensors.iter().map(|(_, selector)| selector));
         selectors.map(|selector| selector.name.as_str()).chain(self.fields.iter().map(|field| &**field))
     }
 
+    /// Whether the member or feature `name` holds a label, a tensor or a field.
     pub fn wants(&self, name: &str) -> bool {
         self.side_names().any(|wanted| wanted == name)
     }
 
-    pub fn parts(&self, image: bool, has: impl Fn(&str) -> bool) -> Parts {
+    /// The flags of a sample. `has` tells whether it has a member or feature of a given name.
+    pub fn presence(&self, image: bool, has: impl Fn(&str) -> bool) -> PresenceFlags {
         let label = self.label.iter().any(|selector| has(&selector.name));
-        Parts { image, label, fields: self.fields.iter().map(|field| has(field)).collect() }
+        PresenceFlags { image, label, fields: self.fields.iter().map(|field| has(field)).collect() }
     }
 
     /// What decides the tensors, for a checkpoint to compare.
-    pub fn described(&self) -> impl Iterator<Item = String> {
+    pub fn identity_lines(&self) -> impl Iterator<Item = String> {
         let tensors =
             self.tensors.iter().map(|(tensor, from)| format!("{} {from} {}", tensor.name, tensor.width));
         self.image.iter().cloned().chain(self.label.iter().map(Selector::to_string)).chain(tensors)
     }
 
-    /// `find` gives what the sample has under a name. Whatever is wrong with the sample fails it alone.
+    /// Makes a sample's record. `find` gives what the sample has under a name. Whatever is wrong with the sample
+    /// fails it alone.
     pub fn record(
         &self,
         key: String,
         image: Result<RecordContent>,
-        storage: &Storage,
+        storage: &BlobStorage,
         find: impl Fn(&str) -> Result<Option<Datum>>,
     ) -> Result<Record> {
         let mut record = Record::new(key, image);
         if record.content.is_ok() {
-            match self.fill(&mut record, storage, find) {
+            match self.add_side_data(&mut record, storage, find) {
                 Err(outage) if outage.kind() != ErrorKind::Sample => return Err(outage),
                 outcome => record.failure = outcome.err(),
             }
@@ -81,10 +87,11 @@ impl Layout {
         Ok(record)
     }
 
-    fn fill(
+    /// Adds the label, the tensors and the fields to `record`.
+    fn add_side_data(
         &self,
         record: &mut Record,
-        storage: &Storage,
+        storage: &BlobStorage,
         find: impl Fn(&str) -> Result<Option<Datum>>,
     ) -> Result<()> {
         match self.find_label(&find)? {
@@ -100,12 +107,14 @@ impl Layout {
         for (tensor @ NumberField { name, width, .. }, selector) in &self.tensors {
             let missing = || selector.missing(&format!("tensors.{name}"));
             let datum = find(&selector.name)?.ok_or_else(missing)?;
-            let found = selector.select(&datum)?.ok_or_else(missing)?;
-            let numbers = found.numbers(*width).ok_or_else(|| {
-                error!(Sample, "its {selector} is {found}, but the tensor `{name}` takes {width} number(s)")
+            let value = selector.select(&datum)?.ok_or_else(missing)?;
+            let numbers = value.numbers(*width).ok_or_else(|| {
+                error!(Sample, "its {selector} is {value}, but the tensor `{name}` takes {width} number(s)")
                     .with_help(format_args!("check `from` and `length` in `source.tensors.{name}`"))
             })?;
-            numbers.into_iter().try_for_each(|number| tensor.push(number, &mut record.fields.words))?;
+            for number in numbers {
+                tensor.push(number, &mut record.fields.words)?;
+            }
         }
         let mut fields = Vec::new();
         for name in &self.fields {
@@ -123,22 +132,24 @@ impl Layout {
     fn find_label(&self, find: impl Fn(&str) -> Result<Option<Datum>>) -> Result<Option<i64>> {
         for selector in &self.label {
             if let Some(datum) = find(&selector.name)?
-                && let Some(found) = selector.select(&datum)?
+                && let Some(value) = selector.select(&datum)?
             {
-                return self.label_of(&found, selector).map(Some);
+                return self.label_of(&value, selector).map(Some);
             }
         }
         Ok(None)
     }
 
-    fn label_of(&self, found: &Selected, selector: &Selector) -> Result<i64> {
-        if let Some(&label) = found.name().and_then(|name| self.classes.get(&*name)) {
+    /// The label that a class's name or a number stands for.
+    fn label_of(&self, value: &SelectedValue, selector: &Selector) -> Result<i64> {
+        if let Some(&label) = value.name().and_then(|name| self.classes.get(&*name)) {
             return Ok(label);
         }
-        let (classes, offset) = (self.classes.len() as i64, self.label_offset);
-        let Some(stored) = found.whole_number() else {
+        let classes = self.classes.len() as i64;
+        let offset = self.label_offset;
+        let Some(stored) = value.whole_number() else {
             let wanted = if classes == 0 { "a whole number" } else { "one of `source.classes`" };
-            return Err(error!(Sample, "its label in {selector} is {found}, which is not {wanted}")
+            return Err(error!(Sample, "its label in {selector} is {value}, which is not {wanted}")
                 .with_help(
                     "list the names in `source.classes`, or set `source.label` to another place or to false",
                 ));
@@ -165,7 +176,7 @@ impl Layout {
     }
 }
 
-/// `names` are those that the sample does have.
+/// The error for a sample without an image. `names` are the members or features that it does have.
 pub fn no_image<'a>(names: impl Iterator<Item = &'a str>) -> Error {
     error!(Sample, "it has no image among {}", listed(names)).with_help("name the image with `source.image`")
 }
@@ -178,5 +189,5 @@ pub fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
         Some((end, _)) => format!("`{}...`", &name[..end]),
         None => format!("`{name}`"),
     };
-    Vec::from_iter(names.iter().take(MOST_LISTED).map(quoted)).join(", ")
+    Vec::from_iter(names.iter().take(MAX_LISTED).map(quoted)).join(", ")
 }

@@ -6,24 +6,26 @@ use std::path::Path;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::Reading;
-use super::input::Input;
+use super::ReadContext;
+use super::input::ShardInput;
 use super::storage::Blob;
 use super::tar;
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::source::RecordContent;
 use crate::source::media::{FileCounts, FileFilter, FileVerdict, HEAD_BYTES};
 
-/// Longer ones are shortened, which bounds the memory that names take. No file system has such names.
+/// Longer prefixes and suffixes are shortened, which bounds the memory that names take. No file system has such
+/// names.
 const LONGEST_PREFIX: usize = 4096;
 const LONGEST_SUFFIX: usize = 1024;
 
-pub struct Member {
+/// A file in a tar that belongs to a sample.
+pub struct TarMember {
     /// Where its first header begins.
     pub start: u64,
     pub len: u64,
     /// A checksum of its path and its header.
-    pub sum: u32,
+    pub checksum: u32,
     is_regular: bool,
     /// Its path up to the first dot of the file's name, and what follows that dot.
     pub prefix: String,
@@ -32,38 +34,39 @@ pub struct Member {
     pub extension: String,
     /// Whether it is an image: by its name, or by its `head` where that has no extension.
     pub verdict: FileVerdict,
-    /// The bytes of its data that were read to tell that.
+    /// The first bytes of its data, if they were read for the `verdict`.
     head: Bytes,
     /// Its data, if that was kept. An error fails the sample that needs it.
-    pub data: Option<Result<Data>>,
+    pub data: Option<Result<MemberData>>,
 }
 
+/// A member's data.
 #[derive(Clone)]
-pub enum Data {
-    Read(Blob),
-    /// An image that stays in its shard until its turn.
-    Lent(super::FileRange),
+pub enum MemberData {
+    Loaded(Blob),
+    /// An image that stays in its shard until its batch is loaded.
+    InShard(super::FileRange),
 }
 
-impl Data {
+impl MemberData {
     pub fn into_content(self) -> RecordContent {
         match self {
-            Self::Read(blob) => blob.into_content(),
-            Self::Lent(part) => RecordContent::Part(part),
+            Self::Loaded(blob) => blob.into_content(),
+            Self::InShard(range) => RecordContent::Part(range),
         }
     }
 }
 
 /// What is to become of a member's data.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Use {
-    Nothing,
+pub enum DataUse {
+    Skip,
     Image,
-    /// It is looked at, as a label, a tensor or a field is.
-    Bytes,
+    /// A label, a tensor or a field, whose bytes are needed at once.
+    SideData,
 }
 
-impl Member {
+impl TarMember {
     pub fn has_plain_extension(&self) -> bool {
         !self.extension.contains('.')
     }
@@ -84,51 +87,52 @@ impl Member {
     }
 }
 
-/// Members in order. The next one can be looked at before its data is kept or passed over.
-pub struct Members<'a> {
-    reading: &'a Reading,
-    /// Counts the members that are passed over.
-    census: Option<&'a Mutex<FileCounts>>,
-    /// Those whose data has been dealt with before their turn.
-    pub queue: VecDeque<Member>,
-    /// The one after those, whose data comes next in the file.
-    ahead: Option<Member>,
-    /// Damage that was met before its turn: in the data of `ahead`, or in place of it.
+/// Reads a tar's members in order. The next one can be peeked at before its data is kept or skipped.
+pub struct MemberReader<'a> {
+    context: &'a ReadContext,
+    /// Counts the members that no sample uses.
+    unused_members: Option<&'a Mutex<FileCounts>>,
+    /// Members that were read ahead, with their data already kept or skipped.
+    pub queue: VecDeque<TarMember>,
+    /// The member after the queue, whose data comes next in the file.
+    ahead: Option<TarMember>,
+    /// Damage that was met while reading ahead: in the data of `ahead`, or in place of it.
     damage: Option<Error>,
     has_ended: bool,
 }
 
-impl<'a> Members<'a> {
-    pub fn new(reading: &'a Reading, census: Option<&'a Mutex<FileCounts>>) -> Self {
-        Self { reading, census, queue: VecDeque::new(), ahead: None, damage: None, has_ended: false }
+impl<'a> MemberReader<'a> {
+    pub fn new(context: &'a ReadContext, unused_members: Option<&'a Mutex<FileCounts>>) -> Self {
+        Self { context, unused_members, queue: VecDeque::new(), ahead: None, damage: None, has_ended: false }
     }
 
     /// The next member, if its header has been read.
-    pub fn front(&self) -> Option<&Member> {
+    pub fn front(&self) -> Option<&TarMember> {
         self.queue.front().or(self.ahead.as_ref())
     }
 
-    pub fn peek(&mut self, input: &mut Input) -> Result<Option<&Member>> {
+    /// The next member, whose header is read if need be.
+    pub fn peek(&mut self, input: &mut ShardInput) -> Result<Option<&TarMember>> {
         if self.front().is_none() {
-            self.damage.clone().map_or(Ok(()), Err)?;
+            self.check_damage()?;
             self.ahead = self.read_header(input)?;
         }
         Ok(self.front())
     }
 
     /// Takes the member that `peek` gave.
-    pub fn pop(&mut self, input: &mut Input, wanted: Use) -> Result<Member> {
+    pub fn pop(&mut self, input: &mut ShardInput, usage: DataUse) -> Result<TarMember> {
         if let Some(member) = self.queue.pop_front() {
             return Ok(member);
         }
-        self.damage.clone().map_or(Ok(()), Err)?;
+        self.check_damage()?;
         let mut member = self.ahead.take().expect("it has been looked at");
-        member.data = self.read_data(input, &member, wanted)?;
+        member.data = self.read_data(input, &member, usage)?;
         Ok(member)
     }
 
-    /// The member after the queue. Damage ends the members here, and is reported in its turn.
-    pub fn peek_beyond_queue(&mut self, input: &mut Input) -> Result<Option<&Member>> {
+    /// The member after the queue. Damage ends the members here, and is reported once the queue is empty.
+    pub fn peek_beyond_queue(&mut self, input: &mut ShardInput) -> Result<Option<&TarMember>> {
         if self.ahead.is_none() && self.damage.is_none() {
             let header = self.read_header(input);
             self.ahead = self.defer_damage(header)?.flatten();
@@ -137,11 +141,11 @@ impl<'a> Members<'a> {
     }
 
     /// Adds the member that `peek_beyond_queue` gave to the queue.
-    pub fn enqueue(&mut self, input: &mut Input, wanted: Use) -> Result<()> {
+    pub fn enqueue(&mut self, input: &mut ShardInput, usage: DataUse) -> Result<()> {
         let member = self.ahead.take().expect("it has been looked at");
-        let data = self.read_data(input, &member, wanted);
+        let data = self.read_data(input, &member, usage);
         match self.defer_damage(data)? {
-            Some(data) => self.queue.push_back(Member { data, ..member }),
+            Some(data) => self.queue.push_back(TarMember { data, ..member }),
             None => self.ahead = Some(member),
         }
         Ok(())
@@ -152,11 +156,20 @@ impl<'a> Members<'a> {
     }
 
     pub fn count_unused(&self, path: impl FnOnce() -> String) {
-        if let Some(census) = self.census {
-            census.lock().add(Path::new(&path()), FileVerdict::Other);
+        if let Some(unused_members) = self.unused_members {
+            unused_members.lock().add(Path::new(&path()), FileVerdict::Other);
         }
     }
 
+    /// Fails with the damage that was deferred, if any.
+    fn check_damage(&self) -> Result<()> {
+        match &self.damage {
+            Some(damage) => Err(damage.clone()),
+            None => Ok(()),
+        }
+    }
+
+    /// Keeps damage for later, and gives `None` in its place. An outage is returned at once.
     fn defer_damage<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
         match outcome {
             Err(damage) if damage.kind() == ErrorKind::Sample => {
@@ -167,10 +180,10 @@ impl<'a> Members<'a> {
         }
     }
 
-    /// Passes over what belongs to no sample.
-    fn read_header(&mut self, input: &mut Input) -> Result<Option<Member>> {
+    /// Reads the next member's header, and skips what belongs to no sample.
+    fn read_header(&mut self, input: &mut ShardInput) -> Result<Option<TarMember>> {
         while !self.has_ended {
-            let Some(tar::Member { start, path, len, kind, sum }) = tar::next(input)? else {
+            let Some(tar::MemberHeader { start, path, len, kind, checksum }) = tar::next(input)? else {
                 self.has_ended = true;
                 break;
             };
@@ -183,7 +196,7 @@ impl<'a> Members<'a> {
                 let filter = FileFilter::default();
                 let verdict = match suffix {
                     Some(_) => filter.by_name(Path::new(name)).unwrap_or(FileVerdict::Other),
-                    None if is_regular && self.reading.layout.image.is_empty() => {
+                    None if is_regular && self.context.layout.image.is_empty() => {
                         head = input.bytes(len.min(HEAD_BYTES as u64))?;
                         filter.by_content(&head)
                     }
@@ -193,18 +206,18 @@ impl<'a> Members<'a> {
                     let prefix = &path[..path.len() - suffix.map_or(0, |suffix| suffix.len() + 1)];
                     let prefix = shortened(prefix, LONGEST_PREFIX);
                     let suffix = shortened(suffix.unwrap_or_default(), LONGEST_SUFFIX);
-                    let (extension, data) = (suffix.to_lowercase(), None);
-                    let member = Member {
+                    let extension = suffix.to_lowercase();
+                    let member = TarMember {
                         start,
                         len,
-                        sum,
+                        checksum,
                         is_regular,
                         prefix,
                         suffix,
                         extension,
                         verdict,
                         head,
-                        data,
+                        data: None,
                     };
                     return Ok(Some(member));
                 }
@@ -216,33 +229,35 @@ impl<'a> Members<'a> {
         Ok(None)
     }
 
-    fn read_data(&self, input: &mut Input, member: &Member, wanted: Use) -> Result<Option<Result<Data>>> {
-        let Member { len, ref head, .. } = *member;
-        let storage = &self.reading.storage;
-        let data = match (wanted, self.check(member), input.part(head, len)) {
-            (Use::Nothing, ..) => None,
+    /// Keeps or skips a member's data. The outer error ends the file, and the inner one fails only the sample.
+    fn read_data(&self, input: &mut ShardInput, member: &TarMember, usage: DataUse) -> Result<Option<Result<MemberData>>> {
+        let TarMember { len, ref head, .. } = *member;
+        let storage = &self.context.storage;
+        let data = match (usage, self.check(member), input.file_range(head, len)) {
+            (DataUse::Skip, ..) => None,
             (_, Err(refusal), _) => Some(Err(refusal)),
-            (Use::Image, _, Some(part)) => Some(Ok(Data::Lent(part))),
-            (Use::Image, ..) => Some(Ok(Data::Read(input.blob(storage.writer(len)?, head, len)?))),
-            (Use::Bytes, ..) => Some(Ok(Data::Read(input.blob(storage.side_writer(len)?, head, len)?))),
+            (DataUse::Image, _, Some(range)) => Some(Ok(MemberData::InShard(range))),
+            (DataUse::Image, ..) => Some(Ok(MemberData::Loaded(input.blob(storage.writer(len)?, head, len)?))),
+            (DataUse::SideData, ..) => Some(Ok(MemberData::Loaded(input.blob(storage.side_writer(len)?, head, len)?))),
         };
-        if !matches!(data, Some(Ok(Data::Read(_)))) {
+        if !matches!(data, Some(Ok(MemberData::Loaded(_)))) {
             input.skip(len - head.len() as u64)?;
         }
         tar::align(input)?;
         Ok(data)
     }
 
-    fn check(&self, member: &Member) -> Result<()> {
+    /// Refuses a member that is no regular file, or is too large.
+    fn check(&self, member: &TarMember) -> Result<()> {
         if !member.is_regular {
             return Err(error!(Sample, "its member {} is a link or another special file", member.path())
                 .with_help("make the tar with --dereference and --hard-dereference, and without --sparse"));
         }
-        self.reading.check_size(member.len)
+        self.context.check_size(member.len)
     }
 }
 
-/// Such as `._7.jpg`, `.git/7.jpg` and `__meta__/7.jpg`.
+/// Whether a path is hidden or holds metadata, such as `._7.jpg`, `.git/7.jpg` and `__meta__/7.jpg`.
 fn is_hidden(path: &str) -> bool {
     let first = path.split('/').next().unwrap_or_default();
     let is_metadata = first.len() >= 4 && first.starts_with("__") && first.ends_with("__");
@@ -255,7 +270,7 @@ fn shortened(text: &str, longest: usize) -> String {
         return text.into();
     }
     let boundary =
-        |from: usize| (from..text.len()).find(|&at| text.is_char_boundary(at)).unwrap_or(text.len());
+        |from: usize| (from..text.len()).find(|&index| text.is_char_boundary(index)).unwrap_or(text.len());
     let (start, end) = (&text[..boundary(100)], &text[boundary(text.len() - 100)..]);
     format!("{start}~{:08x}~{end}", crc32c::crc32c(text.as_bytes()))
 }

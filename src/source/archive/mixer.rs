@@ -9,49 +9,56 @@ use bytesize::ByteSize;
 use parking_lot::Mutex;
 
 use super::Archive;
-use super::channel::Stop;
-use super::deal::Piece;
-use super::lane::{Item, Lane, Task};
-use super::samples::Mark;
-use super::state::{self, Fingerprint, Spot, State};
+use super::channel::StopFlag;
+use super::deal::SampleRange;
+use super::lane::{LaneSample, ShardLane, LaneTask};
+use super::samples::ResumePoint;
+use super::state::{self, Fingerprint, LanePosition, MixerState};
 use crate::base::error::{Result, error};
 use crate::source::media::FileCounts;
 
 /// A state holds the fingerprints of no more ended lanes than this, however many small files a window spans.
-const MOST_ENDED: usize = 64;
+const MAX_ENDED_LANES: usize = 64;
 
+/// Interleaves the lanes' samples, and shuffles them a window at a time.
 pub struct Mixer {
     archive: Arc<Archive>,
-    stop: Stop,
-    /// The state that it began from.
-    resumed: State,
+    stop: StopFlag,
+    /// The state that the mixer began from.
+    resumed: MixerState,
     pass: u64,
+    /// How many of the pass's ranges have had a lane.
     opened: usize,
+    /// How many samples have been taken from the lanes in this pass.
     taken: u64,
-    lanes: VecDeque<Lane>,
-    /// Lanes that read before their turn, also in later passes, and the pieces after theirs.
-    early: VecDeque<Lane>,
-    upcoming: Box<dyn Iterator<Item = (usize, Piece)>>,
-    /// Given out from its end.
-    window: Vec<Item>,
-    window_start: State,
-    /// Of the lanes that have ended since the window began.
+    /// The lanes that are being interleaved, the next to be read first.
+    lanes: VecDeque<ShardLane>,
+    /// Lanes that read ahead until they join `lanes`. They may belong to later passes.
+    early: VecDeque<ShardLane>,
+    /// The ranges that have no lane yet, each with its index in its pass.
+    upcoming: Box<dyn Iterator<Item = (usize, SampleRange)>>,
+    /// The shuffled samples, which are given out from the end.
+    window: Vec<LaneSample>,
+    /// The state from which a resume rebuilds the window.
+    window_start: MixerState,
+    /// The fingerprints of the lanes that have ended since the window began.
     ended: Vec<Fingerprint>,
-    /// Whether it is rebuilding a window that an earlier release began.
+    /// Whether the mixer is rebuilding a window that an earlier release began.
     is_rebuilding_old_window: bool,
-    /// The members that its first pass did not use.
-    pub census: Arc<Mutex<FileCounts>>,
+    /// Counts the tar members that the mixer's first pass did not use.
+    pub unused_members: Arc<Mutex<FileCounts>>,
 }
 
 impl Mixer {
-    pub fn new(archive: Arc<Archive>, state: State, stop: Stop) -> Result<Self> {
-        let State { version, pass, opened, taken, emitted, .. } = state;
-        let pieces = archive.pieces(pass);
-        let last = archive.order.epochs.filter(|_| !archive.order.endless).unwrap_or(u64::MAX);
+    pub fn new(archive: Arc<Archive>, state: MixerState, stop: StopFlag) -> Result<Self> {
+        let MixerState { version, pass, opened, taken, emitted, .. } = state;
+        let ranges = archive.ranges(pass);
+        let end_pass = archive.order.epochs.filter(|_| !archive.order.endless).unwrap_or(u64::MAX);
         // A rank that is dealt nothing in one pass is dealt nothing in any.
-        let (passes, dealer) = (pass..if pieces.is_empty() { pass } else { last }, archive.clone());
+        let passes = pass..if ranges.is_empty() { pass } else { end_pass };
+        let dealer = archive.clone();
         let upcoming =
-            Box::new(passes.flat_map(move |pass| dealer.pieces(pass).into_iter().enumerate()).skip(opened));
+            Box::new(passes.flat_map(move |pass| dealer.ranges(pass).into_iter().enumerate()).skip(opened));
         let mut mixer = Self {
             archive,
             stop,
@@ -63,34 +70,35 @@ impl Mixer {
             early: VecDeque::new(),
             upcoming,
             window: Vec::new(),
-            window_start: State::default(),
+            window_start: MixerState::default(),
             ended: Vec::new(),
             is_rebuilding_old_window: version == 0,
-            census: Arc::default(),
+            unused_members: Arc::default(),
         };
-        for spot in state.lanes {
-            let lane = mixer.start_lane(pieces[spot.piece], spot)?;
+        for position in state.lanes {
+            let lane = mixer.start_lane(ranges[position.range_index], position)?;
             mixer.lanes.push_back(lane);
         }
         for _ in 0..emitted {
-            mixer.next()?.ok_or_else(state::misfit)?;
+            mixer.next()?.ok_or_else(state::invalid_position)?;
         }
         mixer.is_rebuilding_old_window = false;
         Ok(mixer)
     }
 
-    fn start_lane(&self, piece: Piece, spot: Spot) -> Result<Lane> {
-        let is_first_pass = piece.pass == self.resumed.pass;
+    fn start_lane(&self, range: SampleRange, position: LanePosition) -> Result<ShardLane> {
+        let is_first_pass = range.pass == self.resumed.pass;
         let expected =
-            self.resumed.fingerprints.iter().find(|seen| is_first_pass && seen.piece == spot.piece);
-        let census = is_first_pass.then(|| self.census.clone());
-        Lane::start(&self.archive, Task { piece, spot, expected: expected.copied(), census }, &self.stop)
+            self.resumed.fingerprints.iter().find(|saved| is_first_pass && saved.range_index == position.range_index);
+        let unused_members = is_first_pass.then(|| self.unused_members.clone());
+        let task = LaneTask { range, position, expected: expected.copied(), unused_members };
+        ShardLane::start(&self.archive, task, &self.stop)
     }
 
     /// The pass's next sample.
-    pub fn next(&mut self) -> Result<Option<Item>> {
+    pub fn next(&mut self) -> Result<Option<LaneSample>> {
         if !self.archive.order.shuffle {
-            return self.next_in_turn();
+            return self.next_interleaved();
         }
         if self.window.is_empty() {
             self.fill_window()?;
@@ -101,14 +109,15 @@ impl Mixer {
 
     fn fill_window(&mut self) -> Result<()> {
         let archive = self.archive.clone();
-        let key = archive.key(self.pass).with_name("window").with(archive.order.shard).with(self.taken);
-        let room = archive.reading.storage.plan.for_side_data();
+        let key = archive.pass_key(self.pass).with_name("window").with(archive.order.shard).with(self.taken);
+        let room = archive.context.storage.plan.for_side_data();
         let start = self.state();
         self.ended.clear();
-        let (mut bytes, mut side_bytes) = (0, 0);
+        let mut bytes = 0;
+        let mut side_bytes = 0;
         while self.window.len() < archive.config.shuffle_buffer
             && bytes < archive.config.buffer_bytes
-            && let Some(item) = self.next_in_turn()?
+            && let Some(item) = self.next_interleaved()?
         {
             if self.is_rebuilding_old_window && item.sample.is_regrouped {
                 return Err(state::regrouped(&item.sample.record.key));
@@ -129,12 +138,13 @@ impl Mixer {
         }
         key.generator().shuffle(&mut self.window);
         let fingerprints = self.fingerprints().chain(self.ended.iter().copied()).collect();
-        self.window_start = State { fingerprints, ..start };
+        self.window_start = MixerState { fingerprints, ..start };
         Ok(())
     }
 
-    fn next_in_turn(&mut self) -> Result<Option<Item>> {
-        self.settle()?;
+    /// The next sample of the lanes in round-robin order, before any shuffle.
+    fn next_interleaved(&mut self) -> Result<Option<LaneSample>> {
+        self.refill_lanes()?;
         let Some(lane) = self.lanes.front_mut() else { return Ok(None) };
         let item = lane.take()?;
         self.lanes.rotate_left(1);
@@ -142,14 +152,14 @@ impl Mixer {
         Ok(item)
     }
 
-    /// Replaces lanes that have ended, until the first has more or none is left. Doing it twice changes nothing.
-    fn settle(&mut self) -> Result<()> {
+    /// Opens lanes and replaces those that have ended, until the first has more or none is left. It is idempotent.
+    fn refill_lanes(&mut self) -> Result<()> {
         loop {
             while self.lanes.len() + self.early.len() < self.archive.open_files
-                && let Some((number, piece)) = self.upcoming.next()
+                && let Some((range_index, range)) = self.upcoming.next()
             {
-                let spot = Spot { piece: number, next: piece.start, mark: Mark::default() };
-                let lane = self.start_lane(piece, spot)?;
+                let position = LanePosition { range_index, next: range.start, resume_point: ResumePoint::default() };
+                let lane = self.start_lane(range, position)?;
                 self.early.push_back(lane);
             }
             while self.lanes.len() < self.archive.lanes()
@@ -159,21 +169,27 @@ impl Mixer {
                 self.opened += 1;
             }
             let Some(ended) = self.lanes.pop_front_if(|lane| !lane.has_more()) else { return Ok(()) };
-            if self.ended.len() < MOST_ENDED {
+            if self.ended.len() < MAX_ENDED_LANES {
                 self.ended.extend(ended.fingerprint);
             }
         }
     }
 
+    /// Whether the pass has no more samples.
     pub fn has_ended(&mut self) -> Result<bool> {
-        Ok(self.window.is_empty() && self.settle().map(|()| self.lanes.is_empty())?)
+        if !self.window.is_empty() {
+            return Ok(false);
+        }
+        self.refill_lanes()?;
+        Ok(self.lanes.is_empty())
     }
 
     /// Goes on to the next pass, and gives the number of samples in this one. What is left of it is still
     /// read, so that a wrong count is found.
-    pub fn turn_over(&mut self) -> Result<u64> {
+    pub fn next_pass(&mut self) -> Result<u64> {
         while self.next()?.is_some() {}
-        (self.pass, self.opened) = (self.pass + 1, 0);
+        self.pass += 1;
+        self.opened = 0;
         Ok(std::mem::take(&mut self.taken))
     }
 
@@ -181,16 +197,17 @@ impl Mixer {
         self.lanes.iter().filter_map(|lane| lane.fingerprint)
     }
 
-    pub fn state(&self) -> State {
+    /// The state from which a new mixer would give the same samples as this one will.
+    pub fn state(&self) -> MixerState {
         if !self.window.is_empty() {
             return self.window_start.clone();
         }
-        State {
+        MixerState {
             version: state::VERSION,
             pass: self.pass,
             opened: self.opened,
             taken: self.taken,
-            lanes: self.lanes.iter().map(|lane| lane.spot).collect(),
+            lanes: self.lanes.iter().map(|lane| lane.position).collect(),
             emitted: 0,
             fingerprints: self.fingerprints().collect(),
         }

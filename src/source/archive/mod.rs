@@ -1,8 +1,11 @@
 //! The `tar` and `tfrecord` sources, whose files are read from start to end.
 //!
-//! `shard` finds the files, `deal` gives a rank its pieces of them, a `lane` reads one piece, the `mixer`
-//! puts the lanes' samples in order, and `tickets` cuts them into batches. A lane's `samples` come from a
-//! `webdataset` or `tfrecord` parser over an `input`, and their bytes wait in `storage`.
+//! `shard` finds the files, `deal` gives a rank its ranges of their samples, a `lane` reads one range, the `mixer`
+//! interleaves and shuffles the lanes' samples, and `tickets` cuts them into batches. A lane's `samples` come from
+//! a `webdataset` or `tfrecord` parser over an `input`, and their bytes wait in `storage`.
+//!
+//! A shard is one file here, and a rank is one of the processes that share the source. An outage is a failure to
+//! fetch bytes, and ends the run. Damage is a fault in the bytes themselves, and only fails samples.
 
 pub(super) mod channel;
 mod counts;
@@ -46,9 +49,9 @@ pub use part::FileRange;
 use serde_json::Value;
 
 use self::memory::MemoryPlan;
-use self::optional::Findings;
-use self::shard::{REQUESTS, Shard};
-use self::storage::Storage;
+use self::optional::ScanResults;
+use self::shard::{CONCURRENT_REQUESTS, Shard};
+use self::storage::BlobStorage;
 use super::declare::{FeedConfig, KindConfig, missing_path};
 use super::remote::{self, RemoteConfig};
 use super::{Feed, LastBatch, OrderConfig, SourceOutline, Tickets};
@@ -56,11 +59,12 @@ use crate::base::error::{Error, Result, error};
 use crate::data::position::Cursor;
 use crate::data::schema::Schema;
 
-/// Remote files that have this much in all are opened before their turn, which hides the wait for each.
+/// As many remote files are opened ahead as have this many bytes in all, which hides the wait for each.
 const EARLY_BYTES: u64 = 64 << 20;
 /// A rank asks for the sizes of this many of its first files at the start, which shows a wrong address at once.
 const FIRST_FILES: usize = 4;
 
+/// The container format of a source's shards.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Tar,
@@ -75,20 +79,21 @@ impl Format {
         }
     }
 
-    /// Whether a file in a folder is taken for a shard.
-    fn has_name(self, path: &str) -> bool {
+    /// Whether a file in a folder is taken for a shard, by its name.
+    fn is_shard_name(self, path: &str) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
-        let packed = [".gz", ".gzip", ".zst", ".zstd", ".zlib", ".zz", ".z"];
-        let name = packed.iter().find_map(|end| name.strip_suffix(end)).unwrap_or(&name);
-        let has_end = |ends: &[&str]| ends.iter().any(|end| name.ends_with(end));
+        let compressions = [".gz", ".gzip", ".zst", ".zstd", ".zlib", ".zz", ".z"];
+        let name = compressions.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
+        let has_suffix = |suffixes: &[&str]| suffixes.iter().any(|suffix| name.ends_with(suffix));
         let is_numbered = || name.rsplit_once("-of-").is_some_and(|(_, total)| total.parse::<u32>().is_ok());
         match self {
-            Self::Tar => has_end(&[".tar", ".tgz", ".tzst"]),
-            Self::TfRecord => has_end(&[".tfrecord", ".tfrecords", ".tfrec", ".record"]) || is_numbered(),
+            Self::Tar => has_suffix(&[".tar", ".tgz", ".tzst"]),
+            Self::TfRecord => has_suffix(&[".tfrecord", ".tfrecords", ".tfrec", ".record"]) || is_numbered(),
         }
     }
 }
 
+/// The settings of a `tar` or `tfrecord` source.
 #[derive(Clone)]
 pub struct ArchiveConfig {
     pub format: Format,
@@ -97,20 +102,24 @@ pub struct ArchiveConfig {
     pub layout: Layout,
     pub classes: Vec<String>,
     pub counts: Option<Counts>,
+    /// How many files are read in turn when shuffling.
     pub interleave: usize,
+    /// The most samples in one shuffle window.
     pub shuffle_buffer: usize,
+    /// The bytes at which a shuffle window is full.
     pub buffer_bytes: u64,
 }
 
-/// How the bytes of a shard become samples.
-struct Reading {
+/// What the readers of all shards need to turn bytes into samples.
+struct ReadContext {
     format: Format,
     layout: Layout,
+    /// `limits.max_bytes`: the size of the largest sample allowed.
     max_bytes: u64,
-    storage: Arc<Storage>,
+    storage: Arc<BlobStorage>,
 }
 
-impl Reading {
+impl ReadContext {
     /// Refuses a sample of `len` bytes that the limits leave no room for.
     fn check_size(&self, len: u64) -> Result<()> {
         let (size, limit) = (ByteSize(len), ByteSize(self.max_bytes));
@@ -126,19 +135,22 @@ impl Reading {
     }
 }
 
+/// An opened source: its shards, and what all its threads share.
 struct Archive {
     config: ArchiveConfig,
     order: OrderConfig,
-    reading: Reading,
+    context: ReadContext,
     shards: Vec<Shard>,
     /// Whether all shards were found with their sizes.
     has_sizes: bool,
+    /// The number of samples in each shard, if stated or scanned.
     counts: Option<Vec<u64>>,
     outline: SourceOutline,
-    /// The files that are read at once, in their turn or before it.
+    /// How many files are read at once, including those that are opened ahead.
     open_files: usize,
-    findings: Findings,
-    census_report: Once,
+    scan_results: ScanResults,
+    /// Logs the unused tar members only once.
+    unused_report: Once,
 }
 
 impl KindConfig for ArchiveConfig {
@@ -159,22 +171,23 @@ impl FeedConfig for ArchiveConfig {
         if self.paths.is_empty() {
             return Err(missing_path());
         }
-        let found = channel::map(&self.paths, 16, |path| shard::find(path, self.format, &self.remote))?;
-        let shards = Vec::from_iter(found.into_iter().flatten());
+        let per_path = channel::map(&self.paths, 16, |path| shard::find(path, self.format, &self.remote))?;
+        let shards = Vec::from_iter(per_path.into_iter().flatten());
         let has_sizes = shards.iter().all(|shard| shard.size.get().is_some());
         let is_remote = shards.iter().any(Shard::is_remote);
-        let in_turn = if order.shuffle { self.interleave.min(shards.len()) } else { 1 };
-        let plan = MemoryPlan::new(order.source_memory, in_turn, is_remote)?;
-        let storage = Arc::new(Storage::new(plan));
-        let reading = Reading { format: self.format, layout: self.layout.clone(), max_bytes, storage };
+        let interleaved = if order.shuffle { self.interleave.min(shards.len()) } else { 1 };
+        let plan = MemoryPlan::new(order.source_memory, interleaved, is_remote)?;
+        let storage = Arc::new(BlobStorage::new(plan));
+        let context = ReadContext { format: self.format, layout: self.layout.clone(), max_bytes, storage };
         let has_few_files = order.shards > shards.len() as u64;
         let needs_counts = order.shards > 1 && order.last_batch != LastBatch::Keep || has_few_files;
         let counts = self.counts.as_ref().or(needs_counts.then_some(&Counts::Scan));
-        // Sizes show whether cached counts still hold. One of several ranks does not ask for all of many.
+        // Sizes show whether cached counts still hold. With several ranks and many files, a rank does not ask for
+        // them all.
         if counts == Some(&Counts::Scan) && (order.shards == 1 || has_few_files) {
-            channel::map(&shards, REQUESTS, Shard::find_size)?;
+            channel::map(&shards, CONCURRENT_REQUESTS, Shard::find_size)?;
         }
-        let counts = counts.map(|counts| counts.of(&shards, &reading)).transpose()?;
+        let counts = counts.map(|counts| counts.of(&shards, &context)).transpose()?;
         let samples = counts.as_ref().map(|counts| counts.iter().sum::<u64>());
         if samples == Some(0) {
             return Err(no_samples(&shards));
@@ -188,17 +201,17 @@ impl FeedConfig for ArchiveConfig {
         let mut archive = Archive {
             config: self.clone(),
             order,
-            findings: Findings::new(&reading.layout),
-            reading,
+            scan_results: ScanResults::new(&context.layout),
+            context,
             shards,
             has_sizes,
             counts,
             outline,
             open_files: 0,
-            census_report: Once::new(),
+            unused_report: Once::new(),
         };
         let early = if is_remote { EARLY_BYTES / archive.mean_size()?.max(1) } else { 0 };
-        archive.open_files = (self.interleave + early.clamp(2, 32) as usize).min(plan.most_open_files);
+        archive.open_files = (self.interleave + early.clamp(2, 32) as usize).min(plan.max_open_files);
         Ok(Arc::new(Arc::new(archive)))
     }
 }
@@ -206,21 +219,23 @@ impl FeedConfig for ArchiveConfig {
 impl fmt::Display for ArchiveConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.format.name())?;
-        self.paths.iter().take(1).try_for_each(|path| write!(f, " {}", remote::shown(path)))?;
+        if let Some(path) = self.paths.first() {
+            write!(f, " {}", remote::shown(path))?;
+        }
         if self.paths.len() > 1 { write!(f, " and {} more", self.paths.len() - 1) } else { Ok(()) }
     }
 }
 
 impl Archive {
-    /// The files that are taken from in turn.
+    /// How many files are interleaved.
     fn lanes(&self) -> usize {
         if self.order.shuffle { self.config.interleave } else { 1 }
     }
 
-    /// Of the first files that this rank reads.
+    /// The mean size of the first files that this rank reads.
     fn mean_size(&self) -> Result<u64> {
-        let first = Vec::from_iter(self.pieces(0).into_iter().take(FIRST_FILES));
-        let sizes = channel::map(&first, FIRST_FILES, |piece| self.shards[piece.file].find_size())?;
+        let first = Vec::from_iter(self.ranges(0).into_iter().take(FIRST_FILES));
+        let sizes = channel::map(&first, FIRST_FILES, |range| self.shards[range.file].find_size())?;
         Ok(sizes.iter().map(|size| size / sizes.len() as u64).sum())
     }
 }
@@ -247,16 +262,13 @@ impl Feed for Arc<Archive> {
     }
 
     fn remaining(&self, cursor: &Cursor) -> Option<u64> {
-        Some(
-            self.outline
-                .dealt?
-                .saturating_sub(cursor.position.index.saturating_mul(self.order.batch_size as u64)),
-        )
+        let delivered = cursor.position.index.saturating_mul(self.order.batch_size as u64);
+        Some(self.outline.dealt?.saturating_sub(delivered))
     }
 }
 
 fn no_samples(shards: &[Shard]) -> Error {
     let others = if shards.len() > 1 { " or the other shards" } else { "" };
-    error!(Source, "there are no samples in {}{others}", shards[0].shown())
+    error!(Source, "there are no samples in {}{others}", shards[0].display_path())
         .with_help("check `source.path`; in a tar, a sample is files such as `0001.jpg` and `0001.cls`")
 }

@@ -1,4 +1,4 @@
-//! Runs of open files: images that are read in their turn, from a shard or from a spill file.
+//! Byte ranges of open files: images that are read only when their batch is loaded, from a shard or from a spill file.
 
 use std::fs::{File, Metadata};
 use std::io;
@@ -10,33 +10,34 @@ use crate::source::OpenedBytes;
 
 /// What tells one version of a local file from another without reading it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stamp {
+pub struct ShardStamp {
     pub size: u64,
     pub modified: Option<SystemTime>,
 }
 
-impl Stamp {
+impl ShardStamp {
     pub fn of(metadata: &Metadata) -> Self {
         Self { size: metadata.len(), modified: metadata.modified().ok() }
     }
 }
 
+/// An open local shard or spill file.
 pub struct OpenFile {
     pub file: File,
     /// A shard's path, and its stamp when it was found. A spill file has neither.
-    pub shard: Option<(String, Stamp)>,
+    pub shard: Option<(String, ShardStamp)>,
 }
 
 impl OpenFile {
-    /// A write moves the time of modification before it changes any byte. So a check that passes after a read
-    /// shows that the read gave the old bytes.
+    /// Fails if the shard has changed. A write moves the time of modification before it changes any byte, so a check
+    /// that passes after a read shows that the read gave the old bytes.
     pub fn check_unchanged(&self) -> Result<()> {
-        let Some((path, found)) = &self.shard else { return Ok(()) };
-        let now = Stamp::of(&self.file.metadata().map_err(|cause| unreadable(path, &cause))?);
-        if now.size != found.size {
+        let Some((path, original)) = &self.shard else { return Ok(()) };
+        let now = ShardStamp::of(&self.file.metadata().map_err(|cause| unreadable(path, &cause))?);
+        if now.size != original.size {
             return Err(unreadable(path, &"its size has changed since the start"));
         }
-        if now.modified != found.modified {
+        if now.modified != original.modified {
             return Err(changed(path));
         }
         Ok(())
@@ -54,6 +55,7 @@ impl io::Read for CheckedReader {
     }
 }
 
+/// A range of bytes in a file, which it keeps open.
 #[derive(Clone)]
 pub struct FileRange {
     pub file: Arc<OpenFile>,
@@ -62,6 +64,7 @@ pub struct FileRange {
 }
 
 impl FileRange {
+    /// The range's bytes, to be read later. The read fails if the shard has changed.
     pub fn open(&self) -> OpenedBytes<'_> {
         let fill = |into: &mut [u8]| {
             let read =

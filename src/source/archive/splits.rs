@@ -7,20 +7,23 @@ use crate::base::error::{Result, error};
 
 const TRAINING: [&str; 3] = ["train", "training", "trainval"];
 const HELD_OUT: [&str; 8] = ["val", "valid", "validation", "test", "testing", "eval", "evaluation", "dev"];
-const MOST_PATTERNS: usize = 6;
+/// The most patterns that the error suggests.
+const MAX_PATTERNS: usize = 6;
 
-/// `names` are the shards' paths below `folder`.
+/// Fails if the shards' names show both kinds of split. `names` are their paths below `folder`.
 pub fn check(folder: &str, names: &[&str]) -> Result<()> {
     // A word that every name has, as in `test-set-train-0.tar` and `test-set-val-0.tar`, tells nothing.
-    let telling = |words: &[&'static str]| {
+    let distinctive = |words: &[&'static str]| {
         let is_common = |word: &str| {
             let place = find_word(names[0], &[word]);
             place.is_some() && names.iter().all(|name| find_word(name, &[word]).is_some())
         };
         Vec::from_iter(words.iter().copied().filter(|word| !is_common(word)))
     };
-    let (training_words, held_out_words) = (telling(&TRAINING), telling(&HELD_OUT));
-    let (mut training, mut held_out) = (BTreeSet::new(), BTreeSet::new());
+    let training_words = distinctive(&TRAINING);
+    let held_out_words = distinctive(&HELD_OUT);
+    let mut training = BTreeSet::new();
+    let mut held_out = BTreeSet::new();
     for name in names {
         if let Some(word) = find_word(name, &training_words) {
             training.insert(pattern(name, word));
@@ -32,8 +35,8 @@ pub fn check(folder: &str, names: &[&str]) -> Result<()> {
         return Ok(());
     }
     let folder = folder.trim_end_matches('/');
-    let shown = training.iter().take(MOST_PATTERNS / 2).chain(held_out.iter().take(MOST_PATTERNS / 2));
-    let patterns = Vec::from_iter(shown.map(|pattern| format!("\"{folder}/{pattern}\"")));
+    let suggested = training.iter().take(MAX_PATTERNS / 2).chain(held_out.iter().take(MAX_PATTERNS / 2));
+    let patterns = Vec::from_iter(suggested.map(|pattern| format!("\"{folder}/{pattern}\"")));
     Err(error!(Source, "{folder} has shards for training, and others for validation or test").with_help(
         format_args!(
             "set `source.path` to one of {}; a list of them reads those as one set",
@@ -54,7 +57,7 @@ fn find_word(name: &str, words: &[&str]) -> Option<Range<usize>> {
     None
 }
 
-/// A path or pattern for the shards that are named as this one is, up to its `word`.
+/// A path or pattern for the shards that are named as `name` is, up to its `word`.
 fn pattern(name: &str, word: Range<usize>) -> String {
     let (before, after) = (&name[..word.start], &name[word.end..]);
     if let Some(slash) = after.find('/') {

@@ -15,17 +15,17 @@ use super::part::{FileRange, OpenFile};
 use crate::base::error::{Error, Result, error};
 use crate::source::RecordContent;
 
-/// A spill file takes this much before the next is begun. It vanishes with the last sample that lies in it.
+/// A spill file takes this many bytes before the next is begun. It vanishes with the last sample that lies in it.
 const SPILL_FILE_BYTES: u64 = 128 << 20;
 /// Under a limit, larger blocks come straight from the system, since each thread's heap would keep its own peak.
 const LARGEST_HEAP_BLOCK: u64 = 32 << 10;
-/// Keeps the number of such blocks far below the system's limit on mappings.
-const MOST_MAPPINGS: u64 = 16 << 10;
+/// Keeps the number of mapped blocks far below the system's limit on mappings.
+const MAX_MAPPINGS: u64 = 16 << 10;
 /// A length is only a claim, so beyond this a buffer grows with the bytes that come.
 const LARGEST_RESERVATION: u64 = 16 << 20;
 /// Shorter labels and fields always stay in memory, since mapping one would take a page anyway.
 pub const PAGE: u64 = 4 << 10;
-/// Under a limit, one thread at a time parses more than this.
+/// Under a limit, only one thread at a time parses more than this many bytes.
 const LARGE_PARSE: u64 = 64 << 10;
 
 /// The bytes of a member or a record.
@@ -37,17 +37,18 @@ pub enum Blob {
 }
 
 impl Blob {
-    /// Bytes on disk take memory only as far as they are looked at, and only while the result lives.
+    /// The blob's bytes. Those on disk are mapped, so they take memory only as far as they are read, and only while
+    /// the result lives.
     pub fn bytes(&self) -> Result<Bytes> {
-        let part = match self {
+        let range = match self {
             Self::Memory(bytes) => return Ok(bytes.clone()),
-            Self::Disk(part) => part,
+            Self::Disk(range) => range,
         };
         let mut options = MmapOptions::new();
-        options.offset(part.start).len(part.len as usize);
+        options.offset(range.start).len(range.len as usize);
         // SAFETY: a spill file has no name, so only this process writes to it. It never shrinks, and each of its
         // ranges is written once, by the `BlobWriter` that has ended in making this blob.
-        let map = unsafe { options.map(&part.file.file) };
+        let map = unsafe { options.map(&range.file.file) };
         map.map(Bytes::from_owner).map_err(spill_failed)
     }
 
@@ -65,21 +66,25 @@ impl Blob {
     pub fn into_content(self) -> RecordContent {
         match self {
             Self::Memory(bytes) => RecordContent::Encoded(bytes),
-            Self::Disk(part) => RecordContent::Part(part),
+            Self::Disk(range) => RecordContent::Part(range),
         }
     }
 }
 
-pub struct Storage {
+/// Gives each blob of a source a place, in memory or in a spill file.
+pub struct BlobStorage {
     pub plan: MemoryPlan,
+    /// The bytes of the blobs that count against the limit now.
     in_memory: Arc<AtomicU64>,
+    /// The largest zstd window so far.
     largest_window: AtomicU64,
     /// The spill file that is being filled, and its length.
     spill: Mutex<(Weak<OpenFile>, u64)>,
+    /// Held during a large parse.
     parsing: Mutex<()>,
 }
 
-impl Storage {
+impl BlobStorage {
     pub fn new(plan: MemoryPlan) -> Self {
         Self {
             plan,
@@ -91,16 +96,16 @@ impl Storage {
     }
 
     /// Leaves room for a zstd window of this size in every open file.
-    pub fn note_window(&self, window: u64) {
+    pub fn reserve_window(&self, window: u64) {
         self.largest_window.fetch_max(window, Relaxed);
     }
 
-    /// To be held while `len` bytes are parsed, which takes several times as many.
-    pub fn turn_to_parse(&self, len: u64) -> Option<MutexGuard<'_, ()>> {
+    /// A guard to hold while `len` bytes are parsed, which takes several times as many. A small parse needs none.
+    pub fn lock_for_parse(&self, len: u64) -> Option<MutexGuard<'_, ()>> {
         (self.plan.total.is_some() && len > LARGE_PARSE).then(|| self.parsing.lock())
     }
 
-    /// For an image, or a record with one.
+    /// A writer for an image, or a record with one.
     pub fn writer(&self, len: u64) -> Result<BlobWriter> {
         let Some(room) = self.plan.for_samples(self.largest_window.load(Relaxed)) else {
             return Ok(BlobWriter::heap(len, None));
@@ -109,16 +114,16 @@ impl Storage {
         if self.in_memory.fetch_update(Relaxed, Relaxed, add).is_err() {
             return Ok(BlobWriter::Disk(self.place_on_disk(len)?, 0));
         }
-        let charge = Charge { account: self.in_memory.clone(), len };
-        if len > LARGEST_HEAP_BLOCK.max(room / MOST_MAPPINGS)
+        let charge = MemoryCharge { account: self.in_memory.clone(), len };
+        if len > LARGEST_HEAP_BLOCK.max(room / MAX_MAPPINGS)
             && let Ok(pages) = MmapMut::map_anon(len as usize)
         {
-            return Ok(BlobWriter::Pages(Charged { buffer: pages, _charge: charge }, 0));
+            return Ok(BlobWriter::Pages(ChargedBuffer { buffer: pages, _charge: charge }, 0));
         }
         Ok(BlobWriter::heap(len, Some(charge)))
     }
 
-    /// For a label, a tensor or a field.
+    /// A writer for a label, a tensor or a field.
     pub fn side_writer(&self, len: u64) -> Result<BlobWriter> {
         if len <= PAGE { Ok(BlobWriter::heap(len, None)) } else { self.writer(len) }
     }
@@ -130,10 +135,12 @@ impl Storage {
         writer.finish().bytes()
     }
 
+    /// Reserves `len` bytes at the end of the current spill file, or in a new one.
     fn place_on_disk(&self, len: u64) -> Result<FileRange> {
         let mut spill = self.spill.lock();
-        let (file, start) = match spill.0.upgrade() {
-            Some(file) if spill.1 < SPILL_FILE_BYTES => (file, spill.1),
+        let (current, used) = &*spill;
+        let (file, start) = match current.upgrade() {
+            Some(file) if *used < SPILL_FILE_BYTES => (file, *used),
             _ => (Arc::new(OpenFile { file: new_spill_file().map_err(spill_failed)?, shard: None }), 0),
         };
         *spill = (Arc::downgrade(&file), start + len);
@@ -141,7 +148,7 @@ impl Storage {
     }
 }
 
-/// The cache folder comes first, since the temporary one often lies in memory.
+/// Makes an unnamed file. The cache folder comes first, since the temporary one often lies in memory.
 fn new_spill_file() -> io::Result<File> {
     let in_cache = crate::runtime::cache::folder().and_then(|folder| {
         std::fs::create_dir_all(&folder).ok()?;
@@ -155,52 +162,54 @@ fn spill_failed(cause: io::Error) -> Error {
         .with_help("set FEEDMILL_CACHE_DIR to a folder on a disk with room, or raise that limit")
 }
 
-/// Counts against the limit until it is dropped.
-pub struct Charge {
+/// Bytes that count against the limit until this is dropped.
+pub struct MemoryCharge {
     account: Arc<AtomicU64>,
     len: u64,
 }
 
-impl Drop for Charge {
+impl Drop for MemoryCharge {
     fn drop(&mut self) {
         self.account.fetch_sub(self.len, Relaxed);
     }
 }
 
-pub struct Charged<T> {
+/// A buffer that counts against the limit while it lives.
+pub struct ChargedBuffer<T> {
     buffer: T,
-    _charge: Charge,
+    _charge: MemoryCharge,
 }
 
-impl<T: AsRef<[u8]>> AsRef<[u8]> for Charged<T> {
+impl<T: AsRef<[u8]>> AsRef<[u8]> for ChargedBuffer<T> {
     fn as_ref(&self) -> &[u8] {
         self.buffer.as_ref()
     }
 }
 
-/// Takes exactly the bytes that it was made for. The numbers count those that it has.
+/// Fills one blob, and takes exactly the bytes that it was made for. The numbers count the bytes written so far.
 pub enum BlobWriter {
-    Heap(Vec<u8>, Option<Charge>),
-    Pages(Charged<MmapMut>, usize),
+    Heap(Vec<u8>, Option<MemoryCharge>),
+    Pages(ChargedBuffer<MmapMut>, usize),
     Disk(FileRange, u64),
 }
 
 impl BlobWriter {
-    pub fn heap(len: u64, charge: Option<Charge>) -> Self {
+    /// A writer to the heap. Without a `charge`, its bytes do not count against the limit.
+    pub fn heap(len: u64, charge: Option<MemoryCharge>) -> Self {
         Self::Heap(Vec::with_capacity(len.min(LARGEST_RESERVATION) as usize), charge)
     }
 
-    pub fn write(&mut self, piece: &[u8]) -> Result<()> {
+    pub fn write(&mut self, chunk: &[u8]) -> Result<()> {
         match self {
-            Self::Heap(bytes, _) => bytes.extend_from_slice(piece),
+            Self::Heap(bytes, _) => bytes.extend_from_slice(chunk),
             Self::Pages(pages, written) => {
-                pages.buffer[*written..][..piece.len()].copy_from_slice(piece);
-                *written += piece.len();
+                pages.buffer[*written..][..chunk.len()].copy_from_slice(chunk);
+                *written += chunk.len();
             }
-            Self::Disk(part, written) => {
-                assert!(*written + piece.len() as u64 <= part.len, "the bytes beyond are another sample's");
-                write_at(&part.file.file, part.start + *written, piece).map_err(spill_failed)?;
-                *written += piece.len() as u64;
+            Self::Disk(range, written) => {
+                assert!(*written + chunk.len() as u64 <= range.len, "the bytes beyond are another sample's");
+                write_at(&range.file.file, range.start + *written, chunk).map_err(spill_failed)?;
+                *written += chunk.len() as u64;
             }
         }
         Ok(())
@@ -211,12 +220,12 @@ impl BlobWriter {
             Self::Heap(mut buffer, charge) => {
                 buffer.shrink_to_fit();
                 Blob::Memory(match charge {
-                    Some(charge) => Bytes::from_owner(Charged { buffer, _charge: charge }),
+                    Some(charge) => Bytes::from_owner(ChargedBuffer { buffer, _charge: charge }),
                     None => buffer.into(),
                 })
             }
             Self::Pages(pages, _) => Blob::Memory(Bytes::from_owner(pages)),
-            Self::Disk(part, written) => Blob::Disk(FileRange { len: written, ..part }),
+            Self::Disk(range, written) => Blob::Disk(FileRange { len: written, ..range }),
         }
     }
 }

@@ -6,52 +6,59 @@ use bytesize::ByteSize;
 use futures::StreamExt;
 
 use super::Archive;
-use super::channel::{self, Sender, Stop, StopOnDrop};
-use super::lane::Item;
+use super::channel::{self, BoundedSender, StopFlag, StopOnDrop};
+use super::lane::LaneSample;
 use super::mixer::Mixer;
-use super::optional::Inspector;
-use super::state::State;
+use super::optional::PresenceChecker;
+use super::state::MixerState;
 use crate::base::error::{Error, Result, error};
 use crate::data::position::{Cursor, Position};
 use crate::source::{LastBatch, Ticket, Tickets};
 
+/// Starts the thread that makes the tickets from `cursor` on. Dropping the stream stops it and its lanes.
 pub fn start(archive: Arc<Archive>, cursor: &Cursor) -> Result<Tickets> {
-    let (state, position, stop) = (State::of(cursor, &archive)?, cursor.position, Stop::default());
+    let state = MixerState::of(cursor, &archive)?;
+    let position = cursor.position;
+    let stop = StopFlag::default();
     let guard = StopOnDrop(stop.clone());
     let tickets = channel::spawn("feedmill-shards", archive.config.buffer_bytes, move |sender| {
-        let _lanes_end_too = StopOnDrop(stop.clone());
-        let inspector = Inspector::new(&archive, stop.clone());
-        run(&archive, Mixer::new(archive.clone(), state, stop)?, inspector, position, sender)
+        let _stop_lanes = StopOnDrop(stop.clone());
+        let checker = PresenceChecker::new(&archive, stop.clone());
+        run(&archive, Mixer::new(archive.clone(), state, stop)?, checker, position, sender)
     })?;
-    let next = async |(mut tickets, guard): (channel::Receiver<Ticket>, _)| {
+    let next = async |(mut tickets, guard): (channel::BoundedReceiver<Ticket>, _)| {
         Some((tickets.next().await?, (tickets, guard)))
     };
     Ok(futures::stream::unfold((tickets, guard), next).boxed_local())
 }
 
+/// Sends a ticket for each batch from `position` on, until the last epoch ends.
 fn run(
     archive: &Archive,
     mut mixer: Mixer,
-    mut inspector: Inspector,
+    mut checker: PresenceChecker,
     mut position: Position,
-    sender: &Sender<Ticket>,
+    sender: &BoundedSender<Ticket>,
 ) -> Result<()> {
-    let (order, config, batches) = (&archive.order, &archive.config, archive.outline.batches);
+    let Archive { order, config, .. } = archive;
+    let batches = archive.outline.batches;
     // One window's batches wait while the next fills, and no more, however small they are.
     let waiting = if order.shuffle { config.shuffle_buffer.div_ceil(order.batch_size) } else { 0 };
-    let least_bytes = config.buffer_bytes / (waiting as u64 + 2);
+    let min_ticket_bytes = config.buffer_bytes / (waiting as u64 + 2);
     while batches != Some(0) && (order.endless || order.epochs.is_none_or(|epochs| position.epoch < epochs)) {
-        let (mut records, mut bytes, mut field_bytes) = (Vec::new(), 0, 0);
+        let mut records = Vec::new();
+        let mut bytes = 0;
+        let mut field_bytes = 0;
         while records.len() < order.batch_size {
             match mixer.next()? {
                 Some(mut item) => {
-                    inspector.inspect(&mut item.sample)?;
-                    add_fields(archive, &mut item, &mut field_bytes)?;
+                    checker.check(&mut item.sample)?;
+                    count_field_bytes(archive, &mut item, &mut field_bytes)?;
                     bytes += item.bytes;
                     records.push((item.sample.record, item.draws));
                 }
                 None if !order.endless => break,
-                None if mixer.turn_over()? == 0 => return Err(too_few(archive, 0)),
+                None if mixer.next_pass()? == 0 => return Err(too_few(archive, 0)),
                 None => {}
             }
         }
@@ -68,36 +75,37 @@ fn run(
             };
             // The run may end with this batch.
             if is_last {
-                report(archive, &mixer, &inspector);
+                report(archive, &mixer, &checker);
             }
-            sender.send(Ticket::of_records(order, position, records, after), bytes.max(least_bytes))?;
+            sender.send(Ticket::of_records(order, position, records, after), bytes.max(min_ticket_bytes))?;
             if !is_last {
                 position = next;
                 continue;
             }
         } else {
-            report(archive, &mixer, &inspector);
+            report(archive, &mixer, &checker);
             if position.index == 0 {
                 return Err(too_few(archive, records.len()));
             }
         }
-        mixer.turn_over()?;
+        mixer.next_pass()?;
         position = Position { epoch: position.epoch + 1, index: 0 };
     }
     Ok(())
 }
 
 /// Counts a sample's fields towards those of its batch, which the consumer has in memory all at once.
-fn add_fields(archive: &Archive, item: &mut Item, batch_bytes: &mut u64) -> Result<()> {
-    let (own, room) = (item.field_lengths().sum::<u64>(), archive.reading.storage.plan.for_side_data());
-    if own > room {
+fn count_field_bytes(archive: &Archive, item: &mut LaneSample, batch_bytes: &mut u64) -> Result<()> {
+    let bytes = item.field_lengths().sum::<u64>();
+    let room = archive.context.storage.plan.for_side_data();
+    if bytes > room {
         let failure =
-            error!(Sample, "its fields need {}, more than `limits.memory` leaves for them", ByteSize(own));
+            error!(Sample, "its fields need {}, more than `limits.memory` leaves for them", ByteSize(bytes));
         item.sample.record.failure = Some(failure.with_help("raise that limit"));
         item.sample.record.fields.bytes.clear();
         return Ok(());
     }
-    *batch_bytes += own;
+    *batch_bytes += bytes;
     if *batch_bytes > room {
         // No one sample is to blame, and other batches would fail too.
         return Err(error!(
@@ -110,16 +118,17 @@ fn add_fields(archive: &Archive, item: &mut Item, batch_bytes: &mut u64) -> Resu
     Ok(())
 }
 
-/// Says what an epoch has shown, the first time that one ends.
-fn report(archive: &Archive, mixer: &Mixer, inspector: &Inspector) {
-    inspector.report_absent_fields();
-    archive.census_report.call_once(|| {
-        if let Some(unused) = mixer.census.lock().others() {
+/// Logs the absent fields and the unused tar members, the first time that an epoch ends.
+fn report(archive: &Archive, mixer: &Mixer, checker: &PresenceChecker) {
+    checker.report_absent_fields();
+    archive.unused_report.call_once(|| {
+        if let Some(unused) = mixer.unused_members.lock().others() {
             tracing::info!("members of the shards that were not used: {unused}");
         }
     });
 }
 
+/// The error for an epoch whose `samples` make no batch.
 fn too_few(archive: &Archive, samples: usize) -> Error {
     match samples {
         0 if archive.order.shards > 1 && archive.counts.is_none() => {

@@ -1,4 +1,4 @@
-//! Stands in for the store in a build without the feature.
+//! Stands in for the store in a build without the `remote` feature.
 
 use std::io;
 
@@ -6,9 +6,11 @@ use super::{RemoteConfig, shown};
 use crate::base::error::{Result, error};
 use crate::source::OpenedBytes;
 
+/// A store that cannot exist, since `open` always fails.
 #[derive(Clone)]
 pub struct Store(std::convert::Infallible);
 
+/// A download that cannot exist, since no store does.
 pub struct Download(std::convert::Infallible);
 
 impl Download {

@@ -33,6 +33,7 @@ pub fn parent(path: &Path) -> PathBuf {
     }
 }
 
+/// A URL without its query, and the query with its `?`. `None` for a local path.
 fn split_query(url: &Path) -> Option<(&str, &str)> {
     let text = url.to_str().filter(|_| is_url(url))?;
     Some(text.split_at(text.find('?').unwrap_or(text.len())))

@@ -9,17 +9,18 @@ use reqwest::header::HeaderValue;
 use url::Url;
 
 use super::RemoteConfig;
-use super::client::{Call, IN_PATH};
-use super::fault::{Cause, Fault};
+use super::client::{RequestSpec, IN_PATH};
+use super::fault::{FaultKind, Fault};
 use super::profile::{Profile, variable};
 use super::signer::Signer;
 use crate::base::error::{Result, error};
 
+/// An S3 bucket, with the settings by which its requests are addressed and signed.
 pub struct Bucket {
     pub name: String,
     /// `None` for AWS's own servers.
     endpoint: Option<String>,
-    /// As configured, until the server names another.
+    /// The configured region, until the server names another.
     region: RwLock<String>,
     /// Whether the bucket's name is part of the host's, and not of the path.
     is_virtual_host: bool,
@@ -75,11 +76,11 @@ impl Bucket {
         *self.region.write() = region.into();
     }
 
-    pub fn url(&self, call: &Call<'_>, region: &str) -> Result<Url, Fault> {
+    pub fn url(&self, spec: &RequestSpec<'_>, region: &str) -> Result<Url, Fault> {
         // A URL drops these, and would then name another object.
-        if call.path.split('/').any(|name| name == "." || name == "..") {
+        if spec.path.split('/').any(|name| name == "." || name == "..") {
             return Err(Fault::new(
-                Cause::BadName,
+                FaultKind::BadName,
                 "a key with `.` or `..` between its slashes cannot be read",
             ));
         }
@@ -91,11 +92,11 @@ impl Bucket {
             (None, true) => format!("https://{name}.s3.{region}.{domain}"),
             (None, false) => format!("https://s3.{region}.{domain}/{name}"),
         };
-        if !call.path.is_empty() {
-            url = format!("{url}/{}", utf8_percent_encode(call.path, IN_PATH));
+        if !spec.path.is_empty() {
+            url = format!("{url}/{}", utf8_percent_encode(spec.path, IN_PATH));
         }
-        let mut url = Url::parse(&url).map_err(|cause| Fault::new(Cause::Answer, cause))?;
-        url.set_query(call.query.as_deref());
+        let mut url = Url::parse(&url).map_err(|cause| Fault::new(FaultKind::BadResponse, cause))?;
+        url.set_query(spec.query.as_deref());
         Ok(url)
     }
 
@@ -121,6 +122,7 @@ pub fn is_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
 }
 
+/// Whether `endpoint` is a plain HTTP or HTTPS URL, without credentials, a query or a fragment.
 fn is_server(endpoint: &str) -> bool {
     let is_plain = endpoint.chars().all(|c| c.is_ascii_graphic() && !"@?#\\".contains(c));
     is_plain && Url::parse(endpoint).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))

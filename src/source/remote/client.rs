@@ -11,8 +11,8 @@ use reqwest::{Method, Request, Response, redirect};
 use url::Url;
 
 use super::bucket::Bucket;
-use super::fault::{Cause, Fault, root_cause};
-use super::site::Site;
+use super::fault::{FaultKind, Fault, root_cause};
+use super::site::HttpSite;
 use super::{RemoteConfig, shown};
 use crate::base::error::{Result, error};
 use crate::base::redact::{HIDDEN, hide_parameters};
@@ -23,12 +23,14 @@ pub const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remo
 /// What is percent-encoded in a file's path.
 pub const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
 
+/// The kind of server, with its address and credentials.
 enum Service {
-    Http(Site),
+    Http(HttpSite),
     S3(Bucket),
 }
 
-/// A path here is an S3 key as it is written, or an HTTP path as it is sent.
+/// Sends requests to one bucket or HTTP server. A path here is an S3 key as it is written, or an HTTP path as it is
+/// sent.
 pub struct Client {
     http: reqwest::Client,
     service: Service,
@@ -38,7 +40,7 @@ pub struct Client {
 
 /// A request, before it has an address and credentials.
 #[derive(Default)]
-pub struct Call<'a> {
+pub struct RequestSpec<'a> {
     pub method: Method,
     pub path: &'a str,
     /// For S3 only. An HTTP server gets the query of the source's URL.
@@ -47,23 +49,25 @@ pub struct Call<'a> {
 }
 
 impl Client {
-    /// Also gives the URL's path, without its first and last slash. Sends nothing.
+    /// Makes a client without sending a request. Also gives the URL's path, without its first and last slash.
     pub async fn new(url: &str, config: &RemoteConfig) -> Result<(Self, String)> {
-        let visible = shown(url.as_ref());
+        let redacted = shown(url.as_ref());
         let (scheme, location) = url.trim_start().split_once("://").unwrap_or_default();
         let scheme = scheme.to_lowercase();
         let http = http_client()?;
         let opened = match scheme.as_str() {
-            "s3" => Bucket::new(location, config, &http).await.map(|(it, path)| (Service::S3(it), path)),
-            "http" | "https" => Site::new(url, config).map(|(it, path)| (Service::Http(it), path)),
+            "s3" => {
+                Bucket::new(location, config, &http).await.map(|(bucket, path)| (Service::S3(bucket), path))
+            }
+            "http" | "https" => HttpSite::new(url, config).map(|(site, path)| (Service::Http(site), path)),
             _ => Err(error!(Spec, "only s3://, http:// and https:// URLs can be read")
                 .with_help("give one of those, or the path of a local copy")),
         };
-        let (service, path) = opened.map_err(|cause| cause.context(format_args!("cannot use {visible}")))?;
+        let (service, path) = opened.map_err(|cause| cause.context(format_args!("cannot use {redacted}")))?;
         let origin = match &service {
             Service::S3(bucket) => format!("s3://{}", bucket.name),
             // What passes for the host may be the start of a password.
-            Service::Http(_) if visible.ends_with(&format!("://{HIDDEN}")) => format!("{scheme}://{HIDDEN}"),
+            Service::Http(_) if redacted.ends_with(&format!("://{HIDDEN}")) => format!("{scheme}://{HIDDEN}"),
             Service::Http(site) => site.origin(),
         };
         Ok((Self { http, service, origin }, path))
@@ -103,34 +107,37 @@ impl Client {
         format!("{}/{}", self.origin, self.decoded(&hide_parameters(path)))
     }
 
-    /// Gives an answer whose status is one of success.
-    pub async fn send(&self, call: &Call<'_>) -> Result<Response, Fault> {
+    /// Gives a response whose status is one of success. On S3 it tries once more if the bucket is in another region,
+    /// or if refused credentials could be renewed.
+    pub async fn send(&self, spec: &RequestSpec<'_>) -> Result<Response, Fault> {
         let bucket = match &self.service {
-            Service::Http(site) => return self.follow(call, site.url(call.path), "").await,
+            Service::Http(site) => return self.send_with_redirects(spec, site.url(spec.path), "").await,
             Service::S3(bucket) => bucket,
         };
-        let attempt = async |region: &str| self.follow(call, bucket.url(call, region)?, region).await;
-        let (region, sent) = (bucket.region(), Instant::now());
+        let attempt = async |region: &str| self.send_with_redirects(spec, bucket.url(spec, region)?, region).await;
+        let region = bucket.region();
+        let sent = Instant::now();
         match attempt(&region).await {
-            Err(Fault { region: Some(right), .. }) if right != region => {
-                bucket.set_region(&right);
-                attempt(&right).await
+            Err(Fault { region: Some(actual), .. }) if actual != region => {
+                bucket.set_region(&actual);
+                attempt(&actual).await
             }
-            Err(fault) if fault.cause == Cause::Refused && bucket.renew_credentials(sent).await => {
+            Err(fault) if fault.kind == FaultKind::Refused && bucket.renew_credentials(sent).await => {
                 attempt(&region).await
             }
             answer => answer,
         }
     }
 
-    /// Credentials go only to the server that `url` names, and no `Referer` goes anywhere. `region` is S3's.
-    async fn follow(&self, call: &Call<'_>, mut url: Url, region: &str) -> Result<Response, Fault> {
-        let home = url.origin();
+    /// Sends a request and follows its redirects. Credentials go only to the server that `url` names, and no
+    /// `Referer` goes anywhere. `region` is S3's.
+    async fn send_with_redirects(&self, spec: &RequestSpec<'_>, mut url: Url, region: &str) -> Result<Response, Fault> {
+        let first_origin = url.origin();
         for _ in 0..=MAX_REDIRECTS {
-            let mut request = Request::new(call.method.clone(), url.clone());
-            *request.headers_mut() = call.headers.clone();
+            let mut request = Request::new(spec.method.clone(), url.clone());
+            *request.headers_mut() = spec.headers.clone();
             match &self.service {
-                _ if url.origin() != home => {}
+                _ if url.origin() != first_origin => {}
                 Service::Http(site) => site.authorize(&mut request),
                 Service::S3(bucket) => bucket.sign(&mut request, region).await?,
             }
@@ -140,21 +147,21 @@ impl Client {
             }
             let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
             let next = location.and_then(|to| url.join(&String::from_utf8_lossy(to.as_bytes())).ok());
-            let fault = Fault::of_answer(response).await;
+            let fault = Fault::from_response(response).await;
             let has_moved =
-                self.bucket().is_some() && fault.region.as_ref().is_some_and(|right| right != region);
+                self.bucket().is_some() && fault.region.as_ref().is_some_and(|actual| actual != region);
             match next {
                 Some(next) if !has_moved => url = next,
                 _ => return Err(fault),
             }
         }
-        Err(Fault::new(Cause::Answer, format_args!("it redirects more than {MAX_REDIRECTS} times")))
+        Err(Fault::new(FaultKind::BadResponse, format_args!("it redirects more than {MAX_REDIRECTS} times")))
     }
 }
 
-/// It has no time-outs, since their clock would run on while the consumer pauses.
+/// Makes the HTTP client. It has no time-outs, since their clock would run on while the consumer pauses.
 fn http_client() -> Result<reqwest::Client> {
-    // This fails only where the program has chosen its own.
+    // This fails only where the program has chosen its own provider.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far lighter to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let builder = || {
@@ -180,10 +187,10 @@ struct RoundRobin(AtomicUsize);
 
 impl Resolve for RoundRobin {
     fn resolve(&self, name: Name) -> Resolving {
-        let turn = self.0.fetch_add(1, Ordering::Relaxed);
+        let lookups = self.0.fetch_add(1, Ordering::Relaxed);
         Box::pin(async move {
             let mut addresses = Vec::from_iter(tokio::net::lookup_host((name.as_str(), 0)).await?);
-            let first = turn.checked_rem(addresses.len()).unwrap_or(0);
+            let first = lookups.checked_rem(addresses.len()).unwrap_or(0);
             addresses.rotate_left(first);
             Ok(Box::new(addresses.into_iter()) as Addrs)
         })

@@ -1,4 +1,4 @@
-//! Reads the headers of an answer.
+//! Reads the headers of a response.
 
 use std::time::{Duration, SystemTime};
 
@@ -6,9 +6,10 @@ use httpdate::parse_http_date;
 use reqwest::header::{AsHeaderName, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETAG, LAST_MODIFIED, RETRY_AFTER};
 use reqwest::{Response, StatusCode};
 
-use super::fault::{Cause, Fault};
-use super::version::{Mark, Version};
+use super::fault::{FaultKind, Fault};
+use super::version::{Validator, ObjectVersion};
 
+/// The trimmed value of a header, if it is text.
 pub fn text(response: &Response, name: impl AsHeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok().map(str::trim)
 }
@@ -18,15 +19,15 @@ fn date(response: &Response, name: impl AsHeaderName) -> Option<SystemTime> {
 }
 
 /// The whole object's version, and the offset in it at which the body starts.
-pub fn version_and_offset(response: &Response) -> Result<(Version, u64), Fault> {
+pub fn version_and_offset(response: &Response) -> Result<(ObjectVersion, u64), Fault> {
     let extent = if response.status() == StatusCode::PARTIAL_CONTENT {
         text(response, CONTENT_RANGE).and_then(size_and_offset)
     } else {
         text(response, CONTENT_LENGTH).and_then(|size| Some((size.parse().ok()?, 0)))
     };
-    let missing = || Fault::new(Cause::Answer, "the server gives no Content-Length or Content-Range for it");
+    let missing = || Fault::new(FaultKind::BadResponse, "the server gives no Content-Length or Content-Range for it");
     let (size, offset) = extent.ok_or_else(missing)?;
-    Ok((Version { size, mark: mark(response) }, offset))
+    Ok((ObjectVersion { size, validator: validator(response) }, offset))
 }
 
 /// Reads `bytes 100-199/200`.
@@ -35,15 +36,16 @@ fn size_and_offset(range: &str) -> Option<(u64, u64)> {
     Some((size.parse().ok()?, bytes.split_once('-')?.0.parse().ok()?))
 }
 
-fn mark(response: &Response) -> Option<Mark> {
-    if let Some(mark) = text(response, ETAG).and_then(Mark::etag) {
-        return Some(mark);
+/// The response's ETag, or else its date of modification if that can be trusted.
+fn validator(response: &Response) -> Option<Validator> {
+    if let Some(validator) = text(response, ETAG).and_then(Validator::etag) {
+        return Some(validator);
     }
     // A file can change again within the second of its date, and some servers always give the present.
-    let is_present = date(response, LAST_MODIFIED)
+    let is_recent = date(response, LAST_MODIFIED)
         .zip(date(response, DATE))
         .is_some_and(|(modified, now)| modified + Duration::from_secs(1) >= now);
-    text(response, LAST_MODIFIED).filter(|_| !is_present).map(Mark::date)
+    text(response, LAST_MODIFIED).filter(|_| !is_recent).map(Validator::date)
 }
 
 /// How long the server asks to be left alone.
@@ -62,7 +64,7 @@ fn retry_after(response: &Response) -> Option<Duration> {
 }
 
 /// Reads Hugging Face's `RateLimit: "resolvers";r=0;t=55`, which gives the requests and seconds that are left.
-/// Of several limits, that with the fewest requests left counts.
+/// Of several limits, the one with the fewest requests left counts.
 fn rate_limit_reset(response: &Response) -> Option<Duration> {
     let parameter = |limit: &str, name| {
         limit.split(';').find_map(|part| part.trim().strip_prefix(name)?.parse::<u32>().ok())

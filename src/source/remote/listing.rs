@@ -8,18 +8,18 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::client::{Call, IN_QUERY};
-use super::fault::{Cause, Fault};
+use super::client::{RequestSpec, IN_QUERY};
+use super::fault::{FaultKind, Fault};
 use super::server::Server;
-use super::version::{Mark, Version};
+use super::version::{Validator, ObjectVersion};
 
-/// WebDAV folders that are listed at once.
+/// How many WebDAV folders are listed at once.
 const FOLDERS_AT_ONCE: usize = 16;
 
-/// Its names are decoded, and start from the folder that was listed.
+/// The files and folders in a folder. Their names are decoded, and start from that folder.
 #[derive(Default)]
-struct Listing {
-    files: Vec<(String, Version)>,
+struct FolderListing {
+    files: Vec<(String, ObjectVersion)>,
     folders: Vec<String>,
 }
 
@@ -30,7 +30,7 @@ pub async fn files(server: &Server, folder: &str) -> Result<Vec<(String, u64)>, 
         None => webdav_tree(server, folder).await?,
     };
     files.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    let record = |(name, version): (String, Version)| {
+    let record = |(name, version): (String, ObjectVersion)| {
         server.versions.check(&server.client.child(folder, &name), version)?;
         Ok((name, version.size))
     };
@@ -57,22 +57,23 @@ pub async fn subfolders(server: &Server, folder: &str) -> Result<Vec<String>, Fa
     Ok(names)
 }
 
-/// Also gives the URL that answered, after any redirects.
-async fn document<T: DeserializeOwned>(server: &Server, call: &Call<'_>) -> Result<(T, Url), Fault> {
+/// Fetches and parses an XML document. Also gives the URL that answered, after any redirects.
+async fn fetch_xml<T: DeserializeOwned>(server: &Server, spec: &RequestSpec<'_>) -> Result<(T, Url), Fault> {
     let download = || async {
-        let mut response = server.send(call).await?;
+        let mut response = server.send(spec).await?;
         let mut body = Vec::new();
-        while let Some(piece) = server.patience.wait(response.chunk()).await? {
-            body.extend_from_slice(&piece);
+        while let Some(chunk) = server.retries.wait(response.chunk()).await? {
+            body.extend_from_slice(&chunk);
         }
         Ok((body, response.url().clone()))
     };
-    let (body, url) = server.patience.retry(download).await?;
+    let (body, url) = server.retries.retry(download).await?;
     // The parser's error may quote the page, and the page the credentials.
     let parsed = quick_xml::de::from_str(&String::from_utf8_lossy(&body));
-    Ok((parsed.map_err(|_| Fault::new(Cause::Answer, "the server's answer is not a listing"))?, url))
+    Ok((parsed.map_err(|_| Fault::new(FaultKind::BadResponse, "the server's answer is not a listing"))?, url))
 }
 
+/// One response to S3's `ListObjectsV2`.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct S3Page {
@@ -85,6 +86,7 @@ struct S3Page {
     next_continuation_token: Option<String>,
 }
 
+/// A `Contents` element.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct S3Object {
@@ -94,6 +96,7 @@ struct S3Object {
     e_tag: String,
 }
 
+/// A `CommonPrefixes` element.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct S3Folder {
@@ -104,17 +107,18 @@ fn s3_prefix(folder: &str) -> String {
     if folder.is_empty() { String::new() } else { format!("{folder}/") }
 }
 
-/// Page by page, so that an outage costs only the page that it meets.
-async fn s3_pages(server: &Server, prefix: &str, is_deep: bool) -> Result<Listing, Fault> {
+/// Lists `prefix`, at any depth if `is_deep`. It goes page by page, so that an outage costs only the page that it
+/// meets.
+async fn s3_pages(server: &Server, prefix: &str, is_deep: bool) -> Result<FolderListing, Fault> {
     let delimiter = if is_deep { "" } else { "&delimiter=%2F" };
     let first = format!("list-type=2{delimiter}&prefix={}", utf8_percent_encode(prefix, IN_QUERY));
-    let mut call = Call { query: Some(first.clone()), ..Call::default() };
-    let mut listing = Listing::default();
+    let mut spec = RequestSpec { query: Some(first.clone()), ..RequestSpec::default() };
+    let mut listing = FolderListing::default();
     loop {
-        let (page, _) = document::<S3Page>(server, &call).await?;
+        let (page, _) = fetch_xml::<S3Page>(server, &spec).await?;
         // S3's consoles mark a folder with an empty object of its name.
         for object in page.contents.iter().filter(|object| !object.key.ends_with('/')) {
-            let version = Version { size: object.size, mark: Mark::etag(&object.e_tag) };
+            let version = ObjectVersion { size: object.size, validator: Validator::etag(&object.e_tag) };
             listing.files.extend(object.key.strip_prefix(prefix).map(|name| (name.into(), version)));
         }
         for folder in &page.common_prefixes {
@@ -123,12 +127,12 @@ async fn s3_pages(server: &Server, prefix: &str, is_deep: bool) -> Result<Listin
         }
         match page.next_continuation_token.filter(|token| !token.is_empty()) {
             Some(token) => {
-                call.query =
+                spec.query =
                     Some(format!("{first}&continuation-token={}", utf8_percent_encode(&token, IN_QUERY)));
             }
             None if page.is_truncated => {
                 return Err(Fault::new(
-                    Cause::Answer,
+                    FaultKind::BadResponse,
                     "the server cut the listing short, with no way to go on",
                 ));
             }
@@ -137,11 +141,13 @@ async fn s3_pages(server: &Server, prefix: &str, is_deep: bool) -> Result<Listin
     }
 }
 
+/// The `multistatus` response to a `PROPFIND`.
 #[derive(Deserialize)]
 struct DavPage {
     response: Vec<DavEntry>,
 }
 
+/// A `response` element: one file or folder.
 #[derive(Deserialize)]
 struct DavEntry {
     href: String,
@@ -150,12 +156,14 @@ struct DavEntry {
     propstat: Vec<DavStatus>,
 }
 
+/// A `propstat` element: properties that share a status.
 #[derive(Deserialize)]
 struct DavStatus {
     prop: DavProperties,
     status: String,
 }
 
+/// A `prop` element.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct DavProperties {
@@ -165,15 +173,16 @@ struct DavProperties {
     resourcetype: DavType,
 }
 
+/// A `resourcetype` element, which has a `collection` for a folder.
 #[derive(Default, Deserialize)]
 struct DavType {
     collection: Option<()>,
 }
 
-/// Level by level, since most WebDAV servers refuse to list a whole tree.
-async fn webdav_tree(server: &Server, top: &str) -> Result<Vec<(String, Version)>, Fault> {
+/// Lists every file under `top`. It goes level by level, since most WebDAV servers refuse to list a whole tree.
+async fn webdav_tree(server: &Server, top: &str) -> Result<Vec<(String, ObjectVersion)>, Fault> {
     let mut files = Vec::new();
-    // Each but the first ends in a slash.
+    // The folders to list next. Each but `top` itself ends in a slash.
     let mut level = vec![String::new()];
     while !level.is_empty() {
         let list = |folder: String| async move {
@@ -189,13 +198,14 @@ async fn webdav_tree(server: &Server, top: &str) -> Result<Vec<(String, Version)
     Ok(files)
 }
 
-async fn webdav_folder(server: &Server, folder: &str) -> Result<Listing, Fault> {
+/// Lists what lies directly in `folder`. A folder that is missing counts as empty.
+async fn webdav_folder(server: &Server, folder: &str) -> Result<FolderListing, Fault> {
     let method = Method::from_bytes(b"PROPFIND").expect("it is a method's name");
-    let mut call = Call { method, path: folder.trim_end_matches('/'), ..Call::default() };
-    call.headers.insert("depth", HeaderValue::from_static("1"));
-    let mut listing = Listing::default();
-    let (page, url) = match document::<DavPage>(server, &call).await {
-        Err(fault) if fault.cause == Cause::Missing => return Ok(listing),
+    let mut spec = RequestSpec { method, path: folder.trim_end_matches('/'), ..RequestSpec::default() };
+    spec.headers.insert("depth", HeaderValue::from_static("1"));
+    let mut listing = FolderListing::default();
+    let (page, url) = match fetch_xml::<DavPage>(server, &spec).await {
+        Err(fault) if fault.kind == FaultKind::Missing => return Ok(listing),
         answer => answer?,
     };
     let folder = names_in(&url);
@@ -209,11 +219,11 @@ async fn webdav_folder(server: &Server, folder: &str) -> Result<Listing, Fault> 
             listing.folders.push(name);
             continue;
         }
-        let no_size = |_| Fault::new(Cause::Answer, format_args!("the server gives no size for `{name}`"));
+        let no_size = |_| Fault::new(FaultKind::BadResponse, format_args!("the server gives no size for `{name}`"));
         let size = properties.getcontentlength.trim().parse().map_err(no_size)?;
         let stamp = properties.getetag + &properties.getlastmodified;
-        let mark = (!stamp.is_empty()).then(|| Mark::listed(&stamp));
-        listing.files.push((name, Version { size, mark }));
+        let validator = (!stamp.is_empty()).then(|| Validator::listed(&stamp));
+        listing.files.push((name, ObjectVersion { size, validator }));
     }
     Ok(listing)
 }

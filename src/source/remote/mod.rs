@@ -65,6 +65,7 @@ pub struct RemoteConfig {
     pub timeout: Duration,
     /// How long a request is tried again while it makes no progress.
     pub retry_for: Duration,
+    /// How many images are requested at once.
     pub concurrency: usize,
     /// Ends every request that is made with these settings.
     pub stop: CancellationToken,

@@ -6,11 +6,13 @@ use super::{RemoteConfig, Store};
 use crate::base::error::{Result, error};
 use crate::source::OpenedBytes;
 
+/// The images under one prefix of a store.
 pub struct RemoteObjects {
     pub store: Store,
     pub prefix: String,
-    /// Each sample's, where a listing gave them.
+    /// Each sample's size, where a listing gave them.
     pub sizes: Vec<u64>,
+    /// How many images are requested at once.
     pub concurrency: usize,
 }
 
@@ -20,7 +22,7 @@ impl RemoteObjects {
         Ok(Self { store, prefix, sizes: Vec::new(), concurrency: config.concurrency })
     }
 
-    /// The first `len` bytes of a listed file, or all of a shorter one. It has `size` bytes.
+    /// The first `len` bytes of a listed file that has `size` bytes, or all of a shorter one.
     pub fn head(&self, path: &Path, size: u64, len: usize) -> Result<Vec<u8>> {
         if size == 0 {
             return Ok(Vec::new());
@@ -28,6 +30,7 @@ impl RemoteObjects {
         self.store.head(&self.store.child(&self.prefix, &path.to_string_lossy()), len)
     }
 
+    /// Opens the image of the sample `index`, whose `path` starts from the prefix.
     pub fn open(&self, index: usize, path: &Path) -> Result<OpenedBytes<'_>> {
         // A listing's names are exact: on S3, `a//b` and `a/b` are two objects.
         if let Some(&size) = self.sizes.get(index) {

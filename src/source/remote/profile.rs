@@ -16,6 +16,7 @@ use super::RemoteConfig;
 use super::fault::root_cause;
 use crate::base::error::{Result, error};
 
+/// The endpoint and region to use, and the means to fetch credentials.
 pub struct Profile {
     pub endpoint: Option<String>,
     pub region: String,
@@ -23,7 +24,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Sends nothing.
+    /// Reads the settings, without sending a request.
     pub async fn load(config: &RemoteConfig, http: &reqwest::Client) -> Result<Self> {
         let needs_profile = !config.anonymous && !has_keys()?;
         let profile_region = match profile_region().await {
@@ -40,7 +41,7 @@ impl Profile {
         Ok(profile)
     }
 
-    /// Reads the files anew, since other programs put fresh keys there.
+    /// The configuration of AWS's client. Reads the files anew, since other programs put fresh keys there.
     pub async fn sdk_config(&self) -> SdkConfig {
         let http = self.http.clone();
         let client = http_client_fn(move |settings, _| {
@@ -78,7 +79,7 @@ fn has_keys() -> Result<bool> {
     Ok(has_keys)
 }
 
-/// Fails for a profile that is named but missing, which AWS's client would also pass over.
+/// The profile's region. Fails for a profile that is named but missing, which AWS's client would pass over.
 async fn profile_region() -> Result<Option<String>> {
     let profiles = aws_config::profile::load(&Fs::real(), &Env::real(), &Default::default(), None).await;
     let profiles = profiles.map_err(|cause| {
@@ -126,7 +127,8 @@ impl Connector {
             builder = builder.timeout(timeout);
         }
         let answer = builder.body(request.body().bytes().unwrap_or_default().to_vec()).send().await?;
-        let (status, headers) = (answer.status(), answer.headers().clone());
+        let status = answer.status();
+        let headers = answer.headers().clone();
         let mut response = HttpResponse::new(status.into(), answer.bytes().await?.into());
         *response.headers_mut() = headers.try_into()?;
         Ok(response)

@@ -8,53 +8,57 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::RemoteConfig;
-use super::fault::{Cause, Fault};
+use super::fault::{FaultKind, Fault};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// How long a request waits in all because the server tells it to, unless `retry_for` is longer.
-const LONGEST_TOLD_WAIT: Duration = Duration::from_secs(3600);
+const LONGEST_REQUESTED_WAIT: Duration = Duration::from_secs(3600);
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
 
 /// When the requests to one server wait, and when they give up.
-pub struct Patience {
+pub struct RetryPolicy {
+    /// The server's name, for messages.
     server: String,
     timeout: Duration,
     retry_for: Duration,
     stop: CancellationToken,
-    warned: Mutex<Option<Instant>>,
+    /// When the last warning was logged.
+    last_warning: Mutex<Option<Instant>>,
     /// The server has asked for no requests before this.
-    quiet_until: Mutex<Instant>,
-    /// The reads that queue behind one that gave up fail with it, or each would wait as long again.
+    paused_until: Mutex<Instant>,
+    /// When a request last gave up, and why. The reads that queue behind it fail with it, or each would wait as long
+    /// again.
     gave_up: Mutex<Option<(Instant, Fault)>>,
 }
 
 /// One request's failures since it last made progress.
 #[derive(Default)]
-pub struct Failures {
+pub struct RetryState {
     /// The first failure since the server last said when to come back.
     since: Option<Instant>,
-    told_to_wait: Duration,
+    /// The sum of the pauses that the server has asked for.
+    requested_wait: Duration,
     count: u32,
 }
 
-impl Patience {
+impl RetryPolicy {
     pub fn new(server: String, config: &RemoteConfig) -> Self {
         Self {
             server,
             timeout: config.timeout,
             retry_for: config.retry_for,
             stop: config.stop.clone(),
-            warned: Mutex::default(),
-            quiet_until: Mutex::new(Instant::now()),
+            last_warning: Mutex::default(),
+            paused_until: Mutex::new(Instant::now()),
             gave_up: Mutex::default(),
         }
     }
 
     /// Holds every request back for as long as the server has asked any of them to wait.
-    pub async fn wait_as_told(&self) -> Result<(), Fault> {
+    pub async fn wait_for_pause(&self) -> Result<(), Fault> {
         loop {
-            let left = self.quiet_until.lock().saturating_duration_since(Instant::now());
+            let left = self.paused_until.lock().saturating_duration_since(Instant::now());
             if left.is_zero() {
                 return Ok(());
             }
@@ -64,34 +68,34 @@ impl Patience {
 
     async fn unless_stopped<T>(&self, step: impl Future<Output = T>) -> Result<T, Fault> {
         let outcome = self.stop.run_until_cancelled(step).await;
-        outcome.ok_or_else(|| Fault::new(Cause::Answer, "the pipeline has been stopped"))
+        outcome.ok_or_else(|| Fault::new(FaultKind::BadResponse, "the pipeline has been stopped"))
     }
 
-    /// Waits for one answer, or one piece of it.
+    /// Waits for one response, or one chunk of it, up to the time-out.
     pub async fn wait<T, E: Into<Fault>>(
         &self,
         step: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Fault> {
-        let is_recent = |at: &Instant| at.elapsed() < self.timeout.saturating_add(LONGEST_PAUSE);
-        if let Some((_, fault)) = self.gave_up.lock().as_ref().filter(|(at, _)| is_recent(at)) {
+        let is_recent = |time: &Instant| time.elapsed() < self.timeout.saturating_add(LONGEST_PAUSE);
+        if let Some((_, fault)) = self.gave_up.lock().as_ref().filter(|(time, _)| is_recent(time)) {
             return Err(fault.clone());
         }
-        let silent = |_| {
+        let timed_out = |_| {
             Fault::new(
-                Cause::Outage,
+                FaultKind::Outage,
                 format_args!("the server sent nothing for {}", format_duration(self.timeout)),
             )
         };
         self.unless_stopped(tokio::time::timeout(self.timeout, step))
             .await?
-            .map_err(silent)?
+            .map_err(timed_out)?
             .map_err(Into::into)
     }
 
     /// Pauses before the next try, or gives the fault back.
-    pub async fn back_off(&self, failures: &mut Failures, fault: Fault) -> Result<(), Fault> {
+    pub async fn back_off(&self, failures: &mut RetryState, fault: Fault) -> Result<(), Fault> {
         let is_shared = self.gave_up.lock().as_ref().is_some_and(|(_, last)| last.text == fault.text);
-        if fault.cause != Cause::Outage || is_shared {
+        if fault.kind != FaultKind::Outage || is_shared {
             return Err(fault);
         }
         if let Some(wait) = fault.wait {
@@ -109,18 +113,19 @@ impl Patience {
         let pause = (FIRST_PAUSE * (1 << failures.count.min(8))).min(LONGEST_PAUSE);
         failures.count += 1;
         // So that the requests do not all come back at once.
-        let share = 0.5 + (RandomState::new().hash_one(0) % 512) as f64 / 1024.0;
-        self.unless_stopped(tokio::time::sleep(pause.mul_f64(share).min(left))).await
+        let jitter = 0.5 + (RandomState::new().hash_one(0) % 512) as f64 / 1024.0;
+        self.unless_stopped(tokio::time::sleep(pause.mul_f64(jitter).min(left))).await
     }
 
-    /// The time that the server asks for does not count towards `retry_for`.
-    fn hold_requests(&self, wait: Duration, failures: &mut Failures, fault: Fault) -> Result<(), Fault> {
+    /// Holds all requests back for the `wait` that the server asks for, which does not count towards `retry_for`.
+    fn hold_requests(&self, wait: Duration, failures: &mut RetryState, fault: Fault) -> Result<(), Fault> {
         failures.since = None;
-        failures.told_to_wait = failures.told_to_wait.saturating_add(wait);
-        let limit = self.retry_for.max(LONGEST_TOLD_WAIT);
-        let until = Instant::now().checked_add(wait).filter(|_| failures.told_to_wait <= limit);
+        failures.requested_wait = failures.requested_wait.saturating_add(wait);
+        let limit = self.retry_for.max(LONGEST_REQUESTED_WAIT);
+        let until = Instant::now().checked_add(wait).filter(|_| failures.requested_wait <= limit);
         let Some(until) = until else {
-            let (total, limit) = (format_duration(failures.told_to_wait), format_duration(limit));
+            let total = format_duration(failures.requested_wait);
+            let limit = format_duration(limit);
             let reason =
                 format_args!("{} asks to wait for {total} in all, which is over {limit}", self.server);
             return Err(self.give_up(fault, reason));
@@ -133,11 +138,12 @@ impl Patience {
                 format_duration(wait)
             );
         }
-        let mut quiet_until = self.quiet_until.lock();
-        *quiet_until = until.max(*quiet_until);
+        let mut paused_until = self.paused_until.lock();
+        *paused_until = until.max(*paused_until);
         Ok(())
     }
 
+    /// Adds `reason` to the fault, and keeps it for the other requests to fail with.
     fn give_up(&self, mut fault: Fault, reason: std::fmt::Arguments) -> Fault {
         fault.text = format!("{}; {reason}", fault.text);
         *self.gave_up.lock() = Some((Instant::now(), fault.clone()));
@@ -149,7 +155,7 @@ impl Patience {
     where
         F: Future<Output = Result<T, Fault>>,
     {
-        let mut failures = Failures::default();
+        let mut failures = RetryState::default();
         loop {
             match attempt().await {
                 Ok(answer) => return Ok(answer),
@@ -158,11 +164,12 @@ impl Patience {
         }
     }
 
+    /// Whether a warning is due, in which case it counts as given.
     fn may_warn(&self) -> bool {
-        let mut warned = self.warned.lock();
-        let is_due = warned.is_none_or(|at| at.elapsed() > BETWEEN_WARNINGS);
+        let mut last_warning = self.last_warning.lock();
+        let is_due = last_warning.is_none_or(|time| time.elapsed() > BETWEEN_WARNINGS);
         if is_due {
-            *warned = Some(Instant::now());
+            *last_warning = Some(Instant::now());
         }
         is_due
     }

@@ -2,21 +2,22 @@
 
 use reqwest::Response;
 
-use super::client::{Call, Client};
+use super::client::{RequestSpec, Client};
 use super::fault::Fault;
-use super::retry::Patience;
-use super::version::Versions;
+use super::retry::RetryPolicy;
+use super::version::VersionTable;
 
+/// One server's client, its retry policy, and the versions of its objects.
 pub struct Server {
     pub client: Client,
-    pub patience: Patience,
-    pub versions: Versions,
+    pub retries: RetryPolicy,
+    pub versions: VersionTable,
 }
 
 impl Server {
-    /// One try, which starts once the server takes requests.
-    pub async fn send(&self, call: &Call<'_>) -> Result<Response, Fault> {
-        self.patience.wait_as_told().await?;
-        self.patience.wait(self.client.send(call)).await
+    /// Makes one attempt, once any pause that the server asked for is over.
+    pub async fn send(&self, spec: &RequestSpec<'_>) -> Result<Response, Fault> {
+        self.retries.wait_for_pause().await?;
+        self.retries.wait(self.client.send(spec)).await
     }
 }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use reqwest::Request;
 use reqwest::header::HeaderValue;
 
-use super::fault::{Cause, Fault, root_cause};
+use super::fault::{FaultKind, Fault, root_cause};
 use super::profile::Profile;
 
 /// Credentials are renewed this long before they expire, or halfway there if that is later.
@@ -22,15 +22,17 @@ const RENEW_BEFORE: Duration = Duration::from_secs(300);
 /// The pause after a renewal that failed while the old credentials still hold.
 const BETWEEN_RENEWALS: Duration = Duration::from_secs(10);
 
+/// Signs requests with AWS's Signature Version 4.
 pub struct Signer {
     profile: Profile,
-    cached: Mutex<Option<Cached>>,
+    cached: Mutex<Option<CachedCredentials>>,
     /// Held while credentials are fetched, so that many requests make one fetch.
     fetching: tokio::sync::Mutex<()>,
 }
 
+/// Credentials, with the times that decide when to renew them.
 #[derive(Clone)]
-struct Cached {
+struct CachedCredentials {
     credentials: Credentials,
     /// When they last differed from those before.
     changed: Instant,
@@ -56,7 +58,7 @@ impl Signer {
             ..fault
         })?;
         add_signature(request, credentials, region)
-            .map_err(|cause| Fault::new(Cause::Refused, format_args!("cannot sign the request: {cause}")))
+            .map_err(|cause| Fault::new(FaultKind::Refused, format_args!("cannot sign the request: {cause}")))
     }
 
     /// Whether there are now other credentials than those of a request that was `sent` then, and refused.
@@ -64,11 +66,13 @@ impl Signer {
         self.fetched_after(sent).await.is_ok_and(|cached| cached.changed > sent)
     }
 
+    /// The cached credentials, which are renewed first if that is due.
     async fn credentials(&self) -> Result<Credentials, Fault> {
-        let (asked, now) = (Instant::now(), SystemTime::now());
+        let asked = Instant::now();
+        let now = SystemTime::now();
         let mut still_valid = None;
         if let Some(cached) = self.cached.lock().as_mut() {
-            if cached.renew_at.is_none_or(|at| now < at) {
+            if cached.renew_at.is_none_or(|renew_at| now < renew_at) {
                 return Ok(cached.credentials.clone());
             }
             if let Some(expiry) = cached.credentials.expiry().filter(|&expiry| now < expiry) {
@@ -88,7 +92,7 @@ impl Signer {
     }
 
     /// Fetches credentials, unless another request has done so since `time`.
-    async fn fetched_after(&self, time: Instant) -> Result<Cached, Fault> {
+    async fn fetched_after(&self, time: Instant) -> Result<CachedCredentials, Fault> {
         let _fetching = self.fetching.lock().await;
         let old = self.cached.lock().clone();
         if let Some(old) = old.as_ref().filter(|old| old.fetched > time) {
@@ -99,7 +103,7 @@ impl Signer {
         let credentials = provider
             .provide_credentials()
             .await
-            .map_err(|cause| Fault::new(Cause::Outage, root_cause(&cause)))?;
+            .map_err(|cause| Fault::new(FaultKind::Outage, root_cause(&cause)))?;
         let renew_at = credentials.expiry().map(|expiry| {
             let life = expiry.duration_since(SystemTime::now()).unwrap_or_default();
             expiry - RENEW_BEFORE.min(life / 2)
@@ -109,7 +113,7 @@ impl Signer {
         let fetched = Instant::now();
         let unchanged = old.filter(|old| old.credentials == credentials);
         let cached =
-            Cached { credentials, changed: unchanged.map_or(fetched, |old| old.changed), fetched, renew_at };
+            CachedCredentials { credentials, changed: unchanged.map_or(fetched, |old| old.changed), fetched, renew_at };
         *slot = Some(cached.clone());
         Ok(cached)
     }
@@ -133,7 +137,8 @@ fn add_signature(request: &mut Request, credentials: Credentials, region: &str) 
         SignableBody::empty(),
     )?;
     let (instructions, _) = sign(signable, &params.settings(settings).build()?.into())?.into_parts();
-    for header in instructions.into_parts().0 {
+    let (signed_headers, _) = instructions.into_parts();
+    for header in signed_headers {
         let mut value = HeaderValue::from_str(header.value())?;
         value.set_sensitive(true);
         request.headers_mut().insert(header.name(), value);

@@ -9,14 +9,16 @@ use url::Url;
 use super::RemoteConfig;
 use crate::base::error::{Result, error};
 
-pub struct Site {
+/// An HTTP server that is not S3.
+pub struct HttpSite {
     /// The source's URL without its user and password. Its query goes with every request.
     base: Url,
     authorization: Option<HeaderValue>,
 }
 
-impl Site {
-    /// Also gives the URL's path. It stays percent-encoded, since a signature or a server may tell `%2F` from `/`.
+impl HttpSite {
+    /// The site of `url`, and the URL's path. The path stays percent-encoded, since a signature or a server may tell
+    /// `%2F` from `/`.
     pub fn new(url: &str, config: &RemoteConfig) -> Result<(Self, String)> {
         let mut base = Url::parse(url).map_err(|cause| {
             error!(Spec, "{cause}").with_help("correct the URL; in a password, write / ? # as %2F %3F %23")
@@ -48,7 +50,8 @@ impl Site {
     }
 }
 
-/// No error names the variable, in case the token was written in its place.
+/// The `Authorization` header, from the token's variable or the URL's user and password. No error names the variable,
+/// in case the token was written in its place.
 fn authorization(url: &Url, config: &RemoteConfig) -> Result<Option<HeaderValue>> {
     let unusable = || {
         error!(Spec, "the environment variable that `source.remote.token_env` names holds no token")

@@ -7,28 +7,31 @@ use crc32c::crc32c_append;
 use reqwest::header::{HeaderValue, RANGE};
 use reqwest::{Response, StatusCode};
 
-use super::client::Call;
-use super::fault::{Cause, Fault};
+use super::client::RequestSpec;
+use super::fault::{FaultKind, Fault};
 use super::headers;
-use super::retry::Failures;
+use super::retry::RetryState;
 use super::server::Server;
-use super::version::{Mark, Version};
+use super::version::{Validator, ObjectVersion};
 
-pub struct Transfer {
+/// Receives one object, and connects again where a connection breaks.
+pub struct ObjectTransfer {
     server: Arc<Server>,
     path: String,
     /// The object as the first answer described it.
-    version: Version,
+    version: ObjectVersion,
+    /// The offset at which the transfer began.
     start: u64,
     /// The offset of the next byte to give.
-    at: u64,
-    /// The CRC of the bytes that were given, where the object has no mark. It stands in for one.
+    position: u64,
+    /// The CRC of the bytes that were given, where the object has no validator. It stands in for one.
     checksum: u32,
     /// `None` once its connection has broken.
-    body: Option<Body>,
+    body: Option<ResponseBody>,
 }
 
-struct Body {
+/// The body of one response.
+struct ResponseBody {
     response: Response,
     /// The offset of its next byte in the object.
     offset: u64,
@@ -36,31 +39,32 @@ struct Body {
     repeated: u32,
 }
 
-impl Transfer {
-    /// Waits for the headers. Little of the body is received until it is asked for.
+impl ObjectTransfer {
+    /// Requests the object from the byte `start`, and waits for the headers. Little of the body is received until it
+    /// is asked for.
     pub async fn open(server: Arc<Server>, path: &str, start: u64) -> Result<Self, Fault> {
         let from = Some(start).filter(|&start| start > 0);
-        let (version, body) = server.patience.retry(|| request(&server, path, from)).await?;
+        let (version, body) = server.retries.retry(|| request(&server, path, from)).await?;
         server.versions.check(path, version)?;
         if start > version.size {
             return Err(shorter());
         }
-        Ok(Self { server, path: path.into(), version, start, at: start, checksum: 0, body: Some(body) })
+        Ok(Self { server, path: path.into(), version, start, position: start, checksum: 0, body: Some(body) })
     }
 
-    /// The whole object's.
+    /// The size of the whole object.
     pub fn size(&self) -> u64 {
         self.version.size
     }
 
     /// The next bytes, which are empty only at the end.
     pub async fn next(&mut self) -> Result<Bytes, Fault> {
-        let mut failures = Failures::default();
-        while self.at < self.version.size {
+        let mut failures = RetryState::default();
+        while self.position < self.version.size {
             match self.receive().await {
                 Ok(bytes) if bytes.is_empty() => {}
                 Ok(bytes) => return Ok(bytes),
-                Err(fault) => self.server.patience.back_off(&mut failures, fault).await?,
+                Err(fault) => self.server.retries.back_off(&mut failures, fault).await?,
             }
         }
         Ok(Bytes::new())
@@ -69,7 +73,7 @@ impl Transfer {
     /// Reads the whole object into a buffer that was made for it.
     pub async fn fill(mut self, mut into: &mut [u8]) -> Result<(), Fault> {
         if into.len() as u64 != self.version.size {
-            return Err(Fault::new(Cause::Changed, "its size has changed since the start"));
+            return Err(Fault::new(FaultKind::Changed, "its size has changed since the start"));
         }
         while !into.is_empty() {
             let bytes = self.next().await?;
@@ -80,72 +84,73 @@ impl Transfer {
         Ok(())
     }
 
-    /// What is new in the next piece of the body. After an error, the next call connects again.
+    /// What is new in the next chunk of the body. After an error, the next call connects again.
     async fn receive(&mut self) -> Result<Bytes, Fault> {
         let mut body = match self.body.take() {
             Some(body) => body,
             None => self.reconnect().await?,
         };
-        let piece = self.server.patience.wait(body.response.chunk()).await?;
-        let mut bytes = piece.ok_or_else(|| Fault::new(Cause::Outage, "the answer was cut short"))?;
+        let chunk = self.server.retries.wait(body.response.chunk()).await?;
+        let mut bytes = chunk.ok_or_else(|| Fault::new(FaultKind::Outage, "the answer was cut short"))?;
         let len_before = |end: u64| end.saturating_sub(body.offset).min(bytes.len() as u64) as usize;
-        let (unwanted, given) = (len_before(self.start), len_before(self.at));
+        let (unwanted, given) = (len_before(self.start), len_before(self.position));
         body.offset += bytes.len() as u64;
         if body.offset > self.version.size {
-            return Err(Fault::new(Cause::Answer, "it is longer than the server said"));
+            return Err(Fault::new(FaultKind::BadResponse, "it is longer than the server said"));
         }
-        if self.version.mark.is_none() {
+        if self.version.validator.is_none() {
             body.repeated = crc32c_append(body.repeated, &bytes[unwanted..given]);
-            if given > unwanted && body.offset >= self.at && body.repeated != self.checksum {
+            if given > unwanted && body.offset >= self.position && body.repeated != self.checksum {
                 return Err(changed());
             }
             self.checksum = crc32c_append(self.checksum, &bytes[given..]);
             if self.start == 0 && body.offset == self.version.size {
-                let mark = Some(Mark::Content(self.checksum));
-                self.server.versions.check(&self.path, Version { mark, ..self.version })?;
+                let validator = Some(Validator::Content(self.checksum));
+                self.server.versions.check(&self.path, ObjectVersion { validator, ..self.version })?;
             }
         }
         bytes.advance(given);
-        self.at += bytes.len() as u64;
+        self.position += bytes.len() as u64;
         self.body = Some(body);
         Ok(bytes)
     }
 
-    /// Without a mark, only the bytes themselves show that the object is the same, so they are read again.
-    async fn reconnect(&self) -> Result<Body, Fault> {
-        let has_mark = self.version.mark.is_some();
-        let from = if has_mark { self.at } else { self.start };
+    /// Requests the rest of the object. Without a validator, only the bytes themselves show that the object is the
+    /// same, so they are read again.
+    async fn reconnect(&self) -> Result<ResponseBody, Fault> {
+        let has_validator = self.version.validator.is_some();
+        let from = if has_validator { self.position } else { self.start };
         let (now, body) = request(&self.server, &self.path, Some(from)).await?;
-        if now.size != self.version.size || has_mark && now.mark != self.version.mark {
+        if now.size != self.version.size || has_validator && now.validator != self.version.validator {
             return Err(changed());
         }
         Ok(body)
     }
 }
 
-/// The body starts at the offset `from`, or before it.
-async fn request(server: &Server, path: &str, from: Option<u64>) -> Result<(Version, Body), Fault> {
-    let mut call = Call { path, ..Call::default() };
+/// Sends one GET. The body starts at the offset `from`, or before it.
+async fn request(server: &Server, path: &str, from: Option<u64>) -> Result<(ObjectVersion, ResponseBody), Fault> {
+    let mut spec = RequestSpec { path, ..RequestSpec::default() };
     if let Some(from) = from {
         // A range cannot be empty, so one that may start at the end starts a byte early.
         let range = format!("bytes={}-", from.saturating_sub(1));
-        call.headers.insert(RANGE, HeaderValue::try_from(range).expect("digits are fit for a header"));
+        spec.headers.insert(RANGE, HeaderValue::try_from(range).expect("digits are fit for a header"));
     }
-    let response = server.send(&call).await.map_err(|fault| match fault.status {
+    let response = server.send(&spec).await.map_err(|fault| match fault.status {
         Some(StatusCode::RANGE_NOT_SATISFIABLE) => shorter(),
         _ => fault,
     })?;
     let (version, offset) = headers::version_and_offset(&response)?;
     if offset > from.unwrap_or(0) {
-        return Err(Fault::new(Cause::Answer, "the server sent another range than it was asked for"));
+        return Err(Fault::new(FaultKind::BadResponse, "the server sent another range than it was asked for"));
     }
-    Ok((version, Body { response, offset, repeated: 0 }))
+    Ok((version, ResponseBody { response, offset, repeated: 0 }))
 }
 
 fn changed() -> Fault {
-    Fault::new(Cause::Changed, "it has changed since its first bytes were read")
+    Fault::new(FaultKind::Changed, "it has changed since its first bytes were read")
 }
 
 fn shorter() -> Fault {
-    Fault::new(Cause::Changed, "it has changed, and is now shorter than what was read")
+    Fault::new(FaultKind::Changed, "it has changed, and is now shorter than what was read")
 }

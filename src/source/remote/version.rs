@@ -6,11 +6,11 @@ use crc32c::crc32c;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::fault::{Cause, Fault};
+use super::fault::{FaultKind, Fault};
 
-/// A hash of something that changes with an object's bytes. Only marks of one kind can be compared.
+/// A hash of something that changes with an object's bytes. Only validators of one kind can be compared.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mark {
+pub enum Validator {
     ETag(u32),
     Date(u32),
     /// The ETag and date in a WebDAV listing, which need not be spelt as in the headers.
@@ -19,7 +19,7 @@ pub enum Mark {
     Content(u32),
 }
 
-impl Mark {
+impl Validator {
     /// Listings and proxies differ in the quotes and in the `W/` of a weak ETag.
     pub fn etag(text: &str) -> Option<Self> {
         let tag = text.trim_start_matches("W/").trim_matches('"');
@@ -39,53 +39,56 @@ impl Mark {
     }
 }
 
+/// What tells one version of an object from another.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Version {
+pub struct ObjectVersion {
     pub size: u64,
-    pub mark: Option<Mark>,
+    pub validator: Option<Validator>,
 }
 
-struct Seen {
-    first: Version,
-    /// The latest mark, which may be of another kind than the first.
-    mark: Option<Mark>,
+/// What the server has said of one object so far.
+struct KnownObject {
+    first: ObjectVersion,
+    /// The latest validator, which may be of another kind than the first.
+    latest: Option<Validator>,
 }
 
 /// The objects of one server that have been listed or requested, by the hash of their paths.
 #[derive(Default)]
-pub struct Versions(Mutex<HashMap<[u8; 16], Seen>>);
+pub struct VersionTable(Mutex<HashMap<[u8; 16], KnownObject>>);
 
-impl Versions {
+impl VersionTable {
     /// Records what the server says of `path` now, unless that differs from what it said before.
-    pub fn check(&self, path: &str, now: Version) -> Result<(), Fault> {
+    pub fn check(&self, path: &str, now: ObjectVersion) -> Result<(), Fault> {
         let key = key(path);
         let mut objects = self.0.lock();
-        let seen = objects.entry(key).or_insert(Seen { first: now, mark: now.mark });
-        if seen.first.size != now.size {
-            return Err(Fault::new(Cause::Changed, "its size has changed since the start"));
+        let known = objects.entry(key).or_insert(KnownObject { first: now, latest: now.validator });
+        if known.first.size != now.size {
+            return Err(Fault::new(FaultKind::Changed, "its size has changed since the start"));
         }
-        let Some(mark) = now.mark else { return Ok(()) };
-        if [seen.first.mark, seen.mark].iter().flatten().any(|earlier| earlier.contradicts(mark)) {
-            let what = match mark {
-                Mark::ETag(_) => "another ETag",
-                Mark::Date(_) | Mark::Listed(_) => "another date",
-                Mark::Content(_) => "other bytes",
+        let Some(validator) = now.validator else { return Ok(()) };
+        if [known.first.validator, known.latest].iter().flatten().any(|earlier| earlier.contradicts(validator)) {
+            let what = match validator {
+                Validator::ETag(_) => "another ETag",
+                Validator::Date(_) | Validator::Listed(_) => "another date",
+                Validator::Content(_) => "other bytes",
             };
             return Err(Fault::new(
-                Cause::Changed,
+                FaultKind::Changed,
                 format_args!("it has changed since the start, and has {what}"),
             ));
         }
-        seen.mark = Some(mark);
+        known.latest = Some(validator);
         Ok(())
     }
 
-    pub fn first(&self, path: &str) -> Option<Version> {
-        self.0.lock().get(&key(path)).map(|seen| seen.first)
+    /// The version with which `path` was first seen.
+    pub fn first(&self, path: &str) -> Option<ObjectVersion> {
+        self.0.lock().get(&key(path)).map(|known| known.first)
     }
 }
 
-/// Smaller than the path, of which there may be many millions.
+/// A hash of `path`. It is smaller than the path, of which there may be many millions.
 fn key(path: &str) -> [u8; 16] {
     let digest = Sha256::digest(path);
     std::array::from_fn(|index| digest[index])
