@@ -70,8 +70,8 @@ fn empty_stages() -> (Sender<StageMessage<()>>, Receiver<StageMessage<()>>, Join
         let tokio =
             || tokio::runtime::Builder::new_current_thread().enable_time().build().expect("a runtime");
         actix::System::with_tokio_rt(tokio).block_on(async {
-            let actors =
-                ends.map(|(inlet, outlet)| stage::spawn(EmptyStage, inlet, outlet, CAPACITY, Default::default()));
+            let actors = ends
+                .map(|(inlet, outlet)| stage::spawn(EmptyStage, inlet, outlet, CAPACITY, Default::default()));
             futures::future::join_all(actors.map(|actor| actor.stopped)).await;
         });
     });

@@ -163,7 +163,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     );
     println!("at most {} MiB more than the {} MiB at the start", peak / MIB, before / MIB);
     assert_eq!(taken, sent, "good and bad samples");
-    assert_eq!([late.threads, late.descriptors], [early.threads, early.descriptors], "threads and descriptors");
+    assert_eq!(
+        [late.threads, late.descriptors],
+        [early.threads, early.descriptors],
+        "threads and descriptors"
+    );
     assert!(growth < 0.05 && peak <= MEMORY_LIMIT + QUEUE_BYTES + OVERHEAD, "memory");
     Ok(pipeline.shutdown_blocking()?)
 }

@@ -93,7 +93,8 @@ pub fn check(file: &[u8], max_pixels: usize) {
     let options = DecodeOptions { exif: true, allow_truncated: draws.unit() < 0.5, alpha };
     let (header, allocated) = measured(|| Header::read(file, options));
     assert!(allocated <= HEADER_BYTES, "reading the header took {allocated} bytes");
-    let Some(header) = ok_or_bad_sample(header).filter(|header| header.size.area() <= HIGHEST_PIXEL_LIMIT) else {
+    let Some(header) = ok_or_bad_sample(header).filter(|header| header.size.area() <= HIGHEST_PIXEL_LIMIT)
+    else {
         return;
     };
     let Size { height, width } = header.size;
@@ -107,7 +108,9 @@ pub fn check(file: &[u8], max_pixels: usize) {
     let max_pixels =
         std::env::var("FUZZ_MAX_PIXELS").map_or(max_pixels, |most| most.parse().expect("a number"));
     let needs = header.needs(file.len(), all);
-    if header.size.area() > max_pixels || needs.scratch + needs.library > MAX_DECODE_BYTES.min(256 * max_pixels) {
+    if header.size.area() > max_pixels
+        || needs.scratch + needs.library > MAX_DECODE_BYTES.min(256 * max_pixels)
+    {
         return;
     }
     // The scratch differs, so that a pixel which depends on what was there before shows.

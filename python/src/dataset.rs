@@ -59,7 +59,8 @@ impl Dataset {
 
     /// An item's image and its label.
     fn read_item(&self, index: usize) -> Result<(PackedImage, i64)> {
-        let (image, item_label) = process::attach(|py| self.read_in_python(py, index)).ok_or_else(gone_error)??;
+        let (image, item_label) =
+            process::attach(|py| self.read_in_python(py, index)).ok_or_else(gone_error)??;
         Ok((image, self.labels.as_ref().map_or(item_label, |labels| labels[index])))
     }
 

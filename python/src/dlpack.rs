@@ -132,7 +132,11 @@ pub fn export(
         };
         capsule(py, header, backing)
     } else {
-        capsule(py, DlManagedTensor { tensor: dl_tensor, context, deleter: delete::<DlManagedTensor> }, backing)
+        capsule(
+            py,
+            DlManagedTensor { tensor: dl_tensor, context, deleter: delete::<DlManagedTensor> },
+            backing,
+        )
     }
 }
 

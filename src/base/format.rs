@@ -219,7 +219,9 @@ impl Format {
             None if self.dtype == DType::U8 => level,
             None => level / 255.0,
             Some(Scaling::Normalize { mean, std }) => (level / 255.0 - of_channel(mean)) / of_channel(std),
-            Some(Scaling::Affine { multiplier, offset }) => level * of_channel(multiplier) + of_channel(offset),
+            Some(Scaling::Affine { multiplier, offset }) => {
+                level * of_channel(multiplier) + of_channel(offset)
+            }
         }
     }
 

@@ -45,8 +45,9 @@ pub fn between(from: [[f64; 2]; 4], to: [[f64; 2]; 4]) -> Option<Matrix> {
     let from_basis = |[a, b, c, d]: [[f64; 2]; 4]| {
         let columns = [[a[0], b[0], c[0]], [a[1], b[1], c[1]], [1.0; 3]];
         // The cofactors stand for the inverse: with whole numbers they are exact, so collinear points are noticed.
-        let weights = [0, 1, 2]
-            .map(|column| (0..3).map(|row| cofactor(&columns, row, column) * [d[0], d[1], 1.0][row]).sum::<f64>());
+        let weights = [0, 1, 2].map(|column| {
+            (0..3).map(|row| cofactor(&columns, row, column) * [d[0], d[1], 1.0][row]).sum::<f64>()
+        });
         let is_flat = determinant(&columns) == 0.0 || weights.contains(&0.0);
         (!is_flat).then(|| columns.map(|row| [0, 1, 2].map(|column| row[column] * weights[column])))
     };

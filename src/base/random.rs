@@ -235,7 +235,8 @@ mod tests {
     fn every_order_of_a_short_list_is_equally_likely() {
         let mut counts = std::collections::HashMap::<Vec<u64>, f64>::new();
         for seed in 0..12_000 {
-            *counts.entry((0..4).map(|index| DrawKey::new(seed).permute(index, 4)).collect()).or_default() += 1.0;
+            *counts.entry((0..4).map(|index| DrawKey::new(seed).permute(index, 4)).collect()).or_default() +=
+                1.0;
         }
         let chi_square: f64 = counts.values().map(|count| (count - 500.0).powi(2) / 500.0).sum();
         // 49.7 is the 99.9th percentile for 23 degrees of freedom.

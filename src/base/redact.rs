@@ -62,7 +62,8 @@ fn find_scheme(text: &str) -> Option<(&str, usize)> {
 /// The length of `text` up to the quote that closes a JSON or TOML string. Other quotes may be part of a password.
 fn quoted_len(text: &str) -> usize {
     let closes = |&offset: &usize| {
-        let is_last = text[offset + 1..].chars().next().is_none_or(|c| c.is_whitespace() || ",:]})".contains(c));
+        let is_last =
+            text[offset + 1..].chars().next().is_none_or(|c| c.is_whitespace() || ",:]})".contains(c));
         is_last && !text[..offset].ends_with('\\')
     };
     text.match_indices('"').map(|(offset, _)| offset).find(closes).unwrap_or(text.len())

@@ -58,7 +58,11 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     }
     let mut escaped = String::new();
     for character in text.chars() {
-        if is_unsafe(character) { escaped.extend(character.escape_default()) } else { escaped.push(character) }
+        if is_unsafe(character) {
+            escaped.extend(character.escape_default())
+        } else {
+            escaped.push(character)
+        }
     }
     escaped.into()
 }

@@ -110,7 +110,11 @@ impl CheckpointFile {
     pub fn record_batch(&mut self, samples: usize, pipeline: &Pipeline) -> CommandResult {
         let unsaved = self.unsaved.get_or_insert(0);
         *unsaved += samples as u64;
-        if self.size <= SMALL_CHECKPOINT.max(*unsaved * BYTES_PER_SAMPLE) { self.save(pipeline) } else { Ok(()) }
+        if self.size <= SMALL_CHECKPOINT.max(*unsaved * BYTES_PER_SAMPLE) {
+            self.save(pipeline)
+        } else {
+            Ok(())
+        }
     }
 
     /// When to save, even if no further batch comes.

@@ -24,7 +24,8 @@ pub struct Args {
 const IMAGES: u32 = 64;
 
 pub fn main(args: &Args) -> CommandResult {
-    let folder = tempfile::tempdir().map_err(|cause| CommandError::cannot_write(&std::env::temp_dir(), cause))?;
+    let folder =
+        tempfile::tempdir().map_err(|cause| CommandError::cannot_write(&std::env::temp_dir(), cause))?;
     let bar = terminal::progress(Some(IMAGES.into()), "images made");
     for number in bar.wrap_iter(0..IMAGES) {
         let (class, ..) = CLASSES[number as usize % CLASSES.len()];

@@ -55,7 +55,10 @@ fn wait<T>(future: impl Future<Output = T>, grace: Duration) -> Option<T> {
 }
 
 /// Starts a pipeline, calls `work` with it, and shuts it down.
-pub fn with_pipeline<T>(spec: Spec, work: impl FnOnce(&mut Pipeline) -> CommandResult<T>) -> CommandResult<T> {
+pub fn with_pipeline<T>(
+    spec: Spec,
+    work: impl FnOnce(&mut Pipeline) -> CommandResult<T>,
+) -> CommandResult<T> {
     signals::catch();
     if spec.get("limits.memory").is_some() {
         allocator::return_large_blocks();

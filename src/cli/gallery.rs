@@ -33,7 +33,8 @@ fn image_source(folder: &Path) -> CommandResult<Source> {
         (0..IMAGES).map(|id| json!({ "id": id, "image_id": id, "category_id": 1, "bbox": bounds })).collect();
     let path = folder.join("boxes.json");
     let annotations = json!({ "images": images, "annotations": boxes });
-    std::fs::write(&path, annotations.to_string()).map_err(|cause| CommandError::cannot_write(&path, cause))?;
+    std::fs::write(&path, annotations.to_string())
+        .map_err(|cause| CommandError::cannot_write(&path, cause))?;
     for id in 0..IMAGES {
         scene::write_jpeg(&scene::paint(id, SIZE, 0.0), 100, &folder.join(format!("{id}.jpg")))?;
     }
@@ -52,7 +53,8 @@ fn clip_source(folder: &Path) -> CommandResult<Source> {
 
 /// Writes the original picture, and one for each operator's example, into the folder `out`.
 pub fn write(operators: &[OperatorInfo], out: &Path) -> CommandResult {
-    let folder = tempfile::tempdir().map_err(|cause| CommandError::cannot_write(&std::env::temp_dir(), cause))?;
+    let folder =
+        tempfile::tempdir().map_err(|cause| CommandError::cannot_write(&std::env::temp_dir(), cause))?;
     let images = image_source(folder.path())?;
     let clip = clip_source(&folder.path().join("clip"))?;
     scene::write_jpeg(&scene::paint(0, SIZE, 0.0), QUALITY, &out.join("original.jpg"))?;
@@ -71,8 +73,8 @@ pub fn write(operators: &[OperatorInfo], out: &Path) -> CommandResult {
         drive::with_pipeline(
             spec.set("outputs.image.boxes", ["Geometry", "Several images"].contains(group)),
             |pipeline| {
-                let batch =
-                    drive::next(pipeline)?.ok_or_else(|| CommandError::runtime("the pipeline gave no batch"))?;
+                let batch = drive::next(pipeline)?
+                    .ok_or_else(|| CommandError::runtime("the pipeline gave no batch"))?;
                 let picture = &sheet::pictures(&batch, 1)?[0][0];
                 scene::write_jpeg(picture, QUALITY, &out.join(format!("{name}.jpg")))
             },

@@ -42,7 +42,10 @@ pub fn start(address: &str) -> CommandResult {
         CommandError::usage(format_args!("cannot serve metrics at `{address}`: {cause}\n  help: {help}"))
     })?;
     let recorder = PrometheusBuilder::new().install_recorder().map_err(CommandError::runtime)?;
-    tracing::info!("serving http://{}/metrics and /health", listener.local_addr().map_err(CommandError::runtime)?);
+    tracing::info!(
+        "serving http://{}/metrics and /health",
+        listener.local_addr().map_err(CommandError::runtime)?
+    );
     let listener = Arc::new(listener);
     for _ in 0..THREADS {
         let listener = listener.clone();
@@ -57,7 +60,10 @@ pub fn start(address: &str) -> CommandResult {
                 }
             }
         };
-        std::thread::Builder::new().name("feedmill-http".into()).spawn(serve).map_err(CommandError::runtime)?;
+        std::thread::Builder::new()
+            .name("feedmill-http".into())
+            .spawn(serve)
+            .map_err(CommandError::runtime)?;
     }
     Ok(())
 }

@@ -49,9 +49,8 @@ pub fn main(args: &Args) -> CommandResult {
     if args.json {
         return terminal::print_json(&operators);
     }
-    let text = |describe: fn(&OperatorInfo) -> String| {
-        operators.iter().map(describe).collect::<Vec<_>>().join("\n")
-    };
+    let text =
+        |describe: fn(&OperatorInfo) -> String| operators.iter().map(describe).collect::<Vec<_>>().join("\n");
     terminal::print(match (args.markdown, &args.name) {
         (true, _) => page(&operators),
         (false, Some(_)) => text(details),

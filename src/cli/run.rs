@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::{Batch, Checkpoint, Pipeline, Spec};
 
 use super::args::PipelineArgs;
-use super::checkpoint_file::{self, IfBusy, CheckpointFile};
+use super::checkpoint_file::{self, CheckpointFile, IfBusy};
 use super::folder::{FiniteFolder, FiniteRun, LiveFolder};
 use super::report::RunReport;
 use super::{CommandError, CommandResult, drive, metrics_server, terminal};
@@ -93,7 +93,8 @@ fn run_finite(args: &Args, spec: Spec) -> CommandResult {
             reshard: args.reshard,
         };
         let mut folder = FiniteFolder::open(out, &run)?;
-        let has_ended = consume(args, pipeline, batches, checkpoint_file.as_mut(), |batch| folder.write(batch))?;
+        let has_ended =
+            consume(args, pipeline, batches, checkpoint_file.as_mut(), |batch| folder.write(batch))?;
         if has_ended && !drive::interrupted() {
             folder.finish()?;
         }
@@ -200,7 +201,8 @@ fn consume(
     mut store: impl FnMut(&Batch) -> CommandResult,
 ) -> CommandResult<bool> {
     let bar = terminal::progress(expected, "batches");
-    let save = |checkpoint_file: &mut Option<&mut CheckpointFile>, pipeline: &Pipeline| match checkpoint_file {
+    let save = |checkpoint_file: &mut Option<&mut CheckpointFile>, pipeline: &Pipeline| match checkpoint_file
+    {
         Some(checkpoint_file) => checkpoint_file.save(pipeline),
         None => Ok(()),
     };
@@ -210,7 +212,8 @@ fn consume(
         if Some(taken) == args.max_batches {
             break Ok(false);
         }
-        match drive::next_before(pipeline, checkpoint_file.as_deref().and_then(CheckpointFile::save_deadline)) {
+        match drive::next_before(pipeline, checkpoint_file.as_deref().and_then(CheckpointFile::save_deadline))
+        {
             Poll::Ready(Ok(Some(batch))) => {
                 store(&batch)?;
                 if let Some(checkpoint_file) = &mut checkpoint_file {

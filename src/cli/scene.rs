@@ -31,9 +31,11 @@ fn house(x: f32, y: f32) -> Option<[f32; 3]> {
         (0.5..0.8).contains(&y) && [0.22, 0.58].iter().any(|left| (0.0..0.2).contains(&(x - left)));
     match (y < 0.4, (x - 0.5).abs()) {
         (true, off_centre) => (off_centre < 1.25 * y).then_some([185., 55., 45.]),
-        (false, off_centre) => {
-            (off_centre < 0.4 && y < 1.0).then_some(if is_window { [40., 45., 70.] } else { [225., 215., 195.] })
-        }
+        (false, off_centre) => (off_centre < 0.4 && y < 1.0).then_some(if is_window {
+            [40., 45., 70.]
+        } else {
+            [225., 215., 195.]
+        }),
     }
 }
 

@@ -66,8 +66,11 @@ pub fn start_logging(records_trace: bool, json: bool) {
             .with_target("feedmill", level)
             .with_target(module_path!(), level.max(LevelFilter::ERROR)),
     );
-    let recorder =
-        super::trace::TraceLayer.with_filter(if records_trace { LevelFilter::TRACE } else { LevelFilter::OFF });
+    let recorder = super::trace::TraceLayer.with_filter(if records_trace {
+        LevelFilter::TRACE
+    } else {
+        LevelFilter::OFF
+    });
     tracing_subscriber::registry().with(logger).with(recorder).init();
 }
 
@@ -79,7 +82,11 @@ fn escape_controls(text: &str, line_break: &str) -> String {
 /// Prints the error that ends the command, without any secret from the arguments.
 pub fn print_error(message: &str) {
     let message = redact::escape_arguments(redact::hide_urls(message.into()));
-    if IS_JSON.load(Relaxed) { tracing::error!("{message}") } else { print_notice(format_args!("error: {message}")) }
+    if IS_JSON.load(Relaxed) {
+        tracing::error!("{message}")
+    } else {
+        print_notice(format_args!("error: {message}"))
+    }
 }
 
 /// Prints a message to standard error. A line break before an indent is kept. Any other line break is part of a name,

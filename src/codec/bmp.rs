@@ -6,7 +6,7 @@ use image::codecs::bmp::BmpDecoder;
 use image::error::UnsupportedErrorKind;
 use image::{ImageDecoder, ImageError};
 
-use super::levels::{SampleLayout, RowConverter};
+use super::levels::{RowConverter, SampleLayout};
 use super::still::StillHeader;
 use super::{Format, ScratchNeeds};
 use crate::base::error::{Error, Result};

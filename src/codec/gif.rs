@@ -4,7 +4,7 @@ use std::io::Read;
 
 use gif::Decoder;
 
-use super::levels::{ExtraSample, SampleLayout, ColourModel, RowConverter};
+use super::levels::{ColourModel, ExtraSample, RowConverter, SampleLayout};
 use super::still::StillHeader;
 use super::{Format, ScratchNeeds};
 use crate::base::error::{Error, Result};
@@ -72,7 +72,8 @@ fn open(file: &[u8]) -> Result<FirstFrame<impl Read>> {
             region.size()
         )));
     }
-    let canvas = Size::new(region.y.end.max(decoder.height().into()), region.x.end.max(decoder.width().into()));
+    let canvas =
+        Size::new(region.y.end.max(decoder.height().into()), region.x.end.max(decoder.width().into()));
     Ok(FirstFrame { decoder, canvas, region, transparent })
 }
 
@@ -104,7 +105,8 @@ pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConve
             row[region.x.range()]
                 .copy_from_slice(&indices[(y - region.y.start) * region.x.len()..][..region.x.len()]);
         }
-        converter.push_row(row, SampleLayout { model: ColourModel::Indexed(&colours), extra: ExtraSample::None });
+        converter
+            .push_row(row, SampleLayout { model: ColourModel::Indexed(&colours), extra: ExtraSample::None });
     }
     Ok(())
 }

@@ -131,7 +131,9 @@ fn flatten<'p>(
 #[inline(always)]
 fn composite(colour: [u8; 3], opacity: u8, alpha: Alpha) -> Rgb8 {
     let [red, green, blue] = match alpha {
-        Alpha::Blend(background) if opacity < 255 => [0, 1, 2].map(|channel| blend(colour[channel], background[channel], opacity)),
+        Alpha::Blend(background) if opacity < 255 => {
+            [0, 1, 2].map(|channel| blend(colour[channel], background[channel], opacity))
+        }
         _ => colour,
     };
     pixel(red, green, blue)
@@ -139,5 +141,6 @@ fn composite(colour: [u8; 3], opacity: u8, alpha: Alpha) -> Rgb8 {
 
 #[inline(always)]
 fn blend(foreground: u8, background: u8, opacity: u8) -> u8 {
-    ((u16::from(foreground) * u16::from(opacity) + u16::from(background) * u16::from(!opacity) + 127) / 255) as u8
+    ((u16::from(foreground) * u16::from(opacity) + u16::from(background) * u16::from(!opacity) + 127) / 255)
+        as u8
 }

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Read, Seek};
 
 use png::{BitDepth, DecodeOptions, Decoder, Transformations};
 
-use super::levels::{SampleLayout, RowConverter, to_8_bits};
+use super::levels::{RowConverter, SampleLayout, to_8_bits};
 use super::still::{StillHeader, capped_product};
 use super::{Format, ScratchNeeds, exif};
 use crate::base::error::{Error, Result};
@@ -47,7 +47,8 @@ pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConve
     for row in whole.chunks_exact_mut(row_len) {
         if depth == BitDepth::Sixteen {
             for index in 0..row_len / 2 {
-                row[index] = to_8_bits(u16::from_be_bytes([row[2 * index], row[2 * index + 1]]), layout.extra);
+                row[index] =
+                    to_8_bits(u16::from_be_bytes([row[2 * index], row[2 * index + 1]]), layout.extra);
             }
         }
         converter.push_row(row, layout);

@@ -89,7 +89,8 @@ impl RawFrame {
             let into = output.next_row();
             // Runs begin at even columns, so that pairs are whole.
             for left in (region.x.start & !1..region.x.end).step_by(RUN_LEN) {
-                let run = Region { x: Span::new(left, region.x.end.min(left + RUN_LEN)), y: Span::new(y, y + 1) };
+                let run =
+                    Region { x: Span::new(left, region.x.end.min(left + RUN_LEN)), y: Span::new(y, y + 1) };
                 for (into, (plane, byte)) in samples.iter_mut().zip(self.channels) {
                     let plane = self.planes[plane];
                     let under = plane.under(run);

@@ -32,7 +32,13 @@ impl<'a> RowBuffer<'a> {
         scratch: &mut BumpAllocator<'m>,
         sink: &'a mut dyn FnMut(DecodedRows),
     ) -> Self {
-        Self { pixels: scratch.take(Self::len(region)), width: region.x.len(), first_row: 0, filled_rows: 0, sink }
+        Self {
+            pixels: scratch.take(Self::len(region)),
+            width: region.x.len(),
+            first_row: 0,
+            filled_rows: 0,
+            sink,
+        }
     }
 
     /// The next row, for the caller to fill.

@@ -4,7 +4,9 @@
 //! few MiB, whatever the file claims. `decode` gives every row to a [`RowConverter`].
 
 use super::levels::RowConverter;
-use super::{Alpha, Coding, Format, Header, ScratchNeeds, RowBuffer, bmp, gif, catch_decoder_panic, png, tiff, webp};
+use super::{
+    Alpha, Coding, Format, Header, RowBuffer, ScratchNeeds, bmp, catch_decoder_panic, gif, png, tiff, webp,
+};
 use crate::base::error::Result;
 use crate::base::geometry::{Orientation, Region, Size};
 use crate::runtime::host::BumpAllocator;

@@ -41,8 +41,11 @@ impl ColourMatrix {
     pub fn yuv([red, blue]: [f64; 2], depth: u32, is_full_range: bool) -> Self {
         let level = f64::from(1 << (depth - 8));
         let max_sample = f64::from((1 << depth) - 1);
-        let (black, luma, chroma) =
-            if is_full_range { (0.0, max_sample, max_sample) } else { (16.0 * level, 219.0 * level, 224.0 * level) };
+        let (black, luma, chroma) = if is_full_range {
+            (0.0, max_sample, max_sample)
+        } else {
+            (16.0 * level, 219.0 * level, 224.0 * level)
+        };
         let to_red = 2.0 * (1.0 - red);
         let to_blue = 2.0 * (1.0 - blue);
         let green = 1.0 - red - blue;

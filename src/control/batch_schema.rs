@@ -113,7 +113,7 @@ fn of_output(
     annotated: AnnotationSummary,
 ) -> Vec<TensorSchema> {
     let labels = output.labels;
-    let sides = &graph.view(output.views[0]).form.axes;
+    let sides = &graph.view(output.views[0]).wire_type.axes;
     let frames = Vec::from_iter(output.frames.map(Some));
     let main_axes = match &output.content {
         OutputContent::Images(format) => format.axes(output.frames, sides[0], sides[1]).collect(),

@@ -36,16 +36,17 @@ impl CompiledGraph {
         let planes = |output: &OutputConfig| match output.labels.masks? {
             Masks::Classes => Some(1),
             Masks::Instances => output.labels.max_boxes.or_else(|| {
-                let origins = output.views.iter().map(|&view| graph.view(view).origins).max()?;
-                Some(origins.saturating_mul(outline.annotated.most_objects).min(1 << 20))
+                let max_source_images =
+                    output.views.iter().map(|&view| graph.view(view).max_source_images).max()?;
+                Some(max_source_images.saturating_mul(outline.annotated.most_objects).min(1 << 20))
             }),
         };
         let footprint = BatchFootprint {
             rows: outline.rows,
             frames: (0..graph.views.len()).map(|view| graph.view(view).len()).collect(),
-            heaviest: outline.heaviest.unwrap_or(0),
+            max_decoded_bytes: outline.max_decoded_bytes.unwrap_or(0),
             outputs: outputs.iter().map(|output| (output.clone(), planes(output))).collect(),
-            fixed: (0..graph.views.len()).map(|view| graph.view(view).form.shape()).collect(),
+            fixed: (0..graph.views.len()).map(|view| graph.view(view).wire_type.shape()).collect(),
         };
         let mixed = outputs.iter().flat_map(|output| &output.views).find(|&&view| graph.view(view).phase > 0);
         if let Some(tensor) =

@@ -245,7 +245,7 @@ impl PipelineProgress {
     /// Tells the inbox to give each request its own batch while any scheduled graph lets output sizes vary.
     fn update_request_batching(&self, schedule: &ParamSchedule) {
         if let Some(inbox) = self.feed.inbox() {
-            inbox.single_out_requests(
+            inbox.set_one_request_per_batch(
                 schedule.compiled_graphs().iter().any(|compiled| compiled.footprint.fixed.is_none()),
             );
         }

@@ -81,7 +81,7 @@ impl Setup {
 /// The device that a pipeline is to run on, or `None` for the CPU path.
 pub fn find_device(config: &Config) -> Result<Option<DeviceInfo>> {
     let device = config
-        .own_device
+        .user_device
         .as_ref()
         .map_or_else(|| config.device.resolve(), |device| Ok(Some(device.info().clone())))?;
     let (None, Some(kernel)) = (&device, config.kernels.first()) else { return Ok(device) };

@@ -76,14 +76,14 @@ impl PipelineProgress {
         let mut keys = Vec::new();
         for ticket in self.take_undelivered() {
             for row in 0..ticket.picks.len() {
-                if let Some(link) = ticket.extras(row) {
+                if let Some(link) = ticket.sender_link(row) {
                     link.answer(|| Err(reason.clone()));
                 }
                 keys.push(ticket.key(row));
             }
         }
         for record in self.feed.inbox().into_iter().flat_map(|inbox| inbox.abandon(reason.clone())) {
-            if let Some(link) = &record.extras {
+            if let Some(link) = &record.sender_link {
                 link.answer(|| Err(reason.clone()));
             }
             self.shutdown.refused.lock().push(record.key);

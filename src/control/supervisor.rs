@@ -28,6 +28,8 @@ pub struct DeviceSupervisor {
     /// The number of fresh contexts since a batch was last delivered, and the consumer's position when the last was
     /// tried.
     retries: Mutex<(u32, Position)>,
+    /// Held during a live change, so that a new executor cannot miss the graph that the change adds.
+    change_lock: Mutex<()>,
 }
 
 impl DeviceSupervisor {
@@ -43,8 +45,13 @@ impl DeviceSupervisor {
         // New threads inherit short time slices, so ask for them after the pools have started, and before the driver
         // starts its threads.
         crate::runtime::turns::prefer_short_turns();
-        let supervisor =
-            Self { shared, progress, executor: watch::Sender::new(None), retries: Mutex::default() };
+        let supervisor = Self {
+            shared,
+            progress,
+            executor: watch::Sender::new(None),
+            retries: Mutex::default(),
+            change_lock: Mutex::default(),
+        };
         let executor = match (supervisor.open(budgets, device.clone()), device) {
             (Err(cause), Some(DeviceInfo { name, .. }))
                 if cause.kind() == ErrorKind::Device && supervisor.shared.config.may_leave_device() =>
@@ -61,6 +68,8 @@ impl DeviceSupervisor {
     /// Opens an executor that has room for a batch of every scheduled graph.
     fn open(&self, budgets: MemoryBudgets, device: Option<DeviceInfo>) -> Result<Arc<Executor>> {
         let executor = Executor::open(self.shared.clone(), budgets, device)?;
+        // No further change can begin: there is no current executor until this one is published.
+        let _no_change = self.change_lock.lock();
         for compiled in self.progress.compiled_graphs() {
             executor.make_room(&compiled.footprint)?;
         }
@@ -88,6 +97,7 @@ impl DeviceSupervisor {
 
     /// Changes parameters from a batch on, or changes nothing.
     pub fn change(&self, values: Vec<(String, Value)>, when: When) -> Result<Position> {
+        let _alone = self.change_lock.lock();
         let executor = self.current().ok_or_else(|| {
             error!(Device, "the pipeline has lost its device").with_help("try again once it delivers batches")
         })?;
@@ -132,7 +142,7 @@ impl DeviceSupervisor {
         *last_position = position;
         // A context of the program's own is not ours to replace.
         let is_allowed = *count <= config.limits.device_retries
-            && config.own_device.is_none()
+            && config.user_device.is_none()
             && !self.progress.is_stopped();
         is_allowed.then_some(*count)
     }

@@ -189,14 +189,18 @@ impl Mask {
             return;
         }
         let Size { height: lines, width: line_len } = self.size.transposed_if(self.by_columns);
-        let (flips_lines, flips_along_line) = if self.by_columns { (flip_x, flip_y) } else { (flip_y, flip_x) };
+        let (flips_lines, flips_along_line) =
+            if self.by_columns { (flip_x, flip_y) } else { (flip_y, flip_x) };
         let mut runs = Vec::with_capacity(self.runs.len());
         for run in &self.runs {
             for rectangle in rectangles(run.start..run.start + run.len as usize, line_len) {
                 let last = rectangle.end - 1;
                 let line = if flips_lines { lines - 1 - last / line_len } else { rectangle.start / line_len };
-                let offset =
-                    if flips_along_line { line_len - 1 - last % line_len } else { rectangle.start % line_len };
+                let offset = if flips_along_line {
+                    line_len - 1 - last % line_len
+                } else {
+                    rectangle.start % line_len
+                };
                 runs.push(MaskRun {
                     start: line * line_len + offset,
                     len: rectangle.len() as u32,

@@ -46,8 +46,9 @@ fn differences(path: &str, saved: &Value, current: &Value) -> Vec<String> {
     let child_path = |key: &dyn std::fmt::Display| format!("{path}.{key}");
     match (saved, current) {
         _ if path.ends_with("dataset.contents") || path.ends_with("source.contents") => {
-            let is_changed =
-                |(name, digest): &(&String, &Value)| current.get(name).is_some_and(|current| current != *digest);
+            let is_changed = |(name, digest): &(&String, &Value)| {
+                current.get(name).is_some_and(|current| current != *digest)
+            };
             let changed = saved.as_object().into_iter().flatten().filter(is_changed);
             changed.map(|(name, _)| format!("{name} has changed")).collect()
         }
@@ -57,9 +58,9 @@ fn differences(path: &str, saved: &Value, current: &Value) -> Vec<String> {
             let keys = a.keys().chain(b.keys().filter(|key| !a.contains_key(*key)));
             keys.flat_map(|key| differences(&child_path(key), &saved[key], &current[key])).collect()
         }
-        (Value::Array(a), Value::Array(b)) => {
-            (0..a.len().max(b.len())).flat_map(|index| differences(&child_path(&index), &saved[index], &current[index])).collect()
-        }
+        (Value::Array(a), Value::Array(b)) => (0..a.len().max(b.len()))
+            .flat_map(|index| differences(&child_path(&index), &saved[index], &current[index]))
+            .collect(),
         (Value::Number(a), Value::Number(b)) if (a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64() => {
             Vec::new()
         }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
 use parking_lot::Mutex;
 
+use super::backend::DeviceFault;
 use super::{Device, DeviceBuffer};
 use crate::base::error::{Result, error};
 
@@ -58,7 +59,13 @@ impl FrameMemory {
             return Err(error!(Usage, "the descriptor's memory can have 1 to {most} bytes, not {len}")
                 .with_help("give the size of the allocation, which must be below 4 GiB"));
         }
-        Ok(Self(Arc::new(DescriptorMemory { file, kind, len, mapping: OnceLock::new(), imports: Mutex::default() })))
+        Ok(Self(Arc::new(DescriptorMemory {
+            file,
+            kind,
+            len,
+            mapping: OnceLock::new(),
+            imports: Mutex::default(),
+        })))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -74,7 +81,9 @@ impl FrameMemory {
         {
             return outcome.clone();
         }
-        let imported = match device.backend().import(&self.0.file, self.0.kind, self.0.len) {
+        let memory = device.backend().import(&self.0.file, self.0.kind, self.0.len);
+        let is_lasting = matches!(memory, Ok(_) | Err(DeviceFault::Unsupported(_)));
+        let imported = match memory {
             Ok(memory) => Ok(Arc::new(DeviceBuffer::of(device, memory, self.0.len))),
             // The error is the sample's: a descriptor that the device refuses does it no harm.
             Err(fault) => Err(error!(Sample, "{} cannot import its descriptor: {fault}", device.info().name)
@@ -85,7 +94,9 @@ impl FrameMemory {
         if let (Err(cause), MemoryKind::DmaBuf) = (&imported, self.0.kind) {
             tracing::debug!("a dma-buf is mapped: {}", cause.message());
         }
-        imports.push((device.clone(), imported.clone()));
+        if is_lasting {
+            imports.push((device.clone(), imported.clone()));
+        }
         imported
     }
 

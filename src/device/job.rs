@@ -212,10 +212,17 @@ impl Job {
         global: [usize; 3],
         local: Option<[usize; 3]>,
     ) {
-        let is_argument =
-            |buffer: &RawHandle| args.iter().any(|arg| matches!(arg, Arg::Buffer(handle) if handle == buffer));
+        let is_argument = |buffer: &RawHandle| {
+            args.iter().any(|arg| matches!(arg, Arg::Buffer(handle) if handle == buffer))
+        };
         let imported = self.imported_frames.last().map(|frame| frame.buffer.handle()).filter(is_argument);
-        self.commands.push(DeviceCommand::Launch(Launch { kernel: kernel.clone(), args, global, local, imported }));
+        self.commands.push(DeviceCommand::Launch(Launch {
+            kernel: kernel.clone(),
+            args,
+            global,
+            local,
+            imported,
+        }));
     }
 }
 

@@ -100,7 +100,10 @@ pub struct PinnedMapping {
 impl Drop for PinnedMapping {
     fn drop(&mut self) {
         if let Some(&address) = self.address.get() {
-            self.device.0.scheduler.post(Job::of(DeviceCommand::Unmap { memory: self.memory.clone(), address }));
+            self.device
+                .0
+                .scheduler
+                .post(Job::of(DeviceCommand::Unmap { memory: self.memory.clone(), address }));
         }
     }
 }

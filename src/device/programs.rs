@@ -27,7 +27,13 @@ impl ProgramSource {
 
     /// A user's program. It is built so that the driver can describe its kernels' parameters.
     pub fn user_program(name: String, code: Vec<u8>, is_spirv: bool, options: &str) -> Self {
-        Self { name, code, options: format!("-cl-kernel-arg-info {options}"), is_user_program: true, is_spirv }
+        Self {
+            name,
+            code,
+            options: format!("-cl-kernel-arg-info {options}"),
+            is_user_program: true,
+            is_spirv,
+        }
     }
 
     /// The built-in program that converts between pictures and tensors of `dtype`.

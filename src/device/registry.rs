@@ -25,7 +25,8 @@ impl ProgramRegistry {
     /// The program from memory, the disk or the compiler, and whether it was there without compiling.
     fn get(&self, device: &Device, source: &ProgramSource) -> Result<(Arc<BuiltProgram>, bool)> {
         // A program with includes is never cached: its key would not tell when an included file has changed.
-        let has_includes = source.is_user_program && memchr::memmem::find(&source.code, b"#include").is_some();
+        let has_includes =
+            source.is_user_program && memchr::memmem::find(&source.code, b"#include").is_some();
         let mut programs = self.0.lock();
         if let Some(compiled) = programs.get(source).filter(|_| !has_includes) {
             return Ok((compiled.clone(), true));
@@ -33,7 +34,8 @@ impl ProgramRegistry {
         let _span = tracing::debug_span!("compile", program = source.name).entered();
         // The same bytes are another program when they are read as SPIR-V.
         let options = format!("{}{}", if source.is_spirv { "SPIR-V " } else { "" }, source.options);
-        let cache_file = cache::ProgramFile::new(&source.code, &options, device.info()).filter(|_| !has_includes);
+        let cache_file =
+            cache::ProgramFile::new(&source.code, &options, device.info()).filter(|_| !has_includes);
         let loaded = cache_file
             .as_ref()
             .and_then(cache::ProgramFile::load)

@@ -32,7 +32,12 @@ fn read(path: &Path, options: &str) -> Result<ProgramSource> {
     };
     let name = path.display().to_string();
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("spv")) {
-        return Ok(ProgramSource::user_program(name, std::fs::read(path).map_err(unreadable)?, true, options));
+        return Ok(ProgramSource::user_program(
+            name,
+            std::fs::read(path).map_err(unreadable)?,
+            true,
+            options,
+        ));
     }
     let text = std::fs::read_to_string(path)
         .map_err(|cause| unreadable(cause).with_help("give an OpenCL C file, saved as UTF-8"))?;
@@ -70,12 +75,15 @@ impl UserKernel {
         };
         let is_misplaced = |(argument, parameter): (&KernelArgument, &String)| {
             let parameter_name = parameter.rsplit(' ').next();
-            let names_another_argument =
-                self.arguments.iter().any(|other| other.name != argument.name && Some(&*other.name) == parameter_name);
+            let names_another_argument = self
+                .arguments
+                .iter()
+                .any(|other| other.name != argument.name && Some(&*other.name) == parameter_name);
             names_another_argument || !argument.fits(parameter)
         };
         let kernel = Kernel::labelled(device, source, &self.name, "custom")?;
-        let scalars = Vec::from_iter((0..self.arguments.len()).filter(|&index| self.arguments[index].is_scalar));
+        let scalars =
+            Vec::from_iter((0..self.arguments.len()).filter(|&index| self.arguments[index].is_scalar));
         if info.parameters.len() != self.arguments.len()
             || self.arguments.iter().zip(&info.parameters).any(is_misplaced)
             || !compiled.program.takes_32_bit_values(&self.name, &scalars)?

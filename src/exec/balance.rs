@@ -102,7 +102,7 @@ impl DecodeBalance {
     }
 
     /// Records that the consumer took a batch and left `ready` others, and moves the share.
-    pub fn note_delivery(&self, now: Instant, ready: usize) {
+    pub fn record_delivery(&self, now: Instant, ready: usize) {
         if !self.adapts {
             return;
         }
@@ -158,7 +158,7 @@ mod tests {
             for _ in 0..batches {
                 on_device(&self.balance);
                 self.now += Duration::from_millis(pace);
-                self.balance.note_delivery(self.now, ready);
+                self.balance.record_delivery(self.now, ready);
             }
             on_device(&self.balance)
         }

@@ -107,7 +107,9 @@ impl Executor {
     /// Takes the buffer for a batch's pictures. `sequence` is the batch's rank on the thread pool.
     pub async fn begin(self: &Arc<Self>, sequence: u64, memory: &mut BatchMemory) -> Result<BatchPictures> {
         Ok(BatchPictures(match &self.device {
-            Some(device) => PictureStorage::Device(DevicePictures::new(self, device, sequence, memory).await?),
+            Some(device) => {
+                PictureStorage::Device(DevicePictures::new(self, device, sequence, memory).await?)
+            }
             None => PictureStorage::Host(HostPictures::new(self, sequence, memory).await?),
         }))
     }

@@ -92,8 +92,9 @@ impl MemoryBudgets {
             .one_row()
             .peak(&vec![Shape::Image(PixelType::Rgb8, huge); footprint.frames.len()], device.is_some());
         let files = footprint.rows as u64 * TYPICAL_FILE * footprint.frames[0] as u64;
-        let files = whole_pages(files.max((footprint.rows as u64 * footprint.heaviest).min(MAX_DECODED)))
-            .max(MIN_FILES);
+        let files =
+            whole_pages(files.max((footprint.rows as u64 * footprint.max_decoded_bytes).min(MAX_DECODED)))
+                .max(MIN_FILES);
         let min_staging = MIN_STAGING + footprint.one_row().pictures(&shapes);
 
         // These figures decide which samples are too large, so they depend on neither the device nor
@@ -101,7 +102,7 @@ impl MemoryBudgets {
         let whole_batch = footprint.peak(&shapes, false).host;
         let large_file = MIN_LARGE_FILE
             .min(whole_pages(limits.max_bytes))
-            .max(footprint.heaviest.min(MAX_DECODED).next_multiple_of(MIB));
+            .max(footprint.max_decoded_bytes.min(MAX_DECODED).next_multiple_of(MIB));
         let large_file = BudgetRange::new(large_file, limits.max_bytes);
         let scratch = SCRATCH_PER_PIXEL * limits.max_pixels + 2 * limits.max_bytes;
         let scratch = BudgetRange::new(MIN_SCRATCH, scratch.max(256 * MIB));
@@ -137,7 +138,8 @@ impl MemoryBudgets {
                 .with_help("lower `batch_size`, or the size of the outputs"));
         }
 
-        let staging = if device.is_some() { BudgetRange::new(min_staging, MAX_SLICE) } else { BudgetRange::new(0, 0) };
+        let staging =
+            if device.is_some() { BudgetRange::new(min_staging, MAX_SLICE) } else { BudgetRange::new(0, 0) };
         let held = prefetch as u64 + HELD_BATCHES;
         let host = match limits.memory {
             None => [
@@ -161,8 +163,11 @@ impl MemoryBudgets {
             .unwrap_or(held * batch.device + huge.device + 256 * MIB + staging.wanted)
             .min(capacity);
         let spare = on_device.saturating_sub(staging.least + 2 * batch.device);
-        let device_staging =
-            staging.size_with(if limits.memory.is_none() && on_device < capacity { spare } else { spare / 2 });
+        let device_staging = staging.size_with(if limits.memory.is_none() && on_device < capacity {
+            spare
+        } else {
+            spare / 2
+        });
         let [device_batches, device_staging] = [on_device - device_staging, device_staging].map(Budget::new);
         let [batches, large_file, staging, scratch] = host.map(Budget::new);
         // Files take only what leaves room for the other batches, and always for a second one.

@@ -12,7 +12,7 @@ pub struct BatchFootprint {
     /// For each view, its pictures in one row.
     pub frames: Vec<usize>,
     /// The most bytes that one sample's frames take, where the source decodes them.
-    pub heaviest: u64,
+    pub max_decoded_bytes: u64,
     /// Each output, with the most masks of one picture, if it has masks.
     pub outputs: Vec<(OutputConfig, Option<usize>)>,
     /// The shape of each view, where they are the same for all samples.

@@ -232,7 +232,8 @@ impl CallArgs<'_> {
     /// The rectangle that `draw` gives within an `image`, as top, left, height and width. A call that follows another
     /// gets that one's rectangle, scaled to its own image, so that pairs of different resolutions stay aligned.
     pub fn rectangle(&self, image: Size, draw: impl FnOnce() -> Result<[i64; 4]>) -> Result<[i64; 4]> {
-        let drawn = self.context.rectangles.borrow().iter().find(|drawn| drawn.0 == self.keys.sample).copied();
+        let drawn =
+            self.context.rectangles.borrow().iter().find(|drawn| drawn.0 == self.keys.sample).copied();
         if let Some((_, leader_image, [top, left, height, width])) = drawn.filter(|_| self.call.follows) {
             let scaled = |position: i64, to: usize, from: usize| {
                 (position as f64 * to as f64 / from as f64).round() as i64

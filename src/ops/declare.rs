@@ -36,14 +36,11 @@ pub enum OperatorRole {
     /// Takes two images.
     Joins,
     /// Takes one image from each of `rows` rows. `per_batch` says that its `per` is `batch` by default.
-    Mixes {
-        rows: usize,
-        per_batch: bool,
-    },
+    Mixes { rows: usize, per_batch: bool },
     /// Runs one of its `ops`.
     Chooses,
     /// Runs all of its `ops`.
-    Repeats,
+    RunsAll,
     /// Runs a user's OpenCL kernel.
     Kernel,
     /// Runs a user's Rust operator.

@@ -55,7 +55,7 @@ impl From<&Shape> for WireType {
 /// One of the source's images or tensors, or a result of a node.
 pub struct Wire {
     /// The type of the value, or of each frame if the wire is a clip.
-    pub form: WireType,
+    pub wire_type: WireType,
     /// The length of the clip, or `None` if the wire is not one.
     pub frames: Option<usize>,
     /// The number of frames in all earlier wires, where a wire that is not a clip counts as one.
@@ -65,7 +65,7 @@ pub struct Wire {
     /// How many nodes and views take the wire.
     pub readers: usize,
     /// The most source images whose objects the wire can show.
-    pub origins: usize,
+    pub max_source_images: usize,
     /// The path from the source to the wire, as `feedmill check` prints it.
     pub description: String,
 }
@@ -108,10 +108,18 @@ pub struct Graph {
 
 impl Graph {
     /// Adds a wire for one of the source's images or tensors.
-    pub fn add_source(&mut self, name: &str, form: WireType, frames: Option<usize>) {
+    pub fn add_source(&mut self, name: &str, wire_type: WireType, frames: Option<usize>) {
         let first_frame = self.frame_count();
         let description = name.into();
-        self.wires.push(Wire { form, frames, first_frame, phase: 0, readers: 0, origins: 1, description });
+        self.wires.push(Wire {
+            wire_type,
+            frames,
+            first_frame,
+            phase: 0,
+            readers: 0,
+            max_source_images: 1,
+            description,
+        });
     }
 
     /// The number of frames in all wires.
@@ -130,8 +138,10 @@ impl Graph {
     ) -> Range<usize> {
         let input_wires = || inputs.iter().map(|&input| &self.wires[input]);
         let phase = input_wires().map(|wire| wire.phase).max().unwrap_or(0) + usize::from(call.rows() > 1);
-        let origins =
-            input_wires().map(|wire| wire.origins).fold(0, usize::saturating_add).saturating_mul(call.rows());
+        let max_source_images = input_wires()
+            .map(|wire| wire.max_source_images)
+            .fold(0, usize::saturating_add)
+            .saturating_mul(call.rows());
         let paths: Vec<_> =
             input_wires().map(|wire| wire.description.chars().take(1000).collect::<String>()).collect();
         let path = if let [path] = &paths[..] { path.clone() } else { format!("({})", paths.join("; ")) };
@@ -142,18 +152,26 @@ impl Graph {
             }
         }
         let first = self.wires.len();
-        for form in forms {
+        for wire_type in forms {
             let first_frame = self.frame_count();
             let description = format!("{path} -> {description}");
-            self.wires.push(Wire { form, frames, first_frame, phase, readers: 0, origins, description });
+            self.wires.push(Wire {
+                wire_type,
+                frames,
+                first_frame,
+                phase,
+                readers: 0,
+                max_source_images,
+                description,
+            });
         }
         self.nodes.push(Node { call, inputs, results: first..self.wires.len(), phase });
         first..self.wires.len()
     }
 
     /// The type of a built-in operator's result for the wire `input`.
-    pub fn form_after(&self, call: &OperatorCall, input: usize) -> WireType {
-        let input = &self.wires[input].form;
+    pub fn type_after(&self, call: &OperatorCall, input: usize) -> WireType {
+        let input = &self.wires[input].wire_type;
         WireType {
             element: input.element,
             ..WireType::image(call.size(input.shape().map(|shape| shape.size())))

@@ -75,7 +75,8 @@ impl CallArgs<'_> {
         let position = earlier.rows.partition_point(|&good| good < row);
         let other_rows = (earlier.rows.len() as u64 - 1).max(1);
         std::array::from_fn(|number| {
-            let distance = 1 + self.keys.sample.with_name("partners").permute(number as u64 % other_rows, other_rows);
+            let distance =
+                1 + self.keys.sample.with_name("partners").permute(number as u64 % other_rows, other_rows);
             let partner = earlier.rows[(position + distance as usize) % earlier.rows.len()];
             (earlier.picture(draft, view, partner, self.keys.frame), partner)
         })
@@ -108,13 +109,13 @@ impl Graph {
         let mut planner = Planner::new(self, keys, selection, None);
         for (number, image) in images.enumerate() {
             let (wire, frame) = selection.map_or((number, 0), |selection| selection.sources[number]);
-            let stored = self.wires[wire].form.empty().resized(image.stored);
+            let stored = self.wires[wire].wire_type.empty().resized(image.stored);
             let picture = PendingPicture::source(&mut planner.draft, stored, image.orientation, image.labels);
             planner.pictures[self.wires[wire].frame_ref(frame)] = Some(picture);
         }
-        let wires = self.wires.iter().skip_while(|wire| wire.form.element.is_pixel());
+        let wires = self.wires.iter().skip_while(|wire| wire.wire_type.element.is_pixel());
         for (words, wire) in tensors.zip(wires).filter(|(_, wire)| wire.readers > 0) {
-            let shape = wire.form.shape().expect("a source's tensor has a fixed length");
+            let shape = wire.wire_type.shape().expect("a source's tensor has a fixed length");
             planner.pictures[wire.first_frame] = PendingPicture::results(
                 &mut planner.draft,
                 Constant(bytemuck::cast_slice(words).to_vec()).into(),
@@ -140,7 +141,7 @@ impl Graph {
 
     /// The shape of every view in a batch that has no sample.
     pub fn empty_shapes(&self) -> Vec<Shape> {
-        (0..self.views.len()).map(|view| self.view(view).form.empty()).collect()
+        (0..self.views.len()).map(|view| self.view(view).wire_type.empty()).collect()
     }
 
     /// The shape of every view, given a sample's first plan.

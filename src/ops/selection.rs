@@ -65,8 +65,10 @@ impl FrameSelection {
                 }
             }
         }
-        let frames =
-            clips.iter().enumerate().flat_map(|(image, clip)| (0..clip.len()).map(move |frame| (image, frame)));
+        let frames = clips
+            .iter()
+            .enumerate()
+            .flat_map(|(image, clip)| (0..clip.len()).map(move |frame| (image, frame)));
         let sources = frames
             .zip(&refs)
             .filter(|(_, frame_ref)| frame_ref.readers > 0)
@@ -93,8 +95,8 @@ fn trace_frames(graph: &Graph, keys: DrawKeys, clips: &[&[FrameStamp]]) -> Vec<F
             refs.extend(repeats.iter().map(|&stamp| FrameRef { canonical, readers: 0, stamp }));
         }
     }
-    let tensors =
-        refs.len()..graph.nodes.first().map_or(graph.frame_count(), |node| graph.wires[node.results.start].first_frame);
+    let tensors = refs.len()
+        ..graph.nodes.first().map_or(graph.frame_count(), |node| graph.wires[node.results.start].first_frame);
     refs.extend(tensors.map(|canonical| FrameRef { canonical, readers: 0, stamp: FrameStamp::NONE }));
     let rectangles = Default::default();
     let context = CallContext::with_keys(keys, &rectangles);
@@ -115,8 +117,9 @@ fn trace_frames(graph: &Graph, keys: DrawKeys, clips: &[&[FrameStamp]]) -> Vec<F
                 .entry(Vec::from_iter(inputs().map(|wire| refs[wire.frame_ref(frame)].canonical)))
                 .or_insert(frame)
         };
-        let canonical =
-            Vec::from_iter((0..lead.len()).map(|frame| if keeps_repeats { first_with_same_inputs(frame) } else { frame }));
+        let canonical = Vec::from_iter(
+            (0..lead.len()).map(|frame| if keeps_repeats { first_with_same_inputs(frame) } else { frame }),
+        );
         for wire in &graph.wires[node.results.clone()] {
             for (frame, &canonical) in canonical.iter().enumerate() {
                 refs.push(FrameRef {

@@ -8,7 +8,7 @@ use super::{Pipeline, launch};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::format::{DType, Format};
 use crate::control::When;
-use crate::device::scripted::{CommandKind, Mishap, Script};
+use crate::device::scripted::{CommandKind, InjectedFault, Script};
 use crate::source::IndexedSource;
 use crate::source::live::Sample;
 use crate::spec::{Config, Source, Spec, op};
@@ -73,9 +73,9 @@ fn assert_gives_each_sample_once(pipeline: &mut Pipeline, case: impl std::fmt::D
 
 /// Shuts the pipeline down, and checks that it has freed all buffers but those of a lost job, and none too early.
 #[track_caller]
-fn assert_ends_cleanly(pipeline: Pipeline, script: &Script, mishap: Mishap) {
+fn assert_ends_cleanly(pipeline: Pipeline, script: &Script, injected: InjectedFault) {
     pipeline.shutdown_blocking().unwrap();
-    if mishap == Mishap::Lose {
+    if injected == InjectedFault::Lose {
         assert!(script.ledger().buffers_in_use() > 0);
     } else {
         script.wait_until(|ledger| ledger.buffers() == 0);
@@ -86,30 +86,30 @@ fn assert_ends_cleanly(pipeline: Pipeline, script: &Script, mishap: Mishap) {
 
 #[test]
 fn a_failed_or_lost_job_loses_and_repeats_no_sample() {
-    for mishap in [Mishap::Fail, Mishap::Lose] {
+    for injected in [InjectedFault::Fail, InjectedFault::Lose] {
         for (kind, spared) in fault_points() {
-            let script = Script::with(mishap, kind, spared);
+            let script = Script::with(injected, kind, spared);
             let mut pipeline = start(indexed(), &script);
-            assert_gives_each_sample_once(&mut pipeline, (mishap, kind, spared));
+            assert_gives_each_sample_once(&mut pipeline, (injected, kind, spared));
             assert_eq!((pipeline.statistics().device_faults, script.ledger().contexts), (1, 2));
-            assert_ends_cleanly(pipeline, &script, mishap);
+            assert_ends_cleanly(pipeline, &script, injected);
         }
     }
 }
 
 #[test]
 fn samples_that_cannot_be_read_again_survive_a_failed_or_lost_job() {
-    for mishap in [Mishap::Fail, Mishap::Lose] {
+    for injected in [InjectedFault::Fail, InjectedFault::Lose] {
         for (kind, spared) in fault_points() {
-            let script = Script::with(mishap, kind, spared);
+            let script = Script::with(injected, kind, spared);
             let mut pipeline = start(Source::push().queue(SAMPLES), &script);
             let sender = pipeline.sender().unwrap();
             for label in 0..SAMPLES as i64 {
                 block_on(sender.send(Sample::encoded(jpeg()).label(label))).unwrap();
             }
             drop(sender);
-            assert_gives_each_sample_once(&mut pipeline, (mishap, kind, spared));
-            assert_ends_cleanly(pipeline, &script, mishap);
+            assert_gives_each_sample_once(&mut pipeline, (injected, kind, spared));
+            assert_ends_cleanly(pipeline, &script, injected);
         }
     }
 }
@@ -117,52 +117,52 @@ fn samples_that_cannot_be_read_again_survive_a_failed_or_lost_job() {
 #[test]
 fn a_stalled_job_only_delays_its_batch() {
     for (kind, spared) in fault_points() {
-        let script = Script::with(Mishap::Stall, kind, spared);
+        let script = Script::with(InjectedFault::Stall, kind, spared);
         let mut pipeline = start(indexed(), &script);
         script.wait_until(|ledger| ledger.has_happened);
         script.resume();
         assert_gives_each_sample_once(&mut pipeline, (kind, spared));
         assert_eq!(pipeline.statistics().device_faults, 0);
-        assert_ends_cleanly(pipeline, &script, Mishap::Stall);
+        assert_ends_cleanly(pipeline, &script, InjectedFault::Stall);
     }
 }
 
 #[test]
 fn batches_that_are_made_again_do_not_get_the_buffers_of_a_stalled_job() {
     for (kind, spared) in fault_points() {
-        let script = Script::with(Mishap::Stall, kind, spared);
+        let script = Script::with(InjectedFault::Stall, kind, spared);
         let mut pipeline = start(indexed(), &script);
         script.wait_until(|ledger| ledger.has_happened);
         pipeline.handle().set("ops.0.interpolation", "nearest", When::Epoch(0)).unwrap();
         assert_gives_each_sample_once(&mut pipeline, (kind, spared));
         assert!(script.ledger().buffers_in_use() > 0);
         script.resume();
-        assert_ends_cleanly(pipeline, &script, Mishap::Stall);
+        assert_ends_cleanly(pipeline, &script, InjectedFault::Stall);
     }
 }
 
 #[test]
 fn a_stop_frees_no_buffer_of_a_stalled_job() {
     for (kind, spared) in fault_points() {
-        let script = Script::with(Mishap::Stall, kind, spared);
+        let script = Script::with(InjectedFault::Stall, kind, spared);
         let mut pipeline = start(indexed(), &script);
         script.wait_until(|ledger| ledger.has_happened);
         pipeline.handle().stop();
         assert!(pipeline.iter().next().is_none());
         assert!(script.ledger().buffers_in_use() > 0);
         script.resume();
-        assert_ends_cleanly(pipeline, &script, Mishap::Stall);
+        assert_ends_cleanly(pipeline, &script, InjectedFault::Stall);
     }
 }
 
 #[test]
 fn a_full_device_is_an_overload_and_gets_no_fresh_context() {
     for (kind, spared) in fault_points() {
-        let script = Script::with(Mishap::RunOutOfMemory, kind, spared);
+        let script = Script::with(InjectedFault::RunOutOfMemory, kind, spared);
         let mut pipeline = start(indexed(), &script);
         let error = pipeline.iter().find_map(Result::err).unwrap();
         assert_eq!((error.kind(), script.ledger().contexts), (ErrorKind::Overload, 1), "{kind:?}");
-        assert_ends_cleanly(pipeline, &script, Mishap::RunOutOfMemory);
+        assert_ends_cleanly(pipeline, &script, InjectedFault::RunOutOfMemory);
     }
 }
 

@@ -145,10 +145,9 @@ impl Handle {
     }
 
     fn shutdown_outcome(&self) -> impl Future<Output = ShutdownOutcome> + Send + use<> {
-        self.0
-            .ended
-            .clone()
-            .map(|outcome| outcome.unwrap_or_else(|_| Err(error!(Internal, "the pipeline's thread panicked"))))
+        self.0.ended.clone().map(|outcome| {
+            outcome.unwrap_or_else(|_| Err(error!(Internal, "the pipeline's thread panicked")))
+        })
     }
 
     pub(super) fn progress(&self) -> &PipelineProgress {
@@ -169,7 +168,7 @@ impl Handle {
     /// Records that the consumer got a batch, or with `None` the end or an error. `ready` batches are left in the
     /// queue.
     pub(super) fn record_delivery(&self, batch: Option<&Batch>, ready: usize) {
-        self.0.balance.note_delivery(Instant::now(), ready);
+        self.0.balance.record_delivery(Instant::now(), ready);
         self.0.statistics.record_delivery(batch);
     }
 }

@@ -13,7 +13,7 @@ use crate::base::error::{Result, error, panic_text};
 use crate::control::{DeviceSupervisor, Setup, StageLinks, TicketIntake};
 use crate::device::DeviceInfo;
 use crate::exec::Executor;
-use crate::source::live::{Senders, stopped};
+use crate::source::live::{SenderFactory, stopped};
 use crate::spec::Config;
 use crate::stages::{self, ConsumerState, StageShared};
 
@@ -87,7 +87,13 @@ fn set_up(config: Config, find_device: impl FindDevice) -> Result<PreparedPipeli
             return Err(error);
         }
     };
-    Ok(PreparedPipeline { summary, stages, supervisor, intake, system: actix::System::with_tokio_rt(|| runtime) })
+    Ok(PreparedPipeline {
+        summary,
+        stages,
+        supervisor,
+        intake,
+        system: actix::System::with_tokio_rt(|| runtime),
+    })
 }
 
 /// The body of the pipeline's thread. It sends the pipeline, or the error of its start, through `started`.
@@ -116,7 +122,7 @@ fn run(config: Config, find_device: impl FindDevice, started: oneshot::Sender<Re
         let links =
             progress.links.get_or_init(|| StageLinks { mailboxes, discard: Box::new(batches.drainer()) });
         let senders = progress.feed.inbox().filter(|_| config.source.is_push());
-        let senders = senders.map(|inbox| Senders::new(inbox.clone(), &config.limits));
+        let senders = senders.map(|inbox| SenderFactory::new(inbox.clone(), &config.limits));
         let mut monitor = Monitor::new(handle.clone(), &supervisor.shared.counters, &config.name);
         // If the caller has gone, this drops the pipeline, which stops the actors.
         drop(started.send(Ok(Pipeline {

@@ -23,7 +23,7 @@ use crate::data::checkpoint::Checkpoint;
 use crate::device::Device;
 use crate::runtime::queue::Receiver;
 use crate::runtime::stage::StageMessage;
-use crate::source::live::{Sender, Senders};
+use crate::source::live::{Sender, SenderFactory};
 use crate::spec::{Config, Spec};
 use crate::stages::Delivery;
 use crate::tensor::Batch;
@@ -36,7 +36,7 @@ pub struct Pipeline {
     handle: Handle,
     dataset_guard: std::sync::Arc<handle::DatasetGuard>,
     summary: Summary,
-    senders: Option<Senders>,
+    senders: Option<SenderFactory>,
     /// Whether the consumer has been given the end of the stream, or an error.
     ended: bool,
 }
@@ -123,7 +123,8 @@ impl Pipeline {
 
     /// A sender for a `push` source. The stream ends when all that were given out are dropped.
     pub fn sender(&mut self) -> Result<Sender> {
-        let not_push = || error!(Usage, "the source is {}, and only `push` has a sender", self.summary.source);
+        let not_push =
+            || error!(Usage, "the source is {}, and only `push` has a sender", self.summary.source);
         self.senders.as_mut().ok_or_else(not_push)?.next()
     }
 
@@ -162,7 +163,7 @@ impl Pipeline {
     /// Takes the next batch of the current generation, and records it as delivered.
     fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Batch>>> {
         if let Some(senders) = &self.senders {
-            senders.note_reader();
+            senders.record_consumer_thread();
         }
         while !self.ended {
             let Poll::Ready(message) = self.batches.poll_recv(cx) else {

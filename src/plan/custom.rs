@@ -93,7 +93,8 @@ impl OperandMut<'_> {
     /// A tensor's elements.
     pub fn tensor<T: Element>(&mut self) -> Result<ArrayViewMutD<'_, T>> {
         let axes = tensor_axes::<T>(self.shape)?;
-        Ok(ArrayViewMutD::from_shape(axes, bytemuck::checked::cast_slice_mut(self.bytes)).expect(BYTES_MATCH_SHAPE))
+        Ok(ArrayViewMutD::from_shape(axes, bytemuck::checked::cast_slice_mut(self.bytes))
+            .expect(BYTES_MATCH_SHAPE))
     }
 }
 

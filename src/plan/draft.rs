@@ -49,8 +49,12 @@ impl PlanDraft {
                 *input = self.copy(*input);
             }
         }
-        let first_wave =
-            inputs.iter().filter_map(|&input| self.producer(input)).map(|step| step.wave + 1).max().unwrap_or(0);
+        let first_wave = inputs
+            .iter()
+            .filter_map(|&input| self.producer(input))
+            .map(|step| step.wave + 1)
+            .max()
+            .unwrap_or(0);
         let wave = if matches!(action, Action::Host(_)) { first_wave | LAST_OF_ROUND } else { first_wave };
         let first = self.values.len();
         for shape in shapes {
@@ -78,8 +82,8 @@ impl PlanDraft {
         let slots: SmallVec<[_; 2]> = flushed.iter().map(|(_, slot, _)| *slot).collect();
         let mut views = SmallVec::new();
         for (number, ((index, frame), mut slot, meta)) in flushed.into_iter().enumerate() {
-            let is_shared =
-                self.steps.iter().any(|step| step.inputs.contains(&slot)) || slots[number + 1..].contains(&slot);
+            let is_shared = self.steps.iter().any(|step| step.inputs.contains(&slot))
+                || slots[number + 1..].contains(&slot);
             if is_shared || self.producer(slot).is_none_or(|step| step.action.is_users()) {
                 slot = self.copy(slot);
             }
@@ -161,7 +165,8 @@ fn lay_out_arena(Plan { values, steps, arena, alignment, .. }: &mut Plan) {
         let readers =
             steps.iter().filter(|reader| reader.inputs.iter().any(|input| step.outputs.contains(input)));
         let last_wave = readers.map(|reader| reader.wave).fold(step.wave, u32::max);
-        let free = blocks.iter_mut().filter(|(block, used_until)| *used_until < step.wave && block.len() >= len);
+        let free =
+            blocks.iter_mut().filter(|(block, used_until)| *used_until < step.wave && block.len() >= len);
         let mut start = match free.min_by_key(|(block, _)| block.len()) {
             Some((block, used_until)) => {
                 *used_until = last_wave;

@@ -42,7 +42,9 @@ impl<'a> InvertedChange<'a> {
     #[inline(always)]
     fn undo_along(&self, axis: usize, pixel: usize) -> Option<usize> {
         let GeometryChange::Axes { visible, .. } = self.change else { return None };
-        self.input_pixels[axis].get(pixel.wrapping_sub([visible.x, visible.y][axis].start)).map(|&input| input as usize)
+        self.input_pixels[axis]
+            .get(pixel.wrapping_sub([visible.x, visible.y][axis].start))
+            .map(|&input| input as usize)
     }
 
     /// The input's pixel, or `None` where the result does not show the input.
@@ -63,7 +65,7 @@ impl<'a> InvertedChange<'a> {
 }
 
 impl InverseMap {
-    /// What [`InverseMap::source_places`] gives for a pixel that shows nothing of the source.
+    /// What [`InverseMap::source_indices`] gives for a pixel that shows nothing of the source.
     pub const NONE: u32 = u32::MAX;
 
     /// Whether the changes only scale, shift and flip, so that the source shows in one rectangle.
@@ -79,7 +81,7 @@ impl InverseMap {
 
     /// Gives each pixel of a picture of `size` the index of its source's pixel. `strides` are what a step in x and a
     /// step in y add to that index.
-    pub fn source_places(&self, size: Size, strides: [usize; 2], into: &mut [u32]) {
+    pub fn source_indices(&self, size: Size, strides: [usize; 2], into: &mut [u32]) {
         let index = |pixel: Option<usize>| pixel.map_or(Self::NONE, |index| index as u32);
         let lines = into.chunks_exact_mut(size.width).enumerate();
         let changes: Vec<_> = self.0.iter().map(InvertedChange::new).collect();

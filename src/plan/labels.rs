@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::inverse::{InverseMap, GeometryChange};
+use super::inverse::{GeometryChange, InverseMap};
 use crate::base::geometry::{Region, Size, Span};
 use crate::data::annotations::{Annotations, Object};
 
@@ -66,7 +66,7 @@ fn clamp_into(region: Region, [x, y, visibility]: [f64; 3]) -> [f64; 3] {
 
 impl TrackedObject {
     /// Whether at least the share `visibility` of the box shows, and its shorter side is at least `size`.
-    pub fn reaches(&self, visibility: f64, size: f64) -> bool {
+    pub fn meets_minimums(&self, visibility: f64, size: f64) -> bool {
         let [left, top, right, bottom] = self.bounds;
         self.visibility + ROUNDING >= visibility && (right - left).min(bottom - top) + ROUNDING >= size
     }

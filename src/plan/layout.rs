@@ -20,7 +20,7 @@ impl BatchLayout {
     }
 
     /// The number of pictures in all views before `view`.
-    pub fn before(&self, view: usize) -> usize {
+    pub fn pictures_before(&self, view: usize) -> usize {
         self.frames[..view].iter().sum::<usize>() * self.rows
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Slot;
 use super::custom::{CustomOperator, Scalars};
-use crate::steps::{BuiltIn, Resample, InputSlots};
+use crate::steps::{BuiltIn, InputSlots, Resample};
 
 /// One operation of a plan.
 pub struct Step {

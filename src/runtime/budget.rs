@@ -75,8 +75,7 @@ pub struct Usage {
 
 impl Budget {
     pub fn new(limit: u64) -> Self {
-        let budget =
-            Self { limit: Arc::default(), pages: Arc::new(Semaphore::new(0)), pool: Arc::default() };
+        let budget = Self { limit: Arc::default(), pages: Arc::new(Semaphore::new(0)), pool: Arc::default() };
         budget.raise(limit);
         budget
     }

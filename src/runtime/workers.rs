@@ -95,7 +95,8 @@ pub fn cores() -> usize {
 /// Takes the next chunk, from the pipeline that has waited longest. With none left, the thread stops being active.
 fn claim(backlog: &Mutex<TaskBacklog>, active: &AtomicUsize) -> Option<(Arc<dyn PoolTask>, Range<usize>)> {
     let TaskBacklog { entries, chunks_claimed } = &mut *backlog.lock();
-    let Some(index) = (0..entries.len()).min_by_key(|&index| (entries[index].last_served.load(Relaxed), entries[index].order))
+    let Some(index) = (0..entries.len())
+        .min_by_key(|&index| (entries[index].last_served.load(Relaxed), entries[index].order))
     else {
         active.fetch_sub(1, Relaxed);
         return None;
@@ -146,11 +147,18 @@ impl PoolClient {
         }
         let (done, outcome) = oneshot::channel();
         let slots = (0..count).map(|_| Mutex::new(None)).collect();
-        let results = MapResults { slots, panic: Mutex::new(None), done: Some(done), _busy: self.busy.clone() };
+        let results =
+            MapResults { slots, panic: Mutex::new(None), done: Some(done), _busy: self.busy.clone() };
         let task: Arc<dyn PoolTask> = Arc::new(MapTask { work, span: tracing::Span::current(), results });
         let _withdraw = WithdrawOnDrop { pool: &self.pool, task: Arc::downgrade(&task) };
         let grain = grain.min(count.div_ceil(self.threads()));
-        self.pool.submit(QueuedTask { last_served: self.last_served.clone(), order, unclaimed: 0..count, grain, task });
+        self.pool.submit(QueuedTask {
+            last_served: self.last_served.clone(),
+            order,
+            unclaimed: 0..count,
+            grain,
+            task,
+        });
         match outcome.await.expect("results are sent when the task is dropped") {
             Ok(slots) => slots.into_iter().map(|slot| slot.into_inner().expect("every item ran")).collect(),
             Err(panic) => resume_unwind(panic),

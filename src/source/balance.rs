@@ -25,7 +25,10 @@ impl ClassBalance {
             }
             for (label, indices) in by_label {
                 let share = share * (indices.len() as f64 / members.len() as f64);
-                classes.entry(label).or_default().push(Group { share, members: GroupMembers::Listed(indices) });
+                classes
+                    .entry(label)
+                    .or_default()
+                    .push(Group { share, members: GroupMembers::Listed(indices) });
             }
         }
         if let Some(unlabelled) = classes.get(&-1) {
@@ -36,7 +39,10 @@ impl ClassBalance {
 
         let names = dataset.facts().classes;
         let name = |label: i64| {
-            usize::try_from(label).ok().and_then(|index| names.get(index)).map_or(label.to_string(), String::clone)
+            usize::try_from(label)
+                .ok()
+                .and_then(|index| names.get(index))
+                .map_or(label.to_string(), String::clone)
         };
         let weights = match self {
             Self::Equal => classes.keys().map(|&label| (label, 1.0)).collect(),

@@ -9,9 +9,9 @@ use tokio_util::sync::DropGuard;
 use super::balance::ClassBalance;
 use super::declare::{DatasetConfig, FeedConfig, KindConfig, ListingInputs};
 use super::groups::{GroupedDataset, Quotas};
-use super::live::{Live, LiveConfig};
+use super::live::{LiveConfig, LiveFeed};
 use super::masks::Masks;
-use super::order::{OrderConfig, IndexedFeed};
+use super::order::{IndexedFeed, OrderConfig};
 use super::remote::{RemoteConfig, shown};
 use super::zip::OrderedBy;
 use super::{Feed, kinds};
@@ -75,7 +75,7 @@ impl SourceConfig {
         match self {
             Self::Indexed(config) => config.open(order),
             Self::Sequential(config) => config.open(order, max_bytes),
-            Self::Live(config) => Ok(Arc::new(Live::new(config, order)?)),
+            Self::Live(config) => Ok(Arc::new(LiveFeed::new(config, order)?)),
         }
     }
 }

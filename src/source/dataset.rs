@@ -27,7 +27,7 @@ pub trait SampleStore: Send + Sync {
     }
 
     /// The link to the sender of a live sample.
-    fn extras(&self, _index: usize) -> Option<&Arc<SenderLink>> {
+    fn sender_link(&self, _index: usize) -> Option<&Arc<SenderLink>> {
         None
     }
 }

@@ -57,7 +57,7 @@ impl Ticket {
     }
 
     /// The keys of a row's random draws.
-    pub fn keys(&self, row: usize) -> DrawKeys {
+    pub fn draw_keys(&self, row: usize) -> DrawKeys {
         DrawKeys::new(self.picks[row].draws, self.draws)
     }
 
@@ -72,8 +72,8 @@ impl Ticket {
     }
 
     /// The link to the sender of a row's sample, if the source is live.
-    pub fn extras(&self, row: usize) -> Option<&Arc<crate::tensor::SenderLink>> {
-        self.samples.extras(self.picks[row].index)
+    pub fn sender_link(&self, row: usize) -> Option<&Arc<crate::tensor::SenderLink>> {
+        self.samples.sender_link(self.picks[row].index)
     }
 }
 
@@ -98,7 +98,7 @@ pub struct SourceOutline {
     /// The threads that should read samples, where the usual number would be too few.
     pub read_threads: Option<usize>,
     /// The highest [`SampleStore::decoded_bytes`].
-    pub heaviest: Option<u64>,
+    pub max_decoded_bytes: Option<u64>,
 }
 
 /// A feed's tickets in order, over all epochs. The stream ends after an error. It is polled on the actors' thread,

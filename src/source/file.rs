@@ -162,7 +162,7 @@ pub fn open_regular(root: &Path, path: &Path) -> Result<(File, u64)> {
     std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
     let file = options.read(true).open(path);
     let (metadata, file) =
-        file.and_then(|file| Ok((file.metadata()?, file))).map_err(|cause| blame(root, cause))?;
+        file.and_then(|file| Ok((file.metadata()?, file))).map_err(|cause| classify_io_error(root, cause))?;
     if !metadata.is_file() {
         return Err(error!(Sample, "it is not a regular file"));
     }
@@ -170,7 +170,7 @@ pub fn open_regular(root: &Path, path: &Path) -> Result<(File, u64)> {
 }
 
 /// Classifies an I/O error as one bad file or as an outage, which would otherwise pass for a run of bad files.
-pub fn blame(root: &Path, cause: io::Error) -> Error {
+pub fn classify_io_error(root: &Path, cause: io::Error) -> Error {
     use io::ErrorKind::{HostUnreachable, NetworkDown, NotConnected, OutOfMemory, TimedOut};
     #[cfg(unix)]
     if matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) {
@@ -180,7 +180,9 @@ pub fn blame(root: &Path, cause: io::Error) -> Error {
     }
     // An unmounted folder is still there, but empty.
     let is_gone = !root.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-    if is_gone || matches!(cause.kind(), HostUnreachable | NetworkDown | NotConnected | OutOfMemory | TimedOut) {
+    if is_gone
+        || matches!(cause.kind(), HostUnreachable | NetworkDown | NotConnected | OutOfMemory | TimedOut)
+    {
         return error!(Source, "the folder {} can no longer be read: {cause}", root.display())
             .with_help("check that it is still there and mounted")
             .with_source(cause);

@@ -72,7 +72,7 @@ pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<F
             }
             Ok(entry) => {
                 let is_file = entry.file_type().is_file();
-                let verdict = if is_file { filter.judge_file(entry.path()) } else { FileVerdict::Other };
+                let verdict = if is_file { filter.classify_file(entry.path()) } else { FileVerdict::Other };
                 contents.add(entry.path().strip_prefix(root).unwrap_or(entry.path()), verdict);
             }
             Err(cause) => match cause.path().unwrap_or(root) {

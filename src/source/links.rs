@@ -33,7 +33,9 @@ impl LinkCounts {
                 "more than {MAX_VISITS} paths lead to the link {}, and each would repeat the files behind it",
                 link.display()
             )
-            .with_help("remove the links that lead to the same folder, or name the files in a `list` source"));
+            .with_help(
+                "remove the links that lead to the same folder, or name the files in a `list` source",
+            ));
         }
         Ok(())
     }

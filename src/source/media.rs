@@ -120,7 +120,7 @@ impl FileFilter {
 
     /// The verdict on a file. `head` gives its first bytes, and is called only where the name leaves a doubt.
     /// A file whose content is needed and cannot be had is a sample, so that it is never passed over.
-    pub fn judge(&self, path: &Path, head: impl FnOnce() -> Option<Vec<u8>>) -> FileVerdict {
+    pub fn classify(&self, path: &Path, head: impl FnOnce() -> Option<Vec<u8>>) -> FileVerdict {
         match self.by_name(path) {
             None => head().map_or(FileVerdict::Sample, |head| self.by_content(&head)),
             // Downloads often have the extension of a format that the server did not send.
@@ -133,8 +133,8 @@ impl FileFilter {
     }
 
     /// The verdict on a local file. May block.
-    pub fn judge_file(&self, path: &Path) -> FileVerdict {
-        self.judge(path, || read_head(open_regular(path.parent()?, path).ok()?.0))
+    pub fn classify_file(&self, path: &Path) -> FileVerdict {
+        self.classify(path, || read_head(open_regular(path.parent()?, path).ok()?.0))
     }
 
     /// Which files count, for the help of an error.

@@ -55,7 +55,8 @@ impl Mix {
         let mut start = 0;
         let (first, _, mix_schema) = &datasets[0];
         for (name, dataset, schema) in &datasets {
-            let word_ranges = mix_schema.numbers().map(|(field, _)| word_range_of(field, first, (name, schema)));
+            let word_ranges =
+                mix_schema.numbers().map(|(field, _)| word_range_of(field, first, (name, schema)));
             let word_ranges = word_ranges.collect::<Result<_>>()?;
             parts.push(MixPart {
                 name: name.clone(),
@@ -85,7 +86,8 @@ fn unify_classes(parts: &mut [MixPart]) -> Vec<String> {
     }
     let mut classes = names[0].clone();
     let mut labels: HashMap<&String, i64> = names[0].iter().zip(0..).collect();
-    for (part, part_names) in parts.iter_mut().zip(&names).filter(|(_, part_names)| **part_names != names[0]) {
+    for (part, part_names) in parts.iter_mut().zip(&names).filter(|(_, part_names)| **part_names != names[0])
+    {
         for name in part_names {
             // An empty name is a gap between COCO's ids, which nothing has as its label.
             part.labels.push(match name.is_empty() {
@@ -103,7 +105,8 @@ fn unify_classes(parts: &mut [MixPart]) -> Vec<String> {
 /// The range of words in which the samples of the `other` part have a field of the `first` part.
 fn word_range_of(field: &NumberField, first: &str, (other, schema): (&str, &Schema)) -> Result<Range<usize>> {
     let is_same = |candidate: &NumberField| {
-        candidate.name == field.name && (candidate.width, candidate.dtype(), candidate.mix) == (field.width, field.dtype(), field.mix)
+        candidate.name == field.name
+            && (candidate.width, candidate.dtype(), candidate.mix) == (field.width, field.dtype(), field.mix)
     };
     schema.numbers().find(|(candidate, _)| is_same(candidate)).map(|(_, range)| range).ok_or_else(|| {
         let (name, width, dtype) = (&field.name, field.width, field.dtype());
@@ -121,7 +124,8 @@ impl SampleStore for Mix {
     fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
         let (part, index) = self.locate(index);
         let SourceSample { mut images, mut fields } = part.dataset.read(index, purpose);
-        fields.words = part.word_ranges.iter().flat_map(|range| &fields.words[range.clone()]).copied().collect();
+        fields.words =
+            part.word_ranges.iter().flat_map(|range| &fields.words[range.clone()]).copied().collect();
         fields.set_label(part.relabel(fields.label()));
         for image in &mut images {
             image.annotator = image.annotator.take().map(|annotate| part.relabelling(annotate));
@@ -153,7 +157,8 @@ impl Dataset for Mix {
     fn facts(&self) -> DatasetFacts {
         let parts = Vec::from_iter(self.parts.iter().map(|part| (&*part.name, part.dataset.facts())));
         let mut facts = DatasetFacts { classes: self.classes.clone(), ..DatasetFacts::of_parts(&parts) };
-        facts.report.upgrades = parts.into_iter().flat_map(|(_, part_facts)| part_facts.report.upgrades).collect();
+        facts.report.upgrades =
+            parts.into_iter().flat_map(|(_, part_facts)| part_facts.report.upgrades).collect();
         facts
     }
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::file::blame;
+use super::file::classify_io_error;
 use crate::base::error::{Result, error};
 
 /// An image's bytes, which are opened but not yet read.
@@ -17,7 +17,7 @@ pub enum OpenedBytes<'a> {
         root: &'a Path,
     },
     /// A range of an open archive.
-    Part {
+    Range {
         file: &'a File,
         start: u64,
         len: u64,
@@ -42,7 +42,7 @@ impl OpenedBytes<'_> {
     pub fn len(&self) -> u64 {
         match self {
             Self::File { len, .. }
-            | Self::Part { len, .. }
+            | Self::Range { len, .. }
             | Self::Stream { len, .. }
             | Self::Deferred { len, .. } => *len,
             Self::Bytes(bytes) => bytes.len() as u64,
@@ -52,8 +52,10 @@ impl OpenedBytes<'_> {
     /// Fills `into`, which has the sample's length.
     pub fn read(self, into: &mut [u8]) -> Result<()> {
         match self {
-            Self::File { mut file, root, .. } => file.read_exact(into).map_err(|cause| blame(root, cause))?,
-            Self::Part { file, start, .. } => {
+            Self::File { mut file, root, .. } => {
+                file.read_exact(into).map_err(|cause| classify_io_error(root, cause))?
+            }
+            Self::Range { file, start, .. } => {
                 read_at(file, start, into).map_err(|cause| match cause.kind() {
                     io::ErrorKind::UnexpectedEof => error!(Sample, "its archive ends before it does"),
                     _ => error!(Source, "cannot read an archive: {cause}").with_source(cause),

@@ -130,7 +130,7 @@ impl IndexedFeed {
             annotated: facts.annotated,
             notes: facts.report.notes,
             read_threads: facts.read_threads,
-            heaviest: (0..dataset.len()).filter_map(|index| dataset.decoded_bytes(index)).max(),
+            max_decoded_bytes: (0..dataset.len()).filter_map(|index| dataset.decoded_bytes(index)).max(),
             ..order.outline(len)?
         };
         let dataset = Arc::new(Mutex::new(Some(dataset)));
@@ -165,7 +165,11 @@ impl IndexedFeed {
             let sequence_number = behind + row * shards + shard;
             let key = DrawKey::new(seed).with(epoch.wrapping_add(sequence_number / self.len));
             let place_in_epoch = sequence_number % self.len;
-            let slot = if shuffle { key.with_name("shuffle").permute(place_in_epoch, self.len) } else { place_in_epoch };
+            let slot = if shuffle {
+                key.with_name("shuffle").permute(place_in_epoch, self.len)
+            } else {
+                place_in_epoch
+            };
             let index = self.quotas.as_ref().map_or(slot as usize, |quotas| quotas.sample(key, slot));
             Pick { index, draws: key.with(place_in_epoch) }
         };

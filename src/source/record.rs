@@ -39,7 +39,7 @@ pub enum RecordContent {
     /// A file of a watched folder, which is read when its batch is loaded.
     File(Arc<WatchedFile>),
     /// A range of an open file, which is read when its batch is loaded.
-    Part(FileRange),
+    FileRange(FileRange),
 }
 
 /// One sample of an archive or a live source.
@@ -51,7 +51,7 @@ pub struct Record {
     /// An error that fails the record, but leaves its content for the dead letter.
     pub failure: Option<Error>,
     /// The link to the sender of a live sample.
-    pub extras: Option<Arc<SenderLink>>,
+    pub sender_link: Option<Arc<SenderLink>>,
     /// The permit that accounts for the record's memory until it is dropped.
     #[expect(dead_code, reason = "it is only held")]
     pub held: Option<tokio::sync::OwnedSemaphorePermit>,
@@ -59,7 +59,7 @@ pub struct Record {
 
 impl Record {
     pub fn new(key: String, content: Result<RecordContent>) -> Self {
-        Self { key, fields: FieldValues::default(), content, failure: None, extras: None, held: None }
+        Self { key, fields: FieldValues::default(), content, failure: None, sender_link: None, held: None }
     }
 
     /// The record with this label. A label that is an error fails the record.
@@ -88,7 +88,7 @@ impl Record {
             }
             (RecordContent::File(file), ReadFor::Batch(_)) => Media::Encoded(file.open()?),
             (RecordContent::File(file), ReadFor::DeadLetter) => Media::Encoded(file.open_stream()?),
-            (RecordContent::Part(range), _) => Media::Encoded(range.open()),
+            (RecordContent::FileRange(range), _) => Media::Encoded(range.open()),
         })
     }
 }
@@ -116,7 +116,7 @@ impl SampleStore for Vec<Record> {
         SourceSample::new(self[index].media(purpose), self[index].fields.clone())
     }
 
-    fn extras(&self, index: usize) -> Option<&Arc<SenderLink>> {
-        self[index].extras.as_ref()
+    fn sender_link(&self, index: usize) -> Option<&Arc<SenderLink>> {
+        self[index].sender_link.as_ref()
     }
 }

@@ -155,7 +155,7 @@ impl<'a> CallReader<'a> {
                 call.per = DrawScope::Batch;
             }
         }
-        call.check().map_err(|cause| op.blame(cause))
+        call.check().map_err(|cause| op.locate_error(cause))
     }
 }
 
@@ -167,7 +167,7 @@ fn check_nesting(node: &TreeNode, child: &OperatorCall, parent: &OperatorCall) -
         OperatorRole::Joins => "takes two images",
         OperatorRole::Rearranges(_) => "takes a whole clip",
         _ if !gives_one_image => "gives something other than one image",
-        _ if child.rows() > 1 && parent.operator.role == OperatorRole::Repeats => "mixes rows",
+        _ if child.rows() > 1 && parent.operator.role == OperatorRole::RunsAll => "mixes rows",
         _ => return Ok(()),
     };
     Err(node

@@ -11,7 +11,12 @@ impl Spec {
     /// The copy of the description that a running pipeline keeps for live changes. It holds no device open, and no
     /// source.
     pub(crate) fn for_changes(&self) -> Self {
-        Self { own_device: None, checkpoint: None, attached: self.attached.without_sources(), ..self.clone() }
+        Self {
+            user_device: None,
+            checkpoint: None,
+            attached: self.attached.without_sources(),
+            ..self.clone()
+        }
     }
 
     /// What decides the batches, and so must be the same for a checkpoint to fit.
@@ -116,7 +121,8 @@ impl Config {
                 .iter()
                 .map(|node| (node.call.name().to_owned(), node.inputs.clone(), node.phase))
                 .collect();
-            let wires: Vec<_> = graph.wires.iter().map(|wire| (wire.form.element, wire.frames)).collect();
+            let wires: Vec<_> =
+                graph.wires.iter().map(|wire| (wire.wire_type.element, wire.frames)).collect();
             (nodes, wires, graph.views.clone())
         };
         structure(self) == structure(other) && self.kernels == other.kernels

@@ -35,7 +35,7 @@ pub struct Config {
     pub checkpoint: Option<Checkpoint>,
     pub device: DeviceChoice,
     /// A device that the program has opened itself. It overrides `device`.
-    pub own_device: Option<Device>,
+    pub user_device: Option<Device>,
     pub decode: Decode,
     pub realtime: Realtime,
     pub threads: Option<usize>,
@@ -92,7 +92,7 @@ impl Config {
     /// Whether the device is only `auto`'s pick, and the CPU path would do as well.
     pub fn may_leave_device(&self) -> bool {
         self.device == DeviceChoice::Auto
-            && self.own_device.is_none()
+            && self.user_device.is_none()
             && self.kernels.is_empty()
             && self.realtime != Realtime::Required
     }
@@ -172,7 +172,7 @@ impl Config {
         }
         // One bad arrival must not end a service.
         let default_on_error = if source.is_live() { OnError::Skip } else { OnError::Fail };
-        let device = |node: &TreeNode| node.text()?.parse().map_err(|cause| node.blame(cause));
+        let device = |node: &TreeNode| node.text()?.parse().map_err(|cause| node.locate_error(cause));
         Ok(Self {
             order,
             name: root.read("name", TreeNode::text)?.unwrap_or("default").into(),
@@ -183,7 +183,7 @@ impl Config {
             checkpoint: spec.checkpoint.clone(),
             on_error: root.read("on_error", TreeNode::keyword)?.unwrap_or(default_on_error),
             device: root.read("device", device)?.unwrap_or(DeviceChoice::Auto),
-            own_device: spec.own_device.clone(),
+            user_device: spec.user_device.clone(),
             decode: root.read("decode", TreeNode::keyword)?.unwrap_or(Decode::Auto),
             realtime: root.read("realtime", TreeNode::keyword)?.unwrap_or(Realtime::Auto),
             threads: root.read("threads", |node| node.count(MAX_THREADS))?,
@@ -247,8 +247,7 @@ fn shard(node: &TreeNode) -> Result<(u64, u64)> {
     let pair: Option<(u32, u32)> = node.value.as_str().and_then(|text| text.split_once('/')).and_then(parse);
     pair.filter(|(index, count)| index < count).map(|(index, count)| (index.into(), count.into())).ok_or_else(
         || {
-            node
-                .expected("\"I/N\" with I below N")
+            node.expected("\"I/N\" with I below N")
                 .with_help("I counts from 0: the first of four shards is 0/4")
         },
     )

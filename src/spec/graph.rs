@@ -19,7 +19,11 @@ pub struct GraphBuilder<'a> {
 }
 
 /// Builds the graph from the source, `[[ops]]` and `[outputs]`.
-pub fn read(root: &TreeNode, source: &SourceConfig, calls: &mut CallReader) -> Result<(Graph, Vec<OutputConfig>)> {
+pub fn read(
+    root: &TreeNode,
+    source: &SourceConfig,
+    calls: &mut CallReader,
+) -> Result<(Graph, Vec<OutputConfig>)> {
     let ops = root.get("ops").map(|ops| ops.items()).unwrap_or_default();
     let mut builder =
         GraphBuilder { graph: Graph::default(), ops: ops.clone(), ids: vec![("input".into(), 0)], last: 0 };
@@ -43,8 +47,11 @@ pub fn read(root: &TreeNode, source: &SourceConfig, calls: &mut CallReader) -> R
 
     const HELP: &str = "add a line such as `[outputs.image]`";
     let outputs_node = root.require("outputs", HELP)?;
-    let outputs: Vec<_> =
-        outputs_node.entries()?.iter().map(|output| output::read(output, &mut builder)).collect::<Result<_>>()?;
+    let outputs: Vec<_> = outputs_node
+        .entries()?
+        .iter()
+        .map(|output| output::read(output, &mut builder))
+        .collect::<Result<_>>()?;
     if outputs.is_empty() {
         return Err(outputs_node.error("the pipeline has no output").with_help(HELP));
     }
@@ -63,20 +70,24 @@ impl GraphBuilder<'_> {
     /// Checks an operator and adds it to the graph, with the ids of its results.
     fn add(&mut self, op: &TreeNode, calls: &mut CallReader) -> Result<()> {
         let inputs = self.inputs(op)?;
-        let input_types: Vec<_> = inputs.iter().map(|&wire| self.graph.wires[wire].form.clone()).collect();
+        let input_types: Vec<_> =
+            inputs.iter().map(|&wire| self.graph.wires[wire].wire_type.clone()).collect();
         let call = calls.read(op, &input_types)?;
         check_inputs(op, &call, &input_types)?;
         let results = match &call.user {
-            Some(user) => {
-                user_results(op, &call, user.forms(&input_types).map_err(|cause| op.blame(cause))?, &input_types)?
-            }
-            None => vec![self.graph.form_after(&call, inputs[0])],
+            Some(user) => user_results(
+                op,
+                &call,
+                user.forms(&input_types).map_err(|cause| op.locate_error(cause))?,
+                &input_types,
+            )?,
+            None => vec![self.graph.type_after(&call, inputs[0])],
         };
         let names: Vec<_> =
             call.user.iter().flat_map(|user| &user.results).map(|result| result.name.clone()).collect();
         let description = describe(op, &call)?;
         let frames = call.frames(inputs.iter().map(|&wire| self.graph.wires[wire].frames));
-        let frames = frames.map_err(|cause| op.get("order").as_ref().unwrap_or(op).blame(cause))?;
+        let frames = frames.map_err(|cause| op.get("order").as_ref().unwrap_or(op).locate_error(cause))?;
         let wires = self.graph.add(call, inputs, results, frames, &description);
         self.last = wires.start;
         let Some(id) = op.get("id") else { return Ok(()) };
@@ -103,7 +114,9 @@ impl GraphBuilder<'_> {
         let id = from.text()?;
         self.ids.iter().find(|known| known.0 == id).map(|known| known.1).ok_or_else(|| {
             match self.position(id) {
-                Some(later) if later >= self.graph.nodes.len() => self.forward_reference_error(from, id, later),
+                Some(later) if later >= self.graph.nodes.len() => {
+                    self.forward_reference_error(from, id, later)
+                }
                 _ => {
                     let known: Vec<_> = self.ids.iter().map(|known| &*known.0).collect();
                     from.error(format_args!("no earlier operator has the id `{id}`"))
@@ -156,7 +169,9 @@ fn check_inputs(op: &TreeNode, call: &OperatorCall, input_types: &[WireType]) ->
         _ if input_types.len() != wanted => Err(from
             .error(format_args!("`{name}` takes {wanted} image(s), but gets {}", input_types.len()))
             .with_help(["name one id in `from`", "name two ids, as in `from = [\"a\", \"b\"]`"][wanted - 1])),
-        _ if let Some(wire_type) = input_types.iter().find(|wire_type| !call.operator.takes.contains(&wire_type.element)) => {
+        _ if let Some(wire_type) =
+            input_types.iter().find(|wire_type| !call.operator.takes.contains(&wire_type.element)) =>
+        {
             Err(from
                 .error(format_args!("`{name}` takes images, but gets {}", wire_type.element))
                 .with_help("name an image in `from`"))
@@ -204,5 +219,6 @@ fn user_results(
 /// An operator's name and the keys that it was given, for the summary.
 fn describe(op: &TreeNode, call: &OperatorCall) -> Result<String> {
     let given = op.entries()?.into_iter().filter(|entry| !["op", "source"].contains(&entry.key()));
-    Ok(given.fold(call.operator.name.to_owned(), |text, entry| format!("{text} {}={}", entry.key(), entry.value)))
+    Ok(given
+        .fold(call.operator.name.to_owned(), |text, entry| format!("{text} {}={}", entry.key(), entry.value)))
 }

@@ -103,7 +103,7 @@ pub struct Spec {
     /// The user's Rust operators, by name.
     operators: HashMap<String, Arc<dyn CustomOperator>>,
     /// A device that the program has opened itself.
-    own_device: Option<Device>,
+    user_device: Option<Device>,
     endless: bool,
     for_cuda: bool,
     checkpoint: Option<Checkpoint>,
@@ -132,7 +132,7 @@ impl Spec {
             default_dead_letter: None,
             attached: AttachedObjects::default(),
             operators: HashMap::new(),
-            own_device: None,
+            user_device: None,
             endless: false,
             for_cuda: false,
             checkpoint: None,
@@ -183,7 +183,7 @@ impl Spec {
     pub fn set(mut self, key: &str, value: impl Into<Param>) -> Self {
         *key.split('.').fold(&mut self.tree, slot) = value.into().0;
         match key {
-            "device" => self.own_device = None,
+            "device" => self.user_device = None,
             "source.path" => self.input = None,
             _ => {}
         }
@@ -300,7 +300,7 @@ impl Spec {
 
     /// Runs on a device that is already open, such as one that wraps your own context.
     pub fn on_device(self, device: &Device) -> Self {
-        Self { own_device: Some(device.clone()), ..self }
+        Self { user_device: Some(device.clone()), ..self }
     }
 
     /// Has the outputs whose `memory` is `device` left where CUDA reads them without a copy: see

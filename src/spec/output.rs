@@ -132,10 +132,11 @@ pub fn read(node: &TreeNode, builder: &mut GraphBuilder) -> Result<OutputConfig>
     node.allow(&[&KEYS[..], &IMAGE_KEYS].concat())?;
     let wires = builder.inputs(node)?;
     let from = node.get("from");
-    let wire_type = builder.graph.wires[wires[0]].form.clone();
+    let wire_type = builder.graph.wires[wires[0]].wire_type.clone();
     if let Some(from) = &from
         && wires.len() > 1
-        && (wire_type.shape().is_none() || wires.iter().any(|&wire| builder.graph.wires[wire].form != wire_type))
+        && (wire_type.shape().is_none()
+            || wires.iter().any(|&wire| builder.graph.wires[wire].wire_type != wire_type))
     {
         return Err(from
             .error("pictures that are stacked in one tensor must have the same fixed size")
@@ -174,8 +175,9 @@ pub fn read(node: &TreeNode, builder: &mut GraphBuilder) -> Result<OutputConfig>
 fn content(node: &TreeNode, dtype: Option<DType>) -> Result<OutputContent> {
     const LAYOUTS: [Layout; 5] = [Layout::Nchw, Layout::Nhwc, Layout::Ncthw, Layout::Nchw, Layout::Nhwc];
     let names = ["nchw", "nhwc", "ncthw", "ntchw", "nthwc", "raw"];
-    let layout =
-        node.read("layout", |layout| layout.choice("value", &names))?.map(|index| LAYOUTS.get(index).copied());
+    let layout = node
+        .read("layout", |layout| layout.choice("value", &names))?
+        .map(|index| LAYOUTS.get(index).copied());
     let image_key = IMAGE_KEYS
         .iter()
         .find_map(|key| node.get(key))
@@ -202,8 +204,7 @@ fn content(node: &TreeNode, dtype: Option<DType>) -> Result<OutputContent> {
 fn labels(node: &TreeNode, is_image: bool) -> Result<LabelConfig> {
     const DTYPES: [DType; 3] = [DType::U8, DType::I32, DType::I64];
     let number = |key: &str, max: f64| {
-        node
-            .read(key, |value| value.number(Domain { integer: false, min: 0.0, max }))
+        node.read(key, |value| value.number(Domain { integer: false, min: 0.0, max }))
             .map(Option::unwrap_or_default)
     };
     let mask_dtype = DTYPES
@@ -241,8 +242,7 @@ fn labels(node: &TreeNode, is_image: bool) -> Result<LabelConfig> {
 
 fn format(node: &TreeNode, layout: Layout) -> Result<Format> {
     let list = |key: &str| {
-        node
-            .read(key, |list| list.items().iter().map(|item| Ok(item.number(Domain::REAL)? as f32)).collect())
+        node.read(key, |list| list.items().iter().map(|item| Ok(item.number(Domain::REAL)? as f32)).collect())
     };
     let or = |values: Option<Vec<f32>>, default: f32| values.unwrap_or(vec![default]);
     let scaling = match (list("mean")?, list("std")?, list("multiplier")?, list("offset")?) {
@@ -268,6 +268,6 @@ fn format(node: &TreeNode, layout: Layout) -> Result<Format> {
         channels: node.read("channels", TreeNode::keyword)?.unwrap_or(Channels::Rgb),
         scaling,
     };
-    format.check().map_err(|(key, cause)| node.get(key).as_ref().unwrap_or(node).blame(cause))?;
+    format.check().map_err(|(key, cause)| node.get(key).as_ref().unwrap_or(node).locate_error(cause))?;
     Ok(format)
 }

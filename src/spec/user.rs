@@ -63,7 +63,7 @@ fn lengths(
         return Err(node.expected(format_args!("a list of {} to {} lengths", counts.start(), counts.end())));
     }
     let length = |item: &TreeNode| match item.value.as_str() {
-        Some(text) => Length::parse(text, names).map_err(|cause| item.blame(cause)),
+        Some(text) => Length::parse(text, names).map_err(|cause| item.locate_error(cause)),
         None => item.count(1 << 30).map(|len| Length::Number(len as i64)),
     };
     node.items().iter().map(length).collect()
@@ -110,7 +110,7 @@ fn scalar(node: &TreeNode, names: LengthNames) -> Result<Scalar> {
     };
     let value = match (dtype, given.value.as_str(), given.value.as_bool()) {
         (DType::I32, Some(text), _) => {
-            ScalarValue::Length(Length::parse(text, names).map_err(|cause| given.blame(cause))?)
+            ScalarValue::Length(Length::parse(text, names).map_err(|cause| given.locate_error(cause))?)
         }
         (DType::Bool, _, Some(flag)) => {
             ScalarValue::Number(domain, NumberSetting::Constant(u8::from(flag).into()))

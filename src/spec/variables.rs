@@ -11,7 +11,9 @@ use crate::tree::TreeNode;
 /// The tree below `node` with its variables substituted. Files are found from the folder `base`.
 pub fn substituted(node: &TreeNode, base: &Path) -> Result<Value> {
     match node.value {
-        Value::String(text) => substitute(text, base).map(Value::String).map_err(|cause| node.blame(cause)),
+        Value::String(text) => {
+            substitute(text, base).map(Value::String).map_err(|cause| node.locate_error(cause))
+        }
         Value::Array(_) => node.items().iter().map(|item| substituted(item, base)).collect(),
         Value::Object(_) => {
             node.entries()?.iter().map(|child| Ok((child.key(), substituted(child, base)?))).collect()

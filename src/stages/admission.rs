@@ -121,7 +121,8 @@ impl Inlet<AdmittedBatch> for Admission {
             let admission = admission.clone();
             async move {
                 let (sequence, last) = state?;
-                let outcome = AssertUnwindSafe(admit(&admission, last, generation, sequence)).catch_unwind().await;
+                let outcome =
+                    AssertUnwindSafe(admit(&admission, last, generation, sequence)).catch_unwind().await;
                 admission.activity.set(Activity::Blocked);
                 let content = outcome.unwrap_or_else(|panic| Err(panicked(LoaderStage::NAME, &*panic)));
                 let next = match &content {

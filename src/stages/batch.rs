@@ -75,7 +75,8 @@ impl BatchState {
     /// The failures, less the rows that their source withdrew before they were read. Withdrawn rows are left out, and
     /// not reported.
     pub fn bad_rows(&self) -> impl Iterator<Item = (&usize, &Error)> {
-        let is_withdrawn = |row: usize| self.ticket.extras(row).is_some_and(|extras| extras.is_withdrawn());
+        let is_withdrawn =
+            |row: usize| self.ticket.sender_link(row).is_some_and(|sender_link| sender_link.is_withdrawn());
         self.failures.iter().filter(move |(row, _)| !is_withdrawn(**row))
     }
 
@@ -86,14 +87,16 @@ impl BatchState {
 
     /// The metadata of the picture that a frame of a row shows in a view.
     pub fn meta(&self, row: usize, view: usize, frame: usize) -> &PictureMeta {
-        &self.metas[self.layout().before(view) + self.selections.picture(self.layout(), row, view, frame)]
+        &self.metas
+            [self.layout().pictures_before(view) + self.selections.picture(self.layout(), row, view, frame)]
     }
 
     /// The index map for outputs with these rows.
     pub fn index_map(&self, rows: &[OutputRow]) -> IndexMap {
         let layout = self.layout();
         let of_view = |view: usize| {
-            let frames = rows.iter().flat_map(|row| (0..layout.frames[view]).map(|frame| (row.ticket_row, frame)));
+            let frames =
+                rows.iter().flat_map(|row| (0..layout.frames[view]).map(|frame| (row.ticket_row, frame)));
             frames.map(|(row, frame)| Some(self.selections.picture(layout, row?, view, frame))).collect()
         };
         IndexMap { rows: rows.len(), views: (0..layout.shapes.len()).map(of_view).collect() }

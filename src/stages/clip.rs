@@ -19,7 +19,7 @@ impl SampleLoader {
         clips: &[Box<dyn Clip + '_>],
         arena: &Arc<Arena>,
     ) -> Result<ReadImages> {
-        let keys = request.ticket.keys(request.row);
+        let keys = request.ticket.draw_keys(request.row);
         let selection = FrameSelection::new(
             &request.compiled.graph,
             keys,
@@ -36,8 +36,9 @@ impl SampleLoader {
         let mut selected = Vec::new();
         let mut len = 0;
         for &(image, frame) in &selection.sources {
-            let clip_frame =
-                clips[image].look(frame).map_err(|cause| cause.of_image(self.names[image].as_deref()))?;
+            let clip_frame = clips[image]
+                .frame_info(frame)
+                .map_err(|cause| cause.of_image(self.names[image].as_deref()))?;
             let bytes = match clip_frame {
                 ClipFrame::File(len) => self.check_bytes(len).map(|()| len as usize),
                 ClipFrame::Decoded(raw) if !request.only_shapes => {
@@ -53,8 +54,9 @@ impl SampleLoader {
             Ok(buffer) => buffer,
             Err(no_room) => return Ok(Err(no_room)),
         };
-        let mut frames =
-            Vec::from_iter(selected.into_iter().map(|(clip_frame, len)| (clip_frame, buffer.split_off_front(len))));
+        let mut frames = Vec::from_iter(
+            selected.into_iter().map(|(clip_frame, len)| (clip_frame, buffer.split_off_front(len))),
+        );
 
         for (image, clip) in clips.iter().enumerate() {
             let all = selection.sources.iter().zip(&mut frames);

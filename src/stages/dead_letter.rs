@@ -93,8 +93,8 @@ struct ImageCopy {
 impl DeadLetterWriter {
     /// Writes a copy of each of a row's images, and a JSON file that describes the sample and its failure.
     fn write(&self, row: usize, failure: &Error) -> io::Result<()> {
-        let extras = self.ticket.extras(row);
-        let is_withdrawn = || extras.is_some_and(|extras| extras.is_withdrawn());
+        let sender_link = self.ticket.sender_link(row);
+        let is_withdrawn = || sender_link.is_some_and(|sender_link| sender_link.is_withdrawn());
         if is_withdrawn() {
             return Ok(());
         }
@@ -126,7 +126,8 @@ impl DeadLetterWriter {
             }
         }
         description.insert("error".into(), failure.message().into());
-        description.insert("time".into(), humantime::format_rfc3339_seconds(SystemTime::now()).to_string().into());
+        description
+            .insert("time".into(), humantime::format_rfc3339_seconds(SystemTime::now()).to_string().into());
         description.insert("file".into(), json!(files.values().next()));
         if files.len() > 1 {
             description.insert("files".into(), files.into());
@@ -136,8 +137,8 @@ impl DeadLetterWriter {
         file.write_all(format!("{}\n", Value::Object(description)).as_bytes())?;
         persist_once(file, &self.folder.join(format!("{name}.json")))?;
         files::sync_names(&self.folder)?;
-        if let Some(extras) = extras {
-            extras.has_dead_letter.store(is_whole, SeqCst);
+        if let Some(sender_link) = sender_link {
+            sender_link.has_dead_letter.store(is_whole, SeqCst);
         }
         Ok(())
     }
@@ -148,8 +149,8 @@ impl DeadLetterWriter {
             ("key".into(), self.ticket.key(row).into()),
             ("label".into(), fields.label().into()),
         ]);
-        if let Some(extras) = self.ticket.extras(row) {
-            description.extend(extras.origin.clone());
+        if let Some(sender_link) = self.ticket.sender_link(row) {
+            description.extend(sender_link.origin.clone());
         }
         if !fields.bytes.is_empty() {
             let texts = fields.bytes.iter().map(|(name, bytes)| (&**name, text::key(bytes)));
@@ -202,10 +203,13 @@ impl ImageCopy {
             OpenedBytes::Bytes(bytes) => self.add(&bytes)?,
             OpenedBytes::Stream { reader, .. } => return self.add_all(reader),
             OpenedBytes::File { file, len, .. } => return self.add_all(file.take(len)),
-            OpenedBytes::Part { file, start, len } if len > CHUNK as u64 => {
+            OpenedBytes::Range { file, start, len } if len > CHUNK as u64 => {
                 for offset in (0..len).step_by(CHUNK) {
-                    let chunk =
-                        OpenedBytes::Part { file, start: start + offset, len: (len - offset).min(CHUNK as u64) };
+                    let chunk = OpenedBytes::Range {
+                        file,
+                        start: start + offset,
+                        len: (len - offset).min(CHUNK as u64),
+                    };
                     if !self.add_opened(chunk, u64::MAX)? {
                         return Ok(false);
                     }

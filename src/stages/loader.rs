@@ -135,9 +135,10 @@ pub fn accept(state: &mut BatchState, mut sample: PlannedSample) -> Result<Optio
         return Ok(None);
     }
     if state.compiled.keeps_metas {
-        state.metas.resize_with(layout.before(layout.shapes.len()), Default::default);
+        state.metas.resize_with(layout.pictures_before(layout.shapes.len()), Default::default);
         for view in &mut sample.plan.views {
-            let picture = layout.before(view.index) + layout.picture(sample.row, view.index, view.frame);
+            let picture =
+                layout.pictures_before(view.index) + layout.picture(sample.row, view.index, view.frame);
             state.metas[picture] = std::mem::take(&mut view.meta);
         }
     }

@@ -27,8 +27,12 @@ use crate::runtime::workers::{PoolClient, ThreadPool, cores};
 use crate::spec::Config;
 
 /// The names of the stages, in order.
-pub const NAMES: [&str; 4] =
-    [loader::LoaderStage::NAME, augment::AugmentStage::NAME, rearrange::RearrangeStage::NAME, output::OutputStage::NAME];
+pub const NAMES: [&str; 4] = [
+    loader::LoaderStage::NAME,
+    augment::AugmentStage::NAME,
+    rearrange::RearrangeStage::NAME,
+    output::OutputStage::NAME,
+];
 
 /// What the stages of one pipeline share, apart from the executor.
 pub struct StageShared {
@@ -48,7 +52,7 @@ impl StageShared {
         let Setup { config, progress, counters, .. } = setup;
         let outline = progress.feed.outline();
         // Threads that decode video are busy, and do not wait for a disk.
-        let for_source = outline.heaviest.map(|_| setup.threads).or(outline.read_threads);
+        let for_source = outline.max_decoded_bytes.map(|_| setup.threads).or(outline.read_threads);
         let read_threads = config.read_threads.or(for_source).unwrap_or_else(|| cores().clamp(4, 16));
         Ok(Self {
             config: config.clone(),
@@ -81,7 +85,8 @@ pub fn spawn(
     let (to_rearrange, augmented) = queue::bounded(capacity);
     let (to_output, rearranged) = queue::bounded(capacity);
     let (to_consumer, finished) = queue::bounded(capacity);
-    let [loader_clock, augment_clock, rearrange_clock, output_clock] = supervisor.shared.counters.stages.clone();
+    let [loader_clock, augment_clock, rearrange_clock, output_clock] =
+        supervisor.shared.counters.stages.clone();
     let admitted = admission::Admission::new(shared.clone(), supervisor.clone(), intake, consumer);
     let output_stage = output::OutputStage { supervisor: supervisor.clone() };
     let stages = [

@@ -116,7 +116,7 @@ impl SampleLoader {
             return Ok(ReadOutcome::ArenaFull);
         }
         self.counters.load.measure(|| {
-            let draws = request.ticket.keys(request.row).sample;
+            let draws = request.ticket.draw_keys(request.row).sample;
             let SourceSample { images, fields } = request.ticket.read(request.row, ReadFor::Batch(draws));
             let mut annotators = SmallVec::<[_; 2]>::new();
             // A source's images are all clips, or none is.
@@ -188,7 +188,8 @@ impl SampleLoader {
     }
 
     fn read_stills(&self, stills: SmallVec<[OpenedStill; 2]>, arena: &Arc<Arena>) -> Result<ReadImages> {
-        let len = |still: &OpenedStill| if let OpenedStill::Unread(opened, _) = still { opened.len() } else { 0 };
+        let len =
+            |still: &OpenedStill| if let OpenedStill::Unread(opened, _) = still { opened.len() } else { 0 };
         let mut buffer = match self.claim(arena, "the file", stills.iter().map(len).sum())? {
             Ok(room) => room,
             Err(no_room) => return Ok(Err(no_room)),
@@ -229,7 +230,7 @@ impl SampleLoader {
             to_plan.push(ImageToPlan { stored: *size, orientation: *orientation, labels });
         }
         let tensors = self.schema.numbers().skip(1).map(|(_, range)| &fields.words[range]);
-        let keys = request.ticket.keys(request.row);
+        let keys = request.ticket.draw_keys(request.row);
         let plan = request.compiled.graph.plan(to_plan.into_iter(), tensors, keys, selection.as_ref())?;
 
         let size = images.first().map_or(Size::default(), |image| image.header.size);
@@ -307,7 +308,7 @@ fn check_room(
     if footprint.fixed.is_some() {
         return Ok(());
     }
-    let shapes: Vec<Shape> = graph.shapes(plan, ticket.keys(*row), selection)?;
+    let shapes: Vec<Shape> = graph.shapes(plan, ticket.draw_keys(*row), selection)?;
     let peak = footprint.peak(&shapes, *on_device);
     if peak.fits(*room) {
         return Ok(());

@@ -19,7 +19,7 @@ async fn row_shapes(reader: RowReader<'_>, row: usize) -> Result<Result<Vec<Shap
         match reader.read(&[row], &files, true).await.remove(0) {
             Ok(ReadOutcome::Ready(read)) => {
                 let graph = &reader.compiled.graph;
-                let keys = reader.ticket.keys(row);
+                let keys = reader.ticket.draw_keys(row);
                 return graph.shapes(&read.planned.plan, keys, read.selection.as_deref()).map(Ok);
             }
             Ok(ReadOutcome::Large(actual)) => len = actual,

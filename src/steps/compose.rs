@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::encode::{Arguments, DeviceWindow, Encoder, Windows};
+use super::encode::{DeviceWindow, Encoder, StepArguments, StepWindows};
 use super::pixels::{join, split};
 use super::{BuiltInStep, InputSlots, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size, Span};
@@ -102,13 +102,13 @@ impl BuiltInStep for Compose {
         compose(self, inputs, target);
     }
 
-    fn encode(&self, windows: &Windows, encoder: &mut Encoder) -> Arguments {
+    fn encode(&self, windows: &StepWindows, encoder: &mut Encoder) -> StepArguments {
         let detail = encoder.put_with(self.layers.len(), |list| {
             for ((into, layer), &input) in list.iter_mut().zip(&self.layers).zip(&windows.inputs) {
                 *into = DeviceLayer::new(layer, input);
             }
         });
-        Arguments { detail, count: self.layers.len() as u32, first: self.fill, second: 0 }
+        StepArguments { detail, count: self.layers.len() as u32, first: self.fill, second: 0 }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
-use super::encode::{Arguments, Encoder, Windows};
+use super::encode::{Encoder, StepArguments, StepWindows};
 use super::pixels::extrapolate;
 use super::{BuiltInStep, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size, Span, reflect};
@@ -40,7 +40,11 @@ impl Convolve {
         let neighbour = |&([x, y], weight): &([i64; 2], f64)| {
             sum += weight;
             let before = std::mem::replace(&mut rounded_sum, (sum / total * 65_536.0).round() as u32);
-            (rounded_sum > before).then(|| Neighbour { x: x as i16, y: y as i16, weight: rounded_sum - before })
+            (rounded_sum > before).then(|| Neighbour {
+                x: x as i16,
+                y: y as i16,
+                weight: rounded_sum - before,
+            })
         };
         let neighbours: Vec<_> = weights.iter().filter_map(neighbour).collect();
         (neighbours.len() > 1).then_some(Self { neighbours, sharpen: None })
@@ -69,8 +73,8 @@ impl BuiltInStep for Convolve {
         convolve(self, inputs[0], target);
     }
 
-    fn encode(&self, _: &Windows, encoder: &mut Encoder) -> Arguments {
-        Arguments {
+    fn encode(&self, _: &StepWindows, encoder: &mut Encoder) -> StepArguments {
+        StepArguments {
             detail: encoder.put(&self.neighbours),
             count: self.neighbours.len() as u32,
             first: self.sharpen.is_some().into(),

@@ -22,7 +22,7 @@ pub struct DeviceWindow {
 }
 
 /// Where a step's result and inputs are on the device.
-pub struct Windows {
+pub struct StepWindows {
     pub target: DeviceWindow,
     pub inputs: SmallVec<[DeviceWindow; 2]>,
 }
@@ -30,7 +30,7 @@ pub struct Windows {
 /// A step's arguments to its kernel, beside the windows. Each kernel's comment says what they mean to it.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-pub struct Arguments {
+pub struct StepArguments {
     /// The offset of whatever the step has put in the upload.
     pub detail: u32,
     /// The number of elements at `detail`, if that is a list.

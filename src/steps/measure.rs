@@ -2,7 +2,7 @@
 
 use bytemuck::cast_slice_mut;
 
-use super::encode::{Arguments, Encoder, Windows};
+use super::encode::{Encoder, StepArguments, StepWindows};
 use super::pixels::extrapolate;
 use super::{BuiltInStep, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
@@ -28,13 +28,13 @@ impl BuiltInStep for Measure {
         measure(*self, inputs[0], target);
     }
 
-    fn encode(&self, _: &Windows, _: &mut Encoder) -> Arguments {
+    fn encode(&self, _: &StepWindows, _: &mut Encoder) -> StepArguments {
         let (first, second) = match self {
             Self::Contrast(factor) => (0, factor.to_bits()),
             Self::Autocontrast => (1, 0),
             Self::Equalize => (2, 0),
         };
-        Arguments { first, second, ..Arguments::default() }
+        StepArguments { first, second, ..StepArguments::default() }
     }
 
     fn is_reduction(&self) -> bool {

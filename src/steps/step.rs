@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::encode::{Arguments, Encoder, Windows};
+use super::encode::{Encoder, StepArguments, StepWindows};
 use super::{StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
 use crate::runtime::host::BumpAllocator;
@@ -27,7 +27,7 @@ pub trait BuiltInStep {
     fn run(&self, inputs: &[StepInput], target: StepTarget, scratch: &mut BumpAllocator);
 
     /// Writes the parameters as the step's kernel reads them. It is also run only to count their bytes.
-    fn encode(&self, windows: &Windows, encoder: &mut Encoder) -> Arguments;
+    fn encode(&self, windows: &StepWindows, encoder: &mut Encoder) -> StepArguments;
 
     /// Whether one work-group of the kernel makes the whole result. Otherwise one work-item makes one pixel.
     fn is_reduction(&self) -> bool {

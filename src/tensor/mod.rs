@@ -39,9 +39,9 @@ pub struct Batch {
     pub(crate) epoch: u64,
     pub(crate) index: u64,
     /// Each row's link to its sender, or empty where no sample has one.
-    pub(crate) extras: Vec<Option<Arc<SenderLink>>>,
+    pub(crate) sender_links: Vec<Option<Arc<SenderLink>>>,
     /// Each failure's link to its sender, or empty where no sample has one.
-    pub(crate) failed_extras: Vec<Option<Arc<SenderLink>>>,
+    pub(crate) failed_sender_links: Vec<Option<Arc<SenderLink>>>,
     /// The number of rows that are `valid`.
     pub(crate) samples: usize,
 }
@@ -73,12 +73,12 @@ impl Batch {
 
     /// The value that was sent with a valid row's sample, if it is a `T`.
     pub fn value<T: Any>(&self, row: usize) -> Option<&T> {
-        self.extras.get(row)?.as_ref()?.value.as_ref()?.downcast_ref()
+        self.sender_links.get(row)?.as_ref()?.value.as_ref()?.downcast_ref()
     }
 
     /// The value that was sent with the sample at this index in [`Batch::failures`], if it is a `T`.
     pub fn failure_value<T: Any>(&self, failure: usize) -> Option<&T> {
-        self.failed_extras.get(failure)?.as_ref()?.value.as_ref()?.downcast_ref()
+        self.failed_sender_links.get(failure)?.as_ref()?.value.as_ref()?.downcast_ref()
     }
 
     /// The `source.fields` that a valid row's sample has, each with its name.
@@ -90,8 +90,8 @@ impl Batch {
     /// A failed sample is given up only if it has a dead letter. For other sources this does nothing. It works
     /// after the pipeline has stopped.
     pub fn acknowledge(&self) -> impl Future<Output = Result<()>> + Send + use<> {
-        let used = self.extras.iter().flatten().filter_map(|link| link.acknowledge(false));
-        let failed = self.failed_extras.iter().flatten().filter_map(|link| link.acknowledge(true));
+        let used = self.sender_links.iter().flatten().filter_map(|link| link.acknowledge(false));
+        let failed = self.failed_sender_links.iter().flatten().filter_map(|link| link.acknowledge(true));
         let all = futures::future::join_all(used.chain(failed));
         async { all.await.into_iter().collect() }
     }

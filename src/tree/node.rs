@@ -65,7 +65,7 @@ impl<'a> TreeNode<'a> {
     }
 
     /// Turns an error from a later check into one about this node.
-    pub fn blame(&self, cause: Error) -> Error {
+    pub fn locate_error(&self, cause: Error) -> Error {
         let error = self.error(format_args!("{}: {}", self.name(), cause.message())).with_source_of(&cause);
         match cause.help() {
             Some(help) => error.with_help(help),

@@ -8,7 +8,8 @@ use crate::base::redact::redact;
 const HIDDEN: &str = "<hidden>";
 
 /// Parts of the keys under which a secret may stand.
-const SECRET_WORDS: [&str; 9] = ["url", "pass", "pwd", "token", "secret", "auth", "credential", "_key", "headers"];
+const SECRET_WORDS: [&str; 9] =
+    ["url", "pass", "pwd", "token", "secret", "auth", "credential", "_key", "headers"];
 
 /// Gives the keys of a table that hold secrets although their names do not say so.
 pub type SecretKeys = fn(&Value) -> &'static [&'static str];
@@ -26,7 +27,9 @@ pub fn may_quote(line: &str) -> bool {
 /// The value at `path` of a description, with its secrets taken out.
 pub fn shown(path: &[String], value: &Value, secret_keys: SecretKeys) -> Value {
     match value {
-        _ if path.first().is_some_and(|first| first == "source") && path.iter().any(|key| has_secret_word(key)) => {
+        _ if path.first().is_some_and(|first| first == "source")
+            && path.iter().any(|key| has_secret_word(key)) =>
+        {
             HIDDEN.into()
         }
         Value::String(text) => redact(text).into(),

@@ -5,8 +5,8 @@ use std::path::Path;
 use crate::{Batch, Checkpoint, Pipeline, Spec};
 use serde_json::json;
 
-use super::manifest::{FiniteOwner, Manifest, FolderOwner};
-use super::{BatchFile, CommandError, OutputFolder, LockFile, CommandResult};
+use super::manifest::{FiniteOwner, FolderOwner, Manifest};
+use super::{BatchFile, CommandError, CommandResult, LockFile, OutputFolder};
 
 /// A finite run that is about to write to an output folder.
 pub struct FiniteRun<'a> {
@@ -83,7 +83,9 @@ impl FiniteRun<'_> {
             if let Some(batches) = self.batches.filter(|&batches| batches < end && !earlier.is_adopted) {
                 differences.push(format!("it has {end} batches, and this run makes only {batches}"));
             }
-            if self.batches.is_none() && current.epochs.unwrap_or(u64::MAX) < earlier.epochs.unwrap_or(u64::MAX) {
+            if self.batches.is_none()
+                && current.epochs.unwrap_or(u64::MAX) < earlier.epochs.unwrap_or(u64::MAX)
+            {
                 differences.push("it has more epochs than this run makes".into());
             }
         }

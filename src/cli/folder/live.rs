@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::Batch;
 
-use super::manifest::{Manifest, FolderOwner};
-use super::{BatchFile, CommandError, OutputFolder, LockFile, CommandResult};
+use super::manifest::{FolderOwner, Manifest};
+use super::{BatchFile, CommandError, CommandResult, LockFile, OutputFolder};
 
 /// The output folder of a live run, which other live runs may share.
 pub struct LiveFolder {
@@ -78,9 +78,8 @@ impl LiveFolder {
     pub fn continue_numbering(&mut self, earlier_batches: u64) -> CommandResult {
         self.count.while_locked(|count| {
             let end = self.folder.end()?;
-            let raised = next_number(&self.folder, count).and_then(|next| {
-                write_count(count, end.max(if next == 0 { earlier_batches } else { next }))
-            });
+            let raised = next_number(&self.folder, count)
+                .and_then(|next| write_count(count, end.max(if next == 0 { earlier_batches } else { next })));
             raised.map_err(|cause| CommandError::cannot_write(&count.path, cause))
         })
     }

@@ -5,7 +5,7 @@ use std::io;
 use crate::Checkpoint;
 use serde::{Deserialize, Serialize};
 
-use super::{CommandError, OutputFolder, CommandResult};
+use super::{CommandError, CommandResult, OutputFolder};
 use crate::base::files;
 
 const FILE_NAME: &str = ".feedmill.json";

@@ -61,13 +61,15 @@ impl OutputFolder {
 
     /// One more than the highest number of a batch file, or 0 if there is none.
     fn end(&self) -> CommandResult<u64> {
-        let ends = self.files()?.into_iter().filter_map(|file| batch_number(&file.file_name())?.checked_add(1));
+        let ends =
+            self.files()?.into_iter().filter_map(|file| batch_number(&file.file_name())?.checked_add(1));
         Ok(ends.max().unwrap_or(0))
     }
 
     fn remove_where(&self, is_unwanted: impl Fn(&std::ffi::OsStr) -> bool) -> CommandResult {
         for file in self.files()?.iter().filter(|file| is_unwanted(&file.file_name())) {
-            std::fs::remove_file(file.path()).map_err(|cause| CommandError::cannot_write(&file.path(), cause))?;
+            std::fs::remove_file(file.path())
+                .map_err(|cause| CommandError::cannot_write(&file.path(), cause))?;
         }
         self.sync().map_err(|cause| CommandError::cannot_write(&self.path, cause))
     }

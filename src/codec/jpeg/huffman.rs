@@ -67,8 +67,12 @@ impl HuffmanTable {
         codes(table, is_dc, |code, length, symbol| {
             let (run, size) = (symbol >> 4, symbol & 15);
             let advance = if size == 0 && run != 15 { END_OF_BLOCK } else { run + 1 };
-            let symbol =
-                CodeEntry { total_bits: length as u8 + size, length: length as u8, value_shift: 63 - size, advance };
+            let symbol = CodeEntry {
+                total_bits: length as u8 + size,
+                length: length as u8,
+                value_shift: 63 - size,
+                advance,
+            };
             if let Some(spare) = FAST_BITS.checked_sub(length) {
                 self.fast[(code << spare) as usize..][..1 << spare].fill(symbol);
             }

@@ -9,7 +9,7 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::frame::{Component, JpegFrame, Process};
 use super::markers::{EOI, SOS, is_metadata, next_segment};
-use super::planes::{PlaneConverter, ComponentPlane};
+use super::planes::{ComponentPlane, PlaneConverter};
 use super::{cut_short, damaged, standard};
 use crate::base::error::Result;
 use crate::base::geometry::Size;

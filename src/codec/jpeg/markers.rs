@@ -85,7 +85,9 @@ pub fn header(file: &[u8], options: DecodeOptions) -> Result<Header> {
             (0xc0..=0xcf, _) if segments.frame.is_some() => return Err(damaged("it has two frame headers")),
             (0xc0..=0xcf, _) => segments.frame = Some((marker, contents)),
             (0xe0, _) => segments.jfif |= contents.len() >= 14 && contents.starts_with(b"JFIF\0"),
-            (0xe1, _) if contents.starts_with(exif::EXIF_PREFIX) => segments.exif = segments.exif.or(Some(contents)),
+            (0xe1, _) if contents.starts_with(exif::EXIF_PREFIX) => {
+                segments.exif = segments.exif.or(Some(contents))
+            }
             (0xe1, _) if contents.starts_with(XMP_PREFIX) => segments.xmp = Some(contents),
             (0xee, &[b'A', b'd', b'o', b'b', b'e', _, _, _, _, _, _, transform, ..]) => {
                 segments.adobe_transform = Some(transform);
@@ -208,7 +210,9 @@ impl HeaderSegments<'_> {
             };
             component.tables = [dc, ac];
         }
-        if frame.components.iter().map(|component| component.across() * component.down()).sum::<usize>() > MAX_MCU_BLOCKS {
+        if frame.components.iter().map(|component| component.across() * component.down()).sum::<usize>()
+            > MAX_MCU_BLOCKS
+        {
             return Err(damaged("its sampling factors are too large"));
         }
         Ok(())

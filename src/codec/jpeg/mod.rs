@@ -20,7 +20,7 @@ pub use huffman::codes;
 pub use markers::header;
 pub use scan::unstuff;
 
-use super::{ScratchNeeds, RowBuffer};
+use super::{RowBuffer, ScratchNeeds};
 use crate::base::error::{Error, Result, error};
 use crate::base::geometry::{Region, Size};
 use crate::runtime::host::BumpAllocator;

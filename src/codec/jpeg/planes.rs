@@ -58,7 +58,8 @@ impl<'a, 's> PlaneConverter<'a, 's> {
     ) -> Self {
         let len = Self::buffer_len(region);
         let upsampler = |sampling| Upsampler { sampling, sums: scratch.take(len), row: scratch.take(len) };
-        let upsamplers = frame.components.iter().map(|component| frame.sampling(component)).map(upsampler).collect();
+        let upsamplers =
+            frame.components.iter().map(|component| frame.sampling(component)).map(upsampler).collect();
         Self { frame, region, upsamplers, output }
     }
 

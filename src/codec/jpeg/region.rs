@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::frame::{JpegFrame, MAX_MCU_BLOCKS};
 use super::huffman::{BitReader, HuffmanTable};
 use super::idct::{self, Block};
-use super::planes::{PlaneConverter, ComponentPlane};
+use super::planes::{ComponentPlane, PlaneConverter};
 use super::{cut_short, damaged, scan};
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Region, Size, Span};
@@ -28,7 +28,8 @@ fn data_len(frame: &JpegFrame, file_len: usize) -> usize {
 }
 
 pub fn scratch_bytes(frame: &JpegFrame, file_len: usize, region: Region) -> usize {
-    let planes = (0..frame.components.len()).map(|index| plane_size(frame, frame.mcus_of(region), index).area());
+    let planes =
+        (0..frame.components.len()).map(|index| plane_size(frame, frame.mcus_of(region), index).area());
     BumpAllocator::bytes::<u8>(data_len(frame, file_len))
         + BumpAllocator::bytes::<[u32; 2]>(frame.intervals())
         + BumpAllocator::bytes::<HuffmanTable>(2 * frame.components.len())
@@ -79,7 +80,8 @@ pub fn decode(
     // Without its end marker a file counts as whole only if all its MCUs are there, whatever the crop.
     if !frame.has_end {
         let all = frame.mcus().area();
-        read_mcus(&stream, &mut stream.start_of_interval(0), Span::new(all - 1, all), None).ok_or_else(cut_short)?;
+        read_mcus(&stream, &mut stream.start_of_interval(0), Span::new(all - 1, all), None)
+            .ok_or_else(cut_short)?;
     }
     let mut cursor = stream.start_of_interval(0);
     for row in mcus.y.range() {

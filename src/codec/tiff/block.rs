@@ -6,7 +6,7 @@ use tiff::decoder::{Decoder, Limits};
 use tiff::tags::Tag;
 
 use super::directory::Directory;
-use super::samples::{Photometric, FLOAT, PixelSamples, UNSIGNED};
+use super::samples::{FLOAT, Photometric, PixelSamples, UNSIGNED};
 use super::{damaged, unsupported};
 use crate::base::error::Result;
 use crate::base::geometry::{Region, Size};

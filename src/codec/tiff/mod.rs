@@ -11,7 +11,7 @@ use directory::{Directory, TagValues};
 use samples::{Photometric, PixelSamples};
 use tiff::tags::Tag;
 
-use super::levels::{SampleLayout, ColourModel, RowConverter};
+use super::levels::{ColourModel, RowConverter, SampleLayout};
 use super::still::{StillHeader, capped_product};
 use super::{Alpha, Format, exif};
 use crate::base::error::{Error, Result};
@@ -59,7 +59,9 @@ impl<'a> TiffPicture<'a> {
             Size::new(rows.map_or(size.height, |rows| rows.min(size.height)), size.width)
         };
         let grid = Size::new(size.height.div_ceil(block.height), size.width.div_ceil(block.width));
-        if capped_product([grid.width, block.width, size.height]) > capped_product([4, size.height, size.width]) + MAX_TILE_OVERHANG {
+        if capped_product([grid.width, block.width, size.height])
+            > capped_product([4, size.height, size.width]) + MAX_TILE_OVERHANG
+        {
             return Err(damaged(format_args!(
                 "its tiles of {block} are far larger than its picture of {size}"
             )));
@@ -69,8 +71,8 @@ impl<'a> TiffPicture<'a> {
         // Old files have their tiles in the fields for strips.
         let per_block_values = |of_tiles, of_strips| {
             let numbers = directory.numbers(of_tiles)?.or(directory.numbers(of_strips)?);
-            let numbers =
-                numbers.filter(|numbers| numbers.count() == capped_product([grid.height, grid.width, planes]));
+            let numbers = numbers
+                .filter(|numbers| numbers.count() == capped_product([grid.height, grid.width, planes]));
             numbers.ok_or_else(|| {
                 damaged(format_args!("its strips or tiles do not make up its picture of {size}"))
             })
@@ -132,7 +134,12 @@ pub fn read_header(file: &[u8], alpha: Alpha) -> Result<StillHeader> {
     Ok(StillHeader { size: picture.size, orientation: picture.orientation(), needs })
 }
 
-pub fn decode(file: &[u8], alpha: Alpha, scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
+pub fn decode(
+    file: &[u8],
+    alpha: Alpha,
+    scratch: &mut BumpAllocator,
+    converter: &mut RowConverter,
+) -> Result<()> {
     let picture = TiffPicture::read(file, alpha)?;
     let TiffPicture { size, samples, ref coding, grid, planes, .. } = picture;
     let palette = samples.palette(picture.directory)?;

@@ -6,7 +6,7 @@ use std::io::Cursor;
 
 use image_webp::WebPDecoder;
 
-use super::levels::{SampleLayout, RowConverter};
+use super::levels::{RowConverter, SampleLayout};
 use super::still::{StillHeader, capped_product};
 use super::{Format, ScratchNeeds, exif};
 use crate::base::error::{Error, Result};
@@ -76,7 +76,11 @@ pub fn read_header(file: &[u8]) -> Result<StillHeader> {
         library += capped_product([4, size.area()]);
     }
     let scratch = BumpAllocator::bytes::<u8>(capped_product([size.area(), channels(&decoder)]));
-    Ok(StillHeader { size, orientation: exif::orientation(exif, xmp), needs: ScratchNeeds { scratch, library } })
+    Ok(StillHeader {
+        size,
+        orientation: exif::orientation(exif, xmp),
+        needs: ScratchNeeds { scratch, library },
+    })
 }
 
 fn channels(decoder: &SliceDecoder) -> usize {
@@ -113,8 +117,9 @@ fn bitstream_bytes(name: &[u8], data: &[u8], size: Size) -> Result<usize> {
         true => Ok(()),
         false => Err(damaged(format_args!("its header says {size}, and its picture {stated}"))),
     };
-    let lossless =
-        |stream| lossless::decoder_bytes(stream, size).ok_or_else(|| damaged("its lossless coding is malformed"));
+    let lossless = |stream| {
+        lossless::decoder_bytes(stream, size).ok_or_else(|| damaged("its lossless coding is malformed"))
+    };
     match (name, data) {
         (b"VP8 ", &[tag, _, _, _, _, _, w0, w1, h0, h1, ..]) if tag & 1 == 0 => {
             check(Size::new(little_endian(&[h0, h1 & 0x3f]), little_endian(&[w0, w1 & 0x3f])))?;

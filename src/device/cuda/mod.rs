@@ -9,7 +9,7 @@ use std::ffi::c_int;
 use std::fs::File;
 use std::sync::Arc;
 
-use driver::{CAPTURE_RELAXED, Driver, CudaHandle, POSIX_DESCRIPTOR, AllocationProperties};
+use driver::{AllocationProperties, CAPTURE_RELAXED, CudaHandle, Driver, POSIX_DESCRIPTOR};
 pub use returns::{CudaTensorBuffer, FenceWaiter};
 
 use super::backend::DeviceFault;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak, mpsc};
 use std::thread::JoinHandle;
 
 use super::CudaMapping;
-use super::driver::{CudaHandle, BLOCKING_EVENT};
+use super::driver::{BLOCKING_EVENT, CudaHandle};
 use crate::base::error::{Result, error};
 use crate::device::DeviceBuffer;
 use crate::runtime::budget::Lease;

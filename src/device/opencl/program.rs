@@ -68,7 +68,11 @@ impl OpenClProgram {
                 CL_KERNEL_ARG_ADDRESS_LOCAL => "local ",
                 _ => "",
             };
-            Some(format!("{space}{} {}", kernel.get_arg_type_name(index).ok()?, kernel.get_arg_name(index).ok()?))
+            Some(format!(
+                "{space}{} {}",
+                kernel.get_arg_type_name(index).ok()?,
+                kernel.get_arg_name(index).ok()?
+            ))
         };
         let count = kernel.num_args().or_fault("query a kernel")?;
         let parameters = (0..count).map(|index| parameter(index).unwrap_or("?".into())).collect();

@@ -17,7 +17,7 @@ use super::OpenClBackend;
 use super::import::ExternalMemory;
 use super::objects::{OrFault, Owned};
 use crate::device::backend::{Completion, DeviceFault, Queue, RawHandle};
-use crate::device::job::{Arg, DeviceCommand, Launch, HostTransfer};
+use crate::device::job::{Arg, DeviceCommand, HostTransfer, Launch};
 
 /// A command queue, and the events of the job that it runs.
 pub struct OpenClQueue {
@@ -27,6 +27,7 @@ pub struct OpenClQueue {
     events: Vec<Owned<Event>>,
     /// Why the driver did not take the rest of the submitted commands.
     refusal: Option<DeviceFault>,
+    is_flushed: bool,
 }
 
 impl OpenClQueue {
@@ -35,7 +36,7 @@ impl OpenClQueue {
         let queue =
             unsafe { CommandQueue::create(&backend.context, backend.device.id(), CL_QUEUE_PROFILING_ENABLE) };
         let queue = Owned::new(queue.or_fault("create a command queue")?);
-        Ok(Self { queue, external: backend.external, events: Vec::new(), refusal: None })
+        Ok(Self { queue, external: backend.external, events: Vec::new(), refusal: None, is_flushed: true })
     }
 
     /// Hands one command to the driver. Gives its event, or the driver's error code.
@@ -71,7 +72,9 @@ impl OpenClQueue {
                     enqueue_copy_buffer(queue, from.0, to.0, 0, 0, *len, 0, null())
                 }
                 DeviceCommand::Launch(launch) => match self.external.zip(launch.imported) {
-                    Some((external, buffer)) => external.with_acquired(&self.queue, buffer, || self.launch(launch)),
+                    Some((external, buffer)) => {
+                        external.with_acquired(&self.queue, buffer, || self.launch(launch))
+                    }
                     None => self.launch(launch),
                 },
                 DeviceCommand::Map(mapping) => {
@@ -161,18 +164,21 @@ impl Queue for OpenClQueue {
                 }
             }
         }
-        if let Err(fault) = self.queue.flush().or_fault("flush a queue") {
+        let flushed = self.queue.flush().or_fault("flush a queue");
+        self.is_flushed = flushed.is_ok();
+        if let Err(fault) = flushed {
             self.refusal.get_or_insert(fault);
         }
     }
 
     fn poll(&mut self, commands: &[DeviceCommand]) -> Option<Completion> {
         let is_idle = match self.events.last().map(|last| (last, is_complete(last))) {
-            Some((_, Ok(false))) => return None,
+            // Without a flush, the commands may never begin.
+            Some((_, Ok(false))) if self.is_flushed => return None,
             None => true,
             // Only a wait makes the commands' writes visible to the host. This one returns at once.
             Some((last, Ok(true))) if last.wait().is_ok() => true,
-            // A command or a query has failed, and others may still be running.
+            // A command, a query or the flush has failed, and others may still be running.
             Some(_) => self.queue.finish().is_ok() || self.has_ended(),
         };
         let outcome = self.intervals(commands);

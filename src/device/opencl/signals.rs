@@ -28,10 +28,9 @@ pub fn with_handlers_kept<T>(load: impl FnOnce() -> T) -> T {
     let before = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2]
         .map(|signal| (signal, action(signal)));
     let loaded = load();
-    for (signal, before) in before
-        .iter()
-        .filter(|(signal, before)| is_in_llvm(action(*signal).sa_sigaction) && !is_in_llvm(before.sa_sigaction))
-    {
+    for (signal, before) in before.iter().filter(|(signal, before)| {
+        is_in_llvm(action(*signal).sa_sigaction) && !is_in_llvm(before.sa_sigaction)
+    }) {
         // SAFETY: this is the action that the signal had.
         unsafe { libc::sigaction(*signal, before, null_mut()) };
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::backlog::{JobBacklog, LANES};
 use super::lane::SchedulerLane;
 use super::{HOUSEKEEPING, SchedulerInbox, SchedulerMessage, Submission};
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::Result;
 use crate::device::backend::Backend;
 use crate::device::{Job, JobReport, priority};
 use crate::runtime::stage::panicked;
@@ -38,7 +38,8 @@ impl SchedulerActor {
         while !(self.stopping && self.lanes.iter().all(SchedulerLane::is_free)) {
             // After a panic the thread goes on, to answer every job with the error.
             if let Err(panic) = catch_unwind(AssertUnwindSafe(|| self.run_once())) {
-                let _ = self.inbox.fault.set(panicked("GPU scheduler", &*panic));
+                self.inbox.retire(panicked("GPU scheduler", &*panic));
+                self.inbox.send(SchedulerMessage::Wake);
             }
         }
     }
@@ -85,7 +86,9 @@ impl SchedulerActor {
 
     fn handle(&mut self, message: SchedulerMessage) {
         match message {
-            SchedulerMessage::Run(submission) => self.backlog.push(submission.client, submission, Instant::now()),
+            SchedulerMessage::Run(submission) => {
+                self.backlog.push(submission.client, submission, Instant::now())
+            }
             SchedulerMessage::RaisePriority(reply) => {
                 let raised = priority::set(true);
                 self.realtime_clients += usize::from(raised.is_ok());
@@ -97,6 +100,7 @@ impl SchedulerActor {
                     let _ = priority::set(false);
                 }
             }
+            SchedulerMessage::Wake => {}
             SchedulerMessage::Stop => self.stopping = true,
         }
     }
@@ -104,10 +108,7 @@ impl SchedulerActor {
     /// Drops a job, and then sends its outcome to its client.
     fn finish(&mut self, submission: Submission, outcome: Result<JobReport>) {
         self.backlog.finished(submission.client, Instant::now());
-        // Running out of memory is temporary. Any other failure retires the context for all its users.
-        if let Some(fault) = outcome.as_ref().err().filter(|error| error.kind() == ErrorKind::Device) {
-            let _ = self.inbox.fault.set(fault.clone());
-        }
+        self.inbox.retire_if_faulty(&outcome);
         release(submission.job, &submission.busy);
         if let Some(reply) = submission.reply {
             let _ = reply.send(outcome);

@@ -32,15 +32,25 @@ impl<T> JobBacklog<T> {
     pub fn push(&mut self, client: u64, job: T, now: Instant) {
         match self.0.iter_mut().find(|queue| queue.client == client) {
             Some(queue) => queue.waiting.push_back(job),
-            None => self.0.push_front(ClientQueue { client, waiting: [job].into(), running: 0, last_finished: now }),
+            None => self.0.push_front(ClientQueue {
+                client,
+                waiting: [job].into(),
+                running: 0,
+                last_finished: now,
+            }),
         }
     }
 
     /// The next job for a free lane.
     pub fn pop(&mut self, now: Instant) -> Option<T> {
-        self.0.retain(|queue| queue.running + queue.waiting.len() > 0 || now - queue.last_finished < NEIGHBOUR_TIMEOUT);
-        let clients =
-            self.0.iter().filter(|queue| ![super::HOUSEKEEPING, super::COPIES].contains(&queue.client)).count();
+        self.0.retain(|queue| {
+            queue.running + queue.waiting.len() > 0 || now - queue.last_finished < NEIGHBOUR_TIMEOUT
+        });
+        let clients = self
+            .0
+            .iter()
+            .filter(|queue| ![super::HOUSEKEEPING, super::COPIES].contains(&queue.client))
+            .count();
         // One lane stays free for a newcomer.
         let max_lanes = if clients > 1 { LANES_WITH_A_NEIGHBOUR } else { LANES - 1 };
         let next = self.0.iter().position(|queue| queue.running < max_lanes && !queue.waiting.is_empty())?;

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::Submission;
-use crate::base::error::Result;
+use crate::base::error::{Result, error};
 use crate::device::JobReport;
 use crate::device::backend::{Completion, Queue};
-use crate::device::job::{DeviceCommand, CommandTiming};
+use crate::device::job::{CommandTiming, DeviceCommand};
 
 /// One of the scheduler's command queues. It runs one job at a time.
 pub struct SchedulerLane {
@@ -39,12 +39,16 @@ impl SchedulerLane {
         let completion = self.queue.poll(&self.running.as_ref()?.0.job.commands)?;
         let (mut submission, started) = self.running.take()?;
         let outcome = match completion {
+            // A panic has interrupted the submission.
+            Completion::Done(intervals) if intervals.len() < submission.job.commands.len() => {
+                Err(error!(Device, "only a part of a job reached the device"))
+            }
             Completion::Done(intervals) => Ok(self.report(&submission, started, intervals)),
             Completion::Failed(fault) => Err(fault.into()),
             Completion::Unknown(fault) => {
                 // The device may yet write to the job's memory, so that is never freed or reused.
                 std::mem::forget(std::mem::take(&mut submission.job));
-                Err(fault.into())
+                Err(error!(Device, "{fault}"))
             }
         };
         Some((submission, outcome))

@@ -13,10 +13,11 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use futures::channel::oneshot;
+use tokio_util::sync::CancellationToken;
 
 use super::backend::Backend;
 use super::{Device, Job, JobReport, Priority, Realtime};
-use crate::base::error::{Error, Result, error};
+use crate::base::error::{Error, ErrorKind, Result, error};
 
 /// The client that stands for the scheduler's own housekeeping.
 const HOUSEKEEPING: u64 = 0;
@@ -32,6 +33,8 @@ enum SchedulerMessage {
     RaisePriority(mpsc::Sender<std::io::Result<()>>),
     /// A client that had real-time priority has gone.
     LowerPriority,
+    /// Has the thread look at its lanes and its backlog again.
+    Wake,
     Stop,
 }
 
@@ -55,12 +58,27 @@ struct SchedulerInbox {
     arrived: Condvar,
     /// The fault that retired the device.
     fault: OnceLock<Error>,
+    /// Cancelled once `fault` is set.
+    retired: CancellationToken,
 }
 
 impl SchedulerInbox {
     fn send(&self, message: SchedulerMessage) {
         self.messages.lock().unwrap_or_else(PoisonError::into_inner).push(message);
         self.arrived.notify_one();
+    }
+
+    /// Makes the context unusable for all its clients. Only the first fault is kept.
+    fn retire(&self, fault: Error) {
+        _ = self.fault.set(fault);
+        self.retired.cancel();
+    }
+
+    /// Running out of memory is temporary. Any other failure of the device retires its context.
+    fn retire_if_faulty<T>(&self, outcome: &Result<T>) {
+        if let Some(fault) = outcome.as_ref().err().filter(|error| error.kind() == ErrorKind::Device) {
+            self.retire(fault.clone());
+        }
     }
 }
 
@@ -173,6 +191,7 @@ impl SchedulerClient {
         let busy = self.busy.clone();
         let run = move || {
             let allocated = allocate(&device);
+            device.0.scheduler.inbox.retire_if_faulty(&allocated);
             drop(device);
             drop(reply.send(allocated));
             drop(busy);
@@ -180,6 +199,14 @@ impl SchedulerClient {
         let spawned = std::thread::Builder::new().name("feedmill-alloc".into()).spawn(run);
         spawned.map_err(|cause| error!(Internal, "cannot start a thread to allocate: {cause}"))?;
         outcome.await.map_err(|_| error!(Internal, "allocating a buffer panicked"))?
+    }
+
+    /// Awaits `future`, or fails once a fault has retired the context. A lost job keeps its memory for ever, so a wait
+    /// for memory needs this way out.
+    pub async fn unless_retired<T>(&self, future: impl Future<Output = T>) -> Result<T> {
+        let inbox = self.inbox();
+        let output = inbox.retired.run_until_cancelled(future).await;
+        output.ok_or_else(|| inbox.fault.get().cloned().unwrap_or_else(stopped))
     }
 
     /// Runs a job, which has been dropped when the report arrives. Dropping the future withdraws a

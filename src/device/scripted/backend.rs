@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{BufferRecord, CommandKind, DeviceLedger, Mishap, Script};
+use super::{BufferRecord, CommandKind, DeviceLedger, InjectedFault, Script};
 use crate::device::backend::{
     Adapter, Allocation, Backend, Completion, DeviceFault, Function, Program, Queue, RawHandle,
 };
@@ -78,7 +78,7 @@ impl Backend for ScriptedBackend {
 
     fn queues(&self, most: usize) -> Result<Vec<Box<dyn Queue>>, DeviceFault> {
         let queue = |_| {
-            Box::new(ScriptedQueue { script: self.0.clone(), buffers: BTreeSet::new(), mishap: None }) as _
+            Box::new(ScriptedQueue { script: self.0.clone(), buffers: BTreeSet::new(), injected: None }) as _
         };
         Ok((0..most).map(queue).collect())
     }
@@ -151,7 +151,7 @@ struct ScriptedQueue {
     /// The handles of the buffers that the current job names.
     buffers: BTreeSet<usize>,
     /// What goes wrong with the current job.
-    mishap: Option<Mishap>,
+    injected: Option<InjectedFault>,
 }
 
 impl DeviceLedger {
@@ -175,13 +175,13 @@ impl DeviceLedger {
         }
     }
 
-    /// The planned mishap, if this job is the one that it befalls.
-    fn mishap_for(&mut self, commands: &[DeviceCommand]) -> Option<Mishap> {
-        let (mishap, kind, spared) = self.planned?;
+    /// The planned fault, if this job is the one that it befalls.
+    fn injected_fault_for(&mut self, commands: &[DeviceCommand]) -> Option<InjectedFault> {
+        let (injected, kind, spared) = self.planned?;
         commands.iter().find(|command| CommandKind::of(command) == kind)?;
-        self.planned = spared.checked_sub(1).map(|spared| (mishap, kind, spared));
+        self.planned = spared.checked_sub(1).map(|spared| (injected, kind, spared));
         self.has_happened = self.planned.is_none();
-        self.has_happened.then_some(mishap)
+        self.has_happened.then_some(injected)
     }
 }
 
@@ -206,21 +206,21 @@ impl Queue for ScriptedQueue {
                     _ = mapping.address.set(RawHandle(buffer.host.as_mut_ptr().cast()));
                 }
             }
-            self.mishap = ledger.mishap_for(commands);
+            self.injected = ledger.injected_fault_for(commands);
         });
     }
 
     fn poll(&mut self, commands: &[DeviceCommand]) -> Option<Completion> {
-        let completion = match self.mishap {
-            Some(Mishap::Stall) if !self.script.ledger().is_resumed => return None,
-            Some(Mishap::Lose) => {
+        let completion = match self.injected {
+            Some(InjectedFault::Stall) if !self.script.ledger().is_resumed => return None,
+            Some(InjectedFault::Lose) => {
                 return Some(Completion::Unknown(DeviceFault::Lost("a job was lost".into())));
             }
-            Some(Mishap::Fail) => Completion::Failed(DeviceFault::Lost("a job has failed".into())),
-            Some(Mishap::RunOutOfMemory) => {
+            Some(InjectedFault::Fail) => Completion::Failed(DeviceFault::Lost("a job has failed".into())),
+            Some(InjectedFault::RunOutOfMemory) => {
                 Completion::Failed(DeviceFault::OutOfMemory("the device is full".into()))
             }
-            Some(Mishap::Stall) | None => {
+            Some(InjectedFault::Stall) | None => {
                 Completion::Done(vec![Duration::ZERO..Duration::ZERO; commands.len()])
             }
         };

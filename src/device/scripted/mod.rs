@@ -40,7 +40,7 @@ impl CommandKind {
 
 /// What goes wrong with a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mishap {
+pub enum InjectedFault {
     /// The job runs until [`Script::resume`].
     Stall,
     /// The job ends with a fault of the device.
@@ -58,9 +58,9 @@ pub struct Script(Arc<(Mutex<DeviceLedger>, Condvar)>);
 /// What a scripted device is to do, and what has happened on it.
 #[derive(Debug, Default)]
 pub struct DeviceLedger {
-    /// The mishap that is still to come: which command meets it, and how many jobs with such a command pass first.
-    planned: Option<(Mishap, CommandKind, usize)>,
-    /// Whether the planned mishap has met its job.
+    /// The fault that is still to come: which command meets it, and how many jobs with such a command pass first.
+    planned: Option<(InjectedFault, CommandKind, usize)>,
+    /// Whether the planned fault has met its job.
     pub has_happened: bool,
     is_resumed: bool,
     /// The contexts that have been created.
@@ -98,10 +98,10 @@ impl DeviceLedger {
 }
 
 impl Script {
-    /// A device on which `mishap` befalls one job with a command of this `kind`, after `spared` such jobs.
-    pub fn with(mishap: Mishap, kind: CommandKind, spared: usize) -> Self {
+    /// a device on which the `injected` fault befalls one job with a command of this `kind`, after `spared` such jobs.
+    pub fn with(injected: InjectedFault, kind: CommandKind, spared: usize) -> Self {
         let script = Self::default();
-        script.update(|ledger| ledger.planned = Some((mishap, kind, spared)));
+        script.update(|ledger| ledger.planned = Some((injected, kind, spared)));
         script
     }
 

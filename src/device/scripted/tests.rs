@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use futures::FutureExt;
 use pollster::block_on;
 
-use super::{CommandKind, Mishap, Script};
+use super::{CommandKind, InjectedFault, Script};
 use crate::base::error::{ErrorKind, Result};
 use crate::device::programs::{Kernel, ProgramSource};
 use crate::device::{Device, DeviceBuffer, Job, PinnedAllocator, Realtime, SchedulerClient};
@@ -50,7 +50,7 @@ async fn run_every_kind(client: &SchedulerClient) -> Result<()> {
 #[test]
 fn a_stalled_job_keeps_its_buffers_after_its_sender_has_gone() {
     for kind in KINDS {
-        let script = Script::with(Mishap::Stall, kind, 0);
+        let script = Script::with(InjectedFault::Stall, kind, 0);
         let client = client(&script);
         let (cancel, cancelled) = futures::channel::oneshot::channel::<()>();
         std::thread::scope(|scope| {
@@ -68,7 +68,7 @@ fn a_stalled_job_keeps_its_buffers_after_its_sender_has_gone() {
 #[test]
 fn a_failed_job_frees_its_buffers_and_retires_the_context() {
     for kind in KINDS {
-        let script = Script::with(Mishap::Fail, kind, 0);
+        let script = Script::with(InjectedFault::Fail, kind, 0);
         let client = client(&script);
         // Nobody waits for an unmapping.
         assert_eq!(block_on(run_every_kind(&client)).is_ok(), kind == CommandKind::Unmap);
@@ -83,7 +83,7 @@ fn a_failed_job_frees_its_buffers_and_retires_the_context() {
 #[test]
 fn running_out_of_memory_leaves_the_context_in_use() {
     for kind in &KINDS[..5] {
-        let script = Script::with(Mishap::RunOutOfMemory, *kind, 0);
+        let script = Script::with(InjectedFault::RunOutOfMemory, *kind, 0);
         let client = client(&script);
         assert_eq!(block_on(run_every_kind(&client)).unwrap_err().kind(), ErrorKind::Overload, "{kind:?}");
         block_on(run_every_kind(&client)).unwrap();
@@ -95,7 +95,7 @@ fn running_out_of_memory_leaves_the_context_in_use() {
 #[test]
 fn the_buffers_of_a_lost_job_are_never_freed() {
     for kind in KINDS {
-        let script = Script::with(Mishap::Lose, kind, 0);
+        let script = Script::with(InjectedFault::Lose, kind, 0);
         let client = client(&script);
         assert_eq!(block_on(run_every_kind(&client)).is_ok(), kind == CommandKind::Unmap);
         script.wait_until(|ledger| ledger.has_happened);
@@ -108,6 +108,22 @@ fn the_buffers_of_a_lost_job_are_never_freed() {
             ledger.violations
         );
     }
+}
+
+#[test]
+fn a_wait_for_the_memory_of_a_lost_job_ends_with_its_fault() {
+    let script = Script::with(InjectedFault::Lose, CommandKind::Upload, 0);
+    let client = client(&script);
+    let budget = Budget::new(4096);
+    let pinned = Arc::new(block_on(budget.lease(&PinnedAllocator(&client), 4096)).unwrap());
+    let mut wait = pin!(client.unless_retired(budget.reserve(4096)));
+    assert!((&mut wait).now_or_never().is_none());
+    let mut job = Job::default();
+    // SAFETY: nothing else uses the pinned buffer.
+    unsafe { job.upload(&pinned, 0..64, &Arc::new(DeviceBuffer::new(client.device(), 64).unwrap()), 0) };
+    drop(pinned);
+    assert!(block_on(client.run(job)).is_err());
+    assert_eq!(wait.now_or_never().unwrap().err().unwrap().kind(), ErrorKind::Device);
 }
 
 #[cfg(unix)]
@@ -130,7 +146,7 @@ fn a_frames_callback_does_not_run_on_the_schedulers_thread() {
         }
     }
 
-    let script = Script::with(Mishap::Stall, CommandKind::Launch, 0);
+    let script = Script::with(InjectedFault::Stall, CommandKind::Launch, 0);
     let client = client(&script);
     // SAFETY: the scripted device reads no memory.
     let memory =

@@ -80,7 +80,10 @@ impl FrameConversion {
             }
         });
         let detail = writer.put(&[FrameParameters { channels, weights: self.raw.weights.0 }]);
-        let source = DecodedRegion { offset: writer.device_only(self.device_only_bytes()), stride: self.region.x.len() };
+        let source = DecodedRegion {
+            offset: writer.device_only(self.device_only_bytes()),
+            stride: self.region.x.len(),
+        };
         writer.convert(StepRecord::of_frame(source, self.region, detail, self.raw.is_wide));
         source
     }

@@ -58,8 +58,9 @@ impl UserKernelLauncher {
                 .all(|(parameter, argument)| argument.is_scalar || parameter.starts_with("global "));
         let source =
             ProgramSource { code: [&source.code, wrapper(user).as_bytes()].concat(), ..source.clone() };
-        let batched =
-            may_be_called.then(|| Kernel::labelled(device, &source, WRAPPER, per_sample.label)).transpose()?;
+        let batched = may_be_called
+            .then(|| Kernel::labelled(device, &source, WRAPPER, per_sample.label))
+            .transpose()?;
         let launcher = Self { name: user.name.clone(), per_sample, batched };
         if let Some(items) = user.group {
             launcher.check_group(items)?;
@@ -104,8 +105,9 @@ impl UserKernelLauncher {
         call: &KernelCall,
     ) -> Result<()> {
         self.check_group(call.group())?;
-        let mut args =
-            values.map(|bytes| Ok(job.buffer(&Arc::new(work.sub_buffer(bytes)?)))).collect::<Result<Vec<_>>>()?;
+        let mut args = values
+            .map(|bytes| Ok(job.buffer(&Arc::new(work.sub_buffer(bytes)?))))
+            .collect::<Result<Vec<_>>>()?;
         args.extend(call.scalars.iter().copied().map(Arg::Uint));
         job.launch_exactly(&self.per_sample, args, call.global, call.local);
         Ok(())

@@ -77,8 +77,10 @@ impl StepTask {
 
     fn of_frame(member: usize, frame: &FrameConversion, step: usize) -> Self {
         let pixels = frame.region.size().area();
-        let kind =
-            LaunchKind::Frame { imported: frame.imported_frame.as_ref().map(|_| member), size_class: pixels.ilog2() / 2 };
+        let kind = LaunchKind::Frame {
+            imported: frame.imported_frame.as_ref().map(|_| member),
+            size_class: pixels.ilog2() / 2,
+        };
         Self { wave: 0, kind, member, step, pixels }
     }
 }
@@ -119,8 +121,11 @@ impl SliceCommands<'_> {
     /// Nothing else uses the pinned buffer until the job is dropped.
     pub unsafe fn begin(&self, job: &mut Job) -> PendingSteps {
         let mut tasks = Vec::with_capacity(self.plans.len());
-        for (member, plan) in
-            self.plans.iter().enumerate().filter(|(member, _)| self.slice.members[*member].route != Route::Finished)
+        for (member, plan) in self
+            .plans
+            .iter()
+            .enumerate()
+            .filter(|(member, _)| self.slice.members[*member].route != Route::Finished)
         {
             let Some(plan) = plan else { continue };
             tasks.extend((0..plan.steps.len()).map(|step| StepTask::new(member, plan, step)));
@@ -129,7 +134,8 @@ impl SliceCommands<'_> {
         }
         tasks.sort_unstable();
         // SAFETY: the caller has the pinned buffer to itself, and the job is not yet running.
-        for (offset, task) in unsafe { self.pinned.get_mut::<u32>(self.slice.step_offsets()) }.iter_mut().zip(&tasks)
+        for (offset, task) in
+            unsafe { self.pinned.get_mut::<u32>(self.slice.step_offsets()) }.iter_mut().zip(&tasks)
         {
             *offset = (self.slice.upload_of(task.member).start + task.step * size_of::<StepRecord>()) as u32;
         }
@@ -158,7 +164,9 @@ impl SliceCommands<'_> {
             for (first, tasks) in (pending.done..).step_by(MAX_STEPS).zip(tasks.chunks(MAX_STEPS)) {
                 let step_offsets = uint(self.slice.step_offsets().start + 4 * first);
                 match tasks[0].kind {
-                    LaunchKind::Frame { imported, .. } => self.launch_conversion(job, imported, tasks, step_offsets),
+                    LaunchKind::Frame { imported, .. } => {
+                        self.launch_conversion(job, imported, tasks, step_offsets)
+                    }
                     LaunchKind::BuiltIn { kernel, is_reduction, .. } => {
                         self.launch_built_in(job, kernel, is_reduction, tasks, step_offsets)
                     }
@@ -166,7 +174,9 @@ impl SliceCommands<'_> {
                         self.launch_users(job, &self.kernels.users[kernel], tasks, step_offsets)?
                     }
                     // SAFETY: the caller leaves the pinned buffer to the job.
-                    LaunchKind::Host => calls.extend(tasks.iter().map(|task| unsafe { self.download_inputs(job, task) })),
+                    LaunchKind::Host => {
+                        calls.extend(tasks.iter().map(|task| unsafe { self.download_inputs(job, task) }))
+                    }
                 }
             }
             pending.done += tasks.len();
@@ -182,7 +192,14 @@ impl SliceCommands<'_> {
     }
 
     /// Launches a built-in step for `tasks`. `step_offsets` is where the offsets of their records are.
-    fn launch_built_in(&self, job: &mut Job, kernel: usize, is_reduction: bool, tasks: &[StepTask], step_offsets: Arg) {
+    fn launch_built_in(
+        &self,
+        job: &mut Job,
+        kernel: usize,
+        is_reduction: bool,
+        tasks: &[StepTask],
+        step_offsets: Arg,
+    ) {
         let args = vec![job.buffer(self.work), job.buffer(self.pictures), step_offsets];
         let max_pixels = tasks.iter().map(|task| task.pixels).max().unwrap_or(0);
         let (work_items, group) = if is_reduction { (1, REDUCTION_GROUP) } else { (max_pixels, GROUP) };
@@ -190,8 +207,15 @@ impl SliceCommands<'_> {
     }
 
     /// Launches the conversion of frames. `imported` is the member whose frame is read in place.
-    fn launch_conversion(&self, job: &mut Job, imported: Option<usize>, tasks: &[StepTask], step_offsets: Arg) {
-        let imported_frame = imported.and_then(|member| self.slice.members[member].frames[0].imported_frame.as_ref());
+    fn launch_conversion(
+        &self,
+        job: &mut Job,
+        imported: Option<usize>,
+        tasks: &[StepTask],
+        step_offsets: Arg,
+    ) {
+        let imported_frame =
+            imported.and_then(|member| self.slice.members[member].frames[0].imported_frame.as_ref());
         let planes = match imported_frame {
             Some(imported_frame) => job.imported_frame(imported_frame),
             None => job.buffer(self.work),
@@ -239,7 +263,11 @@ impl SliceCommands<'_> {
     ///
     /// # Safety
     /// As for [`SliceCommands::begin`].
-    unsafe fn download_inputs(&self, job: &mut Job, &StepTask { member, step: number, .. }: &StepTask) -> HostTask {
+    unsafe fn download_inputs(
+        &self,
+        job: &mut Job,
+        &StepTask { member, step: number, .. }: &StepTask,
+    ) -> HostTask {
         let plan = self.plan(member);
         let step = &plan.steps[number];
         let start = self.slice.exchange_of(member, plan, number);
@@ -249,7 +277,9 @@ impl SliceCommands<'_> {
         let values: Vec<_> = exchanged(plan, step).map(placed).collect();
         for (slot, range) in &values[..step.inputs.len()] {
             // SAFETY: the caller leaves the pinned buffer to the job.
-            unsafe { job.download(self.pinned, range.clone(), self.work, self.bytes_of(member, *slot).start) };
+            unsafe {
+                job.download(self.pinned, range.clone(), self.work, self.bytes_of(member, *slot).start)
+            };
         }
         HostTask { member, step: number, values }
     }

@@ -62,7 +62,7 @@ fn open_with_kernels(
     info: DeviceInfo,
     progress: &mut dyn FnMut(&WarmProgress),
 ) -> Result<(Device, Kernels)> {
-    let device = config.own_device.clone().map_or_else(|| Device::shared(info), Ok)?;
+    let device = config.user_device.clone().map_or_else(|| Device::shared(info), Ok)?;
     let dtypes: Vec<_> = config.outputs.iter().map(|output| output.content.dtype()).collect();
     let decodes = DecodeBalance::may_use(config.decode, device.info());
     let kernels = Kernels::compile(&device, &dtypes, decodes, &config.kernels, progress)?;

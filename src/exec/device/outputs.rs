@@ -68,8 +68,9 @@ impl OutputBuffers {
         map: &IndexMap,
     ) -> Result<()> {
         for (position, &view) in output.views.iter().enumerate() {
-            let sources =
-                Vec::from_iter(map.views[view].iter().map(|picture| picture.map_or(-1, |index| index as i32)));
+            let sources = Vec::from_iter(
+                map.views[view].iter().map(|picture| picture.map_or(-1, |index| index as i32)),
+            );
             let is_identity = sources.iter().zip(0..).all(|(&picture, expected)| picture == expected);
             let sources =
                 (!is_identity).then(|| DeviceBuffer::constant(pictures.device(), &sources)).transpose()?;

@@ -107,14 +107,17 @@ impl DevicePictures {
         let slice = &staged.slice;
         self.written = None;
         let _upload = executor.shared.uploads.admit(&staged).await;
-        let pinned =
-            Arc::new(budgets.staging.lease(&PinnedAllocator(&device.client), slice.pinned_bytes()).await?);
+        let client = &device.client;
+        let pinned = client
+            .unless_retired(budgets.staging.lease(&PinnedAllocator(client), slice.pinned_bytes()))
+            .await??;
+        let pinned = Arc::new(pinned);
         // SAFETY: the pinned buffer was just leased, and nothing else has it.
         unsafe { staged.fill(self.sequence, &pinned, &memory.layout, failures) }.await?;
 
         let bytes = budgets.device_staging.size_class(slice.bytes()).min(budgets.max_slice);
-        let mut reservation = budgets.device_staging.reserve(bytes).await;
-        let work = Arc::new(reservation.take(&DeviceAllocator(&device.client), bytes).await?);
+        let mut reservation = client.unless_retired(budgets.device_staging.reserve(bytes)).await?;
+        let work = Arc::new(reservation.take(&DeviceAllocator(client), bytes).await?);
         let plans =
             staged.samples().map(|sample| (!failures.contains_key(&sample.row)).then_some(&sample.plan));
         let commands = SliceCommands {
@@ -176,7 +179,8 @@ impl DevicePictures {
         start: Instant,
     ) -> Vec<Attempt> {
         let is_coded = |&member: &usize| {
-            !staged.slice.members[member].entries.is_empty() && !failures.contains_key(&staged.sample(member).row)
+            !staged.slice.members[member].entries.is_empty()
+                && !failures.contains_key(&staged.sample(member).row)
         };
         let coded: Vec<_> = (0..staged.len()).filter(is_coded).collect();
         if !coded.is_empty() {

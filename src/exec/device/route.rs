@@ -77,12 +77,17 @@ impl Router {
     }
 
     /// A region of an image as the device decodes it, or why it cannot.
-    pub fn jpeg<'a>(&self, image: EncodedImage<'a>, region: Region) -> Result<jpeg::CodedRegion<'a>, &'static str> {
+    pub fn jpeg<'a>(
+        &self,
+        image: EncodedImage<'a>,
+        region: Region,
+    ) -> Result<jpeg::CodedRegion<'a>, &'static str> {
         let Some(decoder) = &self.device.kernels.jpeg else {
             let is_asked = self.executor.shared.config.decode == Decode::Cpu;
             return Err(if is_asked { "decode = cpu" } else { "device not suited" });
         };
-        jpeg::CodedRegion::new(jpeg::accept(image.header)?, image.file, region, decoder.group_sizes).ok_or("too large")
+        jpeg::CodedRegion::new(jpeg::accept(image.header)?, image.file, region, decoder.group_sizes)
+            .ok_or("too large")
     }
 
     /// The sample's footprint if the CPU decodes its files, and the device converts its frames of plain pixels.

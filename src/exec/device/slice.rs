@@ -98,8 +98,9 @@ impl SampleFootprint {
         let upload = BumpAllocator::bytes::<StepRecord>(steps)
             + steps::parameter_bytes(plan)
             + of_frames(FrameConversion::upload_bytes);
-        let device_only =
-            plan.alignment + BumpAllocator::bytes::<u8>(plan.arena) + of_frames(FrameConversion::device_only_bytes);
+        let device_only = plan.alignment
+            + BumpAllocator::bytes::<u8>(plan.arena)
+            + of_frames(FrameConversion::device_only_bytes);
         Self {
             route,
             upload,
@@ -258,13 +259,19 @@ impl SliceLayout {
     ///
     /// # Safety
     /// Nothing else uses this member's part of `pinned` while the result lives.
-    pub unsafe fn writer<'a>(&self, member: usize, plan: &'a Plan, pinned: &'a PinnedBuffer) -> SampleWriter<'a> {
+    pub unsafe fn writer<'a>(
+        &self,
+        member: usize,
+        plan: &'a Plan,
+        pinned: &'a PinnedBuffer,
+    ) -> SampleWriter<'a> {
         let upload = self.upload_of(member);
         let SliceMember { route, entries: indices, frames, .. } = &self.members[member];
         let next = upload.start;
         let entry_bytes = indices.start * size_of::<DecodeEntry>()..indices.end * size_of::<DecodeEntry>();
         // SAFETY: the two ranges are disjoint and this member's, which the caller has to itself.
-        let (entries, memory) = unsafe { (pinned.get_mut::<DecodeEntry>(entry_bytes), pinned.get_mut(upload)) };
+        let (entries, memory) =
+            unsafe { (pinned.get_mut::<DecodeEntry>(entry_bytes), pinned.get_mut(upload)) };
         for (entry, &first_group) in entries.iter_mut().zip(&self.first_groups[indices.clone()]) {
             *entry = DecodeEntry { first_group, ..DecodeEntry::default() };
         }

@@ -9,7 +9,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::launches::HostTask;
 use super::route::{IDLE_CORES, RouteChoice, Router};
-use super::slice::{DecodeEntry, Route, SliceLayout, DecodedRegion, SampleWriter};
+use super::slice::{DecodeEntry, DecodedRegion, Route, SampleWriter, SliceLayout};
 use crate::base::error::Result;
 use crate::base::geometry::Region;
 use crate::base::pixel::Rgb8;
@@ -59,7 +59,12 @@ pub(super) struct StagedSlice {
 
 impl StagedSlice {
     pub fn new(router: &Router, samples: &Arc<Vec<PlannedSample>>) -> Self {
-        Self { slice: SliceLayout::default(), router: router.clone(), samples: samples.clone(), members: Vec::new() }
+        Self {
+            slice: SliceLayout::default(),
+            router: router.clone(),
+            samples: samples.clone(),
+            members: Vec::new(),
+        }
     }
 
     /// Adds a sample, unless the slice would outgrow `limit`.
@@ -118,7 +123,10 @@ impl StagedSlice {
                 let start = (staged.reason(member) == Some(IDLE_CORES)).then(Instant::now);
                 let outcome = staged.fill_member(member, writer, &layout, scratch);
                 if let Some(start) = start {
-                    staged.shared().balance.record_decode(start.elapsed(), staged.sample(member).file_bytes());
+                    staged
+                        .shared()
+                        .balance
+                        .record_decode(start.elapsed(), staged.sample(member).file_bytes());
                 }
                 outcome
             }
@@ -162,7 +170,12 @@ impl StagedSlice {
         if route == Route::Finished {
             let views =
                 sample.plan.views.iter().map(|view| writer.upload(view.shape.stored_bytes()).1).collect();
-            return host::render_sample(counters, sample, RenderTargets { views, carried: &|_, _| &[] }, scratch);
+            return host::render_sample(
+                counters,
+                sample,
+                RenderTargets { views, carried: &|_, _| &[] },
+                scratch,
+            );
         }
         let mut sources = SmallVec::<[_; 2]>::new();
         let mut frames = self.slice.members[member].frames.iter();
@@ -242,7 +255,12 @@ impl StagedSlice {
 }
 
 /// Decodes a region into the upload.
-fn decode(image: EncodedImage, region: Region, writer: &mut SampleWriter, scratch: &mut [u8]) -> Result<DecodedRegion> {
+fn decode(
+    image: EncodedImage,
+    region: Region,
+    writer: &mut SampleWriter,
+    scratch: &mut [u8],
+) -> Result<DecodedRegion> {
     let (offset, pixels) = writer.upload::<Rgb8>(region.size().area());
     image.decode(region, &mut BumpAllocator(scratch), &mut |lines| {
         let len = lines.size.area();

@@ -7,7 +7,7 @@ use super::slice::DecodedRegion;
 use crate::base::geometry::Region;
 use crate::device::programs::ProgramSource;
 use crate::plan::{Action, BatchLayout, Plan, Slot, Step, ValuePlace};
-use crate::steps::encode::{Arguments, DeviceWindow, Encoder, Windows};
+use crate::steps::encode::{DeviceWindow, Encoder, StepArguments, StepWindows};
 use crate::steps::{BuiltIn, point};
 
 /// The kernel that converts frames of plain pixels. It is launched as a step is.
@@ -28,17 +28,17 @@ pub struct StepRecord {
     source: DeviceWindow,
     source_width: u32,
     source_height: u32,
-    arguments: Arguments,
+    arguments: StepArguments,
 }
 
 impl StepRecord {
-    /// Where [`Arguments::detail`] lies within a record.
+    /// Where [`StepArguments::detail`] lies within a record.
     pub const DETAIL: usize = std::mem::offset_of!(Self, arguments.detail);
 
     /// The conversion of a frame's `region` into `target`.
     pub(super) fn of_frame(target: DecodedRegion, region: Region, detail: u32, is_wide: bool) -> Self {
         let target = window(region, target.offset as usize, false, region.x.len());
-        let arguments = Arguments { detail, first: is_wide.into(), ..Arguments::default() };
+        let arguments = StepArguments { detail, first: is_wide.into(), ..StepArguments::default() };
         Self { target, arguments, ..Self::default() }
     }
 
@@ -51,14 +51,14 @@ impl StepRecord {
         encoder: &mut Encoder,
     ) -> Self {
         let inputs = step.inputs.iter().map(|&slot| locate(slot)).collect();
-        let windows = Windows { target: locate(step.outputs.start), inputs };
+        let windows = StepWindows { target: locate(step.outputs.start), inputs };
         let arguments = match &step.action {
             Action::BuiltIn(built_in) => built_in.encode(&windows, encoder),
             Action::Kernel(call) => {
                 let buffers = step.inputs.iter().copied().chain(step.outputs.clone());
                 let offsets = buffers.map(|slot| locate(slot).offset);
                 let words: SmallVec<[u32; 16]> = offsets.chain(call.scalars.iter().copied()).collect();
-                Arguments { detail: encoder.put(&words), ..Arguments::default() }
+                StepArguments { detail: encoder.put(&words), ..StepArguments::default() }
             }
             Action::Host(_) => return Self::default(),
         };

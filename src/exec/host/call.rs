@@ -23,7 +23,10 @@ pub fn call<'a>(
     let inputs: Vec<_> = inputs
         .iter()
         .zip(&valid_bools)
-        .map(|(&(shape, bytes), valid_bools)| Operand { shape, bytes: valid_bools.as_deref().unwrap_or(bytes) })
+        .map(|(&(shape, bytes), valid_bools)| Operand {
+            shape,
+            bytes: valid_bools.as_deref().unwrap_or(bytes),
+        })
         .collect();
     let mut results: Vec<_> =
         results.map(|(shape, bytes)| OperandMut { shape, bytes: &mut bytes[..shape.bytes()] }).collect();

@@ -32,7 +32,7 @@ fn prepare<'a>(
 ) -> (&'a [u32], &'a mut [u32]) {
     let mut scratch = BumpAllocator(scratch);
     let indices = scratch.take(size.area());
-    image.inverse.source_places(
+    image.inverse.source_indices(
         size,
         if template.by_columns { [template.size.height, 1] } else { [1, template.size.width] },
         indices,

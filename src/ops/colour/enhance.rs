@@ -76,7 +76,8 @@ pub const SHARPNESS: Operator = Operator {
 };
 
 pub fn sharpness(chain: &mut Chain, factor: f64) {
-    let weights: [_; 9] =
-        std::array::from_fn(|tap| ([tap as i64 % 3 - 1, tap as i64 / 3 - 1], if tap == 4 { 5.0 } else { 1.0 }));
+    let weights: [_; 9] = std::array::from_fn(|tap| {
+        ([tap as i64 % 3 - 1, tap as i64 / 3 - 1], if tap == 4 { 5.0 } else { 1.0 })
+    });
     chain.convolve(Convolve::new(&weights).map(|blur| Convolve { sharpen: Some(factor as f32), ..blur }));
 }

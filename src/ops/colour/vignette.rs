@@ -8,7 +8,10 @@ pub const VIGNETTE: Operator = Operator {
     name: "vignette",
     summary: "Multiplies each level by 1 - strength r², where r is the distance from the centre and the corners are at 1.",
     example: "strength = 1.0",
-    parameters: &[with_default("strength", one(real(-2.0, 2.0)), "0.5", "Below 0 it brightens the corners."), P],
+    parameters: &[
+        with_default("strength", one(real(-2.0, 2.0)), "0.5", "Below 0 it brightens the corners."),
+        P,
+    ],
     lower: |args, chain| {
         let (width, height) = (chain.size().width as i32, chain.size().height as i32);
         let unit = (f64::from(1 << 30) / f64::from(width).hypot(height.into())) as i32;

@@ -46,7 +46,9 @@ pub const BOX_BLUR: Operator = Operator {
 /// Adds a convolution along each axis. `weight` takes the axis, the kernel's length along it, and a distance.
 fn separable(args: &CallArgs, chain: &mut Chain, weight: impl Fn(usize, f64, f64) -> f64) {
     for (axis, len) in args.pair("kernel_size").into_iter().flatten().enumerate() {
-        let neighbour = |offset: i64| (if axis == 0 { [offset, 0] } else { [0, offset] }, weight(axis, len, offset as f64));
+        let neighbour = |offset: i64| {
+            (if axis == 0 { [offset, 0] } else { [0, offset] }, weight(axis, len, offset as f64))
+        };
         chain.convolve(Convolve::new(&offsets(len).map(neighbour).collect::<Vec<_>>()));
     }
 }
@@ -73,7 +75,8 @@ pub const MOTION_BLUR: Operator = Operator {
     lower: |args, chain| {
         let (sin, cos) = args.number("angle").to_radians().sin_cos();
         let neighbour = |offset: i64| ([cos, -sin].map(|step| (step * offset as f64).round() as i64), 1.0);
-        chain.convolve(Convolve::new(&offsets(args.number("kernel_size")).map(neighbour).collect::<Vec<_>>()));
+        chain
+            .convolve(Convolve::new(&offsets(args.number("kernel_size")).map(neighbour).collect::<Vec<_>>()));
         Ok(())
     },
     ..DEFAULTS

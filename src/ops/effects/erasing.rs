@@ -51,7 +51,8 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
     if let Some((height, width)) = sides {
         let [top, left] =
             [image.height - height, image.width - width].map(|margin| generator.index(margin + 1) as u32);
-        let (random, colour) = args.optional_number("value").map_or((0xff_ffff, 0), |_| (0, args.colour("value")));
+        let (random, colour) =
+            args.optional_number("value").map_or((0xff_ffff, 0), |_| (0, args.colour("value")));
         chain.point_op(PointOp::Erase(Erase {
             seed: args.seed(),
             left,

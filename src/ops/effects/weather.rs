@@ -11,7 +11,12 @@ pub const FOG: Operator = Operator {
     example: "density = 0.9",
     parameters: &[
         with_default("density", SHARE, "0.6", "The share where the fog is thickest."),
-        with_default("scale", one(real(0.01, 10.0)), "0.3", "The size of a cloud, as a share of the longer side."),
+        with_default(
+            "scale",
+            one(real(0.01, 10.0)),
+            "0.3",
+            "The size of a cloud, as a share of the longer side.",
+        ),
         with_default("color", ParameterKind::COLOUR, "230", "A grey, or `[red, green, blue]`."),
         P,
     ],

@@ -172,5 +172,9 @@ pub fn warp(args: &CallArgs, chain: &mut Chain, inverse: Matrix, size: Size) -> 
     if inverse == matrix::scaling([1.0; 2], [left.round(), top.round()]) {
         return chain.crop_or_pad(top as i64, left as i64, size, None, fill);
     }
-    chain.warp(Warp { map: WarpMap::affine(&inverse, size, filter), filter, fill }, matrix::inverse(&inverse), size)
+    chain.warp(
+        Warp { map: WarpMap::affine(&inverse, size, filter), filter, fill },
+        matrix::inverse(&inverse),
+        size,
+    )
 }

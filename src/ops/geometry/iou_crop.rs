@@ -81,8 +81,9 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
     let image = chain.size();
     let labels = &mut chain.picture.meta.labels;
     let objects: Vec<_> = labels.iter().flat_map(|labels| &labels.objects).collect();
-    let [top, left, height, width] =
-        args.rectangle(image, || Ok(rectangle_of(search(args, image, &objects).unwrap_or(Region::whole(image)))))?;
+    let [top, left, height, width] = args.rectangle(image, || {
+        Ok(rectangle_of(search(args, image, &objects).unwrap_or(Region::whole(image))))
+    })?;
     let size = Size::new(height as usize, width as usize);
     let region = Region::new(top as usize, left as usize, size);
     for labels in labels {

@@ -33,7 +33,10 @@ pub const PIXELATE: Operator = Operator {
     name: "pixelate",
     summary: "Shrinks the image with `bilinear`, and enlarges it again with `nearest`. Labels stay as they are.",
     example: "block = 8",
-    parameters: &[with_default("block", one(LENGTH), "8", "Each side is divided by this, and rounded up."), P],
+    parameters: &[
+        with_default("block", one(LENGTH), "8", "Each side is divided by this, and rounded up."),
+        P,
+    ],
     lower: |args, chain| {
         let size = chain.size();
         let block = args.number("block") as usize;

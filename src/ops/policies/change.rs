@@ -82,12 +82,10 @@ impl PolicyChange {
             Self::Identity => {}
             Self::ShearX => shear([slant, 0.0]).apply(args, chain)?,
             Self::ShearY => shear([0.0, slant]).apply(args, chain)?,
-            Self::TranslateX => {
-                AffineParams { translate: [shift(size.width), 0.0], ..AffineParams::NONE }.apply(args, chain)?
-            }
-            Self::TranslateY => {
-                AffineParams { translate: [0.0, shift(size.height)], ..AffineParams::NONE }.apply(args, chain)?
-            }
+            Self::TranslateX => AffineParams { translate: [shift(size.width), 0.0], ..AffineParams::NONE }
+                .apply(args, chain)?,
+            Self::TranslateY => AffineParams { translate: [0.0, shift(size.height)], ..AffineParams::NONE }
+                .apply(args, chain)?,
             Self::Rotate => rotate(args, chain, signed(limits.degrees), None, false)?,
             Self::Brightness => brightness(chain, factor),
             Self::Color => saturation(chain, factor),

@@ -49,8 +49,12 @@ pub const SEQUENCE: Operator = Operator {
     name: "sequence",
     summary: "Runs several operators one after another, under one `p`.",
     example: "ops = [{ op = \"grayscale\" }, { op = \"solarize\", threshold = 160 }]",
-    parameters: &[OPS, with_default("shuffle", ParameterKind::Flag, "false", "Runs them in a random order."), P],
-    role: OperatorRole::Repeats,
+    parameters: &[
+        OPS,
+        with_default("shuffle", ParameterKind::Flag, "false", "Runs them in a random order."),
+        P,
+    ],
+    role: OperatorRole::RunsAll,
     lower: |args, chain| {
         let mut ops: Vec<_> = args.call.children.iter().collect();
         if args.flag("shuffle") {

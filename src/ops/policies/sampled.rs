@@ -22,8 +22,12 @@ const CHANGES: [PolicyChange; 14] = [
     Equalize,
 ];
 
-const BINS: Parameter =
-    with_default("num_magnitude_bins", one(whole(2.0, 1000.0)), "31", "The strengths from none to the greatest.");
+const BINS: Parameter = with_default(
+    "num_magnitude_bins",
+    one(whole(2.0, 1000.0)),
+    "31",
+    "The strengths from none to the greatest.",
+);
 
 pub const RAND_AUGMENT: Operator = Operator {
     name: "rand_augment",
@@ -47,7 +51,13 @@ pub const RAND_AUGMENT: Operator = Operator {
         let mut generator = args.generator("changes");
         let strength = ((args.number("magnitude") as usize).min(bins - 1), bins);
         for _ in 0..args.number("num_ops") as usize {
-            CHANGES[generator.index(CHANGES.len())].apply(args, chain, &STANDARD, strength, &mut generator)?;
+            CHANGES[generator.index(CHANGES.len())].apply(
+                args,
+                chain,
+                &STANDARD,
+                strength,
+                &mut generator,
+            )?;
         }
         Ok(())
     },

@@ -60,8 +60,11 @@ impl Length {
         let spaced =
             "+-*/()".chars().fold(text.to_owned(), |text, sign| text.replace(sign, &format!(" {sign} ")));
         let mut words = spaced.split_whitespace().peekable();
-        let parsed =
-            if text.len() > MAX_TEXT { Err("so long a text") } else { Self::parse_level(&mut words, names, 0) };
+        let parsed = if text.len() > MAX_TEXT {
+            Err("so long a text")
+        } else {
+            Self::parse_level(&mut words, names, 0)
+        };
         parsed.and_then(|length| words.next().map_or(Ok(length), Err)).map_err(|word| {
             error!(Spec, "cannot make sense of {}", if word.contains(' ') { word.into() } else { format!("`{word}`") }).with_help(
                 "use whole numbers, + - * / and brackets, `int` scalars that are numbers, and `in0.height`, `in0.width`, \

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::channel::{self, StopFlag};
 use super::samples::{OpenPurpose, SampleReader};
-use super::shard::{ShardLocation, Shard};
+use super::shard::{Shard, ShardLocation};
 use super::{Archive, ReadContext, state};
 use crate::base::error::{Error, Result, error};
 use crate::runtime::cache::{self, digest};

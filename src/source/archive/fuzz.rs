@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::channel::StopFlag;
 use super::memory::MemoryPlan;
 use super::samples::{OpenPurpose, SampleReader};
-use super::shard::{ShardLocation, Shard};
+use super::shard::{Shard, ShardLocation};
 use super::storage::BlobStorage;
-use super::{Format, Layout, ReadContext, Selector};
+use super::{ReadContext, SampleLayout, Selector, ShardFormat};
 use crate::base::format::DType;
 use crate::data::field::NumberField;
 
@@ -18,39 +18,41 @@ const ZSTD_WINDOW: u64 = 8 << 20;
 pub fn fuzz_tar(data: &[u8]) {
     let selector =
         |name: &str, field: Option<&str>| Selector { name: name.into(), field: field.map(Into::into) };
-    read(data, Format::Tar, layout(&[], selector("cls", None), selector("json", Some("box.0"))));
+    read(data, ShardFormat::Tar, layout(&[], selector("cls", None), selector("json", Some("box.0"))));
 }
 
 /// Reads `data` as a TFRecord file, plain or compressed.
 pub fn fuzz_tfrecord(data: &[u8]) {
     let selector = |name: &str| Selector { name: name.into(), field: None };
     let layout = layout(&["image/encoded", "image"], selector("image/class/label"), selector("box"));
-    read(data, Format::TfRecord, layout.clone());
+    read(data, ShardFormat::TfRecord, layout.clone());
     // A fuzzer seldom finds the checksums, so `data` is also read as one record that has the right ones.
     let sum = |bytes: &[u8]| super::tfrecord::masked_crc(crc32c::crc32c(bytes));
     let len = (data.len() as u64).to_le_bytes();
-    read(&[&len[..], &sum(&len), data, &sum(data)].concat(), Format::TfRecord, layout);
+    read(&[&len[..], &sum(&len), data, &sum(data)].concat(), ShardFormat::TfRecord, layout);
 }
 
-fn layout(image: &[&str], label: Selector, numbers: Selector) -> Layout {
+fn layout(image: &[&str], label: Selector, numbers: Selector) -> SampleLayout {
     let tensor = NumberField { width: 2, ..NumberField::new("box", Some(DType::I64)) };
-    Layout {
+    SampleLayout {
         image: image.iter().map(|&name| name.into()).collect(),
         label: vec![label],
         label_offset: -1,
         classes: [("cat".into(), 0), ("dog".into(), 1)].into(),
         tensors: vec![(tensor, numbers)],
         fields: vec!["txt".into()],
-        ..Layout::default()
+        ..SampleLayout::default()
     }
 }
 
 /// Reads `data` as a shard, and checks that a scan finds the same samples as a read.
-fn read(data: &[u8], format: Format, layout: Layout) {
+fn read(data: &[u8], format: ShardFormat, layout: SampleLayout) {
     let plan =
         MemoryPlan { window: ZSTD_WINDOW, ..MemoryPlan::new(None, 1, false).expect("it has no limit") };
-    let context = ReadContext { format, layout, max_bytes: MAX_BYTES, storage: Arc::new(BlobStorage::new(plan)) };
-    let shard = Shard::new(ShardLocation::Memory(data.to_vec().into()), "shard".into(), Some(data.len() as u64));
+    let context =
+        ReadContext { format, layout, max_bytes: MAX_BYTES, storage: Arc::new(BlobStorage::new(plan)) };
+    let shard =
+        Shard::new(ShardLocation::Memory(data.to_vec().into()), "shard".into(), Some(data.len() as u64));
     let outcome = |purpose, is_wanted| {
         let mut samples = SampleReader::open(&shard, &context, purpose, &StopFlag::default()).ok()?;
         while samples.next(is_wanted).ok()?.is_some() {}

@@ -6,9 +6,9 @@ use std::io::{Read, Seek, SeekFrom};
 
 use serde_json::{Value, json};
 
-use super::layout::Layout;
+use super::layout::SampleLayout;
 use super::part::ShardStamp;
-use super::shard::{ShardLocation, CONCURRENT_REQUESTS, Shard};
+use super::shard::{CONCURRENT_REQUESTS, Shard, ShardLocation};
 use super::{Archive, Counts, channel};
 use crate::base::error::Result;
 use crate::base::format::Keyword;
@@ -52,7 +52,7 @@ impl Archive {
         Ok(identity)
     }
 
-    fn layout_digest(&self, layout: &Layout) -> String {
+    fn layout_digest(&self, layout: &SampleLayout) -> String {
         digest(layout.identity_lines().chain(self.config.classes.iter().cloned()))
     }
 
@@ -60,7 +60,8 @@ impl Archive {
     pub(super) fn describe_like(&self, saved: &Value) -> Result<Value> {
         let mut identity = self.describe(saved.get("names_and_sizes").is_some())?;
         // An earlier release took the first of a sample's images, where `image` must now name one.
-        let without_image = self.layout_digest(&Layout { image: Vec::new(), ..self.context.layout.clone() });
+        let without_image =
+            self.layout_digest(&SampleLayout { image: Vec::new(), ..self.context.layout.clone() });
         if saved.get("contents").is_none() && saved["image_label_and_tensors"] == without_image {
             identity["image_label_and_tensors"] = without_image.into();
         }

@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 
 use super::channel::StopFlag;
 use super::part::{self, CheckedReader, FileRange, OpenFile};
-use super::shard::{ShardLocation, Shard};
+use super::shard::{Shard, ShardLocation};
 use super::storage::{Blob, BlobWriter};
 use super::unpack::Compression;
-use super::{Format, ReadContext};
+use super::{ReadContext, ShardFormat};
 use crate::base::error::{Error, Result, error};
 
 const BUFFER_BYTES: usize = 128 << 10;
@@ -76,8 +76,11 @@ impl Read for RawReader {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let len = self.left.min(into.len() as u64) as usize;
         let has_stopped = self.stop.is_set() || self.outage.get().is_some();
-        let read =
-            if has_stopped { Err(io::Error::other("stopped")) } else { self.reader.read_exact(&mut into[..len]) };
+        let read = if has_stopped {
+            Err(io::Error::other("stopped"))
+        } else {
+            self.reader.read_exact(&mut into[..len])
+        };
         self.left -= len as u64;
         read.map(|()| len).map_err(|cause| {
             _ = self.outage.set(cause);
@@ -132,7 +135,7 @@ impl<'a> ShardInput<'a> {
                 let decoder = compression.reader(reader, context.storage.clone());
                 ShardStream::Compressed(BufReader::with_capacity(BUFFER_BYTES, decoder))
             }
-            (None, Some(file)) if context.format == Format::Tar && try_share(&file) => {
+            (None, Some(file)) if context.format == ShardFormat::Tar && try_share(&file) => {
                 (&file.file).rewind().map_err(|cause| outage_error(shard, &cause))?;
                 let raw = RawReader { left: size, ..reader.into_inner() };
                 ShardStream::Shared(BufReader::with_capacity(HEADER_BUFFER_BYTES, raw), file)

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::Archive;
 use super::channel::{self, BoundedReceiver, BoundedSender, StopFlag};
 use super::deal::SampleRange;
-use super::samples::{ResumePoint, OpenPurpose, ShardSample, SampleReader};
+use super::samples::{OpenPurpose, ResumePoint, SampleReader, ShardSample};
 use super::state::{Fingerprint, LanePosition};
 use super::storage::PAGE;
 use crate::base::error::{Error, Result, error};
@@ -99,7 +99,8 @@ impl ShardLane {
     pub fn take(&mut self) -> Result<Option<LaneSample>> {
         let item = self.chunk.as_mut().map_err(|cause| cause.clone())?.next();
         if let Some(item) = &item {
-            self.position = LanePosition { next: self.position.next + 1, resume_point: item.after, ..self.position };
+            self.position =
+                LanePosition { next: self.position.next + 1, resume_point: item.after, ..self.position };
             self.fingerprint = item.fingerprint;
         }
         Ok(item)
@@ -154,7 +155,9 @@ fn read(
         {
             Err(changed_since_checkpoint(&shard.display_path()))
         }
-        Some(expected) if has_ended && samples.number < expected.samples => Err(changed_since_checkpoint(&shard.display_path())),
+        Some(expected) if has_ended && samples.number < expected.samples => {
+            Err(changed_since_checkpoint(&shard.display_path()))
+        }
         _ => Ok(()),
     };
     verify(&samples, samples.number < position.next)?;

@@ -17,7 +17,7 @@ const LONGEST_LISTED: usize = 40;
 
 /// The members or features that hold a sample's image, label, tensors and fields.
 #[derive(Clone, Default)]
-pub struct Layout {
+pub struct SampleLayout {
     /// The names that the image may have. In a tar, an empty list stands for every image extension.
     pub image: Vec<String>,
     /// The first of these that a sample has is its label.
@@ -39,11 +39,11 @@ pub struct Layout {
 pub struct PresenceFlags {
     pub image: bool,
     pub label: bool,
-    /// In the order of [`Layout::fields`].
+    /// In the order of [`SampleLayout::fields`].
     pub fields: SmallVec<[bool; 8]>,
 }
 
-impl Layout {
+impl SampleLayout {
     /// The members or features from which more than the image is taken.
     pub fn side_names(&self) -> impl Iterator<Item = &str> {
         let selectors = self.label.iter().chain(self.tensors.iter().map(|(_, selector)| selector));

@@ -52,7 +52,7 @@ impl MemberData {
     pub fn into_content(self) -> RecordContent {
         match self {
             Self::Loaded(blob) => blob.into_content(),
-            Self::InShard(range) => RecordContent::Part(range),
+            Self::InShard(range) => RecordContent::FileRange(range),
         }
     }
 }
@@ -230,15 +230,24 @@ impl<'a> MemberReader<'a> {
     }
 
     /// Keeps or skips a member's data. The outer error ends the file, and the inner one fails only the sample.
-    fn read_data(&self, input: &mut ShardInput, member: &TarMember, usage: DataUse) -> Result<Option<Result<MemberData>>> {
+    fn read_data(
+        &self,
+        input: &mut ShardInput,
+        member: &TarMember,
+        usage: DataUse,
+    ) -> Result<Option<Result<MemberData>>> {
         let TarMember { len, ref head, .. } = *member;
         let storage = &self.context.storage;
         let data = match (usage, self.check(member), input.file_range(head, len)) {
             (DataUse::Skip, ..) => None,
             (_, Err(refusal), _) => Some(Err(refusal)),
             (DataUse::Image, _, Some(range)) => Some(Ok(MemberData::InShard(range))),
-            (DataUse::Image, ..) => Some(Ok(MemberData::Loaded(input.blob(storage.writer(len)?, head, len)?))),
-            (DataUse::SideData, ..) => Some(Ok(MemberData::Loaded(input.blob(storage.side_writer(len)?, head, len)?))),
+            (DataUse::Image, ..) => {
+                Some(Ok(MemberData::Loaded(input.blob(storage.writer(len)?, head, len)?)))
+            }
+            (DataUse::SideData, ..) => {
+                Some(Ok(MemberData::Loaded(input.blob(storage.side_writer(len)?, head, len)?)))
+            }
         };
         if !matches!(data, Some(Ok(MemberData::Loaded(_)))) {
             input.skip(len - head.len() as u64)?;

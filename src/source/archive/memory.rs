@@ -50,7 +50,8 @@ impl MemoryPlan {
             });
         };
         let early = if is_remote { EARLY_REMOTE_FILES } else { EARLY_LOCAL_FILES };
-        let open_files = ((for_files / AMPLE_FILE_BYTES) as usize).clamp(interleaved + 1, interleaved + early);
+        let open_files =
+            ((for_files / AMPLE_FILE_BYTES) as usize).clamp(interleaved + 1, interleaved + early);
         let per_file = for_files / open_files as u64;
         let download = is_remote.then(|| (per_file / 16).clamp(MIN_DOWNLOAD_BYTES, 3 * MIN_DOWNLOAD_BYTES));
         let file_bytes = FILE_BYTES + download.unwrap_or(0);

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::Archive;
 use super::channel::StopFlag;
 use super::deal::SampleRange;
-use super::lane::{LaneSample, ShardLane, LaneTask};
+use super::lane::{LaneSample, LaneTask, ShardLane};
 use super::samples::ResumePoint;
 use super::state::{self, Fingerprint, LanePosition, MixerState};
 use crate::base::error::{Result, error};
@@ -88,8 +88,11 @@ impl Mixer {
 
     fn start_lane(&self, range: SampleRange, position: LanePosition) -> Result<ShardLane> {
         let is_first_pass = range.pass == self.resumed.pass;
-        let expected =
-            self.resumed.fingerprints.iter().find(|saved| is_first_pass && saved.range_index == position.range_index);
+        let expected = self
+            .resumed
+            .fingerprints
+            .iter()
+            .find(|saved| is_first_pass && saved.range_index == position.range_index);
         let unused_members = is_first_pass.then(|| self.unused_members.clone());
         let task = LaneTask { range, position, expected: expected.copied(), unused_members };
         ShardLane::start(&self.archive, task, &self.stop)
@@ -158,7 +161,8 @@ impl Mixer {
             while self.lanes.len() + self.early.len() < self.archive.open_files
                 && let Some((range_index, range)) = self.upcoming.next()
             {
-                let position = LanePosition { range_index, next: range.start, resume_point: ResumePoint::default() };
+                let position =
+                    LanePosition { range_index, next: range.start, resume_point: ResumePoint::default() };
                 let lane = self.start_lane(range, position)?;
                 self.early.push_back(lane);
             }

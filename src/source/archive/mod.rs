@@ -44,7 +44,7 @@ pub use counts::Counts;
 pub use datum::Selector;
 #[cfg(fuzzing)]
 pub use fuzz::{fuzz_tar, fuzz_tfrecord};
-pub use layout::Layout;
+pub use layout::SampleLayout;
 pub use part::FileRange;
 use serde_json::Value;
 
@@ -66,12 +66,12 @@ const FIRST_FILES: usize = 4;
 
 /// The container format of a source's shards.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Format {
+pub enum ShardFormat {
     Tar,
     TfRecord,
 }
 
-impl Format {
+impl ShardFormat {
     pub const fn name(self) -> &'static str {
         match self {
             Self::Tar => "tar",
@@ -96,10 +96,10 @@ impl Format {
 /// The settings of a `tar` or `tfrecord` source.
 #[derive(Clone)]
 pub struct ArchiveConfig {
-    pub format: Format,
+    pub format: ShardFormat,
     pub paths: Vec<PathBuf>,
     pub remote: RemoteConfig,
-    pub layout: Layout,
+    pub layout: SampleLayout,
     pub classes: Vec<String>,
     pub counts: Option<Counts>,
     /// How many files are read in turn when shuffling.
@@ -112,8 +112,8 @@ pub struct ArchiveConfig {
 
 /// What the readers of all shards need to turn bytes into samples.
 struct ReadContext {
-    format: Format,
-    layout: Layout,
+    format: ShardFormat,
+    layout: SampleLayout,
     /// `limits.max_bytes`: the size of the largest sample allowed.
     max_bytes: u64,
     storage: Arc<BlobStorage>,

@@ -8,10 +8,10 @@ use std::sync::{Once, OnceLock};
 
 use super::channel::StopFlag;
 use super::counts::CacheEntry;
-use super::layout::{self, Layout};
-use super::samples::{OpenPurpose, ShardSample, SampleReader};
+use super::layout::{self, SampleLayout};
+use super::samples::{OpenPurpose, SampleReader, ShardSample};
 use super::shard::Shard;
-use super::{Archive, Format};
+use super::{Archive, ShardFormat};
 use crate::base::error::{Error, Result, error};
 
 /// How far a tar is searched for members that lie apart from their images.
@@ -38,7 +38,7 @@ pub struct ScanResults {
 }
 
 impl ScanResults {
-    pub fn new(layout: &Layout) -> Self {
+    pub fn new(layout: &SampleLayout) -> Self {
         Self {
             has_labels: OnceLock::new(),
             is_apart: layout.fields.iter().map(|_| OnceLock::new()).collect(),
@@ -127,7 +127,7 @@ impl<'a> PresenceChecker<'a> {
         let context = &self.archive.context;
         let names = layout::listed(context.layout.label.iter().map(|selector| selector.name.as_str()));
         match context.format {
-            Format::Tar => error!(
+            ShardFormat::Tar => error!(
                 Sample,
                 "it has no {names} beside its image, though the shards have labels: its label is missing, or its \
                  members are not adjacent"
@@ -136,7 +136,7 @@ impl<'a> PresenceChecker<'a> {
                 "write the tar with `tar --sort=name`, give a sample without a class the label -1, or set \
                  `source.label = false`",
             ),
-            Format::TfRecord => error!(Sample, "it has no label in {names}, though other records have one")
+            ShardFormat::TfRecord => error!(Sample, "it has no label in {names}, though other records have one")
                 .with_help("give a record without a class the label -1, or set `source.label = false`"),
         }
     }
@@ -153,7 +153,7 @@ impl<'a> PresenceChecker<'a> {
             return Ok(known);
         }
         let has_label = |sample: &ShardSample| sample.presence.label.then_some(true);
-        let max_samples = if context.format == Format::Tar { u64::MAX } else { MAX_SCANNED_RECORDS };
+        let max_samples = if context.format == ShardFormat::Tar { u64::MAX } else { MAX_SCANNED_RECORDS };
         let shard = self.scanned_shard();
         let mut found = self.cached(shard, "labels", || self.scan(shard, max_samples, has_label))?;
         let others = shards.iter().step_by(shards.len().div_ceil(PROBED_SHARDS));
@@ -166,7 +166,7 @@ impl<'a> PresenceChecker<'a> {
     /// Whether a tar has one key twice, with the image and with this field, before it has any sample with both.
     fn is_apart(&self, field: usize) -> Result<bool> {
         let Archive { scan_results, context, .. } = self.archive;
-        if context.format != Format::Tar {
+        if context.format != ShardFormat::Tar {
             return Ok(false);
         }
         if let Some(&known) = scan_results.is_apart[field].get() {
@@ -223,7 +223,7 @@ impl<'a> PresenceChecker<'a> {
         let is_cheap = !shard.is_remote() && samples.version().is_some();
         while samples.number < max_samples
             && (is_cheap || samples.resume_point.offset < MAX_SCANNED_BYTES)
-            && let Some((sample, _)) = samples.next(context.format == Format::TfRecord)?
+            && let Some((sample, _)) = samples.next(context.format == ShardFormat::TfRecord)?
         {
             if let Some(answer) = decide(&sample) {
                 return Ok(answer);

@@ -68,7 +68,7 @@ impl FileRange {
     pub fn open(&self) -> OpenedBytes<'_> {
         let fill = |into: &mut [u8]| {
             let read =
-                OpenedBytes::Part { file: &self.file.file, start: self.start, len: self.len }.read(into);
+                OpenedBytes::Range { file: &self.file.file, start: self.start, len: self.len }.read(into);
             self.file.check_unchanged().and(read)
         };
         OpenedBytes::Deferred { len: self.len, fill: Box::new(fill) }

@@ -9,7 +9,7 @@ use super::layout::PresenceFlags;
 use super::shard::Shard;
 use super::tfrecord::TfRecord;
 use super::webdataset::WebDataset;
-use super::{Format, ReadContext, part};
+use super::{ReadContext, ShardFormat, part};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::source::media::FileCounts;
 use crate::source::{Record, RecordContent};
@@ -32,7 +32,12 @@ impl ShardSample {
     }
 
     fn failed(key: String, cause: Error) -> Self {
-        Self { record: Record::new(key, Err(cause)), presence: PresenceFlags::default(), checksum: 0, is_regrouped: false }
+        Self {
+            record: Record::new(key, Err(cause)),
+            presence: PresenceFlags::default(),
+            checksum: 0,
+            is_regrouped: false,
+        }
     }
 }
 
@@ -95,18 +100,33 @@ pub struct SampleReader<'a> {
 }
 
 impl<'a> SampleReader<'a> {
-    pub fn open(shard: &'a Shard, context: &'a ReadContext, purpose: OpenPurpose<'a>, stop: &StopFlag) -> Result<Self> {
+    pub fn open(
+        shard: &'a Shard,
+        context: &'a ReadContext,
+        purpose: OpenPurpose<'a>,
+        stop: &StopFlag,
+    ) -> Result<Self> {
         let input = match ShardInput::open(shard, context, stop) {
             Err(outage) if outage.kind() != ErrorKind::Sample => return Err(outage),
             input => input,
         };
         let parser: Box<dyn ShardParser> = match (context.format, purpose) {
-            (Format::Tar, OpenPurpose::Scan) => Box::new(WebDataset::new(context, false, None)),
-            (Format::Tar, OpenPurpose::Read(unused_members)) => Box::new(WebDataset::new(context, true, unused_members)),
-            (Format::TfRecord, _) => Box::new(TfRecord { file: &shard.name, context }),
+            (ShardFormat::Tar, OpenPurpose::Scan) => Box::new(WebDataset::new(context, false, None)),
+            (ShardFormat::Tar, OpenPurpose::Read(unused_members)) => {
+                Box::new(WebDataset::new(context, true, unused_members))
+            }
+            (ShardFormat::TfRecord, _) => Box::new(TfRecord { file: &shard.name, context }),
         };
         let digest = input.as_ref().ok().map(|input| input.head_checksum);
-        Ok(Self { shard, input, parser, resume_point: ResumePoint::default(), number: 0, digest, damage: None })
+        Ok(Self {
+            shard,
+            input,
+            parser,
+            resume_point: ResumePoint::default(),
+            number: 0,
+            digest,
+            damage: None,
+        })
     }
 
     /// Identifies this very file, and not a copy: its first bytes with its time of modification or its ETag.

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use walkdir::{DirEntry, WalkDir};
 
 use super::part::ShardStamp;
-use super::{Format, channel, pattern, splits};
+use super::{ShardFormat, channel, pattern, splits};
 use crate::base::error::{Error, Result, error};
 use crate::base::text;
 use crate::source::links::LinkCounts;
@@ -83,11 +83,15 @@ impl Shard {
 }
 
 /// The shards that `path` stands for: at least one, in the order of braces, and otherwise of names.
-pub fn find(path: &Path, format: Format, remote: &RemoteConfig) -> Result<Vec<Shard>> {
-    if is_url(path) { remote_shards(&path.to_string_lossy(), format, remote) } else { local_shards(path, format) }
+pub fn find(path: &Path, format: ShardFormat, remote: &RemoteConfig) -> Result<Vec<Shard>> {
+    if is_url(path) {
+        remote_shards(&path.to_string_lossy(), format, remote)
+    } else {
+        local_shards(path, format)
+    }
 }
 
-fn local_shards(path: &Path, format: Format) -> Result<Vec<Shard>> {
+fn local_shards(path: &Path, format: ShardFormat) -> Result<Vec<Shard>> {
     // What exists is no pattern, whatever its name.
     let root = path.ancestors().find(|root| root.exists()).unwrap_or(Path::new(""));
     let rest =
@@ -146,7 +150,7 @@ fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
         .with_help("`source.path` or --input must name shards: a file, a folder, a pattern or a URL")
 }
 
-fn remote_shards(url: &str, format: Format, remote: &RemoteConfig) -> Result<Vec<Shard>> {
+fn remote_shards(url: &str, format: ShardFormat, remote: &RemoteConfig) -> Result<Vec<Shard>> {
     let (store, path) = Store::open(url, remote)?;
     let object = |path: &str| {
         let name = store.decoded(path.rsplit('/').next().unwrap_or(path));
@@ -191,12 +195,17 @@ fn split_at_wildcard(path: &str) -> (&str, Option<&str>) {
     (folder.trim_end_matches('/'), Some(wildcard).filter(|text| !text.is_empty()))
 }
 
-fn is_wanted(name: &str, wildcard: Option<&str>, format: Format) -> bool {
+fn is_wanted(name: &str, wildcard: Option<&str>, format: ShardFormat) -> bool {
     wildcard.map_or_else(|| format.is_shard_name(name), |wildcard| pattern::matches(wildcard, name))
 }
 
 /// Sorts the shards of one folder by name. Fails if there are none, or if a whole folder mixes splits.
-fn sorted(mut found: Vec<Shard>, folder: &str, wildcard: Option<&str>, format: Format) -> Result<Vec<Shard>> {
+fn sorted(
+    mut found: Vec<Shard>,
+    folder: &str,
+    wildcard: Option<&str>,
+    format: ShardFormat,
+) -> Result<Vec<Shard>> {
     found.sort_by(|a, b| a.name.cmp(&b.name));
     match wildcard {
         None if !found.is_empty() => {

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::channel::StopFlag;
 use super::deal::SampleRange;
-use super::samples::{ResumePoint, OpenPurpose, SampleReader};
-use super::{Archive, Format};
+use super::samples::{OpenPurpose, ResumePoint, SampleReader};
+use super::{Archive, ShardFormat};
 use crate::base::error::{Error, Result, error};
 use crate::data::position::Cursor;
 
@@ -88,7 +88,8 @@ impl MixerState {
         };
         let ranges = archive.ranges(state.pass);
         let fits = |(index, lane): (usize, &LanePosition)| {
-            let within = |range: &SampleRange| (range.start..=range.end.unwrap_or(1 << 62)).contains(&lane.next);
+            let within =
+                |range: &SampleRange| (range.start..=range.end.unwrap_or(1 << 62)).contains(&lane.next);
             ranges.get(lane.range_index).is_some_and(within)
                 && lane.range_index < state.opened
                 && lane.resume_point.record <= lane.next
@@ -108,7 +109,7 @@ impl MixerState {
         if !is_valid {
             return Err(invalid_position());
         }
-        if state.version == 0 && archive.context.format == Format::Tar {
+        if state.version == 0 && archive.context.format == ShardFormat::Tar {
             let open = state.lanes.iter().map(|lane| lane.range_index).filter(|&index| index > 0);
             for range in ranges.first().into_iter().chain(open.map(|index| &ranges[index])) {
                 check_grouping(archive, range.file)?;

@@ -66,7 +66,7 @@ impl Blob {
     pub fn into_content(self) -> RecordContent {
         match self {
             Self::Memory(bytes) => RecordContent::Encoded(bytes),
-            Self::Disk(range) => RecordContent::Part(range),
+            Self::Disk(range) => RecordContent::FileRange(range),
         }
     }
 }

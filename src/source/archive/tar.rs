@@ -51,7 +51,8 @@ pub fn next(input: &mut ShardInput) -> Result<Option<MemberHeader>> {
         let kind = header.entry_type();
         use EntryType::{GNULongLink, GNULongName, GNUSparse, XGlobalHeader, XHeader};
         if !matches!(kind, GNULongName | GNULongLink | XHeader | XGlobalHeader) {
-            let mut has_sparse_block = kind == GNUSparse && header.as_gnu().is_some_and(|gnu| gnu.is_extended());
+            let mut has_sparse_block =
+                kind == GNUSparse && header.as_gnu().is_some_and(|gnu| gnu.is_extended());
             let path = path.unwrap_or_else(|| text(&header.path_bytes()));
             while has_sparse_block {
                 has_sparse_block = input.bytes(BLOCK)?[504] == 1;

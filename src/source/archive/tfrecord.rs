@@ -49,7 +49,8 @@ impl ShardParser for TfRecord<'_> {
             _ => input.damaged(format_args!("the checksum of the length at byte {offset} is wrong")),
         })?;
         let size_check = self.context.check_size(len);
-        let mut writer = (is_wanted && size_check.is_ok()).then(|| self.context.storage.writer(len)).transpose()?;
+        let mut writer =
+            (is_wanted && size_check.is_ok()).then(|| self.context.storage.writer(len)).transpose()?;
         let mut checksum = 0;
         input.read(len, |chunk| {
             let Some(writer) = &mut writer else { return Ok(()) };

@@ -10,7 +10,7 @@ use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use super::memory::LARGEST_WINDOW;
 use super::storage::BlobStorage;
-use super::{Format, tfrecord};
+use super::{ShardFormat, tfrecord};
 use crate::base::error::error;
 
 /// The most that one zstd block decompresses to.
@@ -26,13 +26,13 @@ pub enum Compression {
 
 impl Compression {
     /// The compression that a file's first bytes show, if any.
-    pub fn of(start: &[u8], format: Format) -> Option<Self> {
+    pub fn of(start: &[u8], format: ShardFormat) -> Option<Self> {
         match *start {
             // A record's length can look like any magic number.
-            _ if format == Format::TfRecord && tfrecord::length(start).is_some() => None,
+            _ if format == ShardFormat::TfRecord && tfrecord::length(start).is_some() => None,
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
-            [a, b, ..] if format == Format::TfRecord && a & 0x8f == 8 => {
+            [a, b, ..] if format == ShardFormat::TfRecord && a & 0x8f == 8 => {
                 u16::from_be_bytes([a, b]).is_multiple_of(31).then_some(Self::Zlib)
             }
             _ => None,
@@ -40,11 +40,11 @@ impl Compression {
     }
 
     /// The name of a compression that has no decoder here, if `start` shows one.
-    pub fn unsupported(start: &[u8], format: Format) -> Option<&'static str> {
+    pub fn unsupported(start: &[u8], format: ShardFormat) -> Option<&'static str> {
         // A member's name or a record's length can look like any magic number.
         let is_plain = match format {
-            Format::Tar => super::tar::begins_with_header(start),
-            Format::TfRecord => tfrecord::length(start).is_some(),
+            ShardFormat::Tar => super::tar::begins_with_header(start),
+            ShardFormat::TfRecord => tfrecord::length(start).is_some(),
         };
         let magic_numbers: [(&str, &[u8]); 5] = [
             ("xz", b"\xfd7zXZ"),
@@ -53,7 +53,10 @@ impl Compression {
             ("zip", b"PK\x03\x04"),
             ("7-Zip", b"7z\xbc\xaf"),
         ];
-        magic_numbers.into_iter().find(|(_, magic)| !is_plain && start.starts_with(magic)).map(|(name, _)| name)
+        magic_numbers
+            .into_iter()
+            .find(|(_, magic)| !is_plain && start.starts_with(magic))
+            .map(|(name, _)| name)
     }
 
     /// A reader that decompresses `compressed`.
@@ -61,7 +64,9 @@ impl Compression {
         match self {
             Self::Gzip => Box::new(GzipReader(Some(GzDecoder::new(compressed)))),
             Self::Zlib => Box::new(ZlibDecoder::new(compressed)),
-            Self::Zstd => Box::new(ZstdReader { compressed, frame: FrameDecoder::new(), window: None, storage }),
+            Self::Zstd => {
+                Box::new(ZstdReader { compressed, frame: FrameDecoder::new(), window: None, storage })
+            }
         }
     }
 }

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use super::ReadContext;
 use super::datum::Datum;
 use super::input::ShardInput;
-use super::layout::{self, Layout, MAX_LISTED};
-use super::members::{MemberData, TarMember, MemberReader, DataUse};
+use super::layout::{self, MAX_LISTED, SampleLayout};
+use super::members::{DataUse, MemberData, MemberReader, TarMember};
 use super::samples::{ResumePoint, ShardParser, ShardSample};
 use crate::base::error::{Result, error};
 use crate::source::media::{FileCounts, FileFilter, FileVerdict, HEAD_BYTES};
@@ -83,7 +83,7 @@ struct ImageRank {
 
 impl ImageRank {
     /// `None` if the member cannot be the image.
-    fn of(member: &TarMember, extension: &str, layout: &Layout) -> Option<Self> {
+    fn of(member: &TarMember, extension: &str, layout: &SampleLayout) -> Option<Self> {
         if !layout.image.is_empty() {
             let is_named = layout.image.iter().any(|name| name == extension);
             return is_named.then_some(Self { is_dotted: false, is_unsupported: false, is_side_data: false });
@@ -113,7 +113,7 @@ struct SampleMembers {
 }
 
 /// What the data of a wanted sample's member is needed for.
-fn data_use(member: &TarMember, extension: &str, may_be_image: bool, layout: &Layout) -> DataUse {
+fn data_use(member: &TarMember, extension: &str, may_be_image: bool, layout: &SampleLayout) -> DataUse {
     match member.verdict {
         _ if layout.wants(extension) => DataUse::SideData,
         // Its first bytes may show that it has a format that can be read after all.
@@ -124,7 +124,11 @@ fn data_use(member: &TarMember, extension: &str, may_be_image: bool, layout: &La
 }
 
 impl<'a> WebDataset<'a> {
-    pub fn new(context: &'a ReadContext, keeps_data: bool, unused_members: Option<&'a Mutex<FileCounts>>) -> Self {
+    pub fn new(
+        context: &'a ReadContext,
+        keeps_data: bool,
+        unused_members: Option<&'a Mutex<FileCounts>>,
+    ) -> Self {
         let members = MemberReader::new(context, unused_members);
         Self { context, members, keeps_data, is_split: false, key: None, extensions: ExtensionSet::default() }
     }
@@ -236,8 +240,9 @@ impl<'a> WebDataset<'a> {
         if !gathered.tied_images.is_empty() {
             let chosen = if self.is_split { image.last_extension() } else { &image.extension };
             let all = layout::listed(gathered.tied_images.iter().map(String::as_str).chain([chosen]));
-            return Err(error!(Sample, "any of its members {all} could be its image")
-                .with_help(format_args!("choose one with `source.image`, as in `image = \"{chosen:.40}\"`")));
+            return Err(error!(Sample, "any of its members {all} could be its image").with_help(
+                format_args!("choose one with `source.image`, as in `image = \"{chosen:.40}\"`"),
+            ));
         }
         for (_, data) in &gathered.side_data {
             if let Some(Err(failure)) = data {
@@ -251,19 +256,22 @@ impl<'a> WebDataset<'a> {
 
     fn record(&self, key: String, gathered: &SampleMembers) -> Result<Record> {
         let find = |name: &str| match gathered.side_data.iter().find(|(extension, _)| extension == name) {
-            Some((_, Some(Ok(MemberData::Loaded(blob))))) => blob.bytes().map(|bytes| Some(Datum::Bytes(bytes))),
+            Some((_, Some(Ok(MemberData::Loaded(blob))))) => {
+                blob.bytes().map(|bytes| Some(Datum::Bytes(bytes)))
+            }
             _ => Ok(None),
         };
         let ReadContext { layout, storage, .. } = self.context;
         let _parse_guard = storage.lock_for_parse(gathered.side_bytes);
         let mut record = layout.record(key, self.image(gathered), storage, find)?;
         if let Some((_, image)) = &gathered.image
-            && let (FileVerdict::Unsupported(_), Some(Ok(MemberData::Loaded(blob)))) = (image.verdict, &image.data)
+            && let (FileVerdict::Unsupported(_), Some(Ok(MemberData::Loaded(blob)))) =
+                (image.verdict, &image.data)
         {
             let path = image.path();
             let bytes = blob.bytes()?;
             let head = || Some(bytes[..bytes.len().min(HEAD_BYTES)].to_vec());
-            if let FileVerdict::Unsupported(format) = FileFilter::default().judge(path.as_ref(), head) {
+            if let FileVerdict::Unsupported(format) = FileFilter::default().classify(path.as_ref(), head) {
                 let failure = error!(Sample, "its image {path} is {format}, a format that cannot be read");
                 record.failure = Some(failure.with_help("convert it to JPEG or PNG"));
             }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Clip, ClipFrame, ClipChooser, VideoLength, VideoSet};
+use super::{Clip, ClipChooser, ClipFrame, VideoLength, VideoSet};
 use crate::base::error::Result;
 use crate::data::stamp::FrameStamp;
 use crate::source::file::{Files, FilesConfig};
@@ -117,7 +117,7 @@ impl Clip for FolderClip<'_> {
         &self.stamps
     }
 
-    fn look(&self, frame: usize) -> Result<ClipFrame> {
+    fn frame_info(&self, frame: usize) -> Result<ClipFrame> {
         self.open(frame, |file| Ok(ClipFrame::File(file.len())))
     }
 

@@ -30,7 +30,7 @@ pub trait Clip {
     fn stamps(&self) -> &[FrameStamp];
 
     /// Tells what kind of data a frame is, and its size, without reading it. May block.
-    fn look(&self, frame: usize) -> Result<ClipFrame>;
+    fn frame_info(&self, frame: usize) -> Result<ClipFrame>;
 
     /// Fills the bytes of each of these frames, which differ and are in order. May block.
     fn read(&self, frames: &mut [(usize, &mut [u8])]) -> Result<()>;
@@ -64,7 +64,7 @@ impl Clip for &CapturedClip {
         &self.stamps
     }
 
-    fn look(&self, frame: usize) -> Result<ClipFrame> {
+    fn frame_info(&self, frame: usize) -> Result<ClipFrame> {
         Ok(ClipFrame::Held(self.frames[frame].clone(), self.raw))
     }
 

@@ -15,7 +15,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use digest::AnnotationDigest;
-use listing::{ListedImage, CocoListing};
+use listing::{CocoListing, ListedImage};
 use objects::{Categories, StoredObject};
 
 use super::declare::KindConfig;
@@ -200,8 +200,9 @@ impl SampleStore for Coco {
 
     fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
         let mut sample = self.files.read(index, purpose);
-        sample.images[0].annotator =
-            Some(Box::new(move |labelled, with_masks| self.annotations(index, labelled, with_masks).map(Some)));
+        sample.images[0].annotator = Some(Box::new(move |labelled, with_masks| {
+            self.annotations(index, labelled, with_masks).map(Some)
+        }));
         sample
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::digest::AnnotationDigest;
-use super::json::{self, RecordId, Number};
+use super::json::{self, Number, RecordId};
 use super::mirror;
 use super::segmentation::Segmentation;
 use crate::base::error::{Result, error};

@@ -100,8 +100,11 @@ impl Segmentation {
     /// Draws the mask on an image of `size`. Polygons use up some of `crossings_left`.
     pub fn mask(&self, size: Size, crossings_left: &mut usize) -> Result<Mask> {
         if let Some(rle_size) = self.size().filter(|rle_size| *rle_size != size) {
-            return Err(error!(Sample, "an object's RLE is {rle_size}, but the image was annotated at {size}")
-                .with_help("encode the mask at the image's size, and give that as [height, width]"));
+            return Err(error!(
+                Sample,
+                "an object's RLE is {rle_size}, but the image was annotated at {size}"
+            )
+            .with_help("encode the mask at the image's size, and give that as [height, width]"));
         }
         let mut mask_runs = Vec::new();
         match self {
@@ -153,7 +156,11 @@ impl Segmentation {
         match self {
             Self::Polygons(polygons) => {
                 let all: Vec<_> = polygons.iter().flat_map(|corners| numbers(corners)).collect();
-                all.as_chunks().0.iter().map(|corner| corner.map(|point| point as f64 / GRID_SCALE as f64)).collect()
+                all.as_chunks()
+                    .0
+                    .iter()
+                    .map(|corner| corner.map(|point| point as f64 / GRID_SCALE as f64))
+                    .collect()
             }
             Self::Counts { size: [height, _], counts } => {
                 let height = *height as usize;

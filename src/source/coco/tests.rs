@@ -40,7 +40,8 @@ fn object(fields: Value) -> Result<Object> {
 /// The mask of a segmentation as text, with `#` for a pixel that is on.
 fn picture(segmentation: Value) -> Vec<String> {
     let Mask { runs, .. } = object(json!({ "segmentation": segmentation })).unwrap().mask.unwrap();
-    let is_on = |index: usize| runs.iter().any(|run| (run.start..run.start + run.len as usize).contains(&index));
+    let is_on =
+        |index: usize| runs.iter().any(|run| (run.start..run.start + run.len as usize).contains(&index));
     (0..6).map(|y| (0..8).map(|x| if is_on(x * 6 + y) { '#' } else { '.' }).collect()).collect()
 }
 

@@ -2,17 +2,18 @@
 
 use crate::base::error::Result;
 use crate::data::field::NumberField;
-use crate::source::archive::{ArchiveConfig, Counts, Format, Layout, Selector};
+use crate::source::archive::{ArchiveConfig, Counts, SampleLayout, Selector, ShardFormat};
 use crate::source::declare::{FeedConfig, KindParser, PathRule, SourceKind};
 use crate::source::parse::{self, SourceTable, remote};
 use crate::tree::TreeNode;
 
-pub const TAR: SourceKind = shards(Format::Tar, KindParser::Sequential(|table| parse(Format::Tar, table)));
+pub const TAR: SourceKind =
+    shards(ShardFormat::Tar, KindParser::Sequential(|table| parse(ShardFormat::Tar, table)));
 pub const TFRECORD: SourceKind =
-    shards(Format::TfRecord, KindParser::Sequential(|table| parse(Format::TfRecord, table)));
+    shards(ShardFormat::TfRecord, KindParser::Sequential(|table| parse(ShardFormat::TfRecord, table)));
 
 /// The declaration that both formats of archive share.
-const fn shards(format: Format, parser: KindParser) -> SourceKind {
+const fn shards(format: ShardFormat, parser: KindParser) -> SourceKind {
     SourceKind {
         path: PathRule::Several,
         has_buffers: true,
@@ -26,7 +27,7 @@ const KEYS: &[&str] = &[
     "shuffle_buffer", "buffer_bytes", "remote",
 ];
 
-fn parse(format: Format, table: &SourceTable) -> Result<Box<dyn FeedConfig>> {
+fn parse(format: ShardFormat, table: &SourceTable) -> Result<Box<dyn FeedConfig>> {
     let node = table.entry;
     let classes = table.classes.clone().unwrap_or_default();
     Ok(Box::new(ArchiveConfig {
@@ -43,10 +44,10 @@ fn parse(format: Format, table: &SourceTable) -> Result<Box<dyn FeedConfig>> {
 }
 
 /// Reads the keys that say which members or features hold a sample's image, label, tensors and fields.
-fn layout(format: Format, node: &TreeNode, classes: &[String]) -> Result<Layout> {
+fn layout(format: ShardFormat, node: &TreeNode, classes: &[String]) -> Result<SampleLayout> {
     let (images, labels): (&[&str], &[&str]) = match format {
-        Format::Tar => (&[], &["cls"]),
-        Format::TfRecord => (&["image/encoded", "image"], &["image/class/label", "label"]),
+        ShardFormat::Tar => (&[], &["cls"]),
+        ShardFormat::TfRecord => (&["image/encoded", "image"], &["image/class/label", "label"]),
     };
     let names = |list: &TreeNode| list.items().iter().map(|item| name(format, item, item.text()?)).collect();
     let label = match node.get("label") {
@@ -56,10 +57,8 @@ fn layout(format: Format, node: &TreeNode, classes: &[String]) -> Result<Layout>
     };
     let tensors = |all: &TreeNode| all.entries()?.iter().map(|one| tensor(format, one)).collect();
     let fields: Vec<String> = node.read("fields", names)?.unwrap_or_default();
-    Ok(Layout {
-        image: node
-            .read("image", names)?
-            .unwrap_or_else(|| images.iter().map(|&name| name.into()).collect()),
+    Ok(SampleLayout {
+        image: node.read("image", names)?.unwrap_or_else(|| images.iter().map(|&name| name.into()).collect()),
         needs_label: node.get("label").is_some() && !label.is_empty(),
         label,
         label_offset: node.read("label_offset", label_offset)?.unwrap_or(0),
@@ -70,20 +69,21 @@ fn layout(format: Format, node: &TreeNode, classes: &[String]) -> Result<Layout>
 }
 
 /// A feature's name as it is, or a member's extension in lower case and without a leading dot.
-fn name(format: Format, node: &TreeNode, text: &str) -> Result<String> {
-    let name = if format == Format::Tar { text.trim_start_matches('.').to_lowercase() } else { text.into() };
+fn name(format: ShardFormat, node: &TreeNode, text: &str) -> Result<String> {
+    let name =
+        if format == ShardFormat::Tar { text.trim_start_matches('.').to_lowercase() } else { text.into() };
     if name.is_empty() { Err(node.expected("the name of a member or feature")) } else { Ok(name) }
 }
 
 /// Reads the name of a member or feature. In a tar, `json:box` names a field within a member.
-fn selector(format: Format, node: &TreeNode) -> Result<Selector> {
+fn selector(format: ShardFormat, node: &TreeNode) -> Result<Selector> {
     let text = node.text()?;
-    let nested = text.split_once(':').filter(|_| format == Format::Tar);
+    let nested = text.split_once(':').filter(|_| format == ShardFormat::Tar);
     let name = name(format, node, nested.map_or(text, |(member, _)| member))?;
     Ok(Selector { name, field: nested.map(|(_, field)| field.into()) })
 }
 
-fn tensor(format: Format, node: &TreeNode) -> Result<(NumberField, Selector)> {
+fn tensor(format: ShardFormat, node: &TreeNode) -> Result<(NumberField, Selector)> {
     if !node.value.is_string() && !node.value.is_object() {
         return Err(node.expected("a name, or a table such as { from = \"json:box\", length = 4 }"));
     }

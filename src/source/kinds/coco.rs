@@ -3,7 +3,7 @@
 use crate::base::error::Result;
 use crate::ops::Domain;
 use crate::source::coco::{self, CocoConfig};
-use crate::source::declare::{DatasetConfig, ListingInputs, KindParser, SourceKind};
+use crate::source::declare::{DatasetConfig, KindParser, ListingInputs, SourceKind};
 use crate::source::groups::GroupedDataset;
 use crate::source::parse::SourceTable;
 use crate::tree::TreeNode;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::base::error::Result;
-use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, KindParser, PathRule, SourceKind};
+use crate::source::declare::{DatasetConfig, KindConfig, KindParser, ListingInputs, PathRule, SourceKind};
 use crate::source::file::{Files, FilesConfig};
 use crate::source::folder;
 use crate::source::groups::GroupedDataset;
@@ -12,8 +12,10 @@ use crate::source::parse::{SourceTable, files};
 use crate::source::remote::{RemoteConfig, is_url};
 use crate::source::zip::OrderedBy;
 
-pub const FOLDER: SourceKind =
-    SourceKind { path: PathRule::LocalOrUrl, ..SourceKind::plain("folder", KEYS, KindParser::Indexed(parse)) };
+pub const FOLDER: SourceKind = SourceKind {
+    path: PathRule::LocalOrUrl,
+    ..SourceKind::plain("folder", KEYS, KindParser::Indexed(parse))
+};
 
 const KEYS: &[&str] = &["path", "classes", "extensions", "masks", "mask_suffix", "remote"];
 

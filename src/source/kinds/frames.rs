@@ -4,15 +4,17 @@ use std::path::Path;
 
 use crate::base::error::Result;
 use crate::source::clips::{ClipsConfig, frames, ordered};
-use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, KindParser, SourceKind};
+use crate::source::declare::{DatasetConfig, KindConfig, KindParser, ListingInputs, SourceKind};
 use crate::source::file::FilesConfig;
 use crate::source::groups::GroupedDataset;
 use crate::source::media::FileFilter;
 use crate::source::parse::{SourceTable, clips, files};
 use crate::source::zip::OrderedBy;
 
-pub const FRAMES: SourceKind =
-    SourceKind { clip_keys: clips::CLIP_KEYS, ..SourceKind::plain("frames", KEYS, KindParser::Indexed(parse)) };
+pub const FRAMES: SourceKind = SourceKind {
+    clip_keys: clips::CLIP_KEYS,
+    ..SourceKind::plain("frames", KEYS, KindParser::Indexed(parse))
+};
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::base::error::Result;
-use crate::source::declare::{DatasetConfig, ListingInputs, KindParser, PathRule, SourceKind};
+use crate::source::declare::{DatasetConfig, KindParser, ListingInputs, PathRule, SourceKind};
 use crate::source::file::Files;
 use crate::source::groups::GroupedDataset;
 use crate::source::list::{self, ListConfig};

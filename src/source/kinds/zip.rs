@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::base::error::{Result, error};
 use crate::data::schema::Schema;
 use crate::source::config::PartConfig;
-use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs, KindParser, PathRule, SourceKind};
+use crate::source::declare::{DatasetConfig, KindConfig, KindParser, ListingInputs, PathRule, SourceKind};
 use crate::source::groups::{Group, GroupedDataset};
 use crate::source::parse::{SourceRole, SourceTable, parts};
 use crate::source::remote::RemoteConfig;

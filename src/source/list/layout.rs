@@ -5,7 +5,7 @@ use std::path::Path;
 use csv::StringRecord;
 
 use super::rows::{Separator, unclosed_quote, unquote};
-use super::table::{PATH_NAMES, PROBED_CELLS, ListTable, column_name, is_numbered_header, parse_number};
+use super::table::{ListTable, PATH_NAMES, PROBED_CELLS, column_name, is_numbered_header, parse_number};
 use super::text::{ListFile, error_at};
 use super::{LabelColumn, ListConfig};
 use crate::base::error::{Result, error};
@@ -94,8 +94,12 @@ impl<'a> ColumnLayout<'a> {
 
     /// The titles of columns, as a message lists them.
     fn quoted_titles(&self, columns: &[usize]) -> String {
-        let titles = columns.iter().take(MAX_COLUMNS_IN_MESSAGE).map(|&column| format!("`{}`", self.column_title(column)));
-        Vec::from_iter(titles.chain((columns.len() > MAX_COLUMNS_IN_MESSAGE).then(|| "...".into()))).join(", ")
+        let titles = columns
+            .iter()
+            .take(MAX_COLUMNS_IN_MESSAGE)
+            .map(|&column| format!("`{}`", self.column_title(column)));
+        Vec::from_iter(titles.chain((columns.len() > MAX_COLUMNS_IN_MESSAGE).then(|| "...".into())))
+            .join(", ")
     }
 
     /// The column of paths, by its header or by what the first row holds.
@@ -103,8 +107,8 @@ impl<'a> ColumnLayout<'a> {
         let first = &self.table.first_row.1;
         let media = first.iter().position(|cell| self.is_media(cell));
         let named = PATH_NAMES.iter().find_map(|name| self.find(name));
-        let named =
-            named.filter(|&index| media.is_none() || first.get(index).is_some_and(|cell| self.is_media(cell)));
+        let named = named
+            .filter(|&index| media.is_none() || first.get(index).is_some_and(|cell| self.is_media(cell)));
         named.or(media).or_else(|| first.iter().take(PROBED_CELLS).position(exists)).unwrap_or(0)
     }
 
@@ -180,11 +184,14 @@ impl<'a> ColumnLayout<'a> {
         let in_tensor = |index: usize| self.tensors.iter().any(|tensor| tensor.contains(&index));
         // pandas writes its index as a first column without a name.
         let is_index = |index: usize| index == 0 && self.table.header.first().is_some_and(String::is_empty);
-        let is_unused =
-            |&index: &usize| columns[index].is_filled && index != self.path && !in_tensor(index) && !is_index(index);
+        let is_unused = |&index: &usize| {
+            columns[index].is_filled && index != self.path && !in_tensor(index) && !is_index(index)
+        };
         let mut unused = Vec::from_iter((0..columns.len()).filter(is_unused));
         let implied = if self.has_names() {
-            let is_measure = |index: usize| in_tensor(index) && columns.get(index).is_some_and(|stats| stats.has_fractions);
+            let is_measure = |index: usize| {
+                in_tensor(index) && columns.get(index).is_some_and(|stats| stats.has_fractions)
+            };
             LABEL_NAMES.iter().filter_map(|name| self.find(name)).find(|&index| !is_measure(index))
         } else {
             unused.iter().find(|&&index| index > self.path).or(unused.last()).copied()
@@ -192,7 +199,9 @@ impl<'a> ColumnLayout<'a> {
         let label = match (wanted, implied) {
             (LabelColumn::None, _) => None,
             (LabelColumn::Named(name), _) => Some(self.column(name)?),
-            (LabelColumn::Implied, Some(index)) if self.has_names() => Some(self.column(&self.column_title(index))?),
+            (LabelColumn::Implied, Some(index)) if self.has_names() => {
+                Some(self.column(&self.column_title(index))?)
+            }
             (LabelColumn::Implied, Some(index)) => {
                 let (line, first) = &self.table.first_row;
                 if let Some(cell) = first.get(index).filter(|cell| self.is_media(cell)) {
@@ -229,7 +238,10 @@ impl<'a> ColumnLayout<'a> {
     /// would go to the clips outside its range too.
     fn refuse_ranges(&self) -> Result<()> {
         let with_word = |word: &str| {
-            self.unused.iter().copied().find(|&index| self.column_title(index).split('_').any(|part| part == word))
+            self.unused
+                .iter()
+                .copied()
+                .find(|&index| self.column_title(index).split('_').any(|part| part == word))
         };
         match (with_word("start"), with_word("end")) {
             (Some(start), Some(end)) if self.filter.is_for_videos() => {
@@ -284,7 +296,9 @@ impl<'a> ColumnLayout<'a> {
         }
         report.notes.push(note);
         if self.table.title_rows > 0 {
-            report.notes.push(format!("{} line(s) above the table are taken for a title", self.table.title_rows));
+            report
+                .notes
+                .push(format!("{} line(s) above the table are taken for a title", self.table.title_rows));
         }
         let guess = self.implied_label.or(self.unused.first().copied().filter(|_| self.label.is_none()));
         if let Some(index) = guess.filter(|&index| Some(index) != self.label) {

@@ -15,7 +15,7 @@ use table::{ListTable, parse_number};
 use text::{ListFile, error_at, unreadable};
 
 use super::declare::KindConfig;
-use super::file::{TensorValues, Files, FilesConfig};
+use super::file::{Files, FilesConfig, TensorValues};
 use super::media::{FileCounts, FileFilter, FileVerdict};
 use super::remote::{self, RemoteConfig, RemoteObjects, is_url, shown};
 use crate::base::error::{Result, error};
@@ -143,7 +143,7 @@ pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Fil
 /// where the files are on a server.
 fn classify(filter: &FileFilter, root: Option<&Path>, path: &Path) -> FileVerdict {
     match (filter.by_name(path), root) {
-        (Some(FileVerdict::Unsupported(_)), Some(root)) => filter.judge_file(&root.join(path)),
+        (Some(FileVerdict::Unsupported(_)), Some(root)) => filter.classify_file(&root.join(path)),
         (Some(verdict @ FileVerdict::Unsupported(_)), None) => verdict,
         _ if filter.excludes(path) => FileVerdict::Other,
         _ => FileVerdict::Sample,

@@ -14,9 +14,7 @@ use crate::source::media::FileFilter;
 #[derive(Clone, Copy)]
 pub enum Separator {
     /// Any white space. A path may hold spaces too, so it matters how many cells stand before it.
-    Spaces {
-        before_path: usize,
-    },
+    Spaces { before_path: usize },
     /// The delimiter of a CSV file.
     Byte(u8),
 }

@@ -96,12 +96,17 @@ impl ListTable {
         let rows = rows_of(&lines, separator);
         // Above the first sample stand a title, a header, or both. A header is as wide as a sample.
         let first = rows.iter().position(|row| is_sample(&row.1)).unwrap_or(rows.len());
-        let alike = |row: &&(usize, StringRecord)| rows.get(first).is_some_and(|sample| is_like_sample(&row.1, &sample.1));
+        let alike = |row: &&(usize, StringRecord)| {
+            rows.get(first).is_some_and(|sample| is_like_sample(&row.1, &sample.1))
+        };
         let first = first - rows[..first].iter().rev().take_while(alike).count();
         // pandas writes its index as a first column without a name.
         let has_index = rows.get(first).and_then(|sample| sample.1.get(0)).and_then(parse_number).is_some();
         let filled = |row: &StringRecord| {
-            row.iter().enumerate().filter(|&(column, cell)| !cell.is_empty() || column == 0 && has_index).count()
+            row.iter()
+                .enumerate()
+                .filter(|&(column, cell)| !cell.is_empty() || column == 0 && has_index)
+                .count()
         };
         let as_wide =
             |row: &StringRecord| rows.get(first).is_some_and(|sample| filled(row) >= sample.1.len().max(2));
@@ -112,8 +117,10 @@ impl ListTable {
             None => Vec::new(),
         };
         let title_rows = header_index.unwrap_or(first);
-        let first =
-            rows.into_iter().skip(header_index.map_or(first, |index| index + 1)).find(|row| !repeats_header(&header, &row.1));
+        let first = rows
+            .into_iter()
+            .skip(header_index.map_or(first, |index| index + 1))
+            .find(|row| !repeats_header(&header, &row.1));
         Ok(first.map(|first_row| Self { header, separator, first_row, title_rows }))
     }
 
@@ -126,7 +133,11 @@ impl ListTable {
     ) -> Result<()> {
         let name = file.name.clone();
         split(&name, file.lines()?, self.separator, filter, |line, row| {
-            if line < self.first_row.0 || repeats_header(&self.header, row) { Ok(()) } else { on_row(line, row) }
+            if line < self.first_row.0 || repeats_header(&self.header, row) {
+                Ok(())
+            } else {
+                on_row(line, row)
+            }
         })
     }
 }

@@ -57,8 +57,10 @@ const REQUESTS: usize = 1;
 impl InboxEntry {
     /// Whether this is a request whose caller no longer waits for the reply.
     fn is_withdrawn(&self) -> bool {
-        let extras = self.record.extras.as_ref();
-        extras.is_some_and(|extras| extras.reply.lock().as_ref().is_some_and(|caller| caller.is_canceled()))
+        let sender_link = self.record.sender_link.as_ref();
+        sender_link.is_some_and(|sender_link| {
+            sender_link.reply.lock().as_ref().is_some_and(|caller| caller.is_canceled())
+        })
     }
 }
 
@@ -74,7 +76,12 @@ impl InboxState {
 
     /// Takes a batch from the queue that has waited longest among those that are due, and says whether it holds
     /// requests. A queue is due when it fills a batch, has waited for `max_wait`, or cannot grow.
-    fn take_batch(&mut self, size: usize, inbox: &SampleInbox, max_wait: Duration) -> Option<(Vec<InboxEntry>, bool)> {
+    fn take_batch(
+        &mut self,
+        size: usize,
+        inbox: &SampleInbox,
+        max_wait: Duration,
+    ) -> Option<(Vec<InboxEntry>, bool)> {
         let batch_size = |queue| if queue == REQUESTS && self.one_request_per_batch { 1 } else { size };
         // Half the bytes are left for the samples that arrive while this batch is under way.
         let has_room = self.len() < inbox.capacity && 2 * self.units <= inbox.max_units as usize;
@@ -110,7 +117,8 @@ impl InboxPermit<'_> {
         let units = self.units.num_permits();
         state.units += units;
         let record = Record { held: Some(self.units), ..record() };
-        let is_request = record.extras.as_ref().is_some_and(|extras| extras.reply.lock().is_some());
+        let is_request =
+            record.sender_link.as_ref().is_some_and(|sender_link| sender_link.reply.lock().is_some());
         let queued = InboxEntry { record, arrived: Instant::now(), units, _slot: self.slot };
         state.queues[usize::from(is_request)].push_back(queued);
         self.inbox.changed.notify_waiters();
@@ -146,7 +154,7 @@ impl SampleInbox {
     }
 
     /// Sets whether each request is a batch of its own. Where sizes vary, requests can seldom share one.
-    pub fn single_out_requests(&self, one_request_per_batch: bool) {
+    pub fn set_one_request_per_batch(&self, one_request_per_batch: bool) {
         self.state.lock().one_request_per_batch = one_request_per_batch;
         self.changed.notify_waiters();
     }
@@ -265,8 +273,9 @@ impl SampleInbox {
             // Samples are dropped outside the lock, since a caller's value may hold a sender.
             let taken = self.state.lock().take_batch(size, self, max_wait);
             if let Some((batch, is_requests)) = taken {
-                let records =
-                    Vec::from_iter(batch.into_iter().filter(|queued| !queued.is_withdrawn()).map(|queued| queued.record));
+                let records = Vec::from_iter(
+                    batch.into_iter().filter(|queued| !queued.is_withdrawn()).map(|queued| queued.record),
+                );
                 if records.is_empty() {
                     continue;
                 }

@@ -93,7 +93,8 @@ impl FrameLayout {
             .with_help("the size is [height, width]; give padded rows a `stride`, or each `plane` its place")
         };
         let mut lengths = [size.height, size.width, stride].into_iter().chain(strides[1]);
-        if lengths.any(|length| !(1..=MAX_LENGTH).contains(&length)) || offsets.iter().flatten().any(|&offset| offset > len)
+        if lengths.any(|length| !(1..=MAX_LENGTH).contains(&length))
+            || offsets.iter().flatten().any(|&offset| offset > len)
         {
             return Err(mismatch());
         }

@@ -18,7 +18,7 @@ use std::time::Duration;
 use futures::StreamExt;
 pub use inbox::{SampleInbox, stopped};
 pub use layout::{FrameLayout, PixelFormat};
-pub use push::{Push, Refused, Sender, Senders};
+pub use push::{Push, Refused, Sender, SenderFactory};
 pub use sample::Sample;
 use serde_json::{Value, json};
 
@@ -102,14 +102,14 @@ impl fmt::Display for LiveConfig {
 }
 
 /// The feed of a live source. It makes a ticket of each batch that leaves the inbox.
-pub struct Live {
+pub struct LiveFeed {
     config: LiveConfig,
     order: OrderConfig,
     outline: SourceOutline,
     inbox: Arc<SampleInbox>,
 }
 
-impl Live {
+impl LiveFeed {
     pub fn new(config: &LiveConfig, order: OrderConfig) -> Result<Self> {
         config.producer.check()?;
         // Cameras leave half of the source's memory to their decoders.
@@ -144,7 +144,7 @@ impl Ticket {
     }
 }
 
-impl Feed for Live {
+impl Feed for LiveFeed {
     fn outline(&self) -> &SourceOutline {
         &self.outline
     }

@@ -89,13 +89,13 @@ impl Drop for SenderShared {
 }
 
 /// Gives out a pipeline's senders. It holds the first one itself until that is asked for, and none after that.
-pub struct Senders {
+pub struct SenderFactory {
     first: Option<Sender>,
     shared: Weak<SenderShared>,
     consumer: ConsumerThread,
 }
 
-impl Senders {
+impl SenderFactory {
     pub fn new(inbox: Arc<SampleInbox>, limits: &Limits) -> Self {
         let Limits { max_bytes, stall_timeout, .. } = *limits;
         let consumer = ConsumerThread::default();
@@ -110,13 +110,13 @@ impl Senders {
     }
 
     /// Records the current thread as the one that takes the pipeline's batches.
-    pub fn note_reader(&self) {
+    pub fn record_consumer_thread(&self) {
         *self.consumer.lock() = Some(std::thread::current().id());
     }
 
     /// Gives out a sender. Fails once all that were given out have been dropped.
     pub fn next(&mut self) -> Result<Sender> {
-        self.note_reader();
+        self.record_consumer_thread();
         self.first
             .take()
             .or_else(|| self.shared.upgrade().map(Sender))

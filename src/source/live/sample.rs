@@ -140,11 +140,11 @@ impl Sample {
             None => (RecordContent::Encoded(bytes), None),
         };
         let origin = layout.as_ref().map(FrameLayout::to_origin).unwrap_or_default();
-        let extras =
+        let sender_link =
             Some(Arc::new(SenderLink { value, origin, reply: caller.into(), ..SenderLink::default() }));
         Record {
             fields: FieldValues::of_label(label),
-            extras,
+            sender_link,
             failure,
             ..Record::new(key.unwrap_or_else(|| number.to_string()), Ok(content))
         }

@@ -292,7 +292,8 @@ mod tests {
             (classes(&grey[..grey.len() - 24]).err(), "as a PNG"),
             // The header alone is enough to tell.
             (
-                scanlines::decode(Cursor::new(&grey[..33]), upright_image(Size::new(3, 2)), &mut |_, _| {}).err(),
+                scanlines::decode(Cursor::new(&grey[..33]), upright_image(Size::new(3, 2)), &mut |_, _| {})
+                    .err(),
                 "is 2x3, but the image is 3x2",
             ),
         ] {

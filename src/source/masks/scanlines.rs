@@ -43,7 +43,8 @@ pub fn decode(
     while let Some(line) = reader.next_row().map_err(damaged)? {
         // The first frame of an animation may be smaller than its picture.
         let position = positions.next().filter(|&position| encoder.line_bytes(position) == line.data().len());
-        let position = position.ok_or_else(|| error!(Sample, "its rows do not have the size that it states"))?;
+        let position =
+            position.ok_or_else(|| error!(Sample, "its rows do not have the size that it states"))?;
         on_line(annotated, encoder.encode(position, line.data())?);
     }
     if encoder.alphas.differ && !encoder.classes.differ {

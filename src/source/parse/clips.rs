@@ -24,7 +24,8 @@ pub fn sampling(node: &TreeNode) -> Result<ClipSampling> {
     let count = |key: &str, max: usize| node.read(key, |count| count.count(max as u64));
     let length = count("sequence_length", MAX_FRAMES)?;
     let stride = count("stride", 1 << 20)?.unwrap_or(1);
-    let is_even = node.read("placement", |placement| placement.choice("value", &["random", "even"]))? == Some(1);
+    let is_even =
+        node.read("placement", |placement| placement.choice("value", &["random", "even"]))? == Some(1);
     let starts = match (count("clips", 1 << 20)?, node.get("step"), node.get("placement")) {
         (Some(_), Some(step), _) => {
             return Err(step

@@ -25,7 +25,8 @@ pub fn time(node: &TreeNode, key: &str, min: Duration, default: Duration) -> Res
 pub(super) fn check_pipeline(table: &SourceTable) -> Result<()> {
     let node = table.entry;
     let root = &table.place.pipeline.root;
-    let is_set = |key: &str, default: serde_json::Value| root.get(key).filter(|setting| *setting.value != default);
+    let is_set =
+        |key: &str, default: serde_json::Value| root.get(key).filter(|setting| *setting.value != default);
     let misplaced = [
         (node.get("shuffle").filter(|shuffle| shuffle.value == true), "its samples come as they arrive"),
         (is_set("shard", "0/1".into()), "to share the load, start several processes on one `nats` consumer"),

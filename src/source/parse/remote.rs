@@ -42,8 +42,9 @@ pub fn read(source: &TreeNode) -> Result<RemoteConfig> {
 /// Refuses an unknown key that looks like a credential. Unlike the error for any other unknown key, this one does not
 /// show the line.
 pub fn refuse_credentials(table: &TreeNode, known: &[&str]) -> Result<()> {
-    let is_secret =
-        |key: &str| !known.contains(&key) && SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word));
+    let is_secret = |key: &str| {
+        !known.contains(&key) && SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word))
+    };
     let Some(node) = table.entries()?.into_iter().find(|node| is_secret(node.key())) else { return Ok(()) };
     Err(error!(Spec, "unknown key `{}` in `{}`: a pipeline holds no credentials", node.key(), table.key())
         .with_help(

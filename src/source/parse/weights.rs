@@ -7,7 +7,9 @@ use crate::tree::TreeNode;
 /// Reads `balanced` and `class_weights`.
 pub fn balance(node: &TreeNode) -> Result<Option<ClassBalance>> {
     let balanced = node.read("balanced", TreeNode::flag)?.unwrap_or(false);
-    let Some(class_weights) = node.get("class_weights") else { return Ok(balanced.then_some(ClassBalance::Equal)) };
+    let Some(class_weights) = node.get("class_weights") else {
+        return Ok(balanced.then_some(ClassBalance::Equal));
+    };
     if balanced {
         return Err(class_weights
             .error("`balanced` gives all classes the same share, but `class_weights` gives each its own")

@@ -9,8 +9,8 @@ use reqwest::header::HeaderValue;
 use url::Url;
 
 use super::RemoteConfig;
-use super::client::{RequestSpec, IN_PATH};
-use super::fault::{FaultKind, Fault};
+use super::client::{IN_PATH, RequestSpec};
+use super::fault::{Fault, FaultKind};
 use super::profile::{Profile, variable};
 use super::signer::Signer;
 use crate::base::error::{Result, error};

@@ -11,7 +11,7 @@ use reqwest::{Method, Request, Response, redirect};
 use url::Url;
 
 use super::bucket::Bucket;
-use super::fault::{FaultKind, Fault, root_cause};
+use super::fault::{Fault, FaultKind, root_cause};
 use super::site::HttpSite;
 use super::{RemoteConfig, shown};
 use crate::base::error::{Result, error};
@@ -114,7 +114,8 @@ impl Client {
             Service::Http(site) => return self.send_with_redirects(spec, site.url(spec.path), "").await,
             Service::S3(bucket) => bucket,
         };
-        let attempt = async |region: &str| self.send_with_redirects(spec, bucket.url(spec, region)?, region).await;
+        let attempt =
+            async |region: &str| self.send_with_redirects(spec, bucket.url(spec, region)?, region).await;
         let region = bucket.region();
         let sent = Instant::now();
         match attempt(&region).await {
@@ -131,7 +132,12 @@ impl Client {
 
     /// Sends a request and follows its redirects. Credentials go only to the server that `url` names, and no
     /// `Referer` goes anywhere. `region` is S3's.
-    async fn send_with_redirects(&self, spec: &RequestSpec<'_>, mut url: Url, region: &str) -> Result<Response, Fault> {
+    async fn send_with_redirects(
+        &self,
+        spec: &RequestSpec<'_>,
+        mut url: Url,
+        region: &str,
+    ) -> Result<Response, Fault> {
         let first_origin = url.origin();
         for _ in 0..=MAX_REDIRECTS {
             let mut request = Request::new(spec.method.clone(), url.clone());

@@ -8,7 +8,7 @@ use bytes::{Buf, Bytes};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 
-use super::fault::{FaultKind, Fault};
+use super::fault::{Fault, FaultKind};
 use super::transfer::ObjectTransfer;
 use super::{MIN_DOWNLOAD_BYTES, Store};
 

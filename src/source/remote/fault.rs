@@ -81,7 +81,8 @@ impl Fault {
             _ => "the server answered with an error",
         };
         let code = code.map_or(String::new(), |code| format!(", {code}"));
-        let region_hint = region.map_or(String::new(), |region| format!("; the bucket is in the region {region}"));
+        let region_hint =
+            region.map_or(String::new(), |region| format!("; the bucket is in the region {region}"));
         Self {
             kind,
             status: Some(status),

@@ -6,8 +6,8 @@ use httpdate::parse_http_date;
 use reqwest::header::{AsHeaderName, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETAG, LAST_MODIFIED, RETRY_AFTER};
 use reqwest::{Response, StatusCode};
 
-use super::fault::{FaultKind, Fault};
-use super::version::{Validator, ObjectVersion};
+use super::fault::{Fault, FaultKind};
+use super::version::{ObjectVersion, Validator};
 
 /// The trimmed value of a header, if it is text.
 pub fn text(response: &Response, name: impl AsHeaderName) -> Option<&str> {
@@ -25,7 +25,8 @@ pub fn version_and_offset(response: &Response) -> Result<(ObjectVersion, u64), F
     } else {
         text(response, CONTENT_LENGTH).and_then(|size| Some((size.parse().ok()?, 0)))
     };
-    let missing = || Fault::new(FaultKind::BadResponse, "the server gives no Content-Length or Content-Range for it");
+    let missing =
+        || Fault::new(FaultKind::BadResponse, "the server gives no Content-Length or Content-Range for it");
     let (size, offset) = extent.ok_or_else(missing)?;
     Ok((ObjectVersion { size, validator: validator(response) }, offset))
 }

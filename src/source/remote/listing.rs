@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::client::{RequestSpec, IN_QUERY};
-use super::fault::{FaultKind, Fault};
+use super::client::{IN_QUERY, RequestSpec};
+use super::fault::{Fault, FaultKind};
 use super::server::Server;
-use super::version::{Validator, ObjectVersion};
+use super::version::{ObjectVersion, Validator};
 
 /// How many WebDAV folders are listed at once.
 const FOLDERS_AT_ONCE: usize = 16;
@@ -127,8 +127,15 @@ async fn s3_pages(server: &Server, prefix: &str, is_deep: bool) -> Result<Folder
         }
         match page.next_continuation_token.filter(|token| !token.is_empty()) {
             Some(token) => {
-                spec.query =
+                let next =
                     Some(format!("{first}&continuation-token={}", utf8_percent_encode(&token, IN_QUERY)));
+                if next == spec.query {
+                    return Err(Fault::new(
+                        FaultKind::BadResponse,
+                        "the server gave one page of the listing twice",
+                    ));
+                }
+                spec.query = next;
             }
             None if page.is_truncated => {
                 return Err(Fault::new(
@@ -219,7 +226,8 @@ async fn webdav_folder(server: &Server, folder: &str) -> Result<FolderListing, F
             listing.folders.push(name);
             continue;
         }
-        let no_size = |_| Fault::new(FaultKind::BadResponse, format_args!("the server gives no size for `{name}`"));
+        let no_size =
+            |_| Fault::new(FaultKind::BadResponse, format_args!("the server gives no size for `{name}`"));
         let size = properties.getcontentlength.trim().parse().map_err(no_size)?;
         let stamp = properties.getetag + &properties.getlastmodified;
         let validator = (!stamp.is_empty()).then(|| Validator::listed(&stamp));

@@ -2,7 +2,7 @@
 
 use reqwest::Response;
 
-use super::client::{RequestSpec, Client};
+use super::client::{Client, RequestSpec};
 use super::fault::Fault;
 use super::retry::RetryPolicy;
 use super::version::VersionTable;

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use reqwest::Request;
 use reqwest::header::HeaderValue;
 
-use super::fault::{FaultKind, Fault, root_cause};
+use super::fault::{Fault, FaultKind, root_cause};
 use super::profile::Profile;
 
 /// Credentials are renewed this long before they expire, or halfway there if that is later.
@@ -112,8 +112,12 @@ impl Signer {
         let mut slot = self.cached.lock();
         let fetched = Instant::now();
         let unchanged = old.filter(|old| old.credentials == credentials);
-        let cached =
-            CachedCredentials { credentials, changed: unchanged.map_or(fetched, |old| old.changed), fetched, renew_at };
+        let cached = CachedCredentials {
+            credentials,
+            changed: unchanged.map_or(fetched, |old| old.changed),
+            fetched,
+            renew_at,
+        };
         *slot = Some(cached.clone());
         Ok(cached)
     }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use reqwest::Method;
 
-use super::client::{RequestSpec, Client};
+use super::client::{Client, RequestSpec};
 use super::download::Download;
-use super::fault::{FaultKind, Fault};
+use super::fault::{Fault, FaultKind};
 use super::retry::RetryPolicy;
 use super::server::Server;
 use super::threads::RemoteRuntime;
@@ -82,8 +82,10 @@ impl Store {
 
     /// A hash of the ETag or date with which the object was first seen, if it had one. Costs no request.
     pub fn version(&self, path: &str) -> Option<u64> {
-        let (Validator::ETag(hash) | Validator::Date(hash) | Validator::Listed(hash) | Validator::Content(hash)) =
-            self.server.versions.first(path)?.validator?;
+        let (Validator::ETag(hash)
+        | Validator::Date(hash)
+        | Validator::Listed(hash)
+        | Validator::Content(hash)) = self.server.versions.first(path)?.validator?;
         Some(hash.into())
     }
 
@@ -164,8 +166,10 @@ impl Store {
 
     /// The error of an image, whose kind tells a bad image from an outage.
     fn image_error(&self, path: &str, fault: &Fault) -> Error {
-        let is_bad_image =
-            matches!(fault.kind, FaultKind::Missing | FaultKind::Changed | FaultKind::BadName | FaultKind::Archived);
+        let is_bad_image = matches!(
+            fault.kind,
+            FaultKind::Missing | FaultKind::Changed | FaultKind::BadName | FaultKind::Archived
+        );
         self.read_error(if is_bad_image { ErrorKind::Sample } else { ErrorKind::Source }, path, fault)
     }
 

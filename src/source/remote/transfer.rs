@@ -8,11 +8,11 @@ use reqwest::header::{HeaderValue, RANGE};
 use reqwest::{Response, StatusCode};
 
 use super::client::RequestSpec;
-use super::fault::{FaultKind, Fault};
+use super::fault::{Fault, FaultKind};
 use super::headers;
 use super::retry::RetryState;
 use super::server::Server;
-use super::version::{Validator, ObjectVersion};
+use super::version::{ObjectVersion, Validator};
 
 /// Receives one object, and connects again where a connection breaks.
 pub struct ObjectTransfer {
@@ -129,7 +129,11 @@ impl ObjectTransfer {
 }
 
 /// Sends one GET. The body starts at the offset `from`, or before it.
-async fn request(server: &Server, path: &str, from: Option<u64>) -> Result<(ObjectVersion, ResponseBody), Fault> {
+async fn request(
+    server: &Server,
+    path: &str,
+    from: Option<u64>,
+) -> Result<(ObjectVersion, ResponseBody), Fault> {
     let mut spec = RequestSpec { path, ..RequestSpec::default() };
     if let Some(from) = from {
         // A range cannot be empty, so one that may start at the end starts a byte early.
@@ -142,7 +146,10 @@ async fn request(server: &Server, path: &str, from: Option<u64>) -> Result<(Obje
     })?;
     let (version, offset) = headers::version_and_offset(&response)?;
     if offset > from.unwrap_or(0) {
-        return Err(Fault::new(FaultKind::BadResponse, "the server sent another range than it was asked for"));
+        return Err(Fault::new(
+            FaultKind::BadResponse,
+            "the server sent another range than it was asked for",
+        ));
     }
     Ok((version, ResponseBody { response, offset, repeated: 0 }))
 }

@@ -6,7 +6,7 @@ use crc32c::crc32c;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::fault::{FaultKind, Fault};
+use super::fault::{Fault, FaultKind};
 
 /// A hash of something that changes with an object's bytes. Only validators of one kind can be compared.
 #[derive(Clone, Copy, PartialEq)]
@@ -67,7 +67,11 @@ impl VersionTable {
             return Err(Fault::new(FaultKind::Changed, "its size has changed since the start"));
         }
         let Some(validator) = now.validator else { return Ok(()) };
-        if [known.first.validator, known.latest].iter().flatten().any(|earlier| earlier.contradicts(validator)) {
+        if [known.first.validator, known.latest]
+            .iter()
+            .flatten()
+            .any(|earlier| earlier.contradicts(validator))
+        {
             let what = match validator {
                 Validator::ETag(_) => "another ETag",
                 Validator::Date(_) | Validator::Listed(_) => "another date",

@@ -62,7 +62,8 @@ impl VideoDecoder {
     pub fn new(track: &VideoTrack, reordering: i32, limits: &DecoderLimits) -> Result<Self> {
         let parameters = track.stream().parameters();
         let id = parameters.id();
-        let unusable = |fault: FfmpegError| error!(Sample, "FFmpeg cannot decode its {} track: {fault}", id.name());
+        let unusable =
+            |fault: FfmpegError| error!(Sample, "FFmpeg cannot decode its {} track: {fault}", id.name());
         let meter = Arc::new(Mutex::new(DecoderMeter::new(limits.clone(), id)));
         let mut decoder = codec::Context::from_parameters(parameters).map_err(unusable)?.decoder();
         // SAFETY: the context is not yet open, and these fields are for its user to set.
@@ -104,9 +105,11 @@ impl VideoDecoder {
     /// exceeded: damage is reported in [`DecodedPacket::fault`].
     pub fn decode(&mut self, packet: Option<&Packet>) -> Result<DecodedPacket> {
         let fault = match packet {
-            Some(packet) => {
-                self.context.send_packet(packet).err().or(packet.is_corrupt().then_some(FfmpegError::InvalidData))
-            }
+            Some(packet) => self
+                .context
+                .send_packet(packet)
+                .err()
+                .or(packet.is_corrupt().then_some(FfmpegError::InvalidData)),
             None => self.context.send_eof().err(),
         };
         let mut decoded = DecodedPacket { frames: Vec::new(), fault };
@@ -144,7 +147,9 @@ impl VideoDecoder {
         let coded = size(context.coded_height.max(context.height), context.coded_width.max(context.width));
         let is_refused = match fault {
             Some(FfmpegError::Other { errno: ffi::EINVAL }) if context.width == 0 => true,
-            Some(FfmpegError::Other { errno: ffi::ERANGE }) => context.codec_id == ffi::AVCodecID::AV_CODEC_ID_AV1,
+            Some(FfmpegError::Other { errno: ffi::ERANGE }) => {
+                context.codec_id == ffi::AVCodecID::AV_CODEC_ID_AV1
+            }
             Some(_) => (coded.height * coded.width.next_multiple_of(64)) as u64 > meter.max_coded_pixels(),
             None => false,
         };

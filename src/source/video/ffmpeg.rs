@@ -11,7 +11,7 @@ use ffmpeg_next::{Dictionary, Error as FfmpegError, Packet, codec, ffi, frame, m
 use super::pixels;
 use crate::base::error::{Error, Result, error};
 use crate::base::geometry::Orientation;
-use crate::source::file::{blame, open_regular};
+use crate::source::file::{classify_io_error, open_regular};
 
 /// The allowed formats: those that hold their own pictures. Playlists, scripts and session descriptions name other
 /// files.
@@ -68,7 +68,7 @@ impl VideoTrack {
                 error!(Sample, "it is not in a container of video, such as MP4 or Matroska")
                     .with_help("playlists and scripts are not followed: name the videos themselves")
             }
-            FfmpegError::Other { errno } => blame(root, std::io::Error::from_raw_os_error(errno)),
+            FfmpegError::Other { errno } => classify_io_error(root, std::io::Error::from_raw_os_error(errno)),
             _ => error!(Sample, "it is no video, or is damaged or cut short: {fault}"),
         };
         // Streams without a container are told by their extension too.
@@ -120,9 +120,11 @@ impl VideoTrack {
     /// How the video is turned upright: as its container says, or else as its `first` frame does.
     pub fn orientation(&self, first: &frame::Video) -> Orientation {
         let stream = self.stream();
-        let of_container = stream.side_data().find(|data| data.kind() == packet::side_data::Type::DisplayMatrix);
+        let of_container =
+            stream.side_data().find(|data| data.kind() == packet::side_data::Type::DisplayMatrix);
         let of_frame = first.side_data(frame::side_data::Type::DisplayMatrix);
-        let matrix = of_container.as_ref().map(|data| data.data()).or(of_frame.as_ref().map(|data| data.data()));
+        let matrix =
+            of_container.as_ref().map(|data| data.data()).or(of_frame.as_ref().map(|data| data.data()));
         matrix.and_then(pixels::orientation).unwrap_or_default()
     }
 

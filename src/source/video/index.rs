@@ -127,8 +127,8 @@ impl PacketScan {
             if decodes_all || scan.display_order.len() < PROBE_FRAMES {
                 for frame in decoder.decode(packet.as_ref())?.frames {
                     let number = frame.pts().and_then(|number| usize::try_from(number).ok());
-                    if let Some(number) =
-                        number.filter(|&number| scan.packets.get(number).is_some_and(DemuxedPacket::is_displayed))
+                    if let Some(number) = number
+                        .filter(|&number| scan.packets.get(number).is_some_and(DemuxedPacket::is_displayed))
                     {
                         scan.display_order.push(number);
                         scan.first.get_or_insert(frame);
@@ -154,7 +154,8 @@ impl PacketScan {
         // Frames before the first that decodes lack their references.
         let start = self.packets[*self.display_order.first()?].pts;
         let mut order = Vec::from_iter(
-            (0..self.packets.len()).filter(|&packet| self.packets[packet].is_displayed() && self.packets[packet].pts >= start),
+            (0..self.packets.len())
+                .filter(|&packet| self.packets[packet].is_displayed() && self.packets[packet].pts >= start),
         );
         order.sort_by_key(|&packet| self.packets[packet].pts);
         let is_distinct = order.windows(2).all(|pair| self.packets[pair[0]].pts < self.packets[pair[1]].pts);
@@ -172,19 +173,23 @@ impl PacketScan {
             .find(|rate| rate.is_normal() && *rate > 0.0);
         let interval = rate.unwrap_or(25.0).recip();
         let in_display_order = |time: fn(&DemuxedPacket) -> Option<i64>| {
-            self.display_order.iter().map(move |&packet| time(&self.packets[packet])).collect::<Option<Vec<_>>>()
+            self.display_order
+                .iter()
+                .map(move |&packet| time(&self.packets[packet]))
+                .collect::<Option<Vec<_>>>()
         };
-        let decode_ticks =
-            in_display_order(|packet| packet.dts).filter(|_| self.packets.iter().filter_map(|packet| packet.dts).is_sorted());
-        let ticks =
-            in_display_order(|packet| packet.pts).filter(|ticks| ticks.is_sorted()).or(decode_ticks.map(|mut ticks| {
+        let decode_ticks = in_display_order(|packet| packet.dts)
+            .filter(|_| self.packets.iter().filter_map(|packet| packet.dts).is_sorted());
+        let ticks = in_display_order(|packet| packet.pts).filter(|ticks| ticks.is_sorted()).or(decode_ticks
+            .map(|mut ticks| {
                 ticks.sort_unstable();
                 ticks
             }));
         let from_rate = || (0..self.display_order.len()).map(|frame| frame as f64 * interval).collect();
         let times: Vec<f64> = ticks.map_or_else(from_rate, |ticks| ticks.into_iter().map(seconds).collect());
-        let stated_last =
-            Some(self.packets[self.display_order[times.len() - 1]].duration).filter(|&ticks| ticks > 0).map(seconds);
+        let stated_last = Some(self.packets[self.display_order[times.len() - 1]].duration)
+            .filter(|&ticks| ticks > 0)
+            .map(seconds);
         let last = stated_last.or(times.last_chunk().map(|[before, last]| last - before)).unwrap_or(interval);
         let duration = times[times.len() - 1] - times[0] + last;
         (times, duration)
@@ -260,11 +265,23 @@ impl VideoIndex {
         let (entries, keyframes) = split_at_keyframes(&scan.packets, &frames);
         let (times, duration) = scan.times(&track);
         let ends = keyframes.iter().map(|keyframe| keyframe.frame).skip(1).chain([packets.len()]);
-        let longest_group = ends.zip(&keyframes).map(|(end, keyframe)| end - keyframe.frame).max().unwrap_or(1);
+        let longest_group =
+            ends.zip(&keyframes).map(|(end, keyframe)| end - keyframe.frame).max().unwrap_or(1);
         let length =
             VideoLength { frames: packets.len(), duration, frame_bytes: raw.len() as u64, longest_group };
-        let completeness = Completeness::of(&track, &scan.packets[scan.packets.len() - 1], times[0], duration);
-        Ok(Self { entries, keyframes, packets, times, raw, length, decoder_bytes, completeness, is_interlaced })
+        let completeness =
+            Completeness::of(&track, &scan.packets[scan.packets.len() - 1], times[0], duration);
+        Ok(Self {
+            entries,
+            keyframes,
+            packets,
+            times,
+            raw,
+            length,
+            decoder_bytes,
+            completeness,
+            is_interlaced,
+        })
     }
 
     /// The index in `keyframes` of the last one from which a frame can be decoded.
@@ -274,7 +291,10 @@ impl VideoIndex {
 }
 
 /// Divides the packets into groups at their keyframes. `frames` has the frame of each packet.
-fn split_at_keyframes(packets: &[DemuxedPacket], frames: &[Option<u32>]) -> (Vec<IndexedPacket>, Vec<Keyframe>) {
+fn split_at_keyframes(
+    packets: &[DemuxedPacket],
+    frames: &[Option<u32>],
+) -> (Vec<IndexedPacket>, Vec<Keyframe>) {
     let mut entries = Vec::with_capacity(packets.len());
     let mut keyframes = Vec::<Keyframe>::new();
     let mut key_packet = 0;
@@ -283,7 +303,9 @@ fn split_at_keyframes(packets: &[DemuxedPacket], frames: &[Option<u32>]) -> (Vec
         if number == 0 || flags & ffi::AV_PKT_FLAG_KEY != 0 {
             let first = frame.or_else(|| frames[number..].iter().flatten().min().copied());
             let first = if number == 0 { Some(0) } else { first.map(|frame| frame as usize) };
-            if let Some(frame) = first.filter(|&frame| keyframes.last().is_none_or(|last| last.frame <= frame)) {
+            if let Some(frame) =
+                first.filter(|&frame| keyframes.last().is_none_or(|last| last.frame <= frame))
+            {
                 keyframes.push(Keyframe { packet: number, frame, position, pts, dts });
                 key_packet = number;
             }

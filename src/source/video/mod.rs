@@ -20,7 +20,7 @@ use player::{MAX_KEPT_BYTES, Player, WantedFrames};
 use pool::DecoderPool;
 
 use super::archive;
-use super::clips::{Clip, ClipFrame, ClipChooser, VideoLength, VideoSet};
+use super::clips::{Clip, ClipChooser, ClipFrame, VideoLength, VideoSet};
 use super::file::{Files, open_regular};
 use crate::base::error::{ErrorKind, Result};
 use crate::data::limits::Limits;
@@ -186,7 +186,8 @@ impl VideoFiles {
         let (file, len) = open_regular(&self.root, &self.root.join(&self.paths[video]))?;
         mp4::check_sample_count(file, len)?;
         let share = self.pool.total / counting_threads() as u64;
-        let index = self.pool.with_lease(share, |lease| VideoIndex::scan(|| self.open(video), &lease.limits))?;
+        let index =
+            self.pool.with_lease(share, |lease| VideoIndex::scan(|| self.open(video), &lease.limits))?;
         let index = slot.insert(Arc::new(index)).clone();
         let IndexCache { slots, by_age, packets } = &mut *self.indexes.lock();
         let cost = index.entries.len() + INDEX_OVERHEAD;
@@ -232,7 +233,7 @@ impl Clip for VideoClip<'_> {
         &self.stamps
     }
 
-    fn look(&self, _: usize) -> Result<ClipFrame> {
+    fn frame_info(&self, _: usize) -> Result<ClipFrame> {
         Ok(ClipFrame::Decoded(self.index.raw))
     }
 

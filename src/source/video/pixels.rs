@@ -26,7 +26,8 @@ fn planar(frame: &frame::Video) -> Option<(u32, [u32; 2])> {
     let depth = format.comp[0].depth;
     let halved = [format.log2_chroma_w, format.log2_chroma_h].map(u32::from);
     let is_plain = |(plane, component): (i32, &ffi::AVComponentDescriptor)| {
-        (component.plane, component.step, component.shift, component.depth) == (plane, (depth + 7) / 8, 0, depth)
+        (component.plane, component.step, component.shift, component.depth)
+            == (plane, (depth + 7) / 8, 0, depth)
     };
     let is_planar = format.flags & !(ffi::AV_PIX_FMT_FLAG_ALPHA as u64) == ffi::AV_PIX_FMT_FLAG_PLANAR as u64
         && (0..3).zip(&format.comp).all(is_plain);

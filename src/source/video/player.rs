@@ -7,7 +7,7 @@ use ffmpeg_next::{Discard, Packet, codec, ffi, frame};
 
 use super::decoder::{DecodedPacket, VideoDecoder};
 use super::ffmpeg::{self, REORDERING, VideoTrack, file_changed};
-use super::index::{VideoIndex, Keyframe, tag_with_number};
+use super::index::{Keyframe, VideoIndex, tag_with_number};
 use super::memory::{self, DecoderLimits};
 use super::pixels;
 use crate::base::error::{Result, error};
@@ -75,12 +75,18 @@ impl Player {
         let key_packet = self.index.keyframes[self.index.keyframe_of(frame)].packet;
         self.kept.contains_key(&frame)
             || self.second_group.is_some()
-                && (self.pending.contains(&frame) || (key_packet..=self.packet_of(frame)).contains(&self.next))
+                && (self.pending.contains(&frame)
+                    || (key_packet..=self.packet_of(frame)).contains(&self.next))
     }
 
     /// Decodes the `wanted` frames into their buffers. Keeps the frames in `ahead` that it passes, and stays ready to
     /// go on to the others. After an error the player is of no further use.
-    pub fn play(&mut self, wanted: &mut WantedFrames, ahead: &BTreeSet<usize>, open: OpenTrack) -> Result<()> {
+    pub fn play(
+        &mut self,
+        wanted: &mut WantedFrames,
+        ahead: &BTreeSet<usize>,
+        open: OpenTrack,
+    ) -> Result<()> {
         let frames = Vec::from_iter(wanted.keys().copied());
         let needs_no_seek = |&a: &usize, &b: &usize| {
             let key_packet = self.index.keyframes[self.index.keyframe_of(b)].packet;
@@ -108,7 +114,8 @@ impl Player {
         open: OpenTrack,
     ) -> Result<()> {
         let is_to_come = |frame: &usize| {
-            self.second_group.is_some() && (self.pending.contains(frame) || self.packet_of(*frame) >= self.next)
+            self.second_group.is_some()
+                && (self.pending.contains(frame) || self.packet_of(*frame) >= self.next)
         };
         let can_go_on = self.reaches_without_seek(frames[0])
             && frames.iter().all(|frame| self.kept.contains_key(frame) || is_to_come(frame));
@@ -248,7 +255,10 @@ impl Player {
             _ if actual.size == expected.size => {
                 format!("its pixel format or colours have changed by frame {number}")
             }
-            _ => format!("its size changes: it begins at {}, but frame {number} is {}", expected.size, actual.size),
+            _ => format!(
+                "its size changes: it begins at {}, but frame {number} is {}",
+                expected.size, actual.size
+            ),
         };
         Err(error!(Sample, "{change}").with_help("split the video there, or encode it anew"))
     }
@@ -265,8 +275,8 @@ impl Player {
         // Demuxers may land after the time that they are asked for, so earlier ones are tried too.
         let mut tries = [0, 1, 3].into_iter().filter_map(|back| keyframe.checked_sub(back));
         let is_near = (self.next..=self.next + READS_PER_SEEK).contains(&target.packet);
-        let is_there =
-            is_near || (target.packet > 0 && tries.any(|from| self.seek_demuxer(&index.keyframes[from], target)));
+        let is_there = is_near
+            || (target.packet > 0 && tries.any(|from| self.seek_demuxer(&index.keyframes[from], target)));
         if !is_there {
             self.track = open()?;
             self.next = 0;

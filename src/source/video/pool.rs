@@ -78,7 +78,11 @@ impl DecoderPool {
     /// Takes `bytes` from the pool. Closes idle players to make room, and then waits for busy ones.
     fn lease(&self, bytes: u64) -> DecoderLease<'_> {
         if self.total == u64::MAX {
-            return DecoderLease { pool: self, limits: DecoderLimits::new(u64::MAX, self.max_pixels), bytes: 0 };
+            return DecoderLease {
+                pool: self,
+                limits: DecoderLimits::new(u64::MAX, self.max_pixels),
+                bytes: 0,
+            };
         }
         let _waiter = self.waiter.lock();
         let mut state = self.state.lock();
@@ -104,7 +108,8 @@ impl DecoderPool {
     pub fn resume(&self, video: usize, frame: usize) -> Option<(Player, DecoderLease<'_>)> {
         let idle = &mut self.state.lock().idle;
         let of_video = (0..idle.len()).filter(|&index| idle[index].video == video);
-        let best = of_video.max_by_key(|&index| (idle[index].player.reaches_without_seek(frame), Reverse(index)))?;
+        let best =
+            of_video.max_by_key(|&index| (idle[index].player.reaches_without_seek(frame), Reverse(index)))?;
         let IdlePlayer { player, limits, bytes, .. } = idle.remove(best);
         Some((player, DecoderLease { pool: self, limits, bytes }))
     }

@@ -15,7 +15,7 @@ const GRAIN: usize = 64;
 pub async fn plan(state: &mut BatchState, phase: usize) -> Result<Vec<PlannedSample>> {
     let rows: Arc<[usize]> =
         (0..state.ticket.picks.len()).filter(|row| !state.failures.contains_key(row)).collect();
-    let keys: Vec<_> = rows.iter().map(|&row| state.ticket.keys(row)).collect();
+    let keys: Vec<_> = rows.iter().map(|&row| state.ticket.draw_keys(row)).collect();
     let metas = Arc::new(std::mem::take(&mut state.metas));
     let task = {
         let reader = state.shared.reader.clone();
@@ -27,11 +27,16 @@ pub async fn plan(state: &mut BatchState, phase: usize) -> Result<Vec<PlannedSam
         move |index: usize| {
             let find = |row, view, frame| {
                 let picture = selections.picture(&layout, row, view, frame);
-                (picture, metas[layout.before(view) + picture].clone())
+                (picture, metas[layout.pictures_before(view) + picture].clone())
             };
             let earlier = EarlierPhases { rows: &rows, shapes: &layout.shapes, find: &find };
-            let plan =
-                compiled.graph.plan_later(phase, &earlier, rows[index], keys[index], selections.get(rows[index]))?;
+            let plan = compiled.graph.plan_later(
+                phase,
+                &earlier,
+                rows[index],
+                keys[index],
+                selections.get(rows[index]),
+            )?;
             let sample = PlannedSample { row: rows[index], images: Default::default(), plan };
             reader.check_scratch(&sample, "mixing it")?;
             Ok(sample)

@@ -32,11 +32,13 @@ pub fn valid_metas<'a>(arrangement: &'a Arrangement, output: &OutputConfig) -> V
 
 /// The objects of a picture that reach the output's `min_visibility` and `min_size`.
 fn kept_objects(meta: &PictureMeta, config: &LabelConfig) -> Vec<(usize, usize)> {
-    let is_kept = |object: &TrackedObject| object.reaches(config.min_visibility, config.min_size);
+    let is_kept = |object: &TrackedObject| object.meets_minimums(config.min_visibility, config.min_size);
     let images = meta.labels.iter().enumerate();
     images
         .flat_map(|(image, labels)| {
-            (0..labels.objects.len()).filter(|&index| is_kept(&labels.objects[index])).map(move |index| (image, index))
+            (0..labels.objects.len())
+                .filter(|&index| is_kept(&labels.objects[index]))
+                .map(move |index| (image, index))
         })
         .collect()
 }
@@ -96,8 +98,9 @@ impl KeptObjects {
     }
 
     pub fn labels(&self, arrangement: &Arrangement, schema: &TensorSchema, output: &OutputConfig) -> Tensor {
-        let labels = self
-            .per_slot(arrangement, output, -1, |labels, object| labels.annotations.objects[object.index].label);
+        let labels = self.per_slot(arrangement, output, -1, |labels, object| {
+            labels.annotations.objects[object.index].label
+        });
         Tensor::small::<i64>(schema.shape(arrangement.rows.len(), &[self.slots]), &labels)
     }
 
@@ -106,7 +109,12 @@ impl KeptObjects {
         self.kept.iter().map(|objects| objects.len() as i64).collect()
     }
 
-    pub fn keypoints(&self, arrangement: &Arrangement, schema: &TensorSchema, output: &OutputConfig) -> Tensor {
+    pub fn keypoints(
+        &self,
+        arrangement: &Arrangement,
+        schema: &TensorSchema,
+        output: &OutputConfig,
+    ) -> Tensor {
         let count = arrangement.state.shared.progress.feed.outline().annotated.keypoints;
         let objects = self.per_slot(arrangement, output, Vec::new(), |_, object| object.keypoints.clone());
         let mut points = vec![[0f32; 3]; objects.len() * count];

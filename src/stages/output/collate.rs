@@ -72,16 +72,19 @@ fn finish_batch(Arrangement { state, rows }: &Arrangement, tensors: Vec<(String,
         failures: state.bad_rows().map(failure).collect(),
         epoch: ticket.position.epoch,
         index: ticket.position.index,
-        extras: sender_links(state, valid_rows()),
-        failed_extras: sender_links(state, state.bad_rows().map(|(&row, _)| Some(row))),
+        sender_links: sender_links(state, valid_rows()),
+        failed_sender_links: sender_links(state, state.bad_rows().map(|(&row, _)| Some(row))),
         samples: valid_rows().flatten().count(),
     }
 }
 
 /// The link to the sender of each of `rows`. Empty if no sample of the batch has one.
-fn sender_links(state: &BatchState, rows: impl Iterator<Item = Option<usize>>) -> Vec<Option<Arc<SenderLink>>> {
-    let has_any = (0..state.ticket.picks.len()).any(|row| state.ticket.extras(row).is_some());
-    rows.filter(|_| has_any).map(|row| state.ticket.extras(row?).cloned()).collect()
+fn sender_links(
+    state: &BatchState,
+    rows: impl Iterator<Item = Option<usize>>,
+) -> Vec<Option<Arc<SenderLink>>> {
+    let has_any = (0..state.ticket.picks.len()).any(|row| state.ticket.sender_link(row).is_some());
+    rows.filter(|_| has_any).map(|row| state.ticket.sender_link(row?).cloned()).collect()
 }
 
 /// Gives an output's elements their shape and type.

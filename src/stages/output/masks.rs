@@ -54,10 +54,17 @@ pub async fn write(
         })
     };
     let len = planes.unwrap_or(1) * size.area() * config.mask_dtype.size();
-    let buffer =
-        arrangement.state.executor.fill_pieces(arrangement.state.sequence, (buffer, len), needs, draw).await?;
+    let buffer = arrangement
+        .state
+        .executor
+        .fill_pieces(arrangement.state.sequence, (buffer, len), needs, draw)
+        .await?;
     let last_axes = Vec::from_iter(planes.into_iter().chain([size.height, size.width]));
-    Ok(Tensor::new(schema.dtype, schema.shape(arrangement.rows.len(), &last_axes), TensorStorage::Host(buffer)))
+    Ok(Tensor::new(
+        schema.dtype,
+        schema.shape(arrangement.rows.len(), &last_axes),
+        TensorStorage::Host(buffer),
+    ))
 }
 
 /// Draws one picture's mask of classes. `narrow` converts a class to the mask's element type.
@@ -85,7 +92,8 @@ fn instances(
     let mut planes = into.chunks_exact_mut(size.area().max(1));
     for objects in kept.chunk_by(|a, b| a.0 == b.0) {
         let labels = &images[objects[0].0];
-        let targets: Vec<_> = objects.iter().map(|&(_, index)| labels.objects[index].index).zip(&mut planes).collect();
+        let targets: Vec<_> =
+            objects.iter().map(|&(_, index)| labels.objects[index].index).zip(&mut planes).collect();
         masks::objects(labels, size, scratch, targets.into_iter());
     }
 }

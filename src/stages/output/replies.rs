@@ -17,12 +17,12 @@ pub async fn answer(state: &BatchState, batch: &Batch) -> Result<()> {
         whole
     };
     for &row in state.failures.keys() {
-        if let Some(link) = state.ticket.extras(row) {
+        if let Some(link) = state.ticket.sender_link(row) {
             link.answer(|| Err(state.named_failure(row)));
         }
     }
     let answer = move |row: usize| {
-        if let Some(link) = &batch.extras[row] {
+        if let Some(link) = &batch.sender_links[row] {
             link.answer(|| one_row(&batch, row));
         }
     };
@@ -45,8 +45,8 @@ fn one_row(batch: &Batch, row: usize) -> Result<Batch> {
         keys: [batch.keys.get(row)].into_iter().collect(),
         fields: batch.fields.get(row).cloned().into_iter().collect(),
         failures: Vec::new(),
-        extras: vec![batch.extras[row].clone()],
-        failed_extras: Vec::new(),
+        sender_links: vec![batch.sender_links[row].clone()],
+        failed_sender_links: Vec::new(),
         samples: 1,
         ..*batch
     })

@@ -143,8 +143,8 @@ fn cloud(seed: u32, x: u32, y: u32) -> i32 {
 #[inline(always)]
 pub fn fog(effect: &Fog, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
     let (x, y) = (x.wrapping_mul(effect.frequency), y.wrapping_mul(effect.frequency));
-    let thickness =
-        65 + ((2 * cloud(effect.seed, x, y) + cloud(!effect.seed, x.wrapping_mul(3), y.wrapping_mul(3))) >> 2);
+    let thickness = 65
+        + ((2 * cloud(effect.seed, x, y) + cloud(!effect.seed, x.wrapping_mul(3), y.wrapping_mul(3))) >> 2);
     towards(pixel, effect.colour, (effect.density * thickness) >> 8)
 }
 
@@ -152,7 +152,11 @@ pub fn fog(effect: &Fog, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
 pub fn rain(effect: &Rain, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
     let line = x.wrapping_sub(((y as i32).wrapping_mul(effect.slant).wrapping_add(128) >> 8) as u32);
     let streak = (y + (hash(!effect.seed, line, 0) >> 16)) / effect.length;
-    towards(pixel, effect.colour, if hash(effect.seed, line, streak) >> 16 < effect.chance { effect.opacity } else { 0 })
+    towards(
+        pixel,
+        effect.colour,
+        if hash(effect.seed, line, streak) >> 16 < effect.chance { effect.opacity } else { 0 },
+    )
 }
 
 #[inline(always)]

@@ -4,11 +4,11 @@ mod colour;
 mod effects;
 
 use bytemuck::bytes_of;
-use colour::{HUES_ROUNDED_DOWN, look_up, apply_matrix, saturate, shift_hue};
+use colour::{HUES_ROUNDED_DOWN, apply_matrix, look_up, saturate, shift_hue};
 pub use effects::{Erase, Fog, Noise, Rain, Snow, Speckle, Vignette};
 use smallvec::SmallVec;
 
-use super::encode::{Arguments, Encoder, Windows};
+use super::encode::{Encoder, StepArguments, StepWindows};
 use super::{BuiltInStep, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
 use crate::base::pixel::Rgb8;
@@ -82,14 +82,14 @@ impl BuiltInStep for PointOps {
         apply(&self.0, inputs.get(1).map_or(&[], |table| table.pixels), inputs[0], target);
     }
 
-    fn encode(&self, windows: &Windows, encoder: &mut Encoder) -> Arguments {
+    fn encode(&self, windows: &StepWindows, encoder: &mut Encoder) -> StepArguments {
         let mut list = SmallVec::<[[u32; 2]; 8]>::new();
         for op in &self.0 {
             let (code, parameters) = op.encoded();
             let is_measured = matches!(op, PointOp::Measured);
             list.push([code, if is_measured { windows.inputs[1].offset } else { encoder.put(parameters) }]);
         }
-        Arguments { detail: encoder.put(&list), count: list.len() as u32, ..Arguments::default() }
+        StepArguments { detail: encoder.put(&list), count: list.len() as u32, ..StepArguments::default() }
     }
 }
 

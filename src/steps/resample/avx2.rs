@@ -39,7 +39,10 @@ pub fn filter_rows(taps: &Taps, from: &[Rgb8], width: usize, into: &mut [Rgb8]) 
                 for (pair, sum) in sums.iter_mut().enumerate() {
                     // SAFETY: the loads end at most three pixels past a row, which the slack covers.
                     let pixels = unsafe {
-                        _mm256_loadu2_m128i(sources[pair + 4].add(column).cast(), sources[pair].add(column).cast())
+                        _mm256_loadu2_m128i(
+                            sources[pair + 4].add(column).cast(),
+                            sources[pair].add(column).cast(),
+                        )
                     };
                     let first = _mm256_madd_epi16(_mm256_shuffle_epi8(pixels, first_pair), first);
                     let last = _mm256_madd_epi16(_mm256_shuffle_epi8(pixels, last_pair), last);

@@ -127,7 +127,8 @@ impl Axis {
     pub(super) fn needs(&self) -> Span {
         let around = |scaled: i64| self.around((scaled as f64 + 0.5) * self.ratio(), self.reach());
         let scaled = self.after.input_range(0..self.after.len);
-        let input = scaled.and_then(|span| self.before.input_range(around(span.start).start..around(span.end - 1).end));
+        let input = scaled
+            .and_then(|span| self.before.input_range(around(span.start).start..around(span.end - 1).end));
         input.map_or(Span::new(0, 1), |input| Span::new(input.start as usize, input.end as usize))
     }
 }

@@ -14,7 +14,7 @@ pub use filter::Interpolation;
 pub use resampler::Resampler;
 use taps::Taps;
 
-use super::encode::{Arguments, Encoder, Windows};
+use super::encode::{Encoder, StepArguments, StepWindows};
 use super::{BuiltInStep, InputSlots, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
 use crate::base::pixel::DecodedRows;
@@ -108,8 +108,12 @@ impl BuiltInStep for Resample {
         resampler.finish(target.pixels);
     }
 
-    fn encode(&self, _: &Windows, encoder: &mut Encoder) -> Arguments {
+    fn encode(&self, _: &StepWindows, encoder: &mut Encoder) -> StepArguments {
         let filters = [DeviceFilter::new(&self.x, encoder), DeviceFilter::new(&self.y, encoder)];
-        Arguments { detail: encoder.put(&filters), first: self.transpose.into(), ..Arguments::default() }
+        StepArguments {
+            detail: encoder.put(&filters),
+            first: self.transpose.into(),
+            ..StepArguments::default()
+        }
     }
 }

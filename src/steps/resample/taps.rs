@@ -146,9 +146,11 @@ impl Axis {
                 let mut packed = [0u64; LANES];
                 for tap in 0..4 {
                     for lane in 0..LANES {
-                        sums[lane] += unpadded.weight(lane, 4 * quad + tap, distance_scale, filter) * scale[lane];
+                        sums[lane] +=
+                            unpadded.weight(lane, 4 * quad + tap, distance_scale, filter) * scale[lane];
                         let rounded = (sums[lane] + WHOLE_F32).to_bits();
-                        packed[lane] |= u64::from(rounded.wrapping_sub(rounded_sums[lane]) as u16) << (16 * tap);
+                        packed[lane] |=
+                            u64::from(rounded.wrapping_sub(rounded_sums[lane]) as u16) << (16 * tap);
                         rounded_sums[lane] = rounded;
                     }
                 }

@@ -17,7 +17,10 @@ impl FixedPositions {
     #[target_feature(enable = "avx2")]
     fn new(position: impl Fn(i64) -> i64) -> Self {
         let all = [0, 1, 2, 3, 4, 5, 6, 7].map(position);
-        Self { whole: cast(all.map(|fixed| (fixed >> 32) as i32)), fraction: cast(all.map(|fixed| fixed as i32)) }
+        Self {
+            whole: cast(all.map(|fixed| (fixed >> 32) as i32)),
+            fraction: cast(all.map(|fixed| fixed as i32)),
+        }
     }
 
     #[target_feature(enable = "avx2")]
@@ -33,7 +36,11 @@ impl FixedPositions {
     /// and counted from its start, and the share of the second in parts of 2048.
     #[target_feature(enable = "avx2")]
     #[inline]
-    fn neighbours(&self, len: usize, window: crate::base::geometry::Span) -> (__m256i, [__m256i; 2], __m256i) {
+    fn neighbours(
+        &self,
+        len: usize,
+        window: crate::base::geometry::Span,
+    ) -> (__m256i, [__m256i; 2], __m256i) {
         let splat = |number: usize| _mm256_set1_epi32(number as i32);
         let is_inside = _mm256_cmpeq_epi32(_mm256_min_epu32(self.whole, splat(len - 1)), self.whole);
         let from_centre = _mm256_sub_epi32(_mm256_srli_epi32(self.fraction, 16), splat(1 << 15));
@@ -54,7 +61,8 @@ pub(super) fn affine_bilinear(matrix: &[[i64; 3]; 2], fill: Rgb8, input: StepInp
     let window = input.window;
     let left = target.window.x.start as i64;
     assert!(window.size().area() <= input.pixels.len().min(i32::MAX as usize) && !window.is_empty());
-    let lanes = matrix.map(|coefficients| FixedPositions::new(|lane| coefficients[0].wrapping_mul(left + lane)));
+    let lanes =
+        matrix.map(|coefficients| FixedPositions::new(|lane| coefficients[0].wrapping_mul(left + lane)));
     let strides = matrix.map(|coefficients| FixedPositions::new(|_| coefficients[0].wrapping_mul(8)));
     for (y, line) in target.rows() {
         let start = |axis: usize| {

@@ -86,7 +86,8 @@ fn fetch(input: StepInput, positions: &LanePositions, offset: [i32; 2], into: &m
         let clamped = |axis: usize, len: usize| {
             positions.pixel[axis][lane].wrapping_add(offset[axis]).min(len as i32 - 1).max(0) as u32
         };
-        *index = u64::from(clamped(1, size.height)) * u64::from(size.width as u32) + u64::from(clamped(0, size.width));
+        *index = u64::from(clamped(1, size.height)) * u64::from(size.width as u32)
+            + u64::from(clamped(0, size.width));
     }
     for (into, index) in into.iter_mut().zip(indices) {
         *into = input.pixels[index as usize];
@@ -110,7 +111,9 @@ fn bilinear(input: StepInput, positions: &LanePositions, into: &mut [Rgb8; LANES
             split(corners[2][lane]),
             split(corners[3][lane]),
         ];
-        *into = join(|channel| lerp(lerp(a[channel], b[channel], across), lerp(c[channel], d[channel], across), down) >> 22);
+        *into = join(|channel| {
+            lerp(lerp(a[channel], b[channel], across), lerp(c[channel], d[channel], across), down) >> 22
+        });
     }
 }
 

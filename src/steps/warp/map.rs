@@ -25,20 +25,11 @@ pub enum WarpMap {
     Projective([[i64; 3]; 3]),
     /// Scales the distance from the centre by a polynomial in its square, which is 1 in the corners.
     /// `terms` have 24 fractional bits, and `unit` is 2⁵⁶ over the diagonal's square.
-    Radial {
-        terms: [i64; 3],
-        unit: i64,
-    },
+    Radial { terms: [i64; 3], unit: i64 },
     /// Picks a random pixel up to `radius` away on each axis.
-    Jitter {
-        seed: u32,
-        radius: u32,
-    },
+    Jitter { seed: u32, radius: u32 },
     /// Pads the input, whose top left pixel lies at `corner`.
-    Pad {
-        corner: [i64; 2],
-        border: Border,
-    },
+    Pad { corner: [i64; 2], border: Border },
 }
 
 /// Half a pixel, with 16 fractional bits.

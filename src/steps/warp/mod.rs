@@ -7,7 +7,7 @@ mod map;
 
 pub use map::{Border, WarpMap};
 
-use super::encode::{Arguments, Encoder, Windows};
+use super::encode::{Encoder, StepArguments, StepWindows};
 use super::{BuiltInStep, Interpolation, StepInput, StepTarget};
 use crate::base::geometry::{Region, Size};
 use crate::base::pixel::Rgb8;
@@ -32,9 +32,9 @@ impl BuiltInStep for Warp {
         cpu::warp(self, inputs[0], target);
     }
 
-    fn encode(&self, _: &Windows, encoder: &mut Encoder) -> Arguments {
+    fn encode(&self, _: &StepWindows, encoder: &mut Encoder) -> StepArguments {
         let detail = encoder.put(&encoded(self.map));
-        Arguments { detail, count: 0, first: self.filter as u32, second: self.fill }
+        StepArguments { detail, count: 0, first: self.filter as u32, second: self.fill }
     }
 }
 

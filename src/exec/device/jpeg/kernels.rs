@@ -94,13 +94,7 @@ impl JpegKernels {
 
     /// Adds the launches that decode a slice's `images`. `groups` are the slice's totals, in the order of
     /// `DecodeEntry::first_group`.
-    pub fn enqueue(
-        &self,
-        job: &mut Job,
-        work: &Arc<Lease<DeviceBuffer>>,
-        images: usize,
-        groups: [usize; 3],
-    ) {
+    pub fn enqueue(&self, job: &mut Job, work: &Arc<Lease<DeviceBuffer>>, images: usize, groups: [usize; 3]) {
         let [pieces, blocks, colour] = groups;
         let GroupSizes { group, block_group } = self.group_sizes;
         let mut launch = |kernel: &Kernel, numbers: &[usize], groups: usize, group: usize| {

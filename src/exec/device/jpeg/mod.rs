@@ -5,7 +5,7 @@ mod tables;
 
 use bytemuck::{Pod, Zeroable};
 use kernels::PIECE;
-pub use kernels::{JpegKernels, GroupSizes};
+pub use kernels::{GroupSizes, JpegKernels};
 use tables::TablePairs;
 
 use super::slice::{DecodedRegion, SampleWriter};
@@ -83,7 +83,10 @@ pub fn accept(header: &Header) -> Result<&JpegFrame, &'static str> {
         _ if !frame.has_end => Err("no end marker"),
         _ if frame.components.len() > 3 => Err("CMYK"),
         _ if first.0.max(first.1) > 2
-            || frame.components.iter().any(|component| component.blocks.0 > first.0 || component.blocks.1 > first.1) =>
+            || frame
+                .components
+                .iter()
+                .any(|component| component.blocks.0 > first.0 || component.blocks.1 > first.1) =>
         {
             Err("unusual sampling")
         }
@@ -108,7 +111,12 @@ pub struct CodedRegion<'a> {
 
 impl<'a> CodedRegion<'a> {
     /// `None` where the stream is too long.
-    pub fn new(frame: &'a JpegFrame, file: &'a [u8], region: Region, group_sizes: GroupSizes) -> Option<Self> {
+    pub fn new(
+        frame: &'a JpegFrame,
+        file: &'a [u8],
+        region: Region,
+        group_sizes: GroupSizes,
+    ) -> Option<Self> {
         let max_pieces = (file.len() - frame.scan_start) / PIECE + frame.intervals();
         let pixels =
             Region { x: Span::new(region.x.start / 4 * 4, region.x.end.next_multiple_of(4)), ..region };
@@ -133,8 +141,12 @@ impl<'a> CodedRegion<'a> {
 
     /// The work-groups that the image takes in each kind of launch.
     pub fn groups(&self) -> [usize; 3] {
-        let blocks =
-            self.frame.components.iter().map(|component| self.blocks(component).div_ceil(self.group_sizes.block_group)).sum();
+        let blocks = self
+            .frame
+            .components
+            .iter()
+            .map(|component| self.blocks(component).div_ceil(self.group_sizes.block_group))
+            .sum();
         let colour = self.pixels.size().area().div_ceil(4 * kernels::COLOUR_RUNS * self.group_sizes.group);
         [self.max_pieces.div_ceil(self.group_sizes.group), blocks, colour]
     }

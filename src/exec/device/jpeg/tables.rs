@@ -66,7 +66,8 @@ impl TablePairs {
         entries.fill(NO_CODE);
         let (firsts, second) = entries.split_at_mut(2 * self.len() * TABLE);
         let mut first_chunk = 0;
-        for (index, (place, first)) in self.0.iter().flatten().zip(firsts.chunks_exact_mut(TABLE)).enumerate() {
+        for (index, (place, first)) in self.0.iter().flatten().zip(firsts.chunks_exact_mut(TABLE)).enumerate()
+        {
             let table = place.read(file);
             let is_dc = index % 2 == 0;
             let mut next = first_chunk * CHUNK;

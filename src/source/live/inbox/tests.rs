@@ -23,8 +23,8 @@ fn send(inbox: &SampleInbox, key: &str, bytes: usize) -> Result<(), ErrorKind> {
 /// Queues a request, which is withdrawn when the result is dropped.
 fn request(inbox: &SampleInbox, key: &str) -> oneshot::Receiver<Result<Batch>> {
     let (reply, caller) = oneshot::channel();
-    let extras = Some(Arc::new(SenderLink { reply: Mutex::new(Some(reply)), ..SenderLink::default() }));
-    inbox.try_reserve(1).unwrap().fill(|| Record { extras, ..record(key) }).unwrap();
+    let sender_link = Some(Arc::new(SenderLink { reply: Mutex::new(Some(reply)), ..SenderLink::default() }));
+    inbox.try_reserve(1).unwrap().fill(|| Record { sender_link, ..record(key) }).unwrap();
     caller
 }
 
@@ -84,7 +84,7 @@ async fn requests_have_their_own_batches_without_the_withdrawn_ones() {
     drop(y);
     assert_eq!(due_keys(&inbox, NEVER).unwrap(), "xz?");
 
-    inbox.single_out_requests(true);
+    inbox.set_one_request_per_batch(true);
     let [u, _v, _w] = ["u", "v", "w"].map(|key| request(&inbox, key));
     drop(u);
     assert_eq!(due_keys(&inbox, NEVER).unwrap(), "v?");

@@ -149,7 +149,8 @@ impl AckConnection {
                     });
                 }
                 AckCommand::Return(subject) if self.is_connected() => {
-                    _ = timeout(SHUTDOWN_TIMEOUT, self.client.publish(subject, AckKind::Nak(None).into())).await;
+                    _ = timeout(SHUTDOWN_TIMEOUT, self.client.publish(subject, AckKind::Nak(None).into()))
+                        .await;
                 }
                 AckCommand::Return(_) => {}
                 AckCommand::Flush(_waiter) => self.flush().await,
@@ -177,8 +178,13 @@ impl AckConnection {
             }
             if start.elapsed() >= self.retry_for || self.has_given_up.load(Relaxed) {
                 self.has_given_up.store(true, Relaxed);
-                return Err(error!(Source, "{} did not confirm the ack of message {sequence}", self.location)
-                    .with_help("nothing is lost, as it will come again; check the server, or raise `source.retry_for`"));
+                return Err(error!(
+                    Source,
+                    "{} did not confirm the ack of message {sequence}", self.location
+                )
+                .with_help(
+                    "nothing is lost, as it will come again; check the server, or raise `source.retry_for`",
+                ));
             }
             sleep(RETRY_PAUSE).await;
         }
@@ -190,7 +196,9 @@ impl MessageAcknowledger {
     /// after an outage longer than `ack_wait`.
     pub fn hold(&self, id: MessageId, subject: Subject) -> Option<Box<dyn Receipt>> {
         let is_new = self.acks.held.lock().insert(id, subject).is_none();
-        is_new.then(|| Box::new(MessageReceipt { acknowledger: self.clone(), id, outcome: OnceLock::new() }) as _)
+        is_new.then(|| {
+            Box::new(MessageReceipt { acknowledger: self.clone(), id, outcome: OnceLock::new() }) as _
+        })
     }
 
     pub fn holds(&self, id: MessageId) -> bool {

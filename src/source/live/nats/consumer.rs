@@ -71,7 +71,10 @@ fn check(consumer: &ConsumerConfig, config: &NatsConfig) -> Result<()> {
     let fault = if existing.deliver_subject.is_some() {
         "is a push consumer, not a pull consumer".into()
     } else if existing.ack_policy != AckPolicy::Explicit {
-        format!("has the ack policy `{}`, not `explicit`", format!("{:?}", existing.ack_policy).to_lowercase())
+        format!(
+            "has the ack policy `{}`, not `explicit`",
+            format!("{:?}", existing.ack_policy).to_lowercase()
+        )
     } else if existing.headers_only {
         "delivers only headers, without the images".into()
     } else if let Some(subject) = config.subject.as_deref().filter(|subject| !filters.contains(subject)) {

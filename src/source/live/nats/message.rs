@@ -80,7 +80,12 @@ fn origin(message: &MessageContent) -> Map<String, Value> {
 }
 
 /// Turns a message into the inbox's record. Its headers give the key and the label.
-pub fn record(message: MessageContent, id: MessageId, classes: &[String], receipt: Box<dyn Receipt>) -> Record {
+pub fn record(
+    message: MessageContent,
+    id: MessageId,
+    classes: &[String],
+    receipt: Box<dyn Receipt>,
+) -> Record {
     // Clients differ in the letter case that they send.
     let header = |wanted: &str| {
         let (_, value) = message.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted))?;
@@ -89,10 +94,11 @@ pub fn record(message: MessageContent, id: MessageId, classes: &[String], receip
     let key = header("Feedmill-Key").or_else(|| header("Nats-Msg-Id"));
     let key = key.map_or_else(|| format!("{}:{}", message.subject, id.sequence), str::to_owned);
     let label = header("Feedmill-Label").map_or(Ok(-1), |text| label(text, classes));
-    let mut extras = SenderLink { receipt: Some(receipt), origin: origin(&message), ..SenderLink::default() };
+    let mut sender_link =
+        SenderLink { receipt: Some(receipt), origin: origin(&message), ..SenderLink::default() };
     if label.is_err() {
-        extras.origin.insert("label".into(), header("Feedmill-Label").into());
+        sender_link.origin.insert("label".into(), header("Feedmill-Label").into());
     }
     let record = Record::new(key, Ok(RecordContent::Encoded(message.payload)));
-    Record { extras: Some(Arc::new(extras)), ..record }.with_label(label)
+    Record { sender_link: Some(Arc::new(sender_link)), ..record }.with_label(label)
 }

@@ -71,7 +71,8 @@ fn in_background<T: Send + 'static>(
     let spawn_failed = |cause| error!(Internal, "cannot start a thread for NATS: {cause}");
     let (answer, answered) = mpsc::channel();
     let run = move || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(spawn_failed);
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(spawn_failed);
         if let Err(error) = runtime.and_then(|runtime| runtime.block_on(work(&answer))) {
             _ = answer.send(Err(error));
         }

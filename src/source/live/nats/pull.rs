@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::acks::MessageAcknowledger;
-use super::message::{MessageId, MessageContent};
+use super::message::{MessageContent, MessageId};
 use super::salvage::Salvage;
 use super::{NatsConfig, SHUTDOWN_TIMEOUT, consumer, message};
 use crate::base::error::{Result, error};
@@ -173,8 +173,10 @@ impl<'a> Puller<'a> {
         }
         let capped = |wanted: usize, max: i64| if max > 0 { wanted.min(max as usize) } else { wanted };
         let batch = capped(room, self.consumer.max_batch);
-        let bytes =
-            capped(batch * self.mean_bytes + self.client.max_payload() + ENVELOPE_BYTES, self.consumer.max_bytes);
+        let bytes = capped(
+            batch * self.mean_bytes + self.client.max_payload() + ENVELOPE_BYTES,
+            self.consumer.max_bytes,
+        );
         let expires = capped(EXPIRES.as_nanos() as usize, self.consumer.max_expires.as_nanos() as i64);
         let request =
             json!({ "batch": batch, "max_bytes": bytes.min(i32::MAX as usize), "expires": expires });

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::acks::MessageAcknowledger;
-use super::message::{MessageId, MessageContent};
+use super::message::{MessageContent, MessageId};
 use super::{NatsConfig, consumer};
 use crate::base::error::{Result, error};
 use crate::base::text;
@@ -97,7 +97,13 @@ impl Salvage {
     }
 
     /// Counts a search that failed, and ends the run if too many have at the same ack floor.
-    fn record_failed_search(&mut self, config: &NatsConfig, floor: u64, last: u64, cause: &str) -> Result<()> {
+    fn record_failed_search(
+        &mut self,
+        config: &NatsConfig,
+        floor: u64,
+        last: u64,
+        cause: &str,
+    ) -> Result<()> {
         self.failed_searches = if self.last_floor == floor { self.failed_searches + 1 } else { 1 };
         self.last_floor = floor;
         if self.failed_searches < MAX_FAILED_SEARCHES {
@@ -193,8 +199,13 @@ fn salvage(stored: StoredMessage, config: &NatsConfig) -> Option<Salvaged> {
         let (name, value) = line.split_once(':').unwrap_or((line, ""));
         (name.trim().to_owned(), value.trim().to_owned())
     };
-    let headers = text::key(&header_block).lines().skip(1).filter(|line| !line.is_empty()).map(header).collect();
-    let content = MessageContent { subject: stored.subject, headers, payload: BASE64.decode(&stored.data).ok()?.into() };
+    let headers =
+        text::key(&header_block).lines().skip(1).filter(|line| !line.is_empty()).map(header).collect();
+    let content = MessageContent {
+        subject: stored.subject,
+        headers,
+        payload: BASE64.decode(&stored.data).ok()?.into(),
+    };
     Some(Salvaged { id: MessageId { sequence, time }, reply, content, cause })
 }
 

@@ -116,7 +116,8 @@ impl Camera {
                 is_intact = (is_intact || frame.is_key()) && !is_damaged(&frame);
                 if !is_intact {
                     clipper.restart();
-                    if orientation.is_some() && last_warning.is_none_or(|last| last.elapsed().as_secs() >= 60) {
+                    if orientation.is_some() && last_warning.is_none_or(|last| last.elapsed().as_secs() >= 60)
+                    {
                         tracing::warn!("the camera {} sends damaged frames, which are left out", self.name);
                         last_warning = Some(Instant::now());
                     }

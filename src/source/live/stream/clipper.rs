@@ -63,7 +63,8 @@ impl ClipAssembler {
         let mut complete = Vec::new();
         for tick in std::mem::replace(&mut self.ticks, due)..due {
             if tick % step == 0 {
-                self.unfinished.push_back((tick, CapturedClip { stamps: Vec::new(), frames: Vec::new(), raw }));
+                self.unfinished
+                    .push_back((tick, CapturedClip { stamps: Vec::new(), frames: Vec::new(), raw }));
             }
             for (_, clip) in self.unfinished.iter_mut().filter(|(start, _)| (tick - start) % stride == 0) {
                 let bytes = pixels.take().map_or_else(&copy, Ok)?;

@@ -51,7 +51,8 @@ unsafe extern "C" fn open_with_tls(
     unsafe {
         let opener = &*(*context).opaque.cast::<TlsOpener>();
         let mut options = null_mut();
-        let mut status = if given_options.is_null() { 0 } else { ffi::av_dict_copy(&raw mut options, *given_options, 0) };
+        let mut status =
+            if given_options.is_null() { 0 } else { ffi::av_dict_copy(&raw mut options, *given_options, 0) };
         for (key, value) in &opener.tls_options {
             status = status.min(ffi::av_dict_set(&raw mut options, key.as_ptr(), value.as_ptr(), 0));
         }

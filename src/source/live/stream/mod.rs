@@ -105,8 +105,11 @@ impl CamerasShared {
             }
             if let Some(time_limit) = self.has_given_up() {
                 let time_limit = humantime::format_duration(time_limit);
-                let outage =
-                    error!(Source, "no camera has given a frame for {time_limit}; {name}: {}", cause.message());
+                let outage = error!(
+                    Source,
+                    "no camera has given a frame for {time_limit}; {name}: {}",
+                    cause.message()
+                );
                 return self.inbox.fail(outage.with_help("check `source.url`, or raise `source.retry_for`"));
             }
             if !self.inbox.is_closed() && logged.as_ref() != Some(&cause) {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::{Camera, DecoderLimits, CamerasConfig, CameraProducer, Tls};
+use super::{Camera, CameraProducer, CamerasConfig, DecoderLimits, Tls};
 use crate::base::error::{Result, error};
 use crate::source::clips::ClipSampling;
 use crate::source::live::LiveConfig;
@@ -21,9 +21,9 @@ fn camera(origin: &str, name: Option<&str>, url: Option<&str>) -> Result<Camera>
     let is_unambiguous = |parsed: &url::Url| {
         !url.contains('@') || parsed.password().is_some() || !parsed.username().is_empty()
     };
-    let parsed = url::Url::parse(&url)
-        .ok()
-        .filter(|parsed| Camera::SCHEMES.contains(&parsed.scheme()) && parsed.has_host() && is_unambiguous(parsed));
+    let parsed = url::Url::parse(&url).ok().filter(|parsed| {
+        Camera::SCHEMES.contains(&parsed.scheme()) && parsed.has_host() && is_unambiguous(parsed)
+    });
     let parsed = parsed.ok_or_else(|| {
         error!(Spec, "{origin} is not the URL of a live stream").with_help(format_args!(
             "begin it with {}://, and percent-encode a user, a password and any other `@`; files need `kind = \"video\"`",
@@ -64,11 +64,14 @@ fn cameras(entry: &TreeNode, place: SourcePlace) -> Result<Vec<Camera>> {
         camera(&origin, is_named.then(|| url.key()), url.value.as_str())
     };
     let all: Vec<_> = items.iter().map(read).collect::<Result<_>>()?;
-    let with_unique_name =
-        |(number, camera): (usize, &Camera)| match all.iter().filter(|other| other.name == camera.name).count() {
-            1 => camera.clone(),
-            _ => Camera { name: format!("{}#{number}", camera.name), ..camera.clone() },
-        };
+    let with_unique_name = |(number, camera): (usize, &Camera)| match all
+        .iter()
+        .filter(|other| other.name == camera.name)
+        .count()
+    {
+        1 => camera.clone(),
+        _ => Camera { name: format!("{}#{number}", camera.name), ..camera.clone() },
+    };
     Ok(all.iter().enumerate().map(with_unique_name).collect())
 }
 

@@ -10,10 +10,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::events::RecentRenames;
 use super::ledger::{FileLedger, VersionStamp};
-use super::{RETRY_PAUSE, probe, printable_path};
+use super::{RETRY_PAUSE, printable_path, probe};
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::source::OpenedBytes;
-use crate::source::file::{blame, open_regular};
+use crate::source::file::{classify_io_error, open_regular};
 use crate::source::live::SampleInbox;
 
 /// How long the notification of a rename may take to arrive.
@@ -53,7 +53,7 @@ impl OfferedVersion<'_> {
     fn fill(mut self, into: &mut [u8]) -> Result<()> {
         self.read_exact(into).map_err(|cause| match self.is_unchanged() {
             Ok(false) => self.watched.on_overwritten(),
-            _ => blame(&self.watched.root, cause),
+            _ => classify_io_error(&self.watched.root, cause),
         })
     }
 }
@@ -96,24 +96,27 @@ impl WatchedFile {
     fn open_once(&self) -> Result<OfferedVersion<'_>> {
         let root = self.root.as_path();
         let path = root.join(&self.key);
-        let is_mounted =
-            || root.metadata().is_ok_and(|folder| folder.is_dir() && probe::identity(&folder).0 == self.device);
+        let is_mounted = || {
+            root.metadata().is_ok_and(|folder| folder.is_dir() && probe::identity(&folder).0 == self.device)
+        };
         let is_missing = || path.metadata().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound);
         // The stamp is checked against the path's metadata, as it was made from that. The metadata is read after the
         // opening, so that the check holds for the file that is open.
         let opened = open_regular(root, &path).and_then(|(file, _)| {
             let both = file.metadata().and_then(|of_handle| Ok((of_handle, path.metadata()?)));
-            both.map(|both| (file, both)).map_err(|cause| blame(root, cause))
+            both.map(|both| (file, both)).map_err(|cause| classify_io_error(root, cause))
         });
         match opened {
             _ if self.is_withdrawn.load(SeqCst) => Err(error!(Sample, "the file was replaced")),
-            Ok((file, (of_handle, of_path))) if VersionStamp::new(&self.key, &of_path) == self.stamp => Ok(OfferedVersion {
-                watched: self,
-                file,
-                len: of_handle.len(),
-                modified: of_handle.modified().ok(),
-                position: 0,
-            }),
+            Ok((file, (of_handle, of_path))) if VersionStamp::new(&self.key, &of_path) == self.stamp => {
+                Ok(OfferedVersion {
+                    watched: self,
+                    file,
+                    len: of_handle.len(),
+                    modified: of_handle.modified().ok(),
+                    position: 0,
+                })
+            }
             Ok(_) => Err(self.on_overwritten()),
             Err(_) if is_mounted() && is_missing() => Err(self.on_missing()),
             Err(cause) => Err(cause),
@@ -167,7 +170,9 @@ impl WatchedFile {
         loop {
             // Each try is made twice, since an outage that ends just then looks like a fault of the file.
             match attempt().or_else(|_| attempt()) {
-                Err(cause) if cause.kind() == ErrorKind::Source && may_wait() => std::thread::sleep(RETRY_PAUSE),
+                Err(cause) if cause.kind() == ErrorKind::Source && may_wait() => {
+                    std::thread::sleep(RETRY_PAUSE)
+                }
                 outcome => return outcome,
             }
         }

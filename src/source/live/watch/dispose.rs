@@ -41,8 +41,10 @@ pub fn dispose(root: &Path, key: &Path, stamp: VersionStamp, to: Option<&Path>) 
     };
     attempt().or_else(|cause: io::Error| match &target {
         _ if cause.kind() == ErrorKind::NotFound && root.exists() && !path.exists() => Ok(Disposal::Gone),
-        Some(to) => Err(error!(Source, "cannot move {} to {}: {cause}", printable_path(&path), printable_path(to))
-            .with_help("both folders must be writable, and `source.move_to` must have room")),
+        Some(to) => {
+            Err(error!(Source, "cannot move {} to {}: {cause}", printable_path(&path), printable_path(to))
+                .with_help("both folders must be writable, and `source.move_to` must have room"))
+        }
         None => Err(error!(Source, "cannot delete {}: {cause}", printable_path(&path))
             .with_help("make its folder writable, or set `source.after = \"keep\"`")),
     })

@@ -113,7 +113,11 @@ impl FolderEvents {
                 Ok(event) => shared.pending.lock().add(&top, &filter, &event),
                 Err(cause) => {
                     let cause = cause.to_string();
-                    tracing::warn!("some files in {} wait for a rescan: {}", printable_path(&top), printable(&cause))
+                    tracing::warn!(
+                        "some files in {} wait for a rescan: {}",
+                        printable_path(&top),
+                        printable(&cause)
+                    )
                 }
             }
             shared.arrived.notify_one();
@@ -127,7 +131,11 @@ impl FolderEvents {
             Err(_) if std::mem::replace(&mut self.has_warned, true) => {}
             Err(cause) => {
                 let cause = cause.to_string();
-                tracing::warn!("files in {} are found only by rescans: {}", printable_path(root), printable(&cause))
+                tracing::warn!(
+                    "files in {} are found only by rescans: {}",
+                    printable_path(root),
+                    printable(&cause)
+                )
             }
         }
     }
@@ -157,7 +165,9 @@ impl PendingEvents {
             EventKind::Modify(ModifyKind::Name(RenameMode::To)) => (FileEvent::Renamed, true),
             // Only Linux reports the close.
             EventKind::Create(CreateKind::File) if cfg!(target_os = "linux") => (FileEvent::Created, true),
-            EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => (FileEvent::Written, false),
+            EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
+                (FileEvent::Written, false)
+            }
             EventKind::Access(AccessKind::Close(_)) => (FileEvent::Closed, false),
             _ => (FileEvent::Unknown, true),
         };

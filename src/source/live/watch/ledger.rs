@@ -79,7 +79,10 @@ impl FileLedger {
     pub fn restore(&self, saved: &Value) -> Result<()> {
         let entry = |text: &str, offset: usize| u64::from_str_radix(text.get(offset..offset + 16)?, 16).ok();
         let entries = |text: &str| {
-            (0..text.len()).step_by(16).map(|offset| Some((VersionStamp(entry(text, offset)?), FileStatus::Done))).collect()
+            (0..text.len())
+                .step_by(16)
+                .map(|offset| Some((VersionStamp(entry(text, offset)?), FileStatus::Done)))
+                .collect()
         };
         let text = if saved.is_null() { Some("") } else { saved["done"].as_str() };
         *self.0.lock() = text.and_then(entries).ok_or_else(|| {

@@ -102,7 +102,8 @@ impl Producer for Watch {
         self.ledger.restore(saved)?;
         let tree = WatchedFolder::open(&self.config)?;
         let watcher = Watcher::new(self.config.clone(), tree, self.ledger.clone(), self.lock_holder.clone())?;
-        let spawn_failed = |cause| error!(Internal, "cannot start a thread to watch {}: {cause}", self.location());
+        let spawn_failed =
+            |cause| error!(Internal, "cannot start a thread to watch {}: {cause}", self.location());
         let run = move || {
             let _guard = PanicGuard(&inbox);
             match tokio::runtime::Builder::new_current_thread().enable_time().build() {

@@ -118,12 +118,15 @@ pub fn has_writer(file: &File) -> Option<bool> {
 
     const F_SETSIG: libc::c_int = 10;
     /// ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS and ZFS. NFS and SMB refuse leases for other reasons too.
-    const LOCAL_FILE_SYSTEMS: [u32; 7] = [0xef53, 0x58465342, 0x9123683e, 0x01021994, 0x794c7630, 0xf2f52010, 0x2fc12fc1];
+    const LOCAL_FILE_SYSTEMS: [u32; 7] =
+        [0xef53, 0x58465342, 0x9123683e, 0x01021994, 0x794c7630, 0xf2f52010, 0x2fc12fc1];
     let descriptor = file.as_raw_fd();
     // SAFETY: the descriptor is open throughout, zeros are a valid `statfs`, and these commands take integers.
     unsafe {
         let mut system: libc::statfs = std::mem::zeroed();
-        if libc::fstatfs(descriptor, &mut system) != 0 || !LOCAL_FILE_SYSTEMS.contains(&(system.f_type as u32)) {
+        if libc::fstatfs(descriptor, &mut system) != 0
+            || !LOCAL_FILE_SYSTEMS.contains(&(system.f_type as u32))
+        {
             return None;
         }
         // A writer that comes during the lease raises SIGIO, which would end the process. SIGURG is ignored.

@@ -75,7 +75,12 @@ impl FileAcknowledger {
         lock: Option<Arc<FolderLock>>,
     ) -> Box<dyn Receipt> {
         self.ledger.set(file.stamp, FileStatus::Offered);
-        Box::new(FileReceipt { acknowledger: self.clone(), file, lock: lock.into(), outcome: OnceLock::new() })
+        Box::new(FileReceipt {
+            acknowledger: self.clone(),
+            file,
+            lock: lock.into(),
+            outcome: OnceLock::new(),
+        })
     }
 }
 

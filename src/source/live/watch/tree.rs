@@ -95,7 +95,9 @@ impl WatchedFolder {
         let mut counts = FileCounts::default();
         for entry in self.walk(Path::new("")) {
             match entry {
-                WalkEntry::Image(key, _) => _ = counts.add(&key, self.filter.judge_file(&self.root.join(&key))),
+                WalkEntry::Image(key, _) => {
+                    _ = counts.add(&key, self.filter.classify_file(&self.root.join(&key)))
+                }
                 WalkEntry::Other(key) => _ = counts.add(&key, FileVerdict::Other),
                 WalkEntry::TooManyLinks(error) => return Err(error),
                 WalkEntry::Aside(_) | WalkEntry::Unreadable(..) => {}
@@ -133,11 +135,14 @@ impl WatchedFolder {
         let output_folders = self.output_folders();
         // Links may lead into those folders too.
         let is_output = move |folder: &Path| {
-            output_folders.iter().any(|output| folder.canonicalize().is_ok_and(|folder| folder.starts_with(output)))
+            output_folders
+                .iter()
+                .any(|output| folder.canonicalize().is_ok_and(|folder| folder.starts_with(output)))
         };
         let lies_in_output = key.parent().is_some_and(|parent| is_output(&self.root.join(parent)));
         let is_included = move |entry: &DirEntry| {
-            let is_left_out = || (entry.depth() > 0 && is_hidden(entry.file_name())) || is_output(entry.path());
+            let is_left_out =
+                || (entry.depth() > 0 && is_hidden(entry.file_name())) || is_output(entry.path());
             !(lies_in_output || entry.file_type().is_dir() && is_left_out())
         };
         let entries = WalkDir::new(top).follow_links(true).into_iter().filter_entry(is_included);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::events::{PathChanges, FileEvent};
+use super::events::{FileEvent, PathChanges};
 use super::ledger::VersionStamp;
 use super::{probe, tree};
 use crate::source::file::open_regular;
@@ -100,7 +100,8 @@ impl PendingFiles {
         }
         match changes {
             Some(changes) => {
-                let replaces_listed = has_changed && file.last_event == FileEvent::Unknown && changes.renames > 0;
+                let replaces_listed =
+                    has_changed && file.last_event == FileEvent::Unknown && changes.renames > 0;
                 file.is_new = (file.is_new || changes.is_new) && changes.last != FileEvent::Renamed;
                 // A new file may be written in several pieces, which are no versions.
                 let rewrites = if file.is_new { 0 } else { changes.writes };
@@ -158,7 +159,9 @@ impl PendingFiles {
         let has_writer = opened.as_ref().and_then(probe::has_writer);
         let is_whole = match file.last_event {
             // A name without an extension is usually a temporary one.
-            FileEvent::Closed => key.extension().is_some() && opened.as_ref().is_some_and(probe::has_end_marker),
+            FileEvent::Closed => {
+                key.extension().is_some() && opened.as_ref().is_some_and(probe::has_end_marker)
+            }
             last_event => last_event == FileEvent::Renamed,
         };
         let cut_short_timeout = CUT_SHORT_FACTOR * self.settle;
@@ -176,8 +179,8 @@ impl PendingFiles {
             self.update(key, stamp, None);
             return None;
         }
-        let is_unclosed =
-            file.last_event == FileEvent::Written || (file.last_event == FileEvent::Created && metadata.len() == 0);
+        let is_unclosed = file.last_event == FileEvent::Written
+            || (file.last_event == FileEvent::Created && metadata.len() == 0);
         let wait = if has_writer.unwrap_or(is_unclosed && unchanged_for < CLOSE_TIMEOUT) {
             unchanged_for.min(self.settle).max(MIN_RECHECK)
         } else if awaits_rest {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use tokio::time::sleep_until;
 
-use super::events::{PathChanges, FolderEvents, FileEvent};
+use super::events::{FileEvent, FolderEvents, PathChanges};
 use super::ledger::{FileLedger, FileStatus, VersionStamp};
 use super::lock::LockHolder;
 use super::receipt::FileAcknowledger;
@@ -47,7 +47,12 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub fn new(config: WatchConfig, tree: WatchedFolder, ledger: Arc<FileLedger>, lock_holder: Arc<LockHolder>) -> Result<Self> {
+    pub fn new(
+        config: WatchConfig,
+        tree: WatchedFolder,
+        ledger: Arc<FileLedger>,
+        lock_holder: Arc<LockHolder>,
+    ) -> Result<Self> {
         Ok(Self {
             acknowledger: FileAcknowledger::open(&tree, ledger.clone())?,
             events: FolderEvents::default(),
@@ -104,7 +109,7 @@ impl Watcher {
     /// The first file that is due, if it is complete and is a sample.
     fn next_sample(&mut self) -> Option<(PathBuf, VersionStamp)> {
         let (key, stamp) = self.pending.take_complete(&self.tree.root)?;
-        if self.tree.filter.judge_file(&self.tree.root.join(&key)) == FileVerdict::Other {
+        if self.tree.filter.classify_file(&self.tree.root.join(&key)) == FileVerdict::Other {
             self.ledger.set(stamp, FileStatus::NoSample);
             return None;
         }
@@ -124,7 +129,11 @@ impl Watcher {
                 Err(_) => self.pending.remove(&key),
             }
             let stamp_image = |entry| {
-                if let WalkEntry::Image(key, file) = entry { Some((VersionStamp::new(&key, &file), key)) } else { None }
+                if let WalkEntry::Image(key, file) = entry {
+                    Some((VersionStamp::new(&key, &file), key))
+                } else {
+                    None
+                }
             };
             let mut new: Vec<_> = self.tree.walk(&key).filter_map(stamp_image).collect();
             new.sort_unstable_by(|a, b| a.1.as_os_str().cmp(b.1.as_os_str()));
@@ -133,11 +142,15 @@ impl Watcher {
             let of_contents = (changes.last == FileEvent::Renamed).then_some(of_contents);
             for (stamp, image_key) in new {
                 match self.ledger.get(stamp) {
-                    None => {
-                        self.pending.update(&image_key, stamp, if image_key == key { Some(changes) } else { of_contents })
-                    }
+                    None => self.pending.update(
+                        &image_key,
+                        stamp,
+                        if image_key == key { Some(changes) } else { of_contents },
+                    ),
                     // The file was offered ahead of its notification, in the place of the version before it.
-                    Some(FileStatus::Offered) if image_key == key => self.pending.overwritten += changes.renames,
+                    Some(FileStatus::Offered) if image_key == key => {
+                        self.pending.overwritten += changes.renames
+                    }
                     Some(_) => {}
                 }
             }
@@ -189,10 +202,12 @@ impl Watcher {
             let (key, file) = match entry {
                 WalkEntry::Image(key, file) => (key, file),
                 // After the first scan, a file that is set aside belongs to a disposal that is under way.
-                WalkEntry::Aside(path) if self.is_first_scan => match dispose::recover(&self.tree.root, &path) {
-                    Some(image) => image,
-                    None => continue,
-                },
+                WalkEntry::Aside(path) if self.is_first_scan => {
+                    match dispose::recover(&self.tree.root, &path) {
+                        Some(image) => image,
+                        None => continue,
+                    }
+                }
                 WalkEntry::Aside(_) => continue,
                 WalkEntry::Other(key) => {
                     counts.add(&key, FileVerdict::Other);
@@ -280,9 +295,9 @@ impl Watcher {
     fn record(&self, key: PathBuf, stamp: VersionStamp, inbox: &Arc<SampleInbox>) -> Record {
         let label = self.label(&key);
         let name = key_of(&key);
-        let mut extras = SenderLink::default();
+        let mut sender_link = SenderLink::default();
         if label.is_err() {
-            extras
+            sender_link
                 .origin
                 .insert("label".into(), key.iter().next().map(|folder| key_of(folder.as_ref())).into());
         }
@@ -297,8 +312,8 @@ impl Watcher {
             retry_for: self.config.retry_for,
             is_withdrawn: false.into(),
         });
-        extras.receipt = Some(self.acknowledger.receipt(file.clone(), self.lock_holder.lock()));
+        sender_link.receipt = Some(self.acknowledger.receipt(file.clone(), self.lock_holder.lock()));
         let record = Record::new(name, Ok(RecordContent::File(file)));
-        Record { extras: Some(Arc::new(extras)), ..record }.with_label(label)
+        Record { sender_link: Some(Arc::new(sender_link)), ..record }.with_label(label)
     }
 }
