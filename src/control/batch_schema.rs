@@ -31,7 +31,7 @@ pub enum TensorRole {
     Output(usize, OutputPart),
     /// A field of the source's schema, with its range among a sample's words.
     Field(NumberField, Range<usize>),
-    /// Whether each row shows its own sample.
+    /// Whether each row shows its own sample, and is neither padding nor a replacement for a failed sample.
     Valid,
     /// For each row, the share of each class among the samples that are mixed in it.
     SoftLabel,
@@ -77,7 +77,7 @@ pub fn batch_schema(
     }
     let schema = config.source.schema();
     let mut fields = schema.numbers().map(|(field, words)| {
-        tensor(&field.name, field.dtype(), field.axes(), TensorRole::Field(field.clone(), words))
+        tensor(&field.name, field.dtype(), field.axis_len(), TensorRole::Field(field.clone(), words))
     });
     // The label.
     tensors.extend(fields.next());
@@ -113,7 +113,7 @@ fn of_output(
     annotated: AnnotationSummary,
 ) -> Vec<TensorSchema> {
     let labels = output.labels;
-    let sides = &graph.view(output.views[0]).wire_type.axes;
+    let sides = &graph.view(output.views[0]).value_type.axes;
     let frames = Vec::from_iter(output.frames.map(Some));
     let main_axes = match &output.content {
         OutputContent::Images(format) => format.axes(output.frames, sides[0], sides[1]).collect(),

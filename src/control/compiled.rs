@@ -46,7 +46,7 @@ impl CompiledGraph {
             frames: (0..graph.views.len()).map(|view| graph.view(view).len()).collect(),
             max_decoded_bytes: outline.max_decoded_bytes.unwrap_or(0),
             outputs: outputs.iter().map(|output| (output.clone(), planes(output))).collect(),
-            fixed: (0..graph.views.len()).map(|view| graph.view(view).wire_type.shape()).collect(),
+            fixed: (0..graph.views.len()).map(|view| graph.view(view).value_type.shape()).collect(),
         };
         let mixed = outputs.iter().flat_map(|output| &output.views).find(|&&view| graph.view(view).phase > 0);
         if let Some(tensor) =

@@ -63,8 +63,8 @@ impl NumberField {
         self.width * self.dtype().size() / size_of::<u32>()
     }
 
-    /// The axes of one sample's numbers: none for one number, and one for several.
-    pub fn axes(&self) -> Option<usize> {
+    /// The length of the axis that the field's tensor has after its rows. A field of one number has no such axis.
+    pub fn axis_len(&self) -> Option<usize> {
         (self.width > 1).then_some(self.width)
     }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub memory: Option<u64>,
-    /// Whether the source has buffers of its own, which take a part of `memory`.
-    pub source_has_buffers: bool,
+    /// Whether the source reserves a part of `memory` for buffers of its own.
+    pub source_reserves_memory: bool,
     /// What the decoders of one source of videos or cameras may hold.
     #[cfg_attr(not(feature = "video"), expect(dead_code))]
     pub decoders: Option<u64>,

@@ -108,7 +108,7 @@ impl MemoryBudgets {
         let scratch = BudgetRange::new(MIN_SCRATCH, scratch.max(256 * MIB));
         let least =
             (whole_batch + MIN_FILES + large_file.least + min_staging + scratch.least).next_multiple_of(MIB);
-        let minimum = if limits.source_has_buffers { limit_leaving(least) } else { least };
+        let minimum = if limits.source_reserves_memory { limit_leaving(least) } else { least };
         if let Some(limit) = limits.memory.filter(|&limit| limit < minimum) {
             return Err(error!(
                 Spec,
@@ -149,7 +149,7 @@ impl MemoryBudgets {
                 scratch.wanted,
             ],
             Some(limit) => {
-                let limit = limit - if limits.source_has_buffers { source_share(limit) } else { 0 };
+                let limit = limit - if limits.source_reserves_memory { source_share(limit) } else { 0 };
                 // A second batch matters most, since consumers tend to hold one while they ask for the next.
                 let spare = limit.saturating_sub(least + whole_batch + files);
                 let large_file = large_file.size_with(spare / 5);

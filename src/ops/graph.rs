@@ -9,13 +9,13 @@ use crate::plan::Shape;
 
 /// The type and shape of a wire's values, as far as they are known before the run.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct WireType {
+pub struct ValueType {
     pub element: ElementType,
     /// An image's height and width, or a tensor's axes. A length that depends on the sample is `None`.
     pub axes: Vec<Option<usize>>,
 }
 
-impl WireType {
+impl ValueType {
     /// An image of 8-bit RGB.
     pub fn image(size: Option<Size>) -> Self {
         Self {
@@ -42,7 +42,7 @@ impl WireType {
     }
 }
 
-impl From<&Shape> for WireType {
+impl From<&Shape> for ValueType {
     fn from(shape: &Shape) -> Self {
         let axes = match shape {
             Shape::Image(_, size) => vec![Some(size.height), Some(size.width)],
@@ -55,7 +55,7 @@ impl From<&Shape> for WireType {
 /// One of the source's images or tensors, or a result of a node.
 pub struct Wire {
     /// The type of the value, or of each frame if the wire is a clip.
-    pub wire_type: WireType,
+    pub value_type: ValueType,
     /// The length of the clip, or `None` if the wire is not one.
     pub frames: Option<usize>,
     /// The number of frames in all earlier wires, where a wire that is not a clip counts as one.
@@ -108,11 +108,11 @@ pub struct Graph {
 
 impl Graph {
     /// Adds a wire for one of the source's images or tensors.
-    pub fn add_source(&mut self, name: &str, wire_type: WireType, frames: Option<usize>) {
+    pub fn add_source(&mut self, name: &str, value_type: ValueType, frames: Option<usize>) {
         let first_frame = self.frame_count();
         let description = name.into();
         self.wires.push(Wire {
-            wire_type,
+            value_type,
             frames,
             first_frame,
             phase: 0,
@@ -127,12 +127,12 @@ impl Graph {
         self.wires.last().map_or(0, |wire| wire.refs().end)
     }
 
-    /// Adds a node whose results have the types in `forms`, and gives their wires.
+    /// Adds a node whose results have these `result_types`, and gives their wires.
     pub fn add(
         &mut self,
         call: OperatorCall,
         inputs: Vec<usize>,
-        forms: Vec<WireType>,
+        result_types: Vec<ValueType>,
         frames: Option<usize>,
         description: &str,
     ) -> Range<usize> {
@@ -152,11 +152,11 @@ impl Graph {
             }
         }
         let first = self.wires.len();
-        for wire_type in forms {
+        for value_type in result_types {
             let first_frame = self.frame_count();
             let description = format!("{path} -> {description}");
             self.wires.push(Wire {
-                wire_type,
+                value_type,
                 frames,
                 first_frame,
                 phase,
@@ -170,11 +170,11 @@ impl Graph {
     }
 
     /// The type of a built-in operator's result for the wire `input`.
-    pub fn type_after(&self, call: &OperatorCall, input: usize) -> WireType {
-        let input = &self.wires[input].wire_type;
-        WireType {
+    pub fn type_after(&self, call: &OperatorCall, input: usize) -> ValueType {
+        let input = &self.wires[input].value_type;
+        ValueType {
             element: input.element,
-            ..WireType::image(call.size(input.shape().map(|shape| shape.size())))
+            ..ValueType::image(call.size(input.shape().map(|shape| shape.size())))
         }
     }
 

@@ -19,7 +19,7 @@ pub mod user;
 pub use args::{CallArgs, OperatorCall, Setting};
 pub use clips::MAX_FRAMES;
 pub use declare::{Operator, OperatorRole, Parameter, ParameterKind, Presence};
-pub use graph::{Graph, Node, WireType};
+pub use graph::{Graph, Node, ValueType};
 pub use info::{OperatorInfo, ParameterInfo, operators};
 pub use number::{Domain, NumberSetting};
 pub use planner::{EarlierPhases, ImageToPlan};

@@ -34,7 +34,7 @@ pub struct EarlierPhases<'a> {
 impl EarlierPhases<'_> {
     fn picture(&self, draft: &mut PlanDraft, view: usize, row: usize, frame: usize) -> PendingPicture {
         let (picture, meta) = (self.find)(row, view, frame);
-        PendingPicture::carried(draft, view, picture, self.shapes[view].clone(), meta)
+        PendingPicture::from_earlier_phase(draft, view, picture, self.shapes[view].clone(), meta)
     }
 }
 
@@ -109,13 +109,13 @@ impl Graph {
         let mut planner = Planner::new(self, keys, selection, None);
         for (number, image) in images.enumerate() {
             let (wire, frame) = selection.map_or((number, 0), |selection| selection.sources[number]);
-            let stored = self.wires[wire].wire_type.empty().resized(image.stored);
+            let stored = self.wires[wire].value_type.empty().resized(image.stored);
             let picture = PendingPicture::source(&mut planner.draft, stored, image.orientation, image.labels);
             planner.pictures[self.wires[wire].frame_ref(frame)] = Some(picture);
         }
-        let wires = self.wires.iter().skip_while(|wire| wire.wire_type.element.is_pixel());
+        let wires = self.wires.iter().skip_while(|wire| wire.value_type.element.is_pixel());
         for (words, wire) in tensors.zip(wires).filter(|(_, wire)| wire.readers > 0) {
-            let shape = wire.wire_type.shape().expect("a source's tensor has a fixed length");
+            let shape = wire.value_type.shape().expect("a source's tensor has a fixed length");
             planner.pictures[wire.first_frame] = PendingPicture::results(
                 &mut planner.draft,
                 Constant(bytemuck::cast_slice(words).to_vec()).into(),
@@ -141,7 +141,7 @@ impl Graph {
 
     /// The shape of every view in a batch that has no sample.
     pub fn empty_shapes(&self) -> Vec<Shape> {
-        (0..self.views.len()).map(|view| self.view(view).wire_type.empty()).collect()
+        (0..self.views.len()).map(|view| self.view(view).value_type.empty()).collect()
     }
 
     /// The shape of every view, given a sample's first plan.

@@ -92,7 +92,7 @@ fn transfers(Setup { config, device, compiled, .. }: &Setup) -> Vec<String> {
     let graph = &config.graph;
     let bytes = |wires: &mut dyn Iterator<Item = usize>| {
         let row_bytes: Option<usize> = wires
-            .map(|wire| Some(graph.wires[wire].wire_type.shape()?.bytes() * graph.wires[wire].len()))
+            .map(|wire| Some(graph.wires[wire].value_type.shape()?.bytes() * graph.wires[wire].len()))
             .sum();
         row_bytes.map_or("a size that depends on the samples".into(), |row_bytes| {
             ByteSize((row_bytes * compiled.footprint.rows) as u64).to_string()

@@ -43,9 +43,9 @@ impl PlanDraft {
     ) -> Slot {
         let action = action.into();
         let mut inputs = SmallVec::<[Slot; 2]>::from_slice(inputs);
-        let can_read_carried = matches!(action, Action::BuiltIn(BuiltIn::Compose(_)));
-        for input in inputs.iter_mut().filter(|_| !can_read_carried) {
-            if matches!(self.values[*input].place, ValuePlace::Carried { .. }) {
+        let can_read_earlier_phase = matches!(action, Action::BuiltIn(BuiltIn::Compose(_)));
+        for input in inputs.iter_mut().filter(|_| !can_read_earlier_phase) {
+            if matches!(self.values[*input].place, ValuePlace::EarlierPhase { .. }) {
                 *input = self.copy(*input);
             }
         }
@@ -133,7 +133,7 @@ impl PlanDraft {
         for value in values.iter_mut() {
             match value.place {
                 _ if value.window.is_empty() => value.place = ValuePlace::Unused,
-                ValuePlace::Carried { .. } => value.window = Region::whole(value.shape.size()),
+                ValuePlace::EarlierPhase { .. } => value.window = Region::whole(value.shape.size()),
                 _ => {}
             }
         }

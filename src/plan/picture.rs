@@ -108,14 +108,14 @@ impl PendingPicture {
     }
 
     /// A picture that an earlier phase left in the batch's pictures.
-    pub fn carried(
+    pub fn from_earlier_phase(
         draft: &mut PlanDraft,
         view: usize,
         picture: usize,
         shape: Shape,
         meta: PictureMeta,
     ) -> Self {
-        let base = draft.add_value(shape, ValuePlace::Carried { view, picture });
+        let base = draft.add_value(shape, ValuePlace::EarlierPhase { view, picture });
         Self::from_value(draft, base, meta)
     }
 

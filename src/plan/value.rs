@@ -90,7 +90,7 @@ pub enum ValuePlace {
     /// The value comes from a decoder. Only resamplings read it, as its lines arrive.
     Source,
     /// An earlier phase left the value, whole, in the batch's pictures. Only compositions read it.
-    Carried { view: usize, picture: usize },
+    EarlierPhase { view: usize, picture: usize },
     /// At this offset in bytes within the plan's arena.
     Arena(usize),
     /// The value is the plan's view with this index. No step reads it, and no user's operator writes it.

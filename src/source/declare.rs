@@ -29,14 +29,14 @@ pub struct SourceKind {
     pub secret_keys: &'static [&'static str],
     /// The keys that decide which frames a clip has. A checkpoint compares their values.
     pub clip_keys: &'static [&'static str],
-    /// Whether the source has buffers of its own, which take a part of `limits.memory`.
-    pub has_buffers: bool,
+    /// Whether the source reserves a part of `limits.memory` for buffers of its own.
+    pub reserves_memory: bool,
     /// The memory for sources is divided by the sum of these shares, and each source's video decoders get one.
     pub memory_shares: u64,
 }
 
 impl SourceKind {
-    /// A kind with a local `path`, and no secrets, clips or buffers.
+    /// A kind with a local `path`, and no secrets, clips or reserved memory.
     pub const fn plain(name: &'static str, keys: &'static [&'static str], parser: KindParser) -> Self {
         Self {
             name,
@@ -45,7 +45,7 @@ impl SourceKind {
             path: PathRule::Local,
             secret_keys: &[],
             clip_keys: &[],
-            has_buffers: false,
+            reserves_memory: false,
             memory_shares: 0,
         }
     }

@@ -126,8 +126,10 @@ pub trait Feed: Send + Sync {
         None
     }
 
-    /// The tickets from `cursor` on, which may come from a file. `in_flight` is the most batches that are taken from
-    /// the stream and not yet delivered. The first call may block; a later one, from a reset, may not.
+    /// The tickets from `cursor` on. The cursor may come from a checkpoint file, so it may be damaged.
+    ///
+    /// `in_flight` is the most batches that are taken from the stream and not yet delivered. The first call may block;
+    /// a later one, from a reset, must not.
     fn tickets(&self, cursor: &Cursor, in_flight: usize) -> Result<Tickets>;
 
     /// This shard's samples from `cursor` to the end of its epoch, where that is known.

@@ -4,7 +4,7 @@ use super::{Spec, parameter, user};
 use crate::base::error::Result;
 use crate::base::random::DrawScope;
 use crate::device::UserKernel;
-use crate::ops::{OperatorCall, OperatorRole, WireType, registry};
+use crate::ops::{OperatorCall, OperatorRole, ValueType, registry};
 use crate::tree::{TreeNode, suggest};
 
 /// Reads a pipeline's calls in order.
@@ -39,7 +39,7 @@ impl<'a> CallReader<'a> {
     }
 
     /// Reads a top-level call, with those nested in it.
-    pub fn read(&mut self, op: &TreeNode, inputs: &[WireType]) -> Result<OperatorCall> {
+    pub fn read(&mut self, op: &TreeNode, inputs: &[ValueType]) -> Result<OperatorCall> {
         let mut call = self.read_flat(op, inputs, &["id", "from", "draws"])?;
         // Calls with an id are not counted, so one can be added anywhere without moving others' draws.
         let unnamed = format!("{}#", call.operator.name);
@@ -80,7 +80,12 @@ impl<'a> CallReader<'a> {
     }
 
     /// Reads a call without its identity and its children. Beside its parameters, it may have the `extra_keys`.
-    fn read_flat(&mut self, op: &TreeNode, inputs: &[WireType], extra_keys: &[&str]) -> Result<OperatorCall> {
+    fn read_flat(
+        &mut self,
+        op: &TreeNode,
+        inputs: &[ValueType],
+        extra_keys: &[&str],
+    ) -> Result<OperatorCall> {
         self.count += 1;
         if self.count > MAX_OPS {
             return Err(op
@@ -133,7 +138,7 @@ impl<'a> CallReader<'a> {
                 );
             }
             for node in &ops.items() {
-                let mut child = self.read_flat(node, &[WireType::image(None)], &[])?;
+                let mut child = self.read_flat(node, &[ValueType::image(None)], &[])?;
                 let occurrence = call
                     .children
                     .iter()

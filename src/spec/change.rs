@@ -122,7 +122,7 @@ impl Config {
                 .map(|node| (node.call.name().to_owned(), node.inputs.clone(), node.phase))
                 .collect();
             let wires: Vec<_> =
-                graph.wires.iter().map(|wire| (wire.wire_type.element, wire.frames)).collect();
+                graph.wires.iter().map(|wire| (wire.value_type.element, wire.frames)).collect();
             (nodes, wires, graph.views.clone())
         };
         structure(self) == structure(other) && self.kernels == other.kernels

@@ -271,7 +271,7 @@ pub(super) fn limits_of(spec: &Spec) -> Result<Limits> {
     let source = &spec.tree["source"];
     Ok(Limits {
         memory,
-        source_has_buffers: declared::has_buffers(source),
+        source_reserves_memory: declared::reserves_memory(source),
         decoders: memory.map(|limit| for_source(limit) / declared::memory_shares(source).max(1)),
         max_pixels: node.read("max_pixels", |pixels| pixels.integer(1..=1 << 36))?.unwrap_or(250_000_000),
         max_bytes: node.read("max_bytes", TreeNode::bytes)?.unwrap_or(512 << 20),

@@ -4,7 +4,7 @@ use super::call::CallReader;
 use super::output::{self, OutputConfig};
 use crate::base::element::ElementType;
 use crate::base::error::{Error, Result};
-use crate::ops::{Graph, OperatorCall, OperatorRole, WireType};
+use crate::ops::{Graph, OperatorCall, OperatorRole, ValueType};
 use crate::source::SourceConfig;
 use crate::tree::{TreeNode, suggest};
 
@@ -28,17 +28,17 @@ pub fn read(
     let mut builder =
         GraphBuilder { graph: Graph::default(), ops: ops.clone(), ids: vec![("input".into(), 0)], last: 0 };
     let images =
-        source.images().into_iter().map(|name| (name, WireType::image(None), source.clips().flatten()));
+        source.images().into_iter().map(|name| (name, ValueType::image(None), source.clips().flatten()));
     let schema = source.schema();
     let tensors = schema.tensors().iter().map(|tensor| {
         (
             &*tensor.name,
-            WireType { element: ElementType::Number(tensor.dtype()), axes: vec![Some(tensor.width)] },
+            ValueType { element: ElementType::Number(tensor.dtype()), axes: vec![Some(tensor.width)] },
             None,
         )
     });
-    for (wire, (name, wire_type, frames)) in images.chain(tensors).enumerate() {
-        builder.graph.add_source(name, wire_type, frames);
+    for (wire, (name, value_type, frames)) in images.chain(tensors).enumerate() {
+        builder.graph.add_source(name, value_type, frames);
         builder.ids.push((name.into(), wire));
     }
     for op in &ops {
@@ -71,14 +71,14 @@ impl GraphBuilder<'_> {
     fn add(&mut self, op: &TreeNode, calls: &mut CallReader) -> Result<()> {
         let inputs = self.inputs(op)?;
         let input_types: Vec<_> =
-            inputs.iter().map(|&wire| self.graph.wires[wire].wire_type.clone()).collect();
+            inputs.iter().map(|&wire| self.graph.wires[wire].value_type.clone()).collect();
         let call = calls.read(op, &input_types)?;
         check_inputs(op, &call, &input_types)?;
         let results = match &call.user {
             Some(user) => user_results(
                 op,
                 &call,
-                user.forms(&input_types).map_err(|cause| op.locate_error(cause))?,
+                user.static_result_types(&input_types).map_err(|cause| op.locate_error(cause))?,
                 &input_types,
             )?,
             None => vec![self.graph.type_after(&call, inputs[0])],
@@ -160,7 +160,7 @@ impl GraphBuilder<'_> {
 }
 
 /// Checks the number, the types and the sizes of the inputs of a built-in operator.
-fn check_inputs(op: &TreeNode, call: &OperatorCall, input_types: &[WireType]) -> Result<()> {
+fn check_inputs(op: &TreeNode, call: &OperatorCall, input_types: &[ValueType]) -> Result<()> {
     let name = call.operator.name;
     let from = op.get("from").unwrap_or(op.clone());
     let wanted = if call.operator.role == OperatorRole::Joins { 2 } else { 1 };
@@ -169,11 +169,11 @@ fn check_inputs(op: &TreeNode, call: &OperatorCall, input_types: &[WireType]) ->
         _ if input_types.len() != wanted => Err(from
             .error(format_args!("`{name}` takes {wanted} image(s), but gets {}", input_types.len()))
             .with_help(["name one id in `from`", "name two ids, as in `from = [\"a\", \"b\"]`"][wanted - 1])),
-        _ if let Some(wire_type) =
-            input_types.iter().find(|wire_type| !call.operator.takes.contains(&wire_type.element)) =>
+        _ if let Some(value_type) =
+            input_types.iter().find(|value_type| !call.operator.takes.contains(&value_type.element)) =>
         {
             Err(from
-                .error(format_args!("`{name}` takes images, but gets {}", wire_type.element))
+                .error(format_args!("`{name}` takes images, but gets {}", value_type.element))
                 .with_help("name an image in `from`"))
         }
         [first, second] => match (first.shape(), second.shape()) {
@@ -191,13 +191,13 @@ fn check_inputs(op: &TreeNode, call: &OperatorCall, input_types: &[WireType]) ->
 fn user_results(
     op: &TreeNode,
     call: &OperatorCall,
-    results: Vec<WireType>,
-    inputs: &[WireType],
-) -> Result<Vec<WireType>> {
+    results: Vec<ValueType>,
+    inputs: &[ValueType],
+) -> Result<Vec<ValueType>> {
     if call.certainty() == Some(true) {
         return Ok(results);
     }
-    let either = |(index, result): (usize, WireType)| {
+    let either = |(index, result): (usize, ValueType)| {
         let input = inputs
             .get(index)
             .filter(|input| input.element == result.element && input.axes.len() == result.axes.len());
@@ -208,7 +208,7 @@ fn user_results(
             ))
             .with_help("remove `p`, or give each result the kind of the input with the same number")
         })?;
-        Ok(WireType {
+        Ok(ValueType {
             axes: result.axes.iter().zip(&input.axes).map(|(a, b)| a.filter(|_| a == b)).collect(),
             ..result
         })

@@ -132,11 +132,11 @@ pub fn read(node: &TreeNode, builder: &mut GraphBuilder) -> Result<OutputConfig>
     node.allow(&[&KEYS[..], &IMAGE_KEYS].concat())?;
     let wires = builder.inputs(node)?;
     let from = node.get("from");
-    let wire_type = builder.graph.wires[wires[0]].wire_type.clone();
+    let value_type = builder.graph.wires[wires[0]].value_type.clone();
     if let Some(from) = &from
         && wires.len() > 1
-        && (wire_type.shape().is_none()
-            || wires.iter().any(|&wire| builder.graph.wires[wire].wire_type != wire_type))
+        && (value_type.shape().is_none()
+            || wires.iter().any(|&wire| builder.graph.wires[wire].value_type != value_type))
     {
         return Err(from
             .error("pictures that are stacked in one tensor must have the same fixed size")
@@ -150,7 +150,7 @@ pub fn read(node: &TreeNode, builder: &mut GraphBuilder) -> Result<OutputConfig>
             .error("clips that are stacked in one tensor must have the same length")
             .with_help("`rearrange` them to one length, or make several outputs"));
     }
-    let content = content(node, wire_type.element.dtype())?;
+    let content = content(node, value_type.element.dtype())?;
     if let (OutputContent::Images(Format { layout: Layout::Ncthw, .. }), None, Some(layout)) =
         (&content, frames, node.get("layout"))
     {
@@ -166,7 +166,7 @@ pub fn read(node: &TreeNode, builder: &mut GraphBuilder) -> Result<OutputConfig>
         memory: node.read("memory", TreeNode::keyword)?.unwrap_or(Memory::Host),
         is_for_cuda: false,
         transform: node.read("transform", TreeNode::flag)?.unwrap_or(false),
-        labels: labels(node, wire_type.element.is_pixel())?,
+        labels: labels(node, value_type.element.is_pixel())?,
         content,
     })
 }

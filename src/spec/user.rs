@@ -9,7 +9,7 @@ use crate::base::error::Result;
 use crate::base::format::{DType, Keyword};
 use crate::device::{KernelArgument, UserKernel, UserProgram};
 use crate::ops::user::{Length, LengthNames, Scalar, ScalarValue, UserCode, UserOperator, UserResult};
-use crate::ops::{Domain, NumberSetting, OperatorRole, WireType};
+use crate::ops::{Domain, NumberSetting, OperatorRole, ValueType};
 use crate::tree::TreeNode;
 
 const MAX_RANK: usize = 32;
@@ -18,7 +18,7 @@ const MAX_RANK: usize = 32;
 pub fn read(
     op: &TreeNode,
     role: OperatorRole,
-    inputs: &[WireType],
+    inputs: &[ValueType],
     calls: &mut CallReader,
 ) -> Result<UserOperator> {
     let name = op.require("name", "give the name of the kernel or the operator")?.text()?;
@@ -36,7 +36,7 @@ pub fn read(
         results.push(like("result", 0, inputs));
     }
     let unknown =
-        |result: &UserResult| WireType { element: result.element, axes: vec![None; result.axes.len()] };
+        |result: &UserResult| ValueType { element: result.element, axes: vec![None; result.axes.len()] };
     let operands: Vec<_> = inputs.iter().cloned().chain(results.iter().map(unknown)).collect();
     let names = LengthNames { operands: &operands, ..names };
     let scalars: Vec<_> = scalars.iter().map(|node| scalar(node, names)).collect::<Result<_>>()?;
@@ -48,7 +48,7 @@ pub fn read(
 }
 
 /// A result with the element type and the axes of the input with this number.
-fn like(name: &str, input: usize, inputs: &[WireType]) -> UserResult {
+fn like(name: &str, input: usize, inputs: &[ValueType]) -> UserResult {
     let axes = (0..inputs[input].axes.len()).map(|axis| Length::Axis(input, Some(axis))).collect();
     UserResult { name: name.into(), element: inputs[input].element, axes }
 }
@@ -136,9 +136,9 @@ fn kernel(
         ElementType::Number(_) => vec![Length::Axis(names.inputs, None)],
     });
     let local = sides("local")?.unwrap_or_default();
-    let buffers = names.operands.iter().enumerate().map(|(index, wire_type)| KernelArgument {
+    let buffers = names.operands.iter().enumerate().map(|(index, value_type)| KernelArgument {
         name: index.checked_sub(names.inputs).map_or(format!("in{index}"), |index| format!("out{index}")),
-        dtype: wire_type.element.dtype(),
+        dtype: value_type.element.dtype(),
         is_scalar: false,
     });
     let scalars = scalars.iter().map(|scalar| KernelArgument {

@@ -120,7 +120,8 @@ impl Harness {
 
     /// The output's side for each remaining ticket.
     fn remaining_sides(&mut self) -> Vec<usize> {
-        let side = |compiled: &CompiledGraph| compiled.graph.view(0).wire_type.shape().unwrap().size().height;
+        let side =
+            |compiled: &CompiledGraph| compiled.graph.view(0).value_type.shape().unwrap().size().height;
         std::iter::from_fn(|| self.next()).map(|(_, compiled)| side(&compiled)).collect()
     }
 

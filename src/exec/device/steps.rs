@@ -101,7 +101,7 @@ impl Placement<'_> {
         let (offset, in_pictures) = match value.place {
             ValuePlace::Arena(offset) => (self.arena + offset, false),
             ValuePlace::View(view) => (self.pictures.of_row(self.row, &self.plan.views[view]).start, true),
-            ValuePlace::Carried { view, picture } => (self.pictures.bytes(view, picture).start, true),
+            ValuePlace::EarlierPhase { view, picture } => (self.pictures.bytes(view, picture).start, true),
             ValuePlace::Source | ValuePlace::Unused => {
                 (source.map_or(0, |source| source.offset as usize), false)
             }

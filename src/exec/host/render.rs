@@ -175,7 +175,7 @@ impl PlanMemory<'_, '_> {
         let input = |&slot: &Slot| match values[slot].place {
             ValuePlace::Arena(start) if start < before.len() => &before[start..],
             ValuePlace::Arena(start) => &after[start - before.len() - target.len()..],
-            ValuePlace::Carried { view, picture } => (self.pictures.carried)(view, picture),
+            ValuePlace::EarlierPhase { view, picture } => (self.pictures.carried)(view, picture),
             ValuePlace::Source | ValuePlace::View(_) | ValuePlace::Unused => &[],
         };
         (step.inputs.iter().map(input).collect(), target)

@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 
 use crate::base::error::{Result, error};
-use crate::ops::WireType;
+use crate::ops::ValueType;
 
 /// An expression for a whole number, such as a result's width or a kernel's work size.
 #[derive(Clone, Debug)]
@@ -22,7 +22,7 @@ pub enum Length {
 pub struct LengthNames<'a> {
     /// How many of the `operands` are inputs. The rest are results.
     pub inputs: usize,
-    pub operands: &'a [WireType],
+    pub operands: &'a [ValueType],
     /// The name of each scalar, or an empty one where the scalar is not a whole number.
     pub scalars: &'a [&'a str],
 }
@@ -95,7 +95,7 @@ impl Length {
     }
 
     /// Evaluates the length. `None` where it depends on what is unknown. A division by 0 gives 0.
-    pub fn value(&self, operands: &[WireType], scalars: &[Option<f64>]) -> Option<i64> {
+    pub fn value(&self, operands: &[ValueType], scalars: &[Option<f64>]) -> Option<i64> {
         match self {
             Self::Number(number) => Some(*number),
             Self::Axis(operand, Some(axis)) => operands[*operand].axes[*axis].map(|len| len as i64),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 pub use length::{Length, LengthNames};
 
 use super::declare::*;
-use super::{CallArgs, Domain, NumberSetting, OperatorCall, WireType};
+use super::{CallArgs, Domain, NumberSetting, OperatorCall, ValueType};
 use crate::base::element::ElementType;
 use crate::base::error::{Result, error};
 use crate::base::format::DType;
@@ -82,7 +82,7 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
 }
 
 fn size(args: &CallArgs, input: Option<crate::base::geometry::Size>) -> Option<crate::base::geometry::Size> {
-    Some(args.call.user.as_ref()?.forms(&[WireType::image(input)]).ok()?[0].shape()?.size())
+    Some(args.call.user.as_ref()?.static_result_types(&[ValueType::image(input)]).ok()?[0].shape()?.size())
 }
 
 /// A user's kernel or Rust operator, with its results and scalars.
@@ -129,7 +129,7 @@ const MAX_ITEMS: i64 = 1 << 30;
 
 impl UserOperator {
     /// The types of the results, as far as they are known before the run.
-    pub fn forms(&self, inputs: &[WireType]) -> Result<Vec<WireType>> {
+    pub fn static_result_types(&self, inputs: &[ValueType]) -> Result<Vec<ValueType>> {
         let constant = |scalar: &Scalar| {
             if let ScalarValue::Number(_, NumberSetting::Constant(value)) = scalar.value {
                 Some(value)
@@ -141,7 +141,7 @@ impl UserOperator {
     }
 
     /// The types of the results for these `scalars`, of which an unknown one is `None`.
-    fn result_types(&self, inputs: &[WireType], scalars: &[Option<f64>]) -> Result<Vec<WireType>> {
+    fn result_types(&self, inputs: &[ValueType], scalars: &[Option<f64>]) -> Result<Vec<ValueType>> {
         let result_type = |UserResult { name, element, axes }: &UserResult| {
             let axes: Vec<_> = axes.iter().map(|axis| axis.value(inputs, scalars)).collect();
             let known: Vec<_> = axes.iter().flatten().collect();
@@ -154,7 +154,7 @@ impl UserOperator {
                 )
                 .with_help("each must be 1 or more, and the result at most 1 GiB"));
             }
-            Ok(WireType {
+            Ok(ValueType {
                 element: *element,
                 axes: axes.iter().map(|len| len.map(|len| len as usize)).collect(),
             })
@@ -176,7 +176,7 @@ impl UserOperator {
             ScalarValue::Length(_) => None,
         };
         let drawn: Vec<_> = self.scalars.iter().map(draw).collect();
-        let mut operands: Vec<WireType> = inputs.iter().map(|input| input.shape().into()).collect();
+        let mut operands: Vec<ValueType> = inputs.iter().map(|input| input.shape().into()).collect();
         operands.extend(self.result_types(&operands, &drawn)?);
         let length = |length: &Length| length.value(&operands, &drawn).expect("a sample's shapes are known");
         let values = self.scalars.iter().zip(&drawn).map(|(scalar, drawn)| match &scalar.value {
@@ -214,7 +214,7 @@ impl UserOperator {
                 })
             }
         };
-        let shapes = operands[inputs.len()..].iter().filter_map(WireType::shape).collect();
+        let shapes = operands[inputs.len()..].iter().filter_map(ValueType::shape).collect();
         Ok(PendingPicture::results(draft, action, inputs, shapes))
     }
 }

@@ -117,8 +117,8 @@ impl<R: BufRead> ZstdReader<R> {
         Ok(())
     }
 
-    /// Refuses a window that the memory limit has no room for. It goes by what has been decompressed, since a short
-    /// file that came through a pipe never fills its window.
+    /// Refuses a window that the memory limit has no room for. It goes by what has been decompressed, and not by
+    /// the header: `zstd` states its full window when it compresses from a pipe, however short the data is.
     fn check_room(&self, window: u64) -> io::Result<()> {
         let room = self.storage.plan.window;
         if window.min(self.frame.blocks_decoded() as u64 * ZSTD_BLOCK_BYTES) <= room {

@@ -16,7 +16,7 @@ pub const TFRECORD: SourceKind =
 const fn shards(format: ShardFormat, parser: KindParser) -> SourceKind {
     SourceKind {
         path: PathRule::Several,
-        has_buffers: true,
+        reserves_memory: true,
         ..SourceKind::plain(format.name(), KEYS, parser)
     }
 }

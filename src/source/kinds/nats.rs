@@ -6,13 +6,14 @@ use crate::source::live::LiveConfig;
 use crate::source::parse::{SourceTable, live};
 
 pub const NATS: SourceKind =
-    SourceKind { has_buffers: true, ..SourceKind::plain("nats", KEYS, KindParser::Live(parse)) };
+    SourceKind { reserves_memory: true, ..SourceKind::plain("nats", KEYS, KindParser::Live(parse)) };
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
     "url", "stream", "consumer", "subject", "classes", "queue", "queue_bytes", "ack_wait", "retry_for",
     "credentials", "tls_ca", "tls_cert", "tls_key",
-    // The parser refuses these, with an error that does not show their line.
+    // Not settings. They are listed so that the parser can refuse them: the usual error for an unknown key would
+    // quote the line, and with it the secret.
     "password", "token",
 ];
 

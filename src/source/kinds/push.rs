@@ -6,7 +6,7 @@ use crate::source::live::{LiveConfig, Push};
 use crate::source::parse::{SourceTable, live};
 
 pub const PUSH: SourceKind =
-    SourceKind { has_buffers: true, ..SourceKind::plain("push", KEYS, KindParser::Live(parse)) };
+    SourceKind { reserves_memory: true, ..SourceKind::plain("push", KEYS, KindParser::Live(parse)) };
 
 const KEYS: &[&str] = &["classes", "queue", "queue_bytes"];
 

@@ -8,7 +8,7 @@ pub const STREAM: SourceKind = SourceKind {
     // `path` is another name for `url`.
     secret_keys: &["path"],
     clip_keys: clips::CLIP_KEYS,
-    has_buffers: true,
+    reserves_memory: true,
     // One is for the decoders, and one for the queue.
     memory_shares: 2,
     ..SourceKind::plain("stream", KEYS, PARSER)

@@ -7,7 +7,7 @@ use crate::source::parse::{SourceTable, clips, files};
 
 pub const VIDEO: SourceKind = SourceKind {
     clip_keys: clips::CLIP_KEYS,
-    has_buffers: true,
+    reserves_memory: true,
     memory_shares: 1,
     ..SourceKind::plain("video", KEYS, KindParser::Indexed(parse))
 };

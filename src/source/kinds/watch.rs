@@ -14,7 +14,7 @@ use crate::source::remote::{is_url, shown};
 use crate::tree::TreeNode;
 
 pub const WATCH: SourceKind =
-    SourceKind { has_buffers: true, ..SourceKind::plain("watch", KEYS, KindParser::Live(parse)) };
+    SourceKind { reserves_memory: true, ..SourceKind::plain("watch", KEYS, KindParser::Live(parse)) };
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[

@@ -13,7 +13,7 @@ pub struct AttachedObjects {
     pub paths: HashMap<&'static str, PathBuf>,
     /// The source that the program implements, if this is one.
     pub own: Option<Arc<dyn IndexedSource>>,
-    /// The objects of a zip's or a mix's parts, by their names.
+    /// The objects of the parts of a `zip` or `mix` source, by their names.
     pub parts: Vec<(String, AttachedObjects)>,
 }
 

@@ -20,9 +20,10 @@ pub fn secret_keys(table: &Value) -> &'static [&'static str] {
     kind_of(table).map_or(&[], |kind| kind.secret_keys)
 }
 
-/// Whether a source or any of its parts has buffers of its own.
-pub fn has_buffers(source: &Value) -> bool {
-    kind_of(source).is_some_and(|kind| kind.has_buffers) || parts(source).any(|(_, part)| has_buffers(part))
+/// Whether a source or any of its parts reserves a part of `limits.memory` for buffers of its own.
+pub fn reserves_memory(source: &Value) -> bool {
+    kind_of(source).is_some_and(|kind| kind.reserves_memory)
+        || parts(source).any(|(_, part)| reserves_memory(part))
 }
 
 /// The sum of [`SourceKind::memory_shares`] over a source and its parts.

@@ -11,7 +11,8 @@ use super::ledger::VersionStamp;
 use super::{probe, tree};
 use crate::source::file::open_regular;
 
-/// How long a write waits for its close where only notifications tell: `truncate` is never followed by one.
+/// How long a written file waits for the notification of its close, where [`probe::has_writer`] cannot tell whether it
+/// is still open. The wait needs a limit, because `truncate` is reported as a write that no close follows.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(60);
 /// The shortest wait before an open file is checked again. A close is reported just before the file stops counting as
 /// open.
