@@ -48,8 +48,8 @@ impl Spec {
         to_json(&self.inner.get(key))
     }
 
-    fn is_live(&self) -> PyResult<bool> {
-        self.inner.is_live().map_err(raise)
+    fn is_live(&self) -> bool {
+        self.inner.names_live_source()
     }
 
     fn set(&self, py: Python, key: &str, value: &str) -> PyResult<Self> {

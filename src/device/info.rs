@@ -25,7 +25,7 @@ pub enum DeviceKind {
 pub struct DeviceInfo {
     /// Its name in a pipeline's `device`, such as `opencl:0`.
     pub id: String,
-    /// Its other name there, such as `gpu:0`, if it is a GPU.
+    /// Its alias in a pipeline's `device`, such as `gpu:0`. `None` if it is not a GPU.
     pub gpu: Option<String>,
     /// The vendor's name for it.
     pub name: String,

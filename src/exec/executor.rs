@@ -104,7 +104,7 @@ impl Executor {
         self.shared.workers.is_idle() && self.device.iter().all(|device| device.client.is_idle())
     }
 
-    /// Takes the buffer for a batch's pictures. `sequence` is the batch's rank on the thread pool.
+    /// Takes the buffer for a batch's pictures. The CPU pool serves the batch with the lowest `sequence` first.
     pub async fn begin(self: &Arc<Self>, sequence: u64, memory: &mut BatchMemory) -> Result<BatchPictures> {
         Ok(BatchPictures(match &self.device {
             Some(device) => {

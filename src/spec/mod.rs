@@ -288,6 +288,12 @@ impl Spec {
         Ok(Config::new(self)?.source.is_live())
     }
 
+    /// Whether `source.kind` names a live source. Unlike [`is_live`](Self::is_live), this checks nothing else,
+    /// so it can be asked before the keys that depend on the answer are set.
+    pub fn names_live_source(&self) -> bool {
+        crate::source::parse::declared::is_live(&self.tree["source"])
+    }
+
     /// The folder of a `watch` source, and `None` for any other kind.
     pub fn watched_folder(&self) -> Result<Option<PathBuf>> {
         Ok(Config::new(self)?.source.watched_folder())

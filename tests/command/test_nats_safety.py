@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from driver import PIXELS, feedmill, finish
+from driver import PIXELS, Batch, feedmill, finish
 from jetstream import CONSUMER, STREAM, Server
 from live import Output, dead_letters, image, run_documented_script
 from servers import HOST, require
@@ -98,9 +98,14 @@ def test_the_last_delivery_of_an_unfinished_message_is_named(server, output, tmp
 def test_replicas_may_share_a_checkpoint(server, tmp_path):
     path, state = nats(tmp_path, server.url, {"batch_size": 1}), ("--checkpoint", tmp_path / "state")
     one, other = Output(tmp_path / "one"), Output(tmp_path / "other")
+
+    def keys():
+        # A replica numbers its files from the checkpoint that it finds, which the other may have moved.
+        return {key for file in tmp_path.glob("*/batch-*.safetensors") for key in Batch.read(file).keys}
+
     with one.running(path, *state), other.running(path, *state):
         server.publish([(image(), {"Feedmill-Key": str(number)}) for number in range(200)])
-        one.wait(lambda: len({*one.keys, *other.keys}) == 200)
+        one.wait(lambda: len(keys()) == 200)
         one.stop()
         other.stop()
 

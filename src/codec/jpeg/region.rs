@@ -67,10 +67,10 @@ pub fn decode(
         let left = mcus.x.start * 8 * component.across();
         planes.push(ComponentPlane { samples: scratch.take(size.area()), size, left });
         divisors.push(Block::from_stream_order(component.divisors(file)));
-        blocks.extend((0..component.down() * component.across()).map(|index| McuBlock {
+        blocks.extend((0..component.down() * component.across()).map(|block| McuBlock {
             component: index,
             tables: [0, 1].map(|class| &tables[first_use(2 * index + class)]),
-            offset: 8 * (index / component.across() * size.width + index % component.across()),
+            offset: 8 * (block / component.across() * size.width + block % component.across()),
             step: 8 * component.across(),
         }));
     }

@@ -98,7 +98,7 @@ impl DeviceLedger {
 }
 
 impl Script {
-    /// a device on which the `injected` fault befalls one job with a command of this `kind`, after `spared` such jobs.
+    /// A device on which the `injected` fault befalls one job with a command of this `kind`, after `spared` such jobs.
     pub fn with(injected: InjectedFault, kind: CommandKind, spared: usize) -> Self {
         let script = Self::default();
         script.update(|ledger| ledger.planned = Some((injected, kind, spared)));

@@ -102,7 +102,7 @@ impl StagedSlice {
         self.members[member].1.filter(|_| !self.sample(member).images.is_empty())
     }
 
-    /// Writes the upload on the CPU pool, where `sequence` is the batch's rank.
+    /// Writes the upload on the CPU pool, which serves the batch with the lowest `sequence` first.
     ///
     /// # Safety
     /// Nothing else uses `pinned` until the pool has let go of it.
@@ -173,7 +173,7 @@ impl StagedSlice {
             return host::render_sample(
                 counters,
                 sample,
-                RenderTargets { views, carried: &|_, _| &[] },
+                RenderTargets { views, earlier_phase: &|_, _| &[] },
                 scratch,
             );
         }

@@ -46,12 +46,12 @@ impl HostPictures {
                 // SAFETY: each row has one sample, and a phase's own views are read only after the phase.
                 let views = ranges.map(|range| unsafe { buffer.get_mut(range) }).collect();
                 // SAFETY: an earlier phase's views are no longer written.
-                let carried =
+                let earlier_phase =
                     |view: usize, picture: usize| unsafe { buffer.get(layout.bytes(view, picture)) };
                 render_sample(
                     &executor.shared.counters,
                     sample,
-                    RenderTargets { views, carried: &carried },
+                    RenderTargets { views, earlier_phase: &earlier_phase },
                     scratch,
                 )
             }

@@ -31,7 +31,7 @@ pub struct RenderTargets<'a> {
     /// The memory of each of the plan's views.
     pub views: SmallVec<[&'a mut [u8]; 2]>,
     /// What an earlier phase left, by view and picture.
-    pub carried: &'a dyn Fn(usize, usize) -> &'a [u8],
+    pub earlier_phase: &'a dyn Fn(usize, usize) -> &'a [u8],
 }
 
 /// The steps of a plan that resample.
@@ -175,7 +175,7 @@ impl PlanMemory<'_, '_> {
         let input = |&slot: &Slot| match values[slot].place {
             ValuePlace::Arena(start) if start < before.len() => &before[start..],
             ValuePlace::Arena(start) => &after[start - before.len() - target.len()..],
-            ValuePlace::EarlierPhase { view, picture } => (self.pictures.carried)(view, picture),
+            ValuePlace::EarlierPhase { view, picture } => (self.pictures.earlier_phase)(view, picture),
             ValuePlace::Source | ValuePlace::View(_) | ValuePlace::Unused => &[],
         };
         (step.inputs.iter().map(input).collect(), target)

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::source::declare::SourceKind;
+use crate::source::declare::{KindParser, SourceKind};
 use crate::source::kinds;
 
 /// The kind that a table names, in any letter case.
@@ -18,6 +18,11 @@ fn parts(source: &Value) -> impl Iterator<Item = (&String, &Value)> {
 /// See [`SourceKind::secret_keys`]. A table that is no source has none.
 pub fn secret_keys(table: &Value) -> &'static [&'static str] {
     kind_of(table).map_or(&[], |kind| kind.secret_keys)
+}
+
+/// Whether a source's samples arrive over time.
+pub fn is_live(source: &Value) -> bool {
+    kind_of(source).is_some_and(|kind| matches!(kind.parser, KindParser::Live(_)))
 }
 
 /// Whether a source or any of its parts reserves a part of `limits.memory` for buffers of its own.
