@@ -111,7 +111,7 @@ def test_a_task_takes_the_card_that_ray_gave_it(crops, monkeypatch, listed, vari
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(feedmill.ray, "devices", lambda: listed, raising=False)
     monkeypatch.setattr(feedmill.Pipeline, "_of", refuse)
-    job = feedmill.ray._Job(crops, {"name": "a secret"}, {"device": "gpu"}, 2, os.getcwd())
+    job = feedmill.ray._ReadJob(crops, {"name": "a secret"}, {"device": "gpu"}, 2, os.getcwd())
     with pytest.raises(feedmill.DeviceError, match=expected):
         next(job.read(1))
     assert "secret" not in repr(job)
