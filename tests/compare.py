@@ -3,7 +3,7 @@
 import numpy as np
 
 from driver import PIXELS, failures, pipeline, rows, run_everywhere
-from pictures import is_plain_jpeg, upright
+from pictures import is_device_jpeg, upright
 
 LOCATED = {"image": PIXELS | {"transform": True}}
 
@@ -38,7 +38,7 @@ def source_box(row):
 def assert_decoded(scratch, images, keys, levels, source=None, **settings):
     """Checks that on every route the files give Pillow's pixels: whole, or what `ops` crop from them."""
     path = pipeline(scratch, images, outputs=LOCATED, source=source, on_error="skip", **settings)
-    batches = run_everywhere(path, is_for_device=lambda key: is_plain_jpeg(images / key))
+    batches = run_everywhere(path, is_for_device=lambda key: is_device_jpeg(images / key))
     assert failures(batches) == {}
     assert {key for key, _ in rows(batches)} == set(keys)
 

@@ -54,8 +54,8 @@ def upright(path):
     return image.convert("RGB")
 
 
-def is_plain_jpeg(path):
-    """Whether devices decode a file: a whole sequential Huffman JPEG with one scan and usual sampling."""
+def is_device_jpeg(path):
+    """Whether devices decode a file: a Huffman JPEG with usual sampling, and with an end marker if it has one scan."""
     file, at, segments = path.read_bytes(), 2, {}
     if not file.startswith(b"\xff\xd8"):
         return False
@@ -63,8 +63,8 @@ def is_plain_jpeg(path):
         at = SEGMENT.search(file, at).end()
         end = at + max(2, int.from_bytes(file[at : at + 2]))
         segments[file[at - 1]], at = file[at + 2 : end], end
-    frame, scan = segments.get(0xC0) or segments.get(0xC1), segments[0xDA]
-    if not frame or frame[6::3] != scan[1:-3:2] or b"\xff\xd9" not in file[at:]:
+    frame, scan = segments.get(0xC0) or segments.get(0xC1) or segments.get(0xC2), segments[0xDA]
+    if not frame or (0xC2 not in segments and frame[6::3] == scan[1:-3:2] and b"\xff\xd9" not in file[at:]):
         return False
     (across, down), *chroma = (divmod(factors, 16) for factors in frame[7::3])
     return not chroma or (

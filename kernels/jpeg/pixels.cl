@@ -24,16 +24,32 @@
 // Neighbouring items read neighbouring bits, which the cache serves well.
 #define GLOBAL_WORD(index) big_endian(stream[index])
 
-// Decodes this item's block of component `component_index`, and writes its samples.
-static void reconstruct_block(global uchar *work, global const Jpeg *jpeg, uint component_index, uint group,
-                              local const ushort *table, local const uint *order, local uint *coefficients)
+// Dequantises a coefficient, and adds it to an item's block, in which it is zero. `slot` is its entry of `order`.
+static void put_coefficient(local uint *coefficients, uint slot, int value)
+{
+    coefficients[(slot >> 17) * BLOCK_GROUP] |= (uint)(ushort)(value * slot) << (slot >> 12 & 16);
+}
+
+// Takes a block whose coefficients the host has read.
+static void load_block(global const short8 *block, local const uint *order, local uint *coefficients)
+{
+    for (uint word = 0; word < 32; word++)
+        coefficients[word * BLOCK_GROUP] = 0;
+    for (uint part = 0; part < 8; part++) {
+        short values[8];
+        vstore8(block[part], 0, values);
+#pragma unroll
+        for (uint at = 0; at < 8; at++)
+            put_coefficient(coefficients, order[8 * part + at], values[at]);
+    }
+}
+
+// Reads the block in column `x` and line `y` of the region from the stream.
+static void read_block(global uchar *work, global const Jpeg *jpeg, uint component_index, uint x, uint y,
+                       local const ushort *table, local const uint *order, local uint *coefficients)
 {
     global const Component *component = &jpeg->components[component_index];
-    const uint across = component->across, down = component->down, blocks_across = jpeg->width * across;
-    const uint number = (group - component->first_group) * BLOCK_GROUP + get_local_id(0);
-    const uint y = number / blocks_across, x = number - y * blocks_across;
-    if (y >= jpeg->height * down)
-        return;
+    const uint across = component->across, down = component->down;
     // Sampling factors are 1 or 2.
     const uint mcu_x = x >> (across - 1), mcu_y = y >> (down - 1);
     const uint block = component->first_block + (y & (down - 1)) * across + (x & (across - 1));
@@ -53,11 +69,25 @@ static void reconstruct_block(global uchar *work, global const Jpeg *jpeg, uint 
         const uint window = PEEK(GLOBAL_WORD, position), symbol = look_up(table, longer, window);
         position += TOTAL(symbol);
         index += ADVANCE(symbol);
-        if (index < 64) {
-            const uint slot = order[index];
-            coefficients[(slot >> 17) * BLOCK_GROUP] |= (uint)(ushort)(value_of(symbol, window) * slot) << (slot >> 12 & 16);
-        }
+        if (index < 64)
+            put_coefficient(coefficients, order[index], value_of(symbol, window));
     }
+}
+
+// Finds the coefficients of this item's block of component `component_index`, and writes its samples.
+static void reconstruct_block(global uchar *work, global const Jpeg *jpeg, uint component_index, uint group,
+                              local const ushort *table, local const uint *order, local uint *coefficients)
+{
+    global const Component *component = &jpeg->components[component_index];
+    const uint blocks_across = jpeg->width * component->across;
+    const uint number = (group - component->first_group) * BLOCK_GROUP + get_local_id(0);
+    const uint y = number / blocks_across, x = number - y * blocks_across;
+    if (y >= jpeg->height * component->down)
+        return;
+    if (component->blocks)
+        load_block(AT(short8, component->blocks) + 8 * number, order, coefficients);
+    else
+        read_block(work, jpeg, component_index, x, y, table, order, coefficients);
 
     int v[8][8];
 #pragma unroll
@@ -78,12 +108,12 @@ static void reconstruct_block(global uchar *work, global const Jpeg *jpeg, uint 
     }
 }
 
-// One item takes one block from its bits to its samples, so coefficients never reach global memory.
+// One item takes one block to its samples: from its bits in the stream, or from the host's coefficients.
 kernel __attribute__((reqd_work_group_size(BLOCK_GROUP, 1, 1)))
 void reconstruct(global uchar *work, uint images)
 {
     local uint4 table[TABLE / 8];
-    // For each index in the stream, the coefficient's divisor, and from bit 16 its natural index.
+    // For each coefficient in the stream's or the host's order, its divisor, and from bit 16 its natural index.
     local uint order[64];
     // Two coefficients to a word. An item's words lie BLOCK_GROUP apart, and so in one bank.
     local uint coefficients[32 * BLOCK_GROUP];
@@ -95,7 +125,8 @@ void reconstruct(global uchar *work, uint images)
     uint component_index = 0;
     if (is_sound) {
         component_index = (group >= jpeg->components[1].first_group) + (group >= jpeg->components[2].first_group);
-        load_tables(table, AT(ushort, jpeg->tables) + jpeg->components[component_index].table_pair * PAIR + TABLE, 1);
+        load_tables(table, AT(ushort, jpeg->tables) + jpeg->components[component_index].table_pair * PAIR + TABLE,
+                    jpeg->table_pairs != 0);
         for (uint at = item; at < 64; at += BLOCK_GROUP)
             order[at] = AT(uint, jpeg->components[component_index].divisors)[at];
     }

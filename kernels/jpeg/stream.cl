@@ -6,7 +6,7 @@
 //
 // A kernel with a barrier never returns early, not even as a whole group: PoCL 3.1 miscompiles that.
 
-// One component of an image. Mirrors `ComponentRecord` in src/exec/device/jpeg/mod.rs.
+// One component of an image. Mirrors `ComponentRecord` in src/exec/device/jpeg/record.rs.
 typedef struct {
     // Its blocks across and down an MCU, and the place of the first of them within it.
     uint across, down, first_block;
@@ -14,6 +14,8 @@ typedef struct {
     uint table_pair;
     // The offset of its quantisation table, in the form of `order` in `reconstruct`.
     uint divisors;
+    // Where the host has read the scans, the offset of the coefficients under the region's MCUs. Otherwise 0.
+    uint blocks;
     // The offset of its samples under the region's MCUs.
     uint plane;
     // The last column and line of that plane that belong to the picture.
@@ -24,7 +26,7 @@ typedef struct {
     uint first_group;
 } Component;
 
-// One image. Its arrays are given by their offsets. Mirrors `JpegRecord` in src/exec/device/jpeg/mod.rs.
+// One image. Its arrays are given by their offsets. Mirrors `JpegRecord` in src/exec/device/jpeg/record.rs.
 typedef struct {
     // The scan without markers or stuffing. Each restart interval begins a new piece.
     uint stream, piece_count;

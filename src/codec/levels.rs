@@ -3,6 +3,7 @@
 use super::{Alpha, RowBuffer};
 use crate::base::geometry::Region;
 use crate::base::pixel::{Rgb8, pixel};
+use crate::base::simd::vectorised;
 
 /// What the first samples of a pixel stand for.
 #[derive(Clone, Copy)]
@@ -66,15 +67,29 @@ pub struct RowConverter<'a, 's> {
     region: Region,
     alpha: Alpha,
     output: &'a mut RowBuffer<'s>,
+    /// The picture's row that comes next, and the column with which it begins.
     next_row: usize,
+    first_column: usize,
 }
 
 impl<'a, 's> RowConverter<'a, 's> {
     pub fn new(region: Region, alpha: Alpha, output: &'a mut RowBuffer<'s>) -> Self {
-        Self { region, alpha, output, next_row: 0 }
+        Self { region, alpha, output, next_row: 0, first_column: 0 }
     }
 
-    /// Takes the next row, which is as wide as the picture.
+    /// The part of the picture that is wanted. A decoder may stop after its last row.
+    pub fn region(&self) -> Region {
+        self.region
+    }
+
+    /// Expects the rows of `window`, which includes the region, and not those of the whole picture.
+    #[cfg(feature = "libwebp")]
+    pub fn expect_window(&mut self, window: Region) {
+        self.next_row = window.y.start;
+        self.first_column = window.x.start;
+    }
+
+    /// Takes the next row.
     pub fn push_row(&mut self, row: &[u8], layout: SampleLayout) {
         let is_wanted = self.region.y.range().contains(&self.next_row);
         self.next_row += 1;
@@ -83,8 +98,14 @@ impl<'a, 's> RowConverter<'a, 's> {
         }
         let alpha = self.alpha;
         let channels = layout.channels();
-        let from = row[self.region.x.start * channels..].chunks_exact(channels);
-        let pixels = self.output.next_row().iter_mut().zip(from);
+        let samples = &row[(self.region.x.start - self.first_column) * channels..];
+        let into = self.output.next_row();
+        match (layout.model, layout.extra) {
+            (ColourModel::Rgb, ExtraSample::None) => return widen_rgb(samples, into),
+            (ColourModel::Rgb, ExtraSample::Unused) => return drop_fourth(samples, into),
+            _ => {}
+        }
+        let pixels = into.iter_mut().zip(samples.chunks_exact(channels));
         match layout.model {
             ColourModel::Grey => flatten(pixels, layout.extra, alpha, |from| [from[0]; 3]),
             ColourModel::Rgb => flatten(pixels, layout.extra, alpha, |from| [from[0], from[1], from[2]]),
@@ -101,6 +122,24 @@ impl<'a, 's> RowConverter<'a, 's> {
                 let [red, green, blue, _] = colours[usize::from(from[0])];
                 [red, green, blue]
             }),
+        }
+    }
+}
+
+vectorised! {
+    /// Makes a pixel of every three samples.
+    fn widen_rgb(samples: &[u8], into: &mut [Rgb8]) {
+        for (into, &[red, green, blue]) in into.iter_mut().zip(samples.as_chunks().0) {
+            *into = pixel(red, green, blue);
+        }
+    }
+}
+
+vectorised! {
+    /// Makes a pixel of the first three of every four samples.
+    fn drop_fourth(samples: &[u8], into: &mut [Rgb8]) {
+        for (into, &four) in into.iter_mut().zip(samples.as_chunks().0) {
+            *into = u32::from_le_bytes(four) & pixel(255, 255, 255);
         }
     }
 }

@@ -25,9 +25,10 @@ pub fn read_header(file: &[u8]) -> Result<StillHeader> {
     // The default options check the CRCs of the chunks ahead of the pixels.
     let reader = open(file, DecodeOptions::default())?;
     let (size, row_len) = dimensions(&reader);
+    let rows = if reader.info().interlaced { size.height } else { 1 };
     // The library shifts its buffer once 4 to 8 rows in it are done, and doubles it to grow.
     let needs = ScratchNeeds {
-        scratch: BumpAllocator::bytes::<u8>(capped_product([size.height, row_len])),
+        scratch: BumpAllocator::bytes::<u8>(capped_product([rows, row_len])),
         library: 32 * row_len,
     };
     Ok(StillHeader { size, orientation: orientation(file), needs })
@@ -42,18 +43,41 @@ pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConve
     let (size, row_len) = dimensions(&reader);
     let (colour, depth) = reader.output_color_type();
     let layout = SampleLayout::of_channels(colour.samples());
-    let whole = scratch.take::<u8>(size.height * row_len);
-    reader.next_frame(whole).map_err(damaged)?;
-    for row in whole.chunks_exact_mut(row_len) {
+    let wanted = converter.region().y;
+    let mut convert = |row: &mut [u8]| {
         if depth == BitDepth::Sixteen {
             for index in 0..row_len / 2 {
-                row[index] =
-                    to_8_bits(u16::from_be_bytes([row[2 * index], row[2 * index + 1]]), layout.extra);
+                row[index] = to_8_bits(u16::from_be_bytes([row[2 * index], row[2 * index + 1]]), layout.extra);
             }
         }
         converter.push_row(row, layout);
+    };
+    if reader.info().interlaced {
+        let whole = scratch.take::<u8>(size.height * row_len);
+        reader.next_frame(whole).map_err(damaged)?;
+        whole.chunks_exact_mut(row_len).for_each(convert);
+        return Ok(());
+    }
+    let row = scratch.take::<u8>(row_len);
+    for _ in 0..wanted.end {
+        reader.read_row(row).map_err(damaged)?;
+        convert(row);
+    }
+    // zlib's checksum follows the last row. Where the chunks' CRCs vouch for the data, the rows up to it are spared.
+    if wanted.end == size.height || !has_intact_pixel_chunks(file) {
+        while reader.read_row(row).map_err(damaged)?.is_some() {}
     }
     Ok(())
+}
+
+/// Whether the file reaches its last chunk, and every chunk of pixels on the way matches its CRC.
+fn has_intact_pixel_chunks(file: &[u8]) -> bool {
+    let is_damaged = |chunk: &Chunk| {
+        let (covered, crc) = chunk.whole[4..].split_at(4 + chunk.data.len());
+        &chunk.name == b"IDAT" && crc32fast::hash(covered).to_be_bytes() != crc
+    };
+    let mut chunks = Chunks(&file[SIGNATURE_LEN..]);
+    chunks.find(|chunk| &chunk.name == b"IEND" || is_damaged(chunk)).is_some_and(|chunk| &chunk.name == b"IEND")
 }
 
 fn open(file: &[u8], options: DecodeOptions) -> Result<png::Reader<PixelChunks<'_>>> {

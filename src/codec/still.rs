@@ -1,7 +1,7 @@
 //! The "stills", which are PNG, WebP, BMP, GIF and TIFF. Of an animation or a document, the first picture counts.
 //!
 //! Each format has two functions. `read_header` finds all that decoding will allocate, and itself allocates at most a
-//! few MiB, whatever the file claims. `decode` gives every row to a [`RowConverter`].
+//! few MiB, whatever the file claims. `decode` gives rows to a [`RowConverter`], at least as far as its region.
 
 use super::levels::RowConverter;
 use super::{

@@ -15,9 +15,7 @@ fn run_on_device(spec: Spec, decode: Decode) -> (Vec<Seen>, Statistics) {
     (seen, statistics)
 }
 
-const REASONS: [&str; 8] = [
-    "progressive",
-    "several scans",
+const REASONS: [&str; 6] = [
     "CMYK",
     "unusual sampling",
     "not a JPEG",
@@ -26,7 +24,7 @@ const REASONS: [&str; 8] = [
     "damaged",
 ];
 
-/// Five files for the device, one for each of the `REASONS`, and one that fails.
+/// Seven files for the device, one for each of the `REASONS`, and one that fails.
 fn mixture() -> Vec<Vec<u8>> {
     let usual = Jpeg::new([64, 96]);
     let sampled = |sampling| Jpeg { sampling, ..usual }.of_slopes(1);

@@ -10,9 +10,9 @@ from driver import failures, pipeline, rows, run_everywhere
 from pictures import upright
 
 JPEG_FORMATS = {"JPEG", "MPO"}
-# Its image data is corrupt in nearly every restart interval. Pillow hides libjpeg's warnings and returns
-# stripes of noise, and a wrong picture with no error is never right.
-CORRUPT = "pillow/hopper_bad_exif.jpg"
+# Their image data is corrupt: the first's in nearly every restart interval, and the second has lost the end of a scan.
+# Pillow hides libjpeg's warnings and returns a wrong picture, which is never right without an error.
+CORRUPT = ["pillow/hopper_bad_exif.jpg", "jpegdec/partial_progressive.jpg"]
 
 # Pillow warns of the odd files' metadata.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL")
@@ -22,7 +22,7 @@ def formats_that_pillow_decodes(folder):
     """Each file's format by its key, or None where Pillow refuses it or the file is corrupt."""
 
     def format_of(path):
-        if path.match(CORRUPT):
+        if any(map(path.match, CORRUPT)):
             return None
         try:
             upright(path)

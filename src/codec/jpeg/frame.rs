@@ -44,10 +44,8 @@ pub enum Process {
     Sequential,
     Progressive,
     Arithmetic,
-    /// Sequential, but with the components in several scans or out of order.
-    Scans,
-    /// The file has no end marker, and `allow_truncated` asks for what is there.
-    Salvage,
+    /// Sequential, but with the components in several scans or out of order, or to be read as far as it goes.
+    MultiScan,
 }
 
 /// Where a Huffman table's 16 counts, and then its symbols, are.
@@ -77,6 +75,8 @@ pub struct Component {
     pub id: u8,
     /// The sampling factors: the component's blocks across and down an MCU.
     pub blocks: (u8, u8),
+    /// The id of its quantisation table.
+    pub quantisation_id: u8,
     /// The file offset of the byte ahead of the quantisation table. Valid only for `Process::Sequential`.
     pub quantisation: usize,
     /// The Huffman tables for DC and AC. Valid only for `Process::Sequential`.
@@ -92,13 +92,24 @@ impl Component {
         self.blocks.1.into()
     }
 
+    /// The component's blocks under a region of MCUs.
+    pub fn blocks_of(&self, mcus: Region) -> Region {
+        let scaled = |span: Span, factor: usize| Span::new(span.start * factor, span.end * factor);
+        Region { x: scaled(mcus.x, self.across()), y: scaled(mcus.y, self.down()) }
+    }
+
     /// The quantisation table, in zigzag order.
     pub fn divisors(&self, file: &[u8]) -> [u16; 64] {
-        let table = &file[self.quantisation + 1..];
-        match file[self.quantisation] >> 4 {
-            0 => std::array::from_fn(|index| table[index].into()),
-            _ => std::array::from_fn(|index| u16::from_be_bytes([table[2 * index], table[2 * index + 1]])),
-        }
+        divisors_at(file, self.quantisation)
+    }
+}
+
+/// The quantisation table that follows the byte at `offset`, in zigzag order.
+pub fn divisors_at(file: &[u8], offset: usize) -> [u16; 64] {
+    let table = &file[offset + 1..];
+    match file[offset] >> 4 {
+        0 => std::array::from_fn(|index| table[index].into()),
+        _ => std::array::from_fn(|index| u16::from_be_bytes([table[2 * index], table[2 * index + 1]])),
     }
 }
 
@@ -117,6 +128,8 @@ pub struct JpegFrame {
     pub scan_start: usize,
     /// Whether an end-of-image marker follows.
     pub has_end: bool,
+    /// Whether a file that is cut short gives what is there.
+    pub allow_truncated: bool,
 }
 
 /// How one component is brought to full size.
@@ -144,6 +157,17 @@ impl JpegFrame {
     /// The MCUs in one restart interval.
     pub fn interval_len(&self) -> usize {
         if self.restart_interval == 0 { self.mcus().area() } else { self.restart_interval }
+    }
+
+    /// The blocks of all components under a region of MCUs.
+    pub fn block_count(&self, mcus: Region) -> usize {
+        self.components.iter().map(|component| component.blocks_of(mcus).size().area()).sum()
+    }
+
+    /// A component's blocks that hold samples of the picture. Others may fill up the last MCUs.
+    pub fn picture_blocks(&self, component: &Component) -> Size {
+        let Size { height, width } = self.sampling(component).size;
+        Size::new(height.div_ceil(8), width.div_ceil(8))
     }
 
     pub fn sampling(&self, component: &Component) -> Sampling {

@@ -9,13 +9,14 @@ use crate::base::error::Result;
 /// Codes up to this long take one look-up.
 const FAST_BITS: u32 = 10;
 
-/// What the end-of-block symbol adds to the coefficient's index. No run reaches this far.
-const END_OF_BLOCK: u8 = 128;
+/// What the end-of-block symbol adds to the coefficient's index. No run reaches this far. In a progressive scan
+/// the symbol may end a run of blocks, and it adds the bits of that run's length too.
+pub const END_OF_BLOCK: u8 = 128;
 
 /// What a code stands for.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(4))]
-struct CodeEntry {
+pub struct CodeEntry {
     /// The bits of the code and of the value after it. 0 where there is no such code.
     total_bits: u8,
     /// The bits of the code.
@@ -23,7 +24,15 @@ struct CodeEntry {
     /// The right shift that extracts the value: 63 less its bits.
     value_shift: u8,
     /// The zeros before the coefficient, plus one.
-    advance: u8,
+    pub advance: u8,
+}
+
+impl CodeEntry {
+    /// The bits of the value after the code.
+    #[inline(always)]
+    pub fn value_bits(self) -> u8 {
+        63 - self.value_shift
+    }
 }
 
 /// A Huffman table, laid out for decoding.
@@ -66,7 +75,7 @@ impl HuffmanTable {
         let mut index = 0;
         codes(table, is_dc, |code, length, symbol| {
             let (run, size) = (symbol >> 4, symbol & 15);
-            let advance = if size == 0 && run != 15 { END_OF_BLOCK } else { run + 1 };
+            let advance = if size == 0 && run != 15 { END_OF_BLOCK + run } else { run + 1 };
             let symbol = CodeEntry {
                 total_bits: length as u8 + size,
                 length: length as u8,
@@ -122,7 +131,7 @@ impl<'a> BitReader<'a> {
     }
 
     #[inline(always)]
-    fn refill(&mut self) {
+    pub fn refill(&mut self) {
         let word = self.data[self.next..self.next + 8].try_into().expect("eight bytes");
         self.window |= u64::from_be_bytes(word) >> self.count;
         self.next += (63 - self.count as usize) >> 3;
@@ -132,7 +141,7 @@ impl<'a> BitReader<'a> {
     /// The next symbol and its value. Two short codes fit between refills, and leave enough for a
     /// look-up, so the refill comes after the look-up and stays off the chain from code to code.
     #[inline(always)]
-    fn read<const REFILL: bool>(&mut self, table: &HuffmanTable) -> Option<(CodeEntry, i16)> {
+    pub fn read<const REFILL: bool>(&mut self, table: &HuffmanTable) -> Option<(CodeEntry, i16)> {
         let mut symbol = table.fast[(self.window >> (64 - FAST_BITS)) as usize];
         if REFILL {
             self.refill();
@@ -145,6 +154,27 @@ impl<'a> BitReader<'a> {
             return Some((symbol, value));
         }
         Some((symbol, self.consume(symbol)))
+    }
+
+    /// The next `count` bits as a number. Since the last refill, at most 54 bits may be read in all.
+    #[inline(always)]
+    pub fn take(&mut self, count: u32) -> u64 {
+        let bits = (self.window >> 1).wrapping_shr(63 ^ count);
+        self.window = self.window.wrapping_shl(count);
+        self.count -= count;
+        bits
+    }
+
+    /// The next `count` bits, up to 63, whatever has been read since the last refill.
+    #[inline(always)]
+    pub fn refill_and_take(&mut self, count: u32) -> u64 {
+        self.refill();
+        if count <= 48 {
+            return self.take(count);
+        }
+        let high = self.take(count - 32);
+        self.refill();
+        high << 32 | self.take(32)
     }
 
     /// Consumes a code and the value after it, and gives the value.

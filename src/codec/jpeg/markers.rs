@@ -2,18 +2,16 @@
 
 use std::ops::Range;
 
+use super::definitions::{DHT, DQT, DRI, Definitions};
 use super::frame::{Colour, Component, HuffmanPlace, JpegFrame, MAX_MCU_BLOCKS, Process};
-use super::{cut_short, damaged, standard};
+use super::{cut_short, damaged};
 use crate::base::error::{Error, Result, error};
 use crate::base::geometry::Size;
 use crate::codec::{Coding, DecodeOptions, Header, exif};
 
-const DHT: u8 = 0xc4;
-const DAC: u8 = 0xcc;
+pub const DAC: u8 = 0xcc;
 pub const EOI: u8 = 0xd9;
 pub const SOS: u8 = 0xda;
-const DQT: u8 = 0xdb;
-const DRI: u8 = 0xdd;
 const XMP_PREFIX: &[u8] = b"http://ns.adobe.com/xap/1.0/\0";
 
 /// Whether a segment only describes the picture: an application's, or a comment.
@@ -21,22 +19,47 @@ pub fn is_metadata(marker: u8) -> bool {
     matches!(marker, 0xe0..=0xef | 0xfe)
 }
 
-/// The first segment at or after `offset`: its marker and where its contents are. Stray bytes are skipped.
-pub fn next_segment(file: &[u8], mut offset: usize) -> Result<(u8, Range<usize>)> {
+/// What comes next in a file.
+pub enum Marked {
+    /// A segment's marker, and where its contents are.
+    Segment(u8, Range<usize>),
+    /// The end-of-image marker, at this offset.
+    End(usize),
+    /// The file ends ahead of the next segment, or within it.
+    CutShort,
+}
+
+/// Finds the first segment or end marker at or after `offset`. Stray bytes are skipped.
+pub fn next_marked(file: &[u8], mut offset: usize) -> Marked {
     loop {
         match *file.get(offset..).unwrap_or_default() {
-            [0xff, EOI, ..] => return Err(damaged("it ends before any image data")),
+            [0xff, EOI, ..] => return Marked::End(offset),
             [0xff, marker @ (0xc0..=0xcf | 0xda..=0xfe), high, low, ..] => {
                 let contents = offset + 4..offset + 2 + usize::from(u16::from_be_bytes([high, low])).max(2);
-                return if contents.end <= file.len() {
-                    Ok((marker, contents))
-                } else {
-                    Err(header_cut_short())
-                };
+                return if contents.end <= file.len() { Marked::Segment(marker, contents) } else { Marked::CutShort };
             }
-            [] => return Err(header_cut_short()),
+            [] => return Marked::CutShort,
             _ => offset += 1,
         }
+    }
+}
+
+/// The next segment ahead of the first scan: its marker and where its contents are.
+pub fn next_segment(file: &[u8], offset: usize) -> Result<(u8, Range<usize>)> {
+    match next_marked(file, offset) {
+        Marked::Segment(marker, contents) => Ok((marker, contents)),
+        Marked::End(_) => Err(damaged("it ends before any image data")),
+        Marked::CutShort => Err(header_cut_short()),
+    }
+}
+
+/// Splits a scan's header into each component's id and tables, and the three bytes that say what it holds of them.
+pub fn split_scan_header(header: &[u8]) -> Result<(&[[u8; 2]], [u8; 3])> {
+    match *header {
+        [count, ref selectors @ .., first, last, bits] if selectors.len() == 2 * usize::from(count) => {
+            Ok((selectors.as_chunks().0, [first, last, bits]))
+        }
+        _ => Err(damaged("its scan header has the wrong length")),
     }
 }
 
@@ -54,11 +77,7 @@ fn unsupported(what: impl std::fmt::Display) -> Error {
 struct HeaderSegments<'a> {
     /// The marker and the contents of the frame header.
     frame: Option<(u8, &'a [u8])>,
-    /// The file offset of each quantisation table, by id.
-    quantisation: [Option<usize>; 4],
-    /// The Huffman tables, by class (0 for DC) and id.
-    huffman: [[Option<HuffmanPlace>; 4]; 2],
-    restart_interval: usize,
+    tables: Definitions,
     jfif: bool,
     adobe_transform: Option<u8>,
     exif: Option<&'a [u8]>,
@@ -67,9 +86,6 @@ struct HeaderSegments<'a> {
 
 pub fn header(file: &[u8], options: DecodeOptions) -> Result<Header> {
     let mut segments = HeaderSegments::default();
-    for (class, id, offset) in standard::TABLES {
-        segments.huffman[class][id] = Some(HuffmanPlace::Standard(offset));
-    }
     let mut offset = 2;
     let scan = loop {
         let (marker, range) = next_segment(file, offset)?;
@@ -77,10 +93,7 @@ pub fn header(file: &[u8], options: DecodeOptions) -> Result<Header> {
         offset = range.end;
         match (marker, contents) {
             (SOS, _) => break contents,
-            (DQT, _) => segments.read_quantisation(file, range)?,
-            (DHT, _) => segments.read_huffman(file, range)?,
-            (DRI, &[high, low]) => segments.restart_interval = u16::from_be_bytes([high, low]).into(),
-            (DRI, _) => return Err(damaged("its restart interval has the wrong length")),
+            (DHT | DQT | DRI, _) => segments.tables.read(file, marker, range)?,
             (DAC, _) => {}
             (0xc0..=0xcf, _) if segments.frame.is_some() => return Err(damaged("it has two frame headers")),
             (0xc0..=0xcf, _) => segments.frame = Some((marker, contents)),
@@ -95,12 +108,10 @@ pub fn header(file: &[u8], options: DecodeOptions) -> Result<Header> {
             _ => {}
         }
     };
-    let mut frame = segments.frame(offset, memchr::memmem::rfind(&file[offset..], &[0xff, EOI]).is_some())?;
+    let has_end = memchr::memmem::rfind(&file[offset..], &[0xff, EOI]).is_some();
+    let mut frame = segments.frame(offset, has_end, options.allow_truncated)?;
     if frame.process == Process::Sequential {
         segments.read_scan(scan, &mut frame)?;
-    }
-    if options.allow_truncated && !frame.has_end {
-        frame.process = Process::Salvage;
     }
     Ok(Header {
         size: frame.size,
@@ -110,31 +121,7 @@ pub fn header(file: &[u8], options: DecodeOptions) -> Result<Header> {
 }
 
 impl HeaderSegments<'_> {
-    fn read_quantisation(&mut self, file: &[u8], mut rest: Range<usize>) -> Result<()> {
-        while !rest.is_empty() {
-            let (precision, id) = (file[rest.start] >> 4, usize::from(file[rest.start] & 15));
-            let len = if precision == 0 { 65 } else { 129 };
-            let slot = self.quantisation.get_mut(id).filter(|_| len <= rest.len());
-            *slot.ok_or_else(|| damaged("a quantisation table is malformed"))? = Some(rest.start);
-            rest.start += len;
-        }
-        Ok(())
-    }
-
-    fn read_huffman(&mut self, file: &[u8], mut rest: Range<usize>) -> Result<()> {
-        while rest.len() > 16 {
-            let (class, id) = (usize::from(file[rest.start] >> 4), usize::from(file[rest.start] & 15));
-            let symbols: usize = file[rest.start + 1..][..16].iter().map(|&count| usize::from(count)).sum();
-            if class > 1 || id > 3 || symbols > 256 || 17 + symbols > rest.len() {
-                return Err(damaged("a Huffman table is malformed"));
-            }
-            self.huffman[class][id] = Some(HuffmanPlace::File(rest.start + 1));
-            rest.start += 17 + symbols;
-        }
-        Ok(())
-    }
-
-    fn frame(&self, scan_start: usize, has_end: bool) -> Result<JpegFrame> {
+    fn frame(&self, scan_start: usize, has_end: bool, allow_truncated: bool) -> Result<JpegFrame> {
         let Some((marker, &[precision, h1, h0, w1, w0, count, ref list @ ..])) = self.frame else {
             return Err(damaged("it has no frame header"));
         };
@@ -171,7 +158,8 @@ impl HeaderSegments<'_> {
             id,
             // A lone component is coded block by block, whatever its factors say.
             blocks: if count == 1 { (1, 1) } else { (factors >> 4, factors & 15) },
-            quantisation: self.quantisation.get(usize::from(table)).copied().flatten().unwrap_or(0),
+            quantisation_id: table,
+            quantisation: 0,
             tables: [HuffmanPlace::Standard(0); 2],
         };
         let components: smallvec::SmallVec<[_; 4]> = list.iter().map(component).collect();
@@ -181,34 +169,21 @@ impl HeaderSegments<'_> {
             return Err(unsupported("fractional sampling ratios"));
         }
         let mcu = Size::new(8 * down, 8 * across);
-        let restart_interval = self.restart_interval;
-        Ok(JpegFrame { size, components, mcu, colour, process, restart_interval, scan_start, has_end })
+        let restart_interval = self.tables.restart_interval;
+        Ok(JpegFrame { size, components, mcu, colour, process, restart_interval, scan_start, has_end, allow_truncated })
     }
 
     /// Finds each component's tables, if this scan holds the whole image.
     fn read_scan(&self, scan: &[u8], frame: &mut JpegFrame) -> Result<()> {
-        let Some((&count, rest)) =
-            scan.split_first().filter(|(count, rest)| rest.len() == 2 * usize::from(**count) + 3)
-        else {
-            return Err(damaged("its scan header has the wrong length"));
-        };
-        let (selectors, _) = rest[..2 * usize::from(count)].as_chunks::<2>();
-        if !selectors
-            .iter()
-            .map(|selector| selector[0])
-            .eq(frame.components.iter().map(|component| component.id))
-        {
-            frame.process = Process::Scans;
+        let (selectors, _) = split_scan_header(scan)?;
+        let ids = frame.components.iter().map(|component| component.id);
+        if !selectors.iter().map(|[id, _]| *id).eq(ids) || (frame.allow_truncated && !frame.has_end) {
+            frame.process = Process::MultiScan;
             return Ok(());
         }
         for (component, [_, tables]) in frame.components.iter_mut().zip(selectors) {
-            let table = |class: usize, id: u8| self.huffman[class].get(usize::from(id)).copied().flatten();
-            let (Some(dc), Some(ac), 1..) =
-                (table(0, tables >> 4), table(1, tables & 15), component.quantisation)
-            else {
-                return Err(damaged("a component uses a table that the file lacks"));
-            };
-            component.tables = [dc, ac];
+            component.tables = [self.tables.dc(tables >> 4)?, self.tables.ac(tables & 15)?];
+            component.quantisation = self.tables.quantisation(component.quantisation_id)?;
         }
         if frame.components.iter().map(|component| component.across() * component.down()).sum::<usize>()
             > MAX_MCU_BLOCKS

@@ -1,15 +1,17 @@
 //! JPEG, decoded to the same bytes as with libjpeg-turbo's defaults.
 //!
-//! Sequential Huffman files with one scan, which are most, have a decoder of their own that works
-//! only on a region. `zune-jpeg` takes the rest as far as their planes. Upsampling and colour are
-//! done here for both.
+//! Huffman files are decoded by region: by `region` if they are sequential and have one scan, as most are, and
+//! otherwise by `multiscan`. `zune-jpeg` takes arithmetic coding as far as the planes. Upsampling and colour are
+//! done here for all.
 
+mod arithmetic;
 mod colour;
+mod definitions;
 mod frame;
 mod huffman;
 mod idct;
-mod library;
 mod markers;
+pub mod multiscan;
 mod planes;
 mod region;
 mod scan;
@@ -17,6 +19,7 @@ mod standard;
 
 pub use frame::{Colour, Component, HuffmanPlace, JpegFrame, Process, ZIGZAG};
 pub use huffman::codes;
+pub use idct::SLOTS;
 pub use markers::header;
 pub use scan::unstuff;
 
@@ -31,7 +34,10 @@ impl JpegFrame {
             Process::Sequential => {
                 ScratchNeeds { scratch: region::scratch_bytes(self, file_len, region), library: 0 }
             }
-            _ => library::needs(self, file_len),
+            Process::Progressive | Process::MultiScan => {
+                ScratchNeeds { scratch: multiscan::scratch_bytes(self, file_len, region), library: 0 }
+            }
+            Process::Arithmetic => arithmetic::needs(self, file_len),
         };
         ScratchNeeds { scratch: needs.scratch + planes::PlaneConverter::bytes(self, region), ..needs }
     }
@@ -46,7 +52,10 @@ impl JpegFrame {
         let mut converter = planes::PlaneConverter::new(self, region, scratch, output);
         match self.process {
             Process::Sequential => region::decode(self, file, region, scratch, &mut converter),
-            _ => library::decode(self, file, scratch, &mut converter),
+            Process::Progressive | Process::MultiScan => {
+                multiscan::decode(self, file, region, scratch, &mut converter)
+            }
+            Process::Arithmetic => arithmetic::decode(self, file, scratch, &mut converter),
         }
     }
 }

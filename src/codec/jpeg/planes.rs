@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::colour;
-use super::frame::{JpegFrame, Sampling};
+use super::frame::{Component, JpegFrame, Sampling};
 use crate::base::geometry::{Region, Size, Span};
 use crate::base::simd::vectorised;
 use crate::codec::RowBuffer;
@@ -17,7 +17,24 @@ pub struct ComponentPlane<'a> {
     pub left: usize,
 }
 
-impl ComponentPlane<'_> {
+impl<'a> ComponentPlane<'a> {
+    /// The size of a plane for two rows of `mcus`: the upsampling filter looks one sample into the row above.
+    fn size_for(component: &Component, mcus: Region) -> Size {
+        Size::new(2 * 8 * component.down(), mcus.x.len() * 8 * component.across())
+    }
+
+    /// The scratch that [`ComponentPlane::for_mcus`] takes for all of a frame's components.
+    pub fn bytes(frame: &JpegFrame, mcus: Region) -> usize {
+        let sizes = frame.components.iter().map(|component| Self::size_for(component, mcus));
+        sizes.map(|size| BumpAllocator::bytes::<u8>(size.area())).sum()
+    }
+
+    /// A plane that holds two rows of `mcus` at a time.
+    pub fn for_mcus(component: &Component, mcus: Region, scratch: &mut BumpAllocator<'a>) -> Self {
+        let size = Self::size_for(component, mcus);
+        Self { samples: scratch.take(size.area()), size, left: mcus.x.start * 8 * component.across() }
+    }
+
     fn row(&self, y: usize, columns: Span) -> &[u8] {
         &self.samples[y % self.size.height * self.size.width + columns.start - self.left..][..columns.len()]
     }
@@ -61,6 +78,13 @@ impl<'a, 's> PlaneConverter<'a, 's> {
         let upsamplers =
             frame.components.iter().map(|component| frame.sampling(component)).map(upsampler).collect();
         Self { frame, region, upsamplers, output }
+    }
+
+    /// Converts what it can once the planes have this `row` of `mcus`.
+    pub fn convert_mcu_row(&mut self, planes: &[ComponentPlane], mcus: Region, row: usize) {
+        // The last row of pixels waits for the samples below it.
+        let end = if row + 1 == mcus.y.end { usize::MAX } else { (row + 1) * self.frame.mcu.height - 1 };
+        self.convert_rows(planes, end);
     }
 
     /// Converts the rows above `end` that are not converted yet.

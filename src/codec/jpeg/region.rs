@@ -11,16 +11,9 @@ use super::idct::{self, Block};
 use super::planes::{ComponentPlane, PlaneConverter};
 use super::{cut_short, damaged, scan};
 use crate::base::error::{Result, error};
-use crate::base::geometry::{Region, Size, Span};
+use crate::base::geometry::{Region, Span};
 use crate::base::simd::vectorised;
 use crate::runtime::host::BumpAllocator;
-
-/// The size of a component's plane, which holds two rows of MCUs: the upsampling filter looks
-/// one sample into the row above.
-fn plane_size(frame: &JpegFrame, mcus: Region, component: usize) -> Size {
-    let component = &frame.components[component];
-    Size::new(2 * 8 * component.down(), mcus.x.len() * 8 * component.across())
-}
 
 /// The room for the unstuffed data of the scan, with its padding.
 fn data_len(frame: &JpegFrame, file_len: usize) -> usize {
@@ -28,12 +21,10 @@ fn data_len(frame: &JpegFrame, file_len: usize) -> usize {
 }
 
 pub fn scratch_bytes(frame: &JpegFrame, file_len: usize, region: Region) -> usize {
-    let planes =
-        (0..frame.components.len()).map(|index| plane_size(frame, frame.mcus_of(region), index).area());
     BumpAllocator::bytes::<u8>(data_len(frame, file_len))
         + BumpAllocator::bytes::<[u32; 2]>(frame.intervals())
         + BumpAllocator::bytes::<HuffmanTable>(2 * frame.components.len())
-        + planes.map(BumpAllocator::bytes::<u8>).sum::<usize>()
+        + ComponentPlane::bytes(frame, frame.mcus_of(region))
 }
 
 pub fn decode(
@@ -59,13 +50,12 @@ pub fn decode(
     }
 
     let mcus = frame.mcus_of(region);
-    let mut planes = SmallVec::<[_; 4]>::new();
+    let mut planes = SmallVec::<[ComponentPlane; 4]>::new();
     let mut divisors = SmallVec::<[_; 4]>::new();
     let mut blocks = SmallVec::new();
     for (index, component) in frame.components.iter().enumerate() {
-        let size = plane_size(frame, mcus, index);
-        let left = mcus.x.start * 8 * component.across();
-        planes.push(ComponentPlane { samples: scratch.take(size.area()), size, left });
+        planes.push(ComponentPlane::for_mcus(component, mcus, scratch));
+        let size = planes[index].size;
         divisors.push(Block::from_stream_order(component.divisors(file)));
         blocks.extend((0..component.down() * component.across()).map(|block| McuBlock {
             component: index,
@@ -93,9 +83,7 @@ pub fn decode(
             Some(McuTarget { planes: &mut planes, divisors: &divisors, half: row % 2 }),
         )
         .ok_or_else(|| damaged("its image data is corrupt or ends early"))?;
-        // The last row of pixels waits for the samples below it.
-        let done = if row + 1 == mcus.y.end { usize::MAX } else { (row + 1) * frame.mcu.height - 1 };
-        converter.convert_rows(&planes, done);
+        converter.convert_mcu_row(&planes, mcus, row);
     }
     Ok(())
 }

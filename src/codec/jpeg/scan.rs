@@ -18,7 +18,7 @@ pub fn unstuff(mut scan: &[u8], data: &mut [u8], intervals: &mut [[u32; 2]], uni
 }
 
 /// Copies and unstuffs up to the next marker. Gives the counts of bytes read and written.
-fn copy_to_marker(scan: &[u8], data: &mut [u8]) -> (usize, usize) {
+pub fn copy_to_marker(scan: &[u8], data: &mut [u8]) -> (usize, usize) {
     let (mut read, mut written) = (0, 0);
     #[cfg(target_arch = "x86_64")]
     if crate::base::simd::avx2() {

@@ -1,6 +1,10 @@
 //! WebP, through the `image-webp` crate, which allocates what any header within the file claims.
+//!
+//! With the feature `libwebp`, that library decodes the usual kind: one lossy picture.
 
 mod lossless;
+#[cfg(feature = "libwebp")]
+mod lossy;
 
 use std::io::Cursor;
 
@@ -75,7 +79,8 @@ pub fn read_header(file: &[u8]) -> Result<StillHeader> {
     {
         library += capped_product([4, size.area()]);
     }
-    let scratch = BumpAllocator::bytes::<u8>(capped_product([size.area(), channels(&decoder)]));
+    let channels = if cfg!(feature = "libwebp") { 4 } else { channels(&decoder) };
+    let scratch = BumpAllocator::bytes::<u8>(capped_product([size.area(), channels]));
     Ok(StillHeader {
         size,
         orientation: exif::orientation(exif, xmp),
@@ -145,6 +150,11 @@ fn bitstream_bytes(name: &[u8], data: &[u8], size: Size) -> Result<usize> {
 pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
     let (_, mut decoder) = open(file)?;
     let (width, height) = decoder.dimensions();
+    #[cfg(feature = "libwebp")]
+    if decoder.is_lossy() && !decoder.is_animated() {
+        let size = Size::new(height as usize, width as usize);
+        return lossy::decode(file, size, decoder.has_alpha(), scratch, converter);
+    }
     let layout = SampleLayout::of_channels(channels(&decoder));
     let row_len = width as usize * layout.channels();
     let whole = scratch.take(height as usize * row_len);

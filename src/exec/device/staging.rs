@@ -7,6 +7,7 @@ use std::time::Instant;
 use smallvec::SmallVec;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::jpeg;
 use super::launches::HostTask;
 use super::route::{IDLE_CORES, RouteChoice, Router};
 use super::slice::{DecodeEntry, DecodedRegion, Route, SampleWriter, SliceLayout};
@@ -42,7 +43,8 @@ impl UploadLimit {
     /// Waits for a permit for each sample that the CPU decodes. Call it before taking the slice's staging memory.
     /// A slice that the device decodes whole does not wait.
     pub(super) async fn admit(&self, staged: &StagedSlice) -> Option<SemaphorePermit<'_>> {
-        let decoded = staged.members.iter().filter(|(_, reason)| reason.is_some()).count().min(self.samples);
+        let is_decoded = |&member: &usize| staged.members[member].1.is_some() || staged.reads_scans(member);
+        let decoded = (0..staged.len()).filter(is_decoded).count().min(self.samples);
         self.permits.acquire_many(NonZeroUsize::new(decoded)?.get() as u32).await.ok()
     }
 }
@@ -102,6 +104,11 @@ impl StagedSlice {
         self.members[member].1.filter(|_| !self.sample(member).images.is_empty())
     }
 
+    /// Whether a member has a JPEG whose scans the CPU reads on any route.
+    fn reads_scans(&self, member: usize) -> bool {
+        self.sample(member).images.iter().any(|image| jpeg::is_read_on_host(&image.header))
+    }
+
     /// Writes the upload on the CPU pool, which serves the batch with the lowest `sequence` first.
     ///
     /// # Safety
@@ -131,7 +138,7 @@ impl StagedSlice {
                 outcome
             }
         };
-        let only_copies = (0..self.len()).all(|member| self.reason(member).is_none());
+        let only_copies = (0..self.len()).all(|member| self.reason(member).is_none() && !self.reads_scans(member));
         let grain = if only_copies { COPY_GRAIN } else { 1 };
         let staged = self.clone();
         let needs = move |member: usize| staged.needs(member);
@@ -153,7 +160,7 @@ impl StagedSlice {
         let is_file = |image: &SampleImage| !matches!(image.header.coding, Coding::Raw(_));
         let is_decoded =
             route == Route::Finished || (route != Route::Coded && sample.images.iter().any(is_file));
-        is_decoded.then(|| host::needs(sample))
+        (is_decoded || self.reads_scans(member)).then(|| host::needs(sample))
     }
 
     /// Writes one member's part of the upload, as its route asks.
@@ -184,7 +191,7 @@ impl StagedSlice {
             let source = counters.decode.measure(|| match &image.header.coding {
                 _ if route == Route::Coded => {
                     let coded = self.router.jpeg(image, region).expect("the router accepted it before");
-                    coded.write(&mut writer).map_err(|cause| cause.of_image(image.name))
+                    coded.write(&mut writer, scratch).map_err(|cause| cause.of_image(image.name))
                 }
                 Coding::Raw(_) => {
                     Ok(frames.next().expect("each frame was counted").write(image.file, &mut writer))

@@ -101,6 +101,7 @@ impl JpegKernels {
             let args = [job.buffer(work)].into_iter().chain(numbers.iter().copied().map(uint)).collect();
             job.launch(kernel, args, [groups * group, 1], group);
         };
+        if pieces > 0 {
         launch(&self.synchronise, &[images, 0], pieces, group);
         launch(
             &Kernel { label: "synchronise groups", ..self.synchronise.clone() },
@@ -111,6 +112,7 @@ impl JpegKernels {
         launch(&self.accumulate, &[0], images, group);
         launch(&self.locate, &[images], pieces, group);
         launch(&self.accumulate, &[1], images, group);
+        }
         launch(&self.reconstruct, &[images], blocks, block_group);
         launch(&self.colour, &[images], colour, group);
     }

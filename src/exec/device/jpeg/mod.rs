@@ -1,72 +1,23 @@
 //! The host's side of decoding JPEG on a device. `docs/jpeg.md` explains the method.
 
 mod kernels;
+mod record;
+mod stream;
 mod tables;
 
-use bytemuck::{Pod, Zeroable};
-use kernels::PIECE;
+use bytemuck::Zeroable;
 pub use kernels::{GroupSizes, JpegKernels};
-use tables::TablePairs;
+use record::{ComponentRecord, JpegRecord};
+use stream::CodedStream;
 
 use super::slice::{DecodedRegion, SampleWriter};
 use crate::base::error::Result;
 use crate::base::geometry::{Region, Span};
 use crate::base::pixel::Rgb8;
-use crate::codec::jpeg::{self, Colour, JpegFrame, Process, ZIGZAG};
+use crate::codec::jpeg::multiscan::{self, Coefficients};
+use crate::codec::jpeg::{self, Colour, JpegFrame, Process, SLOTS, ZIGZAG};
 use crate::codec::{Coding, Header};
 use crate::runtime::host::BumpAllocator;
-
-/// Positions in the stream count bits in 32-bit numbers.
-const MAX_STREAM: usize = 1 << 28;
-
-/// The zeros after the stream. A work-item looks a few words past its piece.
-const STREAM_SLACK: usize = 16;
-
-/// One component as the kernels read it. Mirrors `Component` in `kernels/jpeg/stream.cl`, which explains the fields.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct ComponentRecord {
-    across: u32,
-    down: u32,
-    first_block: u32,
-    table_pair: u32,
-    divisors: u32,
-    plane: u32,
-    last_x: u32,
-    last_y: u32,
-    smooth: u32,
-    first_group: u32,
-}
-
-/// One image as the kernels read it. Mirrors `Jpeg` in `kernels/jpeg/stream.cl`, which explains the fields.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct JpegRecord {
-    stream: u32,
-    piece_count: u32,
-    intervals: u32,
-    interval_count: u32,
-    interval_mcus: u32,
-    tables: u32,
-    table_pairs: u32,
-    pair_of_block: u32,
-    component_of_block: u32,
-    mcu_blocks: u32,
-    mcus_across: u32,
-    mcus: Rectangle,
-    exits: u32,
-    borders: u32,
-    sums: u32,
-    index: u32,
-    pixels: u32,
-    pixels_place: Rectangle,
-    component_count: u32,
-    is_ycbcr: u32,
-    components: [ComponentRecord; 3],
-}
-
-/// Left, top, width and height.
-type Rectangle = [u32; 4];
 
 /// The frame of an image that the kernels can decode, or why they cannot.
 pub fn accept(header: &Header) -> Result<&JpegFrame, &'static str> {
@@ -77,10 +28,8 @@ pub fn accept(header: &Header) -> Result<&JpegFrame, &'static str> {
     };
     let first = frame.components[0].blocks;
     match frame.process {
-        Process::Progressive => Err("progressive"),
         Process::Arithmetic => Err("arithmetic coding"),
-        Process::Scans => Err("several scans"),
-        _ if !frame.has_end => Err("no end marker"),
+        Process::Sequential if !frame.has_end => Err("no end marker"),
         _ if frame.components.len() > 3 => Err("CMYK"),
         _ if first.0.max(first.1) > 2
             || frame
@@ -94,19 +43,24 @@ pub fn accept(header: &Header) -> Result<&JpegFrame, &'static str> {
     }
 }
 
+/// Whether the host reads an accepted image's scans, and so has more to do than to copy it.
+pub fn is_read_on_host(header: &Header) -> bool {
+    matches!(&header.coding, Coding::Jpeg(frame) if frame.process != Process::Sequential)
+}
+
 /// One region of one accepted image, on its way to the device.
 pub struct CodedRegion<'a> {
     frame: &'a JpegFrame,
     file: &'a [u8],
     group_sizes: GroupSizes,
-    pairs: TablePairs,
+    /// The scan that the device reads. `None` where there are several: the host reads those, and uploads the
+    /// coefficients of the region's blocks.
+    stream: Option<CodedStream<'a>>,
     region: Region,
     /// The MCUs that the region needs.
     mcus: Region,
     /// The region, widened to whole runs of four pixels.
     pixels: Region,
-    /// An upper bound. The number of pieces is known only once the stream is copied.
-    max_pieces: usize,
 }
 
 impl<'a> CodedRegion<'a> {
@@ -117,26 +71,19 @@ impl<'a> CodedRegion<'a> {
         region: Region,
         group_sizes: GroupSizes,
     ) -> Option<Self> {
-        let max_pieces = (file.len() - frame.scan_start) / PIECE + frame.intervals();
+        let mcus = frame.mcus_of(region);
+        let stream = match frame.process {
+            Process::Sequential => Some(CodedStream::new(frame, file, mcus, group_sizes.group)?),
+            _ => None,
+        };
         let pixels =
             Region { x: Span::new(region.x.start / 4 * 4, region.x.end.next_multiple_of(4)), ..region };
-        let pairs = TablePairs::new(frame);
-        let mcus = frame.mcus_of(region);
-        (max_pieces * PIECE <= MAX_STREAM).then_some(Self {
-            frame,
-            file,
-            group_sizes,
-            pairs,
-            region,
-            mcus,
-            pixels,
-            max_pieces,
-        })
+        Some(Self { frame, file, group_sizes, stream, region, mcus, pixels })
     }
 
     /// The blocks of a component within the region's MCUs.
     fn blocks(&self, component: &jpeg::Component) -> usize {
-        self.mcus.size().area() * component.across() * component.down()
+        component.blocks_of(self.mcus).size().area()
     }
 
     /// The work-groups that the image takes in each kind of launch.
@@ -148,114 +95,105 @@ impl<'a> CodedRegion<'a> {
             .map(|component| self.blocks(component).div_ceil(self.group_sizes.block_group))
             .sum();
         let colour = self.pixels.size().area().div_ceil(4 * kernels::COLOUR_RUNS * self.group_sizes.group);
-        [self.max_pieces.div_ceil(self.group_sizes.group), blocks, colour]
-    }
-
-    fn stream_len(&self) -> usize {
-        self.max_pieces * PIECE + STREAM_SLACK
+        [self.stream.as_ref().map_or(0, CodedStream::groups), blocks, colour]
     }
 
     pub fn upload_bytes(&self) -> usize {
-        BumpAllocator::bytes::<JpegRecord>(1)
-            + BumpAllocator::bytes::<u16>(self.pairs.entries(self.file))
-            + BumpAllocator::bytes::<[u32; 2]>(self.frame.intervals())
-            + BumpAllocator::bytes::<u8>(self.stream_len())
-            + self.frame.components.len() * BumpAllocator::bytes::<u32>(64)
+        let coded = match &self.stream {
+            Some(stream) => stream.upload_bytes(),
+            None => BumpAllocator::bytes::<Coefficients>(self.frame.block_count(self.mcus)),
+        };
+        BumpAllocator::bytes::<JpegRecord>(1) + coded + self.frame.components.len() * BumpAllocator::bytes::<u32>(64)
     }
 
-    /// The bytes of `exits`, `borders`, `sums`, `index`, `pixels` and all planes.
-    fn device_only_sizes(&self) -> [usize; 6] {
-        let pieces = self.max_pieces;
-        let blocks = self.frame.components.iter().map(|component| self.blocks(component)).sum();
+    /// The bytes of the pixels, and of all planes.
+    fn device_only_sizes(&self) -> [usize; 2] {
         [
-            BumpAllocator::bytes::<u32>(pieces),
-            BumpAllocator::bytes::<u32>(pieces.div_ceil(self.group_sizes.group)),
-            BumpAllocator::bytes::<[u32; 4]>(2 * pieces),
-            BumpAllocator::bytes::<[u32; 2]>(blocks),
             BumpAllocator::bytes::<Rgb8>(self.pixels.size().area()),
-            BumpAllocator::bytes::<[u8; 64]>(blocks),
+            BumpAllocator::bytes::<[u8; 64]>(self.frame.block_count(self.mcus)),
         ]
     }
 
     pub fn device_only_bytes(&self) -> usize {
-        self.device_only_sizes().iter().sum()
+        let of_stream = self.stream.as_ref().map_or(0, CodedStream::device_only_bytes);
+        of_stream + self.device_only_sizes().iter().sum::<usize>()
     }
 
-    /// Writes the description, the tables and the stream. Gives where the kernels will leave the region.
-    pub fn write(&self, writer: &mut SampleWriter) -> Result<DecodedRegion> {
-        let Self { frame, file, mcus, pixels, .. } = *self;
+    /// Writes the description, and the stream or the blocks. Gives where the kernels will leave the region.
+    ///
+    /// If the image [is read on the host](is_read_on_host), `scratch` has what decoding it there would need.
+    pub fn write(&self, writer: &mut SampleWriter, scratch: &mut [u8]) -> Result<DecodedRegion> {
         let (offset, description) = writer.upload::<JpegRecord>(1);
-        let (tables, entries) = writer.upload(self.pairs.entries(file));
-        self.pairs.write(file, entries)?;
-        let (intervals, bounds) = writer.upload(frame.intervals());
-        let (stream, data) = writer.upload(self.stream_len());
-        let len = jpeg::unstuff(&file[frame.scan_start..], data, bounds, PIECE);
-        data[len..][..STREAM_SLACK].fill(0);
+        let [pixels, planes] = self.device_only_sizes().map(|bytes| writer.device_only(bytes));
+        let mut record = self.describe(pixels, planes);
+        match &self.stream {
+            Some(stream) => stream.write(&mut record, writer)?,
+            None => self.write_blocks(&mut record, writer, scratch)?,
+        }
+        description[0] = record;
+        writer.decode(offset);
+        let skipped = (self.region.x.start - self.pixels.x.start) * size_of::<Rgb8>();
+        Ok(DecodedRegion { offset: pixels + skipped as u32, stride: self.pixels.x.len() })
+    }
 
-        let [exits, borders, sums, index, decoded, mut plane] =
-            self.device_only_sizes().map(|bytes| writer.device_only(bytes));
+    /// The geometry of the region, whose pixels and planes are to lie at these offsets.
+    fn describe(&self, pixels_offset: u32, mut plane: u32) -> JpegRecord {
+        let Self { frame, mcus, pixels, .. } = *self;
         let rectangle = |x: Span, y: Span, corner: (usize, usize)| {
             [x.start - corner.0, y.start - corner.1, x.len(), y.len()].map(|n| n as u32)
         };
-        let mut jpeg = JpegRecord {
-            stream,
-            piece_count: (len / PIECE) as u32,
-            intervals,
-            interval_count: frame.intervals() as u32,
-            interval_mcus: frame.interval_len() as u32,
-            tables,
-            table_pairs: self.pairs.len() as u32,
+        let corner = (mcus.x.start * frame.mcu.width, mcus.y.start * frame.mcu.height);
+        let mut record = JpegRecord {
             mcus_across: frame.mcus().width as u32,
             mcus: rectangle(mcus.x, mcus.y, (0, 0)),
-            exits,
-            borders,
-            sums,
-            index,
-            pixels: decoded,
-            pixels_place: rectangle(
-                pixels.x,
-                pixels.y,
-                (mcus.x.start * frame.mcu.width, mcus.y.start * frame.mcu.height),
-            ),
+            pixels: pixels_offset,
+            pixels_place: rectangle(pixels.x, pixels.y, corner),
             component_count: frame.components.len() as u32,
             is_ycbcr: (frame.colour == Colour::YCbCr).into(),
             components: [ComponentRecord { first_group: u32::MAX, ..Zeroable::zeroed() }; 3],
             ..Zeroable::zeroed()
         };
         let mut first_group = 0;
-        for (number, component) in frame.components.iter().enumerate() {
-            let (divisors, order) = writer.upload::<u32>(64);
-            for ((slot, divisor), natural) in order.iter_mut().zip(component.divisors(file)).zip(ZIGZAG) {
-                *slot = u32::from(divisor) | u32::from(natural) << 16;
-            }
+        for (component, component_record) in frame.components.iter().zip(&mut record.components) {
             let sampling = frame.sampling(component);
-            let table_pair = self.pairs.index(component.tables) as u32;
-            let last = |mcus: Span, blocks: usize, len: usize| {
-                (len.min(mcus.end * 8 * blocks) - mcus.start * 8 * blocks - 1) as u32
-            };
-            jpeg.components[number] = ComponentRecord {
+            let blocks = component.blocks_of(mcus);
+            let last = |blocks: Span, len: usize| (len.min(8 * blocks.end) - 8 * blocks.start - 1) as u32;
+            *component_record = ComponentRecord {
                 across: component.across() as u32,
                 down: component.down() as u32,
-                first_block: jpeg.mcu_blocks,
-                table_pair,
-                divisors,
                 plane,
-                last_x: last(mcus.x, component.across(), sampling.size.width),
-                last_y: last(mcus.y, component.down(), sampling.size.height),
+                last_x: last(blocks.x, sampling.size.width),
+                last_y: last(blocks.y, sampling.size.height),
                 smooth: sampling.smooth.into(),
                 first_group,
+                ..Zeroable::zeroed()
             };
-            for _ in 0..component.across() * component.down() {
-                jpeg.pair_of_block |= table_pair << (2 * jpeg.mcu_blocks);
-                jpeg.component_of_block |= (number as u32) << (2 * jpeg.mcu_blocks);
-                jpeg.mcu_blocks += 1;
-            }
             plane += 64 * self.blocks(component) as u32;
             first_group += self.blocks(component).div_ceil(self.group_sizes.block_group) as u32;
         }
-        description[0] = jpeg;
-        let skipped = (self.region.x.start - pixels.x.start) * size_of::<Rgb8>();
-        writer.decode(offset);
-        Ok(DecodedRegion { offset: decoded + skipped as u32, stride: pixels.x.len() })
+        record
     }
+
+    /// Reads the file's scans straight into the upload.
+    fn write_blocks(&self, record: &mut JpegRecord, writer: &mut SampleWriter, scratch: &mut [u8]) -> Result<()> {
+        let Self { frame, file, mcus, .. } = *self;
+        let (mut offset, blocks) = writer.upload(frame.block_count(mcus));
+        let divisors = multiscan::read_blocks(frame, file, mcus, blocks, &mut BumpAllocator(scratch))?;
+        for ((component, record), divisors) in frame.components.iter().zip(&mut record.components).zip(&divisors) {
+            record.divisors = write_divisors(divisors, |index| SLOTS[index].into(), writer);
+            record.blocks = offset;
+            offset += (self.blocks(component) * size_of::<Coefficients>()) as u32;
+        }
+        Ok(())
+    }
+}
+
+/// Writes a quantisation table as `order` in `reconstruct`, and gives its offset. `place` gives where the kernel
+/// finds the coefficient with a zigzag index.
+fn write_divisors(divisors: &[u16; 64], place: impl Fn(usize) -> usize, writer: &mut SampleWriter) -> u32 {
+    let (offset, order) = writer.upload::<u32>(64);
+    for (index, (&divisor, natural)) in divisors.iter().zip(ZIGZAG).enumerate() {
+        order[place(index)] = u32::from(divisor) | u32::from(natural) << 16;
+    }
+    offset
 }

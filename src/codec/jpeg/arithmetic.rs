@@ -1,4 +1,4 @@
-//! The JPEGs that `zune-jpeg` decodes, as far as their planes.
+//! JPEGs with arithmetic coding, which `zune-jpeg` decodes as far as their planes.
 
 use smallvec::SmallVec;
 use zune_jpeg::JpegDecoder;
@@ -7,10 +7,10 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::frame::{Component, JpegFrame, Process};
+use super::frame::{Component, JpegFrame};
 use super::markers::{EOI, SOS, is_metadata, next_segment};
 use super::planes::{ComponentPlane, PlaneConverter};
-use super::{cut_short, damaged, standard};
+use super::{cut_short, damaged};
 use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::codec::{ScratchNeeds, catch_decoder_panic};
@@ -18,7 +18,7 @@ use crate::runtime::host::BumpAllocator;
 
 /// The room for the copy that [`without_metadata`] makes.
 fn copy_len(file_len: usize) -> usize {
-    file_len + standard::SEGMENT.len() + 2
+    file_len + 2
 }
 
 fn plane_size(frame: &JpegFrame, component: &Component) -> Size {
@@ -43,10 +43,10 @@ pub fn decode(
     scratch: &mut BumpAllocator,
     converter: &mut PlaneConverter,
 ) -> Result<()> {
-    if !frame.has_end && frame.process != Process::Salvage {
+    if !frame.has_end && !frame.allow_truncated {
         return Err(cut_short());
     }
-    let stripped = without_metadata(frame, file, scratch.take(copy_len(file.len())))?;
+    let stripped = without_metadata(file, scratch.take(copy_len(file.len())))?;
     let plane = |size: Size| ComponentPlane { samples: scratch.take(size.area()), size, left: 0 };
     let mut planes: SmallVec<[_; 4]> =
         frame.components.iter().map(|component| plane_size(frame, component)).map(plane).collect();
@@ -56,9 +56,9 @@ pub fn decode(
     }
     catch_decoder_panic(|| {
         // Unless it is strict, the library drops a damaged scan and gives a wrong picture with no error.
-        let outcome = match decode_planes(frame, stripped, &mut planes, frame.process != Process::Salvage) {
+        let outcome = match decode_planes(stripped, &mut planes, frame.has_end) {
             // Strict mode also refuses scans in an unusual order, which libjpeg decodes.
-            Err(DecodeErrors::SosError(_)) => decode_planes(frame, stripped, &mut planes, false),
+            Err(DecodeErrors::SosError(_)) => decode_planes(stripped, &mut planes, false),
             outcome => outcome,
         };
         outcome.map_err(|cause| damaged(cause.to_string().trim()))
@@ -68,7 +68,6 @@ pub fn decode(
 }
 
 fn decode_planes(
-    frame: &JpegFrame,
     file: &[u8],
     planes: &mut [ComponentPlane],
     strict: bool,
@@ -79,10 +78,6 @@ fn decode_planes(
         .set_strict_mode(strict)
         .jpeg_set_out_colorspace(ColorSpace::Luma);
     let mut decoder = JpegDecoder::new_with_options(ZCursor::new(file), options);
-    // A grey picture is its own plane. Asked for planes, the library refuses a file with no DC scan.
-    if let ([grey], Process::Progressive) = (&mut *planes, frame.process) {
-        return decoder.decode_into(grey.samples);
-    }
     decoder.decode_headers()?;
     let strides: SmallVec<[_; 4]> = planes.iter().map(|plane| plane.size.width).collect();
     let mut samples: SmallVec<[_; 4]> = planes.iter_mut().map(|plane| &mut *plane.samples).collect();
@@ -92,16 +87,13 @@ fn decode_planes(
 }
 
 /// Copies what the planes depend on. The library refuses some metadata that libjpeg passes over.
-fn without_metadata<'a>(frame: &JpegFrame, file: &[u8], copy: &'a mut [u8]) -> Result<&'a [u8]> {
+fn without_metadata<'a>(file: &[u8], copy: &'a mut [u8]) -> Result<&'a [u8]> {
     let mut len = 0;
     let mut append = |bytes: &[u8]| {
         copy[len..][..bytes.len()].copy_from_slice(bytes);
         len += bytes.len();
     };
     append(&file[..2]);
-    if frame.process != Process::Arithmetic {
-        append(standard::SEGMENT);
-    }
     let mut offset = 2;
     loop {
         let (marker, contents) = next_segment(file, offset)?;
