@@ -118,9 +118,10 @@ pub use control::When;
 pub use data::checkpoint::Checkpoint;
 pub use data::field::Mixing;
 pub use data::position::Position;
+pub use device::cuda::add_cuda_capture_stream;
 pub use device::{
-    Device, DeviceChoice, DeviceInfo, DeviceKind, KernelInfo, Priority, Realtime, WarmProgress, devices,
-    driver_advice,
+    BackendKind, Device, DeviceChoice, DeviceInfo, DeviceKind, KernelInfo, Priority, Realtime, WarmProgress,
+    devices, driver_advice,
 };
 #[cfg(unix)]
 pub use device::{FrameMemory, MemoryKind};

@@ -28,6 +28,9 @@ ROUTES = {
     "opencl:0, decoding on the cpu": (["--device", "opencl:0", "--set", "decode=cpu"], {}),
     ON_DEVICE: (["--device", "opencl:0", "--set", "decode=device"], {}),
 }
+IN_CUDA = "cuda:0, decoding on the device"
+if shutil.which("nvidia-smi"):
+    ROUTES[IN_CUDA] = (["--device", "cuda:0", "--set", "decode=device"], {})
 
 
 @contextlib.contextmanager
@@ -186,6 +189,7 @@ def run_everywhere(path, *flags, is_for_device=None):
             if np.shape(tensor) != np.shape(other[name]) or tensor.tobytes() != other[name].tobytes()
         ]
         assert not differing, f"`{route}` differs from `{first}` in {len(differing)}: {differing[:20]}"
-        if is_for_device and route == ON_DEVICE:
+        assert route != IN_CUDA or statistics["backend"] == "cuda"
+        if is_for_device and route in (ON_DEVICE, IN_CUDA):
             assert_decoded_on_device(statistics, sum(is_for_device(key) for key, _ in rows(batches)))
     return expected

@@ -78,7 +78,8 @@ def device_for(card: torch.device) -> str:
         gpu for gpu in gpus if gpu["gpu"] == f"gpu:{card.index}" and len(gpus) == torch.cuda.device_count()
     ]
     if same_uuid:
-        return str(same_uuid[0]["id"])
+        # The name `opencl:N` would keep the pipeline out of CUDA's context.
+        return f"cuda:{card.index}" if "NVIDIA" in same_uuid[0]["platform"] else str(same_uuid[0]["id"])
     with contextlib.suppress(DeviceError):
         if torch.version.hip and (visible := visible_amd_cards(known)):
             return visible[card.index]

@@ -95,6 +95,9 @@ impl Tensor {
                 self.device()?
             )));
         }
+        if let Some(ordinal) = tensor.cuda_device().filter(|_| !is_copied) {
+            add_capture_streams(py, ordinal)?;
+        }
         let tensor =
             if is_copied { py.detach(|| tensor.deep_copy()).map_err(raise)? } else { tensor.clone() };
         dlpack::export(py, tensor, is_copied, is_versioned)
@@ -103,4 +106,14 @@ impl Tensor {
     fn __repr__(&self) -> PyResult<String> {
         Ok(format!("Tensor({} {:?} on {})", self.dtype()?, self.0.get()?.shape(), self.device()?))
     }
+}
+
+/// Names the streams on which PyTorch may capture a graph on this card.
+fn add_capture_streams(py: Python, ordinal: usize) -> PyResult<()> {
+    let streams = py.import("feedmill._streams")?.call_method1("unnamed_streams", (ordinal,))?;
+    for stream in streams.extract::<Vec<usize>>()? {
+        // SAFETY: PyTorch never destroys the streams of its pools.
+        unsafe { feedmill::add_cuda_capture_stream(std::ptr::without_provenance_mut(stream)) };
+    }
+    Ok(())
 }

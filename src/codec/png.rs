@@ -47,7 +47,8 @@ pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConve
     let mut convert = |row: &mut [u8]| {
         if depth == BitDepth::Sixteen {
             for index in 0..row_len / 2 {
-                row[index] = to_8_bits(u16::from_be_bytes([row[2 * index], row[2 * index + 1]]), layout.extra);
+                row[index] =
+                    to_8_bits(u16::from_be_bytes([row[2 * index], row[2 * index + 1]]), layout.extra);
             }
         }
         converter.push_row(row, layout);
@@ -77,7 +78,9 @@ fn has_intact_pixel_chunks(file: &[u8]) -> bool {
         &chunk.name == b"IDAT" && crc32fast::hash(covered).to_be_bytes() != crc
     };
     let mut chunks = Chunks(&file[SIGNATURE_LEN..]);
-    chunks.find(|chunk| &chunk.name == b"IEND" || is_damaged(chunk)).is_some_and(|chunk| &chunk.name == b"IEND")
+    chunks
+        .find(|chunk| &chunk.name == b"IEND" || is_damaged(chunk))
+        .is_some_and(|chunk| &chunk.name == b"IEND")
 }
 
 fn open(file: &[u8], options: DecodeOptions) -> Result<png::Reader<PixelChunks<'_>>> {

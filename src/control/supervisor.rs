@@ -114,7 +114,10 @@ impl DeviceSupervisor {
         if fault.kind() != ErrorKind::Device || self.shared.config.on_device_fault == OnDeviceFault::Fail {
             return false;
         }
-        let Some(lost) = self.current().and_then(|executor| Some(executor.device()?.info().clone())) else {
+        let device = self.current().and_then(|executor| executor.device().cloned());
+        let Some(lost) =
+            device.filter(|device| !device.is_beyond_recovery()).map(|device| device.info().clone())
+        else {
             return false;
         };
         self.executor.send_replace(None);

@@ -67,10 +67,28 @@ pub trait Adapter: fmt::Debug + Send + Sync + RefUnwindSafe {
     fn open(&self, info: &DeviceInfo) -> Result<Box<dyn Backend>, DeviceFault>;
 }
 
+/// The API through which a pipeline reaches its device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum BackendKind {
+    /// A context of OpenCL, on any vendor's device.
+    OpenCl,
+    /// Streams in the primary context of one of NVIDIA's cards.
+    Cuda,
+}
+
 /// One context on one device. Every method may block, and may be called from any thread.
 pub trait Backend: Send + Sync {
+    fn kind(&self) -> BackendKind;
+
     /// Equal handles mean that buffers can be used together.
     fn context(&self) -> RawHandle;
+
+    /// Whether a fault has spoilt something that a fresh back end on this device would share.
+    fn is_beyond_recovery(&self) -> bool {
+        false
+    }
 
     /// A buffer on the device, with undefined contents.
     fn allocate(&self, len: usize) -> Result<Box<dyn Allocation>, DeviceFault>;

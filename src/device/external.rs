@@ -76,8 +76,7 @@ impl FrameMemory {
     pub(crate) fn import(&self, device: &Device) -> Result<Arc<DeviceBuffer>> {
         let mut imports = self.0.imports.lock();
         imports.retain(|(importer, _)| !importer.0.scheduler.is_retired());
-        if let Some((_, outcome)) =
-            imports.iter().find(|(importer, _)| importer.raw_context() == device.raw_context())
+        if let Some((_, outcome)) = imports.iter().find(|(importer, _)| importer.shares_context_with(device))
         {
             return outcome.clone();
         }

@@ -20,6 +20,7 @@ pub mod scripted;
 mod signature;
 mod user;
 
+pub use backend::BackendKind;
 pub use choice::DeviceChoice;
 pub use external::{FrameMemory, ImportedFrame, MemoryKind};
 pub use handle::Device;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::device::FRAME_KERNEL;
-use crate::device::{Device, DeviceInfo, JobReport, Priority, SchedulerClient};
+use crate::device::{BackendKind, Device, DeviceInfo, JobReport, Priority, SchedulerClient};
 use crate::memory::budgets::MemoryBudgets;
 use crate::runtime::budget::{Budget, Usage};
 use crate::runtime::clock::{StageClock, TimeSum};
@@ -36,6 +36,7 @@ type Gauge = Box<dyn Fn() -> Usage + Send + Sync>;
 pub struct Gauges {
     /// The device's id and name, and the priority that `realtime` obtained.
     pub device: Option<(String, Priority)>,
+    pub backend: Option<BackendKind>,
     /// Gives the device for as long as it is open.
     pub open: Option<Box<dyn Fn() -> Option<Device> + Send + Sync>>,
     pub host_memory: Vec<Gauge>,
@@ -48,6 +49,7 @@ impl Gauges {
         let name = |info: &DeviceInfo| format!("{} ({})", info.id, info.name);
         Self {
             device: client.map(|client| (name(client.device().info()), client.priority())),
+            backend: client.map(|client| client.device().backend_kind()),
             open: client.map(|client| Box::new(client.device().downgrade()) as _),
             host_memory: budgets.on_host().map(gauge).into(),
             device_memory: budgets.on_device().map(gauge).into(),

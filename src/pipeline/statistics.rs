@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::control::{DeviceSupervisor, PipelineProgress};
-use crate::device::Priority;
+use crate::device::{BackendKind, Priority};
 use crate::exec::counters::Counters;
 use crate::runtime::budget::Usage;
 use crate::stages;
@@ -54,6 +54,8 @@ pub struct Statistics {
     pub times: Times,
     /// What came of the `realtime` setting.
     pub realtime: Priority,
+    /// The API through which the device is reached. `None` on the CPU path.
+    pub backend: Option<BackendKind>,
     /// The device's side, unless the pipeline runs on the CPU path.
     pub device_times: Option<DeviceStatistics>,
     /// The memory in the pipeline's buffer pools.
@@ -217,6 +219,7 @@ impl StatisticsReader {
                 process: counters.process.read().as_secs_f64(),
                 convert: counters.convert.read().as_secs_f64(),
             },
+            backend: gauges.backend,
             realtime: gauges.device.as_ref().map_or(Priority::Off, |device| device.1),
             device_times: gauges.device.as_ref().map(|_| DeviceStatistics {
                 jobs: tally.jobs,

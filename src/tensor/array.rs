@@ -10,7 +10,7 @@ use crate::base::error::{Result, error};
 use crate::base::format::{DType, Format};
 use crate::base::geometry::Size;
 use crate::device::cuda::CudaTensorBuffer;
-use crate::device::{Device, DeviceBuffer, PinnedBuffer};
+use crate::device::{BackendKind, Device, DeviceBuffer, PinnedBuffer};
 use crate::runtime::budget::Lease;
 use crate::runtime::host::{HeapBuffer, HostBuffer, RawBytes};
 
@@ -121,16 +121,18 @@ impl Tensor {
     }
 
     /// The `cl_mem` of a tensor on a device. It is complete, and may be longer than the tensor. Only
-    /// read it, and keep the tensor until your commands are done.
+    /// read it, and keep the tensor until your commands are done. CUDA's back end has no `cl_mem`.
     pub fn raw_buffer(&self) -> Option<*mut c_void> {
-        self.device_buffer().map(|buffer| buffer.handle().0)
+        let buffer = self.device_buffer()?;
+        (buffer.device().backend_kind() == BackendKind::OpenCl).then(|| buffer.handle().0)
     }
 
     /// The `CUdeviceptr` of a tensor that was left [for CUDA](crate::Spec::for_cuda), in the primary context of
     /// [its card](Tensor::cuda_device). It is complete, so any stream may read it at once.
     ///
     /// Keep the tensor until your work on it is queued. Its memory is reused only once CUDA has done all that was queued
-    /// before the last clone was dropped. Do not drop that clone while a graph is being captured.
+    /// before the last clone was dropped. If that may happen while a graph is being captured, name the capturing
+    /// stream with [`add_cuda_capture_stream`](crate::add_cuda_capture_stream).
     pub fn cuda_pointer(&self) -> Option<u64> {
         if let TensorStorage::Cuda(buffer) = &self.storage { Some(buffer.address()) } else { None }
     }

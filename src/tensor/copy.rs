@@ -162,7 +162,7 @@ impl Tensor {
         let len = count * images.bytes(format);
         let mut job = Job::default();
         let frames = images.frames.unwrap_or(1);
-        match self.device_buffer().filter(|source| source.device().raw_context() == device.raw_context()) {
+        match self.device_buffer().filter(|source| source.device().shares_context_with(device)) {
             Some(source) if *format == images.format => job.copy(source, into, len),
             Some(source) => {
                 let buffer = &convert::unpack(&mut job, source, &images.format, images.size, count, frames)?;

@@ -1,5 +1,7 @@
 """Finding devices, and doing without them."""
 
+from pathlib import Path
+
 import pytest
 
 from driver import feedmill, pipeline, report
@@ -37,7 +39,16 @@ def test_without_a_driver_the_cpu_path_runs(pets, tmp_path, no_driver):
     assert "no programs" in feedmill("warm", env=no_driver).stdout
 
 
-def test_a_library_that_is_not_registered_gets_advice(pets, tmp_path, no_driver):
+def test_nvidias_library_is_found_without_an_icd_file(pets, tmp_path, no_driver):
+    # PoCL stands in for it.
+    library = next(Path("/usr").glob("lib*/**/libpocl.so.2"))
+    (tmp_path / "libnvidia-opencl.so.1").symlink_to(library)
+    env = no_driver | {"LD_LIBRARY_PATH": tmp_path}
+    printed = report("run", pipeline(tmp_path, pets, device="opencl:0"), env=env)
+    assert (printed["backend"], printed["samples"]) == ("opencl", 10)
+
+
+def test_a_library_that_shows_no_device_gets_advice(pets, tmp_path, no_driver):
     library = tmp_path / "libnvidia-opencl.so.1"
     library.touch()
     env = no_driver | {"LD_LIBRARY_PATH": tmp_path}

@@ -171,7 +171,9 @@ fn a_descriptor_that_does_not_fit_fails_only_its_sample() {
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn memory_that_cuda_exports_is_imported() {
-    let (cuda, descriptor) = CudaMemory::new();
-    let memory = memory(descriptor, MemoryKind::Opaque, cuda.len).unwrap();
-    reuse(plain(Source::push(), 1).device(feedmill::DeviceChoice::Gpu(0)), &memory, |bytes| cuda.fill(bytes));
+    for device in [feedmill::DeviceChoice::Gpu(0), feedmill::DeviceChoice::Cuda(0)] {
+        let (cuda, descriptor) = CudaMemory::new();
+        let memory = memory(descriptor, MemoryKind::Opaque, cuda.len).unwrap();
+        reuse(plain(Source::push(), 1).device(device), &memory, |bytes| cuda.fill(bytes));
+    }
 }

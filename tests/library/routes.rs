@@ -15,14 +15,8 @@ fn run_on_device(spec: Spec, decode: Decode) -> (Vec<Seen>, Statistics) {
     (seen, statistics)
 }
 
-const REASONS: [&str; 6] = [
-    "CMYK",
-    "unusual sampling",
-    "not a JPEG",
-    "no end marker",
-    "did not converge",
-    "damaged",
-];
+const REASONS: [&str; 6] =
+    ["CMYK", "unusual sampling", "not a JPEG", "no end marker", "did not converge", "damaged"];
 
 /// Seven files for the device, one for each of the `REASONS`, and one that fails.
 fn mixture() -> Vec<Vec<u8>> {

@@ -1,6 +1,7 @@
 """Outputs that stay on an NVIDIA GPU, as CUDA tensors."""
 
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -88,6 +89,104 @@ def test_the_loader_finds_the_card_and_leaves_a_capture_unharmed():
                 corners = images[:, 0, 0, 0].long()
             graph.replay()
             assert torch.equal(corners, labels)
+
+
+@pytest.mark.parametrize(("device", "backend"), [("auto", "cuda"), ("cuda:0", "cuda"), ("opencl", "opencl")])
+def test_they_are_made_in_cudas_context_unless_opencl_is_named(device, backend):
+    if device == "opencl":
+        device = next(listed["id"] for listed in feedmill.devices() if listed["gpu"])
+    with start(source=numbered(8), batch_size=8, **ON_CUDA | {"device": device}) as pipeline:
+        image = torch.from_dlpack(next(pipeline)["image"])
+        assert (pipeline.statistics()["backend"], image.is_cuda) == (backend, True)
+        assert image[:, 0, 0, 0].tolist() == list(range(8))
+
+
+def test_batches_may_be_let_go_and_taken_during_a_capture():
+    counter, other, seen = torch.zeros(1, device="cuda"), torch.cuda.Stream(), []
+    with start(source=numbered(90, (512, 512)), batch_size=1, prefetch=2, **ON_CUDA) as pipeline:
+        for _ in range(30):
+            held = [torch.from_dlpack(next(pipeline)["image"]) for _ in range(2)]
+            graph = torch.cuda.CUDAGraph()
+            # This work is still queued when its batches are let go.
+            with torch.cuda.stream(other):
+                torch.cuda._sleep(CYCLES)
+                seen += [image.max() for image in held]
+            with torch.cuda.stream(torch.cuda.Stream(priority=-1)):
+                graph.capture_begin()
+                counter += 1
+                held.pop()
+                elsewhere = threading.Thread(target=held.pop)
+                elsewhere.start()
+                elsewhere.join()
+                torch.from_dlpack(next(pipeline)["image"])
+                graph.capture_end()
+            graph.replay()
+    torch.cuda.synchronize()
+    assert (counter.item(), torch.stack(seen).tolist()) == (30, [n for n in range(90) if n % 3 < 2])
+
+
+def test_a_compiled_model_trains_with_cuda_graphs():
+    model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 8 * 8, 64)).cuda()
+    compiled, seen = torch.compile(model, backend="cudagraphs"), []
+    with Loader(source=numbered(64, (8, 8)), batch_size=4, outputs={"image": {"dtype": "f32"}}) as loader:
+        for images, labels in loader:
+            model.zero_grad()
+            scores = compiled(images)
+            assert torch.allclose(scores, model(images), atol=1e-4)
+            torch.nn.functional.cross_entropy(scores, labels).backward()
+            seen += labels.tolist()
+        assert loader.pipeline.statistics()["backend"] == "cuda"
+    assert sorted(seen) == list(range(64))
+
+
+INVERT = """
+    QUALIFIER size_t place(uint width) { return get_global_id(1) * width + get_global_id(0); }
+    kernel void invert(SPACE uchar4 *in0, global uchar4 *out0) {
+        LOCAL
+        const size_t at = place(get_global_size(0));
+        out0[at] = ~in0[at] & (uchar4)(255, 255, 255, 0);
+    }
+"""
+
+
+@pytest.mark.parametrize(
+    ("changes", "backend"),
+    [
+        ({}, "cuda"),
+        ({"SPACE": "constant"}, "cuda"),
+        ({"LOCAL": "volatile local uint unused; unused = 0;"}, "cuda"),
+        ({"QUALIFIER": "__attribute__((noinline))"}, "opencl"),
+    ],
+    ids=["plain", "a constant argument", "local memory", "a function that CUDA cannot run"],
+)
+def test_a_users_kernel_runs_in_cudas_context_or_falls_back_with_the_reason(changes, backend, caplog):
+    source = INVERT
+    for word, text in ({"QUALIFIER": "static", "SPACE": "global", "LOCAL": ""} | changes).items():
+        source = source.replace(word, text)
+    kernel = {"op": "kernel", "name": "invert", "source": source}
+    with start(source=numbered(8, (37, 53)), batch_size=8, ops=[kernel], **ON_CUDA) as pipeline:
+        images = torch.from_dlpack(next(pipeline)["image"]).flatten(1)
+        assert [ends.tolist() for ends in images.aminmax(dim=1)] == [[255 - n for n in range(8)]] * 2
+        assert pipeline.statistics()["backend"] == backend
+    assert ("not inlined" in caplog.text) == (backend == "opencl")
+
+
+def test_a_fault_that_poisons_the_context_ends_the_pipeline_and_says_so(script):
+    code = """
+        import feedmill, numpy as np
+        source = "kernel void wild(global uchar4 *in0, global uchar4 *out0) { out0[1L << 44] = in0[0]; }"
+        pipeline = feedmill.Pipeline(
+            source=[np.zeros((9, 9), np.uint8)],
+            ops=[{"op": "kernel", "name": "wild", "source": source}],
+            outputs={"image": {"dtype": "u8", "memory": "device"}},
+            batch_size=1,
+        )
+        try:
+            next(pipeline)
+        except feedmill.DeviceError as error:
+            print(error)
+    """
+    assert "poisoned CUDA's primary context" in script(code)
 
 
 def test_jax_takes_them_and_the_interpreter_exits_beside_them(script):

@@ -67,11 +67,7 @@ pub fn decode(
     Ok(())
 }
 
-fn decode_planes(
-    file: &[u8],
-    planes: &mut [ComponentPlane],
-    strict: bool,
-) -> Result<(), DecodeErrors> {
+fn decode_planes(file: &[u8], planes: &mut [ComponentPlane], strict: bool) -> Result<(), DecodeErrors> {
     let options = DecoderOptions::default()
         .set_max_width(1 << 16)
         .set_max_height(1 << 16)

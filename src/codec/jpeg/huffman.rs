@@ -13,25 +13,45 @@ const FAST_BITS: u32 = 10;
 /// the symbol may end a run of blocks, and it adds the bits of that run's length too.
 pub const END_OF_BLOCK: u8 = 128;
 
-/// What a code stands for.
+/// What a code stands for, in four bytes. As one number it takes one load, where a struct's fields are loaded apart
+/// and joined again on the chain from code to code.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C, align(4))]
-pub struct CodeEntry {
-    /// The bits of the code and of the value after it. 0 where there is no such code.
-    total_bits: u8,
-    /// The bits of the code.
-    length: u8,
-    /// The right shift that extracts the value: 63 less its bits.
-    value_shift: u8,
-    /// The zeros before the coefficient, plus one.
-    pub advance: u8,
-}
+#[repr(transparent)]
+pub struct CodeEntry(u32);
 
 impl CodeEntry {
+    fn new(length: u8, value_bits: u8, advance: u8) -> Self {
+        Self(u32::from_le_bytes([length + value_bits, length, 63 - value_bits, advance]))
+    }
+
+    /// The bits of the code and of the value after it. 0 where there is no such code.
+    #[inline(always)]
+    fn total_bits(self) -> u8 {
+        self.0 as u8
+    }
+
+    /// The bits of the code.
+    #[inline(always)]
+    fn length(self) -> u8 {
+        (self.0 >> 8) as u8
+    }
+
+    /// The right shift that extracts the value: 63 less its bits.
+    #[inline(always)]
+    fn value_shift(self) -> u8 {
+        (self.0 >> 16) as u8
+    }
+
     /// The bits of the value after the code.
     #[inline(always)]
     pub fn value_bits(self) -> u8 {
-        63 - self.value_shift
+        63 - self.value_shift()
+    }
+
+    /// The zeros before the coefficient, plus one.
+    #[inline(always)]
+    pub fn advance(self) -> u8 {
+        (self.0 >> 24) as u8
     }
 }
 
@@ -76,12 +96,7 @@ impl HuffmanTable {
         codes(table, is_dc, |code, length, symbol| {
             let (run, size) = (symbol >> 4, symbol & 15);
             let advance = if size == 0 && run != 15 { END_OF_BLOCK + run } else { run + 1 };
-            let symbol = CodeEntry {
-                total_bits: length as u8 + size,
-                length: length as u8,
-                value_shift: 63 - size,
-                advance,
-            };
+            let symbol = CodeEntry::new(length as u8, size, advance);
             if let Some(spare) = FAST_BITS.checked_sub(length) {
                 self.fast[(code << spare) as usize..][..1 << spare].fill(symbol);
             }
@@ -146,7 +161,7 @@ impl<'a> BitReader<'a> {
         if REFILL {
             self.refill();
         }
-        if symbol.total_bits == 0 {
+        if symbol.total_bits() == 0 {
             self.refill();
             symbol = table.long_code(self.window)?;
             let value = self.consume(symbol);
@@ -180,12 +195,12 @@ impl<'a> BitReader<'a> {
     /// Consumes a code and the value after it, and gives the value.
     #[inline(always)]
     fn consume(&mut self, symbol: CodeEntry) -> i16 {
-        let value = self.window.wrapping_shl(symbol.length.into());
-        self.window = self.window.wrapping_shl(symbol.total_bits.into());
-        self.count -= u32::from(symbol.total_bits);
+        let value = self.window.wrapping_shl(symbol.length().into());
+        self.window = self.window.wrapping_shl(symbol.total_bits().into());
+        self.count -= u32::from(symbol.total_bits());
         // A value that begins with 0 is negative, and its bits are inverted.
         let negative = !(value as i64 >> 63);
-        let magnitude = ((value ^ negative as u64) >> 1).wrapping_shr(symbol.value_shift.into());
+        let magnitude = ((value ^ negative as u64) >> 1).wrapping_shr(symbol.value_shift().into());
         ((magnitude as i64 ^ negative) - negative) as i16
     }
 
@@ -204,7 +219,7 @@ impl<'a> BitReader<'a> {
         let mut index = 0u8;
         // Stores a coefficient, and tells whether the block has ended.
         let mut put = |(symbol, value): (CodeEntry, i16)| {
-            index += symbol.advance;
+            index += symbol.advance();
             if KEEP {
                 block.0[usize::from(SLOTS[usize::from(index)] & 127)] = value;
             }

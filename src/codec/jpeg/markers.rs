@@ -36,7 +36,11 @@ pub fn next_marked(file: &[u8], mut offset: usize) -> Marked {
             [0xff, EOI, ..] => return Marked::End(offset),
             [0xff, marker @ (0xc0..=0xcf | 0xda..=0xfe), high, low, ..] => {
                 let contents = offset + 4..offset + 2 + usize::from(u16::from_be_bytes([high, low])).max(2);
-                return if contents.end <= file.len() { Marked::Segment(marker, contents) } else { Marked::CutShort };
+                return if contents.end <= file.len() {
+                    Marked::Segment(marker, contents)
+                } else {
+                    Marked::CutShort
+                };
             }
             [] => return Marked::CutShort,
             _ => offset += 1,
@@ -170,7 +174,17 @@ impl HeaderSegments<'_> {
         }
         let mcu = Size::new(8 * down, 8 * across);
         let restart_interval = self.tables.restart_interval;
-        Ok(JpegFrame { size, components, mcu, colour, process, restart_interval, scan_start, has_end, allow_truncated })
+        Ok(JpegFrame {
+            size,
+            components,
+            mcu,
+            colour,
+            process,
+            restart_interval,
+            scan_start,
+            has_end,
+            allow_truncated,
+        })
     }
 
     /// Finds each component's tables, if this scan holds the whole image.

@@ -26,7 +26,8 @@ pub fn decode(
     let stride = 4 * window.x.len();
     let samples = scratch.take::<u8>(window.y.len() * stride);
 
-    let mut config = WebPDecoderConfig::new().map_err(|()| error!(Internal, "libwebp has the wrong version"))?;
+    let mut config =
+        WebPDecoderConfig::new().map_err(|()| error!(Internal, "libwebp has the wrong version"))?;
     config.options.use_cropping = 1;
     config.options.crop_left = window.x.start as i32;
     config.options.crop_top = window.y.start as i32;
@@ -34,11 +35,14 @@ pub fn decode(
     config.options.crop_height = window.y.len() as i32;
     config.output.colorspace = WEBP_CSP_MODE::MODE_RGBA;
     config.output.is_external_memory = 1;
-    config.output.u.RGBA = WebPRGBABuffer { rgba: samples.as_mut_ptr(), stride: stride as i32, size: samples.len() };
+    config.output.u.RGBA =
+        WebPRGBABuffer { rgba: samples.as_mut_ptr(), stride: stride as i32, size: samples.len() };
     // SAFETY: both buffers have the lengths given, and the library checks the window against them and the picture.
     match unsafe { WebPDecode(file.as_ptr(), file.len(), &raw mut config) } {
         VP8StatusCode::VP8_STATUS_OK => {}
-        VP8StatusCode::VP8_STATUS_OUT_OF_MEMORY => return Err(error!(Overload, "libwebp has run out of memory")),
+        VP8StatusCode::VP8_STATUS_OUT_OF_MEMORY => {
+            return Err(error!(Overload, "libwebp has run out of memory"));
+        }
         VP8StatusCode::VP8_STATUS_NOT_ENOUGH_DATA => return Err(damaged("its image data ends early")),
         _ => return Err(damaged("its image data is corrupt")),
     }

@@ -1,13 +1,15 @@
-//! The part of CUDA's driver API that sharing memory needs, loaded at run time. The types are those of `cuda.h`.
+//! The part of CUDA's driver API that feedmill uses, loaded at run time. The types are those of `cuda.h`.
 
-use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::fmt;
 use std::sync::LazyLock;
 
 use libloading::Library;
 
-use crate::base::error::{Error, ErrorKind, Result, error};
+use crate::base::error::{Error, Result, error};
+use crate::device::backend::DeviceFault;
 
-/// A context or an event.
+/// A context, a stream, an event, a module or another of the driver's objects.
 pub type CudaHandle = usize;
 
 /// `CUmemLocation`
@@ -34,8 +36,63 @@ pub struct AccessDescriptor {
     flags: c_int,
 }
 
+/// `CUmemPoolProps`
+#[repr(C)]
+pub struct PoolProperties {
+    kind: c_int,
+    handle_types: c_int,
+    location: MemoryLocation,
+    unused: [u64; 9],
+}
+
+impl PoolProperties {
+    pub fn on(device: c_int) -> Self {
+        Self { kind: 1, handle_types: 0, location: MemoryLocation { kind: 1, device }, unused: [0; 9] }
+    }
+}
+
+/// `CUDA_EXTERNAL_MEMORY_HANDLE_DESC`
+#[repr(C)]
+pub struct ExternalHandle {
+    kind: c_int,
+    padding: c_int,
+    descriptor: c_int,
+    unused_handle: [c_int; 3],
+    len: u64,
+    unused: [u64; 9],
+}
+
+impl ExternalHandle {
+    pub fn opaque(descriptor: c_int, len: usize) -> Self {
+        Self { kind: 1, padding: 0, descriptor, unused_handle: [0; 3], len: len as u64, unused: [0; 9] }
+    }
+}
+
+/// `CUDA_EXTERNAL_MEMORY_BUFFER_DESC`
+#[repr(C)]
+pub struct ExternalRange {
+    offset: u64,
+    len: u64,
+    unused: [u64; 9],
+}
+
+impl ExternalRange {
+    pub fn first(len: usize) -> Self {
+        Self { offset: 0, len: len as u64, unused: [0; 9] }
+    }
+}
+
 /// `CUDA_ERROR_OUT_OF_MEMORY`
 const OUT_OF_MEMORY: c_int = 2;
+/// `CUDA_ERROR_NOT_READY`
+const NOT_READY: c_int = 600;
+
+/// Whether every later call in the context gives this status too. These are an uncorrectable fault of the memory or
+/// of a link, and a kernel's bad address, timeout, assertion, stack, instruction or other exception.
+fn is_sticky(status: c_int) -> bool {
+    matches!(status, 214 | 220 | 700 | 702 | 710 | 714..=719)
+}
+
 /// `CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR`
 pub const POSIX_DESCRIPTOR: c_int = 1;
 /// `CU_STREAM_CAPTURE_MODE_RELAXED`
@@ -85,10 +142,14 @@ macro_rules! functions {
             $(
                 /// # Safety
                 /// As CUDA's manual says of the function.
-                pub unsafe fn $name(&self, $($argument: $type),*) -> Result<()> {
-                    let function = self.$name.ok_or_else(|| error!(Device, "CUDA's driver lacks {}", $symbol))?;
+                #[allow(clippy::too_many_arguments, reason = "they are CUDA's")]
+                pub unsafe fn $name(&self, $($argument: $type),*) -> CudaResult<()> {
+                    let function = self.$name.ok_or(CudaError { function: $symbol, status: None })?;
                     // SAFETY: the caller follows CUDA's manual.
-                    self.check($symbol, unsafe { function($($argument),*) })
+                    match unsafe { function($($argument),*) } {
+                        0 => Ok(()),
+                        status => Err(CudaError { function: $symbol, status: Some(status) }),
+                    }
                 }
             )+
         }
@@ -118,50 +179,129 @@ functions! {
     destroy_event = "cuEventDestroy_v2" (event: CudaHandle);
     record_context = "cuCtxRecordEvent" (context: CudaHandle, event: CudaHandle);
     wait_for_event = "cuEventSynchronize" (event: CudaHandle);
-    wait_for_context = "cuCtxSynchronize" ();
+    capture_status = "cuStreamIsCapturing" (stream: CudaHandle, status: &mut c_int);
+    record_event = "cuEventRecord" (event: CudaHandle, stream: CudaHandle);
+    time_between = "cuEventElapsedTime" (milliseconds: &mut f32, start: CudaHandle, end: CudaHandle);
+    priority_range = "cuCtxGetStreamPriorityRange" (least: &mut c_int, greatest: &mut c_int);
+    create_stream = "cuStreamCreateWithPriority" (stream: &mut CudaHandle, flags: c_uint, priority: c_int);
+    destroy_stream = "cuStreamDestroy_v2" (stream: CudaHandle);
+    query_stream = "cuStreamQuery" (stream: CudaHandle);
+    wait_for_stream = "cuStreamSynchronize" (stream: CudaHandle);
+    create_pool = "cuMemPoolCreate" (pool: &mut CudaHandle, properties: &PoolProperties);
+    set_pool_attribute = "cuMemPoolSetAttribute" (pool: CudaHandle, attribute: c_int, value: &u64);
+    destroy_pool = "cuMemPoolDestroy" (pool: CudaHandle);
+    allocate_in_order = "cuMemAllocFromPoolAsync" (address: &mut u64, len: usize, pool: CudaHandle, stream: CudaHandle);
+    free_in_order = "cuMemFreeAsync" (address: u64, stream: CudaHandle);
+    free = "cuMemFree_v2" (address: u64);
+    pin = "cuMemHostAlloc" (address: &mut *mut c_void, len: usize, flags: c_uint);
+    unpin = "cuMemFreeHost" (address: *mut c_void);
+    import = "cuImportExternalMemory" (memory: &mut CudaHandle, handle: &ExternalHandle);
+    map_import = "cuExternalMemoryGetMappedBuffer" (address: &mut u64, memory: CudaHandle, range: &ExternalRange);
+    destroy_import = "cuDestroyExternalMemory" (memory: CudaHandle);
+    upload = "cuMemcpyHtoDAsync_v2" (to: u64, from: *const c_void, len: usize, stream: CudaHandle);
+    download = "cuMemcpyDtoHAsync_v2" (to: *mut c_void, from: u64, len: usize, stream: CudaHandle);
+    copy = "cuMemcpyDtoDAsync_v2" (to: u64, from: u64, len: usize, stream: CudaHandle);
+    load_module = "cuModuleLoadData" (module: &mut CudaHandle, text: *const c_char);
+    unload_module = "cuModuleUnload" (module: CudaHandle);
+    function = "cuModuleGetFunction" (function: &mut CudaHandle, module: CudaHandle, name: *const c_char);
+    function_attribute = "cuFuncGetAttribute" (value: &mut c_int, attribute: c_int, function: CudaHandle);
+    launch = "cuLaunchKernel" (
+        function: CudaHandle, groups_x: c_uint, groups_y: c_uint, groups_z: c_uint, items_x: c_uint, items_y: c_uint,
+        items_z: c_uint, shared_bytes: c_uint, stream: CudaHandle, arguments: *const *const c_void, extra: *const c_void
+    );
 }
+
+/// The driver, or why it cannot be loaded. It is never unloaded.
+static DRIVER: LazyLock<Result<Driver>> = LazyLock::new(|| {
+    // SAFETY: loading the driver only sets up its own state.
+    let library = unsafe { Library::new("libcuda.so.1") };
+    Ok(Driver::of(library.map_err(|cause| error!(Device, "cannot load CUDA's driver: {cause}"))?))
+});
 
 impl Driver {
-    /// Loads and initialises the driver, once. It is never unloaded.
+    /// Loads and initialises the driver.
     pub fn get() -> Result<&'static Self> {
-        static DRIVER: LazyLock<Result<Driver>> = LazyLock::new(|| {
-            // SAFETY: loading the driver only sets up its own state.
-            let library = unsafe { Library::new("libcuda.so.1") };
-            let driver =
-                Driver::of(library.map_err(|cause| error!(Device, "cannot load CUDA's driver: {cause}"))?);
-            // SAFETY: the flags must be 0.
-            unsafe { driver.init(0) }?;
-            Ok(driver)
-        });
-        DRIVER.as_ref().map_err(Clone::clone)
-    }
-
-    fn check(&self, function: &str, status: c_int) -> Result<()> {
-        if status == 0 {
-            return Ok(());
-        }
-        let mut name = std::ptr::null();
-        // SAFETY: on success, `name` points to a static string.
-        let name = unsafe {
-            let is_known = self.error_name.is_some_and(|function| function(status, &raw mut name) == 0);
-            if is_known { CStr::from_ptr(name).to_string_lossy() } else { status.to_string().into() }
-        };
-        // A full card is no fault, and a fresh context would not mend it.
-        let kind = if status == OUT_OF_MEMORY { ErrorKind::Overload } else { ErrorKind::Device };
-        Err(Error::new(kind, format_args!("{function} failed with {name}")))
+        let driver = DRIVER.as_ref().map_err(Clone::clone)?;
+        // SAFETY: the flags must be 0. A further call changes nothing.
+        unsafe { driver.init(0) }?;
+        Ok(driver)
     }
 }
 
-#[cfg(all(test, unix))]
+pub type CudaResult<T> = Result<T, CudaError>;
+
+/// A call of the driver that has failed.
+#[derive(Clone, Copy, Debug)]
+pub struct CudaError {
+    function: &'static str,
+    /// `None` where the driver lacks the function.
+    status: Option<c_int>,
+}
+
+impl CudaError {
+    /// Whether a query has only found the work unfinished.
+    pub fn is_not_ready(self) -> bool {
+        self.status == Some(NOT_READY)
+    }
+
+    /// Whether the context will run nothing more, for any of its users.
+    pub fn has_poisoned_context(self) -> bool {
+        self.status.is_some_and(is_sticky)
+    }
+}
+
+impl fmt::Display for CudaError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(status) = self.status else { return write!(f, "CUDA's driver lacks {}", self.function) };
+        let mut name = std::ptr::null();
+        let error_name = DRIVER.as_ref().ok().and_then(|driver| driver.error_name);
+        // SAFETY: on success, `name` points to a static string.
+        let name = unsafe {
+            let is_known = error_name.is_some_and(|function| function(status, &raw mut name) == 0);
+            if is_known { CStr::from_ptr(name).to_string_lossy() } else { status.to_string().into() }
+        };
+        write!(f, "{} failed with {name}", self.function)?;
+        if self.has_poisoned_context() {
+            f.write_str(
+                ". That has poisoned CUDA's primary context, which also holds the program's own tensors, so nothing \
+                 more can run on this card until the process is started again",
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl From<CudaError> for DeviceFault {
+    /// A full card is no fault, and a fresh context would not mend it.
+    fn from(cause: CudaError) -> Self {
+        match cause.status {
+            Some(OUT_OF_MEMORY) => Self::OutOfMemory(cause.to_string()),
+            _ => Self::Lost(cause.to_string()),
+        }
+    }
+}
+
+impl From<CudaError> for Error {
+    fn from(cause: CudaError) -> Self {
+        DeviceFault::from(cause).into()
+    }
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::base::error::ErrorKind;
 
     #[test]
-    fn a_full_card_is_overload_and_no_fault() {
-        let driver = Driver::of(libloading::os::unix::Library::this().into());
-        let kind = |status| driver.check("cuMemCreate", status).unwrap_err().kind();
-        // `CUDA_ERROR_OUT_OF_MEMORY` and `CUDA_ERROR_ILLEGAL_ADDRESS`
-        assert_eq!((kind(2), kind(700)), (ErrorKind::Overload, ErrorKind::Device));
+    fn a_full_card_is_overload_and_only_a_sticky_fault_is_said_to_poison_the_context() {
+        let outcome = |status| {
+            let error = Error::from(CudaError { function: "cuMemCreate", status: Some(status) });
+            (error.kind(), error.message().contains("poisoned"))
+        };
+        // `CUDA_ERROR_OUT_OF_MEMORY`, `CUDA_ERROR_INVALID_VALUE` and `CUDA_ERROR_ILLEGAL_ADDRESS`
+        assert_eq!(
+            [2, 1, 700].map(outcome),
+            [(ErrorKind::Overload, false), (ErrorKind::Device, false), (ErrorKind::Device, true)]
+        );
     }
 }

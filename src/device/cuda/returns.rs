@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Weak, mpsc};
 use std::thread::JoinHandle;
 
-use super::CudaMapping;
+use super::capture;
 use super::driver::{BLOCKING_EVENT, CudaHandle};
+use super::outputs::CudaMapping;
 use crate::base::error::{Result, error};
 use crate::device::DeviceBuffer;
 use crate::runtime::budget::Lease;
@@ -21,37 +22,46 @@ fn mapping(buffer: &LeasedBuffer) -> &CudaMapping {
 /// A buffer, and the point in CUDA's work after which it is free.
 struct Fence {
     buffer: LeasedBuffer,
-    /// `None` where the wait is for the whole context: drivers before CUDA 12.5 cannot record its work.
+    /// `None` where the context's work could not be recorded: during a capture, and on drivers before CUDA 12.5.
     event: Option<CudaHandle>,
 }
 
 impl Fence {
-    /// Records the context's queued work. This runs on the consumer's thread, which must not be capturing a graph:
-    /// recording would spoil the capture.
+    /// Records the context's queued work. This runs on the consumer's thread.
     fn new(buffer: LeasedBuffer) -> Self {
         let card = &mapping(&buffer).card;
         let mut event = 0;
         // SAFETY: the event is new, and of this context.
         let recorded = card.enter(|driver| unsafe {
+            // Recording would spoil the capture.
+            if capture::is_under_way(driver) {
+                return Ok(None);
+            }
             driver.create_event(&mut event, BLOCKING_EVENT)?;
             let recorded = driver.record_context(card.context, event);
             if recorded.is_err() {
                 _ = driver.destroy_event(event);
             }
-            recorded
+            recorded.map(|()| Some(event))
         });
-        Self { event: recorded.ok().map(|()| event), buffer }
+        Self { event: recorded.ok().flatten(), buffer }
     }
 }
 
 impl Drop for Fence {
     /// Blocks until CUDA has passed the fence. An error means that the context is lost, and so runs nothing more.
     fn drop(&mut self) {
-        // SAFETY: the event is ours.
+        // SAFETY: the event is ours, and so is the memory.
         _ = mapping(&self.buffer).card.enter(|driver| unsafe {
             match self.event {
                 Some(event) => driver.wait_for_event(event).and(driver.destroy_event(event)),
-                None => driver.wait_for_context(),
+                // Freeing memory is the one way to wait for all streams that leaves a capture unharmed. It holds up
+                // the program's launches meanwhile.
+                None => {
+                    let mut address = std::ptr::null_mut();
+                    driver.pin(&mut address, 1, 0)?;
+                    driver.unpin(address)
+                }
             }
         });
     }

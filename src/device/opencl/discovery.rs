@@ -10,7 +10,7 @@ use opencl3::error_codes::DLOPEN_RUNTIME_LOAD_FAILED;
 use opencl3::platform::{Platform, get_platforms};
 use parking_lot::Mutex;
 
-use super::OpenClAdapter;
+use super::{OpenClAdapter, unregistered};
 use crate::device::info::uuid_text;
 use crate::device::{DeviceInfo, DeviceKind};
 
@@ -23,7 +23,10 @@ fn list() -> Vec<DeviceInfo> {
     // Some drivers start up on the first query, and not safely from two threads.
     static DISCOVERY: Mutex<()> = Mutex::new(());
     let _guard = DISCOVERY.lock();
-    let platforms = get_platforms().unwrap_or_default();
+    let mut platforms = get_platforms().unwrap_or_default();
+    if !platforms.iter().any(|platform| platform.name().is_ok_and(|name| name.contains("NVIDIA"))) {
+        platforms.extend(unregistered::nvidia_platform());
+    }
     let ids =
         platforms.iter().flat_map(|platform| platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default());
     let mut devices: Vec<_> = ids.map(|id| describe(Device::new(id))).collect();
@@ -92,7 +95,7 @@ fn pci_address(device: Device) -> Option<String> {
 
 /// Each vendor's name, a word in its platform's name, its library, and the file that registers it.
 const VENDORS: [(&str, &str, &str, &str); 3] = [
-    ("NVIDIA", "NVIDIA", "libnvidia-opencl.so.1", "nvidia.icd"),
+    ("NVIDIA", "NVIDIA", unregistered::LIBRARY, "nvidia.icd"),
     ("AMD", "AMD Accelerated", "libamdocl64.so", "amdocl64.icd"),
     ("Intel", "Intel(R) OpenCL Graphics", "libigdrcl.so", "intel.icd"),
 ];

@@ -7,6 +7,7 @@ mod objects;
 mod program;
 mod queue;
 mod signals;
+mod unregistered;
 
 use std::fs::File;
 use std::ops::Range;
@@ -25,7 +26,7 @@ use opencl3::types::{cl_context, cl_mem_flags};
 use program::OpenClProgram;
 use queue::OpenClQueue;
 
-use super::backend::{Adapter, Allocation, Backend, DeviceFault, Program, Queue, RawHandle};
+use super::backend::{Adapter, Allocation, Backend, BackendKind, DeviceFault, Program, Queue, RawHandle};
 use super::programs::ProgramSource;
 use super::{DeviceInfo, MemoryKind};
 
@@ -78,6 +79,10 @@ impl OpenClBackend {
 }
 
 impl Backend for OpenClBackend {
+    fn kind(&self) -> BackendKind {
+        BackendKind::OpenCl
+    }
+
     fn context(&self) -> RawHandle {
         RawHandle(self.context.get())
     }

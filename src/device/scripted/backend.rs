@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{BufferRecord, CommandKind, DeviceLedger, InjectedFault, Script};
 use crate::device::backend::{
-    Adapter, Allocation, Backend, Completion, DeviceFault, Function, Program, Queue, RawHandle,
+    Adapter, Allocation, Backend, BackendKind, Completion, DeviceFault, Function, Program, Queue, RawHandle,
 };
 use crate::device::job::{Arg, DeviceCommand};
 use crate::device::programs::ProgramSource;
@@ -44,6 +44,10 @@ impl Script {
 }
 
 impl Backend for ScriptedBackend {
+    fn kind(&self) -> BackendKind {
+        BackendKind::OpenCl
+    }
+
     fn context(&self) -> RawHandle {
         RawHandle(std::ptr::from_ref(self).cast_mut().cast())
     }

@@ -22,7 +22,11 @@ const KINDS: [CommandKind; 6] = [
 ];
 
 fn client(script: &Script) -> SchedulerClient {
-    SchedulerClient::with_priority(&Device::shared(script.device()).unwrap(), Realtime::Off).unwrap()
+    SchedulerClient::with_priority(
+        &Device::shared(script.device(), crate::device::BackendKind::OpenCl).unwrap(),
+        Realtime::Off,
+    )
+    .unwrap()
 }
 
 fn kernel(client: &SchedulerClient) -> Kernel {

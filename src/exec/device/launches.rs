@@ -134,9 +134,8 @@ impl SliceCommands<'_> {
         }
         tasks.sort_unstable();
         // SAFETY: the caller has the pinned buffer to itself, and the job is not yet running.
-        for (offset, task) in
-            unsafe { self.pinned.get_mut::<u32>(self.slice.step_offsets()) }.iter_mut().zip(&tasks)
-        {
+        let offsets = unsafe { self.pinned.get_mut::<u32>(self.slice.step_offsets()) };
+        for (offset, task) in offsets.iter_mut().zip(&tasks) {
             *offset = (self.slice.upload_of(task.member).start + task.step * size_of::<StepRecord>()) as u32;
         }
         // SAFETY: the caller leaves the pinned buffer to the job.
@@ -173,8 +172,8 @@ impl SliceCommands<'_> {
                     LaunchKind::Users { kernel, .. } => {
                         self.launch_users(job, &self.kernels.users[kernel], tasks, step_offsets)?
                     }
-                    // SAFETY: the caller leaves the pinned buffer to the job.
                     LaunchKind::Host => {
+                        // SAFETY: the caller leaves the pinned buffer to the job.
                         calls.extend(tasks.iter().map(|task| unsafe { self.download_inputs(job, task) }))
                     }
                 }

@@ -19,10 +19,10 @@ pub use staging::UploadLimit;
 pub use steps::FRAME_KERNEL;
 
 use super::balance::DecodeBalance;
-use crate::base::error::Result;
+use crate::base::error::{ErrorKind, Result};
 use crate::device::cuda::CudaSharing;
-use crate::device::{Device, DeviceInfo, SchedulerClient, WarmProgress};
-use crate::spec::Config;
+use crate::device::{BackendKind, Device, DeviceChoice, DeviceInfo, SchedulerClient, WarmProgress};
+use crate::spec::{Config, Memory};
 
 /// What a pipeline has on one device context: its client of the scheduler, and its kernels.
 pub struct DeviceExecutor {
@@ -62,9 +62,33 @@ fn open_with_kernels(
     info: DeviceInfo,
     progress: &mut dyn FnMut(&WarmProgress),
 ) -> Result<(Device, Kernels)> {
-    let device = config.user_device.clone().map_or_else(|| Device::shared(info), Ok)?;
     let dtypes: Vec<_> = config.outputs.iter().map(|output| output.content.dtype()).collect();
-    let decodes = DecodeBalance::may_use(config.decode, device.info());
-    let kernels = Kernels::compile(&device, &dtypes, decodes, &config.kernels, progress)?;
-    Ok((device, kernels))
+    let decodes = DecodeBalance::may_use(config.decode, &info);
+    let mut with_kernels = |device: Device| {
+        let kernels = Kernels::compile(&device, &dtypes, decodes, &config.kernels, progress)?;
+        Ok((device, kernels))
+    };
+    if let Some(device) = &config.user_device {
+        return with_kernels(device.clone());
+    }
+    if info.is_nvidias() && prefers_cuda(config) {
+        match Device::shared(info.clone(), BackendKind::Cuda).and_then(&mut with_kernels) {
+            Err(cause) if cause.kind() == ErrorKind::Device => tracing::warn!(
+                "{} runs through OpenCL, which takes turns with CUDA, because CUDA's context cannot be used: {}",
+                info.name,
+                cause.message()
+            ),
+            outcome => return outcome,
+        }
+    }
+    with_kernels(Device::shared(info, BackendKind::OpenCl)?)
+}
+
+/// Whether the pipeline is to run in CUDA's context if it can. An output that stays an OpenCL buffer rules that out.
+fn prefers_cuda(config: &Config) -> bool {
+    match config.device {
+        DeviceChoice::OpenCl(_) => false,
+        DeviceChoice::Cuda(_) => config.outputs.iter().all(|output| output.memory == Memory::Host),
+        _ => config.outputs.iter().any(|output| output.is_for_cuda),
+    }
 }

@@ -138,7 +138,8 @@ impl StagedSlice {
                 outcome
             }
         };
-        let only_copies = (0..self.len()).all(|member| self.reason(member).is_none() && !self.reads_scans(member));
+        let only_copies =
+            (0..self.len()).all(|member| self.reason(member).is_none() && !self.reads_scans(member));
         let grain = if only_copies { COPY_GRAIN } else { 1 };
         let staged = self.clone();
         let needs = move |member: usize| staged.needs(member);

@@ -120,7 +120,7 @@ impl InboxPermit<'_> {
         let is_request =
             record.sender_link.as_ref().is_some_and(|sender_link| sender_link.reply.lock().is_some());
         let queued = InboxEntry { record, arrived: Instant::now(), units, _slot: self.slot };
-        state.queues[usize::from(is_request)].push_back(queued);
+        state.queues[if is_request { REQUESTS } else { SENT }].push_back(queued);
         self.inbox.changed.notify_waiters();
         Ok(())
     }

@@ -56,7 +56,7 @@ impl FrameLayout {
     }
 
     /// What a dead letter needs for the frame to be sent again.
-    pub fn to_origin(&self) -> Map<String, Value> {
+    pub fn to_origin(self) -> Map<String, Value> {
         let frame = json!({
             "size": [self.size.height, self.size.width],
             "format": format!("{:?}", self.format),

@@ -139,7 +139,7 @@ impl Sample {
             Some(Err(mismatch)) => (RecordContent::Encoded(bytes), Some(mismatch)),
             None => (RecordContent::Encoded(bytes), None),
         };
-        let origin = layout.as_ref().map(FrameLayout::to_origin).unwrap_or_default();
+        let origin = layout.map(FrameLayout::to_origin).unwrap_or_default();
         let sender_link =
             Some(Arc::new(SenderLink { value, origin, reply: caller.into(), ..SenderLink::default() }));
         Record {

@@ -44,7 +44,8 @@ fn read_with(
     table: &HuffmanTable,
     store: &mut ComponentStore,
 ) -> Result<(), ScanFault> {
-    let band = Band { table, first: *scan.band.start(), last: *scan.band.end(), shift: scan.shift, empty_run: 0 };
+    let band =
+        Band { table, first: *scan.band.start(), last: *scan.band.end(), shift: scan.shift, empty_run: 0 };
     if scan.kind == ScanKind::AcFirst {
         input.walk(scan, FirstReader { band, store })
     } else {
@@ -66,7 +67,7 @@ impl Band<'_> {
     /// Reads how many further blocks an end-of-band `symbol` ends.
     #[inline(always)]
     fn begin_empty_run(&mut self, bits: &mut BitReader, symbol: CodeEntry) {
-        let extra_bits = u32::from(symbol.advance & 15);
+        let extra_bits = u32::from(symbol.advance() & 15);
         self.empty_run = (1 << extra_bits) - 1 + bits.take(extra_bits) as u32;
     }
 
@@ -76,14 +77,18 @@ impl Band<'_> {
 
     /// Reads the high bits of one block's band, and gives the mask of those that are not zero.
     #[inline(always)]
-    fn read_first<const KEEP: bool>(&mut self, bits: &mut BitReader, block: &mut Coefficients) -> Option<u64> {
+    fn read_first<const KEEP: bool>(
+        &mut self,
+        bits: &mut BitReader,
+        block: &mut Coefficients,
+    ) -> Option<u64> {
         let mut nonzero = 0;
         let mut index = self.first - 1;
         loop {
             let (symbol, value) = bits.read::<true>(self.table)?;
-            index += symbol.advance;
+            index += symbol.advance();
             if index > self.last {
-                if symbol.advance < END_OF_BLOCK {
+                if symbol.advance() < END_OF_BLOCK {
                     return None;
                 }
                 self.begin_empty_run(bits, symbol);
@@ -122,22 +127,26 @@ impl Band<'_> {
         if self.empty_run > 0 {
             self.empty_run -= 1;
         } else {
-            let mut zeros_ahead = !nonzero & band;
+            // With the last coefficient passed, so that a symbol's advance counts its bits.
+            let mut zeros_ahead = !nonzero & band | 1 << index;
             while index < u32::from(self.last) {
                 let (symbol, value) = bits.read::<true>(self.table)?;
-                if symbol.advance >= END_OF_BLOCK {
+                if symbol.advance() >= END_OF_BLOCK {
                     self.begin_empty_run(bits, symbol);
                     break;
                 }
-                let target = masks.nth_set_bit(zeros_ahead, u32::from(symbol.advance) - 1);
+                let target = masks.nth_set_bit(zeros_ahead, symbol.advance().into());
                 if target == 0 || symbol.value_bits() > 1 {
                     return None;
                 }
-                let passed = target.trailing_zeros() - (index + u32::from(symbol.advance));
-                let taken =
-                    if passed <= CORRECTIONS_WITHOUT_REFILL { bits.take(passed) } else { bits.refill_and_take(passed) };
+                let passed = target.trailing_zeros() - (index + u32::from(symbol.advance()));
+                let taken = if passed <= CORRECTIONS_WITHOUT_REFILL {
+                    bits.take(passed)
+                } else {
+                    bits.refill_and_take(passed)
+                };
                 index = target.trailing_zeros();
-                zeros_ahead &= target.wrapping_neg() ^ target;
+                zeros_ahead &= target.wrapping_neg();
                 new |= u64::from(symbol.value_bits()) << index;
                 if KEEP {
                     corrections = corrections << passed | taken;
@@ -148,7 +157,8 @@ impl Band<'_> {
         let left = (old >> index >> 1).count_ones();
         let taken = bits.refill_and_take(left);
         if KEEP {
-            let first_lowest = (corrections << left | taken).reverse_bits().wrapping_shr(64 - old.count_ones());
+            let first_lowest =
+                (corrections << left | taken).reverse_bits().wrapping_shr(64 - old.count_ones());
             masks.grow(block, masks.deposit(first_lowest, old), 1 << self.shift);
         }
         Some(new)

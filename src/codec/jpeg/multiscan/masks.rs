@@ -104,7 +104,10 @@ mod avx2 {
                 *coefficients = cast(unsafe {
                     let spread = _mm256_shuffle_epi8(_mm256_set1_epi64x(mask as i64), bytes[part]);
                     let is_set = _mm256_cmpeq_epi16(_mm256_and_si256(spread, bits[part]), bits[part]);
-                    _mm256_add_epi16(old, _mm256_and_si256(is_set, _mm256_sign_epi16(_mm256_set1_epi16(step), old)))
+                    _mm256_add_epi16(
+                        old,
+                        _mm256_and_si256(is_set, _mm256_sign_epi16(_mm256_set1_epi16(step), old)),
+                    )
                 });
             }
         }

@@ -194,7 +194,9 @@ impl FileReader<'_> {
         progress.add(&scan)?;
         let first = scan.members[0].component;
         let outcome = match scan.kind {
-            ScanKind::AcFirst | ScanKind::AcRefinement => ac::read(input, &scan, &tables[1], &mut stores[first]),
+            ScanKind::AcFirst | ScanKind::AcRefinement => {
+                ac::read(input, &scan, &tables[1], &mut stores[first])
+            }
             _ => dc::read(input, &scan, tables, stores),
         };
         match outcome {

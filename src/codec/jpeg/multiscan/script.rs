@@ -62,11 +62,20 @@ impl ScanHeader {
             // Some encoders give all components one id.
             let is_free = |index: usize| members.iter().all(|member| member.component != index);
             let mut components = frame.components.iter().enumerate();
-            let (index, component) =
-                components.find(|(index, component)| component.id == id && is_free(*index)).ok_or_else(malformed)?;
-            let blocks =
-                if is_interleaved { Size::new(component.down(), component.across()) } else { Size::new(1, 1) };
-            members.push(ScanMember { component: index, blocks, dc_table: tables >> 4, ac_table: tables & 15 });
+            let (index, component) = components
+                .find(|(index, component)| component.id == id && is_free(*index))
+                .ok_or_else(malformed)?;
+            let blocks = if is_interleaved {
+                Size::new(component.down(), component.across())
+            } else {
+                Size::new(1, 1)
+            };
+            members.push(ScanMember {
+                component: index,
+                blocks,
+                dc_table: tables >> 4,
+                ac_table: tables & 15,
+            });
         }
         if !(1..=MAX_MCU_BLOCKS).contains(&members.iter().map(|member| member.blocks.area()).sum()) {
             return Err(malformed());
@@ -76,15 +85,20 @@ impl ScanHeader {
         let is_refinement = earlier_shift != 0;
         let (kind, band, shift) = match (first, last) {
             _ if frame.process != Process::Progressive => (ScanKind::Sequential, 0..=63, 0),
-            _ if shift > MAX_SHIFT || (is_refinement && earlier_shift != shift + 1) => return Err(malformed()),
+            _ if shift > MAX_SHIFT || (is_refinement && earlier_shift != shift + 1) => {
+                return Err(malformed());
+            }
             (0, 0) if is_refinement => (ScanKind::DcRefinement, 0..=0, shift),
             (0, 0) => (ScanKind::DcFirst, 0..=0, shift),
             _ if first == 0 || first > last || last > 63 || is_interleaved => return Err(malformed()),
             _ if is_refinement => (ScanKind::AcRefinement, first..=last, shift),
             _ => (ScanKind::AcFirst, first..=last, shift),
         };
-        let mcus =
-            if is_interleaved { frame.mcus() } else { frame.picture_blocks(&frame.components[members[0].component]) };
+        let mcus = if is_interleaved {
+            frame.mcus()
+        } else {
+            frame.picture_blocks(&frame.components[members[0].component])
+        };
         let interval_len = if restart_interval == 0 { mcus.area() } else { restart_interval };
         Ok(Self { kind, members, band, shift, mcus, interval_len })
     }

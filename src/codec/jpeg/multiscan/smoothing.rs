@@ -84,7 +84,8 @@ fn estimate_block(block: &mut Coefficients, dc: &[[i16; 5]; 5], missing: &Missin
         let coefficient = &mut block[usize::from(SLOTS[index])];
         let (down, across) = (ZIGZAG[index] / 8, ZIGZAG[index] % 8);
         let is_known = index > 0 && (*coefficient != 0 || missing[index] == Some(0));
-        let Some(quadrant) = weights(down.min(across), down.max(across), has_only_dc).filter(|_| !is_known) else {
+        let Some(quadrant) = weights(down.min(across), down.max(across), has_only_dc).filter(|_| !is_known)
+        else {
             continue;
         };
         let mirrored = |place: usize, frequency: u8| match place {

@@ -66,7 +66,8 @@ impl<'a> ComponentStore<'a> {
             dc.fill(0);
             nonzero.fill(0);
             let region = component.blocks_of(mcus);
-            let blocks = blocks.split_off_mut(..region.size().area()).expect("there is room for every component");
+            let blocks =
+                blocks.split_off_mut(..region.size().area()).expect("there is room for every component");
             stores.push(Self { stride: size.width, dc, nonzero, kept: KeptBlocks { region, blocks } });
         }
         stores

@@ -102,16 +102,16 @@ impl JpegKernels {
             job.launch(kernel, args, [groups * group, 1], group);
         };
         if pieces > 0 {
-        launch(&self.synchronise, &[images, 0], pieces, group);
-        launch(
-            &Kernel { label: "synchronise groups", ..self.synchronise.clone() },
-            &[images, 1],
-            pieces,
-            group,
-        );
-        launch(&self.accumulate, &[0], images, group);
-        launch(&self.locate, &[images], pieces, group);
-        launch(&self.accumulate, &[1], images, group);
+            launch(&self.synchronise, &[images, 0], pieces, group);
+            launch(
+                &Kernel { label: "synchronise groups", ..self.synchronise.clone() },
+                &[images, 1],
+                pieces,
+                group,
+            );
+            launch(&self.accumulate, &[0], images, group);
+            launch(&self.locate, &[images], pieces, group);
+            launch(&self.accumulate, &[1], images, group);
         }
         launch(&self.reconstruct, &[images], blocks, block_group);
         launch(&self.colour, &[images], colour, group);

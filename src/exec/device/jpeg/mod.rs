@@ -103,7 +103,9 @@ impl<'a> CodedRegion<'a> {
             Some(stream) => stream.upload_bytes(),
             None => BumpAllocator::bytes::<Coefficients>(self.frame.block_count(self.mcus)),
         };
-        BumpAllocator::bytes::<JpegRecord>(1) + coded + self.frame.components.len() * BumpAllocator::bytes::<u32>(64)
+        BumpAllocator::bytes::<JpegRecord>(1)
+            + coded
+            + self.frame.components.len() * BumpAllocator::bytes::<u32>(64)
     }
 
     /// The bytes of the pixels, and of all planes.
@@ -175,11 +177,18 @@ impl<'a> CodedRegion<'a> {
     }
 
     /// Reads the file's scans straight into the upload.
-    fn write_blocks(&self, record: &mut JpegRecord, writer: &mut SampleWriter, scratch: &mut [u8]) -> Result<()> {
+    fn write_blocks(
+        &self,
+        record: &mut JpegRecord,
+        writer: &mut SampleWriter,
+        scratch: &mut [u8],
+    ) -> Result<()> {
         let Self { frame, file, mcus, .. } = *self;
         let (mut offset, blocks) = writer.upload(frame.block_count(mcus));
         let divisors = multiscan::read_blocks(frame, file, mcus, blocks, &mut BumpAllocator(scratch))?;
-        for ((component, record), divisors) in frame.components.iter().zip(&mut record.components).zip(&divisors) {
+        for ((component, record), divisors) in
+            frame.components.iter().zip(&mut record.components).zip(&divisors)
+        {
             record.divisors = write_divisors(divisors, |index| SLOTS[index].into(), writer);
             record.blocks = offset;
             offset += (self.blocks(component) * size_of::<Coefficients>()) as u32;

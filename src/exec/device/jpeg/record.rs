@@ -48,4 +48,3 @@ pub struct JpegRecord {
 
 /// Left, top, width and height.
 pub type Rectangle = [u32; 4];
-

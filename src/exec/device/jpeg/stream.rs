@@ -34,8 +34,14 @@ impl<'a> CodedStream<'a> {
     pub fn new(frame: &'a JpegFrame, file: &'a [u8], mcus: Region, group: usize) -> Option<Self> {
         let max_pieces = (file.len() - frame.scan_start) / PIECE + frame.intervals();
         let blocks = frame.block_count(mcus);
-        (max_pieces * PIECE <= MAX_STREAM)
-            .then(|| Self { frame, file, pairs: TablePairs::new(frame), blocks, group, max_pieces })
+        (max_pieces * PIECE <= MAX_STREAM).then(|| Self {
+            frame,
+            file,
+            pairs: TablePairs::new(frame),
+            blocks,
+            group,
+            max_pieces,
+        })
     }
 
     /// The work-groups that read the pieces.
@@ -92,7 +98,9 @@ impl<'a> CodedStream<'a> {
             index,
             ..*record
         };
-        for (number, (component, component_record)) in (0..).zip(frame.components.iter().zip(&mut record.components)) {
+        for (number, (component, component_record)) in
+            (0..).zip(frame.components.iter().zip(&mut record.components))
+        {
             let table_pair = self.pairs.index(component.tables) as u32;
             component_record.table_pair = table_pair;
             component_record.first_block = record.mcu_blocks;
