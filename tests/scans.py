@@ -8,8 +8,9 @@ from pictures import encode
 from servers import require
 
 # A scan is its components, the first and last coefficient of its band, and the bits left out before and after it.
-LIBJPEG = "0 1 2: 0 0 0 1; 0: 1 5 0 2; 2: 1 63 0 1; 1: 1 63 0 1; 0: 6 63 0 2; 0: 1 63 2 1; 0 1 2: 0 0 1 0; " + (
-    "2: 1 63 1 0; 1: 1 63 1 0; 0: 1 63 1 0;"
+LIBJPEG = (
+    "0 1 2: 0 0 0 1; 0: 1 5 0 2; 2: 1 63 0 1; 1: 1 63 0 1; 0: 6 63 0 2; 0: 1 63 2 1; 0 1 2: 0 0 1 0; "
+    + ("2: 1 63 1 0; 1: 1 63 1 0; 0: 1 63 1 0;")
 )
 MOZJPEG = "0: 0 0 0 0; 1: 0 0 0 0; 2: 0 0 0 0; 0: 1 8 0 2; 1: 1 8 0 0; 2: 1 8 0 0; 0: 9 63 0 2; " + (
     "0: 1 63 2 1; 0: 1 63 1 0; 1: 9 63 0 0; 2: 9 63 0 0;"

@@ -1,7 +1,9 @@
-"""Makes three more benchmark sets from a folder of photos.
+"""Makes more benchmark sets from a folder of photos.
 
+web/          the photos as a crawl might give them: 60% sequential JPEG, 25% progressive, 10% PNG and 5% WebP
+progressive/  the photos as progressive JPEGs
+png/, webp/   the photos in that format
 large/        distinct 12-megapixel 4:2:0 JPEGs, of the file size that a phone gives
-progressive/  the photos, with every tenth saved again as a progressive JPEG
 flat/         the photos, with every tenth replaced by a flat or nearly flat picture
 """
 
@@ -9,11 +11,11 @@ import argparse
 import io
 import random
 import shutil
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
-from PIL import Image, ImageDraw, JpegImagePlugin
+from PIL import Image, ImageDraw
 
 from images import list_images
 from workload import cores
@@ -22,6 +24,20 @@ LARGE_SIZE = (4000, 3000)
 LARGE_BYTES = range(3_000_000, 4_000_000)
 QUALITY = 90
 ONE_IN = 10
+
+# A coding is a file's extension and Pillow's options.
+Coding = tuple[str, dict[str, Any]]
+SEQUENTIAL: Coding = (".jpg", {"quality": 88, "subsampling": "4:2:0"})
+PROGRESSIVE: Coding = (".jpg", SEQUENTIAL[1] | {"progressive": True})
+PNG: Coding = (".png", {})
+WEBP: Coding = (".webp", {"quality": 80})
+# The photos of a set take its codings in turn.
+CODINGS = {
+    "web": 12 * [SEQUENTIAL] + 5 * [PROGRESSIVE] + 2 * [PNG] + [WEBP],
+    "progressive": [PROGRESSIVE],
+    "png": [PNG],
+    "webp": [WEBP],
+}
 
 
 def mosaic(photos: list[Path], seed: int) -> Image.Image:
@@ -57,13 +73,9 @@ def write_large(photos: list[Path], seed: int, target: Path) -> None:
     target.write_bytes(encoded.getvalue())
 
 
-def write_progressive(source: Path, _seed: int, target: Path) -> None:
+def write_coded(source: Path, options: dict[str, Any], target: Path) -> None:
     with Image.open(source) as photo:
-        # With its own tables and sampling, only the coding changes.
-        if isinstance(photo, JpegImagePlugin.JpegImageFile) and photo.format == "JPEG":
-            photo.save(target, "JPEG", progressive=True, quality="keep")
-        else:
-            photo.convert("RGB").save(target, "JPEG", progressive=True, quality=QUALITY)
+        photo.convert("RGB").save(target, **options)
 
 
 def write_flat(source: Path, seed: int, target: Path) -> None:
@@ -80,12 +92,6 @@ def write_flat(source: Path, seed: int, target: Path) -> None:
             points = [(rng.randrange(width), rng.randrange(height)) for _ in range(4)]
             ImageDraw.Draw(picture).line(points, fill="black")
     picture.save(target, "JPEG", quality=QUALITY, subsampling="4:2:0")
-
-
-REPLACEMENTS: dict[str, Callable[[Path, int, Path], None]] = {
-    "progressive": write_progressive,
-    "flat": write_flat,
-}
 
 
 def main() -> None:
@@ -108,17 +114,21 @@ def main() -> None:
             pool.submit(write_large, photos, seed, output_path("large", f"mosaic/{seed:03}.jpg"))
             for seed in range(options.large)
         ]
-        for name, replace in REPLACEMENTS.items():
-            for index, photo in enumerate(photos):
-                target = output_path(name, photo.relative_to(options.input))
-                if index % ONE_IN:
-                    shutil.copyfile(photo, target)
-                else:
-                    jobs.append(pool.submit(replace, photo, index // ONE_IN, target))
+        for index, photo in enumerate(photos):
+            key = photo.relative_to(options.input)
+            for name, codings in CODINGS.items():
+                extension, saving = codings[index % len(codings)]
+                jobs.append(
+                    pool.submit(write_coded, photo, saving, output_path(name, key.with_suffix(extension)))
+                )
+            if index % ONE_IN:
+                shutil.copyfile(photo, output_path("flat", key))
+            else:
+                jobs.append(pool.submit(write_flat, photo, index // ONE_IN, output_path("flat", key)))
         for job in jobs:
             job.result()
 
-    for name in ["large"] * (options.large > 0) + list(REPLACEMENTS):
+    for name in [*CODINGS, "flat"] + ["large"] * (options.large > 0):
         sizes = [path.stat().st_size for path in list_images(options.out / name)]
         print(f"{options.out / name}: {len(sizes)} files of {min(sizes):,} to {max(sizes):,} bytes")
 

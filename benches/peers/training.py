@@ -119,7 +119,9 @@ def from_feedmill(options: argparse.Namespace, decode: str, stack: contextlib.Ex
         overrides={"decode": decode},
     )
     stack.enter_context(loader)
-    stack.callback(lambda: print(f"\ndecode={decode} decoded:", loader.pipeline.statistics()["decoded"]))
+    stack.callback(
+        lambda: print(f"\ndecode={decode}:", *map(loader.pipeline.statistics().get, ["backend", "decoded"]))
+    )
     return itertools.chain.from_iterable(itertools.repeat(loader))
 
 

@@ -41,7 +41,9 @@ def generated(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, random_regions(40), batched_regions(11, 19)], ids=["whole", "regions", "regions in batches"]
+    "settings",
+    [{}, random_regions(40), batched_regions(11, 19)],
+    ids=["whole", "regions", "regions in batches"],
 )
 def test_any_script_and_sampling_equals_pillows(generated, tmp_path, settings):
     assert_decoded(tmp_path, *generated, 0, **settings)
@@ -87,7 +89,11 @@ def cut_within_scans():
     for number, whole in enumerate(originals()):
         starts = [at + 14 for at in range(len(whole)) if whole.startswith(b"\xff\xda", at)]
         for scan, start in enumerate(starts):
-            end = min(at for marker in (b"\xc4", b"\xda", b"\xd9") if (at := whole.find(b"\xff" + marker, start)) > 0)
+            end = min(
+                at
+                for marker in (b"\xc4", b"\xda", b"\xd9")
+                if (at := whole.find(b"\xff" + marker, start)) > 0
+            )
             cut = whole[: chance.randrange(start, max(start + 1, end - 1))].rstrip(b"\xff")
             files[f"{number} in scan {scan}.jpg"] = cut
             files[f"{number} in scan {scan}, closed.jpg"] = cut + b"\xff\xd9"
@@ -134,7 +140,11 @@ def test_a_file_with_too_many_scans_is_refused(tmp_path):
         # The block has no AC, so the data of its one scan serves for any band and any bit.
         steps = [(0, 13), *((bit + 1, bit) for bit in reversed(range(13)))]
         bands = [bytes([index, index, high << 4 | low]) for high, low in steps for index in range(1, 64)]
-        return head + b"".join(b"\xff\xda" + scan[:5] + band + scan[8:] for band in bands[: count - 1]) + whole[-2:]
+        return (
+            head
+            + b"".join(b"\xff\xda" + scan[:5] + band + scan[8:] for band in bands[: count - 1])
+            + whole[-2:]
+        )
 
     files = {f"{count}.jpg": with_scans(count) for count in (500, 501)}
     failed = failures(run_everywhere(pipeline(tmp_path, save_all(tmp_path / "in", files), on_error="skip")))
