@@ -55,7 +55,7 @@ def upright(path):
 
 
 def is_device_jpeg(path):
-    """Whether devices decode a file: a Huffman JPEG with usual sampling, and with an end marker if it has one scan."""
+    """Whether devices decode a file: a Huffman JPEG with usual sampling, unless its one scan has no end."""
     file, at, segments = path.read_bytes(), 2, {}
     if not file.startswith(b"\xff\xd8"):
         return False

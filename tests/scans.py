@@ -7,7 +7,7 @@ import tempfile
 from pictures import encode
 from servers import require
 
-# A scan is its components, the first and last coefficient of its band, and the bits left out before and after it.
+# A scan is its components, its first and last coefficient, and the bits left out before and after it.
 LIBJPEG = (
     "0 1 2: 0 0 0 1; 0: 1 5 0 2; 2: 1 63 0 1; 1: 1 63 0 1; 0: 6 63 0 2; 0: 1 63 2 1; 0 1 2: 0 0 1 0; "
     + ("2: 1 63 1 0; 1: 1 63 1 0; 0: 1 63 1 0;")
@@ -29,7 +29,7 @@ def cjpeg(picture, *options, script=None):
 
 
 def random_script(chance, components=3, is_complete=True):
-    """A valid progressive script: each band of each component comes in its own steps, and the bands take turns."""
+    """A valid progressive script: each band comes in its own steps, and the bands take turns."""
 
     def steps(members, first, last):
         shift = chance.choice([0, 0, 1, 2, 4])

@@ -1,7 +1,7 @@
 """Times one epoch over files that are not in the page cache: feedmill, DALI, and the disk by itself.
 
-It copies the photos many times into --scratch, and has the kernel forget the copies before each run. No system's
-start-up counts.
+It copies the photos many times into --scratch, and has the kernel forget the copies before each run.
+No system's start-up counts.
 """
 
 import argparse

@@ -7,7 +7,7 @@ _named_cards: set[int] = set()
 
 
 def unnamed_streams(card: int) -> list[int]:
-    """The streams of all PyTorch's pools on a card. Each card's are given once, and none until PyTorch is in use."""
+    """The streams of all PyTorch's pools on a card, the first time that this is asked with PyTorch in use."""
     torch = sys.modules.get("torch")
     if card in _named_cards or torch is None or not torch.cuda.is_initialized():
         return []

@@ -10,7 +10,7 @@ from driver import failures, pipeline, rows, run_everywhere
 from pictures import upright
 
 JPEG_FORMATS = {"JPEG", "MPO"}
-# Their image data is corrupt: the first's in nearly every restart interval, and the second has lost the end of a scan.
+# Their image data is corrupt: the first's in nearly every restart interval, and the second's at a scan's end.
 # Pillow hides libjpeg's warnings and returns a wrong picture, which is never right without an error.
 CORRUPT = ["pillow/hopper_bad_exif.jpg", "jpegdec/partial_progressive.jpg"]
 
