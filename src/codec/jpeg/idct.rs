@@ -17,6 +17,7 @@ const FIRST_SHIFT: i32 = 11;
 const SECOND_SHIFT: i32 = 18;
 
 /// Frequencies in the pairs that one multiply-add takes.
+#[cfg(target_arch = "x86_64")]
 const PAIRED: [usize; 8] = [0, 4, 2, 6, 1, 3, 5, 7];
 
 /// Where a block keeps the coefficient of a row and a column: already interleaved for vector code.
