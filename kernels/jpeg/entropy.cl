@@ -3,11 +3,6 @@
 // A stream that has not synchronised after this many rounds is left to the CPU.
 #define MAX_ROUNDS 128
 
-// The rounds of `synchronise`.
-#ifndef FIRST_ROUNDS
-#define FIRST_ROUNDS 3
-#endif
-
 // A group keeps its pieces in local memory. In global memory each item would read a cache line of its
 // own, and at nearly every symbol one of them would miss and hold up the others. A gap after every
 // 32 words spreads the pieces over the banks.
@@ -23,159 +18,88 @@ static void load_pieces(local uint *stream, global const uint *words, uint count
         LOCAL_WORD(i) = big_endian(words[i]);
 }
 
-// Defines a function that reads one of the group's pieces from `state`, without keeping its values. Its result is the
-// state on leaving, and from bit 16 the number of blocks that ended. It has selects, not branches: a late round runs
-// one item alone, and takes as long as the chain from symbol to symbol.
-#define DEFINE_SCAN(name, space, WORD) \
-static uint name(global uchar *work, global const Jpeg *jpeg, local const ushort *tables, space const uint *stream, \
-                 uint piece, uint state) \
-{ \
-    global const ushort *longer = AT(ushort, jpeg->tables) + jpeg->table_pairs * PAIR; \
-    const uint pairs = jpeg->pair_of_block, last = 2 * jpeg->mcu_blocks - 2; \
-    const uint end = (piece + 1) * PIECE_BITS; \
-    uint position = piece * PIECE_BITS + STATE_BITS(state); \
-    uint index = STATE_INDEX(state), shift = 2 * STATE_BLOCK(state), blocks = 0; \
-    uint table = (pairs >> shift & 3) * PAIR + (index ? TABLE : 0); \
-    while (position < end) { \
-        const uint next_shift = shift == last ? 0 : shift + 2, next_table = (pairs >> next_shift & 3) * PAIR; \
-        const uint symbol = look_up(tables + table, longer, PEEK(WORD, position)); \
-        position += TOTAL(symbol); \
-        index += ADVANCE(symbol); \
-        const bool ends = index >= 64; \
-        table = ends ? next_table : table | TABLE; \
-        shift = ends ? next_shift : shift; \
-        index = ends ? 0 : index; \
-        blocks += ends; \
-    } \
-    return STATE(position - end, index, shift / 2) | blocks << 16; \
-}
-
-DEFINE_SCAN(scan_local_piece, local, LOCAL_WORD)
-DEFINE_SCAN(scan_global_piece, global, GLOBAL_WORD)
-
-// A bit of a piece's exit, above its state: the piece before it has been left in a new state since it was read.
-#define STALE 0x8000
-
-static bool begins_interval(global uchar *work, global const Jpeg *jpeg, uint piece)
+// Reads one of the group's pieces from `state`, without keeping its values. The result is the state on
+// leaving, and from bit 16 the number of blocks that ended.
+static uint scan_piece(global uchar *work, global const Jpeg *jpeg, local const ushort *tables,
+                      local const uint *stream, uint piece, uint state)
 {
-    return first_piece(work, jpeg, find_interval(work, jpeg, piece)) == piece;
+    global const ushort *longer = AT(ushort, jpeg->tables) + jpeg->table_pairs * PAIR;
+    const uint pairs = jpeg->pair_of_block, last = 2 * jpeg->mcu_blocks - 2;
+    const uint end = (piece + 1) * PIECE_BITS;
+    uint position = piece * PIECE_BITS + STATE_BITS(state);
+    uint index = STATE_INDEX(state), shift = 2 * STATE_BLOCK(state), blocks = 0;
+    uint table = (pairs >> shift & 3) * PAIR + (index ? TABLE : 0);
+    // Selects, not branches: a late round runs one item alone, and takes as long as this chain.
+    while (position < end) {
+        const uint next_shift = shift == last ? 0 : shift + 2, next_table = (pairs >> next_shift & 3) * PAIR;
+        const uint symbol = look_up(tables + table, longer, PEEK(LOCAL_WORD, position));
+        position += TOTAL(symbol);
+        index += ADVANCE(symbol);
+        const bool ends = index >= 64;
+        table = ends ? next_table : table | TABLE;
+        shift = ends ? next_shift : shift;
+        index = ends ? 0 : index;
+        blocks += ends;
+    }
+    return STATE(position - end, index, shift / 2) | blocks << 16;
 }
 
-// Each piece is read from a guessed state, and again whenever the state in which the piece before it is left has
-// changed. These are the first rounds of that, in which most pieces of a group are read.
+// Each piece is read from a guessed state, and again whenever the state in which the piece before
+// it is left has changed. The first pass does that within each group. The second goes on from the
+// state in which the first pass left the group before, so no group waits for another.
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void synchronise(global uchar *work, uint images)
+void synchronise(global uchar *work, uint images, uint is_second)
 {
     local uint4 tables[3 * PAIR / 8];
     local uint stream[LOCAL_WORDS];
     local uint exits[GROUP];
-    // The pieces to read are packed to the front, so that later rounds keep fewer items running.
+    // The pieces to read are packed to the front, so that late rounds keep few items running.
     local ushort todo[GROUP];
     local uint todo_count[2];
-    // Whether a piece goes on from the one before it in the group.
-    local uchar follows[GROUP + 1];
-
-    global DecodeEntry *entry = find_entry(work, images, PIECE_GROUPS);
-    global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
-    const uint first = (get_group_id(0) - entry->first_group[PIECE_GROUPS]) * GROUP;
-    const bool has_work = entry->jpeg && first < jpeg->piece_count;
-    const uint item = get_local_id(0), count = has_work ? min((uint)GROUP, jpeg->piece_count - first) : 0;
-
-    if (has_work) {
-        load_tables(tables, AT(ushort, jpeg->tables), 2 * jpeg->table_pairs);
-        load_pieces(stream, AT(uint, jpeg->stream) + first * PIECE_WORDS, count);
-    }
-    exits[item] = 0;
-    follows[item + 1] = item + 1 < count && !begins_interval(work, jpeg, first + item + 1);
-    todo[item] = item;
-    if (item == 0)
-        follows[0] = false;
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    uint pending = count;
-    for (uint round = 0; round < FIRST_ROUNDS; round++) {
-        const uint piece = todo[item];
-        const uint state = follows[piece] ? exits[piece - 1] : 0;
-        if (item == 0)
-            todo_count[round & 1] = 0;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (item < pending) {
-            const uint exit = scan_local_piece(work, jpeg, (local const ushort *)tables, stream, piece, state);
-            if ((ushort)exit != (ushort)exits[piece] && follows[piece + 1])
-                todo[atomic_inc(&todo_count[round & 1])] = piece + 1;
-            exits[piece] = exit;
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        pending = todo_count[round & 1];
-    }
-
-    if (item < pending)
-        exits[todo[item]] |= STALE;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (item < count)
-        AT(uint, jpeg->exits)[first + item] = exits[item];
-}
-
-// The later rounds, in which few pieces are left. A group has the same pieces as in `synchronise`, but few items and
-// little local memory, so that its long tail keeps no other work off the device.
-//
-// The first pass ends the rounds within each group. The second goes on from the state in which the first pass left
-// the group before, so no group waits for another.
-kernel __attribute__((reqd_work_group_size(SETTLE_GROUP, 1, 1)))
-void settle(global uchar *work, uint images, uint is_second)
-{
-    local uint4 tables[3 * PAIR / 8];
-    local uint exits[GROUP];
-    // The pieces of this round and of the next, each with the state to read it from in its upper half.
-    local uint todo[2][GROUP];
-    local uint todo_count[3];
+    local uchar begins_interval[GROUP];
 
     global DecodeEntry *entry = find_entry(work, images, PIECE_GROUPS);
     global const Jpeg *jpeg = AT(Jpeg, entry->jpeg);
     const uint group = get_group_id(0) - entry->first_group[PIECE_GROUPS], first = group * GROUP;
     const bool has_work = entry->jpeg && first < jpeg->piece_count && !(is_second && group == 0);
     const uint item = get_local_id(0), count = has_work ? min((uint)GROUP, jpeg->piece_count - first) : 0;
-    global const uint *stream = AT(uint, has_work ? jpeg->stream : 0) + first * PIECE_WORDS;
+    const uint incoming = has_work && is_second ? AT(uint, jpeg->borders)[group - 1] : 0;
 
-    if (has_work)
+    if (has_work) {
         load_tables(tables, AT(ushort, jpeg->tables), 2 * jpeg->table_pairs);
-    if (item == 0) {
-        const bool goes_on = is_second && has_work && !begins_interval(work, jpeg, first);
-        todo[0][0] = goes_on ? AT(uint, jpeg->borders)[group - 1] << 16 : 0;
-        todo_count[0] = goes_on;
-        todo_count[1] = 0;
+        load_pieces(stream, AT(uint, jpeg->stream) + first * PIECE_WORDS, count);
     }
+    exits[item] = is_second && item < count ? AT(uint, jpeg->exits)[first + item] : 0;
+    begins_interval[item] =
+        item >= count || first_piece(work, jpeg, find_interval(work, jpeg, first + item)) == first + item;
+    todo[item] = item;
+    if (item == 0)
+        todo_count[0] = is_second ? min(count, 1u) : count;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (uint piece = item; piece < count; piece += SETTLE_GROUP) {
-        const uint exit = AT(uint, jpeg->exits)[first + piece];
-        exits[piece] = exit & ~STALE;
-        if (exit & STALE)
-            todo[0][atomic_inc(&todo_count[0])] = piece | (AT(uint, jpeg->exits)[first + piece - 1] & ~STALE) << 16;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
     uint pending = todo_count[0];
     for (uint round = 0; pending > 0 && round < MAX_ROUNDS; round++) {
-        local uint *next_count = &todo_count[(round + 1) % 3];
+        const uint piece = todo[item];
+        const uint state = begins_interval[piece] ? 0 : piece == 0 ? incoming : exits[piece - 1];
         if (item == 0)
-            todo_count[(round + 2) % 3] = 0;
-        for (uint at = item; at < pending; at += SETTLE_GROUP) {
-            const uint piece = (ushort)todo[round & 1][at], state = todo[round & 1][at] >> 16;
-            const uint exit = scan_global_piece(work, jpeg, (local const ushort *)tables, stream, piece, state);
-            if ((ushort)exit != (ushort)exits[piece] && piece + 1 < count && !begins_interval(work, jpeg, first + piece + 1))
-                todo[~round & 1][atomic_inc(next_count)] = (piece + 1) | exit << 16;
+            todo_count[~round & 1] = 0;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (item < pending) {
+            const uint exit = scan_piece(work, jpeg, (local const ushort *)tables, stream, piece, state);
+            if ((ushort)exit != (ushort)exits[piece] && piece + 1 < count && !begins_interval[piece + 1])
+                todo[atomic_inc(&todo_count[~round & 1])] = piece + 1;
             exits[piece] = exit;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        pending = *next_count;
+        pending = todo_count[~round & 1];
     }
 
-    for (uint piece = item; piece < count; piece += SETTLE_GROUP) {
-        AT(uint, jpeg->exits)[first + piece] = exits[piece];
-        AT(uint4, jpeg->sums)[first + piece] = (uint4)(exits[piece] >> 16, 0, 0, 0);
+    if (item < count) {
+        AT(uint, jpeg->exits)[first + item] = exits[item];
+        AT(uint4, jpeg->sums)[first + item] = (uint4)(exits[item] >> 16, 0, 0, 0);
     }
-    if (item == 0 && has_work) {
-        const ushort border = exits[count - 1];
+    if (item + 1 == count) {
+        const ushort border = exits[item];
         // The next group has built on the first pass's border.
         const bool moved = is_second && first + GROUP < jpeg->piece_count && border != AT(uint, jpeg->borders)[group];
         if (!is_second)

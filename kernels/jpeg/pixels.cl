@@ -21,6 +21,9 @@
 #define TO_SHORT(value) clamp(value, -32768, 32767)
 #define TO_SAMPLE(value) clamp((value) + 128, 0, 255)
 
+// Neighbouring items read neighbouring bits, which the cache serves well.
+#define GLOBAL_WORD(index) big_endian(stream[index])
+
 // Dequantises a coefficient, and adds it to an item's block, in which it is zero. `slot` is its entry of `order`.
 static void put_coefficient(local uint *coefficients, uint slot, int value)
 {
@@ -60,7 +63,6 @@ static void read_block(global uchar *work, global const Jpeg *jpeg, uint compone
         coefficients[word * BLOCK_GROUP] = 0;
 
     global const ushort *longer = AT(ushort, jpeg->tables) + jpeg->table_pairs * PAIR;
-    // Neighbouring items read neighbouring bits, which the cache serves well.
     global const uint *stream = AT(uint, jpeg->stream);
     uint position = block_start.x + (block_start.y >> 16);
     for (uint index = 0; index < 63;) {

@@ -1,7 +1,7 @@
 // What the JPEG kernels share: an image's description, and the reading of its Huffman codes.
 //
-// The host defines PIECE_BITS, FAST_BITS, END_OF_BLOCK and COLOUR_RUNS, and the work-group sizes GROUP,
-// SETTLE_GROUP and BLOCK_GROUP, which are powers of two. A piece is the PIECE_BITS of the stream that one work-item
+// The host defines PIECE_BITS, FAST_BITS, END_OF_BLOCK and COLOUR_RUNS, and the work-group sizes GROUP
+// and BLOCK_GROUP, which are powers of two. A piece is the PIECE_BITS of the stream that one work-item
 // reads. docs/jpeg.md explains the method.
 //
 // A kernel with a barrier never returns early, not even as a whole group: PoCL 3.1 miscompiles that.
@@ -103,9 +103,6 @@ static uint big_endian(uint word)
 {
     return as_uint(as_uchar4(word).wzyx);
 }
-
-// A word of the stream where it lies in global memory.
-#define GLOBAL_WORD(index) big_endian(stream[index])
 
 // The 32 bits at `position`. No code is longer than 31 with its value. WORD is a macro from an index
 // to that word of the stream, whichever memory it is in. Keeping words in registers measures no faster.

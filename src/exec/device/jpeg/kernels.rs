@@ -28,8 +28,6 @@ pub const PIECE: usize = 128;
 pub struct GroupSizes {
     /// The work-items in a group of `reconstruct`.
     pub block_group: usize,
-    /// The work-items in a group of `settle`.
-    pub settle_group: usize,
     /// The work-items in a group of any other kernel.
     pub group: usize,
 }
@@ -43,16 +41,15 @@ impl GroupSizes {
             let fitting = (device.local_memory as usize).checked_sub(shared + 1024)? / each;
             Some(1 << wanted.min(device.max_work_group_size).min(fitting).checked_ilog2()?)
         };
-        let group = largest(256, 6 * table, PIECE + 12)?;
-        Some(Self { block_group: largest(128, table, 128)?, settle_group: group.min(64), group })
+        Some(Self { block_group: largest(128, table, 128)?, group: largest(256, 6 * table, PIECE + 12)? })
     }
 
     /// The JPEG program, with these sizes compiled in.
     pub fn source(self) -> ProgramSource {
-        let Self { block_group, settle_group, group } = self;
+        let Self { block_group, group } = self;
         let options = format!(
             "-DPIECE_BITS={} -DGROUP={group} -DBLOCK_GROUP={block_group} -DFAST_BITS={FAST_BITS} \
-             -DEND_OF_BLOCK={END_OF_BLOCK} -DCOLOUR_RUNS={COLOUR_RUNS} -DSETTLE_GROUP={settle_group}",
+             -DEND_OF_BLOCK={END_OF_BLOCK} -DCOLOUR_RUNS={COLOUR_RUNS}",
             8 * PIECE
         );
         ProgramSource::new("jpeg", SOURCE, &options)
@@ -63,7 +60,6 @@ impl GroupSizes {
 pub struct JpegKernels {
     pub group_sizes: GroupSizes,
     synchronise: Kernel,
-    settle: Kernel,
     accumulate: Kernel,
     locate: Kernel,
     reconstruct: Kernel,
@@ -79,7 +75,6 @@ impl JpegKernels {
             let decoder = Self {
                 group_sizes,
                 synchronise: kernel("synchronise")?,
-                settle: kernel("settle")?,
                 accumulate: kernel("accumulate")?,
                 locate: kernel("locate")?,
                 reconstruct: kernel("reconstruct")?,
@@ -89,8 +84,6 @@ impl JpegKernels {
             let others = [&decoder.synchronise, &decoder.accumulate, &decoder.locate, &decoder.colour];
             if others.iter().any(|kernel| kernel.max_group < group_sizes.group) {
                 group_sizes.group /= 2;
-            } else if decoder.settle.max_group < group_sizes.settle_group {
-                group_sizes.settle_group /= 2;
             } else if decoder.reconstruct.max_group < group_sizes.block_group {
                 group_sizes.block_group /= 2;
             } else {
@@ -103,19 +96,18 @@ impl JpegKernels {
     /// `DecodeEntry::first_group`.
     pub fn enqueue(&self, job: &mut Job, work: &Arc<Lease<DeviceBuffer>>, images: usize, groups: [usize; 3]) {
         let [pieces, blocks, colour] = groups;
-        let GroupSizes { group, settle_group, block_group } = self.group_sizes;
+        let GroupSizes { group, block_group } = self.group_sizes;
         let mut launch = |kernel: &Kernel, numbers: &[usize], groups: usize, group: usize| {
             let args = [job.buffer(work)].into_iter().chain(numbers.iter().copied().map(uint)).collect();
             job.launch(kernel, args, [groups * group, 1], group);
         };
         if pieces > 0 {
-            launch(&self.synchronise, &[images], pieces, group);
-            launch(&self.settle, &[images, 0], pieces, settle_group);
+            launch(&self.synchronise, &[images, 0], pieces, group);
             launch(
-                &Kernel { label: "settle groups", ..self.settle.clone() },
+                &Kernel { label: "synchronise groups", ..self.synchronise.clone() },
                 &[images, 1],
                 pieces,
-                settle_group,
+                group,
             );
             launch(&self.accumulate, &[0], images, group);
             launch(&self.locate, &[images], pieces, group);
