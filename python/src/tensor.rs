@@ -110,7 +110,7 @@ impl Tensor {
 
 /// Names the streams on which PyTorch may capture a graph on this card.
 fn add_capture_streams(py: Python, ordinal: usize) -> PyResult<()> {
-    let streams = py.import("feedmill._streams")?.call_method1("unnamed_streams", (ordinal,))?;
+    let streams = py.import("feedmill._streams")?.call_method1("new_capture_streams", (ordinal,))?;
     for stream in streams.extract::<Vec<usize>>()? {
         // SAFETY: PyTorch never destroys the streams of its pools.
         unsafe { feedmill::add_cuda_capture_stream(std::ptr::without_provenance_mut(stream)) };

@@ -100,10 +100,8 @@ impl<'a, 's> RowConverter<'a, 's> {
         let channels = layout.channels();
         let samples = &row[(self.region.x.start - self.first_column) * channels..];
         let into = self.output.next_row();
-        match (layout.model, layout.extra) {
-            (ColourModel::Rgb, ExtraSample::None) => return widen_rgb(samples, into),
-            (ColourModel::Rgb, ExtraSample::Unused) => return drop_fourth(samples, into),
-            _ => {}
+        if let (ColourModel::Rgb, ExtraSample::None) = (layout.model, layout.extra) {
+            return widen_rgb(samples, into);
         }
         let pixels = into.iter_mut().zip(samples.chunks_exact(channels));
         match layout.model {
@@ -131,15 +129,6 @@ vectorised! {
     fn widen_rgb(samples: &[u8], into: &mut [Rgb8]) {
         for (into, &[red, green, blue]) in into.iter_mut().zip(samples.as_chunks().0) {
             *into = pixel(red, green, blue);
-        }
-    }
-}
-
-vectorised! {
-    /// Makes a pixel of the first three of every four samples.
-    fn drop_fourth(samples: &[u8], into: &mut [Rgb8]) {
-        for (into, &four) in into.iter_mut().zip(samples.as_chunks().0) {
-            *into = u32::from_le_bytes(four) & pixel(255, 255, 255);
         }
     }
 }

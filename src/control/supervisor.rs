@@ -114,19 +114,27 @@ impl DeviceSupervisor {
         if fault.kind() != ErrorKind::Device || self.shared.config.on_device_fault == OnDeviceFault::Fail {
             return false;
         }
-        let device = self.current().and_then(|executor| executor.device().cloned());
-        let Some(lost) =
-            device.filter(|device| !device.is_beyond_recovery()).map(|device| device.info().clone())
-        else {
+        let Some(device) = self.current().and_then(|executor| executor.device().cloned()) else {
             return false;
         };
+        let may_retry = !device.is_beyond_recovery();
+        // A program that takes CUDA tensors has lost its own with the context, so batches are of no use to it.
+        let config = &self.shared.config;
+        let can_use_cpu = config.on_device_fault == OnDeviceFault::Cpu
+            && !config.outputs.iter().any(|output| output.is_for_cuda);
+        if !may_retry && !can_use_cpu {
+            return false;
+        }
+        let lost = device.info().clone();
+        drop(device);
         self.executor.send_replace(None);
         self.progress.replay();
         let supervisor = self.clone();
         let fault = fault.clone();
         let dispatch = tracing::dispatcher::get_default(Clone::clone);
         let replace = move || {
-            let executor = tracing::dispatcher::with_default(&dispatch, || supervisor.replace(&lost, fault));
+            let executor =
+                tracing::dispatcher::with_default(&dispatch, || supervisor.replace(&lost, may_retry, fault));
             supervisor.executor.send_replace(Some(executor));
         };
         if let Err(cause) = std::thread::Builder::new().name("feedmill-renew".into()).spawn(replace) {
@@ -150,11 +158,12 @@ impl DeviceSupervisor {
         is_allowed.then_some(*count)
     }
 
-    /// Tries fresh contexts on the `lost` device, and then the CPU if `on_device_fault` allows it. Blocks meanwhile.
-    fn replace(&self, lost: &DeviceInfo, mut fault: Error) -> Result<Arc<Executor>> {
+    /// Tries fresh contexts on the `lost` device if it `may_retry`, and then the CPU if `on_device_fault` allows it.
+    /// Blocks meanwhile.
+    fn replace(&self, lost: &DeviceInfo, may_retry: bool, mut fault: Error) -> Result<Arc<Executor>> {
         let ExecutorShared { config, counters, .. } = &*self.shared;
         counters.tally.lock().device_faults += 1;
-        while let Some(retry) = self.next_retry() {
+        while may_retry && let Some(retry) = self.next_retry() {
             tracing::warn!(
                 "{}; trying a fresh context ({retry} of {})",
                 fault.message(),

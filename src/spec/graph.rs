@@ -164,18 +164,17 @@ fn check_inputs(op: &TreeNode, call: &OperatorCall, input_types: &[ValueType]) -
     let name = call.operator.name;
     let from = op.get("from").unwrap_or(op.clone());
     let wanted = if call.operator.role == OperatorRole::Joins { 2 } else { 1 };
+    let mut elements = input_types.iter().map(|value_type| value_type.element);
+    let refused =
+        elements.find(|element| !call.operator.takes.contains(element)).map(|element| element.to_string());
     match input_types {
         _ if call.user.is_some() => Ok(()),
         _ if input_types.len() != wanted => Err(from
             .error(format_args!("`{name}` takes {wanted} image(s), but gets {}", input_types.len()))
             .with_help(["name one id in `from`", "name two ids, as in `from = [\"a\", \"b\"]`"][wanted - 1])),
-        _ if let Some(value_type) =
-            input_types.iter().find(|value_type| !call.operator.takes.contains(&value_type.element)) =>
-        {
-            Err(from
-                .error(format_args!("`{name}` takes images, but gets {}", value_type.element))
-                .with_help("name an image in `from`"))
-        }
+        _ if refused.is_some() => Err(from
+            .error(format_args!("`{name}` takes images, but gets {}", refused.unwrap_or_default()))
+            .with_help("name an image in `from`")),
         [first, second] => match (first.shape(), second.shape()) {
             (Some(first), Some(second)) if first != second => Err(from
                 .error(format_args!("the two images of `{name}` are {first} and {second}"))

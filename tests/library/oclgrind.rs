@@ -41,12 +41,14 @@ fn mutants_cause_no_stray_access_or_race_in_the_kernels() {
     let (folder, mutants) = (folder(&[]), mutants([56, 72], 52));
     // At 16 items a group, a group reads 2 KB.
     assert!(mutants.iter().any(|file| file.len() > 5000));
-    for (at, file) in mutants.iter().enumerate() {
+    let progressive =
+        SAMPLINGS.map(|sampling| Jpeg { sampling, progressive: true, ..Jpeg::new([56, 72]) }.of_noise(1));
+    for (at, file) in progressive.iter().chain(&mutants).enumerate() {
         write(&folder.path().join(format!("in/{at:02}.jpg")), file);
     }
     let pipeline = r#"
         version = 1
-        batch_size = 52
+        batch_size = 57
         on_error = "skip"
         decode = "device"
         source = { kind = "folder", path = "in" }
@@ -59,7 +61,7 @@ fn mutants_cause_no_stray_access_or_race_in_the_kernels() {
         let (statistics, batch) =
             run(folder.path(), &["oclgrind", "--data-races", "--max-wgsize", group], "opencl:0");
         assert!(statistics["device"].as_str().unwrap().contains("Oclgrind"), "{statistics}");
-        assert!(statistics["decoded"]["device"].as_u64() > Some(10), "{statistics}");
+        assert!(statistics["decoded"]["device"].as_u64() > Some(15), "{statistics}");
         assert!(statistics["failed"].as_u64() > Some(10), "{statistics}");
         assert_same(&batch, &expected, group);
     }

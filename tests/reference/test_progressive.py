@@ -17,7 +17,7 @@ SAMPLINGS = ["1x1", "2x1", "1x2", "2x2", "4x1", "1x4", "3x1", "4x2", "2x2,2x1,1x
 CORNER = [{"op": "crop", "top": 0, "left": 0, "height": 8, "width": 8}]
 
 
-def generate():
+def files_with_any_script():
     chance, files = random.Random(1), {}
     for seed in range(30 * len(SAMPLINGS)):
         sampling = SAMPLINGS[seed % len(SAMPLINGS)]
@@ -36,7 +36,7 @@ def generate():
 
 @pytest.fixture(scope="module")
 def generated(tmp_path_factory):
-    files = generate()
+    files = files_with_any_script()
     return save_all(tmp_path_factory.mktemp("scans"), files), files
 
 
@@ -113,6 +113,18 @@ def test_a_file_cut_within_a_scan_gives_pillows_picture_on_request(tmp_path, mon
     batches = run_everywhere(pipeline(tmp_path, images, source={"allow_truncated": True}))
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     assert_close(((key, row["image"], upright(images / key)) for key, row in rows(batches)), 0)
+
+
+def test_a_download_that_left_zeros_passes_only_on_request(tmp_path):
+    whole = encode(scene(96, 128), "JPEG", progressive=True)
+    files = {
+        f"{kept}.jpg": whole[: len(whole) * kept // 10].ljust(3 * len(whole), b"\0") for kept in range(3, 10)
+    }
+    images = save_all(tmp_path / "images", files)
+    assert failures(run_everywhere(pipeline(tmp_path, images, on_error="skip"))).keys() == files.keys()
+    assert len(rows(run_everywhere(pipeline(tmp_path, images, source={"allow_truncated": True})))) == len(
+        files
+    )
 
 
 def test_a_file_without_its_end_marker_passes_only_with_all_its_scans(tmp_path):

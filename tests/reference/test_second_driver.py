@@ -9,9 +9,11 @@ import pytest
 
 from branches import HORIZONTAL_FLIP, as_branches
 from cases import ALONE, MIXING
+from compare import batched_regions
 from driver import ROOT, assert_decoded_on_device, pipeline, report, rows, run, run_with_statistics
 from pictures import encode, noise, save_all, scene, upright
 from test_every_operator import save_coco
+from test_progressive import files_with_any_script
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="Intel's runtime is for x86-64")
 
@@ -59,16 +61,26 @@ def test_mixed_rows_have_the_bytes_of_the_cpu_path(tmp_path, pets, intel):
 
 def test_jpegs_are_decoded_to_the_bytes_of_the_cpu_path(tmp_path, intel):
     files = {
-        f"{sampling}-{restarts}-{side}.jpg": encode(
-            scene(side, side + 13, side), "JPEG", subsampling=sampling, restart_marker_blocks=restarts
+        f"{sampling}-{restarts}-{side}-{progressive}.jpg": encode(
+            scene(side, side + 13, side),
+            "JPEG",
+            subsampling=sampling,
+            restart_marker_blocks=restarts,
+            progressive=progressive,
         )
         for sampling in (0, 1, 2)
         for restarts in (0, 5)
         for side in (17, 240)
+        for progressive in (False, True)
     }
     ops, outputs = [{"op": "random_resized_crop", "size": 32}], {"image": {"dtype": "f16", "mean": 0.5}}
     path = pipeline(tmp_path, save_all(tmp_path / "photos", files), ops, outputs, batch_size=2)
     assert_decoded_on_device(assert_same_as_on_the_cpu(path, intel), len(files))
+
+
+def test_any_script_of_scans_gives_the_bytes_of_the_cpu_path(tmp_path, intel):
+    images = save_all(tmp_path / "scans", files_with_any_script())
+    assert_same_as_on_the_cpu(pipeline(tmp_path, images, **batched_regions(11, 19)), intel)
 
 
 def compile_to_spirv(source, target):

@@ -20,9 +20,9 @@ pub fn is_metadata(marker: u8) -> bool {
 }
 
 /// What comes next in a file.
-pub enum Marked {
+pub enum NextSegment {
     /// A segment's marker, and where its contents are.
-    Segment(u8, Range<usize>),
+    Found(u8, Range<usize>),
     /// The end-of-image marker, at this offset.
     End(usize),
     /// The file ends ahead of the next segment, or within it.
@@ -30,19 +30,19 @@ pub enum Marked {
 }
 
 /// Finds the first segment or end marker at or after `offset`. Stray bytes are skipped.
-pub fn next_marked(file: &[u8], mut offset: usize) -> Marked {
+pub fn find_next_segment(file: &[u8], mut offset: usize) -> NextSegment {
     loop {
         match *file.get(offset..).unwrap_or_default() {
-            [0xff, EOI, ..] => return Marked::End(offset),
+            [0xff, EOI, ..] => return NextSegment::End(offset),
             [0xff, marker @ (0xc0..=0xcf | 0xda..=0xfe), high, low, ..] => {
                 let contents = offset + 4..offset + 2 + usize::from(u16::from_be_bytes([high, low])).max(2);
                 return if contents.end <= file.len() {
-                    Marked::Segment(marker, contents)
+                    NextSegment::Found(marker, contents)
                 } else {
-                    Marked::CutShort
+                    NextSegment::CutShort
                 };
             }
-            [] => return Marked::CutShort,
+            [] => return NextSegment::CutShort,
             _ => offset += 1,
         }
     }
@@ -50,10 +50,10 @@ pub fn next_marked(file: &[u8], mut offset: usize) -> Marked {
 
 /// The next segment ahead of the first scan: its marker and where its contents are.
 pub fn next_segment(file: &[u8], offset: usize) -> Result<(u8, Range<usize>)> {
-    match next_marked(file, offset) {
-        Marked::Segment(marker, contents) => Ok((marker, contents)),
-        Marked::End(_) => Err(damaged("it ends before any image data")),
-        Marked::CutShort => Err(header_cut_short()),
+    match find_next_segment(file, offset) {
+        NextSegment::Found(marker, contents) => Ok((marker, contents)),
+        NextSegment::End(_) => Err(damaged("it ends before any image data")),
+        NextSegment::CutShort => Err(header_cut_short()),
     }
 }
 

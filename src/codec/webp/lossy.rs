@@ -5,7 +5,7 @@ use libwebp_sys::{VP8StatusCode, WEBP_CSP_MODE, WebPDecode, WebPDecoderConfig, W
 use super::damaged;
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Region, Size, Span};
-use crate::codec::levels::{ColourModel, ExtraSample, RowConverter, SampleLayout};
+use crate::codec::levels::{RowConverter, SampleLayout};
 use crate::runtime::host::BumpAllocator;
 
 /// What is decoded of an axis of `len` pixels. The library upsamples colour as if the window's edges were the
@@ -17,13 +17,13 @@ fn with_margin(wanted: Span, len: usize) -> Span {
 pub fn decode(
     file: &[u8],
     size: Size,
-    has_alpha: bool,
+    layout: SampleLayout,
     scratch: &mut BumpAllocator,
     converter: &mut RowConverter,
 ) -> Result<()> {
     let wanted = converter.region();
     let window = Region { x: with_margin(wanted.x, size.width), y: with_margin(wanted.y, size.height) };
-    let stride = 4 * window.x.len();
+    let stride = layout.channels() * window.x.len();
     let samples = scratch.take::<u8>(window.y.len() * stride);
 
     let mut config =
@@ -33,24 +33,22 @@ pub fn decode(
     config.options.crop_top = window.y.start as i32;
     config.options.crop_width = window.x.len() as i32;
     config.options.crop_height = window.y.len() as i32;
-    config.output.colorspace = WEBP_CSP_MODE::MODE_RGBA;
+    config.output.colorspace =
+        if layout.channels() == 4 { WEBP_CSP_MODE::MODE_RGBA } else { WEBP_CSP_MODE::MODE_RGB };
     config.output.is_external_memory = 1;
     config.output.u.RGBA =
         WebPRGBABuffer { rgba: samples.as_mut_ptr(), stride: stride as i32, size: samples.len() };
     // SAFETY: both buffers have the lengths given, and the library checks the window against them and the picture.
     match unsafe { WebPDecode(file.as_ptr(), file.len(), &raw mut config) } {
         VP8StatusCode::VP8_STATUS_OK => {}
-        VP8StatusCode::VP8_STATUS_OUT_OF_MEMORY => {
-            return Err(error!(Overload, "libwebp has run out of memory"));
-        }
         VP8StatusCode::VP8_STATUS_NOT_ENOUGH_DATA => return Err(damaged("its image data ends early")),
+        // The library also reports damaged alpha as a lack of memory.
         _ => return Err(damaged("its image data is corrupt")),
     }
 
-    let extra = if has_alpha { ExtraSample::Alpha } else { ExtraSample::Unused };
     converter.expect_window(window);
     for row in samples.chunks_exact(stride) {
-        converter.push_row(row, SampleLayout { model: ColourModel::Rgb, extra });
+        converter.push_row(row, layout);
     }
     Ok(())
 }

@@ -79,8 +79,7 @@ pub fn read_header(file: &[u8]) -> Result<StillHeader> {
     {
         library += capped_product([4, size.area()]);
     }
-    let channels = if cfg!(feature = "libwebp") { 4 } else { channels(&decoder) };
-    let scratch = BumpAllocator::bytes::<u8>(capped_product([size.area(), channels]));
+    let scratch = BumpAllocator::bytes::<u8>(capped_product([size.area(), channels(&decoder)]));
     Ok(StillHeader {
         size,
         orientation: exif::orientation(exif, xmp),
@@ -150,12 +149,12 @@ fn bitstream_bytes(name: &[u8], data: &[u8], size: Size) -> Result<usize> {
 pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
     let (_, mut decoder) = open(file)?;
     let (width, height) = decoder.dimensions();
+    let layout = SampleLayout::of_channels(channels(&decoder));
     #[cfg(feature = "libwebp")]
     if decoder.is_lossy() && !decoder.is_animated() {
         let size = Size::new(height as usize, width as usize);
-        return lossy::decode(file, size, decoder.has_alpha(), scratch, converter);
+        return lossy::decode(file, size, layout, scratch, converter);
     }
-    let layout = SampleLayout::of_channels(channels(&decoder));
     let row_len = width as usize * layout.channels();
     let whole = scratch.take(height as usize * row_len);
     decoder.read_image(whole).map_err(damaged)?;

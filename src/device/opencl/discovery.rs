@@ -24,7 +24,10 @@ fn list() -> Vec<DeviceInfo> {
     static DISCOVERY: Mutex<()> = Mutex::new(());
     let _guard = DISCOVERY.lock();
     let mut platforms = get_platforms().unwrap_or_default();
-    if !platforms.iter().any(|platform| platform.name().is_ok_and(|name| name.contains("NVIDIA"))) {
+    let has_nvidia =
+        platforms.iter().any(|platform| platform.name().is_ok_and(|name| name.contains("NVIDIA")));
+    let are_chosen_by_user = !platforms.is_empty() && std::env::var_os("OCL_ICD_VENDORS").is_some();
+    if !has_nvidia && !are_chosen_by_user {
         platforms.extend(unregistered::nvidia_platform());
     }
     let ids =

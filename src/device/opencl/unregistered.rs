@@ -1,7 +1,7 @@
 //! NVIDIA's OpenCL driver where no ICD file names it, as in most containers.
 //!
-//! The loader passes each call on through a table in the driver's own objects. So it serves a platform that it has
-//! not found by itself, once the driver has been asked for that.
+//! OpenCL's loader passes each call on through a table that the driver's own objects point to. So a platform that
+//! comes straight from the driver works with the loader, although the loader does not list it.
 
 use std::ffi::{c_char, c_void};
 use std::sync::LazyLock;

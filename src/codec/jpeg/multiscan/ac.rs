@@ -12,7 +12,7 @@ use crate::codec::jpeg::idct::SLOTS;
 /// The most correction bits that fit between a symbol and the next refill.
 const CORRECTIONS_WITHOUT_REFILL: u32 = 28;
 
-/// Reads one such scan.
+/// Reads a scan of AC coefficients.
 pub fn read(
     input: &mut ScanInput,
     scan: &ScanHeader,

@@ -8,7 +8,7 @@ use crate::codec::jpeg::huffman::{BitReader, HuffmanTable};
 use crate::codec::jpeg::idct::Block;
 
 vectorised! {
-    /// Reads one such scan. `tables` has a DC and an AC table for each of its members.
+    /// Reads a scan that holds DC coefficients. `tables` has a DC and an AC table for each of its members.
     pub fn read(
         input: &mut ScanInput,
         scan: &ScanHeader,

@@ -15,14 +15,14 @@ mod walk;
 use smallvec::SmallVec;
 pub use store::Coefficients;
 
-use self::script::{Progress, ScanHeader, ScanKind};
+use self::script::{ScanCoverage, ScanHeader, ScanKind};
 use self::store::ComponentStore;
 use self::walk::{ScanFault, ScanInput, is_filler};
 use super::definitions::{DHT, DQT, DRI, Definitions};
 use super::frame::{JpegFrame, divisors_at};
 use super::huffman::{BitReader, HuffmanTable};
 use super::idct::{self, Block};
-use super::markers::{DAC, EOI, Marked, SOS, is_metadata, next_marked};
+use super::markers::{DAC, EOI, NextSegment, SOS, find_next_segment, is_metadata};
 use super::planes::{ComponentPlane, PlaneConverter};
 use super::{cut_short, damaged};
 use crate::base::error::{Result, error};
@@ -99,14 +99,14 @@ pub fn read_blocks(
         definitions: Definitions::default(),
         tables: scratch.take(SCAN_TABLES),
         stores: ComponentStore::for_frame(frame, mcus, blocks, scratch),
-        progress: Progress::default(),
+        coverage: ScanCoverage::default(),
         divisors: [[0; 64]; 4],
     };
     let ending = reader.read_scans()?;
     let is_whole = match ending {
         // A progressive file may leave out its last scans.
-        Ending::Marker => reader.progress.has_begun(frame),
-        Ending::NoMarker => reader.progress.is_complete(frame),
+        Ending::Marker => reader.coverage.has_begun(frame),
+        Ending::NoMarker => reader.coverage.is_complete(frame),
         Ending::WithinScan { .. } => false,
     };
     if !is_whole && !frame.allow_truncated {
@@ -116,7 +116,7 @@ pub fn read_blocks(
         store.copy_dc_to_blocks();
     }
     let rows_read = if let Ending::WithinScan { rows_read } = ending { rows_read } else { usize::MAX };
-    smoothing::estimate_missing(frame, &reader.progress, rows_read, &reader.divisors, &mut reader.stores);
+    smoothing::estimate_missing(frame, &reader.coverage, rows_read, &reader.divisors, &mut reader.stores);
     Ok(reader.divisors)
 }
 
@@ -138,7 +138,7 @@ struct FileReader<'a> {
     definitions: Definitions,
     tables: &'a mut [HuffmanTable],
     stores: SmallVec<[ComponentStore<'a>; 4]>,
-    progress: Progress,
+    coverage: ScanCoverage,
     divisors: Divisors,
 }
 
@@ -146,11 +146,11 @@ impl FileReader<'_> {
     fn read_scans(&mut self) -> Result<Ending> {
         let file = self.input.file;
         loop {
-            let is_in_header = self.progress.scans == 0;
-            let (marker, start, contents) = match next_marked(file, self.input.offset) {
-                Marked::Segment(marker, contents) => (marker, contents.start - 4, contents),
-                Marked::End(start) => (EOI, start, start..start),
-                Marked::CutShort => return Ok(Ending::NoMarker),
+            let is_in_header = self.coverage.scans == 0;
+            let (marker, start, contents) = match find_next_segment(file, self.input.offset) {
+                NextSegment::Found(marker, contents) => (marker, contents.start - 4, contents),
+                NextSegment::End(start) => (EOI, start, start..start),
+                NextSegment::CutShort => return Ok(Ending::NoMarker),
             };
             if !is_in_header && !is_stray_but_harmless(&file[self.input.offset..start]) {
                 return Err(damaged("it has data that belongs to no scan"));
@@ -172,15 +172,15 @@ impl FileReader<'_> {
 
     /// Reads the scan that follows `header`. Gives an ending if the file ends within it.
     fn read_scan(&mut self, header: &[u8]) -> Result<Option<Ending>> {
-        let Self { frame, input, definitions, tables, stores, progress, divisors } = self;
-        if progress.scans == MAX_SCANS {
+        let Self { frame, input, definitions, tables, stores, coverage, divisors } = self;
+        if coverage.scans == MAX_SCANS {
             return Err(error!(Sample, "JPEGs with more than {MAX_SCANS} scans are not supported")
                 .with_help("save it again, for example with `jpegtran -progressive`"));
         }
         let scan = ScanHeader::read(frame, header, definitions.restart_interval)?;
         for (member, pair) in scan.members.iter().zip(tables.chunks_exact_mut(2)) {
             // A component keeps the quantisation table that its first scan finds.
-            if !progress.has_scan_of(member.component) {
+            if !coverage.has_scan_of(member.component) {
                 let offset = definitions.quantisation(frame.components[member.component].quantisation_id)?;
                 divisors[member.component] = divisors_at(input.file, offset);
             }
@@ -191,7 +191,7 @@ impl FileReader<'_> {
                 pair[1].fill(definitions.ac(member.ac_table)?.read(input.file), false)?;
             }
         }
-        progress.add(&scan)?;
+        coverage.add(&scan)?;
         let first = scan.members[0].component;
         let outcome = match scan.kind {
             ScanKind::AcFirst | ScanKind::AcRefinement => {
@@ -205,7 +205,11 @@ impl FileReader<'_> {
                 let rows_in_mcu = if scan.members.len() == 1 { frame.components[first].down() } else { 1 };
                 Ok(Some(Ending::WithinScan { rows_read: row / rows_in_mcu + 1 }))
             }
-            Err(_) => Err(damaged(format_args!("the data of its scan {} is corrupt", progress.scans))),
+            // A download that has stopped may leave zeros up to the file's full length.
+            Err(ScanFault::Corrupt) if frame.allow_truncated && !frame.has_end && input.is_at_end() => {
+                Ok(Some(Ending::WithinScan { rows_read: usize::MAX }))
+            }
+            Err(_) => Err(damaged(format_args!("the data of its scan {} is corrupt", coverage.scans))),
         }
     }
 }

@@ -16,7 +16,7 @@ const MAX_SHIFT: u8 = 13;
 /// What a scan holds of each block.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ScanKind {
-    /// All of it.
+    /// Every bit of every coefficient.
     Sequential,
     /// The high bits of the DC.
     DcFirst,
@@ -109,20 +109,20 @@ impl ScanHeader {
 pub type MissingBits = [Option<u8>; 64];
 
 /// What the scans so far have given of each component.
-pub struct Progress {
+pub struct ScanCoverage {
     pub scans: usize,
     pub missing: [MissingBits; 4],
     /// What `missing` was ahead of each component's last scan, as libjpeg records it.
     pub missing_before: [MissingBits; 4],
 }
 
-impl Default for Progress {
+impl Default for ScanCoverage {
     fn default() -> Self {
         Self { scans: 0, missing: [[None; 64]; 4], missing_before: [[None; 64]; 4] }
     }
 }
 
-impl Progress {
+impl ScanCoverage {
     /// Counts a scan in. Fails if it does not go on from where the earlier ones left its coefficients.
     pub fn add(&mut self, scan: &ScanHeader) -> Result<()> {
         let is_refinement = matches!(scan.kind, ScanKind::DcRefinement | ScanKind::AcRefinement);

@@ -3,7 +3,7 @@
 //! This is libjpeg-turbo's block smoothing, with its weights and its choice of neighbours at the edges.
 
 use super::Divisors;
-use super::script::{MissingBits, Progress};
+use super::script::{MissingBits, ScanCoverage};
 use super::store::{Coefficients, ComponentStore};
 use crate::base::geometry::Size;
 use crate::codec::jpeg::frame::{JpegFrame, Process, ZIGZAG};
@@ -35,12 +35,12 @@ fn weights(down: u8, across: u8, has_only_dc: bool) -> Option<Quadrant> {
 /// Completes the region's blocks. The last scan has reached `rows_read` rows of the frame's MCUs.
 pub fn estimate_missing(
     frame: &JpegFrame,
-    progress: &Progress,
+    coverage: &ScanCoverage,
     rows_read: usize,
     divisors: &Divisors,
     stores: &mut [ComponentStore],
 ) {
-    let missing = &progress.missing[..stores.len()];
+    let missing = &coverage.missing[..stores.len()];
     let is_possible = missing.iter().all(|bits| bits[0].is_some())
         && divisors[..stores.len()].iter().all(|table| !table[..ESTIMATED].contains(&0));
     let is_needed = missing.iter().any(|bits| bits[1..ESTIMATED].iter().any(|&bits| bits != Some(0)));
@@ -53,8 +53,8 @@ pub fn estimate_missing(
         for y in region.y.start..region.y.end.min(size.height) {
             let missing = match y / component.down() < rows_read {
                 true => &missing[index],
-                false if progress.scans == 1 => &[None; 64],
-                false => &progress.missing_before[index],
+                false if coverage.scans == 1 => &[None; 64],
+                false => &coverage.missing_before[index],
             };
             let lines = neighbouring_lines(y, size, component.down());
             for x in region.x.start..region.x.end.min(size.width) {

@@ -43,7 +43,7 @@ pub fn accept(header: &Header) -> Result<&JpegFrame, &'static str> {
     }
 }
 
-/// Whether the host reads an accepted image's scans, and so has more to do than to copy it.
+/// Whether an image is a JPEG whose scans only the host can read, on any route.
 pub fn is_read_on_host(header: &Header) -> bool {
     matches!(&header.coding, Coding::Jpeg(frame) if frame.process != Process::Sequential)
 }
