@@ -9,21 +9,50 @@ use crate::base::error::Result;
 /// Codes up to this long take one look-up.
 const FAST_BITS: u32 = 10;
 
-/// What the end-of-block symbol adds to the coefficient's index. No run reaches this far.
-const END_OF_BLOCK: u8 = 128;
+/// What the end-of-block symbol adds to the coefficient's index. No run reaches this far. In a progressive scan
+/// the symbol may end a run of blocks, and it adds the bits of that run's length too.
+pub const END_OF_BLOCK: u8 = 128;
 
-/// What a code stands for.
+/// What a code stands for, in four bytes. As one number it takes one load, where a struct's fields are loaded apart
+/// and joined again on the chain from code to code.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C, align(4))]
-struct CodeEntry {
+#[repr(transparent)]
+pub struct CodeEntry(u32);
+
+impl CodeEntry {
+    fn new(length: u8, value_bits: u8, advance: u8) -> Self {
+        Self(u32::from_le_bytes([length + value_bits, length, 63 - value_bits, advance]))
+    }
+
     /// The bits of the code and of the value after it. 0 where there is no such code.
-    total_bits: u8,
+    #[inline(always)]
+    fn total_bits(self) -> u8 {
+        self.0 as u8
+    }
+
     /// The bits of the code.
-    length: u8,
+    #[inline(always)]
+    fn length(self) -> u8 {
+        (self.0 >> 8) as u8
+    }
+
     /// The right shift that extracts the value: 63 less its bits.
-    value_shift: u8,
+    #[inline(always)]
+    fn value_shift(self) -> u8 {
+        (self.0 >> 16) as u8
+    }
+
+    /// The bits of the value after the code.
+    #[inline(always)]
+    pub fn value_bits(self) -> u8 {
+        63 - self.value_shift()
+    }
+
     /// The zeros before the coefficient, plus one.
-    advance: u8,
+    #[inline(always)]
+    pub fn advance(self) -> u8 {
+        (self.0 >> 24) as u8
+    }
 }
 
 /// A Huffman table, laid out for decoding.
@@ -66,13 +95,8 @@ impl HuffmanTable {
         let mut index = 0;
         codes(table, is_dc, |code, length, symbol| {
             let (run, size) = (symbol >> 4, symbol & 15);
-            let advance = if size == 0 && run != 15 { END_OF_BLOCK } else { run + 1 };
-            let symbol = CodeEntry {
-                total_bits: length as u8 + size,
-                length: length as u8,
-                value_shift: 63 - size,
-                advance,
-            };
+            let advance = if size == 0 && run != 15 { END_OF_BLOCK + run } else { run + 1 };
+            let symbol = CodeEntry::new(length as u8, size, advance);
             if let Some(spare) = FAST_BITS.checked_sub(length) {
                 self.fast[(code << spare) as usize..][..1 << spare].fill(symbol);
             }
@@ -122,7 +146,7 @@ impl<'a> BitReader<'a> {
     }
 
     #[inline(always)]
-    fn refill(&mut self) {
+    pub fn refill(&mut self) {
         let word = self.data[self.next..self.next + 8].try_into().expect("eight bytes");
         self.window |= u64::from_be_bytes(word) >> self.count;
         self.next += (63 - self.count as usize) >> 3;
@@ -132,12 +156,12 @@ impl<'a> BitReader<'a> {
     /// The next symbol and its value. Two short codes fit between refills, and leave enough for a
     /// look-up, so the refill comes after the look-up and stays off the chain from code to code.
     #[inline(always)]
-    fn read<const REFILL: bool>(&mut self, table: &HuffmanTable) -> Option<(CodeEntry, i16)> {
+    pub fn read<const REFILL: bool>(&mut self, table: &HuffmanTable) -> Option<(CodeEntry, i16)> {
         let mut symbol = table.fast[(self.window >> (64 - FAST_BITS)) as usize];
         if REFILL {
             self.refill();
         }
-        if symbol.total_bits == 0 {
+        if symbol.total_bits() == 0 {
             self.refill();
             symbol = table.long_code(self.window)?;
             let value = self.consume(symbol);
@@ -147,15 +171,36 @@ impl<'a> BitReader<'a> {
         Some((symbol, self.consume(symbol)))
     }
 
+    /// The next `count` bits as a number. Since the last refill, at most 54 bits may be read in all.
+    #[inline(always)]
+    pub fn take(&mut self, count: u32) -> u64 {
+        let bits = (self.window >> 1).wrapping_shr(63 ^ count);
+        self.window = self.window.wrapping_shl(count);
+        self.count -= count;
+        bits
+    }
+
+    /// The next `count` bits, up to 63, whatever has been read since the last refill.
+    #[inline(always)]
+    pub fn refill_and_take(&mut self, count: u32) -> u64 {
+        self.refill();
+        if count <= 48 {
+            return self.take(count);
+        }
+        let high = self.take(count - 32);
+        self.refill();
+        high << 32 | self.take(32)
+    }
+
     /// Consumes a code and the value after it, and gives the value.
     #[inline(always)]
     fn consume(&mut self, symbol: CodeEntry) -> i16 {
-        let value = self.window.wrapping_shl(symbol.length.into());
-        self.window = self.window.wrapping_shl(symbol.total_bits.into());
-        self.count -= u32::from(symbol.total_bits);
+        let value = self.window.wrapping_shl(symbol.length().into());
+        self.window = self.window.wrapping_shl(symbol.total_bits().into());
+        self.count -= u32::from(symbol.total_bits());
         // A value that begins with 0 is negative, and its bits are inverted.
         let negative = !(value as i64 >> 63);
-        let magnitude = ((value ^ negative as u64) >> 1).wrapping_shr(symbol.value_shift.into());
+        let magnitude = ((value ^ negative as u64) >> 1).wrapping_shr(symbol.value_shift().into());
         ((magnitude as i64 ^ negative) - negative) as i16
     }
 
@@ -174,7 +219,7 @@ impl<'a> BitReader<'a> {
         let mut index = 0u8;
         // Stores a coefficient, and tells whether the block has ended.
         let mut put = |(symbol, value): (CodeEntry, i16)| {
-            index += symbol.advance;
+            index += symbol.advance();
             if KEEP {
                 block.0[usize::from(SLOTS[usize::from(index)] & 127)] = value;
             }

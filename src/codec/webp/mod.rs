@@ -1,6 +1,10 @@
 //! WebP, through the `image-webp` crate, which allocates what any header within the file claims.
+//!
+//! With the feature `libwebp`, that library decodes the usual kind: one lossy picture.
 
 mod lossless;
+#[cfg(feature = "libwebp")]
+mod lossy;
 
 use std::io::Cursor;
 
@@ -146,6 +150,11 @@ pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConve
     let (_, mut decoder) = open(file)?;
     let (width, height) = decoder.dimensions();
     let layout = SampleLayout::of_channels(channels(&decoder));
+    #[cfg(feature = "libwebp")]
+    if decoder.is_lossy() && !decoder.is_animated() {
+        let size = Size::new(height as usize, width as usize);
+        return lossy::decode(file, size, layout, scratch, converter);
+    }
     let row_len = width as usize * layout.channels();
     let whole = scratch.take(height as usize * row_len);
     decoder.read_image(whole).map_err(damaged)?;
