@@ -15,10 +15,16 @@ fn run_on_device(spec: Spec, decode: Decode) -> (Vec<Seen>, Statistics) {
     (seen, statistics)
 }
 
-const REASONS: [&str; 6] =
-    ["CMYK", "unusual sampling", "not a JPEG", "no end marker", "did not converge", "damaged"];
+const REASONS: [(&str, u64); 6] = [
+    ("CMYK", 1),
+    ("unusual sampling", 2),
+    ("not a JPEG", 1),
+    ("no end marker", 1),
+    ("did not converge", 1),
+    ("damaged", 1),
+];
 
-/// Seven files for the device, one for each of the `REASONS`, and one that fails.
+/// Six files for the device, those that `REASONS` counts, and one that fails.
 fn mixture() -> Vec<Vec<u8>> {
     let usual = Jpeg::new([64, 96]);
     let sampled = |sampling| Jpeg { sampling, ..usual }.of_slopes(1);
@@ -59,9 +65,9 @@ fn centres(source: Source, batch_size: usize) -> Spec {
 #[test]
 fn each_route_and_reason_is_counted_in_a_mixed_batch() {
     let (seen, statistics) = run_on_device(centres(files(mixture()), 14), Decode::Device);
-    assert_eq!(statistics.cpu_reasons, BTreeMap::from(REASONS.map(|reason| (reason, 1))));
+    assert_eq!(statistics.cpu_reasons, BTreeMap::from(REASONS));
     // A sample that fails was decoded nowhere.
-    assert_eq!((statistics.decoded.device, statistics.decoded.cpu, statistics.failed), (5, 8, 1));
+    assert_eq!((statistics.decoded.device, statistics.decoded.cpu, statistics.failed), (6, 7, 1));
     assert_eq!(labels(&seen), Vec::from_iter(0..13));
 }
 
@@ -82,7 +88,7 @@ fn batches_stay_in_order_when_some_go_back_to_the_cpu() {
     let source = scripted(70, move |index| Ok(mixture[index % 14].clone()));
     let (seen, statistics) = run_on_device(centres(source, 3).prefetch(8), Decode::Device);
     assert_eq!(labels(&seen), Vec::from_iter((0..70).filter(|index| index % 14 != 13)));
-    assert_eq!((statistics.decoded.device, statistics.decoded.cpu), (25, 40));
+    assert_eq!((statistics.decoded.device, statistics.decoded.cpu), (30, 35));
 }
 
 #[test]
