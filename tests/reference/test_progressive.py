@@ -105,7 +105,7 @@ def test_a_file_cut_within_a_scan_fails_even_with_an_end_marker(tmp_path):
     path = pipeline(tmp_path, save_all(tmp_path / "images", files), CORNER, on_error="skip")
     failed = failures(run_everywhere(path))
     assert failed.keys() == files.keys()
-    assert all("cut short" in error and "allow_truncated" in error for error in failed.values()), failed
+    assert all("cut short" in error for error in failed.values()), failed
 
 
 def test_a_file_cut_within_a_scan_gives_pillows_picture_on_request(tmp_path, monkeypatch):

@@ -31,9 +31,9 @@ pub fn needs(frame: &JpegFrame, file_len: usize) -> ScratchNeeds {
         .iter()
         .map(|component| BumpAllocator::bytes::<u8>(plane_size(frame, component).area()));
     let blocks: usize = frame.components.iter().map(|component| component.across() * component.down()).sum();
-    // The library keeps every coefficient, in 16 bits, and a mask for each block until the last scan. It also has tables,
+    // The library keeps every coefficient, in up to 32 bits, and a mask for each block until the last scan. It also has tables,
     // a few rows of MCUs, and a copy of any metadata between the scans.
-    let library = (frame.mcus().height + 8) * frame.mcus().width * blocks * 136 + file_len + (256 << 10);
+    let library = (frame.mcus().height + 8) * frame.mcus().width * blocks * 264 + file_len + (256 << 10);
     ScratchNeeds { scratch: BumpAllocator::bytes::<u8>(copy_len(file_len)) + planes.sum::<usize>(), library }
 }
 
