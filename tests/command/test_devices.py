@@ -43,6 +43,7 @@ def test_nvidias_library_is_found_without_an_icd_file(pets, tmp_path, no_driver)
     # PoCL stands in for it.
     library = next(Path("/usr").glob("lib*/**/libpocl.so.2"))
     (tmp_path / "libnvidia-opencl.so.1").symlink_to(library)
+    (tmp_path / "pocl").symlink_to(library.parent / "pocl")
     env = no_driver | {"LD_LIBRARY_PATH": tmp_path}
     printed = report("run", pipeline(tmp_path, pets, device="opencl:0"), env=env)
     assert (printed["backend"], printed["samples"]) == ("opencl", 10)

@@ -127,13 +127,12 @@ def test_a_download_that_left_zeros_passes_only_on_request(tmp_path):
     )
 
 
-def test_a_file_without_its_end_marker_passes_only_with_all_its_scans(tmp_path):
+def test_a_file_without_its_end_marker_is_cut_short_as_in_pillow(tmp_path):
     whole = encode(scene(50, 70), "JPEG", progressive=True)
-    files = {"all.jpg": whole[:-2], "one short.jpg": whole[: whole.rindex(b"\xff\xc4")]}
-    batches = run_everywhere(pipeline(tmp_path, save_all(tmp_path / "images", files), on_error="skip"))
-    [(key, row)] = rows(batches)
-    assert_close([(key, row["image"], pixels(whole))], 0)
-    assert "cut short" in failures(batches)["one short.jpg"]
+    files = {"all scans.jpg": whole[:-2], "one short.jpg": whole[: whole.rindex(b"\xff\xc4")]}
+    failed = failures(run_everywhere(pipeline(tmp_path, save_all(tmp_path / "in", files), on_error="skip")))
+    assert failed.keys() == files.keys()
+    assert all("cut short" in error for error in failed.values()), failed
 
 
 def test_a_component_without_any_scan_is_a_file_cut_short(tmp_path):

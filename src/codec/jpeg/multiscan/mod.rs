@@ -106,8 +106,7 @@ pub fn read_blocks(
     let is_whole = match ending {
         // A progressive file may leave out its last scans.
         Ending::Marker => reader.coverage.has_begun(frame),
-        Ending::NoMarker => reader.coverage.is_complete(frame),
-        Ending::WithinScan { .. } => false,
+        Ending::NoMarker | Ending::WithinScan { .. } => false,
     };
     if !is_whole && !frame.allow_truncated {
         return Err(cut_short());

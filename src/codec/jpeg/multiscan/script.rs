@@ -148,9 +148,4 @@ impl ScanCoverage {
     pub fn has_begun(&self, frame: &JpegFrame) -> bool {
         (0..frame.components.len()).all(|component| self.has_scan_of(component))
     }
-
-    /// Whether the scans have given every bit of every coefficient.
-    pub fn is_complete(&self, frame: &JpegFrame) -> bool {
-        self.missing[..frame.components.len()].as_flattened().iter().all(|&bits| bits == Some(0))
-    }
 }
