@@ -40,11 +40,10 @@ def test_without_a_driver_the_cpu_path_runs(pets, tmp_path, no_driver):
 
 
 def test_nvidias_library_is_found_without_an_icd_file(pets, tmp_path, no_driver):
-    # PoCL stands in for it.
+    # PoCL stands in for it. It is preloaded, since it finds its other files by the path that loads it.
     library = next(Path("/usr").glob("lib*/**/libpocl.so.2"))
     (tmp_path / "libnvidia-opencl.so.1").symlink_to(library)
-    (tmp_path / "pocl").symlink_to(library.parent / "pocl")
-    env = no_driver | {"LD_LIBRARY_PATH": tmp_path}
+    env = no_driver | {"LD_LIBRARY_PATH": tmp_path, "LD_PRELOAD": library}
     printed = report("run", pipeline(tmp_path, pets, device="opencl:0"), env=env)
     assert (printed["backend"], printed["samples"]) == ("opencl", 10)
 
