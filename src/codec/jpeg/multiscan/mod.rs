@@ -1,8 +1,8 @@
 //! Decodes one region of a progressive JPEG, or of a sequential one with several scans.
 //!
 //! The bits that a block takes in a scan depend only on which of its coefficients are not zero so far. So a block
-//! outside the region is skimmed: it keeps a mask of those, and its DC. Every scan is read to its end, where damage
-//! shows that leaves all codes valid.
+//! outside the region is skimmed: it keeps a mask of those, and its DC. Every scan is read to its end, because damage
+//! that leaves all codes valid shows only there.
 
 mod ac;
 mod dc;
@@ -102,11 +102,10 @@ pub fn read_blocks(
         coverage: ScanCoverage::default(),
         divisors: [[0; 64]; 4],
     };
-    let ending = reader.read_scans()?;
-    let is_whole = match ending {
+    let (is_whole, rows_read) = match reader.read_scans()? {
         // A progressive file may leave out its last scans.
-        Ending::Marker => reader.coverage.has_begun(frame),
-        Ending::NoMarker | Ending::WithinScan { .. } => false,
+        Ending::Marker => (reader.coverage.has_begun(frame), usize::MAX),
+        Ending::CutShort { rows_read } => (false, rows_read),
     };
     if !is_whole && !frame.allow_truncated {
         return Err(cut_short());
@@ -114,7 +113,6 @@ pub fn read_blocks(
     for store in &mut reader.stores {
         store.copy_dc_to_blocks();
     }
-    let rows_read = if let Ending::WithinScan { rows_read } = ending { rows_read } else { usize::MAX };
     smoothing::estimate_missing(frame, &reader.coverage, rows_read, &reader.divisors, &mut reader.stores);
     Ok(reader.divisors)
 }
@@ -124,10 +122,8 @@ pub fn read_blocks(
 enum Ending {
     /// With an end marker, after a whole scan.
     Marker,
-    /// With no end marker, after a whole scan.
-    NoMarker,
-    /// Within a scan, in the last of this many rows of the frame's MCUs.
-    WithinScan { rows_read: usize },
+    /// Within a scan, or with no end marker. The last scan has reached this many rows of the frame's MCUs, or `usize::MAX` for all.
+    CutShort { rows_read: usize },
 }
 
 /// Reads a file's segments and scans in turn.
@@ -149,7 +145,7 @@ impl FileReader<'_> {
             let (marker, start, contents) = match find_next_segment(file, self.input.offset) {
                 NextSegment::Found(marker, contents) => (marker, contents.start - 4, contents),
                 NextSegment::End(start) => (EOI, start, start..start),
-                NextSegment::CutShort => return Ok(Ending::NoMarker),
+                NextSegment::CutShort => return Ok(Ending::CutShort { rows_read: usize::MAX }),
             };
             if !is_in_header && !is_stray_but_harmless(&file[self.input.offset..start]) {
                 return Err(damaged("it has data that belongs to no scan"));
@@ -202,11 +198,11 @@ impl FileReader<'_> {
             Ok(()) => Ok(None),
             Err(ScanFault::EndsInRow(row)) if input.is_at_end() => {
                 let rows_in_mcu = if scan.members.len() == 1 { frame.components[first].down() } else { 1 };
-                Ok(Some(Ending::WithinScan { rows_read: row / rows_in_mcu + 1 }))
+                Ok(Some(Ending::CutShort { rows_read: row / rows_in_mcu + 1 }))
             }
             // A download that has stopped may leave zeros up to the file's full length.
             Err(ScanFault::Corrupt) if frame.allow_truncated && !frame.has_end && input.is_at_end() => {
-                Ok(Some(Ending::WithinScan { rows_read: usize::MAX }))
+                Ok(Some(Ending::CutShort { rows_read: usize::MAX }))
             }
             Err(_) => Err(damaged(format_args!("the data of its scan {} is corrupt", coverage.scans))),
         }
