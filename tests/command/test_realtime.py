@@ -1,5 +1,6 @@
 """Real-time priority for the device's scheduler, granted and denied."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -32,11 +33,13 @@ def denied():
 
 
 def realtime_threads(process):
-    def is_realtime(task):
-        return os.sched_getscheduler(int(task.name)) & ~os.SCHED_RESET_ON_FORK != os.SCHED_OTHER
-
-    tasks = Path(f"/proc/{process.pid}/task").iterdir()
-    return [(task / "comm").read_text().strip() for task in tasks if is_realtime(task)]
+    names = []
+    for task in Path(f"/proc/{process.pid}/task").iterdir():
+        # A thread may end after it is listed.
+        with contextlib.suppress(ProcessLookupError):
+            if os.sched_getscheduler(int(task.name)) & ~os.SCHED_RESET_ON_FORK != os.SCHED_OTHER:
+                names.append((task / "comm").read_text().strip())
+    return names
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """How a run ends: its status, and that signals and a full disk leave only whole files behind."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -64,7 +65,11 @@ def test_a_signal_ends_a_run_that_is_still_listing_its_source(tmp_path, command)
 
 def pixel_work_ticks(process):
     """The processor time of the command's threads for pixel work."""
-    threads = [path.read_text() for path in Path(f"/proc/{process.pid}/task").glob("*/stat")]
+    threads = []
+    for task in Path(f"/proc/{process.pid}/task").iterdir():
+        # A thread may end after it is listed.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            threads.append((task / "stat").read_text())
     return sum(int(thread.split()[13]) for thread in threads if "(feedmill-px" in thread)
 
 
