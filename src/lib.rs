@@ -88,10 +88,12 @@ mod pipeline;
 mod plan;
 #[allow(missing_debug_implementations, reason = "public only for the benchmarks")]
 mod runtime;
+mod sink;
 mod source;
 mod spec;
 mod stages;
 mod steps;
+mod store;
 mod tensor;
 mod tree;
 
@@ -112,6 +114,7 @@ pub mod fuzzing {
 pub use base::element::Element;
 pub use base::error::{Error, ErrorKind, Result};
 pub use base::format::{Channels, DType, Format, Layout};
+pub use base::source_map::Geometry;
 pub use base::text::printable;
 pub use codec::YuvMatrix;
 pub use control::When;
@@ -129,15 +132,17 @@ pub use half::{bf16, f16};
 pub use ndarray;
 pub use ops::{OperatorInfo, ParameterInfo, operators};
 pub use pipeline::{
-    Batches, Decoded, DeviceStatistics, Handle, MemoryStatistics, Pipeline, StageStatistics, Statistics,
-    Summary, TensorInfo, Times,
+    Batches, Benchmark, Call, CallBatch, Calls, Decoded, DeviceStatistics, Handle, MemoryStatistics,
+    Pipeline, Reply, Service, SinkStatistics, StageStatistics, Statistics, Summary, TensorInfo, Times,
 };
 pub use plan::custom::{CustomOperator, Operand, OperandMut, Scalars};
-pub use source::live::{PixelFormat, Refused, Sample, Sender};
+pub use serde_json;
+pub use sink::{BatchSink, SinkWriter};
+pub use source::live::{Inbox, LiveSource, PixelFormat, Refused, Regions, Sample, Sender};
 pub use source::{IndexedSample, IndexedSource, LabelsOn, LastBatch, Pair};
 pub use spec::{
     AfterAcknowledge, Alpha, ClipPlacement, Decode, EmptyImage, Masks, Memory, OnError, Op, Output, Param,
-    ShortVideo, Source, Spec, WhenFull, op,
+    ShortVideo, Sink, Source, Spec, WhenFull, op,
 };
 pub use steps::Interpolation;
-pub use tensor::{Batch, Destination, Failure, Tensor};
+pub use tensor::{AckOutcome, Batch, Destination, Failure, Receipt, Tensor};

@@ -27,6 +27,34 @@ pub enum ErrorKind {
     Closed,
     /// A stage panicked, or the system refused a thread.
     Internal,
+    /// A request's deadline passed before its answer.
+    Expired,
+    /// The function that a pipeline serves failed, or panicked.
+    Model,
+    /// A sink cannot store what it was given. Another try may succeed.
+    Sink,
+}
+
+/// The step at which a sample failed, by which metrics count failures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FailureCause {
+    Address,
+    Unreadable,
+    Label,
+    Format,
+    TooLarge,
+    Damaged,
+    Operator,
+}
+
+impl FailureCause {
+    /// The word for each cause in statistics and metrics, and last that for a failure without one.
+    pub const WORDS: [&str; 8] =
+        ["address", "unreadable", "label", "format", "too_large", "damaged", "operator", "other"];
+
+    pub fn word(cause: Option<Self>) -> &'static str {
+        Self::WORDS[cause.map_or(Self::WORDS.len() - 1, |cause| cause as usize)]
+    }
 }
 
 /// What went wrong, and where possible how to fix it.
@@ -36,7 +64,7 @@ pub enum ErrorKind {
 #[derive(Clone)]
 pub struct Error(Box<ErrorDetails>);
 
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The fields of an [`Error`], which boxes them to keep a `Result` small.
 #[derive(Clone)]
@@ -44,6 +72,7 @@ struct ErrorDetails {
     kind: ErrorKind,
     message: String,
     help: Option<String>,
+    cause: Option<FailureCause>,
     /// The source is only ever read, so an `Error` may cross `catch_unwind` whatever its source is.
     source: Option<Arc<AssertUnwindSafe<BoxError>>>,
 }
@@ -51,7 +80,13 @@ struct ErrorDetails {
 impl Error {
     /// Makes an error, for example in a source of your own.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(ErrorDetails { kind, message: message.to_string(), help: None, source: None }))
+        Self(Box::new(ErrorDetails {
+            kind,
+            message: message.to_string(),
+            help: None,
+            cause: None,
+            source: None,
+        }))
     }
 
     /// Adds advice on the fix.
@@ -71,6 +106,22 @@ impl Error {
     /// Takes over the source of an error that this one rewords.
     pub(crate) fn with_source_of(mut self, other: &Self) -> Self {
         self.0.source.clone_from(&other.0.source);
+        self
+    }
+
+    /// Records why a sample failed, unless that is known already.
+    pub(crate) fn caused_by(mut self, cause: FailureCause) -> Self {
+        self.0.cause.get_or_insert(cause);
+        self
+    }
+
+    pub(crate) fn failure_cause(&self) -> Option<FailureCause> {
+        self.0.cause
+    }
+
+    /// The same error, as one of another kind.
+    pub(crate) fn into_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
         self
     }
 

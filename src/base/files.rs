@@ -1,4 +1,4 @@
-//! Writes that survive a crash.
+//! Writes that survive a crash, and reads at a position.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -36,4 +36,16 @@ pub fn create_folder(folder: &Path) -> io::Result<()> {
     let missing = folder.ancestors().take_while(|folder| !folder.is_dir()).count();
     std::fs::create_dir_all(&folder)?;
     folder.ancestors().skip(1).take(missing).try_for_each(sync_names)
+}
+
+/// Fills `into` from the byte `start` of a file, which other threads may read meanwhile.
+#[cfg(unix)]
+pub fn read_at(file: &File, start: u64, into: &mut [u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, into, start)
+}
+
+#[cfg(windows)]
+pub fn read_at(file: &File, start: u64, into: &mut [u8]) -> io::Result<()> {
+    let len = std::os::windows::fs::FileExt::seek_read(file, into, start)?;
+    if len < into.len() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
 }

@@ -1,5 +1,6 @@
 //! What any layer may need: errors, geometry, formats of tensors, random draws, and text and files.
 
+pub mod contents;
 pub mod element;
 pub mod error;
 pub mod files;
@@ -10,4 +11,5 @@ pub mod pixel;
 pub mod random;
 pub mod redact;
 pub mod simd;
+pub mod source_map;
 pub mod text;

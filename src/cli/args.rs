@@ -6,10 +6,12 @@ use crate::{DeviceChoice, Param, Spec};
 
 use super::{CommandError, CommandResult, redact};
 
-/// Refuses a URL for any path but `--input`, since it would become a local folder such as `s3:`.
+/// Refuses a URL for any path but `--input` and the `--out` of `run`, since it would become a local folder such as `s3:`.
 pub fn refuse_urls(matches: &clap::ArgMatches) -> CommandResult {
-    let Some((_, matches)) = matches.subcommand() else { return Ok(()) };
-    for id in matches.ids().map(clap::Id::as_str).filter(|&id| id != "input") {
+    let Some((command, matches)) = matches.subcommand() else { return Ok(()) };
+    for id in
+        matches.ids().map(clap::Id::as_str).filter(|&id| id != "input" && (command, id) != ("run", "out"))
+    {
         let Ok(Some(path)) = matches.try_get_one::<PathBuf>(id) else { continue };
         if let Some(scheme) = redact::scheme(&path.to_string_lossy()) {
             let name = match id {
@@ -18,7 +20,7 @@ pub fn refuse_urls(matches: &clap::ArgMatches) -> CommandResult {
                 flag => format!("--{flag}"),
             };
             return Err(CommandError::usage(format_args!(
-                "{name} cannot be a URL, but begins with {scheme}://\n  help: give a path on this machine; only --input may be on a server"
+                "{name} cannot be a URL, but begins with {scheme}://\n  help: give a path on this machine; only a source and a sink may be on a server"
             )));
         }
     }

@@ -51,6 +51,8 @@ pub fn main(args: &PipelineArgs) -> CommandResult {
         ));
         lines.extend(tensor.steps.iter().map(|step| format!("    {step}")));
     }
+    lines.extend(summary.encoded.iter().map(|(name, extension)| format!("files:   {name}, as .{extension}")));
+    lines.extend(summary.sink.iter().map(|sink| format!("sink:    {sink}")));
     lines.extend(summary.transfers.iter().map(|transfer| format!("transfer: {transfer}")));
     terminal::print(Vec::from_iter(lines.iter().map(|line| crate::printable(line))).join("\n"))
 }

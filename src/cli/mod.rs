@@ -2,18 +2,13 @@
 
 mod allocator;
 mod args;
-mod batch_file;
 mod bench;
 mod check;
-mod checkpoint_file;
 mod demo;
 mod devices;
 mod drive;
-mod folder;
 mod gallery;
 mod kernels;
-mod lock;
-mod metrics_server;
 mod ops;
 mod overlay;
 mod preview;
@@ -47,7 +42,7 @@ struct Cli {
 enum CliCommand {
     /// Runs the main job on images that it makes itself, prints the speed and writes a contact sheet
     Demo(demo::Args),
-    /// Runs a pipeline, and can write its batches to files
+    /// Runs a pipeline, and stores its batches in its sink or in --out
     Run(run::Args),
     /// Measures a pipeline's speed, repeating the source and leaving out the warm-up
     Bench(bench::Args),
@@ -87,13 +82,17 @@ impl CommandError {
 
     /// A signal came before the pipeline had started.
     fn interrupted() -> Self {
-        Self { message: "stopped before the start".into(), status: None }
+        Self::stopped("stopped before the start")
+    }
+
+    /// A signal has ended the command before its work was done.
+    fn stopped(message: &str) -> Self {
+        Self { message: message.into(), status: None }
     }
 
     /// The run failed because `path` could not be written.
     fn cannot_write(path: &std::path::Path, cause: impl std::fmt::Display) -> Self {
-        let help = "check that the place is writable and that its disk has room";
-        Self::runtime(format_args!("cannot write {}: {cause}\n  help: {help}", path.display()))
+        crate::store::cannot_write(path, cause).into()
     }
 }
 

@@ -23,7 +23,9 @@ pub struct Args {
 pub const DEFAULT_SAMPLES: u16 = 32;
 
 pub fn main(args: &Args) -> CommandResult {
-    drive::with_pipeline(args.pipeline.spec()?, |pipeline| write_sheet(pipeline, args.samples, &args.out))
+    drive::with_pipeline(args.pipeline.spec()?.for_preview(), |pipeline| {
+        write_sheet(pipeline, args.samples, &args.out)
+    })
 }
 
 /// Writes a contact sheet of the next `count` samples, from at most one epoch's worth of batches.

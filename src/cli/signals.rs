@@ -1,4 +1,5 @@
 //! Ctrl-C, SIGTERM and SIGHUP. The first signal is recorded for the command to act on, and a second ends the process.
+//! In a live run, SIGHUP asks for a reload instead.
 
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::SeqCst};
@@ -18,12 +19,30 @@ static FIRST_SIGNAL_TIME: AtomicU64 = AtomicU64::new(0);
 /// The exit status for the first signal, or 0 before it.
 static STATUS: AtomicU8 = AtomicU8::new(0);
 
+/// Whether SIGHUP asks for a reload.
+static HANGUP_RELOADS: AtomicBool = AtomicBool::new(false);
+static IS_RELOAD_ASKED: AtomicBool = AtomicBool::new(false);
+
+/// Makes SIGHUP ask for a reload. Call it before [`catch`].
+pub fn reload_on_hangup() {
+    HANGUP_RELOADS.store(true, SeqCst);
+}
+
+/// Whether a reload has been asked for since the last call.
+pub fn take_reload() -> bool {
+    IS_RELOAD_ASKED.swap(false, SeqCst)
+}
+
 /// Once a signal has come, the status with which shells report it: 128 plus its number.
 pub fn status() -> Option<u8> {
     Some(STATUS.load(SeqCst)).filter(|&status| status != 0)
 }
 
 extern "C" fn on_signal(number: std::ffi::c_int) {
+    #[cfg(unix)]
+    if number == libc::SIGHUP && HANGUP_RELOADS.load(SeqCst) {
+        return IS_RELOAD_ASKED.store(true, SeqCst);
+    }
     let status = 128 + number as u8;
     let now = UNIX_EPOCH.elapsed().map_or(1, |time| time.as_millis() as u64);
     match FIRST_SIGNAL_TIME.compare_exchange(0, now, SeqCst, SeqCst) {
@@ -45,7 +64,7 @@ fn install() {
         // SAFETY: the handler only reads the clock, sets atomics and calls `_exit`, which are all async-signal-safe.
         let previous = unsafe { libc::signal(number, on_signal as *const () as libc::sighandler_t) };
         // A command that was started by `nohup` is meant to outlive its terminal.
-        if number == libc::SIGHUP && previous == libc::SIG_IGN {
+        if number == libc::SIGHUP && previous == libc::SIG_IGN && !HANGUP_RELOADS.load(SeqCst) {
             // SAFETY: ignoring a signal installs no handler.
             unsafe { libc::signal(number, libc::SIG_IGN) };
         }

@@ -1,8 +1,9 @@
-//! Headers and decoding. A decoder hands the rows of one region to a sink, while they are in cache.
+//! Headers, decoding and encoding. A decoder hands the rows of one region to a sink, while they are in cache.
 //!
 //! This layer knows nothing of batches, so a row here is always a line of pixels.
 
 mod bmp;
+mod encode;
 mod exif;
 mod format;
 mod gif;
@@ -20,6 +21,7 @@ use crate::base::error::{Result, error};
 use crate::base::geometry::{Orientation, Region, Size};
 use crate::base::pixel::DecodedRows;
 use crate::runtime::host::BumpAllocator;
+pub use encode::Encoding;
 pub use format::Format;
 pub use raw::{Plane, RawFrame};
 use row_buffer::RowBuffer;

@@ -69,7 +69,9 @@ pub fn batch_schema(
     };
     let mut tensors = Vec::new();
     for (number, output) in outputs.iter().enumerate() {
-        tensors.extend(of_output(graph, number, output, annotated));
+        // The main tensor comes first.
+        let skipped = usize::from(config.encodes_each_sample());
+        tensors.extend(of_output(graph, number, output, annotated).into_iter().skip(skipped));
         // Outputs may have their frames in different orders.
         if graph.views.len() > 1 && graph.rearranges_frames() {
             tensors.extend(stamps(&format!("{}.", output.name), output));

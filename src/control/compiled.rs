@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::batch_schema::{TensorSchema, batch_schema};
 use crate::base::error::{ErrorKind, Result, error};
 use crate::data::annotations::{AnnotationSummary, label_is_background};
+use crate::device::UserKernel;
 use crate::memory::footprint::BatchFootprint;
 use crate::ops::user::UserCode;
 use crate::ops::{Graph, OperatorCall, OperatorRole};
@@ -18,6 +21,8 @@ const MAX_CLASSES: usize = 1_000_000;
 #[derive(Clone)]
 pub struct CompiledGraph {
     pub graph: Arc<Graph>,
+    /// The description that the graph comes from.
+    spec: Arc<Spec>,
     pub footprint: Arc<BatchFootprint>,
     /// The tensors of each batch.
     pub tensors: Arc<[TensorSchema]>,
@@ -25,6 +30,8 @@ pub struct CompiledGraph {
     pub mixed_view: Option<usize>,
     /// Whether anything reads the pictures' transforms, labels or mixtures.
     pub keeps_metas: bool,
+    /// See [`Config::encodes_each_sample`]. The footprint then has pictures of no size.
+    pub encodes_each_sample: bool,
 }
 
 impl CompiledGraph {
@@ -41,12 +48,19 @@ impl CompiledGraph {
                 Some(max_source_images.saturating_mul(outline.annotated.most_objects).min(1 << 20))
             }),
         };
+        let encodes_each_sample = config.encodes_each_sample();
+        let with_boxes = outputs.iter().find(|output| output.labels.boxes && outline.annotated.boxes);
+        if let Some(OutputConfig { name, .. }) = with_boxes.filter(|_| encodes_each_sample) {
+            return Err(error!(Spec, "output `{name}` has boxes, so its pictures need one size")
+                .with_help("end the operators with a `letterbox` or a `resize` to [height, width], or set `boxes = false`"));
+        }
+        let fixed = (0..graph.views.len()).map(|view| graph.view(view).value_type.shape()).collect();
         let footprint = BatchFootprint {
             rows: outline.rows,
             frames: (0..graph.views.len()).map(|view| graph.view(view).len()).collect(),
             max_decoded_bytes: outline.max_decoded_bytes.unwrap_or(0),
             outputs: outputs.iter().map(|output| (output.clone(), planes(output))).collect(),
-            fixed: (0..graph.views.len()).map(|view| graph.view(view).value_type.shape()).collect(),
+            fixed: if encodes_each_sample { Some(graph.empty_shapes()) } else { fixed },
         };
         let mixed = outputs.iter().flat_map(|output| &output.views).find(|&&view| graph.view(view).phase > 0);
         if let Some(tensor) =
@@ -66,26 +80,36 @@ impl CompiledGraph {
         let has_labels = outline.annotated.boxes || outline.annotated.class_masks;
         Ok(Self {
             graph: graph.clone(),
+            spec: Arc::new(config.spec.clone()),
             footprint: Arc::new(footprint),
             tensors: batch_schema(config, outline.annotated, classes).into(),
             mixed_view: mixed.copied(),
-            keeps_metas: mixed.is_some() || has_labels || outputs.iter().any(|output| output.transform),
+            keeps_metas: mixed.is_some()
+                || has_labels
+                || config.source.is_push()
+                || outputs.iter().any(|output| output.transform),
+            encodes_each_sample,
         })
     }
 
     /// The compiled graph for a changed description of the pipeline that `config` describes.
     pub fn revised(config: &Config, changed: &Spec, outline: &SourceOutline) -> Result<Self> {
         let changed = Config::new(changed)?;
-        if !changed.is_wired_as(config) {
-            return Err(error!(
-            Spec,
-            "the length of clips, the operators, their wiring and their programs cannot change while a pipeline runs"
-        )
-        .with_help(
-            "change only parameters, such as `p` to switch an operator on or off, or start a new pipeline",
-        ));
-        }
+        check_wiring(&changed, &config.graph, &config.kernels)?;
         Self::new(&changed, outline)
+    }
+
+    /// The graph for a sample that brings its own `parameters`. The pipeline runs these `kernels`.
+    pub fn with_parameters(
+        &self,
+        parameters: &[(String, Value)],
+        kernels: &[UserKernel],
+    ) -> Result<Arc<Graph>> {
+        let change = |spec: Spec, (key, value): &(String, Value)| spec.changed(key, value);
+        let changed = Config::new(&parameters.iter().try_fold((*self.spec).clone(), change)?)?;
+        check_wiring(&changed, &self.graph, kernels)?;
+        changed.graph.calls().try_for_each(|call| check_call(call, AnnotationSummary::default()))?;
+        Ok(changed.graph)
     }
 
     /// This graph, for a batch that takes memory for only this many rows.
@@ -95,6 +119,18 @@ impl CompiledGraph {
             ..self.clone()
         })
     }
+}
+
+/// Fails unless a `changed` description differs in parameters alone from the one with this graph and these kernels.
+fn check_wiring(changed: &Config, graph: &Graph, kernels: &[UserKernel]) -> Result<()> {
+    if changed.graph.is_wired_as(graph) && changed.kernels == kernels {
+        return Ok(());
+    }
+    Err(error!(
+        Spec,
+        "the length of clips, the operators, their wiring and their programs cannot change while a pipeline runs"
+    )
+    .with_help("change only parameters, such as `p` to switch an operator on or off, or start a new pipeline"))
 }
 
 /// The width of `label.soft`.

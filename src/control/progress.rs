@@ -278,7 +278,7 @@ impl PipelineProgress {
     pub(super) fn take_undelivered(&self) -> VecDeque<Arc<Ticket>> {
         let mut state = self.state.lock();
         let tickets = state.backlog.clone();
-        state.backlog.retain(|ticket| !ticket.is_requests);
+        state.backlog.retain(|ticket| !ticket.is_requests());
         tickets
     }
 

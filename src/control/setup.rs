@@ -26,6 +26,8 @@ pub struct Setup {
     /// The number of threads for pixel work.
     pub threads: usize,
     pub prefetch: usize,
+    /// Whether the pipeline begins at a checkpoint.
+    pub is_resumed: bool,
 }
 
 impl Setup {
@@ -40,7 +42,12 @@ impl Setup {
         } else {
             2 + (2 * threads).div_ceil(rows)
         };
-        let prefetch = config.prefetch.unwrap_or(default_prefetch);
+        // A batch of large requests must not take the place of another.
+        let prefetch = config.prefetch.unwrap_or(default_prefetch + usize::from(config.source.is_push()));
+        if let Some(inbox) = feed.inbox() {
+            inbox.set_threads(threads);
+        }
+        let is_resumed = config.checkpoint.is_some();
 
         let mut schedule =
             ParamSchedule::new(config.spec.clone(), Arc::new(CompiledGraph::new(&config, feed.outline())?));
@@ -74,12 +81,16 @@ impl Setup {
             budgets,
             threads,
             prefetch,
+            is_resumed,
         })
     }
 }
 
 /// The device that a pipeline is to run on, or `None` for the CPU path.
 pub fn find_device(config: &Config) -> Result<Option<DeviceInfo>> {
+    if config.encodes_each_sample() && config.may_leave_device() {
+        return Ok(None);
+    }
     let device = config
         .user_device
         .as_ref()

@@ -14,6 +14,7 @@ use crate::device::FrameMemory;
 use crate::plan::Plan;
 use crate::runtime::arena::ArenaSlice;
 use crate::source::HeldPixels;
+use crate::tensor::{SenderLink, expired};
 
 /// One row of a batch, ready to be decoded and augmented.
 pub struct PlannedSample {
@@ -21,9 +22,16 @@ pub struct PlannedSample {
     /// Empty in a phase that mixes the results of an earlier one.
     pub images: SmallVec<[SampleImage; 1]>,
     pub plan: Plan,
+    /// The link to its caller, if the sample is a request.
+    pub request: Option<Arc<SenderLink>>,
 }
 
 impl PlannedSample {
+    /// Fails if the sample is a request that nobody waits for any more.
+    pub fn check_wanted(&self) -> Result<()> {
+        if self.request.as_ref().is_some_and(|link| link.is_abandoned()) { Err(expired()) } else { Ok(()) }
+    }
+
     /// The length of the files that were read for the sample.
     pub fn file_bytes(&self) -> usize {
         let len =
@@ -79,7 +87,8 @@ impl RowFailures {
     /// Records an error that is the sample's own. Any other is the whole batch's, and is returned.
     pub fn fail(&mut self, row: usize, error: Error) -> Result<()> {
         // What a user's operator makes of one caller's image must not end the service.
-        let is_callers = self.is_requests && matches!(error.kind(), ErrorKind::Internal | ErrorKind::Usage);
+        let is_callers = self.is_requests
+            && matches!(error.kind(), ErrorKind::Internal | ErrorKind::Usage | ErrorKind::Expired);
         if error.kind() != ErrorKind::Sample && !is_callers {
             return Err(error);
         }

@@ -1,18 +1,20 @@
 //! What the stages count as they go.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::device::FRAME_KERNEL;
+use crate::base::error::FailureCause;
 use crate::device::{BackendKind, Device, DeviceInfo, JobReport, Priority, SchedulerClient};
 use crate::memory::budgets::MemoryBudgets;
 use crate::runtime::budget::{Budget, Usage};
 use crate::runtime::clock::{StageClock, TimeSum};
 use crate::steps::BuiltIn;
+use crate::store::SinkHealth;
 
 /// A pipeline's times and totals, from which its statistics are made.
 #[derive(Default)]
@@ -24,6 +26,8 @@ pub struct Counters {
     pub convert: TimeSum,
     pub tally: Mutex<Tally>,
     pub gauges: Mutex<Gauges>,
+    pub sink: Arc<SinkHealth>,
+    pub recent: Mutex<RecentSamples>,
     /// The failures since the monitor last looked.
     recent_failures: AtomicU64,
 }
@@ -63,6 +67,8 @@ pub struct Tally {
     pub batches: u64,
     pub samples: u64,
     pub failed: u64,
+    /// The number of failed samples, for each cause.
+    pub failed_by_cause: BTreeMap<&'static str, u64>,
     pub consumer_waited: Duration,
     /// The number of samples decoded on the CPU, for each reason.
     pub decoded_on_cpu: BTreeMap<&'static str, u64>,
@@ -72,6 +78,33 @@ pub struct Tally {
     pub jobs_waited: Duration,
     pub kernels: BTreeMap<&'static str, Duration>,
     pub transfers: Duration,
+}
+
+/// For each of the last samples of the stream, when it was done and whether it failed.
+#[derive(Default)]
+pub struct RecentSamples(VecDeque<(Instant, bool)>);
+
+impl RecentSamples {
+    const COUNT: usize = 100;
+    /// Older samples do not count, so that a pipeline which has been idle since is ready again.
+    const MAX_AGE: Duration = Duration::from_secs(300);
+    /// Fewer samples than this say nothing.
+    const MIN_COUNT: usize = 10;
+
+    pub fn add(&mut self, has_failed: impl ExactSizeIterator<Item = bool>) {
+        let now = Instant::now();
+        let older = has_failed.len().saturating_sub(Self::COUNT);
+        self.0.extend(has_failed.skip(older).map(|has_failed| (now, has_failed)));
+        self.0.drain(..self.0.len().saturating_sub(Self::COUNT));
+    }
+
+    /// The number that failed and the number of all, if nine in ten or more failed.
+    pub fn mostly_failed(&self) -> Option<(usize, usize)> {
+        let recent = || self.0.iter().filter(|(time, _)| time.elapsed() < Self::MAX_AGE);
+        let all = recent().count();
+        let failed = recent().filter(|(_, has_failed)| *has_failed).count();
+        (all >= Self::MIN_COUNT && 10 * failed >= 9 * all).then_some((failed, all))
+    }
 }
 
 /// The most failures that are logged one by one between two checks by the monitor.
@@ -97,6 +130,9 @@ impl Counters {
         tally.batches += 1;
         tally.samples += batch.samples as u64;
         tally.failed += batch.failures.len() as u64;
+        for failure in &batch.failures {
+            *tally.failed_by_cause.entry(FailureCause::word(failure.cause)).or_default() += 1;
+        }
     }
 
     /// Counts a sample that the CPU has decoded, and why it did.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use footprint::BatchFootprint;
 
-use crate::base::error::{Error, error};
+use crate::base::error::{Error, FailureCause, error};
 use crate::plan::BatchLayout;
 use crate::runtime::budget::Reservation;
 
@@ -24,4 +24,5 @@ pub struct BatchMemory {
 pub fn too_large(what: &str, bytes: u64) -> Error {
     error!(Sample, "{what} needs {}, more than `limits.memory` leaves for it", ByteSize(bytes))
         .with_help("raise `limits.memory`")
+        .caused_by(FailureCause::TooLarge)
 }

@@ -196,6 +196,17 @@ impl Graph {
         1 + self.wires.iter().map(|wire| wire.phase).max().unwrap_or(0)
     }
 
+    /// Whether this graph differs from `other` in parameters alone.
+    pub fn is_wired_as(&self, other: &Self) -> bool {
+        let structure = |graph: &Self| {
+            let node = |node: &Node| (node.call.name().to_owned(), node.inputs.clone(), node.phase);
+            let nodes = Vec::from_iter(graph.nodes.iter().map(node));
+            let wires = Vec::from_iter(graph.wires.iter().map(|wire| (wire.value_type.element, wire.frames)));
+            (nodes, wires, graph.views.clone())
+        };
+        structure(self) == structure(other)
+    }
+
     /// Whether any operator changes the order of a clip's frames.
     pub fn rearranges_frames(&self) -> bool {
         self.calls().any(|call| matches!(call.operator.role, OperatorRole::Rearranges(_)))

@@ -9,9 +9,11 @@ use smallvec::SmallVec;
 
 use super::{CallArgs, FrameSelection, Graph, Node};
 use crate::base::error::Result;
-use crate::base::geometry::{Orientation, Size};
+use crate::base::geometry::{Orientation, Region, Size};
 use crate::base::random::{DrawKey, DrawKeys};
-use crate::plan::{Chain, PendingPicture, PictureMeta, Plan, PlanDraft, Shape, TrackedAnnotations};
+use crate::plan::{
+    Chain, PendingPicture, PictureMeta, Plan, PlanDraft, Shape, TrackedAnnotations, ViewPlace,
+};
 use crate::steps::Constant;
 
 /// What planning needs of one source image: its stored size, its orientation and its labels.
@@ -127,6 +129,24 @@ impl Graph {
         planner.run(0)
     }
 
+    /// Plans a sample of one image, of which each of `regions` goes through the graph with its own draws. The regions
+    /// lie within the upright image, which is decoded once for all.
+    pub fn plan_regions(&self, image: ImageToPlan, regions: &[(Region, DrawKeys)]) -> Result<Plan> {
+        let mut planner = Planner::new(self, regions[0].1, None, None);
+        let stored = self.wires[0].value_type.empty().resized(image.stored);
+        let whole = PendingPicture::source(&mut planner.draft, stored, image.orientation, image.labels);
+        let mut views = SmallVec::new();
+        for (number, &(region, keys)) in regions.iter().enumerate() {
+            let mut picture = whole.clone();
+            let mut chain = Chain { draft: &mut planner.draft, picture: &mut picture };
+            chain.crop(region.y.start as i64, region.x.start as i64, region.size())?;
+            planner.pictures[0] = Some(picture);
+            planner.keys = keys;
+            planner.add_phase(0, number, &mut views)?;
+        }
+        Ok(planner.draft.finish(views.into_iter()))
+    }
+
     /// Plans a later `phase` of one good row.
     pub fn plan_later(
         &self,
@@ -156,8 +176,8 @@ impl Graph {
         let mut views = first.views.clone();
         for phase in 1..=self.phases() {
             for view in views.drain(..) {
-                shapes[view.index] = view.shape;
-                metas[view.index] = view.meta;
+                shapes[view.place.index] = view.shape;
+                metas[view.place.index] = view.meta;
             }
             if phase < self.phases() {
                 let earlier = EarlierPhases {
@@ -191,8 +211,20 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Runs the nodes of `phase` for each frame that is needed, and ends the plan with that phase's views.
+    /// The plan of one phase.
     fn run(mut self, phase: usize) -> Result<Plan> {
+        let mut views = SmallVec::new();
+        self.add_phase(phase, 0, &mut views)?;
+        Ok(self.draft.finish(views.into_iter()))
+    }
+
+    /// Runs the nodes of `phase` for each frame that is needed, and adds that phase's `views` for the row of `region`.
+    fn add_phase(
+        &mut self,
+        phase: usize,
+        region: usize,
+        views: &mut SmallVec<[(ViewPlace, PendingPicture); 1]>,
+    ) -> Result<()> {
         let graph = self.graph;
         let selection = self.selection;
         for node in graph.nodes.iter().filter(|node| node.phase == phase) {
@@ -204,7 +236,6 @@ impl<'a> Planner<'a> {
                 self.run_node(node)?;
             }
         }
-        let mut pictures = SmallVec::<[_; 1]>::new();
         for (view, &wire) in
             graph.views.iter().enumerate().filter(|(_, wire)| graph.wires[**wire].phase == phase)
         {
@@ -212,10 +243,10 @@ impl<'a> Planner<'a> {
             for frame in frames.filter(|&frame| {
                 selection.is_none_or(|selection| selection.views[view][frame].stored == frame)
             }) {
-                pictures.push(((view, frame), self.read(wire, frame, phase)));
+                views.push((ViewPlace { index: view, frame, region }, self.read(wire, frame, phase)));
             }
         }
-        Ok(self.draft.finish(pictures.into_iter()))
+        Ok(())
     }
 
     /// The view that keeps a wire, if any does.

@@ -19,6 +19,7 @@ use crate::exec::balance::DecodeBalance;
 use crate::source::Feed;
 use crate::spec::{Param, Spec};
 use crate::stages::ConsumerState;
+use crate::store::SinkHealth;
 use crate::tensor::Batch;
 
 /// Watches, changes and stops a pipeline from any task or thread. It does not keep the pipeline running.
@@ -148,6 +149,26 @@ impl Handle {
         self.0.ended.clone().map(|outcome| {
             outcome.unwrap_or_else(|_| Err(error!(Internal, "the pipeline's thread panicked")))
         })
+    }
+
+    /// The description that the pipeline started with.
+    pub(crate) fn spec(&self) -> &Spec {
+        &self.0.spec
+    }
+
+    pub(crate) fn sink_health(&self) -> Arc<SinkHealth> {
+        self.0.statistics.counters.sink.clone()
+    }
+
+    /// How often the sink has made its batches durable and acknowledged them.
+    #[cfg(feature = "cli")]
+    pub(crate) fn sink_commits(&self) -> u64 {
+        self.0.statistics.counters.sink.commits.load(std::sync::atomic::Ordering::SeqCst)
+    }
+
+    /// How many delivered samples may be unacknowledged before the source stops giving more, if it has such a limit.
+    pub(crate) fn max_unacknowledged(&self) -> Option<usize> {
+        *self.0.progress.feed.inbox()?.health.max_unacknowledged.lock()
     }
 
     pub(super) fn progress(&self) -> &PipelineProgress {

@@ -8,7 +8,7 @@ use futures::channel::oneshot;
 
 use super::handle::DatasetGuard;
 use super::monitor::Monitor;
-use super::{Handle, Pipeline, Summary};
+use super::{Handle, Pipeline, SinkSetup, Summary};
 use crate::base::error::{Result, error, panic_text};
 use crate::control::{DeviceSupervisor, Setup, StageLinks, TicketIntake};
 use crate::device::DeviceInfo;
@@ -31,6 +31,7 @@ impl<F: FnOnce(&Config) -> Result<Option<DeviceInfo>> + Send + 'static> FindDevi
 /// A pipeline whose actors are yet to start.
 struct PreparedPipeline {
     summary: Summary,
+    is_resumed: bool,
     stages: Arc<StageShared>,
     supervisor: Arc<DeviceSupervisor>,
     intake: TicketIntake,
@@ -64,12 +65,14 @@ pub async fn launch(config: Config, find_device: impl FindDevice) -> Result<Pipe
 
 /// Opens the source and the device, and starts the pools and the feed.
 fn set_up(config: Config, find_device: impl FindDevice) -> Result<PreparedPipeline> {
+    config.check_complete()?;
     let device = find_device(&config)?;
     let setup = Setup::new(config, device)?;
     let mut summary = Summary::new(&setup);
     for note in &summary.notes {
         tracing::info!("{note}");
     }
+    let is_resumed = setup.is_resumed;
     let stages = Arc::new(StageShared::new(&setup)?);
     let supervisor = Arc::new(DeviceSupervisor::start(setup)?);
     if supervisor.current().is_none_or(|executor| executor.device().is_none()) {
@@ -89,6 +92,7 @@ fn set_up(config: Config, find_device: impl FindDevice) -> Result<PreparedPipeli
     };
     Ok(PreparedPipeline {
         summary,
+        is_resumed,
         stages,
         supervisor,
         intake,
@@ -101,7 +105,7 @@ fn run(config: Config, find_device: impl FindDevice, started: oneshot::Sender<Re
     let outcome = catch_unwind(AssertUnwindSafe(|| set_up(config, find_device))).unwrap_or_else(|panic| {
         Err(error!(Internal, "starting the pipeline panicked: {}", panic_text(&*panic)))
     });
-    let PreparedPipeline { summary, stages, supervisor, intake, system } = match outcome {
+    let PreparedPipeline { summary, is_resumed, stages, supervisor, intake, system } = match outcome {
         Ok(prepared) => prepared,
         Err(error) => {
             drop(started.send(Err(error)));
@@ -116,7 +120,8 @@ fn run(config: Config, find_device: impl FindDevice, started: oneshot::Sender<Re
     system.block_on(async {
         let consumer = Arc::new(ConsumerState::new(supervisor.shared.prefetch));
         let handle = Handle::new(&supervisor, &dataset_guard, consumer.clone(), ended);
-        let (actors, batches) = stages::spawn(&stages, &supervisor, intake, consumer);
+        let (to_model, calls) = tokio::sync::mpsc::unbounded_channel();
+        let (actors, batches) = stages::spawn(&stages, &supervisor, intake, consumer, to_model);
         let (mailboxes, stopped): (Vec<_>, Vec<_>) =
             actors.into_iter().map(|actor| (actor.mailbox, actor.stopped)).unzip();
         let links =
@@ -131,6 +136,10 @@ fn run(config: Config, find_device: impl FindDevice, started: oneshot::Sender<Re
             dataset_guard: dataset_guard.clone(),
             summary,
             senders,
+            calls: Some(calls),
+            mixes_rows: config.order.mixes,
+            batch_size: config.order.batch_size,
+            sink: SinkSetup { config: config.sink.clone(), name: config.name.clone(), is_resumed },
             ended: false,
         })));
         tokio::select! {
@@ -154,7 +163,9 @@ fn run(config: Config, find_device: impl FindDevice, started: oneshot::Sender<Re
             if count > MAX_KEYS_LOGGED { ", ..." } else { "" }
         );
     }
-    stages.dead_letter_lock.close();
+    if let Some(dead_letters) = &stages.dead_letters {
+        dead_letters.close();
+    }
     let outcome = supervisor.current().map_or(Ok(()), |executor| wait_until_idle(&executor));
     progress.feed.finish();
     drop((stages, supervisor, dataset_guard));

@@ -1,10 +1,12 @@
 //! A running pipeline, as its consumer holds it.
 
+mod benchmark;
 #[cfg(test)]
 mod fault_tests;
 mod handle;
 mod launch;
 mod monitor;
+mod serving;
 mod statistics;
 mod summary;
 mod tensors;
@@ -12,9 +14,13 @@ mod tensors;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+pub use benchmark::Benchmark;
 use futures::stream::{FusedStream, Stream};
 pub use handle::Handle;
-pub use statistics::{Decoded, DeviceStatistics, MemoryStatistics, StageStatistics, Statistics, Times};
+pub use serving::{Call, CallBatch, Calls, Reply, Service};
+pub use statistics::{
+    Decoded, DeviceStatistics, MemoryStatistics, SinkStatistics, StageStatistics, Statistics, Times,
+};
 pub use summary::Summary;
 pub use tensors::TensorInfo;
 
@@ -24,8 +30,8 @@ use crate::device::Device;
 use crate::runtime::queue::Receiver;
 use crate::runtime::stage::StageMessage;
 use crate::source::live::{Sender, SenderFactory};
-use crate::spec::{Config, Spec};
-use crate::stages::Delivery;
+use crate::spec::{Config, SinkConfig, Spec};
+use crate::stages::{CallDelivery, Delivery};
 use crate::tensor::Batch;
 
 /// A running pipeline: a [`Stream`] of batches that works on any executor.
@@ -37,8 +43,23 @@ pub struct Pipeline {
     dataset_guard: std::sync::Arc<handle::DatasetGuard>,
     summary: Summary,
     senders: Option<SenderFactory>,
+    /// The batches for a served function, until one is served.
+    calls: Option<tokio::sync::mpsc::UnboundedReceiver<CallDelivery>>,
+    mixes_rows: bool,
+    batch_size: usize,
+    pub(crate) sink: SinkSetup,
     /// Whether the consumer has been given the end of the stream, or an error.
     ended: bool,
+}
+
+/// What a sink needs to know of its pipeline, beside the summary.
+#[derive(Clone)]
+pub struct SinkSetup {
+    pub config: Option<SinkConfig>,
+    /// The pipeline's name in metrics.
+    pub name: String,
+    /// Whether the pipeline began at a checkpoint.
+    pub is_resumed: bool,
 }
 
 impl Pipeline {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use metrics::{Label, counter, gauge};
 
 use super::{Handle, Statistics};
+use crate::base::error::FailureCause;
 use crate::exec::counters::Counters;
 
 /// The time between reports.
@@ -29,11 +30,17 @@ fn totals(now: &Statistics) -> Vec<(&'static str, Vec<Label>, u64)> {
         ("feedmill_batches_total", vec![], now.batches),
         ("feedmill_failed_samples_total", vec![], now.failed),
         ("feedmill_dropped_samples_total", vec![], now.dropped),
+        ("feedmill_expired_requests_total", vec![], now.expired),
+        ("feedmill_sink_retries_total", vec![], now.sink.retries),
         ("feedmill_device_faults_total", vec![], now.device_faults),
         ("feedmill_decoded_total", vec![Label::new("on", "device")], now.decoded.device),
         ("feedmill_decoded_total", vec![Label::new("on", "cpu")], now.decoded.cpu),
         ("feedmill_consumer_waited_milliseconds_total", vec![], milliseconds(now.consumer_waited)),
     ];
+    for cause in FailureCause::WORDS {
+        let count = now.failed_by_cause.get(cause).copied().unwrap_or(0);
+        totals.push(("feedmill_failures_total", vec![Label::new("cause", cause)], count));
+    }
     for stage in &now.stages {
         for (state, seconds) in
             [("working", stage.working), ("starved", stage.starved), ("blocked", stage.blocked)]
@@ -104,6 +111,10 @@ impl<'a> Monitor<'a> {
         let gauges = [
             ("feedmill_batches_in_flight", vec![], now.in_flight as u64),
             ("feedmill_samples_queued", vec![], now.queued as u64),
+            ("feedmill_backlog_samples", vec![], now.backlog.unwrap_or(0)),
+            ("feedmill_sink_pending_samples", vec![], now.sink.pending),
+            ("feedmill_sink_down", vec![], now.sink.is_down.into()),
+            ("feedmill_ready", vec![], now.not_ready.is_none().into()),
             ("feedmill_memory_bytes", vec![Label::new("on", "host")], now.memory.host),
             ("feedmill_memory_bytes", vec![Label::new("on", "device")], now.memory.device),
         ];

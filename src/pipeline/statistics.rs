@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -24,6 +25,10 @@ pub struct Statistics {
     pub batches: u64,
     /// The samples in those batches that were skipped or replaced.
     pub failed: u64,
+    /// `failed` by cause: `address`, `unreadable`, `label`, `format`, `too_large`, `damaged`, `operator` or `other`.
+    pub failed_by_cause: BTreeMap<&'static str, u64>,
+    /// The requests since the start whose callers were told that their deadline had passed.
+    pub expired: u64,
     /// The time that these statistics cover.
     pub seconds: f64,
     /// `samples` over `seconds`.
@@ -40,6 +45,13 @@ pub struct Statistics {
     pub in_flight: usize,
     /// The samples of a live source that wait for their batch.
     pub queued: usize,
+    /// The samples that wait in a live source itself, where it can tell.
+    pub backlog: Option<u64>,
+    /// What the sink has stored since the start.
+    pub sink: SinkStatistics,
+    /// Why the pipeline cannot do its work for now: a stage has stalled, its source or sink is down, or nine in ten of
+    /// the recent samples have failed.
+    pub not_ready: Option<String>,
     /// The samples that a `stream` has dropped since its start, because the consumer was slow.
     pub dropped: u64,
     /// A stage that has been working for `limits.watchdog` without finishing a batch.
@@ -60,6 +72,22 @@ pub struct Statistics {
     pub device_times: Option<DeviceStatistics>,
     /// The memory in the pipeline's buffer pools.
     pub memory: MemoryStatistics,
+}
+
+/// The work of a pipeline's sink.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SinkStatistics {
+    /// The samples that are durable.
+    pub samples: u64,
+    /// The samples that the sink has taken, and that are not durable yet.
+    pub pending: u64,
+    /// How often the sink has made what it had taken durable.
+    pub commits: u64,
+    /// How often it was tried again after an error.
+    pub retries: u64,
+    /// Whether its last try has failed.
+    pub is_down: bool,
 }
 
 /// One stage's time. The three states add up to the whole.
@@ -173,9 +201,28 @@ impl StatisticsReader {
         }
     }
 
+    /// See [`Statistics::not_ready`].
+    fn not_ready(&self, stalled: Option<&str>) -> Option<String> {
+        if let Some(cause) = &*self.counters.sink.outage.lock() {
+            return Some(format!("the sink is down: {cause}"));
+        }
+        if let Some(inbox) = self.progress.feed.inbox()
+            && let Some(cause) =
+                inbox.health.outage.lock().clone().or(inbox.health.fetch_outage.lock().clone())
+        {
+            return Some(format!("the source is down: {cause}"));
+        }
+        if let Some(stage) = stalled {
+            return Some(format!("the {stage} stage has stalled"));
+        }
+        let (failed, all) = self.counters.recent.lock().mostly_failed()?;
+        Some(format!("{failed} of the last {all} samples have failed"))
+    }
+
     pub fn read(&self) -> Statistics {
         let in_flight = self.progress.in_flight();
-        let queued = self.progress.feed.inbox().map_or(0, |inbox| inbox.len());
+        let inbox = self.progress.feed.inbox();
+        let queued = inbox.map_or(0, |inbox| inbox.len());
         let counters = &*self.counters;
         let tally = counters.tally.lock().clone();
         let seconds = self.since.lock().elapsed().as_secs_f64();
@@ -187,11 +234,16 @@ impl StatisticsReader {
         let sum = |gauges: &[Box<dyn Fn() -> Usage + Send + Sync>], part: fn(Usage) -> u64| {
             gauges.iter().map(|gauge| part(gauge())).sum::<u64>()
         };
+        let stalled = stages.iter().rfind(|(_, times)| times.stuck > self.watchdog).map(|stage| stage.0);
+        let not_ready = self.not_ready(stalled);
+        let sink = &counters.sink;
         let gauges = counters.gauges.lock();
         Statistics {
             samples: tally.samples,
             batches: tally.batches,
             failed: tally.failed,
+            failed_by_cause: tally.failed_by_cause,
+            expired: inbox.map_or(0, |inbox| inbox.expired.load(Relaxed)),
             seconds,
             samples_per_second: tally.samples as f64 / seconds.max(f64::MIN_POSITIVE),
             device: gauges.device.as_ref().map_or("cpu", |device| &device.0).into(),
@@ -208,8 +260,17 @@ impl StatisticsReader {
             consumer_waited,
             in_flight,
             queued,
-            dropped: self.progress.feed.inbox().map_or(0, |inbox| inbox.dropped()),
-            stalled: stages.iter().rfind(|(_, times)| times.stuck > self.watchdog).map(|stage| stage.0),
+            backlog: inbox.and_then(|inbox| *inbox.health.backlog.lock()),
+            sink: SinkStatistics {
+                samples: sink.samples.load(Relaxed),
+                pending: sink.pending.load(Relaxed),
+                commits: sink.commits.load(Relaxed),
+                retries: sink.retries.load(Relaxed),
+                is_down: sink.outage.lock().is_some(),
+            },
+            not_ready,
+            dropped: inbox.map_or(0, |inbox| inbox.dropped()),
+            stalled,
             device_faults: tally.device_faults,
             decoded: Decoded { device: tally.decoded_on_device, cpu: tally.decoded_on_cpu.values().sum() },
             cpu_reasons: tally.decoded_on_cpu,

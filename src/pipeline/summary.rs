@@ -8,7 +8,7 @@ use crate::control::{Setup, find_device};
 use crate::device::{Device, DeviceInfo, WarmProgress};
 use crate::ops::{Node, OperatorCall, OperatorRole};
 use crate::runtime::budget::Budget;
-use crate::spec::{Config, Memory, Spec};
+use crate::spec::{Config, Memory, OutputConfig, Spec};
 
 /// What a pipeline reads, yields and needs.
 #[derive(Clone, Debug)]
@@ -16,7 +16,7 @@ use crate::spec::{Config, Memory, Spec};
 pub struct Summary {
     /// The kind of source and its path.
     pub source: String,
-    /// Whether the source's samples arrive over time, as in `push`, `watch`, `nats` and `stream`.
+    /// Whether the source's samples arrive over time, as in `push`, `watch`, `nats`, `kafka` and `stream`.
     pub is_live: bool,
     /// What the source chose or left out, in words.
     pub notes: Vec<String>,
@@ -32,6 +32,10 @@ pub struct Summary {
     pub tensors: Vec<TensorInfo>,
     /// The names of the fields of text or bytes that [`Batch::fields`](crate::Batch::fields) may give for a row.
     pub fields: Vec<String>,
+    /// The outputs that become JPEG or PNG files, each with the files' extension.
+    pub encoded: Vec<(String, &'static str)>,
+    /// The kind of sink and its place, if the description has one.
+    pub sink: Option<String>,
     /// What users' Rust operators cost on a device, in words.
     pub transfers: Vec<String>,
     /// The device, or `None` for the CPU path.
@@ -55,6 +59,7 @@ impl Summary {
     pub(super) fn new(setup: &Setup) -> Self {
         let Setup { config, progress, budgets, .. } = setup;
         let outline = progress.feed.outline();
+        let encoded = |output: &OutputConfig| Some((output.name.clone(), output.encoding?.extension()));
         Self {
             source: config.source.to_string(),
             notes: outline.notes.clone(),
@@ -66,6 +71,8 @@ impl Summary {
             epochs: config.order.epochs,
             tensors: setup.compiled.tensors.iter().map(|tensor| TensorInfo::new(setup, tensor)).collect(),
             fields: config.source.schema().bytes.iter().map(ToString::to_string).collect(),
+            encoded: config.outputs.iter().filter_map(encoded).collect(),
+            sink: config.sink.as_ref().map(ToString::to_string),
             transfers: transfers(setup),
             device: setup.device.clone(),
             threads: setup.threads,
@@ -74,6 +81,11 @@ impl Summary {
             host_memory_limit: budgets.on_host().map(Budget::limit).iter().sum(),
             device_memory_limit: budgets.on_device().map(Budget::limit).iter().sum(),
         }
+    }
+
+    /// This shard's batches over all epochs, less the `earlier` ones. `None` if there is no end, or it is not known.
+    pub(crate) fn batches_after(&self, earlier: u64) -> Option<u64> {
+        Some(self.batches_per_epoch?.saturating_mul(self.epochs?).saturating_sub(earlier))
     }
 
     /// Corrects the summary of a pipeline that runs on the CPU path, whichever device it was set up for.

@@ -12,6 +12,7 @@ use crate::base::geometry::{Region, Size};
 use crate::base::matrix;
 use crate::base::matrix::Matrix;
 use crate::base::pixel::Rgb8;
+use crate::base::source_map::Bend;
 use crate::steps::{
     Border, BuiltIn, Compose, Convolve, Interpolation, Layer, Measure, PointOp, Warp, WarpMap,
 };
@@ -96,8 +97,11 @@ impl Chain<'_> {
     pub fn warp(&mut self, warp: Warp, forward: Option<Matrix>, size: Size) -> Result<()> {
         check_size(size)?;
         let before = self.picture.size();
-        let PictureMeta { transform, labels, .. } = &mut self.picture.meta;
-        *transform = forward.map_or([[f64::NAN; 3]; 3], |forward| matrix::product(&forward, transform));
+        let PictureMeta { geometry, labels, .. } = &mut self.picture.meta;
+        match &forward {
+            Some(forward) => geometry.push(forward),
+            None => geometry.push_bend(Bend { terms: warp.map.radial_terms(), size: before }),
+        }
         let point_map = PointMap {
             point: &|point| {
                 forward.map_or_else(|| warp.map.forward(point, before), |map| matrix::apply(&map, point))

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Action, PendingPicture, Plan, Shape, Slot, Step, Value, ValuePlace, View};
+use super::{Action, PendingPicture, Plan, Shape, Slot, Step, Value, ValuePlace, View, ViewPlace};
 use crate::base::geometry::Region;
 use crate::base::pixel::DecodedRows;
 use crate::steps::{BuiltIn, Compose, Layer};
@@ -75,13 +75,13 @@ impl PlanDraft {
         self.push(Compose { fill: 0, layers: vec![Layer::whole(shape.size())] }, &[slot], [shape])
     }
 
-    /// Ends the plan with these pictures, each given with its index among the graph's views and its frame.
-    pub fn finish(mut self, pictures: impl Iterator<Item = ((usize, usize), PendingPicture)>) -> Plan {
-        let flushed = pictures.map(|(index, mut picture)| (index, picture.flush(&mut self), picture.meta));
+    /// Ends the plan with these pictures, each given with its place in the batch.
+    pub fn finish(mut self, pictures: impl Iterator<Item = (ViewPlace, PendingPicture)>) -> Plan {
+        let flushed = pictures.map(|(place, mut picture)| (place, picture.flush(&mut self), picture.meta));
         let flushed: SmallVec<[_; 2]> = flushed.collect();
         let slots: SmallVec<[_; 2]> = flushed.iter().map(|(_, slot, _)| *slot).collect();
         let mut views = SmallVec::new();
-        for (number, ((index, frame), mut slot, meta)) in flushed.into_iter().enumerate() {
+        for (number, (place, mut slot, meta)) in flushed.into_iter().enumerate() {
             let is_shared = self.steps.iter().any(|step| step.inputs.contains(&slot))
                 || slots[number + 1..].contains(&slot);
             if is_shared || self.producer(slot).is_none_or(|step| step.action.is_users()) {
@@ -90,7 +90,7 @@ impl PlanDraft {
             let value = &mut self.values[slot];
             value.window = Region::whole(value.shape.size());
             value.place = ValuePlace::View(number);
-            views.push(View { index, frame, shape: value.shape.clone(), meta });
+            views.push(View { place, shape: value.shape.clone(), meta });
         }
         self.trim();
         self.steps.sort_by_key(|step| step.wave);

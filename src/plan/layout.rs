@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{Shape, View};
+use super::{Shape, View, ViewPlace};
 
 /// The order and the byte ranges of a batch's pictures within their one buffer.
 pub struct BatchLayout {
@@ -38,8 +38,13 @@ impl BatchLayout {
         start..start + len
     }
 
+    /// The number, among its view's pictures, of what the plan of the sample in `row` leaves at `place`.
+    pub fn picture_at(&self, row: usize, place: ViewPlace) -> usize {
+        self.picture(row + place.region, place.index, place.frame)
+    }
+
     /// The bytes that a row's plan writes one of its views to.
     pub fn of_row(&self, row: usize, view: &View) -> Range<usize> {
-        self.bytes(view.index, self.picture(row, view.index, view.frame))
+        self.bytes(view.place.index, self.picture_at(row, view.place))
     }
 }

@@ -26,12 +26,20 @@ use crate::base::geometry::Region;
 /// One of the results that a plan leaves in the batch's pictures.
 #[derive(Clone)]
 pub struct View {
+    pub place: ViewPlace,
+    pub shape: Shape,
+    pub meta: PictureMeta,
+}
+
+/// Which of the batch's pictures a [`View`] is, given its sample's first row.
+#[derive(Clone, Copy)]
+pub struct ViewPlace {
     /// The index among the graph's views.
     pub index: usize,
     /// The frame's index within its clip.
     pub frame: usize,
-    pub shape: Shape,
-    pub meta: PictureMeta,
+    /// The index among the sample's regions, each of which has a row. It is 0 in a sample without regions.
+    pub region: usize,
 }
 
 /// Everything that happens to one sample in one phase. A phase ends where an operator mixes rows.

@@ -5,15 +5,14 @@ use super::inverse::GeometryChange;
 use super::labels::PointMap;
 use super::{Action, PlanDraft, Shape, Slot, TrackedAnnotations, ValuePlace};
 use crate::base::geometry::{Orientation, Region, Size};
-use crate::base::matrix::Matrix;
-use crate::base::matrix::{self, IDENTITY};
+use crate::base::matrix;
+use crate::base::source_map::Geometry;
 use crate::steps::{BuiltIn, PointOp, PointOps, Resample};
 
 /// What a picture shows, apart from its pixels.
 #[derive(Clone, Debug)]
 pub struct PictureMeta {
-    /// Maps the upright source to the picture.
-    pub transform: Matrix,
+    pub geometry: Geometry,
     /// The annotations of each source image that shows in the picture.
     pub labels: Vec<TrackedAnnotations>,
     /// The rows whose samples are mixed in, each with its share. The rest is the row's own.
@@ -22,16 +21,16 @@ pub struct PictureMeta {
 
 impl Default for PictureMeta {
     fn default() -> Self {
-        Self { transform: IDENTITY, labels: Vec::new(), mixed: Vec::new() }
+        Self { geometry: Geometry::of_source(Size::default()), labels: Vec::new(), mixed: Vec::new() }
     }
 }
 
 impl PictureMeta {
-    /// Moves the transform and the labels by `coordinate / ratio + offset`. The input lands in `visible`.
+    /// Moves the geometry and the labels by `coordinate / ratio + offset`. The input lands in `visible`.
     pub(super) fn scale(&mut self, ratio: [f64; 2], offset: [f64; 2], visible: Region) {
         let factor = ratio.map(f64::recip);
         let forward = matrix::scaling(factor, offset);
-        self.transform = matrix::product(&forward, &self.transform);
+        self.geometry.push(&forward);
         let point_map = PointMap {
             point: &|point| matrix::apply(&forward, point),
             // torchvision flips a keypoint as the index of a pixel, but scales it as a position.
@@ -45,7 +44,7 @@ impl PictureMeta {
         }
     }
 
-    /// Moves the transform and the labels as a resize does.
+    /// Moves the geometry and the labels as a resize does.
     pub(super) fn stretch(&mut self, from: Size, to: Size) {
         let ratio = [from.width as f64 / to.width as f64, from.height as f64 / to.height as f64];
         self.scale(ratio, [0.0; 2], Region::whole(to));
@@ -96,13 +95,14 @@ impl PendingPicture {
             }
         }
         let base = draft.add_value(stored.clone(), ValuePlace::Source);
+        let geometry = Geometry::of_source(resample.output_size());
         Self {
             resample: Some((resample, false)),
             shape: stored.resized(resample.output_size()),
             ..Self::from_value(
                 draft,
                 base,
-                PictureMeta { labels: labels.into_iter().collect(), ..PictureMeta::default() },
+                PictureMeta { geometry, labels: labels.into_iter().collect(), mixed: Vec::new() },
             )
         }
     }

@@ -1,4 +1,4 @@
-//! Waiting for a future on a thread that has no executor and no timer.
+//! Between futures and threads: waiting for a future without an executor, and awaiting work that blocks.
 
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
@@ -6,6 +6,9 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
+use futures::channel::oneshot;
+
+use crate::base::error::{Result, error};
 
 /// The shortest timeout. A caller that retries with a shorter one would spin.
 const MIN_TIMEOUT: Duration = Duration::from_millis(10);
@@ -28,5 +31,20 @@ pub fn block_for<T>(timeout: Duration, future: &mut (impl Future<Output = T> + U
             return Some(value);
         }
         std::thread::park_timeout(timeout.max(MIN_TIMEOUT).checked_sub(start.elapsed())?);
+    }
+}
+
+/// Starts `work` on a new thread, whose log goes where the caller's does. Dropping the future does not stop it.
+pub fn in_background<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+    name: &'static str,
+    work: F,
+) -> impl Future<Output = Result<T>> + Send + use<T, F> {
+    let (done, result) = oneshot::channel();
+    let dispatch = tracing::dispatcher::get_default(Clone::clone);
+    let run = move || _ = done.send(tracing::dispatcher::with_default(&dispatch, work));
+    let spawned = std::thread::Builder::new().name(name.into()).spawn(run);
+    async move {
+        spawned.map_err(|cause| error!(Internal, "cannot start the thread `{name}`: {cause}"))?;
+        result.await.map_err(|_| error!(Internal, "the thread `{name}` has panicked"))
     }
 }

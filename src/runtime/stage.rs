@@ -11,7 +11,7 @@ use std::time::Instant;
 use actix::{Actor, ActorContext, ActorFuture, AsyncContext, Handler, Message, Recipient};
 use futures::channel::oneshot;
 use futures::future::LocalBoxFuture;
-use futures::stream::FuturesOrdered;
+use futures::stream::{FuturesOrdered, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 use tracing::Instrument;
 
@@ -38,9 +38,14 @@ pub trait Stage: 'static {
     /// Called in batch order. The futures then run side by side, and may be dropped at any await.
     fn process(self: Rc<Self>, input: Self::Input) -> impl Future<Output = Result<Self::Output>> + 'static;
 
-    /// Whether a finished message goes on to the next queue. Called in order.
-    fn passes_on(&self, _message: &StageMessage<Self::Output>) -> bool {
-        true
+    /// Whether this batch leaves as soon as it is done, and holds up no other.
+    fn is_unordered(_input: &Self::Input) -> bool {
+        false
+    }
+
+    /// Gives what goes on to the next queue, for a finished message. Called in the order in which messages leave.
+    fn pass_on(&self, message: StageMessage<Self::Output>) -> Option<StageMessage<Self::Output>> {
+        Some(message)
     }
 }
 
@@ -83,7 +88,7 @@ pub struct RunningStage {
 }
 
 /// Starts an actor for `stage` on this thread's actix system. It keeps up to `window` batches in
-/// flight and sends them on in order.
+/// flight and sends them on in order, apart from those that are [unordered](Stage::is_unordered).
 pub fn spawn<S: Stage>(
     stage: S,
     inlet: impl Inlet<S::Input>,
@@ -97,6 +102,8 @@ pub fn spawn<S: Stage>(
         inlet: Box::new(inlet),
         outlet,
         running: FuturesOrdered::new(),
+        unordered: FuturesUnordered::new(),
+        end: None,
         finished: Default::default(),
         window,
         generation: 0,
@@ -117,10 +124,13 @@ struct StageActor<S: Stage> {
     inlet: Box<dyn Inlet<S::Input>>,
     outlet: Sender<StageMessage<S::Output>>,
     running: FuturesOrdered<LocalBoxFuture<'static, StageMessage<S::Output>>>,
+    unordered: FuturesUnordered<LocalBoxFuture<'static, StageMessage<S::Output>>>,
+    /// The end of the stream, while it waits for the unordered batches.
+    end: Option<StageMessage<S::Output>>,
     /// Messages that wait for room in the outlet. Later batches run on meanwhile, because they may
     /// hold memory that others wait for.
     finished: std::collections::VecDeque<StageMessage<S::Output>>,
-    /// The most messages that may be in `running` and `finished` together.
+    /// The most messages that may be in `running`, `unordered` and `finished` together.
     window: usize,
     generation: u64,
     clock: Arc<StageClock>,
@@ -135,15 +145,11 @@ impl<S: Stage> StageActor<S> {
     /// Moves messages until nothing can move. Ready once a neighbour is gone.
     fn pump(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         loop {
-            while let Poll::Ready(Some(message)) = self.running.poll_next_unpin(cx) {
-                if self.stage.passes_on(&message) {
-                    self.finished.push_back(message);
-                }
-            }
+            self.collect_finished(cx);
             if self.flush(cx) == Poll::Ready(Err(Closed)) {
                 return Poll::Ready(());
             }
-            if self.running.len() + self.finished.len() >= self.window {
+            if self.running.len() + self.unordered.len() + self.finished.len() >= self.window {
                 break;
             }
             match self.inlet.poll_next(cx) {
@@ -152,12 +158,32 @@ impl<S: Stage> StageActor<S> {
                 Poll::Pending => break,
             }
         }
-        self.clock.switch(match (self.running.is_empty(), self.finished.is_empty()) {
-            (false, _) => Activity::Working,
-            (true, false) => Activity::Blocked,
-            (true, true) => self.inlet.waiting(),
-        });
+        self.clock.switch(
+            match (self.running.is_empty() && self.unordered.is_empty(), self.finished.is_empty()) {
+                (false, _) => Activity::Working,
+                (true, false) => Activity::Blocked,
+                (true, true) => self.inlet.waiting(),
+            },
+        );
         Poll::Pending
+    }
+
+    /// Polls the batches in flight, and moves those that may leave to `finished`.
+    fn collect_finished(&mut self, cx: &mut Context<'_>) {
+        while let Poll::Ready(Some(message)) = self.unordered.poll_next_unpin(cx) {
+            // An error ends the stream, so it must not overtake the batches that have an order.
+            if message.content.is_err() {
+                self.running.push_back(std::future::ready(message).boxed_local());
+            } else {
+                self.finished.extend(self.stage.pass_on(message));
+            }
+        }
+        if let Some(end) = self.end.take_if(|_| self.unordered.is_empty()) {
+            self.running.push_back(std::future::ready(end).boxed_local());
+        }
+        while let Poll::Ready(Some(message)) = self.running.poll_next_unpin(cx) {
+            self.finished.extend(self.stage.pass_on(message));
+        }
     }
 
     /// Sends finished messages to the outlet, for as long as it has room.
@@ -179,12 +205,20 @@ impl<S: Stage> StageActor<S> {
         if generation < self.generation {
             return;
         }
+        let is_unordered = match &content {
+            Ok(Some(batch)) => S::is_unordered(batch),
+            Ok(None) => {
+                self.end = Some(StageMessage { generation, sequence, content: Ok(None) });
+                return;
+            }
+            Err(_) => false,
+        };
         self.clock.switch(Activity::Working);
         let clock = self.clock.clone();
         let start = Instant::now();
         let span = match content {
             Ok(Some(_)) => tracing::debug_span!("stage", stage = S::NAME, generation, batch = sequence),
-            // An error, or the end of the stream, only passes through.
+            // An error only passes through.
             _ => tracing::Span::none(),
         };
         let stage = self.stage.clone();
@@ -198,7 +232,8 @@ impl<S: Stage> StageActor<S> {
             outcome.map_err(|panic| panicked(S::NAME, &*panic))?.map(Some)
         };
         let message = content.map(move |content| StageMessage { generation, sequence, content });
-        self.running.push_back(message.instrument(span).boxed_local());
+        let message = message.instrument(span).boxed_local();
+        if is_unordered { self.unordered.push(message) } else { self.running.push_back(message) }
     }
 
     /// Drops all batches if `generation` is a newer one. Its first message may arrive before the reset command.
@@ -206,6 +241,8 @@ impl<S: Stage> StageActor<S> {
         if generation > self.generation {
             self.generation = generation;
             self.running = FuturesOrdered::new();
+            self.unordered.clear();
+            self.end = None;
             self.finished.clear();
         }
     }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use futures::stream::LocalBoxStream;
 use serde_json::Value;
 
-use super::live::SampleInbox;
+use super::live::{OccupancyGuard, SampleInbox};
 use super::{LastBatch, OrderConfig, ReadFor, SampleStore, SourceSample};
 use crate::base::error::Result;
 use crate::base::random::{DrawKey, DrawKeys};
 use crate::data::annotations::AnnotationSummary;
 use crate::data::position::{Cursor, Position};
+use crate::tensor::{Recipient, SenderLink};
 
 /// The sample that is chosen for one row of a batch.
 #[derive(Clone, Copy)]
@@ -19,6 +20,8 @@ pub struct Pick {
     pub index: usize,
     /// The key of the sample's random draws.
     pub draws: DrawKey,
+    /// Which of the sample's regions the row shows. A sample's regions have consecutive rows.
+    pub region: usize,
 }
 
 /// What one batch is to hold. It is kept until the batch is delivered, so that the batch can be made again.
@@ -33,8 +36,9 @@ pub struct Ticket {
     draws: DrawKey,
     /// The cursor from which the feed goes on after this batch.
     pub after: Cursor,
-    /// Whether the rows are replies that go back to callers, and not to the consumer.
-    pub is_requests: bool,
+    pub recipient: Recipient,
+    /// Counts a batch of requests as under way, for the inbox that decides when the next one leaves.
+    pub occupancy: Option<Arc<OccupancyGuard>>,
 }
 
 impl Ticket {
@@ -47,13 +51,28 @@ impl Ticket {
     ) -> Self {
         let rows = if order.last_batch == LastBatch::Pad { order.batch_size } else { picks.len() };
         let draws = DrawKey::new(order.seed).with(position.epoch).with_name("batch").with(position.index);
-        Self { position, samples, picks, rows, draws, after, is_requests: false }
+        Self { position, samples, picks, rows, draws, after, recipient: Recipient::Stream, occupancy: None }
     }
 
     /// Makes the batch come this many batches later in its epoch.
     pub fn postpone(&mut self, batches: u64) {
         self.position.index += batches;
         self.after.position.index += batches;
+    }
+
+    /// Whether callers wait for the rows, so that they never reach the consumer's stream.
+    pub fn is_requests(&self) -> bool {
+        self.recipient != Recipient::Stream
+    }
+
+    /// The first row of the sample that `row` shows. The sample is read, decoded and failed under that row.
+    pub fn first_row(&self, row: usize) -> usize {
+        row.saturating_sub(self.picks[row].region)
+    }
+
+    /// The rows of the sample whose first row is `first`.
+    pub fn rows_of(&self, first: usize) -> std::ops::Range<usize> {
+        first..first + 1 + self.picks[first + 1..].iter().take_while(|pick| pick.region > 0).count()
     }
 
     /// The keys of a row's random draws.
@@ -72,7 +91,7 @@ impl Ticket {
     }
 
     /// The link to the sender of a row's sample, if the source is live.
-    pub fn sender_link(&self, row: usize) -> Option<&Arc<crate::tensor::SenderLink>> {
+    pub fn sender_link(&self, row: usize) -> Option<&Arc<SenderLink>> {
         self.samples.sender_link(self.picks[row].index)
     }
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::file::classify_io_error;
 use crate::base::error::{Result, error};
+use crate::base::files::read_at;
 
 /// An image's bytes, which are opened but not yet read.
 pub enum OpenedBytes<'a> {
@@ -69,15 +70,4 @@ impl OpenedBytes<'_> {
         }
         Ok(())
     }
-}
-
-#[cfg(unix)]
-fn read_at(file: &File, start: u64, into: &mut [u8]) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, into, start)
-}
-
-#[cfg(windows)]
-fn read_at(file: &File, start: u64, into: &mut [u8]) -> io::Result<()> {
-    let len = std::os::windows::fs::FileExt::seek_read(file, into, start)?;
-    if len < into.len() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
 }

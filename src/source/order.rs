@@ -171,7 +171,7 @@ impl IndexedFeed {
                 place_in_epoch
             };
             let index = self.quotas.as_ref().map_or(slot as usize, |quotas| quotas.sample(key, slot));
-            Pick { index, draws: key.with(place_in_epoch) }
+            Pick { index, draws: key.with(place_in_epoch), region: 0 }
         };
         let count = self.remaining(&cursor).unwrap_or(u64::MAX).min(batch_size as u64);
         let source = json!({ "behind": behind + batch_size as u64 * shards });

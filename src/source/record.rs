@@ -9,14 +9,15 @@ use super::archive::FileRange;
 use super::clips::CapturedClip;
 use super::feed::{Pick, Ticket};
 use super::live::watch::WatchedFile;
+use super::remote::AllowedUrls;
 use super::{Media, OpenedBytes, OrderConfig, ReadFor, SampleStore, SourceSample};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, FailureCause, Result};
 use crate::base::random::DrawKey;
 use crate::codec::RawFrame;
 use crate::data::position::{Cursor, Position};
 use crate::data::schema::FieldValues;
 use crate::device::FrameMemory;
-use crate::tensor::SenderLink;
+use crate::tensor::{SenderLink, expired};
 
 /// Plain pixels that stay where they are.
 #[derive(Clone)]
@@ -31,6 +32,9 @@ pub struct HeldPixels {
 pub enum RecordContent {
     /// An image file in memory.
     Encoded(Bytes),
+    /// A message that holds the URL of an image file, which is fetched when its batch is loaded.
+    #[cfg_attr(not(any(feature = "nats", feature = "kafka")), expect(dead_code))]
+    Address(Bytes, Arc<AllowedUrls>),
     /// Plain pixels, and their layout.
     Frame(HeldPixels, RawFrame),
     /// Frames from a camera.
@@ -54,7 +58,7 @@ pub struct Record {
     pub sender_link: Option<Arc<SenderLink>>,
     /// The permit that accounts for the record's memory until it is dropped.
     #[expect(dead_code, reason = "it is only held")]
-    pub held: Option<tokio::sync::OwnedSemaphorePermit>,
+    pub held: Option<super::live::HeldBytes>,
 }
 
 impl Record {
@@ -66,20 +70,35 @@ impl Record {
     pub fn with_label(mut self, label: Result<i64>) -> Self {
         match label {
             Ok(label) => self.fields.set_label(label),
-            Err(failure) => self.failure = Some(failure),
+            Err(failure) => self.failure = Some(failure.caused_by(FailureCause::Label)),
         }
         self
     }
 
+    /// The rows that the record takes in a batch.
+    pub fn rows(&self) -> usize {
+        self.sender_link.as_ref().map_or(1, |link| link.regions.len().max(1))
+    }
+
+    /// Whether this is a request that nobody waits for any more.
+    pub fn is_abandoned(&self) -> bool {
+        self.sender_link.as_ref().is_some_and(|link| link.is_abandoned())
+    }
+
     fn media(&self, purpose: ReadFor) -> Result<Media<'_>> {
+        if self.is_abandoned() {
+            return Err(expired());
+        }
         if let (Some(failure), ReadFor::Batch(_)) = (&self.failure, purpose) {
             return Err(failure.clone());
         }
         Ok(match (self.content.as_ref().map_err(Clone::clone)?, purpose) {
             (RecordContent::Encoded(bytes), _)
+            | (RecordContent::Address(bytes, _), ReadFor::DeadLetter)
             | (RecordContent::Frame(HeldPixels { bytes, .. }, _), ReadFor::DeadLetter) => {
                 Media::Encoded(OpenedBytes::Bytes(Cow::Borrowed(bytes)))
             }
+            (RecordContent::Address(url, allowed), ReadFor::Batch(_)) => Media::Encoded(allowed.fetch(url)?),
             (RecordContent::Frame(held, raw), ReadFor::Batch(_)) => Media::Held(held, *raw),
             (RecordContent::Clip(clip), ReadFor::Batch(_)) => Media::Clip(Box::new(clip)),
             // A camera's clip was never a file.
@@ -101,7 +120,12 @@ impl Ticket {
         records: Vec<(Record, DrawKey)>,
         after: Cursor,
     ) -> Self {
-        let picks = records.iter().enumerate().map(|(index, &(_, draws))| Pick { index, draws }).collect();
+        let mut picks = Vec::with_capacity(records.len());
+        for (index, (record, draws)) in records.iter().enumerate() {
+            picks.push(Pick { index, draws: *draws, region: 0 });
+            let further = |region: usize| Pick { index, draws: draws.with(region as u64), region };
+            picks.extend((1..record.rows()).map(further));
+        }
         let records: Vec<_> = records.into_iter().map(|(record, _)| record).collect();
         Self::new(order, position, Arc::new(records), picks, after)
     }

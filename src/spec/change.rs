@@ -2,10 +2,19 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Config, Param, Spec};
+use super::{Param, Spec};
 use crate::base::error::{Result, error};
+use crate::source::live::Sample;
 use crate::source::parse::declared::clip_identity;
 use crate::tree::suggest;
+
+impl Sample {
+    /// Gives an operator's parameter another value for this sample alone. `key` is as for
+    /// [`Handle::set`](crate::Handle::set). A value that is refused, or that changes an output's size, fails the sample.
+    pub fn set(self, key: &str, value: impl Into<Param>) -> Self {
+        self.with_parameter(key.into(), value.into().0)
+    }
+}
 
 impl Spec {
     /// The copy of the description that a running pipeline keeps for live changes. It holds no device open, and no
@@ -109,22 +118,4 @@ fn sampling_of_parts(source: &Value, with_weights: bool) -> Option<Value> {
     };
     let parts = Map::from_iter(source["parts"].as_object()?.iter().filter_map(describe));
     (!parts.is_empty()).then(|| parts.into())
-}
-
-impl Config {
-    /// Whether this description differs from `other` in parameters alone, so that one pipeline can run both.
-    pub fn is_wired_as(&self, other: &Self) -> bool {
-        let structure = |config: &Self| {
-            let graph = &config.graph;
-            let nodes: Vec<_> = graph
-                .nodes
-                .iter()
-                .map(|node| (node.call.name().to_owned(), node.inputs.clone(), node.phase))
-                .collect();
-            let wires: Vec<_> =
-                graph.wires.iter().map(|wire| (wire.value_type.element, wire.frames)).collect();
-            (nodes, wires, graph.views.clone())
-        };
-        structure(self) == structure(other) && self.kernels == other.kernels
-    }
 }

@@ -1,13 +1,12 @@
 //! A description after its checks.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::call::CallReader;
-use super::{Decode, Memory, OnDeviceFault, OnError, OutputConfig, Spec, graph, source};
+use super::{Decode, Memory, OnDeviceFault, OnError, OutputConfig, SinkConfig, Spec, graph, sink, source};
 use crate::base::error::{Result, error};
 use crate::codec::{Alpha, DecodeOptions};
 use crate::data::checkpoint::Checkpoint;
@@ -18,6 +17,7 @@ use crate::ops::{Domain, Graph};
 use crate::source::parse::declared;
 use crate::source::remote::{is_url, shown};
 use crate::source::{LabelsOn, LastBatch, OrderConfig, SourceConfig};
+use crate::store::Place;
 use crate::tree::TreeNode;
 
 const MAX_BATCH_SIZE: u64 = 1 << 20;
@@ -30,7 +30,10 @@ pub struct Config {
     /// The name that tells the pipeline from others in metrics.
     pub name: String,
     pub on_error: OnError,
-    pub dead_letter: Option<PathBuf>,
+    pub dead_letter: Option<DeadLetterConfig>,
+    pub sink: Option<SinkConfig>,
+    /// The sizes to which batches are padded, in ascending order. Empty where they are not.
+    pub batch_sizes: Vec<usize>,
     pub on_device_fault: OnDeviceFault,
     pub checkpoint: Option<Checkpoint>,
     pub device: DeviceChoice,
@@ -53,9 +56,18 @@ pub struct Config {
     pub spec: Spec,
 }
 
+/// Where bad samples are recorded.
+#[derive(Clone)]
+pub struct DeadLetterConfig {
+    pub place: Place,
+    /// How long a place that cannot be written is waited for. `None` for no limit.
+    pub retry_for: Option<Duration>,
+}
+
 const KEYS: &[&str] = &[
     "version",
     "batch_size",
+    "batch_sizes",
     "seed",
     "epochs",
     "shard",
@@ -74,6 +86,7 @@ const KEYS: &[&str] = &[
     "source",
     "ops",
     "outputs",
+    "sink",
     "limits",
 ];
 
@@ -97,6 +110,43 @@ impl Config {
             && self.realtime != Realtime::Required
     }
 
+    /// Whether each sample is encoded as soon as it is rendered, so that a batch's pictures may differ in size. The
+    /// batch then has no tensors of pictures.
+    pub fn encodes_each_sample(&self) -> bool {
+        let graph = &self.graph;
+        self.outputs.iter().all(|output| output.encoding.is_some() && output.labels.masks.is_none())
+            && (0..graph.views.len()).any(|view| graph.view(view).value_type.shape().is_none())
+            && graph.phases() == 1
+            && self.kernels.is_empty()
+            && self.source.clips().flatten().is_none()
+    }
+
+    /// Fails where a start needs what a description may leave to the command line or to the program.
+    pub fn check_complete(&self) -> Result<()> {
+        if self.sink.as_ref().and_then(SinkConfig::folder).is_some_and(|folder| folder.place.path == *"") {
+            return Err(error!(Spec, "`sink` needs `path`").with_help("add it to the file, or give --out"));
+        }
+        let help =
+            "name a folder for them, such as `dead_letter = \"rejected\"`, at the top of the pipeline file";
+        match &self.source {
+            _ if self.dead_letter.is_some() => Ok(()),
+            SourceConfig::Live(_) if self.sink.is_some() => Err(error!(
+                Spec,
+                "a `nats` sink has no place for bad samples, so the pipeline needs `dead_letter`"
+            )
+            .with_help(help)),
+            SourceConfig::Live(live) if live.needs_dead_letter => {
+                let kind = live.kind;
+                Err(error!(
+                    Spec,
+                    "a `{kind}` source can pass a bad message only once its dead letter is stored"
+                )
+                .with_help(format_args!("{help}; or give a `[sink]` or --out")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Checks a description. This does not open the source or the device.
     pub fn new(spec: &Spec) -> Result<Self> {
         let root = spec.root();
@@ -118,7 +168,12 @@ impl Config {
         let source = source::read(&source_node, spec)?;
         let flag = |key: &str| source_node.read(key, TreeNode::flag);
         let mut calls = CallReader::new(spec);
-        let (graph, mut outputs) = graph::read(&root, &source, &mut calls)?;
+        let sink = sink::read(spec, &source)?;
+        let needs_pictures = sink.as_ref().is_some_and(SinkConfig::takes_pictures);
+        let (graph, mut outputs) = graph::read(&root, &source, &mut calls, needs_pictures)?;
+        if let Some(sink) = &sink {
+            sink.check_outputs(&outputs)?;
+        }
         for output in outputs.iter_mut().filter(|output| spec.for_cuda && output.memory == Memory::Device) {
             output.memory = Memory::Host;
             output.is_for_cuda = true;
@@ -176,9 +231,11 @@ impl Config {
         Ok(Self {
             order,
             name: root.read("name", TreeNode::text)?.unwrap_or("default").into(),
-            dead_letter: root
-                .read("dead_letter", |folder| dead_letter(folder, spec))?
-                .or_else(|| spec.default_dead_letter.clone()),
+            dead_letter: dead_letter(spec, sink.as_ref().filter(|_| source.is_live()))?,
+            sink,
+            batch_sizes: root
+                .read("batch_sizes", |sizes| batch_sizes(sizes, order.batch_size, &graph))?
+                .unwrap_or_default(),
             on_device_fault,
             checkpoint: spec.checkpoint.clone(),
             on_error: root.read("on_error", TreeNode::keyword)?.unwrap_or(default_on_error),
@@ -220,7 +277,36 @@ fn alpha(node: &TreeNode) -> Result<Alpha> {
         .ok_or_else(|| node.expected("\"white\", \"black\", \"drop\" or three levels from 0 to 255"))
 }
 
-fn dead_letter(node: &TreeNode, spec: &Spec) -> Result<PathBuf> {
+/// The place for bad samples: `dead_letter`, or else the program's default, or else `rejected` in a live run's sink.
+fn dead_letter(spec: &Spec, live_sink: Option<&SinkConfig>) -> Result<Option<DeadLetterConfig>> {
+    let named = spec.root().read("dead_letter", |node| dead_letter_folder(node, spec))?;
+    if let Some(folder) = named.or_else(|| spec.default_dead_letter.clone()) {
+        return Ok(Some(DeadLetterConfig { place: Place::local(folder), retry_for: Some(Duration::ZERO) }));
+    }
+    let in_sink = |sink: &SinkConfig| {
+        Some(DeadLetterConfig {
+            place: sink.folder()?.place.subfolder("rejected"),
+            retry_for: sink.retry_for,
+        })
+    };
+    Ok(live_sink.and_then(in_sink))
+}
+
+/// Reads `batch_sizes`, and adds the batch size as the largest.
+fn batch_sizes(node: &TreeNode, batch_size: usize, graph: &Graph) -> Result<Vec<usize>> {
+    if (0..graph.views.len()).any(|view| graph.view(view).value_type.shape().is_none()) {
+        return Err(node
+            .error("`batch_sizes` pads batches to fixed shapes, and the size of the pictures is not fixed")
+            .with_help("end the operators with a `resize` to [height, width], a crop or a `letterbox`"));
+    }
+    let mut sizes =
+        node.items().iter().map(|size| size.count(batch_size as u64)).collect::<Result<Vec<_>>>()?;
+    sizes.push(batch_size);
+    sizes.sort_unstable();
+    Ok(sizes)
+}
+
+fn dead_letter_folder(node: &TreeNode, spec: &Spec) -> Result<std::path::PathBuf> {
     let folder = std::path::Path::new(node.text()?);
     if is_url(folder) {
         return Err(error!(

@@ -18,11 +18,13 @@ pub struct GraphBuilder<'a> {
     pub last: usize,
 }
 
-/// Builds the graph from the source, `[[ops]]` and `[outputs]`.
+/// Builds the graph from the source, `[[ops]]` and `[outputs]`. With `needs_pictures`, the first output becomes JPEG
+/// files unless any output has `encode`.
 pub fn read(
     root: &TreeNode,
     source: &SourceConfig,
     calls: &mut CallReader,
+    needs_pictures: bool,
 ) -> Result<(Graph, Vec<OutputConfig>)> {
     let ops = root.get("ops").map(|ops| ops.items()).unwrap_or_default();
     let mut builder =
@@ -47,11 +49,10 @@ pub fn read(
 
     const HELP: &str = "add a line such as `[outputs.image]`";
     let outputs_node = root.require("outputs", HELP)?;
-    let outputs: Vec<_> = outputs_node
-        .entries()?
-        .iter()
-        .map(|output| output::read(output, &mut builder))
-        .collect::<Result<_>>()?;
+    let entries = outputs_node.entries()?;
+    let lacks_pictures = needs_pictures && entries.iter().all(|output| output.get("encode").is_none());
+    let read = |(number, output)| output::read(output, &mut builder, lacks_pictures && number == 0);
+    let outputs: Vec<_> = entries.iter().enumerate().map(read).collect::<Result<_>>()?;
     if outputs.is_empty() {
         return Err(outputs_node.error("the pipeline has no output").with_help(HELP));
     }

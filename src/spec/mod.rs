@@ -11,6 +11,8 @@ mod output;
 mod parameter;
 mod parts;
 mod setters;
+mod sink;
+mod sink_builder;
 mod source;
 mod source_builder;
 mod user;
@@ -21,11 +23,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use config::Config;
+pub use config::{Config, DeadLetterConfig};
 pub use output::{LabelConfig, Masks, OutputConfig, OutputContent};
 pub use parts::{Op, Output, Param};
 use serde_json::{Value, json};
 pub use setters::{AfterAcknowledge, Alpha, ClipPlacement, EmptyImage, ShortVideo, WhenFull};
+pub use sink::{FileKind, FolderConfig, SinkConfig, SinkTarget};
+pub use sink_builder::Sink;
 pub use source_builder::Source;
 
 use crate::base::error::{Result, error};
@@ -97,6 +101,8 @@ pub struct Spec {
     base: PathBuf,
     /// Replaces the source's `path`. It is kept outside the tree, because it need not be UTF-8.
     input: Option<PathBuf>,
+    /// Replaces the sink's `path`. Without a `[sink]` it stands for one file for each batch.
+    out: Option<PathBuf>,
     default_dead_letter: Option<PathBuf>,
     /// The parts of the source that a tree of values cannot hold.
     attached: AttachedObjects,
@@ -129,6 +135,7 @@ impl Spec {
             origin: None,
             base: PathBuf::new(),
             input: None,
+            out: None,
             default_dead_letter: None,
             attached: AttachedObjects::default(),
             operators: HashMap::new(),
@@ -185,6 +192,7 @@ impl Spec {
         match key {
             "device" => self.user_device = None,
             "source.path" => self.input = None,
+            "sink" | "sink.path" => self.out = None,
             _ => {}
         }
         self
@@ -203,6 +211,30 @@ impl Spec {
     /// Replaces the source's `path`.
     pub fn input(self, path: impl Into<PathBuf>) -> Self {
         Self { input: Some(path.into()), ..self }
+    }
+
+    /// Replaces the sink.
+    pub fn sink(self, sink: Sink) -> Self {
+        Self { out: sink.path, ..self.set("sink", Param(sink.tree)) }
+    }
+
+    /// Does what `--out` does.
+    #[cfg(feature = "cli")]
+    pub(crate) fn out(self, path: PathBuf) -> Self {
+        Self { out: Some(path), ..self }
+    }
+
+    /// The description without its sink, and with plain tensors in place of encoded files.
+    #[cfg(feature = "cli")]
+    pub(crate) fn for_preview(mut self) -> Self {
+        let outputs = self.tree.get_mut("outputs").and_then(Value::as_object_mut).into_iter().flatten();
+        for output in outputs.filter_map(|(_, output)| output.as_object_mut()) {
+            output.retain(|key, _| key != "encode" && key != "quality");
+        }
+        if let Some(tree) = self.tree.as_object_mut() {
+            tree.remove("sink");
+        }
+        self
     }
 
     /// Appends an operator: an [`Op`], or what a function of [`op`] gives.
@@ -231,6 +263,11 @@ impl Spec {
     /// Sets the samples in a batch.
     pub fn batch_size(self, samples: usize) -> Self {
         self.set("batch_size", samples)
+    }
+
+    /// Pads each batch to the smallest of these sizes that holds it, or else to the batch size.
+    pub fn batch_sizes(self, sizes: impl IntoIterator<Item = usize>) -> Self {
+        self.set("batch_sizes", Vec::from_iter(sizes))
     }
 
     /// Sets the seed of the shuffle and of all draws.

@@ -4,6 +4,7 @@ use super::Memory;
 use super::graph::GraphBuilder;
 use crate::base::error::Result;
 use crate::base::format::{Channels, DType, Format, Keyword, Layout, Scaling, keywords};
+use crate::codec::Encoding;
 use crate::ops::Domain;
 use crate::plan::Shape;
 use crate::source::parse::tensor::check_name;
@@ -30,6 +31,8 @@ pub struct OutputConfig {
     /// The frames in each view, if the views are clips.
     pub frames: Option<usize>,
     pub content: OutputContent,
+    /// The files that the pictures become, if they are encoded.
+    pub encoding: Option<Encoding>,
     pub memory: Memory,
     /// Whether the tensor stays on the device if CUDA can read it there. `memory` is then the host, for when CUDA
     /// cannot.
@@ -106,7 +109,9 @@ impl OutputConfig {
 /// The keys that every output may have.
 const KEYS: [&str; 3] = ["from", "layout", "memory"];
 /// The keys that only an output of images may have.
-const IMAGE_KEYS: [&str; 15] = [
+const IMAGE_KEYS: [&str; 17] = [
+    "encode",
+    "quality",
     "dtype",
     "channels",
     "mean",
@@ -124,8 +129,11 @@ const IMAGE_KEYS: [&str; 15] = [
     "mask_fill",
 ];
 
-/// Checks an output, and adds its views to the graph.
-pub fn read(node: &TreeNode, builder: &mut GraphBuilder) -> Result<OutputConfig> {
+/// The default of `quality`.
+const DEFAULT_QUALITY: u64 = 90;
+
+/// Checks an output, and adds its views to the graph. With `is_jpeg_by_default` it is encoded without saying so.
+pub fn read(node: &TreeNode, builder: &mut GraphBuilder, is_jpeg_by_default: bool) -> Result<OutputConfig> {
     if !node.value.is_object() {
         return Err(node.expected("a table").with_help("an output has a name, as in `[outputs.image]`"));
     }
@@ -150,7 +158,17 @@ pub fn read(node: &TreeNode, builder: &mut GraphBuilder) -> Result<OutputConfig>
             .error("clips that are stacked in one tensor must have the same length")
             .with_help("`rearrange` them to one length, or make several outputs"));
     }
-    let content = content(node, value_type.element.dtype())?;
+    let stacked = from.is_some_and(|from| from.value.is_array());
+    let encoding = encoding(node, is_jpeg_by_default)?;
+    if encoding.is_some() && (stacked || frames.is_some() || !value_type.element.is_pixel()) {
+        return Err(node
+            .error(format_args!(
+                "output `{}` is to be encoded, and is not one picture for each row",
+                node.key()
+            ))
+            .with_help("give each picture an output of its own, or use a `safetensors` sink"));
+    }
+    let content = content(node, value_type.element.dtype(), encoding.is_some())?;
     if let (OutputContent::Images(Format { layout: Layout::Ncthw, .. }), None, Some(layout)) =
         (&content, frames, node.get("layout"))
     {
@@ -162,7 +180,8 @@ pub fn read(node: &TreeNode, builder: &mut GraphBuilder) -> Result<OutputConfig>
         name: check_name(node)?,
         views: wires.into_iter().map(|wire| builder.graph.view_of(wire)).collect(),
         frames,
-        stacked: from.is_some_and(|from| from.value.is_array()),
+        stacked,
+        encoding,
         memory: node.read("memory", TreeNode::keyword)?.unwrap_or(Memory::Host),
         is_for_cuda: false,
         transform: node.read("transform", TreeNode::flag)?.unwrap_or(false),
@@ -171,8 +190,35 @@ pub fn read(node: &TreeNode, builder: &mut GraphBuilder) -> Result<OutputConfig>
     })
 }
 
+/// Reads `encode` and `quality`.
+fn encoding(node: &TreeNode, is_jpeg_by_default: bool) -> Result<Option<Encoding>> {
+    let is_png = node.read("encode", |name| Ok(name.choice("value", &["jpg", "jpeg", "png"])? == 2))?;
+    let quality = node.read("quality", |quality| quality.integer(1..=100))?.unwrap_or(DEFAULT_QUALITY) as u8;
+    let encoding = match is_png.or(is_jpeg_by_default.then_some(false)) {
+        Some(false) => Some(Encoding::Jpeg { quality }),
+        Some(true) => Some(Encoding::Png),
+        None => None,
+    };
+    if let (Some(key), None | Some(Encoding::Png)) = (node.get("quality"), encoding) {
+        return Err(key.error("`quality` is for `encode = \"jpeg\"`").with_help("add that, or remove this"));
+    }
+    let scaling = ["mean", "std", "multiplier", "offset"].iter().find_map(|key| node.get(key));
+    if let Some(key) = scaling.filter(|_| encoding.is_some()) {
+        return Err(key
+            .error(format_args!(
+                "output `{}` becomes a picture file, which has no `{}`",
+                node.key(),
+                key.key()
+            ))
+            .with_help(
+                "remove it, or add another output with `encode = \"jpeg\"` and keep this one as a tensor",
+            ));
+    }
+    Ok(encoding)
+}
+
 /// Reads an output's layout and format. `dtype` is that of a user's tensor, and `None` for images.
-fn content(node: &TreeNode, dtype: Option<DType>) -> Result<OutputContent> {
+fn content(node: &TreeNode, dtype: Option<DType>, is_encoded: bool) -> Result<OutputContent> {
     const LAYOUTS: [Layout; 5] = [Layout::Nchw, Layout::Nhwc, Layout::Ncthw, Layout::Nchw, Layout::Nhwc];
     let names = ["nchw", "nhwc", "ncthw", "ntchw", "nthwc", "raw"];
     let layout = node
@@ -189,7 +235,12 @@ fn content(node: &TreeNode, dtype: Option<DType>) -> Result<OutputContent> {
                 node.key()
             ))
             .with_help("use `layout = \"nhwc\"` with `dtype = \"u8\"` for the plain pixels")),
-        (None, _) => format(node, layout.flatten().unwrap_or(Layout::Nchw)).map(OutputContent::Images),
+        (None, _) if is_encoded => {
+            format(node, layout.flatten().unwrap_or(Layout::Nhwc), DType::U8).map(OutputContent::Images)
+        }
+        (None, _) => {
+            format(node, layout.flatten().unwrap_or(Layout::Nchw), DType::F32).map(OutputContent::Images)
+        }
         (Some(dtype), None) => Ok(OutputContent::Raw(dtype)),
         (Some(_), Some(key)) => Err(key
             .error(format_args!(
@@ -240,7 +291,7 @@ fn labels(node: &TreeNode, is_image: bool) -> Result<LabelConfig> {
     }
 }
 
-fn format(node: &TreeNode, layout: Layout) -> Result<Format> {
+fn format(node: &TreeNode, layout: Layout, default_dtype: DType) -> Result<Format> {
     let list = |key: &str| {
         node.read(key, |list| list.items().iter().map(|item| Ok(item.number(Domain::REAL)? as f32)).collect())
     };
@@ -263,7 +314,7 @@ fn format(node: &TreeNode, layout: Layout) -> Result<Format> {
     let dtype =
         |dtype: &TreeNode| Ok(DType::FOR_IMAGES[dtype.choice("dtype", &["u8", "f16", "bf16", "f32"])?]);
     let format = Format {
-        dtype: node.read("dtype", dtype)?.unwrap_or(DType::F32),
+        dtype: node.read("dtype", dtype)?.unwrap_or(default_dtype),
         layout,
         channels: node.read("channels", TreeNode::keyword)?.unwrap_or(Channels::Rgb),
         scaling,

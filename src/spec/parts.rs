@@ -225,6 +225,17 @@ impl Output {
         Self(tree)
     }
 
+    /// The last operator's result as JPEG files of this quality, from 1 to 100. A sink stores them, and
+    /// [`Batch::encoded`](crate::Batch::encoded) gives them.
+    pub fn jpeg(quality: u8) -> Self {
+        Self(json!({ "encode": "jpeg", "quality": quality }))
+    }
+
+    /// As [`Output::jpeg`], for PNG files.
+    pub fn png() -> Self {
+        Self(json!({ "encode": "png" }))
+    }
+
     /// The last operator's result where that is a tensor of your own, as it is.
     pub fn raw() -> Self {
         Self(json!({ "layout": "raw" }))

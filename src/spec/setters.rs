@@ -87,6 +87,7 @@ macro_rules! setters {
     (@key $name:ident) => { stringify!($name) };
     (@key $name:ident $key:literal) => { $key };
 }
+pub(super) use setters;
 
 /// A key that the kind of source does not have is an error when the pipeline starts.
 impl Source {
@@ -136,7 +137,7 @@ impl Source {
         short: ShortVideo,
         /// Names the members or features of a shard that may hold the image.
         image: impl Texts,
-        /// Names the members or features of a shard that are delivered as they are.
+        /// Names what travels with each row as it is: the members or features of a shard, or a message's headers.
         fields: impl Texts,
         /// States the number of samples in each shard, in their order.
         counts: impl Integers,
@@ -166,6 +167,8 @@ impl Source {
         subject: &str,
         /// Sets how long the messages of a dead process wait before they come again, for a new NATS consumer.
         ack_wait: Duration,
+        /// Lists the prefixes under which a message's `s3://` or `https://` address may lie.
+        allow_urls: impl Texts,
         /// Sets what a camera does while the queue is full.
         when_full: WhenFull,
         /// Sets the longest wait for a camera.
@@ -240,12 +243,23 @@ impl Source {
         self.with_path("credentials", file.into())
     }
 
-    /// Names a PEM file with the authorities to trust, for NATS or cameras.
+    /// Logs in to Kafka by SASL. `mechanism` is `"plain"`, `"scram-sha-256"` or `"scram-sha-512"`.
+    pub fn sasl(self, mechanism: &str, user: &str, password: &str) -> Self {
+        self.with("sasl", mechanism).with("user", user).with("password", password)
+    }
+
+    /// Sets a property of librdkafka, such as `"session.timeout.ms"`.
+    pub fn property(mut self, name: &str, value: impl Into<Param>) -> Self {
+        *slot(&mut self.tree["properties"], name) = value.into().0;
+        self
+    }
+
+    /// Names a PEM file with the authorities to trust, for NATS, Kafka or cameras.
     pub fn tls_ca(self, file: impl Into<PathBuf>) -> Self {
         self.with_path("tls_ca", file.into())
     }
 
-    /// Sets `tls_cert` and `tls_key`: the PEM files with which a NATS client proves who it is.
+    /// Sets `tls_cert` and `tls_key`: the PEM files with which a client of NATS or Kafka proves who it is.
     pub fn tls_client(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
         self.with_path("tls_cert", certificate.into()).with_path("tls_key", key.into())
     }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Param, slot};
 use crate::source::IndexedSource;
+use crate::source::live::LiveSource;
 use crate::source::parse::{AttachedObjects, declared};
 use crate::tree::secrets;
 
@@ -93,7 +94,19 @@ impl Source {
         Self::of_kind("nats").with("url", url).with("stream", stream).with("consumer", consumer)
     }
 
-    /// A source of your own.
+    /// The messages of a Kafka topic, as a member of the consumer group. `url` is `kafka://HOST:PORT`, or
+    /// `tls://HOST:PORT`. Needs the feature `kafka`.
+    pub fn kafka(url: &str, topic: &str, group: &str) -> Self {
+        Self::of_kind("kafka").with("url", url).with("topic", topic).with("group", group)
+    }
+
+    /// A live source of your own.
+    pub fn live(source: impl LiveSource) -> Self {
+        let attached = AttachedObjects { own_live: Some(Arc::new(source)), ..AttachedObjects::default() };
+        Self { attached, ..Self::of_kind("custom") }
+    }
+
+    /// A source of your own, whose samples can be read in any order.
     pub fn indexed(source: impl IndexedSource) -> Self {
         Self {
             tree: json!({}),

@@ -178,11 +178,16 @@ async fn admit(
     let known: Option<u64> =
         ticket.picks.iter().map(|pick| Some(ticket.samples.decoded_bytes(pick.index)? + 64)).sum();
     let expected = known.unwrap_or(guessed);
+    // Under a limit, files that are encoded at any size take half the room of those that are read.
+    let is_bounded = compiled.encodes_each_sample && shared.config.limits.memory.is_some();
+    let encoded_bytes = if is_bounded { budgets.max_files / 2 } else { 0 };
     let file_bytes = expected
         .next_power_of_two()
-        .clamp(MIN_FILES, budgets.max_files)
-        .min(budgets.batches.limit() - peak.host);
-    let host = reserve(&executor, consumer, &budgets.batches, peak.host + file_bytes, u64::MAX).await?;
+        .max(MIN_FILES)
+        .min(budgets.max_files - encoded_bytes)
+        .min(budgets.batches.limit() - peak.host - encoded_bytes);
+    let host_bytes = peak.host + file_bytes + encoded_bytes;
+    let host = reserve(&executor, consumer, &budgets.batches, host_bytes, u64::MAX).await?;
     let capacity = executor.device_capacity();
     let device = reserve(&executor, consumer, &budgets.device_batches, peak.device, capacity).await?;
     let layout = Arc::new(compiled.footprint.layout(shapes));
@@ -195,11 +200,13 @@ async fn admit(
         memory: BatchMemory { footprint: compiled.footprint.clone(), layout, host, device },
         compiled,
         sizing_row: failures.len(),
-        failures: RowFailures::new(failures, ticket.is_requests),
+        failures: RowFailures::new(failures, ticket.is_requests()),
         fields: vec![Default::default(); ticket.picks.len()],
+        max_row_bytes: if is_bounded { encoded_bytes / ticket.picks.len() as u64 } else { u64::MAX },
         ticket,
         selections: Default::default(),
         metas: Vec::new(),
+        files: Vec::new(),
     };
     Ok(Some(AdmittedBatch { state: Box::new(state), file_bytes }))
 }

@@ -93,7 +93,7 @@ impl AnnotationReader {
             let holds_fill = |labels: &TrackedAnnotations| {
                 labels.gives_classes && labels.annotations.painted_classes().any(|class| class == fill)
             };
-            for view in plan.views.iter().filter(|view| output.views.contains(&view.index)) {
+            for view in plan.views.iter().filter(|view| output.views.contains(&view.place.index)) {
                 let images = &view.meta.labels;
                 if images.iter().any(holds_fill) && host::masks::is_padded(images, view.shape.size()) {
                     return Err(error!(

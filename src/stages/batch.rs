@@ -9,6 +9,7 @@ use crate::base::error::Error;
 use crate::base::text::printable;
 use crate::control::compiled::CompiledGraph;
 use crate::data::schema::FieldValues;
+use crate::exec::host::encode::EncodedPicture;
 use crate::exec::{BatchPictures, Executor, IndexMap, PlannedSample, RowFailures};
 use crate::memory::BatchMemory;
 use crate::ops::FrameSelection;
@@ -63,8 +64,11 @@ pub struct BatchState {
     /// The fields of each row. Only those of the rows that were read are complete.
     pub fields: Vec<FieldValues>,
     pub selections: FrameSelections,
-    /// Each picture's transform, labels and mixture. Empty unless an output needs them.
+    /// Each picture's geometry, labels and mixture. Empty unless an output needs them.
     pub metas: Vec<PictureMeta>,
+    /// Where each sample is encoded as it is rendered: the files so far, and the most bytes for those of one row.
+    pub files: Vec<EncodedPicture>,
+    pub max_row_bytes: u64,
 }
 
 impl BatchState {
@@ -72,8 +76,12 @@ impl BatchState {
         &self.memory.layout
     }
 
-    /// The failures, less the rows that their source withdrew before they were read. Withdrawn rows are left out, and
-    /// not reported.
+    /// Whether the sample in a row has failed.
+    pub fn has_failed(&self, row: usize) -> bool {
+        row < self.ticket.picks.len() && self.failures.contains_key(&self.ticket.first_row(row))
+    }
+
+    /// The failures, less the samples that their senders withdrew. Those are left out, and not reported.
     pub fn bad_rows(&self) -> impl Iterator<Item = (&usize, &Error)> {
         let is_withdrawn =
             |row: usize| self.ticket.sender_link(row).is_some_and(|sender_link| sender_link.is_withdrawn());

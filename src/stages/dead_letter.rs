@@ -1,22 +1,24 @@
-//! Records failed samples in the `dead_letter` folder, each with all that it takes to run it again.
+//! Records failed samples in `dead_letter` or the sink's `rejected`, each with all that it takes to run it again.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, SystemTime};
 
+use bytes::Bytes;
 use parking_lot::RwLock;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
 
 use super::batch::BatchState;
-use crate::base::error::{Error, Result, error};
-use crate::base::{files, text};
+use crate::base::contents::Spool;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text;
 use crate::data::schema::FieldValues;
+use crate::exec::counters::Counters;
 use crate::source::{Media, OpenedBytes, ReadFor, SourceSample, Ticket};
+use crate::spec::{Config, DeadLetterConfig};
+use crate::store::{IfTaken, OutputStore, Place, Retries};
 
 /// Bytes are copied in chunks of this size.
 const CHUNK: usize = 256 << 10;
@@ -24,59 +26,14 @@ const CHUNK: usize = 256 << 10;
 /// also the largest object on a server, which can only be read whole. Larger ones stay in their source.
 const MAX_WHOLE: u64 = 16 << 20;
 
-/// Holds whether the pipeline has ended. A thread that writes a record holds the lock for reading.
-#[derive(Default)]
-pub struct DeadLetterLock(RwLock<bool>);
-
-impl DeadLetterLock {
-    /// Waits for the records that are begun, and allows no more, so that the process leaves none half written.
-    pub fn close(&self) {
-        if let Some(mut is_closed) = self.0.try_write_for(Duration::from_secs(5)) {
-            *is_closed = true;
-        }
-    }
-}
-
-/// Records the batch's failed samples. They are on disk before the batch goes on, since acknowledging it may remove the
-/// samples.
-pub async fn record(state: &BatchState) -> Result<()> {
-    let config = &state.shared.config;
-    let Some(folder) = config.dead_letter.clone().filter(|_| !state.failures.is_empty()) else {
-        return Ok(());
-    };
-    let writer = DeadLetterWriter {
-        folder,
-        ticket: state.ticket.clone(),
-        images: config.source.images().into_iter().map(str::to_owned).collect(),
-        is_video: config.source.clips().is_some(),
-        max_whole: if config.limits.memory.is_some() { MAX_WHOLE } else { config.limits.max_bytes },
-    };
-    let failures = (*state.failures).clone();
-    let lock = state.shared.dead_letter_lock.clone();
-    // One after another, which bounds the memory for the copies.
-    let write_all = move |_| {
-        for (&row, failure) in &failures {
-            let is_closed = lock.0.read();
-            if *is_closed {
-                break;
-            }
-            writer.write(row, failure).map_err(|cause| {
-                let key = writer.ticket.key(row);
-                let folder = writer.folder.display();
-                error!(Source, "cannot record {} in {folder}: {cause}", text::printable(&key))
-                    .with_help("check that `dead_letter` is writable and that its disk has room")
-                    .with_source(cause)
-            })?;
-        }
-        Ok(())
-    };
-    state.shared.read_pool.map(state.sequence, 1, 1, write_all).await.remove(0)
-}
-
-/// Writes the records of one batch.
-struct DeadLetterWriter {
-    folder: PathBuf,
-    ticket: Arc<Ticket>,
+/// A pipeline's folder of dead letters.
+pub struct DeadLetters {
+    place: Place,
+    /// Opened for the first record, so that the folder exists only if a sample has failed.
+    store: OnceLock<OutputStore>,
+    retries: Retries,
+    /// Whether the pipeline has ended. A thread that writes a record holds the lock for reading.
+    is_closed: RwLock<bool>,
     /// The names of a sample's images.
     images: Vec<String>,
     is_video: bool,
@@ -84,34 +41,96 @@ struct DeadLetterWriter {
     max_whole: u64,
 }
 
-/// The bytes of one image, in a hidden file.
+/// Records the batch's failed samples. They are durable before the batch goes on, since acknowledging it may remove the
+/// samples.
+pub async fn record(state: &BatchState) -> Result<()> {
+    let Some(letters) = state.shared.dead_letters.clone().filter(|_| !state.failures.is_empty()) else {
+        return Ok(());
+    };
+    let ticket = state.ticket.clone();
+    let failures = (*state.failures).clone();
+    // One after another, which bounds the memory for the copies.
+    let write_all = move |_| {
+        for (&row, failure) in &failures {
+            let is_closed = letters.is_closed.read();
+            if *is_closed {
+                break;
+            }
+            letters.retries.run(|| letters.write(&ticket, row, failure)).map_err(|cause| {
+                let key = ticket.key(row);
+                let error = cause.context(format_args!(
+                    "cannot record {} in {}",
+                    text::printable(&key),
+                    letters.place
+                ));
+                error
+                    .into_kind(ErrorKind::Source)
+                    .with_help("check that `dead_letter` is writable and has room")
+            })?;
+        }
+        Ok(())
+    };
+    state.shared.read_pool.map(state.sequence, 1, 1, write_all).await.remove(0)
+}
+
+/// The bytes of one image, in a temporary file.
 struct ImageCopy {
-    file: NamedTempFile,
+    file: Spool,
     hash: Sha256,
 }
 
-impl DeadLetterWriter {
+impl DeadLetters {
+    /// `None` for a pipeline that keeps no dead letters.
+    pub fn new(config: &Config, counters: &Counters) -> Option<Self> {
+        let DeadLetterConfig { place, retry_for } = config.dead_letter.clone()?;
+        Some(Self {
+            place,
+            store: OnceLock::new(),
+            retries: Retries { retry_for, stop: Default::default(), health: counters.sink.clone() },
+            is_closed: RwLock::default(),
+            images: config.source.images().into_iter().map(str::to_owned).collect(),
+            is_video: config.source.clips().is_some(),
+            max_whole: if config.limits.memory.is_some() { MAX_WHOLE } else { config.limits.max_bytes },
+        })
+    }
+
+    /// Waits for the records that are begun, and allows no more, so that the process leaves none half written.
+    pub fn close(&self) {
+        self.retries.stop.cancel();
+        if let Some(mut is_closed) = self.is_closed.try_write_for(Duration::from_secs(5)) {
+            *is_closed = true;
+        }
+    }
+
+    fn store(&self) -> Result<&OutputStore> {
+        if let Some(store) = self.store.get() {
+            return Ok(store);
+        }
+        let store = OutputStore::open(&self.place)?;
+        Ok(self.store.get_or_init(|| store))
+    }
+
     /// Writes a copy of each of a row's images, and a JSON file that describes the sample and its failure.
-    fn write(&self, row: usize, failure: &Error) -> io::Result<()> {
-        let sender_link = self.ticket.sender_link(row);
+    fn write(&self, ticket: &Ticket, row: usize, failure: &Error) -> Result<()> {
+        let sender_link = ticket.sender_link(row);
         let is_withdrawn = || sender_link.is_some_and(|sender_link| sender_link.is_withdrawn());
         if is_withdrawn() {
             return Ok(());
         }
-        files::create_folder(&self.folder)?;
-        let SourceSample { images, fields } = self.ticket.read(row, ReadFor::DeadLetter);
+        let store = self.store()?;
+        let SourceSample { images, fields } = ticket.read(row, ReadFor::DeadLetter);
         let copies =
-            images.into_iter().map(|image| self.copy(image.media)).collect::<io::Result<Vec<_>>>()?;
+            images.into_iter().map(|image| self.copy(image.media, store)).collect::<Result<Vec<_>>>()?;
         // Copying may have revealed that the sample was withdrawn.
         if is_withdrawn() {
             return Ok(());
         }
         let is_whole = copies.iter().all(Option::is_some);
-        let mut description = self.describe(row, &fields);
+        let mut description = Self::describe(ticket, row, &fields);
 
         // The name is a hash, so that a key cannot choose the path, and a sample that fails in every epoch is
         // recorded once.
-        let mut hash = Sha256::new_with_prefix(serde_json::to_vec(&description)?);
+        let mut hash = Sha256::new_with_prefix(json!(description).to_string());
         for copy in &copies {
             hash.update(copy.as_ref().map(|copy| copy.hash.clone().finalize()).unwrap_or_default());
         }
@@ -122,7 +141,7 @@ impl DeadLetterWriter {
             let file = if number == 0 { format!("{name}.bin") } else { format!("{name}.{number}.bin") };
             files.insert(image.clone(), json!(copy.is_some().then_some(&file)));
             if let Some(copy) = copy {
-                persist_once(copy.file, &self.folder.join(file))?;
+                store.put(&file, &copy.file.into(), IfTaken::Keep)?;
             }
         }
         description.insert("error".into(), failure.message().into());
@@ -133,10 +152,8 @@ impl DeadLetterWriter {
             description.insert("files".into(), files.into());
         }
         // The JSON file comes last, so that it never exists without its images.
-        let mut file = self.hidden_file()?;
-        file.write_all(format!("{}\n", Value::Object(description)).as_bytes())?;
-        persist_once(file, &self.folder.join(format!("{name}.json")))?;
-        files::sync_names(&self.folder)?;
+        let text = Bytes::from(format!("{}\n", Value::Object(description)));
+        store.put(&format!("{name}.json"), &text.into(), IfTaken::Keep)?;
         if let Some(sender_link) = sender_link {
             sender_link.has_dead_letter.store(is_whole, SeqCst);
         }
@@ -144,12 +161,10 @@ impl DeadLetterWriter {
     }
 
     /// A sample's key, label, origin and fields of bytes, as JSON.
-    fn describe(&self, row: usize, fields: &FieldValues) -> Map<String, Value> {
-        let mut description = Map::from_iter([
-            ("key".into(), self.ticket.key(row).into()),
-            ("label".into(), fields.label().into()),
-        ]);
-        if let Some(sender_link) = self.ticket.sender_link(row) {
+    fn describe(ticket: &Ticket, row: usize, fields: &FieldValues) -> Map<String, Value> {
+        let mut description =
+            Map::from_iter([("key".into(), ticket.key(row).into()), ("label".into(), fields.label().into())]);
+        if let Some(sender_link) = ticket.sender_link(row) {
             description.extend(sender_link.origin.clone());
         }
         if !fields.bytes.is_empty() {
@@ -159,18 +174,13 @@ impl DeadLetterWriter {
         description
     }
 
-    /// A temporary file in the folder. `File::create_new` gives it the permissions of an ordinary file.
-    fn hidden_file(&self) -> io::Result<NamedTempFile> {
-        tempfile::Builder::new().prefix(".letter-").make_in(&self.folder, |path| File::create_new(path))
-    }
-
-    /// Copies an image to a hidden file. Gives `None` if the image cannot be read, and an error if it cannot be
+    /// Copies an image to a temporary file. Gives `None` if the image cannot be read, and an error if it cannot be
     /// written.
-    fn copy(&self, media: Result<Media>) -> io::Result<Option<ImageCopy>> {
-        let mut copy = ImageCopy { file: self.hidden_file()?, hash: Sha256::new() };
+    fn copy(&self, media: Result<Media>, store: &OutputStore) -> Result<Option<ImageCopy>> {
+        let mut copy = ImageCopy { file: store.spool()?, hash: Sha256::new() };
         let is_whole = match media {
             Ok(Media::Encoded(opened)) if !self.is_video || opened.len() <= MAX_WHOLE => {
-                copy.add_opened(opened, self.max_whole)?
+                copy.add_opened(opened, self.max_whole).map_err(|cause| store.spool_error(cause))?
             }
             _ => false,
         };
@@ -226,13 +236,4 @@ impl ImageCopy {
         }
         Ok(true)
     }
-}
-
-/// Puts a file on disk as `path`, unless an earlier failure of the same sample has done that.
-fn persist_once(file: NamedTempFile, path: &Path) -> io::Result<()> {
-    if !path.exists() {
-        file.as_file().sync_data()?;
-        file.persist(path)?;
-    }
-    Ok(())
 }

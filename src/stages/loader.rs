@@ -29,10 +29,15 @@ impl Stage for LoaderStage {
     type Output = LoadedBatch;
     const NAME: &'static str = "loader";
 
+    fn is_unordered(batch: &AdmittedBatch) -> bool {
+        batch.state.ticket.is_requests()
+    }
+
     async fn process(self: Rc<Self>, batch: AdmittedBatch) -> Result<LoadedBatch> {
         let AdmittedBatch { mut state, file_bytes } = batch;
         let files = Arena::new(state.memory.host.take(&HostAllocator, file_bytes).await?);
-        let rows = (state.sizing_row..state.ticket.picks.len()).collect();
+        let rows = state.sizing_row..state.ticket.picks.len();
+        let rows = rows.filter(|&row| state.ticket.first_row(row) == row).collect();
         let mut unread = UnreadRows::default();
         let samples = load(&mut state, rows, &files, &mut unread).await?;
 
@@ -112,7 +117,7 @@ pub async fn load(
             Ok(ReadOutcome::Ready(read)) => {
                 let Some(sample) = accept(state, read.planned)? else { continue };
                 samples.push(sample);
-                state.fields[row] = read.fields;
+                state.fields[state.ticket.rows_of(row)].fill(read.fields);
                 if let Some(selection) = read.selection {
                     state.selections.set(row, selection);
                 }
@@ -129,7 +134,10 @@ pub async fn load(
 /// end at the batch's shapes.
 pub fn accept(state: &mut BatchState, mut sample: PlannedSample) -> Result<Option<PlannedSample>> {
     let layout = &state.memory.layout;
-    if let Some(view) = sample.plan.views.iter().find(|view| view.shape != layout.shapes[view.index]) {
+    let is_misfit = |view: &&View| view.shape != layout.shapes[view.place.index];
+    if let Some(view) =
+        sample.plan.views.iter().find(is_misfit).filter(|_| !state.compiled.encodes_each_sample)
+    {
         let error = shape_error(state, &sample, view);
         state.failures.fail(sample.row, error)?;
         return Ok(None);
@@ -138,7 +146,7 @@ pub fn accept(state: &mut BatchState, mut sample: PlannedSample) -> Result<Optio
         state.metas.resize_with(layout.pictures_before(layout.shapes.len()), Default::default);
         for view in &mut sample.plan.views {
             let picture =
-                layout.pictures_before(view.index) + layout.picture(sample.row, view.index, view.frame);
+                layout.pictures_before(view.place.index) + layout.picture_at(sample.row, view.place);
             state.metas[picture] = std::mem::take(&mut view.meta);
         }
     }
@@ -149,22 +157,22 @@ pub fn accept(state: &mut BatchState, mut sample: PlannedSample) -> Result<Optio
 /// pipeline's description is at fault.
 fn shape_error(state: &BatchState, sample: &PlannedSample, view: &View) -> Error {
     let actual = &view.shape;
-    let expected = &state.layout().shapes[view.index];
+    let expected = &state.layout().shapes[view.place.index];
     let sample_error =
         |cause: String| Error::new(ErrorKind::Sample, cause).with_help("end the operators at one size");
     if let Some(other) =
-        sample.plan.views.iter().find(|frame| frame.index == view.index && frame.shape != *actual)
+        sample.plan.views.iter().find(|frame| frame.place.index == view.place.index && frame.shape != *actual)
     {
         return sample_error(format!("its frames end at different sizes: {} and {actual}", other.shape));
     }
-    // Admission has sorted a live batch by size, so this sample has changed since.
+    // Admission has sorted a live batch by size, so this sample has changed since, or brings its own parameters.
     if state.shared.is_live() {
         return sample_error(format!("its result is {actual}, but those of its batch are {expected}"));
     }
     let first = state.ticket.key(state.sizing_row);
     let other = state.ticket.key(sample.row);
     let both = format!("{first} is {expected}, but {other} is {actual}");
-    match state.shared.config.outputs.iter().find(|output| output.views.contains(&view.index)) {
+    match state.shared.config.outputs.iter().find(|output| output.views.contains(&view.place.index)) {
         Some(output) => {
             error!(Spec, "cannot batch images of different sizes for output `{}`\n  {both}", output.name)
                 .with_help(

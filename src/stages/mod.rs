@@ -10,13 +10,16 @@ mod loader;
 mod output;
 mod reader;
 mod rearrange;
+mod regions;
 mod sequencer;
 mod sizes;
 
 use std::sync::Arc;
 
+use tokio::sync::mpsc::UnboundedSender;
+
 pub use admission::ConsumerState;
-pub use output::Delivery;
+pub use output::{CallDelivery, Delivery};
 
 use crate::base::error::Result;
 use crate::control::{DeviceSupervisor, PipelineProgress, Setup, TicketIntake};
@@ -43,7 +46,7 @@ pub struct StageShared {
     /// The threads for reads, which may block.
     read_pool: PoolClient,
     sequencer: sequencer::ClipSequencer,
-    pub dead_letter_lock: Arc<dead_letter::DeadLetterLock>,
+    pub dead_letters: Option<Arc<dead_letter::DeadLetters>>,
 }
 
 impl StageShared {
@@ -61,7 +64,7 @@ impl StageShared {
             reader: Arc::new(reader::SampleLoader::new(setup)),
             read_pool: PoolClient::new(ThreadPool::new("feedmill-io", read_threads)?),
             sequencer: Default::default(),
-            dead_letter_lock: Arc::default(),
+            dead_letters: dead_letter::DeadLetters::new(config, counters).map(Arc::new),
         })
     }
 
@@ -71,12 +74,14 @@ impl StageShared {
     }
 }
 
-/// Starts the stages on this thread's actix system, and gives the queue after the last one.
+/// Starts the stages on this thread's actix system, and gives the queue after the last one. Batches for a served function
+/// go to `calls` instead.
 pub fn spawn(
     shared: &Arc<StageShared>,
     supervisor: &Arc<DeviceSupervisor>,
     intake: TicketIntake,
     consumer: Arc<ConsumerState>,
+    calls: UnboundedSender<CallDelivery>,
 ) -> ([RunningStage; 4], Receiver<StageMessage<Delivery>>) {
     // Admission bounds the batches in flight. Every stage and queue has room for them all, so an
     // admitted batch can always run to its end and give its memory back.
@@ -88,7 +93,7 @@ pub fn spawn(
     let [loader_clock, augment_clock, rearrange_clock, output_clock] =
         supervisor.shared.counters.stages.clone();
     let admitted = admission::Admission::new(shared.clone(), supervisor.clone(), intake, consumer);
-    let output_stage = output::OutputStage { supervisor: supervisor.clone() };
+    let output_stage = output::OutputStage { supervisor: supervisor.clone(), calls };
     let stages = [
         stage::spawn(loader::LoaderStage, admitted, to_augment, capacity, loader_clock),
         stage::spawn(augment::AugmentStage, loaded, to_rearrange, capacity, augment_clock),

@@ -9,14 +9,15 @@ use bytesize::ByteSize;
 use smallvec::SmallVec;
 
 use super::annotations::AnnotationReader;
-use crate::base::error::{Result, error};
+use super::regions;
+use crate::base::error::{ErrorKind, FailureCause, Result, error};
 use crate::base::geometry::Size;
 use crate::codec::{DecodeOptions, Header, RawFrame, ScratchNeeds};
 use crate::control::Setup;
 use crate::control::compiled::CompiledGraph;
 use crate::data::limits::Limits;
 use crate::data::schema::{FieldValues, Schema};
-use crate::device::Device;
+use crate::device::{Device, UserKernel};
 use crate::exec::counters::Counters;
 use crate::exec::{ImageBytes, PlannedSample, SampleImage, host};
 use crate::memory::budgets::TYPICAL_FILE;
@@ -35,6 +36,8 @@ pub struct SampleLoader {
     schema: Schema,
     pub(super) codec: DecodeOptions,
     limits: Limits,
+    /// The user's kernels that the pipeline runs.
+    kernels: Vec<UserKernel>,
     annotations: AnnotationReader,
     /// The most bytes that one sample's files may take.
     max_file_bytes: u64,
@@ -102,6 +105,7 @@ impl SampleLoader {
             schema: config.source.schema(),
             codec: config.codec,
             limits: config.limits,
+            kernels: config.kernels.clone(),
             annotations: AnnotationReader::new(config, outline.annotated, prefetch * outline.rows),
             max_file_bytes: budgets.large_file.limit(),
             max_scratch_bytes: budgets.scratch.limit(),
@@ -124,18 +128,19 @@ impl SampleLoader {
             let mut stills = SmallVec::<[_; 2]>::new();
             for (image, name) in images.into_iter().zip(&self.names) {
                 annotators.push(image.annotator);
-                let (opened, raw) = match image.media? {
-                    Media::Encoded(opened) => (opened, None),
-                    Media::Pixels(opened, raw) => (opened, Some(raw)),
-                    Media::Held(held, raw) => {
-                        stills.push(OpenedStill::Held(self.held_image(request, held, raw)?));
-                        continue;
-                    }
-                    Media::Clip(clip) => {
-                        clips.push(clip);
-                        continue;
-                    }
-                };
+                let (opened, raw) =
+                    match image.media.map_err(|cause| cause.caused_by(FailureCause::Unreadable))? {
+                        Media::Encoded(opened) => (opened, None),
+                        Media::Pixels(opened, raw) => (opened, Some(raw)),
+                        Media::Held(held, raw) => {
+                            stills.push(OpenedStill::Held(self.held_image(request, held, raw)?));
+                            continue;
+                        }
+                        Media::Clip(clip) => {
+                            clips.push(clip);
+                            continue;
+                        }
+                    };
                 self.check_bytes(opened.len()).map_err(|cause| cause.of_image(name.as_deref()))?;
                 stills.push(OpenedStill::Unread(opened, raw));
             }
@@ -198,7 +203,8 @@ impl SampleLoader {
             OpenedStill::Held(image) => Ok(image),
             OpenedStill::Unread(opened, raw) => {
                 let mut file = buffer.split_off_front(opened.len() as usize);
-                let header = opened.read(&mut file).and_then(|()| match raw {
+                let read = opened.read(&mut file).map_err(|cause| cause.caused_by(FailureCause::Unreadable));
+                let header = read.and_then(|()| match raw {
                     Some(raw) => self.check_pixels(Header::of_raw(raw, self.codec)),
                     None => self.header(&file),
                 });
@@ -231,12 +237,31 @@ impl SampleLoader {
         }
         let tensors = self.schema.numbers().skip(1).map(|(_, range)| &fields.words[range]);
         let keys = request.ticket.draw_keys(request.row);
-        let plan = request.compiled.graph.plan(to_plan.into_iter(), tensors, keys, selection.as_ref())?;
+        let link = request.ticket.sender_link(request.row);
+        let own_graph = link.filter(|link| !link.parameters.is_empty()).map(|link| {
+            let graph = request.compiled.with_parameters(&link.parameters, &self.kernels);
+            graph.map_err(|cause| cause.into_kind(ErrorKind::Sample).context("in its own parameters"))
+        });
+        let plan = own_graph.transpose().and_then(|own_graph| {
+            let graph = own_graph.as_ref().unwrap_or(&request.compiled.graph);
+            match link.filter(|link| !link.regions.is_empty()) {
+                Some(link) => {
+                    regions::plan(graph, to_plan.remove(0), &link.regions, request.ticket, request.row)
+                }
+                None => graph.plan(to_plan.into_iter(), tensors, keys, selection.as_ref()),
+            }
+        });
+        let plan = plan.map_err(|cause| cause.caused_by(FailureCause::Operator))?;
 
         let size = images.first().map_or(Size::default(), |image| image.header.size);
         let what = if selection.is_some() { "a clip" } else { "an image" };
-        let planned = PlannedSample { row: request.row, images, plan };
-        self.check_scratch(&planned, format_args!("{what} of {size}"))?;
+        let planned = PlannedSample {
+            row: request.row,
+            images,
+            plan,
+            request: link.filter(|_| request.ticket.is_requests()).cloned(),
+        };
+        self.check_scratch(&planned, request.compiled, format_args!("{what} of {size}"))?;
         check_room(request, &planned.plan, selection.as_ref())?;
         Ok(ReadSample { planned, fields, selection: selection.map(Arc::new) })
     }
@@ -247,14 +272,17 @@ impl SampleLoader {
         let limit = ByteSize(self.limits.max_bytes);
         if len > limit {
             return Err(error!(Sample, "the file has {len}, more than `limits.max_bytes` ({limit})")
-                .with_help("raise that limit"));
+                .with_help("raise that limit")
+                .caused_by(FailureCause::TooLarge));
         }
         Ok(())
     }
 
     /// Parses a file's header, and checks the image's size.
     pub(super) fn header(&self, file: &[u8]) -> Result<Header> {
-        self.check_pixels(Header::read(file, self.codec)?)
+        self.check_pixels(
+            Header::read(file, self.codec).map_err(|cause| cause.caused_by(FailureCause::Format))?,
+        )
     }
 
     /// Checks an image's size against `limits.max_pixels`.
@@ -266,15 +294,22 @@ impl SampleLoader {
                 Sample,
                 "the image is {size} pixels, more than `limits.max_pixels` ({limit})"
             )
-            .with_help("raise that limit if the image is real"));
+            .with_help("raise that limit if the image is real")
+            .caused_by(FailureCause::TooLarge));
         }
         Ok(header)
     }
 
     /// Checks that a sample fits the scratch budget, and that its masks' padding is no class. Scratch is measured for
     /// the CPU path on every device, so that the same samples fail on all.
-    pub fn check_scratch(&self, sample: &PlannedSample, what: impl Display) -> Result<()> {
-        let ScratchNeeds { scratch, library } = host::needs(sample);
+    pub fn check_scratch(
+        &self,
+        sample: &PlannedSample,
+        compiled: &CompiledGraph,
+        what: impl Display,
+    ) -> Result<()> {
+        let ScratchNeeds { scratch, library } =
+            if compiled.encodes_each_sample { host::encode::needs(sample) } else { host::needs(sample) };
         let plan = &sample.plan;
         let masks = plan
             .views

@@ -10,7 +10,9 @@ use super::batch::{ArrangedBatch, Arrangement, BatchState, OutputRow, RenderedBa
 use super::dead_letter;
 use crate::base::error::{Result, error};
 use crate::runtime::stage::Stage;
+use crate::source::LastBatch;
 use crate::spec::OnError;
+use crate::tensor::{Recipient, expired};
 
 /// `limits.max_failures` is a share of this many samples.
 const WINDOW: u64 = 1000;
@@ -36,18 +38,23 @@ impl Stage for RearrangeStage {
     type Output = ArrangedBatch;
     const NAME: &'static str = "rearrange";
 
+    fn is_unordered(batch: &RenderedBatch) -> bool {
+        batch.state.ticket.is_requests()
+    }
+
     fn process(
         self: Rc<Self>,
         batch: RenderedBatch,
     ) -> impl Future<Output = Result<ArrangedBatch>> + 'static {
-        let RenderedBatch { state, pictures } = batch;
+        let RenderedBatch { mut state, pictures } = batch;
         let checked = self.check_failures(&state);
         async move {
             dead_letter::record(&state).await?;
             checked?;
-            let on_error =
-                if state.ticket.is_requests { OnError::Replace } else { state.shared.config.on_error };
-            let rows = output_rows(&state, on_error);
+            if state.ticket.recipient == Recipient::Model {
+                fail_abandoned(&mut state)?;
+            }
+            let rows = output_rows(&state);
             Ok(ArrangedBatch { arrangement: Arrangement { state, rows }, pictures })
         }
     }
@@ -56,10 +63,13 @@ impl Stage for RearrangeStage {
 impl RearrangeStage {
     /// Logs and counts the batch's failures, and gives an error if they end the run.
     fn check_failures(&self, state: &BatchState) -> Result<()> {
-        if state.ticket.is_requests {
+        if state.ticket.is_requests() {
             return Ok(());
         }
         let config = &state.shared.config;
+        let bad_rows = Vec::from_iter(state.bad_rows().map(|(&row, _)| row));
+        let has_failed = (0..state.ticket.picks.len()).map(|row| bad_rows.binary_search(&row).is_ok());
+        state.shared.counters.recent.lock().add(has_failed);
         let mut window = self.window.borrow_mut();
         if window.generation != state.generation {
             *window = FailureWindow { generation: state.generation, ..FailureWindow::default() };
@@ -92,16 +102,38 @@ impl RearrangeStage {
     }
 }
 
+/// Fails the calls that nobody waits for any more, so that the served function does not get their rows.
+fn fail_abandoned(state: &mut BatchState) -> Result<()> {
+    let ticket = state.ticket.clone();
+    let is_abandoned = |&row: &usize| ticket.sender_link(row).is_some_and(|link| link.is_abandoned());
+    let mut abandoned = (0..ticket.picks.len()).filter(is_abandoned);
+    abandoned.try_for_each(|row| state.failures.fail(ticket.first_row(row), expired()))
+}
+
 /// The rows of the outputs. Failed rows that are not skipped, and padded ones, copy the nearest earlier good row,
 /// wrapping round.
-fn output_rows(state: &BatchState, on_error: OnError) -> Vec<OutputRow> {
-    let is_good = |row: &usize| *row < state.ticket.picks.len() && !state.failures.contains_key(row);
-    let mut nearest = (0..state.ticket.rows).rfind(is_good);
-    let kept = (0..state.ticket.rows)
-        .filter(|row| on_error == OnError::Replace || !state.failures.contains_key(row));
-    kept.map(|row| {
+pub fn output_rows(state: &BatchState) -> Vec<OutputRow> {
+    let ticket = &state.ticket;
+    let config = &state.shared.config;
+    let replaces_failures = match ticket.recipient {
+        Recipient::Stream => config.on_error == OnError::Replace,
+        Recipient::Caller => true,
+        Recipient::Model => false,
+    };
+    let is_good = |row: &usize| *row < ticket.picks.len() && !state.has_failed(*row);
+    let mut nearest = (0..ticket.rows).rfind(is_good);
+    let kept = (0..ticket.rows).filter(|&row| replaces_failures || !state.has_failed(row));
+    let mut rows = Vec::from_iter(kept.map(|row| {
         nearest = Some(row).filter(is_good).or(nearest);
         OutputRow { ticket_row: nearest, valid: nearest == Some(row) }
-    })
-    .collect()
+    }));
+    let padded = match ticket.recipient {
+        Recipient::Caller => None,
+        Recipient::Model if config.order.last_batch == LastBatch::Pad => Some(ticket.rows),
+        _ => config.batch_sizes.iter().copied().find(|&size| size >= rows.len()),
+    };
+    if let Some(len) = padded.filter(|_| !rows.is_empty()) {
+        rows.resize(len, OutputRow { ticket_row: nearest, valid: false });
+    }
+    rows
 }

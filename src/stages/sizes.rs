@@ -23,7 +23,9 @@ async fn row_shapes(reader: RowReader<'_>, row: usize) -> Result<Result<Vec<Shap
                 return graph.shapes(&read.planned.plan, keys, read.selection.as_deref()).map(Ok);
             }
             Ok(ReadOutcome::Large(actual)) => len = actual,
-            Err(outage) if outage.kind() != ErrorKind::Sample => return Err(outage),
+            Err(outage) if !matches!(outage.kind(), ErrorKind::Sample | ErrorKind::Expired) => {
+                return Err(outage);
+            }
             Err(failure) => return Ok(Err(failure)),
             Ok(ReadOutcome::ArenaFull) => unreachable!("a file that fits the buffer has it to itself"),
         }

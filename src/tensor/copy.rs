@@ -10,6 +10,7 @@ use crate::base::element::Element;
 use crate::base::error::{Result, error};
 use crate::base::format::{DType, Format};
 use crate::device::convert::{self, Gather, PictureRun, TensorPacker};
+use crate::device::cuda::CallersMemory;
 use crate::device::{Device, DeviceBuffer, Job, SchedulerClient};
 use crate::runtime::host::{HeapBuffer, HostBuffer};
 
@@ -20,6 +21,7 @@ pub struct Destination<'a>(DestinationMemory<'a>);
 enum DestinationMemory<'a> {
     Host(DType, &'a mut [u8]),
     Device(Arc<DeviceBuffer>),
+    Cuda(CallersMemory),
 }
 
 impl std::fmt::Debug for Destination<'_> {
@@ -36,6 +38,16 @@ impl Destination<'static> {
     pub unsafe fn opencl(device: &Device, buffer: *mut c_void) -> Result<Self> {
         // SAFETY: the caller vouches that `buffer` is a valid `cl_mem`.
         Ok(Self(DestinationMemory::Device(Arc::new(unsafe { DeviceBuffer::from_raw(device, buffer) }?))))
+    }
+
+    /// `bytes` bytes at the `CUdeviceptr` `address`, on the card that CUDA numbers `ordinal`, such as an engine's bound
+    /// input. A tensor that was left [for CUDA](crate::Spec::for_cuda) on that card never passes through the host.
+    ///
+    /// # Safety
+    /// The memory is valid in the card's primary context, and no work that uses it is queued or running during the copy.
+    pub unsafe fn cuda(ordinal: usize, address: u64, bytes: usize) -> Result<Self> {
+        // SAFETY: the caller vouches for the memory.
+        Ok(Self(DestinationMemory::Cuda(unsafe { CallersMemory::new(ordinal, address, bytes) }?)))
     }
 }
 
@@ -114,6 +126,7 @@ impl Tensor {
             }
             DestinationMemory::Host(_, bytes) => bytes.len(),
             DestinationMemory::Device(buffer) => buffer.len(),
+            DestinationMemory::Cuda(memory) => memory.len(),
         };
         if capacity < len {
             let size = format.dtype.size();
@@ -128,6 +141,32 @@ impl Tensor {
             _ if len == 0 => Ok(()),
             DestinationMemory::Host(_, bytes) => self.convert_on_host(images, format, &mut bytes[..len]),
             DestinationMemory::Device(buffer) => self.copy_to_device(images, count, format, &buffer),
+            DestinationMemory::Cuda(memory) => self.copy_to_cuda(images, count, format, &memory),
+        }
+    }
+
+    /// Writes the tensor's `count` images or clips in `format` to the caller's CUDA memory, and blocks meanwhile.
+    fn copy_to_cuda(
+        &self,
+        images: &ImageLayout,
+        count: usize,
+        format: &Format,
+        into: &CallersMemory,
+    ) -> Result<()> {
+        let len = count * images.bytes(format);
+        if let Some(buffer) = self.device().and_then(|device| into.as_buffer(device)) {
+            return self.copy_to_device(images, count, format, &Arc::new(buffer));
+        }
+        match self.cuda_pointer().filter(|_| self.cuda_device() == Some(into.ordinal())) {
+            // SAFETY: the tensor has that many bytes, and is complete.
+            Some(address) if *format == images.format => unsafe { into.copy_from(address, len) },
+            _ => {
+                let host = HostBuffer::new(len)?;
+                // SAFETY: the buffer is new, and nothing else has it.
+                let bytes = unsafe { host.get_mut(0..len) };
+                self.convert_on_host(images, format, bytes)?;
+                into.upload(bytes)
+            }
         }
     }
 

@@ -10,13 +10,16 @@ use std::any::Any;
 use std::sync::Arc;
 
 pub use array::{ImageLayout, Tensor, TensorStorage};
+use bytes::Bytes;
 pub use convert::{pack, unpack};
 pub use copy::Destination;
 pub use keys::KeyList;
-pub use sender_link::{AckOutcome, Receipt, SenderLink};
+pub use sender_link::{AckOutcome, Answer, PendingAcks, Receipt, Recipient, SenderLink, expired};
 use serde::Serialize;
 
-use crate::base::error::{Result, error};
+use crate::base::error::{FailureCause, Result, error};
+use crate::base::source_map::Geometry;
+use crate::codec::Encoding;
 
 /// A sample that could not be used.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -26,15 +29,29 @@ pub struct Failure {
     pub key: String,
     /// The cause.
     pub error: String,
+    #[serde(skip)]
+    pub(crate) cause: Option<FailureCause>,
+}
+
+/// The files of an output that has `encode`.
+#[derive(Clone, Debug)]
+pub struct EncodedOutput {
+    pub name: String,
+    pub encoding: Encoding,
+    /// One for each row. That of a row that is not valid is empty.
+    pub files: Vec<Bytes>,
 }
 
 /// Named tensors whose first axis is the batch's rows. It may outlive its pipeline.
 #[derive(Clone, Debug)]
 pub struct Batch {
     pub(crate) tensors: Vec<(String, Tensor)>,
+    pub(crate) encoded: Vec<EncodedOutput>,
+    /// For each output of images, its name and the geometry of each row. Empty unless the source is `push`.
+    pub(crate) geometries: Vec<(Arc<str>, Vec<Geometry>)>,
     pub(crate) keys: KeyList,
     /// For each row its fields of text or bytes, or empty where the source has none.
-    pub(crate) fields: Vec<Vec<(Arc<str>, bytes::Bytes)>>,
+    pub(crate) fields: Vec<Vec<(Arc<str>, Bytes)>>,
     pub(crate) failures: Vec<Failure>,
     pub(crate) epoch: u64,
     pub(crate) index: u64,
@@ -59,6 +76,29 @@ impl Batch {
     /// Every tensor with its name, the outputs first.
     pub fn tensors(&self) -> impl Iterator<Item = (&str, &Tensor)> {
         self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor))
+    }
+
+    /// The JPEG or PNG file of a valid row, for an output that has `encode`.
+    pub fn encoded(&self, output: &str, row: usize) -> Result<&[u8]> {
+        let Some(encoded) = self.encoded.iter().find(|encoded| encoded.name == output) else {
+            return Err(error!(Usage, "the batch has no encoded output `{output}`")
+                .with_help("name an output whose `encode` is \"jpeg\" or \"png\""));
+        };
+        encoded.files.get(row).map(|file| &**file).ok_or_else(|| self.no_such_row(row))
+    }
+
+    /// The map from a row of an output back to the image that was sent to a `push` source.
+    pub fn geometry(&self, output: &str, row: usize) -> Result<&Geometry> {
+        let Some((_, rows)) = self.geometries.iter().find(|(name, _)| **name == *output) else {
+            return Err(error!(Usage, "the batch has no geometry for `{output}`").with_help(
+                "name an output of images; for a source other than `push`, set the output's `transform`",
+            ));
+        };
+        rows.get(row).ok_or_else(|| self.no_such_row(row))
+    }
+
+    fn no_such_row(&self, row: usize) -> crate::base::error::Error {
+        error!(Usage, "the batch has {} rows, and so no row {row}", self.len())
     }
 
     /// For each row, the key of the sample that it shows. A row of zeros has an empty key.
@@ -86,14 +126,29 @@ impl Batch {
         self.fields.get(row).into_iter().flatten().map(|(name, bytes)| (&**name, &**bytes))
     }
 
-    /// Tells a `watch` or `nats` source that the batch's results are stored, so its samples need not come again.
-    /// A failed sample is given up only if it has a dead letter. For other sources this does nothing. It works
-    /// after the pipeline has stopped.
+    /// Gives a row the field `name`, or replaces it. A sink stores it with the source's own fields.
+    pub fn set_field(&mut self, row: usize, name: &str, value: impl Into<Vec<u8>>) -> Result<()> {
+        if row >= self.len() {
+            return Err(self.no_such_row(row));
+        }
+        self.fields.resize(self.len(), Vec::new());
+        self.fields[row].retain(|(other, _)| **other != *name);
+        self.fields[row].push((name.into(), value.into().into()));
+        Ok(())
+    }
+
+    /// Tells a live source that the batch's results are stored, so its samples need not come again. A failed sample
+    /// is given up only if it has a dead letter. For other sources this does nothing. It works after the pipeline has
+    /// stopped.
     pub fn acknowledge(&self) -> impl Future<Output = Result<()>> + Send + use<> {
-        let used = self.sender_links.iter().flatten().filter_map(|link| link.acknowledge(false));
-        let failed = self.failed_sender_links.iter().flatten().filter_map(|link| link.acknowledge(true));
-        let all = futures::future::join_all(used.chain(failed));
-        async { all.await.into_iter().collect() }
+        self.pending_acks().acknowledge()
+    }
+
+    pub(crate) fn pending_acks(&self) -> PendingAcks {
+        PendingAcks {
+            used: self.sender_links.iter().flatten().cloned().collect(),
+            failed: self.failed_sender_links.iter().flatten().cloned().collect(),
+        }
     }
 
     /// [`Batch::acknowledge`] for code that is not async.
@@ -104,6 +159,11 @@ impl Batch {
     /// The number of rows.
     pub fn len(&self) -> usize {
         self.keys.len()
+    }
+
+    /// The number of rows that are `valid`: neither padding, nor a replacement for a failed sample.
+    pub fn valid_rows(&self) -> usize {
+        self.samples
     }
 
     /// Whether every sample was skipped.

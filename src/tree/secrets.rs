@@ -27,7 +27,7 @@ pub fn may_quote(line: &str) -> bool {
 /// The value at `path` of a description, with its secrets taken out.
 pub fn shown(path: &[String], value: &Value, secret_keys: SecretKeys) -> Value {
     match value {
-        _ if path.first().is_some_and(|first| first == "source")
+        _ if path.first().is_some_and(|first| first == "source" || first == "sink")
             && path.iter().any(|key| has_secret_word(key)) =>
         {
             HIDDEN.into()

@@ -48,10 +48,16 @@ impl Card {
         if !info.is_nvidias() {
             return Err(error!(Device, "it is not one of NVIDIA's GPUs"));
         }
+        let ordinal = cards()?.iter().position(|(_, uuid)| Some(uuid) == info.uuid.as_ref());
+        Self::with_ordinal(ordinal.ok_or_else(|| error!(Device, "CUDA has no card with its UUID"))?)
+    }
+
+    /// Retains the primary context of the card that CUDA numbers so.
+    pub fn with_ordinal(ordinal: usize) -> Result<Arc<Self>> {
         let driver = Driver::get()?;
+        let &(device, _) =
+            cards()?.get(ordinal).ok_or_else(|| error!(Device, "CUDA has no card {ordinal}"))?;
         let mut context = 0;
-        let found = cards()?.into_iter().enumerate().find(|(_, (_, uuid))| Some(uuid) == info.uuid.as_ref());
-        let (ordinal, (device, _)) = found.ok_or_else(|| error!(Device, "CUDA has no card with its UUID"))?;
         // SAFETY: the device is CUDA's, and the reference is given back on drop.
         unsafe { driver.retain_context(&mut context, device) }?;
         Ok(Arc::new(Self { driver, ordinal, device, context }))
@@ -74,7 +80,7 @@ impl Card {
 
 impl Drop for Card {
     fn drop(&mut self) {
-        // SAFETY: this is the reference that `of` took.
+        // SAFETY: this is the reference that `with_ordinal` took.
         _ = unsafe { self.driver.release_context(self.device) };
     }
 }

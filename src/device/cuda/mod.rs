@@ -3,6 +3,7 @@
 //! OpenCL and CUDA take turns on a card, so a model stands still while OpenCL's kernels run. Within the model's own
 //! context, the two share the card. The kernels are the same: NVIDIA's OpenCL compiler turns them into PTX.
 
+mod caller;
 mod capture;
 mod card;
 mod check;
@@ -17,6 +18,7 @@ mod returns;
 use std::fs::File;
 use std::sync::{Arc, OnceLock};
 
+pub use caller::CallersMemory;
 pub use capture::add_cuda_capture_stream;
 use card::Card;
 pub use card::uuids;

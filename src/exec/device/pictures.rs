@@ -70,7 +70,8 @@ impl DevicePictures {
             for (index, refusal) in std::mem::take(&mut attempts) {
                 let sample = &samples[index];
                 let number = self.sequence * memory.footprint.rows as u64 + sample.row as u64;
-                let choice = match router.choose(sample, number, refusal) {
+                let choice = match sample.check_wanted().and_then(|()| router.choose(sample, number, refusal))
+                {
                     Ok(choice) => choice,
                     Err(failure) => {
                         failures.fail(sample.row, failure)?;

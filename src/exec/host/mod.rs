@@ -1,6 +1,7 @@
 //! The host's executor. A device's executor uses parts of it too, for whatever the CPU does on the way.
 
 mod call;
+pub mod encode;
 pub mod masks;
 mod pictures;
 mod render;

@@ -125,6 +125,7 @@ pub fn render_sample(
     targets: RenderTargets,
     scratch: &mut [u8],
 ) -> Result<()> {
+    sample.check_wanted()?;
     let start = Instant::now();
     let decoding = render(sample, &mut BumpAllocator(scratch), targets)?;
     counters.decode.add(decoding);

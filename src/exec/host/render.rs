@@ -7,7 +7,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::SmallVec;
 
 use super::call;
-use crate::base::error::Result;
+use crate::base::error::{FailureCause, Result};
 use crate::base::geometry::Region;
 use crate::base::pixel::DecodedRows;
 use crate::codec::{Header, ScratchNeeds};
@@ -108,7 +108,8 @@ impl EncodedImage<'_> {
         scratch: &mut BumpAllocator,
         sink: &mut dyn FnMut(DecodedRows),
     ) -> Result<()> {
-        self.header.decode(self.file, region, scratch, sink).map_err(|cause| cause.of_image(self.name))
+        let decoded = self.header.decode(self.file, region, scratch, sink);
+        decoded.map_err(|cause| cause.of_image(self.name).caused_by(FailureCause::Damaged))
     }
 }
 

@@ -2,8 +2,10 @@
 
 mod archive;
 mod coco;
+mod custom;
 mod folder;
 mod frames;
+mod kafka;
 mod list;
 mod mix;
 mod nats;
@@ -32,5 +34,7 @@ pub const ALL: &[SourceKind] = &[
     push::PUSH,
     watch::WATCH,
     nats::NATS,
+    kafka::KAFKA,
     stream::STREAM,
+    custom::CUSTOM,
 ];

@@ -3,7 +3,7 @@
 use crate::base::error::Result;
 use crate::source::declare::{KindParser, SourceKind};
 use crate::source::live::LiveConfig;
-use crate::source::parse::{SourceTable, live};
+use crate::source::parse::SourceTable;
 
 pub const NATS: SourceKind =
     SourceKind { reserves_memory: true, ..SourceKind::plain("nats", KEYS, KindParser::Live(parse)) };
@@ -11,7 +11,7 @@ pub const NATS: SourceKind =
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
     "url", "stream", "consumer", "subject", "classes", "queue", "queue_bytes", "ack_wait", "retry_for",
-    "credentials", "tls_ca", "tls_cert", "tls_key",
+    "credentials", "tls_ca", "tls_cert", "tls_key", "fields", "allow_urls", "remote",
     // Not settings. They are listed so that the parser can refuse them: the usual error for an unknown key would
     // quote the line, and with it the secret.
     "password", "token",
@@ -19,12 +19,11 @@ const KEYS: &[&str] = &[
 
 #[cfg(feature = "nats")]
 fn parse(table: &SourceTable) -> Result<LiveConfig> {
-    live::read(table, crate::source::live::nats::parse)
+    crate::source::live::message::read_source(table, crate::source::live::nats::parse)
 }
 
 #[cfg(not(feature = "nats"))]
 fn parse(table: &SourceTable) -> Result<LiveConfig> {
     let help = "build it with `--features nats`, or add the feature `nats` to the dependency on feedmill";
-    // No producer is made, so any type of one will do.
-    live::read::<crate::source::live::Push>(table, |table| Err(table.not_in_build(help)))
+    Err(table.not_in_build(help))
 }

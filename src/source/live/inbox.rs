@@ -1,110 +1,65 @@
 //! The queue in which a live source's samples wait for their batch. It is bounded in samples and in bytes.
 
-use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::health::SourceHealth;
+use super::occupancy::Occupancy;
+use super::queues::{BatchingRules, InboxBatch, QueueKey, QueuedSample, SampleQueues};
 use crate::base::error::{Error, Result, error};
 use crate::source::Record;
+use crate::tensor::Recipient;
 
 /// Bytes are counted in units of this size, so that the count fits a semaphore.
 const UNIT: u64 = 1024;
 
-/// The bounded queue between a live source's producer and its feed.
+/// The bounded queue between a live source and its feed.
 pub struct SampleInbox {
     /// One permit for each sample. A sample holds its slot until it is in a batch.
     slots: Arc<Semaphore>,
     /// One permit for each `UNIT` of bytes. A sample holds its units until its batch is delivered.
     units: Arc<Semaphore>,
+    /// Large requests have slots of their own, and may take only a part of the units, so that they never keep the
+    /// others out.
+    large_slots: Arc<Semaphore>,
+    large_units: Arc<Semaphore>,
     capacity: usize,
     max_units: u32,
     state: Mutex<InboxState>,
-    /// Notified when a sample arrives, the batching of requests changes, or the inbox closes.
-    changed: Notify,
+    /// Its `changed` is also notified when a sample arrives, the batching of requests changes, or the inbox closes.
+    pub occupancy: Arc<Occupancy>,
+    pub health: SourceHealth,
+    /// The requests whose callers have been told that their deadline has passed.
+    pub expired: AtomicU64,
 }
 
 /// The part of an inbox that its mutex guards.
 #[derive(Default)]
 struct InboxState {
-    /// The queue of sent samples at `SENT`, and that of requests at `REQUESTS`. The two never share a batch.
-    queues: [VecDeque<InboxEntry>; 2],
-    /// The size of all samples in both queues, in `UNIT`s.
-    units: usize,
-    /// Whether each request is a batch of its own.
-    one_request_per_batch: bool,
+    queues: SampleQueues,
     /// The samples that newer ones have displaced, or that found no room.
     dropped: u64,
     /// Once closed: the error that senders get, and whether the stream ends with that error too.
     closed: Option<(Error, bool)>,
 }
 
-/// A sample that waits in the inbox for its batch.
-struct InboxEntry {
-    record: Record,
-    arrived: Instant,
-    units: usize,
-    _slot: OwnedSemaphorePermit,
-}
-
-/// The indices of the two queues.
-const SENT: usize = 0;
-const REQUESTS: usize = 1;
-
-impl InboxEntry {
-    /// Whether this is a request whose caller no longer waits for the reply.
-    fn is_withdrawn(&self) -> bool {
-        let sender_link = self.record.sender_link.as_ref();
-        sender_link.is_some_and(|sender_link| {
-            sender_link.reply.lock().as_ref().is_some_and(|caller| caller.is_canceled())
-        })
-    }
-}
-
-impl InboxState {
-    fn len(&self) -> usize {
-        self.queues.iter().map(VecDeque::len).sum()
-    }
-
-    /// When the oldest sample in `queue` arrived.
-    fn oldest_arrival(&self, queue: usize) -> Option<Instant> {
-        Some(self.queues[queue].front()?.arrived)
-    }
-
-    /// Takes a batch from the queue that has waited longest among those that are due, and says whether it holds
-    /// requests. A queue is due when it fills a batch, has waited for `max_wait`, or cannot grow.
-    fn take_batch(
-        &mut self,
-        size: usize,
-        inbox: &SampleInbox,
-        max_wait: Duration,
-    ) -> Option<(Vec<InboxEntry>, bool)> {
-        let batch_size = |queue| if queue == REQUESTS && self.one_request_per_batch { 1 } else { size };
-        // Half the bytes are left for the samples that arrive while this batch is under way.
-        let has_room = self.len() < inbox.capacity && 2 * self.units <= inbox.max_units as usize;
-        let can_grow = self.closed.is_none() && has_room;
-        let now = Instant::now();
-        let due = |queue: usize| {
-            let arrived = self.oldest_arrival(queue)?;
-            (!can_grow || self.queues[queue].len() >= batch_size(queue) || now >= arrived + max_wait)
-                .then_some((arrived, queue))
-        };
-        let (_, queue) = (0..2).filter_map(due).min()?;
-        let count = self.queues[queue].len().min(batch_size(queue));
-        let batch: Vec<_> = self.queues[queue].drain(..count).collect();
-        self.units -= batch.iter().map(|queued| queued.units).sum::<usize>();
-        Some((batch, queue == REQUESTS))
-    }
+/// The part of an inbox's bytes that one sample holds.
+pub struct HeldBytes {
+    units: OwnedSemaphorePermit,
+    _large_units: Option<OwnedSemaphorePermit>,
 }
 
 /// Room for one sample.
 pub struct InboxPermit<'a> {
     inbox: &'a SampleInbox,
     slot: OwnedSemaphorePermit,
-    units: OwnedSemaphorePermit,
+    bytes: HeldBytes,
+    is_large: bool,
 }
 
 impl InboxPermit<'_> {
@@ -114,14 +69,17 @@ impl InboxPermit<'_> {
         if let Some((reason, _)) = &state.closed {
             return Err(reason.clone());
         }
-        let units = self.units.num_permits();
-        state.units += units;
-        let record = Record { held: Some(self.units), ..record() };
-        let is_request =
-            record.sender_link.as_ref().is_some_and(|sender_link| sender_link.reply.lock().is_some());
-        let queued = InboxEntry { record, arrived: Instant::now(), units, _slot: self.slot };
-        state.queues[if is_request { REQUESTS } else { SENT }].push_back(queued);
-        self.inbox.changed.notify_waiters();
+        let units = self.bytes.units.num_permits();
+        let record = Record { held: Some(self.bytes), ..record() };
+        let arrived = Instant::now();
+        let mut recipient = Recipient::Stream;
+        if let Some(link) = &record.sender_link {
+            link.arrived.get_or_init(|| arrived);
+            recipient = link.recipient;
+        }
+        let key = QueueKey { recipient, is_large: self.is_large };
+        state.queues.push(key, QueuedSample { record, arrived, units, _slot: self.slot });
+        self.inbox.occupancy.changed.notify_waiters();
         Ok(())
     }
 }
@@ -137,11 +95,20 @@ impl SampleInbox {
         Self {
             slots: Arc::new(Semaphore::new(samples)),
             units: Arc::new(Semaphore::new(max_units as usize)),
+            large_slots: Arc::new(Semaphore::new(samples.div_ceil(4))),
+            large_units: Arc::new(Semaphore::new(Self::large_share(max_units) as usize)),
             capacity: samples,
             max_units,
             state: Mutex::default(),
-            changed: Notify::new(),
+            occupancy: Arc::default(),
+            health: SourceHealth::default(),
+            expired: AtomicU64::new(0),
         }
+    }
+
+    /// The units that large requests may hold together.
+    fn large_share(max_units: u32) -> u32 {
+        max_units - max_units / 4
     }
 
     /// The most samples that wait here.
@@ -150,13 +117,22 @@ impl SampleInbox {
     }
 
     pub fn len(&self) -> usize {
-        self.state.lock().len()
+        self.state.lock().queues.len()
     }
 
     /// Sets whether each request is a batch of its own. Where sizes vary, requests can seldom share one.
     pub fn set_one_request_per_batch(&self, one_request_per_batch: bool) {
-        self.state.lock().one_request_per_batch = one_request_per_batch;
-        self.changed.notify_waiters();
+        self.state.lock().queues.one_request_per_batch = one_request_per_batch;
+        self.occupancy.changed.notify_waiters();
+    }
+
+    pub fn has_one_request_per_batch(&self) -> bool {
+        self.state.lock().queues.one_request_per_batch
+    }
+
+    /// Sets the number of threads for pixel work. Large requests leave one of them to the others.
+    pub fn set_threads(&self, threads: usize) {
+        self.state.lock().queues.large_rows = threads - 1;
     }
 
     /// The units that a sample takes. A sample above the whole limit takes them all, and so is admitted alone.
@@ -170,28 +146,38 @@ impl SampleInbox {
 
     /// Waits in line, on any executor, for room for a sample that holds this many bytes.
     pub async fn reserve(&self, bytes: usize) -> Result<InboxPermit<'_>> {
-        let closed = |_| self.close_reason().unwrap_or_else(stopped);
-        let slot = self.slots.clone().acquire_owned().await.map_err(closed)?;
-        Ok(InboxPermit {
-            inbox: self,
-            slot,
-            units: self.units.clone().acquire_many_owned(self.units_for(bytes)).await.map_err(closed)?,
-        })
+        self.reserve_request(bytes, false).await
+    }
+
+    /// As [`Self::reserve`], for a request that may be large.
+    pub async fn reserve_request(&self, bytes: usize, is_large: bool) -> Result<InboxPermit<'_>> {
+        let acquire = async |semaphore: &Arc<Semaphore>, count: u32| {
+            let permit = semaphore.clone().acquire_many_owned(count).await;
+            permit.map_err(|_| self.close_reason().unwrap_or_else(stopped))
+        };
+        let mut units = self.units_for(bytes);
+        let slot = acquire(if is_large { &self.large_slots } else { &self.slots }, 1).await?;
+        let mut large_units = None;
+        if is_large {
+            units = units.min(Self::large_share(self.max_units));
+            large_units = Some(acquire(&self.large_units, units).await?);
+        }
+        let bytes = HeldBytes { units: acquire(&self.units, units).await?, _large_units: large_units };
+        Ok(InboxPermit { inbox: self, slot, bytes, is_large })
     }
 
     /// Reserves room for a sample without waiting. A full inbox gives an `Overload` error.
     pub fn try_reserve(&self, bytes: usize) -> Result<InboxPermit<'_>> {
-        let full = |_| {
-            self.close_reason().unwrap_or_else(|| {
-                error!(Overload, "the pipeline is full")
-                    .with_help("try again later, or raise `source.queue` or `source.queue_bytes`")
-            })
-        };
-        let slot = self.slots.clone().try_acquire_owned().map_err(full)?;
-        Ok(InboxPermit {
-            inbox: self,
-            slot,
-            units: self.units.clone().try_acquire_many_owned(self.units_for(bytes)).map_err(full)?,
+        self.try_reserve_request(bytes, false)
+    }
+
+    /// As [`Self::try_reserve`], for a request that may be large.
+    pub fn try_reserve_request(&self, bytes: usize, is_large: bool) -> Result<InboxPermit<'_>> {
+        // Tokio would otherwise make a task that has long been running yield here.
+        let reserving = tokio::task::unconstrained(self.reserve_request(bytes, is_large));
+        futures::FutureExt::now_or_never(reserving).unwrap_or_else(|| {
+            Err(error!(Overload, "the pipeline is full")
+                .with_help("try again later, or raise `source.queue` or `source.queue_bytes`"))
         })
     }
 
@@ -207,14 +193,19 @@ impl SampleInbox {
             }
             let mut state = self.state.lock();
             state.dropped += 1;
-            let Some(oldest) = state.queues[SENT].pop_front() else { return Ok(()) };
-            state.units -= oldest.units;
+            if state.queues.pop(QueueKey { recipient: Recipient::Stream, is_large: false }, 1).is_empty() {
+                return Ok(());
+            }
         }
     }
 
     /// Counts a sample that was gone before it could be read.
     pub fn count_dropped(&self) {
         self.state.lock().dropped += 1;
+    }
+
+    pub fn count_expired(&self) {
+        self.expired.fetch_add(1, Relaxed);
     }
 
     pub fn dropped(&self) -> u64 {
@@ -224,9 +215,10 @@ impl SampleInbox {
     /// Closes the inbox. If it is closed already, the earlier reason stays.
     fn close_with(&self, reason: Error, is_outage: bool) {
         self.state.lock().closed.get_or_insert((reason, is_outage));
-        self.slots.close();
-        self.units.close();
-        self.changed.notify_waiters();
+        for semaphore in [&self.slots, &self.units, &self.large_slots, &self.large_units] {
+            semaphore.close();
+        }
+        self.occupancy.changed.notify_waiters();
     }
 
     /// Refuses further samples. The stream ends after the samples that wait.
@@ -242,14 +234,13 @@ impl SampleInbox {
     /// Refuses further samples, and removes and returns those that wait. The stream ends with `reason`.
     pub fn abandon(&self, reason: Error) -> Vec<Record> {
         self.fail(reason);
-        let queues = std::mem::take(&mut self.state.lock().queues);
-        queues.into_iter().flatten().map(|queued| queued.record).collect()
+        self.state.lock().queues.take_all()
     }
 
     /// Resolves, on any executor, once the inbox is closed.
     pub async fn closed(&self) {
         loop {
-            let changed = self.changed.notified();
+            let changed = self.occupancy.changed.notified();
             if self.is_closed() {
                 return;
             }
@@ -261,35 +252,35 @@ impl SampleInbox {
         self.slots.is_closed()
     }
 
-    /// The next batch, and whether it is one of requests: `size` samples, or fewer once the first has waited
-    /// for `max_wait`.
-    pub(super) async fn next_batch(
-        &self,
-        size: usize,
-        max_wait: Duration,
-    ) -> Option<Result<(Vec<Record>, bool)>> {
+    /// Waits until a batch is due. `None` once the inbox is closed and empty.
+    pub(super) async fn next_batch(&self, rules: BatchingRules) -> Option<Result<InboxBatch>> {
         loop {
-            let changed = pin!(self.changed.notified());
-            // Samples are dropped outside the lock, since a caller's value may hold a sender.
-            let taken = self.state.lock().take_batch(size, self, max_wait);
-            if let Some((batch, is_requests)) = taken {
-                let records = Vec::from_iter(
-                    batch.into_iter().filter(|queued| !queued.is_withdrawn()).map(|queued| queued.record),
-                );
-                if records.is_empty() {
-                    continue;
-                }
-                return Some(Ok((records, is_requests)));
-            }
-            let oldest = {
-                let state = self.state.lock();
-                match ((0..2).filter_map(|queue| state.oldest_arrival(queue)).min(), &state.closed) {
-                    (None, Some((reason, is_outage))) => return is_outage.then(|| Err(reason.clone())),
-                    (oldest, _) => oldest,
+            let changed = pin!(self.occupancy.changed.notified());
+            let next_due = {
+                let mut state = self.state.lock();
+                // Half the bytes are left for the samples that arrive while a batch is under way.
+                let has_room = state.queues.usual_len() < self.capacity
+                    && 2 * state.queues.units <= self.max_units as usize;
+                match state.queues.next_due(rules, &self.occupancy, has_room && state.closed.is_none()) {
+                    Some((due, key)) if due <= Instant::now() => {
+                        let abandoned = state.queues.take_abandoned(key);
+                        if abandoned.is_empty() {
+                            return Some(Ok(state.queues.take_batch(key, rules, &self.occupancy)));
+                        }
+                        // Samples are dropped outside the lock, since a caller's value may hold a sender.
+                        drop(state);
+                        continue;
+                    }
+                    next_due => match &state.closed {
+                        Some((reason, is_outage)) if state.queues.len() == 0 => {
+                            return is_outage.then(|| Err(reason.clone()));
+                        }
+                        _ => next_due,
+                    },
                 }
             };
-            match oldest {
-                Some(arrived) => _ = tokio::time::timeout_at((arrived + max_wait).into(), changed).await,
+            match next_due {
+                Some((due, _)) => _ = tokio::time::timeout_at(due.into(), changed).await,
                 None => changed.await,
             }
         }

@@ -1,10 +1,19 @@
 //! Sources whose samples arrive: they wait in an inbox, and leave as batches.
 
+mod health;
 mod inbox;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 mod layout;
+#[cfg(any(feature = "nats", feature = "kafka"))]
+pub mod message;
 #[cfg(feature = "nats")]
 pub mod nats;
+mod occupancy;
+mod producer;
 mod push;
+mod queues;
+mod request;
 mod sample;
 #[cfg(feature = "video")]
 pub mod stream;
@@ -16,48 +25,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-pub use inbox::{SampleInbox, stopped};
+pub use inbox::{HeldBytes, SampleInbox, stopped};
 pub use layout::{FrameLayout, PixelFormat};
+pub use occupancy::{Counted, OccupancyGuard};
+pub use producer::{Inbox, LiveSource};
 pub use push::{Push, Refused, Sender, SenderFactory};
-pub use sample::Sample;
+use queues::{BatchingRules, InboxBatch};
+pub use request::IfFull;
+pub use sample::{Regions, Sample};
 use serde_json::{Value, json};
 
 use super::declare::KindConfig;
+use super::remote::{AllowedUrls, RemoteConfig};
 use super::{Feed, LastBatch, OrderConfig, SourceOutline, Ticket, Tickets};
 use crate::base::error::{Result, error};
 use crate::base::random::DrawKey;
 use crate::data::position::{Cursor, Position};
-
-/// What fills an inbox. Making one touches neither files nor the network.
-pub trait Producer: Send + Sync {
-    /// Where the producer reads from, in words and without credentials.
-    fn location(&self) -> String {
-        String::new()
-    }
-
-    /// Checks what can be checked without taking a sample, for `feedmill check` and before a start. May block.
-    fn check(&self) -> Result<()> {
-        Ok(())
-    }
-
-    /// See [`SourceOutline::notes`]. Called after [`Producer::check`].
-    fn notes(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    /// Begins to fill `inbox` in the background, until the inbox is closed. Called once, and may block. `saved` is
-    /// what [`Producer::save`] gave, or null. Up to `in_flight` samples are received and not yet with the consumer.
-    /// An outage that retrying does not mend goes to [`SampleInbox::fail`].
-    fn start(&self, inbox: Arc<SampleInbox>, saved: &Value, in_flight: usize) -> Result<()>;
-
-    /// What a checkpoint must hold for the samples that the consumer has taken.
-    fn save(&self) -> Value {
-        Value::Null
-    }
-
-    /// Called once the pipeline has dropped its receipts, since the process may end next. May block for a moment.
-    fn finish(&self) {}
-}
+use crate::data::schema::Schema;
 
 /// Ends the stream if the thread that fills it panics. The pipeline would otherwise wait for ever.
 struct PanicGuard<'a>(&'a SampleInbox);
@@ -77,7 +61,7 @@ pub struct LiveConfig {
     pub kind: &'static str,
     /// From `--input` or the key `path`.
     pub path: Option<PathBuf>,
-    pub producer: Arc<dyn Producer>,
+    pub producer: Arc<dyn LiveSource>,
     pub classes: Vec<String>,
     /// The value of [`KindConfig::clips`].
     pub clips: Option<Option<usize>>,
@@ -85,13 +69,29 @@ pub struct LiveConfig {
     pub queue: Option<usize>,
     /// The most bytes of the samples that are in the inbox or in undelivered batches.
     pub queue_bytes: u64,
-    /// How long a sample waits for its batch to fill.
-    pub max_wait: Duration,
+    /// How long a sample waits for its batch to fill, if the description says so.
+    pub max_wait: Option<Duration>,
+    /// The names of the fields of text or bytes that the samples may have.
+    pub fields: Vec<Arc<str>>,
+    /// The URLs that messages may hold in place of their images.
+    pub allowed_urls: Option<Arc<AllowedUrls>>,
+    /// Whether the source cannot go past a bad sample until it has a dead letter.
+    pub needs_dead_letter: bool,
 }
 
 impl KindConfig for LiveConfig {
     fn clips(&self) -> Option<Option<usize>> {
         self.clips
+    }
+
+    fn schema(&self) -> Schema {
+        let mut schema = Schema::default();
+        schema.bytes.clone_from(&self.fields);
+        schema
+    }
+
+    fn remotes(&self) -> Vec<&RemoteConfig> {
+        self.allowed_urls.iter().map(|allowed| &allowed.remote).collect()
     }
 }
 
@@ -116,7 +116,11 @@ impl LiveFeed {
         let room = order.source_memory.map(|bytes| if config.clips.is_some() { bytes / 2 } else { bytes });
         let bytes = config.queue_bytes.min(room.unwrap_or(u64::MAX));
         let inbox = Arc::new(SampleInbox::new(config.queue.unwrap_or(2 * order.batch_size), bytes));
+        if let Some(allowed) = &config.allowed_urls {
+            allowed.open(&inbox)?;
+        }
         let outline = SourceOutline {
+            read_threads: config.allowed_urls.as_ref().and_then(|allowed| allowed.threads()),
             rows: order.batch_size,
             classes: config.classes.clone(),
             notes: config.producer.notes(),
@@ -136,7 +140,7 @@ impl Ticket {
             let mut part = self.clone();
             part.picks = rest.split_off(..len).expect("the lengths add up").to_vec();
             part.rows = if last_batch == LastBatch::Pad { self.rows } else { len };
-            part.after.source = json!({ "arrived": arrived - rest.len() as u64 });
+            part.after.source = json!({ "arrived": arrived.saturating_sub(rest.len() as u64) });
             part.postpone(number);
             part
         };
@@ -156,16 +160,17 @@ impl Feed for LiveFeed {
     fn tickets(&self, cursor: &Cursor, in_flight: usize) -> Result<Tickets> {
         let inbox = self.inbox.clone();
         let order = self.order;
-        let max_wait = self.config.max_wait;
-        self.config.producer.start(
+        let rules = BatchingRules { batch_size: order.batch_size, max_wait: self.config.max_wait };
+        let in_flight = in_flight * order.batch_size + inbox.capacity();
+        self.config.producer.start(Inbox::new(
             inbox.clone(),
-            &cursor.source["producer"],
-            in_flight * order.batch_size + inbox.capacity(),
-        )?;
+            cursor.source["producer"].clone(),
+            in_flight,
+        ))?;
         let next = move |(index, arrived): (u64, u64)| {
             let inbox = inbox.clone();
             async move {
-                let (records, is_requests) = match inbox.next_batch(order.batch_size, max_wait).await? {
+                let InboxBatch { records, recipient, occupancy } = match inbox.next_batch(rules).await? {
                     Ok(batch) => batch,
                     Err(outage) => return Some((Err(outage), (index, arrived))),
                 };
@@ -180,7 +185,8 @@ impl Feed for LiveFeed {
                     source: json!({ "arrived": total }),
                 };
                 let mut ticket = Ticket::of_records(&order, position, records.collect(), after);
-                ticket.is_requests = is_requests;
+                ticket.recipient = recipient;
+                ticket.occupancy = occupancy.map(Arc::new);
                 Some((Ok(ticket), (index + 1, total)))
             }
         };

@@ -8,23 +8,21 @@ use std::thread::ThreadId;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use futures::channel::oneshot;
 use parking_lot::Mutex;
-use serde_json::Value;
 
 use super::inbox::{InboxPermit, stopped};
-use super::{Producer, Sample, SampleInbox};
-use crate::tensor::Batch;
-
+use super::request::UsualCost;
+use super::sample::Caller;
+use super::{Inbox, LiveSource, Sample, SampleInbox};
 use crate::base::error::{Error, Result, error};
 use crate::data::limits::Limits;
 use crate::runtime::blocking::block_for;
 
-/// The producer of a `push` source. It starts nothing, because [`Sender`]s fill the inbox.
+/// A `push` source. It starts nothing, because [`Sender`]s fill the inbox.
 pub struct Push;
 
-impl Producer for Push {
-    fn start(&self, _: Arc<SampleInbox>, _: &Value, _: usize) -> Result<()> {
+impl LiveSource for Push {
+    fn start(&self, _: Inbox) -> Result<()> {
         Ok(())
     }
 }
@@ -67,18 +65,19 @@ impl From<Refused> for Error {
 ///
 /// When the last clone is dropped, the samples that wait leave as a batch and the stream ends.
 #[derive(Clone)]
-pub struct Sender(Arc<SenderShared>);
+pub struct Sender(pub(super) Arc<SenderShared>);
 
 /// The thread that last asked the pipeline for a batch or a sender.
 type ConsumerThread = Arc<Mutex<Option<ThreadId>>>;
 
 /// What the clones of a [`Sender`] share. Dropping it closes the inbox.
-struct SenderShared {
-    inbox: Arc<SampleInbox>,
+pub(super) struct SenderShared {
+    pub inbox: Arc<SampleInbox>,
     max_bytes: u64,
     stall_timeout: Duration,
     /// Counts the samples sent, which gives each its default key.
     sent: AtomicU64,
+    pub usual_cost: UsualCost,
     consumer: ConsumerThread,
 }
 
@@ -104,6 +103,7 @@ impl SenderFactory {
             max_bytes,
             stall_timeout,
             sent: 0.into(),
+            usual_cost: UsualCost::default(),
             consumer: consumer.clone(),
         });
         Self { shared: Arc::downgrade(&shared), first: Some(Sender(shared)), consumer }
@@ -123,9 +123,6 @@ impl SenderFactory {
             .ok_or_else(|| stopped().with_help("its last sender was dropped"))
     }
 }
-
-/// Sends a request's result to the caller that waits for it.
-type ReplySender = oneshot::Sender<Result<Batch>>;
 
 impl Sender {
     /// Waits while the pipeline is full. Dropping the future sends nothing.
@@ -154,29 +151,11 @@ impl Sender {
 
     /// Hands the sample back if the pipeline is full.
     pub fn try_send(&self, sample: Sample) -> Result<(), Refused> {
-        self.fill(self.try_reserve(sample.bytes().len()), sample, None)
+        let bytes = sample.bytes().len();
+        self.fill(self.check_size(bytes).and_then(|()| self.0.inbox.try_reserve(bytes)), sample, None)
     }
 
-    /// Sends a sample, and gives a batch with a copy of its row alone, on the host, or its own error whatever
-    /// `on_error` says. Requests share batches with one another, and those never reach the pipeline's stream,
-    /// which need not be polled. Dropping the future withdraws the request.
-    pub async fn request(&self, sample: Sample) -> Result<Batch> {
-        let (caller, reply) = oneshot::channel();
-        self.fill(self.reserve(sample.bytes().len()).await, sample, Some(caller))?;
-        reply.await.unwrap_or_else(|_| Err(stopped()))
-    }
-
-    /// As [`Sender::request`], but hands the sample back at once if the pipeline is full.
-    pub fn try_request(
-        &self,
-        sample: Sample,
-    ) -> Result<impl Future<Output = Result<Batch>> + Send + use<>, Refused> {
-        let (caller, reply) = oneshot::channel();
-        self.fill(self.try_reserve(sample.bytes().len()), sample, Some(caller))?;
-        Ok(async { reply.await.unwrap_or_else(|_| Err(stopped())) })
-    }
-
-    fn check_size(&self, bytes: usize) -> Result<()> {
+    pub(super) fn check_size(&self, bytes: usize) -> Result<()> {
         let (len, limit) = (ByteSize(bytes as u64), ByteSize(self.0.max_bytes));
         if len > limit {
             return Err(error!(Sample, "the sample has {len}, more than `limits.max_bytes` ({limit})")
@@ -190,18 +169,14 @@ impl Sender {
         self.0.inbox.reserve(bytes).await
     }
 
-    fn try_reserve(&self, bytes: usize) -> Result<InboxPermit<'_>> {
-        self.check_size(bytes)?;
-        self.0.inbox.try_reserve(bytes)
-    }
-
     /// Queues `sample` under `permit`, or hands it back with the error.
-    fn fill(
+    pub(super) fn fill(
         &self,
         permit: Result<InboxPermit>,
         sample: Sample,
-        caller: Option<ReplySender>,
+        caller: Option<Caller>,
     ) -> Result<(), Refused> {
+        let permit = if caller.is_none() { sample.refuse_deadline().and(permit) } else { permit };
         let mut unsent = Some(sample);
         let record =
             || unsent.take().expect("it is made once").into_record(self.0.sent.fetch_add(1, Relaxed), caller);

@@ -1,21 +1,29 @@
-//! What a program sends to a `push` source.
+//! What a program sends to a `push` source, or from a live source of its own.
 
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::channel::oneshot;
+use serde_json::{Value, json};
 
 use super::layout::{FrameLayout, PixelFormat};
-use crate::base::error::Result;
-use crate::codec::YuvMatrix;
+use crate::base::error::{Result, error};
+use crate::codec::{Alpha, DecodeOptions, Header, YuvMatrix};
 use crate::data::schema::FieldValues;
 use crate::device::FrameMemory;
 use crate::source::{HeldPixels, Record, RecordContent};
-use crate::tensor::{Batch, SenderLink};
+use crate::tensor::{Answer, Receipt, Recipient, SenderLink};
 
-/// One image for a [`Sender`](super::Sender).
+/// A byte of a file takes about as long to decode as this many pixels.
+const PIXELS_PER_BYTE: usize = 4;
+
+/// Who gets the rows of a request, and where its caller waits.
+pub(super) type Caller = (Recipient, oneshot::Sender<Result<Answer>>);
+
+/// One image for a [`Sender`](super::Sender), a [`Service`](crate::Service) or an [`Inbox`](super::Inbox).
 #[must_use]
 pub struct Sample {
     bytes: Bytes,
@@ -23,7 +31,39 @@ pub struct Sample {
     memory: Option<FrameMemory>,
     key: Option<String>,
     label: i64,
-    value: Option<Box<dyn Any + Send + Sync>>,
+    fields: Vec<(Arc<str>, Bytes)>,
+    value: Option<Arc<dyn Any + Send + Sync>>,
+    receipt: Option<Box<dyn Receipt>>,
+    regions: Vec<[f32; 4]>,
+    parameters: Vec<(String, Value)>,
+    pub(super) deadline: Option<Instant>,
+}
+
+/// A sample with the boxes that each become a row. [`Sample::regions`] makes one.
+#[derive(Debug)]
+#[must_use]
+pub struct Regions {
+    sample: Sample,
+    boxes: Vec<[f32; 4]>,
+}
+
+impl Regions {
+    /// Samples that share the image's bytes, and have up to `rows` of the boxes each.
+    pub(crate) fn split(self, rows: usize) -> Vec<Sample> {
+        let Self { mut sample, boxes } = self;
+        let part = |boxes: &[[f32; 4]]| Sample {
+            bytes: sample.bytes.clone(),
+            memory: sample.memory.clone(),
+            key: sample.key.clone(),
+            fields: sample.fields.clone(),
+            value: sample.value.clone(),
+            receipt: sample.receipt.take(),
+            regions: boxes.to_vec(),
+            parameters: sample.parameters.clone(),
+            ..sample
+        };
+        boxes.chunks(rows).map(part).collect()
+    }
 }
 
 /// Bytes with a callback, which runs when nothing reads them any more.
@@ -56,7 +96,12 @@ impl Sample {
             memory: None,
             key: None,
             label: -1,
+            fields: Vec::new(),
             value: None,
+            receipt: None,
+            regions: Vec::new(),
+            parameters: Vec::new(),
+            deadline: None,
         }
     }
 
@@ -119,9 +164,48 @@ impl Sample {
         Self { label, ..self }
     }
 
-    /// A value of your own, which [`Batch::value`] gives back with the sample's row.
+    /// A value of your own, which [`Batch::value`](crate::Batch::value) gives back with the sample's row.
     pub fn value(self, value: impl Any + Send + Sync) -> Self {
-        Self { value: Some(Box::new(value)), ..self }
+        Self { value: Some(Arc::new(value)), ..self }
+    }
+
+    /// Adds text or bytes that [`Batch::fields`](crate::Batch::fields) gives with the sample's row, and that a sink
+    /// stores.
+    pub fn field(mut self, name: &str, value: impl Into<Vec<u8>>) -> Self {
+        self.fields.retain(|(other, _)| **other != *name);
+        self.fields.push((name.into(), value.into().into()));
+        self
+    }
+
+    /// What is told when the sample is [acknowledged](crate::Batch::acknowledge).
+    pub fn receipt(self, receipt: impl Receipt) -> Self {
+        Self { receipt: Some(Box::new(receipt)), ..self }
+    }
+
+    /// Gives a request or a call the error `Expired` if it has no answer by then. It then costs no further work.
+    pub fn deadline(self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self }
+    }
+
+    /// Sets the [deadline](Sample::deadline) this long from now.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { deadline: Instant::now().checked_add(timeout), ..self }
+    }
+
+    /// Has the operators see only this box of the upright image: `[left, top, right, bottom]` in pixels. It grows to
+    /// whole pixels, and is cut off at the image's edges.
+    pub fn crop(self, area: [f32; 4]) -> Self {
+        Self { regions: vec![area], ..self }
+    }
+
+    /// Has a [`Service`](crate::Service) make one row of each box, as [`Sample::crop`] would, from one decode.
+    pub fn regions(self, boxes: impl IntoIterator<Item = [f32; 4]>) -> Regions {
+        Regions { sample: self, boxes: boxes.into_iter().collect() }
+    }
+
+    pub(crate) fn with_parameter(mut self, key: String, value: Value) -> Self {
+        self.parameters.push((key, value));
+        self
     }
 
     /// The bytes that the sample was made from. A [shared](Sample::shared) frame has none of its own.
@@ -129,9 +213,29 @@ impl Sample {
         &self.bytes
     }
 
+    /// Fails for a sample with a deadline, which only a caller that waits can be told of.
+    pub(super) fn refuse_deadline(&self) -> Result<()> {
+        if self.deadline.is_some() {
+            return Err(error!(Usage, "a sample that is only sent cannot have a deadline")
+                .with_help("leave it out, or use `request` or `serve`"));
+        }
+        Ok(())
+    }
+
+    /// About how long the sample takes to decode, counted in pixels.
+    pub(super) fn cost(&self) -> usize {
+        if let Some(layout) = &self.layout {
+            return layout.size.height.saturating_mul(layout.size.width);
+        }
+        let options = DecodeOptions { exif: false, allow_truncated: true, alpha: Alpha::Drop };
+        let pixels = Header::read(&self.bytes, options).map_or(0, |header| header.size.area());
+        pixels.saturating_add(PIXELS_PER_BYTE * self.bytes.len())
+    }
+
     /// Turns the sample into the inbox's record. `number` counts the samples sent, and is the default key.
-    pub(super) fn into_record(self, number: u64, caller: Option<oneshot::Sender<Result<Batch>>>) -> Record {
-        let Self { bytes, layout, memory, key, label, value } = self;
+    pub(super) fn into_record(self, number: u64, caller: Option<Caller>) -> Record {
+        let Self { bytes, layout, memory, key, label, fields, value, receipt, regions, parameters, deadline } =
+            self;
         let (content, failure) = match layout
             .map(|layout| layout.raw(memory.as_ref().map_or(bytes.len(), FrameMemory::len), memory.is_none()))
         {
@@ -139,11 +243,27 @@ impl Sample {
             Some(Err(mismatch)) => (RecordContent::Encoded(bytes), Some(mismatch)),
             None => (RecordContent::Encoded(bytes), None),
         };
-        let origin = layout.map(FrameLayout::to_origin).unwrap_or_default();
-        let sender_link =
-            Some(Arc::new(SenderLink { value, origin, reply: caller.into(), ..SenderLink::default() }));
+        let mut origin = layout.map(FrameLayout::to_origin).unwrap_or_default();
+        if !regions.is_empty() {
+            origin.insert("regions".into(), json!(regions));
+        }
+        if !parameters.is_empty() {
+            origin.insert("parameters".into(), parameters.iter().cloned().collect());
+        }
+        let (recipient, reply) = caller.unzip();
+        let sender_link = Some(Arc::new(SenderLink {
+            value,
+            receipt,
+            origin,
+            regions,
+            parameters,
+            recipient: recipient.unwrap_or_default(),
+            deadline,
+            reply: reply.into(),
+            ..SenderLink::default()
+        }));
         Record {
-            fields: FieldValues::of_label(label),
+            fields: FieldValues { bytes: fields, ..FieldValues::of_label(label) },
             sender_link,
             failure,
             ..Record::new(key.unwrap_or_else(|| number.to_string()), Ok(content))

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::source::IndexedSource;
+use crate::source::live::{LiveSource, Push};
 
 /// The objects of a source that the description's tree cannot hold, and that are kept beside it.
 #[derive(Clone, Default)]
@@ -13,6 +14,8 @@ pub struct AttachedObjects {
     pub paths: HashMap<&'static str, PathBuf>,
     /// The source that the program implements, if this is one.
     pub own: Option<Arc<dyn IndexedSource>>,
+    /// The live source that the program implements, if this is one.
+    pub own_live: Option<Arc<dyn LiveSource>>,
     /// The objects of the parts of a `zip` or `mix` source, by their names.
     pub parts: Vec<(String, AttachedObjects)>,
 }
@@ -36,6 +39,7 @@ impl AttachedObjects {
         Self {
             paths: self.paths.clone(),
             own: self.own.as_ref().map(|_| Arc::new(PlaceholderSource) as _),
+            own_live: self.own_live.as_ref().map(|_| Arc::new(Push) as _),
             parts: self.parts.iter().map(|(name, part)| (name.clone(), part.without_sources())).collect(),
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::SourceTable;
 use crate::base::error::Result;
 use crate::source::LastBatch;
-use crate::source::live::{LiveConfig, Producer};
+use crate::source::live::{LiveConfig, LiveSource};
 use crate::tree::TreeNode;
 
 /// The default of `retry_for`.
@@ -29,7 +29,10 @@ pub(super) fn check_pipeline(table: &SourceTable) -> Result<()> {
         |key: &str, default: serde_json::Value| root.get(key).filter(|setting| *setting.value != default);
     let misplaced = [
         (node.get("shuffle").filter(|shuffle| shuffle.value == true), "its samples come as they arrive"),
-        (is_set("shard", "0/1".into()), "to share the load, start several processes on one `nats` consumer"),
+        (
+            is_set("shard", "0/1".into()),
+            "to share the load, start several processes on one `nats` consumer or `kafka` group",
+        ),
         (
             root.get("last_batch").filter(|setting| setting.keyword() == Ok(LastBatch::Drop)),
             "every short batch would be lost",
@@ -44,26 +47,42 @@ pub(super) fn check_pipeline(table: &SourceTable) -> Result<()> {
 }
 
 /// Reads a live source of still images. `producer` reads the keys of its kind.
-pub fn read<P: Producer + 'static>(
+pub fn read<P: LiveSource>(
     table: &SourceTable,
     producer: impl FnOnce(&SourceTable) -> Result<P>,
 ) -> Result<LiveConfig> {
+    with_producer(table, Arc::new(producer(table)?))
+}
+
+/// Reads the keys that every live source of still images has.
+pub fn with_producer(table: &SourceTable, producer: Arc<dyn LiveSource>) -> Result<LiveConfig> {
     let node = table.entry;
     let root = &table.place.pipeline.root;
     let memory = root.get("limits").map_or(Ok(None), |limits| limits.read("memory", TreeNode::bytes))?;
+    let max_wait = root.read("max_wait", TreeNode::duration)?;
     Ok(LiveConfig {
         kind: table.kind.name,
         path: table.path.clone(),
-        producer: Arc::new(producer(table)?),
+        producer,
         classes: table.classes.clone().unwrap_or_default(),
         clips: None,
         queue: node.read("queue", |queue| queue.count(1 << 22))?,
         queue_bytes: node
             .read("queue_bytes", TreeNode::bytes)?
             .unwrap_or(memory.map_or(u64::MAX, |memory| memory / 4).min(256 << 20)),
-        max_wait: root
-            .read("max_wait", TreeNode::duration)?
-            .unwrap_or(Duration::from_millis(50))
-            .min(Duration::from_secs(1 << 30)),
+        max_wait: max_wait.map(|wait| wait.min(Duration::from_secs(1 << 30))),
+        fields: Vec::new(),
+        allowed_urls: None,
+        needs_dead_letter: false,
     })
+}
+
+/// Reads `tls_cert` and `tls_key`, with which a client proves who it is. `path` reads a key that names a file.
+#[cfg(any(feature = "nats", feature = "kafka"))]
+pub fn tls_client<P>(node: &TreeNode, path: impl Fn(&TreeNode) -> Result<P>) -> Result<Option<(P, P)>> {
+    if node.get("tls_cert").or(node.get("tls_key")).is_none() {
+        return Ok(None);
+    }
+    let part = |key| path(&node.require(key, "`tls_cert` and `tls_key` go together")?);
+    Ok(Some((part("tls_cert")?, part("tls_key")?)))
 }

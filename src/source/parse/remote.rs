@@ -1,4 +1,4 @@
-//! Reads `[source.remote]`.
+//! Reads `[source.remote]` and `[sink.remote]`.
 
 use std::time::Duration;
 

@@ -2,7 +2,11 @@
 
 use std::io;
 
-use super::{RemoteConfig, shown};
+use bytes::Bytes;
+
+use super::allowed::{Address, AllowedUrls};
+use super::{IfTaken, RemoteConfig, shown};
+use crate::base::contents::Contents;
 use crate::base::error::{Result, error};
 use crate::source::OpenedBytes;
 
@@ -27,7 +31,7 @@ impl io::Read for Download {
 
 impl Store {
     pub fn open(url: &str, _: &RemoteConfig) -> Result<(Self, String)> {
-        Err(error!(Spec, "cannot read {}: this build has no support for HTTP and S3", shown(url.as_ref()))
+        Err(error!(Spec, "cannot use {}: this build has no support for HTTP and S3", shown(url.as_ref()))
             .with_help(
                 "use `cargo install feedmill --features remote`, or turn that feature on in Cargo.toml",
             ))
@@ -70,6 +74,26 @@ impl Store {
     }
 
     pub fn image(&self, _: String, _: Option<u64>) -> Result<OpenedBytes<'_>> {
+        match self.0 {}
+    }
+
+    pub(super) fn fetch(&self, _: &Address, _: &AllowedUrls) -> Result<OpenedBytes<'static>> {
+        match self.0 {}
+    }
+
+    pub fn put(&self, _: &str, _: &Contents, _: IfTaken) -> Result<bool> {
+        match self.0 {}
+    }
+
+    pub fn get(&self, _: &str) -> Result<Option<Bytes>> {
+        match self.0 {}
+    }
+
+    pub fn wait_until_reachable(&self, _: &str) -> Result<()> {
+        match self.0 {}
+    }
+
+    pub fn remove(&self, _: &str) -> Result<()> {
         match self.0 {}
     }
 

@@ -13,6 +13,7 @@ use super::client::{IN_PATH, RequestSpec};
 use super::fault::{Fault, FaultKind};
 use super::profile::{Profile, variable};
 use super::signer::Signer;
+use super::upload::Upload;
 use crate::base::error::{Result, error};
 
 /// An S3 bucket, with the settings by which its requests are addressed and signed.
@@ -100,12 +101,17 @@ impl Bucket {
         Ok(url)
     }
 
-    pub async fn sign(&self, request: &mut Request, region: &str) -> Result<(), Fault> {
+    pub async fn sign(
+        &self,
+        request: &mut Request,
+        region: &str,
+        upload: Option<&Upload<'_>>,
+    ) -> Result<(), Fault> {
         let Some(signer) = &self.signer else { return Ok(()) };
         if self.requester_pays {
             request.headers_mut().insert("x-amz-request-payer", HeaderValue::from_static("requester"));
         }
-        signer.sign(request, region).await
+        signer.sign(request, region, upload.map(|upload| &*upload.sha256)).await
     }
 
     /// Whether there are now other credentials than those of a request that was `sent` then, and refused.

@@ -13,6 +13,7 @@ use url::Url;
 use super::bucket::Bucket;
 use super::fault::{Fault, FaultKind, root_cause};
 use super::site::HttpSite;
+use super::upload::Upload;
 use super::{RemoteConfig, shown};
 use crate::base::error::{Result, error};
 use crate::base::redact::{HIDDEN, hide_parameters};
@@ -43,9 +44,12 @@ pub struct Client {
 pub struct RequestSpec<'a> {
     pub method: Method,
     pub path: &'a str,
-    /// For S3 only. An HTTP server gets the query of the source's URL.
+    /// Without one, an HTTP server gets the query of the source's URL.
     pub query: Option<String>,
     pub headers: HeaderMap,
+    pub upload: Option<&'a Upload<'a>>,
+    /// Which redirects are followed. By default all are.
+    pub may_follow: Option<&'a (dyn Fn(&Url) -> bool + Sync)>,
 }
 
 impl Client {
@@ -111,7 +115,7 @@ impl Client {
     /// or if refused credentials could be renewed.
     pub async fn send(&self, spec: &RequestSpec<'_>) -> Result<Response, Fault> {
         let bucket = match &self.service {
-            Service::Http(site) => return self.send_with_redirects(spec, site.url(spec.path), "").await,
+            Service::Http(site) => return self.send_with_redirects(spec, site.url(spec), "").await,
             Service::S3(bucket) => bucket,
         };
         let attempt =
@@ -142,10 +146,11 @@ impl Client {
         for _ in 0..=MAX_REDIRECTS {
             let mut request = Request::new(spec.method.clone(), url.clone());
             *request.headers_mut() = spec.headers.clone();
+            *request.body_mut() = spec.upload.map(Upload::body);
             match &self.service {
                 _ if url.origin() != first_origin => {}
                 Service::Http(site) => site.authorize(&mut request),
-                Service::S3(bucket) => bucket.sign(&mut request, region).await?,
+                Service::S3(bucket) => bucket.sign(&mut request, region, spec.upload).await?,
             }
             let response = self.http.execute(request).await?;
             if response.status().is_success() {
@@ -159,6 +164,9 @@ impl Client {
             match next {
                 Some(next) if !has_moved => url = next,
                 _ => return Err(fault),
+            }
+            if spec.may_follow.is_some_and(|may_follow| !may_follow(&url)) {
+                return Err(Fault::new(FaultKind::Redirected, "it redirects to a place that is not allowed"));
             }
         }
         Err(Fault::new(FaultKind::BadResponse, format_args!("it redirects more than {MAX_REDIRECTS} times")))

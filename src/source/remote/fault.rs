@@ -26,6 +26,8 @@ pub enum FaultKind {
     NoBucket,
     /// The credentials were refused, or could not sign the request.
     Refused,
+    /// The server points to a place that is not allowed.
+    Redirected,
     /// The server's certificate is not trusted.
     Untrusted,
     /// A response that is of no use, or any other failure that another try would not mend.

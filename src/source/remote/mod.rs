@@ -1,6 +1,7 @@
 //! Objects on S3 and HTTP servers, behind calls that block.
 
 mod address;
+mod allowed;
 mod objects;
 
 #[cfg(not(feature = "remote"))]
@@ -13,6 +14,8 @@ mod client;
 mod download;
 #[cfg(feature = "remote")]
 mod fault;
+#[cfg(feature = "remote")]
+mod fetch;
 #[cfg(feature = "remote")]
 mod headers;
 #[cfg(feature = "remote")]
@@ -34,6 +37,8 @@ mod threads;
 #[cfg(feature = "remote")]
 mod transfer;
 #[cfg(feature = "remote")]
+mod upload;
+#[cfg(feature = "remote")]
 mod version;
 
 use std::time::Duration;
@@ -43,16 +48,24 @@ use tokio_util::sync::CancellationToken;
 #[cfg(not(feature = "remote"))]
 pub use absent::Store;
 pub use address::{is_url, join, parent};
+pub use allowed::AllowedUrls;
 pub use objects::RemoteObjects;
 #[cfg(feature = "remote")]
 pub use store::Store;
 
 pub use crate::base::redact::{redact, shown};
 
+/// What to do where a file that is to be stored exists already.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfTaken {
+    Replace,
+    Keep,
+}
+
 /// What one download holds in the buffers of its connection, with nothing read ahead.
 pub const MIN_DOWNLOAD_BYTES: u64 = 1 << 20;
 
-/// `[source.remote]`. It holds no credentials.
+/// `[source.remote]` or `[sink.remote]`. It holds no credentials.
 #[derive(Clone)]
 #[cfg_attr(not(feature = "remote"), expect(dead_code))]
 pub struct RemoteConfig {

@@ -51,13 +51,18 @@ impl Signer {
         self.credentials().await.map(drop)
     }
 
-    /// Signs a request that has no body.
-    pub async fn sign(&self, request: &mut Request, region: &str) -> Result<(), Fault> {
+    /// Signs a request. `body_sha256` is the hash of its body in hexadecimal, if it has one.
+    pub async fn sign(
+        &self,
+        request: &mut Request,
+        region: &str,
+        body_sha256: Option<&str>,
+    ) -> Result<(), Fault> {
         let credentials = self.credentials().await.map_err(|fault| Fault {
             text: format!("cannot renew the credentials: {}", fault.text),
             ..fault
         })?;
-        add_signature(request, credentials, region)
+        add_signature(request, credentials, region, body_sha256)
             .map_err(|cause| Fault::new(FaultKind::Refused, format_args!("cannot sign the request: {cause}")))
     }
 
@@ -123,7 +128,12 @@ impl Signer {
     }
 }
 
-fn add_signature(request: &mut Request, credentials: Credentials, region: &str) -> Result<(), BoxError> {
+fn add_signature(
+    request: &mut Request,
+    credentials: Credentials,
+    region: &str,
+    body_sha256: Option<&str>,
+) -> Result<(), BoxError> {
     // Unlike AWS's other services, S3 signs a path exactly as it is sent.
     let mut settings = SigningSettings::default();
     settings.percent_encoding_mode = PercentEncodingMode::Single;
@@ -138,7 +148,7 @@ fn add_signature(request: &mut Request, credentials: Credentials, region: &str) 
         request.method().as_str(),
         request.url().as_str(),
         headers,
-        SignableBody::empty(),
+        body_sha256.map_or(SignableBody::empty(), |hash| SignableBody::Precomputed(hash.into())),
     )?;
     let (instructions, _) = sign(signable, &params.settings(settings).build()?.into())?.into_parts();
     let (signed_headers, _) = instructions.into_parts();

@@ -7,6 +7,7 @@ use reqwest::header::{AUTHORIZATION, HeaderValue};
 use url::Url;
 
 use super::RemoteConfig;
+use super::client::RequestSpec;
 use crate::base::error::{Result, error};
 
 /// An HTTP server that is not S3.
@@ -37,9 +38,12 @@ impl HttpSite {
         self.base.origin().ascii_serialization()
     }
 
-    pub fn url(&self, path: &str) -> Url {
+    pub fn url(&self, spec: &RequestSpec<'_>) -> Url {
         let mut url = self.base.clone();
-        url.set_path(&format!("/{path}"));
+        url.set_path(&format!("/{}", spec.path));
+        if let Some(query) = &spec.query {
+            url.set_query(Some(query));
+        }
         url
     }
 

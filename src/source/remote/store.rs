@@ -26,7 +26,7 @@ use crate::source::OpenedBytes;
 /// Errors are of the kind `Source`, but for an image's own and for an object in cold storage.
 #[derive(Clone)]
 pub struct Store {
-    server: Arc<Server>,
+    pub(super) server: Arc<Server>,
     pub(super) runtime: Arc<RemoteRuntime>,
 }
 
@@ -173,7 +173,7 @@ impl Store {
         self.read_error(if is_bad_image { ErrorKind::Sample } else { ErrorKind::Source }, path, fault)
     }
 
-    fn read_error(&self, kind: ErrorKind, path: &str, fault: &Fault) -> Error {
+    pub(super) fn read_error(&self, kind: ErrorKind, path: &str, fault: &Fault) -> Error {
         Error::new(kind, format_args!("cannot read {}: {}", self.shown(path), fault.text))
             .with_help(fault.help(self.server.client.bucket().is_some()))
     }

@@ -37,8 +37,8 @@ pub async fn plan(state: &mut BatchState, phase: usize) -> Result<Vec<PlannedSam
                 keys[index],
                 selections.get(rows[index]),
             )?;
-            let sample = PlannedSample { row: rows[index], images: Default::default(), plan };
-            reader.check_scratch(&sample, "mixing it")?;
+            let sample = PlannedSample { row: rows[index], images: Default::default(), plan, request: None };
+            reader.check_scratch(&sample, &compiled, "mixing it")?;
             Ok(sample)
         }
     };

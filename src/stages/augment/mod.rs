@@ -4,8 +4,9 @@ mod mixing;
 
 use std::rc::Rc;
 
-use super::batch::{BatchState, LoadedBatch, OutputRow, RenderedBatch};
+use super::batch::{BatchState, LoadedBatch, RenderedBatch};
 use super::loader::load;
+use super::rearrange::output_rows;
 use crate::base::error::Result;
 use crate::exec::{BatchPictures, PlannedSample};
 use crate::runtime::arena::Arena;
@@ -19,6 +20,10 @@ impl Stage for AugmentStage {
     type Input = LoadedBatch;
     type Output = RenderedBatch;
     const NAME: &'static str = "augment";
+
+    fn is_unordered(batch: &LoadedBatch) -> bool {
+        batch.state.ticket.is_requests()
+    }
 
     async fn process(self: Rc<Self>, batch: LoadedBatch) -> Result<RenderedBatch> {
         let LoadedBatch { mut state, mut files, samples, mut unread } = batch;
@@ -54,10 +59,12 @@ async fn render(
     samples: Vec<PlannedSample>,
     is_last: bool,
 ) -> Result<()> {
-    let is_whole = state.failures.is_empty() && state.ticket.picks.len() == state.ticket.rows;
-    let expected_map = (is_last && is_whole).then(|| {
-        let rows = (0..state.ticket.rows).map(|row| OutputRow { ticket_row: Some(row), valid: true });
-        state.index_map(&Vec::from_iter(rows))
-    });
+    if state.compiled.encodes_each_sample {
+        let rendering =
+            state.executor.render_files(state.sequence, samples, state.max_row_bytes, &mut state.failures);
+        state.files.extend(rendering.await?);
+        return Ok(());
+    }
+    let expected_map = (is_last && state.failures.is_empty()).then(|| state.index_map(&output_rows(state)));
     pictures.render(samples, &mut state.memory, &mut state.failures, expected_map.as_ref()).await
 }

@@ -3,15 +3,18 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::boxes::KeptObjects;
 use super::{fields, masks};
 use crate::base::error::{Error, Result};
+use crate::base::source_map::Geometry;
 use crate::control::batch_schema::{OutputPart, TensorRole, TensorSchema};
 use crate::data::stamp::FrameStamp;
-use crate::plan::Shape;
+use crate::plan::{PictureMeta, Shape};
 use crate::spec::{OutputConfig, OutputContent};
 use crate::stages::batch::{Arrangement, BatchState};
-use crate::tensor::{Batch, Failure, ImageLayout, SenderLink, Tensor, TensorStorage};
+use crate::tensor::{Batch, EncodedOutput, Failure, ImageLayout, SenderLink, Tensor, TensorStorage};
 
 /// Makes the batch. `storages` has the elements of each output's main tensor.
 pub async fn collate(arrangement: &mut Arrangement, storages: Vec<TensorStorage>) -> Result<Batch> {
@@ -52,21 +55,71 @@ pub async fn collate(arrangement: &mut Arrangement, storages: Vec<TensorStorage>
         };
         tensors.push((schema.name.clone(), tensor));
     }
-    Ok(finish_batch(arrangement, tensors))
+    let encoded = encoded_outputs(arrangement, &tensors).await?;
+    Ok(Batch { encoded, ..finish_batch(arrangement, tensors) })
 }
 
-/// Adds the keys, fields of bytes and failures to the tensors.
-fn finish_batch(Arrangement { state, rows }: &Arrangement, tensors: Vec<(String, Tensor)>) -> Batch {
+/// The files of each output that has `encode`. Those that were not made during the rendering are made from `tensors`.
+async fn encoded_outputs(
+    Arrangement { state, rows }: &Arrangement,
+    tensors: &[(String, Tensor)],
+) -> Result<Vec<EncodedOutput>> {
+    let mut encoded = Vec::new();
+    for (number, OutputConfig { name, encoding, .. }) in state.shared.config.outputs.iter().enumerate() {
+        let Some(encoding) = *encoding else { continue };
+        let files = match tensors.iter().find(|(other, _)| other == name) {
+            Some((_, tensor)) => {
+                let is_valid = rows.iter().map(|row| row.valid).collect();
+                state.executor.encode_rows(state.sequence, tensor, encoding, is_valid).await?
+            }
+            None => {
+                let mut by_row = vec![Bytes::new(); state.ticket.picks.len()];
+                for picture in state.files.iter().filter(|picture| picture.output == number) {
+                    by_row[picture.row] = picture.file.clone();
+                }
+                let valid_rows = rows.iter().map(|row| row.ticket_row.filter(|_| row.valid));
+                valid_rows.map(|row| row.map(|row| by_row[row].clone()).unwrap_or_default()).collect()
+            }
+        };
+        encoded.push(EncodedOutput { name: name.clone(), encoding, files });
+    }
+    Ok(encoded)
+}
+
+/// The geometry of each row, for each output of images. Where a row has several pictures, it is that of the first.
+fn geometries(Arrangement { state, rows }: &Arrangement) -> Vec<(Arc<str>, Vec<Geometry>)> {
+    let config = &state.shared.config;
+    let has_geometry = |output: &&OutputConfig| {
+        config.source.is_push() && matches!(output.content, OutputContent::Images(_))
+    };
+    let of_output = |output: &OutputConfig| {
+        let of_row = |row: Option<usize>| match row {
+            Some(row) => state.meta(row, output.views[0], 0).geometry.clone(),
+            None => PictureMeta::default().geometry,
+        };
+        (output.name.as_str().into(), rows.iter().map(|row| of_row(row.ticket_row)).collect())
+    };
+    config.outputs.iter().filter(has_geometry).map(of_output).collect()
+}
+
+/// Adds the keys, fields of bytes, geometries and failures to the tensors.
+fn finish_batch(arrangement: &Arrangement, tensors: Vec<(String, Tensor)>) -> Batch {
+    let Arrangement { state, rows } = arrangement;
     let ticket = &state.ticket;
     let key =
         |row: Option<usize>| row.map_or(Cow::Borrowed(""), |row| ticket.samples.key(ticket.picks[row].index));
-    let failure =
-        |(&row, error): (&usize, &Error)| Failure { key: ticket.key(row), error: error.message().into() };
+    let failure = |(&row, error): (&usize, &Error)| Failure {
+        key: ticket.key(row),
+        error: error.message().into(),
+        cause: error.failure_cause(),
+    };
     let valid_rows = || rows.iter().map(|row| row.ticket_row.filter(|_| row.valid));
     let has_bytes = state.fields.iter().any(|fields| !fields.bytes.is_empty());
     let bytes = |row: Option<usize>| row.map(|row| state.fields[row].bytes.clone()).unwrap_or_default();
     Batch {
         tensors,
+        encoded: Vec::new(),
+        geometries: geometries(arrangement),
         keys: rows.iter().map(|row| key(row.ticket_row)).collect(),
         fields: valid_rows().filter(|_| has_bytes).map(bytes).collect(),
         failures: state.bad_rows().map(failure).collect(),
@@ -116,6 +169,6 @@ fn stamps<T>(arrangement: &Arrangement, output: &OutputConfig, part: impl Fn(Fra
 /// The 3 × 3 matrix of each picture of an output.
 fn transforms(arrangement: &Arrangement, output: &OutputConfig) -> Vec<f32> {
     let metas = arrangement.metas_of(output).into_iter();
-    let matrices = metas.map(|meta| meta.map_or_else(Default::default, |meta| meta.transform));
+    let matrices = metas.map(|meta| meta.map_or_else(Default::default, |meta| meta.geometry.matrix()));
     matrices.flatten().flatten().map(|value| value as f32).collect()
 }

@@ -2,13 +2,22 @@
 
 use crate::base::error::Result;
 use crate::stages::batch::BatchState;
-use crate::tensor::Batch;
+use crate::tensor::{Batch, EncodedOutput};
 
 /// Rows that one thread copies at a time.
 const GRAIN: usize = 4;
 
-/// Answers each request of the batch. Tensors on a device are first copied to the host.
-pub async fn answer(state: &BatchState, batch: &Batch) -> Result<()> {
+/// Gives the callers of the requests that failed their errors.
+pub fn answer_failures(state: &BatchState) {
+    for &row in state.failures.keys() {
+        if let Some(link) = state.ticket.sender_link(row) {
+            link.answer(|| Err(state.named_failure(row)));
+        }
+    }
+}
+
+/// Gives the other callers their rows. Tensors on a device are first copied to the host.
+pub async fn answer_rows(state: &BatchState, batch: &Batch) -> Result<()> {
     let workers = &state.executor.shared.workers;
     let whole = batch.clone();
     let batch = if batch.tensors().any(|(_, tensor)| tensor.device().is_some()) {
@@ -16,14 +25,9 @@ pub async fn answer(state: &BatchState, batch: &Batch) -> Result<()> {
     } else {
         whole
     };
-    for &row in state.failures.keys() {
-        if let Some(link) = state.ticket.sender_link(row) {
-            link.answer(|| Err(state.named_failure(row)));
-        }
-    }
     let answer = move |row: usize| {
         if let Some(link) = &batch.sender_links[row] {
-            link.answer(|| one_row(&batch, row));
+            link.answer(|| Ok(Box::new(one_row(&batch, row)?)));
         }
     };
     workers.map(state.sequence, state.ticket.picks.len(), GRAIN, answer).await;
@@ -42,6 +46,16 @@ fn one_row(batch: &Batch, row: usize) -> Result<Batch> {
             .tensors()
             .map(|(name, tensor)| Ok((name.into(), tensor.row(row)?)))
             .collect::<Result<_>>()?,
+        encoded: Vec::from_iter(batch.encoded.iter().map(|output| EncodedOutput {
+            name: output.name.clone(),
+            encoding: output.encoding,
+            files: vec![output.files[row].clone()],
+        })),
+        geometries: batch
+            .geometries
+            .iter()
+            .map(|(name, rows)| (name.clone(), vec![rows[row].clone()]))
+            .collect(),
         keys: [batch.keys.get(row)].into_iter().collect(),
         fields: batch.fields.get(row).cloned().into_iter().collect(),
         failures: Vec::new(),

@@ -114,10 +114,16 @@ impl WarpMap {
         }
     }
 
+    /// The factors of 1, r² and r⁴ of a radial map. Any other map has those that move no point.
+    pub fn radial_terms(&self) -> [f64; 3] {
+        let Self::Radial { terms, .. } = self else { return [1.0, 0.0, 0.0] };
+        terms.map(|term| term as f64 / f64::from(1 << 24))
+    }
+
     /// Where a point of the input of `size` goes, for the maps that have no matrix.
     pub fn forward(&self, point: [f64; 2], size: Size) -> [f64; 2] {
-        let Self::Radial { terms, .. } = self else { return point };
-        let [constant, linear, quadratic] = terms.map(|term| term as f64 / f64::from(1 << 24));
+        let Self::Radial { .. } = self else { return point };
+        let [constant, linear, quadratic] = self.radial_terms();
         let factor = |radius: f64| constant + radius.powi(2) * (linear + radius.powi(2) * quadratic);
         let centre = [size.width as f64 / 2.0, size.height as f64 / 2.0];
         let wanted = (point[0] - centre[0]).hypot(point[1] - centre[1]) / centre[0].hypot(centre[1]);

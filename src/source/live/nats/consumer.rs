@@ -45,7 +45,8 @@ impl ConsumerConfig {
 
 /// Looks the consumer up and checks it. `None` if it does not exist.
 pub async fn find(client: &Client, config: &NatsConfig) -> Result<Option<ConsumerInfo>> {
-    let NatsConfig { stream, consumer, servers, .. } = config;
+    let NatsConfig { stream, consumer, .. } = config;
+    let servers = &config.connection.servers;
     let unanswered = |cause: &dyn std::fmt::Display| {
         error!(Source, "cannot look up {}: {cause}", config.location()).with_help(
             "the server needs JetStream (`nats-server -js`), and the user needs access to `$JS.API.>`",

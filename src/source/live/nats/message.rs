@@ -1,15 +1,9 @@
 //! A message as a sample.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use async_nats::Message;
 use bytes::Bytes;
-use serde_json::{Map, Value, json};
+use serde_json::Map;
 
-use crate::base::error::{Result, error};
-use crate::source::{Record, RecordContent};
-use crate::tensor::{Receipt, SenderLink};
+use crate::source::live::message::Message;
 
 /// What tells a message from any other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,8 +22,8 @@ pub struct MessageContent {
     pub payload: Bytes,
 }
 
-impl From<Message> for MessageContent {
-    fn from(message: Message) -> Self {
+impl From<async_nats::Message> for MessageContent {
+    fn from(message: async_nats::Message) -> Self {
         let mut headers = Vec::new();
         for (name, values) in message.headers.iter().flat_map(|headers| headers.iter()) {
             headers.extend(values.iter().map(|value| (name.to_string(), value.as_str().to_owned())));
@@ -56,49 +50,22 @@ pub fn deliveries(reply: &str) -> Option<u64> {
     ack_token(reply, 2)
 }
 
-/// The label that a `Feedmill-Label` header gives, as a class's name or as a number.
-fn label(text: &str, classes: &[String]) -> Result<i64> {
-    let is_known = |label: &i64| classes.is_empty() || (-1..classes.len() as i64).contains(label);
-    let named = classes.iter().position(|class| class == text).map(|label| label as i64);
-    named.or_else(|| text.parse().ok().filter(is_known)).ok_or_else(|| {
-        error!(
-            Sample,
-            "its header `Feedmill-Label` is `{:.60}`, which is not a label",
-            text.escape_debug().to_string()
-        )
-        .with_help("send a whole number, or a name; with `source.classes`, it must be one of those")
-    })
+/// How many messages of the consumer were yet to be delivered when this one was.
+pub fn pending(reply: &str) -> Option<u64> {
+    ack_token(reply, 6)
 }
 
-/// What a dead letter needs so that the message can be published again.
-fn origin(message: &MessageContent) -> Map<String, Value> {
-    let mut headers = BTreeMap::<&str, Vec<&str>>::new();
-    for (name, value) in &message.headers {
-        headers.entry(name).or_default().push(value);
+impl MessageContent {
+    pub fn into_message(self, id: MessageId) -> Message {
+        let mut message = Message {
+            default_key: format!("{}:{}", self.subject, id.sequence),
+            headers: self.headers.into_iter().map(|(name, value)| (name, value.into())).collect(),
+            payload: self.payload,
+            origin: Map::from_iter([("subject".into(), self.subject.into())]),
+        };
+        if let Some(id) = message.header_text("Nats-Msg-Id") {
+            message.default_key = id;
+        }
+        message
     }
-    Map::from_iter([("subject".into(), json!(message.subject)), ("headers".into(), json!(headers))])
-}
-
-/// Turns a message into the inbox's record. Its headers give the key and the label.
-pub fn record(
-    message: MessageContent,
-    id: MessageId,
-    classes: &[String],
-    receipt: Box<dyn Receipt>,
-) -> Record {
-    // Clients differ in the letter case that they send.
-    let header = |wanted: &str| {
-        let (_, value) = message.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted))?;
-        Some(value.trim()).filter(|value| !value.is_empty())
-    };
-    let key = header("Feedmill-Key").or_else(|| header("Nats-Msg-Id"));
-    let key = key.map_or_else(|| format!("{}:{}", message.subject, id.sequence), str::to_owned);
-    let label = header("Feedmill-Label").map_or(Ok(-1), |text| label(text, classes));
-    let mut sender_link =
-        SenderLink { receipt: Some(receipt), origin: origin(&message), ..SenderLink::default() };
-    if label.is_err() {
-        sender_link.origin.insert("label".into(), header("Feedmill-Label").into());
-    }
-    let record = Record::new(key, Ok(RecordContent::Encoded(message.payload)));
-    Record { sender_link: Some(Arc::new(sender_link)), ..record }.with_label(label)
 }

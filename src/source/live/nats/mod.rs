@@ -1,7 +1,7 @@
 //! The `nats` source: messages from a JetStream pull consumer.
 
 mod acks;
-mod connect;
+pub mod connect;
 mod consumer;
 mod message;
 mod parse;
@@ -9,19 +9,18 @@ mod pull;
 mod salvage;
 mod servers;
 
-use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use connect::Connection;
 use futures::FutureExt;
 use futures::channel::oneshot;
 use parking_lot::Mutex;
 pub use parse::parse;
-use serde_json::Value;
-use servers::Servers;
 use tokio::sync::Notify;
 
-use super::{PanicGuard, Producer, SampleInbox};
+use super::message::MessageFormat;
+use super::{Inbox, LiveSource, PanicGuard};
 use crate::base::error::{Result, error};
 
 /// How long the end of the source waits to hand messages back. Those that it misses come again after `ack_wait`.
@@ -30,31 +29,43 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 /// The keys of a `nats` source.
 #[derive(Clone)]
 pub struct NatsConfig {
-    pub servers: Servers,
+    pub connection: Connection,
     pub stream: String,
     pub consumer: String,
     pub subject: Option<String>,
     /// The `ack_wait` of a consumer that the source creates.
     pub ack_wait: Duration,
     pub retry_for: Duration,
-    pub credentials: Option<PathBuf>,
-    pub tls_ca: Option<PathBuf>,
-    /// A certificate and its key.
-    pub tls_client: Option<(PathBuf, PathBuf)>,
-    pub classes: Vec<String>,
+    pub format: MessageFormat,
 }
 
 impl NatsConfig {
     /// The consumer, its stream and its servers, as errors and logs name them.
     fn location(&self) -> String {
-        format!("the consumer `{}` of the stream `{}` at {}", self.consumer, self.stream, self.servers)
+        format!(
+            "the consumer `{}` of the stream `{}` at {}",
+            self.consumer, self.stream, self.connection.servers
+        )
     }
 }
 
-/// The producer of a `nats` source.
+/// Whether `subject` passes a filter, which may have the wildcards `*` and `>`.
+pub fn subject_matches(filter: &str, subject: &str) -> bool {
+    let mut tokens = subject.split('.');
+    for wanted in filter.split('.') {
+        match tokens.next() {
+            Some(_) if wanted == ">" => return true,
+            Some(token) if wanted == "*" || wanted == token => {}
+            _ => return false,
+        }
+    }
+    tokens.next().is_none()
+}
+
+/// A `nats` source.
 pub struct Nats {
     config: NatsConfig,
-    /// Set from [`Producer::start`] until [`Producer::finish`].
+    /// Set from [`LiveSource::start`] until [`LiveSource::finish`].
     acknowledger: Mutex<Option<acks::MessageAcknowledger>>,
 }
 
@@ -81,7 +92,7 @@ fn in_background<T: Send + 'static>(
     answered.recv().unwrap_or_else(|_| Err(error!(Internal, "the thread for NATS has panicked")))
 }
 
-impl Producer for Nats {
+impl LiveSource for Nats {
     fn location(&self) -> String {
         self.config.location()
     }
@@ -89,26 +100,29 @@ impl Producer for Nats {
     fn check(&self) -> Result<()> {
         let config = self.config.clone();
         in_background(async move |answer| {
-            consumer::find(&connect::connect(&config, Arc::default()).await?, &config).await?;
+            consumer::find(&config.connection.connect(Arc::default()).await?, &config).await?;
             _ = answer.send(Ok(()));
             Ok(())
         })
     }
 
-    fn start(&self, inbox: Arc<SampleInbox>, _: &Value, in_flight: usize) -> Result<()> {
+    fn start(&self, inbox: Inbox) -> Result<()> {
         let config = self.config.clone();
         let (pulling, pull_ended) = oneshot::channel();
-        let shutdown = acks::PullShutdown { inbox: inbox.clone(), pull_ended: pull_ended.shared() };
+        let shutdown = acks::PullShutdown { inbox: inbox.queue.clone(), pull_ended: pull_ended.shared() };
         let acknowledger = in_background(async move |answer| {
             let connected = Arc::new(Notify::new());
-            let client = connect::connect(&config, connected.clone()).await?;
-            let consumer = consumer::open(&client, &config, in_flight).await?;
+            let client = config.connection.connect(connected.clone()).await?;
+            let consumer = consumer::open(&client, &config, inbox.in_flight()).await?;
+            if let Ok(most @ 1..) = usize::try_from(consumer.max_ack_pending) {
+                inbox.set_max_unacknowledged(most);
+            }
             let (acknowledger, serve) = acks::open(client.clone(), &config, &consumer, shutdown);
             let puller =
-                pull::Puller::new(client, &config, consumer, acknowledger.clone(), connected).await?;
-            let _guard = PanicGuard(&inbox);
+                pull::Puller::new(client, &config, &inbox, consumer, acknowledger.clone(), connected).await?;
+            let _guard = PanicGuard(&inbox.queue);
             _ = answer.send(Ok(acknowledger));
-            tokio::join!(puller.run(&inbox).map(|()| drop(pulling)), serve);
+            tokio::join!(puller.run().map(|()| drop(pulling)), serve);
             Ok(())
         })?;
         *self.acknowledger.lock() = Some(acknowledger);

@@ -20,7 +20,7 @@ use super::salvage::Salvage;
 use super::{NatsConfig, SHUTDOWN_TIMEOUT, consumer, message};
 use crate::base::error::{Result, error};
 use crate::source::Record;
-use crate::source::live::SampleInbox;
+use crate::source::live::{Inbox, SampleInbox};
 
 /// The server answers even an idle request after this time, which shows that it is there.
 const EXPIRES: Duration = Duration::from_secs(1);
@@ -46,6 +46,7 @@ enum PullState {
 pub struct Puller<'a> {
     client: Client,
     config: &'a NatsConfig,
+    inbox: &'a Inbox,
     consumer: Config,
     acknowledger: MessageAcknowledger,
     /// Each request has its own reply subject under this prefix, so that a late status ends no other request.
@@ -69,6 +70,7 @@ impl<'a> Puller<'a> {
     pub async fn new(
         client: Client,
         config: &'a NatsConfig,
+        inbox: &'a Inbox,
         consumer: Config,
         acknowledger: MessageAcknowledger,
         connected: Arc<Notify>,
@@ -81,6 +83,7 @@ impl<'a> Puller<'a> {
         Ok(Self {
             client,
             config,
+            inbox,
             consumer,
             acknowledger,
             prefix,
@@ -97,7 +100,8 @@ impl<'a> Puller<'a> {
     }
 
     /// Pulls until the inbox closes, and then withdraws the last request.
-    pub async fn run(mut self, inbox: &SampleInbox) {
+    pub async fn run(mut self) {
+        let inbox = &*self.inbox.queue;
         while !inbox.is_closed() {
             self.step(inbox).await.unwrap_or_else(|outage| inbox.fail(outage));
         }
@@ -205,6 +209,9 @@ impl<'a> Puller<'a> {
             state => *state = PullState::Ready,
         }
         self.salvage.record_delivery(id.sequence);
+        if let Some(pending) = message::pending(&reply) {
+            self.inbox.set_backlog(pending);
+        }
         self.accept(id, reply, message.into());
         Ok(())
     }
@@ -214,7 +221,7 @@ impl<'a> Puller<'a> {
         let bytes = message.payload.len();
         self.mean_bytes = (3 * self.mean_bytes + bytes) / 4;
         if let Some(receipt) = self.acknowledger.hold(id, reply) {
-            self.received.push_back((message::record(message, id, &self.config.classes, receipt), bytes));
+            self.received.push_back((self.config.format.record(message.into_message(id), receipt), bytes));
         }
     }
 
@@ -242,12 +249,14 @@ impl<'a> Puller<'a> {
 
     fn end_outage(&mut self) {
         if self.outage.take().is_some() {
+            self.inbox.set_outage(None);
             tracing::info!("{} is back", self.config.location());
         }
     }
 
     /// Pauses before the next request, or fails once the outage has lasted for `retry_for`.
     fn retry(&mut self, cause: &str) -> Result<()> {
+        self.inbox.set_outage(Some(format!("{}: {cause}", self.config.location())));
         let since = self.outage.get_or_insert_with(|| {
             tracing::warn!("waiting for {}: {cause}", self.config.location());
             Instant::now()

@@ -17,7 +17,7 @@ use serde_json::json;
 
 use super::acks::MessageAcknowledger;
 use super::message::{MessageContent, MessageId};
-use super::{NatsConfig, consumer};
+use super::{NatsConfig, consumer, subject_matches};
 use crate::base::error::{Result, error};
 use crate::base::text;
 
@@ -164,24 +164,11 @@ async fn fetch_unreadable(
             _ => break,
         };
         next = stored.seq + 1;
-        if filters.len() < 2 || filters.iter().any(|filter| matches(filter, &stored.subject)) {
+        if filters.len() < 2 || filters.iter().any(|filter| subject_matches(filter, &stored.subject)) {
             found.extend(salvage(stored, config));
         }
     }
     Ok(found)
-}
-
-/// Whether `subject` passes a filter, which may have the wildcards `*` and `>`.
-fn matches(filter: &str, subject: &str) -> bool {
-    let mut tokens = subject.split('.');
-    for wanted in filter.split('.') {
-        match tokens.next() {
-            Some(_) if wanted == ">" => return true,
-            Some(token) if wanted == "*" || wanted == token => {}
-            _ => return false,
-        }
-    }
-    tokens.next().is_none()
 }
 
 /// Parses a stored message leniently. `None` for a message that the client can read.

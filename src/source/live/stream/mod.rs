@@ -12,10 +12,9 @@ use std::time::{Duration, Instant};
 use camera::Camera;
 use parking_lot::Mutex;
 pub use parse::parse;
-use serde_json::Value;
 use tls::Tls;
 
-use super::{PanicGuard, Producer, SampleInbox};
+use super::{Inbox, LiveSource, PanicGuard, SampleInbox};
 use crate::base::error::{Error, Result, error};
 use crate::source::clips::ClipSampling;
 use crate::source::video::ffmpeg;
@@ -47,7 +46,7 @@ pub struct CamerasConfig {
     pub decoder_limits: DecoderLimits,
 }
 
-/// The producer of a `stream` source.
+/// The cameras of a `stream` source.
 pub struct CameraProducer {
     pub cameras: Vec<Camera>,
     config: CamerasConfig,
@@ -93,6 +92,7 @@ impl CamerasShared {
                     let mut health = self.health.lock();
                     health.alive += 1;
                     health.has_had_frames = true;
+                    *self.inbox.health.outage.lock() = None;
                     tracing::info!("the camera {name} gives frames");
                 }
             });
@@ -100,6 +100,9 @@ impl CamerasShared {
                 let mut health = self.health.lock();
                 health.alive -= 1;
                 health.since = Instant::now();
+                if health.alive == 0 {
+                    *self.inbox.health.outage.lock() = Some("no camera gives frames".into());
+                }
                 pause = MIN_PAUSE;
                 logged = None;
             }
@@ -131,7 +134,7 @@ impl CameraProducer {
     }
 }
 
-impl Producer for CameraProducer {
+impl LiveSource for CameraProducer {
     fn location(&self) -> String {
         Vec::from_iter(self.cameras.iter().map(|camera| &*camera.name)).join(", ")
     }
@@ -144,7 +147,9 @@ impl Producer for CameraProducer {
         self.config.tls.check(&self.cameras)
     }
 
-    fn start(&self, inbox: Arc<SampleInbox>, _: &Value, _: usize) -> Result<()> {
+    fn start(&self, inbox: Inbox) -> Result<()> {
+        inbox.set_outage(Some("no camera has given a frame yet".into()));
+        let inbox = inbox.queue;
         ffmpeg::start();
         let health = Mutex::new(CameraHealth { alive: 0, since: Instant::now(), has_had_frames: false });
         let shared = Arc::new(CamerasShared { inbox, config: self.config.clone(), health });

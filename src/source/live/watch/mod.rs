@@ -23,7 +23,7 @@ use serde_json::Value;
 use tree::WatchedFolder;
 use watcher::Watcher;
 
-use super::{PanicGuard, Producer, SampleInbox};
+use super::{Inbox, LiveSource, PanicGuard};
 use crate::base::error::{Result, error};
 use crate::base::text;
 use crate::source::media::FileFilter;
@@ -69,7 +69,7 @@ pub struct WatchConfig {
     pub retry_for: Duration,
 }
 
-/// The producer of a `watch` source.
+/// A `watch` source.
 pub struct Watch {
     config: WatchConfig,
     ledger: Arc<FileLedger>,
@@ -84,7 +84,7 @@ impl Watch {
     }
 }
 
-impl Producer for Watch {
+impl LiveSource for Watch {
     fn location(&self) -> String {
         self.config.path.display().to_string()
     }
@@ -98,8 +98,9 @@ impl Producer for Watch {
         self.notes.lock().clone()
     }
 
-    fn start(&self, inbox: Arc<SampleInbox>, saved: &Value, _: usize) -> Result<()> {
-        self.ledger.restore(saved)?;
+    fn start(&self, inbox: Inbox) -> Result<()> {
+        self.ledger.restore(inbox.saved())?;
+        let inbox = inbox.queue;
         let tree = WatchedFolder::open(&self.config)?;
         let watcher = Watcher::new(self.config.clone(), tree, self.ledger.clone(), self.lock_holder.clone())?;
         let spawn_failed =

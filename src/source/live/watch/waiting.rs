@@ -71,6 +71,10 @@ impl PendingFiles {
         self.queue.insert((file.due, key));
     }
 
+    pub fn len(&self) -> usize {
+        self.files.len()
+    }
+
     pub fn remove(&mut self, key: &Path) {
         if let Some((key, file)) = self.files.remove_entry(key.as_os_str()) {
             self.queue.remove(&(file.due, key));

@@ -83,6 +83,7 @@ impl Watcher {
                 // A huge folder must leave time to offer its files.
                 next_scan = Instant::now() + self.config.rescan.max(3 * took);
             }
+            *inbox.health.backlog.lock() = Some(self.pending.len() as u64);
             let due = self.pending.next_due();
             let next_permit = async {
                 // Even a sleep that is over may cost a tick of the timer.
@@ -169,11 +170,13 @@ impl Watcher {
             let start = Instant::now();
             let Err(cause) = self.scan(inbox) else {
                 if outage.is_some() {
+                    *inbox.health.outage.lock() = None;
                     tracing::info!("the folder {folder} is back");
                 }
                 return Ok(start.elapsed());
             };
             self.has_gap = true;
+            *inbox.health.outage.lock() = Some(format!("the folder {folder}: {cause}"));
             let since = outage.get_or_insert_with(|| {
                 tracing::warn!("waiting for the folder {folder}: {cause}");
                 start

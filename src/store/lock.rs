@@ -3,7 +3,8 @@
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use super::{CommandError, CommandResult};
+use super::cannot_write;
+use crate::base::error::Result;
 
 /// A file that processes lock to exclude each other. Dropping it releases the lock.
 pub struct LockFile {
@@ -31,7 +32,7 @@ impl LockFile {
     }
 
     /// Waits for the lock, and holds it during `work`.
-    pub fn while_locked<T>(&mut self, work: impl FnOnce(&mut Self) -> CommandResult<T>) -> CommandResult<T> {
+    pub fn while_locked<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let attempt = loop {
             match self.file.lock() {
                 Err(cause) if cause.kind() == std::io::ErrorKind::Interrupted => {}
@@ -41,7 +42,7 @@ impl LockFile {
         self.check_attempt(attempt.map_err(TryLockError::Error));
         let result = work(self);
         if self.has_locks {
-            self.file.unlock().map_err(|cause| CommandError::cannot_write(&self.path, cause))?;
+            self.file.unlock().map_err(|cause| cannot_write(&self.path, cause))?;
         }
         result
     }

@@ -1,16 +1,18 @@
-//! `feedmill run --metrics`: metrics for Prometheus, and a health route.
+//! `feedmill run --metrics`: metrics for Prometheus, and the routes for health and readiness.
 //!
-//! Two fixed routes need little of HTTP. Nothing that a client sends can take more than a bounded time and room.
+//! Three fixed routes need little of HTTP. Nothing that a client sends can take more than a bounded time and room.
 
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::{Handle, Spec};
+use crate::{Handle, Spec, Statistics};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
-use super::{CommandError, CommandResult};
+use parking_lot::Mutex;
+
+use crate::cli::{CommandError, CommandResult};
 
 /// The clients that are served at once.
 const THREADS: usize = 4;
@@ -18,6 +20,12 @@ const THREADS: usize = 4;
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The most bytes in a request's line and headers.
 const MAX_HEAD: usize = 16 << 10;
+
+/// The upper bounds of the histograms' buckets, in seconds.
+const BUCKETS: [f64; 14] =
+    [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 90.0, 300.0, 1800.0];
+/// How often the histograms' samples are counted into their buckets. They pile up until then.
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Doubles the backslashes of the pipeline's `name`, since the exporter takes those of a label for escapes.
 pub fn with_label_escaped(spec: Spec) -> Spec {
@@ -27,12 +35,12 @@ pub fn with_label_escaped(spec: Spec) -> Spec {
     }
 }
 
-/// The pipeline that `/health` reports on.
-static PIPELINE: OnceLock<Handle> = OnceLock::new();
+/// The pipeline that `/health` and `/ready` report on.
+static PIPELINE: Mutex<Option<Handle>> = Mutex::new(None);
 
-/// Sets the pipeline that `/health` reports on. Until then, `/health` says that it is starting.
+/// Sets the pipeline that `/health` and `/ready` report on. Until there is one, they say that it is starting.
 pub fn set_pipeline(pipeline: Handle) {
-    PIPELINE.get_or_init(|| pipeline);
+    *PIPELINE.lock() = Some(pipeline);
 }
 
 /// Serves until the process ends.
@@ -41,9 +49,18 @@ pub fn start(address: &str) -> CommandResult {
         let help = "give a free HOST:PORT, such as 127.0.0.1:9100";
         CommandError::usage(format_args!("cannot serve metrics at `{address}`: {cause}\n  help: {help}"))
     })?;
-    let recorder = PrometheusBuilder::new().install_recorder().map_err(CommandError::runtime)?;
+    let recorder =
+        PrometheusBuilder::new().set_buckets(&BUCKETS).and_then(PrometheusBuilder::install_recorder);
+    let recorder = recorder.map_err(CommandError::runtime)?;
+    let kept = recorder.clone();
+    spawn(move || {
+        loop {
+            std::thread::sleep(UPKEEP_INTERVAL);
+            kept.run_upkeep();
+        }
+    })?;
     tracing::info!(
-        "serving http://{}/metrics and /health",
+        "serving http://{}/metrics, /health and /ready",
         listener.local_addr().map_err(CommandError::runtime)?
     );
     let listener = Arc::new(listener);
@@ -54,18 +71,23 @@ pub fn start(address: &str) -> CommandResult {
             for client in listener.incoming() {
                 match client {
                     // A client that has gone needs no answer.
-                    Ok(client) => _ = answer(client, &recorder, PIPELINE.get()),
+                    Ok(client) => _ = answer(client, &recorder),
                     // The process may be out of descriptors for now.
                     Err(_) => std::thread::sleep(Duration::from_millis(100)),
                 }
             }
         };
-        std::thread::Builder::new()
-            .name("feedmill-http".into())
-            .spawn(serve)
-            .map_err(CommandError::runtime)?;
+        spawn(serve)?;
     }
     Ok(())
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> CommandResult {
+    std::thread::Builder::new()
+        .name("feedmill-http".into())
+        .spawn(work)
+        .map(drop)
+        .map_err(CommandError::runtime)
 }
 
 /// Reads a request up to its empty line. Any body is ignored.
@@ -84,18 +106,16 @@ fn read_head(client: &mut TcpStream) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes[..len]).into())
 }
 
-fn answer(mut client: TcpStream, recorder: &PrometheusHandle, pipeline: Option<&Handle>) -> io::Result<()> {
+fn answer(mut client: TcpStream, recorder: &PrometheusHandle) -> io::Result<()> {
     let head = read_head(&mut client)?;
     let mut words = head.split([' ', '?']);
     let method = words.next();
     let path = words.next();
     let (status, text) = match path {
         Some("/metrics") => ("200 OK", recorder.render()),
-        Some("/health") => match health_problem(pipeline) {
-            Some(problem) => ("503 Service Unavailable", problem),
-            None => ("200 OK", "ok\n".into()),
-        },
-        _ => ("404 Not Found", "there are /metrics and /health\n".into()),
+        Some("/health") => verdict(|now| now.stalled.map(|stage| format!("the {stage} stage has stalled"))),
+        Some("/ready") => verdict(|now| now.not_ready),
+        _ => ("404 Not Found", "there are /metrics, /health and /ready\n".into()),
     };
     let headers = "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\nConnection: close";
     let len = text.len();
@@ -105,8 +125,11 @@ fn answer(mut client: TcpStream, recorder: &PrometheusHandle, pipeline: Option<&
     client.write_all(response.as_bytes())
 }
 
-/// Why the pipeline is not healthy, or `None` if it is.
-fn health_problem(pipeline: Option<&Handle>) -> Option<String> {
-    let Some(pipeline) = pipeline else { return Some("starting\n".into()) };
-    pipeline.statistics().stalled.map(|stage| format!("the {stage} stage has stalled\n"))
+/// The status and the text for what `problem` finds in the pipeline's statistics.
+fn verdict(problem: impl FnOnce(Statistics) -> Option<String>) -> (&'static str, String) {
+    let pipeline = PIPELINE.lock().clone();
+    match pipeline.map_or(Some("starting".into()), |pipeline| problem(pipeline.statistics())) {
+        Some(problem) => ("503 Service Unavailable", problem + "\n"),
+        None => ("200 OK", "ok\n".into()),
+    }
 }

@@ -1,0 +1,198 @@
+//! Runs a pipeline with a live source until a signal ends it, and replaces the pipeline when SIGHUP asks for that.
+
+use std::path::Path;
+
+use metrics::counter;
+use serde_json::json;
+
+use super::checkpoint_file::{self, CheckpointFile, IfBusy};
+use super::consumer::{BatchCount, Consumer, Pause};
+use super::{Args, metrics_server};
+use crate::cli::report::RunReport;
+use crate::cli::{CommandError, CommandResult, drive, signals, terminal};
+use crate::sink::{LiveSink, RunInfo, WatchState};
+use crate::spec::Config;
+use crate::{Checkpoint, Spec, Statistics};
+
+/// A description whose sink is open, and whose pipeline has not started.
+struct PreparedRun {
+    spec: Spec,
+    config: Config,
+    sink: Option<LiveSink>,
+    /// Whether it follows another pipeline of this run, which may have had other operators.
+    is_reload: bool,
+}
+
+impl PreparedRun {
+    fn new(args: &Args, spec: Spec, is_reload: bool) -> CommandResult<Self> {
+        let config = Config::new(&spec)?;
+        let overwrite = args.overwrite && !is_reload;
+        let open = |sink| drive::interruptibly(move || LiveSink::open(&sink, overwrite));
+        let sink = config.sink.clone().map(open).transpose()?;
+        Ok(Self { spec, config, sink, is_reload })
+    }
+
+    /// Reads the pipeline file again, and makes every check that does not need the running pipeline to stop.
+    fn reread(args: &Args) -> CommandResult<Self> {
+        let (spec, config) = args.description()?;
+        if !config.source.is_live() {
+            return Err(CommandError::usage("its source is not live\n  help: start another run for it"));
+        }
+        let checked = spec.clone();
+        drive::interruptibly(move || checked.check())?;
+        Self::new(args, spec, true)
+    }
+
+    /// The run's checkpoint file, and the checkpoint in it.
+    fn open_checkpoint(&self, args: &Args) -> CommandResult<(Option<CheckpointFile>, Option<Checkpoint>)> {
+        let watched = self.config.source.watched_folder();
+        match (&args.checkpoint, &self.sink, watched) {
+            (Some(path), None, _) => Ok((None, checkpoint_file::load(path)?)),
+            (Some(path), Some(_), watched) => {
+                let if_busy = if watched.is_some() { IfBusy::Wait } else { IfBusy::Share };
+                Ok((Some(CheckpointFile::lock(path, if_busy)?), checkpoint_file::load(path)?))
+            }
+            (None, Some(sink), Some(watched)) => {
+                let (file, checkpoint) =
+                    CheckpointFile::of_watched_folder(self.watch_state(sink, &watched)?)?;
+                Ok((Some(file), checkpoint.map(Checkpoint::for_any_pipeline)))
+            }
+            (None, ..) => Ok((None, None)),
+        }
+    }
+
+    /// Where the state of a watched folder is kept: in the sink's folder, or else beside the dead letters.
+    fn watch_state(&self, sink: &LiveSink, watched: &Path) -> CommandResult<WatchState> {
+        match sink {
+            LiveSink::Folder(folder) => Ok(folder.watch_state(watched)?),
+            #[cfg(feature = "nats")]
+            LiveSink::Nats(_) => {
+                let folder = &self.config.dead_letter.as_ref().expect("a `nats` sink needs one").place.path;
+                crate::base::files::create_folder(folder)
+                    .map_err(|cause| CommandError::cannot_write(folder, cause))?;
+                Ok(WatchState::File(folder.join(WatchState::file_name(watched))))
+            }
+        }
+    }
+
+    fn start(self, args: &Args) -> CommandResult<Consumer> {
+        let (checkpoint_file, checkpoint) = self.open_checkpoint(args)?;
+        let spec = match checkpoint {
+            Some(checkpoint) if self.is_reload => self.spec.resume(checkpoint.for_any_pipeline()),
+            Some(checkpoint) => self.spec.resume(checkpoint),
+            None => self.spec,
+        };
+        let mut consumer = Consumer { pipeline: drive::start(spec)?, writer: None, checkpoint_file };
+        let begin = || {
+            consumer.writer =
+                self.sink.map(|sink| sink.into_writer(&RunInfo::of(&consumer.pipeline))).transpose()?;
+            consumer.save_checkpoint()
+        };
+        if let Err(failure) = begin() {
+            return consumer.shut_down(Err(failure));
+        }
+        metrics_server::set_pipeline(consumer.pipeline.handle());
+        Ok(consumer)
+    }
+}
+
+/// What outlasts the pipelines of a run.
+struct LiveRun<'a> {
+    args: &'a Args,
+    /// The description of the pipeline that is running.
+    spec: Spec,
+    count: BatchCount,
+    /// The statistics of the last pipeline that has ended, with the samples and batches of those before it.
+    ended: Option<Statistics>,
+}
+
+pub fn run(args: &Args, spec: Spec) -> CommandResult {
+    drive::drain_on_signal(args.drain);
+    let prepared = PreparedRun::new(args, spec.clone(), false)?;
+    if prepared.sink.is_none() {
+        tracing::warn!(
+            "without --out nothing is acknowledged or checkpointed, and all samples will come again"
+        );
+    }
+    let mut consumer = Some(prepared.start(args)?);
+    let count = BatchCount { bar: terminal::progress(args.max_batches, "batches"), left: args.max_batches };
+    let mut run = LiveRun { args, spec, count, ended: None };
+    while let Some(mut current) = consumer.take() {
+        match current.take_batches(&mut run.count, || signals::take_reload() && !drive::interrupted()) {
+            Ok(Pause::Asked) => consumer = run.reload(current)?,
+            outcome => run.end(current, outcome)?,
+        }
+    }
+    drop(run.count);
+    RunReport::new(run.ended.expect("a pipeline has ended"), None).print(args.json)
+}
+
+fn log_refusal(failure: &CommandError) {
+    counter!("feedmill_reloads_total", "outcome" => "refused").increment(1);
+    tracing::error!("the pipeline file is not reloaded, and the run goes on as before: {}", failure.message);
+}
+
+impl LiveRun<'_> {
+    /// Stores what a pipeline has delivered, and shuts it down.
+    fn end(&mut self, mut consumer: Consumer, outcome: CommandResult<Pause>) -> CommandResult {
+        let result = outcome.and_then(|_| consumer.commit());
+        let mut statistics = consumer.pipeline.statistics();
+        if let Some(earlier) = &self.ended {
+            statistics.samples += earlier.samples;
+            statistics.batches += earlier.batches;
+            statistics.failed += earlier.failed;
+        }
+        self.ended = Some(statistics);
+        consumer.shut_down(result)
+    }
+
+    /// Stores what a pipeline has taken from its source, and shuts it down.
+    fn drain(&mut self, mut consumer: Consumer) -> CommandResult {
+        drop(consumer.pipeline.handle().drain(self.args.drain));
+        let outcome = consumer.take_batches(&mut self.count, || false);
+        self.end(consumer, outcome)
+    }
+
+    /// Replaces the `old` pipeline with that of the file, or goes on as before if the file is refused. Gives `None`
+    /// if the run has ended meanwhile.
+    fn reload(&mut self, old: Consumer) -> CommandResult<Option<Consumer>> {
+        let prepared = match PreparedRun::reread(self.args) {
+            Ok(prepared) => prepared,
+            Err(failure) => {
+                log_refusal(&failure);
+                return Ok(Some(old));
+            }
+        };
+        let spec = prepared.spec.clone();
+        // A camera does not wait, so the new pipeline has it before the old one lets go.
+        let has_cameras = json!(self.spec.get("source.kind"))
+            .as_str()
+            .is_some_and(|kind| kind.trim().eq_ignore_ascii_case("stream"));
+        let new = if has_cameras {
+            match prepared.start(self.args) {
+                Ok(new) => self.drain(old).map(|()| new)?,
+                Err(failure) => {
+                    log_refusal(&failure);
+                    return Ok(Some(old));
+                }
+            }
+        } else {
+            self.drain(old)?;
+            if drive::interrupted() || self.count.left == Some(0) {
+                return Ok(None);
+            }
+            match prepared.start(self.args) {
+                Ok(new) => new,
+                Err(_) if drive::interrupted() => return Ok(None),
+                Err(failure) => {
+                    log_refusal(&failure);
+                    return PreparedRun::new(self.args, self.spec.clone(), true)?.start(self.args).map(Some);
+                }
+            }
+        };
+        self.spec = spec;
+        counter!("feedmill_reloads_total", "outcome" => "done").increment(1);
+        tracing::info!("the pipeline file is reloaded");
+        Ok(Some(new))
+    }
+}
