@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("driver", "compare")
 
 from pictures import noise, save_all  # noqa: E402
+from servers import S3  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,3 +32,15 @@ def pets(tmp_path):
     """Ten small pictures in two classes: cat/0.png to cat/4.png, and dog/0.png to dog/4.png."""
     keys = [f"{name}/{number}.png" for name in ("cat", "dog") for number in range(5)]
     return save_all(tmp_path / "pets", {key: noise(24, 32, seed) for seed, key in enumerate(keys)})
+
+
+@pytest.fixture(scope="module")
+def writable_s3(tmp_path_factory):
+    """A server with the bucket `out`."""
+    server = S3(tmp_path_factory.mktemp("s3"))
+    try:
+        server.start()
+        server.add_bucket("out")
+        yield server
+    finally:
+        server.kill()

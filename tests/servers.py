@@ -6,7 +6,9 @@ import http.client
 import http.server
 import json
 import os
+import select
 import socket
+import socketserver
 import ssl
 import subprocess
 import threading
@@ -48,8 +50,53 @@ def wait_until(is_done, what):
         time.sleep(0.02)
 
 
+def certificates(folder):
+    """Writes ca.pem, and leaf.pem and leaf.key for the loopback address. Gives their paths."""
+
+    def certify(name, *flags):
+        files = ["-keyout", f"{name}.key", "-out", f"{name}.pem", "-subj", f"/CN={name}"]
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+        subprocess.run(["openssl", "req", "-x509", *key, *files, *flags], cwd=folder, check=True)
+
+    certify("ca")
+    extensions = ["-addext", f"subjectAltName=IP:{HOST}", "-addext", "basicConstraints=CA:FALSE"]
+    certify("leaf", "-CA", "ca.pem", "-CAkey", "ca.key", *extensions)
+    return folder / "ca.pem", folder / "leaf.pem", folder / "leaf.key"
+
+
+class Proxy(socketserver.ThreadingTCPServer):
+    """Passes connections on to `port` within a `with` block. While `is_down`, it cuts them off."""
+
+    daemon_threads = True
+    request_queue_size = 256
+
+    def __init__(self, port):
+        super().__init__((HOST, 0), None)
+        self.target, self.port, self.is_down = port, self.server_address[1], False
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,)).start()
+        return self
+
+    def __exit__(self, *_):
+        self.is_down = True
+        self.shutdown()
+        self.server_close()
+
+    def finish_request(self, client, _):
+        with contextlib.suppress(OSError), socket.create_connection((HOST, self.target)) as server:
+            self.relay(client, server)
+
+    def relay(self, client, server):
+        while not self.is_down:
+            for ready in select.select([client, server], [], [], 0.01)[0]:
+                if not (data := ready.recv(1 << 16)) or self.is_down:
+                    return
+                (server if ready is client else client).sendall(data)
+
+
 class S3:
-    """SeaweedFS, with its data in `folder`. It takes only the credentials in `env`."""
+    """SeaweedFS, with its data in `folder`. It takes only the credentials in `env`, and writes to `out`."""
 
     KEY, SECRET = "AKIDONLYFORTESTS", "s3cret/only+for+tests"
 
@@ -67,7 +114,7 @@ class S3:
             "AWS_ENDPOINT_URL_S3": self.endpoint,
         }
         credentials = [{"accessKey": self.KEY, "secretKey": self.SECRET}]
-        reader = {"name": "reader", "credentials": credentials, "actions": ["Read", "List"]}
+        reader = {"name": "reader", "credentials": credentials, "actions": ["Read", "List", "Write:out"]}
         stranger = {"name": "anonymous", "actions": ["Read:public", "List:public"]}
         (folder / "s3.json").write_text(json.dumps({"identities": [reader, stranger]}))
 
@@ -119,6 +166,29 @@ class S3:
             if path.is_file():
                 self._put(f"/buckets/{location}/{path.relative_to(folder)}", path.read_bytes())
         return f"s3://{location}"
+
+    def add_bucket(self, name):
+        self._put(f"/buckets/{name}/hello", b"hello")
+
+    def _get(self, path):
+        connection = http.client.HTTPConnection(HOST, self.ports["filer.port"], timeout=WATCHDOG_SECONDS)
+        with contextlib.closing(connection):
+            connection.request(
+                "GET", f"{urllib.parse.quote(path)}?limit=100000", headers={"Accept": "application/json"}
+            )
+            response = connection.getresponse()
+            return response.read() if response.status == 200 else None
+
+    def download(self, location, folder):
+        """Copies what `folder` lacks of BUCKET/PREFIX."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for entry in json.loads(self._get(f"/buckets/{location}/") or "{}").get("Entries") or []:
+            name = entry["FullPath"].rpartition("/")[2]
+            if entry["Mode"] >> 31:
+                self.download(f"{location}/{name}", folder / name)
+            elif not (folder / name).exists() and (data := self._get(entry["FullPath"])) is not None:
+                (folder / name).write_bytes(data)
+        return folder
 
     def _put(self, target, data):
         # It fails while it waits for its first volume.

@@ -5,19 +5,25 @@ import json
 import os
 from typing import Any
 
-from . import _native, ops
+from . import _model, _native, ops
 from ._batch import Batch, Failure, Preview
 from ._dataset import Dataset
+from ._geometry import Geometry
 from ._native import Tensor
 from ._pipeline import Pipeline, Position, Summary
 from ._sender import Sender
+from ._service import Reply, Service
+from ._sink import SinkWriter
 from .errors import (
     ClosedError,
     DeviceError,
     Error,
+    ExpiredError,
     InternalError,
+    ModelError,
     OverloadError,
     SampleError,
+    SinkError,
     SourceError,
     SpecError,
     UsageError,
@@ -29,14 +35,21 @@ __all__ = [
     "Dataset",
     "DeviceError",
     "Error",
+    "ExpiredError",
     "Failure",
+    "Geometry",
     "InternalError",
+    "ModelError",
     "OverloadError",
     "Pipeline",
     "Position",
     "Preview",
+    "Reply",
     "SampleError",
     "Sender",
+    "Service",
+    "SinkError",
+    "SinkWriter",
     "SourceError",
     "SpecError",
     "Summary",
@@ -54,6 +67,8 @@ def devices() -> list[dict[str, Any]]:
     return listed
 
 
+# These run in the reverse order.
+atexit.register(_model.join_threads)
 atexit.register(_native.shut_down)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_native.after_fork)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _native
+from ._geometry import Geometry
 from ._native import Tensor
 from ._waiting import await_task
 from .errors import UsageError
@@ -100,8 +101,16 @@ class Batch:
         """The batch's place within the epoch, counted from 0."""
         return self._index
 
+    def encoded(self, output: str, row: int) -> bytes:
+        """The JPEG or PNG file of a valid row, for an output that has `encode`."""
+        return self._inner.encoded(output, row)
+
+    def geometry(self, output: str, row: int) -> Geometry:
+        """The map from a row of an output back to the image that was sent."""
+        return Geometry(self._inner.geometry(output, row))
+
     def acknowledge(self) -> None:
-        """Tells a `watch` or `nats` source that these samples need not come again."""
+        """Tells a `watch`, `nats` or `kafka` source that these samples need not come again."""
         self._inner.acknowledge().wait()
 
     async def acknowledge_async(self) -> None:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from ._model import MODEL_THREAD_NAME
 from ._waiting import WAKER_THREAD_NAME
 from .errors import UsageError
 
@@ -16,7 +17,9 @@ LOOKS_AMONG_THREADS = 200
 
 def _never_consumes(thread: threading.Thread) -> bool:
     # Each progress bar of tqdm's has a monitor thread behind it.
-    return thread.name == WAKER_THREAD_NAME or type(thread).__module__.startswith("tqdm.")
+    return thread.name in (WAKER_THREAD_NAME, MODEL_THREAD_NAME) or type(thread).__module__.startswith(
+        "tqdm."
+    )
 
 
 class Consumers:

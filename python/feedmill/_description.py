@@ -20,7 +20,9 @@ class PipelineSettings(TypedDict, total=False):
     ops: Sequence[Mapping[str, Any]]
     outputs: Mapping[str, Mapping[str, Any]]
     limits: Mapping[str, Any]
+    sink: Mapping[str, Any]
     batch_size: int
+    batch_sizes: Sequence[int]
     seed: int
     epochs: int | Literal["forever"]
     shard: str | tuple[int, int]

@@ -6,15 +6,20 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, NamedTuple, NoReturn, Self, Unpack
+from typing import Any, NamedTuple, NoReturn, Self, TypeVar, Unpack
 
 from . import _native
 from ._batch import Batch, Preview, draw_preview
 from ._consumers import Consumers, DeadlockCheck
 from ._description import Description, PipelineSettings, build_spec, override, to_json
+from ._model import Model
 from ._sender import Sender
+from ._service import Service
+from ._sink import SinkWriter
 from ._waiting import await_task
 from .errors import UsageError
+
+T = TypeVar("T")
 
 
 class Position(NamedTuple):
@@ -168,6 +173,29 @@ class Pipeline:
     def sender(self) -> Sender:
         """A sender for a `push` source."""
         return Sender(self._inner.sender(), lambda: DeadlockCheck(self._consumers, self.statistics))
+
+    def serve(self, model: Model[T]) -> Service[T]:
+        """Runs `model` on the batches of a `push` source, and gives the service that callers call.
+
+        `model` takes a batch and gives one result for each row. It runs on a thread of its own while the next
+        batch is prepared. If it is async, it runs on the event loop from which this is called.
+        """
+        return Service(self, model)
+
+    def open_sink(self) -> SinkWriter:
+        """Opens the `sink`, for a program that takes the batches itself and has them stored."""
+        return SinkWriter(self._inner.open_sink().wait())
+
+    def run(self) -> None:
+        """Stores every batch in the `sink`, until the stream ends. A live one ends after `drain`."""
+        self._consumers.add_current_thread()
+        with self.open_sink() as sink:
+            self._inner.run_into(sink._inner).wait()
+
+    async def run_async(self) -> None:
+        self._consumers.add_current_thread()
+        async with SinkWriter(await await_task(self._inner.open_sink())) as sink:
+            await await_task(self._inner.run_into(sink._inner))
 
     def state_dict(self) -> dict[str, Any]:
         """The state after the last batch that was taken, as plain JSON data."""

@@ -33,5 +33,17 @@ class ClosedError(Error):
     """The pipeline takes no more samples, or stopped before it answered."""
 
 
+class ExpiredError(Error, TimeoutError):
+    """A request had no answer within its `timeout`."""
+
+
+class ModelError(Error):
+    """The served function failed on the request's batch. Its exception is the `__cause__`."""
+
+
+class SinkError(Error):
+    """The sink cannot be written to."""
+
+
 class InternalError(Error):
     """A stage panicked, or the system refused a thread."""

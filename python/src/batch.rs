@@ -7,6 +7,7 @@ use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 
 use crate::errors::{UsageError, raise};
+use crate::geometry::Geometry;
 use crate::process::Guarded;
 use crate::task::Task;
 use crate::tensor::Tensor;
@@ -18,6 +19,12 @@ pub struct Batch(Guarded<feedmill::Batch>);
 impl Batch {
     pub fn new(batch: feedmill::Batch) -> Self {
         Self(Guarded::new(batch))
+    }
+
+    /// A copy that is safe to read, whereas arrays that share the batch's memory may be written to at any time.
+    pub fn deep_copy(&self, py: Python) -> PyResult<feedmill::Batch> {
+        let batch = self.0.get()?;
+        py.detach(|| batch.deep_copy()).map_err(raise)
     }
 }
 
@@ -67,6 +74,14 @@ impl Batch {
             .collect())
     }
 
+    fn encoded(&self, output: &str, row: usize) -> PyResult<&[u8]> {
+        self.0.get()?.encoded(output, row).map_err(raise)
+    }
+
+    fn geometry(&self, output: &str, row: usize) -> PyResult<Geometry> {
+        self.0.get()?.geometry(output, row).cloned().map(Geometry).map_err(raise)
+    }
+
     fn acknowledge(&self) -> PyResult<Task> {
         Ok(Task::new(self.0.get()?.acknowledge()))
     }
@@ -79,11 +94,8 @@ pub fn draw_sheet(py: Python, batches: &Bound<PyAny>, samples: usize) -> PyResul
     let mut png = Cursor::new(Vec::new());
     let to_usage_error = |error: feedmill::cli::CommandError| UsageError::new_err(error.message);
     for batch in batches.try_iter()? {
-        let batch = batch?.cast_into::<Batch>()?;
-        let batch = batch.get().0.get()?;
+        let copy = batch?.cast_into::<Batch>()?.get().deep_copy(py)?;
         let wanted = samples - sheet.sample_count();
-        // Arrays that share the batch's memory may be written to at any time.
-        let copy = py.detach(|| batch.deep_copy()).map_err(raise)?;
         py.detach(|| sheet.add(&copy, wanted)).map_err(to_usage_error)?;
         if sheet.sample_count() == samples {
             break;

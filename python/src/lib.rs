@@ -4,10 +4,14 @@ mod batch;
 mod dataset;
 mod dlpack;
 mod errors;
+mod geometry;
 mod logs;
 mod pipeline;
 mod process;
+mod sample;
 mod sender;
+mod service;
+mod sink;
 mod spec;
 mod task;
 mod tensor;
@@ -21,9 +25,12 @@ mod _native {
     #[pymodule_export]
     use super::{
         batch::{Batch, draw_sheet},
+        geometry::Geometry,
         pipeline::Pipeline,
         process::{after_fork, shut_down},
         sender::Sender,
+        service::{CallBatch, Calls, Service},
+        sink::SinkWriter,
         spec::Spec,
         task::{Task, next_woken},
         tensor::Tensor,

@@ -1,10 +1,12 @@
 //! A running pipeline.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use feedmill::{Handle, Param, Position, TensorInfo, When};
 use futures::StreamExt;
+use futures::future::{Either, select};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use serde_json::json;
@@ -13,6 +15,8 @@ use crate::batch::Batch;
 use crate::errors::{from_json, raise, to_json};
 use crate::process::{self, Guarded};
 use crate::sender::Sender;
+use crate::service::{Calls, Service};
+use crate::sink::SinkWriter;
 use crate::task::Task;
 
 /// What a [`Pipeline`] shares with the tasks that wait for its batches.
@@ -24,6 +28,13 @@ struct SharedPipeline {
     handle: Handle,
     /// Tells [`process`] that Python still holds the pipeline.
     _registration: Arc<()>,
+}
+
+impl SharedPipeline {
+    async fn next(&self) -> feedmill::Result<Option<feedmill::Batch>> {
+        let _waiter = self.waiter.lock().await;
+        std::future::poll_fn(|cx| self.pipeline.lock().poll_next_unpin(cx)).await.transpose()
+    }
 }
 
 /// The native half of `feedmill.Pipeline`.
@@ -51,11 +62,33 @@ impl Pipeline {
 impl Pipeline {
     fn next(&self) -> PyResult<Task> {
         let shared = self.0.get()?.clone();
+        Ok(Task::new(async move { Ok(shared.next().await?.map(Batch::new)) }))
+    }
+
+    fn open_sink(&self) -> PyResult<Task> {
+        let opening = self.0.get()?.pipeline.lock().open_sink();
+        Ok(Task::new(async { opening.await.map(SinkWriter::new) }))
+    }
+
+    /// Stores every batch until the stream ends. Python never sees them, so none is copied.
+    fn run_into(&self, writer: &SinkWriter) -> PyResult<Task> {
+        let shared = self.0.get()?.clone();
+        let writer = writer.get()?;
         Ok(Task::new(async move {
-            let _waiter = shared.waiter.lock().await;
-            let batch = std::future::poll_fn(|cx| shared.pipeline.lock().poll_next_unpin(cx)).await;
-            Ok(batch.transpose()?.map(Batch::new))
+            loop {
+                let next = match select(pin!(shared.next()), pin!(writer.failed())).await {
+                    Either::Left((next, _)) => next?,
+                    Either::Right((failure, _)) => return Err(failure),
+                };
+                let Some(batch) = next else { return writer.finish().await };
+                writer.write(&batch).await?;
+            }
         }))
+    }
+
+    fn calls(&self) -> PyResult<(Service, Calls)> {
+        let (service, calls) = self.0.get()?.pipeline.lock().calls().map_err(raise)?;
+        Ok((Service(Guarded::new(service)), Calls(Guarded::new(Arc::new(calls.into())))))
     }
 
     fn summary(&self) -> PyResult<String> {

@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use crate::errors::raise;
+use crate::errors::raise_with_cause;
 use crate::logs;
 use crate::process::Guarded;
 
@@ -86,7 +86,7 @@ impl Task {
         T: for<'py> IntoPyObject<'py> + Send + 'static,
     {
         let convert = |result: feedmill::Result<T>| -> ResultConverter {
-            Box::new(|py| result.map_err(raise)?.into_py_any(py))
+            Box::new(|py| result.map_err(|error| raise_with_cause(py, error))?.into_py_any(py))
         };
         Self(Guarded::new(Mutex::new(Some(future.map(convert).boxed()))))
     }

@@ -84,7 +84,8 @@ impl Pipeline {
     /// [`Handle::drain`](crate::Handle::drain).
     pub async fn run(&mut self) -> Result<()> {
         let writer = self.open_sink().await?;
-        self.run_into(&writer).await
+        let outcome = self.run_into(&writer).await;
+        outcome.and(writer.close().await)
     }
 
     /// As [`Pipeline::run`], with any sink. If the pipeline fails, the batches before that are still stored.

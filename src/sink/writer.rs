@@ -31,8 +31,8 @@ enum Command {
 
 /// Stores one pipeline's batches in a sink, and acknowledges each sample once its output is durable.
 ///
-/// A sink that is slow or down holds [`SinkWriter::write`] back. End with [`SinkWriter::finish`] or
-/// [`SinkWriter::commit`]: what a dropped writer still holds gets one more try, which the end of the process cuts short.
+/// A sink that is slow or down holds [`SinkWriter::write`] back. End with [`SinkWriter::close`]: what a dropped
+/// writer still holds gets one more try, which the end of the process cuts short.
 pub struct SinkWriter {
     commands: mpsc::Sender<(Command, oneshot::Sender<()>)>,
     /// Resolves to the error that has ended the writing.
@@ -95,6 +95,15 @@ impl SinkWriter {
     /// Commits, and tells the sink that the stream has ended.
     pub fn finish(&self) -> impl Future<Output = Result<()>> + Send + use<> {
         self.send(Command::Finish)
+    }
+
+    /// Commits, and waits until the sink has let go of its folder or connection, so that another run may have it.
+    pub async fn close(self) -> Result<()> {
+        let committed = self.commit().await;
+        let ended = self.failed();
+        drop(self);
+        ended.await;
+        committed
     }
 
     /// Whether every batch whose write has ended is durable and acknowledged.

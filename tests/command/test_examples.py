@@ -13,7 +13,12 @@ def test_the_example_runs(name, pets):
     if not program.exists():
         pytest.skip(f"needs {program}: run `cargo build --examples`")
     result = subprocess.run(
-        [program, pets], capture_output=True, text=True, timeout=WATCHDOG_SECONDS, check=False
+        [program, pets],
+        capture_output=True,
+        text=True,
+        timeout=WATCHDOG_SECONDS,
+        check=False,
+        cwd=pets.parent,
     )
     assert result.returncode == 0, result.stderr
     assert result.stdout

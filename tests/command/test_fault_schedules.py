@@ -1,11 +1,12 @@
 """`watch` and `nats` lose no sample, whatever goes wrong and in whatever order.
 
 A seed decides the faults and their order, and the machine's timing decides what each of them interrupts.
-`FEEDMILL_TEST_SEEDS=0-299` runs that range of seeds, each on one of the four sources.
+`FEEDMILL_TEST_SEEDS=0-299` runs that range of seeds, each on one of the four sources and one of the sinks.
 """
 
 import base64
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -19,13 +20,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from driver import PIXELS, WATCHDOG_SECONDS, Batch, finish, rows, started
+from driver import PIXELS, WATCHDOG_SECONDS, finish, started
 from jetstream import CONSUMER, STREAM, Server
 from pictures import encode, noise
 from servers import wait_until
+from stored import stored_rows
 
-FIRST_SEED, LAST_SEED = map(int, os.environ.get("FEEDMILL_TEST_SEEDS", "0-3").split("-"))
+FIRST_SEED, LAST_SEED = map(int, os.environ.get("FEEDMILL_TEST_SEEDS", "0-7").split("-"))
 SOURCES = ["keep", "move", "delete", "nats"]
+# Each with the pattern of its files. Without a sink, each batch is a file.
+SINKS = {None: "batch-*", "tar": "shard-*", "safetensors": "shard-*", "images": "*/*.png"}
 CLASSES = ["cat", "dog"]
 STEPS = 25
 
@@ -139,9 +143,10 @@ def has_begun(process):
 class Schedule:
     """One source, the processes that read it, and the faults that can befall them."""
 
-    def __init__(self, root, source, seed, stack):
+    def __init__(self, root, source, sink, seed, stack):
+        self.sink = sink
         self.root, self.source, self.random, self.stack = root, source, random.Random(seed), stack
-        self.samples, self.processes, self.batches = {}, [], {}
+        self.samples, self.processes, self.rows = {}, [], {}
         self.is_away = self.has_been_wrong = False
         self.has_checkpoint = self.random.random() < 0.3
         self.describe({})
@@ -149,6 +154,12 @@ class Schedule:
     def describe(self, mistake, patience=("0s", "1h")):
         settings = {"version": 1, "device": "cpu", "batch_size": self.random.randint(1, 5), "max_wait": "5ms"}
         settings |= {"outputs": {"image": PIXELS}} | mistake
+        if self.sink:
+            settings["sink"] = {"kind": self.sink, "retry_for": self.random.choice(patience)}
+            if self.sink != "images":
+                settings["sink"] |= {"roll_bytes": self.random.choice([1, 5000, 10**6]), "roll_after": "50ms"}
+            if self.sink != "safetensors":
+                settings["outputs"] = {"image": {"encode": "png"}}
         classes, retry_for = settings.pop("classes", CLASSES), self.random.choice(patience)
         settings["source"] = self.source.settings | {"classes": classes, "retry_for": retry_for}
         (self.root / "new.json").write_text(json.dumps(settings))
@@ -158,11 +169,18 @@ class Schedule:
         for process in [process for process in self.processes if process.poll() is not None]:
             self.processes.remove(process)
             # SIGTERM ends a process that has not yet come to set its handler, and a second one aborts any.
-            result = finish(process, (0, 1, 2, -signal.SIGKILL, -signal.SIGTERM, 128 + signal.SIGTERM))
+            result = finish(
+                process, (0, 1, 2, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP, 128 + signal.SIGTERM)
+            )
             print(f"process {process.pid} ended with {result.returncode}:\n{result.stderr}")
 
+    def outputs(self, folders="out-*"):
+        return [
+            path for path in self.root.glob(f"{folders}/{SINKS[self.sink]}") if path.parent.name != "rejected"
+        ]
+
     def written(self):
-        return [*self.root.glob("out-*/batch-*"), *self.root.glob("out-*/rejected/*.json")]
+        return [*self.outputs(), *self.root.glob("out-*/rejected/*.json")]
 
     def add_samples(self):
         if self.is_away:
@@ -208,6 +226,12 @@ class Schedule:
         self.describe({})
         self.stop()
 
+    def reload(self):
+        mistake = self.random.choice([{}, {}, self.random.choice(MISTAKES)])
+        self.has_been_wrong |= bool(mistake)
+        self.describe(mistake)
+        self.random.choice(self.processes).send_signal(signal.SIGHUP)
+
     def fill_the_disk(self):
         """Each size cuts off other files: the count, a dead letter, the checkpoint or a batch."""
         room = self.random.choice([0, 10, 100, 300, 800, 1500, 3000])
@@ -221,10 +245,11 @@ class Schedule:
         self.is_away = not self.is_away
 
     def move_the_batches_away(self):
-        for path in self.root.glob("out-*/batch-*"):
-            target = self.root / f"moved-{path.parent.name}" / path.name
-            assert not target.exists(), f"{target} would be overwritten"
-            target.parent.mkdir(exist_ok=True)
+        for path in self.outputs():
+            target = self.root / f"moved-{path.relative_to(self.root)}"
+            # A picture has its sample's name, also when that comes again.
+            assert self.sink == "images" or not target.exists(), f"{target} would be overwritten"
+            target.parent.mkdir(parents=True, exist_ok=True)
             path.rename(target)
 
     def let_time_pass(self):
@@ -246,6 +271,7 @@ class Schedule:
             self.start_a_second: 2,
             self.deploy_a_mistake: 2,
             self.deploy_the_mended_file: 2,
+            self.reload: 2,
             self.fill_the_disk: 2,
             self.begin_or_end_an_outage: 8 if self.is_away else 2,
             self.move_the_batches_away: 1,
@@ -266,14 +292,13 @@ class Schedule:
     def unaccounted(self):
         """Checks every row and dead letter, and gives the samples that are neither."""
         left = dict(self.samples)
-        for path in self.root.glob("*out-*/batch-*"):
-            if path not in self.batches:
-                self.batches[path] = Batch.read(path)
-        for key, row in rows(self.batches.values()):
-            if row["valid"]:
-                assert np.array_equal(row["image"], self.samples[key].pixels), key
-                assert row["label"] == self.samples[key].label, key
-                left.pop(key, None)
+        for path in self.outputs("*out-*"):
+            if path not in self.rows:
+                self.rows[path] = stored_rows(path)
+        for key, pixels, label in itertools.chain(*self.rows.values()):
+            assert np.array_equal(pixels, self.samples[key].pixels), key
+            assert label in (None, self.samples[key].label), key
+            left.pop(key, None)
         for path in self.root.glob("out-*/rejected/[!.]*.json"):
             letter = json.loads(path.read_text())
             sample = self.samples[letter["key"]]
@@ -295,17 +320,20 @@ class Schedule:
 
 
 @pytest.mark.parametrize(
-    "seed", range(FIRST_SEED, LAST_SEED + 1), ids=lambda seed: f"{seed}-{SOURCES[seed % 4]}"
+    ("seed", "kind", "sink"),
+    [
+        (seed, SOURCES[seed % 4], list(SINKS)[(seed + seed // 4) % 4])
+        for seed in range(FIRST_SEED, LAST_SEED + 1)
+    ],
 )
-def test_each_sample_becomes_a_row_or_a_whole_dead_letter_or_stays_in_its_source(tmp_path, seed):
+def test_each_sample_becomes_a_row_or_a_whole_dead_letter_or_stays_in_its_source(tmp_path, seed, kind, sink):
     with contextlib.ExitStack() as stack:
-        kind = SOURCES[seed % 4]
         source = (
             WorkQueue(stack.enter_context(Server(tmp_path)))
             if kind == "nats"
             else WatchedFolder(tmp_path, kind)
         )
-        schedule = Schedule(tmp_path, source, seed, stack)
+        schedule = Schedule(tmp_path, source, sink, seed, stack)
         schedule.add_samples()
         for _ in range(STEPS):
             schedule.step()

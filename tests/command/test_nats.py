@@ -4,7 +4,6 @@ import contextlib
 import json
 import signal
 import ssl
-import subprocess
 
 import pytest
 
@@ -12,7 +11,7 @@ from driver import PIXELS, feedmill, finish
 from jetstream import CONSUMER, STREAM, Server
 from live import KILLS, Output, image, kill_at_random
 from pictures import encode, noise
-from servers import HOST, require
+from servers import HOST, certificates, require
 
 NEVER = "1h"
 SECRET = "hunter2+&/@"
@@ -249,15 +248,7 @@ def test_a_credentials_file_is_used_and_never_shown(tmp_path):
 
 
 def test_tls_checks_both_sides(tmp_path, output):
-    def certify(name, *flags):
-        files = ["-keyout", f"{name}.key", "-out", f"{name}.pem", "-subj", f"/CN={name}"]
-        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
-        subprocess.run(["openssl", "req", "-x509", *key, *files, *flags], cwd=tmp_path, check=True)
-        return tmp_path / f"{name}.pem", tmp_path / f"{name}.key"
-
-    ca, _ = certify("ca")
-    extensions = ["-addext", f"subjectAltName=IP:{HOST}", "-addext", "basicConstraints=CA:FALSE"]
-    certificate, key = certify("leaf", "-CA", ca, "-CAkey", "ca.key", *extensions)
+    ca, certificate, key = certificates(tmp_path)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(ca)
     context.load_cert_chain(certificate, key)

@@ -1,7 +1,6 @@
 """What an operator sees: metrics, health, logs and dead letters."""
 
 import contextlib
-import http.client
 import json
 import re
 import socket
@@ -9,53 +8,13 @@ import threading
 
 import pytest
 
-from driver import WATCHDOG_SECONDS, feedmill, finish, pipeline, started
+from driver import WATCHDOG_SECONDS, feedmill, finish, pipeline
 from pictures import save_all
 from remote import save_shards
+from routes import serving
 from servers import HOST, Http, wait_until
 
-LABEL = r'(\w+)="((?:[^"\\\n]|\\["\\n])*)"'
-SAMPLE = re.compile(rf"(?P<name>[a-z_]+)\{{(?P<labels>{LABEL}(,{LABEL})*)\}} (?P<value>[\d.e+]+)")
 HOSTILE = ['quote".png', "line\nbreak.png", "back\\slash.png", "\x1b[31mred.png", "\udcff.png", "{}%s.png"]
-
-
-class Served:
-    """The routes of a running command."""
-
-    def __init__(self, process):
-        self.process = process
-        self.port = int(re.search(r"http://[\d.]+:(\d+)/metrics", self.log("serving"))[1])
-
-    def log(self, text):
-        return next(line for line in self.process.stderr if text in line)
-
-    def get(self, path):
-        connection = http.client.HTTPConnection(HOST, self.port, timeout=WATCHDOG_SECONDS)
-        with contextlib.closing(connection):
-            connection.request("GET", path)
-            response = connection.getresponse()
-            return response.status, response.read().decode()
-
-    def samples(self):
-        """Each name, labels and value. Every line must be in Prometheus's text format."""
-        for line in filter(None, self.get("/metrics")[1].split("\n")):
-            if not re.fullmatch(r"# TYPE (\w+_total counter|\w+ gauge)|# HELP \w+ .*", line):
-                found = SAMPLE.fullmatch(line)
-                assert found, line
-                labels = {name: json.loads(f'"{text}"') for name, text in re.findall(LABEL, found["labels"])}
-                yield found["name"], labels, float(found["value"])
-
-    def value(self, name, **labels):
-        values = [
-            v for n, own, v in self.samples() if n == f"feedmill_{name}" and labels.items() <= own.items()
-        ]
-        return sum(values) if values else None
-
-
-@contextlib.contextmanager
-def serving(path, *flags):
-    with started("run", path, "--metrics", f"{HOST}:0", *flags) as process:
-        yield Served(process)
 
 
 def watching(tmp_path, folder, **settings):

@@ -1,27 +1,36 @@
-"""The two services in examples/, over HTTP on loopback."""
+"""The services in examples/, over HTTP on loopback."""
 
 import concurrent.futures
 import contextlib
 import http.client
 import io
+import json
+import os
+import runpy
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
+import timm
+import torch
 from PIL import Image
 from torchvision.transforms.v2 import functional
 
-from driver import BINARY, WATCHDOG_SECONDS
+from driver import BINARY, ROOT, WATCHDOG_SECONDS
 
 
 @contextlib.contextmanager
-def service(name):
+def service(name, *arguments, env=None):
     """The address of a running example, which must end cleanly on Ctrl-C."""
-    program = BINARY.parent / "examples" / name
+    program = BINARY.parent / ("" if name.startswith("classify-") else "examples") / name
     if not program.exists():
-        pytest.skip(f"needs {program}: run `cargo build --examples`")
-    with subprocess.Popen([program, "127.0.0.1:0"], stdout=subprocess.PIPE, text=True) as process:
+        pytest.skip(f"needs {program}: run scripts/test")
+    with subprocess.Popen(
+        [program, *arguments, "127.0.0.1:0"], env=os.environ | (env or {}), stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             yield process.stdout.readline().split()[-1]
             process.send_signal(signal.SIGINT)
@@ -79,3 +88,48 @@ def test_the_actix_service_answers_with_the_levels():
     assert (status, bad) == (200, 422)
     expected = np.asarray(functional.resize(image, [64, 64]).convert("L"))
     assert np.abs(np.frombuffer(body, np.uint8).reshape(64, 64).astype(int) - expected).max() <= 1
+
+
+@pytest.fixture(scope="module")
+def classifier(tmp_path_factory):
+    """A folder with the model's files, and photos with the class and the logit that timm gives each.
+
+    The model has random weights, unless FEEDMILL_TEST_PRETRAINED names a folder of photos for the real ones.
+    """
+    example = runpy.run_path(str(ROOT / "examples/export_resnet.py"))
+    photos = os.environ.get("FEEDMILL_TEST_PRETRAINED")
+    torch.manual_seed(0)
+    model = timm.create_model(example["NAME"], pretrained=bool(photos), zero_init_last=False).eval()
+    folder = tmp_path_factory.mktemp("model")
+    example["export"](model, folder)
+    files = (
+        [path.read_bytes() for path in Path(photos).glob("*/*")]
+        if photos
+        else [picture(seed, (300, 260))[1] for seed in range(8)]
+    )
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    with torch.inference_mode():
+        return folder, [
+            (file, model(transform(Image.open(io.BytesIO(file)).convert("RGB"))[None])[0]) for file in files
+        ]
+
+
+@pytest.mark.parametrize(("engine", "model"), [("ort", "resnet18.onnx"), ("candle", "resnet18.safetensors")])
+def test_the_classifiers_agree_with_timm_under_concurrent_load(classifier, engine, model):
+    folder, photos = classifier
+    [library] = Path(onnxruntime.__path__[0]).glob("capi/libonnxruntime.so*")
+    running = service(f"classify-{engine}", folder / model, env={"ORT_DYLIB_PATH": str(library)})
+    with running as address, concurrent.futures.ThreadPoolExecutor(9) as callers:
+        bad, *answers = callers.map(
+            lambda file: post(address, "/classify", file), [b"none"] + [file for file, _ in photos]
+        )
+    assert [bad[0], {status for status, _ in answers}] == [422, {200}]
+    found = [(json.loads(body), logits) for (_, body), (_, logits) in zip(answers, photos, strict=True)]
+    agreement = np.mean([answer["class"] == logits.argmax() for answer, logits in found])
+    # The logit tells a caller's own result from another's.
+    error = max(abs(answer["logit"] - logits[answer["class"]].item()) for answer, logits in found)
+    print(
+        f"{engine}: top-1 agrees on {agreement:.2%} of {len(found)}, and logits differ by up to {error:.4f}"
+    )
+    assert agreement >= 0.99
+    assert error < 0.05

@@ -36,3 +36,27 @@ fn cuda_reads_them_at_their_pointer() {
     assert_eq!(read_with_cuda(image.cuda_pointer().unwrap(), expected.len()), expected);
     assert_eq!(image.to_host().unwrap().as_bytes().unwrap(), expected);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_batch_is_copied_into_the_callers_cuda_memory() {
+    let nchw = feedmill::Format::new(feedmill::DType::F32);
+    for device in [DeviceChoice::Cuda(0), OPENCL, DeviceChoice::Cpu] {
+        // Another pipeline's tensor stands in for an engine's input.
+        let input = plain(tiles(16), 16).output("image", Output::new(raw()).memory(Memory::Device));
+        let input = first(input.device(DeviceChoice::Cuda(0)).for_cuda());
+        let input = input.tensor("image").unwrap();
+        let address = input.cuda_pointer().unwrap();
+        let batch = first(for_cuda(device).0);
+        for format in [raw(), nchw.clone()] {
+            let expected = first(plain(tiles(4), 4).output("image", format.clone()));
+            let expected = expected.tensor("image").unwrap().as_bytes().unwrap();
+            // SAFETY: the tensor has that many bytes, and nothing else uses it.
+            let destination =
+                unsafe { feedmill::Destination::cuda(0, address, input.shape().iter().product()) };
+            batch.tensor("image").unwrap().copy_into(destination.unwrap(), &format).unwrap();
+            assert_eq!(read_with_cuda(address, expected.len()), expected, "from {device:?}");
+        }
+    }
+}

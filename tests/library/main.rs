@@ -2,6 +2,7 @@
 
 mod arrivals;
 mod bad_files;
+mod benchmarks;
 mod checkpoints;
 mod clips;
 mod consumer;
@@ -28,6 +29,8 @@ mod policies;
 mod push;
 mod routes;
 mod sampling;
+mod serving;
+mod sinks;
 mod sources;
 mod stopping;
 mod support;

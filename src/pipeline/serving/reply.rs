@@ -39,8 +39,8 @@ impl<T> Reply<T> {
         &self.geometries[0].1
     }
 
-    /// As [`Reply::geometry`], for the output of images that has this name.
-    pub fn geometry_of(&self, output: &str) -> Option<&Geometry> {
-        self.geometries.iter().find(|(name, _)| **name == *output).map(|(_, geometry)| geometry)
+    /// The name and the geometry of each output of images.
+    pub fn geometries(&self) -> impl Iterator<Item = (&str, &Geometry)> {
+        self.geometries.iter().map(|(name, geometry)| (&**name, geometry))
     }
 }

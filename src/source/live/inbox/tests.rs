@@ -1,11 +1,13 @@
 //! Tests of the inbox. The futures are polled by hand. A runtime is there only because `next_batch` sets a timer.
 
+use std::time::Duration;
+
 use futures::FutureExt;
 use futures::channel::oneshot;
 
 use super::*;
 use crate::base::error::ErrorKind;
-use crate::tensor::{Batch, SenderLink};
+use crate::tensor::{Answer, SenderLink};
 
 const KIB: usize = 1024;
 
@@ -21,16 +23,23 @@ fn send(inbox: &SampleInbox, key: &str, bytes: usize) -> Result<(), ErrorKind> {
 }
 
 /// Queues a request, which is withdrawn when the result is dropped.
-fn request(inbox: &SampleInbox, key: &str) -> oneshot::Receiver<Result<Batch>> {
+fn request(inbox: &SampleInbox, key: &str) -> oneshot::Receiver<Result<Answer>> {
     let (reply, caller) = oneshot::channel();
-    let sender_link = Some(Arc::new(SenderLink { reply: Mutex::new(Some(reply)), ..SenderLink::default() }));
+    let link =
+        SenderLink { reply: Mutex::new(Some(reply)), recipient: Recipient::Caller, ..SenderLink::default() };
+    let sender_link = Some(Arc::new(link));
     inbox.try_reserve(1).unwrap().fill(|| Record { sender_link, ..record(key) }).unwrap();
     caller
 }
 
+fn rules(max_wait: Duration) -> BatchingRules {
+    BatchingRules { batch_size: 3, max_wait: Some(max_wait) }
+}
+
 /// The batch of up to three samples that is due, if any.
 fn due_batch(inbox: &SampleInbox, max_wait: Duration) -> Option<(Vec<Record>, bool)> {
-    inbox.next_batch(3, max_wait).now_or_never().map(|batch| batch.unwrap().unwrap())
+    let batch = inbox.next_batch(rules(max_wait)).now_or_never()?.unwrap().unwrap();
+    Some((batch.records, batch.recipient == Recipient::Caller))
 }
 
 /// The keys of the batch that is due, joined, with a `?` after a batch of requests.
@@ -82,7 +91,9 @@ async fn requests_have_their_own_batches_without_the_withdrawn_ones() {
     send(&inbox, "a", 1).unwrap();
     let [_x, y, _z] = ["x", "y", "z"].map(|key| request(&inbox, key));
     drop(y);
-    assert_eq!(due_keys(&inbox, NEVER).unwrap(), "xz?");
+    assert_eq!(due_keys(&inbox, NEVER), None, "the withdrawn one has left room");
+    let _t = request(&inbox, "t");
+    assert_eq!(due_keys(&inbox, NEVER).unwrap(), "xzt?");
 
     inbox.set_one_request_per_batch(true);
     let [u, _v, _w] = ["u", "v", "w"].map(|key| request(&inbox, key));
@@ -104,7 +115,7 @@ async fn closing_refuses_all_senders_and_ends_the_stream_after_the_accepted_samp
     assert_eq!(permit.fill(|| unreachable!("the inbox is closed")), Err(stopped()));
     assert_eq!(send(&inbox, "b", 1), Err(ErrorKind::Closed));
     assert_eq!(due_keys(&inbox, NEVER).unwrap(), "a");
-    assert!(matches!(inbox.next_batch(3, NEVER).now_or_never(), Some(None)));
+    assert!(matches!(inbox.next_batch(rules(NEVER)).now_or_never(), Some(None)));
 }
 
 #[tokio::test]
@@ -115,7 +126,7 @@ async fn an_outage_comes_after_the_accepted_samples_and_outlasts_a_later_close()
     inbox.fail(outage.clone());
     inbox.close();
     assert_eq!(due_keys(&inbox, NEVER).unwrap(), "a");
-    assert_eq!(inbox.next_batch(3, NEVER).now_or_never().unwrap().unwrap().err(), Some(outage));
+    assert_eq!(inbox.next_batch(rules(NEVER)).now_or_never().unwrap().unwrap().err(), Some(outage));
 }
 
 #[cfg(feature = "video")]
