@@ -6,9 +6,9 @@
 //! | To | Start at |
 //! | --- | --- |
 //! | [Train](#training) on a dataset | [`Source::folder`], [`op`], [`Checkpoint`] |
-//! | [Serve](#serving) requests in batches | [`Source::push`], [`Sender::request`] |
-//! | [Ingest](#ingestion) files, messages or cameras | [`Source::watch`], [`Source::nats`], [`Source::stream`] |
-//! | Add your own data or operator | [`IndexedSource`], [`CustomOperator`], [`op::kernel`] |
+//! | [Serve](#serving) a model in batches | [`Source::push`], [`Pipeline::serve`], [`Sender::request`] |
+//! | [Ingest](#ingestion) files, messages or cameras | [`Source::watch`], [`Source::nats`], [`Source::kafka`], [`Source::stream`], [`Sink`] |
+//! | Add your own source, sink or operator | [`IndexedSource`], [`LiveSource`], [`BatchSink`], [`CustomOperator`], [`op::kernel`] |
 //!
 //! # Training
 //!
@@ -35,27 +35,27 @@
 //!
 //! # Serving
 //!
-//! Each request handler holds a clone of a [`Sender`]. The samples of concurrent callers are processed in one batch,
-//! and [`Sender::request`] gives each caller its own row.
+//! Each request handler holds a clone of a [`Service`]. The samples of concurrent callers are processed in one batch,
+//! your model runs on that, and each caller gets the result of its own row.
 //!
 //! ```no_run
-//! use feedmill::{DType, Format, Pipeline, Sample, Source, Spec, op};
+//! use feedmill::{Batch, DType, Format, Pipeline, Sample, Source, Spec, op};
 //!
+//! # fn detect(_: &feedmill::Tensor) -> feedmill::Result<Vec<[f32; 4]>> { Ok(Vec::new()) }
 //! # async fn serve(jpeg: Vec<u8>) -> feedmill::Result<()> {
 //! let spec = Spec::new(Source::push(), 32).op(op::letterbox(640)).output("image", Format::new(DType::F32));
-//! let mut pipeline = Pipeline::start(spec).await?;
-//! let sender = pipeline.sender()?;
+//! let service = Pipeline::start(spec).await?.serve(|batch: &Batch| detect(batch.tensor("image")?))?;
 //!
-//! let reply = sender.request(Sample::encoded(jpeg)).await?;
-//! println!("{:?}", reply.tensor("image")?.shape());
+//! let reply = service.call(Sample::encoded(jpeg)).await?;
+//! println!("{:?} in the upload", reply.geometry().to_source(*reply.value()));
 //! # Ok(())
 //! # }
 //! ```
 //!
 //! # Ingestion
 //!
-//! A live source delivers samples as they arrive. Call [`Batch::acknowledge`] once a batch is stored: until then, its
-//! files or messages stay in the source.
+//! A live source delivers samples as they arrive. [`Pipeline::run`] stores them in a [`Sink`]. To store them
+//! yourself, call [`Batch::acknowledge`] afterwards: until then, a batch's files or messages stay in the source.
 //!
 //! ```no_run
 //! use feedmill::{DType, Format, Pipeline, Source, Spec, op};

@@ -25,14 +25,16 @@ fn the_pipeline_files_in_the_manual_are_accepted() {
         "own-operators",
         "archives",
         "operation",
+        "sinks",
+        "kafka",
         "remote",
         "live-sources",
         "video",
         "cameras",
     ];
-    // The last four show sources that a build may lack.
-    let pages = &pages[..pages.len()
-        - if cfg!(all(feature = "remote", feature = "nats", feature = "video")) { 0 } else { 4 }];
+    // The last six show sources and sinks that a build may lack.
+    let has_all = cfg!(all(feature = "remote", feature = "nats", feature = "kafka", feature = "video"));
+    let pages = &pages[..pages.len() - if has_all { 0 } else { 6 }];
     for page in pages.iter().map(|page| format!("docs/{page}.md")).chain(["README.md".into()]) {
         let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(&page)).unwrap();
         let files: Vec<_> = text.split("```").filter_map(|block| block.strip_prefix("toml")).collect();

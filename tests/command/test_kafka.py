@@ -100,7 +100,6 @@ def test_a_bad_message_is_not_passed_without_its_dead_letter(cluster, tmp_path):
     with started("run", describe(tmp_path, cluster, {"dead_letter": "letters/bad"})) as process:
         send(cluster, 2)
         until_committed(cluster, process)
-        (tmp_path / "letters").rename(tmp_path / "away")
         (tmp_path / "letters").touch()
         cluster.publish([(b"none", {}), (image(), {})])
         assert "letters/bad" in finish(process, 1).stderr
@@ -185,7 +184,9 @@ def test_tls_and_a_login_are_checked_and_the_password_is_never_shown(tmp_path):
             refused = feedmill(
                 "run", describe(tmp_path, cluster, **source | {"password": "hunter3"}), status=1
             ).stderr
-            with started("run", describe(tmp_path, cluster, **source), "-vv") as process:
+            with started(
+                "run", describe(tmp_path, cluster, **source), env={"FEEDMILL_LOG": "debug"}
+            ) as process:
                 wait_until(lambda: len(names_in(tmp_path / "out")) == 4, "the samples")
                 process.terminate()
                 log = finish(process).stderr

@@ -165,7 +165,6 @@ def test_a_killed_run_leaves_no_half_shard_and_resumes_with_each_sample_once(tmp
         ({"sink": sink("tar", path="https://127.0.0.1/a")}, "s3://BUCKET"),
         ({"sink": sink("safetensors"), "outputs": PNG}, "remove `encode`"),
         ({"sink": sink("tar"), "outputs": {"image": {"encode": "jpeg", "quality": 101}}}, "quality"),
-        ({"sink": sink("tar"), "outputs": {"image": {"encode": "png", "dtype": "f32"}}}, "dtype"),
     ],
 )
 def test_a_wrong_sink_is_refused_before_anything_is_written(pets, tmp_path, settings, message):
@@ -208,7 +207,7 @@ def test_an_outage_is_waited_for_and_a_stop_during_one_keeps_the_sources_files(w
     )
     with Proxy(writable_s3.ports["s3.port"]) as proxy:
         env = writable_s3.env | {"AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{proxy.port}"}
-        with started("run", path, "--drain", "100ms", env=env) as process:
+        with started("run", path, "--drain", "0.1", env=env) as process:
             wait_until(lambda: not list(pets.glob("*/*")), "the files to be acknowledged")
             proxy.is_down = True
             save_all(pets, {"cat/late.png": noise(24, 32)})

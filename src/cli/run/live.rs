@@ -12,6 +12,7 @@ use crate::cli::report::RunReport;
 use crate::cli::{CommandError, CommandResult, drive, signals, terminal};
 use crate::sink::{LiveSink, RunInfo, WatchState};
 use crate::spec::Config;
+use crate::store::OutputStore;
 use crate::{Checkpoint, Spec, Statistics};
 
 /// A description whose sink is open, and whose pipeline has not started.
@@ -40,6 +41,10 @@ impl PreparedRun {
         }
         let checked = spec.clone();
         drive::interruptibly(move || checked.check())?;
+        // Otherwise the next bad sample would end the run.
+        if let Some(letters) = config.dead_letter.filter(|letters| letters.place.is_local()) {
+            OutputStore::open(&letters.place)?.spool()?;
+        }
         Self::new(args, spec, true)
     }
 
