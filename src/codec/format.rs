@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::base::error::{Error, error};
+use crate::base::error::{Error, FailureCause, error};
 
 /// The format of an image file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +96,7 @@ impl Format {
     pub(super) fn damaged(self, cause: impl Display) -> Error {
         error!(Sample, "the {} file is damaged or cut short: {cause}", self.name())
             .with_help("fetch it again, or save it anew")
+            .caused_by(FailureCause::Damaged)
     }
 
     /// The error for a valid file with a feature, `what`, that no decoder here reads.

@@ -213,7 +213,7 @@ def test_an_outage_is_waited_for_and_a_stop_during_one_keeps_the_sources_files(w
             save_all(pets, {"cat/late.png": noise(24, 32)})
             next(line for line in process.stderr if "s3://out/outage" in line and "WARN" in line)
             process.send_signal(signal.SIGTERM)
-            finish(process, 1)
+            assert "will come again" in finish(process, 128 + signal.SIGTERM).stderr
     assert [file.name for file in pets.glob("*/*")] == ["late.png"]
     assert (
         sorted(

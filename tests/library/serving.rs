@@ -307,6 +307,6 @@ fn dropping_the_service_drops_the_function() {
 #[test]
 fn only_a_push_source_without_mixing_is_served() {
     assert_error(&start(plain(tiles(4), 4)).serve(rows).unwrap_err(), ErrorKind::Usage, &["push"]);
-    let mixing = plain(Source::push(), 4).op(op::resize([8, 8])).op(Op::new("mixup"));
+    let mixing = plain(Source::push(), 4).op(op::resize([8, 8])).op(Op::new("mixup").with("num_classes", 2));
     assert_error(&start(mixing).serve(rows).unwrap_err(), ErrorKind::Usage, &["each other's images"]);
 }

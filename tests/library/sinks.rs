@@ -180,7 +180,7 @@ fn a_program_runs_a_pipeline_into_shards_and_another_run_is_refused() {
     }
     assert_error(
         &start(spec(3, Sink::tar(out.path()))).run_blocking().unwrap_err(),
-        ErrorKind::Usage,
+        ErrorKind::Spec,
         &["overwrite"],
     );
     assert_eq!(members(out.path()), found);

@@ -67,3 +67,18 @@ def test_sent_samples_are_stored_until_the_pipeline_is_drained(tmp_path):
 def test_a_sink_that_cannot_be_opened_is_an_error(pets):
     with pytest.raises(feedmill.SinkError, match=r"0\.png"):
         pipeline({"kind": "folder", "path": pets}, pets / "cat/0.png/out").run()
+
+
+def test_an_acknowledgement_waits_for_a_folder_that_is_away(pets, tmp_path):
+    with pipeline(
+        {"kind": "watch", "path": pets, "settle": "0s", "after": "delete"}, tmp_path / "out"
+    ) as live:
+        batch = next(live)
+
+        async def acknowledge():
+            pets.rename(tmp_path / "away")
+            asyncio.get_running_loop().call_later(0.2, (tmp_path / "away").rename, pets)
+            await batch.acknowledge_async()
+
+        asyncio.run(acknowledge())
+    assert not any((pets / key).exists() for key in batch.keys)

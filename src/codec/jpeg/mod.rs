@@ -24,7 +24,7 @@ pub use markers::header;
 pub use scan::unstuff;
 
 use super::{RowBuffer, ScratchNeeds};
-use crate::base::error::{Error, Result, error};
+use crate::base::error::{Error, FailureCause, Result, error};
 use crate::base::geometry::{Region, Size};
 use crate::runtime::host::BumpAllocator;
 
@@ -70,10 +70,11 @@ pub(super) fn max_scratch(size: Size, file_len: usize) -> usize {
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
-    error!(Sample, "the JPEG is damaged: {cause}")
+    error!(Sample, "the JPEG is damaged: {cause}").caused_by(FailureCause::Damaged)
 }
 
 fn cut_short() -> Error {
     error!(Sample, "the JPEG is cut short (truncated)")
         .with_help("fetch the file again, or set `source.allow_truncated = true` to use what is there")
+        .caused_by(FailureCause::Damaged)
 }

@@ -162,7 +162,7 @@ impl WatchedFile {
     }
 
     /// Repeats `attempt` during an outage, for up to `retry_for`, unless the run is ending.
-    fn with_retries<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    pub(super) fn with_retries<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         let start = Instant::now();
         let may_wait = || {
             start.elapsed() < self.retry_for && self.inbox.upgrade().is_some_and(|inbox| !inbox.is_closed())

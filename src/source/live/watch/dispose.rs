@@ -54,12 +54,15 @@ pub fn dispose(root: &Path, key: &Path, stamp: VersionStamp, to: Option<&Path>) 
 fn remove_version(path: &Path, key: &Path, stamp: VersionStamp, target: Option<&Path>) -> io::Result<()> {
     let is_same = |path: &Path| metadata(path).map(|file| VersionStamp::new(key, &file) == stamp);
     let remove = |path: &Path| target.map_or_else(|| fs::remove_file(path), |to| move_file(path, to, stamp));
-    if !is_same(path)? {
-        return Ok(());
-    }
     let mut name = OsString::from(ASIDE_PREFIX);
     name.extend(path.file_name());
     let aside = path.with_file_name(name);
+    match is_same(path) {
+        Ok(true) => {}
+        // An outage has cut an earlier try short.
+        Err(_) if is_same(&aside).unwrap_or(false) => return remove(&aside),
+        other => return other.map(drop),
+    }
     match fs::rename(path, &aside) {
         // The longer name does not fit.
         Err(cause) if cause.kind() == ErrorKind::InvalidFilename => return remove(path),

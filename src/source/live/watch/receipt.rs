@@ -1,6 +1,6 @@
 //! What an acknowledgement does for a file.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock, mpsc};
 
@@ -10,7 +10,7 @@ use futures::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 
 use super::dispose::{Disposal, dispose};
-use super::ledger::{FileLedger, FileStatus, VersionStamp};
+use super::ledger::{FileLedger, FileStatus};
 use super::lock::FolderLock;
 use super::tree::WatchedFolder;
 use super::{AfterAck, WatchedFile, printable_path};
@@ -19,11 +19,21 @@ use crate::tensor::{AckOutcome, Receipt};
 
 /// A file to move or delete.
 struct DisposalJob {
-    key: PathBuf,
-    stamp: VersionStamp,
+    file: Arc<WatchedFile>,
     /// Keeps other processes out until the job is done.
     lock: Option<Arc<FolderLock>>,
     reply: oneshot::Sender<Result<()>>,
+}
+
+/// Waits while the folder is away. Any other error is given at once.
+fn dispose_after_any_outage(file: &WatchedFile, to: Option<&Path>) -> Result<Disposal> {
+    file.with_retries(|| {
+        let was_away = !file.root.exists();
+        match dispose(&file.root, &file.key, file.stamp, to) {
+            Err(cause) if was_away || !file.root.exists() => Err(cause),
+            outcome => Ok(outcome),
+        }
+    })?
 }
 
 /// What the receipts of all files share. Its thread, which moves or deletes files, ends with the last of them.
@@ -41,22 +51,21 @@ impl FileAcknowledger {
             AfterAck::Delete => None,
         };
         let (jobs, queue) = mpsc::channel::<DisposalJob>();
-        let root = tree.root.clone();
         let acknowledger = Self { ledger: ledger.clone(), jobs: Some(jobs) };
         let work = move || {
             let mut has_logged_links = false;
-            for DisposalJob { key, stamp, lock, reply } in queue {
-                let outcome = dispose(&root, &key, stamp, to.as_deref());
+            for DisposalJob { file, lock, reply } in queue {
+                let outcome = dispose_after_any_outage(&file, to.as_deref());
                 match outcome {
                     // If the same file is brought back, it is a new sample.
-                    Ok(Disposal::Gone) => ledger.forget(stamp),
-                    Ok(Disposal::Outside) => ledger.set(stamp, FileStatus::Done),
+                    Ok(Disposal::Gone) => ledger.forget(file.stamp),
+                    Ok(Disposal::Outside) => ledger.set(file.stamp, FileStatus::Done),
                     Err(_) => {}
                 }
                 if outcome == Ok(Disposal::Outside) && !std::mem::replace(&mut has_logged_links, true) {
                     tracing::info!(
                         "files that a link leads to outside the folder are kept, such as {}",
-                        printable_path(&key)
+                        printable_path(&file.key)
                     );
                 }
                 drop(lock);
@@ -102,7 +111,7 @@ impl Receipt for FileReceipt {
             let stamp = self.file.stamp;
             match (ack, &self.acknowledger.jobs) {
                 (AckOutcome::Used, Some(jobs)) => {
-                    _ = jobs.send(DisposalJob { key: self.file.key.clone(), stamp, lock, reply })
+                    _ = jobs.send(DisposalJob { file: self.file.clone(), lock, reply })
                 }
                 (AckOutcome::Used | AckOutcome::Rejected, _) => {
                     self.acknowledger.ledger.set(stamp, FileStatus::Done);
