@@ -167,6 +167,9 @@ class S3:
                 self._put(f"/buckets/{location}/{path.relative_to(folder)}", path.read_bytes())
         return f"s3://{location}"
 
+    def env_through(self, proxy):
+        return self.env | {"AWS_ENDPOINT_URL_S3": f"http://{HOST}:{proxy.port}"}
+
     def add_bucket(self, name):
         self._put(f"/buckets/{name}/hello", b"hello")
 

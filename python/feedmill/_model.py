@@ -1,6 +1,7 @@
 """Runs a served function on each batch, on a thread of its own."""
 
 import asyncio
+import concurrent.futures
 import inspect
 import threading
 import traceback
@@ -17,6 +18,8 @@ Model: TypeAlias = Callable[[Batch], Iterable[T] | Awaitable[Iterable[T]]]
 MODEL_THREAD_NAME = "feedmill-model"
 # The seconds for which Python's exit waits for a model that is at work.
 EXIT_TIMEOUT = 5
+# The seconds between looks at whether an async model's event loop still runs.
+LOOP_CHECK_INTERVAL = 0.5
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
@@ -36,6 +39,15 @@ def _as_rows(results: Any) -> list[Any]:
             f"it must give a sequence with one result for each row, not a {type(results).__name__}"
         )
     return list(results)
+
+
+def _clear_frames(exception: BaseException | None) -> None:
+    """Their variables would keep the batch's memory for as long as a caller keeps its error."""
+    cleared: list[BaseException] = []
+    while exception is not None and exception not in cleared:
+        traceback.clear_frames(exception.__traceback__)
+        cleared.append(exception)
+        exception = exception.__cause__ or exception.__context__
 
 
 class ModelThread(threading.Thread):
@@ -63,8 +75,7 @@ class ModelThread(threading.Thread):
         try:
             rows = _as_rows(self._results(Batch(call.batch())))
         except BaseException as exception:
-            # The frames' variables would keep the batch's memory for as long as a caller keeps its error.
-            traceback.clear_frames(exception.__traceback__)
+            _clear_frames(exception)
             call.fail(exception)
         else:
             call.answer(rows)
@@ -76,7 +87,11 @@ class ModelThread(threading.Thread):
         if self._loop is None or not self._loop.is_running():
             return self._runner.run(_awaited(results))
         self._needs_loop = True
-        return asyncio.run_coroutine_threadsafe(_awaited(results), self._loop).result()
+        future = asyncio.run_coroutine_threadsafe(_awaited(results), self._loop)
+        while not concurrent.futures.wait([future], LOOP_CHECK_INTERVAL).done:
+            if future.cancelled() or not self._loop.is_running():
+                raise RuntimeError("it was cancelled, or its event loop has stopped")
+        return future.result()
 
     def refuse_deadlock(self) -> None:
         """Raises if the current thread waits for an answer that only it can bring about."""

@@ -53,5 +53,7 @@ class PackedSample:
         self.value = options.get("value")
         self.fields = [(name, as_field(name, value)) for name, value in options.get("fields", {}).items()]
         self.crop = None if crop is None else as_coordinates(crop, 4, "crops").reshape(-1).tolist()
+        if self.crop is not None and len(self.crop) != 4:
+            raise UsageError("`crop` must be one box\n  help: for any number of them, use `call_regions`")
         self.parameters = [(name, to_json(value)) for name, value in options.get("parameters", {}).items()]
         self.timeout = None if timeout is None else timedelta(seconds=min(max(timeout, 0), MAX_TIMEOUT))

@@ -58,6 +58,8 @@ class Service(Generic[T]):
     def _task(
         self, image: Image, regions: npt.ArrayLike | None, wait: bool, options: SampleOptions
     ) -> "_native.Task[list[_native._Row]]":
+        if regions is not None and options.get("crop") is not None:
+            raise UsageError("a call has `regions` and a `crop`\n  help: give the regions in the whole image")
         boxes = None if regions is None else as_coordinates(regions, 4, "regions").reshape(-1, 4).tolist()
         return self._inner.call(PackedSample(image, options), boxes, wait)
 
@@ -72,7 +74,7 @@ class Service(Generic[T]):
     def call_regions(
         self, image: Image, regions: npt.ArrayLike, *, wait: bool = True, **options: Unpack[SampleOptions]
     ) -> list[Reply[T]]:
-        """One reply for each box of the upright image, `[left, top, right, bottom]`, from one decode."""
+        """One reply for each box of the upright image, `[left, top, right, bottom]`."""
         return _replies(self._task(image, regions, wait, options).wait(self._thread.refuse_deadlock))
 
     async def call_regions_async(

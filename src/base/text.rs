@@ -33,6 +33,16 @@ pub fn key(name: &[u8]) -> Cow<'_, str> {
     key.into()
 }
 
+/// Bytes as text: UTF-8 as it is, and anything else as in a [`key`].
+pub fn of_bytes(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| key(bytes), Cow::from)
+}
+
+/// Bytes as the value of a message's header, which is one line of UTF-8.
+pub fn header_line(bytes: &[u8]) -> String {
+    printable(&of_bytes(bytes)).replace('\n', "\\n")
+}
+
 /// The file name that a key stands for. This is the inverse of [`key`].
 pub fn name_of_key(mut key: &str) -> Vec<u8> {
     let mut name = Vec::new();

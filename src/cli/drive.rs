@@ -117,18 +117,27 @@ fn act_on_signal(pipeline: &Handle) {
     }
 }
 
-/// Waits for the work of a pipeline's sink. After a signal, a sink that is down gets only as long as a drain.
-pub fn wait_for_sink(pipeline: &Handle, work: impl Future<Output = crate::Result<()>>) -> CommandResult {
+/// Waits for the work of a pipeline's sink. After a signal, a sink that is down gets only as long as a drain. Gives
+/// `Pending` once `asks_for_pause` holds.
+pub fn wait_for_sink(
+    pipeline: &Handle,
+    work: impl Future<Output = crate::Result<()>>,
+    mut asks_for_pause: impl FnMut() -> bool,
+) -> CommandResult<Poll<()>> {
+    let mut is_asked = false;
     let grace = DRAIN_TIMEOUT.get().copied().unwrap_or(GRACE);
     let mut interrupted_at = None;
     let gives_up = || {
         act_on_signal(pipeline);
-        interrupted()
-            && interrupted_at.get_or_insert_with(Instant::now).elapsed() >= grace
-            && pipeline.statistics().sink.is_down
+        is_asked = asks_for_pause();
+        is_asked
+            || interrupted()
+                && interrupted_at.get_or_insert_with(Instant::now).elapsed() >= grace
+                && pipeline.statistics().sink.is_down
     };
     match signals::block_on_unless(pin!(work), gives_up) {
-        Some(outcome) => outcome.map_err(CommandError::runtime),
+        Some(outcome) => outcome.map(Poll::Ready).map_err(CommandError::runtime),
+        None if is_asked => Ok(Poll::Pending),
         None => Err(CommandError::stopped(
             "stopped while the sink is down; what it has not stored will come again",
         )),

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::Pipeline;
+use crate::spec::Config;
 
 use super::args::PipelineArgs;
 use super::sheet::ContactSheet;
@@ -23,9 +24,10 @@ pub struct Args {
 pub const DEFAULT_SAMPLES: u16 = 32;
 
 pub fn main(args: &Args) -> CommandResult {
-    drive::with_pipeline(args.pipeline.spec()?.for_preview(), |pipeline| {
-        write_sheet(pipeline, args.samples, &args.out)
-    })
+    let spec = args.pipeline.spec()?;
+    // Without their encoding, pictures of different sizes cannot share a batch.
+    let spec = if Config::new(&spec)?.encodes_each_sample() { spec.batch_size(1) } else { spec };
+    drive::with_pipeline(spec.for_preview(), |pipeline| write_sheet(pipeline, args.samples, &args.out))
 }
 
 /// Writes a contact sheet of the next `count` samples, from at most one epoch's worth of batches.

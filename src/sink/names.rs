@@ -37,13 +37,16 @@ fn shortened(name: String, most: usize) -> String {
     format!("{}~{hash}", &name[..name.floor_char_boundary(most - hash.len() - 1)])
 }
 
+/// Whether readers of shards pass over a file or a folder of this name.
+fn is_hidden(name: &str) -> bool {
+    name.starts_with("__") || name.starts_with('.')
+}
+
 /// A folder's name that leads nowhere else, and is not that of any file in a sink.
 fn folder_name(name: &str) -> String {
     let lower = name.to_ascii_lowercase();
-    let is_reserved =
-        name == ".." || lower.starts_with(".feedmill") || lower.ends_with(".jpg") || lower.ends_with(".png");
-    // Readers of shards pass over what begins with two underscores.
-    let is_special = |offset, letter| is_reserved && letter == '.' || offset == 0 && name.starts_with("__");
+    let is_reserved = name == ".." || lower.ends_with(".jpg") || lower.ends_with(".png");
+    let is_special = |offset, letter| is_reserved && letter == '.' || offset == 0 && is_hidden(name);
     shortened(escape(name, is_special), MAX_NAME)
 }
 
@@ -69,10 +72,7 @@ pub fn picture_stem(key: &str) -> String {
 /// A key as the name of a WebDataset sample. Its last part has no dot, since readers end the name there.
 pub fn sample_name(key: &str) -> String {
     stem(key, |name| {
-        shortened(
-            escape(name, |offset, letter| letter == '.' || offset == 0 && name.starts_with("__")),
-            MAX_NAME,
-        )
+        shortened(escape(name, |offset, letter| letter == '.' || offset == 0 && is_hidden(name)), MAX_NAME)
     })
 }
 

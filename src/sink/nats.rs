@@ -40,8 +40,8 @@ pub struct NatsSink {
 }
 
 impl NatsSink {
-    /// Connects, and fails unless a stream stores the subject. Blocks.
-    pub fn connect(connection: &Connection, subject: &str) -> Result<Self> {
+    /// Connects, and fails unless a stream stores the subject, and takes messages of `max_bytes`. Blocks.
+    pub fn connect(connection: &Connection, subject: &str, max_bytes: Option<u64>) -> Result<Self> {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(1).thread_name("feedmill-nats").enable_all().build();
         let runtime = runtime.map_err(|cause| error!(Internal, "cannot start a thread for NATS: {cause}"))?;
@@ -57,6 +57,14 @@ impl NatsSink {
                     ),
                 )
             })?;
+            // A user may be allowed to publish, and not to look at the stream.
+            let streams_limit = context.get_stream(&stream).await.map(|found| found.cached_info().config.max_message_size);
+            let streams_limit = streams_limit.ok().and_then(|limit| u64::try_from(limit).ok()).filter(|&limit| limit > 0);
+            let limit = streams_limit.unwrap_or(u64::MAX).min(client.max_payload() as u64);
+            if max_bytes > Some(limit) {
+                return Err(error!(Spec, "the stream `{stream}` takes messages of {limit} bytes, which is less than `sink.max_bytes`")
+                    .with_help(format_args!("set `sink.max_bytes = {limit}`, or raise the server's `max_payload` and the stream's `max_msg_size`")));
+            }
             Result::<_>::Ok((client, context, stream))
         })?;
         Ok(Self {
@@ -91,8 +99,6 @@ impl NatsSink {
 
     /// A row's headers and its picture.
     fn message(&self, batch: &Batch, row: usize) -> Result<(HeaderMap, Bytes)> {
-        // A header is one line of UTF-8.
-        let line = |bytes: &[u8]| text::printable(&text::key(bytes)).replace('\n', "\\n");
         let key = batch.keys.get(row);
         let mut headers = HeaderMap::new();
         for (name, value) in batch.fields(row) {
@@ -103,9 +109,9 @@ impl NatsSink {
                 error!(Spec, "the field `{}` cannot be a header's name", text::printable(name))
                     .with_help("use ASCII without spaces and colons")
             })?;
-            headers.insert(name, line(value));
+            headers.insert(name, text::header_line(value));
         }
-        headers.insert(KEY_HEADER, line(key.as_bytes()));
+        headers.insert(KEY_HEADER, text::header_line(key.as_bytes()));
         let label = batch.tensor("label")?.as_slice::<i64>()?[row];
         if label != NO_LABEL {
             headers.insert(LABEL_HEADER, label.to_string());

@@ -66,7 +66,8 @@ pub fn open_finite(run: &RunInfo, options: FiniteOptions) -> Result<(SinkWriter,
         }
         #[cfg(feature = "nats")]
         SinkTarget::Nats(connection, subject) => {
-            (Box::new(super::nats::NatsSink::connect(connection, subject)?), start.batches() > 0)
+            let sink = super::nats::NatsSink::connect(connection, subject, run.config().max_message_bytes)?;
+            (Box::new(sink), start.batches() > 0)
         }
     };
     Ok((SinkWriter::start(sink, run, run.config().retry_for)?, had_rows))
@@ -98,7 +99,7 @@ impl LiveSink {
             SinkTarget::Folder(folder) => LiveFolder::open(folder, overwrite).map(Self::Folder),
             #[cfg(feature = "nats")]
             SinkTarget::Nats(connection, subject) => {
-                super::nats::NatsSink::connect(connection, subject).map(Self::Nats)
+                super::nats::NatsSink::connect(connection, subject, config.max_message_bytes).map(Self::Nats)
             }
         }
     }

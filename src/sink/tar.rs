@@ -75,6 +75,8 @@ fn members_of(batch: &Batch, arrays: &[(&str, Tensor)], row: usize) -> Result<Ve
 /// Appends a file, without the blocks that end an archive.
 fn append_member(out: &mut impl Write, path: &str, contents: &[u8]) -> io::Result<()> {
     let mut header = tar::Header::new_gnu();
+    // Without a type, Python takes a long name that is cut at a slash for a folder's.
+    header.set_entry_type(tar::EntryType::Regular);
     header.set_size(contents.len() as u64);
     header.set_mode(0o644);
     header.set_mtime(0);

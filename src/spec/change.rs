@@ -10,7 +10,7 @@ use crate::tree::suggest;
 
 impl Sample {
     /// Gives an operator's parameter another value for this sample alone. `key` is as for
-    /// [`Handle::set`](crate::Handle::set). A value that is refused, or that changes an output's size, fails the sample.
+    /// [`Handle::set`](crate::Handle::set). A value that is refused, or that changes an output's fixed size, fails the sample.
     pub fn set(self, key: &str, value: impl Into<Param>) -> Self {
         self.with_parameter(key.into(), value.into().0)
     }

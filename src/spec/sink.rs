@@ -16,6 +16,8 @@ use crate::tree::TreeNode;
 const DEFAULT_ROLL_BYTES: u64 = 256 << 20;
 /// S3 takes 5 GiB in one request, and a shard may outgrow `roll_bytes` by a batch.
 const MAX_S3_ROLL_BYTES: u64 = 4 << 30;
+/// The default of `max_bytes`, which is that of a NATS server's `max_payload`.
+const DEFAULT_MAX_MESSAGE_BYTES: u64 = 1 << 20;
 /// The default of `roll_after` for a live source.
 const LIVE_ROLL_AFTER: Duration = Duration::from_secs(60);
 /// The default of `retry_for` for a source that has an end.
@@ -41,6 +43,8 @@ pub struct SinkConfig {
     pub target: SinkTarget,
     /// How long an outage may last. `None` for no limit.
     pub retry_for: Option<Duration>,
+    /// For a sink of messages, the most bytes of one with its headers.
+    pub max_message_bytes: Option<u64>,
 }
 
 /// Where a sink writes.
@@ -116,7 +120,10 @@ pub fn read(spec: &Spec, source: &SourceConfig) -> Result<Option<SinkConfig>> {
         _ => nats(&node, spec)?,
     };
     let retry_for = optional_time(&node, "retry_for", Duration::ZERO)?;
-    Ok(Some(SinkConfig { target, retry_for: retry_for.or((!source.is_live()).then_some(FINITE_RETRY_FOR)) }))
+    let retry_for = retry_for.or((!source.is_live()).then_some(FINITE_RETRY_FOR));
+    let max_bytes = node.read("max_bytes", TreeNode::bytes)?.unwrap_or(DEFAULT_MAX_MESSAGE_BYTES);
+    let max_message_bytes = (!matches!(target, SinkTarget::Folder(_))).then_some(max_bytes);
+    Ok(Some(SinkConfig { target, retry_for, max_message_bytes }))
 }
 
 fn optional_time(node: &TreeNode, key: &str, min: Duration) -> Result<Option<Duration>> {
@@ -132,7 +139,11 @@ fn batch_files(path: PathBuf) -> Result<SinkConfig> {
     let place = Place::local(path);
     let folder =
         FolderConfig { kind: FileKind::Batches, place, roll_bytes: 0, roll_after: None, overwrite: false };
-    Ok(SinkConfig { target: SinkTarget::Folder(folder), retry_for: Some(Duration::ZERO) })
+    Ok(SinkConfig {
+        target: SinkTarget::Folder(folder),
+        retry_for: Some(Duration::ZERO),
+        max_message_bytes: None,
+    })
 }
 
 fn folder(node: &TreeNode, kind: FileKind, spec: &Spec, source: &SourceConfig) -> Result<SinkTarget> {
@@ -189,7 +200,17 @@ fn nats(node: &TreeNode, spec: &Spec) -> Result<SinkTarget> {
         return Err(error!(Spec, "--out does not apply to a `nats` sink").with_help("set `sink.subject`"));
     }
     let connection = Connection::read(node, |file| Ok(spec.base.join(file.text()?)))?;
-    node.allow(&["kind", "url", "subject", "retry_for", "credentials", "tls_ca", "tls_cert", "tls_key"])?;
+    node.allow(&[
+        "kind",
+        "url",
+        "subject",
+        "max_bytes",
+        "retry_for",
+        "credentials",
+        "tls_ca",
+        "tls_cert",
+        "tls_key",
+    ])?;
     let subject = node.require("subject", "name a subject that a JetStream stream stores")?;
     let is_token = |token: &str| {
         !matches!(token, "" | "*" | ">") && !token.contains(|c: char| c.is_whitespace() || c.is_control())

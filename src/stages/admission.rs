@@ -2,6 +2,7 @@
 //! all the memory that it keeps until it is delivered.
 
 use std::cell::Cell;
+use std::ops::ControlFlow;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::rc::Rc;
@@ -140,15 +141,32 @@ impl Inlet<AdmittedBatch> for Admission {
 /// Admits the batch after the one at `last`. `None` at the end of the stream.
 async fn admit(
     admission: &AdmissionState,
-    last: Option<Position>,
+    mut last: Option<Position>,
     generation: u64,
     sequence: u64,
 ) -> Result<Option<AdmittedBatch>> {
+    loop {
+        match try_admit(admission, last, generation, sequence).await? {
+            ControlFlow::Break(batch) => return Ok(batch),
+            ControlFlow::Continue(refused) => last = Some(refused),
+        }
+    }
+}
+
+/// As [`admit`]. If a batch of requests finds no memory, it tells their callers, and gives that batch's position.
+async fn try_admit(
+    admission: &AdmissionState,
+    last: Option<Position>,
+    generation: u64,
+    sequence: u64,
+) -> Result<ControlFlow<Option<AdmittedBatch>, Position>> {
     let AdmissionState { shared, supervisor, intake, consumer, activity } = admission;
     let permit = consumer.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
     let (executor, ticket, compiled) = loop {
         activity.set(if shared.is_live() { Activity::Starved } else { Activity::Working });
-        let Some((ticket, compiled)) = intake.lock().await.next(last).await? else { return Ok(None) };
+        let Some((ticket, compiled)) = intake.lock().await.next(last).await? else {
+            return Ok(ControlFlow::Break(None));
+        };
         activity.set(Activity::Working);
         let executor = supervisor.executor().await?;
         if !shared.is_live() || compiled.footprint.fixed.is_some() {
@@ -187,9 +205,24 @@ async fn admit(
         .min(budgets.max_files - encoded_bytes)
         .min(budgets.batches.limit() - peak.host - encoded_bytes);
     let host_bytes = peak.host + file_bytes + encoded_bytes;
-    let host = reserve(&executor, consumer, &budgets.batches, host_bytes, u64::MAX).await?;
-    let capacity = executor.device_capacity();
-    let device = reserve(&executor, consumer, &budgets.device_batches, peak.device, capacity).await?;
+    let reserve_both = async {
+        let host = reserve(&executor, consumer, &budgets.batches, host_bytes, u64::MAX).await?;
+        let capacity = executor.device_capacity();
+        Result::<_>::Ok((
+            host,
+            reserve(&executor, consumer, &budgets.device_batches, peak.device, capacity).await?,
+        ))
+    };
+    let (host, device) = match reserve_both.await {
+        Err(no_room) if ticket.is_requests() => {
+            for caller in (0..ticket.picks.len()).filter_map(|row| ticket.sender_link(row)) {
+                caller.answer(|| Err(no_room.clone()));
+            }
+            shared.progress.deliver(generation, &ticket);
+            return Ok(ControlFlow::Continue(ticket.position));
+        }
+        reservations => reservations?,
+    };
     let layout = Arc::new(compiled.footprint.layout(shapes));
     let state = BatchState {
         shared: shared.clone(),
@@ -208,7 +241,7 @@ async fn admit(
         metas: Vec::new(),
         files: Vec::new(),
     };
-    Ok(Some(AdmittedBatch { state: Box::new(state), file_bytes }))
+    Ok(ControlFlow::Break(Some(AdmittedBatch { state: Box::new(state), file_bytes })))
 }
 
 /// Awaits `bytes` of a budget. Only the consumer may be able to free them, while it is itself waiting for a batch. If

@@ -7,6 +7,7 @@ mod batch;
 mod clip;
 mod dead_letter;
 mod loader;
+mod message_size;
 mod output;
 mod reader;
 mod rearrange;

@@ -254,7 +254,11 @@ impl SampleLoader {
         let plan = plan.map_err(|cause| cause.caused_by(FailureCause::Operator))?;
 
         let size = images.first().map_or(Size::default(), |image| image.header.size);
-        let what = if selection.is_some() { "a clip" } else { "an image" };
+        let what = match link {
+            Some(link) if link.regions.len() > 1 => "making the regions of an image",
+            _ if selection.is_some() => "a clip",
+            _ => "an image",
+        };
         let planned = PlannedSample {
             row: request.row,
             images,

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::batch::{ArrangedBatch, Arrangement, BatchState, OutputRow, RenderedBatch};
-use super::dead_letter;
+use super::{dead_letter, message_size};
 use crate::base::error::{Result, error};
 use crate::runtime::stage::Stage;
 use crate::source::LastBatch;
@@ -47,7 +47,7 @@ impl Stage for RearrangeStage {
         batch: RenderedBatch,
     ) -> impl Future<Output = Result<ArrangedBatch>> + 'static {
         let RenderedBatch { mut state, pictures } = batch;
-        let checked = self.check_failures(&state);
+        let checked = message_size::fail_oversized(&mut state).and_then(|()| self.check_failures(&state));
         async move {
             dead_letter::record(&state).await?;
             checked?;

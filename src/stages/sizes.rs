@@ -61,16 +61,18 @@ pub async fn run_lengths(reader: RowReader<'_>) -> Result<Vec<usize>> {
     let mut lengths = Vec::new();
     let mut len = 0;
     let mut run_shapes = None::<Vec<Shape>>;
-    for row in 0..ticket.picks.len() {
+    // A sample's regions stay together, since one batch answers their caller.
+    for row in (0..ticket.picks.len()).filter(|&row| ticket.picks[row].region == 0) {
+        let rows = ticket.rows_of(row).len();
         let shapes = row_shapes(RowReader { compiled: &one_row, ..reader }, row).await?.ok();
         let differs = run_shapes.as_ref().zip(shapes.as_ref()).is_some_and(|(run, row)| run != row);
-        let is_full = shapes.as_ref().or(run_shapes.as_ref()).is_some_and(|shapes| !fits(len + 1, shapes));
+        let is_full = shapes.as_ref().or(run_shapes.as_ref()).is_some_and(|shapes| !fits(len + rows, shapes));
         if len > 0 && (differs || is_full) {
             lengths.push(len);
             len = 0;
             run_shapes = None;
         }
-        len += 1;
+        len += rows;
         run_shapes = shapes.or(run_shapes);
     }
     lengths.push(len);

@@ -16,7 +16,7 @@ from driver import started
 from jetstream import CONSUMER, STREAM, Server
 from live import KILLS, dead_letters, image
 from pictures import noise
-from servers import HOST, Proxy, wait_until
+from servers import Proxy, wait_until
 from stored import pixels, shard_samples
 
 
@@ -89,7 +89,7 @@ def test_kills_and_outages_lose_nothing(writable_s3, tmp_path, kind):
     with contextlib.ExitStack() as stack:
         source, add, go_away, come_back = open_source(kind, tmp_path, stack)
         proxy = stack.enter_context(Proxy(writable_s3.ports["s3.port"]))
-        env = writable_s3.env | {"AWS_ENDPOINT_URL_S3": f"http://{HOST}:{proxy.port}"}
+        env = writable_s3.env_through(proxy)
         sink = {"kind": "tar", "path": f"s3://{bucket.prefix}", "roll_bytes": "8KiB", "roll_after": "50ms"}
         description = {"version": 1, "device": "cpu", "batch_size": 3, "source": source, "sink": sink}
         (tmp_path / "pipeline.json").write_text(

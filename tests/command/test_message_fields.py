@@ -6,10 +6,10 @@ import json
 import numpy as np
 import pytest
 
-from driver import feedmill, finish, pipeline, started
+from driver import feedmill, finish, pipeline, rows, run, started
 from jetstream import CONSUMER, STREAM, Server
 from live import dead_letters, image
-from pictures import noise, save_all, upright
+from pictures import flat, noise, save_all, upright
 from servers import Http, Mishap, wait_until
 from stored import pixels, samples_in
 
@@ -153,3 +153,25 @@ def test_a_nats_sink_publishes_each_row_once_through_an_outage(server, pets, tmp
 def test_a_subject_that_loops_or_that_no_stream_stores_is_refused(server, subject, status, message):
     path = describe(server, {"kind": "nats", "url": server.url, "subject": subject}, {"dead_letter": "bad"})
     assert message in feedmill("run", path, status=status).stderr
+
+
+def test_the_tar_source_reads_back_what_the_sink_has_stored(server, tmp_path):
+    keys = [".uploads/a", "__MACOSX/a", ".a", "a.b.c", "/a", "a", "a"]
+    out = ingest(server, [(image(seed), {"Feedmill-Key": key}) for seed, key in enumerate(keys)])
+    found = rows(run(pipeline(tmp_path, out, source={"kind": "tar"})))
+    assert sorted(row["image"].tobytes() for _, row in found) == sorted(
+        noise(16, 16, seed).tobytes() for seed in range(7)
+    )
+
+
+@pytest.mark.parametrize("ops", [[], [{"op": "center_crop", "size": 200}]], ids=["any size", "one size"])
+def test_a_picture_that_no_message_can_hold_is_a_bad_sample(server, tmp_path, ops):
+    folder = save_all(
+        tmp_path / "in", {"a.png": flat(200, 200), "b.png": noise(200, 200), "c.png": flat(200, 200)}
+    )
+    server.api(f"STREAM.UPDATE.{STREAM}", {"name": STREAM, "subjects": ["images.>"], "max_msg_size": 100_000})
+    sink = {"kind": "nats", "url": server.url, "subject": "images.small"}
+    path = pipeline(tmp_path, folder, ops, PNG, sink=sink, on_error="skip", dead_letter="bad", batch_size=3)
+    assert "sink.max_bytes = 100000" in feedmill("run", path, status=2).stderr
+    feedmill("run", path, "--set", "sink.max_bytes=100000")
+    assert (server.stored(), [letter["key"] for letter in dead_letters(tmp_path / "bad")]) == (2, ["b.png"])

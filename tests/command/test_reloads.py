@@ -113,7 +113,7 @@ def test_ready_and_the_metrics_tell_of_failing_samples(tmp_path):
 def test_a_sink_that_is_down_shows_in_ready_and_the_backlog_grows(writable_s3, tmp_path):
     path = describe(tmp_path, source={"queue": 4, "after": "delete"}, path="s3://out/down", prefetch=1)
     with Proxy(writable_s3.ports["s3.port"]) as proxy:
-        env = writable_s3.env | {"AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{proxy.port}"}
+        env = writable_s3.env_through(proxy)
         with serving(path, env=env) as served:
             add(tmp_path, [0])
             wait_until(lambda: not list(tmp_path.glob("in/*")), "the first sample")
@@ -128,3 +128,32 @@ def test_a_sink_that_is_down_shows_in_ready_and_the_backlog_grows(writable_s3, t
             wait_until(lambda: not list(tmp_path.glob("in/*")), "the rest")
             assert served.get("/ready")[0] == 200
     assert len(names_in(writable_s3.download("out/down", tmp_path / "copy"))) == 100
+
+
+def test_samples_go_on_while_a_new_sink_is_tried(writable_s3, tmp_path):
+    with Proxy(writable_s3.ports["s3.port"]) as proxy:
+        proxy.is_down = True
+        env = writable_s3.env_through(proxy)
+        with serving(describe(tmp_path), env=env) as served:
+            wait_until(lambda: served.get("/ready")[0] == 200, "the start")
+            describe(tmp_path, path="s3://out/tried")
+            served.process.send_signal(signal.SIGHUP)
+            served.log("trying again")
+            add(tmp_path, range(3))
+            until_stored(tmp_path, 3)
+
+
+def test_a_reload_replaces_a_sink_that_is_down(writable_s3, tmp_path):
+    source = {"after": "delete"}
+    path = describe(tmp_path, source=source, path="s3://out/replaced")
+    with (
+        Proxy(writable_s3.ports["s3.port"]) as proxy,
+        serving(path, "--drain", "0.1", env=writable_s3.env_through(proxy)) as served,
+    ):
+        wait_until(lambda: served.get("/ready")[0] == 200, "the start")
+        proxy.is_down = True
+        add(tmp_path, range(20))
+        served.log("waiting for the sink")
+        describe(tmp_path, source=source)
+        served.process.send_signal(signal.SIGHUP)
+        until_stored(tmp_path, 20)

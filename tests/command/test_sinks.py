@@ -116,7 +116,16 @@ def test_tensor_shards_hold_the_rows_of_the_batch_files(pets, tmp_path):
 
 
 def test_no_sample_is_lost_to_its_name(tmp_path):
-    names = ["a.png", "a.bmp", "a.b.png", "__a.png", "x" * 240 + ".png", "line\nbreak.png"]
+    names = [
+        "a.png",
+        "a.bmp",
+        "a.b.png",
+        "__a.png",
+        "x" * 240 + ".png",
+        "line\nbreak.png",
+        "c" * 99 + "/a.png",
+        "z.png",
+    ]
     folder = save_all(tmp_path / "in", {name: noise(8, 8, seed) for seed, name in enumerate(names)})
     expected = sorted(noise(8, 8, seed).tobytes() for seed in range(len(names)))
     feedmill("run", pipeline(tmp_path, folder, outputs=PNG, sink=sink("tar"), batch_size=4))
@@ -139,8 +148,32 @@ def test_a_stopped_run_resumes_and_another_run_is_refused(pets, tmp_path, kind):
     feedmill("run", path, "--checkpoint", tmp_path / "state", "--max-batches", 2)
     feedmill("run", path, "--checkpoint", tmp_path / "state")
     assert contents(tmp_path / "out") == contents(tmp_path / "whole") != {}
-    assert "--overwrite" in feedmill("run", path, "--set", "batch_size=5", status=2).stderr
+    assert "another run" in feedmill("run", path, "--set", "batch_size=5", status=2).stderr
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
+
+
+def test_a_resume_goes_on_counting_after_shards_that_were_moved_away(pets, tmp_path):
+    path = pipeline(tmp_path, pets, sink=sink("tar", roll_bytes=1), batch_size=4)
+    feedmill("run", path, "--checkpoint", tmp_path / "state", "--max-batches", 2)
+    for shard in files_in(tmp_path / "out"):
+        shard.unlink()
+    feedmill("run", path, "--checkpoint", tmp_path / "state")
+    assert [shard.name for shard in files_in(tmp_path / "out")] == ["shard-000002.tar"]
+
+
+def test_overwriting_removes_no_picture(pets, tmp_path):
+    path = pipeline(tmp_path, pets, sink=sink("images"))
+    feedmill("run", path)
+    before = contents(save_all(tmp_path / "out", {"mine/holiday.jpg": noise(8, 8)}))
+    feedmill("run", path, "--overwrite")
+    assert "remove them yourself" in feedmill("run", path, "--overwrite", "--batch-size", 5, status=2).stderr
+    assert contents(tmp_path / "out") == before
+
+
+def test_pictures_of_varying_sizes_can_be_previewed(pets, tmp_path):
+    path = pipeline(tmp_path, save_all(pets, {"cat/wide.png": noise(10, 50)}), sink=sink("tar"), batch_size=8)
+    assert "wrote 11 samples" in feedmill("preview", path, "--out", tmp_path / "sheet.png").stdout
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_killed_run_leaves_no_half_shard_and_resumes_with_each_sample_once(tmp_path):
@@ -184,8 +217,8 @@ def test_a_bucket_gets_the_local_bytes_and_refuses_another_run(writable_s3, pets
         contents(writable_s3.download(f"out/{kind}", tmp_path / "copy")) == contents(tmp_path / "out") != {}
     )
     flags += ["--set", "batch_size=5"]
-    assert "--overwrite" in feedmill("run", path, *flags, env=writable_s3.env, status=2).stderr
-    feedmill("run", path, *flags, "--overwrite", env=writable_s3.env)
+    assert "another run" in feedmill("run", path, *flags, env=writable_s3.env, status=2).stderr
+    feedmill("run", path, *flags, "--overwrite", env=writable_s3.env, status=2 if kind == "images" else 0)
 
 
 def test_a_bucket_that_cannot_be_written_to_is_named_without_the_keys(writable_s3, pets, tmp_path):
@@ -206,7 +239,7 @@ def test_an_outage_is_waited_for_and_a_stop_during_one_keeps_the_sources_files(w
         sink=sink("tar", path="s3://out/outage", roll_after="10ms"),
     )
     with Proxy(writable_s3.ports["s3.port"]) as proxy:
-        env = writable_s3.env | {"AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{proxy.port}"}
+        env = writable_s3.env_through(proxy)
         with started("run", path, "--drain", "0.1", env=env) as process:
             wait_until(lambda: not list(pets.glob("*/*")), "the files to be acknowledged")
             proxy.is_down = True

@@ -310,3 +310,45 @@ fn only_a_push_source_without_mixing_is_served() {
     let mixing = plain(Source::push(), 4).op(op::resize([8, 8])).op(Op::new("mixup").with("num_classes", 2));
     assert_error(&start(mixing).serve(rows).unwrap_err(), ErrorKind::Usage, &["each other's images"]);
 }
+
+#[test]
+fn a_call_with_many_regions_lets_others_take_turns_and_outlasts_a_drain() {
+    let (_pipeline, service, mut calls) = by_hand(plain(Source::push(), 2).op(op::resize(TILE)));
+    let mut many = Box::pin(service.call(upload(0).regions([[0.0, 0.0, 3.0, 3.0]; 100])));
+    assert!(many.as_mut().now_or_never().is_none());
+    let small = begin(&service, upload(1));
+    let mut keys = Vec::new();
+    let model = async {
+        while let Some(call) = calls.next().await {
+            keys.push(call.batch().keys().concat());
+            answer(call);
+        }
+    };
+    let (many, small, drained, ()) =
+        wait(futures::future::join4(many, small, service.drain(Duration::MAX), model));
+    assert_eq!((many.unwrap().len(), small.unwrap().into_value(), drained), (100, tile_pixels([1]), Ok(())));
+    assert!(keys.iter().position(|keys| keys == "1").unwrap() < 49, "{keys:?}");
+}
+
+#[test]
+fn calls_that_nobody_waits_for_leave_their_places_to_others() {
+    let (pipeline, service, _calls) = by_hand(plain(Source::push().with("queue", 2), 1).prefetch(1));
+    let _prepared = begin(&service, upload(0));
+    until_finished(&pipeline, 1);
+    for _ in 0..10 {
+        assert!(service.try_call(upload(1)).now_or_never().is_none(), "it is queued, and then dropped");
+    }
+}
+
+#[test]
+fn kept_batches_that_fill_the_memory_fail_calls_and_not_the_service() {
+    let spec = plain(Source::push(), 16).op(op::resize([1024, 1024])).memory_limit(400 << 20);
+    let service = start(spec.set("limits.stall_timeout", "50ms"))
+        .serve(|batch: &Batch| Ok::<_, feedmill::Error>([batch.clone()]));
+    let service = service.unwrap();
+    let mut kept = Vec::new();
+    let refusal = (0..200).find_map(|_| wait(service.call(upload(0))).map(|reply| kept.push(reply)).err());
+    assert_error(&refusal.unwrap(), ErrorKind::Overload, &["limits.memory"]);
+    kept.clear();
+    wait(service.call(upload(0))).unwrap();
+}

@@ -197,3 +197,23 @@ def test_a_model_on_the_gpu_gets_the_batch_there():
             (1, 2)
         )
         torch.testing.assert_close(reply.value.cpu(), expected)
+
+
+def test_a_function_whose_loop_has_stopped_does_not_hang_the_service():
+    at_work = asyncio.Event()
+
+    async def model(batch):
+        if batch.values[0]:
+            at_work.set()
+            await asyncio.sleep(WATCHDOG_SECONDS)
+        return batch.keys
+
+    async def main():
+        service = pipeline().serve(model)
+        call = asyncio.create_task(service.call_async(noise(16, 16), value=True))
+        await at_work.wait()
+        call.cancel()
+        return service
+
+    with asyncio.Runner() as runner, runner.run(main()) as service:
+        assert service.call(noise(16, 16), key="later").value == "later"

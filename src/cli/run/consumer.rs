@@ -3,6 +3,7 @@
 use std::task::Poll;
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use indicatif::ProgressBar;
 
 use super::checkpoint_file::CheckpointFile;
@@ -30,9 +31,15 @@ pub struct Consumer {
     pub pipeline: Pipeline,
     pub writer: Option<SinkWriter>,
     pub checkpoint_file: Option<CheckpointFile>,
+    /// The write of the last batch, until it has ended.
+    writing: Option<BoxFuture<'static, crate::Result<()>>>,
 }
 
 impl Consumer {
+    pub fn new(pipeline: Pipeline, checkpoint_file: Option<CheckpointFile>) -> Self {
+        Self { pipeline, writer: None, checkpoint_file, writing: None }
+    }
+
     /// Takes batches until the stream ends, there have been enough, or `asks_for_pause` holds. If the pipeline fails,
     /// the batches before that are stored.
     pub fn take_batches(
@@ -41,8 +48,17 @@ impl Consumer {
         mut asks_for_pause: impl FnMut() -> bool,
     ) -> CommandResult<Pause> {
         let handle = self.pipeline.handle();
-        while count.left != Some(0) {
-            let Self { pipeline, writer, checkpoint_file } = self;
+        loop {
+            let Self { pipeline, writer, checkpoint_file, writing } = self;
+            if let Some(write) = writing
+                && drive::wait_for_sink(&handle, write, &mut asks_for_pause)?.is_pending()
+            {
+                return Ok(Pause::Asked);
+            }
+            *writing = None;
+            if count.left == Some(0) {
+                return Ok(Pause::MaxBatches);
+            }
             let sink_failure = || writer.as_ref().and_then(|writer| writer.failed().now_or_never());
             let is_save_due =
                 || checkpoint_file.as_ref().is_some_and(|file| file.is_due(writer.as_ref(), &handle));
@@ -54,10 +70,7 @@ impl Consumer {
             match next {
                 Poll::Ready(Ok(Some(batch))) => {
                     let samples = batch.len() + batch.failures().len();
-                    if let Some(writing) = writer.as_ref().map(|writer| writer.write(&batch)) {
-                        drop(batch);
-                        drive::wait_for_sink(&handle, writing)?;
-                    }
+                    *writing = writer.as_ref().map(|writer| writer.write(&batch).boxed());
                     if let Some(file) = checkpoint_file {
                         file.record_batch(samples);
                     }
@@ -73,13 +86,20 @@ impl Consumer {
                 },
             }
         }
-        Ok(Pause::MaxBatches)
     }
 
     /// Makes the batches so far durable, and saves the checkpoint.
     pub fn commit(&mut self) -> CommandResult {
-        if let Some(writer) = &self.writer {
-            drive::wait_for_sink(&self.pipeline.handle(), writer.commit())?;
+        self.commit_unless(|| false)
+    }
+
+    /// As [`Self::commit`], but ends the wait once `gives_up` holds. That is for a live source, whose checkpoint has only
+    /// what is acknowledged.
+    pub fn commit_unless(&mut self, gives_up: impl FnMut() -> bool) -> CommandResult {
+        if let Some(writer) = &self.writer
+            && drive::wait_for_sink(&self.pipeline.handle(), writer.commit(), gives_up)?.is_pending()
+        {
+            tracing::warn!("leaving the sink that is down; what it has not stored will come again");
         }
         self.save_checkpoint()
     }

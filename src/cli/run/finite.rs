@@ -22,7 +22,7 @@ pub fn run(args: &Args, mut spec: Spec, sink: Option<SinkConfig>) -> CommandResu
     if let Some(checkpoint) = &resumed {
         spec = spec.resume(checkpoint.clone());
     }
-    let mut consumer = Consumer { pipeline: drive::start(spec)?, writer: None, checkpoint_file };
+    let mut consumer = Consumer::new(drive::start(spec)?, checkpoint_file);
     metrics_server::set_pipeline(consumer.pipeline.handle());
     let result = consume(args, &mut consumer, resumed.as_ref());
     let report = RunReport::new(consumer.pipeline.statistics(), None);
@@ -63,7 +63,7 @@ fn consume(args: &Args, consumer: &mut Consumer, resumed: Option<&Checkpoint>) -
     if let Some(writer) =
         consumer.writer.as_ref().filter(|_| pause == Pause::EndOfStream && !drive::interrupted())
     {
-        drive::wait_for_sink(&consumer.pipeline.handle(), writer.finish())?;
+        drive::wait_for_sink(&consumer.pipeline.handle(), writer.finish(), || false).map(drop)?;
     }
     let statistics = consumer.pipeline.statistics();
     Ok(statistics.samples == 0 && !had_rows && (statistics.failed > 0 || had_only_failures))

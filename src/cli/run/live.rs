@@ -1,7 +1,9 @@
 //! Runs a pipeline with a live source until a signal ends it, and replaces the pipeline when SIGHUP asks for that.
 
 use std::path::Path;
+use std::time::Instant;
 
+use futures::FutureExt;
 use metrics::counter;
 use serde_json::json;
 
@@ -10,6 +12,7 @@ use super::consumer::{BatchCount, Consumer, Pause};
 use super::{Args, metrics_server};
 use crate::cli::report::RunReport;
 use crate::cli::{CommandError, CommandResult, drive, signals, terminal};
+use crate::runtime::blocking::in_background;
 use crate::sink::{LiveSink, RunInfo, WatchState};
 use crate::spec::Config;
 use crate::store::OutputStore;
@@ -33,19 +36,22 @@ impl PreparedRun {
         Ok(Self { spec, config, sink, is_reload })
     }
 
-    /// Reads the pipeline file again, and makes every check that does not need the running pipeline to stop.
-    fn reread(args: &Args) -> CommandResult<Self> {
+    /// Reads the pipeline file again. The checks that do not need the running pipeline to stop go on in the background.
+    fn reread(args: &Args) -> CommandResult<impl Future<Output = crate::Result<Self>> + use<>> {
         let (spec, config) = args.description()?;
         if !config.source.is_live() {
             return Err(CommandError::usage("its source is not live\n  help: start another run for it"));
         }
-        let checked = spec.clone();
-        drive::interruptibly(move || checked.check())?;
-        // Otherwise the next bad sample would end the run.
-        if let Some(letters) = config.dead_letter.filter(|letters| letters.place.is_local()) {
-            OutputStore::open(&letters.place)?.spool()?;
-        }
-        Self::new(args, spec, true)
+        let prepare = move || {
+            spec.check()?;
+            // Otherwise the next bad sample would end the run.
+            if let Some(letters) = config.dead_letter.as_ref().filter(|letters| letters.place.is_local()) {
+                OutputStore::open(&letters.place)?.spool()?;
+            }
+            let sink = config.sink.as_ref().map(|sink| LiveSink::open(sink, false)).transpose()?;
+            Ok(Self { spec, config, sink, is_reload: true })
+        };
+        Ok(in_background("feedmill-start", prepare).map(Result::flatten))
     }
 
     /// The run's checkpoint file, and the checkpoint in it.
@@ -87,7 +93,7 @@ impl PreparedRun {
             Some(checkpoint) => self.spec.resume(checkpoint),
             None => self.spec,
         };
-        let mut consumer = Consumer { pipeline: drive::start(spec)?, writer: None, checkpoint_file };
+        let mut consumer = Consumer::new(drive::start(spec)?, checkpoint_file);
         let begin = || {
             consumer.writer =
                 self.sink.map(|sink| sink.into_writer(&RunInfo::of(&consumer.pipeline))).transpose()?;
@@ -123,9 +129,12 @@ pub fn run(args: &Args, spec: Spec) -> CommandResult {
     let count = BatchCount { bar: terminal::progress(args.max_batches, "batches"), left: args.max_batches };
     let mut run = LiveRun { args, spec, count, ended: None };
     while let Some(mut current) = consumer.take() {
-        match current.take_batches(&mut run.count, || signals::take_reload() && !drive::interrupted()) {
-            Ok(Pause::Asked) => consumer = run.reload(current)?,
-            outcome => run.end(current, outcome)?,
+        match run.take_batches_until_reload(&mut current) {
+            Ok(Some(prepared)) => consumer = run.reload(current, prepared)?,
+            outcome => {
+                let result = outcome.and_then(|_| current.commit());
+                run.end(current, result)?
+            }
         }
     }
     drop(run.count);
@@ -138,9 +147,27 @@ fn log_refusal(failure: &CommandError) {
 }
 
 impl LiveRun<'_> {
-    /// Stores what a pipeline has delivered, and shuts it down.
-    fn end(&mut self, mut consumer: Consumer, outcome: CommandResult<Pause>) -> CommandResult {
-        let result = outcome.and_then(|_| consumer.commit());
+    /// Takes batches until the run is over, or until SIGHUP has brought a file that passes its checks.
+    fn take_batches_until_reload(&mut self, consumer: &mut Consumer) -> CommandResult<Option<PreparedRun>> {
+        let mut checks = None;
+        let mut prepared = None;
+        let is_prepared = || {
+            // A later file takes the place of one whose checks are still waiting for a server.
+            if signals::take_reload() {
+                checks = PreparedRun::reread(self.args).inspect_err(log_refusal).ok().map(Box::pin);
+            }
+            if let Some(outcome) = checks.as_mut().and_then(FutureExt::now_or_never) {
+                checks = None;
+                prepared = outcome.map_err(CommandError::from).inspect_err(log_refusal).ok();
+            }
+            prepared.is_some() && !drive::interrupted()
+        };
+        let pause = consumer.take_batches(&mut self.count, is_prepared)?;
+        Ok(prepared.filter(|_| pause == Pause::Asked))
+    }
+
+    /// Shuts a pipeline down, and gives the `result` of the work with it unless that fails.
+    fn end(&mut self, consumer: Consumer, result: CommandResult) -> CommandResult {
         let mut statistics = consumer.pipeline.statistics();
         if let Some(earlier) = &self.ended {
             statistics.samples += earlier.samples;
@@ -151,23 +178,20 @@ impl LiveRun<'_> {
         consumer.shut_down(result)
     }
 
-    /// Stores what a pipeline has taken from its source, and shuts it down.
+    /// Stores what a pipeline has taken from its source, and shuts it down. A sink that is down gets as long as a drain.
     fn drain(&mut self, mut consumer: Consumer) -> CommandResult {
-        drop(consumer.pipeline.handle().drain(self.args.drain));
-        let outcome = consumer.take_batches(&mut self.count, || false);
-        self.end(consumer, outcome)
+        let handle = consumer.pipeline.handle();
+        drop(handle.drain(self.args.drain));
+        let start = Instant::now();
+        let gives_up = || start.elapsed() >= self.args.drain && handle.statistics().sink.is_down;
+        let result =
+            consumer.take_batches(&mut self.count, gives_up).and_then(|_| consumer.commit_unless(gives_up));
+        self.end(consumer, result)
     }
 
-    /// Replaces the `old` pipeline with that of the file, or goes on as before if the file is refused. Gives `None`
-    /// if the run has ended meanwhile.
-    fn reload(&mut self, old: Consumer) -> CommandResult<Option<Consumer>> {
-        let prepared = match PreparedRun::reread(self.args) {
-            Ok(prepared) => prepared,
-            Err(failure) => {
-                log_refusal(&failure);
-                return Ok(Some(old));
-            }
-        };
+    /// Replaces the `old` pipeline, or goes on as before if the new one cannot start. Gives `None` if the run has ended
+    /// meanwhile.
+    fn reload(&mut self, old: Consumer, prepared: PreparedRun) -> CommandResult<Option<Consumer>> {
         let spec = prepared.spec.clone();
         // A camera does not wait, so the new pipeline has it before the old one lets go.
         let has_cameras = json!(self.spec.get("source.kind"))

@@ -2,20 +2,27 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use futures::FutureExt;
 use futures::channel::oneshot;
-use futures::future::{Shared, select, try_join_all};
+use futures::future::{Shared, select};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use futures_timer::Delay;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use super::Reply;
-use crate::base::error::Result;
+use crate::base::error::{Result, error};
 use crate::pipeline::{Handle, Pipeline};
 use crate::source::live::{IfFull, Regions, Sample, Sender};
 use crate::tensor::Recipient;
+
+/// The batches of one call's regions that are in the pipeline at once. Other callers take their turns between them.
+const PARTS_AT_ONCE: usize = 2;
+/// More calls than can be under way.
+const ALL_CALLS: u32 = 1 << 28;
 
 /// What a [`Service`] can be called with: a [`Sample`], which gets one reply, or its [`Regions`], which get one each.
 pub trait Call: Send {
@@ -62,6 +69,8 @@ pub struct Service<T> {
     batch_size: usize,
     /// Resolves once the last batch is answered.
     ended: Shared<oneshot::Receiver<()>>,
+    /// Each call holds a permit, and a drain takes them all.
+    under_way: Arc<Semaphore>,
     /// The pipeline, if nothing else keeps it running.
     pipeline: Option<Arc<Mutex<Pipeline>>>,
     results: PhantomData<fn() -> T>,
@@ -74,7 +83,15 @@ impl<T: Send + 'static> Service<T> {
         batch_size: usize,
         ended: oneshot::Receiver<()>,
     ) -> Self {
-        Self { sender, handle, batch_size, ended: ended.shared(), pipeline: None, results: PhantomData }
+        Self {
+            sender,
+            handle,
+            batch_size,
+            ended: ended.shared(),
+            under_way: Arc::new(Semaphore::new(ALL_CALLS as usize)),
+            pipeline: None,
+            results: PhantomData,
+        }
     }
 
     pub(super) fn owning(self, pipeline: Pipeline) -> Self {
@@ -101,14 +118,16 @@ impl<T: Send + 'static> Service<T> {
     }
 
     async fn send<C: Call>(&self, input: C, if_full: IfFull) -> Result<C::Replies<T>> {
+        let _permit =
+            self.under_way.try_acquire().map_err(|_| error!(Closed, "the service takes no more calls"))?;
         let rows = if self.sender.has_one_request_per_batch() { 1 } else { self.batch_size };
         let ask = |(number, sample)| {
             // A call that needs several batches is not refused halfway.
             let if_full = if number == 0 { if_full } else { IfFull::Wait };
             self.sender.ask::<Vec<Reply<T>>>(sample, Recipient::Model, if_full)
         };
-        let parts = try_join_all(input.into_samples(rows).into_iter().enumerate().map(ask)).await?;
-        Ok(C::replies(parts.into_iter().flatten().collect()))
+        let parts = Vec::from_iter(input.into_samples(rows).into_iter().enumerate().map(ask));
+        Ok(C::replies(futures::stream::iter(parts).buffered(PARTS_AT_ONCE).try_concat().await?))
     }
 
     /// The pipeline's handle, for its statistics and for changes to its parameters.
@@ -119,8 +138,14 @@ impl<T: Send + 'static> Service<T> {
     /// Takes no more calls, and waits until those under way are answered, for up to `timeout`. Those that have not
     /// reached the function by then get an error of the kind `Closed`.
     pub async fn drain(&self, timeout: Duration) -> Result<()> {
-        let timer = Delay::new(timeout.min(Duration::from_secs(1 << 30)));
-        self.handle.drain(timeout).await?;
+        let start = Instant::now();
+        let mut timer = Delay::new(timeout.min(Duration::from_secs(1 << 30)));
+        // Calls that wait for room, or have further regions, must get into the pipeline before it closes.
+        let all_calls = pin!(self.under_way.acquire_many(ALL_CALLS));
+        let waited = select(all_calls, &mut timer).await;
+        self.under_way.close();
+        drop(waited);
+        self.handle.drain(timeout.saturating_sub(start.elapsed())).await?;
         select(self.ended.clone(), timer).await;
         Ok(())
     }
@@ -132,6 +157,7 @@ impl<T> Clone for Service<T> {
             sender: self.sender.clone(),
             handle: self.handle.clone(),
             ended: self.ended.clone(),
+            under_way: self.under_way.clone(),
             pipeline: self.pipeline.clone(),
             ..*self
         }

@@ -155,18 +155,27 @@ impl FiniteFolder {
             }
             Some(FolderOwner::Finite(earlier)) if let end @ 1.. = end_of(earlier, folder)? => {
                 let differences = run.differences(&current, earlier, end);
-                if differences.is_empty() && !(overwrite && first == 0) {
+                if differences.is_empty() && !(overwrite && first == 0 && kind != FileKind::Images) {
                     return Self::go_on_from(earlier, current, folder);
                 }
                 if !overwrite {
                     let listed = differences[..differences.len().min(8)].join("\n  ");
                     return Err(error!(Spec, "{place} holds the batches of another run\n  {listed}")
                         .with_help(format_args!(
-                            "give each run and each shard its own {key}, or add --overwrite to clear it"
+                            "give each run and each shard its own {key}, or {}",
+                            OutputFolder::way_to_clear(earlier)
                         )));
                 }
                 current.has_rows &= earlier.has_rows;
                 folder.clear(earlier)?;
+            }
+            // The shards so far have been moved away, and the next must not take their names.
+            Some(FolderOwner::Finite(earlier))
+                if first > 0
+                    && !earlier.shard_starts.is_empty()
+                    && run.differences(&current, earlier, 0).is_empty() =>
+            {
+                return Self::go_on_from(earlier, current, folder);
             }
             _ => {}
         }

@@ -35,8 +35,9 @@ impl LiveFolder {
                         "{} holds the batches of another run, on {}", config.place, owner.source
                     )
                     .with_help(format_args!(
-                        "choose another {}, or add --overwrite to clear it",
-                        folder.path_key()
+                        "choose another {}, or {}",
+                        folder.path_key(),
+                        OutputFolder::way_to_clear(owner)
                     )));
                 }
                 folder.clear(owner)?;

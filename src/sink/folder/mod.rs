@@ -70,6 +70,11 @@ impl OutputFolder {
         if self.config.kind == FileKind::Batches { "--out" } else { "`sink.path` or --out" }
     }
 
+    /// The advice for a folder that has the files of the finite run `owner`.
+    fn way_to_clear(owner: &manifest::FiniteOwner) -> &'static str {
+        if owner.kind() == FileKind::Images { "remove its pictures" } else { "add --overwrite to clear it" }
+    }
+
     /// The files that a finite run with a sink of this `kind` would have written.
     fn files_of(&self, kind: FileKind) -> Result<Vec<String>> {
         let mut names = self.store.files(if kind == FileKind::Images { usize::MAX } else { 0 })?;
@@ -99,12 +104,13 @@ impl OutputFolder {
 
     /// Removes the files of the finite run that was `owner`.
     fn clear(&self, owner: &manifest::FiniteOwner) -> Result<()> {
-        if owner.kind() == FileKind::Images && owner.is_adopted {
+        if owner.kind() == FileKind::Images {
+            let place = &self.config.place;
             return Err(error!(
                 Spec,
-                "{} had pictures before a run wrote to it, so it is not cleared", self.config.place
+                "{place} is not cleared, since a run's pictures cannot be told from others"
             )
-            .with_help(format_args!("choose another {}", self.path_key())));
+            .with_help(format_args!("remove them yourself, or choose another {}", self.path_key())));
         }
         self.store.remove(&self.files_of(owner.kind())?)
     }

@@ -156,7 +156,12 @@ impl SampleInbox {
             permit.map_err(|_| self.close_reason().unwrap_or_else(stopped))
         };
         let mut units = self.units_for(bytes);
-        let slot = acquire(if is_large { &self.large_slots } else { &self.slots }, 1).await?;
+        let slots = if is_large { &self.large_slots } else { &self.slots };
+        if slots.available_permits() == 0 || self.units.available_permits() < units as usize {
+            // The binding makes the samples drop outside the lock.
+            let _abandoned = self.state.lock().queues.take_all_abandoned();
+        }
+        let slot = acquire(slots, 1).await?;
         let mut large_units = None;
         if is_large {
             units = units.min(Self::large_share(self.max_units));

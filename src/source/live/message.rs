@@ -37,7 +37,7 @@ impl Message {
 
     /// A header's text without the spaces around it, unless that is empty.
     pub fn header_text(&self, wanted: &str) -> Option<String> {
-        Some(text::key(self.header(wanted)?.trim_ascii()).into_owned()).filter(|text| !text.is_empty())
+        Some(text::of_bytes(self.header(wanted)?.trim_ascii()).into_owned()).filter(|text| !text.is_empty())
     }
 }
 
@@ -91,7 +91,7 @@ impl MessageFormat {
         let mut origin = std::mem::take(&mut message.origin);
         let mut headers = BTreeMap::<&str, Vec<_>>::new();
         for (name, value) in &message.headers {
-            headers.entry(name).or_default().push(text::key(value));
+            headers.entry(name).or_default().push(text::of_bytes(value));
         }
         origin.insert("headers".into(), json!(headers));
         let label_text = message.header_text(LABEL_HEADER);

@@ -105,6 +105,12 @@ impl SampleQueues {
         self.pop(key, count)
     }
 
+    /// Removes the requests of all queues that nobody waits for any more.
+    pub fn take_all_abandoned(&mut self) -> Vec<Record> {
+        let keys = Vec::from_iter(self.queues.keys().copied());
+        keys.into_iter().flat_map(|key| self.take_abandoned(key)).collect()
+    }
+
     /// The most rows in a batch from this queue.
     fn batch_rows(&self, key: QueueKey, rules: BatchingRules) -> usize {
         match key {

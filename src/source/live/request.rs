@@ -32,11 +32,13 @@ impl Default for UsualCost {
 
 impl UsualCost {
     /// Adds a request's cost, and says whether it is so large that it would hold up the others in its batch.
-    fn add(&self, cost: usize) -> bool {
-        let cost = cost.max(1) as f64;
+    fn add(&self, sample: &Sample) -> bool {
+        let cost = sample.cost().max(1) as f64;
         let mut mean = self.0.lock();
         let is_large = cost > MIN_LARGE_COST.max(LARGE_FACTOR * mean.exp());
-        *mean += NEW_WEIGHT * (cost.ln() - *mean);
+        if !sample.is_later_part {
+            *mean += NEW_WEIGHT * (cost.ln() - *mean);
+        }
         is_large
     }
 }
@@ -93,7 +95,7 @@ impl Sender {
             IfFull::Wait => {
                 let bytes = sample.bytes().len();
                 self.check_size(bytes)?;
-                let is_large = self.0.usual_cost.add(sample.cost());
+                let is_large = self.0.usual_cost.add(&sample);
                 until(sample.deadline, &self.0.inbox, self.0.inbox.reserve_request(bytes, is_large)).await
             }
         };
@@ -108,7 +110,7 @@ impl Sender {
     fn try_reserve_for(&self, sample: &Sample) -> Result<InboxPermit<'_>> {
         let bytes = sample.bytes().len();
         self.check_size(bytes)?;
-        self.0.inbox.try_reserve_request(bytes, self.0.usual_cost.add(sample.cost()))
+        self.0.inbox.try_reserve_request(bytes, self.0.usual_cost.add(sample))
     }
 
     /// Queues a request under `permit`, and gives the future of its answer.

@@ -37,6 +37,8 @@ pub struct Sample {
     regions: Vec<[f32; 4]>,
     parameters: Vec<(String, Value)>,
     pub(super) deadline: Option<Instant>,
+    /// Whether an earlier sample of the same call has had this image, with other regions.
+    pub(super) is_later_part: bool,
 }
 
 /// A sample with the boxes that each become a row. [`Sample::regions`] makes one.
@@ -51,7 +53,8 @@ impl Regions {
     /// Samples that share the image's bytes, and have up to `rows` of the boxes each.
     pub(crate) fn split(self, rows: usize) -> Vec<Sample> {
         let Self { mut sample, boxes } = self;
-        let part = |boxes: &[[f32; 4]]| Sample {
+        let part = |(number, boxes): (usize, &[[f32; 4]])| Sample {
+            is_later_part: number > 0,
             bytes: sample.bytes.clone(),
             memory: sample.memory.clone(),
             key: sample.key.clone(),
@@ -62,7 +65,7 @@ impl Regions {
             parameters: sample.parameters.clone(),
             ..sample
         };
-        boxes.chunks(rows).map(part).collect()
+        boxes.chunks(rows).enumerate().map(part).collect()
     }
 }
 
@@ -102,6 +105,7 @@ impl Sample {
             regions: Vec::new(),
             parameters: Vec::new(),
             deadline: None,
+            is_later_part: false,
         }
     }
 
@@ -198,7 +202,8 @@ impl Sample {
         Self { regions: vec![area], ..self }
     }
 
-    /// Has a [`Service`](crate::Service) make one row of each box, as [`Sample::crop`] would, from one decode.
+    /// Has a [`Service`](crate::Service) make one row of each box, in place of any [`Sample::crop`]. The rows of one
+    /// batch come from one decode.
     pub fn regions(self, boxes: impl IntoIterator<Item = [f32; 4]>) -> Regions {
         Regions { sample: self, boxes: boxes.into_iter().collect() }
     }
@@ -234,8 +239,20 @@ impl Sample {
 
     /// Turns the sample into the inbox's record. `number` counts the samples sent, and is the default key.
     pub(super) fn into_record(self, number: u64, caller: Option<Caller>) -> Record {
-        let Self { bytes, layout, memory, key, label, fields, value, receipt, regions, parameters, deadline } =
-            self;
+        let Self {
+            bytes,
+            layout,
+            memory,
+            key,
+            label,
+            fields,
+            value,
+            receipt,
+            regions,
+            parameters,
+            deadline,
+            ..
+        } = self;
         let (content, failure) = match layout
             .map(|layout| layout.raw(memory.as_ref().map_or(bytes.len(), FrameMemory::len), memory.is_none()))
         {

@@ -22,7 +22,7 @@ pub struct Address {
     origin: String,
     /// An S3 key as it is written, or an HTTP path as it is sent, without the first slash.
     pub path: String,
-    #[cfg_attr(not(feature = "remote"), expect(dead_code))]
+    #[cfg_attr(not(feature = "remote"), allow(dead_code))]
     pub query: Option<String>,
 }
 
@@ -60,7 +60,7 @@ impl Address {
 pub struct AllowedUrls {
     prefixes: Vec<Address>,
     pub remote: RemoteConfig,
-    #[cfg_attr(not(feature = "remote"), expect(dead_code))]
+    #[cfg_attr(not(feature = "remote"), allow(dead_code))]
     pub(super) max_bytes: u64,
     stores: OnceLock<Vec<Store>>,
     /// Whose source is down while a server is.
