@@ -69,8 +69,8 @@ pub struct Service<T> {
     batch_size: usize,
     /// Resolves once the last batch is answered.
     ended: Shared<oneshot::Receiver<()>>,
-    /// Each call holds a permit, and a drain takes them all.
-    under_way: Arc<Semaphore>,
+    /// Each call holds a permit until all its parts are in the pipeline, and a drain takes them all.
+    arriving: Arc<Semaphore>,
     /// The pipeline, if nothing else keeps it running.
     pipeline: Option<Arc<Mutex<Pipeline>>>,
     results: PhantomData<fn() -> T>,
@@ -88,7 +88,7 @@ impl<T: Send + 'static> Service<T> {
             handle,
             batch_size,
             ended: ended.shared(),
-            under_way: Arc::new(Semaphore::new(ALL_CALLS as usize)),
+            arriving: Arc::new(Semaphore::new(ALL_CALLS as usize)),
             pipeline: None,
             results: PhantomData,
         }
@@ -118,15 +118,21 @@ impl<T: Send + 'static> Service<T> {
     }
 
     async fn send<C: Call>(&self, input: C, if_full: IfFull) -> Result<C::Replies<T>> {
-        let _permit =
-            self.under_way.try_acquire().map_err(|_| error!(Closed, "the service takes no more calls"))?;
+        let permit =
+            self.arriving.try_acquire().map_err(|_| error!(Closed, "the service takes no more calls"))?;
         let rows = if self.sender.has_one_request_per_batch() { 1 } else { self.batch_size };
-        let ask = |(number, sample)| {
+        let ask = async |(number, sample), permit: Arc<_>| {
             // A call that needs several batches is not refused halfway.
             let if_full = if number == 0 { if_full } else { IfFull::Wait };
-            self.sender.ask::<Vec<Reply<T>>>(sample, Recipient::Model, if_full)
+            let answer = self.sender.ask::<Vec<Reply<T>>>(sample, Recipient::Model, if_full).await?;
+            drop(permit);
+            answer.await
         };
-        let parts = Vec::from_iter(input.into_samples(rows).into_iter().enumerate().map(ask));
+        let permit = Arc::new(permit);
+        let parts = Vec::from_iter(
+            input.into_samples(rows).into_iter().enumerate().map(|part| ask(part, permit.clone())),
+        );
+        drop(permit);
         Ok(C::replies(futures::stream::iter(parts).buffered(PARTS_AT_ONCE).try_concat().await?))
     }
 
@@ -141,9 +147,9 @@ impl<T: Send + 'static> Service<T> {
         let start = Instant::now();
         let mut timer = Delay::new(timeout.min(Duration::from_secs(1 << 30)));
         // Calls that wait for room, or have further regions, must get into the pipeline before it closes.
-        let all_calls = pin!(self.under_way.acquire_many(ALL_CALLS));
+        let all_calls = pin!(self.arriving.acquire_many(ALL_CALLS));
         let waited = select(all_calls, &mut timer).await;
-        self.under_way.close();
+        self.arriving.close();
         drop(waited);
         self.handle.drain(timeout.saturating_sub(start.elapsed())).await?;
         select(self.ended.clone(), timer).await;
@@ -157,7 +163,7 @@ impl<T> Clone for Service<T> {
             sender: self.sender.clone(),
             handle: self.handle.clone(),
             ended: self.ended.clone(),
-            under_way: self.under_way.clone(),
+            arriving: self.arriving.clone(),
             pipeline: self.pipeline.clone(),
             ..*self
         }

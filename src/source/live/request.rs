@@ -72,7 +72,7 @@ impl Sender {
     /// `on_error` says. Requests share batches with one another, and those never reach the pipeline's stream,
     /// which need not be polled. Dropping the future withdraws the request.
     pub async fn request(&self, sample: Sample) -> Result<Batch> {
-        self.ask(sample, Recipient::Caller, IfFull::Wait).await
+        self.ask(sample, Recipient::Caller, IfFull::Wait).await?.await
     }
 
     /// As [`Sender::request`], but hands the sample back at once if the pipeline is full.
@@ -83,13 +83,13 @@ impl Sender {
         self.queue(self.try_reserve_for(&sample), sample, Recipient::Caller)
     }
 
-    /// Sends a sample whose rows go to `recipient`, and awaits the answer, which must be a `T`.
+    /// Sends a sample whose rows go to `recipient`, and gives the future of the answer, which must be a `T`.
     pub(crate) async fn ask<T: 'static>(
         &self,
         sample: Sample,
         recipient: Recipient,
         if_full: IfFull,
-    ) -> Result<T> {
+    ) -> Result<impl Future<Output = Result<T>> + Send + use<T>> {
         let permit = match if_full {
             IfFull::Refuse => self.try_reserve_for(&sample),
             IfFull::Wait => {
@@ -99,7 +99,7 @@ impl Sender {
                 until(sample.deadline, &self.0.inbox, self.0.inbox.reserve_request(bytes, is_large)).await
             }
         };
-        self.queue(permit, sample, recipient)?.await
+        Ok(self.queue(permit, sample, recipient)?)
     }
 
     /// Whether each request is a batch of its own, since the outputs' sizes vary.
