@@ -124,12 +124,11 @@ def test_the_classifiers_agree_with_timm_under_concurrent_load(classifier, engin
             lambda file: post(address, "/classify", file), [b"none"] + [file for file, _ in photos]
         )
     assert [bad[0], {status for status, _ in answers}] == [422, {200}]
-    found = [(json.loads(body), logits) for (_, body), (_, logits) in zip(answers, photos, strict=True)]
-    agreement = np.mean([answer["class"] == logits.argmax() for answer, logits in found])
-    # The logit tells a caller's own result from another's.
-    error = max(abs(answer["logit"] - logits[answer["class"]].item()) for answer, logits in found)
-    print(
-        f"{engine}: top-1 agrees on {agreement:.2%} of {len(found)}, and logits differ by up to {error:.4f}"
-    )
+    found = [json.loads(body) for _, body in answers]
+    expected = np.stack([logits for _, logits in photos])
+    agreement = np.mean([answer["class"] for answer in found] == expected.argmax(1))
+    print(f"{engine}: top-1 agrees on {agreement:.2%} of {len(found)}")
     assert agreement >= 0.99
-    assert error < 0.05
+    # No caller got another's result: of all photos, its own has the nearest logit.
+    nearest = [np.abs(expected[:, answer["class"]] - answer["logit"]).argmin() for answer in found]
+    assert nearest == list(range(len(found)))

@@ -244,9 +244,9 @@ def test_an_outage_is_waited_for_and_a_stop_during_one_keeps_the_sources_files(w
             wait_until(lambda: not list(pets.glob("*/*")), "the files to be acknowledged")
             proxy.is_down = True
             save_all(pets, {"cat/late.png": noise(24, 32)})
-            next(line for line in process.stderr if "s3://out/outage" in line and "WARN" in line)
+            next(line for line in process.stderr if "waiting for the sink" in line)
             process.send_signal(signal.SIGTERM)
-            assert "will come again" in finish(process, 128 + signal.SIGTERM).stderr
+            assert "will come again" in finish(process).stderr
     assert [file.name for file in pets.glob("*/*")] == ["late.png"]
     assert (
         sorted(
