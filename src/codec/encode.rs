@@ -1,8 +1,8 @@
 //! Writes a picture as a JPEG or PNG file.
 
 use bytes::Bytes;
-use jpeg_encoder::{ChromaSubsamplingMethod, SamplingFactor};
 
+use super::jpeg::writer;
 use crate::base::error::{FailureCause, Result, error};
 use crate::base::geometry::Size;
 
@@ -29,7 +29,7 @@ impl Encoding {
         let is_grey = levels.len() == size.area();
         let mut file = Vec::with_capacity(levels.len() / 8);
         match self {
-            Self::Jpeg { quality } => write_jpeg(levels, size, is_grey, quality, &mut file)?,
+            Self::Jpeg { quality } => write_jpeg(levels, size, quality, &mut file)?,
             Self::Png => write_png(levels, size, is_grey, &mut file)
                 .map_err(|cause| error!(Sample, "cannot encode {size} pixels as PNG: {cause}"))?,
         }
@@ -38,18 +38,14 @@ impl Encoding {
     }
 }
 
-fn write_jpeg(levels: &[u8], size: Size, is_grey: bool, quality: u8, file: &mut Vec<u8>) -> Result<()> {
-    let (Ok(width), Ok(height)) = (u16::try_from(size.width), u16::try_from(size.height)) else {
+fn write_jpeg(levels: &[u8], size: Size, quality: u8, file: &mut Vec<u8>) -> Result<()> {
+    if size.width.max(size.height) > writer::MAX_SIDE {
         return Err(error!(Sample, "the picture is {size}, and a side of a JPEG is at most 65535")
             .with_help("resize it, or set `encode = \"png\"`")
             .caused_by(FailureCause::TooLarge));
-    };
-    let mut encoder = jpeg_encoder::Encoder::new(file, quality);
-    encoder.set_sampling_factor(SamplingFactor::F_2_2);
-    encoder.set_chroma_subsampling_method(ChromaSubsamplingMethod::Average);
-    let colour = if is_grey { jpeg_encoder::ColorType::Luma } else { jpeg_encoder::ColorType::Rgb };
-    let encoded = encoder.encode(levels, width, height, colour);
-    encoded.map_err(|cause| error!(Sample, "cannot encode {size} pixels as JPEG: {cause}"))
+    }
+    writer::write(levels, size, quality, file);
+    Ok(())
 }
 
 fn write_png(levels: &[u8], size: Size, is_grey: bool, file: &mut Vec<u8>) -> Result<(), png::EncodingError> {

@@ -1,6 +1,7 @@
 """What each kind of sink stores, on disk and on S3."""
 
 import io
+import itertools
 import signal
 
 import numpy as np
@@ -61,36 +62,55 @@ def test_shards_hold_each_picture_with_its_label(pets, tmp_path, device):
     assert statistics["sink"]["samples"] == 10
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("simd", ["on", "off"])
 @pytest.mark.parametrize(
     ("output", "mode", "quality"),
-    [({}, "RGB", 90), ({"encode": "jpeg", "quality": 50}, "RGB", 50), ({"channels": "gray"}, "L", 90)],
+    [
+        ({}, "RGB", 90),
+        *(({"quality": quality}, "RGB", quality) for quality in (1, 49, 100)),
+        ({"channels": "gray"}, "L", 90),
+    ],
 )
-def test_jpegs_of_varying_sizes_are_as_good_and_as_small_as_pillows(tmp_path, device, output, mode, quality):
-    pictures = {f"{seed}.png": scene(150 + 37 * seed, 333 - 41 * seed, seed) for seed in range(5)}
-    ops = [{"op": "resize", "size": 100}]
+def test_jpegs_of_any_size_have_pillows_bytes(tmp_path, output, mode, quality, simd):
+    sizes = [
+        (1, 1),
+        (16, 128),
+        (17, 129),
+        *np.random.default_rng(quality).integers(1, [50, 400], (40, 2)).tolist(),
+    ]
+    makers = itertools.cycle(
+        [noise, scene, lambda *size: noise(*size).point(lambda level: 255 * (level > 127))]
+    )
+    pictures = {f"{seed}.png": next(makers)(*size, seed) for seed, size in enumerate(sizes)}
     path = pipeline(
         tmp_path,
         save_all(tmp_path / "in", pictures),
-        ops,
+        [],
         {"image": output},
         sink=sink("images"),
         batch_size=4,
-        device=device,
     )
-    feedmill("run", path)
+    feedmill("run", path, env={"FEEDMILL_SIMD": simd})
     for key, picture in pictures.items():
-        size = [100 * side // min(picture.size) for side in picture.size]
-        expected = picture.resize(size, Image.Resampling.BILINEAR).convert(mode)
-        found, pillows = (
-            (tmp_path / "out" / key).with_suffix(".jpg").read_bytes(),
-            encode(expected, "JPEG", quality=quality),
-        )
-        error, pillows_error = (
-            np.abs(pixels(file).astype(int) - expected).mean() for file in (found, pillows)
-        )
-        assert error <= 1.05 * pillows_error
-        assert len(found) <= 1.05 * len(pillows)
+        found = (tmp_path / "out" / key).with_suffix(".jpg").read_bytes()
+        assert found == encode(picture.convert(mode), "JPEG", quality=quality), picture.size
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "tensor", [{}, {"dtype": "f16", "layout": "nchw", "channels": "bgr", "mean": 0.5, "memory": "device"}]
+)
+def test_a_jpeg_is_the_same_whatever_its_tensor(pets, tmp_path, device, tensor):
+    ops = [{"op": "center_crop", "size": [20, 30]}]
+    feedmill(
+        "run",
+        pipeline(tmp_path, pets, ops, {"image": tensor}, sink=sink("images"), batch_size=4, device=device),
+    )
+    expected = {
+        f"{key}.jpg": encode(upright(pets / f"{key}.png").crop((1, 2, 31, 22)), "JPEG", quality=90)
+        for key in KEYS
+    }
+    assert contents(tmp_path / "out") == expected
 
 
 def test_further_outputs_are_further_members(pets, tmp_path):

@@ -16,6 +16,7 @@ mod planes;
 mod region;
 mod scan;
 mod standard;
+pub mod writer;
 
 pub use frame::{Colour, Component, HuffmanPlace, JpegFrame, Process, ZIGZAG};
 pub use huffman::codes;

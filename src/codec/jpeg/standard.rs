@@ -1,4 +1,4 @@
-//! The Huffman tables of ITU-T T.81, annex K.3.
+//! The tables of ITU-T T.81, annex K.
 
 /// Each table's class (0 for DC), its id, and where its counts are in [`SEGMENT`].
 pub const TABLES: [(usize, usize, usize); 4] = [(0, 0, 5), (1, 0, 34), (0, 1, 213), (1, 1, 242)];
@@ -23,3 +23,26 @@ pub const SEGMENT: &[u8] = b"\
     \x95\x96\x97\x98\x99\x9a\xa2\xa3\xa4\xa5\xa6\xa7\xa8\xa9\xaa\xb2\xb3\xb4\xb5\xb6\xb7\xb8\xb9\xba\
     \xc2\xc3\xc4\xc5\xc6\xc7\xc8\xc9\xca\xd2\xd3\xd4\xd5\xd6\xd7\xd8\xd9\xda\xe2\xe3\xe4\xe5\xe6\xe7\
     \xe8\xe9\xea\xf2\xf3\xf4\xf5\xf6\xf7\xf8\xf9\xfa";
+
+/// The counts and the symbols of the Huffman table at `offset`.
+pub fn table(offset: usize) -> (&'static [u8], &'static [u8]) {
+    let (counts, rest) = SEGMENT[offset..].split_at(16);
+    (counts, &rest[..counts.iter().map(|&count| usize::from(count)).sum()])
+}
+
+/// The quantisation of luma and of chroma at quality 50, row after row.
+#[rustfmt::skip]
+pub const QUANTISATION: [[u8; 64]; 2] = [
+    [
+        16, 11, 10, 16, 24, 40, 51, 61,      12, 12, 14, 19, 26, 58, 60, 55,
+        14, 13, 16, 24, 40, 57, 69, 56,      14, 17, 22, 29, 51, 87, 80, 62,
+        18, 22, 37, 56, 68, 109, 103, 77,    24, 35, 55, 64, 81, 104, 113, 92,
+        49, 64, 78, 87, 103, 121, 120, 101,  72, 92, 95, 98, 112, 100, 103, 99,
+    ],
+    [
+        17, 18, 24, 47, 99, 99, 99, 99,      18, 21, 26, 66, 99, 99, 99, 99,
+        24, 26, 56, 99, 99, 99, 99, 99,      47, 66, 99, 99, 99, 99, 99, 99,
+        99, 99, 99, 99, 99, 99, 99, 99,      99, 99, 99, 99, 99, 99, 99, 99,
+        99, 99, 99, 99, 99, 99, 99, 99,      99, 99, 99, 99, 99, 99, 99, 99,
+    ],
+];

@@ -13,6 +13,7 @@ use crate::base::error::Result;
 use crate::base::format::{Channels, DType, Format, Layout};
 use crate::base::geometry::Size;
 use crate::base::pixel::Rgb8;
+use crate::base::simd::vectorised;
 use crate::codec::{Encoding, ScratchNeeds};
 use crate::exec::{Executor, PlannedSample, RowFailures};
 use crate::memory::too_large;
@@ -33,6 +34,15 @@ fn encoder_format(format: &Format) -> Format {
     Format { dtype: DType::U8, layout: Layout::Nhwc, channels, scaling: None }
 }
 
+vectorised! {
+    fn drop_fourth_bytes(pixels: &[Rgb8], levels: &mut [u8]) {
+        for (into, pixel) in levels.as_chunks_mut().0.iter_mut().zip(pixels) {
+            let [red, green, blue, _] = pixel.to_le_bytes();
+            *into = [red, green, blue];
+        }
+    }
+}
+
 /// Encodes pixels. `levels` is room for three bytes of each.
 fn encode_pixels(
     pixels: &[Rgb8],
@@ -43,7 +53,11 @@ fn encode_pixels(
 ) -> Result<Bytes> {
     let format = encoder_format(output);
     let levels = &mut levels[..format.image_bytes(size)];
-    tensor::pack(&pixels[..size.area()], &format, &format.table(), levels, (0, 1));
+    if format.channels == Channels::Gray {
+        tensor::pack(&pixels[..size.area()], &format, &format.table(), levels, (0, 1));
+    } else {
+        drop_fourth_bytes(pixels, levels);
+    }
     encoding.encode(levels, size)
 }
 
