@@ -87,19 +87,21 @@ fn check_tensors(config: &FolderConfig, summary: &Summary) -> Result<()> {
 
 /// The sink of a live run. It is opened before the pipeline, so that a refusal comes before any sample is taken.
 pub enum LiveSink {
-    Folder(LiveFolder),
+    Folder(Box<LiveFolder>),
     #[cfg(feature = "nats")]
-    Nats(super::nats::NatsSink),
+    Nats(Box<super::nats::NatsSink>),
 }
 
 impl LiveSink {
     /// With `overwrite`, a finite run's files are cleared. May block.
     pub fn open(config: &SinkConfig, overwrite: bool) -> Result<Self> {
         match &config.target {
-            SinkTarget::Folder(folder) => LiveFolder::open(folder, overwrite).map(Self::Folder),
+            SinkTarget::Folder(folder) => LiveFolder::open(folder, overwrite).map(Box::new).map(Self::Folder),
             #[cfg(feature = "nats")]
             SinkTarget::Nats(connection, subject) => {
-                super::nats::NatsSink::connect(connection, subject, config.max_message_bytes).map(Self::Nats)
+                super::nats::NatsSink::connect(connection, subject, config.max_message_bytes)
+                    .map(Box::new)
+                    .map(Self::Nats)
             }
         }
     }
@@ -107,6 +109,7 @@ impl LiveSink {
     pub fn into_writer(self, run: &RunInfo) -> Result<SinkWriter> {
         let sink: Box<dyn BatchSink> = match self {
             Self::Folder(folder) => {
+                let folder = *folder;
                 let config = folder.config().clone();
                 let store = folder.store().clone();
                 check_tensors(&config, &run.summary)?;
@@ -121,7 +124,7 @@ impl LiveSink {
             #[cfg(feature = "nats")]
             Self::Nats(sink) => {
                 sink.refuse_loop(run.handle.spec())?;
-                Box::new(sink)
+                sink
             }
         };
         SinkWriter::start(sink, run, run.config().retry_for)

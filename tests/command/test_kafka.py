@@ -65,7 +65,9 @@ def test_messages_become_samples_or_dead_letters_and_are_then_committed(cluster,
             (None, {"Feedmill-Key": "tombstone"}),
         ]
     )
-    with started("run", describe(tmp_path, cluster, classes=["cat", "dog"], fields=["txt"])) as process:
+    with started(
+        "run", describe(tmp_path, cluster, classes=["cat", "dog"], fields=["txt"], properties={})
+    ) as process:
         until_committed(cluster, process)
     keyed, unnamed = sorted(samples_in(tmp_path / "out"), key=lambda sample: sample["__key__"])
     assert keyed | {"png": 0} == {"__key__": "from/the/key", "png": 0, "cls": b"1", "txt": b"\xff"}
@@ -80,7 +82,7 @@ def test_messages_become_samples_or_dead_letters_and_are_then_committed(cluster,
 
 def test_no_offset_is_committed_while_its_shard_is_open(cluster, tmp_path):
     send(cluster, 10)
-    with serving(describe(tmp_path, cluster, roll_after="1h")) as served:
+    with serving(describe(tmp_path, cluster, roll_after="1h", properties={})) as served:
         wait_until(lambda: served.value("sink_pending_samples") == 10, "the samples")
         assert (sum(cluster.committed()), names_in(tmp_path / "out")) == (0, set())
         served.process.terminate()
