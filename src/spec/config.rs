@@ -114,13 +114,8 @@ impl Config {
     /// batch then has no tensors of pictures.
     pub fn encodes_each_sample(&self) -> bool {
         let graph = &self.graph;
-        // A file that is too large for a message must be found while its sample can still fail.
-        let max_bytes = self.sink.as_ref().and_then(|sink| sink.max_message_bytes).unwrap_or(u64::MAX);
-        let may_be_any_size = |view| {
-            graph.view(view).value_type.shape().is_none_or(|shape| shape.stored_bytes() as u64 > max_bytes)
-        };
         self.outputs.iter().all(|output| output.encoding.is_some() && output.labels.masks.is_none())
-            && (0..graph.views.len()).any(may_be_any_size)
+            && (0..graph.views.len()).any(|view| graph.view(view).value_type.shape().is_none())
             && graph.phases() == 1
             && self.kernels.is_empty()
             && self.source.clips().flatten().is_none()

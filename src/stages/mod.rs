@@ -7,7 +7,6 @@ mod batch;
 mod clip;
 mod dead_letter;
 mod loader;
-mod message_size;
 mod output;
 mod reader;
 mod rearrange;

@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::batch::{ArrangedBatch, Arrangement, BatchState, OutputRow, RenderedBatch};
-use super::{dead_letter, message_size};
-use crate::base::error::{Result, error};
+use super::dead_letter;
+use crate::base::error::{Error, Result, error};
 use crate::runtime::stage::Stage;
 use crate::source::LastBatch;
 use crate::spec::OnError;
@@ -47,7 +47,7 @@ impl Stage for RearrangeStage {
         batch: RenderedBatch,
     ) -> impl Future<Output = Result<ArrangedBatch>> + 'static {
         let RenderedBatch { mut state, pictures } = batch;
-        let checked = message_size::fail_oversized(&mut state).and_then(|()| self.check_failures(&state));
+        let checked = self.check_failures(&state);
         async move {
             dead_letter::record(&state).await?;
             checked?;
@@ -74,15 +74,8 @@ impl RearrangeStage {
         if window.generation != state.generation {
             *window = FailureWindow { generation: state.generation, ..FailureWindow::default() };
         }
-        for (&row, failure) in state.bad_rows() {
-            let named = state.named_failure(row);
-            if config.on_error == OnError::Fail {
-                let go_on = "set `on_error` to \"skip\" or \"replace\" to go on without it";
-                let error =
-                    named.with_help(failure.help().map_or(go_on.into(), |fix| format!("{fix}; or {go_on}")));
-                return Err(error);
-            }
-            state.shared.counters.log_failure(&named);
+        for (&row, _) in state.bad_rows() {
+            let named = apply_on_error(state, row)?;
             let number = window.samples_before + row as u64;
             window.failed.retain(|earlier| earlier + WINDOW > number);
             window.failed.push_back(number);
@@ -100,6 +93,18 @@ impl RearrangeStage {
         window.samples_before += state.ticket.picks.len() as u64;
         Ok(())
     }
+}
+
+/// Logs a row's failure and gives it, with the sample's key. Under `on_error = "fail"` it is the error that ends the run.
+pub fn apply_on_error(state: &BatchState, row: usize) -> Result<Error> {
+    let named = state.named_failure(row);
+    if state.shared.config.on_error == OnError::Fail {
+        let go_on = "set `on_error` to \"skip\" or \"replace\" to go on without it";
+        let help = state.failures[&row].help().map_or(go_on.into(), |fix| format!("{fix}; or {go_on}"));
+        return Err(named.with_help(help));
+    }
+    state.shared.counters.log_failure(&named);
+    Ok(named)
 }
 
 /// Fails the calls that nobody waits for any more, so that the served function does not get their rows.

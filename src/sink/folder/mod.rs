@@ -72,7 +72,11 @@ impl OutputFolder {
 
     /// The advice for a folder that has the files of the finite run `owner`.
     fn way_to_clear(owner: &manifest::FiniteOwner) -> &'static str {
-        if owner.kind() == FileKind::Images { "remove its pictures" } else { "add --overwrite to clear it" }
+        if owner.kind() == FileKind::Images {
+            "remove its pictures and add --overwrite"
+        } else {
+            "add --overwrite to clear it"
+        }
     }
 
     /// The files that a finite run with a sink of this `kind` would have written.
@@ -104,7 +108,8 @@ impl OutputFolder {
 
     /// Removes the files of the finite run that was `owner`.
     fn clear(&self, owner: &manifest::FiniteOwner) -> Result<()> {
-        if owner.kind() == FileKind::Images {
+        let files = self.files_of(owner.kind())?;
+        if owner.kind() == FileKind::Images && !files.is_empty() {
             let place = &self.config.place;
             return Err(error!(
                 Spec,
@@ -112,6 +117,6 @@ impl OutputFolder {
             )
             .with_help(format_args!("remove them yourself, or choose another {}", self.path_key())));
         }
-        self.store.remove(&self.files_of(owner.kind())?)
+        self.store.remove(&files)
     }
 }

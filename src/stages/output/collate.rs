@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::boxes::KeptObjects;
-use super::{fields, masks};
+use super::{fields, masks, message_size};
 use crate::base::error::{Error, Result};
 use crate::base::source_map::Geometry;
 use crate::control::batch_schema::{OutputPart, TensorRole, TensorSchema};
@@ -42,9 +42,7 @@ pub async fn collate(arrangement: &mut Arrangement, storages: Vec<TensorStorage>
                 }
             }
             TensorRole::Field(field, words) => fields::gather(arrangement, schema, field, words),
-            TensorRole::Valid => {
-                Tensor::small(vec![rows], &Vec::from_iter(arrangement.rows.iter().map(|row| row.valid)))
-            }
+            TensorRole::Valid => valid_tensor(arrangement),
             TensorRole::SoftLabel => fields::soft_labels(arrangement, schema),
             TensorRole::FrameNumbers(output) => {
                 Tensor::small(schema.shape(rows, &[]), &stamps(arrangement, output, |stamp| stamp.number))
@@ -56,7 +54,16 @@ pub async fn collate(arrangement: &mut Arrangement, storages: Vec<TensorStorage>
         tensors.push((schema.name.clone(), tensor));
     }
     let encoded = encoded_outputs(arrangement, &tensors).await?;
+    if message_size::fail_oversized(arrangement, &encoded).await? {
+        for (_, tensor) in tensors.iter_mut().filter(|(name, _)| name == "valid") {
+            *tensor = valid_tensor(arrangement);
+        }
+    }
     Ok(Batch { encoded, ..finish_batch(arrangement, tensors) })
+}
+
+fn valid_tensor(Arrangement { rows, .. }: &Arrangement) -> Tensor {
+    Tensor::small(vec![rows.len()], &Vec::from_iter(rows.iter().map(|row| row.valid)))
 }
 
 /// The files of each output that has `encode`. Those that were not made during the rendering are made from `tensors`.

@@ -4,6 +4,7 @@ mod boxes;
 mod collate;
 mod fields;
 mod masks;
+mod message_size;
 mod replies;
 
 use std::rc::Rc;

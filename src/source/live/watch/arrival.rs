@@ -91,14 +91,16 @@ impl WatchedFile {
         self.with_retries(|| self.open_once())
     }
 
+    /// Whether the folder is there, on the device on which the file was offered.
+    pub(super) fn is_mounted(&self) -> bool {
+        self.root.metadata().is_ok_and(|folder| folder.is_dir() && probe::identity(&folder).0 == self.device)
+    }
+
     /// Tries once to open the offered version. The folder may well be empty by now, and that is no outage unless it
     /// has been unmounted.
     fn open_once(&self) -> Result<OfferedVersion<'_>> {
         let root = self.root.as_path();
         let path = root.join(&self.key);
-        let is_mounted = || {
-            root.metadata().is_ok_and(|folder| folder.is_dir() && probe::identity(&folder).0 == self.device)
-        };
         let is_missing = || path.metadata().is_err_and(|cause| cause.kind() == io::ErrorKind::NotFound);
         // The stamp is checked against the path's metadata, as it was made from that. The metadata is read after the
         // opening, so that the check holds for the file that is open.
@@ -118,7 +120,7 @@ impl WatchedFile {
                 })
             }
             Ok(_) => Err(self.on_overwritten()),
-            Err(_) if is_mounted() && is_missing() => Err(self.on_missing()),
+            Err(_) if self.is_mounted() && is_missing() => Err(self.on_missing()),
             Err(cause) => Err(cause),
         }
     }

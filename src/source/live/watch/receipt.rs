@@ -28,9 +28,17 @@ struct DisposalJob {
 /// Waits while the folder is away. Any other error is given at once.
 fn dispose_after_any_outage(file: &WatchedFile, to: Option<&Path>) -> Result<Disposal> {
     file.with_retries(|| {
-        let was_away = !file.root.exists();
+        // An empty mount point must not pass for a folder from which the file has gone.
+        if !file.is_mounted() && !file.root.join(&file.key).exists() {
+            let (key, folder) = (printable_path(&file.key), printable_path(&file.root));
+            return Err(error!(
+                Source,
+                "cannot clear {key} away, since the folder {folder} is gone or unmounted"
+            )
+            .with_help("bring it back; the file will then come again"));
+        }
         match dispose(&file.root, &file.key, file.stamp, to) {
-            Err(cause) if was_away || !file.root.exists() => Err(cause),
+            Err(cause) if !file.root.exists() => Err(cause),
             outcome => Ok(outcome),
         }
     })?
