@@ -98,7 +98,7 @@ def test_jpegs_of_any_size_have_pillows_bytes(tmp_path, output, mode, quality, s
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
-    "tensor", [{}, {"dtype": "f16", "layout": "nchw", "channels": "bgr", "mean": 0.5, "memory": "device"}]
+    "tensor", [{}, {"dtype": "f16", "layout": "nchw", "channels": "bgr", "memory": "device"}]
 )
 def test_a_jpeg_is_the_same_whatever_its_tensor(pets, tmp_path, device, tensor):
     ops = [{"op": "center_crop", "size": [20, 30]}]
@@ -212,6 +212,7 @@ def test_a_killed_run_leaves_no_half_shard_and_resumes_with_each_sample_once(tmp
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
+        ({"sink": sink("tar"), "outputs": {"image": {"mean": 0.5}}}, "has no `mean`"),
         ({"sink": sink("tars")}, "did you mean `tar`"),
         ({"sink": {"kind": "tar"}}, "path"),
         ({"sink": sink("images", roll_bytes=1)}, "roll_bytes"),
