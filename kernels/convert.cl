@@ -4,30 +4,43 @@
 #define BGR 1
 #define GRAY 2
 
-// Writes pictures into a tensor. One item takes one pixel of one frame of one row.
+// Mirrors its namesake in src/device/convert.rs.
+#define PACK_PIXELS 4
+
+// Writes pictures into a tensor. One item takes PACK_PIXELS pixels of one frame of one row.
 // `table` has the element for each channel and level, and `sources`, unless it is null, the picture for each
 // row and frame, or -1 for zeros.
 kernel void pack(global const uchar *pictures, uint offset, global const int *sources,
                  global const uint *table, global ELEMENT *tensor, uint view, uint views, uint frames, uint area,
                  uint channels, uint frame_stride, uint pixel_stride, uint channel_stride)
 {
-    const uint index = get_global_id(0), picture = get_global_id(1);
-    if (index >= area)
-        return;
+    const uint picture = get_global_id(1);
     const int source = sources ? sources[picture] : (int)picture;
-    const uint pixel = source < 0 ? 0 : ((global const uint *)(pictures + offset))[source * area + index];
     const uint keep = source < 0 ? 0 : ~0u;
-    const uint red = pixel & 255, green = (pixel >> 8) & 255, blue = (pixel >> 16) & 255;
-
     const size_t clip = ((size_t)(picture / frames) * views + view) * frames * area * (channels == GRAY ? 1 : 3);
-    global ELEMENT *element = tensor + clip + (size_t)(picture % frames) * frame_stride + (size_t)index * pixel_stride;
-    if (channels == GRAY) {
-        *element = table[(19595 * red + 38470 * green + 7471 * blue + 32768) >> 16] & keep;
-        return;
+    global ELEMENT *frame = tensor + clip + (size_t)(picture % frames) * frame_stride;
+
+    uint pixels[PACK_PIXELS];
+#pragma unroll
+    for (uint k = 0; k < PACK_PIXELS; k++) {
+        const uint index = get_global_id(0) + k * get_global_size(0);
+        pixels[k] = source < 0 || index >= area ? 0 : ((global const uint *)(pictures + offset))[source * area + index];
     }
-    element[0] = table[channels == RGB ? red : blue] & keep;
-    element[channel_stride] = table[256 + green] & keep;
-    element[2 * (size_t)channel_stride] = table[512 + (channels == RGB ? blue : red)] & keep;
+#pragma unroll
+    for (uint k = 0; k < PACK_PIXELS; k++) {
+        const uint index = get_global_id(0) + k * get_global_size(0);
+        if (index >= area)
+            break;
+        const uint red = pixels[k] & 255, green = (pixels[k] >> 8) & 255, blue = (pixels[k] >> 16) & 255;
+        global ELEMENT *element = frame + (size_t)index * pixel_stride;
+        if (channels == GRAY) {
+            *element = table[(19595 * red + 38470 * green + 7471 * blue + 32768) >> 16] & keep;
+        } else {
+            element[0] = table[channels == RGB ? red : blue] & keep;
+            element[channel_stride] = table[256 + green] & keep;
+            element[2 * (size_t)channel_stride] = table[512 + (channels == RGB ? blue : red)] & keep;
+        }
+    }
 }
 
 // An element as a float.

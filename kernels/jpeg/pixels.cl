@@ -21,8 +21,11 @@
 #define TO_SHORT(value) clamp(value, -32768, 32767)
 #define TO_SAMPLE(value) clamp((value) + 128, 0, 255)
 
-// Neighbouring items read neighbouring bits, which the cache serves well.
-#define GLOBAL_WORD(index) big_endian(stream[index])
+// The 32 bits at `position`. Neighbouring items read neighbouring bits, which the cache serves well.
+static uint peek(global const uint *stream, uint position)
+{
+    return upsample(big_endian(stream[position / 32]), big_endian(stream[position / 32 + 1])) << (position & 31) >> 32;
+}
 
 // Dequantises a coefficient, and adds it to an item's block, in which it is zero. `slot` is its entry of `order`.
 static void put_coefficient(local uint *coefficients, uint slot, int value)
@@ -66,7 +69,7 @@ static void read_block(global uchar *work, global const Jpeg *jpeg, uint compone
     global const uint *stream = AT(uint, jpeg->stream);
     uint position = block_start.x + (block_start.y >> 16);
     for (uint index = 0; index < 63;) {
-        const uint window = PEEK(GLOBAL_WORD, position), symbol = look_up(table, longer, window);
+        const uint window = peek(stream, position), symbol = look_up(table, longer, window);
         position += TOTAL(symbol);
         index += ADVANCE(symbol);
         if (index < 64)

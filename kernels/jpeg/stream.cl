@@ -1,8 +1,8 @@
 // What the JPEG kernels share: an image's description, and the reading of its Huffman codes.
 //
-// The host defines PIECE_BITS, FAST_BITS, END_OF_BLOCK and COLOUR_RUNS, and the work-group sizes GROUP
-// and BLOCK_GROUP, which are powers of two. A piece is the PIECE_BITS of the stream that one work-item
-// reads. docs/jpeg.md explains the method.
+// The host defines PIECE_BITS, OWN_PIECES, FAST_BITS, END_OF_BLOCK and COLOUR_RUNS, and the work-group
+// sizes GROUP and BLOCK_GROUP. A piece is the PIECE_BITS of the stream that one work-item reads, and a
+// group answers for OWN_PIECES of them. docs/jpeg.md explains the method.
 //
 // A kernel with a barrier never returns early, not even as a whole group: PoCL 3.1 miscompiles that.
 
@@ -39,7 +39,7 @@ typedef struct {
     uint mcus_across;
     // The region, in MCUs.
     uint left, top, width, height;
-    // Each piece's state on leaving it, and each group's after the first pass.
+    // Each piece's state on leaving it, and each group's on entering and leaving in the first pass.
     uint exits, borders;
     // Two arrays of uint4: each piece's blocks, then its sums of DC differences.
     uint sums;
@@ -104,19 +104,14 @@ static uint big_endian(uint word)
     return as_uint(as_uchar4(word).wzyx);
 }
 
-// The 32 bits at `position`. No code is longer than 31 with its value. WORD is a macro from an index
-// to that word of the stream, whichever memory it is in. Keeping words in registers measures no faster.
-#define PEEK(WORD, position) \
-    (uint)(upsample(WORD((position) / 32), WORD((position) / 32 + 1)) << ((position) & 31) >> 32)
-
 // A symbol holds the bits of its code and value together, those of the value alone, and how far it
 // moves the coefficient's index. Mirrors `symbol` in src/exec/device/jpeg/tables.rs.
 #define TOTAL(symbol) ((symbol) & 31)
 #define SIZE(symbol) ((symbol) >> 5 & 15)
 #define ADVANCE(symbol) ((symbol) >> 9)
 
-// The symbol whose code begins `window`. Every prefix has an entry, so no stream can lead outside the
-// tables or fail to move on.
+// The symbol whose code begins `window`. No code has more than 31 bits with its value. Every prefix has
+// an entry, so no stream can lead outside the tables or fail to move on.
 static uint look_up(local const ushort *table, global const ushort *longer, uint window)
 {
     const uint symbol = table[window >> (32 - FAST_BITS)];

@@ -1,7 +1,10 @@
 // Separable resampling with the tables and the rounding of the CPU path: rows first, then columns.
 //
-// Each item makes one output pixel and filters the few rows under it by itself. That repeats some
-// work, but needs no buffer between the passes and no second launch.
+// Each item makes BAND output pixels of one column, and filters the few rows under them by itself. That
+// repeats some work, but needs no buffer between the passes and no second launch.
+
+// Mirrors its namesake in src/steps/resample/mod.rs.
+#define BAND 4
 
 // One axis's table. Mirrors `DeviceFilter` in src/steps/resample/mod.rs.
 typedef struct {
@@ -11,31 +14,62 @@ typedef struct {
     uint shift;
 } Filter;
 
+// Filters `count` pixels of a row. The weights are filled up with zeros to a multiple of four.
+static int3 filter_row(global const uint *row, global const short4 *weights, uint count, uint shift)
+{
+    int3 sum = 1 << (shift - 1);
+    // Most filters have a few taps, for which an unrolled loop only adds set-up.
+#pragma unroll 1
+    for (uint i = 0; i < count; i += 4) {
+        const int4 weight = convert_int4(weights[i / 4]);
+        sum = mad24(split(row[i]), (int3)weight.x, sum);
+        sum = mad24(split(i + 1 < count ? row[i + 1] : 0), (int3)weight.y, sum);
+        sum = mad24(split(i + 2 < count ? row[i + 2] : 0), (int3)weight.z, sum);
+        sum = mad24(split(i + 3 < count ? row[i + 3] : 0), (int3)weight.w, sum);
+    }
+    return saturate(sum >> (int)shift);
+}
+
 // `detail` has the filters of x and y. `first` says that the result is written with rows as columns.
 kernel void resample(STEP_ARGUMENTS)
 {
     const Step step = OWN_STEP;
-    const uint index = get_global_id(0);
-    if (index >= (uint)(step.target.width * step.target.height))
-        return;
     const uint width = step.first ? step.target.height : step.target.width;
-    const uint y = index / width, x = index - y * width;
+    const uint height = step.first ? step.target.width : step.target.height;
+    const uint band = get_global_id(0) / width, x = get_global_id(0) - band * width, top = band * BAND;
+    if (top >= height)
+        return;
 
     const Filter along_x = AT(Filter, step.detail)[0], along_y = AT(Filter, step.detail)[1];
-    const uint2 columns = AT(uint2, along_x.taps)[x], rows = AT(uint2, along_y.taps)[y];
-    global const short *across = AT(short, along_x.weights) + x * along_x.stride;
-    global const short *down = AT(short, along_y.weights) + y * along_y.stride;
-    global const uint *row = AT(uint, step.source.offset) + rows.x * step.source.stride + columns.x;
+    const uint2 columns = AT(uint2, along_x.taps)[x];
+    global const short4 *across = AT(short4, along_x.weights) + x * along_x.stride / 4;
+    global const short *down = AT(short, along_y.weights) + top * along_y.stride;
+    global const uint *source = AT(uint, step.source.offset) + columns.x;
+    global uint *target = PIXELS(step.target) + (step.first ? x * height + top : top * width + x);
 
-    int3 total = 1 << (along_y.shift - 1);
-    // Most filters have a few taps, for which unrolled loops only add set-up.
-#pragma unroll 1
-    for (uint j = 0; j < rows.y; j++, row += step.source.stride) {
-        int3 sum = 1 << (along_x.shift - 1);
-#pragma unroll 1
-        for (uint i = 0; i < columns.y; i++)
-            sum = mad24(split(row[i]), (int3)(across[i]), sum);
-        total = mad24(saturate(sum >> (int)along_x.shift), (int3)(down[j]), total);
+    // Each output's first row and number of rows, and the span of them all.
+    uint2 rows[BAND];
+    int3 totals[BAND];
+    uint first = UINT_MAX, end = 0;
+#pragma unroll
+    for (uint k = 0; k < BAND; k++) {
+        rows[k] = top + k < height ? AT(uint2, along_y.taps)[top + k] : (uint2)0;
+        totals[k] = 1 << (along_y.shift - 1);
+        first = rows[k].y ? min(first, rows[k].x) : first;
+        end = max(end, rows[k].x + rows[k].y);
     }
-    PIXELS(step.target)[step.first ? x * step.target.width + y : index] = join(total >> (int)along_y.shift);
+#pragma unroll 1
+    for (uint y = first; y < end; y++) {
+        const int3 levels = filter_row(source + y * step.source.stride, across, columns.y, along_x.shift);
+#pragma unroll
+        for (uint k = 0; k < BAND; k++) {
+            if (y - rows[k].x < rows[k].y)
+                totals[k] = mad24(levels, (int3)down[k * along_y.stride + y - rows[k].x], totals[k]);
+        }
+    }
+#pragma unroll
+    for (uint k = 0; k < BAND; k++) {
+        if (top + k < height)
+            target[step.first ? k : k * width] = join(totals[k] >> (int)along_y.shift);
+    }
 }

@@ -14,6 +14,9 @@ use crate::base::pixel::Rgb8;
 /// The work-items in a work-group.
 const GROUP: usize = 256;
 
+/// The pixels that one work-item of `pack` takes. Mirrors its namesake in `kernels/convert.cl`.
+const PACK_PIXELS: usize = 4;
+
 /// The arguments with which the `pack` and `unpack` kernels end.
 fn shape_args(format: &Format, size: Size, frames: usize) -> [Arg; 6] {
     let [frame_stride, pixel_stride, channel_stride] = format.strides(size, frames);
@@ -113,7 +116,12 @@ impl TensorPacker {
         let mut args = vec![job.buffer(from.buffer), uint(from.offset), sources, job.buffer(&self.table)];
         args.extend([job.buffer(tensor), uint(gather.view.0), uint(gather.view.1)]);
         args.extend(shape_args(&self.format, from.size, gather.frames));
-        job.launch(&self.kernel, args, [from.size.area(), gather.rows * gather.frames], GROUP);
+        job.launch(
+            &self.kernel,
+            args,
+            [from.size.area().div_ceil(PACK_PIXELS), gather.rows * gather.frames],
+            GROUP,
+        );
     }
 }
 

@@ -29,9 +29,14 @@ pub trait BuiltInStep {
     /// Writes the parameters as the step's kernel reads them. It is also run only to count their bytes.
     fn encode(&self, windows: &StepWindows, encoder: &mut Encoder) -> StepArguments;
 
-    /// Whether one work-group of the kernel makes the whole result. Otherwise one work-item makes one pixel.
+    /// Whether one work-group of the kernel makes the whole result.
     fn is_reduction(&self) -> bool {
         false
+    }
+
+    /// Otherwise, the work-items that make a `window` of the result. By default each makes one pixel.
+    fn work_items(&self, window: Size) -> usize {
+        window.area()
     }
 }
 

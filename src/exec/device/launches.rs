@@ -54,25 +54,26 @@ struct StepTask {
     kind: LaunchKind,
     member: usize,
     step: usize,
-    pixels: usize,
+    work_items: usize,
 }
 
 impl StepTask {
     fn new(member: usize, plan: &Plan, step: usize) -> Self {
         let Step { action, outputs, wave, .. } = &plan.steps[step];
-        let pixels = plan.values[outputs.start].window.size().area();
+        let window = plan.values[outputs.start].window.size();
+        let work_items = if let Action::BuiltIn(step) = action { step.work_items(window) } else { 0 };
         let kind = match action {
             Action::BuiltIn(step) => LaunchKind::BuiltIn {
                 kernel: step.kernel(),
                 is_reduction: step.is_reduction(),
-                size_class: pixels.ilog2() / 2,
+                size_class: work_items.ilog2() / 2,
             },
             &Action::Kernel(KernelCall { kernel, global, local, .. }) => {
                 LaunchKind::Users { kernel, global, local }
             }
             Action::Host(_) => LaunchKind::Host,
         };
-        Self { wave: *wave, kind, member, step, pixels }
+        Self { wave: *wave, kind, member, step, work_items }
     }
 
     fn of_frame(member: usize, frame: &FrameConversion, step: usize) -> Self {
@@ -81,7 +82,7 @@ impl StepTask {
             imported: frame.imported_frame.as_ref().map(|_| member),
             size_class: pixels.ilog2() / 2,
         };
-        Self { wave: 0, kind, member, step, pixels }
+        Self { wave: 0, kind, member, step, work_items: pixels }
     }
 }
 
@@ -200,8 +201,8 @@ impl SliceCommands<'_> {
         step_offsets: Arg,
     ) {
         let args = vec![job.buffer(self.work), job.buffer(self.pictures), step_offsets];
-        let max_pixels = tasks.iter().map(|task| task.pixels).max().unwrap_or(0);
-        let (work_items, group) = if is_reduction { (1, REDUCTION_GROUP) } else { (max_pixels, GROUP) };
+        let most_items = tasks.iter().map(|task| task.work_items).max().unwrap_or(0);
+        let (work_items, group) = if is_reduction { (1, REDUCTION_GROUP) } else { (most_items, GROUP) };
         job.launch(&self.kernels.steps[kernel], args, [work_items, tasks.len()], group);
     }
 
@@ -220,8 +221,8 @@ impl SliceCommands<'_> {
             None => job.buffer(self.work),
         };
         let args = vec![job.buffer(self.work), job.buffer(self.pictures), step_offsets, planes];
-        let max_pixels = tasks.iter().map(|task| task.pixels).max().unwrap_or(0);
-        job.launch(&self.kernels.frame, args, [max_pixels, tasks.len()], GROUP);
+        let most_items = tasks.iter().map(|task| task.work_items).max().unwrap_or(0);
+        job.launch(&self.kernels.frame, args, [most_items, tasks.len()], GROUP);
     }
 
     /// Launches a user's kernel for `tasks`: once for all where that is possible, and otherwise once for each.

@@ -64,6 +64,9 @@ impl Resample {
     }
 }
 
+/// The pixels of a column that one work-item makes. Mirrors its namesake in `kernels/steps/resample.cl`.
+const BAND: usize = 4;
+
 /// One axis's table in the upload. Mirrors `Filter` in `kernels/steps/resample.cl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -115,5 +118,9 @@ impl BuiltInStep for Resample {
             first: self.transpose.into(),
             ..StepArguments::default()
         }
+    }
+
+    fn work_items(&self, _: Size) -> usize {
+        self.x.len() * self.y.len().div_ceil(BAND)
     }
 }

@@ -12,12 +12,14 @@ use crate::runtime::budget::Lease;
 const SOURCE: &str = concat!(
     include_str!("../../../../kernels/slice.cl"),
     include_str!("../../../../kernels/jpeg/stream.cl"),
-    include_str!("../../../../kernels/jpeg/entropy.cl"),
+    include_str!("../../../../kernels/jpeg/pieces.cl"),
+    include_str!("../../../../kernels/jpeg/synchronise.cl"),
+    include_str!("../../../../kernels/jpeg/locate.cl"),
     include_str!("../../../../kernels/jpeg/pixels.cl"),
 );
 
 /// The runs of four pixels that one work-item of `colour` makes.
-pub const COLOUR_RUNS: usize = 4;
+pub const COLOUR_RUNS: usize = 8;
 
 /// The bytes of a piece, which is the part of the stream that one work-item reads.
 /// Half and twice as many both measure slower.
@@ -36,12 +38,19 @@ impl GroupSizes {
     /// `None` where the tables do not fit the local memory.
     pub fn new(device: &DeviceInfo) -> Option<Self> {
         let table = 2 << FAST_BITS;
-        // The largest power of two for which a group's `shared` bytes, and `each` for every work-item, fit.
+        // Halves `wanted` until a group's `shared` bytes, and `each` for every work-item, fit.
         let largest = |wanted: usize, shared: usize, each: usize| {
             let fitting = (device.local_memory as usize).checked_sub(shared + 1024)? / each;
-            Some(1 << wanted.min(device.max_work_group_size).min(fitting).checked_ilog2()?)
+            (0..=wanted.ilog2())
+                .map(|halvings| wanted >> halvings)
+                .find(|&size| size <= fitting.min(device.max_work_group_size))
         };
-        Some(Self { block_group: largest(128, table, 128)?, group: largest(256, 6 * table, PIECE + 12)? })
+        Some(Self { block_group: largest(128, table, 128)?, group: largest(192, 6 * table, PIECE + 42)? })
+    }
+
+    /// The pieces that one work-group answers for. Its other work-items read those just before them.
+    pub fn own_pieces(self) -> usize {
+        self.group - self.group / 16
     }
 
     /// The JPEG program, with these sizes compiled in.
@@ -49,8 +58,9 @@ impl GroupSizes {
         let Self { block_group, group } = self;
         let options = format!(
             "-DPIECE_BITS={} -DGROUP={group} -DBLOCK_GROUP={block_group} -DFAST_BITS={FAST_BITS} \
-             -DEND_OF_BLOCK={END_OF_BLOCK} -DCOLOUR_RUNS={COLOUR_RUNS}",
-            8 * PIECE
+             -DEND_OF_BLOCK={END_OF_BLOCK} -DCOLOUR_RUNS={COLOUR_RUNS} -DOWN_PIECES={}",
+            8 * PIECE,
+            self.own_pieces()
         );
         ProgramSource::new("jpeg", SOURCE, &options)
     }

@@ -73,7 +73,7 @@ impl<'a> CodedRegion<'a> {
     ) -> Option<Self> {
         let mcus = frame.mcus_of(region);
         let stream = match frame.process {
-            Process::Sequential => Some(CodedStream::new(frame, file, mcus, group_sizes.group)?),
+            Process::Sequential => Some(CodedStream::new(frame, file, mcus, group_sizes.own_pieces())?),
             _ => None,
         };
         let pixels =

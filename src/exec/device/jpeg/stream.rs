@@ -23,7 +23,7 @@ pub struct CodedStream<'a> {
     pairs: TablePairs,
     /// The blocks of the region.
     blocks: usize,
-    /// The pieces that one work-group reads.
+    /// The pieces that one work-group answers for.
     group: usize,
     /// An upper bound. The number of pieces is known only once the stream is copied.
     max_pieces: usize,
