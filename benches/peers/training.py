@@ -44,6 +44,7 @@ def parse_options() -> argparse.Namespace:
     add("--batch-size", type=int, default=256, help="default: 256")
     add("--seconds", type=float, default=4, help="the timed part of each run (default: 4)")
     add("--rounds", type=int, default=3, help="in which the systems take turns (default: 3)")
+    add("--bench-rounds", type=int, default=3, help="of `bench` against Python (default: 3)")
     add("--device", default="cuda", help="`cpu` only tries the script out (default: cuda)")
     return parser.parse_args()
 
@@ -178,7 +179,7 @@ def main() -> None:
     options = parse_options()
     allowed = cores()
     print(torch.cuda.get_device_name() if options.device != "cpu" else "CPU")
-    for _ in range(options.rounds):
+    for _ in range(options.bench_rounds):
         bench = bench_rate(options)
         python = python_rate(options)
         print(f"bench {bench:,.0f} images/s, Python {python:,.0f}: {python / bench:.1%}", flush=True)

@@ -13,6 +13,10 @@ use parking_lot::Mutex;
 
 use crate::base::error::{Result, error};
 
+mod extra;
+
+use extra::ExtraThreads;
+
 /// A pool of worker threads. They end once the pool is dropped and their current items are done. Nothing joins
 /// them, so a read that is stuck delays no one.
 pub struct ThreadPool {
@@ -20,6 +24,7 @@ pub struct ThreadPool {
     backlog: Arc<Mutex<TaskBacklog>>,
     /// The number of threads that are draining the backlog.
     active: Arc<AtomicUsize>,
+    extra: Option<Arc<ExtraThreads>>,
 }
 
 /// The tasks that still have unclaimed items.
@@ -49,12 +54,19 @@ trait PoolTask: Send + Sync {
 
 impl ThreadPool {
     pub fn new(name: &'static str, threads: usize) -> Result<Arc<Self>> {
+        Self::growing(name, threads, threads)
+    }
+
+    /// A pool that has up to `most` threads for as long as its work waits, as reads from a disk do.
+    pub fn growing(name: &'static str, threads: usize, most: usize) -> Result<Arc<Self>> {
+        let backlog = Arc::<Mutex<TaskBacklog>>::default();
+        let extra = (most > threads).then(|| ExtraThreads::new(name, most - threads, backlog.clone()));
         let threads = rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
             .thread_name(move |index| format!("{name}-{index}"))
             .build()
             .map_err(|cause| error!(Internal, "cannot start {threads} threads for {name}: {cause}"))?;
-        Ok(Arc::new(Self { threads, backlog: Arc::default(), active: Arc::default() }))
+        Ok(Arc::new(Self { threads, backlog, active: Arc::default(), extra }))
     }
 
     /// The pool for pixel work that pipelines share. It lives as long as one of them does.
@@ -78,9 +90,13 @@ impl ThreadPool {
         for _ in 0..wanted {
             let backlog = self.backlog.clone();
             let active = self.active.clone();
+            let extra = self.extra.clone();
             self.threads.spawn(move || {
                 while let Some((task, items)) = claim(&backlog, &active) {
-                    task.run(items);
+                    match &extra {
+                        Some(extra) => _ = extra.run_and_grow(task, items),
+                        None => task.run(items),
+                    }
                 }
             });
         }
@@ -92,22 +108,30 @@ pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// Takes the next chunk, from the pipeline that has waited longest. With none left, the thread stops being active.
+impl TaskBacklog {
+    /// Takes the next chunk, from the pipeline that has waited longest.
+    fn claim(&mut self) -> Option<(Arc<dyn PoolTask>, Range<usize>)> {
+        let Self { entries, chunks_claimed } = self;
+        let index = (0..entries.len())
+            .min_by_key(|&index| (entries[index].last_served.load(Relaxed), entries[index].order))?;
+        let entry = &mut entries[index];
+        *chunks_claimed += 1;
+        entry.last_served.store(*chunks_claimed, Relaxed);
+        let items = entry.unclaimed.start..entry.unclaimed.end.min(entry.unclaimed.start + entry.grain);
+        entry.unclaimed.start = items.end;
+        let task = if entry.unclaimed.is_empty() { entries.remove(index).task } else { entry.task.clone() };
+        Some((task, items))
+    }
+}
+
+/// Takes the next chunk. With none left, the thread stops being active.
 fn claim(backlog: &Mutex<TaskBacklog>, active: &AtomicUsize) -> Option<(Arc<dyn PoolTask>, Range<usize>)> {
-    let TaskBacklog { entries, chunks_claimed } = &mut *backlog.lock();
-    let Some(index) = (0..entries.len())
-        .min_by_key(|&index| (entries[index].last_served.load(Relaxed), entries[index].order))
-    else {
+    let mut backlog = backlog.lock();
+    let chunk = backlog.claim();
+    if chunk.is_none() {
         active.fetch_sub(1, Relaxed);
-        return None;
-    };
-    let entry = &mut entries[index];
-    *chunks_claimed += 1;
-    entry.last_served.store(*chunks_claimed, Relaxed);
-    let items = entry.unclaimed.start..entry.unclaimed.end.min(entry.unclaimed.start + entry.grain);
-    entry.unclaimed.start = items.end;
-    let task = if entry.unclaimed.is_empty() { entries.remove(index).task } else { entry.task.clone() };
-    Some((task, items))
+    }
+    chunk
 }
 
 /// One pipeline's use of a pool.

@@ -64,6 +64,8 @@ pub struct DatasetFacts {
     pub annotated: AnnotationSummary,
     /// The threads that should read, where the usual number would be too few.
     pub read_threads: Option<usize>,
+    /// Whether each sample is a file of this machine, of which any number may be read at once.
+    pub has_local_files: bool,
     pub report: ListingReport,
 }
 
@@ -85,6 +87,7 @@ impl DatasetFacts {
                 .reduce(AnnotationSummary::union)
                 .unwrap_or_default(),
             read_threads: all().filter_map(|facts| facts.read_threads).max(),
+            has_local_files: all().all(|facts| facts.has_local_files),
             report,
         }
     }

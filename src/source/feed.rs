@@ -116,6 +116,8 @@ pub struct SourceOutline {
     pub notes: Vec<String>,
     /// The threads that should read samples, where the usual number would be too few.
     pub read_threads: Option<usize>,
+    /// Whether each sample is a file of this machine, of which any number may be read at once.
+    pub has_local_files: bool,
     /// The highest [`SampleStore::decoded_bytes`].
     pub max_decoded_bytes: Option<u64>,
 }

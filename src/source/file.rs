@@ -141,6 +141,7 @@ impl Dataset for Files {
                 ..AnnotationSummary::default()
             },
             read_threads: self.remote.as_ref().map(|objects| objects.concurrency),
+            has_local_files: self.remote.is_none(),
             report: self.report.clone(),
         }
     }

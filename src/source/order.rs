@@ -130,6 +130,7 @@ impl IndexedFeed {
             annotated: facts.annotated,
             notes: facts.report.notes,
             read_threads: facts.read_threads,
+            has_local_files: facts.has_local_files,
             max_decoded_bytes: (0..dataset.len()).filter_map(|index| dataset.decoded_bytes(index)).max(),
             ..order.outline(len)?
         };

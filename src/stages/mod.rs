@@ -37,6 +37,9 @@ pub const NAMES: [&str; 4] = [
     output::OutputStage::NAME,
 ];
 
+/// The most threads that read local files while those come from the disk, and not from the page cache.
+const DISK_READERS: usize = 64;
+
 /// What the stages of one pipeline share, apart from the executor.
 pub struct StageShared {
     config: Arc<Config>,
@@ -56,13 +59,15 @@ impl StageShared {
         let outline = progress.feed.outline();
         // Threads that decode video are busy, and do not wait for a disk.
         let for_source = outline.max_decoded_bytes.map(|_| setup.threads).or(outline.read_threads);
-        let read_threads = config.read_threads.or(for_source).unwrap_or_else(|| cores().clamp(4, 16));
+        let fixed = config.read_threads.or(for_source);
+        let read_threads = fixed.unwrap_or_else(|| cores().clamp(4, 16));
+        let most = if fixed.is_none() && outline.has_local_files { DISK_READERS } else { read_threads };
         Ok(Self {
             config: config.clone(),
             progress: progress.clone(),
             counters: counters.clone(),
             reader: Arc::new(reader::SampleLoader::new(setup)),
-            read_pool: PoolClient::new(ThreadPool::new("feedmill-io", read_threads)?),
+            read_pool: PoolClient::new(ThreadPool::growing("feedmill-io", read_threads, most)?),
             sequencer: Default::default(),
             dead_letters: dead_letter::DeadLetters::new(config, counters).map(Arc::new),
         })

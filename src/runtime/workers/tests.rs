@@ -105,3 +105,17 @@ fn a_panic_reaches_the_caller_and_the_pool_works_on() {
     assert_eq!(panic.downcast_ref(), Some(&2_usize));
     assert_eq!(block_on(workers.map(1, 2, 1, |item| item)), [0, 1]);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_growing_pool_takes_up_more_threads_while_its_work_waits() {
+    let workers = PoolClient::new(ThreadPool::growing("test", 1, 4).unwrap());
+    let running = AtomicUsize::new(0);
+    let at_once = block_on(workers.map(0, 200, 1, move |_| {
+        let at_once = running.fetch_add(1, Relaxed) + 1;
+        std::thread::sleep(std::time::Duration::from_millis(2));
+        running.fetch_sub(1, Relaxed);
+        at_once
+    }));
+    assert_eq!(at_once.into_iter().max(), Some(4));
+}
