@@ -1,12 +1,10 @@
 //! A running pipeline.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use feedmill::{Handle, Param, Position, TensorInfo, When};
 use futures::StreamExt;
-use futures::future::{Either, select};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use serde_json::json;
@@ -74,16 +72,9 @@ impl Pipeline {
     fn run_into(&self, writer: &SinkWriter) -> PyResult<Task> {
         let shared = self.0.get()?.clone();
         let writer = writer.get()?;
-        Ok(Task::new(async move {
-            loop {
-                let next = match select(pin!(shared.next()), pin!(writer.failed())).await {
-                    Either::Left((next, _)) => next?,
-                    Either::Right((failure, _)) => return Err(failure),
-                };
-                let Some(batch) = next else { return writer.finish().await };
-                writer.write(&batch).await?;
-            }
-        }))
+        let batches =
+            futures::stream::unfold(shared, async |shared| Some((shared.next().await.transpose()?, shared)));
+        Ok(Task::new(async move { writer.write_all(batches).await }))
     }
 
     fn calls(&self) -> PyResult<(Service, Calls)> {

@@ -48,3 +48,6 @@ pub fn limit_leaving(bytes: u64) -> u64 {
     let mut candidates = (0..).map(|step| estimate.saturating_sub(2 * MIB) + step * MIB);
     candidates.find(|&limit| limit - source_share(limit) >= bytes).expect("the candidates have no end")
 }
+
+/// The most bytes that a NATS message has in its headers.
+pub const MAX_HEADER_BYTES: usize = 65_535;

@@ -74,6 +74,56 @@ pub struct Statistics {
     pub memory: MemoryStatistics,
 }
 
+impl Statistics {
+    /// Adds what an `earlier` pipeline of the same run has counted, and the time that it took.
+    #[cfg(feature = "cli")]
+    pub(crate) fn add_counts_of(&mut self, earlier: &Self) {
+        self.samples += earlier.samples;
+        self.batches += earlier.batches;
+        self.failed += earlier.failed;
+        self.expired += earlier.expired;
+        self.dropped += earlier.dropped;
+        self.device_faults += earlier.device_faults;
+        self.decoded.device += earlier.decoded.device;
+        self.decoded.cpu += earlier.decoded.cpu;
+        add_each(&mut self.failed_by_cause, &earlier.failed_by_cause);
+        add_each(&mut self.cpu_reasons, &earlier.cpu_reasons);
+        self.sink.samples += earlier.sink.samples;
+        self.sink.commits += earlier.sink.commits;
+        self.sink.retries += earlier.sink.retries;
+
+        self.seconds += earlier.seconds;
+        self.samples_per_second = self.samples as f64 / self.seconds;
+        self.consumer_waited += earlier.consumer_waited;
+        self.times.load += earlier.times.load;
+        self.times.decode += earlier.times.decode;
+        self.times.process += earlier.times.process;
+        self.times.convert += earlier.times.convert;
+        for (stage, earlier) in self.stages.iter_mut().zip(&earlier.stages) {
+            stage.batches += earlier.batches;
+            stage.working += earlier.working;
+            stage.starved += earlier.starved;
+            stage.blocked += earlier.blocked;
+        }
+        if let (Some(device), Some(earlier)) = (&mut self.device_times, &earlier.device_times) {
+            device.jobs += earlier.jobs;
+            device.waited += earlier.waited;
+            device.transfers += earlier.transfers;
+            add_each(&mut device.kernels, &earlier.kernels);
+        }
+    }
+}
+
+#[cfg(feature = "cli")]
+fn add_each<K: Ord + Clone, V: Copy + Default + std::ops::AddAssign>(
+    sums: &mut BTreeMap<K, V>,
+    more: &BTreeMap<K, V>,
+) {
+    for (key, &value) in more {
+        *sums.entry(key.clone()).or_default() += value;
+    }
+}
+
 /// The work of a pipeline's sink.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]

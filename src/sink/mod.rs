@@ -14,12 +14,10 @@ mod tar;
 mod tensor_file;
 mod writer;
 
-use std::pin::pin;
 use std::time::Duration;
 
 #[cfg(feature = "cli")]
 pub use folder::WatchState;
-use futures::future::{Either, select};
 #[cfg(feature = "cli")]
 pub use open::{FiniteOptions, LiveSink, RunInfo, open_finite};
 pub use writer::SinkWriter;
@@ -90,17 +88,7 @@ impl Pipeline {
 
     /// As [`Pipeline::run`], with any sink. If the pipeline fails, the batches before that are still stored.
     pub async fn run_into(&mut self, writer: &SinkWriter) -> Result<()> {
-        loop {
-            let next = match select(pin!(self.try_next()), pin!(writer.failed())).await {
-                Either::Left((next, _)) => next,
-                Either::Right((failure, _)) => return Err(failure),
-            };
-            match next {
-                Ok(Some(batch)) => writer.write(&batch).await?,
-                Ok(None) => return writer.finish().await,
-                Err(failure) => return writer.commit().await.and(Err(failure)),
-            }
-        }
+        writer.write_all(self).await
     }
 
     /// [`Pipeline::run`] for code that is not async.

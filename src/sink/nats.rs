@@ -15,6 +15,7 @@ use tokio::runtime::Runtime;
 use super::{BatchSink, valid_rows};
 use crate::base::error::{ErrorKind, Result, error};
 use crate::base::text;
+use crate::data::limits::MAX_HEADER_BYTES;
 use crate::data::schema::NO_LABEL;
 use crate::source::live::message::{KEY_HEADER, LABEL_HEADER};
 use crate::source::live::nats::connect::Connection;
@@ -25,6 +26,8 @@ use crate::tensor::Batch;
 /// The most messages that wait for the stream's confirmation.
 const MAX_UNCONFIRMED: usize = 256;
 
+const RAISE_LIMITS: &str = "raise the server's `max_payload` and the stream's `max_msg_size`";
+
 pub struct NatsSink {
     client: Client,
     context: Context,
@@ -32,6 +35,8 @@ pub struct NatsSink {
     subject: String,
     /// The stream that stores the subject.
     stream: String,
+    /// The most bytes of a message that both the server and the stream take.
+    limit: u64,
     /// With the count of rows so far, this makes each message's id, by which the stream drops what a retry repeats.
     writer_id: u64,
     rows: u64,
@@ -46,7 +51,7 @@ impl NatsSink {
         let runtime = builder.worker_threads(1).thread_name("feedmill-nats").enable_all().build();
         let runtime = runtime.map_err(|cause| error!(Internal, "cannot start a thread for NATS: {cause}"))?;
         let servers = &connection.servers;
-        let (client, context, stream) = runtime.block_on(async {
+        let (client, context, stream, streams_limit) = runtime.block_on(async {
             let client =
                 connection.connect(Arc::default()).await.map_err(|cause| cause.into_kind(ErrorKind::Sink))?;
             let context = jetstream::new(client.clone());
@@ -58,21 +63,26 @@ impl NatsSink {
                 )
             })?;
             // A user may be allowed to publish, and not to look at the stream.
-            let streams_limit = context.get_stream(&stream).await.map(|found| found.cached_info().config.max_message_size);
-            let streams_limit = streams_limit.ok().and_then(|limit| u64::try_from(limit).ok()).filter(|&limit| limit > 0);
-            let limit = streams_limit.unwrap_or(u64::MAX).min(client.max_payload() as u64);
-            if max_bytes > Some(limit) {
-                return Err(error!(Spec, "the stream `{stream}` takes messages of {limit} bytes, which is less than `sink.max_bytes`")
-                    .with_help(format_args!("set `sink.max_bytes = {limit}`, or raise the server's `max_payload` and the stream's `max_msg_size`")));
-            }
-            Result::<_>::Ok((client, context, stream))
+            let found = context.get_stream(&stream).await.ok();
+            let size =
+                found.and_then(|found| u64::try_from(found.cached_info().config.max_message_size).ok());
+            Result::<_>::Ok((client, context, stream, size.filter(|&size| size > 0)))
         })?;
+        let limit = streams_limit.unwrap_or(u64::MAX).min(client.max_payload() as u64);
+        if max_bytes > Some(limit) {
+            return Err(error!(
+                Spec,
+                "the stream `{stream}` takes messages of {limit} bytes, which is less than `sink.max_bytes`"
+            )
+            .with_help(format_args!("set `sink.max_bytes = {limit}`, or {RAISE_LIMITS}")));
+        }
         Ok(Self {
             client,
             context,
             connection: connection.clone(),
             subject: subject.into(),
             stream,
+            limit,
             writer_id: RandomState::new().hash_one(std::process::id()),
             rows: 0,
             runtime,
@@ -121,16 +131,21 @@ impl NatsSink {
         let lines = headers
             .iter()
             .flat_map(|(name, values)| values.iter().map(move |value| format!("{name}: {value}\r\n")));
-        let len = picture.len() + "NATS/1.0\r\n\r\n".len() + lines.map(|line| line.len()).sum::<usize>();
-        if len > self.client.max_payload() {
-            let limit = ByteSize(self.client.max_payload() as u64);
-            let len = ByteSize(len as u64);
+        let header_bytes = "NATS/1.0\r\n\r\n".len() + lines.map(|line| line.len()).sum::<usize>();
+        // The pipeline has failed the rows that are too large, but a program may have added fields since.
+        let key = text::printable(key);
+        if header_bytes > MAX_HEADER_BYTES {
             return Err(error!(
                 Overload,
-                "the message for {} has {len}, and the server takes {limit}",
-                text::printable(key)
+                "the key and fields of {key} have {header_bytes} bytes, and headers hold {MAX_HEADER_BYTES}"
             )
-            .with_help("raise the server's `max_payload`, or make the pictures smaller"));
+            .with_help("shorten them, or use a `tar` sink"));
+        }
+        let len = ByteSize((header_bytes + picture.len()) as u64);
+        let limit = ByteSize(self.limit);
+        if len > limit {
+            return Err(error!(Overload, "the message for {key} has {len}, and the stream takes {limit}")
+                .with_help(format_args!("shorten its fields, or {RAISE_LIMITS}")));
         }
         Ok((headers, picture))
     }

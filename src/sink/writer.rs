@@ -1,14 +1,15 @@
 //! Runs a sink on a thread: it retries, commits in time, and acknowledges what is durable.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use futures::FutureExt;
 use futures::channel::oneshot;
-use futures::future::Shared;
+use futures::future::{Either, Shared, select};
+use futures::{FutureExt, Stream, StreamExt};
 use metrics::{counter, histogram};
 use tokio_util::sync::DropGuard;
 
@@ -85,6 +86,22 @@ impl SinkWriter {
     /// After an error, every later call gives the same one.
     pub fn write(&self, batch: &Batch) -> impl Future<Output = Result<()>> + Send + use<> {
         self.send(Command::Write(Box::new(batch.clone())))
+    }
+
+    /// Stores `batches` until they end, and then finishes. If one is an error, those before it are still stored.
+    pub async fn write_all(&self, batches: impl Stream<Item = Result<Batch>>) -> Result<()> {
+        let mut batches = pin!(batches);
+        loop {
+            let next = match select(batches.next(), pin!(self.failed())).await {
+                Either::Left((next, _)) => next,
+                Either::Right((failure, _)) => return Err(failure),
+            };
+            match next {
+                Some(Ok(batch)) => self.write(&batch).await?,
+                Some(Err(failure)) => return self.commit().await.and(Err(failure)),
+                None => return self.finish().await,
+            }
+        }
     }
 
     /// Makes all batches so far durable, and acknowledges them. Do this before you save a checkpoint.

@@ -62,6 +62,11 @@ impl SourceConfig {
         matches!(self, Self::Live(config) if config.kind == kinds::PUSH.name)
     }
 
+    #[cfg(feature = "cli")]
+    pub fn has_cameras(&self) -> bool {
+        matches!(self, Self::Live(config) if config.kind == kinds::STREAM.name)
+    }
+
     /// The folder of a `watch` source. `None` for any other kind.
     pub fn watched_folder(&self) -> Option<PathBuf> {
         match self {

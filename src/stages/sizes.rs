@@ -62,7 +62,7 @@ pub async fn run_lengths(reader: RowReader<'_>) -> Result<Vec<usize>> {
     let mut len = 0;
     let mut run_shapes = None::<Vec<Shape>>;
     // A sample's regions stay together, since one batch answers their caller.
-    for row in (0..ticket.picks.len()).filter(|&row| ticket.picks[row].region == 0) {
+    for row in (0..ticket.picks.len()).filter(|&row| ticket.first_row(row) == row) {
         let rows = ticket.rows_of(row).len();
         let shapes = row_shapes(RowReader { compiled: &one_row, ..reader }, row).await?.ok();
         let differs = run_shapes.as_ref().zip(shapes.as_ref()).is_some_and(|(run, row)| run != row);

@@ -56,6 +56,21 @@ def test_reloads_under_load_change_the_output_and_store_each_sample_once(tmp_pat
     assert [pixels(sample["png"]).shape for sample in samples if sample["__key__"] == "200"] == [(13, 13, 3)]
 
 
+def test_the_last_report_counts_what_was_done_before_a_reload(tmp_path):
+    with serving(describe(tmp_path), "--json") as served:
+        add(tmp_path, [0, 1])
+        add(tmp_path, [2], b"no picture")
+        wait_until(lambda: served.value("failed_samples_total") == 1, "the bad file")
+        until_stored(tmp_path, 2)
+        served.process.send_signal(signal.SIGHUP)
+        served.log("is reloaded")
+        add(tmp_path, [3])
+        until_stored(tmp_path, 3)
+        served.process.terminate()
+        report = json.loads(finish(served.process).stdout)
+    assert (report["samples"], report["sink"]["samples"], report["failed_by_cause"]) == (3, 3, {"format": 1})
+
+
 @pytest.mark.parametrize(
     "mistake",
     [

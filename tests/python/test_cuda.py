@@ -125,9 +125,11 @@ def test_batches_may_be_let_go_and_taken_during_a_capture():
     assert (counter.item(), torch.stack(seen).tolist()) == (30, [n for n in range(90) if n % 3 < 2])
 
 
-def test_a_compiled_model_trains_with_cuda_graphs():
+@pytest.mark.parametrize("how", [{"backend": "cudagraphs"}, {}, {"mode": "reduce-overhead"}], ids=str)
+def test_a_compiled_model_trains(how):
+    torch.compiler.reset()
     model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 8 * 8, 64)).cuda()
-    compiled, seen = torch.compile(model, backend="cudagraphs"), []
+    compiled, seen = torch.compile(model, **how), []
     with Loader(source=numbered(64, (8, 8)), batch_size=4, outputs={"image": {"dtype": "f32"}}) as loader:
         for images, labels in loader:
             model.zero_grad()

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import feedmill
+from jetstream import Server
 from pictures import noise, upright
 from servers import wait_until
 from stored import pixels, samples_in
@@ -62,6 +63,18 @@ def test_sent_samples_are_stored_until_the_pipeline_is_drained(tmp_path):
     first, second = samples_in(tmp_path / "out")
     assert (first["cls"], first["json"]) == (b"3", b"{}")
     assert np.array_equal(pixels(second["png"]), noise(5, 6))
+
+
+@pytest.mark.parametrize(("length", "cause"), [(30_000, "the stream takes"), (70_000, "headers hold")])
+def test_an_added_field_that_no_message_can_hold_is_an_error_and_not_an_outage(pets, tmp_path, length, cause):
+    with Server(tmp_path) as server:
+        url = server.add_stream(max_msg_size=20_000).url
+        sink = {"kind": "nats", "url": url, "subject": "images.out", "max_bytes": 20_000}
+        settings = {"outputs": {"image": {"encode": "png"}}, "dead_letter": tmp_path / "bad", "device": "cpu"}
+        with feedmill.Pipeline(input=pets, sink=sink, batch_size=1, **settings) as running:
+            writer = running.open_sink()
+            with pytest.raises(feedmill.OverloadError, match=cause):
+                writer.write(next(running), {"txt": ["x" * length]})
 
 
 def test_a_sink_that_cannot_be_opened_is_an_error(pets):

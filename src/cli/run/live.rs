@@ -5,7 +5,6 @@ use std::time::Instant;
 
 use futures::FutureExt;
 use metrics::counter;
-use serde_json::json;
 
 use super::checkpoint_file::{self, CheckpointFile, IfBusy};
 use super::consumer::{BatchCount, Consumer, Pause};
@@ -112,8 +111,10 @@ struct LiveRun<'a> {
     args: &'a Args,
     /// The description of the pipeline that is running.
     spec: Spec,
+    /// Whether that pipeline's source is a `stream`.
+    has_cameras: bool,
     count: BatchCount,
-    /// The statistics of the last pipeline that has ended, with the samples and batches of those before it.
+    /// The statistics of the last pipeline that has ended, with the counts of those before it.
     ended: Option<Statistics>,
 }
 
@@ -122,12 +123,13 @@ pub fn run(args: &Args, spec: Spec) -> CommandResult {
     let prepared = PreparedRun::new(args, spec.clone(), false)?;
     if prepared.sink.is_none() {
         tracing::warn!(
-            "without --out nothing is acknowledged or checkpointed, and all samples will come again"
+            "without a sink or --out nothing is acknowledged or checkpointed, and all samples will come again"
         );
     }
+    let has_cameras = prepared.config.source.has_cameras();
     let mut consumer = Some(prepared.start(args)?);
     let count = BatchCount { bar: terminal::progress(args.max_batches, "batches"), left: args.max_batches };
-    let mut run = LiveRun { args, spec, count, ended: None };
+    let mut run = LiveRun { args, spec, has_cameras, count, ended: None };
     while let Some(mut current) = consumer.take() {
         match run.take_batches_until_reload(&mut current) {
             Ok(Some(prepared)) => consumer = run.reload(current, prepared)?,
@@ -170,9 +172,7 @@ impl LiveRun<'_> {
     fn end(&mut self, consumer: Consumer, result: CommandResult) -> CommandResult {
         let mut statistics = consumer.pipeline.statistics();
         if let Some(earlier) = &self.ended {
-            statistics.samples += earlier.samples;
-            statistics.batches += earlier.batches;
-            statistics.failed += earlier.failed;
+            statistics.add_counts_of(earlier);
         }
         self.ended = Some(statistics);
         consumer.shut_down(result)
@@ -193,11 +193,9 @@ impl LiveRun<'_> {
     /// meanwhile.
     fn reload(&mut self, old: Consumer, prepared: PreparedRun) -> CommandResult<Option<Consumer>> {
         let spec = prepared.spec.clone();
+        let has_cameras = prepared.config.source.has_cameras();
         // A camera does not wait, so the new pipeline has it before the old one lets go.
-        let has_cameras = json!(self.spec.get("source.kind"))
-            .as_str()
-            .is_some_and(|kind| kind.trim().eq_ignore_ascii_case("stream"));
-        let new = if has_cameras {
+        let new = if self.has_cameras {
             match prepared.start(self.args) {
                 Ok(new) => self.drain(old).map(|()| new)?,
                 Err(failure) => {
@@ -220,6 +218,7 @@ impl LiveRun<'_> {
             }
         };
         self.spec = spec;
+        self.has_cameras = has_cameras;
         counter!("feedmill_reloads_total", "outcome" => "done").increment(1);
         tracing::info!("the pipeline file is reloaded");
         Ok(Some(new))

@@ -16,6 +16,7 @@ mod watch;
 mod zip;
 
 pub use push::PUSH;
+pub use stream::STREAM;
 pub use watch::WATCH;
 
 use super::declare::SourceKind;
@@ -35,6 +36,6 @@ pub const ALL: &[SourceKind] = &[
     watch::WATCH,
     nats::NATS,
     kafka::KAFKA,
-    stream::STREAM,
+    STREAM,
     custom::CUSTOM,
 ];

@@ -4,12 +4,11 @@ use bytesize::ByteSize;
 
 use crate::base::error::{Error, FailureCause, Result, error};
 use crate::base::text;
+use crate::data::limits::MAX_HEADER_BYTES;
 use crate::stages::batch::{Arrangement, BatchState};
 use crate::stages::{dead_letter, rearrange};
 use crate::tensor::EncodedOutput;
 
-/// NATS takes 64 KiB of headers.
-const MAX_HEADER_BYTES: usize = 65_535;
 /// What a message has in its headers beside the key and the fields, at most.
 const FIXED_HEADER_BYTES: usize = 160;
 /// What a field's header has beside its name and its value, at most.
