@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+# Keeps these libraries from asking their servers for anything.
+os.environ.update(NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
+
 pytest.register_assert_rewrite("driver", "compare")
 
 from pictures import noise, save_all  # noqa: E402

@@ -23,6 +23,7 @@ class PipelineSettings(TypedDict, total=False):
     sink: Mapping[str, Any]
     batch_size: int
     batch_sizes: Sequence[int]
+    buckets: Sequence[Sequence[int]]
     seed: int
     epochs: int | Literal["forever"]
     shard: str | tuple[int, int]
@@ -54,6 +55,9 @@ COMMON_SOURCE_KEYS = (
     "exif",
     "allow_truncated",
     "alpha",
+    "split",
+    "repeats",
+    "repeat_augment",
 )
 
 # The arguments of PyTorch's `DataLoader`, each with what to do instead.
