@@ -9,14 +9,15 @@
 
 // Writes pictures into a tensor. One item takes PACK_PIXELS pixels of one frame of one row.
 // `table` has the element for each channel and level, and `sources`, unless it is null, the picture for each
-// row and frame, or -1 for zeros.
+// row and frame, or -1 for zeros. `unpadded`, unless it is null, has the width and height of each, beyond which
+// zeros are written.
 kernel void pack(global const uchar *pictures, uint offset, global const int *sources,
-                 global const uint *table, global ELEMENT *tensor, uint view, uint views, uint frames, uint area,
-                 uint channels, uint frame_stride, uint pixel_stride, uint channel_stride)
+                 global const uint *table, global const uint2 *unpadded, uint width, global ELEMENT *tensor,
+                 uint view, uint views, uint frames, uint area, uint channels,
+                 uint frame_stride, uint pixel_stride, uint channel_stride)
 {
     const uint picture = get_global_id(1);
     const int source = sources ? sources[picture] : (int)picture;
-    const uint keep = source < 0 ? 0 : ~0u;
     const size_t clip = ((size_t)(picture / frames) * views + view) * frames * area * (channels == GRAY ? 1 : 3);
     global ELEMENT *frame = tensor + clip + (size_t)(picture % frames) * frame_stride;
 
@@ -31,6 +32,8 @@ kernel void pack(global const uchar *pictures, uint offset, global const int *so
         const uint index = get_global_id(0) + k * get_global_size(0);
         if (index >= area)
             break;
+        const bool is_padding = unpadded && (index % width >= unpadded[picture].x || index / width >= unpadded[picture].y);
+        const uint keep = source < 0 || is_padding ? 0 : ~0u;
         const uint red = pixels[k] & 255, green = (pixels[k] >> 8) & 255, blue = (pixels[k] >> 16) & 255;
         global ELEMENT *element = frame + (size_t)index * pixel_stride;
         if (channels == GRAY) {

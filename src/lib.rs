@@ -118,6 +118,7 @@ pub use base::source_map::Geometry;
 pub use base::text::printable;
 pub use codec::YuvMatrix;
 pub use control::When;
+pub use data::boxes::BoxFormat;
 pub use data::checkpoint::Checkpoint;
 pub use data::field::Mixing;
 pub use data::position::Position;
@@ -139,7 +140,7 @@ pub use plan::custom::{CustomOperator, Operand, OperandMut, Scalars};
 pub use serde_json;
 pub use sink::{BatchSink, SinkWriter};
 pub use source::live::{Inbox, LiveSource, PixelFormat, Refused, Regions, Sample, Sender};
-pub use source::{IndexedSample, IndexedSource, LabelsOn, LastBatch, Pair};
+pub use source::{IndexedSample, IndexedSource, IterableSource, LabelsOn, LastBatch, Pair, SampleIterator, SampleObject};
 pub use spec::{
     AfterAcknowledge, Alpha, ClipPlacement, Decode, EmptyImage, Masks, Memory, OnError, Op, Output, Param,
     ShortVideo, Sink, Source, Spec, WhenFull, op,

@@ -37,6 +37,8 @@ class Summary:
     is_live: bool
     samples: int | None
     classes: list[str]
+    # The classes of each multi-hot tensor.
+    tensor_classes: dict[str, list[str]]
     # The batches in one epoch of this shard.
     batches_per_epoch: int | None
     epochs: int | None

@@ -18,6 +18,16 @@ impl Size {
         self.height * self.width
     }
 
+    /// The smallest size that holds both.
+    pub fn hull(self, other: Self) -> Self {
+        Self::new(self.height.max(other.height), self.width.max(other.width))
+    }
+
+    /// The size with each side rounded up to a `multiple`.
+    pub fn rounded_up(self, multiple: usize) -> Self {
+        Self::new(self.height.next_multiple_of(multiple), self.width.next_multiple_of(multiple))
+    }
+
     pub fn transposed_if(self, transpose: bool) -> Self {
         if transpose { Self::new(self.width, self.height) } else { self }
     }

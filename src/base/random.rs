@@ -6,6 +6,8 @@
 use rand::{Rng, RngExt, SeedableRng};
 use rand_xoshiro::SplitMix64;
 
+use super::geometry::Size;
+
 /// What SplitMix64 adds to its state before each output.
 const GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -84,6 +86,8 @@ pub struct DrawKeys {
     pub batch: DrawKey,
     /// The place in its clip of the frame that is drawn for.
     pub frame: usize,
+    /// The size of the bucket that was drawn for the batch, if the pipeline has buckets.
+    pub bucket: Option<Size>,
     /// The key of the whole clip, while `sample` is the key of one frame.
     clip: Option<DrawKey>,
 }
@@ -98,7 +102,11 @@ pub enum DrawScope {
 
 impl DrawKeys {
     pub fn new(sample: DrawKey, batch: DrawKey) -> Self {
-        Self { sample, batch, frame: 0, clip: None }
+        Self { sample, batch, frame: 0, bucket: None, clip: None }
+    }
+
+    pub fn in_bucket(self, bucket: Option<Size>) -> Self {
+        Self { bucket, ..self }
     }
 
     pub fn with_name(self, name: &str) -> Self {

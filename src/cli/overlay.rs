@@ -1,6 +1,7 @@
 //! Draws an output's masks, boxes and keypoints on its pictures.
 
-use crate::{Batch, DType, Element};
+use crate::base::geometry::Size;
+use crate::{Batch, BoxFormat, DType, Element};
 use image::{Rgb, RgbImage};
 
 use super::CommandResult;
@@ -46,8 +47,14 @@ impl Overlay<'_> {
         };
         let count = self.labels::<i64>("box_count")?.first().map_or(0, |&count| count as usize);
         let boxes = self.labels::<f32>("boxes")?.as_chunks::<4>().0;
+        let format = self.batch.box_formats.iter().find(|(name, _)| name == self.output);
+        let format = format.map_or(BoxFormat::Xyxy, |&(_, format)| format);
+        let size = match *self.labels::<i64>("size")? {
+            [height, width] => Size::new(height as usize, width as usize),
+            _ => Size::new(self.size[0], self.size[1]),
+        };
         for (bounds, &label) in boxes.iter().zip(self.labels("box_labels")?).take(count) {
-            let [left, top, right, bottom] = bounds.map(|side| side * scale);
+            let [left, top, right, bottom] = format.to_corners(bounds.map(f64::from), size).map(|side| side as f32 * scale);
             let sides = [
                 [left, top, left + 1.0, bottom],
                 [left, top, right, top + 1.0],

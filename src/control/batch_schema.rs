@@ -1,11 +1,11 @@
 //! The tensors that every batch of a pipeline has. The summary lists them from here, and the output stage makes them.
 
-use std::ops::Range;
-
 use crate::base::format::DType;
 use crate::data::annotations::AnnotationSummary;
-use crate::data::field::NumberField;
+use crate::data::field::{FieldForm, NumberField};
+use crate::data::schema::FieldPlace;
 use crate::ops::Graph;
+use crate::source::SourceOutline;
 use crate::spec::{Config, Masks, OutputConfig, OutputContent};
 
 /// One tensor of every batch.
@@ -29,8 +29,10 @@ impl TensorSchema {
 pub enum TensorRole {
     /// This part of the output with this number.
     Output(usize, OutputPart),
-    /// A field of the source's schema, with its range among a sample's words.
-    Field(NumberField, Range<usize>),
+    /// A field of the source's schema, with its place among a sample's values.
+    Field(NumberField, FieldPlace),
+    /// The length of each row of such a field that is ragged.
+    FieldLength(NumberField, FieldPlace),
     /// Whether each row shows its own sample, and is neither padding nor a replacement for a failed sample.
     Valid,
     /// For each row, the share of each class among the samples that are mixed in it.
@@ -46,6 +48,8 @@ pub enum TensorRole {
 pub enum OutputPart {
     /// The pictures themselves, or a user's tensor.
     Main,
+    /// The height and width of each picture without its padding.
+    Size,
     Transform,
     Boxes,
     BoxLabels,
@@ -57,7 +61,7 @@ pub enum OutputPart {
 /// The tensors in their order. `classes` is the width of `label.soft`, where rows are mixed.
 pub fn batch_schema(
     config: &Config,
-    annotated: AnnotationSummary,
+    outline: &SourceOutline,
     classes: Option<usize>,
 ) -> Vec<TensorSchema> {
     let Config { graph, outputs, .. } = config;
@@ -71,15 +75,15 @@ pub fn batch_schema(
     for (number, output) in outputs.iter().enumerate() {
         // The main tensor comes first.
         let skipped = usize::from(config.encodes_each_sample());
-        tensors.extend(of_output(graph, number, output, annotated).into_iter().skip(skipped));
+        tensors.extend(of_output(graph, number, output, outline.annotated).into_iter().skip(skipped));
         // Outputs may have their frames in different orders.
         if graph.views.len() > 1 && graph.rearranges_frames() {
             tensors.extend(stamps(&format!("{}.", output.name), output));
         }
     }
     let schema = config.source.schema();
-    let mut fields = schema.numbers().map(|(field, words)| {
-        tensor(&field.name, field.dtype(), field.axis_len(), TensorRole::Field(field.clone(), words))
+    let mut fields = schema.numbers().flat_map(|(field, place)| {
+        of_field(outline.completed(field), place)
     });
     // The label.
     tensors.extend(fields.next());
@@ -89,6 +93,26 @@ pub fn batch_schema(
         classes.map(|classes| tensor("label.soft", DType::F32, Some(classes), TensorRole::SoftLabel)),
     );
     tensors.extend(fields);
+    tensors
+}
+
+/// The tensor of a field of numbers, and that of its lengths if it is ragged.
+fn of_field(field: &NumberField, place: FieldPlace) -> Vec<TensorSchema> {
+    let is_ragged = field.form == FieldForm::Ragged;
+    let mut tensors = vec![TensorSchema {
+        name: field.name.clone(),
+        dtype: field.dtype(),
+        axes: is_ragged.then_some(None).into_iter().chain(field.axes.iter().copied().map(Some)).collect(),
+        role: TensorRole::Field(field.clone(), place.clone()),
+    }];
+    if is_ragged {
+        tensors.push(TensorSchema {
+            name: format!("{}.length", field.name),
+            dtype: DType::I64,
+            axes: Vec::new(),
+            role: TensorRole::FieldLength(field.clone(), place),
+        });
+    }
     tensors
 }
 
@@ -115,7 +139,8 @@ fn of_output(
     annotated: AnnotationSummary,
 ) -> Vec<TensorSchema> {
     let labels = output.labels;
-    let sides = &graph.view(output.views[0]).value_type.axes;
+    let view = graph.view(output.views[0]);
+    let sides = &if view.padding.is_some() { vec![None; 2] } else { view.value_type.axes.clone() };
     let frames = Vec::from_iter(output.frames.map(Some));
     let main_axes = match &output.content {
         OutputContent::Images(format) => format.axes(output.frames, sides[0], sides[1]).collect(),
@@ -126,6 +151,7 @@ fn of_output(
     let objects = Vec::from_iter((labels.masks == Some(Masks::Instances)).then_some(max_boxes));
     let parts = [
         (true, OutputPart::Main, "", output.content.dtype(), main_axes),
+        (output.padding.is_some(), OutputPart::Size, ".size", DType::I64, vec![Some(2)]),
         (
             output.transform,
             OutputPart::Transform,

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::batch_schema::{TensorSchema, batch_schema};
 use crate::base::error::{ErrorKind, Result, error};
 use crate::data::annotations::{AnnotationSummary, label_is_background};
+use crate::data::boxes::BoxFormat;
 use crate::device::UserKernel;
 use crate::memory::footprint::BatchFootprint;
 use crate::ops::user::UserCode;
@@ -26,6 +27,8 @@ pub struct CompiledGraph {
     pub footprint: Arc<BatchFootprint>,
     /// The tensors of each batch.
     pub tensors: Arc<[TensorSchema]>,
+    /// The name of each output, with the format of its boxes.
+    pub box_formats: Arc<[(String, BoxFormat)]>,
     /// Where rows are mixed: the view whose mixture `label.soft` and blended fields follow.
     pub mixed_view: Option<usize>,
     /// Whether anything reads the pictures' transforms, labels or mixtures.
@@ -54,7 +57,7 @@ impl CompiledGraph {
             return Err(error!(Spec, "output `{name}` has boxes, so its pictures need one size")
                 .with_help("end the operators with a `letterbox` or a `resize` to [height, width], or set `boxes = false`"));
         }
-        let fixed = (0..graph.views.len()).map(|view| graph.view(view).value_type.shape()).collect();
+        let fixed = (0..graph.views.len()).map(|view| graph.view(view).fixed_shape()).collect();
         let footprint = BatchFootprint {
             rows: outline.rows,
             frames: (0..graph.views.len()).map(|view| graph.view(view).len()).collect(),
@@ -82,10 +85,12 @@ impl CompiledGraph {
             graph: graph.clone(),
             spec: Arc::new(config.spec.clone()),
             footprint: Arc::new(footprint),
-            tensors: batch_schema(config, outline.annotated, classes).into(),
+            tensors: batch_schema(config, outline, classes).into(),
+            box_formats: outputs.iter().map(|output| (output.name.clone(), output.labels.box_format)).collect(),
             mixed_view: mixed.copied(),
             keeps_metas: mixed.is_some()
                 || has_labels
+                || graph.has_padding()
                 || config.source.is_push()
                 || outputs.iter().any(|output| output.transform),
             encodes_each_sample,
@@ -161,7 +166,7 @@ fn check_call(call: &OperatorCall, annotated: AnnotationSummary) -> Result<()> {
             .with_help("the program that starts the pipeline must give it with `Spec::operator`")),
         _ if call.operator.role == OperatorRole::NeedsBoxes && !annotated.boxes => {
             Err(error!(Spec, "`{}` needs boxes, and the source has none", call.name())
-                .with_help("use a `coco` source, or `random_resized_crop`"))
+                .with_help("use a source with boxes, such as `coco`, or `random_resized_crop`"))
         }
         _ => Ok(()),
     }
@@ -178,6 +183,10 @@ fn check_output(
         }
         Some(Masks::Instances) if !annotated.object_masks => {
             ("instance masks", "use a `coco` source whose annotations have a `segmentation`")
+        }
+        Some(Masks::Instances) if annotated.most_objects == 0 && labels.max_boxes.is_none() => {
+            return Err(error!(Spec, "output `{name}` has instance masks, and the source does not tell how many")
+                .with_help("set its `max_boxes` to the most objects of an image"));
         }
         Some(Masks::Classes) if !annotated.object_masks && !annotated.class_masks => {
             ("masks", "set `source.masks` to a folder of PNGs")

@@ -221,8 +221,13 @@ fn rectangles(run: Range<usize>, line_len: usize) -> impl Iterator<Item = Range<
         .filter(|rectangle| !rectangle.is_empty())
 }
 
+/// Whether `partners` gives each of `count` keypoints one whose partner it is in turn.
+pub fn is_mirroring(partners: &[usize], count: usize) -> bool {
+    partners.len() == count && partners.iter().enumerate().all(|(index, &partner)| partners.get(partner) == Some(&index))
+}
+
 /// The error for an object with the label 0 that would be painted into a mask of classes.
 pub fn label_is_background(kind: ErrorKind) -> Error {
     Error::new(kind, "an object has the label 0, which is the background's in a mask of classes")
-        .with_help("set `label_offset = 1` on the `coco` source; in a mix, the first part gives the labels")
+        .with_help("set `label_offset = 1` on the source; in a mix, the first part gives the labels")
 }

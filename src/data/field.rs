@@ -1,5 +1,8 @@
 //! A field of numbers: each sample has some, and they become a tensor of the batch.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use crate::base::error::{Result, error};
 use crate::base::format::{DType, keywords};
 
@@ -14,17 +17,67 @@ keywords! {
 }
 
 /// The declaration of a field of numbers: the label, or one of `source.tensors`.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct NumberField {
     pub name: String,
-    /// How many numbers each sample has.
-    pub width: usize,
+    pub form: FieldForm,
+    /// The axes of each sample's numbers, or of each step of a ragged field. One number has none.
+    pub axes: Vec<usize>,
     /// `f32`, `f64` or `i64`. `None` is an `f32` that refuses to round a whole number.
     pub dtype: Option<DType>,
-    /// The value of each number in a row that shows no sample.
+    /// The value of each number in a row that shows no sample, and beyond the length of a ragged one.
     pub fill: i32,
     /// How the field follows operators that mix rows. `None` refuses such operators.
     pub mix: Option<Mixing>,
+}
+
+/// How many numbers a field's samples have.
+#[derive(Clone, PartialEq)]
+pub enum FieldForm {
+    /// All have equally many.
+    Fixed,
+    /// Each has a first axis of its own length, which a batch fills up to its longest.
+    Ragged,
+    /// Each names some classes, and the batch has a 0 or a 1 for every class.
+    MultiHot(Arc<MultiHot>),
+}
+
+/// The classes of a multi-hot field.
+#[derive(PartialEq)]
+pub struct MultiHot {
+    /// What stands between the names in a cell.
+    pub separator: String,
+    /// Empty until a list has been read, if they are to be found there.
+    pub classes: Vec<String>,
+    labels: HashMap<String, u32>,
+}
+
+impl MultiHot {
+    pub fn new(separator: &str, classes: Vec<String>) -> Self {
+        Self { separator: separator.into(), labels: classes.iter().cloned().zip(0..).collect(), classes }
+    }
+
+    /// The names in a cell, which may also be a list as JSON or Python writes one.
+    pub fn names<'a>(&'a self, cell: &'a str) -> impl Iterator<Item = &'a str> {
+        let listed = cell.trim().strip_prefix('[').and_then(|list| list.strip_suffix(']'));
+        let separator = match listed {
+            Some(list) if list.contains(',') => ",",
+            Some(list) if list.contains("' '") => "' '",
+            _ => &self.separator,
+        };
+        let is_padding = move |letter: char| letter.is_whitespace() || listed.is_some() && "'\"".contains(letter);
+        let names = listed.unwrap_or(cell).split(separator).map(move |name| name.trim_matches(is_padding));
+        names.filter(|name| !name.is_empty())
+    }
+
+    /// The label of a class, by its name or its number.
+    pub fn label(&self, name: &str) -> Option<u32> {
+        let numbered = || match ParsedNumber::parse(name)? {
+            ParsedNumber::Whole(number) if (0..self.classes.len() as i128).contains(&number) => Some(number as u32),
+            _ => None,
+        };
+        self.labels.get(name).copied().or_else(numbered)
+    }
 }
 
 /// A number as parsed from a file, before it is converted to a field's dtype.
@@ -51,31 +104,45 @@ const EXACT_IN_F64: f64 = (1u64 << 53) as f64;
 impl NumberField {
     /// A field with one number for each sample, and a fill of 0.
     pub fn new(name: impl Into<String>, dtype: Option<DType>) -> Self {
-        Self { name: name.into(), width: 1, dtype, fill: 0, mix: None }
+        Self { name: name.into(), form: FieldForm::Fixed, axes: Vec::new(), dtype, fill: 0, mix: None }
     }
 
     pub fn dtype(&self) -> DType {
         self.dtype.unwrap_or(DType::F32)
     }
 
-    /// The 32-bit words that one sample's numbers take.
+    pub fn is_fixed(&self) -> bool {
+        self.form == FieldForm::Fixed
+    }
+
+    /// How many numbers a sample has, or each step of a ragged field.
+    pub fn width(&self) -> usize {
+        self.axes.iter().product()
+    }
+
+    /// The 32-bit words that `width` numbers take.
     pub fn words(&self) -> usize {
-        self.width * self.dtype().size() / size_of::<u32>()
+        self.width() * self.dtype().size() / size_of::<u32>()
     }
 
-    /// The length of the axis that the field's tensor has after its rows. A field of one number has no such axis.
-    pub fn axis_len(&self) -> Option<usize> {
-        (self.width > 1).then_some(self.width)
+    /// This field with `width` numbers on one axis.
+    pub fn with_width(self, width: usize) -> Self {
+        Self { axes: Vec::from_iter((width > 1).then_some(width)), ..self }
     }
 
-    /// The words of a row that shows no sample.
-    pub fn fill_words(&self) -> Vec<u32> {
-        let one_number = match self.dtype() {
-            DType::I64 => bytemuck::cast::<i64, [u32; 2]>(self.fill.into()).to_vec(),
-            DType::F64 => bytemuck::cast::<f64, [u32; 2]>(self.fill.into()).to_vec(),
-            _ => vec![(self.fill as f32).to_bits()],
-        };
-        one_number.repeat(self.width)
+    /// This multi-hot field with these classes.
+    pub fn with_classes(self, separator: &str, classes: Vec<String>) -> Self {
+        let axes = vec![classes.len()];
+        Self { form: FieldForm::MultiHot(Arc::new(MultiHot::new(separator, classes))), axes, ..self }
+    }
+
+    /// The words of one whole `number` in the field's type.
+    pub fn words_of(&self, number: i32) -> Vec<u32> {
+        match self.dtype() {
+            DType::I64 => bytemuck::cast::<i64, [u32; 2]>(number.into()).to_vec(),
+            DType::F64 => bytemuck::cast::<f64, [u32; 2]>(number.into()).to_vec(),
+            _ => vec![(number as f32).to_bits()],
+        }
     }
 
     /// Appends `number` in the tensor's type. The error is of kind `Sample`.

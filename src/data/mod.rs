@@ -1,6 +1,7 @@
 //! Plain data that several layers exchange: annotations, places in the stream, checkpoints and limits.
 
 pub mod annotations;
+pub mod boxes;
 pub mod checkpoint;
 pub mod field;
 pub mod limits;

@@ -38,14 +38,14 @@ pub struct Gather<'a> {
     pub frames: usize,
     /// For each row and frame its picture, or -1 for zeros. `None` takes the pictures in order.
     pub sources: Option<&'a Arc<DeviceBuffer>>,
+    /// For each row and frame, the width and height beyond which zeros are written, if its pictures are padded.
+    pub unpadded: Option<&'a Arc<DeviceBuffer>>,
     /// Which of a row's views is written, and the number of views in a row.
     pub view: (usize, usize),
 }
 
-impl Gather<'_> {
-    fn sources(&self, job: &mut Job) -> Arg {
-        self.sources.map_or(Arg::Buffer(RawHandle::NULL), |sources| job.buffer(sources))
-    }
+fn buffer_or_null(job: &mut Job, buffer: Option<&Arc<DeviceBuffer>>) -> Arg {
+    buffer.map_or(Arg::Buffer(RawHandle::NULL), |buffer| job.buffer(buffer))
 }
 
 /// Copies the tensors of one dtype that users' operators have made into an output.
@@ -74,7 +74,7 @@ impl TensorGather {
     ) {
         let len = bytes / self.dtype.size();
         let mut args =
-            vec![job.buffer(from.buffer), uint(from.offset), gather.sources(job), job.buffer(tensor)];
+            vec![job.buffer(from.buffer), uint(from.offset), buffer_or_null(job, gather.sources), job.buffer(tensor)];
         args.extend(
             [
                 gather.view.0,
@@ -112,8 +112,9 @@ impl TensorPacker {
         gather: Gather,
         tensor: &Arc<impl Holds<DeviceBuffer>>,
     ) {
-        let sources = gather.sources(job);
+        let sources = buffer_or_null(job, gather.sources);
         let mut args = vec![job.buffer(from.buffer), uint(from.offset), sources, job.buffer(&self.table)];
+        args.extend([buffer_or_null(job, gather.unpadded), uint(from.size.width)]);
         args.extend([job.buffer(tensor), uint(gather.view.0), uint(gather.view.1)]);
         args.extend(shape_args(&self.format, from.size, gather.frames));
         job.launch(

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::host::EncodedImage;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::geometry::Size;
 use crate::codec::Header;
 use crate::device::FrameMemory;
 use crate::plan::Plan;
@@ -112,4 +113,6 @@ pub struct IndexMap {
     pub rows: usize,
     /// For each view, row after row and frame after frame: the number of its picture, or `None` for zeros.
     pub views: Vec<Vec<Option<usize>>>,
+    /// For each view that is padded, the size of each of those pictures without its padding, which is written as zeros.
+    pub unpadded: Vec<Option<Vec<Size>>>,
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::geometry::FIT_BUCKET;
+use super::mixing::MOSAIC;
 use super::{OperatorCall, OperatorRole};
 use crate::base::element::ElementType;
 use crate::base::geometry::Size;
@@ -66,11 +68,18 @@ pub struct Wire {
     pub readers: usize,
     /// The most source images whose objects the wire can show.
     pub max_source_images: usize,
+    /// For a view whose pictures are padded to the batch's largest, what their sides are then a multiple of.
+    pub padding: Option<usize>,
     /// The path from the source to the wire, as `feedmill check` prints it.
     pub description: String,
 }
 
 impl Wire {
+    /// The shape that the wire has as a view, where that is the same in every batch.
+    pub fn fixed_shape(&self) -> Option<Shape> {
+        self.value_type.shape().filter(|_| self.padding.is_none())
+    }
+
     /// The number of the wire's pictures in one sample.
     pub fn len(&self) -> usize {
         self.frames.unwrap_or(1)
@@ -118,6 +127,7 @@ impl Graph {
             phase: 0,
             readers: 0,
             max_source_images: 1,
+            padding: None,
             description,
         });
     }
@@ -162,6 +172,7 @@ impl Graph {
                 phase,
                 readers: 0,
                 max_source_images,
+                padding: None,
                 description,
             });
         }
@@ -190,6 +201,33 @@ impl Graph {
     /// The wire that a view keeps.
     pub fn view(&self, view: usize) -> &Wire {
         &self.wires[self.views[view]]
+    }
+
+    /// For each `fit_bucket`, whether it has a `size` of its own.
+    pub fn bucket_fits(&self) -> impl Iterator<Item = bool> {
+        let calls = self.calls().filter(|call| call.operator.name == FIT_BUCKET.name);
+        calls.map(|call| call.with_constants(|args| args.optional_number("size").is_some()))
+    }
+
+    /// Whether the pictures of any view are padded to the batch's largest.
+    pub fn has_padding(&self) -> bool {
+        self.wires.iter().any(|wire| wire.padding.is_some())
+    }
+
+    /// Whether all operators that mix the rows of a wire lay them side by side, and so take any sizes.
+    pub fn has_only_tiling_readers(&self, wire: usize) -> bool {
+        let readers = self.nodes.iter().filter(|node| node.inputs.contains(&wire));
+        let mut mixers = readers.flat_map(|node| node.call.all()).filter(|call| call.children.is_empty() && call.rows() > 1).peekable();
+        mixers.peek().is_some() && mixers.all(|call| call.operator.name == MOSAIC.name)
+    }
+
+    /// The shapes of a batch that has rows of both these shapes. `None` if they differ in a view that is not padded.
+    pub fn shapes_for_both(&self, first: &[Shape], second: &[Shape]) -> Option<Vec<Shape>> {
+        let for_both = |(view, (first, second)): (usize, (&Shape, &Shape))| match self.view(view).padding {
+            Some(multiple) => Some(first.resized(first.size().hull(second.size()).rounded_up(multiple))),
+            None => (first == second).then(|| first.clone()),
+        };
+        first.iter().zip(second).enumerate().map(for_both).collect()
     }
 
     pub fn phases(&self) -> usize {

@@ -36,7 +36,9 @@ pub struct EarlierPhases<'a> {
 impl EarlierPhases<'_> {
     fn picture(&self, draft: &mut PlanDraft, view: usize, row: usize, frame: usize) -> PendingPicture {
         let (picture, meta) = (self.find)(row, view, frame);
-        PendingPicture::from_earlier_phase(draft, view, picture, self.shapes[view].clone(), meta)
+        let mut picture = PendingPicture::from_earlier_phase(draft, view, picture, self.shapes[view].clone(), meta);
+        Chain { draft, picture: &mut picture }.remove_padding();
+        picture
     }
 }
 
@@ -93,6 +95,8 @@ struct Planner<'a> {
     /// The picture of each frame of each wire, from when its node has run until its only reader takes it.
     pictures: SmallVec<[Option<PendingPicture>; 4]>,
     keys: DrawKeys,
+    /// The shape of each view in the batch, or none while those are being found.
+    batch_shapes: &'a [Shape],
     /// In a later phase: the batch's earlier results, and the sample's row.
     earlier: Option<(&'a EarlierPhases<'a>, usize)>,
     rectangles: Rectangles,
@@ -100,15 +104,16 @@ struct Planner<'a> {
 
 impl Graph {
     /// Plans the first phase of a sample, from its headers and the source's `tensors` for it. A clip has
-    /// an image for each of the selection's `sources`.
+    /// an image for each of the selection's `sources`. Padded views get their `batch_shapes`, if there are any.
     pub fn plan<'a>(
         &self,
         images: impl Iterator<Item = ImageToPlan>,
         tensors: impl Iterator<Item = &'a [u32]>,
         keys: DrawKeys,
         selection: Option<&FrameSelection>,
+        batch_shapes: &[Shape],
     ) -> Result<Plan> {
-        let mut planner = Planner::new(self, keys, selection, None);
+        let mut planner = Planner::new(self, keys, selection, batch_shapes, None);
         for (number, image) in images.enumerate() {
             let (wire, frame) = selection.map_or((number, 0), |selection| selection.sources[number]);
             let stored = self.wires[wire].value_type.empty().resized(image.stored);
@@ -131,8 +136,8 @@ impl Graph {
 
     /// Plans a sample of one image, of which each of `regions` goes through the graph with its own draws. The regions
     /// lie within the upright image, which is decoded once for all.
-    pub fn plan_regions(&self, image: ImageToPlan, regions: &[(Region, DrawKeys)]) -> Result<Plan> {
-        let mut planner = Planner::new(self, regions[0].1, None, None);
+    pub fn plan_regions(&self, image: ImageToPlan, regions: &[(Region, DrawKeys)], batch_shapes: &[Shape]) -> Result<Plan> {
+        let mut planner = Planner::new(self, regions[0].1, None, batch_shapes, None);
         let stored = self.wires[0].value_type.empty().resized(image.stored);
         let whole = PendingPicture::source(&mut planner.draft, stored, image.orientation, image.labels);
         let mut views = SmallVec::new();
@@ -155,8 +160,9 @@ impl Graph {
         row: usize,
         keys: DrawKeys,
         selection: Option<&FrameSelection>,
+        batch_shapes: &[Shape],
     ) -> Result<Plan> {
-        Planner::new(self, keys, selection, Some((earlier, row))).run(phase)
+        Planner::new(self, keys, selection, batch_shapes, Some((earlier, row))).run(phase)
     }
 
     /// The shape of every view in a batch that has no sample.
@@ -176,7 +182,9 @@ impl Graph {
         let mut views = first.views.clone();
         for phase in 1..=self.phases() {
             for view in views.drain(..) {
-                shapes[view.place.index] = view.shape;
+                let shape = &mut shapes[view.place.index];
+                let is_padded = self.view(view.place.index).padding.is_some();
+                *shape = if is_padded { shape.resized(shape.size().hull(view.shape.size())) } else { view.shape };
                 metas[view.place.index] = view.meta;
             }
             if phase < self.phases() {
@@ -185,7 +193,7 @@ impl Graph {
                     shapes: &shapes,
                     find: &|_, view, _| (0, metas[view].clone()),
                 };
-                views = self.plan_later(phase, &earlier, 0, keys, selection)?.views;
+                views = self.plan_later(phase, &earlier, 0, keys, selection, &[])?.views;
             }
         }
         Ok(shapes)
@@ -197,6 +205,7 @@ impl<'a> Planner<'a> {
         graph: &'a Graph,
         keys: DrawKeys,
         selection: Option<&'a FrameSelection>,
+        batch_shapes: &'a [Shape],
         earlier: Option<(&'a EarlierPhases<'a>, usize)>,
     ) -> Self {
         let pictures = (0..graph.frame_count()).map(|_| None).collect();
@@ -206,6 +215,7 @@ impl<'a> Planner<'a> {
             selection,
             pictures,
             keys,
+            batch_shapes,
             earlier,
             rectangles: Rectangles::default(),
         }
@@ -243,7 +253,11 @@ impl<'a> Planner<'a> {
             for frame in frames.filter(|&frame| {
                 selection.is_none_or(|selection| selection.views[view][frame].stored == frame)
             }) {
-                views.push((ViewPlace { index: view, frame, region }, self.read(wire, frame, phase)));
+                let mut picture = self.read(wire, frame, phase);
+                if let Some(shape) = self.batch_shapes.get(view).filter(|_| graph.wires[wire].padding.is_some()) {
+                    Chain { draft: &mut self.draft, picture: &mut picture }.pad_to_batch(shape.size())?;
+                }
+                views.push((ViewPlace { index: view, frame, region }, picture));
             }
         }
         Ok(())

@@ -5,6 +5,7 @@ use bytesize::ByteSize;
 use super::TensorInfo;
 use crate::base::error::Result;
 use crate::control::{Setup, find_device};
+use crate::data::field::{FieldForm, NumberField};
 use crate::device::{Device, DeviceInfo, WarmProgress};
 use crate::ops::{Node, OperatorCall, OperatorRole};
 use crate::runtime::budget::Budget;
@@ -24,6 +25,8 @@ pub struct Summary {
     pub samples: Option<u64>,
     /// The names of the labels from 0 on, where the source has names.
     pub classes: Vec<String>,
+    /// The name of each multi-hot tensor, with the names of its classes.
+    pub tensor_classes: Vec<(String, Vec<String>)>,
     /// This shard's batches in an epoch. `None` if that is endless or not known.
     pub batches_per_epoch: Option<u64>,
     /// The number of epochs, or `None` for forever.
@@ -60,7 +63,13 @@ impl Summary {
         let Setup { config, progress, budgets, .. } = setup;
         let outline = progress.feed.outline();
         let encoded = |output: &OutputConfig| Some((output.name.clone(), output.encoding?.extension()));
+        let schema = config.source.schema();
+        let classes_of = |tensor| match outline.completed(tensor) {
+            NumberField { name, form: FieldForm::MultiHot(hot), .. } => Some((name.clone(), hot.classes.clone())),
+            _ => None,
+        };
         Self {
+            tensor_classes: schema.tensors().iter().filter_map(classes_of).collect(),
             source: config.source.to_string(),
             notes: outline.notes.clone(),
             samples: outline.samples,
@@ -70,7 +79,7 @@ impl Summary {
             is_live: progress.feed.inbox().is_some(),
             epochs: config.order.epochs,
             tensors: setup.compiled.tensors.iter().map(|tensor| TensorInfo::new(setup, tensor)).collect(),
-            fields: config.source.schema().bytes.iter().map(ToString::to_string).collect(),
+            fields: schema.bytes.iter().map(ToString::to_string).collect(),
             encoded: config.outputs.iter().filter_map(encoded).collect(),
             sink: config.sink.as_ref().map(ToString::to_string),
             transfers: transfers(setup),

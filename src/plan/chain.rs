@@ -69,6 +69,23 @@ impl Chain<'_> {
         }
     }
 
+    /// Pads the picture at its right and its bottom to the size of its batch, unless it is larger than that.
+    pub fn pad_to_batch(&mut self, size: Size) -> Result<()> {
+        let own = self.size();
+        if own != size && own.hull(size) == size {
+            self.crop(0, 0, size)?;
+        }
+        self.picture.meta.unpadded = Some(own);
+        Ok(())
+    }
+
+    /// Takes off what [`Self::pad_to_batch`] has added.
+    pub fn remove_padding(&mut self) {
+        if let Some(own) = self.picture.meta.unpadded.take().filter(|&own| own != self.size()) {
+            self.crop(0, 0, own).expect("the picture has had this size");
+        }
+    }
+
     pub fn resize(&mut self, size: Size, filter: Interpolation) -> Result<()> {
         check_size(size)?;
         let before = self.size();

@@ -17,11 +17,13 @@ pub struct PictureMeta {
     pub labels: Vec<TrackedAnnotations>,
     /// The rows whose samples are mixed in, each with its share. The rest is the row's own.
     pub mixed: Vec<(usize, f64)>,
+    /// In a view that is padded to the batch's largest picture, the size without that padding.
+    pub unpadded: Option<Size>,
 }
 
 impl Default for PictureMeta {
     fn default() -> Self {
-        Self { geometry: Geometry::of_source(Size::default()), labels: Vec::new(), mixed: Vec::new() }
+        Self { geometry: Geometry::of_source(Size::default()), labels: Vec::new(), mixed: Vec::new(), unpadded: None }
     }
 }
 
@@ -102,7 +104,7 @@ impl PendingPicture {
             ..Self::from_value(
                 draft,
                 base,
-                PictureMeta { geometry, labels: labels.into_iter().collect(), mixed: Vec::new() },
+                PictureMeta { geometry, labels: labels.into_iter().collect(), ..PictureMeta::default() },
             )
         }
     }

@@ -7,12 +7,15 @@ use std::sync::Arc;
 use tokio_util::sync::DropGuard;
 
 use super::balance::ClassBalance;
+use super::buckets::{BucketConfig, BucketFeed};
 use super::declare::{DatasetConfig, FeedConfig, KindConfig, ListingInputs};
 use super::groups::{GroupedDataset, Quotas};
 use super::live::{LiveConfig, LiveFeed};
 use super::masks::Masks;
 use super::order::{IndexedFeed, OrderConfig};
 use super::remote::{RemoteConfig, shown};
+use super::split::Split;
+use super::subset::{self, Repeats};
 use super::zip::OrderedBy;
 use super::{Feed, kinds};
 use crate::base::error::Result;
@@ -78,7 +81,7 @@ impl SourceConfig {
     /// Lists the samples, of which there is at least one, and puts them in order. May take seconds.
     pub fn open(&self, order: OrderConfig, max_bytes: u64) -> Result<Arc<dyn Feed>> {
         match self {
-            Self::Indexed(config) => config.open(order),
+            Self::Indexed(config) => config.open(order, max_bytes),
             Self::Sequential(config) => config.open(order, max_bytes),
             Self::Live(config) => Ok(Arc::new(LiveFeed::new(config, order)?)),
         }
@@ -105,6 +108,11 @@ pub struct IndexedConfig {
     pub balance: Option<ClassBalance>,
     /// The samples in a weighted epoch. By default that is the dataset's length.
     pub epoch_size: Option<u64>,
+    pub split: Option<Split>,
+    pub repeats: Option<Repeats>,
+    /// How often each sample of an epoch is drawn, in an epoch that keeps its length.
+    pub repeat_augment: u64,
+    pub buckets: Option<BucketConfig>,
 }
 
 impl IndexedConfig {
@@ -118,17 +126,22 @@ impl IndexedConfig {
         self.dataset.ordered(self.path.as_deref())
     }
 
-    fn open(&self, order: OrderConfig) -> Result<Arc<dyn Feed>> {
+    fn open(&self, order: OrderConfig, max_bytes: u64) -> Result<Arc<dyn Feed>> {
         let GroupedDataset { dataset, groups } = self.list(order.source_memory)?;
         let epoch_size = self.epoch_size.unwrap_or(dataset.len() as u64);
         let quotas = self.is_weighted().then(|| Quotas::new(groups, epoch_size));
-        Ok(Arc::new(IndexedFeed::new(order, dataset, quotas, &self.to_string())?))
+        let feed = IndexedFeed::new(order, dataset, quotas, self.repeat_augment, &self.to_string())?;
+        Ok(match &self.buckets {
+            Some(buckets) => Arc::new(BucketFeed::new(feed, buckets, order, max_bytes)?),
+            None => Arc::new(feed),
+        })
     }
 
-    /// Lists the samples, and weights their groups by class. `memory` is what the buffers of downloads may take.
+    /// Lists and selects the samples, and weights their groups by class. `memory` is what the buffers of downloads may take.
     fn list(&self, memory: Option<u64>) -> Result<GroupedDataset> {
         let masks = self.masks.as_ref().map(Masks::located).transpose()?;
-        let mut listed = self.dataset.list(ListingInputs { path: self.path.as_deref(), masks, memory })?;
+        let listed = self.dataset.list(ListingInputs { path: self.path.as_deref(), masks, memory })?;
+        let mut listed = subset::select(listed, self.split.as_ref(), self.repeats.as_ref())?;
         if let Some(balance) = &self.balance {
             listed.groups = balance.apply(&listed.groups, &*listed.dataset)?;
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::report::ListingReport;
 use super::{ReadFor, SourceSample};
 use crate::data::annotations::AnnotationSummary;
+use crate::data::field::NumberField;
 use crate::tensor::SenderLink;
 
 /// What a ticket reads its samples from: a whole data set, or the records of one batch of a stream.
@@ -58,6 +59,10 @@ pub trait Dataset: SampleStore {
 pub struct DatasetFacts {
     /// The names of the labels from 0 on.
     pub classes: Vec<String>,
+    /// The multi-hot tensors whose classes were found in the data, with those classes.
+    pub listed_tensors: Vec<NumberField>,
+    /// The highest label before `where` or `split` left samples out, so that all parts of a set agree on it.
+    pub highest_label: Option<i64>,
     /// Whether some labels are learnt only by reading their samples.
     pub has_unknown_labels: bool,
     /// Which annotations the samples have.
@@ -81,6 +86,8 @@ impl DatasetFacts {
         }
         Self {
             classes: Vec::new(),
+            listed_tensors: parts[0].1.listed_tensors.clone(),
+            highest_label: None,
             has_unknown_labels: all().any(|facts| facts.has_unknown_labels),
             annotated: all()
                 .map(|facts| facts.annotated)

@@ -8,8 +8,10 @@ use serde_json::Value;
 use super::live::{OccupancyGuard, SampleInbox};
 use super::{LastBatch, OrderConfig, ReadFor, SampleStore, SourceSample};
 use crate::base::error::Result;
+use crate::base::geometry::Size;
 use crate::base::random::{DrawKey, DrawKeys};
 use crate::data::annotations::AnnotationSummary;
+use crate::data::field::NumberField;
 use crate::data::position::{Cursor, Position};
 use crate::tensor::{Recipient, SenderLink};
 
@@ -36,6 +38,8 @@ pub struct Ticket {
     draws: DrawKey,
     /// The cursor from which the feed goes on after this batch.
     pub after: Cursor,
+    /// The size that `fit_bucket` gives the batch's samples, if the pipeline has `buckets`.
+    pub bucket: Option<Size>,
     pub recipient: Recipient,
     /// Counts a batch of requests as under way, for the inbox that decides when the next one leaves.
     pub occupancy: Option<Arc<OccupancyGuard>>,
@@ -51,7 +55,11 @@ impl Ticket {
     ) -> Self {
         let rows = if order.last_batch == LastBatch::Pad { order.batch_size } else { picks.len() };
         let draws = DrawKey::new(order.seed).with(position.epoch).with_name("batch").with(position.index);
-        Self { position, samples, picks, rows, draws, after, recipient: Recipient::Stream, occupancy: None }
+        Self { position, samples, picks, rows, draws, after, bucket: None, recipient: Recipient::Stream, occupancy: None }
+    }
+
+    pub fn in_bucket(self, bucket: Size) -> Self {
+        Self { bucket: Some(bucket), ..self }
     }
 
     /// Makes the batch come this many batches later in its epoch.
@@ -77,7 +85,7 @@ impl Ticket {
 
     /// The keys of a row's random draws.
     pub fn draw_keys(&self, row: usize) -> DrawKeys {
-        DrawKeys::new(self.picks[row].draws, self.draws)
+        DrawKeys::new(self.picks[row].draws, self.draws).in_bucket(self.bucket)
     }
 
     /// The name of a row's sample in batches and errors.
@@ -109,6 +117,8 @@ pub struct SourceOutline {
     pub rows: usize,
     /// The names of the labels from 0 on.
     pub classes: Vec<String>,
+    /// The multi-hot tensors whose classes were found in the data, with those classes.
+    pub listed_tensors: Vec<NumberField>,
     /// One more than the highest label, where all are known.
     pub labels: Option<usize>,
     pub annotated: AnnotationSummary,
@@ -120,6 +130,13 @@ pub struct SourceOutline {
     pub has_local_files: bool,
     /// The highest [`SampleStore::decoded_bytes`].
     pub max_decoded_bytes: Option<u64>,
+}
+
+impl SourceOutline {
+    /// A tensor of the source's schema, with the classes that were found for it.
+    pub fn completed<'a>(&'a self, tensor: &'a NumberField) -> &'a NumberField {
+        self.listed_tensors.iter().find(|listed| listed.name == tensor.name).unwrap_or(tensor)
+    }
 }
 
 /// A feed's tickets in order, over all epochs. The stream ends after an error. It is polled on the actors' thread,

@@ -6,20 +6,25 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::columns::Columns;
 use super::masks::Masks;
 use super::media::{FileCounts, FileFilter};
 use super::remote::{RemoteConfig, RemoteObjects};
-use super::report::{ListingReport, digest};
+use super::report::ListingReport;
+use super::side_fields::SideFields;
 use super::{Dataset, DatasetFacts, LabelledImage, Media, OpenedBytes, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Error, Result, error};
 use crate::data::annotations::{AnnotationSummary, Annotations};
-use crate::data::field::NumberField;
+use crate::data::field::FieldForm;
 use crate::data::schema::FieldValues;
 
 /// What a folder and a list have in common.
+#[derive(Clone)]
 pub struct FilesConfig {
     pub filter: FileFilter,
     pub classes: Option<Vec<String>>,
+    /// Whether `classes` is `"numbers"`.
+    pub has_numbered_classes: bool,
     pub remote: RemoteConfig,
     /// Whether `on_error` is `fail`.
     pub ends_at_bad_sample: bool,
@@ -36,19 +41,6 @@ impl FilesConfig {
     }
 }
 
-/// A tensor's numbers for all the samples of a dataset.
-pub struct TensorValues {
-    pub tensor: NumberField,
-    /// Sample after sample, as [`NumberField::push`] writes them.
-    pub words: Vec<u32>,
-}
-
-impl TensorValues {
-    fn of_sample(&self, index: usize) -> &[u32] {
-        &self.words[index * self.tensor.words()..][..self.tensor.words()]
-    }
-}
-
 /// Files under one root, each with a label.
 #[derive(Default)]
 pub struct Files {
@@ -56,8 +48,10 @@ pub struct Files {
     /// Each file's path from `root`, and its label or -1.
     pub samples: Vec<(Box<Path>, i64)>,
     pub classes: Vec<String>,
-    /// The tensors that a list's columns give.
-    pub columns: Vec<TensorValues>,
+    /// The highest label of a list, also in the rows that `where` has left out.
+    pub highest_label: Option<i64>,
+    pub columns: Columns,
+    pub sidecars: SideFields,
     pub masks: Option<Masks>,
     /// Stands in for `root` where the files lie on a server.
     pub remote: Option<RemoteObjects>,
@@ -86,13 +80,12 @@ impl Files {
         Ok(OpenedBytes::File { file, len, root: &self.root })
     }
 
-    /// A sample's label and tensors.
-    pub fn fields(&self, index: usize) -> FieldValues {
+    /// The sample with these media, and with its label, tensors and fields. May block.
+    pub fn sample<'a>(&self, index: usize, media: Result<Media<'a>>, purpose: ReadFor) -> SourceSample<'a> {
         let mut fields = FieldValues::of_label(self.label(index));
-        for values in &self.columns {
-            fields.words.extend_from_slice(values.of_sample(index));
-        }
-        fields
+        self.columns.add_to(index, &mut fields);
+        SourceSample::new(media, fields)
+            .with_fields(purpose, |fields| self.sidecars.add_all(fields, |name| self.sidecar(index, name)))
     }
 
     /// An image's mask of classes, if the source has masks and one is `wanted`.
@@ -109,8 +102,8 @@ impl SampleStore for Files {
         crate::base::text::key(self.samples[index].0.as_os_str().as_encoded_bytes())
     }
 
-    fn read(&self, index: usize, _: ReadFor) -> SourceSample<'_> {
-        let mut sample = SourceSample::new(self.open(index).map(Media::Encoded), self.fields(index));
+    fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
+        let mut sample = self.sample(index, self.open(index).map(Media::Encoded), purpose);
         if self.masks.is_some() {
             sample.images[0].annotator =
                 Some(Box::new(move |labelled, with_masks| self.mask(index, labelled, with_masks)));
@@ -135,6 +128,8 @@ impl Dataset for Files {
     fn facts(&self) -> DatasetFacts {
         DatasetFacts {
             classes: self.classes.clone(),
+            listed_tensors: self.columns.tensors.iter().map(|column| column.tensor.clone()).filter(|tensor| matches!(tensor.form, FieldForm::MultiHot(_))).collect(),
+            highest_label: self.highest_label,
             has_unknown_labels: false,
             annotated: AnnotationSummary {
                 class_masks: self.masks.is_some(),
@@ -147,11 +142,7 @@ impl Dataset for Files {
     }
 
     fn contents(&self) -> Vec<(String, String)> {
-        let entry = |TensorValues { tensor, words }: &TensorValues| {
-            let bytes: &[u8] = bytemuck::cast_slice(words);
-            (format!("the list's tensor `{}`", tensor.name), digest([bytes]))
-        };
-        self.columns.iter().map(entry).collect()
+        self.columns.contents()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The `folder` source: lists the files under a folder, and labels each by its top-level subfolder.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
@@ -15,6 +15,9 @@ use super::remote::RemoteObjects;
 use super::report::{ListingReport, UpgradeAdvice, UpgradeSubject};
 use crate::base::error::{ErrorKind, Result, error};
 use crate::base::text;
+
+/// The numbers of class folders lie below this.
+const MAX_CLASS_NUMBER: usize = 1 << 20;
 
 /// What a folder holds, on this machine or on a server.
 #[derive(Default)]
@@ -173,10 +176,30 @@ impl FolderContents {
         config.check(&self.counts, &format!("the folder {root}"))?;
         self.folders.sort_unstable();
         let of_folders = || self.folders.iter().map(|name| key(name)).collect();
-        let classes: Vec<String> = config.classes.clone().unwrap_or_else(of_folders);
+        let classes: Vec<String> = match config.has_numbered_classes {
+            true => self.numbered_classes(root)?,
+            false => config.classes.clone().unwrap_or_else(of_folders),
+        };
         self.label(root, &classes)?;
         let report = self.report(root, config, &classes);
         Ok(Files { samples: self.samples, classes, report, ..Files::default() })
+    }
+
+    /// The classes for `classes = "numbers"`: each folder's name stands at the place of its number.
+    fn numbered_classes(&self, root: &str) -> Result<Vec<String>> {
+        let mut by_number = BTreeMap::new();
+        for name in self.folders.iter().map(|name| key(name)) {
+            let number = name.parse::<usize>().ok().filter(|&number| number < MAX_CLASS_NUMBER).ok_or_else(|| {
+                error!(Spec, "the folder `{name}` in {root} is not named by a number from 0 to {}", MAX_CLASS_NUMBER - 1)
+                    .with_help("rename it or move it away, or remove `classes = \"numbers\"`")
+            })?;
+            if let Some(other) = by_number.insert(number, name) {
+                return Err(error!(Spec, "the folders `{other}` and `{}` in {root} have the same number", by_number[&number])
+                    .with_help("join them, or rename one"));
+            }
+        }
+        let count = by_number.last_key_value().map_or(0, |(last, _)| last + 1);
+        Ok((0..count).map(|number| by_number.remove(&number).unwrap_or_else(|| number.to_string())).collect())
     }
 
     /// Labels each sample by the top-level folder that it lies in.
@@ -221,7 +244,7 @@ impl FolderContents {
             );
             report.upgrades.push(UpgradeAdvice { subject: UpgradeSubject::Files, advice });
         }
-        if self.has_macos_folder && config.classes.is_none() {
+        if self.has_macos_folder && config.classes.is_none() && !config.has_numbered_classes {
             let mut all = Vec::from_iter(classes.iter().map(String::as_str));
             all.insert(all.partition_point(|&class| class < "__MACOSX"), "__MACOSX");
             let remedy = match all.len() {

@@ -2,19 +2,19 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::report::contents_of_part;
 use super::{Annotator, Dataset, DatasetFacts, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Result, error};
 use crate::data::field::NumberField;
-use crate::data::schema::Schema;
+use crate::data::schema::{FieldPlace, FieldValues, Schema};
 
 /// The dataset of a mix: its parts one after another, with one list of classes.
 pub struct Mix {
     parts: Vec<MixPart>,
     classes: Vec<String>,
+    schema: Schema,
 }
 
 /// One dataset of a mix, and how its indices, labels and fields map to the mix's.
@@ -25,9 +25,8 @@ struct MixPart {
     start: usize,
     /// The mix's label for each of the part's. Empty where the part keeps its labels.
     labels: Vec<i64>,
-    /// For each of the mix's fields, its range in the words of the part's samples. Parts may list their tensors in any
-    /// order.
-    word_ranges: Vec<Range<usize>>,
+    /// For each of the mix's fields, its place in the part's samples. Parts may list their tensors in any order.
+    places: Vec<FieldPlace>,
 }
 
 impl MixPart {
@@ -53,21 +52,24 @@ impl Mix {
     pub fn new(datasets: Vec<(String, Arc<dyn Dataset>, Schema)>) -> Result<Self> {
         let mut parts = Vec::new();
         let mut start = 0;
-        let (first, _, mix_schema) = &datasets[0];
+        let (first, first_dataset, mix_schema) = &datasets[0];
         for (name, dataset, schema) in &datasets {
-            let word_ranges =
-                mix_schema.numbers().map(|(field, _)| word_range_of(field, first, (name, schema)));
-            let word_ranges = word_ranges.collect::<Result<_>>()?;
+            let places = mix_schema.numbers().map(|(field, _)| place_of(field, first, (name, schema)));
+            let places = places.collect::<Result<_>>()?;
+            if dataset.facts().listed_tensors != first_dataset.facts().listed_tensors {
+                return Err(error!(Spec, "the parts `{first}` and `{name}` have different classes in a multi-hot tensor")
+                    .with_help("give it the same `classes` in every part"));
+            }
             parts.push(MixPart {
                 name: name.clone(),
                 dataset: dataset.clone(),
                 start,
                 labels: Vec::new(),
-                word_ranges,
+                places,
             });
             start += dataset.len();
         }
-        Ok(Self { classes: unify_classes(&mut parts), parts })
+        Ok(Self { classes: unify_classes(&mut parts), parts, schema: mix_schema.clone() })
     }
 
     /// The part that has a sample, and the sample's index in that part.
@@ -102,14 +104,14 @@ fn unify_classes(parts: &mut [MixPart]) -> Vec<String> {
     classes
 }
 
-/// The range of words in which the samples of the `other` part have a field of the `first` part.
-fn word_range_of(field: &NumberField, first: &str, (other, schema): (&str, &Schema)) -> Result<Range<usize>> {
+/// The place at which the samples of the `other` part have a field of the `first` part.
+fn place_of(field: &NumberField, first: &str, (other, schema): (&str, &Schema)) -> Result<FieldPlace> {
     let is_same = |candidate: &NumberField| {
         candidate.name == field.name
-            && (candidate.width, candidate.dtype(), candidate.mix) == (field.width, field.dtype(), field.mix)
+            && (&candidate.form, &candidate.axes, candidate.dtype(), candidate.mix) == (&field.form, &field.axes, field.dtype(), field.mix)
     };
-    schema.numbers().find(|(candidate, _)| is_same(candidate)).map(|(_, range)| range).ok_or_else(|| {
-        let (name, width, dtype) = (&field.name, field.width, field.dtype());
+    schema.numbers().find(|(candidate, _)| is_same(candidate)).map(|(_, place)| place).ok_or_else(|| {
+        let (name, width, dtype) = (&field.name, field.width(), field.dtype());
         error!(Spec, "the tensor `{name}` has {width} column(s) of {dtype} in the part `{first}`, but differs in `{other}`")
             .with_help("give it equally many in every part, and the same `dtype` and `mix`")
     })
@@ -123,10 +125,15 @@ impl SampleStore for Mix {
 
     fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
         let (part, index) = self.locate(index);
-        let SourceSample { mut images, mut fields } = part.dataset.read(index, purpose);
-        fields.words =
-            part.word_ranges.iter().flat_map(|range| &fields.words[range.clone()]).copied().collect();
-        fields.set_label(part.relabel(fields.label()));
+        let SourceSample { mut images, fields: mut own } = part.dataset.read(index, purpose);
+        let mut fields = FieldValues::of_label(part.relabel(own.label()));
+        fields.bytes = std::mem::take(&mut own.bytes);
+        // A sample that has failed may lack some.
+        if images.iter().all(|image| image.media.is_ok()) && matches!(purpose, ReadFor::Batch(_)) {
+            for (tensor, place) in self.schema.tensors().iter().zip(&part.places[1..]) {
+                fields.push(tensor, own.get(place));
+            }
+        }
         for image in &mut images {
             image.annotator = image.annotator.take().map(|annotate| part.relabelling(annotate));
         }
@@ -157,6 +164,8 @@ impl Dataset for Mix {
     fn facts(&self) -> DatasetFacts {
         let parts = Vec::from_iter(self.parts.iter().map(|part| (&*part.name, part.dataset.facts())));
         let mut facts = DatasetFacts { classes: self.classes.clone(), ..DatasetFacts::of_parts(&parts) };
+        let highest = self.parts.iter().zip(&parts).filter_map(|(part, (_, facts))| Some(part.relabel(facts.highest_label?)));
+        facts.highest_label = highest.max();
         facts.report.upgrades =
             parts.into_iter().flat_map(|(_, part_facts)| part_facts.report.upgrades).collect();
         facts

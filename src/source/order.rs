@@ -65,8 +65,14 @@ impl OrderConfig {
     }
 
     /// This shard's share of `len` samples, before any are dropped.
-    fn share(&self, len: u64) -> u64 {
+    pub fn share(&self, len: u64) -> u64 {
         len.saturating_sub(self.shard).div_ceil(self.shards)
+    }
+
+    /// How many of `len` samples the shards before this one have.
+    #[cfg(feature = "parquet")]
+    pub fn before(&self, len: u64) -> u64 {
+        self.shard * (len / self.shards) + self.shard.min(len % self.shards)
     }
 
     /// The outline of a source whose epoch has `len` samples.
@@ -100,6 +106,8 @@ pub struct IndexedFeed {
     len: u64,
     /// `None` unless the epoch is drawn by weight.
     quotas: Option<Arc<Quotas>>,
+    /// `repeat_augment`: how many places of an epoch in a row have the same sample.
+    copies: u64,
     outline: Arc<SourceOutline>,
     /// The source's kind and paths, for messages.
     description: Arc<str>,
@@ -115,18 +123,24 @@ impl IndexedFeed {
         order: OrderConfig,
         dataset: Arc<dyn Dataset>,
         quotas: Option<Quotas>,
+        copies: u64,
         description: &str,
     ) -> Result<Self> {
         let len = quotas.as_ref().map_or(dataset.len() as u64, |quotas| quotas.epoch_size);
         // The slots of a weighted epoch are sorted by group, so it is always shuffled.
         let order = OrderConfig { shuffle: order.shuffle || quotas.is_some(), ..order };
+        if copies > 1 && !order.shuffle {
+            return Err(error!(Spec, "`repeat_augment` shows each epoch a part of the samples, and without `shuffle` always the same")
+                .with_help("set `source.shuffle = true`"));
+        }
         let highest_label = || (0..dataset.len()).map(|index| dataset.label(index)).max().unwrap_or(-1);
         let facts = dataset.facts();
         let outline = SourceOutline {
             samples: Some(dataset.len() as u64),
             classes: facts.classes,
+            listed_tensors: facts.listed_tensors,
             labels: (order.mixes && !facts.has_unknown_labels)
-                .then(|| highest_label().saturating_add(1).max(0) as usize),
+                .then(|| highest_label().max(facts.highest_label.unwrap_or(-1)).saturating_add(1).max(0) as usize),
             annotated: facts.annotated,
             notes: facts.report.notes,
             read_threads: facts.read_threads,
@@ -140,9 +154,15 @@ impl IndexedFeed {
             dataset,
             len,
             quotas: quotas.map(Arc::new),
+            copies,
             outline: Arc::new(outline),
             description: description.into(),
         })
+    }
+
+    /// The dataset, unless it is released.
+    pub(super) fn dataset(&self) -> Option<Arc<dyn Dataset>> {
+        self.dataset.lock().clone()
     }
 
     /// The cursor itself, or the start of the next epoch if this shard has nothing more in its own.
@@ -167,7 +187,7 @@ impl IndexedFeed {
             let key = DrawKey::new(seed).with(epoch.wrapping_add(sequence_number / self.len));
             let place_in_epoch = sequence_number % self.len;
             let slot = if shuffle {
-                key.with_name("shuffle").permute(place_in_epoch, self.len)
+                key.with_name("shuffle").permute(place_in_epoch / self.copies, self.len)
             } else {
                 place_in_epoch
             };
@@ -178,7 +198,7 @@ impl IndexedFeed {
         let source = json!({ "behind": behind + batch_size as u64 * shards });
         let after =
             self.wrap_epoch(Cursor { position: Position { epoch, index: index.saturating_add(1) }, source });
-        let dataset = self.dataset.lock().clone()?;
+        let dataset = self.dataset()?;
         Some(Ticket::new(&self.order, position, dataset, (0..count).map(pick).collect(), after))
     }
 }
@@ -189,7 +209,7 @@ impl Feed for IndexedFeed {
     }
 
     fn identity(&self) -> Value {
-        let Some(dataset) = self.dataset.lock().clone() else { return Value::Null };
+        let Some(dataset) = self.dataset() else { return Value::Null };
         let facts = dataset.facts();
         let mut hash = Sha256::new();
         for index in 0..dataset.len() {
@@ -204,6 +224,9 @@ impl Feed for IndexedFeed {
             "keys_and_labels": report::finish_digest(hash),
             "contents": Value::from_iter(dataset.contents()),
         });
+        if self.copies > 1 {
+            identity["repeat_augment"] = self.copies.into();
+        }
         for (key, value) in
             facts.report.upgrades.iter().filter_map(|upgrade| upgrade.subject.identity_entry())
         {
@@ -214,7 +237,7 @@ impl Feed for IndexedFeed {
 
     fn advice(&self, saved: &Value) -> Option<String> {
         let current = self.identity();
-        let upgrades = self.dataset.lock().clone()?.facts().report.upgrades;
+        let upgrades = self.dataset()?.facts().report.upgrades;
         let has_same_keys = saved["keys_and_labels"] == current["keys_and_labels"];
         let applies =
             |upgrade: &&report::UpgradeAdvice| !has_same_keys || upgrade.subject.identity_entry().is_some();

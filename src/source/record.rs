@@ -85,7 +85,7 @@ impl Record {
         self.sender_link.as_ref().is_some_and(|link| link.is_abandoned())
     }
 
-    fn media(&self, purpose: ReadFor) -> Result<Media<'_>> {
+    pub fn media(&self, purpose: ReadFor) -> Result<Media<'_>> {
         if self.is_abandoned() {
             return Err(expired());
         }

@@ -163,6 +163,7 @@ impl Dataset for Zip {
         let (_, lead) = &parts[0];
         let mut facts = DatasetFacts {
             classes: lead.classes.clone(),
+            highest_label: lead.highest_label,
             has_unknown_labels: lead.has_unknown_labels,
             ..DatasetFacts::of_parts(&parts)
         };

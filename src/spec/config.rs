@@ -68,6 +68,7 @@ const KEYS: &[&str] = &[
     "version",
     "batch_size",
     "batch_sizes",
+    "buckets",
     "seed",
     "epochs",
     "shard",
@@ -171,6 +172,7 @@ impl Config {
         let sink = sink::read(spec, &source)?;
         let needs_pictures = sink.as_ref().is_some_and(SinkConfig::takes_pictures);
         let (graph, mut outputs) = graph::read(&root, &source, &mut calls, needs_pictures)?;
+        check_buckets(&root, &graph)?;
         if let Some(sink) = &sink {
             sink.check_outputs(&outputs)?;
         }
@@ -292,9 +294,21 @@ fn dead_letter(spec: &Spec, live_sink: Option<&SinkConfig>) -> Result<Option<Dea
     Ok(live_sink.and_then(in_sink))
 }
 
+/// Checks that `buckets` and `fit_bucket` come together.
+fn check_buckets(root: &TreeNode, graph: &Graph) -> Result<()> {
+    match root.get("buckets") {
+        Some(buckets) if graph.bucket_fits().next().is_none() => Err(buckets
+            .error("no operator brings the samples to the size of their bucket")
+            .with_help("add the operator `fit_bucket`")),
+        None if graph.bucket_fits().any(|has_size| !has_size) => Err(error!(Spec, "`fit_bucket` has no bucket to fit")
+            .with_help("add a line such as `buckets = [[512, 512], [448, 576], [576, 448]]` at the top, or give it a `size`")),
+        _ => Ok(()),
+    }
+}
+
 /// Reads `batch_sizes`, and adds the batch size as the largest.
 fn batch_sizes(node: &TreeNode, batch_size: usize, graph: &Graph) -> Result<Vec<usize>> {
-    if (0..graph.views.len()).any(|view| graph.view(view).value_type.shape().is_none()) {
+    if (0..graph.views.len()).any(|view| graph.view(view).fixed_shape().is_none()) {
         return Err(node
             .error("`batch_sizes` pads batches to fixed shapes, and the size of the pictures is not fixed")
             .with_help("end the operators with a `resize` to [height, width], a crop or a `letterbox`"));

@@ -32,10 +32,10 @@ pub fn read(
     let images =
         source.images().into_iter().map(|name| (name, ValueType::image(None), source.clips().flatten()));
     let schema = source.schema();
-    let tensors = schema.tensors().iter().map(|tensor| {
+    let tensors = schema.operands().map(|(tensor, _)| {
         (
             &*tensor.name,
-            ValueType { element: ElementType::Number(tensor.dtype()), axes: vec![Some(tensor.width)] },
+            ValueType { element: ElementType::Number(tensor.dtype()), axes: vec![Some(tensor.width())] },
             None,
         )
     });
@@ -56,7 +56,8 @@ pub fn read(
     if outputs.is_empty() {
         return Err(outputs_node.error("the pipeline has no output").with_help(HELP));
     }
-    let graph = builder.graph;
+    let mut graph = builder.graph;
+    set_padding(&mut graph, &outputs, &entries)?;
     let is_unused =
         |node: &crate::ops::Node| graph.wires[node.results.clone()].iter().all(|wire| wire.readers == 0);
     if let Some((op, node)) = ops.iter().zip(&graph.nodes).find(|(_, node)| is_unused(node)) {
@@ -65,6 +66,26 @@ pub fn read(
             .with_help("remove it, or give it an `id` and name that in a `from`"));
     }
     Ok((graph, outputs))
+}
+
+/// Marks the views whose pictures may differ in size: those of outputs with `pad_to`, and the tiles of mosaics.
+fn set_padding(graph: &mut Graph, outputs: &[OutputConfig], nodes: &[TreeNode]) -> Result<()> {
+    for view in 0..graph.views.len() {
+        let wire = graph.views[view];
+        let mut takers = outputs.iter().zip(nodes).filter(|(output, _)| output.views.contains(&view));
+        let Some((first, _)) = takers.next() else {
+            let has_tiles = graph.view(view).value_type.shape().is_none() && graph.has_only_tiling_readers(wire);
+            graph.wires[wire].padding = has_tiles.then_some(1);
+            continue;
+        };
+        if let Some((other, node)) = takers.find(|(other, _)| other.padding != first.padding) {
+            return Err(node
+                .error(format_args!("the outputs `{}` and `{}` pad one picture differently", first.name, other.name))
+                .with_help("give both the same `pad_to` and `multiple_of`"));
+        }
+        graph.wires[wire].padding = first.padding;
+    }
+    Ok(())
 }
 
 impl GraphBuilder<'_> {

@@ -270,6 +270,11 @@ impl Spec {
         self.set("batch_sizes", Vec::from_iter(sizes))
     }
 
+    /// Fills each batch with samples of about one aspect ratio, for `fit_bucket`. A size is `[height, width]`.
+    pub fn buckets(self, sizes: impl IntoIterator<Item = [usize; 2]>) -> Self {
+        self.set("buckets", Vec::from_iter(sizes))
+    }
+
     /// Sets the seed of the shuffle and of all draws.
     pub fn seed(self, seed: u64) -> Self {
         self.set("seed", seed)

@@ -5,6 +5,7 @@ use super::graph::GraphBuilder;
 use crate::base::error::Result;
 use crate::base::format::{Channels, DType, Format, Keyword, Layout, Scaling, keywords};
 use crate::codec::Encoding;
+use crate::data::boxes::BoxFormat;
 use crate::ops::Domain;
 use crate::plan::Shape;
 use crate::source::parse::tensor::check_name;
@@ -39,6 +40,8 @@ pub struct OutputConfig {
     pub is_for_cuda: bool,
     /// Whether the output has the tensor `NAME.transform`.
     pub transform: bool,
+    /// With `pad_to`, what the sides of the batch's pictures are a multiple of.
+    pub padding: Option<usize>,
     pub labels: LabelConfig,
 }
 
@@ -55,6 +58,7 @@ pub enum OutputContent {
 pub struct LabelConfig {
     /// Whether the output has boxes if the source has them.
     pub boxes: bool,
+    pub box_format: BoxFormat,
     pub max_boxes: Option<usize>,
     pub min_visibility: f64,
     pub min_size: f64,
@@ -109,7 +113,7 @@ impl OutputConfig {
 /// The keys that every output may have.
 const KEYS: [&str; 3] = ["from", "layout", "memory"];
 /// The keys that only an output of images may have.
-const IMAGE_KEYS: [&str; 17] = [
+const IMAGE_KEYS: [&str; 20] = [
     "encode",
     "quality",
     "dtype",
@@ -119,7 +123,10 @@ const IMAGE_KEYS: [&str; 17] = [
     "multiplier",
     "offset",
     "transform",
+    "pad_to",
+    "multiple_of",
     "boxes",
+    "box_format",
     "max_boxes",
     "min_visibility",
     "min_size",
@@ -185,9 +192,24 @@ pub fn read(node: &TreeNode, builder: &mut GraphBuilder, is_jpeg_by_default: boo
         memory: node.read("memory", TreeNode::keyword)?.unwrap_or(Memory::Host),
         is_for_cuda: false,
         transform: node.read("transform", TreeNode::flag)?.unwrap_or(false),
+        padding: padding(node, encoding.is_some())?,
         labels: labels(node, value_type.element.is_pixel())?,
         content,
     })
+}
+
+/// Reads `pad_to` and `multiple_of`.
+fn padding(node: &TreeNode, is_encoded: bool) -> Result<Option<usize>> {
+    let multiple = node.read("multiple_of", |multiple| multiple.count(1 << 12))?;
+    if multiple.is_some() {
+        node.require("pad_to", "`multiple_of` rounds up the size of `pad_to = \"batch\"`: add that")?;
+    }
+    let Some(pad_to) = node.get("pad_to") else { return Ok(None) };
+    pad_to.choice("value", &["batch"])?;
+    if is_encoded {
+        return Err(pad_to.error("pictures that are encoded need no padding").with_help("remove this line"));
+    }
+    Ok(Some(multiple.unwrap_or(1)))
 }
 
 /// Reads `encode` and `quality`.
@@ -268,6 +290,7 @@ fn labels(node: &TreeNode, is_image: bool) -> Result<LabelConfig> {
     };
     let labels = LabelConfig {
         boxes: node.read("boxes", TreeNode::flag)?.unwrap_or(is_image),
+        box_format: node.read("box_format", TreeNode::keyword)?.unwrap_or(BoxFormat::Xyxy),
         max_boxes: node.read("max_boxes", |value| value.count(1 << 16))?,
         min_visibility: number("min_visibility", 1.0)?,
         min_size: number("min_size", 65_535.0)?,

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Masks, Memory};
 use crate::base::format::{DType, Format, Keyword, Scaling};
+use crate::data::boxes::BoxFormat;
 use crate::data::field::Mixing;
 use crate::source::{LabelsOn, Pair};
 use crate::steps::Interpolation;
@@ -103,7 +104,7 @@ macro_rules! param_from_keyword {
     )+};
 }
 pub(super) use param_from_keyword;
-param_from_keyword!(DType, LabelsOn, Masks, Mixing, Pair);
+param_from_keyword!(BoxFormat, DType, LabelsOn, Masks, Mixing, Pair);
 
 /// Defines an enum of keywords that converts into a [`Param`].
 macro_rules! choices {

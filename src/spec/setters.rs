@@ -9,6 +9,7 @@ use super::op::{Integers, Numbers, Texts};
 use super::parts::choices;
 use super::{Masks, Output, Param, Source, slot};
 use crate::base::format::DType;
+use crate::data::boxes::BoxFormat;
 use crate::data::field::Mixing;
 use crate::source::{LabelsOn, Pair};
 
@@ -135,9 +136,21 @@ impl Source {
         placement: ClipPlacement,
         /// Sets what becomes of a video that is shorter than a clip.
         short: ShortVideo,
+        /// Chooses the part of a YOLO or VOC set. It is `"train"` by default.
+        subset: &str,
+        /// Whether VOC's objects that are marked as difficult count. They do by default.
+        difficult: bool,
+        /// Makes every sample come this many times in an epoch.
+        repeats: usize,
+        /// Draws each sample this many times in a row, in an epoch that keeps its length.
+        repeat_augment: usize,
+        /// Says that an iterable source gives this shard's samples alone.
+        sharded: bool,
         /// Names the members or features of a shard that may hold the image.
         image: impl Texts,
-        /// Names what travels with each row as it is: the members or features of a shard, or a message's headers.
+        /// Names the column of images in a list or in Parquet files. A list also takes a template, as `"train/{id}.jpg"`.
+        image_column: &str = "image",
+        /// Names what travels with each row as it is: columns, members, features, sidecar files or headers.
         fields: impl Texts,
         /// States the number of samples in each shard, in their order.
         counts: impl Integers,
@@ -195,6 +208,41 @@ impl Source {
     pub fn class_weights_by_name(self, weights: impl IntoIterator<Item = (impl Into<String>, f64)>) -> Self {
         let table = weights.into_iter().map(|(name, weight)| (Into::<String>::into(name), weight)).collect();
         self.with("class_weights", Param(table))
+    }
+
+    /// Keeps one `part` of the files: `"val"`, which has this `fraction` of each class, or `"train"` for the rest.
+    pub fn split(self, part: &str, fraction: f64) -> Self {
+        self.with("split.part", part).with("split.fraction", fraction)
+    }
+
+    /// Makes the samples under `folder` come this many times in an epoch.
+    pub fn folder_repeats(mut self, folder: &str, repeats: usize) -> Self {
+        *slot(&mut self.tree["repeats"], folder) = repeats.into();
+        self
+    }
+
+    /// Adds a condition of `where`: keeps the rows of a table whose `column` has one of `values`.
+    pub fn keep_rows(mut self, column: &str, values: impl Into<Param>) -> Self {
+        *slot(&mut self.tree["where"], column) = values.into().0;
+        self
+    }
+
+    /// Gives the class folders `0`, `1` and so on those labels, and not their sorted places.
+    pub fn numbered_classes(self) -> Self {
+        self.with("classes", "numbers")
+    }
+
+    /// Makes the tensor `name` from as many numbers as each sample has in `from`, in steps of these `axes`.
+    pub fn ragged_tensor(mut self, name: &str, from: &str, axes: &[usize]) -> Self {
+        let length = Vec::from_iter([json!("ragged")].into_iter().chain(axes.iter().map(|&axis| json!(axis))));
+        *slot(&mut self.tree["tensors"], name) = json!({ "from": from, "length": length });
+        self
+    }
+
+    /// Makes the tensor `name`, with a 1 for each class that `from` names. `separator` stands between the names.
+    pub fn multi_hot_tensor(mut self, name: &str, from: &str, separator: &str) -> Self {
+        *slot(&mut self.tree["tensors"], name) = json!({ "from": from, "multi_hot": separator });
+        self
     }
 
     /// Reads no labels from a list or from shards. Every label is -1.
@@ -283,5 +331,14 @@ impl Output {
         mask_dtype: DType,
         /// Sets the value of a mask of classes where no image shows.
         mask_fill: i32,
+        /// Sets what the four numbers of a box are.
+        box_format: BoxFormat,
+        /// Rounds the height and the width of a padded batch up to a multiple of this.
+        multiple_of: usize,
+    }
+
+    /// Lets rows differ in size: each lies at the top left of the batch's largest, and `NAME.size` has its own.
+    pub fn pad_to_batch(self) -> Self {
+        self.with("pad_to", "batch")
     }
 }

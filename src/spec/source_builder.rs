@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Param, slot};
-use crate::source::IndexedSource;
 use crate::source::live::LiveSource;
 use crate::source::parse::{AttachedObjects, declared};
+use crate::source::{IndexedSource, IterableSource};
 use crate::tree::secrets;
 
 /// Where samples come from.
@@ -39,6 +39,21 @@ impl Source {
     /// The images under `images`, with the boxes, keypoints and masks of a JSON file in COCO's format.
     pub fn coco(images: impl Into<PathBuf>, annotations: impl Into<PathBuf>) -> Self {
         Self::of_kind("coco").with_path("path", images.into()).with_path("annotations", annotations.into())
+    }
+
+    /// A YOLO set, by its `data.yaml` or its folder.
+    pub fn yolo(path: impl Into<PathBuf>) -> Self {
+        Self::of_kind("yolo").with_path("path", path.into())
+    }
+
+    /// A set in Pascal VOC's format, by its folder.
+    pub fn voc(path: impl Into<PathBuf>) -> Self {
+        Self::of_kind("voc").with_path("path", path.into())
+    }
+
+    /// Parquet files, named as for [`Self::tar`] or under `hf://datasets/`. Needs the feature `parquet`.
+    pub fn parquet(path: impl Into<PathBuf>) -> Self {
+        Self::of_kind("parquet").with_path("path", path.into())
     }
 
     /// WebDataset shards: a file, a folder, a pattern such as `train-{000..127}.tar`, or a URL.
@@ -111,6 +126,14 @@ impl Source {
         Self {
             tree: json!({}),
             attached: AttachedObjects { own: Some(Arc::new(source)), ..AttachedObjects::default() },
+        }
+    }
+
+    /// A source of your own, whose samples come one after another.
+    pub fn iterable(source: impl IterableSource) -> Self {
+        Self {
+            tree: json!({}),
+            attached: AttachedObjects { own_iterable: Some(Arc::new(source)), ..AttachedObjects::default() },
         }
     }
 

@@ -190,6 +190,12 @@ async fn try_admit(
     activity.set(Activity::Blocked);
     let budgets = &executor.budgets;
     let peak = compiled.footprint.peak(&shapes, executor.device().is_some());
+    if compiled.graph.has_padding() && !peak.fits(budgets.room()) {
+        let needed = ByteSize(peak.host.max(peak.device));
+        let size = shapes.iter().max_by_key(|shape| shape.bytes()).expect("there is a view");
+        return Err(error!(Overload, "a batch that is padded to {size} needs {needed}, more than `limits.memory` leaves for it")
+            .with_help("raise that limit, lower `batch_size`, or give `resize` a `max_size`"));
+    }
     budgets.large_file.age();
     // Short batches take as much as full ones, so that the pool has few sizes.
     let guessed = shared.reader.typical_file_bytes.load(Relaxed) * compiled.footprint.rows as u64 * 5 / 4;
@@ -232,7 +238,7 @@ async fn try_admit(
         permit,
         memory: BatchMemory { footprint: compiled.footprint.clone(), layout, host, device },
         compiled,
-        sizing_row: failures.len(),
+        sizing_row: (0..).find(|row| !failures.contains_key(row)).unwrap_or(0),
         failures: RowFailures::new(failures, ticket.is_requests()),
         fields: vec![Default::default(); ticket.picks.len()],
         max_row_bytes: if is_bounded { encoded_bytes / ticket.picks.len() as u64 } else { u64::MAX },

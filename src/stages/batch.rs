@@ -102,12 +102,18 @@ impl BatchState {
     /// The index map for outputs with these rows.
     pub fn index_map(&self, rows: &[OutputRow]) -> IndexMap {
         let layout = self.layout();
-        let of_view = |view: usize| {
-            let frames =
-                rows.iter().flat_map(|row| (0..layout.frames[view]).map(|frame| (row.ticket_row, frame)));
-            frames.map(|(row, frame)| Some(self.selections.picture(layout, row?, view, frame))).collect()
+        let frames = |view: usize| {
+            rows.iter().flat_map(move |row| (0..layout.frames[view]).map(|frame| Some((row.ticket_row?, frame))))
         };
-        IndexMap { rows: rows.len(), views: (0..layout.shapes.len()).map(of_view).collect() }
+        let pictures = |view: usize| {
+            frames(view).map(|shown| shown.map(|(row, frame)| self.selections.picture(layout, row, view, frame))).collect()
+        };
+        let unpadded = |view: usize| {
+            let size = |shown: Option<_>| shown.and_then(|(row, frame)| self.meta(row, view, frame).unpadded);
+            self.compiled.graph.view(view).padding.map(|_| frames(view).map(|shown| size(shown).unwrap_or_default()).collect())
+        };
+        let views = 0..layout.shapes.len();
+        IndexMap { rows: rows.len(), views: views.clone().map(pictures).collect(), unpadded: views.map(unpadded).collect() }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::control::compiled::CompiledGraph;
 use crate::device::Device;
 use crate::exec::{Executor, PlannedSample};
-use crate::plan::View;
+use crate::plan::{BatchLayout, View};
 use crate::runtime::arena::Arena;
 use crate::runtime::host::HostAllocator;
 use crate::runtime::stage::Stage;
@@ -36,8 +36,8 @@ impl Stage for LoaderStage {
     async fn process(self: Rc<Self>, batch: AdmittedBatch) -> Result<LoadedBatch> {
         let AdmittedBatch { mut state, file_bytes } = batch;
         let files = Arena::new(state.memory.host.take(&HostAllocator, file_bytes).await?);
-        let rows = state.sizing_row..state.ticket.picks.len();
-        let rows = rows.filter(|&row| state.ticket.first_row(row) == row).collect();
+        let is_unread = |&row: &usize| state.ticket.first_row(row) == row && !state.has_failed(row);
+        let rows = (0..state.ticket.picks.len()).filter(is_unread).collect();
         let mut unread = UnreadRows::default();
         let samples = load(&mut state, rows, &files, &mut unread).await?;
 
@@ -63,14 +63,15 @@ pub struct RowReader<'a> {
 }
 
 impl RowReader<'_> {
-    /// Reads `rows` into `files`, and plans them. With `only_shapes`, a frame of video is not decoded if its size is
-    /// known anyway.
+    /// Reads `rows` into `files`, and plans them. Without the batch's `layout` only their shapes are wanted, and a frame of
+    /// video is not decoded if its size is known anyway.
     pub async fn read(
         self,
         rows: &[usize],
         files: &Arc<Arena>,
-        only_shapes: bool,
+        layout: Option<Arc<BatchLayout>>,
     ) -> Vec<Result<ReadOutcome>> {
+        let only_shapes = layout.is_none();
         let Self { shared, executor, sequence, .. } = self;
         let reader = shared.reader.clone();
         let ticket = self.ticket.clone();
@@ -85,6 +86,7 @@ impl RowReader<'_> {
                 ticket: &ticket,
                 row: wanted[index],
                 compiled: &compiled,
+                batch_shapes: layout.as_ref().map_or(&[], |layout| &layout.shapes),
                 room,
                 on_device: device.is_some(),
                 is_live,
@@ -108,9 +110,9 @@ pub async fn load(
     files: &Arc<Arena>,
     unread: &mut UnreadRows,
 ) -> Result<Vec<PlannedSample>> {
-    let BatchState { shared, executor, ticket, compiled, sequence, .. } = &*state;
+    let BatchState { shared, executor, ticket, compiled, sequence, memory, .. } = &*state;
     let outcomes =
-        RowReader { shared, executor, ticket, compiled, sequence: *sequence }.read(&rows, files, false).await;
+        RowReader { shared, executor, ticket, compiled, sequence: *sequence }.read(&rows, files, Some(memory.layout.clone())).await;
     let mut samples = Vec::with_capacity(rows.len());
     for (outcome, row) in outcomes.into_iter().zip(rows) {
         match outcome {
@@ -165,8 +167,9 @@ fn shape_error(state: &BatchState, sample: &PlannedSample, view: &View) -> Error
     {
         return sample_error(format!("its frames end at different sizes: {} and {actual}", other.shape));
     }
-    // Admission has sorted a live batch by size, so this sample has changed since, or brings its own parameters.
-    if state.shared.is_live() {
+    // Admission has sorted a live batch by size and measured a padded one, so this sample has changed since, or
+    // brings its own parameters.
+    if state.shared.is_live() || state.compiled.graph.view(view.place.index).padding.is_some() {
         return sample_error(format!("its result is {actual}, but those of its batch are {expected}"));
     }
     let first = state.ticket.key(state.sizing_row);
@@ -176,7 +179,7 @@ fn shape_error(state: &BatchState, sample: &PlannedSample, view: &View) -> Error
         Some(output) => {
             error!(Spec, "cannot batch images of different sizes for output `{}`\n  {both}", output.name)
                 .with_help(
-                    "add a `resize` to [height, width] or a crop before the output, or set batch_size = 1",
+                    "add a `resize` to [height, width] or a crop before the output, give the output `pad_to = \"batch\"`, or set batch_size = 1",
                 )
         }
         None => error!(Spec, "cannot mix rows whose images differ in size\n  {both}").with_help(

@@ -53,6 +53,8 @@ pub struct ReadRequest<'a> {
     pub ticket: &'a Ticket,
     pub row: usize,
     pub compiled: &'a CompiledGraph,
+    /// The shape of each view in the batch, or none while those are being found.
+    pub batch_shapes: &'a [Shape],
     /// The most memory that the batch's pictures and tensors may take.
     pub room: PeakMemory,
     pub on_device: bool,
@@ -235,7 +237,7 @@ impl SampleLoader {
             };
             to_plan.push(ImageToPlan { stored: *size, orientation: *orientation, labels });
         }
-        let tensors = self.schema.numbers().skip(1).map(|(_, range)| &fields.words[range]);
+        let tensors = self.schema.operands().map(|(_, place)| fields.get(&place));
         let keys = request.ticket.draw_keys(request.row);
         let link = request.ticket.sender_link(request.row);
         let own_graph = link.filter(|link| !link.parameters.is_empty()).map(|link| {
@@ -246,9 +248,9 @@ impl SampleLoader {
             let graph = own_graph.as_ref().unwrap_or(&request.compiled.graph);
             match link.filter(|link| !link.regions.is_empty()) {
                 Some(link) => {
-                    regions::plan(graph, to_plan.remove(0), &link.regions, request.ticket, request.row)
+                    regions::plan(graph, to_plan.remove(0), &link.regions, request.ticket, request.row, request.batch_shapes)
                 }
-                None => graph.plan(to_plan.into_iter(), tensors, keys, selection.as_ref()),
+                None => graph.plan(to_plan.into_iter(), tensors, keys, selection.as_ref(), request.batch_shapes),
             }
         });
         let plan = plan.map_err(|cause| cause.caused_by(FailureCause::Operator))?;

@@ -3,7 +3,7 @@
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Region, Size, Span};
 use crate::ops::{Graph, ImageToPlan};
-use crate::plan::Plan;
+use crate::plan::{Plan, Shape};
 use crate::source::Ticket;
 
 /// Plans the sample whose first row is `row`. Each of its rows shows one of `boxes`.
@@ -13,11 +13,12 @@ pub fn plan(
     boxes: &[[f32; 4]],
     ticket: &Ticket,
     row: usize,
+    batch_shapes: &[Shape],
 ) -> Result<Plan> {
     let upright = image.stored.transposed_if(image.orientation.transpose);
     let region =
         |row: usize| Ok((pixels_of(boxes[ticket.picks[row].region], upright)?, ticket.draw_keys(row)));
-    graph.plan_regions(image, &ticket.rows_of(row).map(region).collect::<Result<Vec<_>>>()?)
+    graph.plan_regions(image, &ticket.rows_of(row).map(region).collect::<Result<Vec<_>>>()?, batch_shapes)
 }
 
 /// The pixels of an image that a box touches. A box without width or height gets one pixel.

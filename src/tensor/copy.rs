@@ -206,7 +206,7 @@ impl Tensor {
             Some(source) => {
                 let buffer = &convert::unpack(&mut job, source, &images.format, images.size, count, frames)?;
                 let from = PictureRun { buffer, offset: 0, size: images.size };
-                let gather = Gather { rows: count, frames, sources: None, view: (0, 1) };
+                let gather = Gather { rows: count, frames, sources: None, unpadded: None, view: (0, 1) };
                 TensorPacker::new(device, format)?.pack(&mut job, from, gather, into);
             }
             None => {

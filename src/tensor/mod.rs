@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use array::{ImageLayout, Tensor, TensorStorage};
 use bytes::Bytes;
-pub use convert::{pack, unpack};
+pub use convert::{clear_padding, pack, unpack};
 pub use copy::Destination;
 pub use keys::KeyList;
 pub use sender_link::{AckOutcome, Answer, PendingAcks, Receipt, Recipient, SenderLink, expired};
@@ -19,6 +19,7 @@ use serde::Serialize;
 
 use crate::base::error::{FailureCause, Result, error};
 use crate::base::source_map::Geometry;
+use crate::data::boxes::BoxFormat;
 use crate::codec::Encoding;
 
 /// A sample that could not be used.
@@ -49,6 +50,8 @@ pub struct Batch {
     pub(crate) encoded: Vec<EncodedOutput>,
     /// For each output of images, its name and the geometry of each row. Empty unless the source is `push`.
     pub(crate) geometries: Vec<(Arc<str>, Vec<Geometry>)>,
+    /// The name of each output, with the format of its boxes.
+    pub(crate) box_formats: Arc<[(String, BoxFormat)]>,
     pub(crate) keys: KeyList,
     /// For each row its fields of text or bytes, or empty where the source has none.
     pub(crate) fields: Vec<Vec<(Arc<str>, Bytes)>>,

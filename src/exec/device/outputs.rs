@@ -74,6 +74,11 @@ impl OutputBuffers {
             let is_identity = sources.iter().zip(0..).all(|(&picture, expected)| picture == expected);
             let sources =
                 (!is_identity).then(|| DeviceBuffer::constant(pictures.device(), &sources)).transpose()?;
+            let unpadded = map.unpadded[view].as_ref().filter(|sizes| !sizes.is_empty()).map(|sizes| {
+                let sides = Vec::from_iter(sizes.iter().flat_map(|size| [size.width as u32, size.height as u32]));
+                DeviceBuffer::constant(pictures.device(), &sides)
+            });
+            let unpadded = unpadded.transpose()?;
             let shape = &layout.shapes[view];
             let from = convert::PictureRun {
                 buffer: pictures,
@@ -84,6 +89,7 @@ impl OutputBuffers {
                 rows: map.rows,
                 frames: layout.frames[view],
                 sources: sources.as_ref(),
+                unpadded: unpadded.as_ref(),
                 view: (position, output.views.len()),
             };
             match writer {

@@ -107,7 +107,11 @@ impl HostPictures {
                         picture.map(|picture| unsafe { self.buffer.get(self.layout.bytes(view, picture)) });
                     counters.convert.measure(|| match (bytes, &output.content, table) {
                         (Some(bytes), OutputContent::Images(format), Some(table)) => {
-                            tensor::pack(bytemuck::cast_slice(bytes), format, table, clip, (frame, frames))
+                            tensor::pack(bytemuck::cast_slice(bytes), format, table, clip, (frame, frames));
+                            if let Some(sizes) = &map.unpadded[view] {
+                                let size = self.layout.shapes[view].size();
+                                tensor::clear_padding(format, size, sizes[row * frames + frame], clip, (frame, frames));
+                            }
                         }
                         (Some(bytes), ..) => clip[frame * len..][..len].copy_from_slice(&bytes[..len]),
                         (None, ..) => clip[frame * len..][..len].fill(0),

@@ -3,6 +3,7 @@
 mod affine;
 mod center_crop;
 mod crop;
+mod fit_bucket;
 mod flip;
 mod iou_crop;
 mod lens;
@@ -16,6 +17,7 @@ mod rotate;
 mod scatter;
 
 pub use affine::AffineParams;
+pub use fit_bucket::FIT_BUCKET;
 pub use rotate::rotate;
 
 pub const ALL: &[super::Operator] = &[
@@ -28,6 +30,7 @@ pub const ALL: &[super::Operator] = &[
     flip::VERTICAL_FLIP,
     pad::PAD,
     letterbox::LETTERBOX,
+    fit_bucket::FIT_BUCKET,
     pad::RANDOM_ZOOM_OUT,
     iou_crop::RANDOM_IOU_CROP,
     rotate::ROTATE,

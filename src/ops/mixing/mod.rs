@@ -4,6 +4,8 @@ mod blend;
 mod mosaic;
 mod pairs;
 
+pub use mosaic::MOSAIC;
+
 use super::declare::{Operator, Parameter, one, optional, whole};
 
 pub const ALL: &[Operator] = &[blend::BLEND, pairs::MIXUP, pairs::CUTMIX, mosaic::MOSAIC];

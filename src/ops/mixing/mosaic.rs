@@ -17,7 +17,7 @@ pub const MOSAIC: Operator = Operator {
         optional(
             "size",
             SIZE.kind,
-            "The canvas, as `[height, width]` or one number. By default it has twice the images' sides.",
+            "The canvas, as `[height, width]` or one number. By default it has twice the images' sides. With it, they may differ in size.",
         ),
         with_default(
             "center",
@@ -49,9 +49,15 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
     let size = canvas(args, tile);
     let [x, y] = [("x", size.width), ("y", size.height)]
         .map(|(name, len)| (args.generator(name).uniform(low, high) * len as f64) as i64);
-    let (left, top) = (x - tile.width as i64, y - tile.height as i64);
-    let layer = |corner| Layer::at(corner, tile, Region::whole(size));
-    let others = args.partners::<3>(chain.draft).into_iter().zip([[x, top], [left, y], [x, y]]);
-    let others = others.map(|((partner, row), corner)| (partner, layer(corner), Some(row))).collect();
-    chain.compose(size, args.colour("fill"), layer([left, top]), others)
+    // Each tile has one corner at the point, and lies to its left or right, and above or below it.
+    let layer = |tile: Size, [is_left, is_above]: [bool; 2]| {
+        let corner = [x - i64::from(is_left) * tile.width as i64, y - i64::from(is_above) * tile.height as i64];
+        Layer::at(corner, tile, Region::whole(size))
+    };
+    let mut others = Vec::new();
+    for ((partner, row), sides) in args.partners::<3>(chain.draft).into_iter().zip([[false, true], [true, false], [false; 2]]) {
+        let layer = layer(partner.size(), sides);
+        others.push((partner, layer, Some(row)));
+    }
+    chain.compose(size, args.colour("fill"), layer(tile, [true; 2]), others)
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::datum::{Datum, MAX_PARSED_BYTES, too_long};
+use crate::source::datum::{Datum, MAX_PARSED_BYTES, too_long};
 use crate::base::error::{Error, Result, error};
 
 const MAX_FEATURES: usize = 1 << 16;

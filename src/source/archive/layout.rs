@@ -1,14 +1,13 @@
 //! Which members or features of a sample are its image, its label and its side fields.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::datum::{Datum, SelectedValue, Selector};
+use crate::source::datum::{Datum, SelectedValue, Selector};
 use super::storage::BlobStorage;
 use crate::base::error::{Error, ErrorKind, Result, error};
-use crate::data::field::NumberField;
+use crate::source::side_fields::SideFields;
 use crate::source::{Record, RecordContent};
 
 /// A message lists this many names of members or features, each up to this many letters.
@@ -28,10 +27,7 @@ pub struct SampleLayout {
     pub label_offset: i64,
     /// Each class's label.
     pub classes: HashMap<String, i64>,
-    /// Each tensor, with the selector of its numbers.
-    pub tensors: Vec<(NumberField, Selector)>,
-    /// The members or features that are passed on as bytes.
-    pub fields: Vec<Arc<str>>,
+    pub side: SideFields,
 }
 
 /// Whether a sample has the image, the label and each field that a layout names.
@@ -39,15 +35,14 @@ pub struct SampleLayout {
 pub struct PresenceFlags {
     pub image: bool,
     pub label: bool,
-    /// In the order of [`SampleLayout::fields`].
+    /// In the order of [`SideFields::bytes`].
     pub fields: SmallVec<[bool; 8]>,
 }
 
 impl SampleLayout {
     /// The members or features from which more than the image is taken.
     pub fn side_names(&self) -> impl Iterator<Item = &str> {
-        let selectors = self.label.iter().chain(self.tensors.iter().map(|(_, selector)| selector));
-        selectors.map(|selector| selector.name.as_str()).chain(self.fields.iter().map(|field| &**field))
+        self.label.iter().map(|selector| selector.name.as_str()).chain(self.side.names())
     }
 
     /// Whether the member or feature `name` holds a label, a tensor or a field.
@@ -58,13 +53,13 @@ impl SampleLayout {
     /// The flags of a sample. `has` tells whether it has a member or feature of a given name.
     pub fn presence(&self, image: bool, has: impl Fn(&str) -> bool) -> PresenceFlags {
         let label = self.label.iter().any(|selector| has(&selector.name));
-        PresenceFlags { image, label, fields: self.fields.iter().map(|field| has(field)).collect() }
+        PresenceFlags { image, label, fields: self.side.bytes.iter().map(|field| has(field)).collect() }
     }
 
     /// What decides the tensors, for a checkpoint to compare.
     pub fn identity_lines(&self) -> impl Iterator<Item = String> {
         let tensors =
-            self.tensors.iter().map(|(tensor, from)| format!("{} {from} {}", tensor.name, tensor.width));
+            self.side.tensors.iter().map(|(tensor, from)| format!("{} {from} {}", tensor.name, tensor.width()));
         self.image.iter().cloned().chain(self.label.iter().map(Selector::to_string)).chain(tensors)
     }
 
@@ -104,32 +99,19 @@ impl SampleLayout {
             }
             None => {}
         }
-        for (tensor @ NumberField { name, width, .. }, selector) in &self.tensors {
-            let missing = || selector.missing(&format!("tensors.{name}"));
-            let datum = find(&selector.name)?.ok_or_else(missing)?;
-            let value = selector.select(&datum)?.ok_or_else(missing)?;
-            let numbers = value.numbers(*width).ok_or_else(|| {
-                error!(Sample, "its {selector} is {value}, but the tensor `{name}` takes {width} number(s)")
-                    .with_help(format_args!("check `from` and `length` in `source.tensors.{name}`"))
-            })?;
-            for number in numbers {
-                tensor.push(number, &mut record.fields.words)?;
-            }
-        }
+        self.side.add_tensors(&mut record.fields, &find)?;
         let mut fields = Vec::new();
-        for name in &self.fields {
-            match find(name)? {
+        for name in &self.side.bytes {
+            if let Some(datum) = find(name)? {
                 // A slice would keep the whole record for as long as its batch lives.
-                Some(Datum::Bytes(bytes)) => fields.push((name.clone(), storage.copy(&bytes)?)),
-                Some(Datum::List(list)) => fields.push((name.clone(), storage.copy(list.as_bytes())?)),
-                None => {}
+                fields.push((name.clone(), storage.copy(&datum.into_bytes())?));
             }
         }
         record.fields.bytes = fields;
         Ok(())
     }
 
-    fn find_label(&self, find: impl Fn(&str) -> Result<Option<Datum>>) -> Result<Option<i64>> {
+    pub fn find_label(&self, find: impl Fn(&str) -> Result<Option<Datum>>) -> Result<Option<i64>> {
         for selector in &self.label {
             if let Some(datum) = find(&selector.name)?
                 && let Some(value) = selector.select(&datum)?

@@ -9,7 +9,6 @@
 
 pub(super) mod channel;
 mod counts;
-mod datum;
 mod deal;
 mod example;
 #[cfg(any(fuzzing, test))]
@@ -19,16 +18,16 @@ mod input;
 mod lane;
 mod layout;
 mod members;
-mod memory;
+pub(super) mod memory;
 mod mixer;
 mod optional;
-mod part;
+pub(super) mod part;
 mod pattern;
 mod samples;
-mod shard;
+pub(super) mod shard;
 mod splits;
 mod state;
-mod storage;
+pub(super) mod storage;
 mod tar;
 mod tfrecord;
 mod tickets;
@@ -41,16 +40,17 @@ use std::sync::{Arc, Once};
 
 use bytesize::ByteSize;
 pub use counts::Counts;
-pub use datum::Selector;
 #[cfg(fuzzing)]
 pub use fuzz::{fuzz_tar, fuzz_tfrecord};
 pub use layout::SampleLayout;
+#[cfg(feature = "parquet")]
+pub use layout::listed;
 pub use part::FileRange;
 use serde_json::Value;
 
 use self::memory::MemoryPlan;
 use self::optional::ScanResults;
-use self::shard::{CONCURRENT_REQUESTS, Shard};
+use self::shard::{CONCURRENT_REQUESTS, Shard, ShardNames};
 use self::storage::BlobStorage;
 use super::declare::{FeedConfig, KindConfig, missing_path};
 use super::remote::{self, RemoteConfig};
@@ -79,8 +79,14 @@ impl ShardFormat {
         }
     }
 
-    /// Whether a file in a folder is taken for a shard, by its name.
-    fn is_shard_name(self, path: &str) -> bool {
+}
+
+impl ShardNames for ShardFormat {
+    fn format(&self) -> &'static str {
+        self.name()
+    }
+
+    fn is_shard_name(&self, path: &str) -> bool {
         let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
         let compressions = [".gz", ".gzip", ".zst", ".zstd", ".zlib", ".zz", ".z"];
         let name = compressions.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
@@ -155,9 +161,7 @@ struct Archive {
 
 impl KindConfig for ArchiveConfig {
     fn schema(&self) -> Schema {
-        let mut schema = Schema::with_tensors(self.layout.tensors.iter().map(|(tensor, _)| tensor.clone()));
-        schema.bytes.clone_from(&self.layout.fields);
-        schema
+        self.layout.side.schema()
     }
 
     fn remotes(&self) -> Vec<&RemoteConfig> {
@@ -171,7 +175,7 @@ impl FeedConfig for ArchiveConfig {
         if self.paths.is_empty() {
             return Err(missing_path());
         }
-        let per_path = channel::map(&self.paths, 16, |path| shard::find(path, self.format, &self.remote))?;
+        let per_path = channel::map(&self.paths, 16, |path| shard::find(path, &self.format, &self.remote))?;
         let shards = Vec::from_iter(per_path.into_iter().flatten());
         let has_sizes = shards.iter().all(|shard| shard.size.get().is_some());
         let is_remote = shards.iter().any(Shard::is_remote);

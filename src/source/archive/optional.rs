@@ -41,8 +41,8 @@ impl ScanResults {
     pub fn new(layout: &SampleLayout) -> Self {
         Self {
             has_labels: OnceLock::new(),
-            is_apart: layout.fields.iter().map(|_| OnceLock::new()).collect(),
-            reported: layout.fields.iter().map(|_| Once::new()).collect(),
+            is_apart: layout.side.bytes.iter().map(|_| OnceLock::new()).collect(),
+            reported: layout.side.bytes.iter().map(|_| Once::new()).collect(),
         }
     }
 }
@@ -61,7 +61,7 @@ pub struct PresenceChecker<'a> {
 
 impl<'a> PresenceChecker<'a> {
     pub fn new(archive: &'a Archive, stop: StopFlag) -> Self {
-        let has_seen_field = vec![false; archive.context.layout.fields.len()];
+        let has_seen_field = vec![false; archive.context.layout.side.bytes.len()];
         Self { archive, stop, has_seen_label: false, first_unlabelled: None, has_seen_field, samples: 0 }
     }
 
@@ -98,7 +98,7 @@ impl<'a> PresenceChecker<'a> {
             }
             self.first_unlabelled.get_or_insert_with(|| record.key.clone());
         }
-        for (number, name) in layout.fields.iter().enumerate() {
+        for (number, name) in layout.side.bytes.iter().enumerate() {
             if !presence.fields[number] && self.is_apart(number)? {
                 let failure =
                     error!(Sample, "it has no `{name}`, since the members of samples are not adjacent");
@@ -111,7 +111,7 @@ impl<'a> PresenceChecker<'a> {
     /// Warns once of each field that no sample so far has had.
     pub fn report_absent_fields(&self) {
         let Archive { context, scan_results, .. } = self.archive;
-        for (number, name) in context.layout.fields.iter().enumerate() {
+        for (number, name) in context.layout.side.bytes.iter().enumerate() {
             if self.samples > 0 && !self.has_seen_field[number] {
                 scan_results.reported[number].call_once(|| {
                     tracing::warn!(
@@ -187,7 +187,7 @@ impl<'a> PresenceChecker<'a> {
             None
         };
         let shard = self.scanned_shard();
-        let subject = format!("the field `{}`", context.layout.fields[field]);
+        let subject = format!("the field `{}`", context.layout.side.bytes[field]);
         let found = self.cached(shard, &subject, || self.scan(shard, u64::MAX, decide))?;
         Ok(*scan_results.is_apart[field].get_or_init(|| found))
     }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use walkdir::{DirEntry, WalkDir};
 
 use super::part::ShardStamp;
-use super::{ShardFormat, channel, pattern, splits};
+use super::{channel, pattern, splits};
 use crate::base::error::{Error, Result, error};
 use crate::base::text;
 use crate::source::links::LinkCounts;
@@ -14,6 +14,15 @@ use crate::source::remote::{RemoteConfig, Store, is_url};
 
 /// How many requests are under way at once, when sizes are asked for.
 pub const CONCURRENT_REQUESTS: usize = 32;
+
+/// How the files of one format are named.
+pub trait ShardNames: Sync {
+    /// What messages call the format.
+    fn format(&self) -> &'static str;
+
+    /// Whether a file in a folder is taken for a shard, by its name.
+    fn is_shard_name(&self, path: &str) -> bool;
+}
 
 /// Where a shard's bytes are.
 pub enum ShardLocation {
@@ -83,7 +92,7 @@ impl Shard {
 }
 
 /// The shards that `path` stands for: at least one, in the order of braces, and otherwise of names.
-pub fn find(path: &Path, format: ShardFormat, remote: &RemoteConfig) -> Result<Vec<Shard>> {
+pub fn find(path: &Path, format: &dyn ShardNames, remote: &RemoteConfig) -> Result<Vec<Shard>> {
     if is_url(path) {
         remote_shards(&path.to_string_lossy(), format, remote)
     } else {
@@ -91,7 +100,7 @@ pub fn find(path: &Path, format: ShardFormat, remote: &RemoteConfig) -> Result<V
     }
 }
 
-fn local_shards(path: &Path, format: ShardFormat) -> Result<Vec<Shard>> {
+fn local_shards(path: &Path, format: &dyn ShardNames) -> Result<Vec<Shard>> {
     // What exists is no pattern, whatever its name.
     let root = path.ancestors().find(|root| root.exists()).unwrap_or(Path::new(""));
     let rest =
@@ -150,7 +159,7 @@ fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
         .with_help("`source.path` or --input must name shards: a file, a folder, a pattern or a URL")
 }
 
-fn remote_shards(url: &str, format: ShardFormat, remote: &RemoteConfig) -> Result<Vec<Shard>> {
+fn remote_shards(url: &str, format: &dyn ShardNames, remote: &RemoteConfig) -> Result<Vec<Shard>> {
     let (store, path) = Store::open(url, remote)?;
     let object = |path: &str| {
         let name = store.decoded(path.rsplit('/').next().unwrap_or(path));
@@ -195,7 +204,7 @@ fn split_at_wildcard(path: &str) -> (&str, Option<&str>) {
     (folder.trim_end_matches('/'), Some(wildcard).filter(|text| !text.is_empty()))
 }
 
-fn is_wanted(name: &str, wildcard: Option<&str>, format: ShardFormat) -> bool {
+fn is_wanted(name: &str, wildcard: Option<&str>, format: &dyn ShardNames) -> bool {
     wildcard.map_or_else(|| format.is_shard_name(name), |wildcard| pattern::matches(wildcard, name))
 }
 
@@ -204,7 +213,7 @@ fn sorted(
     mut found: Vec<Shard>,
     folder: &str,
     wildcard: Option<&str>,
-    format: ShardFormat,
+    format: &dyn ShardNames,
 ) -> Result<Vec<Shard>> {
     found.sort_by(|a, b| a.name.cmp(&b.name));
     match wildcard {
@@ -215,7 +224,7 @@ fn sorted(
         Some(_) if !found.is_empty() => Ok(found),
         Some(wildcard) => Err(error!(Source, "no file in {folder} matches `{wildcard}`")
             .with_help("`*` and `?` stay within a name, and `**/` stands for any folders")),
-        None => Err(error!(Source, "there are no {} shards in {folder}", format.name())
+        None => Err(error!(Source, "there are no {} shards in {folder}", format.format())
             .with_help("if they have unusual names, give a pattern such as `train-*`")),
     }
 }

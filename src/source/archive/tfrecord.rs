@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::ReadContext;
-use super::datum::{Datum, Selector};
+use crate::source::datum::{Datum, Selector};
 use super::example::Example;
 use super::input::ShardInput;
 use super::layout::{self, PresenceFlags};
@@ -157,5 +157,6 @@ fn stated_key(example: &Example) -> Option<String> {
             let items = &list[1..list.len() - 1];
             (!items.is_empty() && !items.contains(',')).then(|| items.into())
         }
+        Datum::Numbers(_) => None,
     })
 }

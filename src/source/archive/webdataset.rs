@@ -9,7 +9,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use parking_lot::Mutex;
 
 use super::ReadContext;
-use super::datum::Datum;
+use crate::source::datum::Datum;
 use super::input::ShardInput;
 use super::layout::{self, MAX_LISTED, SampleLayout};
 use super::members::{DataUse, MemberData, MemberReader, TarMember};

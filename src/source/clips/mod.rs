@@ -215,7 +215,7 @@ impl SampleStore for Clips {
             ReadFor::Batch(draws) => self.clip(index, draws).map(Media::Clip),
             ReadFor::DeadLetter => self.videos.open(video).map(Media::Encoded),
         };
-        SourceSample::new(media, self.videos.fields(video))
+        self.videos.sample(video, media, purpose)
     }
 
     fn follows(&self, earlier: usize, index: usize) -> bool {

@@ -17,14 +17,18 @@ use std::path::{Path, PathBuf};
 use digest::AnnotationDigest;
 use listing::{CocoListing, ListedImage};
 use objects::{Categories, StoredObject};
+pub use polygon::MAX_CROSSINGS;
+pub use segmentation::Segmentation;
 
 use super::declare::KindConfig;
 use super::file::Files;
 use super::masks::{AnnotatedPixels, Masks};
 use super::report::ListingReport;
+use super::side_fields::SideFields;
 use super::{Dataset, DatasetFacts, LabelledImage, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Result, error};
 use crate::data::annotations::{AnnotationSummary, Annotations, Object};
+use crate::data::schema::Schema;
 
 /// The keys of a `coco` source.
 #[derive(Clone, Default)]
@@ -37,9 +41,14 @@ pub struct CocoConfig {
     pub drop_empty: bool,
     /// Added to a category's id to give its label.
     pub label_offset: i64,
+    pub sidecars: SideFields,
 }
 
-impl KindConfig for CocoConfig {}
+impl KindConfig for CocoConfig {
+    fn schema(&self) -> Schema {
+        self.sidecars.schema()
+    }
+}
 
 /// The dataset of a `coco` source.
 pub struct Coco {
@@ -80,7 +89,7 @@ pub fn read(folder: &Path, config: &CocoConfig, masks: Option<Masks>) -> Result<
     if let Some(masks) = &masks {
         masks.check_distinct(&root, &samples)?;
     }
-    let files = Files { root, samples, classes: categories.names(), masks, ..Files::default() };
+    let files = Files { root, samples, classes: categories.names(), masks, ..Files::default() }.with_sidecars(&config.sidecars)?;
     Ok(Coco { config: config.clone(), files, images, categories, notes })
 }
 
@@ -217,7 +226,7 @@ impl Dataset for Coco {
     }
 
     fn facts(&self) -> DatasetFacts {
-        let report = ListingReport { notes: self.notes.clone(), ..ListingReport::default() };
+        let report = ListingReport { notes: [&self.notes[..], &self.files.report.notes].concat(), ..ListingReport::default() };
         DatasetFacts { annotated: self.annotated(), report, ..self.files.facts() }
     }
 

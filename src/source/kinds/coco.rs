@@ -5,12 +5,12 @@ use crate::ops::Domain;
 use crate::source::coco::{self, CocoConfig};
 use crate::source::declare::{DatasetConfig, KindParser, ListingInputs, SourceKind};
 use crate::source::groups::GroupedDataset;
-use crate::source::parse::SourceTable;
+use crate::source::parse::{SourceTable, files};
 use crate::tree::TreeNode;
 
 pub const COCO: SourceKind = SourceKind::plain("coco", KEYS, KindParser::Indexed(parse));
 
-const KEYS: &[&str] = &["path", "annotations", "crowd", "empty", "label_offset", "masks", "mask_suffix"];
+const KEYS: &[&str] = &["path", "annotations", "crowd", "empty", "label_offset", "tensors", "fields", "masks", "mask_suffix"];
 
 /// The values that `label_offset` may have.
 const OFFSETS: Domain = Domain { integer: true, min: -1e9, max: 1e9 };
@@ -23,6 +23,7 @@ fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
         crowd: node.read("crowd", TreeNode::flag)?.unwrap_or(false),
         drop_empty: node.read("empty", |empty| empty.choice("value", &["keep", "drop"]))? == Some(1),
         label_offset: node.read("label_offset", |offset| offset.number(OFFSETS))?.unwrap_or(0.0) as i64,
+        sidecars: files::sidecars(table)?,
     }))
 }
 

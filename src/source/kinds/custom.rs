@@ -8,7 +8,7 @@ use crate::source::parse::{SourceTable, live};
 pub const CUSTOM: SourceKind =
     SourceKind { reserves_memory: true, ..SourceKind::plain("custom", KEYS, KindParser::Live(parse)) };
 
-const KEYS: &[&str] = &["classes", "queue", "queue_bytes"];
+const KEYS: &[&str] = &["classes", "fields", "tensors", "queue", "queue_bytes"];
 
 fn parse(table: &SourceTable) -> Result<LiveConfig> {
     let Some(source) = table.place.attached.and_then(|attached| attached.own_live.clone()) else {

@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use crate::base::error::Result;
+use crate::data::schema::Schema;
 use crate::source::clips::{ClipsConfig, frames, ordered};
 use crate::source::declare::{DatasetConfig, KindConfig, KindParser, ListingInputs, SourceKind};
 use crate::source::file::FilesConfig;
 use crate::source::groups::GroupedDataset;
 use crate::source::media::FileFilter;
 use crate::source::parse::{SourceTable, clips, files};
+use crate::source::side_fields::SideFields;
 use crate::source::zip::OrderedBy;
 
 pub const FRAMES: SourceKind = SourceKind {
@@ -18,13 +20,14 @@ pub const FRAMES: SourceKind = SourceKind {
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
-    "path", "classes", "extensions",
+    "path", "classes", "extensions", "tensors", "fields",
     "frame_rate", "sequence_length", "stride", "step", "fps", "clips", "placement", "short",
 ];
 
 /// The keys of a `frames` source.
 struct FramesConfig {
     files: FilesConfig,
+    sidecars: SideFields,
     frame_rate: f64,
     clips: ClipsConfig,
 }
@@ -32,12 +35,17 @@ struct FramesConfig {
 fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
     Ok(Box::new(FramesConfig {
         files: files::folder(table, FileFilter::images)?,
+        sidecars: files::sidecars(table)?,
         frame_rate: table.entry.read("frame_rate", |rate| rate.number(clips::RATE))?.unwrap_or(25.0),
         clips: clips::read(table)?,
     }))
 }
 
 impl KindConfig for FramesConfig {
+    fn schema(&self) -> Schema {
+        self.sidecars.schema()
+    }
+
     fn clips(&self) -> Option<Option<usize>> {
         Some(self.clips.sampling.length)
     }
@@ -47,7 +55,7 @@ impl DatasetConfig for FramesConfig {
     fn list(&self, inputs: ListingInputs) -> Result<GroupedDataset> {
         let path = inputs.require_path()?;
         let (videos, video_set) = frames::list(path, &self.files, self.frame_rate)?;
-        self.clips.list(path, videos, video_set).map(GroupedDataset::whole)
+        self.clips.list(path, videos.with_sidecars(&self.sidecars)?, video_set).map(GroupedDataset::whole)
     }
 
     fn ordered(&self, path: Option<&Path>) -> OrderedBy {

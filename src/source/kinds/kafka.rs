@@ -14,7 +14,7 @@ pub const KAFKA: SourceKind = SourceKind {
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
     "url", "topic", "group", "classes", "queue", "queue_bytes", "retry_for", "tls_ca", "tls_cert", "tls_key", "sasl",
-    "user", "password", "properties", "fields", "allow_urls", "remote",
+    "user", "password", "properties", "fields", "tensors", "allow_urls", "remote",
 ];
 
 #[cfg(feature = "kafka")]

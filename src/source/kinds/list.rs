@@ -16,7 +16,8 @@ pub const LIST: SourceKind =
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
-    "path", "classes", "extensions", "root", "label", "label_offset", "tensors", "masks", "mask_suffix", "remote",
+    "path", "classes", "extensions", "root", "image", "label", "label_offset", "tensors", "fields", "where", "masks",
+    "mask_suffix", "remote",
 ];
 
 fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {

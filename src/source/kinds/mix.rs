@@ -60,7 +60,13 @@ impl KindConfig for MixConfig {
     }
 
     fn schema(&self) -> Schema {
-        self.parts[0].schema()
+        let mut schema = self.parts[0].schema();
+        for name in self.parts.iter().flat_map(|part| part.schema().bytes) {
+            if !schema.bytes.contains(&name) {
+                schema.bytes.push(name);
+            }
+        }
+        schema
     }
 
     fn remotes(&self) -> Vec<&RemoteConfig> {

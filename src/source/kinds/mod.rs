@@ -6,9 +6,11 @@ mod custom;
 mod folder;
 mod frames;
 mod kafka;
+mod label_files;
 mod list;
 mod mix;
 mod nats;
+mod parquet;
 mod push;
 mod stream;
 mod video;
@@ -26,12 +28,15 @@ pub const ALL: &[SourceKind] = &[
     folder::FOLDER,
     list::LIST,
     coco::COCO,
+    label_files::YOLO,
+    label_files::VOC,
     zip::ZIP,
     mix::MIX,
     video::VIDEO,
     frames::FRAMES,
     archive::TAR,
     archive::TFRECORD,
+    parquet::PARQUET,
     push::PUSH,
     watch::WATCH,
     nats::NATS,

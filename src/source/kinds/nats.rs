@@ -11,7 +11,7 @@ pub const NATS: SourceKind =
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
     "url", "stream", "consumer", "subject", "classes", "queue", "queue_bytes", "ack_wait", "retry_for",
-    "credentials", "tls_ca", "tls_cert", "tls_key", "fields", "allow_urls", "remote",
+    "credentials", "tls_ca", "tls_cert", "tls_key", "fields", "tensors", "allow_urls", "remote",
     // Not settings. They are listed so that the parser can refuse them: the usual error for an unknown key would
     // quote the line, and with it the secret.
     "password", "token",

@@ -8,7 +8,7 @@ use crate::source::parse::{SourceTable, live};
 pub const PUSH: SourceKind =
     SourceKind { reserves_memory: true, ..SourceKind::plain("push", KEYS, KindParser::Live(parse)) };
 
-const KEYS: &[&str] = &["classes", "queue", "queue_bytes"];
+const KEYS: &[&str] = &["classes", "fields", "tensors", "queue", "queue_bytes"];
 
 fn parse(table: &SourceTable) -> Result<LiveConfig> {
     live::read(table, |_| Ok(Push))

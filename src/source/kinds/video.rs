@@ -14,7 +14,7 @@ pub const VIDEO: SourceKind = SourceKind {
 
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
-    "path", "classes", "extensions", "root", "label", "label_offset", "tensors",
+    "path", "classes", "extensions", "root", "label", "label_offset", "tensors", "fields", "image", "where",
     "sequence_length", "stride", "step", "fps", "clips", "placement", "short",
 ];
 

@@ -7,6 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::table::parse_number;
 use super::text::error_at;
 use crate::base::error::Result;
+use crate::source::file::FilesConfig;
 
 /// How pandas, spreadsheets and databases write a value that is missing.
 const MISSING: [&str; 8] = ["nan", "NaN", "<NA>", "N/A", "n/a", "#N/A", "NULL", "null"];
@@ -33,19 +34,27 @@ impl LabelCells {
         number
     }
 
+    /// Counts the cell of a row that is left out, which may lack a label.
+    pub fn add_left_out(&mut self, line: usize, cell: &str) {
+        if !cell.is_empty() && !MISSING.contains(&cell) {
+            self.add(line, cell);
+        }
+    }
+
     /// The label of each cell's number, and the class names. Whole numbers stand for themselves, plus `offset`.
     /// Names count in the order of `classes`, or of their bytes. `list` is what messages call the list.
     pub fn resolve(
         &self,
         list: &str,
-        classes: Option<&[String]>,
+        config: &FilesConfig,
         offset: i64,
     ) -> Result<(Vec<i64>, Vec<String>)> {
         let mut cells = Vec::from_iter(self.cells.iter().map(|(cell, &(_, line))| (line, &**cell)));
         cells.sort_unstable();
+        let classes = config.classes.as_deref();
         let names = match classes {
             Some(classes) => classes.to_vec(),
-            None if self.numeric_rows * 2 >= self.rows => Vec::new(),
+            None if config.has_numbered_classes || self.numeric_rows * 2 >= self.rows => Vec::new(),
             None => class_names(list, &cells)?,
         };
         let exact: HashMap<&str, i64> = names.iter().map(String::as_str).zip(0..).collect();

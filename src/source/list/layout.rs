@@ -1,4 +1,4 @@
-//! Which columns of a list hold the paths, the labels and the tensors.
+//! Which columns of a list hold the paths, the labels, the tensors and the fields.
 
 use std::path::Path;
 
@@ -24,9 +24,14 @@ pub struct ColumnLayout<'a> {
     name: String,
     table: &'a ListTable,
     filter: &'a FileFilter,
-    pub path: usize,
+    /// The column of paths, or the columns of the template that makes them.
+    pub paths: Vec<usize>,
     /// The columns of each tensor.
     pub tensors: Vec<Vec<usize>>,
+    /// The column of each field.
+    pub fields: Vec<usize>,
+    /// The column of each condition of `where`.
+    pub conditions: Vec<usize>,
     pub label: Option<usize>,
     /// The column that holds the labels unless `label` says otherwise.
     implied_label: Option<usize>,
@@ -55,20 +60,29 @@ impl<'a> ColumnLayout<'a> {
             name: file.name.clone(),
             table,
             filter: &config.files.filter,
-            path: 0,
+            paths: Vec::new(),
             tensors: Vec::new(),
+            fields: Vec::new(),
+            conditions: Vec::new(),
             label: None,
             implied_label: None,
             unused: Vec::new(),
             rows: 0,
         };
-        layout.path = layout.path_column(exists);
-        for (_, wanted) in &config.tensors {
-            let columns = wanted.iter().map(|column| layout.column(column)).collect::<Result<_>>()?;
-            layout.tensors.push(columns);
-        }
-        let columns = layout.collect_stats(file)?;
-        layout.choose_label(&columns, &config.label)?;
+        layout.paths = match &config.image {
+            Some(template) => layout.columns(&template.columns)?,
+            None => vec![layout.path_column(&exists)],
+        };
+        layout.tensors = config.tensors.iter().map(|(_, from)| layout.columns(from)).collect::<Result<_>>()?;
+        layout.fields = layout.columns(&config.fields)?;
+        layout.conditions = layout.columns(config.filter.conditions.iter().map(|condition| &condition.column))?;
+        let names_file = |cells: &[&str]| {
+            let cells = layout.paths.iter().map(|&column| cells.get(column).map_or("", |cell| unquote(cell)));
+            config.image.as_ref().is_some_and(|template| exists(&template.fill(cells)))
+        };
+        let (rows, columns) = layout.collect_stats(file, names_file)?;
+        layout.rows = rows;
+        layout.choose_label(&columns, config)?;
         layout.refuse_ranges()?;
         Ok(layout)
     }
@@ -112,6 +126,10 @@ impl<'a> ColumnLayout<'a> {
         named.or(media).or_else(|| first.iter().take(PROBED_CELLS).position(exists)).unwrap_or(0)
     }
 
+    fn columns(&self, wanted: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<usize>> {
+        wanted.into_iter().map(|column| self.column(column.as_ref())).collect()
+    }
+
     /// A column by its header, or by its number from 1.
     fn column(&self, wanted: &str) -> Result<usize> {
         let numbered = || wanted.parse::<usize>().ok()?.checked_sub(1);
@@ -130,13 +148,14 @@ impl<'a> ColumnLayout<'a> {
         Ok(column)
     }
 
-    /// Checks the shape of every row, sets `rows`, and gives what each column holds.
-    fn collect_stats(&mut self, file: &mut ListFile) -> Result<Vec<ColumnStats>> {
+    /// Checks the shape of every row, and gives their number and what each column holds. `names_file` tells whether a template makes a
+    /// file's path of some cells.
+    fn collect_stats(&self, file: &mut ListFile, names_file: impl Fn(&[&str]) -> bool) -> Result<(usize, Vec<ColumnStats>)> {
         let candidates = Vec::from_iter(LABEL_NAMES.iter().filter_map(|name| self.find(name)));
         let mut columns = Vec::<ColumnStats>::new();
         let mut rows = 0;
         self.table.for_each_row(file, self.filter, |line, row| {
-            self.check_shape(line, row)?;
+            self.check_shape(line, row, &names_file)?;
             rows += 1;
             columns.resize(columns.len().max(row.len()), ColumnStats::default());
             for (column, cell) in columns.iter_mut().zip(row) {
@@ -149,20 +168,20 @@ impl<'a> ColumnLayout<'a> {
             }
             Ok(())
         })?;
-        self.rows = rows;
-        Ok(columns)
+        Ok((rows, columns))
     }
 
     /// Refuses a row whose cells have moved, or that has swallowed other rows.
-    fn check_shape(&self, line: usize, row: &StringRecord) -> Result<()> {
+    fn check_shape(&self, line: usize, row: &StringRecord, names_file: impl Fn(&[&str]) -> bool) -> Result<()> {
         if let Separator::Byte(separator) = self.table.separator
             && row.as_slice().contains('\n')
         {
             let is_row = |text: &str| {
-                let path = text.split(char::from(separator)).nth(self.path).map(unquote);
-                text.contains(char::from(separator)) && path.is_some_and(|path| self.is_media(path))
+                let cells = Vec::from_iter(text.split(char::from(separator)));
+                let has_path = cells.get(self.paths[0]).is_some_and(|path| self.is_media(unquote(path)));
+                cells.len() > 1 && (has_path || names_file(&cells))
             };
-            let is_in_path = row.get(self.path).is_some_and(|path| path.contains('\n'));
+            let is_in_path = row.get(self.paths[0]).is_some_and(|path| path.contains('\n'));
             if is_in_path || row.iter().any(|cell| cell.lines().skip(1).any(is_row)) {
                 return Err(unclosed_quote(&self.name, line));
             }
@@ -180,23 +199,30 @@ impl<'a> ColumnLayout<'a> {
     }
 
     /// Sets `label`, `implied_label` and `unused`.
-    fn choose_label(&mut self, columns: &[ColumnStats], wanted: &LabelColumn) -> Result<()> {
+    fn choose_label(&mut self, columns: &[ColumnStats], config: &ListConfig) -> Result<()> {
         let in_tensor = |index: usize| self.tensors.iter().any(|tensor| tensor.contains(&index));
         // pandas writes its index as a first column without a name.
         let is_index = |index: usize| index == 0 && self.table.header.first().is_some_and(String::is_empty);
         let is_unused = |&index: &usize| {
-            columns[index].is_filled && index != self.path && !in_tensor(index) && !is_index(index)
+            let is_used = [&self.paths, &self.fields, &self.conditions].iter().any(|used| used.contains(&index));
+            columns[index].is_filled && !is_used && !in_tensor(index) && !is_index(index)
         };
         let mut unused = Vec::from_iter((0..columns.len()).filter(is_unused));
         let implied = if self.has_names() {
             let is_measure = |index: usize| {
                 in_tensor(index) && columns.get(index).is_some_and(|stats| stats.has_fractions)
             };
-            LABEL_NAMES.iter().filter_map(|name| self.find(name)).find(|&index| !is_measure(index))
+            let is_list = |index: usize| {
+                let mut tensors = config.tensors.iter().zip(&self.tensors);
+                tensors.any(|((tensor, _), from)| *from == [index] && (!tensor.is_fixed() || tensor.width() > 1))
+            };
+            LABEL_NAMES.iter().filter_map(|name| self.find(name)).find(|&index| !is_measure(index) && !is_list(index))
         } else {
-            unused.iter().find(|&&index| index > self.path).or(unused.last()).copied()
+            unused.iter().find(|&&index| index > self.paths[0]).or(unused.last()).copied()
         };
-        let label = match (wanted, implied) {
+        // With captions or multi-hot labels, a list needs no label.
+        let has_other_targets = !config.fields.is_empty() || config.tensors.iter().any(|(tensor, _)| !tensor.is_fixed());
+        let label = match (&config.label, implied) {
             (LabelColumn::None, _) => None,
             (LabelColumn::Named(name), _) => Some(self.column(name)?),
             (LabelColumn::Implied, Some(index)) if self.has_names() => {
@@ -214,7 +240,7 @@ impl<'a> ColumnLayout<'a> {
                 }
                 Some(index)
             }
-            (LabelColumn::Implied, None) if unused.is_empty() => None,
+            (LabelColumn::Implied, None) if unused.is_empty() || has_other_targets => None,
             (LabelColumn::Implied, None) => {
                 let name = &self.name;
                 let unused = self.quoted_titles(&unused);
@@ -287,7 +313,7 @@ impl<'a> ColumnLayout<'a> {
     /// The notes on which columns were chosen, and the advice for checkpoints of an earlier release.
     pub fn report(&self) -> ListingReport {
         let mut report = ListingReport::default();
-        let path = self.quoted_titles(&[self.path]);
+        let path = self.quoted_titles(&self.paths);
         let label = self.label.map(|index| self.quoted_titles(&[index]));
         let labels = label.map_or("no labels".into(), |label| format!("labels from the column {label}"));
         let mut note = format!("paths from the column {path}, {labels}");

@@ -1,25 +1,33 @@
-//! The `list` source: paths, labels and further numbers from a text or CSV file.
+//! The `list` source: paths, labels and further columns from a text or CSV file.
 
 mod labels;
 mod layout;
+mod multi_hot;
+mod row;
 mod rows;
 mod table;
+mod template;
 mod text;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use csv::StringRecord;
 use labels::LabelCells;
 use layout::ColumnLayout;
-use table::{ListTable, parse_number};
-use text::{ListFile, error_at, unreadable};
+use row::ListRow;
+use table::{ListTable, PROBED_CELLS};
+pub use template::PathTemplate;
+use text::{ListFile, unreadable};
 
+use super::columns::{Columns, TensorValues, TextValues};
 use super::declare::KindConfig;
-use super::file::{Files, FilesConfig, TensorValues};
+use super::file::{Files, FilesConfig};
 use super::media::{FileCounts, FileFilter, FileVerdict};
 use super::remote::{self, RemoteConfig, RemoteObjects, is_url, shown};
+use super::row_filter::RowFilter;
 use crate::base::error::{Result, error};
-use crate::data::field::{NumberField, ParsedNumber};
+use crate::data::field::NumberField;
 use crate::data::schema::Schema;
 
 /// The keys of a `list` source, or of a list of videos.
@@ -27,16 +35,22 @@ pub struct ListConfig {
     pub files: FilesConfig,
     /// What the list's paths start from. By default that is the list's own folder.
     pub root: Option<PathBuf>,
+    pub image: Option<PathTemplate>,
     pub label: LabelColumn,
     /// Added to each label that is a number.
     pub label_offset: i64,
     /// Each tensor with its columns.
     pub tensors: Vec<(NumberField, Vec<String>)>,
+    /// The columns that travel with each row as text.
+    pub fields: Vec<Arc<str>>,
+    pub filter: RowFilter,
 }
 
 impl KindConfig for ListConfig {
     fn schema(&self) -> Schema {
-        Schema::with_tensors(self.tensors.iter().map(|(tensor, _)| tensor.clone()))
+        let mut schema = Schema::with_tensors(self.tensors.iter().map(|(tensor, _)| tensor.clone()));
+        schema.bytes.clone_from(&self.fields);
+        schema
     }
 
     fn remotes(&self) -> Vec<&RemoteConfig> {
@@ -74,6 +88,37 @@ fn path_of_cell(cell: &str) -> PathBuf {
     cell.replace('\\', "/").into()
 }
 
+/// Finds the rows of samples. `exists` tells whether a path names a file, which is not asked where they are `remote`.
+fn find_table(file: &mut ListFile, config: &ListConfig, exists: impl Fn(&str) -> bool, is_remote: bool) -> Result<ListTable> {
+    let filter = &config.files.filter;
+    let name = file.name.clone();
+    let numbers = config.image.as_ref().map(PathTemplate::numbers);
+    if let (Some(template), Some(None)) = (&config.image, &numbers) {
+        return ListTable::with_columns(file, filter, &template.columns)?.ok_or_else(|| {
+            error!(Source, "the list {name} has no header with `{}`, or no row below it", template.columns.join("` and `"))
+                .with_help("correct `source.image`, which takes a column's name, or its number from 1")
+        });
+    }
+    let has_path = |row: &StringRecord, is_path: &dyn Fn(&str) -> bool| match (&config.image, &numbers) {
+        (Some(template), Some(Some(columns))) => {
+            is_path(&template.fill(columns.iter().map(|&column| row.get(column).unwrap_or_default())))
+        }
+        _ => row.iter().take(PROBED_CELLS).any(is_path),
+    };
+    let mut table = ListTable::find(file, filter, |row| has_path(row, &exists))?;
+    if table.is_none() && is_remote {
+        // No name has an image's extension, and asking the server about each cell would take long.
+        table = ListTable::find(file, filter, |row| has_path(row, &|cell| !cell.contains([',', ';', '|', '\t', ' '])))?;
+    }
+    table.ok_or_else(|| {
+        let extension = filter.usual_extensions()[0];
+        error!(Source, "the list {name} names no {}", filter.noun()).with_help(format_args!(
+            "give one on each line, as in `cats/1.{extension},0`; or make the paths from a column, as with \
+             `image = \"train/{{id}}.{extension}\"`"
+        ))
+    })
+}
+
 /// Reads the list at `path`. `memory` is what the buffers of downloads may take.
 pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Files> {
     let filter = &config.files.filter;
@@ -81,18 +126,8 @@ pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Fil
     let mut file = ListFile::open(path, &remote)?;
     let (root, remote) = root(path, config, &remote)?;
     let exists = |cell: &str| remote.is_none() && root.join(path_of_cell(cell)).is_file();
-    let mut table = ListTable::find(&mut file, filter, exists)?;
-    if table.is_none() && remote.is_some() {
-        // No name has an image's extension, and asking the server about each cell would take long.
-        table = ListTable::find(&mut file, filter, |cell| !cell.contains([',', ';', '|', '\t', ' ']))?;
-    }
+    let table = find_table(&mut file, config, exists, remote.is_some())?;
     let name = file.name.clone();
-    let Some(table) = table else {
-        return Err(error!(Source, "the list {name} names no {}", filter.noun()).with_help(format_args!(
-            "give one on each line, as in `cats/1.{},0`",
-            filter.usual_extensions()[0]
-        )));
-    };
     let layout = ColumnLayout::choose(&mut file, &table, config, exists)?;
     if layout.label.is_none() && config.label_offset != 0 {
         return Err(error!(Spec, "`label_offset` is set, but the list {name} has no labels")
@@ -100,35 +135,46 @@ pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Fil
     }
 
     let mut samples: Vec<(Box<Path>, i64)> = Vec::with_capacity(layout.rows);
-    let columns =
-        config.tensors.iter().map(|(tensor, _)| TensorValues { tensor: tensor.clone(), words: Vec::new() });
-    let mut columns = Vec::from_iter(columns);
+    let tensors = multi_hot::with_classes(&mut file, &table, &layout, config)?;
+    let mut columns = Columns {
+        tensors: tensors.into_iter().map(TensorValues::new).collect(),
+        texts: config.fields.iter().cloned().map(TextValues::new).collect(),
+    };
     let mut labels = LabelCells::default();
     let mut counts = FileCounts::default();
+    let mut row_filter = config.filter.clone();
     table.for_each_row(&mut file, filter, |line, cells| {
         layout.check_row(line, cells)?;
         let row = ListRow { list: &name, line, cells };
-        let path = row.path(layout.path)?;
+        if !row_filter.keeps(|condition| row.text(layout.conditions[condition])) {
+            // All parts of a list have the same classes.
+            labels.add_left_out(line, layout.label.map_or("", |column| row.text(column)));
+            return Ok(());
+        }
+        let path = row.path(&layout.paths, config.image.as_ref())?;
         if !counts.add(&path, classify(filter, remote.is_none().then_some(root.as_path()), &path)) {
             return Ok(());
         }
-        for (TensorValues { tensor, words }, sources) in columns.iter_mut().zip(&layout.tensors) {
-            for &column in sources {
-                row.push_number(column, tensor, words)?;
-            }
+        for (values, sources) in columns.tensors.iter_mut().zip(&layout.tensors) {
+            values.push(&row.words(sources, &values.tensor)?);
+        }
+        for (values, &column) in columns.texts.iter_mut().zip(&layout.fields) {
+            values.push(row.text(column));
         }
         // The number of the label's cell stands in for a label until all the names are known.
         let cell = layout.label.map(|column| row.cell(column, "label")).transpose()?;
         samples.push((path.into(), cell.map_or(-1, |cell| labels.add(line, cell) as i64)));
         Ok(())
     })?;
+    row_filter.check_found(&format!("the list {name}"), samples.len())?;
+    samples.shrink_to_fit();
     if samples.is_empty() {
         return Err(error!(Source, "the list {name} names no {} that count", filter.noun())
             .with_help(filter.describe()));
     }
     config.files.check(&counts, &format!("the list {name}"))?;
 
-    let (labels, classes) = labels.resolve(&name, config.files.classes.as_deref(), config.label_offset)?;
+    let (labels, classes) = labels.resolve(&name, &config.files, config.label_offset)?;
     if layout.label.is_some() {
         for (_, label) in &mut samples {
             *label = labels[*label as usize];
@@ -136,7 +182,8 @@ pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Fil
     }
     let mut report = layout.report();
     report.notes.extend(counts.notes());
-    Ok(Files { root, samples, classes, columns, masks: None, remote, report })
+    let highest_label = labels.iter().copied().max();
+    Ok(Files { root, samples, classes, highest_label, columns, remote, report, ..Files::default() })
 }
 
 /// The verdict on a listed file: it is a sample, whatever its name, unless `extensions` leaves it out. `root` is `None`
@@ -147,51 +194,5 @@ fn classify(filter: &FileFilter, root: Option<&Path>, path: &Path) -> FileVerdic
         (Some(verdict @ FileVerdict::Unsupported(_)), None) => verdict,
         _ if filter.excludes(path) => FileVerdict::Other,
         _ => FileVerdict::Sample,
-    }
-}
-
-/// One row of a list, with what its errors name.
-struct ListRow<'a> {
-    /// What messages call the list.
-    list: &'a str,
-    line: usize,
-    cells: &'a StringRecord,
-}
-
-impl ListRow<'_> {
-    /// A cell that must not be empty. `what` is what the error calls its content.
-    fn cell(&self, column: usize, what: &str) -> Result<&str> {
-        self.cells.get(column).filter(|cell| !cell.is_empty()).ok_or_else(|| {
-            let cells = Vec::from_iter(self.cells).join(" ");
-            let column = column + 1;
-            error_at(self.list, self.line, format_args!("`{cells}` has no {what} in column {column}"))
-                .with_help("fill it in, or remove the line")
-        })
-    }
-
-    fn path(&self, column: usize) -> Result<PathBuf> {
-        let cell = self.cell(column, "path")?;
-        if is_url(Path::new(cell)) {
-            let message = format!("a list holds paths, but this is the URL {cell}");
-            return Err(error_at(self.list, self.line, message).with_help(
-                "put the server, and any credentials, in `source.root`, and list the paths under it",
-            ));
-        }
-        Ok(path_of_cell(cell))
-    }
-
-    /// Appends a cell's number to `words`, in the tensor's dtype.
-    fn push_number(&self, column: usize, tensor: &NumberField, words: &mut Vec<u32>) -> Result<()> {
-        let cell = self.cell(column, "number")?;
-        let real = parse_number(cell).ok_or_else(|| {
-            error_at(self.list, self.line, format_args!("`{cell}` is not plainly a number"))
-                .with_help("write it with a decimal point, and with no unit or thousands separator")
-        })?;
-        let number = ParsedNumber::parse(&cell.replace('\u{2212}', "-").replace(',', "."))
-            .unwrap_or(ParsedNumber::Real(real));
-        tensor.push(number, words).map_err(|cause| {
-            error_at(self.list, self.line, format_args!("`{cell}`: {}", cause.message()))
-                .with_help(cause.help().unwrap_or_default())
-        })
     }
 }

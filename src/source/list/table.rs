@@ -57,24 +57,33 @@ pub fn is_header(row: &StringRecord) -> bool {
 }
 
 impl ListTable {
-    /// Finds the table in a list's first lines. `None` if no row is a sample. `exists` tells whether a cell names a
+    /// Finds the table whose header has all of `columns` in a list's first lines. `None` if there is no such header,
+    /// or no row below it.
+    pub fn with_columns(file: &mut ListFile, filter: &FileFilter, columns: &[String]) -> Result<Option<Self>> {
+        let lines = first_lines(file)?;
+        let table_of = |separator: Separator| {
+            let rows = rows_of(&file.name, &lines, separator, filter);
+            let names = |row: &StringRecord| Vec::from_iter(row.iter().map(column_name));
+            let has_columns = |header: Vec<String>| columns.iter().all(|column| header.contains(&column_name(column)));
+            let title_rows = rows.iter().position(|(_, row)| has_columns(names(row)))?;
+            let header = names(&rows[title_rows].1);
+            let first_row = rows.into_iter().skip(title_rows).find(|(_, row)| !repeats_header(&header, row))?;
+            Some(Self { header, separator, first_row, title_rows })
+        };
+        // Spaces part a header only where nothing else does, since a title or a name may have them.
+        let tables = b"|,;\t".map(Separator::Byte).into_iter().filter_map(table_of);
+        Ok(tables.max_by_key(|table| table.header.len()).or_else(|| table_of(Separator::Spaces { before_path: 0 })))
+    }
+
+    /// Finds the table in a list's first lines. `None` if no row is a sample. `names_file` tells whether a row names a
     /// file, for paths that have no image's extension.
     pub fn find(
         file: &mut ListFile,
         filter: &FileFilter,
-        exists: impl Fn(&str) -> bool,
+        names_file: impl Fn(&StringRecord) -> bool,
     ) -> Result<Option<Self>> {
         let lines = first_lines(file)?;
-        let rows_of = |lines: &[String], separator: Separator| {
-            let mut rows = Vec::new();
-            // A separator under which the lines cannot be split gives fewer rows, and loses.
-            _ = split(&file.name, lines.iter().cloned().map(Ok), separator, filter, |line, row| {
-                rows.push((line, row.clone()));
-                Ok(())
-            });
-            rows
-        };
-        let names_file = |row: &StringRecord| row.iter().take(PROBED_CELLS).any(&exists);
+        let rows_of = |lines: &[String], separator: Separator| rows_of(&file.name, lines, separator, filter);
         let is_sample = |row: &StringRecord| {
             row.iter().any(|cell| filter.is_media_name(Path::new(cell)))
                 || (!is_header(row) && names_file(row))
@@ -140,6 +149,16 @@ impl ListTable {
             }
         })
     }
+}
+
+/// The rows of `lines`, each with the number of its line. A separator under which they cannot be split gives fewer.
+fn rows_of(name: &str, lines: &[String], separator: Separator, filter: &FileFilter) -> Vec<(usize, StringRecord)> {
+    let mut rows = Vec::new();
+    _ = split(name, lines.iter().cloned().map(Ok), separator, filter, |line, row| {
+        rows.push((line, row.clone()));
+        Ok(())
+    });
+    rows
 }
 
 /// The lines in which the first sample is looked for.

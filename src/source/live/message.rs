@@ -9,11 +9,10 @@ use serde_json::{Map, Value, json};
 use super::{LiveConfig, LiveSource};
 use crate::base::error::{Result, error};
 use crate::base::text;
-use crate::source::parse::{SourceTable, live, remote};
+use crate::source::parse::{SourceTable, live, remote, tensor};
 use crate::source::remote::AllowedUrls;
 use crate::source::{Record, RecordContent};
 use crate::tensor::{Receipt, SenderLink};
-use crate::tree::TreeNode;
 
 pub const KEY_HEADER: &str = "Feedmill-Key";
 pub const LABEL_HEADER: &str = "Feedmill-Label";
@@ -45,7 +44,7 @@ impl Message {
 #[derive(Clone)]
 pub struct MessageFormat {
     classes: Vec<String>,
-    /// The headers that become fields.
+    /// The headers that become fields, or hold the numbers of a tensor.
     fields: Vec<Arc<str>>,
     allowed_urls: Arc<AllowedUrls>,
 }
@@ -60,16 +59,22 @@ pub fn read_source<P: LiveSource>(
         let kind = table.kind.name;
         return Err(error!(Spec, "--input does not apply to a `{kind}` source").with_help("set `source.url`"));
     }
-    let fields = node.read("fields", TreeNode::texts)?.unwrap_or_default();
+    let side = tensor::side_fields(node, tensor::plain_name)?;
+    let mut fields = side.bytes.clone();
+    for name in side.names() {
+        if !fields.iter().any(|field| **field == *name) {
+            fields.push(name.into());
+        }
+    }
     let max_bytes = table.place.pipeline.limits.clone()?.max_bytes;
     let allowed_urls = AllowedUrls::read(node.get("allow_urls"), remote::read(node)?, max_bytes)?;
     let format = MessageFormat {
         classes: table.classes.clone().unwrap_or_default(),
-        fields: fields.into_iter().map(Into::into).collect(),
+        fields,
         allowed_urls: Arc::new(allowed_urls),
     };
     let config = live::read(table, |table| producer(table, format.clone()))?;
-    Ok(LiveConfig { fields: format.fields, allowed_urls: Some(format.allowed_urls), ..config })
+    Ok(LiveConfig { allowed_urls: Some(format.allowed_urls), ..config })
 }
 
 impl MessageFormat {

@@ -17,6 +17,7 @@ mod request;
 mod sample;
 #[cfg(feature = "video")]
 pub mod stream;
+mod tensors;
 pub mod watch;
 
 use std::fmt;
@@ -37,6 +38,7 @@ use serde_json::{Value, json};
 
 use super::declare::KindConfig;
 use super::remote::{AllowedUrls, RemoteConfig};
+use super::side_fields::SideFields;
 use super::{Feed, LastBatch, OrderConfig, SourceOutline, Ticket, Tickets};
 use crate::base::error::{Result, error};
 use crate::base::random::DrawKey;
@@ -71,8 +73,8 @@ pub struct LiveConfig {
     pub queue_bytes: u64,
     /// How long a sample waits for its batch to fill, if the description says so.
     pub max_wait: Option<Duration>,
-    /// The names of the fields of text or bytes that the samples may have.
-    pub fields: Vec<Arc<str>>,
+    /// The fields of text or bytes that the samples may have, and the tensors that are parsed from such fields.
+    pub side: SideFields,
     /// The URLs that messages may hold in place of their images.
     pub allowed_urls: Option<Arc<AllowedUrls>>,
     /// Whether the source cannot go past a bad sample until it has a dead letter.
@@ -85,9 +87,7 @@ impl KindConfig for LiveConfig {
     }
 
     fn schema(&self) -> Schema {
-        let mut schema = Schema::default();
-        schema.bytes.clone_from(&self.fields);
-        schema
+        self.side.schema()
     }
 
     fn remotes(&self) -> Vec<&RemoteConfig> {
@@ -167,8 +167,10 @@ impl Feed for LiveFeed {
             cursor.source["producer"].clone(),
             in_flight,
         ))?;
+        let side = Arc::new(self.config.side.clone());
         let next = move |(index, arrived): (u64, u64)| {
             let inbox = inbox.clone();
+            let side = side.clone();
             async move {
                 let InboxBatch { records, recipient, occupancy } = match inbox.next_batch(rules).await? {
                     Ok(batch) => batch,
@@ -185,6 +187,9 @@ impl Feed for LiveFeed {
                     source: json!({ "arrived": total }),
                 };
                 let mut ticket = Ticket::of_records(&order, position, records.collect(), after);
+                if !side.tensors.is_empty() {
+                    ticket.samples = Arc::new(tensors::WithTensors { samples: ticket.samples, side });
+                }
                 ticket.recipient = recipient;
                 ticket.occupancy = occupancy.map(Arc::new);
                 Some((Ok(ticket), (index + 1, total)))

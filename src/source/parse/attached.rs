@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::source::IndexedSource;
 use crate::source::live::{LiveSource, Push};
+use crate::source::{IndexedSource, IterableSource, SampleIterator};
 
 /// The objects of a source that the description's tree cannot hold, and that are kept beside it.
 #[derive(Clone, Default)]
@@ -14,6 +14,8 @@ pub struct AttachedObjects {
     pub paths: HashMap<&'static str, PathBuf>,
     /// The source that the program implements, if this is one.
     pub own: Option<Arc<dyn IndexedSource>>,
+    /// The iterable source that the program implements, if this is one.
+    pub own_iterable: Option<Arc<dyn IterableSource>>,
     /// The live source that the program implements, if this is one.
     pub own_live: Option<Arc<dyn LiveSource>>,
     /// The objects of the parts of a `zip` or `mix` source, by their names.
@@ -33,12 +35,19 @@ impl IndexedSource for PlaceholderSource {
     }
 }
 
+impl IterableSource for PlaceholderSource {
+    fn samples(&self, _: u64) -> crate::base::error::Result<Box<dyn SampleIterator>> {
+        Ok(Box::new(std::iter::empty()))
+    }
+}
+
 impl AttachedObjects {
     /// A copy that keeps none of the program's own sources alive.
     pub fn without_sources(&self) -> Self {
         Self {
             paths: self.paths.clone(),
             own: self.own.as_ref().map(|_| Arc::new(PlaceholderSource) as _),
+            own_iterable: self.own_iterable.as_ref().map(|_| Arc::new(PlaceholderSource) as _),
             own_live: self.own_live.as_ref().map(|_| Arc::new(Push) as _),
             parts: self.parts.iter().map(|(name, part)| (name.clone(), part.without_sources())).collect(),
         }

@@ -4,8 +4,10 @@ use super::{SourceTable, remote};
 use crate::base::error::Result;
 use crate::data::field::NumberField;
 use crate::source::file::FilesConfig;
-use crate::source::list::{LabelColumn, ListConfig};
+use crate::source::list::{LabelColumn, ListConfig, PathTemplate};
 use crate::source::media::FileFilter;
+use crate::source::row_filter::RowFilter;
+use crate::source::side_fields::SideFields;
 use crate::tree::TreeNode;
 
 /// [`FileFilter::images`] or [`FileFilter::videos`].
@@ -16,23 +18,40 @@ pub fn folder(table: &SourceTable, filter: NewFilter) -> Result<FilesConfig> {
     Ok(FilesConfig {
         filter: filter(table.entry.read("extensions", extensions)?),
         classes: table.classes.clone(),
+        has_numbered_classes: table.has_numbered_classes,
         ends_at_bad_sample: table.place.pipeline.ends_at_bad_sample.clone()?,
         remote: remote::read(table.entry)?,
     })
+}
+
+/// Reads `tensors` and `fields`, where they name the extensions of sidecar files.
+pub fn sidecars(table: &SourceTable) -> Result<SideFields> {
+    super::tensor::side_fields(table.entry, super::tensor::extension)
+}
+
+pub fn label_offset(node: &TreeNode) -> Result<i64> {
+    let offset = node.value.as_i64().filter(|&offset| i32::try_from(offset).is_ok());
+    offset.ok_or_else(|| node.expected("a whole number, such as -1"))
 }
 
 /// Reads the keys of a list.
 pub fn list(table: &SourceTable, filter: NewFilter) -> Result<ListConfig> {
     let SourceTable { entry: node, place, .. } = *table;
     let files = folder(table, filter)?;
-    let tensors = node.read("tensors", |tensors| tensors.entries()?.iter().map(tensor).collect())?;
-    let offset = |offset: &TreeNode| offset.value.as_i64().ok_or_else(|| offset.expected("a whole number"));
+    let tensors = node.read("tensors", |tensors| tensors.entries()?.iter().map(|tensor| self::tensor(tensor, node)).collect())?;
+    let template = |image: &TreeNode| {
+        PathTemplate::parse(&column(image)?).ok_or_else(|| image.expected("a column, or a path such as \"train/{id}.jpg\""))
+    };
+    let fields = node.read("fields", |all| all.items().iter().map(|item| column(item).map(Into::into)).collect())?;
     Ok(ListConfig {
         files,
         root: node.read("root", |root| place.path(root))?,
+        image: node.read("image", template)?,
         label: node.read("label", label)?.unwrap_or(LabelColumn::Implied),
-        label_offset: node.read("label_offset", offset)?.unwrap_or(0),
+        label_offset: node.read("label_offset", label_offset)?.unwrap_or(0),
         tensors: tensors.unwrap_or_default(),
+        fields: fields.unwrap_or_default(),
+        filter: RowFilter::read(node)?,
     })
 }
 
@@ -46,13 +65,16 @@ fn label(node: &TreeNode) -> Result<LabelColumn> {
 }
 
 /// A list's tensor, with its columns.
-fn tensor(node: &TreeNode) -> Result<(NumberField, Vec<String>)> {
-    let (tensor, from) = super::tensor::read(node)?;
+fn tensor(node: &TreeNode, source: &TreeNode) -> Result<(NumberField, Vec<String>)> {
+    let (tensor, from) = super::tensor::read(node, source)?;
     let columns = columns(&from)?;
-    if let Some(length) = node.get("length").filter(|_| tensor.width != columns.len()) {
-        return Err(length.expected(format_args!("{}, the number of its columns", columns.len())));
+    match node.get("length") {
+        _ if columns.len() == 1 => Ok((tensor, columns)),
+        _ if !tensor.is_fixed() => Err(from.expected("one column, for a ragged or multi-hot tensor")),
+        None => Ok((tensor.with_width(columns.len()), columns)),
+        Some(_) if tensor.width() == columns.len() => Ok((tensor, columns)),
+        Some(length) => Err(length.expected(format_args!("{}, the number of its columns", columns.len()))),
     }
-    Ok((NumberField { width: columns.len(), ..tensor }, columns))
 }
 
 fn columns(tensor: &TreeNode) -> Result<Vec<String>> {

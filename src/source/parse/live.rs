@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::SourceTable;
+use super::{SourceTable, tensor};
 use crate::base::error::Result;
 use crate::source::LastBatch;
 use crate::source::live::{LiveConfig, LiveSource};
@@ -71,7 +71,7 @@ pub fn with_producer(table: &SourceTable, producer: Arc<dyn LiveSource>) -> Resu
             .read("queue_bytes", TreeNode::bytes)?
             .unwrap_or(memory.map_or(u64::MAX, |memory| memory / 4).min(256 << 20)),
         max_wait: max_wait.map(|wait| wait.min(Duration::from_secs(1 << 30))),
-        fields: Vec::new(),
+        side: tensor::side_fields(node, tensor::plain_name)?,
         allowed_urls: None,
         needs_dead_letter: false,
     })

@@ -12,48 +12,71 @@ pub mod tensor;
 pub(super) mod weights;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use attached::AttachedObjects;
 pub use table::{PipelineSettings, SourcePlace, SourceRole, SourceTable};
 
+use super::buckets::BucketConfig;
 use super::config::{IndexedConfig, SourceConfig};
 use super::declare::{DatasetConfig, KindParser, PathRule, SourceKind};
-use super::indexed::IndexedAdapter;
+use super::program::{self, Declared, IndexedAdapter, IterableConfig};
 use super::remote::{is_url, shown};
+use super::split::Split;
+use super::subset::Repeats;
 use super::{Masks, kinds};
 use crate::base::error::{Error, Result, error};
 use crate::tree::TreeNode;
 
 /// The keys that only the outer source may have, and none of its parts.
-const OUTER_KEYS: [&str; 6] = ["shuffle", "exif", "allow_truncated", "alpha", "labels_on", "epoch_size"];
-/// The keys that draw by class. The outer source and the parts of a mix may have them.
-const BALANCE_KEYS: [&str; 2] = ["balanced", "class_weights"];
+const OUTER_KEYS: [&str; 7] = ["shuffle", "exif", "allow_truncated", "alpha", "labels_on", "epoch_size", "repeat_augment"];
+/// The keys that choose among the samples. The outer source and the parts of a mix may have them.
+const CHOICE_KEYS: [&str; 4] = ["balanced", "class_weights", "split", "repeats"];
 
 /// Reads the outer source.
-pub fn read(
-    node: &TreeNode,
-    pipeline: &PipelineSettings,
-    attached: &AttachedObjects,
-) -> Result<SourceConfig> {
+pub fn read(node: &TreeNode, pipeline: &PipelineSettings, attached: &AttachedObjects) -> Result<SourceConfig> {
     let place = SourcePlace { pipeline, role: SourceRole::Outer, attached: Some(attached), within: None };
+    let mut source = read_outer(node, place)?;
+    if !matches!(source, SourceConfig::Indexed(_)) {
+        weights::epoch_size(node, false)?;
+    }
+    let Some(buckets) = pipeline.root.get("buckets") else { return Ok(source) };
+    let obstacle = match &mut source {
+        SourceConfig::Indexed(config) if config.dataset.clips().is_some() => "videos",
+        SourceConfig::Indexed(config) if config.is_weighted() || config.repeat_augment > 1 => "samples that are drawn by weight or with `repeat_augment`",
+        SourceConfig::Indexed(config) => {
+            config.buckets = Some(BucketConfig::read(&buckets, node)?);
+            return Ok(source);
+        }
+        _ => "a stream, whose sizes are not known at the start",
+    };
+    Err(buckets.error(format_args!("`buckets` cannot sort {obstacle}")).with_help(
+        "use a `folder`, a `list` or a Python data set, with `repeats` to weight its folders; or set an output's `pad_to`",
+    ))
+}
+
+fn read_outer(node: &TreeNode, place: SourcePlace) -> Result<SourceConfig> {
     let path = path(node, place)?;
     if let Some(config) = program_source(node, place)? {
         return Ok(SourceConfig::Indexed(config));
     }
+    if let Some(source) = place.attached.and_then(|attached| attached.own_iterable.clone()) {
+        allow(node, place.role, &[program::KEYS, &["sharded"]].concat())?;
+        refuse_choices("an iterable", node, &[])?;
+        return Ok(SourceConfig::Sequential(Box::new(IterableConfig::read(source, node)?)));
+    }
     let table = SourceTable::new(kind(node, place.role)?, node, place, path)?;
-    let source = match table.kind.parser {
+    Ok(match table.kind.parser {
         KindParser::Indexed(parse) => {
             let dataset = parse(&table)?;
-            return indexed(table.kind.name, dataset, table.path, node, place).map(SourceConfig::Indexed);
+            SourceConfig::Indexed(indexed(table.kind.name, dataset, table.path, node, place)?)
         }
         KindParser::Sequential(parse) => SourceConfig::Sequential(parse(&table)?),
         KindParser::Live(parse) => {
             live::check_pipeline(&table)?;
             SourceConfig::Live(parse(&table)?)
         }
-    };
-    weights::epoch_size(node, false)?;
-    Ok(source)
+    })
 }
 
 /// Reads a part of a zip or a mix.
@@ -62,9 +85,12 @@ fn read_part(node: &TreeNode, place: SourcePlace) -> Result<IndexedConfig> {
     if let Some(config) = program_source(node, place)? {
         return Ok(config);
     }
+    if place.attached.is_some_and(|attached| attached.own_iterable.is_some()) {
+        return Err(not_indexed("an iterable", node));
+    }
     let kind = kind(node, place.role)?;
     let KindParser::Indexed(parse) = kind.parser else {
-        return Err(not_indexed(kind, node.get("kind").as_ref().unwrap_or(node)));
+        return Err(not_indexed(&format!("a `{}`", kind.name), node.get("kind").as_ref().unwrap_or(node)));
     };
     if kind.has_key("path") && !kind.has_key("parts") {
         node.require("path", "each part has its own, which starts from that of `[source]`")?;
@@ -86,11 +112,11 @@ fn path(node: &TreeNode, place: SourcePlace) -> Result<Option<PathBuf>> {
     Ok(input.map(PathBuf::from).or(written))
 }
 
-/// The source that a program has attached here, if any. It has no `kind` and no keys of its own.
+/// The source that a program has attached here, if any. It has no `kind`.
 fn program_source(node: &TreeNode, place: SourcePlace) -> Result<Option<IndexedConfig>> {
     let Some(source) = place.attached.and_then(|attached| attached.own.clone()) else { return Ok(None) };
-    allow(node, place.role, &[])?;
-    indexed("indexed", Box::new(IndexedAdapter(source)), None, node, place).map(Some)
+    allow(node, place.role, program::KEYS)?;
+    indexed("indexed", Box::new(IndexedAdapter { source, declared: Arc::new(Declared::read(node)?) }), None, node, place).map(Some)
 }
 
 /// Finds the kind, and refuses the keys that it cannot have.
@@ -103,20 +129,32 @@ fn kind(node: &TreeNode, role: SourceRole) -> Result<&'static SourceKind> {
     let names = Vec::from_iter(kinds::ALL.iter().map(|kind| kind.name));
     let kind = &kinds::ALL[name.choice("kind of source", &names)?];
     allow(node, role, kind.keys)?;
-    match BALANCE_KEYS.iter().find_map(|key| node.get(key)) {
-        Some(key) if !kind.is_indexed() => Err(not_indexed(kind, &key)),
-        _ => Ok(kind),
+    if !kind.is_indexed() {
+        refuse_choices(&format!("a `{}`", kind.name), node, kind.keys)?;
+    }
+    Ok(kind)
+}
+
+/// Refuses the keys that need an indexed source, in a source of another `kind` that has `own_keys`.
+fn refuse_choices(kind: &str, node: &TreeNode, own_keys: &[&str]) -> Result<()> {
+    let mut keys = CHOICE_KEYS.iter().chain(&["repeat_augment"]).filter(|key| !own_keys.contains(key));
+    match keys.find_map(|key| node.get(key)) {
+        Some(key) if ["balanced", "class_weights"].contains(&key.key()) => Err(not_indexed(kind, &key)),
+        Some(key) => Err(key
+            .error(format_args!("{kind} source is a stream, and has no `{}`", key.key()))
+            .with_help("give each part files of its own, or use a `folder` or a `list`")),
+        None => Ok(()),
     }
 }
 
 /// Refuses any key but `kind`, `kind_keys`, and those that go with the source's `role`.
 fn allow(node: &TreeNode, role: SourceRole, kind_keys: &[&str]) -> Result<()> {
     let role_keys: &[&str] = match role {
-        SourceRole::Outer => &[&OUTER_KEYS[..], &BALANCE_KEYS].concat(),
-        SourceRole::InMix => &[&["weight"], &BALANCE_KEYS[..]].concat(),
+        SourceRole::Outer => &[&OUTER_KEYS[..], &CHOICE_KEYS].concat(),
+        SourceRole::InMix => &[&["weight"], &CHOICE_KEYS[..]].concat(),
         SourceRole::InZip => &[],
     };
-    let mut misplaced = OUTER_KEYS.iter().chain(&BALANCE_KEYS).filter(|key| !role_keys.contains(key));
+    let mut misplaced = OUTER_KEYS.iter().chain(&CHOICE_KEYS).filter(|key| !role_keys.contains(key));
     match misplaced.find_map(|key| node.get(key)) {
         Some(key_node) => Err(key_node
             .error(format_args!(
@@ -134,7 +172,7 @@ fn allow(node: &TreeNode, role: SourceRole, kind_keys: &[&str]) -> Result<()> {
 }
 
 /// The error at a `key` that needs an indexed source.
-fn not_indexed(kind: &SourceKind, key: &TreeNode) -> Error {
+fn not_indexed(kind: &str, key: &TreeNode) -> Error {
     let usable = kinds::ALL.iter().filter(|kind| kind.is_indexed() && !kind.has_key("parts"));
     let mut names = Vec::from_iter(usable.map(|kind| match kind.name {
         noun @ ("folder" | "list") => format!("a `{noun}`"),
@@ -142,8 +180,7 @@ fn not_indexed(kind: &SourceKind, key: &TreeNode) -> Error {
     }));
     let last = names.pop().unwrap_or_default();
     key.error(format_args!(
-        "a `{}` source is a stream, and cannot be zipped, mixed or drawn by weight",
-        kind.name
+        "{kind} source is a stream, and cannot be zipped, mixed or drawn by weight"
     ))
     .with_help(format_args!("those need {} or {last}", names.join(", ")))
 }
@@ -158,7 +195,12 @@ fn indexed(
 ) -> Result<IndexedConfig> {
     let masks = masks(node, place)?;
     let balance = weights::balance(node)?;
-    let mut config = IndexedConfig { kind, dataset, path, masks, balance, epoch_size: None };
+    let mut config = IndexedConfig { kind, dataset, path, masks, balance, epoch_size: None,
+        split: node.read("split", Split::read)?,
+        repeats: node.read("repeats", Repeats::read)?,
+        repeat_augment: node.read("repeat_augment", |copies| copies.integer(1..=1024))?.unwrap_or(1),
+        buckets: None,
+    };
     config.epoch_size = weights::epoch_size(node, config.is_weighted())?;
     Ok(config)
 }

@@ -19,6 +19,8 @@ pub struct SourceTable<'a> {
     /// From `--input` or the key `path`, unless that holds a list.
     pub path: Option<PathBuf>,
     pub classes: Option<Vec<String>>,
+    /// Whether `classes` is `"numbers"`. There is no list of them then.
+    pub has_numbered_classes: bool,
 }
 
 impl<'a> SourceTable<'a> {
@@ -34,7 +36,8 @@ impl<'a> SourceTable<'a> {
         {
             check_local("path", path)?;
         }
-        Ok(Self { kind, entry, place, path, classes: entry.read("classes", classes)? })
+        let has_numbered_classes = entry.get("classes").is_some_and(|node| is_numbers(&node));
+        Ok(Self { kind, entry, place, path, classes: classes(entry)?, has_numbered_classes })
     }
 
     /// For [`PathRule::Several`]: the one [`path`](Self::path), or else those of the list.
@@ -104,8 +107,17 @@ impl SourcePlace<'_> {
     }
 }
 
-/// Reads `classes`, and refuses a name that is listed twice.
-fn classes(node: &TreeNode) -> Result<Vec<String>> {
+fn is_numbers(classes: &TreeNode) -> bool {
+    classes.value.is_string() && classes.choice("value", &["numbers"]).is_ok()
+}
+
+/// The list of a source's `classes`, if it has one.
+pub(super) fn classes(source: &TreeNode) -> Result<Option<Vec<String>>> {
+    source.get("classes").filter(|node| !is_numbers(node)).as_ref().map(class_names).transpose()
+}
+
+/// Reads a list of classes, and refuses a name that is listed twice.
+pub(super) fn class_names(node: &TreeNode) -> Result<Vec<String>> {
     let classes = node.texts()?;
     let mut seen = HashSet::new();
     match classes.iter().find(|class| !seen.insert(*class)) {

@@ -69,6 +69,15 @@ impl Store {
         match self.0 {}
     }
 
+    #[cfg(feature = "parquet")]
+    pub fn read_range(&self, _: &str, _: std::ops::Range<u64>) -> Result<Vec<u8>> {
+        match self.0 {}
+    }
+
+    pub fn read_if_there(&self, _: &str, _: u64) -> Result<Option<Vec<u8>>> {
+        match self.0 {}
+    }
+
     pub fn head(&self, _: &str, _: usize) -> Result<Vec<u8>> {
         match self.0 {}
     }

@@ -129,7 +129,7 @@ pub fn is_name(text: &str) -> bool {
 }
 
 /// Whether `endpoint` is a plain HTTP or HTTPS URL, without credentials, a query or a fragment.
-fn is_server(endpoint: &str) -> bool {
+pub fn is_server(endpoint: &str) -> bool {
     let is_plain = endpoint.chars().all(|c| c.is_ascii_graphic() && !"@?#\\".contains(c));
     is_plain && Url::parse(endpoint).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
 }

@@ -12,6 +12,7 @@ use url::Url;
 
 use super::bucket::Bucket;
 use super::fault::{Fault, FaultKind, root_cause};
+use super::hub::Hub;
 use super::site::HttpSite;
 use super::upload::Upload;
 use super::{RemoteConfig, shown};
@@ -28,6 +29,7 @@ pub const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
 enum Service {
     Http(HttpSite),
     S3(Bucket),
+    Hub(Hub),
 }
 
 /// Sends requests to one bucket or HTTP server. A path here is an S3 key as it is written, or an HTTP path as it is
@@ -64,12 +66,14 @@ impl Client {
                 Bucket::new(location, config, &http).await.map(|(bucket, path)| (Service::S3(bucket), path))
             }
             "http" | "https" => HttpSite::new(url, config).map(|(site, path)| (Service::Http(site), path)),
-            _ => Err(error!(Spec, "only s3://, http:// and https:// URLs can be read")
+            "hf" => Hub::new(location, config).map(|(hub, path)| (Service::Hub(hub), path)),
+            _ => Err(error!(Spec, "only s3://, hf://, http:// and https:// URLs can be read")
                 .with_help("give one of those, or the path of a local copy")),
         };
         let (service, path) = opened.map_err(|cause| cause.context(format_args!("cannot use {redacted}")))?;
         let origin = match &service {
             Service::S3(bucket) => format!("s3://{}", bucket.name),
+            Service::Hub(hub) => hub.origin.clone(),
             // What passes for the host may be the start of a password.
             Service::Http(_) if redacted.ends_with(&format!("://{HIDDEN}")) => format!("{scheme}://{HIDDEN}"),
             Service::Http(site) => site.origin(),
@@ -80,7 +84,25 @@ impl Client {
     pub fn bucket(&self) -> Option<&Bucket> {
         match &self.service {
             Service::S3(bucket) => Some(bucket),
-            Service::Http(_) => None,
+            _ => None,
+        }
+    }
+
+    pub fn hub(&self) -> Option<&Hub> {
+        match &self.service {
+            Service::Hub(hub) => Some(hub),
+            _ => None,
+        }
+    }
+
+    /// What may mend a fault of this kind of server.
+    pub fn help(&self, fault: &Fault) -> &'static str {
+        match (&self.service, fault.kind) {
+            // The hub does not tell a stranger whether a set exists.
+            (Service::Hub(_), FaultKind::Refused) => {
+                "check the set's name; for a private or gated one, set HF_TOKEN to a token that may read it"
+            }
+            _ => fault.help(self.bucket().is_some()),
         }
     }
 
@@ -88,7 +110,7 @@ impl Client {
     pub fn decoded<'a>(&self, path: &'a str) -> Cow<'a, str> {
         match self.service {
             Service::S3(_) => path.into(),
-            Service::Http(_) => percent_decode_str(path).decode_utf8_lossy(),
+            Service::Http(_) | Service::Hub(_) => percent_decode_str(path).decode_utf8_lossy(),
         }
     }
 
@@ -96,7 +118,7 @@ impl Client {
     pub fn child(&self, folder: &str, name: &str) -> String {
         let name: Cow<str> = match self.service {
             Service::S3(_) => name.into(),
-            Service::Http(_) => utf8_percent_encode(name, IN_PATH).into(),
+            Service::Http(_) | Service::Hub(_) => utf8_percent_encode(name, IN_PATH).into(),
         };
         if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
     }
@@ -116,6 +138,7 @@ impl Client {
     pub async fn send(&self, spec: &RequestSpec<'_>) -> Result<Response, Fault> {
         let bucket = match &self.service {
             Service::Http(site) => return self.send_with_redirects(spec, site.url(spec), "").await,
+            Service::Hub(hub) => return self.send_with_redirects(spec, hub.url(spec), "").await,
             Service::S3(bucket) => bucket,
         };
         let attempt =
@@ -150,6 +173,7 @@ impl Client {
             match &self.service {
                 _ if url.origin() != first_origin => {}
                 Service::Http(site) => site.authorize(&mut request),
+                Service::Hub(hub) => hub.authorize(&mut request),
                 Service::S3(bucket) => bucket.sign(&mut request, region, spec.upload).await?,
             }
             let response = self.http.execute(request).await?;

@@ -1,4 +1,4 @@
-//! What lies in a folder of an S3 or WebDAV server.
+//! What lies in a folder of a server.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
@@ -10,6 +10,7 @@ use url::Url;
 
 use super::client::{IN_QUERY, RequestSpec};
 use super::fault::{Fault, FaultKind};
+use super::hub;
 use super::server::Server;
 use super::version::{ObjectVersion, Validator};
 
@@ -27,6 +28,7 @@ struct FolderListing {
 pub async fn files(server: &Server, folder: &str) -> Result<Vec<(String, u64)>, Fault> {
     let mut files = match server.client.bucket() {
         Some(_) => s3_pages(server, &s3_prefix(folder), true).await?.files,
+        None if server.client.hub().is_some() => hub::list(server, folder, true).await?.0,
         None => webdav_tree(server, folder).await?,
     };
     files.sort_unstable_by(|a, b| a.0.cmp(&b.0));
@@ -40,7 +42,9 @@ pub async fn files(server: &Server, folder: &str) -> Result<Vec<(String, u64)>, 
 /// The names of the folders directly under `folder`, in byte order.
 pub async fn subfolders(server: &Server, folder: &str) -> Result<Vec<String>, Fault> {
     let mut names = Vec::new();
-    if server.client.bucket().is_none() {
+    if server.client.hub().is_some() {
+        names = hub::list(server, folder, false).await?.1;
+    } else if server.client.bucket().is_none() {
         names = webdav_folder(server, folder).await?.folders;
     } else {
         let mut prefix = s3_prefix(folder);

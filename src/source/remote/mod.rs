@@ -1,4 +1,4 @@
-//! Objects on S3 and HTTP servers, behind calls that block.
+//! Objects on S3, HTTP servers and Hugging Face's hub, behind calls that block.
 
 mod address;
 mod allowed;
@@ -18,6 +18,8 @@ mod fault;
 mod fetch;
 #[cfg(feature = "remote")]
 mod headers;
+#[cfg(feature = "remote")]
+mod hub;
 #[cfg(feature = "remote")]
 mod listing;
 #[cfg(feature = "remote")]

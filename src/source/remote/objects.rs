@@ -32,9 +32,19 @@ impl RemoteObjects {
 
     /// Opens the image of the sample `index`, whose `path` starts from the prefix.
     pub fn open(&self, index: usize, path: &Path) -> Result<OpenedBytes<'_>> {
+        self.store.image(self.locate(path)?, self.sizes.get(index).copied())
+    }
+
+    /// All of the file at `path`, which starts from the prefix. `None` if there is no such file.
+    pub fn read_if_there(&self, path: &Path, max_bytes: u64) -> Result<Option<Vec<u8>>> {
+        self.store.read_if_there(&self.locate(path)?, max_bytes)
+    }
+
+    /// The store's path for one that starts from the prefix.
+    fn locate(&self, path: &Path) -> Result<String> {
         // A listing's names are exact: on S3, `a//b` and `a/b` are two objects.
-        if let Some(&size) = self.sizes.get(index) {
-            return self.store.image(self.store.child(&self.prefix, &path.to_string_lossy()), Some(size));
+        if !self.sizes.is_empty() {
+            return Ok(self.store.child(&self.prefix, &path.to_string_lossy()));
         }
         let mut names = Vec::from_iter(self.prefix.split_terminator('/').map(String::from));
         for part in path.components() {
@@ -52,6 +62,6 @@ impl RemoteObjects {
                 }
             }
         }
-        self.store.image(names.join("/"), None)
+        Ok(names.join("/"))
     }
 }

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::RemoteConfig;
 use super::client::RequestSpec;
-use crate::base::error::{Result, error};
+use crate::base::error::{Error, Result, error};
 
 /// An HTTP server that is not S3.
 pub struct HttpSite {
@@ -54,15 +54,10 @@ impl HttpSite {
     }
 }
 
-/// The `Authorization` header, from the token's variable or the URL's user and password. No error names the variable,
-/// in case the token was written in its place.
+/// The `Authorization` header, from the token's variable or the URL's user and password.
 fn authorization(url: &Url, config: &RemoteConfig) -> Result<Option<HeaderValue>> {
-    let unusable = || {
-        error!(Spec, "the environment variable that `source.remote.token_env` names holds no token")
-            .with_help("give the variable's name there, and set it to the token")
-    };
     let text = if let Some(name) = &config.token_env {
-        let token = std::env::var(name).ok().filter(|token| !token.trim().is_empty()).ok_or_else(unusable)?;
+        let token = std::env::var(name).ok().filter(|token| !token.trim().is_empty()).ok_or_else(no_token)?;
         format!("Bearer {}", token.trim())
     } else if url.username().is_empty() && url.password().is_none() {
         return Ok(None);
@@ -70,7 +65,17 @@ fn authorization(url: &Url, config: &RemoteConfig) -> Result<Option<HeaderValue>
         let both = format!("{}:{}", url.username(), url.password().unwrap_or(""));
         format!("Basic {}", BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&both))))
     };
-    let mut value = HeaderValue::try_from(text).map_err(|_| unusable())?;
+    sensitive_header(text).map(Some)
+}
+
+pub fn sensitive_header(text: String) -> Result<HeaderValue> {
+    let mut value = HeaderValue::try_from(text).map_err(|_| no_token())?;
     value.set_sensitive(true);
-    Ok(Some(value))
+    Ok(value)
+}
+
+/// The error does not name the variable, in case the token was written in its place.
+pub fn no_token() -> Error {
+    error!(Spec, "the environment variable that `source.remote.token_env` names holds no token")
+        .with_help("give the variable's name there, and set it to the token")
 }

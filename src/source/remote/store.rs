@@ -115,16 +115,32 @@ impl Store {
         }
     }
 
+    /// The bytes of a shard in `range`, which must not be empty, and must lie within it.
+    #[cfg(feature = "parquet")]
+    pub fn read_range(&self, path: &str, range: std::ops::Range<u64>) -> Result<Vec<u8>> {
+        let read = async {
+            let transfer = ObjectTransfer::open(self.server.clone(), path, range.start, Some(range.end)).await?;
+            transfer.take((range.end - range.start) as usize).await
+        };
+        self.runtime.block_on(read).map_err(|fault| self.shard_error(path, &fault))
+    }
+
+    /// All of a small file that goes with an image. `None` if there is no such file.
+    pub fn read_if_there(&self, path: &str, max_bytes: u64) -> Result<Option<Vec<u8>>> {
+        let transfer = match self.transfer(path, 0) {
+            Err(fault) if fault.kind == FaultKind::Missing => return Ok(None),
+            opened => opened.map_err(|fault| self.image_error(path, &fault))?,
+        };
+        if transfer.size() > max_bytes {
+            return Err(error!(Sample, "{} has more than {}", self.shown(path), ByteSize(max_bytes)));
+        }
+        self.runtime.block_on(transfer.take(usize::MAX)).map(Some).map_err(|fault| self.image_error(path, &fault))
+    }
+
     /// The first `len` bytes of an image, or all of a shorter one.
     pub fn head(&self, path: &str, len: usize) -> Result<Vec<u8>> {
         let failed = |fault| self.image_error(path, &fault);
-        let mut transfer = self.transfer(path, 0).map_err(failed)?;
-        let mut head = Vec::new();
-        while (head.len() as u64) < transfer.size().min(len as u64) {
-            let bytes = self.runtime.block_on(transfer.next()).map_err(failed)?;
-            head.extend(bytes.iter().take(len - head.len()));
-        }
-        Ok(head)
+        self.runtime.block_on(self.transfer(path, 0).map_err(failed)?.take(len)).map_err(failed)
     }
 
     /// Opens an image. Asks for nothing yet where the size is `listed`, and otherwise waits for the headers.
@@ -155,7 +171,7 @@ impl Store {
     }
 
     fn transfer(&self, path: &str, start: u64) -> Result<ObjectTransfer, Fault> {
-        self.runtime.block_on(ObjectTransfer::open(self.server.clone(), path, start))
+        self.runtime.block_on(ObjectTransfer::open(self.server.clone(), path, start, None))
     }
 
     /// The error of a shard: an outage, unless the shard is in cold storage.
@@ -175,13 +191,14 @@ impl Store {
 
     pub(super) fn read_error(&self, kind: ErrorKind, path: &str, fault: &Fault) -> Error {
         Error::new(kind, format_args!("cannot read {}: {}", self.shown(path), fault.text))
-            .with_help(fault.help(self.server.client.bucket().is_some()))
+            .with_help(self.server.client.help(fault))
     }
 
     fn listing_error(&self, folder: &str, fault: &Fault) -> Error {
         // Many servers refuse a method that they do not know as they would a stranger.
         let help = match fault.status.map(|status| status.as_u16()) {
             _ if self.server.client.bucket().is_some() => fault.help(true),
+            _ if self.server.client.hub().is_some() => self.server.client.help(fault),
             status if fault.kind == FaultKind::BadResponse || status == Some(403) => {
                 "only S3 and WebDAV servers can be listed, by those who may; name shards with a pattern such as \
                  `train-{000..099}.tar`, or images with a `list` source whose `root` is this URL"

@@ -22,6 +22,8 @@ pub struct ObjectTransfer {
     version: ObjectVersion,
     /// The offset at which the transfer began.
     start: u64,
+    /// The offset at which the transfer ends, if not at the object's end. More bytes may come all the same.
+    end: Option<u64>,
     /// The offset of the next byte to give.
     position: u64,
     /// The CRC of the bytes that were given, where the object has no validator. It stands in for one.
@@ -42,14 +44,14 @@ struct ResponseBody {
 impl ObjectTransfer {
     /// Requests the object from the byte `start`, and waits for the headers. Little of the body is received until it
     /// is asked for.
-    pub async fn open(server: Arc<Server>, path: &str, start: u64) -> Result<Self, Fault> {
-        let from = Some(start).filter(|&start| start > 0);
-        let (version, body) = server.retries.retry(|| request(&server, path, from)).await?;
+    pub async fn open(server: Arc<Server>, path: &str, start: u64, end: Option<u64>) -> Result<Self, Fault> {
+        let from = Some(start).filter(|&start| start > 0 || end.is_some());
+        let (version, body) = server.retries.retry(|| request(&server, path, from, end)).await?;
         server.versions.check(path, version)?;
         if start > version.size {
             return Err(shorter());
         }
-        Ok(Self { server, path: path.into(), version, start, position: start, checksum: 0, body: Some(body) })
+        Ok(Self { server, path: path.into(), version, start, end, position: start, checksum: 0, body: Some(body) })
     }
 
     /// The size of the whole object.
@@ -68,6 +70,17 @@ impl ObjectTransfer {
             }
         }
         Ok(Bytes::new())
+    }
+
+    /// The next `len` bytes, or all that are left.
+    pub async fn take(mut self, len: usize) -> Result<Vec<u8>, Fault> {
+        let len = (self.version.size - self.position).min(len as u64) as usize;
+        let mut all = Vec::with_capacity(len.min(1 << 28));
+        while all.len() < len {
+            let bytes = self.next().await?;
+            all.extend_from_slice(&bytes[..bytes.len().min(len - all.len())]);
+        }
+        Ok(all)
     }
 
     /// Reads the whole object into a buffer that was made for it.
@@ -120,7 +133,7 @@ impl ObjectTransfer {
     async fn reconnect(&self) -> Result<ResponseBody, Fault> {
         let has_validator = self.version.validator.is_some();
         let from = if has_validator { self.position } else { self.start };
-        let (now, body) = request(&self.server, &self.path, Some(from)).await?;
+        let (now, body) = request(&self.server, &self.path, Some(from), self.end).await?;
         if now.size != self.version.size || has_validator && now.validator != self.version.validator {
             return Err(changed());
         }
@@ -133,11 +146,13 @@ async fn request(
     server: &Server,
     path: &str,
     from: Option<u64>,
+    end: Option<u64>,
 ) -> Result<(ObjectVersion, ResponseBody), Fault> {
     let mut spec = RequestSpec { path, ..RequestSpec::default() };
     if let Some(from) = from {
         // A range cannot be empty, so one that may start at the end starts a byte early.
-        let range = format!("bytes={}-", from.saturating_sub(1));
+        let last = end.map_or(String::new(), |end| end.saturating_sub(1).to_string());
+        let range = format!("bytes={}-{last}", from.saturating_sub(1));
         spec.headers.insert(RANGE, HeaderValue::try_from(range).expect("digits are fit for a header"));
     }
     let response = server.send(&spec).await.map_err(|fault| match fault.status {

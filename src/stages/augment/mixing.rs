@@ -36,6 +36,7 @@ pub async fn plan(state: &mut BatchState, phase: usize) -> Result<Vec<PlannedSam
                 rows[index],
                 keys[index],
                 selections.get(rows[index]),
+                &layout.shapes,
             )?;
             let sample = PlannedSample { row: rows[index], images: Default::default(), plan, request: None };
             reader.check_scratch(&sample, &compiled, "mixing it")?;

@@ -76,14 +76,14 @@ impl KeptObjects {
         arrangement: &Arrangement,
         output: &OutputConfig,
         fill: T,
-        value: impl Fn(&TrackedAnnotations, &TrackedObject) -> T,
+        value: impl Fn(&PictureMeta, &TrackedAnnotations, &TrackedObject) -> T,
     ) -> Vec<T> {
         let mut values = Vec::with_capacity(self.kept.len() * self.slots);
         for (meta, kept) in arrangement.metas_of(output).into_iter().zip(&self.kept) {
             let end = values.len() + self.slots;
-            if let Some(PictureMeta { labels, .. }) = meta {
+            if let Some(meta @ PictureMeta { labels, .. }) = meta {
                 values.extend(
-                    kept.iter().map(|&(image, index)| value(&labels[image], &labels[image].objects[index])),
+                    kept.iter().map(|&(image, index)| value(meta, &labels[image], &labels[image].objects[index])),
                 );
             }
             values.resize(end, fill.clone());
@@ -92,13 +92,16 @@ impl KeptObjects {
     }
 
     pub fn boxes(&self, arrangement: &Arrangement, schema: &TensorSchema, output: &OutputConfig) -> Tensor {
-        let boxes =
-            self.per_slot(arrangement, output, [0.0; 4], |_, object| object.bounds.map(|side| side as f32));
+        let size = arrangement.state.layout().shapes[output.views[0]].size();
+        let boxes = self.per_slot(arrangement, output, [0.0; 4], |meta, _, object| {
+            let numbers = output.labels.box_format.of_corners(object.bounds, meta.unpadded.unwrap_or(size));
+            numbers.map(|number| number as f32)
+        });
         Tensor::small(schema.shape(arrangement.rows.len(), &[self.slots, 4]), boxes.as_flattened())
     }
 
     pub fn labels(&self, arrangement: &Arrangement, schema: &TensorSchema, output: &OutputConfig) -> Tensor {
-        let labels = self.per_slot(arrangement, output, -1, |labels, object| {
+        let labels = self.per_slot(arrangement, output, -1, |_, labels, object| {
             labels.annotations.objects[object.index].label
         });
         Tensor::small::<i64>(schema.shape(arrangement.rows.len(), &[self.slots]), &labels)
@@ -116,7 +119,7 @@ impl KeptObjects {
         output: &OutputConfig,
     ) -> Tensor {
         let count = arrangement.state.shared.progress.feed.outline().annotated.keypoints;
-        let objects = self.per_slot(arrangement, output, Vec::new(), |_, object| object.keypoints.clone());
+        let objects = self.per_slot(arrangement, output, Vec::new(), |_, _, object| object.keypoints.clone());
         let mut points = vec![[0f32; 3]; objects.len() * count];
         for (into, object) in points.chunks_exact_mut(count).zip(objects) {
             for (into, point) in into.iter_mut().zip(object) {

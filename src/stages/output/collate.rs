@@ -31,6 +31,7 @@ pub async fn collate(arrangement: &mut Arrangement, storages: Vec<TensorStorage>
                 let objects = &objects[number];
                 match part {
                     OutputPart::Main => main_tensor(arrangement, schema, output, storages[number].clone()),
+                    OutputPart::Size => Tensor::small(schema.shape(rows, &[]), &sizes(arrangement, output)),
                     OutputPart::Transform => {
                         Tensor::small(schema.shape(rows, &[]), &transforms(arrangement, output))
                     }
@@ -41,7 +42,10 @@ pub async fn collate(arrangement: &mut Arrangement, storages: Vec<TensorStorage>
                     OutputPart::Mask => masks::write(arrangement, schema, number, objects.clone()).await?,
                 }
             }
-            TensorRole::Field(field, words) => fields::gather(arrangement, schema, field, words),
+            TensorRole::Field(field, place) => fields::gather(arrangement, schema, field, place),
+            TensorRole::FieldLength(field, place) => {
+                Tensor::small(vec![rows], &fields::lengths(arrangement, field, place))
+            }
             TensorRole::Valid => valid_tensor(arrangement),
             TensorRole::SoftLabel => fields::soft_labels(arrangement, schema),
             TensorRole::FrameNumbers(output) => {
@@ -127,6 +131,7 @@ fn finish_batch(arrangement: &Arrangement, tensors: Vec<(String, Tensor)>) -> Ba
         tensors,
         encoded: Vec::new(),
         geometries: geometries(arrangement),
+        box_formats: state.compiled.box_formats.clone(),
         keys: rows.iter().map(|row| key(row.ticket_row)).collect(),
         fields: valid_rows().filter(|_| has_bytes).map(bytes).collect(),
         failures: state.bad_rows().map(failure).collect(),
@@ -171,6 +176,13 @@ fn stamps<T>(arrangement: &Arrangement, output: &OutputConfig, part: impl Fn(Fra
     };
     let pictures = arrangement.pictures_of(output).into_iter();
     pictures.map(|picture| part(picture.and_then(stamp).unwrap_or(FrameStamp::NONE))).collect()
+}
+
+/// The height and width of each picture of an output without its padding. A clip has those of its first frame.
+fn sizes(arrangement: &Arrangement, output: &OutputConfig) -> Vec<i64> {
+    let metas = arrangement.metas_of(output).into_iter().step_by(output.frames.unwrap_or(1));
+    let sizes = metas.map(|meta| meta.and_then(|meta| meta.unpadded).unwrap_or_default());
+    sizes.flat_map(|size| [size.height as i64, size.width as i64]).collect()
 }
 
 /// The 3 × 3 matrix of each picture of an output.

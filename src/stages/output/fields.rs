@@ -1,10 +1,11 @@
 //! Gathers the samples' fields of numbers by the rows of the outputs. Where rows are mixed, they follow the mixture.
 
-use std::ops::Range;
+use std::borrow::Cow;
 
 use crate::base::format::DType;
 use crate::control::batch_schema::TensorSchema;
-use crate::data::field::{Mixing, NumberField};
+use crate::data::field::{FieldForm, Mixing, NumberField};
+use crate::data::schema::FieldPlace;
 use crate::stages::batch::{Arrangement, BatchState};
 use crate::tensor::Tensor;
 
@@ -34,31 +35,57 @@ pub fn soft_labels(Arrangement { state, rows }: &Arrangement, schema: &TensorSch
     Tensor::small(shape, &values)
 }
 
-/// The tensor of a field, whose numbers lie at `word_range` among each sample's words.
+/// The tensor of a field, whose numbers lie at `place` among each sample's values.
 pub fn gather(
-    Arrangement { state, rows }: &Arrangement,
+    arrangement @ Arrangement { state, rows }: &Arrangement,
     schema: &TensorSchema,
     field: &NumberField,
-    word_range: &Range<usize>,
+    place: &FieldPlace,
 ) -> Tensor {
     let is_blended = state.compiled.mixed_view.is_some() && field.mix == Some(Mixing::Blend);
-    let of_row = |row: usize| &state.fields[row].words[word_range.clone()];
-    let mut words = field.fill_words().repeat(rows.len());
-    for (into, row) in words.chunks_exact_mut(field.words()).zip(rows) {
+    let of_row = |row: usize| match field.form {
+        FieldForm::MultiHot(_) => Cow::Owned(multi_hot(field, state.fields[row].get(place))),
+        _ => Cow::Borrowed(state.fields[row].get(place)),
+    };
+    let longest = (field.form == FieldForm::Ragged)
+        .then(|| lengths(arrangement, field, place).into_iter().max().unwrap_or(0) as usize);
+    let steps = longest.unwrap_or(1);
+    let mut words = field.words_of(field.fill).repeat(rows.len() * steps * field.width());
+    for (into, row) in words.chunks_exact_mut((steps * field.words()).max(1)).zip(rows) {
         match row.ticket_row {
             None => {}
             Some(row) if is_blended => {
                 let samples = Vec::from_iter(mixture(state, row).map(|(row, share)| (of_row(row), share)));
                 blend(field.dtype(), &samples, into);
             }
-            Some(row) => into.copy_from_slice(of_row(row)),
+            Some(row) => {
+                let own = of_row(row);
+                into[..own.len()].copy_from_slice(&own);
+            }
         }
     }
-    Tensor::copy_of(schema.dtype, schema.shape(rows.len(), &[]), bytemuck::cast_slice(&words))
+    let axes = Vec::from_iter(longest.into_iter().chain(field.axes.iter().copied()));
+    Tensor::copy_of(schema.dtype, schema.shape(rows.len(), &axes), bytemuck::cast_slice(&words))
+}
+
+/// The length of each row of a ragged field.
+pub fn lengths(Arrangement { state, rows }: &Arrangement, field: &NumberField, place: &FieldPlace) -> Vec<i64> {
+    let length = |row: usize| (state.fields[row].get(place).len() / field.words()) as i64;
+    rows.iter().map(|row| row.ticket_row.map_or(0, length)).collect()
+}
+
+/// The words of a 1 for each of the `labels`, and a 0 for each other class.
+fn multi_hot(field: &NumberField, labels: &[u32]) -> Vec<u32> {
+    let one = field.words_of(1);
+    let mut words = vec![0; field.words()];
+    for &label in labels {
+        words[label as usize * one.len()..][..one.len()].copy_from_slice(&one);
+    }
+    words
 }
 
 /// Sums the words of `f32` or `f64` numbers, each sample's times its share.
-fn blend(dtype: DType, samples: &[(&[u32], f64)], into: &mut [u32]) {
+fn blend(dtype: DType, samples: &[(Cow<[u32]>, f64)], into: &mut [u32]) {
     let sum = |number: &dyn Fn(&[u32]) -> f64| -> f64 {
         samples.iter().filter(|(_, share)| *share > 0.0).map(|(words, share)| number(words) * share).sum()
     };

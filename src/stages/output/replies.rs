@@ -51,6 +51,7 @@ fn one_row(batch: &Batch, row: usize) -> Result<Batch> {
             encoding: output.encoding,
             files: vec![output.files[row].clone()],
         })),
+        box_formats: batch.box_formats.clone(),
         geometries: batch
             .geometries
             .iter()

@@ -1,16 +1,16 @@
-//! A source that the embedding program implements.
+//! A source of the program's own, whose samples can be read in any order.
 
 use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::declare::{DatasetConfig, KindConfig, ListingInputs};
-use super::groups::GroupedDataset;
-use super::live::{FrameLayout, PixelFormat};
-use super::zip::OrderedBy;
-use super::{Dataset, DatasetFacts, Media, OpenedBytes, ReadFor, SampleStore, SourceSample};
+use super::{Declared, IndexedSample};
 use crate::base::error::{Result, error};
-use crate::data::schema::FieldValues;
+use crate::data::schema::{FieldValues, Schema};
+use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs};
+use crate::source::groups::GroupedDataset;
+use crate::source::zip::OrderedBy;
+use crate::source::{Dataset, DatasetFacts, ReadFor, SampleStore, SourceSample};
 
 /// Encoded images that can be read by index. Shuffling, epochs and shards come on top.
 ///
@@ -33,7 +33,8 @@ pub trait IndexedSource: Send + Sync + 'static {
     }
 
     /// The sample that goes into the batch. By default that is what [`read_labelled`](Self::read_labelled) gives.
-    /// A source that holds plain pixels can give them here, and encode a file only for a dead letter.
+    /// A source that holds plain pixels can give them here, and encode a file only for a dead letter. Fields, tensors
+    /// and annotations are given here too.
     fn read_sample(&self, index: usize) -> Result<IndexedSample<'_>> {
         let (bytes, label) = self.read_labelled(index)?;
         Ok(IndexedSample::encoded(bytes, label))
@@ -66,56 +67,25 @@ pub trait IndexedSource: Send + Sync + 'static {
     }
 }
 
-/// An image and its label, from [`IndexedSource::read_sample`].
-pub struct IndexedSample<'a> {
-    bytes: Cow<'a, [u8]>,
-    /// `None` for an image file.
-    layout: Option<FrameLayout>,
-    label: i64,
-}
-
-impl<'a> IndexedSample<'a> {
-    /// The bytes of an image file.
-    pub fn encoded(bytes: impl Into<Cow<'a, [u8]>>, label: i64) -> Self {
-        Self { bytes: bytes.into(), layout: None, label }
-    }
-
-    /// Plain pixels, row after row from the top, without padding. `size` is `[height, width]`.
-    pub fn frame(
-        pixels: impl Into<Cow<'a, [u8]>>,
-        size: [usize; 2],
-        format: PixelFormat,
-        label: i64,
-    ) -> Self {
-        Self { bytes: pixels.into(), layout: Some(FrameLayout::new(size, format)), label }
-    }
-
-    fn into_media(self) -> Result<Media<'a>> {
-        let raw = self.layout.map(|layout| layout.raw(self.bytes.len(), true)).transpose()?;
-        Ok(match raw {
-            Some(raw) => Media::Pixels(OpenedBytes::Bytes(self.bytes), raw),
-            None => Media::Encoded(OpenedBytes::Bytes(self.bytes)),
-        })
-    }
-}
-
-impl std::fmt::Debug for IndexedSample<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("IndexedSample").field("bytes", &self.bytes.len()).field("label", &self.label).finish()
-    }
-}
-
 /// Makes a program's [`IndexedSource`] both a kind's configuration and its dataset.
-pub(super) struct IndexedAdapter(pub Arc<dyn IndexedSource>);
+#[derive(Clone)]
+pub struct IndexedAdapter {
+    pub source: Arc<dyn IndexedSource>,
+    pub declared: Arc<Declared>,
+}
 
-impl KindConfig for IndexedAdapter {}
+impl KindConfig for IndexedAdapter {
+    fn schema(&self) -> Schema {
+        self.declared.side.schema()
+    }
+}
 
 impl DatasetConfig for IndexedAdapter {
     fn list(&self, _inputs: ListingInputs) -> Result<GroupedDataset> {
-        if self.0.is_empty() {
+        if self.source.is_empty() {
             return Err(error!(Source, "the source has no samples"));
         }
-        Ok(GroupedDataset::whole(Self(self.0.clone())))
+        Ok(GroupedDataset::whole(self.clone()))
     }
 
     fn ordered(&self, _path: Option<&Path>) -> OrderedBy {
@@ -125,34 +95,37 @@ impl DatasetConfig for IndexedAdapter {
 
 impl SampleStore for IndexedAdapter {
     fn key(&self, index: usize) -> Cow<'_, str> {
-        self.0.key(index)
+        self.source.key(index)
     }
 
     fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
         let sample = match purpose {
-            ReadFor::Batch(_) => self.0.read_sample(index),
+            ReadFor::Batch(_) => self.source.read_sample(index),
             ReadFor::DeadLetter => {
-                self.0.read_labelled(index).map(|(bytes, label)| IndexedSample::encoded(bytes, label))
+                self.source.read_labelled(index).map(|(bytes, label)| IndexedSample::encoded(bytes, label))
             }
         };
-        let label = sample.as_ref().map_or_else(|_| self.0.label(index), |sample| sample.label);
-        SourceSample::new(sample.and_then(IndexedSample::into_media), FieldValues::of_label(label))
+        match sample {
+            Ok(sample) => sample.into_source_sample(&self.declared, purpose),
+            Err(failure) => SourceSample::new(Err(failure), FieldValues::of_label(self.source.label(index))),
+        }
     }
 }
 
 impl Dataset for IndexedAdapter {
     fn len(&self) -> usize {
-        self.0.len()
+        self.source.len()
     }
 
     fn label(&self, index: usize) -> i64 {
-        self.0.label(index)
+        self.source.label(index)
     }
 
     fn facts(&self) -> DatasetFacts {
         DatasetFacts {
-            classes: self.0.classes(),
-            has_unknown_labels: !self.0.knows_labels(),
+            classes: self.source.classes(),
+            annotated: self.declared.annotated,
+            has_unknown_labels: !self.source.knows_labels(),
             ..DatasetFacts::default()
         }
     }

@@ -1,0 +1,55 @@
+//! Reads the size of each image of a data set, from as few of its bytes as will do.
+
+use std::io::Read;
+
+use crate::base::error::{ErrorKind, Result};
+use crate::base::geometry::Size;
+use crate::base::random::DrawKey;
+use crate::codec::{Alpha, DecodeOptions, Format, Header};
+use crate::source::archive::channel;
+use crate::source::{Dataset, Media, OpenedBytes, ReadFor};
+
+/// A JPEG nearly always has its size and its orientation within this many bytes.
+const HEAD_BYTES: u64 = 96 << 10;
+/// The threads that read, unless the data set asks for a number.
+const THREADS: usize = 16;
+
+/// The upright size of each sample's first image. `None` for one that cannot be read.
+pub fn of_all(dataset: &dyn Dataset, exif: bool, max_bytes: u64) -> Result<Vec<Option<Size>>> {
+    let options = DecodeOptions { exif, allow_truncated: true, alpha: Alpha::Drop };
+    // A sample's repeats follow it.
+    let is_repeat = |index: usize| index > 0 && dataset.key(index) == dataset.key(index - 1);
+    let read = |&index: &usize| {
+        let image = dataset.read(index, ReadFor::Batch(DrawKey::new(0))).images.swap_remove(0);
+        match image.media.and_then(|media| header(media, options, max_bytes)) {
+            Ok(header) => Ok(header.map(|header| header.size.transposed_if(header.orientation.transpose))),
+            Err(failure) if failure.kind() == ErrorKind::Sample => Ok(None),
+            Err(outage) => Err(outage),
+        }
+    };
+    let firsts = Vec::from_iter((0..dataset.len()).filter(|&index| !is_repeat(index)));
+    let sizes = channel::map(&firsts, dataset.facts().read_threads.unwrap_or(THREADS), read)?;
+    Ok((0..dataset.len()).map(|index| sizes[firsts.partition_point(|&first| first <= index) - 1]).collect())
+}
+
+fn header(media: Media, options: DecodeOptions, max_bytes: u64) -> Result<Option<Header>> {
+    let bytes = match media {
+        Media::Encoded(OpenedBytes::Bytes(bytes)) => return Header::read(&bytes, options).map(Some),
+        Media::Encoded(bytes) if bytes.len() <= max_bytes => bytes,
+        Media::Pixels(_, raw) | Media::Held(_, raw) => return Ok(Some(Header::of_raw(raw, options))),
+        Media::Encoded(_) | Media::Clip(_) => return Ok(None),
+    };
+    let mut file = Vec::new();
+    if let OpenedBytes::File { file: opened, .. } = &bytes
+        && opened.take(HEAD_BYTES).read_to_end(&mut file).is_ok()
+        // Other formats may have their orientation at the end.
+        && matches!(Format::of(&file), Some(Format::Jpeg))
+        && let Ok(header) = Header::read(&file, options)
+    {
+        return Ok(Some(header));
+    }
+    let done = file.len().min(bytes.len() as usize);
+    file.resize(bytes.len() as usize, 0);
+    bytes.read(&mut file[done..])?;
+    Header::read(&file, options).map(Some)
+}
