@@ -55,6 +55,11 @@ class Epochs:
         self.next_epoch = epoch
         self.seek()
 
+    def skip_epoch(self) -> None:
+        """Passes over the next iterator's epoch, unless a loaded state is already past its end."""
+        position = self._pipeline.position
+        self.choose(position.epoch if self.is_resumed and position.batch == 0 else self.next_epoch + 1)
+
     def choose_by_trainer(self, number: int) -> None:
         """Chooses the epoch that has this number in a trainer's count."""
         if self._pipeline.summary.is_live:
@@ -117,7 +122,6 @@ class Sampler:
 
     def __init__(self, epochs: Epochs, batch_size: int) -> None:
         self._epochs = epochs
-        # Lightning's DeepSpeed strategy reads it.
         self.batch_size = batch_size
 
     def set_epoch(self, epoch: int) -> None:

@@ -4,9 +4,11 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
+import jobs
 from driver import WATCHDOG_SECONDS
 
 
@@ -27,3 +29,18 @@ def script(tmp_path):
         return done.stdout
 
     return run
+
+
+@pytest.fixture(scope="session")
+def two_ranks(tmp_path_factory):
+    """What each rank records of one job under Accelerate and `Trainer`. Starting the ranks is what costs."""
+    # This imports the package, which other tests in a run may do without.
+    from plain import captioned_shards, coco_folder
+
+    folder = tmp_path_factory.mktemp("two_ranks")
+    (folder / "tar").mkdir()
+    captioned_shards(folder / "tar", 19)
+    coco_folder(folder / "coco", 11)
+    common = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
+    ranks = [common | {"RANK": rank, "LOCAL_RANK": rank} for rank in "01"]
+    return jobs.launch(Path(__file__).with_name("accelerate_job.py"), folder, ranks)

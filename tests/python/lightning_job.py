@@ -48,6 +48,11 @@ class Validating(Recorder):
         self.save("validated")
 
 
+class Gathering(Recorder):
+    def validation_step(self, batch, index):
+        self.steps += self.trainer.val_dataloaders.gather(batch[1]).tolist()
+
+
 def load(source, **settings):
     """Its noise shows whether a sample's draws are those of its epoch."""
     recipe = [ops.gaussian_noise()]
@@ -81,6 +86,10 @@ def main(folder):
         model = Recorder(None if checkpoint else saved)
         path = checkpoint and saved / f"{checkpoint}.ckpt"
         records[f"{kind} {checkpoint or 'unbroken'}"] = fit(model, loader, path, **settings)
+    model = Gathering()
+    with load(sources["folder"]) as loader:
+        lightning.Trainer(accelerator="cpu", logger=False, **settings).validate(model, loader)
+    records["gathered"] = model.steps
     (folder / f"{torch.distributed.get_rank()}.json").write_text(json.dumps(records))
     torch.distributed.barrier()
 

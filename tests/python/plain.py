@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import tarfile
 
 import numpy as np
@@ -40,3 +41,19 @@ def captioned_shards(folder, count, more=None):
                 header = tarfile.TarInfo(name)
                 header.size = len(members[name])
                 tar.addfile(header, io.BytesIO(members[name]))
+
+
+def coco_folder(folder, count):
+    """Numbered pictures, of which number n has n % 4 objects, and their annotations in `objects.json`."""
+    folder.mkdir()
+    images, objects = [], []
+    for image, number in numbered(count):
+        Image.fromarray(image).save(folder / f"{number:02}.png")
+        images.append({"id": number, "file_name": f"{number:02}.png", "height": 6, "width": 8})
+        for place in range(number % 4):
+            box = {"bbox": [place, 1, 3, 3], "category_id": 1 + place % 2}
+            objects.append({"id": len(objects), "image_id": number} | box)
+    categories = [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}]
+    annotations = {"images": images, "annotations": objects, "categories": categories}
+    (folder / "objects.json").write_text(json.dumps(annotations))
+    return folder

@@ -1,20 +1,11 @@
 """The loader under Lightning: the shares of two ranks, resumes, and captions."""
 
-import contextlib
-import json
-import os
-import signal
-import socket
-import subprocess
-import sys
-
 import pytest
 import torch
 from PIL import Image
 
 import jobs
 import lightning_job
-from driver import WATCHDOG_SECONDS
 from lightning_job import EPOCHS, Recorder, Validating, fit, load
 from pictures import save_all
 from plain import captioned_shards, numbered
@@ -100,33 +91,20 @@ def test_captions_and_keys_reach_the_step_with_their_pictures(tmp_path):
     assert sorted(rows) == [(number, f"picture № {number}", f"{number:02}") for number in range(SAMPLES)]
 
 
-def launch(folder, environments):
-    """Runs the job once with each environment, all at once, and gives what each rank records."""
-    # A socket that is bound and does not listen keeps the port from others, and lets PyTorch have it.
-    port = socket.socket()
-    port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    port.bind(("127.0.0.1", 0))
-    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port.getsockname()[1])}
-    common = os.environ | jobs.ENVIRONMENT | meeting | {"CUDA_VISIBLE_DEVICES": ""}
-    common["PYTHONPATH"] = os.pathsep.join(sys.path)
-    with port, (folder / "log").open("w") as log, contextlib.ExitStack() as stack:
-        command, processes = [sys.executable, lightning_job.__file__, folder], []
-        for own in environments:
-            process = subprocess.Popen(
-                command, env=common | own, cwd=folder, stdout=log, stderr=log, start_new_session=True
-            )
-            # Lightning's launcher starts the other rank in the same process group.
-            stack.callback(end_group, process)
-            processes.append(process)
-        for process in processes:
-            assert process.wait(2 * WATCHDOG_SECONDS) == 0, (folder / "log").read_text()
-    return [json.loads((folder / f"{rank}.json").read_text()) for rank in (0, 1)]
+def test_dicts_reach_training_and_prediction():
+    class Named(Recorder):
+        def training_step(self, batch, index):
+            return super().training_step((batch["x"], batch["y"]), index)
 
+        def predict_step(self, batch, index):
+            return batch["y"].tolist()
 
-def end_group(process):
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
+    source, names = numbered(SAMPLES), {"x": "image", "y": "label"}
+    expected = plain_loop(source)
+    assert fit(Named(), load(source, tensors=names), max_epochs=EPOCHS) == expected
+    with load(source, tensors=names) as loader:
+        trainer = lightning_job.lightning.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
+        assert trainer.predict(Named(), loader) == [labels for labels, _ in expected[:STEPS]]
 
 
 def slurm(rank):
@@ -142,7 +120,8 @@ def test_two_ranks_get_equal_and_disjoint_shares_and_resume_with_them(tmp_path, 
     save_all(tmp_path / "folder", pictures)
     (tmp_path / "tar").mkdir()
     captioned_shards(tmp_path / "tar", SAMPLES_FOR_TWO)
-    ranks = launch(tmp_path, environments)
+    ranks = jobs.launch(lightning_job.__file__, tmp_path, environments)
+    assert [sorted(records["gathered"]) for records in ranks] == [list(range(SAMPLES_FOR_TWO))] * 2
     for kind in ("folder", "tar"):
         unbroken = [records[f"{kind} unbroken"] for records in ranks]
         assert [len(steps) for steps in unbroken] == [EPOCHS * STEPS] * 2

@@ -1,11 +1,14 @@
 """`feedmill.torch.Loader`: its epochs, ranks, labels and states."""
 
+import functools
+import http.server
 import io
 import itertools
 import logging
 import operator
 import os
 import tarfile
+import threading
 import types
 
 import numpy as np
@@ -16,7 +19,7 @@ import torchvision
 import feedmill
 from feedmill import ops
 from feedmill.torch import Loader
-from plain import KEYS, numbered
+from plain import KEYS, captioned_shards, numbered
 
 
 def load(count=10, **settings):
@@ -186,6 +189,89 @@ def test_the_tensors_can_be_chosen():
     assert (valid.dtype, image.shape, label.dtype) == (torch.bool, (4, 3, 6, 8), torch.int64)
     with pytest.raises(feedmill.SpecError, match="no tensor `boxes`"):
         load(tensors=["image", "boxes"])
+
+
+def test_a_mapping_gives_dicts_and_all_gives_everything():
+    [batch] = load(3, shuffle=False, tensors={"pixel_values": "image", "labels": "label", "name": "key"})
+    assert (type(batch), list(batch)) == (dict, ["pixel_values", "labels", "name"])
+    assert batch["pixel_values"].shape == (3, 3, 6, 8)
+    assert (batch["labels"].tolist(), batch["name"]) == ([0, 1, 2], ["0", "1", "2"])
+    with load(3, tensors="all") as loader:
+        [everything] = loader
+        assert list(everything) == [*loader.pipeline.summary.tensors, "key"]
+    with pytest.raises(feedmill.SpecError, match="your own names are the keys"):
+        load(tensors={"image": "pixel_values"})
+
+
+def test_collate_makes_what_is_yielded():
+    steps = load(6, shuffle=False, tensors={"y": "label"}, collate=lambda batch: batch["y"].sum().item())
+    assert list(steps) == [6, 9]
+    with pytest.raises(feedmill.SpecError, match="give `collate`"):
+        load(collate_fn=list)
+
+
+def test_it_has_the_sizes_that_scripts_read_from_a_dataloader():
+    with load(10, shard=(1, 2), last_batch="drop") as loader:
+        assert (len(loader.dataset), loader.batch_size, loader.total_batch_size) == (10, 4, 8)
+        assert loader.drop_last
+
+
+def test_a_dataloader_around_it_is_refused():
+    with load() as loader:
+        for wrapped in (loader, loader.dataset):
+            with pytest.raises(feedmill.UsageError, match="in place of the `DataLoader`"):
+                next(iter(torch.utils.data.DataLoader(wrapped, batch_size=2)))
+
+
+def test_gather_leaves_out_the_rows_that_are_not_valid():
+    with load(3, shuffle=False, last_batch="pad", tensors=["label", "key"]) as loader:
+        for targets, keys in loader:
+            gathered = loader.gather({"both": (targets, keys)})["both"]
+            with pytest.raises(feedmill.UsageError, match="a list of 2 cannot be gathered"):
+                loader.gather(keys[:2])
+    assert (gathered[0].tolist(), gathered[1]) == ([0, 1, 2], ["0", "1", "2"])
+
+
+def test_printing_shows_the_source_each_operator_and_the_outputs():
+    recipe = [
+        ops.resize([4, 4]),
+        ops.one_of([ops.horizontal_flip(p=0.5), ops.brightness(ops.uniform(0.6, 1.4))]),
+    ]
+    with load(ops=recipe, outputs={"image": {"dtype": "f16"}}, tensors={"x": "image"}) as loader:
+        assert repr(loader).splitlines() == [
+            "Loader(",
+            f"  source: {loader.pipeline.summary.source}, 10 samples",
+            '  batches: batch_size=4, shuffle=True, shard="0/1"',
+            "  ops:",
+            "    resize(size=[4, 4])",
+            "    one_of()",
+            "      horizontal_flip(p=0.5)",
+            "      brightness(factor={uniform=[0.6, 1.4]})",
+            "  outputs:",
+            "    image: f16 [4, 3, 4, 4]",
+            "  yields: {'x': 'image'}",
+            ")",
+        ]
+
+
+def test_printing_shows_no_password(tmp_path):
+    captioned_shards(tmp_path, 3)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://user:hunter2@127.0.0.1:{server.server_port}/0.tar"
+        try:
+            with load(source={"kind": "tar", "path": url}) as loader:
+                printed = repr(loader)
+        finally:
+            server.shutdown()
+    assert "0.tar" in printed
+    assert "hunter2" not in printed
+
+
+def test_importing_the_loader_imports_no_trainer(script):
+    code = "import sys, feedmill.torch; print({'accelerate', 'lightning', 'transformers'} & set(sys.modules))"
+    assert script(code) == "set()\n"
 
 
 @pytest.mark.parametrize(
