@@ -7,6 +7,7 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 from ._batch import Batch
+from ._geometry import Geometry
 from ._placement import is_in_group
 from .errors import UsageError
 
@@ -40,8 +41,10 @@ def _concatenate(tensors: Sequence[torch.Tensor], fill: int = 0) -> torch.Tensor
     """Joins tensors along their first axis, and pads the other axes to the largest."""
     sizes = [max(axis) for axis in zip(*(tensor.shape[1:] for tensor in tensors), strict=True)]
     joined = tensors[0].new_full([sum(map(len, tensors)), *sizes], fill)
-    for part, tensor in zip(joined.split([len(tensor) for tensor in tensors]), tensors, strict=True):
-        part[tuple(map(slice, tensor.shape))] = tensor
+    start = 0
+    for tensor in tensors:
+        joined[start:][tuple(map(slice, tensor.shape))] = tensor
+        start += len(tensor)
     return joined
 
 
@@ -75,7 +78,7 @@ def _join(own: Any, parts: list[Any], lengths: list[int], rows: list[int]) -> An
         return tuple(_join(item, items, lengths, rows) for item, *items in zip(own, *parts, strict=True))
     if isinstance(own, torch.Tensor):
         has_rows = [part.shape[:1] for part in parts] == [(length,) for length in lengths]
-        joined = _concatenate([torch.atleast_1d(part.detach()) for part in parts])
+        joined = _concatenate([part.detach().reshape(part.shape or 1) for part in parts])
         return (joined[rows] if has_rows else joined).to(own.device)
     if isinstance(own, list) and [len(part) for part in parts] == lengths:
         items = [item for part in parts for item in part]
@@ -118,6 +121,7 @@ class SwappedBatch(Batch):
             self._tensors[name] = _concatenate(
                 [row.tensors[name].to(device) for row in rows], fills.get(name, 0)
             )
+        self._replaced = set(replacements)
         self._keys = [row.key for row in rows]
         self._fields = [row.fields for row in rows]
         self.places = [row.place for row in rows]
@@ -132,6 +136,14 @@ class SwappedBatch(Batch):
     @property
     def fields(self) -> list[dict[str, bytes]]:
         return self._fields
+
+    def geometry(self, output: str, row: int) -> Geometry:
+        if row in self._replaced:
+            raise UsageError(
+                f"row {row} was swapped for `gather_for_metrics`, and has no geometry\n"
+                f"  help: set the output's `transform`, and use the tensor `{output}.transform`"
+            )
+        return super().geometry(output, row)
 
 
 def put_valid_first(batch: Batch, fills: Mapping[str, int], may_swap: bool) -> tuple[Batch, int | None]:

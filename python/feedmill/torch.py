@@ -209,7 +209,7 @@ class Loader(Steps):
         return self
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         """Accelerate prepares only what `isinstance` calls a `DataLoader`. Lightning must not see one, since
         it would build it anew around another sampler."""
         is_accelerate = _callers.package_of(sys._getframe(1)) == "accelerate"

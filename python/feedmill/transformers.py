@@ -1,5 +1,6 @@
 """Hugging Face's `Trainer`, for feedmill's loaders."""
 
+import functools
 import logging
 import math
 import os
@@ -122,11 +123,10 @@ class Trainer(transformers.Trainer):
                 'with `last_batch` as "keep", a rank may have one step more and wait for ever\n'
                 '  help: leave it out, or set it to "drop"'
             )
-        log = logging.getLogger("feedmill")
         if self._has_collator:
-            log.warning("`data_collator` is not applied to a loader's batches. Give the loader `collate`")
+            _warn_once("`data_collator` is not applied to a loader's batches. Give the loader `collate`")
         if self.args.dataloader_drop_last and not loader.drop_last:
-            log.warning('`dataloader_drop_last` does not apply to a loader. Set its `last_batch` to "drop"')
+            _warn_once('`dataloader_drop_last` does not apply to a loader. Set its `last_batch` to "drop"')
         _take_batch_size(self.args, f"per_device_{'train' if is_training else 'eval'}_batch_size", loader)
         keys = None
         if self.args.remove_unused_columns and loader._collate is None:
@@ -169,6 +169,7 @@ class Trainer(transformers.Trainer):
     def evaluation_loop(self, dataloader: Any, description: str, *more: Any, **settings: Any) -> Any:
         if not isinstance(dataloader, _Feed):
             return super().evaluation_loop(dataloader, description, *more, **settings)
+        feed: Any = dataloader
         args: Any = self.args
         usual_gather = self.gather_function
         averages = getattr(args, "average_tokens_across_devices", False)
@@ -176,7 +177,7 @@ class Trainer(transformers.Trainer):
         # Each rank's loss is weighed by its rows, so it must be the mean over those alone.
         args.average_tokens_across_devices = False
         try:
-            output = super().evaluation_loop(dataloader, description, *more, **settings)
+            output = super().evaluation_loop(feed, description, *more, **settings)
         finally:
             self._evaluated, self.gather_function = None, usual_gather
             args.average_tokens_across_devices = averages
@@ -226,12 +227,18 @@ class Trainer(transformers.Trainer):
             loader.set_epoch(int(saved.epoch or 0))
 
 
+@functools.cache
+def _warn_once(message: str, *values: object) -> None:
+    """Each evaluation checks the arguments again."""
+    logging.getLogger("feedmill").warning(message, *values)
+
+
 def _take_batch_size(args: Any, name: str, loader: Loader) -> None:
     """Writes the loader's batch size into the arguments, from which the trainer counts samples."""
     # One process with several GPUs splits each batch among them.
     size = math.ceil(loader.batch_size / max(1, args.n_gpu))
     if getattr(args, name) not in (size, DEFAULT_BATCH_SIZE):
-        logging.getLogger("feedmill").warning(
+        _warn_once(
             "`%s` is %d, but the loader's `batch_size` of %d holds",
             name,
             getattr(args, name),

@@ -55,6 +55,47 @@ def test_the_end_of_an_epoch_of_unknown_length_is_told(tmp_path):
         assert not accelerator.gradient_state.in_dataloader
 
 
+def test_without_a_length_a_loaded_state_outweighs_the_count_of_skipped_steps(tmp_path):
+    captioned_shards(tmp_path, 12)
+    source, accelerator = {"kind": "tar", "path": tmp_path}, Accelerator(cpu=True)
+    with accelerator.prepare(load(source)) as loader:
+        list(loader)
+        next(iter(loader))
+        accelerator.save_state(tmp_path / "saved")
+        accelerator.load_state(tmp_path / "saved")
+        rest = [record(batch) for batch in accelerator.skip_first_batches(loader, STEPS + 1)]
+    assert rest == plain_loop(source, 2)[STEPS + 1 :]
+
+
+def test_rows_that_cannot_be_left_out_are_a_warning(caplog):
+    accelerator = Accelerator(cpu=True)
+    with accelerator.prepare(load(with_bad_sample(1, 0), on_error="replace")) as loader:
+        for batch in loader:
+            assert loader.gather(batch["labels"]).tolist() == []
+            with caplog.at_level(logging.WARNING):
+                accelerator.gather_for_metrics(batch["labels"])
+    assert "Call `loader.gather` in its place" in caplog.text
+
+
+def test_captions_are_tokenised_by_collate(tmp_path):
+    def tokenise(batch):
+        return {"input_ids": torch.tensor([[int(text.split()[-1])] for text in batch["txt"]]), **batch}
+
+    captioned_shards(tmp_path, 8)
+    loader = load({"kind": "tar", "path": tmp_path, "fields": ["txt"]}, tensors="all", collate=tokenise)
+    with Accelerator(cpu=True).prepare(loader):
+        pairs = [torch.stack([batch["input_ids"][:, 0], batch["label"]], 1) for batch in loader]
+    assert sorted(torch.cat(pairs).tolist()) == [[number, number] for number in range(8)]
+
+
+def test_a_swapped_row_does_not_give_anothers_geometry():
+    loader = load(with_bad_sample(3, 0), on_error="replace", shuffle=False)
+    with Accelerator(cpu=True).prepare(loader):
+        assert next(iter(loader))["labels"].tolist() == [2, 1, -100]
+        with pytest.raises(feedmill.UsageError, match="row 0 was swapped"):
+            loader.batch.geometry("image", 0)
+
+
 def test_skipping_after_a_loaded_state_reads_no_earlier_sample(tmp_path):
     class Watched(list):
         def __getitem__(self, index):
