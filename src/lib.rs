@@ -140,7 +140,9 @@ pub use plan::custom::{CustomOperator, Operand, OperandMut, Scalars};
 pub use serde_json;
 pub use sink::{BatchSink, SinkWriter};
 pub use source::live::{Inbox, LiveSource, PixelFormat, Refused, Regions, Sample, Sender};
-pub use source::{IndexedSample, IndexedSource, IterableSource, LabelsOn, LastBatch, Pair, SampleIterator, SampleObject};
+pub use source::{
+    IndexedSample, IndexedSource, IterableSource, LabelsOn, LastBatch, Pair, SampleIterator, SampleObject,
+};
 pub use spec::{
     AfterAcknowledge, Alpha, ClipPlacement, Decode, EmptyImage, Masks, Memory, OnError, Op, Output, Param,
     ShortVideo, Sink, Source, Spec, WhenFull, op,

@@ -3,20 +3,21 @@
 import enum
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from . import _native
-from ._dataset import Dataset, Indexed
+from ._dataset import Dataset, Items
+from ._reader import DatasetReader
 from .errors import SpecError
 
-Description: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Dataset | Indexed
+Description: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Dataset | Items
 
 
 class PipelineSettings(TypedDict, total=False):
     """The keys of a pipeline file, and `input`, `shuffle` and `overrides`. `None` leaves a key as it is."""
 
-    source: Mapping[str, Any] | Dataset | Indexed
+    source: Mapping[str, Any] | Dataset | Items
     ops: Sequence[Mapping[str, Any]]
     outputs: Mapping[str, Mapping[str, Any]]
     limits: Mapping[str, Any]
@@ -42,6 +43,8 @@ class PipelineSettings(TypedDict, total=False):
     # The source's `path`, relative to the working directory, and its `shuffle`.
     input: str | os.PathLike[str] | None
     shuffle: bool
+    # The source's `split`, such as {"part": "val", "fraction": 0.2}.
+    split: Mapping[str, Any]
     # Any other keys by their dotted paths, such as {"outputs.image.dtype": "f32"}.
     overrides: Mapping[str, Any]
 
@@ -55,6 +58,7 @@ COMMON_SOURCE_KEYS = (
     "exif",
     "allow_truncated",
     "alpha",
+    "labels_on",
     "split",
     "repeats",
     "repeat_augment",
@@ -126,8 +130,31 @@ def _refuse_mistakes(description: object, values: Mapping[str, Any]) -> None:
         )
 
 
-def build_spec(description: Description | None, settings: PipelineSettings) -> _native.Spec:
-    """The spec for the arguments of `Pipeline`, `Loader` or `ray.read`."""
+def _with_dataset(
+    spec: _native.Spec, dataset: Dataset, yielded: Collection[str] | None, has_outputs: bool
+) -> _native.Spec:
+    """Makes `dataset` the source. Of its items' other keys, those are read that are yielded or used."""
+    kept = {key: get(spec, f"source.{key}") for key in COMMON_SOURCE_KEYS}
+    operators = spec.get("ops")
+    names = None if yielded is None else {*yielded, *(name.removesuffix(".length") for name in yielded)}
+    outputs = get(spec, "outputs") or {}
+
+    def is_wanted(name: str) -> bool:
+        return name not in outputs and (names is None or name in names or json.dumps(name) in operators)
+
+    reader = DatasetReader(dataset, is_wanted)
+    kept["labels_on"] = kept["labels_on"] or ("upright" if reader.has_upright_labels else None)
+    keys = {f"source.{key}": value for key, value in (kept | reader.source_keys()).items()}
+    if not has_outputs:
+        keys |= {f"outputs.image.{key}": value for key, value in reader.output_keys().items()}
+    return override(spec.dataset(reader), keys)
+
+
+def build_spec(
+    description: Description | None, settings: PipelineSettings, yielded: Collection[str] | None = None
+) -> _native.Spec:
+    """The spec for the arguments of `Pipeline`, `Loader` or `ray.read`. `yielded` names the tensors and
+    fields that the consumer takes, unless it takes all."""
     if not isinstance(description, str | os.PathLike | Mapping | None):
         description = {"source": description}
     values: dict[str, Any] = dict(description) if isinstance(description, Mapping) else {}
@@ -135,7 +162,7 @@ def build_spec(description: Description | None, settings: PipelineSettings) -> _
     _refuse_mistakes(description, values)
     path = values.pop("input", None)
     overrides = values.pop("overrides", {})
-    shuffle = {"source.shuffle": values.pop("shuffle", None)}
+    shuffle = {f"source.{key}": values.pop(key, None) for key in ("shuffle", "split")}
     if isinstance(values.get("shard"), tuple):
         values["shard"] = "/".join(map(str, values["shard"]))
     if "device" in values:
@@ -153,7 +180,8 @@ def build_spec(description: Description | None, settings: PipelineSettings) -> _
             to_json({"version": 1, "source": source, "outputs": {"image": {}}} | values)
         )
     if dataset is not None:
-        kept = {f"source.{key}": get(spec, f"source.{key}") for key in COMMON_SOURCE_KEYS}
-        spec = override(spec.dataset(dataset if isinstance(dataset, Dataset) else Dataset(dataset)), kept)
+        has_outputs = isinstance(description, str | os.PathLike) or "outputs" in values
+        dataset = dataset if isinstance(dataset, Dataset) else Dataset(dataset)
+        spec = _with_dataset(spec, dataset, yielded, has_outputs)
     spec = override(spec, shuffle | dict(overrides))
     return spec if path is None else spec.input(path)

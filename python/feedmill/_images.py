@@ -49,6 +49,9 @@ def pack(image: Any) -> PackedImage:
         image.convert("RGBA").save(file, "PNG", compress_level=0, exif=b"")
         return file.getvalue(), None
     array = _pixels(image)
+    # torchvision decodes to tensors whose channels come first.
+    if hasattr(image, "permute") and array.ndim == 3 and array.shape[0] in (1, 3) and array.shape[2] > 4:
+        array = array.transpose(1, 2, 0)
     match array.shape if array.dtype == np.uint8 else None:
         case (_,):
             return array.tobytes(), None

@@ -1,5 +1,6 @@
 """An image with what its sender says of it."""
 
+import json
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, TypedDict
@@ -9,7 +10,8 @@ import numpy.typing as npt
 from ._description import to_json
 from ._geometry import as_coordinates
 from ._images import Image, as_key, pack
-from .errors import UsageError
+from ._items import as_array
+from .errors import SampleError, UsageError
 
 # About thirty years, which stands for any longer time.
 MAX_TIMEOUT = 1e9
@@ -22,8 +24,8 @@ class SampleOptions(TypedDict, total=False):
     label: int
     # Any object, which comes back in `Batch.values`.
     value: object
-    # Text or bytes for `Batch.fields`, which a sink stores.
-    fields: Mapping[str, str | bytes]
+    # Text or bytes for `Batch.fields`, which a sink stores, and numbers for the source's `tensors`.
+    fields: Mapping[str, str | bytes | npt.ArrayLike]
     # The box of the upright image that the operators see: left, top, right and bottom, in pixels.
     crop: npt.ArrayLike | None
     # Operators' parameters for this sample alone, as for `Pipeline.set`.
@@ -33,9 +35,14 @@ class SampleOptions(TypedDict, total=False):
 
 
 def as_field(name: str, value: object) -> bytes:
-    if not isinstance(value, str | bytes | bytearray | memoryview):
-        raise UsageError(f"the field `{name}` is a {type(value).__name__}\n  help: give text or bytes")
-    return value.encode() if isinstance(value, str) else bytes(value)
+    if isinstance(value, str | bytes | bytearray | memoryview):
+        return value.encode() if isinstance(value, str) else bytes(value)
+    try:
+        numbers = as_array(value, name)
+    except SampleError:
+        kind = type(value).__name__
+        raise UsageError(f"the field `{name}` is a {kind}\n  help: give text, bytes or numbers") from None
+    return json.dumps((numbers * 1).tolist()).encode()
 
 
 class PackedSample:

@@ -29,6 +29,13 @@ def _text_or_bytes(value: bytes | None) -> str | bytes | None:
         return value
 
 
+def _names_in(tensors: Sequence[str] | Mapping[str, str] | None) -> list[str] | None:
+    """The tensors and fields that are yielded beside the usual ones. `None` is all."""
+    if isinstance(tensors, str):
+        return None if tensors == "all" else [tensors]
+    return list(tensors.values() if isinstance(tensors, Mapping) else tensors or ())
+
+
 class Loader(Steps):
     """Yields `(images, labels)` on this rank's GPU, or on the CPU where it has none. Each `iter()` that takes
     a batch is one epoch.
@@ -63,7 +70,7 @@ class Loader(Steps):
             )
         if collate is not None and not callable(collate):
             raise SpecError("`collate` cannot be called\n  help: give a function from a batch to a batch")
-        spec = build_spec(description, settings)
+        spec = build_spec(description, settings, _names_in(tensors))
         outputs: dict[str, dict[str, Any]] = get(spec, "outputs")
         planar = [name for name, output in outputs.items() if keyword(output.get("layout", "nchw")) == "nchw"]
         # The outputs that the pipeline writes as NHWC, and that are yielded as NCHW views.
@@ -163,7 +170,7 @@ class Loader(Steps):
 
     def _has_equal_steps(self) -> bool:
         """Whether every rank of the process group is sure to have as many steps as this one."""
-        if self._pipeline.summary.is_live:
+        if self._pipeline.summary.is_live or get(self._spec, "source.sharded"):
             return False
         return self._last_batch() != "keep" or self._placement.shard == "0/1"
 

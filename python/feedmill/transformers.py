@@ -13,6 +13,7 @@ import transformers
 
 from . import _accelerate, _ranks, _states
 from ._dataloader import Steps
+from ._description import get, keyword
 from .errors import UsageError
 from .torch import Loader
 
@@ -182,9 +183,10 @@ class Trainer(transformers.Trainer):
             self._evaluated, self.gather_function = None, usual_gather
             args.average_tokens_across_devices = averages
         output = output._replace(num_samples=len(dataloader.owners))
-        if _ranks.count() == 1 or not _states.is_archive_state(dataloader._loader.pipeline.state_dict()):
+        spec = dataloader._loader._spec
+        if _ranks.count() == 1 or keyword(get(spec, "source.kind")) not in ("tar", "tfrecord", "parquet"):
             return output
-        # An archive gives each rank one run of its samples, and does not deal them in turn.
+        # Such a source gives each rank one run of its samples, and does not deal them in turn.
         order = np.argsort(dataloader.owners, kind="stable")
         return output._replace(
             predictions=_reorder(output.predictions, order), label_ids=_reorder(output.label_ids, order)

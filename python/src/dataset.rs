@@ -2,28 +2,22 @@
 
 use std::borrow::Cow;
 
-use feedmill::{Error, ErrorKind, IndexedSample, IndexedSource, PixelFormat, Result};
-use image::ExtendedColorType::{L8, Rgb8};
-use image::codecs::bmp::BmpEncoder;
+use feedmill::{
+    Error, ErrorKind, IndexedSample, IndexedSource, IterableSource, Result, SampleIterator, Source,
+};
 use pyo3::exceptions::{PyException, PyMemoryError};
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyWeakrefReference};
 
 use crate::errors::{SampleError, SourceError};
+use crate::item::PackedItem;
 use crate::process;
 
-/// A file's bytes, or pixels with their height, width and channels.
-pub type PackedImage = (Vec<u8>, Option<[u32; 3]>);
-
-/// The size and the format of a [`PackedImage`]'s pixels.
-pub fn frame_layout([height, width, channels]: [u32; 3]) -> ([usize; 2], PixelFormat) {
-    ([height as usize, width as usize], if channels == 1 { PixelFormat::Gray } else { PixelFormat::Rgb })
-}
-
-/// A `feedmill.Dataset` as an indexed source.
-pub struct Dataset {
+/// A `feedmill._reader.DatasetReader` as a source.
+struct Dataset {
     /// The Python object. Its `Spec` holds the strong reference, where the garbage collector can see it.
     object: Py<PyWeakrefReference>,
+    /// 0 for an iterable.
     len: usize,
     /// `None` where each label comes with its item.
     labels: Option<Vec<i64>>,
@@ -31,52 +25,56 @@ pub struct Dataset {
     classes: Vec<String>,
 }
 
+/// The source for a reader, which has checked that its labels and keys have the right lengths.
+pub fn source(reader: &Bound<PyAny>) -> PyResult<Source> {
+    let is_indexed = reader.getattr("is_indexed")?.extract()?;
+    let dataset = Dataset {
+        object: PyWeakrefReference::new(reader)?.unbind(),
+        len: if is_indexed { reader.len()? } else { 0 },
+        labels: reader.getattr("labels")?.extract()?,
+        keys: reader.getattr("keys")?.extract()?,
+        classes: reader.getattr("classes")?.extract()?,
+    };
+    Ok(if is_indexed { Source::indexed(dataset) } else { Source::iterable(dataset) })
+}
+
 fn gone_error() -> Error {
     Error::new(ErrorKind::Source, "the dataset is gone, or Python is exiting")
 }
 
-/// An image as a file's bytes. A dead letter holds a file, so pixels become a BMP.
-fn as_file((bytes, shape): PackedImage) -> Result<Vec<u8>> {
-    let Some([height, width, channels]) = shape else { return Ok(bytes) };
-    let mut file = Vec::with_capacity(bytes.len() + 2048);
-    BmpEncoder::new(&mut file)
-        .encode(&bytes, width, height, if channels == 1 { L8 } else { Rgb8 })
-        .map_err(|cause| Error::new(ErrorKind::Sample, cause))?;
-    Ok(file)
+/// Calls a method with at most one argument, and sorts an exception into a failed sample or a failed source.
+fn call<T: for<'py> FromPyObjectOwned<'py>>(
+    object: &Bound<PyAny>,
+    method: &str,
+    argument: Option<u64>,
+) -> Result<T> {
+    let py = object.py();
+    let outcome = || {
+        process::call(&object.getattr(method)?, &PyTuple::new(py, argument)?)?.extract().map_err(Into::into)
+    };
+    outcome().map_err(|cause: PyErr| match cause {
+        _ if cause.is_instance_of::<SourceError>(py) => Error::new(ErrorKind::Source, cause.value(py)),
+        _ if cause.is_instance_of::<SampleError>(py) => Error::new(ErrorKind::Sample, cause.value(py)),
+        // Neither a lack of memory nor a call for the end, such as `SystemExit`, is the sample's fault.
+        _ if cause.is_instance_of::<PyMemoryError>(py) || !cause.is_instance_of::<PyException>(py) => {
+            let item = argument.map_or("next item".into(), |index| format!("item {index}"));
+            Error::new(ErrorKind::Source, format!("the dataset's {item} raised {cause}"))
+        }
+        _ => Error::new(ErrorKind::Sample, cause),
+    })
 }
 
 impl Dataset {
-    /// Wraps a `feedmill.Dataset`, which has checked that its labels and keys have the right lengths.
-    pub fn new(dataset: &Bound<PyAny>) -> PyResult<Self> {
-        Ok(Self {
-            object: PyWeakrefReference::new(dataset)?.unbind(),
-            len: dataset.len()?,
-            labels: dataset.getattr("_labels")?.extract()?,
-            keys: dataset.getattr("_keys")?.extract()?,
-            classes: dataset.getattr("_classes")?.extract()?,
-        })
+    fn call<T: for<'py> FromPyObjectOwned<'py>>(&self, method: &str, argument: u64) -> Result<T> {
+        let outcome =
+            process::attach(|py| Some(call(&self.object.bind(py).upgrade()?, method, Some(argument))));
+        outcome.flatten().ok_or_else(gone_error)?
     }
 
-    /// An item's image and its label.
-    fn read_item(&self, index: usize) -> Result<(PackedImage, i64)> {
-        let (image, item_label) =
-            process::attach(|py| self.read_in_python(py, index)).ok_or_else(gone_error)??;
-        Ok((image, self.labels.as_ref().map_or(item_label, |labels| labels[index])))
-    }
-
-    /// Calls the dataset's `_read`, and sorts an exception into a failed sample or a failed source.
-    fn read_in_python(&self, py: Python, index: usize) -> Result<(PackedImage, i64)> {
-        let object = self.object.bind(py).upgrade().ok_or_else(gone_error)?;
-        let read = || process::call(&object.getattr("_read")?, &PyTuple::new(py, [index])?)?.extract();
-        read().map_err(|cause: PyErr| match cause {
-            _ if cause.is_instance_of::<SourceError>(py) => Error::new(ErrorKind::Source, cause.value(py)),
-            _ if cause.is_instance_of::<SampleError>(py) => Error::new(ErrorKind::Sample, cause.value(py)),
-            // Neither a lack of memory nor a call for the end, such as `SystemExit`, is the sample's fault.
-            _ if cause.is_instance_of::<PyMemoryError>(py) || !cause.is_instance_of::<PyException>(py) => {
-                Error::new(ErrorKind::Source, format!("the dataset's item {index} raised {cause}"))
-            }
-            _ => Error::new(ErrorKind::Sample, cause),
-        })
+    fn read_item(&self, index: usize) -> Result<PackedItem> {
+        let mut item: PackedItem = self.call("read", index as u64)?;
+        item.1 = self.labels.as_ref().map_or(item.1, |labels| labels[index]);
+        Ok(item)
     }
 }
 
@@ -90,16 +88,13 @@ impl IndexedSource for Dataset {
     }
 
     fn read_labelled(&self, index: usize) -> Result<(Cow<'_, [u8]>, i64)> {
-        let (image, label) = self.read_item(index)?;
-        Ok((as_file(image)?.into(), label))
+        let item = self.read_item(index)?;
+        let label = item.1;
+        Ok((item.into_file()?.into(), label))
     }
 
     fn read_sample(&self, index: usize) -> Result<IndexedSample<'_>> {
-        let ((bytes, shape), label) = self.read_item(index)?;
-        Ok(match shape.map(frame_layout) {
-            Some((size, format)) => IndexedSample::frame(bytes, size, format, label),
-            None => IndexedSample::encoded(bytes, label),
-        })
+        self.read_item(index)?.unpack()
     }
 
     fn key(&self, index: usize) -> Cow<'_, str> {
@@ -116,5 +111,38 @@ impl IndexedSource for Dataset {
 
     fn classes(&self) -> Vec<String> {
         self.classes.clone()
+    }
+}
+
+impl IterableSource for Dataset {
+    fn samples(&self, epoch: u64) -> Result<Box<dyn SampleIterator>> {
+        let cannot_start = |cause: Error| {
+            Error::new(ErrorKind::Source, format!("the iterable cannot start: {}", cause.message()))
+        };
+        Ok(Box::new(EpochReader(self.call("start_epoch", epoch).map_err(cannot_start)?)))
+    }
+
+    fn classes(&self) -> Vec<String> {
+        self.classes.clone()
+    }
+}
+
+/// A `feedmill._reader.EpochReader`.
+struct EpochReader(Py<PyAny>);
+
+impl SampleIterator for EpochReader {
+    fn next_sample(&mut self) -> Option<Result<IndexedSample<'static>>> {
+        let next = |py: Python| {
+            let reader = self.0.bind(py);
+            call::<bool>(reader, "advance", None)?
+                .then(|| call::<PackedItem>(reader, "read", None))
+                .transpose()
+        };
+        let item = process::attach(next).unwrap_or_else(|| Err(gone_error()));
+        item.transpose().map(|item| item?.unpack())
+    }
+
+    fn pass_over(&mut self) -> Result<bool> {
+        process::attach(|py| call(self.0.bind(py), "advance", None)).ok_or_else(gone_error)?
     }
 }

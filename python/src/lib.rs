@@ -5,6 +5,7 @@ mod dataset;
 mod dlpack;
 mod errors;
 mod geometry;
+mod item;
 mod logs;
 mod pipeline;
 mod process;

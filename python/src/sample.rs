@@ -5,8 +5,8 @@ use std::time::Duration;
 use feedmill::{Param, Sample};
 use pyo3::prelude::*;
 
-use crate::dataset::{PackedImage, frame_layout};
 use crate::errors::from_json;
+use crate::item::{PackedImage, frame_layout};
 
 /// The attributes of `feedmill._sample.PackedSample`.
 #[derive(FromPyObject)]

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use feedmill::{Param, Source};
+use feedmill::Param;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
-use crate::dataset::Dataset;
 use crate::errors::{from_json, raise, to_json};
 use crate::pipeline::Pipeline;
 use crate::task::Task;
@@ -61,9 +60,9 @@ impl Spec {
         self.changed(py, |spec| spec.input(path))
     }
 
-    /// Makes a `feedmill.Dataset` the source. Keep the returned `Spec` for as long as its pipelines run.
+    /// Makes the reader of a `feedmill.Dataset` the source. Keep the returned `Spec` for as long as its pipelines run.
     fn dataset(&self, dataset: Bound<PyAny>) -> PyResult<Self> {
-        let inner = self.inner.clone().source(Source::indexed(Dataset::new(&dataset)?));
+        let inner = self.inner.clone().source(crate::dataset::source(&dataset)?);
         Ok(Self { inner, dataset: Some(dataset.unbind()) })
     }
 

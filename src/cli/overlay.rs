@@ -54,7 +54,8 @@ impl Overlay<'_> {
             _ => Size::new(self.size[0], self.size[1]),
         };
         for (bounds, &label) in boxes.iter().zip(self.labels("box_labels")?).take(count) {
-            let [left, top, right, bottom] = format.to_corners(bounds.map(f64::from), size).map(|side| side as f32 * scale);
+            let [left, top, right, bottom] =
+                format.to_corners(bounds.map(f64::from), size).map(|side| side as f32 * scale);
             let sides = [
                 [left, top, left + 1.0, bottom],
                 [left, top, right, top + 1.0],

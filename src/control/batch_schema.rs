@@ -59,11 +59,7 @@ pub enum OutputPart {
 }
 
 /// The tensors in their order. `classes` is the width of `label.soft`, where rows are mixed.
-pub fn batch_schema(
-    config: &Config,
-    outline: &SourceOutline,
-    classes: Option<usize>,
-) -> Vec<TensorSchema> {
+pub fn batch_schema(config: &Config, outline: &SourceOutline, classes: Option<usize>) -> Vec<TensorSchema> {
     let Config { graph, outputs, .. } = config;
     let tensor = |name: &str, dtype: DType, axis: Option<usize>, role: TensorRole| TensorSchema {
         name: name.into(),
@@ -82,9 +78,7 @@ pub fn batch_schema(
         }
     }
     let schema = config.source.schema();
-    let mut fields = schema.numbers().flat_map(|(field, place)| {
-        of_field(outline.completed(field), place)
-    });
+    let mut fields = schema.numbers().flat_map(|(field, place)| of_field(outline.completed(field), place));
     // The label.
     tensors.extend(fields.next());
     tensors.push(tensor("valid", DType::Bool, None, TensorRole::Valid));

@@ -86,7 +86,10 @@ impl CompiledGraph {
             spec: Arc::new(config.spec.clone()),
             footprint: Arc::new(footprint),
             tensors: batch_schema(config, outline, classes).into(),
-            box_formats: outputs.iter().map(|output| (output.name.clone(), output.labels.box_format)).collect(),
+            box_formats: outputs
+                .iter()
+                .map(|output| (output.name.clone(), output.labels.box_format))
+                .collect(),
             mixed_view: mixed.copied(),
             keeps_metas: mixed.is_some()
                 || has_labels
@@ -185,8 +188,11 @@ fn check_output(
             ("instance masks", "use a `coco` source whose annotations have a `segmentation`")
         }
         Some(Masks::Instances) if annotated.most_objects == 0 && labels.max_boxes.is_none() => {
-            return Err(error!(Spec, "output `{name}` has instance masks, and the source does not tell how many")
-                .with_help("set its `max_boxes` to the most objects of an image"));
+            return Err(error!(
+                Spec,
+                "output `{name}` has instance masks, and the source does not tell how many"
+            )
+            .with_help("set its `max_boxes` to the most objects of an image"));
         }
         Some(Masks::Classes) if !annotated.object_masks && !annotated.class_masks => {
             ("masks", "set `source.masks` to a folder of PNGs")

@@ -26,7 +26,7 @@ fn keys(sample: u64, batch: u64) -> DrawKeys {
 
 fn plan(graph: &Graph, orientation: Orientation, keys: DrawKeys) -> Plan {
     let image = ImageToPlan { stored: STORED, orientation, labels: None };
-    graph.plan([image].into_iter(), std::iter::empty(), keys, None).unwrap()
+    graph.plan([image].into_iter(), std::iter::empty(), keys, None, &[]).unwrap()
 }
 
 /// The part of an upright image that has to be decoded.

@@ -223,7 +223,8 @@ fn rectangles(run: Range<usize>, line_len: usize) -> impl Iterator<Item = Range<
 
 /// Whether `partners` gives each of `count` keypoints one whose partner it is in turn.
 pub fn is_mirroring(partners: &[usize], count: usize) -> bool {
-    partners.len() == count && partners.iter().enumerate().all(|(index, &partner)| partners.get(partner) == Some(&index))
+    partners.len() == count
+        && partners.iter().enumerate().all(|(index, &partner)| partners.get(partner) == Some(&index))
 }
 
 /// The error for an object with the label 0 that would be painted into a mask of classes.

@@ -65,7 +65,8 @@ impl MultiHot {
             Some(list) if list.contains("' '") => "' '",
             _ => &self.separator,
         };
-        let is_padding = move |letter: char| letter.is_whitespace() || listed.is_some() && "'\"".contains(letter);
+        let is_padding =
+            move |letter: char| letter.is_whitespace() || listed.is_some() && "'\"".contains(letter);
         let names = listed.unwrap_or(cell).split(separator).map(move |name| name.trim_matches(is_padding));
         names.filter(|name| !name.is_empty())
     }
@@ -73,7 +74,9 @@ impl MultiHot {
     /// The label of a class, by its name or its number.
     pub fn label(&self, name: &str) -> Option<u32> {
         let numbered = || match ParsedNumber::parse(name)? {
-            ParsedNumber::Whole(number) if (0..self.classes.len() as i128).contains(&number) => Some(number as u32),
+            ParsedNumber::Whole(number) if (0..self.classes.len() as i128).contains(&number) => {
+                Some(number as u32)
+            }
             _ => None,
         };
         self.labels.get(name).copied().or_else(numbered)

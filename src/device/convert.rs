@@ -73,8 +73,12 @@ impl TensorGather {
         tensor: &Arc<impl Holds<DeviceBuffer>>,
     ) {
         let len = bytes / self.dtype.size();
-        let mut args =
-            vec![job.buffer(from.buffer), uint(from.offset), buffer_or_null(job, gather.sources), job.buffer(tensor)];
+        let mut args = vec![
+            job.buffer(from.buffer),
+            uint(from.offset),
+            buffer_or_null(job, gather.sources),
+            job.buffer(tensor),
+        ];
         args.extend(
             [
                 gather.view.0,

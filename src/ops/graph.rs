@@ -217,7 +217,10 @@ impl Graph {
     /// Whether all operators that mix the rows of a wire lay them side by side, and so take any sizes.
     pub fn has_only_tiling_readers(&self, wire: usize) -> bool {
         let readers = self.nodes.iter().filter(|node| node.inputs.contains(&wire));
-        let mut mixers = readers.flat_map(|node| node.call.all()).filter(|call| call.children.is_empty() && call.rows() > 1).peekable();
+        let mut mixers = readers
+            .flat_map(|node| node.call.all())
+            .filter(|call| call.children.is_empty() && call.rows() > 1)
+            .peekable();
         mixers.peek().is_some() && mixers.all(|call| call.operator.name == MOSAIC.name)
     }
 

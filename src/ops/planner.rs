@@ -36,7 +36,8 @@ pub struct EarlierPhases<'a> {
 impl EarlierPhases<'_> {
     fn picture(&self, draft: &mut PlanDraft, view: usize, row: usize, frame: usize) -> PendingPicture {
         let (picture, meta) = (self.find)(row, view, frame);
-        let mut picture = PendingPicture::from_earlier_phase(draft, view, picture, self.shapes[view].clone(), meta);
+        let mut picture =
+            PendingPicture::from_earlier_phase(draft, view, picture, self.shapes[view].clone(), meta);
         Chain { draft, picture: &mut picture }.remove_padding();
         picture
     }
@@ -136,7 +137,12 @@ impl Graph {
 
     /// Plans a sample of one image, of which each of `regions` goes through the graph with its own draws. The regions
     /// lie within the upright image, which is decoded once for all.
-    pub fn plan_regions(&self, image: ImageToPlan, regions: &[(Region, DrawKeys)], batch_shapes: &[Shape]) -> Result<Plan> {
+    pub fn plan_regions(
+        &self,
+        image: ImageToPlan,
+        regions: &[(Region, DrawKeys)],
+        batch_shapes: &[Shape],
+    ) -> Result<Plan> {
         let mut planner = Planner::new(self, regions[0].1, None, batch_shapes, None);
         let stored = self.wires[0].value_type.empty().resized(image.stored);
         let whole = PendingPicture::source(&mut planner.draft, stored, image.orientation, image.labels);
@@ -184,7 +190,8 @@ impl Graph {
             for view in views.drain(..) {
                 let shape = &mut shapes[view.place.index];
                 let is_padded = self.view(view.place.index).padding.is_some();
-                *shape = if is_padded { shape.resized(shape.size().hull(view.shape.size())) } else { view.shape };
+                *shape =
+                    if is_padded { shape.resized(shape.size().hull(view.shape.size())) } else { view.shape };
                 metas[view.place.index] = view.meta;
             }
             if phase < self.phases() {
@@ -254,7 +261,9 @@ impl<'a> Planner<'a> {
                 selection.is_none_or(|selection| selection.views[view][frame].stored == frame)
             }) {
                 let mut picture = self.read(wire, frame, phase);
-                if let Some(shape) = self.batch_shapes.get(view).filter(|_| graph.wires[wire].padding.is_some()) {
+                if let Some(shape) =
+                    self.batch_shapes.get(view).filter(|_| graph.wires[wire].padding.is_some())
+                {
                     Chain { draft: &mut self.draft, picture: &mut picture }.pad_to_batch(shape.size())?;
                 }
                 views.push((ViewPlace { index: view, frame, region }, picture));

@@ -65,7 +65,9 @@ impl Summary {
         let encoded = |output: &OutputConfig| Some((output.name.clone(), output.encoding?.extension()));
         let schema = config.source.schema();
         let classes_of = |tensor| match outline.completed(tensor) {
-            NumberField { name, form: FieldForm::MultiHot(hot), .. } => Some((name.clone(), hot.classes.clone())),
+            NumberField { name, form: FieldForm::MultiHot(hot), .. } => {
+                Some((name.clone(), hot.classes.clone()))
+            }
             _ => None,
         };
         Self {

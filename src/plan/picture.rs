@@ -23,7 +23,12 @@ pub struct PictureMeta {
 
 impl Default for PictureMeta {
     fn default() -> Self {
-        Self { geometry: Geometry::of_source(Size::default()), labels: Vec::new(), mixed: Vec::new(), unpadded: None }
+        Self {
+            geometry: Geometry::of_source(Size::default()),
+            labels: Vec::new(),
+            mixed: Vec::new(),
+            unpadded: None,
+        }
     }
 }
 

@@ -83,11 +83,15 @@ impl Columns {
     pub fn contents(&self) -> Vec<(String, String)> {
         let of_tensor = |TensorValues { tensor, words, ends }: &TensorValues| {
             let ends = ends.iter().flat_map(|&end| (end as u64).to_le_bytes()).collect::<Vec<_>>();
-            let parts = [bytemuck::cast_slice(words)].into_iter().chain((!ends.is_empty()).then_some(&ends[..]));
+            let parts =
+                [bytemuck::cast_slice(words)].into_iter().chain((!ends.is_empty()).then_some(&ends[..]));
             (format!("the list's tensor `{}`", tensor.name), digest(parts))
         };
         let of_text = |TextValues { name, text, ends }: &TextValues| {
-            (format!("the list's field `{name}`"), digest((0..ends.len()).map(|index| &text[range(ends, index)])))
+            (
+                format!("the list's field `{name}`"),
+                digest((0..ends.len()).map(|index| &text[range(ends, index)])),
+            )
         };
         self.tensors.iter().map(of_tensor).chain(self.texts.iter().map(of_text)).collect()
     }

@@ -68,7 +68,8 @@ impl Selector {
 
     /// Parses the extension of a member or a sidecar file. `json:box` names a field within it.
     pub fn of_extension(text: &str) -> Option<Self> {
-        let (name, field) = text.split_once(':').map_or((text, None), |(name, field)| (name, Some(field.into())));
+        let (name, field) =
+            text.split_once(':').map_or((text, None), |(name, field)| (name, Some(field.into())));
         let name = name.trim_start_matches('.').to_lowercase();
         (!name.is_empty() && !name.contains(['/', '\\'])).then_some(Self { name, field })
     }
@@ -180,11 +181,17 @@ impl SelectedValue<'_> {
         let label = |class: &str| {
             classes.label(class).ok_or_else(|| {
                 let count = classes.classes.len();
-                error!(Sample, "its {place} has `{class}`, which is none of the {count} classes of the tensor `{name}`")
-                    .with_help(format_args!("check `multi_hot`, and `classes` or `length`, in `source.tensors.{name}`"))
+                error!(
+                    Sample,
+                    "its {place} has `{class}`, which is none of the {count} classes of the tensor `{name}`"
+                )
+                .with_help(format_args!(
+                    "check `multi_hot`, and `classes` or `length`, in `source.tensors.{name}`"
+                ))
             })
         };
-        let text = self.name().filter(|_| !self.as_written().starts_with('[')).unwrap_or_else(|| self.as_written());
+        let text =
+            self.name().filter(|_| !self.as_written().starts_with('[')).unwrap_or_else(|| self.as_written());
         match serde_json::from_str::<Vec<String>>(&text) {
             Ok(listed) => listed.iter().map(|class| label(class)).collect(),
             Err(_) => classes.names(&text).map(label).collect(),

@@ -55,7 +55,17 @@ impl Ticket {
     ) -> Self {
         let rows = if order.last_batch == LastBatch::Pad { order.batch_size } else { picks.len() };
         let draws = DrawKey::new(order.seed).with(position.epoch).with_name("batch").with(position.index);
-        Self { position, samples, picks, rows, draws, after, bucket: None, recipient: Recipient::Stream, occupancy: None }
+        Self {
+            position,
+            samples,
+            picks,
+            rows,
+            draws,
+            after,
+            bucket: None,
+            recipient: Recipient::Stream,
+            occupancy: None,
+        }
     }
 
     pub fn in_bucket(self, bucket: Size) -> Self {

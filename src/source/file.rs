@@ -128,7 +128,13 @@ impl Dataset for Files {
     fn facts(&self) -> DatasetFacts {
         DatasetFacts {
             classes: self.classes.clone(),
-            listed_tensors: self.columns.tensors.iter().map(|column| column.tensor.clone()).filter(|tensor| matches!(tensor.form, FieldForm::MultiHot(_))).collect(),
+            listed_tensors: self
+                .columns
+                .tensors
+                .iter()
+                .map(|column| column.tensor.clone())
+                .filter(|tensor| matches!(tensor.form, FieldForm::MultiHot(_)))
+                .collect(),
             highest_label: self.highest_label,
             has_unknown_labels: false,
             annotated: AnnotationSummary {

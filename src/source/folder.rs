@@ -189,13 +189,21 @@ impl FolderContents {
     fn numbered_classes(&self, root: &str) -> Result<Vec<String>> {
         let mut by_number = BTreeMap::new();
         for name in self.folders.iter().map(|name| key(name)) {
-            let number = name.parse::<usize>().ok().filter(|&number| number < MAX_CLASS_NUMBER).ok_or_else(|| {
-                error!(Spec, "the folder `{name}` in {root} is not named by a number from 0 to {}", MAX_CLASS_NUMBER - 1)
+            let number =
+                name.parse::<usize>().ok().filter(|&number| number < MAX_CLASS_NUMBER).ok_or_else(|| {
+                    error!(
+                        Spec,
+                        "the folder `{name}` in {root} is not named by a number from 0 to {}",
+                        MAX_CLASS_NUMBER - 1
+                    )
                     .with_help("rename it or move it away, or remove `classes = \"numbers\"`")
-            })?;
+                })?;
             if let Some(other) = by_number.insert(number, name) {
-                return Err(error!(Spec, "the folders `{other}` and `{}` in {root} have the same number", by_number[&number])
-                    .with_help("join them, or rename one"));
+                return Err(error!(
+                    Spec,
+                    "the folders `{other}` and `{}` in {root} have the same number", by_number[&number]
+                )
+                .with_help("join them, or rename one"));
             }
         }
         let count = by_number.last_key_value().map_or(0, |(last, _)| last + 1);

@@ -57,8 +57,11 @@ impl Mix {
             let places = mix_schema.numbers().map(|(field, _)| place_of(field, first, (name, schema)));
             let places = places.collect::<Result<_>>()?;
             if dataset.facts().listed_tensors != first_dataset.facts().listed_tensors {
-                return Err(error!(Spec, "the parts `{first}` and `{name}` have different classes in a multi-hot tensor")
-                    .with_help("give it the same `classes` in every part"));
+                return Err(error!(
+                    Spec,
+                    "the parts `{first}` and `{name}` have different classes in a multi-hot tensor"
+                )
+                .with_help("give it the same `classes` in every part"));
             }
             parts.push(MixPart {
                 name: name.clone(),
@@ -108,7 +111,8 @@ fn unify_classes(parts: &mut [MixPart]) -> Vec<String> {
 fn place_of(field: &NumberField, first: &str, (other, schema): (&str, &Schema)) -> Result<FieldPlace> {
     let is_same = |candidate: &NumberField| {
         candidate.name == field.name
-            && (&candidate.form, &candidate.axes, candidate.dtype(), candidate.mix) == (&field.form, &field.axes, field.dtype(), field.mix)
+            && (&candidate.form, &candidate.axes, candidate.dtype(), candidate.mix)
+                == (&field.form, &field.axes, field.dtype(), field.mix)
     };
     schema.numbers().find(|(candidate, _)| is_same(candidate)).map(|(_, place)| place).ok_or_else(|| {
         let (name, width, dtype) = (&field.name, field.width(), field.dtype());
@@ -164,7 +168,11 @@ impl Dataset for Mix {
     fn facts(&self) -> DatasetFacts {
         let parts = Vec::from_iter(self.parts.iter().map(|part| (&*part.name, part.dataset.facts())));
         let mut facts = DatasetFacts { classes: self.classes.clone(), ..DatasetFacts::of_parts(&parts) };
-        let highest = self.parts.iter().zip(&parts).filter_map(|(part, (_, facts))| Some(part.relabel(facts.highest_label?)));
+        let highest = self
+            .parts
+            .iter()
+            .zip(&parts)
+            .filter_map(|(part, (_, facts))| Some(part.relabel(facts.highest_label?)));
         facts.highest_label = highest.max();
         facts.report.upgrades =
             parts.into_iter().flat_map(|(_, part_facts)| part_facts.report.upgrades).collect();

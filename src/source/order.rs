@@ -139,8 +139,9 @@ impl IndexedFeed {
             samples: Some(dataset.len() as u64),
             classes: facts.classes,
             listed_tensors: facts.listed_tensors,
-            labels: (order.mixes && !facts.has_unknown_labels)
-                .then(|| highest_label().max(facts.highest_label.unwrap_or(-1)).saturating_add(1).max(0) as usize),
+            labels: (order.mixes && !facts.has_unknown_labels).then(|| {
+                highest_label().max(facts.highest_label.unwrap_or(-1)).saturating_add(1).max(0) as usize
+            }),
             annotated: facts.annotated,
             notes: facts.report.notes,
             read_threads: facts.read_threads,

@@ -47,7 +47,9 @@ impl RowFilter {
     pub fn read(source: &TreeNode) -> Result<Self> {
         let value = |node: &TreeNode| match node.value {
             serde_json::Value::String(text) => Ok((text.trim().to_owned(), None)),
-            plain if plain.is_number() || plain.is_boolean() => Ok((plain.to_string(), number(&plain.to_string()))),
+            plain if plain.is_number() || plain.is_boolean() => {
+                Ok((plain.to_string(), number(&plain.to_string())))
+            }
             _ => Err(node.expected("text, a number, true or false")),
         };
         let condition = |node: &TreeNode| {
@@ -55,7 +57,12 @@ impl RowFilter {
             if values.is_empty() {
                 return Err(node.expected("at least one value"));
             }
-            Ok(Condition { column: node.key().into(), is_found: vec![false; values.len()], values, seen: BTreeSet::new() })
+            Ok(Condition {
+                column: node.key().into(),
+                is_found: vec![false; values.len()],
+                values,
+                seen: BTreeSet::new(),
+            })
         };
         let conditions = source.read("where", |all| all.entries()?.iter().map(condition).collect())?;
         Ok(Self { conditions: conditions.unwrap_or_default() })
@@ -74,11 +81,16 @@ impl RowFilter {
             let Some(absent) = is_found.iter().position(|is_found| !is_found) else { continue };
             let listed = Vec::from_iter(seen.iter().take(MAX_LISTED).map(String::as_str)).join("`, `");
             let more = if seen.len() > MAX_LISTED { " and more" } else { "" };
-            return Err(error!(Spec, "no row of {table} has `{}` in the column `{column}`", values[absent].0)
-                .with_help(format_args!("correct `source.where`; the column has `{listed}`{more}")));
+            return Err(error!(
+                Spec,
+                "no row of {table} has `{}` in the column `{column}`", values[absent].0
+            )
+            .with_help(format_args!("correct `source.where`; the column has `{listed}`{more}")));
         }
         if kept == 0 && !self.conditions.is_empty() {
-            return Err(error!(Spec, "no row of {table} meets all of `source.where`").with_help("remove a condition"));
+            return Err(
+                error!(Spec, "no row of {table} meets all of `source.where`").with_help("remove a condition")
+            );
         }
         Ok(())
     }

@@ -30,7 +30,11 @@ impl SideFields {
     }
 
     /// Appends the tensors to `values`. `find` gives what the sample has under a name.
-    pub fn add_tensors(&self, values: &mut FieldValues, find: impl Fn(&str) -> Result<Option<Datum>>) -> Result<()> {
+    pub fn add_tensors(
+        &self,
+        values: &mut FieldValues,
+        find: impl Fn(&str) -> Result<Option<Datum>>,
+    ) -> Result<()> {
         for (tensor, from) in &self.tensors {
             values.push(tensor, &from.words(tensor, find(&from.name)?)?);
         }
@@ -38,7 +42,11 @@ impl SideFields {
     }
 
     /// As [`Self::add_tensors`], and also adds the fields of text or bytes that the sample has.
-    pub fn add_all(&self, values: &mut FieldValues, find: impl Fn(&str) -> Result<Option<Datum>>) -> Result<()> {
+    pub fn add_all(
+        &self,
+        values: &mut FieldValues,
+        find: impl Fn(&str) -> Result<Option<Datum>>,
+    ) -> Result<()> {
         for name in &self.bytes {
             values.bytes.extend(find(name)?.map(|datum| (name.clone(), datum.into_bytes())));
         }
@@ -62,10 +70,16 @@ impl FoundClasses {
         let numbers: Option<Vec<u64>> = self.0.iter().map(|name| name.parse().ok()).collect();
         let count = numbers.as_ref().and_then(|all| all.iter().max()).map(|last| last.saturating_add(1));
         if !(1..=MAX_WIDTH).contains(&count.unwrap_or(self.0.len() as u64)) {
-            return Err(error!(Source, "the cells of the tensor `{}` name no class, or more than {MAX_WIDTH}", tensor.name)
-                .with_help("check its `from` and `multi_hot`, or list its `classes`"));
+            return Err(error!(
+                Source,
+                "the cells of the tensor `{}` name no class, or more than {MAX_WIDTH}", tensor.name
+            )
+            .with_help("check its `from` and `multi_hot`, or list its `classes`"));
         }
-        let classes = count.map_or_else(|| self.0.into_iter().collect(), |count| (0..count).map(|class| class.to_string()).collect());
+        let classes = count.map_or_else(
+            || self.0.into_iter().collect(),
+            |count| (0..count).map(|class| class.to_string()).collect(),
+        );
         Ok(tensor.clone().with_classes(separator, classes))
     }
 }
@@ -73,7 +87,9 @@ impl FoundClasses {
 impl SourceSample<'_> {
     /// Has `add` complete the fields. Its error fails a sample that has not failed yet, and spares a dead letter.
     pub fn with_fields(mut self, purpose: ReadFor, add: impl FnOnce(&mut FieldValues) -> Result<()>) -> Self {
-        if let (Err(failure), ReadFor::Batch(_), Ok(_)) = (add(&mut self.fields), purpose, &self.images[0].media) {
+        if let (Err(failure), ReadFor::Batch(_), Ok(_)) =
+            (add(&mut self.fields), purpose, &self.images[0].media)
+        {
             self.images[0].media = Err(failure.caused_by(FailureCause::Label));
         }
         self

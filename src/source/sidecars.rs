@@ -27,17 +27,26 @@ fn candidates(image: &Path, extension: &str) -> [PathBuf; 3] {
 impl Files {
     /// These files with `sidecars`. Counts the samples that lack one, and refuses one that all lack.
     pub fn with_sidecars(mut self, sidecars: &SideFields) -> Result<Self> {
-        let extensions = std::collections::BTreeSet::from_iter(sidecars.names().filter(|_| self.remote.is_none()));
+        let extensions =
+            std::collections::BTreeSet::from_iter(sidecars.names().filter(|_| self.remote.is_none()));
         for extension in extensions {
             let lacks_file = |(image, _): &&(Box<Path>, i64)| self.find_sidecar(image, extension).is_none();
             let lacking: Vec<_> = self.samples.par_iter().filter(lacks_file).collect();
             let Some((first, _)) = lacking.first() else { continue };
             if lacking.len() == self.samples.len() {
                 let wanted = self.root.join(first.with_extension(extension));
-                return Err(error!(Source, "no sample has a `.{extension}` file beside it, such as {}", wanted.display())
-                    .with_help("`source.fields` and `source.tensors` name the extensions of such files"));
+                return Err(error!(
+                    Source,
+                    "no sample has a `.{extension}` file beside it, such as {}",
+                    wanted.display()
+                )
+                .with_help("`source.fields` and `source.tensors` name the extensions of such files"));
             }
-            let note = format!("samples without a `.{extension}` file: {}, such as `{}`", lacking.len(), first.display());
+            let note = format!(
+                "samples without a `.{extension}` file: {}, such as `{}`",
+                lacking.len(),
+                first.display()
+            );
             self.report.notes.push(note);
         }
         Ok(Self { sidecars: sidecars.clone(), ..self })
@@ -65,7 +74,11 @@ impl Files {
     fn read_local(&self, path: &Path) -> Result<Vec<u8>> {
         let (file, len) = open_regular(&self.root, path)?;
         if len > MAX_BYTES {
-            return Err(error!(Sample, "it has more than the {} that a sidecar file may have", ByteSize(MAX_BYTES)));
+            return Err(error!(
+                Sample,
+                "it has more than the {} that a sidecar file may have",
+                ByteSize(MAX_BYTES)
+            ));
         }
         let mut bytes = Vec::with_capacity(len as usize);
         file.take(len).read_to_end(&mut bytes).map_err(|cause| classify_io_error(&self.root, cause))?;

@@ -17,15 +17,21 @@ pub struct Split {
 
 impl Split {
     pub fn read(node: &TreeNode) -> Result<Self> {
-        let example = "write `split = { part = \"val\", fraction = 0.2 }`, and the same with \"train\" for the rest";
+        let example =
+            "write `split = { part = \"val\", fraction = 0.2 }`, and the same with \"train\" for the rest";
         if !node.value.is_object() {
-            return Err(node.expected("a table").with_help(format_args!("{example}; a set's own parts are chosen by `path`, `subset` or `where`")));
+            return Err(node.expected("a table").with_help(format_args!(
+                "{example}; a set's own parts are chosen by `path`, `subset` or `where`"
+            )));
         }
         node.allow(&["part", "fraction", "seed"])?;
         let fraction = node.require("fraction", example)?;
         let share = fraction.value.as_f64().filter(|share| *share > 0.0 && *share < 1.0);
         Ok(Self {
-            is_held_out: node.require("part", example)?.choice("part", &["train", "val", "valid", "validation"])? > 0,
+            is_held_out: node
+                .require("part", example)?
+                .choice("part", &["train", "val", "valid", "validation"])?
+                > 0,
             fraction: share.ok_or_else(|| fraction.expected("the share for \"val\", above 0 and below 1"))?,
             seed: node.read("seed", |seed| seed.integer(0..=u64::MAX))?.unwrap_or(0),
         })
@@ -55,8 +61,11 @@ impl Split {
             held_out.extend_from_slice(&ranks[..share_of(count) - held_out.len()]);
         }
         if held_out.is_empty() || held_out.len() == count {
-            return Err(error!(Spec, "a `fraction` of {} leaves one part of {count} file(s) empty", self.fraction)
-                .with_help("change `source.split.fraction`"));
+            return Err(error!(
+                Spec,
+                "a `fraction` of {} leaves one part of {count} file(s) empty", self.fraction
+            )
+            .with_help("change `source.split.fraction`"));
         }
         held_out.sort_unstable();
         Ok(samples.iter().map(|(rank, _)| held_out.binary_search(rank).is_ok() == self.is_held_out).collect())

@@ -24,23 +24,34 @@ pub enum Repeats {
 
 impl Repeats {
     pub fn read(node: &TreeNode) -> Result<Self> {
-        let of_folder = |node: &TreeNode| Ok((node.key().trim_matches('/').to_owned(), node.integer(0..=MAX_REPEATS)? as usize));
+        let of_folder = |node: &TreeNode| {
+            Ok((node.key().trim_matches('/').to_owned(), node.integer(0..=MAX_REPEATS)? as usize))
+        };
         match node.value {
             serde_json::Value::String(_) => node.choice("value", &["prefix"]).map(|_| Self::Prefix),
-            serde_json::Value::Object(_) => node.entries()?.iter().map(of_folder).collect::<Result<_>>().map(Self::ByFolder),
+            serde_json::Value::Object(_) => {
+                node.entries()?.iter().map(of_folder).collect::<Result<_>>().map(Self::ByFolder)
+            }
             _ => node.count(MAX_REPEATS).map(Self::All),
         }
     }
 
     /// How often each sample comes.
     fn counts(&self, dataset: &dyn Dataset) -> Result<Vec<usize>> {
-        let keys = || (0..dataset.len()).map(|index| dataset.key(index).replace(std::path::MAIN_SEPARATOR, "/"));
-        let lies_in = |key: &str, folder: &str| key.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'));
-        let refuse = |cause: String| error!(Spec, "{cause}").with_help(format_args!("correct `source.repeats`; the first key is `{}`", dataset.key(0)));
+        let keys =
+            || (0..dataset.len()).map(|index| dataset.key(index).replace(std::path::MAIN_SEPARATOR, "/"));
+        let lies_in =
+            |key: &str, folder: &str| key.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'));
+        let refuse = |cause: String| {
+            error!(Spec, "{cause}")
+                .with_help(format_args!("correct `source.repeats`; the first key is `{}`", dataset.key(0)))
+        };
         match self {
             Self::All(count) => Ok(vec![*count; dataset.len()]),
             Self::ByFolder(folders) => {
-                if let Some((folder, _)) = folders.iter().find(|(folder, _)| !keys().any(|key| lies_in(&key, folder))) {
+                if let Some((folder, _)) =
+                    folders.iter().find(|(folder, _)| !keys().any(|key| lies_in(&key, folder)))
+                {
                     return Err(refuse(format!("no sample lies in the folder `{folder}`")));
                 }
                 let count = |key: String| {
@@ -50,8 +61,14 @@ impl Repeats {
                 Ok(keys().map(count).collect())
             }
             Self::Prefix => {
-                let prefix = |key: &str| key.split_once('/')?.0.split_once('_')?.0.parse::<u16>().ok().map(usize::from);
-                let count = |key: String| prefix(&key).ok_or_else(|| refuse(format!("`{key}` lies in no folder with a name such as `10_cats`")));
+                let prefix = |key: &str| {
+                    key.split_once('/')?.0.split_once('_')?.0.parse::<u16>().ok().map(usize::from)
+                };
+                let count = |key: String| {
+                    prefix(&key).ok_or_else(|| {
+                        refuse(format!("`{key}` lies in no folder with a name such as `10_cats`"))
+                    })
+                };
                 keys().map(count).collect()
             }
         }
@@ -67,7 +84,11 @@ struct Subset {
 }
 
 /// The samples of `listed` that are in `split`, each as often as `repeats` says.
-pub fn select(listed: GroupedDataset, split: Option<&Split>, repeats: Option<&Repeats>) -> Result<GroupedDataset> {
+pub fn select(
+    listed: GroupedDataset,
+    split: Option<&Split>,
+    repeats: Option<&Repeats>,
+) -> Result<GroupedDataset> {
     if split.is_none() && repeats.is_none() {
         return Ok(listed);
     }
@@ -76,11 +97,16 @@ pub fn select(listed: GroupedDataset, split: Option<&Split>, repeats: Option<&Re
     let mut notes = Vec::new();
     if let Some(split) = split {
         let has_labels = !whole.facts().has_unknown_labels;
-        let sample = |index| (split.rank(&whole.checkpoint_key(index)), if has_labels { whole.label(index) } else { -1 });
+        let sample = |index| {
+            (split.rank(&whole.checkpoint_key(index)), if has_labels { whole.label(index) } else { -1 })
+        };
         let is_kept = split.choose(&Vec::from_iter((0..whole.len()).map(sample)))?;
         counts.iter_mut().zip(&is_kept).for_each(|(count, &is_kept)| *count *= usize::from(is_kept));
         notes.push(split.note(is_kept.iter().filter(|&&is_kept| is_kept).count(), whole.len()));
-        notes.extend((!has_labels).then(|| "the labels are not known at the start, so the split is not stratified".into()));
+        notes.extend(
+            (!has_labels)
+                .then(|| "the labels are not known at the start, so the split is not stratified".into()),
+        );
     }
     // Where each sample's copies start, and then where the last one's end.
     let mut starts = vec![0];
@@ -90,17 +116,21 @@ pub fn select(listed: GroupedDataset, split: Option<&Split>, repeats: Option<&Re
         group.members = match &group.members {
             GroupMembers::Range(range) => GroupMembers::Range(starts[range.start]..starts[range.end]),
             GroupMembers::Listed(_) if len > MAX_SAMPLES => continue,
-            GroupMembers::Listed(indices) => {
-                GroupMembers::Listed(indices.iter().flat_map(|&index| starts[index]..starts[index + 1]).collect())
-            }
+            GroupMembers::Listed(indices) => GroupMembers::Listed(
+                indices.iter().flat_map(|&index| starts[index]..starts[index + 1]).collect(),
+            ),
         };
     }
     if len > MAX_SAMPLES || !groups.iter().any(|group| group.is_drawn()) {
-        return Err(error!(Spec, "`split` and `repeats` leave {len} samples, of which 1 to {MAX_SAMPLES} must be drawn")
-            .with_help("change `source.repeats`"));
+        return Err(error!(
+            Spec,
+            "`split` and `repeats` leave {len} samples, of which 1 to {MAX_SAMPLES} must be drawn"
+        )
+        .with_help("change `source.repeats`"));
     }
     notes.extend(repeats.map(|_| format!("with their repeats, the samples are {len}")));
-    let indices = counts.iter().enumerate().flat_map(|(index, &count)| std::iter::repeat_n(index, count)).collect();
+    let indices =
+        counts.iter().enumerate().flat_map(|(index, &count)| std::iter::repeat_n(index, count)).collect();
     Ok(GroupedDataset { dataset: Arc::new(Subset { whole, indices, notes }), groups })
 }
 

@@ -74,13 +74,17 @@ fn set_padding(graph: &mut Graph, outputs: &[OutputConfig], nodes: &[TreeNode]) 
         let wire = graph.views[view];
         let mut takers = outputs.iter().zip(nodes).filter(|(output, _)| output.views.contains(&view));
         let Some((first, _)) = takers.next() else {
-            let has_tiles = graph.view(view).value_type.shape().is_none() && graph.has_only_tiling_readers(wire);
+            let has_tiles =
+                graph.view(view).value_type.shape().is_none() && graph.has_only_tiling_readers(wire);
             graph.wires[wire].padding = has_tiles.then_some(1);
             continue;
         };
         if let Some((other, node)) = takers.find(|(other, _)| other.padding != first.padding) {
             return Err(node
-                .error(format_args!("the outputs `{}` and `{}` pad one picture differently", first.name, other.name))
+                .error(format_args!(
+                    "the outputs `{}` and `{}` pad one picture differently",
+                    first.name, other.name
+                ))
                 .with_help("give both the same `pad_to` and `multiple_of`"));
         }
         graph.wires[wire].padding = first.padding;

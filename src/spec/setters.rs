@@ -234,7 +234,8 @@ impl Source {
 
     /// Makes the tensor `name` from as many numbers as each sample has in `from`, in steps of these `axes`.
     pub fn ragged_tensor(mut self, name: &str, from: &str, axes: &[usize]) -> Self {
-        let length = Vec::from_iter([json!("ragged")].into_iter().chain(axes.iter().map(|&axis| json!(axis))));
+        let length =
+            Vec::from_iter([json!("ragged")].into_iter().chain(axes.iter().map(|&axis| json!(axis))));
         *slot(&mut self.tree["tensors"], name) = json!({ "from": from, "length": length });
         self
     }

@@ -193,8 +193,11 @@ async fn try_admit(
     if compiled.graph.has_padding() && !peak.fits(budgets.room()) {
         let needed = ByteSize(peak.host.max(peak.device));
         let size = shapes.iter().max_by_key(|shape| shape.bytes()).expect("there is a view");
-        return Err(error!(Overload, "a batch that is padded to {size} needs {needed}, more than `limits.memory` leaves for it")
-            .with_help("raise that limit, lower `batch_size`, or give `resize` a `max_size`"));
+        return Err(error!(
+            Overload,
+            "a batch that is padded to {size} needs {needed}, more than `limits.memory` leaves for it"
+        )
+        .with_help("raise that limit, lower `batch_size`, or give `resize` a `max_size`"));
     }
     budgets.large_file.age();
     // Short batches take as much as full ones, so that the pool has few sizes.

@@ -103,17 +103,28 @@ impl BatchState {
     pub fn index_map(&self, rows: &[OutputRow]) -> IndexMap {
         let layout = self.layout();
         let frames = |view: usize| {
-            rows.iter().flat_map(move |row| (0..layout.frames[view]).map(|frame| Some((row.ticket_row?, frame))))
+            rows.iter()
+                .flat_map(move |row| (0..layout.frames[view]).map(|frame| Some((row.ticket_row?, frame))))
         };
         let pictures = |view: usize| {
-            frames(view).map(|shown| shown.map(|(row, frame)| self.selections.picture(layout, row, view, frame))).collect()
+            frames(view)
+                .map(|shown| shown.map(|(row, frame)| self.selections.picture(layout, row, view, frame)))
+                .collect()
         };
         let unpadded = |view: usize| {
             let size = |shown: Option<_>| shown.and_then(|(row, frame)| self.meta(row, view, frame).unpadded);
-            self.compiled.graph.view(view).padding.map(|_| frames(view).map(|shown| size(shown).unwrap_or_default()).collect())
+            self.compiled
+                .graph
+                .view(view)
+                .padding
+                .map(|_| frames(view).map(|shown| size(shown).unwrap_or_default()).collect())
         };
         let views = 0..layout.shapes.len();
-        IndexMap { rows: rows.len(), views: views.clone().map(pictures).collect(), unpadded: views.map(unpadded).collect() }
+        IndexMap {
+            rows: rows.len(),
+            views: views.clone().map(pictures).collect(),
+            unpadded: views.map(unpadded).collect(),
+        }
     }
 }
 

@@ -111,8 +111,9 @@ pub async fn load(
     unread: &mut UnreadRows,
 ) -> Result<Vec<PlannedSample>> {
     let BatchState { shared, executor, ticket, compiled, sequence, memory, .. } = &*state;
-    let outcomes =
-        RowReader { shared, executor, ticket, compiled, sequence: *sequence }.read(&rows, files, Some(memory.layout.clone())).await;
+    let outcomes = RowReader { shared, executor, ticket, compiled, sequence: *sequence }
+        .read(&rows, files, Some(memory.layout.clone()))
+        .await;
     let mut samples = Vec::with_capacity(rows.len());
     for (outcome, row) in outcomes.into_iter().zip(rows) {
         match outcome {

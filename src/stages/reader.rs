@@ -247,10 +247,17 @@ impl SampleLoader {
         let plan = own_graph.transpose().and_then(|own_graph| {
             let graph = own_graph.as_ref().unwrap_or(&request.compiled.graph);
             match link.filter(|link| !link.regions.is_empty()) {
-                Some(link) => {
-                    regions::plan(graph, to_plan.remove(0), &link.regions, request.ticket, request.row, request.batch_shapes)
+                Some(link) => regions::plan(
+                    graph,
+                    to_plan.remove(0),
+                    &link.regions,
+                    request.ticket,
+                    request.row,
+                    request.batch_shapes,
+                ),
+                None => {
+                    graph.plan(to_plan.into_iter(), tensors, keys, selection.as_ref(), request.batch_shapes)
                 }
-                None => graph.plan(to_plan.into_iter(), tensors, keys, selection.as_ref(), request.batch_shapes),
             }
         });
         let plan = plan.map_err(|cause| cause.caused_by(FailureCause::Operator))?;

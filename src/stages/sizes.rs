@@ -32,7 +32,11 @@ async fn row_shapes(reader: RowReader<'_>, rows: Vec<usize>) -> Result<BTreeMap<
             match outcome {
                 Ok(ReadOutcome::Ready(read)) => {
                     let graph = &reader.compiled.graph;
-                    let shapes = graph.shapes(&read.planned.plan, reader.ticket.draw_keys(row), read.selection.as_deref())?;
+                    let shapes = graph.shapes(
+                        &read.planned.plan,
+                        reader.ticket.draw_keys(row),
+                        read.selection.as_deref(),
+                    )?;
                     let rounded = graph.shapes_for_both(&shapes, &shapes).expect("they do not differ");
                     found.insert(row, Ok(rounded));
                 }
@@ -41,7 +45,9 @@ async fn row_shapes(reader: RowReader<'_>, rows: Vec<usize>) -> Result<BTreeMap<
                     unread.push(row);
                 }
                 Ok(ReadOutcome::ArenaFull) => unread.push(row),
-                Err(outage) if !matches!(outage.kind(), ErrorKind::Sample | ErrorKind::Expired) => return Err(outage),
+                Err(outage) if !matches!(outage.kind(), ErrorKind::Sample | ErrorKind::Expired) => {
+                    return Err(outage);
+                }
                 Err(failure) => _ = found.insert(row, Err(failure)),
             }
         }
@@ -73,7 +79,9 @@ pub async fn batch_shapes(reader: RowReader<'_>) -> Result<(Vec<Shape>, BTreeMap
     }
     let empty = |(view, shape): (usize, Shape)| match (graph.view(view).padding, ticket.bucket) {
         (Some(multiple), _) => shape.resized(Size::new(EMPTY_SIDE, EMPTY_SIDE).rounded_up(multiple)),
-        (None, Some(bucket)) if shape.element().is_pixel() => graph.view(view).fixed_shape().unwrap_or(shape.resized(bucket)),
+        (None, Some(bucket)) if shape.element().is_pixel() => {
+            graph.view(view).fixed_shape().unwrap_or(shape.resized(bucket))
+        }
         (None, _) => graph.view(view).fixed_shape().unwrap_or(shape),
     };
     Ok((graph.empty_shapes().into_iter().enumerate().map(empty).collect(), failures))
@@ -98,7 +106,10 @@ pub async fn run_lengths(reader: RowReader<'_>) -> Result<Vec<usize>> {
     // A sample's regions stay together, since one batch answers their caller.
     for row in (0..ticket.picks.len()).filter(|&row| ticket.first_row(row) == row) {
         let rows = ticket.rows_of(row).len();
-        let shapes = row_shapes(RowReader { compiled: &one_row, ..reader }, vec![row]).await?.remove(&row).and_then(Result::ok);
+        let shapes = row_shapes(RowReader { compiled: &one_row, ..reader }, vec![row])
+            .await?
+            .remove(&row)
+            .and_then(Result::ok);
         let joined = match (&run_shapes, &shapes) {
             (Some(run), Some(row)) => compiled.graph.shapes_for_both(run, row).ok_or(()).map(Some),
             (run, row) => Ok(run.clone().or(row.clone())),

@@ -20,8 +20,15 @@ pub fn pack(pixels: &[Rgb8], format: &Format, table: &ElementTable, clip: &mut [
 }
 
 /// Sets a frame of `size` to zeros beyond the `unpadded` size at its top left.
-pub fn clear_padding(format: &Format, size: Size, unpadded: Size, clip: &mut [u8], (frame, frames): FrameOfClip) {
-    let [frame_stride, pixel_stride, channel_stride] = format.strides(size, frames).map(|stride| stride * format.dtype.size());
+pub fn clear_padding(
+    format: &Format,
+    size: Size,
+    unpadded: Size,
+    clip: &mut [u8],
+    (frame, frames): FrameOfClip,
+) {
+    let [frame_stride, pixel_stride, channel_stride] =
+        format.strides(size, frames).map(|stride| stride * format.dtype.size());
     let planes = if format.layout == Layout::Nhwc || format.channels == Channels::Gray { 1 } else { 3 };
     for plane in 0..planes {
         let pixels = &mut clip[frame * frame_stride + plane * channel_stride..][..size.area() * pixel_stride];

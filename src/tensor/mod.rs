@@ -19,8 +19,8 @@ use serde::Serialize;
 
 use crate::base::error::{FailureCause, Result, error};
 use crate::base::source_map::Geometry;
-use crate::data::boxes::BoxFormat;
 use crate::codec::Encoding;
+use crate::data::boxes::BoxFormat;
 
 /// A sample that could not be used.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -75,7 +75,8 @@ impl OutputBuffers {
             let sources =
                 (!is_identity).then(|| DeviceBuffer::constant(pictures.device(), &sources)).transpose()?;
             let unpadded = map.unpadded[view].as_ref().filter(|sizes| !sizes.is_empty()).map(|sizes| {
-                let sides = Vec::from_iter(sizes.iter().flat_map(|size| [size.width as u32, size.height as u32]));
+                let sides =
+                    Vec::from_iter(sizes.iter().flat_map(|size| [size.width as u32, size.height as u32]));
                 DeviceBuffer::constant(pictures.device(), &sides)
             });
             let unpadded = unpadded.transpose()?;

@@ -110,7 +110,13 @@ impl HostPictures {
                             tensor::pack(bytemuck::cast_slice(bytes), format, table, clip, (frame, frames));
                             if let Some(sizes) = &map.unpadded[view] {
                                 let size = self.layout.shapes[view].size();
-                                tensor::clear_padding(format, size, sizes[row * frames + frame], clip, (frame, frames));
+                                tensor::clear_padding(
+                                    format,
+                                    size,
+                                    sizes[row * frames + frame],
+                                    clip,
+                                    (frame, frames),
+                                );
                             }
                         }
                         (Some(bytes), ..) => clip[frame * len..][..len].copy_from_slice(&bytes[..len]),

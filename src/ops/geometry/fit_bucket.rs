@@ -11,7 +11,12 @@ pub const FIT_BUCKET: Operator = Operator {
     summary: "Scales the image to the smallest size that covers its batch's bucket, and crops it to that.",
     example: "size = [96, 192]",
     parameters: &[
-        with_default("crop", ParameterKind::Choice(&["center", "random"]), "\"center\"", "Where the crop lies."),
+        with_default(
+            "crop",
+            ParameterKind::Choice(&["center", "random"]),
+            "\"center\"",
+            "Where the crop lies.",
+        ),
         optional("size", SIZE.kind, "The bucket in a pipeline that has no `buckets`."),
         INTERPOLATION,
         P,

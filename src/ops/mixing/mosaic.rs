@@ -51,11 +51,14 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
         .map(|(name, len)| (args.generator(name).uniform(low, high) * len as f64) as i64);
     // Each tile has one corner at the point, and lies to its left or right, and above or below it.
     let layer = |tile: Size, [is_left, is_above]: [bool; 2]| {
-        let corner = [x - i64::from(is_left) * tile.width as i64, y - i64::from(is_above) * tile.height as i64];
+        let corner =
+            [x - i64::from(is_left) * tile.width as i64, y - i64::from(is_above) * tile.height as i64];
         Layer::at(corner, tile, Region::whole(size))
     };
     let mut others = Vec::new();
-    for ((partner, row), sides) in args.partners::<3>(chain.draft).into_iter().zip([[false, true], [true, false], [false; 2]]) {
+    for ((partner, row), sides) in
+        args.partners::<3>(chain.draft).into_iter().zip([[false, true], [true, false], [false; 2]])
+    {
         let layer = layer(partner.size(), sides);
         others.push((partner, layer, Some(row)));
     }

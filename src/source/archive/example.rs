@@ -5,8 +5,8 @@ use std::fmt::Write;
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::source::datum::{Datum, MAX_PARSED_BYTES, too_long};
 use crate::base::error::{Error, Result, error};
+use crate::source::datum::{Datum, MAX_PARSED_BYTES, too_long};
 
 const MAX_FEATURES: usize = 1 << 16;
 

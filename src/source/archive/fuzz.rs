@@ -7,9 +7,11 @@ use super::memory::MemoryPlan;
 use super::samples::{OpenPurpose, SampleReader};
 use super::shard::{Shard, ShardLocation};
 use super::storage::BlobStorage;
-use super::{ReadContext, SampleLayout, Selector, ShardFormat};
+use super::{ReadContext, SampleLayout, ShardFormat};
 use crate::base::format::DType;
 use crate::data::field::NumberField;
+use crate::source::datum::Selector;
+use crate::source::side_fields::SideFields;
 
 const MAX_BYTES: u64 = 1 << 20;
 const ZSTD_WINDOW: u64 = 8 << 20;
@@ -33,14 +35,13 @@ pub fn fuzz_tfrecord(data: &[u8]) {
 }
 
 fn layout(image: &[&str], label: Selector, numbers: Selector) -> SampleLayout {
-    let tensor = NumberField { width: 2, ..NumberField::new("box", Some(DType::I64)) };
+    let tensor = NumberField::new("box", Some(DType::I64)).with_width(2);
     SampleLayout {
         image: image.iter().map(|&name| name.into()).collect(),
         label: vec![label],
         label_offset: -1,
         classes: [("cat".into(), 0), ("dog".into(), 1)].into(),
-        tensors: vec![(tensor, numbers)],
-        fields: vec!["txt".into()],
+        side: SideFields { tensors: vec![(tensor, numbers)], bytes: vec!["txt".into()] },
         ..SampleLayout::default()
     }
 }

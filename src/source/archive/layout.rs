@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use smallvec::SmallVec;
 
-use crate::source::datum::{Datum, SelectedValue, Selector};
 use super::storage::BlobStorage;
 use crate::base::error::{Error, ErrorKind, Result, error};
+use crate::source::datum::{Datum, SelectedValue, Selector};
 use crate::source::side_fields::SideFields;
 use crate::source::{Record, RecordContent};
 
@@ -58,8 +58,11 @@ impl SampleLayout {
 
     /// What decides the tensors, for a checkpoint to compare.
     pub fn identity_lines(&self) -> impl Iterator<Item = String> {
-        let tensors =
-            self.side.tensors.iter().map(|(tensor, from)| format!("{} {from} {}", tensor.name, tensor.width()));
+        let tensors = self
+            .side
+            .tensors
+            .iter()
+            .map(|(tensor, from)| format!("{} {from} {}", tensor.name, tensor.width()));
         self.image.iter().cloned().chain(self.label.iter().map(Selector::to_string)).chain(tensors)
     }
 

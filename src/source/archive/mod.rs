@@ -78,7 +78,6 @@ impl ShardFormat {
             Self::TfRecord => "tfrecord",
         }
     }
-
 }
 
 impl ShardNames for ShardFormat {

@@ -3,7 +3,6 @@
 use bytes::Bytes;
 
 use super::ReadContext;
-use crate::source::datum::{Datum, Selector};
 use super::example::Example;
 use super::input::ShardInput;
 use super::layout::{self, PresenceFlags};
@@ -11,6 +10,7 @@ use super::samples::{ResumePoint, ShardParser, ShardSample};
 use super::storage::Blob;
 use crate::base::error::{Error, Result, error};
 use crate::source::Record;
+use crate::source::datum::{Datum, Selector};
 
 /// The features that may hold a sample's key.
 const KEY_FEATURES: [&str; 2] = ["image/filename", "key"];

@@ -9,12 +9,12 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use parking_lot::Mutex;
 
 use super::ReadContext;
-use crate::source::datum::Datum;
 use super::input::ShardInput;
 use super::layout::{self, MAX_LISTED, SampleLayout};
 use super::members::{DataUse, MemberData, MemberReader, TarMember};
 use super::samples::{ResumePoint, ShardParser, ShardSample};
 use crate::base::error::{Result, error};
+use crate::source::datum::Datum;
 use crate::source::media::{FileCounts, FileFilter, FileVerdict, HEAD_BYTES};
 use crate::source::{Record, RecordContent};
 

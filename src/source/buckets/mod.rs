@@ -33,7 +33,9 @@ impl BucketConfig {
     pub fn read(node: &TreeNode, source: &TreeNode) -> Result<Self> {
         let size = |size: &TreeNode| match &size.items()[..] {
             [height, width] => Ok(Size::new(height.count(MAX_SIDE)?, width.count(MAX_SIDE)?)),
-            _ => Err(size.expected("[height, width]").with_help("write `buckets = [[512, 512], [448, 576], [576, 448]]`")),
+            _ => Err(size
+                .expected("[height, width]")
+                .with_help("write `buckets = [[512, 512], [448, 576], [576, 448]]`")),
         };
         let sizes = node.items().iter().map(size).collect::<Result<Vec<_>>>()?;
         if !(1..=MAX_BUCKETS).contains(&sizes.len()) {
@@ -65,21 +67,31 @@ pub struct BucketFeed {
 /// The bucket with the nearest aspect ratio, and of several the one with the nearest area.
 fn nearest(buckets: &[Size], image: Size) -> usize {
     let distance = |a: usize, b: usize| a.max(b) as f64 / a.min(b) as f64;
-    let distances = |size: Size| (distance(size.height * image.width, size.width * image.height), distance(size.area(), image.area()));
-    let compare = |a: &usize, b: &usize| distances(buckets[*a]).partial_cmp(&distances(buckets[*b])).expect("no side is 0");
+    let distances = |size: Size| {
+        (distance(size.height * image.width, size.width * image.height), distance(size.area(), image.area()))
+    };
+    let compare = |a: &usize, b: &usize| {
+        distances(buckets[*a]).partial_cmp(&distances(buckets[*b])).expect("no side is 0")
+    };
     (0..buckets.len()).min_by(compare).expect("there is a bucket")
 }
 
 /// Sorts the images into buckets, each with at least `fewest` if all have that many. An image whose size is not known
 /// will fail anyway, and goes into the first.
-fn fill(mut sizes: Vec<Size>, images: &[Option<Size>], fewest: usize, notes: &mut Vec<String>) -> Vec<(Size, Vec<usize>)> {
+fn fill(
+    mut sizes: Vec<Size>,
+    images: &[Option<Size>],
+    fewest: usize,
+    notes: &mut Vec<String>,
+) -> Vec<(Size, Vec<usize>)> {
     let mut members = vec![Vec::new(); sizes.len()];
     let mut homeless = Vec::from_iter(0..images.len());
     loop {
         for index in homeless {
             members[images[index].map_or(0, |image| nearest(&sizes, image))].push(index);
         }
-        let smallest = (0..sizes.len()).min_by_key(|&bucket| members[bucket].len()).expect("there is a bucket");
+        let smallest =
+            (0..sizes.len()).min_by_key(|&bucket| members[bucket].len()).expect("there is a bucket");
         if members[smallest].len() >= fewest || sizes.len() == 1 {
             members.iter_mut().for_each(|members| members.sort_unstable());
             return sizes.into_iter().zip(members).collect();
@@ -87,14 +99,22 @@ fn fill(mut sizes: Vec<Size>, images: &[Option<Size>], fewest: usize, notes: &mu
         let size = sizes.remove(smallest);
         homeless = members.remove(smallest);
         if !homeless.is_empty() {
-            notes.push(format!("the {} sample(s) of the bucket {size} are too few for a step, and go to the nearest other", homeless.len()));
+            notes.push(format!(
+                "the {} sample(s) of the bucket {size} are too few for a step, and go to the nearest other",
+                homeless.len()
+            ));
         }
     }
 }
 
 impl BucketFeed {
     /// Reads the size of every image. `max_bytes` is the most that a file may have.
-    pub fn new(plain: IndexedFeed, config: &BucketConfig, order: OrderConfig, max_bytes: u64) -> Result<Self> {
+    pub fn new(
+        plain: IndexedFeed,
+        config: &BucketConfig,
+        order: OrderConfig,
+        max_bytes: u64,
+    ) -> Result<Self> {
         let dataset = plain.dataset().expect("a new feed has its dataset");
         let images = sizes::of_all(&*dataset, config.exif, max_bytes)?;
         let step = order.batch_size as u64 * order.shards;
@@ -110,13 +130,19 @@ impl BucketFeed {
             let len = members.len() as u64;
             let own = if order.last_batch == LastBatch::Drop { len / step } else { len.div_ceil(step) };
             if order.last_batch == LastBatch::Keep && len < own * order.shards {
-                return Err(error!(Spec, "the {len} samples of the bucket {size} do not make equally many batches on {} shards", order.shards)
-                    .with_help("set `last_batch` to \"pad\" or \"drop\""));
+                return Err(error!(
+                    Spec,
+                    "the {len} samples of the bucket {size} do not make equally many batches on {} shards",
+                    order.shards
+                )
+                .with_help("set `last_batch` to \"pad\" or \"drop\""));
             }
             steps += own;
             buckets.push(Bucket { size, members, end: steps });
         }
-        let counts = Vec::from_iter(buckets.iter().map(|bucket| format!("{} in {}", bucket.members.len(), bucket.size)));
+        let counts = Vec::from_iter(
+            buckets.iter().map(|bucket| format!("{} in {}", bucket.members.len(), bucket.size)),
+        );
         outline.notes.push(format!("samples by bucket: {}", counts.join(", ")));
         let mut feed = Self { plain, order, buckets: buckets.into(), steps, outline: Arc::default() };
         outline.batches = (!order.endless).then_some(steps);
@@ -157,11 +183,16 @@ impl BucketFeed {
         let Bucket { size, members, .. } = &self.buckets[number];
         let pick = |place: u64| {
             let order = key.with_name("bucket").with(number as u64);
-            let index = members[if shuffle { order.permute(place, members.len() as u64) } else { place } as usize];
+            let index =
+                members[if shuffle { order.permute(place, members.len() as u64) } else { place } as usize];
             Pick { index, draws: key.with(index as u64), region: 0 }
         };
-        let after = Cursor { position: wrap(Position { epoch, index: index.saturating_add(1) }), source: Value::Null };
-        let ticket = Ticket::new(&self.order, position, self.plain.dataset()?, places.map(pick).collect(), after);
+        let after = Cursor {
+            position: wrap(Position { epoch, index: index.saturating_add(1) }),
+            source: Value::Null,
+        };
+        let ticket =
+            Ticket::new(&self.order, position, self.plain.dataset()?, places.map(pick).collect(), after);
         Some(ticket.in_bucket(*size))
     }
 }
@@ -173,7 +204,12 @@ impl Feed for BucketFeed {
 
     fn identity(&self) -> Value {
         let describe = |Bucket { size, members, .. }: &Bucket| {
-            Vec::from_iter([size.height, size.width].iter().chain(members).flat_map(|&number| (number as u64).to_le_bytes()))
+            Vec::from_iter(
+                [size.height, size.width]
+                    .iter()
+                    .chain(members)
+                    .flat_map(|&number| (number as u64).to_le_bytes()),
+            )
         };
         let mut identity = self.plain.identity();
         identity["buckets"] = digest(self.buckets.iter().map(describe)).into();
@@ -189,7 +225,8 @@ impl Feed for BucketFeed {
 
     fn tickets(&self, cursor: &Cursor, _in_flight: usize) -> Result<Tickets> {
         let feed = self.clone();
-        let tickets = std::iter::successors(self.ticket(cursor.position), move |last| feed.ticket(last.after.position));
+        let tickets =
+            std::iter::successors(self.ticket(cursor.position), move |last| feed.ticket(last.after.position));
         Ok(stream::iter(tickets.map(Ok)).boxed_local())
     }
 

@@ -50,7 +50,11 @@ pub fn list(root: &Path, config: &FilesConfig, rate: f64) -> Result<(Files, Box<
     for (folder, mut frames) in by_folder {
         let folder = PathBuf::from(if folder.is_empty() { ".".into() } else { folder });
         // A folder at the top is a video, and no class, unless it is listed as one.
-        let label = if folder.iter().count() > 1 || config.classes.is_some() || config.has_numbered_classes { frames[0].1 } else { -1 };
+        let label = if folder.iter().count() > 1 || config.classes.is_some() || config.has_numbered_classes {
+            frames[0].1
+        } else {
+            -1
+        };
         samples.push((folder.into(), label));
         let length = VideoLength {
             frames: frames.len(),

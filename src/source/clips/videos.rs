@@ -55,7 +55,11 @@ fn find(path: &Path, config: &ListConfig) -> Result<Files> {
     let files =
         if path.is_dir() { folder::scan(path, &config.files, None)? } else { one_file(path, config)? };
     let has_label_keys = config.label != LabelColumn::Implied || config.label_offset != 0;
-    if has_label_keys || config.root.is_some() || config.image.is_some() || !config.filter.conditions.is_empty() {
+    if has_label_keys
+        || config.root.is_some()
+        || config.image.is_some()
+        || !config.filter.conditions.is_empty()
+    {
         return Err(error!(
             Spec,
             "`label`, `label_offset`, `root`, `image` and `where` are for a list of videos, and {} is none",
@@ -68,12 +72,23 @@ fn find(path: &Path, config: &ListConfig) -> Result<Files> {
 
 /// Where there is no list, `tensors` and `fields` name sidecar files, and not columns.
 fn sidecars(config: &ListConfig) -> Result<SideFields> {
-    let tensor = |(tensor, from): &(NumberField, Vec<String>)| match (&from[..], Selector::of_extension(&from[0])) {
+    let tensor =
+        |(tensor, from): &(NumberField, Vec<String>)| {
+            match (
+        &from[..],
+        Selector::of_extension(&from[0]),
+    ) {
         ([_], Some(selector)) if tensor.width() > 0 => Ok((tensor.clone(), selector)),
         _ => Err(error!(Spec, "the tensor `{}` needs a list of videos, with columns", tensor.name)
-            .with_help("give a .csv file; or name one extension of sidecar files, and any `classes` of the tensor")),
-    };
-    Ok(SideFields { tensors: config.tensors.iter().map(tensor).collect::<Result<_>>()?, bytes: config.fields.clone() })
+            .with_help(
+                "give a .csv file; or name one extension of sidecar files, and any `classes` of the tensor",
+            )),
+    }
+        };
+    Ok(SideFields {
+        tensors: config.tensors.iter().map(tensor).collect::<Result<_>>()?,
+        bytes: config.fields.clone(),
+    })
 }
 
 fn one_file(path: &Path, config: &ListConfig) -> Result<Files> {

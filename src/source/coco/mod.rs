@@ -89,7 +89,8 @@ pub fn read(folder: &Path, config: &CocoConfig, masks: Option<Masks>) -> Result<
     if let Some(masks) = &masks {
         masks.check_distinct(&root, &samples)?;
     }
-    let files = Files { root, samples, classes: categories.names(), masks, ..Files::default() }.with_sidecars(&config.sidecars)?;
+    let files = Files { root, samples, classes: categories.names(), masks, ..Files::default() }
+        .with_sidecars(&config.sidecars)?;
     Ok(Coco { config: config.clone(), files, images, categories, notes })
 }
 
@@ -226,7 +227,10 @@ impl Dataset for Coco {
     }
 
     fn facts(&self) -> DatasetFacts {
-        let report = ListingReport { notes: [&self.notes[..], &self.files.report.notes].concat(), ..ListingReport::default() };
+        let report = ListingReport {
+            notes: [&self.notes[..], &self.files.report.notes].concat(),
+            ..ListingReport::default()
+        };
         DatasetFacts { annotated: self.annotated(), report, ..self.files.facts() }
     }
 

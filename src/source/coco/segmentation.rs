@@ -46,7 +46,8 @@ impl Segmentation {
 
     /// The union of polygons, each of which is the x and y of one corner after another, in pixels.
     pub fn of_polygons(polygons: &[Vec<f64>]) -> Self {
-        let packed = |corners: &Vec<f64>| pack(&Vec::from_iter(corners.iter().copied().map(polygon::to_grid)));
+        let packed =
+            |corners: &Vec<f64>| pack(&Vec::from_iter(corners.iter().copied().map(polygon::to_grid)));
         Self::Polygons(polygons.iter().map(packed).collect())
     }
 

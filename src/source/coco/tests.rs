@@ -17,7 +17,7 @@ fn load(text: &str, crowd: bool, drop_empty: bool) -> Result<Coco> {
     let folder = tempfile::tempdir().unwrap();
     let annotations = folder.path().join("objects.json");
     std::fs::write(&annotations, text).unwrap();
-    read(folder.path(), &CocoConfig { annotations, crowd, drop_empty, label_offset: 0 }, None)
+    read(folder.path(), &CocoConfig { annotations, crowd, drop_empty, ..CocoConfig::default() }, None)
 }
 
 /// Two images, of which the first has one object with these fields.

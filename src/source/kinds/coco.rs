@@ -10,7 +10,8 @@ use crate::tree::TreeNode;
 
 pub const COCO: SourceKind = SourceKind::plain("coco", KEYS, KindParser::Indexed(parse));
 
-const KEYS: &[&str] = &["path", "annotations", "crowd", "empty", "label_offset", "tensors", "fields", "masks", "mask_suffix"];
+const KEYS: &[&str] =
+    &["path", "annotations", "crowd", "empty", "label_offset", "tensors", "fields", "masks", "mask_suffix"];
 
 /// The values that `label_offset` may have.
 const OFFSETS: Domain = Domain { integer: true, min: -1e9, max: 1e9 };

@@ -19,7 +19,8 @@ pub const FOLDER: SourceKind = SourceKind {
     ..SourceKind::plain("folder", KEYS, KindParser::Indexed(parse))
 };
 
-const KEYS: &[&str] = &["path", "classes", "extensions", "tensors", "fields", "masks", "mask_suffix", "remote"];
+const KEYS: &[&str] =
+    &["path", "classes", "extensions", "tensors", "fields", "masks", "mask_suffix", "remote"];
 
 /// The keys of a `folder` source.
 struct FolderConfig {
@@ -28,7 +29,10 @@ struct FolderConfig {
 }
 
 fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
-    Ok(Box::new(FolderConfig { files: files::folder(table, FileFilter::images)?, sidecars: files::sidecars(table)? }))
+    Ok(Box::new(FolderConfig {
+        files: files::folder(table, FileFilter::images)?,
+        sidecars: files::sidecars(table)?,
+    }))
 }
 
 impl KindConfig for FolderConfig {

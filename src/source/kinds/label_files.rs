@@ -9,7 +9,8 @@ use crate::source::media::FileFilter;
 use crate::source::parse::{SourceTable, files};
 use crate::tree::TreeNode;
 
-pub const YOLO: SourceKind = SourceKind::plain("yolo", VOC_KEYS.split_at(VOC_KEYS.len() - 1).0, KindParser::Indexed(parse));
+pub const YOLO: SourceKind =
+    SourceKind::plain("yolo", VOC_KEYS.split_at(VOC_KEYS.len() - 1).0, KindParser::Indexed(parse));
 pub const VOC: SourceKind = SourceKind::plain("voc", VOC_KEYS, KindParser::Indexed(parse));
 
 /// All but the last are YOLO's too.
@@ -36,7 +37,10 @@ fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
         sidecars: files::sidecars(table)?,
     };
     let keeps_difficult = node.read("difficult", TreeNode::flag)?.unwrap_or(true);
-    Ok(Box::new(SetConfig { shared, keeps_difficult: (table.kind.name == VOC.name).then_some(keeps_difficult) }))
+    Ok(Box::new(SetConfig {
+        shared,
+        keeps_difficult: (table.kind.name == VOC.name).then_some(keeps_difficult),
+    }))
 }
 
 impl KindConfig for SetConfig {

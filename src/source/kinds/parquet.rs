@@ -31,18 +31,23 @@ fn parse(table: &SourceTable) -> Result<Box<dyn FeedConfig>> {
         remote: remote::read(node)?,
         image: node.read("image", name)?,
         root: node.read("root", |root| table.place.path(root))?,
-        label: node.read("label", |label| if label.value == false { Ok(None) } else { name(label).map(Some) })?,
+        label: node
+            .read("label", |label| if label.value == false { Ok(None) } else { name(label).map(Some) })?,
         label_offset: node.read("label_offset", files::label_offset)?.unwrap_or(0),
         classes: table.classes.clone(),
         side: tensor::side_fields_without_classes(node, tensor::plain_name)?,
         filter: RowFilter::read(node)?,
         split: node.read("split", Split::read)?,
-        shuffle_buffer: node.read("shuffle_buffer", |samples| samples.integer(1..=1 << 24))?.unwrap_or(10_000),
+        shuffle_buffer: node
+            .read("shuffle_buffer", |samples| samples.integer(1..=1 << 24))?
+            .unwrap_or(10_000),
         buffer_bytes: node.read("buffer_bytes", TreeNode::bytes)?.unwrap_or(256 << 20),
     }))
 }
 
 #[cfg(not(feature = "parquet"))]
 fn parse(table: &SourceTable) -> Result<Box<dyn FeedConfig>> {
-    Err(table.not_in_build("use `cargo install feedmill --features parquet`, or turn that feature on in Cargo.toml"))
+    Err(table.not_in_build(
+        "use `cargo install feedmill --features parquet`, or turn that feature on in Cargo.toml",
+    ))
 }

@@ -29,7 +29,9 @@ fn parse(table: &SourceTable) -> Result<LiveConfig> {
 fn watch(table: &SourceTable) -> Result<Watch> {
     let SourceTable { entry: node, place, .. } = *table;
     if let Some(classes) = node.get("classes").filter(|_| table.has_numbered_classes) {
-        return Err(classes.expected("a list").with_help("a watched folder's classes must be known at the start"));
+        return Err(classes
+            .expected("a list")
+            .with_help("a watched folder's classes must be known at the start"));
     }
     let after = node.read("after", |after| after.choice("value", &["keep", "move", "delete"]))?;
     let after = match (after, node.get("move_to")) {

@@ -26,7 +26,8 @@ impl<F: LabelFormat> LabelledFiles<F> {
         let path = &self.files.samples[index].0;
         let file = read_labels(&self.format, &self.files.root, path)?.unwrap_or_default();
         if file.summary().checksum != self.checksums[index] {
-            return Err(error!(Sample, "its label file has changed since the start").with_help("leave the data as it is during a run"));
+            return Err(error!(Sample, "its label file has changed since the start")
+                .with_help("leave the data as it is during a run"));
         }
         if F::HAS_SHARES {
             image.labels_on.get_or_insert(LabelsOn::Upright);
@@ -38,18 +39,27 @@ impl<F: LabelFormat> LabelledFiles<F> {
             return Ok(Annotations { objects: Vec::new(), classes });
         }
         let annotated = AnnotatedPixels::find("its size in the label file", file.size, image)?;
-        let unit = if F::HAS_SHARES { [annotated.size.width as f64, annotated.size.height as f64] } else { [1.0; 2] };
+        let unit = if F::HAS_SHARES {
+            [annotated.size.width as f64, annotated.size.height as f64]
+        } else {
+            [1.0; 2]
+        };
         let mirrored = std::sync::Arc::<[usize]>::from(self.format.mirrored());
         let mut crossings_left = MAX_CROSSINGS;
         let mut objects = Vec::with_capacity(file.objects.len());
-        for (record, FileObject { class, bounds, keypoints, polygon }) in file.objects.into_iter().enumerate() {
-            let polygon = Vec::from_iter(polygon.iter().zip(unit.iter().cycle()).map(|(share, unit)| share * unit));
+        for (record, FileObject { class, bounds, keypoints, polygon }) in file.objects.into_iter().enumerate()
+        {
+            let polygon =
+                Vec::from_iter(polygon.iter().zip(unit.iter().cycle()).map(|(share, unit)| share * unit));
             let outline = (with_masks && !polygon.is_empty()).then(|| Segmentation::of_polygons(&[polygon]));
             let mut object = Object {
                 record,
                 bounds: std::array::from_fn(|side| bounds[side] * unit[side % 2]),
                 label: class + self.label_offset,
-                keypoints: keypoints.iter().map(|&[x, y, visibility]| [x * unit[0], y * unit[1], visibility]).collect(),
+                keypoints: keypoints
+                    .iter()
+                    .map(|&[x, y, visibility]| [x * unit[0], y * unit[1], visibility])
+                    .collect(),
                 mirrored: mirrored.clone(),
                 mask: outline.map(|outline| outline.mask(annotated.size, &mut crossings_left)).transpose()?,
             };
@@ -67,7 +77,8 @@ impl<F: LabelFormat> SampleStore for LabelledFiles<F> {
 
     fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
         let mut sample = self.files.read(index, purpose);
-        sample.images[0].annotator = Some(Box::new(move |image, with_masks| self.annotations(index, image, with_masks).map(Some)));
+        sample.images[0].annotator =
+            Some(Box::new(move |image, with_masks| self.annotations(index, image, with_masks).map(Some)));
         sample
     }
 }
@@ -87,7 +98,10 @@ impl<F: LabelFormat> Dataset for LabelledFiles<F> {
 
     fn contents(&self) -> Vec<(String, String)> {
         vec![
-            ("the content of the label files".into(), digest([bytemuck::cast_slice::<u32, u8>(&self.checksums)])),
+            (
+                "the content of the label files".into(),
+                digest([bytemuck::cast_slice::<u32, u8>(&self.checksums)]),
+            ),
             ("the list of classes".into(), digest(&self.files.classes)),
         ]
     }

@@ -75,7 +75,8 @@ impl LabelFile {
 
 /// Reads and parses the label file of the image at `image` under `root`. `None` if there is none.
 pub fn read_labels(format: &impl LabelFormat, root: &Path, image: &Path) -> Result<Option<LabelFile>> {
-    let Some(path) = format.paths(&root.join(image)).into_iter().find(|path| path.symlink_metadata().is_ok()) else {
+    let Some(path) = format.paths(&root.join(image)).into_iter().find(|path| path.symlink_metadata().is_ok())
+    else {
         return Ok(None);
     };
     let labels = read_text(root, &path).and_then(|text| format.parse(&text));
@@ -86,7 +87,8 @@ pub fn read_labels(format: &impl LabelFormat, root: &Path, image: &Path) -> Resu
 pub fn read_text(root: &Path, path: &Path) -> Result<String> {
     let (file, len) = open_regular(root, path)?;
     if len > MAX_FILE_BYTES {
-        return Err(error!(Sample, "it has more than {}", ByteSize(MAX_FILE_BYTES)).with_help("check that it is the file that you mean"));
+        return Err(error!(Sample, "it has more than {}", ByteSize(MAX_FILE_BYTES))
+            .with_help("check that it is the file that you mean"));
     }
     let mut bytes = Vec::with_capacity(len as usize);
     file.take(len).read_to_end(&mut bytes).map_err(|cause| classify_io_error(root, cause))?;

@@ -36,7 +36,10 @@ fn find_child(folder: &Path, names: &[&str]) -> Option<PathBuf> {
         return Some(exact);
     }
     let entries = Vec::from_iter(folder.read_dir().ok()?.flatten().map(|entry| entry.file_name()));
-    names.iter().find_map(|name| entries.iter().find(|entry| entry.eq_ignore_ascii_case(name))).map(|name| folder.join(name))
+    names
+        .iter()
+        .find_map(|name| entries.iter().find(|entry| entry.eq_ignore_ascii_case(name)))
+        .map(|name| folder.join(name))
 }
 
 impl LabelFilesConfig {
@@ -59,49 +62,85 @@ impl LabelFilesConfig {
 
     /// Parses the label file of each of `files`, and makes the dataset.
     fn open<F: LabelFormat>(&self, mut files: Files, format: F) -> Result<LabelledFiles<F>> {
-        let summarise = |(image, _): &(Box<Path>, i64)| Ok(read_labels(&format, &files.root, image)?.as_ref().map(LabelFile::summary).unwrap_or_default());
+        let summarise = |(image, _): &(Box<Path>, i64)| {
+            Ok(read_labels(&format, &files.root, image)?.as_ref().map(LabelFile::summary).unwrap_or_default())
+        };
         let mut summaries: Vec<Result<FileSummary>> = files.samples.par_iter().map(summarise).collect();
         let failures = Vec::from_iter(summaries.iter().filter_map(|summary| summary.as_ref().err()));
-        match failures.iter().find(|failure| self.files.ends_at_bad_sample || failure.kind() != ErrorKind::Sample) {
+        match failures
+            .iter()
+            .find(|failure| self.files.ends_at_bad_sample || failure.kind() != ErrorKind::Sample)
+        {
             Some(failure) => return Err(ends_run(failure)),
             None if failures.is_empty() => {}
-            None => files.report.notes.push(format!("{} label file(s) will fail, such as {}", failures.len(), failures[0].message())),
+            None => files.report.notes.push(format!(
+                "{} label file(s) will fail, such as {}",
+                failures.len(),
+                failures[0].message()
+            )),
         }
-        let count = |has: fn(&FileSummary) -> bool| summaries.iter().flatten().filter(|summary| has(summary)).count();
+        let count =
+            |has: fn(&FileSummary) -> bool| summaries.iter().flatten().filter(|summary| has(summary)).count();
         let missing = count(|summary| !summary.is_there);
         if missing == files.samples.len() {
             let first = files.root.join(&files.samples[0].0);
-            return Err(error!(Source, "no image has a label file: that of {} would be {}", first.display(), format.paths(&first)[0].display())
-                .with_help("put the label files there; images without labels are read by a `folder` source"));
+            return Err(error!(
+                Source,
+                "no image has a label file: that of {} would be {}",
+                first.display(),
+                format.paths(&first)[0].display()
+            )
+            .with_help("put the label files there; images without labels are read by a `folder` source"));
         }
         let left_out = if self.drop_empty { ", and are left out" } else { "" };
-        for (count, what) in [(missing, "no label file, and so no object"), (count(|summary| summary.is_there && summary.objects == 0), "no object")] {
+        for (count, what) in [
+            (missing, "no label file, and so no object"),
+            (count(|summary| summary.is_there && summary.objects == 0), "no object"),
+        ] {
             files.report.notes.extend((count > 0).then(|| format!("{count} image(s) have {what}{left_out}")));
         }
         if self.drop_empty {
             let all = std::mem::take(&mut files.samples).into_iter().zip(summaries);
-            (files.samples, summaries) = all.filter(|(_, summary)| !summary.as_ref().is_ok_and(|summary| summary.objects == 0)).unzip();
+            (files.samples, summaries) = all
+                .filter(|(_, summary)| !summary.as_ref().is_ok_and(|summary| summary.objects == 0))
+                .unzip();
         }
         if files.samples.is_empty() {
-            return Err(error!(Source, "no image in {} has an object", files.root.display()).with_help("set `empty = \"keep\"`"));
+            return Err(error!(Source, "no image in {} has an object", files.root.display())
+                .with_help("set `empty = \"keep\"`"));
         }
-        let lowest = summaries.iter().flatten().filter_map(|summary| summary.lowest_class).min().map(|class| class + self.label_offset);
+        let lowest = summaries
+            .iter()
+            .flatten()
+            .filter_map(|summary| summary.lowest_class)
+            .min()
+            .map(|class| class + self.label_offset);
         if let Some(label @ ..0) = lowest {
-            return Err(error!(Spec, "`label_offset` gives an object the label {label}").with_help("raise `source.label_offset`, so that no label is below 0"));
+            return Err(error!(Spec, "`label_offset` gives an object the label {label}")
+                .with_help("raise `source.label_offset`, so that no label is below 0"));
         }
         if !files.classes.is_empty() {
             let dropped = (-self.label_offset).clamp(0, files.classes.len() as i64) as usize;
-            files.classes.splice(..dropped, std::iter::repeat_n(String::new(), self.label_offset.clamp(0, 1 << 20) as usize));
+            files.classes.splice(
+                ..dropped,
+                std::iter::repeat_n(String::new(), self.label_offset.clamp(0, 1 << 20) as usize),
+            );
         }
         let annotated = AnnotationSummary {
             boxes: true,
-            most_objects: summaries.iter().flatten().map(|summary| summary.objects as usize).max().unwrap_or(0),
+            most_objects: summaries
+                .iter()
+                .flatten()
+                .map(|summary| summary.objects as usize)
+                .max()
+                .unwrap_or(0),
             keypoints: format.mirrored().len(),
             object_masks: summaries.iter().flatten().any(|summary| summary.has_polygons),
             class_masks: files.masks.is_some(),
             paints_zero: files.masks.is_none() && lowest == Some(0),
         };
-        let checksums = summaries.iter().map(|summary| summary.as_ref().map_or(0, |summary| summary.checksum)).collect();
+        let checksums =
+            summaries.iter().map(|summary| summary.as_ref().map_or(0, |summary| summary.checksum)).collect();
         let files = files.with_sidecars(&self.sidecars)?;
         Ok(LabelledFiles { files, format, label_offset: self.label_offset, checksums, annotated })
     }

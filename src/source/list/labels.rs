@@ -43,12 +43,7 @@ impl LabelCells {
 
     /// The label of each cell's number, and the class names. Whole numbers stand for themselves, plus `offset`.
     /// Names count in the order of `classes`, or of their bytes. `list` is what messages call the list.
-    pub fn resolve(
-        &self,
-        list: &str,
-        config: &FilesConfig,
-        offset: i64,
-    ) -> Result<(Vec<i64>, Vec<String>)> {
+    pub fn resolve(&self, list: &str, config: &FilesConfig, offset: i64) -> Result<(Vec<i64>, Vec<String>)> {
         let mut cells = Vec::from_iter(self.cells.iter().map(|(cell, &(_, line))| (line, &**cell)));
         cells.sort_unstable();
         let classes = config.classes.as_deref();

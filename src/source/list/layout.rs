@@ -73,9 +73,11 @@ impl<'a> ColumnLayout<'a> {
             Some(template) => layout.columns(&template.columns)?,
             None => vec![layout.path_column(&exists)],
         };
-        layout.tensors = config.tensors.iter().map(|(_, from)| layout.columns(from)).collect::<Result<_>>()?;
+        layout.tensors =
+            config.tensors.iter().map(|(_, from)| layout.columns(from)).collect::<Result<_>>()?;
         layout.fields = layout.columns(&config.fields)?;
-        layout.conditions = layout.columns(config.filter.conditions.iter().map(|condition| &condition.column))?;
+        layout.conditions =
+            layout.columns(config.filter.conditions.iter().map(|condition| &condition.column))?;
         let names_file = |cells: &[&str]| {
             let cells = layout.paths.iter().map(|&column| cells.get(column).map_or("", |cell| unquote(cell)));
             config.image.as_ref().is_some_and(|template| exists(&template.fill(cells)))
@@ -150,7 +152,11 @@ impl<'a> ColumnLayout<'a> {
 
     /// Checks the shape of every row, and gives their number and what each column holds. `names_file` tells whether a template makes a
     /// file's path of some cells.
-    fn collect_stats(&self, file: &mut ListFile, names_file: impl Fn(&[&str]) -> bool) -> Result<(usize, Vec<ColumnStats>)> {
+    fn collect_stats(
+        &self,
+        file: &mut ListFile,
+        names_file: impl Fn(&[&str]) -> bool,
+    ) -> Result<(usize, Vec<ColumnStats>)> {
         let candidates = Vec::from_iter(LABEL_NAMES.iter().filter_map(|name| self.find(name)));
         let mut columns = Vec::<ColumnStats>::new();
         let mut rows = 0;
@@ -172,7 +178,12 @@ impl<'a> ColumnLayout<'a> {
     }
 
     /// Refuses a row whose cells have moved, or that has swallowed other rows.
-    fn check_shape(&self, line: usize, row: &StringRecord, names_file: impl Fn(&[&str]) -> bool) -> Result<()> {
+    fn check_shape(
+        &self,
+        line: usize,
+        row: &StringRecord,
+        names_file: impl Fn(&[&str]) -> bool,
+    ) -> Result<()> {
         if let Separator::Byte(separator) = self.table.separator
             && row.as_slice().contains('\n')
         {
@@ -204,7 +215,8 @@ impl<'a> ColumnLayout<'a> {
         // pandas writes its index as a first column without a name.
         let is_index = |index: usize| index == 0 && self.table.header.first().is_some_and(String::is_empty);
         let is_unused = |&index: &usize| {
-            let is_used = [&self.paths, &self.fields, &self.conditions].iter().any(|used| used.contains(&index));
+            let is_used =
+                [&self.paths, &self.fields, &self.conditions].iter().any(|used| used.contains(&index));
             columns[index].is_filled && !is_used && !in_tensor(index) && !is_index(index)
         };
         let mut unused = Vec::from_iter((0..columns.len()).filter(is_unused));
@@ -214,14 +226,19 @@ impl<'a> ColumnLayout<'a> {
             };
             let is_list = |index: usize| {
                 let mut tensors = config.tensors.iter().zip(&self.tensors);
-                tensors.any(|((tensor, _), from)| *from == [index] && (!tensor.is_fixed() || tensor.width() > 1))
+                tensors
+                    .any(|((tensor, _), from)| *from == [index] && (!tensor.is_fixed() || tensor.width() > 1))
             };
-            LABEL_NAMES.iter().filter_map(|name| self.find(name)).find(|&index| !is_measure(index) && !is_list(index))
+            LABEL_NAMES
+                .iter()
+                .filter_map(|name| self.find(name))
+                .find(|&index| !is_measure(index) && !is_list(index))
         } else {
             unused.iter().find(|&&index| index > self.paths[0]).or(unused.last()).copied()
         };
         // With captions or multi-hot labels, a list needs no label.
-        let has_other_targets = !config.fields.is_empty() || config.tensors.iter().any(|(tensor, _)| !tensor.is_fixed());
+        let has_other_targets =
+            !config.fields.is_empty() || config.tensors.iter().any(|(tensor, _)| !tensor.is_fixed());
         let label = match (&config.label, implied) {
             (LabelColumn::None, _) => None,
             (LabelColumn::Named(name), _) => Some(self.column(name)?),

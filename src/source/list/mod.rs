@@ -89,14 +89,23 @@ fn path_of_cell(cell: &str) -> PathBuf {
 }
 
 /// Finds the rows of samples. `exists` tells whether a path names a file, which is not asked where they are `remote`.
-fn find_table(file: &mut ListFile, config: &ListConfig, exists: impl Fn(&str) -> bool, is_remote: bool) -> Result<ListTable> {
+fn find_table(
+    file: &mut ListFile,
+    config: &ListConfig,
+    exists: impl Fn(&str) -> bool,
+    is_remote: bool,
+) -> Result<ListTable> {
     let filter = &config.files.filter;
     let name = file.name.clone();
     let numbers = config.image.as_ref().map(PathTemplate::numbers);
     if let (Some(template), Some(None)) = (&config.image, &numbers) {
         return ListTable::with_columns(file, filter, &template.columns)?.ok_or_else(|| {
-            error!(Source, "the list {name} has no header with `{}`, or no row below it", template.columns.join("` and `"))
-                .with_help("correct `source.image`, which takes a column's name, or its number from 1")
+            error!(
+                Source,
+                "the list {name} has no header with `{}`, or no row below it",
+                template.columns.join("` and `")
+            )
+            .with_help("correct `source.image`, which takes a column's name, or its number from 1")
         });
     }
     let has_path = |row: &StringRecord, is_path: &dyn Fn(&str) -> bool| match (&config.image, &numbers) {
@@ -108,7 +117,9 @@ fn find_table(file: &mut ListFile, config: &ListConfig, exists: impl Fn(&str) ->
     let mut table = ListTable::find(file, filter, |row| has_path(row, &exists))?;
     if table.is_none() && is_remote {
         // No name has an image's extension, and asking the server about each cell would take long.
-        table = ListTable::find(file, filter, |row| has_path(row, &|cell| !cell.contains([',', ';', '|', '\t', ' '])))?;
+        table = ListTable::find(file, filter, |row| {
+            has_path(row, &|cell| !cell.contains([',', ';', '|', '\t', ' ']))
+        })?;
     }
     table.ok_or_else(|| {
         let extension = filter.usual_extensions()[0];

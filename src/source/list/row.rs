@@ -61,13 +61,15 @@ impl ListRow<'_> {
 
     /// Turns the failure of a sample into an error about `place` in this row.
     fn locate(&self, place: impl std::fmt::Display, cause: &Error) -> Error {
-        error_at(self.list, self.line, format_args!("{place}: {}", cause.message())).with_help(cause.help().unwrap_or_default())
+        error_at(self.list, self.line, format_args!("{place}: {}", cause.message()))
+            .with_help(cause.help().unwrap_or_default())
     }
 
     /// Appends a cell's number to `words`, in the tensor's dtype.
     fn push_number(&self, column: usize, tensor: &NumberField, words: &mut Vec<u32>) -> Result<()> {
         let cell = self.cell(column, "number")?;
-        let flag = ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word)).map(|flag| flag as f64);
+        let flag =
+            ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word)).map(|flag| flag as f64);
         let real = parse_number(cell).or(flag).ok_or_else(|| {
             error_at(self.list, self.line, format_args!("`{cell}` is not plainly a number"))
                 .with_help("write it with a decimal point, and with no unit or thousands separator")

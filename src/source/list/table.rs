@@ -59,20 +59,28 @@ pub fn is_header(row: &StringRecord) -> bool {
 impl ListTable {
     /// Finds the table whose header has all of `columns` in a list's first lines. `None` if there is no such header,
     /// or no row below it.
-    pub fn with_columns(file: &mut ListFile, filter: &FileFilter, columns: &[String]) -> Result<Option<Self>> {
+    pub fn with_columns(
+        file: &mut ListFile,
+        filter: &FileFilter,
+        columns: &[String],
+    ) -> Result<Option<Self>> {
         let lines = first_lines(file)?;
         let table_of = |separator: Separator| {
             let rows = rows_of(&file.name, &lines, separator, filter);
             let names = |row: &StringRecord| Vec::from_iter(row.iter().map(column_name));
-            let has_columns = |header: Vec<String>| columns.iter().all(|column| header.contains(&column_name(column)));
+            let has_columns =
+                |header: Vec<String>| columns.iter().all(|column| header.contains(&column_name(column)));
             let title_rows = rows.iter().position(|(_, row)| has_columns(names(row)))?;
             let header = names(&rows[title_rows].1);
-            let first_row = rows.into_iter().skip(title_rows).find(|(_, row)| !repeats_header(&header, row))?;
+            let first_row =
+                rows.into_iter().skip(title_rows).find(|(_, row)| !repeats_header(&header, row))?;
             Some(Self { header, separator, first_row, title_rows })
         };
         // Spaces part a header only where nothing else does, since a title or a name may have them.
         let tables = b"|,;\t".map(Separator::Byte).into_iter().filter_map(table_of);
-        Ok(tables.max_by_key(|table| table.header.len()).or_else(|| table_of(Separator::Spaces { before_path: 0 })))
+        Ok(tables
+            .max_by_key(|table| table.header.len())
+            .or_else(|| table_of(Separator::Spaces { before_path: 0 })))
     }
 
     /// Finds the table in a list's first lines. `None` if no row is a sample. `names_file` tells whether a row names a
@@ -152,7 +160,12 @@ impl ListTable {
 }
 
 /// The rows of `lines`, each with the number of its line. A separator under which they cannot be split gives fewer.
-fn rows_of(name: &str, lines: &[String], separator: Separator, filter: &FileFilter) -> Vec<(usize, StringRecord)> {
+fn rows_of(
+    name: &str,
+    lines: &[String],
+    separator: Separator,
+    filter: &FileFilter,
+) -> Vec<(usize, StringRecord)> {
     let mut rows = Vec::new();
     _ = split(name, lines.iter().cloned().map(Ok), separator, filter, |line, row| {
         rows.push((line, row.clone()));

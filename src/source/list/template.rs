@@ -21,7 +21,9 @@ impl PathTemplate {
         for part in parts {
             let (inside, after) = part.split_once('}')?;
             let (column, width) = match inside.split_once(':').filter(|_| braced == text) {
-                Some((column, format)) => (column, format.strip_prefix('0')?.trim_end_matches('d').parse::<u8>().ok()?),
+                Some((column, format)) => {
+                    (column, format.strip_prefix('0')?.trim_end_matches('d').parse::<u8>().ok()?)
+                }
                 None => (inside, 0),
             };
             template.columns.push(Some(column.trim()).filter(|column| !column.is_empty())?.into());
@@ -52,7 +54,8 @@ mod tests {
 
     #[test]
     fn a_template_is_filled_as_python_fills_it() {
-        let fill = |text: &str, cells: &[&str]| PathTemplate::parse(text).unwrap().fill(cells.iter().copied());
+        let fill =
+            |text: &str, cells: &[&str]| PathTemplate::parse(text).unwrap().fill(cells.iter().copied());
         assert_eq!(fill("train/{kind}/{id:06d}.jpg", &["cat", "42"]), "train/cat/000042.jpg");
         assert_eq!(fill("file name", &["a.jpg"]), "a.jpg");
         for text in ["", "{", "a}", "{}", "{id:x}", "{id}}", "{{id}}"] {

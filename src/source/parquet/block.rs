@@ -62,12 +62,19 @@ impl Table {
     /// The root of the paths in each file: `source.root`, or else the file's folder. Empty if no column has paths.
     pub(super) fn find_roots(&self) -> Result<Vec<PathRoot>> {
         let local = |folder: &Path| {
-            std::path::absolute(folder).map(PathRoot::Local).map_err(|cause| error!(Source, "cannot find the folder {}: {cause}", folder.display()))
+            std::path::absolute(folder)
+                .map(PathRoot::Local)
+                .map_err(|cause| error!(Source, "cannot find the folder {}: {cause}", folder.display()))
         };
         let beside = |location: &ShardLocation| match location {
             ShardLocation::Remote(store, path) => {
                 let prefix = path.rsplit_once('/').map_or("", |(folder, _)| folder).into();
-                Ok(PathRoot::Remote(RemoteObjects { store: store.clone(), prefix, sizes: Vec::new(), concurrency: 1 }))
+                Ok(PathRoot::Remote(RemoteObjects {
+                    store: store.clone(),
+                    prefix,
+                    sizes: Vec::new(),
+                    concurrency: 1,
+                }))
             }
             ShardLocation::Local(path, _) => local(&path.with_file_name(".")),
             #[cfg(any(fuzzing, test))]
@@ -75,7 +82,9 @@ impl Table {
         };
         match &self.config.root {
             _ if self.names.path.is_none() => Ok(Vec::new()),
-            Some(root) if is_url(root) => Ok(vec![PathRoot::Remote(RemoteObjects::under(root, &self.config.remote)?)]),
+            Some(root) if is_url(root) => {
+                Ok(vec![PathRoot::Remote(RemoteObjects::under(root, &self.config.remote)?)])
+            }
             Some(root) => Ok(vec![local(root)?]),
             None => self.files.iter().map(|file| beside(&file.shard.location)).collect(),
         }
@@ -83,11 +92,15 @@ impl Table {
 
     fn open_path(&self, file: usize, path: &Path) -> Result<OpenedBytes<'_>> {
         let opened = match self.roots.get(file).unwrap_or(&self.roots[0]) {
-            _ if is_url(path) => Err(error!(Sample, "it is a URL").with_help("put the server in `source.root`, and paths under it in the column")),
-            PathRoot::Local(root) => open_regular(root, &root.join(path)).map(|(file, len)| OpenedBytes::File { file, len, root }),
+            _ if is_url(path) => Err(error!(Sample, "it is a URL")
+                .with_help("put the server in `source.root`, and paths under it in the column")),
+            PathRoot::Local(root) => {
+                open_regular(root, &root.join(path)).map(|(file, len)| OpenedBytes::File { file, len, root })
+            }
             PathRoot::Remote(objects) => objects.open(0, path),
         };
-        opened.map_err(|cause| cause.context(format_args!("its image {}", crate::source::remote::shown(path))))
+        opened
+            .map_err(|cause| cause.context(format_args!("its image {}", crate::source::remote::shown(path))))
     }
 
     /// An error fails every row of the block.
@@ -98,13 +111,19 @@ impl Table {
         let wanted = self.names.wanted(&self.config);
         let columns = &self.columns[group.file];
         // A large chunk is read page by page, unless most of it is needed.
-        let is_read_whole = |chunk: &Range<u64>| span.len() * 2 > group.rows || chunk.end - chunk.start < 1 << 20;
+        let is_read_whole =
+            |chunk: &Range<u64>| span.len() * 2 > group.rows || chunk.end - chunk.start < 1 << 20;
         let chunks = columns.iter().map(|&column| file.chunk(group.index, column)).filter(is_read_whole);
         let bytes = FileBytes::fetch(file.clone(), chunks.collect())?;
-        let cells = columns.iter().map(|&column| file.cells(&bytes, group.index, column, span.clone())).collect::<Result<Vec<_>>>()?;
+        let cells = columns
+            .iter()
+            .map(|&column| file.cells(&bytes, group.index, column, span.clone()))
+            .collect::<Result<Vec<_>>>()?;
         let row = |kept: usize| {
             let row = group.row(kept);
-            let cell = |name: &str| cells[wanted.iter().position(|(other, _)| *other == name)?][row - span.start].clone();
+            let cell = |name: &str| {
+                cells[wanted.iter().position(|(other, _)| *other == name)?][row - span.start].clone()
+            };
             self.row(self.key(group, row), cell)
         };
         block.rows.clone().map(row).collect()
@@ -114,10 +133,18 @@ impl Table {
         let path = text_of(&self.names.path.as_deref().and_then(&cell));
         let (content, path) = match self.names.bytes.as_deref().and_then(&cell) {
             Some(Datum::Bytes(bytes)) if !bytes.is_empty() => (self.hold(bytes), None),
-            _ if !path.is_empty() => (Ok(RecordContent::Encoded(Default::default())), Some(path.replace('\\', "/").into())),
-            _ => (Err(error!(Sample, "it has no image").with_help("check `source.image`, which names a column of bytes or of paths")), None),
+            _ if !path.is_empty() => {
+                (Ok(RecordContent::Encoded(Default::default())), Some(path.replace('\\', "/").into()))
+            }
+            _ => (
+                Err(error!(Sample, "it has no image")
+                    .with_help("check `source.image`, which names a column of bytes or of paths")),
+                None,
+            ),
         };
-        if let Err(outage) = &content && outage.kind() != ErrorKind::Sample {
+        if let Err(outage) = &content
+            && outage.kind() != ErrorKind::Sample
+        {
             return Err(outage.clone());
         }
         Ok(Row { record: self.layout.record(key, content, &self.storage, |name| Ok(cell(name)))?, path })

@@ -42,18 +42,29 @@ impl ParquetFile {
     /// The column with this name, in any letter case if none has it exactly.
     pub fn find_column(&self, name: &str) -> Option<usize> {
         let names = self.column_names();
-        names.iter().position(|other| other == name).or_else(|| names.iter().position(|other| other.eq_ignore_ascii_case(name)))
+        names
+            .iter()
+            .position(|other| other == name)
+            .or_else(|| names.iter().position(|other| other.eq_ignore_ascii_case(name)))
     }
 
     /// As [`Self::find_column`], for one that the source's `key` needs.
     pub fn require_column(&self, name: &str, key: &str) -> Result<usize> {
         let path = self.shard.display_path();
         let column = self.find_column(name).ok_or_else(|| {
-            error!(Spec, "{path} has no column `{name}`").with_help(format_args!("set `source.{key}` to one of {}", listed(self.column_names().iter().map(String::as_str))))
+            error!(Spec, "{path} has no column `{name}`").with_help(format_args!(
+                "set `source.{key}` to one of {}",
+                listed(self.column_names().iter().map(String::as_str))
+            ))
         })?;
         let descriptor = self.descriptor(column);
-        if descriptor.converted_type() == ConvertedType::DECIMAL || descriptor.physical_type() == Type::INT96 {
-            return Err(error!(Spec, "the column `{name}` of {path} has decimals or times of 96 bits, which cannot be read").with_help("write it as floats or as whole numbers"));
+        if descriptor.converted_type() == ConvertedType::DECIMAL || descriptor.physical_type() == Type::INT96
+        {
+            return Err(error!(
+                Spec,
+                "the column `{name}` of {path} has decimals or times of 96 bits, which cannot be read"
+            )
+            .with_help("write it as floats or as whole numbers"));
         }
         Ok(column)
     }
@@ -68,35 +79,69 @@ impl ParquetFile {
     }
 
     /// The cells of some `rows` of a row group. Damage is an error of the kind `Sample`.
-    pub fn cells(&self, bytes: &FileBytes, group: usize, column: usize, rows: Range<usize>) -> Result<Vec<Cell>> {
+    pub fn cells(
+        &self,
+        bytes: &FileBytes,
+        group: usize,
+        column: usize,
+        rows: Range<usize>,
+    ) -> Result<Vec<Cell>> {
         let descriptor = self.descriptor(column);
         let number = |number| Datum::Numbers(vec![number]);
-        let is_unsigned = matches!(descriptor.converted_type(), ConvertedType::UINT_32 | ConvertedType::UINT_64);
+        let is_unsigned =
+            matches!(descriptor.converted_type(), ConvertedType::UINT_32 | ConvertedType::UINT_64);
         let is_half = descriptor.logical_type_ref() == Some(&LogicalType::Float16);
         let cells = parsing(|| {
             let metadata = self.metadata.row_group(group);
-            let pages = SerializedPageReader::new(Arc::new(bytes.clone()), metadata.column(column), metadata.num_rows() as usize, None)?;
+            let pages = SerializedPageReader::new(
+                Arc::new(bytes.clone()),
+                metadata.column(column),
+                metadata.num_rows() as usize,
+                None,
+            )?;
             let range = CellRange { descriptor: &descriptor, rows };
             match get_column_reader(descriptor.clone(), Box::new(pages)) {
-                ColumnReader::BoolColumnReader(reader) => range.read(reader, |flag| number(Whole(flag.into()))),
-                ColumnReader::Int32ColumnReader(reader) if is_unsigned => range.read(reader, |whole| number(Whole((whole as u32).into()))),
-                ColumnReader::Int64ColumnReader(reader) if is_unsigned => range.read(reader, |whole| number(Whole((whole as u64).into()))),
-                ColumnReader::Int32ColumnReader(reader) => range.read(reader, |whole| number(Whole(whole.into()))),
-                ColumnReader::Int64ColumnReader(reader) => range.read(reader, |whole| number(Whole(whole.into()))),
-                ColumnReader::FloatColumnReader(reader) => range.read(reader, |real| number(Real(real.into()))),
-                ColumnReader::DoubleColumnReader(reader) => range.read(reader, |real| number(Real(real))),
-                ColumnReader::FixedLenByteArrayColumnReader(reader) if is_half => {
-                    range.read(reader, |half| number(Real(half::f16::from_le_bytes([half.data()[0], half.data()[1]]).into())))
+                ColumnReader::BoolColumnReader(reader) => {
+                    range.read(reader, |flag| number(Whole(flag.into())))
                 }
-                ColumnReader::FixedLenByteArrayColumnReader(reader) => range.read(reader, |bytes| Datum::Bytes(Bytes::from_owner(bytes))),
-                ColumnReader::ByteArrayColumnReader(reader) => range.read(reader, |bytes| Datum::Bytes(Bytes::from_owner(bytes))),
+                ColumnReader::Int32ColumnReader(reader) if is_unsigned => {
+                    range.read(reader, |whole| number(Whole((whole as u32).into())))
+                }
+                ColumnReader::Int64ColumnReader(reader) if is_unsigned => {
+                    range.read(reader, |whole| number(Whole((whole as u64).into())))
+                }
+                ColumnReader::Int32ColumnReader(reader) => {
+                    range.read(reader, |whole| number(Whole(whole.into())))
+                }
+                ColumnReader::Int64ColumnReader(reader) => {
+                    range.read(reader, |whole| number(Whole(whole.into())))
+                }
+                ColumnReader::FloatColumnReader(reader) => {
+                    range.read(reader, |real| number(Real(real.into())))
+                }
+                ColumnReader::DoubleColumnReader(reader) => range.read(reader, |real| number(Real(real))),
+                ColumnReader::FixedLenByteArrayColumnReader(reader) if is_half => range
+                    .read(reader, |half| {
+                        number(Real(half::f16::from_le_bytes([half.data()[0], half.data()[1]]).into()))
+                    }),
+                ColumnReader::FixedLenByteArrayColumnReader(reader) => {
+                    range.read(reader, |bytes| Datum::Bytes(Bytes::from_owner(bytes)))
+                }
+                ColumnReader::ByteArrayColumnReader(reader) => {
+                    range.read(reader, |bytes| Datum::Bytes(Bytes::from_owner(bytes)))
+                }
                 ColumnReader::Int96ColumnReader(_) => Err(ParquetError::NYI("times of 96 bits".into())),
             }
         });
         cells.map_err(|cause| match cause.kind() {
             ErrorKind::Sample => {
                 let (name, path) = (name_of(&descriptor), self.shard.display_path());
-                error!(Sample, "the column `{name}` is damaged in row group {group} of {path}: {}", cause.message()).with_help("download or write the file again")
+                error!(
+                    Sample,
+                    "the column `{name}` is damaged in row group {group} of {path}: {}",
+                    cause.message()
+                )
+                .with_help("download or write the file again")
             }
             _ => cause,
         })
@@ -110,10 +155,19 @@ struct CellRange<'a> {
 }
 
 impl CellRange<'_> {
-    fn read<T: DataType>(&self, mut reader: ColumnReaderImpl<T>, datum: impl Fn(T::T) -> Datum) -> Result<Vec<Cell>, ParquetError> {
+    fn read<T: DataType>(
+        &self,
+        mut reader: ColumnReaderImpl<T>,
+        datum: impl Fn(T::T) -> Datum,
+    ) -> Result<Vec<Cell>, ParquetError> {
         let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
         let skipped = reader.skip_records(self.rows.start)?;
-        let (read, _, levels) = reader.read_records(self.rows.len(), Some(&mut definitions), Some(&mut repetitions), &mut values)?;
+        let (read, _, levels) = reader.read_records(
+            self.rows.len(),
+            Some(&mut definitions),
+            Some(&mut repetitions),
+            &mut values,
+        )?;
         if skipped + read != self.rows.end {
             return Err(ParquetError::EOF("it has too few rows".into()));
         }
@@ -129,7 +183,9 @@ impl CellRange<'_> {
         for (level, &repetition) in repetitions.iter().enumerate() {
             lists.extend((repetition == 0 || level == 0).then(Vec::new));
             let last = lists.len() - 1;
-            lists[last].extend((definition(level) >= self.descriptor.repeated_ancestor_def_level()).then(|| item(level)));
+            lists[last].extend(
+                (definition(level) >= self.descriptor.repeated_ancestor_def_level()).then(|| item(level)),
+            );
         }
         if lists.len() != read {
             return Err(ParquetError::General("its lists do not match its rows".into()));

@@ -39,7 +39,9 @@ pub struct ParquetFile {
 pub fn parsing<T>(parse: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(parse)) {
         Ok(Ok(value)) => Ok(value),
-        Ok(Err(ParquetError::External(cause))) if cause.is::<Error>() => Err(*cause.downcast().expect("it is one")),
+        Ok(Err(ParquetError::External(cause))) if cause.is::<Error>() => {
+            Err(*cause.downcast().expect("it is one"))
+        }
         Ok(Err(cause)) => Err(Error::new(ErrorKind::Sample, cause)),
         Err(panic) => Err(Error::new(ErrorKind::Sample, panic_text(&*panic))),
     }
@@ -52,7 +54,10 @@ fn read_range(shard: &Shard, range: Range<u64>) -> Result<Bytes> {
         ShardLocation::Remote(store, path) => store.read_range(path, range).map(Bytes::from),
         ShardLocation::Local(path, stamp) => {
             let failed = |cause: io::Error| unreadable(&shard.display_path(), &cause);
-            let file = OpenFile { file: File::open(path).map_err(failed)?, shard: Some((shard.display_path(), *stamp)) };
+            let file = OpenFile {
+                file: File::open(path).map_err(failed)?,
+                shard: Some((shard.display_path(), *stamp)),
+            };
             let mut bytes = vec![0; (range.end - range.start) as usize];
             let read = read_at(&file.file, range.start, &mut bytes).map_err(failed);
             file.check_unchanged().and(read).map(|()| bytes.into())
@@ -65,15 +70,20 @@ fn read_range(shard: &Shard, range: Range<u64>) -> Result<Bytes> {
 impl ParquetFile {
     pub fn open(shard: Shard) -> Result<Self> {
         let refuse = |cause: &dyn Display| {
-            error!(Source, "{} is not a whole Parquet file: {cause}", shard.display_path()).with_help("download or write it again, or leave it out of `source.path`")
+            error!(Source, "{} is not a whole Parquet file: {cause}", shard.display_path())
+                .with_help("download or write it again, or leave it out of `source.path`")
         };
         let size = shard.find_size()?;
         let mut tail = read_range(&shard, size.saturating_sub(TAIL_BYTES)..size)?;
         if tail.starts_with(b"version https://git-lfs") {
             return Err(refuse(&"it only points to one in Git LFS").with_help("run `git lfs pull`"));
         }
-        let Some(len) = tail.strip_suffix(MAGIC).and_then(|rest| rest.last_chunk().copied()).map(u32::from_le_bytes) else {
-            return Err(refuse(&"it does not end as one does, so it is cut short, encrypted or of another format"));
+        let Some(len) =
+            tail.strip_suffix(MAGIC).and_then(|rest| rest.last_chunk().copied()).map(u32::from_le_bytes)
+        else {
+            return Err(refuse(
+                &"it does not end as one does, so it is cut short, encrypted or of another format",
+            ));
         };
         let with_end = u64::from(len) + 8;
         if with_end > size.min(MAX_FOOTER_BYTES) {
@@ -83,12 +93,16 @@ impl ParquetFile {
             tail = read_range(&shard, size - with_end..size)?;
         }
         let footer = &tail[tail.len() - with_end as usize..tail.len() - 8];
-        let metadata = parsing(|| ParquetMetaDataReader::decode_metadata(footer)).map_err(|cause| refuse(&cause.message()))?;
+        let metadata = parsing(|| ParquetMetaDataReader::decode_metadata(footer))
+            .map_err(|cause| refuse(&cause.message()))?;
         let is_sound = |group: &parquet::file::metadata::RowGroupMetaData| {
             let is_within = |chunk| parsing(|| Ok(chunk_range(chunk))).is_ok_and(|range| range.end <= size);
             (0..=u32::MAX.into()).contains(&group.num_rows()) && group.columns().iter().all(is_within)
         };
-        let rows = metadata.row_groups().iter().try_fold(0, |rows, group| is_sound(group).then(|| rows + group.num_rows()));
+        let rows = metadata
+            .row_groups()
+            .iter()
+            .try_fold(0, |rows, group| is_sound(group).then(|| rows + group.num_rows()));
         if rows != Some(metadata.file_metadata().num_rows()) {
             return Err(refuse(&"its footer names rows or bytes that it does not have"));
         }
@@ -122,13 +136,19 @@ impl FileBytes {
             last.end = if is_near { last.end.max(next.end) } else { last.end };
             is_near
         });
-        let fetched = ranges.into_iter().map(|range| Ok((range.start, read_range(&file.shard, range)?))).collect::<Result<_>>()?;
+        let fetched = ranges
+            .into_iter()
+            .map(|range| Ok((range.start, read_range(&file.shard, range)?)))
+            .collect::<Result<_>>()?;
         Ok(Self { file, fetched })
     }
 
     /// The bytes from `start` on that have been fetched.
     fn fetched_from(&self, start: u64) -> Option<Bytes> {
-        let (first, bytes) = self.fetched.iter().find(|(first, bytes)| (*first..first + bytes.len() as u64).contains(&start))?;
+        let (first, bytes) = self
+            .fetched
+            .iter()
+            .find(|(first, bytes)| (*first..first + bytes.len() as u64).contains(&start))?;
         Some(bytes.slice((start - first) as usize..))
     }
 }
@@ -144,15 +164,21 @@ impl ChunkReader for FileBytes {
 
     fn get_read(&self, start: u64) -> Result<HeaderReader, ParquetError> {
         // The library turns a reader's error into text, so the first piece is read here, where an outage stays one.
-        let piece = self.fetched_from(start).map_or_else(|| self.get_bytes(start, HEADER_BYTES.min(self.len().saturating_sub(start)) as usize), Ok)?;
+        let piece = self.fetched_from(start).map_or_else(
+            || self.get_bytes(start, HEADER_BYTES.min(self.len().saturating_sub(start)) as usize),
+            Ok,
+        )?;
         Ok(HeaderReader { bytes: self.clone(), end: start + piece.len() as u64, piece })
     }
 
     fn get_bytes(&self, start: u64, len: usize) -> Result<Bytes, ParquetError> {
         match self.fetched_from(start) {
             Some(bytes) if bytes.len() >= len => Ok(bytes.slice(..len)),
-            _ if start.saturating_add(len as u64) > self.len() => Err(ParquetError::EOF("a page lies beyond the file's end".into())),
-            _ => read_range(&self.file.shard, start..start + len as u64).map_err(|outage| ParquetError::External(outage.into())),
+            _ if start.saturating_add(len as u64) > self.len() => {
+                Err(ParquetError::EOF("a page lies beyond the file's end".into()))
+            }
+            _ => read_range(&self.file.shard, start..start + len as u64)
+                .map_err(|outage| ParquetError::External(outage.into())),
         }
     }
 }

@@ -78,12 +78,22 @@ impl FeedConfig for ParquetConfig {
         table.layout.classes = classes.iter().cloned().zip(0..).collect();
         table.roots = table.find_roots()?;
         table.complete_tensors()?;
-        let image = table.names.bytes.as_ref().or(table.names.path.as_ref()).map_or("", |name| name.trim_end_matches(".bytes"));
-        let label = table.names.label.as_ref().map_or("no labels".into(), |label| format!("labels from the column `{label}`"));
+        let image = table
+            .names
+            .bytes
+            .as_ref()
+            .or(table.names.path.as_ref())
+            .map_or("", |name| name.trim_end_matches(".bytes"));
+        let label = table
+            .names
+            .label
+            .as_ref()
+            .map_or("no labels".into(), |label| format!("labels from the column `{label}`"));
         let mut notes = vec![format!("images from the column `{image}`, {label}")];
         notes.extend(table.select_rows()?);
         table.cut_blocks();
-        let has_remote_images = table.names.bytes.is_none() && matches!(table.roots.first(), Some(PathRoot::Remote(_)));
+        let has_remote_images =
+            table.names.bytes.is_none() && matches!(table.roots.first(), Some(PathRoot::Remote(_)));
         let outline = SourceOutline {
             labels: Some(classes.len()).filter(|&count| count > 0),
             classes,
@@ -92,8 +102,12 @@ impl FeedConfig for ParquetConfig {
             read_threads: has_remote_images.then(|| self.remote.within(order.source_memory).concurrency),
             ..order.outline(table.len)?
         };
-        let readers = rayon::ThreadPoolBuilder::new().num_threads(table.threads).thread_name(|_| "feedmill-parquet".into()).build();
-        let readers = readers.map_err(|cause| error!(Internal, "cannot start threads to read Parquet files: {cause}"))?;
+        let readers = rayon::ThreadPoolBuilder::new()
+            .num_threads(table.threads)
+            .thread_name(|_| "feedmill-parquet".into())
+            .build();
+        let readers = readers
+            .map_err(|cause| error!(Internal, "cannot start threads to read Parquet files: {cause}"))?;
         let opened = Mutex::new(Some((Arc::new(table), Arc::new(readers))));
         Ok(Arc::new(ParquetFeed { opened, outline, batch_size: order.batch_size }))
     }
@@ -116,7 +130,11 @@ impl Feed for ParquetFeed {
     }
 
     fn tickets(&self, cursor: &Cursor, _in_flight: usize) -> Result<Tickets> {
-        let tickets = self.opened.lock().clone().map(|(table, readers)| TicketCutter::new(table, readers, cursor.position));
+        let tickets = self
+            .opened
+            .lock()
+            .clone()
+            .map(|(table, readers)| TicketCutter::new(table, readers, cursor.position));
         Ok(stream::iter(tickets.into_iter().flatten().map(Ok)).boxed_local())
     }
 

@@ -17,15 +17,25 @@ const MAX_CLASSES: usize = 1 << 20;
 
 impl Table {
     /// Gives `visit` the cells of some columns, for one row group after another.
-    fn scan(&self, names: &[&str], mut visit: impl FnMut(&RowGroup, Vec<Vec<Cell>>) -> Result<()>) -> Result<()> {
+    fn scan(
+        &self,
+        names: &[&str],
+        mut visit: impl FnMut(&RowGroup, Vec<Vec<Cell>>) -> Result<()>,
+    ) -> Result<()> {
         let read = |group: &RowGroup| {
             let file = &self.files[group.file];
-            let columns = names.iter().map(|name| file.require_column(name, "where")).collect::<Result<Vec<_>>>()?;
-            let bytes = FileBytes::fetch(file.clone(), columns.iter().map(|&column| file.chunk(group.index, column)).collect())?;
+            let columns =
+                names.iter().map(|name| file.require_column(name, "where")).collect::<Result<Vec<_>>>()?;
+            let bytes = FileBytes::fetch(
+                file.clone(),
+                columns.iter().map(|&column| file.chunk(group.index, column)).collect(),
+            )?;
             columns.iter().map(|&column| file.cells(&bytes, group.index, column, 0..group.rows)).collect()
         };
         let ends_run = |cause: Error| match cause.kind() {
-            ErrorKind::Sample => error!(Source, "{}", cause.message()).with_help(cause.help().unwrap_or_default()),
+            ErrorKind::Sample => {
+                error!(Source, "{}", cause.message()).with_help(cause.help().unwrap_or_default())
+            }
             _ => cause,
         };
         for groups in self.groups.chunks(CONCURRENT_REQUESTS * 2) {
@@ -39,13 +49,20 @@ impl Table {
     pub(super) fn find_classes(&self, column: &str) -> Result<Vec<String>> {
         let mut names = BTreeSet::new();
         self.scan(&[column], |_, cells| {
-            names.extend(cells[0].iter().map(|cell| text_of(cell).trim().to_owned()).filter(|name| !name.is_empty()));
+            names.extend(
+                cells[0].iter().map(|cell| text_of(cell).trim().to_owned()).filter(|name| !name.is_empty()),
+            );
             if names.len() > MAX_CLASSES {
-                return Err(error!(Source, "the column `{column}` has more than {MAX_CLASSES} different labels").with_help("set `source.label` to another column, or to false"));
+                return Err(error!(
+                    Source,
+                    "the column `{column}` has more than {MAX_CLASSES} different labels"
+                )
+                .with_help("set `source.label` to another column, or to false"));
             }
             Ok(())
         })?;
-        let has_numbers = names.iter().all(|name| matches!(ParsedNumber::parse(name), Some(ParsedNumber::Whole(_))));
+        let has_numbers =
+            names.iter().all(|name| matches!(ParsedNumber::parse(name), Some(ParsedNumber::Whole(_))));
         Ok(names.into_iter().filter(|_| !has_numbers).collect())
     }
 
@@ -62,7 +79,10 @@ impl Table {
             self.scan(&[&from.name], |_, cells| {
                 for cell in &cells[0] {
                     match cell {
-                        Some(Datum::List(list)) => serde_json::from_str::<Vec<String>>(list).iter().flatten().for_each(|name| found.add(name)),
+                        Some(Datum::List(list)) => serde_json::from_str::<Vec<String>>(list)
+                            .iter()
+                            .flatten()
+                            .for_each(|name| found.add(name)),
                         _ => multi_hot.names(&text_of(cell)).for_each(|name| found.add(name)),
                     }
                 }
@@ -79,7 +99,8 @@ impl Table {
         if config.filter.conditions.is_empty() && config.split.is_none() {
             return Ok(Vec::new());
         }
-        let mut names = Vec::from_iter(config.filter.conditions.iter().map(|condition| condition.column.as_str()));
+        let mut names =
+            Vec::from_iter(config.filter.conditions.iter().map(|condition| condition.column.as_str()));
         let label = config.split.and(self.names.label.as_deref());
         // Rows that name one file stay on one side.
         let path = config.split.and(self.names.path.as_deref()).filter(|_| self.names.bytes.is_none());
@@ -90,11 +111,18 @@ impl Table {
         let mut kept = Vec::new();
         let mut ranks = Vec::new();
         self.scan(&names, |group, cells| {
-            let rows = Vec::from_iter((0..group.rows).filter(|&row| filter.keeps(|condition| text_of(&cells[condition][row]))));
-            for (split, &row) in config.split.iter().flat_map(|split| rows.iter().map(move |row| (split, row))) {
-                let key = path.map_or_else(|| self.key(group, row), |_| text_of(&cells[names.len() - 1][row]));
+            let rows = Vec::from_iter(
+                (0..group.rows).filter(|&row| filter.keeps(|condition| text_of(&cells[condition][row]))),
+            );
+            for (split, &row) in
+                config.split.iter().flat_map(|split| rows.iter().map(move |row| (split, row)))
+            {
+                let key =
+                    path.map_or_else(|| self.key(group, row), |_| text_of(&cells[names.len() - 1][row]));
                 // A row whose label cannot be read fails in the part that it comes to.
-                let label = label.and_then(|_| self.layout.find_label(|_| Ok(cells[conditions][row].clone())).ok().flatten());
+                let label = label.and_then(|_| {
+                    self.layout.find_label(|_| Ok(cells[conditions][row].clone())).ok().flatten()
+                });
                 ranks.push((split.rank(&key), label.unwrap_or(-1)));
             }
             kept.push(Vec::from_iter(rows.into_iter().map(|row| row as u32)));

@@ -98,7 +98,9 @@ pub struct Table {
 fn file_keys(files: &[Arc<ParquetFile>]) -> Vec<String> {
     let paths = Vec::from_iter(files.iter().map(|file| file.shard.display_path().replace('\\', "/")));
     let ends = |parts: usize| {
-        let end = |path: &String| path[path.rmatch_indices('/').nth(parts).map_or(0, |(slash, _)| slash + 1)..].to_owned();
+        let end = |path: &String| {
+            path[path.rmatch_indices('/').nth(parts).map_or(0, |(slash, _)| slash + 1)..].to_owned()
+        };
         Vec::from_iter(paths.iter().map(end))
     };
     let distinct = |keys: &[String]| HashSet::<&String>::from_iter(keys).len();
@@ -111,19 +113,37 @@ impl Table {
         if config.paths.is_empty() {
             return Err(missing_path());
         }
-        let found = channel::map(&config.paths, CONCURRENT_REQUESTS, |path| shard::find(path, &ParquetNames, &config.remote))?;
+        let found = channel::map(&config.paths, CONCURRENT_REQUESTS, |path| {
+            shard::find(path, &ParquetNames, &config.remote)
+        })?;
         let shards = Vec::from_iter(found.into_iter().flatten().map(|shard| Mutex::new(Some(shard))));
-        let open = |shard: &Mutex<Option<Shard>>| ParquetFile::open(shard.lock().take().expect("each is opened once")).map(Arc::new);
+        let open = |shard: &Mutex<Option<Shard>>| {
+            ParquetFile::open(shard.lock().take().expect("each is opened once")).map(Arc::new)
+        };
         let files = channel::map(&shards, CONCURRENT_REQUESTS, open)?;
         let names = ColumnNames::choose(config, &files[0])?;
-        let columns_of = |file: &Arc<ParquetFile>| names.wanted(config).iter().map(|(name, key)| file.require_column(name, key)).collect();
+        let columns_of = |file: &Arc<ParquetFile>| {
+            names.wanted(config).iter().map(|(name, key)| file.require_column(name, key)).collect()
+        };
         let columns: Vec<Vec<usize>> = files.iter().map(columns_of).collect::<Result<_>>()?;
         let mut groups = Vec::new();
         for (number, file) in files.iter().enumerate() {
             let mut first_row = 0;
-            for (index, group) in file.metadata.row_groups().iter().enumerate().filter(|(_, group)| group.num_rows() > 0) {
-                let bytes = columns[number].iter().map(|&column| group.column(column).uncompressed_size().clamp(0, 1 << 43) as u64).sum();
-                groups.push(RowGroup { file: number, index, first_row, rows: group.num_rows() as usize, bytes, kept: None });
+            for (index, group) in
+                file.metadata.row_groups().iter().enumerate().filter(|(_, group)| group.num_rows() > 0)
+            {
+                let bytes = columns[number]
+                    .iter()
+                    .map(|&column| group.column(column).uncompressed_size().clamp(0, 1 << 43) as u64)
+                    .sum();
+                groups.push(RowGroup {
+                    file: number,
+                    index,
+                    first_row,
+                    rows: group.num_rows() as usize,
+                    bytes,
+                    kept: None,
+                });
                 first_row += group.num_rows() as u64;
             }
         }
@@ -168,7 +188,9 @@ impl Table {
         };
         match noted_classes(&self.files, label)? {
             Some(noted) if self.config.label_offset == 0 => Ok(noted),
-            _ if self.files[0].has_text(self.files[0].require_column(label, "label")?) => self.find_classes(label),
+            _ if self.files[0].has_text(self.files[0].require_column(label, "label")?) => {
+                self.find_classes(label)
+            }
             _ => Ok(Vec::new()),
         }
     }
@@ -177,8 +199,15 @@ impl Table {
         let block_bytes = (self.config.buffer_bytes / BLOCKS_IN_WINDOW).max(MIN_BLOCK_BYTES);
         for (number, group) in self.groups.iter().enumerate() {
             let len = group.len();
-            let count = group.bytes.div_ceil(block_bytes).max(len.div_ceil(MAX_BLOCK_ROWS) as u64).min(len as u64) as usize;
-            self.blocks.extend((0..count).map(|block| Block { group: number, rows: block * len / count..(block + 1) * len / count }));
+            let count =
+                group.bytes.div_ceil(block_bytes).max(len.div_ceil(MAX_BLOCK_ROWS) as u64).min(len as u64)
+                    as usize;
+            self.blocks.extend(
+                (0..count).map(|block| Block {
+                    group: number,
+                    rows: block * len / count..(block + 1) * len / count,
+                }),
+            );
             self.len += len as u64;
         }
     }
@@ -186,7 +215,11 @@ impl Table {
     pub fn identity(&self) -> Value {
         let Self { config, order, .. } = self;
         let if_shuffled = |setting: u64| order.shuffle.then_some(setting);
-        let kept = self.groups.iter().flat_map(|group| &group.kept).map(|rows| bytemuck::cast_slice::<u32, u8>(rows));
+        let kept = self
+            .groups
+            .iter()
+            .flat_map(|group| &group.kept)
+            .map(|rows| bytemuck::cast_slice::<u32, u8>(rows));
         let columns = [&self.names.bytes, &self.names.path].into_iter().flatten().cloned();
         json!({
             "kind": "parquet",

@@ -41,7 +41,9 @@ impl Table {
         let end = first + self.order.share(self.len);
         let count = self.blocks.len() as u64;
         let key = self.epoch_key(epoch).with_name("blocks");
-        let blocks = (0..count).map(move |place| &self.blocks[if self.order.shuffle { key.permute(place, count) } else { place } as usize]);
+        let blocks = (0..count).map(move |place| {
+            &self.blocks[if self.order.shuffle { key.permute(place, count) } else { place } as usize]
+        });
         let own_part = move |start: &mut u64, block: &Block| {
             let len = block.rows.len() as u64;
             let within = |place: u64| block.rows.start + place.saturating_sub(*start).min(len) as usize;
@@ -56,7 +58,9 @@ impl Table {
         let mut windows = VecDeque::<Window>::new();
         let mut bytes = 0;
         for block in self.own_blocks(epoch) {
-            let is_full = |window: &Window| window.len() >= self.config.shuffle_buffer || bytes >= self.config.buffer_bytes;
+            let is_full = |window: &Window| {
+                window.len() >= self.config.shuffle_buffer || bytes >= self.config.buffer_bytes
+            };
             if windows.back().is_none_or(is_full) {
                 let start = windows.back().map_or(0, |last| last.start + last.len());
                 windows.push_back(Window { epoch, start, blocks: Vec::new(), ends: Vec::new() });
@@ -100,7 +104,11 @@ impl TicketCutter {
 
     /// The block and the place in it of this shard's row at `place` of an epoch. Places must be asked for in order.
     fn row(&mut self, epoch: u64, place: u64) -> (Arc<LazyBlock>, usize) {
-        while self.windows.front().is_none_or(|window| window.epoch != epoch || window.start + window.len() <= place) {
+        while self
+            .windows
+            .front()
+            .is_none_or(|window| window.epoch != epoch || window.start + window.len() <= place)
+        {
             if self.windows.pop_front().is_none() {
                 self.windows = self.table.windows(epoch);
             }
@@ -116,10 +124,18 @@ impl TicketCutter {
         self.requested = self.windows.len().min(2);
 
         let window = &self.windows[0];
-        let key = self.table.epoch_key(epoch).with_name("rows").with(self.table.order.shard).with(window.start);
-        let row = if self.table.order.shuffle { key.permute(place - window.start, window.len()) } else { place - window.start };
+        let key =
+            self.table.epoch_key(epoch).with_name("rows").with(self.table.order.shard).with(window.start);
+        let row = if self.table.order.shuffle {
+            key.permute(place - window.start, window.len())
+        } else {
+            place - window.start
+        };
         let block = window.ends.partition_point(|&end| end <= row);
-        (window.blocks[block].clone(), (row - block.checked_sub(1).map_or(0, |before| window.ends[before])) as usize)
+        (
+            window.blocks[block].clone(),
+            (row - block.checked_sub(1).map_or(0, |before| window.ends[before])) as usize,
+        )
     }
 }
 
@@ -131,15 +147,23 @@ impl Iterator for TicketCutter {
         let order = &table.order;
         let share = order.share(table.len);
         let position @ Position { epoch, index } = self.wrap(self.position);
-        if !self.has_epoch(epoch) || order.batches(table.len) == 0 && !order.endless || share == 0 && order.endless {
+        if !self.has_epoch(epoch)
+            || order.batches(table.len) == 0 && !order.endless
+            || share == 0 && order.endless
+        {
             return None;
         }
         let first = index.saturating_mul(order.batch_size as u64);
-        let end = first.saturating_add(order.batch_size as u64).min(if order.endless { u64::MAX } else { share });
+        let end =
+            first.saturating_add(order.batch_size as u64).min(if order.endless { u64::MAX } else { share });
         let mut rows = Vec::new();
         let mut picks = Vec::new();
         for (epoch, place) in (first..end).map(|place| (epoch.wrapping_add(place / share), place % share)) {
-            picks.push(Pick { index: rows.len(), draws: table.epoch_key(epoch).with(order.before(table.len) + place), region: 0 });
+            picks.push(Pick {
+                index: rows.len(),
+                draws: table.epoch_key(epoch).with(order.before(table.len) + place),
+                region: 0,
+            });
             rows.push(self.row(epoch, place));
         }
         self.position = self.wrap(Position { epoch, index: index.saturating_add(1) });

@@ -38,11 +38,15 @@ pub fn label_offset(node: &TreeNode) -> Result<i64> {
 pub fn list(table: &SourceTable, filter: NewFilter) -> Result<ListConfig> {
     let SourceTable { entry: node, place, .. } = *table;
     let files = folder(table, filter)?;
-    let tensors = node.read("tensors", |tensors| tensors.entries()?.iter().map(|tensor| self::tensor(tensor, node)).collect())?;
+    let tensors = node.read("tensors", |tensors| {
+        tensors.entries()?.iter().map(|tensor| self::tensor(tensor, node)).collect()
+    })?;
     let template = |image: &TreeNode| {
-        PathTemplate::parse(&column(image)?).ok_or_else(|| image.expected("a column, or a path such as \"train/{id}.jpg\""))
+        PathTemplate::parse(&column(image)?)
+            .ok_or_else(|| image.expected("a column, or a path such as \"train/{id}.jpg\""))
     };
-    let fields = node.read("fields", |all| all.items().iter().map(|item| column(item).map(Into::into)).collect())?;
+    let fields =
+        node.read("fields", |all| all.items().iter().map(|item| column(item).map(Into::into)).collect())?;
     Ok(ListConfig {
         files,
         root: node.read("root", |root| place.path(root))?,

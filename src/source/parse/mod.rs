@@ -29,12 +29,17 @@ use crate::base::error::{Error, Result, error};
 use crate::tree::TreeNode;
 
 /// The keys that only the outer source may have, and none of its parts.
-const OUTER_KEYS: [&str; 7] = ["shuffle", "exif", "allow_truncated", "alpha", "labels_on", "epoch_size", "repeat_augment"];
+const OUTER_KEYS: [&str; 7] =
+    ["shuffle", "exif", "allow_truncated", "alpha", "labels_on", "epoch_size", "repeat_augment"];
 /// The keys that choose among the samples. The outer source and the parts of a mix may have them.
 const CHOICE_KEYS: [&str; 4] = ["balanced", "class_weights", "split", "repeats"];
 
 /// Reads the outer source.
-pub fn read(node: &TreeNode, pipeline: &PipelineSettings, attached: &AttachedObjects) -> Result<SourceConfig> {
+pub fn read(
+    node: &TreeNode,
+    pipeline: &PipelineSettings,
+    attached: &AttachedObjects,
+) -> Result<SourceConfig> {
     let place = SourcePlace { pipeline, role: SourceRole::Outer, attached: Some(attached), within: None };
     let mut source = read_outer(node, place)?;
     if !matches!(source, SourceConfig::Indexed(_)) {
@@ -43,7 +48,9 @@ pub fn read(node: &TreeNode, pipeline: &PipelineSettings, attached: &AttachedObj
     let Some(buckets) = pipeline.root.get("buckets") else { return Ok(source) };
     let obstacle = match &mut source {
         SourceConfig::Indexed(config) if config.dataset.clips().is_some() => "videos",
-        SourceConfig::Indexed(config) if config.is_weighted() || config.repeat_augment > 1 => "samples that are drawn by weight or with `repeat_augment`",
+        SourceConfig::Indexed(config) if config.is_weighted() || config.repeat_augment > 1 => {
+            "samples that are drawn by weight or with `repeat_augment`"
+        }
         SourceConfig::Indexed(config) => {
             config.buckets = Some(BucketConfig::read(&buckets, node)?);
             return Ok(source);
@@ -116,7 +123,14 @@ fn path(node: &TreeNode, place: SourcePlace) -> Result<Option<PathBuf>> {
 fn program_source(node: &TreeNode, place: SourcePlace) -> Result<Option<IndexedConfig>> {
     let Some(source) = place.attached.and_then(|attached| attached.own.clone()) else { return Ok(None) };
     allow(node, place.role, program::KEYS)?;
-    indexed("indexed", Box::new(IndexedAdapter { source, declared: Arc::new(Declared::read(node)?) }), None, node, place).map(Some)
+    indexed(
+        "indexed",
+        Box::new(IndexedAdapter { source, declared: Arc::new(Declared::read(node)?) }),
+        None,
+        node,
+        place,
+    )
+    .map(Some)
 }
 
 /// Finds the kind, and refuses the keys that it cannot have.
@@ -179,10 +193,8 @@ fn not_indexed(kind: &str, key: &TreeNode) -> Error {
         name => format!("`{name}`"),
     }));
     let last = names.pop().unwrap_or_default();
-    key.error(format_args!(
-        "{kind} source is a stream, and cannot be zipped, mixed or drawn by weight"
-    ))
-    .with_help(format_args!("those need {} or {last}", names.join(", ")))
+    key.error(format_args!("{kind} source is a stream, and cannot be zipped, mixed or drawn by weight"))
+        .with_help(format_args!("those need {} or {last}", names.join(", ")))
 }
 
 /// Adds the keys that all indexed kinds share to what a parser gave.
@@ -195,7 +207,13 @@ fn indexed(
 ) -> Result<IndexedConfig> {
     let masks = masks(node, place)?;
     let balance = weights::balance(node)?;
-    let mut config = IndexedConfig { kind, dataset, path, masks, balance, epoch_size: None,
+    let mut config = IndexedConfig {
+        kind,
+        dataset,
+        path,
+        masks,
+        balance,
+        epoch_size: None,
         split: node.read("split", Split::read)?,
         repeats: node.read("repeats", Repeats::read)?,
         repeat_augment: node.read("repeat_augment", |copies| copies.integer(1..=1024))?.unwrap_or(1),

@@ -13,7 +13,10 @@ const DTYPES: [DType; 3] = [DType::F32, DType::F64, DType::I64];
 pub const MAX_WIDTH: u64 = 1 << 20;
 
 /// Reads a source's tensors and fields. `selector` reads where some data is.
-pub fn side_fields(source: &TreeNode, selector: impl Fn(&TreeNode) -> Result<Selector>) -> Result<SideFields> {
+pub fn side_fields(
+    source: &TreeNode,
+    selector: impl Fn(&TreeNode) -> Result<Selector>,
+) -> Result<SideFields> {
     let side = side_fields_without_classes(source, selector)?;
     let nodes = source.read("tensors", TreeNode::entries)?.unwrap_or_default();
     side.tensors.iter().zip(&nodes).try_for_each(|((tensor, _), node)| require_classes(tensor, node))?;
@@ -21,7 +24,10 @@ pub fn side_fields(source: &TreeNode, selector: impl Fn(&TreeNode) -> Result<Sel
 }
 
 /// As [`side_fields`], for a source that can find the classes of a multi-hot tensor before the run.
-pub fn side_fields_without_classes(source: &TreeNode, selector: impl Fn(&TreeNode) -> Result<Selector>) -> Result<SideFields> {
+pub fn side_fields_without_classes(
+    source: &TreeNode,
+    selector: impl Fn(&TreeNode) -> Result<Selector>,
+) -> Result<SideFields> {
     let tensor = |node: &TreeNode| {
         if !node.value.is_string() && !node.value.is_object() {
             return Err(node.expected("a name, or a table such as { from = \"json:box\", length = 4 }"));
@@ -71,7 +77,10 @@ pub fn read<'a>(node: &TreeNode<'a>, source: &TreeNode) -> Result<(NumberField, 
     let from = node.require("from", "name the columns, member or feature that hold the numbers")?;
     let dtype = node.read("dtype", |dtype| dtype.choice("dtype", &DTYPES.map(DType::word)))?;
     let fill = |fill: &TreeNode| {
-        fill.value.as_i64().and_then(|fill| fill.try_into().ok()).ok_or_else(|| fill.expected("a whole number"))
+        fill.value
+            .as_i64()
+            .and_then(|fill| fill.try_into().ok())
+            .ok_or_else(|| fill.expected("a whole number"))
     };
     let tensor = NumberField {
         dtype: dtype.map(|index| DTYPES[index]),
@@ -82,7 +91,9 @@ pub fn read<'a>(node: &TreeNode<'a>, source: &TreeNode) -> Result<(NumberField, 
     let tensor = match (node.get("multi_hot"), node.get("classes"), node.get("length")) {
         (Some(separator), ..) => multi_hot(tensor, node, &separator, source)?,
         (None, Some(classes), _) => {
-            return Err(classes.error("`classes` is for a tensor with `multi_hot`").with_help("add that, or remove this"));
+            return Err(classes
+                .error("`classes` is for a tensor with `multi_hot`")
+                .with_help("add that, or remove this"));
         }
         (None, None, Some(length)) => with_length(tensor, &length)?,
         (None, None, None) => tensor,
@@ -104,7 +115,10 @@ pub fn read<'a>(node: &TreeNode<'a>, source: &TreeNode) -> Result<(NumberField, 
 fn with_length(tensor: NumberField, length: &TreeNode) -> Result<NumberField> {
     let items = length.items();
     let is_ragged = items.first().is_some_and(|first| first.choice("length", &["ragged"]).is_ok());
-    let axes = items[usize::from(is_ragged)..].iter().map(|axis| axis.count(MAX_WIDTH)).collect::<Result<Vec<_>>>()?;
+    let axes = items[usize::from(is_ragged)..]
+        .iter()
+        .map(|axis| axis.count(MAX_WIDTH))
+        .collect::<Result<Vec<_>>>()?;
     if axes.iter().fold(1, |width: u64, &axis| width.saturating_mul(axis as u64)) > MAX_WIDTH {
         return Err(length.expected(format_args!("axes of at most {MAX_WIDTH} numbers in all")));
     }
@@ -116,10 +130,17 @@ fn with_length(tensor: NumberField, length: &TreeNode) -> Result<NumberField> {
 }
 
 /// Makes a tensor multi-hot. Its classes are its own, or else numbers below its `length`, or else the source's.
-fn multi_hot(tensor: NumberField, node: &TreeNode, separator: &TreeNode, source: &TreeNode) -> Result<NumberField> {
+fn multi_hot(
+    tensor: NumberField,
+    node: &TreeNode,
+    separator: &TreeNode,
+    source: &TreeNode,
+) -> Result<NumberField> {
     let text = separator.text().ok().filter(|text| !text.is_empty());
-    let text = text.ok_or_else(|| separator.expected("what stands between the names, such as \" \" or \"|\""))?;
-    let numbers = |length: &TreeNode| Ok((0..length.count(MAX_WIDTH)?).map(|class| class.to_string()).collect());
+    let text =
+        text.ok_or_else(|| separator.expected("what stands between the names, such as \" \" or \"|\""))?;
+    let numbers =
+        |length: &TreeNode| Ok((0..length.count(MAX_WIDTH)?).map(|class| class.to_string()).collect());
     let classes = match node.read("classes", super::table::class_names)? {
         Some(classes) => classes,
         None => match node.read("length", numbers)? {

@@ -75,8 +75,11 @@ impl GivenMask {
     /// The mask on the `annotated` pixels, which it must cover.
     fn checked(&self, annotated: Size) -> Result<Mask> {
         if self.size != annotated || self.pixels != annotated.area() {
-            return Err(error!(Sample, "a mask is {} and has {} values, but the image is {annotated}", self.size, self.pixels)
-                .with_help("give each mask the size of its image"));
+            return Err(error!(
+                Sample,
+                "a mask is {} and has {} values, but the image is {annotated}", self.size, self.pixels
+            )
+            .with_help("give each mask the size of its image"));
         }
         Ok(Mask { size: self.size, by_columns: false, runs: self.runs.clone() })
     }
@@ -91,12 +94,18 @@ pub struct GivenAnnotations {
 
 impl GivenAnnotations {
     /// Checks the annotations, and moves them to the upright image.
-    pub fn upright(&self, declared: &Declared, image: LabelledImage, with_masks: bool) -> Result<Annotations> {
+    pub fn upright(
+        &self,
+        declared: &Declared,
+        image: LabelledImage,
+        with_masks: bool,
+    ) -> Result<Annotations> {
         let wants_classes = with_masks && declared.annotated.class_masks;
         if self.objects.is_empty() && !wants_classes {
             return Ok(Annotations::default());
         }
-        let any_mask = self.classes.as_ref().or_else(|| self.objects.iter().find_map(|object| object.mask.as_ref()));
+        let any_mask =
+            self.classes.as_ref().or_else(|| self.objects.iter().find_map(|object| object.mask.as_ref()));
         let annotated = AnnotatedPixels::find("its mask", any_mask.map(|mask| mask.size), image)?;
         let mut crossings_left = MAX_CROSSINGS;
         let mut objects = Vec::with_capacity(self.objects.len());
@@ -104,9 +113,9 @@ impl GivenAnnotations {
             let mut object = given.checked(record, declared, annotated.size)?;
             object.mask = match &given.mask {
                 Some(mask) if with_masks => Some(mask.checked(annotated.size)?),
-                None if with_masks && !given.polygons.is_empty() => {
-                    Some(Segmentation::of_polygons(&given.polygons).mask(annotated.size, &mut crossings_left)?)
-                }
+                None if with_masks && !given.polygons.is_empty() => Some(
+                    Segmentation::of_polygons(&given.polygons).mask(annotated.size, &mut crossings_left)?,
+                ),
                 _ => None,
             };
             object.turn(annotated.size, annotated.to_upright);
@@ -116,15 +125,20 @@ impl GivenAnnotations {
     }
 
     fn class_mask(&self, annotated: AnnotatedPixels) -> Result<ClassMask> {
-        let given = self.classes.as_ref().ok_or_else(|| error!(Sample, "it has no mask").with_help("give every sample one"))?;
+        let given = self
+            .classes
+            .as_ref()
+            .ok_or_else(|| error!(Sample, "it has no mask").with_help("give every sample one"))?;
         let mut mask = given.checked(annotated.size)?;
         let mut classes = ClassSet::default();
         for &MaskRun { value, .. } in &mask.runs {
             if value >= MAX_CLASSES {
-                return Err(error!(Sample, "its mask has the class {}", value as i32).with_help(format_args!(
-                    "give classes from 0 to {}, and a value such as 255 to pixels that are to be ignored",
-                    MAX_CLASSES - 1
-                )));
+                return Err(error!(Sample, "its mask has the class {}", value as i32).with_help(
+                    format_args!(
+                        "give classes from 0 to {}, and a value such as 255 to pixels that are to be ignored",
+                        MAX_CLASSES - 1
+                    ),
+                ));
             }
             classes.insert(value);
         }
@@ -146,10 +160,18 @@ impl SampleObject {
         }
         let count = declared.mirrored.len();
         if self.keypoints.len() != count {
-            return Err(error!(Sample, "an object has {} keypoints, but the source declares {count}", self.keypoints.len())
-                .with_help("give every object all of them, with a visibility of 0 for one that is not marked"));
+            return Err(error!(
+                Sample,
+                "an object has {} keypoints, but the source declares {count}",
+                self.keypoints.len()
+            )
+            .with_help("give every object all of them, with a visibility of 0 for one that is not marked"));
         }
-        let keypoints = self.keypoints.iter().map(|point| if point.iter().all(is_in_range) { *point } else { [0.0; 3] }).collect();
+        let keypoints = self
+            .keypoints
+            .iter()
+            .map(|point| if point.iter().all(is_in_range) { *point } else { [0.0; 3] })
+            .collect();
         Ok(Object { record, bounds, label, keypoints, mirrored: declared.mirrored.clone(), mask: None })
     }
 }

@@ -14,7 +14,9 @@ use crate::data::position::{Cursor, Position};
 use crate::data::schema::{FieldValues, Schema};
 use crate::source::archive::channel::{self, BoundedReceiver, BoundedSender};
 use crate::source::declare::{FeedConfig, KindConfig};
-use crate::source::{Feed, LastBatch, OrderConfig, Pick, ReadFor, SampleStore, SourceOutline, SourceSample, Ticket, Tickets};
+use crate::source::{
+    Feed, LastBatch, OrderConfig, Pick, ReadFor, SampleStore, SourceOutline, SourceSample, Ticket, Tickets,
+};
 use crate::tree::TreeNode;
 
 /// The bytes of images that wait in finished batches. One batch may wait whatever its size.
@@ -72,7 +74,9 @@ impl IterableConfig {
         if let Some(shuffle) = node.get("shuffle").filter(|shuffle| shuffle.value == true) {
             return Err(shuffle
                 .error("an iterable source has an order of its own, and cannot be shuffled")
-                .with_help("remove `shuffle`, and shuffle in the source, with a seed that follows from the epoch"));
+                .with_help(
+                    "remove `shuffle`, and shuffle in the source, with a seed that follows from the epoch",
+                ));
         }
         let is_sharded = node.read("sharded", TreeNode::flag)?.unwrap_or(false);
         Ok(Self { source, declared: Arc::new(Declared::read(node)?), is_sharded })
@@ -174,14 +178,22 @@ impl IterableFeed {
         while let Some(current) = step.take() {
             start += current.len;
             let next = (current.len == self.step_len()).then(|| self.next_step(&mut *samples, start));
-            let (next, outage) = next.transpose().map_or_else(|outage| (None, Some(outage)), |next| (next, None));
+            let (next, outage) =
+                next.transpose().map_or_else(|outage| (None, Some(outage)), |next| (next, None));
             step = next.filter(|next| self.makes_batch(next));
             let after = match step.is_some() || outage.is_some() {
-                true => Cursor { position: Position { index: position.index + 1, ..position }, source: Value::Null },
+                true => Cursor {
+                    position: Position { index: position.index + 1, ..position },
+                    source: Value::Null,
+                },
                 false => Cursor::start_of(position.epoch + 1),
             };
-            let bytes = current.samples.iter().flat_map(|(_, sample)| sample).map(IndexedSample::len).sum::<usize>();
-            sender.send(self.ticket(position, current, after), (bytes as u64).max(WAITING_BYTES / WAITING_BATCHES))?;
+            let bytes =
+                current.samples.iter().flat_map(|(_, sample)| sample).map(IndexedSample::len).sum::<usize>();
+            sender.send(
+                self.ticket(position, current, after),
+                (bytes as u64).max(WAITING_BYTES / WAITING_BATCHES),
+            )?;
             outage.map_or(Ok(()), Err)?;
             position.index += 1;
         }
@@ -193,7 +205,8 @@ impl IterableFeed {
         if self.config.is_sharded {
             key = key.with_name("shard").with(self.order.shard);
         }
-        let pick = |(index, (place, _)): (usize, &(u64, _))| Pick { index, draws: key.with(*place), region: 0 };
+        let pick =
+            |(index, (place, _)): (usize, &(u64, _))| Pick { index, draws: key.with(*place), region: 0 };
         let picks = step.samples.iter().enumerate().map(pick).collect();
         Ticket::new(&self.order, position, Arc::new(step), picks, after)
     }

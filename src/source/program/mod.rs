@@ -39,9 +39,15 @@ impl Declared {
         let flag = |key: &str| node.read(key, TreeNode::flag).map(Option::unwrap_or_default);
         let keypoints = node.read("keypoints", |count| count.count(1 << 16))?.unwrap_or(0);
         let mirrored = |list: &TreeNode| {
-            let partners = list.items().iter().map(|item| item.value.as_u64().map(|index| index as usize)).collect::<Option<Vec<_>>>();
+            let partners = list
+                .items()
+                .iter()
+                .map(|item| item.value.as_u64().map(|index| index as usize))
+                .collect::<Option<Vec<_>>>();
             partners.filter(|partners| is_mirroring(partners, keypoints)).ok_or_else(|| {
-                list.expected(format_args!("each of the {keypoints} keypoints' partner in a mirror image, such as [0, 2, 1]"))
+                list.expected(format_args!(
+                    "each of the {keypoints} keypoints' partner in a mirror image, such as [0, 2, 1]"
+                ))
             })
         };
         let annotated = AnnotationSummary {

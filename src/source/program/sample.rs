@@ -33,7 +33,12 @@ impl<'a> IndexedSample<'a> {
     }
 
     /// Plain pixels, row after row from the top, without padding. `size` is `[height, width]`.
-    pub fn frame(pixels: impl Into<Cow<'a, [u8]>>, size: [usize; 2], format: PixelFormat, label: i64) -> Self {
+    pub fn frame(
+        pixels: impl Into<Cow<'a, [u8]>>,
+        size: [usize; 2],
+        format: PixelFormat,
+        label: i64,
+    ) -> Self {
         Self { layout: Some(FrameLayout::new(size, format)), ..Self::encoded(pixels, label) }
     }
 
@@ -44,7 +49,10 @@ impl<'a> IndexedSample<'a> {
 
     /// Adds whole numbers, for the source's `tensors`. Those of several axes come in row-major order.
     pub fn integers(self, name: &str, numbers: impl IntoIterator<Item = i64>) -> Self {
-        self.with(name, Datum::Numbers(numbers.into_iter().map(|number| ParsedNumber::Whole(number.into())).collect()))
+        self.with(
+            name,
+            Datum::Numbers(numbers.into_iter().map(|number| ParsedNumber::Whole(number.into())).collect()),
+        )
     }
 
     /// As [`Self::integers`], for other numbers.
@@ -81,7 +89,12 @@ impl<'a> IndexedSample<'a> {
 
     /// The same sample, without a copy of its image.
     pub(super) fn borrowed(&self) -> IndexedSample<'_> {
-        IndexedSample { bytes: Cow::Borrowed(&self.bytes), data: self.data.clone(), annotations: self.annotations.clone(), ..*self }
+        IndexedSample {
+            bytes: Cow::Borrowed(&self.bytes),
+            data: self.data.clone(),
+            annotations: self.annotations.clone(),
+            ..*self
+        }
     }
 
     pub(super) fn into_source_sample(self, declared: &'a Declared, purpose: ReadFor) -> SourceSample<'a> {
@@ -91,11 +104,14 @@ impl<'a> IndexedSample<'a> {
             Some(raw) => raw.map(|raw| Media::Pixels(OpenedBytes::Bytes(bytes), raw)),
             None => Ok(Media::Encoded(OpenedBytes::Bytes(bytes))),
         };
-        let find = |name: &str| Ok(data.iter().rfind(|(other, _)| other == name).map(|(_, datum)| datum.clone()));
-        let mut sample = SourceSample::new(media, FieldValues::of_label(label)).with_fields(purpose, |fields| declared.side.add_all(fields, find));
+        let find =
+            |name: &str| Ok(data.iter().rfind(|(other, _)| other == name).map(|(_, datum)| datum.clone()));
+        let mut sample = SourceSample::new(media, FieldValues::of_label(label))
+            .with_fields(purpose, |fields| declared.side.add_all(fields, find));
         if declared.annotated.boxes || declared.annotated.class_masks {
             let given = annotations.unwrap_or_default();
-            sample.images[0].annotator = Some(Box::new(move |image, with_masks| given.upright(declared, image, with_masks).map(Some)));
+            sample.images[0].annotator =
+                Some(Box::new(move |image, with_masks| given.upright(declared, image, with_masks).map(Some)));
         }
         sample
     }

@@ -34,20 +34,37 @@ pub struct Hub {
 impl Hub {
     /// `location` is what follows `hf://`. Also gives its path within the repository.
     pub fn new(location: &str, config: &RemoteConfig) -> Result<(Self, String)> {
-        let malformed = || error!(Spec, "it does not name a data set").with_help("write hf://datasets/OWNER/NAME/PATH, with any @REVISION after NAME");
+        let malformed = || {
+            error!(Spec, "it does not name a data set")
+                .with_help("write hf://datasets/OWNER/NAME/PATH, with any @REVISION after NAME")
+        };
         let location = location.replacen(&format!("@{CONVERTED}"), "@~parquet", 1);
         let mut parts = location.splitn(4, '/');
-        let (Some("datasets"), Some(owner), Some(versioned)) = (parts.next(), parts.next(), parts.next()) else { return Err(malformed()) };
+        let (Some("datasets"), Some(owner), Some(versioned)) = (parts.next(), parts.next(), parts.next())
+        else {
+            return Err(malformed());
+        };
         let (name, revision) = versioned.split_once('@').unwrap_or((versioned, "main"));
         if [owner, name].iter().any(|part| !is_name(part) || part.starts_with('.')) {
             return Err(malformed());
         }
-        let revision = percent_encoding::percent_decode_str(if revision == "~parquet" { CONVERTED } else { revision }).decode_utf8_lossy();
+        let revision =
+            percent_encoding::percent_decode_str(if revision == "~parquet" { CONVERTED } else { revision })
+                .decode_utf8_lossy();
         let revision = utf8_percent_encode(&revision, IN_QUERY);
-        let endpoint = config.endpoint.clone().or_else(|| variable("HF_ENDPOINT")).unwrap_or_else(|| "https://huggingface.co".into());
+        let endpoint = config
+            .endpoint
+            .clone()
+            .or_else(|| variable("HF_ENDPOINT"))
+            .unwrap_or_else(|| "https://huggingface.co".into());
         let url = |path: String| {
-            let url = Url::parse(&format!("{}/{path}", endpoint.trim_end_matches('/'))).ok().filter(|_| is_server(&endpoint));
-            url.ok_or_else(|| error!(Spec, "the endpoint is not a server's URL").with_help("correct `source.remote.endpoint` or HF_ENDPOINT"))
+            let url = Url::parse(&format!("{}/{path}", endpoint.trim_end_matches('/')))
+                .ok()
+                .filter(|_| is_server(&endpoint));
+            url.ok_or_else(|| {
+                error!(Spec, "the endpoint is not a server's URL")
+                    .with_help("correct `source.remote.endpoint` or HF_ENDPOINT")
+            })
         };
         let hub = Self {
             origin: format!("hf://datasets/{owner}/{versioned}"),
@@ -56,8 +73,12 @@ impl Hub {
             authorization: authorization(config)?,
         };
         // Braces and stars stay as they are, since they make a pattern.
-        const IN_PATTERN: &percent_encoding::AsciiSet = &IN_PATH.remove(b'{').remove(b'}').remove(b',').remove(b'*').remove(b'?');
-        Ok((hub, utf8_percent_encode(parts.next().unwrap_or_default().trim_matches('/'), IN_PATTERN).to_string()))
+        const IN_PATTERN: &percent_encoding::AsciiSet =
+            &IN_PATH.remove(b'{').remove(b'}').remove(b',').remove(b'*').remove(b'?');
+        Ok((
+            hub,
+            utf8_percent_encode(parts.next().unwrap_or_default().trim_matches('/'), IN_PATTERN).to_string(),
+        ))
     }
 
     /// A request with a query is one for a listing.
@@ -80,9 +101,16 @@ fn authorization(config: &RemoteConfig) -> Result<Option<HeaderValue>> {
     if config.anonymous {
         return Ok(None);
     }
-    let cache = || variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let cache = || {
+        variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")))
+    };
     let home = || variable("HF_HOME").map(PathBuf::from).or_else(|| Some(cache()?.join("huggingface")));
-    let saved = || std::fs::read_to_string(variable("HF_TOKEN_PATH").map(PathBuf::from).or_else(|| Some(home()?.join("token")))?).ok();
+    let saved = || {
+        std::fs::read_to_string(
+            variable("HF_TOKEN_PATH").map(PathBuf::from).or_else(|| Some(home()?.join("token")))?,
+        )
+        .ok()
+    };
     let token = match &config.token_env {
         Some(name) => Some(variable(name).ok_or_else(super::site::no_token)?),
         None => variable("HF_TOKEN").or_else(saved),
@@ -100,10 +128,15 @@ struct TreeEntry {
 }
 
 /// The files, and the folders, in `folder`. With `is_deep`, also those in its folders. Names start from `folder`.
-pub async fn list(server: &Server, folder: &str, is_deep: bool) -> Result<(Vec<(String, ObjectVersion)>, Vec<String>), Fault> {
+pub async fn list(
+    server: &Server,
+    folder: &str,
+    is_deep: bool,
+) -> Result<(Vec<(String, ObjectVersion)>, Vec<String>), Fault> {
     let bad_listing = || Fault::new(FaultKind::BadResponse, "the server's answer is not a listing");
     let prefix = server.client.decoded(folder).into_owned() + if folder.is_empty() { "" } else { "/" };
-    let mut spec = RequestSpec { path: folder, query: Some(format!("recursive={is_deep}")), ..RequestSpec::default() };
+    let mut spec =
+        RequestSpec { path: folder, query: Some(format!("recursive={is_deep}")), ..RequestSpec::default() };
     let (mut files, mut folders) = (Vec::new(), Vec::new());
     while spec.query.is_some() {
         let page = || async {

@@ -119,7 +119,8 @@ impl Store {
     #[cfg(feature = "parquet")]
     pub fn read_range(&self, path: &str, range: std::ops::Range<u64>) -> Result<Vec<u8>> {
         let read = async {
-            let transfer = ObjectTransfer::open(self.server.clone(), path, range.start, Some(range.end)).await?;
+            let transfer =
+                ObjectTransfer::open(self.server.clone(), path, range.start, Some(range.end)).await?;
             transfer.take((range.end - range.start) as usize).await
         };
         self.runtime.block_on(read).map_err(|fault| self.shard_error(path, &fault))
@@ -134,7 +135,10 @@ impl Store {
         if transfer.size() > max_bytes {
             return Err(error!(Sample, "{} has more than {}", self.shown(path), ByteSize(max_bytes)));
         }
-        self.runtime.block_on(transfer.take(usize::MAX)).map(Some).map_err(|fault| self.image_error(path, &fault))
+        self.runtime
+            .block_on(transfer.take(usize::MAX))
+            .map(Some)
+            .map_err(|fault| self.image_error(path, &fault))
     }
 
     /// The first `len` bytes of an image, or all of a shorter one.

@@ -51,7 +51,16 @@ impl ObjectTransfer {
         if start > version.size {
             return Err(shorter());
         }
-        Ok(Self { server, path: path.into(), version, start, end, position: start, checksum: 0, body: Some(body) })
+        Ok(Self {
+            server,
+            path: path.into(),
+            version,
+            start,
+            end,
+            position: start,
+            checksum: 0,
+            body: Some(body),
+        })
     }
 
     /// The size of the whole object.

@@ -83,7 +83,8 @@ impl KeptObjects {
             let end = values.len() + self.slots;
             if let Some(meta @ PictureMeta { labels, .. }) = meta {
                 values.extend(
-                    kept.iter().map(|&(image, index)| value(meta, &labels[image], &labels[image].objects[index])),
+                    kept.iter()
+                        .map(|&(image, index)| value(meta, &labels[image], &labels[image].objects[index])),
                 );
             }
             values.resize(end, fill.clone());

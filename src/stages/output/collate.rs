@@ -179,9 +179,11 @@ fn stamps<T>(arrangement: &Arrangement, output: &OutputConfig, part: impl Fn(Fra
 }
 
 /// The height and width of each picture of an output without its padding. A clip has those of its first frame.
+/// A row without a sample is a blank picture of the whole size, since a model's attention fails on none at all.
 fn sizes(arrangement: &Arrangement, output: &OutputConfig) -> Vec<i64> {
     let metas = arrangement.metas_of(output).into_iter().step_by(output.frames.unwrap_or(1));
-    let sizes = metas.map(|meta| meta.and_then(|meta| meta.unpadded).unwrap_or_default());
+    let whole = arrangement.state.layout().shapes[output.views[0]].size();
+    let sizes = metas.map(|meta| meta.and_then(|meta| meta.unpadded).unwrap_or(whole));
     sizes.flat_map(|size| [size.height as i64, size.width as i64]).collect()
 }
 

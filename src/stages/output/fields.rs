@@ -69,7 +69,11 @@ pub fn gather(
 }
 
 /// The length of each row of a ragged field.
-pub fn lengths(Arrangement { state, rows }: &Arrangement, field: &NumberField, place: &FieldPlace) -> Vec<i64> {
+pub fn lengths(
+    Arrangement { state, rows }: &Arrangement,
+    field: &NumberField,
+    place: &FieldPlace,
+) -> Vec<i64> {
     let length = |row: usize| (state.fields[row].get(place).len() / field.words()) as i64;
     rows.iter().map(|row| row.ticket_row.map_or(0, length)).collect()
 }

@@ -77,7 +77,7 @@ impl ScanHeader {
                 ac_table: tables & 15,
             });
         }
-        if !(1..=MAX_MCU_BLOCKS).contains(&members.iter().map(|member| member.blocks.area()).sum()) {
+        if !(1..=MAX_MCU_BLOCKS).contains(&members.iter().map(|member| member.blocks.area()).sum::<usize>()) {
             return Err(malformed());
         }
 

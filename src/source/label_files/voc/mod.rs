@@ -22,7 +22,12 @@ const XML_FOLDERS: &[&str] = &["Annotations", "annotation", "labels", "xml", "xm
 const SUBSETS: &[&str] = &["train", "val", "valid", "validation", "test"];
 
 /// Lists the set in the folder `path`.
-pub fn read(path: &Path, config: &LabelFilesConfig, keeps_difficult: bool, masks: Option<Masks>) -> Result<GroupedDataset> {
+pub fn read(
+    path: &Path,
+    config: &LabelFilesConfig,
+    keeps_difficult: bool,
+    masks: Option<Masks>,
+) -> Result<GroupedDataset> {
     let path = path.read_dir().and_then(|_| std::path::absolute(path)).map_err(|cause| {
         error!(Source, "cannot read the folder {}: {cause}", path.display())
             .with_help("set `source.path`, or --input, to the set's folder, such as `VOCdevkit/VOC2012`")
@@ -35,12 +40,20 @@ pub fn read(path: &Path, config: &LabelFilesConfig, keeps_difficult: bool, masks
     let base = own_folder.as_ref().unwrap_or(&root);
     let images = find_child(base, IMAGE_FOLDERS).unwrap_or_else(|| base.clone());
     let annotations = find_child(base, XML_FOLDERS).unwrap_or_else(|| images.clone());
-    let inner = find_child(&images, &names).map(|inner| (inner, find_child(&annotations, &names).unwrap_or_else(|| annotations.clone())));
+    let inner = find_child(&images, &names)
+        .map(|inner| (inner, find_child(&annotations, &names).unwrap_or_else(|| annotations.clone())));
     let list = find_list(&root, &names);
-    let has_parts = find_child(&root, &[SUBSETS, &["ImageSets"]].concat()).or_else(|| find_child(&images, SUBSETS)).is_some();
+    let has_parts = find_child(&root, &[SUBSETS, &["ImageSets"]].concat())
+        .or_else(|| find_child(&images, SUBSETS))
+        .is_some();
     if own_folder.is_none() && inner.is_none() && list.is_none() && (has_parts || config.subset.is_some()) {
-        return Err(error!(Spec, "{} has neither a folder `{1}` nor `ImageSets/Main/{1}.txt`", root.display(), names[0])
-            .with_help("correct `source.subset`, which may also be a list such as \"Segmentation/train\""));
+        return Err(error!(
+            Spec,
+            "{} has neither a folder `{1}` nor `ImageSets/Main/{1}.txt`",
+            root.display(),
+            names[0]
+        )
+        .with_help("correct `source.subset`, which may also be a list such as \"Segmentation/train\""));
     }
     let (images, annotations) = inner.unwrap_or((images, annotations));
 
@@ -58,8 +71,13 @@ pub fn read(path: &Path, config: &LabelFilesConfig, keeps_difficult: bool, masks
 /// The folder itself, or the one year of the challenge that lies in it.
 fn set_folder(path: PathBuf) -> Result<PathBuf> {
     let path = find_child(&path, &["VOCdevkit"]).unwrap_or(path);
-    let is_year = |folder: &PathBuf| folder.is_dir() && folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"VOC20"));
-    let mut years = Vec::from_iter(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_year));
+    let is_year = |folder: &PathBuf| {
+        folder.is_dir()
+            && folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"VOC20"))
+    };
+    let mut years = Vec::from_iter(
+        path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_year),
+    );
     years.sort();
     match &years[..] {
         [first, second, ..] => Err(error!(Spec, "{} and {} are two sets", first.display(), second.display())
@@ -72,15 +90,24 @@ fn set_folder(path: PathBuf) -> Result<PathBuf> {
 fn find_list(root: &Path, names: &[&str]) -> Option<PathBuf> {
     let sets = find_child(root, &["ImageSets"]).unwrap_or_else(|| root.into());
     let folders = [find_child(&sets, &["Main"]), Some(sets.clone()), find_child(&sets, &["Segmentation"])];
-    folders.iter().flatten().find_map(|folder| names.iter().find_map(|name| find_child(folder, &[&format!("{name}.txt")])))
+    folders
+        .iter()
+        .flatten()
+        .find_map(|folder| names.iter().find_map(|name| find_child(folder, &[&format!("{name}.txt")])))
 }
 
 /// The names in all XML files under `root`, sorted, so that the subsets agree on them.
 fn find_classes(root: &Path) -> Vec<String> {
-    let walk = WalkDir::new(root).follow_links(true).min_depth(1).into_iter().filter_entry(|entry| !is_hidden(entry.file_name()));
-    let is_xml = |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml"));
+    let walk = WalkDir::new(root)
+        .follow_links(true)
+        .min_depth(1)
+        .into_iter()
+        .filter_entry(|entry| !is_hidden(entry.file_name()));
+    let is_xml =
+        |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml"));
     let paths = Vec::from_iter(walk.flatten().map(walkdir::DirEntry::into_path).filter(is_xml));
-    let names = paths.par_iter().flat_map_iter(|path| xml::class_names(&read_text(root, path).unwrap_or_default()));
+    let names =
+        paths.par_iter().flat_map_iter(|path| xml::class_names(&read_text(root, path).unwrap_or_default()));
     names.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
@@ -90,18 +117,23 @@ fn keep_listed(files: &mut Files, images: &Path, list: &Path) -> Result<()> {
     let all = std::mem::take(&mut files.samples);
     let folder = images.strip_prefix(&files.root).unwrap_or(images);
     let names = |path: &Path| [path.with_extension(""), path.into()];
-    let by_name: HashMap<PathBuf, _> = all.iter().flat_map(|sample| names(&sample.0).map(|name| (name, sample))).collect();
+    let by_name: HashMap<PathBuf, _> =
+        all.iter().flat_map(|sample| names(&sample.0).map(|name| (name, sample))).collect();
     let text = read_set_file(list)?.replace('\\', "/");
     for (number, line) in (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()) {
         let find = |name: &str| by_name.get(&folder.join(name)).or_else(|| by_name.get(Path::new(name)));
-        let (name, flag) = line.rsplit_once(char::is_whitespace).filter(|_| find(line).is_none()).unwrap_or((line, ""));
+        let (name, flag) =
+            line.rsplit_once(char::is_whitespace).filter(|_| find(line).is_none()).unwrap_or((line, ""));
         let sample = find(name.trim_end()).ok_or_else(|| {
-            error!(Source, "{}:{number}: {} has no image `{name}`", list.display(), images.display()).with_help("add the image, or remove the line")
+            error!(Source, "{}:{number}: {} has no image `{name}`", list.display(), images.display())
+                .with_help("add the image, or remove the line")
         })?;
         files.samples.extend((flag != "-1").then(|| (*sample).clone()));
     }
     if files.samples.is_empty() {
-        return Err(error!(Source, "the list {} names no images", list.display()).with_help("give one on each line"));
+        return Err(
+            error!(Source, "the list {} names no images", list.display()).with_help("give one on each line")
+        );
     }
     Ok(())
 }

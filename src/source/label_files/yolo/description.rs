@@ -39,10 +39,13 @@ impl SetDescription {
     pub fn read(path: &Path) -> Result<Self> {
         let text = read_set_file(path)?;
         let refuse = |cause: &dyn std::fmt::Display| {
-            error!(Source, "{} is not a YOLO set's YAML file: {cause}", path.display()).with_help("it has keys such as `train` and `names`")
+            error!(Source, "{} is not a YOLO set's YAML file: {cause}", path.display())
+                .with_help("it has keys such as `train` and `names`")
         };
         let mut parser = Parser::new_from_str(&text);
-        let events = std::iter::from_fn(|| parser.next_token().ok().map(|(event, _)| event).filter(|event| *event != Event::StreamEnd));
+        let events = std::iter::from_fn(|| {
+            parser.next_token().ok().map(|(event, _)| event).filter(|event| *event != Event::StreamEnd)
+        });
         if events.filter(|event| matches!(event, Event::Alias(_))).count() > MAX_ALIASES {
             return Err(refuse(&format_args!("it has more than {MAX_ALIASES} aliases")));
         }
@@ -68,12 +71,16 @@ impl SetDescription {
         let names = match self.get("names") {
             None => Some(Vec::new()),
             Some(Yaml::Array(names)) => names.iter().map(text).collect(),
-            Some(Yaml::Hash(by_number)) => by_number.iter().try_fold(Vec::new(), |mut names, (number, name)| {
-                let number = text(number)?.parse().ok().filter(|number| (0..MAX_CLASSES).contains(number))? as usize;
-                names.resize(names.len().max(number + 1), String::new());
-                names[number] = text(name)?;
-                Some(names)
-            }),
+            Some(Yaml::Hash(by_number)) => {
+                by_number.iter().try_fold(Vec::new(), |mut names, (number, name)| {
+                    let number =
+                        text(number)?.parse().ok().filter(|number| (0..MAX_CLASSES).contains(number))?
+                            as usize;
+                    names.resize(names.len().max(number + 1), String::new());
+                    names[number] = text(name)?;
+                    Some(names)
+                })
+            }
             Some(_) => None,
         };
         names.ok_or_else(|| self.expected("names", "a list of names, or lines such as `0: person`"))
@@ -83,41 +90,80 @@ impl SetDescription {
     pub fn format(&self, names: usize) -> Result<YoloFormat> {
         let classes = match self.get("nc").map(Yaml::as_i64) {
             None => Some(names).filter(|&count| count > 0),
-            Some(Some(count @ 1..MAX_CLASSES)) if names == 0 || names == count as usize => Some(count as usize),
-            Some(_) => return Err(self.expected("nc", format_args!("the number of classes, of which {names} have a name"))),
+            Some(Some(count @ 1..MAX_CLASSES)) if names == 0 || names == count as usize => {
+                Some(count as usize)
+            }
+            Some(_) => {
+                return Err(
+                    self.expected("nc", format_args!("the number of classes, of which {names} have a name"))
+                );
+            }
         };
-        let Some(shape) = self.get("kpt_shape") else { return Ok(YoloFormat { classes, ..YoloFormat::default() }) };
+        let Some(shape) = self.get("kpt_shape") else {
+            return Ok(YoloFormat { classes, ..YoloFormat::default() });
+        };
         let Some(&[count @ 1..=65536, keypoint_len @ (2 | 3)]) = numbers(shape).as_deref() else {
-            return Err(self.expected("kpt_shape", "the number of keypoints and then 2 or 3, such as [17, 3]"));
+            return Err(
+                self.expected("kpt_shape", "the number of keypoints and then 2 or 3, such as [17, 3]")
+            );
         };
         let partners = self.get("flip_idx").map_or_else(|| Some((0..count).collect()), numbers);
         let mirrored = partners.filter(|partners| is_mirroring(partners, count));
-        let mirrored = mirrored.ok_or_else(|| self.expected("flip_idx", format_args!("each of the {count} keypoints' partner in a mirror image")))?;
+        let mirrored = mirrored.ok_or_else(|| {
+            self.expected(
+                "flip_idx",
+                format_args!("each of the {count} keypoints' partner in a mirror image"),
+            )
+        })?;
         Ok(YoloFormat { classes, mirrored, keypoint_len })
     }
 
     /// The set's root, and the folders or lists of the subset that has one of `names`.
     pub fn subset(&self, names: &[&str]) -> Result<(PathBuf, Vec<PathBuf>)> {
         let Some((name, value)) = names.iter().find_map(|name| Some((name, self.get(name)?))) else {
-            let known = Vec::from_iter(["train", "val", "test"].into_iter().filter(|name| self.get(name).is_some()));
-            return Err(error!(Spec, "{} has no subset `{}`", self.path.display(), names[0]).with_help(format_args!("set `source.subset` to one of {known:?}")));
+            let known =
+                Vec::from_iter(["train", "val", "test"].into_iter().filter(|name| self.get(name).is_some()));
+            return Err(error!(Spec, "{} has no subset `{}`", self.path.display(), names[0])
+                .with_help(format_args!("set `source.subset` to one of {known:?}")));
         };
-        let entries: Option<Vec<String>> = value.as_vec().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(text).collect();
-        let entries = entries.filter(|entries| !entries.is_empty()).ok_or_else(|| self.expected(name, "a folder or a list file, or a list of those"))?;
+        let entries: Option<Vec<String>> =
+            value.as_vec().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(text).collect();
+        let entries = entries
+            .filter(|entries| !entries.is_empty())
+            .ok_or_else(|| self.expected(name, "a folder or a list file, or a list of those"))?;
         let entries = Vec::from_iter(entries.iter().map(|entry| entry.replace('\\', "/")));
         // `path` starts from a folder that is set in Ultralytics itself, and is often that of another machine.
         let folder = self.path.parent().unwrap_or(Path::new(""));
         let stated = self.get("path").and_then(text).unwrap_or_default().replace('\\', "/");
-        let roots = [folder.join(&stated), folder.into(), folder.with_file_name(&stated), folder.join("datasets").join(&stated)];
+        let roots = [
+            folder.join(&stated),
+            folder.into(),
+            folder.with_file_name(&stated),
+            folder.join("datasets").join(&stated),
+        ];
         let locate = |root: &PathBuf| {
             // Roboflow writes `../train/images` for a folder beside the file.
-            let find = |entry: &String| [entry.trim_start_matches("../"), entry].map(|entry| root.join(entry)).into_iter().find(|path| path.exists());
+            let find = |entry: &String| {
+                [entry.trim_start_matches("../"), entry]
+                    .map(|entry| root.join(entry))
+                    .into_iter()
+                    .find(|path| path.exists())
+            };
             Some((root.clone(), entries.iter().map(find).collect::<Option<_>>()?))
         };
         roots.iter().find_map(locate).ok_or_else(|| {
-            let absent = entries.iter().map(|entry| roots[0].join(entry)).find(|path| !path.exists()).unwrap_or_default();
-            error!(Source, "{} names {} for `{name}`, which is not there", self.path.display(), absent.display())
-                .with_help(format_args!("correct `path` or `{name}` in that file; they start from its folder"))
+            let absent = entries
+                .iter()
+                .map(|entry| roots[0].join(entry))
+                .find(|path| !path.exists())
+                .unwrap_or_default();
+            error!(
+                Source,
+                "{} names {} for `{name}`, which is not there",
+                self.path.display(),
+                absent.display()
+            )
+            .with_help(format_args!("correct `path` or `{name}` in that file; they start from its folder"))
         })
     }
 }

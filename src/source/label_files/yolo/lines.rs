@@ -27,11 +27,18 @@ impl LabelFormat for YoloFormat {
 
     /// The last folder called `images` has a twin called `labels`. Darknet keeps the file beside its image.
     fn paths(&self, image: &Path) -> Vec<PathBuf> {
-        let images = image.ancestors().skip(1).find(|folder| folder.file_name().is_some_and(|name| name.eq_ignore_ascii_case("images")));
+        let images = image
+            .ancestors()
+            .skip(1)
+            .find(|folder| folder.file_name().is_some_and(|name| name.eq_ignore_ascii_case("images")));
         let twins = images.into_iter().flat_map(|images| {
-            ["labels", "Labels"].map(|twin| images.with_file_name(twin).join(image.strip_prefix(images).unwrap_or(image)))
+            ["labels", "Labels"]
+                .map(|twin| images.with_file_name(twin).join(image.strip_prefix(images).unwrap_or(image)))
         });
-        twins.chain([image.into()]).flat_map(|path| ["txt", "TXT"].map(|extension| path.with_extension(extension))).collect()
+        twins
+            .chain([image.into()])
+            .flat_map(|path| ["txt", "TXT"].map(|extension| path.with_extension(extension)))
+            .collect()
     }
 
     fn parse(&self, text: &str) -> Result<LabelFile> {
@@ -39,7 +46,9 @@ impl LabelFormat for YoloFormat {
         let mut seen = HashSet::new();
         let lines = (1..).zip(text.lines().map(str::trim));
         // As in Ultralytics, a line that is there twice counts once.
-        for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#') && seen.insert(*line)) {
+        for (number, line) in
+            lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#') && seen.insert(*line))
+        {
             let object = numbers(line).and_then(|numbers| self.object(&numbers));
             objects.push(object.map_err(|cause| cause.context(format_args!("line {number}")))?);
         }
@@ -53,8 +62,12 @@ impl LabelFormat for YoloFormat {
 
 /// The numbers of a line. A comma within a word is a decimal mark where spaces or semicolons part the words.
 fn numbers(line: &str) -> Result<Vec<f64>> {
-    let words = |separators: &'static str| line.split(move |letter: char| letter.is_whitespace() || separators.contains(letter)).filter(|word| !word.is_empty());
-    let has_decimal_commas = line.contains(',') && !line.contains('.') && words(";").count() >= 5 && !line.contains(", ");
+    let words = |separators: &'static str| {
+        line.split(move |letter: char| letter.is_whitespace() || separators.contains(letter))
+            .filter(|word| !word.is_empty())
+    };
+    let has_decimal_commas =
+        line.contains(',') && !line.contains('.') && words(";").count() >= 5 && !line.contains(", ");
     let number = |word: &str| {
         let number = if has_decimal_commas { word.replace(',', ".").parse() } else { word.parse::<f64>() };
         number.ok().filter(|number| number.is_finite()).ok_or_else(|| {
@@ -80,14 +93,18 @@ impl YoloFormat {
             len => return Err(self.wrong_count(len + 1)),
         };
         if let Some(share) = shape.iter().find(|share| share.abs() > MAX_SHARE) {
-            return Err(error!(Sample, "{share} is no share of the image's width or height")
-                .with_help("divide pixels by the image's size; for keypoints, give `kpt_shape` in the set's YAML file"));
+            return Err(error!(Sample, "{share} is no share of the image's width or height").with_help(
+                "divide pixels by the image's size; for keypoints, give `kpt_shape` in the set's YAML file",
+            ));
         }
         let (bounds, polygon) = match *shape {
             [_, _, width, height] if width < 0.0 || height < 0.0 => {
-                return Err(error!(Sample, "the box is {width} wide and {height} high").with_help("give its centre, its width and its height"));
+                return Err(error!(Sample, "the box is {width} wide and {height} high")
+                    .with_help("give its centre, its width and its height"));
             }
-            [x, y, width, height] => (BoxFormat::CxcywhNormalized.to_corners([x, y, width, height], Size::new(1, 1)), Vec::new()),
+            [x, y, width, height] => {
+                (BoxFormat::CxcywhNormalized.to_corners([x, y, width, height], Size::new(1, 1)), Vec::new())
+            }
             _ => (bounding_box(shape), shape.to_vec()),
         };
         let keypoints = keypoints.chunks(self.keypoint_len.max(1)).map(keypoint).collect::<Result<_>>()?;
@@ -108,7 +125,10 @@ fn keypoint(numbers: &[f64]) -> Result<[f64; 3]> {
     let (x, y) = (numbers[0], numbers[1]);
     match numbers.get(2).copied().unwrap_or(if x < 0.0 || y < 0.0 { 0.0 } else { 1.0 }) {
         ..=0.0 => Ok([0.0; 3]),
-        _ if x.max(y) > MAX_SHARE => Err(error!(Sample, "the keypoint {x} {y} is not in shares of the image").with_help("divide pixels by the image's size")),
+        _ if x.max(y) > MAX_SHARE => {
+            Err(error!(Sample, "the keypoint {x} {y} is not in shares of the image")
+                .with_help("divide pixels by the image's size"))
+        }
         visibility => Ok([x, y, visibility]),
     }
 }

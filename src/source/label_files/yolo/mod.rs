@@ -28,9 +28,11 @@ pub fn read(path: &Path, config: &LabelFilesConfig, masks: Option<Masks>) -> Res
         None => (path.clone(), vec![find_subset(&path, config)?]),
     };
     let named = description.as_ref().map_or_else(|| listed_classes(&root), SetDescription::classes)?;
-    let format = description.map_or(Ok(YoloFormat::default()), |description| description.format(named.len()))?;
+    let format =
+        description.map_or(Ok(YoloFormat::default()), |description| description.format(named.len()))?;
     let classes = config.files.classes.clone().unwrap_or(named);
-    let format = YoloFormat { classes: Some(classes.len()).filter(|&count| count > 0).or(format.classes), ..format };
+    let format =
+        YoloFormat { classes: Some(classes.len()).filter(|&count| count > 0).or(format.classes), ..format };
 
     let mut files = Files { root, classes, masks, ..Files::default() };
     for entry in &entries {
@@ -52,10 +54,16 @@ fn find_description(folder: &Path) -> Result<Option<PathBuf>> {
     if let Some(usual) = find_child(folder, &["data.yaml", "dataset.yaml", "data.yml", "dataset.yml"]) {
         return Ok(Some(usual));
     }
-    let is_yaml = |path: &PathBuf| path.extension().is_some_and(|extension| ["yaml", "yml"].iter().any(|yaml| extension.eq_ignore_ascii_case(yaml)));
-    let mut all = Vec::from_iter(folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_yaml));
+    let is_yaml = |path: &PathBuf| {
+        path.extension()
+            .is_some_and(|extension| ["yaml", "yml"].iter().any(|yaml| extension.eq_ignore_ascii_case(yaml)))
+    };
+    let mut all = Vec::from_iter(
+        folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_yaml),
+    );
     if all.len() > 1 {
-        return Err(error!(Source, "{} has {} YAML files", folder.display(), all.len()).with_help("set `source.path`, or --input, to the one that describes the set"));
+        return Err(error!(Source, "{} has {} YAML files", folder.display(), all.len())
+            .with_help("set `source.path`, or --input, to the one that describes the set"));
     }
     Ok(all.pop())
 }
@@ -68,15 +76,24 @@ fn find_subset(root: &Path, config: &LabelFilesConfig) -> Result<PathBuf> {
     let find = |names: &[&str]| find_child(&images, names).or_else(|| find_child(root, names).map(images_in));
     let list = || names.iter().find_map(|name| find_child(root, &[&format!("{name}.txt")]));
     let has_parts = || find(&["train", "val", "valid", "validation", "test"]).is_some();
-    find(&names).or_else(list).or_else(|| (config.subset.is_none() && !has_parts()).then(|| images.clone())).ok_or_else(|| {
-        error!(Source, "{} has no `data.yaml`, and neither `images/{1}` nor `{1}/images`", root.display(), names[0])
+    find(&names)
+        .or_else(list)
+        .or_else(|| (config.subset.is_none() && !has_parts()).then(|| images.clone()))
+        .ok_or_else(|| {
+            error!(
+                Source,
+                "{} has no `data.yaml`, and neither `images/{1}` nor `{1}/images`",
+                root.display(),
+                names[0]
+            )
             .with_help(format_args!("correct `source.subset`, or {HELP}"))
-    })
+        })
 }
 
 /// The classes in the file that labelling tools and Darknet write, one on each line.
 fn listed_classes(root: &Path) -> Result<Vec<String>> {
-    let in_folder = |folder: &Path| find_child(folder, &["classes.txt", "obj.names", "classes.names", "_darknet.labels"]);
+    let in_folder =
+        |folder: &Path| find_child(folder, &["classes.txt", "obj.names", "classes.names", "_darknet.labels"]);
     let file = in_folder(root).or_else(|| in_folder(&find_child(root, &["labels"])?));
     let text = file.as_deref().map(read_set_file).transpose()?.unwrap_or_default();
     Ok(text.lines().map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect())
@@ -86,9 +103,14 @@ fn listed_classes(root: &Path) -> Result<Vec<String>> {
 fn add_listed(files: &mut Files, list: &Path) -> Result<()> {
     let text = read_set_file(list)?.replace('\\', "/");
     let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty()).peekable();
-    let first = *lines.peek().ok_or_else(|| error!(Source, "the list {} names no images", list.display()).with_help("give one on each line"))?;
+    let first = *lines.peek().ok_or_else(|| {
+        error!(Source, "the list {} names no images", list.display()).with_help("give one on each line")
+    })?;
     let folder = list.parent().unwrap_or(&files.root);
-    let base = [folder, &files.root, files.root.parent().unwrap_or(folder)].into_iter().find(|base| base.join(first).exists()).unwrap_or(folder);
+    let base = [folder, &files.root, files.root.parent().unwrap_or(folder)]
+        .into_iter()
+        .find(|base| base.join(first).exists())
+        .unwrap_or(folder);
     let key = |line: &str| {
         let path = PathBuf::from_iter(base.join(line).components());
         (path.strip_prefix(&files.root).unwrap_or(&path).into(), -1)

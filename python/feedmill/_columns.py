@@ -1,0 +1,111 @@
+"""Adapters for data sets that have columns: a DataFrame, a Hugging Face data set, or a list of dicts."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ._items import look_up
+from .errors import SpecError
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """`isinstance` for a class of a library that need not be installed."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_hugging_face(items: object) -> bool:
+    return is_instance(items, "datasets", "Dataset") or is_instance(items, "datasets", "IterableDataset")
+
+
+class Rows:
+    """The rows of a DataFrame as dicts, by position."""
+
+    def __init__(self, frame: Any) -> None:
+        if is_instance(frame, "polars", "DataFrame"):
+            self.columns = frame.to_dict(as_series=False)
+        else:
+            self.columns = {str(name): column.tolist() for name, column in frame.items()}
+        self._len = len(frame)
+
+    def __len__(self) -> int:
+        return self._len
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return {name: column[index] for name, column in self.columns.items()}
+
+
+def adapt(items: Any) -> Any:
+    """`items` in a form whose indices are positions."""
+    if is_instance(items, "pandas", "DataFrame") or is_instance(items, "polars", "DataFrame"):
+        return Rows(items)
+    if is_instance(items, "datasets", "DatasetDict") or is_instance(items, "datasets", "IterableDatasetDict"):
+        raise SpecError(f"the data set has the splits {list(items)}\n  help: give one of them")
+    return items
+
+
+def _has_own_transform(items: Any) -> bool:
+    return is_instance(items, "datasets", "Dataset") and items.format["type"] == "custom"
+
+
+def column(items: Any, name: str) -> list[Any] | None:
+    """A whole column, where it can be had without reading the images."""
+    if isinstance(items, Rows):
+        return items.columns.get(name)
+    if is_instance(items, "datasets", "Dataset"):
+        if name not in items.column_names or _has_own_transform(items):
+            return None
+        return list(items.select_columns([name]).with_format("arrow")[:][name].to_pylist())
+    if isinstance(items, list | tuple) and all(isinstance(item, Mapping) for item in items):
+        return [look_up(item, name) for item in items]
+    return None
+
+
+def undecoded(items: Any, image: str, needed: Sequence[str]) -> Any:
+    """A Hugging Face data set with only the `needed` keys, whose images come as the bytes of their files.
+
+    Other data sets stay as they are, and so does one whose transform may expect a Pillow image.
+    """
+    if not is_hugging_face(items) or items.features is None or _has_own_transform(items):
+        return items
+    datasets = sys.modules["datasets"]
+    kept = [
+        name for name in items.features if any(key == name or key.startswith(f"{name}.") for key in needed)
+    ]
+    items = items.select_columns(kept).with_format(None)
+    if isinstance(items.features.get(image), datasets.Image):
+        items = items.cast_column(image, datasets.Image(decode=False))
+    return items
+
+
+def class_names(items: Any, key: str) -> list[str] | None:
+    """The names of a Hugging Face `ClassLabel`, which may lie within lists and structs."""
+
+    def item_of(feature: Any) -> Any:
+        return feature[0] if isinstance(feature, list) else getattr(feature, "feature", feature)
+
+    feature = items.features if is_hugging_face(items) else None
+    for part in key.split("."):
+        parts = item_of(feature)
+        feature = parts.get(part) if isinstance(parts, Mapping) else None
+    return getattr(item_of(feature), "names", None)
+
+
+def kept_rows(items: Any, where: Mapping[str, Any]) -> list[int]:
+    """The positions of the rows whose columns each have one of the values in `where`."""
+    rows: Sequence[int] = range(len(items))
+    for name, wanted in where.items():
+        if (cells := column(items, name)) is None:
+            raise SpecError(
+                f"`where` finds no column `{name}`\n"
+                "  help: name one of a DataFrame, a Hugging Face `Dataset` or a list of dicts"
+            )
+        values = [wanted] if isinstance(wanted, str) or not hasattr(wanted, "__len__") else list(wanted)
+        present = dict.fromkeys(cells)
+        if absent := [value for value in values if value not in present]:
+            raise SpecError(
+                f"no row has {absent[0]!r} in the column `{name}`\n"
+                f"  help: correct `where`; the column has {list(present)[:12]}"
+            )
+        allowed = set(values)
+        rows = [row for row in rows if cells[row] in allowed]
+    return list(rows)
