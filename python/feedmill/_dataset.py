@@ -163,7 +163,7 @@ class Dataset:
         return choose_keys(({0: None, 1: None} if is_plain else {}) | merged, self._given)
 
     def _with_classes(self, keys: ItemKeys) -> tuple[ItemKeys, list[str], list[int] | None]:
-        """The keys with the label of each name, the classes, and each kept row's label where all are known."""
+        """The keys with the label of each name, the classes, and each kept row's label if all are known."""
         names = [key for key in (keys.label, keys.box_labels) if isinstance(key, str)]
         cells = _columns.column(self._items, keys.label) if isinstance(keys.label, str) else None
         classes = self._classes or next(
@@ -186,8 +186,8 @@ class Dataset:
             except SampleError as cause:
                 raise SpecError(
                     f"row {row} has {cells[row]!r:.60} in `{keys.label}`, which is no class\n"
-                    "  help: correct it or `classes`. For other targets set `label=False`, and name the column in "
-                    f'`tensors`, as in {{"target": "{keys.label}"}}'
+                    "  help: correct it or `classes`. For other targets set `label=False`, and name the "
+                    f'column in `tensors`, as in {{"target": "{keys.label}"}}'
                 ) from cause
         return keys, list(classes), labels
 

@@ -90,7 +90,7 @@ fn each_good_row_is_the_partner_of_exactly_one_other() {
         let earlier =
             EarlierPhases { rows: &rows, shapes: &shapes, find: &|row, _, _| (row, PictureMeta::default()) };
         let mut partners = rows.map(|row| {
-            let plan = graph.plan_later(1, &earlier, row, keys(row as u64, batch), None).unwrap();
+            let plan = graph.plan_later(1, &earlier, row, keys(row as u64, batch), None, &[]).unwrap();
             let [(partner, _)] = plan.views[0].meta.mixed[..] else { panic!("row {row} needs one partner") };
             assert_ne!(partner, row);
             partner
