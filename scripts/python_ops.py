@@ -8,7 +8,7 @@ import textwrap
 from typing import Any
 
 WIDTH = 110
-# `custom` calls an operator written in Rust, which Python cannot give.
+# `custom` calls an operator written in Rust. `python`, which is written by hand, takes its place.
 LEFT_OUT = "custom"
 
 HEAD = '''"""One typed function for each operator. Each gives an entry for a pipeline's `ops`.
@@ -22,6 +22,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 from ._draws import Integer, Number, Op, Wiring, choice, make, normal, per_axis, uniform
+from ._python_op import python
 '''
 
 # The first pattern that matches a parameter's values gives its type. N stands for the type of one number.
@@ -86,7 +87,15 @@ def function(operator: dict[str, Any]) -> str:
 if __name__ == "__main__":
     operators = [operator for operator in json.load(sys.stdin) if operator["name"] != LEFT_OUT]
     names = sorted(
-        ["Op", "choice", "normal", "per_axis", "uniform", *(operator["name"] for operator in operators)]
+        [
+            "Op",
+            "choice",
+            "normal",
+            "per_axis",
+            "python",
+            "uniform",
+            *(operator["name"] for operator in operators),
+        ]
     )
     exports = "".join(f'    "{name}",\n' for name in names)
     print(f"{HEAD}\n__all__ = [\n{exports}]\n" + "".join(map(function, operators)), end="")

@@ -7,6 +7,7 @@ typedef struct { uint seed, frequency; int density; uint colour; } Fog;
 typedef struct { uint seed; int slant; uint length, chance; int opacity; uint colour; } Rain;
 typedef struct { uint seed, radius, chance; int opacity; } Snow;
 typedef struct { uint seed, left, top, width, height, random, colour; } Erase;
+typedef struct { uint seed, left, top, width, height; int mean[3], scale[3]; } EraseWithNoise;
 
 // Moves `levels` towards `colour` by `share`, in parts of 256.
 static int3 towards(int3 levels, uint colour, int share)
@@ -21,12 +22,17 @@ static int3 vignette(Vignette effect, int3 levels, int x, int y)
     return (levels * gain + 8192) >> 14;
 }
 
-static int3 add_noise(Noise effect, int3 levels, uint x, uint y)
+// Each channel's draw of `Noise`, from the pixel's hash.
+static int3 normal_levels(uint bits, int3 mean, int3 scale)
 {
-    const uint bits = hash(effect.seed, x, y);
     const int3 coins = (int3)((int)popcount(stir(bits + 1)), (int)popcount(stir(bits + 2)), (int)popcount(stir(bits + 3))) - 16;
     const int3 draw = coins * 512 + 2 * split(bits) - 255;
-    return levels + (((draw * effect.scale >> 9) + effect.mean + 128) >> 8);
+    return ((draw * scale >> 9) + mean + 128) >> 8;
+}
+
+static int3 add_noise(Noise effect, int3 levels, uint x, uint y)
+{
+    return levels + normal_levels(hash(effect.seed, x, y), (int3)effect.mean, (int3)effect.scale);
 }
 
 static int3 speckle(Speckle effect, int3 levels, uint x, uint y)
@@ -82,4 +88,12 @@ static int3 erase(Erase effect, int3 levels, uint x, uint y)
 {
     const bool is_inside = x - effect.left < effect.width && y - effect.top < effect.height;
     return is_inside ? split(effect.colour | (hash(effect.seed, x, y) & effect.random)) : levels;
+}
+
+static int3 erase_with_noise(global const EraseWithNoise *effect, int3 levels, uint x, uint y)
+{
+    if (x - effect->left >= effect->width || y - effect->top >= effect->height)
+        return levels;
+    const int3 mean = (int3)(effect->mean[0], effect->mean[1], effect->mean[2]);
+    return normal_levels(hash(effect->seed, x, y), mean, (int3)(effect->scale[0], effect->scale[1], effect->scale[2]));
 }

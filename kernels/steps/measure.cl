@@ -1,6 +1,6 @@
 // Makes a table of levels from a picture's histogram. One work-group takes one picture.
 
-enum { CONTRAST, AUTOCONTRAST, EQUALIZE };
+enum { CONTRAST, AUTOCONTRAST, EQUALIZE, EQUALIZE_BY_SHARE };
 
 // Rounds to the 53 bits of a double, with ties to even.
 static ulong as_in_double(ulong number)
@@ -46,6 +46,11 @@ static uint replace(local const uint *counts, uint area, uint kind, float factor
         return extrapolate((int)((2 * total + area) / (2 * (ulong)area)), input_level, factor).x;
     if (kind == AUTOCONTRAST)
         return highest > lowest ? stretch(input_level, lowest, highest) : input_level;
+    if (kind == EQUALIZE_BY_SHARE) {
+        const ulong above_lowest = area - counts[lowest];
+        const ulong reached = input_level < lowest ? 0 : below + counts[input_level] - counts[lowest];
+        return above_lowest ? (510 * reached + above_lowest) / (2 * above_lowest) : input_level;
+    }
     const uint per_level = (area - counts[highest]) / 255;
     return per_level ? (below + per_level / 2) / per_level : input_level;
 }

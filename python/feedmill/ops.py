@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 from ._draws import Integer, Number, Op, Wiring, choice, make, normal, per_axis, uniform
+from ._python_op import python
 
 __all__ = [
     "Op",
@@ -29,6 +30,7 @@ __all__ = [
     "cutmix",
     "equalize",
     "exposure",
+    "filter_boxes",
     "fisheye",
     "fog",
     "gamma",
@@ -47,11 +49,13 @@ __all__ = [
     "normal",
     "one_of",
     "pad",
+    "pad_if_needed",
     "per_axis",
     "perspective",
     "pixel_jitter",
     "pixelate",
     "posterize",
+    "python",
     "rain",
     "rand_augment",
     "random_affine",
@@ -62,20 +66,28 @@ __all__ = [
     "random_resized_crop",
     "random_zoom_out",
     "rearrange",
+    "rescale",
     "resize",
+    "resize_to_budget",
     "reverse_frames",
     "rotate",
     "salt_and_pepper",
     "saturation",
+    "scale_levels",
     "sequence",
     "sharpness",
+    "shift_hsv",
     "shuffle_frames",
     "snow",
     "solarize",
+    "some_of",
+    "timm_change",
+    "timm_rand_augment",
     "trivial_augment",
     "uniform",
     "vertical_flip",
     "vignette",
+    "warp_affine",
 ]
 
 
@@ -84,6 +96,7 @@ def resize(
     *,
     max_size: Integer | None = None,
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] | None = None,
+    antialias: bool | None = None,
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
@@ -91,10 +104,61 @@ def resize(
 
     size: `[height, width]`, or one number for the shorter side, which keeps the aspect ratio.
     max_size: Caps the longer side where `size` is one number.
-    interpolation: The filter. All but `nearest` antialias. Default: "bilinear".
+    interpolation: The filter. Default: "bilinear".
+    antialias: Whether the filter is Pillow's, which widens as the image shrinks. Otherwise it is OpenCV's,
+        also for masks. Default: true.
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("resize", locals())
+
+
+def rescale(
+    *,
+    cover: Integer | Sequence[Integer] | None = None,
+    within: Integer | Sequence[Integer] | None = None,
+    factor: Number | None = None,
+    rounding: Literal["nearest", "down"] | None = None,
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] | None = None,
+    antialias: bool | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Scales both sides alike: to cover a size, to fit within one, or by a factor.
+
+    cover: The result is the smallest that covers this `[height, width]`, or this square.
+    within: The result is the largest that fits within this. It caps `cover`.
+    factor: Scales that size, or else the image's own. Default: 1.0.
+    rounding: How each side becomes a whole number. A half goes to the even one. Default: "nearest".
+    interpolation: The filter. Default: "bilinear".
+    antialias: Whether the filter is Pillow's, which widens as the image shrinks. Otherwise it is OpenCV's,
+        also for masks. Default: true.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("rescale", locals())
+
+
+def resize_to_budget(
+    max_pixels: Integer,
+    *,
+    min_pixels: Integer | None = None,
+    multiple_of: Integer | None = None,
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] | None = None,
+    antialias: bool | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Rounds each side to whole patches, and scales an image that then has too many or too few pixels, as
+    Qwen2-VL does. Each side has at least one patch.
+
+    max_pixels: The most pixels of the result.
+    min_pixels: The fewest. Default: 1.
+    multiple_of: The side of a patch. Default: 1.
+    interpolation: The filter. Default: "bilinear".
+    antialias: Whether the filter is Pillow's, which widens as the image shrinks. Otherwise it is OpenCV's,
+        also for masks. Default: true.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("resize_to_budget", locals())
 
 
 def crop(
@@ -103,6 +167,7 @@ def crop(
     height: Integer,
     width: Integer,
     *,
+    pad_if_needed: bool | None = None,
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
@@ -112,6 +177,7 @@ def crop(
     left: The first column.
     height: The number of rows.
     width: The number of columns.
+    pad_if_needed: Without it, an image that does not hold the whole rectangle fails. Default: true.
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("crop", locals())
@@ -120,12 +186,17 @@ def crop(
 def center_crop(
     size: Integer | Sequence[Integer],
     *,
+    rounding: Literal["nearest", "down"] | None = None,
+    pad_if_needed: bool | None = None,
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
     """Cuts out the centre. A smaller image is padded with black.
 
     size: `[height, width]`, or one number for a square.
+    rounding: How half of an odd margin is rounded: to the even number as in torchvision, or down as in
+        Albumentations. Default: "nearest".
+    pad_if_needed: Without it, an image that does not hold the whole rectangle fails. Default: true.
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("center_crop", locals())
@@ -161,6 +232,7 @@ def random_resized_crop(
     scale: Sequence[float] | None = None,
     ratio: Sequence[float] | None = None,
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] | None = None,
+    antialias: bool | None = None,
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
@@ -170,7 +242,9 @@ def random_resized_crop(
     scale: The range of the rectangle's area, as a share of the image's. Default: [0.08, 1.0].
     ratio: The range of its width over its height, drawn evenly on a log scale. Default: [0.75,
         1.3333333333333333].
-    interpolation: The filter. All but `nearest` antialias. Default: "bilinear".
+    interpolation: The filter. Default: "bilinear".
+    antialias: Whether the filter is Pillow's, which widens as the image shrinks. Otherwise it is OpenCV's,
+        also for masks. Default: true.
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("random_resized_crop", locals())
@@ -218,12 +292,37 @@ def pad(
     return make("pad", locals())
 
 
+def pad_if_needed(
+    *,
+    size: Integer | Sequence[Integer] | None = None,
+    multiple_of: Integer | Sequence[Integer] | None = None,
+    align: Literal["center", "top_left", "top_right", "bottom_left", "bottom_right", "random"] | None = None,
+    fill: Integer | Sequence[Integer] | None = None,
+    padding_mode: Literal["constant", "edge", "reflect", "symmetric"] | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Pads each side that is shorter than `size`, and then up to a multiple.
+
+    size: The least `[height, width]`, or one number for both.
+    multiple_of: What `[height, width]` must divide by, or one number for both.
+    align: Where the image lies. An odd pixel of padding goes to the right or the bottom. Default:
+        "center".
+    fill: What shows where the image does not: a grey, or `[red, green, blue]`. Default: 0.
+    padding_mode: `fill`, the outermost pixels, or the mirror image without or with those. Default:
+        "constant".
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("pad_if_needed", locals())
+
+
 def letterbox(
     size: Integer | Sequence[Integer],
     *,
     align: Literal["center", "top_left"] | None = None,
     upscale: bool | None = None,
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] | None = None,
+    antialias: bool | None = None,
     fill: Integer | Sequence[Integer] | None = None,
     p: Number | None = None,
     **wiring: Unpack[Wiring],
@@ -234,7 +333,9 @@ def letterbox(
     align: Where the image lies. An odd pixel of padding goes to the right or the bottom. Default:
         "center".
     upscale: Whether a smaller image is enlarged. Default: true.
-    interpolation: The filter. All but `nearest` antialias. Default: "bilinear".
+    interpolation: The filter. Default: "bilinear".
+    antialias: Whether the filter is Pillow's, which widens as the image shrinks. Otherwise it is OpenCV's,
+        also for masks. Default: true.
     fill: What shows where the image does not: a grey, or `[red, green, blue]`. Default: 0.
     p: The probability that a sample gets this operator. Default: 1.0.
     """
@@ -282,6 +383,28 @@ def random_iou_crop(
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("random_iou_crop", locals())
+
+
+def filter_boxes(
+    *,
+    min_size: Number | Sequence[Number] | None = None,
+    min_area: Number | None = None,
+    min_visibility: Number | None = None,
+    max_aspect_ratio: Number | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Drops the objects whose boxes are too small, too thin or too much cut off at this point. Pixels stay
+    as they are. To judge only the result, use an output's `min_size` and `min_visibility`.
+
+    min_size: The least `[height, width]`, or one number for both. Default: 0.
+    min_area: In pixels. Default: 0.
+    min_visibility: The least share of a box that the operators since the last `filter_boxes` must have
+        left. Default: 0.
+    max_aspect_ratio: The greatest ratio of the longer side to the shorter.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("filter_boxes", locals())
 
 
 def rotate(
@@ -362,6 +485,38 @@ def random_affine(
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("random_affine", locals())
+
+
+def warp_affine(
+    *,
+    angle: Number | None = None,
+    scale: Number | Sequence[Number] | None = None,
+    shear: Sequence[Number] | None = None,
+    translate: Sequence[Integer] | None = None,
+    translate_share: Sequence[Number] | None = None,
+    interpolation: Literal["nearest", "bilinear", "bicubic"] | None = None,
+    fill: Integer | Sequence[Integer] | None = None,
+    padding_mode: Literal["constant", "edge", "reflect", "symmetric"] | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Scales, turns, shears and moves the image about its centre, as Albumentations does with OpenCV. The
+    filter blends the image's edge with the padding. Masks are padded as the image is, but boxes are not
+    mirrored.
+
+    angle: In degrees, counter-clockwise. Default: 0.
+    scale: One factor, or `[along x, along y]`. Default: 1.
+    shear: In degrees, `[along x, along y]`. Default: [0, 0].
+    translate: `[x, y]`, in pixels. Default: [0, 0].
+    translate_share: A further move, as shares of `[width, height]`. It is cut to whole pixels. Default:
+        [0, 0].
+    interpolation: The filter. None antialiases. Default: "bilinear".
+    fill: What shows where the image does not: a grey, or `[red, green, blue]`. Default: 0.
+    padding_mode: `fill`, the outermost pixels, or the mirror image without or with those. Default:
+        "constant".
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("warp_affine", locals())
 
 
 def perspective(
@@ -532,6 +687,25 @@ def hue(
     return make("hue", locals())
 
 
+def shift_hsv(
+    *,
+    hue: Number | None = None,
+    saturation: Number | None = None,
+    value: Number | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Adds to the hue, the saturation and the value in OpenCV's 8-bit HSV, as Albumentations does. Grey
+    stays grey.
+
+    hue: A full turn is 180. It is rounded down. Default: 0.
+    saturation: In levels, without its fraction. Default: 0.
+    value: The same. Default: 0.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("shift_hsv", locals())
+
+
 def color_jitter(
     *,
     brightness: Number | Sequence[Number] | None = None,
@@ -631,6 +805,22 @@ def exposure(
     return make("exposure", locals())
 
 
+def scale_levels(
+    *,
+    multiplier: Number | None = None,
+    offset: Number | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Multiplies each level, adds an offset, and rounds down.
+
+    multiplier: For all channels. Default: 1.0.
+    offset: In levels. Default: 0.0.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("scale_levels", locals())
+
+
 def color_temperature(
     shift: Number,
     *,
@@ -702,11 +892,13 @@ def solarize(
 
 def equalize(
     *,
+    method: Literal["pillow", "opencv"] | None = None,
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
     """Spreads each channel's levels so that its histogram is even.
 
+    method: Whose table it is. OpenCV's counts each level's own pixels too. Default: "pillow".
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("equalize", locals())
@@ -882,6 +1074,9 @@ def random_erasing(
     scale: Sequence[float] | None = None,
     ratio: Sequence[float] | None = None,
     value: Integer | Sequence[Integer] | Literal["random"] | None = None,
+    sigma: Number | Sequence[Number] | None = None,
+    per_pixel: bool | None = None,
+    count: Integer | None = None,
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
@@ -890,6 +1085,10 @@ def random_erasing(
     scale: The range of its area, as a share of the image's. Default: [0.02, 0.33].
     ratio: The range of its height over its width, drawn evenly on a log scale. Default: [0.3, 3.3].
     value: Its colour in levels, before any normalisation, or even noise. Default: 0.
+    sigma: Adds normal noise with this standard deviation to `value`, in levels, and clips it.
+    per_pixel: Whether each pixel draws that noise. Otherwise each rectangle draws one colour. Default:
+        true.
+    count: The number of rectangles. It divides each one's area. Default: 1.
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("random_erasing", locals())
@@ -914,6 +1113,7 @@ def mixup(
     *,
     alpha: Number | None = None,
     num_classes: Integer | None = None,
+    label_smoothing: Number | None = None,
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
@@ -922,6 +1122,8 @@ def mixup(
 
     alpha: Both parameters of the beta distribution that λ is drawn from. Default: 1.0.
     num_classes: The width of `label.soft`. By default it is the number of the source's classes.
+    label_smoothing: The share of `label.soft` that is spread evenly over all classes, also in rows that
+        are not mixed. The greatest in a pipeline counts. Default: 0.0.
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("mixup", locals())
@@ -930,7 +1132,9 @@ def mixup(
 def cutmix(
     *,
     alpha: Number | None = None,
+    odd_sides: bool | None = None,
     num_classes: Integer | None = None,
+    label_smoothing: Number | None = None,
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
@@ -938,7 +1142,11 @@ def cutmix(
     areas. It draws once for each batch unless `per = "sample"`.
 
     alpha: Both parameters of the beta distribution that λ is drawn from. Default: 1.0.
+    odd_sides: Whether the rectangle's sides may be odd, as in timm. Otherwise they are cut to even ones,
+        as in torchvision. Default: false.
     num_classes: The width of `label.soft`. By default it is the number of the source's classes.
+    label_smoothing: The share of `label.soft` that is spread evenly over all classes, also in rows that
+        are not mixed. The greatest in a pipeline counts. Default: 0.0.
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("cutmix", locals())
@@ -1035,6 +1243,28 @@ def sequence(
     return make("sequence", locals())
 
 
+def some_of(
+    ops: Sequence[Op],
+    count: Integer,
+    *,
+    weights: Sequence[Number] | None = None,
+    replace: bool | None = None,
+    shuffle: bool | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Draws several operators, and runs them one after another.
+
+    ops: Each takes and gives one image, and keeps its own `p`.
+    count: How many. Without `replace` it stops when none is left.
+    weights: One for each operator. By default all are equally likely.
+    replace: Whether an operator can be drawn again. It then makes fresh draws. Default: false.
+    shuffle: Runs them as drawn, and not in the list's order. Default: false.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("some_of", locals())
+
+
 def rand_augment(
     *,
     num_ops: Integer | None = None,
@@ -1091,6 +1321,88 @@ def auto_augment(
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("auto_augment", locals())
+
+
+def timm_rand_augment(
+    *,
+    num_ops: Integer | None = None,
+    chance: Number | None = None,
+    magnitude: Number | None = None,
+    magnitude_std: Number | None = None,
+    magnitude_max: Number | None = None,
+    increasing: bool | None = None,
+    translate: Number | None = None,
+    interpolation: Literal["nearest", "bilinear", "bicubic"] | None = None,
+    fill: Integer | Sequence[Integer] | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """RandAugment as timm has it: several changes, each drawn from 15. `rand-m9-mstd0.5-inc1` is
+    `magnitude = 9`, `magnitude_std = 0.5` and `increasing = true`.
+
+    num_ops: The number of changes that are drawn. Default: 2.
+    chance: The probability that a drawn change is made. Default: 0.5.
+    magnitude: The strength. Default: 10.
+    magnitude_std: The standard deviation of the normal noise that each change adds to the strength.
+        Default: 0.
+    magnitude_max: The strength is clamped from 0 to this. Default: 10.
+    increasing: Makes posterizing, solarizing and the four enhancements stronger as the magnitude grows, as
+        `inc1` does. Default: false.
+    translate: The move at a strength of 10, as a share of the side. Default: 0.45.
+    interpolation: The filter. By default each change draws `bilinear` or `bicubic`.
+    fill: What shows where the image does not: a grey, or `[red, green, blue]`. Default: 128.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("timm_rand_augment", locals())
+
+
+def timm_change(
+    change: Literal[
+        "auto_contrast",
+        "equalize",
+        "invert",
+        "rotate",
+        "posterize",
+        "solarize",
+        "solarize_add",
+        "color",
+        "contrast",
+        "brightness",
+        "sharpness",
+        "shear_x",
+        "shear_y",
+        "translate_x_rel",
+        "translate_y_rel",
+        "posterize_original",
+        "desaturate",
+    ],
+    *,
+    magnitude: Number | None = None,
+    magnitude_std: Number | None = None,
+    magnitude_max: Number | None = None,
+    increasing: bool | None = None,
+    translate: Number | None = None,
+    interpolation: Literal["nearest", "bilinear", "bicubic"] | None = None,
+    fill: Integer | Sequence[Integer] | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """One change of timm's policies, from which `one_of`, `some_of` and `sequence` build any of them. A
+    change that has a direction draws it.
+
+    change: Named as in timm.
+    magnitude: The strength. Default: 10.
+    magnitude_std: The standard deviation of the normal noise that each change adds to the strength.
+        Default: 0.
+    magnitude_max: The strength is clamped from 0 to this. Default: 10.
+    increasing: Makes posterizing, solarizing and the four enhancements stronger as the magnitude grows, as
+        `inc1` does. Default: false.
+    translate: The move at a strength of 10, as a share of the side. Default: 0.45.
+    interpolation: The filter. By default each change draws `bilinear` or `bicubic`.
+    fill: What shows where the image does not: a grey, or `[red, green, blue]`. Default: 128.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("timm_change", locals())
 
 
 def kernel(

@@ -6,6 +6,7 @@ mod dlpack;
 mod errors;
 mod geometry;
 mod logs;
+mod operator;
 mod pipeline;
 mod process;
 mod sample;

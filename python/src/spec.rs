@@ -8,6 +8,7 @@ use pyo3::{PyTraverseError, PyVisit};
 
 use crate::dataset::Dataset;
 use crate::errors::{from_json, raise, to_json};
+use crate::operator::Operator;
 use crate::pipeline::Pipeline;
 use crate::task::Task;
 
@@ -17,17 +18,20 @@ pub struct Spec {
     inner: feedmill::Spec,
     /// The Python dataset that is the source, to which `inner` has only a weak reference.
     dataset: Option<Py<PyAny>>,
+    /// The operators that are written in Python, to which the same applies.
+    operators: Vec<Py<PyAny>>,
 }
 
 impl Spec {
     fn new(inner: feedmill::Result<feedmill::Spec>) -> PyResult<Self> {
-        Ok(Self { inner: inner.map_err(raise)?, dataset: None })
+        Ok(Self { inner: inner.map_err(raise)?, dataset: None, operators: Vec::new() })
     }
 
     fn changed(&self, py: Python, change: impl FnOnce(feedmill::Spec) -> feedmill::Spec) -> Self {
         Self {
             inner: change(self.inner.clone()),
             dataset: self.dataset.as_ref().map(|dataset| dataset.clone_ref(py)),
+            operators: self.operators.iter().map(|operator| operator.clone_ref(py)).collect(),
         }
     }
 }
@@ -63,8 +67,18 @@ impl Spec {
 
     /// Makes a `feedmill.Dataset` the source. Keep the returned `Spec` for as long as its pipelines run.
     fn dataset(&self, dataset: Bound<PyAny>) -> PyResult<Self> {
-        let inner = self.inner.clone().source(Source::indexed(Dataset::new(&dataset)?));
-        Ok(Self { inner, dataset: Some(dataset.unbind()) })
+        let source = Source::indexed(Dataset::new(&dataset)?);
+        let changed = self.changed(dataset.py(), |spec| spec.source(source));
+        Ok(Self { dataset: Some(dataset.unbind()), ..changed })
+    }
+
+    /// Gives a `PythonOperator` the name by which `custom` calls it. Keep the returned `Spec` for as long as its
+    /// pipelines run.
+    fn operator(&self, name: &str, operator: Bound<PyAny>) -> PyResult<Self> {
+        let weak = Operator::new(&operator)?;
+        let mut changed = self.changed(operator.py(), |spec| spec.operator(name, weak));
+        changed.operators.push(operator.unbind());
+        Ok(changed)
     }
 
     fn resume(&self, py: Python, state: &str) -> PyResult<Self> {
@@ -79,6 +93,9 @@ impl Spec {
     }
 
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        for operator in &self.operators {
+            visit.call(operator)?;
+        }
         visit.call(&self.dataset)
     }
 }

@@ -10,7 +10,7 @@ use crate::base::geometry::{Region, Size};
 use crate::base::pixel::{Rgb8, pixel};
 use crate::base::random::{DrawKeys, DrawScope, Generator};
 use crate::plan::Chain;
-use crate::steps::Interpolation;
+use crate::steps::{Interpolation, ResizeFilter};
 
 /// What a pipeline gives for one parameter, already checked against its declaration.
 #[derive(Clone, Debug)]
@@ -117,6 +117,12 @@ impl OperatorCall {
         }
         self.with_constants(|args| args.optional_number("num_classes")).map(|count| count as usize)
     }
+
+    /// The call's `label_smoothing`, or 0 if it has none.
+    pub fn label_smoothing(&self) -> f64 {
+        let has_it = self.operator.parameters.iter().any(|parameter| parameter.name == "label_smoothing");
+        if has_it { self.with_constants(|args| args.number("label_smoothing")) } else { 0.0 }
+    }
 }
 
 /// A call's parameters, as drawn for one sample. Each parameter has its own key, so no draw depends on which others
@@ -201,6 +207,11 @@ impl CallArgs<'_> {
         Size::new(sides[0] as usize, sides[sides.len() - 1] as usize)
     }
 
+    /// An optional parameter of height and width, where one number means a square.
+    pub fn optional_size(&self, name: &str) -> Option<Size> {
+        self.pair(name).map(|[height, width]| Size::new(height as usize, width as usize))
+    }
+
     pub fn colour(&self, name: &str) -> Rgb8 {
         let levels = self.numbers(name);
         let level = |channel: usize| levels[channel % levels.len()] as u8;
@@ -219,6 +230,11 @@ impl CallArgs<'_> {
 
     pub fn interpolation(&self) -> Interpolation {
         Interpolation::ALL[self.choice("interpolation")]
+    }
+
+    /// The parameters `interpolation` and `antialias`.
+    pub fn resize_filter(&self) -> ResizeFilter {
+        ResizeFilter { interpolation: self.interpolation(), antialias: self.flag("antialias") }
     }
 
     /// Whether none of these parameters is a draw.

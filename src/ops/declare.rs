@@ -169,7 +169,14 @@ pub const INTERPOLATION: Parameter = with_default(
     "interpolation",
     ParameterKind::Choice(&Interpolation::NAMES),
     "\"bilinear\"",
-    "The filter. All but `nearest` antialias.",
+    "The filter.",
+);
+
+pub const ANTIALIAS: Parameter = with_default(
+    "antialias",
+    ParameterKind::Flag,
+    "true",
+    "Whether the filter is Pillow's, which widens as the image shrinks. Otherwise it is OpenCV's, also for masks.",
 );
 
 /// The filter of a warp that is `nearest` by default, as in torchvision.

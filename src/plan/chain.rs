@@ -14,7 +14,7 @@ use crate::base::matrix::Matrix;
 use crate::base::pixel::Rgb8;
 use crate::base::source_map::Bend;
 use crate::steps::{
-    Border, BuiltIn, Compose, Convolve, Interpolation, Layer, Measure, PointOp, Warp, WarpMap,
+    Border, BuiltIn, Compose, Convolve, Interpolation, Layer, Measure, PointOp, ResizeFilter, Warp, WarpMap,
 };
 
 /// The longest side of any picture within a plan, which keeps all index arithmetic in range.
@@ -69,8 +69,9 @@ impl Chain<'_> {
         }
     }
 
-    pub fn resize(&mut self, size: Size, filter: Interpolation) -> Result<()> {
+    pub fn resize(&mut self, size: Size, filter: impl Into<ResizeFilter>) -> Result<()> {
         check_size(size)?;
+        let filter = filter.into();
         let before = self.size();
         if size != before {
             let [x, y] = self.picture.resample(self.draft, true).upright();
@@ -78,6 +79,11 @@ impl Chain<'_> {
             y.scale(size.height, filter);
             self.picture.shape = self.picture.shape.resized(size);
             self.picture.meta.stretch(before, size);
+            if !filter.antialias {
+                for labels in &mut self.picture.meta.labels {
+                    labels.inverse.sample_last_at_corners(before, size);
+                }
+            }
         }
         Ok(())
     }

@@ -1,13 +1,15 @@
 //! The map from a picture's pixels back to those of its source, which masks follow.
 
 use crate::base::geometry::{Region, Size};
-use crate::steps::WarpMap;
+use crate::steps::{WarpMap, fixed_ratio};
 
 /// What one operator did to the positions of a picture's pixels.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum GeometryChange {
     /// Each coordinate was divided by `ratio` and moved by `offset`. `visible` is where the input landed.
     Axes { ratio: [f64; 2], offset: [f64; 2], visible: Region },
+    /// A resize without antialiasing, in which each pixel shows the input's pixel under its top left corner.
+    Corners { from: Size, to: Size },
     /// A warp, with the size of its input.
     Warp(WarpMap, Size),
     /// Another picture was laid over this region.
@@ -21,13 +23,18 @@ pub struct InverseMap(pub(super) Vec<GeometryChange>);
 /// A [`GeometryChange`] with the tables that undo it.
 struct InvertedChange<'a> {
     change: &'a GeometryChange,
-    /// For each axis of [`GeometryChange::Axes`], the input's pixel for each visible pixel of the result.
+    /// For each axis of a change that treats them separately, the input's pixel for each visible pixel of the result.
     input_pixels: [Vec<u32>; 2],
 }
 
 impl<'a> InvertedChange<'a> {
     fn new(change: &'a GeometryChange) -> Self {
         let table = |axis: usize| {
+            if let GeometryChange::Corners { from, to } = change {
+                let [from, to] = [from, to].map(|size| [size.width, size.height][axis]);
+                let ratio = fixed_ratio(from, to);
+                return (0..to).map(|pixel| (pixel as f64 * ratio) as u32).collect();
+            }
             let GeometryChange::Axes { ratio, offset, visible } = change else { return Vec::new() };
             let span = [visible.x, visible.y][axis];
             // Adding up the steps decides ties as a `nearest` resize does, and as Pillow does.
@@ -41,17 +48,20 @@ impl<'a> InvertedChange<'a> {
     /// The input's pixel on one axis, for a change that treats the axes separately.
     #[inline(always)]
     fn undo_along(&self, axis: usize, pixel: usize) -> Option<usize> {
-        let GeometryChange::Axes { visible, .. } = self.change else { return None };
-        self.input_pixels[axis]
-            .get(pixel.wrapping_sub([visible.x, visible.y][axis].start))
-            .map(|&input| input as usize)
+        let start = match self.change {
+            GeometryChange::Axes { visible, .. } => [visible.x, visible.y][axis].start,
+            _ => 0,
+        };
+        self.input_pixels[axis].get(pixel.wrapping_sub(start)).map(|&input| input as usize)
     }
 
     /// The input's pixel, or `None` where the result does not show the input.
     #[inline(always)]
     fn undo(&self, [x, y]: [usize; 2]) -> Option<[usize; 2]> {
         match self.change {
-            GeometryChange::Axes { .. } => Some([self.undo_along(0, x)?, self.undo_along(1, y)?]),
+            GeometryChange::Axes { .. } | GeometryChange::Corners { .. } => {
+                Some([self.undo_along(0, x)?, self.undo_along(1, y)?])
+            }
             GeometryChange::Warp(map, size) => {
                 let [x, y] = map.position(x as i64, y as i64, *size);
                 let (x, y) = ((x >> 16) as usize, (y >> 16) as usize);
@@ -68,9 +78,17 @@ impl InverseMap {
     /// What [`InverseMap::source_indices`] gives for a pixel that shows nothing of the source.
     pub const NONE: u32 = u32::MAX;
 
+    /// Makes the last change, which is a resize between these sizes, pick pixels as OpenCV's nearest filter does.
+    pub(super) fn sample_last_at_corners(&mut self, from: Size, to: Size) {
+        self.0.pop();
+        self.0.push(GeometryChange::Corners { from, to });
+    }
+
     /// Whether the changes only scale, shift and flip, so that the source shows in one rectangle.
     pub fn keeps_axes(&self) -> bool {
-        self.0.iter().all(|change| matches!(change, GeometryChange::Axes { .. }))
+        self.0
+            .iter()
+            .all(|change| matches!(change, GeometryChange::Axes { .. } | GeometryChange::Corners { .. }))
     }
 
     /// A function that tells whether a pixel, given as x and y, shows the source.

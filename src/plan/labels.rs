@@ -27,6 +27,8 @@ pub struct TrackedObject {
     pub bounds: [f64; 4],
     /// The share of its box that no edge has cut off and no other picture hides.
     pub visibility: f64,
+    /// `visibility` as it was at the last `filter_boxes`.
+    pub filtered_visibility: f64,
     /// Each keypoint's x, y and visibility flag. One that does not show is all zeros.
     pub keypoints: Vec<[f64; 3]>,
 }
@@ -118,6 +120,7 @@ impl TrackedAnnotations {
                 index,
                 bounds,
                 visibility: 1.0,
+                filtered_visibility: 1.0,
                 keypoints: object.keypoints.iter().map(keypoint).collect(),
             })
         };

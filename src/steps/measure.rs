@@ -17,6 +17,8 @@ pub enum Measure {
     Contrast(f32),
     Autocontrast,
     Equalize,
+    /// Equalizes as OpenCV does: by the share of the pixels up to each level, apart from those of the lowest.
+    EqualizeByShare,
 }
 
 impl BuiltInStep for Measure {
@@ -33,6 +35,7 @@ impl BuiltInStep for Measure {
             Self::Contrast(factor) => (0, factor.to_bits()),
             Self::Autocontrast => (1, 0),
             Self::Equalize => (2, 0),
+            Self::EqualizeByShare => (3, 0),
         };
         StepArguments { first, second, ..StepArguments::default() }
     }
@@ -68,6 +71,11 @@ fn measure(step: Measure, input: StepInput, target: StepTarget) {
         for (level, into) in table.iter_mut().enumerate() {
             let spread = match step {
                 Measure::Autocontrast => (highest > lowest).then(|| stretch(level, lowest, highest)),
+                Measure::EqualizeByShare => {
+                    let above_lowest = pixels.len() as u64 - counts[lowest];
+                    let reached = (below + counts[level]).saturating_sub(counts[lowest]);
+                    (510 * reached + above_lowest).checked_div(2 * above_lowest)
+                }
                 _ => (below + per_level / 2).checked_div(per_level),
             };
             *into = spread.unwrap_or(level as u64).min(255) as u8;

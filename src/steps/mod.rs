@@ -18,7 +18,7 @@ pub use convolve::Convolve;
 pub use measure::Measure;
 pub use pixels::{StepInput, StepTarget, extrapolate};
 pub use point::{PointOp, PointOps};
-pub use resample::{Interpolation, Resample, Resampler};
+pub use resample::{Interpolation, Resample, Resampler, ResizeFilter, fixed_ratio};
 pub use step::{BuiltInStep, InputSlots};
 pub use warp::{Border, Warp, WarpMap};
 

@@ -83,3 +83,9 @@ def color_jitter(image, **ranges):
 def one_of(image, ops, weights=None):
     pictures = (certain(torchvision(image, [op])) for op in ops)
     return mixed(zip(pictures, weights or [1] * len(ops), strict=True))
+
+
+def some_of(image, ops, count, replace, shuffle):
+    """For `shuffle = true`."""
+    orders = itertools.product(ops, repeat=count) if replace else itertools.permutations(ops, count)
+    return mixed((certain(torchvision(image, order)), 1) for order in orders)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import formulas
+import libraries
 import references
 from branches import HORIZONTAL_FLIP, VERTICAL_FLIP, center_crop, crop, op, paint, resize
 from references import but_for_ties, candidate, formula, framed, framed_and_resized, like, torchvision, warped
@@ -175,6 +176,42 @@ POLICIES = [
     *each("auto_augment", "policy", ["imagenet", "cifar10", "svhn"], candidate),
 ]
 
+OPENCV_PARTS = {"angle": 21.3, "scale": [0.71, 1.23], "shear": [9, -4], "translate": [3, -2], "fill": TEAL}
+NOISE = {"value": [20, 60, 230], "sigma": [3, 9, 20], "count": 3}
+
+# What the recipes of Albumentations and timm need.
+OF_RECIPES = [
+    # The filters that overshoot magnify the rounding between the two passes by up to 1.72.
+    *(
+        Case(resize(size, name, antialias=False), libraries.resize, levels)
+        for size in ([19, 70], [5, 4])
+        for name, levels in [*RESIZES, ("bicubic", 1.4), ("lanczos", 1.4)]
+    ),
+    Case(op("rescale", cover=[9, 14]), libraries.rescale, 1),
+    Case(op("rescale", cover=30, within=[40, 50], factor=0.8, rounding="down"), libraries.rescale, 1),
+    *each("resize_to_budget", "max_pixels", [200, 9000], libraries.resize_to_budget, 1,
+          min_pixels=150, multiple_of=4),
+    *each("pad_if_needed", "padding_mode", MODES, libraries.pad_if_needed, size=[9, 50]),
+    *each("pad_if_needed", "align", ["top_left", "top_right", "bottom_left"], libraries.pad_if_needed,
+          multiple_of=[8, 5]),
+    Case(op("pad_if_needed", size=40, align="random", fill=TEAL), framed),
+    *warps("warp_affine", libraries.warp_affine, *(OPENCV_PARTS | {"padding_mode": mode} for mode in MODES)),
+    Case(op("warp_affine", translate=[2, -1], padding_mode="reflect"), libraries.warp_affine),
+    Case(op("filter_boxes", min_size=8), like()),
+    *each("shift_hsv", "hue", [0, 33.7, -100.2], libraries.shift_hsv, 1, saturation=-20.5, value=31.5),
+    *each("scale_levels", "multiplier", [-1, 0.37, 1.6], libraries.scale_levels, offset=40.3),
+    Case(op("equalize", method="opencv"), libraries.equalize, 1),
+    *(
+        Case(op("random_erasing", per_pixel=per_pixel, **NOISE), references.painted_over, 0, GREY)
+        for per_pixel in (True, False)
+    ),
+    *each("some_of", "replace", [False, True], candidate, ops=STEPS, count=2, shuffle=True),
+    Case(op("timm_rand_augment", num_ops=1, magnitude=7.13, chance=1, interpolation="bilinear"),
+         libraries.timm_rand_augment, 1),
+    *each("timm_change", "change", ["solarize_add", "posterize_original", "desaturate"],
+          libraries.timm_change, magnitude=7),
+]  # fmt: skip
+
 # Each of these has a pipeline to itself, with batches of four.
 MIXING = [
     Case(op("mixup", alpha=2), references.mixup, 0.51),
@@ -203,5 +240,5 @@ ON_CLIPS = [
 # The command has no Rust operators, so it must refuse this. tests/library/own_operators.rs runs some.
 REFUSED = op("custom", name="negative")
 
-ALONE = GEOMETRY + COLOUR + EFFECTS + POLICIES
+ALONE = GEOMETRY + COLOUR + EFFECTS + POLICIES + OF_RECIPES
 CASES = ALONE + MIXING + ON_DEVICES

@@ -23,6 +23,12 @@ EXTREMES = [
         [1e-150, 0, 0, 0, 1e-150, 0],
         [FAR, -FAR, FAR, FAR, FAR, -FAR],
     ]),
+    *grid("warp_affine", scale=[0.001, 1000], shear=[[89, -89]], translate=[[0, 0], [FAR, -FAR]],
+          padding_mode=MODES, interpolation=["nearest", "bicubic"]),
+    *grid("resize", size=[[1, 1], [2, 3000]], interpolation=[*FILTERS, "lanczos"], antialias=[False]),
+    *grid("shift_hsv", hue=[-360, 360], saturation=[-255, 255], value=[255]),
+    *grid("timm_rand_augment", num_ops=[32], magnitude=[100], magnitude_max=[100], increasing=[False, True]),
+    *grid("random_erasing", sigma=[255], count=[64], per_pixel=[False, True]),
     *grid("random_affine", degrees=[3600], translate=[[1, 1]], scale=[[0.001, 1000]], shear=[89]),
     *grid("perspective", interpolation=FILTERS, coefficients=[
         [1, 0, 0, 0, 1, 0, -2, 0],

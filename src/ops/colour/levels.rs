@@ -35,6 +35,24 @@ pub const EXPOSURE: Operator = Operator {
     ..DEFAULTS
 };
 
+pub const SCALE_LEVELS: Operator = Operator {
+    name: "scale_levels",
+    summary: "Multiplies each level, adds an offset, and rounds down.",
+    example: "multiplier = 1.4, offset = -30",
+    parameters: &[
+        with_default("multiplier", one(real(-100.0, 100.0)), "1.0", "For all channels."),
+        with_default("offset", one(real(-4096.0, 4096.0)), "0.0", "In levels."),
+        P,
+    ],
+    lower: |args, chain| {
+        let multiplier = args.number("multiplier") as f32;
+        let offset = args.number("offset") as f32;
+        chain.map_levels(|level| (f32::from(level) * multiplier + offset) as u8);
+        Ok(())
+    },
+    ..DEFAULTS
+};
+
 pub const COLOR_TEMPERATURE: Operator = Operator {
     name: "color_temperature",
     summary: "Adds `shift` to red, and takes it from blue.",
@@ -94,8 +112,17 @@ pub fn solarize(chain: &mut Chain, threshold: f64) {
 pub const EQUALIZE: Operator = Operator {
     name: "equalize",
     summary: "Spreads each channel's levels so that its histogram is even.",
-    lower: |_, chain| {
-        chain.measure(Measure::Equalize);
+    parameters: &[
+        with_default(
+            "method",
+            ParameterKind::Choice(&["pillow", "opencv"]),
+            "\"pillow\"",
+            "Whose table it is. OpenCV's counts each level's own pixels too.",
+        ),
+        P,
+    ],
+    lower: |args, chain| {
+        chain.measure([Measure::Equalize, Measure::EqualizeByShare][args.choice("method")]);
         Ok(())
     },
     ..DEFAULTS

@@ -1,6 +1,7 @@
 //! Operators that change colours.
 
 mod enhance;
+mod hsv;
 mod jitter;
 mod levels;
 mod matrices;
@@ -14,12 +15,14 @@ pub const ALL: &[super::Operator] = &[
     enhance::CONTRAST,
     enhance::SATURATION,
     enhance::HUE,
+    hsv::SHIFT_HSV,
     jitter::COLOR_JITTER,
     matrices::COLOR_TWIST,
     matrices::COLOR_MATRIX,
     matrices::GRAYSCALE,
     levels::GAMMA,
     levels::EXPOSURE,
+    levels::SCALE_LEVELS,
     levels::COLOR_TEMPERATURE,
     vignette::VIGNETTE,
     levels::INVERT,

@@ -1,11 +1,14 @@
 //! `random_erasing`: paints over a random rectangle.
 
-use crate::base::error::Result;
+use super::fixed;
+use crate::base::error::{Result, error};
+use crate::base::geometry::{Region, Size};
+use crate::base::random::Generator;
 use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::PointOp;
-use crate::steps::point::Erase;
+use crate::steps::point::{Erase, EraseWithNoise, Noise};
 
 pub const RANDOM_ERASING: Operator = Operator {
     name: "random_erasing",
@@ -30,38 +33,82 @@ pub const RANDOM_ERASING: Operator = Operator {
             "0",
             "Its colour in levels, before any normalisation, or even noise.",
         ),
+        optional(
+            "sigma",
+            numbers(real(0.0, 255.0), &[1, 3]),
+            "Adds normal noise with this standard deviation to `value`, in levels, and clips it.",
+        ),
+        with_default(
+            "per_pixel",
+            ParameterKind::Flag,
+            "true",
+            "Whether each pixel draws that noise. Otherwise each rectangle draws one colour.",
+        ),
+        with_default(
+            "count",
+            one(whole(1.0, 64.0)),
+            "1",
+            "The number of rectangles. It divides each one's area.",
+        ),
         P,
     ],
     lower,
+    check: |args| match (args.optional_number("value"), args.optional_number("sigma")) {
+        (None, Some(_)) => Err(error!(Spec, "`sigma` needs a colour as `value`")
+            .with_help("give the noise's mean, such as `value = 128`")),
+        _ => Ok(()),
+    },
     ..DEFAULTS
 };
 
 fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
-    let image = chain.size();
+    let count = args.number("count");
+    let mut shapes = args.generator("shape");
+    let mut noise = args.generator("noise");
+    for _ in 0..count as usize {
+        if let Some(region) = draw(args, chain.size(), count, &mut shapes) {
+            chain.point_op(paint(args, region, &mut noise));
+        }
+    }
+    Ok(())
+}
+
+/// Draws one of `count` rectangles, if any of ten tries fits.
+fn draw(args: &CallArgs, image: Size, count: f64, generator: &mut Generator) -> Option<Region> {
     let scale = args.range("scale");
     let ratio = args.range("ratio");
-    let mut generator = args.generator("shape");
-    let sides = (0..10).find_map(|_| {
-        let area = image.area() as f64 * generator.uniform(scale.0, scale.1);
+    let size = (0..10).find_map(|_| {
+        let area = image.area() as f64 * generator.uniform(scale.0, scale.1) / count;
         let aspect = generator.uniform(ratio.0.ln(), ratio.1.ln()).exp();
         let [height, width] =
             [area * aspect, area / aspect].map(|square| square.sqrt().round_ties_even() as usize);
-        (height < image.height && width < image.width).then_some((height, width))
-    });
-    if let Some((height, width)) = sides {
-        let [top, left] =
-            [image.height - height, image.width - width].map(|margin| generator.index(margin + 1) as u32);
-        let (random, colour) =
-            args.optional_number("value").map_or((0xff_ffff, 0), |_| (0, args.colour("value")));
-        chain.point_op(PointOp::Erase(Erase {
-            seed: args.seed(),
-            left,
-            top,
-            width: width as u32,
-            height: height as u32,
-            random,
-            colour,
-        }));
+        (height < image.height && width < image.width).then_some(Size::new(height, width))
+    })?;
+    let [top, left] =
+        [image.height - size.height, image.width - size.width].map(|margin| generator.index(margin + 1));
+    Some(Region::new(top, left, size))
+}
+
+/// The operation that paints over `region`.
+fn paint(args: &CallArgs, region: Region, noise: &mut Generator) -> PointOp {
+    let seed = noise.next() as u32;
+    let [left, top, width, height] =
+        [region.x.start, region.y.start, region.x.len(), region.y.len()].map(|side| side as u32);
+    let plain = |random, colour| PointOp::Erase(Erase { seed, left, top, width, height, random, colour });
+    let means = args.numbers("value");
+    let sigmas = args.numbers("sigma");
+    if means.is_empty() {
+        return plain(0xff_ffff, 0);
     }
-    Ok(())
+    if sigmas.is_empty() {
+        return plain(0, args.colour("value"));
+    }
+    let mut channels =
+        [0, 1, 2].map(|channel| (means[channel % means.len()], sigmas[channel % sigmas.len()]));
+    if !args.flag("per_pixel") {
+        channels = channels.map(|(mean, sigma)| (noise.normal(mean, sigma), 0.0));
+    }
+    let mean = channels.map(|(mean, _)| fixed(mean, 8));
+    let scale = channels.map(|(_, sigma)| fixed(sigma / Noise::SPREAD, 8));
+    PointOp::EraseWithNoise(EraseWithNoise { seed, left, top, width, height, mean, scale })
 }

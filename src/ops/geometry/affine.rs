@@ -4,10 +4,11 @@ use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
 use crate::base::matrix;
 use crate::base::matrix::Matrix;
+use crate::base::pixel::Rgb8;
 use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
-use crate::steps::{Warp, WarpMap};
+use crate::steps::{Interpolation, Warp, WarpMap};
 
 pub const CENTER: Parameter = optional(
     "center",
@@ -15,8 +16,8 @@ pub const CENTER: Parameter = optional(
     "The point `[x, y]` that stays in place, from the top left corner. By default it is the image's centre.",
 );
 
-const SCALE: crate::ops::Domain = real(0.001, 1000.0);
-const SHEAR: crate::ops::Domain = real(-89.0, 89.0);
+pub const SCALE: crate::ops::Domain = real(0.001, 1000.0);
+pub const SHEAR: crate::ops::Domain = real(-89.0, 89.0);
 
 pub const AFFINE: Operator = Operator {
     name: "affine",
@@ -165,8 +166,17 @@ impl AffineParams {
 /// Adds an affine warp whose result has `size`. `inverse` takes the result to the image. `args` has the filter and the
 /// fill.
 pub fn warp(args: &CallArgs, chain: &mut Chain, inverse: Matrix, size: Size) -> Result<()> {
-    let filter = args.interpolation();
-    let fill = args.colour("fill");
+    warp_with(chain, inverse, size, args.interpolation(), args.colour("fill"))
+}
+
+/// [`warp`] with a given filter and fill.
+pub fn warp_with(
+    chain: &mut Chain,
+    inverse: Matrix,
+    size: Size,
+    filter: Interpolation,
+    fill: Rgb8,
+) -> Result<()> {
     let [[.., left], [.., top], _] = inverse;
     // A shift by whole pixels is a crop, which joins the resampling before it.
     if inverse == matrix::scaling([1.0; 2], [left.round(), top.round()]) {

@@ -1,16 +1,28 @@
 //! `center_crop`: cuts out the centre.
 
+use super::crop::{PADS, crop};
 use crate::ops::declare::*;
 
 pub const CENTER_CROP: Operator = Operator {
     name: "center_crop",
     summary: "Cuts out the centre. A smaller image is padded with black.",
     example: "size = 100",
-    parameters: &[SIZE, P],
+    parameters: &[
+        SIZE,
+        with_default(
+            "rounding",
+            ParameterKind::Choice(&["nearest", "down"]),
+            "\"nearest\"",
+            "How half of an odd margin is rounded: to the even number as in torchvision, or down as in Albumentations.",
+        ),
+        PADS,
+        P,
+    ],
     lower: |args, chain| {
         let image = chain.size();
         let size = args.size();
-        chain.crop(start(image.height, size.height), start(image.width, size.width), size)
+        let start = [start, |image, crop| (image as i64 - crop as i64) / 2][args.choice("rounding")];
+        crop(args, chain, start(image.height, size.height), start(image.width, size.width), size)
     },
     size: given_size,
     ..DEFAULTS

@@ -17,6 +17,7 @@ pub const LETTERBOX: Operator = Operator {
         ),
         with_default("upscale", ParameterKind::Flag, "true", "Whether a smaller image is enlarged."),
         INTERPOLATION,
+        ANTIALIAS,
         FILL,
         P,
     ],
@@ -27,7 +28,7 @@ pub const LETTERBOX: Operator = Operator {
         let factor = if args.flag("upscale") { factor } else { factor.min(1.0) };
         let scaled = |len: usize| ((len as f64 * factor).round() as usize).max(1);
         let fitted = Size::new(scaled(image.height), scaled(image.width));
-        chain.resize(fitted, args.interpolation())?;
+        chain.resize(fitted, args.resize_filter())?;
         let start = |margin: usize| if args.choice("align") == 0 { -(margin as i64 / 2) } else { 0 };
         chain.crop_or_pad(
             start(size.height - fitted.height),

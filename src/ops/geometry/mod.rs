@@ -3,6 +3,7 @@
 mod affine;
 mod center_crop;
 mod crop;
+mod filter_boxes;
 mod flip;
 mod iou_crop;
 mod lens;
@@ -11,15 +12,19 @@ mod pad;
 mod perspective;
 mod random_crop;
 mod random_resized_crop;
+mod rescale;
 mod resize;
 mod rotate;
 mod scatter;
+mod warp_affine;
 
-pub use affine::AffineParams;
-pub use rotate::rotate;
+pub use affine::{AffineParams, warp_with};
+pub use rotate::{rotate, rotation};
 
 pub const ALL: &[super::Operator] = &[
     resize::RESIZE,
+    rescale::RESCALE,
+    rescale::RESIZE_TO_BUDGET,
     crop::CROP,
     center_crop::CENTER_CROP,
     random_crop::RANDOM_CROP,
@@ -27,12 +32,15 @@ pub const ALL: &[super::Operator] = &[
     flip::HORIZONTAL_FLIP,
     flip::VERTICAL_FLIP,
     pad::PAD,
+    pad::PAD_IF_NEEDED,
     letterbox::LETTERBOX,
     pad::RANDOM_ZOOM_OUT,
     iou_crop::RANDOM_IOU_CROP,
+    filter_boxes::FILTER_BOXES,
     rotate::ROTATE,
     affine::AFFINE,
     affine::RANDOM_AFFINE,
+    warp_affine::WARP_AFFINE,
     perspective::PERSPECTIVE,
     perspective::RANDOM_PERSPECTIVE,
     lens::FISHEYE,

@@ -1,5 +1,6 @@
-//! `pad` and `random_zoom_out`, and the padding parameters that `random_crop` shares.
+//! `pad`, `pad_if_needed` and `random_zoom_out`, and the padding parameters that `random_crop` shares.
 
+use crate::base::error::error;
 use crate::base::geometry::Size;
 use crate::ops::CallArgs;
 use crate::ops::declare::*;
@@ -53,6 +54,62 @@ pub const PAD: Operator = Operator {
     },
     ..DEFAULTS
 };
+
+pub const PAD_IF_NEEDED: Operator = Operator {
+    name: "pad_if_needed",
+    summary: "Pads each side that is shorter than `size`, and then up to a multiple.",
+    example: "size = [180, 240], multiple_of = 32, fill = 114",
+    parameters: &[
+        optional("size", SIZE.kind, "The least `[height, width]`, or one number for both."),
+        optional("multiple_of", SIZE.kind, "What `[height, width]` must divide by, or one number for both."),
+        with_default(
+            "align",
+            ParameterKind::Choice(&[
+                "center",
+                "top_left",
+                "top_right",
+                "bottom_left",
+                "bottom_right",
+                "random",
+            ]),
+            "\"center\"",
+            "Where the image lies. An odd pixel of padding goes to the right or the bottom.",
+        ),
+        FILL,
+        PADDING_MODE,
+        P,
+    ],
+    lower: |args, chain| {
+        let image = chain.size();
+        let size = large_enough(args, image);
+        let (down, across) = ((size.height - image.height) as i64, (size.width - image.width) as i64);
+        let placed = [[down / 2, across / 2], [0, 0], [0, across], [down, 0], [down, across]];
+        let [top, left] = placed.get(args.choice("align")).copied().unwrap_or_else(|| {
+            [args.generator("top").integer(0, down), args.generator("left").integer(0, across)]
+        });
+        chain.crop_or_pad(-top, -left, size, border(args), args.colour("fill"))
+    },
+    size: |args, input| {
+        input.filter(|_| args.are_constant(&["size", "multiple_of"])).map(|input| large_enough(args, input))
+    },
+    check: |args| match args.optional_size("size").or(args.optional_size("multiple_of")) {
+        Some(_) => Ok(()),
+        None => {
+            Err(error!(Spec, "`pad_if_needed` needs `size` or `multiple_of`").with_help("give one, or both"))
+        }
+    },
+    ..DEFAULTS
+};
+
+/// The size to which `pad_if_needed` pads an image.
+fn large_enough(args: &CallArgs, image: Size) -> Size {
+    let least = args.optional_size("size").unwrap_or(image);
+    let step = args.optional_size("multiple_of").unwrap_or(Size::new(1, 1));
+    Size::new(
+        image.height.max(least.height).next_multiple_of(step.height),
+        image.width.max(least.width).next_multiple_of(step.width),
+    )
+}
 
 pub const RANDOM_ZOOM_OUT: Operator = Operator {
     name: "random_zoom_out",

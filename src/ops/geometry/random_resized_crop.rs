@@ -25,6 +25,7 @@ pub const RANDOM_RESIZED_CROP: Operator = Operator {
             "The range of its width over its height, drawn evenly on a log scale.",
         ),
         INTERPOLATION,
+        ANTIALIAS,
         P,
     ],
     lower,
@@ -36,7 +37,7 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
     let image = chain.size();
     let [top, left, height, width] = args.rectangle(image, || Ok(draw(args, image)))?;
     chain.crop(top, left, Size::new(height as usize, width as usize))?;
-    chain.resize(args.size(), args.interpolation())
+    chain.resize(args.size(), args.resize_filter())
 }
 
 /// Draws the rectangle, as top, left, height and width.

@@ -15,9 +15,10 @@ pub const RESIZE: Operator = Operator {
         },
         optional("max_size", one(LENGTH), "Caps the longer side where `size` is one number."),
         INTERPOLATION,
+        ANTIALIAS,
         P,
     ],
-    lower: |args, chain| chain.resize(target(args, chain.size()), args.interpolation()),
+    lower: |args, chain| chain.resize(target(args, chain.size()), args.resize_filter()),
     size: |args, input| {
         let known = args.are_constant(&["size", "max_size"]);
         let input = input.or((args.numbers("size").len() == 2).then(Size::default));

@@ -49,7 +49,7 @@ pub fn rotate(
 }
 
 /// The map from the result to the image, and the result's size. Both are rounded as Pillow's are.
-fn rotation(image: Size, angle: f64, centre: Option<[f64; 2]>, expand: bool) -> (Matrix, Size) {
+pub fn rotation(image: Size, angle: f64, centre: Option<[f64; 2]>, expand: bool) -> (Matrix, Size) {
     let (width, height) = (image.width as f64, image.height as f64);
     let angle = angle.rem_euclid(360.0);
     let [sin, cos] =

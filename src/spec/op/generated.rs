@@ -3,6 +3,16 @@
 use super::*;
 
 choices! {
+    /// The values of `rounding`.
+    Rounding {
+        /// `nearest` in a pipeline file.
+        Nearest = "nearest",
+        /// `down` in a pipeline file.
+        Down = "down",
+    }
+}
+
+choices! {
     /// The values of `padding_mode`.
     PaddingMode {
         /// `constant` in a pipeline file.
@@ -23,6 +33,24 @@ choices! {
         Center = "center",
         /// `top_left` in a pipeline file.
         TopLeft = "top_left",
+        /// `top_right` in a pipeline file.
+        TopRight = "top_right",
+        /// `bottom_left` in a pipeline file.
+        BottomLeft = "bottom_left",
+        /// `bottom_right` in a pipeline file.
+        BottomRight = "bottom_right",
+        /// `random` in a pipeline file.
+        Random = "random",
+    }
+}
+
+choices! {
+    /// The values of `method`.
+    Method {
+        /// `pillow` in a pipeline file.
+        Pillow = "pillow",
+        /// `opencv` in a pipeline file.
+        Opencv = "opencv",
     }
 }
 
@@ -38,6 +66,46 @@ choices! {
     }
 }
 
+choices! {
+    /// The values of `change`.
+    Change {
+        /// `auto_contrast` in a pipeline file.
+        AutoContrast = "auto_contrast",
+        /// `equalize` in a pipeline file.
+        Equalize = "equalize",
+        /// `invert` in a pipeline file.
+        Invert = "invert",
+        /// `rotate` in a pipeline file.
+        Rotate = "rotate",
+        /// `posterize` in a pipeline file.
+        Posterize = "posterize",
+        /// `solarize` in a pipeline file.
+        Solarize = "solarize",
+        /// `solarize_add` in a pipeline file.
+        SolarizeAdd = "solarize_add",
+        /// `color` in a pipeline file.
+        Color = "color",
+        /// `contrast` in a pipeline file.
+        Contrast = "contrast",
+        /// `brightness` in a pipeline file.
+        Brightness = "brightness",
+        /// `sharpness` in a pipeline file.
+        Sharpness = "sharpness",
+        /// `shear_x` in a pipeline file.
+        ShearX = "shear_x",
+        /// `shear_y` in a pipeline file.
+        ShearY = "shear_y",
+        /// `translate_x_rel` in a pipeline file.
+        TranslateXRel = "translate_x_rel",
+        /// `translate_y_rel` in a pipeline file.
+        TranslateYRel = "translate_y_rel",
+        /// `posterize_original` in a pipeline file.
+        PosterizeOriginal = "posterize_original",
+        /// `desaturate` in a pipeline file.
+        Desaturate = "desaturate",
+    }
+}
+
 operator! {
     /// Scales the image.
     ///
@@ -46,9 +114,53 @@ operator! {
     resize(size: impl Integers1Or2) -> Resize;
     /// Caps the longer side where `size` is one number. Takes a whole number from 1 to 65535.
     max_size: impl Integer,
-    /// The filter. All but `nearest` antialias. Takes `nearest`, `bilinear`, `bicubic`, `lanczos`. Default:
-    /// `"bilinear"`.
+    /// The filter. Takes `nearest`, `bilinear`, `bicubic`, `lanczos`. Default: `"bilinear"`.
     interpolation: Interpolation,
+    /// Whether the filter is Pillow's, which widens as the image shrinks. Otherwise it is OpenCV's, also for
+    /// masks. Takes `true` or `false`. Default: `true`.
+    antialias: bool,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Scales both sides alike: to cover a size, to fit within one, or by a factor.
+    rescale() -> Rescale;
+    /// The result is the smallest that covers this `[height, width]`, or this square. Takes 1 or 2 values,
+    /// each a whole number from 1 to 65535.
+    cover: impl Integers1Or2,
+    /// The result is the largest that fits within this. It caps `cover`. Takes 1 or 2 values, each a whole
+    /// number from 1 to 65535.
+    within: impl Integers1Or2,
+    /// Scales that size, or else the image's own. Takes a number from 0.001 to 1000. Default: `1.0`.
+    factor: impl Number,
+    /// How each side becomes a whole number. A half goes to the even one. Takes `nearest`, `down`. Default:
+    /// `"nearest"`.
+    rounding: Rounding,
+    /// The filter. Takes `nearest`, `bilinear`, `bicubic`, `lanczos`. Default: `"bilinear"`.
+    interpolation: Interpolation,
+    /// Whether the filter is Pillow's, which widens as the image shrinks. Otherwise it is OpenCV's, also for
+    /// masks. Takes `true` or `false`. Default: `true`.
+    antialias: bool,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Rounds each side to whole patches, and scales an image that then has too many or too few pixels, as
+    /// Qwen2-VL does. Each side has at least one patch.
+    ///
+    /// - `max_pixels`: The most pixels of the result. Takes a whole number from 1 to 1000000000.
+    resize_to_budget(max_pixels: impl Integer) -> ResizeToBudget;
+    /// The fewest. Takes a whole number from 1 to 1000000000. Default: `1`.
+    min_pixels: impl Integer,
+    /// The side of a patch. Takes a whole number from 1 to 65535. Default: `1`.
+    multiple_of: impl Integer,
+    /// The filter. Takes `nearest`, `bilinear`, `bicubic`, `lanczos`. Default: `"bilinear"`.
+    interpolation: Interpolation,
+    /// Whether the filter is Pillow's, which widens as the image shrinks. Otherwise it is OpenCV's, also for
+    /// masks. Takes `true` or `false`. Default: `true`.
+    antialias: bool,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -61,6 +173,9 @@ operator! {
     /// - `height`: The number of rows. Takes a whole number from 1 to 65535.
     /// - `width`: The number of columns. Takes a whole number from 1 to 65535.
     crop(top: impl Integer, left: impl Integer, height: impl Integer, width: impl Integer) -> Crop;
+    /// Without it, an image that does not hold the whole rectangle fails. Takes `true` or `false`. Default:
+    /// `true`.
+    pad_if_needed: bool,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -71,6 +186,12 @@ operator! {
     /// - `size`: `[height, width]`, or one number for a square. Takes 1 or 2 values, each a whole number from
     ///   1 to 65535.
     center_crop(size: impl Integers1Or2) -> CenterCrop;
+    /// How half of an odd margin is rounded: to the even number as in torchvision, or down as in
+    /// Albumentations. Takes `nearest`, `down`. Default: `"nearest"`.
+    rounding: Rounding,
+    /// Without it, an image that does not hold the whole rectangle fails. Takes `true` or `false`. Default:
+    /// `true`.
+    pad_if_needed: bool,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -109,9 +230,11 @@ operator! {
     /// The range of its width over its height, drawn evenly on a log scale. Takes `[low, high]`, each a
     /// number from 0.001 to 1000. Default: `[0.75, 1.3333333333333333]`.
     ratio: [impl Number; 2],
-    /// The filter. All but `nearest` antialias. Takes `nearest`, `bilinear`, `bicubic`, `lanczos`. Default:
-    /// `"bilinear"`.
+    /// The filter. Takes `nearest`, `bilinear`, `bicubic`, `lanczos`. Default: `"bilinear"`.
     interpolation: Interpolation,
+    /// Whether the filter is Pillow's, which widens as the image shrinks. Otherwise it is OpenCV's, also for
+    /// masks. Takes `true` or `false`. Default: `true`.
+    antialias: bool,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -147,6 +270,28 @@ operator! {
 }
 
 operator! {
+    /// Pads each side that is shorter than `size`, and then up to a multiple.
+    pad_if_needed() -> PadIfNeeded;
+    /// The least `[height, width]`, or one number for both. Takes 1 or 2 values, each a whole number from 1
+    /// to 65535.
+    size: impl Integers1Or2,
+    /// What `[height, width]` must divide by, or one number for both. Takes 1 or 2 values, each a whole
+    /// number from 1 to 65535.
+    multiple_of: impl Integers1Or2,
+    /// Where the image lies. An odd pixel of padding goes to the right or the bottom. Takes `center`,
+    /// `top_left`, `top_right`, `bottom_left`, `bottom_right`, `random`. Default: `"center"`.
+    align: Align,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// `fill`, the outermost pixels, or the mirror image without or with those. Takes `constant`, `edge`,
+    /// `reflect`, `symmetric`. Default: `"constant"`.
+    padding_mode: PaddingMode,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
     /// Scales the image to the largest that fits `size`, with its sides rounded half up, and pads the rest.
     ///
     /// - `size`: `[height, width]`, or one number for a square. Takes 1 or 2 values, each a whole number from
@@ -157,9 +302,11 @@ operator! {
     align: Align,
     /// Whether a smaller image is enlarged. Takes `true` or `false`. Default: `true`.
     upscale: bool,
-    /// The filter. All but `nearest` antialias. Takes `nearest`, `bilinear`, `bicubic`, `lanczos`. Default:
-    /// `"bilinear"`.
+    /// The filter. Takes `nearest`, `bilinear`, `bicubic`, `lanczos`. Default: `"bilinear"`.
     interpolation: Interpolation,
+    /// Whether the filter is Pillow's, which widens as the image shrinks. Otherwise it is OpenCV's, also for
+    /// masks. Takes `true` or `false`. Default: `true`.
+    antialias: bool,
     /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
     /// whole number from 0 to 255. Default: `0`.
     fill: impl Integers1Or3,
@@ -199,6 +346,24 @@ operator! {
     /// The rectangles tried before another option is drawn. Takes a whole number from 1 to 1000. Default:
     /// `40`.
     trials: impl Integer,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Drops the objects whose boxes are too small, too thin or too much cut off at this point. Pixels stay
+    /// as they are. To judge only the result, use an output's `min_size` and `min_visibility`.
+    filter_boxes() -> FilterBoxes;
+    /// The least `[height, width]`, or one number for both. Takes 1 or 2 values, each a number from 0 to
+    /// 65535. Default: `0`.
+    min_size: impl Numbers1Or2,
+    /// In pixels. Takes a number from 0 to 1000000000. Default: `0`.
+    min_area: impl Number,
+    /// The least share of a box that the operators since the last `filter_boxes` must have left. Takes a
+    /// number from 0 to 1. Default: `0`.
+    min_visibility: impl Number,
+    /// The greatest ratio of the longer side to the shorter. Takes a number from 1 to 1000000000.
+    max_aspect_ratio: impl Number,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -271,6 +436,35 @@ operator! {
     /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
     /// whole number from 0 to 255. Default: `0`.
     fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Scales, turns, shears and moves the image about its centre, as Albumentations does with OpenCV. The
+    /// filter blends the image's edge with the padding. Masks are padded as the image is, but boxes are not
+    /// mirrored.
+    warp_affine() -> WarpAffine;
+    /// In degrees, counter-clockwise. Takes a number from -3600 to 3600. Default: `0`.
+    angle: impl Number,
+    /// One factor, or `[along x, along y]`. Takes 1 or 2 values, each a number from 0.001 to 1000. Default:
+    /// `1`.
+    scale: impl Numbers1Or2,
+    /// In degrees, `[along x, along y]`. Takes 2 values, each a number from -89 to 89. Default: `[0, 0]`.
+    shear: [impl Number; 2],
+    /// `[x, y]`, in pixels. Takes 2 values, each a whole number from -65535 to 65535. Default: `[0, 0]`.
+    translate: [impl Integer; 2],
+    /// A further move, as shares of `[width, height]`. It is cut to whole pixels. Takes 2 values, each a
+    /// number from -100 to 100. Default: `[0, 0]`.
+    translate_share: [impl Number; 2],
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"bilinear"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// `fill`, the outermost pixels, or the mirror image without or with those. Takes `constant`, `edge`,
+    /// `reflect`, `symmetric`. Default: `"constant"`.
+    padding_mode: PaddingMode,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -398,6 +592,20 @@ operator! {
 }
 
 operator! {
+    /// Adds to the hue, the saturation and the value in OpenCV's 8-bit HSV, as Albumentations does. Grey
+    /// stays grey.
+    shift_hsv() -> ShiftHsv;
+    /// A full turn is 180. It is rounded down. Takes a number from -360 to 360. Default: `0`.
+    hue: impl Number,
+    /// In levels, without its fraction. Takes a number from -255 to 255. Default: `0`.
+    saturation: impl Number,
+    /// The same. Takes a number from -255 to 255. Default: `0`.
+    value: impl Number,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
     /// Changes brightness, contrast, saturation and hue by evenly drawn factors, in a random order.
     color_jitter() -> ColorJitter;
     /// The factor's range, or its greatest distance from 1. Takes 1 or 2 values, each a number from 0 to 100.
@@ -470,6 +678,17 @@ operator! {
 }
 
 operator! {
+    /// Multiplies each level, adds an offset, and rounds down.
+    scale_levels() -> ScaleLevels;
+    /// For all channels. Takes a number from -100 to 100. Default: `1.0`.
+    multiplier: impl Number,
+    /// In levels. Takes a number from -4096 to 4096. Default: `0.0`.
+    offset: impl Number,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
     /// Adds `shift` to red, and takes it from blue.
     ///
     /// - `shift`: In levels. Above 0 it warms. Takes a number from -255 to 255.
@@ -516,6 +735,9 @@ operator! {
 operator! {
     /// Spreads each channel's levels so that its histogram is even.
     equalize() -> Equalize;
+    /// Whose table it is. OpenCV's counts each level's own pixels too. Takes `pillow`, `opencv`. Default:
+    /// `"pillow"`.
+    method: Method,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -654,6 +876,14 @@ operator! {
     /// Its colour in levels, before any normalisation, or even noise. Takes 1 or 3 values, each a whole
     /// number from 0 to 255; or `random`. Default: `0`.
     value: impl ColorOrRandom,
+    /// Adds normal noise with this standard deviation to `value`, in levels, and clips it. Takes 1 or 3
+    /// values, each a number from 0 to 255.
+    sigma: impl Numbers1Or3,
+    /// Whether each pixel draws that noise. Otherwise each rectangle draws one colour. Takes `true` or
+    /// `false`. Default: `true`.
+    per_pixel: bool,
+    /// The number of rectangles. It divides each one's area. Takes a whole number from 1 to 64. Default: `1`.
+    count: impl Integer,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -678,6 +908,9 @@ operator! {
     /// The width of `label.soft`. By default it is the number of the source's classes. Takes a whole number
     /// from 1 to 1000000.
     num_classes: impl Integer,
+    /// The share of `label.soft` that is spread evenly over all classes, also in rows that are not mixed. The
+    /// greatest in a pipeline counts. Takes a number from 0 to 1. Default: `0.0`.
+    label_smoothing: impl Number,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -689,9 +922,15 @@ operator! {
     /// Both parameters of the beta distribution that λ is drawn from. Takes a number from 0.001 to 1000.
     /// Default: `1.0`.
     alpha: impl Number,
+    /// Whether the rectangle's sides may be odd, as in timm. Otherwise they are cut to even ones, as in
+    /// torchvision. Takes `true` or `false`. Default: `false`.
+    odd_sides: bool,
     /// The width of `label.soft`. By default it is the number of the source's classes. Takes a whole number
     /// from 1 to 1000000.
     num_classes: impl Integer,
+    /// The share of `label.soft` that is spread evenly over all classes, also in rows that are not mixed. The
+    /// greatest in a pipeline counts. Takes a number from 0 to 1. Default: `0.0`.
+    label_smoothing: impl Number,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -765,6 +1004,24 @@ operator! {
 }
 
 operator! {
+    /// Draws several operators, and runs them one after another.
+    ///
+    /// - `ops`: Each takes and gives one image, and keeps its own `p`. Takes a list of operators.
+    /// - `count`: How many. Without `replace` it stops when none is left. Takes a whole number from 0 to 64.
+    some_of(ops: impl Ops, count: impl Integer) -> SomeOf;
+    /// One for each operator. By default all are equally likely. Takes a list of values, each a number from 0
+    /// to 1000000000.
+    weights: impl Numbers,
+    /// Whether an operator can be drawn again. It then makes fresh draws. Takes `true` or `false`. Default:
+    /// `false`.
+    replace: bool,
+    /// Runs them as drawn, and not in the list's order. Takes `true` or `false`. Default: `false`.
+    shuffle: bool,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
     /// RandAugment: several changes of one strength, each drawn from 14.
     rand_augment() -> RandAugment;
     /// The number of changes. Takes a whole number from 0 to 32. Default: `2`.
@@ -806,6 +1063,66 @@ operator! {
     interpolation: Interpolation,
     /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
     /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// RandAugment as timm has it: several changes, each drawn from 15. `rand-m9-mstd0.5-inc1` is `magnitude
+    /// = 9`, `magnitude_std = 0.5` and `increasing = true`.
+    timm_rand_augment() -> TimmRandAugment;
+    /// The number of changes that are drawn. Takes a whole number from 0 to 32. Default: `2`.
+    num_ops: impl Integer,
+    /// The probability that a drawn change is made. Takes a number from 0 to 1. Default: `0.5`.
+    chance: impl Number,
+    /// The strength. Takes a number from 0 to 100. Default: `10`.
+    magnitude: impl Number,
+    /// The standard deviation of the normal noise that each change adds to the strength. Takes a number from
+    /// 0 to 100. Default: `0`.
+    magnitude_std: impl Number,
+    /// The strength is clamped from 0 to this. Takes a number from 0 to 100. Default: `10`.
+    magnitude_max: impl Number,
+    /// Makes posterizing, solarizing and the four enhancements stronger as the magnitude grows, as `inc1`
+    /// does. Takes `true` or `false`. Default: `false`.
+    increasing: bool,
+    /// The move at a strength of 10, as a share of the side. Takes a number from 0 to 1. Default: `0.45`.
+    translate: impl Number,
+    /// The filter. By default each change draws `bilinear` or `bicubic`. Takes `nearest`, `bilinear`,
+    /// `bicubic`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `128`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// One change of timm's policies, from which `one_of`, `some_of` and `sequence` build any of them. A
+    /// change that has a direction draws it.
+    ///
+    /// - `change`: Named as in timm. Takes `auto_contrast`, `equalize`, `invert`, `rotate`, `posterize`,
+    ///   `solarize`, `solarize_add`, `color`, `contrast`, `brightness`, `sharpness`, `shear_x`, `shear_y`,
+    ///   `translate_x_rel`, `translate_y_rel`, `posterize_original`, `desaturate`.
+    timm_change(change: Change) -> TimmChange;
+    /// The strength. Takes a number from 0 to 100. Default: `10`.
+    magnitude: impl Number,
+    /// The standard deviation of the normal noise that each change adds to the strength. Takes a number from
+    /// 0 to 100. Default: `0`.
+    magnitude_std: impl Number,
+    /// The strength is clamped from 0 to this. Takes a number from 0 to 100. Default: `10`.
+    magnitude_max: impl Number,
+    /// Makes posterizing, solarizing and the four enhancements stronger as the magnitude grows, as `inc1`
+    /// does. Takes `true` or `false`. Default: `false`.
+    increasing: bool,
+    /// The move at a strength of 10, as a share of the side. Takes a number from 0 to 1. Default: `0.45`.
+    translate: impl Number,
+    /// The filter. By default each change draws `bilinear` or `bicubic`. Takes `nearest`, `bilinear`,
+    /// `bicubic`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `128`.
     fill: impl Integers1Or3,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,

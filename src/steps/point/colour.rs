@@ -73,3 +73,31 @@ pub fn shift_hue(shift: u32, pixel: Rgb8) -> Rgb8 {
         ((value * (65_025 - saturation * distance([1275, 765, 255][c])) + 32_512) as u32 / 65_025) as i32
     })
 }
+
+/// Adds to the hue, the saturation and the value, in OpenCV's 8-bit HSV. The hue's shift is from 0 to 179.
+#[inline(always)]
+pub fn shift_hsv(shifts: &[i32; 3], pixel: Rgb8) -> Rgb8 {
+    let [red, green, blue] = split(pixel);
+    let value = red.max(green).max(blue);
+    let chroma = value - red.min(green).min(blue);
+    // The hue in sixths of a turn, times the chroma.
+    let sixths = if red == value {
+        green - blue
+    } else if green == value {
+        2 * chroma + blue - red
+    } else {
+        4 * chroma + red - green
+    };
+    // OpenCV divides through a rounded reciprocal with 12 fractional bits.
+    let share =
+        |part: i32, whole: i32, scale: i32| (part * quotient((scale << 13) + whole, 2 * whole) + 2048) >> 12;
+    let hue = share(sixths, chroma, 30) + shifts[0] + 180;
+    let saturation = if chroma == 0 { 0 } else { (share(chroma, value, 255) + shifts[1]).clamp(0, 255) };
+    let value = (value + shifts[2]).clamp(0, 255);
+    join(|c| {
+        // How far the channel's own hue is, from 0 where it is full to 30 where it is least.
+        let around = ((hue + [150, 90, 30][c]) as u32 % 180) as i32;
+        let distance = around.min(120 - around).clamp(0, 30);
+        ((value * (7650 - saturation * distance)) as u32 / 7650) as i32
+    })
+}

@@ -82,6 +82,16 @@ effects! {
         random: u32,
         colour: Rgb8,
     }
+    /// Paints nearly normal noise over a rectangle. Each channel has a `mean` and a `scale` like those of [`Noise`].
+    EraseWithNoise {
+        seed: u32,
+        left: u32,
+        top: u32,
+        width: u32,
+        height: u32,
+        mean: [i32; 3],
+        scale: [i32; 3],
+    }
 }
 
 impl Noise {
@@ -105,17 +115,21 @@ pub fn vignette(effect: &Vignette, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
     join(|c| (levels[c] * gain + 8192) >> 14)
 }
 
+/// One channel's draw of [`Noise`], from the pixel's hash.
+#[inline(always)]
+fn normal_level(bits: u32, channel: usize, mean: i32, scale: i32) -> i32 {
+    let coins = stir(bits.wrapping_add(channel as u32 + 1)).count_ones() as i32 - 16;
+    let draw = coins * 512 + 2 * (bits >> (8 * channel) & 255) as i32 - 255;
+    (((draw * scale) >> 9) + mean + 128) >> 8
+}
+
 #[inline(always)]
 pub fn noise(effect: &Noise, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
     let bits = hash(effect.seed, x, y);
     let levels = split(pixel);
     join(
         #[inline(always)]
-        |c| {
-            let coins = stir(bits.wrapping_add(c as u32 + 1)).count_ones() as i32 - 16;
-            let draw = coins * 512 + 2 * (bits >> (8 * c) & 255) as i32 - 255;
-            levels[c] + ((((draw * effect.scale) >> 9) + effect.mean + 128) >> 8)
-        },
+        |c| levels[c] + normal_level(bits, c, effect.mean, effect.scale),
     )
 }
 
@@ -179,4 +193,15 @@ pub fn snow(effect: &Snow, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
 pub fn erase(effect: &Erase, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
     let is_inside = x.wrapping_sub(effect.left) < effect.width && y.wrapping_sub(effect.top) < effect.height;
     if is_inside { effect.colour | (hash(effect.seed, x, y) & effect.random) } else { pixel }
+}
+
+#[inline(always)]
+pub fn erase_with_noise(effect: &EraseWithNoise, pixel: Rgb8, x: u32, y: u32) -> Rgb8 {
+    let is_inside = x.wrapping_sub(effect.left) < effect.width && y.wrapping_sub(effect.top) < effect.height;
+    let bits = hash(effect.seed, x, y);
+    let noise = join(
+        #[inline(always)]
+        |c| normal_level(bits, c, effect.mean[c], effect.scale[c]),
+    );
+    if is_inside { noise } else { pixel }
 }

@@ -4,8 +4,8 @@ mod colour;
 mod effects;
 
 use bytemuck::bytes_of;
-use colour::{HUES_ROUNDED_DOWN, apply_matrix, look_up, saturate, shift_hue};
-pub use effects::{Erase, Fog, Noise, Rain, Snow, Speckle, Vignette};
+use colour::{HUES_ROUNDED_DOWN, apply_matrix, look_up, saturate, shift_hsv, shift_hue};
+pub use effects::{Erase, EraseWithNoise, Fog, Noise, Rain, Snow, Speckle, Vignette};
 use smallvec::SmallVec;
 
 use super::encode::{Encoder, StepArguments, StepWindows};
@@ -53,6 +53,8 @@ point_ops! {
     Saturation(f32) = SATURATION,
     /// Adds this to the hue, in Pillow's 8-bit HSV.
     Hue(u32) = HUE,
+    /// Adds these to the hue, the saturation and the value, in OpenCV's 8-bit HSV.
+    Hsv([i32; 3]) = HSV,
     /// For each channel, the weights of red, green and blue and an offset, with 16 fractional bits.
     Matrix([[i32; 4]; 3]) = MATRIX,
     Vignette(Vignette) = VIGNETTE,
@@ -62,6 +64,7 @@ point_ops! {
     Rain(Rain) = RAIN,
     Snow(Snow) = SNOW,
     Erase(Erase) = ERASE,
+    EraseWithNoise(EraseWithNoise) = ERASE_WITH_NOISE,
 }
 
 /// The compiler options that give the kernel its codes and constants.
@@ -105,6 +108,7 @@ vectorised! {
                     PointOp::Measured => look_up(bytemuck::from_bytes(bytemuck::cast_slice(&measured[..size_of::<LevelTables>() / 4])), row),
                     PointOp::Saturation(factor) => map_pixels(row, left, #[inline(always)] |pixel, _| saturate(*factor, pixel)),
                     PointOp::Hue(shift) => map_pixels(row, left, #[inline(always)] |pixel, _| shift_hue(*shift, pixel)),
+                    PointOp::Hsv(shifts) => map_pixels(row, left, #[inline(always)] |pixel, _| shift_hsv(shifts, pixel)),
                     PointOp::Matrix(rows) => map_pixels(row, left, #[inline(always)] |pixel, _| apply_matrix(rows, pixel)),
                     PointOp::Vignette(effect) => map_pixels(row, left, #[inline(always)] |pixel, x| effects::vignette(effect, pixel, x, y)),
                     PointOp::Noise(effect) => map_pixels(row, left, #[inline(always)] |pixel, x| effects::noise(effect, pixel, x, y)),
@@ -114,6 +118,8 @@ vectorised! {
                     PointOp::Snow(effect) => map_pixels(row, left, #[inline(always)] |pixel, x| effects::snow(effect, pixel, x, y)),
                     PointOp::Erase(effect) if y.wrapping_sub(effect.top) >= effect.height => {}
                     PointOp::Erase(effect) => map_pixels(row, left, #[inline(always)] |pixel, x| effects::erase(effect, pixel, x, y)),
+                    PointOp::EraseWithNoise(effect) if y.wrapping_sub(effect.top) >= effect.height => {}
+                    PointOp::EraseWithNoise(effect) => map_pixels(row, left, #[inline(always)] |pixel, x| effects::erase_with_noise(effect, pixel, x, y)),
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Interpolation;
+use super::{Interpolation, ResizeFilter};
 use crate::base::geometry::Span;
 
 /// Any run of crops, paddings and flips on one axis, as a single index map.
@@ -66,7 +66,7 @@ pub struct Axis {
     pub(super) before: AxisMap,
     /// The length after the scaling.
     pub(super) scaled: usize,
-    pub(super) filter: Interpolation,
+    pub(super) filter: ResizeFilter,
     /// The crops, paddings and flips after the scaling.
     pub(super) after: AxisMap,
 }
@@ -74,7 +74,7 @@ pub struct Axis {
 impl Axis {
     pub(super) fn identity(len: usize) -> Self {
         let whole = AxisMap::whole(len);
-        Self { before: whole, scaled: len, filter: Interpolation::Nearest, after: whole }
+        Self { before: whole, scaled: len, filter: Interpolation::Nearest.into(), after: whole }
     }
 
     /// The length of the result.
@@ -91,7 +91,7 @@ impl Axis {
     }
 
     /// Scales an axis that has not been scaled yet.
-    pub fn scale(&mut self, len: usize, filter: Interpolation) {
+    pub fn scale(&mut self, len: usize, filter: ResizeFilter) {
         if len != self.len() {
             *self = Self { before: self.after, scaled: len, filter, after: AxisMap::whole(len) };
         }
@@ -109,7 +109,10 @@ impl Axis {
 
     /// How far the filter reaches to each side, in input pixels.
     pub(super) fn reach(&self) -> f64 {
-        match self.filter {
+        match self.filter.interpolation {
+            // The pixel under the corner lies half a step before the centre.
+            Interpolation::Nearest if !self.filter.antialias => self.ratio() / 2.0 + 1.0,
+            filter if !self.filter.antialias => filter.fixed_support(),
             // Covers the drift in how Pillow finds the nearest pixel.
             Interpolation::Nearest if self.before.len != self.scaled as i64 => 1.0,
             Interpolation::Nearest => 0.5,

@@ -10,7 +10,7 @@ mod taps;
 
 pub use axis::Axis;
 use bytemuck::{Pod, Zeroable};
-pub use filter::Interpolation;
+pub use filter::{Interpolation, ResizeFilter, fixed_ratio};
 pub use resampler::Resampler;
 use taps::Taps;
 

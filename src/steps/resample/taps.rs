@@ -3,7 +3,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Axis, Interpolation};
+use super::{Axis, Interpolation, fixed_ratio};
 use crate::base::simd::vectorised;
 use crate::runtime::host::BumpAllocator;
 
@@ -59,8 +59,9 @@ impl Axis {
     pub fn taps_shape(&self) -> TapsShape {
         let widest = ((2.0 * self.reach()) as usize + 1).min(self.needs().len());
         // No weight exceeds 1.5 / ratio, so each halving of the size leaves room for one more bit.
-        let spare_bits = match self.filter {
+        let spare_bits = match self.filter.interpolation {
             Interpolation::Nearest => 0,
+            _ if !self.filter.antialias => 0,
             _ => (self.ratio() as u64).max(1).ilog2().min(7),
         };
         TapsShape { len: self.len(), stride: widest.next_multiple_of(4), shift: 14 + spare_bits }
@@ -94,6 +95,49 @@ impl Axis {
                 table.taps[output as usize] = Tap { start: input.start as u32, count: 1 };
                 table.weights[output as usize * table.stride] = table.one as i16;
             }
+        }
+    }
+
+    /// Fills the table for `Nearest` without antialiasing, which takes the pixel under each output's corner.
+    fn fill_corners(&self, table: TapsMut<'_>) {
+        let ratio = fixed_ratio(self.before.len as usize, self.scaled);
+        for output in self.after.clip(0..self.after.len) {
+            let position = (self.after.input(output) as f64 * ratio) as i64;
+            if let Some(input) = self.before.input_range(position..position + 1) {
+                table.taps[output as usize] = Tap { start: input.start as u32, count: 1 };
+                table.weights[output as usize * table.stride] = table.one as i16;
+            }
+        }
+    }
+
+    /// Fills the table for a `filter` that does not antialias. The outermost pixels go on beyond the edge.
+    fn fill_fixed(&self, table: TapsMut<'_>, filter: Interpolation) {
+        let ratio = self.ratio();
+        let reach = self.reach();
+        for output in self.after.clip(0..self.after.len) {
+            let centre = (self.after.input(output) as f64 + 0.5) * ratio;
+            let positions = self.around(centre, reach);
+            let Some(input) = self.before.input_range(positions.clone()) else { continue };
+            // By position, from the first of `positions`. Rounding can add a ninth to the widest filter's eight.
+            let mut weights = [0.0; 9];
+            let first = (centre - reach + 0.5).floor() as i64;
+            for position in first..first + 2 * reach as i64 {
+                let place = position.clamp(positions.start, positions.end - 1) - positions.start;
+                weights[place as usize] += filter.fixed_weight((position as f64 + 0.5 - centre) as f32);
+            }
+            let scale = table.one as f32 / weights.iter().sum::<f32>();
+            let row = &mut table.weights[output as usize * table.stride..];
+            // Rounding the running sum, and not each weight, keeps flat areas flat.
+            let mut sum = 0.0;
+            let mut rounded_sum = 0;
+            for position in self.before.clip(positions.clone()) {
+                sum += weights[(position - positions.start) as usize] * scale;
+                let rounded = sum.round() as i32;
+                row[(self.before.input(position) - input.start) as usize] = (rounded - rounded_sum) as i16;
+                rounded_sum = rounded;
+            }
+            table.taps[output as usize] =
+                Tap { start: input.start as u32, count: (input.end - input.start) as u32 };
         }
     }
 
@@ -195,7 +239,9 @@ impl LaneRuns {
 
 vectorised! {
     fn fill(axis: &Axis, table: TapsMut<'_>) {
-        match axis.filter {
+        match axis.filter.interpolation {
+            Interpolation::Nearest if !axis.filter.antialias => axis.fill_corners(table),
+            filter if !axis.filter.antialias => axis.fill_fixed(table, filter),
             Interpolation::Nearest => axis.fill_nearest(table),
             // An arm of its own, so that the usual filter is compiled into its loop.
             Interpolation::Bilinear => axis.fill_weighted(table, Interpolation::Bilinear),

@@ -30,6 +30,9 @@ pub enum WarpMap {
     Jitter { seed: u32, radius: u32 },
     /// Pads the input, whose top left pixel lies at `corner`.
     Pad { corner: [i64; 2], border: Border },
+    /// The `rows` of an affine map onto an input that is padded as `border` says, or else with the fill. It is sampled
+    /// with OpenCV's filters, which read the padding too.
+    PaddedAffine { rows: [[i64; 3]; 2], border: Option<Border> },
 }
 
 /// Half a pixel, with 16 fractional bits.
@@ -58,6 +61,14 @@ impl WarpMap {
         let rounding = if coarse { 0 } else { HALF };
         let [x, y, _] = from_centres(inverse);
         Self::Affine([x, y].map(|[x, y, one]| [fixed(x), fixed(y), fixed(one) + rounding]))
+    }
+
+    /// An affine map onto a padded input. `None` where its positions are too far away for 32 bits.
+    pub fn padded_affine(inverse: &Matrix, size: Size, border: Option<Border>) -> Option<Self> {
+        match Self::affine(inverse, size, Interpolation::Bilinear) {
+            Self::Affine(rows) => Some(Self::PaddedAffine { rows, border }),
+            _ => None,
+        }
     }
 
     /// A projective map. `inverse` takes the result, which has this `size`, to the input.
@@ -108,6 +119,13 @@ impl WarpMap {
                     centre((y + step(bits >> 16)).clamp(0, height - 1)),
                 ]
             }
+            Self::PaddedAffine { rows: [first, second], border: None } => {
+                [dot(first) >> 16, dot(second) >> 16]
+            }
+            Self::PaddedAffine { rows: [first, second], border: Some(border) } => [
+                centre(border.pixel(dot(first) >> 32, width)),
+                centre(border.pixel(dot(second) >> 32, height)),
+            ],
             Self::Pad { corner, border } => {
                 [centre(border.pixel(x - corner[0], width)), centre(border.pixel(y - corner[1], height))]
             }
@@ -146,7 +164,7 @@ impl WarpMap {
 impl Border {
     /// The pixel that shows at `position`, on an axis of `len` pixels.
     #[inline(always)]
-    fn pixel(self, position: i64, len: i64) -> i64 {
+    pub(super) fn pixel(self, position: i64, len: i64) -> i64 {
         match self {
             Self::Edge => position.clamp(0, len - 1),
             Self::Reflect => reflect(position, len),
@@ -174,6 +192,17 @@ impl WarpMap {
         match *self {
             WarpMap::Jitter { radius, .. } => window.grown(Size::new(radius as usize, radius as usize), size),
             WarpMap::Radial { .. } | WarpMap::Pad { .. } => Region::whole(size),
+            WarpMap::PaddedAffine { rows, border } => {
+                let region = WarpMap::Affine(rows).input_region(window, size);
+                // A mirror image can show any part of an axis on which the window reaches the edge.
+                let widened = |span: Span, len: usize| match border {
+                    Some(Border::Reflect | Border::Symmetric) if span.start == 0 || span.end == len => {
+                        Span::new(0, len)
+                    }
+                    _ => span,
+                };
+                Region { x: widened(region.x, size.width), y: widened(region.y, size.height) }
+            }
             // The horizon crosses the window, so its corners do not bound it.
             WarpMap::Projective(rows) if sides(rows[2]).sum::<i64>().abs() < 4 => Region::whole(size),
             WarpMap::Affine(_) | WarpMap::Projective(_) => {

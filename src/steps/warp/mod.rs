@@ -4,6 +4,7 @@
 mod avx2;
 mod cpu;
 mod map;
+mod padded;
 
 pub use map::{Border, WarpMap};
 
@@ -29,7 +30,10 @@ impl BuiltInStep for Warp {
     }
 
     fn run(&self, inputs: &[StepInput], target: StepTarget, _: &mut BumpAllocator) {
-        cpu::warp(self, inputs[0], target);
+        match self.map {
+            WarpMap::PaddedAffine { rows, border } => padded::warp(self, rows, border, inputs[0], target),
+            _ => cpu::warp(self, inputs[0], target),
+        }
     }
 
     fn encode(&self, _: &StepWindows, encoder: &mut Encoder) -> StepArguments {
@@ -52,5 +56,8 @@ fn encoded(map: WarpMap) -> [i64; 10] {
         WarpMap::Radial { terms: [a, b, c], unit } => with(2, &[a, b, c, unit]),
         WarpMap::Jitter { seed, radius } => with(3, &[seed.into(), radius.into()]),
         WarpMap::Pad { corner: [x, y], border } => with(4, &[x, y, border as i64]),
+        WarpMap::PaddedAffine { rows: [[a, b, c], [d, e, f]], border } => {
+            with(5, &[a, b, c, d, e, f, border.map_or(-1, |border| border as i64)])
+        }
     }
 }
