@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::base::format::DType;
 use crate::control::batch_schema::TensorSchema;
 use crate::data::field::{Mixing, NumberField};
+use crate::ops::OperatorCall;
 use crate::stages::batch::{Arrangement, BatchState};
 use crate::tensor::Tensor;
 
@@ -23,11 +24,19 @@ fn mixture(state: &BatchState, row: usize) -> impl Iterator<Item = (usize, f64)>
 pub fn soft_labels(Arrangement { state, rows }: &Arrangement, schema: &TensorSchema) -> Tensor {
     let shape = schema.shape(rows.len(), &[]);
     let mut values = vec![0f32; shape.iter().product()];
+    let smoothing =
+        state.compiled.graph.calls().map(OperatorCall::label_smoothing).fold(0.0, f64::max) as f32;
     for (values, row) in values.chunks_exact_mut(shape[1].max(1)).zip(rows) {
         for (row, share) in row.ticket_row.into_iter().flat_map(|row| mixture(state, row)) {
             let class = usize::try_from(state.fields[row].label()).ok();
             if let Some(value) = class.and_then(|class| values.get_mut(class)) {
                 *value += share as f32;
+            }
+        }
+        if smoothing > 0.0 {
+            let spread = smoothing * values.iter().sum::<f32>() / values.len() as f32;
+            for value in values {
+                *value = *value * (1.0 - smoothing) + spread;
             }
         }
     }
