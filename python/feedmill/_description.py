@@ -8,13 +8,15 @@ from typing import Any, Literal, TypeAlias, TypedDict
 
 from . import _native
 from ._dataset import Dataset, Indexed
+from ._python_op import PythonOperator, as_custom
 from .errors import SpecError
+from .recipes import Recipe, translate
 
 Description: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Dataset | Indexed
 
 
 class PipelineSettings(TypedDict, total=False):
-    """The keys of a pipeline file, and `input`, `shuffle` and `overrides`. `None` leaves a key as it is."""
+    """The keys of a pipeline file, and the four settings at the end. `None` leaves a key as it is."""
 
     source: Mapping[str, Any] | Dataset | Indexed
     ops: Sequence[Mapping[str, Any]]
@@ -42,6 +44,8 @@ class PipelineSettings(TypedDict, total=False):
     # The source's `path`, relative to the working directory, and its `shuffle`.
     input: str | os.PathLike[str] | None
     shuffle: bool
+    # In place of `ops`: a transform of torchvision, Albumentations or timm, or a list of those and operators.
+    transform: object
     # Any other keys by their dotted paths, such as {"outputs.image.dtype": "f32"}.
     overrides: Mapping[str, Any]
 
@@ -68,7 +72,6 @@ DATALOADER_ADVICE = {
     "persistent_workers": "leave it out",
     "prefetch_factor": "leave it out, or set `prefetch`",
     "sampler": "set `shuffle`. The loader shards by itself",
-    "transform": "give `ops`, from `feedmill.ops`",
 }
 
 
@@ -120,10 +123,33 @@ def _refuse_mistakes(description: object, values: Mapping[str, Any]) -> None:
         raise SpecError(f"feedmill has no `{argument}`\n  help: {DATALOADER_ADVICE[argument]}")
     if isinstance(description, str | os.PathLike) and os.path.isdir(description):
         raise SpecError(f"{description} is a folder, not a pipeline file\n  help: give it as `input`")
+    if values.get("transform") is not None and values.get("ops"):
+        raise SpecError(
+            "`ops` and `transform` are both given\n"
+            "  help: give `transform` one list of the transforms and the operators, in their order"
+        )
     if isinstance(values.get("source"), str | os.PathLike):
         raise SpecError(
             "`source` is a path\n  help: give that as `input`, or as the `path` of a dict with `kind`"
         )
+
+
+def _with_recipe_keys(spec: _native.Spec, recipe: Recipe) -> _native.Spec:
+    """Adds a recipe's keys to each output that takes its result, which is each one without `from`."""
+    outputs = get(spec, "outputs")
+    if not isinstance(outputs, dict) or not all(isinstance(output, dict) for output in outputs.values()):
+        # The library reports this when the pipeline starts.
+        return spec
+    takers = {name: output for name, output in outputs.items() if "from" not in output}
+    if not takers and (keys := recipe.output_keys()):
+        raise SpecError(
+            f"the transform sets `{'`, `'.join(keys)}` of its output, but each has a `from`\n"
+            "  help: leave `from` out where the transform's result is wanted, or end it without a conversion"
+        )
+    for name, output in takers.items():
+        keys = recipe.output_keys(output)
+        spec = override(spec, {f"outputs.{name}.{key}": value for key, value in keys.items()})
+    return spec
 
 
 def build_spec(description: Description | None, settings: PipelineSettings) -> _native.Spec:
@@ -136,6 +162,11 @@ def build_spec(description: Description | None, settings: PipelineSettings) -> _
     path = values.pop("input", None)
     overrides = values.pop("overrides", {})
     shuffle = {"source.shuffle": values.pop("shuffle", None)}
+    transform = values.pop("transform", None)
+    recipe = None if transform is None else translate(transform)
+    operators: dict[str, PythonOperator] = {}
+    if recipe or "ops" in values:
+        values["ops"] = as_custom(recipe.ops if recipe else values["ops"], operators)
     if isinstance(values.get("shard"), tuple):
         values["shard"] = "/".join(map(str, values["shard"]))
     if "device" in values:
@@ -156,4 +187,8 @@ def build_spec(description: Description | None, settings: PipelineSettings) -> _
         kept = {f"source.{key}": get(spec, f"source.{key}") for key in COMMON_SOURCE_KEYS}
         spec = override(spec.dataset(dataset if isinstance(dataset, Dataset) else Dataset(dataset)), kept)
     spec = override(spec, shuffle | dict(overrides))
+    for name, operator in operators.items():
+        spec = spec.operator(name, operator)
+    if recipe:
+        spec = _with_recipe_keys(spec, recipe)
     return spec if path is None else spec.input(path)

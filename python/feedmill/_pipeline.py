@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn, Self, TypeVar, Unpack
 from . import _native
 from ._batch import Batch, Preview, draw_preview
 from ._consumers import Consumers, DeadlockCheck
-from ._description import Description, PipelineSettings, build_spec, override, to_json
+from ._description import Description, PipelineSettings, build_spec, get, override, to_json
 from ._model import Model
 from ._sender import Sender
 from ._service import Service
@@ -242,4 +242,7 @@ class Pipeline:
         )
 
     def __repr__(self) -> str:
-        return f"Pipeline({self._summary.source})"
+        """The source, and a line for each operator and each output."""
+        lines = [f"  {json.dumps(op)}" for op in get(self._spec, "ops") or ()]
+        lines += [f"  {name}: {json.dumps(output)}" for name, output in get(self._spec, "outputs").items()]
+        return "\n".join([f"Pipeline({self._summary.source})", *lines])
