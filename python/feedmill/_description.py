@@ -9,13 +9,15 @@ from typing import Any, Literal, TypeAlias, TypedDict
 from . import _native
 from ._dataset import Dataset, Items
 from ._reader import DatasetReader
+from ._python_op import PythonOperator, as_custom
 from .errors import SpecError
+from .recipes import Recipe, translate
 
 Description: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Dataset | Items
 
 
 class PipelineSettings(TypedDict, total=False):
-    """The keys of a pipeline file, and `input`, `shuffle` and `overrides`. `None` leaves a key as it is."""
+    """The keys of a pipeline file, and the five settings at the end. `None` leaves a key as it is."""
 
     source: Mapping[str, Any] | Dataset | Items
     ops: Sequence[Mapping[str, Any]]
@@ -45,6 +47,8 @@ class PipelineSettings(TypedDict, total=False):
     shuffle: bool
     # The source's `split`, such as {"part": "val", "fraction": 0.2}.
     split: Mapping[str, Any]
+    # In place of `ops`: a transform of torchvision, Albumentations or timm, or a list of those and operators.
+    transform: object
     # Any other keys by their dotted paths, such as {"outputs.image.dtype": "f32"}.
     overrides: Mapping[str, Any]
 
@@ -72,7 +76,6 @@ DATALOADER_ADVICE = {
     "persistent_workers": "leave it out",
     "prefetch_factor": "leave it out, or set `prefetch`",
     "sampler": "set `shuffle`. The loader shards by itself",
-    "transform": "give `ops`, from `feedmill.ops`",
 }
 
 
@@ -124,14 +127,37 @@ def _refuse_mistakes(description: object, values: Mapping[str, Any]) -> None:
         raise SpecError(f"feedmill has no `{argument}`\n  help: {DATALOADER_ADVICE[argument]}")
     if isinstance(description, str | os.PathLike) and os.path.isdir(description):
         raise SpecError(f"{description} is a folder, not a pipeline file\n  help: give it as `input`")
+    if values.get("transform") is not None and values.get("ops"):
+        raise SpecError(
+            "`ops` and `transform` are both given\n"
+            "  help: give `transform` one list of the transforms and the operators, in their order"
+        )
     if isinstance(values.get("source"), str | os.PathLike):
         raise SpecError(
             "`source` is a path\n  help: give that as `input`, or as the `path` of a dict with `kind`"
         )
 
 
+def _with_recipe_keys(spec: _native.Spec, recipe: Recipe) -> _native.Spec:
+    """Adds a recipe's keys to each output that takes its result, which is each one without `from`."""
+    outputs = get(spec, "outputs")
+    if not isinstance(outputs, dict) or not all(isinstance(output, dict) for output in outputs.values()):
+        # The library reports this when the pipeline starts.
+        return spec
+    takers = {name: output for name, output in outputs.items() if "from" not in output}
+    if not takers and (keys := recipe.output_keys()):
+        raise SpecError(
+            f"the transform sets `{'`, `'.join(keys)}` of its output, but each has a `from`\n"
+            "  help: leave `from` out where the transform's result is wanted, or end it without a conversion"
+        )
+    for name, output in takers.items():
+        keys = recipe.output_keys(output)
+        spec = override(spec, {f"outputs.{name}.{key}": value for key, value in keys.items()})
+    return spec
+
+
 def _with_dataset(
-    spec: _native.Spec, dataset: Dataset, yielded: Collection[str] | None, has_outputs: bool
+    spec: _native.Spec, dataset: Dataset, yielded: Collection[str] | None, has_outputs: bool, recipe: Recipe | None
 ) -> _native.Spec:
     """Makes `dataset` the source. Of its items' other keys, those are read that are yielded or used."""
     kept = {key: get(spec, f"source.{key}") for key in COMMON_SOURCE_KEYS}
@@ -142,7 +168,7 @@ def _with_dataset(
     def is_wanted(name: str) -> bool:
         return name not in outputs and (names is None or name in names or json.dumps(name) in operators)
 
-    reader = DatasetReader(dataset, is_wanted)
+    reader = DatasetReader(dataset, is_wanted, None if recipe is None else recipe.input_box_format)
     kept["labels_on"] = kept["labels_on"] or ("upright" if reader.has_upright_labels else None)
     keys = {f"source.{key}": value for key, value in (kept | reader.source_keys()).items()}
     if not has_outputs:
@@ -163,6 +189,11 @@ def build_spec(
     path = values.pop("input", None)
     overrides = values.pop("overrides", {})
     shuffle = {f"source.{key}": values.pop(key, None) for key in ("shuffle", "split")}
+    transform = values.pop("transform", None)
+    recipe = None if transform is None else translate(transform)
+    operators: dict[str, PythonOperator] = {}
+    if recipe or "ops" in values:
+        values["ops"] = as_custom(recipe.ops if recipe else values["ops"], operators)
     if isinstance(values.get("shard"), tuple):
         values["shard"] = "/".join(map(str, values["shard"]))
     if "device" in values:
@@ -182,6 +213,10 @@ def build_spec(
     if dataset is not None:
         has_outputs = isinstance(description, str | os.PathLike) or "outputs" in values
         dataset = dataset if isinstance(dataset, Dataset) else Dataset(dataset)
-        spec = _with_dataset(spec, dataset, yielded, has_outputs)
+        spec = _with_dataset(spec, dataset, yielded, has_outputs, recipe)
     spec = override(spec, shuffle | dict(overrides))
+    for name, operator in operators.items():
+        spec = spec.operator(name, operator)
+    if recipe:
+        spec = _with_recipe_keys(spec, recipe)
     return spec if path is None else spec.input(path)

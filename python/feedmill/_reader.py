@@ -1,5 +1,6 @@
 """Reads a `Dataset` for one pipeline. The extension module calls this on the pipeline's threads."""
 
+import dataclasses
 import errno
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -40,12 +41,14 @@ def _example_array(examples: Sequence[Mapping[Any, Any]], key: Key) -> Any:
 class DatasetReader:
     """python/src/dataset.rs reads `is_indexed`, `labels`, `keys` and `classes` by name."""
 
-    def __init__(self, dataset: Dataset, is_wanted: Callable[[str], bool]) -> None:
-        """`is_wanted` tells whether one of the items' other keys is to be collated."""
+    def __init__(self, dataset: Dataset, is_wanted: Callable[[str], bool], box_format: str | None) -> None:
+        """`is_wanted` tells whether one of the items' other keys is to be collated. `box_format` is the one
+        that the transform expects, which counts unless the dataset has its own."""
         self._dataset = dataset
         self.is_indexed = dataset._is_indexed
         examples = dataset._examples()
         self._keys, self.classes, self.labels = dataset._with_classes(dataset._item_keys(examples))
+        self._keys = dataclasses.replace(self._keys, box_format=self._keys.box_format or box_format)
         self.keys = dataset._sample_keys(self._keys)
         used = self._keys.used()
         names = dict.fromkeys(name for item in examples for name in item if isinstance(name, str))

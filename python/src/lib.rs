@@ -7,6 +7,7 @@ mod errors;
 mod geometry;
 mod item;
 mod logs;
+mod operator;
 mod pipeline;
 mod process;
 mod sample;

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
 use crate::errors::{from_json, raise, to_json};
+use crate::operator::Operator;
 use crate::pipeline::Pipeline;
 use crate::task::Task;
 
@@ -16,17 +17,20 @@ pub struct Spec {
     inner: feedmill::Spec,
     /// The Python dataset that is the source, to which `inner` has only a weak reference.
     dataset: Option<Py<PyAny>>,
+    /// The operators that are written in Python, to which the same applies.
+    operators: Vec<Py<PyAny>>,
 }
 
 impl Spec {
     fn new(inner: feedmill::Result<feedmill::Spec>) -> PyResult<Self> {
-        Ok(Self { inner: inner.map_err(raise)?, dataset: None })
+        Ok(Self { inner: inner.map_err(raise)?, dataset: None, operators: Vec::new() })
     }
 
     fn changed(&self, py: Python, change: impl FnOnce(feedmill::Spec) -> feedmill::Spec) -> Self {
         Self {
             inner: change(self.inner.clone()),
             dataset: self.dataset.as_ref().map(|dataset| dataset.clone_ref(py)),
+            operators: self.operators.iter().map(|operator| operator.clone_ref(py)).collect(),
         }
     }
 }
@@ -62,8 +66,18 @@ impl Spec {
 
     /// Makes the reader of a `feedmill.Dataset` the source. Keep the returned `Spec` for as long as its pipelines run.
     fn dataset(&self, dataset: Bound<PyAny>) -> PyResult<Self> {
-        let inner = self.inner.clone().source(crate::dataset::source(&dataset)?);
-        Ok(Self { inner, dataset: Some(dataset.unbind()) })
+        let source = crate::dataset::source(&dataset)?;
+        let changed = self.changed(dataset.py(), |spec| spec.source(source));
+        Ok(Self { dataset: Some(dataset.unbind()), ..changed })
+    }
+
+    /// Gives a `PythonOperator` the name by which `custom` calls it. Keep the returned `Spec` for as long as its
+    /// pipelines run.
+    fn operator(&self, name: &str, operator: Bound<PyAny>) -> PyResult<Self> {
+        let weak = Operator::new(&operator)?;
+        let mut changed = self.changed(operator.py(), |spec| spec.operator(name, weak));
+        changed.operators.push(operator.unbind());
+        Ok(changed)
     }
 
     fn resume(&self, py: Python, state: &str) -> PyResult<Self> {
@@ -78,6 +92,9 @@ impl Spec {
     }
 
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        for operator in &self.operators {
+            visit.call(operator)?;
+        }
         visit.call(&self.dataset)
     }
 }
