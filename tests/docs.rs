@@ -22,9 +22,13 @@ fn the_pipeline_files_in_the_manual_are_accepted() {
         "pipeline-file",
         "sources",
         "labels",
+        "fields",
+        "shapes",
+        "detection-sets",
         "own-operators",
         "archives",
         "operation",
+        "parquet",
         "sinks",
         "kafka",
         "remote",
@@ -32,9 +36,9 @@ fn the_pipeline_files_in_the_manual_are_accepted() {
         "video",
         "cameras",
     ];
-    // The last six show sources and sinks that a build may lack.
-    let has_all = cfg!(all(feature = "remote", feature = "nats", feature = "kafka", feature = "video"));
-    let pages = &pages[..pages.len() - if has_all { 0 } else { 6 }];
+    // The last seven show sources and sinks that a build may lack.
+    let has_all = cfg!(all(feature = "remote", feature = "nats", feature = "kafka", feature = "parquet", feature = "video"));
+    let pages = &pages[..pages.len() - if has_all { 0 } else { 7 }];
     for page in pages.iter().map(|page| format!("docs/{page}.md")).chain(["README.md".into()]) {
         let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(&page)).unwrap();
         let files: Vec<_> = text.split("```").filter_map(|block| block.strip_prefix("toml")).collect();

@@ -293,10 +293,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         headers = {"ETag": f'"{changed}"'} if self.server.etags else {}
         if not (self.server.ranges and "Range" in self.headers):
             return 200, headers, body
-        start = int(self.headers["Range"].removeprefix("bytes=").removesuffix("-"))
+        start, last = self.headers["Range"].removeprefix("bytes=").split("-")
+        start, last = int(start), min(int(last or len(body)), len(body) - 1)
         if start >= len(body):
             return 416, headers, b""
-        return 206, headers | {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"}, body[start:]
+        return 206, headers | {"Content-Range": f"bytes {start}-{last}/{len(body)}"}, body[start : last + 1]
 
     def listing(self, folder):
         assert self.headers["Depth"] == "1"

@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeAlias, TypedDict
 
 from . import _native
 from ._dataset import Dataset, Items
-from ._reader import DatasetReader
 from ._python_op import PythonOperator, as_custom
+from ._reader import DatasetReader
 from .errors import SpecError
 from .recipes import Recipe, translate
 
@@ -157,7 +157,11 @@ def _with_recipe_keys(spec: _native.Spec, recipe: Recipe) -> _native.Spec:
 
 
 def _with_dataset(
-    spec: _native.Spec, dataset: Dataset, yielded: Collection[str] | None, has_outputs: bool, recipe: Recipe | None
+    spec: _native.Spec,
+    dataset: Dataset,
+    yielded: Collection[str] | None,
+    has_outputs: bool,
+    recipe: Recipe | None,
 ) -> _native.Spec:
     """Makes `dataset` the source. Of its items' other keys, those are read that are yielded or used."""
     kept = {key: get(spec, f"source.{key}") for key in COMMON_SOURCE_KEYS}

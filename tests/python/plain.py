@@ -6,6 +6,7 @@ import json
 import tarfile
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import feedmill
@@ -57,3 +58,43 @@ def coco_folder(folder, count):
     annotations = {"images": images, "annotations": objects, "categories": categories}
     (folder / "objects.json").write_text(json.dumps(annotations))
     return folder
+
+
+def rows_of(batches):
+    """Each valid row as a dict of its key, its tensors and its fields."""
+    rows = []
+    for batch in batches:
+        tensors = {name: np.from_dlpack(tensor).copy() for name, tensor in batch.tensors.items()}
+        for row in np.flatnonzero(tensors["valid"]):
+            values = {name: tensor[row] for name, tensor in tensors.items()}
+            rows.append({"key": batch.keys[row], **values, **batch.fields[row]})
+    return rows
+
+
+def read_rows(**settings):
+    with start(**settings) as pipeline:
+        return rows_of(pipeline)
+
+
+def column(rows, name):
+    return [np.asarray(row[name]).tolist() for row in rows]
+
+
+def refusal(**settings):
+    """The message of the error with which a pipeline starts or ends."""
+    with pytest.raises(feedmill.Error) as raised:
+        read_rows(**settings)
+    return str(raised.value)
+
+
+def assert_resumes(**settings):
+    """From after each batch, a new pipeline gives the rest of the run."""
+    with start(**settings) as pipeline:
+        whole, states = [], []
+        for batch in pipeline:
+            whole += contents([batch])
+            states.append(json.loads(json.dumps(pipeline.state_dict())))
+    assert len(whole) > 2
+    for done, state in enumerate(states, 1):
+        with start(**settings, state=state) as resumed:
+            assert contents(resumed) == whole[done:]

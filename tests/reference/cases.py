@@ -80,6 +80,7 @@ GEOMETRY = [
     Case(op("letterbox", size=[31, 40], fill=TEAL), formula, 1),
     Case(op("letterbox", size=40, upscale=False, interpolation="nearest"), formula),
     Case(op("letterbox", size=[50, 9], align="top_left", interpolation="nearest"), formula),
+    *each("fit_bucket", "size", [[31, 40], [50, 9], 16], formula, 1),
     *each("random_zoom_out", "fill", [0, TEAL], framed, side_range=[1.2, 3]),
     *each("random_iou_crop", "sampler_options", [[0.0], [0.3, 0.5], [1.0]], framed),
     *warps(

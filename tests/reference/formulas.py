@@ -76,6 +76,14 @@ def affine(image, matrix, interpolation="nearest", fill=0):
     return projected(image, np.linalg.inv([*matrix, [0, 0, 1]]), interpolation, fill)
 
 
+def fit_bucket(image, size):
+    height, width = np.broadcast_to(size, 2).tolist()
+    factor = max(height / image.height, width / image.width)
+    cover = image.resize([int(side * factor + 0.5) for side in image.size], Image.Resampling.BILINEAR)
+    left, top = (cover.width - width) // 2, (cover.height - height) // 2
+    return cover.crop((left, top, left + width, top + height))
+
+
 def letterbox(image, size, align="center", upscale=True, interpolation="bilinear", fill=0):
     height, width = np.broadcast_to(size, 2).tolist()
     factor = min(height / image.height, width / image.width, np.inf if upscale else 1)
