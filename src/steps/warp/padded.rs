@@ -2,8 +2,12 @@
 
 use super::{Border, Warp, WarpMap};
 use crate::base::pixel::Rgb8;
+use crate::base::simd::vectorised;
 use crate::steps::pixels::{join, split};
 use crate::steps::{Interpolation, StepInput, StepTarget};
+
+/// The pixels that are made at a time.
+const LANES: usize = 32;
 
 /// An input that goes on beyond its edges.
 struct Padded<'a> {
@@ -48,21 +52,48 @@ impl Padded<'_> {
         block
     }
 
-    /// The level at a position, rounded. `weights` gives `N` of them, in parts of 4096, for a fraction in those parts.
+    /// The pixels at the positions, rounded. `weights` gives `N` of them, in parts of 4096, for a fraction in those
+    /// parts. Looking pixels up does not vectorise, so it is kept apart from the arithmetic, which does.
     #[inline(always)]
-    fn sample<const N: usize>(&self, position: [i64; 2], weights: impl Fn(i32) -> [i32; N]) -> Rgb8 {
-        // A filter counts from pixels' centres.
-        let [x, y] = position.map(|position| position - (1 << 15));
-        let [across, down] = [x, y].map(|position| weights(((position as i32 & 0xffff) + 8) >> 4));
+    fn sample<const N: usize>(
+        &self,
+        positions: &[[i64; 2]],
+        weights: impl Fn(i32) -> [i32; N],
+    ) -> [Rgb8; LANES] {
+        let mut blocks = [[[0; LANES]; N]; N];
+        let mut fractions = [[0; LANES]; 2];
         let before = N as i64 / 2 - 1;
-        let mut totals = [1 << 18; 3];
-        for (row, weight) in self.block::<N>((x >> 16) - before, (y >> 16) - before).into_iter().zip(down) {
-            for (channel, total) in totals.iter_mut().enumerate() {
-                let sum: i32 = (0..N).map(|tap| split(row[tap])[channel] * across[tap]).sum();
-                *total += (sum >> 5) * weight;
+        for (lane, position) in positions.iter().enumerate() {
+            // A filter counts from pixels' centres.
+            let (x, y) = (position[0] - (1 << 15), position[1] - (1 << 15));
+            fractions[0][lane] = ((x as i32 & 0xffff) + 8) >> 4;
+            fractions[1][lane] = ((y as i32 & 0xffff) + 8) >> 4;
+            let block = self.block::<N>((x >> 16) - before, (y >> 16) - before);
+            for (taps, row) in blocks.iter_mut().zip(block) {
+                for (tap, pixel) in taps.iter_mut().zip(row) {
+                    tap[lane] = pixel;
+                }
             }
         }
-        join(|channel| totals[channel] >> 19)
+        let mut totals = [[1 << 18; LANES]; 3];
+        for (down, taps) in blocks.iter().enumerate() {
+            for lane in 0..LANES {
+                let across = weights(fractions[0][lane]);
+                let weight = weights(fractions[1][lane])[down];
+                for (channel, totals) in totals.iter_mut().enumerate() {
+                    let mut sum = 0;
+                    for (tap, weight) in taps.iter().zip(across) {
+                        sum += split(tap[lane])[channel] * weight;
+                    }
+                    totals[lane] += (sum >> 5) * weight;
+                }
+            }
+        }
+        let mut pixels = [0; LANES];
+        for (lane, pixel) in pixels.iter_mut().enumerate() {
+            *pixel = join(|channel| totals[channel][lane] >> 19);
+        }
+        pixels
     }
 }
 
@@ -85,16 +116,32 @@ pub(super) fn warp(
     input: StepInput,
     target: StepTarget,
 ) {
-    let padded = Padded { input, border, fill: step.fill };
-    let left = target.window.x.start as i64;
-    for (y, row) in target.rows() {
-        for (x, into) in (left..).zip(row) {
-            let position = WarpMap::Affine(rows).position(x, y as i64, input.size);
-            *into = match step.filter {
-                Interpolation::Nearest => padded.pixel(position[0] >> 16, position[1] >> 16),
-                Interpolation::Bilinear => padded.sample(position, |near| [4096 - near, near]),
-                _ => padded.sample(position, cubic_weights),
-            };
+    warp_rows(&Padded { input, border, fill: step.fill }, rows, step.filter, target);
+}
+
+vectorised! {
+    fn warp_rows(padded: &Padded<'_>, rows: [[i64; 3]; 2], filter: Interpolation, target: StepTarget<'_>) {
+        let left = target.window.x.start as i64;
+        let mut positions = [[0; 2]; LANES];
+        for (y, row) in target.rows() {
+            for (first, into) in (left..).step_by(LANES).zip(row.chunks_mut(LANES)) {
+                // Positions beyond the window's edge could lie outside the part of the input that is stored.
+                let positions = &mut positions[..into.len()];
+                for (x, position) in (first..).zip(&mut *positions) {
+                    *position = WarpMap::Affine(rows).position(x, y as i64, padded.input.size);
+                }
+                match filter {
+                    Interpolation::Nearest => {
+                        for (into, [x, y]) in into.iter_mut().zip(positions) {
+                            *into = padded.pixel(*x >> 16, *y >> 16);
+                        }
+                    }
+                    Interpolation::Bilinear => {
+                        into.copy_from_slice(&padded.sample(positions, |near| [4096 - near, near])[..positions.len()]);
+                    }
+                    _ => into.copy_from_slice(&padded.sample(positions, cubic_weights)[..positions.len()]),
+                }
+            }
         }
     }
 }
