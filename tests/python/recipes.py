@@ -82,13 +82,14 @@ def assert_same_pixels(transform, levels, picture=PICTURE):
 
 
 def traits(result, level):
-    """A picture's size, and in levels its mean colour, its quarters' means, its spread and its grain."""
+    """A picture's size, and in levels the means of the whole and of parts, its spread and its grain."""
     result = result.astype(float) / level
     _, height, width = result.shape
     halves = [(slice(side // 2), slice(side // 2, None)) for side in (height, width)]
     quarters = [result[:, rows, columns].mean() for rows, columns in itertools.product(*halves)]
+    corner = result[:, : height // 4 + 1, : width // 4 + 1].mean((1, 2))
     grain = [np.abs(np.diff(result, axis=axis)).mean() for axis in (1, 2)]
-    return [10 * height, 10 * width, *result.mean((1, 2)), *quarters, result.std(), *grain]
+    return [10 * height, 10 * width, *result.mean((1, 2)), *corner, *quarters, result.std(), *grain]
 
 
 def assert_alike(first, second, slack=0.0):
@@ -115,3 +116,5 @@ def assert_same_draws(transform, picture=PICTURE):
     assert np.ptp(other, axis=0).max() > 2, "the transform draws nothing"
     # A library that cuts fractions off where feedmill rounds them moves a mean by half a level.
     assert_alike(own, other, slack=0.6)
+    # That test sees little of a range that is too wide, where half of the draws change nothing.
+    np.testing.assert_allclose(np.std(own, axis=0), np.std(other, axis=0), rtol=0.2, atol=0.5)

@@ -227,3 +227,11 @@ def test_each_sample_comes_once_when_a_worker_is_killed_within_a_shard(cluster, 
     assert killed not in later
     assert len(rows) == len(images)
     assert_same_as_one_pipeline(rows, **settings)
+
+
+def test_a_transform_and_a_python_operator_travel_to_the_tasks(cluster, pets):
+    from torchvision.transforms import v2
+
+    transform = [v2.RandomResizedCrop(8), ops.python(lambda image: 255 - image), v2.PILToTensor()]
+    settings = {"input": pets, "transform": transform, "batch_size": 3}
+    assert_same_as_one_pipeline(feedmill.ray.read(shards=2, **settings).take_all(), **settings)

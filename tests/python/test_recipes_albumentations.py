@@ -123,6 +123,8 @@ RANDOM = [
     shift_scale_rotate(),
     A.RandomBrightnessContrast(),
     A.HueSaturationValue(),
+    A.HueSaturationValue(20, 0, 0, p=1),
+    A.HueSaturationValue(0, (-10, 60), 0, p=1),
     A.ColorJitter(),
     A.RGBShift(),
     A.RandomGamma(),
