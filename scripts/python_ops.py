@@ -44,7 +44,11 @@ TYPES = {
 def annotation(values: str) -> str:
     """The type of a parameter, from the description of its values."""
     if re.fullmatch(r"(`\w+`(, )?)+", values):
-        return f"Literal[{values.replace('`', chr(34))}]"
+        words = values.replace("`", '"')
+        if len(words) > WIDTH:
+            # One word a line, as ruff writes them.
+            words = "".join(f"\n        {word}," for word in words.split(", ")) + "\n    "
+        return f"Literal[{words}]"
     template = next(kind for pattern, kind in TYPES.items() if re.fullmatch(pattern, values))
     return re.sub(r"\bN\b", "Integer" if re.search("whole|odd", values) else "Number", template)
 
