@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias
 from . import _columns
 from ._images import as_key
 from ._items import ItemKeys, Key, as_dict, choose_keys, is_there, template_keys
-from .errors import SampleError, SpecError
+from .errors import SampleError, SourceError, SpecError
 
 # So many items show which keys the items have, and what those hold.
 EXAMPLES = 8
@@ -145,15 +145,19 @@ class Dataset:
             return [as_dict(item) for item in itertools.islice(iterate(self._items, 0), EXAMPLES)]
         items = by_position(self._items)
         examples: list[Mapping[Any, Any]] = []
+        failure = None
         for row in self._rows[:: max(1, len(self._rows) // EXAMPLES)][:EXAMPLES]:
             try:
                 examples.append(as_dict(items[row]))
             except KeyboardInterrupt:
                 raise
-            except BaseException:
+            except BaseException as cause:
+                failure = cause
                 continue
             if examples[0].keys() <= {0, 1} and not any(self._given.values()):
                 break
+        if failure and not examples and any(self._given.values()):
+            raise SourceError(f"none of the items that were tried can be read: {failure!r}") from failure
         return examples
 
     def _item_keys(self, examples: Sequence[Mapping[Any, Any]]) -> ItemKeys:
@@ -173,6 +177,8 @@ class Dataset:
             # All rows count, so that the parts of a table agree.
             classes = sorted({cell for cell in cells if isinstance(cell, str)})
         keys = dataclasses.replace(keys, labels={name: label for label, name in enumerate(classes)})
+        if keys.label is None and self._labels is None and self._is_indexed:
+            return keys, list(classes), [-1] * len(self._rows)
         if self._labels is not None or cells is None:
             return (
                 keys,

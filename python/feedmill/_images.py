@@ -50,7 +50,8 @@ def pack(image: Any) -> PackedImage:
         return file.getvalue(), None
     array = _pixels(image)
     # torchvision decodes to tensors whose channels come first.
-    if hasattr(image, "permute") and array.ndim == 3 and array.shape[0] in (1, 3) and array.shape[2] > 4:
+    is_tensor = hasattr(image, "permute") and array.dtype == np.uint8 and array.ndim == 3
+    if is_tensor and array.shape[0] in (1, 3) and array.shape[2] > 4:
         array = array.transpose(1, 2, 0)
     match array.shape if array.dtype == np.uint8 else None:
         case (_,):

@@ -39,6 +39,8 @@ class Summary:
     classes: list[str]
     # The classes of each multi-hot tensor.
     tensor_classes: dict[str, list[str]]
+    # What the source chose or left out.
+    notes: list[str]
     # The batches in one epoch of this shard.
     batches_per_epoch: int | None
     epochs: int | None

@@ -32,6 +32,7 @@ __all__ = [
     "exposure",
     "filter_boxes",
     "fisheye",
+    "fit_bucket",
     "fog",
     "gamma",
     "gaussian_blur",
@@ -340,6 +341,24 @@ def letterbox(
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("letterbox", locals())
+
+
+def fit_bucket(
+    *,
+    crop: Literal["center", "random"] | None = None,
+    size: Integer | Sequence[Integer] | None = None,
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Scales the image to the smallest size that covers its batch's bucket, and crops it to that.
+
+    crop: Where the crop lies. Default: "center".
+    size: The bucket in a pipeline that has no `buckets`.
+    interpolation: The filter. Default: "bilinear".
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("fit_bucket", locals())
 
 
 def random_zoom_out(
@@ -1165,7 +1184,8 @@ def mosaic(
     does. The row's own image is at the top left. It keeps the objects of all four, and adds `label.soft`
     by their areas.
 
-    size: The canvas, as `[height, width]` or one number. By default it has twice the images' sides.
+    size: The canvas, as `[height, width]` or one number. By default it has twice the images' sides. With
+        it, they may differ in size.
     center: The range of the point, as a share of each side. Default: [0.25, 0.75].
     fill: What shows where the image does not: a grey, or `[red, green, blue]`. Default: 0.
     num_classes: The width of `label.soft`. By default it is the number of the source's classes.

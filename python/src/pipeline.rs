@@ -101,6 +101,7 @@ impl Pipeline {
             "threads": summary.threads,
             "prefetch": summary.prefetch,
             "fields": summary.fields,
+            "notes": summary.notes,
             "tensor_classes": serde_json::Value::from_iter(summary.tensor_classes),
             "tensors": serde_json::Map::from_iter(summary.tensors.iter().map(describe)),
         }))

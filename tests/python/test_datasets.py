@@ -106,7 +106,7 @@ def test_entries_that_have_no_positions_are_refused(entries):
 
 
 def test_an_item_that_differs_at_each_read_keeps_its_own_label():
-    items, reads = numbered(200), itertools.count()
+    items, reads = numbered(201), itertools.count()
 
     class Changing:
         def __len__(self):

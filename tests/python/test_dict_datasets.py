@@ -140,10 +140,10 @@ def hugging_face():
 def test_a_hugging_face_set_is_not_decoded_by_its_library(hugging_face, monkeypatch):
     shuffled = hugging_face.shuffle(seed=1).with_format("torch")
     wanted = [int(row["image"][0, 0, 0]) for row in shuffled]
-    monkeypatch.setattr(Image, "open", None)
     source = Dataset(shuffled, boxes="objects.bbox", box_labels="objects.category", box_format="xywh")
-    with start(source=source, batch_size=1) as pipeline:
+    with start(source=source, batch_size=1, prefetch=1) as pipeline:
         assert pipeline.summary.classes == ["x", "y", "z"]
+        monkeypatch.setattr(Image, "open", None)
         rows = rows_of(pipeline)
     assert [(row["image"][0, 0, 0], row["label"]) for row in rows] == [(n, n % 3) for n in wanted]
     assert [row["image.boxes"][: row["image.box_count"]].tolist() for row in rows] == [

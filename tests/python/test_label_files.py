@@ -153,8 +153,7 @@ def test_a_changed_label_file_does_not_fit_a_checkpoint(yolo):
 
 
 def test_voc_gives_the_objects_that_were_written(voc):
-    # VOC's last pixel belongs to the box, where `supervision` writes the side after it.
-    assert_objects(read("voc", voc), (0, 0, 1, 1))
+    assert_objects(read("voc", voc))
     assert objects(read("voc", voc.parent.parent)) == objects(read("voc", voc))
 
 

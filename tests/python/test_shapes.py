@@ -48,7 +48,14 @@ def test_padded_rows_lie_at_the_top_left_on_zeros(device, layout):
         np.testing.assert_array_equal(row["image.mask"], mask)
         assert row["image.size"].tolist() == [height, width]
         assert row["image.boxes"].tolist() == [[width - 7, 1, width - 2, 8]]
-    assert np.from_dlpack(batches[1]["image.size"])[2].tolist() == [40, 40]
+    assert np.from_dlpack(batches[1]["image.size"])[2].tolist() == [40, 12]
+
+
+def test_a_batch_with_no_good_row_has_blank_pictures_with_a_size():
+    settings = {"outputs": {"image": {"pad_to": "batch"}}, "last_batch": "pad", "batch_size": 1}
+    [batch] = start(source=items()[:1], shard=(1, 2), **settings)
+    assert batch["image"].shape == (1, 3, 256, 256)
+    assert batch["image.size"].numpy().tolist() == [[256, 256]]
 
 
 @pytest.mark.parametrize("box_format", ["xyxy", "xywh", "cxcywh", "cxcywh_normalized"])

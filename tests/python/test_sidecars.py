@@ -59,5 +59,4 @@ def test_a_sender_gives_numbers():
     }
     with start(source={"kind": "push", "tensors": tensors}, batch_size=1) as pipeline:
         reply = pipeline.sender().request(numbered(1)[0][0], fields={"box": np.eye(2), "tags": "b"})
-    [row] = rows_of([reply])
-    assert (row["box"].tolist(), row["tags"].tolist()) == ([[1, 0], [0, 1]], [0, 1])
+    assert (reply["box"].numpy().tolist(), reply["tags"].numpy().tolist()) == ([[[1, 0], [0, 1]]], [[0, 1]])

@@ -19,6 +19,7 @@ pub const FIT_BUCKET: Operator = Operator {
         ),
         optional("size", SIZE.kind, "The bucket in a pipeline that has no `buckets`."),
         INTERPOLATION,
+        ANTIALIAS,
         P,
     ],
     lower,
@@ -32,7 +33,7 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
     let factor = (bucket.height as f64 / image.height as f64).max(bucket.width as f64 / image.width as f64);
     let scaled = |len: usize| (len as f64 * factor).round() as usize;
     let cover = Size::new(scaled(image.height), scaled(image.width)).hull(bucket);
-    chain.resize(cover, args.interpolation())?;
+    chain.resize(cover, args.resize_filter())?;
     let start = |name: &str, margin: usize| match args.choice("crop") {
         0 => margin as i64 / 2,
         _ => args.generator(name).integer(0, margin as i64),
