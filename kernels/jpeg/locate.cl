@@ -75,10 +75,12 @@ static bool locate_in(global uchar *work, global const Jpeg *jpeg, local const u
         // With whole blocks here, items would wait for each other's longest.
         uint advance = 0;
 #pragma unroll
-        for (uint turn = 0; turn < 3 && index < 64 && cursor.position < end; turn++) {
-            const uint table = ac_table(pair, index, run_limit, cursor.position, end);
-            advance = ADVANCE(take_symbol(&cursor, stream, tables + table, longer));
-            index += advance;
+        for (uint turn = 0; turn < 3; turn++) {
+            if (index < 64 && cursor.position < end) {
+                const uint table = ac_table(pair, index, run_limit, cursor.position, end);
+                advance = ADVANCE(take_symbol(&cursor, stream, tables + table, longer));
+                index += advance;
+            }
         }
         if (index >= 64) {
             const bool has_end_symbol = advance - END_OF_BLOCK <= RUN_ADVANCE;
