@@ -37,7 +37,13 @@ fn the_pipeline_files_in_the_manual_are_accepted() {
         "cameras",
     ];
     // The last seven show sources and sinks that a build may lack.
-    let has_all = cfg!(all(feature = "remote", feature = "nats", feature = "kafka", feature = "parquet", feature = "video"));
+    let has_all = cfg!(all(
+        feature = "remote",
+        feature = "nats",
+        feature = "kafka",
+        feature = "parquet",
+        feature = "video"
+    ));
     let pages = &pages[..pages.len() - if has_all { 0 } else { 7 }];
     for page in pages.iter().map(|page| format!("docs/{page}.md")).chain(["README.md".into()]) {
         let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(&page)).unwrap();

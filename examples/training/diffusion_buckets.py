@@ -13,7 +13,7 @@ loader = Loader(
     source={"kind": "folder", "path": sys.argv[1], "fields": ["txt"], "repeats": "prefix", "shuffle": True},
     buckets=[[256, 256], [224, 288], [288, 224], [192, 320], [320, 192]],
     transform=[
-        ops.fit_bucket(crop="random"),
+        ops.fit_bucket(random_crop=True),
         v2.ToDtype(torch.float32, scale=True),
         v2.Normalize([0.5], [0.5]),
     ],

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from . import _columns
 from ._items import as_array, is_there, look_up
 from .errors import SampleError
 
@@ -40,33 +41,68 @@ class Collation:
     """The `tensors` and `fields` of a source, for some keys of its items."""
 
     def __init__(
-        self, examples: Sequence[Mapping[Any, Any]], names: Iterable[str], stated: Mapping[str, Any]
+        self,
+        items: Any,
+        examples: Sequence[Mapping[Any, Any]],
+        names: Iterable[str],
+        stated: Mapping[str, Any],
     ) -> None:
-        """`stated` has keys of tensors, which replace those that the `examples` suggest."""
+        """`stated` has keys of tensors, which replace those that the `examples` of `items` suggest."""
         self.tensors: dict[str, dict[str, Any]] = {}
         self.fields: list[str] = []
+        # The keys of an item that each tensor is made of.
+        self._sources: dict[str, list[str]] = {}
         for name in [*stated, *(name for name in names if name not in (*stated, *RESERVED))]:
             given = stated.get(name, {})
-            keys = {"from": given} if isinstance(given, str | int) else dict(given)
-            keys["from"] = str(keys.get("from", name))
-            values = [value for item in examples if (value := look_up(item, keys["from"])) is not None]
+            keys = dict(given) if isinstance(given, Mapping) else {"from": given}
+            source = keys.pop("from", name)
+            sources = [str(key) for key in (source if isinstance(source, list | tuple) else [source])]
+            values = [value for item in examples if is_there(value := _value(item, sources))]
             is_text = any(isinstance(value, TEXT) for value in values)
             found = _tensor_of(values) if values and not is_text and "multi_hot" not in keys else None
+            if len(sources) > 1:
+                found = {"length": len(sources)}
+            if "multi_hot" in keys and not keys.keys() & {"classes", "length"}:
+                found = _multi_hot_classes(items, sources[0], keys["multi_hot"])
             if name in stated or (found and "." not in name):
-                self.tensors[name] = (found or {}) | keys
+                self.tensors[name] = (found or {}) | keys | {"from": name}
+                self._sources[name] = sources
             elif is_text:
                 self.fields.append(name)
 
     def keys(self) -> list[str]:
         """The keys of an item that are read."""
-        return [*self.fields, *(tensor["from"] for tensor in self.tensors.values())]
+        return [*self.fields, *(key for sources in self._sources.values() for key in sources)]
 
     def pack(self, item: Mapping[Any, Any]) -> PackedValues:
         packed: PackedValues = []
         for name in self.fields:
             if is_there(value := look_up(item, name)):
                 packed.append((name, "bytes", _as_bytes(value)))
-        return packed + [_pack_tensor(look_up(item, keys["from"]), keys) for keys in self.tensors.values()]
+        return packed + [
+            _pack_tensor(_value(item, keys), self.tensors[name]) for name, keys in self._sources.items()
+        ]
+
+
+def _value(item: Mapping[Any, Any], keys: Sequence[str]) -> Any:
+    return look_up(item, keys[0]) if len(keys) == 1 else [look_up(item, key) for key in keys]
+
+
+def _listed(cell: Any) -> list[str]:
+    """The names or numbers in a cell that is no text."""
+    return [str(name) for name in np.asarray(cell, object).flat if is_there(name)]
+
+
+def _multi_hot_classes(items: Any, key: str, separator: str) -> dict[str, Any]:
+    """The keys that state the classes of a column: its `ClassLabel`'s, or those that its cells have."""
+    if noted := _columns.class_names(items, key):
+        return {"classes": noted}
+    cells = _columns.column(items, key) or []
+    lists = (cell.split(separator) if isinstance(cell, str) else _listed(cell) for cell in cells)
+    names = sorted({name.strip() for names in lists for name in names} - {""})
+    if names and all(name.isdigit() for name in names):
+        return {"length": max(map(int, names)) + 1}
+    return {"classes": names} if names else {}
 
 
 def _as_bytes(value: object) -> bytes:
@@ -78,8 +114,7 @@ def _pack_tensor(value: Any, tensor: Mapping[str, Any]) -> tuple[str, str, bytes
     if isinstance(value, TEXT):
         return key, "bytes", _as_bytes(value)
     if "multi_hot" in tensor:
-        names = np.asarray(value, object).reshape(-1).tolist()
-        return key, "bytes", json.dumps([str(name) for name in names if is_there(name)]).encode()
+        return key, "bytes", json.dumps(_listed(value)).encode()
     array = as_array(value, key)
     match tensor.get("length"):
         case ["ragged", *axes] if array.size and list(array.shape[1:]) != axes:

@@ -1,16 +1,12 @@
 """Adapters for data sets that have columns: a DataFrame, a Hugging Face data set, or a list of dicts."""
 
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ._items import look_up
+from ._items import is_instance, is_there, look_up
 from .errors import SpecError
-
-
-def is_instance(value: object, module: str, name: str) -> bool:
-    """`isinstance` for a class of a library that need not be installed."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def is_hugging_face(items: object) -> bool:
@@ -40,7 +36,47 @@ def adapt(items: Any) -> Any:
         return Rows(items)
     if is_instance(items, "datasets", "DatasetDict") or is_instance(items, "datasets", "IterableDatasetDict"):
         raise SpecError(f"the data set has the splits {list(items)}\n  help: give one of them")
-    return items
+    if isinstance(items, str | os.PathLike):
+        raise SpecError("a data set is a path\n  help: give that as `input`, or as the `path` of a source")
+    if isinstance(items, Mapping) and 0 not in items:
+        raise SpecError(
+            "a data set is a dict\n  help: give a list of items, or make a DataFrame of its columns"
+        )
+    is_formatted = is_instance(items, "datasets", "Dataset") and not _has_own_transform(items)
+    return items.with_format(None) if is_formatted else items
+
+
+def by_position(items: Any) -> Any:
+    """A pandas series looks a number up in its index, which a shuffle or a filter puts out of order."""
+    return getattr(items, "iloc", items)
+
+
+def own_classes(items: Any) -> list[str]:
+    """The `classes` of a PyTorch data set, also within a `Subset`, or a `ConcatDataset` whose parts agree."""
+    if is_instance(items, "torch.utils.data", "Subset"):
+        return own_classes(items.dataset)
+    if is_instance(items, "torch.utils.data", "ConcatDataset"):
+        first, *others = map(own_classes, items.datasets)
+        return first if all(other == first for other in others) else []
+    return [] if isinstance(items, Rows) else [str(name) for name in getattr(items, "classes", None) or ()]
+
+
+def original_rows(items: Any) -> list[int] | None:
+    """Where the rows of a shuffled or filtered Hugging Face `Dataset` were before that."""
+    indices = getattr(items, "_indices", None) if is_instance(items, "datasets", "Dataset") else None
+    return None if indices is None else list(indices.column(0).to_pylist())
+
+
+def telling_rows(items: Any, rows: Sequence[int]) -> list[int]:
+    """Of a DataFrame or a list of dicts, a row for each type of value that each key has."""
+    if isinstance(items, Rows):
+        columns = ([type(cells[row]) for row in rows] for cells in items.columns.values())
+        return sorted({row for types in columns for row in dict(zip(types, rows, strict=True)).values()})
+    if not isinstance(items, list | tuple):
+        return []
+    dicts = ((row, items[row]) for row in rows if isinstance(items[row], dict))
+    found = {(key, type(value), is_there(value)): row for row, item in dicts for key, value in item.items()}
+    return sorted(set(found.values()))
 
 
 def _has_own_transform(items: Any) -> bool:
@@ -90,6 +126,12 @@ def class_names(items: Any, key: str) -> list[str] | None:
     return getattr(item_of(feature), "names", None)
 
 
+def class_columns(items: Any) -> list[str]:
+    """The columns of a Hugging Face data set that are a `ClassLabel`."""
+    features = (items.features if is_hugging_face(items) else None) or {}
+    return [name for name, feature in features.items() if hasattr(feature, "names")]
+
+
 def kept_rows(items: Any, where: Mapping[str, Any]) -> list[int]:
     """The positions of the rows whose columns each have one of the values in `where`."""
     rows: Sequence[int] = range(len(items))
@@ -100,6 +142,8 @@ def kept_rows(items: Any, where: Mapping[str, Any]) -> list[int]:
                 "  help: name one of a DataFrame, a Hugging Face `Dataset` or a list of dicts"
             )
         values = [wanted] if isinstance(wanted, str) or not hasattr(wanted, "__len__") else list(wanted)
+        names = class_names(items, name) or []
+        values = [names.index(value) if value in names else value for value in values]
         present = dict.fromkeys(cells)
         if absent := [value for value in values if value not in present]:
             raise SpecError(

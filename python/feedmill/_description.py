@@ -1,6 +1,7 @@
 """Builds a pipeline's spec from a file, a dict or a dataset, and from the settings that override it."""
 
 import enum
+import itertools
 import json
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -157,26 +158,30 @@ def _with_recipe_keys(spec: _native.Spec, recipe: Recipe) -> _native.Spec:
 
 
 def _with_dataset(
-    spec: _native.Spec,
-    dataset: Dataset,
-    yielded: Collection[str] | None,
-    has_outputs: bool,
-    recipe: Recipe | None,
+    spec: _native.Spec, dataset: Dataset, yielded: Collection[str] | None, has_outputs: bool, recipe: Recipe
 ) -> _native.Spec:
     """Makes `dataset` the source. Of its items' other keys, those are read that are yielded or used."""
     kept = {key: get(spec, f"source.{key}") for key in COMMON_SOURCE_KEYS}
     operators = spec.get("ops")
-    names = None if yielded is None else {*yielded, *(name.removesuffix(".length") for name in yielded)}
+    names = {*(yielded or ()), *(name.removesuffix(".length") for name in yielded or ())}
     outputs = get(spec, "outputs") or {}
 
     def is_wanted(name: str) -> bool:
-        return name not in outputs and (names is None or name in names or json.dumps(name) in operators)
+        return name not in outputs and (yielded is None or name in names or json.dumps(name) in operators)
 
-    reader = DatasetReader(dataset, is_wanted, None if recipe is None else recipe.input_box_format)
+    reader = DatasetReader(dataset, is_wanted, recipe)
+    if names & {"label", "label.soft"}:
+        reader.require("label", "the loader yields labels")
+    if recipe.has_boxes:
+        reader.require("boxes", "the transform has `bbox_params`")
     kept["labels_on"] = kept["labels_on"] or ("upright" if reader.has_upright_labels else None)
     keys = {f"source.{key}": value for key, value in (kept | reader.source_keys()).items()}
-    if not has_outputs:
-        keys |= {f"outputs.image.{key}": value for key, value in reader.output_keys().items()}
+    # Instance masks need `max_boxes`, and so come only when they are asked for.
+    offered = {"mask": reader.annotations.mask_kind, "keypoints": reader.annotations.keypoint_count > 0}
+    for output, (key, value) in itertools.product(outputs, offered.items()):
+        is_asked = f"{output}.{key}" in names or (not has_outputs and value != "instances")
+        if value and is_asked and get(spec, f"outputs.{output}.{key}") is None:
+            keys[f"outputs.{output}.{key}"] = value
     return override(spec.dataset(reader), keys)
 
 
@@ -217,7 +222,7 @@ def build_spec(
     if dataset is not None:
         has_outputs = isinstance(description, str | os.PathLike) or "outputs" in values
         dataset = dataset if isinstance(dataset, Dataset) else Dataset(dataset)
-        spec = _with_dataset(spec, dataset, yielded, has_outputs, recipe)
+        spec = _with_dataset(spec, dataset, yielded, has_outputs, recipe or Recipe())
     spec = override(spec, shuffle | dict(overrides))
     for name, operator in operators.items():
         spec = spec.operator(name, operator)

@@ -102,6 +102,8 @@ class Pipeline:
         return pipeline
 
     def _start(self, spec: _native.Spec, state: Mapping[str, Any] | None) -> None:
+        if (reader := spec.reader()) is not None and not str(get(spec, "shard") or "0/1").endswith("/1"):
+            reader.check_ranks_can_share()
         self._inner = (spec if state is None else spec.resume(to_json(state))).start().wait()
         summary = Summary(**json.loads(self._inner.summary()))
         self._spec = spec

@@ -30,10 +30,10 @@ def _text_or_bytes(value: bytes | None) -> str | bytes | None:
 
 
 def _names_in(tensors: Sequence[str] | Mapping[str, str] | None) -> list[str] | None:
-    """The tensors and fields that are yielded beside the usual ones. `None` is all."""
+    """The tensors and fields that are yielded, but for the first output. `None` is all."""
     if isinstance(tensors, str):
         return None if tensors == "all" else [tensors]
-    return list(tensors.values() if isinstance(tensors, Mapping) else tensors or ())
+    return list(tensors.values() if isinstance(tensors, Mapping) else tensors or ["label"])
 
 
 class Loader(Steps):

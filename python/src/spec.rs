@@ -71,6 +71,10 @@ impl Spec {
         Ok(Self { dataset: Some(dataset.unbind()), ..changed })
     }
 
+    fn reader(&self, py: Python) -> Option<Py<PyAny>> {
+        self.dataset.as_ref().map(|reader| reader.clone_ref(py))
+    }
+
     /// Gives a `PythonOperator` the name by which `custom` calls it. Keep the returned `Spec` for as long as its
     /// pipelines run.
     fn operator(&self, name: &str, operator: Bound<PyAny>) -> PyResult<Self> {

@@ -150,6 +150,15 @@ fn class_count(graph: &Graph, outline: &SourceOutline) -> Result<usize> {
             Err(error!(Spec, "`num_classes` is {given}, but the source has the label {}", needed - 1)
                 .with_help("raise it, or leave it out"))
         }
+        Some(_)
+            if outline.labels == Some(0) && !outline.annotated.boxes && !outline.annotated.class_masks =>
+        {
+            Err(error!(
+                Spec,
+                "`num_classes` is set, but the source has no labels, so `label.soft` would be all zeros"
+            )
+            .with_help("name the source's `label`, or leave `num_classes` out"))
+        }
         None if needed > MAX_CLASSES => {
             Err(error!(Spec, "the label {} is too high for `label.soft`", needed - 1)
                 .with_help(format_args!("number the classes from 0, and below {MAX_CLASSES}")))

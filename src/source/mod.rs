@@ -3,6 +3,7 @@
 pub mod archive;
 mod balance;
 mod buckets;
+mod classes;
 pub mod clips;
 pub mod coco;
 mod columns;

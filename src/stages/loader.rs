@@ -171,7 +171,14 @@ fn shape_error(state: &BatchState, sample: &PlannedSample, view: &View) -> Error
     // Admission has sorted a live batch by size and measured a padded one, so this sample has changed since, or
     // brings its own parameters.
     if state.shared.is_live() || state.compiled.graph.view(view.place.index).padding.is_some() {
-        return sample_error(format!("its result is {actual}, but those of its batch are {expected}"));
+        let change = if state.shared.is_live() {
+            ""
+        } else {
+            ", since its size has changed from one read to the next"
+        };
+        return sample_error(format!(
+            "its result is {actual}, but those of its batch are {expected}{change}"
+        ));
     }
     let first = state.ticket.key(state.sizing_row);
     let other = state.ticket.key(sample.row);

@@ -1,5 +1,7 @@
 """Python data sets whose items are dicts, Hugging Face's, DataFrames, and iterables."""
 
+import itertools
+
 import albumentations as A
 import datasets
 import numpy as np
@@ -62,9 +64,9 @@ def test_a_torchvision_target_follows_the_operators_as_torchvision_moves_it():
     masks = torch.zeros(2, 20, 30, dtype=torch.uint8)
     masks[0, 2:9, 3:8] = masks[1, 5:20, 10:12] = 1
     boxes = tv_tensors.BoundingBoxes([[3, 2, 5, 7], [10, 5, 2, 15]], format="XYWH", canvas_size=(20, 30))
-    target = {"boxes": boxes, "labels": torch.tensor([4, 7]), "masks": tv_tensors.Mask(masks)}
+    target = {"image_id": 6, "boxes": boxes, "labels": torch.tensor([4, 7]), "masks": tv_tensors.Mask(masks)}
     image = v2.functional.to_image(noise(20, 30))
-    empty = {"boxes": [], "labels": [], "masks": []}
+    empty = {"image_id": 5}
     recipe = v2.Compose(
         [v2.RandomHorizontalFlip(1), v2.CenterCrop((16, 28)), v2.ConvertBoundingBoxFormat("XYXY")]
     )
@@ -79,9 +81,10 @@ def test_a_torchvision_target_follows_the_operators_as_torchvision_moves_it():
 
 
 def test_boxes_come_in_the_format_that_albumentations_was_given():
-    recipe = A.Compose([A.HorizontalFlip(p=1)], bbox_params=A.BboxParams("coco", label_fields=["labels"]))
-    item = {"image": np.asarray(noise(20, 30)), "bboxes": [[3, 2, 5, 7]], "labels": [1]}
-    [row] = read_rows(source=Dataset([item], boxes="bboxes"), transform=recipe)
+    recipe = A.Compose([A.HorizontalFlip(p=1)], bbox_params=A.BboxParams("coco", label_fields=["kinds"]))
+    item = {"image": np.asarray(noise(20, 30)), "bboxes": [[3, 2, 5, 7]], "kinds": [3]}
+    [row] = read_rows(source=[item], transform=recipe)
+    assert row["image.box_labels"].tolist() == [3]
     np.testing.assert_allclose(row["image.boxes"], recipe(**item)["bboxes"], atol=1e-4)
 
 
@@ -101,6 +104,8 @@ def test_a_mask_and_keypoints_need_no_further_keys():
     [
         ({"photo": b""}, {}, "which of an item's keys is its image: ['photo']"),
         ({"image": b""}, {"label": "breed"}, "`label` is 'breed'"),
+        ({"boxes": [[0.2, 0.2, 0.5, 0.5]]}, {}, "no box in the format"),
+        ({"mask": encode(noise(6, 8), "JPEG")}, {}, "is a JPEG"),
         ({"label": 0.5}, {}, "label=False"),
         ({"boxes": [[5, 1, 2, 3]]}, {}, 'no box in the format "xyxy"'),
         ({"boxes": [[0, 0, 1, 1]], "labels": [1, 2]}, {}, "1 in `boxes`, 2 in `labels`"),
@@ -140,11 +145,12 @@ def hugging_face():
 def test_a_hugging_face_set_is_not_decoded_by_its_library(hugging_face, monkeypatch):
     shuffled = hugging_face.shuffle(seed=1).with_format("torch")
     wanted = [int(row["image"][0, 0, 0]) for row in shuffled]
-    source = Dataset(shuffled, boxes="objects.bbox", box_labels="objects.category", box_format="xywh")
+    source = Dataset(shuffled, boxes="objects.bbox", box_format="xywh")
     with start(source=source, batch_size=1, prefetch=1) as pipeline:
         assert pipeline.summary.classes == ["x", "y", "z"]
         monkeypatch.setattr(Image, "open", None)
         rows = rows_of(pipeline)
+    assert max(row["image.box_labels"].max(initial=0) for row in rows) == 1
     assert [(row["image"][0, 0, 0], row["label"]) for row in rows] == [(n, n % 3) for n in wanted]
     assert [row["image.boxes"][: row["image.box_count"]].tolist() for row in rows] == [
         [[1, 1, 3, 4]] * (n % 2) for n in wanted
@@ -220,3 +226,61 @@ def test_a_bad_item_of_an_iterable_is_skipped_but_its_exception_ends_the_run():
             next(pipeline)
     assert "the function that makes it" in refusal(source=items())
     assert "cannot be shuffled" in refusal(source=items, shuffle=True)
+
+
+def test_ranks_refuse_an_iterable_whose_order_they_would_not_share(hugging_face):
+    drawn = hugging_face.to_iterable_dataset(num_shards=2).shuffle(buffer_size=4)
+    passes = itertools.count()
+    for source in (drawn, lambda: rotated(next(passes))):
+        assert "shuffle it with a seed" in refusal(source=source, shard=(0, 2))
+        assert len(read_rows(source=Dataset(source, sharded=False), shard=(0, 2))) == 6
+    own = split_dataset_by_node(drawn, rank=1, world_size=2)
+    assert len(read_rows(source=lambda: own, shard=(1, 2))) == 6
+
+
+def test_labels_are_found_under_other_names_and_as_tensors():
+    images = torch.zeros(3, 3, 6, 8, dtype=torch.uint8)
+    for source in (
+        torch.utils.data.TensorDataset(images, torch.tensor([0, 10, 2])),
+        [{"jpg": image, "cls": label} for image, label in zip(images, [0, 10, 2], strict=True)],
+        pd.DataFrame({"Image": list(images), "Target": ["0", "10", "2"]}),
+    ):
+        assert column(read_rows(source=source), "label") == [0, 10, 2]
+    with pytest.raises(feedmill.SpecError, match=r"yields labels.*\['breed'\]"):
+        Loader(source=[{"image": images[0], "breed": 1}], batch_size=1)
+
+
+def test_classes_that_do_not_fit_are_refused(hugging_face):
+    assert "`x` has the label 0" in refusal(source=Dataset(hugging_face, classes=["y", "x", "z"]))
+    assert "differ only in letter case" in refusal(
+        source=[{"image": b"", "label": name} for name in ("cat", "Cat")]
+    )
+    assert "row 2 has 2" in refusal(source=Dataset(dicts(), classes=["a", "b"]))
+
+
+def test_keys_that_few_items_have_are_seen():
+    items = [{"image": image, "weight": 1} for image, _ in numbered(32)]
+    items[5] |= {"boxes": [[1, 1, 3, 3]], "weight": 0.5, "note": "odd"}
+    rows = read_rows(source=items)
+    assert column(rows, "image.box_count") == [number == 5 for number in range(32)]
+    assert (rows[5]["weight"], rows[5]["note"]) == (0.5, b"odd")
+
+
+def test_a_shuffled_hugging_face_set_keeps_its_split_and_is_told_from_another(hugging_face):
+    copies = [hugging_face.shuffle(seed=seed).remove_columns("label") for seed in (1, 2)]
+    parts = [read_rows(source=copy, split={"part": "val", "fraction": 0.5}) for copy in copies]
+    assert sorted(column(parts[0], "image")) == sorted(column(parts[1], "image"))
+    with start(source=copies[0]) as pipeline:
+        assert "has changed" in refusal(source=copies[1], state=pipeline.state_dict())
+
+
+def test_a_data_frames_masks_and_columns_of_classes(tmp_path):
+    mask = Image.fromarray(np.arange(48, dtype=np.uint8).reshape(6, 8))
+    save_all(tmp_path, {"7.png": noise(6, 8), "masks/007.png": mask.convert("RGB")})
+    table = pd.DataFrame({"id": [7.0], "a": [0], "b": [1], "tags": ["y x"]})
+    tensors = {"both": ["a", "b"], "tags": {"multi_hot": " "}}
+    source = Dataset(table, root=tmp_path, image="{id}.png", mask="masks/{id:03d}.png", tensors=tensors)
+    names = ["image.mask", "both", "tags"]
+    with Loader(source=source, outputs={"image": {"pad_to": "batch"}}, tensors=names, batch_size=1) as loader:
+        [batch] = loader
+    assert [tensor[0].tolist() for tensor in batch] == [np.asarray(mask).tolist(), [0, 1], [1, 1]]

@@ -89,6 +89,10 @@ def test_yolo_sets_laid_out_in_other_ways_give_the_same(yolo):
         "path: /content/elsewhere  # Colab\nval: [train.txt]\nnames:\n  0: ant\n  1: bee\n  2: cat\n"
     )
     assert_objects(read("yolo", yolo, subset="val"))
+    (root / "train.txt").write_text("".join(f"data/images/train/{n:02}.jpg\n" for n in range(COUNT)))
+    assert_objects(read("yolo", yolo, subset="val"))
+    yolo.write_text("train: /content/set/images/train\nnc: '3'\n")
+    assert_objects(read("yolo", yolo))
     (root / "valid").mkdir()
     for kind in ("images", "labels"):
         (root / kind / "train").rename(root / "valid" / kind)
@@ -132,6 +136,7 @@ def test_a_bad_yolo_line_is_named_at_the_start_or_fails_its_sample(yolo, line, c
 def test_a_bad_yolo_set_is_named(yolo):
     source = {"kind": "yolo", "path": yolo}
     assert 'one of ["train"]' in refusal(source=source | {"subset": "val"})
+    assert "`ant` has the label 0" in refusal(source=source | {"classes": CLASSES[::-1]})
     shutil.rmtree(yolo.parent / "labels")
     assert "labels/train/00.txt" in refusal(source=source)
     for text, cause in [

@@ -150,6 +150,15 @@ def test_paths_start_from_the_files_folder_and_a_row_without_an_image_fails(tmp_
     assert "gone.png" in batch.failures[1].error
 
 
+def test_labels_are_never_guessed_or_renamed(source, tmp_path):
+    assert "`zebra` has the label 0" in refusal(source=source | {"classes": sorted(CLASSES)})
+    pq.write_table(pa.table({"image": FILES[:2], "breed": ["pug", "Pug"]}), tmp_path / "a.parquet")
+    plain = {"kind": "parquet", "path": tmp_path / "a.parquet"}
+    assert "set `source.label` to one of `breed`" in refusal(source=plain)
+    assert "`Pug` and `pug`" in refusal(source=plain | {"label": "breed"})
+    assert "all zeros" in refusal(source=plain | {"label": False}, ops=[{"op": "mixup", "num_classes": 2}])
+
+
 def test_a_bad_file_is_named(source):
     path = source["path"] / "train-1.parquet"
     whole = path.read_bytes()

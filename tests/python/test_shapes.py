@@ -147,7 +147,7 @@ def test_ranks_have_equal_steps_of_one_shape_and_no_bucket_is_lost(bucketed, las
 
 def test_buckets_resume_exactly_and_skip_a_bad_file(bucketed):
     (bucketed["source"]["path"] / "wide/3.png").write_bytes(b"broken")
-    bucketed |= {"ops": [ops.fit_bucket(crop="random")], "on_error": "skip"}
+    bucketed |= {"ops": [ops.fit_bucket(random_crop=True)], "on_error": "skip"}
     assert len(read_rows(**bucketed)) == 22
     assert_resumes(**bucketed, shard=(1, 2), epochs=2)
 

@@ -68,6 +68,8 @@ def _compose(transform: Any, recipe: Recipe) -> list[Op]:
         )
     if boxes := transform.processors.get("bboxes"):
         recipe.set_box_format(_box_format(boxes.params))
+        recipe.has_boxes = True
+        recipe.box_label_keys = list(boxes.params.label_fields or ())
     if keypoints := transform.processors.get("keypoints"):
         require(keypoints.params, format="xy")
     recipe.has_objects |= bool(transform.processors)

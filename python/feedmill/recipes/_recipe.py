@@ -25,7 +25,9 @@ class Recipe:
         self.unsure_resizes: list[Op] = []
         # Whether Albumentations was told of boxes or keypoints.
         self.has_objects = False
-        # The format in which Albumentations expects the boxes.
+        # Whether Albumentations expects boxes, the keys of their labels, and their format.
+        self.has_boxes = False
+        self.box_label_keys: list[str] = []
         self.input_box_format: str | None = None
         self._keys: dict[str, Any] = {}
         # What an output with a mask of classes gets.

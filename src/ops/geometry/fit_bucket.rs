@@ -12,10 +12,10 @@ pub const FIT_BUCKET: Operator = Operator {
     example: "size = [96, 192]",
     parameters: &[
         with_default(
-            "crop",
-            ParameterKind::Choice(&["center", "random"]),
-            "\"center\"",
-            "Where the crop lies.",
+            "random_crop",
+            ParameterKind::Flag,
+            "false",
+            "Whether the crop lies anywhere, and not in the centre.",
         ),
         optional("size", SIZE.kind, "The bucket in a pipeline that has no `buckets`."),
         INTERPOLATION,
@@ -34,9 +34,9 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
     let scaled = |len: usize| (len as f64 * factor).round() as usize;
     let cover = Size::new(scaled(image.height), scaled(image.width)).hull(bucket);
     chain.resize(cover, args.resize_filter())?;
-    let start = |name: &str, margin: usize| match args.choice("crop") {
-        0 => margin as i64 / 2,
-        _ => args.generator(name).integer(0, margin as i64),
+    let start = |name: &str, margin: usize| match args.flag("random_crop") {
+        false => margin as i64 / 2,
+        true => args.generator(name).integer(0, margin as i64),
     };
     chain.crop(start("top", cover.height - bucket.height), start("left", cover.width - bucket.width), bucket)
 }

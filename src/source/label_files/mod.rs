@@ -99,6 +99,11 @@ impl LabelFilesConfig {
         ] {
             files.report.notes.extend((count > 0).then(|| format!("{count} image(s) have {what}{left_out}")));
         }
+        let with_polygons = count(|summary| summary.has_polygons);
+        files
+            .report
+            .notes
+            .extend((with_polygons > 0).then(|| format!("{with_polygons} image(s) have polygons")));
         if self.drop_empty {
             let all = std::mem::take(&mut files.samples).into_iter().zip(summaries);
             (files.samples, summaries) = all

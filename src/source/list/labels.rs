@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 
-use unicode_normalization::UnicodeNormalization;
-
 use super::table::parse_number;
 use super::text::error_at;
 use crate::base::error::Result;
+use crate::source::classes::normalise;
 use crate::source::file::FilesConfig;
 
 /// How pandas, spreadsheets and databases write a value that is missing.
@@ -128,12 +127,4 @@ fn class_names(list: &str, cells: &[(usize, &str)]) -> Result<Vec<String>> {
         }
     }
     Ok(sorted.into_iter().map(|(_, cell)| cell.into()).collect())
-}
-
-/// A class's name without the differences of case, spacing, Unicode form and full stops that would otherwise make two
-/// classes of one.
-fn normalise(name: &str) -> String {
-    let is_invisible = |c: char| matches!(c, '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}');
-    let visible = name.nfkc().filter(|&c| !c.is_whitespace() && !c.is_control() && !is_invisible(c));
-    visible.collect::<String>().trim_end_matches('.').to_lowercase()
 }

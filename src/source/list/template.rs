@@ -42,6 +42,8 @@ impl PathTemplate {
     pub fn fill<'a>(&self, cells: impl IntoIterator<Item = &'a str>) -> String {
         let mut path = String::new();
         for ((before, width), cell) in self.pieces.iter().zip(cells) {
+            // pandas writes 42 as 42.0 in a column that has had a gap.
+            let cell = cell.strip_suffix(".0").filter(|_| *width > 0).unwrap_or(cell);
             _ = write!(path, "{before}{cell:0>width$}");
         }
         path + &self.end

@@ -147,7 +147,14 @@ impl Table {
         {
             return Err(outage.clone());
         }
-        Ok(Row { record: self.layout.record(key, content, &self.storage, |name| Ok(cell(name)))?, path })
+        let mut record = self.layout.record(key, content, &self.storage, |name| Ok(cell(name)))?;
+        if let Some(label) =
+            self.names.label.as_deref().filter(|label| record.content.is_ok() && cell(label).is_none())
+        {
+            record.failure =
+                Some(error!(Sample, "its `{label}` is null").with_help("fill it in, with -1 for no label"));
+        }
+        Ok(Row { record, path })
     }
 
     /// Keeps an image within its page, or under `limits.memory` in a place of its own, which may be on disk.

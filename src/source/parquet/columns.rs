@@ -33,7 +33,7 @@ impl ColumnNames {
             (None, None) => (Some(image.clone()), None),
             parts => parts,
         };
-        let label = config.label.clone().map_or_else(|| implied_label(config, file), Ok)?;
+        let label = config.label.clone().map_or_else(|| implied_label(config, file, &image), Ok)?;
         Ok(Self { bytes, path, label })
     }
 
@@ -64,7 +64,7 @@ fn implied_image(file: &ParquetFile) -> Result<String> {
 }
 
 /// The column with a label's name, or else the only one with named classes.
-fn implied_label(config: &ParquetConfig, file: &ParquetFile) -> Result<Option<String>> {
+fn implied_label(config: &ParquetConfig, file: &ParquetFile, image: &str) -> Result<Option<String>> {
     let is_plain = |name: &str| {
         file.find_column(name).is_some_and(|column| file.descriptor(column).max_rep_level() == 0)
     };
@@ -76,7 +76,18 @@ fn implied_label(config: &ParquetConfig, file: &ParquetFile) -> Result<Option<St
     let features = features(file);
     let mut with_classes = file.column_names();
     with_classes.retain(|name| is_free(name) && features[name]["names"].is_array());
-    if with_classes.len() > 1 {
+    // As in a list, a set with captions or tensors needs no label, and nor does one of images alone.
+    let mut candidates = with_classes.clone();
+    if candidates.is_empty() && config.side.names().next().is_none() {
+        let is_condition =
+            |name: &str| config.filter.conditions.iter().any(|condition| condition.column == name);
+        let is_image = |name: &str| {
+            name.split('.').next().is_some_and(|first| first.eq_ignore_ascii_case(image)) || name == image
+        };
+        candidates = file.column_names();
+        candidates.retain(|name| !is_image(name) && !is_condition(name) && !name.starts_with("__"));
+    }
+    if with_classes.len() != 1 && !candidates.is_empty() {
         return Err(error!(
             Spec,
             "cannot tell which column of {} holds the labels",
@@ -84,7 +95,7 @@ fn implied_label(config: &ParquetConfig, file: &ParquetFile) -> Result<Option<St
         )
         .with_help(format_args!(
             "set `source.label` to one of {}, or to false",
-            listed(with_classes.iter().map(String::as_str))
+            listed(candidates.iter().map(String::as_str))
         )));
     }
     Ok(with_classes.pop())

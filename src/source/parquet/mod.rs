@@ -95,7 +95,7 @@ impl FeedConfig for ParquetConfig {
         let has_remote_images =
             table.names.bytes.is_none() && matches!(table.roots.first(), Some(PathRoot::Remote(_)));
         let outline = SourceOutline {
-            labels: Some(classes.len()).filter(|&count| count > 0),
+            labels: Some(classes.len()).filter(|&count| count > 0 || table.names.label.is_none()),
             classes,
             listed_tensors: table.layout.side.tensors.iter().map(|(tensor, _)| tensor.clone()).collect(),
             notes,

@@ -18,6 +18,7 @@ use crate::source::archive::memory::MemoryPlan;
 use crate::source::archive::shard::{self, CONCURRENT_REQUESTS, Shard, ShardNames};
 use crate::source::archive::storage::BlobStorage;
 use crate::source::archive::{SampleLayout, channel};
+use crate::source::classes::{check_same_order, check_spelling};
 use crate::source::datum::Selector;
 use crate::source::declare::missing_path;
 use crate::source::report::digest;
@@ -183,13 +184,14 @@ impl Table {
 
     /// The classes: those of the source's key, of the metadata, or of the cells where they are text.
     pub fn classes(&self) -> Result<Vec<String>> {
-        let (None, Some(label)) = (&self.config.classes, &self.names.label) else {
-            return Ok(self.config.classes.clone().unwrap_or_default());
-        };
-        match noted_classes(&self.files, label)? {
-            Some(noted) if self.config.label_offset == 0 => Ok(noted),
+        let given = self.config.classes.clone();
+        let Some(label) = &self.names.label else { return Ok(given.unwrap_or_default()) };
+        match (given, noted_classes(&self.files, label)?.filter(|_| self.config.label_offset == 0)) {
+            (Some(given), noted) => check_same_order(&given, &noted.unwrap_or_default()).map(|()| given),
+            (None, Some(noted)) => Ok(noted),
             _ if self.files[0].has_text(self.files[0].require_column(label, "label")?) => {
-                self.find_classes(label)
+                let found = self.find_classes(label)?;
+                check_spelling(&found, format_args!("the column `{label}`")).map(|()| found)
             }
             _ => Ok(Vec::new()),
         }

@@ -154,7 +154,10 @@ impl SampleObject {
         let bounds @ [left, top, right, bottom] = format.to_corners(numbers, size);
         let is_in_range = |number: &f64| number.abs() <= 1e15;
         let is_in_pixels = format == BoxFormat::CxcywhNormalized && numbers.iter().any(|&share| share > 2.0);
-        if !bounds.iter().all(is_in_range) || right < left || bottom < top || is_in_pixels {
+        let is_in_shares = format != BoxFormat::CxcywhNormalized
+            && numbers.iter().all(|number| number.abs() <= 1.0)
+            && numbers.iter().any(|number| number.fract() != 0.0);
+        if !bounds.iter().all(is_in_range) || right < left || bottom < top || is_in_pixels || is_in_shares {
             return Err(error!(Sample, "{numbers:?} is no box in the format \"{format}\"")
                 .with_help("correct the box, or say which format the boxes have"));
         }

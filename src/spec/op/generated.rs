@@ -45,16 +45,6 @@ choices! {
 }
 
 choices! {
-    /// The values of `crop`.
-    Crop {
-        /// `center` in a pipeline file.
-        Center = "center",
-        /// `random` in a pipeline file.
-        Random = "random",
-    }
-}
-
-choices! {
     /// The values of `method`.
     Method {
         /// `pillow` in a pipeline file.
@@ -320,20 +310,6 @@ operator! {
     /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
     /// whole number from 0 to 255. Default: `0`.
     fill: impl Integers1Or3,
-    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
-    p: impl Number,
-}
-
-operator! {
-    /// Scales the image to the smallest size that covers its batch's bucket, and crops it to that.
-    fit_bucket() -> FitBucket;
-    /// Where the crop lies. Takes `center`, `random`. Default: `"center"`.
-    crop: Crop,
-    /// The bucket in a pipeline that has no `buckets`. Takes 1 or 2 values, each a whole number from 1 to
-    /// 65535.
-    size: impl Integers1Or2,
-    /// The filter. Takes `nearest`, `bilinear`, `bicubic`, `lanczos`. Default: `"bilinear"`.
-    interpolation: Interpolation,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -964,8 +940,8 @@ operator! {
     /// does. The row's own image is at the top left. It keeps the objects of all four, and adds `label.soft`
     /// by their areas.
     mosaic() -> Mosaic;
-    /// The canvas, as `[height, width]` or one number. By default it has twice the images' sides. With it,
-    /// they may differ in size. Takes 1 or 2 values, each a whole number from 1 to 65535.
+    /// The canvas, as `[height, width]` or one number. By default it has twice the images' sides. Takes 1 or
+    /// 2 values, each a whole number from 1 to 65535.
     size: impl Integers1Or2,
     /// The range of the point, as a share of each side. Takes `[low, high]`, each a number from 0 to 1.
     /// Default: `[0.25, 0.75]`.

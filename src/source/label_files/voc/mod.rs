@@ -12,6 +12,7 @@ use self::xml::VocFormat;
 use super::format::{read_set_file, read_text};
 use super::{LabelFilesConfig, find_child};
 use crate::base::error::{Result, error};
+use crate::source::classes::check_spelling;
 use crate::source::file::Files;
 use crate::source::groups::GroupedDataset;
 use crate::source::masks::Masks;
@@ -53,11 +54,14 @@ pub fn read(
             root.display(),
             names[0]
         )
-        .with_help("correct `source.subset`, which may also be a list such as \"Segmentation/train\""));
+        .with_help(format_args!(
+            "set `source.subset` to a folder, or to a list such as \"Segmentation/train\"{}",
+            usual_lists(&root)
+        )));
     }
     let (images, annotations) = inner.unwrap_or((images, annotations));
 
-    let classes = config.files.classes.clone().unwrap_or_else(|| find_classes(&root));
+    let classes = config.files.classes.clone().map_or_else(|| find_classes(&root), Ok)?;
     let labels = classes.iter().cloned().zip(0..).collect();
     let mut files = Files { root, classes, masks, ..Files::default() };
     config.add_folder(&mut files, &images)?;
@@ -96,8 +100,17 @@ fn find_list(root: &Path, names: &[&str]) -> Option<PathBuf> {
         .find_map(|folder| names.iter().find_map(|name| find_child(folder, &[&format!("{name}.txt")])))
 }
 
+/// The end of a message, with the lists in `ImageSets/Main` that are not those of one class.
+fn usual_lists(root: &Path) -> String {
+    let entries = root.join("ImageSets/Main").read_dir().into_iter().flatten().flatten();
+    let names =
+        entries.filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".txt")?.to_owned()));
+    let names = BTreeSet::from_iter(names.filter(|name| !name.contains('_')));
+    if names.is_empty() { String::new() } else { format!("; there are {:?}", Vec::from_iter(names)) }
+}
+
 /// The names in all XML files under `root`, sorted, so that the subsets agree on them.
-fn find_classes(root: &Path) -> Vec<String> {
+fn find_classes(root: &Path) -> Result<Vec<String>> {
     let walk = WalkDir::new(root)
         .follow_links(true)
         .min_depth(1)
@@ -108,7 +121,8 @@ fn find_classes(root: &Path) -> Vec<String> {
     let paths = Vec::from_iter(walk.flatten().map(walkdir::DirEntry::into_path).filter(is_xml));
     let names =
         paths.par_iter().flat_map_iter(|path| xml::class_names(&read_text(root, path).unwrap_or_default()));
-    names.collect::<BTreeSet<_>>().into_iter().collect()
+    let names = Vec::from_iter(names.collect::<BTreeSet<_>>());
+    check_spelling(&names, root.display()).map(|()| names)
 }
 
 /// Keeps the samples that `list` names, in its order. A line has a name without its extension, and in the list of one

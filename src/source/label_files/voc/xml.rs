@@ -81,6 +81,9 @@ impl VocFormat {
                 error!(Sample, "`xmax` or `ymax` lies before `xmin` or `ymin`").with_help("exchange them")
             );
         }
+        if bounds[2] < 1.0 && bounds[3] < 1.0 && bounds[2] > 0.0 {
+            return Err(error!(Sample, "its box is in shares of the image").with_help("give it in pixels"));
+        }
         // A corner is the centre of its pixel.
         let corners = |texts: &Texts| {
             let numbers = (1..).take_while(|corner| texts.contains_key(&format!("x{corner}")));

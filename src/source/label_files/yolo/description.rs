@@ -88,7 +88,7 @@ impl SetDescription {
 
     /// The format of the set's lines, where `names` classes have a name.
     pub fn format(&self, names: usize) -> Result<YoloFormat> {
-        let classes = match self.get("nc").map(Yaml::as_i64) {
+        let classes = match self.get("nc").map(|count| text(count)?.trim().parse::<i64>().ok()) {
             None => Some(names).filter(|&count| count > 0),
             Some(Some(count @ 1..MAX_CLASSES)) if names == 0 || names == count as usize => {
                 Some(count as usize)
@@ -142,12 +142,14 @@ impl SetDescription {
             folder.join("datasets").join(&stated),
         ];
         let locate = |root: &PathBuf| {
-            // Roboflow writes `../train/images` for a folder beside the file.
+            // Roboflow writes `../train/images` for a folder beside the file, and notebooks their own whole path.
             let find = |entry: &String| {
-                [entry.trim_start_matches("../"), entry]
-                    .map(|entry| root.join(entry))
+                let parts = Vec::from_iter(entry.split('/'));
+                let end = parts[parts.len().saturating_sub(2)..].join("/");
+                let ways = [entry.trim_start_matches("../"), entry]
                     .into_iter()
-                    .find(|path| path.exists())
+                    .chain(entry.starts_with('/').then_some(&*end));
+                ways.map(|way| root.join(way)).find(|path| path.exists())
             };
             Some((root.clone(), entries.iter().map(find).collect::<Option<_>>()?))
         };

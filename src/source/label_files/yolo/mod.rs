@@ -10,6 +10,7 @@ use self::lines::YoloFormat;
 use super::format::{LabelFormat, read_set_file};
 use super::{LabelFilesConfig, find_child};
 use crate::base::error::{Result, error};
+use crate::source::classes::check_same_order;
 use crate::source::file::Files;
 use crate::source::groups::GroupedDataset;
 use crate::source::masks::Masks;
@@ -27,9 +28,11 @@ pub fn read(path: &Path, config: &LabelFilesConfig, masks: Option<Masks>) -> Res
         Some(description) => description.subset(&config.subset_names())?,
         None => (path.clone(), vec![find_subset(&path, config)?]),
     };
-    let named = description.as_ref().map_or_else(|| listed_classes(&root), SetDescription::classes)?;
+    let named =
+        description.as_ref().map_or_else(|| listed_classes(&root, &entries[0]), SetDescription::classes)?;
     let format =
         description.map_or(Ok(YoloFormat::default()), |description| description.format(named.len()))?;
+    check_same_order(config.files.classes.as_deref().unwrap_or_default(), &named)?;
     let classes = config.files.classes.clone().unwrap_or(named);
     let format =
         YoloFormat { classes: Some(classes.len()).filter(|&count| count > 0).or(format.classes), ..format };
@@ -91,15 +94,17 @@ fn find_subset(root: &Path, config: &LabelFilesConfig) -> Result<PathBuf> {
 }
 
 /// The classes in the file that labelling tools and Darknet write, one on each line.
-fn listed_classes(root: &Path) -> Result<Vec<String>> {
+fn listed_classes(root: &Path, images: &Path) -> Result<Vec<String>> {
     let in_folder =
         |folder: &Path| find_child(folder, &["classes.txt", "obj.names", "classes.names", "_darknet.labels"]);
-    let file = in_folder(root).or_else(|| in_folder(&find_child(root, &["labels"])?));
+    let file =
+        in_folder(root).or_else(|| in_folder(images)).or_else(|| in_folder(&find_child(root, &["labels"])?));
     let text = file.as_deref().map(read_set_file).transpose()?.unwrap_or_default();
     Ok(text.lines().map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect())
 }
 
-/// Adds the images that a file lists. Their paths start from its own folder, or else from the set's.
+/// Adds the images that a file lists. Their paths start from its own folder or from the set's, maybe after folders that
+/// are not there, such as CVAT's `data/`.
 fn add_listed(files: &mut Files, list: &Path) -> Result<()> {
     let text = read_set_file(list)?.replace('\\', "/");
     let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty()).peekable();
@@ -107,12 +112,18 @@ fn add_listed(files: &mut Files, list: &Path) -> Result<()> {
         error!(Source, "the list {} names no images", list.display()).with_help("give one on each line")
     })?;
     let folder = list.parent().unwrap_or(&files.root);
-    let base = [folder, &files.root, files.root.parent().unwrap_or(folder)]
-        .into_iter()
-        .find(|base| base.join(first).exists())
-        .unwrap_or(folder);
+    let bases = [folder, &files.root, files.root.parent().unwrap_or(folder)];
+    let locate = |line: &str, (skipped, base): (usize, &Path)| {
+        base.join(PathBuf::from_iter(Path::new(line).components().skip(skipped)))
+    };
+    let mut ways =
+        (0..Path::new(first).components().count()).flat_map(|skipped| bases.map(|base| (skipped, base)));
+    let way = ways.find(|&way| locate(first, way).is_file()).ok_or_else(|| {
+        error!(Source, "the list {} names `{first}`, which is not there", list.display())
+            .with_help("give paths that start from the list's folder")
+    })?;
     let key = |line: &str| {
-        let path = PathBuf::from_iter(base.join(line).components());
+        let path = PathBuf::from_iter(locate(line, way).components());
         (path.strip_prefix(&files.root).unwrap_or(&path).into(), -1)
     };
     let samples = Vec::from_iter(lines.map(key));
