@@ -25,7 +25,7 @@ optimizer = torch.optim.AdamW(model.parameters())
 for epoch in range(2):
     model.train()
     for images, soft_labels in train:
-        loss = timm.loss.SoftTargetCrossEntropy()(model(images), soft_labels)
+        loss = torch.nn.CrossEntropyLoss()(model(images), soft_labels)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

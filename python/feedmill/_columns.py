@@ -72,7 +72,7 @@ def telling_rows(items: Any, rows: Sequence[int]) -> list[int]:
     if isinstance(items, Rows):
         columns = ([type(cells[row]) for row in rows] for cells in items.columns.values())
         return sorted({row for types in columns for row in dict(zip(types, rows, strict=True)).values()})
-    if not isinstance(items, list | tuple):
+    if type(items) not in (list, tuple):
         return []
     dicts = ((row, items[row]) for row in rows if isinstance(items[row], dict))
     found = {(key, type(value), is_there(value)): row for row, item in dicts for key, value in item.items()}
@@ -91,7 +91,7 @@ def column(items: Any, name: str) -> list[Any] | None:
         if name not in items.column_names or _has_own_transform(items):
             return None
         return list(items.select_columns([name]).with_format("arrow")[:][name].to_pylist())
-    if isinstance(items, list | tuple) and all(isinstance(item, Mapping) for item in items):
+    if type(items) in (list, tuple) and all(isinstance(item, Mapping) for item in items):
         return [look_up(item, name) for item in items]
     return None
 

@@ -27,7 +27,7 @@ PackedItem: TypeAlias = tuple[PackedImage, int, PackedValues, PackedObjects | No
 def _indexed_examples(dataset: Dataset) -> list[Mapping[Any, Any]]:
     """Some items. Of one that is no dict, one is enough. Those that cannot be read fail in their turn."""
     items, rows = _columns.by_position(dataset._items), dataset._rows
-    has_keys = any(dataset._given.values())
+    has_keys = any(dataset._given.values()) or _columns.is_hugging_face(items)
     examples: list[Mapping[Any, Any]] = []
     failure = None
     for row in [*rows[:: max(1, len(rows) // EXAMPLES)][:EXAMPLES], *_columns.telling_rows(items, rows)]:

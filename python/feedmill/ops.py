@@ -345,17 +345,20 @@ def letterbox(
 
 def fit_bucket(
     *,
-    crop: Literal["center", "random"] | None = None,
+    random_crop: bool | None = None,
     size: Integer | Sequence[Integer] | None = None,
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] | None = None,
+    antialias: bool | None = None,
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
     """Scales the image to the smallest size that covers its batch's bucket, and crops it to that.
 
-    crop: Where the crop lies. Default: "center".
+    random_crop: Whether the crop lies anywhere, and not in the centre. Default: false.
     size: The bucket in a pipeline that has no `buckets`.
     interpolation: The filter. Default: "bilinear".
+    antialias: Whether the filter is Pillow's, which widens as the image shrinks. Otherwise it is OpenCV's,
+        also for masks. Default: true.
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("fit_bucket", locals())

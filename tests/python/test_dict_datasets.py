@@ -150,6 +150,7 @@ def test_a_hugging_face_set_is_not_decoded_by_its_library(hugging_face, monkeypa
         assert pipeline.summary.classes == ["x", "y", "z"]
         monkeypatch.setattr(Image, "open", None)
         rows = rows_of(pipeline)
+    monkeypatch.undo()
     assert max(row["image.box_labels"].max(initial=0) for row in rows) == 1
     assert [(row["image"][0, 0, 0], row["label"]) for row in rows] == [(n, n % 3) for n in wanted]
     assert [row["image.boxes"][: row["image.box_count"]].tolist() for row in rows] == [

@@ -315,6 +315,23 @@ operator! {
 }
 
 operator! {
+    /// Scales the image to the smallest size that covers its batch's bucket, and crops it to that.
+    fit_bucket() -> FitBucket;
+    /// Whether the crop lies anywhere, and not in the centre. Takes `true` or `false`. Default: `false`.
+    random_crop: bool,
+    /// The bucket in a pipeline that has no `buckets`. Takes 1 or 2 values, each a whole number from 1 to
+    /// 65535.
+    size: impl Integers1Or2,
+    /// The filter. Takes `nearest`, `bilinear`, `bicubic`, `lanczos`. Default: `"bilinear"`.
+    interpolation: Interpolation,
+    /// Whether the filter is Pillow's, which widens as the image shrinks. Otherwise it is OpenCV's, also for
+    /// masks. Takes `true` or `false`. Default: `true`.
+    antialias: bool,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
     /// Lays the image at a random place on a larger canvas of its own shape, as SSD does.
     random_zoom_out() -> RandomZoomOut;
     /// The range of the canvas's side over the image's. Takes `[low, high]`, each a number from 1 to 16.
@@ -940,8 +957,8 @@ operator! {
     /// does. The row's own image is at the top left. It keeps the objects of all four, and adds `label.soft`
     /// by their areas.
     mosaic() -> Mosaic;
-    /// The canvas, as `[height, width]` or one number. By default it has twice the images' sides. Takes 1 or
-    /// 2 values, each a whole number from 1 to 65535.
+    /// The canvas, as `[height, width]` or one number. By default it has twice the images' sides. With it,
+    /// they may differ in size. Takes 1 or 2 values, each a whole number from 1 to 65535.
     size: impl Integers1Or2,
     /// The range of the point, as a share of each side. Takes `[low, high]`, each a number from 0 to 1.
     /// Default: `[0.25, 0.75]`.
