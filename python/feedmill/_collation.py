@@ -113,7 +113,8 @@ def _pack_tensor(value: Any, tensor: Mapping[str, Any]) -> tuple[str, str, bytes
     key = tensor["from"]
     if isinstance(value, TEXT):
         return key, "bytes", _as_bytes(value)
-    if "multi_hot" in tensor:
+    # Whole numbers are labels, even where the classes have numbers for names.
+    if "multi_hot" in tensor and not (np.ndim(value) == 1 and np.asarray(value).dtype.kind in "iu"):
         return key, "bytes", json.dumps(_listed(value)).encode()
     array = as_array(value, key)
     match tensor.get("length"):

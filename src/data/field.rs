@@ -73,13 +73,17 @@ impl MultiHot {
 
     /// The label of a class, by its name or its number.
     pub fn label(&self, name: &str) -> Option<u32> {
-        let numbered = || match ParsedNumber::parse(name)? {
+        self.labels.get(name).copied().or_else(|| self.numbered(ParsedNumber::parse(name)?))
+    }
+
+    /// The number itself, if it is a class's label.
+    pub fn numbered(&self, number: ParsedNumber) -> Option<u32> {
+        match number {
             ParsedNumber::Whole(number) if (0..self.classes.len() as i128).contains(&number) => {
                 Some(number as u32)
             }
             _ => None,
-        };
-        self.labels.get(name).copied().or_else(numbered)
+        }
     }
 }
 

@@ -178,18 +178,22 @@ impl SelectedValue<'_> {
 
     /// The labels of the classes that the value names, for the multi-hot tensor `name`.
     fn labels(&self, classes: &MultiHot, name: &str, place: impl fmt::Display) -> Result<Vec<u32>> {
-        let label = |class: &str| {
-            classes.label(class).ok_or_else(|| {
-                let count = classes.classes.len();
-                error!(
-                    Sample,
-                    "its {place} has `{class}`, which is none of the {count} classes of the tensor `{name}`"
-                )
-                .with_help(format_args!(
-                    "check `multi_hot`, and `classes` or `length`, in `source.tensors.{name}`"
-                ))
-            })
+        let unknown = |class: &str| {
+            let count = classes.classes.len();
+            error!(
+                Sample,
+                "its {place} has `{class}`, which is none of the {count} classes of the tensor `{name}`"
+            )
+            .with_help(format_args!(
+                "check `multi_hot`, and `classes` or `length`, in `source.tensors.{name}`"
+            ))
         };
+        let label = |class: &str| classes.label(class).ok_or_else(|| unknown(class));
+        // Numbers that are stored as such are labels, even where classes have numbers for names.
+        if let Self::Numbers(numbers) = self {
+            let labels = numbers.iter().map(|&number| classes.numbered(number)).collect::<Option<_>>();
+            return labels.ok_or_else(|| unknown(&self.to_string()));
+        }
         let text =
             self.name().filter(|_| !self.as_written().starts_with('[')).unwrap_or_else(|| self.as_written());
         match serde_json::from_str::<Vec<String>>(&text) {

@@ -167,6 +167,22 @@ pub fn open_regular(root: &Path, path: &Path) -> Result<(File, u64)> {
     Ok((file, metadata.len()))
 }
 
+/// The first of `paths` under `root` that exists. A failure to look is an error, and no absence.
+pub fn first_existing(root: &Path, paths: impl IntoIterator<Item = PathBuf>) -> Result<Option<PathBuf>> {
+    for path in paths {
+        match path.symlink_metadata() {
+            Ok(_) => return Ok(Some(path)),
+            Err(cause)
+                if matches!(
+                    cause.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory | io::ErrorKind::InvalidFilename
+                ) => {}
+            Err(cause) => return Err(classify_io_error(root, cause).context(path.display())),
+        }
+    }
+    Ok(None)
+}
+
 /// Classifies an I/O error as one bad file or as an outage, which would otherwise pass for a run of bad files.
 pub fn classify_io_error(root: &Path, cause: io::Error) -> Error {
     use io::ErrorKind::{HostUnreachable, NetworkDown, NotConnected, OutOfMemory, TimedOut};

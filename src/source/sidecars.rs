@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use rayon::prelude::*;
 
 use super::datum::Datum;
-use super::file::{Files, classify_io_error, open_regular};
+use super::file::{Files, classify_io_error, first_existing, open_regular};
 use super::side_fields::SideFields;
 use crate::base::error::{Result, error};
 
@@ -30,7 +30,8 @@ impl Files {
         let extensions =
             std::collections::BTreeSet::from_iter(sidecars.names().filter(|_| self.remote.is_none()));
         for extension in extensions {
-            let lacks_file = |(image, _): &&(Box<Path>, i64)| self.find_sidecar(image, extension).is_none();
+            let lacks_file =
+                |(image, _): &&(Box<Path>, i64)| matches!(self.find_sidecar(image, extension), Ok(None));
             let lacking: Vec<_> = self.samples.par_iter().filter(lacks_file).collect();
             let Some((first, _)) = lacking.first() else { continue };
             if lacking.len() == self.samples.len() {
@@ -52,8 +53,8 @@ impl Files {
         Ok(Self { sidecars: sidecars.clone(), ..self })
     }
 
-    fn find_sidecar(&self, image: &Path, extension: &str) -> Option<PathBuf> {
-        candidates(&self.root.join(image), extension).into_iter().find(|path| path.symlink_metadata().is_ok())
+    fn find_sidecar(&self, image: &Path, extension: &str) -> Result<Option<PathBuf>> {
+        first_existing(&self.root, candidates(&self.root.join(image), extension))
     }
 
     /// The content of a sample's sidecar file. `None` if it has no such file.
@@ -61,7 +62,7 @@ impl Files {
         let image = &self.samples[index].0;
         let read = || match &self.remote {
             Some(objects) => objects.read_if_there(&image.with_extension(extension), MAX_BYTES),
-            None => self.find_sidecar(image, extension).map(|path| self.read_local(&path)).transpose(),
+            None => self.find_sidecar(image, extension)?.map(|path| self.read_local(&path)).transpose(),
         };
         let as_datum = |bytes: Vec<u8>| match TEXT_EXTENSIONS.contains(&extension) {
             true => trimmed_text(&bytes).map(Datum::Bytes),

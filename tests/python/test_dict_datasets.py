@@ -285,3 +285,17 @@ def test_a_data_frames_masks_and_columns_of_classes(tmp_path):
     with Loader(source=source, outputs={"image": {"pad_to": "batch"}}, tensors=names, batch_size=1) as loader:
         [batch] = loader
     assert [tensor[0].tolist() for tensor in batch] == [np.asarray(mask).tolist(), [0, 1], [1, 1]]
+
+
+def test_a_reset_waits_for_the_pass_that_it_ends():
+    class OneCursor:
+        def __iter__(self):
+            self.place = 0
+            while self.place < 40:
+                self.place += 1
+                yield {"image": numbered(1)[0][0], "id": self.place}
+
+    with start(source=OneCursor(), epochs=2) as pipeline:
+        next(pipeline)
+        pipeline.reset(1)
+        assert column(rows_of(pipeline), "id") == list(range(1, 41))

@@ -91,6 +91,7 @@ def test_a_resume_is_exact_and_notices_other_files(source):
 @pytest.mark.parametrize(
     "options",
     [
+        {"compression": "snappy", "data_page_version": "2.0", "use_dictionary": False},
         {"compression": "zstd", "data_page_version": "2.0"},
         {"compression": "gzip", "use_dictionary": False, "write_batch_size": 3, "data_page_size": 1},
         {"compression": "brotli", "use_compliant_nested_type": False},
@@ -98,7 +99,7 @@ def test_a_resume_is_exact_and_notices_other_files(source):
     ],
 )
 @pytest.mark.parametrize("limits", [{}, {"memory": "512MiB"}])
-def test_plain_columns_of_every_type_in_one_large_row_group(tmp_path, options, limits):
+def test_plain_columns_of_every_type(tmp_path, options, limits):
     columns = {
         "Image": [file + random.Random(n).randbytes(40_000) for n, file in enumerate(FILES)],
         "class": [CLASSES[n % 3] for n in range(COUNT)],
@@ -130,6 +131,37 @@ def test_plain_columns_of_every_type_in_one_large_row_group(tmp_path, options, l
         )
         assert row["box"][: row["box.length"]].tolist() == [[n, 1.5]] * (n % 3)
         assert row["names"].tolist() == [n % 3 > 0, n % 3 > 1]
+
+
+def test_a_large_row_group_is_read_in_parts(tmp_path):
+    rows = np.arange(5000)
+    table = pa.table({"image": [FILES[row % COUNT] for row in rows], "row": rows, "third": rows % 3})
+    pq.write_table(table, tmp_path / "a.parquet", data_page_size=1, use_dictionary=False)
+    source = {"kind": "parquet", "path": tmp_path, "tensors": {"row": "row"}, "where": {"third": 1}}
+    ranks = [read_rows(source=source, shuffle=True, shard=(rank, 3), batch_size=200) for rank in range(3)]
+    assert sorted(row for rank in ranks for row in column(rank, "row")) == rows[1::3].tolist()
+    assert all(numbers(rank) == [row % COUNT for row in column(rank, "row")] for rank in ranks)
+
+
+def test_whole_numbers_are_labels_and_a_null_list_is_not_an_empty_one(tmp_path):
+    tags = datasets.List(datasets.ClassLabel(names=["1", "2", "3"]))
+    features = datasets.Features({"image": datasets.Image(), "tags": tags})
+    rows = datasets.Dataset.from_dict({"image": FILES[:4], "tags": [[0], [1, 2], [], None]}, features)
+    rows.to_parquet(tmp_path / "a.parquet")
+    tensors = {"tags": {"from": "tags", "multi_hot": " "}}
+    for source in (
+        {"kind": "parquet", "path": tmp_path, "tensors": tensors},
+        feedmill.Dataset(rows.take(3), tensors=tensors),
+    ):
+        assert column(read_rows(source=source, on_error="skip"), "tags") == [[1, 0, 0], [0, 1, 1], [0, 0, 0]]
+
+
+def test_a_dictionary_that_claims_billions_of_values_fails_its_rows(tmp_path):
+    pq.write_table(pa.table({"image": FILES[:4]}), tmp_path / "a.parquet", compression="none")
+    whole = (tmp_path / "a.parquet").read_bytes()
+    # In Thrift's compact form: the dictionary's header, its count of 4, and then a count of 2 ** 31 - 1.
+    (tmp_path / "a.parquet").write_bytes(whole.replace(b"\x4c\x15\x08", b"\x4c\x15\xfe\xff\xff\xff\x0f", 1))
+    assert "claims more values" in refusal(source={"kind": "parquet", "path": tmp_path})
 
 
 def test_a_split_is_stratified(source):

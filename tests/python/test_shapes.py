@@ -152,6 +152,12 @@ def test_buckets_resume_exactly_and_skip_a_bad_file(bucketed):
     assert_resumes(**bucketed, shard=(1, 2), epochs=2)
 
 
+def test_ranks_do_not_guess_the_bucket_of_a_file_that_they_cannot_open(bucketed):
+    (bucketed["source"]["path"] / "wide/gone.png").symlink_to("nowhere.png")
+    assert len(read_rows(**bucketed, on_error="skip")) == 23
+    assert "bucket of wide/gone.png" in refusal(**bucketed, on_error="skip", shard=(0, 2))
+
+
 def test_a_mistake_with_buckets_is_named(bucketed):
     assert "add the operator `fit_bucket`" in refusal(**bucketed | {"ops": []})
     assert "no bucket to fit" in refusal(**bucketed | {"buckets": None})

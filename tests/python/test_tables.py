@@ -98,6 +98,15 @@ def test_mixed_rows_blend_their_multi_hot_labels(source):
         np.testing.assert_allclose(row["tags"], (1 - share) * hot[own] + share * hot[own ^ 1], atol=1e-5)
 
 
+def test_where_may_choose_by_the_label(source):
+    rows = read_rows(source=source | {"where": {"breed": ["pug", "akita"]}, "classes": ["pug", "akita"]})
+    assert column(rows, "label") == [0, 0, 0, 1, 0]
+    source["path"].write_text("train/000.png,5\ntrain/001.png,6\n")
+    assert column(read_rows(source={"kind": "list", "path": source["path"], "where": {"2": 6}}), "label") == [
+        6
+    ]
+
+
 def test_a_list_of_bare_names_takes_a_template(source):
     source["path"].write_text("003\n001\n")
     rows = read_rows(source=source | {"image": "train/{1}.png", "label": False})

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use crate::base::error::{Result, error, panic_text};
+use crate::base::error::{Error, Result, error, panic_text};
 
 /// Ends all threads of one stream at their next read. Nobody waits for them.
 #[derive(Clone, Default)]
@@ -46,13 +46,22 @@ pub struct BoundedSender<T> {
 }
 
 impl<T> BoundedSender<T> {
+    /// Fails once the receiver is gone.
+    pub fn check_open(&self) -> Result<()> {
+        if self.room.is_closed() { Err(stopped()) } else { Ok(()) }
+    }
+
     /// Waits for room, and sends. An item larger than the whole channel goes alone. Fails once the receiver is gone.
     pub fn send(&self, item: T, bytes: u64) -> Result<()> {
         let permits = bytes.div_ceil(PERMIT_BYTES).clamp(1, self.permits) as u32;
         let permit = pollster::block_on(self.room.clone().acquire_many_owned(permits)).ok();
         let sent = permit.and_then(|permit| self.items.send((Ok(item), Some(permit))).ok());
-        sent.ok_or_else(|| error!(Source, "the source was stopped"))
+        sent.ok_or_else(stopped)
     }
+}
+
+fn stopped() -> Error {
+    error!(Source, "the source was stopped")
 }
 
 /// The receiving end of a channel that is bounded in bytes. Dropping it fails a sender that waits.

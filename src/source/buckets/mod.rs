@@ -116,7 +116,7 @@ impl BucketFeed {
         max_bytes: u64,
     ) -> Result<Self> {
         let dataset = plain.dataset().expect("a new feed has its dataset");
-        let images = sizes::of_all(&*dataset, config.exif, max_bytes)?;
+        let images = sizes::of_all(&*dataset, config.exif, max_bytes, order.shards)?;
         let step = order.batch_size as u64 * order.shards;
         let fewest = match order.last_batch {
             LastBatch::Keep => order.shards,
@@ -139,6 +139,10 @@ impl BucketFeed {
             }
             steps += own;
             buckets.push(Bucket { size, members, end: steps });
+        }
+        if steps == 0 {
+            return Err(error!(Spec, "{} samples do not fill one step of {step}", images.len())
+                .with_help("lower `batch_size`"));
         }
         let counts = Vec::from_iter(
             buckets.iter().map(|bucket| format!("{} in {}", bucket.members.len(), bucket.size)),

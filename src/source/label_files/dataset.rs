@@ -103,6 +103,7 @@ impl<F: LabelFormat> Dataset for LabelledFiles<F> {
                 digest([bytemuck::cast_slice::<u32, u8>(&self.checksums)]),
             ),
             ("the list of classes".into(), digest(&self.files.classes)),
+            ("`source.label_offset`".into(), self.label_offset.to_string()),
         ]
     }
 }

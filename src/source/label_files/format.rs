@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::base::geometry::Size;
-use crate::source::file::{classify_io_error, open_regular};
+use crate::source::file::{classify_io_error, first_existing, open_regular};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -75,10 +75,7 @@ impl LabelFile {
 
 /// Reads and parses the label file of the image at `image` under `root`. `None` if there is none.
 pub fn read_labels(format: &impl LabelFormat, root: &Path, image: &Path) -> Result<Option<LabelFile>> {
-    let Some(path) = format.paths(&root.join(image)).into_iter().find(|path| path.symlink_metadata().is_ok())
-    else {
-        return Ok(None);
-    };
+    let Some(path) = first_existing(root, format.paths(&root.join(image)))? else { return Ok(None) };
     let labels = read_text(root, &path).and_then(|text| format.parse(&text));
     labels.map(Some).map_err(|cause| cause.context(format_args!("the label file {}", path.display())))
 }

@@ -215,8 +215,7 @@ impl<'a> ColumnLayout<'a> {
         // pandas writes its index as a first column without a name.
         let is_index = |index: usize| index == 0 && self.table.header.first().is_some_and(String::is_empty);
         let is_unused = |&index: &usize| {
-            let is_used =
-                [&self.paths, &self.fields, &self.conditions].iter().any(|used| used.contains(&index));
+            let is_used = [&self.paths, &self.fields].iter().any(|used| used.contains(&index));
             columns[index].is_filled && !is_used && !in_tensor(index) && !is_index(index)
         };
         let mut unused = Vec::from_iter((0..columns.len()).filter(is_unused));
@@ -236,6 +235,8 @@ impl<'a> ColumnLayout<'a> {
         } else {
             unused.iter().find(|&&index| index > self.paths[0]).or(unused.last()).copied()
         };
+        // The column of a condition may hold the labels too, but need not.
+        unused.retain(|index| !self.conditions.contains(index));
         // With captions or multi-hot labels, a list needs no label.
         let has_other_targets =
             !config.fields.is_empty() || config.tensors.iter().any(|(tensor, _)| !tensor.is_fixed());

@@ -159,7 +159,8 @@ pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Fil
         let row = ListRow { list: &name, line, cells };
         if !row_filter.keeps(|condition| row.text(layout.conditions[condition])) {
             // All parts of a list have the same classes.
-            labels.add_left_out(line, layout.label.map_or("", |column| row.text(column)));
+            let label = layout.label.filter(|_| config.files.classes.is_none());
+            labels.add_left_out(line, label.map_or("", |column| row.text(column)));
             return Ok(());
         }
         let path = row.path(&layout.paths, config.image.as_ref())?;

@@ -114,7 +114,7 @@ impl Table {
         let is_read_whole =
             |chunk: &Range<u64>| span.len() * 2 > group.rows || chunk.end - chunk.start < 1 << 20;
         let chunks = columns.iter().map(|&column| file.chunk(group.index, column)).filter(is_read_whole);
-        let bytes = FileBytes::fetch(file.clone(), chunks.collect())?;
+        let bytes = FileBytes::fetch(file.clone(), chunks.collect(), &self.buffers)?;
         let cells = columns
             .iter()
             .map(|&column| file.cells(&bytes, group.index, column, span.clone()))

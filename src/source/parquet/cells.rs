@@ -8,10 +8,10 @@ use parquet::basic::{ConvertedType, LogicalType, Type};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
-use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::file::{FileBytes, ParquetFile, parsing};
+use super::pages::CheckedPages;
 use crate::base::error::{ErrorKind, Result, error};
 use crate::data::field::ParsedNumber::{Real, Whole};
 use crate::source::archive::listed;
@@ -93,13 +93,14 @@ impl ParquetFile {
         let is_half = descriptor.logical_type_ref() == Some(&LogicalType::Float16);
         let cells = parsing(|| {
             let metadata = self.metadata.row_group(group);
-            let pages = SerializedPageReader::new(
-                Arc::new(bytes.clone()),
-                metadata.column(column),
-                metadata.num_rows() as usize,
-                None,
-            )?;
-            let range = CellRange { descriptor: &descriptor, rows };
+            let pages = CheckedPages::new(bytes, metadata.column(column), metadata.num_rows() as usize)?;
+            let is_optional =
+                self.metadata.file_metadata().schema_descr().get_column_root(column).is_optional();
+            let empty_level = match descriptor.max_rep_level() {
+                1 => descriptor.repeated_ancestor_def_level() - 1,
+                _ => is_optional.into(),
+            };
+            let range = CellRange { descriptor: &descriptor, rows, empty_level };
             match get_column_reader(descriptor.clone(), Box::new(pages)) {
                 ColumnReader::BoolColumnReader(reader) => {
                     range.read(reader, |flag| number(Whole(flag.into())))
@@ -133,17 +134,19 @@ impl ParquetFile {
                 ColumnReader::Int96ColumnReader(_) => Err(ParquetError::NYI("times of 96 bits".into())),
             }
         });
-        cells.map_err(|cause| match cause.kind() {
-            ErrorKind::Sample => {
-                let (name, path) = (name_of(&descriptor), self.shard.display_path());
-                error!(
-                    Sample,
-                    "the column `{name}` is damaged in row group {group} of {path}: {}",
-                    cause.message()
-                )
-                .with_help("download or write the file again")
+        cells.map_err(|cause| bytes.outage.get().cloned().unwrap_or(cause)).map_err(|cause| {
+            match cause.kind() {
+                ErrorKind::Sample => {
+                    let (name, path) = (name_of(&descriptor), self.shard.display_path());
+                    error!(
+                        Sample,
+                        "the column `{name}` is damaged in row group {group} of {path}: {}",
+                        cause.message()
+                    )
+                    .with_help("download or write the file again")
+                }
+                _ => cause,
             }
-            _ => cause,
         })
     }
 }
@@ -152,6 +155,8 @@ impl ParquetFile {
 struct CellRange<'a> {
     descriptor: &'a ColumnDescriptor,
     rows: Range<usize>,
+    /// The level of definition of a row whose list is empty. One whose list is null has a lower one.
+    empty_level: i16,
 }
 
 impl CellRange<'_> {
@@ -179,18 +184,21 @@ impl CellRange<'_> {
             return Ok((0..levels).map(item).collect());
         }
         // A level below that of the innermost list stands for a list that is empty or null, and is no item.
-        let mut lists: Vec<Vec<Cell>> = Vec::with_capacity(read);
+        let mut lists: Vec<Option<Vec<Cell>>> = Vec::with_capacity(read);
         for (level, &repetition) in repetitions.iter().enumerate() {
-            lists.extend((repetition == 0 || level == 0).then(Vec::new));
-            let last = lists.len() - 1;
-            lists[last].extend(
-                (definition(level) >= self.descriptor.repeated_ancestor_def_level()).then(|| item(level)),
-            );
+            if repetition == 0 {
+                lists.push((definition(level) >= self.empty_level).then(Vec::new));
+            }
+            if let Some(Some(items)) = lists.last_mut()
+                && definition(level) >= self.descriptor.repeated_ancestor_def_level()
+            {
+                items.push(item(level));
+            }
         }
         if lists.len() != read {
             return Err(ParquetError::General("its lists do not match its rows".into()));
         }
-        Ok(lists.into_iter().map(|items| Some(joined(items))).collect())
+        Ok(lists.into_iter().map(|items| items.map(joined)).collect())
     }
 }
 

@@ -5,13 +5,14 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::{Buf, Bytes};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::buffers::BufferPool;
 use crate::base::error::{Error, ErrorKind, Result, error, panic_text};
 use crate::base::files::read_at;
 use crate::source::archive::part::{OpenFile, unreadable};
@@ -35,20 +36,17 @@ pub struct ParquetFile {
     pub checksum: u32,
 }
 
-/// Runs a part of the Parquet library. Its errors and panics are damage, of the kind `Sample`, unless they hold one of ours.
+/// Runs a part of the Parquet library. Its errors and panics are damage, of the kind `Sample`.
 pub fn parsing<T>(parse: impl FnOnce() -> Result<T, ParquetError>) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(parse)) {
         Ok(Ok(value)) => Ok(value),
-        Ok(Err(ParquetError::External(cause))) if cause.is::<Error>() => {
-            Err(*cause.downcast().expect("it is one"))
-        }
         Ok(Err(cause)) => Err(Error::new(ErrorKind::Sample, cause)),
         Err(panic) => Err(Error::new(ErrorKind::Sample, panic_text(&*panic))),
     }
 }
 
 /// Reads a range that lies within the shard.
-fn read_range(shard: &Shard, range: Range<u64>) -> Result<Bytes> {
+fn read_range(shard: &Shard, range: Range<u64>, buffers: &BufferPool) -> Result<Bytes> {
     match &shard.location {
         _ if range.is_empty() => Ok(Bytes::new()),
         ShardLocation::Remote(store, path) => store.read_range(path, range).map(Bytes::from),
@@ -58,9 +56,9 @@ fn read_range(shard: &Shard, range: Range<u64>) -> Result<Bytes> {
                 file: File::open(path).map_err(failed)?,
                 shard: Some((shard.display_path(), *stamp)),
             };
-            let mut bytes = vec![0; (range.end - range.start) as usize];
-            let read = read_at(&file.file, range.start, &mut bytes).map_err(failed);
-            file.check_unchanged().and(read).map(|()| bytes.into())
+            let read = buffers
+                .filled((range.end - range.start) as usize, |into| read_at(&file.file, range.start, into));
+            file.check_unchanged().and(read.map_err(failed))
         }
         #[cfg(any(fuzzing, test))]
         ShardLocation::Memory(bytes) => Ok(bytes.slice(range.start as usize..range.end as usize)),
@@ -74,7 +72,7 @@ impl ParquetFile {
                 .with_help("download or write it again, or leave it out of `source.path`")
         };
         let size = shard.find_size()?;
-        let mut tail = read_range(&shard, size.saturating_sub(TAIL_BYTES)..size)?;
+        let mut tail = read_range(&shard, size.saturating_sub(TAIL_BYTES)..size, &BufferPool::default())?;
         if tail.starts_with(b"version https://git-lfs") {
             return Err(refuse(&"it only points to one in Git LFS").with_help("run `git lfs pull`"));
         }
@@ -90,7 +88,7 @@ impl ParquetFile {
             return Err(refuse(&format_args!("its footer claims {len} bytes")));
         }
         if with_end > tail.len() as u64 {
-            tail = read_range(&shard, size - with_end..size)?;
+            tail = read_range(&shard, size - with_end..size, &BufferPool::default())?;
         }
         let footer = &tail[tail.len() - with_end as usize..tail.len() - 8];
         let metadata = parsing(|| ParquetMetaDataReader::decode_metadata(footer))
@@ -126,10 +124,13 @@ pub struct FileBytes {
     file: Arc<ParquetFile>,
     /// Each range's start, and its bytes.
     fetched: Arc<[(u64, Bytes)]>,
+    pub buffers: BufferPool,
+    /// Why a read has failed. The library would turn that into text, which would pass for damage.
+    pub outage: Arc<OnceLock<Error>>,
 }
 
 impl FileBytes {
-    pub fn fetch(file: Arc<ParquetFile>, mut ranges: Vec<Range<u64>>) -> Result<Self> {
+    pub fn fetch(file: Arc<ParquetFile>, mut ranges: Vec<Range<u64>>, buffers: &BufferPool) -> Result<Self> {
         ranges.sort_unstable_by_key(|range| range.start);
         ranges.dedup_by(|next, last| {
             let is_near = next.start <= last.end + MAX_GAP;
@@ -138,9 +139,9 @@ impl FileBytes {
         });
         let fetched = ranges
             .into_iter()
-            .map(|range| Ok((range.start, read_range(&file.shard, range)?)))
+            .map(|range| Ok((range.start, read_range(&file.shard, range, buffers)?)))
             .collect::<Result<_>>()?;
-        Ok(Self { file, fetched })
+        Ok(Self { file, fetched, buffers: buffers.clone(), outage: Arc::default() })
     }
 
     /// The bytes from `start` on that have been fetched.
@@ -163,7 +164,6 @@ impl ChunkReader for FileBytes {
     type T = HeaderReader;
 
     fn get_read(&self, start: u64) -> Result<HeaderReader, ParquetError> {
-        // The library turns a reader's error into text, so the first piece is read here, where an outage stays one.
         let piece = self.fetched_from(start).map_or_else(
             || self.get_bytes(start, HEADER_BYTES.min(self.len().saturating_sub(start)) as usize),
             Ok,
@@ -177,8 +177,8 @@ impl ChunkReader for FileBytes {
             _ if start.saturating_add(len as u64) > self.len() => {
                 Err(ParquetError::EOF("a page lies beyond the file's end".into()))
             }
-            _ => read_range(&self.file.shard, start..start + len as u64)
-                .map_err(|outage| ParquetError::External(outage.into())),
+            _ => read_range(&self.file.shard, start..start + len as u64, &self.buffers)
+                .map_err(|outage| ParquetError::General(self.outage.get_or_init(|| outage).to_string())),
         }
     }
 }

@@ -1,12 +1,14 @@
 //! The `parquet` source.
 //!
 //! `file` reads footers and bytes, `columns` chooses what is read, and `scan` finds classes and selects the rows of the
-//! `table`. `tickets` then orders the rows, and `block` reads them, through `cells`.
+//! `table`. `tickets` then orders the rows, and `block` reads them, through `cells` and `pages`.
 
 mod block;
+mod buffers;
 mod cells;
 mod columns;
 mod file;
+mod pages;
 mod scan;
 mod table;
 mod tickets;

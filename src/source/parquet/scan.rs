@@ -9,6 +9,7 @@ use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::data::field::{FieldForm, ParsedNumber};
 use crate::source::archive::channel;
 use crate::source::archive::shard::CONCURRENT_REQUESTS;
+use crate::source::classes::check_same_order;
 use crate::source::datum::Datum;
 use crate::source::side_fields::FoundClasses;
 
@@ -29,6 +30,7 @@ impl Table {
             let bytes = FileBytes::fetch(
                 file.clone(),
                 columns.iter().map(|&column| file.chunk(group.index, column)).collect(),
+                &self.buffers,
             )?;
             columns.iter().map(|&column| file.cells(&bytes, group.index, column, 0..group.rows)).collect()
         };
@@ -70,8 +72,13 @@ impl Table {
     pub(super) fn complete_tensors(&mut self) -> Result<()> {
         for number in 0..self.layout.side.tensors.len() {
             let (tensor, from) = &self.layout.side.tensors[number];
-            let (FieldForm::MultiHot(multi_hot), 0) = (&tensor.form, tensor.width()) else { continue };
-            if let Some(noted) = super::columns::noted_classes(&self.files, &from.name)? {
+            let FieldForm::MultiHot(multi_hot) = &tensor.form else { continue };
+            let noted = super::columns::noted_classes(&self.files, &from.name)?;
+            if tensor.width() > 0 {
+                check_same_order(&multi_hot.classes, &noted.unwrap_or_default())?;
+                continue;
+            }
+            if let Some(noted) = noted {
                 self.layout.side.tensors[number].0 = tensor.clone().with_classes(&multi_hot.separator, noted);
                 continue;
             }

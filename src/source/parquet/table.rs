@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::ParquetConfig;
 use super::block::{Block, PathRoot};
+use super::buffers::BufferPool;
 use super::columns::{ColumnNames, noted_classes};
 use super::file::ParquetFile;
 use crate::base::error::Result;
@@ -27,11 +28,9 @@ use crate::source::report::digest;
 const LOCAL_THREADS: usize = 8;
 const REMOTE_THREADS: usize = 16;
 const LIMITED_THREADS: usize = 2;
-/// A row group is cut into blocks of about this share of `buffer_bytes`, but of no fewer than `MIN_BLOCK_BYTES`.
-const BLOCKS_IN_WINDOW: u64 = 4;
-const MIN_BLOCK_BYTES: u64 = 64 << 10;
-/// Rows of paths are small, but a block of very many would keep them in their order.
-const MAX_BLOCK_ROWS: usize = 2048;
+/// PyArrow ends its pages at multiples of this many rows, however large they are. A block that ended elsewhere would
+/// read its neighbour's page too.
+const PAGE_ROWS: usize = 1024;
 
 struct ParquetNames;
 
@@ -92,6 +91,7 @@ pub struct Table {
     /// The kept rows of all files.
     pub len: u64,
     pub storage: BlobStorage,
+    pub buffers: BufferPool,
     pub threads: usize,
 }
 
@@ -174,6 +174,7 @@ impl Table {
             blocks: Vec::new(),
             len: 0,
             storage: BlobStorage::new(MemoryPlan::new(order.source_memory, 1, is_remote)?),
+            buffers: BufferPool::new(order.source_memory.map_or(config.buffer_bytes as usize * 2, |_| 0)),
             threads,
         })
     }
@@ -198,19 +199,20 @@ impl Table {
     }
 
     pub fn cut_blocks(&mut self) {
-        let block_bytes = (self.config.buffer_bytes / BLOCKS_IN_WINDOW).max(MIN_BLOCK_BYTES);
         for (number, group) in self.groups.iter().enumerate() {
-            let len = group.len();
-            let count =
-                group.bytes.div_ceil(block_bytes).max(len.div_ceil(MAX_BLOCK_ROWS) as u64).min(len as u64)
-                    as usize;
-            self.blocks.extend(
-                (0..count).map(|block| Block {
-                    group: number,
-                    rows: block * len / count..(block + 1) * len / count,
-                }),
-            );
-            self.len += len as u64;
+            // Every block reads its group's dictionary again, so blocks are larger where the window has the room.
+            let row_bytes = group.bytes / group.rows as u64;
+            let rows =
+                PAGE_ROWS * if row_bytes * 2 * PAGE_ROWS as u64 <= self.config.buffer_bytes { 2 } else { 1 };
+            let kept_below = |row: usize| match &group.kept {
+                Some(kept) => kept.partition_point(|&kept| (kept as usize) < row),
+                None => row.min(group.rows),
+            };
+            let blocks =
+                (0..group.rows).step_by(rows).map(|start| kept_below(start)..kept_below(start + rows));
+            self.blocks
+                .extend(blocks.filter(|rows| !rows.is_empty()).map(|rows| Block { group: number, rows }));
+            self.len += group.len() as u64;
         }
     }
 

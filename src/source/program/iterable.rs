@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures::StreamExt;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{Declared, IndexedSample};
@@ -106,7 +107,7 @@ impl FeedConfig for IterableConfig {
             notes: vec!["a resume passes over the samples that its epoch has had, and is exact if they come in the same order again".into()],
             ..SourceOutline::default()
         };
-        Ok(Arc::new(IterableFeed { config: self.clone(), order, outline }))
+        Ok(Arc::new(IterableFeed { config: self.clone(), order, outline, iterating: Arc::default() }))
     }
 }
 
@@ -115,6 +116,8 @@ struct IterableFeed {
     config: IterableConfig,
     order: OrderConfig,
     outline: SourceOutline,
+    /// Held by the thread that iterates. After a reset the next waits for it, since a source may have only one cursor.
+    iterating: Arc<Mutex<()>>,
 }
 
 /// This shard's samples of one step, each with its place in the epoch.
@@ -165,13 +168,19 @@ impl IterableFeed {
 
     /// Sends the tickets of one epoch from `position` on. It reads a step ahead, to know which is the last.
     fn send_epoch(&self, mut position: Position, sender: &BoundedSender<Ticket>) -> Result<()> {
+        sender.check_open()?;
         let mut samples = self.config.source.samples(position.epoch)?;
         let mut start = position.index.saturating_mul(self.step_len());
         let mut passed = 0;
         while passed < start && samples.pass_over()? {
+            sender.check_open()?;
             passed += 1;
         }
         let mut step = if passed == start { Some(self.next_step(&mut *samples, start)?) } else { None };
+        // Another shard's checkpoint may lie before a last step that has nothing for this one.
+        if start > 0 && step.as_ref().is_some_and(|step| step.len > 0 && !self.makes_batch(step)) {
+            return Ok(());
+        }
         if !step.as_ref().is_some_and(|step| self.makes_batch(step)) {
             return Err(too_few(position, passed + step.map_or(0, |step| step.len)));
         }
@@ -240,6 +249,7 @@ impl Feed for IterableFeed {
         let feed = self.clone();
         let first = cursor.position;
         let tickets = channel::spawn("feedmill-iterate", WAITING_BYTES, move |sender| {
+            let _iterating = feed.iterating.lock();
             let end = feed.order.epochs.filter(|_| !feed.order.endless).unwrap_or(u64::MAX);
             let start_of = |epoch| if epoch == first.epoch { first } else { Position { epoch, index: 0 } };
             (first.epoch..end).try_for_each(|epoch| feed.send_epoch(start_of(epoch), sender))

@@ -52,18 +52,13 @@ impl Hub {
             percent_encoding::percent_decode_str(if revision == "~parquet" { CONVERTED } else { revision })
                 .decode_utf8_lossy();
         let revision = utf8_percent_encode(&revision, IN_QUERY);
-        let endpoint = config
-            .endpoint
-            .clone()
-            .or_else(|| variable("HF_ENDPOINT"))
-            .unwrap_or_else(|| "https://huggingface.co".into());
+        let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
         let url = |path: String| {
             let url = Url::parse(&format!("{}/{path}", endpoint.trim_end_matches('/')))
                 .ok()
                 .filter(|_| is_server(&endpoint));
             url.ok_or_else(|| {
-                error!(Spec, "the endpoint is not a server's URL")
-                    .with_help("correct `source.remote.endpoint` or HF_ENDPOINT")
+                error!(Spec, "the endpoint is not a server's URL").with_help("correct HF_ENDPOINT")
             })
         };
         let hub = Self {

@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use self::xml::VocFormat;
 use super::format::{read_set_file, read_text};
 use super::{LabelFilesConfig, find_child};
-use crate::base::error::{Result, error};
+use crate::base::error::{ErrorKind, Result, error};
 use crate::source::classes::check_spelling;
 use crate::source::file::Files;
 use crate::source::groups::GroupedDataset;
@@ -119,9 +119,12 @@ fn find_classes(root: &Path) -> Result<Vec<String>> {
     let is_xml =
         |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml"));
     let paths = Vec::from_iter(walk.flatten().map(walkdir::DirEntry::into_path).filter(is_xml));
-    let names =
-        paths.par_iter().flat_map_iter(|path| xml::class_names(&read_text(root, path).unwrap_or_default()));
-    let names = Vec::from_iter(names.collect::<BTreeSet<_>>());
+    // A file that is bad fails with its image, but one that is out of reach would shift the labels.
+    let names_in = |path: &PathBuf| match read_text(root, path) {
+        Err(outage) if outage.kind() != ErrorKind::Sample => Err(outage),
+        text => Ok(BTreeSet::from_iter(xml::class_names(&text.unwrap_or_default()))),
+    };
+    let names = Vec::from_iter(paths.par_iter().map(names_in).try_reduce(BTreeSet::new, |a, b| Ok(&a | &b))?);
     check_spelling(&names, root.display()).map(|()| names)
 }
 

@@ -146,7 +146,7 @@ impl SetDescription {
             let find = |entry: &String| {
                 let parts = Vec::from_iter(entry.split('/'));
                 let end = parts[parts.len().saturating_sub(2)..].join("/");
-                let ways = [entry.trim_start_matches("../"), entry]
+                let ways = [entry, entry.trim_start_matches("../")]
                     .into_iter()
                     .chain(entry.starts_with('/').then_some(&*end));
                 ways.map(|way| root.join(way)).find(|path| path.exists())
