@@ -96,7 +96,12 @@ def write_photos(options: argparse.Namespace, folder: Path) -> Any:
         features = datasets.Features(
             {"image": datasets.Image(), "label": datasets.ClassLabel(num_classes=10)}
         )
-        rows = datasets.Dataset.from_dict({"image": images, "label": [0] * len(images)}, features)
+        # One array of Arrow holds at most 2 GiB.
+        parts = (images[first : first + 1000] for first in range(0, len(images), 1000))
+        tables = ({"image": part, "label": [0] * len(part)} for part in parts)
+        rows = datasets.concatenate_datasets(
+            [datasets.Dataset.from_dict(table, features) for table in tables]
+        )
         for shard in range(4):
             rows.shard(4, shard).to_parquet(folder / f"tables/train-{shard}.parquet", batch_size=100)
         rows.save_to_disk(folder / "arrow")

@@ -29,7 +29,8 @@ for epoch in range(2):
     for images, *objects, counts in loader:
         rows = zip(*objects, counts.tolist(), strict=True)
         targets = [{"boxes": boxes[:count], "labels": labels[:count]} for boxes, labels, count in rows]
-        loss = sum(model(images, targets).values())
+        losses = model(images, targets)
+        loss = losses["classification"] + losses["bbox_regression"]
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

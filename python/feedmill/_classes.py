@@ -53,7 +53,7 @@ class Classes:
             raise SampleError(f"the label `{value}` is none of the classes\n  help: add it to `classes`")
         number = value.item() if hasattr(value, "item") and np.asarray(value).size == 1 else value
         # pandas makes floats of a column of whole numbers that has a gap.
-        if isinstance(number, SupportsIndex | float) and np.ndim(number) == 0 and float(number).is_integer():
+        if np.ndim(number) == 0 and isinstance(number, SupportsIndex | float) and float(number).is_integer():
             return int(number)
         raise SampleError(
             f"the label is a {type(value).__name__}\n"

@@ -86,7 +86,8 @@ def _has_own_transform(items: Any) -> bool:
 def column(items: Any, name: str) -> list[Any] | None:
     """A whole column, where it can be had without reading the images."""
     if isinstance(items, Rows):
-        return items.columns.get(name)
+        cells: list[Any] | None = items.columns.get(name)
+        return cells
     if is_instance(items, "datasets", "Dataset"):
         if name not in items.column_names or _has_own_transform(items):
             return None

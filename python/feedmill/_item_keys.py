@@ -67,7 +67,7 @@ class KeyChooser:
             self._taken.append(key)
         elif key is False:
             return None
-        elif self._examples and not all(map(self._has, template_keys(key) or [key])):
+        elif self._examples and not (self._has(key) or all(map(self._has, template_keys(key) or [str(key)]))):
             raise SpecError(
                 f"`{name}` is {key!r}, but an item has the keys {list(self._item)}\n"
                 "  help: name one of them, with a dot before a key within it"
