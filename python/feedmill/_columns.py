@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ._arrow import ArrowRows
 from ._items import is_instance, is_there, look_up
 from .errors import SpecError
 
@@ -109,8 +110,12 @@ def undecoded(items: Any, image: str, needed: Sequence[str]) -> Any:
         name for name in items.features if any(key == name or key.startswith(f"{name}.") for key in needed)
     ]
     items = items.select_columns(kept).with_format(None)
-    if isinstance(items.features.get(image), datasets.Image):
-        items = items.cast_column(image, datasets.Image(decode=False))
+    if not isinstance(items.features.get(image), datasets.Image):
+        return items
+    items = items.cast_column(image, datasets.Image(decode=False))
+    needs_library = any(map(datasets.features.features.require_decoding, items.features.values()))
+    if isinstance(items, datasets.Dataset) and not needs_library:
+        return ArrowRows(items.data.table, image, original_rows(items))
     return items
 
 

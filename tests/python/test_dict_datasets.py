@@ -299,3 +299,15 @@ def test_a_reset_waits_for_the_pass_that_it_ends():
         next(pipeline)
         pipeline.reset(1)
         assert column(rows_of(pipeline), "id") == list(range(1, 41))
+
+
+def test_a_hugging_face_set_of_several_chunks_with_paths_and_masks(hugging_face, tmp_path):
+    save_all(tmp_path, {"a.png": Image.fromarray(numbered(21)[20][0])})
+    by_path = hugging_face.take(1).map(lambda row: {"image": str(tmp_path / "a.png")})
+    joined = datasets.concatenate_datasets(
+        [hugging_face.select(range(3, 6)), by_path, hugging_face.select(range(9, 11))]
+    )
+    assert [row["image"][0, 0, 0] for row in read_rows(source=joined)] == [3, 4, 5, 20, 9, 10]
+    with_masks = hugging_face.map(lambda row: {"mask": row["image"].convert("L")})
+    rows = read_rows(source=with_masks, outputs={"image": {"mask": "classes"}})
+    assert [row["image.mask"][0, 0] for row in rows] == list(range(12))
