@@ -215,4 +215,4 @@ def test_redirects_without_end_are_an_error(site):
 )
 def test_a_url_that_cannot_be_read_is_refused_without_its_secrets(tmp_path, kind, url):
     stderr = assert_no_secret(described(tmp_path, kind, url), [SECRET], status=2)
-    assert "only s3://, http:// and https:// URLs can be read" in stderr
+    assert "only s3://, hf://, http:// and https:// URLs can be read" in stderr

@@ -141,6 +141,9 @@ def test_the_interpreter_exits_beside_running_pipelines_and_a_stuck_read(pets, s
             def __len__(self):
                 return 9
             def __getitem__(self, index):
+                # The first item is also read by the thread that starts the pipeline.
+                if threading.current_thread() is threading.main_thread():
+                    return b""
                 reading.set()
                 threading.Event().wait()
 

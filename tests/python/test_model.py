@@ -24,7 +24,10 @@ def photos(data):
 @pytest.fixture(scope="module")
 def model(photos):
     """It depends on the photos so that a skipped test downloads nothing."""
-    return timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True).eval()
+    with pytest.MonkeyPatch.context() as patch:
+        # The other tests keep the hub's library offline.
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        return timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True).eval()
 
 
 @torch.inference_mode()

@@ -19,7 +19,15 @@ for case in ALONE:
         VARIANTS.setdefault(case.op["op"], []).append(case.op)
 VARIANTS["resize"] = [resize(size, name) for size in ([23, 31], [90, 70]) for name in ("nearest", "lanczos")]
 VARIANTS["crop"] = [crop(3, 5, 30, 40), crop(-4, 9, 50, 33)]
-RESIZING = ("resize", "random_resized_crop", "letterbox", "pixelate")
+RESIZING = (
+    "resize",
+    "rescale",
+    "resize_to_budget",
+    "fit_bucket",
+    "random_resized_crop",
+    "letterbox",
+    "pixelate",
+)
 # The places of the files with orientations 5 to 8, and what makes them upright.
 ON_THEIR_SIDE = {
     4: Image.Transpose.TRANSPOSE,

@@ -21,6 +21,9 @@ DRAWING = {
         "rand_augment",
         "trivial_augment",
         "auto_augment",
+        "timm_rand_augment",
+        "some_of",
+        "pad_if_needed",
     ),
 }
 # Clips have no boxes.

@@ -56,6 +56,12 @@ FURTHER = {
     "lens_correction": [op("lens_correction", k1=0.3, k2=0.1, zoom=1.1, **NEAREST)],
     "barrel": [op("lens_correction", k1=-0.2, **NEAREST)],
     "expand": [op("rotate", angle=25, expand=True)],
+    "rescale": [op("rescale", cover=[70, 110], **NEAREST)],
+    "resize_to_budget": [op("resize_to_budget", max_pixels=6000, multiple_of=14, **NEAREST)],
+    "fit_bucket": [op("fit_bucket", size=[64, 112], random_crop=True, **NEAREST)],
+    "pad_if_needed": [op("pad_if_needed", size=150, align="random", fill=[0, 0, 9])],
+    "warp_affine": [op("warp_affine", angle=20, scale=[0.9, 1.2], **NEAREST)],
+    "filter_boxes": [op("filter_boxes")],
     "matrix": [op("affine", matrix=[[-1, 0.2, 90], [0.1, 0.9, 3]])],
 }
 BORDERS = {mode: [op("pad", padding=20, padding_mode=mode)] for mode in ("edge", "reflect", "symmetric")}
