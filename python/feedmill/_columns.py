@@ -59,7 +59,8 @@ def own_classes(items: Any) -> list[str]:
     if is_instance(items, "torch.utils.data", "ConcatDataset"):
         first, *others = map(own_classes, items.datasets)
         return first if all(other == first for other in others) else []
-    return [] if isinstance(items, Rows) else [str(name) for name in getattr(items, "classes", None) or ()]
+    names = getattr(items, "classes", None)
+    return [] if names is None else [str(name) for name in names]
 
 
 def original_rows(items: Any) -> list[int] | None:

@@ -105,6 +105,15 @@ def test_entries_that_have_no_positions_are_refused(entries):
         Dataset(numbered(2), **entries)
 
 
+@pytest.mark.parametrize("container", [list, np.array, pd.Series, pd.Index])
+def test_the_items_own_classes_are_any_sequence(container):
+    class Pets(list):
+        classes = container(["cat", "dog"])
+
+    with start(source=Dataset(Pets(numbered(2)))) as pipeline:
+        assert pipeline.summary.classes == ["cat", "dog"]
+
+
 def test_an_item_that_differs_at_each_read_keeps_its_own_label():
     items, reads = numbered(201), itertools.count()
 
