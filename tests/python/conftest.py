@@ -31,6 +31,15 @@ def script(tmp_path):
     return run
 
 
+@pytest.fixture
+def fresh_accelerate():
+    """Accelerate keeps its settings for the whole process."""
+    # Importing it takes seconds, which other tests in a run are spared.
+    from accelerate.state import AcceleratorState
+
+    AcceleratorState._reset_state(reset_partial_state=True)
+
+
 @pytest.fixture(scope="session")
 def two_ranks(tmp_path_factory):
     """What each rank records of one job under Accelerate and `Trainer`. Starting the ranks is what costs."""

@@ -6,7 +6,6 @@ import logging
 import pytest
 import torch
 from accelerate import Accelerator
-from accelerate.state import AcceleratorState
 
 import feedmill
 from accelerate_job import (
@@ -22,11 +21,7 @@ from accelerate_job import (
 )
 from plain import captioned_shards, numbered
 
-
-@pytest.fixture(autouse=True)
-def fresh_state():
-    """Accelerate keeps its settings for the whole process."""
-    AcceleratorState._reset_state(reset_partial_state=True)
+pytestmark = pytest.mark.usefixtures("fresh_accelerate")
 
 
 def rows(numbers):

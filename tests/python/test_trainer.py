@@ -4,7 +4,6 @@ import logging
 
 import pytest
 import transformers
-from accelerate.state import AcceleratorState
 
 import feedmill
 from accelerate_job import EPOCHS, NAMES, STEPS, load, plain_loop, with_bad_sample
@@ -20,11 +19,7 @@ from trainer_job import (
     train_and_resume,
 )
 
-
-@pytest.fixture(autouse=True)
-def fresh_state():
-    """Accelerate keeps its settings for the whole process."""
-    AcceleratorState._reset_state(reset_partial_state=True)
+pytestmark = pytest.mark.usefixtures("fresh_accelerate")
 
 
 @pytest.mark.parametrize("kind", ["dataset", "tar"])
