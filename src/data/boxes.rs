@@ -1,4 +1,4 @@
-//! The ways in which four numbers give a box.
+//! The ways in which four numbers give a box, and the box round some points.
 
 use crate::base::format::keywords;
 use crate::base::geometry::Size;
@@ -42,4 +42,10 @@ impl BoxFormat {
         };
         std::array::from_fn(|index| numbers[index] / self.unit(size)[index % 2])
     }
+}
+
+/// The smallest box that holds all of `points`, as its left, top, right and bottom.
+pub(crate) fn box_round(points: impl IntoIterator<Item = [f64; 2]>) -> Option<[f64; 4]> {
+    let boxes = points.into_iter().map(|[x, y]| [x, y, x, y]);
+    boxes.reduce(|a, b| [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])])
 }

@@ -10,6 +10,7 @@ use super::segmentation::Segmentation;
 use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
 use crate::data::annotations::{Mask, Object};
+use crate::data::boxes::box_round;
 
 /// Beyond this, ids are hashes or codes, and a list of names by id would be nearly all gaps.
 const MAX_NAMED_ID: i64 = 1 << 17;
@@ -242,7 +243,5 @@ fn keypoints(numbers: &[Option<Number>], named: usize) -> Result<Box<[[f32; 3]]>
 /// The box round the segmentation, or else round the marked keypoints.
 fn bounding_box(segmentation: Option<&Segmentation>, keypoints: &[[f32; 3]]) -> Option<[f64; 4]> {
     let marked = keypoints.iter().filter(|point| point[2] > 0.0).map(|&[x, y, _]| [x.into(), y.into()]);
-    let points = segmentation.map_or_else(|| marked.collect(), Segmentation::extremes);
-    let boxes = points.into_iter().map(|[x, y]| [x, y, x, y]);
-    boxes.reduce(|a, b| [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])])
+    box_round(segmentation.map_or_else(|| marked.collect(), Segmentation::extremes))
 }

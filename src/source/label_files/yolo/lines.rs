@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result, error};
 use crate::base::geometry::Size;
-use crate::data::boxes::BoxFormat;
+use crate::data::boxes::{BoxFormat, box_round};
 use crate::source::label_files::format::{FileObject, LabelFile, LabelFormat};
 
 /// A coordinate is a share of the image. Tools leave some outside it, but one beyond this is in other units.
@@ -105,7 +105,7 @@ impl YoloFormat {
             [x, y, width, height] => {
                 (BoxFormat::CxcywhNormalized.to_corners([x, y, width, height], Size::new(1, 1)), Vec::new())
             }
-            _ => (bounding_box(shape), shape.to_vec()),
+            _ => (box_round(shape.as_chunks().0.iter().copied()).unwrap_or_default(), shape.to_vec()),
         };
         let keypoints = keypoints.chunks(self.keypoint_len.max(1)).map(keypoint).collect::<Result<_>>()?;
         Ok(FileObject { class: class as i64, bounds, keypoints, polygon })
@@ -131,9 +131,4 @@ fn keypoint(numbers: &[f64]) -> Result<[f64; 3]> {
         }
         visibility => Ok([x, y, visibility]),
     }
-}
-
-fn bounding_box(polygon: &[f64]) -> [f64; 4] {
-    let boxes = polygon.as_chunks().0.iter().map(|&[x, y]| [x, y, x, y]);
-    boxes.reduce(|a, b| [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])]).unwrap_or_default()
 }
