@@ -58,7 +58,7 @@ impl ElementType {
 impl std::fmt::Display for ElementType {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
-            Self::Pixel(PixelType::Rgb8) => "an image of 8-bit RGB",
+            Self::Pixel(_) => "an image",
             Self::Number(_) => "a tensor",
         })
     }

@@ -51,7 +51,7 @@ fn image_axes(shape: &Shape) -> Result<ndarray::StrideShape<ndarray::Ix3>> {
         Shape::Image(PixelType::Rgb8, Size { height, width }) => {
             Ok((height, width, 3).strides((4 * width, 4, 1)))
         }
-        Shape::Tensor(..) => Err(mismatch(shape, "an image")),
+        _ => Err(mismatch(shape, "an image")),
     }
 }
 
