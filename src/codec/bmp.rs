@@ -6,11 +6,13 @@ use image::codecs::bmp::BmpDecoder;
 use image::error::UnsupportedErrorKind;
 use image::{ImageDecoder, ImageError};
 
-use super::levels::{RowConverter, SampleLayout};
+use super::converter::RowConverter;
+use super::layout::SampleLayout;
 use super::still::StillHeader;
 use super::{Format, ScratchNeeds};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Orientation, Size};
+use crate::base::pixel::Depth;
 use crate::runtime::host::BumpAllocator;
 
 /// Rewords the library's error as an unsupported or a damaged file.
@@ -35,19 +37,19 @@ pub fn read_header(file: &[u8]) -> Result<StillHeader> {
         scratch: BumpAllocator::bytes::<u8>(decoder.total_bytes() as usize),
         library: 4 * size.width,
     };
-    Ok(StillHeader { size, orientation: Orientation::default(), needs })
+    let layout = SampleLayout::of_channels(decoder.color_type().channel_count().into(), Depth::U8);
+    Ok(StillHeader { size, orientation: Orientation::default(), layout, needs })
 }
 
 pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
     let decoder = BmpDecoder::new(Cursor::new(file)).map_err(sample_error)?;
-    let layout = SampleLayout::of_channels(decoder.color_type().channel_count().into());
-    let row_len = decoder.dimensions().0 as usize * layout.channels();
+    let row_len = decoder.dimensions().0 as usize * usize::from(decoder.color_type().channel_count());
     let whole = scratch.take(decoder.total_bytes() as usize);
     // Run-length coding may pass over pixels.
     whole.fill(0);
     decoder.read_image(whole).map_err(sample_error)?;
     for row in whole.chunks_exact(row_len) {
-        converter.push_row(row, layout);
+        converter.push_row(row);
     }
     Ok(())
 }

@@ -4,11 +4,13 @@ use std::io::Read;
 
 use gif::Decoder;
 
-use super::levels::{ColourModel, ExtraSample, RowConverter, SampleLayout};
+use super::converter::RowConverter;
+use super::layout::{ColourModel, SampleLayout};
 use super::still::StillHeader;
 use super::{Format, ScratchNeeds};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Orientation, Region, Size, Span};
+use crate::base::pixel::Depth;
 use crate::runtime::host::BumpAllocator;
 
 const EXTENSION: u8 = b'!';
@@ -78,18 +80,19 @@ fn open(file: &[u8]) -> Result<FirstFrame<impl Read>> {
 }
 
 pub fn read_header(file: &[u8]) -> Result<StillHeader> {
-    let FirstFrame { canvas, region, .. } = open(file)?;
+    let FirstFrame { canvas, region, transparent, .. } = open(file)?;
     let scratch = BumpAllocator::bytes::<u8>(region.size().area()) + BumpAllocator::bytes::<u8>(canvas.width);
     Ok(StillHeader {
         size: canvas,
         orientation: Orientation::default(),
+        layout: SampleLayout::of_model(ColourModel::Indexed { has_alpha: transparent.is_some() }, Depth::U8),
         needs: ScratchNeeds { scratch, library: 0 },
     })
 }
 
 pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
     let FirstFrame { mut decoder, canvas, region, transparent } = open(file)?;
-    let mut colours = [[0, 0, 0, 255]; 256];
+    let colours = converter.palette_mut();
     for (colour, stored) in colours.iter_mut().zip(decoder.palette().map_err(damaged)?.chunks_exact(3)) {
         colour[..3].copy_from_slice(stored);
     }
@@ -105,8 +108,7 @@ pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConve
             row[region.x.range()]
                 .copy_from_slice(&indices[(y - region.y.start) * region.x.len()..][..region.x.len()]);
         }
-        converter
-            .push_row(row, SampleLayout { model: ColourModel::Indexed(&colours), extra: ExtraSample::None });
+        converter.push_row(row);
     }
     Ok(())
 }

@@ -2,12 +2,15 @@
 //!
 //! This layer knows nothing of batches, so a row here is always a line of pixels.
 
+mod bands;
 mod bmp;
+mod converter;
 mod encode;
 mod exif;
 mod format;
 mod gif;
 pub mod jpeg;
+mod layout;
 mod levels;
 mod png;
 mod raw;
@@ -19,7 +22,7 @@ mod yuv;
 
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Orientation, Region, Size};
-use crate::base::pixel::DecodedRows;
+use crate::base::pixel::{Bands, DecodedRows, Depth, KeptBands, PixelType};
 use crate::runtime::host::BumpAllocator;
 pub use encode::Encoding;
 pub use format::Format;
@@ -35,6 +38,21 @@ pub struct DecodeOptions {
     /// Whether a JPEG that is cut short gives what is there, and not an error.
     pub allow_truncated: bool,
     pub alpha: Alpha,
+    pub bands: KeptBands,
+    /// Whether colours are converted to sRGB by the file's ICC profile.
+    pub to_srgb: bool,
+}
+
+impl Default for DecodeOptions {
+    fn default() -> Self {
+        Self {
+            exif: true,
+            allow_truncated: false,
+            alpha: Alpha::Blend([255; 3]),
+            bands: KeptBands::Colours,
+            to_srgb: false,
+        }
+    }
 }
 
 /// What becomes of a file's transparency.
@@ -51,6 +69,8 @@ pub struct Header {
     /// The size as stored, before `orientation` is applied.
     pub size: Size,
     pub orientation: Orientation,
+    /// The type of the decoded pixels.
+    pub pixel: PixelType,
     pub coding: Coding,
 }
 
@@ -76,7 +96,7 @@ impl Header {
     pub fn read(file: &[u8], options: DecodeOptions) -> Result<Self> {
         let mut header = match Format::of(file) {
             Some(Format::Jpeg) => jpeg::header(file, options),
-            Some(format) if format.is_supported() => still::header(file, format, options.alpha),
+            Some(format) if format.is_supported() => still::header(file, format, options),
             Some(other) => {
                 Err(error!(Sample, "the file is in the {} format, which is not supported", other.name())
                     .with_help("convert it to JPEG, PNG, WebP, BMP, GIF or TIFF"))
@@ -96,17 +116,20 @@ impl Header {
 
     pub fn of_raw(raw: RawFrame, options: DecodeOptions) -> Self {
         let orientation = if options.exif { raw.orientation } else { Orientation::default() };
-        Self { size: raw.size, orientation, coding: Coding::Raw(raw) }
+        let pixel = opaque_pixel_type(if raw.is_grey() { 1 } else { 3 }, options.bands);
+        Self { size: raw.size, orientation, pixel, coding: Coding::Raw(raw) }
     }
 
     /// The memory that decoding `region` uses.
     pub fn needs(&self, file_len: usize, region: Region) -> ScratchNeeds {
         let needs = match &self.coding {
             Coding::Jpeg(frame) => frame.needs(file_len, region),
-            Coding::Still(still) => still.needs,
+            Coding::Still(still) => still.needs(region),
             Coding::Raw(_) => ScratchNeeds::default(),
         };
-        ScratchNeeds { scratch: needs.scratch + RowBuffer::bytes(region), ..needs }
+        let narrow_rows =
+            if self.widened_bands().is_some() { RowBuffer::bytes(region, PixelType::Rgb8) } else { 0 };
+        ScratchNeeds { scratch: needs.scratch + RowBuffer::bytes(region, self.pixel) + narrow_rows, ..needs }
     }
 
     /// Gives `sink` every row of `region` once, from the top down.
@@ -117,17 +140,53 @@ impl Header {
         scratch: &mut BumpAllocator,
         sink: &mut dyn FnMut(DecodedRows),
     ) -> Result<()> {
-        let mut output = RowBuffer::new(region, scratch, sink);
+        let mut output = RowBuffer::new(region, self.pixel, scratch, sink);
+        if let Some(bands) = self.widened_bands() {
+            let widen = &mut |rows: DecodedRows| {
+                for row in rows.pixels[..rows.size.area()].chunks_exact(rows.size.width) {
+                    bands::from_rgb8(row, bands, bytemuck::cast_slice_mut(output.next_row()));
+                }
+            };
+            let mut narrow = RowBuffer::new(region, PixelType::Rgb8, scratch, widen);
+            self.decode_into(file, region, scratch, &mut narrow)?;
+            output.flush();
+            return Ok(());
+        }
+        self.decode_into(file, region, scratch, &mut output)
+    }
+
+    /// The bands of a picture whose decoder writes only pixels of 8 bits, where those have to become floats.
+    fn widened_bands(&self) -> Option<Bands> {
+        match (&self.coding, self.pixel) {
+            (Coding::Jpeg(_) | Coding::Raw(_), PixelType::Bands(bands)) => Some(bands),
+            _ => None,
+        }
+    }
+
+    fn decode_into(
+        &self,
+        file: &[u8],
+        region: Region,
+        scratch: &mut BumpAllocator,
+        output: &mut RowBuffer,
+    ) -> Result<()> {
         match &self.coding {
-            Coding::Jpeg(frame) => frame.decode(file, region, scratch, &mut output),
-            Coding::Still(still) => still.decode(file, region, scratch, &mut output),
-            Coding::Raw(raw) => {
-                raw.decode(file, region, &mut output);
-                Ok(())
-            }
-        }?;
+            Coding::Jpeg(frame) => frame.decode(file, region, scratch, output)?,
+            Coding::Still(still) => still.decode(file, region, self.pixel, scratch, output)?,
+            Coding::Raw(raw) => raw.decode(file, region, output),
+        }
         output.flush();
         Ok(())
+    }
+}
+
+/// The pixel type of a JPEG or a plain frame, which has 1, 3 or 4 `components` of 8 bits and no alpha.
+fn opaque_pixel_type(components: usize, kept: KeptBands) -> PixelType {
+    let bands = |count, has_alpha| PixelType::Bands(Bands { count, has_alpha, depth: Depth::U8 });
+    match kept {
+        KeptBands::Rgba => bands(4, true),
+        KeptBands::All if components != 3 => bands(components, false),
+        KeptBands::All | KeptBands::Colours => PixelType::Rgb8,
     }
 }
 

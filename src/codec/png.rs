@@ -5,11 +5,13 @@ use std::io::{self, BufRead, Read, Seek};
 
 use png::{BitDepth, DecodeOptions, Decoder, Transformations};
 
-use super::levels::{RowConverter, SampleLayout, to_8_bits};
+use super::converter::RowConverter;
+use super::layout::SampleLayout;
 use super::still::{StillHeader, capped_product};
 use super::{Format, ScratchNeeds, exif};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Orientation, Size};
+use crate::base::pixel::Depth;
 use crate::runtime::host::BumpAllocator;
 
 const SIGNATURE_LEN: usize = 8;
@@ -31,7 +33,9 @@ pub fn read_header(file: &[u8]) -> Result<StillHeader> {
         scratch: BumpAllocator::bytes::<u8>(capped_product([rows, row_len])),
         library: 32 * row_len,
     };
-    Ok(StillHeader { size, orientation: orientation(file), needs })
+    let (colour, depth) = reader.output_color_type();
+    let layout = SampleLayout::of_channels(colour.samples(), Depth::of_bits(depth as u32, false));
+    Ok(StillHeader { size, orientation: orientation(file), layout, needs })
 }
 
 pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
@@ -41,17 +45,15 @@ pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConve
     options.set_ignore_adler32(false);
     let mut reader = open(file, options)?;
     let (size, row_len) = dimensions(&reader);
-    let (colour, depth) = reader.output_color_type();
-    let layout = SampleLayout::of_channels(colour.samples());
+    let is_deep = reader.output_color_type().1 == BitDepth::Sixteen;
     let wanted = converter.region().y;
     let mut convert = |row: &mut [u8]| {
-        if depth == BitDepth::Sixteen {
-            for index in 0..row_len / 2 {
-                row[index] =
-                    to_8_bits(u16::from_be_bytes([row[2 * index], row[2 * index + 1]]), layout.extra);
-            }
+        if !is_deep {
+            return converter.push_row(row);
         }
-        converter.push_row(row, layout);
+        let samples: &mut [u16] = bytemuck::cast_slice_mut(row);
+        samples.iter_mut().for_each(|sample| *sample = u16::from_be(*sample));
+        converter.push_row(samples);
     };
     if reader.info().interlaced {
         let whole = scratch.take::<u8>(size.height * row_len);

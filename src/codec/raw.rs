@@ -56,6 +56,11 @@ impl RawFrame {
         &self.planes[..=self.channels[2].0]
     }
 
+    /// Whether red, green and blue are the same sample.
+    pub(super) fn is_grey(&self) -> bool {
+        self.channels.iter().all(|&channel| channel == self.channels[0])
+    }
+
     /// The offset just past the frame's last byte.
     pub fn len(&self) -> usize {
         let end = |plane: &Plane| {

@@ -3,12 +3,15 @@
 //! Each format has two functions. `read_header` finds all that decoding will allocate, and itself allocates at most a
 //! few MiB, whatever the file claims. `decode` gives rows to a [`RowConverter`], at least as far as its region.
 
-use super::levels::RowConverter;
+use super::converter::RowConverter;
+use super::layout::SampleLayout;
 use super::{
-    Alpha, Coding, Format, Header, RowBuffer, ScratchNeeds, bmp, catch_decoder_panic, gif, png, tiff, webp,
+    Coding, DecodeOptions, Format, Header, RowBuffer, ScratchNeeds, bmp, catch_decoder_panic, gif, png, tiff,
+    webp,
 };
 use crate::base::error::Result;
 use crate::base::geometry::{Orientation, Region, Size};
+use crate::base::pixel::PixelType;
 use crate::runtime::host::BumpAllocator;
 
 /// What any of the libraries allocates for tables and buffers of a fixed size.
@@ -17,14 +20,18 @@ const LIBRARY_BASE: usize = 1 << 20;
 /// Decodes one still with its format's library.
 pub struct StillDecoder {
     format: Format,
-    alpha: Alpha,
-    pub(super) needs: ScratchNeeds,
+    options: DecodeOptions,
+    layout: SampleLayout,
+    needs: ScratchNeeds,
 }
 
 /// What a format's `read_header` finds.
 pub struct StillHeader {
     pub size: Size,
     pub orientation: Orientation,
+    /// The samples in the rows that `decode` gives.
+    pub layout: SampleLayout,
+    /// The memory that `decode` uses, beside that of the converter.
     pub needs: ScratchNeeds,
 }
 
@@ -33,34 +40,46 @@ pub fn capped_product<const N: usize>(factors: [usize; N]) -> usize {
     factors.into_iter().fold(1, usize::saturating_mul).min(usize::MAX >> 8)
 }
 
-pub fn header(file: &[u8], format: Format, alpha: Alpha) -> Result<Header> {
-    let StillHeader { size, orientation, mut needs } = catch_decoder_panic(|| match format {
+pub fn header(file: &[u8], format: Format, options: DecodeOptions) -> Result<Header> {
+    let StillHeader { size, orientation, layout, mut needs } = catch_decoder_panic(|| match format {
         Format::Png => png::read_header(file),
         Format::WebP => webp::read_header(file),
         Format::Bmp => bmp::read_header(file),
         Format::Gif => gif::read_header(file),
-        Format::Tiff => tiff::read_header(file, alpha),
+        Format::Tiff => tiff::read_header(file),
         Format::Jpeg | Format::Other(_) => unreachable!("the caller takes these"),
     })?;
     needs.library += LIBRARY_BASE;
-    Ok(Header { size, orientation, coding: Coding::Still(StillDecoder { format, alpha, needs }) })
+    let layout = layout.taken_by(options);
+    let pixel = layout.pixel_type(options)?;
+    Ok(Header {
+        size,
+        orientation,
+        pixel,
+        coding: Coding::Still(StillDecoder { format, options, layout, needs }),
+    })
 }
 
 impl StillDecoder {
-    pub fn decode(
+    pub(super) fn needs(&self, region: Region) -> ScratchNeeds {
+        ScratchNeeds { scratch: self.needs.scratch + RowConverter::bytes(region, self.layout), ..self.needs }
+    }
+
+    pub(super) fn decode(
         &self,
         file: &[u8],
         region: Region,
+        pixel: PixelType,
         scratch: &mut BumpAllocator,
         output: &mut RowBuffer,
     ) -> Result<()> {
-        let converter = &mut RowConverter::new(region, self.alpha, output);
+        let converter = &mut RowConverter::new(region, self.layout, pixel, self.options, scratch, output);
         catch_decoder_panic(|| match self.format {
             Format::Png => png::decode(file, scratch, converter),
             Format::WebP => webp::decode(file, scratch, converter),
             Format::Bmp => bmp::decode(file, scratch, converter),
             Format::Gif => gif::decode(file, scratch, converter),
-            Format::Tiff => tiff::decode(file, self.alpha, scratch, converter),
+            Format::Tiff => tiff::decode(file, scratch, converter),
             Format::Jpeg | Format::Other(_) => unreachable!("these are no stills"),
         })
     }

@@ -253,6 +253,7 @@ impl Config {
                 exif: flag("exif")?.unwrap_or(true),
                 allow_truncated: flag("allow_truncated")?.unwrap_or(false),
                 alpha: source_node.read("alpha", alpha)?.unwrap_or(WHITE),
+                ..DecodeOptions::default()
             },
             labels_on,
             graph: Arc::new(graph),

@@ -47,6 +47,16 @@ vectorised! {
                     *into = Rgb8::from_le_bytes([a, b, c, d]);
                 }
             }
+            Colour::CmykInks => {
+                for ((into, [a, b, c]), &d) in into.iter_mut().zip(triples).zip(d) {
+                    *into = !Rgb8::from_le_bytes([a, b, c, d]);
+                }
+            }
+            Colour::YcckInks => {
+                for ((into, [y, cb, cr]), &inverted_black) in into.iter_mut().zip(triples).zip(d) {
+                    *into = pack(from_ycbcr(y, cb, cr)) | Rgb8::from(!inverted_black) << 24;
+                }
+            }
             Colour::Ycck => {
                 for ((into, [y, cb, cr]), &inverted_black) in into.iter_mut().zip(triples).zip(d) {
                     *into = from_inks(from_ycbcr(y, cb, cr), inverted_black);

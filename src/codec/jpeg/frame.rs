@@ -33,6 +33,9 @@ pub enum Colour {
     Rgb,
     Cmyk,
     Ycck,
+    /// As `Cmyk` and `Ycck`, but not converted to RGB. Each ink becomes one byte of a pixel.
+    CmykInks,
+    YcckInks,
     /// Four components within a TIFF, which gives them their meaning. Each becomes one byte of a pixel.
     FourBands,
 }

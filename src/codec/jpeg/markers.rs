@@ -7,7 +7,8 @@ use super::frame::{Colour, Component, HuffmanPlace, JpegFrame, MAX_MCU_BLOCKS, P
 use super::{cut_short, damaged};
 use crate::base::error::{Error, Result, error};
 use crate::base::geometry::Size;
-use crate::codec::{Coding, DecodeOptions, Header, exif};
+use crate::base::pixel::KeptBands;
+use crate::codec::{Coding, DecodeOptions, Header, exif, opaque_pixel_type};
 
 pub const DAC: u8 = 0xcc;
 pub const EOI: u8 = 0xd9;
@@ -117,9 +118,15 @@ pub fn header(file: &[u8], options: DecodeOptions) -> Result<Header> {
     if frame.process == Process::Sequential {
         segments.read_scan(scan, &mut frame)?;
     }
+    frame.colour = match (frame.colour, options.bands) {
+        (Colour::Cmyk, KeptBands::All) => Colour::CmykInks,
+        (Colour::Ycck, KeptBands::All) => Colour::YcckInks,
+        (colour, _) => colour,
+    };
     Ok(Header {
         size: frame.size,
         orientation: exif::orientation(segments.exif, segments.xmp),
+        pixel: opaque_pixel_type(frame.components.len(), options.bands),
         coding: Coding::Jpeg(frame),
     })
 }

@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::base::geometry::{Region, Size};
 use crate::codec::jpeg::{self, Colour, Process};
 use crate::codec::still::capped_product;
-use crate::codec::{self, Alpha, DecodeOptions, ScratchNeeds};
+use crate::codec::{self, DecodeOptions, ScratchNeeds};
 use crate::runtime::host::BumpAllocator;
 
 /// Values of the field `Compression`.
@@ -184,7 +184,7 @@ impl<'a> BlockCoding<'a> {
         tail.copy_from_slice(segments);
 
         let as_tiff_error = |cause: crate::base::error::Error| damaged(cause.message());
-        let options = DecodeOptions { exif: false, allow_truncated: false, alpha: Alpha::Drop };
+        let options = DecodeOptions::default();
         let mut header = jpeg::header(file, options).map_err(as_tiff_error)?;
         let codec::Coding::Jpeg(frame) = &mut header.coding else { unreachable!("it is a JPEG") };
         let fits = |inner: Size, outer: Size| inner.height <= outer.height && inner.width <= outer.width;

@@ -11,11 +11,13 @@ use directory::{Directory, TagValues};
 use samples::{Photometric, PixelSamples};
 use tiff::tags::Tag;
 
-use super::levels::{ColourModel, RowConverter, SampleLayout};
+use super::converter::RowConverter;
+use super::layout::{AlphaSample, ColourModel, SampleLayout};
 use super::still::{StillHeader, capped_product};
-use super::{Alpha, Format, exif};
+use super::{Format, exif};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Orientation, Size};
+use crate::base::pixel::Depth;
 use crate::runtime::host::BumpAllocator;
 
 const XMP: Tag = Tag::Unknown(700);
@@ -48,10 +50,10 @@ struct TiffPicture<'a> {
 }
 
 impl<'a> TiffPicture<'a> {
-    fn read(file: &'a [u8], alpha: Alpha) -> Result<Self> {
+    fn read(file: &'a [u8]) -> Result<Self> {
         let directory = Directory::first(file)?;
         let size = Size::new(directory.positive(Tag::ImageLength)?, directory.positive(Tag::ImageWidth)?);
-        let samples = PixelSamples::read(directory, alpha)?;
+        let samples = PixelSamples::read(directory)?;
         let block = if directory.number(Tag::TileWidth)?.is_some() {
             Size::new(directory.positive(Tag::TileLength)?, directory.positive(Tag::TileWidth)?)
         } else {
@@ -113,8 +115,8 @@ impl<'a> TiffPicture<'a> {
     }
 }
 
-pub fn read_header(file: &[u8], alpha: Alpha) -> Result<StillHeader> {
-    let picture = TiffPicture::read(file, alpha)?;
+pub fn read_header(file: &[u8]) -> Result<StillHeader> {
+    let picture = TiffPicture::read(file)?;
     let blocks = picture.offsets.count();
     let mut longest = 0;
     let mut total = 0usize;
@@ -131,24 +133,23 @@ pub fn read_header(file: &[u8], alpha: Alpha) -> Result<StillHeader> {
     needs.scratch +=
         BumpAllocator::bytes::<u8>(capped_product([picture.planes, picture.grid.width, picture.block_len()]))
             + BumpAllocator::bytes::<u8>(picture.size.width * picture.samples.count);
-    Ok(StillHeader { size: picture.size, orientation: picture.orientation(), needs })
-}
-
-pub fn decode(
-    file: &[u8],
-    alpha: Alpha,
-    scratch: &mut BumpAllocator,
-    converter: &mut RowConverter,
-) -> Result<()> {
-    let picture = TiffPicture::read(file, alpha)?;
-    let TiffPicture { size, samples, ref coding, grid, planes, .. } = picture;
-    let palette = samples.palette(picture.directory)?;
-    let model = match samples.photometric {
+    let PixelSamples { photometric, alpha, count, .. } = picture.samples;
+    let model = match photometric {
         Photometric::BlackIsZero => ColourModel::Grey,
-        Photometric::WhiteIsZero | Photometric::Palette => ColourModel::Indexed(&palette),
+        Photometric::WhiteIsZero => ColourModel::InvertedGrey,
+        Photometric::Palette => ColourModel::Indexed { has_alpha: false },
         Photometric::Rgb | Photometric::YCbCr => ColourModel::Rgb,
         Photometric::Cmyk => ColourModel::Cmyk,
     };
+    let further = count - model.samples() - usize::from(alpha != AlphaSample::None);
+    let layout = SampleLayout { model, further, alpha, depth: Depth::U8 };
+    Ok(StillHeader { size: picture.size, orientation: picture.orientation(), layout, needs })
+}
+
+pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
+    let picture = TiffPicture::read(file)?;
+    let TiffPicture { size, samples, ref coding, grid, planes, .. } = picture;
+    *converter.palette_mut() = samples.palette(picture.directory)?;
     let block_len = picture.block_len();
     let row_len = coding.row_len();
     let blocks = scratch.take::<u8>(planes * grid.width * block_len);
@@ -171,7 +172,7 @@ pub fn decode(
                     }
                 }
             }
-            converter.push_row(levels, SampleLayout { model, extra: samples.extra });
+            converter.push_row(levels);
         }
     }
     Ok(())

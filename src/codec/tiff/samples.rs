@@ -5,8 +5,7 @@ use tiff::tags::Tag;
 use super::directory::Directory;
 use super::{damaged, unsupported};
 use crate::base::error::Result;
-use crate::codec::Alpha;
-use crate::codec::levels::{ExtraSample, to_8_bits};
+use crate::codec::layout::AlphaSample;
 
 /// Values of the field `SampleFormat`.
 pub const UNSIGNED: usize = 1;
@@ -30,7 +29,7 @@ pub enum Photometric {
 #[derive(Clone, Copy)]
 pub struct PixelSamples {
     pub photometric: Photometric,
-    pub extra: ExtraSample,
+    pub alpha: AlphaSample,
     /// How many samples a pixel has.
     pub count: usize,
     /// The bits of a sample: 1, 2, 4, 8 or 16 for whole numbers, and 32 for floats.
@@ -38,25 +37,16 @@ pub struct PixelSamples {
 }
 
 impl PixelSamples {
-    pub fn read(directory: Directory, alpha: Alpha) -> Result<Self> {
+    pub fn read(directory: Directory) -> Result<Self> {
         let (photometric, name, colour_count) = photometric(directory)?;
         let count = directory.number(Tag::SamplesPerPixel)?.unwrap_or(1);
-        let extra = match (count.checked_sub(colour_count), directory.number(Tag::ExtraSamples)?) {
-            (None, _) => return Err(damaged(format_args!("it has {count} band(s), too few for {name}"))),
-            (Some(0), _) => ExtraSample::None,
-            (Some(1), Some(1)) => ExtraSample::Premultiplied,
-            (Some(1), Some(2)) => ExtraSample::Alpha,
-            (Some(1), _) if alpha == Alpha::Drop => ExtraSample::Unused,
-            (Some(1), _) => {
-                return Err(unsupported(format_args!(
-                    "{count} bands ({name}, and one that is not marked as alpha)"
-                ))
-                .with_help("set `source.alpha = \"drop\"` to leave that band out, or convert the file"));
-            }
-            (Some(more), _) => {
-                return Err(unsupported(format_args!("{count} bands ({name}, and {more} more)"))
-                    .with_help("save the bands that you need as a grey or RGB image"));
-            }
+        let Some(more) = count.checked_sub(colour_count) else {
+            return Err(damaged(format_args!("it has {count} band(s), too few for {name}")));
+        };
+        let alpha = match (more, directory.number(Tag::ExtraSamples)?) {
+            (1, Some(1)) => AlphaSample::Premultiplied,
+            (1, Some(2)) => AlphaSample::Straight,
+            _ => AlphaSample::None,
         };
         let bits = same_for_all(directory, Tag::BitsPerSample, 1, "depth")?;
         let format = same_for_all(directory, Tag::SampleFormat, UNSIGNED, "kind of number")?;
@@ -76,7 +66,7 @@ impl PixelSamples {
             return Err(unsupported(format_args!("{bits} bits a sample ({kind}, {name})"))
                 .with_help("scale its values to unsigned integers of 8 or 16 bits"));
         }
-        Ok(Self { photometric, extra, count, bits })
+        Ok(Self { photometric, alpha, count, bits })
     }
 
     /// Writes the samples of `from`, which are in the machine's byte order, as levels from 0 to 255.
@@ -85,7 +75,7 @@ impl PixelSamples {
             8 => into.zip(from).for_each(|(into, &level)| *into = level),
             16 => {
                 for (into, &sample) in into.zip(from.as_chunks().0) {
-                    *into = to_8_bits(u16::from_ne_bytes(sample), self.extra);
+                    *into = ((u32::from(u16::from_ne_bytes(sample)) + 128) / 257) as u8;
                 }
             }
             32 => {

@@ -5,7 +5,7 @@ use libwebp_sys::{VP8StatusCode, WEBP_CSP_MODE, WebPDecode, WebPDecoderConfig, W
 use super::damaged;
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Region, Size, Span};
-use crate::codec::levels::{RowConverter, SampleLayout};
+use crate::codec::converter::RowConverter;
 use crate::runtime::host::BumpAllocator;
 
 /// What is decoded of an axis of `len` pixels. The library upsamples colour as if the window's edges were the
@@ -17,13 +17,13 @@ fn with_margin(wanted: Span, len: usize) -> Span {
 pub fn decode(
     file: &[u8],
     size: Size,
-    layout: SampleLayout,
+    channels: usize,
     scratch: &mut BumpAllocator,
     converter: &mut RowConverter,
 ) -> Result<()> {
     let wanted = converter.region();
     let window = Region { x: with_margin(wanted.x, size.width), y: with_margin(wanted.y, size.height) };
-    let stride = layout.channels() * window.x.len();
+    let stride = channels * window.x.len();
     let samples = scratch.take::<u8>(window.y.len() * stride);
 
     let mut config =
@@ -33,8 +33,7 @@ pub fn decode(
     config.options.crop_top = window.y.start as i32;
     config.options.crop_width = window.x.len() as i32;
     config.options.crop_height = window.y.len() as i32;
-    config.output.colorspace =
-        if layout.channels() == 4 { WEBP_CSP_MODE::MODE_RGBA } else { WEBP_CSP_MODE::MODE_RGB };
+    config.output.colorspace = if channels == 4 { WEBP_CSP_MODE::MODE_RGBA } else { WEBP_CSP_MODE::MODE_RGB };
     config.output.is_external_memory = 1;
     config.output.u.RGBA =
         WebPRGBABuffer { rgba: samples.as_mut_ptr(), stride: stride as i32, size: samples.len() };
@@ -48,7 +47,7 @@ pub fn decode(
 
     converter.expect_window(window);
     for row in samples.chunks_exact(stride) {
-        converter.push_row(row, layout);
+        converter.push_row(row);
     }
     Ok(())
 }

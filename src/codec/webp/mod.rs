@@ -10,11 +10,13 @@ use std::io::Cursor;
 
 use image_webp::WebPDecoder;
 
-use super::levels::{RowConverter, SampleLayout};
+use super::converter::RowConverter;
+use super::layout::SampleLayout;
 use super::still::{StillHeader, capped_product};
 use super::{Format, ScratchNeeds, exif};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::Size;
+use crate::base::pixel::Depth;
 use crate::runtime::host::BumpAllocator;
 
 type SliceDecoder<'a> = WebPDecoder<Cursor<&'a [u8]>>;
@@ -83,6 +85,7 @@ pub fn read_header(file: &[u8]) -> Result<StillHeader> {
     Ok(StillHeader {
         size,
         orientation: exif::orientation(exif, xmp),
+        layout: SampleLayout::of_channels(channels(&decoder), Depth::U8),
         needs: ScratchNeeds { scratch, library },
     })
 }
@@ -149,17 +152,17 @@ fn bitstream_bytes(name: &[u8], data: &[u8], size: Size) -> Result<usize> {
 pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
     let (_, mut decoder) = open(file)?;
     let (width, height) = decoder.dimensions();
-    let layout = SampleLayout::of_channels(channels(&decoder));
+    let channels = channels(&decoder);
     #[cfg(feature = "libwebp")]
     if decoder.is_lossy() && !decoder.is_animated() {
         let size = Size::new(height as usize, width as usize);
-        return lossy::decode(file, size, layout, scratch, converter);
+        return lossy::decode(file, size, channels, scratch, converter);
     }
-    let row_len = width as usize * layout.channels();
+    let row_len = width as usize * channels;
     let whole = scratch.take(height as usize * row_len);
     decoder.read_image(whole).map_err(damaged)?;
     for row in whole.chunks_exact(row_len) {
-        converter.push_row(row, layout);
+        converter.push_row(row);
     }
     Ok(())
 }

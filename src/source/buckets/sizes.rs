@@ -4,8 +4,9 @@ use std::io::Read;
 
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::base::geometry::Size;
+use crate::base::pixel::KeptBands;
 use crate::base::random::DrawKey;
-use crate::codec::{Alpha, DecodeOptions, Format, Header};
+use crate::codec::{DecodeOptions, Format, Header};
 use crate::source::archive::channel;
 use crate::source::{Dataset, Media, OpenedBytes, ReadFor};
 
@@ -19,7 +20,8 @@ const TRIES: usize = 3;
 /// The upright size of each sample's first image. `None` for a bad one. Where several `shards` must agree, a sample that
 /// cannot even be read is an error, since another shard may read it.
 pub fn of_all(dataset: &dyn Dataset, exif: bool, max_bytes: u64, shards: u64) -> Result<Vec<Option<Size>>> {
-    let options = DecodeOptions { exif, allow_truncated: true, alpha: Alpha::Drop };
+    let options =
+        DecodeOptions { exif, allow_truncated: true, bands: KeptBands::All, ..DecodeOptions::default() };
     // A sample's repeats follow it.
     let is_repeat = |index: usize| index > 0 && dataset.key(index) == dataset.key(index - 1);
     let read = |&index: &usize| {

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use super::layout::{FrameLayout, PixelFormat};
 use crate::base::error::{Result, error};
-use crate::codec::{Alpha, DecodeOptions, Header, YuvMatrix};
+use crate::base::pixel::KeptBands;
+use crate::codec::{DecodeOptions, Header, YuvMatrix};
 use crate::data::schema::FieldValues;
 use crate::device::FrameMemory;
 use crate::source::{HeldPixels, Record, RecordContent};
@@ -232,7 +233,12 @@ impl Sample {
         if let Some(layout) = &self.layout {
             return layout.size.height.saturating_mul(layout.size.width);
         }
-        let options = DecodeOptions { exif: false, allow_truncated: true, alpha: Alpha::Drop };
+        let options = DecodeOptions {
+            exif: false,
+            allow_truncated: true,
+            bands: KeptBands::All,
+            ..DecodeOptions::default()
+        };
         let pixels = Header::read(&self.bytes, options).map_or(0, |header| header.size.area());
         pixels.saturating_add(PIXELS_PER_BYTE * self.bytes.len())
     }
