@@ -105,6 +105,11 @@ impl<'a, 's> RowConverter<'a, 's> {
         self.region
     }
 
+    /// What the samples of a pixel stand for.
+    pub fn layout(&self) -> SampleLayout {
+        self.layout
+    }
+
     /// Expects the rows of `window`, which includes the region, and not those of the whole picture.
     pub fn expect_window(&mut self, window: Region) {
         self.next_row = window.y.start;

@@ -13,6 +13,9 @@ pub enum Format {
     Bmp,
     Gif,
     Tiff,
+    /// PBM, PGM, PPM, PAM or PFM.
+    Pnm,
+    Npy,
     /// A format of images that has no decoder here, by its name.
     Other(&'static str),
 }
@@ -64,8 +67,8 @@ impl Format {
             _ if file.get(128..132) == Some(b"DICM") => Self::Other("DICOM"),
             // The length of the second header tells a bitmap from text that begins alike.
             [b'B', b'M', ..] if file.get(16..18).is_none_or(|high| high == [0, 0]) => Self::Bmp,
-            [b'P', b'1'..=b'7', space, ..] if space.is_ascii_whitespace() => Self::Other("PNM"),
-            [b'P', b'F' | b'f', b'\n', ..] => Self::Other("PFM"),
+            [b'P', b'1'..=b'7' | b'F' | b'f', space, ..] if space.is_ascii_whitespace() => Self::Pnm,
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Self::Npy,
             [0, 0, 1, 0, 1..=255, 0, ..] => Self::Other("ICO"),
             [0, 0, 0, len, b'f', b't', b'y', b'p', rest @ ..] => {
                 let listed = &rest[..usize::from(*len).saturating_sub(8).min(rest.len())];
@@ -84,6 +87,8 @@ impl Format {
             Self::Bmp => "BMP",
             Self::Gif => "GIF",
             Self::Tiff => "TIFF",
+            Self::Pnm => "PNM",
+            Self::Npy => "NPY",
             Self::Other(name) => name,
         }
     }

@@ -103,9 +103,7 @@ impl SampleLayout {
             KeptBands::All => {
                 let colours = if is_indexed { 3 } else { self.model.samples() };
                 let count = colours + self.further + usize::from(self.has_alpha());
-                if count > MAX_BANDS {
-                    return Err(too_many_bands(count));
-                }
+                check_band_count(count)?;
                 let is_plain_rgb = colours == 3 && count == 3 && self.depth == Depth::U8;
                 Ok(if is_plain_rgb { PixelType::Rgb8 } else { bands(count, self.has_alpha()) })
             }
@@ -126,8 +124,8 @@ impl SampleLayout {
         const KEEP: &str = "set `channels = \"all\"` on the output to keep every band";
         let count = self.channels();
         let name = self.model.name();
-        if count > MAX_BANDS {
-            too_many_bands(count)
+        if let Err(too_many) = check_band_count(count) {
+            too_many
         } else if self.further == 1 && !self.has_alpha() {
             error!(Sample, "the image has {count} bands ({name}, and one that is not marked as alpha)")
                 .with_help(format_args!("{KEEP}, or `source.alpha = \"drop\"` to leave the last one out"))
@@ -142,7 +140,11 @@ impl SampleLayout {
     }
 }
 
-fn too_many_bands(count: usize) -> Error {
-    error!(Sample, "the image has {count} bands, and at most {MAX_BANDS} are supported")
-        .with_help("save the bands that you need in a file of their own")
+/// Refuses more bands than a picture may have.
+pub fn check_band_count(count: usize) -> Result<()> {
+    if count <= MAX_BANDS {
+        return Ok(());
+    }
+    Err(error!(Sample, "the image has {count} bands, and at most {MAX_BANDS} are supported")
+        .with_help("save the bands that you need in a file of their own"))
 }

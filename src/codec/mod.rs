@@ -2,6 +2,7 @@
 //!
 //! This layer knows nothing of batches, so a row here is always a line of pixels.
 
+mod axes;
 mod bands;
 mod bmp;
 mod converter;
@@ -12,11 +13,15 @@ mod gif;
 pub mod jpeg;
 mod layout;
 mod levels;
+mod npy;
+mod numbers;
 mod png;
+mod pnm;
 mod raw;
 mod row_buffer;
 mod still;
 mod tiff;
+mod unpack;
 mod webp;
 mod yuv;
 
@@ -77,7 +82,7 @@ pub struct Header {
 /// How an image is coded, with what its decoder needs from the header.
 pub enum Coding {
     Jpeg(jpeg::JpegFrame),
-    /// PNG, WebP, BMP, GIF or TIFF.
+    /// Any other format of files.
     Still(still::StillDecoder),
     Raw(RawFrame),
 }

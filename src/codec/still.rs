@@ -1,4 +1,4 @@
-//! The "stills", which are PNG, WebP, BMP, GIF and TIFF. Of an animation or a document, the first picture counts.
+//! The "stills", which are all formats but JPEG. Of an animation or a document, the first picture counts.
 //!
 //! Each format has two functions. `read_header` finds all that decoding will allocate, and itself allocates at most a
 //! few MiB, whatever the file claims. `decode` gives rows to a [`RowConverter`], at least as far as its region.
@@ -6,8 +6,8 @@
 use super::converter::RowConverter;
 use super::layout::SampleLayout;
 use super::{
-    Coding, DecodeOptions, Format, Header, RowBuffer, ScratchNeeds, bmp, catch_decoder_panic, gif, png, tiff,
-    webp,
+    Coding, DecodeOptions, Format, Header, RowBuffer, ScratchNeeds, bmp, catch_decoder_panic, gif, npy, png,
+    pnm, tiff, webp,
 };
 use crate::base::error::Result;
 use crate::base::geometry::{Orientation, Region, Size};
@@ -23,6 +23,8 @@ pub struct StillDecoder {
     options: DecodeOptions,
     layout: SampleLayout,
     needs: ScratchNeeds,
+    /// What a TIFF needs beyond that.
+    by_region: Option<tiff::RegionNeeds>,
 }
 
 /// What a format's `read_header` finds.
@@ -41,12 +43,19 @@ pub fn capped_product<const N: usize>(factors: [usize; N]) -> usize {
 }
 
 pub fn header(file: &[u8], format: Format, options: DecodeOptions) -> Result<Header> {
+    let mut by_region = None;
     let StillHeader { size, orientation, layout, mut needs } = catch_decoder_panic(|| match format {
         Format::Png => png::read_header(file),
         Format::WebP => webp::read_header(file),
         Format::Bmp => bmp::read_header(file),
         Format::Gif => gif::read_header(file),
-        Format::Tiff => tiff::read_header(file),
+        Format::Tiff => {
+            let (header, needs) = tiff::read_header(file)?;
+            by_region = Some(needs);
+            Ok(header)
+        }
+        Format::Pnm => pnm::read_header(file),
+        Format::Npy => npy::read_header(file),
         Format::Jpeg | Format::Other(_) => unreachable!("the caller takes these"),
     })?;
     needs.library += LIBRARY_BASE;
@@ -56,13 +65,17 @@ pub fn header(file: &[u8], format: Format, options: DecodeOptions) -> Result<Hea
         size,
         orientation,
         pixel,
-        coding: Coding::Still(StillDecoder { format, options, layout, needs }),
+        coding: Coding::Still(StillDecoder { format, options, layout, needs, by_region }),
     })
 }
 
 impl StillDecoder {
     pub(super) fn needs(&self, region: Region) -> ScratchNeeds {
-        ScratchNeeds { scratch: self.needs.scratch + RowConverter::bytes(region, self.layout), ..self.needs }
+        let further = self.by_region.map_or(ScratchNeeds::default(), |needs| needs.of(region));
+        ScratchNeeds {
+            scratch: self.needs.scratch + further.scratch + RowConverter::bytes(region, self.layout),
+            library: self.needs.library + further.library,
+        }
     }
 
     pub(super) fn decode(
@@ -80,6 +93,8 @@ impl StillDecoder {
             Format::Bmp => bmp::decode(file, scratch, converter),
             Format::Gif => gif::decode(file, scratch, converter),
             Format::Tiff => tiff::decode(file, scratch, converter),
+            Format::Pnm => pnm::decode(file, scratch, converter),
+            Format::Npy => npy::decode(file, scratch, converter),
             Format::Jpeg | Format::Other(_) => unreachable!("these are no stills"),
         })
     }

@@ -1,90 +1,129 @@
 //! Decodes one block of a TIFF: a strip or a tile.
 
-use std::io::Cursor;
-
-use tiff::decoder::{Decoder, Limits};
 use tiff::tags::Tag;
 
+use super::compression::{self, Compression, corrupt};
 use super::directory::Directory;
-use super::samples::{FLOAT, Photometric, PixelSamples, UNSIGNED};
-use super::{damaged, unsupported};
-use crate::base::error::Result;
+use super::predictor::Predictor;
+use super::samples::PixelSamples;
+use super::ycbcr::YCbCr;
+use super::{damaged, fax, lzw, unsupported};
+use crate::base::error::{Error, Result};
 use crate::base::geometry::{Region, Size};
+use crate::base::pixel::{DecodedRows, Depth};
 use crate::codec::jpeg::{self, Colour, Process};
+use crate::codec::numbers::NumberType;
 use crate::codec::still::capped_product;
-use crate::codec::{self, DecodeOptions, ScratchNeeds};
+use crate::codec::{Coding, DecodeOptions, ScratchNeeds};
 use crate::runtime::host::BumpAllocator;
 
-/// Values of the field `Compression`.
-const NONE: usize = 1;
-const FAX_GROUP_4: usize = 4;
-const LZW: usize = 5;
-const JPEG: usize = 7;
-const DEFLATE: usize = 8;
-const PACK_BITS: usize = 32773;
-const OLD_DEFLATE: usize = 32946;
-
-/// The room for a header and a directory ahead of a block's data.
-const PREFIX_LEN: usize = 256;
-
-/// How all the blocks of a file are coded.
-pub struct BlockCoding<'a> {
+/// How all the blocks of a page are coded.
+#[derive(Clone, Copy, PartialEq)]
+pub struct BlockCoding {
     /// The size of a whole block.
     pub size: Size,
-    samples: PixelSamples,
+    pub samples: PixelSamples,
     /// The samples of a pixel that one block holds.
     pub bands: usize,
-    compression: usize,
-    predictor: usize,
-    is_big_endian: bool,
+    compression: Compression,
+    predictor: Predictor,
     /// Whether the lowest bit of each byte comes first.
     is_reversed: bool,
-    /// The segments that the blocks' JPEG streams share.
+    /// Set where YCbCr colours are not left to JPEG.
+    ycbcr: Option<YCbCr>,
+}
+
+/// A block as the file has it.
+#[derive(Clone, Copy)]
+pub struct StoredBlock<'a> {
+    pub data: &'a [u8],
+    /// The segments that the JPEG streams of a page share.
     pub jpeg_tables: &'a [u8],
 }
 
-impl<'a> BlockCoding<'a> {
-    pub fn read(directory: Directory<'a>, samples: PixelSamples, size: Size, bands: usize) -> Result<Self> {
-        let compression = directory.number(Tag::Compression)?.unwrap_or(NONE);
-        check_compression(compression, samples, bands)?;
-        if compression == FAX_GROUP_4 && size.height.max(size.width) > usize::from(u16::MAX) {
-            return Err(unsupported("fax compression of more than 65,535 pixels on a side"));
+impl BlockCoding {
+    pub fn read(directory: Directory, samples: PixelSamples, size: Size, bands: usize) -> Result<Self> {
+        let compression = Compression::read(directory)?;
+        let number = samples.number;
+        let is_bytes = number.bits == 8 && number.depth() == Depth::U8;
+        match compression {
+            Compression::Jpeg if !is_bytes || bands == 2 || bands > 4 => {
+                return Err(unsupported(format_args!(
+                    "JPEG compression of {bands} band(s) of {}",
+                    number.depth()
+                )));
+            }
+            Compression::Fax(_) if number.bits * bands != 1 => {
+                return Err(damaged("its fax coding has more than one bit a pixel"));
+            }
+            _ if samples.is_ycbcr && (!is_bytes || bands != 3) => {
+                return Err(unsupported(
+                    "YCbCr colours in separate planes, with further bands, or not of 8 bits",
+                ));
+            }
+            _ => {}
         }
-        let tables = directory.numbers(Tag::JPEGTables)?.map_or(&[][..], |tables| tables.bytes);
-        let has_predictor = [LZW, DEFLATE, OLD_DEFLATE].contains(&compression);
-        Ok(Self {
-            size,
-            samples,
-            bands,
-            compression,
-            predictor: directory.number(Tag::Predictor)?.filter(|_| has_predictor).unwrap_or(1),
-            is_big_endian: directory.is_big_endian,
-            is_reversed: directory.number(Tag::FillOrder)? == Some(2),
-            // The tables stand between markers for the start and the end of an image.
-            jpeg_tables: tables.get(2..tables.len().saturating_sub(2)).unwrap_or_default(),
-        })
+        let predictor = match compression {
+            Compression::None | Compression::Fax(_) | Compression::Jpeg => Predictor::None,
+            _ => Predictor::of_field(directory.number(Tag::Predictor)?.unwrap_or(1), number)?,
+        };
+        let is_jpeg = compression == Compression::Jpeg;
+        let ycbcr = (samples.is_ycbcr && !is_jpeg).then(|| YCbCr::read(directory)).transpose()?;
+        if predictor != Predictor::None && ycbcr.is_some_and(|ycbcr| ycbcr.unit.area() > 1) {
+            return Err(unsupported("a predictor on subsampled YCbCr colours"));
+        }
+        let is_reversed = !is_jpeg && directory.number(Tag::FillOrder)? == Some(2);
+        Ok(Self { size, samples, bands, compression, predictor, is_reversed, ycbcr })
+    }
+
+    /// The type of the decoded samples.
+    pub fn number(&self) -> NumberType {
+        self.predictor.result(self.samples.number)
     }
 
     /// The bytes of a decoded row.
     pub fn row_len(&self) -> usize {
-        (self.size.width * self.bands * self.samples.bits).div_ceil(8)
+        (self.size.width * self.bands * self.samples.number.bits).div_ceil(8)
+    }
+
+    /// The bytes of a block's first `rows` before compression.
+    pub fn plain_len(&self, rows: usize) -> usize {
+        match self.ycbcr {
+            Some(ycbcr) => ycbcr.stored_len(rows, self.size.width),
+            None => capped_product([rows, self.row_len()]),
+        }
     }
 
     /// The bytes to read of a block that states `len`. Writers often get `len` wrong for uncompressed data.
     pub fn stored_len(&self, len: usize, rows: usize) -> usize {
-        if self.compression == NONE { capped_product([rows, self.row_len()]) } else { len }
+        if self.compression == Compression::None { self.plain_len(rows) } else { len }
     }
 
-    /// The memory for decoding blocks of up to `len` stored bytes.
+    /// The bytes of the buffer for a decoded block, in whole cache lines. It is 0 if the file has the rows as they are.
+    pub fn buffer_len(&self) -> usize {
+        if self.compression == Compression::None && !self.is_reversed && self.ycbcr.is_none() {
+            return 0;
+        }
+        BumpAllocator::bytes::<u8>(capped_product([self.size.height, self.row_len()]) + lzw::SPARE)
+    }
+
+    /// The further memory for decoding blocks of up to `len` stored bytes, with their JPEG tables.
     pub fn needs(&self, len: usize) -> ScratchNeeds {
-        let copy_len = PREFIX_LEN + self.jpeg_tables.len() + len;
-        let (scratch, library) = match self.compression {
-            JPEG => (jpeg::max_scratch(self.largest_jpeg(), copy_len), 0),
-            // The library lists the runs of two rows, and damaged data may have any number of empty ones.
-            FAX_GROUP_4 => (0, self.size.width + 48 * len),
-            _ => (0, 2 * self.row_len()),
-        };
-        ScratchNeeds { scratch: BumpAllocator::bytes::<u8>(copy_len) + scratch, library }
+        let bytes = BumpAllocator::bytes::<u8>;
+        let plain_len = self.plain_len(self.size.height);
+        if self.compression == Compression::Jpeg {
+            return ScratchNeeds {
+                scratch: bytes(len) + jpeg::max_scratch(self.largest_jpeg(), len),
+                library: 0,
+            };
+        }
+        let reversed = if self.is_reversed { bytes(len) } else { 0 };
+        let units = if self.ycbcr.is_some() { bytes(plain_len + lzw::SPARE) } else { 0 };
+        let is_zstandard = self.compression == Compression::Zstandard;
+        ScratchNeeds {
+            scratch: reversed + units + bytes(self.row_len()),
+            library: if is_zstandard { compression::zstandard_bytes(plain_len) } else { 0 },
+        }
     }
 
     /// The largest JPEG that a block may hold: the size of a block, rounded up to 16 pixels.
@@ -93,102 +132,95 @@ impl<'a> BlockCoding<'a> {
         Size::new(side(self.size.height), side(self.size.width))
     }
 
-    /// Fills `into` with the first rows of a block. Only the `wanted` part need be right.
-    pub fn decode(
+    /// Gives the rows of a block from its top, of which only the `wanted` part need be right.
+    pub fn decode<'b>(
+        &self,
+        block: StoredBlock<'b>,
+        wanted: Region,
+        mut scratch: BumpAllocator,
+        buffer: &'b mut [u8],
+    ) -> Result<&'b [u8]> {
+        if buffer.is_empty() {
+            return Ok(block.data);
+        }
+        if self.compression == Compression::Jpeg {
+            self.decode_jpeg(block, wanted, &mut scratch, buffer)?;
+        } else if let Some(ycbcr) = self.ycbcr {
+            let units = scratch.take::<u8>(self.plain_len(self.size.height) + lzw::SPARE);
+            self.decompress(block.data, wanted, &mut scratch, units)?;
+            ycbcr.convert(units, self.size.width, wanted, buffer);
+        } else {
+            self.decompress(block.data, wanted, &mut scratch, buffer)?;
+        }
+        Ok(buffer)
+    }
+
+    /// Undoes the compression down to the last `wanted` row, and the predictor in the wanted rows.
+    fn decompress(
         &self,
         data: &[u8],
-        wanted: Size,
+        wanted: Region,
         scratch: &mut BumpAllocator,
         into: &mut [u8],
     ) -> Result<()> {
-        match self.compression {
-            JPEG => self.decode_jpeg(data, wanted, scratch, into),
-            _ => self.decode_with_library(data, wanted.height, scratch, into),
-        }
-    }
-
-    /// Decodes a block with the `tiff` crate, which allocates whatever a file's fields claim, and misreads some
-    /// layouts. So the crate gets each block as a file of its own: one strip of grey bands, with checked fields.
-    fn decode_with_library(
-        &self,
-        data: &[u8],
-        rows: usize,
-        scratch: &mut BumpAllocator,
-        into: &mut [u8],
-    ) -> Result<()> {
-        let fields = [
-            (Tag::ImageWidth, self.size.width),
-            (Tag::ImageLength, rows),
-            (Tag::BitsPerSample, self.samples.bits),
-            (Tag::Compression, self.compression),
-            (Tag::PhotometricInterpretation, 1),
-            (Tag::StripOffsets, PREFIX_LEN),
-            (Tag::SamplesPerPixel, self.bands),
-            (Tag::StripByteCounts, data.len()),
-            (Tag::Predictor, self.predictor),
-            (Tag::SampleFormat, if self.samples.bits == 32 { FLOAT } else { UNSIGNED }),
-        ];
-        let file = scratch.take::<u8>(PREFIX_LEN + data.len());
-        let (prefix, strip) = file.split_at_mut(PREFIX_LEN);
-        self.write_directory(&fields, prefix);
-        strip.copy_from_slice(data);
-        if self.is_reversed {
-            for byte in strip {
-                *byte = byte.reverse_bits();
-            }
-        }
-        let decoder = Decoder::new(Cursor::new(&*file)).map_err(damaged)?;
-        decoder.with_limits(Limits::unlimited()).read_image_bytes(into).map_err(damaged)
-    }
-
-    /// Writes a header, and a directory of 32-bit fields.
-    fn write_directory(&self, fields: &[(Tag, usize)], into: &mut [u8]) {
-        const LONG: usize = 4;
-        let mut offset = 0;
-        let mut write = |number: usize, len: usize| {
-            into[offset..offset + len].copy_from_slice(&number.to_le_bytes()[..len]);
-            if self.is_big_endian {
-                into[offset..offset + len].reverse();
-            }
-            offset += len;
+        let data = if self.is_reversed {
+            let copy = scratch.take::<u8>(data.len());
+            copy.iter_mut().zip(data).for_each(|(into, byte)| *into = byte.reverse_bits());
+            copy
+        } else {
+            data
         };
-        let order = if self.is_big_endian { b'M' } else { b'I' };
-        write(order.into(), 1);
-        write(order.into(), 1);
-        write(42, 2);
-        write(8, 4);
-        write(fields.len(), 2);
-        for &(tag, value) in fields {
-            write(tag.to_u16().into(), 2);
-            write(LONG, 2);
-            write(1, 4);
-            write(value, 4);
+        let len = self.plain_len(wanted.y.end);
+        let reaches = |written: usize| (written >= len).then_some(());
+        match self.compression {
+            Compression::None => into[..len].copy_from_slice(&data[..len]),
+            Compression::Fax(coding) => {
+                fax::decode(coding, data, self.size.width, &mut into[..len]).ok_or_else(|| corrupt("fax"))?;
+            }
+            Compression::Lzw => lzw::decode(data, into, len).ok_or_else(|| corrupt("LZW"))?,
+            Compression::Deflate => {
+                compression::inflate(data, into).and_then(reaches).ok_or_else(|| corrupt("Deflate"))?;
+            }
+            Compression::PackBits => {
+                compression::unpack_bits(data, &mut into[..len]).ok_or_else(|| corrupt("PackBits"))?;
+            }
+            Compression::Zstandard => {
+                compression::decompress_zstandard(data, into)
+                    .and_then(reaches)
+                    .ok_or_else(|| corrupt("Zstandard"))?;
+            }
+            Compression::Jpeg => unreachable!("the caller takes JPEG"),
         }
-        write(0, 4);
+        if self.predictor != Predictor::None {
+            let spare = scratch.take::<u8>(self.row_len());
+            for row in into[..len].chunks_exact_mut(self.row_len()).skip(wanted.y.start) {
+                self.predictor.undo(self.samples.number, self.bands, row, wanted.x.end * self.bands, spare);
+            }
+        }
+        Ok(())
     }
 
     /// Joins the shared tables and a block's data into one JPEG, and decodes that.
     fn decode_jpeg(
         &self,
-        data: &[u8],
-        wanted: Size,
+        StoredBlock { data, jpeg_tables }: StoredBlock,
+        wanted: Region,
         scratch: &mut BumpAllocator,
         into: &mut [u8],
     ) -> Result<()> {
         let segments =
             data.strip_prefix(&[0xff, 0xd8]).ok_or_else(|| damaged("its JPEG data has no start"))?;
-        let file = scratch.take::<u8>(self.jpeg_tables.len() + data.len());
-        let (head, tail) = file.split_at_mut(2 + self.jpeg_tables.len());
+        let file = scratch.take::<u8>(jpeg_tables.len() + data.len());
+        let (head, tail) = file.split_at_mut(2 + jpeg_tables.len());
         head[..2].copy_from_slice(&data[..2]);
-        head[2..].copy_from_slice(self.jpeg_tables);
+        head[2..].copy_from_slice(jpeg_tables);
         tail.copy_from_slice(segments);
 
-        let as_tiff_error = |cause: crate::base::error::Error| damaged(cause.message());
-        let options = DecodeOptions::default();
-        let mut header = jpeg::header(file, options).map_err(as_tiff_error)?;
-        let codec::Coding::Jpeg(frame) = &mut header.coding else { unreachable!("it is a JPEG") };
+        let as_tiff_error = |cause: Error| damaged(cause.message());
+        let mut header = jpeg::header(file, DecodeOptions::default()).map_err(as_tiff_error)?;
+        let Coding::Jpeg(frame) = &mut header.coding else { unreachable!("it is a JPEG") };
         let fits = |inner: Size, outer: Size| inner.height <= outer.height && inner.width <= outer.width;
-        if !fits(wanted, frame.size)
+        if !fits(Size::new(wanted.y.end, wanted.x.end), frame.size)
             || !fits(frame.size, self.largest_jpeg())
             || frame.components.len() != self.bands
         {
@@ -203,61 +235,31 @@ impl<'a> BlockCoding<'a> {
         if frame.process != Process::Sequential {
             return Err(unsupported("progressive or arithmetic JPEG compression"));
         }
-        frame.colour = match (self.samples.photometric, self.bands) {
-            (Photometric::YCbCr, _) => Colour::YCbCr,
-            (_, 1) => Colour::Grey,
-            (_, 3) => Colour::Rgb,
+        frame.colour = match self.bands {
+            1 => Colour::Grey,
+            3 if self.samples.is_ycbcr => Colour::YCbCr,
+            3 => Colour::Rgb,
             _ => Colour::FourBands,
         };
-        let mut rows_into = into.chunks_exact_mut(self.row_len());
-        let sink = &mut |rows: crate::base::pixel::DecodedRows| {
-            for (from, into) in rows.pixels[..rows.size.area()].chunks_exact(wanted.width).zip(&mut rows_into)
+        let mut rows_into = into.chunks_exact_mut(self.row_len()).skip(wanted.y.start);
+        let sink = &mut |rows: DecodedRows| {
+            for (from, into) in
+                rows.pixels[..rows.size.area()].chunks_exact(wanted.x.len()).zip(&mut rows_into)
             {
-                for (into, pixel) in into.chunks_exact_mut(self.bands).zip(from) {
-                    into.copy_from_slice(&pixel.to_le_bytes()[..self.bands]);
+                let into = &mut into[wanted.x.start * self.bands..];
+                match self.bands {
+                    1 => copy_low_bytes::<1>(from, into),
+                    3 => copy_low_bytes::<3>(from, into),
+                    _ => copy_low_bytes::<4>(from, into),
                 }
             }
         };
-        header.decode(file, Region::whole(wanted), scratch, sink).map_err(as_tiff_error)
+        header.decode(file, wanted, scratch, sink).map_err(as_tiff_error)
     }
 }
 
-/// Refuses a compression that has no decoder here, or that does not suit the samples.
-fn check_compression(compression: usize, samples: PixelSamples, bands: usize) -> Result<()> {
-    let is_ycbcr = samples.photometric == Photometric::YCbCr;
-    let name = match compression {
-        JPEG if samples.bits != 8 || bands == 2 || bands > 4 => {
-            return Err(unsupported(format_args!(
-                "JPEG compression of {bands} band(s) of {} bits",
-                samples.bits
-            )));
-        }
-        JPEG if is_ycbcr && bands != 3 => return Err(unsupported("YCbCr colours in separate planes")),
-        JPEG => return Ok(()),
-        FAX_GROUP_4 if samples.bits * bands != 1 => {
-            return Err(damaged("its fax coding has more than one bit a pixel"));
-        }
-        NONE | FAX_GROUP_4 | LZW | DEFLATE | OLD_DEFLATE | PACK_BITS => {
-            return if is_ycbcr {
-                Err(unsupported("YCbCr colours without JPEG compression"))
-            } else {
-                Ok(())
-            };
-        }
-        2 | 32771 => "CCITT run-length",
-        3 => "CCITT Group 3 fax",
-        6 => "old-style JPEG",
-        32809 => "ThunderScan",
-        32909 => "PixarLog",
-        33003 | 33005 | 34712 => "JPEG 2000",
-        34661 => "JBIG",
-        34676 | 34677 => "SGI LogLuv",
-        34887 => "LERC",
-        34925 => "LZMA",
-        50000 => "Zstandard",
-        50001 => "WebP",
-        50002 | 52546 => "JPEG XL",
-        _ => return Err(unsupported(format_args!("an unknown compression (number {compression})"))),
-    };
-    Err(unsupported(format_args!("{name} compression")).with_help("save it with LZW or Deflate compression"))
+fn copy_low_bytes<const N: usize>(pixels: &[u32], into: &mut [u8]) {
+    for (into, pixel) in into.as_chunks_mut::<N>().0.iter_mut().zip(pixels) {
+        into.copy_from_slice(&pixel.to_le_bytes()[..N]);
+    }
 }

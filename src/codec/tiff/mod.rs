@@ -1,179 +1,235 @@
-//! The first picture of a TIFF, which is decoded one row of strips or tiles at a time.
+//! The first picture of a TIFF. Only the strips or tiles under a region are decoded, one row of them at a time.
 
 mod block;
+mod compression;
 mod directory;
+mod fax;
+mod lzw;
+mod page;
+mod predictor;
 mod samples;
+mod stack;
+mod ycbcr;
 
 use std::fmt::Display;
 
-use block::BlockCoding;
-use directory::{Directory, TagValues};
-use samples::{Photometric, PixelSamples};
+use directory::Directory;
+use page::Page;
+use stack::Stack;
 use tiff::tags::Tag;
 
 use super::converter::RowConverter;
-use super::layout::{AlphaSample, ColourModel, SampleLayout};
+use super::layout::{ColourModel, SampleLayout, check_band_count};
 use super::still::{StillHeader, capped_product};
-use super::{Format, exif};
+use super::unpack::{Run, Unpacker};
+use super::{Format, ScratchNeeds, exif};
 use crate::base::error::{Error, Result};
-use crate::base::geometry::{Orientation, Size};
-use crate::base::pixel::Depth;
+use crate::base::geometry::{Orientation, Region, Size, Span};
 use crate::runtime::host::BumpAllocator;
 
 const XMP: Tag = Tag::Unknown(700);
-
-/// The pixels by which tiles may reach beyond a picture, however small it is.
-const MAX_TILE_OVERHANG: usize = 32 << 20;
 
 fn damaged(cause: impl Display) -> Error {
     Format::Tiff.damaged(cause)
 }
 
 fn unsupported(what: impl Display) -> Error {
-    Format::Tiff.unsupported(what)
+    Format::Tiff
+        .unsupported(what)
+        .with_help("save it as a grey, RGB or multi-band TIFF with Deflate compression")
 }
 
-/// A picture as a grid of blocks, with a grid for each band where those lie in separate planes.
+/// A file's first picture, which has one page or several.
 struct TiffPicture<'a> {
-    file: &'a [u8],
-    directory: Directory<'a>,
+    first: Page<'a>,
+    stack: Stack,
     size: Size,
-    samples: PixelSamples,
-    coding: BlockCoding<'a>,
-    /// The blocks down and across.
-    grid: Size,
-    planes: usize,
-    /// Where each block's data begins in the file.
-    offsets: TagValues<'a>,
-    /// The stated length of each block.
-    lengths: TagValues<'a>,
+    layout: SampleLayout,
 }
 
 impl<'a> TiffPicture<'a> {
     fn read(file: &'a [u8]) -> Result<Self> {
-        let directory = Directory::first(file)?;
-        let size = Size::new(directory.positive(Tag::ImageLength)?, directory.positive(Tag::ImageWidth)?);
-        let samples = PixelSamples::read(directory)?;
-        let block = if directory.number(Tag::TileWidth)?.is_some() {
-            Size::new(directory.positive(Tag::TileLength)?, directory.positive(Tag::TileWidth)?)
-        } else {
-            let rows = directory.number(Tag::RowsPerStrip)?.filter(|&rows| rows > 0);
-            Size::new(rows.map_or(size.height, |rows| rows.min(size.height)), size.width)
+        let first = Page::read(Directory::first(file)?)?;
+        let stack = Stack::of(&first)?;
+        let own = first.coding.samples.layout;
+        let (size, bands) = match stack {
+            Stack::Single => return Ok(Self { first, stack, size: first.size, layout: own }),
+            Stack::Bands(pages) => (first.size, pages),
+            Stack::Rows(pages) => (Size::new(pages, first.size.height), first.size.width),
         };
-        let grid = Size::new(size.height.div_ceil(block.height), size.width.div_ceil(block.width));
-        if capped_product([grid.width, block.width, size.height])
-            > capped_product([4, size.height, size.width]) + MAX_TILE_OVERHANG
-        {
-            return Err(damaged(format_args!(
-                "its tiles of {block} are far larger than its picture of {size}"
-            )));
+        check_band_count(bands)?;
+        // The converter would invert only the first band.
+        if own.model == ColourModel::InvertedGrey {
+            return Err(unsupported("several pages to a picture, in which 0 is white"));
         }
-        let planes = if directory.number(Tag::PlanarConfiguration)? == Some(2) { samples.count } else { 1 };
-        let coding = BlockCoding::read(directory, samples, block, samples.count / planes)?;
-        // Old files have their tiles in the fields for strips.
-        let per_block_values = |of_tiles, of_strips| {
-            let numbers = directory.numbers(of_tiles)?.or(directory.numbers(of_strips)?);
-            let numbers = numbers
-                .filter(|numbers| numbers.count() == capped_product([grid.height, grid.width, planes]));
-            numbers.ok_or_else(|| {
-                damaged(format_args!("its strips or tiles do not make up its picture of {size}"))
-            })
-        };
-        let offsets = per_block_values(Tag::TileOffsets, Tag::StripOffsets)?;
-        let lengths = per_block_values(Tag::TileByteCounts, Tag::StripByteCounts)?;
-        Ok(Self { file, directory, size, samples, coding, grid, planes, offsets, lengths })
+        Ok(Self { first, stack, size, layout: SampleLayout { further: bands - 1, ..own } })
     }
 
-    /// A block's stored bytes, and the size of its part within the picture.
-    fn block(&self, index: usize) -> Result<(&'a [u8], Size)> {
-        let (down, across) = (index / self.grid.width % self.grid.height, index % self.grid.width);
-        let Size { height, width } = self.coding.size;
-        let part = Size::new(
-            height.min(self.size.height - down * height),
-            width.min(self.size.width - across * width),
-        );
-        let offset = self.offsets.get(index);
-        let stated = self.lengths.get(index);
-        if offset == 0 {
-            return Err(unsupported("strips or tiles that are left out (sparse files)"));
-        }
-        let len = self.coding.stored_len(stated, part.height);
-        let data = self.file.get(offset..).and_then(|rest| rest.get(..len));
-        Ok((data.ok_or_else(|| damaged("a strip or tile lies beyond its end"))?, part))
-    }
-
-    /// The bytes of a decoded block.
-    fn block_len(&self) -> usize {
-        capped_product([self.coding.size.height.min(self.size.height), self.coding.row_len()])
+    /// The planes from which a row of pixels is gathered.
+    fn planes(&self) -> usize {
+        if let Stack::Bands(pages) = self.stack { pages } else { self.first.planes }
     }
 
     fn orientation(&self) -> Orientation {
-        match self.directory.number(Tag::Orientation) {
+        let directory = self.first.directory;
+        match directory.number(Tag::Orientation) {
             Ok(Some(number)) => Orientation::from_exif(u8::try_from(number).unwrap_or(1)),
-            _ => exif::orientation(None, self.directory.numbers(XMP).ok().flatten().map(|xmp| xmp.bytes)),
+            _ => exif::orientation(None, directory.numbers(XMP).ok().flatten().map(|xmp| xmp.bytes)),
+        }
+    }
+
+    /// Checks that every block lies within the file, and gives the length of the longest with its JPEG tables.
+    fn longest_block(&self) -> Result<usize> {
+        let file_len = self.first.directory.file.len();
+        let coding = &self.first.coding;
+        let mut page = self.first;
+        let mut longest = 0;
+        let mut blocks = 0;
+        let mut total = 0usize;
+        let mut directories_len = 0;
+        for number in 0..self.stack.pages() {
+            if number > 0 {
+                page = page.next_alike()?;
+            }
+            blocks += page.block_count();
+            directories_len += page.directory.len();
+            if blocks.max(directories_len) > file_len {
+                return Err(damaged("its pages overlap"));
+            }
+            for index in 0..page.block_count() {
+                let len = page.block(index)?.map_or(0, |block| block.data.len() + block.jpeg_tables.len());
+                longest = longest.max(len);
+                total = total.saturating_add(len);
+            }
+        }
+        // Blocks may share their data, but not so that a small file takes hours to read.
+        if total > 2 * file_len + capped_product([blocks, 2 * coding.plain_len(coding.size.height) + 4096]) {
+            return Err(damaged("its strips or tiles overlap"));
+        }
+        Ok(longest)
+    }
+}
+
+/// The memory of a decode that grows with the width of its region.
+#[derive(Clone, Copy)]
+pub struct RegionNeeds {
+    /// The columns of the picture that one column of blocks covers.
+    block_width: usize,
+    planes: usize,
+    buffer_len: usize,
+    channels: usize,
+}
+
+impl RegionNeeds {
+    pub fn of(self, region: Region) -> ScratchNeeds {
+        let across = region.x.end.div_ceil(self.block_width) - region.x.start / self.block_width;
+        ScratchNeeds {
+            scratch: capped_product([self.planes, across, self.buffer_len])
+                + Unpacker::bytes(region.x.len(), self.channels),
+            library: capped_product([self.planes, across, size_of::<Run>()]),
         }
     }
 }
 
-pub fn read_header(file: &[u8]) -> Result<StillHeader> {
+pub fn read_header(file: &[u8]) -> Result<(StillHeader, RegionNeeds)> {
     let picture = TiffPicture::read(file)?;
-    let blocks = picture.offsets.count();
-    let mut longest = 0;
-    let mut total = 0usize;
-    for index in 0..blocks {
-        let len = picture.block(index)?.0.len();
-        longest = longest.max(len);
-        total = total.saturating_add(len + picture.coding.jpeg_tables.len());
-    }
-    // Blocks may share their data, but not so that a small file takes hours to read.
-    if total > 2 * file.len() + capped_product([blocks, 2 * picture.block_len() + 4096]) {
-        return Err(damaged("its strips or tiles overlap"));
-    }
-    let mut needs = picture.coding.needs(longest);
-    needs.scratch +=
-        BumpAllocator::bytes::<u8>(capped_product([picture.planes, picture.grid.width, picture.block_len()]))
-            + BumpAllocator::bytes::<u8>(picture.size.width * picture.samples.count);
-    let PixelSamples { photometric, alpha, count, .. } = picture.samples;
-    let model = match photometric {
-        Photometric::BlackIsZero => ColourModel::Grey,
-        Photometric::WhiteIsZero => ColourModel::InvertedGrey,
-        Photometric::Palette => ColourModel::Indexed { has_alpha: false },
-        Photometric::Rgb | Photometric::YCbCr => ColourModel::Rgb,
-        Photometric::Cmyk => ColourModel::Cmyk,
+    let TiffPicture { first: Page { coding, grid, .. }, size, layout, .. } = picture;
+    let needs = coding.needs(picture.longest_block()?);
+    let (block_width, planes) = match picture.stack {
+        Stack::Rows(_) => (coding.size.height, grid.width),
+        Stack::Single | Stack::Bands(_) => (coding.size.width, picture.planes()),
     };
-    let further = count - model.samples() - usize::from(alpha != AlphaSample::None);
-    let layout = SampleLayout { model, further, alpha, depth: Depth::U8 };
-    Ok(StillHeader { size: picture.size, orientation: picture.orientation(), layout, needs })
+    let by_region =
+        RegionNeeds { block_width, planes, buffer_len: coding.buffer_len(), channels: layout.channels() };
+    Ok((StillHeader { size, orientation: picture.orientation(), layout, needs }, by_region))
 }
 
 pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {
     let picture = TiffPicture::read(file)?;
-    let TiffPicture { size, samples, ref coding, grid, planes, .. } = picture;
-    *converter.palette_mut() = samples.palette(picture.directory)?;
-    let block_len = picture.block_len();
+    let Page { directory, coding, .. } = picture.first;
+    let region = converter.region();
+    coding.samples.read_palette(directory, converter.palette_mut())?;
+    let mut unpacker = Unpacker::new(converter, picture.planes(), coding.samples.largest(), scratch);
+    unpacker.fill = samples::no_data(directory);
+    if let Stack::Rows(_) = picture.stack {
+        return decode_pages_as_rows(picture.first, region, scratch, &mut unpacker);
+    }
+    let mut pages = Vec::with_capacity(picture.stack.pages());
+    pages.push(picture.first);
+    for number in 1..picture.stack.pages() {
+        pages.push(pages[number - 1].next_alike()?);
+    }
+    let blocks = picture.first.blocks_under(region);
     let row_len = coding.row_len();
-    let blocks = scratch.take::<u8>(planes * grid.width * block_len);
-    let levels = scratch.take::<u8>(size.width * samples.count);
-    for down in 0..grid.height {
-        let rows = coding.size.height.min(size.height - down * coding.size.height);
-        for (index, into) in blocks.chunks_exact_mut(block_len).enumerate() {
-            let (plane, across) = (index / grid.width, index % grid.width);
-            let (data, part) = picture.block(plane * grid.area() + down * grid.width + across)?;
-            coding.decode(data, part, &mut BumpAllocator(scratch.0), &mut into[..rows * row_len])?;
-        }
-        for row in 0..rows {
-            for (plane, blocks) in blocks.chunks_exact(grid.width * block_len).enumerate() {
-                let block_columns = levels.chunks_mut(coding.size.width * samples.count);
-                for (block, into) in blocks.chunks_exact(block_len).zip(block_columns) {
-                    let from = &block[row * row_len..][..row_len];
-                    match planes {
-                        1 => samples.to_levels(from, into.iter_mut())?,
-                        _ => samples.to_levels(from, into[plane..].iter_mut().step_by(planes))?,
-                    }
+    for down in blocks.y.range() {
+        let mut scratch = BumpAllocator(scratch.0);
+        let mut top_runs = Vec::with_capacity(picture.planes() * blocks.x.len());
+        for page in &pages {
+            for plane in 0..page.planes {
+                for across in blocks.x.range() {
+                    top_runs.push(decode_block(page, [plane, down, across], region, &mut scratch)?);
                 }
             }
-            converter.push_row(levels);
+        }
+        for row in picture.first.part_in_block(region, down, blocks.x.start).y.range() {
+            unpacker.push_row(coding.number(), top_runs.iter().map(|run| run.below(row * row_len)));
         }
     }
     Ok(())
+}
+
+/// Decodes a picture that has a page for each row.
+fn decode_pages_as_rows(
+    mut page: Page,
+    region: Region,
+    scratch: &mut BumpAllocator,
+    unpacker: &mut Unpacker,
+) -> Result<()> {
+    let coding = page.coding;
+    let row_len = coding.row_len();
+    let in_page = Region { x: Span::new(0, page.size.width), y: region.x };
+    let blocks = page.blocks_under(in_page);
+    // Where rows of a block follow each other without a gap, they are one run.
+    let is_dense =
+        coding.size.width == page.size.width && 8 * row_len == page.size.width * coding.number().bits;
+    for y in 0..region.y.end {
+        if y > 0 {
+            page = page.next_alike()?;
+        }
+        if y < region.y.start {
+            continue;
+        }
+        let mut scratch = BumpAllocator(scratch.0);
+        let mut top_runs = Vec::with_capacity(blocks.size().area());
+        for down in blocks.y.range() {
+            for across in blocks.x.range() {
+                top_runs.push(decode_block(&page, [0, down, across], in_page, &mut scratch)?);
+            }
+        }
+        let runs = top_runs.chunks(blocks.x.len()).zip(blocks.y.range()).flat_map(|(top_runs, down)| {
+            let rows = page.part_in_block(in_page, down, 0).y;
+            let joined = if is_dense { rows.len() } else { 1 };
+            rows.range().step_by(joined).flat_map(move |row| {
+                top_runs.iter().map(move |run| Run { len: joined * run.len, ..run.below(row * row_len) })
+            })
+        });
+        unpacker.push_row(coding.number(), runs);
+    }
+    Ok(())
+}
+
+/// Decodes a block's part of `region` into scratch. The result is the region's columns in the block's top row.
+fn decode_block<'a: 'b, 'b>(
+    page: &Page<'a>,
+    [plane, down, across]: [usize; 3],
+    region: Region,
+    scratch: &mut BumpAllocator<'b>,
+) -> Result<Run<'b>> {
+    let coding = &page.coding;
+    let wanted = page.part_in_block(region, down, across);
+    let buffer = scratch.take::<u8>(coding.buffer_len());
+    let block = page.block(page.block_index(plane, down, across))?;
+    let bytes =
+        block.map(|block| coding.decode(block, wanted, BumpAllocator(scratch.0), buffer)).transpose()?;
+    Ok(Run { bytes, first: wanted.x.start * coding.bands, len: wanted.x.len() * coding.bands })
 }

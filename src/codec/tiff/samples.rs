@@ -1,133 +1,91 @@
-//! What a TIFF's samples stand for. Kinds that 8-bit RGB cannot show faithfully are refused by name.
+//! What a TIFF's samples stand for. Kinds that have no meaning here are refused by name.
 
 use tiff::tags::Tag;
 
 use super::directory::Directory;
 use super::{damaged, unsupported};
 use crate::base::error::Result;
-use crate::codec::layout::AlphaSample;
-
-/// Values of the field `SampleFormat`.
-pub const UNSIGNED: usize = 1;
-const SIGNED: usize = 2;
-pub const FLOAT: usize = 3;
+use crate::base::pixel::Depth;
+use crate::codec::layout::{AlphaSample, ColourModel, SampleLayout, check_band_count};
+use crate::codec::levels::Palette;
+use crate::codec::numbers::{NumberKind, NumberType};
+use crate::codec::unpack::level;
 
 const INK_SET: Tag = Tag::Unknown(332);
 
-/// The supported values of the field `PhotometricInterpretation`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Photometric {
-    WhiteIsZero,
-    BlackIsZero,
-    Palette,
-    Rgb,
-    Cmyk,
-    YCbCr,
-}
+/// The value of the field `PhotometricInterpretation` for YCbCr.
+const YCBCR: usize = 6;
 
 /// The number, depth and meaning of a pixel's samples.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct PixelSamples {
-    pub photometric: Photometric,
-    pub alpha: AlphaSample,
-    /// How many samples a pixel has.
-    pub count: usize,
-    /// The bits of a sample: 1, 2, 4, 8 or 16 for whole numbers, and 32 for floats.
-    pub bits: usize,
+    /// What the decoded samples stand for.
+    pub layout: SampleLayout,
+    pub number: NumberType,
+    /// Whether RGB is stored as YCbCr.
+    pub is_ycbcr: bool,
 }
 
 impl PixelSamples {
     pub fn read(directory: Directory) -> Result<Self> {
-        let (photometric, name, colour_count) = photometric(directory)?;
+        let photometric = directory.number(Tag::PhotometricInterpretation)?;
+        let model = colour_model(directory, photometric)?;
         let count = directory.number(Tag::SamplesPerPixel)?.unwrap_or(1);
-        let Some(more) = count.checked_sub(colour_count) else {
-            return Err(damaged(format_args!("it has {count} band(s), too few for {name}")));
+        check_band_count(count)?;
+        let Some(extra) = count.checked_sub(model.samples()) else {
+            return Err(damaged(format_args!("it has {count} band(s), too few for {}", model.name())));
         };
-        let alpha = match (more, directory.number(Tag::ExtraSamples)?) {
-            (1, Some(1)) => AlphaSample::Premultiplied,
-            (1, Some(2)) => AlphaSample::Straight,
+        // Alpha that is not the last band counts as one more band.
+        let marks =
+            directory.numbers(Tag::ExtraSamples)?.filter(|marks| (1..=marks.count()).contains(&extra));
+        let alpha = match marks.map(|marks| marks.get(extra - 1)) {
+            Some(1) => AlphaSample::Premultiplied,
+            Some(2) => AlphaSample::Straight,
             _ => AlphaSample::None,
         };
-        let bits = same_for_all(directory, Tag::BitsPerSample, 1, "depth")?;
-        let format = same_for_all(directory, Tag::SampleFormat, UNSIGNED, "kind of number")?;
-        let is_supported = match (format, bits) {
-            (UNSIGNED, 1 | 2 | 4 | 8) => true,
-            (UNSIGNED, 16) => photometric != Photometric::Palette,
-            (FLOAT, 32) => photometric == Photometric::Rgb,
-            _ => false,
-        };
-        if !is_supported {
-            let kind = match format {
-                UNSIGNED => "unsigned integers",
-                SIGNED => "signed integers",
-                FLOAT => "floats",
-                _ => "complex or untyped numbers",
-            };
-            return Err(unsupported(format_args!("{bits} bits a sample ({kind}, {name})"))
-                .with_help("scale its values to unsigned integers of 8 or 16 bits"));
+        let number = number_type(directory)?;
+        let depth = number.depth();
+        if matches!(model, ColourModel::Indexed { .. }) && depth != Depth::U8 {
+            return Err(unsupported(format_args!("a palette and samples of {depth}")));
         }
-        Ok(Self { photometric, alpha, count, bits })
+        let layout =
+            SampleLayout { model, further: extra - usize::from(alpha != AlphaSample::None), alpha, depth };
+        Ok(Self { layout, number, is_ycbcr: photometric == Some(YCBCR) })
     }
 
-    /// Writes the samples of `from`, which are in the machine's byte order, as levels from 0 to 255.
-    pub fn to_levels<'a>(self, from: &[u8], into: impl Iterator<Item = &'a mut u8>) -> Result<()> {
-        match self.bits {
-            8 => into.zip(from).for_each(|(into, &level)| *into = level),
-            16 => {
-                for (into, &sample) in into.zip(from.as_chunks().0) {
-                    *into = ((u32::from(u16::from_ne_bytes(sample)) + 128) / 257) as u8;
-                }
-            }
-            32 => {
-                for (into, &sample) in into.zip(from.as_chunks().0) {
-                    let value = f32::from_ne_bytes(sample);
-                    let level = (value * 255.0).round();
-                    if !(0.0..=255.0).contains(&level) {
-                        return Err(unsupported(format_args!(
-                            "floats of 32 bits outside 0 to 1, such as {value},"
-                        ))
-                        .with_help("scale its values to that range"));
-                    }
-                    *into = level as u8;
-                }
-            }
-            bits => {
-                let max_sample = (1 << bits) - 1;
-                for (into, bit) in into.zip((0..).step_by(bits)) {
-                    *into = (from[bit / 8] >> (8 - bits - bit % 8) & max_sample) * (255 / max_sample);
-                }
-            }
+    /// The highest number that a sample's bits can hold.
+    pub fn largest(self) -> u64 {
+        u64::MAX >> (64 - self.number.bits)
+    }
+
+    /// Sets the colour of each level, if the samples are indices.
+    pub fn read_palette(self, directory: Directory, into: &mut Palette) -> Result<()> {
+        if !matches!(self.layout.model, ColourModel::Indexed { .. }) {
+            return Ok(());
+        }
+        let len = 1 << self.number.bits;
+        let map = directory.numbers(Tag::ColorMap)?.filter(|map| map.count() >= 3 * len);
+        let map = map.ok_or_else(|| damaged("its palette is too short"))?;
+        for index in 0..len {
+            let [red, green, blue] = [0, 1, 2].map(|plane| (map.get(plane * len + index) >> 8) as u8);
+            into[usize::from(level(index as u64, self.largest()))] = [red, green, blue, 255];
         }
         Ok(())
     }
-
-    /// The colour of each level, for a palette or for grey that runs from white to black.
-    pub fn palette(self, directory: Directory) -> Result<[[u8; 4]; 256]> {
-        let mut colours = std::array::from_fn(|level| [!level as u8, !level as u8, !level as u8, 255]);
-        if self.photometric == Photometric::Palette {
-            let len = 1 << self.bits;
-            let map = directory.numbers(Tag::ColorMap)?.filter(|map| map.count() >= 3 * len);
-            let map = map.ok_or_else(|| damaged("its palette is too short"))?;
-            for index in 0..len {
-                let [red, green, blue] = [0, 1, 2].map(|plane| (map.get(plane * len + index) >> 8) as u8);
-                colours[index * 255 / (len - 1)] = [red, green, blue, 255];
-            }
-        }
-        Ok(colours)
-    }
 }
 
-/// The colour model, its name and its bands.
-fn photometric(directory: Directory) -> Result<(Photometric, &'static str, usize)> {
-    let refused = match directory.number(Tag::PhotometricInterpretation)? {
-        Some(0) => return Ok((Photometric::WhiteIsZero, "grey", 1)),
-        Some(1) => return Ok((Photometric::BlackIsZero, "grey", 1)),
-        Some(2) => return Ok((Photometric::Rgb, "RGB", 3)),
-        Some(3) => return Ok((Photometric::Palette, "a palette", 1)),
-        Some(5) if directory.number(INK_SET)?.is_none_or(|set| set == 1) => {
-            return Ok((Photometric::Cmyk, "CMYK", 4));
-        }
-        Some(6) => return Ok((Photometric::YCbCr, "YCbCr", 3)),
+/// The value of the blocks that a sparse file leaves out: GDAL's for "no data", or else 0.
+pub fn no_data(directory: Directory) -> f32 {
+    directory.text(Tag::GdalNodata).trim().parse().unwrap_or(0.0)
+}
+
+fn colour_model(directory: Directory, photometric: Option<usize>) -> Result<ColourModel> {
+    let refused = match photometric {
+        Some(0) => return Ok(ColourModel::InvertedGrey),
+        Some(1) => return Ok(ColourModel::Grey),
+        Some(2 | YCBCR) => return Ok(ColourModel::Rgb),
+        Some(3) => return Ok(ColourModel::Indexed { has_alpha: false }),
+        Some(5) if directory.number(INK_SET)?.is_none_or(|set| set == 1) => return Ok(ColourModel::Cmyk),
         Some(4) => "only a transparency mask",
         Some(5) => "inks other than CMYK",
         Some(8..=10) => "Lab colours",
@@ -137,6 +95,26 @@ fn photometric(directory: Directory) -> Result<(Photometric, &'static str, usize
         None => "no stated colour model",
     };
     Err(unsupported(refused))
+}
+
+fn number_type(directory: Directory) -> Result<NumberType> {
+    let bits = same_for_all(directory, Tag::BitsPerSample, 1, "depth")?;
+    let kind = match (same_for_all(directory, Tag::SampleFormat, 1, "kind of number")?, bits) {
+        (1, 1..=64) => NumberKind::Unsigned,
+        (2, 2..=64) => NumberKind::Signed,
+        (3, 16 | 32 | 64) => NumberKind::Float,
+        (format, _) => {
+            let kind = match format {
+                1 => "unsigned integers",
+                2 => "signed integers",
+                3 => "floats",
+                _ => "complex or untyped numbers",
+            };
+            return Err(unsupported(format_args!("{bits} bits a sample ({kind})"))
+                .with_help("save it with whole numbers of up to 64 bits, or floats of 16, 32 or 64"));
+        }
+    };
+    Ok(NumberType { kind, bits, is_big_endian: directory.is_big_endian })
 }
 
 /// The value of a field that has a number for each band. Bands that differ in it are refused.
