@@ -33,6 +33,7 @@ pub use encode::Encoding;
 pub use format::Format;
 pub use raw::{Plane, RawFrame};
 use row_buffer::RowBuffer;
+pub use tiff::TiffIndex;
 pub use yuv::{ColourMatrix, YuvMatrix};
 
 /// How a source's images are decoded.

@@ -17,7 +17,7 @@ pub struct Directory<'a> {
     after: &'a [u8],
     pub is_big_endian: bool,
     /// The bytes of an offset: 4, or 8 in BigTIFF.
-    offset_len: usize,
+    pub offset_len: usize,
 }
 
 /// A field of unsigned whole numbers, or of bytes.
@@ -25,13 +25,21 @@ pub struct Directory<'a> {
 pub struct TagValues<'a> {
     pub bytes: &'a [u8],
     /// The bytes of one value.
-    value_len: usize,
+    pub value_len: usize,
     is_big_endian: bool,
 }
 
-fn number(bytes: &[u8], is_big_endian: bool) -> usize {
+pub fn number(bytes: &[u8], is_big_endian: bool) -> usize {
     let push = |number: usize, byte: &u8| number << 8 | usize::from(*byte);
     if is_big_endian { bytes.iter().fold(0, push) } else { bytes.iter().rfold(0, push) }
+}
+
+/// Writes the low bytes of `number`.
+pub fn write_number(number: usize, is_big_endian: bool, into: &mut [u8]) {
+    into.copy_from_slice(&(number as u64).to_le_bytes()[..into.len()]);
+    if is_big_endian {
+        into.reverse();
+    }
 }
 
 fn wrong_type(tag: Tag) -> Error {
@@ -55,10 +63,9 @@ impl TagValues<'_> {
 /// One entry of a directory.
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
-    pub tag: Tag,
     /// The code of the values' type.
-    pub kind: usize,
-    pub count: usize,
+    kind: usize,
+    count: usize,
     /// The values if they fit, and otherwise their offset.
     pub slot: &'a [u8],
 }
@@ -82,13 +89,17 @@ impl Field<'_> {
 }
 
 impl<'a> Directory<'a> {
-    /// Finds the first directory of `file`, which must have a TIFF's signature.
-    pub fn first(file: &'a [u8]) -> Result<Self> {
+    /// The header of `file`, which must have a TIFF's signature, as an empty directory ahead of the first.
+    pub fn header(file: &'a [u8]) -> Self {
         let is_big_endian = file.starts_with(b"MM");
         let offset_len = if file[2..4].contains(&43) { 8 } else { 4 };
         let after = file.get(offset_len..).unwrap_or_default();
-        let header = Self { file, entries: &[], after, is_big_endian, offset_len };
-        header.next()?.ok_or_else(|| damaged("it has no directory"))
+        Self { file, entries: &[], after, is_big_endian, offset_len }
+    }
+
+    /// Finds the first directory of `file`, which must have a TIFF's signature.
+    pub fn first(file: &'a [u8]) -> Result<Self> {
+        Self::header(file).next()?.ok_or_else(|| damaged("it has no directory"))
     }
 
     /// The directory of the next page, if there is one.
@@ -99,15 +110,19 @@ impl<'a> Directory<'a> {
             return Ok(None);
         }
         let split = || {
-            let count_len = if self.offset_len == 8 { 8 } else { 2 };
-            let (count, rest) = self.file.get(start..)?.split_at_checked(count_len)?;
+            let (count, rest) = self.file.get(start..)?.split_at_checked(self.count_len())?;
             rest.split_at_checked(number(count, self.is_big_endian).checked_mul(self.entry_len())?)
         };
         let (entries, after) = split().ok_or_else(beyond)?;
         Ok(Some(Self { entries, after, ..self }))
     }
 
-    fn entry_len(self) -> usize {
+    /// The bytes of the number of entries.
+    pub fn count_len(self) -> usize {
+        if self.offset_len == 8 { 8 } else { 2 }
+    }
+
+    pub fn entry_len(self) -> usize {
         4 + 2 * self.offset_len
     }
 
@@ -120,15 +135,19 @@ impl<'a> Directory<'a> {
     fn field(self, tag: Tag) -> Option<Field<'a>> {
         let code = if self.is_big_endian { tag.to_u16().to_be_bytes() } else { tag.to_u16().to_le_bytes() };
         let entry = self.entries.chunks_exact(self.entry_len()).rfind(|entry| entry[..2] == code)?;
-        let (count, slot) = entry[4..].split_at(self.offset_len);
-        let [kind, count] = [&entry[2..4], count].map(|bytes| number(bytes, self.is_big_endian));
-        (count > 0).then_some(Field { tag, kind, count, slot })
+        Some(self.parse_entry(entry)).filter(|field| field.count > 0)
     }
 
-    fn bytes(self, field: Field<'a>) -> Result<&'a [u8]> {
+    pub fn parse_entry(self, entry: &'a [u8]) -> Field<'a> {
+        let (count, slot) = entry[4..].split_at(self.offset_len);
+        let [kind, count] = [&entry[2..4], count].map(|bytes| number(bytes, self.is_big_endian));
+        Field { kind, count, slot }
+    }
+
+    fn bytes(self, tag: Tag, field: Field<'a>) -> Result<&'a [u8]> {
         let elsewhere = || self.file.get(number(field.slot, self.is_big_endian)..)?.get(..field.len());
         let bytes = field.slot.get(..field.len()).or_else(elsewhere);
-        bytes.ok_or_else(|| damaged(format_args!("its field {:?} lies beyond its end", field.tag)))
+        bytes.ok_or_else(|| damaged(format_args!("its field {tag:?} lies beyond its end")))
     }
 
     /// A field's values, or `None` if the field is missing or empty.
@@ -138,7 +157,7 @@ impl<'a> Directory<'a> {
             return Err(wrong_type(tag));
         }
         Ok(Some(TagValues {
-            bytes: self.bytes(field)?,
+            bytes: self.bytes(tag, field)?,
             value_len: field.value_len(),
             is_big_endian: self.is_big_endian,
         }))
@@ -155,7 +174,8 @@ impl<'a> Directory<'a> {
                 .numbers(tag)?
                 .map(|numbers| std::array::from_fn(|index| numbers.get(index) as f32)));
         }
-        let halves = TagValues { bytes: self.bytes(field)?, value_len: 4, is_big_endian: self.is_big_endian };
+        let halves =
+            TagValues { bytes: self.bytes(tag, field)?, value_len: 4, is_big_endian: self.is_big_endian };
         Ok(Some(std::array::from_fn(|index| {
             halves.get(2 * index) as f32 / halves.get(2 * index + 1).max(1) as f32
         })))
@@ -163,7 +183,7 @@ impl<'a> Directory<'a> {
 
     /// A field's text as far as it is UTF-8. It is empty if the field is missing or cannot be read.
     pub fn text(self, tag: Tag) -> &'a str {
-        let bytes = self.field(tag).and_then(|field| self.bytes(field).ok()).unwrap_or_default();
+        let bytes = self.field(tag).and_then(|field| self.bytes(tag, field).ok()).unwrap_or_default();
         bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid().trim_end_matches('\0'))
     }
 

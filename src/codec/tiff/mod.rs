@@ -3,6 +3,7 @@
 mod block;
 mod compression;
 mod directory;
+mod excerpt;
 mod fax;
 mod lzw;
 mod page;
@@ -14,6 +15,7 @@ mod ycbcr;
 use std::fmt::Display;
 
 use directory::Directory;
+pub use excerpt::TiffIndex;
 use page::Page;
 use stack::Stack;
 use tiff::tags::Tag;

@@ -24,9 +24,9 @@ pub struct Page<'a> {
     pub grid: Size,
     pub planes: usize,
     /// Where each block's data begins in the file.
-    offsets: TagValues<'a>,
+    pub offsets: TagValues<'a>,
     /// The stated length of each block.
-    lengths: TagValues<'a>,
+    pub lengths: TagValues<'a>,
     jpeg_tables: &'a [u8],
 }
 
