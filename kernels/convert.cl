@@ -46,19 +46,21 @@ kernel void pack(global const uchar *pictures, uint offset, global const int *so
     }
 }
 
-// An element as a float.
-static float value(global const ELEMENT *element, uint is_bfloat)
+enum { FLOAT, BFLOAT, WHOLE };
+
+// An element of one of those kinds as a float.
+static float value(global const ELEMENT *element, uint kind)
 {
-    if (sizeof(ELEMENT) == 1)
+    if (kind == WHOLE)
         return *element;
     if (sizeof(ELEMENT) == 4)
         return as_float((uint)*element);
-    return is_bfloat ? as_float((uint)*element << 16) : vload_half(0, (global const half *)element);
+    return kind == BFLOAT ? as_float((uint)*element << 16) : vload_half(0, (global const half *)element);
 }
 
 // The reverse of `pack`. In channel c, an element's level is (element - inverse[c].x) * inverse[c].y.
 kernel void unpack(global const ELEMENT *tensor, global const float2 *inverse, global uint *pictures,
-                   uint is_bfloat, uint frames, uint area, uint channels, uint frame_stride, uint pixel_stride,
+                   uint kind, uint frames, uint area, uint channels, uint frame_stride, uint pixel_stride,
                    uint channel_stride)
 {
     const uint index = get_global_id(0);
@@ -69,7 +71,7 @@ kernel void unpack(global const ELEMENT *tensor, global const float2 *inverse, g
     uint pixel = 0;
     for (uint colour = 0; colour < 3; colour++) {
         const size_t c = channels == GRAY ? 0 : channels == RGB ? colour : 2 - colour;
-        const float level = (value(element + c * channel_stride, is_bfloat) - inverse[c].x) * inverse[c].y;
+        const float level = (value(element + c * channel_stride, kind) - inverse[c].x) * inverse[c].y;
         pixel |= (uint)convert_uchar_sat_rte(level) << 8 * colour;
     }
     pictures[picture * area + index] = pixel;

@@ -1,4 +1,4 @@
-// What the kernels for a plan's steps share. Each has a twin in src/steps that gives the same bytes.
+// What the kernels for a plan's steps share. Each has a twin in src/steps with the same arithmetic.
 //
 // One launch runs one kind of step for a whole slice. `list` is the offset of the steps' offsets, and the
 // second axis of the launch picks one. Offsets count bytes from the start of the work buffer.
@@ -26,6 +26,27 @@ typedef struct {
     uint detail, count;
     uint first, second;
 } Step;
+
+// One axis's table. Mirrors `DeviceFilter` in src/steps/resample/mod.rs.
+typedef struct {
+    uint taps;
+    uint weights;
+    uint stride;
+    uint shift;
+} Filter;
+
+// Mirrors `DeviceLayer` in src/steps/compose.rs.
+typedef struct {
+    // The part that shows, in the target's coordinates.
+    Window window;
+    uint weight;
+} Layer;
+
+// Mirrors `Neighbour` in src/steps/convolve.rs.
+typedef struct {
+    short x, y;
+    uint weight;
+} __attribute__((aligned(8))) Neighbour;
 
 // The step that this work-item belongs to.
 #define OWN_STEP (*AT(Step, AT(uint, list)[get_global_id(1)]))

@@ -1,12 +1,5 @@
 // Lays pictures over one another. src/steps/compose.rs has the arithmetic.
 
-// Mirrors `DeviceLayer` in src/steps/compose.rs.
-typedef struct {
-    // The part that shows, in the target's coordinates.
-    Window window;
-    uint weight;
-} Layer;
-
 // `detail` has the layers, and `first` is the fill.
 kernel void compose(STEP_ARGUMENTS)
 {

@@ -1,11 +1,5 @@
 // A weighted mean of each pixel's neighbours. src/steps/convolve.rs has the arithmetic.
 
-// Mirrors `Neighbour` in src/steps/convolve.rs.
-typedef struct {
-    short x, y;
-    uint weight;
-} __attribute__((aligned(8))) Neighbour;
-
 // `detail` has the neighbours. `first` says that it sharpens, and `second` is then the factor.
 kernel void convolve(STEP_ARGUMENTS)
 {

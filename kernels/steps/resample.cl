@@ -6,14 +6,6 @@
 // Mirrors its namesake in src/steps/resample/mod.rs.
 #define BAND 4
 
-// One axis's table. Mirrors `DeviceFilter` in src/steps/resample/mod.rs.
-typedef struct {
-    uint taps;
-    uint weights;
-    uint stride;
-    uint shift;
-} Filter;
-
 // Filters `count` pixels of a row. The weights are filled up with zeros to a multiple of four.
 static int3 filter_row(global const uint *row, global const short4 *weights, uint count, uint shift)
 {

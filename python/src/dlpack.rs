@@ -84,7 +84,7 @@ pub fn device(tensor: &Tensor) -> (i32, i32) {
 fn type_code(dtype: DType) -> PyResult<u8> {
     match dtype {
         DType::I8 | DType::I32 | DType::I64 => Ok(0),
-        DType::U8 | DType::U32 => Ok(1),
+        DType::U8 | DType::U16 | DType::U32 => Ok(1),
         DType::F16 | DType::F32 | DType::F64 => Ok(2),
         DType::BF16 => Ok(4),
         DType::Bool => Ok(6),

@@ -24,7 +24,7 @@ macro_rules! elements {
         }
     )+};
 }
-elements!(u8: U8, f16: F16, bf16: BF16, f32: F32, i64: I64, bool: Bool, i8: I8, i32: I32, u32: U32, f64: F64);
+elements!(u8: U8, f16: F16, bf16: BF16, f32: F32, i64: I64, bool: Bool, i8: I8, i32: I32, u32: U32, f64: F64, u16: U16);
 
 /// What a picture or a tensor is made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,15 +51,5 @@ impl ElementType {
     /// The type of a tensor's numbers, or `None` for a picture.
     pub fn dtype(self) -> Option<DType> {
         if let Self::Number(dtype) = self { Some(dtype) } else { None }
-    }
-}
-
-/// Names, for error messages, a picture or a tensor with these elements.
-impl std::fmt::Display for ElementType {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Pixel(_) => "an image",
-            Self::Number(_) => "a tensor",
-        })
     }
 }

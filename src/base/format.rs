@@ -6,6 +6,7 @@ use half::{bf16, f16};
 
 use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
+use crate::base::pixel::{Depth, KeptBands, MAX_BANDS};
 
 /// Declares a public enum together with the words for it in a pipeline file.
 macro_rules! keywords {
@@ -62,11 +63,13 @@ keywords! {
         U32 = "u32",
         /// For timestamps.
         F64 = "f64",
+        /// Two bytes, for images.
+        U16 = "u16",
     }
 }
 
 impl DType {
-    pub(crate) const FOR_IMAGES: [Self; 4] = [Self::U8, Self::F16, Self::BF16, Self::F32];
+    pub(crate) const FOR_IMAGES: [Self; 5] = [Self::U8, Self::U16, Self::F16, Self::BF16, Self::F32];
 
     pub(crate) const FOR_TENSORS: [Self; 6] =
         [Self::F32, Self::U32, Self::I32, Self::U8, Self::I8, Self::Bool];
@@ -75,9 +78,18 @@ impl DType {
     pub fn size(self) -> usize {
         match self {
             Self::U8 | Self::I8 | Self::Bool => 1,
-            Self::F16 | Self::BF16 => 2,
+            Self::U16 | Self::F16 | Self::BF16 => 2,
             Self::F32 | Self::I32 | Self::U32 => 4,
             Self::I64 | Self::F64 => 8,
+        }
+    }
+
+    /// The largest element of an image of whole numbers. `None` for floats.
+    pub(crate) fn largest(self) -> Option<f32> {
+        match self {
+            Self::U8 => Some(255.0),
+            Self::U16 => Some(65_535.0),
+            _ => None,
         }
     }
 }
@@ -103,12 +115,46 @@ keywords! {
         Bgr = "bgr",
         /// One channel, by the weights of ITU-R BT.601, as in Pillow.
         Gray = "gray",
+        /// Red, green, blue and alpha, which is not blended.
+        Rgba = "rgba",
+        /// Every band of the file.
+        All = "all",
     }
 }
 
 impl Channels {
-    pub(crate) fn count(self) -> usize {
-        if self == Self::Gray { 1 } else { 3 }
+    /// Their number, unless the files decide it.
+    pub(crate) fn count(self) -> Option<usize> {
+        match self {
+            Self::Gray => Some(1),
+            Self::Rgb | Self::Bgr => Some(3),
+            Self::Rgba => Some(4),
+            Self::All => None,
+        }
+    }
+
+    /// The bands that a decoder must keep for them.
+    pub(crate) fn kept_bands(self) -> KeptBands {
+        match self {
+            Self::Gray | Self::Rgb | Self::Bgr => KeptBands::Colours,
+            Self::Rgba => KeptBands::Rgba,
+            Self::All => KeptBands::All,
+        }
+    }
+}
+
+/// What a picture's numbers must fit, because they become whole numbers of `dtype`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NumberLimit {
+    pub dtype: DType,
+    /// Whether the numbers stay as they are. Otherwise white becomes the type's largest.
+    pub keeps_numbers: bool,
+}
+
+impl NumberLimit {
+    /// The highest number that a picture of this `depth` may have. The lowest is 0.
+    pub fn highest(self, depth: Depth) -> f32 {
+        self.dtype.largest().filter(|_| self.keeps_numbers).unwrap_or(depth.white())
     }
 }
 
@@ -119,6 +165,10 @@ pub struct Format {
     pub(crate) layout: Layout,
     pub(crate) channels: Channels,
     pub(crate) scaling: Option<Scaling>,
+    /// Whether a pixel is the file's own number, and no share of white.
+    pub(crate) keeps_numbers: bool,
+    /// With [`Channels::All`], the number of bands, once that is known.
+    pub(crate) bands: Option<usize>,
 }
 
 /// How a pixel's level becomes a float. Each list has one value for all channels, or one for each.
@@ -138,6 +188,32 @@ impl Scaling {
     }
 }
 
+/// One channel's part of a [`Scaling`]. Mirrors its namesake in `kernels/convert_bands.cl`.
+#[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct ChannelRule {
+    mean: f32,
+    std: f32,
+    multiplier: f32,
+    offset: f32,
+}
+
+impl ChannelRule {
+    // Adding a negative zero changes no number, not even a zero's sign.
+    const IDENTITY: Self = Self { mean: 0.0, std: 1.0, multiplier: 1.0, offset: -0.0 };
+
+    /// The arithmetic is torchvision's.
+    #[inline(always)]
+    pub fn apply(self, number: f32) -> f32 {
+        (number - self.mean) / self.std * self.multiplier + self.offset
+    }
+
+    /// The number that gave an `element`.
+    pub fn undo(self, element: f32) -> f32 {
+        (element - self.offset) / self.multiplier * self.std + self.mean
+    }
+}
+
 /// For each of up to three channels, the bits of the element for each level of a pixel. Looking
 /// elements up gives the same bytes on every device, whatever its floating point does.
 pub type ElementTable = [[u32; 256]; 3];
@@ -151,7 +227,14 @@ impl Default for Format {
 impl Format {
     /// RGB in NCHW order. Floats run from 0 to 1.
     pub fn new(dtype: DType) -> Self {
-        Self { dtype, layout: Layout::Nchw, channels: Channels::Rgb, scaling: None }
+        Self {
+            dtype,
+            layout: Layout::Nchw,
+            channels: Channels::Rgb,
+            scaling: None,
+            keeps_numbers: false,
+            bands: None,
+        }
     }
 
     /// Sets the order of the axes.
@@ -182,19 +265,53 @@ impl Format {
         }
     }
 
+    /// Gives the file's own numbers, as `scaling = "none"` does. They are then what [`Format::normalize`] and
+    /// [`Format::affine`] apply to.
+    #[must_use]
+    pub fn unscaled(self) -> Self {
+        Self { keeps_numbers: true, ..self }
+    }
+
+    /// The number of channels, unless only the files can tell. A list with a value for each band tells it too.
+    pub(crate) fn known_channels(&self) -> Option<usize> {
+        let lengths = self.scaling.iter().flat_map(Scaling::lists).map(|(_, values)| values.len());
+        self.channels.count().or(self.bands).or(lengths.max().filter(|&len| len > 1))
+    }
+
+    /// The number of channels of a format that [has its bands](Format::with_bands).
+    pub(crate) fn channel_count(&self) -> usize {
+        self.known_channels().expect("a tensor's format has its bands")
+    }
+
+    /// This format for pictures that have so many `bands`.
+    pub(crate) fn with_bands(&self, bands: usize) -> Self {
+        Self { bands: (self.channels == Channels::All).then_some(bands), ..self.clone() }
+    }
+
+    /// What pictures must fit to take this format, if it has whole numbers.
+    pub(crate) fn limit(&self) -> Option<NumberLimit> {
+        self.dtype.largest().map(|_| NumberLimit { dtype: self.dtype, keeps_numbers: self.keeps_numbers })
+    }
+
     /// Checks that the options fit together. An error comes with the key that is at fault.
     pub(crate) fn check(&self) -> Result<(), (&'static str, crate::base::error::Error)> {
         if !DType::FOR_IMAGES.contains(&self.dtype) {
             let error =
-                error!(Usage, "images cannot be {}", self.dtype).with_help("use u8, f16, bf16 or f32");
+                error!(Usage, "images cannot be {}", self.dtype).with_help("use u8, u16, f16, bf16 or f32");
             return Err(("dtype", error));
         }
-        let count = self.channels.count();
+        let count = self.known_channels().unwrap_or(1);
         for (position, (key, values)) in self.scaling.iter().flat_map(Scaling::lists).enumerate() {
-            let error = if self.dtype == DType::U8 {
+            let error = if self.dtype.largest().is_some() {
                 let [(first, _), (second, _)] = self.scaling.as_ref().expect("in its loop").lists();
-                error!(Usage, "`{first}` and `{second}` cannot apply to u8")
+                error!(Usage, "`{first}` and `{second}` cannot apply to {}", self.dtype)
                     .with_help("choose a float `dtype`, or remove them")
+            } else if values.len() > MAX_BANDS {
+                error!(
+                    Usage,
+                    "`{key}` has {} values, but a picture has at most {MAX_BANDS} bands",
+                    values.len()
+                )
             } else if values.len() != 1 && values.len() != count {
                 error!(Usage, "`{key}` has {} values, but {} has {count}", values.len(), self.channels)
                     .with_help("give one value for each channel, or one for all")
@@ -206,23 +323,39 @@ impl Format {
             return Err((key, error));
         }
         match &self.scaling {
-            Some(Scaling::Normalize { mean, std }) => check_scale(mean, std),
+            Some(Scaling::Normalize { mean, std }) if !self.keeps_numbers => check_scale(mean, std),
             _ => Ok(()),
         }
     }
 
-    /// The element for a level, before rounding to the dtype. The arithmetic is torchvision's.
-    pub(crate) fn value(&self, channel: usize, level: u8) -> f32 {
-        let level = f32::from(level);
+    /// What a picture's numbers are divided by first, given its `white`.
+    pub(crate) fn unit(&self, white: f32) -> f32 {
+        match &self.scaling {
+            _ if self.keeps_numbers => 1.0,
+            Some(Scaling::Affine { .. }) => white / 255.0,
+            _ => white / self.dtype.largest().unwrap_or(1.0),
+        }
+    }
+
+    /// How a channel's numbers become elements, once they are divided by the [`unit`](Format::unit).
+    pub(crate) fn rule(&self, channel: usize) -> ChannelRule {
         let of_channel = |values: &[f32]| values[channel % values.len()];
         match &self.scaling {
-            None if self.dtype == DType::U8 => level,
-            None => level / 255.0,
-            Some(Scaling::Normalize { mean, std }) => (level / 255.0 - of_channel(mean)) / of_channel(std),
-            Some(Scaling::Affine { multiplier, offset }) => {
-                level * of_channel(multiplier) + of_channel(offset)
+            None => ChannelRule::IDENTITY,
+            Some(Scaling::Normalize { mean, std }) => {
+                ChannelRule { mean: of_channel(mean), std: of_channel(std), ..ChannelRule::IDENTITY }
             }
+            Some(Scaling::Affine { multiplier, offset }) => ChannelRule {
+                multiplier: of_channel(multiplier),
+                offset: of_channel(offset),
+                ..ChannelRule::IDENTITY
+            },
         }
+    }
+
+    /// The element for an 8-bit level, before rounding to the dtype.
+    pub(crate) fn value(&self, channel: usize, level: u8) -> f32 {
+        self.rule(channel).apply(f32::from(level) / self.unit(255.0))
     }
 
     /// For each channel, `[zero, gain]` such that an element's level is `(element - zero) * gain`.
@@ -235,7 +368,7 @@ impl Format {
             DType::F16 => f16::from_f32(value).to_bits().into(),
             DType::BF16 => bf16::from_f32(value).to_bits().into(),
             DType::F32 => value.to_bits(),
-            _ => value as u32,
+            _ => value.round() as u32,
         };
         [0, 1, 2].map(|channel| std::array::from_fn(|level| bits(self.value(channel, level as u8))))
     }
@@ -244,11 +377,12 @@ impl Format {
     pub(crate) fn axes<T: From<usize>>(
         &self,
         frames: Option<usize>,
+        channels: T,
         height: T,
         width: T,
     ) -> impl Iterator<Item = T> {
         let frames = frames.map(T::from);
-        let channels = Some(self.channels.count().into());
+        let channels = Some(channels);
         let axes = match self.layout {
             Layout::Nchw => [frames, channels, Some(height), Some(width)],
             Layout::Nhwc => [frames, Some(height), Some(width), channels],
@@ -260,7 +394,7 @@ impl Format {
     /// The distances in elements between the frames, the pixels and the channels of a clip.
     pub(crate) fn strides(&self, size: Size, frames: usize) -> [usize; 3] {
         let area = size.area();
-        let channels = self.channels.count();
+        let channels = self.channel_count();
         match self.layout {
             Layout::Nchw => [area * channels, 1, area],
             Layout::Nhwc => [area * channels, channels, 1],
@@ -269,7 +403,7 @@ impl Format {
     }
 
     pub(crate) fn image_bytes(&self, size: Size) -> usize {
-        size.area() * self.channels.count() * self.dtype.size()
+        size.area() * self.channel_count() * self.dtype.size()
     }
 }
 
@@ -291,7 +425,7 @@ fn check_scale(mean: &[f32], std: &[f32]) -> Result<(), (&'static str, crate::ba
     let (key, given) = if mean_is_levels { ("mean", mean) } else { ("std", std) };
     let error = error!(Usage, "`{key}` is {given:?}, on a scale of 255, but applies to pixels from 0 to 1")
         .with_help(format_args!(
-            "write `mean = {:?}` and `std = {:?}`; for any other scaling, use `multiplier` and `offset`",
+            "write `mean = {:?}` and `std = {:?}`; for any other scaling, use `multiplier` and `offset`, or `scaling = \"none\"`",
             on_unit_scale(mean, mean_is_levels),
             on_unit_scale(std, std.iter().any(|&std| std >= 1.0)),
         ));
@@ -301,6 +435,9 @@ fn check_scale(mean: &[f32], std: &[f32]) -> Result<(), (&'static str, crate::ba
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {}", self.dtype, self.layout, self.channels)?;
+        if self.keeps_numbers {
+            f.write_str(", unscaled")?;
+        }
         for (key, values) in self.scaling.iter().flat_map(Scaling::lists) {
             write!(f, ", {key} {values:?}")?;
         }

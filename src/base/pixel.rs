@@ -97,6 +97,11 @@ impl Depth {
         }
     }
 
+    /// The number that an 8-bit `level` stands for.
+    pub fn number_of_level(self, level: f64) -> f32 {
+        (level * f64::from(self.white()) / 255.0) as f32
+    }
+
     /// The type's lowest and highest number.
     pub fn range(self) -> [f32; 2] {
         match self {
@@ -144,6 +149,12 @@ pub const GREY: [u32; 3] = [19_595, 38_470, 7471];
 #[inline(always)]
 pub fn grey(pixel: Rgb8) -> u32 {
     (GREY[0] * (pixel & 255) + GREY[1] * (pixel >> 8 & 255) + GREY[2] * (pixel >> 16 & 255) + (1 << 15)) >> 16
+}
+
+/// The luma of red, green and blue in floats. A grey keeps its number exactly.
+#[inline(always)]
+pub fn grey_of_floats([red, green, blue]: [f32; 3]) -> f32 {
+    if red == green && green == blue { green } else { 0.299 * red + 0.587 * green + 0.114 * blue }
 }
 
 /// Consecutive scanlines of a region, on their way from a decoder to the first step.

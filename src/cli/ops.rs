@@ -64,9 +64,14 @@ fn default_text(parameter: &ParameterInfo) -> String {
         .map_or(if parameter.required { "required" } else { "none" }.into(), |value| format!("`{value}`"))
 }
 
+/// What an operator does, and which pictures it takes.
+fn description(operator: &OperatorInfo) -> String {
+    operator.takes.map_or(operator.summary.into(), |takes| format!("{} {takes}", operator.summary))
+}
+
 /// An operator with its parameters, for the terminal.
 fn details(operator: &OperatorInfo) -> String {
-    let mut text = format!("{}: {}", operator.name, operator.summary);
+    let mut text = format!("{}: {}", operator.name, description(operator));
     for parameter in &operator.parameters {
         let ParameterInfo { name, summary, values, .. } = parameter;
         let default = default_text(parameter);
@@ -89,7 +94,8 @@ fn page(operators: &[OperatorInfo]) -> String {
 
 /// An operator's section of the reference page.
 fn section(operator: &OperatorInfo) -> String {
-    let OperatorInfo { name, summary, example, .. } = operator;
+    let OperatorInfo { name, example, .. } = operator;
+    let summary = description(operator);
     let example = if example.is_empty() { String::new() } else { format!(" `{example}`") };
     let mut text = format!(
         "\n\n### `{name}`\n\n{summary}\n\n![{name}](operators/{name}.jpg){example}\n\n\

@@ -137,7 +137,10 @@ fn of_output(
     let sides = &if view.padding.is_some() { vec![None; 2] } else { view.value_type.axes.clone() };
     let frames = Vec::from_iter(output.frames.map(Some));
     let main_axes = match &output.content {
-        OutputContent::Images(format) => format.axes(output.frames, sides[0], sides[1]).collect(),
+        OutputContent::Images(format) => {
+            let channels = format.known_channels().or(view.usage.count);
+            format.axes(output.frames, channels, sides[0], sides[1]).collect()
+        }
         OutputContent::Raw(_) => [&frames[..], sides].concat(),
     };
     let has_boxes = labels.boxes && annotated.boxes;

@@ -25,7 +25,8 @@ fn keys(sample: u64, batch: u64) -> DrawKeys {
 }
 
 fn plan(graph: &Graph, orientation: Orientation, keys: DrawKeys) -> Plan {
-    let image = ImageToPlan { stored: STORED, orientation, labels: None };
+    let image =
+        ImageToPlan { stored: STORED, pixel: crate::base::pixel::PixelType::Rgb8, orientation, labels: None };
     graph.plan([image].into_iter(), std::iter::empty(), keys, None, &[]).unwrap()
 }
 

@@ -185,6 +185,14 @@ impl PipelineProgress {
         self.restart(&mut self.state.lock());
     }
 
+    /// As [`Self::replay`], unless this `generation` is already over.
+    pub fn replay_generation(&self, generation: u64) {
+        let mut state = self.state.lock();
+        if state.generation == generation {
+            self.restart(&mut state);
+        }
+    }
+
     /// Begins a new generation. The caller holds the lock, so that no later generation's batches are discarded.
     fn restart(&self, state: &mut ProgressState) {
         state.generation += 1;

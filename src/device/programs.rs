@@ -42,6 +42,13 @@ impl ProgramSource {
         let name = format!("convert ({} bits)", 8 * dtype.size());
         Self::new(name, include_str!("../../kernels/convert.cl"), &format!("-DELEMENT={element}"))
     }
+
+    /// The built-in program that writes general pictures into tensors.
+    pub fn convert_bands() -> Self {
+        let code =
+            concat!(include_str!("../../kernels/floats.cl"), include_str!("../../kernels/convert_bands.cl"));
+        Self::new("convert (bands)", code, "")
+    }
 }
 
 /// Reports one more program that is ready.

@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 use super::host::EncodedImage;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::geometry::Size;
-use crate::codec::Header;
+use crate::base::pixel::PixelType;
+use crate::codec::{Coding, Header, RawFrame};
 use crate::device::FrameMemory;
 use crate::plan::Plan;
 use crate::runtime::arena::ArenaSlice;
@@ -66,6 +67,15 @@ impl SampleImage {
         EncodedImage { header: &self.header, file, name: self.name.as_deref() }
     }
 
+    /// The layout of plain pixels that become 8-bit RGB, which a device can do.
+    pub fn as_frame(&self) -> Option<RawFrame> {
+        if let (Coding::Raw(raw), PixelType::Rgb8) = (&self.header.coding, self.header.pixel) {
+            Some(*raw)
+        } else {
+            None
+        }
+    }
+
     /// For a frame that the device reads in place: its memory, and the bytes whose release its sender awaits.
     pub fn imported(&self) -> Option<(&FrameMemory, &Bytes)> {
         let ImageBytes::Held(held) = &self.bytes else { return None };
@@ -115,4 +125,6 @@ pub struct IndexMap {
     pub views: Vec<Vec<Option<usize>>>,
     /// For each view that is padded, the size of each of those pictures without its padding, which is written as zeros.
     pub unpadded: Vec<Option<Vec<Size>>>,
+    /// For each view, the pixel type of each of those pictures. `None` where all are 8-bit RGB.
+    pub pixels: Vec<Option<Vec<PixelType>>>,
 }

@@ -153,7 +153,7 @@ impl Counters {
                 let sum = match timing.name {
                     "pack" => &self.convert,
                     "custom" | FRAME_KERNEL => &self.process,
-                    name if BuiltIn::KERNELS.contains(&name) => &self.process,
+                    name if BuiltIn::KERNELS.iter().any(|kernel| kernel.name == name) => &self.process,
                     _ => &self.decode,
                 };
                 sum.add(timing.duration);

@@ -26,7 +26,7 @@ pub struct ExecutorShared {
     /// The threads for pixel work.
     pub workers: PoolClient,
     pub(super) uploads: UploadLimit,
-    /// For each output of images, the element that each level becomes.
+    /// For each output of images, the element that each level of 8-bit RGB becomes.
     pub(super) tables: Vec<Option<ElementTable>>,
 }
 

@@ -1,7 +1,6 @@
 //! How an operator is declared, and the parameters that many have.
 
 use super::{CallArgs, Domain};
-use crate::base::element::ElementType;
 use crate::base::error::Result;
 use crate::base::geometry::Size;
 use crate::plan::Chain;
@@ -16,8 +15,7 @@ pub struct Operator {
     /// The parameters, including `p`, which every operator has.
     pub parameters: &'static [Parameter],
     pub role: OperatorRole,
-    /// The element types that the inputs may have. A user's operator takes anything.
-    pub takes: &'static [ElementType],
+    pub takes: Takes,
     /// Draws the parameters for one sample and adds the work to its chain.
     pub lower: fn(&CallArgs, &mut Chain) -> Result<()>,
     /// The size of the result where it is the same for every sample, given that of the input.
@@ -49,6 +47,17 @@ pub enum OperatorRole {
     Rearranges(Reordering),
 }
 
+/// The pictures that an operator is defined on. Its `lower` sees to that.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Takes {
+    /// Any depth and any bands.
+    Any,
+    /// RGB or grey of any depth, with or without alpha.
+    Colours,
+    /// Only 8 bits, to which RGB or grey of whole numbers is rounded.
+    EightBits,
+}
+
 /// The order in which an operator puts a clip's frames.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reordering {
@@ -65,7 +74,7 @@ pub const DEFAULTS: Operator = Operator {
     example: "",
     parameters: &[P],
     role: OperatorRole::Plain,
-    takes: &[ElementType::RGB8],
+    takes: Takes::Any,
     lower: |_, _| Ok(()),
     size: |_, input| input,
     check: |_| Ok(()),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::geometry::FIT_BUCKET;
 use super::mixing::MOSAIC;
-use super::{OperatorCall, OperatorRole};
+use super::{OperatorCall, OperatorRole, PictureUsage};
 use crate::base::element::ElementType;
 use crate::base::geometry::Size;
 use crate::plan::Shape;
@@ -18,7 +18,7 @@ pub struct ValueType {
 }
 
 impl ValueType {
-    /// An image of 8-bit RGB.
+    /// An image. Its pixel type depends on its file, so 8-bit RGB stands for any.
     pub fn image(size: Option<Size>) -> Self {
         Self {
             element: ElementType::RGB8,
@@ -70,6 +70,7 @@ pub struct Wire {
     pub max_source_images: usize,
     /// For a view whose pictures are padded to the batch's largest, what their sides are then a multiple of.
     pub padding: Option<usize>,
+    pub usage: PictureUsage,
     /// The path from the source to the wire, as `feedmill check` prints it.
     pub description: String,
 }
@@ -77,7 +78,9 @@ pub struct Wire {
 impl Wire {
     /// The shape that the wire has as a view, where that is the same in every batch.
     pub fn fixed_shape(&self) -> Option<Shape> {
-        self.value_type.shape().filter(|_| self.padding.is_none())
+        let shape =
+            self.value_type.shape().filter(|_| self.padding.is_none() && self.usage.has_fixed_room())?;
+        Some(self.usage.room_for(&shape))
     }
 
     /// The number of the wire's pictures in one sample.
@@ -128,6 +131,7 @@ impl Graph {
             readers: 0,
             max_source_images: 1,
             padding: None,
+            usage: PictureUsage::default(),
             description,
         });
     }
@@ -159,6 +163,7 @@ impl Graph {
             self.wires[input].readers += 1;
             if self.wires[input].phase < phase {
                 self.view_of(input);
+                self.wires[input].usage.keeps_depth = true;
             }
         }
         let first = self.wires.len();
@@ -173,6 +178,7 @@ impl Graph {
                 readers: 0,
                 max_source_images,
                 padding: None,
+                usage: PictureUsage::default(),
                 description,
             });
         }
@@ -224,10 +230,12 @@ impl Graph {
         mixers.peek().is_some() && mixers.all(|call| call.operator.name == MOSAIC.name)
     }
 
-    /// The shapes of a batch that has rows of both these shapes. `None` if they differ in a view that is not padded.
+    /// The shapes of a batch that has rows of both these shapes. `None` if they differ in their bands, or in
+    /// the size of a view that is not padded.
     pub fn shapes_for_both(&self, first: &[Shape], second: &[Shape]) -> Option<Vec<Shape>> {
         let for_both = |(view, (first, second)): (usize, (&Shape, &Shape))| match self.view(view).padding {
-            Some(multiple) => Some(first.resized(first.size().hull(second.size()).rounded_up(multiple))),
+            Some(multiple) => (first.pixel() == second.pixel())
+                .then(|| first.resized(first.size().hull(second.size()).rounded_up(multiple))),
             None => (first == second).then(|| first.clone()),
         };
         first.iter().zip(second).enumerate().map(for_both).collect()

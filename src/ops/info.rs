@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{GROUPS, Operator, Parameter, ParameterKind, Presence};
+use super::{GROUPS, Operator, Parameter, ParameterKind, Presence, Takes};
 
 /// What an operator does and takes.
 #[derive(Clone, Debug, Serialize)]
@@ -16,6 +16,8 @@ pub struct OperatorInfo {
     pub group: &'static str,
     /// Parameters that show the operator well on a picture of about 200 pixels, as the inside of a TOML inline table.
     pub example: &'static str,
+    /// The pictures that it takes, in words, unless it takes any depth and any bands.
+    pub takes: Option<&'static str>,
     /// The operator's parameters.
     pub parameters: Vec<ParameterInfo>,
 }
@@ -42,6 +44,11 @@ pub fn operators() -> Vec<OperatorInfo> {
         group,
         example: operator.example,
         name: operator.name,
+        takes: match operator.takes {
+            Takes::Any => None,
+            Takes::Colours => Some("It takes RGB or grey of any depth."),
+            Takes::EightBits => Some("It works on 8 bits, to which RGB or grey of whole numbers is rounded."),
+        },
         summary: operator.summary,
         parameters: operator.parameters.iter().map(describe_parameter).collect(),
     };

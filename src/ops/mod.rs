@@ -14,16 +14,18 @@ mod number;
 mod planner;
 mod policies;
 mod selection;
+mod usage;
 pub mod user;
 
 pub use args::{CallArgs, OperatorCall, Setting};
 pub use clips::MAX_FRAMES;
-pub use declare::{Operator, OperatorRole, Parameter, ParameterKind, Presence};
+pub use declare::{Operator, OperatorRole, Parameter, ParameterKind, Presence, Takes};
 pub use graph::{Graph, Node, ValueType};
 pub use info::{OperatorInfo, ParameterInfo, operators};
 pub use number::{Domain, NumberSetting};
 pub use planner::{EarlierPhases, ImageToPlan};
 pub use selection::FrameSelection;
+pub use usage::PictureUsage;
 
 /// The operators by group, in the order of the reference page.
 const GROUPS: [(&str, &[Operator]); 7] = [

@@ -7,18 +7,21 @@ use std::cell::RefCell;
 
 use smallvec::SmallVec;
 
+use super::graph::Wire;
 use super::{CallArgs, FrameSelection, Graph, Node};
 use crate::base::error::Result;
 use crate::base::geometry::{Orientation, Region, Size};
+use crate::base::pixel::PixelType;
 use crate::base::random::{DrawKey, DrawKeys};
 use crate::plan::{
     Chain, PendingPicture, PictureMeta, Plan, PlanDraft, Shape, TrackedAnnotations, ViewPlace,
 };
 use crate::steps::Constant;
 
-/// What planning needs of one source image: its stored size, its orientation and its labels.
+/// What planning needs of one source image: its stored size, its pixel type, its orientation and its labels.
 pub struct ImageToPlan {
     pub stored: Size,
+    pub pixel: PixelType,
     pub orientation: Orientation,
     pub labels: Option<TrackedAnnotations>,
 }
@@ -29,15 +32,18 @@ pub struct EarlierPhases<'a> {
     pub rows: &'a [usize],
     /// The shape of each view.
     pub shapes: &'a [Shape],
-    /// Maps a row, a view and a frame to the picture's number within the view and its metadata.
-    pub find: &'a dyn Fn(usize, usize, usize) -> (usize, PictureMeta),
+    /// Maps a row, a view and a frame to the picture's number within the view, its pixel type and its metadata.
+    pub find: &'a dyn Fn(usize, usize, usize) -> (usize, PixelType, PictureMeta),
 }
 
 impl EarlierPhases<'_> {
     fn picture(&self, draft: &mut PlanDraft, view: usize, row: usize, frame: usize) -> PendingPicture {
-        let (picture, meta) = (self.find)(row, view, frame);
-        let mut picture =
-            PendingPicture::from_earlier_phase(draft, view, picture, self.shapes[view].clone(), meta);
+        let (picture, pixel, meta) = (self.find)(row, view, frame);
+        let shape = match &self.shapes[view] {
+            Shape::Image(_, size) => Shape::Image(pixel, *size),
+            tensor => tensor.clone(),
+        };
+        let mut picture = PendingPicture::from_earlier_phase(draft, view, picture, shape, meta);
         Chain { draft, picture: &mut picture }.remove_padding();
         picture
     }
@@ -117,7 +123,7 @@ impl Graph {
         let mut planner = Planner::new(self, keys, selection, batch_shapes, None);
         for (number, image) in images.enumerate() {
             let (wire, frame) = selection.map_or((number, 0), |selection| selection.sources[number]);
-            let stored = self.wires[wire].value_type.empty().resized(image.stored);
+            let stored = Shape::Image(image.pixel, image.stored);
             let picture = PendingPicture::source(&mut planner.draft, stored, image.orientation, image.labels);
             planner.pictures[self.wires[wire].frame_ref(frame)] = Some(picture);
         }
@@ -144,7 +150,7 @@ impl Graph {
         batch_shapes: &[Shape],
     ) -> Result<Plan> {
         let mut planner = Planner::new(self, regions[0].1, None, batch_shapes, None);
-        let stored = self.wires[0].value_type.empty().resized(image.stored);
+        let stored = Shape::Image(image.pixel, image.stored);
         let whole = PendingPicture::source(&mut planner.draft, stored, image.orientation, image.labels);
         let mut views = SmallVec::new();
         for (number, &(region, keys)) in regions.iter().enumerate() {
@@ -173,7 +179,8 @@ impl Graph {
 
     /// The shape of every view in a batch that has no sample.
     pub fn empty_shapes(&self) -> Vec<Shape> {
-        (0..self.views.len()).map(|view| self.view(view).value_type.empty()).collect()
+        let views = self.views.iter().map(|&wire| &self.wires[wire]);
+        views.map(|wire| wire.usage.room_for(&wire.value_type.empty())).collect()
     }
 
     /// The shape of every view, given a sample's first plan.
@@ -184,21 +191,22 @@ impl Graph {
         selection: Option<&FrameSelection>,
     ) -> Result<Vec<Shape>> {
         let mut shapes = self.empty_shapes();
-        let mut metas = vec![PictureMeta::default(); self.views.len()];
+        let mut pictures = vec![(PixelType::Rgb8, PictureMeta::default()); self.views.len()];
         let mut views = first.views.clone();
         for phase in 1..=self.phases() {
             for view in views.drain(..) {
                 let shape = &mut shapes[view.place.index];
-                let is_padded = self.view(view.place.index).padding.is_some();
+                let wire = self.view(view.place.index);
+                let room = wire.usage.room_for(&view.shape);
                 *shape =
-                    if is_padded { shape.resized(shape.size().hull(view.shape.size())) } else { view.shape };
-                metas[view.place.index] = view.meta;
+                    if wire.padding.is_some() { room.resized(shape.size().hull(room.size())) } else { room };
+                pictures[view.place.index] = (view.shape.pixel(), view.meta);
             }
             if phase < self.phases() {
                 let earlier = EarlierPhases {
                     rows: &[0],
                     shapes: &shapes,
-                    find: &|_, view, _| (0, metas[view].clone()),
+                    find: &|_, view, _| (0, pictures[view].0, pictures[view].1.clone()),
                 };
                 views = self.plan_later(phase, &earlier, 0, keys, selection, &[])?.views;
             }
@@ -261,10 +269,16 @@ impl<'a> Planner<'a> {
                 selection.is_none_or(|selection| selection.views[view][frame].stored == frame)
             }) {
                 let mut picture = self.read(wire, frame, phase);
-                if let Some(shape) =
-                    self.batch_shapes.get(view).filter(|_| graph.wires[wire].padding.is_some())
-                {
-                    Chain { draft: &mut self.draft, picture: &mut picture }.pad_to_batch(shape.size())?;
+                let Wire { padding, usage, .. } = &graph.wires[wire];
+                let mut chain = Chain { draft: &mut self.draft, picture: &mut picture };
+                for &limit in &usage.limits {
+                    chain.limit_numbers(limit);
+                }
+                if !usage.keeps_depth {
+                    chain.convert(PixelType::Rgb8);
+                }
+                if let Some(shape) = self.batch_shapes.get(view).filter(|_| padding.is_some()) {
+                    chain.pad_to_batch(shape.size())?;
                 }
                 views.push((ViewPlace { index: view, frame, region }, picture));
             }

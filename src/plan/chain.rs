@@ -3,6 +3,7 @@
 
 use std::sync::LazyLock;
 
+use super::depth::common_type;
 use super::inverse::GeometryChange;
 use super::labels::PointMap;
 use super::{PendingPicture, PictureMeta, PlanDraft, Shape};
@@ -13,6 +14,7 @@ use crate::base::matrix;
 use crate::base::matrix::Matrix;
 use crate::base::pixel::Rgb8;
 use crate::base::source_map::Bend;
+use crate::steps::bands::{BandConvolve, BandMeasure, BandWarp};
 use crate::steps::{
     Border, BuiltIn, Compose, Convolve, Interpolation, Layer, Measure, PointOp, ResizeFilter, Warp, WarpMap,
 };
@@ -119,6 +121,7 @@ impl Chain<'_> {
     /// Adds a warp whose result has `size`. `forward` is the inverse of the warp's map, where that has a matrix.
     pub fn warp(&mut self, warp: Warp, forward: Option<Matrix>, size: Size) -> Result<()> {
         check_size(size)?;
+        self.make_room_for(warp.fill)?;
         let before = self.picture.size();
         let PictureMeta { geometry, labels, .. } = &mut self.picture.meta;
         match &forward {
@@ -139,12 +142,14 @@ impl Chain<'_> {
         for labels in labels {
             labels.follow(&point_map, GeometryChange::Warp(warp.map, before));
         }
-        self.picture.add_step(self.draft, warp.into(), size);
+        let step = self.bands().map_or(warp.into(), |bands| BandWarp::new(warp, bands).into());
+        self.picture.add_step(self.draft, step, size);
         Ok(())
     }
 
-    /// Queues a point operation. Two lookup tables in a row are merged into one.
+    /// Queues a point operation on 8-bit RGB. Two lookup tables in a row are merged into one.
     pub fn point_op(&mut self, op: PointOp) {
+        assert!(self.bands().is_none(), "a general picture has point operations of its own");
         match (self.picture.point_ops.last_mut(), &op) {
             (Some(PointOp::Table(first)), PointOp::Table(second)) => {
                 for (first, second) in first.iter_mut().zip(&**second) {
@@ -157,7 +162,7 @@ impl Chain<'_> {
         }
     }
 
-    /// Replaces each level, in all channels alike.
+    /// Replaces each level of 8-bit RGB, in all channels alike.
     pub fn map_levels(&mut self, replace: impl Fn(u8) -> u8) {
         self.point_op(PointOp::Table(Box::new([std::array::from_fn(|level| replace(level as u8)); 3])));
     }
@@ -166,14 +171,25 @@ impl Chain<'_> {
     pub fn measure(&mut self, measure: Measure) {
         static LEVELS: LazyLock<Shape> = LazyLock::new(|| Shape::Tensor(DType::U8, [3, 256].into()));
         let input = self.picture.flush(self.draft);
-        self.picture.table = Some(self.draft.push(measure, &[input], [LEVELS.clone()]));
-        self.point_op(PointOp::Measured);
+        let Some(bands) = self.bands() else {
+            self.picture.table = Some(self.draft.push(measure, &[input], [LEVELS.clone()]));
+            return self.point_op(PointOp::Measured);
+        };
+        let step = BandMeasure { measure, bands };
+        self.picture.table =
+            Some(self.draft.push(step, &[input], [Shape::Tensor(DType::F32, [step.len()].into())]));
+        self.band_op(step.point_op());
+        if !matches!(measure, Measure::Contrast(_)) {
+            self.forget_source_range();
+        }
     }
 
     /// Adds a convolution. `None` stands for one that changes nothing.
     pub fn convolve(&mut self, convolve: Option<Convolve>) {
-        if let Some(convolve) = convolve {
-            self.step(convolve);
+        match (convolve, self.bands()) {
+            (Some(convolve), Some(bands)) => self.step(BandConvolve { convolve, bands }),
+            (Some(convolve), None) => self.step(convolve),
+            (None, _) => {}
         }
     }
 
@@ -189,9 +205,18 @@ impl Chain<'_> {
         size: Size,
         fill: Rgb8,
         bottom: Layer,
-        others: Vec<(PendingPicture, Layer, Option<usize>)>,
+        mut others: Vec<(PendingPicture, Layer, Option<usize>)>,
     ) -> Result<()> {
         check_size(size)?;
+        self.make_room_for(fill)?;
+        let is_shown = |(_, layer, _): &(_, Layer, _)| !layer.covers.is_empty() && layer.weight > 0;
+        others.retain(is_shown);
+        let pixel = others
+            .iter()
+            .map(|(other, ..)| other.shape.pixel())
+            .try_fold(self.picture.shape.pixel(), common_type)?;
+        self.convert(pixel);
+        let mut deep_sources = std::mem::take(&mut self.picture.deep_sources);
         let mut layers = vec![bottom];
         let mut inputs = vec![self.picture.flush(self.draft)];
         let mut meta = std::mem::take(&mut self.picture.meta);
@@ -202,9 +227,8 @@ impl Chain<'_> {
         // The pixels that the layers so far show.
         let mut covered_area = bottom.covers.size().area() as f64;
         for (mut other, layer, row) in others {
-            if layer.covers.is_empty() || layer.weight == 0 {
-                continue;
-            }
+            Chain { draft: self.draft, picture: &mut other }.convert(pixel);
+            deep_sources.append(&mut other.deep_sources);
             inputs.push(other.flush(self.draft));
             place(&mut other.meta, &layer);
             let overlap = bottom.covers.within(layer.covers).size().area();
@@ -232,8 +256,9 @@ impl Chain<'_> {
             meta.mixed.extend(added.map(|(row, part)| (row, part * share)));
             layers.push(layer);
         }
-        let slot = self.draft.push(Compose { fill, layers }, &inputs, [self.picture.shape.resized(size)]);
+        let slot = self.draft.compose(Compose { fill, layers }, &inputs, self.picture.shape.resized(size));
         *self.picture = PendingPicture::from_value(self.draft, slot, meta);
+        self.picture.deep_sources = deep_sources;
         Ok(())
     }
 

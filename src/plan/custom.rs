@@ -51,7 +51,15 @@ fn image_axes(shape: &Shape) -> Result<ndarray::StrideShape<ndarray::Ix3>> {
         Shape::Image(PixelType::Rgb8, Size { height, width }) => {
             Ok((height, width, 3).strides((4 * width, 4, 1)))
         }
-        _ => Err(mismatch(shape, "an image")),
+        _ => Err(mismatch(shape, "an image of 8-bit RGB")),
+    }
+}
+
+/// The axes of an image of floats.
+fn band_axes(shape: &Shape) -> Result<(usize, usize, usize)> {
+    match *shape {
+        Shape::Image(PixelType::Bands(bands), Size { height, width }) => Ok((height, width, bands.count)),
+        _ => Err(mismatch(shape, "an image of floats")),
     }
 }
 
@@ -64,9 +72,13 @@ fn tensor_axes<T: Element>(shape: &Shape) -> Result<&[usize]> {
 
 /// The error for an operand that is read as something that it is not.
 fn mismatch(shape: &Shape, wanted: &str) -> Error {
-    let kind = if shape.element().is_pixel() { "an image" } else { "a tensor" };
+    let kind = match shape {
+        Shape::Image(PixelType::Rgb8, _) => "an image",
+        Shape::Image(..) => "an image in floats",
+        Shape::Tensor(..) => "a tensor",
+    };
     error!(Usage, "it asks for {wanted}, but has {kind} of {shape} there")
-        .with_help("compare the code with the operator's `from` and `results`")
+        .with_help("compare the code with the operator's `from`, `pixels` and `results`")
 }
 
 const BYTES_MATCH_SHAPE: &str = "the bytes were cut to this shape";
@@ -75,6 +87,17 @@ impl Operand<'_> {
     /// An image's levels by row, column and channel: red, green and blue.
     pub fn image(&self) -> Result<ArrayView3<'_, u8>> {
         Ok(ArrayView3::from_shape(image_axes(self.shape)?, self.bytes).expect(BYTES_MATCH_SHAPE))
+    }
+
+    /// An image's numbers by row, column and band, for an operator with `pixels = "float"`.
+    pub fn bands(&self) -> Result<ArrayView3<'_, f32>> {
+        Ok(ArrayView3::from_shape(band_axes(self.shape)?, bytemuck::cast_slice(self.bytes))
+            .expect(BYTES_MATCH_SHAPE))
+    }
+
+    /// The number that stands for white in an image: the largest of its file's type, or 1 for a file of floats.
+    pub fn white(&self) -> f32 {
+        self.shape.pixel().bands().depth.white()
     }
 
     /// A tensor's elements.
@@ -88,6 +111,12 @@ impl OperandMut<'_> {
     /// An image's levels by row, column and channel: red, green and blue.
     pub fn image(&mut self) -> Result<ArrayViewMut3<'_, u8>> {
         Ok(ArrayViewMut3::from_shape(image_axes(self.shape)?, self.bytes).expect(BYTES_MATCH_SHAPE))
+    }
+
+    /// An image's numbers by row, column and band, for an operator with `pixels = "float"`.
+    pub fn bands(&mut self) -> Result<ArrayViewMut3<'_, f32>> {
+        Ok(ArrayViewMut3::from_shape(band_axes(self.shape)?, bytemuck::cast_slice_mut(self.bytes))
+            .expect(BYTES_MATCH_SHAPE))
     }
 
     /// A tensor's elements.

@@ -5,8 +5,10 @@ use std::ops::Range;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Action, PendingPicture, Plan, Shape, Slot, Step, Value, ValuePlace, View, ViewPlace};
+use crate::base::format::NumberLimit;
 use crate::base::geometry::Region;
 use crate::base::pixel::DecodedRows;
+use crate::steps::bands::{BandCompose, BandResample};
 use crate::steps::{BuiltIn, Compose, Layer};
 
 /// A user's kernel gets each value as a sub-buffer. No device asks for a coarser alignment of those.
@@ -26,7 +28,7 @@ pub struct PlanDraft {
 impl PlanDraft {
     /// Adds a value, without a step that makes it.
     pub(super) fn add_value(&mut self, shape: Shape, place: ValuePlace) -> Slot {
-        self.values.push(Value { shape, window: Region::default(), place });
+        self.values.push(Value { shape, window: Region::default(), place, limit: None });
         self.values.len() - 1
     }
 
@@ -43,7 +45,8 @@ impl PlanDraft {
     ) -> Slot {
         let action = action.into();
         let mut inputs = SmallVec::<[Slot; 2]>::from_slice(inputs);
-        let can_read_earlier_phase = matches!(action, Action::BuiltIn(BuiltIn::Compose(_)));
+        let can_read_earlier_phase =
+            matches!(action, Action::BuiltIn(BuiltIn::Compose(_) | BuiltIn::BandCompose(_)));
         for input in inputs.iter_mut().filter(|_| !can_read_earlier_phase) {
             if matches!(self.values[*input].place, ValuePlace::EarlierPhase { .. }) {
                 *input = self.copy(*input);
@@ -72,7 +75,28 @@ impl PlanDraft {
     /// Adds a step that copies a value, and gives the copy's slot.
     fn copy(&mut self, slot: Slot) -> Slot {
         let shape = self.shape(slot).clone();
-        self.push(Compose { fill: 0, layers: vec![Layer::whole(shape.size())] }, &[slot], [shape])
+        self.compose(Compose { fill: 0, layers: vec![Layer::whole(shape.size())] }, &[slot], shape)
+    }
+
+    /// Adds a composition of `inputs` that all have the pixel type of its result, and gives that result's slot.
+    pub(super) fn compose(&mut self, compose: Compose, inputs: &[Slot], shape: Shape) -> Slot {
+        match shape.bands() {
+            Some(bands) => self.push(BandCompose::new(compose, bands), inputs, [shape]),
+            None => self.push(compose, inputs, [shape]),
+        }
+    }
+
+    /// Has the decoder of a `source` check that its numbers fit a `limit`, unless its type says that they do.
+    pub(super) fn limit_source(&mut self, source: Slot, limit: NumberLimit) {
+        let value = &mut self.values[source];
+        let depth = value.shape.pixel().bands().depth;
+        let highest = limit.highest(depth);
+        let [type_lowest, type_highest] = depth.range();
+        if (type_lowest < 0.0 || type_highest > highest)
+            && value.limit.is_none_or(|(other, _)| highest < other)
+        {
+            value.limit = Some((highest, limit.dtype));
+        }
     }
 
     /// Ends the plan with these pictures, each given with its place in the batch.
@@ -138,7 +162,10 @@ impl PlanDraft {
             }
         }
         for step in steps {
-            if let Action::BuiltIn(BuiltIn::Resample(resample)) = &mut step.action {
+            if let Action::BuiltIn(
+                BuiltIn::Resample(resample) | BuiltIn::BandResample(BandResample { resample, .. }),
+            ) = &mut step.action
+            {
                 resample.rebase(values[step.inputs[0]].window);
             }
         }

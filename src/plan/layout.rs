@@ -8,7 +8,7 @@ use super::{Shape, View, ViewPlace};
 /// The order and the byte ranges of a batch's pictures within their one buffer.
 pub struct BatchLayout {
     rows: usize,
-    /// For each view, the shape of its pictures.
+    /// For each view, the size of its pictures, and the widest pixel type that they have room for.
     pub shapes: Vec<Shape>,
     /// For each view, the number of pictures in one row.
     pub frames: Vec<usize>,
@@ -43,8 +43,9 @@ impl BatchLayout {
         self.picture(row + place.region, place.index, place.frame)
     }
 
-    /// The bytes that a row's plan writes one of its views to.
+    /// The bytes that a row's plan writes one of its views to. Its pixel type may leave some of its room unused.
     pub fn of_row(&self, row: usize, view: &View) -> Range<usize> {
-        self.bytes(view.place.index, self.picture_at(row, view.place))
+        let start = self.bytes(view.place.index, self.picture_at(row, view.place)).start;
+        start..start + view.shape.stored_bytes()
     }
 }

@@ -2,6 +2,7 @@
 
 mod chain;
 pub mod custom;
+mod depth;
 mod draft;
 mod inverse;
 mod labels;

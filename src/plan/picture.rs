@@ -7,6 +7,7 @@ use super::{Action, PlanDraft, Shape, Slot, TrackedAnnotations, ValuePlace};
 use crate::base::geometry::{Orientation, Region, Size};
 use crate::base::matrix;
 use crate::base::source_map::Geometry;
+use crate::steps::bands::{BandOp, BandPointOps, BandResample};
 use crate::steps::{BuiltIn, PointOp, PointOps, Resample};
 
 /// What a picture shows, apart from its pixels.
@@ -67,8 +68,12 @@ pub struct PendingPicture {
     resample: Option<(Resample, bool)>,
     /// The pending point operations.
     pub(super) point_ops: Vec<PointOp>,
-    /// The lookup table for a [`PointOp::Measured`] among `point_ops`.
+    /// The pending point operations of a general picture.
+    pub(super) band_ops: Vec<BandOp>,
+    /// What was measured for one of the pending point operations.
     pub(super) table: Option<Slot>,
+    /// The general sources that the picture shows, unless an operator has mapped their numbers to another range.
+    pub(super) deep_sources: Vec<Slot>,
     /// The shape after the pending work.
     pub(super) shape: Shape,
     pub meta: PictureMeta,
@@ -81,7 +86,9 @@ impl PendingPicture {
             base,
             resample: None,
             point_ops: Vec::new(),
+            band_ops: Vec::new(),
             table: None,
+            deep_sources: Vec::new(),
             shape: draft.shape(base).clone(),
             meta,
         }
@@ -106,6 +113,7 @@ impl PendingPicture {
         Self {
             resample: Some((resample, false)),
             shape: stored.resized(resample.output_size()),
+            deep_sources: stored.bands().map_or(Vec::new(), |_| vec![base]),
             ..Self::from_value(
                 draft,
                 base,
@@ -154,9 +162,13 @@ impl PendingPicture {
         self.shape.size()
     }
 
+    fn has_point_ops(&self) -> bool {
+        !self.point_ops.is_empty() || !self.band_ops.is_empty()
+    }
+
     /// Prepares for several readers, by flushing pending work that each would otherwise repeat.
     pub fn share(&mut self, draft: &mut PlanDraft) {
-        if !self.point_ops.is_empty() || self.resample.is_some_and(|(_, scaled)| scaled) {
+        if self.has_point_ops() || self.resample.is_some_and(|(_, scaled)| scaled) {
             self.flush(draft);
         }
     }
@@ -164,7 +176,7 @@ impl PendingPicture {
     /// The pending resampling, which a crop, a flip or, if `scales` is set, a resize can join.
     pub(super) fn resample(&mut self, draft: &mut PlanDraft, scales: bool) -> &mut Resample {
         // Two scalings are never fused: the result would differ from doing one after the other.
-        if !self.point_ops.is_empty() || (scales && self.resample.is_some_and(|(_, scaled)| scaled)) {
+        if self.has_point_ops() || (scales && self.resample.is_some_and(|(_, scaled)| scaled)) {
             self.flush(draft);
         }
         let (resample, scaled) =
@@ -175,13 +187,21 @@ impl PendingPicture {
 
     /// Turns the pending work into steps, and gives the slot of their result.
     pub(super) fn flush(&mut self, draft: &mut PlanDraft) -> Slot {
+        let bands = self.shape.bands();
         if let Some((resample, _)) = self.resample.take() {
-            self.base = draft.push(resample, &[self.base], [self.shape.clone()]);
+            let step: BuiltIn = match bands {
+                Some(bands) => BandResample { resample, bands: bands.count }.into(),
+                None => resample.into(),
+            };
+            self.base = draft.push(step, &[self.base], [self.shape.clone()]);
         }
-        if !self.point_ops.is_empty() {
+        if self.has_point_ops() {
+            let step: BuiltIn = match bands {
+                Some(bands) => BandPointOps { ops: std::mem::take(&mut self.band_ops), bands }.into(),
+                None => PointOps(std::mem::take(&mut self.point_ops)).into(),
+            };
             let inputs: Vec<_> = [self.base].into_iter().chain(self.table.take()).collect();
-            self.base =
-                draft.push(PointOps(std::mem::take(&mut self.point_ops)), &inputs, [self.shape.clone()]);
+            self.base = draft.push(step, &inputs, [self.shape.clone()]);
         }
         self.base
     }

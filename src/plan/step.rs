@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Slot;
 use super::custom::{CustomOperator, Scalars};
-use crate::steps::{BuiltIn, InputSlots, Resample};
+use crate::steps::{BuiltIn, InputSlots};
 
 /// One operation of a plan.
 pub struct Step {
@@ -18,8 +18,8 @@ pub struct Step {
 }
 
 impl Step {
-    pub fn as_resample(&self) -> Option<&Resample> {
-        if let Action::BuiltIn(BuiltIn::Resample(resample)) = &self.action { Some(resample) } else { None }
+    pub fn as_built_in(&self) -> Option<&BuiltIn> {
+        if let Action::BuiltIn(step) = &self.action { Some(step) } else { None }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::base::element::ElementType;
 use crate::base::format::DType;
 use crate::base::geometry::{Region, Size};
-use crate::base::pixel::PixelType;
+use crate::base::pixel::{Bands, PixelType};
 
 /// An index into a plan's values.
 pub type Slot = usize;
@@ -28,6 +28,16 @@ impl Shape {
             Self::Image(pixel, _) => ElementType::Pixel(*pixel),
             Self::Tensor(dtype, _) => ElementType::Number(*dtype),
         }
+    }
+
+    /// A picture's pixel type. A tensor's words are copied as 8-bit pixels are.
+    pub fn pixel(&self) -> PixelType {
+        if let Self::Image(pixel, _) = self { *pixel } else { PixelType::Rgb8 }
+    }
+
+    /// What a picture of the general pixel type holds.
+    pub fn bands(&self) -> Option<Bands> {
+        if let Self::Image(PixelType::Bands(bands), _) = self { Some(*bands) } else { None }
     }
 
     /// A picture's size in pixels, or a tensor's in words.
@@ -73,6 +83,9 @@ pub struct Value {
     /// The part that is needed. Only this is made and stored, line after line.
     pub window: Region,
     pub place: ValuePlace,
+    /// For a source whose numbers are to become whole numbers that may not hold them: the highest that they may be,
+    /// and the type that they become. None may be negative.
+    pub limit: Option<(f32, DType)>,
 }
 
 impl Value {

@@ -8,7 +8,7 @@ use crate::tensor::Tensor;
 pub fn type_name(dtype: DType) -> Option<String> {
     let kind = match dtype {
         DType::Bool => 'b',
-        DType::U8 | DType::U32 => 'u',
+        DType::U8 | DType::U16 | DType::U32 => 'u',
         DType::I8 | DType::I32 | DType::I64 => 'i',
         DType::F16 | DType::F32 | DType::F64 => 'f',
         DType::BF16 => return None,

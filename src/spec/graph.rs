@@ -1,10 +1,10 @@
 //! Checks how `[[ops]]` and `[outputs]` are wired.
 
 use super::call::CallReader;
-use super::output::{self, OutputConfig};
+use super::output::{self, OutputConfig, OutputContent};
 use crate::base::element::ElementType;
 use crate::base::error::{Error, Result};
-use crate::ops::{Graph, OperatorCall, OperatorRole, ValueType};
+use crate::ops::{Graph, OperatorCall, OperatorRole, PictureUsage, ValueType};
 use crate::source::SourceConfig;
 use crate::tree::{TreeNode, suggest};
 
@@ -58,6 +58,7 @@ pub fn read(
     }
     let mut graph = builder.graph;
     set_padding(&mut graph, &outputs, &entries)?;
+    set_usage(&mut graph, &outputs, &entries)?;
     let is_unused =
         |node: &crate::ops::Node| graph.wires[node.results.clone()].iter().all(|wire| wire.readers == 0);
     if let Some((op, node)) = ops.iter().zip(&graph.nodes).find(|(_, node)| is_unused(node)) {
@@ -88,6 +89,23 @@ fn set_padding(graph: &mut Graph, outputs: &[OutputConfig], nodes: &[TreeNode]) 
                 .with_help("give both the same `pad_to` and `multiple_of`"));
         }
         graph.wires[wire].padding = first.padding;
+    }
+    Ok(())
+}
+
+/// Tells each picture's wire what the outputs need of it.
+fn set_usage(graph: &mut Graph, outputs: &[OutputConfig], nodes: &[TreeNode]) -> Result<()> {
+    for (output, node) in outputs.iter().zip(nodes) {
+        let OutputContent::Images(format) = &output.content else { continue };
+        let usage = PictureUsage::of_output(format, output.encoding.is_some());
+        if !output.views.iter().all(|&view| graph.add_usage(graph.views[view], &usage)) {
+            return Err(node
+                .get("channels")
+                .as_ref()
+                .unwrap_or(node)
+                .error(format_args!("output `{}` takes other bands of its image than an earlier output", output.name))
+                .with_help("give both the same `channels` and as many values for them, or read the files twice with a `zip` source"));
+        }
     }
     Ok(())
 }
@@ -190,16 +208,13 @@ fn check_inputs(op: &TreeNode, call: &OperatorCall, input_types: &[ValueType]) -
     let name = call.operator.name;
     let from = op.get("from").unwrap_or(op.clone());
     let wanted = if call.operator.role == OperatorRole::Joins { 2 } else { 1 };
-    let mut elements = input_types.iter().map(|value_type| value_type.element);
-    let refused =
-        elements.find(|element| !call.operator.takes.contains(element)).map(|element| element.to_string());
     match input_types {
         _ if call.user.is_some() => Ok(()),
         _ if input_types.len() != wanted => Err(from
             .error(format_args!("`{name}` takes {wanted} image(s), but gets {}", input_types.len()))
             .with_help(["name one id in `from`", "name two ids, as in `from = [\"a\", \"b\"]`"][wanted - 1])),
-        _ if refused.is_some() => Err(from
-            .error(format_args!("`{name}` takes images, but gets {}", refused.unwrap_or_default()))
+        _ if input_types.iter().any(|input| !input.element.is_pixel()) => Err(from
+            .error(format_args!("`{name}` takes images, but gets a tensor"))
             .with_help("name an image in `from`")),
         [first, second] => match (first.shape(), second.shape()) {
             (Some(first), Some(second)) if first != second => Err(from

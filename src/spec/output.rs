@@ -87,7 +87,10 @@ impl OutputContent {
     /// The bytes that a view of this shape takes in the tensor.
     pub fn bytes(&self, shape: &Shape) -> usize {
         match self {
-            Self::Images(format) => format.image_bytes(shape.size()),
+            Self::Images(format) => {
+                let channels = format.channels.count().unwrap_or(shape.pixel().bands().count);
+                shape.size().area() * channels * format.dtype.size()
+            }
             Self::Raw(_) => shape.bytes(),
         }
     }
@@ -104,6 +107,12 @@ impl OutputConfig {
         self.leading_axes(rows).into_iter().chain(self.frames.map(T::from)).collect()
     }
 
+    /// The format of its images in a batch whose views have these `shapes`. `None` for a user's tensor.
+    pub fn format(&self, shapes: &[Shape]) -> Option<Format> {
+        let OutputContent::Images(format) = &self.content else { return None };
+        Some(format.with_bands(shapes[self.views[0]].pixel().bands().count))
+    }
+
     /// The bytes of one row, given the shape of every view.
     pub fn row_bytes(&self, shapes: &[Shape]) -> usize {
         self.views.len() * self.frames.unwrap_or(1) * self.content.bytes(&shapes[self.views[0]])
@@ -113,11 +122,12 @@ impl OutputConfig {
 /// The keys that every output may have.
 const KEYS: [&str; 3] = ["from", "layout", "memory"];
 /// The keys that only an output of images may have.
-const IMAGE_KEYS: [&str; 20] = [
+const IMAGE_KEYS: [&str; 21] = [
     "encode",
     "quality",
     "dtype",
     "channels",
+    "scaling",
     "mean",
     "std",
     "multiplier",
@@ -258,7 +268,9 @@ fn content(node: &TreeNode, dtype: Option<DType>, is_encoded: bool) -> Result<Ou
             ))
             .with_help("use `layout = \"nhwc\"` with `dtype = \"u8\"` for the plain pixels")),
         (None, _) if is_encoded => {
-            format(node, layout.flatten().unwrap_or(Layout::Nhwc), DType::U8).map(OutputContent::Images)
+            let format = format(node, layout.flatten().unwrap_or(Layout::Nhwc), DType::U8)?;
+            check_encoded(node, &format)?;
+            Ok(OutputContent::Images(format))
         }
         (None, _) => {
             format(node, layout.flatten().unwrap_or(Layout::Nchw), DType::F32).map(OutputContent::Images)
@@ -272,6 +284,25 @@ fn content(node: &TreeNode, dtype: Option<DType>, is_encoded: bool) -> Result<Ou
             ))
             .with_help("remove it: a tensor is passed on as it is, with `layout = \"raw\"`")),
     }
+}
+
+/// Refuses what a picture file of 8-bit RGB or grey cannot hold.
+fn check_encoded(node: &TreeNode, format: &Format) -> Result<()> {
+    let key = match format {
+        Format { channels: Channels::Rgba | Channels::All, .. } => "channels",
+        Format { dtype: DType::U16, .. } => "dtype",
+        Format { keeps_numbers: true, .. } => "scaling",
+        _ => return Ok(()),
+    };
+    Err(node
+        .get(key)
+        .as_ref()
+        .unwrap_or(node)
+        .error(format_args!(
+            "output `{}` becomes a picture file, which has RGB or grey of 8 bits",
+            node.key()
+        ))
+        .with_help("remove this line, or keep the output as a tensor, as a `safetensors` sink stores it"))
 }
 
 fn labels(node: &TreeNode, is_image: bool) -> Result<LabelConfig> {
@@ -335,12 +366,14 @@ fn format(node: &TreeNode, layout: Layout, default_dtype: DType) -> Result<Forma
         }
     };
     let dtype =
-        |dtype: &TreeNode| Ok(DType::FOR_IMAGES[dtype.choice("dtype", &["u8", "f16", "bf16", "f32"])?]);
+        |dtype: &TreeNode| Ok(DType::FOR_IMAGES[dtype.choice("dtype", &DType::FOR_IMAGES.map(DType::word))?]);
     let format = Format {
         dtype: node.read("dtype", dtype)?.unwrap_or(default_dtype),
         layout,
         channels: node.read("channels", TreeNode::keyword)?.unwrap_or(Channels::Rgb),
         scaling,
+        keeps_numbers: node.read("scaling", |scaling| scaling.choice("value", &["unit", "none"]))? == Some(1),
+        bands: None,
     };
     format.check().map_err(|(key, cause)| node.get(key).as_ref().unwrap_or(node).locate_error(cause))?;
     Ok(format)

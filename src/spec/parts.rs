@@ -218,8 +218,11 @@ pub struct Output(pub(super) Value);
 impl Output {
     /// The last operator's result, in host memory.
     pub fn new(format: Format) -> Self {
-        let Format { dtype, layout, channels, scaling } = format;
+        let Format { dtype, layout, channels, scaling, keeps_numbers, .. } = format;
         let mut tree = json!({ "dtype": dtype.word(), "layout": layout.word(), "channels": channels.word() });
+        if keeps_numbers {
+            tree["scaling"] = "none".into();
+        }
         for (key, values) in scaling.iter().flat_map(Scaling::lists) {
             tree[key] = values.into();
         }

@@ -30,7 +30,13 @@ pub fn read(
         .map(|node| if node.get("int").is_some_and(|int| !int.value.is_string()) { node.key() } else { "" })
         .collect();
 
-    let names = LengthNames { inputs: inputs.len(), operands: inputs, scalars: &scalar_names };
+    let takes_floats = op.read("pixels", |pixels| pixels.choice("value", &["rgb8", "float"]))? == Some(1);
+    let names = LengthNames {
+        inputs: inputs.len(),
+        operands: inputs,
+        scalars: &scalar_names,
+        has_floats: takes_floats,
+    };
     let mut results: Vec<_> = results.iter().map(|node| result(node, names)).collect::<Result<_>>()?;
     if results.is_empty() {
         results.push(like("result", 0, inputs));
@@ -44,7 +50,7 @@ pub fn read(
         OperatorRole::Kernel => kernel(op, name, names, &scalars, calls)?,
         _ => UserCode::Rust(calls.spec.operators.get(name).cloned()),
     };
-    Ok(UserOperator { name: name.into(), code, results, scalars })
+    Ok(UserOperator { name: name.into(), code, takes_floats, results, scalars })
 }
 
 /// A result with the element type and the axes of the input with this number.
@@ -138,7 +144,7 @@ fn kernel(
     let local = sides("local")?.unwrap_or_default();
     let buffers = names.operands.iter().enumerate().map(|(index, value_type)| KernelArgument {
         name: index.checked_sub(names.inputs).map_or(format!("in{index}"), |index| format!("out{index}")),
-        dtype: value_type.element.dtype(),
+        dtype: value_type.element.dtype().or(names.has_floats.then_some(DType::F32)),
         is_scalar: false,
     });
     let scalars = scalars.iter().map(|scalar| KernelArgument {

@@ -19,7 +19,7 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::batch::{AdmittedBatch, BatchState};
 use super::loader::{LoaderStage, RowReader};
-use super::{StageShared, sizes};
+use super::{StageShared, depth, sizes};
 use crate::base::error::{Result, error};
 use crate::control::{DeviceSupervisor, TicketIntake};
 use crate::data::position::Position;
@@ -187,6 +187,7 @@ async fn try_admit(
         Some(shapes) => (shapes.clone(), Default::default()),
         None => sizes::batch_shapes(reader).await?,
     };
+    let shapes = depth::admitted_shapes(shared, &executor, &compiled, shapes);
     activity.set(Activity::Blocked);
     let budgets = &executor.budgets;
     let peak = compiled.footprint.peak(&shapes, executor.device().is_some());
@@ -248,6 +249,7 @@ async fn try_admit(
         ticket,
         selections: Default::default(),
         metas: Vec::new(),
+        pixels: Vec::new(),
         files: Vec::new(),
     };
     Ok(ControlFlow::Break(Some(AdmittedBatch { state: Box::new(state), file_bytes })))

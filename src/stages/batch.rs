@@ -6,6 +6,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::StageShared;
 use crate::base::error::Error;
+use crate::base::pixel::PixelType;
 use crate::base::text::printable;
 use crate::control::compiled::CompiledGraph;
 use crate::data::schema::FieldValues;
@@ -66,6 +67,8 @@ pub struct BatchState {
     pub selections: FrameSelections,
     /// Each picture's geometry, labels and mixture. Empty unless an output needs them.
     pub metas: Vec<PictureMeta>,
+    /// Each picture's pixel type. Empty while all are 8-bit RGB.
+    pub pixels: Vec<PixelType>,
     /// Where each sample is encoded as it is rendered: the files so far, and the most bytes for those of one row.
     pub files: Vec<EncodedPicture>,
     pub max_row_bytes: u64,
@@ -99,6 +102,12 @@ impl BatchState {
             [self.layout().pictures_before(view) + self.selections.picture(self.layout(), row, view, frame)]
     }
 
+    /// Whether all pictures of a view are 8-bit RGB.
+    pub fn is_rgb8(&self, view: usize) -> bool {
+        let of_view = self.layout().pictures_before(view)..self.layout().pictures_before(view + 1);
+        self.pixels.get(of_view).into_iter().flatten().all(|&pixel| pixel == PixelType::Rgb8)
+    }
+
     /// The index map for outputs with these rows.
     pub fn index_map(&self, rows: &[OutputRow]) -> IndexMap {
         let layout = self.layout();
@@ -106,7 +115,7 @@ impl BatchState {
             rows.iter()
                 .flat_map(move |row| (0..layout.frames[view]).map(|frame| Some((row.ticket_row?, frame))))
         };
-        let pictures = |view: usize| {
+        let pictures = |view: usize| -> Vec<_> {
             frames(view)
                 .map(|shown| shown.map(|(row, frame)| self.selections.picture(layout, row, view, frame)))
                 .collect()
@@ -119,11 +128,18 @@ impl BatchState {
                 .padding
                 .map(|_| frames(view).map(|shown| size(shown).unwrap_or_default()).collect())
         };
+        let pixels = |view: usize| {
+            let of_view = self.pixels.get(layout.pictures_before(view)..layout.pictures_before(view + 1))?;
+            let pixel = |picture: Option<usize>| picture.map_or(PixelType::Rgb8, |picture| of_view[picture]);
+            let shown = Vec::from_iter(pictures(view).into_iter().map(pixel));
+            shown.iter().any(|&pixel| pixel != PixelType::Rgb8).then_some(shown)
+        };
         let views = 0..layout.shapes.len();
         IndexMap {
             rows: rows.len(),
             views: views.clone().map(pictures).collect(),
-            unpadded: views.map(unpadded).collect(),
+            unpadded: views.clone().map(unpadded).collect(),
+            pixels: views.map(pixels).collect(),
         }
     }
 }

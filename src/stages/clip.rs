@@ -42,7 +42,7 @@ impl SampleLoader {
             let bytes = match clip_frame {
                 ClipFrame::File(len) => self.check_bytes(len).map(|()| len as usize),
                 ClipFrame::Decoded(raw) if !request.only_shapes => {
-                    self.check_pixels(Header::of_raw(raw, self.codec)).map(|_| raw.len())
+                    self.check_pixels(Header::of_raw(raw, self.codecs[image])).map(|_| raw.len())
                 }
                 ClipFrame::Decoded(_) | ClipFrame::Held(..) => Ok(0),
             };
@@ -65,14 +65,15 @@ impl SampleLoader {
                 .map_err(|cause| cause.of_image(self.names[image].as_deref()))?;
         }
 
-        let to_image = |(&source, (clip_frame, file)): (_, (ClipFrame, ArenaSlice))| {
+        let to_image = |(&source, (clip_frame, file)): (&(usize, usize), (ClipFrame, ArenaSlice))| {
+            let codec = self.codecs[source.0];
             let (header, bytes) = match clip_frame {
-                ClipFrame::File(_) => (self.header(&file), ImageBytes::Read(file)),
+                ClipFrame::File(_) => (self.header(&file, codec), ImageBytes::Read(file)),
                 ClipFrame::Decoded(raw) => {
-                    (self.check_pixels(Header::of_raw(raw, self.codec)), ImageBytes::Read(file))
+                    (self.check_pixels(Header::of_raw(raw, codec)), ImageBytes::Read(file))
                 }
                 ClipFrame::Held(bytes, raw) => (
-                    self.check_pixels(Header::of_raw(raw, self.codec)),
+                    self.check_pixels(Header::of_raw(raw, codec)),
                     ImageBytes::Held(HeldPixels { bytes, memory: None }),
                 ),
             };

@@ -4,14 +4,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::StageShared;
 use super::batch::{AdmittedBatch, BatchState, LoadedBatch, UnreadRows};
 use super::reader::{ReadOutcome, ReadRequest};
+use super::{StageShared, depth};
 use crate::base::error::{Error, ErrorKind, Result, error};
+use crate::base::pixel::{KeptBands, PixelType};
 use crate::control::compiled::CompiledGraph;
 use crate::device::Device;
 use crate::exec::{Executor, PlannedSample};
-use crate::plan::{BatchLayout, View};
+use crate::plan::{BatchLayout, Shape, View};
 use crate::runtime::arena::Arena;
 use crate::runtime::host::HostAllocator;
 use crate::runtime::stage::Stage;
@@ -136,24 +137,69 @@ pub async fn load(
 /// Moves the metadata of a sample's pictures into the batch. Fails its row instead, and gives `None`, if it does not
 /// end at the batch's shapes.
 pub fn accept(state: &mut BatchState, mut sample: PlannedSample) -> Result<Option<PlannedSample>> {
-    let layout = &state.memory.layout;
-    let is_misfit = |view: &&View| view.shape != layout.shapes[view.place.index];
-    if let Some(view) =
-        sample.plan.views.iter().find(is_misfit).filter(|_| !state.compiled.encodes_each_sample)
-    {
-        let error = shape_error(state, &sample, view);
+    let layout = state.memory.layout.clone();
+    let fits = |view: &&View| state.compiled.encodes_each_sample || has_room(state, view);
+    if let Some(view) = sample.plan.views.iter().find(|view| !fits(view)) {
+        let error = misfit_error(state, &sample, view);
         state.failures.fail(sample.row, error)?;
         return Ok(None);
     }
-    if state.compiled.keeps_metas {
-        state.metas.resize_with(layout.pictures_before(layout.shapes.len()), Default::default);
-        for view in &mut sample.plan.views {
-            let picture =
-                layout.pictures_before(view.place.index) + layout.picture_at(sample.row, view.place);
+    let pictures = layout.pictures_before(layout.shapes.len());
+    for view in &mut sample.plan.views {
+        let picture = layout.pictures_before(view.place.index) + layout.picture_at(sample.row, view.place);
+        if view.shape.bands().is_some() {
+            state.pixels.resize(pictures, PixelType::Rgb8);
+            state.pixels[picture] = view.shape.pixel();
+        }
+        if state.compiled.keeps_metas {
+            state.metas.resize_with(pictures, Default::default);
             state.metas[picture] = std::mem::take(&mut view.meta);
         }
     }
     Ok(Some(sample))
+}
+
+/// Whether a sample's `view` has the batch's size, and a pixel type that the batch has room for.
+fn has_room(state: &BatchState, view: &View) -> bool {
+    match (&view.shape, &state.layout().shapes[view.place.index]) {
+        (Shape::Image(pixel, size), Shape::Image(room, batch_size)) => {
+            size == batch_size && pixel.words() <= room.words() && !has_other_bands(state, view)
+        }
+        (tensor, batch_tensor) => tensor == batch_tensor,
+    }
+}
+
+/// Whether a `view` keeps all its bands, and the batch has another number of them.
+fn has_other_bands(state: &BatchState, view: &View) -> bool {
+    let count = |shape: &Shape| shape.pixel().bands().count;
+    state.compiled.graph.view(view.place.index).usage.bands() != KeptBands::Colours
+        && count(&view.shape) != count(&state.layout().shapes[view.place.index])
+}
+
+/// The error for a `view` that the batch has no room for.
+fn misfit_error(state: &BatchState, sample: &PlannedSample, view: &View) -> Error {
+    let room = &state.layout().shapes[view.place.index];
+    if has_other_bands(state, view) {
+        bands_error(state, sample, view)
+    } else if view.shape.element().is_pixel() && view.shape.size() == room.size() {
+        depth::make_room(state)
+    } else {
+        shape_error(state, sample, view)
+    }
+}
+
+/// The error for a `view` with another number of bands than the batch's.
+fn bands_error(state: &BatchState, sample: &PlannedSample, view: &View) -> Error {
+    let actual = view.shape.pixel().bands();
+    let expected = state.layout().shapes[view.place.index].pixel().bands().count;
+    if state.compiled.graph.view(view.place.index).usage.count.is_some() {
+        return error!(Sample, "the picture has {actual}, but its output has values for {expected} channels")
+            .with_help("give `mean` and `std`, or `multiplier` and `offset`, one value for each band");
+    }
+    let kind = if state.shared.is_live() { ErrorKind::Sample } else { ErrorKind::Spec };
+    let (first, other) = (state.ticket.key(state.sizing_row), state.ticket.key(sample.row));
+    Error::new(kind, format!("cannot batch pictures with different bands\n  {first} has {expected}, but {other} has {actual}"))
+        .with_help("give the output `channels = \"rgb\"` or `\"rgba\"`, or a `mean` for each band, which makes other pictures bad samples")
 }
 
 /// The error for a `view` of a sample whose shape is not the batch's. Its kind says whether the sample or the
@@ -163,8 +209,11 @@ fn shape_error(state: &BatchState, sample: &PlannedSample, view: &View) -> Error
     let expected = &state.layout().shapes[view.place.index];
     let sample_error =
         |cause: String| Error::new(ErrorKind::Sample, cause).with_help("end the operators at one size");
-    if let Some(other) =
-        sample.plan.views.iter().find(|frame| frame.place.index == view.place.index && frame.shape != *actual)
+    if let Some(other) = sample
+        .plan
+        .views
+        .iter()
+        .find(|frame| frame.place.index == view.place.index && frame.shape.size() != actual.size())
     {
         return sample_error(format!("its frames end at different sizes: {} and {actual}", other.shape));
     }

@@ -6,6 +6,7 @@ mod augment;
 mod batch;
 mod clip;
 mod dead_letter;
+mod depth;
 mod loader;
 mod output;
 mod reader;
@@ -15,6 +16,7 @@ mod sequencer;
 mod sizes;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -50,6 +52,8 @@ pub struct StageShared {
     read_pool: PoolClient,
     sequencer: sequencer::ClipSequencer,
     pub dead_letters: Option<Arc<dead_letter::DeadLetters>>,
+    /// Whether a picture has needed more room than 8-bit RGB does. Batches then have that room from their admission on.
+    has_deep_pictures: AtomicBool,
 }
 
 impl StageShared {
@@ -70,6 +74,7 @@ impl StageShared {
             read_pool: PoolClient::new(ThreadPool::growing("feedmill-io", read_threads, most)?),
             sequencer: Default::default(),
             dead_letters: dead_letter::DeadLetters::new(config, counters).map(Arc::new),
+            has_deep_pictures: AtomicBool::new(false),
         })
     }
 

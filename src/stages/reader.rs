@@ -12,6 +12,7 @@ use super::annotations::AnnotationReader;
 use super::regions;
 use crate::base::error::{ErrorKind, FailureCause, Result, error};
 use crate::base::geometry::Size;
+use crate::base::pixel::PixelType;
 use crate::codec::{DecodeOptions, Header, RawFrame, ScratchNeeds};
 use crate::control::Setup;
 use crate::control::compiled::CompiledGraph;
@@ -34,7 +35,8 @@ pub struct SampleLoader {
     /// For each image of a sample, what errors call it.
     pub(super) names: Vec<Option<Arc<str>>>,
     schema: Schema,
-    pub(super) codec: DecodeOptions,
+    /// For each image of a sample, how it is decoded.
+    pub(super) codecs: Vec<DecodeOptions>,
     limits: Limits,
     /// The user's kernels that the pipeline runs.
     kernels: Vec<UserKernel>,
@@ -105,7 +107,10 @@ impl SampleLoader {
                 .map(|&name| (names.len() > 1).then(|| format!("the part `{name}`").into()))
                 .collect(),
             schema: config.source.schema(),
-            codec: config.codec,
+            codecs: config.graph.wires[..names.len()]
+                .iter()
+                .map(|wire| DecodeOptions { bands: wire.usage.bands(), ..config.codec })
+                .collect(),
             limits: config.limits,
             kernels: config.kernels.clone(),
             annotations: AnnotationReader::new(config, outline.annotated, prefetch * outline.rows),
@@ -128,14 +133,18 @@ impl SampleLoader {
             // A source's images are all clips, or none is.
             let mut clips = Vec::new();
             let mut stills = SmallVec::<[_; 2]>::new();
-            for (image, name) in images.into_iter().zip(&self.names) {
+            for ((image, name), &codec) in images.into_iter().zip(&self.names).zip(&self.codecs) {
                 annotators.push(image.annotator);
                 let (opened, raw) =
                     match image.media.map_err(|cause| cause.caused_by(FailureCause::Unreadable))? {
                         Media::Encoded(opened) => (opened, None),
                         Media::Pixels(opened, raw) => (opened, Some(raw)),
                         Media::Held(held, raw) => {
-                            stills.push(OpenedStill::Held(self.held_image(request, held, raw)?));
+                            stills.push(OpenedStill::Held(self.held_image(
+                                request,
+                                held,
+                                Header::of_raw(raw, codec),
+                            )?));
                             continue;
                         }
                         Media::Clip(clip) => {
@@ -162,20 +171,18 @@ impl SampleLoader {
 
     /// Makes an image of pixels that their sender holds. Their memory is imported into the device if it can be, and
     /// mapped otherwise.
-    fn held_image(&self, request: &ReadRequest, held: &HeldPixels, raw: RawFrame) -> Result<SampleImage> {
+    fn held_image(&self, request: &ReadRequest, held: &HeldPixels, header: Header) -> Result<SampleImage> {
+        // A device makes only 8-bit RGB of them.
+        let device = || (request.device)().filter(|_| header.pixel == PixelType::Rgb8);
         let held = match &held.memory {
             None => held.clone(),
-            Some(memory) => match (request.device)().map(|device| memory.import(&device)) {
+            Some(memory) => match device().map(|device| memory.import(&device)) {
                 Some(Ok(_)) => held.clone(),
                 Some(Err(refusal)) if memory.is_opaque() => return Err(refusal),
                 _ => HeldPixels { bytes: memory.map(held.bytes.clone())?, memory: None },
             },
         };
-        Ok(SampleImage {
-            bytes: ImageBytes::Held(held),
-            header: self.check_pixels(Header::of_raw(raw, self.codec))?,
-            name: None,
-        })
+        Ok(SampleImage { bytes: ImageBytes::Held(held), header: self.check_pixels(header)?, name: None })
     }
 
     /// Claims `len` bytes of the arena for `what`, or gives why there is no room.
@@ -201,20 +208,23 @@ impl SampleLoader {
             Ok(room) => room,
             Err(no_room) => return Ok(Err(no_room)),
         };
-        let read = |(still, name): (OpenedStill, &Option<Arc<str>>)| match still {
+        let read = |((still, name), &codec): ((OpenedStill, &Option<Arc<str>>), &DecodeOptions)| match still {
             OpenedStill::Held(image) => Ok(image),
             OpenedStill::Unread(opened, raw) => {
                 let mut file = buffer.split_off_front(opened.len() as usize);
                 let read = opened.read(&mut file).map_err(|cause| cause.caused_by(FailureCause::Unreadable));
                 let header = read.and_then(|()| match raw {
-                    Some(raw) => self.check_pixels(Header::of_raw(raw, self.codec)),
-                    None => self.header(&file),
+                    Some(raw) => self.check_pixels(Header::of_raw(raw, codec)),
+                    None => self.header(&file, codec),
                 });
                 let header = header.map_err(|cause| cause.of_image(name.as_deref()))?;
                 Ok(SampleImage { bytes: ImageBytes::Read(file), header, name: name.clone() })
             }
         };
-        Ok(Ok((stills.into_iter().zip(&self.names).map(read).collect::<Result<_>>()?, None)))
+        Ok(Ok((
+            stills.into_iter().zip(&self.names).zip(&self.codecs).map(read).collect::<Result<_>>()?,
+            None,
+        )))
     }
 
     /// Plans a sample whose images have been read, and checks that it fits the memory.
@@ -227,7 +237,7 @@ impl SampleLoader {
         selection: Option<FrameSelection>,
     ) -> Result<ReadSample> {
         let mut to_plan = SmallVec::<[_; 2]>::new();
-        for (number, SampleImage { header: Header { size, orientation, .. }, .. }) in
+        for (number, SampleImage { header: Header { size, pixel, orientation, .. }, .. }) in
             images.iter().enumerate()
         {
             // The frames of a clip count as images too, and have no annotations.
@@ -235,7 +245,7 @@ impl SampleLoader {
                 Some(Some(annotate)) => self.annotations.read(annotate, number, *size, *orientation)?,
                 _ => None,
             };
-            to_plan.push(ImageToPlan { stored: *size, orientation: *orientation, labels });
+            to_plan.push(ImageToPlan { stored: *size, pixel: *pixel, orientation: *orientation, labels });
         }
         let tensors = self.schema.operands().map(|(_, place)| fields.get(&place));
         let keys = request.ticket.draw_keys(request.row);
@@ -292,10 +302,8 @@ impl SampleLoader {
     }
 
     /// Parses a file's header, and checks the image's size.
-    pub(super) fn header(&self, file: &[u8]) -> Result<Header> {
-        self.check_pixels(
-            Header::read(file, self.codec).map_err(|cause| cause.caused_by(FailureCause::Format))?,
-        )
+    pub(super) fn header(&self, file: &[u8], codec: DecodeOptions) -> Result<Header> {
+        self.check_pixels(Header::read(file, codec).map_err(|cause| cause.caused_by(FailureCause::Format))?)
     }
 
     /// Checks an image's size against `limits.max_pixels`.

@@ -66,7 +66,7 @@ impl Layer {
     }
 }
 
-/// Mirrors `Layer` in `kernels/steps/compose.cl`.
+/// Mirrors `Layer` in `kernels/steps/common.cl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct DeviceLayer {
@@ -76,14 +76,30 @@ pub(super) struct DeviceLayer {
 }
 
 impl DeviceLayer {
-    fn new(layer: &Layer, input: DeviceWindow) -> Self {
+    fn new(layer: &Layer, input: DeviceWindow, pixel_bytes: usize) -> Self {
         let from = layer.input_region();
         let to = layer.covers;
         let skipped = (from.y.start as u32 - input.top) * input.stride + (from.x.start as u32 - input.left);
-        let offset = input.offset + skipped * size_of::<Rgb8>() as u32;
+        let offset = input.offset + skipped * pixel_bytes as u32;
         let [left, top, width, height] =
             [to.x.start, to.y.start, to.x.len(), to.y.len()].map(|side| side as u32);
         Self { window: DeviceWindow { offset, left, top, width, height, ..input }, weight: layer.weight }
+    }
+}
+
+impl Compose {
+    /// Puts the layers in the upload, and gives their offset.
+    pub(super) fn encode_layers(
+        &self,
+        windows: &StepWindows,
+        pixel_bytes: usize,
+        encoder: &mut Encoder,
+    ) -> u32 {
+        encoder.put_with(self.layers.len(), |list| {
+            for ((into, layer), &input) in list.iter_mut().zip(&self.layers).zip(&windows.inputs) {
+                *into = DeviceLayer::new(layer, input, pixel_bytes);
+            }
+        })
     }
 }
 
@@ -103,11 +119,7 @@ impl BuiltInStep for Compose {
     }
 
     fn encode(&self, windows: &StepWindows, encoder: &mut Encoder) -> StepArguments {
-        let detail = encoder.put_with(self.layers.len(), |list| {
-            for ((into, layer), &input) in list.iter_mut().zip(&self.layers).zip(&windows.inputs) {
-                *into = DeviceLayer::new(layer, input);
-            }
-        });
+        let detail = self.encode_layers(windows, size_of::<Rgb8>(), encoder);
         StepArguments { detail, count: self.layers.len() as u32, first: self.fill, second: 0 }
     }
 }

@@ -10,7 +10,7 @@ use crate::base::pixel::Rgb8;
 use crate::base::simd::vectorised;
 use crate::runtime::host::BumpAllocator;
 
-/// One tap of a convolution: an offset and its weight. Mirrors `Neighbour` in `kernels/steps/convolve.cl`.
+/// One tap of a convolution: an offset and its weight. Mirrors `Neighbour` in `kernels/steps/common.cl`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Neighbour {

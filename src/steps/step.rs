@@ -10,7 +10,7 @@ use crate::runtime::host::BumpAllocator;
 /// The indices of a step's inputs among the values of its plan.
 pub type InputSlots = SmallVec<[usize; 2]>;
 
-/// A step that runs on the CPU and on a device, with the same bytes.
+/// A step that runs on the CPU and on a device. On 8-bit RGB both give the same bytes.
 pub trait BuiltInStep {
     /// Tells the step that only `window` of its result is needed. It may drop `inputs` that it then does not read.
     fn trim(&mut self, _window: Region, _inputs: &mut InputSlots) {}
@@ -40,35 +40,56 @@ pub trait BuiltInStep {
     }
 }
 
-/// Declares `BuiltIn` from each step's type, the name of its kernel, and the files that it adds to the program.
+/// One of the programs that have the steps' kernels.
+pub struct StepProgram {
+    pub name: &'static str,
+    /// The OpenCL C.
+    pub code: &'static str,
+}
+
+/// A step's kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StepKernel {
+    /// The name of its [`StepProgram`].
+    pub program: &'static str,
+    pub name: &'static str,
+}
+
+/// Declares `BuiltIn`. Each program has a name and the files that its kernels share. Each of its steps has a type, the
+/// name of its kernel, and the files that it adds to the program.
 macro_rules! built_in_steps {
-    ($($step:ident: $kernel:literal in [$($file:literal),*],)+) => {
+    ($($program:literal with [$($shared:literal),*] {
+        $($step:ident: $kernel:literal in [$($file:literal),*],)+
+    })+) => {
         /// Any one of the built-in steps.
         pub enum BuiltIn {
-            $($step($step),)+
+            $($($step($step),)+)+
         }
 
-        $(impl From<$step> for BuiltIn {
+        $($(impl From<$step> for BuiltIn {
             fn from(step: $step) -> Self {
                 Self::$step(step)
             }
-        })+
+        })+)+
 
         impl BuiltIn {
-            /// The name of each step's kernel.
-            pub const KERNELS: &[&str] = &[$($kernel),+];
+            /// The programs. The first has the steps that most pipelines need.
+            pub const PROGRAMS: &[StepProgram] = &[$(StepProgram {
+                name: $program,
+                code: concat!(
+                    $(include_str!(concat!("../../kernels/steps/", $shared)),)*
+                    $($(include_str!(concat!("../../kernels/steps/", $file)),)*)+
+                ),
+            }),+];
 
-            /// The OpenCL C of all those kernels.
-            pub const CODE: &str = concat!(
-                include_str!("../../kernels/steps/common.cl"),
-                $($(include_str!(concat!("../../kernels/steps/", $file)),)*)+
-            );
+            /// Each step's kernel.
+            pub const KERNELS: &[StepKernel] = &[$($(StepKernel { program: $program, name: $kernel },)+)+];
 
             /// The index of this step's kernel in [`BuiltIn::KERNELS`].
             pub fn kernel(&self) -> usize {
-                enum KernelIndex { $($step),+ }
+                enum KernelIndex { $($($step,)+)+ }
                 match self {
-                    $(Self::$step(_) => KernelIndex::$step as usize,)+
+                    $($(Self::$step(_) => KernelIndex::$step as usize,)+)+
                 }
             }
         }
@@ -78,7 +99,7 @@ macro_rules! built_in_steps {
 
             fn deref(&self) -> &Self::Target {
                 match self {
-                    $(Self::$step(step) => step,)+
+                    $($(Self::$step(step) => step,)+)+
                 }
             }
         }
@@ -86,7 +107,7 @@ macro_rules! built_in_steps {
         impl std::ops::DerefMut for BuiltIn {
             fn deref_mut(&mut self) -> &mut Self::Target {
                 match self {
-                    $(Self::$step(step) => step,)+
+                    $($(Self::$step(step) => step,)+)+
                 }
             }
         }

@@ -37,6 +37,8 @@ pub struct ImageLayout {
     pub size: Size,
     /// The frames in each clip, or `None` for still images.
     pub frames: Option<usize>,
+    /// Whether all the pictures were 8-bit RGB.
+    pub is_rgb8: bool,
 }
 
 impl ImageLayout {
@@ -86,7 +88,8 @@ impl Tensor {
 
     /// A tensor of images or clips. `shape` has the axes ahead of those of each image or clip.
     pub(crate) fn of_images(mut shape: Vec<usize>, images: ImageLayout, storage: TensorStorage) -> Self {
-        shape.extend(images.format.axes(images.frames, images.size.height, images.size.width));
+        let ImageLayout { format, size, frames, .. } = &images;
+        shape.extend(format.axes(*frames, format.channel_count(), size.height, size.width));
         Self { dtype: images.format.dtype, shape, storage, images: Some(images) }
     }
 

@@ -1,9 +1,9 @@
-//! Converts between an image's pixels and its elements in a tensor.
+//! Converts between the pixels of 8-bit RGB and their elements in a tensor.
 
-use bytemuck::{Pod, cast_slice_mut, pod_read_unaligned};
-use half::{bf16, f16};
+use bytemuck::{Pod, cast_slice_mut};
 
-use crate::base::format::{Channels, DType, ElementTable, Format, Layout};
+use super::bands::read_element;
+use crate::base::format::{Channels, ElementTable, Format, Layout};
 use crate::base::geometry::Size;
 use crate::base::pixel::{Rgb8, grey, pixel};
 
@@ -29,7 +29,7 @@ pub fn clear_padding(
 ) {
     let [frame_stride, pixel_stride, channel_stride] =
         format.strides(size, frames).map(|stride| stride * format.dtype.size());
-    let planes = if format.layout == Layout::Nhwc || format.channels == Channels::Gray { 1 } else { 3 };
+    let planes = if format.layout == Layout::Nhwc { 1 } else { format.channel_count() };
     for plane in 0..planes {
         let pixels = &mut clip[frame * frame_stride + plane * channel_stride..][..size.area() * pixel_stride];
         for (y, line) in pixels.chunks_exact_mut(size.width * pixel_stride).enumerate() {
@@ -88,18 +88,13 @@ pub fn unpack(clip: &[u8], (frame, frames): FrameOfClip, format: &Format, into: 
     for (index, into) in into.iter_mut().enumerate() {
         let level = |channel: usize| {
             let bytes = &elements[(index * pixel_stride + channel * channel_stride) * width..][..width];
-            let value = match format.dtype {
-                DType::F16 => pod_read_unaligned::<f16>(bytes).into(),
-                DType::BF16 => pod_read_unaligned::<bf16>(bytes).into(),
-                DType::F32 => pod_read_unaligned(bytes),
-                _ => f32::from(bytes[0]),
-            };
-            ((value - inverse[channel][0]) * inverse[channel][1]).round_ties_even() as u8
+            ((read_element(bytes, format.dtype) - inverse[channel][0]) * inverse[channel][1])
+                .round_ties_even() as u8
         };
         *into = match format.channels {
-            Channels::Rgb => pixel(level(0), level(1), level(2)),
             Channels::Bgr => pixel(level(2), level(1), level(0)),
             Channels::Gray => pixel(level(0), level(0), level(0)),
+            _ => pixel(level(0), level(1), level(2)),
         };
     }
 }

@@ -3,12 +3,14 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use pollster::block_on;
 
-use super::{Batch, ImageLayout, Tensor, TensorStorage, pack, unpack};
+use super::{Batch, ImageLayout, Tensor, TensorStorage, pack, pack_bands, unpack, unpack_bands};
 use crate::base::element::Element;
 use crate::base::error::{Result, error};
 use crate::base::format::{DType, Format};
+use crate::base::pixel::{Bands, Depth, KeptBands};
 use crate::device::convert::{self, Gather, PictureRun, TensorPacker};
 use crate::device::cuda::CallersMemory;
 use crate::device::{Device, DeviceBuffer, Job, SchedulerClient};
@@ -63,6 +65,28 @@ impl<'a, T: Element + bytemuck::Pod> From<&'a mut Vec<T>> for Destination<'a> {
     }
 }
 
+impl ImageLayout {
+    /// Checks that these images can be had in a `wanted` format, and gives that with their bands.
+    fn target_format(&self, wanted: &Format) -> Result<Format> {
+        let channels = self.format.channel_count();
+        let wanted = wanted.with_bands(channels);
+        wanted.check().map_err(|(_, cause)| cause)?;
+        let are_colours = wanted.channels.kept_bands() == KeptBands::Colours && [1, 3].contains(&channels);
+        if !are_colours && wanted.channel_count() != channels {
+            return Err(error!(Usage, "the tensor's {channels} channels cannot become {}", wanted.channels)
+                .with_help("ask for `Channels::All`"));
+        }
+        if !self.is_rgb8 && wanted.keeps_numbers != self.format.keeps_numbers {
+            return Err(error!(
+                Usage,
+                "a tensor of deep pictures does not know which number was white in each"
+            )
+            .with_help("make both formats `unscaled`, or neither"));
+        }
+        Ok(wanted)
+    }
+}
+
 impl Batch {
     /// A copy of this batch, with a [`deep_copy`](Tensor::deep_copy) of each tensor.
     pub fn deep_copy(&self) -> Result<Self> {
@@ -106,13 +130,13 @@ impl Tensor {
     /// are there.
     ///
     /// The tensor's own normalisation is undone first, so the result is what an output of that
-    /// format would have held.
+    /// format would have held. Deep pictures keep what depth both formats have, and are clipped to whole numbers' range.
     pub fn copy_into<'a>(&self, destination: impl Into<Destination<'a>>, format: &Format) -> Result<()> {
         let images = self.images.as_ref().ok_or_else(|| {
             error!(Usage, "only image tensors have a format to convert")
                 .with_help("read this one with `as_slice`")
         })?;
-        format.check().map_err(|(_, cause)| cause)?;
+        let format = &images.target_format(format)?;
         let count =
             self.shape()[..self.shape().len() - 3 - usize::from(images.frames.is_some())].iter().product();
         let len = count * images.bytes(format);
@@ -177,13 +201,19 @@ impl Tensor {
             return Ok(());
         }
         let table = format.table();
-        let mut pixels = vec![0; images.size.area()];
+        let bands = Bands { count: images.format.channel_count(), has_alpha: false, depth: Depth::Float };
+        let mut pixels = vec![0; images.size.area() * if images.is_rgb8 { 1 } else { bands.count }];
         let sources = host.as_bytes()?.chunks_exact(images.bytes(&images.format));
         let frames = images.frames.unwrap_or(1);
         for (from, into) in sources.zip(into.chunks_exact_mut(images.bytes(format))) {
             for frame in (0..frames).map(|frame| (frame, frames)) {
-                unpack(from, frame, &images.format, &mut pixels);
-                pack(&pixels, format, &table, into, frame);
+                if images.is_rgb8 {
+                    unpack(from, frame, &images.format, &mut pixels);
+                    pack(&pixels, format, &table, into, frame);
+                } else {
+                    unpack_bands(from, frame, &images.format, cast_slice_mut(&mut pixels));
+                    pack_bands(cast_slice(&pixels), bands, format, into, frame);
+                }
             }
         }
         Ok(())
@@ -203,13 +233,13 @@ impl Tensor {
         let frames = images.frames.unwrap_or(1);
         match self.device_buffer().filter(|source| source.device().shares_context_with(device)) {
             Some(source) if *format == images.format => job.copy(source, into, len),
-            Some(source) => {
+            Some(source) if images.is_rgb8 => {
                 let buffer = &convert::unpack(&mut job, source, &images.format, images.size, count, frames)?;
                 let from = PictureRun { buffer, offset: 0, size: images.size };
                 let gather = Gather { rows: count, frames, sources: None, unpadded: None, view: (0, 1) };
                 TensorPacker::new(device, format)?.pack(&mut job, from, gather, into);
             }
-            None => {
+            _ => {
                 // The caller's buffer may forbid writes from the host, but not copies on the device.
                 let host = Arc::new(HostBuffer::new(len)?);
                 let uploaded = Arc::new(DeviceBuffer::new(device, len)?);

@@ -1,6 +1,7 @@
 //! What the consumer receives.
 
 mod array;
+mod bands;
 mod convert;
 mod copy;
 mod keys;
@@ -10,6 +11,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 pub use array::{ImageLayout, Tensor, TensorStorage};
+pub use bands::{pack_bands, unpack_bands};
 use bytes::Bytes;
 pub use convert::{clear_padding, pack, unpack};
 pub use copy::Destination;

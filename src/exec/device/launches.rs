@@ -203,7 +203,7 @@ impl SliceCommands<'_> {
         let args = vec![job.buffer(self.work), job.buffer(self.pictures), step_offsets];
         let most_items = tasks.iter().map(|task| task.work_items).max().unwrap_or(0);
         let (work_items, group) = if is_reduction { (1, REDUCTION_GROUP) } else { (most_items, GROUP) };
-        job.launch(&self.kernels.steps[kernel], args, [work_items, tasks.len()], group);
+        job.launch(self.kernels.step(kernel), args, [work_items, tasks.len()], group);
     }
 
     /// Launches the conversion of frames. `imported` is the member whose frame is read in place.

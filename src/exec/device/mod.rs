@@ -12,17 +12,25 @@ mod slice;
 mod staging;
 mod steps;
 
+use std::sync::Arc;
+
 use kernels::Kernels;
 use outputs::OutputWriter;
 pub use pictures::DevicePictures;
 pub use staging::UploadLimit;
 pub use steps::FRAME_KERNEL;
+use tokio::sync::OnceCell;
 
+use super::PlannedSample;
 use super::balance::DecodeBalance;
 use crate::base::error::{ErrorKind, Result};
+use crate::device::convert::BandPacker;
 use crate::device::cuda::CudaSharing;
 use crate::device::{BackendKind, Device, DeviceChoice, DeviceInfo, SchedulerClient, WarmProgress};
+use crate::runtime::blocking::in_background;
 use crate::spec::{Config, Memory};
+
+const COMPILING_THREAD: &str = "feedmill-build";
 
 /// What a pipeline has on one device context: its client of the scheduler, and its kernels.
 pub struct DeviceExecutor {
@@ -30,6 +38,8 @@ pub struct DeviceExecutor {
     kernels: Kernels,
     /// The kernel that writes each output.
     writers: Vec<OutputWriter>,
+    /// The kernel that writes outputs with general pictures, once a batch has had any.
+    band_packer: OnceCell<BandPacker>,
     /// Set if an output is for CUDA, and the device can share memory with CUDA.
     pub cuda: Option<CudaSharing>,
 }
@@ -48,7 +58,33 @@ impl DeviceExecutor {
             );
             None
         });
-        Ok(Self { client: SchedulerClient::with_priority(&device, config.realtime)?, kernels, writers, cuda })
+        Ok(Self {
+            client: SchedulerClient::with_priority(&device, config.realtime)?,
+            kernels,
+            writers,
+            band_packer: OnceCell::new(),
+            cuda,
+        })
+    }
+
+    /// Compiles the steps that these samples are the first to need, on a thread of its own.
+    async fn compile_for(self: &Arc<Self>, samples: &[PlannedSample]) -> Result<()> {
+        while let Some(program) = samples.iter().find_map(|sample| self.kernels.missing_program(&sample.plan))
+        {
+            let executor = self.clone();
+            in_background(COMPILING_THREAD, move || {
+                executor.kernels.compile_steps(executor.client.device(), program)
+            })
+            .await??;
+        }
+        Ok(())
+    }
+
+    /// The kernel that writes general pictures, which is compiled on a thread of its own.
+    async fn band_packer(&self) -> Result<&BandPacker> {
+        let device = self.client.device().clone();
+        let compile = async || in_background(COMPILING_THREAD, move || BandPacker::new(&device)).await?;
+        self.band_packer.get_or_try_init(compile).await
     }
 }
 

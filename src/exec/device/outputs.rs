@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use super::DeviceExecutor;
 use crate::base::error::Result;
-use crate::device::convert::{self, Gather, TensorGather, TensorPacker};
+use crate::base::format::Format;
+use crate::base::pixel::PixelType;
+use crate::device::convert::{self, BandPacker, Gather, PackedPicture, TensorGather, TensorPacker};
 use crate::device::cuda::CudaAllocator;
 use crate::device::{Device, DeviceAllocator, DeviceBuffer, Job, PinnedAllocator, PinnedBuffer};
 use crate::exec::IndexMap;
 use crate::memory::BatchMemory;
+use crate::plan::BatchLayout;
 use crate::runtime::budget::Lease;
 use crate::spec::{Memory, OutputConfig, OutputContent};
 use crate::tensor::TensorStorage;
@@ -55,7 +58,8 @@ impl OutputBuffers {
         Ok(Self { tensor: Arc::new(tensor), pinned })
     }
 
-    /// Adds the commands that fill the buffers from the batch's `pictures`.
+    /// Adds the commands that fill the buffers from the batch's `pictures`. A `band_packer` is needed where any
+    /// of those is general, or has room to be.
     ///
     /// # Safety
     /// [`OutputBuffers::into_storage`] is not called, and no other job writes the buffers, until this job is dropped.
@@ -63,11 +67,33 @@ impl OutputBuffers {
         &self,
         job: &mut Job,
         (output, writer): (&OutputConfig, &OutputWriter),
+        band_packer: Option<&BandPacker>,
         pictures: &Arc<Lease<DeviceBuffer>>,
         BatchMemory { layout, .. }: &BatchMemory,
         map: &IndexMap,
     ) -> Result<()> {
         for (position, &view) in output.views.iter().enumerate() {
+            let shape = &layout.shapes[view];
+            let from = convert::PictureRun {
+                buffer: pictures,
+                offset: layout.bytes(view, 0).start,
+                size: shape.size(),
+            };
+            let in_order = Gather {
+                rows: map.rows,
+                frames: layout.frames[view],
+                sources: None,
+                unpadded: None,
+                view: (position, output.views.len()),
+            };
+            if let (OutputWriter::Images(packer), Some(band_packer)) = (writer, band_packer)
+                && (shape.bands().is_some() || map.pixels[view].is_some())
+            {
+                let format = output.format(&layout.shapes).expect("it has images");
+                let listed = list_pictures(map, view, layout, &format);
+                band_packer.pack(job, (packer, &format), (from, &listed), in_order, &self.tensor)?;
+                continue;
+            }
             let sources = Vec::from_iter(
                 map.views[view].iter().map(|picture| picture.map_or(-1, |index| index as i32)),
             );
@@ -80,19 +106,7 @@ impl OutputBuffers {
                 DeviceBuffer::constant(pictures.device(), &sides)
             });
             let unpadded = unpadded.transpose()?;
-            let shape = &layout.shapes[view];
-            let from = convert::PictureRun {
-                buffer: pictures,
-                offset: layout.bytes(view, 0).start,
-                size: shape.size(),
-            };
-            let gather = Gather {
-                rows: map.rows,
-                frames: layout.frames[view],
-                sources: sources.as_ref(),
-                unpadded: unpadded.as_ref(),
-                view: (position, output.views.len()),
-            };
+            let gather = Gather { sources: sources.as_ref(), unpadded: unpadded.as_ref(), ..in_order };
             match writer {
                 OutputWriter::Images(packer) => packer.pack(job, from, gather, &self.tensor),
                 OutputWriter::Raw(kernel) => kernel.gather(job, from, shape.bytes(), gather, &self.tensor),
@@ -113,4 +127,14 @@ impl OutputBuffers {
             (None, None) => TensorStorage::Device(self.tensor),
         }
     }
+}
+
+/// The picture that each row and frame of a view shows, for an output in `format`.
+fn list_pictures(map: &IndexMap, view: usize, layout: &BatchLayout, format: &Format) -> Vec<PackedPicture> {
+    let describe = |(shown, picture): (usize, &Option<usize>)| {
+        let pixel = map.pixels[view].as_ref().map_or(PixelType::Rgb8, |pixels| pixels[shown]);
+        let size = map.unpadded[view].as_ref().map_or(layout.shapes[view].size(), |sizes| sizes[shown]);
+        Some(PackedPicture::new(layout.bytes(view, (*picture)?).start, pixel, size, format))
+    };
+    map.views[view].iter().enumerate().map(|picture| describe(picture).unwrap_or_default()).collect()
 }

@@ -60,6 +60,7 @@ impl DevicePictures {
         failures: &mut RowFailures,
         expected: Option<&IndexMap>,
     ) -> Result<()> {
+        self.device.compile_for(&samples).await?;
         let samples = Arc::new(samples);
         let router = Router { executor: self.executor.clone(), device: self.device.clone() };
         let limit = self.executor.budgets.max_slice / SLICES_SIDE_BY_SIDE;
@@ -213,9 +214,14 @@ impl DevicePictures {
         for output in &outputs[self.outputs.len()..] {
             self.outputs.push(OutputBuffers::take(&self.device, output, memory).await?);
         }
+        let has_room_for_bands = memory.layout.shapes.iter().any(|shape| shape.bands().is_some());
+        let band_packer = match has_room_for_bands || map.pixels.iter().any(Option::is_some) {
+            true => Some(self.device.band_packer().await?),
+            false => None,
+        };
         for (buffers, output) in self.outputs.iter().zip(outputs.iter().zip(&self.device.writers)) {
             // SAFETY: the job has ended when this returns. After an error or a cancellation the batch is dropped.
-            unsafe { buffers.write(&mut job, output, &self.buffer, memory, map) }?;
+            unsafe { buffers.write(&mut job, output, band_packer, &self.buffer, memory, map) }?;
         }
         self.run(job).await?;
         self.written = Some(map.clone());

@@ -9,7 +9,6 @@ use super::slice::SampleFootprint;
 use super::{DeviceExecutor, jpeg};
 use crate::base::error::Result;
 use crate::base::geometry::Region;
-use crate::codec::Coding;
 use crate::device::ImportedFrame;
 use crate::exec::host::EncodedImage;
 use crate::exec::{Executor, PlannedSample};
@@ -96,8 +95,8 @@ impl Router {
         let mut decoded = SmallVec::<[_; 2]>::new();
         for (slot, region) in sample.plan.regions() {
             let image = &sample.images[slot];
-            let Coding::Raw(raw) = image.header.coding else {
-                decoded.push(region);
+            let Some(raw) = image.as_frame() else {
+                decoded.push(&sample.plan.values[slot]);
                 continue;
             };
             let device = self.device.client.device();

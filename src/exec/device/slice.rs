@@ -12,10 +12,8 @@ use smallvec::SmallVec;
 use super::frame::FrameConversion;
 use super::jpeg;
 use super::steps::{self, Placement, StepRecord};
-use crate::base::geometry::Region;
-use crate::base::pixel::Rgb8;
 use crate::device::PinnedBuffer;
-use crate::plan::{Action, BatchLayout, Plan, Slot, Step};
+use crate::plan::{Action, BatchLayout, Plan, Slot, Step, Value};
 use crate::runtime::host::BumpAllocator;
 use crate::steps::encode::Encoder;
 
@@ -127,10 +125,14 @@ impl SampleFootprint {
     }
 
     /// The footprint on [`Route::Region`]. The sample's images that are not `frames` are `decoded` by the CPU.
-    pub fn region(plan: &Plan, frames: Vec<FrameConversion>, decoded: impl Iterator<Item = Region>) -> Self {
+    pub fn region<'a>(
+        plan: &Plan,
+        frames: Vec<FrameConversion>,
+        decoded: impl Iterator<Item = &'a Value>,
+    ) -> Self {
         let mut footprint = Self::of_steps(plan, Route::Region, frames);
         footprint.upload +=
-            decoded.map(|region| BumpAllocator::bytes::<Rgb8>(region.size().area())).sum::<usize>();
+            decoded.map(|source| BumpAllocator::bytes::<u8>(source.stored_bytes())).sum::<usize>();
         footprint
     }
 

@@ -12,13 +12,11 @@ use super::launches::HostTask;
 use super::route::{IDLE_CORES, RouteChoice, Router};
 use super::slice::{DecodeEntry, DecodedRegion, Route, SampleWriter, SliceLayout};
 use crate::base::error::Result;
-use crate::base::geometry::Region;
-use crate::base::pixel::Rgb8;
-use crate::codec::{Coding, ScratchNeeds};
+use crate::codec::ScratchNeeds;
 use crate::device::PinnedBuffer;
 use crate::exec::host::{self, EncodedImage, RenderTargets};
 use crate::exec::{ExecutorShared, PlannedSample, RowFailures, SampleImage};
-use crate::plan::{Action, BatchLayout};
+use crate::plan::{Action, BatchLayout, Value};
 use crate::runtime::budget::Lease;
 use crate::runtime::host::BumpAllocator;
 
@@ -158,7 +156,7 @@ impl StagedSlice {
     fn needs(&self, member: usize) -> Option<ScratchNeeds> {
         let sample = self.sample(member);
         let route = self.slice.members[member].route;
-        let is_file = |image: &SampleImage| !matches!(image.header.coding, Coding::Raw(_));
+        let is_file = |image: &SampleImage| image.as_frame().is_none();
         let is_decoded =
             route == Route::Finished || (route != Route::Coded && sample.images.iter().any(is_file));
         (is_decoded || self.reads_scans(member)).then(|| host::needs(sample))
@@ -189,15 +187,13 @@ impl StagedSlice {
         let mut frames = self.slice.members[member].frames.iter();
         for (slot, region) in sample.plan.regions() {
             let image = sample.images[slot].encoded();
-            let source = counters.decode.measure(|| match &image.header.coding {
+            let source = counters.decode.measure(|| match sample.images[slot].as_frame() {
                 _ if route == Route::Coded => {
                     let coded = self.router.jpeg(image, region).expect("the router accepted it before");
                     coded.write(&mut writer, scratch).map_err(|cause| cause.of_image(image.name))
                 }
-                Coding::Raw(_) => {
-                    Ok(frames.next().expect("each frame was counted").write(image.file, &mut writer))
-                }
-                _ => decode(image, region, &mut writer, scratch),
+                Some(_) => Ok(frames.next().expect("each frame was counted").write(image.file, &mut writer)),
+                None => decode(image, &sample.plan.values[slot], &mut writer, scratch),
             });
             sources.push((slot, source?));
         }
@@ -262,17 +258,19 @@ impl StagedSlice {
     }
 }
 
-/// Decodes a region into the upload.
+/// Decodes the window of a `source` into the upload.
 fn decode(
     image: EncodedImage,
-    region: Region,
+    source: &Value,
     writer: &mut SampleWriter,
     scratch: &mut [u8],
 ) -> Result<DecodedRegion> {
-    let (offset, pixels) = writer.upload::<Rgb8>(region.size().area());
-    image.decode(region, &mut BumpAllocator(scratch), &mut |lines| {
-        let len = lines.size.area();
-        pixels[lines.first * lines.size.width..][..len].copy_from_slice(&lines.pixels[..len]);
+    let stride = source.window.x.len();
+    let line_len = stride * image.header.pixel.words();
+    let (offset, words) = writer.upload::<u32>(source.window.y.len() * line_len);
+    image.decode(source, &mut BumpAllocator(scratch), &mut |lines| {
+        let len = lines.size.height * line_len;
+        words[lines.first * line_len..][..len].copy_from_slice(&lines.pixels[..len]);
     })?;
-    Ok(DecodedRegion { offset, stride: region.x.len() })
+    Ok(DecodedRegion { offset, stride })
 }

@@ -8,15 +8,14 @@ use crate::base::geometry::Region;
 use crate::device::programs::ProgramSource;
 use crate::plan::{Action, BatchLayout, Plan, Slot, Step, ValuePlace};
 use crate::steps::encode::{DeviceWindow, Encoder, StepArguments, StepWindows};
-use crate::steps::{BuiltIn, point};
+use crate::steps::{StepProgram, point};
 
 /// The kernel that converts frames of plain pixels. It is launched as a step is.
 pub const FRAME_KERNEL: &str = "frame";
 
-/// The program with the kernels of all built-in steps.
-pub fn source() -> ProgramSource {
-    let code = [BuiltIn::CODE, include_str!("../../../kernels/steps/frame.cl")].concat();
-    ProgramSource::new("steps", &code, &point::build_options())
+/// The source of one of the steps' programs.
+pub fn source(program: &StepProgram) -> ProgramSource {
+    ProgramSource::new(program.name, program.code, &point::build_options())
 }
 
 /// One step as its kernel reads it. Mirrors `Step` in `kernels/steps/common.cl`.

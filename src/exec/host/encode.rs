@@ -31,7 +31,7 @@ pub struct EncodedPicture {
 /// The format in which an encoder takes the pictures of an output that has `format`.
 fn encoder_format(format: &Format) -> Format {
     let channels = if format.channels == Channels::Gray { Channels::Gray } else { Channels::Rgb };
-    Format { dtype: DType::U8, layout: Layout::Nhwc, channels, scaling: None }
+    Format::new(DType::U8).layout(Layout::Nhwc).channels(channels)
 }
 
 vectorised! {

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytemuck::cast_slice;
+
 use super::render::{RenderTargets, needs, render};
 use crate::base::error::Result;
+use crate::base::format::Format;
+use crate::base::pixel::PixelType;
 use crate::exec::counters::Counters;
 use crate::exec::{Executor, ExecutorShared, IndexMap, PlannedSample, RowFailures};
 use crate::memory::BatchMemory;
 use crate::plan::BatchLayout;
 use crate::runtime::budget::Lease;
 use crate::runtime::host::{BumpAllocator, HostAllocator, HostBuffer};
-use crate::spec::OutputContent;
 use crate::tensor::{self, TensorStorage};
 
 /// Rows of the outputs that one thread writes at a time.
@@ -82,46 +85,65 @@ impl HostPictures {
         let sequence = self.sequence;
         let rows = map.rows;
         let targets = tensors.clone();
-        // SAFETY: each row has one task, and the tensors are read only after all the tasks.
-        let write = move |row: usize| unsafe { self.write_row(row, &map, &targets) };
+        let formats =
+            Vec::from_iter(shared.config.outputs.iter().map(|output| output.format(&self.layout.shapes)));
+        let write = move |row: usize| {
+            // SAFETY: each row has one task, and the tensors are read only after all the tasks.
+            self.executor
+                .shared
+                .counters
+                .convert
+                .measure(|| unsafe { self.write_row(row, &map, &formats, &targets) });
+        };
         shared.workers.map(sequence, rows, GRAIN, write).await;
         Ok(tensors.into_iter().map(TensorStorage::Host).collect())
     }
 
-    /// Writes one row of every output.
+    /// Writes one row of every output. Those of images have `formats`.
     ///
     /// # Safety
     /// Nothing else uses this row of the `tensors`, and nothing writes to the pictures.
-    unsafe fn write_row(&self, row: usize, map: &IndexMap, tensors: &[Arc<Lease<HostBuffer>>]) {
-        let ExecutorShared { config, tables, counters, .. } = &*self.executor.shared;
-        for ((output, tensor), table) in config.outputs.iter().zip(tensors).zip(tables) {
+    unsafe fn write_row(
+        &self,
+        row: usize,
+        map: &IndexMap,
+        formats: &[Option<Format>],
+        tensors: &[Arc<Lease<HostBuffer>>],
+    ) {
+        let ExecutorShared { config, tables, .. } = &*self.executor.shared;
+        for (((output, format), tensor), table) in config.outputs.iter().zip(formats).zip(tensors).zip(tables)
+        {
             for (position, &view) in output.views.iter().enumerate() {
                 let len = output.content.bytes(&self.layout.shapes[view]);
                 let frames = self.layout.frames[view];
                 let start = (row * output.views.len() + position) * frames * len;
                 // SAFETY: the caller has the row to itself.
                 let clip = unsafe { tensor.get_mut(start..start + frames * len) };
-                for (frame, picture) in map.views[view][row * frames..][..frames].iter().enumerate() {
+                let room = &self.layout.shapes[view];
+                for frame in 0..frames {
+                    let shown = row * frames + frame;
+                    let Some(picture) = map.views[view][shown] else {
+                        clip[frame * len..][..len].fill(0);
+                        continue;
+                    };
                     // SAFETY: the caller rules out writers.
-                    let bytes =
-                        picture.map(|picture| unsafe { self.buffer.get(self.layout.bytes(view, picture)) });
-                    counters.convert.measure(|| match (bytes, &output.content, table) {
-                        (Some(bytes), OutputContent::Images(format), Some(table)) => {
-                            tensor::pack(bytemuck::cast_slice(bytes), format, table, clip, (frame, frames));
-                            if let Some(sizes) = &map.unpadded[view] {
-                                let size = self.layout.shapes[view].size();
-                                tensor::clear_padding(
-                                    format,
-                                    size,
-                                    sizes[row * frames + frame],
-                                    clip,
-                                    (frame, frames),
-                                );
-                            }
+                    let bytes = unsafe { self.buffer.get(self.layout.bytes(view, picture)) };
+                    let (Some(format), Some(table)) = (format, table) else {
+                        clip[frame * len..][..len].copy_from_slice(&bytes[..len]);
+                        continue;
+                    };
+                    let pixel = map.pixels[view].as_ref().map_or(PixelType::Rgb8, |pixels| pixels[shown]);
+                    let bytes = &bytes[..room.size().area() * pixel.bytes()];
+                    let place = (frame, frames);
+                    match pixel {
+                        PixelType::Rgb8 => tensor::pack(cast_slice(bytes), format, table, clip, place),
+                        PixelType::Bands(bands) => {
+                            tensor::pack_bands(cast_slice(bytes), bands, format, clip, place)
                         }
-                        (Some(bytes), ..) => clip[frame * len..][..len].copy_from_slice(&bytes[..len]),
-                        (None, ..) => clip[frame * len..][..len].fill(0),
-                    });
+                    }
+                    if let Some(sizes) = &map.unpadded[view] {
+                        tensor::clear_padding(format, room.size(), sizes[shown], clip, place);
+                    }
                 }
             }
         }

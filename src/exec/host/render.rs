@@ -7,15 +7,15 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::SmallVec;
 
 use super::call;
-use crate::base::error::{FailureCause, Result};
-use crate::base::geometry::Region;
+use crate::base::error::{Error, FailureCause, Result, error};
+use crate::base::format::DType;
 use crate::base::pixel::DecodedRows;
 use crate::codec::{Header, ScratchNeeds};
 use crate::exec::PlannedSample;
 use crate::plan::{Action, Plan, Slot, Step, Value, ValuePlace};
 use crate::runtime::clock::TimeSum;
 use crate::runtime::host::BumpAllocator;
-use crate::steps::{BuiltInStep, Resample, Resampler, StepInput, StepTarget};
+use crate::steps::{BuiltIn, SourceReader, StepInput, StepTarget};
 
 /// One image of a sample, as a decoder takes it.
 #[derive(Clone, Copy)]
@@ -34,9 +34,10 @@ pub struct RenderTargets<'a> {
     pub earlier_phase: &'a dyn Fn(usize, usize) -> &'a [u8],
 }
 
-/// The steps of a plan that resample.
-fn resamplings(plan: &Plan) -> impl Iterator<Item = (&Step, &Resample)> {
-    plan.steps.iter().filter_map(|step| Some((step, step.as_resample()?)))
+/// The steps of a plan that read the source in `slot`, which are all resamplings.
+fn readers(plan: &Plan, slot: Slot) -> impl Iterator<Item = (&Step, &BuiltIn)> {
+    let reads_it = move |step: &&Step| step.inputs.first() == Some(&slot);
+    plan.steps.iter().filter(reads_it).filter_map(|step| Some((step, step.as_built_in()?)))
 }
 
 /// The memory that [`render`] uses.
@@ -45,9 +46,7 @@ pub fn needs(PlannedSample { images, plan, .. }: &PlannedSample) -> ScratchNeeds
     for (slot, region) in plan.regions() {
         let image = images[slot].encoded();
         let ScratchNeeds { scratch, library } = image.header.needs(image.file.len(), region);
-        let filters = resamplings(plan)
-            .filter(|(step, _)| step.inputs[0] == slot)
-            .map(|(_, step)| step.scratch_bytes());
+        let filters = readers(plan, slot).map(|(_, step)| step.scratch_bytes());
         peak = ScratchNeeds {
             scratch: peak.scratch.max(scratch + filters.sum::<usize>()),
             library: peak.library.max(library),
@@ -69,25 +68,24 @@ pub fn render(
 ) -> Result<Duration> {
     let mut memory = PlanMemory { plan, arena: scratch.take(plan.arena), pictures };
     let mut decoding = Duration::ZERO;
-    for (slot, region) in plan.regions() {
+    for (slot, _) in plan.regions() {
         let image = images[slot].encoded();
         let scratch = &mut BumpAllocator(scratch.0);
-        let readers = resamplings(plan).filter(|(step, _)| step.inputs[0] == slot);
-        let mut readers: SmallVec<[_; 2]> =
-            readers.map(|(step, resample)| (step, Resampler::new(resample, scratch))).collect();
+        let mut readers: SmallVec<[_; 2]> = readers(plan, slot)
+            .map(|(step, built_in)| (step, SourceReader::new(built_in, scratch)))
+            .collect();
         let start = Instant::now();
         let filtering = TimeSum::default();
-        image.decode(region, scratch, &mut |lines| {
+        image.decode(&plan.values[slot], scratch, &mut |lines| {
             filtering.measure(|| {
-                for (_, resampler) in &mut readers {
-                    resampler.push(lines);
+                for (step, reader) in &mut readers {
+                    reader.push(lines, cast_slice_mut(memory.split(step).1));
                 }
             })
         })?;
         decoding += start.elapsed().saturating_sub(filtering.read());
-        for (step, resampler) in readers {
-            let (_, target) = memory.split(step);
-            resampler.finish(cast_slice_mut(target));
+        for (step, reader) in readers {
+            reader.finish(cast_slice_mut(memory.split(step).1));
         }
     }
     // The steps that read a source ran while it was decoded.
@@ -101,16 +99,34 @@ pub fn render(
 }
 
 impl EncodedImage<'_> {
-    /// Decodes `region`, and hands it to `sink` a few scanlines at a time.
+    /// Decodes the window of a plan's `source`, and hands it to `sink` a few scanlines at a time.
     pub fn decode(
         &self,
-        region: Region,
+        source: &Value,
         scratch: &mut BumpAllocator,
         sink: &mut dyn FnMut(DecodedRows),
     ) -> Result<()> {
-        let decoded = self.header.decode(self.file, region, scratch, sink);
-        decoded.map_err(|cause| cause.of_image(self.name).caused_by(FailureCause::Damaged))
+        let mut misfit = None;
+        let decoded = self.header.decode(self.file, source.window, scratch, &mut |rows| {
+            if let (Some((highest, dtype)), None) = (source.limit, &misfit) {
+                let numbers: &[f32] =
+                    cast_slice(&rows.pixels[..rows.size.area() * self.header.pixel.words()]);
+                let outside = numbers.iter().find(|number| !(0.0..=highest).contains(*number));
+                misfit = outside.map(|&number| does_not_fit(number, highest, dtype));
+            }
+            sink(rows);
+        });
+        let checked =
+            decoded.map_err(|cause| cause.caused_by(FailureCause::Damaged)).and(misfit.map_or(Ok(()), Err));
+        checked.map_err(|cause| cause.of_image(self.name))
     }
+}
+
+/// The failure of a picture with a `number` that `dtype` has no element for.
+fn does_not_fit(number: f32, highest: f32, dtype: DType) -> Error {
+    error!(Sample, "the picture has the number {number}, and only those from 0 to {highest} can become {dtype}")
+        .with_help("give the output a float `dtype`, or first bring the numbers into that range with `autocontrast` or `scale_levels`")
+        .caused_by(FailureCause::Format)
 }
 
 fn run_step(step: &Step, memory: &mut PlanMemory, scratch: &mut BumpAllocator) -> Result<()> {

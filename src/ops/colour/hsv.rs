@@ -15,12 +15,13 @@ pub const SHIFT_HSV: Operator = Operator {
         with_default("value", LEVELS, "0", "The same."),
         P,
     ],
+    takes: Takes::EightBits,
     lower: |args, chain| {
         let shifts @ [hue, saturation, value] = ["hue", "saturation", "value"].map(|name| args.number(name));
         // The way through HSV alone would change some levels.
         if shifts != [0.0; 3] {
             let hue = (hue.floor() as i32).rem_euclid(180);
-            chain.point_op(PointOp::Hsv([hue, saturation as i32, value as i32]));
+            chain.in_8_bits(|chain| chain.point_op(PointOp::Hsv([hue, saturation as i32, value as i32])))?;
         }
         Ok(())
     },

@@ -38,7 +38,7 @@ pub const COLOR_JITTER: Operator = Operator {
 };
 
 /// A parameter's name, the factor that changes nothing, and the function that applies a factor.
-type Adjustment = (&'static str, f64, fn(&mut Chain, f64));
+type Adjustment = (&'static str, f64, fn(&mut Chain, f64) -> Result<()>);
 
 const ADJUSTMENTS: [Adjustment; 4] = [
     ("brightness", 1.0, brightness),
@@ -61,7 +61,7 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
     for adjustment @ (name, neutral, apply) in adjustments {
         let ends @ [low, high] = range(args, &adjustment);
         if ends != [neutral; 2] {
-            apply(chain, args.generator(name).uniform(low, high));
+            apply(chain, args.generator(name).uniform(low, high))?;
         }
     }
     Ok(())

@@ -1,12 +1,17 @@
-//! The operators that replace each level by a table.
+//! The operators that replace each level, which for 8-bit RGB is by a table.
 
+use super::matrices::mix_channels;
+use crate::base::error::Result;
+use crate::base::matrix;
+use crate::base::pixel::{Bands, Depth};
 use crate::ops::declare::*;
 use crate::plan::Chain;
+use crate::steps::bands::BandOp;
 use crate::steps::{Measure, PointOp};
 
 pub const GAMMA: Operator = Operator {
     name: "gamma",
-    summary: "Raises each level, as a share of 255, to a power.",
+    summary: "Raises each level, as a share of white, to a power.",
     example: "gamma = 2.2",
     parameters: &[
         required("gamma", one(real(0.0, 100.0)), "Above 1 it darkens."),
@@ -16,7 +21,11 @@ pub const GAMMA: Operator = Operator {
     lower: |args, chain| {
         let gamma = args.number("gamma");
         let gain = args.number("gain");
-        chain.map_levels(|level| (255.999 * gain * (f64::from(level) / 255.0).powf(gamma)) as u8);
+        match chain.bands() {
+            Some(bands) => chain
+                .band_op(BandOp::Power { exponent: gamma as f32, gain: gain as f32 * bands.depth.white() }),
+            None => chain.map_levels(|level| (255.999 * gain * (f64::from(level) / 255.0).powf(gamma)) as u8),
+        }
         Ok(())
     },
     ..DEFAULTS
@@ -29,7 +38,10 @@ pub const EXPOSURE: Operator = Operator {
     parameters: &[required("stops", one(real(-8.0, 8.0)), "0 changes nothing."), P],
     lower: |args, chain| {
         let factor = args.number("stops").exp2();
-        chain.map_levels(|level| (f64::from(level) * factor).round() as u8);
+        match chain.bands() {
+            Some(_) => chain.band_op(BandOp::Linear { gain: factor as f32, offset: 0.0 }),
+            None => chain.map_levels(|level| (f64::from(level) * factor).round() as u8),
+        }
         Ok(())
     },
     ..DEFAULTS
@@ -37,7 +49,7 @@ pub const EXPOSURE: Operator = Operator {
 
 pub const SCALE_LEVELS: Operator = Operator {
     name: "scale_levels",
-    summary: "Multiplies each level, adds an offset, and rounds down.",
+    summary: "Multiplies each level, and adds an offset. 8-bit RGB is then rounded down.",
     example: "multiplier = 1.4, offset = -30",
     parameters: &[
         with_default("multiplier", one(real(-100.0, 100.0)), "1.0", "For all channels."),
@@ -47,7 +59,16 @@ pub const SCALE_LEVELS: Operator = Operator {
     lower: |args, chain| {
         let multiplier = args.number("multiplier") as f32;
         let offset = args.number("offset") as f32;
-        chain.map_levels(|level| (f32::from(level) * multiplier + offset) as u8);
+        match chain.bands() {
+            Some(bands) => {
+                chain.band_op(BandOp::Linear {
+                    gain: multiplier,
+                    offset: bands.depth.number_of_level(offset.into()),
+                });
+                chain.forget_source_range();
+            }
+            None => chain.map_levels(|level| (f32::from(level) * multiplier + offset) as u8),
+        }
         Ok(())
     },
     ..DEFAULTS
@@ -58,8 +79,12 @@ pub const COLOR_TEMPERATURE: Operator = Operator {
     summary: "Adds `shift` to red, and takes it from blue.",
     example: "shift = 40",
     parameters: &[required("shift", one(real(-255.0, 255.0)), "In levels. Above 0 it warms."), P],
+    takes: Takes::Colours,
     lower: |args, chain| {
         let shift = args.number("shift");
+        if chain.bands().is_some() {
+            return mix_channels(chain, matrix::scaling([1.0; 2], [0.0; 2]), [shift, 0.0, -shift]);
+        }
         let table = |shift: f64| std::array::from_fn(|level| (level as f64 + shift).round() as u8);
         chain.point_op(PointOp::Table(Box::new([shift, 0.0, -shift].map(table))));
         Ok(())
@@ -69,9 +94,9 @@ pub const COLOR_TEMPERATURE: Operator = Operator {
 
 pub const INVERT: Operator = Operator {
     name: "invert",
-    summary: "Takes each level from 255.",
+    summary: "Takes each level from white.",
     lower: |_, chain| {
-        solarize(chain, 0.0);
+        invert(chain);
         Ok(())
     },
     ..DEFAULTS
@@ -82,15 +107,13 @@ pub const POSTERIZE: Operator = Operator {
     summary: "Keeps the upper bits of each level.",
     example: "bits = 2",
     parameters: &[required("bits", one(whole(0.0, 8.0)), "How many."), P],
-    lower: |args, chain| {
-        posterize(chain, args.number("bits"));
-        Ok(())
-    },
+    takes: Takes::EightBits,
+    lower: |args, chain| posterize(chain, args.number("bits")),
     ..DEFAULTS
 };
 
-pub fn posterize(chain: &mut Chain, bits: f64) {
-    chain.map_levels(|level| level & (0xff00 >> bits as u32) as u8);
+pub fn posterize(chain: &mut Chain, bits: f64) -> Result<()> {
+    chain.in_8_bits(|chain| chain.map_levels(|level| level & (0xff00 >> bits as u32) as u8))
 }
 
 pub const SOLARIZE: Operator = Operator {
@@ -106,7 +129,16 @@ pub const SOLARIZE: Operator = Operator {
 };
 
 pub fn solarize(chain: &mut Chain, threshold: f64) {
-    chain.map_levels(|level| if f64::from(level) < threshold { level } else { !level });
+    let Some(Bands { depth, .. }) = chain.bands() else {
+        return chain.map_levels(|level| if f64::from(level) < threshold { level } else { !level });
+    };
+    // Signed numbers have their bits inverted too, so that none leaves the type's range.
+    let mirror = if matches!(depth, Depth::Signed(_)) { -1.0 } else { depth.white() };
+    chain.band_op(BandOp::Solarize { threshold: depth.number_of_level(threshold), mirror });
+}
+
+pub fn invert(chain: &mut Chain) {
+    solarize(chain, f64::NEG_INFINITY);
 }
 
 pub const EQUALIZE: Operator = Operator {
@@ -117,7 +149,7 @@ pub const EQUALIZE: Operator = Operator {
             "method",
             ParameterKind::Choice(&["pillow", "opencv"]),
             "\"pillow\"",
-            "Whose table it is. OpenCV's counts each level's own pixels too.",
+            "Whose table it is. OpenCV's counts each level's own pixels too. Other pictures than 8-bit RGB get that one.",
         ),
         P,
     ],
@@ -130,7 +162,7 @@ pub const EQUALIZE: Operator = Operator {
 
 pub const AUTOCONTRAST: Operator = Operator {
     name: "autocontrast",
-    summary: "Stretches each channel so that its levels run from 0 to 255.",
+    summary: "Stretches each channel so that its levels run from 0 to white.",
     lower: |_, chain| {
         chain.measure(Measure::Autocontrast);
         Ok(())

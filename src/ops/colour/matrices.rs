@@ -1,27 +1,51 @@
 //! The operators that mix the channels.
 
+use crate::base::error::Result;
 use crate::base::matrix;
 use crate::base::matrix::Matrix;
 use crate::base::pixel::GREY;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::PointOp;
+use crate::steps::bands::BandOp;
 
-/// Adds a colour matrix. The parameters' domains in this file keep a weight within 36, and so each sum within 32
-/// bits.
-fn mix_channels(chain: &mut Chain, weights: Matrix, offsets: [f64; 3]) {
-    let row = |c: usize| [weights[c][0], weights[c][1], weights[c][2], offsets[c] + 0.5];
-    chain.point_op(PointOp::Matrix(
-        [0, 1, 2].map(|channel| row(channel).map(|entry| (entry * 65_536.0).round() as i32)),
-    ));
+/// The weights of red, green and blue by ITU-R BT.601.
+pub(super) const LUMA: [f64; 3] = [0.299, 0.587, 0.114];
+
+/// Whether the picture has one band, apart from any alpha.
+pub(super) fn is_grey(chain: &Chain) -> bool {
+    chain.bands().is_some_and(|bands| bands.colours() == 1)
+}
+
+/// Adds a colour matrix, with `offsets` in 8-bit levels. The parameters' domains in this file keep a weight within 36,
+/// and so each sum for 8-bit RGB within 32 bits.
+pub(super) fn mix_channels(chain: &mut Chain, weights: Matrix, offsets: [f64; 3]) -> Result<()> {
+    chain.make_rgb()?;
+    let rows = |offset: &dyn Fn(f64) -> f64| {
+        [0, 1, 2].map(|c| [weights[c][0], weights[c][1], weights[c][2], offset(offsets[c])])
+    };
+    match chain.bands() {
+        Some(bands) => {
+            let rows = rows(&|offset| bands.depth.number_of_level(offset).into());
+            chain.band_op(BandOp::Matrix(rows.map(|row| row.map(|entry| entry as f32))));
+        }
+        None => {
+            let rows = rows(&|offset| offset + 0.5);
+            chain.point_op(PointOp::Matrix(
+                rows.map(|row| row.map(|entry| (entry * 65_536.0).round() as i32)),
+            ));
+        }
+    }
+    Ok(())
 }
 
 pub const GRAYSCALE: Operator = Operator {
     name: "grayscale",
     summary: "Gives all three channels the pixel's grey, by the weights of ITU-R BT.601.",
-    lower: |_, chain| {
-        mix_channels(chain, [GREY.map(|weight| f64::from(weight) / 65_536.0); 3], [0.0; 3]);
-        Ok(())
+    takes: Takes::Colours,
+    lower: |_, chain| match is_grey(chain) {
+        true => Ok(()),
+        false => mix_channels(chain, [GREY.map(|weight| f64::from(weight) / 65_536.0); 3], [0.0; 3]),
     },
     ..DEFAULTS
 };
@@ -40,6 +64,7 @@ pub const COLOR_MATRIX: Operator = Operator {
         ),
         P,
     ],
+    takes: Takes::Colours,
     lower: |args, chain| {
         let weights = args.numbers("matrix");
         let offsets = args.numbers("offset");
@@ -47,8 +72,7 @@ pub const COLOR_MATRIX: Operator = Operator {
             chain,
             [0, 3, 6].map(|row| [0, 1, 2].map(|channel| weights[row + channel])),
             [0, 1, 2].map(|channel| offsets[channel % offsets.len()]),
-        );
-        Ok(())
+        )
     },
     ..DEFAULTS
 };
@@ -68,6 +92,7 @@ pub const COLOR_TWIST: Operator = Operator {
         with_default("brightness", FACTOR, "1.0", "A factor."),
         P,
     ],
+    takes: Takes::Colours,
     lower: |args, chain| {
         let (sin, cos) = args.number("hue").to_radians().sin_cos();
         let [saturation, contrast, brightness] =
@@ -85,8 +110,7 @@ pub const COLOR_TWIST: Operator = Operator {
             chain,
             weights.map(|row| row.map(|weight| weight * contrast * brightness)),
             [128.0 * (1.0 - contrast) * brightness; 3],
-        );
-        Ok(())
+        )
     },
     ..DEFAULTS
 };

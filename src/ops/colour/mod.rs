@@ -8,7 +8,7 @@ mod matrices;
 mod vignette;
 
 pub use enhance::{brightness, contrast, saturation, sharpness};
-pub use levels::{posterize, solarize};
+pub use levels::{invert, posterize, solarize};
 
 pub const ALL: &[super::Operator] = &[
     enhance::BRIGHTNESS,

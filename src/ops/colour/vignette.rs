@@ -2,6 +2,7 @@
 
 use crate::ops::declare::*;
 use crate::steps::PointOp;
+use crate::steps::bands::BandOp;
 use crate::steps::point::Vignette;
 
 pub const VIGNETTE: Operator = Operator {
@@ -14,6 +15,12 @@ pub const VIGNETTE: Operator = Operator {
     ],
     lower: |args, chain| {
         let (width, height) = (chain.size().width as i32, chain.size().height as i32);
+        if chain.bands().is_some() {
+            let centre = [width, height].map(|side| (side - 1) as f32 / 2.0);
+            let strength = 4.0 * args.number("strength") / f64::from(width).hypot(height.into()).powi(2);
+            chain.band_op(BandOp::Vignette { centre, strength: strength as f32 });
+            return Ok(());
+        }
         let unit = (f64::from(1 << 30) / f64::from(width).hypot(height.into())) as i32;
         chain.point_op(PointOp::Vignette(Vignette {
             width,

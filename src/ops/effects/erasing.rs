@@ -3,11 +3,13 @@
 use super::fixed;
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Region, Size};
+use crate::base::pixel::{Bands, Depth, PixelType};
 use crate::base::random::Generator;
 use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::PointOp;
+use crate::steps::bands::{BandOp, Paint};
 use crate::steps::point::{Erase, EraseWithNoise, Noise};
 
 pub const RANDOM_ERASING: Operator = Operator {
@@ -36,13 +38,19 @@ pub const RANDOM_ERASING: Operator = Operator {
         optional(
             "sigma",
             numbers(real(0.0, 255.0), &[1, 3]),
-            "Adds normal noise with this standard deviation to `value`, in levels, and clips it.",
+            "Adds normal noise with this standard deviation to `value`, in levels.",
         ),
         with_default(
             "per_pixel",
             ParameterKind::Flag,
             "true",
             "Whether each pixel draws that noise. Otherwise each rectangle draws one colour.",
+        ),
+        with_default(
+            "clip",
+            ParameterKind::Flag,
+            "true",
+            "Whether that noise stays within black and white. Otherwise the picture becomes floats, with 1 for white.",
         ),
         with_default(
             "count",
@@ -67,10 +75,45 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
     let mut noise = args.generator("noise");
     for _ in 0..count as usize {
         if let Some(region) = draw(args, chain.size(), count, &mut shapes) {
-            chain.point_op(paint(args, region, &mut noise));
+            prepare(args, chain)?;
+            match chain.bands() {
+                Some(bands) => chain.band_op(paint_bands(args, region, bands, &mut noise)),
+                None => chain.point_op(paint(args, region, &mut noise)),
+            }
         }
     }
     Ok(())
+}
+
+/// Gives the picture a pixel type that can show the paint.
+fn prepare(args: &CallArgs, chain: &mut Chain) -> Result<()> {
+    if !args.flag("clip") {
+        let bands = chain.bands().unwrap_or(Bands::RGB8);
+        chain.convert(PixelType::Bands(Bands { depth: Depth::Float, ..bands }));
+    }
+    let is_grey = |name: &str| args.numbers(name).windows(2).all(|pair| pair[0] == pair[1]);
+    if is_grey("value") && is_grey("sigma") { Ok(()) } else { chain.make_rgb() }
+}
+
+/// The operation that paints over `region` of a general picture.
+fn paint_bands(args: &CallArgs, region: Region, bands: Bands, noise: &mut Generator) -> BandOp {
+    let seed = noise.next() as u32;
+    let means = args.numbers("value");
+    let sigmas = args.numbers("sigma");
+    let paint = |band: usize| {
+        if means.is_empty() {
+            return Paint { spread: bands.depth.white(), ..Paint::default() };
+        }
+        let mean = means[band % means.len()];
+        let levels = match sigmas.get(band % sigmas.len().max(1)) {
+            Some(&sigma) if args.flag("per_pixel") => [mean, sigma],
+            Some(&sigma) => [noise.normal(mean, sigma), 0.0],
+            None => [mean, 0.0],
+        };
+        let [base, sigma] = levels.map(|level| bands.depth.number_of_level(level));
+        Paint { base, sigma, spread: 0.0 }
+    };
+    BandOp::Erase { seed, region, paints: (0..bands.colours()).map(paint).collect() }
 }
 
 /// Draws one of `count` rectangles, if any of ten tries fits.
@@ -89,7 +132,7 @@ fn draw(args: &CallArgs, image: Size, count: f64, generator: &mut Generator) -> 
     Some(Region::new(top, left, size))
 }
 
-/// The operation that paints over `region`.
+/// The operation that paints over `region` of 8-bit RGB.
 fn paint(args: &CallArgs, region: Region, noise: &mut Generator) -> PointOp {
     let seed = noise.next() as u32;
     let [left, top, width, height] =

@@ -3,6 +3,7 @@
 use super::fixed;
 use crate::ops::declare::*;
 use crate::steps::PointOp;
+use crate::steps::bands::BandOp;
 use crate::steps::point::{Noise, Speckle};
 
 pub const GAUSSIAN_NOISE: Operator = Operator {
@@ -11,11 +12,16 @@ pub const GAUSSIAN_NOISE: Operator = Operator {
               within 0.3% in any quantile's probability.",
     example: "sigma = 0.12",
     parameters: &[
-        with_default("mean", one(real(-1.0, 1.0)), "0.0", "As a share of 255."),
-        with_default("sigma", SHARE, "0.1", "The standard deviation, as a share of 255."),
+        with_default("mean", one(real(-1.0, 1.0)), "0.0", "As a share of white."),
+        with_default("sigma", SHARE, "0.1", "The standard deviation, as a share of white."),
         P,
     ],
     lower: |args, chain| {
+        if let Some(bands) = chain.bands() {
+            let [mean, sigma] = ["mean", "sigma"].map(|name| args.number(name) as f32 * bands.depth.white());
+            chain.band_op(BandOp::Noise { seed: args.seed(), mean, sigma });
+            return Ok(());
+        }
         let mean = fixed(255.0 * args.number("mean"), 8);
         let scale = fixed(255.0 * args.number("sigma") / Noise::SPREAD, 8);
         chain.point_op(PointOp::Noise(Noise { seed: args.seed(), mean, scale }));
@@ -35,11 +41,11 @@ pub const SALT_AND_PEPPER: Operator = Operator {
     ],
     lower: |args, chain| {
         let threshold = (args.number("amount") * f64::from(u32::MAX)) as u32;
-        chain.point_op(PointOp::Speckle(Speckle {
-            seed: args.seed(),
-            threshold,
-            salt: fixed(args.number("salt"), 16) as u32,
-        }));
+        let speckle = Speckle { seed: args.seed(), threshold, salt: fixed(args.number("salt"), 16) as u32 };
+        match chain.bands() {
+            Some(_) => chain.band_op(BandOp::Speckle(speckle)),
+            None => chain.point_op(PointOp::Speckle(speckle)),
+        }
         Ok(())
     },
     ..DEFAULTS

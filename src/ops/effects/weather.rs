@@ -20,17 +20,13 @@ pub const FOG: Operator = Operator {
         with_default("color", ParameterKind::COLOUR, "230", "A grey, or `[red, green, blue]`."),
         P,
     ],
+    takes: Takes::EightBits,
     lower: |args, chain| {
         let cloud = args.number("scale") * chain.size().height.max(chain.size().width) as f64;
         let frequency = fixed(1.0 / cloud.max(1.0), 24) as u32;
         let density = fixed(args.number("density"), 8);
-        chain.point_op(PointOp::Fog(Fog {
-            seed: args.seed(),
-            frequency,
-            density,
-            colour: args.colour("color"),
-        }));
-        Ok(())
+        let effect = Fog { seed: args.seed(), frequency, density, colour: args.colour("color") };
+        chain.in_8_bits(|chain| chain.point_op(PointOp::Fog(effect)))
     },
     ..DEFAULTS
 };
@@ -52,16 +48,17 @@ pub const RAIN: Operator = Operator {
         with_default("color", ParameterKind::COLOUR, "210", "A grey, or `[red, green, blue]`."),
         P,
     ],
+    takes: Takes::EightBits,
     lower: |args, chain| {
-        chain.point_op(PointOp::Rain(Rain {
+        let effect = Rain {
             seed: args.seed(),
             slant: fixed(args.number("angle").to_radians().tan(), 8),
             length: args.number("length") as u32,
             chance: fixed(args.number("amount"), 16) as u32,
             opacity: fixed(args.number("opacity"), 8),
             colour: args.colour("color"),
-        }));
-        Ok(())
+        };
+        chain.in_8_bits(|chain| chain.point_op(PointOp::Rain(effect)))
     },
     ..DEFAULTS
 };
@@ -81,16 +78,12 @@ pub const SNOW: Operator = Operator {
         with_default("opacity", SHARE, "0.9", "How far a flake's middle moves a pixel towards white."),
         P,
     ],
+    takes: Takes::EightBits,
     lower: |args, chain| {
         let chance = fixed(args.number("amount"), 16) as u32;
         let opacity = fixed(args.number("opacity"), 8);
-        chain.point_op(PointOp::Snow(Snow {
-            seed: args.seed(),
-            radius: args.number("radius") as u32,
-            chance,
-            opacity,
-        }));
-        Ok(())
+        let effect = Snow { seed: args.seed(), radius: args.number("radius") as u32, chance, opacity };
+        chain.in_8_bits(|chain| chain.point_op(PointOp::Snow(effect)))
     },
     ..DEFAULTS
 };

@@ -3,7 +3,7 @@
 use crate::base::error::Result;
 use crate::base::random::Generator;
 use crate::ops::CallArgs;
-use crate::ops::colour::{brightness, contrast, posterize, saturation, sharpness, solarize};
+use crate::ops::colour::{brightness, contrast, invert, posterize, saturation, sharpness, solarize};
 use crate::ops::geometry::{AffineParams, rotate};
 use crate::plan::Chain;
 use crate::steps::Measure;
@@ -87,18 +87,18 @@ impl PolicyChange {
             Self::TranslateY => AffineParams { translate: [0.0, shift(size.height)], ..AffineParams::NONE }
                 .apply(args, chain)?,
             Self::Rotate => rotate(args, chain, signed(limits.degrees), None, false)?,
-            Self::Brightness => brightness(chain, factor),
-            Self::Color => saturation(chain, factor),
-            Self::Contrast => contrast(chain, factor),
-            Self::Sharpness => sharpness(chain, factor),
+            Self::Brightness => brightness(chain, factor)?,
+            Self::Color => saturation(chain, factor)?,
+            Self::Contrast => contrast(chain, factor)?,
+            Self::Sharpness => sharpness(chain, factor)?,
             Self::Posterize => posterize(
                 chain,
                 (8.0 - strength.0 as f64 * limits.lost_bits / (strength.1 - 1) as f64).round_ties_even(),
-            ),
+            )?,
             Self::Solarize => solarize(chain, 255.0 * linspace(1.0, 0.0, strength)),
             Self::AutoContrast => chain.measure(Measure::Autocontrast),
             Self::Equalize => chain.measure(Measure::Equalize),
-            Self::Invert => solarize(chain, 0.0),
+            Self::Invert => invert(chain),
         }
         Ok(())
     }

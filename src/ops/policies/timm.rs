@@ -4,7 +4,7 @@
 use crate::base::error::Result;
 use crate::base::matrix::{self, Matrix};
 use crate::base::random::Generator;
-use crate::ops::colour::{brightness, contrast, posterize, saturation, sharpness, solarize};
+use crate::ops::colour::{brightness, contrast, invert, posterize, saturation, sharpness, solarize};
 use crate::ops::declare::*;
 use crate::ops::geometry::{rotation, warp_with};
 use crate::ops::{CallArgs, Setting};
@@ -150,19 +150,21 @@ impl TimmChange {
             Self::TranslateYRel => warp(matrix::scaling([1.0; 2], [0.0, shift(size.height)]))?,
             Self::AutoContrast => chain.measure(Measure::Autocontrast),
             Self::Equalize => chain.measure(Measure::Equalize),
-            Self::Invert => solarize(chain, 0.0),
-            Self::Posterize => posterize(chain, steps(4.0).clamp(0.0, 8.0)),
-            Self::PosterizeOriginal => posterize(chain, (4.0 + (4.0 * strength).trunc()).min(8.0)),
+            Self::Invert => invert(chain),
+            Self::Posterize => posterize(chain, steps(4.0).clamp(0.0, 8.0))?,
+            Self::PosterizeOriginal => posterize(chain, (4.0 + (4.0 * strength).trunc()).min(8.0))?,
             Self::Solarize => solarize(chain, steps(256.0)),
             Self::SolarizeAdd => {
                 let added = (110.0 * strength).min(128.0) as u8;
-                chain.map_levels(|level| if level < 128 { level + added } else { level });
+                chain.in_8_bits(|chain| {
+                    chain.map_levels(|level| if level < 128 { level + added } else { level })
+                })?;
             }
-            Self::Color => saturation(chain, factor),
-            Self::Desaturate => saturation(chain, 1.0 - (0.5 + 0.5 * strength).min(1.0)),
-            Self::Contrast => contrast(chain, factor),
-            Self::Brightness => brightness(chain, factor),
-            Self::Sharpness => sharpness(chain, factor),
+            Self::Color => saturation(chain, factor)?,
+            Self::Desaturate => saturation(chain, 1.0 - (0.5 + 0.5 * strength).min(1.0))?,
+            Self::Contrast => contrast(chain, factor)?,
+            Self::Brightness => brightness(chain, factor)?,
+            Self::Sharpness => sharpness(chain, factor)?,
         }
         Ok(())
     }

@@ -2,7 +2,9 @@
 
 use std::iter::Peekable;
 
+use crate::base::element::ElementType;
 use crate::base::error::{Result, error};
+use crate::base::pixel::PixelType;
 use crate::ops::ValueType;
 
 /// An expression for a whole number, such as a result's width or a kernel's work size.
@@ -11,6 +13,10 @@ pub enum Length {
     Number(i64),
     /// An operand and one of its axes, or `None` for the product of all. Results are numbered after the inputs.
     Axis(usize, Option<usize>),
+    /// The number of bands of an operand that is an image of floats.
+    Bands(usize),
+    /// The number that stands for white in such an image.
+    White(usize),
     /// The scalar with this index.
     Scalar(usize),
     /// Two lengths, and the one of `+ - * /` that combines them.
@@ -25,6 +31,8 @@ pub struct LengthNames<'a> {
     pub operands: &'a [ValueType],
     /// The name of each scalar, or an empty one where the scalar is not a whole number.
     pub scalars: &'a [&'a str],
+    /// Whether the images among the operands are floats.
+    pub has_floats: bool,
 }
 
 impl LengthNames<'_> {
@@ -46,6 +54,12 @@ impl LengthNames<'_> {
                 .map(Length::Scalar));
         };
         let operand = self.operand(operand)?;
+        let has_bands = self.has_floats && self.operands[operand].element.is_pixel();
+        match axis {
+            "bands" => return has_bands.then_some(Length::Bands(operand)),
+            "white" => return has_bands.then_some(Length::White(operand)),
+            _ => {}
+        }
         let named = ["height", "width"].iter().position(|name| *name == axis).or(axis.parse().ok());
         let named = named.filter(|&axis| axis < self.operands[operand].axes.len());
         (named.is_some() || axis == "len").then_some(Length::Axis(operand, named))
@@ -68,7 +82,8 @@ impl Length {
         parsed.and_then(|length| words.next().map_or(Ok(length), Err)).map_err(|word| {
             error!(Spec, "cannot make sense of {}", if word.contains(' ') { word.into() } else { format!("`{word}`") }).with_help(
                 "use whole numbers, + - * / and brackets, `int` scalars that are numbers, and `in0.height`, `in0.width`, \
-                 `in0.2` or `in0.len` of the inputs and, outside `results`, of `out0` and so on",
+                 `in0.2` or `in0.len` of the inputs and, outside `results`, of `out0` and so on; with `pixels = \"float\"` also \
+                 `in0.bands` and `in0.white`",
             )
         })
     }
@@ -96,7 +111,14 @@ impl Length {
 
     /// Evaluates the length. `None` where it depends on what is unknown. A division by 0 gives 0.
     pub fn value(&self, operands: &[ValueType], scalars: &[Option<f64>]) -> Option<i64> {
+        // Only a sample tells its bands.
+        let bands = |operand: &usize| match operands[*operand].element {
+            ElementType::Pixel(PixelType::Bands(bands)) => Some(bands),
+            _ => None,
+        };
         match self {
+            Self::Bands(operand) => bands(operand).map(|bands| bands.count as i64),
+            Self::White(operand) => bands(operand).map(|bands| bands.depth.white() as i64),
             Self::Number(number) => Some(*number),
             Self::Axis(operand, Some(axis)) => operands[*operand].axes[*axis].map(|len| len as i64),
             Self::Axis(operand, None) => operands[*operand]

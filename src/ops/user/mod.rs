@@ -11,6 +11,7 @@ use super::{CallArgs, Domain, NumberSetting, OperatorCall, ValueType};
 use crate::base::element::ElementType;
 use crate::base::error::{Result, error};
 use crate::base::format::DType;
+use crate::base::pixel::{Bands, PixelType};
 use crate::plan::custom::{CustomOperator, Scalars};
 use crate::plan::{Action, Chain, HostCall, KernelCall, PendingPicture, PlanDraft};
 
@@ -23,6 +24,12 @@ const SCALARS: Parameter = optional(
     "scalars",
     ParameterKind::Special("a table of `int`, `float` and `bool` values"),
     "Each may be a draw.",
+);
+const PIXELS: Parameter = with_default(
+    "pixels",
+    ParameterKind::Choice(&["rgb8", "float"]),
+    "\"rgb8\"",
+    "How images come and go: as 8-bit RGB, or as a float for each band, in the file's own numbers.",
 );
 const TEXT: ParameterKind = ParameterKind::Special("text");
 const LENGTHS: ParameterKind = ParameterKind::Special("1 to 3 lengths");
@@ -47,6 +54,7 @@ pub const ALL: &[Operator] = &[
                 "Where that file may be. By default it is beside the pipeline file.",
             ),
             optional("options", TEXT, "Further build options."),
+            PIXELS,
             RESULTS,
             SCALARS,
             optional(
@@ -66,7 +74,13 @@ pub const ALL: &[Operator] = &[
         name: "custom",
         summary: "Runs your own Rust operator, on the host.",
         example: "name = \"negative\"",
-        parameters: &[required("name", TEXT, "The name that `Spec::operator` gave it."), RESULTS, SCALARS, P],
+        parameters: &[
+            required("name", TEXT, "The name that `Spec::operator` gave it."),
+            PIXELS,
+            RESULTS,
+            SCALARS,
+            P,
+        ],
         role: OperatorRole::Rust,
         lower,
         size,
@@ -89,6 +103,8 @@ fn size(args: &CallArgs, input: Option<crate::base::geometry::Size>) -> Option<c
 pub struct UserOperator {
     pub name: Arc<str>,
     pub code: UserCode,
+    /// Whether its images have the general pixel type. Otherwise they are 8-bit RGB.
+    pub takes_floats: bool,
     pub results: Vec<UserResult>,
     pub scalars: Vec<Scalar>,
 }
@@ -176,8 +192,18 @@ impl UserOperator {
             ScalarValue::Length(_) => None,
         };
         let drawn: Vec<_> = self.scalars.iter().map(draw).collect();
+        // An image that comes out has the bands and the depth of the first that goes in.
+        let first_image = inputs.iter().find(|input| input.shape().element().is_pixel());
+        let pixel = first_image.map_or(PixelType::Rgb8, |input| input.shape().pixel());
+        self.convert_inputs(draft, inputs)?;
         let mut operands: Vec<ValueType> = inputs.iter().map(|input| input.shape().into()).collect();
         operands.extend(self.result_types(&operands, &drawn)?);
+        for result in operands[inputs.len()..]
+            .iter_mut()
+            .filter(|result| self.takes_floats && result.element.is_pixel())
+        {
+            result.element = ElementType::Pixel(PixelType::Bands(pixel.bands()));
+        }
         let length = |length: &Length| length.value(&operands, &drawn).expect("a sample's shapes are known");
         let values = self.scalars.iter().zip(&drawn).map(|(scalar, drawn)| match &scalar.value {
             ScalarValue::Length(expression) => (scalar, length(expression) as f64),
@@ -215,7 +241,31 @@ impl UserOperator {
             }
         };
         let shapes = operands[inputs.len()..].iter().filter_map(ValueType::shape).collect();
-        Ok(PendingPicture::results(draft, action, inputs, shapes))
+        let mut results = PendingPicture::results(draft, action, inputs, shapes);
+        if let (PixelType::Bands(bands), false) = (pixel, self.takes_floats) {
+            for picture in results.iter_mut().filter(|result| result.shape().element().is_pixel()) {
+                Chain { draft, picture }.convert(PixelType::Bands(Bands { count: 3, ..bands }));
+            }
+        }
+        Ok(results)
+    }
+
+    /// Gives the images among the `inputs` the pixel type that the operator takes.
+    fn convert_inputs(&self, draft: &mut PlanDraft, inputs: &mut [PendingPicture]) -> Result<()> {
+        for picture in inputs.iter_mut().filter(|input| input.shape().element().is_pixel()) {
+            let bands = picture.shape().pixel().bands();
+            let mut chain = Chain { draft, picture };
+            if self.takes_floats {
+                chain.convert(PixelType::Bands(bands));
+            } else {
+                chain.round_to_8_bits().map_err(|cause| {
+                    cause
+                        .context(format_args!("`{}`", self.name))
+                        .with_help("give the operator `pixels = \"float\"`, and write it for floats")
+                })?;
+            }
+        }
+        Ok(())
     }
 }
 

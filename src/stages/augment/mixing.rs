@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::base::error::Result;
+use crate::base::pixel::PixelType;
 use crate::exec::PlannedSample;
 use crate::ops::EarlierPhases;
 use crate::stages::batch::BatchState;
@@ -23,11 +24,13 @@ pub async fn plan(state: &mut BatchState, phase: usize) -> Result<Vec<PlannedSam
         let layout = state.memory.layout.clone();
         let rows = rows.clone();
         let metas = metas.clone();
+        let pixels = state.pixels.clone();
         let selections = state.selections.clone();
         move |index: usize| {
             let find = |row, view, frame| {
                 let picture = selections.picture(&layout, row, view, frame);
-                (picture, metas[layout.pictures_before(view) + picture].clone())
+                let index = layout.pictures_before(view) + picture;
+                (picture, pixels.get(index).copied().unwrap_or(PixelType::Rgb8), metas[index].clone())
             };
             let earlier = EarlierPhases { rows: &rows, shapes: &layout.shapes, find: &find };
             let plan = compiled.graph.plan_later(

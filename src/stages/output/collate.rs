@@ -161,8 +161,10 @@ fn main_tensor(
 ) -> Tensor {
     let rows = arrangement.rows.len();
     let shape = &arrangement.state.layout().shapes[output.views[0]];
-    if let OutputContent::Images(format) = &output.content {
-        let images = ImageLayout { format: format.clone(), size: shape.size(), frames: output.frames };
+    if let Some(format) = output.format(&arrangement.state.layout().shapes) {
+        let is_rgb8 = [1, 3].contains(&format.channel_count())
+            && output.views.iter().all(|&view| arrangement.state.is_rgb8(view));
+        let images = ImageLayout { format, size: shape.size(), frames: output.frames, is_rgb8 };
         return Tensor::of_images(output.leading_axes(rows), images, storage);
     }
     let Shape::Tensor(_, axes) = shape else { unreachable!("only a tensor is raw") };

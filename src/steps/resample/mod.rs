@@ -4,6 +4,7 @@
 mod avx2;
 mod axis;
 mod filter;
+mod float_taps;
 mod plain;
 mod resampler;
 mod taps;
@@ -11,6 +12,7 @@ mod taps;
 pub use axis::Axis;
 use bytemuck::{Pod, Zeroable};
 pub use filter::{Interpolation, ResizeFilter, fixed_ratio};
+pub use float_taps::FloatTaps;
 pub use resampler::Resampler;
 use taps::Taps;
 
@@ -53,7 +55,7 @@ impl Resample {
     }
 
     /// The part of the input that the step reads. Never empty.
-    fn input_region(&self) -> Region {
+    pub(super) fn input_region(&self) -> Region {
         Region { x: self.x.needs(), y: self.y.needs() }
     }
 
@@ -67,10 +69,10 @@ impl Resample {
 /// The pixels of a column that one work-item makes. Mirrors its namesake in `kernels/steps/resample.cl`.
 const BAND: usize = 4;
 
-/// One axis's table in the upload. Mirrors `Filter` in `kernels/steps/resample.cl`.
+/// One axis's table in the upload. Mirrors `Filter` in `kernels/steps/common.cl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct DeviceFilter {
+pub struct DeviceFilter {
     taps: u32,
     weights: u32,
     stride: u32,
@@ -87,6 +89,14 @@ impl DeviceFilter {
             stride: shape.stride as u32,
             shift: shape.shift,
         }
+    }
+
+    /// The same for a table of floats, which has no `shift`.
+    pub fn of_floats(axis: &Axis, encoder: &mut Encoder) -> Self {
+        let shape = axis.taps_shape();
+        let taps =
+            encoder.put_with(shape.float_bytes(), |table| _ = axis.float_taps(&mut BumpAllocator(table)));
+        Self { taps, weights: taps + shape.weights_offset() as u32, stride: shape.stride as u32, shift: 0 }
     }
 }
 

@@ -110,21 +110,30 @@ impl Axis {
         }
     }
 
-    /// Fills the table for a `filter` that does not antialias. The outermost pixels go on beyond the edge.
-    fn fill_fixed(&self, table: TapsMut<'_>, filter: Interpolation) {
+    /// The weights of a filter that does not antialias, for the positions [`around`](Axis::around) `centre`. Rounding
+    /// can add a ninth to the widest filter's eight. The outermost pixels go on beyond the edge.
+    pub(super) fn fixed_weights(&self, centre: f64) -> [f32; 9] {
+        let reach = self.reach();
+        let positions = self.around(centre, reach);
+        let mut weights = [0.0; 9];
+        let first = (centre - reach + 0.5).floor() as i64;
+        for position in first..first + 2 * reach as i64 {
+            let place = position.clamp(positions.start, positions.end - 1) - positions.start;
+            weights[place as usize] +=
+                self.filter.interpolation.fixed_weight((position as f64 + 0.5 - centre) as f32);
+        }
+        weights
+    }
+
+    /// Fills the table for a filter that does not antialias.
+    fn fill_fixed(&self, table: TapsMut<'_>) {
         let ratio = self.ratio();
         let reach = self.reach();
         for output in self.after.clip(0..self.after.len) {
             let centre = (self.after.input(output) as f64 + 0.5) * ratio;
             let positions = self.around(centre, reach);
             let Some(input) = self.before.input_range(positions.clone()) else { continue };
-            // By position, from the first of `positions`. Rounding can add a ninth to the widest filter's eight.
-            let mut weights = [0.0; 9];
-            let first = (centre - reach + 0.5).floor() as i64;
-            for position in first..first + 2 * reach as i64 {
-                let place = position.clamp(positions.start, positions.end - 1) - positions.start;
-                weights[place as usize] += filter.fixed_weight((position as f64 + 0.5 - centre) as f32);
-            }
+            let weights = self.fixed_weights(centre);
             let scale = table.one as f32 / weights.iter().sum::<f32>();
             let row = &mut table.weights[output as usize * table.stride..];
             // Rounding the running sum, and not each weight, keeps flat areas flat.
@@ -241,7 +250,7 @@ vectorised! {
     fn fill(axis: &Axis, table: TapsMut<'_>) {
         match axis.filter.interpolation {
             Interpolation::Nearest if !axis.filter.antialias => axis.fill_corners(table),
-            filter if !axis.filter.antialias => axis.fill_fixed(table, filter),
+            _ if !axis.filter.antialias => axis.fill_fixed(table),
             Interpolation::Nearest => axis.fill_nearest(table),
             // An arm of its own, so that the usual filter is compiled into its loop.
             Interpolation::Bilinear => axis.fill_weighted(table, Interpolation::Bilinear),

@@ -16,7 +16,7 @@ pub enum Border {
     Symmetric,
 }
 
-/// The map from a pixel of the result to a position in the input. `kernels/steps/warp.cl` has the same arithmetic.
+/// The map from a pixel of the result to a position in the input. `kernels/steps/warp_map.cl` has the same arithmetic.
 #[derive(Clone, Copy, Debug)]
 pub enum WarpMap {
     /// Two matrix rows that act on the pixel's (x, y, 1), with 32 fractional bits.
@@ -164,7 +164,7 @@ impl WarpMap {
 impl Border {
     /// The pixel that shows at `position`, on an axis of `len` pixels.
     #[inline(always)]
-    pub(super) fn pixel(self, position: i64, len: i64) -> i64 {
+    pub(in crate::steps) fn pixel(self, position: i64, len: i64) -> i64 {
         match self {
             Self::Edge => position.clamp(0, len - 1),
             Self::Reflect => reflect(position, len),

@@ -37,27 +37,29 @@ impl BuiltInStep for Warp {
     }
 
     fn encode(&self, _: &StepWindows, encoder: &mut Encoder) -> StepArguments {
-        let detail = encoder.put(&encoded(self.map));
+        let detail = encoder.put(&self.map.encoded());
         StepArguments { detail, count: 0, first: self.filter as u32, second: self.fill }
     }
 }
 
-/// A map's code in `kernels/steps/warp.cl`, and then its numbers.
-fn encoded(map: WarpMap) -> [i64; 10] {
-    let with = |code: i64, numbers: &[i64]| {
-        let mut all = [0; 10];
-        all[0] = code;
-        all[1..][..numbers.len()].copy_from_slice(numbers);
-        all
-    };
-    match map {
-        WarpMap::Affine(rows) => with(0, rows.as_flattened()),
-        WarpMap::Projective(rows) => with(1, rows.as_flattened()),
-        WarpMap::Radial { terms: [a, b, c], unit } => with(2, &[a, b, c, unit]),
-        WarpMap::Jitter { seed, radius } => with(3, &[seed.into(), radius.into()]),
-        WarpMap::Pad { corner: [x, y], border } => with(4, &[x, y, border as i64]),
-        WarpMap::PaddedAffine { rows: [[a, b, c], [d, e, f]], border } => {
-            with(5, &[a, b, c, d, e, f, border.map_or(-1, |border| border as i64)])
+impl WarpMap {
+    /// The map's code in `kernels/steps/warp_map.cl`, and then its numbers.
+    pub fn encoded(self) -> [i64; 10] {
+        let with = |code: i64, numbers: &[i64]| {
+            let mut all = [0; 10];
+            all[0] = code;
+            all[1..][..numbers.len()].copy_from_slice(numbers);
+            all
+        };
+        match self {
+            Self::Affine(rows) => with(0, rows.as_flattened()),
+            Self::Projective(rows) => with(1, rows.as_flattened()),
+            Self::Radial { terms: [a, b, c], unit } => with(2, &[a, b, c, unit]),
+            Self::Jitter { seed, radius } => with(3, &[seed.into(), radius.into()]),
+            Self::Pad { corner: [x, y], border } => with(4, &[x, y, border as i64]),
+            Self::PaddedAffine { rows: [[a, b, c], [d, e, f]], border } => {
+                with(5, &[a, b, c, d, e, f, border.map_or(-1, |border| border as i64)])
+            }
         }
     }
 }

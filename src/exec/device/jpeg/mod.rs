@@ -13,6 +13,7 @@ use stream::CodedStream;
 use super::slice::{DecodedRegion, SampleWriter};
 use crate::base::error::Result;
 use crate::base::geometry::{Region, Span};
+use crate::base::pixel::PixelType;
 use crate::base::pixel::Rgb8;
 use crate::codec::jpeg::multiscan::{self, Coefficients};
 use crate::codec::jpeg::{self, Colour, JpegFrame, Process, SLOTS, ZIGZAG};
@@ -28,6 +29,7 @@ pub fn accept(header: &Header) -> Result<&JpegFrame, &'static str> {
     };
     let first = frame.components[0].blocks;
     match frame.process {
+        _ if header.pixel != PixelType::Rgb8 => Err("other channels"),
         Process::Arithmetic => Err("arithmetic coding"),
         Process::Sequential if !frame.has_end => Err("no end marker"),
         _ if frame.components.len() > 3 => Err("CMYK"),
