@@ -34,6 +34,11 @@ pub trait BuiltInStep {
         false
     }
 
+    /// The work-groups of such a step, where each makes a part of the result by itself. A launch may have more.
+    fn reduction_groups(&self) -> usize {
+        1
+    }
+
     /// Otherwise, the work-items that make a `window` of the result. By default each makes one pixel.
     fn work_items(&self, window: Size) -> usize {
         window.area()

@@ -232,7 +232,7 @@ def test_nan_stays_within_a_filters_reach(tmp_path):
     cases = {
         "blur": [{"op": "gaussian_blur", "kernel_size": [3, 5]}],
         "half": [{"op": "resize", "size": 20}],
-        "shift": [{"op": "warp_affine", "matrix": [[1, 0, 2], [0, 1, 1]], "interpolation": "bicubic"}],
+        "shift": [{"op": "warp_affine", "translate": [2, 1], "interpolation": "bicubic"}],
         "contrast": [{"op": "contrast", "factor": 0.5}],
     }
     # Halving reads the input from 2i - 1 to 2i + 2.

@@ -121,7 +121,7 @@ def test_pictures_with_other_bands_than_their_batch_are_named(tmp_path):
     save(tmp_path / "in/a.tif", deep_picture(np.uint16, 13))
     save(tmp_path / "in/b.tif", deep_picture(np.uint16, 12))
     path = pipeline(tmp_path, tmp_path / "in", [], {"image": NUMBERS}, batch_size=2, on_error="skip")
-    assert "a.tif has 13, but b.tif has 12 bands" in feedmill("run", path, status=2).stderr
+    assert "a.tif has 13, but b.tif has 12 bands" in feedmill("run", path, status=1).stderr
     path = pipeline(
         tmp_path, tmp_path / "in", [], {"image": NUMBERS | {"mean": [0] * 12}}, batch_size=2, on_error="skip"
     )
@@ -133,7 +133,7 @@ def test_pictures_with_other_bands_than_their_batch_are_named(tmp_path):
     [
         (np.float32, 1.5, {"dtype": "u8"}),
         (np.float32, np.nan, {"dtype": "u16"}),
-        (np.float32, -0.25, {"encode": "png"}),
+        (np.float32, -0.25, {"dtype": "u8", "channels": "gray"}),
         (np.int16, -3, {"dtype": "u16", "scaling": "none"}),
         (np.uint16, 256, {"dtype": "u8", "scaling": "none"}),
     ],
@@ -155,7 +155,8 @@ def test_autocontrast_brings_any_floats_into_8_bits(tmp_path):
 
 
 def test_a_deep_batch_beyond_the_memory_limit_says_so(tmp_path):
-    save(tmp_path / "in/a.png", deep_picture(np.uint16, 3))
+    for number in range(16):
+        save(tmp_path / f"in/{number}.png", deep_picture(np.uint16, 3))
     ops = [{"op": "resize", "size": [1000, 1000]}]
     path = pipeline(
         tmp_path,

@@ -1,4 +1,4 @@
-// Measures a general picture in one work-group. src/steps/bands/measure.rs has the arithmetic.
+// Measures a general picture with a work-group for each band. src/steps/bands/measure.rs has the arithmetic.
 
 enum { MEASURE_MEAN, MEASURE_RANGE, MEASURE_HISTOGRAM };
 
@@ -45,73 +45,73 @@ static float2 find_range(global const float *band, uint area, uint bands)
     return range;
 }
 
-// `detail` has a `Measuring`, and `first` says what is measured. Every item reaches every barrier.
+// A band's line, from the `parts` that the items have found.
+static Line line_of(local const float2 *parts, uint kind, Measuring measuring)
+{
+    float2 sums = 0, range = parts[0];
+    for (uint item = 0; item < get_local_size(0); item++) {
+        sums += parts[item];
+        range = (float2)(fmin(range.x, parts[item].x), fmax(range.y, parts[item].y));
+    }
+    const float mean = sums.x / fmax(sums.y, 1.0f), spread = range.y - range.x;
+    Line line = { mean, measuring.factor, mean };
+    if (kind == MEASURE_RANGE) {
+        line.origin = spread > 0 ? range.x : 0;
+        line.scale = spread > 0 ? divide(measuring.white, spread) : 1;
+        line.base = 0;
+    } else if (kind == MEASURE_HISTOGRAM) {
+        line.origin = range.x;
+        line.scale = spread <= 0 || (measuring.has_few_numbers && spread <= BINS - 1) ? 1 : divide(BINS - 1, spread);
+        line.base = 0.5f;
+    }
+    return line;
+}
+
+// `detail` has a `Measuring`, and `first` says what is measured. No barrier is in a branch or a loop, where PoCL 3
+// mistranslates them. So a group without a band goes through it all with no pixels.
 kernel void measure_bands(STEP_ARGUMENTS)
 {
     local float2 parts[MAX_ITEMS];
     local uint counts[MAX_ITEMS];
     const Step step = OWN_STEP;
     const Measuring measuring = *AT(Measuring, step.detail);
-    const uint item = get_local_id(0), items = get_local_size(0);
-    const uint area = step.source_width * step.source_height, bands = step.second;
+    const uint item = get_local_id(0), items = get_local_size(0), band = get_group_id(0), bands = step.second;
+    const bool has_band = band < measuring.colours, has_bins = has_band && step.first == MEASURE_HISTOGRAM;
+    const uint area = has_band ? step.source_width * step.source_height : 0;
     global const float *numbers = NUMBERS(step.source);
-    global Line *lines = (global Line *)PIXELS(step.target);
-    // Each item takes a run of the bins, if there are any.
-    const uint all_bins = step.first == MEASURE_HISTOGRAM ? BINS : 0, run = (all_bins + items - 1) / items;
-    const uint first_bin = min(item * run, all_bins), end_bin = min(first_bin + run, all_bins);
+    global uint *bins = PIXELS(step.target) + 3 * measuring.colours + (has_bins ? band * BINS : 0);
+    // Each item takes a run of the bins.
+    const uint run = has_bins ? (BINS + items - 1) / items : 0;
+    const uint first_bin = min(item * run, (uint)BINS), end_bin = min(first_bin + run, (uint)BINS);
 
-    // All bands share their mean, so it takes one round.
-    const uint rounds = step.first == MEASURE_MEAN ? 1 : measuring.colours;
-    for (uint band = 0; band < rounds; band++) {
-        global uint *bins = PIXELS(step.target) + 3 * measuring.colours + band * all_bins;
-        parts[item] = step.first == MEASURE_MEAN ? sum_greys(numbers, area, bands, measuring.colours) : find_range(numbers + band, area, bands);
-        for (uint bin = first_bin; bin < end_bin; bin++)
-            bins[bin] = 0;
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    parts[item] = step.first == MEASURE_MEAN ? sum_greys(numbers, area, bands, measuring.colours) : find_range(numbers + band, area, bands);
+    for (uint bin = first_bin; bin < end_bin; bin++)
+        bins[bin] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
-        if (item == 0) {
-            float2 all = parts[0];
-            for (uint other = 1; other < items; other++)
-                all = step.first == MEASURE_MEAN ? all + parts[other] : (float2)(fmin(all.x, parts[other].x), fmax(all.y, parts[other].y));
-            const float mean = all.x / fmax(all.y, 1.0f), spread = all.y - all.x;
-            const bool has_own_bins = spread <= 0 || (measuring.has_few_numbers && spread <= BINS - 1);
-            const Line around_mean = { mean, measuring.factor, mean };
-            const Line stretched = { spread > 0 ? all.x : 0, spread > 0 ? divide(measuring.white, spread) : 1, 0 };
-            const Line binned = { all.x, has_own_bins ? 1 : divide(BINS - 1, spread), 0.5f };
-            if (step.first == MEASURE_MEAN) {
-                for (uint each = 0; each < measuring.colours; each++)
-                    lines[each] = around_mean;
-            } else if (step.first == MEASURE_RANGE) {
-                lines[band] = stretched;
-            } else {
-                lines[band] = binned;
-            }
-        }
-        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-
-        const Line line = lines[band];
-        for (uint index = item; index < (all_bins ? area : 0); index += items) {
-            const float number = numbers[index * bands + band];
-            if (isfinite(number) && bin_of(line, number) > 0)
-                atomic_inc(bins + bin_of(line, number));
-        }
-        barrier(CLK_GLOBAL_MEM_FENCE);
-
-        uint own = 0;
-        for (uint bin = first_bin; bin < end_bin; bin++)
-            own += bins[bin];
-        counts[item] = own;
-        barrier(CLK_LOCAL_MEM_FENCE);
-
-        uint reached = 0, total = 0;
-        for (uint other = 0; other < (all_bins ? items : 0); other++) {
-            reached += other < item ? counts[other] : 0;
-            total += counts[other];
-        }
-        for (uint bin = first_bin; bin < end_bin; bin++) {
-            reached += bins[bin];
-            bins[bin] = as_uint(total ? divide(reached, total) * measuring.white : line.origin);
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
+    const Line line = line_of(parts, step.first, measuring);
+    for (uint index = item; index < (has_bins ? area : 0); index += items) {
+        const float number = numbers[index * bands + band];
+        if (isfinite(number) && bin_of(line, number) > 0)
+            atomic_inc(bins + bin_of(line, number));
     }
+    barrier(CLK_GLOBAL_MEM_FENCE);
+
+    uint own = 0;
+    for (uint bin = first_bin; bin < end_bin; bin++)
+        own += bins[bin];
+    counts[item] = own;
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    uint reached = 0, total = 0;
+    for (uint other = 0; other < items; other++) {
+        reached += other < item ? counts[other] : 0;
+        total += counts[other];
+    }
+    for (uint bin = first_bin; bin < end_bin; bin++) {
+        reached += bins[bin];
+        bins[bin] = as_uint(total ? divide(reached, total) * measuring.white : line.origin);
+    }
+    if (item == 0 && has_band)
+        ((global Line *)PIXELS(step.target))[band] = line;
 }

@@ -54,6 +54,7 @@ struct StepTask {
     kind: LaunchKind,
     member: usize,
     step: usize,
+    /// For a reduction, its work-groups.
     work_items: usize,
 }
 
@@ -61,7 +62,11 @@ impl StepTask {
     fn new(member: usize, plan: &Plan, step: usize) -> Self {
         let Step { action, outputs, wave, .. } = &plan.steps[step];
         let window = plan.values[outputs.start].window.size();
-        let work_items = if let Action::BuiltIn(step) = action { step.work_items(window) } else { 0 };
+        let work_items = match action {
+            Action::BuiltIn(step) if step.is_reduction() => step.reduction_groups(),
+            Action::BuiltIn(step) => step.work_items(window),
+            Action::Kernel(_) | Action::Host(_) => 0,
+        };
         let kind = match action {
             Action::BuiltIn(step) => LaunchKind::BuiltIn {
                 kernel: step.kernel(),
@@ -202,8 +207,10 @@ impl SliceCommands<'_> {
     ) {
         let args = vec![job.buffer(self.work), job.buffer(self.pictures), step_offsets];
         let most_items = tasks.iter().map(|task| task.work_items).max().unwrap_or(0);
-        let (work_items, group) = if is_reduction { (1, REDUCTION_GROUP) } else { (most_items, GROUP) };
-        job.launch(self.kernels.step(kernel), args, [work_items, tasks.len()], group);
+        let kernel = self.kernels.step(kernel);
+        let group = if is_reduction { REDUCTION_GROUP.min(kernel.max_group) } else { GROUP };
+        let work_items = if is_reduction { most_items * group } else { most_items };
+        job.launch(kernel, args, [work_items, tasks.len()], group);
     }
 
     /// Launches the conversion of frames. `imported` is the member whose frame is read in place.

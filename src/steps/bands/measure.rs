@@ -142,6 +142,10 @@ impl BuiltInStep for BandMeasure {
     fn is_reduction(&self) -> bool {
         true
     }
+
+    fn reduction_groups(&self) -> usize {
+        self.bands.colours()
+    }
 }
 
 /// Gives each bin the share of the numbers up to it, apart from those of the lowest, as OpenCV does. A flat band stays.
