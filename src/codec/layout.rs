@@ -121,22 +121,24 @@ impl SampleLayout {
     }
 
     fn bands_would_be_lost(self) -> Error {
-        const KEEP: &str = "set `channels = \"all\"` on the output to keep every band";
         let count = self.channels();
-        let name = self.model.name();
         if let Err(too_many) = check_band_count(count) {
-            too_many
-        } else if self.further == 1 && !self.has_alpha() {
-            error!(Sample, "the image has {count} bands ({name}, and one that is not marked as alpha)")
-                .with_help(format_args!("{KEEP}, or `source.alpha = \"drop\"` to leave the last one out"))
-        } else {
-            let more = count - self.model.samples();
-            error!(
-                Sample,
-                "the image has {count} bands ({name}, and {more} more), and the output would drop some"
-            )
-            .with_help(KEEP)
+            return too_many;
         }
+        let (rest, help) = if self.further == 1 && !self.has_alpha() {
+            (
+                "one that is not marked as alpha".into(),
+                ", or `source.alpha = \"drop\"` to leave the last band out",
+            )
+        } else {
+            (format!("{} more", count - self.model.samples()), "")
+        };
+        let name = self.model.name();
+        error!(
+            Sample,
+            "the image has {count} bands ({name}, and {rest}), which only `channels = \"all\"` keeps"
+        )
+        .with_help(format_args!("set that on the output{help}"))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use super::file::classify_io_error;
@@ -50,18 +50,38 @@ impl OpenedBytes<'_> {
         }
     }
 
+    /// Whether the bytes lie in a file, so that [`read_part`](Self::read_part) can read any of them.
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::File { .. } | Self::Range { .. })
+    }
+
+    /// Fills `into` from `offset` on, and leaves a later [`read`](Self::read) as it would be.
+    pub fn read_part(&self, offset: u64, into: &mut [u8]) -> Result<()> {
+        match self {
+            Self::File { file, root, .. } => {
+                let mut file = file;
+                // Windows moves the file's position.
+                let read = read_at(file, offset, into)
+                    .and_then(|()| if cfg!(windows) { file.rewind() } else { Ok(()) });
+                read.map_err(|cause| classify_io_error(root, cause))
+            }
+            Self::Range { file, start, .. } => {
+                read_at(file, start + offset, into).map_err(|cause| match cause.kind() {
+                    io::ErrorKind::UnexpectedEof => error!(Sample, "its archive ends before it does"),
+                    _ => error!(Source, "cannot read an archive: {cause}").with_source(cause),
+                })
+            }
+            _ => Err(error!(Internal, "only a local file can be read in parts")),
+        }
+    }
+
     /// Fills `into`, which has the sample's length.
     pub fn read(self, into: &mut [u8]) -> Result<()> {
         match self {
             Self::File { mut file, root, .. } => {
                 file.read_exact(into).map_err(|cause| classify_io_error(root, cause))?
             }
-            Self::Range { file, start, .. } => {
-                read_at(file, start, into).map_err(|cause| match cause.kind() {
-                    io::ErrorKind::UnexpectedEof => error!(Sample, "its archive ends before it does"),
-                    _ => error!(Source, "cannot read an archive: {cause}").with_source(cause),
-                })?
-            }
+            Self::Range { .. } => self.read_part(0, into)?,
             Self::Bytes(bytes) => into.copy_from_slice(&bytes),
             Self::Stream { mut reader, .. } => reader
                 .read_exact(into)

@@ -7,6 +7,7 @@ mod batch;
 mod clip;
 mod dead_letter;
 mod depth;
+mod excerpts;
 mod loader;
 mod output;
 mod reader;

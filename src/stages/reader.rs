@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use smallvec::SmallVec;
 
 use super::annotations::AnnotationReader;
+use super::excerpts::LargeTiffs;
 use super::regions;
 use crate::base::error::{ErrorKind, FailureCause, Result, error};
 use crate::base::geometry::Size;
@@ -128,7 +129,10 @@ impl SampleLoader {
         }
         self.counters.load.measure(|| {
             let draws = request.ticket.draw_keys(request.row).sample;
-            let SourceSample { images, fields } = request.ticket.read(request.row, ReadFor::Batch(draws));
+            let SourceSample { mut images, fields } = request.ticket.read(request.row, ReadFor::Batch(draws));
+            if let Some(tiffs) = LargeTiffs::take(&mut images)? {
+                return self.read_excerpts(request, tiffs, fields, arena);
+            }
             let mut annotators = SmallVec::<[_; 2]>::new();
             // A source's images are all clips, or none is.
             let mut clips = Vec::new();
@@ -228,7 +232,7 @@ impl SampleLoader {
     }
 
     /// Plans a sample whose images have been read, and checks that it fits the memory.
-    fn plan(
+    pub(super) fn plan(
         &self,
         request: &ReadRequest,
         images: SmallVec<[SampleImage; 1]>,

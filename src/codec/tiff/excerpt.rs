@@ -34,8 +34,21 @@ struct Piece {
 impl TiffIndex {
     /// `None` if the file is anything but a sound TIFF whose picture is its first page. Such a file has to be read
     /// whole, which also finds what is wrong with it.
-    pub fn read(file_len: usize, read_at: ReadAt) -> Option<Self> {
-        let index = Self(copy_directory(read_at)?);
+    pub fn read(file_len: usize, read_at: ReadAt) -> Result<Option<Self>> {
+        let mut outcome = Ok(());
+        let copy = copy_directory(|offset, into| {
+            if offset.saturating_add(into.len()) > file_len {
+                return None;
+            }
+            outcome = read_at(offset, into);
+            outcome.is_ok().then_some(())
+        });
+        outcome?;
+        Ok(copy.and_then(|copy| Self::of_directory(copy, file_len)))
+    }
+
+    fn of_directory(copy: Vec<u8>, file_len: usize) -> Option<Self> {
+        let index = Self(copy);
         let TiffPicture { first: page, stack, .. } = TiffPicture::read(&index.0).ok()?;
         let mut total = 0usize;
         for block in 0..page.block_count() {
@@ -105,11 +118,11 @@ fn pieces(page: &Page, region: Region) -> impl Iterator<Item = Piece> {
 }
 
 /// Reads the header, the first directory and its values, and lays them end to end.
-fn copy_directory(read_at: ReadAt) -> Option<Vec<u8>> {
-    let append = |copy: &mut Vec<u8>, offset: usize, len: usize| {
+fn copy_directory(mut read_at: impl FnMut(usize, &mut [u8]) -> Option<()>) -> Option<Vec<u8>> {
+    let mut append = |copy: &mut Vec<u8>, offset: usize, len: usize| {
         let start = copy.len();
         copy.resize(start.checked_add(len).filter(|&end| end <= MAX_INDEX_LEN)?, 0);
-        read_at(offset, &mut copy[start..]).ok()
+        read_at(offset, &mut copy[start..])
     };
     let mut copy = Vec::new();
     append(&mut copy, 0, HEADER_LEN)?;
