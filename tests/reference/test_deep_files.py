@@ -14,10 +14,10 @@ from PIL import Image, ImageOps
 
 import stills
 from compare import assert_close, source_box
+from deep import NUMBERS
 from driver import failures, pipeline, rows, run
 from pictures import encode, noise, save_all, scene
 
-OWN_NUMBERS = {"channels": "all", "scaling": "none", "dtype": "f32", "layout": "nhwc", "transform": True}
 TYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
 GREY = {"photometric": "minisblack"}
 SIDE = {"uniform": [1, 9]}
@@ -27,7 +27,7 @@ CROPS = {"ops": [{"op": "random_crop", "size": [SIDE, SIDE]}], "epochs": 3}
 def outcomes(scratch, files, channels="all", source=None, **settings):
     """The rows, and the failure of each bad file. All are named as PNG, so only content tells the format."""
     images = save_all(scratch / "in", {f"{name}.png": file for name, file in files.items()})
-    outputs = {"image": OWN_NUMBERS | {"channels": channels}}
+    outputs = {"image": NUMBERS | {"channels": channels, "transform": True}}
     batches = run(pipeline(scratch, images, outputs=outputs, source=source, on_error="skip", **settings))
     failed = {key.removesuffix(".png"): error for key, error in failures(batches).items()}
     return [(key.removesuffix(".png"), row) for key, row in rows(batches)], failed

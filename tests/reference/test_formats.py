@@ -120,9 +120,8 @@ def test_rare_kinds_of_jpeg_and_tiff_fail_with_a_named_cause(tmp_path):
     cases = {
         "deep.jpg": (jpeg[: frame + 4] + b"\x0c" + jpeg[frame + 5 :], "12 bits"),
         "dnl.jpg": (jpeg[: frame + 5] + b"\0\0" + jpeg[frame + 7 :], "height after the image data"),
-        "ycbcr.tif": (encode(picture.convert("YCbCr"), "TIFF"), "YCbCr"),
-        "deep.tif": (encode(picture.convert("I"), "TIFF"), "32 bits"),
-        "fax.tif": (encode(picture.convert("1"), "TIFF", compression="group3"), "Group 3 fax"),
+        "lab.tif": (encode(picture.convert("LAB"), "TIFF"), "Lab colours"),
+        "lzma.tif": (encode(picture, "TIFF", compression="lzma"), "LZMA compression"),
     }
     images = save_all(tmp_path / "in", {key: file for key, (file, _) in cases.items()})
     failed = failures(run_everywhere(pipeline(tmp_path, images, on_error="skip")))

@@ -5,7 +5,6 @@ import re
 import zlib
 
 import numpy as np
-import pytest
 from PIL import Image
 
 import stills
@@ -65,13 +64,10 @@ def test_tiffs_with_jpeg_or_reversed_bits_match_pillow(tmp_path):
     assert_as_pillow(tmp_path, files)
 
 
-def test_a_tiff_that_8_bit_rgb_cannot_show_fails_with_its_depth_bands_or_coding(tmp_path):
+def test_a_tiff_that_8_bit_rgb_cannot_show_fails_with_its_range_bands_or_coding(tmp_path):
     floats, four = (RGB / 255).astype(np.float32), np.dstack([RGB, RGB[..., 0]])
     cases = {
-        "uint32": (tiff(RGB.astype(np.uint32), {stills.SAMPLE_FORMAT: 1}), "32 bits a sample (unsigned"),
-        "int16": (tiff(RGB.astype(np.int16)), "16 bits a sample (signed"),
-        "float64": (tiff(floats.astype(np.float64)), "64 bits a sample (floats"),
-        "twelve": (tiff(RGB.astype(np.uint16), {stills.BITS: [12] * 3}), "12 bits a sample"),
+        "float24": (tiff(floats, {stills.BITS: [24] * 3}), "24 bits a sample (floats"),
         "bright": (tiff(floats * 255), "outside 0 to 1"),
         "negative": (tiff(floats - np.float32(0.5)), "outside 0 to 1"),
         "nan": (tiff(floats * np.float32("nan")), "outside 0 to 1"),
@@ -80,7 +76,7 @@ def test_a_tiff_that_8_bit_rgb_cannot_show_fails_with_its_depth_bands_or_coding(
         "six": (tiff(np.dstack([RGB, RGB]), {EXTRA_SAMPLES: [UNSPECIFIED] * 3}), "6 bands"),
         "multispectral": (tiff(RGB, {PHOTOMETRIC: 1}), "3 bands"),
         "lab": (tiff(RGB, {PHOTOMETRIC: 8}), "Lab colours"),
-        "zstd": (tiff(RGB, {COMPRESSION: 50000}), "Zstandard compression"),
+        "lerc": (tiff(RGB, {COMPRESSION: 34887}), "LERC compression"),
         "aperio": (tiff(RGB, {COMPRESSION: 33005}), "JPEG 2000 compression"),
     }
     assert_refused(tmp_path, cases)
@@ -93,14 +89,9 @@ def test_a_fourth_band_is_left_out_where_the_pipeline_says_so(tmp_path):
 
 def test_a_format_without_a_decoder_is_named_by_its_content(tmp_path):
     cases = {
-        "avif": (encode(PICTURE, "AVIF"), "AVIF"),
-        "jp2": (encode(PICTURE, "JPEG2000"), "JPEG 2000"),
-        "j2k": (encode(PICTURE, "JPEG2000", no_jp2=True), "JPEG 2000"),
-        "ppm": (encode(PICTURE, "PPM"), "PNM"),
-        "pbm": (encode(PICTURE.convert("1"), "PPM"), "PNM"),
         "ico": (encode(PICTURE, "ICO"), "ICO"),
-        "heic": (b"\0\0\0\x18ftypmif1\0\0\0\0mif1heic" + bytes(40), "HEIC"),
-        "jxl": (b"\xff\x0a" + bytes(40), "JPEG XL"),
+        "qoi": (encode(PICTURE, "QOI"), "QOI"),
+        "exr": (b"\x76\x2f\x31\x01" + bytes(40), "OpenEXR"),
         "dicom": (bytes(128) + b"DICM" + bytes(40), "DICOM"),
     }
     assert_refused(tmp_path, {name: (file, f"the {format} format") for name, (file, format) in cases.items()})
@@ -137,21 +128,3 @@ def test_a_gifs_first_frame_lies_on_pillows_canvas(tmp_path):
         for interlace in (False, True)
     }
     assert_as_pillow(tmp_path, files)
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
-def test_real_deep_files_give_pillows_picture_or_a_plain_cause(data, tmp_path):
-    files = {path.name: path.read_bytes() for path in (data / "deep").rglob("*.*")}
-    pictures, failed = outcomes(tmp_path, files)
-    cause = re.compile(r"(bits a sample|bands|compression|colours|format|outside 0 to 1).* not supported")
-    assert {name: error for name, error in failed.items() if not cause.search(error)} == {}
-
-    def pairs():
-        for name, picture in pictures.items():
-            try:
-                yield name, picture, upright(tmp_path / "in" / f"{name}.png")
-            except (OSError, ValueError):
-                continue
-
-    assert len(pictures) >= 30
-    assert_close(pairs(), 1)
