@@ -1,13 +1,15 @@
 """Pictures of any depth and bands, and runs of them on every device."""
 
 import platform
+from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 import tifffile
 import torch
 
-from driver import ROOT, ROUTES, failures, pipeline, rows, run
+from driver import ROOT, ROUTES, failures, pipeline, rows, run, run_with_statistics
 
 # An output with the file's own numbers, as [height, width, bands].
 NUMBERS = {"channels": "all", "scaling": "none", "dtype": "f32", "layout": "nhwc"}
@@ -74,6 +76,20 @@ def runs(path, *flags):
     results = {name: run(path, *flags, *more, env=env) for name, (more, env) in DEVICES.items()}
     assert len({tuple(failures(batches).items()) for batches in results.values()}) == 1
     return results.items()
+
+
+def under_oclgrind(path, scratch):
+    """The batches and the statistics of a run on a simulated device, which must report no stray access or race."""
+    runtime = Path("/usr/lib/oclgrind/liboclgrind-rt.so")
+    if not runtime.exists():
+        pytest.skip("needs oclgrind")
+    log = scratch / "oclgrind.log"
+    wrapper = ["oclgrind", "--data-races", "--max-wgsize", "32", "--log", log]
+    env = {"OPENCL_DYLIB_PATH": runtime, "FEEDMILL_CACHE_DIR": scratch / "cache"}
+    batches, statistics = run_with_statistics(path, "--device", "opencl:0", wrapper=wrapper, env=env)
+    assert "Oclgrind" in statistics["device"]
+    assert not log.read_text()[:4000]
+    return batches, statistics
 
 
 def branches(folder, images, cases, output=NUMBERS, **settings):

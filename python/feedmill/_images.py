@@ -25,19 +25,30 @@ def as_key(name: object) -> str:
 
 
 def _pixels(image: Any) -> npt.NDArray[Any]:
-    """A Pillow image or any other array-like as an array."""
+    """A Pillow image or any other array-like as an array, with any bands last."""
     # Pillow's conversion would clip the modes that have more than 8 bits.
-    if not hasattr(image, "getbands") or image.mode in ("I", "F"):
+    if hasattr(image, "getbands") and len(image.getbands()) == 1 and image.mode not in ("1", "P"):
         return np.asarray(image)
-    if image.mode.startswith("I;16"):
-        return np.asarray(np.rint(np.asarray(image) / 257), np.uint8)
-    return np.asarray(image.convert("RGB"))
+    if hasattr(image, "getbands"):
+        return np.asarray(image.convert("RGB"))
+    array = np.asarray(image)
+    # torchvision and rasterio give the bands first.
+    has_bands_first = array.ndim == 3 and array.shape[0] < array.shape[2] and array.shape[2] > 4
+    return array.transpose(1, 2, 0) if has_bands_first and array.shape[0] <= array.shape[1] else array
+
+
+def _as_npy(array: npt.NDArray[Any]) -> bytes:
+    """An array as a file, whose header says that its bands are last. A fourth of 8 bits may be left out."""
+    words = "HWC spare" if array.dtype == np.uint8 and array.shape[2:] == (4,) else "HWC"
+    fields = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    header = f"{fields} # {words}\n".encode()
+    return b"".join([b"\x93NUMPY\1\0", len(header).to_bytes(2, "little"), header, array.tobytes()])
 
 
 def pack(image: Any) -> PackedImage:
     """Copies a file's bytes, the file at a path, a Pillow image or an array of pixels.
 
-    The alpha of an array is ignored.
+    The fourth band of an array of bytes is ignored, unless the output has `channels` for it.
     """
     if isinstance(image, bytes | bytearray):
         return bytes(image), None
@@ -49,19 +60,19 @@ def pack(image: Any) -> PackedImage:
         image.convert("RGBA").save(file, "PNG", compress_level=0, exif=b"")
         return file.getvalue(), None
     array = _pixels(image)
-    # torchvision decodes to tensors whose channels come first.
-    is_tensor = hasattr(image, "permute") and array.dtype == np.uint8 and array.ndim == 3
-    if is_tensor and array.shape[0] in (1, 3) and array.shape[2] > 4:
-        array = array.transpose(1, 2, 0)
     match array.shape if array.dtype == np.uint8 else None:
         case (_,):
             return array.tobytes(), None
         case (height, width) | (height, width, 1):
             return array.tobytes(), (height, width, 1)
-        case (height, width, 3 | 4):
-            return array[..., :3].tobytes(), (height, width, 3)
+        case (height, width, 3):
+            return array.tobytes(), (height, width, 3)
+    # Whole numbers of 64 bits come from lists and sums. As shares of their largest they would all be black.
+    has_depth = array.dtype.kind in "bf" or (array.dtype.kind in "iu" and array.itemsize < 8)
+    if has_depth and array.ndim in (2, 3):
+        return _as_npy(array), None
     kind = f"{array.dtype} {list(array.shape)}" if array.ndim else f"a {type(image).__name__}"
     raise SampleError(
-        f"the image is {kind}\n  help: give a file's bytes or its path, a Pillow image, or uint8 pixels as "
-        "[height, width] or [height, width, channels]. Leave transforms such as ToTensor to the pipeline"
+        f"the image is {kind}\n  help: give a file's bytes or its path, a Pillow image, or an array of "
+        "[height, width] or [height, width, bands], with floats or whole numbers of up to 32 bits"
     )

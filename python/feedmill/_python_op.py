@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import numpy.typing as npt
@@ -17,6 +17,7 @@ def python(
     function: Callable[..., npt.ArrayLike],
     *,
     size: int | Sequence[int] | None = None,
+    pixels: Literal["rgb8", "float"] | None = None,
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
@@ -27,6 +28,7 @@ def python(
 
     function: If it has a parameter `rng`, that gets a NumPy generator, seeded for this sample and epoch.
     size: The result's `[height, width]`, or one number for a square. By default it is the input's.
+    pixels: With `"float"` the arrays are float32 of [height, width, bands], in the file's own numbers.
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     if not callable(function):
@@ -48,20 +50,21 @@ def _takes_generator(function: Callable[..., Any]) -> bool:
 class PythonOperator:
     """A user's function, in the form in which python/src/operator.rs calls it."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], takes_floats: bool) -> None:
         self._function = function
+        self._dtype = np.dtype(np.float32 if takes_floats else np.uint8)
         self._takes_generator = _takes_generator(function)
 
     def run(self, levels: bytes, axes: Axes, result_axes: Axes, seed: int) -> bytes:
         # The copy lets the function write into its input.
-        image = np.frombuffer(levels, np.uint8).reshape(axes).copy()
+        image = np.frombuffer(levels, self._dtype).reshape(axes).copy()
         more = {"rng": np.random.default_rng(seed)} if self._takes_generator else {}
         given = self._function(image, **more)
         result = np.asarray(given)
-        if result.dtype != np.uint8 or result.shape != result_axes:
+        if result.dtype != self._dtype or result.shape != result_axes:
             kind = f"{result.dtype} {list(result.shape)}" if result.ndim else f"a {type(given).__name__}"
             raise SampleError(
-                f"it gave {kind}, and must give uint8 {list(result_axes)}\n"
+                f"it gave {kind}, and must give {self._dtype} {list(result_axes)}\n"
                 "  help: return the image's levels. For another size, give `size` to `ops.python`"
             )
         return result.tobytes()
@@ -84,7 +87,7 @@ def _op_as_custom(op: Mapping[str, Any], operators: dict[str, PythonOperator]) -
     name = getattr(function, "__name__", type(function).__name__)
     if name in operators:
         name = f"{name}#{len(operators)}"
-    operators[name] = PythonOperator(function)
+    operators[name] = PythonOperator(function, str(op.get("pixels")).strip().lower() == "float")
     custom = {"op": "custom", "name": name}
     custom |= {key: value for key, value in op.items() if key not in ("op", "function", "size")}
     return custom | ({"results": {"image": {"size": op["size"]}}} if "size" in op else {})

@@ -17,6 +17,7 @@ mod report;
 mod run;
 mod scene;
 pub mod sheet;
+mod shown;
 mod signals;
 mod terminal;
 mod trace;

@@ -1,7 +1,7 @@
 //! Draws an output's masks, boxes and keypoints on its pictures.
 
 use crate::base::geometry::Size;
-use crate::{Batch, BoxFormat, DType, Element};
+use crate::{Batch, BoxFormat, DType, Element, Tensor};
 use image::{Rgb, RgbImage};
 
 use super::CommandResult;
@@ -10,6 +10,8 @@ use super::CommandResult;
 pub struct Overlay<'a> {
     pub batch: &'a Batch,
     pub output: &'a str,
+    /// The output's masks, on the host.
+    pub mask: Option<&'a Tensor>,
     /// The picture's index among all pictures of the output.
     pub index: usize,
     /// The number of pictures in the output.
@@ -29,6 +31,11 @@ impl Overlay<'_> {
     /// This picture's part of the tensor `OUTPUT.suffix`, which is empty if there is none.
     fn labels<T: Element>(&self, suffix: &str) -> CommandResult<&[T]> {
         let Ok(tensor) = self.batch.tensor(&format!("{}.{suffix}", self.output)) else { return Ok(&[]) };
+        self.own_part(tensor)
+    }
+
+    /// This picture's part of one of its output's tensors.
+    fn own_part<'t, T: Element>(&self, tensor: &'t Tensor) -> CommandResult<&'t [T]> {
         let all = tensor.as_slice::<T>()?;
         Ok(&all[self.index * all.len() / self.picture_count..][..all.len() / self.picture_count])
     }
@@ -79,11 +86,11 @@ impl Overlay<'_> {
 
     /// Tints each pixel whose mask value is not 0.
     fn draw_mask(&self, picture: &mut RgbImage) -> CommandResult {
-        let Ok(mask) = self.batch.tensor(&format!("{}.mask", self.output)) else { return Ok(()) };
+        let Some(mask) = self.mask else { return Ok(()) };
         let values: Vec<i64> = match mask.dtype() {
-            DType::U8 => self.labels::<u8>("mask")?.iter().map(|&value| value.into()).collect(),
-            DType::I32 => self.labels::<i32>("mask")?.iter().map(|&value| value.into()).collect(),
-            _ => self.labels("mask")?.to_vec(),
+            DType::U8 => self.own_part::<u8>(mask)?.iter().map(|&value| value.into()).collect(),
+            DType::I32 => self.own_part::<i32>(mask)?.iter().map(|&value| value.into()).collect(),
+            _ => self.own_part(mask)?.to_vec(),
         };
         let [height, width] = self.size;
         let (drawn_width, drawn_height) = picture.dimensions();

@@ -1,9 +1,10 @@
 //! Contact sheets: what the model will see of each sample, with its labels drawn.
 
-use crate::{Batch, DType, Format, Layout};
+use crate::{Batch, Tensor};
 use image::{Rgb, RgbImage, imageops};
 
 use super::overlay::Overlay;
+use super::shown::ShownPictures;
 use super::{CommandError, CommandResult};
 
 /// The pixels between two tiles.
@@ -70,24 +71,22 @@ pub fn pictures(batch: &Batch, rows: usize) -> CommandResult<Vec<Vec<RgbImage>>>
         let view_axes = &tensor.shape()[1..tensor.shape().len() - 3 - usize::from(frames.is_some())];
         let per_row = view_axes.iter().product::<usize>() * frames.unwrap_or(1);
         let picture_count = batch.len() * per_row;
-        let mut bytes = vec![0u8; picture_count * height * width * 3];
-        tensor.copy_into(&mut bytes, &Format::new(DType::U8).layout(Layout::Nhwc))?;
+        let mask = batch.tensor(&format!("{output}.mask")).ok().map(Tensor::to_host).transpose()?;
+        let shown = ShownPictures::of(tensor)?;
         let (width, height) = (width as u32, height as u32);
         let shrunk = |side: u32| {
             (u64::from(side) * u64::from(MAX_SIDE) / u64::from(width.max(height).max(MAX_SIDE))).max(1) as u32
         };
-        let picture_bytes = bytes.len().max(1) / picture_count.max(1);
-        for (index, pixels) in bytes.chunks_exact(picture_bytes).enumerate().take(rows * per_row) {
-            let picture =
-                RgbImage::from_raw(width, height, pixels.to_vec()).expect("the chunk is one picture");
-            let mut picture = if width.max(height) > MAX_SIDE {
-                imageops::thumbnail(&picture, shrunk(width), shrunk(height))
-            } else {
-                picture
-            };
+        for index in 0..picture_count.min(rows * per_row) {
+            let mut picture = shown.picture(index);
+            if width.max(height) > MAX_SIDE {
+                picture = imageops::thumbnail(&picture, shrunk(width), shrunk(height));
+            }
             let size = [height as usize, width as usize];
-            Overlay { batch, output, index, picture_count, size }.draw(&mut picture)?;
+            Overlay { batch, output, mask: mask.as_ref(), index, picture_count, size }.draw(&mut picture)?;
+            let bands = shown.band_grid(index, picture.dimensions()).filter(|_| frames.is_none());
             samples[index / per_row].push(picture);
+            samples[index / per_row].extend(bands);
         }
         if let Some(frames) = frames {
             for pictures in &mut samples {

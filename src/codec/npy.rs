@@ -1,7 +1,8 @@
 //! NumPy's `.npy`: an array of height and width, with any bands as its last axis or its first.
 //!
 //! The order of three axes is told from the shape, unless a comment after the header's dictionary states it:
-//! `# HWC` or `# CHW`. The further word `alpha` marks the last band as alpha. NumPy reads such files too.
+//! `# HWC` or `# CHW`. The further word `alpha` marks the last band as alpha, and `spare` as one that an output of
+//! colours leaves out. NumPy reads such files too.
 
 use super::axes::{Axes, parse_shape};
 use super::converter::RowConverter;
@@ -35,7 +36,7 @@ impl<'a> Array<'a> {
     fn read(file: &'a [u8]) -> Result<Self> {
         let (header, data) = split_header(file)?;
         let (fields, comment) = header.rsplit_once('}').unwrap_or((header, ""));
-        let states = |word| comment.split([' ', '#', '\n']).any(|stated| stated == word);
+        let states = |word| has_word(comment, word);
         let malformed = || damaged("its header is malformed");
         let (number, is_boolean) = element_type(field(fields, "descr").ok_or_else(malformed)?)?;
         let is_fortran = field(fields, "fortran_order").ok_or_else(malformed)?.starts_with("True");
@@ -96,6 +97,16 @@ impl<'a> Array<'a> {
         }
         self.size.width * self.layout.channels() * self.number.bits / 8
     }
+}
+
+fn has_word(comment: &str, word: &str) -> bool {
+    comment.split([' ', '#', '\n']).any(|stated| stated == word)
+}
+
+/// Whether the header says that the last band may be left out.
+pub fn has_spare_band(file: &[u8]) -> bool {
+    let comment = split_header(file).ok().and_then(|(header, _)| header.rsplit_once('}'));
+    comment.is_some_and(|(_, comment)| has_word(comment, "spare"))
 }
 
 /// The header's text, and the elements.

@@ -42,7 +42,10 @@ pub fn capped_product<const N: usize>(factors: [usize; N]) -> usize {
     factors.into_iter().fold(1, usize::saturating_mul).min(usize::MAX >> 8)
 }
 
-pub fn header(file: &[u8], format: Format, options: DecodeOptions) -> Result<Header> {
+pub fn header(file: &[u8], format: Format, mut options: DecodeOptions) -> Result<Header> {
+    if format == Format::Npy && npy::has_spare_band(file) {
+        options.alpha = super::Alpha::Drop;
+    }
     let mut by_region = None;
     let StillHeader { size, orientation, layout, mut needs } = catch_decoder_panic(|| match format {
         Format::Png => png::read_header(file),

@@ -173,6 +173,11 @@ impl Object {
 }
 
 impl Mask {
+    /// What a step in x and a step in y add to a pixel's number.
+    pub fn strides(&self) -> [usize; 2] {
+        if self.by_columns { [self.size.height, 1] } else { [1, self.size.width] }
+    }
+
     /// Sets the pixels of the mask's runs in `plane` to `value`, or for `None` to each run's value.
     pub fn paint(&self, plane: &mut [u32], value: Option<u32>) {
         for run in &self.runs {

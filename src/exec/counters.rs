@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::device::FRAME_KERNEL;
+use super::device::{FRAME_KERNEL, MASK_KERNEL};
 use crate::base::error::FailureCause;
 use crate::device::{BackendKind, Device, DeviceInfo, JobReport, Priority, SchedulerClient};
 use crate::memory::budgets::MemoryBudgets;
@@ -152,7 +152,7 @@ impl Counters {
                 *tally.kernels.entry(timing.name).or_default() += timing.duration;
                 let sum = match timing.name {
                     "pack" => &self.convert,
-                    "custom" | FRAME_KERNEL => &self.process,
+                    "custom" | FRAME_KERNEL | MASK_KERNEL => &self.process,
                     name if BuiltIn::KERNELS.iter().any(|kernel| kernel.name == name) => &self.process,
                     _ => &self.decode,
                 };

@@ -82,6 +82,11 @@ impl Executor {
         self.device.as_ref().map(|device| device.client.device())
     }
 
+    /// `None` on the CPU path.
+    pub(super) fn device_executor(&self) -> Option<&Arc<DeviceExecutor>> {
+        self.device.as_ref()
+    }
+
     /// Makes sure that a batch with this footprint fits the memory.
     pub fn make_room(&self, footprint: &BatchFootprint) -> Result<()> {
         let ExecutorShared { config, prefetch, .. } = &*self.shared;

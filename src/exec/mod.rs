@@ -6,8 +6,10 @@ pub mod counters;
 mod device;
 mod executor;
 pub mod host;
+mod masks;
 mod scratch;
 
 pub use batch::{ImageBytes, IndexMap, PlannedSample, RowFailures, SampleImage};
 pub use device::compile;
 pub use executor::{BatchPictures, Executor, ExecutorShared};
+pub use masks::{BatchMasks, PictureMasks};

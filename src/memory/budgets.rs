@@ -131,7 +131,7 @@ impl MemoryBudgets {
                 ByteSize(batch.device),
                 device.name
             )
-            .with_help("lower `batch_size`, or use a smaller `dtype`"));
+            .with_help("lower `batch_size`, use a smaller `dtype`, or for instance masks set `max_boxes`"));
         }
         if minimum > 1 << 43 {
             return Err(error!(Spec, "a batch of {} needs {} of memory", footprint.rows, ByteSize(minimum))

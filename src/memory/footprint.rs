@@ -29,6 +29,17 @@ pub struct PeakMemory {
 }
 
 impl PeakMemory {
+    /// Counts a buffer of `bytes` on the host, on the device, or on both.
+    fn add(&mut self, bytes: u64, is_on_host: bool, is_on_device: bool) {
+        if is_on_host {
+            self.host += bytes;
+        }
+        if is_on_device {
+            self.device += bytes;
+            self.largest = self.largest.max(bytes);
+        }
+    }
+
     /// Whether each figure is at most that of `room`.
     pub fn fits(self, room: Self) -> bool {
         self.host <= room.host && self.device <= room.device && self.largest <= room.largest
@@ -68,7 +79,7 @@ impl BatchFootprint {
         self.buffer(output.row_bytes(shapes))
     }
 
-    /// The size of the buffer for the masks of the output with this number, which is on the host. 0 if it has none.
+    /// The size of the buffer for the masks of the output with this number. 0 if it has none.
     pub fn masks(&self, output: usize, shapes: &[Shape]) -> u64 {
         let (OutputConfig { views, labels, .. }, Some(planes)) = &self.outputs[output] else { return 0 };
         self.buffer(
@@ -78,18 +89,14 @@ impl BatchFootprint {
 
     /// What a batch's pictures, tensors and masks take together, on the CPU path or with a device.
     pub fn peak(&self, shapes: &[Shape], on_device: bool) -> PeakMemory {
-        let tensors = || self.outputs.iter().map(|(output, _)| (output.memory, self.tensor(output, shapes)));
-        let masks: u64 = (0..self.outputs.len()).map(|output| self.masks(output, shapes)).sum();
-        let all = self.pictures(shapes) + tensors().map(|(_, bytes)| bytes).sum::<u64>();
-        if !on_device {
-            return PeakMemory { host: all + masks, ..PeakMemory::default() };
+        let pictures = self.pictures(shapes);
+        let mut peak = PeakMemory::default();
+        peak.add(pictures, !on_device, on_device);
+        for (number, (output, _)) in self.outputs.iter().enumerate() {
+            let is_on_host = !on_device || output.memory == Memory::Host;
+            peak.add(self.tensor(output, shapes), is_on_host, on_device);
+            peak.add(self.masks(number, shapes), is_on_host, on_device && output.may_stay_on_device());
         }
-        let downloaded: u64 =
-            tensors().filter(|(memory, _)| *memory == Memory::Host).map(|(_, bytes)| bytes).sum();
-        PeakMemory {
-            host: downloaded + masks,
-            device: all,
-            largest: tensors().map(|(_, bytes)| bytes).fold(self.pictures(shapes), u64::max),
-        }
+        peak
     }
 }

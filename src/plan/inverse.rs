@@ -45,6 +45,26 @@ impl<'a> InvertedChange<'a> {
         Self { change, input_pixels: [0, 1].map(table) }
     }
 
+    /// Appends the change's tables or its map to `words`, and gives its `Change` of `kernels/masks.cl`.
+    fn encode(&self, words: &mut Vec<u32>) -> [u32; 6] {
+        // A map has numbers of 64 bits.
+        words.resize(words.len().next_multiple_of(2), 0);
+        let place = words.len();
+        let [columns, rows] = &self.input_pixels;
+        words.extend(columns.iter().chain(rows));
+        let (kind, region) = match *self.change {
+            GeometryChange::Axes { visible, .. } => (0, visible),
+            GeometryChange::Corners { to, .. } => (0, Region::whole(to)),
+            GeometryChange::Warp(map, size) => {
+                words.extend(bytemuck::cast_slice::<i64, u32>(&map.encoded()));
+                (1, Region::whole(size))
+            }
+            GeometryChange::Hidden(region) => (2, region),
+        };
+        [kind, place, region.x.start, region.y.start, region.x.len(), region.y.len()]
+            .map(|number| number as u32)
+    }
+
     /// The input's pixel on one axis, for a change that treats the axes separately.
     #[inline(always)]
     fn undo_along(&self, axis: usize, pixel: usize) -> Option<usize> {
@@ -95,6 +115,15 @@ impl InverseMap {
     pub fn coverage(&self) -> impl Fn([usize; 2]) -> bool {
         let changes: Vec<_> = self.0.iter().map(InvertedChange::new).collect();
         move |pixel| changes.iter().try_rfold(pixel, |pixel, change| change.undo(pixel)).is_some()
+    }
+
+    /// Appends the changes to `words` as `kernels/masks.cl` reads them, the last first. Gives their place and number.
+    pub fn encode(&self, words: &mut Vec<u32>) -> [u32; 2] {
+        let records =
+            Vec::from_iter(self.0.iter().rev().map(|change| InvertedChange::new(change).encode(words)));
+        let place = words.len();
+        words.extend(records.as_flattened());
+        [place as u32, records.len() as u32]
     }
 
     /// Gives each pixel of a picture of `size` the index of its source's pixel. `strides` are what a step in x and a

@@ -97,6 +97,11 @@ impl OutputContent {
 }
 
 impl OutputConfig {
+    /// Whether its images and masks stay on the device where there is one, and CUDA can read them if it is to.
+    pub fn may_stay_on_device(&self) -> bool {
+        self.memory == Memory::Device || self.is_for_cuda
+    }
+
     /// The axes ahead of those of each image or clip. `T` is a length, or one that may be unknown.
     pub fn leading_axes<T: From<usize>>(&self, rows: usize) -> Vec<T> {
         [Some(rows), self.stacked.then_some(self.views.len())].into_iter().flatten().map(T::from).collect()

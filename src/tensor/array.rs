@@ -113,6 +113,12 @@ impl Tensor {
         self.images.as_ref().map(|images| [images.size.height, images.size.width])
     }
 
+    /// Whether it is an output of pictures that were all 8-bit RGB.
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_rgb8(&self) -> bool {
+        self.images.as_ref().is_some_and(|images| images.is_rgb8)
+    }
+
     /// The frames in each of its clips, if it is an output of clips.
     pub fn frames(&self) -> Option<usize> {
         self.images.as_ref()?.frames

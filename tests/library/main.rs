@@ -9,6 +9,7 @@ mod consumer;
 mod copying;
 mod cuda;
 mod damaged_jpegs;
+mod deep;
 mod descriptions;
 mod descriptors;
 mod devices;

@@ -18,6 +18,7 @@ from deep import (
     runs,
     save,
     shares,
+    under_oclgrind,
     white,
 )
 from driver import failures, pipeline, rows, run
@@ -54,16 +55,16 @@ def test_crops_flips_turns_and_padding_are_exact(tmp_path):
     def padded(mode):
         return lambda picture: np.pad(picture, [(3, 3), (3, 3), (0, 0)], mode)
 
-    crop = {"op": "crop", "top": 5, "left": 7, "size": [20, 31]}
+    crop = {"op": "crop", "top": 5, "left": 7, "height": 20, "width": 31}
     cases = {
         "crop": ([crop], lambda picture: picture[5:25, 7:38]),
         "flips": (
             [{"op": "horizontal_flip", "p": 1}, {"op": "vertical_flip", "p": 1}, crop],
             lambda picture: picture[::-1, ::-1][5:25, 7:38],
         ),
-        "turn": ([{"op": "rotate", "degrees": 90, "expand": True}], np.rot90),
+        "turn": ([{"op": "rotate", "angle": 90, "expand": True}], np.rot90),
         "half_turn": (
-            [{"op": "rotate", "degrees": 180, "interpolation": "bilinear"}],
+            [{"op": "rotate", "angle": 180, "interpolation": "bilinear"}],
             lambda picture: np.rot90(picture, 2),
         ),
         "black": ([{"op": "pad", "padding": 3}], padded("constant")),
@@ -84,7 +85,7 @@ def test_a_deep_picture_is_turned_upright(tmp_path, orientation):
     upright = upright[
         :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1
     ]
-    cases = {"crop": [{"op": "crop", "top": 2, "left": 3, "size": [30, 20]}]}
+    cases = {"crop": [{"op": "crop", "top": 2, "left": 3, "height": 30, "width": 20}]}
     for device, _, _, actual in branches(tmp_path, tmp_path / "in", cases):
         assert_within(actual, upright[2:32, 3:23].astype(np.float32), 0, device)
 
@@ -103,7 +104,7 @@ def test_resizing_is_within_a_ten_thousandth_of_pytorchs(tmp_path):
         for antialias in (True, False)
     }
     flip = {"op": "vertical_flip", "p": 1}
-    crop = {"op": "crop", "top": -2, "left": 4, "size": [30, 40]}
+    crop = {"op": "crop", "top": -2, "left": 4, "height": 30, "width": 40, "pad_if_needed": True}
     cases["fused"] = (
         [flip, crop, {"op": "resize", "size": [17, 23]}, flip, {"op": "center_crop", "size": [21, 11]}],
         in_torch(
@@ -122,7 +123,7 @@ def test_warps_match_pillow_in_floats(tmp_path):
         return rotate
 
     cases = {
-        name: ([{"op": "rotate", "degrees": 17, "interpolation": name, "fill": 51}], rotated(resample))
+        name: ([{"op": "rotate", "angle": 17, "interpolation": name, "fill": 51}], rotated(resample))
         for name, resample in [
             ("nearest", Image.NEAREST),
             ("bilinear", Image.BILINEAR),
@@ -232,11 +233,11 @@ def test_nan_stays_within_a_filters_reach(tmp_path):
     cases = {
         "blur": [{"op": "gaussian_blur", "kernel_size": [3, 5]}],
         "half": [{"op": "resize", "size": 20}],
-        "shift": [{"op": "warp_affine", "translate": [2, 1], "interpolation": "bicubic"}],
+        "shift": [{"op": "affine", "translate": [2, 1.5], "interpolation": "bicubic"}],
         "contrast": [{"op": "contrast", "factor": 0.5}],
     }
     # Halving reads the input from 2i - 1 to 2i + 2.
-    expected = {"blur": 3 * 5, "half": 2 * 2, "shift": 1, "contrast": 1}
+    expected = {"blur": 3 * 5, "half": 2 * 2, "shift": 4, "contrast": 1}
     for device, _, name, actual in branches(tmp_path, tmp_path / "in", cases):
         assert np.isnan(actual).sum() == expected[name], f"{name} on {device}"
 
@@ -361,3 +362,29 @@ def test_a_users_kernel_takes_floats(tmp_path):
     assert len(results) == len(pictures)
     for key, row in results:
         assert_within(row["image"], white(pictures[key]) - np.float32(pictures[key])[..., ::-1], 0, key)
+
+
+def test_the_kernels_cause_no_stray_access_or_race(tmp_path):
+    for number, (dtype, bands) in enumerate([(np.uint16, 3), (np.uint8, 3), (np.uint16, 1)]):
+        save(tmp_path / f"in/{number}.png", deep_picture(dtype, bands, (9 + number, 12)))
+    ops = [
+        {"op": "resize", "size": [7, 10], "interpolation": "bicubic"},
+        {"op": "warp_affine", "angle": 20, "interpolation": "bicubic", "padding_mode": "reflect"},
+        {"op": "rotate", "angle": 20, "interpolation": "bilinear", "fill": [1, 2, 3]},
+        {"op": "color_jitter", "contrast": 0.3, "saturation": 0.3, "hue": 0.1},
+        {"op": "sharpness", "factor": 2},
+        {"op": "random_erasing", "value": "random"},
+        {"op": "mixup"},
+        {"op": "random_crop", "size": [4, 5], "id": "mixed"},
+        {"op": "equalize", "from": "input", "p": 0.4},
+        {"op": "posterize", "bits": 4, "id": "whole"},
+    ]
+    outputs = {"mixed": {"from": "mixed"}, "whole": {"from": "whole", "dtype": "f16", "pad_to": "batch"}}
+    path = pipeline(tmp_path, tmp_path / "in", ops, outputs, batch_size=3)
+    [batch], statistics = under_oclgrind(path, tmp_path)
+    steps = ["resample", "warp", "point_ops", "convolve", "compose", "measure"]
+    assert {"convert_pixels", *(f"{step}_bands" for step in steps)} <= statistics["device_times"][
+        "kernels"
+    ].keys()
+    for name in outputs:
+        assert_within(batch.tensors[name], run(path)[0].tensors[name], 1e-5, name)

@@ -93,12 +93,10 @@ def test_each_band_has_its_own_mean_and_rows_are_padded(tmp_path):
         "std": std.tolist(),
         "pad_to": "batch",
     }
-    expected = np.zeros((4, 22, 30, 13), np.float32)
-    for into, picture in zip(expected, pictures, strict=False):
+    expected = np.zeros((3, 22, 30, 13), np.float32)
+    for into, picture in zip(expected, pictures, strict=True):
         into[: len(picture), : picture.shape[1]] = (picture - mean) / std
-    for device, [batch] in runs(
-        pipeline(tmp_path, tmp_path / "in", [], {"image": output}, batch_size=4, last_batch="pad")
-    ):
+    for device, [batch] in runs(pipeline(tmp_path, tmp_path / "in", [], {"image": output}, batch_size=3)):
         assert_within(batch.tensors["image"], expected.transpose(0, 3, 1, 2), 0, device)
 
 

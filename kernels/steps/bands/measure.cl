@@ -45,8 +45,8 @@ static float2 find_range(global const float *band, uint area, uint bands)
     return range;
 }
 
-// A band's line, from the `parts` that the items have found.
-static Line line_of(local const float2 *parts, uint kind, Measuring measuring)
+// Sets a band's `line` from the `parts` that the items have found.
+static void find_line(local const float2 *parts, uint kind, Measuring measuring, Line *line)
 {
     float2 sums = 0, range = parts[0];
     for (uint item = 0; item < get_local_size(0); item++) {
@@ -54,17 +54,17 @@ static Line line_of(local const float2 *parts, uint kind, Measuring measuring)
         range = (float2)(fmin(range.x, parts[item].x), fmax(range.y, parts[item].y));
     }
     const float mean = sums.x / fmax(sums.y, 1.0f), spread = range.y - range.x;
-    Line line = { mean, measuring.factor, mean };
+    line->origin = line->base = mean;
+    line->scale = measuring.factor;
     if (kind == MEASURE_RANGE) {
-        line.origin = spread > 0 ? range.x : 0;
-        line.scale = spread > 0 ? divide(measuring.white, spread) : 1;
-        line.base = 0;
+        line->origin = spread > 0 ? range.x : 0;
+        line->scale = spread > 0 ? divide(measuring.white, spread) : 1;
+        line->base = 0;
     } else if (kind == MEASURE_HISTOGRAM) {
-        line.origin = range.x;
-        line.scale = spread <= 0 || (measuring.has_few_numbers && spread <= BINS - 1) ? 1 : divide(BINS - 1, spread);
-        line.base = 0.5f;
+        line->origin = range.x;
+        line->scale = spread <= 0 || (measuring.has_few_numbers && spread <= BINS - 1) ? 1 : divide(BINS - 1, spread);
+        line->base = 0.5f;
     }
-    return line;
 }
 
 // `detail` has a `Measuring`, and `first` says what is measured. No barrier is in a branch or a loop, where PoCL 3
@@ -89,7 +89,8 @@ kernel void measure_bands(STEP_ARGUMENTS)
         bins[bin] = 0;
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
-    const Line line = line_of(parts, step.first, measuring);
+    Line line;
+    find_line(parts, step.first, measuring, &line);
     for (uint index = item; index < (has_bins ? area : 0); index += items) {
         const float number = numbers[index * bands + band];
         if (isfinite(number) && bin_of(line, number) > 0)

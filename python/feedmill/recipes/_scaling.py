@@ -41,8 +41,8 @@ class Scaling:
     def normalised(self, mean: Any, std: Any, unit: float = 1) -> Self:
         """The scaling after `(number / unit - mean) / std`."""
         mean, std = as_floats(mean), as_floats(std)
-        if {len(mean), len(std)} - {1, 3}:
-            raise NoEqualError(f"it is for {max(len(mean), len(std))} channels", "give one value or three")
+        if len({len(mean), len(std), len(self.mean)} - {1}) > 1:
+            raise NoEqualError("its lists differ in length", "give one value, or one for each channel")
         return replace(
             self,
             is_float=True,
@@ -80,13 +80,17 @@ class Scaling:
         )
         return {"value": self.colour(0), "sigma": sigma}
 
-    def output_keys(self) -> dict[str, list[float]]:
+    def output_keys(self) -> dict[str, Any]:
         """The keys with which an output gives these numbers."""
         if self.shows_colours:
             return {}
+        keys: dict[str, Any] = {} if max(len(self.mean), len(self.std)) in (1, 3) else {"channels": "all"}
         if self.divisor == 255 and max(self.mean) <= 1 and max(self.std) <= MAX_STD:
-            return {"mean": list(self.mean), "std": list(self.std)}
-        return {
+            return keys | {"mean": list(self.mean), "std": list(self.std)}
+        # Only 255 stands for a division by white. Any other divisor applies to a deep picture's own numbers too.
+        if self.divisor != 255:
+            keys["scaling"] = "none"
+        return keys | {
             "multiplier": as_floats(1 / np.multiply(self.std, self.divisor)),
             "offset": as_floats(0 - np.divide(self.mean, self.std)),
         }

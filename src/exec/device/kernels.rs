@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::launcher::UserKernelLauncher;
-use super::{jpeg, steps};
+use super::{jpeg, masks, steps};
 use crate::base::error::Result;
 use crate::base::format::DType;
 use crate::device::programs::{Kernel, ProgramSource, warm};
@@ -92,7 +92,7 @@ impl Device {
     pub fn warm(&self, mut progress: impl FnMut(&WarmProgress)) -> Result<()> {
         let mut sources = built_in_programs(self, &DType::FOR_IMAGES, true);
         sources.extend(BuiltIn::PROGRAMS[1..].iter().map(steps::source));
-        sources.push(ProgramSource::convert_bands());
+        sources.extend([ProgramSource::convert_bands(), masks::source()]);
         warm(self, &sources, &mut progress)
     }
 }

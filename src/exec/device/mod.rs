@@ -5,6 +5,8 @@ mod jpeg;
 mod kernels;
 mod launcher;
 mod launches;
+mod mask_records;
+mod masks;
 mod outputs;
 mod pictures;
 mod route;
@@ -15,6 +17,7 @@ mod steps;
 use std::sync::Arc;
 
 use kernels::Kernels;
+pub use masks::MASK_KERNEL;
 use outputs::OutputWriter;
 pub use pictures::DevicePictures;
 pub use staging::UploadLimit;
@@ -26,9 +29,10 @@ use super::balance::DecodeBalance;
 use crate::base::error::{ErrorKind, Result};
 use crate::device::convert::BandPacker;
 use crate::device::cuda::CudaSharing;
+use crate::device::programs::{Kernel, warm};
 use crate::device::{BackendKind, Device, DeviceChoice, DeviceInfo, SchedulerClient, WarmProgress};
 use crate::runtime::blocking::in_background;
-use crate::spec::{Config, Memory};
+use crate::spec::{Config, Masks, Memory, OutputConfig};
 
 const COMPILING_THREAD: &str = "feedmill-build";
 
@@ -40,6 +44,8 @@ pub struct DeviceExecutor {
     writers: Vec<OutputWriter>,
     /// The kernel that writes outputs with general pictures, once a batch has had any.
     band_packer: OnceCell<BandPacker>,
+    /// The kernels for the masks that stay on the device.
+    mask_kernels: Vec<(Masks, Kernel)>,
     /// Set if an output is for CUDA, and the device can share memory with CUDA.
     pub cuda: Option<CudaSharing>,
 }
@@ -50,6 +56,8 @@ impl DeviceExecutor {
         let (device, kernels) = open_with_kernels(config, info, &mut |_| {})?;
         let writers = config.outputs.iter().map(|output| OutputWriter::new(&device, &output.content));
         let writers = writers.collect::<Result<_>>()?;
+        let mask_kernels = device_masks(config).map(|kind| Ok((kind, masks::kernel(&device, kind)?)));
+        let mask_kernels = mask_kernels.collect::<Result<_>>()?;
         let is_for_cuda = config.outputs.iter().any(|output| output.is_for_cuda);
         let cuda = is_for_cuda.then(|| CudaSharing::open(&device)).transpose().unwrap_or_else(|cause| {
             let name = &device.info().name;
@@ -63,8 +71,19 @@ impl DeviceExecutor {
             kernels,
             writers,
             band_packer: OnceCell::new(),
+            mask_kernels,
             cuda,
         })
+    }
+
+    /// Whether an output's tensors stay on the device.
+    pub fn keeps(&self, output: &OutputConfig) -> bool {
+        output.memory == Memory::Device || (output.is_for_cuda && self.cuda.is_some())
+    }
+
+    fn mask_kernel(&self, kind: Masks) -> &Kernel {
+        let found = self.mask_kernels.iter().find(|(other, _)| *other == kind);
+        &found.expect("it was compiled for the output").1
     }
 
     /// Compiles the steps that these samples are the first to need, on a thread of its own.
@@ -102,6 +121,7 @@ fn open_with_kernels(
     let decodes = DecodeBalance::may_use(config.decode, &info);
     let mut with_kernels = |device: Device| {
         let kernels = Kernels::compile(&device, &dtypes, decodes, &config.kernels, progress)?;
+        warm(&device, &Vec::from_iter(device_masks(config).take(1).map(|_| masks::source())), progress)?;
         Ok((device, kernels))
     };
     if let Some(device) = &config.user_device {
@@ -118,6 +138,15 @@ fn open_with_kernels(
         }
     }
     with_kernels(Device::shared(info, BackendKind::OpenCl)?)
+}
+
+/// The masks of the outputs that ask to stay on the device.
+fn device_masks(config: &Config) -> impl Iterator<Item = Masks> {
+    config
+        .outputs
+        .iter()
+        .filter(|output| output.may_stay_on_device())
+        .filter_map(|output| output.labels.masks)
 }
 
 /// Whether the pipeline is to run in CUDA's context if it can. An output that stays an OpenCL buffer rules that out.

@@ -39,13 +39,13 @@ pub struct OutputBuffers {
 }
 
 impl OutputBuffers {
-    /// Takes the buffers from the batch's `memory`.
+    /// Takes the buffers for a tensor of `bytes` from the batch's `memory`.
     pub async fn take(
         device: &DeviceExecutor,
         output: &OutputConfig,
         memory: &mut BatchMemory,
+        bytes: u64,
     ) -> Result<Self> {
-        let bytes = memory.footprint.tensor(output, &memory.layout.shapes);
         if let Some(cuda) = device.cuda.as_ref().filter(|_| output.is_for_cuda) {
             let tensor = memory.device.take(&CudaAllocator(cuda, &device.client), bytes).await?;
             return Ok(Self { tensor: Arc::new(tensor), pinned: None });
@@ -56,6 +56,11 @@ impl OutputBuffers {
         };
         let tensor = memory.device.take(&DeviceAllocator(&device.client), bytes).await?;
         Ok(Self { tensor: Arc::new(tensor), pinned })
+    }
+
+    /// The tensor's buffer on the device.
+    pub fn tensor(&self) -> &Arc<Lease<DeviceBuffer>> {
+        &self.tensor
     }
 
     /// Adds the commands that fill the buffers from the batch's `pictures`. A `band_packer` is needed where any

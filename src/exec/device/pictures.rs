@@ -212,7 +212,8 @@ impl DevicePictures {
     ) -> Result<()> {
         let outputs = &self.executor.shared.config.outputs;
         for output in &outputs[self.outputs.len()..] {
-            self.outputs.push(OutputBuffers::take(&self.device, output, memory).await?);
+            let bytes = memory.footprint.tensor(output, &memory.layout.shapes);
+            self.outputs.push(OutputBuffers::take(&self.device, output, memory, bytes).await?);
         }
         let has_room_for_bands = memory.layout.shapes.iter().any(|shape| shape.bands().is_some());
         let band_packer = match has_room_for_bands || map.pixels.iter().any(Option::is_some) {

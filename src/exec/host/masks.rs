@@ -1,4 +1,4 @@
-//! Draws masks where a picture's geometry has taken them. On a device's pipeline this runs on the host too.
+//! Draws masks where a picture's geometry has taken them.
 
 use crate::base::error::Result;
 use crate::base::geometry::Size;
@@ -32,11 +32,7 @@ fn prepare<'a>(
 ) -> (&'a [u32], &'a mut [u32]) {
     let mut scratch = BumpAllocator(scratch);
     let indices = scratch.take(size.area());
-    image.inverse.source_indices(
-        size,
-        if template.by_columns { [template.size.height, 1] } else { [1, template.size.width] },
-        indices,
-    );
+    image.inverse.source_indices(size, template.strides(), indices);
     (indices, scratch.take(template.size.area()))
 }
 

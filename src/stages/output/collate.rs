@@ -20,8 +20,7 @@ use crate::tensor::{Batch, EncodedOutput, Failure, ImageLayout, SenderLink, Tens
 pub async fn collate(arrangement: &mut Arrangement, storages: Vec<TensorStorage>) -> Result<Batch> {
     let config = arrangement.state.shared.config.clone();
     let schemas = arrangement.state.compiled.tensors.clone();
-    let objects =
-        Vec::from_iter(config.outputs.iter().map(|output| Arc::new(KeptObjects::new(arrangement, output))));
+    let objects = Vec::from_iter(config.outputs.iter().map(|output| KeptObjects::new(arrangement, output)));
     let rows = arrangement.rows.len();
     let mut tensors = Vec::with_capacity(schemas.len());
     for schema in schemas.iter() {
@@ -39,7 +38,7 @@ pub async fn collate(arrangement: &mut Arrangement, storages: Vec<TensorStorage>
                     OutputPart::BoxLabels => objects.labels(arrangement, schema, output),
                     OutputPart::BoxCount => Tensor::small(schema.shape(rows, &[]), &objects.counts()),
                     OutputPart::Keypoints => objects.keypoints(arrangement, schema, output),
-                    OutputPart::Mask => masks::write(arrangement, schema, number, objects.clone()).await?,
+                    OutputPart::Mask => masks::write(arrangement, schema, number, objects).await?,
                 }
             }
             TensorRole::Field(field, place) => fields::gather(arrangement, schema, field, place),
