@@ -31,7 +31,6 @@ def files():
         "planar.tif": tiff(np.array(rgba), {EXTRA_SAMPLES: STRAIGHT}, planar=True),
         "deep.tif": tiff(np.array(rgba) * np.uint16(257), {EXTRA_SAMPLES: STRAIGHT}),
         "premultiplied.tif": tiff(premultiplied, {EXTRA_SAMPLES: PREMULTIPLIED}),
-        "premultiplied-deep.tif": tiff(premultiplied * np.uint16(257), {EXTRA_SAMPLES: PREMULTIPLIED}),
     }
 
 
@@ -50,3 +49,17 @@ def test_alpha_is_blended_on_the_ground_as_in_pillow(tmp_path, name):
         return image.convert("RGB")
 
     assert_close(((key, row["image"], reference(key)) for key, row in rows(batches)), 0)
+
+
+@pytest.mark.parametrize("name", GROUNDS)
+def test_deep_premultiplied_colours_are_rounded_only_once(tmp_path, name):
+    """Pillow is no reference here, since it cuts them to 8 bits before it divides."""
+    opacity = np.random.default_rng(0).integers(1, 65536, (20, 30, 1)) / 65535
+    stored = (np.dstack([np.array(noise(20, 30)) / 255 * opacity, opacity]) * 65535).round()
+    file, ground = tiff(stored.astype(np.uint16), {EXTRA_SAMPLES: PREMULTIPLIED}), GROUNDS[name]
+    images = save_all(tmp_path / "in", {"deep.tif": file})
+    [(key, row)] = rows(run(pipeline(tmp_path, images, source={"alpha": ground or name})))
+    colours = stored[..., :3] / 257
+    assert_close(
+        [(key, row["image"], colours + ground * (1 - opacity) if ground else colours / opacity)], 0.501
+    )

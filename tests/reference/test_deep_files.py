@@ -22,6 +22,8 @@ TYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
 GREY = {"photometric": "minisblack"}
 SIDE = {"uniform": [1, 9]}
 CROPS = {"ops": [{"op": "random_crop", "size": [SIDE, SIDE]}], "epochs": 3}
+# The real files that fail, with their causes. Pillow reads only the first.
+REFUSED = {"smallliz.tif": "old-style JPEG", "logluv-3c-16b.tiff": "LogLuv", "00r0_gray_l.jp2": "JPEG 2000"}
 
 
 def outcomes(scratch, files, channels="all", source=None, **settings):
@@ -138,15 +140,17 @@ def reference(name, file):
         )
         if not is_for_pillow or page.sampleformat != 1 or page.extrasamples == (0,):
             return by_tifffile(file), 0
-    return by_pillow(file), {"avif": 3, "jp2": 1}.get(name.rpartition(".")[2], 0)
+    return by_pillow(file), 0
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:PIL")
-def test_real_files_match_their_reference_or_name_a_cause(data, tmp_path):
-    files = {path.name: path.read_bytes() for path in (data / "deep").rglob("*.*")}
+@pytest.mark.parametrize("pattern", ["*.tif*", "*.p?m", "*.avif", "*.jp2"])
+def test_real_files_match_their_reference_or_name_a_cause(data, tmp_path, pattern):
+    files = {path.name: path.read_bytes() for path in (data / "deep").rglob(pattern)}
+    assert files
     read, failed = outcomes(tmp_path, files)
-    assert failed.keys() == {"logluv-3c-16b.tiff", "smallliz.tif"}, failed
-    assert all(re.search("(LogLuv|old-style JPEG).* not supported", error) for error in failed.values())
+    assert failed.keys() == REFUSED.keys() & files.keys(), failed
+    assert all(re.search(f"{REFUSED[name]}.* not supported", error) for name, error in failed.items()), failed
     pictures = {name: row["image"] for name, row in read}
     assert pictures.keys() == files.keys() - failed.keys()
     for name, picture in pictures.items():

@@ -68,9 +68,9 @@ def test_a_tiff_that_8_bit_rgb_cannot_show_fails_with_its_range_bands_or_coding(
     floats, four = (RGB / 255).astype(np.float32), np.dstack([RGB, RGB[..., 0]])
     cases = {
         "float24": (tiff(floats, {stills.BITS: [24] * 3}), "24 bits a sample (floats"),
-        "bright": (tiff(floats * 255), "outside 0 to 1"),
-        "negative": (tiff(floats - np.float32(0.5)), "outside 0 to 1"),
-        "nan": (tiff(floats * np.float32("nan")), "outside 0 to 1"),
+        "bright": (tiff(floats * 255), "only those from 0 to 1"),
+        "negative": (tiff(floats - np.float32(0.5)), "only those from 0 to 1"),
+        "nan": (tiff(floats * np.float32("nan")), "only those from 0 to 1"),
         "infrared": (tiff(four, {EXTRA_SAMPLES: UNSPECIFIED}), "4 bands"),
         "unmarked": (tiff(four), "4 bands"),
         "six": (tiff(np.dstack([RGB, RGB]), {EXTRA_SAMPLES: [UNSPECIFIED] * 3}), "6 bands"),
