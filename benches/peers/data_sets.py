@@ -4,11 +4,9 @@ import argparse
 import itertools
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -19,6 +17,7 @@ from torchvision.transforms import v2
 
 from feedmill.torch import Loader
 from images import list_images
+from rates import compare
 from workload import cores
 
 RECIPE = v2.Compose(
@@ -52,28 +51,6 @@ def parse_options() -> argparse.Namespace:
     add("--rounds", type=int, default=3, help="in which the systems take turns (default: 3)")
     add("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="default: all")
     return parser.parse_args()
-
-
-def rate(loader: Iterable[Any], seconds: float) -> float:
-    """Images a second, after a third as long of warm-up."""
-    steps = itertools.chain.from_iterable(loader for _ in itertools.count())
-    for span in (seconds / 3, seconds):
-        count = 0
-        next(steps)
-        start = time.perf_counter()
-        while time.perf_counter() - start < span:
-            count += len(next(steps)[0])
-    return count / (time.perf_counter() - start)
-
-
-def compare(systems: dict[str, Callable[[], Iterable[Any]]], options: argparse.Namespace) -> None:
-    """Prints each system's rate, and the ratio of the first to the second."""
-    rounds = [[rate(make(), options.seconds) for make in systems.values()] for _ in range(options.rounds)]
-    ratios = sorted(ours / theirs for ours, theirs in rounds)
-    rates = [f"{name} {statistics.median(own):,.0f}" for name, *own in zip(systems, *rounds, strict=True)]
-    print(
-        f"{', '.join(rates)} images/s: {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-    )
 
 
 def batch_size() -> int:

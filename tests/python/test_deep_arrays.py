@@ -91,5 +91,5 @@ def test_the_first_deep_request_among_others_loses_none(device):
         "outputs": {"image": {"layout": "nhwc"}},
     }
     with Pipeline(**description, batch_size=4, device=device) as pipeline, ThreadPoolExecutor(12) as callers:
-        for picture, reply in zip(pictures, callers.map(pipeline.request, pictures), strict=True):
+        for picture, reply in zip(pictures, callers.map(pipeline.sender().request, pictures), strict=True):
             assert_within(np.from_dlpack(reply["image"])[0], shares(picture), 0)
