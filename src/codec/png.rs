@@ -24,8 +24,11 @@ fn damaged(cause: png::DecodingError) -> Error {
 }
 
 pub fn read_header(file: &[u8]) -> Result<StillHeader> {
-    // The default options check the CRCs of the chunks ahead of the pixels.
-    let reader = open(file, DecodeOptions::default())?;
+    // The CRCs of the chunks ahead of the pixels are checked here. A damaged `tRNS` must not be passed over, since
+    // decoding would find it, and give a band more.
+    let mut options = DecodeOptions::default();
+    options.set_skip_ancillary_crc_failures(false);
+    let reader = open(file, options)?;
     let (size, row_len) = dimensions(&reader);
     let rows = if reader.info().interlaced { size.height } else { 1 };
     // The library shifts its buffer once 4 to 8 rows in it are done, and doubles it to grow.

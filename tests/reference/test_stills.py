@@ -97,6 +97,12 @@ def test_a_format_without_a_decoder_is_named_by_its_content(tmp_path):
     assert_refused(tmp_path, {name: (file, f"the {format} format") for name, (file, format) in cases.items()})
 
 
+def test_a_png_whose_transparency_is_damaged_fails(tmp_path):
+    file = bytearray(encode(noise(3, 3), "PNG", transparency=(1, 2, 3)))
+    file[file.index(b"tRNS") + 5] ^= 1
+    assert_refused(tmp_path, {"key": (bytes(file), "PNG file is damaged")})
+
+
 def test_a_pngs_orientation_is_found_in_any_text_chunk(tmp_path):
     plain, files = encode(noise(5, 8), "PNG"), {}
     for turn, before in [(3, b"IDAT"), (6, b"IEND")]:
