@@ -52,7 +52,8 @@ fn folder_name(name: &str) -> String {
 
 /// A key as a relative path without its image extension. `file_name` makes the last part safe.
 fn stem(key: &str, file_name: impl Fn(&str) -> String) -> String {
-    let has_extension = FileFilter::images(None).has_usual_extension(Path::new(key));
+    let filter = FileFilter::images(None);
+    let has_extension = filter.has_usual_extension(Path::new(key)) || filter.is_array(Path::new(key));
     let key = key.rsplit_once('.').filter(|_| has_extension).map_or(key, |(stem, _)| stem);
     let mut parts = Vec::from_iter(key.split('/').filter(|part| !["", "."].contains(part)));
     let last = parts.pop().map_or("_".into(), file_name);

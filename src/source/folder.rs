@@ -23,6 +23,8 @@ const MAX_CLASS_NUMBER: usize = 1 << 20;
 #[derive(Default)]
 struct FolderContents {
     samples: Vec<(Box<Path>, i64)>,
+    /// The NumPy files, which are the samples if there are no others.
+    arrays: Vec<Box<Path>>,
     /// The names of the top-level subfolders.
     folders: Vec<OsString>,
     counts: FileCounts,
@@ -73,6 +75,9 @@ pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<F
                     contents.folders.push(entry.file_name().into());
                 }
             }
+            Ok(entry) if entry.file_type().is_file() && filter.is_array(entry.path()) => {
+                contents.arrays.push(entry.path().strip_prefix(root).unwrap_or(entry.path()).into());
+            }
             Ok(entry) => {
                 let is_file = entry.file_type().is_file();
                 let verdict = if is_file { filter.classify_file(entry.path()) } else { FileVerdict::Other };
@@ -87,6 +92,9 @@ pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<F
                 path if !path.exists() && path.is_symlink() && is_named_sample(path) => {
                     contents.add(path.strip_prefix(root).unwrap_or(path), FileVerdict::Sample);
                 }
+                path if !path.exists() && path.is_symlink() && filter.is_array(path) => {
+                    contents.arrays.push(path.strip_prefix(root).unwrap_or(path).into());
+                }
                 path if !path.exists() && path.is_symlink() => {
                     tracing::warn!("the link {} leads nowhere, and is left out", path.display());
                 }
@@ -97,6 +105,7 @@ pub fn scan(root: &Path, config: &FilesConfig, masks: Option<Masks>) -> Result<F
             },
         }
     }
+    contents.settle_arrays();
     // Sorted by bytes, since paths compare by components, which puts `a/b` before `a-b`.
     contents.samples.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
     Ok(Files { root: absolute, masks, ..contents.into_files(&root.to_string_lossy(), config)? })
@@ -112,11 +121,20 @@ pub fn list(url: &Path, config: &FilesConfig, memory: Option<u64>) -> Result<Fil
     contents.hidden = (listed - files.len()) as u64;
 
     let mut by_content = classify_by_content(&objects, &files, config)?.into_iter();
+    let mut array_sizes = Vec::new();
     for (name, size) in files {
+        if config.filter.is_array(name.as_ref()) {
+            contents.arrays.push(Path::new(&name).into());
+            array_sizes.push(size);
+            continue;
+        }
         let verdict = config.filter.by_name(name.as_ref()).or_else(|| by_content.next());
         if contents.add(name.as_ref(), verdict.unwrap_or(FileVerdict::Sample)) {
             objects.sizes.push(size);
         }
+    }
+    if contents.settle_arrays() {
+        objects.sizes.extend(array_sizes);
     }
     for name in objects.store.subfolders(&objects.prefix)? {
         contents.has_macos_folder |= name == "__MACOSX";
@@ -163,6 +181,15 @@ impl FolderContents {
             self.samples.push((key.into(), -1));
         }
         is_sample
+    }
+
+    /// Adds the NumPy files once all others have been added. Gives whether they are samples.
+    fn settle_arrays(&mut self) -> bool {
+        let are_samples = self.samples.is_empty();
+        for key in std::mem::take(&mut self.arrays) {
+            self.add(&key, if are_samples { FileVerdict::Sample } else { FileVerdict::Other });
+        }
+        are_samples
     }
 
     /// Checks and labels the samples. `root` is what messages call the folder.
@@ -243,12 +270,12 @@ impl FolderContents {
         }
 
         if let Some((path, _)) =
-            self.samples.iter().find(|(path, _)| !config.filter.has_usual_extension(path))
+            self.samples.iter().find(|(path, _)| !config.filter.has_common_extension(path))
         {
             let advice = format!(
                 "it passed over files such as `{}` in {root}: set `extensions = {:?}`",
                 key(path.as_os_str()),
-                config.filter.usual_extensions()
+                config.filter.common_extensions()
             );
             report.upgrades.push(UpgradeAdvice { subject: UpgradeSubject::Files, advice });
         }

@@ -11,8 +11,15 @@ use crate::codec::Format;
 /// The bytes at the start of a file that tell its format.
 pub const HEAD_BYTES: usize = 132;
 
-const IMAGE_EXTENSIONS: &[&str] =
-    &["jpg", "jpeg", "jpe", "jfif", "mpo", "png", "webp", "bmp", "gif", "tif", "tiff"];
+const IMAGE_EXTENSIONS: &[&str] = &[
+    "jpg", "jpeg", "jpe", "jfif", "mpo", "png", "webp", "bmp", "gif", "tif", "tiff", "avif", "heic", "heif",
+    "hif", "jxl", "jp2", "j2k", "j2c", "jpf", "jpx", "ppm", "pgm", "pbm", "pnm", "pam", "pfm",
+];
+
+/// The extensions of JPEG, PNG, WebP, BMP, GIF and TIFF, which are all that the first release read.
+const COMMON_IMAGE_EXTENSIONS: &[&str] = IMAGE_EXTENSIONS.split_at(11).0;
+
+const ARRAY_EXTENSION: &str = "npy";
 
 const VIDEO_EXTENSIONS: &[&str] = &[
     "mp4", "m4v", "mov", "3gp", "mkv", "webm", "avi", "ts", "mts", "m2ts", "mpg", "mpeg", "flv", "wmv",
@@ -20,12 +27,7 @@ const VIDEO_EXTENSIONS: &[&str] = &[
 ];
 
 /// The image formats that have no decoder, with their extensions.
-const UNSUPPORTED: [(&str, &[&str]); 11] = [
-    ("AVIF", &["avif"]),
-    ("HEIC", &["heic", "heif", "hif"]),
-    ("JPEG XL", &["jxl"]),
-    ("JPEG 2000", &["jp2", "j2k", "j2c", "jpf", "jpx"]),
-    ("PNM", &["ppm", "pgm", "pbm", "pnm", "pam", "pfm"]),
+const UNSUPPORTED: [(&str, &[&str]); 6] = [
     ("OpenEXR", &["exr"]),
     ("DICOM", &["dcm", "dicom"]),
     ("Photoshop", &["psd"]),
@@ -50,17 +52,18 @@ pub struct FileFilter {
     is_for_videos: bool,
     /// The key `extensions`, in lower case and without leading dots. An empty one stands for names that have none.
     chosen: Option<Vec<String>>,
+    counts_arrays: bool,
 }
 
 impl FileFilter {
     /// A filter for images. `chosen` is the key `extensions`.
     pub fn images(chosen: Option<Vec<String>>) -> Self {
-        Self { is_for_videos: false, chosen }
+        Self { is_for_videos: false, chosen, counts_arrays: false }
     }
 
     /// A filter for videos. `chosen` is the key `extensions`.
     pub fn videos(chosen: Option<Vec<String>>) -> Self {
-        Self { is_for_videos: true, chosen }
+        Self { is_for_videos: true, chosen, counts_arrays: false }
     }
 
     pub fn is_for_videos(&self) -> bool {
@@ -81,6 +84,26 @@ impl FileFilter {
         self.usual_extensions().iter().any(|known| has_extension(path, known))
     }
 
+    /// The usual extensions, without those of the formats that came after the first release.
+    pub fn common_extensions(&self) -> &'static [&'static str] {
+        if self.is_for_videos { VIDEO_EXTENSIONS } else { COMMON_IMAGE_EXTENSIONS }
+    }
+
+    pub fn has_common_extension(&self, path: &Path) -> bool {
+        self.common_extensions().iter().any(|known| has_extension(path, known))
+    }
+
+    /// Whether a name is that of a NumPy file, and `extensions` is not set. Beside images such files hold other data,
+    /// so their verdict is [`FileVerdict::Other`]. A source that finds no images takes them instead.
+    pub fn is_array(&self, path: &Path) -> bool {
+        !self.is_for_videos && self.chosen.is_none() && has_extension(path, ARRAY_EXTENSION)
+    }
+
+    /// The filter for a source whose images are NumPy files. Images of the usual formats still count.
+    pub fn with_arrays(&self) -> Self {
+        Self { counts_arrays: true, ..self.clone() }
+    }
+
     /// Whether a name looks like that of an image or a video, whether or not it counts.
     pub fn is_media_name(&self, path: &Path) -> bool {
         self.has_usual_extension(path)
@@ -97,7 +120,7 @@ impl FileFilter {
     pub fn by_name(&self, path: &Path) -> Option<FileVerdict> {
         if self.excludes(path) {
             Some(FileVerdict::Other)
-        } else if self.has_usual_extension(path) {
+        } else if self.has_usual_extension(path) || self.counts_arrays && self.is_array(path) {
             Some(FileVerdict::Sample)
         } else if let Some(format) = self.unsupported_extension(path) {
             Some(FileVerdict::Unsupported(format))
@@ -112,6 +135,7 @@ impl FileFilter {
     pub fn by_content(&self, head: &[u8]) -> FileVerdict {
         match Format::of(head) {
             None if self.is_for_videos && is_video(head) => FileVerdict::Sample,
+            Some(Format::Npy) => FileVerdict::Other,
             Some(format) if !self.is_for_videos && format.is_supported() => FileVerdict::Sample,
             Some(format) if !self.is_for_videos => FileVerdict::Unsupported(format.name()),
             _ => FileVerdict::Other,
@@ -238,7 +262,7 @@ impl FileCounts {
         (!counts.is_empty()).then(|| counts.join(", "))
     }
 
-    /// The images that cannot be read, as in ``3 AVIF (such as `a.avif`)``.
+    /// The images that cannot be read, as in ``3 DICOM (such as `a.dcm`)``.
     fn unsupported(&self) -> Option<String> {
         let counts = self
             .unsupported

@@ -1,8 +1,10 @@
 """Which files of a folder are samples, and what is said of the others."""
 
+import io
 import os
 import shutil
 
+import numpy as np
 import pytest
 
 from driver import failures, feedmill, pipeline, rows, run
@@ -12,11 +14,10 @@ from pictures import save_all
 from servers import Http
 
 UNREADABLE = {
-    "avif": ("AVIF", b"\0\0\0\x1cftypavif\0\0\0\0avifmif1miaf"),
-    "HEIC": ("HEIC", b"\0\0\0\x18ftypheic\0\0\0\0mif1heic"),
-    "jxl": ("JPEG XL", b"\xff\x0a\x08\x10"),
-    "jp2": ("JPEG 2000", b"\0\0\0\x0cjP  \r\n\x87\n"),
-    "ppm": ("PNM", grey(9, "PPM")),
+    "exr": ("OpenEXR", b"\x76\x2f\x31\x01\x02\0\0\0"),
+    "DCM": ("DICOM", bytes(128) + b"DICM"),
+    "psd": ("Photoshop", b"8BPS\0\x01"),
+    "qoi": ("QOI", b"qoif" + bytes(10)),
 }
 
 
@@ -33,16 +34,16 @@ def data(request, tmp_path):
 def test_an_unreadable_format_is_named_at_the_start_or_fails_its_samples(tmp_path, data):
     folder, place = data
     bad = {f"dog/1.{extension}": contents for extension, (_, contents) in UNREADABLE.items()}
-    bad["dog/unnamed"] = UNREADABLE["avif"][1]
+    bad["dog/unnamed"] = UNREADABLE["exr"][1]
     save_all(save_greys(folder, ["cat/1.png", "emu/1.png"]), bad)
 
     message = refusal(pipeline(tmp_path, place))
     assert all(name in message for name, _ in UNREADABLE.values()), message
-    assert "2 AVIF" in message
+    assert "2 OpenEXR" in message
     assert "extensions" in message
 
     path = pipeline(tmp_path, place, on_error="skip")
-    assert "JPEG XL" in feedmill("check", path).stdout
+    assert "Photoshop" in feedmill("check", path).stdout
     assert failures(run(path)).keys() == bad.keys()
 
     path = pipeline(tmp_path, place, source={"extensions": [".PNG"]})
@@ -51,7 +52,7 @@ def test_an_unreadable_format_is_named_at_the_start_or_fails_its_samples(tmp_pat
 
 def test_images_without_an_extension_are_told_by_their_content(tmp_path, data):
     folder, place = data
-    formats = ["BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP"]
+    formats = ["AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TIFF", "WEBP"]
     images = {f"b/{format}": grey(40, format) for format in formats}
     others = {
         "b/README": b"BMW, P1 and other cars\n" * 9,
@@ -67,6 +68,25 @@ def test_images_without_an_extension_are_told_by_their_content(tmp_path, data):
     assert counts in feedmill("run", path).stderr
 
 
+def array_file(value: int) -> bytes:
+    file = io.BytesIO()
+    np.save(file, np.full((8, 8, 3), value, np.uint8))
+    return file.getvalue()
+
+
+def test_arrays_are_samples_only_without_other_images_or_by_choice(tmp_path, data):
+    folder, place = data
+    save_all(folder, {"a/1.npy": array_file(1), "b/2.NPY": array_file(2), "b/2.txt": b"a caption"})
+    found = [(key, level(row["image"])) for key, row in rows(run(pipeline(tmp_path, place)))]
+    assert found == [("a/1.npy", 1), ("b/2.NPY", 2)]
+
+    save_all(folder, {"b/2.pgm": grey(3, "PPM"), "b/unnamed": array_file(4)})
+    assert labelled(pipeline(tmp_path, place)) == [("b/2.pgm", 1)]
+    assert "2 .npy" in feedmill("check", pipeline(tmp_path, place)).stdout
+    chosen = pipeline(tmp_path, place, source={"extensions": ["npy"]})
+    assert labelled(chosen) == [("a/1.npy", 0), ("b/2.NPY", 1)]
+
+
 def test_the_folder_that_macos_adds_is_no_class(tmp_path, data):
     folder, place = data
     save_greys(folder, ["__MACOSX/cat/._1.png", "__MACOSX/cat/1.png", "cat/1.png", "dog/1.png"])
@@ -74,9 +94,9 @@ def test_the_folder_that_macos_adds_is_no_class(tmp_path, data):
 
 
 def test_extensions_choose_what_counts(tmp_path):
-    folder = save_greys(tmp_path / "data", ["1.depth.png", "1.png", "2.dat", "3", "4.avif"])
+    folder = save_greys(tmp_path / "data", ["1.depth.png", "1.png", "2.dat", "3", "4.exr"])
     for chosen, keys in [
-        (None, ["1.depth.png", "1.png", "3", "4.avif"]),
+        (None, ["1.depth.png", "1.png", "3", "4.exr"]),
         ("dat", ["2.dat"]),
         (["*.depth.png", ""], ["1.depth.png", "3"]),
     ]:
@@ -90,8 +110,8 @@ def test_no_frame_of_a_folder_is_passed_over(tmp_path):
     source = {"kind": "frames", "sequence_length": 3}
     [(_, row)] = rows(run(pipeline(tmp_path, folder, source=source)))
     assert [level(frame) for frame in row["image"]] == [0, 1, 2]
-    save_all(folder, {"v/3.ppm": UNREADABLE["ppm"][1]})
-    assert "v/3.ppm" in refusal(pipeline(tmp_path, folder, source=source))
+    save_all(folder, {"v/3.qoi": UNREADABLE["qoi"][1]})
+    assert "v/3.qoi" in refusal(pipeline(tmp_path, folder, source=source))
 
 
 def test_videos_are_chosen_and_counted_like_images(tmp_path):

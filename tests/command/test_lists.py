@@ -107,13 +107,13 @@ def test_label_offset_is_added_before_the_classes_are_looked_up(folder):
 
 
 def test_listed_images_that_cannot_be_read_are_named_at_the_start(folder):
-    save_all(folder, {"c.ppm": grey(2, "PPM")})
-    text = "c.ppm 5\na.png 6\n"
-    assert "c.ppm" in refusal(listed(folder, text))
-    assert failures(run(listed(folder, text, {"on_error": "skip"}))).keys() == {"c.ppm"}
+    save_all(folder, {"c.qoi": b"qoif" + bytes(10)})
+    text = "c.qoi 5\na.png 6\n"
+    assert "c.qoi" in refusal(listed(folder, text))
+    assert failures(run(listed(folder, text, {"on_error": "skip"}))).keys() == {"c.qoi"}
     path = listed(folder, text, extensions=["png"])
     assert labelled(path) == [("a.png", 6)]
-    assert "1 .ppm" in feedmill("check", path).stdout
+    assert "1 .qoi" in feedmill("check", path).stdout
 
 
 @pytest.mark.parametrize("ids", [[20240501123, 20240501124], [2**24 + 1, 1], [-(2**63), 2**63 - 1]])

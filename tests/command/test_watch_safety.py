@@ -283,7 +283,7 @@ def test_each_name_has_its_own_key_and_none_forges_a_line_of_the_log(folder, out
 
 def test_every_file_is_a_row_a_failure_or_counted(folder, output):
     images = {"a.png": image(), "no_extension": image(0, "JPEG")}
-    unreadable = {"b.ppm": image(0, "PPM"), "c.JP2": image(0, "JPEG2000"), "netpbm": image(0, "PPM")}
+    unreadable = {"b.qoi": image(0, "QOI"), "c.TGA": image(0, "TGA"), "quite_ok": image(0, "QOI")}
     others = {"a.txt": b"a caption", "b.txt": b"a caption", "README": b"about these files"}
     save_all(folder, images | unreadable | others | {"__MACOSX/a.png": b"no image at all"})
     path = watch(folder, {"on_error": "skip"}, rescan="20ms")
@@ -293,6 +293,15 @@ def test_every_file_is_a_row_a_failure_or_counted(folder, output):
         output.wait_for(*images, *unreadable)
         output.stop()
     assert (sorted(output.keys), sorted(output.failures)) == (sorted(images), sorted(unreadable))
+
+
+def test_arrays_count_in_a_folder_that_has_only_them_and_keeps_its_files(folder, output):
+    np.save(folder / "a.npy", np.zeros((8, 8, 3), np.uint8))
+    assert "1 .npy" in feedmill("check", watch(folder, after="delete")).stdout
+    with output.running(watch(folder)):
+        output.wait_for("a.npy")
+    save_all(folder, {"a.png": image()})
+    assert "1 .npy" in feedmill("check", watch(folder)).stdout
 
 
 def test_extensions_chooses_the_files_and_later_ones_are_counted(folder, output):

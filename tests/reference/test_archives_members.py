@@ -158,22 +158,22 @@ def test_labels_that_begin_unforeseen_end_the_run(tmp_path):
 
 @pytest.mark.parametrize("packing", PACKINGS)
 def test_no_image_is_passed_over_in_silence(tmp_path, packing):
-    avif = b"\0\0\0\x1cftypavif" + bytes(40)
+    exr = b"\x76\x2f\x31\x01" + bytes(40)
     members = [
-        ("a.avif", avif),
+        ("a.exr", exr),
         ("b.depth.png", png(9)),
-        ("b.HEIC", b"junk"),
+        ("b.DCM", b"junk"),
         ("bare", png(1)),
-        ("bare avif", avif),
-        ("misnamed.jxl", png(2)),
-        ("10.1.ppm", b"P6\n1 1\n255\n\0\0\0"),
+        ("bare exr", exr),
+        ("misnamed.psd", png(2)),
+        ("10.1.qoi", b"qoif" + bytes(10)),
         ("10.2.png", png(3)),
         ("LICENSE", b"text"),
     ]
     path = described(tmp_path, PACKERS[packing](tar(members)))
     batches = run(path)
     assert_rows(batches, [("bare", 1, -1), ("misnamed", 2, -1), ("10.2", 3, -1)])
-    formats = {"a": "AVIF", "b": "HEIC", "bare avif": "AVIF", "10.1": "PNM"}
+    formats = {"a": "OpenEXR", "b": "DICOM", "bare exr": "OpenEXR", "10.1": "QOI"}
     assert failures(batches).keys() == formats.keys()
     assert all(name in failures(batches)[sample] for sample, name in formats.items())
     assert "1 without an extension" in feedmill("run", path).stderr

@@ -74,10 +74,12 @@ impl ExtensionSet {
 }
 
 /// How well a member would do as its sample's image. The lowest rank wins, compared field by field.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 struct ImageRank {
     is_dotted: bool,
     is_unsupported: bool,
+    /// Beside a JPEG or a PNG, a member such as a PFM is more likely a depth map than the image.
+    is_uncommon: bool,
     is_side_data: bool,
 }
 
@@ -86,11 +88,12 @@ impl ImageRank {
     fn of(member: &TarMember, extension: &str, layout: &SampleLayout) -> Option<Self> {
         if !layout.image.is_empty() {
             let is_named = layout.image.iter().any(|name| name == extension);
-            return is_named.then_some(Self { is_dotted: false, is_unsupported: false, is_side_data: false });
+            return is_named.then(Self::default);
         }
         (member.verdict != FileVerdict::Other).then(|| Self {
             is_dotted: extension.contains('.'),
             is_unsupported: member.verdict != FileVerdict::Sample,
+            is_uncommon: !extension.is_empty() && !FileFilter::default().has_common_extension(member.path().as_ref()),
             is_side_data: layout.wants(extension),
         })
     }

@@ -125,7 +125,9 @@ impl<'a> ColumnLayout<'a> {
         let named = PATH_NAMES.iter().find_map(|name| self.find(name));
         let named = named
             .filter(|&index| media.is_none() || first.get(index).is_some_and(|cell| self.is_media(cell)));
-        named.or(media).or_else(|| first.iter().take(PROBED_CELLS).position(exists)).unwrap_or(0)
+        let existing = || first.iter().take(PROBED_CELLS).position(exists);
+        let array = || first.iter().position(|cell| self.filter.is_array(Path::new(cell)));
+        named.or(media).or_else(existing).or_else(array).unwrap_or(0)
     }
 
     fn columns(&self, wanted: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<usize>> {

@@ -93,7 +93,7 @@ impl ListTable {
         let lines = first_lines(file)?;
         let rows_of = |lines: &[String], separator: Separator| rows_of(&file.name, lines, separator, filter);
         let is_sample = |row: &StringRecord| {
-            row.iter().any(|cell| filter.is_media_name(Path::new(cell)))
+            row.iter().any(|cell| filter.is_media_name(Path::new(cell)) || filter.is_array(Path::new(cell)))
                 || (!is_header(row) && names_file(row))
         };
 

@@ -88,7 +88,28 @@ impl WatchedFolder {
         let root = std::path::absolute(&config.path).map_err(unreadable)?;
         let identity = probe::identity(&root.metadata().map_err(unreadable)?);
         let dead_letter = config.dead_letter.as_ref().and_then(|folder| std::path::absolute(folder).ok());
-        Ok(Self { root: Arc::new(root), after, filter: config.filter.clone(), dead_letter, identity })
+        let mut folder =
+            Self { root: Arc::new(root), after, filter: config.filter.clone(), dead_letter, identity };
+        // Where images are moved or deleted, the NumPy files that came with them stay behind, and are no samples.
+        if matches!(folder.after, AfterAck::Keep) && folder.has_only_arrays() {
+            folder.filter = folder.filter.with_arrays();
+        }
+        Ok(folder)
+    }
+
+    /// Whether the folder has NumPy files, and no other images.
+    fn has_only_arrays(&self) -> bool {
+        let mut has_arrays = false;
+        for entry in self.walk(Path::new("")) {
+            match entry {
+                WalkEntry::Other(key) => has_arrays |= self.filter.is_array(&key),
+                WalkEntry::Image(key, _) if self.filter.classify_file(&self.root.join(&key)) != FileVerdict::Other => {
+                    return false;
+                }
+                _ => {}
+            }
+        }
+        has_arrays
     }
 
     fn count_files(&self) -> Result<FileCounts> {
