@@ -144,7 +144,7 @@ pub use source::{
     IndexedSample, IndexedSource, IterableSource, LabelsOn, LastBatch, Pair, SampleIterator, SampleObject,
 };
 pub use spec::{
-    AfterAcknowledge, Alpha, ClipPlacement, Decode, EmptyImage, Masks, Memory, OnError, Op, Output, Param,
+    AfterAcknowledge, Alpha, ClipPlacement, Colour, Decode, EmptyImage, Masks, Memory, OnError, Op, Output, Param,
     ShortVideo, Sink, Source, Spec, WhenFull, op,
 };
 pub use steps::Interpolation;

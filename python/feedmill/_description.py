@@ -63,6 +63,7 @@ COMMON_SOURCE_KEYS = (
     "exif",
     "allow_truncated",
     "alpha",
+    "colour",
     "labels_on",
     "split",
     "repeats",

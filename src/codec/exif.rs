@@ -10,7 +10,8 @@ pub fn orientation(exif: Option<&[u8]>, xmp: Option<&[u8]>) -> Orientation {
     Orientation::from_exif(exif.and_then(from_exif).or_else(|| from_xmp(xmp?)).unwrap_or(1))
 }
 
-fn from_exif(mut exif: &[u8]) -> Option<u8> {
+/// The value of the orientation's field, if there is one.
+pub fn from_exif(mut exif: &[u8]) -> Option<u8> {
     while let Some(rest) = exif.strip_prefix(EXIF_PREFIX) {
         exif = rest;
     }

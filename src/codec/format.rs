@@ -12,6 +12,11 @@ pub enum Format {
     WebP,
     Bmp,
     Gif,
+    Avif,
+    /// HEIC, or a HEIF file that does not say what it holds.
+    Heic,
+    JpegXl,
+    Jpeg2000,
     Tiff,
     /// A format of images that has no decoder here, by its name.
     Other(&'static str),
@@ -19,10 +24,6 @@ pub enum Format {
 
 /// How files of the formats without a decoder begin.
 const SIGNATURES: &[(&[u8], &str)] = &[
-    (b"\0\0\0\x0cjP  \r\n", "JPEG 2000"),
-    (b"\xff\x4f\xff\x51", "JPEG 2000"),
-    (b"\0\0\0\x0cJXL \r\n", "JPEG XL"),
-    (b"\xff\x0a", "JPEG XL"),
     (b"II\xbc\x01", "JPEG XR"),
     (b"\x76\x2f\x31\x01", "OpenEXR"),
     (b"#?RADIANCE", "Radiance HDR"),
@@ -41,11 +42,10 @@ const SIGNATURES: &[(&[u8], &str)] = &[
 ];
 
 /// The brands of ISO media files that hold still images, the more specific first.
-const BRANDS: &[(&[&[u8; 4]], &str)] = &[
-    (&[b"avif", b"avis"], "AVIF"),
-    (&[b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx"], "HEIC"),
-    (&[b"mif1", b"msf1"], "HEIF"),
-    (&[b"crx "], "camera raw"),
+const BRANDS: &[(&[&[u8; 4]], Format)] = &[
+    (&[b"avif", b"avis"], Format::Avif),
+    (&[b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"], Format::Heic),
+    (&[b"crx "], Format::Other("camera raw")),
 ];
 
 impl Format {
@@ -56,6 +56,10 @@ impl Format {
         }
         Some(match file {
             [0xff, 0xd8, ..] => Self::Jpeg,
+            [0xff, 0x0a, ..] | [0, 0, 0, 12, b'J', b'X', b'L', b' ', b'\r', b'\n', ..] => Self::JpegXl,
+            [0xff, 0x4f, 0xff, 0x51, ..] | [0, 0, 0, 12, b'j', b'P', b' ', b' ', b'\r', b'\n', ..] => {
+                Self::Jpeg2000
+            }
             [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => Self::Png,
             [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Self::WebP,
             [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Self::Gif,
@@ -70,7 +74,7 @@ impl Format {
             [0, 0, 0, len, b'f', b't', b'y', b'p', rest @ ..] => {
                 let listed = &rest[..usize::from(*len).saturating_sub(8).min(rest.len())];
                 let is_listed = |brand: &&[u8; 4]| listed.as_chunks().0.contains(brand);
-                Self::Other(BRANDS.iter().find(|(brands, _)| brands.iter().any(is_listed))?.1)
+                BRANDS.iter().find(|(brands, _)| brands.iter().any(is_listed))?.1
             }
             _ => return None,
         })
@@ -81,6 +85,10 @@ impl Format {
             Self::Jpeg => "JPEG",
             Self::Png => "PNG",
             Self::WebP => "WEBP",
+            Self::Avif => "AVIF",
+            Self::Heic => "HEIC",
+            Self::JpegXl => "JPEG XL",
+            Self::Jpeg2000 => "JPEG 2000",
             Self::Bmp => "BMP",
             Self::Gif => "GIF",
             Self::Tiff => "TIFF",

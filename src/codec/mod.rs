@@ -4,12 +4,17 @@
 
 mod bands;
 mod bmp;
+mod boxes;
 mod converter;
 mod encode;
 mod exif;
 mod format;
 mod gif;
+mod heif;
+mod icc;
 pub mod jpeg;
+mod jpeg2000;
+mod jpeg_xl;
 mod layout;
 mod levels;
 mod png;
@@ -80,6 +85,8 @@ pub enum Coding {
     /// PNG, WebP, BMP, GIF or TIFF.
     Still(still::StillDecoder),
     Raw(RawFrame),
+    /// A file of any format whose colours are converted to sRGB.
+    Converted(Box<icc::SrgbDecoder>),
 }
 
 /// The memory that a decode uses.
@@ -94,6 +101,11 @@ pub struct ScratchNeeds {
 impl Header {
     /// Parses a file's header. The format is told by the content.
     pub fn read(file: &[u8], options: DecodeOptions) -> Result<Self> {
+        if options.to_srgb
+            && let Some(header) = icc::header(file, options)?
+        {
+            return Ok(header);
+        }
         let mut header = match Format::of(file) {
             Some(Format::Jpeg) => jpeg::header(file, options),
             Some(format) if format.is_supported() => still::header(file, format, options),
@@ -126,6 +138,7 @@ impl Header {
             Coding::Jpeg(frame) => frame.needs(file_len, region),
             Coding::Still(still) => still.needs(region),
             Coding::Raw(_) => ScratchNeeds::default(),
+            Coding::Converted(converted) => converted.needs(file_len, region),
         };
         let narrow_rows =
             if self.widened_bands().is_some() { RowBuffer::bytes(region, PixelType::Rgb8) } else { 0 };
@@ -174,6 +187,7 @@ impl Header {
             Coding::Jpeg(frame) => frame.decode(file, region, scratch, output)?,
             Coding::Still(still) => still.decode(file, region, self.pixel, scratch, output)?,
             Coding::Raw(raw) => raw.decode(file, region, output),
+            Coding::Converted(converted) => converted.decode(file, region, self.pixel, scratch, output)?,
         }
         output.flush();
         Ok(())

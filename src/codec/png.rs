@@ -6,6 +6,7 @@ use std::io::{self, BufRead, Read, Seek};
 use png::{BitDepth, DecodeOptions, Decoder, Transformations};
 
 use super::converter::RowConverter;
+use super::icc::{self, ColourSpace, MAX_PROFILE_BYTES};
 use super::layout::SampleLayout;
 use super::still::{StillHeader, capped_product};
 use super::{Format, ScratchNeeds, exif};
@@ -177,6 +178,26 @@ fn orientation(file: &[u8]) -> Orientation {
     }
     let profile = profile.and_then(text).and_then(|text| raw_profile(&text));
     exif::orientation(exif_bytes.or(profile.as_deref()), xmp.and_then(text).as_deref())
+}
+
+/// Finds the ICC profile, or else the code points.
+pub fn colour_space(file: &[u8]) -> Result<ColourSpace<'_>> {
+    let find = |name: &[u8; 4]| {
+        let mut chunks = Chunks(&file[SIGNATURE_LEN..]).take_while(|chunk| &chunk.name != b"IDAT");
+        chunks.find(|chunk| &chunk.name == name).map(|chunk| chunk.data)
+    };
+    let Some(chunk) = find(b"iCCP") else {
+        return Ok(match find(b"cICP") {
+            Some(&[primaries, transfer, ..]) => ColourSpace::Codes { primaries, transfer },
+            _ => ColourSpace::Unstated,
+        });
+    };
+    // A name and the method of compression come first.
+    let compressed = memchr::memchr(0, chunk).and_then(|end| chunk.get(end + 2..)).unwrap_or_default();
+    let mut profile = Vec::new();
+    let mut reader = flate2::bufread::ZlibDecoder::new(compressed).take(MAX_PROFILE_BYTES as u64 + 1);
+    reader.read_to_end(&mut profile).map_err(icc::damaged)?;
+    Ok(ColourSpace::Profile(profile.into()))
 }
 
 /// What a text chunk has after its keyword.

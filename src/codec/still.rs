@@ -4,11 +4,13 @@
 //! few MiB, whatever the file claims. `decode` gives rows to a [`RowConverter`], at least as far as its region.
 
 use super::converter::RowConverter;
+use super::icc::ColourSpace;
 use super::layout::SampleLayout;
 use super::{
     Coding, DecodeOptions, Format, Header, RowBuffer, ScratchNeeds, bmp, catch_decoder_panic, gif, png, tiff,
     webp,
 };
+use super::{heif, jpeg_xl, jpeg2000};
 use crate::base::error::Result;
 use crate::base::geometry::{Orientation, Region, Size};
 use crate::base::pixel::PixelType;
@@ -43,6 +45,9 @@ pub fn capped_product<const N: usize>(factors: [usize; N]) -> usize {
 pub fn header(file: &[u8], format: Format, options: DecodeOptions) -> Result<Header> {
     let StillHeader { size, orientation, layout, mut needs } = catch_decoder_panic(|| match format {
         Format::Png => png::read_header(file),
+        Format::Avif | Format::Heic => heif::read_header(file, format),
+        Format::JpegXl => jpeg_xl::read_header(file),
+        Format::Jpeg2000 => jpeg2000::read_header(file),
         Format::WebP => webp::read_header(file),
         Format::Bmp => bmp::read_header(file),
         Format::Gif => gif::read_header(file),
@@ -76,11 +81,27 @@ impl StillDecoder {
         let converter = &mut RowConverter::new(region, self.layout, pixel, self.options, scratch, output);
         catch_decoder_panic(|| match self.format {
             Format::Png => png::decode(file, scratch, converter),
+            Format::Avif | Format::Heic => heif::decode(file, self.format, scratch, converter),
+            Format::JpegXl => jpeg_xl::decode(file, converter),
+            Format::Jpeg2000 => jpeg2000::decode(file, converter),
             Format::WebP => webp::decode(file, scratch, converter),
             Format::Bmp => bmp::decode(file, scratch, converter),
             Format::Gif => gif::decode(file, scratch, converter),
             Format::Tiff => tiff::decode(file, scratch, converter),
             Format::Jpeg | Format::Other(_) => unreachable!("these are no stills"),
         })
+    }
+}
+
+/// What a still says of its colours.
+pub fn colour_space(file: &[u8], format: Format) -> Result<ColourSpace<'_>> {
+    match format {
+        Format::Png => png::colour_space(file),
+        Format::WebP => webp::colour_space(file),
+        Format::Tiff => tiff::colour_space(file),
+        Format::Avif | Format::Heic => heif::colour_space(file, format),
+        Format::JpegXl => jpeg_xl::colour_space(file),
+        Format::Jpeg2000 => jpeg2000::colour_space(file),
+        _ => Ok(ColourSpace::Unstated),
     }
 }

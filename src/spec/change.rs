@@ -51,6 +51,7 @@ impl Spec {
             other => other.cloned().unwrap_or(default),
         };
         source["contents"] = json!({ "`source.alpha`": setting("alpha", "white".into()) });
+        source["contents"]["`source.colour`"] = setting("colour", "stored".into());
         if tree["source"].get("labels_on").is_some() {
             source["contents"]["`source.labels_on`"] = setting("labels_on", Value::Null);
         }

@@ -253,6 +253,8 @@ impl Config {
                 exif: flag("exif")?.unwrap_or(true),
                 allow_truncated: flag("allow_truncated")?.unwrap_or(false),
                 alpha: source_node.read("alpha", alpha)?.unwrap_or(WHITE),
+                to_srgb: source_node.read("colour", |node| node.choice("value", &["stored", "srgb"]))?
+                    == Some(1),
                 ..DecodeOptions::default()
             },
             labels_on,

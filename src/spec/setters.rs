@@ -26,6 +26,16 @@ choices! {
 }
 
 choices! {
+    /// Which colours a file's pixels have.
+    Colour {
+        /// The file's own values.
+        Stored = "stored",
+        /// Those of sRGB, by the file's ICC profile.
+        Srgb = "srgb",
+    }
+}
+
+choices! {
     /// What becomes of a COCO image that has no object.
     EmptyImage {
         /// It is a sample.
@@ -97,6 +107,8 @@ impl Source {
         alpha: Alpha,
         /// Blends the transparent parts of a file on `[red, green, blue]`.
         alpha_color: [u32; 3] = "alpha",
+        /// Sets whether colours are converted to sRGB.
+        colour: Colour,
         /// Says on which pixels boxes and masks were drawn, where EXIF turns the image.
         labels_on: LabelsOn,
         /// Sets the draws in an epoch over all shards, for a source that is drawn by weight.

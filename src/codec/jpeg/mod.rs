@@ -13,6 +13,7 @@ mod idct;
 mod markers;
 pub mod multiscan;
 mod planes;
+mod profile;
 mod region;
 mod scan;
 mod standard;
@@ -22,6 +23,7 @@ pub use frame::{Colour, Component, HuffmanPlace, JpegFrame, Process, ZIGZAG};
 pub use huffman::codes;
 pub use idct::SLOTS;
 pub use markers::header;
+pub(super) use profile::colour_space;
 pub use scan::unstuff;
 
 use super::{RowBuffer, ScratchNeeds};

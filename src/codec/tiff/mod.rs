@@ -2,7 +2,10 @@
 
 mod block;
 mod directory;
+mod profile;
 mod samples;
+
+pub use profile::colour_space;
 
 use std::fmt::Display;
 

@@ -11,6 +11,7 @@ use std::io::Cursor;
 use image_webp::WebPDecoder;
 
 use super::converter::RowConverter;
+use super::icc::ColourSpace;
 use super::layout::SampleLayout;
 use super::still::{StillHeader, capped_product};
 use super::{Format, ScratchNeeds, exif};
@@ -88,6 +89,12 @@ pub fn read_header(file: &[u8]) -> Result<StillHeader> {
         layout: SampleLayout::of_channels(channels(&decoder), Depth::U8),
         needs: ScratchNeeds { scratch, library },
     })
+}
+
+pub fn colour_space(file: &[u8]) -> Result<ColourSpace<'_>> {
+    let (file, _) = open(file)?;
+    let profile = chunks(&file[RIFF_HEADER_LEN..]).flatten().find(|(name, _)| name == b"ICCP");
+    Ok(ColourSpace::of_profile(profile.map(|(_, data)| data)))
 }
 
 fn channels(decoder: &SliceDecoder) -> usize {

@@ -93,7 +93,8 @@ impl ImageRank {
         (member.verdict != FileVerdict::Other).then(|| Self {
             is_dotted: extension.contains('.'),
             is_unsupported: member.verdict != FileVerdict::Sample,
-            is_uncommon: !extension.is_empty() && !FileFilter::default().has_common_extension(member.path().as_ref()),
+            is_uncommon: !extension.is_empty()
+                && !FileFilter::default().has_common_extension(member.path().as_ref()),
             is_side_data: layout.wants(extension),
         })
     }

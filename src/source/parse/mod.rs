@@ -29,8 +29,8 @@ use crate::base::error::{Error, Result, error};
 use crate::tree::TreeNode;
 
 /// The keys that only the outer source may have, and none of its parts.
-const OUTER_KEYS: [&str; 7] =
-    ["shuffle", "exif", "allow_truncated", "alpha", "labels_on", "epoch_size", "repeat_augment"];
+const OUTER_KEYS: [&str; 8] =
+    ["shuffle", "exif", "allow_truncated", "alpha", "colour", "labels_on", "epoch_size", "repeat_augment"];
 /// The keys that choose among the samples. The outer source and the parts of a mix may have them.
 const CHOICE_KEYS: [&str; 4] = ["balanced", "class_weights", "split", "repeats"];
 

@@ -24,6 +24,7 @@ pub fn accept(header: &Header) -> Result<&JpegFrame, &'static str> {
     let frame = match &header.coding {
         Coding::Jpeg(frame) => frame,
         Coding::Still(_) => return Err("not a JPEG"),
+        Coding::Converted(_) => return Err("converted to sRGB"),
         Coding::Raw(_) => return Err("video or plain pixels"),
     };
     let first = frame.components[0].blocks;

@@ -103,7 +103,9 @@ impl WatchedFolder {
         for entry in self.walk(Path::new("")) {
             match entry {
                 WalkEntry::Other(key) => has_arrays |= self.filter.is_array(&key),
-                WalkEntry::Image(key, _) if self.filter.classify_file(&self.root.join(&key)) != FileVerdict::Other => {
+                WalkEntry::Image(key, _)
+                    if self.filter.classify_file(&self.root.join(&key)) != FileVerdict::Other =>
+                {
                     return false;
                 }
                 _ => {}
