@@ -8,13 +8,15 @@ use parking_lot::Mutex;
 
 use crate::base::error::{ErrorKind, Result};
 use crate::base::geometry::{Region, Size, Span};
-use crate::base::pixel::{DecodedRows, Rgb8};
+use crate::base::pixel::{DecodedRows, KeptBands, PixelType};
 use crate::base::random;
 use crate::codec::{Alpha, DecodeOptions, Format, Header};
 use crate::runtime::host::BumpAllocator;
 
 /// The most that reading a header may allocate. The pipeline reserves nothing for it.
 const HEADER_BYTES: usize = 4 << 20;
+/// What reading a profile and making its transform may take beyond that.
+const PROFILE_BYTES: usize = 20 << 20;
 /// What the text of a failure or a caught panic may take.
 const MESSAGE_BYTES: usize = 16 << 10;
 /// The WebP library reserves a partition of up to this length before it finds that the file lacks it.
@@ -90,9 +92,16 @@ pub fn check(file: &[u8], max_pixels: usize) {
     // The choices follow from the contents, so that an input is an ordinary file.
     let mut draws = random::DrawKey::new(file.iter().map(|&byte| u64::from(byte)).sum()).generator();
     let alpha = if draws.unit() < 0.5 { Alpha::Drop } else { Alpha::Blend([255, 128, 0]) };
-    let options = DecodeOptions { exif: true, allow_truncated: draws.unit() < 0.5, alpha };
+    let options = DecodeOptions {
+        exif: true,
+        allow_truncated: draws.unit() < 0.5,
+        alpha,
+        bands: [KeptBands::Colours, KeptBands::Rgba, KeptBands::All][draws.integer(0, 2) as usize],
+        to_srgb: draws.unit() < 0.25,
+    };
     let (header, allocated) = measured(|| Header::read(file, options));
-    assert!(allocated <= HEADER_BYTES, "reading the header took {allocated} bytes");
+    let allowed = HEADER_BYTES + if options.to_srgb { PROFILE_BYTES } else { 0 };
+    assert!(allocated <= allowed, "reading the header took {allocated} bytes");
     let Some(header) = ok_or_bad_sample(header).filter(|header| header.size.area() <= HIGHEST_PIXEL_LIMIT)
     else {
         return;
@@ -109,7 +118,7 @@ pub fn check(file: &[u8], max_pixels: usize) {
         std::env::var("FUZZ_MAX_PIXELS").map_or(max_pixels, |most| most.parse().expect("a number"));
     let needs = header.needs(file.len(), all);
     if header.size.area() > max_pixels
-        || needs.scratch + needs.library > MAX_DECODE_BYTES.min(256 * max_pixels)
+        || needs.scratch + needs.library > MAX_DECODE_BYTES.min(512 * max_pixels)
     {
         return;
     }
@@ -117,8 +126,10 @@ pub fn check(file: &[u8], max_pixels: usize) {
     let part = ok_or_bad_sample(decode(&header, file, region, 0x00));
     let whole = ok_or_bad_sample(decode(&header, file, all, 0xa5));
     if let (Some(part), Some(whole)) = (part, whole) {
-        for (y, row) in region.y.range().zip(part.chunks(region.x.len())) {
-            assert!(row == &whole[y * width..][region.x.range()], "row {y} of {region:?} differs");
+        let words = header.pixel.words();
+        for (y, row) in region.y.range().zip(part.chunks(region.x.len() * words)) {
+            let expected = &whole[(y * width + region.x.start) * words..][..row.len()];
+            assert!(row == expected, "row {y} of {region:?} differs");
         }
     }
 }
@@ -132,17 +143,19 @@ fn ok_or_bad_sample<T>(outcome: Result<T>) -> Option<T> {
 }
 
 /// Decodes with exactly the scratch that `needs` promises, filled with `stale`. Taking more panics.
-fn decode(header: &Header, file: &[u8], region: Region, stale: u8) -> Result<Vec<Rgb8>> {
+fn decode(header: &Header, file: &[u8], region: Region, stale: u8) -> Result<Vec<u32>> {
     let needs = header.needs(file.len(), region);
     let mut memory = vec![stale; needs.scratch + 64];
     let start = memory.as_ptr().align_offset(64);
-    let mut pixels = Vec::with_capacity(region.size().area());
+    let words = header.pixel.words();
+    let used_bits = if header.pixel == PixelType::Rgb8 { 0xff_ffff } else { u32::MAX };
+    let mut pixels = Vec::with_capacity(region.size().area() * words);
     let width = region.x.len();
     let (outcome, allocated) = measured(|| {
         header.decode(file, region, &mut BumpAllocator(&mut memory[start..][..needs.scratch]), &mut |rows| {
-            assert_eq!((rows.first * width, rows.size.width), (pixels.len(), width), "rows come in order");
-            assert!(rows.pixels.len() >= rows.size.area() + DecodedRows::slack(width));
-            pixels.extend(rows.pixels[..rows.size.area()].iter().map(|pixel| pixel & 0xff_ffff));
+            assert_eq!((rows.first * width * words, rows.size.width), (pixels.len(), width), "rows come in order");
+            assert!(rows.pixels.len() >= (rows.size.area() + DecodedRows::slack(width)) * words);
+            pixels.extend(rows.pixels[..rows.size.area() * words].iter().map(|word| word & used_bits));
         })
     });
     let slack = match (&outcome, Format::of(file)) {
@@ -156,6 +169,6 @@ fn decode(header: &Header, file: &[u8], region: Region, stale: u8) -> Result<Vec
         needs.library
     );
     outcome?;
-    assert_eq!(pixels.len(), region.size().area(), "every row comes");
+    assert_eq!(pixels.len(), region.size().area() * words, "every row comes");
     Ok(pixels)
 }

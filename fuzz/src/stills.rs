@@ -1,4 +1,4 @@
-//! Fuzzes the parsers and decoders of PNG, WebP, BMP, GIF and TIFF.
+//! Fuzzes the parsers and decoders of all formats but JPEG. `FUZZ_FORMAT=avif` keeps it to one, named as in messages.
 #![no_main]
 
 // The codec is private to the library, so its files are compiled into this crate.
@@ -21,13 +21,20 @@ mod library {
 
 mod decoding;
 
+use std::sync::LazyLock;
+
+use codec::Format;
 use library::{base, codec, runtime};
 
 /// Larger pictures take longer and reach no other code.
 const MAX_PIXELS: usize = 1 << 17;
 
+static CHOSEN: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("FUZZ_FORMAT").ok());
+
 libfuzzer_sys::fuzz_target!(init: decoding::report_panics(), |file: &[u8]| {
-    if !file.starts_with(&[0xff, 0xd8]) {
+    let format = Format::of(file);
+    let is_chosen = |chosen: &str| format.is_some_and(|format| format.name().eq_ignore_ascii_case(chosen));
+    if format != Some(Format::Jpeg) && CHOSEN.as_deref().is_none_or(is_chosen) {
         decoding::check(file, MAX_PIXELS);
     }
 });

@@ -122,7 +122,8 @@ def test_code_points_stand_for_a_profile(tmp_path):
         expected = converted(PICTURE, profile)
         cases[f"avif {codes}"] = heif.write(item.having(nclx(*codes))), converted(stored, profile)
         cases[f"png {codes}"] = png_with(b"cICP", bytes([*codes, 0, 1])), expected
-    assert_converted(tmp_path, cases)
+    # A profile's numbers are rounded, which shows next to the edge of the gamut.
+    assert_converted(tmp_path, cases, 2)
 
 
 def png_with(name, contents):

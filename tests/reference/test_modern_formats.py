@@ -193,7 +193,7 @@ def test_lossless_jpeg_xl_is_exact(tmp_path):
         halves[0, 0], halves[0, 1] = 0, 2**-20
         arrays |= {f"{mode}-8": np.asarray(picture), f"{mode}-16": deep(picture, 16)}
         arrays |= {f"{mode}-float": floats, f"{mode}-half": halves}
-    cases = {name: (imagecodecs.jpegxl_encode(array, lossless=True, effort=2), array) for name, array in arrays.items()}
+    cases = {name: (imagecodecs.jpegxl_encode(array, lossless=True, effort=3), array) for name, array in arrays.items()}
     twelve = deep(PICTURE, 12)
     cases["12"] = imagecodecs.jpegxl_encode(twelve, lossless=True, bitspersample=12), twelve
     cases["boxes"] = imagecodecs.jpegxl_encode(twelve, lossless=True, usecontainer=True), twelve

@@ -1,11 +1,13 @@
 //! Makes the library's description of a colour space, from an ICC profile or from code points.
 
-use moxcms::{CicpProfile, ColorProfile, MatrixCoefficients, ParsingOptions};
+use moxcms::{CicpProfile, ColorProfile, MatrixCoefficients, ParsingOptions, Xyzd};
 
 use super::{MAX_PROFILE_BYTES, cannot_convert, damaged};
 use crate::base::error::Result;
 use crate::codec::boxes::Fields;
 
+/// The place of the major version.
+pub const VERSION: usize = 8;
 const HEADER_LEN: usize = 128;
 const TAG_LEN: usize = 12;
 
@@ -43,10 +45,23 @@ fn with_needed_tags(profile: &[u8]) -> Option<Vec<u8>> {
     copy[HEADER_LEN..][..4].copy_from_slice(&(kept.len() as u32).to_be_bytes());
     for (index, tag) in kept.into_iter().enumerate() {
         let mut place = Fields(&tag[4..]);
-        profile.get(place.number(4)?..)?.get(..place.number(4)?)?;
+        let contents = profile.get(place.number(4)?..)?.get(..place.number(4)?)?;
+        if tag.starts_with(b"A2B0") {
+            // The table's type tells how Lab is scaled in it, and the library goes by the version.
+            copy[VERSION..][..2].copy_from_slice(&[if contents.starts_with(b"mft2") { 2 } else { 4 }, 0]);
+        }
         copy[HEADER_LEN + 4 + index * TAG_LEN..][..TAG_LEN].copy_from_slice(tag);
     }
     Some(copy)
+}
+
+/// sRGB with the primaries that profiles give it. The library's own are adapted to a slightly different white.
+pub fn standard_srgb() -> ColorProfile {
+    let mut profile = ColorProfile::new_srgb();
+    profile.red_colorant = Xyzd { x: 0.436_041, y: 0.222_485, z: 0.013_920 };
+    profile.green_colorant = Xyzd { x: 0.385_113, y: 0.716_905, z: 0.097_067 };
+    profile.blue_colorant = Xyzd { x: 0.143_046, y: 0.060_610, z: 0.713_913 };
+    profile
 }
 
 /// The colour space of these code points of ITU-T H.273. What they leave unspecified is as in sRGB.

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use moxcms::{
-    ColorProfile, DataColorSpace, Layout, ProfileVersion, Transform16BitExecutor, TransformOptions,
-};
+use moxcms::{ColorProfile, DataColorSpace, Layout, Transform16BitExecutor, TransformOptions};
 
 use super::{ColourSpace, cannot_convert, damaged, profile};
 use crate::base::error::Result;
@@ -28,11 +26,15 @@ pub enum Conversion {
 
 impl Conversion {
     pub fn of(space: &ColourSpace) -> Result<Self> {
-        let transform = Transform::new(&match *space {
+        let transform = match *space {
             ColourSpace::Unstated => return Ok(Self::None),
-            ColourSpace::Profile(ref bytes) => profile::parse(bytes)?,
-            ColourSpace::Codes { primaries, transfer } => profile::of_codes(primaries, transfer)?,
-        })?;
+            ColourSpace::Profile(ref bytes) => {
+                Transform::new(&profile::parse(bytes)?, &profile::standard_srgb(), bytes[profile::VERSION] >= 4)
+            }
+            ColourSpace::Codes { primaries, transfer } => {
+                Transform::new(&profile::of_codes(primaries, transfer)?, &ColorProfile::new_srgb(), false)
+            }
+        }?;
         Ok(if transform.changes_colours()? { Self::By(Arc::new(transform)) } else { Self::None })
     }
 }
@@ -46,12 +48,12 @@ pub struct Transform {
     table: Option<Arc<Transform16BitExecutor>>,
     /// From RGB with curves and a matrix, which is that wide gamut where there is a table.
     matrix: Arc<Transform16BitExecutor>,
-    /// The curve that takes the profile's black to sRGB's, where they differ.
-    black_curve: Option<Vec<u16>>,
+    /// The curves that take the profile's black to sRGB's, where they differ.
+    black_curves: Option<[Vec<u16>; 3]>,
 }
 
 impl Transform {
-    fn new(source: &ColorProfile) -> Result<Self> {
+    fn new(source: &ColorProfile, srgb: &ColorProfile, is_version_4: bool) -> Result<Self> {
         let has_table = source.lut_a_to_b_perceptual.is_some();
         let (model, layout) = match source.color_space {
             DataColorSpace::Gray if source.gray_trc.is_some() && !has_table => {
@@ -64,8 +66,7 @@ impl Transform {
             }
             other => return Err(cannot_convert(format_args!("the ICC profile is a table for {other:?}"))),
         };
-        let srgb = ColorProfile::new_srgb();
-        let grey = (model == ColourModel::Grey).then(|| grey_as_rgb(source)).transpose()?;
+        let grey = (model == ColourModel::Grey).then(|| grey_as_rgb(source, srgb)).transpose()?;
         let options = TransformOptions {
             allow_use_cicp_transfer: false,
             prefer_fixed_point: false,
@@ -77,15 +78,14 @@ impl Transform {
         let wide = ColorProfile::new_pro_photo_rgb();
         let table = has_table.then(|| between(source, layout, &wide)).transpose()?;
         let matrix =
-            between(if has_table { &wide } else { grey.as_ref().unwrap_or(source) }, Layout::Rgb, &srgb)?;
-        let mut transform = Self { model, table, matrix, black_curve: None };
-        let black = match has_table && source.version() >= ProfileVersion::V4_0 {
-            true => VERSION_4_BLACK,
-            false => transform.darkest_luminance()?.min(LIGHTEST_BLACK),
-        };
-        if black > 0.0 {
-            let compensated = |sample| encoded((linear(sample) - black) / (1.0 - black));
-            transform.black_curve = Some((0..=u16::MAX).map(compensated).collect());
+            between(if has_table { &wide } else { grey.as_ref().unwrap_or(source) }, Layout::Rgb, srgb)?;
+        let mut transform = Self { model, table, matrix, black_curves: None };
+        let black =
+            if has_table && is_version_4 { [VERSION_4_BLACK; 3] } else { transform.darkest_light()? };
+        if black != [0.0; 3] {
+            transform.black_curves = Some(black.map(|black| {
+                (0..=u16::MAX).map(|sample| encoded((linear(sample) - black) / (1.0 - black))).collect()
+            }));
         }
         Ok(transform)
     }
@@ -111,18 +111,23 @@ impl Transform {
             None => spare.copy_from_slice(stored),
         }
         self.matrix.transform(spare, srgb).map_err(damaged)?;
-        if let Some(curve) = &self.black_curve {
-            srgb.iter_mut().for_each(|sample| *sample = curve[usize::from(*sample)]);
+        if let Some(curves) = &self.black_curves {
+            for pixel in srgb.as_chunks_mut::<3>().0 {
+                pixel
+                    .iter_mut()
+                    .zip(curves)
+                    .for_each(|(sample, curve)| *sample = curve[usize::from(*sample)]);
+            }
         }
         Ok(())
     }
 
-    fn darkest_luminance(&self) -> Result<f32> {
+    /// The red, green and blue light of the darkest colour.
+    fn darkest_light(&self) -> Result<[f32; 3]> {
         let darkest: &[u16] = if self.model == ColourModel::Cmyk { &[u16::MAX; 4] } else { &[0; 3] };
         let mut srgb = [0; 3];
         self.apply(darkest, &mut [0; 3], &mut srgb)?;
-        let [red, green, blue] = srgb.map(linear);
-        Ok(0.2225 * red + 0.7169 * green + 0.0606 * blue)
+        Ok(srgb.map(|sample| linear(sample).min(LIGHTEST_BLACK)))
     }
 
     /// Whether any grey, or any of a grid of colours, moves by more than one level of 8 bits.
@@ -142,11 +147,11 @@ impl Transform {
 }
 
 /// The profile that has a grey one's curve for each of sRGB's primaries.
-fn grey_as_rgb(grey: &ColorProfile) -> Result<ColorProfile> {
+fn grey_as_rgb(grey: &ColorProfile, srgb: &ColorProfile) -> Result<ColorProfile> {
     if grey.pcs != DataColorSpace::Xyz {
         return Err(cannot_convert("the ICC profile gives grey as a lightness"));
     }
-    let mut profile = ColorProfile::new_srgb();
+    let mut profile = srgb.clone();
     profile.red_trc = grey.gray_trc.clone();
     profile.green_trc = grey.gray_trc.clone();
     profile.blue_trc = grey.gray_trc.clone();
