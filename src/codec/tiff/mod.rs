@@ -3,6 +3,7 @@
 mod block;
 mod compression;
 mod directory;
+mod excerpt;
 mod fax;
 mod lzw;
 mod page;
@@ -15,6 +16,7 @@ mod ycbcr;
 use std::fmt::Display;
 
 use directory::Directory;
+pub use excerpt::TiffIndex;
 use page::Page;
 pub use profile::colour_space;
 use stack::Stack;
