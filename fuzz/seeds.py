@@ -38,7 +38,9 @@ def jpeg_xl_seeds(picture: Image.Image) -> dict[str, bytes]:
         "deep.jxl": imagecodecs.jpegxl_encode(rgba[..., :3] * np.uint16(257), lossless=True),
         "halves.jxl": imagecodecs.jpegxl_encode((rgba[..., 0] / 255).astype(np.float16), lossless=True),
         "frames.jxl": imagecodecs.jpegxl_encode(np.stack([rgba // 64] * 2), lossless=True, usecontainer=True),
-        "jpeg.jxl": imagecodecs.jpegxl_encode_jpeg(encode(picture.convert("RGB"), "JPEG", icc_profile=profile)),
+        "jpeg.jxl": imagecodecs.jpegxl_encode_jpeg(
+            encode(picture.convert("RGB"), "JPEG", icc_profile=profile)
+        ),
     }
 
 

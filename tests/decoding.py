@@ -36,5 +36,7 @@ def assert_decoded(scratch, cases, tolerance=0, **options):
 def assert_refused(scratch, cases, **options):
     """Each case is a file, and words that its failure must have."""
     _, failed = decode_all(scratch, {name: file for name, (file, _) in cases.items()}, **options)
-    wrong = {name: failed.get(name) for name, (_, words) in cases.items() if words not in failed.get(name, "")}
+    wrong = {
+        name: failed.get(name) for name, (_, words) in cases.items() if words not in failed.get(name, "")
+    }
     assert wrong == {}, wrong

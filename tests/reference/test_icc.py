@@ -144,7 +144,9 @@ def test_srgb_and_files_without_a_profile_keep_their_bytes(tmp_path):
 
 
 def test_by_default_no_profile_is_read(tmp_path):
-    files = {name: encode(PICTURE, "PNG", icc_profile=profile) for name, profile in [("a", P3), ("b", b"junk")]}
+    files = {
+        name: encode(PICTURE, "PNG", icc_profile=profile) for name, profile in [("a", P3), ("b", b"junk")]
+    }
     assert_decoded(tmp_path, {name: (file, PICTURE) for name, file in files.items()}, output=None)
 
 
@@ -158,7 +160,9 @@ def test_all_devices_agree_and_only_jpegs_to_convert_leave_them(tmp_path):
 
 def test_more_profiles_than_are_cached_each_convert_their_own_file(tmp_path):
     stated = [profiles.rgb(profiles.SRGB, profiles.gamma(1 + step / 32)) for step in range(20)]
-    assert_converted(tmp_path, {str(number): case(PICTURE, "PNG", stated[number % 20]) for number in range(40)})
+    assert_converted(
+        tmp_path, {str(number): case(PICTURE, "PNG", stated[number % 20]) for number in range(40)}
+    )
 
 
 def test_a_profile_that_cannot_be_used_fails_its_sample_with_the_cause(tmp_path):
@@ -182,4 +186,6 @@ def test_a_profile_that_cannot_be_used_fails_its_sample_with_the_cause(tmp_path)
 
 
 def test_another_value_is_refused(tmp_path):
-    assert '"srgb"' in feedmill("check", pipeline(tmp_path, tmp_path, source={"colour": "p3"}), status=2).stderr
+    assert (
+        '"srgb"' in feedmill("check", pipeline(tmp_path, tmp_path, source={"colour": "p3"}), status=2).stderr
+    )

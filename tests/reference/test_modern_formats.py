@@ -98,7 +98,9 @@ def test_deep_avif_keeps_its_bits(tmp_path):
         array = deep(picture, bits)
         exact[f"{bits}-{mode}"] = imagecodecs.avif_encode(array, 100, speed=10, bitspersample=bits), array
         for layout in ("yuv420", "yuv422", "yuv444") if "RGB" in mode else ():
-            file = imagecodecs.avif_encode(array[:, :84], 80, speed=10, bitspersample=bits, pixelformat=layout)
+            file = imagecodecs.avif_encode(
+                array[:, :84], 80, speed=10, bitspersample=bits, pixelformat=layout
+            )
             near[f"{bits}-{mode}-{layout}"] = file
     assert_decoded(tmp_path, exact)
     assert_decoded(tmp_path, by(imagecodecs.avif_decode, near), 1)
@@ -193,7 +195,10 @@ def test_lossless_jpeg_xl_is_exact(tmp_path):
         halves[0, 0], halves[0, 1] = 0, 2**-20
         arrays |= {f"{mode}-8": np.asarray(picture), f"{mode}-16": deep(picture, 16)}
         arrays |= {f"{mode}-float": floats, f"{mode}-half": halves}
-    cases = {name: (imagecodecs.jpegxl_encode(array, lossless=True, effort=3), array) for name, array in arrays.items()}
+    cases = {
+        name: (imagecodecs.jpegxl_encode(array, lossless=True, effort=3), array)
+        for name, array in arrays.items()
+    }
     twelve = deep(PICTURE, 12)
     cases["12"] = imagecodecs.jpegxl_encode(twelve, lossless=True, bitspersample=12), twelve
     cases["boxes"] = imagecodecs.jpegxl_encode(twelve, lossless=True, usecontainer=True), twelve
@@ -206,7 +211,9 @@ def test_lossless_jpeg_xl_is_exact(tmp_path):
 
 
 def test_lossy_jpeg_xl_is_near_libjxl(tmp_path):
-    files = {mode: imagecodecs.jpegxl_encode(np.asarray(picture), distance=2) for mode, picture in MODES.items()}
+    files = {
+        mode: imagecodecs.jpegxl_encode(np.asarray(picture), distance=2) for mode, picture in MODES.items()
+    }
     files["groups"] = imagecodecs.jpegxl_encode(np.asarray(scene(300, 400)), distance=6)
     # A JPEG's orientation goes to the header, where libjxl follows it.
     for turn in range(1, 9):
@@ -349,7 +356,9 @@ def of_size(side):
     """Small files that truly state a large size."""
     count = side // 256
     grids = {
-        format: heif.grid([Item.of_picture(Image.new("RGB", (256, 256)), format)] * count**2, count, side, side)
+        format: heif.grid(
+            [Item.of_picture(Image.new("RGB", (256, 256)), format)] * count**2, count, side, side
+        )
         for format in ("AVIF", "HEIC")
     }
     files = {format: heif.write(grid) for format, grid in grids.items()}
