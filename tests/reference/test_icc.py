@@ -186,6 +186,5 @@ def test_a_profile_that_cannot_be_used_fails_its_sample_with_the_cause(tmp_path)
 
 
 def test_another_value_is_refused(tmp_path):
-    assert (
-        '"srgb"' in feedmill("check", pipeline(tmp_path, tmp_path, source={"colour": "p3"}), status=2).stderr
-    )
+    path = pipeline(tmp_path, tmp_path, source={"colour": "p3"})
+    assert "`stored`, `srgb`" in feedmill("check", path, status=2).stderr

@@ -298,7 +298,7 @@ def test_a_crop_is_that_part_of_the_whole_picture(tmp_path, top, left):
     files = one_of_each(LARGE)
     whole, _ = decode_all(tmp_path, files, None)
     cases = {name: (file, whole[name][top : top + 31, left : left + 41]) for name, file in files.items()}
-    crop = {"op": "crop", "top": top, "left": left, "size": [31, 41]}
+    crop = {"op": "crop", "top": top, "left": left, "height": 31, "width": 41}
     assert_decoded(tmp_path, cases, output=None, ops=[crop])
 
 

@@ -22,9 +22,8 @@ const NAMES: &[&str] = if cfg!(target_os = "macos") {
     &["libheif.so.1"]
 };
 
-const HOW_TO_INSTALL: &str = "install it with `apt install libheif1 libde265-0`, and `libheif-plugin-libde265` where \
-                              that exists, or with `conda install -c conda-forge libheif` or `brew install libheif`; \
-                              or convert the file to JPEG";
+const HOW_TO_INSTALL: &str = "`apt install libheif1` (and `libheif-plugin-libde265` where that exists), \
+                              `conda install -c conda-forge libheif` or `brew install libheif`";
 
 /// Values of `heif_compression_format`, `heif_colorspace`, `heif_chroma` and `heif_channel`.
 const HEVC: c_int = 1;
@@ -88,8 +87,9 @@ impl Libheif {
     pub fn get() -> Result<&'static Self> {
         static LOADED: LazyLock<Result<Libheif, String>> = LazyLock::new(Libheif::load);
         LOADED.as_ref().map_err(|cause| {
-            error!(Sample, "HEIC files need the library libheif with a decoder for HEVC: {cause}")
-                .with_help(HOW_TO_INSTALL)
+            // A batch lists a failure without its help, so the message says how.
+            error!(Sample, "HEIC files need libheif with a decoder for HEVC, from {HOW_TO_INSTALL}: {cause}")
+                .with_help("install it and start again, or convert the file to JPEG")
         })
     }
 
