@@ -121,7 +121,7 @@ impl Header {
             }
             None if file.is_empty() => Err(error!(Sample, "the file is empty")),
             None => Err(error!(Sample, "the file is not an image in a known format")
-                .with_help("use JPEG, PNG, WebP, BMP, GIF or TIFF")),
+                .with_help("use a format such as JPEG, PNG, WebP, AVIF or TIFF")),
         }?;
         if header.size.area() == 0 {
             return Err(error!(Sample, "the image has no pixels: it is {}", header.size));

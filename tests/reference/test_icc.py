@@ -109,6 +109,15 @@ def test_deep_pictures_are_converted_at_their_depth(tmp_path, dtype, white):
     assert errors.max() < 4e-3
 
 
+def test_a_crop_of_a_large_tiled_tiff_is_converted(tmp_path):
+    picture = PICTURE.resize((3000, 2500))
+    file = io.BytesIO()
+    tifffile.imwrite(file, np.asarray(picture), photometric="rgb", tile=(256, 256), iccprofile=ADOBE)
+    cases = {"a": (file.getvalue(), converted(picture.crop((500, 700, 560, 790)), ADOBE))}
+    crop = {"op": "crop", "top": 700, "left": 500, "height": 90, "width": 60}
+    assert_decoded(tmp_path, cases, 1, output=None, ops=[crop], colour="srgb")
+
+
 def test_code_points_stand_for_a_profile(tmp_path):
     item = Item.of_picture(PICTURE, "AVIF")
     stored = Image.open(io.BytesIO(heif.write(item.having(nclx()))))

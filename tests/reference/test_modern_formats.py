@@ -3,6 +3,7 @@
 import io
 import itertools
 import struct
+import subprocess
 from dataclasses import replace
 
 import imagecodecs
@@ -221,6 +222,17 @@ def test_lossy_jpeg_xl_is_near_libjxl(tmp_path):
     cases = by(imagecodecs.jpegxl_decode, files)
     assert cases["jpeg-6"][1].shape == (85, 67, 3)
     assert_decoded(tmp_path, cases, 1)
+
+
+@pytest.mark.parametrize("primaries", ["smpte432", "bt2020"])
+def test_lossy_jpeg_xl_keeps_a_wide_gamut(tmp_path, primaries):
+    colours = f"setparams=color_primaries={primaries}:color_trc=iec61966-2-1"
+    command = f"ffmpeg -v error -i - -vf {colours} -c:v libjxl -distance 1 -f image2pipe -".split()
+    file = subprocess.run(command, input=encode(PICTURE, "PPM"), capture_output=True, check=True).stdout
+    cases = by(imagecodecs.jpegxl_decode, {"a": file})
+    assert_decoded(tmp_path, cases, 1)
+    converted, _ = decode_all(tmp_path, {"a": file}, colour="srgb")
+    assert np.abs(converted["a"] - cases["a"][1]).max() > 20
 
 
 def test_lossless_jpeg_2000_is_exact(tmp_path):

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use crate::codec::boxes::{Fields, NamedBox, boxes, find};
 
 /// A file with more items is taken for damaged. A phone's 200 megapixels are 800 tiles.
-const MAX_ITEMS: usize = 8192;
+pub const MAX_ITEMS: usize = 8192;
 /// The highest number by which an item can name a property.
 const MAX_PROPERTIES: usize = 0x7fff;
 
 /// What the `meta` box says.
 pub struct Items<'a> {
     pub primary: usize,
+    pub file_len: usize,
     items: BTreeMap<usize, Item<'a>>,
     properties: Vec<NamedBox<'a>>,
     /// The boxes in `iref`, and the bytes of an id in them.
@@ -54,6 +55,7 @@ impl<'a> Items<'a> {
         let references = find(meta, b"iref").and_then(after_version);
         let mut items = Self {
             primary: primary.number(id_len)?,
+            file_len: file.len(),
             items: BTreeMap::new(),
             properties: boxes(find(properties, b"ipco")?).take(MAX_PROPERTIES).collect(),
             references: references.map_or((&[], 2), |(fields, id_len)| (fields.0, id_len)),

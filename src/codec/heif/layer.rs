@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::av1;
 use super::hevc::HevcUnits;
-use super::items::Items;
+use super::items::{Items, MAX_ITEMS};
 use super::libheif::Libheif;
 use super::planes::{CodedPicture, PlaneWindow};
 use crate::base::error::Result;
@@ -21,6 +21,9 @@ const KNOWN_PROPERTIES: &[&[u8; 4]] = &[
 
 /// The most bytes of an item in several pieces that are joined in order to read its header.
 const MAX_JOINED_BYTES: usize = 2 << 20;
+
+/// Tiles may share their data, up to this many bytes in all. That bounds the time for a small file.
+const MAX_REPEATED_BYTES: usize = 16 << 20;
 
 /// HEVC's encoders may pad a picture by less than this, and leave it to the container to crop that.
 const MAX_PADDING: usize = 64;
@@ -48,6 +51,11 @@ impl<'a> Layer<'a> {
             Some(b"grid") => grid(items, id, size).ok_or_else(|| format.damaged("its grid is malformed"))?,
             _ => (vec![id], 1),
         };
+        let data_len =
+            |&tile: &usize| items.data(tile).iter().flatten().map(|piece| piece.len()).sum::<usize>();
+        if tiles.iter().map(data_len).sum::<usize>() > items.file_len + MAX_REPEATED_BYTES {
+            return Err(format.damaged("its tiles have far more data than the file"));
+        }
         let tile_size = stated_size(format, items, tiles[0])?;
         let (coded, mut library_bytes) = inspect(format, items, tiles[0])?;
         let padding = if items.kind(tiles[0]) == Some(b"hvc1") { MAX_PADDING } else { 1 };
@@ -143,7 +151,7 @@ fn grid(items: &Items, id: usize, size: Size) -> Option<(Vec<usize>, usize)> {
     let (rows, columns) = (fields.number(1)? + 1, fields.number(1)? + 1);
     let sides = (fields.number(side_len)?, fields.number(side_len)?);
     let tiles = items.references(b"dimg").filter(|&(from, _)| from == id).map(|(_, tile)| tile);
-    let tiles = Vec::from_iter(tiles.take(rows * columns + 1));
+    let tiles = Vec::from_iter(tiles.take(MAX_ITEMS));
     (tiles.len() == rows * columns && sides == (size.width, size.height)).then_some((tiles, columns))
 }
 

@@ -64,6 +64,11 @@ pub fn damaged(cause: impl std::fmt::Display) -> Error {
         .caused_by(FailureCause::Damaged)
 }
 
+/// The error for a picture that would need tone mapping.
+pub fn high_dynamic_range() -> Error {
+    cannot_convert("the picture has a high dynamic range (PQ or HLG)")
+}
+
 fn cannot_convert(cause: impl std::fmt::Display) -> Error {
     error!(Sample, "the colours cannot be converted to sRGB: {cause}").with_help(KEEP_STORED)
 }

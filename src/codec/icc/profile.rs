@@ -2,7 +2,7 @@
 
 use moxcms::{CicpProfile, ColorProfile, MatrixCoefficients, ParsingOptions, Xyzd};
 
-use super::{MAX_PROFILE_BYTES, cannot_convert, damaged};
+use super::{MAX_PROFILE_BYTES, cannot_convert, damaged, high_dynamic_range};
 use crate::base::error::Result;
 use crate::codec::boxes::Fields;
 
@@ -69,7 +69,7 @@ pub fn of_codes(primaries: u8, transfer: u8) -> Result<ColorProfile> {
     let transfer = match transfer {
         // The curve of BT.601, BT.709 and BT.2020 is a camera's. Such pictures are made to be shown on an sRGB screen.
         1 | 2 | 6 | 14 | 15 => SRGB_TRANSFER,
-        16 | 18 => return Err(cannot_convert("the picture has a high dynamic range (PQ or HLG)")),
+        16 | 18 => return Err(high_dynamic_range()),
         other => other,
     };
     let profile = || {

@@ -28,9 +28,11 @@ impl Conversion {
     pub fn of(space: &ColourSpace) -> Result<Self> {
         let transform = match *space {
             ColourSpace::Unstated => return Ok(Self::None),
-            ColourSpace::Profile(ref bytes) => {
-                Transform::new(&profile::parse(bytes)?, &profile::standard_srgb(), bytes[profile::VERSION] >= 4)
-            }
+            ColourSpace::Profile(ref bytes) => Transform::new(
+                &profile::parse(bytes)?,
+                &profile::standard_srgb(),
+                bytes[profile::VERSION] >= 4,
+            ),
             ColourSpace::Codes { primaries, transfer } => {
                 Transform::new(&profile::of_codes(primaries, transfer)?, &ColorProfile::new_srgb(), false)
             }

@@ -1,5 +1,7 @@
 //! JPEG XL, through the `jxl-oxide` crate. The crate sees only the codestream, as far as the first picture.
 
+mod gamut;
+
 use jxl_bitstream::Bitstream;
 use jxl_oxide::image::BitDepth;
 use jxl_oxide::{AllocTracker, ExtraChannelType, ImageHeader, InitializeResult, JxlImage, JxlThreadPool};
@@ -7,7 +9,7 @@ use jxl_oxide_common::Bundle;
 
 use super::boxes::boxes;
 use super::converter::RowConverter;
-use super::icc::{ColourSpace, MAX_PROFILE_BYTES};
+use super::icc::{self, ColourSpace, MAX_PROFILE_BYTES};
 use super::layout::{AlphaSample, ColourModel, SampleLayout};
 use super::still::{StillHeader, capped_product};
 use super::{Format, ScratchNeeds};
@@ -183,9 +185,10 @@ pub fn read_header(file: &[u8]) -> Result<StillHeader> {
 pub fn colour_space(file: &[u8]) -> Result<ColourSpace<'_>> {
     let picture = Picture::read(file)?;
     let image = picture.open(file, |_| true)?;
-    if let Some([primaries, transfer, ..]) = image.rendered_cicp() {
-        return Ok(ColourSpace::Codes { primaries, transfer });
+    if image.hdr_type().is_some() {
+        return Err(icc::high_dynamic_range());
     }
+    // The library's code points ignore the white point, so its profile is taken.
     // A lossy picture is rendered in sRGB where the library cannot follow its profile.
     let stored = image.original_icc().filter(|_| !picture.header.metadata.xyb_encoded);
     Ok(ColourSpace::Profile(stored.map_or_else(|| image.rendered_icc(), <[u8]>::to_vec).into()))
@@ -193,7 +196,7 @@ pub fn colour_space(file: &[u8]) -> Result<ColourSpace<'_>> {
 
 pub fn decode(file: &[u8], converter: &mut RowConverter) -> Result<()> {
     let picture = Picture::read(file)?;
-    let image = picture.open(file, |image| image.num_loaded_keyframes() > 0)?;
+    let mut image = picture.open(file, |image| image.num_loaded_keyframes() > 0)?;
     for frame in (0..image.num_loaded_frames()).filter_map(|index| image.frame(index)) {
         let size = Size::new(frame.header().height as usize, frame.header().width as usize);
         if size.area() > 2 * picture.padded_area() {
@@ -203,12 +206,16 @@ pub fn decode(file: &[u8], converter: &mut RowConverter) -> Result<()> {
             )));
         }
     }
-    let render = image.render_frame(0).map_err(damaged)?;
-    drop(image);
-    let upright = render.image_all_channels();
-    let depth = picture.layout.depth;
     let is_lossy = picture.header.metadata.xyb_encoded;
     let turn = picture.orientation();
+    let last_transform = gamut::take_over(&mut image, picture.header)?;
+    let render = image.render_frame(0).map_err(damaged)?;
+    drop(image);
+    let mut upright = render.image_all_channels();
+    if let Some(transform) = last_transform {
+        gamut::convert(&transform, &mut upright)?;
+    }
+    let depth = picture.layout.depth;
     let region = converter.region();
     converter.expect_window(region);
     for y in region.y.range() {
