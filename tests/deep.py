@@ -79,7 +79,7 @@ def runs(path, *flags):
 
 
 def under_oclgrind(path, scratch):
-    """The batches and the statistics of a run on a simulated device, which must report no stray access or race."""
+    """The batches and statistics of a run on a simulator, which must report no stray access or race."""
     runtime = Path("/usr/lib/oclgrind/liboclgrind-rt.so")
     if not runtime.exists():
         pytest.skip("needs oclgrind")
@@ -105,7 +105,8 @@ def branches(folder, images, cases, output=NUMBERS, **settings):
         ops += chain
     outputs = {name: output | {"from": name} for name in cases}
     for device, batches in runs(pipeline(folder, images, ops, outputs, **settings)):
-        assert batches and not failures(batches)
+        assert batches
+        assert not failures(batches)
         for key, row in rows(batches):
             for name in cases:
                 yield device, key, name, row[name]

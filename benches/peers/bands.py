@@ -42,7 +42,7 @@ def parse_options() -> argparse.Namespace:
 def write_scenes(
     options: argparse.Namespace, folder: Path, side: int, keywords: dict[str, Any]
 ) -> list[Path]:
-    """Each band is a mixture of a photo's colours with some noise, in the range of Sentinel-2's reflectances."""
+    """Each band mixes a photo's colours, with some noise, in the range of Sentinel-2's reflectances."""
     generator = np.random.default_rng(0)
     photos = list_images(options.input)
     paths = [folder / f"{number}.tif" for number in range(options.files)]

@@ -1,4 +1,4 @@
-"""Times NVIDIA DALI on the work of pipelines/segmentation.toml. segmentation.py starts it."""
+"""Times NVIDIA DALI on the work of pipelines/segmentation.toml. masks.py starts it."""
 
 from pathlib import Path
 from typing import Any

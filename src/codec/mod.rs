@@ -134,7 +134,9 @@ impl Header {
 
     pub fn of_raw(raw: RawFrame, options: DecodeOptions) -> Self {
         let orientation = if options.exif { raw.orientation } else { Orientation::default() };
-        let pixel = opaque_pixel_type(if raw.is_grey() { 1 } else { 3 }, options.bands);
+        let kept =
+            if raw.has_alpha() && options.bands == KeptBands::All { KeptBands::Rgba } else { options.bands };
+        let pixel = opaque_pixel_type(if raw.is_grey() { 1 } else { 3 }, kept);
         Self { size: raw.size, orientation, pixel, coding: Coding::Raw(raw) }
     }
 
@@ -177,6 +179,7 @@ impl Header {
     /// The bands of a picture whose decoder writes only pixels of 8 bits, where those have to become floats.
     fn widened_bands(&self) -> Option<Bands> {
         match (&self.coding, self.pixel) {
+            (Coding::Raw(raw), _) if raw.has_alpha() => None,
             (Coding::Jpeg(_) | Coding::Raw(_), PixelType::Bands(bands)) => Some(bands),
             _ => None,
         }
@@ -192,6 +195,9 @@ impl Header {
         match &self.coding {
             Coding::Jpeg(frame) => frame.decode(file, region, scratch, output)?,
             Coding::Still(still) => still.decode(file, region, self.pixel, scratch, output)?,
+            Coding::Raw(raw) if raw.has_alpha() && self.pixel != PixelType::Rgb8 => {
+                raw.decode_with_alpha(file, region, output)
+            }
             Coding::Raw(raw) => raw.decode(file, region, output),
             Coding::Converted(converted) => converted.decode(file, region, self.pixel, scratch, output)?,
         }

@@ -61,6 +61,22 @@ impl RawFrame {
         self.channels.iter().all(|&channel| channel == self.channels[0])
     }
 
+    /// Whether each pixel's colours are followed by a byte of alpha.
+    pub(super) fn has_alpha(&self) -> bool {
+        self.weights == ColourMatrix::RGB && self.planes[0].step == 4
+    }
+
+    /// Writes the red, green, blue and alpha of a frame that [has alpha](Self::has_alpha), as floats.
+    pub(super) fn decode_with_alpha(&self, bytes: &[u8], region: Region, output: &mut RowBuffer) {
+        let [red, green, blue] = self.channels.map(|(_, byte)| byte);
+        for y in region.y.range() {
+            let pixels = bytes[self.planes[0].bytes(y, region.x)].as_chunks::<4>().0;
+            for (into, from) in output.next_row().as_chunks_mut().0.iter_mut().zip(pixels) {
+                *into = [red, green, blue, 3].map(|byte| f32::from(from[byte]).to_bits());
+            }
+        }
+    }
+
     /// The offset just past the frame's last byte.
     pub fn len(&self) -> usize {
         let end = |plane: &Plane| {

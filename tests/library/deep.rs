@@ -1,7 +1,8 @@
 //! Pictures of 16 bits through Rust's operators and `copy_into`.
 
 use feedmill::{
-    Channels, DType, ErrorKind, Format, Layout, Op, Operand, OperandMut, Output, Scalars, Source, Spec,
+    Channels, DType, ErrorKind, Format, Layout, Op, Operand, OperandMut, Output, Pipeline, PixelFormat,
+    Sample, Scalars, Source, Spec,
 };
 
 use crate::support::*;
@@ -58,5 +59,23 @@ fn an_operator_in_rust_takes_floats_in_the_files_numbers() {
         let batch = first(spec.clone().device(device).output("image", words()));
         let expected = Vec::from_iter(numbers(0).iter().map(|number| !number));
         assert_eq!(batch.tensor("image").unwrap().as_slice::<u16>().unwrap(), expected);
+    }
+}
+
+#[test]
+fn a_plain_frame_keeps_its_alpha_for_an_output_that_has_it() {
+    let frame = |format, pixel: &[u8]| Sample::frame(pixel.repeat(6), [2, 3], format);
+    for device in DEVICES {
+        let format = Format::new(DType::U8).layout(Layout::Nhwc).channels(Channels::Rgba);
+        let spec = Spec::new(Source::push()).batch_size(1).device(device).output("image", format);
+        let pipeline = Pipeline::start_blocking(spec).unwrap();
+        let sender = pipeline.sender().unwrap();
+        for (sample, expected) in [
+            (frame(PixelFormat::Bgra, &[1, 2, 3, 4]), [3, 2, 1, 4]),
+            (frame(PixelFormat::Rgb, &[1, 2, 3]), [1, 2, 3, 255]),
+            (frame(PixelFormat::Gray, &[7]), [7, 7, 7, 255]),
+        ] {
+            assert_eq!(values::<u8>(&wait(sender.request(sample)).unwrap(), "image"), expected.repeat(6));
+        }
     }
 }

@@ -1,4 +1,4 @@
-"""Arrays and Pillow images of any depth, from data sets and callers, through recipes and Python's operators."""
+"""Arrays and Pillow images of any depth, from data sets and callers, through recipes and operators."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -40,7 +40,8 @@ def test_a_grey_pillow_image_keeps_its_depth(dtype):
 def test_words_arrive_as_torchs_uint16():
     picture = deep_picture(np.uint16, 3)
     image = first_image(picture, outputs={"image": {"dtype": "u16", "layout": "nhwc"}})
-    assert image.dtype == np.uint16 and np.array_equal(image, picture)
+    assert image.dtype == np.uint16
+    assert np.array_equal(image, picture)
 
 
 def test_only_a_fourth_band_of_bytes_is_left_out_unasked():

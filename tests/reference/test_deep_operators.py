@@ -284,7 +284,9 @@ def test_erasing_without_clipping_gives_standard_normal_noise_after_normalising(
         image = batches[0].tensors["image"]
         noise = image[image != image[0, 0, 0, 0]]
         assert image[0, 0, 0, 0] == (np.float32(1) - np.float32(200 / 255)) / np.float32(0.2)
-        assert abs(noise.mean()) < 0.02 and abs(noise.std() - 1) < 0.02 and noise.max() > 3
+        assert abs(noise.mean()) < 0.02
+        assert abs(noise.std() - 1) < 0.02
+        assert noise.max() > 3
 
 
 def test_rows_of_different_depths_are_mixed_as_shares_of_white(tmp_path):
@@ -327,7 +329,8 @@ def test_an_operator_without_a_meaning_there_is_refused_by_name(tmp_path, op, na
     error = failures(run(pipeline(tmp_path, tmp_path / "in", [op], {"image": NUMBERS}, on_error="skip")))[
         name
     ]
-    assert f"`{op['op']}`" in error and words in error
+    assert f"`{op['op']}`" in error
+    assert words in error
 
 
 def test_alpha_follows_the_geometry_and_no_colour_operator(tmp_path):

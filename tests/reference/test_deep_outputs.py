@@ -142,7 +142,8 @@ def test_a_number_that_the_output_cannot_hold_fails_its_sample(tmp_path, dtype, 
     save(tmp_path / "in/bad.tif", picture)
     for _, batches in runs(pipeline(tmp_path, tmp_path / "in", [], {"image": output}, on_error="skip")):
         [(key, error)] = failures(batches).items()
-        assert key == "bad.tif" and f"the number {number}".lower() in error.lower()
+        assert key == "bad.tif"
+        assert f"the number {number}".lower() in error.lower()
 
 
 def test_autocontrast_brings_any_floats_into_8_bits(tmp_path):

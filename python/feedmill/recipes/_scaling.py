@@ -87,7 +87,7 @@ class Scaling:
         keys: dict[str, Any] = {} if max(len(self.mean), len(self.std)) in (1, 3) else {"channels": "all"}
         if self.divisor == 255 and max(self.mean) <= 1 and max(self.std) <= MAX_STD:
             return keys | {"mean": list(self.mean), "std": list(self.std)}
-        # Only 255 stands for a division by white. Any other divisor applies to a deep picture's own numbers too.
+        # Only 255 stands for a division by white. Any other applies to a deep picture's own numbers.
         if self.divisor != 255:
             keys["scaling"] = "none"
         return keys | {

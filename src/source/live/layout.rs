@@ -14,9 +14,9 @@ pub enum PixelFormat {
     Rgb,
     /// Blue, green and red, as OpenCV has them.
     Bgr,
-    /// Red, green, blue and a byte that is left out.
+    /// Red, green, blue and alpha, which is left out unless the output has `channels` for it.
     Rgba,
-    /// Blue, green, red and a byte that is left out.
+    /// Blue, green, red and alpha, which is left out unless the output has `channels` for it.
     Bgra,
     /// One byte of grey.
     Gray,
