@@ -81,7 +81,6 @@ pub enum Depth {
 
 impl Depth {
     pub const U8: Self = Self::Unsigned(255);
-    pub const U16: Self = Self::Unsigned(65_535);
 
     /// Whole numbers of 1 to 64 `bits`.
     pub fn of_bits(bits: u32, is_signed: bool) -> Self {

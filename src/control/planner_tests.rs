@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::base::geometry::{Orientation, Region, Size};
+use crate::base::pixel::PixelType;
 use crate::base::random::{DrawKey, DrawKeys};
 use crate::ops::{EarlierPhases, Graph, ImageToPlan};
 use crate::plan::{PictureMeta, Plan};
@@ -25,8 +26,7 @@ fn keys(sample: u64, batch: u64) -> DrawKeys {
 }
 
 fn plan(graph: &Graph, orientation: Orientation, keys: DrawKeys) -> Plan {
-    let image =
-        ImageToPlan { stored: STORED, pixel: crate::base::pixel::PixelType::Rgb8, orientation, labels: None };
+    let image = ImageToPlan { stored: STORED, pixel: PixelType::Rgb8, orientation, labels: None };
     graph.plan([image].into_iter(), std::iter::empty(), keys, None, &[]).unwrap()
 }
 
@@ -88,8 +88,11 @@ fn each_good_row_is_the_partner_of_exactly_one_other() {
     for batch in 0..8 {
         let first = plan(&graph, Orientation::default(), keys(0, batch));
         let shapes = graph.shapes(&first, keys(0, batch), None).unwrap();
-        let earlier =
-            EarlierPhases { rows: &rows, shapes: &shapes, find: &|row, _, _| (row, PictureMeta::default()) };
+        let earlier = EarlierPhases {
+            rows: &rows,
+            shapes: &shapes,
+            find: &|row, _, _| (row, PixelType::Rgb8, PictureMeta::default()),
+        };
         let mut partners = rows.map(|row| {
             let plan = graph.plan_later(1, &earlier, row, keys(row as u64, batch), None, &[]).unwrap();
             let [(partner, _)] = plan.views[0].meta.mixed[..] else { panic!("row {row} needs one partner") };
