@@ -34,8 +34,7 @@ impl ShownPictures {
         let (own, [height, width]) = tensor.format().zip(tensor.image_size()).expect("it has pictures");
         let bands = own.channel_count();
         let mut numbers = vec![0.0; tensor.shape().iter().product()];
-        let format = Format::new(DType::F32).layout(Layout::Nhwc);
-        let format = format.channels(if bands == 1 { Channels::Gray } else { Channels::All });
+        let format = Format::new(DType::F32).layout(Layout::Nhwc).channels(Channels::All);
         let is_unscaled = own.keeps_numbers && !tensor.is_rgb8();
         tensor.copy_into(&mut numbers, &if is_unscaled { format.unscaled() } else { format })?;
         let has_alpha = own.channels == Channels::Rgba;

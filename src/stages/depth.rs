@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 
 use super::StageShared;
 use super::batch::BatchState;
-use crate::base::error::{Error, error};
+use crate::base::error::{Error, Result, error};
 use crate::control::compiled::CompiledGraph;
 use crate::exec::Executor;
 use crate::memory::footprint::BatchFootprint;
@@ -32,9 +32,9 @@ pub fn admitted_shapes(
     if peak.fits(executor.budgets.room()) { deep } else { shapes }
 }
 
-/// Has the batches under way made again with room for deep pictures, and gives an error that ends this one unseen. If
-/// there is no such room, the error says so.
-pub fn make_room(state: &BatchState) -> Error {
+/// Has the batches under way made again with room for deep pictures, and fails so that this one ends unseen. If there
+/// is no such room, it gives the error for the sample that needs it.
+pub fn make_room(state: &BatchState) -> Result<Error> {
     let BatchState { shared, executor, compiled, generation, .. } = state;
     let deep = compiled.graph.deepened(&state.layout().shapes);
     let peak = compiled.footprint.peak(&deep, executor.device().is_some());
@@ -43,17 +43,17 @@ pub fn make_room(state: &BatchState) -> Error {
     if peak.fits(executor.budgets.room()) {
         shared.has_deep_pictures.store(true, Relaxed);
         shared.progress.replay_generation(*generation);
-        return error!(Internal, "the batch is made again, with room for deep pictures");
+        return Err(error!(Internal, "the batch is made again, with room for deep pictures"));
     }
     let needed = peak.host.max(peak.device);
     if shared.is_live() {
-        return too_large("a batch with a picture of more than 8 bits", needed);
+        return Ok(too_large("a batch with a picture of more than 8 bits", needed));
     }
     // This is no fault of the sample: every other of its depth would fail too.
-    error!(
+    Err(error!(
         Overload,
         "a batch with pictures of more than 8 bits needs {}, more than `limits.memory` leaves for it",
         ByteSize(needed)
     )
-    .with_help("raise that limit, lower `batch_size`, or give the output `dtype = \"u8\"`")
+    .with_help("raise that limit, lower `batch_size`, or give the output `dtype = \"u8\"`"))
 }

@@ -140,7 +140,7 @@ pub fn accept(state: &mut BatchState, mut sample: PlannedSample) -> Result<Optio
     let layout = state.memory.layout.clone();
     let fits = |view: &&View| state.compiled.encodes_each_sample || has_room(state, view);
     if let Some(view) = sample.plan.views.iter().find(|view| !fits(view)) {
-        let error = misfit_error(state, &sample, view);
+        let error = misfit_error(state, &sample, view)?;
         state.failures.fail(sample.row, error)?;
         return Ok(None);
     }
@@ -176,15 +176,15 @@ fn has_other_bands(state: &BatchState, view: &View) -> bool {
         && count(&view.shape) != count(&state.layout().shapes[view.place.index])
 }
 
-/// The error for a `view` that the batch has no room for.
-fn misfit_error(state: &BatchState, sample: &PlannedSample, view: &View) -> Error {
+/// The error for a `view` that the batch has no room for. It fails itself where the batch is to be made again.
+fn misfit_error(state: &BatchState, sample: &PlannedSample, view: &View) -> Result<Error> {
     let room = &state.layout().shapes[view.place.index];
     if has_other_bands(state, view) {
-        bands_error(state, sample, view)
+        Ok(bands_error(state, sample, view))
     } else if view.shape.element().is_pixel() && view.shape.size() == room.size() {
         depth::make_room(state)
     } else {
-        shape_error(state, sample, view)
+        Ok(shape_error(state, sample, view))
     }
 }
 

@@ -9,7 +9,7 @@ use pollster::block_on;
 use super::{Batch, ImageLayout, Tensor, TensorStorage, pack, pack_bands, unpack, unpack_bands};
 use crate::base::element::Element;
 use crate::base::error::{Result, error};
-use crate::base::format::{DType, Format};
+use crate::base::format::{Channels, DType, Format};
 use crate::base::pixel::{Bands, Depth, KeptBands};
 use crate::device::convert::{self, Gather, PictureRun, TensorPacker};
 use crate::device::cuda::CallersMemory;
@@ -69,6 +69,8 @@ impl ImageLayout {
     /// Checks that these images can be had in a `wanted` format, and gives that with their bands.
     fn target_format(&self, wanted: &Format) -> Result<Format> {
         let channels = self.format.channel_count();
+        let is_grey = wanted.channels == Channels::All && self.format.channels == Channels::Gray;
+        let wanted = if is_grey { wanted.clone().channels(Channels::Gray) } else { wanted.clone() };
         let wanted = wanted.with_bands(channels);
         wanted.check().map_err(|(_, cause)| cause)?;
         let are_colours = wanted.channels.kept_bands() == KeptBands::Colours && [1, 3].contains(&channels);

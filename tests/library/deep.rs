@@ -22,7 +22,7 @@ fn deep_spec(count: usize) -> (tempfile::TempDir, Spec) {
         file.extend(numbers(index).iter().flat_map(|number| number.to_be_bytes()));
         write(&folder.path().join(format!("{index}.ppm")), file);
     }
-    let spec = Spec::new(Source::folder(folder.path())).batch_size(count);
+    let spec = Spec::new(Source::folder(folder.path()), count);
     (folder, spec)
 }
 
@@ -67,7 +67,7 @@ fn a_plain_frame_keeps_its_alpha_for_an_output_that_has_it() {
     let frame = |format, pixel: &[u8]| Sample::frame(pixel.repeat(6), [2, 3], format);
     for device in DEVICES {
         let format = Format::new(DType::U8).layout(Layout::Nhwc).channels(Channels::Rgba);
-        let spec = Spec::new(Source::push()).batch_size(1).device(device).output("image", format);
+        let spec = Spec::new(Source::push(), 1).device(device).output("image", format);
         let pipeline = Pipeline::start_blocking(spec).unwrap();
         let sender = pipeline.sender().unwrap();
         for (sample, expected) in [

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::boxes::KeptObjects;
 use super::{fields, masks, message_size};
 use crate::base::error::{Error, Result};
+use crate::base::format::Channels;
 use crate::base::source_map::Geometry;
 use crate::control::batch_schema::{OutputPart, TensorRole, TensorSchema};
 use crate::data::stamp::FrameStamp;
@@ -161,7 +162,7 @@ fn main_tensor(
     let rows = arrangement.rows.len();
     let shape = &arrangement.state.layout().shapes[output.views[0]];
     if let Some(format) = output.format(&arrangement.state.layout().shapes) {
-        let is_rgb8 = [1, 3].contains(&format.channel_count())
+        let is_rgb8 = (format.channels == Channels::Gray || format.channel_count() == 3)
             && output.views.iter().all(|&view| arrangement.state.is_rgb8(view));
         let images = ImageLayout { format, size: shape.size(), frames: output.frames, is_rgb8 };
         return Tensor::of_images(output.leading_axes(rows), images, storage);
