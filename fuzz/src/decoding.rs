@@ -153,7 +153,11 @@ fn decode(header: &Header, file: &[u8], region: Region, stale: u8) -> Result<Vec
     let width = region.x.len();
     let (outcome, allocated) = measured(|| {
         header.decode(file, region, &mut BumpAllocator(&mut memory[start..][..needs.scratch]), &mut |rows| {
-            assert_eq!((rows.first * width * words, rows.size.width), (pixels.len(), width), "rows come in order");
+            assert_eq!(
+                (rows.first * width * words, rows.size.width),
+                (pixels.len(), width),
+                "rows come in order"
+            );
             assert!(rows.pixels.len() >= (rows.size.area() + DecodedRows::slack(width)) * words);
             pixels.extend(rows.pixels[..rows.size.area() * words].iter().map(|word| word & used_bits));
         })

@@ -105,9 +105,8 @@ impl Libheif {
             };
         }
         // SAFETY: as for `function`. From version 1.13 on, this loads the decoders that are plugins.
-        if let Ok(init) =
-            unsafe { library.get::<unsafe extern "C" fn(*const c_void) -> Status>(b"heif_init") }
-        {
+        let init = unsafe { library.get::<unsafe extern "C" fn(*const c_void) -> Status>(b"heif_init") };
+        if let Ok(init) = init {
             // SAFETY: null stands for the default parameters.
             unsafe { init(null()) };
         }

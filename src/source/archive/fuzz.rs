@@ -69,8 +69,7 @@ mod tests {
     #[test]
     fn a_tar_that_is_cut_anywhere_is_scanned_as_it_is_read() {
         let mut builder = tar::Builder::new(Vec::new());
-        for name in
-            ["a.0.cls", "a.0.png", "a.1.png", "b.depth.png", "b.jpg", "b.json", "c", "d.exr", "d.txt"]
+        for name in ["a.0.cls", "a.0.png", "a.1.png", "b.depth.png", "b.jpg", "b.json", "c", "d.exr", "d.txt"]
         {
             let mut header = tar::Header::new_gnu();
             header.set_size(4);
