@@ -1,4 +1,4 @@
-"""Arrays and Pillow images of any depth, from data sets and callers, through recipes and Python's operators."""
+"""Arrays and Pillow images of any depth, from data sets and callers, through recipes and operators."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -40,7 +40,8 @@ def test_a_grey_pillow_image_keeps_its_depth(dtype):
 def test_words_arrive_as_torchs_uint16():
     picture = deep_picture(np.uint16, 3)
     image = first_image(picture, outputs={"image": {"dtype": "u16", "layout": "nhwc"}})
-    assert image.dtype == np.uint16 and np.array_equal(image, picture)
+    assert image.dtype == np.uint16
+    assert np.array_equal(image, picture)
 
 
 def test_only_a_fourth_band_of_bytes_is_left_out_unasked():
@@ -91,5 +92,5 @@ def test_the_first_deep_request_among_others_loses_none(device):
         "outputs": {"image": {"layout": "nhwc"}},
     }
     with Pipeline(**description, batch_size=4, device=device) as pipeline, ThreadPoolExecutor(12) as callers:
-        for picture, reply in zip(pictures, callers.map(pipeline.request, pictures), strict=True):
+        for picture, reply in zip(pictures, callers.map(pipeline.sender().request, pictures), strict=True):
             assert_within(np.from_dlpack(reply["image"])[0], shares(picture), 0)
