@@ -68,7 +68,7 @@ fn a_plain_frame_keeps_its_alpha_for_an_output_that_has_it() {
     for device in DEVICES {
         let format = Format::new(DType::U8).layout(Layout::Nhwc).channels(Channels::Rgba);
         let spec = Spec::new(Source::push(), 1).device(device).output("image", format);
-        let pipeline = Pipeline::start_blocking(spec).unwrap();
+        let mut pipeline = Pipeline::start_blocking(spec).unwrap();
         let sender = pipeline.sender().unwrap();
         for (sample, expected) in [
             (frame(PixelFormat::Bgra, &[1, 2, 3, 4]), [3, 2, 1, 4]),
