@@ -27,12 +27,13 @@ fn negative(inputs: &[Operand], results: &mut [OperandMut], _: &Scalars) -> feed
     Ok(())
 }
 
-/// Images that cost little to decode, each with a box.
+/// Images that cost little to decode, each with a box and a mask.
 fn image_source(folder: &Path) -> Source {
     let image = image::RgbImage::from_fn(SIZE[1], SIZE[0], |x, y| [x, y + 40, x ^ y].map(|n| n as u8).into());
     image.save(folder.join("image.bmp")).expect("the folder is writable");
     let images = Vec::from_iter((0..IMAGES).map(|id| json!({ "id": id, "file_name": "image.bmp" })));
-    let object = |id| json!({ "id": id, "image_id": id, "category_id": 1, "bbox": [50, 40, 90, 70] });
+    let outline = [[50, 40, 140, 40, 140, 110, 50, 110]];
+    let object = |id| json!({ "id": id, "image_id": id, "category_id": 1, "bbox": [50, 40, 90, 70], "segmentation": outline });
     let annotations = json!({ "images": images, "annotations": Vec::from_iter((0..IMAGES).map(object)) });
     std::fs::write(folder.join("boxes.json"), annotations.to_string()).expect("the folder is writable");
     Source::coco(folder, folder.join("boxes.json"))

@@ -86,7 +86,7 @@ static int3 sample_padded(global const uint *pixels, Step step, int border, long
 kernel void warp(STEP_ARGUMENTS)
 {
     EACH_PIXEL;
-    const long2 position = locate(AT(long, step.detail), x, y, step.source_width, step.source_height);
+    const long2 position = locate_plain(AT(long, step.detail), x, y, step.source_width, step.source_height);
     if (*AT(long, step.detail) == PADDED_AFFINE) {
         PIXELS(step.target)[index] = join(sample_padded(PIXELS(step.source), step, AT(long, step.detail)[7], position));
         return;

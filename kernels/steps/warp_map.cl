@@ -1,6 +1,6 @@
 // The maps from a warp's result to its source, which src/steps/warp/map.rs explains.
 
-enum { AFFINE, PROJECTIVE, RADIAL, JITTER, PAD, PADDED_AFFINE };
+enum { AFFINE, PROJECTIVE, RADIAL, JITTER, PAD, PADDED_AFFINE, ELASTIC, GRID };
 enum { EDGE, REFLECT, SYMMETRIC };
 enum { NEAREST, BILINEAR };
 
@@ -21,8 +21,8 @@ static int beyond(int border, int position, int len)
 }
 
 // The position in the source for pixel (x, y), with 16 fractional bits. `map` has the kind, and then the fields of
-// that variant of `WarpMap` in their order.
-static long2 locate(global const long *map, int x, int y, int width, int height)
+// that variant of `WarpMap` in their order. It takes no distortion, which keeps the usual warps' kernel small.
+static long2 locate_plain(global const long *map, int x, int y, int width, int height)
 {
     const int kind = *map++;
     if (kind == AFFINE || kind == PADDED_AFFINE)
@@ -46,4 +46,77 @@ static long2 locate(global const long *map, int x, int y, int width, int height)
         y = beyond(map[2], y - map[1], height);
     }
     return (long2)(x * 65536L + 32768, y * 65536L + 32768);
+}
+
+// `Elastic::weights` of src/base/distortion.rs. It gives the first lattice point in `first`.
+static int4 spline_weights(global const long *map, uint axis, int pixel, uint *first)
+{
+    const long place = pixel * map[2] + (stir((uint)map[1] + axis) >> 8);
+    const int near = (int)(place >> 12) & 4095, far = 4096 - near;
+    const int before = (far * far >> 8) * far >> 12, last = (near * near >> 8) * near >> 12;
+    const int second = 3 * last - 6 * (near * near >> 8) + (4 << 16);
+    *first = place >> 24;
+    return (int4)(before, second, (6 << 16) - before - second - last, last);
+}
+
+// The noise for x and y at one point of the lattice.
+static int2 lattice_noise(uint seed, uint column, uint row)
+{
+    const uint bits = hash(seed, column, row);
+    return (int2)((int)((bits & 255) + (bits >> 8 & 255)), (int)((bits >> 16 & 255) + (bits >> 24))) - 255;
+}
+
+static long2 lattice_column(uint seed, uint column, uint top, int4 down)
+{
+    return convert_long2((lattice_noise(seed, column, top) * down.x + lattice_noise(seed, column, top + 1) * down.y +
+                          lattice_noise(seed, column, top + 2) * down.z + lattice_noise(seed, column, top + 3) * down.w) >> 8);
+}
+
+static long2 locate_elastic(global const long *map, int x, int y)
+{
+    uint left, top;
+    const long4 across = convert_long4(spline_weights(map, 0, x, &left));
+    const int4 down = spline_weights(map, 1, y, &top);
+    const uint seed = map[1];
+    const long2 spline = (lattice_column(seed, left, top, down) * across.x + lattice_column(seed, left + 1, top, down) * across.y +
+                          lattice_column(seed, left + 2, top, down) * across.z + lattice_column(seed, left + 3, top, down) * across.w) >> 16;
+    return (long2)(x * 65536L + 32768 + (spline.x * map[3] >> 20), y * 65536L + 32768 + ((map[5] ? spline.x : spline.y) * map[4] >> 20));
+}
+
+static long grid_ratio(global const long *map, uint axis, int index)
+{
+    return map[3] + (map[4] * (hash(map[1], index, axis) >> 16) >> 16);
+}
+
+// The position for `pixel` on one axis of a grid, which has `len` pixels.
+static long locate_in_grid(global const long *map, uint axis, int pixel, int len)
+{
+    const int steps = min((int)map[2], len), cell = len / steps, index = min(pixel / cell, steps);
+    const int count = index == steps ? len - steps * cell : cell;
+    long before = 0;
+    for (int earlier = 0; earlier < index; earlier++)
+        before += grid_ratio(map, axis, earlier) * cell;
+    const long own = grid_ratio(map, axis, index) * (map[8] ? count : cell);
+    const long start = before * map[5 + axis] >> 20, end = (before + own) * map[5 + axis] >> 20;
+    const long slope = (end - start) * 256 / max(count - 1, 1);
+    return start + 32768 + (slope * (pixel - index * cell) >> 8);
+}
+
+// As `locate_plain`, for a distortion. The position may lie in the padding.
+static long2 locate_distorted(global const long *map, int x, int y, int width, int height)
+{
+    if (map[0] == ELASTIC)
+        return locate_elastic(map, x, y);
+    return (long2)(locate_in_grid(map, 0, x, width), locate_in_grid(map, 1, y, height));
+}
+
+// As `locate_plain`, for any map. In the padding of a distortion it gives the pixel that the padding repeats, if any.
+static long2 locate(global const long *map, int x, int y, int width, int height)
+{
+    if (map[0] < ELASTIC)
+        return locate_plain(map, x, y, width, height);
+    const long2 position = locate_distorted(map, x, y, width, height);
+    if (map[7] < 0)
+        return position;
+    return (long2)(beyond(map[7], position.x >> 16, width) * 65536L + 32768, beyond(map[7], position.y >> 16, height) * 65536L + 32768);
 }

@@ -14,13 +14,17 @@ from ._python_op import python
 __all__ = [
     "Op",
     "affine",
+    "aug_mix",
     "auto_augment",
     "autocontrast",
     "blend",
     "box_blur",
     "brightness",
     "center_crop",
+    "channel_shuffle",
     "choice",
+    "clahe",
+    "coarse_dropout",
     "color_jitter",
     "color_matrix",
     "color_temperature",
@@ -28,8 +32,12 @@ __all__ = [
     "contrast",
     "crop",
     "cutmix",
+    "dilate",
+    "elastic",
     "equalize",
+    "erode",
     "exposure",
+    "filter",
     "filter_boxes",
     "fisheye",
     "fit_bucket",
@@ -38,12 +46,16 @@ __all__ = [
     "gaussian_blur",
     "gaussian_noise",
     "grayscale",
+    "grid_distortion",
     "horizontal_flip",
     "hue",
     "invert",
+    "jpeg_compression",
     "kernel",
     "lens_correction",
     "letterbox",
+    "mask_crop",
+    "median_blur",
     "mixup",
     "mosaic",
     "motion_blur",
@@ -72,12 +84,14 @@ __all__ = [
     "resize_to_budget",
     "reverse_frames",
     "rotate",
+    "rotate90",
     "salt_and_pepper",
     "saturation",
     "scale_levels",
     "sequence",
     "sharpness",
     "shift_hsv",
+    "shot_noise",
     "shuffle_frames",
     "snow",
     "solarize",
@@ -407,6 +421,26 @@ def random_iou_crop(
     return make("random_iou_crop", locals())
 
 
+def mask_crop(
+    size: Integer | Sequence[Integer],
+    *,
+    ignore: Sequence[Integer] | None = None,
+    centered: bool | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Draws one of the pixels at which the mask has an object, and cuts out a rectangle around it, moved
+    to lie within the image. Without such a pixel the rectangle lies anywhere.
+
+    size: `[height, width]`, or one number for a square.
+    ignore: The classes that are no objects, beside the background.
+    centered: Whether the pixel is the rectangle's centre. Otherwise it has a random place within it.
+        Default: true.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("mask_crop", locals())
+
+
 def filter_boxes(
     *,
     min_size: Number | Sequence[Number] | None = None,
@@ -450,6 +484,24 @@ def rotate(
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("rotate", locals())
+
+
+def rotate90(
+    *,
+    turns: Integer | None = None,
+    transpose: Number | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Turns the image counter-clockwise by right angles, exactly. An odd number of turns swaps height and
+    width.
+
+    turns: By default it is drawn evenly from 0 to 3.
+    transpose: The chance that rows and columns are swapped first. With 0.5, all eight symmetries of a
+        square are drawn. Default: 0.0.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("rotate90", locals())
 
 
 def affine(
@@ -625,6 +677,64 @@ def lens_correction(
     return make("lens_correction", locals())
 
 
+def elastic(
+    *,
+    alpha: Number | Sequence[Number] | None = None,
+    sigma: Number | None = None,
+    normal: bool | None = None,
+    diagonal: bool | None = None,
+    interpolation: Literal["nearest", "bilinear", "bicubic"] | None = None,
+    fill: Integer | Sequence[Integer] | None = None,
+    padding_mode: Literal["constant", "edge", "reflect", "symmetric"] | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Moves each pixel by smooth noise, which has the spread and the smoothness of white noise under a
+    Gaussian blur. The moves' standard deviation is 0.081 `alpha` / `sigma` pixels. Filters and padding are
+    those of `warp_affine`.
+
+    alpha: The width of the white noise's range in pixels, as in torchvision: one number, or `[along x,
+        along y]`. Default: 50.0.
+    sigma: The blur's standard deviation, in pixels. Default: 5.0.
+    normal: Gives the moves the lesser spread of normal noise that is scaled to just fit that range, as in
+        Albumentations. Otherwise the noise is even. Default: false.
+    diagonal: Whether x and y take the same noise. Default: false.
+    interpolation: The filter. None antialiases. Default: "bilinear".
+    fill: What shows where the image does not: a grey, or `[red, green, blue]`. Default: 0.
+    padding_mode: `fill`, the outermost pixels, or the mirror image without or with those. Default:
+        "constant".
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("elastic", locals())
+
+
+def grid_distortion(
+    *,
+    steps: Integer | None = None,
+    limit: Sequence[float] | None = None,
+    normalized: bool | None = None,
+    interpolation: Literal["nearest", "bilinear", "bicubic"] | None = None,
+    fill: Integer | Sequence[Integer] | None = None,
+    padding_mode: Literal["constant", "edge", "reflect", "symmetric"] | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Cuts the image into columns and rows, and stretches or squeezes each by its own factor, as
+    Albumentations does. Filters and padding are those of `warp_affine`.
+
+    steps: The number of columns and of rows, beside any remainder. Default: 5.
+    limit: Each shows its own length of the image, times 1 plus a draw from this range. Default: [-0.3,
+        0.3].
+    normalized: Whether those lengths are scaled so that they add up to the image's. Default: true.
+    interpolation: The filter. None antialiases. Default: "bilinear".
+    fill: What shows where the image does not: a grey, or `[red, green, blue]`. Default: 0.
+    padding_mode: `fill`, the outermost pixels, or the mirror image without or with those. Default:
+        "constant".
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("grid_distortion", locals())
+
+
 def pixel_jitter(
     *,
     radius: Integer | None = None,
@@ -701,7 +811,7 @@ def hue(
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
-    """Turns the hue, by way of 8-bit HSV.
+    """Turns the hue, by way of HSV with the picture's depth.
 
     factor: The share of a full turn.
     p: The probability that a sample gets this operator. Default: 1.0.
@@ -797,6 +907,18 @@ def grayscale(
     return make("grayscale", locals())
 
 
+def channel_shuffle(
+    *,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Puts the bands in a random order, which may be the one that they have. Alpha stays last.
+
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("channel_shuffle", locals())
+
+
 def gamma(
     gamma: Number,
     *,
@@ -804,7 +926,7 @@ def gamma(
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
-    """Raises each level, as a share of 255, to a power.
+    """Raises each level, as a share of white, to a power.
 
     gamma: Above 1 it darkens.
     gain: Scales the result. Default: 1.0.
@@ -834,7 +956,7 @@ def scale_levels(
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
-    """Multiplies each level, adds an offset, and rounds down.
+    """Multiplies each level, and adds an offset. 8-bit RGB is then rounded down.
 
     multiplier: For all channels. Default: 1.0.
     offset: In levels. Default: 0.0.
@@ -877,7 +999,7 @@ def invert(
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
-    """Takes each level from 255.
+    """Takes each level from white.
 
     p: The probability that a sample gets this operator. Default: 1.0.
     """
@@ -920,10 +1042,32 @@ def equalize(
 ) -> Op:
     """Spreads each channel's levels so that its histogram is even.
 
-    method: Whose table it is. OpenCV's counts each level's own pixels too. Default: "pillow".
+    method: Whose table it is. OpenCV's counts each level's own pixels too. Other pictures than 8-bit RGB
+        get that one. Default: "pillow".
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("equalize", locals())
+
+
+def clahe(
+    *,
+    clip_limit: Number | None = None,
+    tiles: Integer | Sequence[Integer] | None = None,
+    per_band: bool | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Contrast-limited adaptive histogram equalization, as in OpenCV, with a bin for each whole number of
+    up to 16 bits. A band of floats or of wider numbers gets 65,536 bins over its own range.
+
+    clip_limit: The most that a bin counts, as a multiple of an even histogram's. 0 is no limit. Default:
+        4.0.
+    tiles: `[rows, columns]`, or one number for both. Default: 8.
+    per_band: Equalizes red, green and blue apart, as other bands always are. Otherwise RGB is clipped to
+        black and white, and only its lightness in Lab is equalized. Default: false.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("clahe", locals())
 
 
 def autocontrast(
@@ -931,7 +1075,7 @@ def autocontrast(
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
-    """Stretches each channel so that its levels run from 0 to 255.
+    """Stretches each channel so that its levels run from 0 to white.
 
     p: The probability that a sample gets this operator. Default: 1.0.
     """
@@ -959,7 +1103,8 @@ def gaussian_blur(
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
-    """Blurs with a Gaussian. As in all blurs, the image's mirror image lies beyond its edge.
+    """Blurs with a Gaussian. As in the box and the motion blur, the image's mirror image lies beyond its
+    edge.
 
     kernel_size: One length, or `[along x, along y]`, as in torchvision.
     sigma: One standard deviation, or `[along x, along y]`; a range is `{ uniform = [low, high] }`. By
@@ -999,6 +1144,95 @@ def motion_blur(
     return make("motion_blur", locals())
 
 
+def median_blur(
+    kernel_size: Integer,
+    *,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Takes the median of a square around each pixel, in each band. The outermost pixels go on beyond the
+    edge.
+
+    kernel_size: The square's side.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("median_blur", locals())
+
+
+def erode(
+    kernel_size: Integer | Sequence[Integer],
+    *,
+    element: Literal["rectangle", "ellipse", "cross"] | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Takes the lowest of each pixel's neighbours, in each band. Labels stay as they are.
+
+    kernel_size: One length, or `[along x, along y]`. An even one reaches further to the left or the top.
+    element: The shape of the neighbourhood, as OpenCV draws it. Default: "rectangle".
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("erode", locals())
+
+
+def dilate(
+    kernel_size: Integer | Sequence[Integer],
+    *,
+    element: Literal["rectangle", "ellipse", "cross"] | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Takes the highest of each pixel's neighbours, in each band. Labels stay as they are.
+
+    kernel_size: One length, or `[along x, along y]`. An even one reaches further to the left or the top.
+    element: The shape of the neighbourhood, as OpenCV draws it. Default: "rectangle".
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("dilate", locals())
+
+
+def filter(
+    weights: Sequence[Number],
+    *,
+    columns: Integer | None = None,
+    offset: Number | None = None,
+    amount: Number | None = None,
+    varied_weights: Sequence[Number] | None = None,
+    variation: Number | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Lays weights over each pixel's neighbours and adds the products, as OpenCV's `filter2D` does. The
+    weights are neither mirrored nor normalised. The image's mirror image lies beyond its edge, and alpha
+    stays.
+
+    weights: Row after row. An even side reaches further to the left or the top.
+    columns: The weights in a row. Without it they form a square.
+    offset: Is added to each sum, in levels. Default: 0.0.
+    amount: The share of the result. The rest is the image as it was. Default: 1.0.
+    varied_weights: Are multiplied by `variation`, and added to `weights`.
+    variation: With a draw here, one number changes several weights. Default: 1.0.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("filter", locals())
+
+
+def jpeg_compression(
+    quality: Integer,
+    *,
+    bgr: bool | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Gives the pixels that libjpeg would, after saving the image with halved chroma and reading it again.
+
+    quality: libjpeg's. A range is `{ uniform = [low, high] }`.
+    bgr: Codes red as blue and blue as red, as Albumentations does by giving RGB to OpenCV. Default: false.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("jpeg_compression", locals())
+
+
 def gaussian_noise(
     *,
     mean: Number | None = None,
@@ -1009,11 +1243,26 @@ def gaussian_noise(
     """Adds its own noise to each level, and clips. The noise is a smoothed sum of 32 coins, which is
     normal to within 0.3% in any quantile's probability.
 
-    mean: As a share of 255. Default: 0.0.
-    sigma: The standard deviation, as a share of 255. Default: 0.1.
+    mean: As a share of white. Default: 0.0.
+    sigma: The standard deviation, as a share of white. Default: 0.1.
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("gaussian_noise", locals())
+
+
+def shot_noise(
+    scale: Number,
+    *,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Replaces each level with a Poisson draw of photons. Its light is its share of white to the power of
+    2.2.
+
+    scale: The light of one photon, where white is 1. More is noisier.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("shot_noise", locals())
 
 
 def salt_and_pepper(
@@ -1098,6 +1347,7 @@ def random_erasing(
     value: Integer | Sequence[Integer] | Literal["random"] | None = None,
     sigma: Number | Sequence[Number] | None = None,
     per_pixel: bool | None = None,
+    clip: bool | None = None,
     count: Integer | None = None,
     p: Number | None = None,
     **wiring: Unpack[Wiring],
@@ -1107,13 +1357,45 @@ def random_erasing(
     scale: The range of its area, as a share of the image's. Default: [0.02, 0.33].
     ratio: The range of its height over its width, drawn evenly on a log scale. Default: [0.3, 3.3].
     value: Its colour in levels, before any normalisation, or even noise. Default: 0.
-    sigma: Adds normal noise with this standard deviation to `value`, in levels, and clips it.
+    sigma: Adds normal noise with this standard deviation to `value`, in levels.
     per_pixel: Whether each pixel draws that noise. Otherwise each rectangle draws one colour. Default:
         true.
+    clip: Whether that noise stays within black and white. Otherwise the picture becomes floats, with 1 for
+        white. Default: true.
     count: The number of rectangles. It divides each one's area. Default: 1.
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("random_erasing", locals())
+
+
+def coarse_dropout(
+    *,
+    holes: Sequence[float] | None = None,
+    height: Sequence[float] | None = None,
+    width: Sequence[float] | None = None,
+    in_pixels: bool | None = None,
+    value: Integer | Sequence[Integer] | Literal["random"] | None = None,
+    per_pixel: bool | None = None,
+    hide_masks: bool | None = None,
+    hide_objects: bool | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """Paints over rectangles of random sizes and places, which may overlap.
+
+    holes: The range of their number. Default: [1, 2].
+    height: The range of each one's height, as a share of the image's. Default: [0.1, 0.2].
+    width: The range of each one's width, as a share of the image's. Default: [0.1, 0.2].
+    in_pixels: Whether those two are in pixels instead. Default: false.
+    value: Their colour in levels, or even noise. Default: 0.
+    per_pixel: Whether each pixel draws that noise. Otherwise each rectangle draws one colour. Default:
+        true.
+    hide_masks: Whether masks get their fill in the rectangles. Default: false.
+    hide_objects: Whether keypoints in the rectangles are hidden, and each box shrinks to what is left of
+        it. Default: false.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("coarse_dropout", locals())
 
 
 def blend(
@@ -1346,6 +1628,33 @@ def auto_augment(
     return make("auto_augment", locals())
 
 
+def aug_mix(
+    *,
+    severity: Integer | None = None,
+    mixture_width: Integer | None = None,
+    chain_depth: Integer | None = None,
+    alpha: Number | None = None,
+    all_ops: bool | None = None,
+    interpolation: Literal["nearest", "bilinear", "bicubic"] | None = None,
+    fill: Integer | Sequence[Integer] | None = None,
+    p: Number | None = None,
+    **wiring: Unpack[Wiring],
+) -> Op:
+    """AugMix: blends the image with several copies, each after its own random changes. Labels stay as they
+    are. One change is `posterize`, which works on 8 bits.
+
+    severity: Each change draws one of this many strengths, of 10. Default: 3.
+    mixture_width: The number of copies. Default: 3.
+    chain_depth: The changes of each copy. By default each draws from 1 to 3.
+    alpha: The parameter of the weights' Dirichlet distributions. Default: 1.0.
+    all_ops: Whether brightness, saturation, contrast and sharpness are among the changes. Default: true.
+    interpolation: The filter. None antialiases. Default: "bilinear".
+    fill: What shows where the image does not: a grey, or `[red, green, blue]`. Default: 0.
+    p: The probability that a sample gets this operator. Default: 1.0.
+    """
+    return make("aug_mix", locals())
+
+
 def timm_rand_augment(
     *,
     num_ops: Integer | None = None,
@@ -1435,6 +1744,7 @@ def kernel(
     file: str | None = None,
     search: Sequence[str] | None = None,
     options: str | None = None,
+    pixels: Literal["rgb8", "float"] | None = None,
     results: Mapping[str, Any] | None = None,
     scalars: Mapping[str, Any] | None = None,
     global_: Sequence[int | str] | None = None,
@@ -1449,6 +1759,8 @@ def kernel(
     file: In its place, a `.cl` or `.spv` file. By default it is named as the kernel is.
     search: Where that file may be. By default it is beside the pipeline file.
     options: Further build options.
+    pixels: How images come and go: as 8-bit RGB, or as a float for each band, in the file's own numbers.
+        Default: "rgb8".
     results: The form of each, in order. By default there is one, like the first input.
     scalars: Each may be a draw.
     global_: The work items. By default there is one for each pixel or element of the first result.

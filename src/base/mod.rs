@@ -1,6 +1,7 @@
 //! What any layer may need: errors, geometry, formats of tensors, random draws, and text and files.
 
 pub mod contents;
+pub mod distortion;
 pub mod element;
 pub mod error;
 pub mod files;

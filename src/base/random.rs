@@ -179,6 +179,12 @@ impl Generator {
         1.0 / (1.0 + (self.log_gamma(alpha) - self.log_gamma(alpha)).exp())
     }
 
+    /// A draw of `count` shares from the Dirichlet distribution with all parameters `alpha`.
+    pub fn dirichlet(&mut self, alpha: f64, count: usize) -> Vec<f64> {
+        let logs: Vec<_> = (0..count).map(|_| self.log_gamma(alpha)).collect();
+        logs.iter().map(|own| 1.0 / logs.iter().map(|other| (other - own).exp()).sum::<f64>()).collect()
+    }
+
     /// The logarithm of a gamma draw, by Marsaglia and Tsang. The draw itself underflows for a small `shape`.
     fn log_gamma(&mut self, shape: f64) -> f64 {
         let mode = shape + 2.0 / 3.0;

@@ -1,5 +1,6 @@
 //! The map between a picture and the source image that it was made from.
 
+use super::distortion::Distortion;
 use super::geometry::Size;
 use super::matrix::{self, IDENTITY, Matrix};
 
@@ -21,18 +22,27 @@ pub struct Geometry {
 
 /// A change that no matrix describes. It keeps the picture's size.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Bend {
-    /// The factors of 1, r² and r⁴, by which a point's distance from the centre grows on the way back.
-    pub terms: [f64; 3],
-    pub size: Size,
+pub(crate) enum Bend {
+    /// `terms` are the factors of 1, r² and r⁴, by which a point's distance from the centre grows on the way back.
+    Radial {
+        terms: [f64; 3],
+        size: Size,
+    },
+    Distorted {
+        distortion: Distortion,
+        size: Size,
+    },
 }
 
 impl Bend {
     /// The point of the input that shows at `point`. The radius is 1 in the corners.
     fn undo(&self, point: [f64; 2]) -> [f64; 2] {
-        let centre = [self.size.width as f64 / 2.0, self.size.height as f64 / 2.0];
+        let ([constant, linear, quadratic], size) = match *self {
+            Self::Radial { terms, size } => (terms, size),
+            Self::Distorted { distortion, size } => return distortion.backward(point, size),
+        };
+        let centre = [size.width as f64 / 2.0, size.height as f64 / 2.0];
         let radius = (point[0] - centre[0]).hypot(point[1] - centre[1]) / centre[0].hypot(centre[1]);
-        let [constant, linear, quadratic] = self.terms;
         let factor = constant + radius.powi(2) * (linear + radius.powi(2) * quadratic);
         [0, 1].map(|axis| centre[axis] + (point[axis] - centre[axis]) * factor)
     }

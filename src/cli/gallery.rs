@@ -24,13 +24,15 @@ fn negative(inputs: &[Operand], results: &mut [OperandMut], _: &Scalars) -> crat
     Ok(())
 }
 
-/// Paints the images into `folder`, each with a box around its house.
+/// Paints the images into `folder`, each with a box and a mask around its house.
 fn image_source(folder: &Path) -> CommandResult<Source> {
     let bounds = scene::HOUSE.map(|share| share * SIZE[1] as f32);
+    let [left, top, width, height] = bounds;
+    let outline = [[left, top, left + width, top, left + width, top + height, left, top + height]];
     let images: Vec<_> =
         (0..IMAGES).map(|id| json!({ "id": id, "file_name": format!("{id}.jpg") })).collect();
     let boxes: Vec<_> =
-        (0..IMAGES).map(|id| json!({ "id": id, "image_id": id, "category_id": 1, "bbox": bounds })).collect();
+        (0..IMAGES).map(|id| json!({ "id": id, "image_id": id, "category_id": 1, "bbox": bounds, "segmentation": outline })).collect();
     let path = folder.join("boxes.json");
     let annotations = json!({ "images": images, "annotations": boxes });
     std::fs::write(&path, annotations.to_string())

@@ -180,6 +180,13 @@ fn check_call(call: &OperatorCall, annotated: AnnotationSummary) -> Result<()> {
             Err(error!(Spec, "`{}` needs boxes, and the source has none", call.name())
                 .with_help("use a source with boxes, such as `coco`, or `random_resized_crop`"))
         }
+        _ if call.operator.role == OperatorRole::NeedsMasks
+            && !annotated.class_masks
+            && !annotated.object_masks =>
+        {
+            Err(error!(Spec, "`{}` needs masks, and the source has none", call.name())
+                .with_help("set `source.masks`, or use `random_crop`"))
+        }
         _ => Ok(()),
     }
 }

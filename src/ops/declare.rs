@@ -31,6 +31,8 @@ pub enum OperatorRole {
     Plain,
     /// Takes one image that has boxes.
     NeedsBoxes,
+    /// Takes one image that has masks.
+    NeedsMasks,
     /// Takes two images.
     Joins,
     /// Takes one image from each of `rows` rows. `per_batch` says that its `per` is `batch` by default.

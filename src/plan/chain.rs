@@ -13,10 +13,11 @@ use crate::base::geometry::{Region, Size};
 use crate::base::matrix;
 use crate::base::matrix::Matrix;
 use crate::base::pixel::Rgb8;
-use crate::base::source_map::Bend;
 use crate::steps::bands::{BandConvolve, BandMeasure, BandWarp};
+use crate::steps::filters::{Clahe, ClaheBlend, ClaheTables};
 use crate::steps::{
-    Border, BuiltIn, Compose, Convolve, Interpolation, Layer, Measure, PointOp, ResizeFilter, Warp, WarpMap,
+    Border, BuiltIn, Compose, Convolve, Distort, Interpolation, Layer, Measure, PointOp, ResizeFilter, Warp,
+    WarpMap,
 };
 
 /// The longest side of any picture within a plan, which keeps all index arithmetic in range.
@@ -118,6 +119,26 @@ impl Chain<'_> {
         self.picture.meta.scale(ratio, offset, Region::whole(size));
     }
 
+    /// Swaps rows and columns.
+    pub fn transpose(&mut self) {
+        const SWAP: Matrix = [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 0.0, 1.0]];
+        let before = self.size();
+        let size = before.transposed_if(true);
+        self.picture.transpose(self.draft);
+        self.picture.meta.geometry.push(&SWAP);
+        let point_map = PointMap {
+            point: &|[x, y]| [y, x],
+            keypoint_shift: [0.0; 2],
+            bends_lines: false,
+            mirrors: true,
+            visible: Region::whole(size),
+        };
+        let map = WarpMap::affine(&SWAP, size, Interpolation::Nearest);
+        for labels in &mut self.picture.meta.labels {
+            labels.follow(&point_map, GeometryChange::Warp(map, before));
+        }
+    }
+
     /// Adds a warp whose result has `size`. `forward` is the inverse of the warp's map, where that has a matrix.
     pub fn warp(&mut self, warp: Warp, forward: Option<Matrix>, size: Size) -> Result<()> {
         check_size(size)?;
@@ -126,7 +147,7 @@ impl Chain<'_> {
         let PictureMeta { geometry, labels, .. } = &mut self.picture.meta;
         match &forward {
             Some(forward) => geometry.push(forward),
-            None => geometry.push_bend(Bend { terms: warp.map.radial_terms(), size: before }),
+            None => geometry.push_bend(warp.map.bend(before)),
         }
         let point_map = PointMap {
             point: &|point| {
@@ -142,7 +163,11 @@ impl Chain<'_> {
         for labels in labels {
             labels.follow(&point_map, GeometryChange::Warp(warp.map, before));
         }
-        let step = self.bands().map_or(warp.into(), |bands| BandWarp::new(warp, bands).into());
+        let step = match (self.bands(), warp.map) {
+            (Some(bands), _) => BandWarp::new(warp, bands).into(),
+            (None, WarpMap::Distorted { .. }) => Distort(warp).into(),
+            (None, _) => warp.into(),
+        };
         self.picture.add_step(self.draft, step, size);
         Ok(())
     }
@@ -182,6 +207,14 @@ impl Chain<'_> {
         if !matches!(measure, Measure::Contrast(_)) {
             self.forget_source_range();
         }
+    }
+
+    /// Makes a table for each tile of one band, and applies those tables to it.
+    pub fn clahe(&mut self, clahe: Clahe) {
+        let input = self.picture.flush(self.draft);
+        let shape = Shape::Tensor(DType::I32, [clahe.table_words()].into());
+        let tables = self.draft.push(ClaheTables(clahe), &[input], [shape]);
+        self.picture.add_step_reading(self.draft, ClaheBlend(clahe).into(), tables);
     }
 
     /// Adds a convolution. `None` stands for one that changes nothing.

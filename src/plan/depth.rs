@@ -12,6 +12,10 @@ impl Chain<'_> {
         self.picture.shape.bands()
     }
 
+    pub fn pixel(&self) -> PixelType {
+        self.picture.shape.pixel()
+    }
+
     /// Queues a point operation on a general picture.
     pub fn band_op(&mut self, op: BandOp) {
         assert!(self.bands().is_some(), "8-bit RGB has point operations of its own");

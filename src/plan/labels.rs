@@ -43,7 +43,7 @@ const INTO_PIXEL: f64 = 1e-6;
 /// How far inside the right or the bottom edge a keypoint stays. An `f32` shows this on the longest side.
 const EDGE_MARGIN: f64 = 1.0 / 256.0;
 
-fn area([left, top, right, bottom]: [f64; 4]) -> f64 {
+pub(super) fn area([left, top, right, bottom]: [f64; 4]) -> f64 {
     (right - left).max(0.0) * (bottom - top).max(0.0)
 }
 
@@ -52,11 +52,11 @@ fn beyond_rounding(share: f64) -> f64 {
     if share > ROUNDING { share } else { 0.0 }
 }
 
-fn clip([left, top, right, bottom]: [f64; 4], Region { x, y }: Region) -> [f64; 4] {
+pub(super) fn clip([left, top, right, bottom]: [f64; 4], Region { x, y }: Region) -> [f64; 4] {
     [left.max(x.start as f64), top.max(y.start as f64), right.min(x.end as f64), bottom.min(y.end as f64)]
 }
 
-fn contains(Region { x, y }: Region, point: [f64; 2]) -> bool {
+pub(super) fn contains(Region { x, y }: Region, point: [f64; 2]) -> bool {
     (x.start as f64..x.end as f64).contains(&point[0]) && (y.start as f64..y.end as f64).contains(&point[1])
 }
 

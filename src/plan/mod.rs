@@ -4,6 +4,8 @@ mod chain;
 pub mod custom;
 mod depth;
 mod draft;
+mod foreground;
+mod holes;
 mod inverse;
 mod labels;
 mod layout;

@@ -185,6 +185,14 @@ impl PendingPicture {
         resample
     }
 
+    /// Makes the pending resampling swap rows and columns. No later resize joins it, since that would take its two passes
+    /// in the other order, and so round differently.
+    pub(super) fn transpose(&mut self, draft: &mut PlanDraft) {
+        let resample = *self.resample(draft, false);
+        self.resample = Some((Resample { transpose: !resample.transpose, ..resample }, true));
+        self.shape = self.shape.resized(self.size().transposed_if(true));
+    }
+
     /// Turns the pending work into steps, and gives the slot of their result.
     pub(super) fn flush(&mut self, draft: &mut PlanDraft) -> Slot {
         let bands = self.shape.bands();
@@ -204,6 +212,12 @@ impl PendingPicture {
             self.base = draft.push(step, &inputs, [self.shape.clone()]);
         }
         self.base
+    }
+
+    /// Adds a step that reads this picture and one `further` value, and keeps the picture's shape.
+    pub(super) fn add_step_reading(&mut self, draft: &mut PlanDraft, step: BuiltIn, further: Slot) {
+        let input = self.flush(draft);
+        self.base = draft.push(step, &[input, further], [self.shape.clone()]);
     }
 
     /// Adds a step that reads only this picture, and whose result has `size`.

@@ -17,7 +17,8 @@ pub struct AnnotationReader {
     label_configs: Vec<Vec<LabelConfig>>,
     /// Whether an operator reads the boxes, so that they are needed even if no output has them.
     operator_needs_boxes: bool,
-    /// Whether any output has masks.
+    operator_needs_masks: bool,
+    /// Whether any output has masks, or any operator needs them.
     pub reads_masks: bool,
     labels_on: Option<LabelsOn>,
     /// The most bytes that one image's masks may take.
@@ -42,10 +43,12 @@ impl AnnotationReader {
         let has_default_fill = |OutputConfig { labels, .. }: &&OutputConfig| {
             labels.masks == Some(Masks::Classes) && labels.mask_fill.is_none()
         };
+        let operator_needs_masks = graph.calls().any(|call| call.operator.role == OperatorRole::NeedsMasks);
         Self {
             label_configs: (0..images).map(label_configs_of).collect(),
             operator_needs_boxes: graph.calls().any(|call| call.operator.role == OperatorRole::NeedsBoxes),
-            reads_masks: outputs.iter().any(|output| output.labels.masks.is_some()),
+            operator_needs_masks,
+            reads_masks: operator_needs_masks || outputs.iter().any(|output| output.labels.masks.is_some()),
             labels_on: config.labels_on,
             max_mask_bytes: config
                 .limits
@@ -64,7 +67,7 @@ impl AnnotationReader {
         orientation: Orientation,
     ) -> Result<Option<TrackedAnnotations>> {
         let label_configs = &self.label_configs[image];
-        if label_configs.is_empty() && !self.operator_needs_boxes {
+        if label_configs.is_empty() && !self.operator_needs_boxes && !self.operator_needs_masks {
             return Ok(None);
         }
         let labelled = LabelledImage {
@@ -73,7 +76,7 @@ impl AnnotationReader {
             labels_on: self.labels_on,
             max_mask_bytes: self.max_mask_bytes,
         };
-        let masks = label_configs.iter().any(|config| config.masks.is_some());
+        let masks = self.operator_needs_masks || label_configs.iter().any(|config| config.masks.is_some());
         let Some(annotations) = annotate(labelled, masks)? else { return Ok(None) };
         let labels = TrackedAnnotations::new(annotations, labelled.upright());
         for config in label_configs {

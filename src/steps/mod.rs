@@ -7,6 +7,7 @@ mod compose;
 mod constant;
 mod convolve;
 pub mod encode;
+pub mod filters;
 mod measure;
 mod pixels;
 pub mod point;
@@ -19,13 +20,17 @@ use bands::{BandCompose, BandConvolve, BandMeasure, BandPointOps, BandResample, 
 pub use compose::{Compose, Layer};
 pub use constant::Constant;
 pub use convolve::Convolve;
+use filters::{
+    ClaheBlend, ClaheTables, ConvertLab, JpegBlocks, JpegColours, LinearFilter, Median, Morphology,
+    ReorderBands, ShotNoise,
+};
 pub use measure::Measure;
 pub use pixels::{StepInput, StepTarget, extrapolate};
 pub use point::{PointOp, PointOps};
 pub use resample::{Interpolation, Resample, ResizeFilter, fixed_ratio};
 pub use source_reader::SourceReader;
 pub use step::{BuiltInStep, InputSlots, StepKernel, StepProgram};
-pub use warp::{Border, Warp, WarpMap};
+pub use warp::{Border, Distort, Warp, WarpMap};
 
 step::built_in_steps! {
     "steps" with ["common.cl", "warp_map.cl", "frame.cl"] {
@@ -45,5 +50,18 @@ step::built_in_steps! {
         BandConvolve: "convolve_bands" in ["bands/convolve.cl"],
         BandCompose: "compose_bands" in ["bands/compose.cl"],
         BandMeasure: "measure_bands" in ["bands/measure.cl"],
+    }
+    "filters" with ["../floats.cl", "common.cl", "warp_map.cl", "bands/common.cl", "filters/common.cl"] {
+        Distort: "distort" in ["warp.cl", "distort.cl"],
+        LinearFilter: "linear_filter" in ["filters/linear.cl"],
+        Median: "median_filter" in ["filters/median.cl"],
+        Morphology: "morphology" in ["filters/morphology.cl"],
+        ConvertLab: "convert_lab" in ["filters/lab.cl"],
+        ClaheTables: "clahe_tables" in ["filters/clahe.cl"],
+        ClaheBlend: "clahe_blend" in [],
+        JpegBlocks: "jpeg_blocks" in ["filters/jpeg.cl"],
+        JpegColours: "jpeg_colours" in [],
+        ShotNoise: "shot_noise" in ["filters/shot_noise.cl"],
+        ReorderBands: "reorder_bands" in ["filters/reorder.cl"],
     }
 }

@@ -76,9 +76,17 @@ fn no_operator_causes_a_stray_access_or_race_on_windows_or_tiny_images() {
     for (at, size) in [[1, 1], [2, 3], [1, 17], [19, 1], [21, 26]].into_iter().enumerate() {
         write(&folder.path().join(format!("in/{at}.png")), png(at, size));
     }
-    // These need boxes, clips, a Rust program or larger images, and have no kernel to themselves.
-    let left_out =
-        ["random_iou_crop", "custom", "crop", "random_crop", "rearrange", "reverse_frames", "shuffle_frames"];
+    // These need boxes, masks, clips, a Rust program or larger images, and have no kernel to themselves.
+    let left_out = [
+        "random_iou_crop",
+        "mask_crop",
+        "custom",
+        "crop",
+        "random_crop",
+        "rearrange",
+        "reverse_frames",
+        "shuffle_frames",
+    ];
     let mut pipeline = r#"
         version = 1
         batch_size = 5
@@ -116,7 +124,18 @@ fn no_operator_causes_a_stray_access_or_race_on_windows_or_tiny_images() {
     write(&folder.path().join("pipeline.toml"), pipeline);
     let (statistics, _) = run(folder.path(), &["oclgrind", "--data-races", "--max-wgsize", "32"], "opencl:0");
     assert!(statistics["device"].as_str().unwrap().contains("Oclgrind"), "{statistics}");
-    for kernel in ["resample", "warp", "point_ops", "convolve", "compose", "measure", "custom"] {
+    for kernel in [
+        "resample",
+        "warp",
+        "point_ops",
+        "convolve",
+        "compose",
+        "measure",
+        "custom",
+        "distort",
+        "clahe_tables",
+        "jpeg_blocks",
+    ] {
         assert!(statistics["device_times"]["kernels"].get(kernel).is_some(), "{kernel}: {statistics}");
     }
 }

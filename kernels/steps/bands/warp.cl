@@ -4,7 +4,7 @@
 static float fetch_band(global uchar *work, global uchar *pictures, Step step, uint band, int x, int y)
 {
     global const long *map = AT(long, step.detail);
-    if (map[0] == PADDED_AFFINE && ((uint)x >= (uint)step.source_width || (uint)y >= (uint)step.source_height)) {
+    if (map[0] >= PADDED_AFFINE && ((uint)x >= (uint)step.source_width || (uint)y >= (uint)step.source_height)) {
         if (map[7] < 0)
             return AT(float, step.count)[band];
         x = beyond(map[7], x, step.source_width);
@@ -29,8 +29,10 @@ static float tap_weight(uint filter, float a, int fraction, int tap)
 kernel void warp_bands(STEP_ARGUMENTS)
 {
     EACH_NUMBER;
-    const bool is_padded = *AT(long, step.detail) == PADDED_AFFINE;
-    long2 position = locate(AT(long, step.detail), x, y, step.source_width, step.source_height);
+    global const long *map = AT(long, step.detail);
+    const bool is_padded = map[0] >= PADDED_AFFINE;
+    long2 position = map[0] < ELASTIC ? locate_plain(map, x, y, step.source_width, step.source_height)
+                                      : locate_distorted(map, x, y, step.source_width, step.source_height);
     const bool is_inside = (ulong)(position.x >> 16) < (ulong)step.source_width && (ulong)(position.y >> 16) < (ulong)step.source_height;
     float number = 0;
     if (!is_inside && !is_padded) {

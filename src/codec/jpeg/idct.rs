@@ -7,7 +7,7 @@ use super::frame::ZIGZAG;
 
 /// The weight of each frequency in the first four samples. In the last four, mirrored, the odd
 /// frequencies change sign.
-const BASIS: [[i16; 8]; 4] = [
+pub const BASIS: [[i16; 8]; 4] = [
     [8192, 11363, 10703, 9633, 8192, 6437, 4433, 2260],
     [8192, 9633, 4433, -2259, -8192, -11362, -10704, -6436],
     [8192, 6437, -4433, -11362, -8192, 2261, 10704, 9633],

@@ -20,9 +20,10 @@ pub mod writer;
 
 pub use frame::{Colour, Component, HuffmanPlace, JpegFrame, Process, ZIGZAG};
 pub use huffman::codes;
-pub use idct::SLOTS;
+pub use idct::{BASIS, SLOTS};
 pub use markers::header;
 pub use scan::unstuff;
+pub use standard::{QUANTISATION, quantisation_at};
 
 use super::{RowBuffer, ScratchNeeds};
 use crate::base::error::{Error, FailureCause, Result, error};

@@ -46,3 +46,10 @@ pub const QUANTISATION: [[u8; 64]; 2] = [
         99, 99, 99, 99, 99, 99, 99, 99,      99, 99, 99, 99, 99, 99, 99, 99,
     ],
 ];
+
+/// A table's steps at a `quality` from 1 to 100, scaled as libjpeg does.
+pub fn quantisation_at(table: &[u8; 64], quality: u8) -> [i32; 64] {
+    let quality = i32::from(quality);
+    let percent = if quality < 50 { 5000 / quality } else { 200 - 2 * quality };
+    table.map(|step| ((i32::from(step) * percent + 50) / 100).clamp(1, 255))
+}

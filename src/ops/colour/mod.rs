@@ -1,10 +1,12 @@
 //! Operators that change colours.
 
+mod clahe;
 mod enhance;
 mod hsv;
 mod jitter;
 mod levels;
 mod matrices;
+mod shuffle;
 mod vignette;
 
 pub use enhance::{brightness, contrast, saturation, sharpness};
@@ -20,6 +22,7 @@ pub const ALL: &[super::Operator] = &[
     matrices::COLOR_TWIST,
     matrices::COLOR_MATRIX,
     matrices::GRAYSCALE,
+    shuffle::CHANNEL_SHUFFLE,
     levels::GAMMA,
     levels::EXPOSURE,
     levels::SCALE_LEVELS,
@@ -29,6 +32,7 @@ pub const ALL: &[super::Operator] = &[
     levels::POSTERIZE,
     levels::SOLARIZE,
     levels::EQUALIZE,
+    clahe::CLAHE,
     levels::AUTOCONTRAST,
     enhance::SHARPNESS,
 ];

@@ -1,16 +1,17 @@
-//! The blurs: Gaussian, box and motion.
+//! The blurs: Gaussian, box, motion and median.
 
 use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::Convolve;
+use crate::steps::filters::Median;
 
 const KERNEL_SIZE: Parameter =
     required("kernel_size", ParameterKind::Odd(2), "One length, or `[along x, along y]`, as in torchvision.");
 
 pub const GAUSSIAN_BLUR: Operator = Operator {
     name: "gaussian_blur",
-    summary: "Blurs with a Gaussian. As in all blurs, the image's mirror image lies beyond its edge.",
+    summary: "Blurs with a Gaussian. As in the box and the motion blur, the image's mirror image lies beyond its edge.",
     example: "kernel_size = 13, sigma = 2.0",
     parameters: &[
         KERNEL_SIZE,
@@ -77,6 +78,21 @@ pub const MOTION_BLUR: Operator = Operator {
         let neighbour = |offset: i64| ([cos, -sin].map(|step| (step * offset as f64).round() as i64), 1.0);
         chain
             .convolve(Convolve::new(&offsets(args.number("kernel_size")).map(neighbour).collect::<Vec<_>>()));
+        Ok(())
+    },
+    ..DEFAULTS
+};
+
+pub const MEDIAN_BLUR: Operator = Operator {
+    name: "median_blur",
+    summary: "Takes the median of a square around each pixel, in each band. The outermost pixels go on beyond the edge.",
+    example: "kernel_size = 7",
+    parameters: &[required("kernel_size", ParameterKind::Odd(1), "The square's side."), P],
+    lower: |args, chain| {
+        let radius = args.number("kernel_size") as usize / 2;
+        if radius > 0 {
+            chain.step(Median { radius, pixel: chain.pixel() });
+        }
         Ok(())
     },
     ..DEFAULTS

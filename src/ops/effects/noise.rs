@@ -1,9 +1,10 @@
-//! Gaussian noise, and salt and pepper.
+//! Gaussian noise, shot noise, and salt and pepper.
 
 use super::fixed;
 use crate::ops::declare::*;
 use crate::steps::PointOp;
 use crate::steps::bands::BandOp;
+use crate::steps::filters::ShotNoise;
 use crate::steps::point::{Noise, Speckle};
 
 pub const GAUSSIAN_NOISE: Operator = Operator {
@@ -25,6 +26,25 @@ pub const GAUSSIAN_NOISE: Operator = Operator {
         let mean = fixed(255.0 * args.number("mean"), 8);
         let scale = fixed(255.0 * args.number("sigma") / Noise::SPREAD, 8);
         chain.point_op(PointOp::Noise(Noise { seed: args.seed(), mean, scale }));
+        Ok(())
+    },
+    ..DEFAULTS
+};
+
+pub const SHOT_NOISE: Operator = Operator {
+    name: "shot_noise",
+    summary: "Replaces each level with a Poisson draw of photons. Its light is its share of white to the power of 2.2.",
+    example: "scale = 0.05",
+    parameters: &[
+        required(
+            "scale",
+            one(real(0.000_001, 1000.0)),
+            "The light of one photon, where white is 1. More is noisier.",
+        ),
+        P,
+    ],
+    lower: |args, chain| {
+        chain.step(ShotNoise { seed: args.seed(), scale: args.number("scale") as f32, pixel: chain.pixel() });
         Ok(())
     },
     ..DEFAULTS

@@ -3,12 +3,14 @@
 mod affine;
 mod center_crop;
 mod crop;
+mod distort;
 mod filter_boxes;
 mod fit_bucket;
 mod flip;
 mod iou_crop;
 mod lens;
 mod letterbox;
+mod mask_crop;
 mod pad;
 mod perspective;
 mod random_crop;
@@ -16,6 +18,7 @@ mod random_resized_crop;
 mod rescale;
 mod resize;
 mod rotate;
+mod rotate90;
 mod scatter;
 mod warp_affine;
 
@@ -39,8 +42,10 @@ pub const ALL: &[super::Operator] = &[
     fit_bucket::FIT_BUCKET,
     pad::RANDOM_ZOOM_OUT,
     iou_crop::RANDOM_IOU_CROP,
+    mask_crop::MASK_CROP,
     filter_boxes::FILTER_BOXES,
     rotate::ROTATE,
+    rotate90::ROTATE90,
     affine::AFFINE,
     affine::RANDOM_AFFINE,
     warp_affine::WARP_AFFINE,
@@ -48,6 +53,8 @@ pub const ALL: &[super::Operator] = &[
     perspective::RANDOM_PERSPECTIVE,
     lens::FISHEYE,
     lens::LENS_CORRECTION,
+    distort::ELASTIC,
+    distort::GRID_DISTORTION,
     scatter::PIXEL_JITTER,
     scatter::PIXELATE,
 ];

@@ -36,7 +36,9 @@ pub struct MaxMagnitudes {
     pub degrees: f64,
     /// The distance of a factor from 1.
     pub enhancement: f64,
-    /// The bits that posterizing drops.
+    /// The bits that posterizing keeps at the weakest bin.
+    pub most_bits: f64,
+    /// The bits that it drops of those.
     pub lost_bits: f64,
 }
 
@@ -46,6 +48,7 @@ pub const STANDARD: MaxMagnitudes = MaxMagnitudes {
     shift: |len| 150.0 / 331.0 * len as f64,
     degrees: 30.0,
     enhancement: 0.9,
+    most_bits: 8.0,
     lost_bits: 4.0,
 };
 
@@ -93,7 +96,8 @@ impl PolicyChange {
             Self::Sharpness => sharpness(chain, factor)?,
             Self::Posterize => posterize(
                 chain,
-                (8.0 - strength.0 as f64 * limits.lost_bits / (strength.1 - 1) as f64).round_ties_even(),
+                (limits.most_bits - strength.0 as f64 * limits.lost_bits / (strength.1 - 1) as f64)
+                    .round_ties_even(),
             )?,
             Self::Solarize => solarize(chain, 255.0 * linspace(1.0, 0.0, strength)),
             Self::AutoContrast => chain.measure(Measure::Autocontrast),

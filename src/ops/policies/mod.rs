@@ -1,5 +1,6 @@
 //! Operators that choose and run others.
 
+mod aug_mix;
 mod change;
 mod learned;
 mod nesting;
@@ -13,6 +14,7 @@ pub const ALL: &[super::Operator] = &[
     sampled::RAND_AUGMENT,
     sampled::TRIVIAL_AUGMENT,
     learned::AUTO_AUGMENT,
+    aug_mix::AUG_MIX,
     timm::TIMM_RAND_AUGMENT,
     timm::TIMM_CHANGE,
 ];

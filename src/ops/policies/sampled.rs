@@ -74,8 +74,14 @@ pub const RAND_AUGMENT: Operator = Operator {
 };
 
 /// The magnitudes of TrivialAugment.
-const WIDE: MaxMagnitudes =
-    MaxMagnitudes { shear: 0.99, shift: |_| 32.0, degrees: 135.0, enhancement: 0.99, lost_bits: 6.0 };
+const WIDE: MaxMagnitudes = MaxMagnitudes {
+    shear: 0.99,
+    shift: |_| 32.0,
+    degrees: 135.0,
+    enhancement: 0.99,
+    lost_bits: 6.0,
+    ..STANDARD
+};
 
 pub const TRIVIAL_AUGMENT: Operator = Operator {
     name: "trivial_augment",

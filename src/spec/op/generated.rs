@@ -55,6 +55,18 @@ choices! {
 }
 
 choices! {
+    /// The values of `element`.
+    Element {
+        /// `rectangle` in a pipeline file.
+        Rectangle = "rectangle",
+        /// `ellipse` in a pipeline file.
+        Ellipse = "ellipse",
+        /// `cross` in a pipeline file.
+        Cross = "cross",
+    }
+}
+
+choices! {
     /// The values of `policy`.
     Policy {
         /// `imagenet` in a pipeline file.
@@ -103,6 +115,16 @@ choices! {
         PosterizeOriginal = "posterize_original",
         /// `desaturate` in a pipeline file.
         Desaturate = "desaturate",
+    }
+}
+
+choices! {
+    /// The values of `pixels`.
+    Pixels {
+        /// `rgb8` in a pipeline file.
+        Rgb8 = "rgb8",
+        /// `float` in a pipeline file.
+        Float = "float",
     }
 }
 
@@ -368,6 +390,23 @@ operator! {
 }
 
 operator! {
+    /// Draws one of the pixels at which the mask has an object, and cuts out a rectangle around it, moved to
+    /// lie within the image. Without such a pixel the rectangle lies anywhere.
+    ///
+    /// - `size`: `[height, width]`, or one number for a square. Takes 1 or 2 values, each a whole number from
+    ///   1 to 65535.
+    mask_crop(size: impl Integers1Or2) -> MaskCrop;
+    /// The classes that are no objects, beside the background. Takes a list of values, each a whole number
+    /// from -2147483648 to 2147483647.
+    ignore: impl Integers,
+    /// Whether the pixel is the rectangle's centre. Otherwise it has a random place within it. Takes `true`
+    /// or `false`. Default: `true`.
+    centered: bool,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
     /// Drops the objects whose boxes are too small, too thin or too much cut off at this point. Pixels stay
     /// as they are. To judge only the result, use an output's `min_size` and `min_visibility`.
     filter_boxes() -> FilterBoxes;
@@ -401,6 +440,19 @@ operator! {
     /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
     /// whole number from 0 to 255. Default: `0`.
     fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Turns the image counter-clockwise by right angles, exactly. An odd number of turns swaps height and
+    /// width.
+    rotate90() -> Rotate90;
+    /// By default it is drawn evenly from 0 to 3. Takes a whole number from -3 to 3.
+    turns: impl Integer,
+    /// The chance that rows and columns are swapped first. With 0.5, all eight symmetries of a square are
+    /// drawn. Takes a number from 0 to 1. Default: `0.0`.
+    transpose: impl Number,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -554,6 +606,58 @@ operator! {
 }
 
 operator! {
+    /// Moves each pixel by smooth noise, which has the spread and the smoothness of white noise under a
+    /// Gaussian blur. The moves' standard deviation is 0.081 `alpha` / `sigma` pixels. Filters and padding
+    /// are those of `warp_affine`.
+    elastic() -> Elastic;
+    /// The width of the white noise's range in pixels, as in torchvision: one number, or `[along x, along
+    /// y]`. Takes 1 or 2 values, each a number from 0 to 100000. Default: `50.0`.
+    alpha: impl Numbers1Or2,
+    /// The blur's standard deviation, in pixels. Takes a number from 1 to 1000. Default: `5.0`.
+    sigma: impl Number,
+    /// Gives the moves the lesser spread of normal noise that is scaled to just fit that range, as in
+    /// Albumentations. Otherwise the noise is even. Takes `true` or `false`. Default: `false`.
+    normal: bool,
+    /// Whether x and y take the same noise. Takes `true` or `false`. Default: `false`.
+    diagonal: bool,
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"bilinear"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// `fill`, the outermost pixels, or the mirror image without or with those. Takes `constant`, `edge`,
+    /// `reflect`, `symmetric`. Default: `"constant"`.
+    padding_mode: PaddingMode,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Cuts the image into columns and rows, and stretches or squeezes each by its own factor, as
+    /// Albumentations does. Filters and padding are those of `warp_affine`.
+    grid_distortion() -> GridDistortion;
+    /// The number of columns and of rows, beside any remainder. Takes a whole number from 1 to 256. Default:
+    /// `5`.
+    steps: impl Integer,
+    /// Each shows its own length of the image, times 1 plus a draw from this range. Takes `[low, high]`, each
+    /// a number from -1 to 1. Default: `[-0.3, 0.3]`.
+    limit: [impl Number; 2],
+    /// Whether those lengths are scaled so that they add up to the image's. Takes `true` or `false`. Default:
+    /// `true`.
+    normalized: bool,
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"bilinear"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// `fill`, the outermost pixels, or the mirror image without or with those. Takes `constant`, `edge`,
+    /// `reflect`, `symmetric`. Default: `"constant"`.
+    padding_mode: PaddingMode,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
     /// Gives each pixel the colour of a random neighbour. Masks follow; boxes and keypoints stay.
     pixel_jitter() -> PixelJitter;
     /// The greatest distance on each axis. It stops at the edge. Takes a whole number from 0 to 255. Default:
@@ -600,7 +704,7 @@ operator! {
 }
 
 operator! {
-    /// Turns the hue, by way of 8-bit HSV.
+    /// Turns the hue, by way of HSV with the picture's depth.
     ///
     /// - `factor`: The share of a full turn. Takes a number from -0.5 to 0.5.
     hue(factor: impl Number) -> Hue;
@@ -675,7 +779,14 @@ operator! {
 }
 
 operator! {
-    /// Raises each level, as a share of 255, to a power.
+    /// Puts the bands in a random order, which may be the one that they have. Alpha stays last.
+    channel_shuffle() -> ChannelShuffle;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Raises each level, as a share of white, to a power.
     ///
     /// - `gamma`: Above 1 it darkens. Takes a number from 0 to 100.
     gamma(gamma: impl Number) -> Gamma;
@@ -695,7 +806,7 @@ operator! {
 }
 
 operator! {
-    /// Multiplies each level, adds an offset, and rounds down.
+    /// Multiplies each level, and adds an offset. 8-bit RGB is then rounded down.
     scale_levels() -> ScaleLevels;
     /// For all channels. Takes a number from -100 to 100. Default: `1.0`.
     multiplier: impl Number,
@@ -725,7 +836,7 @@ operator! {
 }
 
 operator! {
-    /// Takes each level from 255.
+    /// Takes each level from white.
     invert() -> Invert;
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
@@ -752,15 +863,32 @@ operator! {
 operator! {
     /// Spreads each channel's levels so that its histogram is even.
     equalize() -> Equalize;
-    /// Whose table it is. OpenCV's counts each level's own pixels too. Takes `pillow`, `opencv`. Default:
-    /// `"pillow"`.
+    /// Whose table it is. OpenCV's counts each level's own pixels too. Other pictures than 8-bit RGB get that
+    /// one. Takes `pillow`, `opencv`. Default: `"pillow"`.
     method: Method,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
 
 operator! {
-    /// Stretches each channel so that its levels run from 0 to 255.
+    /// Contrast-limited adaptive histogram equalization, as in OpenCV, with a bin for each whole number of up
+    /// to 16 bits. A band of floats or of wider numbers gets 65,536 bins over its own range.
+    clahe() -> Clahe;
+    /// The most that a bin counts, as a multiple of an even histogram's. 0 is no limit. Takes a number from 0
+    /// to 65536. Default: `4.0`.
+    clip_limit: impl Number,
+    /// `[rows, columns]`, or one number for both. Takes 1 or 2 values, each a whole number from 1 to 64.
+    /// Default: `8`.
+    tiles: impl Integers1Or2,
+    /// Equalizes red, green and blue apart, as other bands always are. Otherwise RGB is clipped to black and
+    /// white, and only its lightness in Lab is equalized. Takes `true` or `false`. Default: `false`.
+    per_band: bool,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Stretches each channel so that its levels run from 0 to white.
     autocontrast() -> Autocontrast;
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
@@ -776,7 +904,8 @@ operator! {
 }
 
 operator! {
-    /// Blurs with a Gaussian. As in all blurs, the image's mirror image lies beyond its edge.
+    /// Blurs with a Gaussian. As in the box and the motion blur, the image's mirror image lies beyond its
+    /// edge.
     ///
     /// - `kernel_size`: One length, or `[along x, along y]`, as in torchvision. Takes 1 or 2 values, each an
     ///   odd number from 1 to 255.
@@ -811,13 +940,97 @@ operator! {
 }
 
 operator! {
+    /// Takes the median of a square around each pixel, in each band. The outermost pixels go on beyond the
+    /// edge.
+    ///
+    /// - `kernel_size`: The square's side. Takes an odd number from 1 to 255.
+    median_blur(kernel_size: impl Integer) -> MedianBlur;
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Takes the lowest of each pixel's neighbours, in each band. Labels stay as they are.
+    ///
+    /// - `kernel_size`: One length, or `[along x, along y]`. An even one reaches further to the left or the
+    ///   top. Takes 1 or 2 values, each a whole number from 1 to 255.
+    erode(kernel_size: impl Integers1Or2) -> Erode;
+    /// The shape of the neighbourhood, as OpenCV draws it. Takes `rectangle`, `ellipse`, `cross`. Default:
+    /// `"rectangle"`.
+    element: Element,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Takes the highest of each pixel's neighbours, in each band. Labels stay as they are.
+    ///
+    /// - `kernel_size`: One length, or `[along x, along y]`. An even one reaches further to the left or the
+    ///   top. Takes 1 or 2 values, each a whole number from 1 to 255.
+    dilate(kernel_size: impl Integers1Or2) -> Dilate;
+    /// The shape of the neighbourhood, as OpenCV draws it. Takes `rectangle`, `ellipse`, `cross`. Default:
+    /// `"rectangle"`.
+    element: Element,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Lays weights over each pixel's neighbours and adds the products, as OpenCV's `filter2D` does. The
+    /// weights are neither mirrored nor normalised. The image's mirror image lies beyond its edge, and alpha
+    /// stays.
+    ///
+    /// - `weights`: Row after row. An even side reaches further to the left or the top. Takes a list of
+    ///   values, each a number from -1000000 to 1000000.
+    filter(weights: impl Numbers) -> Filter;
+    /// The weights in a row. Without it they form a square. Takes a whole number from 1 to 255.
+    columns: impl Integer,
+    /// Is added to each sum, in levels. Takes a number from -4096 to 4096. Default: `0.0`.
+    offset: impl Number,
+    /// The share of the result. The rest is the image as it was. Takes a number from -1000000 to 1000000.
+    /// Default: `1.0`.
+    amount: impl Number,
+    /// Are multiplied by `variation`, and added to `weights`. Takes a list of values, each a number from
+    /// -1000000 to 1000000.
+    varied_weights: impl Numbers,
+    /// With a draw here, one number changes several weights. Takes a number from -1000000 to 1000000.
+    /// Default: `1.0`.
+    variation: impl Number,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Gives the pixels that libjpeg would, after saving the image with halved chroma and reading it again.
+    ///
+    /// - `quality`: libjpeg's. A range is `{ uniform = [low, high] }`. Takes a whole number from 1 to 100.
+    jpeg_compression(quality: impl Integer) -> JpegCompression;
+    /// Codes red as blue and blue as red, as Albumentations does by giving RGB to OpenCV. Takes `true` or
+    /// `false`. Default: `false`.
+    bgr: bool,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
     /// Adds its own noise to each level, and clips. The noise is a smoothed sum of 32 coins, which is normal
     /// to within 0.3% in any quantile's probability.
     gaussian_noise() -> GaussianNoise;
-    /// As a share of 255. Takes a number from -1 to 1. Default: `0.0`.
+    /// As a share of white. Takes a number from -1 to 1. Default: `0.0`.
     mean: impl Number,
-    /// The standard deviation, as a share of 255. Takes a number from 0 to 1. Default: `0.1`.
+    /// The standard deviation, as a share of white. Takes a number from 0 to 1. Default: `0.1`.
     sigma: impl Number,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Replaces each level with a Poisson draw of photons. Its light is its share of white to the power of
+    /// 2.2.
+    ///
+    /// - `scale`: The light of one photon, where white is 1. More is noisier. Takes a number from 0.000001 to
+    ///   1000.
+    shot_noise(scale: impl Number) -> ShotNoise;
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -893,14 +1106,45 @@ operator! {
     /// Its colour in levels, before any normalisation, or even noise. Takes 1 or 3 values, each a whole
     /// number from 0 to 255; or `random`. Default: `0`.
     value: impl ColorOrRandom,
-    /// Adds normal noise with this standard deviation to `value`, in levels, and clips it. Takes 1 or 3
-    /// values, each a number from 0 to 255.
+    /// Adds normal noise with this standard deviation to `value`, in levels. Takes 1 or 3 values, each a
+    /// number from 0 to 255.
     sigma: impl Numbers1Or3,
     /// Whether each pixel draws that noise. Otherwise each rectangle draws one colour. Takes `true` or
     /// `false`. Default: `true`.
     per_pixel: bool,
+    /// Whether that noise stays within black and white. Otherwise the picture becomes floats, with 1 for
+    /// white. Takes `true` or `false`. Default: `true`.
+    clip: bool,
     /// The number of rectangles. It divides each one's area. Takes a whole number from 1 to 64. Default: `1`.
     count: impl Integer,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
+    /// Paints over rectangles of random sizes and places, which may overlap.
+    coarse_dropout() -> CoarseDropout;
+    /// The range of their number. Takes `[low, high]`, each a whole number from 0 to 1024. Default: `[1, 2]`.
+    holes: [impl Number; 2],
+    /// The range of each one's height, as a share of the image's. Takes `[low, high]`, each a number from 0
+    /// to 65535. Default: `[0.1, 0.2]`.
+    height: [impl Number; 2],
+    /// The range of each one's width, as a share of the image's. Takes `[low, high]`, each a number from 0 to
+    /// 65535. Default: `[0.1, 0.2]`.
+    width: [impl Number; 2],
+    /// Whether those two are in pixels instead. Takes `true` or `false`. Default: `false`.
+    in_pixels: bool,
+    /// Their colour in levels, or even noise. Takes 1 or 3 values, each a whole number from 0 to 255; or
+    /// `random`. Default: `0`.
+    value: impl ColorOrRandom,
+    /// Whether each pixel draws that noise. Otherwise each rectangle draws one colour. Takes `true` or
+    /// `false`. Default: `true`.
+    per_pixel: bool,
+    /// Whether masks get their fill in the rectangles. Takes `true` or `false`. Default: `false`.
+    hide_masks: bool,
+    /// Whether keypoints in the rectangles are hidden, and each box shrinks to what is left of it. Takes
+    /// `true` or `false`. Default: `false`.
+    hide_objects: bool,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -1086,6 +1330,31 @@ operator! {
 }
 
 operator! {
+    /// AugMix: blends the image with several copies, each after its own random changes. Labels stay as they
+    /// are. One change is `posterize`, which works on 8 bits.
+    aug_mix() -> AugMix;
+    /// Each change draws one of this many strengths, of 10. Takes a whole number from 1 to 10. Default: `3`.
+    severity: impl Integer,
+    /// The number of copies. Takes a whole number from 1 to 16. Default: `3`.
+    mixture_width: impl Integer,
+    /// The changes of each copy. By default each draws from 1 to 3. Takes a whole number from 1 to 16.
+    chain_depth: impl Integer,
+    /// The parameter of the weights' Dirichlet distributions. Takes a number from 0.001 to 1000. Default:
+    /// `1.0`.
+    alpha: impl Number,
+    /// Whether brightness, saturation, contrast and sharpness are among the changes. Takes `true` or `false`.
+    /// Default: `true`.
+    all_ops: bool,
+    /// The filter. None antialiases. Takes `nearest`, `bilinear`, `bicubic`. Default: `"bilinear"`.
+    interpolation: Interpolation,
+    /// What shows where the image does not: a grey, or `[red, green, blue]`. Takes 1 or 3 values, each a
+    /// whole number from 0 to 255. Default: `0`.
+    fill: impl Integers1Or3,
+    /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
+    p: impl Number,
+}
+
+operator! {
     /// RandAugment as timm has it: several changes, each drawn from 15. `rand-m9-mstd0.5-inc1` is `magnitude
     /// = 9`, `magnitude_std = 0.5` and `increasing = true`.
     timm_rand_augment() -> TimmRandAugment;
@@ -1158,6 +1427,9 @@ operator! {
     search: impl Texts,
     /// Further build options. Takes text.
     options: &str,
+    /// How images come and go: as 8-bit RGB, or as a float for each band, in the file's own numbers. Takes
+    /// `rgb8`, `float`. Default: `"rgb8"`.
+    pixels: Pixels,
     /// The form of each, in order. By default there is one, like the first input. Takes a table of results.
     results: impl Into<Param>,
     /// Each may be a draw. Takes a table of `int`, `float` and `bool` values.
@@ -1176,6 +1448,9 @@ operator! {
     ///
     /// - `name`: The name that `Spec::operator` gave it. Takes text.
     custom(name: &str) -> Custom;
+    /// How images come and go: as 8-bit RGB, or as a float for each band, in the file's own numbers. Takes
+    /// `rgb8`, `float`. Default: `"rgb8"`.
+    pixels: Pixels,
     /// The form of each, in order. By default there is one, like the first input. Takes a table of results.
     results: impl Into<Param>,
     /// Each may be a draw. Takes a table of `int`, `float` and `bool` values.

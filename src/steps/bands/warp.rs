@@ -23,7 +23,7 @@ impl BandWarp {
     #[inline(always)]
     fn pixel<'a>(&'a self, input: &StepInput<'a>, mut x: i64, mut y: i64) -> &'a [f32] {
         let (width, height) = (input.size.width as i64, input.size.height as i64);
-        if let WarpMap::PaddedAffine { border, .. } = self.warp.map
+        if let WarpMap::PaddedAffine { border, .. } | WarpMap::Distorted { border, .. } = self.warp.map
             && !((0..width).contains(&x) && (0..height).contains(&y))
         {
             let Some(border) = border else { return &self.fill };
@@ -46,7 +46,8 @@ impl BandWarp {
             [0.0, far, near, 0.0]
         } else {
             // Keys's cubic, as OpenCV has it for a padded input and Pillow otherwise.
-            let a = if matches!(self.warp.map, WarpMap::PaddedAffine { .. }) { -0.75 } else { -1.0 };
+            let is_padded = matches!(self.warp.map, WarpMap::PaddedAffine { .. } | WarpMap::Distorted { .. });
+            let a = if is_padded { -0.75 } else { -1.0 };
             let (first, last) = (a * near * far * far, a * near * near * far);
             let eased = near * near * (3.0 - 2.0 * near);
             [first, 1.0 - eased - last, eased - first, last]
@@ -84,6 +85,7 @@ vectorised! {
         // The filter applies the padding itself, to each pixel that it reads.
         let (map, is_padded) = match step.warp.map {
             WarpMap::PaddedAffine { rows, .. } => (WarpMap::Affine(rows), true),
+            WarpMap::Distorted { distortion, .. } => (WarpMap::Distorted { distortion, border: None }, true),
             map => (map, false),
         };
         for (y, row) in target.band_rows(bands) {

@@ -1,8 +1,10 @@
 //! The maps from a warp's result to its input. Positions are whole numbers, so that every device picks the same pixel.
 
+use crate::base::distortion::Distortion;
 use crate::base::geometry::{Region, Size, Span, reflect};
 use crate::base::matrix::{self, Matrix};
 use crate::base::random::hash;
+use crate::base::source_map::Bend;
 use crate::steps::Interpolation;
 
 /// How padding continues the image beyond its edge.
@@ -33,6 +35,8 @@ pub enum WarpMap {
     /// The `rows` of an affine map onto an input that is padded as `border` says, or else with the fill. It is sampled
     /// with OpenCV's filters, which read the padding too.
     PaddedAffine { rows: [[i64; 3]; 2], border: Option<Border> },
+    /// A distortion of an input that is padded and sampled as that of [`WarpMap::PaddedAffine`].
+    Distorted { distortion: Distortion, border: Option<Border> },
 }
 
 /// Half a pixel, with 16 fractional bits.
@@ -126,6 +130,12 @@ impl WarpMap {
                 centre(border.pixel(dot(first) >> 32, width)),
                 centre(border.pixel(dot(second) >> 32, height)),
             ],
+            Self::Distorted { distortion, border } => {
+                let [across, down] = distortion.position(x, y, size);
+                border.map_or([across, down], |border| {
+                    [centre(border.pixel(across >> 16, width)), centre(border.pixel(down >> 16, height))]
+                })
+            }
             Self::Pad { corner, border } => {
                 [centre(border.pixel(x - corner[0], width)), centre(border.pixel(y - corner[1], height))]
             }
@@ -133,13 +143,24 @@ impl WarpMap {
     }
 
     /// The factors of 1, r² and r⁴ of a radial map. Any other map has those that move no point.
-    pub fn radial_terms(&self) -> [f64; 3] {
+    fn radial_terms(&self) -> [f64; 3] {
         let Self::Radial { terms, .. } = self else { return [1.0, 0.0, 0.0] };
         terms.map(|term| term as f64 / f64::from(1 << 24))
     }
 
+    /// The way back to an input of `size`, for the maps that have no matrix.
+    pub(crate) fn bend(&self, size: Size) -> Bend {
+        match *self {
+            Self::Distorted { distortion, .. } => Bend::Distorted { distortion, size },
+            _ => Bend::Radial { terms: self.radial_terms(), size },
+        }
+    }
+
     /// Where a point of the input of `size` goes, for the maps that have no matrix.
     pub fn forward(&self, point: [f64; 2], size: Size) -> [f64; 2] {
+        if let Self::Distorted { distortion, .. } = self {
+            return distortion.forward(point, size);
+        }
         let Self::Radial { .. } = self else { return point };
         let [constant, linear, quadratic] = self.radial_terms();
         let factor = |radius: f64| constant + radius.powi(2) * (linear + radius.powi(2) * quadratic);
@@ -191,7 +212,7 @@ impl WarpMap {
             |row: [i64; 3]| corners.iter().map(move |(x, y)| (row[0] * x + row[1] * y + row[2]).signum());
         match *self {
             WarpMap::Jitter { radius, .. } => window.grown(Size::new(radius as usize, radius as usize), size),
-            WarpMap::Radial { .. } | WarpMap::Pad { .. } => Region::whole(size),
+            WarpMap::Radial { .. } | WarpMap::Pad { .. } | WarpMap::Distorted { .. } => Region::whole(size),
             WarpMap::PaddedAffine { rows, border } => {
                 let region = WarpMap::Affine(rows).input_region(window, size);
                 // A mirror image can show any part of an axis on which the window reaches the edge.

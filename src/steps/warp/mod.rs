@@ -3,13 +3,16 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 mod cpu;
+mod distort;
 mod map;
 mod padded;
 
+pub use distort::Distort;
 pub use map::{Border, WarpMap};
 
 use super::encode::{Encoder, StepArguments, StepWindows};
 use super::{BuiltInStep, Interpolation, StepInput, StepTarget};
+use crate::base::distortion::{Distortion, Elastic, Grid};
 use crate::base::geometry::{Region, Size};
 use crate::base::pixel::Rgb8;
 use crate::runtime::host::BumpAllocator;
@@ -32,6 +35,9 @@ impl BuiltInStep for Warp {
     fn run(&self, inputs: &[StepInput], target: StepTarget, _: &mut BumpAllocator) {
         match self.map {
             WarpMap::PaddedAffine { rows, border } => padded::warp(self, rows, border, inputs[0], target),
+            WarpMap::Distorted { distortion, border } => {
+                padded::distort(self, &distortion, border, inputs[0], target)
+            }
             _ => cpu::warp(self, inputs[0], target),
         }
     }
@@ -59,6 +65,18 @@ impl WarpMap {
             Self::Pad { corner: [x, y], border } => with(4, &[x, y, border as i64]),
             Self::PaddedAffine { rows: [[a, b, c], [d, e, f]], border } => {
                 with(5, &[a, b, c, d, e, f, border.map_or(-1, |border| border as i64)])
+            }
+            // The border has the same place in all maps that pad.
+            Self::Distorted { distortion, border } => {
+                let border = border.map_or(-1, |border| border as i64);
+                match distortion {
+                    Distortion::Elastic(Elastic { seed, frequency, amplitude: [x, y], is_diagonal }) => {
+                        with(6, &[seed.into(), frequency, x, y, is_diagonal.into(), 0, border])
+                    }
+                    Distortion::Grid(Grid { seed, steps, least, spread, scale: [x, y], is_normalized }) => {
+                        with(7, &[seed.into(), steps, least, spread, x, y, border, is_normalized.into()])
+                    }
+                }
             }
         }
     }

@@ -1,6 +1,7 @@
-//! Affine warps of a padded input on the CPU, with OpenCV's filters. `kernels/steps/warp.cl` has the same arithmetic.
+//! Warps of a padded input on the CPU, with OpenCV's filters. `kernels/steps/warp.cl` has the same arithmetic.
 
 use super::{Border, Warp, WarpMap};
+use crate::base::distortion::Distortion;
 use crate::base::pixel::Rgb8;
 use crate::base::simd::vectorised;
 use crate::steps::pixels::{join, split};
@@ -95,6 +96,22 @@ impl Padded<'_> {
         }
         pixels
     }
+
+    /// Writes the pixels at up to [`LANES`] positions.
+    #[inline(always)]
+    fn write(&self, positions: &[[i64; 2]], filter: Interpolation, into: &mut [Rgb8]) {
+        match filter {
+            Interpolation::Nearest => {
+                for (into, [x, y]) in into.iter_mut().zip(positions) {
+                    *into = self.pixel(*x >> 16, *y >> 16);
+                }
+            }
+            Interpolation::Bilinear => {
+                into.copy_from_slice(&self.sample(positions, |near| [4096 - near, near])[..positions.len()]);
+            }
+            _ => into.copy_from_slice(&self.sample(positions, cubic_weights)[..positions.len()]),
+        }
+    }
 }
 
 /// The weights of the four pixels around a position, by Keys's cubic with a = -0.75.
@@ -130,17 +147,31 @@ vectorised! {
                 for (x, position) in (first..).zip(&mut *positions) {
                     *position = WarpMap::Affine(rows).position(x, y as i64, padded.input.size);
                 }
-                match filter {
-                    Interpolation::Nearest => {
-                        for (into, [x, y]) in into.iter_mut().zip(positions) {
-                            *into = padded.pixel(*x >> 16, *y >> 16);
-                        }
-                    }
-                    Interpolation::Bilinear => {
-                        into.copy_from_slice(&padded.sample(positions, |near| [4096 - near, near])[..positions.len()]);
-                    }
-                    _ => into.copy_from_slice(&padded.sample(positions, cubic_weights)[..positions.len()]),
-                }
+                padded.write(positions, filter, into);
+            }
+        }
+    }
+}
+
+pub(super) fn distort(
+    step: &Warp,
+    distortion: &Distortion,
+    border: Option<Border>,
+    input: StepInput,
+    target: StepTarget,
+) {
+    distort_rows(&Padded { input, border, fill: step.fill }, distortion, step.filter, target);
+}
+
+vectorised! {
+    fn distort_rows(padded: &Padded<'_>, distortion: &Distortion, filter: Interpolation, target: StepTarget<'_>) {
+        let left = target.window.x.start as i64;
+        let mut positions = [[0; 2]; LANES];
+        for (y, row) in target.rows() {
+            for (first, into) in (left..).step_by(LANES).zip(row.chunks_mut(LANES)) {
+                let positions = &mut positions[..into.len()];
+                distortion.line(first, y as i64, padded.input.size, positions);
+                padded.write(positions, filter, into);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The forward DCT and the quantisation of eight blocks at once.
 
-use crate::codec::jpeg::ZIGZAG;
+use crate::codec::jpeg::{ZIGZAG, quantisation_at};
 
 /// The blocks that are transformed side by side.
 pub const LANES: usize = 8;
@@ -30,9 +30,7 @@ pub struct Quantiser {
 impl Quantiser {
     /// Scales a table, which is in the order of rows, as libjpeg does.
     pub fn new(table: &[u8; 64], quality: u8) -> Self {
-        let quality = i32::from(quality);
-        let percent = if quality < 50 { 5000 / quality } else { 200 - 2 * quality };
-        let steps = table.map(|step| ((i32::from(step) * percent + 50) / 100).clamp(1, 255));
+        let steps = quantisation_at(table, quality);
         let in_lanes = |values: [i32; 64]| bytemuck::cast(values.map(|value| [value; LANES]));
         Self {
             steps: ZIGZAG.map(|index| steps[usize::from(index)] as u8),
