@@ -213,6 +213,43 @@ OF_RECIPES = [
           libraries.timm_change, magnitude=7),
 ]  # fmt: skip
 
+RELIEF = [[-2, -1, 0.3], [-1, 1.1, 1], [0, 1, 2]]
+EVEN_GRID = {"steps": 1, "limit": [0.13, 0.13], "normalized": False, "fill": TEAL}
+
+FILTERS_AND_DISTORTIONS = [
+    Case(op("clahe"), libraries.clahe),
+    Case(op("clahe", clip_limit=20.5, tiles=[3, 1]), libraries.clahe),
+    Case(op("clahe", clip_limit=0, tiles=[2, 5], per_band=True), libraries.clahe),
+    *each("jpeg_compression", "quality", [1, 49, 100], libraries.jpeg_compression),
+    Case(op("jpeg_compression", quality=75, bgr=True), libraries.jpeg_compression),
+    *each("median_blur", "kernel_size", [1, 3, 11, 13], libraries.median_blur),
+    *each("erode", "element", ["rectangle", "ellipse", "cross"], libraries.morphology, kernel_size=[7, 4]),
+    *each("dilate", "kernel_size", [1, [2, 3], [5, 1], 9], libraries.morphology, element="ellipse"),
+    Case(op("dilate", kernel_size=[1, 6]), libraries.morphology),
+    Case(op("filter", weights=RELIEF, offset=20, amount=0.7), libraries.linear_filter, 0.501),
+    Case(op("filter", weights=[[0.5, 0, -1, 0.2], [0.1, 1, 0, 0]], columns=4),
+         libraries.linear_filter, 0.501),
+    *each("shot_noise", "scale", [0.2, 0.01], references.whole_photons, 0.501),
+    Case(op("channel_shuffle"), libraries.channel_shuffle),
+    *(
+        Case(op("coarse_dropout", holes=[3, 5], height=[0.1, 0.6], **paint), references.painted_over, 0, GREY)
+        for paint in ({"value": TEAL}, {"value": "random"}, {"value": "random", "per_pixel": False})
+    ),
+    *each("rotate90", "turns", [-1, 0, 1, 2], libraries.rotate90),
+    *each("rotate90", "turns", [0, 1, 2, 3], libraries.rotate90, transpose=1),
+    Case(op("elastic", interpolation="nearest", padding_mode="edge"), references.among_neighbours),
+    Case(op("elastic", alpha=0, interpolation="bicubic"), like()),
+    *each("grid_distortion", "padding_mode", MODES, libraries.even_grid, 1,
+          interpolation="bilinear", **EVEN_GRID),
+    Case(op("grid_distortion", interpolation="bicubic", **EVEN_GRID), libraries.even_grid, 1),
+    Case(op("mask_crop", size=1), framed),
+    Case(op("aug_mix", severity=10, mixture_width=1, chain_depth=1, interpolation="nearest"),
+         libraries.aug_mix, 0.51),
+]  # fmt: skip
+
+# These need a source with labels.
+NEED_LABELS = ("random_iou_crop", "mask_crop")
+
 # Each of these has a pipeline to itself, with batches of four.
 MIXING = [
     Case(op("mixup", alpha=2), references.mixup, 0.51),
@@ -241,5 +278,5 @@ ON_CLIPS = [
 # The command has no Rust operators, so it must refuse this. tests/library/own_operators.rs runs some.
 REFUSED = op("custom", name="negative")
 
-ALONE = GEOMETRY + COLOUR + EFFECTS + POLICIES + OF_RECIPES
+ALONE = GEOMETRY + COLOUR + EFFECTS + POLICIES + OF_RECIPES + FILTERS_AND_DISTORTIONS
 CASES = ALONE + MIXING + ON_DEVICES

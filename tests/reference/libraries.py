@@ -1,5 +1,7 @@
-"""References from OpenCV, Albumentations and timm. Each takes a `Sample`, as those of references.py do."""
+"""References from OpenCV, Albumentations and other libraries. Each takes a `Sample`, as in references.py."""
 
+import io
+import itertools
 import math
 import random
 from unittest import mock
@@ -12,8 +14,10 @@ from albumentations.augmentations.geometric import functional as geometric
 from albumentations.augmentations.pixel import functional as pixel
 from PIL import Image
 from timm.data import auto_augment
+from torchvision.transforms import InterpolationMode, v2
 
 from formulas import AnyOf
+from pictures import encode
 
 FILTERS = {
     "nearest": cv2.INTER_NEAREST,
@@ -121,3 +125,73 @@ def timm_rand_augment(sample):
     settings = {"interpolation": Image.Resampling.BILINEAR}
     changes = auto_augment.rand_augment_ops(sample.op["magnitude"], prob=1, hparams=settings)
     return sample.nearest(_both_directions(changes, sample.image))
+
+
+ELEMENTS = {"rectangle": cv2.MORPH_RECT, "ellipse": cv2.MORPH_ELLIPSE, "cross": cv2.MORPH_CROSS}
+
+
+def clahe(sample):
+    image, limit = np.array(sample.image), sample.op.get("clip_limit", 4)
+    tiles = np.broadcast_to(sample.op.get("tiles", 8), 2)[::-1].tolist()
+    if sample.op.get("per_band"):
+        return np.dstack([pixel.clahe(channel, limit, tiles) for channel in cv2.split(image)])
+    return pixel.clahe(image, limit, tiles)
+
+
+def jpeg_compression(sample):
+    if sample.op.get("bgr"):
+        return pixel.image_compression(np.array(sample.image), sample.op["quality"], ".jpg")
+    return Image.open(io.BytesIO(encode(sample.image, "JPEG", quality=sample.op["quality"])))
+
+
+def median_blur(sample):
+    return cv2.medianBlur(np.array(sample.image), sample.op["kernel_size"])
+
+
+def morphology(sample):
+    size = np.broadcast_to(sample.op["kernel_size"], 2).tolist()
+    element = cv2.getStructuringElement(ELEMENTS[sample.op.get("element", "rectangle")], size)
+    return getattr(cv2, sample.op["op"])(np.array(sample.image), element)
+
+
+def linear_filter(sample):
+    """In floats, and not rounded."""
+    image = np.array(sample.image, np.float32)
+    filtered = cv2.filter2D(image, -1, np.float32(sample.op["weights"]), delta=sample.op.get("offset", 0))
+    return (image + sample.op.get("amount", 1) * (filtered - image)).clip(0, 255)
+
+
+def channel_shuffle(sample):
+    return sample.nearest(np.array(sample.image)[..., order] for order in itertools.permutations(range(3)))
+
+
+def rotate90(sample):
+    image = np.array(sample.image)
+    return np.rot90(image.swapaxes(0, 1) if sample.op.get("transpose") else image, sample.op["turns"])
+
+
+def even_grid(sample):
+    """Albumentations' grid in which every cell has the same factor."""
+    image, steps = np.array(sample.image), sample.op["steps"]
+    factors = [1 + sample.op["limit"][0]] * (steps + 1)
+    x, y = geometric.generate_grid(image.shape[:2], factors, factors, steps)
+    border = BORDERS[sample.op.get("padding_mode", "constant")]
+    return geometric.remap(image, x, y, FILTERS[sample.op["interpolation"]], border, sample.op.get("fill", 0))
+
+
+def aug_mix(sample):
+    """For one copy with one change: the nearest blend of the image with any of torchvision's changes."""
+    policy, image = v2.AugMix(), np.array(sample.image, float)
+    blends = []
+    for name, (magnitudes, is_signed) in policy._AUGMENTATION_SPACE.items():
+        strengths = magnitudes(10, sample.image.height, sample.image.width)
+        strengths = [0] if strengths is None else strengths[: sample.op["severity"]].tolist()
+        for strength in strengths + [-strength for strength in strengths if is_signed]:
+            changed = policy._apply_image_or_video_transform(
+                sample.image, name, strength, InterpolationMode.NEAREST, policy._fill
+            )
+            step = np.array(changed) - image
+            # The least weight with which no level falls short by more than rounding.
+            weights = ((sample.picture - image) * np.sign(step) - 0.5) / np.maximum(np.abs(step), 1)
+            blends.append(image + weights.max().clip(0, 1) * step)
+    return sample.nearest(blends)

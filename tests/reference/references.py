@@ -101,6 +101,20 @@ def painted_over(sample):
     return np.where((sample.probe == 128).all(-1, keepdims=True), sample.image, sample.probe)
 
 
+def among_neighbours(sample):
+    """Each pixel is one of the image's within 8 pixels. test_distortions.py checks which."""
+    padded = np.pad(np.array(sample.image), [(8, 8), (8, 8), (0, 0)], "edge")
+    height, width, _ = sample.picture.shape
+    return AnyOf(padded[y : y + height, x : x + width] for y in range(17) for x in range(17))
+
+
+def whole_photons(sample):
+    """The nearest levels that a count of photons has. test_filters.py checks the counts' distribution."""
+    counts = np.arange(1 / sample.op["scale"] + 2)
+    possible = 255 * (counts * sample.op["scale"]).clip(max=1) ** (1 / 2.2)
+    return possible[np.abs(sample.picture[..., None] - possible).argmin(-1)]
+
+
 def veiled(sample):
     """The probe is the operator in white on black, which shows each pixel's share."""
     return towards(sample.image, sample.op.get("color", 255), sample.probe / 255)

@@ -7,7 +7,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from branches import as_branches, crop, op, resize, run_chains, torchvision
-from cases import ALONE
+from cases import ALONE, NEED_LABELS
 from compare import assert_close
 from driver import pipeline, rows, run, run_everywhere
 from pictures import encode, noise, save_all
@@ -15,7 +15,7 @@ from pictures import encode, noise, save_all
 # The table's operators that need nothing but an image, by name.
 VARIANTS = {}
 for case in ALONE:
-    if case.op["op"] not in ("blend", "random_iou_crop"):
+    if case.op["op"] not in ("blend", *NEED_LABELS):
         VARIANTS.setdefault(case.op["op"], []).append(case.op)
 VARIANTS["resize"] = [resize(size, name) for size in ([23, 31], [90, 70]) for name in ("nearest", "lanczos")]
 VARIANTS["crop"] = [crop(3, 5, 30, 40), crop(-4, 9, 50, 33)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from branches import HORIZONTAL_FLIP, as_branches, op
-from cases import ALONE, MIXING, ON_DEVICES
+from cases import ALONE, MIXING, NEED_LABELS, ON_DEVICES
 from compare import assert_close
 from driver import ON_DEVICE, PIXELS, ROUTES, pipeline, rows, run, run_everywhere
 from films import frames_pipeline
@@ -24,10 +24,14 @@ DRAWING = {
         "timm_rand_augment",
         "some_of",
         "pad_if_needed",
+        "shot_noise",
+        "channel_shuffle",
+        "elastic",
+        "aug_mix",
     ),
 }
-# Clips have no boxes.
-CASES = [case for case in ALONE if case.op["op"] != "random_iou_crop"]
+# Clips have no labels.
+CASES = [case for case in ALONE if case.op["op"] not in NEED_LABELS]
 NAMES = sorted({case.op["op"] for case in CASES})
 
 

@@ -20,14 +20,16 @@ CLIP_NAMES = sorted({case.op["op"] for case in ON_CLIPS})
 
 
 def save_coco(folder):
-    """Harsh PNGs and dull JPEGs, each with one box. Gives the folder of images and the source's settings."""
+    """Harsh PNGs and dull JPEGs, each with one object. Gives their folder and the source's settings."""
     files = {f"{size}.png": noise(*size) for size in SIZES}
     files |= {f"{size}.jpg": scene(*size).point(lambda level: 40 + level * 0.6) for size in SIZES}
     images, annotations = [], []
     for number, (key, image) in enumerate(files.items()):
         images.append({"id": number, "file_name": key, "width": image.width, "height": image.height})
         box = [image.width * 0.2, image.height * 0.1, image.width * 0.6, image.height * 0.7]
-        annotations.append({"id": number, "image_id": number, "category_id": 1, "bbox": box})
+        right, bottom = image.width, image.height
+        shape = {"bbox": box, "segmentation": [[0, 0, right, 0, right, bottom, 0, bottom]]}
+        annotations.append({"id": number, "image_id": number, "category_id": 1, **shape})
     coco = {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "thing"}]}
     (folder / "coco.json").write_text(json.dumps(coco))
     return save_all(folder / "images", files), {"kind": "coco", "annotations": str(folder / "coco.json")}

@@ -57,6 +57,15 @@ EXTREMES = [
     *grid("snow", amount=[1], radius=[1, 64], opacity=[1]),
     *grid("random_erasing", scale=[[0, 0], [1, 1]], ratio=[[0.001, 1000]]),
     *grid("rand_augment", num_ops=[0, 32], magnitude=[999], num_magnitude_bins=[1000]),
+    *grid("clahe", clip_limit=[0, 1e-9, 65536], tiles=[1, [64, 3]]),
+    *grid("elastic", alpha=[100_000], sigma=[1, 1000], normal=[True], padding_mode=["constant", "reflect"]),
+    *grid("grid_distortion", steps=[1, 256], limit=[[-1, -1], [-1, 1]], normalized=[False, True]),
+    *grid("shot_noise", scale=[1e-6, 1000]),
+    *grid("filter", weights=[[0], [1e6, -1e6, 1e-40, 1]], amount=[1e6]),
+    *grid("erode", kernel_size=[[255, 2], [2, 255]], element=["ellipse"]),
+    op("median_blur", kernel_size=21),
+    op("coarse_dropout", holes=[1024, 1024], height=[0, FAR], width=[0, FAR], in_pixels=True),
+    *grid("aug_mix", mixture_width=[16], severity=[10], alpha=[0.001, 1000]),
     *grid("trivial_augment", num_magnitude_bins=[2, 1000]),
 ]  # fmt: skip
 

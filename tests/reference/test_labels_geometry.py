@@ -61,10 +61,19 @@ FURTHER = {
     "fit_bucket": [op("fit_bucket", size=[64, 112], random_crop=True, **NEAREST)],
     "pad_if_needed": [op("pad_if_needed", size=150, align="random", fill=[0, 0, 9])],
     "warp_affine": [op("warp_affine", angle=20, scale=[0.9, 1.2], **NEAREST)],
+    "rotate90": [op("rotate90", transpose=0.5)],
+    "mask_crop": [op("mask_crop", size=[70, 80])],
+    "elastic": [op("elastic", alpha=300, sigma=12, **NEAREST)],
+    "grid_distortion": [op("grid_distortion", **NEAREST)],
     "filter_boxes": [op("filter_boxes")],
     "matrix": [op("affine", matrix=[[-1, 0.2, 90], [0.1, 0.9, 3]])],
 }
 BORDERS = {mode: [op("pad", padding=20, padding_mode=mode)] for mode in ("edge", "reflect", "symmetric")}
+BORDERS["mirrored_elastic"] = [op("elastic", alpha=400, padding_mode="reflect", **NEAREST)]
+BORDERS["mirrored_grid"] = [
+    op("grid_distortion", limit=[0, 0.5], normalized=False, padding_mode="symmetric", **NEAREST)
+]
+BENDING = ("fisheye", "lens_correction", "elastic", "grid_distortion")
 
 
 @pytest.fixture(scope="module")
@@ -258,7 +267,7 @@ def test_boxes_hug_their_masks_where_torchvision_has_none(made, tmp_path):
     checked = set()
     for _, row in rows(run(made.pipeline(tmp_path, ops, outputs))):
         for name, [step] in FURTHER.items():
-            assert np.isnan(row[f"{name}.transform"]).all() == (step["op"] in ("fisheye", "lens_correction"))
+            assert np.isnan(row[f"{name}.transform"]).all() == (step["op"] in BENDING)
             for box, mask in zip(row[f"{name}.boxes"], row[f"{name}.mask"], strict=True):
                 y, x = np.nonzero(mask)
                 # The mask is rounded to pixels before and after, and the fisheye doubles the first of those.
