@@ -14,7 +14,14 @@ Number: TypeAlias = float | Draw
 
 # By operator, the parameter whose pair means x and y. The like-named transform of torchvision or
 # Albumentations takes that pair as a range.
-PER_AXIS = {"gaussian_blur": "sigma", "box_blur": "kernel_size", "affine": "shear"}
+PER_AXIS = {
+    "gaussian_blur": "sigma",
+    "box_blur": "kernel_size",
+    "affine": "shear",
+    "elastic": "alpha",
+    "erode": "kernel_size",
+    "dilate": "kernel_size",
+}
 
 
 class PerAxis(NamedTuple):
@@ -44,8 +51,8 @@ def _refuse_range(name: str, parameter: str, value: Any) -> None:
         return
     match value.tolist() if hasattr(value, "tolist") else value:
         case [Real() as low, Real() as high] if low < high:
-            # A kernel's length is odd, so it cannot be any number of a range.
-            is_length = parameter == "kernel_size"
+            # A blur's length is odd, so it cannot be any number of a range.
+            is_length = name == "box_blur"
             draw = f"ops.choice(range({low}, {high} + 1, 2))" if is_length else f"ops.uniform({low}, {high})"
             raise SpecError(
                 f"`{parameter}` of `{name}` is ({low}, {high}), which may be a range, or x and y\n"

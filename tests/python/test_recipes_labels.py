@@ -144,3 +144,37 @@ def test_a_crop_by_overlap_draws_as_torchvision_does(run):
     seed()
     results = (with_boxes(transform) for _ in range(400))
     assert_alike(own, [[image.height, image.width, len(boxes)] for image, boxes in results])
+
+
+def test_a_crop_around_the_masks_objects_draws_as_albumentations_does(run):
+    # One class is left, which only a few pixels have.
+    ignored = [int(value) for value in np.unique(MASK) if value != MASK[3, 20]]
+    transform = A.Compose([A.HorizontalFlip(), A.CropNonEmptyMaskIfExists(6, 9, ignored)])
+    own = [batch["image"].numpy()[0].mean((1, 2)) * 255 for batch in run(transform, 600, mask="classes")]
+    seed(transform)
+    results = (transform(image=np.array(PICTURE), mask=MASK)["image"] for _ in range(600))
+    assert_alike(own, [result.mean((0, 1)) for result in results], slack=0.01)
+
+
+def test_a_transform_that_changes_a_masks_shapes_is_refused_with_masks(run):
+    with pytest.raises(feedmill.SpecError, match=r"`Morphological`.*changes masks"):
+        run(A.Morphological(), mask="classes")
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        A.D4(),
+        A.CoarseDropout((1, 1), (20, 20), (22, 22), p=1),
+        A.CoarseDropout((2, 2), (23, 23), (9, 9), p=1),
+    ],
+    ids=name_of,
+)
+def test_boxes_are_among_those_that_albumentations_draws(run, step):
+    transform = A.Compose([step], A.BboxParams("pascal_voc", min_visibility=0.31))
+    seed(transform)
+    picture = np.array(PICTURE)
+    drawn = [transform(image=picture, bboxes=np.array(BOXES, float))["bboxes"] for _ in range(2000)]
+    for batch in run(transform, 10):
+        own = batch["image.boxes"].numpy()[0]
+        assert any(len(boxes) == len(own) and np.allclose(own, boxes, atol=1.01) for boxes in drawn), own

@@ -22,8 +22,6 @@ from recipes import (
     start,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:feedmill erases")
-
 WITHOUT_EQUAL = ("TranslateX", "TranslateY", "GaussianBlur", "GaussianBlurRand")
 WARPS = ("Rotate", "ShearX", "ShearY", "TranslateXRel", "TranslateYRel")
 NORMALIZE = [ToTensor(), Normalize(MEAN, STD)]
@@ -96,13 +94,15 @@ def test_the_usual_rand_augment_is_one_operator():
     assert op == {"op": "timm_rand_augment", "num_ops": 2, "chance": 0.5, "fill": [124, 116, 104], **strength}
 
 
-def test_erasing_noise_is_a_standard_normal_and_says_how_much_of_it_is_clipped():
+def test_erasing_noise_is_a_standard_normal_that_is_not_clipped():
     transform = Compose([*NORMALIZE, RandomErasing(1, 0.8, 0.8, 1, 1, mode="pixel", device="cpu")])
-    with pytest.warns(UserWarning, match="3% of the noise"):
-        [result] = ours(transform, 1, np.zeros((120, 120, 3), np.uint8))
+    [result] = ours(transform, 1, np.zeros((120, 120, 3), np.uint8))
     # The rectangle covers the middle wherever it lies.
     noise = result[:, 15:105, 15:105].reshape(3, -1).T
     assert_alike(noise, np.random.default_rng(0).normal(size=noise.shape), slack=0.02)
+    # Black and white lie within 2.7 of the mean.
+    assert (noise.min(0) < -3).all()
+    assert (noise.max(0) > 3).all()
 
 
 ROWS, SIDE, CLASSES = 4, 9, 6

@@ -78,6 +78,8 @@ ONLY_V2 = [
     (v2.ScaleJitter((20, 50), (0.8, 0.8)), 1),
     (v2.RandomZoomOut({"others": TEAL, tv_tensors.Mask: 255}, (1.2, 1.2), p=1), 0),
     (v2.RandomPhotometricDistort((1.1, 1.1), (0.7, 0.7), (1.4, 1.4), (0.04, 0.04), p=1), 0),
+    (v2.JPEG((20, 23)), 0),
+    (v2.RandomChannelPermutation(), 0),
     (v2.Compose([v2.Grayscale(), v2.RGB(), v2.Identity(), v2.ClampBoundingBoxes()]), 0),
     (v2.Compose([v2.ToImage(), v2.ToDtype(torch.uint8, scale=True), v2.ToPureTensor()]), 0),
     (v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]), 0),
@@ -140,6 +142,10 @@ RANDOM = [
     v2.ScaleJitter((20, 50), (0.3, 1.5)),
     v2.RandomZoomOut(side_range=(1, 2)),
     v2.RandomPhotometricDistort(),
+    v2.RandomChannelPermutation(),
+    v2.JPEG((3, 40)),
+    v2.AugMix(interpolation=NEAREST),
+    v1.AugMix(9, 2, 1, 0.4, all_ops=False, interpolation=NEAREST, fill=TEAL),
 ]
 
 

@@ -7,6 +7,7 @@ The objects are only read, so none of those libraries is imported here.
 from . import (  # noqa: F401
     _albumentations,
     _albumentations_colour,
+    _albumentations_effects,
     _albumentations_geometry,
     _timm,
     _torchvision,

@@ -19,6 +19,11 @@ CHANGES_BOXES = (
     "center_crop",
     "random_crop",
     "warp_affine",
+    "mask_crop",
+    "rotate90",
+    "elastic",
+    "grid_distortion",
+    "coarse_dropout",
 )
 
 
@@ -69,6 +74,7 @@ def _compose(transform: Any, recipe: Recipe) -> list[Op]:
     if boxes := transform.processors.get("bboxes"):
         recipe.set_box_format(_box_format(boxes.params))
         recipe.has_boxes = True
+        recipe.min_box_area = boxes.params.min_area
         recipe.box_label_keys = list(boxes.params.label_fields or ())
     if keypoints := transform.processors.get("keypoints"):
         require(keypoints.params, format="xy")

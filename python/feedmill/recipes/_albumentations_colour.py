@@ -94,10 +94,20 @@ def _equalize(transform: Any, recipe: Recipe) -> list[Op]:
     return [ops.equalize(method="opencv")]
 
 
+@takes("albumentations", "ChannelShuffle", needs_levels=True)
+def _channel_shuffle(transform: Any, recipe: Recipe) -> list[Op]:
+    return [ops.channel_shuffle()]
+
+
+def blur_lengths(transform: Any) -> Any:
+    """An even draw from the odd lengths within `blur_limit`."""
+    low, high = (max(3, end | 1) for end in transform.blur_limit)
+    return among(range(low, max(low, high) + 1, 2))
+
+
 @takes("albumentations", "Blur")
 def _blur(transform: Any, recipe: Recipe) -> list[Op]:
-    low, high = (max(3, end | 1) for end in transform.blur_limit)
-    return [ops.box_blur(among(range(low, max(low, high) + 1, 2)))]
+    return [ops.box_blur(blur_lengths(transform))]
 
 
 @takes("albumentations", "GaussianBlur")

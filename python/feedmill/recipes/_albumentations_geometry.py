@@ -118,6 +118,13 @@ def _crop(transform: Any, recipe: Recipe) -> list[Op]:
     return [*_padded_for_crop(transform, recipe, [bottom, right]), crop]
 
 
+@takes("albumentations", "CropNonEmptyMaskIfExists")
+def _crop_non_empty_mask(transform: Any, recipe: Recipe) -> list[Op]:
+    require(transform, ignore_channels=None)
+    size = [transform.height, transform.width]
+    return [ops.mask_crop(size, ignore=transform.ignore_values or None, centered=False)]
+
+
 @takes("albumentations", "Pad")
 def _pad(transform: Any, recipe: Recipe) -> list[Op]:
     return [ops.pad(transform.padding, **_padding(transform, recipe))]
@@ -146,10 +153,60 @@ def _vertical_flip(transform: Any, recipe: Recipe) -> list[Op]:
     return [ops.vertical_flip(1)]
 
 
+@takes("albumentations", "RandomRotate90")
+def _random_rotate90(transform: Any, recipe: Recipe) -> list[Op]:
+    return [ops.rotate90()]
+
+
+@takes("albumentations", "Transpose")
+def _transpose(transform: Any, recipe: Recipe) -> list[Op]:
+    return [ops.rotate90(turns=0, transpose=1)]
+
+
+@takes("albumentations", "D4", "SquareSymmetry")
+def _square_symmetry(transform: Any, recipe: Recipe) -> list[Op]:
+    return [ops.rotate90(transpose=0.5)]
+
+
+def _sampling(transform: Any, recipe: Recipe) -> dict[str, Any]:
+    return {"interpolation": _filter(transform, recipe, WARP_FILTERS), **_padding(transform, recipe)}
+
+
+def _distorting(transform: Any, recipe: Recipe) -> dict[str, Any]:
+    if recipe.has_objects:
+        require(transform, border_mode=BORDER_CONSTANT)
+    return _sampling(transform, recipe)
+
+
+@takes("albumentations", "ElasticTransform")
+def _elastic(transform: Any, recipe: Recipe) -> list[Op]:
+    require(transform, approximate=False)
+    op = ops.elastic(
+        # Its noise goes as far as `alpha` to each side.
+        alpha=2 * transform.alpha,
+        sigma=transform.sigma,
+        normal=transform.noise_distribution == "gaussian" or None,
+        diagonal=transform.same_dxdy or None,
+        **_distorting(transform, recipe),
+    )
+    return [op]
+
+
+@takes("albumentations", "GridDistortion")
+def _grid_distortion(transform: Any, recipe: Recipe) -> list[Op]:
+    op = ops.grid_distortion(
+        steps=transform.num_steps,
+        limit=sorted(transform.distort_limit),
+        normalized=unless(transform.normalized, True),
+        **_distorting(transform, recipe),
+    )
+    return [op]
+
+
 def _warping(transform: Any, recipe: Recipe) -> dict[str, Any]:
     if recipe.has_objects:
         require(transform, rotate_method="largest_box")
-    return {"interpolation": _filter(transform, recipe, WARP_FILTERS), **_padding(transform, recipe)}
+    return _sampling(transform, recipe)
 
 
 @takes("albumentations", "Rotate")

@@ -29,6 +29,8 @@ class Recipe:
         self.has_boxes = False
         self.box_label_keys: list[str] = []
         self.input_box_format: str | None = None
+        # The `min_area` of those boxes.
+        self.min_box_area = 0.0
         self._keys: dict[str, Any] = {}
         # What an output with a mask of classes gets.
         self.mask_keys: dict[str, Any] = {}

@@ -1,7 +1,5 @@
 """What a library's numbers mean at one point of a recipe. feedmill itself keeps levels until the output."""
 
-import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -65,20 +63,12 @@ class Scaling:
             )
         return levels[0] if len(set(levels)) == 1 else levels
 
-    def standard_normal(self, name: str) -> dict[str, Any]:
-        """The `value` and `sigma` of `random_erasing` for a standard normal in these numbers."""
+    def standard_normal(self) -> dict[str, Any]:
+        """The parameters of `random_erasing` for a standard normal in these numbers."""
         if not self.is_normalised:
             raise NoEqualError("its noise is for normalised images", "put it after `Normalize`")
         sigma = as_floats(np.abs(self.std) * self.divisor)
-        means, sigmas = np.broadcast_arrays(self._levels(0), sigma)
-        margins = np.concatenate([means / sigmas, (255 - means) / sigmas])
-        clipped = sum(math.erfc(margin / math.sqrt(2)) for margin in margins) / len(margins)
-        warnings.warn(
-            f"feedmill erases in 8-bit levels, so {clipped:.0%} of the noise of `{name}` is clipped to the "
-            "range of an image",
-            stacklevel=2,
-        )
-        return {"value": self.colour(0), "sigma": sigma}
+        return {"value": self.colour(0), "sigma": sigma, "clip": False}
 
     def output_keys(self) -> dict[str, list[float]]:
         """The keys with which an output gives these numbers."""

@@ -1,7 +1,5 @@
-"""torchvision's transforms that change colours, blur or erase."""
+"""torchvision's transforms that change colours, blur, compress or erase."""
 
-import itertools
-from collections.abc import Sequence
 from typing import Any
 
 from .. import ops
@@ -61,8 +59,14 @@ def _color_jitter(transform: Any, recipe: Recipe) -> list[Op]:
     return [ops.color_jitter(**{name: getattr(transform, name) for name in names})]
 
 
-def _reordered(order: Sequence[int]) -> Op:
-    return ops.color_matrix([int(source == channel) for source in order for channel in range(3)])
+@takes("torchvision", "RandomChannelPermutation", needs_levels=True)
+def _channel_permutation(transform: Any, recipe: Recipe) -> list[Op]:
+    return [ops.channel_shuffle()]
+
+
+@takes("torchvision", "JPEG", needs_levels=True)
+def _jpeg(transform: Any, recipe: Recipe) -> list[Op]:
+    return [ops.jpeg_compression(between(transform.quality))]
 
 
 @takes("torchvision", "RandomPhotometricDistort", needs_levels=True)
@@ -71,8 +75,7 @@ def _photometric_distort(transform: Any, recipe: Recipe) -> list[Op]:
         return [{"op": name, "factor": between(getattr(transform, name)), "p": transform.p} for name in names]
 
     orders = [changes("contrast", "saturation", "hue"), changes("saturation", "hue", "contrast")]
-    channels = either([[_reordered(order)] for order in itertools.permutations(range(3))])
-    return changes("brightness") + either(orders) + with_chance(channels, transform.p)
+    return changes("brightness") + either(orders) + with_chance([ops.channel_shuffle()], transform.p)
 
 
 @takes("torchvision", "RandomPosterize", needs_levels=True)
@@ -106,7 +109,7 @@ def _gaussian_noise(transform: Any, recipe: Recipe) -> list[Op]:
 def erasing_noise(recipe: Recipe) -> dict[str, Any]:
     """The parameters of `random_erasing` for the standard normal noise of torchvision and timm."""
     need_three_channels(recipe)
-    return recipe.scaling.standard_normal("RandomErasing")
+    return recipe.scaling.standard_normal()
 
 
 @takes("torchvision", "RandomErasing")

@@ -195,6 +195,23 @@ def _random_perspective(transform: Any, recipe: Recipe) -> list[Op]:
     return with_chance([op], transform.p)
 
 
+@takes("torchvision", "ElasticTransform")
+def _elastic(transform: Any, recipe: Recipe) -> list[Op]:
+    sigma, other = transform.sigma
+    if sigma != other or sigma < 1:
+        raise NoEqualError(f"it has `sigma={transform.sigma}`", "give one `sigma`, of 1 or more")
+    # The noise is as likely to have either sign.
+    along_x, along_y = map(abs, transform.alpha)
+    return [ops.elastic(alpha=ops.per_axis(x=along_x, y=along_y), sigma=sigma, **_warping(transform, recipe))]
+
+
+@takes("torchvision", "AugMix", needs_levels=True)
+def _aug_mix(transform: Any, recipe: Recipe) -> list[Op]:
+    given = {name: getattr(transform, name) for name in ("severity", "mixture_width", "alpha", "all_ops")}
+    depth = transform.chain_depth if transform.chain_depth > 0 else None
+    return [ops.aug_mix(chain_depth=depth, **given, **_warping(transform, recipe, pads_masks=False))]
+
+
 @takes("torchvision", "RandAugment", needs_levels=True)
 def _rand_augment(transform: Any, recipe: Recipe) -> list[Op]:
     strength = {name: getattr(transform, name) for name in ("num_ops", "magnitude", "num_magnitude_bins")}
