@@ -68,9 +68,9 @@ def test_a_tiff_that_8_bit_rgb_cannot_show_fails_with_its_range_bands_or_coding(
     floats, four = (RGB / 255).astype(np.float32), np.dstack([RGB, RGB[..., 0]])
     cases = {
         "float24": (tiff(floats, {stills.BITS: [24] * 3}), "24 bits a sample (floats"),
-        "bright": (tiff(floats * 255), "outside 0 to 1"),
-        "negative": (tiff(floats - np.float32(0.5)), "outside 0 to 1"),
-        "nan": (tiff(floats * np.float32("nan")), "outside 0 to 1"),
+        "bright": (tiff(floats * 255), "only those from 0 to 1"),
+        "negative": (tiff(floats - np.float32(0.5)), "only those from 0 to 1"),
+        "nan": (tiff(floats * np.float32("nan")), "only those from 0 to 1"),
         "infrared": (tiff(four, {EXTRA_SAMPLES: UNSPECIFIED}), "4 bands"),
         "unmarked": (tiff(four), "4 bands"),
         "six": (tiff(np.dstack([RGB, RGB]), {EXTRA_SAMPLES: [UNSPECIFIED] * 3}), "6 bands"),
@@ -95,6 +95,12 @@ def test_a_format_without_a_decoder_is_named_by_its_content(tmp_path):
         "dicom": (bytes(128) + b"DICM" + bytes(40), "DICOM"),
     }
     assert_refused(tmp_path, {name: (file, f"the {format} format") for name, (file, format) in cases.items()})
+
+
+def test_a_png_whose_transparency_is_damaged_fails(tmp_path):
+    file = bytearray(encode(noise(3, 3), "PNG", transparency=(1, 2, 3)))
+    file[file.index(b"tRNS") + 5] ^= 1
+    assert_refused(tmp_path, {"key": (bytes(file), "PNG file is damaged")})
 
 
 def test_a_pngs_orientation_is_found_in_any_text_chunk(tmp_path):

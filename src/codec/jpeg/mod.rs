@@ -13,6 +13,7 @@ mod idct;
 mod markers;
 pub mod multiscan;
 mod planes;
+mod profile;
 mod region;
 mod scan;
 mod standard;
@@ -22,6 +23,7 @@ pub use frame::{Colour, Component, HuffmanPlace, JpegFrame, Process, ZIGZAG};
 pub use huffman::codes;
 pub use idct::{BASIS, SLOTS};
 pub use markers::header;
+pub(super) use profile::colour_space;
 pub use scan::unstuff;
 pub use standard::{QUANTISATION, quantisation_at};
 

@@ -8,6 +8,7 @@ mod fax;
 mod lzw;
 mod page;
 mod predictor;
+mod profile;
 mod samples;
 mod stack;
 mod ycbcr;
@@ -17,6 +18,7 @@ use std::fmt::Display;
 use directory::Directory;
 pub use excerpt::TiffIndex;
 use page::Page;
+pub use profile::colour_space;
 use stack::Stack;
 use tiff::tags::Tag;
 
