@@ -187,10 +187,12 @@ def aug_mix(sample):
         strengths = magnitudes(10, sample.image.height, sample.image.width)
         strengths = [0] if strengths is None else strengths[: sample.op["severity"]].tolist()
         for strength in strengths + [-strength for strength in strengths if is_signed]:
+            # Pillow refuses to keep no bits.
+            given = v2.functional.to_image(sample.image) if name == "Posterize" else sample.image
             changed = policy._apply_image_or_video_transform(
-                sample.image, name, strength, InterpolationMode.NEAREST, policy._fill
+                given, name, strength, InterpolationMode.NEAREST, policy._fill
             )
-            step = np.array(changed) - image
+            step = np.array(changed.permute(1, 2, 0).numpy() if name == "Posterize" else changed) - image
             # The least weight with which no level falls short by more than rounding.
             weights = ((sample.picture - image) * np.sign(step) - 0.5) / np.maximum(np.abs(step), 1)
             blends.append(image + weights.max().clip(0, 1) * step)
