@@ -174,7 +174,8 @@ def test_boxes_are_among_those_that_albumentations_draws(run, step):
     transform = A.Compose([step], A.BboxParams("pascal_voc", min_visibility=0.31))
     seed(transform)
     picture = np.array(PICTURE)
-    drawn = [transform(image=picture, bboxes=np.array(BOXES, float))["bboxes"] for _ in range(2000)]
+    # Albumentations cuts fractions off, after arithmetic that can leave a corner just short of its pixel.
+    drawn = [transform(image=picture, bboxes=np.add(BOXES, 0.001))["bboxes"] for _ in range(2000)]
     for batch in run(transform, 10):
         own = batch["image.boxes"].numpy()[0]
-        assert any(len(boxes) == len(own) and np.allclose(own, boxes, atol=1.01) for boxes in drawn), own
+        assert any(len(boxes) == len(own) and np.allclose(own, boxes, atol=0.01) for boxes in drawn), own

@@ -17,6 +17,10 @@ CHAINS = {
     "mirrored": [FIT, op("pad", padding=9, padding_mode="reflect")],
     "padded_warp": [FIT, op("warp_affine", angle=25, scale=0.6, padding_mode="symmetric", **NEAREST)],
     "perspective": [FIT, op("random_perspective", p=1, **NEAREST)],
+    "transposed": [FIT, op("center_crop", size=40), op("rotate90", transpose=0.5), op("mask_crop", size=30)],
+    "elastic": [FIT, op("elastic", alpha=300, padding_mode="reflect", **NEAREST)],
+    "grid": [FIT, op("grid_distortion", normalized=False, **NEAREST)],
+    "holed": [FIT, op("coarse_dropout", holes=[2, 5], hide_masks=True)],
     "cut": [FIT, op("cutmix", per="sample")],
     "tiled": [FIT, op("mosaic", size=[60, 90]), op("rotate", angle=10)],
 }
@@ -80,7 +84,7 @@ def test_a_mask_with_more_runs_than_pixels_reaches_the_device_too(tmp_path, limi
 
 def test_drawing_masks_causes_no_stray_access(tmp_path, coco):
     small = {name: [*chain, op("random_crop", size=[5, 7])] for name, chain in CHAINS.items()}
-    small = {name: small[name] for name in ("corners", "turned", "padded_warp", "cut")}
+    small = {name: small[name] for name in ("corners", "turned", "padded_warp", "elastic", "grid", "cut")}
     ops, outputs = branches(small, mask="classes", mask_dtype="i64", memory="device")
     outputs["objects"] = {"from": "turned", "mask": "instances", "memory": "device"}
     path = coco.pipeline(tmp_path, ops, outputs, batch_size=5)

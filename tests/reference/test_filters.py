@@ -10,9 +10,9 @@ from albumentations.augmentations.pixel import functional as pixel
 from PIL import Image
 from scipy import ndimage, stats
 
-from branches import op
-from deep import SHARES, assert_within, branches, deep_picture, save, shares, white
-from driver import PIXELS, feedmill, pipeline
+from branches import as_branches, crop, op
+from deep import SHARES, assert_within, branches, deep_picture, save, shares, under_oclgrind, white
+from driver import PIXELS, feedmill, pipeline, run
 from pictures import encode, noise, save_all
 
 KINDS = {"rgb-u16.png": (np.uint16, 3), "two-i16.tif": (np.int16, 2), "five-f32.tif": (np.float32, 5)}
@@ -168,6 +168,27 @@ def test_shot_noise_counts_photons_by_poissons_distribution(tmp_path):
             assert_within(
                 (drawn[:, None] <= below_white).mean(0), expected, 0.015, f"{name} of {key} on {device}"
             )
+
+
+def test_the_kernels_make_no_stray_access_on_deep_pictures(tmp_path):
+    save(tmp_path / "in/rgba.png", deep_picture(np.uint8, 4, (9, 11)))
+    steps = [
+        op("clahe", tiles=2),
+        op("median_blur", kernel_size=3),
+        op("dilate", kernel_size=4, element="ellipse"),
+        op("filter", weights=WEIGHTS.tolist(), columns=4),
+        op("shot_noise", scale=0.05),
+        op("channel_shuffle"),
+        op("elastic", alpha=200, padding_mode="reflect"),
+        op("grid_distortion", interpolation="bicubic"),
+    ]
+    graph = as_branches(
+        {step["op"]: [step, crop(0, 6, 4, 5)] for step in steps}, **SHARES | {"channels": "rgba"}
+    )
+    path = pipeline(tmp_path, tmp_path / "in", *graph)
+    for batch, on_cpu in zip(under_oclgrind(path, tmp_path)[0], run(path), strict=True):
+        for step in steps:
+            assert_within(batch.tensors[step["op"]], on_cpu.tensors[step["op"]], 1e-4, step["op"])
 
 
 @pytest.mark.parametrize(
