@@ -21,10 +21,11 @@ pub mod writer;
 
 pub use frame::{Colour, Component, HuffmanPlace, JpegFrame, Process, ZIGZAG};
 pub use huffman::codes;
-pub use idct::SLOTS;
+pub use idct::{BASIS, SLOTS};
 pub use markers::header;
 pub(super) use profile::colour_space;
 pub use scan::unstuff;
+pub use standard::{QUANTISATION, quantisation_at};
 
 use super::{RowBuffer, ScratchNeeds};
 use crate::base::error::{Error, FailureCause, Result, error};
