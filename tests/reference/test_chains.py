@@ -95,7 +95,7 @@ def test_a_crop_after_a_lone_chain_decodes_enough(images, tmp_path):
     assert_crops_equal(chains, results(tmp_path, images, chains), crops, parts)
 
 
-@pytest.mark.parametrize("seed", [10, 12, 13, 14])
+@pytest.mark.parametrize("seed", range(10, 15))
 def test_a_chain_equals_its_operators_one_at_a_time_through_files(images, tmp_path, seed):
     chains = random_chains(seed, 4)
     pictures = results(tmp_path, images, [[]]) * len(chains)
@@ -119,9 +119,9 @@ def test_a_chain_equals_its_operators_one_at_a_time_through_files(images, tmp_pa
     assert_close(pairs, 0)
 
 
-@pytest.mark.xfail(strict=True, reason="the weights are rounded from the first tap that is no padding")
-def test_a_resize_of_black_padding_equals_that_of_a_padded_file(images, tmp_path):
-    padding, scaling = op("pad", padding=3), resize([190, 170], "lanczos")
+@pytest.mark.parametrize("antialias", [True, False])
+def test_a_resize_of_black_padding_equals_that_of_a_padded_file(images, tmp_path, antialias):
+    padding, scaling = op("pad", padding=3), resize([190, 170], "lanczos", antialias=antialias)
     # A table between the two keeps them from being fused.
     fused, apart = results(
         tmp_path, images, [[padding, scaling], [padding, op("exposure", stops=0), scaling]]

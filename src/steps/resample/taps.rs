@@ -139,10 +139,14 @@ impl Axis {
             // Rounding the running sum, and not each weight, keeps flat areas flat.
             let mut sum = 0.0;
             let mut rounded_sum = 0;
-            for position in self.before.clip(positions.clone()) {
+            let visible = self.before.clip(positions.clone());
+            for position in positions.start..visible.end {
                 sum += weights[(position - positions.start) as usize] * scale;
                 let rounded = sum.round() as i32;
-                row[(self.before.input(position) - input.start) as usize] = (rounded - rounded_sum) as i16;
+                if position >= visible.start {
+                    row[(self.before.input(position) - input.start) as usize] =
+                        (rounded - rounded_sum) as i16;
+                }
                 rounded_sum = rounded;
             }
             table.taps[output as usize] =
@@ -178,11 +182,12 @@ impl Axis {
                 let high = (centre + reach + 0.5).floor().min(before.len as f64);
                 let (start, end) = (low.max(visible_start), high.min(visible_end));
                 (all.offset[lane], all.len[lane]) = ((low + 0.5 - centre) as f32, (high - low) as f32);
-                (unpadded.offset[lane], unpadded.len[lane]) =
-                    ((start + 0.5 - centre) as f32, (end - start).max(0.0) as f32);
+                (unpadded.skipped[lane], unpadded.len[lane]) =
+                    ((start - low) as f32, (end - start).max(0.0) as f32);
                 let pixel = if before.is_reversed() { origin - end + 1.0 } else { origin + start };
                 *input = if start < end { (pixel + WHOLE_F64).to_bits() as u32 } else { 0 };
             }
+            unpadded.offset = all.offset;
             let mut scale = [0.0; LANES];
             for tap in 0..=(2.0 * reach) as usize {
                 for (lane, total) in scale.iter_mut().enumerate() {
@@ -195,6 +200,16 @@ impl Axis {
             let (first, lanes) = (first as usize, LANES.min((outputs.end - first) as usize));
             let rows = &mut table.weights[first * table.stride..][..lanes * table.stride];
             let (mut sums, mut rounded_sums) = ([0.0; LANES], [WHOLE_F32.to_bits(); LANES]);
+            // The sum runs over the padding too, so that the weights are those of a picture that was padded first.
+            if visible.start > 0 {
+                let padding = LaneRuns { len: unpadded.skipped, ..all };
+                for (lane, sum) in sums.iter_mut().enumerate() {
+                    for tap in 0..=(2.0 * reach) as usize {
+                        *sum += padding.weight(lane, tap, distance_scale, filter) * scale[lane];
+                    }
+                    rounded_sums[lane] = (*sum + WHOLE_F32).to_bits();
+                }
+            }
             for quad in 0..table.stride / 4 {
                 let mut packed = [0u64; LANES];
                 for tap in 0..4 {
@@ -230,18 +245,21 @@ impl Axis {
 /// vectorises them.
 const LANES: usize = 32;
 
-/// For each lane, a run of input positions: how far the first is from the centre, and how many there are.
+/// For each lane, a run of input positions under the filter.
 struct LaneRuns {
+    /// How far the filter's first position is from the centre.
     offset: [f32; LANES],
+    /// How many positions lie between that one and the run.
+    skipped: [f32; LANES],
     len: [f32; LANES],
 }
 
 impl LaneRuns {
-    const EMPTY: Self = Self { offset: [0.0; LANES], len: [0.0; LANES] };
+    const EMPTY: Self = Self { offset: [0.0; LANES], skipped: [0.0; LANES], len: [0.0; LANES] };
 
     #[inline(always)]
     fn weight(&self, lane: usize, tap: usize, distance_scale: f32, filter: Interpolation) -> f32 {
-        let weight = filter.weight((self.offset[lane] + tap as f32) * distance_scale);
+        let weight = filter.weight((self.offset[lane] + (self.skipped[lane] + tap as f32)) * distance_scale);
         if (tap as f32) < self.len[lane] { weight } else { 0.0 }
     }
 }
