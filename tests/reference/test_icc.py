@@ -103,7 +103,7 @@ def test_deep_pictures_are_converted_at_their_depth(tmp_path, dtype, white):
     spaces = {"colorspace": "rgb", "outcolorspace": "rgb", "outdtype": np.float32}
     exact = imagecodecs.cms_transform(levels.astype(np.float32), P3, SRGB.tobytes(), **spaces)
     pictures, _ = decode_all(tmp_path, {"a": file.getvalue()}, colour="srgb")
-    # A result of 8 bits would be off by 1e-3 on average. The steep foot of sRGB's curve magnifies the worst error.
+    # A result of 8 bits would be off by 1e-3 on average. The foot of sRGB's curve magnifies the worst error.
     errors = np.abs(pictures["a"] / white - exact.clip(0, 1))
     assert errors.mean() < 1e-4
     assert errors.max() < 4e-3
