@@ -38,6 +38,7 @@ class Wiring(TypedDict, total=False):
     from_: str | Sequence[str]
     per: Literal["sample", "batch", "frame"]
     draws: str
+    levels: Literal["unit", "numbers"]
 
 
 def _file_keys(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -143,7 +143,7 @@ impl Channels {
     }
 }
 
-/// What a picture's numbers must fit, because they become whole numbers of `dtype`.
+/// What a picture's numbers must fit, because they become whole numbers of `dtype`, or `f16`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NumberLimit {
     pub dtype: DType,
@@ -152,9 +152,13 @@ pub struct NumberLimit {
 }
 
 impl NumberLimit {
-    /// The highest number that a picture of this `depth` may have. The lowest is 0.
+    /// The highest number that a picture of this `depth` may have. The lowest is 0, or for `f16` its negative.
     pub fn highest(self, depth: Depth) -> f32 {
-        self.dtype.largest().filter(|_| self.keeps_numbers).unwrap_or(depth.white())
+        match self.dtype.largest() {
+            Some(largest) if self.keeps_numbers => largest,
+            Some(_) => depth.white(),
+            None => f32::from(f16::MAX) * if self.keeps_numbers { 1.0 } else { depth.white() },
+        }
     }
 }
 
@@ -288,9 +292,11 @@ impl Format {
         Self { bands: (self.channels == Channels::All).then_some(bands), ..self.clone() }
     }
 
-    /// What pictures must fit to take this format, if it has whole numbers.
+    /// What pictures must fit to take this format, if its elements may not hold their numbers.
     pub(crate) fn limit(&self) -> Option<NumberLimit> {
-        self.dtype.largest().map(|_| NumberLimit { dtype: self.dtype, keeps_numbers: self.keeps_numbers })
+        let is_narrow =
+            self.dtype.largest().is_some() || (self.dtype == DType::F16 && self.scaling.is_none());
+        is_narrow.then_some(NumberLimit { dtype: self.dtype, keeps_numbers: self.keeps_numbers })
     }
 
     /// Checks that the options fit together. An error comes with the key that is at fault.

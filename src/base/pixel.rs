@@ -77,6 +77,8 @@ pub enum Depth {
     /// Whole numbers up to this, and down to one below its negative.
     Signed(u64),
     Float,
+    /// What were whole numbers with this white, and are no longer held to their type's range.
+    Unclipped(u64),
 }
 
 impl Depth {
@@ -91,8 +93,17 @@ impl Depth {
     /// The number that stands for white: the type's largest, or 1 for floats.
     pub fn white(self) -> f32 {
         match self {
-            Self::Unsigned(largest) | Self::Signed(largest) => largest as f32,
+            Self::Unsigned(largest) | Self::Signed(largest) | Self::Unclipped(largest) => largest as f32,
             Self::Float => 1.0,
+        }
+    }
+
+    /// The depth with the same white and no bounds.
+    pub fn unclipped(self) -> Self {
+        if let Self::Unsigned(largest) | Self::Signed(largest) = self {
+            Self::Unclipped(largest)
+        } else {
+            self
         }
     }
 
@@ -106,7 +117,7 @@ impl Depth {
         match self {
             Self::Unsigned(largest) => [0.0, largest as f32],
             Self::Signed(largest) => [-(largest as f32) - 1.0, largest as f32],
-            Self::Float => [f32::NEG_INFINITY, f32::INFINITY],
+            Self::Float | Self::Unclipped(_) => [f32::NEG_INFINITY, f32::INFINITY],
         }
     }
 }
@@ -114,7 +125,9 @@ impl Depth {
 impl fmt::Display for Depth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Unsigned(largest) => write!(f, "{} bits", 64 - largest.leading_zeros()),
+            Self::Unsigned(largest) | Self::Unclipped(largest) => {
+                write!(f, "{} bits", 64 - largest.leading_zeros())
+            }
             Self::Signed(largest) => write!(f, "{} signed bits", 65 - largest.leading_zeros()),
             Self::Float => f.write_str("floats"),
         }

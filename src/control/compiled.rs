@@ -57,7 +57,9 @@ impl CompiledGraph {
             return Err(error!(Spec, "output `{name}` has boxes, so its pictures need one size")
                 .with_help("end the operators with a `letterbox` or a `resize` to [height, width], or set `boxes = false`"));
         }
-        let fixed = (0..graph.views.len()).map(|view| graph.view(view).fixed_shape()).collect();
+        let fixed: Option<Vec<_>> =
+            (0..graph.views.len()).map(|view| graph.view(view).fixed_shape()).collect();
+        let fixed = fixed.map(|shapes| if graph.makes_floats() { graph.deepened(&shapes) } else { shapes });
         let footprint = BatchFootprint {
             rows: outline.rows,
             frames: (0..graph.views.len()).map(|view| graph.view(view).len()).collect(),

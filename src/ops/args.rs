@@ -33,6 +33,8 @@ pub struct OperatorCall {
     pub follows: bool,
     /// What the call's draws are made once for.
     pub per: DrawScope,
+    /// Whether its parameters in levels are a picture's own numbers, and do not count 255 for white.
+    pub levels_are_numbers: bool,
     /// The calls in the parameter `ops`.
     pub children: Vec<OperatorCall>,
     /// The user's code and results, for `kernel` and `custom`.
@@ -67,8 +69,11 @@ impl OperatorCall {
         if !args.is_applied() {
             return Ok(());
         }
-        (self.operator.lower)(&args, chain)
-            .map_err(|cause| cause.context(format_args!("`{}`", self.operator.name)))
+        let outer = chain.draft.levels_are_numbers;
+        chain.draft.levels_are_numbers |= self.levels_are_numbers;
+        let lowered = (self.operator.lower)(&args, chain);
+        chain.draft.levels_are_numbers = outer;
+        lowered.map_err(|cause| cause.context(format_args!("`{}`", self.operator.name)))
     }
 
     /// The size of the result where it is the same for every sample, whether that draws the operator or not.
@@ -107,6 +112,13 @@ impl OperatorCall {
     pub fn rows(&self) -> usize {
         let rows = if let OperatorRole::Mixes { rows, .. } = self.operator.role { rows } else { 1 };
         self.children.iter().map(Self::rows).fold(rows, usize::max)
+    }
+
+    /// Whether the call itself turns 8-bit RGB into floats.
+    pub(super) fn makes_floats(&self) -> bool {
+        let may_unclip = self.operator.parameters.iter().any(|parameter| parameter.name == "clip");
+        self.user.as_ref().is_some_and(|user| user.takes_floats)
+            || (may_unclip && !self.with_constants(|args| args.flag("clip")))
     }
 
     /// The call's `num_classes`, if it has that.

@@ -16,6 +16,8 @@ pub struct Operator {
     pub parameters: &'static [Parameter],
     pub role: OperatorRole,
     pub takes: Takes,
+    /// Whether the range of its result does not follow from that of the file's numbers.
+    pub maps_range: bool,
     /// Draws the parameters for one sample and adds the work to its chain.
     pub lower: fn(&CallArgs, &mut Chain) -> Result<()>,
     /// The size of the result where it is the same for every sample, given that of the input.
@@ -77,6 +79,7 @@ pub const DEFAULTS: Operator = Operator {
     parameters: &[P],
     role: OperatorRole::Plain,
     takes: Takes::Any,
+    maps_range: false,
     lower: |_, _| Ok(()),
     size: |_, input| input,
     check: |_| Ok(()),

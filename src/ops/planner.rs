@@ -11,7 +11,7 @@ use super::graph::Wire;
 use super::{CallArgs, FrameSelection, Graph, Node};
 use crate::base::error::Result;
 use crate::base::geometry::{Orientation, Region, Size};
-use crate::base::pixel::PixelType;
+use crate::base::pixel::{KeptBands, PixelType};
 use crate::base::random::{DrawKey, DrawKeys};
 use crate::plan::{
     Chain, PendingPicture, PictureMeta, Plan, PlanDraft, Shape, TrackedAnnotations, ViewPlace,
@@ -317,6 +317,7 @@ impl<'a> Planner<'a> {
     fn run_node(&mut self, node: &Node) -> Result<()> {
         let wires = &self.graph.wires;
         let frame = self.keys.frame;
+        self.draft.keeps_band_count = wires[node.inputs[0]].usage.bands() == KeptBands::All;
         let mut picture = self.read(node.inputs[0], frame, node.phase);
         let mut others: Vec<_> =
             node.inputs[1..].iter().map(|&wire| self.read(wire, frame, node.phase)).collect();

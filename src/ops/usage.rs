@@ -3,7 +3,7 @@
 //! A picture's pixel type depends on its file, and each lies in the batch's pictures in its own type. A view that
 //! shows colours has room only for 8-bit RGB, or one float, until the pipeline meets a picture that needs more.
 
-use super::Graph;
+use super::{Graph, Node, OperatorCall};
 use crate::base::format::{DType, Format, NumberLimit};
 use crate::base::pixel::{Bands, Depth, KeptBands, PixelType};
 use crate::plan::Shape;
@@ -80,17 +80,61 @@ impl Graph {
     #[must_use]
     pub fn add_usage(&mut self, wire: usize, usage: &PictureUsage) -> bool {
         self.wires[wire].usage.keeps_depth |= usage.keeps_depth;
-        let mut is_shown = vec![false; self.wires.len()];
-        is_shown[wire] = true;
+        // For each wire that is shown, whether its range reaches the output.
+        let mut shown = vec![None; self.wires.len()];
+        shown[wire] = Some(true);
         for node in self.nodes.iter().rev() {
-            if is_shown[node.results.clone()].contains(&true) {
-                for &input in &node.inputs {
-                    is_shown[input] |= self.wires[input].value_type.element.is_pixel();
-                }
+            let Some(is_limited) = shown[node.results.clone()].iter().copied().max().flatten() else {
+                continue;
+            };
+            let maps_range = node.call.operator.maps_range && node.call.certainty() == Some(true);
+            for &input in node.inputs.iter().filter(|&&input| self.wires[input].value_type.element.is_pixel())
+            {
+                shown[input] = shown[input].max(Some(is_limited && !maps_range));
             }
         }
-        let mut shown = self.wires.iter_mut().zip(is_shown).filter(|(_, is_shown)| *is_shown);
-        shown.all(|(wire, _)| wire.usage.add(usage))
+        let unlimited = PictureUsage { limits: Vec::new(), ..usage.clone() };
+        let mut wires = self.wires.iter_mut().zip(shown);
+        wires.all(|(wire, shown)| {
+            shown.is_none_or(|is_limited| wire.usage.add(if is_limited { usage } else { &unlimited }))
+        })
+    }
+
+    /// Gives the pictures that no output shows their bands: those of the pictures that they are made from, or else all
+    /// where a user's operator takes them as floats.
+    pub fn complete_usage(&mut self) {
+        let all = PictureUsage { bands: Some(KeptBands::All), ..PictureUsage::default() };
+        self.pass_bands_on();
+        let takes_floats = |node: &&Node| node.call.user.as_ref().is_some_and(|user| user.takes_floats);
+        for wire in
+            Vec::from_iter(self.nodes.iter().filter(takes_floats).flat_map(|node| node.inputs.clone()))
+        {
+            if self.wires[wire].usage.bands.is_none() && self.add_usage(wire, &all) {
+                self.pass_bands_on();
+            }
+        }
+    }
+
+    /// Gives each result without bands those of an input that has some.
+    fn pass_bands_on(&mut self) {
+        for node in &self.nodes {
+            let mut inputs = node.inputs.iter().map(|&input| &self.wires[input].usage);
+            let Some(&PictureUsage { bands, count, .. }) = inputs.find(|usage| usage.bands.is_some()) else {
+                continue;
+            };
+            let results = self.wires[node.results.clone()].iter_mut();
+            for result in
+                results.filter(|wire| wire.value_type.element.is_pixel() && wire.usage.bands.is_none())
+            {
+                result.usage.bands = bands;
+                result.usage.count = count;
+            }
+        }
+    }
+
+    /// Whether an operator turns 8-bit RGB into floats, so that batches need room for those whatever the files are.
+    pub fn makes_floats(&self) -> bool {
+        self.calls().any(OperatorCall::makes_floats)
     }
 
     /// The `shapes` of a batch's views, with room for deep RGB in each that keeps depth.

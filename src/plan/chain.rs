@@ -164,7 +164,7 @@ impl Chain<'_> {
             labels.follow(&point_map, GeometryChange::Warp(warp.map, before));
         }
         let step = match (self.bands(), warp.map) {
-            (Some(bands), _) => BandWarp::new(warp, bands).into(),
+            (Some(bands), _) => BandWarp::new(warp, self.draft.for_levels(bands)).into(),
             (None, WarpMap::Distorted { .. }) => Distort(warp).into(),
             (None, _) => warp.into(),
         };

@@ -16,6 +16,11 @@ impl Chain<'_> {
         self.picture.shape.pixel()
     }
 
+    /// The depth whose [numbers](Depth::number_of_level) the operator's levels stand for.
+    pub fn level_depth(&self) -> Depth {
+        self.draft.for_levels(self.picture.shape.pixel().bands()).depth
+    }
+
     /// Queues a point operation on a general picture.
     pub fn band_op(&mut self, op: BandOp) {
         assert!(self.bands().is_some(), "8-bit RGB has point operations of its own");
@@ -44,10 +49,10 @@ impl Chain<'_> {
         self.picture.deep_sources.clear();
     }
 
-    /// Makes a grey picture RGB. Fails for one with other bands.
+    /// Makes a grey picture RGB. Fails for one with other bands, or whose output has its bands as they are.
     pub fn make_rgb(&mut self) -> Result<()> {
         match self.bands() {
-            Some(bands) if bands.colours() == 1 => {
+            Some(bands) if bands.colours() == 1 && !self.draft.keeps_band_count => {
                 self.convert(PixelType::Bands(Bands { count: bands.count + 2, ..bands }));
                 Ok(())
             }
@@ -102,12 +107,16 @@ pub(super) fn common_type(first: PixelType, second: PixelType) -> Result<PixelTy
         return Err(error!(Sample, "one picture has {first}, and the other {second}")
             .with_help("give all pictures the same bands"));
     }
+    let white = |depth: Depth| match depth {
+        Depth::Unsigned(largest) | Depth::Signed(largest) | Depth::Unclipped(largest) => largest,
+        Depth::Float => 1,
+    };
+    let largest = white(first.depth).max(white(second.depth));
     let depth = match (first.depth, second.depth) {
         (Depth::Float, _) | (_, Depth::Float) => Depth::Float,
-        (Depth::Unsigned(first), Depth::Unsigned(second)) => Depth::Unsigned(first.max(second)),
-        (Depth::Unsigned(first) | Depth::Signed(first), Depth::Unsigned(second) | Depth::Signed(second)) => {
-            Depth::Signed(first.max(second))
-        }
+        (Depth::Unclipped(_), _) | (_, Depth::Unclipped(_)) => Depth::Unclipped(largest),
+        (Depth::Signed(_), _) | (_, Depth::Signed(_)) => Depth::Signed(largest),
+        (Depth::Unsigned(_), Depth::Unsigned(_)) => Depth::Unsigned(largest),
     };
     Ok(PixelType::Bands(Bands { count: first.count.max(second.count), depth, ..first }))
 }

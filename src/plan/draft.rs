@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use super::{Action, PendingPicture, Plan, Shape, Slot, Step, Value, ValuePlace, View, ViewPlace};
 use crate::base::format::NumberLimit;
 use crate::base::geometry::Region;
-use crate::base::pixel::DecodedRows;
+use crate::base::pixel::{Bands, DecodedRows, Depth};
 use crate::steps::bands::{BandCompose, BandResample};
 use crate::steps::{BuiltIn, Compose, Layer};
 
@@ -23,9 +23,18 @@ const LAST_OF_ROUND: u32 = 0xffff;
 pub struct PlanDraft {
     values: SmallVec<[Value; 2]>,
     steps: SmallVec<[Step; 1]>,
+    /// Whether the operator that is being added gives its levels as the picture's own numbers.
+    pub levels_are_numbers: bool,
+    /// Whether its picture goes to an output with all of a file's bands, whose number it must not change.
+    pub keeps_band_count: bool,
 }
 
 impl PlanDraft {
+    /// `bands` as the current operator's levels count on them.
+    pub(super) fn for_levels(&self, bands: Bands) -> Bands {
+        if self.levels_are_numbers { Bands { depth: Depth::U8, ..bands } } else { bands }
+    }
+
     /// Adds a value, without a step that makes it.
     pub(super) fn add_value(&mut self, shape: Shape, place: ValuePlace) -> Slot {
         self.values.push(Value { shape, window: Region::default(), place, limit: None });
@@ -81,7 +90,7 @@ impl PlanDraft {
     /// Adds a composition of `inputs` that all have the pixel type of its result, and gives that result's slot.
     pub(super) fn compose(&mut self, compose: Compose, inputs: &[Slot], shape: Shape) -> Slot {
         match shape.bands() {
-            Some(bands) => self.push(BandCompose::new(compose, bands), inputs, [shape]),
+            Some(bands) => self.push(BandCompose::new(compose, self.for_levels(bands)), inputs, [shape]),
             None => self.push(compose, inputs, [shape]),
         }
     }
@@ -92,8 +101,8 @@ impl PlanDraft {
         let depth = value.shape.pixel().bands().depth;
         let highest = limit.highest(depth);
         let [type_lowest, type_highest] = depth.range();
-        if (type_lowest < 0.0 || type_highest > highest)
-            && value.limit.is_none_or(|(other, _)| highest < other)
+        let may_be_too_low = type_lowest < 0.0 && limit.dtype.largest().is_some();
+        if (may_be_too_low || type_highest > highest) && value.limit.is_none_or(|(other, _)| highest < other)
         {
             value.limit = Some((highest, limit.dtype));
         }
@@ -118,7 +127,7 @@ impl PlanDraft {
         }
         self.trim();
         self.steps.sort_by_key(|step| step.wave);
-        let Self { values, steps } = self;
+        let Self { values, steps, .. } = self;
         let mut plan = Plan { values, steps, views, arena: 0, alignment: 64 };
         if plan.has_kernel() {
             plan.alignment = KERNEL_ALIGNMENT;
@@ -129,7 +138,7 @@ impl PlanDraft {
 
     /// Pulls the windows back from the views to the sources, and drops what no view depends on.
     fn trim(&mut self) {
-        let Self { values, steps } = self;
+        let Self { values, steps, .. } = self;
         for index in (0..steps.len()).rev() {
             let step = &mut steps[index];
             if values[step.outputs.clone()].iter().all(|value| value.window.is_empty()) {

@@ -23,13 +23,12 @@ impl Foreground {
         let objects =
             || annotations.objects.iter().filter_map(|object| Some((object.mask.as_ref()?, object.label)));
         let classes = annotations.classes.as_ref();
-        let Some(&Mask { size, by_columns, .. }) =
+        let Some(template @ &Mask { size, .. }) =
             classes.map(|classes| &classes.mask).or(objects().next().map(|(mask, _)| mask))
         else {
             return Ok(None);
         };
-        let strides = if by_columns { [size.height, 1] } else { [1, size.width] };
-        let mut foreground = Self { words: vec![0; size.area().div_ceil(64)], strides };
+        let mut foreground = Self { words: vec![0; size.area().div_ceil(64)], strides: template.strides() };
         match classes {
             Some(classes) if classes.reread.is_some() => {
                 let mut plane = vec![0; size.area()];

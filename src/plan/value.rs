@@ -83,8 +83,8 @@ pub struct Value {
     /// The part that is needed. Only this is made and stored, line after line.
     pub window: Region,
     pub place: ValuePlace,
-    /// For a source whose numbers are to become whole numbers that may not hold them: the highest that they may be,
-    /// and the type that they become. None may be negative.
+    /// For a source whose numbers are to become elements that may not hold them: the highest that they may be, and
+    /// the type that they become.
     pub limit: Option<(f32, DType)>,
 }
 

@@ -98,7 +98,7 @@ impl<'a> CallReader<'a> {
             op.require("op", "name the operator, as in `op = \"resize\"`; `feedmill ops` lists them")?;
         let operator = registry().nth(name.choice("operator", &names)?).expect("the name is one of theirs");
         let declared: Vec<_> = operator.parameters.iter().map(|parameter| parameter.name).collect();
-        op.allow(&[&declared[..], &["op", "per"], extra_keys].concat())?;
+        op.allow(&[&declared[..], &["op", "per", "levels"], extra_keys].concat())?;
         let default_scope = if let OperatorRole::Mixes { per_batch: true, .. } = operator.role {
             DrawScope::Batch
         } else {
@@ -114,6 +114,8 @@ impl<'a> CallReader<'a> {
                 .collect::<Result<_>>()?,
             identity: String::new(),
             follows: false,
+            levels_are_numbers: op.read("levels", |levels| levels.choice("value", &["unit", "numbers"]))?
+                == Some(1),
             per,
             children: Vec::new(),
             user: matches!(operator.role, OperatorRole::Kernel | OperatorRole::Rust)

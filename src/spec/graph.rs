@@ -107,6 +107,7 @@ fn set_usage(graph: &mut Graph, outputs: &[OutputConfig], nodes: &[TreeNode]) ->
                 .with_help("give both the same `channels` and as many values for them, or read the files twice with a `zip` source"));
         }
     }
+    graph.complete_usage();
     Ok(())
 }
 

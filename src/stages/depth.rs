@@ -37,6 +37,10 @@ pub fn admitted_shapes(
 pub fn make_room(state: &BatchState) -> Result<Error> {
     let BatchState { shared, executor, compiled, generation, .. } = state;
     let deep = compiled.graph.deepened(&state.layout().shapes);
+    if deep == state.layout().shapes {
+        return Ok(error!(Sample, "an operator gives a picture more bands than its batch has room for")
+            .with_help("give the pictures that an operator joins the same bands"));
+    }
     let peak = compiled.footprint.peak(&deep, executor.device().is_some());
     // This raises the budgets where the pipeline has no limit. Its error would speak of changed parameters.
     _ = executor.make_room(&BatchFootprint { fixed: Some(deep), ..(*compiled.footprint).clone() });
@@ -55,5 +59,5 @@ pub fn make_room(state: &BatchState) -> Result<Error> {
         "a batch with pictures of more than 8 bits needs {}, more than `limits.memory` leaves for it",
         ByteSize(needed)
     )
-    .with_help("raise that limit, lower `batch_size`, or give the output `dtype = \"u8\"`"))
+    .with_help("raise that limit, or lower `batch_size`"))
 }

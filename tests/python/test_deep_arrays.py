@@ -75,6 +75,21 @@ def test_albumentations_largest_value_applies_to_the_files_own_numbers():
     )
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+def test_a_recipes_fill_and_divisor_are_in_the_pictures_own_numbers(dtype):
+    picture = deep_picture(dtype, 3)
+    recipe = albumentations.Compose(
+        [albumentations.PadIfNeeded(41, 59, fill=100), albumentations.Normalize()]
+    )
+    actual = first_image(picture, transform=recipe, outputs={"image": {"layout": "nhwc"}})
+    assert np.allclose(actual, recipe(image=picture)["image"], rtol=1e-5, atol=1e-5)
+
+
+def test_a_recipe_that_keeps_whole_numbers_refuses_those_that_bytes_cannot_hold():
+    with pytest.raises(SampleError, match="from 0 to 255"):
+        first_image(deep_picture(np.uint16, 3), transform=v2.ToImage())
+
+
 def test_an_operator_in_python_takes_floats():
     picture = deep_picture(np.int16, 5)
     reverse = ops.python(lambda image: image[::-1, :, ::-1] / 2, pixels="float")

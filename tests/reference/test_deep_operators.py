@@ -279,11 +279,11 @@ def test_erasing_without_clipping_gives_standard_normal_noise_after_normalising(
         "scale": [0.3, 0.4],
         "ratio": [1, 1],
     }
-    output = {"mean": [200 / 255], "std": [0.2]}
+    output = {"scaling": "none", "mean": [200], "std": [51]}
     for _, batches in runs(pipeline(tmp_path, tmp_path / "in", [erase], {"image": output})):
         image = batches[0].tensors["image"]
         noise = image[image != image[0, 0, 0, 0]]
-        assert image[0, 0, 0, 0] == (np.float32(1) - np.float32(200 / 255)) / np.float32(0.2)
+        assert image[0, 0, 0, 0] == np.float32(55) / np.float32(51)
         assert abs(noise.mean()) < 0.02
         assert abs(noise.std() - 1) < 0.02
         assert noise.max() > 3
@@ -322,6 +322,7 @@ def test_an_operator_of_8_bits_rounds_whole_numbers_and_keeps_their_scale(tmp_pa
         ({"op": "fog"}, "thirteen-u16.tif", "13 bands of 16 bits"),
         ({"op": "hue", "factor": 0.1}, "two-i16.tif", "2 bands of 16 signed bits"),
         ({"op": "pad", "padding": 2, "fill": [1, 2, 3]}, "five-u8.tif", "5 bands of 8 bits"),
+        ({"op": "color_temperature", "shift": 9}, "grey-u16.png", "1 band of 16 bits"),
     ],
 )
 def test_an_operator_without_a_meaning_there_is_refused_by_name(tmp_path, op, name, words):
@@ -365,6 +366,29 @@ def test_a_users_kernel_takes_floats(tmp_path):
     assert len(results) == len(pictures)
     for key, row in results:
         assert_within(row["image"], white(pictures[key]) - np.float32(pictures[key])[..., ::-1], 0, key)
+
+
+def test_signed_numbers_are_inverted_and_equalized_between_0_and_white(tmp_path):
+    picture = save(tmp_path / "in/a.tif", np.abs(deep_picture(np.int16, 1) // 2))
+    cases = {"invert": [{"op": "invert"}], "clahe": [{"op": "clahe", "tiles": 1, "clip_limit": 0}]}
+    for device, _, name, actual in branches(tmp_path, tmp_path / "in", cases, NUMBERS | {"dtype": "u16"}):
+        ranks = np.searchsorted(np.sort(picture, None), picture, "right") / picture.size
+        assert_within(actual, 32_767 - picture if name == "invert" else 32_767 * ranks, 1, device)
+
+
+@pytest.mark.parametrize("has_image", [True, False])
+def test_a_kernel_that_gives_only_a_tensor_gets_every_band_of_mixed_rows(tmp_path, has_image):
+    source = (
+        "kernel void last(global float *image, global float *out, int bands) { *out = image[bands - 1]; }"
+    )
+    last = {"op": "kernel", "name": "last", "source": source, "pixels": "float"}
+    last |= {"scalars": {"bands": {"int": "in0.bands"}}, "results": {"out": {"dtype": "f32", "shape": []}}}
+    pictures = [save(tmp_path / f"in/{n}/a.tif", deep_picture(np.uint16, 13, seed=n)) for n in range(2)]
+    outputs = {"last": {"layout": "raw"}} | ({"image": NUMBERS | {"from": "input"}} if has_image else {})
+    ops = [{"op": "horizontal_flip", "p": 1}, {"op": "mixup"}, last]
+    [batch] = run(pipeline(tmp_path, tmp_path / "in", ops, outputs, batch_size=2, device="opencl:0"))
+    expected = batch.tensors["label.soft"] @ [picture[0, -1, -1] for picture in pictures]
+    assert_within(batch.tensors["last"], expected, 0.02)
 
 
 def test_the_kernels_cause_no_stray_access_or_race(tmp_path):

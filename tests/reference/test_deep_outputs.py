@@ -133,6 +133,7 @@ def test_pictures_with_other_bands_than_their_batch_are_named(tmp_path):
         (np.float32, np.nan, {"dtype": "u16"}),
         (np.float32, -0.25, {"dtype": "u8", "channels": "gray"}),
         (np.int16, -3, {"dtype": "u16", "scaling": "none"}),
+        (np.uint16, 65_535, {"dtype": "f16", "scaling": "none"}),
         (np.uint16, 256, {"dtype": "u8", "scaling": "none"}),
     ],
 )
@@ -151,6 +152,24 @@ def test_autocontrast_brings_any_floats_into_8_bits(tmp_path):
     stretched = (picture - picture.min()) / (picture.max() - picture.min()) * 255
     for device, [batch] in runs(pipeline(tmp_path, tmp_path / "in", [{"op": "autocontrast"}])):
         assert_within(batch.tensors["image"][0], stretched.repeat(3, 2), 0.501, device)
+
+
+@pytest.mark.parametrize("ops", [[{"op": "mixup"}, {"op": "autocontrast"}], [{"op": "clahe"}]], ids=str)
+def test_an_operator_that_maps_the_range_lets_any_numbers_become_8_bits(tmp_path, ops):
+    for number in range(2):
+        save(tmp_path / f"in/{number}/a.tif", deep_picture(np.int16, 1, seed=number))
+    [batch] = run(pipeline(tmp_path, tmp_path / "in", ops, batch_size=2))
+    assert np.ptp(batch.tensors["image"]) > 250
+
+
+def test_room_for_noise_that_is_not_clipped_is_asked_for_at_the_start(tmp_path):
+    for number in range(16):
+        save(tmp_path / f"in/{number}.png", deep_picture(np.uint8, 3))
+    for clip, status in [(True, 0), (False, 2)]:
+        ops = [{"op": "resize", "size": [1000, 1000]}, {"op": "random_erasing", "sigma": 9, "clip": clip}]
+        settings = {"batch_size": 16, "limits": {"memory": "256MiB"}}
+        path = pipeline(tmp_path, tmp_path / "in", ops, {"image": {"dtype": "f16"}}, **settings)
+        assert ("too small for one batch" in feedmill("check", path, status=status).stderr) != clip
 
 
 def test_a_deep_batch_beyond_the_memory_limit_says_so(tmp_path):

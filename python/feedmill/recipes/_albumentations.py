@@ -1,5 +1,6 @@
 """Albumentations' containers and conversions. The recipe applies each transform's own `p`."""
 
+from dataclasses import replace
 from typing import Any
 
 from .. import ops
@@ -141,7 +142,8 @@ def _normalize(transform: Any, recipe: Recipe) -> list[Op]:
 @takes("albumentations", "ToFloat")
 def _to_float(transform: Any, recipe: Recipe) -> list[Op]:
     if not recipe.scaling.is_float:
-        recipe.convert(recipe.scaling.normalised(0, 1, transform.max_value or 255), dtype=None)
+        scaling = recipe.scaling.normalised(0, 1, transform.max_value or 255)
+        recipe.convert(replace(scaling, is_of_white=transform.max_value is None), dtype=None)
     return []
 
 

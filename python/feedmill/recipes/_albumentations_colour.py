@@ -9,8 +9,6 @@ from ._recipe import Recipe
 from ._rules import NoEqualError, require, takes
 from ._torchvision_colour import need_three_channels, set_channels
 
-# `gamma` scales its result by 255.999, as Pillow's images get it. This gain makes that just over 255.
-GAIN_FOR_255 = 0.99609765
 IDENTITY = [1, 0, 0, 0, 1, 0, 0, 0, 1]
 
 
@@ -47,7 +45,7 @@ def _rgb_shift(transform: Any, recipe: Recipe) -> list[Op]:
 
 @takes("albumentations", "RandomGamma", needs_levels=True)
 def _random_gamma(transform: Any, recipe: Recipe) -> list[Op]:
-    return [ops.gamma(between(transform.gamma_limit, times=0.01), gain=GAIN_FOR_255)]
+    return [ops.gamma(between(transform.gamma_limit, times=0.01), method="albumentations")]
 
 
 @takes("albumentations", "ToGray", needs_levels=True)

@@ -41,6 +41,8 @@ class Recipe:
         self._open: list[object] = []
         # Whether only some samples get the transform that is being translated.
         self._is_random = False
+        # How many transforms have been begun.
+        self._started = 0
 
     def translate(self, transform: Any, *, is_forced: bool = False) -> list[Op]:
         """A transform's operators. With `is_forced`, one of Albumentations runs whatever its `p` is."""
@@ -54,8 +56,13 @@ class Recipe:
             if rule.needs_levels and not self.scaling.shows_colours:
                 raise NoEqualError("it changes colours after the image is normalised", "move it before that")
             p = 1 if is_forced and kind.__name__ != "SomeOf" else _own_chance(kind, transform)
+            started = self._started = self._started + 1
             with self.at_random(p < 1):
-                return with_chance(rule.translate(transform, self), p)
+                ops = rule.translate(transform, self)
+            has_parts = self._started > started
+            if not (has_parts or self.scaling.is_of_white or library_of(kind) == "timm"):
+                ops = _in_own_numbers(ops, library_of(kind))
+            return with_chance(ops, p)
         except NoEqualError as cause:
             raise refusal(transform, cause) from None
         finally:
@@ -114,6 +121,9 @@ class Recipe:
             if keys.get("dtype") == "u8":
                 del keys["dtype"]
         keys |= scaling
+        # The library would keep a deep picture's numbers, so bytes that cannot hold them must fail.
+        if keys.get("dtype") == "u8" and not {"dtype", "encode"} & output.keys():
+            keys["scaling"] = "none"
         if "mask" in output and self._mask_refusals:
             raise self._mask_refusals[0]
         if str(output.get("mask")).strip().lower() == "classes":
@@ -131,6 +141,20 @@ class Recipe:
             f"a mask has one whole number as its fill, but the transform pads it otherwise: {fills}\n"
             "  help: give them one fill for masks, or set the output's `mask_fill`"
         )
+
+
+def _in_own_numbers(ops: list[Op], library: str | None) -> list[Op]:
+    """`ops` with `levels = "numbers"` on each whose colour or threshold the library takes in that way."""
+
+    def marked(op: Op) -> Op:
+        if "ops" in op:
+            return {**op, "ops": _in_own_numbers(op["ops"], library)}
+        keys = ["fill", *(["value", "sigma"] if op["op"] in ("random_erasing", "coarse_dropout") else [])]
+        keys += ["threshold"] if library == "torchvision" else []
+        has_levels = any(op.get(key) not in (None, 0, "random") for key in keys)
+        return {**op, "levels": "numbers"} if has_levels else op
+
+    return [marked(op) for op in ops]
 
 
 def _own_chance(kind: type, transform: Any) -> float:

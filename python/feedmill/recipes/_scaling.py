@@ -24,6 +24,8 @@ class Scaling:
 
     is_float: bool = False
     divisor: float = 1
+    # Whether the divisor stands for white, whatever the picture's depth. Otherwise it divides its own numbers.
+    is_of_white: bool = False
     mean: Sequence[float] = (0.0,)
     std: Sequence[float] = (1.0,)
 
@@ -72,13 +74,12 @@ class Scaling:
 
     def output_keys(self) -> dict[str, Any]:
         """The keys with which an output gives these numbers."""
-        if self.shows_colours:
+        if not self.is_float or (self.is_of_white and self.shows_colours):
             return {}
         keys: dict[str, Any] = {} if max(len(self.mean), len(self.std)) in (1, 3) else {"channels": "all"}
-        if self.divisor == 255 and max(self.mean) <= 1 and max(self.std) <= MAX_STD:
+        if self.is_of_white and self.divisor == 255 and max(self.mean) <= 1 and max(self.std) <= MAX_STD:
             return keys | {"mean": list(self.mean), "std": list(self.std)}
-        # Only 255 stands for a division by white. Any other applies to a deep picture's own numbers.
-        if self.divisor != 255:
+        if not self.is_of_white:
             keys["scaling"] = "none"
         return keys | {
             "multiplier": as_floats(1 / np.multiply(self.std, self.divisor)),

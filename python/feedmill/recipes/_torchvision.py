@@ -72,7 +72,7 @@ def to_bytes(transform: Any, recipe: Recipe) -> list[Op]:
 def _to_tensor(transform: Any, recipe: Recipe) -> list[Op]:
     # A tensor passes unchanged.
     if not recipe.is_tensor and not recipe.scaling.is_float:
-        recipe.convert(Scaling(is_float=True, divisor=255), dtype=None)
+        recipe.convert(Scaling(is_float=True, divisor=255, is_of_white=True), dtype=None)
     _leave_pillow(recipe)
     return []
 
@@ -92,8 +92,9 @@ def to_dtype(recipe: Recipe, dtype: object, scales: bool) -> None:
     scaling = recipe.scaling
     recipe.is_tensor = True
     if str(dtype) in FLOATS:
-        divisor = 255 if scales and not scaling.is_float else scaling.divisor
-        recipe.convert(replace(scaling, is_float=True, divisor=divisor), dtype=FLOATS[str(dtype)])
+        if scales and not scaling.is_float:
+            scaling = replace(scaling, divisor=255, is_of_white=True)
+        recipe.convert(replace(scaling, is_float=True), dtype=FLOATS[str(dtype)])
     elif str(dtype) == "torch.uint8" and (not scaling.is_float or (scales and scaling.shows_colours)):
         recipe.convert(Scaling(), dtype="u8")
     else:

@@ -111,7 +111,10 @@ impl EncodedImage<'_> {
             if let (Some((highest, dtype)), None) = (source.limit, &misfit) {
                 let numbers: &[f32] =
                     cast_slice(&rows.pixels[..rows.size.area() * self.header.pixel.words()]);
-                let outside = numbers.iter().find(|number| !(0.0..=highest).contains(*number));
+                let outside = numbers.iter().find(|number| match dtype {
+                    DType::F16 => number.is_finite() && number.abs() > highest,
+                    _ => !(0.0..=highest).contains(*number),
+                });
                 misfit = outside.map(|&number| does_not_fit(number, highest, dtype));
             }
             sink(rows);
@@ -124,8 +127,9 @@ impl EncodedImage<'_> {
 
 /// The failure of a picture with a `number` that `dtype` has no element for.
 fn does_not_fit(number: f32, highest: f32, dtype: DType) -> Error {
-    error!(Sample, "the picture has the number {number}, and only those from 0 to {highest} can become {dtype}")
-        .with_help("give the output a float `dtype`, or first bring the numbers into that range with `autocontrast` or `scale_levels`")
+    let lowest = if dtype == DType::F16 { -highest } else { 0.0 };
+    error!(Sample, "the picture has the number {number}, and only those from {lowest} to {highest} can become {dtype}")
+        .with_help("give the output `dtype = \"f32\"`, or first bring the numbers into that range with `autocontrast` or `scale_levels`")
         .caused_by(FailureCause::Format)
 }
 

@@ -7,10 +7,12 @@ use crate::ops::CallArgs;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::Measure;
+use crate::steps::bands::BandOp;
 use crate::steps::filters::{Clahe, ConvertLab};
 
 pub const CLAHE: Operator = Operator {
     name: "clahe",
+    maps_range: true,
     summary: "Contrast-limited adaptive histogram equalization, as in OpenCV, with a bin for each whole number of up to \
               16 bits. A band of floats or of wider numbers gets 65,536 bins over its own range.",
     example: "clip_limit = 4, tiles = 4",
@@ -63,7 +65,13 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
         for band in 0..bands.colours() {
             equalize(chain, band, if has_own_bins { depth.range() } else { up_to_white });
         }
+        if has_own_bins && let [lowest @ ..0.0, highest] = depth.range() {
+            // Signed numbers have been spread over their whole range, and are to lie from 0 to white.
+            let gain = highest / (highest - lowest);
+            chain.band_op(BandOp::Linear { gain, offset: -lowest * gain });
+        }
     }
+    chain.forget_source_range();
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use super::matrices::mix_channels;
 use crate::base::error::Result;
 use crate::base::matrix;
-use crate::base::pixel::{Bands, Depth};
+use crate::base::pixel::Bands;
 use crate::ops::declare::*;
 use crate::plan::Chain;
 use crate::steps::bands::BandOp;
@@ -16,15 +16,23 @@ pub const GAMMA: Operator = Operator {
     parameters: &[
         required("gamma", one(real(0.0, 100.0)), "Above 1 it darkens."),
         with_default("gain", one(real(0.0, 100.0)), "1.0", "Scales the result."),
+        with_default(
+            "method",
+            ParameterKind::Choice(&["torchvision", "albumentations"]),
+            "\"torchvision\"",
+            "Whose table 8-bit RGB gets. Both round down, but torchvision's scales by 255.999 first.",
+        ),
         P,
     ],
     lower: |args, chain| {
         let gamma = args.number("gamma");
         let gain = args.number("gain");
+        // The fraction keeps a whole result from falling just short.
+        let top = [255.999, 255.000_001][args.choice("method")];
         match chain.bands() {
             Some(bands) => chain
                 .band_op(BandOp::Power { exponent: gamma as f32, gain: gain as f32 * bands.depth.white() }),
-            None => chain.map_levels(|level| (255.999 * gain * (f64::from(level) / 255.0).powf(gamma)) as u8),
+            None => chain.map_levels(|level| (top * gain * (f64::from(level) / 255.0).powf(gamma)) as u8),
         }
         Ok(())
     },
@@ -49,6 +57,7 @@ pub const EXPOSURE: Operator = Operator {
 
 pub const SCALE_LEVELS: Operator = Operator {
     name: "scale_levels",
+    maps_range: true,
     summary: "Multiplies each level, and adds an offset. 8-bit RGB is then rounded down.",
     example: "multiplier = 1.4, offset = -30",
     parameters: &[
@@ -60,10 +69,10 @@ pub const SCALE_LEVELS: Operator = Operator {
         let multiplier = args.number("multiplier") as f32;
         let offset = args.number("offset") as f32;
         match chain.bands() {
-            Some(bands) => {
+            Some(_) => {
                 chain.band_op(BandOp::Linear {
                     gain: multiplier,
-                    offset: bands.depth.number_of_level(offset.into()),
+                    offset: chain.level_depth().number_of_level(offset.into()),
                 });
                 chain.forget_source_range();
             }
@@ -132,9 +141,10 @@ pub fn solarize(chain: &mut Chain, threshold: f64) {
     let Some(Bands { depth, .. }) = chain.bands() else {
         return chain.map_levels(|level| if f64::from(level) < threshold { level } else { !level });
     };
-    // Signed numbers have their bits inverted too, so that none leaves the type's range.
-    let mirror = if matches!(depth, Depth::Signed(_)) { -1.0 } else { depth.white() };
-    chain.band_op(BandOp::Solarize { threshold: depth.number_of_level(threshold), mirror });
+    chain.band_op(BandOp::Solarize {
+        threshold: chain.level_depth().number_of_level(threshold),
+        mirror: depth.white(),
+    });
 }
 
 pub fn invert(chain: &mut Chain) {
@@ -143,6 +153,7 @@ pub fn invert(chain: &mut Chain) {
 
 pub const EQUALIZE: Operator = Operator {
     name: "equalize",
+    maps_range: true,
     summary: "Spreads each channel's levels so that its histogram is even.",
     parameters: &[
         with_default(
@@ -162,6 +173,7 @@ pub const EQUALIZE: Operator = Operator {
 
 pub const AUTOCONTRAST: Operator = Operator {
     name: "autocontrast",
+    maps_range: true,
     summary: "Stretches each channel so that its levels run from 0 to white.",
     lower: |_, chain| {
         chain.measure(Measure::Autocontrast);

@@ -25,8 +25,8 @@ pub(super) fn mix_channels(chain: &mut Chain, weights: Matrix, offsets: [f64; 3]
         [0, 1, 2].map(|c| [weights[c][0], weights[c][1], weights[c][2], offset(offsets[c])])
     };
     match chain.bands() {
-        Some(bands) => {
-            let rows = rows(&|offset| bands.depth.number_of_level(offset).into());
+        Some(_) => {
+            let rows = rows(&|offset| chain.level_depth().number_of_level(offset).into());
             chain.band_op(BandOp::Matrix(rows.map(|row| row.map(|entry| entry as f32))));
         }
         None => {

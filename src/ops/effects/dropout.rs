@@ -2,6 +2,7 @@
 
 use crate::base::error::{Result, error};
 use crate::base::geometry::{Region, Size};
+use crate::base::pixel::Bands;
 use crate::base::random::Generator;
 use crate::ops::CallArgs;
 use crate::ops::declare::*;
@@ -128,8 +129,9 @@ fn paint(args: &CallArgs, chain: &mut Chain, region: Region, noise: &mut Generat
         return chain.point_op(PointOp::Erase(Erase { seed, left, top, width, height, random, colour }));
     };
     let white = bands.depth.white();
+    let for_levels = Bands { depth: chain.level_depth(), ..bands };
     let paint = |band: usize| match colour {
-        Some(colour) => Paint { base: pixel_of_colour(colour, bands)[band], ..Paint::default() },
+        Some(colour) => Paint { base: pixel_of_colour(colour, for_levels)[band], ..Paint::default() },
         None if per_pixel => Paint { spread: white, ..Paint::default() },
         None => Paint { base: white * noise.unit() as f32, ..Paint::default() },
     };

@@ -50,7 +50,7 @@ pub const RANDOM_ERASING: Operator = Operator {
             "clip",
             ParameterKind::Flag,
             "true",
-            "Whether that noise stays within black and white. Otherwise the picture becomes floats, with 1 for white.",
+            "Whether that noise stays within black and white. Otherwise the picture is held in floats from here on.",
         ),
         with_default(
             "count",
@@ -77,7 +77,9 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
         if let Some(region) = draw(args, chain.size(), count, &mut shapes) {
             prepare(args, chain)?;
             match chain.bands() {
-                Some(bands) => chain.band_op(paint_bands(args, region, bands, &mut noise)),
+                Some(bands) => {
+                    chain.band_op(paint_bands(args, region, bands, chain.level_depth(), &mut noise))
+                }
                 None => chain.point_op(paint(args, region, &mut noise)),
             }
         }
@@ -89,14 +91,20 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
 fn prepare(args: &CallArgs, chain: &mut Chain) -> Result<()> {
     if !args.flag("clip") {
         let bands = chain.bands().unwrap_or(Bands::RGB8);
-        chain.convert(PixelType::Bands(Bands { depth: Depth::Float, ..bands }));
+        chain.convert(PixelType::Bands(Bands { depth: bands.depth.unclipped(), ..bands }));
     }
     let is_grey = |name: &str| args.numbers(name).windows(2).all(|pair| pair[0] == pair[1]);
     if is_grey("value") && is_grey("sigma") { Ok(()) } else { chain.make_rgb() }
 }
 
-/// The operation that paints over `region` of a general picture.
-fn paint_bands(args: &CallArgs, region: Region, bands: Bands, noise: &mut Generator) -> BandOp {
+/// The operation that paints over `region` of a general picture, on whose `level_depth` levels count.
+fn paint_bands(
+    args: &CallArgs,
+    region: Region,
+    bands: Bands,
+    level_depth: Depth,
+    noise: &mut Generator,
+) -> BandOp {
     let seed = noise.next() as u32;
     let means = args.numbers("value");
     let sigmas = args.numbers("sigma");
@@ -110,7 +118,7 @@ fn paint_bands(args: &CallArgs, region: Region, bands: Bands, noise: &mut Genera
             Some(&sigma) => [noise.normal(mean, sigma), 0.0],
             None => [mean, 0.0],
         };
-        let [base, sigma] = levels.map(|level| bands.depth.number_of_level(level));
+        let [base, sigma] = levels.map(|level| level_depth.number_of_level(level));
         Paint { base, sigma, spread: 0.0 }
     };
     BandOp::Erase { seed, region, paints: (0..bands.colours()).map(paint).collect() }

@@ -91,7 +91,7 @@ fn lower(args: &CallArgs, chain: &mut Chain) -> Result<()> {
     };
     let taps = args.numbers("weights").into_iter().enumerate().filter_map(tap).collect();
     let pixel = chain.pixel();
-    let offset = pixel.bands().depth.number_of_level(amount * args.number("offset"));
+    let offset = chain.level_depth().number_of_level(amount * args.number("offset"));
     chain.step(LinearFilter { taps, offset, pixel });
     Ok(())
 }

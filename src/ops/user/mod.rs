@@ -66,6 +66,7 @@ pub const ALL: &[Operator] = &[
             P,
         ],
         role: OperatorRole::Kernel,
+        maps_range: true,
         lower,
         size,
         ..DEFAULTS
@@ -82,6 +83,7 @@ pub const ALL: &[Operator] = &[
             P,
         ],
         role: OperatorRole::Rust,
+        maps_range: true,
         lower,
         size,
         ..DEFAULTS
@@ -243,8 +245,9 @@ impl UserOperator {
         let shapes = operands[inputs.len()..].iter().filter_map(ValueType::shape).collect();
         let mut results = PendingPicture::results(draft, action, inputs, shapes);
         if let (PixelType::Bands(bands), false) = (pixel, self.takes_floats) {
+            let count = if draft.keeps_band_count { bands.count } else { 3 };
             for picture in results.iter_mut().filter(|result| result.shape().element().is_pixel()) {
-                Chain { draft, picture }.convert(PixelType::Bands(Bands { count: 3, ..bands }));
+                Chain { draft, picture }.convert(PixelType::Bands(Bands { count, ..bands }));
             }
         }
         Ok(results)
