@@ -923,6 +923,7 @@ def gamma(
     gamma: Number,
     *,
     gain: Number | None = None,
+    method: Literal["torchvision", "albumentations"] | None = None,
     p: Number | None = None,
     **wiring: Unpack[Wiring],
 ) -> Op:
@@ -930,6 +931,8 @@ def gamma(
 
     gamma: Above 1 it darkens.
     gain: Scales the result. Default: 1.0.
+    method: Whose table 8-bit RGB gets. Both round down, but torchvision's scales by 255.999 first.
+        Default: "torchvision".
     p: The probability that a sample gets this operator. Default: 1.0.
     """
     return make("gamma", locals())
@@ -1360,8 +1363,8 @@ def random_erasing(
     sigma: Adds normal noise with this standard deviation to `value`, in levels.
     per_pixel: Whether each pixel draws that noise. Otherwise each rectangle draws one colour. Default:
         true.
-    clip: Whether that noise stays within black and white. Otherwise the picture becomes floats, with 1 for
-        white. Default: true.
+    clip: Whether that noise stays within black and white. Otherwise the picture is held in floats from
+        here on. Default: true.
     count: The number of rectangles. It divides each one's area. Default: 1.
     p: The probability that a sample gets this operator. Default: 1.0.
     """

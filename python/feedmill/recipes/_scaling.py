@@ -24,7 +24,7 @@ class Scaling:
 
     is_float: bool = False
     divisor: float = 1
-    # Whether the divisor stands for white, whatever the picture's depth. Otherwise it divides its own numbers.
+    # Whether the divisor stands for white at any depth. Otherwise it divides the picture's own numbers.
     is_of_white: bool = False
     mean: Sequence[float] = (0.0,)
     std: Sequence[float] = (1.0,)

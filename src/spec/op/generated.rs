@@ -47,6 +47,10 @@ choices! {
 choices! {
     /// The values of `method`.
     Method {
+        /// `torchvision` in a pipeline file.
+        Torchvision = "torchvision",
+        /// `albumentations` in a pipeline file.
+        Albumentations = "albumentations",
         /// `pillow` in a pipeline file.
         Pillow = "pillow",
         /// `opencv` in a pipeline file.
@@ -792,6 +796,9 @@ operator! {
     gamma(gamma: impl Number) -> Gamma;
     /// Scales the result. Takes a number from 0 to 100. Default: `1.0`.
     gain: impl Number,
+    /// Whose table 8-bit RGB gets. Both round down, but torchvision's scales by 255.999 first. Takes
+    /// `torchvision`, `albumentations`. Default: `"torchvision"`.
+    method: Method,
     /// The probability that a sample gets this operator. Takes a number from 0 to 1. Default: `1.0`.
     p: impl Number,
 }
@@ -1112,8 +1119,8 @@ operator! {
     /// Whether each pixel draws that noise. Otherwise each rectangle draws one colour. Takes `true` or
     /// `false`. Default: `true`.
     per_pixel: bool,
-    /// Whether that noise stays within black and white. Otherwise the picture becomes floats, with 1 for
-    /// white. Takes `true` or `false`. Default: `true`.
+    /// Whether that noise stays within black and white. Otherwise the picture is held in floats from here on.
+    /// Takes `true` or `false`. Default: `true`.
     clip: bool,
     /// The number of rectangles. It divides each one's area. Takes a whole number from 1 to 64. Default: `1`.
     count: impl Integer,
