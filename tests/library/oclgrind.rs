@@ -114,11 +114,12 @@ fn no_operator_causes_a_stray_access_or_race_on_windows_or_tiny_images() {
         let example: toml::Table = toml::from_str(&format!("example = {{ {example} }}")).unwrap();
         let parameters = example["example"].as_table().unwrap().iter();
         let parameters: String = parameters.map(|(key, value)| format!("{key} = {value}\n")).collect();
-        // Only the window that the crop takes is computed.
+        // Only the window that the crop takes is computed. Outputs stay on the device, since the scheduler's thread
+        // frees pinned buffers, and oclgrind can crash where two threads free buffers at once.
         pipeline += &format!(
             "[[ops]]\nop = '{name}'\n{from}\n{parameters}\
              [[ops]]\nop = 'random_crop'\nid = '{name}'\nsize = [4, 5]\npad_if_needed = true\n\
-             [outputs.{name}]\nfrom = '{name}'\ndtype = 'u8'\n"
+             [outputs.{name}]\nfrom = '{name}'\ndtype = 'u8'\nmemory = 'device'\n"
         );
     }
     write(&folder.path().join("pipeline.toml"), pipeline);

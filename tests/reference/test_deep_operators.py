@@ -407,6 +407,7 @@ def test_the_kernels_cause_no_stray_access_or_race(tmp_path):
         {"op": "posterize", "bits": 4, "id": "whole"},
     ]
     outputs = {"mixed": {"from": "mixed"}, "whole": {"from": "whole", "dtype": "f16", "pad_to": "batch"}}
+    outputs = {name: output | {"memory": "device"} for name, output in outputs.items()}
     path = pipeline(tmp_path, tmp_path / "in", ops, outputs, batch_size=3)
     [batch], statistics = under_oclgrind(path, tmp_path)
     steps = ["resample", "warp", "point_ops", "convolve", "compose", "measure"]
