@@ -177,7 +177,12 @@ class Faulty:
     def __getitem__(self, index):
         if index == 4:
             raise feedmill.SourceError("the disk is gone")
-        return [lambda: FILE, lambda: 1 / 0, lambda: torch.zeros(3, 7, 9), lambda: (FILE, "cat")][index]()
+        return [
+            lambda: FILE,
+            lambda: 1 / 0,
+            lambda: torch.zeros(3, 7, 9, dtype=torch.int64),
+            lambda: (FILE, "cat"),
+        ][index]()
 
 
 def test_an_exception_fails_its_sample_and_an_outage_the_stream():
@@ -186,7 +191,7 @@ def test_an_exception_fails_its_sample_and_an_outage_the_stream():
     errors = [failure.error for failure in batch.failures]
     assert (batch.keys, [failure.key for failure in batch.failures]) == (["0"], ["1", "2", "3"])
     assert "ZeroDivisionError" in errors[0]
-    assert "float32 [3, 7, 9]" in errors[1]
+    assert "int64 [7, 9, 3]" in errors[1]
     assert "the label is a str" in errors[2]
     with pytest.raises(feedmill.SourceError, match="the disk is gone"):
         next(pipeline)

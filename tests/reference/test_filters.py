@@ -81,7 +81,7 @@ def test_clahe_is_opencvs_at_full_depth(tmp_path):
     chains = {name: [op("clahe", clip_limit=limit, tiles=[2, 3])] for name, limit in limits.items()}
     for device, key, name, actual in branches(tmp_path, tmp_path / "in", chains):
         expected = each_band(cv2.createCLAHE(limits[name], (3, 2)).apply, dim)
-        levels = {"dim.tif": actual, "signed.tif": actual + 32768.0, "metres.tif": actual * 65535.0}[key]
+        levels = np.float64(actual) * 65535 / white(pictures[key])
         assert_within(levels, expected, 0.51, f"{name} of {key} on {device}")
 
 
