@@ -202,7 +202,7 @@ def test_samples_that_are_not_whole_bytes_are_unpacked(tmp_path):
         strip = np.packbits(digits.reshape(11, -1), axis=1).tobytes()
         fields = {stills.WIDTH: 13, stills.HEIGHT: 11, stills.BITS: bits, stills.PHOTOMETRIC: 1}
         expected = (array / (2**bits - 1) * 255).round() if bits < 8 else array
-        cases[str(bits)] = (stills.raw_tiff(fields, [strip], ">"), expected)
+        cases[str(bits)] = (stills.raw_tiff(fields, [strip], "<" if bits == 24 else ">"), expected)
     assert_read(tmp_path, cases)
 
 

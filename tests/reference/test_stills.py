@@ -68,6 +68,7 @@ def test_a_tiff_that_8_bit_rgb_cannot_show_fails_with_its_range_bands_or_coding(
     floats, four = (RGB / 255).astype(np.float32), np.dstack([RGB, RGB[..., 0]])
     cases = {
         "float24": (tiff(floats, {stills.BITS: [24] * 3}), "24 bits a sample (floats"),
+        "big24": (tiff(RGB, {stills.BITS: [24] * 3}, ">"), "24 bits a sample in big-endian order"),
         "bright": (tiff(floats * 255), "only those from 0 to 1"),
         "negative": (tiff(floats - np.float32(0.5)), "only those from 0 to 1"),
         "nan": (tiff(floats * np.float32("nan")), "only those from 0 to 1"),

@@ -114,6 +114,13 @@ fn number_type(directory: Directory) -> Result<NumberType> {
                 .with_help("save it with whole numbers of up to 64 bits, or floats of 16, 32 or 64"));
         }
     };
+    // GDAL stores these with the lowest byte first, tifffile expects the highest, and no field tells which.
+    if bits == 24 && directory.is_big_endian {
+        return Err(unsupported(
+            "24 bits a sample in big-endian order, which writers store in opposite ways",
+        )
+        .with_help("save it as a little-endian TIFF, or with 32 bits a sample"));
+    }
     Ok(NumberType { kind, bits, is_big_endian: directory.is_big_endian })
 }
 
