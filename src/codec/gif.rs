@@ -4,12 +4,12 @@ use std::io::Read;
 
 use gif::Decoder;
 
+use super::Format;
 use super::converter::RowConverter;
 use super::layout::{ColourModel, SampleLayout};
 use super::still::StillHeader;
-use super::{Format, ScratchNeeds};
 use crate::base::error::{Error, Result};
-use crate::base::geometry::{Orientation, Region, Size, Span};
+use crate::base::geometry::{Region, Size, Span};
 use crate::base::pixel::Depth;
 use crate::runtime::host::BumpAllocator;
 
@@ -82,12 +82,8 @@ fn open(file: &[u8]) -> Result<FirstFrame<impl Read>> {
 pub fn read_header(file: &[u8]) -> Result<StillHeader> {
     let FirstFrame { canvas, region, transparent, .. } = open(file)?;
     let scratch = BumpAllocator::bytes::<u8>(region.size().area()) + BumpAllocator::bytes::<u8>(canvas.width);
-    Ok(StillHeader {
-        size: canvas,
-        orientation: Orientation::default(),
-        layout: SampleLayout::of_model(ColourModel::Indexed { has_alpha: transparent.is_some() }, Depth::U8),
-        needs: ScratchNeeds { scratch, library: 0 },
-    })
+    let layout = SampleLayout::of_model(ColourModel::Indexed { has_alpha: transparent.is_some() }, Depth::U8);
+    Ok(StillHeader::upright(canvas, layout, scratch))
 }
 
 pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {

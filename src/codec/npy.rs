@@ -4,15 +4,15 @@
 //! `# HWC` or `# CHW`. The further word `alpha` marks the last band as alpha, and `spare` as one that an output of
 //! colours leaves out. NumPy reads such files too.
 
+use super::Format;
 use super::axes::{Axes, parse_shape};
 use super::converter::RowConverter;
 use super::layout::{AlphaSample, ColourModel, SampleLayout};
 use super::numbers::{NumberKind, NumberType};
 use super::still::{StillHeader, capped_product};
 use super::unpack::{Run, Unpacker};
-use super::{Format, ScratchNeeds};
 use crate::base::error::{Error, Result, error};
-use crate::base::geometry::{Orientation, Size};
+use crate::base::geometry::Size;
 use crate::runtime::host::BumpAllocator;
 
 const MAGIC_LEN: usize = 6;
@@ -152,12 +152,7 @@ pub fn read_header(file: &[u8]) -> Result<StillHeader> {
     let Array { size, layout, .. } = array;
     let scratch =
         Unpacker::bytes(size.width, layout.channels()) + BumpAllocator::bytes::<u8>(array.gathered_len());
-    Ok(StillHeader {
-        size,
-        orientation: Orientation::default(),
-        layout,
-        needs: ScratchNeeds { scratch, library: 0 },
-    })
+    Ok(StillHeader::upright(size, layout, scratch))
 }
 
 pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {

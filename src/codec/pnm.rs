@@ -1,13 +1,13 @@
 //! The Netpbm formats: PBM, PGM and PPM as text or bytes, PAM, and PFM with its floats.
 
+use super::Format;
 use super::converter::RowConverter;
 use super::layout::{AlphaSample, ColourModel, SampleLayout};
 use super::numbers::{NumberKind, NumberType};
 use super::still::{StillHeader, capped_product};
 use super::unpack::{Run, Unpacker};
-use super::{Format, ScratchNeeds};
 use crate::base::error::{Error, Result};
-use crate::base::geometry::{Orientation, Size};
+use crate::base::geometry::Size;
 use crate::base::pixel::Depth;
 use crate::runtime::host::BumpAllocator;
 
@@ -198,12 +198,7 @@ pub fn read_header(file: &[u8]) -> Result<StillHeader> {
     let Raster { size, layout, .. } = raster;
     let scratch =
         Unpacker::bytes(size.width, layout.channels()) + BumpAllocator::bytes::<u8>(raster.row_len());
-    Ok(StillHeader {
-        size,
-        orientation: Orientation::default(),
-        layout,
-        needs: ScratchNeeds { scratch, library: 0 },
-    })
+    Ok(StillHeader::upright(size, layout, scratch))
 }
 
 pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConverter) -> Result<()> {

@@ -39,6 +39,18 @@ pub struct StillHeader {
     pub needs: ScratchNeeds,
 }
 
+impl StillHeader {
+    /// For a format that stores no orientation, and whose decoder takes only `scratch` bytes.
+    pub fn upright(size: Size, layout: SampleLayout, scratch: usize) -> Self {
+        Self {
+            size,
+            orientation: Orientation::default(),
+            layout,
+            needs: ScratchNeeds { scratch, library: 0 },
+        }
+    }
+}
+
 /// The product of sizes that a file claims. The cap is above any limit, yet low enough for sums not to overflow.
 pub fn capped_product<const N: usize>(factors: [usize; N]) -> usize {
     factors.into_iter().fold(1, usize::saturating_mul).min(usize::MAX >> 8)
