@@ -6,6 +6,7 @@ mod heap;
 #[path = "library/support/mod.rs"]
 mod support;
 
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use feedmill::{Device, OnError, Op, Pipeline, Sample, Source, Spec};
 use futures::FutureExt;
 use support::*;
 
-fn entries(folder: &str) -> impl Iterator<Item = std::path::PathBuf> {
+fn entries(folder: &str) -> impl Iterator<Item = PathBuf> {
     std::fs::read_dir(folder).unwrap().flatten().map(|entry| entry.path())
 }
 
@@ -26,10 +27,24 @@ fn references(context: &OwnContext) -> u32 {
     .into()
 }
 
-/// The threads whose names start so. A driver's threads may inherit the name of the one that called it.
-fn threads(prefix: &str) -> usize {
-    let names = entries("/proc/self/task").filter_map(|task| std::fs::read_to_string(task.join("comm")).ok());
-    names.filter(|name| name.starts_with(prefix)).count()
+/// The folders of the threads whose names start so. A driver's threads may inherit the name of the one that called it.
+fn threads(prefix: &str) -> Vec<PathBuf> {
+    let is_named = |task: &PathBuf| {
+        std::fs::read_to_string(task.join("comm")).is_ok_and(|name| name.starts_with(prefix))
+    };
+    // Linux leaves live threads out of a listing during which another one ends.
+    loop {
+        let count = thread_count();
+        let tasks: Vec<_> = entries("/proc/self/task").collect();
+        if tasks.len() == count && tasks.iter().all(|task| task.exists()) {
+            return tasks.into_iter().filter(is_named).collect();
+        }
+    }
+}
+
+fn thread_count() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    status.lines().find_map(|line| line.strip_prefix("Threads:")).unwrap().trim().parse().unwrap()
 }
 
 /// Starts a pipeline, and abandons it at a moment and in a way that follow from `round`.
@@ -82,14 +97,16 @@ fn abandon_push(spec: Spec, draw: impl Fn(usize, usize) -> usize) {
 }
 
 fn a_shared_device_is_released_with_its_last_user() {
+    // An earlier device's scheduler may still be ending.
     let others = threads("feedmill-gpu");
+    let is_open = || threads("feedmill-gpu").iter().any(|thread| !others.contains(thread));
     let spec = plain(tiles(9), 2).op(Op::center_crop(2)).device(OPENCL).set("outputs.image.memory", "device");
     let mut pipelines = [start(spec.clone()), start(spec)];
     let (batch, handle) = (next(&mut pipelines[0]), pipelines[0].handle());
     pipelines.into_iter().for_each(|pipeline| wait(pipeline.shutdown()).unwrap());
-    assert!(threads("feedmill-gpu") > others, "the batch keeps the device open");
+    assert!(is_open(), "the batch keeps the device open");
     drop(batch);
-    until("the scheduler had ended", || threads("feedmill-gpu") <= others);
+    until("the scheduler had ended", || !is_open());
     assert_eq!(handle.statistics().memory.device, 0);
 }
 
@@ -106,7 +123,9 @@ fn pipelines_dropped_at_random_moments_leave_no_thread_descriptor_or_buffer() {
         let device = context.wrap();
         rounds.for_each(|round| abandon(&spec, &device, round));
         drop(device);
-        until("the pools had ended", || threads("feedmill-px") + threads("feedmill-io") == 0);
+        until("the pools had ended", || {
+            threads("feedmill-px").is_empty() && threads("feedmill-io").is_empty()
+        });
         until("the context had no other users", || references(&context) == unused);
     };
     // Every pooled buffer, on the host or a device, owns some blocks of the heap.
@@ -114,9 +133,9 @@ fn pipelines_dropped_at_random_moments_leave_no_thread_descriptor_or_buffer() {
 
     // Drivers and libraries set some things up once.
     abandon_all(0..100);
-    let before = (threads(""), descriptors(), blocks());
+    let before = (thread_count(), descriptors(), blocks());
     abandon_all(100..1100);
-    until("no thread was left", || threads("") <= before.0);
+    until("no thread was left", || thread_count() <= before.0);
     until("no descriptor was left", || descriptors() <= before.1);
     // Rayon's deques free their blocks lazily, so a few may be outstanding at any time.
     assert!(blocks() < before.2 + 100, "{} blocks against {}", blocks(), before.2);
