@@ -146,6 +146,9 @@ def test_heic_is_near_libheifs_own_colours(tmp_path):
         f"{mode}-{chroma}": heic(MODES[mode], chroma=chroma)
         for mode, chroma in itertools.product(["L", "RGB", "RGBA"], [420, 422, 444])
     }
+    # The quickest preset has no sample adaptive offset, which is HEVC's last filter.
+    files["all filters"] = heic(LARGE, quality=30, enc_params={"preset": "medium"})
+    files["slices"] = heic(LARGE, enc_params={"preset": "medium", "x265:slices": "2"})
     files["small"] = heic(PICTURE.resize((9, 7)))
     files["grid"] = heif.write(heif.tiled(LARGE, "HEIC"))
     for matrix, is_full_range in itertools.product([1, 6, 9], [0, 1]):
@@ -183,7 +186,7 @@ def test_heic_is_cropped_and_turned_as_by_libheif(tmp_path):
 
 
 def test_without_libheif_the_failure_says_how_to_get_it(tmp_path):
-    (tmp_path / "libheif.so.1").write_bytes(b"not a library")
+    (tmp_path / "libde265.so.0").write_bytes(b"not a library")
     cases = {"a": (heic(SQUARE), "apt install libheif1")}
     assert_refused(tmp_path, cases, env={"LD_LIBRARY_PATH": tmp_path})
 
@@ -333,6 +336,17 @@ def test_damage_in_av1_data_fails_only_its_sample(tmp_path):
     pictures, failed = decode_all(tmp_path, files)
     assert len(pictures) + len(failed) == len(files)
     assert any("cannot be decoded" in error for error in failed.values())
+
+
+@pytest.mark.parametrize("wavefronts", ["0", "1"])
+def test_damage_in_hevc_data_fails(tmp_path, wavefronts):
+    item = Item.of_picture(LARGE, "HEIC", enc_params={"preset": "medium", "x265:wpp": wavefronts})
+    files = {}
+    for place in range(20, len(item.data) - 20, len(item.data) // 200):
+        data = bytearray(item.data)
+        data[place] ^= 0x55
+        files[str(place)] = heif.write(replace(item, data=bytes(data)))
+    assert_refused(tmp_path, {name: (file, "its HEVC data") for name, file in files.items()})
 
 
 def with_codestream_size(file, height, width, tile_side=None):

@@ -252,10 +252,7 @@ pub fn decode(data: &[u8], expected: CodedPicture, take: &mut dyn FnMut(usize, D
     let components = [PlanarImageComponent::Y, PlanarImageComponent::U, PlanarImageComponent::V];
     for (index, component) in components.into_iter().enumerate().take(found.plane_shifts().count()) {
         let stride = picture.stride(component) as usize;
-        take(
-            index,
-            DecodedPlane { bytes: picture.plane(component), stride, repeats: 1, is_deep: found.bits > 8 },
-        );
+        take(index, DecodedPlane { bytes: picture.plane(component), stride, is_deep: found.bits > 8 });
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Reads the header of the HEVC picture in a HEIC's tile, and picks the units that libheif gets to see.
+//! Reads the header of the HEVC picture in a HEIC's tile, and picks the units that libde265 gets to see.
 
 use super::bits::BitReader;
 use super::display::ColourCodes;
@@ -11,10 +11,10 @@ use crate::codec::still::capped_product;
 
 const SEQUENCE_PARAMETERS: u8 = 33;
 /// The kinds of unit that hold the parameters of the video, the sequence and the picture.
-pub const PARAMETER_SETS: [u8; 3] = [32, SEQUENCE_PARAMETERS, 34];
+const PARAMETER_SETS: [u8; 3] = [32, SEQUENCE_PARAMETERS, 34];
 
 /// The bytes of `hvcC` ahead of its lists of units. The last gives the bytes of a unit's length.
-pub const CONFIGURATION_HEAD: usize = 22;
+const CONFIGURATION_HEAD: usize = 22;
 /// The most parameter sets, and the most slices, of one picture. HEVC's highest level allows 600 slices.
 const MAX_UNITS: usize = 1024;
 /// What libde265 keeps for a parameter set or a slice.
@@ -26,9 +26,8 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
 
 /// The units of one picture that needs no other.
 pub struct HevcUnits<'a> {
-    pub configuration_head: &'a [u8],
-    pub parameter_sets: Vec<&'a [u8]>,
-    pub slices: Vec<&'a [u8]>,
+    parameter_sets: Vec<&'a [u8]>,
+    slices: Vec<&'a [u8]>,
 }
 
 impl<'a> HevcUnits<'a> {
@@ -47,7 +46,7 @@ impl<'a> HevcUnits<'a> {
     fn collect(configuration: &'a [u8], data: &'a [u8]) -> Option<Self> {
         let mut lists = Fields(configuration);
         let configuration_head = lists.bytes(CONFIGURATION_HEAD)?;
-        let mut units = Self { configuration_head, parameter_sets: Vec::new(), slices: Vec::new() };
+        let mut units = Self { parameter_sets: Vec::new(), slices: Vec::new() };
         for _ in 0..lists.number(1)? {
             let _kind = lists.number(1)?;
             for _ in 0..lists.number(2)? {
@@ -75,26 +74,35 @@ impl<'a> HevcUnits<'a> {
         (self.slices.len().max(self.parameter_sets.len()) <= MAX_UNITS).then_some(())
     }
 
-    /// The picture, and the most that decoding it allocates.
-    pub fn inspect(&self) -> Result<(CodedPicture, usize)> {
+    /// The units, each after those that it refers to.
+    pub fn in_order(&self) -> impl Iterator<Item = &'a [u8]> {
+        let of_kind = |wanted| self.parameter_sets.iter().filter(move |unit| kind(unit) == wanted);
+        PARAMETER_SETS.into_iter().flat_map(of_kind).chain(&self.slices).copied()
+    }
+
+    /// The picture, and its size with padding.
+    pub fn picture(&self) -> Result<(CodedPicture, Size)> {
         let mut headers = self.parameter_sets.iter().filter(|unit| kind(unit) == SEQUENCE_PARAMETERS);
         let first = headers.next();
         if headers.any(|other| Some(other) != first) {
             return Err(damaged("its HEVC data has headers that differ"));
         }
-        let (picture, coded) = first
+        first
             .and_then(|unit| sequence(&unescaped(&unit[2..])))
-            .ok_or_else(|| damaged("its HEVC data has no valid header"))?;
-        // libde265 has the picture twice for its last filter, and libheif copies it, perhaps with full chroma. The
-        // notes on each block go by the area.
+            .ok_or_else(|| damaged("its HEVC data has no valid header"))
+    }
+
+    /// The picture, and the most that decoding it allocates.
+    pub fn inspect(&self) -> Result<(CodedPicture, usize)> {
+        let (picture, coded) = self.picture()?;
+        // libde265 has the picture twice for its last filter. The notes on each block go by the area.
         let padded = capped_product([coded.width + 64, coded.height + 64]);
-        let units = self.parameter_sets.iter().chain(&self.slices);
-        let data: usize = units.map(|unit| 8 * unit.len() + UNIT_STATE_BYTES).sum();
-        Ok((picture, 3 * picture.bytes(padded) + 10 * padded + data + (2 << 20)))
+        let data: usize = self.in_order().map(|unit| 8 * unit.len() + UNIT_STATE_BYTES).sum();
+        Ok((picture, 2 * picture.bytes(padded) + 4 * padded + data + (2 << 20)))
     }
 }
 
-pub fn kind(unit: &[u8]) -> u8 {
+fn kind(unit: &[u8]) -> u8 {
     unit[0] >> 1 & 63
 }
 

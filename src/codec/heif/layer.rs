@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::av1;
 use super::hevc::HevcUnits;
 use super::items::{Items, MAX_ITEMS};
-use super::libheif::Libheif;
+use super::libde265::Libde265;
 use super::planes::{CodedPicture, PlaneWindow};
 use crate::base::error::Result;
 use crate::base::geometry::{Region, Size, Span};
@@ -113,8 +113,7 @@ impl<'a> Layer<'a> {
             let data = data(self.format, self.items, id)?;
             if self.items.kind(id) == Some(b"hvc1") {
                 let units = HevcUnits::read(self.items.property(id, b"hvcC"), &data)?;
-                Libheif::get()?
-                    .decode(&units, self.coded, &mut |index, plane| planes[index].paste(place, &plane))?;
+                Libde265::get()?.decode(&units, &mut |index, plane| planes[index].paste(place, &plane))?;
             } else {
                 av1::decode(&data, self.coded, &mut |index, plane| planes[index].paste(place, &plane))?;
             }
@@ -175,7 +174,7 @@ fn inspect(format: Format, items: &Items, id: usize) -> Result<(CodedPicture, us
     let (coded, bytes) = if kind == b"av01" {
         av1::inspect(&data)?
     } else {
-        Libheif::get()?;
+        Libde265::get()?;
         HevcUnits::read(items.property(id, b"hvcC"), &data)?.inspect()?
     };
     Ok((coded, bytes + data.len()))

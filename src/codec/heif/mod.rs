@@ -8,10 +8,10 @@ mod display;
 mod hevc;
 mod items;
 mod layer;
-mod libheif;
+mod libde265;
+mod marked_planes;
 mod planes;
 mod rgb;
-mod wrapper;
 
 use self::display::ColourCodes;
 use self::items::Items;

@@ -33,8 +33,6 @@ pub struct DecodedPlane<'a> {
     pub bytes: &'a [u8],
     /// The bytes from one row to the next.
     pub stride: usize,
-    /// How often each sample of a row is repeated: 1 or 2.
-    pub repeats: usize,
     pub is_deep: bool,
 }
 
@@ -90,7 +88,7 @@ impl<'a> PlaneWindow<'a> {
         if part.size().area() == 0 {
             return;
         }
-        let step = plane.repeats << usize::from(plane.is_deep);
+        let step = 1 << usize::from(plane.is_deep);
         let skipped = (part.x.start - place.x.start) * step;
         for y in part.y.range() {
             let from = &plane.bytes[(y - place.y.start) * plane.stride + skipped..];
