@@ -7,6 +7,7 @@ mod bands;
 mod bmp;
 mod boxes;
 mod converter;
+mod deflate;
 mod encode;
 mod exif;
 mod format;

@@ -11,6 +11,7 @@ use super::{damaged, fax, lzw, unsupported};
 use crate::base::error::{Error, Result};
 use crate::base::geometry::{Region, Size};
 use crate::base::pixel::{DecodedRows, Depth};
+use crate::codec::deflate::{self, Inflation};
 use crate::codec::jpeg::{self, Colour, Process};
 use crate::codec::numbers::NumberType;
 use crate::codec::still::capped_product;
@@ -39,6 +40,21 @@ pub struct StoredBlock<'a> {
     pub data: &'a [u8],
     /// The segments that the JPEG streams of a page share.
     pub jpeg_tables: &'a [u8],
+}
+
+/// A block that is to be decoded from its top, of which only the `wanted` part need be right.
+pub struct BlockTask<'a> {
+    pub stored: StoredBlock<'a>,
+    pub wanted: Region,
+    /// Of [`BlockCoding::buffer_len`].
+    pub buffer: &'a mut [u8],
+}
+
+impl<'a> BlockTask<'a> {
+    /// The block's rows, once it is decoded.
+    pub fn into_rows(self) -> &'a [u8] {
+        if self.buffer.is_empty() { self.stored.data } else { self.buffer }
+    }
 }
 
 impl BlockCoding {
@@ -132,27 +148,47 @@ impl BlockCoding {
         Size::new(side(self.size.height), side(self.size.width))
     }
 
-    /// Gives the rows of a block from its top, of which only the `wanted` part need be right.
-    pub fn decode<'b>(
-        &self,
-        block: StoredBlock<'b>,
-        wanted: Region,
-        mut scratch: BumpAllocator,
-        buffer: &'b mut [u8],
-    ) -> Result<&'b [u8]> {
-        if buffer.is_empty() {
-            return Ok(block.data);
+    /// How many blocks are fastest to decode at once.
+    pub fn blocks_at_once(&self) -> usize {
+        let is_plain_deflate =
+            self.compression == Compression::Deflate && !self.is_reversed && self.ycbcr.is_none();
+        if is_plain_deflate { deflate::MAX_STREAMS } else { 1 }
+    }
+
+    /// Decodes up to [`Self::blocks_at_once`] blocks. `None` is one that a sparse file leaves out.
+    pub fn decode(&self, tasks: &mut [Option<BlockTask>], scratch: BumpAllocator) -> Result<()> {
+        if self.blocks_at_once() == 1 {
+            return tasks
+                .iter_mut()
+                .flatten()
+                .try_for_each(|task| self.decode_one(task, BumpAllocator(scratch.0)));
         }
-        if self.compression == Compression::Jpeg {
-            self.decode_jpeg(block, wanted, &mut scratch, buffer)?;
+        let streams = tasks.iter_mut().flatten().map(|task| Inflation {
+            data: task.stored.data,
+            output: task.buffer,
+            least_len: self.plain_len(task.wanted.y.end),
+        });
+        deflate::inflate_together(streams).ok_or_else(|| corrupt("Deflate"))?;
+        for task in tasks.iter_mut().flatten() {
+            self.undo_predictor(task.wanted, BumpAllocator(scratch.0), task.buffer);
+        }
+        Ok(())
+    }
+
+    fn decode_one(&self, task: &mut BlockTask, mut scratch: BumpAllocator) -> Result<()> {
+        let &mut BlockTask { stored, wanted, ref mut buffer } = task;
+        if buffer.is_empty() {
+            Ok(())
+        } else if self.compression == Compression::Jpeg {
+            self.decode_jpeg(stored, wanted, &mut scratch, buffer)
         } else if let Some(ycbcr) = self.ycbcr {
             let units = scratch.take::<u8>(self.plain_len(self.size.height) + lzw::SPARE);
-            self.decompress(block.data, wanted, &mut scratch, units)?;
+            self.decompress(stored.data, wanted, &mut scratch, units)?;
             ycbcr.convert(units, self.size.width, wanted, buffer);
+            Ok(())
         } else {
-            self.decompress(block.data, wanted, &mut scratch, buffer)?;
+            self.decompress(stored.data, wanted, &mut scratch, buffer)
         }
-        Ok(buffer)
     }
 
     /// Undoes the compression down to the last `wanted` row, and the predictor in the wanted rows.
@@ -171,7 +207,6 @@ impl BlockCoding {
             data
         };
         let len = self.plain_len(wanted.y.end);
-        let reaches = |written: usize| (written >= len).then_some(());
         match self.compression {
             Compression::None => into[..len].copy_from_slice(&data[..len]),
             Compression::Fax(coding) => {
@@ -179,25 +214,33 @@ impl BlockCoding {
             }
             Compression::Lzw => lzw::decode(data, into, len).ok_or_else(|| corrupt("LZW"))?,
             Compression::Deflate => {
-                compression::inflate(data, into).and_then(reaches).ok_or_else(|| corrupt("Deflate"))?;
+                Inflation { data, output: into, least_len: len }
+                    .inflate()
+                    .ok_or_else(|| corrupt("Deflate"))?;
             }
             Compression::PackBits => {
                 compression::unpack_bits(data, &mut into[..len]).ok_or_else(|| corrupt("PackBits"))?;
             }
             Compression::Zstandard => {
                 compression::decompress_zstandard(data, into)
-                    .and_then(reaches)
+                    .filter(|&written| written >= len)
                     .ok_or_else(|| corrupt("Zstandard"))?;
             }
             Compression::Jpeg => unreachable!("the caller takes JPEG"),
         }
-        if self.predictor != Predictor::None {
-            let spare = scratch.take::<u8>(self.row_len());
-            for row in into[..len].chunks_exact_mut(self.row_len()).skip(wanted.y.start) {
-                self.predictor.undo(self.samples.number, self.bands, row, wanted.x.end * self.bands, spare);
-            }
-        }
+        self.undo_predictor(wanted, BumpAllocator(scratch.0), into);
         Ok(())
+    }
+
+    fn undo_predictor(&self, wanted: Region, mut scratch: BumpAllocator, rows: &mut [u8]) {
+        if self.predictor == Predictor::None {
+            return;
+        }
+        let spare = scratch.take::<u8>(self.row_len());
+        for row in rows[..self.plain_len(wanted.y.end)].chunks_exact_mut(self.row_len()).skip(wanted.y.start)
+        {
+            self.predictor.undo(self.samples.number, self.bands, row, wanted.x.end * self.bands, spare);
+        }
     }
 
     /// Joins the shared tables and a block's data into one JPEG, and decodes that.

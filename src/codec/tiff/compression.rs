@@ -63,13 +63,6 @@ pub fn corrupt(coding: &str) -> Error {
     damaged(format_args!("the {coding} data of a strip or tile is corrupt or ends early"))
 }
 
-/// Decompresses all of `data`, so that its checksum is verified, and gives the length.
-pub fn inflate(data: &[u8], into: &mut [u8]) -> Option<usize> {
-    let mut stream = zlib_rs::Inflate::new(true, 15);
-    let status = stream.decompress(data, into, zlib_rs::InflateFlush::Finish).ok()?;
-    (status == zlib_rs::Status::StreamEnd).then_some(stream.total_out() as usize)
-}
-
 /// What the library allocates to decompress `len` bytes of Zstandard: a buffer that doubles to grow, and the
 /// literals and sequences of one of the stream's blocks.
 pub fn zstandard_bytes(len: usize) -> usize {

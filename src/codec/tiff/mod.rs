@@ -1,4 +1,4 @@
-//! The first picture of a TIFF. Only the strips or tiles under a region are decoded, one row of them at a time.
+//! The first picture of a TIFF. Only the strips or tiles under a region are decoded, a few rows of them at a time.
 
 mod block;
 mod compression;
@@ -15,14 +15,17 @@ mod ycbcr;
 
 use std::fmt::Display;
 
+use block::{BlockCoding, BlockTask};
 use directory::Directory;
 pub use excerpt::TiffIndex;
 use page::Page;
 pub use profile::colour_space;
+use smallvec::SmallVec;
 use stack::Stack;
 use tiff::tags::Tag;
 
 use super::converter::RowConverter;
+use super::deflate::MAX_STREAMS;
 use super::layout::{ColourModel, SampleLayout, check_band_count};
 use super::still::{StillHeader, capped_product};
 use super::unpack::{Run, Unpacker};
@@ -120,6 +123,8 @@ pub struct RegionNeeds {
     /// The columns of the picture that one column of blocks covers.
     block_width: usize,
     planes: usize,
+    /// The blocks that may be held at once, however few lie side by side.
+    blocks_at_once: usize,
     buffer_len: usize,
     channels: usize,
 }
@@ -127,10 +132,11 @@ pub struct RegionNeeds {
 impl RegionNeeds {
     pub fn of(self, region: Region) -> ScratchNeeds {
         let across = region.x.end.div_ceil(self.block_width) - region.x.start / self.block_width;
+        let blocks = capped_product([self.planes, across]).max(self.blocks_at_once);
         ScratchNeeds {
-            scratch: capped_product([self.planes, across, self.buffer_len])
+            scratch: capped_product([blocks, self.buffer_len])
                 + Unpacker::bytes(region.x.len(), self.channels),
-            library: capped_product([self.planes, across, size_of::<Run>()]),
+            library: capped_product([blocks, size_of::<Run>()]),
         }
     }
 }
@@ -143,8 +149,14 @@ pub fn read_header(file: &[u8]) -> Result<(StillHeader, RegionNeeds)> {
         Stack::Rows(_) => (coding.size.height, grid.width),
         Stack::Single | Stack::Bands(_) => (coding.size.width, picture.planes()),
     };
-    let by_region =
-        RegionNeeds { block_width, planes, buffer_len: coding.buffer_len(), channels: layout.channels() };
+    let blocks_at_once = coding.blocks_at_once().min(picture.first.block_count() * picture.stack.pages());
+    let by_region = RegionNeeds {
+        block_width,
+        planes,
+        blocks_at_once,
+        buffer_len: coding.buffer_len(),
+        channels: layout.channels(),
+    };
     Ok((StillHeader { size, orientation: picture.orientation(), layout, needs }, by_region))
 }
 
@@ -165,18 +177,21 @@ pub fn decode(file: &[u8], scratch: &mut BumpAllocator, converter: &mut RowConve
     }
     let blocks = picture.first.blocks_under(region);
     let row_len = coding.row_len();
-    for down in blocks.y.range() {
-        let mut scratch = BumpAllocator(scratch.0);
-        let mut top_runs = Vec::with_capacity(picture.planes() * blocks.x.len());
-        for page in &pages {
-            for plane in 0..page.planes {
-                for across in blocks.x.range() {
-                    top_runs.push(decode_block(page, [plane, down, across], region, &mut scratch)?);
-                }
+    let (page_planes, per_row) = (picture.first.planes, picture.planes() * blocks.x.len());
+    for downs in even_parts(blocks.y, (coding.blocks_at_once() / per_row).max(1)) {
+        let place_of = |number: usize| {
+            let (down, plane) = (downs.start + number / per_row, number % per_row / blocks.x.len());
+            (
+                &pages[plane / page_planes],
+                [plane % page_planes, down, blocks.x.start + number % blocks.x.len()],
+            )
+        };
+        let top_runs =
+            decode_blocks(&coding, downs.len() * per_row, place_of, region, BumpAllocator(scratch.0))?;
+        for (top_runs, down) in top_runs.chunks(per_row).zip(downs.range()) {
+            for row in picture.first.part_in_block(region, down, blocks.x.start).y.range() {
+                unpacker.push_row(coding.number(), top_runs.iter().map(|run| run.below(row * row_len)));
             }
-        }
-        for row in picture.first.part_in_block(region, down, blocks.x.start).y.range() {
-            unpacker.push_row(coding.number(), top_runs.iter().map(|run| run.below(row * row_len)));
         }
     }
     Ok(())
@@ -203,13 +218,10 @@ fn decode_pages_as_rows(
         if y < region.y.start {
             continue;
         }
-        let mut scratch = BumpAllocator(scratch.0);
-        let mut top_runs = Vec::with_capacity(blocks.size().area());
-        for down in blocks.y.range() {
-            for across in blocks.x.range() {
-                top_runs.push(decode_block(&page, [0, down, across], in_page, &mut scratch)?);
-            }
-        }
+        let across = blocks.x.len();
+        let place_of = |number: usize| (&page, [0, blocks.y.start + number / across, number % across]);
+        let top_runs =
+            decode_blocks(&coding, blocks.size().area(), place_of, in_page, BumpAllocator(scratch.0))?;
         let runs = top_runs.chunks(blocks.x.len()).zip(blocks.y.range()).flat_map(|(top_runs, down)| {
             let rows = page.part_in_block(in_page, down, 0).y;
             let joined = if is_dense { rows.len() } else { 1 };
@@ -222,18 +234,40 @@ fn decode_pages_as_rows(
     Ok(())
 }
 
-/// Decodes a block's part of `region` into scratch. The result is the region's columns in the block's top row.
-fn decode_block<'a: 'b, 'b>(
-    page: &Page<'a>,
-    [plane, down, across]: [usize; 3],
+/// Decodes the parts of `region` in `count` blocks into scratch. `place_of` gives each one's page, plane, row and column.
+/// The results are the region's columns in each block's top row.
+fn decode_blocks<'a: 'b, 'b>(
+    coding: &BlockCoding,
+    count: usize,
+    place_of: impl Fn(usize) -> (&'b Page<'a>, [usize; 3]),
     region: Region,
-    scratch: &mut BumpAllocator<'b>,
-) -> Result<Run<'b>> {
-    let coding = &page.coding;
-    let wanted = page.part_in_block(region, down, across);
-    let buffer = scratch.take::<u8>(coding.buffer_len());
-    let block = page.block(page.block_index(plane, down, across))?;
-    let bytes =
-        block.map(|block| coding.decode(block, wanted, BumpAllocator(scratch.0), buffer)).transpose()?;
-    Ok(Run { bytes, first: wanted.x.start * coding.bands, len: wanted.x.len() * coding.bands })
+    mut scratch: BumpAllocator<'b>,
+) -> Result<Vec<Run<'b>>> {
+    let mut top_runs = Vec::with_capacity(count);
+    for group in even_parts(Span::new(0, count), coding.blocks_at_once()) {
+        let mut tasks = SmallVec::<[_; MAX_STREAMS]>::new();
+        for (page, [plane, down, across]) in group.range().map(&place_of) {
+            let wanted = page.part_in_block(region, down, across);
+            let buffer = scratch.take::<u8>(coding.buffer_len());
+            let stored = page.block(page.block_index(plane, down, across))?;
+            tasks.push(stored.map(|stored| BlockTask { stored, wanted, buffer }));
+            top_runs.push(Run {
+                bytes: None,
+                first: wanted.x.start * coding.bands,
+                len: wanted.x.len() * coding.bands,
+            });
+        }
+        coding.decode(&mut tasks, BumpAllocator(scratch.0))?;
+        for (run, task) in top_runs[group.range()].iter_mut().zip(tasks) {
+            run.bytes = task.map(BlockTask::into_rows);
+        }
+    }
+    Ok(top_runs)
+}
+
+/// Cuts `span` into the fewest parts of up to `max_len`, whose lengths differ by 1 at most.
+fn even_parts(span: Span, max_len: usize) -> impl Iterator<Item = Span> {
+    let parts = span.len().div_ceil(max_len);
+    let start = move |part: usize| span.start + part * span.len() / parts;
+    (0..parts).map(move |part| Span::new(start(part), start(part + 1)))
 }
