@@ -46,21 +46,18 @@ pub struct ClassMask {
     pub mask: Mask,
     /// The classes that occur in the mask, apart from 0.
     pub classes: ClassSet,
-    /// Paints a mask whose runs would take too much memory to keep, by reading its file again. May block.
-    pub reread: Option<Box<PaintMask>>,
+    /// Set for a mask whose runs would take too much memory to keep.
+    pub reread: Option<Box<RereadMask>>,
 }
 
-/// Writes a mask into a plane that has one value for each pixel.
-type PaintMask = dyn Fn(&mut [u32]) -> Result<()> + Send + Sync;
+/// Reads a mask again, and gives a function its runs, a few at a time.
+type RereadMask = dyn Fn(&mut dyn FnMut(&Mask)) -> Result<()> + Send + Sync;
 
 impl ClassMask {
-    /// Sets the pixels of `plane` that are not background.
-    pub fn paint(&self, plane: &mut [u32]) -> Result<()> {
-        self.mask.paint(plane, None);
-        if let Some(reread) = &self.reread {
-            reread(plane)?;
-        }
-        Ok(())
+    /// Gives `visit` all the runs, in one part or several. May block.
+    pub fn for_each_part(&self, visit: &mut dyn FnMut(&Mask)) -> Result<()> {
+        visit(&self.mask);
+        self.reread.as_ref().map_or(Ok(()), |reread| reread(visit))
     }
 }
 

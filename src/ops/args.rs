@@ -116,9 +116,8 @@ impl OperatorCall {
 
     /// Whether the call itself turns 8-bit RGB into floats.
     pub(super) fn makes_floats(&self) -> bool {
-        let may_unclip = self.operator.parameters.iter().any(|parameter| parameter.name == "clip");
         self.user.as_ref().is_some_and(|user| user.takes_floats)
-            || (may_unclip && !self.with_constants(|args| args.flag("clip")))
+            || self.with_constants(self.operator.makes_floats)
     }
 
     /// The call's `num_classes`, if it has that.

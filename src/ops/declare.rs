@@ -18,6 +18,8 @@ pub struct Operator {
     pub takes: Takes,
     /// Whether the range of its result does not follow from that of the file's numbers.
     pub maps_range: bool,
+    /// Whether a call with these constant parameters turns 8-bit RGB into floats.
+    pub makes_floats: fn(&CallArgs) -> bool,
     /// Draws the parameters for one sample and adds the work to its chain.
     pub lower: fn(&CallArgs, &mut Chain) -> Result<()>,
     /// The size of the result where it is the same for every sample, given that of the input.
@@ -80,6 +82,7 @@ pub const DEFAULTS: Operator = Operator {
     role: OperatorRole::Plain,
     takes: Takes::Any,
     maps_range: false,
+    makes_floats: |_| false,
     lower: |_, _| Ok(()),
     size: |_, input| input,
     check: |_| Ok(()),

@@ -30,18 +30,11 @@ impl Foreground {
         };
         let mut foreground = Self { words: vec![0; size.area().div_ceil(64)], strides: template.strides() };
         match classes {
-            Some(classes) if classes.reread.is_some() => {
-                let mut plane = vec![0; size.area()];
-                classes.paint(&mut plane)?;
-                for (index, class) in plane.into_iter().enumerate() {
-                    foreground.set(index, 1, class != 0 && counts(class.into()));
-                }
-            }
-            Some(classes) => {
-                for run in &classes.mask.runs {
+            Some(classes) => classes.for_each_part(&mut |part| {
+                for run in &part.runs {
                     foreground.set(run.start, run.len as usize, counts(run.value.into()));
                 }
-            }
+            })?,
             None => {
                 for (mask, label) in objects() {
                     for run in &mask.runs {

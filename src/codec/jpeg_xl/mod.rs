@@ -13,7 +13,7 @@ use super::icc::{self, ColourSpace, MAX_PROFILE_BYTES};
 use super::layout::{AlphaSample, ColourModel, SampleLayout};
 use super::still::{StillHeader, capped_product};
 use super::{Format, ScratchNeeds};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, error};
 use crate::base::geometry::{Orientation, Size};
 use crate::base::pixel::Depth;
 
@@ -35,6 +35,17 @@ const UNTRACKED_BASE: usize = 16 << 20;
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
     Format::JpegXl.damaged(cause)
+}
+
+/// At its lowest efforts libjxl picks a context by a sum of neighbours in 64 bits, and the library by one in 32. For
+/// floats of both signs the two differ, which the library cannot tell from damage.
+fn undecodable_floats(cause: impl std::fmt::Display) -> Error {
+    error!(
+        Sample,
+        "the JPEG XL file is damaged, or has floats of both signs that were saved with an effort of 1 or 2, which \
+         cannot be read: {cause}"
+    )
+    .with_help("save it with an effort of 3 or more")
 }
 
 /// The pieces of the codestream.
@@ -209,7 +220,10 @@ pub fn decode(file: &[u8], converter: &mut RowConverter) -> Result<()> {
     let is_lossy = picture.header.metadata.xyb_encoded;
     let turn = picture.orientation();
     let last_transform = gamut::take_over(&mut image, picture.header)?;
-    let render = image.render_frame(0).map_err(damaged)?;
+    let may_be_misread = !is_lossy && picture.layout.depth == Depth::Float;
+    let render = image
+        .render_frame(0)
+        .map_err(|cause| if may_be_misread { undecodable_floats(cause) } else { damaged(cause) })?;
     drop(image);
     let mut upright = render.image_all_channels();
     if let Some(transform) = last_transform {

@@ -50,7 +50,7 @@ pub fn classes<T>(
         let (indices, plane) = prepare(image, masks(image).next().unwrap_or(&empty), size, scratch);
         plane.fill(0);
         match &image.annotations.classes {
-            Some(classes) => classes.paint(plane)?,
+            Some(classes) => classes.for_each_part(&mut |part| part.paint(plane, None))?,
             None => {
                 for object in &image.annotations.objects {
                     if let Some(mask) = &object.mask {

@@ -60,6 +60,7 @@ pub const RANDOM_ERASING: Operator = Operator {
         ),
         P,
     ],
+    makes_floats: |args| !args.flag("clip"),
     lower,
     check: |args| match (args.optional_number("value"), args.optional_number("sigma")) {
         (None, Some(_)) => Err(error!(Spec, "`sigma` needs a colour as `value`")

@@ -118,19 +118,19 @@ impl MaskFile {
         let mut mask = annotated.upright_mask(runs.unwrap_or_default());
         mask.runs.shrink_to_fit();
         let expected = classes.clone();
-        let reread = move |plane: &mut [u32]| self.paint(plane, &expected);
+        let reread = move |visit: &mut dyn FnMut(&Mask)| self.reread(&expected, visit);
         Ok(ClassMask { mask, classes, reread: if is_kept { None } else { Some(Box::new(reread)) } })
     }
 
-    /// Reads the file again, and paints it into `plane`. `expected` are the classes that the first read found, and that
+    /// Reads the file again, and gives `visit` each line. `expected` are the classes that the first read found, and that
     /// have been checked.
-    fn paint(&self, plane: &mut [u32], expected: &ClassSet) -> Result<()> {
+    fn reread(&self, expected: &ClassSet, visit: &mut dyn FnMut(&Mask)) -> Result<()> {
         let mut classes = ClassSet::default();
         self.decode(&mut |annotated, line| {
             for run in line {
                 classes.insert(run.value);
             }
-            annotated.upright_mask(line.to_vec()).paint(plane, None);
+            visit(&annotated.upright_mask(line.to_vec()));
         })?;
         if classes != *expected {
             return Err(error!(Source, "the mask {} has changed while it was in use", self.path.display())
