@@ -64,6 +64,7 @@ def array_seeds(rgba: np.ndarray) -> dict[str, bytes]:
     codings = [
         (bands, {"compression": "zstd", "predictor": True, "tile": (16, 16), "planarconfig": "contig"}),
         (bands.astype("f4"), {"compression": "lzw", "predictor": True, "planarconfig": "contig"}),
+        (bands, {"compression": "zlib", "predictor": True, "planarconfig": "contig", "rowsperstrip": 3}),
         (bands.T.copy(), {"compression": "zlib", "bigtiff": True, "planarconfig": "separate"}),
         (bands.T.copy(), {"byteorder": ">"}),
     ]

@@ -144,8 +144,8 @@ pub use source::{
     IndexedSample, IndexedSource, IterableSource, LabelsOn, LastBatch, Pair, SampleIterator, SampleObject,
 };
 pub use spec::{
-    AfterAcknowledge, Alpha, ClipPlacement, Colour, Decode, EmptyImage, Masks, Memory, OnError, Op, Output,
-    Param, ShortVideo, Sink, Source, Spec, WhenFull, op,
+    AfterAcknowledge, Alpha, ClipPlacement, Colour, Decode, EmptyImage, Hdr, Masks, Memory, OnError, Op,
+    Output, Param, PixelAspect, ShortVideo, Sink, Source, Spec, WhenFull, op,
 };
 pub use steps::Interpolation;
 pub use tensor::{AckOutcome, Batch, Destination, Failure, Receipt, Tensor};

@@ -59,6 +59,15 @@ impl ColourMatrix {
         ))
     }
 
+    /// The weights and constants that give colours from 0 to 1, without rounding.
+    #[cfg(feature = "video")]
+    pub fn in_floats(&self) -> [[f32; 4]; 3] {
+        let unit = 255.0 * f64::from(1 << SHIFT);
+        self.0.map(|[y, u, v, constant]| {
+            [y, u, v, constant - (1 << (SHIFT - 1))].map(|weight| (f64::from(weight) / unit) as f32)
+        })
+    }
+
     /// The part of each colour that does not depend on luma.
     #[inline(always)]
     fn of_chroma(&self, u: u16, v: u16) -> [i32; 3] {

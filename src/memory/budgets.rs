@@ -103,7 +103,9 @@ impl MemoryBudgets {
         let large_file = MIN_LARGE_FILE
             .min(whole_pages(limits.max_bytes))
             .max(footprint.max_decoded_bytes.min(MAX_DECODED).next_multiple_of(MIB));
-        let large_file = BudgetRange::new(large_file, limits.max_bytes);
+        // A video that has not been counted yet may have larger clips than any that has.
+        let largest_clip = if footprint.max_decoded_bytes > 0 { MAX_DECODED } else { 0 };
+        let large_file = BudgetRange::new(large_file, limits.max_bytes.max(largest_clip));
         let scratch = SCRATCH_PER_PIXEL * limits.max_pixels + 2 * limits.max_bytes;
         let scratch = BudgetRange::new(MIN_SCRATCH, scratch.max(256 * MIB));
         let least =

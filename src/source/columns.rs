@@ -13,6 +13,29 @@ use crate::data::schema::FieldValues;
 pub struct Columns {
     pub tensors: Vec<TensorValues>,
     pub texts: Vec<TextValues>,
+    /// Empty unless a list of videos has ranges.
+    pub ranges: Vec<TimeRange>,
+}
+
+/// A part of a video, in seconds from its first frame. It excludes `end`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct TimeRange {
+    pub start: f64,
+    pub end: f64,
+}
+
+impl TimeRange {
+    pub const WHOLE: Self = Self { start: 0.0, end: f64::INFINITY };
+}
+
+impl std::fmt::Display for TimeRange {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.end.is_finite() {
+            write!(f, "from {} s to {} s", self.start, self.end)
+        } else {
+            write!(f, "from {} s on", self.start)
+        }
+    }
 }
 
 /// A tensor's numbers for all samples.
@@ -93,6 +116,9 @@ impl Columns {
                 digest((0..ends.len()).map(|index| &text[range(ends, index)])),
             )
         };
-        self.tensors.iter().map(of_tensor).chain(self.texts.iter().map(of_text)).collect()
+        let times = self.ranges.iter().flat_map(|range| [range.start, range.end]).map(f64::to_le_bytes);
+        let ranges =
+            (!self.ranges.is_empty()).then(|| ("a start or an end in the list".into(), digest(times)));
+        self.tensors.iter().map(of_tensor).chain(self.texts.iter().map(of_text)).chain(ranges).collect()
     }
 }

@@ -27,7 +27,9 @@ pub use config::{Config, DeadLetterConfig};
 pub use output::{LabelConfig, Masks, OutputConfig, OutputContent};
 pub use parts::{Op, Output, Param};
 use serde_json::{Value, json};
-pub use setters::{AfterAcknowledge, Alpha, ClipPlacement, Colour, EmptyImage, ShortVideo, WhenFull};
+pub use setters::{
+    AfterAcknowledge, Alpha, ClipPlacement, Colour, EmptyImage, Hdr, PixelAspect, ShortVideo, WhenFull,
+};
 pub use sink::{FileKind, FolderConfig, SinkConfig, SinkTarget};
 pub use sink_builder::Sink;
 pub use source_builder::Source;

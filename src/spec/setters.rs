@@ -66,6 +66,26 @@ choices! {
 }
 
 choices! {
+    /// What becomes of video in PQ or HLG.
+    Hdr {
+        /// It is mapped to BT.709 at a standard dynamic range.
+        Sdr = "sdr",
+        /// It keeps its own values, which look washed out.
+        Keep = "keep",
+    }
+}
+
+choices! {
+    /// What becomes of video whose pixels are not square.
+    PixelAspect {
+        /// Its width is scaled to the one at which it is shown.
+        Square = "square",
+        /// It keeps its stored size.
+        Keep = "keep",
+    }
+}
+
+choices! {
     /// What becomes of a watched file once its batch is acknowledged.
     AfterAcknowledge {
         /// It stays in the folder.
@@ -148,6 +168,18 @@ impl Source {
         placement: ClipPlacement,
         /// Sets what becomes of a video that is shorter than a clip.
         short: ShortVideo,
+        /// Spreads a clip's frames evenly over the whole video.
+        spread: bool,
+        /// Counts all videos at the start, also where [`Self::clips`] fixes the number of samples.
+        scan: bool,
+        /// Names the column of a list that holds the second at which each video starts.
+        start: &str,
+        /// Names the column of a list that holds the second at which each video ends.
+        end: &str,
+        /// Sets what becomes of video in PQ or HLG.
+        hdr: Hdr,
+        /// Sets what becomes of video whose pixels are not square.
+        pixel_aspect: PixelAspect,
         /// Chooses the part of a YOLO or VOC set. It is `"train"` by default.
         subset: &str,
         /// Whether VOC's objects that are marked as difficult count. They do by default.

@@ -63,7 +63,12 @@ impl StageShared {
         let Setup { config, progress, counters, .. } = setup;
         let outline = progress.feed.outline();
         // Threads that decode video are busy, and do not wait for a disk.
-        let for_source = outline.max_decoded_bytes.map(|_| setup.threads).or(outline.read_threads);
+        let for_source = match (outline.max_decoded_bytes, outline.read_threads) {
+            // Each thread has a decoder, and only some of them wait for a server at a time.
+            (Some(_), Some(for_server)) => Some(for_server.min(3 * setup.threads)),
+            (Some(_), None) => Some(setup.threads),
+            (None, for_server) => for_server,
+        };
         let fixed = config.read_threads.or(for_source);
         let read_threads = fixed.unwrap_or_else(|| cores().clamp(4, 16));
         let most = if fixed.is_none() && outline.has_local_files { DISK_READERS } else { read_threads };

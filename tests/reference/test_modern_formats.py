@@ -193,7 +193,9 @@ def test_without_libheif_the_failure_says_how_to_get_it(tmp_path):
 
 def test_jpeg_xl_floats_that_cannot_be_read_name_the_effort(tmp_path):
     floats = np.random.default_rng(0).normal(size=(40, 50)).astype(np.float32)
-    assert_refused(tmp_path, {"a": (imagecodecs.jpegxl_encode(floats, lossless=True, effort=1), "an effort of 1")})
+    assert_refused(
+        tmp_path, {"a": (imagecodecs.jpegxl_encode(floats, lossless=True, effort=1), "an effort of 1")}
+    )
 
 
 def test_lossless_jpeg_xl_is_exact(tmp_path):

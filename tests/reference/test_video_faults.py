@@ -145,21 +145,6 @@ def test_a_video_past_the_limit_on_pixels_is_a_failure(whole, tmp_path):
     assert "max_pixels" in error
 
 
-@pytest.mark.parametrize("shuffle", [False, True])
-@pytest.mark.parametrize("later", [(32, 48), (96, 128)], ids=["smaller", "larger"])
-def test_clips_across_and_after_a_change_of_size_fail(tmp_path, later, shuffle):
-    parts = [
-        make_video(tmp_path / "first.h264", X264, 14),
-        make_video(tmp_path / "second.h264", X264, 13, later, first=14),
-    ]
-    (tmp_path / "both.h264").write_bytes(b"".join(part.read_bytes() for part in parts))
-    source = CLIPS | {"shuffle": shuffle}
-    batches = run_everywhere(video_pipeline(tmp_path, tmp_path / "both.h264", source, on_error="skip"))
-    assert len(batches) == 9
-    assert sorted(shown(row["image"]) for _, row in rows(batches)) == np.arange(12).reshape(4, 3).tolist()
-    assert all("size" in error for batch in batches for error in batch.failures.values()), failures(batches)
-
-
 @pytest.mark.parametrize(("format", "text"), [("hls", playlist), ("concat", script)])
 def test_ffmpeg_itself_springs_the_traps(whole, tmp_path, format, text):
     """Without this, the next test could pass with files that point nowhere."""

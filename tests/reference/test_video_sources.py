@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from branches import op
-from driver import PIXELS, ROOT, feedmill, rows, run, run_everywhere
+from driver import PIXELS, ROOT, failures, feedmill, rows, run, run_everywhere
 from encoding import make_video
 from films import cut, listed, refusal, save_sequences, shown
 from remote import contents, output
@@ -160,16 +160,99 @@ def test_a_zip_of_clips_of_unequal_length_is_refused(videos, tmp_path):
     assert "sequence_length" in refusal(path)
 
 
+@pytest.mark.parametrize("length", [1, 2, 8])
+def test_a_spread_clip_runs_from_the_first_frame_to_the_last(videos, tmp_path, length):
+    batches = run(video_pipeline(tmp_path, videos, {"sequence_length": length, "spread": True}))
+    places = np.linspace(0, 1, length) if length > 1 else np.array([0.5])
+    assert listed(batches) == [(key, np.floor(places * (n - 1) + 0.5).tolist()) for key, n in LENGTHS.items()]
+    assert_rows_show_their_frames(batches)
+
+
+def test_spread_clips_take_a_frame_from_each_part(videos, tmp_path):
+    source = {"sequence_length": 5, "spread": True, "clips": 3, "placement": "even"}
+    even = run(video_pipeline(tmp_path, videos / "jump/a.mp4", source))
+    assert [frames for _, frames in listed(even)] == [list(range(first, 30, 6)) for first in (1, 3, 5)]
+    source |= {"clips": 40, "placement": "random"}
+    drawn = np.array(
+        [frames for _, frames in listed(run(video_pipeline(tmp_path, videos / "jump/a.mp4", source)))]
+    )
+    assert [set(part) for part in drawn.T] == [set(range(first, first + 6)) for first in range(0, 30, 6)]
+    assert "`stride`" in refusal(video_pipeline(tmp_path, videos, source | {"stride": 2}))
+
+
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        ("video,label,start,end\n{a},0,0.12,0.4\n{d},1,1.01,\n{a},2,0,0.041\n", {}),
+        ("End;Label;Video;Start\r\n0,4;0;{a};0,12\r\n9;1;{d};1,01\r\n0,041;2;{a};\r\n", {}),
+        ("{a},0,0.12,0.4\n{d},1,1.01,9\n{a},2,0,0.041\n", {}),
+        (
+            "video,label,in,out\n{a},0,0:00:00.12,0:00.4\n{d},1,0:01.01,1:00\n{a},2,0,0.041\n",
+            {"start": "in", "end": 4},
+        ),
+    ],
+    ids=["header", "spreadsheet", "no header", "clock"],
+)
+def test_a_row_has_the_frames_from_its_start_up_to_its_end(videos, tmp_path, text, keys):
+    (tmp_path / "list.csv").write_text(text.format(a="jump/a.mp4", d="walk/d e.mov"))
+    source = keys | {"root": str(videos), "sequence_length": 1}
+    batches = run(video_pipeline(tmp_path, tmp_path / "list.csv", source, batch_size=8))
+    expected = [
+        (label, n) for label, frames in enumerate([range(3, 10), range(26, 41), range(2)]) for n in frames
+    ]
+    assert [(row["label"], *row["frame"]) for _, row in rows(batches)] == expected
+    assert_rows_show_their_frames(batches)
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "ts"])
+def test_clips_stay_within_a_range_that_counts_from_the_first_frame(tmp_path, suffix):
+    make_video(tmp_path / f"a.{suffix}", f"{X264} -output_ts_offset 7.4")
+    (tmp_path / "list.txt").write_text(f"a.{suffix} 0 1 1.4\na.{suffix} 1 3 4\n")
+
+    def clips(**source):
+        batches = run(video_pipeline(tmp_path, tmp_path / "list.txt", source, batch_size=8, on_error="skip"))
+        assert "has no frame from 3 s to 4 s" in failures(batches)[f"a.{suffix}"]
+        return {tuple(shown(row["image"])) for _, row in rows(batches)}
+
+    assert clips(sequence_length=2, stride=7, clips=30) == {(25, 32), (26, 33), (27, 34)}
+    assert clips(sequence_length=3, stride=7) == {(25, 32, 34)}
+    assert clips(sequence_length=2, fps=5) == {(25, 30)}
+    assert clips(sequence_length=4, spread=True) == {(25, 28, 31, 34)}
+
+
+def test_a_list_of_videos_that_are_cut_already_may_keep_its_ranges(videos, tmp_path):
+    (tmp_path / "list.csv").write_text("video,label,start,end\nwalk/c.mp4,0,100,110\n")
+    for keys in [{"start": False, "end": False}, {"tensors": {"range": ["start", "end"]}}]:
+        batches = run(
+            video_pipeline(
+                tmp_path, tmp_path / "list.csv", keys | {"root": str(videos), "sequence_length": 3}
+            )
+        )
+        assert listed(batches) == [("walk/c.mp4", [0, 1, 2])]
+
+
+@pytest.mark.parametrize(
+    "source", [{"clips": 3, "placement": "even"}, {"clips": 2, "shuffle": True}], ids=str
+)
+def test_counting_videos_when_they_are_read_gives_the_same_batches(videos, tmp_path, source):
+    (tmp_path / "list.csv").write_text("".join(f"{key},0\n" for key in LENGTHS) * 5)
+    source = source | {"root": str(videos), "sequence_length": 4}
+    late = output(video_pipeline(tmp_path, tmp_path / "list.csv", source, batch_size=4))
+    assert late == output(
+        video_pipeline(tmp_path, tmp_path / "list.csv", source | {"scan": True}, batch_size=4)
+    )
+
+
 def test_the_video_recipe_runs(videos):
     flags = "--input", videos, "--device", "cpu", "--batch-size", 2, "--max-batches", 1
     [batch] = run(ROOT / "pipelines/video.toml", *flags)
     assert batch.tensors["frame"].shape[0] == 2
 
 
-@pytest.mark.parametrize("kind", ["video", "frames"])
-def test_a_url_for_a_path_is_refused_without_its_password(tmp_path, kind):
+@pytest.mark.parametrize(("kind", "cause"), [("video", "rtsp"), ("frames", "cannot be a URL")])
+def test_a_cameras_url_for_a_path_is_refused_without_its_password(tmp_path, kind, cause):
     source = {"kind": kind, "sequence_length": 2}
     path = video_pipeline(tmp_path, "rtsp://admin:hunter2@127.0.0.1:1/door", source)
     message = feedmill("run", path, status=2).stderr
-    assert "cannot be a URL" in message
+    assert cause in message
     assert "hunter2" not in message

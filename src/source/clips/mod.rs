@@ -75,8 +75,14 @@ impl Clip for &CapturedClip {
 
 /// Videos of one kind, by their number.
 pub trait VideoSet: Send + Sync {
-    /// The length of a video. The error is that of a video that cannot be read.
+    /// The length of a video. The error is that of a video that cannot be read. May block, unless all were counted at
+    /// the start.
     fn length(&self, video: usize) -> Result<&VideoLength>;
+
+    /// The length of a video that has been counted and can be read.
+    fn known_length(&self, video: usize) -> Option<&VideoLength> {
+        self.length(video).ok()
+    }
 
     /// Opens the clip of a video that `choose` picks.
     fn clip(&self, video: usize, choose: ClipChooser) -> Result<Box<dyn Clip + '_>>;
@@ -106,12 +112,21 @@ pub struct ClipsConfig {
 }
 
 impl ClipsConfig {
-    /// The clips of the `videos` that were found at `path`.
-    pub fn list(&self, path: &Path, mut videos: Files, video_set: Box<dyn VideoSet>) -> Result<Clips> {
-        // A video that cannot be read is one sample, which fails when it is read.
-        let counts = (0..videos.len())
-            .map(|video| video_set.length(video).map_or(1, |length| self.sampling.count(length)));
-        let counts = Vec::from_iter(counts);
+    /// The clips of the `videos` that were found at `path`. Unless they are all counted, each has `fixed_count` clips.
+    pub fn list(
+        &self,
+        path: &Path,
+        mut videos: Files,
+        video_set: Box<dyn VideoSet>,
+        fixed_count: Option<usize>,
+    ) -> Result<Clips> {
+        let lengths = || (0..videos.len()).map(|video| video_set.known_length(video));
+        // A video that is known to be unreadable is one sample, which fails when it is read.
+        let count =
+            |length: Option<_>| fixed_count.or(length.map(|length| self.sampling.count(length))).unwrap_or(1);
+        let counts = Vec::from_iter(lengths().map(count));
+        let usual_frame_bytes =
+            fixed_count.map(|_| lengths().flatten().map(|length| length.frame_bytes).max().unwrap_or(1));
         let short = counts.iter().filter(|&&count| count == 0).count();
         if short == counts.len() {
             return Err(error!(
@@ -129,8 +144,10 @@ impl ClipsConfig {
         }
         let ends =
             counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count) + count)).collect();
-        let is_in_order = self.is_in_order && !matches!(self.sampling.starts, ClipStarts::Random(_));
-        Ok(Clips { videos, video_set, ends, sampling: self.sampling, is_in_order })
+        let is_in_order = self.is_in_order
+            && !self.sampling.is_spread
+            && !matches!(self.sampling.starts, ClipStarts::Random(_));
+        Ok(Clips { videos, video_set, ends, sampling: self.sampling, is_in_order, usual_frame_bytes })
     }
 }
 
@@ -145,6 +162,8 @@ pub struct Clips {
     ends: Vec<usize>,
     sampling: ClipSampling,
     is_in_order: bool,
+    /// Where videos are counted when they are first read: the guess for a frame of those that have not been.
+    usual_frame_bytes: Option<u64>,
 }
 
 impl Clips {
@@ -173,9 +192,10 @@ impl Clips {
                 && length.frame_bytes > 0
                 && self.gap(length, number, later - 1).is_none_or(|gap| gap < LOOKAHEAD)
         });
-        let starts = [number].into_iter().chain(later).map(|number| sampling.start(length, number, draws));
-        self.video_set
-            .clip(video, &|time| starts.clone().map(|start| sampling.stamps(length, start, time)).collect())
+        let numbers = [number].into_iter().chain(later);
+        self.video_set.clip(video, &|time| {
+            numbers.clone().map(|number| sampling.stamps(length, number, draws, time)).collect()
+        })
     }
 }
 
@@ -198,9 +218,10 @@ impl Dataset for Clips {
 
     fn contents(&self) -> Vec<(String, String)> {
         let frames =
-            |video| self.video_set.length(video).map_or(0, |length| length.frames as u64).to_le_bytes();
-        let lengths = ("the length of a video".to_owned(), digest((0..self.videos.len()).map(frames)));
-        [vec![lengths], self.videos.contents(), self.video_set.contents()].concat()
+            |video| self.video_set.known_length(video).map_or(0, |length| length.frames as u64).to_le_bytes();
+        let lengths = || ("the length of a video".to_owned(), digest((0..self.videos.len()).map(frames)));
+        let lengths = Vec::from_iter(self.usual_frame_bytes.is_none().then(lengths));
+        [lengths, self.videos.contents(), self.video_set.contents()].concat()
     }
 }
 
@@ -228,14 +249,14 @@ impl SampleStore for Clips {
         self.is_in_order
             && earlier_video == video
             && earlier < number
-            && self.video_set.length(video).is_ok_and(shares_frames)
+            && self.video_set.known_length(video).map_or(self.usual_frame_bytes.is_some(), shares_frames)
     }
 
     fn decoded_bytes(&self, index: usize) -> Option<u64> {
-        let frame_bytes = self
-            .video_set
-            .length(self.locate(index).0)
-            .map_or(Some(0), |length| Some(length.frame_bytes).filter(|&bytes| bytes > 0));
-        Some(frame_bytes? * self.sampling.frames() as u64)
+        let frame_bytes = match self.video_set.known_length(self.locate(index).0) {
+            Some(length) => Some(length.frame_bytes).filter(|&bytes| bytes > 0)?,
+            None => self.usual_frame_bytes.unwrap_or(0),
+        };
+        Some(frame_bytes * self.sampling.frames() as u64)
     }
 }

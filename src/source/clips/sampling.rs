@@ -15,6 +15,8 @@ pub struct ClipSampling {
     pub length: Option<usize>,
     /// The ticks from one frame of a clip to the next.
     pub stride: usize,
+    /// Whether a clip's frames are spread over the whole video, in place of `stride`.
+    pub is_spread: bool,
     pub starts: ClipStarts,
     /// The target frame rate. `None` makes each frame a tick.
     pub fps: Option<f64>,
@@ -67,9 +69,20 @@ impl ClipSampling {
     pub fn count(&self, video: &VideoLength) -> usize {
         match (self.ticks(video).checked_sub(self.span()), self.starts) {
             (None, _) if !self.pads => 0,
+            (_, ClipStarts::Every(_)) if self.is_spread => 1,
             (last, ClipStarts::Every(step)) => last.unwrap_or(0) / step + 1,
             (_, ClipStarts::Even(count) | ClipStarts::Random(count)) => count,
         }
+    }
+
+    /// The number of clips in any video, where that does not depend on its length.
+    #[cfg(feature = "video")]
+    pub fn fixed_count(&self) -> Option<usize> {
+        match self.starts {
+            ClipStarts::Every(_) => self.is_spread.then_some(1),
+            ClipStarts::Even(count) | ClipStarts::Random(count) => Some(count),
+        }
+        .filter(|_| self.pads)
     }
 
     /// The first tick of a video's clip with this `number`.
@@ -83,8 +96,19 @@ impl ClipSampling {
         }
     }
 
-    /// The frames of the clip that begins at a tick. `time` gives each frame's time, which never decreases.
-    pub fn stamps(&self, video: &VideoLength, start: usize, time: &dyn Fn(usize) -> f64) -> Vec<FrameStamp> {
+    /// The frames of a video's clip with this `number`. `time` gives each frame's time, which never decreases.
+    pub fn stamps(
+        &self,
+        video: &VideoLength,
+        number: usize,
+        draws: DrawKey,
+        time: &dyn Fn(usize) -> f64,
+    ) -> Vec<FrameStamp> {
+        let stamp = |frame: usize| FrameStamp { number: frame as i64, time: time(frame) };
+        if self.is_spread {
+            return self.spread_frames(video.frames, number, draws).map(stamp).collect();
+        }
+        let start = self.start(video, number, draws);
         let frame_at = |tick: usize| {
             let Some(fps) = self.fps else { return tick.min(video.frames - 1) };
             let moment = time(0) + tick as f64 / fps + TIME_TOLERANCE;
@@ -100,8 +124,20 @@ impl ClipSampling {
             }
             low
         };
-        let frames = (0..self.frames()).map(|index| frame_at(start + index * self.stride));
-        frames.map(|frame| FrameStamp { number: frame as i64, time: time(frame) }).collect()
+        (0..self.frames()).map(|index| stamp(frame_at(start + index * self.stride))).collect()
+    }
+
+    /// The frames of a clip that is spread over `len` frames. A video's only clip runs from the first to the last. Where
+    /// `clips` is given, each takes a frame from each of equal parts.
+    fn spread_frames(&self, len: usize, number: usize, draws: DrawKey) -> impl Iterator<Item = usize> {
+        let parts = self.frames();
+        let mut generator = draws.with_name("clip").generator();
+        (0..parts).map(move |part| match self.starts {
+            ClipStarts::Every(_) if parts == 1 => len / 2,
+            ClipStarts::Every(_) => (2 * part * (len - 1) + parts - 1) / (2 * (parts - 1)),
+            ClipStarts::Even(count) => (2 * count * part + 2 * number + 1) * len / (2 * count * parts),
+            ClipStarts::Random(_) => (part * len + generator.index(len)) / parts,
+        })
     }
 
     /// About how many frames a number of ticks covers.

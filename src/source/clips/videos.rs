@@ -1,6 +1,6 @@
 //! Finds the files of a `video` source.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{ClipsConfig, ordered};
 use crate::base::error::{Result, error};
@@ -10,8 +10,10 @@ use crate::source::datum::Selector;
 use crate::source::declare::{DatasetConfig, KindConfig, ListingInputs};
 use crate::source::file::Files;
 use crate::source::groups::GroupedDataset;
-use crate::source::list::{self, LabelColumn, ListConfig};
+use crate::source::list::{self, ColumnChoice, ListConfig};
+use crate::source::remote::{self, RemoteConfig, RemoteObjects, is_url, shown};
 use crate::source::side_fields::SideFields;
+use crate::source::video::pixels::PixelOptions;
 use crate::source::zip::OrderedBy;
 use crate::source::{folder, video};
 
@@ -21,6 +23,9 @@ const LIST_EXTENSIONS: [&str; 5] = ["txt", "csv", "tsv", "lst", "list"];
 pub struct VideoConfig {
     pub list: ListConfig,
     pub clips: ClipsConfig,
+    pub pixels: PixelOptions,
+    /// The key `scan`: whether all videos are counted at the start, also where the number of clips does not need that.
+    pub counts_at_start: bool,
 }
 
 impl KindConfig for VideoConfig {
@@ -31,39 +36,69 @@ impl KindConfig for VideoConfig {
     fn schema(&self) -> Schema {
         self.list.schema()
     }
+
+    fn remotes(&self) -> Vec<&RemoteConfig> {
+        self.list.remotes()
+    }
 }
 
 impl DatasetConfig for VideoConfig {
     fn list(&self, inputs: ListingInputs) -> Result<GroupedDataset> {
         let path = inputs.require_path()?;
-        let videos = find(path, &self.list)?;
-        let video_set = video::open(&videos, self.clips.limits)?;
-        self.clips.list(path, videos, video_set).map(GroupedDataset::whole)
+        let videos = find(path, &self.list, inputs.memory)?;
+        let fixed_count = self.clips.sampling.fixed_count().filter(|_| !self.counts_at_start);
+        let video_set = video::open(&videos, self.pixels, self.clips.limits, fixed_count.is_none())?;
+        self.clips.list(shown(path).as_ref(), videos, video_set, fixed_count).map(GroupedDataset::whole)
     }
 
     fn ordered(&self, path: Option<&Path>) -> OrderedBy {
-        ordered(path)
+        if path.is_some_and(|path| is_url(path) && !is_list(path)) {
+            OrderedBy::Sorting
+        } else {
+            ordered(path)
+        }
     }
 }
 
-/// Lists the videos at `path`, which is a video, a folder or a list.
-fn find(path: &Path, config: &ListConfig) -> Result<Files> {
-    let extension = path.extension().unwrap_or_default();
-    if !path.is_dir() && LIST_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
-        return list::read(path, config, None);
+/// The name of the file at a path or URL, without any query.
+fn file_name(path: &Path) -> PathBuf {
+    let name = if is_url(path) {
+        Path::new(&shown(path)).file_name().map(Into::into)
+    } else {
+        path.file_name().map(Into::into)
+    };
+    name.unwrap_or_default()
+}
+
+fn is_list(path: &Path) -> bool {
+    let name = file_name(path);
+    let extension = name.extension().unwrap_or_default();
+    !path.is_dir() && LIST_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// Lists the videos at `path`, which is a video, a folder or a list. `memory` is what the buffers of downloads may take.
+fn find(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Files> {
+    if is_list(path) {
+        return list::read(path, config, memory);
     }
-    let files =
-        if path.is_dir() { folder::scan(path, &config.files, None)? } else { one_file(path, config)? };
-    let has_label_keys = config.label != LabelColumn::Implied || config.label_offset != 0;
-    if has_label_keys
+    let files = match is_url(path) {
+        true if config.files.filter.is_media_name(&file_name(path)) => one_remote_file(path, config)?,
+        true => folder::list(path, &config.files, memory)?,
+        false if path.is_dir() => folder::scan(path, &config.files, None)?,
+        false => one_file(path, config)?,
+    };
+    let has_column_keys =
+        [&config.label, &config.start, &config.end].iter().any(|key| **key != ColumnChoice::Implied);
+    if has_column_keys
+        || config.label_offset != 0
         || config.root.is_some()
         || config.image.is_some()
         || !config.filter.conditions.is_empty()
     {
         return Err(error!(
             Spec,
-            "`label`, `label_offset`, `root`, `image` and `where` are for a list of videos, and {} is none",
-            path.display()
+            "`label`, `label_offset`, `root`, `image`, `start`, `end` and `where` are for a list of videos, and {} is none",
+            shown(path)
         )
         .with_help("remove them, or give a .csv or .txt file"));
     }
@@ -101,6 +136,17 @@ fn one_file(path: &Path, config: &ListConfig) -> Result<Files> {
         root: absolute.with_file_name(""),
         samples: vec![(Path::new(absolute.file_name().unwrap_or_default()).into(), -1)],
         classes: config.files.classes.clone().unwrap_or_default(),
+        ..Files::default()
+    })
+}
+
+fn one_remote_file(url: &Path, config: &ListConfig) -> Result<Files> {
+    let objects = RemoteObjects::under(&remote::parent(url), &config.files.remote)?;
+    let name = objects.store.decoded(&file_name(url).to_string_lossy());
+    Ok(Files {
+        samples: vec![(Path::new(&name).into(), -1)],
+        classes: config.files.classes.clone().unwrap_or_default(),
+        remote: Some(objects),
         ..Files::default()
     })
 }

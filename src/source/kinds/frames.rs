@@ -21,7 +21,7 @@ pub const FRAMES: SourceKind = SourceKind {
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
     "path", "classes", "extensions", "tensors", "fields",
-    "frame_rate", "sequence_length", "stride", "step", "fps", "clips", "placement", "short",
+    "frame_rate", "sequence_length", "stride", "step", "fps", "clips", "placement", "short", "spread",
 ];
 
 /// The keys of a `frames` source.
@@ -55,7 +55,9 @@ impl DatasetConfig for FramesConfig {
     fn list(&self, inputs: ListingInputs) -> Result<GroupedDataset> {
         let path = inputs.require_path()?;
         let (videos, video_set) = frames::list(path, &self.files, self.frame_rate)?;
-        self.clips.list(path, videos.with_sidecars(&self.sidecars)?, video_set).map(GroupedDataset::whole)
+        self.clips
+            .list(path, videos.with_sidecars(&self.sidecars)?, video_set, None)
+            .map(GroupedDataset::whole)
     }
 
     fn ordered(&self, path: Option<&Path>) -> OrderedBy {

@@ -1,11 +1,12 @@
 //! Declares the `video` source.
 
 use crate::base::error::Result;
-use crate::source::declare::{DatasetConfig, KindParser, SourceKind};
+use crate::source::declare::{DatasetConfig, KindParser, PathRule, SourceKind};
 use crate::source::media::FileFilter;
 use crate::source::parse::{SourceTable, clips, files};
 
 pub const VIDEO: SourceKind = SourceKind {
+    path: PathRule::LocalOrUrl,
     clip_keys: clips::CLIP_KEYS,
     reserves_memory: true,
     memory_shares: 1,
@@ -15,19 +16,21 @@ pub const VIDEO: SourceKind = SourceKind {
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
     "path", "classes", "extensions", "root", "label", "label_offset", "tensors", "fields", "image", "where",
-    "sequence_length", "stride", "step", "fps", "clips", "placement", "short",
+    "start", "end", "remote", "hdr", "pixel_aspect", "scan",
+    "sequence_length", "stride", "step", "fps", "clips", "placement", "short", "spread",
 ];
 
 #[cfg(feature = "video")]
 fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
     use crate::source::clips::VideoConfig;
-    use crate::source::parse::check_local;
+    use crate::source::video::pixels::PixelOptions;
 
-    let list = files::list(table, FileFilter::videos)?;
-    if let Some(root) = &list.root {
-        check_local("root", root)?;
-    }
-    Ok(Box::new(VideoConfig { list, clips: clips::read(table)? }))
+    Ok(Box::new(VideoConfig {
+        list: files::list(table, FileFilter::videos)?,
+        clips: clips::read(table)?,
+        pixels: PixelOptions::read(table.entry)?,
+        counts_at_start: table.entry.read("scan", crate::tree::TreeNode::flag)?.unwrap_or(false),
+    }))
 }
 
 #[cfg(not(feature = "video"))]

@@ -1,4 +1,4 @@
-//! Which columns of a list hold the paths, the labels, the tensors and the fields.
+//! Which columns of a list hold the paths, the labels, the tensors, the fields and the ranges.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use csv::StringRecord;
 use super::rows::{Separator, unclosed_quote, unquote};
 use super::table::{ListTable, PATH_NAMES, PROBED_CELLS, column_name, is_numbered_header, parse_number};
 use super::text::{ListFile, error_at};
-use super::{LabelColumn, ListConfig};
+use super::{ColumnChoice, ListConfig};
 use crate::base::error::{Result, error};
 use crate::source::media::FileFilter;
 use crate::source::report::{ListingReport, UpgradeAdvice, UpgradeSubject};
@@ -32,6 +32,8 @@ pub struct ColumnLayout<'a> {
     pub fields: Vec<usize>,
     /// The column of each condition of `where`.
     pub conditions: Vec<usize>,
+    /// The columns of a video's start and end.
+    pub range: [Option<usize>; 2],
     pub label: Option<usize>,
     /// The column that holds the labels unless `label` says otherwise.
     implied_label: Option<usize>,
@@ -64,6 +66,7 @@ impl<'a> ColumnLayout<'a> {
             tensors: Vec::new(),
             fields: Vec::new(),
             conditions: Vec::new(),
+            range: [None; 2],
             label: None,
             implied_label: None,
             unused: Vec::new(),
@@ -84,8 +87,9 @@ impl<'a> ColumnLayout<'a> {
         };
         let (rows, columns) = layout.collect_stats(file, names_file)?;
         layout.rows = rows;
+        layout.choose_range(&columns, config)?;
         layout.choose_label(&columns, config)?;
-        layout.refuse_ranges()?;
+        layout.refuse_other_ranges(config)?;
         Ok(layout)
     }
 
@@ -211,13 +215,41 @@ impl<'a> ColumnLayout<'a> {
         Ok(())
     }
 
+    /// Sets `range`, for a list of videos. Unless keys name them, the columns are `start` and `end`, or without a header the
+    /// third and the fourth, if nothing else takes them.
+    fn choose_range(&mut self, columns: &[ColumnStats], config: &ListConfig) -> Result<()> {
+        if !self.filter.is_for_videos() {
+            return Ok(());
+        }
+        let label =
+            if let ColumnChoice::Named(name) = &config.label { Some(self.column(name)?) } else { None };
+        let taken = [&self.paths, &self.fields, &self.conditions].into_iter().chain(&self.tensors).flatten();
+        let is_free = |index: &usize| {
+            columns.get(*index).is_some_and(|stats| stats.is_filled)
+                && !taken.clone().chain(&label).any(|used| used == index)
+        };
+        let implied = if self.has_names() {
+            ["start", "end"].map(|name| self.find(name).filter(is_free))
+        } else {
+            [2, 3].map(|index| Some(index).filter(|_| [2, 3].iter().all(is_free)))
+        };
+        let choose = |key: &ColumnChoice, implied: Option<usize>| match key {
+            ColumnChoice::Implied => Ok(implied),
+            ColumnChoice::Named(name) => self.column(name).map(Some),
+            ColumnChoice::None => Ok(None),
+        };
+        self.range = [choose(&config.start, implied[0])?, choose(&config.end, implied[1])?];
+        Ok(())
+    }
+
     /// Sets `label`, `implied_label` and `unused`.
     fn choose_label(&mut self, columns: &[ColumnStats], config: &ListConfig) -> Result<()> {
         let in_tensor = |index: usize| self.tensors.iter().any(|tensor| tensor.contains(&index));
         // pandas writes its index as a first column without a name.
         let is_index = |index: usize| index == 0 && self.table.header.first().is_some_and(String::is_empty);
         let is_unused = |&index: &usize| {
-            let is_used = [&self.paths, &self.fields].iter().any(|used| used.contains(&index));
+            let is_used = [&self.paths, &self.fields].iter().any(|used| used.contains(&index))
+                || self.range.contains(&Some(index));
             columns[index].is_filled && !is_used && !in_tensor(index) && !is_index(index)
         };
         let mut unused = Vec::from_iter((0..columns.len()).filter(is_unused));
@@ -243,12 +275,12 @@ impl<'a> ColumnLayout<'a> {
         let has_other_targets =
             !config.fields.is_empty() || config.tensors.iter().any(|(tensor, _)| !tensor.is_fixed());
         let label = match (&config.label, implied) {
-            (LabelColumn::None, _) => None,
-            (LabelColumn::Named(name), _) => Some(self.column(name)?),
-            (LabelColumn::Implied, Some(index)) if self.has_names() => {
+            (ColumnChoice::None, _) => None,
+            (ColumnChoice::Named(name), _) => Some(self.column(name)?),
+            (ColumnChoice::Implied, Some(index)) if self.has_names() => {
                 Some(self.column(&self.column_title(index))?)
             }
-            (LabelColumn::Implied, Some(index)) => {
+            (ColumnChoice::Implied, Some(index)) => {
                 let (line, first) = &self.table.first_row;
                 if let Some(cell) = first.get(index).filter(|cell| self.is_media(cell)) {
                     return Err(error_at(
@@ -260,8 +292,8 @@ impl<'a> ColumnLayout<'a> {
                 }
                 Some(index)
             }
-            (LabelColumn::Implied, None) if unused.is_empty() || has_other_targets => None,
-            (LabelColumn::Implied, None) => {
+            (ColumnChoice::Implied, None) if unused.is_empty() || has_other_targets => None,
+            (ColumnChoice::Implied, None) => {
                 let name = &self.name;
                 let unused = self.quoted_titles(&unused);
                 return Err(error!(
@@ -280,26 +312,35 @@ impl<'a> ColumnLayout<'a> {
         Ok(())
     }
 
-    /// Refuses a list of videos with unused columns for a start and an end. A video is read whole, so a row's label
-    /// would go to the clips outside its range too.
-    fn refuse_ranges(&self) -> Result<()> {
-        let with_word = |word: &str| {
-            self.unused
-                .iter()
-                .copied()
-                .find(|&index| self.column_title(index).split('_').any(|part| part == word))
+    /// Refuses a list of videos whose unused columns may be a start and an end. Such columns as Kinetics' `time_start`
+    /// may count in the file, or in a longer one from which it was cut.
+    fn refuse_other_ranges(&self, config: &ListConfig) -> Result<()> {
+        let with_word = |words: &[&str]| {
+            let has_word =
+                |index: &usize| self.column_title(*index).split('_').any(|part| words.contains(&part));
+            self.unused.iter().copied().find(has_word)
         };
-        match (with_word("start"), with_word("end")) {
-            (Some(start), Some(end)) if self.filter.is_for_videos() => {
-                let name = &self.name;
-                let columns = self.quoted_titles(&[start, end]);
-                Err(error!(Source, "the list {name} has the columns {columns}, but each video is read whole")
-                    .with_help(
-                        "cut the videos to those ranges, and remove the columns or name them in `tensors`",
-                    ))
-            }
-            _ => Ok(()),
+        let unnamed = |key: &ColumnChoice, column: Option<usize>, words: &[&str]| {
+            with_word(words).filter(|_| *key == ColumnChoice::Implied && column.is_none())
+        };
+        let others = [
+            unnamed(&config.start, self.range[0], &["start"]),
+            unnamed(&config.end, self.range[1], &["end", "stop"]),
+        ];
+        let (Some(start), Some(end)) = (self.range[0].or(others[0]), self.range[1].or(others[1])) else {
+            return Ok(());
+        };
+        if others == [None; 2] || !self.filter.is_for_videos() {
+            return Ok(());
         }
+        let (name, columns) = (&self.name, self.quoted_titles(&[start, end]));
+        let [start, end] = [start, end].map(|column| self.column_title(column));
+        Err(error!(Source, "cannot tell whether the columns {columns} of the list {name} are a range of each video").with_help(
+            format_args!(
+                "if they are its seconds, set `start = \"{start}\"` and `end = \"{end}\"` in the source; if the videos are \
+                 cut already, set both to false"
+            ),
+        ))
     }
 
     /// In a list without a header, refuses a row that is ambiguous or fills an unused column: nothing there says that a
@@ -323,8 +364,11 @@ impl<'a> ColumnLayout<'a> {
         let columns = self.quoted_titles(&self.unused);
         let cells = Vec::from_iter(row).join(" ");
         let message = format!("the list has no header, and nothing uses its column(s) {columns}: `{cells}`");
-        let ranges =
-            if self.filter.is_for_videos() { "; a video is read whole, and not by ranges" } else { "" };
+        let ranges = if self.filter.is_for_videos() {
+            "; ranges need a start in the third column and an end in the fourth"
+        } else {
+            ""
+        };
         Err(error_at(&self.name, line, message).with_help(format_args!(
             "name them in `source.tensors`, remove them, or add a header that names every column{ranges}"
         )))
@@ -337,6 +381,12 @@ impl<'a> ColumnLayout<'a> {
         let label = self.label.map(|index| self.quoted_titles(&[index]));
         let labels = label.map_or("no labels".into(), |label| format!("labels from the column {label}"));
         let mut note = format!("paths from the column {path}, {labels}");
+        if self.range != [None; 2] {
+            note += &format!(
+                ", ranges from {}",
+                self.quoted_titles(&Vec::from_iter(self.range.into_iter().flatten()))
+            );
+        }
         if !self.unused.is_empty() {
             note += &format!("; not used: {}", self.quoted_titles(&self.unused));
         }

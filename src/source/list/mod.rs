@@ -36,7 +36,10 @@ pub struct ListConfig {
     /// What the list's paths start from. By default that is the list's own folder.
     pub root: Option<PathBuf>,
     pub image: Option<PathTemplate>,
-    pub label: LabelColumn,
+    pub label: ColumnChoice,
+    /// For a list of videos, the columns of each row's range.
+    pub start: ColumnChoice,
+    pub end: ColumnChoice,
     /// Added to each label that is a number.
     pub label_offset: i64,
     /// Each tensor with its columns.
@@ -58,14 +61,14 @@ impl KindConfig for ListConfig {
     }
 }
 
-/// The key `label`: which column holds the labels.
+/// The keys `label`, `start` and `end`: which column holds those.
 #[derive(PartialEq)]
-pub enum LabelColumn {
-    /// The column whose name says so, or the only one left in a list without a header.
+pub enum ColumnChoice {
+    /// The column whose name says so, or that has the usual place in a list without a header.
     Implied,
     /// By its name, or its number from 1.
     Named(String),
-    /// `label = false`: the list has no labels.
+    /// `false`: the list has no such column.
     None,
 }
 
@@ -150,6 +153,7 @@ pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Fil
     let mut columns = Columns {
         tensors: tensors.into_iter().map(TensorValues::new).collect(),
         texts: config.fields.iter().cloned().map(TextValues::new).collect(),
+        ranges: Vec::new(),
     };
     let mut labels = LabelCells::default();
     let mut counts = FileCounts::default();
@@ -172,6 +176,9 @@ pub fn read(path: &Path, config: &ListConfig, memory: Option<u64>) -> Result<Fil
         }
         for (values, &column) in columns.texts.iter_mut().zip(&layout.fields) {
             values.push(row.text(column));
+        }
+        if layout.range != [None; 2] {
+            columns.ranges.push(row.range(layout.range)?);
         }
         // The number of the label's cell stands in for a label until all the names are known.
         let cell = layout.label.map(|column| row.cell(column, "label")).transpose()?;

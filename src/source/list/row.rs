@@ -9,6 +9,7 @@ use super::text::error_at;
 use super::{PathTemplate, path_of_cell};
 use crate::base::error::{Error, Result};
 use crate::data::field::{NumberField, ParsedNumber};
+use crate::source::columns::TimeRange;
 use crate::source::datum::SelectedValue;
 use crate::source::remote::is_url;
 
@@ -57,6 +58,34 @@ impl ListRow<'_> {
         let mut words = Vec::with_capacity(tensor.words());
         columns.iter().try_for_each(|&column| self.push_number(column, tensor, &mut words))?;
         Ok(words)
+    }
+
+    /// The range in the columns of its start and its end. It is open where a column or a cell is missing.
+    pub fn range(&self, [start, end]: [Option<usize>; 2]) -> Result<TimeRange> {
+        let range = TimeRange {
+            start: self.seconds(start)?.unwrap_or(TimeRange::WHOLE.start),
+            end: self.seconds(end)?.unwrap_or(TimeRange::WHOLE.end),
+        };
+        if range.end <= range.start {
+            return Err(error_at(self.list, self.line, format_args!("the range {range} is empty"))
+                .with_help("give an end that lies after the start, or leave it empty for the video's end"));
+        }
+        Ok(range)
+    }
+
+    /// A time in seconds, or as a clock shows it.
+    fn seconds(&self, column: Option<usize>) -> Result<Option<f64>> {
+        let Some(cell) = column.map(|column| self.text(column)).filter(|cell| !cell.is_empty()) else {
+            return Ok(None);
+        };
+        let add = |seconds: f64, part: &str| {
+            Some(60.0 * seconds + parse_number(part).filter(|part| part.is_sign_positive())?)
+        };
+        let seconds = cell.splitn(3, ':').try_fold(0.0, add).filter(|seconds| seconds.is_finite());
+        seconds.map(Some).ok_or_else(|| {
+            error_at(self.list, self.line, format_args!("`{cell}` is not plainly a time"))
+                .with_help("give the seconds from the video's first frame, as `83.5` or `0:01:23.5`")
+        })
     }
 
     /// Turns the failure of a sample into an error about `place` in this row.

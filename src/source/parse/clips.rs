@@ -8,7 +8,7 @@ use crate::tree::TreeNode;
 
 /// The keys that decide which frames a clip has, in the order in which checkpoints store them.
 pub const CLIP_KEYS: &[&str] =
-    &["frame_rate", "sequence_length", "stride", "step", "fps", "clips", "placement", "short"];
+    &["frame_rate", "sequence_length", "stride", "step", "fps", "clips", "placement", "short", "spread"];
 
 /// The values that a frame rate may have, in frames a second.
 pub const RATE: Domain = Domain { integer: false, min: 0.0001, max: 10_000.0 };
@@ -41,9 +41,20 @@ pub fn sampling(node: &TreeNode) -> Result<ClipSampling> {
         (Some(clips), ..) => ClipStarts::Random(clips),
         (None, ..) => ClipStarts::Every(count("step", 1 << 30)?.unwrap_or(length.unwrap_or(1) * stride)),
     };
+    let is_spread = node.read("spread", TreeNode::flag)?.unwrap_or(false);
+    if let Some(other) = ["stride", "step", "fps"].iter().find_map(|key| node.get(key)).filter(|_| is_spread)
+    {
+        return Err(other
+            .error(format_args!(
+                "`spread` sets the distance between frames, so `{}` has no effect",
+                other.key()
+            ))
+            .with_help("remove one of them"));
+    }
     Ok(ClipSampling {
         length,
         stride,
+        is_spread,
         starts,
         fps: node.read("fps", |fps| fps.number(RATE))?,
         pads: node.read("short", |short| short.choice("value", &["pad", "drop"]))? != Some(1),

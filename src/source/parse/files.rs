@@ -4,7 +4,7 @@ use super::{SourceTable, remote};
 use crate::base::error::Result;
 use crate::data::field::NumberField;
 use crate::source::file::FilesConfig;
-use crate::source::list::{LabelColumn, ListConfig, PathTemplate};
+use crate::source::list::{ColumnChoice, ListConfig, PathTemplate};
 use crate::source::media::FileFilter;
 use crate::source::row_filter::RowFilter;
 use crate::source::side_fields::SideFields;
@@ -47,11 +47,14 @@ pub fn list(table: &SourceTable, filter: NewFilter) -> Result<ListConfig> {
     };
     let fields =
         node.read("fields", |all| all.items().iter().map(|item| column(item).map(Into::into)).collect())?;
+    let choice = |key: &str| Result::<_>::Ok(node.read(key, column_choice)?.unwrap_or(ColumnChoice::Implied));
     Ok(ListConfig {
         files,
         root: node.read("root", |root| place.path(root))?,
         image: node.read("image", template)?,
-        label: node.read("label", label)?.unwrap_or(LabelColumn::Implied),
+        label: choice("label")?,
+        start: choice("start")?,
+        end: choice("end")?,
         label_offset: node.read("label_offset", label_offset)?.unwrap_or(0),
         tensors: tensors.unwrap_or_default(),
         fields: fields.unwrap_or_default(),
@@ -59,12 +62,12 @@ pub fn list(table: &SourceTable, filter: NewFilter) -> Result<ListConfig> {
     })
 }
 
-fn label(node: &TreeNode) -> Result<LabelColumn> {
+fn column_choice(node: &TreeNode) -> Result<ColumnChoice> {
     if node.value.as_bool() == Some(false) {
-        return Ok(LabelColumn::None);
+        return Ok(ColumnChoice::None);
     }
     column(node)
-        .map(LabelColumn::Named)
+        .map(ColumnChoice::Named)
         .map_err(|_| node.expected("a column's name, its number from 1, or false"))
 }
 

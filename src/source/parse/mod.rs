@@ -239,6 +239,6 @@ pub fn check_local(key: &str, path: &Path) -> Result<()> {
         return Ok(());
     }
     Err(error!(Spec, "this source's `{key}` cannot be a URL, but is {}", shown(path)).with_help(
-        "copy it to this machine; only folders of images, lists and shards can be read from a server",
+        "copy it to this machine; only folders of images, videos, lists and shards can be read from a server",
     ))
 }

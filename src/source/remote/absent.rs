@@ -74,6 +74,11 @@ impl Store {
         match self.0 {}
     }
 
+    #[cfg(feature = "video")]
+    pub fn part_of_sample(&self, _: &str, _: std::ops::Range<u64>) -> Result<(Vec<u8>, u64)> {
+        match self.0 {}
+    }
+
     pub fn read_if_there(&self, _: &str, _: u64) -> Result<Option<Vec<u8>>> {
         match self.0 {}
     }

@@ -7,6 +7,7 @@ use crate::base::error::{Result, error};
 use crate::source::OpenedBytes;
 
 /// The images under one prefix of a store.
+#[derive(Clone)]
 pub struct RemoteObjects {
     pub store: Store,
     pub prefix: String,
@@ -41,7 +42,7 @@ impl RemoteObjects {
     }
 
     /// The store's path for one that starts from the prefix.
-    fn locate(&self, path: &Path) -> Result<String> {
+    pub fn locate(&self, path: &Path) -> Result<String> {
         // A listing's names are exact: on S3, `a//b` and `a/b` are two objects.
         if !self.sizes.is_empty() {
             return Ok(self.store.child(&self.prefix, &path.to_string_lossy()));

@@ -118,12 +118,23 @@ impl Store {
     /// The bytes of a shard in `range`, which must not be empty, and must lie within it.
     #[cfg(feature = "parquet")]
     pub fn read_range(&self, path: &str, range: std::ops::Range<u64>) -> Result<Vec<u8>> {
-        let read = async {
+        self.part(path, range).map(|(bytes, _)| bytes).map_err(|fault| self.shard_error(path, &fault))
+    }
+
+    /// The bytes of a sample's file in `range`, which must start within it, and the file's size.
+    #[cfg(feature = "video")]
+    pub fn part_of_sample(&self, path: &str, range: std::ops::Range<u64>) -> Result<(Vec<u8>, u64)> {
+        self.part(path, range).map_err(|fault| self.image_error(path, &fault))
+    }
+
+    #[cfg(any(feature = "parquet", feature = "video"))]
+    fn part(&self, path: &str, range: std::ops::Range<u64>) -> Result<(Vec<u8>, u64), Fault> {
+        self.runtime.block_on(async {
             let transfer =
                 ObjectTransfer::open(self.server.clone(), path, range.start, Some(range.end)).await?;
-            transfer.take((range.end - range.start) as usize).await
-        };
-        self.runtime.block_on(read).map_err(|fault| self.shard_error(path, &fault))
+            let size = transfer.size();
+            Ok((transfer.take((range.end - range.start) as usize).await?, size))
+        })
     }
 
     /// All of a small file that goes with an image. `None` if there is no such file.

@@ -165,6 +165,9 @@ async fn request(
         spec.headers.insert(RANGE, HeaderValue::try_from(range).expect("digits are fit for a header"));
     }
     let response = server.send(&spec).await.map_err(|fault| match fault.status {
+        Some(StatusCode::RANGE_NOT_SATISFIABLE) if from == Some(0) => {
+            Fault::new(FaultKind::Changed, "it is empty")
+        }
         Some(StatusCode::RANGE_NOT_SATISFIABLE) => shorter(),
         _ => fault,
     })?;

@@ -18,6 +18,23 @@ pub struct VideoDecoder {
     meter: Arc<Mutex<DecoderMeter>>,
 }
 
+/// What a stream says of its colours.
+#[derive(Clone, Copy)]
+pub struct ColourTags(
+    ffi::AVColorRange,
+    ffi::AVColorSpace,
+    ffi::AVColorPrimaries,
+    ffi::AVColorTransferCharacteristic,
+);
+
+impl ColourTags {
+    pub fn of(frame: &frame::Video) -> Self {
+        // SAFETY: the frame is alive.
+        let frame = unsafe { &*frame.as_ptr() };
+        Self(frame.color_range, frame.colorspace, frame.color_primaries, frame.color_trc)
+    }
+}
+
 /// What one packet gave.
 #[derive(Default)]
 pub struct DecodedPacket {
@@ -89,6 +106,11 @@ impl VideoDecoder {
         self
     }
 
+    /// Leaves room within the limits for these further bytes, from the next frame on.
+    pub fn reserve(&mut self, bytes: u64) {
+        self.meter.lock().further_bytes = bytes;
+    }
+
     /// Has an H.264 decoder give all frames after a seek. After a keyframe that is no IDR, FFmpeg doubts all frames
     /// until that one has come out, and by default drops them if it is drained sooner. With this flag it gives them,
     /// and marks as corrupt those that it would have dropped without a drain.
@@ -99,6 +121,18 @@ impl VideoDecoder {
             context.flags2 |= ffi::AV_CODEC_FLAG2_SHOW_ALL;
         }
         self
+    }
+
+    /// Forgets all that has been decoded. In H.264 a frame that states no colours takes those of the last one that did, so
+    /// they go back to those of the video's `first` frame.
+    pub fn restart(&mut self, first: ColourTags) {
+        self.context.flush();
+        // SAFETY: the context is ours, and at rest.
+        let context = unsafe { &mut *self.context.as_mut_ptr() };
+        if context.codec_id == ffi::AVCodecID::AV_CODEC_ID_H264 {
+            ColourTags(context.color_range, context.colorspace, context.color_primaries, context.color_trc) =
+                first;
+        }
     }
 
     /// Decodes one packet. `None` drains the frames that the decoder holds back. An error means that a limit was

@@ -1,17 +1,15 @@
 //! Opens FFmpeg's demuxers and decoders, so that what they read cannot lead them to other files or URLs.
 
 use std::ffi::CString;
-use std::path::Path;
 use std::ptr::null_mut;
 
 use ffmpeg_next::format::context::{Input, StreamIo};
 use ffmpeg_next::format::stream::Disposition;
 use ffmpeg_next::{Dictionary, Error as FfmpegError, Packet, codec, ffi, frame, media, packet};
 
-use super::pixels;
+use super::file::{ReadControl, ReadPurpose, VideoFile};
 use crate::base::error::{Error, Result, error};
 use crate::base::geometry::Orientation;
-use crate::source::file::{classify_io_error, open_regular};
 
 /// The allowed formats: those that hold their own pictures. Playlists, scripts and session descriptions name other
 /// files.
@@ -55,25 +53,26 @@ pub struct VideoTrack {
     pub input: Input,
     /// The track's index among the container's streams.
     pub stream: usize,
+    /// Of a file's reader. It steers nothing for a camera.
+    pub reads: ReadControl,
 }
 
 impl VideoTrack {
-    /// Opens the video file at `path`, which lies under `root`.
-    pub fn of_file(root: &Path, path: &Path) -> Result<Self> {
+    pub fn of_file(video: &VideoFile) -> Result<Self> {
         start();
-        let (file, len) = open_regular(root, path)?;
+        let file = video.open()?;
+        let (len, reads) = (file.len, file.control.clone());
         let unreadable = |fault| match fault {
+            _ if let Err(cause) = reads.check() => cause,
             _ if len == 0 => error!(Sample, "the file is empty"),
             FfmpegError::Other { errno: ffi::EINVAL } => {
                 error!(Sample, "it is not in a container of video, such as MP4 or Matroska")
                     .with_help("playlists and scripts are not followed: name the videos themselves")
             }
-            FfmpegError::Other { errno } => classify_io_error(root, std::io::Error::from_raw_os_error(errno)),
             _ => error!(Sample, "it is no video, or is damaged or cut short: {fault}"),
         };
         // Streams without a container are told by their extension too.
-        let name = CString::new(format!("video.{}", path.extension().unwrap_or_default().display()))
-            .unwrap_or_default();
+        let name = CString::new(format!("video.{}", video.extension().display())).unwrap_or_default();
         let mut file = StreamIo::from_read_seek(file).map_err(unreadable)?;
         let options = demuxer_options("", "none");
         // SAFETY: the context reads through `file`, which then lives as long. FFmpeg frees a context that fails to open.
@@ -93,7 +92,9 @@ impl VideoTrack {
             check(unsafe { ffi::avformat_find_stream_info(input.as_mut_ptr(), null_mut()) })
                 .map_err(unreadable)?;
         }
-        Self::new(input)
+        reads.check()?;
+        reads.set_purpose(ReadPurpose::Packets(0..0));
+        Ok(Self { reads, ..Self::new(input)? })
     }
 
     /// Picks the container's best video track, and has the demuxer discard the others.
@@ -110,7 +111,7 @@ impl VideoTrack {
                     ffi::AVDiscard::AVDISCARD_ALL
             };
         }
-        Ok(Self { input, stream })
+        Ok(Self { input, stream, reads: ReadControl::default() })
     }
 
     pub fn stream(&self) -> ffmpeg_next::Stream<'_> {
@@ -125,7 +126,29 @@ impl VideoTrack {
         let of_frame = first.side_data(frame::side_data::Type::DisplayMatrix);
         let matrix =
             of_container.as_ref().map(|data| data.data()).or(of_frame.as_ref().map(|data| data.data()));
-        matrix.and_then(pixels::orientation).unwrap_or_default()
+        matrix.and_then(orientation).unwrap_or_default()
+    }
+
+    /// The width of a frame's pixels over their height, as the container or else the frame says.
+    pub fn pixel_aspect(&self, frame: &frame::Video) -> Option<f64> {
+        // SAFETY: all three are alive, and the function only reads them.
+        let ratio = unsafe {
+            let (stream, frame) = (self.stream().as_ptr().cast_mut(), frame.as_ptr().cast_mut());
+            ffi::av_guess_sample_aspect_ratio(self.input.as_ptr().cast_mut(), stream, frame)
+        };
+        (ratio.num > 0 && ratio.den > 0).then(|| f64::from(ratio.num) / f64::from(ratio.den))
+    }
+
+    /// Has the demuxer tell of each packet only what the container says, and not look into its data.
+    pub fn skip_parsing(&mut self) {
+        // SAFETY: the context is open, and the field is for its user to set.
+        unsafe { (*self.input.as_mut_ptr()).flags |= ffi::AVFMT_FLAG_NOPARSE };
+    }
+
+    /// A file's next packet. As for FFmpeg's own command, the file ends at the first one that makes no sense.
+    pub fn next_packet(&mut self) -> Result<Option<Packet>> {
+        let packet = self.read().ok();
+        self.reads.check().map(|()| packet)
     }
 
     /// Reads the track's next packet.
@@ -176,6 +199,15 @@ impl VideoTrack {
             is_whole
         }
     }
+}
+
+/// The orientation that a display matrix gives, to the nearest quarter turn.
+fn orientation(matrix: &[u8]) -> Option<Orientation> {
+    // A pixel at (x, y) is shown at (a x + c y, b x + d y).
+    let [a, b, _, c, d, ..]: [i32; 9] = bytemuck::try_pod_read_unaligned(matrix).ok()?;
+    let transpose = b.unsigned_abs() > a.unsigned_abs();
+    let (x, y) = if transpose { (c, b) } else { (a, d) };
+    Some(Orientation { transpose, flip_x: x < 0, flip_y: y < 0 })
 }
 
 /// Turns the status of an FFmpeg call into a result.

@@ -1,19 +1,25 @@
 //! What one pass over a video tells: which packet is which frame, when each is shown, and where decoding can begin.
 
+use std::sync::atomic::AtomicBool;
+
 use ffmpeg_next::packet::{Mut, Ref};
 use ffmpeg_next::{Packet, codec, ffi, frame};
 
-use super::decoder::VideoDecoder;
+use super::decoder::{ColourTags, VideoDecoder};
 use super::ffmpeg::{REORDERING, VideoTrack, file_changed, lacks_timestamps};
+use super::file::{ReadPurpose, VideoFile};
 use super::memory::{self, DecoderLimits};
-use super::pixels;
+use super::mp4;
+use super::pixels::{PixelOptions, VideoLayout};
 use crate::base::error::{Result, error};
-use crate::codec::RawFrame;
 use crate::source::clips::VideoLength;
+use crate::source::columns::TimeRange;
 
 /// What the index keeps of one packet.
 #[derive(Clone, Copy)]
 pub struct IndexedPacket {
+    /// The packet's offset in the file, or -1.
+    pub position: isize,
     pub size: u32,
     /// The packet's frame. `None` for a packet that shows nothing, such as those that an edit list hides.
     pub frame: Option<u32>,
@@ -27,14 +33,13 @@ pub struct Keyframe {
     pub packet: usize,
     /// The first frame that decoding from here gives.
     pub frame: usize,
-    /// The packet's offset in the file, or -1.
-    pub position: isize,
     pub pts: Option<i64>,
     pub dts: Option<i64>,
 }
 
 /// The packets, keyframes and frame times of one video.
 pub struct VideoIndex {
+    pub file: VideoFile,
     /// The packets, in the order of decoding.
     pub entries: Vec<IndexedPacket>,
     /// The first keyframe is the start of the file.
@@ -43,14 +48,27 @@ pub struct VideoIndex {
     pub packets: Vec<u32>,
     /// The time of each frame, in seconds.
     pub times: Vec<f64>,
-    /// The layout of a decoded frame.
-    pub raw: RawFrame,
+    /// The layout to which all frames are brought, which is the first one's.
+    pub layout: VideoLayout,
+    pub first_colours: ColourTags,
     pub length: VideoLength,
     /// What the video's decoder is expected to hold at most.
     pub decoder_bytes: u64,
     pub completeness: Completeness,
     /// Whether a frame may have a packet for each of its two fields.
     pub is_interlaced: bool,
+    /// Set once a keyframe has turned out not to be a whole picture, which a container's header does not show.
+    pub has_false_keyframe: AtomicBool,
+}
+
+/// How much of a file is looked at to index it. The first few frames are always decoded.
+#[derive(Clone, Copy, PartialEq)]
+enum ScanDepth {
+    /// The container's list of the packets.
+    Header,
+    Packets,
+    /// Every frame is decoded.
+    Frames,
 }
 
 /// What the container tells of whether a video is whole.
@@ -101,17 +119,23 @@ struct PacketScan {
 }
 
 impl PacketScan {
-    /// Reads all packets. Decodes the first few frames, or with `decodes_all` every frame.
-    fn run(track: &mut VideoTrack, decodes_all: bool, limits: &DecoderLimits) -> Result<Self> {
+    fn run(track: &mut VideoTrack, depth: ScanDepth, limits: &DecoderLimits) -> Result<Self> {
         let mut decoder = VideoDecoder::new(track, REORDERING, limits)?;
         let mut scan = Self { packets: Vec::new(), display_order: Vec::new(), first: None };
+        if depth == ScanDepth::Header {
+            track.skip_parsing();
+        }
         loop {
-            // Like FFmpeg's own command, the scan ends at the first packet that cannot be read.
-            let mut packet = track.read().ok();
+            let decodes = depth == ScanDepth::Frames || scan.display_order.len() < PROBE_FRAMES;
+            let has_data = decodes || depth != ScanDepth::Header;
+            if !has_data {
+                track.reads.set_purpose(ReadPurpose::Sizes);
+            }
+            let mut packet = track.next_packet()?;
             if let Some(packet) = &mut packet {
                 // SAFETY: the packet is ours.
                 let mut flags = unsafe { (*packet.as_ptr()).flags };
-                if packet.is_key() && !track.is_whole_picture(packet) {
+                if has_data && packet.is_key() && !track.is_whole_picture(packet) {
                     flags &= !ffi::AV_PKT_FLAG_KEY;
                 }
                 scan.packets.push(DemuxedPacket {
@@ -124,7 +148,7 @@ impl PacketScan {
                 });
                 tag_with_number(packet, scan.packets.len() - 1);
             }
-            if decodes_all || scan.display_order.len() < PROBE_FRAMES {
+            if decodes {
                 for frame in decoder.decode(packet.as_ref())?.frames {
                     let number = frame.pts().and_then(|number| usize::try_from(number).ok());
                     if let Some(number) = number
@@ -139,6 +163,13 @@ impl PacketScan {
                 return Ok(scan);
             }
         }
+    }
+
+    /// Whether the container calls every packet a keyframe, as one without a list of them does, though its codec may have
+    /// other frames.
+    fn has_doubtful_keyframes(&self, track: &VideoTrack) -> bool {
+        ![codec::Id::MJPEG, codec::Id::PRORES].contains(&track.stream().parameters().id())
+            && self.packets.iter().all(|packet| packet.flags & ffi::AV_PKT_FLAG_KEY != 0)
     }
 
     /// The order of the frames by their timestamps, where those can be trusted to tell it.
@@ -234,20 +265,34 @@ impl Completeness {
 }
 
 impl VideoIndex {
-    /// Indexes the video that `open` gives. If timestamps do not tell the order of the frames, it is opened again and
-    /// decoded to its end.
-    pub fn scan(open: impl Fn() -> Result<VideoTrack>, limits: &DecoderLimits) -> Result<Self> {
-        let mut track = open()?;
-        let mut scan = PacketScan::run(&mut track, false, limits)?;
+    /// Indexes a video, from its header where that lists the packets and `trusts_header` is set. If timestamps do not tell
+    /// the order of the frames, it is decoded to its end.
+    pub fn scan(
+        file: &VideoFile,
+        options: PixelOptions,
+        trusts_header: bool,
+        limits: &DecoderLimits,
+    ) -> Result<Self> {
+        let is_listed = mp4::lists_all_samples(file.open()?)?;
+        let mut track = VideoTrack::of_file(file)?;
+        let is_listed = is_listed && track.input.format().name().starts_with("mov,");
+        let depth = if is_listed && trusts_header { ScanDepth::Header } else { ScanDepth::Packets };
+        let mut scan = PacketScan::run(&mut track, depth, limits)?;
+        if depth == ScanDepth::Header && scan.has_doubtful_keyframes(&track) {
+            drop(scan);
+            return Self::scan(file, options, false, limits);
+        }
         let first = scan.first.as_ref().ok_or_else(|| error!(Sample, "none of its frames can be decoded"))?;
-        let raw = pixels::describe(first, track.orientation(first));
-        let decoder_bytes = memory::expected_bytes(track.stream().parameters().id(), first);
+        let layout = VideoLayout::new(&track, first, track.orientation(first), options);
+        let decoder_bytes =
+            memory::expected_bytes(track.stream().parameters().id(), first) + layout.further_bytes(0);
+        let first_colours = ColourTags::of(first);
         let is_interlaced = first.is_interlaced();
         match scan.order_by_timestamps(&track) {
             Some(order) => scan.display_order = order,
             None => {
                 drop(scan);
-                scan = PacketScan::run(&mut open()?, true, limits)?;
+                scan = PacketScan::run(&mut VideoTrack::of_file(file)?, ScanDepth::Frames, limits)?;
             }
         }
         let mut frames = vec![None; scan.packets.len()];
@@ -267,21 +312,59 @@ impl VideoIndex {
         let ends = keyframes.iter().map(|keyframe| keyframe.frame).skip(1).chain([packets.len()]);
         let longest_group =
             ends.zip(&keyframes).map(|(end, keyframe)| end - keyframe.frame).max().unwrap_or(1);
-        let length =
-            VideoLength { frames: packets.len(), duration, frame_bytes: raw.len() as u64, longest_group };
+        let length = VideoLength {
+            frames: packets.len(),
+            duration,
+            frame_bytes: layout.raw.len() as u64,
+            longest_group,
+        };
         let completeness =
             Completeness::of(&track, &scan.packets[scan.packets.len() - 1], times[0], duration);
         Ok(Self {
+            file: file.clone(),
             entries,
             keyframes,
             packets,
             times,
-            raw,
+            layout,
+            first_colours,
             length,
             decoder_bytes,
             completeness,
             is_interlaced,
+            has_false_keyframe: AtomicBool::new(false),
         })
+    }
+
+    /// The first frame within a `range`, and the length of the part that begins there.
+    pub fn part(&self, range: TimeRange) -> Result<(usize, VideoLength)> {
+        if range == TimeRange::WHOLE {
+            return Ok((0, self.length));
+        }
+        // A time that is written in decimals may fall just past the frame that it means.
+        let frames_before =
+            |seconds: f64| self.times.partition_point(|time| time - self.times[0] < seconds - 1e-6);
+        let (first, end) = (frames_before(range.start), frames_before(range.end));
+        if first == end {
+            let duration = self.length.duration;
+            return Err(error!(Sample, "it lasts {duration:.3} s, and has no frame {range}")
+                .with_help("`start` and `end` count seconds from the first frame of the file"));
+        }
+        let end_time = self.times.get(end).copied().unwrap_or(self.times[0] + self.length.duration);
+        Ok((
+            first,
+            VideoLength { frames: end - first, duration: end_time - self.times[first], ..self.length },
+        ))
+    }
+
+    /// About the memory that the index holds.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + size_of_val(&self.entries[..])
+            + size_of_val(&self.keyframes[..])
+            + size_of_val(&self.packets[..])
+            + size_of_val(&self.times[..])
+            + self.file.kept_bytes()
     }
 
     /// The index in `keyframes` of the last one from which a frame can be decoded.
@@ -306,7 +389,7 @@ fn split_at_keyframes(
             if let Some(frame) =
                 first.filter(|&frame| keyframes.last().is_none_or(|last| last.frame <= frame))
             {
-                keyframes.push(Keyframe { packet: number, frame, position, pts, dts });
+                keyframes.push(Keyframe { packet: number, frame, pts, dts });
                 key_packet = number;
             }
         }
@@ -314,7 +397,7 @@ fn split_at_keyframes(
             Some(first) => frame.is_none_or(|frame| frame < first),
             None => pts < packets[key_packet].pts,
         };
-        entries.push(IndexedPacket { size, frame, is_leading });
+        entries.push(IndexedPacket { position, size, frame, is_leading });
     }
     (entries, keyframes)
 }

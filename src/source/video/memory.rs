@@ -86,6 +86,8 @@ pub struct DecoderMeter {
     codec: codec::Id,
     /// Copies of frames that the decoder's user holds.
     pub copies: u64,
+    /// What else the user holds.
+    pub further_bytes: u64,
     /// The pixel format and size of the current buffers. `None` until the decoder asks for one.
     buffer_format: Option<(ffi::AVPixelFormat, Size)>,
     /// The addresses of the buffers of that format and size.
@@ -96,7 +98,15 @@ pub struct DecoderMeter {
 
 impl DecoderMeter {
     pub fn new(limits: DecoderLimits, codec: codec::Id) -> Self {
-        Self { limits, codec, copies: 0, buffer_format: None, buffers: HashSet::new(), refusal: None }
+        Self {
+            limits,
+            codec,
+            copies: 0,
+            further_bytes: 0,
+            buffer_format: None,
+            buffers: HashSet::new(),
+            refusal: None,
+        }
     }
 
     /// The most pixels of a coded frame that could fit. FFmpeg refuses larger ones before it allocates for them.
@@ -158,7 +168,7 @@ impl DecoderMeter {
 
     fn check_frames(&self, format: ffi::AVPixelFormat, size: Size, frames: u64) -> Result<()> {
         let frames = frames + self.copies;
-        if decoder_bytes(format, size, frames) > self.limits.bytes {
+        if decoder_bytes(format, size, frames) + self.further_bytes > self.limits.bytes {
             return Err(self.too_large(format_args!("{frames} frames of {size} at once")));
         }
         Ok(())

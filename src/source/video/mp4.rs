@@ -1,9 +1,9 @@
-//! Refuses an MP4 or MOV that claims far more samples than it could hold. On opening one, FFmpeg fills a table with
-//! some 48 bytes for each sample, and a single number can claim millions of equal size.
+//! Looks at the boxes of an MP4 or MOV before FFmpeg does. On opening one, FFmpeg fills a table with some 48 bytes for
+//! each sample, and a single number can claim millions of equal size.
 
-use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 
+use super::file::VideoReader;
 use crate::base::error::{Result, error};
 
 /// A file may claim this many samples without listing their sizes, and one more for each `BYTES_PER_SAMPLE` that it has.
@@ -14,16 +14,19 @@ const MAX_DEPTH: usize = 5;
 /// The flags of a fragment's run that give each sample an entry of its own.
 const HAS_ENTRIES: u32 = 0xf00;
 
-/// Checks the samples that a file of `len` bytes claims. A file in another format has no such boxes, and passes.
-pub fn check_sample_count(file: File, len: u64) -> Result<()> {
+/// Whether the file's header lists all its samples, as that of an MP4 without fragments does. Refuses a file that claims
+/// far more samples than it could hold.
+pub fn lists_all_samples(file: VideoReader) -> Result<bool> {
+    let (len, reads) = (file.len, file.control.clone());
     let mut claims = SampleClaims::default();
     // What was read before any damage still counts, and FFmpeg reports the damage itself.
     _ = claims.read_boxes(&mut BufReader::new(file), len, 0);
+    reads.check()?;
     claims.end_track();
     if claims.total > FREE_SAMPLES + len / BYTES_PER_SAMPLE {
         return Err(error!(Sample, "it is damaged: it claims {} samples in {len} bytes", claims.total));
     }
-    Ok(())
+    Ok(claims.has_header && !claims.has_fragments)
 }
 
 /// Counts the samples that a file's boxes claim.
@@ -32,6 +35,8 @@ struct SampleClaims {
     /// The samples without an entry of their own, apart from those of `track`.
     total: u64,
     track: TrackClaims,
+    has_header: bool,
+    has_fragments: bool,
 }
 
 /// What the boxes of the current track claim.
@@ -53,7 +58,7 @@ impl SampleClaims {
     }
 
     /// Reads from the file's position up to the offset `end`.
-    fn read_boxes(&mut self, file: &mut BufReader<File>, end: u64, depth: usize) -> io::Result<()> {
+    fn read_boxes(&mut self, file: &mut BufReader<VideoReader>, end: u64, depth: usize) -> io::Result<()> {
         let mut start = file.stream_position()?;
         while start + 8 <= end {
             let [size, name] = read_words(file)?;
@@ -63,6 +68,8 @@ impl SampleClaims {
                 size => size.into(),
             };
             let next = start + size.max(8).min(end - start);
+            self.has_header |= &name.to_be_bytes() == b"moov";
+            self.has_fragments |= &name.to_be_bytes() == b"moof";
             match &name.to_be_bytes() {
                 b"moov" | b"trak" | b"mdia" | b"minf" | b"stbl" | b"moof" | b"traf" if depth < MAX_DEPTH => {
                     self.read_boxes(file, next, depth + 1)?;

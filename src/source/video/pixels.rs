@@ -1,85 +1,135 @@
-//! Decoded frames as plain pixels.
+//! Decoded frames as plain pixels: square, of a standard dynamic range, and in one layout for a whole video.
 
-use ffmpeg_next::color::{Range, Space};
 use ffmpeg_next::format::Pixel;
-use ffmpeg_next::software::scaling;
-use ffmpeg_next::{ffi, frame};
+use ffmpeg_next::frame;
 
-use crate::base::error::{Result, error};
+use super::ffmpeg::VideoTrack;
+use super::form::FrameForm;
+use super::hdr::HdrColours;
+use super::scaler::Scaler;
+use crate::base::error::Result;
 use crate::base::geometry::{Orientation, Region, Size};
-use crate::codec::{ColourMatrix, Plane, RawFrame, YuvMatrix};
+use crate::codec::RawFrame;
+use crate::tree::TreeNode;
 
-/// The orientation that a display matrix gives, to the nearest quarter turn.
-pub fn orientation(matrix: &[u8]) -> Option<Orientation> {
-    // A pixel at (x, y) is shown at (a x + c y, b x + d y).
-    let [a, b, _, c, d, ..]: [i32; 9] = bytemuck::try_pod_read_unaligned(matrix).ok()?;
-    let transpose = b.unsigned_abs() > a.unsigned_abs();
-    let (x, y) = if transpose { (c, b) } else { (a, d) };
-    Some(Orientation { transpose, flip_x: x < 0, flip_y: y < 0 })
+/// Pixels that are this near to square are left alone. Scaling a video to an even width gives such ratios.
+const SQUARE_TOLERANCE: f64 = 0.01;
+/// A pixel that is this many times as wide as high, or the reverse, comes from a damaged header.
+const MAX_ASPECT: f64 = 8.0;
+
+/// The keys `hdr` and `pixel_aspect`.
+#[derive(Clone, Copy, Debug)]
+pub struct PixelOptions {
+    pub maps_hdr: bool,
+    pub makes_square: bool,
 }
 
-/// For a frame whose luma and two chromas each have a plane, as in nearly all video: the bits of a sample, and
-/// whether two pixels share their chroma, across and down. `None` for any other frame.
-fn planar(frame: &frame::Video) -> Option<(u32, [u32; 2])> {
-    // SAFETY: descriptors are static.
-    let format = unsafe { &*frame.format().descriptor()?.as_ptr() };
-    let depth = format.comp[0].depth;
-    let halved = [format.log2_chroma_w, format.log2_chroma_h].map(u32::from);
-    let is_plain = |(plane, component): (i32, &ffi::AVComponentDescriptor)| {
-        (component.plane, component.step, component.shift, component.depth)
-            == (plane, (depth + 7) / 8, 0, depth)
-    };
-    let is_planar = format.flags & !(ffi::AV_PIX_FMT_FLAG_ALPHA as u64) == ffi::AV_PIX_FMT_FLAG_PLANAR as u64
-        && (0..3).zip(&format.comp).all(is_plain);
-    (is_planar && (8..=16).contains(&depth) && halved.iter().all(|&halved| halved <= 1))
-        .then_some((depth as u32, halved))
-}
-
-fn is_full_range(frame: &frame::Video) -> bool {
-    frame.color_range() == Range::JPEG
-        || frame.format().descriptor().is_some_and(|format| format.name().starts_with("yuvj"))
-}
-
-/// The layout in which [`copy`] writes a frame: its planes without padding, or else RGB.
-pub fn describe(frame: &frame::Video, orientation: Orientation) -> RawFrame {
-    let size = Size::new(frame.height() as usize, frame.width() as usize);
-    let packed = |offset: usize, step: usize, halved: [u32; 2]| Plane {
-        offset,
-        stride: size.width.div_ceil(1 << halved[0]) * step,
-        step,
-        halved,
-    };
-    let Some((depth, halved)) = planar(frame) else {
-        let planes = [packed(0, 3, [0; 2]); 3];
-        let channels = [(0, 0), (0, 1), (0, 2)];
-        return RawFrame { size, orientation, planes, channels, is_wide: false, weights: ColourMatrix::RGB };
-    };
-    let step = depth.div_ceil(8) as usize;
-    let cb = packed(size.area() * step, step, halved);
-    let cr = packed(cb.offset + cb.stride * size.height.div_ceil(1 << halved[1]), step, halved);
-    // As in FFmpeg, a stream that names no matrix has BT.601's.
-    let shares = match frame.color_space() {
-        Space::BT709 => YuvMatrix::Bt709.shares(),
-        Space::BT2020NCL | Space::BT2020CL => YuvMatrix::Bt2020.shares(),
-        Space::SMPTE240M => [0.212, 0.087],
-        Space::FCC => [0.3, 0.11],
-        _ => YuvMatrix::Bt601.shares(),
-    };
-    RawFrame {
-        size,
-        orientation,
-        planes: [packed(0, step, [0; 2]), cb, cr],
-        channels: [(0, 0), (1, 0), (2, 0)],
-        is_wide: step == 2,
-        weights: ColourMatrix::yuv(shares, depth, is_full_range(frame)),
+impl PixelOptions {
+    pub fn read(node: &TreeNode) -> Result<Self> {
+        let is_default = |key: &str, default: &'static str| {
+            Result::<_>::Ok(node.read(key, |value| value.choice("value", &[default, "keep"]))? != Some(1))
+        };
+        Ok(Self { maps_hdr: is_default("hdr", "sdr")?, makes_square: is_default("pixel_aspect", "square")? })
     }
 }
 
-/// Copies a frame's pixels into `into`, in the layout `raw`, which [`describe`] gave for the frame.
-pub fn copy(frame: &frame::Video, raw: &RawFrame, into: &mut [u8]) -> Result<()> {
-    let converted = planar(frame).is_none().then(|| to_rgb(frame)).transpose()?;
+/// The layout to which frames are brought.
+#[derive(Clone, Copy)]
+pub struct VideoLayout {
+    pub raw: RawFrame,
+    /// Planar, or else RGB.
+    form: FrameForm,
+    maps_hdr: bool,
+    /// The bytes by which `raw` exceeds a decoded frame.
+    growth: u64,
+    /// The bytes of the buffers between a decoded frame and `raw`, beyond what counts for any decoder.
+    buffer_bytes: u64,
+}
+
+impl VideoLayout {
+    /// The layout that suits a `frame` of this track.
+    pub fn new(
+        track: &VideoTrack,
+        frame: &frame::Video,
+        orientation: Orientation,
+        options: PixelOptions,
+    ) -> Self {
+        let stored = FrameForm::of(frame);
+        let aspect = track.pixel_aspect(frame).filter(|aspect| {
+            options.makes_square
+                && (aspect - 1.0).abs() > SQUARE_TOLERANCE
+                && (MAX_ASPECT.recip()..=MAX_ASPECT).contains(aspect)
+        });
+        let width = (stored.size.width as f64 * aspect.unwrap_or(1.0)).round().max(1.0);
+        let size = Size::new(stored.size.height, width as usize);
+        let is_mapped = options.maps_hdr && HdrColours::of(frame).is_some();
+        let form = if stored.is_planar() && !is_mapped {
+            FrameForm { size, ..stored }
+        } else {
+            FrameForm::rgb(size)
+        };
+        let raw = form.raw(orientation);
+        let stored_len = stored.raw(orientation).len();
+        let buffer_bytes =
+            if is_mapped { stored_len } else { 0 } + if aspect.is_some() { raw.len() } else { 0 };
+        Self {
+            raw,
+            form,
+            maps_hdr: options.maps_hdr,
+            growth: raw.len().saturating_sub(stored_len) as u64,
+            buffer_bytes: buffer_bytes as u64,
+        }
+    }
+
+    /// What bringing frames to this layout adds to a decoder's memory, where `copies` of the results are held.
+    pub fn further_bytes(&self, copies: usize) -> u64 {
+        self.buffer_bytes + copies as u64 * self.growth
+    }
+
+    /// Writes a frame of any form into `into`.
+    pub fn copy(&self, frame: &frame::Video, scaler: &mut Scaler, into: &mut [u8]) -> Result<()> {
+        let mut form = FrameForm::of(frame);
+        let mut converted = None;
+        if let Some(colours) = HdrColours::of(frame).filter(|_| self.maps_hdr) {
+            converted = Some(map_to_sdr(frame, colours, scaler)?);
+            form = FrameForm::rgb(form.size);
+        }
+        let has_other_colours =
+            (form.space, form.is_full_range) != (self.form.space, self.form.is_full_range);
+        let by_way_of_rgb = (has_other_colours && self.form.is_planar()).then(|| FrameForm::rgb(form.size));
+        for next in by_way_of_rgb.into_iter().chain([self.form]) {
+            if form != next {
+                converted = Some(scaler.convert(converted.as_ref().unwrap_or(frame), form, next)?);
+                form = next;
+            }
+        }
+        // SAFETY: the frame now has the layout's form.
+        unsafe { copy_planes(converted.as_ref().unwrap_or(frame), &self.raw, into) };
+        Ok(())
+    }
+}
+
+/// An HDR frame as RGB of its own size.
+fn map_to_sdr(frame: &frame::Video, colours: HdrColours, scaler: &mut Scaler) -> Result<frame::Video> {
+    let stored = FrameForm::of(frame);
+    let planar = if stored.is_planar() { stored } else { FrameForm { format: Pixel::YUV444P16LE, ..stored } };
+    let converted = (planar != stored).then(|| scaler.convert(frame, stored, planar)).transpose()?;
+    let raw = planar.raw(Orientation::default());
+    let mut planes = vec![0; raw.len()];
+    // SAFETY: the frame has the form of which `raw` was made.
+    unsafe { copy_planes(converted.as_ref().unwrap_or(frame), &raw, &mut planes) };
+    let mut rgb = frame::Video::new(Pixel::RGB24, frame.width(), frame.height());
+    let stride = rgb.stride(0);
+    colours.map_to_sdr(&raw, &planes, rgb.data_mut(0), stride);
+    Ok(rgb)
+}
+
+/// # Safety
+///
+/// `raw` is the layout of the frame's form, which is planar or RGB.
+unsafe fn copy_planes(frame: &frame::Video, raw: &RawFrame, into: &mut [u8]) {
     // SAFETY: the frame is decoded, and nothing writes to it.
-    let frame = unsafe { &*converted.as_ref().unwrap_or(frame).as_ptr() };
+    let frame = unsafe { &*frame.as_ptr() };
     for ((plane, start), stride) in raw.planes().iter().zip(frame.data).zip(frame.linesize) {
         let samples = plane.under(Region::whole(raw.size));
         for line in samples.y.range() {
@@ -90,23 +140,4 @@ pub fn copy(frame: &frame::Video, raw: &RawFrame, into: &mut [u8]) -> Result<()>
             });
         }
     }
-    Ok(())
-}
-
-fn to_rgb(frame: &frame::Video) -> Result<frame::Video> {
-    let (format, width, height) = (frame.format(), frame.width(), frame.height());
-    let flags = scaling::Flags::POINT | scaling::Flags::ACCURATE_RND | scaling::Flags::FULL_CHR_H_INT;
-    let failed = |fault| error!(Sample, "cannot convert its pixels from {format:?}: {fault}");
-    let mut scaler =
-        scaling::Context::get(format, width, height, Pixel::RGB24, width, height, flags).map_err(failed)?;
-    let is_grey = format.descriptor().is_some_and(|format| format.nb_components() < 3);
-    // SAFETY: the context is ours, and any number gives one of the static tables.
-    unsafe {
-        let table = ffi::sws_getCoefficients(ffi::AVColorSpace::from(frame.color_space()) as i32);
-        let is_full = i32::from(is_full_range(frame) || (is_grey && frame.color_range() != Range::MPEG));
-        ffi::sws_setColorspaceDetails(scaler.as_mut_ptr(), table, is_full, table, 1, 0, 1 << 16, 1 << 16);
-    }
-    let mut converted = frame::Video::empty();
-    scaler.run(frame, &mut converted).map_err(failed)?;
-    Ok(converted)
 }

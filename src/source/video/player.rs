@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ffmpeg_next::{Discard, Packet, codec, ffi, frame};
 
 use super::decoder::{DecodedPacket, VideoDecoder};
 use super::ffmpeg::{self, REORDERING, VideoTrack, file_changed};
+use super::file::ReadPurpose;
 use super::index::{Keyframe, VideoIndex, tag_with_number};
 use super::memory::{self, DecoderLimits};
-use super::pixels;
+use super::scaler::Scaler;
 use crate::base::error::{Result, error};
 
 /// The most bytes of frames that are kept for the clips to come.
@@ -21,17 +23,15 @@ const DECODES_PER_SEEK: usize = 4;
 /// Reading this many packets without decoding them costs no more than a seek past them.
 const READS_PER_SEEK: usize = 64;
 
-/// Opens the video anew, at its start.
-pub type OpenTrack<'a> = &'a dyn Fn() -> Result<VideoTrack>;
-
 /// Frames by their number, each with the buffer that its pixels go to.
 pub type WantedFrames<'a> = BTreeMap<usize, &'a mut [u8]>;
 
 /// A demuxer and a decoder at some position in one video, with the frames that are kept for later clips.
 pub struct Player {
-    index: Arc<VideoIndex>,
+    pub index: Arc<VideoIndex>,
     track: VideoTrack,
     decoder: VideoDecoder,
+    scaler: Scaler,
     limits: DecoderLimits,
     /// The number of the packet that is read next.
     next: usize,
@@ -49,13 +49,15 @@ pub struct Player {
 }
 
 impl Player {
-    pub fn new(index: Arc<VideoIndex>, open: OpenTrack, limits: DecoderLimits) -> Result<Self> {
-        let track = open()?;
-        let decoder = VideoDecoder::new(&track, REORDERING, &limits)?.for_seeking();
+    pub fn new(index: Arc<VideoIndex>, limits: DecoderLimits) -> Result<Self> {
+        let track = VideoTrack::of_file(&index.file)?;
+        let mut decoder = VideoDecoder::new(&track, REORDERING, &limits)?.for_seeking();
+        decoder.reserve(index.layout.further_bytes(0));
         Ok(Self {
             index,
             track,
             decoder,
+            scaler: Scaler::default(),
             limits,
             next: 0,
             peeked: None,
@@ -81,12 +83,7 @@ impl Player {
 
     /// Decodes the `wanted` frames into their buffers. Keeps the frames in `ahead` that it passes, and stays ready to
     /// go on to the others. After an error the player is of no further use.
-    pub fn play(
-        &mut self,
-        wanted: &mut WantedFrames,
-        ahead: &BTreeSet<usize>,
-        open: OpenTrack,
-    ) -> Result<()> {
+    pub fn play(&mut self, wanted: &mut WantedFrames, ahead: &BTreeSet<usize>) -> Result<()> {
         let frames = Vec::from_iter(wanted.keys().copied());
         let needs_no_seek = |&a: &usize, &b: &usize| {
             let key_packet = self.index.keyframes[self.index.keyframe_of(b)].packet;
@@ -98,7 +95,7 @@ impl Player {
         let runs = Vec::from_iter(frames.chunk_by(needs_no_seek));
         let nothing = BTreeSet::new();
         for (left, run) in (0..runs.len()).rev().zip(runs) {
-            self.play_run(run, wanted, if left == 0 { ahead } else { &nothing }, open)?;
+            self.play_run(run, wanted, if left == 0 { ahead } else { &nothing })?;
         }
         self.kept.retain(|frame, _| ahead.contains(frame));
         Ok(())
@@ -111,8 +108,8 @@ impl Player {
         frames: &[usize],
         wanted: &mut WantedFrames,
         ahead: &BTreeSet<usize>,
-        open: OpenTrack,
     ) -> Result<()> {
+        self.expect(frames[0], frames.iter().chain(ahead));
         let is_to_come = |frame: &usize| {
             self.second_group.is_some()
                 && (self.pending.contains(frame) || self.packet_of(*frame) >= self.next)
@@ -124,7 +121,7 @@ impl Player {
         }
         let keyframe = self.index.keyframe_of(frames[0]);
         if !ahead.is_empty() {
-            self.seek(keyframe, open)?;
+            self.seek(keyframe)?;
             if self.decode_frames(frames, wanted, ahead).is_ok_and(|missing| missing.is_none()) {
                 return Ok(());
             }
@@ -132,7 +129,7 @@ impl Player {
         // A keyframe may turn out to need the packets before it.
         let mut missing = None;
         for keyframe in (keyframe.saturating_sub(1)..=keyframe).rev() {
-            self.seek(keyframe, open)?;
+            self.seek(keyframe)?;
             missing = self.decode_frames(frames, wanted, &BTreeSet::new())?;
             if missing.is_none() {
                 break;
@@ -142,6 +139,15 @@ impl Player {
             Some(frame) => Err(error!(Sample, "frame {frame} is damaged: the decoder does not give it")),
             None => Ok(()),
         }
+    }
+
+    /// Tells the file's reader which bytes it takes to decode from the frame `first` to all of `frames`.
+    fn expect<'a>(&self, first: usize, frames: impl Iterator<Item = &'a usize>) {
+        let index = &self.index;
+        let key_packet = index.entries[index.keyframes[index.keyframe_of(first)].packet];
+        let last = index.entries[frames.map(|&frame| self.packet_of(frame)).max().unwrap_or(0)];
+        let bytes = key_packet.position.max(0) as u64..last.position.max(0) as u64 + u64::from(last.size);
+        self.track.reads.set_purpose(ReadPurpose::Packets(bytes));
     }
 
     /// Decodes on until the `frames` are there and all their reference frames are known to be intact. Returns the
@@ -155,9 +161,11 @@ impl Player {
         let mut missing = BTreeSet::new();
         for &frame in frames {
             match self.kept.get(&frame) {
-                Some(kept) => {
-                    pixels::copy(kept, &self.index.raw, wanted.get_mut(&frame).expect("it is wanted"))?
-                }
+                Some(kept) => self.index.layout.copy(
+                    kept,
+                    &mut self.scaler,
+                    wanted.get_mut(&frame).expect("it is wanted"),
+                )?,
                 None => _ = missing.insert(frame),
             }
         }
@@ -200,7 +208,7 @@ impl Player {
                         Discard::Default
                     });
                     let mut packet = self
-                        .read()
+                        .read()?
                         .filter(|packet| packet.size() == entry.size as usize)
                         .ok_or_else(file_changed)?;
                     tag_with_number(&mut packet, number);
@@ -227,9 +235,12 @@ impl Player {
                 let Some(number) = number.filter(|_| !lacks_references(packet)) else { continue };
                 self.highest_decoded = self.highest_decoded.max(Some(number));
                 if self.pending.remove(&number) {
-                    self.check_layout(&frame, number)?;
                     if missing.remove(&number) {
-                        pixels::copy(&frame, &index.raw, wanted.get_mut(&number).expect("it is wanted"))?;
+                        index.layout.copy(
+                            &frame,
+                            &mut self.scaler,
+                            wanted.get_mut(&number).expect("it is wanted"),
+                        )?;
                     }
                     if ahead.contains(&number) && self.has_room_to_keep(&frame) {
                         self.kept.insert(number, frame);
@@ -242,54 +253,53 @@ impl Player {
 
     fn has_room_to_keep(&self, frame: &frame::Video) -> bool {
         let spare = self.limits.bytes.saturating_sub(self.index.decoder_bytes);
-        self.kept.len() * self.index.raw.len() < MAX_KEPT_BYTES
+        self.kept.len() * self.index.layout.raw.len() < MAX_KEPT_BYTES
             && (self.kept.len() as u64 + 1) * memory::bytes_of(frame) <= spare
     }
 
-    /// Fails if a frame's size, pixel format or colours differ from those of the video's first frame.
-    fn check_layout(&self, frame: &frame::Video, number: usize) -> Result<()> {
-        let expected = self.index.raw;
-        let actual = pixels::describe(frame, expected.orientation);
-        let change = match actual {
-            _ if actual == expected => return Ok(()),
-            _ if actual.size == expected.size => {
-                format!("its pixel format or colours have changed by frame {number}")
-            }
-            _ => format!(
-                "its size changes: it begins at {}, but frame {number} is {}",
-                expected.size, actual.size
-            ),
-        };
-        Err(error!(Sample, "{change}").with_help("split the video there, or encode it anew"))
-    }
-
-    fn read(&mut self) -> Option<Packet> {
+    fn read(&mut self) -> Result<Option<Packet>> {
         self.next += 1;
-        self.peeked.take().or_else(|| self.track.read().ok())
+        self.peeked.take().map_or_else(|| self.track.next_packet(), |packet| Ok(Some(packet)))
     }
 
     /// Makes the decoder begin afresh at the keyframe with this index.
-    fn seek(&mut self, keyframe: usize, open: OpenTrack) -> Result<()> {
+    fn seek(&mut self, keyframe: usize) -> Result<()> {
         let index = self.index.clone();
         let target = &index.keyframes[keyframe];
         // Demuxers may land after the time that they are asked for, so earlier ones are tried too.
         let mut tries = [0, 1, 3].into_iter().filter_map(|back| keyframe.checked_sub(back));
-        let is_near = (self.next..=self.next + READS_PER_SEEK).contains(&target.packet);
+        let reach = if index.file.is_remote() { 0 } else { READS_PER_SEEK };
+        let is_near = (self.next..=self.next + reach).contains(&target.packet);
         let is_there = is_near
             || (target.packet > 0 && tries.any(|from| self.seek_demuxer(&index.keyframes[from], target)));
+        self.track.reads.check()?;
         if !is_there {
-            self.track = open()?;
+            self.track = VideoTrack::of_file(&index.file)?;
             self.next = 0;
             self.peeked = None;
         }
         while self.next < target.packet {
-            self.read().ok_or_else(file_changed)?;
+            self.read()?.ok_or_else(file_changed)?;
         }
-        self.decoder.context.flush();
+        if keyframe > 0 {
+            self.check_keyframe()?;
+        }
+        self.decoder.restart(index.first_colours);
         self.pending.clear();
         self.kept.clear();
         self.second_group = Some(index.keyframes.get(keyframe + 1).map_or(usize::MAX, |next| next.packet));
         self.highest_decoded = None;
+        Ok(())
+    }
+
+    /// Fails, and marks the index as wrong, unless the next packet is a whole picture.
+    fn check_keyframe(&mut self) -> Result<()> {
+        let packet = self.read()?.ok_or_else(file_changed)?;
+        self.next -= 1;
+        if !self.track.is_whole_picture(self.peeked.insert(packet)) {
+            self.index.has_false_keyframe.store(true, Relaxed);
+            return Err(file_changed());
+        }
         Ok(())
     }
 
@@ -300,21 +310,22 @@ impl Player {
             ["mpegts", "mpeg", "h264", "hevc", "mjpeg"].contains(&self.track.input.format().name());
         let (to, flags) = match from.pts.or(from.dts).filter(|_| !has_no_index) {
             Some(time) => (time, ffi::AVSEEK_FLAG_BACKWARD),
-            None => (from.position as i64, ffi::AVSEEK_FLAG_BYTE),
+            None => (self.index.entries[from.packet].position as i64, ffi::AVSEEK_FLAG_BYTE),
         };
         // SAFETY: the context is open, and has this stream.
         let status =
             unsafe { ffi::av_seek_frame(self.track.input.as_mut_ptr(), self.track.stream as i32, to, flags) };
-        if status < 0 || target.position < 0 {
+        let entry = self.index.entries[target.packet];
+        if status < 0 || entry.position < 0 {
             return false;
         }
         let packets = std::iter::from_fn(|| self.track.read().ok());
         let is_target = |packet: &Packet| {
-            packet.position() == target.position
-                && packet.size() == self.index.entries[target.packet].size as usize
+            packet.position() == entry.position
+                && packet.size() == entry.size as usize
                 && (has_no_index || packet.pts().zip(target.pts).is_none_or(|(pts, known)| pts == known))
         };
-        self.peeked = packets.take_while(|packet| packet.position() <= target.position).find(is_target);
+        self.peeked = packets.take_while(|packet| packet.position() <= entry.position).find(is_target);
         self.next = target.packet;
         self.peeked.is_some()
     }

@@ -15,7 +15,8 @@ use crate::data::schema::FieldValues;
 use crate::data::stamp::FrameStamp;
 use crate::source::video::decoder::{DecodedPacket, VideoDecoder};
 use crate::source::video::ffmpeg::{VideoTrack, is_damaged, lacks_timestamps};
-use crate::source::video::pixels;
+use crate::source::video::pixels::VideoLayout;
+use crate::source::video::scaler::Scaler;
 use crate::source::{Record, RecordContent};
 
 /// One camera of a `stream` source.
@@ -100,6 +101,7 @@ impl Camera {
         let mut clipper = ClipAssembler::new(shared.config.sampling);
         let mut clock = CameraClock::default();
         let mut orientation = None;
+        let mut scaler = Scaler::default();
         let mut decoder =
             VideoDecoder::new(&track, 0, &shared.config.decoder_limits)?.with_copies(clipper.max_frames());
         // From damage up to the next keyframe, the pixels are wrong.
@@ -124,11 +126,13 @@ impl Camera {
                     continue;
                 }
                 on_frame();
-                let raw =
-                    pixels::describe(&frame, *orientation.get_or_insert_with(|| track.orientation(&frame)));
+                let orientation = *orientation.get_or_insert_with(|| track.orientation(&frame));
+                let layout = VideoLayout::new(&track, &frame, orientation, shared.config.pixels);
+                decoder.reserve(layout.further_bytes(clipper.max_frames()));
+                let raw = layout.raw;
                 let copy = || {
                     let mut bytes = vec![0; raw.len()];
-                    pixels::copy(&frame, &raw, &mut bytes).map(|()| bytes.into())
+                    layout.copy(&frame, &mut scaler, &mut bytes).map(|()| bytes.into())
                 };
                 for clip in clipper.push(stamp, stream_time.unwrap_or(stamp.time), raw, copy)? {
                     let bytes = clip.frames.len() * raw.len();

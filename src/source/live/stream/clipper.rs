@@ -46,7 +46,7 @@ impl ClipAssembler {
         stamp: FrameStamp,
         time: f64,
         raw: RawFrame,
-        copy: impl Fn() -> Result<Bytes>,
+        mut copy: impl FnMut() -> Result<Bytes>,
     ) -> Result<Vec<CapturedClip>> {
         let ClipSampling { stride, starts: ClipStarts::Every(step), fps, .. } = self.sampling else {
             unreachable!("a stream has no length")
@@ -67,7 +67,7 @@ impl ClipAssembler {
                     .push_back((tick, CapturedClip { stamps: Vec::new(), frames: Vec::new(), raw }));
             }
             for (_, clip) in self.unfinished.iter_mut().filter(|(start, _)| (tick - start) % stride == 0) {
-                let bytes = pixels.take().map_or_else(&copy, Ok)?;
+                let bytes = pixels.take().map_or_else(&mut copy, Ok)?;
                 clip.frames.push(pixels.insert(bytes).clone());
                 clip.stamps.push(stamp);
             }

@@ -19,6 +19,7 @@ use crate::base::error::{Error, Result, error};
 use crate::source::clips::ClipSampling;
 use crate::source::video::ffmpeg;
 use crate::source::video::memory::DecoderLimits;
+use crate::source::video::pixels::PixelOptions;
 
 /// The pause between tries to connect doubles from `MIN_PAUSE` to `MAX_PAUSE`.
 const MIN_PAUSE: Duration = Duration::from_millis(250);
@@ -34,6 +35,7 @@ const FIRST_FRAME_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct CamerasConfig {
     pub sampling: ClipSampling,
+    pub pixels: PixelOptions,
     /// Whether a full inbox loses its oldest sample. Otherwise the camera waits.
     pub drops_oldest: bool,
     /// How long a camera may be silent before its connection counts as lost.

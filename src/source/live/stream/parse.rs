@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::{Camera, CameraProducer, CamerasConfig, DecoderLimits, Tls};
+use super::{Camera, CameraProducer, CamerasConfig, DecoderLimits, PixelOptions, Tls};
 use crate::base::error::{Result, error};
 use crate::source::clips::ClipSampling;
 use crate::source::live::LiveConfig;
@@ -92,6 +92,7 @@ fn stream(table: &SourceTable, sampling: ClipSampling) -> Result<CameraProducer>
         tls,
         decoder_limits: DecoderLimits::new(memory, limits.max_pixels),
         sampling,
+        pixels: PixelOptions::read(entry)?,
         drops_oldest: entry.read("when_full", |full| full.choice("value", &["wait", "drop"]))? == Some(1),
         timeout: time(entry, "timeout", Duration::from_millis(100), Duration::from_secs(5))?,
         retry_for: entry.read("retry_for", TreeNode::duration)?,

@@ -1,0 +1,81 @@
+//! A clip of a video file, which is decoded when it is read.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::VideoFiles;
+use super::ffmpeg::file_changed;
+use super::index::VideoIndex;
+use super::player::{MAX_KEPT_BYTES, Player, WantedFrames};
+use super::pool::DecoderLease;
+use crate::base::error::Result;
+use crate::data::stamp::FrameStamp;
+use crate::source::clips::{Clip, ClipFrame};
+
+pub struct VideoClip<'a> {
+    pub(super) videos: &'a VideoFiles,
+    pub video: usize,
+    pub index: Arc<VideoIndex>,
+    pub stamps: Vec<FrameStamp>,
+    /// The frames of the clips that come next.
+    pub ahead: BTreeSet<usize>,
+}
+
+impl VideoClip<'_> {
+    /// Decodes with an idle player of the file, or else with a new one.
+    fn decode(&self, index: &Arc<VideoIndex>, wanted: &mut WantedFrames) -> Result<()> {
+        let (pool, file) = (&self.videos.pool, self.videos.file_of(self.video));
+        let Some(&first) = wanted.keys().next() else { return Ok(()) };
+        let mut play = |lease: DecoderLease, mut player: Player| {
+            player.play(wanted, &self.ahead).map_err(|cause| {
+                let (first, last) = (self.stamps[0].number, self.stamps[self.stamps.len() - 1].number);
+                cause.context(format_args!("frames {first} to {last}"))
+            })?;
+            lease.park(file, player);
+            Ok(())
+        };
+        if let Some((player, lease)) =
+            pool.resume(file, first).filter(|(player, _)| Arc::ptr_eq(&player.index, index))
+        {
+            let limits = lease.limits.clone();
+            match play(lease, player) {
+                Err(_) if limits.is_exceeded() => {}
+                outcome => return outcome,
+            }
+        }
+        // A kept frame takes up to twice its pixels' bytes.
+        let kept = 2 * (self.ahead.len() * index.layout.raw.len()).min(MAX_KEPT_BYTES) as u64;
+        pool.with_lease(index.decoder_bytes + kept, |lease| {
+            let player = Player::new(index.clone(), lease.limits.clone())?;
+            play(lease, player)
+        })
+    }
+}
+
+impl Clip for VideoClip<'_> {
+    fn stamps(&self) -> &[FrameStamp] {
+        &self.stamps
+    }
+
+    fn frame_info(&self, _: usize) -> Result<ClipFrame> {
+        Ok(ClipFrame::Decoded(self.index.layout.raw))
+    }
+
+    fn read(&self, frames: &mut [(usize, &mut [u8])]) -> Result<()> {
+        let mut wanted: WantedFrames = frames
+            .iter_mut()
+            .map(|(frame, into)| (self.stamps[*frame].number as usize, &mut **into))
+            .collect();
+        match self.decode(&self.index, &mut wanted) {
+            Err(_) if self.index.has_false_keyframe.load(Relaxed) => {
+                let index = self.videos.index(self.video)?;
+                if (&index.times, index.layout.raw) != (&self.index.times, self.index.layout.raw) {
+                    return Err(file_changed());
+                }
+                self.decode(&index, &mut wanted)
+            }
+            outcome => outcome,
+        }
+    }
+}
