@@ -5,6 +5,7 @@ import contextlib
 import functools
 import http.client
 import itertools
+import json
 import re
 import socket
 import socketserver
@@ -14,10 +15,13 @@ import threading
 
 from PIL import Image
 
+from driver import ROOT
 from encoding import RATE
 from films import numbered
 from pictures import encode
-from servers import HOST
+from servers import HOST, free_ports, require, wait_until
+
+MEDIAMTX = ROOT / ".servers/rtsp/bin/mediamtx"
 
 
 @contextlib.contextmanager
@@ -30,6 +34,30 @@ def broadcast(video, port, repeats=-1):
             yield process
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def rtsp_server(folder, videos):
+    """MediaMTX, to which FFmpeg plays each of `videos` over and over. Gives their URLs by the same names."""
+    require(MEDIAMTX.exists(), "mediamtx")
+    [port], log = free_ports(1), folder / "mediamtx.log"
+    settings = {"rtspAddress": f"{HOST}:{port}", "rtspTransports": ["tcp"], "paths": {"all_others": {}}}
+    settings |= dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False)
+    (folder / "mediamtx.yml").write_text(json.dumps(settings))
+    urls = {name: f"rtsp://{HOST}:{port}/{name}" for name in videos}
+    with contextlib.ExitStack() as stack:
+
+        def start(*command, **options):
+            process = stack.enter_context(subprocess.Popen(command, stdin=subprocess.DEVNULL, **options))
+            stack.callback(process.kill)
+
+        start(MEDIAMTX, cwd=folder, stdout=stack.enter_context(log.open("w")))
+        wait_until(lambda: "[RTSP] listener opened" in log.read_text(), "the RTSP server")
+        for name, video in videos.items():
+            output = ["-c", "copy", "-f", "rtsp", "-rtsp_transport", "tcp", urls[name]]
+            start("ffmpeg", "-v", "quiet", "-re", "-stream_loop", "-1", "-i", video, *output)
+        wait_until(lambda: log.read_text().count("is publishing") == len(videos), "the cameras")
+        yield urls
 
 
 class Camera(socketserver.ThreadingTCPServer):

@@ -176,6 +176,18 @@ class Pipeline:
         start = None if epoch is None else (epoch, batch)
         return Position(*self._inner.set(to_json(list(changes.items())), start))
 
+    def add_camera(self, name: str, url: str) -> int:
+        """Adds a camera to a `stream` source, and gives its label. Its rows have `name` as their key."""
+        return self._inner.add_camera(name, url)
+
+    def remove_camera(self, name: str) -> None:
+        """Disconnects a camera. The rows that it has given still come, and no other camera gets its label."""
+        self._inner.remove_camera(name)
+
+    def cameras(self) -> dict[str, int]:
+        """The label of each camera, by its name."""
+        return dict(self._inner.cameras())
+
     def sender(self) -> Sender:
         """A sender for a `push` source."""
         return Sender(self._inner.sender(), lambda: DeadlockCheck(self._consumers, self.statistics))

@@ -143,6 +143,18 @@ impl Pipeline {
         Ok((epoch, index))
     }
 
+    fn add_camera(&self, name: &str, url: &str) -> PyResult<i64> {
+        self.handle()?.add_camera(name, url).map_err(raise)
+    }
+
+    fn remove_camera(&self, name: &str) -> PyResult<()> {
+        self.handle()?.remove_camera(name).map_err(raise)
+    }
+
+    fn cameras(&self) -> PyResult<Vec<(String, i64)>> {
+        self.handle()?.cameras().map_err(raise)
+    }
+
     fn drain(&self, timeout: Duration) -> PyResult<()> {
         let handle = self.handle()?;
         drop(handle.drain(timeout));

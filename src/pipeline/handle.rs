@@ -119,10 +119,14 @@ impl Handle {
         changes: impl IntoIterator<Item = (impl Into<String>, Param)>,
         when: When,
     ) -> Result<Position> {
+        self.supervisor()?
+            .change(changes.into_iter().map(|(key, value)| (key.into(), value.0)).collect(), when)
+    }
+
+    /// Fails once the pipeline has been stopped.
+    pub(super) fn supervisor(&self) -> Result<Arc<DeviceSupervisor>> {
         let supervisor = self.0.supervisor.upgrade().filter(|_| !self.0.progress.is_stopped());
-        let supervisor = supervisor
-            .ok_or_else(|| error!(Usage, "the pipeline has been stopped").with_help("start a new one"))?;
-        supervisor.change(changes.into_iter().map(|(key, value)| (key.into(), value.0)).collect(), when)
+        supervisor.ok_or_else(|| error!(Usage, "the pipeline has been stopped").with_help("start a new one"))
     }
 
     /// Ends the stream at once, without waiting. Prefetched batches are discarded, and requests get an error.

@@ -1,6 +1,7 @@
 //! A running pipeline, as its consumer holds it.
 
 mod benchmark;
+mod cameras;
 #[cfg(test)]
 mod fault_tests;
 mod handle;

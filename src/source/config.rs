@@ -65,9 +65,9 @@ impl SourceConfig {
         matches!(self, Self::Live(config) if config.kind == kinds::PUSH.name)
     }
 
-    #[cfg(feature = "cli")]
-    pub fn has_cameras(&self) -> bool {
-        matches!(self, Self::Live(config) if config.kind == kinds::STREAM.name)
+    /// The cameras of a `stream` source. `None` for any other kind.
+    pub fn cameras(&self) -> Option<&Arc<super::live::stream::CameraProducer>> {
+        if let Self::Live(config) = self { config.cameras.as_ref() } else { None }
     }
 
     /// The folder of a `watch` source. `None` for any other kind.

@@ -205,6 +205,21 @@ impl Spec {
         key.split('.').try_fold(&self.tree, child).cloned().map(Param)
     }
 
+    /// The description without these keys of its source.
+    #[cfg(all(feature = "cli", feature = "video"))]
+    pub(crate) fn tree_without(&self, source_keys: &[&str]) -> Value {
+        let mut tree = self.tree.clone();
+        if let Some(source) = tree["source"].as_object_mut() {
+            source.retain(|key, _| !source_keys.contains(&key.as_str()));
+        }
+        tree
+    }
+
+    #[cfg(all(feature = "cli", feature = "video"))]
+    pub(crate) fn has_input(&self) -> bool {
+        self.input.is_some()
+    }
+
     /// Replaces the source.
     pub fn source(self, source: Source) -> Self {
         Self { input: None, attached: source.attached, ..self.set("source", Param(source.tree)) }

@@ -180,6 +180,8 @@ impl Source {
         hdr: Hdr,
         /// Sets what becomes of video whose pixels are not square.
         pixel_aspect: PixelAspect,
+        /// Sets the most cameras that a stream may come to have, among which `limits.memory` is divided.
+        max_cameras: usize,
         /// Chooses the part of a YOLO or VOC set. It is `"train"` by default.
         subset: &str,
         /// Whether VOC's objects that are marked as difficult count. They do by default.

@@ -3,6 +3,8 @@
 mod arrivals;
 mod bad_files;
 mod benchmarks;
+#[cfg(feature = "video")]
+mod cameras;
 mod checkpoints;
 mod clips;
 mod consumer;

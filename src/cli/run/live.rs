@@ -6,6 +6,8 @@ use std::time::Instant;
 use futures::FutureExt;
 use metrics::counter;
 
+#[cfg(feature = "video")]
+use super::cameras::CameraReload;
 use super::checkpoint_file::{self, CheckpointFile, IfBusy};
 use super::consumer::{BatchCount, Consumer, Pause};
 use super::{Args, metrics_server};
@@ -126,7 +128,7 @@ pub fn run(args: &Args, spec: Spec) -> CommandResult {
             "without a sink or --out nothing is acknowledged or checkpointed, and all samples will come again"
         );
     }
-    let has_cameras = prepared.config.source.has_cameras();
+    let has_cameras = prepared.config.source.cameras().is_some();
     let mut consumer = Some(prepared.start(args)?);
     let count = BatchCount { bar: terminal::progress(args.max_batches, "batches"), left: args.max_batches };
     let mut run = LiveRun { args, spec, has_cameras, count, ended: None };
@@ -189,15 +191,34 @@ impl LiveRun<'_> {
         self.end(consumer, result)
     }
 
+    /// Starts a pipeline beside an `old` one that has cameras. Gives `None` if changing the old one's cameras was enough.
+    #[cfg_attr(not(feature = "video"), expect(unused_variables))]
+    fn start_beside(&self, old: &Consumer, prepared: PreparedRun) -> CommandResult<Option<Consumer>> {
+        #[cfg(feature = "video")]
+        if let Some(described) = prepared.config.source.cameras() {
+            let cameras = CameraReload::new(old.pipeline.handle().camera_producer()?, described);
+            if cameras.apply_in_place(&self.spec, &prepared.spec) {
+                return Ok(None);
+            }
+            let new = PreparedRun { spec: cameras.described(prepared.spec), ..prepared }.start(self.args)?;
+            if let Ok(producer) = new.pipeline.handle().camera_producer() {
+                cameras.hand_over(&producer);
+            }
+            return Ok(Some(new));
+        }
+        prepared.start(self.args).map(Some)
+    }
+
     /// Replaces the `old` pipeline, or goes on as before if the new one cannot start. Gives `None` if the run has ended
     /// meanwhile.
     fn reload(&mut self, old: Consumer, prepared: PreparedRun) -> CommandResult<Option<Consumer>> {
         let spec = prepared.spec.clone();
-        let has_cameras = prepared.config.source.has_cameras();
+        let has_cameras = prepared.config.source.cameras().is_some();
         // A camera does not wait, so the new pipeline has it before the old one lets go.
         let new = if self.has_cameras {
-            match prepared.start(self.args) {
-                Ok(new) => self.drain(old).map(|()| new)?,
+            match self.start_beside(&old, prepared) {
+                Ok(Some(new)) => self.drain(old).map(|()| new)?,
+                Ok(None) => old,
                 Err(failure) => {
                     log_refusal(&failure);
                     return Ok(Some(old));

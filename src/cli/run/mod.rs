@@ -1,5 +1,7 @@
 //! `feedmill run`: runs a pipeline, and can store its batches and keep a checkpoint.
 
+#[cfg(feature = "video")]
+mod cameras;
 mod checkpoint_file;
 mod consumer;
 mod finite;

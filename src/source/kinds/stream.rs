@@ -17,7 +17,7 @@ pub const STREAM: SourceKind = SourceKind {
 #[rustfmt::skip]
 const KEYS: &[&str] = &[
     "url", "path", "sequence_length", "stride", "step", "fps", "when_full", "timeout", "retry_for", "queue", "queue_bytes",
-    "tls_ca", "tls_verify", "hdr", "pixel_aspect",
+    "tls_ca", "tls_verify", "hdr", "pixel_aspect", "labels", "max_cameras",
 ];
 
 #[cfg(feature = "video")]

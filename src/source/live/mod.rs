@@ -17,6 +17,9 @@ mod request;
 mod sample;
 #[cfg(feature = "video")]
 pub mod stream;
+#[cfg(not(feature = "video"))]
+#[path = "stream/absent.rs"]
+pub mod stream;
 mod tensors;
 pub mod watch;
 
@@ -64,6 +67,8 @@ pub struct LiveConfig {
     /// From `--input` or the key `path`.
     pub path: Option<PathBuf>,
     pub producer: Arc<dyn LiveSource>,
+    /// The producer of a `stream` source.
+    pub cameras: Option<Arc<stream::CameraProducer>>,
     pub classes: Vec<String>,
     /// The value of [`KindConfig::clips`].
     pub clips: Option<Option<usize>>,

@@ -64,6 +64,7 @@ pub fn with_producer(table: &SourceTable, producer: Arc<dyn LiveSource>) -> Resu
         kind: table.kind.name,
         path: table.path.clone(),
         producer,
+        cameras: None,
         classes: table.classes.clone().unwrap_or_default(),
         clips: None,
         queue: node.read("queue", |queue| queue.count(1 << 22))?,

@@ -6,6 +6,7 @@ use std::time::{Instant, SystemTime};
 
 use ffmpeg_next::{Error as FfmpegError, ffi};
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use super::CamerasShared;
 use super::clipper::ClipAssembler;
@@ -25,6 +26,11 @@ pub struct Camera {
     /// What keys and logs call the camera. The URL itself is never shown: a password may be in any part of it.
     pub name: String,
     pub url: String,
+    pub label: i64,
+    /// Whether the user chose the name, which is otherwise made of the URL.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    pub has_own_name: bool,
+    pub has_own_label: bool,
 }
 
 /// Turns a stream's own times into Unix time, with their spacing and without their drift. A frame with no time
@@ -61,12 +67,17 @@ impl Camera {
     pub const SCHEMES: [&str; 10] =
         ["rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "srt", "tcp", "udp", "rtp"];
 
-    /// Connects, and sends the camera's clips to the inbox until the connection ends. `frame_count` counts the
-    /// camera's frames over all its connections, and `on_frame` is called for each intact one.
+    /// Whether the two give the same rows.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.name, &self.url, self.label) == (&other.name, &other.url, other.label)
+    }
+
+    /// Connects, and sends the camera's clips to the inbox until the connection ends or the camera is `removed`.
+    /// `frame_count` counts the camera's frames over all its connections, and `on_frame` is called for each intact one.
     pub(super) fn capture(
         &self,
         shared: &Arc<CamerasShared>,
-        label: usize,
+        removed: &CancellationToken,
         frame_count: &mut i64,
         on_frame: &mut dyn FnMut(),
     ) -> Result<Infallible> {
@@ -94,7 +105,9 @@ impl Camera {
         };
         let inbox = shared.inbox.clone();
         let until = deadline.clone();
-        let is_interrupted = move || inbox.is_closed() || Instant::now() > *until.lock();
+        let is_removed = removed.clone();
+        let is_interrupted =
+            move || inbox.is_closed() || is_removed.is_cancelled() || Instant::now() > *until.lock();
         let mut track =
             VideoTrack::new(connect(&self.url, &shared.config.tls, is_interrupted).map_err(not_connected)?)?;
         let time_base = (!lacks_timestamps(&track.input)).then(|| f64::from(track.stream().time_base()));
@@ -107,7 +120,7 @@ impl Camera {
         // From damage up to the next keyframe, the pixels are wrong.
         let mut is_intact = true;
         let mut last_warning = None::<Instant>;
-        while shared.has_given_up().is_none() {
+        while !removed.is_cancelled() && shared.has_given_up().is_none() {
             *deadline.lock() = Instant::now() + timeout;
             let packet = track.read().map_err(connection_lost);
             let DecodedPacket { frames: decoded, fault } = decoder.decode(packet.as_ref().ok())?;
@@ -137,13 +150,15 @@ impl Camera {
                 for clip in clipper.push(stamp, stream_time.unwrap_or(stamp.time), raw, copy)? {
                     let bytes = clip.frames.len() * raw.len();
                     let record = || Record {
-                        fields: FieldValues::of_label(label as i64),
+                        fields: FieldValues::of_label(self.label),
                         ..Record::new(self.name.clone(), Ok(RecordContent::Clip(clip)))
                     };
                     if shared.config.drops_oldest {
                         shared.inbox.displace(bytes, record)?;
-                    } else {
-                        pollster::block_on(shared.inbox.reserve(bytes))?.fill(record)?;
+                    } else if let Some(room) =
+                        pollster::block_on(removed.run_until_cancelled(shared.inbox.reserve(bytes)))
+                    {
+                        room?.fill(record)?;
                     }
                 }
             }

@@ -4,15 +4,18 @@ mod camera;
 mod clipper;
 mod connection;
 mod parse;
+mod roster;
 mod tls;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use camera::Camera;
+pub use camera::Camera;
 use parking_lot::Mutex;
 pub use parse::parse;
+use roster::Roster;
 use tls::Tls;
+use tokio_util::sync::CancellationToken;
 
 use super::{Inbox, LiveSource, PanicGuard, SampleInbox};
 use crate::base::error::{Error, Result, error};
@@ -50,8 +53,11 @@ pub struct CamerasConfig {
 
 /// The cameras of a `stream` source.
 pub struct CameraProducer {
-    pub cameras: Vec<Camera>,
+    /// The cameras, and once the source has started, what their threads share.
+    state: Mutex<(Roster, Option<Arc<CamerasShared>>)>,
     config: CamerasConfig,
+    /// Whether it may start with no camera.
+    may_be_empty: bool,
     /// Each camera's thread holds a clone, so the count tells how many still run.
     running: Arc<()>,
 }
@@ -61,6 +67,8 @@ struct CamerasShared {
     inbox: Arc<SampleInbox>,
     config: CamerasConfig,
     health: Mutex<CameraHealth>,
+    /// The pipeline's subscriber to logs, which a thread that adds a camera need not have.
+    dispatch: tracing::Dispatch,
 }
 
 /// Whether any camera gives frames, and since when none has.
@@ -80,16 +88,17 @@ impl CamerasShared {
         (health.alive == 0 && health.since.elapsed() >= time_limit).then_some(time_limit)
     }
 
-    /// Connects to a camera again and again, until the inbox is closed.
-    fn run_camera(self: &Arc<Self>, camera: &Camera, label: usize) {
+    /// Connects to a camera again and again, until the inbox is closed or the camera is `removed`.
+    fn run_camera(self: &Arc<Self>, camera: &Camera, removed: &CancellationToken) {
         let _guard = PanicGuard(&self.inbox);
         let name = &camera.name;
         let mut pause = MIN_PAUSE;
         let mut frame_count = 0;
         let mut logged = None::<Error>;
-        while !self.inbox.is_closed() {
+        let is_wanted = || !self.inbox.is_closed() && !removed.is_cancelled();
+        while is_wanted() {
             let mut is_alive = false;
-            let Err(cause) = camera.capture(self, label, &mut frame_count, &mut || {
+            let Err(cause) = camera.capture(self, removed, &mut frame_count, &mut || {
                 if !std::mem::replace(&mut is_alive, true) {
                     let mut health = self.health.lock();
                     health.alive += 1;
@@ -108,7 +117,7 @@ impl CamerasShared {
                 pause = MIN_PAUSE;
                 logged = None;
             }
-            if let Some(time_limit) = self.has_given_up() {
+            if let Some(time_limit) = self.has_given_up().filter(|_| !removed.is_cancelled()) {
                 let time_limit = humantime::format_duration(time_limit);
                 let outage = error!(
                     Source,
@@ -117,11 +126,11 @@ impl CamerasShared {
                 );
                 return self.inbox.fail(outage.with_help("check `source.url`, or raise `source.retry_for`"));
             }
-            if !self.inbox.is_closed() && logged.as_ref() != Some(&cause) {
+            if is_wanted() && logged.as_ref() != Some(&cause) {
                 tracing::warn!("the camera {name}: {}; trying again", cause.message());
             }
             let until = Instant::now() + pause;
-            while !self.inbox.is_closed() && Instant::now() < until && self.has_given_up().is_none() {
+            while is_wanted() && Instant::now() < until && self.has_given_up().is_none() {
                 std::thread::sleep(STOP_POLL);
             }
             pause = (2 * pause).min(MAX_PAUSE);
@@ -131,42 +140,110 @@ impl CamerasShared {
 }
 
 impl CameraProducer {
-    pub fn new(cameras: Vec<Camera>, config: CamerasConfig) -> Self {
-        Self { cameras, config, running: Arc::default() }
+    pub fn cameras(&self) -> Vec<Camera> {
+        self.state.lock().0.cameras()
+    }
+
+    /// The name and the label of each camera.
+    pub fn labels(&self) -> Vec<(String, i64)> {
+        self.cameras().into_iter().map(|camera| (camera.name, camera.label)).collect()
+    }
+
+    /// Adds a camera, and gives its label.
+    pub fn add(&self, name: &str, url: &str) -> Result<i64> {
+        let camera = parse::camera(&format!("what is given for the camera `{name}`"), Some(name), Some(url))?;
+        let mut label = 0;
+        self.change(|roster| {
+            label = roster.next_label;
+            Ok([roster.cameras(), vec![Camera { label, ..camera }]].concat())
+        })?;
+        Ok(label)
+    }
+
+    pub fn remove(&self, name: &str) -> Result<()> {
+        self.change(|roster| {
+            let mut cameras = roster.cameras();
+            // The name is left out, in case it is a URL.
+            let unknown = || {
+                error!(Usage, "there is no camera of that name").with_help("give one that `cameras` lists")
+            };
+            cameras.remove(cameras.iter().position(|camera| camera.name == name).ok_or_else(unknown)?);
+            Ok(cameras)
+        })
+    }
+
+    /// See [`Roster::continued`].
+    #[cfg(feature = "cli")]
+    pub fn continued(&self, described: Vec<Camera>) -> Vec<Camera> {
+        self.state.lock().0.continued(described)
+    }
+
+    /// Keeps the labels that an `earlier` source has used from being given again.
+    #[cfg(feature = "cli")]
+    pub fn avoid_labels_of(&self, earlier: &Self) {
+        let next_label = earlier.state.lock().0.next_label;
+        let roster = &mut self.state.lock().0;
+        roster.next_label = roster.next_label.max(next_label);
+    }
+
+    /// Goes on with the cameras that `choose` gives. Those that are here already are not disturbed.
+    pub fn change(&self, choose: impl FnOnce(&Roster) -> Result<Vec<Camera>>) -> Result<()> {
+        let (roster, shared) = &mut *self.state.lock();
+        let cameras = choose(roster)?;
+        self.config.tls.check(&cameras)?;
+        let added = roster.replace(cameras)?;
+        let entries = roster.entries();
+        shared.as_ref().map_or(Ok(()), |shared| self.spawn(shared, &entries[entries.len() - added..]))
+    }
+
+    fn spawn(&self, shared: &Arc<CamerasShared>, entries: &[(Camera, CancellationToken)]) -> Result<()> {
+        for (camera, removed) in entries.iter().cloned() {
+            // A new camera has the whole of `retry_for`.
+            shared.health.lock().since = Instant::now();
+            let name = format!("feedmill-cam-{}", camera.label);
+            let (own_shared, running) = (shared.clone(), self.running.clone());
+            let run = move || {
+                tracing::dispatcher::with_default(&own_shared.dispatch, || {
+                    own_shared.run_camera(&camera, &removed)
+                });
+                drop((own_shared, running));
+            };
+            if let Err(cause) = std::thread::Builder::new().name(name).spawn(run) {
+                let failure = error!(Internal, "cannot start a camera's thread: {cause}");
+                shared.inbox.fail(failure.clone());
+                return Err(failure);
+            }
+        }
+        Ok(())
     }
 }
 
 impl LiveSource for CameraProducer {
     fn location(&self) -> String {
-        Vec::from_iter(self.cameras.iter().map(|camera| &*camera.name)).join(", ")
+        Vec::from_iter(self.cameras().into_iter().map(|camera| camera.name)).join(", ")
     }
 
     fn check(&self) -> Result<()> {
-        if self.cameras.is_empty() {
-            return Err(error!(Spec, "`source` needs `url`")
-                .with_help("add `url = \"rtsp://HOST/PATH\"`, or give --input"));
+        let cameras = self.cameras();
+        if cameras.is_empty() && !self.may_be_empty {
+            return Err(error!(Spec, "`source` needs `url`").with_help(
+                "add `url = \"rtsp://HOST/PATH\"`, or give --input; to add cameras while it runs, set `max_cameras`",
+            ));
         }
-        self.config.tls.check(&self.cameras)
+        self.config.tls.check(&cameras)
     }
 
     fn start(&self, inbox: Inbox) -> Result<()> {
         inbox.set_outage(Some("no camera has given a frame yet".into()));
-        let inbox = inbox.queue;
         ffmpeg::start();
-        let health = Mutex::new(CameraHealth { alive: 0, since: Instant::now(), has_had_frames: false });
-        let shared = Arc::new(CamerasShared { inbox, config: self.config.clone(), health });
-        for (label, camera) in self.cameras.iter().cloned().enumerate() {
-            let shared = shared.clone();
-            let running = self.running.clone();
-            let dispatch = tracing::dispatcher::get_default(Clone::clone);
-            let run = move || {
-                tracing::dispatcher::with_default(&dispatch, || shared.run_camera(&camera, label));
-                drop((shared, running));
-            };
-            let thread = std::thread::Builder::new().name(format!("feedmill-cam-{label}")).spawn(run);
-            thread.map_err(|cause| error!(Internal, "cannot start a camera's thread: {cause}"))?;
-        }
-        Ok(())
+        let shared = CamerasShared {
+            inbox: inbox.queue,
+            config: self.config.clone(),
+            health: Mutex::new(CameraHealth { alive: 0, since: Instant::now(), has_had_frames: false }),
+            dispatch: tracing::dispatcher::get_default(Clone::clone),
+        };
+        let (roster, started) = &mut *self.state.lock();
+        self.spawn(started.insert(Arc::new(shared)), roster.entries())
     }
 
     /// Waits briefly for the cameras' threads to disconnect. A thread that is looking up a host's name cannot be

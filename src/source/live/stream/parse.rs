@@ -1,9 +1,12 @@
 //! Reads the keys of a `stream` source. No error shows a URL or its line: what is malformed cannot be told from a
 //! password.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Camera, CameraProducer, CamerasConfig, DecoderLimits, PixelOptions, Tls};
+use parking_lot::Mutex;
+
+use super::{Camera, CameraProducer, CamerasConfig, DecoderLimits, PixelOptions, Roster, Tls};
 use crate::base::error::{Result, error};
 use crate::source::clips::ClipSampling;
 use crate::source::live::LiveConfig;
@@ -12,9 +15,11 @@ use crate::source::parse::{SourcePlace, SourceTable, clips};
 use crate::tree::TreeNode;
 
 const MAX_CAMERAS: usize = 1024;
+/// Up to this label, the cameras' names are the source's classes.
+const MAX_NAMED_LABEL: i64 = 4095;
 
 /// Checks one camera's URL, which errors call `origin`. Without a `name`, the camera is called by its host and port.
-fn camera(origin: &str, name: Option<&str>, url: Option<&str>) -> Result<Camera> {
+pub fn camera(origin: &str, name: Option<&str>, url: Option<&str>) -> Result<Camera> {
     let url = url.map(str::trim).filter(|url| !url.contains('\0')).and_then(|url| url.split_once("://"));
     let url = url.map(|(scheme, rest)| format!("{}://{rest}", scheme.to_lowercase())).unwrap_or_default();
     // An unescaped `/`, `?` or `#` in a password would make the part before it pass for the host.
@@ -34,7 +39,13 @@ fn camera(origin: &str, name: Option<&str>, url: Option<&str>) -> Result<Camera>
     let is_host = url.matches('@').count() <= 1 || !parsed[url::Position::AfterPort..].contains('@');
     let address =
         if is_host { format!("{}{port}", parsed.host_str().unwrap_or_default()) } else { "camera".into() };
-    Ok(Camera { name: name.map_or(address, Into::into), url })
+    Ok(Camera {
+        name: name.map_or(address, Into::into),
+        url,
+        label: 0,
+        has_own_name: name.is_some(),
+        has_own_label: false,
+    })
 }
 
 /// The cameras that `--input`, `url` or `path` names. Those that share a name get their number added to it.
@@ -75,6 +86,25 @@ fn cameras(entry: &TreeNode, place: SourcePlace) -> Result<Vec<Camera>> {
     Ok(all.iter().enumerate().map(with_unique_name).collect())
 }
 
+/// Gives the cameras the labels in the key `labels`, and the others those that follow, in their order.
+fn with_labels(mut cameras: Vec<Camera>, entry: &TreeNode) -> Result<Vec<Camera>> {
+    let mut next_label = 0;
+    for label in entry.read("labels", TreeNode::entries)?.unwrap_or_default() {
+        let number = label.integer(0..=i32::MAX as u64)? as i64;
+        next_label = next_label.max(number + 1);
+        let Some(camera) = cameras.iter_mut().find(|camera| camera.name == label.key()) else {
+            let names = Vec::from_iter(cameras.iter().map(|camera| &*camera.name)).join("`, `");
+            return Err(error!(Spec, "`source.labels` has a name that no camera has")
+                .with_help(format_args!("they are `{names}`")));
+        };
+        (camera.label, camera.has_own_label) = (number, true);
+    }
+    for (camera, label) in cameras.iter_mut().filter(|camera| !camera.has_own_label).zip(next_label..) {
+        camera.label = label;
+    }
+    Ok(cameras)
+}
+
 fn stream(table: &SourceTable, sampling: ClipSampling) -> Result<CameraProducer> {
     let SourceTable { entry, place, .. } = *table;
     let tls = Tls {
@@ -85,9 +115,12 @@ fn stream(table: &SourceTable, sampling: ClipSampling) -> Result<CameraProducer>
         return Err(error!(Spec, "`source.tls_ca` has no effect with `tls_verify = false`")
             .with_help("remove one of them"));
     }
-    let cameras = cameras(entry, place)?;
+    let cameras = with_labels(cameras(entry, place)?, entry)?;
     let limits = place.pipeline.limits.clone()?;
-    let memory = limits.decoders.map_or(u64::MAX, |all| all / cameras.len().max(1) as u64);
+    let stated = entry.read("max_cameras", |count| count.count(MAX_CAMERAS as u64))?;
+    let capacity =
+        stated.unwrap_or(if limits.decoders.is_some() { cameras.len().max(1) } else { MAX_CAMERAS });
+    let memory = limits.decoders.map_or(u64::MAX, |all| all / capacity as u64);
     let config = CamerasConfig {
         tls,
         decoder_limits: DecoderLimits::new(memory, limits.max_pixels),
@@ -97,17 +130,20 @@ fn stream(table: &SourceTable, sampling: ClipSampling) -> Result<CameraProducer>
         timeout: time(entry, "timeout", Duration::from_millis(100), Duration::from_secs(5))?,
         retry_for: entry.read("retry_for", TreeNode::duration)?,
     };
-    Ok(CameraProducer::new(cameras, config))
+    let state = Mutex::new((Roster::new(cameras, capacity)?, None));
+    Ok(CameraProducer { state, config, may_be_empty: stated.is_some(), running: Arc::default() })
 }
 
 /// The classes are the names of the cameras.
 pub fn parse(table: &SourceTable) -> Result<LiveConfig> {
     let sampling = clips::sampling(table.entry)?;
-    let mut classes = Vec::new();
-    let config = live::read(table, |table| {
-        let stream = stream(table, sampling)?;
-        classes.extend(stream.cameras.iter().map(|camera| camera.name.clone()));
-        Ok(stream)
-    })?;
-    Ok(LiveConfig { classes, clips: Some(sampling.length), ..config })
+    let producer = Arc::new(stream(table, sampling)?);
+    let cameras = producer.cameras();
+    let highest = cameras.iter().map(|camera| camera.label).max().filter(|&label| label <= MAX_NAMED_LABEL);
+    let name_of =
+        |label| cameras.iter().find(|camera| camera.label == label).map(|camera| camera.name.clone());
+    let classes =
+        (0..highest.map_or(0, |label| label + 1)).map(|label| name_of(label).unwrap_or_default()).collect();
+    let config = live::with_producer(table, producer.clone())?;
+    Ok(LiveConfig { classes, clips: Some(sampling.length), cameras: Some(producer), ..config })
 }

@@ -100,7 +100,7 @@ impl Tls {
             }
         }
         let build = FfmpegBuild::in_use();
-        for Camera { name, url } in cameras.iter().filter(|camera| self.applies_to(&camera.url)) {
+        for Camera { name, url, .. } in cameras.iter().filter(|camera| self.applies_to(&camera.url)) {
             if let Some(missing_check) = build.missing_check(url) {
                 return Err(error!(Spec, "the camera {name} is not called: this FFmpeg does not check {missing_check}")
                     .with_help("use a newer FFmpeg built with GnuTLS, or on a network that you trust set `source.tls_verify = false`"));
