@@ -203,6 +203,11 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     }
 }
 
+/// Whether the extension of a tar's member, in lower case and perhaps with dots, is that of a video.
+pub fn is_video_extension(extension: &str) -> bool {
+    extension.rsplit('.').next().is_some_and(|last| VIDEO_EXTENSIONS.contains(&last))
+}
+
 /// Whether a file begins as MP4, QuickTime, AVI, Matroska, WebM or Flash video does.
 fn is_video(head: &[u8]) -> bool {
     let has = |offset: usize, magic: &[u8]| head.get(offset..).is_some_and(|rest| rest.starts_with(magic));

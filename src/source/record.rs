@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::archive::FileRange;
+use super::archive::{FileRange, ShardClip};
 use super::clips::CapturedClip;
 use super::feed::{Pick, Ticket};
 use super::live::watch::WatchedFile;
@@ -40,6 +40,8 @@ pub enum RecordContent {
     /// Frames from a camera.
     #[cfg_attr(not(feature = "video"), expect(dead_code))]
     Clip(CapturedClip),
+    /// A clip of a video in a shard.
+    ShardClip(Box<ShardClip>),
     /// A file of a watched folder, which is read when its batch is loaded.
     File(Arc<WatchedFile>),
     /// A range of an open file, which is read when its batch is loaded.
@@ -105,6 +107,7 @@ impl Record {
             (RecordContent::Clip(_), ReadFor::DeadLetter) => {
                 Media::Encoded(OpenedBytes::Bytes(Cow::Borrowed(&[])))
             }
+            (RecordContent::ShardClip(clip), _) => clip.media(purpose)?,
             (RecordContent::File(file), ReadFor::Batch(_)) => Media::Encoded(file.open()?),
             (RecordContent::File(file), ReadFor::DeadLetter) => Media::Encoded(file.open_stream()?),
             (RecordContent::FileRange(range), _) => Media::Encoded(range.open()),
@@ -138,6 +141,16 @@ impl SampleStore for Vec<Record> {
 
     fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
         SourceSample::new(self[index].media(purpose), self[index].fields.clone())
+    }
+
+    fn follows(&self, earlier: usize, index: usize) -> bool {
+        // `earlier` may be the last index of the batch before, which has other records.
+        match [earlier, index].map(|index| self.get(index).map(|record| &record.content)) {
+            [Some(Ok(RecordContent::ShardClip(earlier))), Some(Ok(RecordContent::ShardClip(clip)))] => {
+                clip.follows(earlier)
+            }
+            _ => false,
+        }
     }
 
     fn sender_link(&self, index: usize) -> Option<&Arc<SenderLink>> {

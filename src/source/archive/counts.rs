@@ -85,7 +85,8 @@ impl<'a> CacheEntry<'a> {
         // How a tar's members are grouped depends on the images that the pipeline names, and on dotted side names.
         let layout = &context.layout;
         let dotted = layout.side_names().filter(|name| name.contains('.'));
-        let grouping = format!("{} {:?} {:?}", state::VERSION, layout.image, Vec::from_iter(dotted));
+        let clips = layout.videos.as_ref().map_or("", |videos| &videos.count_settings);
+        let grouping = format!("{} {:?} {:?}{clips}", state::VERSION, layout.image, Vec::from_iter(dotted));
         let name = digest([context.format.name().into(), subject.into(), location, grouping]);
         Some(Self { path: cache::folder()?.join("counts").join(name), shard })
     }

@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use smallvec::SmallVec;
 
 use super::storage::BlobStorage;
+use super::videos::ShardVideos;
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::source::datum::{Datum, SelectedValue, Selector};
+use crate::source::media::FileFilter;
 use crate::source::side_fields::SideFields;
 use crate::source::{Record, RecordContent};
 
@@ -28,6 +30,8 @@ pub struct SampleLayout {
     /// Each class's label.
     pub classes: HashMap<String, i64>,
     pub side: SideFields,
+    /// Set where a video takes the place of the image.
+    pub videos: Option<ShardVideos>,
 }
 
 /// Whether a sample has the image, the label and each field that a layout names.
@@ -40,6 +44,11 @@ pub struct PresenceFlags {
 }
 
 impl SampleLayout {
+    /// Tells by its name or its content whether a member may be a sample's image or video.
+    pub fn filter(&self) -> FileFilter {
+        if self.videos.is_some() { FileFilter::videos(None) } else { FileFilter::default() }
+    }
+
     /// The members or features from which more than the image is taken.
     pub fn side_names(&self) -> impl Iterator<Item = &str> {
         self.label.iter().map(|selector| selector.name.as_str()).chain(self.side.names())

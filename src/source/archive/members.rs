@@ -12,7 +12,7 @@ use super::storage::Blob;
 use super::tar;
 use crate::base::error::{Error, ErrorKind, Result, error};
 use crate::source::RecordContent;
-use crate::source::media::{FileCounts, FileFilter, FileVerdict, HEAD_BYTES};
+use crate::source::media::{FileCounts, FileVerdict, HEAD_BYTES};
 
 /// Longer prefixes and suffixes are shortened, which bounds the memory that names take. No file system has such
 /// names.
@@ -193,7 +193,7 @@ impl<'a> MemberReader<'a> {
             if !kind.is_dir() && !is_hidden(path) {
                 let name = path.rsplit('/').next().unwrap_or(path);
                 let suffix = name.split_once('.').map(|(_, suffix)| suffix);
-                let filter = FileFilter::default();
+                let filter = self.context.layout.filter();
                 let verdict = match suffix {
                     Some(_) => filter.by_name(Path::new(name)).unwrap_or(FileVerdict::Other),
                     None if is_regular && self.context.layout.image.is_empty() => {

@@ -32,6 +32,7 @@ mod tar;
 mod tfrecord;
 mod tickets;
 mod unpack;
+mod videos;
 mod webdataset;
 
 use std::fmt;
@@ -47,6 +48,9 @@ pub use layout::SampleLayout;
 pub use layout::listed;
 pub use part::FileRange;
 use serde_json::Value;
+#[cfg(feature = "video")]
+pub use videos::OpenVideo;
+pub use videos::{ShardClip, ShardVideos};
 
 use self::memory::MemoryPlan;
 use self::optional::ScanResults;
@@ -159,6 +163,10 @@ struct Archive {
 }
 
 impl KindConfig for ArchiveConfig {
+    fn clips(&self) -> Option<Option<usize>> {
+        self.layout.videos.as_ref().map(|videos| videos.cutter.sampling.length)
+    }
+
     fn schema(&self) -> Schema {
         self.layout.side.schema()
     }
@@ -174,6 +182,9 @@ impl FeedConfig for ArchiveConfig {
         if self.paths.is_empty() {
             return Err(missing_path());
         }
+        // Videos leave half of the source's memory to their decoders.
+        let shares = if self.layout.videos.is_some() { 2 } else { 1 };
+        let order = OrderConfig { source_memory: order.source_memory.map(|bytes| bytes / shares), ..order };
         let per_path = channel::map(&self.paths, 16, |path| shard::find(path, &self.format, &self.remote))?;
         let shards = Vec::from_iter(per_path.into_iter().flatten());
         let has_sizes = shards.iter().all(|shard| shard.size.get().is_some());
@@ -198,6 +209,8 @@ impl FeedConfig for ArchiveConfig {
         let uncounted = SourceOutline { rows: order.batch_size, ..SourceOutline::default() };
         let outline = SourceOutline {
             classes: self.classes.clone(),
+            // No video has been seen yet.
+            max_decoded_bytes: self.layout.videos.as_ref().map(|_| 1),
             labels: Some(self.classes.len()).filter(|&classes| classes > 0),
             ..samples.map_or(Ok(uncounted), |samples| order.outline(samples))?
         };

@@ -8,6 +8,7 @@ use super::input::ShardInput;
 use super::layout::PresenceFlags;
 use super::shard::Shard;
 use super::tfrecord::TfRecord;
+use super::videos::ClipParser;
 use super::webdataset::WebDataset;
 use super::{ReadContext, ShardFormat, part};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -48,6 +49,11 @@ pub trait ShardParser {
 
     /// Where and how a new parser would go on. `None` after a tar's last sample.
     fn resume_point(&self, input: &ShardInput) -> Option<ResumePoint>;
+
+    /// Where the bytes of the samples so far end.
+    fn end_offset(&self, input: &ShardInput) -> u64 {
+        self.resume_point(input).map_or(input.offset, |point| point.offset)
+    }
 
     /// Restores the state that an earlier parser put in `resume_point`.
     fn resume(&mut self, _resume_point: &ResumePoint) {}
@@ -90,6 +96,8 @@ pub struct SampleReader<'a> {
     parser: Box<dyn ShardParser + 'a>,
     /// Where another reader would go on: at the next sample or before it.
     pub resume_point: ResumePoint,
+    /// [`ShardParser::end_offset`] after the last sample.
+    end_offset: u64,
     /// The number of the next sample.
     pub number: u64,
     /// A checksum of the file's start and of the headers of all samples so far, which costs no reading of its own.
@@ -110,11 +118,14 @@ impl<'a> SampleReader<'a> {
             Err(outage) if outage.kind() != ErrorKind::Sample => return Err(outage),
             input => input,
         };
-        let parser: Box<dyn ShardParser> = match (context.format, purpose) {
-            (ShardFormat::Tar, OpenPurpose::Scan) => Box::new(WebDataset::new(context, false, None)),
-            (ShardFormat::Tar, OpenPurpose::Read(unused_members)) => {
-                Box::new(WebDataset::new(context, true, unused_members))
-            }
+        let (is_reading, unused_members) = match purpose {
+            OpenPurpose::Scan => (false, None),
+            OpenPurpose::Read(unused_members) => (true, unused_members),
+        };
+        let tar = |keeps_data| WebDataset::new(context, keeps_data, unused_members);
+        let parser: Box<dyn ShardParser> = match (context.format, &context.layout.videos) {
+            (ShardFormat::Tar, None) => Box::new(tar(is_reading)),
+            (ShardFormat::Tar, Some(videos)) => Box::new(ClipParser::new(videos, is_reading, tar)),
             (ShardFormat::TfRecord, _) => Box::new(TfRecord { file: &shard.name, context }),
         };
         let digest = input.as_ref().ok().map(|input| input.head_checksum);
@@ -123,6 +134,7 @@ impl<'a> SampleReader<'a> {
             input,
             parser,
             resume_point: ResumePoint::default(),
+            end_offset: 0,
             number: 0,
             digest,
             damage: None,
@@ -146,6 +158,7 @@ impl<'a> SampleReader<'a> {
         }
         self.parser.resume(&resume_point);
         self.resume_point = resume_point;
+        self.end_offset = resume_point.offset;
         self.number = resume_point.record;
         self.digest = resume_point.digest;
         Ok(())
@@ -174,7 +187,8 @@ impl<'a> SampleReader<'a> {
         input.skip(self.resume_point.offset.saturating_sub(input.offset))?;
         let Some(sample) = self.parser.next(input, is_wanted, self.number)? else { return Ok(None) };
         let after = self.parser.resume_point(input);
-        let bytes = after.map_or(input.offset, |after| after.offset) - self.resume_point.offset;
+        let end_offset = self.parser.end_offset(input);
+        let bytes = end_offset - std::mem::replace(&mut self.end_offset, end_offset);
         self.number += 1;
         self.digest = self.digest.map(|digest| crc32c::crc32c_append(digest, &sample.checksum.to_le_bytes()));
         if let Some(after) = after {

@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::memory::MemoryPlan;
 use super::part::{FileRange, OpenFile};
 use crate::base::error::{Error, Result, error};
-use crate::source::RecordContent;
+use crate::source::{OpenedBytes, RecordContent};
 
 /// A spill file takes this many bytes before the next is begun. It vanishes with the last sample that lies in it.
 const SPILL_FILE_BYTES: u64 = 128 << 20;
@@ -32,7 +32,7 @@ const LARGE_PARSE: u64 = 64 << 10;
 #[derive(Clone)]
 pub enum Blob {
     Memory(Bytes),
-    /// In a spill file.
+    /// In a spill file, or for a video also in its shard.
     Disk(FileRange),
 }
 
@@ -44,12 +44,34 @@ impl Blob {
             Self::Memory(bytes) => return Ok(bytes.clone()),
             Self::Disk(range) => range,
         };
+        assert!(range.file.shard.is_none(), "another process may write to a shard");
         let mut options = MmapOptions::new();
         options.offset(range.start).len(range.len as usize);
         // SAFETY: a spill file has no name, so only this process writes to it. It never shrinks, and each of its
         // ranges is written once, by the `BlobWriter` that has ended in making this blob.
         let map = unsafe { options.map(&range.file.file) };
         map.map(Bytes::from_owner).map_err(spill_failed)
+    }
+
+    #[cfg(feature = "video")]
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::Memory(bytes) => bytes.len() as u64,
+            Self::Disk(range) => range.len,
+        }
+    }
+
+    /// Fills `into` from the offset `start`. Those bytes lie within the blob.
+    #[cfg(feature = "video")]
+    pub fn read_at(&self, start: u64, into: &mut [u8]) -> Result<()> {
+        self.slice(start as usize..start as usize + into.len()).open().read(into)
+    }
+
+    pub fn open(&self) -> OpenedBytes<'_> {
+        match self {
+            Self::Memory(bytes) => OpenedBytes::Bytes(bytes[..].into()),
+            Self::Disk(range) => range.open(),
+        }
     }
 
     pub fn slice(&self, range: Range<usize>) -> Self {

@@ -15,7 +15,7 @@ use super::members::{DataUse, MemberData, MemberReader, TarMember};
 use super::samples::{ResumePoint, ShardParser, ShardSample};
 use crate::base::error::{Result, error};
 use crate::source::datum::Datum;
-use crate::source::media::{FileCounts, FileFilter, FileVerdict, HEAD_BYTES};
+use crate::source::media::{FileCounts, FileFilter, FileVerdict, HEAD_BYTES, is_video_extension};
 use crate::source::{Record, RecordContent};
 
 /// Members are queued while it is in doubt where their extensions begin. Past either bound, those in the queue
@@ -94,7 +94,7 @@ impl ImageRank {
             is_dotted: extension.contains('.'),
             is_unsupported: member.verdict != FileVerdict::Sample,
             is_uncommon: !extension.is_empty()
-                && !FileFilter::default().has_common_extension(member.path().as_ref()),
+                && !layout.filter().has_common_extension(member.path().as_ref()),
             is_side_data: layout.wants(extension),
         })
     }
@@ -234,6 +234,16 @@ impl<'a> WebDataset<'a> {
     fn image(&self, gathered: &SampleMembers) -> Result<RecordContent> {
         let Some((_, image)) = &gathered.image else {
             let missing = layout::no_image(self.extensions.first.iter().map(String::as_str));
+            if self.context.layout.videos.is_none()
+                && self.extensions.first.iter().any(|extension| is_video_extension(extension))
+            {
+                return Err(error!(
+                    Sample,
+                    "{}, and a video counts only with `source.sequence_length`",
+                    missing.message()
+                )
+                .with_help("set that key to the frames of a clip"));
+            }
             return Err(error!(
                 Sample,
                 "{}: that is missing, or its members are not adjacent",

@@ -1,5 +1,6 @@
 //! Sources whose samples are clips: of video files, or of folders of frames.
 
+mod cutter;
 pub mod frames;
 mod sampling;
 #[cfg(feature = "video")]
@@ -9,6 +10,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use bytes::Bytes;
+pub use cutter::ClipCutter;
 #[cfg(feature = "video")]
 pub use sampling::TIME_TOLERANCE;
 pub use sampling::{ClipSampling, ClipStarts, VideoLength};
@@ -20,7 +22,6 @@ use super::report::digest;
 use super::zip::OrderedBy;
 use super::{Dataset, DatasetFacts, Media, ReadFor, SampleStore, SourceSample};
 use crate::base::error::{Result, error};
-use crate::base::random::DrawKey;
 use crate::codec::RawFrame;
 use crate::data::stamp::FrameStamp;
 
@@ -104,9 +105,7 @@ pub fn ordered(path: Option<&Path>) -> OrderedBy {
 
 /// How videos are cut into clips.
 pub struct ClipsConfig {
-    pub sampling: ClipSampling,
-    /// Whether a video's clips are read one after another.
-    pub is_in_order: bool,
+    pub cutter: ClipCutter,
     #[cfg_attr(not(feature = "video"), expect(dead_code))]
     pub limits: crate::data::limits::Limits,
 }
@@ -122,8 +121,9 @@ impl ClipsConfig {
     ) -> Result<Clips> {
         let lengths = || (0..videos.len()).map(|video| video_set.known_length(video));
         // A video that is known to be unreadable is one sample, which fails when it is read.
-        let count =
-            |length: Option<_>| fixed_count.or(length.map(|length| self.sampling.count(length))).unwrap_or(1);
+        let count = |length: Option<_>| {
+            fixed_count.or(length.map(|length| self.cutter.sampling.count(length))).unwrap_or(1)
+        };
         let counts = Vec::from_iter(lengths().map(count));
         let usual_frame_bytes =
             fixed_count.map(|_| lengths().flatten().map(|length| length.frame_bytes).max().unwrap_or(1));
@@ -133,7 +133,7 @@ impl ClipsConfig {
                 Source,
                 "no video in {} is as long as a clip, which spans {} frames",
                 path.display(),
-                self.sampling.span()
+                self.cutter.sampling.span()
             )
             .with_help("lower `sequence_length` or `stride`, or set `short = \"pad\"`"));
         }
@@ -144,15 +144,9 @@ impl ClipsConfig {
         }
         let ends =
             counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count) + count)).collect();
-        let is_in_order = self.is_in_order
-            && !self.sampling.is_spread
-            && !matches!(self.sampling.starts, ClipStarts::Random(_));
-        Ok(Clips { videos, video_set, ends, sampling: self.sampling, is_in_order, usual_frame_bytes })
+        Ok(Clips { videos, video_set, ends, cutter: self.cutter, usual_frame_bytes })
     }
 }
-
-/// How far a decoder may run ahead of the frame that it is asked for.
-const LOOKAHEAD: usize = 32;
 
 /// The dataset of all clips of a set of videos.
 pub struct Clips {
@@ -160,8 +154,7 @@ pub struct Clips {
     video_set: Box<dyn VideoSet>,
     /// For each video, the number of clips in it and in all before it.
     ends: Vec<usize>,
-    sampling: ClipSampling,
-    is_in_order: bool,
+    cutter: ClipCutter,
     /// Where videos are counted when they are first read: the guess for a frame of those that have not been.
     usual_frame_bytes: Option<u64>,
 }
@@ -171,31 +164,6 @@ impl Clips {
     fn locate(&self, index: usize) -> (usize, usize) {
         let video = self.ends.partition_point(|&end| end <= index);
         (video, index - video.checked_sub(1).map_or(0, |before| self.ends[before]))
-    }
-
-    /// The frames from the end of one clip to the start of a later one. `None` where they overlap.
-    fn gap(&self, length: &VideoLength, earlier: usize, later: usize) -> Option<usize> {
-        let start = |number| self.sampling.start(length, number, DrawKey::new(0));
-        Some(
-            self.sampling.frames_in(length, start(later).checked_sub(start(earlier) + self.sampling.span())?),
-        )
-    }
-
-    /// Opens a clip, and tells its video which clips are to be read next.
-    fn clip(&self, index: usize, draws: DrawKey) -> Result<Box<dyn Clip + '_>> {
-        let (video, number) = self.locate(index);
-        let sampling = &self.sampling;
-        let length = self.video_set.length(video)?;
-        // The clips that begin within the decoder's reach, and one more, which tells that there is more to come.
-        let later = (number + 1..sampling.count(length)).take_while(|&later| {
-            self.is_in_order
-                && length.frame_bytes > 0
-                && self.gap(length, number, later - 1).is_none_or(|gap| gap < LOOKAHEAD)
-        });
-        let numbers = [number].into_iter().chain(later);
-        self.video_set.clip(video, &|time| {
-            numbers.clone().map(|number| sampling.stamps(length, number, draws, time)).collect()
-        })
     }
 }
 
@@ -231,9 +199,11 @@ impl SampleStore for Clips {
     }
 
     fn read(&self, index: usize, purpose: ReadFor) -> SourceSample<'_> {
-        let (video, _) = self.locate(index);
+        let (video, number) = self.locate(index);
         let media = match purpose {
-            ReadFor::Batch(draws) => self.clip(index, draws).map(Media::Clip),
+            ReadFor::Batch(draws) => {
+                self.cutter.clip(&*self.video_set, video, number, draws).map(Media::Clip)
+            }
             ReadFor::DeadLetter => self.videos.open(video).map(Media::Encoded),
         };
         self.videos.sample(video, media, purpose)
@@ -242,14 +212,7 @@ impl SampleStore for Clips {
     fn follows(&self, earlier: usize, index: usize) -> bool {
         let (earlier_video, earlier) = self.locate(earlier);
         let (video, number) = self.locate(index);
-        let shares_frames = |length: &VideoLength| {
-            length.frame_bytes > 0
-                && self.gap(length, earlier, number).is_none_or(|gap| gap + 1 < length.longest_group)
-        };
-        self.is_in_order
-            && earlier_video == video
-            && earlier < number
-            && self.video_set.known_length(video).map_or(self.usual_frame_bytes.is_some(), shares_frames)
+        earlier_video == video && self.cutter.follows(self.video_set.known_length(video), earlier, number)
     }
 
     fn decoded_bytes(&self, index: usize) -> Option<u64> {
@@ -257,6 +220,6 @@ impl SampleStore for Clips {
             Some(length) => Some(length.frame_bytes).filter(|&bytes| bytes > 0)?,
             None => self.usual_frame_bytes.unwrap_or(0),
         };
-        Some(frame_bytes * self.sampling.frames() as u64)
+        Some(frame_bytes * self.cutter.sampling.frames() as u64)
     }
 }

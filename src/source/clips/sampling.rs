@@ -9,7 +9,7 @@ use crate::data::stamp::FrameStamp;
 pub const TIME_TOLERANCE: f64 = 0.001;
 
 /// The rule by which clips are cut from a video.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct ClipSampling {
     /// The frames of a clip. `None` is one frame, with no axis for it.
     pub length: Option<usize>,
@@ -25,7 +25,7 @@ pub struct ClipSampling {
 }
 
 /// Where in a video its clips begin.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum ClipStarts {
     /// A clip begins every this many ticks.
     Every(usize),
@@ -76,7 +76,6 @@ impl ClipSampling {
     }
 
     /// The number of clips in any video, where that does not depend on its length.
-    #[cfg(feature = "video")]
     pub fn fixed_count(&self) -> Option<usize> {
         match self.starts {
             ClipStarts::Every(_) => self.is_spread.then_some(1),

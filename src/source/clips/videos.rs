@@ -30,7 +30,7 @@ pub struct VideoConfig {
 
 impl KindConfig for VideoConfig {
     fn clips(&self) -> Option<Option<usize>> {
-        Some(self.clips.sampling.length)
+        Some(self.clips.cutter.sampling.length)
     }
 
     fn schema(&self) -> Schema {
@@ -46,7 +46,7 @@ impl DatasetConfig for VideoConfig {
     fn list(&self, inputs: ListingInputs) -> Result<GroupedDataset> {
         let path = inputs.require_path()?;
         let videos = find(path, &self.list, inputs.memory)?;
-        let fixed_count = self.clips.sampling.fixed_count().filter(|_| !self.counts_at_start);
+        let fixed_count = self.clips.cutter.sampling.fixed_count().filter(|_| !self.counts_at_start);
         let video_set = video::open(&videos, self.pixels, self.clips.limits, fixed_count.is_none())?;
         self.clips.list(shown(path).as_ref(), videos, video_set, fixed_count).map(GroupedDataset::whole)
     }

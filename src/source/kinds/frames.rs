@@ -47,7 +47,7 @@ impl KindConfig for FramesConfig {
     }
 
     fn clips(&self) -> Option<Option<usize>> {
-        Some(self.clips.sampling.length)
+        Some(self.clips.cutter.sampling.length)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{SourceRole, SourceTable};
 use crate::base::error::Result;
 use crate::ops::{Domain, MAX_FRAMES};
-use crate::source::clips::{ClipSampling, ClipStarts, ClipsConfig};
+use crate::source::clips::{ClipCutter, ClipSampling, ClipStarts, ClipsConfig};
 use crate::tree::TreeNode;
 
 /// The keys that decide which frames a clip has, in the order in which checkpoints store them.
@@ -68,8 +68,7 @@ pub fn read(table: &SourceTable) -> Result<ClipsConfig> {
     let is_random =
         outer["shuffle"] == true || outer["balanced"] == true || outer.get("class_weights").is_some();
     Ok(ClipsConfig {
-        sampling: sampling(table.entry)?,
-        is_in_order: !is_random && table.place.role != SourceRole::InMix,
+        cutter: ClipCutter::new(sampling(table.entry)?, !is_random && table.place.role != SourceRole::InMix),
         limits: pipeline.limits.clone()?,
     })
 }

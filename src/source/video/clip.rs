@@ -25,19 +25,17 @@ pub struct VideoClip<'a> {
 impl VideoClip<'_> {
     /// Decodes with an idle player of the file, or else with a new one.
     fn decode(&self, index: &Arc<VideoIndex>, wanted: &mut WantedFrames) -> Result<()> {
-        let (pool, file) = (&self.videos.pool, self.videos.file_of(self.video));
+        let pool = &self.videos.pool;
         let Some(&first) = wanted.keys().next() else { return Ok(()) };
         let mut play = |lease: DecoderLease, mut player: Player| {
             player.play(wanted, &self.ahead).map_err(|cause| {
                 let (first, last) = (self.stamps[0].number, self.stamps[self.stamps.len() - 1].number);
                 cause.context(format_args!("frames {first} to {last}"))
             })?;
-            lease.park(file, player);
+            lease.park(player);
             Ok(())
         };
-        if let Some((player, lease)) =
-            pool.resume(file, first).filter(|(player, _)| Arc::ptr_eq(&player.index, index))
-        {
+        if let Some((player, lease)) = pool.resume(index, first) {
             let limits = lease.limits.clone();
             match play(lease, player) {
                 Err(_) if limits.is_exceeded() => {}

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::VideoFiles;
 use super::index::{Completeness, VideoIndex};
 use super::player::{Player, WantedFrames};
+use super::{VideoFiles, VideoPlace};
 use crate::base::error::{ErrorKind, Result};
 use crate::runtime::cache;
 use crate::source::clips::VideoLength;
@@ -60,13 +60,14 @@ impl VideoFiles {
 
     /// The path of a video's file in the cache, which changes with the video, the settings and FFmpeg's version.
     fn cache_entry(&self, video: usize) -> Option<PathBuf> {
-        let file = match &self.remote {
-            Some(objects) => {
+        let file = match &self.place {
+            VideoPlace::Shard(_) => return None,
+            VideoPlace::Server(objects) => {
                 let (store, path) = (&objects.store, objects.locate(&self.paths[video]).ok()?);
                 format!("{} {} {}", store.shown(&path), store.size(&path).ok()?, store.version(&path)?)
             }
-            None => {
-                let path = self.root.join(&self.paths[video]).canonicalize().ok()?;
+            VideoPlace::Folder(root) => {
+                let path = root.join(&self.paths[video]).canonicalize().ok()?;
                 let metadata = path.metadata().ok()?;
                 format!("{path:?} {} {:?}", metadata.len(), metadata.modified().ok()?)
             }

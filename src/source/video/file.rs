@@ -1,4 +1,4 @@
-//! The bytes of a video, on this machine or on a server, as FFmpeg reads them.
+//! The bytes of a video, in a file, in a shard or on a server, as FFmpeg reads them.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::remote::{RemoteReader, RemoteVideo};
 use crate::base::error::{Error, Result};
+use crate::source::archive::storage::Blob;
 use crate::source::file::{classify_io_error, open_regular};
 
 /// Where a video lies.
@@ -17,6 +18,7 @@ use crate::source::file::{classify_io_error, open_regular};
 pub enum VideoFile {
     Local { root: PathBuf, path: PathBuf },
     Remote(Arc<RemoteVideo>),
+    InShard(Blob),
 }
 
 impl VideoFile {
@@ -27,6 +29,7 @@ impl VideoFile {
                 (Origin::Local { file, root: root.clone() }, len)
             }
             Self::Remote(video) => (Origin::Remote(RemoteReader::new(video.clone())), video.len),
+            Self::InShard(blob) => (Origin::InShard(blob.clone()), blob.len()),
         };
         Ok(VideoReader { origin, len, position: 0, control: ReadControl::default() })
     }
@@ -35,6 +38,7 @@ impl VideoFile {
         let path = match self {
             Self::Local { path, .. } => path,
             Self::Remote(video) => Path::new(&video.path),
+            Self::InShard(_) => Path::new(""),
         };
         path.extension().unwrap_or_default()
     }
@@ -79,6 +83,7 @@ impl ReadControl {
 enum Origin {
     Local { file: File, root: PathBuf },
     Remote(RemoteReader),
+    InShard(Blob),
 }
 
 /// An open video file.
@@ -103,6 +108,7 @@ impl VideoReader {
                 read.map_err(|cause| classify_io_error(root, cause))
             }
             Origin::Remote(reader) => reader.read_at(self.position, into, &purpose),
+            Origin::InShard(blob) => blob.read_at(self.position, into).map(|()| into.len()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The `video` source, on FFmpeg's libraries.
+//! Video files, on FFmpeg's libraries.
 
 mod clip;
 mod counts;
@@ -30,7 +30,7 @@ use pixels::PixelOptions;
 use pool::DecoderPool;
 use remote::RemoteVideo;
 
-use super::archive;
+use super::archive::{self, OpenVideo, storage::Blob};
 use super::clips::{Clip, ClipChooser, VideoLength, VideoSet};
 use super::columns::TimeRange;
 use super::file::Files;
@@ -43,11 +43,9 @@ use crate::runtime::workers::cores;
 /// Where videos are counted when they are first read, this many are counted at the start, to size the buffers.
 const SAMPLED_VIDEOS: usize = 8;
 
-/// The videos of a `video` source, with their indexes and decoders. A video is a file, or a range of one.
+/// The videos of a `video` source, or one of a shard, with their indexes and decoders. A video is a file, or a range of one.
 struct VideoFiles {
-    root: PathBuf,
-    /// Stands in for `root` where the files lie on a server.
-    remote: Option<RemoteObjects>,
+    place: VideoPlace,
     paths: Vec<Box<Path>>,
     /// Each video's range, and the first video of its file. Empty where all videos are whole files.
     parts: Vec<(TimeRange, usize)>,
@@ -55,12 +53,40 @@ struct VideoFiles {
     /// An outage is not kept.
     lengths: Vec<OnceLock<Result<VideoLength>>>,
     indexes: IndexCache,
-    pool: DecoderPool,
+    pool: Arc<DecoderPool>,
+}
+
+/// Where the files of a set of videos lie.
+enum VideoPlace {
+    Folder(PathBuf),
+    Server(RemoteObjects),
+    /// The set's only file.
+    Shard(Blob),
 }
 
 /// How many videos are counted at once.
 fn counting_threads() -> usize {
     cores().max(4)
+}
+
+fn new_pool(limits: Limits) -> Arc<DecoderPool> {
+    Arc::new(DecoderPool::new(limits, cores() + 2))
+}
+
+/// Opens the videos of shards, which share one pool of decoders.
+pub fn shard_opener(options: PixelOptions, limits: Limits) -> OpenVideo {
+    let pool = new_pool(limits);
+    Arc::new(move |key, blob| {
+        Arc::new(VideoFiles {
+            place: VideoPlace::Shard(blob),
+            paths: vec![Path::new(key).into()],
+            parts: Vec::new(),
+            options,
+            lengths: vec![OnceLock::new()],
+            indexes: IndexCache::default(),
+            pool: pool.clone(),
+        })
+    })
 }
 
 /// With `counts_all`, finds the length of each video now. Otherwise most are counted when they are first read.
@@ -76,14 +102,16 @@ pub fn open(
     let parts =
         parts.map(|(video, (&range, path))| (range, *first_videos.entry(path).or_insert(video))).collect();
     let videos = VideoFiles {
-        root: files.root.clone(),
-        remote: files.remote.clone(),
+        place: files
+            .remote
+            .clone()
+            .map_or_else(|| VideoPlace::Folder(files.root.clone()), VideoPlace::Server),
         lengths: paths.iter().map(|_| OnceLock::new()).collect(),
         paths,
         parts,
         options,
         indexes: IndexCache::default(),
-        pool: DecoderPool::new(limits, cores() + 2),
+        pool: new_pool(limits),
     };
     let step = if counts_all { 1 } else { videos.paths.len().div_ceil(SAMPLED_VIDEOS) };
     let mut counted = Vec::from_iter((0..videos.paths.len()).step_by(step));
@@ -119,12 +147,13 @@ impl VideoFiles {
     fn index(&self, video: usize) -> Result<Arc<VideoIndex>> {
         self.indexes.get(self.file_of(video), |trusts_header| {
             let path = &self.paths[video];
-            let file = match &self.remote {
-                Some(objects) => VideoFile::Remote(Arc::new(RemoteVideo::open(
+            let file = match &self.place {
+                VideoPlace::Server(objects) => VideoFile::Remote(Arc::new(RemoteVideo::open(
                     objects.store.clone(),
                     objects.locate(path)?,
                 )?)),
-                None => VideoFile::Local { root: self.root.clone(), path: self.root.join(path) },
+                VideoPlace::Folder(root) => VideoFile::Local { root: root.clone(), path: root.join(path) },
+                VideoPlace::Shard(blob) => VideoFile::InShard(blob.clone()),
             };
             let share = self.pool.total / counting_threads() as u64;
             self.pool.with_lease(share, |lease| {

@@ -1,9 +1,11 @@
 //! The decoders of one source: the memory that they share, and those that wait for their video's next clip.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::index::VideoIndex;
 use super::memory::DecoderLimits;
 use super::player::Player;
 use crate::base::error::Result;
@@ -33,7 +35,6 @@ struct DecoderPoolState {
 
 /// A player that waits for its video's next clip, with the bytes of its lease.
 struct IdlePlayer {
-    video: usize,
     player: Player,
     limits: DecoderLimits,
     bytes: u64,
@@ -105,9 +106,9 @@ impl DecoderPool {
     }
 
     /// Takes an idle player of this video with its lease, if possible one that gets to `frame` without a seek.
-    pub fn resume(&self, video: usize, frame: usize) -> Option<(Player, DecoderLease<'_>)> {
+    pub fn resume(&self, video: &Arc<VideoIndex>, frame: usize) -> Option<(Player, DecoderLease<'_>)> {
         let idle = &mut self.state.lock().idle;
-        let of_video = (0..idle.len()).filter(|&index| idle[index].video == video);
+        let of_video = (0..idle.len()).filter(|&index| Arc::ptr_eq(&idle[index].player.index, video));
         let best =
             of_video.max_by_key(|&index| (idle[index].player.reaches_without_seek(frame), Reverse(index)))?;
         let IdlePlayer { player, limits, bytes, .. } = idle.remove(best);
@@ -117,10 +118,10 @@ impl DecoderPool {
 
 impl DecoderLease<'_> {
     /// Leaves a player in the pool, with the lease's bytes, for a later clip of its video.
-    pub fn park(mut self, video: usize, player: Player) {
+    pub fn park(mut self, player: Player) {
         let bytes = std::mem::take(&mut self.bytes);
         let mut state = self.pool.state.lock();
-        state.idle.push(IdlePlayer { video, player, limits: self.limits.clone(), bytes });
+        state.idle.push(IdlePlayer { player, limits: self.limits.clone(), bytes });
         if state.idle.len() > self.pool.max_idle {
             DecoderPool::close_oldest(&mut state);
         }
