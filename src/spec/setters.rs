@@ -170,7 +170,8 @@ impl Source {
         short: ShortVideo,
         /// Spreads a clip's frames evenly over the whole video.
         spread: bool,
-        /// Counts all videos at the start, also where [`Self::clips`] fixes the number of samples.
+        /// Whether all videos are counted at the start, also where [`Self::clips`] fixes the number of samples. By default
+        /// they are under a memory limit.
         scan: bool,
         /// Names the column of a list that holds the second at which each video starts.
         start: &str,

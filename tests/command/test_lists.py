@@ -81,6 +81,8 @@ def test_a_column_of_fractions_that_a_tensor_takes_is_no_label(folder, name):
         ),
         ("video,label,start,stop\na.mp4,0,0,2\n", {"kind": "video"}, ['end = "stop"']),
         ("a.mp4 0 0 2\na.mp4 1 4 4\n", {"kind": "video"}, ["list.csv:2", "is empty"]),
+        ("video,label,begin,end\na.mp4,0,0,2\n", {"kind": "video"}, ['start = "begin"']),
+        ("video,label,startTime,duration\na.mp4,0,0,2\n", {"kind": "video"}, ["neither a duration"]),
         ("a.mp4 0 0 -1\n", {"kind": "video"}, ["list.csv:1", "`-1` is not plainly a time"]),
         ("a.png,b.png\nb.png,a.png\n", {}, ["`b.png` is a second path"]),
         ('path,label\na.png,cat\nb.png,"cat\n(young)"\n', {}, ["list.csv:3", "control character"]),

@@ -74,6 +74,7 @@ def test_named_cameras_come_and_go_while_another_runs_on(urls, tmp_path, output)
     door, yard, gate = ({name: url} for name, url in urls.items())
     with output.running(describe(tmp_path, door | yard)):
         wait_for_more(output, "door", "yard")
+        reload(output, yard | door, {"labels": {"door": 0, "yard": 1}})
         reload(output, gate | yard)
         wait_for_more(output, "gate", "yard")
         output.wait(lambda: "door" not in output.keys[-20:])
@@ -132,10 +133,15 @@ def test_a_label_that_is_taken_refuses_the_file_and_changes_nothing(urls, tmp_pa
     [
         ({"labels": {"dor": 1}}, "`door`, `yard`"),
         ({"labels": {"door": 1, "yard": 1}}, "both have the label 1"),
+        ({"url": "http://127.0.0.1/", "labels": {"127.0.0.1": 1}}, "cameras with names"),
+        ({"url": {"http://u:hunter2@127.0.0.1/": "door"}}, "a URL for its name"),
+        ({"labels": {"http://u:hunter2@127.0.0.1/": "x"}}, "no camera has"),
         ({"max_cameras": 1}, "`source.max_cameras`"),
     ],
 )
 def test_labels_and_room_are_checked_at_the_start(tmp_path, source, expected):
     with HttpCamera() as camera:
         path = describe(tmp_path, {"door": camera.url, "yard": camera.url}, source)
-        assert expected in feedmill("run", path, status=2).stderr
+        message = feedmill("check", path, status=2).stderr
+    assert expected in message
+    assert "hunter2" not in message

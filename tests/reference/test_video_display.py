@@ -76,6 +76,36 @@ def test_a_video_that_changes_keeps_its_first_size(tmp_path, size, options, shuf
     assert colour_error(found, expected).max() < 2
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [f"{X264}:open-gop=1", f"{X264}:open-gop=1:chroma-qp-offset=6"],
+        [f"{X264}:open-gop=1", f"{X264}:open-gop=1 -crf 30 -s 48x32"],
+        [X264, f"{X264} {tagged('bt709', 'bt709', 'pc')}", X264],
+    ],
+    ids=["other settings", "another size", "colours for a while"],
+)
+def test_joined_files_give_each_ones_pixels_in_any_order(tmp_path, parts, suffix):
+    files = [
+        make_video(tmp_path / f"{at}.mp4", options, 30, first=30 * at) for at, options in enumerate(parts)
+    ]
+    (tmp_path / "parts.txt").write_text("".join(f"file {file.name}\n" for file in files))
+    call("ffmpeg", "-f", "concat", "-i", tmp_path / "parts.txt", "-c", "copy", tmp_path / f"joined.{suffix}")
+    in_order = frames(tmp_path, tmp_path / f"joined.{suffix}")
+    expected = np.concatenate([filtered(file, "scale=96:64", (64, 96)) for file in files])
+    assert colour_error(in_order, expected).max() < 2
+    assert np.array_equal(frames(tmp_path, tmp_path / f"joined.{suffix}", shuffle=True), in_order)
+
+
+def test_hdr_that_only_the_container_states_is_mapped(tmp_path):
+    white = save_hdr(tmp_path / "a.mkv", np.ones((16, 16, 3)), "smpte2084", format="yuv422p10le")
+    untagged = "setparams=color_trc=unknown:color_primaries=unknown:colorspace=unknown"
+    tags = "-color_trc smpte2084 -color_primaries bt2020 -colorspace bt2020nc"
+    call("ffmpeg", "-i", white, *f"-vf {untagged} -c:v prores {tags}".split(), tmp_path / "a.mov")
+    assert abs(frames(tmp_path, tmp_path / "a.mov").astype(int) - 244).max() <= 1
+
+
 def save_hdr(path, light, transfer, primaries="bt2020", format="yuv444p12le"):
     """Has zimg code three frames of linear light in BT.709's primaries, in which 1 is 203 nits."""
     height, width, _ = light.shape

@@ -81,6 +81,16 @@ def test_a_clip_of_a_long_mp4_fetches_little_of_it(root, tmp_path):
     assert len(server.gets("long.mp4")) <= 6
 
 
+def test_clips_that_lie_far_apart_fetch_nothing_between_them(root, tmp_path):
+    with Http(root) as server:
+        run(
+            video_pipeline(
+                tmp_path, f"{server.url}/long.mp4", {"sequence_length": 4, "clips": 3, "placement": "even"}
+            )
+        )
+    assert requested_bytes(server, "long.mp4") < (root / "long.mp4").stat().st_size / 10
+
+
 def test_with_a_fixed_number_of_clips_few_videos_are_touched_at_the_start(root, tmp_path):
     (tmp_path / "many").mkdir()
     for number in range(300):

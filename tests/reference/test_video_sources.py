@@ -160,11 +160,13 @@ def test_a_zip_of_clips_of_unequal_length_is_refused(videos, tmp_path):
     assert "sequence_length" in refusal(path)
 
 
-@pytest.mark.parametrize("length", [1, 2, 8])
+@pytest.mark.parametrize("length", [1, 2, 3, 8])
 def test_a_spread_clip_runs_from_the_first_frame_to_the_last(videos, tmp_path, length):
     batches = run(video_pipeline(tmp_path, videos, {"sequence_length": length, "spread": True}))
-    places = np.linspace(0, 1, length) if length > 1 else np.array([0.5])
-    assert listed(batches) == [(key, np.floor(places * (n - 1) + 0.5).tolist()) for key, n in LENGTHS.items()]
+    expected = [
+        np.linspace(0, n - 1, length).round().tolist() if length > 1 else [n // 2] for n in LENGTHS.values()
+    ]
+    assert listed(batches) == list(zip(LENGTHS, expected, strict=True))
     assert_rows_show_their_frames(batches)
 
 
@@ -222,7 +224,11 @@ def test_clips_stay_within_a_range_that_counts_from_the_first_frame(tmp_path, su
 
 def test_a_list_of_videos_that_are_cut_already_may_keep_its_ranges(videos, tmp_path):
     (tmp_path / "list.csv").write_text("video,label,start,end\nwalk/c.mp4,0,100,110\n")
-    for keys in [{"start": False, "end": False}, {"tensors": {"range": ["start", "end"]}}]:
+    for keys in [
+        {"start": False, "end": False},
+        {"fields": ["start"]},
+        {"tensors": {"range": ["start", "end"]}},
+    ]:
         batches = run(
             video_pipeline(
                 tmp_path, tmp_path / "list.csv", keys | {"root": str(videos), "sequence_length": 3}
@@ -241,6 +247,15 @@ def test_counting_videos_when_they_are_read_gives_the_same_batches(videos, tmp_p
     assert late == output(
         video_pipeline(tmp_path, tmp_path / "list.csv", source | {"scan": True}, batch_size=4)
     )
+
+
+def test_under_a_memory_limit_one_large_video_among_many_still_fits(videos, tmp_path):
+    large = make_video(tmp_path / "large.mp4", f"{X264} -preset ultrafast -s 1920x1080", 32)
+    small = f"{videos / 'walk/c.mp4'},0\n"
+    (tmp_path / "list.csv").write_text(f"{small}{large},1\n{small * 18}")
+    source, ops = {"sequence_length": 32, "clips": 1}, [op("resize", size=[16, 16])]
+    batches = run(video_pipeline(tmp_path, tmp_path / "list.csv", source, ops, limits={"memory": "400MiB"}))
+    assert len(listed(batches)) == 20
 
 
 def test_the_video_recipe_runs(videos):

@@ -18,17 +18,15 @@ pub struct CameraReload {
 }
 
 impl CameraReload {
-    pub fn new(running: Arc<CameraProducer>, described: &CameraProducer) -> Self {
-        Self { wanted: running.continued(described.cameras()), running }
+    pub fn new(running: Arc<CameraProducer>, described: &CameraProducer) -> crate::Result<Self> {
+        Ok(Self { wanted: running.continued(described.cameras())?, running })
     }
 
     /// Changes the running pipeline's cameras, if the `new` description differs from the `old` one in them alone and there
     /// is room. Returns whether it did.
     pub fn apply_in_place(&self, old: &Spec, new: &Spec) -> bool {
-        let current = self.running.cameras();
-        let is_unchanged = current.len() == self.wanted.len()
-            && self.wanted.iter().all(|camera| current.iter().any(|other| other.is_same(camera)));
-        !is_unchanged
+        // The same description asks for the files that it names to be read again.
+        old.tree_without(&[]) != new.tree_without(&[])
             && old.tree_without(&CAMERA_KEYS) == new.tree_without(&CAMERA_KEYS)
             && self.running.change(|_| Ok(self.wanted.clone())).is_ok()
     }

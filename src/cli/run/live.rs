@@ -196,7 +196,7 @@ impl LiveRun<'_> {
     fn start_beside(&self, old: &Consumer, prepared: PreparedRun) -> CommandResult<Option<Consumer>> {
         #[cfg(feature = "video")]
         if let Some(described) = prepared.config.source.cameras() {
-            let cameras = CameraReload::new(old.pipeline.handle().camera_producer()?, described);
+            let cameras = CameraReload::new(old.pipeline.handle().camera_producer()?, described)?;
             if cameras.apply_in_place(&self.spec, &prepared.spec) {
                 return Ok(None);
             }

@@ -6,6 +6,10 @@ use super::code::{END_OF_BLOCK, MAX_SYMBOLS, PrefixCode, Tables, distance_range,
 /// The order in which a block's header gives the lengths of the code for lengths.
 const LENGTH_ORDER: [usize; 19] = [16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15];
 
+/// A block costs about as much to begin as to decode this many bytes of. A stream of shorter ones goes to zlib-rs.
+const MIN_BLOCK_BYTES: usize = 256;
+const FREE_BLOCKS: usize = 8;
+
 /// Each method gives `None` for a stream that is damaged, is too short or does not fit.
 pub struct Stream<'a> {
     pub data: &'a [u8],
@@ -16,6 +20,7 @@ pub struct Stream<'a> {
     least_len: usize,
     /// Whether the stream has ended, with the right checksum and enough bytes.
     pub is_finished: bool,
+    blocks: usize,
     is_last_block: bool,
     symbols: PrefixCode,
     distances: PrefixCode,
@@ -31,6 +36,7 @@ impl<'a> Stream<'a> {
             written: 0,
             least_len,
             is_finished: false,
+            blocks: 0,
             is_last_block: false,
             symbols: PrefixCode::EMPTY,
             distances: PrefixCode::EMPTY,
@@ -72,6 +78,11 @@ impl<'a> Stream<'a> {
 
     /// Goes on to the next block that has symbols, or to the end.
     fn next_block(&mut self) -> Option<()> {
+        self.blocks += 1;
+        if self.blocks > FREE_BLOCKS + self.position / (8 * MIN_BLOCK_BYTES) {
+            self.is_finished = true;
+            return Inflation { data: self.data, output: self.output, least_len: self.least_len }.inflate();
+        }
         while !self.is_last_block {
             (self.position < 8 * self.data.len()).then_some(())?;
             self.is_last_block = self.take(1) == 1;

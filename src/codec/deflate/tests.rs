@@ -79,3 +79,16 @@ fn a_damaged_stream_gets_the_verdict_of_zlib() {
     }
     assert!(refused > 900, "{refused}");
 }
+
+#[test]
+fn a_stream_of_many_empty_blocks_is_left_to_zlib() {
+    // Four empty blocks with the fixed codes take five bytes.
+    let empty_blocks = [0x02, 0x08, 0x20, 0x80, 0x00].repeat(1000);
+    let plain = compressed(b"pixels", &mut Random::seed_from_u64(0));
+    let data = [&plain[..2], &empty_blocks, &plain[2..]].concat();
+    let output = &mut [0; 6];
+    let mut streams = [Stream::new(Inflation { data: &data, output, least_len: 6 })];
+    inflate_in_turns(&mut streams).unwrap();
+    assert!(streams[0].position < 200, "{} bits were read here", streams[0].position);
+    assert_eq!(output, b"pixels");
+}

@@ -133,7 +133,9 @@ impl ClipSampling {
         let mut generator = draws.with_name("clip").generator();
         (0..parts).map(move |part| match self.starts {
             ClipStarts::Every(_) if parts == 1 => len / 2,
-            ClipStarts::Every(_) => (2 * part * (len - 1) + parts - 1) / (2 * (parts - 1)),
+            ClipStarts::Every(_) => {
+                (part as f64 * ((len - 1) as f64 / (parts - 1) as f64)).round_ties_even() as usize
+            }
             ClipStarts::Even(count) => (2 * count * part + 2 * number + 1) * len / (2 * count * parts),
             ClipStarts::Random(_) => (part * len + generator.index(len)) / parts,
         })

@@ -25,11 +25,14 @@ fn parse(table: &SourceTable) -> Result<Box<dyn DatasetConfig>> {
     use crate::source::clips::VideoConfig;
     use crate::source::video::pixels::PixelOptions;
 
+    let clips = clips::read(table)?;
+    // A limit is shared out by the largest clip.
+    let has_limit = clips.limits.memory.is_some();
     Ok(Box::new(VideoConfig {
         list: files::list(table, FileFilter::videos)?,
-        clips: clips::read(table)?,
+        clips,
         pixels: PixelOptions::read(table.entry)?,
-        counts_at_start: table.entry.read("scan", crate::tree::TreeNode::flag)?.unwrap_or(false),
+        counts_at_start: table.entry.read("scan", crate::tree::TreeNode::flag)?.unwrap_or(has_limit),
     }))
 }
 

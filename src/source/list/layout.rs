@@ -231,8 +231,14 @@ impl<'a> ColumnLayout<'a> {
         let implied = if self.has_names() {
             ["start", "end"].map(|name| self.find(name).filter(is_free))
         } else {
-            [2, 3].map(|index| Some(index).filter(|_| [2, 3].iter().all(is_free)))
+            [2, 3].map(|index| Some(index).filter(is_free))
         };
+        // Half a range counts only where a key says so.
+        let is_known =
+            |key: &ColumnChoice, implied: Option<usize>| *key != ColumnChoice::Implied || implied.is_some();
+        let implied = implied.map(|column| {
+            column.filter(|_| is_known(&config.start, implied[0]) && is_known(&config.end, implied[1]))
+        });
         let choose = |key: &ColumnChoice, implied: Option<usize>| match key {
             ColumnChoice::Implied => Ok(implied),
             ColumnChoice::Named(name) => self.column(name).map(Some),
@@ -316,16 +322,19 @@ impl<'a> ColumnLayout<'a> {
     /// may count in the file, or in a longer one from which it was cut.
     fn refuse_other_ranges(&self, config: &ListConfig) -> Result<()> {
         let with_word = |words: &[&str]| {
-            let has_word =
-                |index: &usize| self.column_title(*index).split('_').any(|part| words.contains(&part));
+            let has_word = |index: &usize| {
+                self.column_title(*index)
+                    .split('_')
+                    .any(|part| words.iter().any(|word| part.starts_with(word)))
+            };
             self.unused.iter().copied().find(has_word)
         };
         let unnamed = |key: &ColumnChoice, column: Option<usize>, words: &[&str]| {
             with_word(words).filter(|_| *key == ColumnChoice::Implied && column.is_none())
         };
         let others = [
-            unnamed(&config.start, self.range[0], &["start"]),
-            unnamed(&config.end, self.range[1], &["end", "stop"]),
+            unnamed(&config.start, self.range[0], &["start", "begin"]),
+            unnamed(&config.end, self.range[1], &["end", "stop", "duration"]),
         ];
         let (Some(start), Some(end)) = (self.range[0].or(others[0]), self.range[1].or(others[1])) else {
             return Ok(());
@@ -337,8 +346,8 @@ impl<'a> ColumnLayout<'a> {
         let [start, end] = [start, end].map(|column| self.column_title(column));
         Err(error!(Source, "cannot tell whether the columns {columns} of the list {name} are a range of each video").with_help(
             format_args!(
-                "if they are its seconds, set `start = \"{start}\"` and `end = \"{end}\"` in the source; if the videos are \
-                 cut already, set both to false"
+                "to cut them there, set `start = \"{start}\"` and `end = \"{end}\"` in the source, both in seconds from the first \
+                 frame and neither a duration; if the videos are cut already, set both to false"
             ),
         ))
     }

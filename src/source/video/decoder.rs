@@ -3,10 +3,13 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
+use ffmpeg_next::color::{Range, TransferCharacteristic};
+use ffmpeg_next::format::Pixel;
 use ffmpeg_next::{Error as FfmpegError, Packet, codec, decoder, ffi, frame};
 use parking_lot::Mutex;
 
 use super::ffmpeg::VideoTrack;
+use super::hdr;
 use super::memory::{DecoderLimits, DecoderMeter};
 use crate::base::error::{Result, error};
 use crate::base::geometry::Size;
@@ -16,6 +19,8 @@ pub struct VideoDecoder {
     pub context: decoder::Opened,
     /// `context` points to the meter, and so is declared, and dropped, before it.
     meter: Arc<Mutex<DecoderMeter>>,
+    /// The container's colours, where they are HDR. ProRes may state them nowhere else.
+    stated_hdr: Option<ColourTags>,
 }
 
 /// What a stream says of its colours.
@@ -97,7 +102,10 @@ impl VideoDecoder {
             codec::Id::H264 => context.has_b_frames = context.has_b_frames.max(reordering),
             _ => context.err_recognition = ffi::AV_EF_EXPLODE | ffi::AV_EF_CRCCHECK,
         }
-        Ok(Self { context: decoder.open_as(id).map_err(unusable)?, meter })
+        let stated =
+            ColourTags(context.color_range, context.colorspace, context.color_primaries, context.color_trc);
+        let stated_hdr = hdr::is_hdr(context.color_trc.into()).then_some(stated);
+        Ok(Self { context: decoder.open_as(id).map_err(unusable)?, meter, stated_hdr })
     }
 
     /// Leaves room within the limits for this many copies of frames, which the caller holds.
@@ -123,15 +131,14 @@ impl VideoDecoder {
         self
     }
 
-    /// Forgets all that has been decoded. In H.264 a frame that states no colours takes those of the last one that did, so
-    /// they go back to those of the video's `first` frame.
-    pub fn restart(&mut self, first: ColourTags) {
-        self.context.flush();
+    /// Sets the colours of the H.264 frames that state none. They would take those of the last frame that did, which
+    /// depends on where decoding began.
+    pub fn set_colours(&mut self, colours: ColourTags) {
         // SAFETY: the context is ours, and at rest.
         let context = unsafe { &mut *self.context.as_mut_ptr() };
         if context.codec_id == ffi::AVCodecID::AV_CODEC_ID_H264 {
             ColourTags(context.color_range, context.colorspace, context.color_primaries, context.color_trc) =
-                first;
+                colours;
         }
     }
 
@@ -154,6 +161,7 @@ impl VideoDecoder {
             match self.context.receive_frame(&mut frame) {
                 Ok(()) => {
                     self.meter.lock().check_output(&frame)?;
+                    self.correct_colours(&mut frame);
                     decoded.frames.push(frame);
                 }
                 Err(FfmpegError::Eof | FfmpegError::Other { errno: ffi::EAGAIN }) => break,
@@ -165,6 +173,25 @@ impl VideoDecoder {
         }
         self.check_limits(decoded.fault)?;
         Ok(decoded)
+    }
+
+    fn correct_colours(&self, frame: &mut frame::Video) {
+        if let Some(ColourTags(_, space, primaries, transfer)) = self.stated_hdr
+            && frame.color_transfer_characteristic() == TransferCharacteristic::Unspecified
+        {
+            frame.set_color_space(space.into());
+            frame.set_color_primaries(primaries.into());
+            frame.set_color_transfer_characteristic(transfer.into());
+        }
+        // The H.264 decoder keeps a format that implies the full range after the stream has left that range.
+        if self.context.id() == codec::Id::H264 && frame.color_range() != Range::JPEG {
+            frame.set_format(match frame.format() {
+                Pixel::YUVJ420P => Pixel::YUV420P,
+                Pixel::YUVJ422P => Pixel::YUV422P,
+                Pixel::YUVJ444P => Pixel::YUV444P,
+                other => other,
+            });
+        }
     }
 
     /// Fails if the last packet ran into a limit, which FFmpeg may have reported as an ordinary `fault`.

@@ -68,6 +68,11 @@ static HLG_GAIN: LazyLock<Curve> =
 /// From the square root of light to the level of 255 that shows it, by ITU-R BT.1886.
 static LEVEL: LazyLock<Curve> = LazyLock::new(|| Curve::new(|root| 255.0 * root.powf(2.0 / 2.4)));
 
+/// Whether a transfer function is PQ or HLG.
+pub fn is_hdr(transfer: TransferCharacteristic) -> bool {
+    matches!(transfer, TransferCharacteristic::SMPTE2084 | TransferCharacteristic::ARIB_STD_B67)
+}
+
 /// How an HDR frame's signal stands for light.
 #[derive(Clone, Copy)]
 pub struct HdrColours {
@@ -78,17 +83,14 @@ pub struct HdrColours {
 impl HdrColours {
     /// `None` for a frame of a standard dynamic range.
     pub fn of(frame: &frame::Video) -> Option<Self> {
-        let is_hlg = match frame.color_transfer_characteristic() {
-            TransferCharacteristic::SMPTE2084 => false,
-            TransferCharacteristic::ARIB_STD_B67 => true,
-            _ => return None,
-        };
+        let transfer = frame.color_transfer_characteristic();
         let to_bt709 = match frame.color_primaries() {
             Primaries::BT709 => FROM_BT709,
             Primaries::SMPTE432 => FROM_DISPLAY_P3,
             _ => FROM_BT2020,
         };
-        Some(Self { is_hlg, to_bt709 })
+        is_hdr(transfer)
+            .then_some(Self { is_hlg: transfer == TransferCharacteristic::ARIB_STD_B67, to_bt709 })
     }
 
     /// Writes RGB of 8 bits, in lines that lie `stride` bytes apart. `bytes` are planes of luma and chroma.

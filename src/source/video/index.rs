@@ -8,6 +8,7 @@ use ffmpeg_next::{Packet, codec, ffi, frame};
 use super::decoder::{ColourTags, VideoDecoder};
 use super::ffmpeg::{REORDERING, VideoTrack, file_changed, lacks_timestamps};
 use super::file::{ReadPurpose, VideoFile};
+use super::headers::HeaderFinder;
 use super::memory::{self, DecoderLimits};
 use super::mp4;
 use super::pixels::{PixelOptions, VideoLayout};
@@ -25,6 +26,8 @@ pub struct IndexedPacket {
     pub frame: Option<u32>,
     /// Whether the frame is shown before its keyframe, and so may need the packets before that.
     pub is_leading: bool,
+    /// Whether it brings another sequence parameter set than the last one.
+    pub begins_sequence: bool,
 }
 
 /// A packet at which decoding can begin.
@@ -57,7 +60,12 @@ pub struct VideoIndex {
     pub completeness: Completeness,
     /// Whether a frame may have a packet for each of its two fields.
     pub is_interlaced: bool,
-    /// Set once a keyframe has turned out not to be a whole picture, which a container's header does not show.
+    /// Whether the keyframes are the container's word, and their packets have not been looked at.
+    pub is_from_header: bool,
+    /// Whether the packets that were looked at have any parameter sets, and whether they have others than the container.
+    pub has_own_headers: bool,
+    pub has_changing_headers: bool,
+    /// Set once a packet has shown that the container's word on the keyframes will not do.
     pub has_false_keyframe: AtomicBool,
 }
 
@@ -98,6 +106,8 @@ struct DemuxedPacket {
     position: isize,
     size: u32,
     flags: i32,
+    /// A checksum of the sequence parameter set that it has.
+    sequence: Option<u32>,
 }
 
 /// Gives a packet its `number` as its time, so that the decoded frame tells which packet it came from. A hidden
@@ -116,12 +126,15 @@ struct PacketScan {
     display_order: Vec<usize>,
     /// The first of those frames.
     first: Option<frame::Video>,
+    has_changing_headers: bool,
 }
 
 impl PacketScan {
     fn run(track: &mut VideoTrack, depth: ScanDepth, limits: &DecoderLimits) -> Result<Self> {
         let mut decoder = VideoDecoder::new(track, REORDERING, limits)?;
-        let mut scan = Self { packets: Vec::new(), display_order: Vec::new(), first: None };
+        let mut scan =
+            Self { packets: Vec::new(), display_order: Vec::new(), first: None, has_changing_headers: false };
+        let finder = HeaderFinder::new(track);
         if depth == ScanDepth::Header {
             track.skip_parsing();
         }
@@ -138,6 +151,8 @@ impl PacketScan {
                 if has_data && packet.is_key() && !track.is_whole_picture(packet) {
                     flags &= !ffi::AV_PKT_FLAG_KEY;
                 }
+                let headers = if has_data { finder.find(packet) } else { Default::default() };
+                scan.has_changing_headers |= headers.is_new;
                 scan.packets.push(DemuxedPacket {
                     pts: packet.pts(),
                     dts: packet.dts(),
@@ -145,6 +160,7 @@ impl PacketScan {
                     position: packet.position(),
                     size: packet.size() as u32,
                     flags,
+                    sequence: headers.sequence.map(crc32c::crc32c),
                 });
                 tag_with_number(packet, scan.packets.len() - 1);
             }
@@ -278,7 +294,8 @@ impl VideoIndex {
         let is_listed = is_listed && track.input.format().name().starts_with("mov,");
         let depth = if is_listed && trusts_header { ScanDepth::Header } else { ScanDepth::Packets };
         let mut scan = PacketScan::run(&mut track, depth, limits)?;
-        if depth == ScanDepth::Header && scan.has_doubtful_keyframes(&track) {
+        let mut is_from_header = depth == ScanDepth::Header;
+        if is_from_header && (scan.has_changing_headers || scan.has_doubtful_keyframes(&track)) {
             drop(scan);
             return Self::scan(file, options, false, limits);
         }
@@ -292,6 +309,7 @@ impl VideoIndex {
             Some(order) => scan.display_order = order,
             None => {
                 drop(scan);
+                is_from_header = false;
                 scan = PacketScan::run(&mut VideoTrack::of_file(file)?, ScanDepth::Frames, limits)?;
             }
         }
@@ -307,7 +325,7 @@ impl VideoIndex {
         if packets.is_empty() {
             return Err(file_changed());
         }
-        let (entries, keyframes) = split_at_keyframes(&scan.packets, &frames);
+        let (entries, keyframes) = split_at_keyframes(&scan, &frames);
         let (times, duration) = scan.times(&track);
         let ends = keyframes.iter().map(|keyframe| keyframe.frame).skip(1).chain([packets.len()]);
         let longest_group =
@@ -332,6 +350,9 @@ impl VideoIndex {
             decoder_bytes,
             completeness,
             is_interlaced,
+            is_from_header,
+            has_own_headers: scan.packets.iter().any(|packet| packet.sequence.is_some()),
+            has_changing_headers: scan.has_changing_headers,
             has_false_keyframe: AtomicBool::new(false),
         })
     }
@@ -374,16 +395,16 @@ impl VideoIndex {
 }
 
 /// Divides the packets into groups at their keyframes. `frames` has the frame of each packet.
-fn split_at_keyframes(
-    packets: &[DemuxedPacket],
-    frames: &[Option<u32>],
-) -> (Vec<IndexedPacket>, Vec<Keyframe>) {
+fn split_at_keyframes(scan: &PacketScan, frames: &[Option<u32>]) -> (Vec<IndexedPacket>, Vec<Keyframe>) {
+    let packets = &scan.packets;
+    let mut last_sequence = None;
     let mut entries = Vec::with_capacity(packets.len());
     let mut keyframes = Vec::<Keyframe>::new();
     let mut key_packet = 0;
     for (number, (packet, &frame)) in packets.iter().zip(frames).enumerate() {
-        let DemuxedPacket { pts, dts, position, size, flags, .. } = *packet;
-        if number == 0 || flags & ffi::AV_PKT_FLAG_KEY != 0 {
+        let DemuxedPacket { pts, dts, position, size, flags, sequence, .. } = *packet;
+        let is_key = flags & ffi::AV_PKT_FLAG_KEY != 0 && (sequence.is_some() || !scan.has_changing_headers);
+        if number == 0 || is_key {
             let first = frame.or_else(|| frames[number..].iter().flatten().min().copied());
             let first = if number == 0 { Some(0) } else { first.map(|frame| frame as usize) };
             if let Some(frame) =
@@ -397,7 +418,9 @@ fn split_at_keyframes(
             Some(first) => frame.is_none_or(|frame| frame < first),
             None => pts < packets[key_packet].pts,
         };
-        entries.push(IndexedPacket { position, size, frame, is_leading });
+        let begins_sequence =
+            sequence.is_some_and(|sequence| last_sequence.replace(sequence) != Some(sequence));
+        entries.push(IndexedPacket { position, size, frame, is_leading, begins_sequence });
     }
     (entries, keyframes)
 }

@@ -7,6 +7,7 @@ pub mod ffmpeg;
 mod file;
 mod form;
 mod hdr;
+mod headers;
 mod index;
 mod indexes;
 pub mod memory;

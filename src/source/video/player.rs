@@ -9,10 +9,11 @@ use ffmpeg_next::{Discard, Packet, codec, ffi, frame};
 use super::decoder::{DecodedPacket, VideoDecoder};
 use super::ffmpeg::{self, REORDERING, VideoTrack, file_changed};
 use super::file::ReadPurpose;
+use super::headers::HeaderFinder;
 use super::index::{Keyframe, VideoIndex, tag_with_number};
 use super::memory::{self, DecoderLimits};
 use super::scaler::Scaler;
-use crate::base::error::{Result, error};
+use crate::base::error::{Error, Result, error};
 
 /// The most bytes of frames that are kept for the clips to come.
 pub const MAX_KEPT_BYTES: usize = 512 << 20;
@@ -31,6 +32,7 @@ pub struct Player {
     pub index: Arc<VideoIndex>,
     track: VideoTrack,
     decoder: VideoDecoder,
+    finder: HeaderFinder,
     scaler: Scaler,
     limits: DecoderLimits,
     /// The number of the packet that is read next.
@@ -48,12 +50,18 @@ pub struct Player {
     kept: BTreeMap<usize, frame::Video>,
 }
 
+fn new_decoder(index: &VideoIndex, track: &VideoTrack, limits: &DecoderLimits) -> Result<VideoDecoder> {
+    let mut decoder = VideoDecoder::new(track, REORDERING, limits)?.for_seeking();
+    decoder.reserve(index.layout.further_bytes(0));
+    Ok(decoder)
+}
+
 impl Player {
     pub fn new(index: Arc<VideoIndex>, limits: DecoderLimits) -> Result<Self> {
         let track = VideoTrack::of_file(&index.file)?;
-        let mut decoder = VideoDecoder::new(&track, REORDERING, &limits)?.for_seeking();
-        decoder.reserve(index.layout.further_bytes(0));
+        let decoder = new_decoder(&index, &track, &limits)?;
         Ok(Self {
+            finder: HeaderFinder::new(&track),
             index,
             track,
             decoder,
@@ -109,7 +117,10 @@ impl Player {
         wanted: &mut WantedFrames,
         ahead: &BTreeSet<usize>,
     ) -> Result<()> {
-        self.expect(frames[0], frames.iter().chain(ahead));
+        let last_packet = frames.iter().map(|&frame| self.packet_of(frame)).max().unwrap_or(0);
+        let is_near =
+            |&&frame: &&usize| self.index.keyframes[self.index.keyframe_of(frame)].packet <= last_packet;
+        self.expect(frames[0], frames.iter().chain(ahead.iter().take_while(is_near)));
         let is_to_come = |frame: &usize| {
             self.second_group.is_some()
                 && (self.pending.contains(frame) || self.packet_of(*frame) >= self.next)
@@ -211,6 +222,12 @@ impl Player {
                         .read()?
                         .filter(|packet| packet.size() == entry.size as usize)
                         .ok_or_else(file_changed)?;
+                    if index.is_from_header && self.finder.find(&packet).is_new {
+                        return Err(self.distrust_index());
+                    }
+                    if entry.begins_sequence && index.has_changing_headers {
+                        self.decoder.set_colours(index.first_colours);
+                    }
                     tag_with_number(&mut packet, number);
                     tracing::trace!(packet = number, "decoding");
                     let decoded = self.decoder.decode(Some(&packet))?;
@@ -281,10 +298,14 @@ impl Player {
         while self.next < target.packet {
             self.read()?.ok_or_else(file_changed)?;
         }
-        if keyframe > 0 {
+        if keyframe > 0 && index.is_from_header {
             self.check_keyframe()?;
         }
-        self.decoder.restart(index.first_colours);
+        if index.has_changing_headers {
+            self.decoder = new_decoder(&index, &self.track, &self.limits)?;
+            self.decoder.set_colours(index.first_colours);
+        }
+        self.decoder.context.flush();
         self.pending.clear();
         self.kept.clear();
         self.second_group = Some(index.keyframes.get(keyframe + 1).map_or(usize::MAX, |next| next.packet));
@@ -292,15 +313,23 @@ impl Player {
         Ok(())
     }
 
-    /// Fails, and marks the index as wrong, unless the next packet is a whole picture.
+    /// Fails unless decoding can surely begin at the next packet.
     fn check_keyframe(&mut self) -> Result<()> {
         let packet = self.read()?.ok_or_else(file_changed)?;
         self.next -= 1;
-        if !self.track.is_whole_picture(self.peeked.insert(packet)) {
-            self.index.has_false_keyframe.store(true, Relaxed);
-            return Err(file_changed());
+        let packet = self.peeked.insert(packet);
+        let may_lack_headers = self.index.has_own_headers && self.finder.find(packet).sequence.is_none();
+        if may_lack_headers || !self.track.is_whole_picture(packet) {
+            Err(self.distrust_index())
+        } else {
+            Ok(())
         }
-        Ok(())
+    }
+
+    /// Marks the index, so that the video is indexed again by its packets.
+    fn distrust_index(&self) -> Error {
+        self.index.has_false_keyframe.store(true, Relaxed);
+        file_changed()
     }
 
     /// Seeks the demuxer to `from`, and reads on to `target`, which it knows by its offset in the file. Returns

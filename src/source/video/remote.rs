@@ -57,11 +57,13 @@ impl RemoteVideo {
 pub struct RemoteReader {
     video: Arc<RemoteVideo>,
     block: Block,
+    /// The size of the next request that goes on from that block, where the need is not known.
+    read_ahead: u64,
 }
 
 impl RemoteReader {
     pub fn new(video: Arc<RemoteVideo>) -> Self {
-        Self { video, block: Block::default() }
+        Self { video, block: Block::default(), read_ahead: MIN_REQUEST }
     }
 
     /// Reads at least one byte at `position`, which lies within the video.
@@ -76,16 +78,16 @@ impl RemoteReader {
         Ok(len)
     }
 
-    fn request(&self, start: u64, purpose: &ReadPurpose) -> Result<Block> {
+    fn request(&mut self, start: u64, purpose: &ReadPurpose) -> Result<Block> {
         let video = &self.video;
-        let last_len = self.block.bytes.len() as u64;
-        let goes_on = (self.block.end()..self.block.end() + last_len).contains(&start);
-        let len = match purpose {
+        let goes_on = (self.block.end()..self.block.end() + self.read_ahead).contains(&start);
+        let guess = if goes_on { self.read_ahead } else { MIN_REQUEST };
+        let len;
+        (len, self.read_ahead) = match purpose {
             ReadPurpose::Packets(needed) if start < needed.end && start + MIN_REQUEST >= needed.start => {
-                needed.end - start
+                (needed.end - start, MIN_REQUEST)
             }
-            _ if goes_on => (2 * last_len).max(MIN_REQUEST),
-            _ => MIN_REQUEST,
+            _ => (guess, (2 * guess).min(MAX_REQUEST)),
         };
         let (bytes, _) =
             video.store.part_of_sample(&video.path, start..video.len.min(start + len.min(MAX_REQUEST)))?;

@@ -28,7 +28,6 @@ pub struct Camera {
     pub url: String,
     pub label: i64,
     /// Whether the user chose the name, which is otherwise made of the URL.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub has_own_name: bool,
     pub has_own_label: bool,
 }

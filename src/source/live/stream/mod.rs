@@ -174,7 +174,7 @@ impl CameraProducer {
 
     /// See [`Roster::continued`].
     #[cfg(feature = "cli")]
-    pub fn continued(&self, described: Vec<Camera>) -> Vec<Camera> {
+    pub fn continued(&self, described: Vec<Camera>) -> Result<Vec<Camera>> {
         self.state.lock().0.continued(described)
     }
 

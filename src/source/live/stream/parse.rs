@@ -20,6 +20,10 @@ const MAX_NAMED_LABEL: i64 = 4095;
 
 /// Checks one camera's URL, which errors call `origin`. Without a `name`, the camera is called by its host and port.
 pub fn camera(origin: &str, name: Option<&str>, url: Option<&str>) -> Result<Camera> {
+    if name.is_some_and(|name| name.contains("://")) {
+        return Err(error!(Spec, "a camera has a URL for its name")
+            .with_help("give the name first, and then the URL"));
+    }
     let url = url.map(str::trim).filter(|url| !url.contains('\0')).and_then(|url| url.split_once("://"));
     let url = url.map(|(scheme, rest)| format!("{}://{rest}", scheme.to_lowercase())).unwrap_or_default();
     // An unescaped `/`, `?` or `#` in a password would make the part before it pass for the host.
@@ -90,14 +94,18 @@ fn cameras(entry: &TreeNode, place: SourcePlace) -> Result<Vec<Camera>> {
 fn with_labels(mut cameras: Vec<Camera>, entry: &TreeNode) -> Result<Vec<Camera>> {
     let mut next_label = 0;
     for label in entry.read("labels", TreeNode::entries)?.unwrap_or_default() {
-        let number = label.integer(0..=i32::MAX as u64)? as i64;
-        next_label = next_label.max(number + 1);
+        if cameras.iter().any(|camera| !camera.has_own_name) {
+            return Err(error!(Spec, "`source.labels` needs cameras with names")
+                .with_help("write `url` as a table, as in `{ door = \"rtsp://...\" }`"));
+        }
         let Some(camera) = cameras.iter_mut().find(|camera| camera.name == label.key()) else {
             let names = Vec::from_iter(cameras.iter().map(|camera| &*camera.name)).join("`, `");
             return Err(error!(Spec, "`source.labels` has a name that no camera has")
                 .with_help(format_args!("they are `{names}`")));
         };
-        (camera.label, camera.has_own_label) = (number, true);
+        camera.label = label.integer(0..=i32::MAX as u64)? as i64;
+        camera.has_own_label = true;
+        next_label = next_label.max(camera.label + 1);
     }
     for (camera, label) in cameras.iter_mut().filter(|camera| !camera.has_own_label).zip(next_label..) {
         camera.label = label;

@@ -42,23 +42,7 @@ impl Roster {
             )
             .with_help("raise `source.max_cameras`, which divides `limits.memory` and is at most 1,024"));
         }
-        for (index, camera) in cameras.iter().enumerate() {
-            let Camera { name, label, .. } = camera;
-            match cameras[..index].iter().find(|other| other.name == *name || other.label == *label) {
-                Some(other) if other.name == *name => {
-                    return Err(error!(Spec, "there is a camera `{name}` already")
-                        .with_help("choose another name, or remove it first"));
-                }
-                Some(other) => {
-                    return Err(error!(
-                        Spec,
-                        "the cameras `{}` and `{name}` would both have the label {label}", other.name
-                    )
-                    .with_help("correct `source.labels`"));
-                }
-                None => {}
-            }
-        }
+        check_distinct(&cameras)?;
         for (_, removed) in
             self.entries.extract_if(.., |(old, _)| !cameras.iter().any(|camera| camera.is_same(old)))
         {
@@ -77,7 +61,7 @@ impl Roster {
     /// The cameras of a new description, in which those that are here already keep their names and labels. One with no
     /// name of its own is known by its URL.
     #[cfg(feature = "cli")]
-    pub fn continued(&self, described: Vec<Camera>) -> Vec<Camera> {
+    pub fn continued(&self, described: Vec<Camera>) -> Result<Vec<Camera>> {
         let mut unmatched = self.cameras();
         let stated = described.iter().filter(|camera| camera.has_own_label).map(|camera| camera.label + 1);
         let mut next_label = stated.fold(self.next_label, i64::max);
@@ -100,6 +84,29 @@ impl Roster {
             }
             camera
         };
-        described.into_iter().map(keep_identity).collect()
+        let cameras = Vec::from_iter(described.into_iter().map(keep_identity));
+        check_distinct(&cameras).map(|()| cameras)
     }
+}
+
+/// Refuses two cameras with one name or one label.
+fn check_distinct(cameras: &[Camera]) -> Result<()> {
+    for (index, camera) in cameras.iter().enumerate() {
+        let Camera { name, label, .. } = camera;
+        match cameras[..index].iter().find(|other| other.name == *name || other.label == *label) {
+            Some(other) if other.name == *name => {
+                return Err(error!(Spec, "there is a camera `{name}` already")
+                    .with_help("choose another name, or remove it first"));
+            }
+            Some(other) => {
+                return Err(error!(
+                    Spec,
+                    "the cameras `{}` and `{name}` would both have the label {label}", other.name
+                )
+                .with_help("correct `source.labels`"));
+            }
+            None => {}
+        }
+    }
+    Ok(())
 }
