@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use ffmpeg_next::color::{Range, TransferCharacteristic};
+use ffmpeg_next::color::{Range, Space, TransferCharacteristic};
 use ffmpeg_next::format::Pixel;
 use ffmpeg_next::{Error as FfmpegError, Packet, codec, decoder, ffi, frame};
 use parking_lot::Mutex;
@@ -179,7 +179,9 @@ impl VideoDecoder {
         if let Some(ColourTags(_, space, primaries, transfer)) = self.stated_hdr
             && frame.color_transfer_characteristic() == TransferCharacteristic::Unspecified
         {
-            frame.set_color_space(space.into());
+            if frame.color_space() == Space::Unspecified {
+                frame.set_color_space(space.into());
+            }
             frame.set_color_primaries(primaries.into());
             frame.set_color_transfer_characteristic(transfer.into());
         }
