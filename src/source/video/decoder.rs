@@ -175,6 +175,7 @@ impl VideoDecoder {
         Ok(decoded)
     }
 
+    /// Mends what FFmpeg gets wrong, or leaves out, of a frame's colours.
     fn correct_colours(&self, frame: &mut frame::Video) {
         if let Some(ColourTags(_, space, primaries, transfer)) = self.stated_hdr
             && frame.color_transfer_characteristic() == TransferCharacteristic::Unspecified

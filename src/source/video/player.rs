@@ -80,9 +80,14 @@ impl Player {
         self.index.packets[frame] as usize
     }
 
+    /// The packet of the last keyframe from which a frame can be decoded.
+    fn key_packet_of(&self, frame: usize) -> usize {
+        self.index.keyframes[self.index.keyframe_of(frame)].packet
+    }
+
     /// Whether the player gets to a frame without a seek, and no slower than with one.
     pub fn reaches_without_seek(&self, frame: usize) -> bool {
-        let key_packet = self.index.keyframes[self.index.keyframe_of(frame)].packet;
+        let key_packet = self.key_packet_of(frame);
         self.kept.contains_key(&frame)
             || self.second_group.is_some()
                 && (self.pending.contains(&frame)
@@ -94,7 +99,7 @@ impl Player {
     pub fn play(&mut self, wanted: &mut WantedFrames, ahead: &BTreeSet<usize>) -> Result<()> {
         let frames = Vec::from_iter(wanted.keys().copied());
         let needs_no_seek = |&a: &usize, &b: &usize| {
-            let key_packet = self.index.keyframes[self.index.keyframe_of(b)].packet;
+            let key_packet = self.key_packet_of(b);
             let is_at_hand = b == a + 1 || self.kept.contains_key(&b) || self.pending.contains(&b);
             is_at_hand
                 || key_packet <= self.packet_of(a) + DECODES_PER_SEEK
@@ -117,10 +122,7 @@ impl Player {
         wanted: &mut WantedFrames,
         ahead: &BTreeSet<usize>,
     ) -> Result<()> {
-        let last_packet = frames.iter().map(|&frame| self.packet_of(frame)).max().unwrap_or(0);
-        let is_near =
-            |&&frame: &&usize| self.index.keyframes[self.index.keyframe_of(frame)].packet <= last_packet;
-        self.expect(frames[0], frames.iter().chain(ahead.iter().take_while(is_near)));
+        self.announce_reads(frames, ahead);
         let is_to_come = |frame: &usize| {
             self.second_group.is_some()
                 && (self.pending.contains(frame) || self.packet_of(*frame) >= self.next)
@@ -152,11 +154,12 @@ impl Player {
         }
     }
 
-    /// Tells the file's reader which bytes it takes to decode from the frame `first` to all of `frames`.
-    fn expect<'a>(&self, first: usize, frames: impl Iterator<Item = &'a usize>) {
-        let index = &self.index;
-        let key_packet = index.entries[index.keyframes[index.keyframe_of(first)].packet];
-        let last = index.entries[frames.map(|&frame| self.packet_of(frame)).max().unwrap_or(0)];
+    /// Tells the file's reader which bytes it takes to decode `frames`, and those of `ahead` that need no further keyframe.
+    fn announce_reads(&self, frames: &[usize], ahead: &BTreeSet<usize>) {
+        let last_own = frames.iter().map(|&frame| self.packet_of(frame)).max().unwrap_or(0);
+        let near = ahead.iter().take_while(|&&frame| self.key_packet_of(frame) <= last_own);
+        let last = self.index.entries[near.map(|&frame| self.packet_of(frame)).fold(last_own, usize::max)];
+        let key_packet = self.index.entries[self.key_packet_of(frames[0])];
         let bytes = key_packet.position.max(0) as u64..last.position.max(0) as u64 + u64::from(last.size);
         self.track.reads.set_purpose(ReadPurpose::Packets(bytes));
     }

@@ -104,9 +104,9 @@ impl Camera {
         };
         let inbox = shared.inbox.clone();
         let until = deadline.clone();
-        let is_removed = removed.clone();
+        let removal = removed.clone();
         let is_interrupted =
-            move || inbox.is_closed() || is_removed.is_cancelled() || Instant::now() > *until.lock();
+            move || inbox.is_closed() || removal.is_cancelled() || Instant::now() > *until.lock();
         let mut track =
             VideoTrack::new(connect(&self.url, &shared.config.tls, is_interrupted).map_err(not_connected)?)?;
         let time_base = (!lacks_timestamps(&track.input)).then(|| f64::from(track.stream().time_base()));
