@@ -5,8 +5,8 @@ typedef struct {
     uint offset, stride, step, halved_x, halved_y;
 } Channel;
 
-// `detail` has three channels, and then the weights. `first` says that samples have two bytes. `planes` is the
-// work buffer, or memory that was imported.
+// `detail` has three channels, the weights, and the padding bits of a sample. `first` says that samples have two bytes.
+// `planes` is the work buffer, memory that was imported, or a video decoder's frames.
 kernel void frame(STEP_ARGUMENTS, global const uchar *planes)
 {
     EACH_PIXEL;
@@ -16,7 +16,7 @@ kernel void frame(STEP_ARGUMENTS, global const uchar *planes)
     for (int c = 0; c < 3; c++) {
         const Channel channel = channels[c];
         const uint offset = channel.offset + ((uint)y >> channel.halved_y) * channel.stride + ((uint)x >> channel.halved_x) * channel.step;
-        const uint level = step.first ? planes[offset] | planes[offset + 1] << 8 : planes[offset];
+        const uint level = step.first ? (planes[offset] | planes[offset + 1] << 8) >> weights[12] : planes[offset];
         sum += level * (uint3)(weights[c], weights[4 + c], weights[8 + c]);
     }
     PIXELS(step.target)[index] = join(as_int3(sum) >> 20);

@@ -42,8 +42,10 @@ pub struct RawFrame {
     pub planes: [Plane; 3],
     /// For red, green and blue, or luma and chroma: the plane, and the byte within its samples.
     pub channels: [(usize, usize); 3],
-    /// Whether samples have two bytes. They then have a plane to themselves.
+    /// Whether samples have two bytes.
     pub is_wide: bool,
+    /// The low bits of a wide sample that are not part of its value.
+    pub padding_bits: u32,
     pub weights: ColourMatrix,
 }
 
@@ -54,6 +56,20 @@ impl RawFrame {
     /// The planes that are in use.
     pub fn planes(&self) -> &[Plane] {
         &self.planes[..=self.channels[2].0]
+    }
+
+    /// The layout of this frame in 4:2:0 as video decoders write it: with both chromas in one plane, and with its `depth` in
+    /// the high bits of wide samples.
+    pub fn interleaved(&self, depth: u32) -> Self {
+        let luma = self.planes[0];
+        let chroma =
+            Plane { offset: luma.stride * self.size.height, step: 2 * luma.step, halved: [1, 1], ..luma };
+        Self {
+            planes: [luma, chroma, Plane::default()],
+            channels: [(0, 0), (1, 0), (1, luma.step)],
+            padding_bits: 8 * luma.step as u32 - depth,
+            ..*self
+        }
     }
 
     /// Whether red, green and blue are the same sample.
@@ -116,7 +132,13 @@ impl RawFrame {
                     let plane = self.planes[plane];
                     let under = plane.under(run);
                     let from = &bytes[plane.bytes(under.y.start, under.x)][byte..];
-                    yuv::gather(from, plane.step, self.is_wide, &mut into[..under.x.len()]);
+                    yuv::gather(
+                        from,
+                        plane.step,
+                        self.is_wide,
+                        self.padding_bits,
+                        &mut into[..under.x.len()],
+                    );
                 }
                 let channels = samples.each_ref().map(|channel| &channel[..]);
                 yuv::convert(

@@ -103,10 +103,12 @@ vectorised! {
 
 vectorised! {
     /// Reads samples that lie `step` bytes apart. Wide ones have two bytes, the low one first.
-    pub(super) fn gather(from: &[u8], step: usize, is_wide: bool, into: &mut [u16]) {
+    pub(super) fn gather(from: &[u8], step: usize, is_wide: bool, padding_bits: u32, into: &mut [u16]) {
+        let wide = |level: &[u8; 2]| u16::from_le_bytes(*level) >> padding_bits;
         match (step, is_wide) {
             (1, _) => into.iter_mut().zip(from).for_each(|(into, &level)| *into = level.into()),
-            (_, true) => into.iter_mut().zip(from.as_chunks().0).for_each(|(into, &level)| *into = u16::from_le_bytes(level)),
+            (2, true) => into.iter_mut().zip(from.as_chunks().0).for_each(|(into, level)| *into = wide(level)),
+            (_, true) => into.iter_mut().zip(from.as_chunks().0.iter().step_by(step / 2)).for_each(|(into, level)| *into = wide(level)),
             _ => into.iter_mut().zip(from.iter().step_by(step)).for_each(|(into, &level)| *into = level.into()),
         }
     }

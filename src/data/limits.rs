@@ -11,6 +11,8 @@ pub struct Limits {
     /// What the decoders of one source of videos or cameras may hold.
     #[cfg_attr(not(feature = "video"), expect(dead_code))]
     pub decoders: Option<u64>,
+    /// Whether a device that has video decoders is to use them, and so needs memory for them.
+    pub offers_video: bool,
     pub max_pixels: u64,
     pub max_bytes: u64,
     /// The share of recent samples that may fail before the run ends.

@@ -60,6 +60,9 @@ pub struct DeviceInfo {
     /// Creates contexts on the device.
     #[serde(skip)]
     pub(super) adapter: Arc<dyn Adapter>,
+    /// Set if the vendor's devices decode video.
+    #[serde(skip)]
+    pub(crate) open_video: Option<super::video::OpenVideoEngine>,
 }
 
 impl DeviceInfo {

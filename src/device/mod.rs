@@ -19,6 +19,7 @@ mod scheduler;
 pub mod scripted;
 mod signature;
 mod user;
+pub mod video;
 
 pub use backend::BackendKind;
 pub use choice::DeviceChoice;

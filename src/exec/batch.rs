@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use smallvec::SmallVec;
@@ -13,6 +13,7 @@ use crate::base::geometry::Size;
 use crate::base::pixel::PixelType;
 use crate::codec::{Coding, Header, RawFrame};
 use crate::device::FrameMemory;
+use crate::device::video::{DeviceFrame, Refusal};
 use crate::plan::Plan;
 use crate::runtime::arena::ArenaSlice;
 use crate::source::HeldPixels;
@@ -34,6 +35,12 @@ impl PlannedSample {
         if self.request.as_ref().is_some_and(|link| link.is_abandoned()) { Err(expired()) } else { Ok(()) }
     }
 
+    /// Whether a device's video decoder has made all of the sample's frames.
+    pub fn is_decoded_on_device(&self) -> bool {
+        !self.images.is_empty()
+            && self.images.iter().all(|image| matches!(image.bytes, ImageBytes::OnDevice(..)))
+    }
+
     /// The length of the files that were read for the sample.
     pub fn file_bytes(&self) -> usize {
         let len =
@@ -48,6 +55,8 @@ pub struct SampleImage {
     pub header: Header,
     /// What errors call the image, where a sample has several.
     pub name: Option<Arc<str>>,
+    /// Why the CPU has decoded a frame of video, on a device that has decoders for that.
+    pub cpu_reason: Option<Refusal>,
 }
 
 /// Where the bytes of a [`SampleImage`] are.
@@ -56,15 +65,36 @@ pub enum ImageBytes {
     Read(ArenaSlice),
     /// Plain pixels that are read where their sender has them.
     Held(HeldPixels),
+    /// A frame that a device has decoded, and its bytes once the host has needed them.
+    OnDevice(DeviceFrame, OnceLock<Vec<u8>>),
+}
+
+impl ImageBytes {
+    /// The bytes, as far as the host has them.
+    pub fn on_host(&self) -> &[u8] {
+        match self {
+            Self::Read(file) => file,
+            Self::Held(held) => &held.bytes,
+            Self::OnDevice(_, downloaded) => downloaded.get().map_or(&[], Vec::as_slice),
+        }
+    }
 }
 
 impl SampleImage {
+    pub fn new(bytes: ImageBytes, header: Header, name: Option<Arc<str>>) -> Self {
+        Self { bytes, header, name, cpu_reason: None }
+    }
+
+    /// Downloads a frame that lies on a device, so that [`Self::encoded`] has its bytes. Blocks meanwhile.
+    pub fn bring_to_host(&self) -> Result<()> {
+        if let ImageBytes::OnDevice(frame, on_host) = &self.bytes {
+            _ = on_host.set(frame.download()?);
+        }
+        Ok(())
+    }
+
     pub fn encoded(&self) -> EncodedImage<'_> {
-        let file: &[u8] = match &self.bytes {
-            ImageBytes::Read(file) => file,
-            ImageBytes::Held(held) => &held.bytes,
-        };
-        EncodedImage { header: &self.header, file, name: self.name.as_deref() }
+        EncodedImage { header: &self.header, file: self.bytes.on_host(), name: self.name.as_deref() }
     }
 
     /// The layout of plain pixels that become 8-bit RGB, which a device can do.

@@ -1,6 +1,6 @@
 //! The one executor that the stages see. It runs their batches on the host or on a device.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::balance::DecodeBalance;
 use super::counters::{Counters, Gauges};
@@ -9,6 +9,7 @@ use super::host::HostPictures;
 use super::{IndexMap, PlannedSample, RowFailures};
 use crate::base::error::Result;
 use crate::base::format::ElementTable;
+use crate::device::video::VideoDecoders;
 use crate::device::{Device, DeviceInfo};
 use crate::memory::BatchMemory;
 use crate::memory::budgets::MemoryBudgets;
@@ -71,15 +72,25 @@ impl Executor {
             Some(device) => tracing::info!("running on {} ({})", device.id, device.name),
             None => tracing::info!("running on the CPU"),
         }
-        let device =
-            device.map(|info| DeviceExecutor::open(&shared.config, info).map(Arc::new)).transpose()?;
+        let device = device
+            .map(|info| DeviceExecutor::open(&shared.config, info, &budgets).map(Arc::new))
+            .transpose()?;
         *shared.counters.gauges.lock() = Gauges::new(&budgets, device.as_ref().map(|device| &device.client));
-        Ok(Self { shared, budgets, device })
+        let executor = Self { shared, budgets, device };
+        if let Some(cameras) = executor.shared.config.source.cameras() {
+            cameras.use_decoders(executor.video_decoders());
+        }
+        Ok(executor)
     }
 
     /// `None` on the CPU path.
     pub fn device(&self) -> Option<&Device> {
         self.device.as_ref().map(|device| device.client.device())
+    }
+
+    /// The device's video decoders. It leads nowhere if there are none, or once this executor is gone.
+    pub fn video_decoders(&self) -> Weak<VideoDecoders> {
+        self.device.as_ref().and_then(|device| device.video.as_ref()).map_or_else(Weak::new, Arc::downgrade)
     }
 
     /// `None` on the CPU path.

@@ -58,6 +58,10 @@ pub struct MemoryBudgets {
     pub device_batches: Budget,
     /// The work buffers of slices on the device.
     pub device_staging: Budget,
+    /// What the device's video decoders hold themselves, and the frames that they have made. Nothing waits for these two:
+    /// what finds no room is decoded on the CPU.
+    pub video_surfaces: Budget,
+    pub video_frames: Budget,
     /// The largest buffer on the device.
     largest: u64,
     /// The most room that one batch takes for files.
@@ -170,7 +174,18 @@ impl MemoryBudgets {
         } else {
             spare / 2
         });
-        let [device_batches, device_staging] = [on_device - device_staging, device_staging].map(Budget::new);
+        let mut device_batches = on_device - device_staging;
+        let video = match limits.memory {
+            _ if !limits.offers_video || device.is_none_or(|device| device.open_video.is_none()) => 0,
+            None => (capacity - on_device).min(capacity / 2) / 2,
+            Some(_) => {
+                let each = device_batches.saturating_sub(2 * batch.device) / 3;
+                device_batches -= 2 * each;
+                each
+            }
+        };
+        let [device_batches, device_staging, video_surfaces, video_frames] =
+            [device_batches, device_staging, video, video].map(Budget::new);
         let [batches, large_file, staging, scratch] = host.map(Budget::new);
         // Files take only what leaves room for the other batches, and always for a second one.
         let side_by_side = (batches.limit() / (batch.host + files)).clamp(2, held);
@@ -185,6 +200,8 @@ impl MemoryBudgets {
             scratch,
             device_batches,
             device_staging,
+            video_surfaces,
+            video_frames,
         })
     }
 
@@ -227,8 +244,8 @@ impl MemoryBudgets {
         [&self.batches, &self.large_file, &self.staging, &self.scratch]
     }
 
-    pub fn on_device(&self) -> [&Budget; 2] {
-        [&self.device_batches, &self.device_staging]
+    pub fn on_device(&self) -> [&Budget; 4] {
+        [&self.device_batches, &self.device_staging, &self.video_surfaces, &self.video_frames]
     }
 }
 

@@ -11,6 +11,8 @@ mod serving;
 mod statistics;
 mod summary;
 mod tensors;
+#[cfg(all(test, feature = "video"))]
+mod video_tests;
 
 use std::pin::Pin;
 use std::task::{Context, Poll};

@@ -47,6 +47,11 @@ impl SourceConfig {
         self.kind_config().clips()
     }
 
+    /// See [`KindConfig::has_video`].
+    pub fn has_video(&self) -> bool {
+        self.kind_config().has_video()
+    }
+
     /// See [`KindConfig::schema`].
     pub fn schema(&self) -> Schema {
         self.kind_config().schema()
@@ -187,6 +192,10 @@ impl KindConfig for PartConfig {
 
     fn clips(&self) -> Option<Option<usize>> {
         self.source.dataset.clips()
+    }
+
+    fn has_video(&self) -> bool {
+        self.source.dataset.has_video()
     }
 
     fn schema(&self) -> Schema {

@@ -92,6 +92,11 @@ pub trait KindConfig: Send + Sync {
         None
     }
 
+    /// Whether any frames come from compressed video.
+    fn has_video(&self) -> bool {
+        false
+    }
+
     /// The fields that the samples have. By default that is the label alone.
     fn schema(&self) -> Schema {
         Schema::default()

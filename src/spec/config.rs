@@ -197,7 +197,8 @@ impl Config {
         drop(names);
         let (shard, shards) = root.read("shard", shard)?.unwrap_or((0, 1));
         let batch_size = root.require("batch_size", "add a line such as `batch_size = 256`")?;
-        let limits = limits_of(spec)?;
+        let decode = root.read("decode", TreeNode::keyword)?.unwrap_or(Decode::Auto);
+        let limits = Limits { offers_video: source.has_video() && decode != Decode::Cpu, ..limits_of(spec)? };
         let order = OrderConfig {
             source_memory: limits.memory.map(for_source),
             batch_size: batch_size.count(MAX_BATCH_SIZE)?,
@@ -243,7 +244,7 @@ impl Config {
             on_error: root.read("on_error", TreeNode::keyword)?.unwrap_or(default_on_error),
             device: root.read("device", device)?.unwrap_or(DeviceChoice::Auto),
             user_device: spec.user_device.clone(),
-            decode: root.read("decode", TreeNode::keyword)?.unwrap_or(Decode::Auto),
+            decode,
             realtime: root.read("realtime", TreeNode::keyword)?.unwrap_or(Realtime::Auto),
             threads: root.read("threads", |node| node.count(MAX_THREADS))?,
             read_threads: root.read("read_threads", |node| node.count(MAX_THREADS))?,
@@ -376,6 +377,7 @@ pub(super) fn limits_of(spec: &Spec) -> Result<Limits> {
         memory,
         source_reserves_memory: declared::reserves_memory(source),
         decoders: memory.map(|limit| for_source(limit) / declared::memory_shares(source).max(1)),
+        offers_video: false,
         max_pixels: node.read("max_pixels", |pixels| pixels.integer(1..=1 << 36))?.unwrap_or(250_000_000),
         max_bytes: node.read("max_bytes", TreeNode::bytes)?.unwrap_or(512 << 20),
         max_failures: node.read("max_failures", |failures| failures.number(share))?,

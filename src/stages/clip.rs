@@ -1,15 +1,17 @@
 //! Reads the frames of one clip that its outputs need.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::decoding::ReadFrames;
 use super::reader::{ReadImages, ReadRequest, SampleLoader};
 use crate::base::error::Result;
-use crate::codec::Header;
+use crate::codec::{Header, RawFrame};
+use crate::device::video::DeviceFrame;
 use crate::exec::{ImageBytes, SampleImage};
 use crate::ops::FrameSelection;
 use crate::runtime::arena::{Arena, ArenaSlice};
 use crate::source::HeldPixels;
-use crate::source::clips::{Clip, ClipFrame};
+use crate::source::clips::{CapturedFrame, Clip, ClipFrame};
 
 impl SampleLoader {
     /// Selects the frames of a sample's clips, and reads them into the arena.
@@ -58,27 +60,48 @@ impl SampleLoader {
             selected.into_iter().map(|(clip_frame, len)| (clip_frame, buffer.split_off_front(len))),
         );
 
+        // A clip has its room on the host also where the device decodes it, which bounds those frames too.
+        let mut reads = Vec::new();
         for (image, clip) in clips.iter().enumerate() {
             let all = selection.sources.iter().zip(&mut frames);
             let of_clip = all.filter(|(source, (_, file))| source.0 == image && !file.is_empty());
-            clip.read(&mut Vec::from_iter(of_clip.map(|(source, (_, file))| (source.1, &mut **file))))
-                .map_err(|cause| cause.of_image(self.names[image].as_deref()))?;
+            let mut wanted = Vec::from_iter(of_clip.map(|(source, (_, file))| (source.1, &mut **file)));
+            let read = match wanted.is_empty() {
+                true => Ok(ReadFrames::OnHost(None)),
+                false => {
+                    self.decoding.read(&**clip, &mut wanted, request.video_decoders.upgrade().as_deref())
+                }
+            };
+            reads.push(read.map_err(|cause| cause.of_image(self.names[image].as_deref()))?);
         }
 
         let to_image = |(&source, (clip_frame, file)): (&(usize, usize), (ClipFrame, ArenaSlice))| {
-            let codec = self.codecs[source.0];
-            let (header, bytes) = match clip_frame {
-                ClipFrame::File(_) => (self.header(&file, codec), ImageBytes::Read(file)),
-                ClipFrame::Decoded(raw) => {
-                    (self.check_pixels(Header::of_raw(raw, codec)), ImageBytes::Read(file))
+            let on_device = |frame: DeviceFrame, raw: RawFrame| {
+                (
+                    Some(raw.interleaved(frame.format.depth)),
+                    ImageBytes::OnDevice(frame, OnceLock::new()),
+                    None,
+                )
+            };
+            let (raw, bytes, cpu_reason) = match (clip_frame, &mut reads[source.0]) {
+                (ClipFrame::File(_), _) => (None, ImageBytes::Read(file), None),
+                (ClipFrame::Decoded(raw), ReadFrames::OnHost(reason)) => {
+                    (Some(raw), ImageBytes::Read(file), *reason)
                 }
-                ClipFrame::Held(bytes, raw) => (
-                    self.check_pixels(Header::of_raw(raw, codec)),
-                    ImageBytes::Held(HeldPixels { bytes, memory: None }),
-                ),
+                (ClipFrame::Decoded(raw), ReadFrames::OnDevice(frames)) => on_device(frames.remove(0), raw),
+                (ClipFrame::Held(CapturedFrame::OnHost(bytes, reason), raw), _) => {
+                    (Some(raw), ImageBytes::Held(HeldPixels { bytes, memory: None }), reason)
+                }
+                (ClipFrame::Held(CapturedFrame::OnDevice(frame), raw), _) => on_device(frame, raw),
+            };
+            let codec = self.codecs[source.0];
+            let header = match raw {
+                Some(raw) => self.check_pixels(Header::of_raw(raw, codec)),
+                None => self.header(bytes.on_host(), codec),
             };
             let name = name(source);
-            Ok(SampleImage { bytes, header: header.map_err(|cause| cause.of_image(name.as_deref()))?, name })
+            let header = header.map_err(|cause| cause.of_image(name.as_deref()))?;
+            Ok(SampleImage { bytes, header, name, cpu_reason })
         };
         let images = selection.sources.iter().zip(frames).map(to_image).collect::<Result<_>>()?;
         Ok(Ok((images, Some(selection))))

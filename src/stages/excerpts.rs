@@ -79,7 +79,7 @@ impl SampleLoader {
             tiff.read_excerpt(nothing, &mut directory)?;
             let header = self.header(&directory, codec).map_err(|cause| cause.of_image(name.as_deref()))?;
             let bytes = ImageBytes::Held(HeldPixels { bytes: Bytes::new(), memory: None });
-            images.push(SampleImage { bytes, header, name: name.clone() });
+            images.push(SampleImage::new(bytes, header, name.clone()));
         }
         let mut sample = self.plan(request, images, &annotators, fields, None)?;
         let planned = &mut sample.planned;

@@ -82,6 +82,7 @@ impl RowReader<'_> {
         let room = executor.budgets.room();
         let is_live = shared.is_live();
         let device = executor.device().map(Device::downgrade);
+        let video_decoders = executor.video_decoders();
         let task = move |index: usize| {
             let request = ReadRequest {
                 ticket: &ticket,
@@ -92,6 +93,7 @@ impl RowReader<'_> {
                 on_device: device.is_some(),
                 is_live,
                 device: &|| device.as_ref().and_then(|device| device()),
+                video_decoders: &video_decoders,
                 only_shapes,
             };
             reader.read(&request, &files)

@@ -6,6 +6,7 @@ mod augment;
 mod batch;
 mod clip;
 mod dead_letter;
+mod decoding;
 mod depth;
 mod excerpts;
 mod loader;
@@ -26,6 +27,7 @@ pub use output::{CallDelivery, Delivery};
 
 use crate::base::error::Result;
 use crate::control::{DeviceSupervisor, PipelineProgress, Setup, TicketIntake};
+use crate::device::video::VideoDecoders;
 use crate::exec::counters::Counters;
 use crate::runtime::queue::{self, Receiver};
 use crate::runtime::stage::{self, RunningStage, Stage, StageMessage};
@@ -71,12 +73,16 @@ impl StageShared {
         };
         let fixed = config.read_threads.or(for_source);
         let read_threads = fixed.unwrap_or_else(|| cores().clamp(4, 16));
+        let reader = reader::SampleLoader::new(setup, read_threads);
+        // A thread also waits while the device decodes its clip.
+        let has_video_decoders = setup.budgets.video_surfaces.limit() > 0 && !config.source.is_live();
+        let read_threads = read_threads + if has_video_decoders { VideoDecoders::MAX_SESSIONS } else { 0 };
         let most = if fixed.is_none() && outline.has_local_files { DISK_READERS } else { read_threads };
         Ok(Self {
             config: config.clone(),
             progress: progress.clone(),
             counters: counters.clone(),
-            reader: Arc::new(reader::SampleLoader::new(setup)),
+            reader: Arc::new(reader),
             read_pool: PoolClient::new(ThreadPool::growing("feedmill-io", read_threads, most)?),
             sequencer: Default::default(),
             dead_letters: dead_letter::DeadLetters::new(config, counters).map(Arc::new),

@@ -1,14 +1,15 @@
 //! Reads and plans one sample. This runs on threads that may be stuck for good, so it holds neither
-//! the device nor the pools.
+//! the device nor the pools, except while the device decodes a clip.
 
 use std::fmt::Display;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Weak};
 
 use bytesize::ByteSize;
 use smallvec::SmallVec;
 
 use super::annotations::AnnotationReader;
+use super::decoding::ClipDecoding;
 use super::excerpts::LargeTiffs;
 use super::regions;
 use crate::base::error::{ErrorKind, FailureCause, Result, error};
@@ -19,6 +20,7 @@ use crate::control::Setup;
 use crate::control::compiled::CompiledGraph;
 use crate::data::limits::Limits;
 use crate::data::schema::{FieldValues, Schema};
+use crate::device::video::VideoDecoders;
 use crate::device::{Device, UserKernel};
 use crate::exec::counters::Counters;
 use crate::exec::{ImageBytes, PlannedSample, SampleImage, host};
@@ -36,6 +38,7 @@ pub struct SampleLoader {
     /// For each image of a sample, what errors call it.
     pub(super) names: Vec<Option<Arc<str>>>,
     schema: Schema,
+    pub(super) decoding: ClipDecoding,
     /// For each image of a sample, how it is decoded.
     pub(super) codecs: Vec<DecodeOptions>,
     limits: Limits,
@@ -64,6 +67,7 @@ pub struct ReadRequest<'a> {
     pub is_live: bool,
     /// Gives the device. It is called only to import a frame.
     pub device: &'a dyn Fn() -> Option<Device>,
+    pub video_decoders: &'a Weak<VideoDecoders>,
     /// Whether only the plan is wanted, so that no video need be decoded.
     pub only_shapes: bool,
 }
@@ -99,7 +103,11 @@ enum OpenedStill<'a> {
 }
 
 impl SampleLoader {
-    pub fn new(Setup { config, counters, progress, budgets, prefetch, .. }: &Setup) -> Self {
+    /// Up to `cpu_decoders` clips of video are decoded on the CPU at once.
+    pub fn new(
+        Setup { config, counters, progress, budgets, prefetch, .. }: &Setup,
+        cpu_decoders: usize,
+    ) -> Self {
         let outline = progress.feed.outline();
         let names = config.source.images();
         Self {
@@ -108,6 +116,7 @@ impl SampleLoader {
                 .map(|&name| (names.len() > 1).then(|| format!("the part `{name}`").into()))
                 .collect(),
             schema: config.source.schema(),
+            decoding: ClipDecoding::new(config.decode, cpu_decoders),
             codecs: config.graph.wires[..names.len()]
                 .iter()
                 .map(|wire| DecodeOptions { bands: wire.usage.bands(), ..config.codec })
@@ -186,7 +195,7 @@ impl SampleLoader {
                 _ => HeldPixels { bytes: memory.map(held.bytes.clone())?, memory: None },
             },
         };
-        Ok(SampleImage { bytes: ImageBytes::Held(held), header: self.check_pixels(header)?, name: None })
+        Ok(SampleImage::new(ImageBytes::Held(held), self.check_pixels(header)?, None))
     }
 
     /// Claims `len` bytes of the arena for `what`, or gives why there is no room.
@@ -222,7 +231,7 @@ impl SampleLoader {
                     None => self.header(&file, codec),
                 });
                 let header = header.map_err(|cause| cause.of_image(name.as_deref()))?;
-                Ok(SampleImage { bytes: ImageBytes::Read(file), header, name: name.clone() })
+                Ok(SampleImage::new(ImageBytes::Read(file), header, name.clone()))
             }
         };
         Ok(Ok((

@@ -82,6 +82,32 @@ impl ExternalRange {
     }
 }
 
+/// `CUDA_MEMCPY2D`
+#[repr(C)]
+pub struct RowCopy {
+    pub from: DeviceRows,
+    pub to: DeviceRows,
+    pub row_bytes: usize,
+    pub rows: usize,
+}
+
+/// One side of a [`RowCopy`].
+#[repr(C)]
+pub struct DeviceRows {
+    origin: [usize; 2],
+    memory_kind: c_int,
+    unused_host: usize,
+    address: u64,
+    unused_array: CudaHandle,
+    stride: usize,
+}
+
+impl DeviceRows {
+    pub fn at(address: u64, stride: usize) -> Self {
+        Self { origin: [0; 2], memory_kind: 2, unused_host: 0, address, unused_array: 0, stride }
+    }
+}
+
 /// `CUDA_ERROR_OUT_OF_MEMORY`
 const OUT_OF_MEMORY: c_int = 2;
 /// `CUDA_ERROR_NOT_READY`
@@ -117,23 +143,21 @@ impl AllocationProperties {
     }
 }
 
-/// Declares [`Driver`], with a method for each function that turns its status into a `Result`.
+/// Declares a struct for a library, with a method for each function that turns its status into a `Result`.
 macro_rules! functions {
-    ($($name:ident = $symbol:literal ($($argument:ident: $type:ty),*);)+) => {
-        /// The driver's library and its functions. A function that this version lacks is `None`.
-        pub struct Driver {
+    ($library:ident; $($name:ident = $symbol:literal ($($argument:ident: $type:ty),*);)+) => {
+        /// One of the driver's libraries, and its functions. A function that this version lacks is `None`.
+        pub struct $library {
             $($name: Option<unsafe extern "system" fn($($type),*) -> c_int>,)+
-            error_name: Option<unsafe extern "system" fn(c_int, *mut *const c_char) -> c_int>,
             _library: Library,
         }
 
-        impl Driver {
+        impl $library {
             fn of(library: Library) -> Self {
-                // SAFETY: each function has the type that `cuda.h` declares, and the library is kept with them.
+                // SAFETY: each function has the type that NVIDIA's header declares, and the library is kept with them.
                 unsafe {
                     Self {
                         $($name: library.get($symbol.as_bytes()).ok().map(|symbol| *symbol),)+
-                        error_name: library.get(b"cuGetErrorName").ok().map(|symbol| *symbol),
                         _library: library,
                     }
                 }
@@ -141,11 +165,11 @@ macro_rules! functions {
 
             $(
                 /// # Safety
-                /// As CUDA's manual says of the function.
+                /// As NVIDIA's manual says of the function.
                 #[allow(clippy::too_many_arguments, reason = "they are CUDA's")]
                 pub unsafe fn $name(&self, $($argument: $type),*) -> CudaResult<()> {
                     let function = self.$name.ok_or(CudaError { function: $symbol, status: None })?;
-                    // SAFETY: the caller follows CUDA's manual.
+                    // SAFETY: the caller follows the manual.
                     match unsafe { function($($argument),*) } {
                         0 => Ok(()),
                         status => Err(CudaError { function: $symbol, status: Some(status) }),
@@ -155,8 +179,11 @@ macro_rules! functions {
         }
     };
 }
+pub(super) use functions;
 
 functions! {
+    Driver;
+    error_name = "cuGetErrorName" (status: c_int, name: &mut *const c_char);
     init = "cuInit" (flags: c_uint);
     count = "cuDeviceGetCount" (count: &mut c_int);
     device = "cuDeviceGet" (device: &mut c_int, ordinal: c_int);
@@ -201,6 +228,7 @@ functions! {
     upload = "cuMemcpyHtoDAsync_v2" (to: u64, from: *const c_void, len: usize, stream: CudaHandle);
     download = "cuMemcpyDtoHAsync_v2" (to: *mut c_void, from: u64, len: usize, stream: CudaHandle);
     copy = "cuMemcpyDtoDAsync_v2" (to: u64, from: u64, len: usize, stream: CudaHandle);
+    copy_rows = "cuMemcpy2DAsync_v2" (copy: &RowCopy, stream: CudaHandle);
     load_module = "cuModuleLoadData" (module: &mut CudaHandle, text: *const c_char);
     unload_module = "cuModuleUnload" (module: CudaHandle);
     function = "cuModuleGetFunction" (function: &mut CudaHandle, module: CudaHandle, name: *const c_char);
@@ -233,15 +261,19 @@ pub type CudaResult<T> = Result<T, CudaError>;
 /// A call of the driver that has failed.
 #[derive(Clone, Copy, Debug)]
 pub struct CudaError {
-    function: &'static str,
+    pub(super) function: &'static str,
     /// `None` where the driver lacks the function.
-    status: Option<c_int>,
+    pub(super) status: Option<c_int>,
 }
 
 impl CudaError {
     /// Whether a query has only found the work unfinished.
     pub fn is_not_ready(self) -> bool {
         self.status == Some(NOT_READY)
+    }
+
+    pub fn is_out_of_memory(self) -> bool {
+        self.status == Some(OUT_OF_MEMORY)
     }
 
     /// Whether the context will run nothing more, for any of its users.
@@ -254,10 +286,9 @@ impl fmt::Display for CudaError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(status) = self.status else { return write!(f, "CUDA's driver lacks {}", self.function) };
         let mut name = std::ptr::null();
-        let error_name = DRIVER.as_ref().ok().and_then(|driver| driver.error_name);
         // SAFETY: on success, `name` points to a static string.
         let name = unsafe {
-            let is_known = error_name.is_some_and(|function| function(status, &raw mut name) == 0);
+            let is_known = DRIVER.as_ref().is_ok_and(|driver| driver.error_name(status, &mut name).is_ok());
             if is_known { CStr::from_ptr(name).to_string_lossy() } else { status.to_string().into() }
         };
         write!(f, "{} failed with {name}", self.function)?;
@@ -274,9 +305,10 @@ impl fmt::Display for CudaError {
 impl From<CudaError> for DeviceFault {
     /// A full card is no fault, and a fresh context would not mend it.
     fn from(cause: CudaError) -> Self {
-        match cause.status {
-            Some(OUT_OF_MEMORY) => Self::OutOfMemory(cause.to_string()),
-            _ => Self::Lost(cause.to_string()),
+        if cause.is_out_of_memory() {
+            Self::OutOfMemory(cause.to_string())
+        } else {
+            Self::Lost(cause.to_string())
         }
     }
 }

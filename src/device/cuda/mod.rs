@@ -9,6 +9,7 @@ mod card;
 mod check;
 mod driver;
 mod memory;
+pub mod nvdec;
 mod outputs;
 mod program;
 mod ptx;

@@ -5,9 +5,10 @@
 
 use std::ffi::c_int;
 use std::fs::File;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::card::Card;
+use super::card::{Card, Stream};
 use super::driver::{AllocationProperties, CudaResult, POSIX_DESCRIPTOR};
 use super::memory::BorrowedMemory;
 use super::returns::FenceWaiter;
@@ -46,6 +47,20 @@ impl CudaMapping {
             _ = driver.release(handle);
             exported.map(|()| (mapping, file_from_descriptor(descriptor)))
         })
+    }
+
+    /// Copies a range of the memory to the host, and blocks meanwhile.
+    pub fn read(&self, range: Range<usize>) -> Result<Vec<u8>> {
+        assert!(range.end <= self.len);
+        let stream = Stream::new(&self.card)?;
+        let mut bytes = vec![0u8; range.len()];
+        // SAFETY: both ranges are valid, and the copy has ended when this returns.
+        self.card.enter(|driver| unsafe {
+            let from = self.address + range.start as u64;
+            driver.download(bytes.as_mut_ptr().cast(), from, range.len(), stream.handle)?;
+            driver.wait_for_stream(stream.handle)
+        })?;
+        Ok(bytes)
     }
 }
 
@@ -88,7 +103,7 @@ impl CudaSharing {
 }
 
 /// A buffer that CUDA allocates, and that the device's back end can write.
-fn shared_buffer(card: &Arc<Card>, device: &Device, len: usize) -> Result<DeviceBuffer> {
+pub(super) fn shared_buffer(card: &Arc<Card>, device: &Device, len: usize) -> Result<DeviceBuffer> {
     let (mapping, file) = CudaMapping::new(card, len)?;
     let memory = match device.backend_kind() {
         BackendKind::Cuda => Box::new(BorrowedMemory(mapping.address)),

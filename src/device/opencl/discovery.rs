@@ -54,7 +54,7 @@ pub(super) fn describe(device: Device) -> DeviceInfo {
     let text = |value: opencl3::Result<String>| value.unwrap_or_default().trim().to_owned();
     let platform = Platform::new(device.platform().unwrap_or_default());
     let uuid = device.get_data(CL_DEVICE_UUID_KHR).ok().and_then(|bytes| bytes.try_into().ok());
-    DeviceInfo {
+    let info = DeviceInfo {
         id: "opencl".into(),
         gpu: None,
         name: text(device.name()),
@@ -81,7 +81,9 @@ pub(super) fn describe(device: Device) -> DeviceInfo {
         max_work_group_size: device.max_work_group_size().unwrap_or(1),
         extensions: text(device.extensions()).split_whitespace().map(String::from).collect(),
         adapter: Arc::new(OpenClAdapter(device)),
-    }
+        open_video: None,
+    };
+    DeviceInfo { open_video: info.is_nvidias().then_some(crate::device::cuda::nvdec::open), ..info }
 }
 
 /// A device's PCI address, from `cl_khr_pci_bus_info` or else from AMD's own query.

@@ -125,6 +125,7 @@ impl Script {
             max_work_group_size: 256,
             extensions: Vec::new(),
             adapter: Arc::new(self.clone()),
+            open_video: None,
         }
     }
 

@@ -10,6 +10,7 @@ use crate::base::geometry::Region;
 use crate::base::pixel::Rgb8;
 use crate::codec::{Plane, RawFrame};
 use crate::device::ImportedFrame;
+use crate::device::video::DeviceFrame;
 use crate::runtime::host::BumpAllocator;
 
 /// Where the values of one channel lie in a frame. Mirrors `Channel` in `kernels/steps/frame.cl`.
@@ -28,6 +29,7 @@ struct Channel {
 struct FrameParameters {
     channels: [Channel; 3],
     weights: [[i32; 4]; 3],
+    padding_bits: u32,
 }
 
 /// The conversion of one region of one frame to RGB.
@@ -35,18 +37,30 @@ struct FrameParameters {
 pub struct FrameConversion {
     pub raw: RawFrame,
     pub region: Region,
-    /// Set if the device reads the frame in place. Otherwise the region's part of each plane is uploaded.
-    pub imported_frame: Option<Arc<ImportedFrame>>,
+    pub place: FramePlace,
+}
+
+/// Where the kernel reads a frame's planes.
+#[derive(Clone)]
+pub enum FramePlace {
+    /// The region's part of each plane is uploaded.
+    Upload,
+    Imported(Arc<ImportedFrame>),
+    Decoded(DeviceFrame),
 }
 
 impl FrameConversion {
+    pub(super) fn is_uploaded(&self) -> bool {
+        matches!(self.place, FramePlace::Upload)
+    }
+
     /// The size of the region's part of a plane.
     fn plane_bytes(&self, plane: &Plane) -> usize {
         plane.under(self.region).size().area() * plane.step
     }
 
     pub(super) fn upload_bytes(&self) -> usize {
-        let planes = self.raw.planes().iter().filter(|_| self.imported_frame.is_none());
+        let planes = self.raw.planes().iter().filter(|_| self.is_uploaded());
         BumpAllocator::bytes::<FrameParameters>(1)
             + planes.map(|plane| BumpAllocator::bytes::<u8>(self.plane_bytes(plane))).sum::<usize>()
     }
@@ -56,10 +70,10 @@ impl FrameConversion {
     }
 
     /// Writes the planes and the step, and gives where the kernel will leave the region. `bytes` are the frame's,
-    /// unless it is imported.
+    /// if it is uploaded.
     pub fn write(&self, bytes: &[u8], writer: &mut SampleWriter) -> DecodedRegion {
         let mut planes = self.raw.planes;
-        for plane in planes[..self.raw.planes().len()].iter_mut().filter(|_| self.imported_frame.is_none()) {
+        for plane in planes[..self.raw.planes().len()].iter_mut().filter(|_| self.is_uploaded()) {
             let under = plane.under(self.region);
             let (offset, into) = writer.upload::<u8>(self.plane_bytes(plane));
             let stride = under.x.len() * plane.step;
@@ -70,16 +84,21 @@ impl FrameConversion {
             let offset = (offset as usize).wrapping_sub(under.y.start * stride + under.x.start * plane.step);
             *plane = Plane { offset, stride, ..*plane };
         }
+        let start = if let FramePlace::Decoded(frame) = &self.place { frame.offset } else { 0 };
         let channels = self.raw.channels.map(|(plane, byte)| {
             let Plane { offset, stride, step, halved } = planes[plane];
             Channel {
-                offset: offset.wrapping_add(byte) as u32,
+                offset: offset.wrapping_add(start + byte) as u32,
                 stride: stride as u32,
                 step: step as u32,
                 halved,
             }
         });
-        let detail = writer.put(&[FrameParameters { channels, weights: self.raw.weights.0 }]);
+        let detail = writer.put(&[FrameParameters {
+            channels,
+            weights: self.raw.weights.0,
+            padding_bits: self.raw.padding_bits,
+        }]);
         let source = DecodedRegion {
             offset: writer.device_only(self.device_only_bytes()),
             stride: self.region.x.len(),

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Kernels;
-use super::frame::FrameConversion;
+use super::frame::{FrameConversion, FramePlace};
 use super::launcher::UserKernelLauncher;
 use super::slice::{DecodeEntry, Route, SliceLayout, exchanged};
 use super::steps::StepRecord;
@@ -28,9 +28,10 @@ const MAX_STEPS: usize = 65_535;
 /// What steps must have in common to share a launch.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum LaunchKind {
-    /// Conversions of frames come first. A frame in imported memory has a launch of its own, so it names its member.
+    /// Conversions of frames come first. Those that are read in place share a launch only with their sample's frames in the
+    /// same buffer, so they name their member and that buffer's handle.
     Frame {
-        imported: Option<usize>,
+        in_place: Option<(usize, usize)>,
         size_class: u32,
     },
     /// Every step of a launch gets as many work-items as its largest, so very different sizes stay apart.
@@ -84,7 +85,11 @@ impl StepTask {
     fn of_frame(member: usize, frame: &FrameConversion, step: usize) -> Self {
         let pixels = frame.region.size().area();
         let kind = LaunchKind::Frame {
-            imported: frame.imported_frame.as_ref().map(|_| member),
+            in_place: match &frame.place {
+                FramePlace::Upload => None,
+                FramePlace::Imported(_) => Some((member, 0)),
+                FramePlace::Decoded(frame) => Some((member, frame.buffer.handle().0.addr())),
+            },
             size_class: pixels.ilog2() / 2,
         };
         Self { wave: 0, kind, member, step, work_items: pixels }
@@ -169,9 +174,7 @@ impl SliceCommands<'_> {
             for (first, tasks) in (pending.done..).step_by(MAX_STEPS).zip(tasks.chunks(MAX_STEPS)) {
                 let step_offsets = uint(self.slice.step_offsets().start + 4 * first);
                 match tasks[0].kind {
-                    LaunchKind::Frame { imported, .. } => {
-                        self.launch_conversion(job, imported, tasks, step_offsets)
-                    }
+                    LaunchKind::Frame { .. } => self.launch_conversion(job, tasks, step_offsets),
                     LaunchKind::BuiltIn { kernel, is_reduction, .. } => {
                         self.launch_built_in(job, kernel, is_reduction, tasks, step_offsets)
                     }
@@ -213,19 +216,13 @@ impl SliceCommands<'_> {
         job.launch(kernel, args, [work_items, tasks.len()], group);
     }
 
-    /// Launches the conversion of frames. `imported` is the member whose frame is read in place.
-    fn launch_conversion(
-        &self,
-        job: &mut Job,
-        imported: Option<usize>,
-        tasks: &[StepTask],
-        step_offsets: Arg,
-    ) {
-        let imported_frame =
-            imported.and_then(|member| self.slice.members[member].frames[0].imported_frame.as_ref());
-        let planes = match imported_frame {
-            Some(imported_frame) => job.imported_frame(imported_frame),
-            None => job.buffer(self.work),
+    /// Launches the conversion of frames that lie in one buffer.
+    fn launch_conversion(&self, job: &mut Job, tasks: &[StepTask], step_offsets: Arg) {
+        let StepTask { member, step, .. } = tasks[0];
+        let planes = match &self.slice.members[member].frames[step - self.plan(member).steps.len()].place {
+            FramePlace::Upload => job.buffer(self.work),
+            FramePlace::Imported(frame) => job.imported_frame(frame),
+            FramePlace::Decoded(frame) => job.buffer(&frame.buffer),
         };
         let args = vec![job.buffer(self.work), job.buffer(self.pictures), step_offsets, planes];
         let most_items = tasks.iter().map(|task| task.work_items).max().unwrap_or(0);

@@ -30,7 +30,9 @@ use crate::base::error::{ErrorKind, Result};
 use crate::device::convert::BandPacker;
 use crate::device::cuda::CudaSharing;
 use crate::device::programs::{Kernel, warm};
+use crate::device::video::VideoDecoders;
 use crate::device::{BackendKind, Device, DeviceChoice, DeviceInfo, SchedulerClient, WarmProgress};
+use crate::memory::budgets::MemoryBudgets;
 use crate::runtime::blocking::in_background;
 use crate::spec::{Config, Masks, Memory, OutputConfig};
 
@@ -48,11 +50,14 @@ pub struct DeviceExecutor {
     mask_kernels: Vec<(Masks, Kernel)>,
     /// Set if an output is for CUDA, and the device can share memory with CUDA.
     pub cuda: Option<CudaSharing>,
+    /// Set if the device decodes the source's videos.
+    pub video: Option<Arc<VideoDecoders>>,
 }
 
 impl DeviceExecutor {
     /// Opens the device and compiles, and so may take seconds.
-    pub fn open(config: &Config, info: DeviceInfo) -> Result<Self> {
+    pub fn open(config: &Config, info: DeviceInfo, budgets: &MemoryBudgets) -> Result<Self> {
+        let open_video = info.open_video.filter(|_| config.limits.offers_video);
         let (device, kernels) = open_with_kernels(config, info, &mut |_| {})?;
         let writers = config.outputs.iter().map(|output| OutputWriter::new(&device, &output.content));
         let writers = writers.collect::<Result<_>>()?;
@@ -66,7 +71,13 @@ impl DeviceExecutor {
             );
             None
         });
+        let video = open_video.map(|open| open(&device)).transpose().unwrap_or_else(|cause| {
+            tracing::warn!("the CPU decodes all video, because {} cannot: {cause}", device.info().name);
+            None
+        });
+        let [surfaces, frames] = [&budgets.video_surfaces, &budgets.video_frames].map(Clone::clone);
         Ok(Self {
+            video: video.map(|engine| Arc::new(VideoDecoders::new(engine, surfaces, frames))),
             client: SchedulerClient::with_priority(&device, config.realtime)?,
             kernels,
             writers,
@@ -151,9 +162,12 @@ fn device_masks(config: &Config) -> impl Iterator<Item = Masks> {
 
 /// Whether the pipeline is to run in CUDA's context if it can. An output that stays an OpenCL buffer rules that out.
 fn prefers_cuda(config: &Config) -> bool {
+    let keeps_no_buffer = config.outputs.iter().all(|output| output.memory == Memory::Host);
     match config.device {
         DeviceChoice::OpenCl(_) => false,
-        DeviceChoice::Cuda(_) => config.outputs.iter().all(|output| output.memory == Memory::Host),
+        DeviceChoice::Cuda(_) => keeps_no_buffer,
+        // The video decoders run in that context.
+        _ if config.limits.offers_video && keeps_no_buffer => true,
         _ => config.outputs.iter().any(|output| output.is_for_cuda),
     }
 }

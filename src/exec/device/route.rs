@@ -4,19 +4,17 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::frame::FrameConversion;
+use super::frame::{FrameConversion, FramePlace};
 use super::slice::SampleFootprint;
 use super::{DeviceExecutor, jpeg};
 use crate::base::error::Result;
 use crate::base::geometry::Region;
 use crate::device::ImportedFrame;
+use crate::device::video::refusals::IDLE_CORES;
 use crate::exec::host::EncodedImage;
-use crate::exec::{Executor, PlannedSample};
+use crate::exec::{Executor, ImageBytes, PlannedSample};
 use crate::memory::too_large;
 use crate::spec::Decode;
-
-/// Why the CPU decodes a sample that the device could have decoded.
-pub const IDLE_CORES: &str = "idle cores";
 
 /// A sample's route, with the room that it takes in a slice.
 pub struct RouteChoice {
@@ -43,7 +41,8 @@ impl Router {
     ) -> Result<RouteChoice> {
         let reason = match refusal.map_or_else(|| self.coded(sample, number), Err) {
             Ok(footprint) => return Ok(RouteChoice { footprint, reason: None }),
-            Err(reason) => Some(reason),
+            Err(_) if sample.is_decoded_on_device() => None,
+            Err(reason) => sample.images.iter().find_map(|image| image.cpu_reason).or(Some(reason)),
         };
         // The CPU has neither the users' kernels, nor the pictures of an earlier phase, nor imported memory.
         let needs_device = sample.plan.has_kernel()
@@ -100,9 +99,16 @@ impl Router {
                 continue;
             };
             let device = self.device.client.device();
-            let imported_frame =
-                image.imported().map(|(memory, bytes)| ImportedFrame::new(memory, device, bytes.clone()));
-            frames.push(FrameConversion { raw, region, imported_frame: imported_frame.transpose()? });
+            let place = match (image.imported(), &image.bytes) {
+                (Some((memory, bytes)), _) => {
+                    FramePlace::Imported(ImportedFrame::new(memory, device, bytes.clone())?)
+                }
+                (_, ImageBytes::OnDevice(frame, _)) if frame.is_on(device) => {
+                    FramePlace::Decoded(frame.clone())
+                }
+                _ => FramePlace::Upload,
+            };
+            frames.push(FrameConversion { raw, region, place });
         }
         Ok(SampleFootprint::region(&sample.plan, frames, decoded.into_iter()))
     }

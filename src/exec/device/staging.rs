@@ -7,13 +7,15 @@ use std::time::Instant;
 use smallvec::SmallVec;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::frame::FrameConversion;
 use super::jpeg;
 use super::launches::HostTask;
-use super::route::{IDLE_CORES, RouteChoice, Router};
+use super::route::{RouteChoice, Router};
 use super::slice::{DecodeEntry, DecodedRegion, Route, SampleWriter, SliceLayout};
 use crate::base::error::Result;
 use crate::codec::ScratchNeeds;
 use crate::device::PinnedBuffer;
+use crate::device::video::refusals::IDLE_CORES;
 use crate::exec::host::{self, EncodedImage, RenderTargets};
 use crate::exec::{ExecutorShared, PlannedSample, RowFailures, SampleImage};
 use crate::plan::{Action, BatchLayout, Value};
@@ -125,7 +127,10 @@ impl StagedSlice {
             move |member: usize, scratch: &mut [u8]| {
                 // SAFETY: each member has one task, and the caller keeps all else away.
                 let writer = unsafe { staged.slice.writer(member, &staged.sample(member).plan, &pinned) };
-                let start = (staged.reason(member) == Some(IDLE_CORES)).then(Instant::now);
+                let is_file = |image: &SampleImage| image.as_frame().is_none();
+                let is_jpeg_for_cores = staged.reason(member) == Some(IDLE_CORES)
+                    && staged.sample(member).images.iter().all(is_file);
+                let start = is_jpeg_for_cores.then(Instant::now);
                 let outcome = staged.fill_member(member, writer, &layout, scratch);
                 if let Some(start) = start {
                     staged
@@ -144,6 +149,9 @@ impl StagedSlice {
         let outcomes = self.router.executor.map_with_scratch(sequence, self.len(), grain, needs, task).await;
         for (member, outcome) in outcomes.into_iter().enumerate() {
             match (outcome, self.reason(member)) {
+                (Ok(()), None) if self.sample(member).is_decoded_on_device() => {
+                    self.shared().counters.tally.lock().decoded_on_device += 1
+                }
                 (Ok(()), None) => {}
                 (Ok(()), Some(reason)) => self.shared().counters.count_cpu_decode(reason),
                 (Err(error), _) => failures.fail(self.sample(member).row, error)?,
@@ -186,13 +194,17 @@ impl StagedSlice {
         let mut sources = SmallVec::<[_; 2]>::new();
         let mut frames = self.slice.members[member].frames.iter();
         for (slot, region) in sample.plan.regions() {
+            let frame = sample.images[slot].as_frame().and_then(|_| frames.next());
+            if frame.is_none_or(FrameConversion::is_uploaded) {
+                sample.images[slot].bring_to_host()?;
+            }
             let image = sample.images[slot].encoded();
-            let source = counters.decode.measure(|| match sample.images[slot].as_frame() {
+            let source = counters.decode.measure(|| match frame {
                 _ if route == Route::Coded => {
                     let coded = self.router.jpeg(image, region).expect("the router accepted it before");
                     coded.write(&mut writer, scratch).map_err(|cause| cause.of_image(image.name))
                 }
-                Some(_) => Ok(frames.next().expect("each frame was counted").write(image.file, &mut writer)),
+                Some(frame) => Ok(frame.write(image.file, &mut writer)),
                 None => decode(image, &sample.plan.values[slot], &mut writer, scratch),
             });
             sources.push((slot, source?));

@@ -69,6 +69,7 @@ pub fn render(
     let mut memory = PlanMemory { plan, arena: scratch.take(plan.arena), pictures };
     let mut decoding = Duration::ZERO;
     for (slot, _) in plan.regions() {
+        images[slot].bring_to_host()?;
         let image = images[slot].encoded();
         let scratch = &mut BumpAllocator(scratch.0);
         let mut readers: SmallVec<[_; 2]> = readers(plan, slot)

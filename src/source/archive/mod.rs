@@ -167,6 +167,10 @@ impl KindConfig for ArchiveConfig {
         self.layout.videos.as_ref().map(|videos| videos.cutter.sampling.length)
     }
 
+    fn has_video(&self) -> bool {
+        self.layout.videos.is_some()
+    }
+
     fn schema(&self) -> Schema {
         self.layout.side.schema()
     }

@@ -21,9 +21,10 @@ use super::file::Files;
 use super::report::digest;
 use super::zip::OrderedBy;
 use super::{Dataset, DatasetFacts, Media, ReadFor, SampleStore, SourceSample};
-use crate::base::error::{Result, error};
+use crate::base::error::{Error, Result, error};
 use crate::codec::RawFrame;
 use crate::data::stamp::FrameStamp;
+use crate::device::video::{DeviceFrame, Refusal, StreamFormat, VideoSession};
 
 /// One clip, whose frames are known and not yet read. They are counted by their place in it.
 pub trait Clip {
@@ -40,6 +41,40 @@ pub trait Clip {
     fn name(&self, _frame: usize) -> Option<Cow<'_, str>> {
         None
     }
+
+    /// `None` unless the frames are still to be decoded from a video.
+    fn as_video(&self) -> Option<&dyn CodedClip> {
+        None
+    }
+}
+
+/// A clip that a device's video decoders may be able to decode.
+pub trait CodedClip {
+    /// The format of its stream, or why only the CPU can give its frames.
+    fn format(&self) -> Result<StreamFormat, Refusal>;
+
+    /// Decodes these frames, which differ and are in order. May block.
+    fn decode(&self, frames: &[usize], session: VideoSession) -> Result<Vec<DeviceFrame>, HardwareError>;
+}
+
+/// Why a device's decoder has not given frames.
+pub enum HardwareError {
+    /// The CPU is to decode them.
+    Refused(Refusal),
+    /// The CPU would fail too.
+    Failed(Error),
+}
+
+impl From<Error> for HardwareError {
+    fn from(cause: Error) -> Self {
+        Self::Failed(cause)
+    }
+}
+
+impl From<Refusal> for HardwareError {
+    fn from(reason: Refusal) -> Self {
+        Self::Refused(reason)
+    }
 }
 
 /// What a frame of a clip is, as far as is known before it is read.
@@ -50,13 +85,23 @@ pub enum ClipFrame {
     #[cfg_attr(not(feature = "video"), expect(dead_code))]
     Decoded(RawFrame),
     /// Pixels that need no reading.
-    Held(Bytes, RawFrame),
+    Held(CapturedFrame, RawFrame),
+}
+
+/// A decoded frame of a live stream.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "video"), expect(dead_code))]
+pub enum CapturedFrame {
+    /// With why the CPU has decoded it, on a device that has decoders.
+    OnHost(Bytes, Option<Refusal>),
+    OnDevice(DeviceFrame),
 }
 
 /// A clip of a live stream.
 pub struct CapturedClip {
     pub stamps: Vec<FrameStamp>,
-    pub frames: Vec<Bytes>,
+    pub frames: Vec<CapturedFrame>,
+    /// The layout of the frames on the host.
     pub raw: RawFrame,
 }
 

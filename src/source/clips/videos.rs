@@ -33,6 +33,10 @@ impl KindConfig for VideoConfig {
         Some(self.clips.cutter.sampling.length)
     }
 
+    fn has_video(&self) -> bool {
+        true
+    }
+
     fn schema(&self) -> Schema {
         self.list.schema()
     }

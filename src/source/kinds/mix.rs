@@ -59,6 +59,10 @@ impl KindConfig for MixConfig {
         self.parts[0].clips()
     }
 
+    fn has_video(&self) -> bool {
+        self.parts.iter().any(KindConfig::has_video)
+    }
+
     fn schema(&self) -> Schema {
         let mut schema = self.parts[0].schema();
         for name in self.parts.iter().flat_map(|part| part.schema().bytes) {

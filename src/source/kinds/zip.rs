@@ -67,6 +67,10 @@ impl KindConfig for ZipConfig {
         self.parts[0].clips()
     }
 
+    fn has_video(&self) -> bool {
+        self.parts.iter().any(KindConfig::has_video)
+    }
+
     fn schema(&self) -> Schema {
         self.parts[0].schema()
     }

@@ -111,7 +111,7 @@ impl FrameLayout {
         };
         let planes = [first, second, Plane::default()];
         let orientation = Orientation::default();
-        let raw = RawFrame { size, orientation, planes, channels, is_wide: false, weights };
+        let raw = RawFrame { size, orientation, planes, channels, is_wide: false, padding_bits: 0, weights };
         let samples = |plane: &Plane| plane.under(Region::whole(size)).size();
         let padded_len =
             raw.planes().iter().map(|plane| plane.offset + plane.stride * samples(plane).height).max();

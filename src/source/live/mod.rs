@@ -91,6 +91,10 @@ impl KindConfig for LiveConfig {
         self.clips
     }
 
+    fn has_video(&self) -> bool {
+        self.cameras.is_some()
+    }
+
     fn schema(&self) -> Schema {
         self.side.schema()
     }

@@ -15,9 +15,8 @@ pub const RATE: Domain = Domain { integer: false, min: 0.0001, max: 10_000.0 };
 
 /// The help for a kind that needs the feature `video`.
 #[cfg(not(feature = "video"))]
-pub const FFMPEG_HELP: &str = "install FFmpeg's libraries (on Debian: apt install libavformat-dev libswscale-dev \
-    libclang-dev pkg-config), and build with `--features video`, or add the feature `video` to the dependency on \
-    feedmill";
+pub const FFMPEG_HELP: &str = "for Python, run `pip install \"feedmill[video]\"`; for Rust, install FFmpeg's libraries (on Debian: \
+    apt install libavformat-dev libswscale-dev libclang-dev pkg-config), and build with `--features video`";
 
 /// Reads the keys that choose the frames of each clip.
 pub fn sampling(node: &TreeNode) -> Result<ClipSampling> {

@@ -6,12 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::VideoFiles;
 use super::ffmpeg::file_changed;
+use super::hardware;
 use super::index::VideoIndex;
 use super::player::{MAX_KEPT_BYTES, Player, WantedFrames};
 use super::pool::DecoderLease;
 use crate::base::error::Result;
 use crate::data::stamp::FrameStamp;
-use crate::source::clips::{Clip, ClipFrame};
+use crate::device::video::{DeviceFrame, Refusal, StreamFormat, VideoSession};
+use crate::source::clips::{Clip, ClipFrame, CodedClip, HardwareError};
 
 pub struct VideoClip<'a> {
     pub(super) videos: &'a VideoFiles,
@@ -24,7 +26,7 @@ pub struct VideoClip<'a> {
 
 impl VideoClip<'_> {
     /// Decodes with an idle player of the file, or else with a new one.
-    fn decode(&self, index: &Arc<VideoIndex>, wanted: &mut WantedFrames) -> Result<()> {
+    fn play(&self, index: &Arc<VideoIndex>, wanted: &mut WantedFrames) -> Result<()> {
         let pool = &self.videos.pool;
         let Some(&first) = wanted.keys().next() else { return Ok(()) };
         let mut play = |lease: DecoderLease, mut player: Player| {
@@ -65,15 +67,30 @@ impl Clip for VideoClip<'_> {
             .iter_mut()
             .map(|(frame, into)| (self.stamps[*frame].number as usize, &mut **into))
             .collect();
-        match self.decode(&self.index, &mut wanted) {
+        match self.play(&self.index, &mut wanted) {
             Err(_) if self.index.has_false_keyframe.load(Relaxed) => {
                 let index = self.videos.index(self.video)?;
                 if (&index.times, index.layout.raw) != (&self.index.times, self.index.layout.raw) {
                     return Err(file_changed());
                 }
-                self.decode(&index, &mut wanted)
+                self.play(&index, &mut wanted)
             }
             outcome => outcome,
         }
+    }
+
+    fn as_video(&self) -> Option<&dyn CodedClip> {
+        Some(self)
+    }
+}
+
+impl CodedClip for VideoClip<'_> {
+    fn format(&self) -> Result<StreamFormat, Refusal> {
+        self.index.format
+    }
+
+    fn decode(&self, frames: &[usize], session: VideoSession) -> Result<Vec<DeviceFrame>, HardwareError> {
+        let wanted = Vec::from_iter(frames.iter().map(|&frame| self.stamps[frame].number as usize));
+        hardware::play(&self.index, &wanted, &self.ahead, session)
     }
 }

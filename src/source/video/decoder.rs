@@ -119,6 +119,12 @@ impl VideoDecoder {
         self.meter.lock().further_bytes = bytes;
     }
 
+    /// The most frames that the decoder has found to come before one that is shown before them.
+    pub fn reordering(&self) -> usize {
+        // SAFETY: the context is ours, and at rest.
+        unsafe { (*self.context.as_ptr()).has_b_frames.max(0) as usize }
+    }
+
     /// Has an H.264 decoder give all frames after a seek. After a keyframe that is no IDR, FFmpeg doubts all frames
     /// until that one has come out, and by default drops them if it is drained sooner. With this flag it gives them,
     /// and marks as corrupt those that it would have dropped without a drain.

@@ -47,6 +47,11 @@ impl FrameForm {
         self.planes().is_some()
     }
 
+    /// The bits of a sample, if the form is planar 4:2:0.
+    pub fn depth_in_420(&self) -> Option<u32> {
+        self.planes().filter(|(_, halved)| *halved == [1, 1]).map(|(depth, _)| depth)
+    }
+
     /// For a planar form: the bits of a sample, and whether two pixels share their chroma, across and down.
     fn planes(&self) -> Option<(u32, [u32; 2])> {
         // SAFETY: descriptors are static.
@@ -82,6 +87,7 @@ impl FrameForm {
                 planes,
                 channels,
                 is_wide: false,
+                padding_bits: 0,
                 weights: ColourMatrix::RGB,
             };
         };
@@ -101,6 +107,7 @@ impl FrameForm {
             planes: [packed(0, step, [0; 2]), cb, cr],
             channels: [(0, 0), (1, 0), (2, 0)],
             is_wide: step == 2,
+            padding_bits: 0,
             weights: ColourMatrix::yuv(shares, depth, self.is_full_range),
         }
     }

@@ -8,7 +8,7 @@ use super::ffmpeg::VideoTrack;
 
 /// Finds the parameter sets in a track's packets.
 pub struct HeaderFinder {
-    codec: codec::Id,
+    pub codec: codec::Id,
     /// The sets that the container has.
     configuration: Vec<u8>,
     /// The bytes of a unit's length. `None` where start codes part the units.
@@ -56,19 +56,57 @@ impl HeaderFinder {
         found
     }
 
+    /// The container's sets.
+    pub fn configured_units(&self) -> Vec<&[u8]> {
+        let mut units = Vec::new();
+        let mut data = &self.configuration[..];
+        if self.length_bytes.is_none() {
+            units.extend(std::iter::from_fn(|| self.split_off_unit(&mut data)));
+        } else {
+            // A record that is cut short gives the sets that it has.
+            _ = self.read_record(data, &mut units);
+        }
+        units
+    }
+
+    /// Reads the sets in an `avcC` or `hvcC` record, which has them in counted lists.
+    fn read_record<'a>(&self, mut record: &'a [u8], units: &mut Vec<&'a [u8]>) -> Option<()> {
+        let is_hevc = self.codec == codec::Id::HEVC;
+        record.split_off(..if is_hevc { 22 } else { 5 })?;
+        let lists = if is_hevc { split_off_number(&mut record, 1)? } else { 2 };
+        for list in 0..lists {
+            let count = match (is_hevc, list) {
+                (true, _) => split_off_number(&mut record, 3)? & 0xffff,
+                (false, 0) => split_off_number(&mut record, 1)? & 31,
+                (false, _) => split_off_number(&mut record, 1)?,
+            };
+            for _ in 0..count {
+                let len = split_off_number(&mut record, 2)?;
+                units.extend(without_padding(record.split_off(..len)?));
+            }
+        }
+        Some(())
+    }
+
     /// The next unit, which is not empty, without the zeros that may pad it.
-    fn split_off_unit<'a>(&self, data: &mut &'a [u8]) -> Option<&'a [u8]> {
+    pub fn split_off_unit<'a>(&self, data: &mut &'a [u8]) -> Option<&'a [u8]> {
         const START_CODE: [u8; 3] = [0, 0, 1];
         let len = match self.length_bytes {
-            Some(count) => {
-                data.split_off(..count)?.iter().fold(0, |high, &byte| high << 8 | usize::from(byte))
-            }
+            Some(count) => split_off_number(data, count)?,
             None => {
                 data.split_off(..memmem::find(data, &START_CODE)? + START_CODE.len())?;
                 memmem::find(data, &START_CODE).unwrap_or(data.len())
             }
         };
-        let unit = data.split_off(..len)?;
-        Some(&unit[..=unit.iter().rposition(|&byte| byte != 0)?])
+        without_padding(data.split_off(..len)?)
     }
+}
+
+/// Takes a number of `len` bytes, the high one first.
+fn split_off_number(data: &mut &[u8], len: usize) -> Option<usize> {
+    Some(data.split_off(..len)?.iter().fold(0, |high, &byte| high << 8 | usize::from(byte)))
+}
+
+fn without_padding(unit: &[u8]) -> Option<&[u8]> {
+    Some(&unit[..=unit.iter().rposition(|&byte| byte != 0)?])
 }

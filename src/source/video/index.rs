@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use ffmpeg_next::packet::{Mut, Ref};
 use ffmpeg_next::{Packet, codec, ffi, frame};
 
+use super::bitstream::stream_header;
 use super::decoder::{ColourTags, VideoDecoder};
 use super::ffmpeg::{REORDERING, VideoTrack, file_changed, lacks_timestamps};
 use super::file::{ReadPurpose, VideoFile};
@@ -13,6 +14,7 @@ use super::memory::{self, DecoderLimits};
 use super::mp4;
 use super::pixels::{PixelOptions, VideoLayout};
 use crate::base::error::{Result, error};
+use crate::device::video::{Refusal, StreamFormat, refusals};
 use crate::source::clips::VideoLength;
 use crate::source::columns::TimeRange;
 
@@ -54,6 +56,10 @@ pub struct VideoIndex {
     /// The layout to which all frames are brought, which is the first one's.
     pub layout: VideoLayout,
     pub first_colours: ColourTags,
+    /// The stream as a device's decoder sees it, or why only the CPU can give its frames.
+    pub format: Result<StreamFormat, Refusal>,
+    /// The first packet's [`stream_header`].
+    pub first_header: Option<u32>,
     pub length: VideoLength,
     /// What the video's decoder is expected to hold at most.
     pub decoder_bytes: u64,
@@ -126,14 +132,20 @@ struct PacketScan {
     display_order: Vec<usize>,
     /// The first of those frames.
     first: Option<frame::Video>,
+    first_header: Option<u32>,
     has_changing_headers: bool,
 }
 
 impl PacketScan {
     fn run(track: &mut VideoTrack, depth: ScanDepth, limits: &DecoderLimits) -> Result<Self> {
         let mut decoder = VideoDecoder::new(track, REORDERING, limits)?;
-        let mut scan =
-            Self { packets: Vec::new(), display_order: Vec::new(), first: None, has_changing_headers: false };
+        let mut scan = Self {
+            packets: Vec::new(),
+            display_order: Vec::new(),
+            first: None,
+            first_header: None,
+            has_changing_headers: false,
+        };
         let finder = HeaderFinder::new(track);
         if depth == ScanDepth::Header {
             track.skip_parsing();
@@ -153,6 +165,9 @@ impl PacketScan {
                 }
                 let headers = if has_data { finder.find(packet) } else { Default::default() };
                 scan.has_changing_headers |= headers.is_new;
+                if scan.packets.is_empty() {
+                    scan.first_header = stream_header(&finder, packet);
+                }
                 scan.packets.push(DemuxedPacket {
                     pts: packet.pts(),
                     dts: packet.dts(),
@@ -305,6 +320,7 @@ impl VideoIndex {
             memory::expected_bytes(track.stream().parameters().id(), first) + layout.further_bytes(0);
         let first_colours = ColourTags::of(first);
         let is_interlaced = first.is_interlaced();
+        let format = layout.stream_format(&track, first);
         match scan.order_by_timestamps(&track) {
             Some(order) => scan.display_order = order,
             None => {
@@ -346,6 +362,12 @@ impl VideoIndex {
             times,
             layout,
             first_colours,
+            format: if scan.has_changing_headers {
+                format.and(Err(refusals::CHANGING_FORMAT))
+            } else {
+                format
+            },
+            first_header: scan.first_header,
             length,
             decoder_bytes,
             completeness,
@@ -386,6 +408,20 @@ impl VideoIndex {
             + size_of_val(&self.packets[..])
             + size_of_val(&self.times[..])
             + self.file.kept_bytes()
+    }
+
+    pub fn packet_of(&self, frame: usize) -> usize {
+        self.packets[frame] as usize
+    }
+
+    /// The packet of the last keyframe from which a frame can be decoded.
+    pub fn key_packet_of(&self, frame: usize) -> usize {
+        self.keyframes[self.keyframe_of(frame)].packet
+    }
+
+    /// The packet of the keyframe that follows the one with this index, or `usize::MAX`.
+    pub fn packet_after_group(&self, keyframe: usize) -> usize {
+        self.keyframes.get(keyframe + 1).map_or(usize::MAX, |next| next.packet)
     }
 
     /// The index in `keyframes` of the last one from which a frame can be decoded.

@@ -1,17 +1,20 @@
 //! Video files, on FFmpeg's libraries.
 
+pub mod bitstream;
 mod clip;
 mod counts;
 pub mod decoder;
 pub mod ffmpeg;
 mod file;
 mod form;
+mod hardware;
 mod hdr;
-mod headers;
+pub mod headers;
 mod index;
 mod indexes;
 pub mod memory;
 mod mp4;
+mod packets;
 pub mod pixels;
 mod player;
 mod pool;

@@ -1,7 +1,7 @@
 //! Decoded frames as plain pixels: square, of a standard dynamic range, and in one layout for a whole video.
 
 use ffmpeg_next::format::Pixel;
-use ffmpeg_next::frame;
+use ffmpeg_next::{codec, frame};
 
 use super::ffmpeg::VideoTrack;
 use super::form::FrameForm;
@@ -10,6 +10,7 @@ use super::scaler::Scaler;
 use crate::base::error::Result;
 use crate::base::geometry::{Orientation, Region, Size};
 use crate::codec::RawFrame;
+use crate::device::video::{Refusal, StreamFormat, VideoCodec, refusals};
 use crate::tree::TreeNode;
 
 /// Pixels that are this near to square are left alone. Scaling a video to an even width gives such ratios.
@@ -78,6 +79,32 @@ impl VideoLayout {
             maps_hdr: options.maps_hdr,
             growth: raw.len().saturating_sub(stored_len) as u64,
             buffer_bytes: buffer_bytes as u64,
+        }
+    }
+
+    /// The stream of which this layout was made from `frame`, as a device's decoder sees it. Fails unless that decoder's frames
+    /// need no more than their conversion to RGB.
+    pub fn stream_format(&self, track: &VideoTrack, frame: &frame::Video) -> Result<StreamFormat, Refusal> {
+        let codec = match track.stream().parameters().id() {
+            codec::Id::H264 => VideoCodec::H264,
+            codec::Id::HEVC => VideoCodec::Hevc,
+            codec::Id::VP9 => VideoCodec::Vp9,
+            codec::Id::AV1 => VideoCodec::Av1,
+            _ => return Err(refusals::CODEC),
+        };
+        let stored = FrameForm::of(frame);
+        let size = stored.size;
+        let depth = stored.depth_in_420().ok_or(refusals::PIXEL_FORMAT)?;
+        if frame.is_interlaced() {
+            Err(refusals::INTERLACED)
+        } else if size.width % 2 == 1 || size.height % 2 == 1 {
+            Err(refusals::SIZE)
+        } else if !self.form.is_planar() {
+            Err("HDR")
+        } else if self.form != stored {
+            Err("pixels not square")
+        } else {
+            Ok(StreamFormat { codec, size, depth })
         }
     }
 

@@ -2,18 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use ffmpeg_next::{Discard, Packet, codec, ffi, frame};
+use ffmpeg_next::{Discard, codec, frame};
 
 use super::decoder::{DecodedPacket, VideoDecoder};
-use super::ffmpeg::{self, REORDERING, VideoTrack, file_changed};
-use super::file::ReadPurpose;
-use super::headers::HeaderFinder;
-use super::index::{Keyframe, VideoIndex, tag_with_number};
+use super::ffmpeg::{self, REORDERING, VideoTrack};
+use super::index::{VideoIndex, tag_with_number};
 use super::memory::{self, DecoderLimits};
+use super::packets::PacketReader;
 use super::scaler::Scaler;
-use crate::base::error::{Error, Result, error};
+use crate::base::error::{Result, error};
 
 /// The most bytes of frames that are kept for the clips to come.
 pub const MAX_KEPT_BYTES: usize = 512 << 20;
@@ -21,26 +19,18 @@ pub const MAX_KEPT_BYTES: usize = 512 << 20;
 /// Decoding this many packets costs no more than a seek past them.
 const DECODES_PER_SEEK: usize = 4;
 
-/// Reading this many packets without decoding them costs no more than a seek past them.
-const READS_PER_SEEK: usize = 64;
-
 /// Frames by their number, each with the buffer that its pixels go to.
 pub type WantedFrames<'a> = BTreeMap<usize, &'a mut [u8]>;
 
 /// A demuxer and a decoder at some position in one video, with the frames that are kept for later clips.
 pub struct Player {
     pub index: Arc<VideoIndex>,
-    track: VideoTrack,
+    packets: PacketReader,
     decoder: VideoDecoder,
-    finder: HeaderFinder,
     scaler: Scaler,
     limits: DecoderLimits,
-    /// The number of the packet that is read next.
-    next: usize,
-    /// That packet, if a seek has read it already.
-    peeked: Option<Packet>,
     /// The first packet of the second group of pictures since the last seek. `None` while the decoder cannot go on
-    /// from `next`: before the first seek, and once it is drained.
+    /// from the next packet: before the first seek, and once it is drained.
     second_group: Option<usize>,
     /// The highest frame that has come out since the last seek.
     highest_decoded: Option<usize>,
@@ -58,17 +48,14 @@ fn new_decoder(index: &VideoIndex, track: &VideoTrack, limits: &DecoderLimits) -
 
 impl Player {
     pub fn new(index: Arc<VideoIndex>, limits: DecoderLimits) -> Result<Self> {
-        let track = VideoTrack::of_file(&index.file)?;
-        let decoder = new_decoder(&index, &track, &limits)?;
+        let packets = PacketReader::new(&index)?;
+        let decoder = new_decoder(&index, &packets.track, &limits)?;
         Ok(Self {
-            finder: HeaderFinder::new(&track),
             index,
-            track,
+            packets,
             decoder,
             scaler: Scaler::default(),
             limits,
-            next: 0,
-            peeked: None,
             second_group: None,
             highest_decoded: None,
             pending: BTreeSet::new(),
@@ -76,22 +63,13 @@ impl Player {
         })
     }
 
-    fn packet_of(&self, frame: usize) -> usize {
-        self.index.packets[frame] as usize
-    }
-
-    /// The packet of the last keyframe from which a frame can be decoded.
-    fn key_packet_of(&self, frame: usize) -> usize {
-        self.index.keyframes[self.index.keyframe_of(frame)].packet
-    }
-
     /// Whether the player gets to a frame without a seek, and no slower than with one.
     pub fn reaches_without_seek(&self, frame: usize) -> bool {
-        let key_packet = self.key_packet_of(frame);
+        let key_packet = self.index.key_packet_of(frame);
         self.kept.contains_key(&frame)
             || self.second_group.is_some()
                 && (self.pending.contains(&frame)
-                    || (key_packet..=self.packet_of(frame)).contains(&self.next))
+                    || (key_packet..=self.index.packet_of(frame)).contains(&self.packets.next))
     }
 
     /// Decodes the `wanted` frames into their buffers. Keeps the frames in `ahead` that it passes, and stays ready to
@@ -99,10 +77,10 @@ impl Player {
     pub fn play(&mut self, wanted: &mut WantedFrames, ahead: &BTreeSet<usize>) -> Result<()> {
         let frames = Vec::from_iter(wanted.keys().copied());
         let needs_no_seek = |&a: &usize, &b: &usize| {
-            let key_packet = self.key_packet_of(b);
+            let key_packet = self.index.key_packet_of(b);
             let is_at_hand = b == a + 1 || self.kept.contains_key(&b) || self.pending.contains(&b);
             is_at_hand
-                || key_packet <= self.packet_of(a) + DECODES_PER_SEEK
+                || key_packet <= self.index.packet_of(a) + DECODES_PER_SEEK
                 || ahead.first().is_some_and(|&next| next <= b)
         };
         let runs = Vec::from_iter(frames.chunk_by(needs_no_seek));
@@ -122,10 +100,10 @@ impl Player {
         wanted: &mut WantedFrames,
         ahead: &BTreeSet<usize>,
     ) -> Result<()> {
-        self.announce_reads(frames, ahead);
+        self.packets.announce_reads(frames, ahead);
         let is_to_come = |frame: &usize| {
             self.second_group.is_some()
-                && (self.pending.contains(frame) || self.packet_of(*frame) >= self.next)
+                && (self.pending.contains(frame) || self.index.packet_of(*frame) >= self.packets.next)
         };
         let can_go_on = self.reaches_without_seek(frames[0])
             && frames.iter().all(|frame| self.kept.contains_key(frame) || is_to_come(frame));
@@ -154,16 +132,6 @@ impl Player {
         }
     }
 
-    /// Tells the file's reader which bytes it takes to decode `frames`, and those of `ahead` that need no further keyframe.
-    fn announce_reads(&self, frames: &[usize], ahead: &BTreeSet<usize>) {
-        let last_own = frames.iter().map(|&frame| self.packet_of(frame)).max().unwrap_or(0);
-        let near = ahead.iter().take_while(|&&frame| self.key_packet_of(frame) <= last_own);
-        let last = self.index.entries[near.map(|&frame| self.packet_of(frame)).fold(last_own, usize::max)];
-        let key_packet = self.index.entries[self.key_packet_of(frames[0])];
-        let bytes = key_packet.position.max(0) as u64..last.position.max(0) as u64 + u64::from(last.size);
-        self.track.reads.set_purpose(ReadPurpose::Packets(bytes));
-    }
-
     /// Decodes on until the `frames` are there and all their reference frames are known to be intact. Returns the
     /// first frame that did not come, if any.
     fn decode_frames(
@@ -185,16 +153,16 @@ impl Player {
         }
         self.kept.retain(|frame, _| ahead.contains(frame));
         let index = self.index.clone();
-        let last = frames.iter().map(|&frame| self.packet_of(frame)).max().unwrap_or(0);
+        let last = frames.iter().map(|&frame| self.index.packet_of(frame)).max().unwrap_or(0);
         let has_second_field =
             index.is_interlaced && index.entries.get(last + 1).is_some_and(|entry| entry.frame.is_none());
         let last = last + usize::from(has_second_field);
         // A frame may refer to one that is shown after it.
         let last_reference =
             index.entries[last.saturating_sub(32)..=last].iter().filter_map(|entry| entry.frame).max();
-        let is_h264 = self.track.stream().parameters().id() == codec::Id::H264;
+        let is_h264 = self.packets.track.stream().parameters().id() == codec::Id::H264;
         while let Some(second_group) = self.second_group {
-            let has_all_packets = self.next > last;
+            let has_all_packets = self.packets.next > last;
             if has_all_packets
                 && !ahead.is_empty()
                 && missing.is_empty()
@@ -206,7 +174,7 @@ impl Player {
             let lacks_references = |packet: usize| {
                 packet < second_group && index.entries.get(packet).is_none_or(|entry| entry.is_leading)
             };
-            let number = self.next;
+            let number = self.packets.next;
             let entry = index.entries.get(number).filter(|_| !(has_all_packets && ahead.is_empty()));
             let DecodedPacket { frames, fault } = match entry {
                 Some(entry) => {
@@ -221,13 +189,7 @@ impl Player {
                     } else {
                         Discard::Default
                     });
-                    let mut packet = self
-                        .read()?
-                        .filter(|packet| packet.size() == entry.size as usize)
-                        .ok_or_else(file_changed)?;
-                    if index.is_from_header && self.finder.find(&packet).is_new {
-                        return Err(self.distrust_index());
-                    }
+                    let mut packet = self.packets.read_indexed()?;
                     if entry.begins_sequence && index.has_changing_headers {
                         self.decoder.set_colours(index.first_colours);
                     }
@@ -242,7 +204,11 @@ impl Player {
                 }
             };
             if let Some(fault) = fault {
-                let near = index.entries[..self.next].iter().rev().find_map(|entry| entry.frame).unwrap_or(0);
+                let near = index.entries[..self.packets.next]
+                    .iter()
+                    .rev()
+                    .find_map(|entry| entry.frame)
+                    .unwrap_or(0);
                 return Err(error!(Sample, "it is damaged at frame {near}: {fault}"));
             }
             for frame in frames.into_iter().filter(|frame| !(is_h264 && frame.is_corrupt())) {
@@ -277,88 +243,19 @@ impl Player {
             && (self.kept.len() as u64 + 1) * memory::bytes_of(frame) <= spare
     }
 
-    fn read(&mut self) -> Result<Option<Packet>> {
-        self.next += 1;
-        self.peeked.take().map_or_else(|| self.track.next_packet(), |packet| Ok(Some(packet)))
-    }
-
     /// Makes the decoder begin afresh at the keyframe with this index.
     fn seek(&mut self, keyframe: usize) -> Result<()> {
-        let index = self.index.clone();
-        let target = &index.keyframes[keyframe];
-        // Demuxers may land after the time that they are asked for, so earlier ones are tried too.
-        let mut tries = [0, 1, 3].into_iter().filter_map(|back| keyframe.checked_sub(back));
-        let reach = if index.file.is_remote() { 0 } else { READS_PER_SEEK };
-        let is_near = (self.next..=self.next + reach).contains(&target.packet);
-        let is_there = is_near
-            || (target.packet > 0 && tries.any(|from| self.seek_demuxer(&index.keyframes[from], target)));
-        self.track.reads.check()?;
-        if !is_there {
-            self.track = VideoTrack::of_file(&index.file)?;
-            self.next = 0;
-            self.peeked = None;
-        }
-        while self.next < target.packet {
-            self.read()?.ok_or_else(file_changed)?;
-        }
-        if keyframe > 0 && index.is_from_header {
-            self.check_keyframe()?;
-        }
+        let index = &self.index;
+        self.packets.seek(keyframe)?;
         if index.has_changing_headers {
-            self.decoder = new_decoder(&index, &self.track, &self.limits)?;
+            self.decoder = new_decoder(index, &self.packets.track, &self.limits)?;
             self.decoder.set_colours(index.first_colours);
         }
         self.decoder.context.flush();
         self.pending.clear();
         self.kept.clear();
-        self.second_group = Some(index.keyframes.get(keyframe + 1).map_or(usize::MAX, |next| next.packet));
+        self.second_group = Some(index.packet_after_group(keyframe));
         self.highest_decoded = None;
         Ok(())
-    }
-
-    /// Fails unless decoding can surely begin at the next packet.
-    fn check_keyframe(&mut self) -> Result<()> {
-        let packet = self.read()?.ok_or_else(file_changed)?;
-        self.next -= 1;
-        let packet = self.peeked.insert(packet);
-        let may_lack_headers = self.index.has_own_headers && self.finder.find(packet).sequence.is_none();
-        if may_lack_headers || !self.track.is_whole_picture(packet) {
-            Err(self.distrust_index())
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Marks the index, so that the video is indexed again by its packets.
-    fn distrust_index(&self) -> Error {
-        self.index.has_false_keyframe.store(true, Relaxed);
-        file_changed()
-    }
-
-    /// Seeks the demuxer to `from`, and reads on to `target`, which it knows by its offset in the file. Returns
-    /// whether it found that packet.
-    fn seek_demuxer(&mut self, from: &Keyframe, target: &Keyframe) -> bool {
-        let has_no_index =
-            ["mpegts", "mpeg", "h264", "hevc", "mjpeg"].contains(&self.track.input.format().name());
-        let (to, flags) = match from.pts.or(from.dts).filter(|_| !has_no_index) {
-            Some(time) => (time, ffi::AVSEEK_FLAG_BACKWARD),
-            None => (self.index.entries[from.packet].position as i64, ffi::AVSEEK_FLAG_BYTE),
-        };
-        // SAFETY: the context is open, and has this stream.
-        let status =
-            unsafe { ffi::av_seek_frame(self.track.input.as_mut_ptr(), self.track.stream as i32, to, flags) };
-        let entry = self.index.entries[target.packet];
-        if status < 0 || entry.position < 0 {
-            return false;
-        }
-        let packets = std::iter::from_fn(|| self.track.read().ok());
-        let is_target = |packet: &Packet| {
-            packet.position() == entry.position
-                && packet.size() == entry.size as usize
-                && (has_no_index || packet.pts().zip(target.pts).is_none_or(|(pts, known)| pts == known))
-        };
-        self.peeked = packets.take_while(|packet| packet.position() <= entry.position).find(is_target);
-        self.next = target.packet;
-        self.peeked.is_some()
     }
 }

@@ -2,23 +2,18 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use ffmpeg_next::{Error as FfmpegError, ffi};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::CamerasShared;
-use super::clipper::ClipAssembler;
 use super::connection::{PROBE_TIME, connect};
+use super::decoder::CameraDecoder;
+use super::rows::RowMaker;
 use crate::base::error::{Result, error};
-use crate::data::schema::FieldValues;
-use crate::data::stamp::FrameStamp;
-use crate::source::video::decoder::{DecodedPacket, VideoDecoder};
-use crate::source::video::ffmpeg::{VideoTrack, is_damaged, lacks_timestamps};
-use crate::source::video::pixels::VideoLayout;
-use crate::source::video::scaler::Scaler;
-use crate::source::{Record, RecordContent};
+use crate::source::video::ffmpeg::VideoTrack;
 
 /// One camera of a `stream` source.
 #[derive(Clone)]
@@ -30,36 +25,6 @@ pub struct Camera {
     /// Whether the user chose the name, which is otherwise made of the URL.
     pub has_own_name: bool,
     pub has_own_label: bool,
-}
-
-/// Turns a stream's own times into Unix time, with their spacing and without their drift. A frame with no time
-/// of its own gets that of its arrival.
-#[derive(Default)]
-struct CameraClock {
-    /// The last frame's time in the stream, and its Unix time.
-    last: Option<(f64, f64)>,
-}
-
-impl CameraClock {
-    /// A step beyond this is a jump of the camera's clock.
-    const LONGEST_STEP: f64 = 60.0;
-    /// The share of the delay that each frame makes up.
-    const SLEW: f64 = 0.001;
-
-    fn unix_time(&mut self, stream_time: Option<f64>) -> f64 {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-        let time = match (stream_time, self.last) {
-            (Some(current), Some((last, last_unix)))
-                if (0.0..Self::LONGEST_STEP).contains(&(current - last)) =>
-            {
-                (last_unix + current - last).min(now)
-            }
-            _ => now,
-        };
-        let time = time + (now - time) * Self::SLEW;
-        self.last = stream_time.map(|stream_time| (stream_time, time));
-        time
-    }
 }
 
 impl Camera {
@@ -109,60 +74,18 @@ impl Camera {
             move || inbox.is_closed() || removal.is_cancelled() || Instant::now() > *until.lock();
         let mut track =
             VideoTrack::new(connect(&self.url, &shared.config.tls, is_interrupted).map_err(not_connected)?)?;
-        let time_base = (!lacks_timestamps(&track.input)).then(|| f64::from(track.stream().time_base()));
-        let mut clipper = ClipAssembler::new(shared.config.sampling);
-        let mut clock = CameraClock::default();
-        let mut orientation = None;
-        let mut scaler = Scaler::default();
-        let mut decoder =
-            VideoDecoder::new(&track, 0, &shared.config.decoder_limits)?.with_copies(clipper.max_frames());
-        // From damage up to the next keyframe, the pixels are wrong.
-        let mut is_intact = true;
-        let mut last_warning = None::<Instant>;
+        let rows = RowMaker::new(self, shared, removed, &track, frame_count, on_frame);
+        let mut decoder = CameraDecoder::new(&track, &shared.config, rows)?;
         while !removed.is_cancelled() && shared.has_given_up().is_none() {
             *deadline.lock() = Instant::now() + timeout;
-            let packet = track.read().map_err(connection_lost);
-            let DecodedPacket { frames: decoded, fault } = decoder.decode(packet.as_ref().ok())?;
-            for frame in decoded {
-                let stream_time = frame.timestamp().zip(time_base).map(|(ticks, base)| ticks as f64 * base);
-                let stamp = FrameStamp { number: *frame_count, time: clock.unix_time(stream_time) };
-                *frame_count += 1;
-                is_intact = (is_intact || frame.is_key()) && !is_damaged(&frame);
-                if !is_intact {
-                    clipper.restart();
-                    if orientation.is_some() && last_warning.is_none_or(|last| last.elapsed().as_secs() >= 60)
-                    {
-                        tracing::warn!("the camera {} sends damaged frames, which are left out", self.name);
-                        last_warning = Some(Instant::now());
-                    }
-                    continue;
-                }
-                on_frame();
-                let orientation = *orientation.get_or_insert_with(|| track.orientation(&frame));
-                let layout = VideoLayout::new(&track, &frame, orientation, shared.config.pixels);
-                decoder.reserve(layout.further_bytes(clipper.max_frames()));
-                let raw = layout.raw;
-                let copy = || {
-                    let mut bytes = vec![0; raw.len()];
-                    layout.copy(&frame, &mut scaler, &mut bytes).map(|()| bytes.into())
-                };
-                for clip in clipper.push(stamp, stream_time.unwrap_or(stamp.time), raw, copy)? {
-                    let bytes = clip.frames.len() * raw.len();
-                    let record = || Record {
-                        fields: FieldValues::of_label(self.label),
-                        ..Record::new(self.name.clone(), Ok(RecordContent::Clip(clip)))
-                    };
-                    if shared.config.drops_oldest {
-                        shared.inbox.displace(bytes, record)?;
-                    } else if let Some(room) =
-                        pollster::block_on(removed.run_until_cancelled(shared.inbox.reserve(bytes)))
-                    {
-                        room?.fill(record)?;
-                    }
+            match track.read() {
+                Ok(packet) => decoder.decode(&track, packet)?,
+                Err(fault) => {
+                    let cause = connection_lost(fault);
+                    decoder.drain(&track)?;
+                    return Err(cause);
                 }
             }
-            is_intact &= fault.is_none();
-            packet?;
         }
         Err(error!(Source, "none of its frames can be decoded"))
     }

@@ -2,12 +2,9 @@
 
 use std::collections::VecDeque;
 
-use bytes::Bytes;
-
-use crate::base::error::Result;
 use crate::codec::RawFrame;
 use crate::data::stamp::FrameStamp;
-use crate::source::clips::{CapturedClip, ClipSampling, ClipStarts, TIME_TOLERANCE};
+use crate::source::clips::{CapturedClip, CapturedFrame, ClipSampling, ClipStarts, TIME_TOLERANCE};
 
 /// With `fps`, frames that are further apart than this many seconds are in no clip together.
 const LONGEST_GAP: f64 = 10.0;
@@ -39,15 +36,15 @@ impl ClipAssembler {
         *self = Self::new(self.sampling);
     }
 
-    /// Gives the clips that a frame completes. `time` is the frame's time in the stream. `copy` is
-    /// called if a clip has the frame.
-    pub fn push(
+    /// Gives the clips that a frame completes. `time` is the frame's time in the stream. `copy` is called if a clip has the
+    /// frame. If that fails, the same frame may be pushed again.
+    pub fn push<E>(
         &mut self,
         stamp: FrameStamp,
         time: f64,
         raw: RawFrame,
-        mut copy: impl FnMut() -> Result<Bytes>,
-    ) -> Result<Vec<CapturedClip>> {
+        copy: impl FnOnce() -> Result<CapturedFrame, E>,
+    ) -> Result<Vec<CapturedClip>, E> {
         let ClipSampling { stride, starts: ClipStarts::Every(step), fps, .. } = self.sampling else {
             unreachable!("a stream has no length")
         };
@@ -56,10 +53,12 @@ impl ClipAssembler {
             self.restart();
         }
         let first = self.segment.map_or(time, |(first, ..)| first);
-        self.segment = Some((first, time, raw));
         // A tick takes the first frame that is due, which does not have to wait for the one after it.
         let due = fps.map_or(self.ticks + 1, |fps| ((time - first + TIME_TOLERANCE) * fps) as usize + 1);
-        let mut pixels = None;
+        let is_taken =
+            |tick| tick % step == 0 || self.unfinished.iter().any(|(start, _)| (tick - start) % stride == 0);
+        let pixels = (self.ticks..due).any(is_taken).then(copy).transpose()?;
+        self.segment = Some((first, time, raw));
         let mut complete = Vec::new();
         for tick in std::mem::replace(&mut self.ticks, due)..due {
             if tick % step == 0 {
@@ -67,8 +66,7 @@ impl ClipAssembler {
                     .push_back((tick, CapturedClip { stamps: Vec::new(), frames: Vec::new(), raw }));
             }
             for (_, clip) in self.unfinished.iter_mut().filter(|(start, _)| (tick - start) % stride == 0) {
-                let bytes = pixels.take().map_or_else(&mut copy, Ok)?;
-                clip.frames.push(pixels.insert(bytes).clone());
+                clip.frames.push(pixels.clone().expect("the frame is taken"));
                 clip.stamps.push(stamp);
             }
             let is_complete = |clip: &CapturedClip| clip.frames.len() == self.sampling.frames();

@@ -3,11 +3,15 @@
 mod camera;
 mod clipper;
 mod connection;
+mod decoder;
+mod hardware;
 mod parse;
+mod recent;
 mod roster;
+mod rows;
 mod tls;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 pub use camera::Camera;
@@ -19,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Inbox, LiveSource, PanicGuard, SampleInbox};
 use crate::base::error::{Error, Result, error};
+use crate::device::video::VideoDecoders;
 use crate::source::clips::ClipSampling;
 use crate::source::video::ffmpeg;
 use crate::source::video::memory::DecoderLimits;
@@ -49,6 +54,8 @@ pub struct CamerasConfig {
     pub tls: Tls,
     /// The limits for each camera's decoder and unfinished clips.
     pub decoder_limits: DecoderLimits,
+    /// Those of the pipeline's current device.
+    pub video_decoders: Arc<Mutex<Weak<VideoDecoders>>>,
 }
 
 /// The cameras of a `stream` source.
@@ -147,6 +154,11 @@ impl CameraProducer {
     /// The name and the label of each camera.
     pub fn labels(&self) -> Vec<(String, i64)> {
         self.cameras().into_iter().map(|camera| (camera.name, camera.label)).collect()
+    }
+
+    /// Has each camera go over to these decoders at its next keyframe, and leave any others at once.
+    pub fn use_decoders(&self, decoders: Weak<VideoDecoders>) {
+        *self.config.video_decoders.lock() = decoders;
     }
 
     /// Adds a camera, and gives its label.

@@ -132,6 +132,7 @@ fn stream(table: &SourceTable, sampling: ClipSampling) -> Result<CameraProducer>
     let config = CamerasConfig {
         tls,
         decoder_limits: DecoderLimits::new(memory, limits.max_pixels),
+        video_decoders: Arc::default(),
         sampling,
         pixels: PixelOptions::read(entry)?,
         drops_oldest: entry.read("when_full", |full| full.choice("value", &["wait", "drop"]))? == Some(1),

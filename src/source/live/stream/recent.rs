@@ -1,0 +1,56 @@
+//! A camera's packets since the last keyframe that was shown, from which another decoder can take over without losing a frame.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use ffmpeg_next::Packet;
+
+/// With more packets than this between two keyframes, a decoder can take over only at the next one.
+const MAX_PACKETS: usize = 1024;
+
+pub struct RecentPackets {
+    /// Each with whether its frame has been shown. The first is a keyframe.
+    packets: VecDeque<(Rc<Packet>, bool)>,
+    bytes: usize,
+    max_bytes: usize,
+}
+
+impl RecentPackets {
+    pub fn new(max_bytes: usize) -> Self {
+        Self { packets: VecDeque::new(), bytes: 0, max_bytes }
+    }
+
+    pub fn push(&mut self, packet: &Rc<Packet>) {
+        if self.packets.len() == MAX_PACKETS || self.bytes + packet.size() > self.max_bytes {
+            self.forget(self.packets.len());
+        }
+        if (packet.is_key() || !self.packets.is_empty()) && packet.size() <= self.max_bytes {
+            self.bytes += packet.size();
+            self.packets.push_back((packet.clone(), false));
+        }
+    }
+
+    fn forget(&mut self, count: usize) {
+        self.bytes -= self.packets.drain(..count).map(|(packet, _)| packet.size()).sum::<usize>();
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The packets in their order, each with whether its frame has been shown.
+    pub fn all(&self) -> VecDeque<(Rc<Packet>, bool)> {
+        self.packets.clone()
+    }
+
+    /// Notes that the frame with this time has been shown.
+    pub fn mark_shown(&mut self, pts: Option<i64>) {
+        let is_its = |(packet, is_shown): &(Rc<Packet>, bool)| packet.pts() == pts && !is_shown;
+        if let Some(index) = self.packets.iter().position(is_its) {
+            self.packets[index].1 = true;
+            if self.packets[index].0.is_key() {
+                self.forget(index);
+            }
+        }
+    }
+}
