@@ -1,4 +1,5 @@
-//! `feedmill._native`, on which the Python package stands. It uses the library's public API, and its command.
+//! The extension module on which the Python package stands, and which that knows as `feedmill._native`. It uses the library's
+//! public API, and its command.
 
 mod batch;
 mod dataset;
@@ -19,7 +20,7 @@ mod task;
 mod tensor;
 
 #[pyo3::pymodule]
-mod _native {
+mod _extension {
     use std::ffi::OsString;
 
     use pyo3::prelude::*;
