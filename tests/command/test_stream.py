@@ -284,6 +284,15 @@ def test_every_frame_is_delivered_or_counted_as_dropped(tmp_path, output, when_f
     assert (printed["dropped"] > 0) == (when_full == "drop")
 
 
+def test_the_default_queue_has_room_for_cameras_that_send_at_once(tmp_path, output):
+    with HttpCamera(count=2, rate=None) as camera:
+        source = {"when_full": "drop", "timeout": "600s"}
+        path = describe(tmp_path, [camera.url] * 30, source, SLOW, batch_size=1, prefetch=1, threads=1)
+        with output.running(path, "--json"):
+            output.wait(lambda: len(output.keys) == 60)
+            assert json.loads(output.stop().stdout)["dropped"] == 0
+
+
 @pytest.mark.parametrize("scheme", ["http", "rtsp"])
 def test_a_password_reaches_the_camera_and_nothing_else(videos, tmp_path, output, dead, scheme):
     with (

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{Statistics, launch};
-use crate::device::video::OpenVideoEngine;
 use crate::device::devices;
+use crate::device::video::OpenVideoEngine;
 use crate::spec::{Config, Spec};
 
 const SOUND: OpenVideoEngine = engine::open::<{ usize::MAX }>;

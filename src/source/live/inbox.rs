@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -28,7 +28,7 @@ pub struct SampleInbox {
     /// others out.
     large_slots: Arc<Semaphore>,
     large_units: Arc<Semaphore>,
-    capacity: usize,
+    capacity: AtomicUsize,
     max_units: u32,
     state: Mutex<InboxState>,
     /// Its `changed` is also notified when a sample arrives, the batching of requests changes, or the inbox closes.
@@ -97,7 +97,7 @@ impl SampleInbox {
             units: Arc::new(Semaphore::new(max_units as usize)),
             large_slots: Arc::new(Semaphore::new(samples.div_ceil(4))),
             large_units: Arc::new(Semaphore::new(Self::large_share(max_units) as usize)),
-            capacity: samples,
+            capacity: samples.into(),
             max_units,
             state: Mutex::default(),
             occupancy: Arc::default(),
@@ -113,7 +113,13 @@ impl SampleInbox {
 
     /// The most samples that wait here.
     pub fn capacity(&self) -> usize {
-        self.capacity
+        self.capacity.load(Relaxed)
+    }
+
+    /// Raises the capacity to this many samples, if it is lower.
+    #[cfg(feature = "video")]
+    pub fn grow_to(&self, samples: usize) {
+        self.slots.add_permits(samples.saturating_sub(self.capacity.fetch_max(samples, Relaxed)));
     }
 
     pub fn len(&self) -> usize {
@@ -264,7 +270,7 @@ impl SampleInbox {
             let next_due = {
                 let mut state = self.state.lock();
                 // Half the bytes are left for the samples that arrive while a batch is under way.
-                let has_room = state.queues.usual_len() < self.capacity
+                let has_room = state.queues.usual_len() < self.capacity()
                     && 2 * state.queues.units <= self.max_units as usize;
                 match state.queues.next_due(rules, &self.occupancy, has_room && state.closed.is_none()) {
                     Some((due, key)) if due <= Instant::now() => {

@@ -46,6 +46,8 @@ pub struct CamerasConfig {
     pub pixels: PixelOptions,
     /// Whether a full inbox loses its oldest sample. Otherwise the camera waits.
     pub drops_oldest: bool,
+    /// Whether the key `queue` is set.
+    pub states_queue: bool,
     /// How long a camera may be silent before its connection counts as lost.
     pub timeout: Duration,
     /// How long the source goes on while no camera gives frames. `None` is `FIRST_FRAME_TIMEOUT` before the first
@@ -57,6 +59,9 @@ pub struct CamerasConfig {
     /// Those of the pipeline's current device.
     pub video_decoders: Arc<Mutex<Weak<VideoDecoders>>>,
 }
+
+/// The rows of each camera that the queue holds by default. All cameras may give one at the same moment.
+const QUEUED_ROWS: usize = 2;
 
 /// The cameras of a `stream` source.
 pub struct CameraProducer {
@@ -204,12 +209,16 @@ impl CameraProducer {
         let cameras = choose(roster)?;
         self.config.tls.check(&cameras)?;
         let added = roster.replace(cameras)?;
-        let entries = roster.entries();
-        shared.as_ref().map_or(Ok(()), |shared| self.spawn(shared, &entries[entries.len() - added..]))
+        shared.as_ref().map_or(Ok(()), |shared| self.spawn(shared, roster, added))
     }
 
-    fn spawn(&self, shared: &Arc<CamerasShared>, entries: &[(Camera, CancellationToken)]) -> Result<()> {
-        for (camera, removed) in entries.iter().cloned() {
+    /// Starts the threads of the roster's last `count` cameras.
+    fn spawn(&self, shared: &Arc<CamerasShared>, roster: &Roster, count: usize) -> Result<()> {
+        let entries = roster.entries();
+        if !self.config.states_queue {
+            shared.inbox.grow_to(QUEUED_ROWS * entries.len());
+        }
+        for (camera, removed) in entries[entries.len() - count..].iter().cloned() {
             // A new camera has the whole of `retry_for`.
             shared.health.lock().since = Instant::now();
             let name = format!("feedmill-cam-{}", camera.label);
@@ -255,7 +264,7 @@ impl LiveSource for CameraProducer {
             dispatch: tracing::dispatcher::get_default(Clone::clone),
         };
         let (roster, started) = &mut *self.state.lock();
-        self.spawn(started.insert(Arc::new(shared)), roster.entries())
+        self.spawn(started.insert(Arc::new(shared)), roster, roster.entries().len())
     }
 
     /// Waits briefly for the cameras' threads to disconnect. A thread that is looking up a host's name cannot be

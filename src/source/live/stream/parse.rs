@@ -136,6 +136,7 @@ fn stream(table: &SourceTable, sampling: ClipSampling) -> Result<CameraProducer>
         sampling,
         pixels: PixelOptions::read(entry)?,
         drops_oldest: entry.read("when_full", |full| full.choice("value", &["wait", "drop"]))? == Some(1),
+        states_queue: entry.get("queue").is_some(),
         timeout: time(entry, "timeout", Duration::from_millis(100), Duration::from_secs(5))?,
         retry_for: entry.read("retry_for", TreeNode::duration)?,
     };
