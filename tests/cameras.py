@@ -37,6 +37,25 @@ def broadcast(video, port, repeats=-1):
 
 
 @contextlib.contextmanager
+def playing(stream):
+    """The URL of a camera that sends each client these bytes, and hangs up."""
+    with socket.create_server((HOST, 0)) as server:
+
+        def serve():
+            while True:
+                try:
+                    client, _ = server.accept()
+                except OSError:
+                    return
+                with client, contextlib.suppress(OSError):
+                    client.sendall(stream)
+
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"tcp://{HOST}:{server.getsockname()[1]}"
+        server.shutdown(socket.SHUT_RDWR)
+
+
+@contextlib.contextmanager
 def rtsp_server(folder, videos):
     """MediaMTX, to which FFmpeg plays each of `videos` over and over. Gives their URLs by the same names."""
     require(MEDIAMTX.exists(), "mediamtx")

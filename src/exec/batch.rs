@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::host::EncodedImage;
@@ -43,8 +44,11 @@ impl PlannedSample {
 
     /// The length of the files that were read for the sample.
     pub fn file_bytes(&self) -> usize {
-        let len =
-            |image: &SampleImage| if let ImageBytes::Read(file) = &image.bytes { file.len() } else { 0 };
+        let len = |image: &SampleImage| match &image.bytes {
+            ImageBytes::Read(file) => file.len(),
+            ImageBytes::Held(_) => 0,
+            ImageBytes::OnDevice(_, copy) => copy.room.lock().as_ref().map_or(0, |room| room.len()),
+        };
         self.images.iter().map(len).sum()
     }
 }
@@ -65,8 +69,30 @@ pub enum ImageBytes {
     Read(ArenaSlice),
     /// Plain pixels that are read where their sender has them.
     Held(HeldPixels),
-    /// A frame that a device has decoded, and its bytes once the host has needed them.
-    OnDevice(DeviceFrame, OnceLock<Vec<u8>>),
+    /// A frame that a device has decoded.
+    OnDevice(DeviceFrame, HostCopy),
+}
+
+/// The bytes of a frame on a device, once the host has needed them.
+#[derive(Default)]
+pub struct HostCopy {
+    /// Where they will go, if the batch's buffer of files has room for them.
+    room: Mutex<Option<ArenaSlice>>,
+    bytes: OnceLock<Bytes>,
+}
+
+impl HostCopy {
+    pub fn within(room: ArenaSlice) -> Self {
+        Self { room: Mutex::new(Some(room)), bytes: OnceLock::new() }
+    }
+
+    fn fill(&self, mut bytes: Bytes) {
+        if let Some(mut room) = self.room.lock().take() {
+            room[..bytes.len()].copy_from_slice(&bytes);
+            bytes = Bytes::from_owner(room);
+        }
+        _ = self.bytes.set(bytes);
+    }
 }
 
 impl ImageBytes {
@@ -75,7 +101,7 @@ impl ImageBytes {
         match self {
             Self::Read(file) => file,
             Self::Held(held) => &held.bytes,
-            Self::OnDevice(_, downloaded) => downloaded.get().map_or(&[], Vec::as_slice),
+            Self::OnDevice(_, copy) => copy.bytes.get().map_or(&[], |bytes| bytes),
         }
     }
 }
@@ -87,8 +113,10 @@ impl SampleImage {
 
     /// Downloads a frame that lies on a device, so that [`Self::encoded`] has its bytes. Blocks meanwhile.
     pub fn bring_to_host(&self) -> Result<()> {
-        if let ImageBytes::OnDevice(frame, on_host) = &self.bytes {
-            _ = on_host.set(frame.download()?);
+        if let ImageBytes::OnDevice(frame, copy) = &self.bytes
+            && copy.bytes.get().is_none()
+        {
+            copy.fill(frame.download()?);
         }
         Ok(())
     }

@@ -98,6 +98,12 @@ impl Executor {
         self.device.as_ref()
     }
 
+    pub fn close_video_decoders(&self) {
+        if let Some(decoders) = self.device.as_ref().and_then(|device| device.video.as_ref()) {
+            decoders.close();
+        }
+    }
+
     /// Makes sure that a batch with this footprint fits the memory.
     pub fn make_room(&self, footprint: &BatchFootprint) -> Result<()> {
         let ExecutorShared { config, prefetch, .. } = &*self.shared;

@@ -9,7 +9,7 @@ pub mod host;
 mod masks;
 mod scratch;
 
-pub use batch::{ImageBytes, IndexMap, PlannedSample, RowFailures, SampleImage};
+pub use batch::{HostCopy, ImageBytes, IndexMap, PlannedSample, RowFailures, SampleImage};
 pub use device::compile;
 pub use executor::{BatchPictures, Executor, ExecutorShared};
 pub use masks::{BatchMasks, PictureMasks};

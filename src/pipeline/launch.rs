@@ -168,6 +168,9 @@ fn run(config: Config, find_device: impl FindDevice, started: oneshot::Sender<Re
     }
     let outcome = supervisor.current().map_or(Ok(()), |executor| wait_until_idle(&executor));
     progress.feed.finish();
+    if let Some(executor) = supervisor.current() {
+        executor.close_video_decoders();
+    }
     drop((stages, supervisor, dataset_guard));
     let _ = finished.send(outcome.map(|()| Arc::new(abandoned)));
 }

@@ -77,6 +77,12 @@ impl Deref for ArenaSlice {
     }
 }
 
+impl AsRef<[u8]> for ArenaSlice {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl DerefMut for ArenaSlice {
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: only this slice has the range, and it is borrowed mutably.

@@ -1,13 +1,13 @@
 //! Reads the frames of one clip that its outputs need.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::decoding::ReadFrames;
 use super::reader::{ReadImages, ReadRequest, SampleLoader};
 use crate::base::error::Result;
 use crate::codec::{Header, RawFrame};
 use crate::device::video::DeviceFrame;
-use crate::exec::{ImageBytes, SampleImage};
+use crate::exec::{HostCopy, ImageBytes, SampleImage};
 use crate::ops::FrameSelection;
 use crate::runtime::arena::{Arena, ArenaSlice};
 use crate::source::HeldPixels;
@@ -68,31 +68,29 @@ impl SampleLoader {
             let mut wanted = Vec::from_iter(of_clip.map(|(source, (_, file))| (source.1, &mut **file)));
             let read = match wanted.is_empty() {
                 true => Ok(ReadFrames::OnHost(None)),
-                false => {
-                    self.decoding.read(&**clip, &mut wanted, request.video_decoders.upgrade().as_deref())
-                }
+                false => self.decoding.read(&**clip, &mut wanted, request.video_decoders),
             };
             reads.push(read.map_err(|cause| cause.of_image(self.names[image].as_deref()))?);
         }
 
         let to_image = |(&source, (clip_frame, file)): (&(usize, usize), (ClipFrame, ArenaSlice))| {
-            let on_device = |frame: DeviceFrame, raw: RawFrame| {
-                (
-                    Some(raw.interleaved(frame.format.depth)),
-                    ImageBytes::OnDevice(frame, OnceLock::new()),
-                    None,
-                )
+            let on_device = |frame: DeviceFrame, raw: RawFrame, copy| {
+                (Some(raw.interleaved(frame.format.depth)), ImageBytes::OnDevice(frame, copy), None)
             };
             let (raw, bytes, cpu_reason) = match (clip_frame, &mut reads[source.0]) {
                 (ClipFrame::File(_), _) => (None, ImageBytes::Read(file), None),
                 (ClipFrame::Decoded(raw), ReadFrames::OnHost(reason)) => {
                     (Some(raw), ImageBytes::Read(file), *reason)
                 }
-                (ClipFrame::Decoded(raw), ReadFrames::OnDevice(frames)) => on_device(frames.remove(0), raw),
+                (ClipFrame::Decoded(raw), ReadFrames::OnDevice(frames)) => {
+                    on_device(frames.remove(0), raw, HostCopy::within(file))
+                }
                 (ClipFrame::Held(CapturedFrame::OnHost(bytes, reason), raw), _) => {
                     (Some(raw), ImageBytes::Held(HeldPixels { bytes, memory: None }), reason)
                 }
-                (ClipFrame::Held(CapturedFrame::OnDevice(frame), raw), _) => on_device(frame, raw),
+                (ClipFrame::Held(CapturedFrame::OnDevice(frame), raw), _) => {
+                    on_device(frame, raw, HostCopy::default())
+                }
             };
             let codec = self.codecs[source.0];
             let header = match raw {

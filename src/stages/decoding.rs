@@ -1,12 +1,13 @@
 //! Shares clips of video out between a device's decoders and the cores.
 
 use std::pin::pin;
+use std::sync::Weak;
 
 use futures::future::{Either, select};
 use pollster::block_on;
 use tokio::sync::Semaphore;
 
-use crate::base::error::Result;
+use crate::base::error::{Result, error};
 use crate::device::video::{DeviceFrame, Refusal, VideoDecoders, refusals};
 use crate::source::clips::{Clip, HardwareError};
 use crate::spec::Decode;
@@ -35,14 +36,14 @@ impl ClipDecoding {
         &self,
         clip: &dyn Clip,
         frames: &mut [(usize, &mut [u8])],
-        decoders: Option<&VideoDecoders>,
+        decoders: &Weak<VideoDecoders>,
     ) -> Result<ReadFrames> {
         let Some(video) = clip.as_video() else {
             return clip.read(frames).map(|()| ReadFrames::OnHost(None));
         };
         let mut core = None;
         let mut refusal = None;
-        if let Some(decoders) = decoders {
+        if let Some(decoders) = decoders.upgrade() {
             let mut on_device = || {
                 decoders.check(video.format()?)?;
                 let session = match self.shares_with_cores {
@@ -55,6 +56,7 @@ impl ClipDecoding {
                         }
                     },
                 };
+                let session = session.ok_or_else(|| error!(Closed, "the pipeline has stopped"))?;
                 video.decode(&Vec::from_iter(frames.iter().map(|frame| frame.0)), session)
             };
             match on_device() {

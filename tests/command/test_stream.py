@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cameras import HttpCamera, MuteCamera, RtspCamera, broadcast, jpeg
+from cameras import HttpCamera, MuteCamera, RtspCamera, broadcast, jpeg, playing
 from driver import PIXELS, ROOT, ROUTES, feedmill, finish, pipeline, rows, run, started
 from encoding import H264, make_video, require_ffmpeg
 from films import cut, refusal, shown
@@ -282,6 +282,17 @@ def test_every_frame_is_delivered_or_counted_as_dropped(tmp_path, output, when_f
     assert frames[-4:] == list(range(count - 4, count))
     assert printed["dropped"] == count - len(frames)
     assert (printed["dropped"] > 0) == (when_full == "drop")
+
+
+def test_a_camera_that_is_refreshed_gradually_gives_frames_again_after_damage(tmp_path):
+    options = f"{LIVE} -x264-params intra-refresh=1 -vf noise=alls=8:allf=t"
+    stream = make_video(tmp_path / "gradual.ts", options, 100).read_bytes()
+    cut_at = len(stream) // 188 // 4 * 188
+    with playing(stream[:cut_at] + stream[cut_at + 6 * 188 :]) as url:
+        numbers = column(run(describe(tmp_path, url), "--max-batches", 30), "image")
+    first_connection = numbers[: numbers.index(0, 1)]
+    assert len(first_connection) < 95
+    assert first_connection[-30:] == list(range(70, 100))
 
 
 def test_the_default_queue_has_room_for_cameras_that_send_at_once(tmp_path, output):

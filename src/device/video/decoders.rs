@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -15,12 +16,16 @@ use crate::runtime::budget::{Allocator, Budget};
 const MIN_BUFFER: u64 = 2 << 20;
 /// Kernels count a buffer's bytes in 32 bits, and smaller buffers are reused more often.
 const MAX_BUFFER: usize = 256 << 20;
+/// How long a stop waits for the threads that use the decoders.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The decoders are slow to create, so the clips of all files share a few.
 pub struct VideoDecoders {
     engine: Box<dyn VideoEngine>,
     surfaces: Budget,
     frames: Budget,
+    /// Whether frames that cannot be decoded again need a copy on the host, for the pipeline to go on there after a fault.
+    pub keeps_host_copies: bool,
     /// A permit for each idle decoder.
     turns: Semaphore,
     /// The longest idle first.
@@ -47,11 +52,16 @@ impl VideoDecoders {
     /// The most clips that are decoded at once.
     pub const MAX_SESSIONS: usize = 16;
 
-    pub fn new(engine: Box<dyn VideoEngine>, surfaces: Budget, frames: Budget) -> Self {
+    pub fn new(
+        engine: Box<dyn VideoEngine>,
+        surfaces: Budget,
+        frames: Budget,
+        keeps_host_copies: bool,
+    ) -> Self {
         let count = engine.streams().min(Self::MAX_SESSIONS);
         let unused = |_| PooledDecoder { decoder: engine.decoder(&surfaces), format: None, bookmark: None };
         let idle = Mutex::new((0..count).map(unused).collect());
-        Self { engine, surfaces, frames, turns: Semaphore::new(count), idle }
+        Self { engine, surfaces, frames, keeps_host_copies, turns: Semaphore::new(count), idle }
     }
 
     /// Fails if the device cannot decode such a stream.
@@ -64,10 +74,21 @@ impl VideoDecoders {
         self.engine.decoder(&self.surfaces)
     }
 
-    /// Waits until one of the shared decoders is idle.
-    pub async fn session(&self) -> VideoSession<'_> {
-        let turn = self.turns.acquire().await.expect("the semaphore is never closed");
-        VideoSession { decoders: self, taken: None, _turn: turn }
+    /// Waits until one of the shared decoders is idle. Gives `None` once they are closed.
+    pub async fn session(&self) -> Option<VideoSession<'_>> {
+        Some(VideoSession { decoders: self, taken: None, _turn: self.turns.acquire().await.ok()? })
+    }
+
+    /// Waits for all other holders to let go, and frees the decoders. A process may crash if it exits while a thread is in the driver.
+    pub fn close(self: &Arc<Self>) {
+        self.turns.close();
+        let start = Instant::now();
+        while Arc::strong_count(self) > 1 && start.elapsed() < CLOSE_TIMEOUT {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        if Arc::strong_count(self) == 1 {
+            self.idle.lock().clear();
+        }
     }
 
     /// One buffer's worth of frames, which is at least one and usually `wanted` or more. It never waits for memory, since
@@ -76,13 +97,24 @@ impl VideoDecoders {
         let len = format.frame_bytes();
         let needed = (len * wanted.min(MAX_BUFFER / len).max(1)) as u64;
         let bytes = self.frames.size_class(needed.max(MIN_BUFFER));
-        let reservation = self.frames.try_reserve(bytes).filter(|_| bytes >= needed);
-        let lease = pollster::block_on(reservation.ok_or(refusals::MEMORY)?.take(self, bytes));
+        if bytes < needed {
+            return Err(refusals::MEMORY);
+        }
+        let mut reservation = loop {
+            if let Some(reservation) = self.frames.try_reserve(bytes) {
+                break reservation;
+            }
+            // A bookmark holds frames, and may never be taken up.
+            let oldest = self.idle.lock().iter_mut().find_map(|pooled| pooled.bookmark.take());
+            oldest.ok_or(refusals::MEMORY)?;
+        };
+        let lease = pollster::block_on(reservation.take(self, bytes));
         let buffer = Arc::new(lease.map_err(|cause| {
             tracing::debug!("no memory for decoded frames: {}", cause.message());
             refusals::MEMORY
         })?);
-        let frame = |number| DeviceFrame { buffer: buffer.clone(), offset: number * len, format };
+        let frame =
+            |number| DeviceFrame { buffer: buffer.clone(), offset: number * len, format, on_host: None };
         Ok((0..bytes as usize / len).map(frame).collect())
     }
 }
@@ -110,7 +142,9 @@ impl VideoSession<'_> {
             let has_other_codec =
                 pooled.format.is_none_or(|last| (last.codec, last.depth) != (format.codec, format.depth));
             let is_other = pooled.format != Some(format);
-            (!has_own(pooled), pooled.bookmark.is_some(), has_other_codec, is_other, pooled.format.is_some())
+            let is_used = pooled.format.is_some();
+            let lacks_memory = is_used && !pooled.decoder.has_surfaces();
+            (!has_own(pooled), lacks_memory, pooled.bookmark.is_some(), has_other_codec, is_other, is_used)
         };
         let mut idle = self.decoders.idle.lock();
         let best = (0..idle.len()).min_by_key(|&index| cost(&idle[index])).expect("each turn has a decoder");
@@ -132,6 +166,11 @@ impl VideoSession<'_> {
 
 impl Drop for VideoSession<'_> {
     fn drop(&mut self) {
-        self.decoders.idle.lock().extend(self.taken.take());
+        if let Some(mut taken) = self.taken.take() {
+            if taken.bookmark.is_none() {
+                taken.decoder.abandon();
+            }
+            self.decoders.idle.lock().push(taken);
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::StreamFormat;
 use crate::base::error::Result;
 use crate::device::{Device, DeviceBuffer, Job, SchedulerClient};
@@ -16,6 +18,8 @@ pub struct DeviceFrame {
     pub buffer: Arc<Lease<DeviceBuffer>>,
     pub offset: usize,
     pub format: StreamFormat,
+    /// Its bytes, if they must outlast the device.
+    pub on_host: Option<Bytes>,
 }
 
 impl DeviceFrame {
@@ -24,11 +28,14 @@ impl DeviceFrame {
     }
 
     /// Copies the frame to the host, and blocks meanwhile.
-    pub fn download(&self) -> Result<Vec<u8>> {
+    pub fn download(&self) -> Result<Bytes> {
+        if let Some(bytes) = &self.on_host {
+            return Ok(bytes.clone());
+        }
         let len = self.format.frame_bytes();
         // CUDA can read it even after a fault has retired the context that it was decoded for.
         if let Some(mapping) = self.buffer.cuda() {
-            return mapping.read(self.offset..self.offset + len);
+            return mapping.read(self.offset..self.offset + len).map(Bytes::from);
         }
         let host = Arc::new(HostBuffer::new(len)?);
         let mut job = Job::default();
@@ -36,6 +43,6 @@ impl DeviceFrame {
         unsafe { job.download(&host, 0..len, &self.buffer, self.offset) };
         pollster::block_on(SchedulerClient::for_copies(self.buffer.device()).run(job))?;
         // SAFETY: the job is dropped, and nothing else has the buffer.
-        Ok(unsafe { host.get::<u8>(0..len) }.to_vec())
+        Ok(Bytes::copy_from_slice(unsafe { host.get::<u8>(0..len) }))
     }
 }

@@ -75,7 +75,7 @@ pub trait VideoEngine: Send + Sync {
 }
 
 /// Decodes one stream at a time, and gives its pictures in the order of their packets. A packet of H.264 or HEVC has start
-/// codes. After an error only [`HardwareDecoder::begin`] may be called.
+/// codes. After an error it decodes nothing until the next [`HardwareDecoder::begin`].
 pub trait HardwareDecoder: Send {
     /// Forgets what it has decoded. The next packet must be a keyframe with all its headers.
     fn begin(&mut self, format: StreamFormat) -> Result<(), Refusal>;
@@ -91,4 +91,10 @@ pub trait HardwareDecoder: Send {
 
     /// Waits until the frames are written. Fails if any packet so far was damaged.
     fn finish(&mut self) -> Result<(), Refusal>;
+
+    /// Forgets the stream, and lets go of its frames once they are no longer written.
+    fn abandon(&mut self);
+
+    /// Whether it holds memory from an earlier stream.
+    fn has_surfaces(&self) -> bool;
 }

@@ -34,7 +34,7 @@ use crate::device::video::VideoDecoders;
 use crate::device::{BackendKind, Device, DeviceChoice, DeviceInfo, SchedulerClient, WarmProgress};
 use crate::memory::budgets::MemoryBudgets;
 use crate::runtime::blocking::in_background;
-use crate::spec::{Config, Masks, Memory, OutputConfig};
+use crate::spec::{Config, Masks, Memory, OnDeviceFault, OutputConfig};
 
 const COMPILING_THREAD: &str = "feedmill-build";
 
@@ -75,9 +75,10 @@ impl DeviceExecutor {
             tracing::warn!("the CPU decodes all video, because {} cannot: {cause}", device.info().name);
             None
         });
+        let moves_to_cpu = config.on_device_fault == OnDeviceFault::Cpu;
         let [surfaces, frames] = [&budgets.video_surfaces, &budgets.video_frames].map(Clone::clone);
         Ok(Self {
-            video: video.map(|engine| Arc::new(VideoDecoders::new(engine, surfaces, frames))),
+            video: video.map(|engine| Arc::new(VideoDecoders::new(engine, surfaces, frames, moves_to_cpu))),
             client: SchedulerClient::with_priority(&device, config.realtime)?,
             kernels,
             writers,

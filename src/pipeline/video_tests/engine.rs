@@ -120,9 +120,8 @@ fn interleaved(picture: &frame::Video, StreamFormat { size, depth, .. }: StreamF
 
 impl HardwareDecoder for SoftwareDecoder {
     fn begin(&mut self, format: StreamFormat) -> Result<(), Refusal> {
+        self.abandon();
         self.format = Some(format);
-        self.packets.clear();
-        self.copies.clear();
         self.count_call().map(drop)
     }
 
@@ -154,5 +153,15 @@ impl HardwareDecoder for SoftwareDecoder {
         }
         pollster::block_on(SchedulerClient::for_copies(&self.engine.device).run(job)).unwrap();
         Ok(())
+    }
+
+    fn abandon(&mut self) {
+        self.format = None;
+        self.packets.clear();
+        self.copies.clear();
+    }
+
+    fn has_surfaces(&self) -> bool {
+        true
     }
 }

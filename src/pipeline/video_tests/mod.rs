@@ -241,3 +241,33 @@ fn a_camera_that_changes_its_size_or_colours_loses_no_frame() {
         assert!(on_device > 30 && reasons.len() == 2, "{on_device} {reasons:?}");
     }
 }
+
+#[test]
+fn a_camera_that_is_refreshed_gradually_stays_on_the_cpu_and_loses_no_frame() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = format!("{X264}:intra-refresh=1:bframes=0");
+    let bytes = std::fs::read(encode(folder.path(), "gradual.ts", &options)).unwrap();
+    let (_, reasons) = compare(&|| camera(&bytes, json!({})), engine::open::<70>, 40);
+    assert!(reasons.contains_key("no clean keyframe"), "{reasons:?}");
+}
+
+#[test]
+fn the_cpu_takes_over_a_camera_whose_keyframes_are_too_far_apart() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = format!("{X264}:keyint=infinite:bframes=0 -frames:v 1100");
+    let bytes = std::fs::read(encode(folder.path(), "long.ts", &options)).unwrap();
+    let (_, reasons) = compare(&|| camera(&bytes, json!({"step": 150})), SOUND, 8);
+    assert_eq!(reasons, [("rare keyframes", 1), ("start of a stream", 1)].into());
+}
+
+#[test]
+fn a_camera_has_the_same_rows_where_its_frames_are_kept_for_the_cpu() {
+    let bytes = camera_streams().remove(1);
+    let description = || {
+        let mut description = camera(&bytes, json!({}));
+        description["on_device_fault"] = json!("cpu");
+        description["outputs"] = json!({"image": {"dtype": "u8", "channels": "rgba"}});
+        description
+    };
+    assert_eq!(compare(&description, SOUND, 40).0, 39);
+}

@@ -209,9 +209,7 @@ impl NvdecDecoder {
 
 impl HardwareDecoder for NvdecDecoder {
     fn begin(&mut self, format: StreamFormat) -> Result<(), Refusal> {
-        // What an earlier stream has left unfinished does not concern this one.
-        _ = self.finish();
-        self.parser = None;
+        self.abandon();
         self.stream = Some(StreamState {
             format,
             sequence: None,
@@ -268,5 +266,14 @@ impl HardwareDecoder for NvdecDecoder {
         self.in_context(|decoder, driver| {
             decoder.surfaces.as_mut().map_or(Ok(()), |surfaces| surfaces.finish(driver))
         })
+    }
+
+    fn abandon(&mut self) {
+        _ = self.finish();
+        self.parser = None;
+    }
+
+    fn has_surfaces(&self) -> bool {
+        self.surfaces.is_some()
     }
 }

@@ -148,10 +148,7 @@ impl Surfaces {
         }
         // SAFETY: as above.
         unsafe { self.api.decode(self.handle, picture) }.map_err(refusal)?;
-        // The driver tells of damage only in these two.
-        if matches!(self.capacity.codec, VideoCodec::H264 | VideoCodec::Hevc) {
-            self.unchecked.push(surface);
-        }
+        self.unchecked.push(surface);
         Ok(())
     }
 
@@ -161,7 +158,14 @@ impl Surfaces {
         loop {
             let mut picture = PictureStatus::zeroed();
             // SAFETY: the decoder is ours, and has decoded into that surface.
-            unsafe { self.api.status(self.handle, surface, &mut picture) }.map_err(refusal)?;
+            let asked = unsafe { self.api.status(self.handle, surface, &mut picture) };
+            // A driver need not tell of damage in these two.
+            let may_not_tell = matches!(self.capacity.codec, VideoCodec::Vp9 | VideoCodec::Av1);
+            if may_not_tell && (asked.is_err() || picture.status < IN_PROGRESS) {
+                tracing::debug!("no status: {asked:?}");
+                return Ok(());
+            }
+            asked.map_err(refusal)?;
             match picture.status {
                 SUCCESS => return Ok(()),
                 IN_PROGRESS if start.elapsed() < PICTURE_TIMEOUT => std::thread::sleep(STATUS_POLL),

@@ -26,6 +26,8 @@ use crate::source::video::scaler::Scaler;
 
 /// Why the CPU decodes a stream's first frames.
 const STARTING: Refusal = "start of a stream";
+/// Why it takes over once the packets since the last keyframe are too many to keep.
+const RARE_KEYFRAMES: Refusal = "rare keyframes";
 
 /// After the device has given up, the pause before it is tried again doubles from `MIN_PAUSE` to `MAX_PAUSE`.
 const MIN_PAUSE: Duration = Duration::from_millis(250);
@@ -42,6 +44,8 @@ pub struct CameraDecoder<'a> {
     orientation: Option<Orientation>,
     /// From damage up to the next keyframe, the pixels are wrong.
     is_intact: bool,
+    /// Whether a packet that is marked as a keyframe has come since the damage, and has not ended it.
+    has_awaited_keyframe: bool,
     /// Set while the device decodes.
     hardware: Option<HardwareStream>,
     recent: RecentPackets,
@@ -52,16 +56,14 @@ pub struct CameraDecoder<'a> {
     /// Whether any packet has had other parameter sets than the container.
     has_own_headers: bool,
     /// Why the CPU decodes, where the device has decoders.
-    refusal: Option<Refusal>,
+    refusal: Refusal,
     /// When the device last gave up, and for how long it is then left alone.
     pause: Option<(Instant, Duration)>,
 }
 
 impl<'a> CameraDecoder<'a> {
     pub fn new(track: &VideoTrack, config: &'a CamerasConfig, rows: RowMaker<'a>) -> Result<Self> {
-        let has_decoders = config.video_decoders.lock().strong_count() > 0;
-        let recent_bytes =
-            if has_decoders { MAX_RECENT_BYTES.min(config.decoder_limits.bytes / 8) } else { 0 };
+        let recent_bytes = MAX_RECENT_BYTES.min(config.decoder_limits.bytes / 8);
         Ok(Self {
             config,
             cpu: VideoDecoder::new(track, 0, &config.decoder_limits)?.with_copies(rows.clipper.max_frames()),
@@ -69,20 +71,24 @@ impl<'a> CameraDecoder<'a> {
             scaler: Scaler::default(),
             orientation: None,
             is_intact: true,
+            has_awaited_keyframe: false,
             hardware: None,
             recent: RecentPackets::new(recent_bytes as usize),
             repeated: Vec::new(),
             offer: None,
             has_own_headers: false,
-            refusal: has_decoders.then_some(STARTING),
+            refusal: STARTING,
             pause: None,
         })
     }
 
     pub fn decode(&mut self, track: &VideoTrack, packet: Packet) -> Result<()> {
+        if self.hardware.is_some() && !self.recent.has_room_for(&packet) {
+            self.take_back_after(Err(RARE_KEYFRAMES.into()), track)?;
+        }
         let packet = Rc::new(packet);
         self.recent.push(&packet);
-        if self.refusal.is_some() && !self.has_own_headers {
+        if !self.has_own_headers {
             self.has_own_headers = HeaderFinder::new(track).find(&packet).is_new;
         }
         let outcome = match &mut self.hardware {
@@ -97,7 +103,11 @@ impl<'a> CameraDecoder<'a> {
                 self.offer.take().map_or(Ok(()), |facts| self.hand_over(track, facts))
             }
         };
-        self.take_back_after(outcome, track)
+        self.take_back_after(outcome, track)?;
+        if self.hardware.is_none() {
+            self.recent.forget_shown_group();
+        }
+        Ok(())
     }
 
     /// Shows the frames that are held back, once the stream has ended.
@@ -138,7 +148,7 @@ impl<'a> CameraDecoder<'a> {
         match outcome {
             Ok(()) => return Ok(()),
             Err(HardwareError::Failed(cause)) => return Err(cause),
-            Err(HardwareError::Refused(reason)) => self.refusal = Some(reason),
+            Err(HardwareError::Refused(reason)) => self.refusal = reason,
         }
         let recent_pause = self.pause.filter(|(since, _)| since.elapsed() < 2 * MAX_PAUSE);
         self.pause =
@@ -149,6 +159,7 @@ impl<'a> CameraDecoder<'a> {
         let packets = self.recent.all();
         self.cpu.context.flush();
         self.is_intact = false;
+        self.has_awaited_keyframe = false;
         self.repeated =
             packets.iter().filter(|(_, is_shown)| *is_shown).map(|(packet, _)| packet.pts()).collect();
         packets.iter().try_for_each(|(packet, _)| self.decode_on_cpu(track, Some(packet)))?;
@@ -157,9 +168,18 @@ impl<'a> CameraDecoder<'a> {
     }
 
     fn decode_on_cpu(&mut self, track: &VideoTrack, packet: Option<&Packet>) -> Result<()> {
+        // A stream that is refreshed gradually never has a keyframe. Begun anew, the decoder holds its frames back until they are right.
+        if packet.is_some_and(Packet::is_key)
+            && !self.is_intact
+            && std::mem::replace(&mut self.has_awaited_keyframe, true)
+        {
+            self.cpu.context.flush();
+            self.is_intact = true;
+        }
         let DecodedPacket { frames, fault } = self.cpu.decode(packet)?;
         for frame in frames {
             self.is_intact = (self.is_intact || frame.is_key()) && !is_damaged(&frame);
+            self.has_awaited_keyframe &= !self.is_intact && !frame.is_key();
             if let Some(index) = self.repeated.iter().position(|&pts| pts == frame.pts()) {
                 self.repeated.remove(index);
                 continue;
@@ -182,20 +202,21 @@ impl<'a> CameraDecoder<'a> {
         let orientation = *self.orientation.get_or_insert_with(|| track.orientation(frame));
         let layout = VideoLayout::new(track, frame, orientation, self.config.pixels);
         let raw = layout.raw;
-        self.cpu.reserve(layout.further_bytes(self.rows.clipper.max_frames()) + self.recent.bytes() as u64);
-        if frame.is_key() && self.refusal.is_some() {
+        self.cpu.reserve(layout.further_bytes(self.rows.clipper.max_frames()));
+        let has_decoders = self.config.video_decoders.lock().strong_count() > 0;
+        if frame.is_key() && has_decoders {
             self.repeated.clear();
             match layout.stream_format(track, frame) {
                 Ok(format) => {
                     self.offer = Some(StreamFacts { format, raw, reordering: self.cpu.reordering() })
                 }
-                Err(reason) => self.refusal = Some(reason),
+                Err(reason) => self.refusal = reason,
             }
         }
         self.rows.show(frame.timestamp(), raw, || {
             let mut bytes = vec![0; raw.len()];
             layout.copy(frame, &mut self.scaler, &mut bytes)?;
-            Ok(CapturedFrame::OnHost(bytes.into(), self.refusal))
+            Ok(CapturedFrame::OnHost(bytes.into(), has_decoders.then_some(self.refusal)))
         })
     }
 }

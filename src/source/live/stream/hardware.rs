@@ -94,6 +94,8 @@ impl HardwareStream {
         if is_first && adapted.entry.ok_or(NO_KEYFRAME)? == EntryPoint::Open {
             self.open_start = Some(packet.pts().ok_or(UNORDERED)?);
         } else if packet.is_key() {
+            // Where a gradual refresh begins, the CPU could not take over without a loss.
+            adapted.entry.ok_or(NO_KEYFRAME)?;
             self.open_start = None;
         }
         if packet.pts().zip(self.open_start).is_some_and(|(pts, start)| pts < start) {
@@ -139,8 +141,11 @@ impl HardwareStream {
         recent: &mut RecentPackets,
     ) -> Result<(), HardwareError> {
         rows.show(Some(pts), self.facts.raw, || {
-            let frame = frame.map_or_else(|| self.writer.copy(&self.decoders, self.facts.format), Ok)?;
+            let mut frame = frame.map_or_else(|| self.writer.copy(&self.decoders, self.facts.format), Ok)?;
             self.writer.decoder.finish()?;
+            if self.decoders.keeps_host_copies {
+                frame.on_host = Some(frame.download().map_err(|_| refusals::FAULT)?);
+            }
             Ok::<_, HardwareError>(CapturedFrame::OnDevice(frame))
         })?;
         self.last_shown = Some(pts);

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use ffmpeg_next::Packet;
 
-/// With more packets than this between two keyframes, a decoder can take over only at the next one.
+/// The most packets that are kept. It bounds the time that the CPU needs to take over.
 const MAX_PACKETS: usize = 1024;
 
 pub struct RecentPackets {
@@ -20,8 +20,13 @@ impl RecentPackets {
         Self { packets: VecDeque::new(), bytes: 0, max_bytes }
     }
 
+    pub fn has_room_for(&self, packet: &Packet) -> bool {
+        self.packets.len() < MAX_PACKETS && self.bytes + packet.size() <= self.max_bytes
+    }
+
+    /// Without room for the packet, all earlier ones are forgotten.
     pub fn push(&mut self, packet: &Rc<Packet>) {
-        if self.packets.len() == MAX_PACKETS || self.bytes + packet.size() > self.max_bytes {
+        if !self.has_room_for(packet) {
             self.forget(self.packets.len());
         }
         if (packet.is_key() || !self.packets.is_empty()) && packet.size() <= self.max_bytes {
@@ -34,8 +39,12 @@ impl RecentPackets {
         self.bytes -= self.packets.drain(..count).map(|(packet, _)| packet.size()).sum::<usize>();
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes
+    /// Forgets a keyframe that has been shown, and the packets up to the next.
+    pub fn forget_shown_group(&mut self) {
+        if self.packets.front().is_some_and(|(_, is_shown)| *is_shown) {
+            let group = self.packets.iter().skip(1).take_while(|(packet, _)| !packet.is_key());
+            self.forget(1 + group.count());
+        }
     }
 
     /// The packets in their order, each with whether its frame has been shown.
