@@ -3,11 +3,10 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use ffmpeg_next::color::{Range, Space, TransferCharacteristic};
-use ffmpeg_next::format::Pixel;
 use ffmpeg_next::{Error as FfmpegError, Packet, codec, decoder, ffi, frame};
 use parking_lot::Mutex;
 
+use super::colours::{ColourTags, correct_colours, note_unstated_colours};
 use super::ffmpeg::VideoTrack;
 use super::hdr;
 use super::memory::{DecoderLimits, DecoderMeter};
@@ -21,23 +20,6 @@ pub struct VideoDecoder {
     meter: Arc<Mutex<DecoderMeter>>,
     /// The container's colours, where they are HDR. ProRes may state them nowhere else.
     stated_hdr: Option<ColourTags>,
-}
-
-/// What a stream says of its colours.
-#[derive(Clone, Copy)]
-pub struct ColourTags(
-    ffi::AVColorRange,
-    ffi::AVColorSpace,
-    ffi::AVColorPrimaries,
-    ffi::AVColorTransferCharacteristic,
-);
-
-impl ColourTags {
-    pub fn of(frame: &frame::Video) -> Self {
-        // SAFETY: the frame is alive.
-        let frame = unsafe { &*frame.as_ptr() };
-        Self(frame.color_range, frame.colorspace, frame.color_primaries, frame.color_trc)
-    }
 }
 
 /// What one packet gave.
@@ -73,6 +55,7 @@ unsafe extern "C" fn get_buffer(
             meter.refusal = Some(refusal);
             return ffi::AVERROR(ffi::ENOMEM);
         }
+        note_unstated_colours(&mut *frame);
         let status = ffi::avcodec_default_get_buffer2(context, frame, flags);
         meter.record_buffer((*frame).data[0]);
         status
@@ -167,7 +150,7 @@ impl VideoDecoder {
             match self.context.receive_frame(&mut frame) {
                 Ok(()) => {
                     self.meter.lock().check_output(&frame)?;
-                    self.correct_colours(&mut frame);
+                    correct_colours(&mut frame, self.context.id(), self.stated_hdr);
                     decoded.frames.push(frame);
                 }
                 Err(FfmpegError::Eof | FfmpegError::Other { errno: ffi::EAGAIN }) => break,
@@ -179,28 +162,6 @@ impl VideoDecoder {
         }
         self.check_limits(decoded.fault)?;
         Ok(decoded)
-    }
-
-    /// Mends what FFmpeg gets wrong, or leaves out, of a frame's colours.
-    fn correct_colours(&self, frame: &mut frame::Video) {
-        if let Some(ColourTags(_, space, primaries, transfer)) = self.stated_hdr
-            && frame.color_transfer_characteristic() == TransferCharacteristic::Unspecified
-        {
-            if frame.color_space() == Space::Unspecified {
-                frame.set_color_space(space.into());
-            }
-            frame.set_color_primaries(primaries.into());
-            frame.set_color_transfer_characteristic(transfer.into());
-        }
-        // The H.264 decoder keeps a format that implies the full range after the stream has left that range.
-        if self.context.id() == codec::Id::H264 && frame.color_range() != Range::JPEG {
-            frame.set_format(match frame.format() {
-                Pixel::YUVJ420P => Pixel::YUV420P,
-                Pixel::YUVJ422P => Pixel::YUV422P,
-                Pixel::YUVJ444P => Pixel::YUV444P,
-                other => other,
-            });
-        }
     }
 
     /// Fails if the last packet ran into a limit, which FFmpeg may have reported as an ordinary `fault`.

@@ -6,7 +6,8 @@ use ffmpeg_next::packet::{Mut, Ref};
 use ffmpeg_next::{Packet, codec, ffi, frame};
 
 use super::bitstream::stream_header;
-use super::decoder::{ColourTags, VideoDecoder};
+use super::colours::ColourTags;
+use super::decoder::VideoDecoder;
 use super::ffmpeg::{REORDERING, VideoTrack, file_changed, lacks_timestamps};
 use super::file::{ReadPurpose, VideoFile};
 use super::headers::HeaderFinder;
@@ -249,9 +250,9 @@ impl PacketScan {
             }));
         let from_rate = || (0..self.display_order.len()).map(|frame| frame as f64 * interval).collect();
         let times: Vec<f64> = ticks.map_or_else(from_rate, |ticks| ticks.into_iter().map(seconds).collect());
-        let stated_last = Some(self.packets[self.display_order[times.len() - 1]].duration)
-            .filter(|&ticks| ticks > 0)
-            .map(seconds);
+        // In an MP4 with reordered frames, any other packet's duration is the time until the next is decoded.
+        let stated_last =
+            self.packets.last().map(|packet| packet.duration).filter(|&ticks| ticks > 0).map(seconds);
         let last = stated_last.or(times.last_chunk().map(|[before, last]| last - before)).unwrap_or(interval);
         let duration = times[times.len() - 1] - times[0] + last;
         (times, duration)

@@ -2,6 +2,7 @@
 
 pub mod bitstream;
 mod clip;
+mod colours;
 mod counts;
 pub mod decoder;
 pub mod ffmpeg;
