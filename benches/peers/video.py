@@ -1,28 +1,31 @@
-"""Runs feedmill and torchcodec on random clips of videos like Kinetics', and prints the ratios.
+"""Runs feedmill and a peer on random clips of videos like Kinetics', and prints the ratios.
 
 Both give clips of 16 frames from a random place in each video in turn, resized to 224 x 224 with an
-antialiased bilinear filter, as normalised f32 in [N, T, C, H, W].
+antialiased bilinear filter, normalised, in [N, T, C, H, W]. On the CPU the peer is torchcodec, and the
+clips are f32. On the GPU it is DALI, and they are f16 and stay there.
 """
 
 import argparse
 import itertools
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
 from compare import Trial, best_of_each, ratios, run, table
-from systems import ROOT
-from workload import CLIP_FRAMES, MEAN, SIZE, STD, Workload, cores, peer_command
+from systems import FEEDMILL_DECODE, ROOT
+from workload import CLIP_FRAMES, MEAN, SIZE, STD, VIDEO_RATE, VIDEO_SECONDS, Workload, cores, peer_command
 
 # Kinetics as it is usually stored for training, and as it is published.
-SETS = {"340x256": (340, 256), "720p": (1280, 720)}
-VIDEO_SECONDS, VIDEO_RATE = 10, 30
+SETS = {"340x256": (340, 256), "720p": (1280, 720), "1080p": (1920, 1080)}
 # run_torchcodec.py says what these are.
 SEEK_MODES = ["exact", "approximate"]
 RESIZES = ["decoder", "torch"]
+DALI_READERS = ["readers.video", "experimental.readers.video", "decoders.video"]
 START_UP_SECONDS = 120
 
 
@@ -30,13 +33,15 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--source", type=Path, required=True, metavar="FILE", help="footage to make the videos from")
+    add("--device", choices=["cpu", "gpu"], default="cpu")
     add("--work", type=Path, default=ROOT / "target/videos", metavar="DIR", help="where they are kept")
     add("--sets", nargs="+", choices=SETS, default=list(SETS), help="default: all")
     add("--videos", type=int, default=32, help="in each set (default: 32)")
     add("--distinct", type=int, default=4, help="how many are encoded; the rest are links (default: 4)")
     add("--stride", type=int, default=1, help="between a clip's frames (default: 1)")
-    add("--batch-size", type=int, default=4, help="default: 4")
+    add("--batch-size", type=int, help="default: 4 on the CPU, 16 on the GPU")
     add("--seconds", type=float, default=10, help="the timed part of each run (default: 10)")
+    add("--decode", nargs="+", choices=["auto", "device", "cpu"], default=["auto"], help="default: auto")
     add("--json", type=Path, metavar="FILE", help="write every trial's full report there")
     add("--feedmill", type=Path, default=ROOT / "target/release/feedmill", metavar="PATH")
     add = parser.add_argument_group(
@@ -46,7 +51,12 @@ def parse_options() -> argparse.Namespace:
     add("--resizes", nargs="+", choices=RESIZES, default=RESIZES, help="default: all")
     workers = [len(cores()), 2 * len(cores())]
     add("--workers", nargs="+", type=int, default=workers, help="default: one and two for each core")
+    add = parser.add_argument_group("DALI", "Every combination is tried, and the best counts.").add_argument
+    add("--dali-readers", nargs="*", choices=DALI_READERS, default=DALI_READERS, help="default: all")
+    add("--dali-threads", nargs="+", type=int, default=[8, 16], help="default: 8 and 16")
     options = parser.parse_args()
+    if options.batch_size is None:
+        options.batch_size = 16 if options.device == "gpu" else 4
     if min(options.videos, options.distinct, options.stride, options.batch_size, options.seconds) <= 0:
         parser.error("--videos, --distinct, --stride, --batch-size and --seconds must be above 0")
     return options
@@ -84,33 +94,72 @@ def make_set(name: str, options: argparse.Namespace) -> Path:
     return folder
 
 
-def feedmill_command(workload: Workload, options: argparse.Namespace, scratch: Path) -> list[str]:
+def feedmill_command(
+    workload: Workload, options: argparse.Namespace, decode: str, scratch: Path
+) -> list[str]:
     clips = {"sequence_length": CLIP_FRAMES, "stride": options.stride, "clips": 1, "shuffle": True}
+    memory = "device" if workload.gpu else "host"
     description = {
         "version": 1,
         "batch_size": workload.batch_size,
-        "device": "cpu",
+        "device": options.device,
+        "decode": decode,
         "source": {"kind": "video", "path": workload.input, **clips},
         "ops": [{"op": "resize", "size": [SIZE, SIZE]}],
-        "outputs": {"video": {"dtype": workload.dtype, "mean": MEAN, "std": STD}},
+        "outputs": {"video": {"dtype": workload.dtype, "mean": MEAN, "std": STD, "memory": memory}},
     }
-    path = scratch / "video.json"
+    path = scratch / f"{decode}.json"
     path.write_text(json.dumps(description))
+    if workload.gpu:
+        # Only Python leaves tensors to CUDA, as DALI does.
+        return peer_command("run_feedmill_video.py", workload, pipeline=str(path))
     return [str(options.feedmill), "bench", str(path), "--json", "--seconds", str(workload.seconds)]
+
+
+def peers(workload: Workload, options: argparse.Namespace) -> Iterator[tuple[str, str, dict[str, object]]]:
+    """Each system, its script, and one choice of its settings."""
+    if workload.gpu:
+        for reader in options.dali_readers:
+            # The readers have one thread of their own.
+            for threads in options.dali_threads if reader == "decoders.video" else [4]:
+                yield "DALI", "run_dali_video.py", {"reader": reader, "threads": threads}
+    else:
+        for seek, resize, workers in itertools.product(options.seek_modes, options.resizes, options.workers):
+            yield "torchcodec", "run_torchcodec.py", {"seek": seek, "resize": resize, "workers": workers}
+
+
+def run_watching_decoders(system: str, settings: str, command: list[str], seconds: float) -> Trial:
+    """Adds how busy the card's decoders were to the report: the median of the busiest `seconds`."""
+    query = ["nvidia-smi", "--query-gpu=utilization.decoder", "--format=csv,noheader,nounits", "-lms", "200"]
+    with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as watcher:
+        trial = run(system, settings, command, seconds + START_UP_SECONDS)
+        watcher.terminate()
+        shares = sorted(map(int, watcher.communicate()[0].split()))
+    trial.report["decoders_busy"] = statistics.median(shares[-round(5 * seconds) :])
+    trial.settings += f", decoders {trial.report['decoders_busy']:.0f}% busy"
+    return trial
 
 
 def compare(workload: Workload, options: argparse.Namespace) -> list[Trial]:
     trials = []
     with tempfile.TemporaryDirectory() as scratch:
-        runs = [("feedmill", "defaults", feedmill_command(workload, options, Path(scratch)))]
-        for seek, resize, workers in itertools.product(options.seek_modes, options.resizes, options.workers):
-            choice = {"seek": seek, "resize": resize, "workers": workers}
-            command = peer_command("run_torchcodec.py", workload, stride=options.stride, **choice)
-            runs.append(("torchcodec", " ".join(f"{key}={value}" for key, value in choice.items()), command))
+        ours = {system: decode for system, decode in FEEDMILL_DECODE.items() if decode in options.decode}
+        runs = [
+            (system, f"decode={decode}", feedmill_command(workload, options, decode, Path(scratch)))
+            for system, decode in ours.items()
+        ]
+        for system, script, choice in peers(workload, options):
+            command = peer_command(script, workload, stride=options.stride, **choice)
+            runs.append((system, " ".join(f"{key}={value}" for key, value in choice.items()), command))
         for system, settings, command in runs:
-            trial = run(system, settings, command, workload.seconds + START_UP_SECONDS)
+            if workload.gpu:
+                trial = run_watching_decoders(system, settings, command, workload.seconds)
+            else:
+                trial = run(system, settings, command, workload.seconds + START_UP_SECONDS)
             trials.append(trial)
-            print(f"{system} ({settings}): {trial.error or f'{trial.speed:.1f} clips/s'}", file=sys.stderr)
+            print(
+                f"{system} ({trial.settings}): {trial.error or f'{trial.speed:.1f} clips/s'}", file=sys.stderr
+            )
     return trials
 
 
@@ -120,7 +169,9 @@ def main() -> int:
     results = {}
     has_failed = False
     for name, folder in folders.items():
-        workload = Workload(str(folder.resolve()), "video", False, options.batch_size, options.seconds)
+        workload = Workload(
+            str(folder.resolve()), "video", options.device == "gpu", options.batch_size, options.seconds
+        )
         trials = compare(workload, options)
         has_failed |= any(trial.error for trial in trials)
         kilobits = (
