@@ -86,7 +86,7 @@ def measure(options: argparse.Namespace, urls: list[str], fps: float) -> None:
     keys = {"source.url": cameras, "source.fps": fps, "outputs.image.memory": "device"} | keys
     # For each row: the seconds since the start, its delay, its camera and its frame.
     rows = []
-    memory = []
+    memory: list[str] = []
     with feedmill.Pipeline(ROOT / "pipelines/camera.toml", device=options.device, overrides=keys) as pipeline:
         start, processor = time.time(), time.process_time()
         for batch in pipeline:

@@ -93,7 +93,7 @@ pub struct DecoderChange {
 
 /// `CUVIDEOFORMAT`, as far as it is read.
 #[repr(C)]
-pub struct Sequence {
+pub struct SequenceHeader {
     unused: [c_uint; 3],
     pub is_progressive: u8,
     /// Of luma and of chroma.
@@ -107,7 +107,7 @@ pub struct Sequence {
 
 /// `CUVIDPICPARAMS`, as far as it is read.
 #[repr(C)]
-pub struct CodedPicture {
+pub struct PictureParameters {
     pub macroblocks: [c_int; 2],
     pub surface: c_int,
     pub is_field: c_int,
@@ -129,8 +129,8 @@ pub struct ParserSettings {
     pub surfaces: c_uint,
     pub unused: [c_uint; 8],
     pub context: *mut c_void,
-    pub on_sequence: Callback<Sequence>,
-    pub on_coded_picture: Callback<CodedPicture>,
+    pub on_sequence: Callback<SequenceHeader>,
+    pub on_coded_picture: Callback<PictureParameters>,
     pub on_shown_picture: Callback<ShownPicture>,
     pub unused_tail: [usize; 8],
 }
@@ -172,7 +172,7 @@ functions! {
     create_decoder = "cuvidCreateDecoder" (decoder: &mut CudaHandle, settings: &mut DecoderSettings);
     change_decoder = "cuvidReconfigureDecoder" (decoder: CudaHandle, change: &mut DecoderChange);
     destroy_decoder = "cuvidDestroyDecoder" (decoder: CudaHandle);
-    decode = "cuvidDecodePicture" (decoder: CudaHandle, picture: *const CodedPicture);
+    decode = "cuvidDecodePicture" (decoder: CudaHandle, picture: *const PictureParameters);
     status = "cuvidGetDecodeStatus" (decoder: CudaHandle, surface: c_int, status: &mut PictureStatus);
     map = "cuvidMapVideoFrame64" (
         decoder: CudaHandle, surface: c_int, address: &mut u64, stride: &mut c_uint, settings: &mut MapSettings
@@ -211,6 +211,6 @@ mod tests {
         assert_eq!([size_of::<DecoderChange>(), offset_of!(DecoderChange, source_area)], [128, 68]);
         assert_eq!([size_of::<ParserSettings>(), offset_of!(ParserSettings, context)], [136, 40]);
         assert_eq!([size_of::<MapSettings>(), offset_of!(MapSettings, stream)], [264, 56]);
-        assert_eq!([size_of::<PictureStatus>(), offset_of!(Sequence, chroma)], [192, 40]);
+        assert_eq!([size_of::<PictureStatus>(), offset_of!(SequenceHeader, chroma)], [192, 40]);
     }
 }

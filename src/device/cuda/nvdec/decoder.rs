@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
 
 use super::api::{
-    CHROMA_420, CodedPicture, END_OF_PICTURE, Nvcuvid, ParserInput, ParserSettings, Sequence, ShownPicture,
-    codec_number,
+    CHROMA_420, END_OF_PICTURE, Nvcuvid, ParserInput, ParserSettings, PictureParameters, SequenceHeader,
+    ShownPicture, codec_number,
 };
 use super::refusal;
 use super::surfaces::{SurfaceNeeds, Surfaces};
@@ -77,12 +77,12 @@ unsafe fn call_back(
     })
 }
 
-unsafe extern "system" fn on_sequence(context: *mut c_void, sequence: *const Sequence) -> c_int {
+unsafe extern "system" fn on_sequence(context: *mut c_void, sequence: *const SequenceHeader) -> c_int {
     // SAFETY: the parser gives its context and a whole sequence.
     unsafe { call_back(context, |decoder| decoder.accept_sequence(&*sequence)) }
 }
 
-unsafe extern "system" fn on_coded_picture(context: *mut c_void, picture: *const CodedPicture) -> c_int {
+unsafe extern "system" fn on_coded_picture(context: *mut c_void, picture: *const PictureParameters) -> c_int {
     // SAFETY: the parser gives its context and a whole picture.
     unsafe { call_back(context, |decoder| decoder.accept_picture(picture).map(|()| 1)) }
 }
@@ -127,7 +127,7 @@ impl NvdecDecoder {
     }
 
     /// Checks a sequence against the stream's format, and has surfaces for it. Gives how many the parser may use.
-    fn accept_sequence(&mut self, sequence: &Sequence) -> Result<c_int, Refusal> {
+    fn accept_sequence(&mut self, sequence: &SequenceHeader) -> Result<c_int, Refusal> {
         let StreamFormat { codec, size, depth } = self.stream().format;
         if sequence.is_progressive == 0 {
             return Err(refusals::INTERLACED);
@@ -165,9 +165,9 @@ impl NvdecDecoder {
 
     /// # Safety
     /// The parser has just given the picture.
-    unsafe fn accept_picture(&mut self, picture: *const CodedPicture) -> Result<(), Refusal> {
+    unsafe fn accept_picture(&mut self, picture: *const PictureParameters) -> Result<(), Refusal> {
         // SAFETY: the caller vouches for the picture.
-        let CodedPicture { macroblocks, surface, is_field } = unsafe { picture.read() };
+        let PictureParameters { macroblocks, surface, is_field } = unsafe { picture.read() };
         let stream = self.stream();
         if is_field != 0 {
             return Err(refusals::INTERLACED);
@@ -232,9 +232,8 @@ impl HardwareDecoder for NvdecDecoder {
         };
         let mut handle = 0;
         // SAFETY: the context lives as long as the parser, which is destroyed on drop.
-        self.card
-            .enter(|_| unsafe { self.api.create_parser(&mut handle, &mut settings) })
-            .map_err(refusal)?;
+        let created = self.card.enter(|_| unsafe { self.api.create_parser(&mut handle, &mut settings) });
+        created.map_err(refusal)?;
         self.parser = Some(Parser { api: self.api, handle, caller });
         Ok(())
     }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use bytemuck::Zeroable;
 
 use super::api::{
-    CHROMA_420, CodedPicture, DecoderChange, DecoderSettings, IN_PROGRESS, MapSettings, Nvcuvid,
-    PREFER_ENGINES, PictureStatus, SUCCESS, codec_number, surface_format,
+    CHROMA_420, DecoderChange, DecoderSettings, IN_PROGRESS, MapSettings, Nvcuvid, PREFER_ENGINES,
+    PictureParameters, PictureStatus, SUCCESS, codec_number, surface_format,
 };
 use super::refusal;
 use crate::device::cuda::card::{Card, Stream};
@@ -139,7 +139,7 @@ impl Surfaces {
     ///
     /// # Safety
     /// `picture` is one that a parser has just given, whose sequence the decoder is set to.
-    pub unsafe fn decode(&mut self, picture: *const CodedPicture) -> Result<(), Refusal> {
+    pub unsafe fn decode(&mut self, picture: *const PictureParameters) -> Result<(), Refusal> {
         // SAFETY: the caller vouches for the picture.
         let surface = unsafe { (*picture).surface };
         if let Some(earlier) = self.unchecked.iter().position(|&other| other == surface) {
