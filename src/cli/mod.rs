@@ -28,7 +28,7 @@ use std::ffi::OsString;
 use crate::{Error, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-/// Turns image files into batched, augmented tensors, on the CPU or on any OpenCL GPU.
+/// Turns images and video into batched, augmented tensors, on the CPU or on any OpenCL GPU.
 #[derive(Parser)]
 #[command(name = "feedmill", version)]
 struct Cli {

@@ -14,7 +14,7 @@ import pytest
 
 from cameras import HttpCamera, MuteCamera, RtspCamera, broadcast, jpeg, playing
 from driver import PIXELS, ROOT, ROUTES, feedmill, finish, pipeline, rows, run, started
-from encoding import H264, make_video, require_ffmpeg
+from encoding import H264, call, make_video, require_ffmpeg
 from films import cut, refusal, shown
 from live import Output
 from remote import assert_no_secret
@@ -93,6 +93,22 @@ def test_clips_from_a_camera_have_the_pixels_of_the_same_video_as_a_file(videos,
     assert column(live, "image") == column(live, "frame") == cut(range(50), **keys)[:8]
     path = pipeline(tmp_path, videos / "raw.h264", source={"kind": "video"} | keys, batch_size=8)
     assert np.array_equal([row["image"] for _, row in rows(live)], run(path)[0].tensors["image"][:8])
+
+
+def test_a_playlist_may_have_sound_and_subtitles_of_their_own(tmp_path):
+    make_video(tmp_path / "video.m3u8", f"{LIVE} -hls_time 0.4 -hls_list_size 0", 30)
+    call("ffmpeg", "-f", "lavfi", "-i", "sine=d=1.2", tmp_path / "sound.aac")
+    (tmp_path / "words.vtt").write_text("WEBVTT\n\n00:00.000 --> 00:01.000\nHello\n")
+    lines = ["#EXTM3U"]
+    for kind, file in [("AUDIO", "sound.aac"), ("SUBTITLES", "words.vtt")]:
+        segments = f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:1.2,\n{file}\n#EXT-X-ENDLIST\n"
+        (tmp_path / f"{file}.m3u8").write_text(segments)
+        lines.append(f'#EXT-X-MEDIA:TYPE={kind},GROUP-ID="a",NAME="a",URI="{file}.m3u8"')
+    lines += ['#EXT-X-STREAM-INF:BANDWIDTH=9000,AUDIO="a",SUBTITLES="a"', "video.m3u8\n"]
+    (tmp_path / "live.m3u8").write_text("\n".join(lines))
+    with Http(tmp_path) as site:
+        batches = run(describe(tmp_path, f"{site.url}/live.m3u8", batch_size=1), "--max-batches", 20)
+    assert column(batches, "image") == list(range(20))
 
 
 def test_a_target_rate_thins_out_the_frames(videos, tmp_path):

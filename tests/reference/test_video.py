@@ -96,6 +96,14 @@ def test_consecutive_clips_decode_no_frame_twice(folder, tmp_path, name, step):
     assert 59 <= len(packets) == len(set(packets))
 
 
+@pytest.mark.parametrize("name", ["h263.avi", "h263.mkv", "h263p.avi", "h263.3gp"])
+def test_h263_gives_the_same_frames_in_any_order(tmp_path, name):
+    video = make_video(tmp_path / name, f"-c:v {name.split('.')[0]} -q:v 2 -g 12", size=(96, 128))
+    given = [row for _, row in rows(run(video_pipeline(tmp_path, video, {"shuffle": True})))]
+    pictures = np.stack([row["image"] for row in sorted(given, key=lambda row: int(row["frame"]))])
+    assert shown(pictures) == list(range(60))
+
+
 def test_the_bytes_do_not_depend_on_the_threads(folder, tmp_path):
     source = {"sequence_length": 6, "step": 17, "shuffle": True}
     path = video_pipeline(tmp_path, folder, source, batch_size=16)

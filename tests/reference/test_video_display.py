@@ -47,6 +47,11 @@ def test_pixels_are_made_square_before_the_turn(tmp_path):
     assert colour_error(frames(tmp_path, turn(path, 90)), expected).max() < 2
 
 
+def test_the_padding_of_h264_does_not_stretch_an_mxf_file(tmp_path):
+    path = make_video(tmp_path / "a.mxf", H264, 3, size=(360, 640))
+    assert colour_error(frames(tmp_path, path), decode(path).pictures).max() < 2
+
+
 def test_pixels_that_are_all_but_square_are_left_alone(tmp_path):
     path = make_video(tmp_path / "a.mp4", f"{H264} -vf setsar=sar=129/128:max=200", 3)
     assert frames(tmp_path, path).shape == (3, 64, 96, 3)

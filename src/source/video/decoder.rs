@@ -67,8 +67,11 @@ impl VideoDecoder {
     pub fn new(track: &VideoTrack, reordering: i32, limits: &DecoderLimits) -> Result<Self> {
         let parameters = track.stream().parameters();
         let id = parameters.id();
-        let unusable =
-            |fault: FfmpegError| error!(Sample, "FFmpeg cannot decode its {} track: {fault}", id.name());
+        let unusable = |fault: FfmpegError| match fault {
+            FfmpegError::DecoderNotFound => error!(Sample, "this FFmpeg has no decoder for its {} track", id.name())
+                .with_help("encode it anew as H.264, or build feedmill against an FFmpeg that has one"),
+            _ => error!(Sample, "FFmpeg cannot decode its {} track: {fault}", id.name()),
+        };
         let meter = Arc::new(Mutex::new(DecoderMeter::new(limits.clone(), id)));
         let mut decoder = codec::Context::from_parameters(parameters).map_err(unusable)?.decoder();
         // SAFETY: the context is not yet open, and these fields are for its user to set.

@@ -69,7 +69,8 @@ impl VideoTrack {
                 error!(Sample, "it is not in a container of video, such as MP4 or Matroska")
                     .with_help("playlists and scripts are not followed: name the videos themselves")
             }
-            _ => error!(Sample, "it is no video, or is damaged or cut short: {fault}"),
+            _ => error!(Sample, "it is no video, or is damaged or cut short: {fault}")
+                .with_help("if a player shows it, its container is not read: copy it into MP4 or Matroska"),
         };
         // Streams without a container are told by their extension too.
         let name = CString::new(format!("video.{}", video.extension().display())).unwrap_or_default();
@@ -134,7 +135,12 @@ impl VideoTrack {
         // SAFETY: all three are alive, and the function only reads them.
         let ratio = unsafe {
             let (stream, frame) = (self.stream().as_ptr().cast_mut(), frame.as_ptr().cast_mut());
-            ffi::av_guess_sample_aspect_ratio(self.input.as_ptr().cast_mut(), stream, frame)
+            // For MXF, FFmpeg takes the ratio from the stored size, which has the codec's padding.
+            if self.input.format().name() == "mxf" && (*frame).sample_aspect_ratio.num > 0 {
+                (*frame).sample_aspect_ratio
+            } else {
+                ffi::av_guess_sample_aspect_ratio(self.input.as_ptr().cast_mut(), stream, frame)
+            }
         };
         (ratio.num > 0 && ratio.den > 0).then(|| f64::from(ratio.num) / f64::from(ratio.den))
     }

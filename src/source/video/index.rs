@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 
 use ffmpeg_next::packet::{Mut, Ref};
-use ffmpeg_next::{Packet, codec, ffi, frame};
+use ffmpeg_next::{Packet, codec, ffi, frame, picture};
 
 use super::bitstream::stream_header;
 use super::colours::ColourTags;
@@ -186,6 +186,10 @@ impl PacketScan {
                     if let Some(number) = number
                         .filter(|&number| scan.packets.get(number).is_some_and(DemuxedPacket::is_displayed))
                     {
+                        // H.263's parser calls every packet a keyframe, whatever the container says.
+                        if matches!(frame.kind(), picture::Type::P | picture::Type::B) {
+                            scan.packets[number].flags &= !ffi::AV_PKT_FLAG_KEY;
+                        }
                         scan.display_order.push(number);
                         scan.first.get_or_insert(frame);
                     }

@@ -73,7 +73,11 @@ pub fn connect(
     // A playlist names other URLs, so it is followed only where the user has named one.
     let is_playlist = url.split('?').next().is_some_and(|path| path.ends_with(".m3u8"));
     let protocols = format!("{PROTOCOLS}{}", if tls.allows(url) { ",tls,https,rtmps" } else { "" });
-    let mut options = demuxer_options(if is_playlist { ",rtsp,rtp,hls" } else { ",rtsp,rtp" }, &protocols);
+    // FFmpeg opens a playlist's sound and subtitles too, and fails if it cannot.
+    let formats = if is_playlist { ",rtsp,rtp,hls,aac,ac3,eac3,mp3,webvtt" } else { ",rtsp,rtp" };
+    let mut options = demuxer_options(formats, &protocols);
+    // Without this list a server does not send these codecs.
+    options.set("rtmp_enhanced_codecs", "hvc1,av01,vp09");
     options.set("rtsp_flags", "prefer_tcp");
     options.set("allowed_media_types", "video");
     options.set("analyzeduration", &PROBE_TIME.as_micros().to_string());
