@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from driver import failures, feedmill, rows, run, run_everywhere
-from encoding import RATE
+from encoding import RATE, make_video
 from films import listed, shown
 from videos import (
     CODINGS,

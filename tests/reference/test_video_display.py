@@ -47,8 +47,9 @@ def test_pixels_are_made_square_before_the_turn(tmp_path):
     assert colour_error(frames(tmp_path, turn(path, 90)), expected).max() < 2
 
 
-def test_the_padding_of_h264_does_not_stretch_an_mxf_file(tmp_path):
-    path = make_video(tmp_path / "a.mxf", H264, 3, size=(360, 640))
+@pytest.mark.parametrize("options", ["", "-vf setsar=1"])
+def test_the_padding_of_h264_does_not_stretch_an_mxf_file(tmp_path, options):
+    path = make_video(tmp_path / "a.mxf", f"{H264} {options}", 3, size=(360, 640))
     assert colour_error(frames(tmp_path, path), decode(path).pictures).max() < 2
 
 

@@ -68,8 +68,10 @@ impl VideoDecoder {
         let parameters = track.stream().parameters();
         let id = parameters.id();
         let unusable = |fault: FfmpegError| match fault {
-            FfmpegError::DecoderNotFound => error!(Sample, "this FFmpeg has no decoder for its {} track", id.name())
-                .with_help("encode it anew as H.264, or build feedmill against an FFmpeg that has one"),
+            FfmpegError::DecoderNotFound => {
+                error!(Sample, "this FFmpeg has no decoder for its {} track", id.name())
+                    .with_help("encode it anew as H.264, or build feedmill against an FFmpeg that has one")
+            }
             _ => error!(Sample, "FFmpeg cannot decode its {} track: {fault}", id.name()),
         };
         let meter = Arc::new(Mutex::new(DecoderMeter::new(limits.clone(), id)));

@@ -133,16 +133,18 @@ impl VideoTrack {
     /// The width of a frame's pixels over their height, as the container or else the frame says.
     pub fn pixel_aspect(&self, frame: &frame::Video) -> Option<f64> {
         // SAFETY: all three are alive, and the function only reads them.
-        let ratio = unsafe {
-            let (stream, frame) = (self.stream().as_ptr().cast_mut(), frame.as_ptr().cast_mut());
-            // For MXF, FFmpeg takes the ratio from the stored size, which has the codec's padding.
-            if self.input.format().name() == "mxf" && (*frame).sample_aspect_ratio.num > 0 {
-                (*frame).sample_aspect_ratio
-            } else {
-                ffi::av_guess_sample_aspect_ratio(self.input.as_ptr().cast_mut(), stream, frame)
-            }
+        let (ratio, stream, stored) = unsafe {
+            let (input, stream) = (self.input.as_ptr().cast_mut(), self.stream().as_ptr().cast_mut());
+            let ratio = ffi::av_guess_sample_aspect_ratio(input, stream, frame.as_ptr().cast_mut());
+            (ratio, &*stream, &*(*stream).codecpar)
         };
-        (ratio.num > 0 && ratio.den > 0).then(|| f64::from(ratio.num) / f64::from(ratio.den))
+        let mut aspect = f64::from(ratio.num) / f64::from(ratio.den);
+        // MXF gives the shape of the whole picture. FFmpeg divides that by the stored size, with the codec's padding.
+        if self.input.format().name() == "mxf" && stream.sample_aspect_ratio.num > 0 {
+            let picture_aspect = aspect * f64::from(stored.width) / f64::from(stored.height);
+            aspect = picture_aspect * f64::from(frame.height()) / f64::from(frame.width());
+        }
+        (aspect.is_finite() && aspect > 0.0).then_some(aspect)
     }
 
     /// Has the demuxer tell of each packet only what the container says, and not look into its data.
