@@ -23,7 +23,7 @@ VIDEOS = {
     **{
         name: (options, SIZE)
         for name, options in CODINGS.items()
-        if "mjpeg" not in name and "mpeg4" not in name
+        if not name.startswith(("av1", "mjpeg", "mpeg4"))
     },
     **{
         f"h264-{width}.mp4": (f"{X264} {GRAIN}", (height, width))
@@ -36,7 +36,6 @@ VIDEOS = {
     **{
         f"vp9-{width}.webm": (f"{VP9} {GRAIN}", (height, width)) for height, width in [(256, 340), (454, 256)]
     },
-    **{f"av1-{width}.mp4": (f"{AV1} {GRAIN}", (height, width)) for height, width in [(256, 340), (454, 256)]},
     "h264-many-references.mp4": (f"{H264} {GRAIN} -x264-params ref=16:open-gop=1:keyint=20:slices=3", SIZE),
     "h264-baseline.mp4": (f"{H264} {GRAIN} -profile:v baseline -g 12", SIZE),
     "h264-cropped.mp4": (f"{X264}:crop-rect=64,6,2,4", SIZE),
@@ -46,8 +45,6 @@ VIDEOS = {
     "hevc-layers.mp4": (f"{X265}:temporal-layers=1 {GRAIN}", SIZE),
     "vp9-10-bit.webm": (f"{VP9} {GRAIN} {TEN_BITS}", SIZE),
     "vp9-hidden-frames.webm": (f"{VP9} {GRAIN} -b:v 300k -crf -1 -auto-alt-ref 6 -lag-in-frames 25", SIZE),
-    "av1-10-bit.mp4": (f"{AV1} {GRAIN} {TEN_BITS}", SIZE),
-    "av1-film-grain.mp4": (f"{AV1} {GRAIN} -denoise-noise-level 20", SIZE),
 }
 SAMPLINGS = {
     "in order": {"sequence_length": 4},
@@ -124,6 +121,7 @@ def test_the_decoders_keep_to_the_memory_limit(folder, tmp_path):
 
 def test_what_the_card_may_lack_has_the_same_bytes(tmp_path):
     odd = {
+        "av1.mp4": (AV1, SIZE),
         "h264-10-bit.mp4": (f"{X264} {TEN_BITS}", SIZE),
         "h264-lossless.mp4": (f"{X264} {GRAIN} -qp 0", SIZE),
         "h264-interlaced.mp4": (f"{X264}:tff=1", SIZE),
@@ -135,7 +133,17 @@ def test_what_the_card_may_lack_has_the_same_bytes(tmp_path):
     statistics = compare(
         video_pipeline(tmp_path, tmp_path / "videos", {"sequence_length": 4, "shuffle": True})
     )
-    assert {"interlaced", "unsupported size"} <= statistics["cpu_reasons"].keys()
+    assert {"interlaced", "unsupported codec", "unsupported size"} <= statistics["cpu_reasons"].keys()
+
+
+def test_damage_that_the_card_finds_is_left_to_the_cpu(tmp_path):
+    whole = make_video(tmp_path / "whole.mp4", f"{X265} {GRAIN}", 24, size=SIZE).read_bytes()
+    (tmp_path / "videos").mkdir()
+    for tenth in range(3, 9):
+        at = len(whole) * tenth // 10
+        (tmp_path / f"videos/{tenth}.mp4").write_bytes(whole[:at] + bytes(range(100, 130)) + whole[at + 30 :])
+    path = video_pipeline(tmp_path, tmp_path / "videos", {"sequence_length": 24}, on_error="skip")
+    assert compare(path)["cpu_reasons"].keys() == {"damaged"}
 
 
 @pytest.mark.parametrize("name", ["h264_10bits.mp4", "h265_video.mp4", "nasa_13013.mp4"])

@@ -16,7 +16,7 @@ use crate::runtime::budget::{Allocator, Budget};
 const MIN_BUFFER: u64 = 2 << 20;
 /// Kernels count a buffer's bytes in 32 bits, and smaller buffers are reused more often.
 const MAX_BUFFER: usize = 256 << 20;
-/// How long a stop waits for the threads that use the decoders.
+/// How long a stop waits for the next thread to let go of the decoders. The driver destroys them one at a time.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The decoders are slow to create, so the clips of all files share a few.
@@ -82,9 +82,12 @@ impl VideoDecoders {
     /// Waits for all other holders to let go, and frees the decoders. A process may crash if it exits while a thread is in the driver.
     pub fn close(self: &Arc<Self>) {
         self.turns.close();
-        let start = Instant::now();
-        while Arc::strong_count(self) > 1 && start.elapsed() < CLOSE_TIMEOUT {
+        let (mut fewest_holders, mut since) = (Arc::strong_count(self), Instant::now());
+        while fewest_holders > 1 && since.elapsed() < CLOSE_TIMEOUT {
             std::thread::sleep(Duration::from_millis(1));
+            if Arc::strong_count(self) < fewest_holders {
+                (fewest_holders, since) = (Arc::strong_count(self), Instant::now());
+            }
         }
         if Arc::strong_count(self) == 1 {
             self.idle.lock().clear();

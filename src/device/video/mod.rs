@@ -28,12 +28,12 @@ pub mod refusals {
     pub const FAULT: &str = "decoder fault";
 }
 
+/// AV1 is left to the CPU until its bytes have been compared on a card that decodes it. An H100 does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum VideoCodec {
     H264,
     Hevc,
     Vp9,
-    Av1,
 }
 
 /// A progressive stream in 4:2:0, of an even width and height.

@@ -32,7 +32,11 @@ impl VideoEngine for SoftwareEngine {
     }
 
     fn check(&self, format: StreamFormat) -> Result<(), Refusal> {
-        if format.codec == VideoCodec::Av1 && format.depth > 8 { Err(refusals::PIXEL_FORMAT) } else { Ok(()) }
+        if format.codec == VideoCodec::H264 && format.depth > 8 {
+            Err(refusals::PIXEL_FORMAT)
+        } else {
+            Ok(())
+        }
     }
 
     fn decoder(&self, _: &Budget) -> Box<dyn HardwareDecoder> {
@@ -72,7 +76,6 @@ impl SoftwareDecoder {
             VideoCodec::H264 => codec::Id::H264,
             VideoCodec::Hevc => codec::Id::HEVC,
             VideoCodec::Vp9 => codec::Id::VP9,
-            VideoCodec::Av1 => codec::Id::AV1,
         };
         let mut context = codec::Context::new();
         // SAFETY: the context is not yet open, and the field is for its user to set.

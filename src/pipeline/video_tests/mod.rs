@@ -20,7 +20,6 @@ const SOUND: OpenVideoEngine = engine::open::<{ usize::MAX }>;
 
 const X264: &str = "-c:v libx264 -x264-params keyint=12:scenecut=0:b-adapt=0";
 const X265: &str = "-c:v libx265 -x265-params log-level=none:keyint=12:scenecut=0:b-adapt=0";
-const AV1: &str = "-c:v libaom-av1 -g 12 -cpu-used 8";
 
 /// Encodes 40 frames of a moving pattern into `folder`.
 fn encode(folder: &Path, name: &str, options: &str) -> PathBuf {
@@ -94,7 +93,6 @@ fn ordinary_videos() -> TempDir {
         ("hevc.mp4", format!("{X265}:open-gop=0")),
         ("hevc-open-10-bit.mkv", format!("{X265} -pix_fmt yuv420p10le")),
         ("vp9.webm", "-c:v libvpx-vp9 -g 12 -cpu-used 8".into()),
-        ("av1.mp4", AV1.into()),
     ])
 }
 
@@ -130,7 +128,8 @@ fn what_the_decoders_cannot_give_is_counted_with_its_reason() {
     let folder = folder_of(&[
         ("mpeg4.mp4", "-c:v mpeg4".into()),
         ("444.mp4", format!("{X264} -pix_fmt yuv444p")),
-        ("av1-10-bit.mp4", format!("{AV1} -pix_fmt yuv420p10le")),
+        ("av1.mp4", "-c:v libaom-av1 -cpu-used 8".into()),
+        ("h264-10-bit.mp4", format!("{X264} -pix_fmt yuv420p10le")),
         ("interlaced.mp4", format!("{X264}:tff=1")),
         ("hdr.mp4", format!("{X264}:transfer=smpte2084:colorprim=bt2020:colormatrix=bt2020nc")),
         ("wide.mp4", format!("{X264} -vf setsar=2")),
@@ -142,7 +141,7 @@ fn what_the_decoders_cannot_give_is_counted_with_its_reason() {
         ("HDR", 1),
         ("interlaced", 1),
         ("pixels not square", 1),
-        ("unsupported codec", 1),
+        ("unsupported codec", 2),
         ("unsupported pixel format", 2),
         ("unsupported size", 1),
     ];

@@ -160,7 +160,7 @@ impl PacketAdapter {
             return Err(refusals::DAMAGED);
         }
         let mut data = packet.data().unwrap_or_default();
-        if matches!(self.codec, VideoCodec::Vp9 | VideoCodec::Av1) {
+        if self.codec == VideoCodec::Vp9 {
             let entry = (header.is_some() && packet.is_key()).then_some(EntryPoint::Closed);
             return Ok(AdaptedPacket { bytes: data, entry, has_picture: false, is_disposable: false });
         }

@@ -89,7 +89,6 @@ impl VideoLayout {
             codec::Id::H264 => VideoCodec::H264,
             codec::Id::HEVC => VideoCodec::Hevc,
             codec::Id::VP9 => VideoCodec::Vp9,
-            codec::Id::AV1 => VideoCodec::Av1,
             _ => return Err(refusals::CODEC),
         };
         let stored = FrameForm::of(frame);

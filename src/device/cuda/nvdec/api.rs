@@ -27,7 +27,6 @@ pub fn codec_number(codec: VideoCodec) -> c_int {
         VideoCodec::H264 => 4,
         VideoCodec::Hevc => 8,
         VideoCodec::Vp9 => 10,
-        VideoCodec::Av1 => 11,
     }
 }
 

@@ -87,7 +87,7 @@ unsafe extern "system" fn on_coded_picture(context: *mut c_void, picture: *const
     unsafe { call_back(context, |decoder| decoder.accept_picture(picture).map(|()| 1)) }
 }
 
-/// VP9 and AV1 have hidden pictures, which a later packet may show. They do not reorder, so this comes at once.
+/// VP9 has hidden pictures, which a later packet may show. It does not reorder, so this comes at once.
 unsafe extern "system" fn on_shown_picture(context: *mut c_void, picture: *const ShownPicture) -> c_int {
     // SAFETY: the parser gives its context, and a picture unless the stream has ended.
     unsafe {
@@ -102,7 +102,7 @@ unsafe extern "system" fn on_shown_picture(context: *mut c_void, picture: *const
 }
 
 fn has_hidden_pictures(codec: VideoCodec) -> bool {
-    matches!(codec, VideoCodec::Vp9 | VideoCodec::Av1)
+    codec == VideoCodec::Vp9
 }
 
 impl NvdecDecoder {

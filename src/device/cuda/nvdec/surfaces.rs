@@ -159,10 +159,8 @@ impl Surfaces {
             let mut picture = PictureStatus::zeroed();
             // SAFETY: the decoder is ours, and has decoded into that surface.
             let asked = unsafe { self.api.status(self.handle, surface, &mut picture) };
-            // A driver need not tell of damage in these two.
-            let may_not_tell = matches!(self.capacity.codec, VideoCodec::Vp9 | VideoCodec::Av1);
-            if may_not_tell && (asked.is_err() || picture.status < IN_PROGRESS) {
-                tracing::debug!("no status: {asked:?}");
+            // A driver need not tell of damage in VP9.
+            if self.capacity.codec == VideoCodec::Vp9 && (asked.is_err() || picture.status < IN_PROGRESS) {
                 return Ok(());
             }
             asked.map_err(refusal)?;

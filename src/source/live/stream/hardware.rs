@@ -28,7 +28,6 @@ pub struct StreamFacts {
 
 /// A stream on a device's decoder, from some keyframe on.
 pub struct HardwareStream {
-    pub decoders: Arc<VideoDecoders>,
     writer: FrameWriter,
     adapter: PacketAdapter,
     facts: StreamFacts,
@@ -38,6 +37,8 @@ pub struct HardwareStream {
     last_shown: Option<i64>,
     /// The frames that wait for earlier ones, by their time.
     waiting: BTreeMap<i64, DeviceFrame>,
+    /// It is dropped last, so that a stop waits until the decoder is destroyed.
+    pub decoders: Arc<VideoDecoders>,
 }
 
 /// A decoder, and memory for its next frames.
