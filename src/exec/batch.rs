@@ -69,8 +69,8 @@ pub enum ImageBytes {
     Read(ArenaSlice),
     /// Plain pixels that are read where their sender has them.
     Held(HeldPixels),
-    /// A frame that a device has decoded.
-    OnDevice(DeviceFrame, HostCopy),
+    /// A frame that a device has decoded. The boxes keep every other sample small, since samples are moved often.
+    OnDevice(Box<DeviceFrame>, Box<HostCopy>),
 }
 
 /// The bytes of a frame on a device, once the host has needed them.

@@ -74,8 +74,12 @@ impl SampleLoader {
         }
 
         let to_image = |(&source, (clip_frame, file)): (&(usize, usize), (ClipFrame, ArenaSlice))| {
-            let on_device = |frame: DeviceFrame, raw: RawFrame, copy| {
-                (Some(raw.interleaved(frame.format.depth)), ImageBytes::OnDevice(frame, copy), None)
+            let on_device = |frame: DeviceFrame, raw: RawFrame, copy: HostCopy| {
+                (
+                    Some(raw.interleaved(frame.format.depth)),
+                    ImageBytes::OnDevice(frame.into(), copy.into()),
+                    None,
+                )
             };
             let (raw, bytes, cpu_reason) = match (clip_frame, &mut reads[source.0]) {
                 (ClipFrame::File(_), _) => (None, ImageBytes::Read(file), None),

@@ -104,7 +104,7 @@ impl Router {
                     FramePlace::Imported(ImportedFrame::new(memory, device, bytes.clone())?)
                 }
                 (_, ImageBytes::OnDevice(frame, _)) if frame.is_on(device) => {
-                    FramePlace::Decoded(frame.clone())
+                    FramePlace::Decoded((**frame).clone())
                 }
                 _ => FramePlace::Upload,
             };

@@ -155,9 +155,10 @@ impl Axis {
     }
 
     /// Fills the table for any other `filter`. It works on [`LANES`] outputs at a time and without branches, so that
-    /// it vectorises: where the device decodes, these tables would be a fifth of the host's work.
+    /// it vectorises: where the device decodes, these tables would be a fifth of the host's work. `begins_padded` may be
+    /// false only if the input's first position is no padding.
     #[inline(always)]
-    fn fill_weighted(&self, table: TapsMut<'_>, filter: Interpolation) {
+    fn fill_weighted(&self, table: TapsMut<'_>, filter: Interpolation, begins_padded: bool) {
         // Adding these leaves a whole number, rounded, in the low bits.
         const WHOLE_F64: f64 = (1u64 << 52) as f64;
         const WHOLE_F32: f32 = (3 << 22) as f32;
@@ -172,8 +173,11 @@ impl Axis {
         let (visible_start, visible_end) = (visible.start as f64, visible.end as f64);
 
         for first in outputs.clone().step_by(LANES) {
-            // All positions under the filter, and those of them that are not padding.
-            let (mut all, mut unpadded, mut starts) = (LaneRuns::EMPTY, LaneRuns::EMPTY, [0; LANES]);
+            // How far the first position under the filter is from its centre.
+            let mut offsets = [0.0; LANES];
+            // The positions under the filter: all of them, the padding that comes first, and those that are no padding.
+            let [mut lens, mut skipped, mut unpadded_lens] = [[0.0; LANES]; 3];
+            let mut starts = [0; LANES];
             let scaled = self.after.input(first) as f64 + 0.5;
             for (lane, input) in starts.iter_mut().enumerate() {
                 let centre = (scaled + step * f64::from(lane as i32)) * ratio;
@@ -181,17 +185,16 @@ impl Axis {
                 let low = (centre - reach + 0.5).floor().max(0.0);
                 let high = (centre + reach + 0.5).floor().min(before.len as f64);
                 let (start, end) = (low.max(visible_start), high.min(visible_end));
-                (all.offset[lane], all.len[lane]) = ((low + 0.5 - centre) as f32, (high - low) as f32);
-                (unpadded.skipped[lane], unpadded.len[lane]) =
-                    ((start - low) as f32, (end - start).max(0.0) as f32);
+                (offsets[lane], lens[lane]) = ((low + 0.5 - centre) as f32, (high - low) as f32);
+                (skipped[lane], unpadded_lens[lane]) = ((start - low) as f32, (end - start).max(0.0) as f32);
                 let pixel = if before.is_reversed() { origin - end + 1.0 } else { origin + start };
                 *input = if start < end { (pixel + WHOLE_F64).to_bits() as u32 } else { 0 };
             }
-            unpadded.offset = all.offset;
             let mut scale = [0.0; LANES];
             for tap in 0..=(2.0 * reach) as usize {
                 for (lane, total) in scale.iter_mut().enumerate() {
-                    *total += all.weight(lane, tap, distance_scale, filter);
+                    let distance = (offsets[lane] + tap as f32) * distance_scale;
+                    *total += tap_weight(filter, distance, tap, lens[lane]);
                 }
             }
             scale.iter_mut().for_each(|total| *total = table.one as f32 / *total);
@@ -201,11 +204,11 @@ impl Axis {
             let rows = &mut table.weights[first * table.stride..][..lanes * table.stride];
             let (mut sums, mut rounded_sums) = ([0.0; LANES], [WHOLE_F32.to_bits(); LANES]);
             // The sum runs over the padding too, so that the weights are those of a picture that was padded first.
-            if visible.start > 0 {
-                let padding = LaneRuns { len: unpadded.skipped, ..all };
+            if begins_padded {
                 for (lane, sum) in sums.iter_mut().enumerate() {
                     for tap in 0..=(2.0 * reach) as usize {
-                        *sum += padding.weight(lane, tap, distance_scale, filter) * scale[lane];
+                        let distance = (offsets[lane] + tap as f32) * distance_scale;
+                        *sum += tap_weight(filter, distance, tap, skipped[lane]) * scale[lane];
                     }
                     rounded_sums[lane] = (*sum + WHOLE_F32).to_bits();
                 }
@@ -214,8 +217,11 @@ impl Axis {
                 let mut packed = [0u64; LANES];
                 for tap in 0..4 {
                     for lane in 0..LANES {
-                        sums[lane] +=
-                            unpadded.weight(lane, 4 * quad + tap, distance_scale, filter) * scale[lane];
+                        let number = 4 * quad + tap;
+                        let position =
+                            if begins_padded { skipped[lane] + number as f32 } else { number as f32 };
+                        let distance = (offsets[lane] + position) * distance_scale;
+                        sums[lane] += tap_weight(filter, distance, number, unpadded_lens[lane]) * scale[lane];
                         let rounded = (sums[lane] + WHOLE_F32).to_bits();
                         packed[lane] |=
                             u64::from(rounded.wrapping_sub(rounded_sums[lane]) as u16) << (16 * tap);
@@ -231,7 +237,7 @@ impl Axis {
             for (lane, tap) in table.taps[first..first + lanes].iter_mut().enumerate() {
                 *tap = Tap {
                     start: starts[lane],
-                    count: (unpadded.len[lane] + WHOLE_F32).to_bits() - WHOLE_F32.to_bits(),
+                    count: (unpadded_lens[lane] + WHOLE_F32).to_bits() - WHOLE_F32.to_bits(),
                 };
                 if before.is_reversed() {
                     rows[lane * table.stride..][..tap.count as usize].reverse();
@@ -245,34 +251,24 @@ impl Axis {
 /// vectorises them.
 const LANES: usize = 32;
 
-/// For each lane, a run of input positions under the filter.
-struct LaneRuns {
-    /// How far the filter's first position is from the centre.
-    offset: [f32; LANES],
-    /// How many positions lie between that one and the run.
-    skipped: [f32; LANES],
-    len: [f32; LANES],
-}
-
-impl LaneRuns {
-    const EMPTY: Self = Self { offset: [0.0; LANES], skipped: [0.0; LANES], len: [0.0; LANES] };
-
-    #[inline(always)]
-    fn weight(&self, lane: usize, tap: usize, distance_scale: f32, filter: Interpolation) -> f32 {
-        let weight = filter.weight((self.offset[lane] + (self.skipped[lane] + tap as f32)) * distance_scale);
-        if (tap as f32) < self.len[lane] { weight } else { 0.0 }
-    }
+/// The weight of a tap at a `distance` from the filter's centre, or 0 if it lies past a run of `len` taps.
+#[inline(always)]
+fn tap_weight(filter: Interpolation, distance: f32, tap: usize, len: f32) -> f32 {
+    let weight = filter.weight(distance);
+    if (tap as f32) < len { weight } else { 0.0 }
 }
 
 vectorised! {
     fn fill(axis: &Axis, table: TapsMut<'_>) {
+        let begins_padded = axis.before.clip(0..axis.before.len).start > 0;
         match axis.filter.interpolation {
             Interpolation::Nearest if !axis.filter.antialias => axis.fill_corners(table),
             _ if !axis.filter.antialias => axis.fill_fixed(table),
             Interpolation::Nearest => axis.fill_nearest(table),
-            // An arm of its own, so that the usual filter is compiled into its loop.
-            Interpolation::Bilinear => axis.fill_weighted(table, Interpolation::Bilinear),
-            filter => axis.fill_weighted(table, filter),
+            // Arms of their own, so that the usual filter is compiled into its loops.
+            Interpolation::Bilinear if !begins_padded => axis.fill_weighted(table, Interpolation::Bilinear, false),
+            Interpolation::Bilinear => axis.fill_weighted(table, Interpolation::Bilinear, true),
+            filter => axis.fill_weighted(table, filter, begins_padded),
         }
     }
 }
