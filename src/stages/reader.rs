@@ -116,7 +116,7 @@ impl SampleLoader {
                 .map(|&name| (names.len() > 1).then(|| format!("the part `{name}`").into()))
                 .collect(),
             schema: config.source.schema(),
-            decoding: ClipDecoding::new(config.decode, cpu_decoders),
+            decoding: ClipDecoding::new(config.decode, cpu_decoders, prefetch * outline.rows),
             codecs: config.graph.wires[..names.len()]
                 .iter()
                 .map(|wire| DecodeOptions { bands: wire.usage.bands(), ..config.codec })

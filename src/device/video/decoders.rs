@@ -26,6 +26,8 @@ pub struct VideoDecoders {
     frames: Budget,
     /// Whether frames that cannot be decoded again need a copy on the host, for the pipeline to go on there after a fault.
     pub keeps_host_copies: bool,
+    /// The clips that are decoded at once.
+    pub sessions: usize,
     /// A permit for each idle decoder.
     turns: Semaphore,
     /// The longest idle first.
@@ -58,10 +60,10 @@ impl VideoDecoders {
         frames: Budget,
         keeps_host_copies: bool,
     ) -> Self {
-        let count = engine.streams().min(Self::MAX_SESSIONS);
+        let sessions = engine.streams().min(Self::MAX_SESSIONS);
         let unused = |_| PooledDecoder { decoder: engine.decoder(&surfaces), format: None, bookmark: None };
-        let idle = Mutex::new((0..count).map(unused).collect());
-        Self { engine, surfaces, frames, keeps_host_copies, turns: Semaphore::new(count), idle }
+        let idle = Mutex::new((0..sessions).map(unused).collect());
+        Self { engine, surfaces, frames, keeps_host_copies, sessions, turns: Semaphore::new(sessions), idle }
     }
 
     /// Fails if the device cannot decode such a stream.

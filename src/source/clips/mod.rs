@@ -53,6 +53,9 @@ pub trait CodedClip {
     /// The format of its stream, or why only the CPU can give its frames.
     fn format(&self) -> Result<StreamFormat, Refusal>;
 
+    /// About how many pixels are decoded on the way to these frames, which are in order.
+    fn pixels_to_decode(&self, frames: &[usize]) -> f64;
+
     /// Decodes these frames, which differ and are in order. May block.
     fn decode(&self, frames: &[usize], session: VideoSession) -> Result<Vec<DeviceFrame>, HardwareError>;
 }

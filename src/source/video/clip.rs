@@ -89,6 +89,16 @@ impl CodedClip for VideoClip<'_> {
         self.index.format
     }
 
+    fn pixels_to_decode(&self, frames: &[usize]) -> f64 {
+        let index = &self.index;
+        let wanted = Vec::from_iter(frames.iter().map(|&frame| self.stamps[frame].number as usize));
+        let groups = wanted.chunk_by(|&a, &b| index.keyframe_of(a) == index.keyframe_of(b));
+        let packets = groups.map(|group| {
+            (index.packet_of(group[group.len() - 1]) + 1).saturating_sub(index.key_packet_of(group[0]))
+        });
+        packets.sum::<usize>() as f64 * index.layout.raw.size.area() as f64
+    }
+
     fn decode(&self, frames: &[usize], session: VideoSession) -> Result<Vec<DeviceFrame>, HardwareError> {
         let wanted = Vec::from_iter(frames.iter().map(|&frame| self.stamps[frame].number as usize));
         hardware::play(&self.index, &wanted, &self.ahead, session)
