@@ -32,7 +32,7 @@ def parse_options() -> argparse.Namespace:
     add("video", type=Path)
     add("--cameras", type=int, default=100)
     add("--fps", type=float, nargs="+", default=[5], help="each is run in turn")
-    add("--seconds", type=float, default=300)
+    add("--seconds", type=float, default=300, help="once all cameras have begun")
     add("--cores", type=int, default=4)
     add("--device", default="auto")
     add("--set", nargs="+", default=[], metavar="KEY=JSON", help="keys of the pipeline file")
@@ -87,6 +87,8 @@ def measure(options: argparse.Namespace, urls: list[str], fps: float) -> None:
     # For each row: the seconds since the start, its delay, its camera and its frame.
     rows = []
     memory: list[str] = []
+    # Ten cameras connect each second, and then wait for a keyframe.
+    settled = options.cameras / 10 + 5
     with feedmill.Pipeline(ROOT / "pipelines/camera.toml", device=options.device, overrides=keys) as pipeline:
         start, processor = time.time(), time.process_time()
         for batch in pipeline:
@@ -103,23 +105,21 @@ def measure(options: argparse.Namespace, urls: list[str], fps: float) -> None:
                     1,
                 )
             )
-            if now - start >= (len(memory) + 1) * options.seconds / 5:
+            if now - start >= settled + len(memory) * options.seconds / 5:
                 memory.append(f"{resident_mebibytes()}+{pipeline.statistics()['memory']['device'] >> 20}")
-            if now - start >= options.seconds:
+            if now - start >= settled + options.seconds:
                 break
-        busy = (time.process_time() - processor) / options.seconds
+        busy = (time.process_time() - processor) / (settled + options.seconds)
         report = pipeline.statistics()
     moments, delays, labels, frames = np.concatenate(rows).T
-    # The cameras connect, and get their decoders, in the first seconds.
-    settled = min(10, options.seconds / 2)
     steps = np.concatenate([np.diff(frames[labels == label]) for label in np.unique(labels)])
     print(f"fps {fps:g} on {report['device']}: {len(np.unique(labels))} cameras, {busy:.2f} cores busy")
-    rate = (moments > settled).sum() / (options.seconds - settled)
+    rate = (moments > settled).sum() / options.seconds
     print(f"  {len(frames):,} rows, {rate:.1f} a second once settled")
     print(f"  {report['dropped']} dropped, at most {steps.max():.0f} frames from a row to the next")
     for name, part in [("all", delays), (f"after {settled:g} s", delays[moments > settled])]:
         print(f"  delay in ms, {name}: p50, p99, most", *(1000 * np.percentile(part, [50, 99, 100])).round())
-    print(f"  MiB on the host+device, at each fifth: {', '.join(memory)}")
+    print(f"  MiB on the host+device, once settled and after each fifth: {', '.join(memory)}")
     print(f"  decoded {report['decoded']}, {report['cpu_reasons']}", flush=True)
 
 

@@ -206,6 +206,21 @@ fn a_camera_goes_over_to_the_device_after_its_first_frame() {
 }
 
 #[test]
+fn cameras_that_connect_in_turn_each_have_the_whole_of_retry_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let bytes = std::fs::read(encode(folder.path(), "0.ts", X264)).unwrap();
+    // The only one that answers has its turn after `retry_for`. The others hang up.
+    let broken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut urls = vec![json!(format!("tcp://{}", broken.local_addr().unwrap())); 30];
+    std::thread::spawn(move || broken.incoming().for_each(drop));
+    let mut description = camera(&bytes, json!({"retry_for": "2s"}));
+    urls.push(description["source"]["url"].take());
+    description["source"]["url"] =
+        Value::from_iter(urls.into_iter().enumerate().map(|(n, url)| (n.to_string(), url)));
+    assert_eq!(run(description, Some(SOUND), 40).0.len(), 40);
+}
+
+#[test]
 fn a_camera_loses_no_frame_wherever_its_decoder_fails() {
     let faulty: [OpenVideoEngine; 7] = [
         engine::open::<1>,

@@ -33,6 +33,10 @@ use crate::source::video::pixels::PixelOptions;
 const MIN_PAUSE: Duration = Duration::from_millis(250);
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 
+/// How far apart cameras first connect where the device decodes. Its driver creates one decoder at a time, each in about
+/// 65 ms, and the frames of a camera that has to wait for that would be late.
+const CONNECT_INTERVAL: Duration = Duration::from_millis(100);
+
 /// How often a pause checks for a stop. FFmpeg's own waits check every tenth of a second.
 const STOP_POLL: Duration = Duration::from_millis(20);
 
@@ -87,9 +91,15 @@ struct CamerasShared {
 struct CameraHealth {
     /// The cameras whose connection has given a frame.
     alive: usize,
-    /// When the last of them was lost, or else the start.
+    /// When the last of them was lost, or when the newest camera begins to connect if that is later.
     since: Instant,
     has_had_frames: bool,
+}
+
+impl CameraHealth {
+    fn restart_at(&mut self, moment: Instant) {
+        self.since = self.since.max(moment);
+    }
 }
 
 impl CamerasShared {
@@ -100,14 +110,17 @@ impl CamerasShared {
         (health.alive == 0 && health.since.elapsed() >= time_limit).then_some(time_limit)
     }
 
-    /// Connects to a camera again and again, until the inbox is closed or the camera is `removed`.
-    fn run_camera(self: &Arc<Self>, camera: &Camera, removed: &CancellationToken) {
+    /// Connects to a camera at `start`, and then again and again, until the inbox is closed or the camera is `removed`.
+    fn run_camera(self: &Arc<Self>, camera: &Camera, removed: &CancellationToken, start: Instant) {
         let _guard = PanicGuard(&self.inbox);
         let name = &camera.name;
         let mut pause = MIN_PAUSE;
         let mut frame_count = 0;
         let mut logged = None::<Error>;
         let is_wanted = || !self.inbox.is_closed() && !removed.is_cancelled();
+        while is_wanted() && Instant::now() < start {
+            std::thread::sleep(STOP_POLL);
+        }
         while is_wanted() {
             let mut is_alive = false;
             let Err(cause) = camera.capture(self, removed, &mut frame_count, &mut || {
@@ -122,7 +135,7 @@ impl CamerasShared {
             if is_alive {
                 let mut health = self.health.lock();
                 health.alive -= 1;
-                health.since = Instant::now();
+                health.restart_at(Instant::now());
                 if health.alive == 0 {
                     *self.inbox.health.outage.lock() = Some("no camera gives frames".into());
                 }
@@ -218,14 +231,17 @@ impl CameraProducer {
         if !self.config.states_queue {
             shared.inbox.grow_to(QUEUED_ROWS * entries.len());
         }
-        for (camera, removed) in entries[entries.len() - count..].iter().cloned() {
+        let has_decoders = self.config.video_decoders.lock().strong_count() > 0;
+        let interval = if has_decoders { CONNECT_INTERVAL } else { Duration::ZERO };
+        for (turn, (camera, removed)) in (0..).zip(entries[entries.len() - count..].iter().cloned()) {
+            let start = Instant::now() + interval * turn;
             // A new camera has the whole of `retry_for`.
-            shared.health.lock().since = Instant::now();
+            shared.health.lock().restart_at(start);
             let name = format!("feedmill-cam-{}", camera.label);
             let (own_shared, running) = (shared.clone(), self.running.clone());
             let run = move || {
                 tracing::dispatcher::with_default(&own_shared.dispatch, || {
-                    own_shared.run_camera(&camera, &removed)
+                    own_shared.run_camera(&camera, &removed, start)
                 });
                 drop((own_shared, running));
             };
