@@ -1,5 +1,6 @@
 """Finding devices, and doing without them."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,7 @@ def test_auto_takes_the_first_gpu_or_else_the_cpu_path_and_logs_it(pets, tmp_pat
     assert expected in result.stderr.lower()
 
 
+@pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="NVIDIA's driver is found without an ICD file")
 def test_without_a_driver_the_cpu_path_runs(pets, tmp_path, no_driver):
     assert report("devices", env=no_driver) == []
     printed = report("run", pipeline(tmp_path, pets, device="auto"), env=no_driver)

@@ -18,12 +18,13 @@ pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an
 SIZE = (180, 320)
 GRAIN = "-vf noise=alls=12:allf=t"
 TEN_BITS = "-pix_fmt yuv420p10le"
-# Options and size. Without a keyframe, a file that is refreshed gradually is decoded from its start.
+GRADUAL = {name: options for name, options in CODINGS.items() if "intra-refresh" in name}
+# Options and size.
 VIDEOS = {
     **{
         name: (options, SIZE)
         for name, options in CODINGS.items()
-        if not name.startswith(("av1", "mjpeg", "mpeg4"))
+        if not name.startswith(("av1", "mjpeg", "mpeg4")) and name not in GRADUAL
     },
     **{
         f"h264-{width}.mp4": (f"{X264} {GRAIN}", (height, width))
@@ -38,7 +39,6 @@ VIDEOS = {
     },
     "h264-many-references.mp4": (f"{H264} {GRAIN} -x264-params ref=16:open-gop=1:keyint=20:slices=3", SIZE),
     "h264-baseline.mp4": (f"{H264} {GRAIN} -profile:v baseline -g 12", SIZE),
-    "h264-cropped.mp4": (f"{X264}:crop-rect=64,6,2,4", SIZE),
     "h264-full-range.mp4": (f"{X264} {tagged('bt709', 'bt709', 'pc')}", SIZE),
     "hevc-10-bit.mp4": (f"{X265} {GRAIN} {TEN_BITS}", SIZE),
     "hevc-12-bit.mp4": (f"{X265} {GRAIN} -pix_fmt yuv420p12le", SIZE),
@@ -97,6 +97,14 @@ def test_every_clip_is_decoded_on_the_card_with_the_bytes_of_the_cpu_path(folder
     assert statistics["decoded"]["device"] == statistics["samples"] > 0
 
 
+def test_a_gradual_refresh_goes_to_the_card_once_its_keyframes_are_known_to_be_false(tmp_path):
+    for name, options in GRADUAL.items():
+        make_video(tmp_path / "videos" / name, options, size=SIZE)
+    statistics = compare(video_pipeline(tmp_path, tmp_path / "videos", SAMPLINGS["strided"]))
+    assert statistics["cpu_reasons"].keys() <= {"no clean keyframe"}
+    assert statistics["decoded"]["device"] > statistics["decoded"]["cpu"]
+
+
 def test_the_cores_help_under_auto(folder, tmp_path):
     source = {"sequence_length": 4, "clips": 16, "shuffle": True}
     path = video_pipeline(
@@ -124,6 +132,7 @@ def test_what_the_card_may_lack_has_the_same_bytes(tmp_path):
         "av1.mp4": (AV1, SIZE),
         "h264-10-bit.mp4": (f"{X264} {TEN_BITS}", SIZE),
         "h264-lossless.mp4": (f"{X264} {GRAIN} -qp 0", SIZE),
+        "h264-cropped.mp4": (f"{X264}:crop-rect=64,6,2,4", SIZE),
         "h264-interlaced.mp4": (f"{X264}:tff=1", SIZE),
         "hevc-lossless.mp4": (f"{X265}:lossless=1 {GRAIN}", SIZE),
         "hevc-tiny.mp4": (X265, (64, 96)),

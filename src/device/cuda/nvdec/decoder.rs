@@ -31,8 +31,8 @@ pub struct NvdecDecoder {
 /// What is known of the stream that is being decoded.
 struct StreamState {
     format: StreamFormat,
-    /// What its sequence needs, and the left and top of the area that is shown.
-    sequence: Option<(SurfaceNeeds, [usize; 2])>,
+    /// What its sequence needs.
+    sequence: Option<SurfaceNeeds>,
     /// The size of its first picture.
     macroblocks: Option<[c_int; 2]>,
     /// Whether the current packet's picture is left undecoded.
@@ -133,16 +133,19 @@ impl NvdecDecoder {
             return Err(refusals::INTERLACED);
         }
         let [left, top, right, bottom] = sequence.shown_area.map(|side| side as u32 as usize);
+        if [left, top] != [0, 0] {
+            return Err(refusals::SIZE);
+        }
         let coded = sequence.coded_size.map(|side| side.next_multiple_of(2));
         let has_format = sequence.chroma == CHROMA_420
             && sequence.bits_above_8 == [depth as u8 - 8; 2]
-            && [left + size.width, top + size.height] == [right, bottom]
+            && [size.width, size.height] == [right, bottom]
             && right <= coded[0] as usize
             && bottom <= coded[1] as usize;
         let count = u32::from(sequence.min_surfaces) + SPARE_SURFACES;
         let needs = SurfaceNeeds { codec, depth, size: coded, count };
-        let earlier = self.stream().sequence.replace((needs, [left, top]));
-        if !has_format || earlier.is_some_and(|earlier| earlier != (needs, [left, top])) {
+        let earlier = self.stream().sequence.replace(needs);
+        if !has_format || earlier.is_some_and(|earlier| earlier != needs) {
             return Err(refusals::CHANGING_FORMAT);
         }
         self.provide(needs)?;
@@ -250,14 +253,9 @@ impl HardwareDecoder for NvdecDecoder {
     fn copy_picture(&mut self, frame: &DeviceFrame) -> Result<(), Refusal> {
         let stream = self.stream();
         assert_eq!(frame.format, stream.format);
-        let (surface, (_, origin)) = stream.picture.zip(stream.sequence).ok_or(refusals::DAMAGED)?;
+        let surface = stream.picture.ok_or(refusals::DAMAGED)?;
         self.in_context(|decoder, driver| {
-            decoder
-                .surfaces
-                .as_mut()
-                .ok_or(refusals::FAULT)?
-                .copy(driver, surface, origin, frame)
-                .map_err(refusal)
+            decoder.surfaces.as_mut().ok_or(refusals::FAULT)?.copy(driver, surface, frame).map_err(refusal)
         })
     }
 

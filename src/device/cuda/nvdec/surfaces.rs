@@ -173,19 +173,12 @@ impl Surfaces {
         }
     }
 
-    /// Has the part of a surface that begins at the even `origin` copied to a frame. That part lies within the surface.
-    pub fn copy(
-        &mut self,
-        driver: &Driver,
-        surface: c_int,
-        [left, top]: [usize; 2],
-        frame: &DeviceFrame,
-    ) -> CudaResult<()> {
+    /// Has the upper left of a surface copied to a frame, which is no larger.
+    pub fn copy(&mut self, driver: &Driver, surface: c_int, frame: &DeviceFrame) -> CudaResult<()> {
         let target = frame.buffer.cuda().expect("the engine has allocated it").address + frame.offset as u64;
         let (row_bytes, height) = (frame.format.row_bytes(), frame.format.size.height);
-        let left_bytes = left * frame.format.depth.div_ceil(8) as usize;
         // For luma and chroma: the first row in the surface, that in the frame, and the number of rows.
-        let planes = [(top, 0, height), (self.size[1] as usize + top / 2, height, height / 2)];
+        let planes = [(0, 0, height), (self.size[1] as usize, height, height / 2)];
         let stream = self.stream.handle;
         let mut settings = MapSettings { is_progressive: 1, stream, ..Zeroable::zeroed() };
         let mut source = 0;
@@ -197,7 +190,7 @@ impl Surfaces {
             self.api.map(self.handle, surface, &mut source, &mut stride, &mut settings)?;
             let stride = stride as usize;
             let copied = planes.into_iter().try_for_each(|(source_row, target_row, rows)| {
-                let from = DeviceRows::at(source + (source_row * stride + left_bytes) as u64, stride);
+                let from = DeviceRows::at(source + (source_row * stride) as u64, stride);
                 let to = DeviceRows::at(target + (target_row * row_bytes) as u64, row_bytes);
                 driver.copy_rows(&RowCopy { from, to, row_bytes, rows }, stream)
             });
