@@ -38,12 +38,11 @@ fn folder_of(videos: &[(&str, String)]) -> TempDir {
     folder
 }
 
-/// Each row's frame numbers and pixels, up to `rows` of them, and the statistics. Without `video` it runs on the CPU path.
-fn run(
-    mut description: Value,
-    video: Option<OpenVideoEngine>,
-    rows: usize,
-) -> (Vec<(Vec<i64>, Vec<u8>)>, Statistics) {
+/// A clip's frame numbers and pixels.
+type Row = (Vec<i64>, Vec<u8>);
+
+/// Up to `rows` rows, and the statistics. Without `video` it runs on the CPU path.
+fn run(mut description: Value, video: Option<OpenVideoEngine>, rows: usize) -> (Vec<Row>, Statistics) {
     let defaults = json!({"version": 1, "batch_size": 1, "prefetch": 4, "decode": "device", "outputs": {"image": {"dtype": "u8"}}});
     for (key, value) in defaults.as_object().unwrap() {
         description.as_object_mut().unwrap().entry(key).or_insert(value.clone());
@@ -71,7 +70,7 @@ fn compare(
 ) -> (u64, BTreeMap<&'static str, u64>) {
     let (expected, _) = run(description(), None, rows);
     let (actual, statistics) = run(description(), Some(video), rows);
-    let numbers = |rows: &[(Vec<i64>, _)]| Vec::from_iter(rows.iter().map(|row| row.0.clone()));
+    let numbers = |rows: &[Row]| Vec::from_iter(rows.iter().map(|row| row.0.clone()));
     assert_eq!(numbers(&actual), numbers(&expected));
     let differing = Vec::from_iter((0..actual.len()).filter(|&row| actual[row] != expected[row]));
     assert!(differing.is_empty(), "rows {differing:?} differ for {}", description());
