@@ -253,7 +253,8 @@ impl HardwareDecoder for NvdecDecoder {
     fn copy_picture(&mut self, frame: &DeviceFrame) -> Result<(), Refusal> {
         let stream = self.stream();
         assert_eq!(frame.format, stream.format);
-        let surface = stream.picture.ok_or(refusals::DAMAGED)?;
+        // Without a sequence, the surfaces may be an earlier stream's, and smaller than the frame.
+        let surface = stream.picture.filter(|_| stream.sequence.is_some()).ok_or(refusals::DAMAGED)?;
         self.in_context(|decoder, driver| {
             decoder.surfaces.as_mut().ok_or(refusals::FAULT)?.copy(driver, surface, frame).map_err(refusal)
         })
