@@ -15,7 +15,7 @@ use crate::source::clips::{Clip, HardwareError};
 use crate::spec::Decode;
 
 /// A clip goes to one of the device's decoders if one is idle, and else to the first that becomes idle, or under `auto` to a core
-/// that is in time with it.
+/// that would be done before the device runs out of other clips.
 pub struct ClipDecoding {
     shares_with_cores: bool,
     /// A permit for each clip that the CPU may decode at once.
@@ -58,7 +58,8 @@ impl ClipDecoding {
         let mut core = None;
         let mut on_device = || {
             decoders.check(video.format()?)?;
-            let session = match self.shares_with_cores && self.pace.lock().is_core_in_time(pixels) {
+            let may_use_core = self.shares_with_cores && self.pace.lock().is_core_in_time(pixels);
+            let session = match may_use_core {
                 false => block_on(decoders.session()),
                 true => match block_on(select(pin!(decoders.session()), pin!(self.cores.acquire()))) {
                     Either::Left((session, _)) => session,
@@ -107,10 +108,11 @@ impl DecodingPace {
     const LATEST: f64 = 1.0 / 16.0;
 
     fn new(clips_under_way: usize) -> Self {
-        // A server's core decodes about 220 frames of 720p a second.
         Self {
+            // The rest are taken to be done, or being decoded, when the core begins.
             clips_ahead: 0.75 * clips_under_way as f64,
             device_interval: None,
+            // A server's core decodes about 220 frames of 720p a second.
             core_seconds_per_pixel: 5e-9,
         }
     }

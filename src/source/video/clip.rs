@@ -25,6 +25,11 @@ pub struct VideoClip<'a> {
 }
 
 impl VideoClip<'_> {
+    /// The video's numbers for these frames of the clip.
+    fn numbers_in_video(&self, frames: &[usize]) -> Vec<usize> {
+        frames.iter().map(|&frame| self.stamps[frame].number as usize).collect()
+    }
+
     /// Decodes with an idle player of the file, or else with a new one.
     fn play(&self, index: &Arc<VideoIndex>, wanted: &mut WantedFrames) -> Result<()> {
         let pool = &self.videos.pool;
@@ -91,16 +96,14 @@ impl CodedClip for VideoClip<'_> {
 
     fn pixels_to_decode(&self, frames: &[usize]) -> f64 {
         let index = &self.index;
-        let wanted = Vec::from_iter(frames.iter().map(|&frame| self.stamps[frame].number as usize));
-        let groups = wanted.chunk_by(|&a, &b| index.keyframe_of(a) == index.keyframe_of(b));
-        let packets = groups.map(|group| {
+        let wanted = self.numbers_in_video(frames);
+        let packets = index.by_keyframe(&wanted).map(|group| {
             (index.packet_of(group[group.len() - 1]) + 1).saturating_sub(index.key_packet_of(group[0]))
         });
         packets.sum::<usize>() as f64 * index.layout.raw.size.area() as f64
     }
 
     fn decode(&self, frames: &[usize], session: VideoSession) -> Result<Vec<DeviceFrame>, HardwareError> {
-        let wanted = Vec::from_iter(frames.iter().map(|&frame| self.stamps[frame].number as usize));
-        hardware::play(&self.index, &wanted, &self.ahead, session)
+        hardware::play(&self.index, &self.numbers_in_video(frames), &self.ahead, session)
     }
 }

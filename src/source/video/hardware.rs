@@ -45,8 +45,7 @@ pub fn play(
     };
     let (decoder, resumed) = session.take(format, goes_on);
     let mut player = resumed.map_or_else(|| HardwarePlayer::new(index, format).map(Box::new), Ok)?;
-    let same_group = |&a: &usize, &b: &usize| index.keyframe_of(a) == index.keyframe_of(b);
-    for group in wanted.chunk_by(same_group) {
+    for group in index.by_keyframe(wanted) {
         player.packets.announce_reads(group, ahead);
         for &frame in group {
             player.decode_up_to(frame, wanted, ahead, decoder, decoders)?;

@@ -429,6 +429,11 @@ impl VideoIndex {
         self.keyframes.get(keyframe + 1).map_or(usize::MAX, |next| next.packet)
     }
 
+    /// Cuts `frames`, which are in order, into the runs that are decoded from one keyframe.
+    pub fn by_keyframe<'a>(&self, frames: &'a [usize]) -> impl Iterator<Item = &'a [usize]> {
+        frames.chunk_by(|&a, &b| self.keyframe_of(a) == self.keyframe_of(b))
+    }
+
     /// The index in `keyframes` of the last one from which a frame can be decoded.
     pub fn keyframe_of(&self, frame: usize) -> usize {
         self.keyframes.partition_point(|keyframe| keyframe.frame <= frame) - 1
