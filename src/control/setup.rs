@@ -38,7 +38,8 @@ impl Setup {
         let threads = config.threads.unwrap_or_else(cores);
         // Small batches need more of them in flight to keep all cores, or a whole GPU, busy.
         let default_prefetch = if device.is_some() {
-            8 + 1024usize.div_ceil(rows).min(24)
+            let frames = config.source.clips().flatten().unwrap_or(1);
+            8 + 1024usize.div_ceil(rows.saturating_mul(frames)).min(24)
         } else {
             2 + (2 * threads).div_ceil(rows)
         };

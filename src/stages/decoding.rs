@@ -109,8 +109,9 @@ impl DecodingPace {
 
     fn new(clips_under_way: usize) -> Self {
         Self {
-            // The rest are taken to be done, or being decoded, when the core begins.
-            clips_ahead: 0.75 * clips_under_way as f64,
+            // The rest are done or being decoded when the core begins, or go to other cores. To guess too many costs far
+            // more than to guess too few.
+            clips_ahead: 0.5 * clips_under_way as f64,
             device_interval: None,
             // A server's core decodes about 220 frames of 720p a second.
             core_seconds_per_pixel: 5e-9,
@@ -143,7 +144,7 @@ mod tests {
     #[test]
     fn a_core_gets_only_the_clips_that_it_ends_before_the_device_runs_out_of_others() {
         // The device has 48 other clips, which take it 0.48 s. A core decodes 96 frames in that time.
-        let mut pace = DecodingPace::new(64);
+        let mut pace = DecodingPace::new(96);
         assert!(pace.is_core_in_time(1000.0 * FRAME));
         pace.record_device(0.01);
         assert!(pace.is_core_in_time(90.0 * FRAME) && !pace.is_core_in_time(100.0 * FRAME));

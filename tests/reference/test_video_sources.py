@@ -258,6 +258,13 @@ def test_under_a_memory_limit_one_large_video_among_many_still_fits(videos, tmp_
     assert len(listed(batches)) == 20
 
 
+@pytest.mark.parametrize(("frames", "prefetch"), [(1, 32), (16, 12)])
+def test_a_device_prefetches_fewer_batches_of_longer_clips(videos, tmp_path, frames, prefetch):
+    source, ops = {"sequence_length": frames, "clips": 16}, [op("resize", size=[16, 16])]
+    path = video_pipeline(tmp_path, videos, source, ops, batch_size=16)
+    assert f"prefetch {prefetch}\n" in feedmill("check", path, "--device", "opencl:0").stdout
+
+
 def test_the_video_recipe_runs(videos):
     flags = "--input", videos, "--device", "cpu", "--batch-size", 2, "--max-batches", 1
     [batch] = run(ROOT / "pipelines/video.toml", *flags)
