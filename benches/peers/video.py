@@ -129,13 +129,15 @@ def peers(workload: Workload, options: argparse.Namespace) -> Iterator[tuple[str
 
 
 def run_watching_decoders(system: str, settings: str, command: list[str], seconds: float) -> Trial:
-    """Adds how busy the card's decoders were to the report: the median of the busiest `seconds`."""
+    """Adds how busy the card's decoders were to the report: the mean of the busiest span of `seconds`."""
     query = ["nvidia-smi", "--query-gpu=utilization.decoder", "--format=csv,noheader,nounits", "-lms", "200"]
     with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as watcher:
         trial = run(system, settings, command, seconds + START_UP_SECONDS)
         watcher.terminate()
-        shares = sorted(map(int, watcher.communicate()[0].split()))
-    trial.report["decoders_busy"] = statistics.median(shares[-round(5 * seconds) :])
+        shares = list(map(int, watcher.communicate()[0].split()))
+    span = round(5 * seconds)
+    starts = range(max(len(shares) - span, 0) + 1)
+    trial.report["decoders_busy"] = max(statistics.fmean(shares[start : start + span]) for start in starts)
     trial.settings += f", decoders {trial.report['decoders_busy']:.0f}% busy"
     return trial
 
