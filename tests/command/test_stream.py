@@ -241,6 +241,21 @@ def test_stopping_takes_under_a_second_while_a_camera_is_silent(videos, tmp_path
         assert "cannot be interrupted" not in output.stop().stderr
 
 
+def test_a_frame_that_a_stop_cuts_short_is_not_called_damaged(tmp_path, output):
+    stream = make_video(tmp_path / "grain.ts", f"{LIVE} -vf noise=alls=40:allf=t", 60).read_bytes()
+
+    class Stalling(HttpCamera):
+        def answer(self, client, *_):
+            # Without two of the last frame's transport packets.
+            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n" + stream[: -2 * 188])
+            return True
+
+    camera = Stalling(count=0)
+    with camera, output.running(describe(tmp_path, camera.url, {"timeout": "600s", "fps": 5})):
+        output.wait(lambda: len(output.keys) == 12)
+        assert "damaged" not in output.stop().stderr
+
+
 def resident_bytes(process):
     return 1024 * int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
 

@@ -79,6 +79,8 @@ impl Camera {
         while !removed.is_cancelled() && shared.has_given_up().is_none() {
             *deadline.lock() = Instant::now() + timeout;
             match track.read() {
+                // A read that is interrupted gives what has come of its frame.
+                Ok(_) if removed.is_cancelled() || shared.inbox.is_closed() => break,
                 Ok(packet) => decoder.decode(&track, packet)?,
                 Err(fault) => {
                     let cause = connection_lost(fault);
