@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 # Keeps these libraries from asking their servers for anything.
-os.environ.update(NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
+os.environ.update(
+    NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", USE_HUB_KERNELS="NO"
+)
 
 pytest.register_assert_rewrite("driver", "compare")
 
