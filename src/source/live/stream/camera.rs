@@ -8,10 +8,10 @@ use ffmpeg_next::{Error as FfmpegError, ffi};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::CamerasShared;
 use super::connection::{PROBE_TIME, connect};
 use super::decoder::CameraDecoder;
 use super::rows::RowMaker;
+use super::{CamerasShared, is_wanted};
 use crate::base::error::{Result, error};
 use crate::source::video::ffmpeg::VideoTrack;
 
@@ -70,8 +70,7 @@ impl Camera {
         let inbox = shared.inbox.clone();
         let until = deadline.clone();
         let removal = removed.clone();
-        let is_interrupted =
-            move || inbox.is_closed() || removal.is_cancelled() || Instant::now() > *until.lock();
+        let is_interrupted = move || !is_wanted(&inbox, &removal) || Instant::now() > *until.lock();
         let mut track =
             VideoTrack::new(connect(&self.url, &shared.config.tls, is_interrupted).map_err(not_connected)?)?;
         let rows = RowMaker::new(self, shared, removed, &track, frame_count, on_frame);
@@ -80,7 +79,7 @@ impl Camera {
             *deadline.lock() = Instant::now() + timeout;
             match track.read() {
                 // A read that is interrupted gives what has come of its frame.
-                Ok(_) if removed.is_cancelled() || shared.inbox.is_closed() => break,
+                Ok(_) if !is_wanted(&shared.inbox, removed) => break,
                 Ok(packet) => decoder.decode(&track, packet)?,
                 Err(fault) => {
                     let cause = connection_lost(fault);

@@ -96,6 +96,11 @@ struct CameraHealth {
     has_had_frames: bool,
 }
 
+/// Whether a camera's frames are still taken.
+fn is_wanted(inbox: &SampleInbox, removed: &CancellationToken) -> bool {
+    !inbox.is_closed() && !removed.is_cancelled()
+}
+
 impl CameraHealth {
     fn restart_at(&mut self, moment: Instant) {
         self.since = self.since.max(moment);
@@ -117,7 +122,7 @@ impl CamerasShared {
         let mut pause = MIN_PAUSE;
         let mut frame_count = 0;
         let mut logged = None::<Error>;
-        let is_wanted = || !self.inbox.is_closed() && !removed.is_cancelled();
+        let is_wanted = || is_wanted(&self.inbox, removed);
         while is_wanted() && Instant::now() < start {
             std::thread::sleep(STOP_POLL);
         }
