@@ -1,4 +1,4 @@
-//! What any layer may need: errors, geometry, formats of tensors, random draws, and text and files.
+//! What any layer may need: errors, geometry, formats of tensors, random draws, running means, and text and files.
 
 pub mod contents;
 pub mod distortion;
@@ -8,6 +8,7 @@ pub mod files;
 pub mod format;
 pub mod geometry;
 pub mod matrix;
+pub mod mean;
 pub mod pixel;
 pub mod random;
 pub mod redact;

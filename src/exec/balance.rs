@@ -9,12 +9,16 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::base::mean::update_mean;
 use crate::device::{DeviceInfo, DeviceKind};
 use crate::spec::Decode;
 
 /// The device decodes `share` of every `WHOLE` files. While the files are split, the share moves by `STEP`.
 const WHOLE: u32 = 32;
 const STEP: u32 = 4;
+
+/// The weight of the latest file in the running means.
+const LATEST: f64 = 1.0 / 256.0;
 
 /// The seconds that one core is assumed to take for a byte of JPEG, until that has been measured.
 const ASSUMED_COST: f64 = 10e-9;
@@ -58,11 +62,6 @@ struct BalanceState {
     ramp_left: u32,
 }
 
-/// Adds a value to an exponential moving average.
-fn update_mean(mean: &mut f64, value: f64) {
-    *mean += (value - *mean) / 256.0;
-}
-
 impl DecodeBalance {
     /// Whether the device may be given any JPEG. `auto` gives none to a device that runs on the same cores.
     pub fn may_use(decode: Decode, device: &DeviceInfo) -> bool {
@@ -81,15 +80,15 @@ impl DecodeBalance {
         if *sample_bytes == 0.0 {
             *sample_bytes = bytes as f64;
         }
-        update_mean(sample_bytes, bytes as f64);
+        update_mean(sample_bytes, bytes as f64, LATEST);
         (number % u64::from(WHOLE)) as u32 * *share % WHOLE < *share
     }
 
     /// Records how long a core took for a JPEG that the device could have decoded.
     pub fn record_decode(&self, took: Duration, bytes: usize) {
         let [mean_seconds, mean_bytes] = &mut self.state.lock().decoded;
-        update_mean(mean_seconds, took.as_secs_f64());
-        update_mean(mean_bytes, bytes as f64);
+        update_mean(mean_seconds, took.as_secs_f64(), LATEST);
+        update_mean(mean_bytes, bytes as f64, LATEST);
     }
 
     /// The share of the cores' time that decoding everything would take, at the consumer's pace.

@@ -10,6 +10,7 @@ use pollster::block_on;
 use tokio::sync::Semaphore;
 
 use crate::base::error::{Result, error};
+use crate::base::mean::update_mean;
 use crate::device::video::{DeviceFrame, Refusal, VideoDecoders, refusals};
 use crate::source::clips::{Clip, HardwareError};
 use crate::spec::Decode;
@@ -125,13 +126,11 @@ impl DecodingPace {
     }
 
     fn record_device(&mut self, interval: f64) {
-        let mean = self.device_interval.get_or_insert(interval);
-        *mean += Self::LATEST * (interval - *mean);
+        update_mean(self.device_interval.get_or_insert(interval), interval, Self::LATEST);
     }
 
     fn record_core(&mut self, seconds: f64, pixels: f64) {
-        let mean = &mut self.core_seconds_per_pixel;
-        *mean += Self::LATEST * (seconds / pixels.max(1.0) - *mean);
+        update_mean(&mut self.core_seconds_per_pixel, seconds / pixels.max(1.0), Self::LATEST);
     }
 }
 

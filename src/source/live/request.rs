@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::inbox::{InboxPermit, stopped};
 use super::{Refused, Sample, SampleInbox, Sender};
 use crate::base::error::Result;
+use crate::base::mean::update_mean;
 use crate::tensor::{Batch, Recipient, expired};
 
 /// A request is large if it costs this many times the usual,
@@ -37,7 +38,7 @@ impl UsualCost {
         let mut mean = self.0.lock();
         let is_large = cost > MIN_LARGE_COST.max(LARGE_FACTOR * mean.exp());
         if !sample.is_later_part {
-            *mean += NEW_WEIGHT * (cost.ln() - *mean);
+            update_mean(&mut mean, cost.ln(), NEW_WEIGHT);
         }
         is_large
     }
